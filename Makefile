@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench generate
+
+demo: .venv/demo.installed
+	$(BIN)/python examples/pronounce.py gradient tensor anydml recurrent
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench.installed
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench
+
+generate: .venv/test.installed
+	$(BIN)/python tools/generate.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# The example needs only g2p_en's weights file, so its dependencies are left out.
+.venv/demo.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-deps g2p_en==2.1.0
+	touch $@
+
+.venv/test.installed .venv/bench.installed: .venv/%.installed: .venv/demo.installed
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,34 @@
+"""DirectML's operator descriptions, compiled to native kernels without Windows or Direct3D 12."""
+
+from anydml import functions, ops
+from anydml.core.enums import (
+    AxisDirection,
+    ExecutionFlags,
+    InterpolationMode,
+    RecurrentNetworkDirection,
+    TensorDataType,
+    TensorFlags,
+)
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import TensorDesc
+from anydml.functions import *  # noqa: F403  (one function for each operator)
+from anydml.runtime.compiled import CompiledOperator
+from anydml.runtime.device import Device
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AxisDirection",
+    "CompiledOperator",
+    "Device",
+    "ExecutionFlags",
+    "InterpolationMode",
+    "RecurrentNetworkDirection",
+    "TensorDataType",
+    "TensorDesc",
+    "TensorFlags",
+    "ValidationError",
+    "__version__",
+    "ops",
+]
+__all__ += functions.__all__

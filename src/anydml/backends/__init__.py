@@ -1,0 +1,1 @@
+"""The back ends. Each runs primitives, and none knows of operators."""

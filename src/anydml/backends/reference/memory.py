@@ -1,0 +1,49 @@
+"""Reads and writes views as NumPy arrays, widening on the way in and rounding on the way out."""
+
+import ml_dtypes
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT64, is_integer
+from anydml.ir.plan import Array
+from anydml.ir.view import Buffer, Role, View
+
+
+def wide_type(dtype: DType) -> DType:
+    return dtype if is_integer(dtype) or dtype == np.bool_ else FLOAT64
+
+
+class Memory:
+    def __init__(self, arrays: dict[Buffer, Array]) -> None:
+        self._arrays = arrays
+
+    def read(self, view: View) -> Array:
+        """A copy, with size 1 on the axes where the view is broadcast."""
+        return self._window(view).astype(wide_type(view.dtype))
+
+    def read_whole(self, view: View) -> Array:
+        return np.broadcast_to(self.read(view), view.sizes)
+
+    def write(self, view: View, values: Array) -> None:
+        window = self._window(view)
+        values = np.broadcast_to(values, view.sizes)[tuple(slice(size) for size in window.shape)]
+        window[...] = _round_to_odd(values) if window.dtype == ml_dtypes.bfloat16 else values
+
+    def _window(self, view: View) -> Array:
+        dtype = wide_type(view.dtype) if view.buffer.role == Role.TEMPORARY else view.dtype
+        count = view.buffer.nbytes // view.dtype.itemsize
+        if view.buffer not in self._arrays:
+            self._arrays[view.buffer] = np.zeros(count, dtype)
+        array = self._arrays[view.buffer]
+        # NumPy's array interface cannot name bfloat16, so the memory is reshaped as plain bits.
+        flat = as_strided(array.view(f"u{array.itemsize}"), (count,), (array.itemsize,))
+        shape = [size if stride else 1 for size, stride in zip(view.sizes, view.strides, strict=True)]
+        return as_strided(flat[view.offset :], shape, [stride * dtype.itemsize for stride in view.strides]).view(dtype)
+
+
+def _round_to_odd(values: Array) -> Array:
+    """To float32, such that rounding on to bfloat16 equals rounding once. A plain cast would round twice."""
+    near = values.astype(np.float32)
+    bits = near.view(np.uint32) - (np.abs(near) > np.abs(values))
+    return np.where(np.isnan(values) | (near == values), near, (bits | 1).view(np.float32))

@@ -1,0 +1,35 @@
+"""Rewrites primitives to plainer ones with the same results, so that back ends meet fewer cases."""
+
+from dataclasses import replace
+
+from anydml.ir.expr import Op, cast, compute_type, leaf, rewrite
+from anydml.ir.loop import Loop, Store
+from anydml.ir.program import Primitive
+from anydml.ir.taps import Taps
+
+
+def simplify(primitive: Primitive) -> Primitive:
+    match primitive:
+        case Loop():
+            return _drop_single_sums(primitive)
+        case Taps():
+            return _drop_identity_tables(primitive)
+    return primitive
+
+
+def _drop_single_sums(loop: Loop) -> Loop:
+    """A sum of one element is that element."""
+    reduced = tuple(axis for axis in loop.reduced if loop.sizes[axis] > 1)
+    if reduced or not loop.sums:
+        return replace(loop, reduced=reduced)
+    values = rewrite(loop.values, lambda node: node.args[0] if node.op == Op.SUM else node)
+    return Loop(loop.sizes, (), loop.loads, tuple(map(Store, loop.writes, values)))
+
+
+def _drop_identity_tables(taps: Taps) -> Taps | Loop:
+    """Taps that move nothing are a copy."""
+    tables = tuple(None if table is None or table.is_identity else table for table in taps.tables)
+    if any(tables):
+        return replace(taps, tables=tables)
+    value = cast(leaf(Op.LOAD, 0, compute_type(taps.source.dtype)), compute_type(taps.target.dtype))
+    return Loop(taps.target.sizes, (), (taps.source,), (Store(taps.target, value),))

@@ -1,0 +1,1 @@
+"""Tensor descriptions, enums and errors: the vocabulary of every other layer."""

@@ -1,0 +1,389 @@
+"""One function for each operator. Generated from anydml.ops by tools/generate.py."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from anydml import ops
+from anydml.core.enums import AxisDirection, InterpolationMode, RecurrentNetworkDirection
+from anydml.ops.activations import Activation
+from anydml.runtime.call import AnyArray, call
+
+__all__ = [
+    "activation_celu",
+    "activation_elu",
+    "activation_gelu",
+    "activation_hard_sigmoid",
+    "activation_identity",
+    "activation_leaky_relu",
+    "activation_linear",
+    "activation_parametric_softplus",
+    "activation_relu",
+    "activation_scaled_elu",
+    "activation_scaled_tanh",
+    "activation_shrink",
+    "activation_sigmoid",
+    "activation_softplus",
+    "activation_softsign",
+    "activation_tanh",
+    "activation_thresholded_relu",
+    "batch_normalization",
+    "batch_normalization_grad",
+    "batch_normalization_training",
+    "batch_normalization_training_grad",
+    "gru",
+    "resample",
+    "resample1",
+    "resample2",
+    "resample_grad",
+    "resample_grad1",
+]
+
+
+def activation_celu(input: AnyArray, *, alpha: float = 1.0, out: AnyArray | None = None) -> AnyArray:
+    """x where x > 0, otherwise Alpha * (exp(x / Alpha) - 1)."""
+    return call(ops.ActivationCelu, (input,), out, alpha=alpha)[0]
+
+
+def activation_elu(input: AnyArray, *, alpha: float = 1.0, out: AnyArray | None = None) -> AnyArray:
+    """x where x >= 0, otherwise Alpha * (exp(x) - 1)."""
+    return call(ops.ActivationElu, (input,), out, alpha=alpha)[0]
+
+
+def activation_gelu(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """x * (1 + erf(x / sqrt(2))) / 2."""
+    return call(ops.ActivationGelu, (input,), out)[0]
+
+
+def activation_hard_sigmoid(
+    input: AnyArray, *, alpha: float = 0.2, beta: float = 0.5, out: AnyArray | None = None
+) -> AnyArray:
+    """Alpha * x + Beta, held between 0 and 1."""
+    return call(ops.ActivationHardSigmoid, (input,), out, alpha=alpha, beta=beta)[0]
+
+
+def activation_identity(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """x."""
+    return call(ops.ActivationIdentity, (input,), out)[0]
+
+
+def activation_leaky_relu(input: AnyArray, *, alpha: float = 0.01, out: AnyArray | None = None) -> AnyArray:
+    """x where x >= 0, otherwise Alpha * x."""
+    return call(ops.ActivationLeakyRelu, (input,), out, alpha=alpha)[0]
+
+
+def activation_linear(input: AnyArray, *, alpha: float, beta: float, out: AnyArray | None = None) -> AnyArray:
+    """Alpha * x + Beta."""
+    return call(ops.ActivationLinear, (input,), out, alpha=alpha, beta=beta)[0]
+
+
+def activation_parametric_softplus(
+    input: AnyArray, *, alpha: float, beta: float, out: AnyArray | None = None
+) -> AnyArray:
+    """Alpha * ln(1 + exp(Beta * x))."""
+    return call(ops.ActivationParametricSoftplus, (input,), out, alpha=alpha, beta=beta)[0]
+
+
+def activation_relu(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """max(0, x)."""
+    return call(ops.ActivationRelu, (input,), out)[0]
+
+
+def activation_scaled_elu(
+    input: AnyArray,
+    *,
+    alpha: float = 1.6732632423543772,
+    gamma: float = 1.0507009873554805,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Gamma * x where x > 0, otherwise Gamma * Alpha * (exp(x) - 1)."""
+    return call(ops.ActivationScaledElu, (input,), out, alpha=alpha, gamma=gamma)[0]
+
+
+def activation_scaled_tanh(input: AnyArray, *, alpha: float, beta: float, out: AnyArray | None = None) -> AnyArray:
+    """Alpha * tanh(Beta * x)."""
+    return call(ops.ActivationScaledTanh, (input,), out, alpha=alpha, beta=beta)[0]
+
+
+def activation_shrink(
+    input: AnyArray, *, bias: float = 0.0, threshold: float = 0.5, out: AnyArray | None = None
+) -> AnyArray:
+    """x - Bias where x > Threshold, x + Bias where x < -Threshold, otherwise 0."""
+    return call(ops.ActivationShrink, (input,), out, bias=bias, threshold=threshold)[0]
+
+
+def activation_sigmoid(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """1 / (1 + exp(-x))."""
+    return call(ops.ActivationSigmoid, (input,), out)[0]
+
+
+def activation_softplus(input: AnyArray, *, steepness: float = 1.0, out: AnyArray | None = None) -> AnyArray:
+    """ln(1 + exp(Steepness * x)) / Steepness."""
+    return call(ops.ActivationSoftplus, (input,), out, steepness=steepness)[0]
+
+
+def activation_softsign(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """x / (1 + |x|)."""
+    return call(ops.ActivationSoftsign, (input,), out)[0]
+
+
+def activation_tanh(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """tanh(x)."""
+    return call(ops.ActivationTanh, (input,), out)[0]
+
+
+def activation_thresholded_relu(input: AnyArray, *, alpha: float = 1.0, out: AnyArray | None = None) -> AnyArray:
+    """x where x > Alpha, otherwise 0."""
+    return call(ops.ActivationThresholdedRelu, (input,), out, alpha=alpha)[0]
+
+
+def batch_normalization(
+    input: AnyArray,
+    mean: AnyArray,
+    variance: AnyArray,
+    scale: AnyArray,
+    bias: AnyArray,
+    *,
+    axis: int | Sequence[int] | None = None,
+    spatial: bool = True,
+    epsilon: float = 1e-05,
+    fused_activation: Activation | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Scale * (x - Mean) / sqrt(Variance + Epsilon) + Bias, then the FusedActivation. Spatial has no effect."""
+    return call(
+        ops.BatchNormalization,
+        (input, mean, variance, scale, bias),
+        out,
+        axis=axis,
+        spatial=spatial,
+        epsilon=epsilon,
+        fused_activation=fused_activation,
+    )[0]
+
+
+class BatchNormalizationGradResult(NamedTuple):
+    output_gradient: AnyArray
+    output_scale_gradient: AnyArray
+    output_bias_gradient: AnyArray
+
+
+def batch_normalization_grad(
+    input: AnyArray,
+    input_gradient: AnyArray,
+    mean: AnyArray,
+    variance: AnyArray,
+    scale: AnyArray,
+    *,
+    axis: int | Sequence[int] | None = None,
+    epsilon: float = 1e-05,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> BatchNormalizationGradResult:
+    """The gradients of BATCH_NORMALIZATION for its input, Scale and Bias, with Mean and Variance held constant."""
+    return BatchNormalizationGradResult(
+        *call(
+            ops.BatchNormalizationGrad, (input, input_gradient, mean, variance, scale), out, axis=axis, epsilon=epsilon
+        )
+    )
+
+
+class BatchNormalizationTrainingResult(NamedTuple):
+    output: AnyArray
+    output_mean: AnyArray
+    output_variance: AnyArray
+
+
+def batch_normalization_training(
+    input: AnyArray,
+    scale: AnyArray,
+    bias: AnyArray,
+    fused_add: AnyArray | None = None,
+    *,
+    axis: int | Sequence[int] | None = None,
+    epsilon: float = 1e-05,
+    fused_activation: Activation | None = None,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> BatchNormalizationTrainingResult:
+    """Batch normalisation by the input's own mean and variance (over N), plus FusedAdd, then the FusedActivation."""
+    return BatchNormalizationTrainingResult(
+        *call(
+            ops.BatchNormalizationTraining,
+            (input, scale, bias, fused_add),
+            out,
+            axis=axis,
+            epsilon=epsilon,
+            fused_activation=fused_activation,
+        )
+    )
+
+
+class BatchNormalizationTrainingGradResult(NamedTuple):
+    output_gradient: AnyArray
+    output_scale_gradient: AnyArray
+    output_bias_gradient: AnyArray
+
+
+def batch_normalization_training_grad(
+    input: AnyArray,
+    input_gradient: AnyArray,
+    mean: AnyArray,
+    variance: AnyArray,
+    scale: AnyArray,
+    *,
+    axis: int | Sequence[int] | None = None,
+    epsilon: float = 1e-05,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> BatchNormalizationTrainingGradResult:
+    """The gradients of BATCH_NORMALIZATION_TRAINING, where Mean and Variance are those of the input."""
+    return BatchNormalizationTrainingGradResult(
+        *call(
+            ops.BatchNormalizationTrainingGrad,
+            (input, input_gradient, mean, variance, scale),
+            out,
+            axis=axis,
+            epsilon=epsilon,
+        )
+    )
+
+
+class GruResult(NamedTuple):
+    output_sequence: AnyArray
+    output_single: AnyArray
+
+
+def gru(
+    input: AnyArray,
+    weight: AnyArray,
+    recurrence: AnyArray,
+    bias: AnyArray | None = None,
+    hidden_init: AnyArray | None = None,
+    sequence_lengths: AnyArray | None = None,
+    *,
+    linear_before_reset: bool,
+    direction: RecurrentNetworkDirection | str = "forward",
+    activations: Sequence[Activation] | None = None,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> GruResult:
+    """One layer of gated recurrent units, time-major, with the gates in the order z, r, h.
+
+    z = f(x Wz' + h Rz' + Wbz + Rbz), r likewise, and the new state is (1 - z) * n + z * h. With LinearBeforeReset,
+    as in PyTorch, n = g(x Wh' + r * (h Rh' + Rbh) + Wbh); without, n = g(x Wh' + (r * h) Rh' + Rbh + Wbh).
+    The activations are f and g for each direction.
+    """
+    return GruResult(
+        *call(
+            ops.Gru,
+            (input, weight, recurrence, bias, hidden_init, sequence_lengths),
+            out,
+            linear_before_reset=linear_before_reset,
+            direction=direction,
+            activations=activations,
+        )
+    )
+
+
+def resample(
+    input: AnyArray,
+    *,
+    interpolation_mode: InterpolationMode | str,
+    sizes: Sequence[int] | None = None,
+    scales: Sequence[float] | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Resizes any axes, sampling at pixel centres. Nearest-neighbour ties go up."""
+    return call(ops.Resample, (input,), out, interpolation_mode=interpolation_mode, sizes=sizes, scales=scales)[0]
+
+
+def resample1(
+    input: AnyArray,
+    *,
+    interpolation_mode: InterpolationMode | str,
+    sizes: Sequence[int] | None = None,
+    scales: Sequence[float] | None = None,
+    input_pixel_offsets: float | Sequence[float] = 0.5,
+    output_pixel_offsets: float | Sequence[float] = -0.5,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Resizes any axes. Output k reads (k - OutputPixelOffset) / Scale - InputPixelOffset; nearest ties go up."""
+    return call(
+        ops.Resample1,
+        (input,),
+        out,
+        interpolation_mode=interpolation_mode,
+        sizes=sizes,
+        scales=scales,
+        input_pixel_offsets=input_pixel_offsets,
+        output_pixel_offsets=output_pixel_offsets,
+    )[0]
+
+
+def resample2(
+    input: AnyArray,
+    *,
+    interpolation_mode: InterpolationMode | str,
+    rounding_direction: AxisDirection | str,
+    sizes: Sequence[int] | None = None,
+    scales: Sequence[float] | None = None,
+    input_pixel_offsets: float | Sequence[float] = 0.5,
+    output_pixel_offsets: float | Sequence[float] = -0.5,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """As RESAMPLE1, but nearest sampling takes the coordinate's floor (DECREASING) or ceiling (INCREASING)."""
+    return call(
+        ops.Resample2,
+        (input,),
+        out,
+        interpolation_mode=interpolation_mode,
+        rounding_direction=rounding_direction,
+        sizes=sizes,
+        scales=scales,
+        input_pixel_offsets=input_pixel_offsets,
+        output_pixel_offsets=output_pixel_offsets,
+    )[0]
+
+
+def resample_grad(
+    input_gradient: AnyArray,
+    *,
+    sizes: Sequence[int],
+    interpolation_mode: InterpolationMode | str,
+    scales: Sequence[float] | None = None,
+    input_pixel_offsets: float | Sequence[float] = 0.5,
+    output_pixel_offsets: float | Sequence[float] = -0.5,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The gradient of RESAMPLE1 with the same scales and offsets. The output has the sizes of the forward input."""
+    return call(
+        ops.ResampleGrad,
+        (input_gradient,),
+        out,
+        sizes=sizes,
+        interpolation_mode=interpolation_mode,
+        scales=scales,
+        input_pixel_offsets=input_pixel_offsets,
+        output_pixel_offsets=output_pixel_offsets,
+    )[0]
+
+
+def resample_grad1(
+    input_gradient: AnyArray,
+    *,
+    sizes: Sequence[int],
+    interpolation_mode: InterpolationMode | str,
+    rounding_direction: AxisDirection | str,
+    scales: Sequence[float] | None = None,
+    input_pixel_offsets: float | Sequence[float] = 0.5,
+    output_pixel_offsets: float | Sequence[float] = -0.5,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The gradient of RESAMPLE2 with the same scales, offsets and rounding."""
+    return call(
+        ops.ResampleGrad1,
+        (input_gradient,),
+        out,
+        sizes=sizes,
+        interpolation_mode=interpolation_mode,
+        rounding_direction=rounding_direction,
+        scales=scales,
+        input_pixel_offsets=input_pixel_offsets,
+        output_pixel_offsets=output_pixel_offsets,
+    )[0]

@@ -1,0 +1,226 @@
+"""Scalar formulas: an immutable graph, built with Python's operators and the functions below.
+
+A formula knows nothing of memory. Its leaves stand for values that the primitive around it supplies, so one formula
+serves a loop, a fused activation and a gate alike. Nodes are compared by identity; `equal` compares their values.
+"""
+
+import enum
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from anydml.core.tensor import DType
+
+BOOL, FLOAT32, FLOAT64 = np.dtype(np.bool_), np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Op(enum.StrEnum):
+    CONSTANT = enum.auto()
+    # Leaves, numbered by `Expr.value`.
+    LOAD = enum.auto()  # an element of one of a loop's views
+    STATE = enum.auto()  # a cell's state before the step
+    INPUT = enum.auto()  # a gate of a cell's input
+    PRODUCT = enum.auto()  # a gate of a cell's matrix products, counted through all of them
+    # Over the reduced axes of a loop.
+    SUM = enum.auto()
+    # Elementwise.
+    CAST = enum.auto()  # float to integer truncates and saturates, NaN giving 0
+    WHERE = enum.auto()
+    LESS = enum.auto()
+    LESS_EQUAL = enum.auto()
+    ADD = enum.auto()
+    SUBTRACT = enum.auto()
+    MULTIPLY = enum.auto()
+    DIVIDE = enum.auto()
+    MULTIPLY_ADD = enum.auto()  # rounded once where the processor can
+    NEGATE = enum.auto()
+    ABS = enum.auto()
+    ROUND = enum.auto()  # halves to even
+    SQRT = enum.auto()
+    EXP = enum.auto()
+    EXPM1 = enum.auto()
+    LOG1P = enum.auto()
+    TANH = enum.auto()
+    SIGMOID = enum.auto()
+    NORMAL_CDF = enum.auto()  # (1 + erf(x / sqrt 2)) / 2, without the cancellation below 0
+
+
+Operand: TypeAlias = "Expr | float"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expr:
+    op: Op
+    dtype: DType
+    args: tuple["Expr", ...] = ()
+    value: float = 0  # a constant's value, or a leaf's number
+
+    def __add__(self, other: Operand) -> "Expr":
+        return _apply(Op.ADD, self, other)
+
+    def __radd__(self, other: float) -> "Expr":
+        return _apply(Op.ADD, other, self)
+
+    def __sub__(self, other: Operand) -> "Expr":
+        return _apply(Op.SUBTRACT, self, other)
+
+    def __rsub__(self, other: float) -> "Expr":
+        return _apply(Op.SUBTRACT, other, self)
+
+    def __mul__(self, other: Operand) -> "Expr":
+        return _apply(Op.MULTIPLY, self, other)
+
+    def __rmul__(self, other: float) -> "Expr":
+        return _apply(Op.MULTIPLY, other, self)
+
+    def __truediv__(self, other: Operand) -> "Expr":
+        return _apply(Op.DIVIDE, self, other)
+
+    def __rtruediv__(self, other: float) -> "Expr":
+        return _apply(Op.DIVIDE, other, self)
+
+    def __neg__(self) -> "Expr":
+        return _apply(Op.NEGATE, self)
+
+    def __abs__(self) -> "Expr":
+        return _apply(Op.ABS, self)
+
+    def __lt__(self, other: Operand) -> "Expr":
+        return Expr(Op.LESS, BOOL, _alike(self, other))
+
+    def __le__(self, other: Operand) -> "Expr":
+        return Expr(Op.LESS_EQUAL, BOOL, _alike(self, other))
+
+    def __gt__(self, other: Operand) -> "Expr":
+        return Expr(Op.LESS, BOOL, _alike(other, self))
+
+    def __ge__(self, other: Operand) -> "Expr":
+        return Expr(Op.LESS_EQUAL, BOOL, _alike(other, self))
+
+    def __bool__(self) -> bool:
+        raise TypeError("a formula has no value until it runs: use where()")
+
+    def __repr__(self) -> str:
+        """The whole formula, each node once. Equal text means an equal formula, which the kernel cache relies on."""
+        numbers: dict[Expr, int] = {}
+        lines = []
+        for node in walk([self]):
+            numbers[node] = len(numbers)
+            operands = ",".join(f"%{numbers[arg]}" for arg in node.args) or repr(node.value)
+            lines.append(f"{node.op}:{node.dtype.char}({operands})")
+        return " ".join(lines)
+
+    @property
+    def index(self) -> int:
+        return int(self.value)
+
+
+def _alike(*operands: Operand) -> tuple[Expr, ...]:
+    """Plain numbers take the type of the formulas beside them, which must agree."""
+    (dtype,) = {operand.dtype for operand in operands if isinstance(operand, Expr)}
+    return tuple(operand if isinstance(operand, Expr) else constant(operand, dtype) for operand in operands)
+
+
+def _apply(op: Op, *operands: Operand) -> Expr:
+    args = _alike(*operands)
+    return Expr(op, args[0].dtype, args)
+
+
+def is_integer(dtype: DType) -> bool:
+    return dtype.kind in "iu"
+
+
+def compute_type(stored: DType) -> DType:
+    """The type in which stored values are worked on: the half-precision types widen to float32."""
+    return stored if is_integer(stored) or stored.itemsize >= 4 else FLOAT32
+
+
+def constant(value: float, dtype: DType) -> Expr:
+    return Expr(Op.CONSTANT, dtype, value=int(value) if is_integer(dtype) else float(value))
+
+
+def leaf(op: Op, index: int, dtype: DType) -> Expr:
+    return Expr(op, dtype, value=index)
+
+
+def cast(x: Expr, dtype: DType) -> Expr:
+    return x if x.dtype == dtype else Expr(Op.CAST, dtype, (x,))
+
+
+def where(condition: Expr, a: Operand, b: Operand) -> Expr:
+    branches = _alike(a, b)
+    return Expr(Op.WHERE, branches[0].dtype, (condition, *branches))
+
+
+def clamp(x: Expr, low: float | None = None, high: float | None = None) -> Expr:
+    """Keeps NaN, and the sign of zero."""
+    x = x if high is None else where(x > high, high, x)
+    return x if low is None else where(x < low, low, x)
+
+
+def multiply_add(a: Operand, b: Operand, c: Operand) -> Expr:
+    return _apply(Op.MULTIPLY_ADD, a, b, c)
+
+
+def _unary(op: Op) -> Callable[[Expr], Expr]:
+    return lambda x: _apply(op, x)
+
+
+round_to_even = _unary(Op.ROUND)
+sqrt = _unary(Op.SQRT)
+exp = _unary(Op.EXP)
+expm1 = _unary(Op.EXPM1)
+log1p = _unary(Op.LOG1P)
+tanh = _unary(Op.TANH)
+sigmoid = _unary(Op.SIGMOID)
+normal_cdf = _unary(Op.NORMAL_CDF)
+
+
+def walk(roots: Iterable[Expr], stop: Callable[[Expr], bool] = lambda _: False) -> Iterator[Expr]:
+    """Each node once, arguments first. Where `stop` holds, the node is visited but not its arguments."""
+    seen: set[Expr] = set()
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        node, entered = stack.pop()
+        if entered:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            if not stop(node):
+                stack.extend((arg, False) for arg in reversed(node.args))
+
+
+T = TypeVar("T")
+
+
+def evaluate(roots: Sequence[Expr], rule: Callable[[Expr, list[T]], T], known: dict[Expr, T] | None = None) -> list[T]:
+    """Applies `rule` to each node and its arguments' results. `known` supplies results, and collects the new ones."""
+    results = {} if known is None else known
+    for node in walk(roots, results.__contains__):
+        if node not in results:
+            results[node] = rule(node, [results[arg] for arg in node.args])
+    return [results[root] for root in roots]
+
+
+def rewrite(roots: Sequence[Expr], change: Callable[[Expr], Expr], known: dict[Expr, Expr] | None = None) -> list[Expr]:
+    """Rebuilds formulas from the leaves up, passing each node through `change`. `known` nodes are replaced whole."""
+
+    def rule(node: Expr, args: list[Expr]) -> Expr:
+        return change(Expr(node.op, node.dtype, tuple(args), node.value))
+
+    return evaluate(roots, rule, known)
+
+
+def frontier(roots: Iterable[Expr], is_early: Callable[[Expr], bool]) -> list[Expr]:
+    """The largest parts of `roots` that can be computed early: what has to be kept for later.
+
+    Constants are not worth keeping, and neither are conditions, whose arguments are kept instead.
+    """
+
+    def is_kept(node: Expr) -> bool:
+        return node.op != Op.CONSTANT and node.dtype != BOOL and is_early(node)
+
+    return [node for node in walk(roots, is_kept) if is_kept(node)]

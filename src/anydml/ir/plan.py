@@ -1,0 +1,63 @@
+"""The flat plan that a back end runs, and the interface between back ends and the runtime."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from numpy.typing import NDArray
+
+from anydml.ir.program import Primitive
+from anydml.ir.view import Buffer, View
+
+Array = NDArray[Any]
+
+
+class Step(Protocol):
+    """A primitive, or a back end's kernel launch."""
+
+    @property
+    def reads(self) -> tuple[View, ...]: ...
+
+    @property
+    def writes(self) -> tuple[View, ...]: ...
+
+
+AnyStep = TypeVar("AnyStep", bound=Step)
+
+
+@dataclass(frozen=True)
+class Arena:
+    """Temporaries placed in one block of memory."""
+
+    offsets: Mapping[Buffer, int]
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Plan(Generic[AnyStep]):
+    arguments: tuple[Buffer, ...]  # what each dispatch binds, in order
+    constants: Mapping[Buffer, Array]  # bound for good
+    setup: tuple[AnyStep, ...]  # run once, since they depend on constants alone
+    steps: tuple[AnyStep, ...]  # run in order at each dispatch
+    persistent: Arena  # what the setup writes
+    scratch: Arena  # what the steps write; each binding has its own
+
+
+class Executable(Protocol):
+    """A loaded plan. It trusts its arrays: each starts at its buffer's first byte and has been checked."""
+
+    def run(self, *arrays: Array) -> None:
+        """Dispatches once. Several threads may call this at a time."""
+
+    def bind(self, *arrays: Array) -> Callable[[], None]:
+        """A function that dispatches on these arrays, and keeps them alive."""
+
+    def explain(self) -> str: ...
+
+
+class Backend(Protocol[AnyStep]):
+    def select(self, primitives: Sequence[Primitive]) -> list[AnyStep]:
+        """Chooses the steps that carry out the primitives."""
+
+    def load(self, plan: Plan[AnyStep]) -> Executable:
+        """Compiles the steps, and runs the setup."""

@@ -1,0 +1,70 @@
+"""Primitives as text, for `explain` and for the verifier's messages."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from anydml.ir.expr import Expr, Op, evaluate, walk
+from anydml.ir.loop import Loop
+from anydml.ir.matmul import Matmul
+from anydml.ir.program import Primitive
+from anydml.ir.recurrent import Cell, Recurrent
+from anydml.ir.taps import Taps
+
+_INFIX = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.DIVIDE: "/", Op.LESS: "<", Op.LESS_EQUAL: "<="}
+
+
+def describe(primitive: Primitive) -> str:
+    """A heading, then the formulas, indented."""
+    match primitive:
+        case Loop(sizes, reduced, loads, stores):
+            heading = f"loop over {sizes}" + (f", summing over axes {reduced}" if reduced else "")
+            assignments = [(store.view.buffer.name, store.value) for store in stores]
+            lines = _formulas(assignments, lambda node: loads[node.index].buffer.name)
+        case Taps(source, target, tables):
+            heading = f"taps from {source.buffer.name} {source.sizes} to {target.buffer.name} {target.sizes}"
+            lines = [f"axis {axis}: up to {table.lengths.max()} taps" for axis, table in enumerate(tables) if table]
+        case Matmul(rows, weights, bias, target):
+            heading = f"matmul of {rows.sizes} by {weights.sizes}"
+            product = f"{target.buffer.name} = {rows.buffer.name} @ transposed {weights.buffer.name}"
+            lines = [product + (f" + {bias.buffer.name}" if bias else "")]
+        case Recurrent(cells, lengths):
+            steps, batch, _, hidden = cells[0].inputs.sizes
+            heading = f"recurrence of {steps} steps, {batch} rows and {hidden} units" + (", ragged" if lengths else "")
+            lines = [line for cell in cells for line in _cell_lines(cell)]
+    return "\n  ".join([heading, *lines])
+
+
+def _cell_lines(cell: Cell) -> list[str]:
+    assignments, first = [], 0
+    for product in cell.products:
+        gates = range(first, first + product.weights.sizes[0])
+        names = ", ".join(f"product{gate}" for gate in gates)
+        assignments.append((f"{names} = {product.weights.buffer.name} @", product.operand))
+        first = gates.stop
+    assignments += [(f"state{number}", state.update) for number, state in enumerate(cell.states)]
+    lines = _formulas(assignments, lambda node: f"{node.op}{node.index}")
+    return ["backward:" if cell.reverse else "forward:", *(f"  {line}" for line in lines)]
+
+
+def _formulas(assignments: Sequence[tuple[str, Expr]], leaf_name: Callable[[Expr], str]) -> list[str]:
+    """One line for each assignment, after one for each part that is used twice."""
+    roots = [value for _, value in assignments]
+    uses = Counter(roots + [arg for node in walk(roots) for arg in node.args])
+    lines: list[str] = []
+    shared: list[Expr] = []
+
+    def text(node: Expr, args: list[str]) -> str:
+        if not args:
+            return f"{node.value:.7g}" if node.op == Op.CONSTANT else leaf_name(node)
+        call = f"({f' {_INFIX[node.op]} '.join(args)})" if node.op in _INFIX else f"{node.op}({', '.join(args)})"
+        if uses[node] == 1:
+            return call
+        shared.append(node)
+        lines.append(f"t{len(shared)} = {call}")
+        return f"t{len(shared)}"
+
+    known: dict[Expr, str] = {}
+    for target, value in assignments:
+        (formula,) = evaluate([value], text, known)
+        lines.append(f"{target} {formula}" if target.endswith("@") else f"{target} = {formula}")
+    return lines

@@ -1,0 +1,90 @@
+"""A program is a list of primitives. Operators write theirs with the builders here."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from anydml.core.layout import Sizes
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of
+from anydml.ir.expr import Expr, Op, cast, compute_type, leaf
+from anydml.ir.loop import Loop, Store
+from anydml.ir.matmul import Matmul
+from anydml.ir.recurrent import Cell, Product, Recurrent, State
+from anydml.ir.taps import Taps
+from anydml.ir.view import Buffer, Role, View
+
+Primitive: TypeAlias = Loop | Matmul | Recurrent | Taps
+
+
+class Program:
+    def __init__(self, inputs: Mapping[str, TensorDesc], outputs: Mapping[str, TensorDesc]) -> None:
+        """Each tensor gets a buffer of its own. `view` tells them apart by identity, so none may be given twice."""
+        self.primitives: list[Primitive] = []
+        self.views: dict[str, View] = {}
+        self._names = {id(tensor): name for name, tensor in {**inputs, **outputs}.items()}
+        for role, tensors in (Role.INPUT, inputs), (Role.OUTPUT, outputs):
+            for name, tensor in tensors.items():
+                buffer = Buffer(name, role, byte_extent(tensor))
+                self.views[name] = View(buffer, NUMPY_TYPES[tensor.DataType], tensor.Sizes, strides_of(tensor))
+
+    def view(self, tensor: TensorDesc | View) -> View:
+        return tensor if isinstance(tensor, View) else self.views[self._names[id(tensor)]]
+
+    def optional_view(self, tensor: TensorDesc | None) -> View | None:
+        return None if tensor is None else self.view(tensor)
+
+    def add(self, primitive: Primitive) -> None:
+        self.primitives.append(primitive)
+
+    @contextmanager
+    def loop(self, sizes: Sizes, reduce: Sequence[int] = ()) -> Iterator["LoopBuilder"]:
+        builder = LoopBuilder(self, sizes)
+        yield builder
+        self.add(Loop(sizes, tuple(reduce), tuple(builder.loads), tuple(builder.stores)))
+
+
+class LoopBuilder:
+    """The body of a loop. Tensors are broadcast from their axes of size 1."""
+
+    def __init__(self, program: Program, sizes: Sizes) -> None:
+        self._program, self._sizes = program, sizes
+        self.loads: list[View] = []
+        self.stores: list[Store] = []
+
+    def load(self, tensor: TensorDesc | View) -> Expr:
+        self.loads.append(self._program.view(tensor).broadcast(self._sizes))
+        return leaf(Op.LOAD, len(self.loads) - 1, compute_type(self.loads[-1].dtype))
+
+    def sum(self, value: Expr) -> Expr:
+        return Expr(Op.SUM, value.dtype, (value,))
+
+    def store(self, tensor: TensorDesc | View, value: Expr) -> None:
+        view = self._program.view(tensor).broadcast(self._sizes)
+        self.stores.append(Store(view, cast(value, compute_type(view.dtype))))
+
+
+class CellBuilder:
+    """One step of a recurrence, written as it stands on paper. See `Cell` for the shapes."""
+
+    def __init__(self, inputs: View, reverse: bool) -> None:
+        self._inputs, self._reverse = inputs, reverse
+        self._dtype = compute_type(inputs.dtype)
+        self._products: list[Product] = []
+        self._states: list[tuple[View | None, View | None, View | None]] = []
+
+    def inputs(self) -> list[Expr]:
+        return [leaf(Op.INPUT, gate, self._dtype) for gate in range(self._inputs.sizes[2])]
+
+    def state(self, initial: View | None, final: View | None, sequence: View | None) -> Expr:
+        self._states.append((initial, final, sequence))
+        return leaf(Op.STATE, len(self._states) - 1, self._dtype)
+
+    def product(self, operand: Expr, weights: View, bias: View | None) -> list[Expr]:
+        first = sum(product.weights.sizes[0] for product in self._products)
+        self._products.append(Product(operand, weights, bias))
+        return [leaf(Op.PRODUCT, first + gate, self._dtype) for gate in range(weights.sizes[0])]
+
+    def finish(self, *updates: Expr) -> Cell:
+        """Takes the next value of each state."""
+        states = tuple(State(update, *views) for update, views in zip(updates, self._states, strict=True))
+        return Cell(self._inputs, tuple(self._products), states, self._reverse)

@@ -1,0 +1,80 @@
+"""The taps primitive: each element is a weighted sum of elements, picked axis by axis from tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anydml.ir.view import View
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A sparse matrix: out[i] = sum of weight[t] * source[index[t]], for t in start[i]:start[i + 1].
+
+    A row's indices ascend. Rows keep their own lengths, since padding with zero weights would turn an infinity into
+    NaN. An empty row gives 0.
+    """
+
+    start: Indices
+    index: Indices
+    weight: NDArray[np.float64]
+    source_size: int
+
+    @classmethod
+    def from_taps(
+        cls, row: Indices, index: Indices, weight: NDArray[np.float64], size: int, source_size: int
+    ) -> "Table":
+        """From taps listed so that those of any one row ascend by index."""
+        order = np.argsort(row, kind="stable")
+        start = np.concatenate([[0], np.cumsum(np.bincount(row, minlength=size))])
+        return cls(start, index[order], weight[order], source_size)
+
+    @property
+    def size(self) -> int:
+        return len(self.start) - 1
+
+    @cached_property
+    def lengths(self) -> Indices:
+        return np.diff(self.start)
+
+    @cached_property
+    def row(self) -> Indices:
+        """The row of each tap."""
+        return np.repeat(np.arange(self.size), self.lengths)
+
+    @property
+    def is_identity(self) -> bool:
+        square = self.size == self.source_size == len(self.index)
+        return square and bool(np.all((self.lengths == 1) & (self.index == self.row) & (self.weight == 1)))
+
+    def transposed(self) -> "Table":
+        """The table of the gradient."""
+        return Table.from_taps(self.index, self.row, self.weight, self.source_size, self.size)
+
+    def interleaved(self, channels: int) -> "Table":
+        """The table for this axis merged with an untouched one inside it."""
+        channel = np.arange(channels)
+        row, index = (np.add.outer(part * channels, channel).ravel() for part in (self.row, self.index))
+        weight = np.repeat(self.weight, channels)
+        return Table.from_taps(row, index, weight, self.size * channels, self.source_size * channels)
+
+
+@dataclass(frozen=True)
+class Taps:
+    """Applies one table along each axis, or None to leave the axis as it is. The views hold floats."""
+
+    source: View
+    target: View
+    tables: tuple[Table | None, ...]
+
+    @property
+    def reads(self) -> tuple[View, ...]:
+        return (self.source,)
+
+    @property
+    def writes(self) -> tuple[View, ...]:
+        return (self.target,)

@@ -1,0 +1,99 @@
+"""Buffers, and the strided views through which primitives reach them."""
+
+import enum
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from anydml.core import layout
+from anydml.core.layout import Sizes
+from anydml.core.tensor import DType
+
+
+class Role(enum.StrEnum):
+    INPUT = enum.auto()
+    OUTPUT = enum.auto()
+    TEMPORARY = enum.auto()  # never seen by the user, so a back end may keep it in a wider type
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    name: str
+    role: Role
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class View:
+    """Element `index` lies at `offset + dot(index, strides)` in the buffer, counted in elements of `dtype`."""
+
+    buffer: Buffer
+    dtype: DType
+    sizes: Sizes
+    strides: Sizes
+    offset: int = 0
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the view touches, where broadcast elements count once."""
+        stored = (size for size, stride in zip(self.sizes, self.strides, strict=True) if stride)
+        return math.prod(stored) * self.dtype.itemsize
+
+    def __getitem__(self, key: int | slice | tuple[int | slice | None, ...]) -> "View":
+        """As in NumPy: a number picks, a slice narrows and None adds an axis."""
+        axes = iter(zip(self.sizes, self.strides, strict=True))
+        kept, offset = [], self.offset
+        for item in key if isinstance(key, tuple) else (key,):
+            if item is None:
+                kept.append((1, 0))
+                continue
+            size, stride = next(axes)
+            picked = range(size)[item]
+            if isinstance(picked, range):
+                kept.append((len(picked), stride * picked.step))
+            offset += stride * (picked.start if isinstance(picked, range) else picked)
+        kept.extend(axes)
+        return replace(self, sizes=tuple(a[0] for a in kept), strides=tuple(a[1] for a in kept), offset=offset)
+
+    def pick_axes(self, axes: Sequence[int]) -> "View":
+        """The given axes in the given order. Those left out stay at index 0."""
+        return replace(self, sizes=tuple(self.sizes[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+
+    def split(self, axis: int, *sizes: int) -> "View":
+        """Cuts one axis into several, outermost first."""
+        strides = tuple(stride * self.strides[axis] for stride in layout.packed_strides(sizes))
+        return replace(
+            self,
+            sizes=self.sizes[:axis] + sizes + self.sizes[axis + 1 :],
+            strides=self.strides[:axis] + strides + self.strides[axis + 1 :],
+        )
+
+    def can_merge(self, axis: int) -> bool:
+        """Whether `axis` and the next one walk memory as a single axis would."""
+        outer, inner = self.sizes[axis : axis + 2]
+        return outer == 1 or inner == 1 or self.strides[axis] == inner * self.strides[axis + 1]
+
+    def merge(self, axis: int) -> "View":
+        outer, inner = self.sizes[axis : axis + 2]
+        return replace(
+            self,
+            sizes=(*self.sizes[:axis], outer * inner, *self.sizes[axis + 2 :]),
+            strides=(*self.strides[:axis], self.strides[axis + (inner > 1)], *self.strides[axis + 2 :]),
+        )
+
+    def broadcast(self, sizes: Sizes) -> "View":
+        """Repeats the axes of size 1 to reach `sizes`."""
+        if any(own not in (1, size) for own, size in zip(self.sizes, sizes, strict=True)):
+            raise ValueError(f"cannot broadcast {self.sizes} to {sizes}")
+        strides = tuple(stride if own > 1 else 0 for own, stride in zip(self.sizes, self.strides, strict=True))
+        return replace(self, sizes=sizes, strides=strides)
+
+
+def temporary(name: str, dtype: DType, sizes: Sizes, order: Sequence[int] | None = None) -> View:
+    """A new packed array, with its axes in memory in `order`."""
+    buffer = Buffer(name, Role.TEMPORARY, math.prod(sizes) * dtype.itemsize)
+    return View(buffer, dtype, sizes, layout.packed_strides(sizes, order))

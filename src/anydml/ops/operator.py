@@ -1,0 +1,137 @@
+"""The base of every operator description, and the register of them all."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+from anydml.core.enums import TensorDataType, to_member, upper_snake
+from anydml.core.errors import ValidationError
+from anydml.core.layout import Sizes
+from anydml.core.tensor import TensorDesc
+from anydml.core.values import to_bool, to_float32, to_tuple
+from anydml.ir.program import Program
+from anydml.ops.fields import Field, Kind, read_field
+
+Findings = Iterator[ValidationError]
+
+FLOATS = (TensorDataType.FLOAT32, TensorDataType.FLOAT16)
+
+# By DML_OPERATOR_TYPE member, less its prefix.
+OPERATORS: dict[str, type["Operator"]] = {}
+
+
+class Application(NamedTuple):
+    """What an operator's function runs. A result has all the axes of its tensor, or only its `result_axes`."""
+
+    desc: "Operator"
+    result_axes: Mapping[str, Sizes] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operator:
+    """An operator description: the fields of a DML_*_OPERATOR_DESC, less the counts, which are derived.
+
+    The fields and `to_json` are public. The rest is how an operator declares itself to anydml.
+    """
+
+    type_name: ClassVar[str]  # as in DML_OPERATOR_<type_name>
+    type_value: ClassVar[int]
+    since: ClassVar[str]  # the feature level that introduced it
+
+    # What DirectML takes. Without `strict`, float64 and bfloat16 count as floats, and `rank_agnostic` lifts the ranks.
+    data_types: ClassVar[tuple[TensorDataType, ...]] = FLOATS
+    ranks: ClassVar[range] = range(1, 9)
+    rank_agnostic: ClassVar[bool] = True
+    takes_owned_inputs: ClassVar[bool] = True
+
+    # Takes the arguments of the operator's function, with descriptions for arrays. Its signature becomes the
+    # function's, and `**attributes` in it stands for the attribute fields that it does not name.
+    describe: ClassVar[Callable[..., Application]]
+
+    def __init_subclass__(cls, *, value: int | None = None, since: str = "") -> None:
+        if value is not None:
+            cls.type_name, cls.type_value, cls.since = upper_snake(cls.__name__), value, since
+            OPERATORS[cls.type_name] = cls
+
+    def __post_init__(self) -> None:
+        try:
+            vars(self).update({field.name: _convert(field, getattr(self, field.name)) for field in self.fields()})
+        except ValidationError as error:
+            raise error.within(self.type_name) from None
+
+    def to_json(self) -> dict[str, Any]:
+        """The description in DxDispatch's spelling, which `from_json` reads back."""
+        from anydml.ops.json_form import to_json
+
+        return to_json(self)
+
+    @classmethod
+    @functools.cache
+    def fields(cls) -> tuple[Field, ...]:
+        return tuple(map(read_field, dataclasses.fields(cls)))
+
+    @classmethod
+    @functools.cache
+    def tensor_names(cls) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The input fields and the output fields, present or not, in DirectML's binding order."""
+        inputs, outputs = (tuple(f.name for f in cls.fields() if f.kind is kind) for kind in (Kind.INPUT, Kind.OUTPUT))
+        return inputs, outputs
+
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> Self:
+        """From fields named as in the operator's function."""
+        names = {field.argument: field.name for field in cls.fields()}
+        return cls(**{names[argument]: value for argument, value in arguments.items()})
+
+    def tensors(self, kind: Kind | None = None) -> dict[str, TensorDesc]:
+        """The tensors that are present, in DirectML's order: all of them, or the inputs, or the outputs."""
+        fields = (field for field in self.fields() if field.is_tensor and kind in (None, field.kind))
+        return {field.name: tensor for field in fields if (tensor := getattr(self, field.name)) is not None}
+
+    def check(self, strict: bool) -> Findings:
+        """The operator's own rules. The tensors are known to be present, and of a rank that it takes."""
+        raise NotImplementedError
+
+    def advice(self) -> Iterator[str]:
+        """Warnings about what is valid but probably not meant."""
+        yield from ()
+
+    def runs_in_place(self, output: str, input: str, strict: bool) -> bool:
+        """Whether this output may be bound to the very memory of this input."""
+        return False
+
+    def lower(self, p: Program) -> None:
+        raise NotImplementedError
+
+    def program(self) -> Program:
+        # One description may fill several fields, but each field has its own buffer.
+        desc = copy.copy(self)
+        vars(desc).update({name: copy.copy(tensor) for name, tensor in self.tensors().items()})
+        program = Program(desc.tensors(Kind.INPUT), desc.tensors(Kind.OUTPUT))
+        desc.lower(program)
+        return program
+
+
+def _convert(field: Field, value: object) -> object:
+    if value is None and (field.optional or field.is_tensor):  # a missing tensor is a finding, not yet an error
+        return None
+    if field.count is None:
+        return _convert_one(field, value, field.name)
+    return tuple(_convert_one(field, item, f"{field.name}[{i}]") for i, item in enumerate(to_tuple(value, field.name)))
+
+
+def _convert_one(field: Field, value: object, name: str) -> object:
+    match field.kind:
+        case Kind.FLOAT:
+            return to_float32(value, name)
+        case Kind.BOOL:
+            return to_bool(value, name)
+        case Kind.ENUM:
+            return to_member(field.enum, value, name)
+    if isinstance(value, TensorDesc if field.is_tensor else Operator):
+        return value
+    expected = "a TensorDesc" if field.is_tensor else "a description, such as ops.ActivationRelu()"
+    raise ValidationError(None, name, repr(value), expected)

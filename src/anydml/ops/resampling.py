@@ -1,0 +1,255 @@
+"""Resampling and its gradients. A gradient applies the transposed tables of the forward operator."""
+
+import math
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+from anydml.core.enums import AxisDirection, TensorDataType
+from anydml.core.enums import InterpolationMode as Interpolation
+from anydml.core.errors import ValidationError
+from anydml.core.layout import Sizes, memory_order
+from anydml.core.tensor import TensorDesc, packed_like
+from anydml.core.values import to_float32, to_tuple, to_unsigned_tuple
+from anydml.ir.expr import FLOAT32, is_integer, round_to_even
+from anydml.ir.program import Program
+from anydml.ir.taps import Table, Taps
+from anydml.ir.view import temporary
+from anydml.ops import rules
+from anydml.ops.fields import Count, Input, Kind, Output
+from anydml.ops.operator import FLOATS, Application, Findings, Operator
+from anydml.ops.sampling import Sampling, axis_table, simplest_fraction
+
+PerAxis = Annotated[Sequence[float], Kind.FLOAT, Count("DimensionCount")]
+Offsets = float | Sequence[float]
+
+MAX_RESAMPLED_SIZE = 2**25  # an axis's table has an entry or two for each element
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """One axis of the forward operator."""
+
+    source_size: int
+    size: int
+    scale: float
+    input_offset: float
+    output_offset: float
+
+    @property
+    def is_untouched(self) -> bool:
+        return self.source_size == self.size and self.scale == 1 and self.input_offset == -self.output_offset
+
+    def table(self, sampling: Sampling) -> Table:
+        return axis_table(sampling, self.source_size, self.size, self.scale, self.input_offset, self.output_offset)
+
+
+class _Resampling(Operator):
+    """What the five share. Their fields differ in order and in name, so each declares its own."""
+
+    ranks = range(1, 5)
+    is_gradient: ClassVar[bool]
+
+    def _arrays(self) -> dict[str, Sequence[float]]:
+        return {field.name: getattr(self, field.name) for field in self.fields() if field.count}
+
+    def _axes(self) -> list[_Axis]:
+        original, resized = (tensor.Sizes for tensor in self.tensors().values())
+        if self.is_gradient:
+            original, resized = resized, original
+        arrays, rank = self._arrays(), len(original)
+        offsets = arrays.get("InputPixelOffsets", [0.5] * rank), arrays.get("OutputPixelOffsets", [-0.5] * rank)
+        return list(map(_Axis, original, resized, arrays["Scales"], *offsets))
+
+    def _sampling(self) -> Sampling:
+        if vars(self)["InterpolationMode"] == Interpolation.LINEAR:
+            return Sampling.LINEAR
+        rounded = {AxisDirection.DECREASING: Sampling.FLOOR, AxisDirection.INCREASING: Sampling.CEILING}
+        return rounded[vars(self)["RoundingDirection"]] if "RoundingDirection" in vars(self) else Sampling.NEAREST
+
+    def check(self, strict: bool) -> Findings:
+        (source_name, source), (target_name, target) = self.tensors().items()
+        rank = len(source.Sizes)
+        yield from rules.same_type(self, source_name, target_name)
+        if len(target.Sizes) != rank:
+            why = f"It must have as many dimensions as {source_name}."
+            yield ValidationError(None, target_name, len(target.Sizes), rank, "has dimension count", why)
+        for name, values in self._arrays().items():
+            if len(values) != rank:
+                why = f"There is one value for each dimension of {source_name}, batch and channel included."
+                yield ValidationError(None, name, len(values), rank, "has length", why)
+            elif not all(map(math.isfinite, values)):
+                yield ValidationError(None, name, values, "finite numbers")
+            elif name == "Scales" and min(values) <= 0:
+                yield ValidationError(None, name, values, "numbers above 0")
+        longest = max((max(a.size, a.source_size) for a in self._axes() if not a.is_untouched), default=0)
+        if longest > MAX_RESAMPLED_SIZE:
+            name = source_name if longest in source.Sizes else target_name
+            yield ValidationError(None, name, longest, f"at most {MAX_RESAMPLED_SIZE}", "has a resampled axis of size")
+
+    def advice(self) -> Iterator[str]:
+        exchanged = [
+            number for number, axis in enumerate(self._axes()) if axis.scale != 1 and axis.output_offset == 0.5
+        ]
+        if self.is_gradient and exchanged:
+            yield (
+                f"{self.type_name}: OutputPixelOffsets is +0.5 on the scaled axis {exchanged[0]}, as when the two "
+                "offset arrays are exchanged. anydml takes the same offsets as the forward operator: for half-pixel "
+                "sampling, swap them to InputPixelOffsets 0.5 and OutputPixelOffsets -0.5."
+            )
+
+    def lower(self, p: Program) -> None:
+        tables = [None if axis.is_untouched else axis.table(self._sampling()) for axis in self._axes()]
+        if self.is_gradient:
+            tables = [table and table.transposed() for table in tables]
+        source, target = map(p.view, self.tensors().values())
+        if not is_integer(source.dtype):
+            p.add(Taps(source, target, tuple(tables)))
+            return
+        order = memory_order(target.sizes, target.strides)
+        widened, blended = (temporary("floats", FLOAT32, view.sizes, order) for view in (source, target))
+        with p.loop(source.sizes) as k:
+            k.store(widened, k.load(source))
+        p.add(Taps(widened, blended, tuple(tables)))
+        with p.loop(target.sizes) as k:
+            k.store(target, round_to_even(k.load(blended)))
+
+
+def _ratios(resized: Sizes, original: Sizes) -> list[float]:
+    return [size / max(source_size, 1) for size, source_size in zip(resized, original, strict=False)]
+
+
+def _offset_fields(rank: int, input_offsets: Offsets, output_offsets: Offsets) -> dict[str, Any]:
+    given = {"input_pixel_offsets": input_offsets, "output_pixel_offsets": output_offsets}
+    return {name: [value] * rank if isinstance(value, numbers.Real) else value for name, value in given.items()}
+
+
+def _forward_fields(input: TensorDesc, sizes: Sequence[int] | None, scales: Sequence[float] | None) -> dict[str, Any]:
+    """Either of `sizes` and `scales` follows from the other, where sizes round down."""
+    if sizes is not None:
+        sizes = to_unsigned_tuple(sizes, "sizes")
+    elif scales is None:
+        raise ValidationError(None, "sizes", None, "sizes, scales or both")
+    else:
+        factors = [to_float32(scale, "Scales") for scale in to_tuple(scales, "Scales")]
+        exact = [simplest_fraction(f) if 0 < f < math.inf else 1 for f in factors]  # `check` reports the bad ones
+        sizes = tuple(math.floor(size * factor) for size, factor in zip(input.Sizes, exact, strict=False))
+        sizes += input.Sizes[len(sizes) :]
+    scales = _ratios(sizes, input.Sizes) if scales is None else scales
+    return {"input": input, "output": packed_like(input, sizes), "scales": scales}
+
+
+class _Forward(_Resampling):
+    data_types = (*FLOATS, TensorDataType.INT8, TensorDataType.UINT8)
+    is_gradient = False
+
+    @classmethod
+    def describe(
+        cls,
+        input: TensorDesc,
+        *,
+        sizes: Sequence[int] | None = None,
+        scales: Sequence[float] | None = None,
+        input_pixel_offsets: Offsets = 0.5,
+        output_pixel_offsets: Offsets = -0.5,
+        **attributes: Any,
+    ) -> Application:
+        offsets = _offset_fields(len(input.Sizes), input_pixel_offsets, output_pixel_offsets)
+        return Application(cls.from_arguments(**_forward_fields(input, sizes, scales), **offsets, **attributes))
+
+
+class _Gradient(_Resampling):
+    is_gradient = True
+
+    @classmethod
+    def describe(
+        cls,
+        input_gradient: TensorDesc,
+        *,
+        sizes: Sequence[int],
+        scales: Sequence[float] | None = None,
+        input_pixel_offsets: Offsets = 0.5,
+        output_pixel_offsets: Offsets = -0.5,
+        **attributes: Any,
+    ) -> Application:
+        sizes = to_unsigned_tuple(sizes, "sizes")
+        desc = cls.from_arguments(
+            input_gradient=input_gradient,
+            output_gradient=packed_like(input_gradient, sizes),
+            scales=_ratios(input_gradient.Sizes, sizes) if scales is None else scales,
+            **_offset_fields(len(input_gradient.Sizes), input_pixel_offsets, output_pixel_offsets),
+            **attributes,
+        )
+        return Application(desc)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resample(_Forward, value=96, since="2_0"):
+    """Resizes any axes, sampling at pixel centres. Nearest-neighbour ties go up."""
+
+    InputTensor: Input
+    OutputTensor: Output
+    InterpolationMode: Interpolation | str
+    Scales: Annotated[Sequence[float], Kind.FLOAT, Count("ScaleCount")]
+
+    @classmethod
+    def describe(
+        cls,
+        input: TensorDesc,
+        *,
+        sizes: Sequence[int] | None = None,
+        scales: Sequence[float] | None = None,
+        **attributes: Any,
+    ) -> Application:
+        return Application(cls.from_arguments(**_forward_fields(input, sizes, scales), **attributes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resample1(_Forward, value=116, since="2_1"):
+    """Resizes any axes. Output k reads (k - OutputPixelOffset) / Scale - InputPixelOffset; nearest ties go up."""
+
+    InputTensor: Input
+    OutputTensor: Output
+    InterpolationMode: Interpolation | str
+    Scales: PerAxis
+    InputPixelOffsets: PerAxis
+    OutputPixelOffsets: PerAxis
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resample2(_Forward, value=161, since="5_1"):
+    """As RESAMPLE1, but nearest sampling takes the coordinate's floor (DECREASING) or ceiling (INCREASING)."""
+
+    InputTensor: Input
+    OutputTensor: Output
+    InterpolationMode: Interpolation | str
+    RoundingDirection: AxisDirection | str
+    Scales: PerAxis
+    InputPixelOffsets: PerAxis
+    OutputPixelOffsets: PerAxis
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResampleGrad(_Gradient, value=134, since="3_0"):
+    """The gradient of RESAMPLE1 with the same scales and offsets. The output has the sizes of the forward input."""
+
+    InputGradientTensor: Input
+    OutputGradientTensor: Output
+    InterpolationMode: Interpolation | str
+    Scales: PerAxis
+    InputPixelOffsets: PerAxis
+    OutputPixelOffsets: PerAxis
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResampleGrad1(_Gradient, value=162, since="5_1"):
+    """The gradient of RESAMPLE2 with the same scales, offsets and rounding."""
+
+    InputGradientTensor: Input
+    OutputGradientTensor: Output
+    InterpolationMode: Interpolation | str
+    RoundingDirection: AxisDirection | str
+    Scales: PerAxis
+    InputPixelOffsets: PerAxis
+    OutputPixelOffsets: PerAxis

@@ -1,0 +1,78 @@
+"""Which input elements each output element of a resampled axis reads, worked out in exact arithmetic.
+
+Scales and offsets arrive rounded to float32, and computing with them would move coordinates that lie on a tie. So
+each is first taken back to the fraction that it stands for.
+"""
+
+import enum
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anydml.ir.taps import Indices, Table
+
+
+class Sampling(enum.Enum):
+    LINEAR = enum.auto()
+    NEAREST = enum.auto()  # ties go up
+    FLOOR = enum.auto()
+    CEILING = enum.auto()
+
+
+def axis_table(
+    sampling: Sampling, source_size: int, size: int, scale: float, input_offset: float, output_offset: float
+) -> Table:
+    """The forward table. Output k reads the coordinate (k - output_offset) / scale - input_offset, clamped."""
+    step = 1 / exact_scale(scale, source_size, size)
+    first = -simplest_fraction(output_offset) * step - simplest_fraction(input_offset)
+    if sampling is Sampling.NEAREST:
+        first += Fraction(1, 2)
+    below, remainder, denominator = _coordinates(first, step, size, source_size - 1)
+    rows = np.arange(size)
+    if sampling is not Sampling.LINEAR:
+        index = below + (remainder > 0) if sampling is Sampling.CEILING else below
+        return Table.from_taps(rows, index, np.ones(size), size, source_size)
+    between = remainder > 0  # elsewhere the upper tap would have weight zero, and is not read
+    weights = np.concatenate([denominator - remainder, remainder[between]]) / denominator
+    row, index = np.concatenate([rows, rows[between]]), np.concatenate([below, below[between] + 1])
+    return Table.from_taps(row, index, weights.astype(np.float64), size, source_size)
+
+
+def _coordinates(first: Fraction, step: Fraction, count: int, last: int) -> tuple[Indices, NDArray[Any], int]:
+    """first + k * step, held between 0 and `last`, as a whole part and a remainder over a denominator."""
+    denominator = math.lcm(first.denominator, step.denominator)
+    start, increment = int(first * denominator), int(step * denominator)
+    fits = max(abs(start) + increment * count, (last + 1) * denominator) < 2**62
+    numerators = np.arange(count).astype(np.int64 if fits else object) * increment + start
+    numerators = np.minimum(np.maximum(numerators, 0), np.array(last * denominator, numerators.dtype))
+    return (numerators // denominator).astype(np.int64), numerators % denominator, denominator
+
+
+def exact_scale(scale: float, source_size: int, size: int) -> Fraction:
+    """The ratio of the sizes, or else that which aligns the corners, if it rounds to `scale`."""
+    for numerator, denominator in (size, source_size), (size - 1, source_size - 1):
+        if denominator and float(np.float32(numerator / denominator)) == scale:
+            return Fraction(numerator, denominator)
+    return simplest_fraction(scale)
+
+
+def simplest_fraction(value: float) -> Fraction:
+    """The fraction with the smallest denominator that rounds to this float32."""
+    if value == int(value):
+        return Fraction(int(value))
+    neighbours = (float(np.nextafter(np.float32(value), np.float32(toward))) for toward in (-np.inf, np.inf))
+    low, high = ((Fraction(value) + Fraction(neighbour)) / 2 for neighbour in neighbours)
+    return _simplest_between(low, high)
+
+
+def _simplest_between(low: Fraction, high: Fraction) -> Fraction:
+    """Follows the continued fractions of both ends until they part. The ends themselves are excluded."""
+    whole = math.floor(low)
+    if whole + 1 < high:
+        return Fraction(whole + 1)
+    if low == whole:
+        return whole + Fraction(1, math.floor(1 / (high - whole)) + 1)
+    return whole + 1 / _simplest_between(1 / (high - whole), 1 / (low - whole))

@@ -1,0 +1,135 @@
+"""The rules for binding arrays to tensors. Whatever passes them is safe to hand to native code."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anydml.core.errors import ValidationError
+from anydml.core.layout import Sizes
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of, type_name
+from anydml.ir.plan import Array
+from anydml.ops.fields import Kind
+from anydml.ops.operator import Operator
+from anydml.runtime.arrays import BYTES, allocator, to_numpy
+
+DIRECTML_ALIGNMENT = 16
+
+
+class Slot:
+    """One tensor of an operator, ready to take arrays."""
+
+    def __init__(self, name: str, tensor: TensorDesc, is_output: bool, strict: bool) -> None:
+        self.name, self.tensor, self.is_output = name, tensor, is_output
+        self.allocate = allocator(tensor)
+        self._strict = strict
+        self._dtype = NUMPY_TYPES[tensor.DataType]
+        self._strides = tuple(stride * self._dtype.itemsize for stride in strides_of(tensor))
+
+    def take(self, value: Any) -> Array:
+        """The value as an array of the tensor's type and sizes. It may still lie differently in memory."""
+        array, sizes = to_numpy(value, self.name), self.tensor.Sizes
+        if self.is_output and not array.flags.writeable:
+            raise ValidationError(None, self.name, "read-only memory", "memory that can be written", "is bound to")
+        if isinstance(value, BYTES):
+            return self._over_buffer(array)
+        if array.dtype != self._dtype:
+            why = "Types are never converted silently."
+            expected = self.tensor.DataType.name
+            raise ValidationError(None, self.name, type_name(array.dtype), expected, "is bound to type", why)
+        if array.ndim == 1 and array.flags.c_contiguous:
+            return self._over_buffer(array)
+        if array.shape == sizes:
+            return array
+        if without_leading_ones(array.shape) != without_leading_ones(sizes):
+            why = "An array must have the tensor's sizes, unless it is a flat, contiguous buffer."
+            raise ValidationError(None, self.name, array.shape, sizes, "is bound to an array of shape", why)
+        return array.reshape(sizes)
+
+    def _over_buffer(self, buffer: Array) -> Array:
+        if not buffer.flags.c_contiguous:
+            raise ValidationError(None, self.name, "a memoryview with gaps", "a contiguous one", "is bound to")
+        needed = self.tensor.TotalTensorSizeInBytes if self._strict else byte_extent(self.tensor)
+        if buffer.nbytes < needed:
+            why = "It must cover TotalTensorSizeInBytes." if self._strict else "It must reach the last element."
+            raise ValidationError(
+                None, self.name, buffer.nbytes, f"at least {needed}", "has a buffer of byte size", why
+            )
+        return np.ndarray(self.tensor.Sizes, self._dtype, buffer.reshape(-1).view(np.uint8), 0, self._strides)
+
+    def is_laid_out(self, array: Array) -> bool:
+        steps = zip(array.shape, array.strides, self._strides, strict=True)
+        return all(size == 1 or seen == wanted for size, seen, wanted in steps)
+
+    def require_laid_out(self, array: Array) -> None:
+        if not self.is_laid_out(array):
+            strides = tuple(stride // array.itemsize for stride in array.strides)
+            why = "bind() never copies. Give these strides in the description, or call the operator instead."
+            raise ValidationError(None, self.name, strides, strides_of(self.tensor), "is bound with strides", why)
+
+    def require_aligned(self, array: Array) -> None:
+        alignment = max(DIRECTML_ALIGNMENT, self.tensor.GuaranteedBaseOffsetAlignment)
+        if self._strict and (excess := array.ctypes.data % alignment):
+            actual, expected = f"{excess} bytes past a multiple of {alignment}", f"a multiple of {alignment}"
+            raise ValidationError(None, self.name, actual, expected, "starts at an address")
+
+    def copy_in(self, array: Array) -> Array:
+        """A copy with the tensor's strides."""
+        copy = self.allocate()
+        copy[...] = array
+        bits = f"u{array.itemsize}"
+        if copy.nbytes > byte_extent(self.tensor) and not np.array_equal(copy.view(bits), array.view(bits)):
+            why = f"The strides {self.tensor.Strides} give those elements one place in memory."
+            raise ValidationError(None, self.name, "differing values", "equal ones where it is broadcast", "holds", why)
+        return copy
+
+
+def without_leading_ones(shape: Sizes) -> Sizes:
+    return tuple(itertools.dropwhile(lambda size: size == 1, shape))
+
+
+@dataclass(frozen=True)
+class OverlapRules:
+    """An output shares memory with no other tensor, except exactly with an input that it may replace."""
+
+    desc: Operator
+    strict: bool
+
+    def check(self, arrays: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
+        """`outputs` are those of `arrays` that are written."""
+        for (name, output), (other_name, other) in itertools.product(outputs.items(), arrays.items()):
+            if name == other_name or not self._meet(name, output, other_name, other):
+                continue
+            if other_name in outputs:
+                why = "Two outputs may not overlap."
+            elif not self.desc.runs_in_place(name, other_name, self.strict):
+                why = f"{self.desc.type_name} cannot write {name} in place of {other_name}."
+            elif _placement(output) == _placement(other):
+                continue
+            else:
+                why = "To run in place, both must have the same start and the same strides."
+            raise ValidationError(None, name, other_name, "memory of its own", "overlaps", why)
+
+    def _meet(self, name: str, array: Array, other_name: str, other: Array) -> bool:
+        if self.strict:  # DirectML may write anywhere within TotalTensorSizeInBytes
+            size, other_size = (getattr(self.desc, field).TotalTensorSizeInBytes for field in (name, other_name))
+            return bool(-other_size < other.ctypes.data - array.ctypes.data < size)
+        try:
+            return np.shares_memory(array, other, max_work=100_000)  # type: ignore[arg-type]  # the stubs lag
+        except np.exceptions.TooHardError:
+            return True
+
+
+def _placement(array: Array) -> tuple[int, list[int]]:
+    return array.ctypes.data, [stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1]
+
+
+def slots_of(desc: Operator, strict: bool) -> dict[str, Slot]:
+    """Inputs, then outputs, each in DirectML's order."""
+    return {
+        name: Slot(name, tensor, kind is Kind.OUTPUT, strict)
+        for kind in (Kind.INPUT, Kind.OUTPUT)
+        for name, tensor in desc.tensors(kind).items()
+    }

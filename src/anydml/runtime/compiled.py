@@ -1,0 +1,84 @@
+"""A compiled operator: call it, or bind it once and dispatch many times."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from anydml.core.errors import ValidationError
+from anydml.ir.plan import Array, Executable
+from anydml.ops.operator import Operator
+from anydml.runtime.arrays import converter_to_kind_of
+from anydml.runtime.binding import OverlapRules, Slot
+
+
+class CompiledOperator:
+    """Made by `Device.compile`. Tensors are passed by field name, as keywords or in one mapping."""
+
+    def __init__(self, desc: Operator, slots: Mapping[str, Slot], executable: Executable, strict: bool) -> None:
+        self._desc, self._slots, self._executable = desc, slots, executable
+        self._overlap = OverlapRules(desc, strict)
+
+    def __call__(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Any]:
+        """Dispatches once, and returns the outputs. One that is passed is written, and the others are allocated."""
+        try:
+            given = self._gather(tensors, named, allocating=True)
+            taken = self._take(given)
+            arrays = {name: self._stage(slot, taken.get(name)) for name, slot in self._slots.items()}
+        except ValidationError as error:
+            raise error.within(self._desc.type_name) from None
+        self._executable.run(*arrays.values())
+        to_kind = converter_to_kind_of(next(iter(given.values()), None))
+        results = {}
+        for name, slot in self._slots.items():
+            if slot.is_output:
+                if name in taken and taken[name] is not arrays[name]:
+                    taken[name][...] = arrays[name]
+                results[name] = given[name] if name in given else to_kind(arrays[name])
+        return results
+
+    def bind(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> Callable[[], None]:
+        """Checks every tensor once, and returns a function that dispatches on them and keeps them alive.
+
+        Nothing is copied, so each dispatch sees what the arrays hold then.
+        """
+        try:
+            taken = self._take(self._gather(tensors, named, allocating=False))
+            for name, slot in self._slots.items():
+                slot.require_laid_out(taken[name])
+        except ValidationError as error:
+            raise error.within(self._desc.type_name) from None
+        return self._executable.bind(*(taken[name] for name in self._slots))
+
+    def explain(self) -> str:
+        """The kernels, their formulas, the scratch memory, and each slow path with its reason."""
+        return f"{self._desc.type_name}\n{self._executable.explain()}"
+
+    def __repr__(self) -> str:
+        return f"<compiled {self._desc.type_name}({', '.join(self._slots)})>"
+
+    def _gather(self, tensors: Mapping[str, Any] | None, named: dict[str, Any], allocating: bool) -> dict[str, Any]:
+        if tensors is not None and not isinstance(tensors, Mapping):
+            why = f"Tensors are passed by name: {', '.join(self._slots)}."
+            raise ValidationError(None, "The positional argument", type(tensors).__name__, "a mapping", "is a", why)
+        for name in named.keys() & (tensors or {}).keys():
+            raise ValidationError(None, name, "twice", "one binding", "is bound")
+        given = {name: value for name, value in {**(tensors or {}), **named}.items() if value is not None}
+        for name in (name for name in given if name not in self._slots):
+            why = "It was given as a constant, so it is bound for good." if name in self._desc.tensors() else ""
+            raise ValidationError(None, name, "no tensor to bind", "one of " + ", ".join(self._slots), why=why)
+        for name, slot in self._slots.items():
+            if name not in given and not (allocating and slot.is_output):
+                raise ValidationError(None, name, "not bound", f"an array of sizes {slot.tensor.Sizes}")
+        return given
+
+    def _take(self, given: Mapping[str, Any]) -> dict[str, Array]:
+        taken = {name: self._slots[name].take(value) for name, value in given.items()}
+        for name, array in taken.items():
+            self._slots[name].require_aligned(array)
+        self._overlap.check(taken, {name: array for name, array in taken.items() if self._slots[name].is_output})
+        return taken
+
+    @staticmethod
+    def _stage(slot: Slot, array: Array | None) -> Array:
+        if array is not None and slot.is_laid_out(array):
+            return array
+        return slot.allocate() if array is None or slot.is_output else slot.copy_in(array)

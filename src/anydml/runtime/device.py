@@ -1,0 +1,103 @@
+"""Devices, which compile descriptions."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from anydml.compiler import compile_program
+from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
+from anydml.core.errors import ValidationError
+from anydml.core.values import to_bool, to_unsigned
+from anydml.ir.plan import Array, Backend, Executable
+from anydml.ops.operator import Operator
+from anydml.ops.rules import validate
+from anydml.runtime.binding import Slot, slots_of
+from anydml.runtime.compiled import CompiledOperator
+
+DEVICE_NAMES = ("cpu", "reference")
+MAX_THREADS = 1024
+
+
+class Device:
+    """Where operators run: "cpu" in native kernels, or "reference" in float64, rounded once.
+
+    `threads` limits the CPU's threads, and None means all that the process may use. With `strict`, everything that
+    DirectML documents as refused is refused; without, whatever is well defined runs.
+    """
+
+    def __init__(self, name: str = "cpu", *, threads: int | None = None, strict: bool = False) -> None:
+        if name not in DEVICE_NAMES:
+            raise ValidationError(None, "The device", repr(name), " or ".join(map(repr, DEVICE_NAMES)))
+        if threads is not None and not 1 <= (threads := to_unsigned(threads, "threads")) <= MAX_THREADS:
+            raise ValidationError(None, "threads", threads, f"1 to {MAX_THREADS}, or None")
+        self._name, self._strict = name, to_bool(strict, "strict")
+        self._backend: Backend[Any]
+        # Each back end is imported only when asked for, which keeps `import anydml` quick.
+        if name == "cpu":
+            from anydml.backends.cpu import CpuBackend
+
+            self._backend = cpu = CpuBackend(threads)
+            self._threads = cpu.threads
+        else:
+            from anydml.backends.reference import ReferenceBackend
+
+            self._backend, self._threads = ReferenceBackend(), 1
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def threads(self) -> int:
+        return self._threads
+
+    @property
+    def strict(self) -> bool:
+        return self._strict
+
+    def __repr__(self) -> str:
+        return f"Device({self.name!r}, threads={self.threads}, strict={self.strict})"
+
+    def compile(
+        self,
+        desc: Operator,
+        *,
+        constants: Mapping[str, Any] | None = None,
+        flags: ExecutionFlags | str = ExecutionFlags.NONE,
+    ) -> CompiledOperator:
+        """Checks and compiles a description. `constants` are inputs that are copied now, and not bound again.
+
+        The flags only grant permissions, and these devices need none of them.
+        """
+        to_member(ExecutionFlags, flags, "flags")
+        slots, executable = self._build(desc, {} if constants is None else constants)
+        return CompiledOperator(desc, slots, executable, self.strict)
+
+    def _build(self, desc: Operator, constants: Mapping[str, Any]) -> tuple[dict[str, Slot], Executable]:
+        if not isinstance(desc, Operator):
+            raise ValidationError(None, "desc", type(desc).__name__, "a description from anydml.ops", "is a")
+        validate(desc, self.strict)
+        slots = slots_of(desc, self.strict)
+        try:
+            copies = self._copy_constants(slots, constants)
+        except ValidationError as error:
+            raise error.within(desc.type_name) from None
+        for advice in desc.advice():
+            warnings.warn(advice, stacklevel=3)
+        executable = compile_program(desc.program(), copies, self._backend)
+        return {name: slot for name, slot in slots.items() if name not in copies}, executable
+
+    def _copy_constants(self, slots: Mapping[str, Slot], constants: Mapping[str, Any]) -> dict[str, Array]:
+        if not isinstance(constants, Mapping):
+            raise ValidationError(None, "constants", type(constants).__name__, "a mapping from names to arrays", "is a")
+        inputs = {name: slot for name, slot in slots.items() if not slot.is_output}
+        for name in (name for name in constants if name not in inputs):
+            raise ValidationError(None, name, "no input to hold constant", "one of " + ", ".join(inputs))
+        for name, slot in inputs.items():
+            owned = TensorFlags.OWNED_BY_DML in slot.tensor.Flags
+            if owned and name not in constants:
+                raise ValidationError(None, name, "not among the constants", "it there", why="It is OWNED_BY_DML.")
+            if self.strict and name in constants and not owned:
+                why = "DirectML keeps only the inputs that it owns."
+                raise ValidationError(None, f"{name}.Flags", "NONE", "OWNED_BY_DML for a constant", why=why)
+        return {name: inputs[name].copy_in(inputs[name].take(value)) for name, value in constants.items()}
