@@ -78,9 +78,9 @@ def to_member(kind: type[Member], value: object, field: str) -> Member:
     try:
         if isinstance(value, str):
             name = value.upper().removeprefix(c_prefix(kind))
-            return kind[_SHORT_NAMES.get(name, name)]
+            return kind[_SHORT_NAMES.get(name, name)]  # type: ignore[return-value]
         if type(value) is int and value >= 0:  # not a bool, nor a member of another enum
-            return kind(value)  # type: ignore[return-value]
+            return kind(value)
     except (KeyError, ValueError):
         pass
     raise ValidationError(None, field, repr(value), "one of " + ", ".join(kind.__members__))
