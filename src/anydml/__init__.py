@@ -12,6 +12,7 @@ from anydml.core.enums import (
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc
 from anydml.functions import *  # noqa: F403  (one function for each operator)
+from anydml.ops.json_form import from_json
 from anydml.runtime.compiled import CompiledOperator
 from anydml.runtime.device import Device
 
@@ -29,6 +30,7 @@ __all__ = [
     "TensorFlags",
     "ValidationError",
     "__version__",
+    "from_json",
     "ops",
 ]
 __all__ += functions.__all__

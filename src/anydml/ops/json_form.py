@@ -1,0 +1,228 @@
+"""Descriptions as JSON, in the spelling of DxDispatch's model files."""
+
+import contextlib
+import dataclasses
+import difflib
+import math
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from anydml.core.enums import TensorDataType, TensorFlags, c_prefix
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import TensorDesc
+from anydml.core.values import to_float32, to_tuple
+from anydml.ops import json_values as values
+from anydml.ops.fields import Field, Kind
+from anydml.ops.json_values import Object, optional, required, show
+from anydml.ops.operator import OPERATORS, Operator
+
+TYPE_PREFIX = "DML_OPERATOR_"
+MAX_NESTING = 8  # operators within operators; DirectML itself uses one level
+MAX_DIMENSIONS = 64  # DirectML takes 8. Thousands would make the arithmetic on sizes slow.
+
+_TENSOR_KEYS = ("DimensionCount", *(field.name for field in dataclasses.fields(TensorDesc)))
+
+
+def from_json(source: Mapping[str, Any]) -> Operator:
+    """The description that a parsed JSON object such as {"type": "DML_OPERATOR_GRU", "desc": {...}} spells.
+
+    As in DxDispatch, every field but the optional ones must be there, count fields included. An unknown key among
+    the fields gets a warning. The operator's own rules are checked when it is compiled.
+    """
+    reading = Reading(source)
+    for field, remark in reading.remarks:
+        warnings.warn(f"{reading.type_name}: {field} {remark}", stacklevel=2)
+    if reading.desc is None:
+        raise reading.errors[0]
+    return reading.desc
+
+
+def to_json(desc: Operator) -> dict[str, Any]:
+    return {"type": TYPE_PREFIX + desc.type_name, "desc": _write_fields(desc)}
+
+
+def find_operator(name: str, field: str) -> type[Operator]:
+    """The operator of this name, with or without its prefix and in any letter case."""
+    short = name.upper().removeprefix(TYPE_PREFIX)
+    if short in OPERATORS:
+        return OPERATORS[short]
+    meant = next((known for known in OPERATORS if known.endswith(f"_{short}")), None) or _mistyped(short)
+    why = f"Did you mean {TYPE_PREFIX}{meant}?" if meant else "`anydml ops` lists them."
+    raise ValidationError(None, field, show(name), "an operator that anydml has", why=why)
+
+
+def _mistyped(name: str) -> str | None:
+    """Many operators that anydml lacks resemble one that it has, so only a slip of a letter or two is a typo."""
+    match = values.nearest(name, OPERATORS)
+    slips = match and sum(change[0] != " " for change in difflib.ndiff(name, match))
+    return match if slips and slips <= 2 else None
+
+
+def fields_key(source: Object) -> str | None:
+    """The key under which an operator's fields sit, or None where they are inline."""
+    return next((key for key in ("Desc", "desc") if key in source), None)
+
+
+class Reading:
+    """One operator's JSON, read to the end so that every fault is found. `desc` is None if there are `errors`.
+
+    `neighbours` are keys that others read from the same object.
+    """
+
+    def __init__(self, source: object, neighbours: Collection[str] = (), depth: int = 0) -> None:
+        self.desc: Operator | None = None
+        self.type_name: str | None = None
+        self.errors: list[ValidationError] = []
+        self.remarks: list[tuple[str, str]] = []  # a field, and the rest of a sentence about it
+        self._depth = depth
+        with self._collecting():
+            self._read(values.read_object(source, "The description"), neighbours)
+
+    @contextlib.contextmanager
+    def _collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except ValidationError as error:
+            self.errors.append(error.within(self.type_name))
+
+    def _read(self, source: Object, neighbours: Collection[str]) -> None:
+        type_key = "Type" if "Type" in source else "type"
+        kind = find_operator(required(source, type_key, values.read_string), type_key)
+        self.type_name = kind.type_name
+        known = [name for field in kind.fields() for name in (field.name, field.count) if name]
+        if key := fields_key(source):
+            source = values.read_object(source[key], key)
+        else:
+            known += [type_key, "desc", *neighbours]
+        self.remarks += values.unknown_keys(source, known)
+
+        arguments = {}
+        for field in kind.fields():
+            with self._collecting():
+                arguments[field.name] = self._read_field(source, field)
+        for count in dict.fromkeys(field.count for field in kind.fields() if field.count):
+            with self._collecting():
+                _check_count(source, count, {f.name: arguments.get(f.name) for f in kind.fields() if f.count == count})
+        if not self.errors:
+            self.desc = kind(**arguments)
+
+    def _read_field(self, source: Object, field: Field) -> Any:
+        def read_one(value: object, name: str) -> Any:
+            match field.kind:
+                case Kind.FLOAT:
+                    return to_float32(values.read_float(value, name), name)
+                case Kind.BOOL:
+                    return values.read_bool(value, name)
+                case Kind.ENUM:
+                    return values.enum_of(field.enum)(value, name)
+                case Kind.OPERATOR:
+                    return self._read_nested(values.read_object(value, name), name)
+            return self._read_tensor(values.read_object(value, name), name)
+
+        def read_many(value: object, name: str) -> Any:
+            return values.array_of(read_one)(to_tuple(values.read_array(value, name), name), name)
+
+        read = read_many if field.count else read_one
+        if field.is_tensor and self._depth:
+            if field.name in source:
+                self.remarks.append((field.name, "is ignored, since a nested activation has no tensors of its own."))
+            return None
+        if field.optional or field.is_tensor:  # a missing tensor is one of the operator's findings
+            return optional(source, field.name, read, None)
+        return required(source, field.name, read)
+
+    def _read_nested(self, source: Object, name: str) -> Operator | None:
+        if self._depth >= MAX_NESTING:
+            raise ValidationError(None, name, "too deeply", f"at most {MAX_NESTING} levels", "is nested")
+        nested = Reading(source, depth=self._depth + 1)
+        self.errors += (error.within(self.type_name, name) for error in nested.errors)
+        self.remarks += ((f"{name}.{field}", remark) for field, remark in nested.remarks)
+        return nested.desc
+
+    def _read_tensor(self, source: Object, name: str) -> TensorDesc:
+        try:
+            tensor_type = optional(source, "Type", values.read_string, "BUFFER")
+            if tensor_type.upper().removeprefix("DML_TENSOR_TYPE_") != "BUFFER":
+                raise ValidationError(None, "Type", show(tensor_type), "BUFFER", why="The element type is DataType.")
+            source = optional(source, "Desc", values.read_object, source)
+            unknown = values.unknown_keys(source, (*_TENSOR_KEYS, "Type"))
+            self.remarks += ((f"{name}.{key}", remark) for key, remark in unknown)
+            return _read_buffer_tensor(source)
+        except ValidationError as error:
+            raise error.within(None, name) from None
+
+
+def _read_buffer_tensor(source: Object) -> TensorDesc:
+    sizes = required(source, "Sizes", _read_per_axis)
+    if "DimensionCount" in source:
+        _check_count(source, "DimensionCount", {"Sizes": sizes})
+    return TensorDesc(
+        required(source, "DataType", values.enum_of(TensorDataType)),
+        sizes,
+        optional(source, "Strides", _read_per_axis, []) or None,
+        optional(source, "Flags", values.flags_of(TensorFlags), TensorFlags.NONE),
+        optional(source, "TotalTensorSizeInBytes", values.read_integer, 0),
+        optional(source, "GuaranteedBaseOffsetAlignment", values.read_integer, 0),
+    )
+
+
+def _read_per_axis(value: object, field: str) -> list[int]:
+    length = len(values.read_array(value, field))
+    if length > MAX_DIMENSIONS:
+        raise ValidationError(None, field, length, "one number for each dimension", "has length")
+    return values.array_of(values.read_integer)(value, field)
+
+
+def _check_count(source: Object, name: str, arrays: Mapping[str, Any]) -> None:
+    count = required(source, name, values.read_integer)
+    for array_name, array in arrays.items():
+        if array is not None and len(array) != count:
+            raise ValidationError(None, name, count, len(array), why=f"It must be the length of {array_name}.")
+
+
+def _write_fields(desc: Operator) -> dict[str, Any]:
+    written: dict[str, Any] = {}
+    for field in desc.fields():
+        value = getattr(desc, field.name)
+        if field.count:
+            written.setdefault(field.count, len(value or ()))
+        if value is not None:
+            written[field.name] = [_write(field, item) for item in value] if field.count else _write(field, value)
+    return written
+
+
+def _write(field: Field, value: Any) -> Any:
+    match field.kind:
+        case Kind.FLOAT:
+            return _write_float(value)
+        case Kind.BOOL:
+            return value
+        case Kind.ENUM:
+            return c_prefix(field.enum) + value.name
+        case Kind.OPERATOR:
+            return {"Type": TYPE_PREFIX + value.type_name, "Desc": _write_fields(value)}
+    return _write_tensor(value)
+
+
+def _write_float(value: float) -> float | str:
+    """0.1 rather than 0.10000000149011612, where both are the same FLOAT."""
+    if not math.isfinite(value):
+        return str(value)
+    short = float(str(np.float32(value)))
+    return short if np.float32(short) == value else value
+
+
+def _write_tensor(tensor: TensorDesc) -> dict[str, Any]:
+    written: dict[str, Any] = {"DataType": tensor.DataType.name, "Sizes": list(tensor.Sizes)}
+    if tensor.Strides is not None:
+        written["Strides"] = list(tensor.Strides)
+    if tensor.Flags:
+        written["Flags"] = [flag.name for flag in tensor.Flags]
+    implied = TensorDesc(tensor.DataType, tensor.Sizes, tensor.Strides)
+    for name in ("TotalTensorSizeInBytes", "GuaranteedBaseOffsetAlignment"):
+        if getattr(tensor, name) != getattr(implied, name):
+            written[name] = getattr(tensor, name)
+    return written
