@@ -1,6 +1,6 @@
 """DirectML's operator descriptions, compiled to native kernels without Windows or Direct3D 12."""
 
-from anydml import functions, ops
+from anydml import abi, functions, ops
 from anydml.core.enums import (
     AxisDirection,
     ExecutionFlags,
@@ -15,6 +15,7 @@ from anydml.functions import *  # noqa: F403  (one function for each operator)
 from anydml.ops.json_form import from_json
 from anydml.runtime.compiled import CompiledOperator
 from anydml.runtime.device import Device
+from anydml.weights import gru_weights_from_torch
 
 __version__ = "0.1.0"
 
@@ -30,7 +31,9 @@ __all__ = [
     "TensorFlags",
     "ValidationError",
     "__version__",
+    "abi",
     "from_json",
+    "gru_weights_from_torch",
     "ops",
 ]
 __all__ += functions.__all__

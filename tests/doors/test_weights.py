@@ -3,7 +3,6 @@ import pytest
 import torch
 
 import anydml as dml
-from anydml.weights import gru_weights_from_torch
 
 NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
@@ -24,7 +23,7 @@ def assert_same_as_torch(module, x, weights):
 @pytest.mark.parametrize("bias", [True, False])
 def test_one_direction_equals_torch(bias):
     module, x = layer(bias=bias)
-    weights = gru_weights_from_torch(*(parameter.numpy() for parameter in module.parameters()))
+    weights = dml.gru_weights_from_torch(*(parameter.numpy() for parameter in module.parameters()))
     assert (weights.weight.shape, weights.recurrence.shape) == ((1, 1, 21, 5), (1, 1, 21, 7))
     assert weights.bias.shape == (1, 1, 1, 42) if bias else weights.bias is None
     assert_same_as_torch(module, x, weights)
@@ -34,7 +33,7 @@ def test_one_direction_equals_torch(bias):
 def test_two_directions_equal_torch(join):
     module, x = layer(bidirectional=True)
     pairs = [join([getattr(module, f"{name}_l0{end}").numpy() for end in ("", "_reverse")]) for name in NAMES]
-    weights = gru_weights_from_torch(*pairs)
+    weights = dml.gru_weights_from_torch(*pairs)
     assert [array.shape for array in weights] == [(1, 2, 21, 5), (1, 2, 21, 7), (1, 1, 2, 42)]
     assert_same_as_torch(module, x, weights)
 
@@ -44,13 +43,13 @@ def test_an_absent_bias_is_zero(absent):
     module, x = layer()
     getattr(module, f"{absent}_l0").zero_()
     arrays = {name: getattr(module, f"{name}_l0").numpy() for name in NAMES if name != absent}
-    assert_same_as_torch(module, x, gru_weights_from_torch(**arrays))
+    assert_same_as_torch(module, x, dml.gru_weights_from_torch(**arrays))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
 def test_tensors_keep_their_kind_and_type(dtype):
     module, _ = layer(dtype=dtype)
-    weights = gru_weights_from_torch(*module.parameters())
+    weights = dml.gru_weights_from_torch(*module.parameters())
     assert [tensor.dtype for tensor in weights] == [dtype] * 3
     assert torch.equal(weights.weight[0, 0, :7], module.weight_ih_l0[7:14])
 
@@ -81,5 +80,5 @@ def zeros(*shape, dtype=np.float32):
 )
 def test_refusals_name_the_argument(name, value, message):
     with pytest.raises(dml.ValidationError, match=message) as refusal:
-        gru_weights_from_torch(**{"weight_ih": zeros(21, 5), "weight_hh": zeros(21, 7), name: value})
+        dml.gru_weights_from_torch(**{"weight_ih": zeros(21, 5), "weight_hh": zeros(21, 7), name: value})
     assert refusal.value.field.startswith(name)

@@ -1,0 +1,31 @@
+"""The C enums and their members. Where anydml has the same member it is the same object, so either serves anywhere."""
+
+import enum
+from typing import Any
+
+from anydml.core.enums import ExecutionFlags, TensorDataType, TensorFlags, c_name, c_prefix
+from anydml.ops.operator import OPERATORS
+
+
+def _c_enum(name: str, values: dict[str, int]) -> Any:
+    return enum.IntEnum(name, sorted(values.items(), key=lambda item: item[1]), module="anydml.abi")
+
+
+DATA_TYPES = [member for member in TensorDataType if member is not TensorDataType.BFLOAT16]
+
+DML_TENSOR_DATA_TYPE = _c_enum("DML_TENSOR_DATA_TYPE", {"UNKNOWN": 0} | {kind.name: kind for kind in DATA_TYPES})
+DML_TENSOR_TYPE = _c_enum("DML_TENSOR_TYPE", {"INVALID": 0, "BUFFER": 1})
+DML_OPERATOR_TYPE = _c_enum("DML_OPERATOR_TYPE", {"INVALID": 0} | {n: kind.type_value for n, kind in OPERATORS.items()})
+
+_OWN = {
+    "DML_TENSOR_DATA_TYPE_": DML_TENSOR_DATA_TYPE,
+    "DML_TENSOR_TYPE_": DML_TENSOR_TYPE,
+    "DML_OPERATOR_": DML_OPERATOR_TYPE,
+}
+_ATTRIBUTES = [field.enum for kind in OPERATORS.values() for field in kind.fields() if field.enum]
+_SHARED = {c_prefix(kind): kind for kind in (ExecutionFlags, TensorFlags, *_ATTRIBUTES)}
+
+ENUMS = {kind.__name__: kind for kind in _OWN.values()} | {c_name(kind): kind for kind in _SHARED.values()}
+MEMBERS = {
+    prefix + name: member for prefix, kind in (_OWN | _SHARED).items() for name, member in kind.__members__.items()
+} | {c_prefix(TensorDataType) + member.name: member for member in DATA_TYPES}

@@ -1,0 +1,128 @@
+"""From C structs to descriptions. No pointer, count or enum value is trusted."""
+
+import ctypes
+import mmap
+import os
+from typing import Any
+
+from anydml.abi.enums import DATA_TYPES, DML_TENSOR_TYPE
+from anydml.abi.structs import (
+    DML_BUFFER_TENSOR_DESC,
+    DML_OPERATOR_DESC,
+    ELEMENT_TYPES,
+    OPERATOR_STRUCTS,
+    UINT,
+    is_pointer,
+    require_nestable,
+)
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import TensorDesc
+from anydml.core.values import MAX_ARRAY_LENGTH, to_unsigned
+from anydml.ops.fields import Field, Kind
+from anydml.ops.operator import OPERATORS, Operator
+from anydml.ops.rules import MAX_RANK
+
+_KINDS = {kind.type_value: kind for kind in OPERATORS.values()}
+
+
+def from_address(address: int) -> Operator:
+    """The description of the DML_OPERATOR_DESC at an address. All is copied, so the memory may then be freed."""
+    return from_struct(_copy(DML_OPERATOR_DESC, to_unsigned(address, "address"), "address"))
+
+
+def from_struct(struct: ctypes.Structure) -> Operator:
+    """The description of a DML_OPERATOR_DESC. All is copied. The operator's rules are checked when it is compiled."""
+    if not isinstance(struct, DML_OPERATOR_DESC):
+        raise ValidationError(None, "struct", type(struct).__name__, "a DML_OPERATOR_DESC", "is a")
+    kind = _kind_of(struct)
+    try:
+        return _operator(kind, struct.Desc)
+    except ValidationError as error:
+        raise error.within(kind.type_name) from None
+
+
+def _kind_of(struct: Any) -> type[Operator]:
+    if struct.Type not in _KINDS:
+        raise ValidationError(None, "Type", struct.Type, "the DML_OPERATOR_TYPE of an operator that anydml has")
+    return _KINDS[struct.Type]
+
+
+def _operator(kind: type[Operator], address: int | None) -> Operator:
+    struct = _copy(OPERATOR_STRUCTS[kind.type_value], address, "Desc")
+    return kind(**{field.name: _field(field, struct) for field in kind.fields()})
+
+
+def _field(field: Field, struct: Any) -> object:
+    value, element = getattr(struct, field.name), ELEMENT_TYPES[field.kind]
+    if not is_pointer(field):
+        return value
+    if not value and (field.optional or field.default is None):  # the default is that of an activation's tensors
+        return None
+    if field.count is None:
+        return _element(field, _copy(element, _address(value), field.name), field.name)
+    count = getattr(struct, field.count)
+    if count > MAX_ARRAY_LENGTH:
+        raise ValidationError(None, field.count, count, f"at most {MAX_ARRAY_LENGTH}")
+    items = _copy(element * count, _address(value), field.name) if count else ()
+    return [_element(field, item, f"{field.name}[{i}]") for i, item in enumerate(items)]
+
+
+def _element(field: Field, value: Any, name: str) -> object:
+    try:
+        if field.kind is Kind.OPERATOR:
+            kind = _kind_of(value)
+            require_nestable(kind)
+            return _operator(kind, value.Desc)
+        return _tensor(value) if field.is_tensor else value
+    except ValidationError as error:
+        raise error.within(None, name) from None
+
+
+def _tensor(struct: Any) -> TensorDesc:
+    if struct.Type != DML_TENSOR_TYPE.BUFFER:
+        raise ValidationError(None, "Type", struct.Type, "DML_TENSOR_TYPE_BUFFER")
+    buffer = _copy(DML_BUFFER_TENSOR_DESC, struct.Desc, "Desc")
+    if buffer.DataType not in DATA_TYPES:
+        raise ValidationError(None, "DataType", buffer.DataType, "one of " + ", ".join(t.name for t in DATA_TYPES))
+    if not 1 <= buffer.DimensionCount <= MAX_RANK:
+        raise ValidationError(None, "DimensionCount", buffer.DimensionCount, f"1 to {MAX_RANK}")
+    per_axis = UINT * buffer.DimensionCount
+    tensor = TensorDesc(
+        buffer.DataType,
+        list(_copy(per_axis, _address(buffer.Sizes), "Sizes")),
+        list(_copy(per_axis, _address(buffer.Strides), "Strides")) if buffer.Strides else None,
+        buffer.Flags,
+        buffer.TotalTensorSizeInBytes,
+        buffer.GuaranteedBaseOffsetAlignment,
+    )
+    if tensor.TotalTensorSizeInBytes > buffer.TotalTensorSizeInBytes:  # a description fills in a 0; DirectML does not
+        raise ValidationError(None, "TotalTensorSizeInBytes", 0, f"at least {tensor.TotalTensorSizeInBytes}")
+    return tensor
+
+
+def _address(pointer: Any) -> int | None:
+    return ctypes.c_void_p.from_buffer(pointer).value
+
+
+def _copy(c_type: Any, address: int | None, name: str) -> Any:
+    """A copy of the struct or array at an address."""
+    if not address:
+        raise ValidationError(None, name, "null", "a pointer")
+    memory = memoryview(c_type.from_address(address)).cast("B")
+    if not _is_readable(memory):
+        raise ValidationError(None, name, hex(address), f"the address of {len(memory)} bytes that can be read")
+    return c_type.from_buffer_copy(memory)
+
+
+def _is_readable(memory: memoryview) -> bool:
+    """Has the system write a byte of each page to a pipe: it reports a wild pointer where a read would crash."""
+    reader, writer = os.pipe()
+    try:
+        for offset in (*range(0, len(memory), mmap.PAGESIZE), len(memory) - 1):
+            os.write(writer, memory[offset : offset + 1])
+    except OSError:
+        return False
+    finally:
+        os.close(reader)
+        os.close(writer)
+    return True

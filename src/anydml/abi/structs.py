@@ -1,0 +1,77 @@
+"""The C structs. Those of the operators derive from their declarations."""
+
+import ctypes
+from ctypes import POINTER, c_float, c_int32, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+from anydml.core.errors import ValidationError
+from anydml.ops.activations import Activation
+from anydml.ops.fields import Field, Kind
+from anydml.ops.operator import OPERATORS, Operator
+
+BOOL = ENUM = c_int32
+UINT = c_uint32
+
+
+class _Struct(ctypes.Structure):
+    __slots__ = ()  # so that a misspelt field is an error, as in C
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "Desc" and isinstance(value, ctypes._Pointer):  # in C, any pointer converts to void*
+            value = ctypes.cast(value, c_void_p)
+        super().__setattr__(name, value)
+
+
+def _struct(name: str, /, **fields: Any) -> Any:
+    return type(name, (_Struct,), {"_fields_": list(fields.items()), "__slots__": (), "__module__": "anydml.abi"})
+
+
+DML_BUFFER_TENSOR_DESC = _struct(
+    "DML_BUFFER_TENSOR_DESC",
+    DataType=ENUM,
+    Flags=ENUM,
+    DimensionCount=UINT,
+    Sizes=POINTER(UINT),
+    Strides=POINTER(UINT),
+    TotalTensorSizeInBytes=c_uint64,
+    GuaranteedBaseOffsetAlignment=UINT,
+)
+DML_TENSOR_DESC = _struct("DML_TENSOR_DESC", Type=ENUM, Desc=c_void_p)
+DML_OPERATOR_DESC = _struct("DML_OPERATOR_DESC", Type=ENUM, Desc=c_void_p)
+
+# The C type of a field's value, or of each element if it is an array.
+ELEMENT_TYPES: dict[Kind, Any] = {
+    Kind.INPUT: DML_TENSOR_DESC,
+    Kind.OUTPUT: DML_TENSOR_DESC,
+    Kind.OPERATOR: DML_OPERATOR_DESC,
+    Kind.FLOAT: c_float,
+    Kind.BOOL: BOOL,
+    Kind.ENUM: ENUM,
+}
+
+
+def is_pointer(field: Field) -> bool:
+    return field.count is not None or field.is_tensor or field.kind is Kind.OPERATOR
+
+
+def require_nestable(kind: type[Operator]) -> None:
+    """An activation nests nothing itself, so this also ends every cycle."""
+    if not issubclass(kind, Activation):
+        raise ValidationError(None, "Type", kind.type_name, "an activation that can be fused")
+
+
+def _operator_struct(kind: type[Operator]) -> Any:
+    fields: dict[str, Any] = {}
+    for field in kind.fields():
+        if field.count:
+            fields.setdefault(field.count, UINT)
+        element = ELEMENT_TYPES[field.kind]
+        fields[field.name] = POINTER(element) if is_pointer(field) else element
+    return _struct(f"DML_{kind.type_name}_OPERATOR_DESC", **fields)
+
+
+OPERATOR_STRUCTS = {kind.type_value: _operator_struct(kind) for kind in OPERATORS.values()}
+STRUCTS = {
+    struct.__name__: struct
+    for struct in (DML_BUFFER_TENSOR_DESC, DML_TENSOR_DESC, DML_OPERATOR_DESC, *OPERATOR_STRUCTS.values())
+}

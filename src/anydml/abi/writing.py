@@ -1,0 +1,87 @@
+"""From descriptions to C structs. ctypes keeps alive whatever a struct is given a pointer to."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+from anydml.abi.enums import DATA_TYPES, DML_TENSOR_TYPE
+from anydml.abi.structs import (
+    DML_BUFFER_TENSOR_DESC,
+    DML_OPERATOR_DESC,
+    DML_TENSOR_DESC,
+    ELEMENT_TYPES,
+    OPERATOR_STRUCTS,
+    UINT,
+    is_pointer,
+    require_nestable,
+)
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import TensorDesc
+from anydml.ops.fields import Field, Kind
+from anydml.ops.operator import Operator
+
+
+def to_struct(desc: Operator) -> Any:
+    """A DML_OPERATOR_DESC. All that it points to lives as long as it does."""
+    if not isinstance(desc, Operator) or not hasattr(desc, "type_value"):
+        raise ValidationError(None, "desc", type(desc).__name__, "a description from anydml.ops", "is a")
+    try:
+        return _operator(desc)
+    except ValidationError as error:
+        raise error.within(desc.type_name) from None
+
+
+def _operator(desc: Operator) -> Any:
+    values: dict[str, Any] = {}
+    for field in desc.fields():
+        value = getattr(desc, field.name)
+        if value is None:
+            continue
+        if field.count is None:
+            element = _element(field, value, field.name)
+            values[field.name] = ctypes.pointer(element) if is_pointer(field) else element
+            continue
+        if values.setdefault(field.count, len(value)) != len(value):
+            why = f"The struct has one {field.count} for several arrays."
+            raise ValidationError(None, field.name, len(value), values[field.count], "has length", why)
+        items = (_element(field, item, f"{field.name}[{i}]") for i, item in enumerate(value))
+        values[field.name] = (ELEMENT_TYPES[field.kind] * len(value))(*items)
+    return DML_OPERATOR_DESC(desc.type_value, ctypes.pointer(OPERATOR_STRUCTS[desc.type_value](**values)))
+
+
+def _element(field: Field, value: Any, name: str) -> Any:
+    try:
+        if field.kind is Kind.OPERATOR:
+            require_nestable(type(value))
+            return _operator(value)
+        return _tensor(value) if field.is_tensor else value
+    except ValidationError as error:
+        raise error.within(None, name) from None
+
+
+def _tensor(tensor: TensorDesc) -> Any:
+    if tensor.DataType not in DATA_TYPES:
+        raise ValidationError(None, "DataType", tensor.DataType.name, "a type that DirectML has")
+    buffer = DML_BUFFER_TENSOR_DESC(
+        DataType=tensor.DataType,
+        Flags=tensor.Flags,
+        DimensionCount=len(tensor.Sizes),
+        Sizes=_uints(tensor.Sizes, "Sizes"),
+        Strides=None if tensor.Strides is None else _uints(tensor.Strides, "Strides"),
+        TotalTensorSizeInBytes=_fitting(tensor.TotalTensorSizeInBytes, 64, "TotalTensorSizeInBytes"),
+        GuaranteedBaseOffsetAlignment=_fitting(
+            tensor.GuaranteedBaseOffsetAlignment, 32, "GuaranteedBaseOffsetAlignment"
+        ),
+    )
+    return DML_TENSOR_DESC(DML_TENSOR_TYPE.BUFFER, ctypes.pointer(buffer))
+
+
+def _uints(values: Sequence[int], name: str) -> Any:
+    return (UINT * len(values))(*(_fitting(value, 32, f"{name}[{i}]") for i, value in enumerate(values)))
+
+
+def _fitting(value: int, bits: int, name: str) -> int:
+    """ctypes would wrap a value that is too large without a word."""
+    if not 0 <= value < 1 << bits:
+        raise ValidationError(None, name, value, f"at most {(1 << bits) - 1}", why=f"The struct holds {bits} bits.")
+    return value
