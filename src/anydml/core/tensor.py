@@ -16,6 +16,8 @@ from anydml.core.values import to_unsigned, to_unsigned_tuple
 
 DType = np.dtype[Any]
 
+MAX_DIMENSIONS = 64  # no operator takes above 8, and the packed strides of thousands would fill the memory
+
 NUMPY_TYPES: dict[TensorDataType, DType] = {
     member: np.dtype(getattr(ml_dtypes, member.name.lower(), member.name.lower())) for member in TensorDataType
 }
@@ -56,6 +58,8 @@ class TensorDesc:
         GuaranteedBaseOffsetAlignment: int = 0,
     ) -> None:
         sizes = to_unsigned_tuple(Sizes, "Sizes")
+        if len(sizes) > MAX_DIMENSIONS:
+            raise ValidationError(None, "Sizes", len(sizes), f"at most {MAX_DIMENSIONS}", "has length")
         strides = None if Strides is None else to_unsigned_tuple(Strides, "Strides")
         if strides is not None and len(strides) != len(sizes):
             raise ValidationError(None, "Strides", len(strides), len(sizes), "has length", "Each size needs a stride.")

@@ -14,6 +14,10 @@ from anydml.core.errors import ValidationError
 MAX_ARRAY_LENGTH = 1 << 16
 
 
+def is_whole_number(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64)
+
+
 def to_unsigned(value: Any, field: str) -> int:
     with contextlib.suppress(TypeError):
         if not isinstance(value, bool) and 0 <= operator.index(value) < 1 << 64:
@@ -24,7 +28,7 @@ def to_unsigned(value: Any, field: str) -> int:
 def to_float32(value: object, field: str) -> float:
     """Rounds as storing into a FLOAT would, so that a description equals its C struct."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        with contextlib.suppress(OverflowError):
+        with contextlib.suppress(OverflowError, TypeError):
             return float(struct.unpack("<f", struct.pack("<f", float(value)))[0])
     raise ValidationError(None, field, repr(value), "a number within the range of FLOAT32")
 

@@ -10,6 +10,7 @@ from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, packed_like, spread
+from anydml.core.values import is_whole_number, to_tuple
 from anydml.ir.expr import multiply_add, sqrt
 from anydml.ir.program import Program
 from anydml.ops import rules
@@ -47,8 +48,8 @@ def _placing_axes(input: TensorDesc, axis: Axis, name: str, parameter: TensorDes
             why = f"{name} has {own_rank} of the input's {rank} dimensions. For NCHW channels, pass axis=1."
             raise ValidationError(None, "axis", None, "the axes of the input that the statistics run along", why=why)
         return tuple(range(own_rank))
-    listed = axis if isinstance(axis, Sequence) else [axis]
-    axes = tuple(int(a) % rank for a in listed if isinstance(a, numbers.Integral) and -rank <= int(a) < rank)
+    listed: tuple[Any, ...] = (axis,) if isinstance(axis, numbers.Number) else to_tuple(axis, "axis")
+    axes = tuple(int(a) % rank for a in listed if is_whole_number(a) and -rank <= a < rank)
     if len(set(axes)) != len(listed):
         raise ValidationError(None, "axis", axis, f"distinct axes from {-rank} to {rank - 1}")
     if own_rank == len(axes):

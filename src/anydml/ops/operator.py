@@ -57,6 +57,8 @@ class Operator:
             OPERATORS[cls.type_name] = cls
 
     def __post_init__(self) -> None:
+        if not hasattr(self, "type_name"):
+            raise ValidationError(None, type(self).__name__, "a base class", "one operator, such as ops.Gru")
         try:
             vars(self).update({field.name: _convert(field, getattr(self, field.name)) for field in self.fields()})
         except ValidationError as error:

@@ -25,9 +25,7 @@ def to_numpy(value: Any, name: str) -> Array:
         if not hasattr(value, "__dlpack__"):
             return np.asarray(memoryview(value))
         torch = sys.modules.get("torch")
-        if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:  # beyond NumPy's DLPack
-            return np.asarray(np.from_dlpack(value.view(torch.uint16)).view(ml_dtypes.bfloat16))
-        return np.from_dlpack(value)
+        return _from_torch(value) if torch and isinstance(value, torch.Tensor) else np.from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         expected = "an array in host memory, with DLPack or the buffer protocol"
         raise ValidationError(None, name, type(value).__name__, expected, "is bound to a", str(error)) from None
@@ -46,6 +44,15 @@ def converter_to_kind_of(value: Any) -> Callable[[Array], Any]:
 
 def _unchanged(array: Array) -> Array:
     return array
+
+
+def _from_torch(tensor: Any) -> Array:
+    torch = sys.modules["torch"]
+    if tensor.is_neg():  # DLPack would drop the sign
+        raise BufferError("Its negation is still pending: use tensor.resolve_neg().")
+    if tensor.dtype == torch.bfloat16 and not tensor.requires_grad:  # beyond NumPy's DLPack
+        return np.asarray(np.from_dlpack(tensor.view(torch.uint16)).view(ml_dtypes.bfloat16))
+    return np.from_dlpack(tensor)
 
 
 def _to_torch(array: Array) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anydml.core.errors import ValidationError
-from anydml.core.layout import Sizes
+from anydml.core.layout import Sizes, overlaps_itself
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of, type_name
 from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
@@ -31,9 +31,9 @@ class Slot:
     def take(self, value: Any) -> Array:
         """The value as an array of the tensor's type and sizes. It may still lie differently in memory."""
         array, sizes = to_numpy(value, self.name), self.tensor.Sizes
-        if self.is_output and not array.flags.writeable:
-            raise ValidationError(None, self.name, "read-only memory", "memory that can be written", "is bound to")
-        if isinstance(value, BYTES):
+        if self.is_output:
+            require_writable(array, self.name)
+        if isinstance(value, BYTES) and not array.dtype.hasobject:
             return self._over_buffer(array)
         if array.dtype != self._dtype:
             why = "Types are never converted silently."
@@ -80,10 +80,18 @@ class Slot:
         copy = self.allocate()
         copy[...] = array
         bits = f"u{array.itemsize}"
-        if copy.nbytes > byte_extent(self.tensor) and not np.array_equal(copy.view(bits), array.view(bits)):
+        if overlaps_itself(copy.shape, copy.strides) and not np.array_equal(copy.view(bits), array.view(bits)):
             why = f"The strides {self.tensor.Strides} give those elements one place in memory."
             raise ValidationError(None, self.name, "differing values", "equal ones where it is broadcast", "holds", why)
         return copy
+
+
+def require_writable(array: Array, name: str) -> None:
+    flags = array.flags
+    if not flags.writeable:
+        raise ValidationError(None, name, "read-only memory", "memory that can be written", "is bound to")
+    if not flags.c_contiguous and overlaps_itself(array.shape, array.strides):
+        raise ValidationError(None, name, "an array that overlaps itself", "a place for each element", "is bound to")
 
 
 def without_leading_ones(shape: Sizes) -> Sizes:

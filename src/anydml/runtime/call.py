@@ -14,7 +14,7 @@ from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
 from anydml.runtime.arrays import allocator, converter_to_kind_of, describe_array, is_describable, to_numpy
-from anydml.runtime.binding import OverlapRules, without_leading_ones
+from anydml.runtime.binding import OverlapRules, require_writable, without_leading_ones
 from anydml.runtime.device import Device
 
 # A NumPy array, or anything with DLPack or the buffer protocol. No static type covers those.
@@ -56,7 +56,7 @@ def _freeze(value: Any) -> Any:
         return value.ndim, _freeze(value.ravel().tolist())
     if isinstance(value, list | tuple):
         return tuple(map(_freeze, value))
-    return type(value), value if isinstance(value, str | int | Operator | None) else repr(value)
+    return type(value), value if isinstance(value, str | int | None) else repr(value)
 
 
 def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attributes: dict[str, Any]) -> list[Any]:
@@ -68,8 +68,8 @@ def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attr
     named = zip(input_names + output_names, (*inputs, *outs), strict=True)
     given = {name: to_numpy(value, name) for name, value in named if value is not None}
     for name in output_names:
-        if name in given and not given[name].flags.writeable:
-            raise ValidationError(None, name, "read-only memory", "memory that can be written", "is bound to")
+        if name in given:
+            require_writable(given[name], name)
     staged = {name: array if is_describable(array) else array.copy() for name, array in given.items()}
 
     arrays = [staged.get(name) for name in input_names + (() if out is None else output_names)]
@@ -113,7 +113,7 @@ class _Prepared:
             if name in tensors
         }
         desc = dataclasses.replace(desc, **passed)
-        self.run: Callable[..., None] = _device()._build(desc, {})[1].run
+        self.run: Callable[..., None] = _device()._build(desc, {}, frames_to_user=5)[1].run
         self.allocators = [allocator(getattr(desc, name), result_axes.get(name)) for name in output_names]
         self.overlap = OverlapRules(desc, strict=False)
         self._all_present = all(name in tensors for name in input_names)

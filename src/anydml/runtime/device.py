@@ -73,7 +73,10 @@ class Device:
         slots, executable = self._build(desc, {} if constants is None else constants)
         return CompiledOperator(desc, slots, executable, self.strict)
 
-    def _build(self, desc: Operator, constants: Mapping[str, Any]) -> tuple[dict[str, Slot], Executable]:
+    def _build(
+        self, desc: Operator, constants: Mapping[str, Any], frames_to_user: int = 2
+    ) -> tuple[dict[str, Slot], Executable]:
+        """A warning points at the user's call, which is `frames_to_user` frames above this one."""
         if not isinstance(desc, Operator):
             raise ValidationError(None, "desc", type(desc).__name__, "a description from anydml.ops", "is a")
         validate(desc, self.strict)
@@ -83,7 +86,7 @@ class Device:
         except ValidationError as error:
             raise error.within(desc.type_name) from None
         for advice in desc.advice():
-            warnings.warn(advice, stacklevel=3)
+            warnings.warn(advice, stacklevel=1 + frames_to_user)
         executable = compile_program(desc.program(), copies, self._backend)
         return {name: slot for name, slot in slots.items() if name not in copies}, executable
 
