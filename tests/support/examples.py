@@ -1,0 +1,55 @@
+"""Small valid descriptions and arrays, and a way to expect a refusal."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import anydml as dml
+from anydml import ops
+from anydml.ops.fields import Kind
+from support import normalization, recurrent, resampling
+from support.activations import ACTIVATIONS, random_activation
+from support.layouts import fit
+
+
+def example(kind, rank=4):
+    """In float32, packed, and with every optional tensor. A GRU has rank 4 whatever is asked."""
+    rng, sizes = np.random.default_rng(0), ((1,) * rank + (2, 3, 4, 6))[-rank:]
+    if kind in ACTIVATIONS:
+        tensor = dml.TensorDesc("float32", sizes)
+        return random_activation(rng, kind, InputTensor=tensor, OutputTensor=tensor)
+    if kind in normalization.NORMALIZATIONS:
+        return normalization.make_case(rng, kind, sizes, [1])[0]
+    if kind is ops.Gru:
+        return recurrent.make_case(rng, (2, 3, 4, 5))[0]
+    return resampling.describe(rng, kind, resampling.axes_between(sizes, (*sizes[:-1], 12)), "linear")
+
+
+def arrays_for(desc, kind=Kind.INPUT):
+    rng = np.random.default_rng(0)
+    return {name: fit(tensor, rng.uniform(1, 2, tensor.Sizes)) for name, tensor in desc.tensors(kind).items()}
+
+
+def aligned(shape, dtype=np.float32, past=0):
+    """Zeros that start `past` bytes after a multiple of 256."""
+    memory = np.zeros(np.prod(shape) * np.dtype(dtype).itemsize + 512, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 256 + past)
+
+
+@contextlib.contextmanager
+def refused(field, match=None, **attributes):
+    """Expects a ValidationError about `field`, with these attributes and a message that names them all."""
+    with pytest.raises(dml.ValidationError, match=match) as caught:
+        yield
+    expected = {"field": field, **attributes}
+    assert {name: getattr(caught.value, name) for name in expected} == expected
+    assert all(str(value) in str(caught.value) for value in expected.values() if value is not None)
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
+
+
+def channel_vectors(count, channels=3):
+    return [abs(noise(channels, seed=seed)) + 0.5 for seed in range(count)]
