@@ -162,7 +162,7 @@ def _read_buffer_tensor(source: Object) -> TensorDesc:
     return TensorDesc(
         required(source, "DataType", values.enum_of(TensorDataType)),
         sizes,
-        optional(source, "Strides", _read_per_axis, []) or None,
+        optional(source, "Strides", _read_per_axis, None) or None,
         optional(source, "Flags", values.flags_of(TensorFlags), TensorFlags.NONE),
         optional(source, "TotalTensorSizeInBytes", values.read_integer, 0),
         optional(source, "GuaranteedBaseOffsetAlignment", values.read_integer, 0),

@@ -10,6 +10,7 @@ from anydml.core.enums import Member, to_member
 from anydml.core.errors import ValidationError
 
 Value = TypeVar("Value")
+Default = TypeVar("Default")
 Object = Mapping[str, Any]
 
 _NON_FINITE = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
@@ -56,7 +57,7 @@ def required(source: Object, key: str, read: Callable[[Any, str], Value]) -> Val
     return read(source[key], key)
 
 
-def optional(source: Object, key: str, read: Callable[[Any, str], Value], default: Value) -> Value:
+def optional(source: Object, key: str, read: Callable[[Any, str], Value], default: Default) -> Value | Default:
     if key in source and source[key] is None:
         raise ValidationError(None, key, "null", "a value", why="To go without an optional field, leave it out.")
     return read(source[key], key) if key in source else default
