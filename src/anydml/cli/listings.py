@@ -1,0 +1,98 @@
+"""The commands that list what anydml has."""
+
+import importlib.metadata
+import inspect
+import platform
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+import anydml
+from anydml.cli.terminal import fail, say
+from anydml.core.errors import ValidationError
+from anydml.dxdispatch.reader import feature_level, show_level
+from anydml.ops.fields import Field, Kind
+from anydml.ops.json_form import TYPE_PREFIX, find_operator
+from anydml.ops.operator import OPERATORS, Operator
+from anydml.runtime.device import DEVICE_NAMES, Device
+
+_KIND_NAMES = {
+    Kind.INPUT: "input tensor",
+    Kind.OUTPUT: "output tensor",
+    Kind.OPERATOR: "activation",
+    Kind.FLOAT: "number",
+    Kind.BOOL: "true or false",
+}
+
+
+def ops(name: Annotated[str | None, typer.Argument(help="An operator, such as GRU.")] = None) -> None:
+    """List the operators, or show the fields of one."""
+    if name is None:
+        rows = [(key, show_level(feature_level(kind))) for key, kind in sorted(OPERATORS.items())]
+        _print_table(("Operator", "Feature level"), rows)
+        return
+    by_class_name = {kind.__name__.lower(): kind for kind in OPERATORS.values()}
+    try:
+        _show_operator(by_class_name.get(name.lower()) or find_operator(name, "NAME"))
+    except ValidationError as error:
+        fail(error)
+
+
+def _show_operator(kind: type[Operator]) -> None:
+    say(f"{TYPE_PREFIX}{kind.type_name}, since feature level {show_level(feature_level(kind))}\n")
+    say(f"{inspect.getdoc(kind)}\n")
+    rows: dict[str, str] = {}
+    for field in kind.fields():
+        if field.count:
+            rows.setdefault(field.count, f"the length of {field.name}")
+        rows[field.name] = _describe_field(field)
+    _print_table(("Field", "Holds"), list(rows.items()))
+    ranks = kind.ranks[0] if len(kind.ranks) == 1 else f"{kind.ranks[0]} to {kind.ranks[-1]}"
+    say(f"\nDirectML takes {', '.join(data_type.name for data_type in kind.data_types)}, with {ranks} dimensions.")
+    say(f"In Python: anydml.ops.{kind.__name__} and anydml.{kind.type_name.lower()}()")
+
+
+def _describe_field(field: Field) -> str:
+    text = " or ".join(field.enum.__members__) if field.kind is Kind.ENUM else _KIND_NAMES[field.kind]
+    text = f"array of {text}s" if field.count else text
+    return text + (f", {field.only.name}" if field.only else "") + (", optional" if field.optional else "")
+
+
+def _print_table(headings: tuple[str, str], rows: list[tuple[str, str]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, highlight=False).print(table)
+
+
+def devices() -> None:
+    """List the devices."""
+    for name in DEVICE_NAMES:
+        say(describe_device(Device(name)))
+
+
+def describe_device(device: Device) -> str:
+    if device.name == "reference":
+        return "reference: float64 in NumPy, rounded once"
+    from anydml.backends.cpu.target import host_target  # loads LLVM, which most commands do without
+
+    return f"{device.name}: {host_target()}, {device.threads} thread{'s' if device.threads > 1 else ''}"
+
+
+def choose_device(substring: str) -> Device:
+    """The first device whose name holds the substring, or else the first whose description does."""
+    wanted = substring.lower()
+    for name in (name for name in DEVICE_NAMES if wanted in name):
+        return Device(name)
+    described = [device for device in map(Device, DEVICE_NAMES) if wanted in describe_device(device).lower()]
+    if not described:
+        fail(f"No device matches '{substring}'. The devices are {' and '.join(DEVICE_NAMES)}; see `anydml devices`.")
+    return described[0]
+
+
+def dependencies() -> None:
+    say(f"anydml {anydml.__version__}\nPython {platform.python_version()}")
+    for package in ("llvmlite", "ml-dtypes", "numpy", "python-rapidjson"):
+        say(f"{package} {importlib.metadata.version(package)}")

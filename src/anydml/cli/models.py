@@ -1,0 +1,115 @@
+"""The commands that take a model file. Their flags are spelt as DxDispatch spells them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from anydml.cli import listings
+from anydml.cli.terminal import fail, say, write
+from anydml.dxdispatch.reader import FeatureLevel, feature_level, read_model, show_level
+from anydml.dxdispatch.report import Report
+from anydml.dxdispatch.runner import Options, Runner
+from anydml.dxdispatch.timing import Timing
+
+# DxDispatch's flags for Direct3D 12, PIX and ONNX Runtime, which have nothing to act on here.
+IGNORED_SWITCHES = """
+    --disable_custom_heaps --clear_shader_caches --disable_gpu_timeout --enable_dred --disable_background_processing
+    --set_stable_power_state --disable_agility_sdk --print_hlsl_disassembly --xbox_allow_precompile --present_separator
+    -p --print_onnx_bindings -x --enable_ort_extensions --enable_onnx_profiling
+"""
+IGNORED_OPTIONS = """
+    -q --queue_type --post_dispatch_barriers --max_gpu_time_measurements -c --pix_capture_type -o --pix_capture_name
+    -f --onnx_free_dim_name_override -F --onnx_free_dim_denotation_override -e --onnx_session_config_entry
+    -b --binding_shape -l --onnx_graph_optimization_level -L --onnx_logging_level
+"""
+
+InputFolder = Annotated[
+    Path | None, Option("--input_path", help="Where input files are looked for first. By default, beside the model.")
+]
+Level = Annotated[str | None, Option("--dml_feature_level", help="Refuse operators later than this, such as 3.0.")]
+
+
+def _timing(short: str, long: str, help: str, least: int = 0) -> Any:
+    return Option(short, long, help=help, min=least, max=2**32 - 1, metavar="N", rich_help_panel="Timing")
+
+
+def run(
+    model: Annotated[Path | None, Argument(help="A DxDispatch model file.")] = None,
+    model_option: Annotated[Path | None, Option("-m", "--model", help="The model file, as an option.")] = None,
+    adapter: Annotated[str, Option("-a", "--adapter", help="Part of a device's name or description.")] = "cpu",
+    verify: Annotated[bool, Option("--verify", help="Compare each dispatch with the reference device.")] = False,
+    explain: Annotated[bool, Option("--explain", help="Print each operator's kernels and scratch memory.")] = False,
+    debug: Annotated[bool, Option("-d", "--debug", help="Refuse all that DirectML would refuse.")] = False,
+    level: Level = None,
+    input_folder: InputFolder = None,
+    output_folder: Annotated[Path, Option("--output_path", help="The folder that writeFile writes in.")] = Path(),
+    write_anywhere: Annotated[bool, Option("--write_anywhere", help="Let writeFile leave that folder.")] = False,
+    print_commands: Annotated[bool, Option("--print_commands", help="Print a line around each command.")] = False,
+    show_adapters: Annotated[bool, Option("-s", "--show_adapters", help="List the devices.")] = False,
+    show_versions: Annotated[bool, Option("-S", "--show_dependencies", help="List the versions in use.")] = False,
+    iterations: Annotated[int, _timing("-i", "--dispatch_iterations", "Timed iterations of each dispatch.")] = 1,
+    repeats: Annotated[int, _timing("-r", "--dispatch_repeat", "Dispatches in each iteration.", least=1)] = 1,
+    duration: Annotated[int | None, _timing("-t", "--milliseconds_to_run", "Iterate this long; overrides -i.")] = None,
+    interval: Annotated[int, _timing("-I", "--dispatch_interval", "Least milliseconds between iterations.")] = 0,
+    warmup: Annotated[int, _timing("-w", "--warmup_samples", "Iterations left out of the median.")] = 1,
+    verbosity: Annotated[int, _timing("-v", "--timing_verbosity", "1 adds statistics, 2 every iteration.")] = 0,
+    ignored_switch: Annotated[bool, Option(*IGNORED_SWITCHES.split(), hidden=True)] = False,
+    ignored_option: Annotated[str, Option(*IGNORED_OPTIONS.split(), hidden=True)] = "",
+) -> None:
+    """Run a model file. DxDispatch's other flags are accepted and ignored."""
+    if show_versions:
+        listings.dependencies()
+    if show_adapters:
+        listings.devices()
+    file = model or model_option
+    if file is None and (show_versions or show_adapters):
+        return
+    if file is None or (model and model_option):
+        fail("Give one model file, as in `anydml run model.json`.")
+
+    report = Report(file)
+    contents = read_model(report, input_folder, debug, _parse_level(level))
+    _flush(report, err=True)
+    if not report.error_count:
+        device = listings.choose_device(adapter)
+        say(f"Running on '{listings.describe_device(device)}'")
+        timing = Timing(iterations, repeats, duration, interval, warmup, verbosity)
+        options = Options(output_folder, write_anywhere, verify, explain, print_commands, timing)
+        Runner(contents, report, device, options, write).run()
+        _flush(report, err=True)
+    raise typer.Exit(1 if report.error_count else 0)
+
+
+def check(
+    model: Annotated[Path, Argument(help="A DxDispatch model file.")],
+    level: Level = None,
+    input_folder: InputFolder = None,
+) -> None:
+    """Report all that DirectML would refuse in a model file, without running it."""
+    report = Report(model)
+    contents = read_model(report, input_folder, True, _parse_level(level))
+    for name, dispatchable in contents.dispatchables.items():
+        desc = dispatchable.desc
+        say(f"Dispatchable '{name}': {desc.type_name}, since feature level {show_level(feature_level(desc))}")
+    errors, warnings = report.error_count, len(report.findings) - report.error_count
+    _flush(report, err=False)
+    say(f"{model}: {errors} error{'' if errors == 1 else 's'}, {warnings} warning{'' if warnings == 1 else 's'}")
+    raise typer.Exit(1 if errors else 0)
+
+
+def _flush(report: Report, err: bool) -> None:
+    for finding in report.findings:
+        say(finding, err)
+    report.findings.clear()
+
+
+def _parse_level(text: str | None) -> FeatureLevel | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(?:DML_FEATURE_LEVEL_)?(\d)(?:[._](\d)f?)?", text, re.IGNORECASE)
+    if not found:
+        fail(f"--dml_feature_level is '{text}'; expected a level such as 3.0.")
+    return int(found[1]), int(found[2] or 0)

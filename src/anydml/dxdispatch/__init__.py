@@ -1,0 +1,1 @@
+"""Reads, checks and runs the model files of Microsoft's DxDispatch tool."""

@@ -1,0 +1,92 @@
+"""Which part of which resource each tensor uses. The rules here need only sizes, never memory."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from anydml.core.enums import TensorFlags
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import TensorDesc, byte_extent, strides_of
+from anydml.ops.fields import Kind
+from anydml.ops.operator import Operator
+from anydml.runtime.binding import DIRECTML_ALIGNMENT
+
+
+@dataclass(frozen=True)
+class Binding:
+    """As in DxDispatch, the range runs from the offset to the end of the resource."""
+
+    resource: str
+    offset: int
+    size: int
+
+
+# None marks a binding that is there but could not be read, which has been reported already.
+Bindings = Mapping[str, Binding | None]
+
+
+def check_constants(desc: Operator, constants: Bindings, strict: bool) -> Iterator[ValidationError]:
+    """The rules for a dispatchable's own bindings, which are read once."""
+    inputs = desc.tensors(Kind.INPUT)
+    for name in (name for name in constants if name not in inputs):
+        yield ValidationError(None, name, "no input of this description", "one of " + ", ".join(inputs))
+    for name, tensor in inputs.items():
+        owned = TensorFlags.OWNED_BY_DML in tensor.Flags
+        if owned and name not in constants:
+            why = "It is OWNED_BY_DML, so the dispatchable itself binds it."
+            yield ValidationError(None, name, "not bound", "a resource", why=why)
+        elif strict and name in constants and not owned:
+            why = "DirectML keeps only the inputs whose Flags are OWNED_BY_DML."
+            yield ValidationError(None, name, "by the dispatchable", "it in the dispatch command", "is bound", why)
+        elif binding := constants.get(name):
+            yield from _check_range(name, tensor, binding, strict)
+
+
+def check_dispatch(desc: Operator, constants: Bindings, bindings: Bindings, strict: bool) -> Iterator[ValidationError]:
+    """The rules for a dispatch command's bindings. Without `strict`, overlap is left to `bind`, which is exact."""
+    tensors = desc.tensors()
+    for name in (name for name in bindings if name not in tensors):
+        yield ValidationError(None, name, "no tensor of this description", "one of " + ", ".join(tensors))
+    for name, tensor in tensors.items():
+        is_input = name in desc.tensor_names()[0]
+        if is_input and (name in constants or TensorFlags.OWNED_BY_DML in tensor.Flags):
+            if name in bindings:
+                why = "An input that is OWNED_BY_DML, or in the dispatchable's own bindings, is read once at the start."
+                yield ValidationError(None, name, "at dispatch", "only the dispatchable to bind it", "is bound", why)
+        elif name not in bindings:
+            yield ValidationError(None, name, "not bound", "a resource")
+        elif binding := bindings[name]:
+            yield from _check_range(name, tensor, binding, strict)
+    if strict:
+        yield from _check_overlap(desc, {name: bound for name in tensors if (bound := bindings.get(name))})
+
+
+def _check_range(name: str, tensor: TensorDesc, binding: Binding, strict: bool) -> Iterator[ValidationError]:
+    needed = tensor.TotalTensorSizeInBytes if strict else byte_extent(tensor)
+    if binding.size < needed:
+        actual = f'{binding.size} bytes of "{binding.resource}", from byte {binding.offset}'
+        why = "It must cover TotalTensorSizeInBytes." if strict else "It must reach the last element."
+        yield ValidationError(None, name, actual, f"at least {needed}", "is bound to", why)
+    alignment = max(DIRECTML_ALIGNMENT, tensor.GuaranteedBaseOffsetAlignment)
+    if strict and binding.offset % alignment:
+        yield ValidationError(None, name, binding.offset, f"a multiple of {alignment}", "starts at byte")
+
+
+def _check_overlap(desc: Operator, bindings: Mapping[str, Binding]) -> Iterator[ValidationError]:
+    """DirectML may write anywhere within an output's TotalTensorSizeInBytes."""
+    tensors, outputs = desc.tensors(), desc.tensors(Kind.OUTPUT)
+    for other, name in itertools.combinations(sorted(bindings, key=lambda name: name in outputs), 2):
+        if name not in outputs or bindings[name].resource != bindings[other].resource:
+            continue
+        gap = bindings[other].offset - bindings[name].offset
+        if not -tensors[other].TotalTensorSizeInBytes < gap < tensors[name].TotalTensorSizeInBytes:
+            continue
+        if other in outputs:
+            why = "Two outputs may not overlap."
+        elif not desc.runs_in_place(name, other, strict=True):
+            why = f"{desc.type_name} cannot write {name} in place of {other}."
+        elif gap or strides_of(tensors[name]) != strides_of(tensors[other]):
+            why = "To run in place, both must have the same start and the same strides."
+        else:
+            continue
+        yield ValidationError(None, name, other, "memory of its own", "overlaps", why)

@@ -1,0 +1,67 @@
+"""What is wrong with a model file, and where."""
+
+import contextlib
+import dataclasses
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from anydml.core.errors import ValidationError
+from anydml.ops.json_values import Object, nearest
+
+Severity = Literal["error", "warning"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Severity
+    place: str  # the file, then a line and column or a path such as dispatchables.gru.desc.WeightTensor
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.severity}: " + self.message.replace("\n", "\n  ")
+
+
+@dataclass
+class Report:
+    """Collects findings, so that one fault does not hide the next."""
+
+    file: Path
+    findings: list[Finding] = field(default_factory=list)
+    error_count: int = 0
+
+    def add(self, severity: Severity, path: str, message: str) -> None:
+        self._add(Finding(severity, f"{self.file}: {path}" if path else str(self.file), message))
+
+    def add_at_line(self, severity: Severity, before: str, message: str) -> None:
+        """`before` is the file's text up to the place."""
+        line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
+        self._add(Finding(severity, f"{self.file}:{line}:{column}", message))
+
+    def _add(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        self.error_count += finding.severity == "error"
+
+    def refuse(self, path: str, error: ValidationError, label: str | None = None) -> None:
+        """`path` leads to the object that holds the error's field, and `label` names its dispatchable."""
+        labelled = dataclasses.replace(error, label=label if error.operator else None)
+        self.add("error", join(path, error.field), str(labelled))
+
+    @contextlib.contextmanager
+    def at(self, path: str, label: str | None = None) -> Iterator[None]:
+        """Records a refusal, and carries on after the block."""
+        try:
+            yield
+        except ValidationError as error:
+            self.refuse(path, error, label)
+
+    def warn_of_typos(self, path: str, source: Object, known: Collection[str]) -> None:
+        """Outside descriptions, unknown keys such as $schema are usual, so only near misses are worth a word."""
+        for key in (key for key in source if key not in known):
+            if meant := nearest(key, known, cutoff=0.8):
+                self.add("warning", join(path, key), f"{key} is not a known key, and is ignored. Did you mean {meant}?")
+
+
+def join(path: str, key: str | None) -> str:
+    return ".".join(filter(None, [path, key]))

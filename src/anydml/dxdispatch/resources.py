@@ -1,0 +1,208 @@
+"""Resources: untyped bytes with initial values. Reading one allocates nothing until it is loaded."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from anydml.core.enums import TensorDataType
+from anydml.core.errors import ValidationError
+from anydml.core.layout import round_up
+from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, DType, bit_width, type_name
+from anydml.ir.plan import Array
+from anydml.ops import json_values as values
+from anydml.ops.json_values import Object, optional, required, show
+
+MAX_RESOURCE_BYTES = 32 << 30  # DirectML's largest tensor
+ALIGNMENT = 64
+IMAGE_SUFFIXES = (".jpg", ".png")
+RESOURCE_KEYS = ("initialValuesDataType", "initialValues", "sizeInBytes", "initialValuesOffsetInBytes")
+
+_TYPE_KEY = "initialValuesDataType"
+
+
+class Initialiser(NamedTuple):
+    dtype: DType | None  # None for a mixed list
+    nbytes: int
+    fill: Callable[[Array], object]  # writes into nbytes of uint8
+
+
+@dataclass(frozen=True)
+class Resource:
+    size: int
+    offset: int  # of the initial values
+    initial: Initialiser
+
+    @property
+    def dtype(self) -> DType | None:
+        """Sets only how the resource is printed and saved, and the unit of a binding's offset."""
+        return self.initial.dtype
+
+    def load(self) -> Array:
+        memory = aligned_bytes(self.size)
+        with np.errstate(all="ignore"):  # a sequence may run to infinity
+            self.initial.fill(memory[self.offset : self.offset + self.initial.nbytes])
+        return memory
+
+
+def aligned_bytes(size: int) -> Array:
+    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size]
+
+
+def read_path(value: object, field: str) -> Path:
+    """Model files come from Windows, so a backslash separates folders. Images are refused."""
+    text = values.read_string(value, field)
+    if not text or "\0" in text:
+        raise ValidationError(None, field, show(text), "a file's path")
+    path = Path(text.replace("\\", "/"))
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        why = "anydml neither reads nor writes images."
+        raise ValidationError(None, field, show(text), "a .npy or raw file", "is the image", why)
+    return path
+
+
+def read_resource(source: Object, input_folder: Path) -> Resource | None:
+    """None stands for a deferred resource, which only an ONNX dispatchable could fill."""
+    dtype = optional(source, _TYPE_KEY, _read_type, None)
+    initial_values = required(source, "initialValues", lambda value, _: value)
+    if initial_values == "deferred":
+        return None
+    if isinstance(initial_values, list):
+        initial = _from_mixed_list(initial_values) if dtype is None else _from_list(initial_values, dtype)
+    elif isinstance(initial_values, dict):
+        initial = _from_object(initial_values, dtype, input_folder)
+    else:
+        raise ValidationError(None, "initialValues", show(initial_values), 'an array, an object or "deferred"')
+    if not initial.nbytes:
+        raise ValidationError(None, "initialValues", "empty", "at least one value")
+
+    size = optional(source, "sizeInBytes", values.read_integer, round_up(initial.nbytes, 4))
+    offset = optional(source, "initialValuesOffsetInBytes", values.read_integer, 0)
+    if size > MAX_RESOURCE_BYTES:
+        field = "sizeInBytes" if "sizeInBytes" in source else "initialValues"
+        raise ValidationError(None, field, f"{size} bytes", f"at most {MAX_RESOURCE_BYTES >> 30} GiB", "asks for")
+    if size < offset + initial.nbytes:
+        why = f"The initial values take {initial.nbytes} bytes, from byte {offset}."
+        raise ValidationError(None, "sizeInBytes", size, f"at least {offset + initial.nbytes}", why=why)
+    return Resource(size, offset, initial)
+
+
+def _read_type(value: object, field: str) -> DType | None:
+    if values.read_string(value, field).upper().removeprefix("DML_TENSOR_DATA_TYPE_") == "UNKNOWN":
+        return None
+    data_type = values.enum_of(TensorDataType)(value, field)
+    if bit_width(data_type) < 8:
+        why = "Give 4-bit values as UINT8, two to a byte."
+        raise ValidationError(None, field, data_type.name, "a type of 8 bits or more", why=why)
+    return NUMPY_TYPES[data_type]
+
+
+def _needed(dtype: DType | None) -> DType:
+    if dtype is None:
+        raise ValidationError(None, _TYPE_KEY, "absent", "a type, such as FLOAT32")
+    return dtype
+
+
+def _number_of(dtype: DType) -> Callable[[Any, str], float]:
+    if dtype.kind not in "iu":
+        return values.read_float
+    limits = np.iinfo(dtype)
+    low, high = limits.min, limits.max
+    return lambda value, field: values.read_integer(value, field, low, high)
+
+
+def _to_array(numbers: Sequence[float], dtype: DType) -> Array:
+    with np.errstate(over="ignore"):  # as in DxDispatch, halves are made from floats, and overflow gives infinity
+        return np.array(numbers, np.float32 if dtype.kind not in "iu" and dtype.itemsize == 2 else dtype).astype(dtype)
+
+
+def _from_list(items: Sequence[Any], dtype: DType) -> Initialiser:
+    array = _to_array(values.array_of(_number_of(dtype))(items, "initialValues"), dtype)
+    return Initialiser(dtype, array.nbytes, lambda memory: np.copyto(memory.view(dtype), array))
+
+
+def _from_mixed_list(items: Sequence[Any]) -> Initialiser:
+    def read(item: object, field: str) -> bytes:
+        if not isinstance(item, dict):
+            why = "Without one, initialValues is a list of objects, each with a type and a value."
+            raise ValidationError(None, _TYPE_KEY, "absent", "a type, such as FLOAT32", why=why)
+        try:
+            dtype = required(item, "type", _read_type)
+            if dtype is None:
+                raise ValidationError(None, "type", "UNKNOWN", "a type, such as FLOAT32")
+            return _to_array([required(item, "value", _number_of(dtype))], dtype).tobytes()
+        except ValidationError as error:
+            raise error.within(None, field) from None
+
+    packed = np.frombuffer(b"".join(values.array_of(read)(items, "initialValues")), np.uint8)
+    return Initialiser(None, packed.nbytes, lambda memory: np.copyto(memory, packed))
+
+
+def _from_object(source: Object, dtype: DType | None, input_folder: Path) -> Initialiser:
+    kinds = [key for key in ("value", "valueStart", "sourcePath") if key in source]
+    if len(kinds) != 1:
+        expected = "exactly one of value, valueStart and sourcePath"
+        raise ValidationError(None, "initialValues", ", ".join(source) or "no keys", expected, "has")
+    is_typed_file = str(source.get("sourcePath")).lower().endswith((".npy", *IMAGE_SUFFIXES))
+    dtype = dtype if is_typed_file else _needed(dtype)
+    try:
+        if "sourcePath" in source:
+            return _from_file(required(source, "sourcePath", read_path), dtype, input_folder)
+        return _generated(source, _needed(dtype))
+    except ValidationError as error:
+        raise error.within(None, "initialValues") from None
+
+
+def _generated(source: Object, dtype: DType) -> Initialiser:
+    keys = ("value",) if "value" in source else ("valueStart", "valueDelta")
+    numbers = _to_array([required(source, key, _number_of(dtype)) for key in keys], dtype)
+
+    def fill(memory: Array) -> None:
+        elements = memory.view(dtype)
+        elements[:] = numbers[-1]
+        if len(numbers) == 2:  # repeated addition in the element type, which rounds differently from arange
+            elements[0] = numbers[0]
+            np.add.accumulate(elements, dtype=dtype, out=elements)
+
+    return Initialiser(dtype, required(source, "valueCount", values.read_integer) * dtype.itemsize, fill)
+
+
+def _from_file(given: Path, dtype: DType | None, input_folder: Path) -> Initialiser:
+    try:
+        path = input_folder / given if (input_folder / given).exists() else given
+        if not path.is_file():
+            why = f"It is looked for in {input_folder.absolute()}, and then in the working directory."
+            raise ValidationError(None, "sourcePath", show(str(given)), "a file that exists", why=why)
+        if path.suffix.lower() == ".npy":
+            return _from_npy(path, dtype)
+        with path.open("rb"):  # so that checking a model finds an unreadable file too
+            size = path.stat().st_size
+    except OSError as error:
+        raise ValidationError(None, "sourcePath", show(str(given)), "a readable file", why=str(error)) from None
+    return Initialiser(dtype, size, lambda memory: np.copyto(memory, np.memmap(path, np.uint8, "r", shape=size)))
+
+
+def _from_npy(path: Path, dtype: DType | None) -> Initialiser:
+    array, name = _map_npy(path), show(str(path))
+    own = array.dtype.newbyteorder("=")
+    if own not in DATA_TYPES or (dtype is not None and dtype != own):
+        expected = "one of DirectML's types" if dtype is None else f"{type_name(dtype)}, as {_TYPE_KEY} says"
+        raise ValidationError(None, "sourcePath", type_name(own), expected, f"{name} holds")
+    if not array.flags.c_contiguous:
+        raise ValidationError(None, "sourcePath", "Fortran order", "C order", f"{name} is in")
+    return Initialiser(own, array.nbytes, lambda memory: np.copyto(memory.view(own), _map_npy(path).reshape(-1)))
+
+
+def _map_npy(path: Path) -> Array:
+    """Mapping reads only the header, and never unpickles."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # old headers are slow to parse, says NumPy
+            return np.asarray(np.lib.format.open_memmap(path, "r"))
+    except Exception as error:  # a damaged header can raise anything that Python's own parser can
+        expected = "a whole .npy file of numbers"
+        raise ValidationError(None, "sourcePath", show(str(path)), expected, why=f"NumPy says: {error}") from None

@@ -1,0 +1,165 @@
+"""Runs a model: loads, compiles and binds all of it first, and only then carries out the commands."""
+
+import contextlib
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from anydml.dxdispatch.bindings import Bindings
+from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, Print, WriteFile
+from anydml.dxdispatch.output import format_resource, resolve_target, write_file
+from anydml.dxdispatch.report import Report
+from anydml.dxdispatch.resources import aligned_bytes
+from anydml.dxdispatch.timing import Timing
+from anydml.dxdispatch.verify import largest_difference
+from anydml.ir.plan import Array
+from anydml.ops.fields import Kind
+from anydml.runtime.compiled import CompiledOperator
+from anydml.runtime.device import Device
+
+_E_FAIL = 0x80004005  # the HRESULT that DxDispatch prints for a failed command
+
+
+@dataclass(frozen=True)
+class Options:
+    output_folder: Path = Path()
+    write_anywhere: bool = False
+    verify: bool = False
+    explain: bool = False
+    print_commands: bool = False
+    timing: Timing = field(default_factory=Timing)
+
+
+class Runner:
+    """Takes a model whose report has no errors. What goes wrong now joins that report, and text goes to `write`."""
+
+    def __init__(
+        self, model: Model, report: Report, device: Device, options: Options, write: Callable[[str], None]
+    ) -> None:
+        self._model, self._report, self._device, self._options, self._write = model, report, device, options, write
+        self._memory: dict[str, Array] = {}
+        self._operators: dict[str, CompiledOperator] = {}
+        self._references: dict[str, CompiledOperator] = {}
+        self._bound: dict[str, Callable[[], None]] = {}  # by the command's path
+
+    def run(self) -> None:
+        for stage in (self._check_targets, self._load, self._compile_all, self._bind_all, self._run_commands):
+            if not self._report.error_count:
+                stage()
+
+    def _say(self, line: str) -> None:
+        self._write(line + "\n")
+
+    @contextlib.contextmanager
+    def _at(self, path: str, label: str | None = None) -> Iterator[None]:
+        try:
+            with self._report.at(path, label):
+                yield
+        except MemoryError as error:
+            self._report.add("error", path, f"There is not enough memory. {error}".strip())
+
+    def _check_targets(self) -> None:
+        for command in self._model.commands:
+            if isinstance(command.action, WriteFile):
+                with self._at(command.path):
+                    self._target(command.action)
+
+    def _target(self, action: WriteFile) -> Path:
+        return resolve_target(action.target, self._options.output_folder, self._options.write_anywhere)
+
+    def _load(self) -> None:
+        total, available = sum(resource.size for resource in self._model.resources.values()), _physical_memory()
+        if available and total > available:  # the system would promise it, and end the process once it is used
+            self._report.add("error", "resources", f"They take {total} bytes, and this machine has {available}.")
+            return
+        for name, resource in self._model.resources.items():
+            try:
+                with self._at(f"resources.{name}"):
+                    self._memory[name] = resource.load()
+            except (OSError, ValueError) as error:
+                self._report.add("error", f"resources.{name}", f"Its file changed while it was being read: {error}")
+
+    def _compile_all(self) -> None:
+        for name, dispatchable in self._model.dispatchables.items():
+            with self._at(dispatchable.desc_path, name):
+                start = time.perf_counter()
+                self._operators[name] = self._compile(self._device, dispatchable)
+                if self._options.timing.verbosity:
+                    self._say(f"Initialize '{name}': {1000 * (time.perf_counter() - start):.4f} ms")
+                if self._options.explain:
+                    self._say(f"Explain '{name}': {self._operators[name].explain()}")
+                if self._options.verify:
+                    self._references[name] = self._compile(Device("reference"), dispatchable)
+
+    def _compile(self, device: Device, dispatchable: Dispatchable) -> CompiledOperator:
+        constants = _buffers(dispatchable.constants, self._memory)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", f"{dispatchable.desc.type_name}: ")  # advice is in the report already
+            return device.compile(dispatchable.desc, constants=constants, flags=dispatchable.flags)
+
+    def _bind_all(self) -> None:
+        for command in self._model.commands:
+            if isinstance(action := command.action, Dispatch):
+                with self._at(f"{command.path}.bindings", action.dispatchable):
+                    buffers = _buffers(action.bindings, self._memory)
+                    self._bound[command.path] = self._operators[action.dispatchable].bind(buffers)
+
+    def _run_commands(self) -> None:
+        for number, command in enumerate(self._model.commands):
+            if self._options.print_commands:
+                self._say(f"[StartCmd][{number:04}]\t: {command.text}")
+            errors_before = self._report.error_count
+            with self._at(command.path):
+                self._run_command(command)
+            failed = self._report.error_count > errors_before
+            if self._options.print_commands:
+                self._say(f"[EndCmd][{number:04}]\t: hr={_E_FAIL if failed else 0:#010x} \n")
+            if failed and not isinstance(command.action, WriteFile):  # nothing later depends on a written file
+                return
+
+    def _run_command(self, command: Command) -> None:
+        match action := command.action:
+            case Dispatch():
+                self._dispatch(action, self._bound[command.path])
+            case Print(name, verbose):
+                for piece in format_resource(name, self._model.resources[name], self._memory[name], verbose):
+                    self._write(piece)
+            case WriteFile(name, _, shape):
+                target = self._target(action)
+                try:
+                    write_file(target, self._model.resources[name], self._memory[name], shape)
+                except OSError as error:
+                    reason = error.strerror or error
+                    self._report.add("error", f"{command.path}.targetPath", f"{target} cannot be written: {reason}.")
+                else:
+                    self._say(f"Resource '{name}' written to '{target}'")
+
+    def _dispatch(self, action: Dispatch, dispatch: Callable[[], None]) -> None:
+        name, timing = action.dispatchable, self._options.timing
+        if self._options.verify:
+            outputs = self._model.dispatchables[name].desc.tensors(Kind.OUTPUT)
+            actual = self._dispatch_on_copies(self._operators[name], action.bindings)
+            expected = self._dispatch_on_copies(self._references[name], action.bindings)
+            self._say(f"Verify '{name}': {largest_difference(outputs, actual, expected)}")
+        for line in timing.summary(name, timing.measure(dispatch)):
+            self._say(line)
+
+    def _dispatch_on_copies(self, op: CompiledOperator, bindings: Bindings) -> dict[str, memoryview]:
+        copies = {}
+        for name in {binding.resource for binding in bindings.values() if binding}:
+            copies[name] = aligned_bytes(len(self._memory[name]))
+            copies[name][:] = self._memory[name]
+        buffers = _buffers(bindings, copies)
+        op.bind(buffers)()
+        return buffers
+
+
+def _buffers(bindings: Bindings, memory: Mapping[str, Array]) -> dict[str, memoryview]:
+    return {name: memory[bound.resource][bound.offset :].data for name, bound in bindings.items() if bound}
+
+
+def _physical_memory() -> int | None:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
