@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from anydml.ir.expr import Op, cast, compute_type, leaf, rewrite
-from anydml.ir.loop import Loop, Store
+from anydml.ir.expr import Op, rewrite
+from anydml.ir.loop import Loop, Store, copying
 from anydml.ir.program import Primitive
 from anydml.ir.taps import Taps
 
@@ -29,7 +29,4 @@ def _drop_single_sums(loop: Loop) -> Loop:
 def _drop_identity_tables(taps: Taps) -> Taps | Loop:
     """Taps that move nothing are a copy."""
     tables = tuple(None if table is None or table.is_identity else table for table in taps.tables)
-    if any(tables):
-        return replace(taps, tables=tables)
-    value = cast(leaf(Op.LOAD, 0, compute_type(taps.source.dtype)), compute_type(taps.target.dtype))
-    return Loop(taps.target.sizes, (), (taps.source,), (Store(taps.target, value),))
+    return replace(taps, tables=tables) if any(tables) else copying(taps.source, taps.target)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from anydml.core.layout import Sizes
-from anydml.ir.expr import Expr, Op, evaluate, walk
+from anydml.ir.expr import Expr, Op, cast, compute_type, evaluate, leaf, walk
 from anydml.ir.view import View
 
 
@@ -52,6 +52,11 @@ class Loop:
         """The same formulas, with the axes of every view rearranged by `change`."""
         stores = tuple(Store(change(store.view), store.value) for store in self.stores)
         return Loop(stores[0].view.sizes, reduced, tuple(map(change, self.loads)), stores)
+
+
+def copying(source: View, target: View) -> Loop:
+    value = cast(leaf(Op.LOAD, 0, compute_type(source.dtype)), compute_type(target.dtype))
+    return Loop(target.sizes, (), (source,), (Store(target, value),))
 
 
 def stages(roots: Sequence[Expr]) -> dict[Expr, int]:

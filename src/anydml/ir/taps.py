@@ -55,6 +55,15 @@ class Table:
         """The table of the gradient."""
         return Table.from_taps(self.index, self.row, self.weight, self.source_size, self.size)
 
+    def in_blocks(self, length: int) -> tuple["Table", "Table"]:
+        """Two tables that do the same, one after the other: the first adds up each row's taps `length` at a time."""
+        blocks = -(-self.lengths // length)
+        count, first_block = int(blocks.sum()), np.cumsum(blocks) - blocks
+        block = first_block[self.row] + (np.arange(len(self.index)) - self.start[self.row]) // length
+        owners = np.repeat(np.arange(self.size), blocks)
+        first = Table.from_taps(block, self.index, self.weight, count, self.source_size)
+        return first, Table.from_taps(owners, np.arange(count), np.ones(count), self.size, count)
+
     def interleaved(self, channels: int) -> "Table":
         """The table for this axis merged with an untouched one inside it."""
         channel = np.arange(channels)

@@ -38,10 +38,13 @@ class View:
         return math.prod(self.sizes)
 
     @property
+    def distinct(self) -> int:
+        """The number of elements, where broadcast ones count once."""
+        return math.prod(size for size, stride in zip(self.sizes, self.strides, strict=True) if stride)
+
+    @property
     def nbytes(self) -> int:
-        """The memory that the view touches, where broadcast elements count once."""
-        stored = (size for size, stride in zip(self.sizes, self.strides, strict=True) if stride)
-        return math.prod(stored) * self.dtype.itemsize
+        return self.distinct * self.dtype.itemsize
 
     def __getitem__(self, key: int | slice | tuple[int | slice | None, ...]) -> "View":
         """As in NumPy: a number picks, a slice narrows and None adds an axis."""

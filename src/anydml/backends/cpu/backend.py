@@ -1,0 +1,41 @@
+"""Chooses the kernels for each primitive."""
+
+from collections.abc import Iterator, Sequence
+
+from anydml.backends.cpu.executable import CpuExecutable
+from anydml.backends.cpu.launch import Launch
+from anydml.backends.cpu.loops import select_loop
+from anydml.backends.cpu.pool import shared_pool
+from anydml.backends.cpu.products.matmul import select_matmul
+from anydml.backends.cpu.products.recurrence_launch import select_recurrent
+from anydml.backends.cpu.taps import select_taps
+from anydml.backends.cpu.target import available_threads, host_target
+from anydml.ir.loop import Loop
+from anydml.ir.matmul import Matmul
+from anydml.ir.plan import Plan
+from anydml.ir.program import Primitive
+from anydml.ir.recurrent import Recurrent
+from anydml.ir.taps import Taps
+
+
+class CpuBackend:
+    def __init__(self, threads: int | None) -> None:
+        self.target, self.threads = host_target(), threads or available_threads()
+        self._pool = shared_pool(self.target, self.threads)
+
+    def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
+        return [launch for primitive in primitives for launch in self._launches(primitive)]
+
+    def load(self, plan: Plan[Launch]) -> CpuExecutable:
+        return CpuExecutable(plan, self.target, self._pool)
+
+    def _launches(self, primitive: Primitive) -> Iterator[Launch]:
+        match primitive:
+            case Loop():
+                return select_loop(primitive, self.threads)
+            case Taps():
+                return select_taps(primitive, self.target, self.threads)
+            case Matmul():
+                return select_matmul(primitive, self.target, self.threads)
+            case Recurrent():
+                return select_recurrent(primitive, self.target, self.threads)

@@ -1,0 +1,166 @@
+"""Modules, functions, variables and control flow. The body of a Python `for` or `with` is traced once.
+
+The IR is written as plain text, which is several times quicker than building llvmlite's objects.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from anydml.backends.cpu.codegen.values import I64, VOID, Number, Type, Value
+from anydml.backends.cpu.target import Target
+
+
+class Module:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.functions: dict[str, Function] = {}
+        self.called: dict[str, str] = {}  # the declaration of each function that is called
+
+    def function(self, name: str, result: Type, *parameters: Type) -> "Function":
+        self.functions[name] = Function(self, name, result, parameters)
+        return self.functions[name]
+
+    def __str__(self) -> str:
+        declarations = [text for name, text in self.called.items() if name not in self.functions]
+        width = 8 * self.target.vector_bytes
+        attributes = (
+            f'attributes #0 = {{ nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}" }}'
+        )
+        heading = f'target triple = "{self.target.triple}"'
+        return "\n".join([heading, *declarations, *map(str, self.functions.values()), attributes])
+
+
+class Variable:
+    """A value that changes inside loops and branches. LLVM keeps it in a register."""
+
+    def __init__(self, address: Value, initial: Value) -> None:
+        self._address, self._initial = address, initial
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return self._address.function.load(self._initial.type, self._address)
+
+    @value.setter
+    def value(self, value: Number) -> None:
+        self._address.function.store(self._address, self._initial.like(value))
+
+
+class Loop:
+    def __init__(self, function: "Function", end: str) -> None:
+        self._function, self._end = function, end
+
+    def leave_if(self, condition: Value) -> None:
+        stay = self._function.new_label()
+        self._function.branch(condition, self._end, stay)
+        self._function.start(stay)
+
+
+class Function:
+    def __init__(self, module: Module, name: str, result: Type, parameters: Sequence[Type]) -> None:
+        self.module, self.target, self._name, self._result = module, module.target, name, result
+        self.parameters = [Value(self, f"%p{number}", type) for number, type in enumerate(parameters)]
+        self._numbers = itertools.count()
+        self._stack_slots: list[str] = []
+        self._lines: list[str] = []
+
+    def __str__(self) -> str:
+        heading = f"define {self._result} @{self._name}({', '.join(map(str, self.parameters))}) #0 {{"
+        ending = "ret void" if self._result == VOID else "unreachable"
+        return "\n".join([heading, *self._stack_slots, *self._lines, ending, "}"])
+
+    def emit(self, type: Type, instruction: str) -> Value:
+        name = "" if type == VOID else f"%v{next(self._numbers)}"
+        self._lines.append(f"{name} = {instruction}" if name else instruction)
+        return Value(self, name, type)
+
+    def constant(self, number: float | Sequence[float], type: Type = I64) -> Value:
+        return Value(self, type.literal(number), type)
+
+    def as_value(self, number: Number) -> Value:
+        return number if isinstance(number, Value) else self.constant(number)
+
+    def call(self, callee: str | Value, result: Type, *arguments: Number) -> Value:
+        """Calls a function by name, or through a pointer."""
+        values = [self.as_value(argument) for argument in arguments]
+        if isinstance(callee, str):
+            self.module.called[callee] = f"declare {result} @{callee}({', '.join(str(v.type) for v in values)})"
+        name = f"@{callee}" if isinstance(callee, str) else callee.text
+        return self.emit(result, f"call {result} {name}({', '.join(map(str, values))})")
+
+    def load(self, type: Type, address: Value) -> Value:
+        return self.emit(type, f"load {type}, {address}, align 1")
+
+    def store(self, address: Value, value: Number) -> None:
+        self.emit(VOID, f"store {self.as_value(value)}, {address}, align 1")
+
+    def stack_memory(self, type: Type) -> Value:
+        name = f"%v{next(self._numbers)}"
+        self._stack_slots.append(f"{name} = alloca {type}")
+        return Value(self, name, Type("ptr"))
+
+    def variable(self, initial: Number) -> Variable:
+        initial = self.as_value(initial)
+        return Variable(self.stack_memory(initial.type), initial)
+
+    def new_label(self) -> str:
+        return f"b{next(self._numbers)}"
+
+    def start(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+
+    def branch(self, condition: Value, if_true: str, if_false: str) -> None:
+        self.emit(VOID, f"br {condition}, label %{if_true}, label %{if_false}")
+
+    def _jump(self, label: str, then_start: str) -> None:
+        self.emit(VOID, f"br label %{label}")
+        self.start(then_start)
+
+    def finish(self, result: Value | None = None) -> None:
+        """Returns from the function."""
+        self.emit(VOID, "ret void" if result is None else f"ret {result}")
+        self.start(self.new_label())
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        body, end = self.new_label(), self.new_label()
+        self.branch(condition, body, end)
+        self.start(body)
+        yield
+        self._jump(end, then_start=end)
+
+    def either(self, condition: Value) -> Iterator[bool]:
+        """Traces the body for True, then for False."""
+        yes, no, end = self.new_label(), self.new_label(), self.new_label()
+        self.branch(condition, yes, no)
+        self.start(yes)
+        yield True
+        self._jump(end, then_start=no)
+        yield False
+        self._jump(end, then_start=end)
+
+    def switch(self, selector: Value, cases: Sequence[int]) -> Iterator[int]:
+        """Traces the body once for each case. The selector must be one of them."""
+        labels, end = [self.new_label() for _ in cases], self.new_label()
+        listed = " ".join(f"{selector.like(case)}, label %{label}" for case, label in zip(cases, labels, strict=True))
+        self.emit(VOID, f"switch {selector}, label %{labels[0]} [{listed}]")
+        self.start(labels[0])
+        for case, following in zip(cases, [*labels[1:], end], strict=True):
+            yield case
+            self._jump(end, then_start=following)
+
+    @contextmanager
+    def loop(self) -> Iterator[Loop]:
+        top, end = self.new_label(), self.new_label()
+        self._jump(top, then_start=top)
+        yield Loop(self, end)
+        self._jump(top, then_start=end)
+
+    def range(self, start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
+        counter = self.variable(start)
+        with self.loop() as loop:
+            index = counter.value
+            loop.leave_if(index >= stop)
+            yield index
+            counter.value = self.emit(I64, f"add nsw {index}, {index.like(step).text}")

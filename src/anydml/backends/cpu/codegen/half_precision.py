@@ -1,0 +1,44 @@
+"""Between float32 and the bits of float16 or bfloat16. Narrowing rounds to nearest, halves to even."""
+
+import numpy as np
+
+from anydml.backends.cpu.codegen.values import Value
+from anydml.core.tensor import DType
+
+_SIGN, _INFINITY = -(1 << 31), 0x7F800000
+
+
+def widen(bits: Value, dtype: DType) -> Value:
+    if dtype != np.float16:
+        return _as_float(bits.convert("zext", "i32") << 16)
+    if bits.function.target.converts_float16:
+        return bits.convert("bitcast", "half").to_float("float")
+    wide = bits.convert("sext", "i32")
+    magnitude = (wide & 0x7FFF) << 13
+    rescaled = _as_bits(_as_float(magnitude) * 2.0**112)  # moves the exponent's bias, and normalises subnormals
+    return _as_float((magnitude >= 0x1F << 23).select(magnitude | _INFINITY, rescaled) | (wide & _SIGN))
+
+
+def narrow(value: Value, dtype: DType) -> Value:
+    if dtype == np.float16 and value.function.target.converts_float16:
+        return value.to_float("half").convert("bitcast", "i16")
+    bits = _as_bits(value)
+    magnitude = bits & ~_SIGN
+    if dtype != np.float16:
+        return (magnitude > _INFINITY).select((bits >> 16) | 0x40, _drop_bits(bits, 16)).convert("trunc", "i16")
+    normal = _drop_bits(magnitude - (112 << 23), 13).minimum(0x7C00)
+    subnormal = _as_bits(abs(value) + 0.5) & 0x7FF  # the sum's last place is float16's smallest step
+    half = (magnitude > _INFINITY).select(0x7E00, (magnitude < 113 << 23).select(subnormal, normal))
+    return (half | ((bits >> 16) & 0x8000)).convert("trunc", "i16")
+
+
+def _drop_bits(bits: Value, count: int) -> Value:
+    return (bits + ((1 << count - 1) - 1) + ((bits >> count) & 1)) >> count
+
+
+def _as_float(bits: Value) -> Value:
+    return bits.convert("bitcast", "float")
+
+
+def _as_bits(value: Value) -> Value:
+    return value.convert("bitcast", "i32")

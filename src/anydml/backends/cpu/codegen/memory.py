@@ -1,0 +1,163 @@
+"""Loads and stores a vector of a tensor's elements, whatever their type and stride, in their compute type."""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from anydml.backends.cpu.codegen import half_precision
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.values import I32, VOID, Number, Type, Value
+from anydml.backends.cpu.target import CACHE_LINE
+from anydml.core.tensor import DType
+from anydml.ir.view import View
+
+# Past this footprint an output would leave the cache before anyone reads it, so it is written round the cache,
+# which saves reading each line before it is overwritten. Chosen by leaky ReLU on Zen 4, with 32 MB of L3.
+STREAMING_BYTES = 24 << 20
+
+
+class Step(enum.StrEnum):
+    """From one lane's element to the next."""
+
+    CONTIGUOUS = enum.auto()
+    BROADCAST = enum.auto()
+    STRIDED = enum.auto()
+
+
+def vector_type(dtype: DType, lanes: int) -> Type:
+    """LLVM's type for values. Half-precision floats are held as their bits."""
+    if dtype == np.bool_:
+        return Type("i1", lanes)
+    return Type({"f4": "float", "f8": "double"}.get(dtype.str[1:], f"i{8 * dtype.itemsize}"), lanes)
+
+
+def lane_mask(count: Value, lanes: int) -> Value:
+    """The first `count` lanes, which may be none or more than there are."""
+    limit = count.minimum(lanes).maximum(0).convert("trunc", "i32").splat(lanes)
+    return count.function.constant(range(lanes), limit.type) < limit
+
+
+@dataclass(frozen=True)
+class Access:
+    """All that a kernel's code knows about a view. With a `count`, only that many lanes touch memory."""
+
+    dtype: DType
+    step: Step = Step.CONTIGUOUS
+    streaming: bool = False
+
+    @classmethod
+    def along(cls, view: View, axis: int, streaming: bool = False) -> "Access":
+        stride = view.strides[axis] if view.sizes[axis] > 1 else 1
+        step = {0: Step.BROADCAST, 1: Step.CONTIGUOUS}.get(stride, Step.STRIDED)
+        return cls(view.dtype, step, streaming and step == Step.CONTIGUOUS)
+
+    def advance(self, address: Value, elements: Number, stride: Value) -> Value:
+        """`stride` is in bytes. It is used only where the code cannot know it."""
+        return address + elements * {Step.CONTIGUOUS: self.dtype.itemsize, Step.BROADCAST: 0}.get(self.step, stride)
+
+    def load(self, address: Value, lanes: int, stride: Value | None = None, count: Value | None = None) -> Value:
+        f, stored = address.function, vector_type(self.dtype, lanes)
+        if self.step == Step.BROADCAST:
+            bits = f.load(Type(stored.element), address).splat(lanes)
+        elif self.step == Step.CONTIGUOUS and count is None:
+            bits = f.load(stored, address)
+        else:
+            name, where, mask = self._masked("load", "gather", address, stored, stride, count)
+            bits = f.call(name, stored, where, f.constant(1, I32), mask, f.constant(0, stored))
+        return half_precision.widen(bits, self.dtype) if self._is_half else bits
+
+    def store(self, address: Value, value: Value, stride: Value | None = None, count: Value | None = None) -> None:
+        f = address.function
+        bits = half_precision.narrow(value, self.dtype) if self._is_half else value
+        if not (self.streaming and f.target.is_x86 and bits.type.nbytes >= 16):
+            self._store_plainly(address, bits, stride, count)
+            return
+        # Streaming stores need alignment. In pieces of 16 bytes, that of any ordinary allocation is enough.
+        can_stream = (address.convert("ptrtoint", "i64") & 15).equals(0)
+        for streams in f.either(can_stream if count is None else can_stream & (count >= bits.type.lanes)):
+            if streams:
+                _stream(address, bits)
+            else:
+                self._store_plainly(address, bits, stride, count)
+
+    @property
+    def _is_half(self) -> bool:
+        return self.dtype in (np.float16, ml_dtypes.bfloat16)
+
+    def _store_plainly(self, address: Value, bits: Value, stride: Value | None, count: Value | None) -> None:
+        f = address.function
+        if self.step == Step.BROADCAST:
+            f.store(address, bits.lane(0))
+        elif self.step == Step.CONTIGUOUS and count is None:
+            f.store(address, bits)
+        else:
+            name, where, mask = self._masked("store", "scatter", address, bits.type, stride, count)
+            f.call(name, VOID, bits, where, f.constant(1, I32), mask)
+
+    def _masked(
+        self,
+        if_contiguous: str,
+        if_strided: str,
+        address: Value,
+        stored: Type,
+        stride: Value | None,
+        count: Value | None,
+    ) -> tuple[str, Value, Value]:
+        """The intrinsic, its address or addresses, and its mask."""
+        f, lanes = address.function, stored.lanes
+        mask = f.constant(1, stored.of("i1")) if count is None else lane_mask(count, lanes)
+        if self.step == Step.CONTIGUOUS:
+            return f"llvm.masked.{if_contiguous}.{stored.suffix}.p0", address, mask
+        assert stride is not None
+        addresses = address + stride.splat(lanes) * f.constant(range(lanes), stored.of("i64"))
+        return f"llvm.masked.{if_strided}.{stored.suffix}.{addresses.type.suffix}", addresses, mask
+
+
+def _stream(address: Value, bits: Value) -> None:
+    """In assembly, because LLVM may drop its own non-temporal hint without a word."""
+    f, words = address.function, Type("i32", bits.type.nbytes // 4)
+    value = f.emit(words, f"bitcast {bits} to {words}")
+    instruction = "vmovntdq" if f.target.has("avx2") else "movntdq"
+    for first in range(0, words.lanes, 4):
+        piece, place = value.shuffle(range(first, first + 4)), address + 4 * first
+        operands = f"ptr elementtype({piece.type}) {place.text}, {piece}"
+        f.emit(VOID, f'call void asm sideeffect "{instruction} $1, $0", "=*m,x"({operands})')
+
+
+def finish_streaming(f: Function) -> None:
+    """Makes streaming stores visible to other threads. A kernel that makes any ends with this."""
+    if f.target.is_x86:
+        f.call("llvm.x86.sse.sfence", VOID)
+
+
+def prefetch(address: Value) -> None:
+    """Any address will do, valid or not."""
+    f = address.function
+    f.call("llvm.prefetch.p0", VOID, address, *(f.constant(n, I32) for n in (0, 3, 1)))
+
+
+def prefetch_vectors(address: Value, nbytes: int) -> None:
+    for offset in range(0, nbytes, CACHE_LINE):
+        prefetch(address + offset)
+
+
+def is_beyond_cache(*views: View) -> bool:
+    return sum(view.nbytes for view in views) > STREAMING_BYTES
+
+
+def suits_streaming(view: View, axis: int) -> bool:
+    """Whether the rows along `axis` can be streamed nearly whole. Mixing both kinds of store in one line is slow."""
+    row_bytes = view.sizes[axis] * view.dtype.itemsize
+    return row_bytes >= 32 * CACHE_LINE or row_bytes % CACHE_LINE == 0
+
+
+def vectors(f: Function, length: Value, lanes: int, unroll: int = 1) -> Iterator[tuple[list[Value], Value | None]]:
+    """Walks a row. Yields where `unroll` whole vectors start, then where one starts and how many elements are left."""
+    whole = length - length % (lanes * unroll)
+    for first in f.range(0, whole, lanes * unroll):
+        yield [first + number * lanes for number in range(unroll)], None
+    for first in f.range(whole, length, lanes):
+        yield [first], length - first

@@ -1,0 +1,100 @@
+"""A plan of launches, loaded: the tables that the scheduler reads, and the memory that they point to."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from anydml.backends.cpu import jit
+from anydml.backends.cpu.launch import Argument, Launch
+from anydml.backends.cpu.pool import Pool, aligned_zeros
+from anydml.backends.cpu.scheduler import FrameWord, PlanWord, RangeWord, StepWord
+from anydml.backends.cpu.target import Target
+from anydml.ir.plan import Array, Plan
+from anydml.ir.view import View
+
+# The frame lists these buffers after the arguments. Buffer 0 is null, so that constants are given by their address.
+_SCRATCH = 1
+
+
+class CpuExecutable:
+    def __init__(self, plan: Plan[Launch], target: Target, pool: Pool) -> None:
+        self._plan, self._target, self._pool = plan, target, pool
+        self._persistent = aligned_zeros(plan.persistent.nbytes, np.uint8)
+        self._kept: list[object] = []  # all that the tables point to
+        self._places = {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}
+        self._places |= {buffer: (len(plan.arguments) + _SCRATCH, at) for buffer, at in plan.scratch.offsets.items()}
+        self._places |= {buffer: (0, array.ctypes.data) for buffer, array in plan.constants.items()}
+        self._places |= {
+            buffer: (0, self._persistent.ctypes.data + at) for buffer, at in plan.persistent.offsets.items()
+        }
+        if plan.setup:
+            self._new_entry(self._plan_table(plan.setup), scratch_bytes=0)()
+        self._table = self._plan_table(plan.steps)
+        self._idle: list[Callable[..., None]] = []
+
+    def run(self, *arrays: Array) -> None:
+        try:
+            entry = self._idle.pop()
+        except IndexError:
+            entry = self._new_entry(self._table, self._plan.scratch.nbytes)
+        entry(*arrays)
+        self._idle.append(entry)
+
+    def bind(self, *arrays: Array) -> Callable[[], None]:
+        return self._new_entry(self._table, self._plan.scratch.nbytes, arrays)
+
+    def explain(self) -> str:
+        plan = self._plan
+        lines = [f"target: {self._target}"]
+        for title, launches in ("once, when compiled", plan.setup), ("at each dispatch", plan.steps):
+            lines += [f"{title}:"] * bool(launches) + [textwrap.indent(_explain(launch), "  ") for launch in launches]
+        lines.append(f"scratch: {plan.scratch.nbytes} bytes for each binding")
+        return "\n".join(lines + [f"prepared constants: {plan.persistent.nbytes} bytes"] * bool(plan.setup))
+
+    def _new_entry(self, table: Array, scratch_bytes: int, arrays: Sequence[Array] = ()) -> Callable[..., None]:
+        scratch = aligned_zeros(scratch_bytes, np.uint8)
+        frame = aligned_zeros(FrameWord.BUFFERS + len(self._plan.arguments) + _SCRATCH + 1)
+        frame[FrameWord.PLAN], frame[-1] = table.ctypes.data, scratch.ctypes.data
+        frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
+        # Not `self`, which holds idle entries: a cycle would keep large buffers until the collector came by.
+        return self._pool.entry(frame, table, scratch, arrays, self._kept, self._persistent, self._plan)
+
+    def _plan_table(self, launches: Sequence[Launch]) -> Array:
+        width = max(launch.width for launch in launches)
+        table = aligned_zeros(PlanWord.STEPS + len(launches) * len(StepWord))
+        table[PlanWord.POOL] = self._pool.start() if width > 1 else 0
+        table[PlanWord.WIDTH], table[PlanWord.STEP_COUNT] = width, len(launches)
+        table[PlanWord.NANOSECONDS] = sum(launch.nanoseconds for launch in launches)
+        for step, launch in zip(table[PlanWord.STEPS :].reshape(-1, len(StepWord)), launches, strict=True):
+            words = [self._words(value) for values in launch.listed_arguments.values() for value in values]
+            step[StepWord.KERNEL] = self._address(launch.unit)
+            step[StepWord.ARGUMENTS] = self._address(np.array(words, np.int64))
+            step[StepWord.COUNTERS] = self._address(np.zeros(launch.width * RangeWord.SIZE, np.int64))
+            step[StepWord.TASKS], step[StepWord.ROUNDS], step[StepWord.WIDTH] = (
+                launch.tasks,
+                launch.rounds,
+                launch.width,
+            )
+        return table
+
+    def _words(self, argument: Argument) -> tuple[int, int]:
+        if isinstance(argument, View):
+            buffer, start = self._places[argument.buffer]
+            return buffer, start + argument.offset * argument.dtype.itemsize
+        return 0, self._address(argument) if isinstance(argument, np.ndarray | jit.Unit) else argument
+
+    def _address(self, item: Array | jit.Unit) -> int:
+        if isinstance(item, jit.Unit):
+            self._kept.append(library := jit.load(item, self._target))
+            return library.address()
+        self._kept.append(copy := aligned_zeros(item.size, item.dtype))
+        copy[:] = item.ravel()
+        return copy.ctypes.data
+
+
+def _explain(launch: Launch) -> str:
+    counts = {"task": launch.tasks, "round": launch.rounds, "thread": launch.width}
+    spread = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n > 1 or noun != "round")
+    details = "\n".join([launch.summary, *(f"slow path: {reason}" for reason in launch.slow_paths)])
+    return f"kernel {launch.kernel.name} ({spread})\n{textwrap.indent(details, '  ')}"

@@ -1,0 +1,172 @@
+"""A launch is one step of a plan: a kernel, the arguments that it gets at run time, and how it splits into tasks.
+
+A kernel's fields are all that its code depends on. Sizes and strides are arguments, so one kernel serves many shapes.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from anydml.backends.cpu.codegen.function import Function, Module
+from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Value
+from anydml.backends.cpu.jit import Unit
+from anydml.core.layout import ceil_div, round_up
+from anydml.ir.plan import Array
+from anydml.ir.view import View, temporary
+
+# A number, the start of a view, a constant table, or the address of another unit's code.
+Argument: TypeAlias = int | View | Array | Unit
+
+# A thread that is still spinning from the last step pays for itself with about this much work.
+NANOSECONDS_PER_THREAD = 700
+# Enough tasks that a thread which falls behind can be helped, and few enough that claiming them costs nothing.
+TASKS_PER_THREAD = 16
+NANOSECONDS_PER_TASK = 2000
+
+
+class Kernel(Unit):
+    def emit_task(self, f: Function, task: "Task") -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    kernel: Kernel
+    arguments: Mapping[str, Argument | Sequence[Argument]]
+    reads: tuple[View, ...]
+    outputs: tuple[View, ...]
+    tasks: int  # in each round; they may run in any order, on any thread
+    nanoseconds: float  # a guess at the time on one thread
+    rounds: int = 1  # each ends before the next begins
+    threads: int = 1  # at most
+    worker_bytes: int = 0  # scratch memory for each thread
+    summary: str = ""
+    slow_paths: Sequence[str] = field(default_factory=tuple)
+
+    @property
+    def width(self) -> int:
+        """How many threads take part."""
+        return max(1, min(self.threads, self.tasks, int(self.nanoseconds / self.rounds / NANOSECONDS_PER_THREAD)))
+
+    @property
+    def writes(self) -> tuple[View, ...]:
+        return (*self.outputs, self._worker_memory) if self.worker_bytes else self.outputs
+
+    @functools.cached_property
+    def _worker_memory(self) -> View:
+        return temporary("worker memory", np.dtype(np.uint8), (self.width, round_up(self.worker_bytes, 128)))
+
+    @functools.cached_property
+    def listed_arguments(self) -> dict[str, Sequence[Argument]]:
+        listed = {name: value if isinstance(value, Sequence) else [value] for name, value in self.arguments.items()}
+        if self.worker_bytes:
+            listed.update(worker_memory=[self._worker_memory], worker_bytes=[self._worker_memory.strides[0]])
+        return listed
+
+    @property
+    def unit(self) -> "KernelUnit":
+        return KernelUnit(self.kernel, tuple((name, len(values)) for name, values in self.listed_arguments.items()))
+
+
+@dataclass(frozen=True)
+class KernelUnit(Unit):
+    kernel: Kernel
+    argument_counts: tuple[tuple[str, int], ...]
+
+    @property
+    def name(self) -> str:
+        return self.kernel.name
+
+    def emit(self, module: Module) -> None:
+        f = module.function("main", VOID, POINTER, POINTER, I64, I64, I64)
+        self.kernel.emit_task(f, Task(f, dict(self.argument_counts)))
+
+
+class Task:
+    """What a kernel is given, as seen from inside it.
+
+    Each argument is two words: the number of a buffer, and an offset into it. Buffer 0 starts at address 0.
+    """
+
+    def __init__(self, f: Function, counts: Mapping[str, int]) -> None:
+        self._f, self._counts = f, counts
+        self._arguments, self._buffers, self.number, self.round, self._worker = f.parameters
+
+    def _place(self, name: str, index: Number) -> Value:
+        names = list(self._counts)
+        return self._arguments + 16 * (sum(self._counts[before] for before in names[: names.index(name)]) + index)
+
+    def integer(self, name: str, index: Number = 0) -> Value:
+        return self._f.load(I64, self._place(name, index) + 8)
+
+    def integers(self, name: str) -> list[Value]:
+        return [self.integer(name, index) for index in range(self._counts[name])]
+
+    def pointer(self, name: str, index: Number = 0) -> Value:
+        buffer = self._f.load(I64, self._place(name, index))
+        return self._f.load(POINTER, self._buffers + 8 * buffer) + self.integer(name, index)
+
+    def pointers(self, name: str) -> list[Value]:
+        return [self.pointer(name, index) for index in range(self._counts[name])]
+
+    def table(self, name: str, rows: int) -> list[list[Value]]:
+        """An argument that lists `rows` equal rows, one after another."""
+        values = self.integers(name)
+        width = len(values) // rows
+        return [values[row * width : (row + 1) * width] for row in range(rows)]
+
+    def share(self, total: Value, number: Value | None = None) -> tuple[Value, Value]:
+        """This task's span of `total` items, given an argument "share" from `split_work`."""
+        size = self.integer("share")
+        first = (self.number if number is None else number) * size
+        return first, (first + size).minimum(total)
+
+    def worker_memory(self) -> Value:
+        return self.pointer("worker_memory") + self._worker * self.integer("worker_bytes")
+
+
+def split_work(items: int, nanoseconds: float, threads: int) -> tuple[int, int]:
+    """How many tasks to make of independent items, and how many items each gets."""
+    wanted = threads * min(TASKS_PER_THREAD, max(1, int(nanoseconds / NANOSECONDS_PER_TASK / threads)))
+    share = ceil_div(items, wanted if nanoseconds >= 2 * NANOSECONDS_PER_THREAD else 1)
+    return ceil_div(items, share), share
+
+
+def byte_strides(view: View, axes: Sequence[int]) -> list[int]:
+    return [view.strides[axis] * view.dtype.itemsize for axis in axes]
+
+
+def walk_grid(
+    f: Function,
+    sizes: Sequence[Value],
+    starts: Sequence[Value],
+    strides: Sequence[Sequence[Value]],
+    span: tuple[Number, Number],
+) -> Iterator[tuple[list[Value], list[Value]]]:
+    """Visits the points of a grid whose row-major positions lie in `span`. Yields the indices, and each view's address.
+
+    `strides` has a list for each view. It divides only on starting a new row, so short bodies stay cheap.
+    """
+    if not sizes:
+        yield [], list(starts)
+        return
+    position, stop = f.variable(span[0]), f.as_value(span[1])
+    with f.loop() as rows:
+        rows.leave_if(position.value >= stop)
+        indices: list[Value] = []
+        rest = position.value
+        for size in reversed(sizes[1:]):
+            indices.insert(0, rest % size)
+            rest //= size
+        *outer, first = rest, *indices
+        row_starts = [
+            start + sum(index * stride for index, stride in zip(outer, own, strict=False))
+            for start, own in zip(starts, strides, strict=True)
+        ]
+        end = sizes[-1].minimum(first + stop - position.value)
+        position.value += end - first
+        for index in f.range(first, end):
+            yield [*outer, index], [start + index * own[-1] for start, own in zip(row_starts, strides, strict=True)]

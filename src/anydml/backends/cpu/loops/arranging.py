@@ -1,0 +1,60 @@
+"""Puts a loop's axes in the order in which to walk them. The last one runs along the lanes of a vector."""
+
+from dataclasses import replace
+
+from anydml.core.layout import memory_order
+from anydml.ir.expr import Op, rewrite, walk
+from anydml.ir.loop import Loop, Store
+from anydml.ir.view import View
+
+# Rows this short would leave most lanes empty, so gathering along a longer axis is quicker.
+TINY_ROW = 4
+
+
+def arranged(loop: Loop) -> Loop:
+    """Without unused loads or unit axes, in the memory order of its largest view, and with axes merged."""
+    loop = _without_unused_loads(loop)
+    largest = max(loop.writes + loop.reads, key=lambda view: view.distinct)
+    order = [axis for axis in memory_order(loop.sizes, largest.strides) if loop.sizes[axis] > 1]
+    loop = reordered(loop, order or [0])
+    for axis in reversed(range(len(loop.sizes) - 1)):
+        is_alike = (axis in loop.reduced) == (axis + 1 in loop.reduced)
+        if is_alike and all(view.can_merge(axis) for view in loop.reads + loop.writes):
+            loop = _merged(loop, axis)
+    return loop
+
+
+def with_best_lanes(loop: Loop) -> Loop:
+    """Moves another axis to the lanes where the innermost one suits them badly."""
+    *others, last = range(len(loop.sizes))
+    best = last
+    if loop.sizes[last] <= TINY_ROW:
+        best = max(reversed(range(last + 1)), key=lambda axis: min(loop.sizes[axis], 4 * TINY_ROW))
+    elif last in loop.reduced and (crossing := crossing_axis(loop)) is not None and crossing not in loop.reduced:
+        best = crossing  # summing one group at a time would fetch each line of that view once for each group
+    return reordered(loop, [axis for axis in (*others, last) if axis != best] + [best])
+
+
+def crossing_axis(loop: Loop) -> int | None:
+    """The axis along which a full-sized view is contiguous, if that view is strided along the lanes."""
+    for view in loop.reads + loop.writes:
+        if view.distinct == view.count and view.strides[-1] > 1 and 1 in view.strides:
+            return view.strides.index(1)
+    return None
+
+
+def reordered(loop: Loop, order: list[int]) -> Loop:
+    reduced = tuple(place for place, axis in enumerate(order) if axis in loop.reduced and loop.sizes[axis] > 1)
+    return loop.with_axes(lambda view: view.pick_axes(order), reduced if loop.sums else ())
+
+
+def _merged(loop: Loop, axis: int) -> Loop:
+    return loop.with_axes(lambda view: view.merge(axis), tuple(a - (a > axis) for a in loop.reduced if a != axis))
+
+
+def _without_unused_loads(loop: Loop) -> Loop:
+    used: list[View] = list(dict.fromkeys(loop.loads[node.index] for node in walk(loop.values) if node.op == Op.LOAD))
+    if tuple(used) == loop.loads:
+        return loop
+    values = rewrite(loop.values, lambda n: replace(n, value=used.index(loop.loads[n.index])) if n.op == Op.LOAD else n)
+    return Loop(loop.sizes, loop.reduced, tuple(used), tuple(map(Store, loop.writes, values)))

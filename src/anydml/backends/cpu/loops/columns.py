@@ -1,0 +1,125 @@
+"""The loop kernel for sums that run across rows, as in NHWC: each lane has a group of its own."""
+
+from dataclasses import dataclass
+
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.memory import Step, prefetch, vector_type, vectors
+from anydml.backends.cpu.codegen.values import Type, Value, add_pairwise
+from anydml.backends.cpu.launch import Kernel, Launch, Task, byte_strides
+from anydml.backends.cpu.loops.body import Body, Emitter, Pass, grid_arguments, launch_loop
+from anydml.backends.cpu.loops.splitting import LONG_ROW
+from anydml.backends.cpu.target import CACHE_LINE
+from anydml.core.layout import ceil_div, round_up
+from anydml.ir.expr import FLOAT64, Expr
+from anydml.ir.loop import Loop
+
+ROWS_AT_ONCE = 4  # share one load of the group's values and one update of its sums
+BLOCK_ROWS = 64  # are summed in the compute type before they join a float64 total
+_SLOT_BYTES = 8 * LONG_ROW + 2 * CACHE_LINE  # the odd lines keep slots out of each other's cache sets
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """A value for each column, in the worker's memory."""
+
+    start: Value
+    type: Type
+
+    def load(self, column: Value) -> Value:
+        return self.start.function.load(self.type, self.start + column * (self.type.bits // 8))
+
+    def store(self, column: Value, value: Value | float) -> None:
+        value = value if isinstance(value, Value) else self.start.function.constant(value, self.type)
+        self.start.function.store(self.start + column * (self.type.bits // 8), value)
+
+
+@dataclass(frozen=True)
+class ColumnSums(Kernel):
+    """A block of columns at a time, with their values and running sums in L1. Limited by memory traffic."""
+
+    body: Body
+
+    @property
+    def slot_count(self) -> int:
+        return sum(len(work.group_values) + 2 * len(work.sums) for work in self.body.passes())
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        emit = Emitter(f, task, self.body)
+        memory = task.worker_memory()
+        free = [memory + number * _SLOT_BYTES for number in range(self.slot_count)]
+        for block, width in emit.walk("outer", task.pointers("views"), shared=True):
+            totals: dict[Expr, _Slot] = {}
+            for work in self.body.passes():
+                values, sums = (
+                    {node: _Slot(free.pop(), vector_type(node.dtype, emit.lanes)) for node in nodes}
+                    for nodes in (work.group_values, work.sums)
+                )
+                new_totals = {node: _Slot(free.pop(), vector_type(FLOAT64, emit.lanes)) for node in work.sums}
+                for column in f.range(0, width, emit.lanes):
+                    computed = emit.compute(work.group_values, _rounded(totals, column), block, column, width - column)
+                    for slot, value in zip(values.values(), computed, strict=True):
+                        slot.store(column, value)
+                    for slot in (*sums.values(), *new_totals.values()):
+                        slot.store(column, 0)
+                totals |= new_totals
+                _PassEmitter(emit, work, width, values, sums, totals).emit_block(block)
+            for column in f.range(0, width, emit.lanes):
+                emit.run(Pass(self.body.group_stores, [], []), _rounded(totals, column), block, column, width - column)
+        emit.finish()
+
+
+def _rounded(totals: dict[Expr, _Slot], column: Value) -> dict[Expr, Value]:
+    return {node: slot.load(column).to_float(vector_type(node.dtype, 0).element) for node, slot in totals.items()}
+
+
+@dataclass(frozen=True)
+class _PassEmitter:
+    emit: Emitter
+    work: Pass
+    width: Value
+    values: dict[Expr, _Slot]
+    sums: dict[Expr, _Slot]
+    totals: dict[Expr, _Slot]
+
+    def emit_block(self, block: list[Value]) -> None:
+        f, task = self.emit.f, self.emit.task
+        rows, strides = task.integer("rows"), task.integers("row_strides")
+        at_once = 1 if any(access.step == Step.STRIDED for access in self.emit.body.accesses) else ROWS_AT_ONCE
+        for starts, _ in self.emit.walk("inner", block):
+            for first in f.range(0, rows, BLOCK_ROWS):
+                end = (first + BLOCK_ROWS).minimum(rows)
+                whole = end - (end - first) % at_once
+                for number in f.range(first, whole, at_once):
+                    self._emit_rows(starts, strides, number, at_once)
+                for number in f.range(whole, end) if at_once > 1 else ():
+                    self._emit_rows(starts, strides, number, 1)
+                for column in f.range(0, self.width, self.emit.lanes) if self.sums else ():
+                    for node, slot in self.sums.items():
+                        self.totals[node].store(
+                            column, self.totals[node].load(column) + slot.load(column).to_float("double")
+                        )
+                        slot.store(column, 0)
+
+    def _emit_rows(self, starts: list[Value], strides: list[Value], first: Value, count: int) -> None:
+        emit = self.emit
+        rows = [
+            [start + (first + n) * stride for start, stride in zip(starts, strides, strict=True)] for n in range(count)
+        ]
+        for (column,), left in vectors(emit.f, self.width, emit.lanes):
+            known = {node: slot.load(column) for node, slot in self.values.items()}
+            for view in emit.streams(self.work) if left is None else ():
+                for row in rows:
+                    prefetch(emit.address(view, row, column) + count * strides[view])
+            terms = [emit.run(self.work, known, row, column, left) for row in rows]
+            for slot, own in zip(self.sums.values(), zip(*terms, strict=True), strict=True):
+                slot.store(column, slot.load(column) + add_pairwise(own))
+
+
+def launch_column_sums(loop: Loop, threads: int) -> Launch:
+    kernel, columns = ColumnSums(Body.of(loop)), loop.sizes[-1]
+    kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
+    width = round_up(ceil_div(columns, ceil_div(columns, LONG_ROW)), 32)
+    more = grid_arguments(loop, "inner", loop.reduced[:-1], width)
+    more["rows"] = [loop.sizes[loop.reduced[-1]] if loop.reduced else 1]
+    more["row_strides"] = [sum(byte_strides(view, loop.reduced[-1:])) for view in loop.reads + loop.writes]
+    return launch_loop(kernel, loop, kept, width, more, threads, kernel.slot_count * _SLOT_BYTES)

@@ -1,0 +1,84 @@
+"""Loop kernels that walk a row at a time: without sums, and with sums that run along the row."""
+
+from dataclasses import dataclass
+
+from anydml.backends.cpu.codegen.formulas import instruction_count
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.memory import Step, lane_mask, prefetch_vectors, vector_type, vectors
+from anydml.backends.cpu.codegen.values import Value, add_pairwise
+from anydml.backends.cpu.launch import Kernel, Launch, Task
+from anydml.backends.cpu.loops.arranging import crossing_axis
+from anydml.backends.cpu.loops.body import Body, Emitter, Pass, grid_arguments, launch_loop
+from anydml.ir.expr import FLOAT64, Expr, frontier
+from anydml.ir.loop import Loop, varying
+
+SEGMENT = 4096  # elements; also the block whose sum is taken in the compute type before it joins a float64 total
+CROSSING_SEGMENT = 64  # so few that the lines of a transposed view are still cached when the next row wants them
+PREFETCH_BYTES = 1024  # chosen by leaky ReLU and the batch-norm gradient on Zen 4
+
+
+def _emit_row(emit: Emitter, work: Pass, known: dict[Expr, Value], row: list[Value], length: Value) -> list[Value]:
+    """Returns each sum over the row, still spread over the lanes."""
+    f, accesses = emit.f, emit.body.accesses
+    changing, known = varying(work.roots, [access.step != Step.BROADCAST for access in accesses]), dict(known)
+    emit.compute(frontier(work.roots, lambda node: node not in changing), known, row)
+    is_light = instruction_count(work.roots) < 20 and all(access.step != Step.STRIDED for access in accesses)
+    unroll = 4 if is_light else 1
+    sums = [f.variable(f.constant(0, vector_type(node.dtype, emit.lanes))) for node in work.sums]
+    for columns, count in vectors(f, length, emit.lanes, unroll):
+        for view in emit.streams(work) if count is None else ():
+            nbytes = unroll * emit.lanes * accesses[view].dtype.itemsize
+            prefetch_vectors(emit.address(view, row, columns[0]) + PREFETCH_BYTES, nbytes)
+        terms = [emit.run(work, known, row, column, count) for column in columns]
+        for total, own in zip(sums, zip(*terms, strict=True), strict=True):
+            total.value += add_pairwise(own) if count is None else lane_mask(count, emit.lanes).select(own[0], 0)
+    return [total.value for total in sums]
+
+
+@dataclass(frozen=True)
+class Elementwise(Kernel):
+    """out[i] = formula(in[i]). Limited by memory traffic, unless the formula is transcendental."""
+
+    body: Body
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        emit = Emitter(f, task, self.body)
+        for row, length in emit.walk("outer", task.pointers("views"), shared=True):
+            _emit_row(emit, Pass(self.body.stores, [], []), {}, row, length)
+        emit.finish()
+
+
+@dataclass(frozen=True)
+class RowSums(Kernel):
+    """A group at a time, such as one channel of NCHW, which later stages find in the cache. Limited by memory."""
+
+    body: Body
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        emit = Emitter(f, task, self.body)
+        for group, _ in emit.walk("outer", task.pointers("views"), shared=True):
+            known: dict[Expr, Value] = {}
+            for work in self.body.passes():
+                emit.compute(work.group_values, known, group)
+                totals = [f.variable(f.constant(0, vector_type(FLOAT64, emit.lanes))) for _ in work.sums]
+                for row, length in emit.walk("inner", group):
+                    for total, term in zip(totals, _emit_row(emit, work, known, row, length), strict=True):
+                        total.value += term.to_float("double")
+                for node, total in zip(work.sums, totals, strict=True):
+                    known[node] = total.value.total().to_float(vector_type(node.dtype, 0).element).splat(emit.lanes)
+            emit.run(Pass(self.body.group_stores, [], []), known, group)
+        emit.finish()
+
+
+def launch_elementwise(loop: Loop, threads: int) -> Launch:
+    axes, crossing = list(range(len(loop.sizes))), crossing_axis(loop)
+    if crossing is not None:
+        axes.append(axes.pop(crossing))
+    segment = SEGMENT if crossing is None else CROSSING_SEGMENT
+    return launch_loop(Elementwise(Body.of(loop)), loop, axes, segment, {}, threads)
+
+
+def launch_row_sums(loop: Loop, threads: int) -> Launch:
+    kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
+    inner = grid_arguments(loop, "inner", loop.reduced, SEGMENT)
+    return launch_loop(RowSums(Body.of(loop)), loop, kept, SEGMENT, inner, threads)

@@ -1,0 +1,169 @@
+"""Rewrites a loop as several where that fills the vectors, saves arithmetic or gives threads their share.
+
+What is decided here fixes the order of each sum, so it depends on the loop alone and never on the thread count.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from anydml.backends.cpu.loops.arranging import arranged, with_best_lanes
+from anydml.core.layout import ceil_div, round_up
+from anydml.ir.expr import Expr, Op, frontier, leaf, rewrite
+from anydml.ir.loop import Loop, Store, stages, varying
+from anydml.ir.view import View, temporary
+
+SMALL_LOOP = 1 << 12  # elements; below this, one more step costs more than it can save
+LARGE_LOOP = 1 << 16
+SHORT_ROW = 256
+LONG_ROW = 1024  # what short rows are joined into, and the most columns that a task sums
+REUSE = 16  # a temporary must be this many times smaller than the loop
+CHUNKS = 64  # for threads to share, where there are few groups
+MIN_CHUNK_ROWS = 64
+
+
+def sums_along_lanes(loop: Loop) -> bool:
+    return len(loop.sizes) - 1 in loop.reduced
+
+
+def split_loop(loop: Loop) -> Iterator[Loop]:
+    loop = arranged(loop)
+    parts = [] if math.prod(loop.sizes) < SMALL_LOOP else _join_short_rows(loop)
+    if not parts:
+        loop = with_best_lanes(loop)
+        parts = _share_groups(loop) if loop.sums else _hoist_from_lanes(loop)
+    if not parts:
+        yield loop
+    for part in parts:
+        yield from split_loop(part)
+
+
+def _is_parameter(view: View) -> bool:
+    return view.distinct * REUSE <= view.count
+
+
+def _join_short_rows(loop: Loop) -> list[Loop]:
+    """Small planes, or few channels in NHWC: only the parameters keep such rows from merging into long ones.
+
+    So the parameters are written out along a long row, and any sums are first taken for each place in that row.
+    """
+    outer, inner = len(loop.sizes) - 2, len(loop.sizes) - 1
+    if outer < 0 or loop.sizes[inner] >= SHORT_ROW:
+        return []
+    if not all(view.can_merge(outer) or _is_parameter(view) for view in loop.reads + loop.writes):
+        return []
+    parameters = [view for view in loop.reads + loop.writes if _is_parameter(view)]
+    if not any(view.strides[outer] for view in parameters):
+        whole_lines = 32 // math.gcd(32, loop.sizes[inner])
+        axis, length = outer, round_up(ceil_div(LONG_ROW // 2, loop.sizes[inner]), whole_lines)
+    elif inner in loop.reduced or not loop.sums:
+        axis, length = inner, loop.sizes[inner]
+    else:
+        return []
+    if length > loop.sizes[axis] or (loop.sums and axis not in loop.reduced):
+        return []
+    main, *others = _cut(loop, axis, length, keep_inner=True)
+    hoisted = _hoist_parameters(main, along={outer, outer + 1, outer + 2} - {axis})
+    return hoisted and hoisted + others
+
+
+def _hoist_from_lanes(loop: Loop) -> list[Loop]:
+    """Arithmetic on parameters that change along a row is done once, not for each row."""
+    values = _parameter_values(loop)
+    changing = varying(values, [view.strides[-1] != 0 for view in loop.loads])
+    is_worthwhile = math.prod(loop.sizes) >= SMALL_LOOP and any(node.args for node in changing)
+    return _hoist_parameters(loop, along=()) if is_worthwhile else []
+
+
+def _parameter_values(loop: Loop) -> list[Expr]:
+    from_data, stage = varying(loop.values, [not _is_parameter(view) for view in loop.loads]), stages(loop.values)
+    return frontier(loop.values, lambda node: node not in from_data and stage[node] == 0)
+
+
+def _hoist_parameters(loop: Loop, along: Collection[int]) -> list[Loop]:
+    """A loop that computes all that depends on parameters alone, repeated `along` some axes, and the loop less that."""
+    parameters = list(filter(_is_parameter, loop.loads))
+    moves = [axis in along or any(view.strides[axis] for view in parameters) for axis in range(len(loop.sizes))]
+    sizes = tuple(size if is_moving else 1 for size, is_moving in zip(loop.sizes, moves, strict=True))
+    if math.prod(sizes) * REUSE > math.prod(loop.sizes):
+        return []
+    values = _parameter_values(loop)
+    kept = [temporary(f"parameter{number}", value.dtype, sizes) for number, value in enumerate(values)]
+    loads = tuple(replace(view, sizes=sizes) for view in loop.loads)
+    first = [Loop(sizes, (), loads, tuple(map(Store, kept, values)))] if values else []
+    return [*first, _reading(loop, loop.stores, values, kept)]
+
+
+def _reading(loop: Loop, stores: Sequence[Store], nodes: Sequence[Expr], views: Sequence[View]) -> Loop:
+    """A loop with these stores, in which each of `nodes` is loaded from its view."""
+    loaded = {node: leaf(Op.LOAD, len(loop.loads) + number, node.dtype) for number, node in enumerate(nodes)}
+    values = rewrite([store.value for store in stores], lambda node: node, loaded)
+    loads = loop.loads + tuple(view.broadcast(loop.sizes) for view in views)
+    return Loop(loop.sizes, loop.reduced, loads, tuple(Store(s.view, v) for s, v in zip(stores, values, strict=True)))
+
+
+def _share_groups(loop: Loop) -> list[Loop]:
+    """Where there are few groups, each is summed in chunks."""
+    count, group = math.prod(loop.sizes), math.prod(loop.sizes[axis] for axis in loop.reduced)
+    along_lanes = sums_along_lanes(loop)
+    tasks = count // group if along_lanes else count // group // loop.sizes[-1] * ceil_div(loop.sizes[-1], LONG_ROW)
+    chunks = min(CHUNKS // tasks, count // tasks // (LARGE_LOOP // 4), group // MIN_CHUNK_ROWS)
+    if count < LARGE_LOOP or tasks >= CHUNKS // 4 or chunks < 2:
+        return []
+    axis = max(loop.reduced, key=lambda axis: min(loop.sizes[axis], chunks))
+    size = loop.sizes[axis]
+    even = [size // n for n in range(chunks, max(chunks // 2, 1), -1) if size % n == 0]  # these need no second step
+    length = even[0] if even else max(size // chunks, 1)
+    if axis == len(loop.sizes) - 1 and length > SHORT_ROW:
+        length -= length % 64
+    return _cut(loop, axis, length, keep_inner=False)
+
+
+def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
+    """Cuts an axis into blocks of `length`, and a remainder.
+
+    The first stage's sums are left partial: one for each place in a block (`keep_inner`), or else for each block.
+    Returns the loops for the blocks, for the remainder, for adding up the partial sums, and for the later stages.
+    """
+    blocks, left = divmod(loop.sizes[axis], length)
+    pieces, extra = (length, left) if keep_inner else (blocks, min(left, 1))
+    stage = stages(loop.values)
+    sums = [node for node in loop.sums if stage[node] == 1]
+    group_sizes = tuple(1 if a in loop.reduced else size for a, size in enumerate(loop.sizes))
+    partial_sizes = (*group_sizes[:axis], pieces + extra, *group_sizes[axis + 1 :])
+    partials = [temporary(f"partial{number}", node.dtype, partial_sizes) for number, node in enumerate(sums)]
+    per_group = [store for store in loop.stores if sums and loop.is_per_group(store.view)]
+    at_once = [store for store in loop.stores if store not in per_group and stage[store.value] == 0]
+
+    def part(start: int, outer: int, inner: int, first_piece: int) -> Loop:
+        def narrowed(view: View, first: int, *sizes: int) -> View:
+            return view[(*[slice(None)] * axis, slice(first, first + math.prod(sizes)))].split(axis, *sizes)
+
+        sizes = (*loop.sizes[:axis], outer, inner, *loop.sizes[axis + 1 :])
+        kept = (1, inner) if keep_inner else (outer, 1)
+        stores = [Store(narrowed(store.view, start, outer, inner), store.value) for store in at_once]
+        stores += map(Store, [narrowed(view, first_piece, *kept).broadcast(sizes) for view in partials], sums)
+        reduced = tuple(a + (a > axis or (a == axis and not keep_inner)) for a in loop.reduced)
+        return Loop(sizes, reduced, tuple(narrowed(view, start, outer, inner) for view in loop.loads), tuple(stores))
+
+    loops = [part(0, blocks, length, 0)] + ([part(blocks * length, 1, left, pieces)] if left else [])
+    if not sums:
+        return loops
+    finished = [store for store in per_group if stage[store.value] <= 1]
+    later = [store for store in loop.stores if store not in at_once + finished]
+    totals = [temporary(f"total{number}", node.dtype, group_sizes) for number, node in enumerate(sums) if later]
+    finished += map(Store, [view.broadcast(loop.sizes) for view in totals], sums)
+    loops.append(_adding_up(loop, axis, finished, dict(zip(sums, partials, strict=True))))
+    return [*loops, _reading(loop, later, sums, totals)] if later else loops
+
+
+def _adding_up(loop: Loop, axis: int, stores: Sequence[Store], partials: dict[Expr, View]) -> Loop:
+    """Makes a loop's per-group stores from partial sums that lie along `axis`."""
+    sizes = next(iter(partials.values())).sizes
+    totals = {
+        node: Expr(Op.SUM, node.dtype, (leaf(Op.LOAD, len(loop.loads) + number, node.dtype),))
+        for number, node in enumerate(partials)
+    }
+    values = rewrite([store.value for store in stores], lambda node: node, totals)
+    loads = (*(replace(view, sizes=sizes) for view in loop.loads), *partials.values())
+    return Loop(sizes, (axis,), loads, tuple(map(Store, [replace(s.view, sizes=sizes) for s in stores], values)))

@@ -1,0 +1,87 @@
+"""The worker threads, and the Python function that enters the scheduler. Only CPython's stable C API is used."""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anydml.backends.cpu import jit
+from anydml.backends.cpu.scheduler import PoolWord, Scheduler, WorkerWord
+from anydml.backends.cpu.target import Target
+from anydml.core.tensor import DType
+from anydml.ir.plan import Array
+
+_METH_FASTCALL = 0x80
+_ALIGNMENT = 128
+
+
+def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Array:
+    nbytes = count * np.dtype(dtype).itemsize
+    memory = np.zeros(nbytes + _ALIGNMENT, np.uint8)
+    return np.ndarray(count, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+
+
+def _c_api(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+_new_lock = _c_api("PyThread_allocate_lock", ctypes.c_void_p)
+_acquire_lock = _c_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+_start_thread = _c_api("PyThread_start_new_thread", ctypes.c_ulong, ctypes.c_void_p, ctypes.c_void_p)
+_new_builtin = _c_api("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+
+
+class _PyMethodDef(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+class Pool:
+    """Lasts as long as the process. Its workers start when a plan first needs them, and use no CPU while idle."""
+
+    def __init__(self, target: Target, threads: int) -> None:
+        self._library = jit.load(Scheduler(), target)
+        self._method = _PyMethodDef(b"run", self._library.address("python_entry"), _METH_FASTCALL, b"Dispatches once.")
+        self._words = aligned_zeros(PoolWord.WORKERS + threads * WorkerWord.SIZE)
+        self._threads = threads
+        self._unstarted = iter(range(1, threads))
+        self._is_used = False
+        jit.keep_forever(self)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._restart)
+
+    def start(self) -> int:
+        """Returns the pool's address. A worker that the system refuses is no loss but of speed."""
+        self._is_used = True
+        self._words[PoolWord.THREADS] = self._threads
+        for number in self._unstarted:
+            worker = self._words[PoolWord.WORKERS + number * WorkerWord.SIZE :]
+            semaphore = _new_lock()
+            _acquire_lock(semaphore, 0)
+            worker[[WorkerWord.SEMAPHORE, WorkerWord.POOL, WorkerWord.NUMBER]] = (
+                semaphore,
+                self._words.ctypes.data,
+                number,
+            )
+            _start_thread(self._library.address("worker"), worker.ctypes.data)
+        return self._words.ctypes.data
+
+    def _restart(self) -> None:
+        """Threads do not survive a fork."""
+        self._words[:] = 0
+        self._unstarted = iter(range(1, self._threads))
+        if self._is_used:
+            self.start()
+
+    def entry(self, frame: Array, *keep_alive: object) -> Callable[..., None]:
+        """A builtin function that dispatches the frame, without the GIL."""
+        state = (frame.ctypes.data, None, frame, *keep_alive)
+        function: Callable[..., None] = _new_builtin(ctypes.addressof(self._method), state, None)
+        return function
+
+
+@functools.cache
+def shared_pool(target: Target, threads: int) -> Pool:
+    return Pool(target, threads)

@@ -1,0 +1,90 @@
+"""The one place where matrices are multiplied: some rows by one panel of packed weights.
+
+A panel holds, for each k in turn, a few vectors of weights. A tile of rows keeps its sums in registers while the panel
+streams past, so each weight that is loaded serves every row. Limited by multiply-adds from about three rows up, and
+below that by how fast the cache delivers the panel. Each sum runs in the same order whatever tile it falls in.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from anydml.backends.cpu.codegen.function import Function, Module
+from anydml.backends.cpu.codegen.memory import prefetch_vectors, vector_type
+from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Type, Value
+from anydml.backends.cpu.jit import Unit
+from anydml.backends.cpu.target import Target
+from anydml.core.tensor import DType
+
+DEPTH_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
+PREFETCH_BYTES = 768
+
+
+def tile_rows(target: Target, vectors: int) -> int:
+    """Registers must hold the sums, a row of the panel and one broadcast element."""
+    return min(8, (target.registers - vectors - 1) // vectors)
+
+
+def product_nanoseconds(rows: int, weights: int, lanes: int) -> float:
+    return 0.3 * max(rows, 2) * weights / lanes
+
+
+@dataclass(frozen=True)
+class MicroKernel(Unit):
+    dtype: DType
+    vectors: int
+
+    def emit(self, module: Module) -> None:
+        f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64)
+        sources, targets, count, panel, bias, depth, offset, vector_stride = f.parameters
+        most, done = tile_rows(f.target, self.vectors), f.variable(0)
+        with f.loop() as tiles:
+            left = count - done.value
+            tiles.leave_if(left <= 0)
+            # A little more than a tile is halved, since a very short tile would wait on its weights.
+            size = (left <= most).select(left, (left < most + most // 2).select(left // 2, most))
+            for rows in f.switch(size, range(1, most + 1)):
+                a, c = (
+                    [f.load(POINTER, table + 8 * (done.value + row)) for row in range(rows)]
+                    for table in (sources, targets)
+                )
+                places = [[row + offset + vector * vector_stride for vector in range(self.vectors)] for row in c]
+                self._emit_tile(f, a, places, panel, bias, depth)
+            done.value += size
+
+    def _emit_tile(
+        self, f: Function, rows: Sequence[Value], places: list[list[Value]], panel: Value, bias: Value, depth: Value
+    ) -> None:
+        type = vector_type(self.dtype, f.target.lanes(self.dtype))
+        for first in f.range(0, depth, DEPTH_BLOCK):
+            sums = [[f.variable(f.constant(0, type)) for _ in row] for row in places]
+            for k in f.range(first, (first + DEPTH_BLOCK).minimum(depth)):
+                line = panel + k * (self.vectors * type.nbytes)
+                if len(rows) > 2:
+                    prefetch_vectors(line + PREFETCH_BYTES, self.vectors * type.nbytes)
+                weights = [f.load(type, line + vector * type.nbytes) for vector in range(self.vectors)]
+                for row, own in zip(rows, sums, strict=True):
+                    element = f.load(Type(type.element), row + k * self.dtype.itemsize).splat(type.lanes)
+                    for total, weight in zip(own, weights, strict=True):
+                        total.value = element.multiply_add(weight, total.value)
+            for row_places, own in zip(places, sums, strict=True):
+                for vector, (place, total) in enumerate(zip(row_places, own, strict=True)):
+                    so_far = first.equals(0).select(bias + vector * type.nbytes, place)
+                    f.store(place, f.load(type, so_far) + total.value)
+
+
+def multiply(
+    code: Value,
+    sources: Value,
+    targets: Value,
+    count: Value,
+    panel: Value,
+    bias: Value,
+    depth: Value,
+    offset: Number,
+    vector_stride: Number,
+) -> None:
+    """Calls a micro-kernel on `count` rows, whose addresses the tables `sources` and `targets` list.
+
+    Vector v of a row's result goes to its target plus `offset` plus v * `vector_stride`, in bytes.
+    """
+    code.function.call(code, VOID, sources, targets, count, panel, bias, depth, offset, vector_stride)

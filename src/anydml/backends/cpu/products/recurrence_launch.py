@@ -1,0 +1,98 @@
+"""Lays out a recurrence's memory, and shares its work among threads."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from anydml.backends.cpu.codegen.formulas import slow_paths
+from anydml.backends.cpu.codegen.memory import Access
+from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch, byte_strides
+from anydml.backends.cpu.products.microkernel import MicroKernel, product_nanoseconds
+from anydml.backends.cpu.products.packing import pack
+from anydml.backends.cpu.products.recurrence import Formulas, Recurrence
+from anydml.backends.cpu.target import CACHE_LINE, Target
+from anydml.core.layout import ceil_div, round_up
+from anydml.ir.expr import compute_type
+from anydml.ir.printer import describe
+from anydml.ir.recurrent import Cell, Recurrent
+from anydml.ir.view import View, temporary
+
+ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
+
+
+def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iterator[Launch]:
+    cells, lengths = recurrent.cells, recurrent.lengths
+    steps, batch, _, hidden = cells[0].inputs.sizes
+    dtype = compute_type(cells[0].inputs.dtype)
+    lanes, gates = target.lanes(dtype), tuple(product.weights.sizes[0] for product in cells[0].products)
+    packs = [pack(product.weights, product.bias, target, threads) for cell in cells for product in cell.products]
+    for packed in packs:
+        yield from packed.launches
+
+    formulas = [Formulas(tuple(p.operand for p in c.products), tuple(s.update for s in c.states)) for c in cells]
+    variants = {repr(own): own for own in formulas}
+    views = [_named_views(cell) for cell in cells]
+    accesses = tuple((name, Access.along(view, -1)) for name, view in views[0].items())
+    kernel = Recurrence(dtype, gates, tuple(variants.values()), accesses, lengths is not None)
+    # A spare line keeps rows out of each other's cache sets, and one thread's prefetcher off another's slots.
+    slot = (round_up(hidden * dtype.itemsize, CACHE_LINE) + CACHE_LINE) // dtype.itemsize
+    records = temporary("states and gates", dtype, (len(cells), batch, kernel.slots, slot))
+
+    step_nanoseconds = product_nanoseconds(batch, sum(gates) * hidden * round_up(hidden, lanes), lanes)
+    row_groups, slices = _sharing(ceil_div(threads, len(cells)), batch, step_nanoseconds / len(gates))
+    slice_units = round_up(ceil_div(hidden, slices), lanes)
+    shares = [
+        (cell, group, row_groups, unit, min(unit + slice_units, hidden))
+        for cell in range(len(cells))
+        for group in range(row_groups)
+        for unit in range(0, hidden, slice_units)
+    ]
+    phases = 1 + steps * len(gates)
+    rounds = phases if slice_units < hidden else 1
+    arguments: dict[str, Argument | Sequence[Argument]] = {
+        "sizes": [steps, batch, hidden, slot * dtype.itemsize],
+        "shares": np.array(shares, np.int64),
+        "phases_per_round": phases // rounds,
+        "records": [records[cell] for cell in range(len(cells))],
+        "reverse": [int(cell.reverse) for cell in cells],
+        "variant": [list(variants).index(repr(own)) for own in formulas],
+        "code": [MicroKernel(dtype, count) for count in gates],
+        "weights": [packed.weights for packed in packs],
+        "biases": [packed.bias for packed in packs],
+    }
+    for name, view in views[0].items():
+        arguments[name] = [own[name] for own in views]
+        arguments[f"{name}_strides"] = byte_strides(view, range(len(view.sizes)))
+    if lengths:
+        arguments |= {"lengths": lengths, "lengths_stride": byte_strides(lengths, [0])}
+
+    written = recurrent.writes
+    reads = [view for own in views for view in own.values() if view not in written]
+    reads += [view for packed in packs for view in packed.views] + ([lengths] if lengths else [])
+    yield Launch(
+        kernel,
+        arguments,
+        tuple(reads),
+        (*written, records),
+        len(shares),
+        len(cells) * steps * step_nanoseconds,
+        rounds=rounds,
+        threads=threads,
+        worker_bytes=16 * batch,
+        summary=describe(recurrent),
+        slow_paths=slow_paths([node for own in formulas for node in own.operands + own.updates]),
+    )
+
+
+def _named_views(cell: Cell) -> dict[str, View]:
+    views: dict[str, View | None] = {"inputs": cell.inputs}
+    for number, state in enumerate(cell.states):
+        views |= {f"initial{number}": state.initial, f"final{number}": state.final, f"sequence{number}": state.sequence}
+    return {name: view for name, view in views.items() if view}
+
+
+def _sharing(threads: int, batch: int, phase_nanoseconds: float) -> tuple[int, int]:
+    """How many groups of rows, and slices of units, to cut one cell into. The results do not depend on it."""
+    row_groups = max(1, min(threads, batch // ROWS_FOR_A_THREAD))
+    slices = min(threads // row_groups, int(phase_nanoseconds / row_groups / NANOSECONDS_PER_THREAD))
+    return (row_groups, slices) if slices > 1 else (min(threads, batch), 1)

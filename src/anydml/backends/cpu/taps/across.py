@@ -1,0 +1,43 @@
+"""The taps kernel for an untouched innermost axis, such as the channels of NHWC."""
+
+import math
+from dataclasses import dataclass
+
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.memory import finish_streaming
+from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
+from anydml.backends.cpu.taps.blending import Blend, Blender, blend_arguments, blend_nanoseconds, blend_slow_paths
+from anydml.backends.cpu.target import Target
+from anydml.ir.printer import describe
+from anydml.ir.taps import Taps
+
+
+@dataclass(frozen=True)
+class TapsAcrossRows(Kernel):
+    """out[row, :] = sum of weight[t] * source[row[t], :]."""
+
+    blend: Blend
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        blender, length = Blender(f, task, self.blend), task.integer("length")
+        for ranges, source, target in blender.rows(task.share(blender.row_count)):
+            for column, value, count in blender.sums(ranges, source, f.constant(0), length):
+                blender.store(target, column, value, count)
+        if self.blend.target.streaming:
+            finish_streaming(f)
+
+
+def launch_across(taps: Taps, target: Target, threads: int) -> Launch:
+    length, nanoseconds = taps.target.sizes[-1], blend_nanoseconds(taps)
+    tasks, share = split_work(math.prod(taps.target.sizes[:-1]), nanoseconds, threads)
+    return Launch(
+        TapsAcrossRows(Blend.of(taps, length, target)),
+        {**blend_arguments(taps), "length": length, "share": share},
+        taps.reads,
+        taps.writes,
+        tasks,
+        nanoseconds,
+        threads=threads,
+        summary=describe(taps),
+        slow_paths=blend_slow_paths(taps),
+    )

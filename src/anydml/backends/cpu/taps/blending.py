@@ -1,0 +1,144 @@
+"""What both taps kernels do first: add up whole source rows, as the tables of the outer axes weigh them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.memory import (
+    Access,
+    Step,
+    is_beyond_cache,
+    prefetch_vectors,
+    suits_streaming,
+    vector_type,
+)
+from anydml.backends.cpu.codegen.values import I64, Type, Value
+from anydml.backends.cpu.launch import Argument, Task, byte_strides, walk_grid
+from anydml.backends.cpu.target import Target
+from anydml.core.layout import ceil_div
+from anydml.ir.expr import compute_type
+from anydml.ir.taps import Taps
+
+MAX_VECTORS = 8  # summed at once, in registers
+PREFETCH_BYTES = 2048  # at least; chosen by the 2x gradients on Zen 4
+
+
+@dataclass(frozen=True)
+class Blend:
+    source: Access
+    target: Access
+    has_table: tuple[bool, ...]  # for each outer axis
+    vectors: int
+    prefetching: bool
+
+    @classmethod
+    def of(cls, taps: Taps, row_length: int, target: Target) -> "Blend":
+        is_large = is_beyond_cache(taps.source, taps.target)
+        source = Access.along(taps.source, -1)
+        row_vectors = ceil_div(row_length, target.lanes(source.dtype))
+        vectors = 1 if source.step == Step.STRIDED else ceil_div(row_vectors, ceil_div(row_vectors, MAX_VECTORS))
+        written = Access.along(taps.target, -1, is_large and suits_streaming(taps.target, -1))
+        has_table = tuple(table is not None for table in taps.tables[:-1])
+        return cls(source, written, has_table, vectors, is_large and source.step == Step.CONTIGUOUS)
+
+
+def blend_arguments(taps: Taps) -> dict[str, Argument | Sequence[Argument]]:
+    outer = range(len(taps.tables) - 1)
+    source_strides = byte_strides(taps.source, outer)
+    tabled = [(table, stride) for table, stride in zip(taps.tables, source_strides, strict=False) if table]
+    # Prefetching reaches as far as the next output row will read.
+    reach = [stride * ceil_div(table.source_size, table.size) for table, stride in tabled[-1:]]
+    return {
+        "source": taps.source,
+        "target": taps.target,
+        "sizes": taps.target.sizes[:-1],
+        "source_strides": [0 if table else stride for table, stride in zip(taps.tables, source_strides, strict=False)],
+        "target_strides": byte_strides(taps.target, outer),
+        "lane_strides": [byte_strides(view, [-1])[0] for view in (taps.source, taps.target)],
+        "starts": [table.start for table, _ in tabled],
+        "offsets": [table.index * stride for table, stride in tabled],
+        "weights": [table.weight.astype(compute_type(taps.source.dtype)) for table, _ in tabled],
+        "prefetch": max([PREFETCH_BYTES, *reach]),
+    }
+
+
+def blend_nanoseconds(taps: Taps) -> float:
+    reads = math.prod(len(t.index) if t else size for t, size in zip(taps.tables[:-1], taps.target.sizes, strict=False))
+    return reads * (2 + taps.source.sizes[-1] / 32) + taps.target.count / 32
+
+
+def blend_slow_paths(taps: Taps) -> list[str]:
+    strided = [view for view in (taps.source, taps.target) if Access.along(view, -1).step == Step.STRIDED]
+    return [
+        f"{v.buffer.name} is reached element by element: its stride along the vectors is {v.strides[-1]}"
+        for v in strided
+    ]
+
+
+class Blender:
+    def __init__(self, f: Function, task: Task, blend: Blend) -> None:
+        self.f, self._task, self._blend = f, task, blend
+        self.lanes = f.target.lanes(blend.source.dtype)
+        self.type = vector_type(compute_type(blend.source.dtype), self.lanes)
+        self._sizes = task.integers("sizes")
+        self._source_step, self._target_step = task.integers("lane_strides")
+        self._tables = list(zip(*map(task.pointers, ("starts", "offsets", "weights")), strict=True))
+        self._prefetch = task.integer("prefetch")
+        self.row_count = math.prod(self._sizes, start=f.constant(1))
+
+    def rows(self, span: tuple[Value, Value]) -> Iterator[tuple[list[tuple[Value, Value]], Value, Value]]:
+        """Visits output rows. Yields each table's range of taps, where their offsets count from, and the row."""
+        f, task = self.f, self._task
+        starts = [task.pointer("source"), task.pointer("target")]
+        strides = [task.integers("source_strides"), task.integers("target_strides")]
+        for indices, (source, target) in walk_grid(f, self._sizes, starts, strides, span):
+            tabled = [index for index, has_table in zip(indices, self._blend.has_table, strict=True) if has_table]
+            places = [table[0] + 8 * index for table, index in zip(self._tables, tabled, strict=True)]
+            yield [(f.load(I64, place), f.load(I64, place + 8)) for place in places], source, target
+
+    def sums(
+        self, ranges: list[tuple[Value, Value]], source: Value, first: Value, end: Value
+    ) -> Iterator[tuple[Value, Value, Value | None]]:
+        """Yields the column, the blended vector and any count of lanes, for the columns from `first` to `end`."""
+        f, access, step = self.f, self._blend.source, self._blend.vectors * self.lanes
+        has_taps = f.constant(1) > 0
+        for start, stop in ranges:
+            has_taps &= start < stop
+        # Adding to -0 keeps the sign of any term, but an empty sum is +0.
+        zero = has_taps.select(f.constant(-0.0, self.type), 0)
+        for column in f.range(first, end, step):
+            for is_whole in f.either(column + step <= end):
+                offsets = range(0, step, self.lanes)
+                counts = [None if is_whole else end - column - offset for offset in offsets]
+                totals = [f.variable(zero) for _ in offsets]
+                for address, weight in self._taps(ranges, access.advance(source, column, self._source_step), None):
+                    if self._blend.prefetching:
+                        prefetch_vectors(address + self._prefetch, step * access.dtype.itemsize)
+                    for total, offset, count in zip(totals, offsets, counts, strict=True):
+                        place = access.advance(address, offset, self._source_step)
+                        value = access.load(place, self.lanes, self._source_step, count)
+                        total.value = (
+                            value if weight is None else value.multiply_add(weight.splat(self.lanes), total.value)
+                        )
+                for total, offset, count in zip(totals, offsets, counts, strict=True):
+                    yield column + offset, total.value, count
+
+    def store(self, row: Value, column: Value, value: Value, count: Value | None) -> None:
+        access = self._blend.target
+        access.store(access.advance(row, column, self._target_step), value, self._target_step, count)
+
+    def _taps(
+        self, ranges: list[tuple[Value, Value]], address: Value, weight: Value | None
+    ) -> Iterator[tuple[Value, Value | None]]:
+        """Nests a loop for each range."""
+        if not ranges:
+            yield address, weight
+            return
+        _, offsets, weights = self._tables[-len(ranges)]
+        scalar = Type(self.type.element)
+        for tap in self.f.range(*ranges[0]):
+            own = self.f.load(scalar, weights + tap * scalar.nbytes)
+            yield from self._taps(
+                ranges[1:], address + self.f.load(I64, offsets + 8 * tap), own if weight is None else weight * own
+            )

@@ -1,0 +1,89 @@
+"""The processor that code is generated for, and how many threads this process may use."""
+
+import functools
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import DType
+
+CACHE_LINE = 64
+
+# What ANYDML_CPU may name, with the features that the host must have to run its code.
+_AVX2 = ("avx2", "fma", "f16c", "bmi2")
+_AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+_LESSER_PROCESSORS: dict[str, dict[str, tuple[str, ...]]] = {
+    "x86_64": {"x86-64": (), "haswell": _AVX2, "x86-64-v3": _AVX2, "skylake-avx512": _AVX512, "x86-64-v4": _AVX512},
+    "aarch64": {"generic": ()},
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    processor: str
+    features: str  # as LLVM spells them: "+avx2,-avx512f"
+
+    def has(self, *features: str) -> bool:
+        return {f"+{feature}" for feature in features} <= self._listed
+
+    @functools.cached_property
+    def _listed(self) -> set[str]:
+        return set(self.features.split(","))
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has(*_AVX512) else 32 if self.has(*_AVX2) else 16
+
+    @property
+    def registers(self) -> int:
+        return 16 if self.is_x86 and self.vector_bytes < 64 else 32
+
+    @property
+    def converts_float16(self) -> bool:
+        return not self.is_x86 or self.has("f16c")
+
+    def lanes(self, dtype: DType) -> int:
+        """Elements to a vector. Narrow types get as many as float32, which is what they are computed in."""
+        return self.vector_bytes // max(dtype.itemsize, 4)
+
+    def __str__(self) -> str:
+        vectors = {64: "AVX-512", 32: "AVX2", 16: "SSE2"}[self.vector_bytes] if self.is_x86 else "128-bit vectors"
+        return f"{self.processor} ({vectors})"
+
+
+def host_target() -> Target:
+    """This processor, or the lesser one that the environment variable ANYDML_CPU names."""
+    return _target_named(os.environ.get("ANYDML_CPU", "").lower())
+
+
+@functools.cache
+def _target_named(name: str) -> Target:
+    triple = llvm.get_process_triple()
+    host = Target(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    if not name:
+        return host
+    known = _LESSER_PROCESSORS["x86_64" if host.is_x86 else "aarch64"]
+    runnable = [processor for processor, features in known.items() if host.has(*features)]
+    if name not in runnable:
+        why = "These are the processors whose code this one can run."
+        raise ValidationError(None, "ANYDML_CPU", repr(name), "one of " + ", ".join(runnable), why=why)
+    return Target(triple, name, ",".join(f"+{feature}" for feature in known[name]))
+
+
+def available_threads() -> int:
+    """The cores in the affinity mask, or fewer under a container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):  # no such file, or no quota
+        return cores
+    return min(cores, math.ceil(quota / period))
