@@ -19,6 +19,10 @@ from anydml.ir.view import View
 STREAMING_BYTES = 24 << 20
 
 
+# Past this, reads come from beyond a core's own cache, and are worth asking for early.
+PREFETCHING_BYTES = 2 << 20
+
+
 class Step(enum.StrEnum):
     """From one lane's element to the next."""
 
@@ -36,7 +40,7 @@ def vector_type(dtype: DType, lanes: int) -> Type:
 
 def lane_mask(count: Value, lanes: int) -> Value:
     """The first `count` lanes, which may be none or more than there are."""
-    limit = count.minimum(lanes).maximum(0).convert("trunc", "i32").splat(lanes)
+    limit = count.minimum(lanes).convert("trunc", "i32").splat(lanes)
     return count.function.constant(range(lanes), limit.type) < limit
 
 
@@ -133,15 +137,15 @@ def finish_streaming(f: Function) -> None:
         f.call("llvm.x86.sse.sfence", VOID)
 
 
-def prefetch(address: Value) -> None:
-    """Any address will do, valid or not."""
+def prefetch(address: Value, level: int = 2) -> None:
+    """Any address will do, valid or not. Streams go to L2, which can wait for far more lines at a time than L1."""
     f = address.function
-    f.call("llvm.prefetch.p0", VOID, address, *(f.constant(n, I32) for n in (0, 3, 1)))
+    f.call("llvm.prefetch.p0", VOID, address, *(f.constant(n, I32) for n in (0, 4 - level, 1)))
 
 
-def prefetch_vectors(address: Value, nbytes: int) -> None:
+def prefetch_vectors(address: Value, nbytes: int, level: int = 2) -> None:
     for offset in range(0, nbytes, CACHE_LINE):
-        prefetch(address + offset)
+        prefetch(address + offset, level)
 
 
 def is_beyond_cache(*views: View) -> bool:

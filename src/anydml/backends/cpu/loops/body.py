@@ -6,13 +6,24 @@ from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen import formulas
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, Step, finish_streaming, is_beyond_cache, suits_streaming
+from anydml.backends.cpu.codegen.memory import (
+    PREFETCHING_BYTES,
+    Access,
+    Step,
+    finish_streaming,
+    is_beyond_cache,
+    prefetch_vectors,
+    suits_streaming,
+)
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op, frontier, walk
 from anydml.ir.loop import Loop, stages, varying
 from anydml.ir.printer import describe
+from anydml.ir.view import View
+
+PREFETCH_BYTES = 16384  # chosen by leaky ReLU and the batch-norm gradient on Zen 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,7 @@ class Body:
                 Access.along(view, -1, is_large and view.distinct == view.count and suits_streaming(view, -1))
             )
         per_group = tuple(bool(loop.sums) and loop.is_per_group(view) for view in loop.reads + loop.writes)
-        return cls(tuple(accesses), per_group, tuple(loop.values), is_large)
+        return cls(tuple(accesses), per_group, tuple(loop.values), sum(v.nbytes for v in loop.reads) > PREFETCHING_BYTES)
 
     @property
     def stores(self) -> dict[int, Expr]:
@@ -72,6 +83,7 @@ class Emitter:
         self.f, self.task, self.body = f, task, body
         self.lanes = min(f.target.lanes(node.dtype) for node in walk(body.values))
         self._lane_strides = task.integers("lane_strides")
+        self._leads = task.integers("leads")
 
     def address(self, view: int, row: Sequence[Value], column: Value | int) -> Value:
         return self.body.accesses[view].advance(row[view], column, self._lane_strides[view])
@@ -106,11 +118,14 @@ class Emitter:
             self.body.accesses[view].store(self.address(view, row, column), value, self._lane_strides[view], count)
         return values[len(work.stores) :]
 
-    def streams(self, work: Pass) -> list[int]:
-        """The views worth prefetching."""
+    def prefetch(self, work: Pass, row: Sequence[Value], column: Value, vectors: int) -> None:
+        """Asks for what will be read a while after these vectors."""
         loads = sorted({node.index for node in walk(work.roots, work.group_values.__contains__) if node.op == Op.LOAD})
-        is_stream = [access.step == Step.CONTIGUOUS and self.body.prefetching for access in self.body.accesses]
-        return [view for view in loads if is_stream[view] and not self.body.per_group[view]]
+        for view in loads if self.body.prefetching else ():
+            access = self.body.accesses[view]
+            if access.step == Step.CONTIGUOUS and not self.body.per_group[view]:
+                ahead = self.address(view, row, column) + self._leads[view]
+                prefetch_vectors(ahead, vectors * self.lanes * access.dtype.itemsize)
 
     def walk(self, grid: str, starts: Sequence[Value], shared: bool = False) -> Iterator[tuple[list[Value], Value]]:
         """Visits the rows of a grid, or this task's share of them. Yields each row and its length."""
@@ -137,6 +152,18 @@ def grid_arguments(loop: Loop, name: str, axes: Sequence[int], segment: int) -> 
     sizes = [ceil_div(loop.sizes[axis], step) for axis, step in zip(axes, steps, strict=True)]
     strides = [stride * step for row in rows for stride, step in zip(row, steps, strict=True)]
     return {f"{name}_sizes": sizes or [1], f"{name}_strides": strides or [0] * len(rows)}
+
+
+def prefetch_leads(loop: Loop, next_axis: int | None, width: int) -> dict[str, list[int]]:
+    """How far ahead each load prefetches, where a row of `width` elements is followed by the next along an axis."""
+
+    def lead(view: View) -> int:
+        row_bytes = width * view.dtype.itemsize
+        if next_axis is None or row_bytes > 4 * PREFETCH_BYTES:
+            return PREFETCH_BYTES
+        return ceil_div(PREFETCH_BYTES, row_bytes) * byte_strides(view, [next_axis])[0]
+
+    return {"leads": [lead(view) for view in loop.loads]}
 
 
 def launch_loop(

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Step, prefetch, vector_type, vectors
-from anydml.backends.cpu.codegen.values import Type, Value, add_pairwise
+from anydml.backends.cpu.codegen.memory import Access, Step, vector_type, vectors
+from anydml.backends.cpu.codegen.values import Type, Value
 from anydml.backends.cpu.launch import Kernel, Launch, Task, byte_strides
-from anydml.backends.cpu.loops.body import Body, Emitter, Pass, grid_arguments, launch_loop
+from anydml.backends.cpu.loops.body import Body, Emitter, Pass, grid_arguments, launch_loop, prefetch_leads
 from anydml.backends.cpu.loops.splitting import LONG_ROW
 from anydml.backends.cpu.target import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
@@ -14,7 +14,7 @@ from anydml.ir.expr import FLOAT64, Expr
 from anydml.ir.loop import Loop
 
 ROWS_AT_ONCE = 4  # share one load of the group's values and one update of its sums
-BLOCK_ROWS = 64  # are summed in the compute type before they join a float64 total
+BLOCK_ROWS = 32  # are summed in the compute type before they join a float64 total
 _SLOT_BYTES = 8 * LONG_ROW + 2 * CACHE_LINE  # the odd lines keep slots out of each other's cache sets
 
 
@@ -84,14 +84,14 @@ class _PassEmitter:
     def emit_block(self, block: list[Value]) -> None:
         f, task = self.emit.f, self.emit.task
         rows, strides = task.integer("rows"), task.integers("row_strides")
-        at_once = 1 if any(access.step == Step.STRIDED for access in self.emit.body.accesses) else ROWS_AT_ONCE
+        at_once = self._rows_at_once()
         for starts, _ in self.emit.walk("inner", block):
             for first in f.range(0, rows, BLOCK_ROWS):
                 end = (first + BLOCK_ROWS).minimum(rows)
-                whole = end - (end - first) % at_once
-                for number in f.range(first, whole, at_once):
+                whole = self._fills_lines(starts, strides).select(end - (end - first) % at_once, first)
+                for number in f.range(first, whole, at_once) if at_once > 1 else ():
                     self._emit_rows(starts, strides, number, at_once)
-                for number in f.range(whole, end) if at_once > 1 else ():
+                for number in f.range(whole if at_once > 1 else first, end):
                     self._emit_rows(starts, strides, number, 1)
                 for column in f.range(0, self.width, self.emit.lanes) if self.sums else ():
                     for node, slot in self.sums.items():
@@ -100,6 +100,20 @@ class _PassEmitter:
                         )
                         slot.store(column, 0)
 
+    def _rows_at_once(self) -> int:
+        def suits(access: Access) -> bool:
+            fills_a_line = self.emit.lanes * access.dtype.itemsize >= CACHE_LINE
+            return access.step != Step.STRIDED and (fills_a_line or not access.streaming)
+
+        return ROWS_AT_ONCE if all(map(suits, self.emit.body.accesses)) else 1
+
+    def _fills_lines(self, starts: list[Value], strides: list[Value]) -> Value:
+        """Whether each streaming store is of one whole line. With several lines half filled, they run at half speed."""
+        offsets = self.emit.f.constant(0)
+        for access, start, stride in zip(self.emit.body.accesses, starts, strides, strict=True):
+            offsets |= start.convert("ptrtoint", "i64") | stride if access.streaming else 0
+        return (offsets % CACHE_LINE).equals(0)
+
     def _emit_rows(self, starts: list[Value], strides: list[Value], first: Value, count: int) -> None:
         emit = self.emit
         rows = [
@@ -107,12 +121,11 @@ class _PassEmitter:
         ]
         for (column,), left in vectors(emit.f, self.width, emit.lanes):
             known = {node: slot.load(column) for node, slot in self.values.items()}
-            for view in emit.streams(self.work) if left is None else ():
-                for row in rows:
-                    prefetch(emit.address(view, row, column) + count * strides[view])
+            for row in rows:
+                emit.prefetch(self.work, row, column, 1)
             terms = [emit.run(self.work, known, row, column, left) for row in rows]
             for slot, own in zip(self.sums.values(), zip(*terms, strict=True), strict=True):
-                slot.store(column, slot.load(column) + add_pairwise(own))
+                slot.store(column, sum(own, start=slot.load(column)))  # the same order at any count
 
 
 def launch_column_sums(loop: Loop, threads: int) -> Launch:
@@ -120,6 +133,7 @@ def launch_column_sums(loop: Loop, threads: int) -> Launch:
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     width = round_up(ceil_div(columns, ceil_div(columns, LONG_ROW)), 32)
     more = grid_arguments(loop, "inner", loop.reduced[:-1], width)
+    more |= prefetch_leads(loop, max(loop.reduced, default=None), width)
     more["rows"] = [loop.sizes[loop.reduced[-1]] if loop.reduced else 1]
     more["row_strides"] = [sum(byte_strides(view, loop.reduced[-1:])) for view in loop.reads + loop.writes]
     return launch_loop(kernel, loop, kept, width, more, threads, kernel.slot_count * _SLOT_BYTES)

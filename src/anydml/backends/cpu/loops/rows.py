@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.formulas import instruction_count
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Step, lane_mask, prefetch_vectors, vector_type, vectors
+from anydml.backends.cpu.codegen.memory import Step, lane_mask, vector_type, vectors
 from anydml.backends.cpu.codegen.values import Value, add_pairwise
 from anydml.backends.cpu.launch import Kernel, Launch, Task
 from anydml.backends.cpu.loops.arranging import crossing_axis
-from anydml.backends.cpu.loops.body import Body, Emitter, Pass, grid_arguments, launch_loop
+from anydml.backends.cpu.loops.body import Body, Emitter, Pass, grid_arguments, launch_loop, prefetch_leads
 from anydml.ir.expr import FLOAT64, Expr, frontier
 from anydml.ir.loop import Loop, varying
 
 SEGMENT = 4096  # elements; also the block whose sum is taken in the compute type before it joins a float64 total
 CROSSING_SEGMENT = 64  # so few that the lines of a transposed view are still cached when the next row wants them
-PREFETCH_BYTES = 1024  # chosen by leaky ReLU and the batch-norm gradient on Zen 4
 
 
 def _emit_row(emit: Emitter, work: Pass, known: dict[Expr, Value], row: list[Value], length: Value) -> list[Value]:
@@ -26,9 +25,7 @@ def _emit_row(emit: Emitter, work: Pass, known: dict[Expr, Value], row: list[Val
     unroll = 4 if is_light else 1
     sums = [f.variable(f.constant(0, vector_type(node.dtype, emit.lanes))) for node in work.sums]
     for columns, count in vectors(f, length, emit.lanes, unroll):
-        for view in emit.streams(work) if count is None else ():
-            nbytes = unroll * emit.lanes * accesses[view].dtype.itemsize
-            prefetch_vectors(emit.address(view, row, columns[0]) + PREFETCH_BYTES, nbytes)
+        emit.prefetch(work, row, columns[0], len(columns))
         terms = [emit.run(work, known, row, column, count) for column in columns]
         for total, own in zip(sums, zip(*terms, strict=True), strict=True):
             total.value += add_pairwise(own) if count is None else lane_mask(count, emit.lanes).select(own[0], 0)
@@ -75,10 +72,12 @@ def launch_elementwise(loop: Loop, threads: int) -> Launch:
     if crossing is not None:
         axes.append(axes.pop(crossing))
     segment = SEGMENT if crossing is None else CROSSING_SEGMENT
-    return launch_loop(Elementwise(Body.of(loop)), loop, axes, segment, {}, threads)
+    leads = prefetch_leads(loop, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
+    return launch_loop(Elementwise(Body.of(loop)), loop, axes, segment, leads, threads)
 
 
 def launch_row_sums(loop: Loop, threads: int) -> Launch:
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     inner = grid_arguments(loop, "inner", loop.reduced, SEGMENT)
+    inner |= prefetch_leads(loop, max(loop.reduced[:-1], default=None), loop.sizes[-1])
     return launch_loop(RowSums(Body.of(loop)), loop, kept, SEGMENT, inner, threads)

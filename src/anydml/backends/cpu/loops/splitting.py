@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from anydml.backends.cpu.loops.arranging import arranged, with_best_lanes
+from anydml.backends.cpu.target import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import Expr, Op, frontier, leaf, rewrite
 from anydml.ir.loop import Loop, Store, stages, varying
@@ -26,16 +27,20 @@ def sums_along_lanes(loop: Loop) -> bool:
     return len(loop.sizes) - 1 in loop.reduced
 
 
-def split_loop(loop: Loop) -> Iterator[Loop]:
+def split_loop(loop: Loop, first_rewrite: int = 0) -> Iterator[Loop]:
+    """Each part meets only the later rewrites, unless it has fewer stages. So this always ends."""
     loop = arranged(loop)
-    parts = [] if math.prod(loop.sizes) < SMALL_LOOP else _join_short_rows(loop)
-    if not parts:
-        loop = with_best_lanes(loop)
-        parts = _share_groups(loop) if loop.sums else _hoist_from_lanes(loop)
-    if not parts:
-        yield loop
-    for part in parts:
-        yield from split_loop(part)
+    rewrites = (_join_short_rows, _share_groups if loop.sums else _hoist_from_lanes)
+    for number in range(first_rewrite, len(rewrites)) if math.prod(loop.sizes) >= SMALL_LOOP else ():
+        if parts := rewrites[number](loop):
+            for part in parts:
+                yield from split_loop(part, 0 if _stage_count(part) < _stage_count(loop) else number + 1)
+            return
+    yield with_best_lanes(loop)
+
+
+def _stage_count(loop: Loop) -> int:
+    return max(stages(loop.values).values())
 
 
 def _is_parameter(view: View) -> bool:
@@ -54,7 +59,8 @@ def _join_short_rows(loop: Loop) -> list[Loop]:
         return []
     parameters = [view for view in loop.reads + loop.writes if _is_parameter(view)]
     if not any(view.strides[outer] for view in parameters):
-        whole_lines = 32 // math.gcd(32, loop.sizes[inner])
+        line = CACHE_LINE // min(view.dtype.itemsize for view in loop.reads + loop.writes)
+        whole_lines = line // math.gcd(line, loop.sizes[inner])
         axis, length = outer, round_up(ceil_div(LONG_ROW // 2, loop.sizes[inner]), whole_lines)
     elif inner in loop.reduced or not loop.sums:
         axis, length = inner, loop.sizes[inner]
@@ -69,10 +75,8 @@ def _join_short_rows(loop: Loop) -> list[Loop]:
 
 def _hoist_from_lanes(loop: Loop) -> list[Loop]:
     """Arithmetic on parameters that change along a row is done once, not for each row."""
-    values = _parameter_values(loop)
-    changing = varying(values, [view.strides[-1] != 0 for view in loop.loads])
-    is_worthwhile = math.prod(loop.sizes) >= SMALL_LOOP and any(node.args for node in changing)
-    return _hoist_parameters(loop, along=()) if is_worthwhile else []
+    changing = varying(_parameter_values(loop), [view.strides[-1] != 0 for view in with_best_lanes(loop).loads])
+    return _hoist_parameters(loop, along=()) if any(node.args for node in changing) else []
 
 
 def _parameter_values(loop: Loop) -> list[Expr]:
@@ -104,6 +108,7 @@ def _reading(loop: Loop, stores: Sequence[Store], nodes: Sequence[Expr], views: 
 
 def _share_groups(loop: Loop) -> list[Loop]:
     """Where there are few groups, each is summed in chunks."""
+    loop = with_best_lanes(loop)
     count, group = math.prod(loop.sizes), math.prod(loop.sizes[axis] for axis in loop.reduced)
     along_lanes = sums_along_lanes(loop)
     tasks = count // group if along_lanes else count // group // loop.sizes[-1] * ceil_div(loop.sizes[-1], LONG_ROW)

@@ -17,6 +17,7 @@ from anydml.core.tensor import DType
 
 DEPTH_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
 PREFETCH_BYTES = 768
+PREFETCH_LEVEL = 1
 
 
 def tile_rows(target: Target, vectors: int) -> int:
@@ -60,7 +61,7 @@ class MicroKernel(Unit):
             for k in f.range(first, (first + DEPTH_BLOCK).minimum(depth)):
                 line = panel + k * (self.vectors * type.nbytes)
                 if len(rows) > 2:
-                    prefetch_vectors(line + PREFETCH_BYTES, self.vectors * type.nbytes)
+                    prefetch_vectors(line + PREFETCH_BYTES, self.vectors * type.nbytes, PREFETCH_LEVEL)
                 weights = [f.load(type, line + vector * type.nbytes) for vector in range(self.vectors)]
                 for row, own in zip(rows, sums, strict=True):
                     element = f.load(Type(type.element), row + k * self.dtype.itemsize).splat(type.lanes)

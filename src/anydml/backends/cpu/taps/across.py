@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
-from anydml.backends.cpu.taps.blending import Blend, Blender, blend_arguments, blend_nanoseconds, blend_slow_paths
+from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, blend_slow_paths, plan_blend
 from anydml.backends.cpu.target import Target
 from anydml.ir.printer import describe
 from anydml.ir.taps import Taps
@@ -19,8 +19,8 @@ class TapsAcrossRows(Kernel):
     blend: Blend
 
     def emit_task(self, f: Function, task: Task) -> None:
-        blender, length = Blender(f, task, self.blend), task.integer("length")
-        for ranges, source, target in blender.rows(task.share(blender.row_count)):
+        blender, length = Blender(f, task, self.blend, task.number), task.integer("length")
+        for ranges, source, target in blender.rows():
             for column, value, count in blender.sums(ranges, source, f.constant(0), length):
                 blender.store(target, column, value, count)
         if self.blend.target.streaming:
@@ -30,9 +30,10 @@ class TapsAcrossRows(Kernel):
 def launch_across(taps: Taps, target: Target, threads: int) -> Launch:
     length, nanoseconds = taps.target.sizes[-1], blend_nanoseconds(taps)
     tasks, share = split_work(math.prod(taps.target.sizes[:-1]), nanoseconds, threads)
+    blend, arguments = plan_blend(taps, length, target)
     return Launch(
-        TapsAcrossRows(Blend.of(taps, length, target)),
-        {**blend_arguments(taps), "length": length, "share": share},
+        TapsAcrossRows(blend),
+        {**arguments, "length": length, "share": share},
         taps.reads,
         taps.writes,
         tasks,

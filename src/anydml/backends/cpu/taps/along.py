@@ -7,8 +7,9 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, vectors
 from anydml.backends.cpu.codegen.values import I64, POINTER, Type, Value, concatenate
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
-from anydml.backends.cpu.taps.blending import Blend, Blender, blend_arguments, blend_nanoseconds, blend_slow_paths
+from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, blend_slow_paths, plan_blend
 from anydml.backends.cpu.taps.permutations import Permutations, window_vectors
+from anydml.backends.cpu.taps.prefetching import InnerLoop
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import compute_type
@@ -26,18 +27,17 @@ class TapsAlongRows(Kernel):
     rows: int
 
     def emit_task(self, f: Function, task: Task) -> None:
-        blender = Blender(f, task, self.blend)
-        size, lanes = blender.type.bits // 8, blender.lanes
         pitch, tasks_per_segment = task.integer("pitch"), task.integer("tasks_per_segment")
+        blender = Blender(f, task, self.blend, task.number % tasks_per_segment)
+        size, lanes = blender.type.bits // 8, blender.lanes
         blended = task.worker_memory()
         permuted, targets = blended + self.rows * pitch, f.stack_memory(Type("ptr", self.rows))
         segment = task.pointer("segments") + 32 * (task.number // tasks_per_segment)
         first_vector, end_vector, first, end = (f.load(I64, segment + 8 * word) for word in range(4))
         width = (end_vector * lanes).minimum(task.integer("length")) - first_vector * lanes
 
-        span = task.share(blender.row_count, task.number % tasks_per_segment)
-        held, left = f.variable(0), f.variable(span[1] - span[0])
-        for ranges, source, target in blender.rows(span):
+        held, left = f.variable(0), f.variable(blender.span[1] - blender.span[0])
+        for ranges, source, target in blender.rows():
             row = blended + held.value * pitch
             for column, value, _ in blender.sums(ranges, source, first, end):
                 f.store(row + (column - first) * size, value)
@@ -45,7 +45,7 @@ class TapsAlongRows(Kernel):
             held.value += 1
             left.value -= 1
             with f.when(held.value.equals(self.rows) | left.value.equals(0)):
-                self._permute(f, task, blender.type, (first_vector, end_vector), blended, permuted, pitch)
+                self._permute(blender, task, (first_vector, end_vector), blended, permuted, pitch)
                 for number in f.range(0, held.value):
                     row, target = permuted + number * pitch, f.load(POINTER, targets + 8 * number)
                     for (column,), count in vectors(f, width, lanes):
@@ -57,14 +57,14 @@ class TapsAlongRows(Kernel):
 
     def _permute(
         self,
-        f: Function,
+        blender: Blender,
         task: Task,
-        type: Type,
         span: tuple[Value, Value],
         blended: Value,
         permuted: Value,
         pitch: Value,
     ) -> None:
+        f, type = blender.f, blender.type
         starts, zeros, offsets, all_picks, all_weights = task.pointers("permutations")
         parts = window_vectors(compute_type(self.blend.source.dtype), f.target)
         sources = [blended + row * pitch for row in range(self.rows)]
@@ -72,6 +72,7 @@ class TapsAlongRows(Kernel):
             zero = f.load(type, zeros + vector * type.nbytes)
             totals = [f.variable(zero) for _ in sources]
             for term in f.range(f.load(I64, starts + 8 * vector), f.load(I64, starts + 8 * vector + 8)):
+                blender.cursor.advance(1)
                 offset = f.load(I64, offsets + 8 * term)
                 picks = f.load(type.of("i32"), all_picks + term * type.of("i32").nbytes)
                 weights = f.load(type, all_weights + term * type.nbytes)
@@ -97,16 +98,18 @@ def _pick(window: list[Value], picks: Value) -> Value:
 def launch_along(taps: Taps, plan: Permutations, target: Target, threads: int) -> Launch:
     lanes, segments, row_count = plan.zeros.shape[1], plan.segments, math.prod(taps.target.sizes[:-1])
     source_span, vector_span = (int((segments[:, end] - segments[:, end - 1]).max()) for end in (3, 1))
-    kernel = TapsAlongRows(Blend.of(taps, source_span, target), ROWS_AT_ONCE if row_count > 1 else 1)
+    rows = ROWS_AT_ONCE if row_count > 1 else 1
+    permuting = InnerLoop(ceil_div(row_count, rows) * len(plan.offsets), 2 + 3 * rows)
+    blend, arguments = plan_blend(taps, source_span, target, permuting)
+    kernel = TapsAlongRows(blend, rows)
     # Both blending and a window may run past the end of the source.
-    longest = max(round_up(source_span, kernel.blend.vectors * lanes) + plan.window, vector_span * lanes)
+    longest = max(round_up(source_span, blend.vectors * lanes) + plan.window, vector_span * lanes)
     pitch = longest * plan.weights.itemsize
     nanoseconds = blend_nanoseconds(taps) + row_count * len(plan.offsets)
     _, share = split_work(row_count, nanoseconds / len(segments), threads if len(segments) < threads else 1)
     share = round_up(share, kernel.rows)
     tasks = ceil_div(row_count, share)
-    arguments = {
-        **blend_arguments(taps),
+    arguments |= {
         "length": taps.target.sizes[-1],
         "segments": segments,
         "permutations": [plan.starts, plan.zeros, plan.offsets, plan.picks, plan.weights],

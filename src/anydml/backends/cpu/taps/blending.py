@@ -9,19 +9,18 @@ from anydml.backends.cpu.codegen.memory import (
     Access,
     Step,
     is_beyond_cache,
-    prefetch_vectors,
     suits_streaming,
     vector_type,
 )
-from anydml.backends.cpu.codegen.values import I64, Type, Value
+from anydml.backends.cpu.codegen.values import BOOL, I64, Type, Value
 from anydml.backends.cpu.launch import Argument, Task, byte_strides, walk_grid
+from anydml.backends.cpu.taps.prefetching import Cursor, InnerLoop, plan_cursor
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import compute_type
 from anydml.ir.taps import Taps
 
 MAX_VECTORS = 8  # summed at once, in registers
-PREFETCH_BYTES = 2048  # at least; chosen by the 2x gradients on Zen 4
 
 
 @dataclass(frozen=True)
@@ -30,26 +29,22 @@ class Blend:
     target: Access
     has_table: tuple[bool, ...]  # for each outer axis
     vectors: int
-    prefetching: bool
-
-    @classmethod
-    def of(cls, taps: Taps, row_length: int, target: Target) -> "Blend":
-        is_large = is_beyond_cache(taps.source, taps.target)
-        source = Access.along(taps.source, -1)
-        row_vectors = ceil_div(row_length, target.lanes(source.dtype))
-        vectors = 1 if source.step == Step.STRIDED else ceil_div(row_vectors, ceil_div(row_vectors, MAX_VECTORS))
-        written = Access.along(taps.target, -1, is_large and suits_streaming(taps.target, -1))
-        has_table = tuple(table is not None for table in taps.tables[:-1])
-        return cls(source, written, has_table, vectors, is_large and source.step == Step.CONTIGUOUS)
+    prefetch_lines: tuple[int, ...]  # for each inner loop, starting with that over the taps
 
 
-def blend_arguments(taps: Taps) -> dict[str, Argument | Sequence[Argument]]:
-    outer = range(len(taps.tables) - 1)
+def plan_blend(taps: Taps, width: int, target: Target, *other_loops: InnerLoop) -> tuple[Blend, dict[str, Argument | Sequence[Argument]]]:
+    """For a kernel that works on `width` elements of a source row at a time."""
+    source, outer = Access.along(taps.source, -1), range(len(taps.tables) - 1)
+    row_vectors = ceil_div(width, target.lanes(source.dtype))
+    vectors = 1 if source.step == Step.STRIDED else ceil_div(row_vectors, ceil_div(row_vectors, MAX_VECTORS))
     source_strides = byte_strides(taps.source, outer)
     tabled = [(table, stride) for table, stride in zip(taps.tables, source_strides, strict=False) if table]
-    # Prefetching reaches as far as the next output row will read.
-    reach = [stride * ceil_div(table.source_size, table.size) for table, stride in tabled[-1:]]
-    return {
+
+    blending = InnerLoop(_row_reads(taps) * ceil_div(row_vectors, vectors), 2 + 1.5 * vectors)
+    prefetch_lines, cursor = plan_cursor(taps, width, [blending, *other_loops])
+    written = Access.along(taps.target, -1, is_beyond_cache(taps.source, taps.target) and suits_streaming(taps.target, -1))
+    has_table = tuple(table is not None for table in taps.tables[:-1])
+    return Blend(source, written, has_table, vectors, prefetch_lines), {
         "source": taps.source,
         "target": taps.target,
         "sizes": taps.target.sizes[:-1],
@@ -59,13 +54,16 @@ def blend_arguments(taps: Taps) -> dict[str, Argument | Sequence[Argument]]:
         "starts": [table.start for table, _ in tabled],
         "offsets": [table.index * stride for table, stride in tabled],
         "weights": [table.weight.astype(compute_type(taps.source.dtype)) for table, _ in tabled],
-        "prefetch": max([PREFETCH_BYTES, *reach]),
+        "cursor": cursor,
     }
 
 
+def _row_reads(taps: Taps) -> int:
+    return math.prod(len(t.index) if t else size for t, size in zip(taps.tables[:-1], taps.target.sizes, strict=False))
+
+
 def blend_nanoseconds(taps: Taps) -> float:
-    reads = math.prod(len(t.index) if t else size for t, size in zip(taps.tables[:-1], taps.target.sizes, strict=False))
-    return reads * (2 + taps.source.sizes[-1] / 32) + taps.target.count / 32
+    return _row_reads(taps) * (2 + taps.source.sizes[-1] / 32) + taps.target.count / 32
 
 
 def blend_slow_paths(taps: Taps) -> list[str]:
@@ -77,22 +75,23 @@ def blend_slow_paths(taps: Taps) -> list[str]:
 
 
 class Blender:
-    def __init__(self, f: Function, task: Task, blend: Blend) -> None:
+    def __init__(self, f: Function, task: Task, blend: Blend, share: Value) -> None:
+        """`share` is the number of this task's share of the output rows."""
         self.f, self._task, self._blend = f, task, blend
         self.lanes = f.target.lanes(blend.source.dtype)
         self.type = vector_type(compute_type(blend.source.dtype), self.lanes)
         self._sizes = task.integers("sizes")
         self._source_step, self._target_step = task.integers("lane_strides")
         self._tables = list(zip(*map(task.pointers, ("starts", "offsets", "weights")), strict=True))
-        self._prefetch = task.integer("prefetch")
-        self.row_count = math.prod(self._sizes, start=f.constant(1))
+        self.span = task.share(math.prod(self._sizes, start=f.constant(1)), share)
+        self.cursor = Cursor(f, task, blend.prefetch_lines, self.span[0])
 
-    def rows(self, span: tuple[Value, Value]) -> Iterator[tuple[list[tuple[Value, Value]], Value, Value]]:
+    def rows(self) -> Iterator[tuple[list[tuple[Value, Value]], Value, Value]]:
         """Visits output rows. Yields each table's range of taps, where their offsets count from, and the row."""
         f, task = self.f, self._task
         starts = [task.pointer("source"), task.pointer("target")]
         strides = [task.integers("source_strides"), task.integers("target_strides")]
-        for indices, (source, target) in walk_grid(f, self._sizes, starts, strides, span):
+        for indices, (source, target) in walk_grid(f, self._sizes, starts, strides, self.span):
             tabled = [index for index, has_table in zip(indices, self._blend.has_table, strict=True) if has_table]
             places = [table[0] + 8 * index for table, index in zip(self._tables, tabled, strict=True)]
             yield [(f.load(I64, place), f.load(I64, place + 8)) for place in places], source, target
@@ -102,7 +101,7 @@ class Blender:
     ) -> Iterator[tuple[Value, Value, Value | None]]:
         """Yields the column, the blended vector and any count of lanes, for the columns from `first` to `end`."""
         f, access, step = self.f, self._blend.source, self._blend.vectors * self.lanes
-        has_taps = f.constant(1) > 0
+        has_taps = f.constant(1, BOOL)
         for start, stop in ranges:
             has_taps &= start < stop
         # Adding to -0 keeps the sign of any term, but an empty sum is +0.
@@ -113,8 +112,7 @@ class Blender:
                 counts = [None if is_whole else end - column - offset for offset in offsets]
                 totals = [f.variable(zero) for _ in offsets]
                 for address, weight in self._taps(ranges, access.advance(source, column, self._source_step), None):
-                    if self._blend.prefetching:
-                        prefetch_vectors(address + self._prefetch, step * access.dtype.itemsize)
+                    self.cursor.advance(0)
                     for total, offset, count in zip(totals, offsets, counts, strict=True):
                         place = access.advance(address, offset, self._source_step)
                         value = access.load(place, self.lanes, self._source_step, count)

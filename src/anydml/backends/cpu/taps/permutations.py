@@ -15,7 +15,7 @@ from anydml.ir.expr import FLOAT32
 from anydml.ir.plan import Array
 from anydml.ir.taps import Table
 
-SEGMENT = 1024  # elements of a row, in source or target, that are worked on at a time, so that they stay in L1
+SEGMENT = 4096  # elements of a row, in source or target, that are worked on at a time, which bounds the scratch
 MAX_SPAN = 8192  # source elements behind one vector of outputs
 MAX_TERMS = 512  # for one vector
 MAX_TABLE_BYTES = 64 << 20
