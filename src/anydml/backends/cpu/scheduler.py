@@ -9,6 +9,7 @@ The tables that this code reads are arrays of 64-bit words, laid out by the enum
 """
 
 import enum
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function, Module
@@ -19,7 +20,7 @@ LINE = 16  # words; what one thread writes is kept this far from what another do
 
 SPINS_PER_YIELD = 128  # yielding lets a thread that was preempted while holding a task finish it
 SPINS_BEFORE_SLEEP = 8192  # about 200 microseconds
-SPINS_BEFORE_HELPING = 256  # looking at another thread's counter slows it, so first give it time to finish
+SPINS_BEFORE_HELPING = 100  # looking at another thread's counter slows it, so first give it time to finish
 WAKING_NANOSECONDS = 100_000  # the work that repays waking the workers
 
 
@@ -59,14 +60,15 @@ class PoolWord(enum.IntEnum):
     TAKEN = 0  # one dispatch has the pool at a time; any other runs on its caller alone
     UNAIDED_NANOSECONDS = 1  # work done while workers slept
     THREADS = 2
-    JOB = LINE  # counts up, and is odd while workers may join
+    LAST_JOB = 3
+    JOB = LINE  # the number of the job that workers may join, or 0
     FRAME = LINE + 1
     EPOCH = LINE + 2
     WORKERS = 2 * LINE  # then a record for each thread; that of thread 0, the caller, is unused
 
 
 class WorkerWord(enum.IntEnum):
-    INSIDE = 0  # is looking at a job
+    PROGRESS = 0  # twice the number of its last job, less 1 while it is still in it
     ASLEEP = LINE
     SEMAPHORE = LINE + 1
     POOL = LINE + 2
@@ -121,7 +123,7 @@ class Scheduler(Unit):
 
     def emit(self, module: Module) -> None:
         _emit_claim(module.function("claim", BOOL, POINTER, POINTER, I64, I64, I64, I64))
-        _emit_walk(module.function("walk", VOID, POINTER, I64, I64))
+        _emit_walk(module.function("walk", VOID, POINTER, I64, I64, BOOL))
         _emit_walk_alone(module.function("walk_alone", VOID, POINTER))
         _emit_dispatch(module.function("dispatch", VOID, POINTER))
         _emit_worker(module.function("worker", VOID, POINTER))
@@ -168,33 +170,38 @@ def _emit_claim(f: Function) -> None:
 
 
 def _emit_walk(f: Function) -> None:
-    frame, epoch, thread = f.parameters
+    """`expects_help` is false where the workers are known to be asleep."""
+    frame, epoch, thread, expects_help = f.parameters
     plan = _read(frame, FrameWord.PLAN, POINTER)
     first_step, end, step_size = _steps(plan)
+    patience = f.variable(expects_help.select(SPINS_BEFORE_HELPING, 0))
     for offset in f.range(first_step, end, step_size):
         step = _at(plan, offset)
         rounds, width = _read(step, StepWord.ROUNDS), _read(step, StepWord.WIDTH)
-        takes_part, past_rounds, patience = thread < width, epoch * rounds, f.variable(0)
+        past_rounds = epoch * rounds
         for round in f.range(0, rounds):
-            with f.when(takes_part):
+            with f.when(thread < width):
                 f.call("claim", BOOL, step, frame, thread, past_rounds, round, thread)
-            # Only the caller needs to see the last round end.
-            must_wait = thread.equals(0) | (offset + step_size < end) | (round + 1 < rounds)
+            is_last = (offset + step_size >= end) & (round + 1 >= rounds)
             helped = f.variable(f.constant(0, BOOL))
-            for waits in (False, True):  # first help wherever that is needed, then wait
-                for turn in f.range(0, must_wait.select(width, 0) if waits else takes_part.select(width, 0)):
-                    owner = (thread + turn + 1) % width
-                    counters, _, count = _range_of(step, owner)
-                    spins = f.variable(0)
-                    with f.loop() as waiting:
-                        waiting.leave_if(_observe(counters, RangeWord.DONE) >= (past_rounds + round + 1) * count)
-                        if not waits:
-                            is_due = spins.value >= patience.value
-                            with f.when(is_due):
-                                helped.value |= f.call("claim", BOOL, step, frame, owner, past_rounds, round, thread)
-                            waiting.leave_if(is_due)
-                        spins.value = _spin(f, spins.value)
+            for turn in f.range(1, (thread < width).select(width, 0)):
+                owner = (thread + turn) % width
+                with f.when(~_await(step, owner, past_rounds + round, patience.value)):
+                    helped.value |= f.call("claim", BOOL, step, frame, owner, past_rounds, round, thread)
             patience.value = helped.value.select(0, SPINS_BEFORE_HELPING)
+            for owner in f.range(0, (is_last & (thread > 0)).select(0, width)):  # only the caller must see the end
+                _await(step, owner, past_rounds + round, f.constant(2**63 - 1))
+
+
+def _await(step: Value, owner: Value, round: Value, patience: Value) -> Value:
+    """Whether a range was done with a round, counted over all dispatches, within so many spins."""
+    f, (counters, _, count) = step.function, _range_of(step, owner)
+    spins = f.variable(0)
+    with f.loop() as waiting:
+        is_done = _observe(counters, RangeWord.DONE) >= (round + 1) * count
+        waiting.leave_if(is_done | (spins.value >= patience))
+        spins.value = _spin(f, spins.value)
+    return is_done
 
 
 def _emit_walk_alone(f: Function) -> None:
@@ -231,26 +238,37 @@ def _share(f: Function, frame: Value, plan: Value, pool: Value) -> None:
     f.store(_at(plan, PlanWord.EPOCH), epoch + 1)
     f.store(_at(pool, PoolWord.FRAME), frame)
     f.store(_at(pool, PoolWord.EPOCH), epoch)
-    _update("add", pool, PoolWord.JOB, 1)
+    job = _read(pool, PoolWord.LAST_JOB) + 1
+    f.store(_at(pool, PoolWord.LAST_JOB), job)
+    _release(pool, PoolWord.JOB, job)
 
-    # A short job alone does not repay waking anyone, but a run of them does.
+    # A short job alone does not repay waking anyone, but a run of them does. A worker that is just falling asleep
+    # may be missed here, which costs only its help.
     unaided = _read(pool, PoolWord.UNAIDED_NANOSECONDS) + _read(plan, PlanWord.NANOSECONDS)
-    should_wake = unaided >= WAKING_NANOSECONDS
+    should_wake, all_awake = unaided >= WAKING_NANOSECONDS, f.variable(f.constant(1, BOOL))
+    for worker in _workers(pool, width):
+        with f.when(_observe(worker, WorkerWord.ASLEEP) > 0):
+            all_awake.value = 0
+            with f.when(should_wake):
+                _release(worker, WorkerWord.ASLEEP, 0)
+                f.call("PyThread_release_lock", VOID, _read(worker, WorkerWord.SEMAPHORE, POINTER))
     f.store(_at(pool, PoolWord.UNAIDED_NANOSECONDS), should_wake.select(0, unaided))
-    for number in f.range(1, should_wake.select(width, 0)):
-        worker = _at(pool, PoolWord.WORKERS + number * WorkerWord.SIZE)
-        with f.when(_observe(worker, WorkerWord.ASLEEP) > 0), f.when(_update("xchg", worker, WorkerWord.ASLEEP, 0) > 0):
-            f.call("PyThread_release_lock", VOID, _read(worker, WorkerWord.SEMAPHORE, POINTER))
 
-    f.call("walk", VOID, frame, epoch, 0)
+    f.call("walk", VOID, frame, epoch, 0, all_awake.value)
 
-    # The frame may be freed once this returns, so close the job, and see every worker out of it.
-    _update("add", pool, PoolWord.JOB, 1)
-    for number in f.range(1, _read(pool, PoolWord.THREADS)):
-        worker, spins = _at(pool, PoolWord.WORKERS + number * WorkerWord.SIZE), f.variable(0)
+    # The frame may be freed once this returns, so every worker must be out of it, and unable to come in.
+    for worker in _workers(pool, _read(pool, PoolWord.THREADS)):
+        with f.when(_observe(worker, WorkerWord.PROGRESS) < 2 * job - 1):
+            _update("xchg", pool, PoolWord.JOB, 0)
+        spins = f.variable(0)
         with f.loop() as waiting:
-            waiting.leave_if(_observe(worker, WorkerWord.INSIDE).equals(0))
+            waiting.leave_if((_observe(worker, WorkerWord.PROGRESS) & 1).equals(0))
             spins.value = _spin(f, spins.value)
+
+
+def _workers(pool: Value, threads: Value) -> Iterator[Value]:
+    for number in pool.function.range(1, threads):
+        yield _at(pool, PoolWord.WORKERS + number * WorkerWord.SIZE)
 
 
 def _emit_worker(f: Function) -> None:
@@ -260,30 +278,23 @@ def _emit_worker(f: Function) -> None:
     last_job, spins = f.variable(0), f.variable(SPINS_BEFORE_SLEEP)
     with f.loop():
         job = _observe(pool, PoolWord.JOB)
-        for is_new in f.either((job & 1).equals(1) & ~job.equals(last_job.value)):
+        for is_new in f.either(job > last_job.value):
             if is_new:
                 last_job.value = job
-                _update("xchg", worker, WorkerWord.INSIDE, 1)
+                _update("xchg", worker, WorkerWord.PROGRESS, 2 * job - 1)
                 with f.when(_observe(pool, PoolWord.JOB).equals(job)):
                     frame = _read(pool, PoolWord.FRAME, POINTER)
                     with f.when(number < _read(_read(frame, FrameWord.PLAN, POINTER), PlanWord.WIDTH)):
-                        f.call("walk", VOID, frame, _read(pool, PoolWord.EPOCH), number)
+                        f.call("walk", VOID, frame, _read(pool, PoolWord.EPOCH), number, f.constant(1, BOOL))
                         spins.value = 0
-                _release(worker, WorkerWord.INSIDE, 0)
+                _release(worker, WorkerWord.PROGRESS, 2 * job)
             else:
                 spins.value = _spin(f, spins.value)
                 with f.when(spins.value > SPINS_BEFORE_SLEEP):
-                    _sleep_unless_changed(f, worker, pool, job)
+                    _release(worker, WorkerWord.ASLEEP, 1)
+                    semaphore = _read(worker, WorkerWord.SEMAPHORE, POINTER)
+                    f.call("PyThread_acquire_lock", I32, semaphore, f.constant(1, I32))
                     spins.value = 0
-
-
-def _sleep_unless_changed(f: Function, worker: Value, pool: Value, job: Value) -> None:
-    _update("xchg", worker, WorkerWord.ASLEEP, 1)
-    sleeps = f.variable(_observe(pool, PoolWord.JOB).equals(job))
-    with f.when(~sleeps.value):  # whoever clears the flag first decides; a caller that did has also posted a wake-up
-        sleeps.value = _update("xchg", worker, WorkerWord.ASLEEP, 0).equals(0)
-    with f.when(sleeps.value):
-        f.call("PyThread_acquire_lock", I32, _read(worker, WorkerWord.SEMAPHORE, POINTER), f.constant(1, I32))
 
 
 def _emit_python_entry(f: Function) -> None:

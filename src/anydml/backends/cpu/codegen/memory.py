@@ -137,15 +137,15 @@ def finish_streaming(f: Function) -> None:
         f.call("llvm.x86.sse.sfence", VOID)
 
 
-def prefetch(address: Value, level: int = 2) -> None:
+def prefetch(address: Value, level: int = 2, to_write: bool = False) -> None:
     """Any address will do, valid or not. Streams go to L2, which can wait for far more lines at a time than L1."""
     f = address.function
-    f.call("llvm.prefetch.p0", VOID, address, *(f.constant(n, I32) for n in (0, 4 - level, 1)))
+    f.call("llvm.prefetch.p0", VOID, address, *(f.constant(n, I32) for n in (to_write, 4 - level, 1)))
 
 
-def prefetch_vectors(address: Value, nbytes: int, level: int = 2) -> None:
+def prefetch_vectors(address: Value, nbytes: int, level: int = 2, to_write: bool = False) -> None:
     for offset in range(0, nbytes, CACHE_LINE):
-        prefetch(address + offset, level)
+        prefetch(address + offset, level, to_write)
 
 
 def is_beyond_cache(*views: View) -> bool:

@@ -54,7 +54,7 @@ class PackedMatmul(Kernel):
             for column in f.range(first_column, end_column, width):
                 is_direct, panel = is_plain & (column + width <= columns), column // width
                 for row in f.range(0, count.value):
-                    prefetch_vectors(self.target.advance(f.load(POINTER, targets + 8 * row), column, step), line_bytes)
+                    prefetch_vectors(self.target.advance(f.load(POINTER, targets + 8 * row), column, step), line_bytes, 1, True)
                 table, offset = is_direct.select(targets, spares), is_direct.select(column * dtype.itemsize, 0)
                 own_weights, own_bias = weights + panel * depth * line_bytes, bias + panel * line_bytes
                 multiply(code, sources, table, count.value, own_weights, own_bias, depth, offset, type.nbytes)

@@ -16,8 +16,8 @@ from anydml.backends.cpu.target import Target
 from anydml.core.tensor import DType
 
 DEPTH_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
-PREFETCH_BYTES = 768
-PREFETCH_LEVEL = 1
+PREFETCH_BYTES = 4096
+PREFETCH_LEVEL = 2
 
 
 def tile_rows(target: Target, vectors: int) -> int:

@@ -15,6 +15,7 @@ from anydml.backends.cpu.codegen.memory import Access, prefetch, vector_type
 from anydml.backends.cpu.codegen.values import I32, I64, Value
 from anydml.backends.cpu.launch import Kernel, Task
 from anydml.backends.cpu.products.microkernel import multiply
+from anydml.backends.cpu.target import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.expr import Expr, Op
 
@@ -82,9 +83,9 @@ class _Emitter:
         self.starts = {name: task.pointer(name, self.cell) for name in self.accesses}
         self.strides = {name: task.integers(f"{name}_strides") for name in self.accesses}
 
-    def rows(self) -> Iterator[tuple[Value, Value]]:
+    def rows(self, until: Value | None = None) -> Iterator[tuple[Value, Value]]:
         """This task's rows, with their lengths."""
-        for row in self.f.range(self.first_row, self.batch, self.row_step):
+        for row in self.f.range(self.first_row, self.batch if until is None else until, self.row_step):
             length = self.steps
             if self.kernel.is_ragged:
                 place = self.task.pointer("lengths") + row * self.task.integer("lengths_stride")
@@ -139,6 +140,12 @@ class _Emitter:
                         for state in range(kernel.states):
                             self.store(f"sequence{state}", [time, row], unit, zero, count)
 
+    def _result_slots(self, step: Value, product: int) -> list[Value | int]:
+        """Of the formulas that follow a product: the next product's operand, or else the new states."""
+        if product + 1 < len(self.kernel.gates):
+            return [self.kernel.operand_slot(product + 1)]
+        return [(~step & 1) * self.kernel.states + state for state in range(self.kernel.states)]
+
     def _emit_product(self, step: Value, time: Value, product: int) -> None:
         f, kernel, task = self.f, self.kernel, self.task
         state_slot = (step & 1) * kernel.states + kernel.variants[0].operands[0].index
@@ -150,6 +157,13 @@ class _Emitter:
                 f.store(sources + 8 * active.value, self.slot(row, operand_slot))
                 f.store(targets + 8 * active.value, self.slot(row, kernel.gate_slot(sum(kernel.gates[:product]))))
                 active.value += 1
+        # Where other cores wrote parts of the operand, or last read what is about to be written, fetch it all at once.
+        for row, _ in self.rows(until=(self.end_unit - self.first_unit < self.hidden).select(self.batch, 0)):
+            for unit in f.range(0, self.hidden, CACHE_LINE // self.size):
+                prefetch(self.slot(row, operand_slot, unit), level=1)
+            for unit in f.range(self.first_unit, self.end_unit, CACHE_LINE // self.size):
+                for slot in self._result_slots(step, product):
+                    prefetch(self.slot(row, slot, unit), level=1, to_write=True)
         weights, bias = (task.pointer(name, self.cell * len(kernel.gates) + product) for name in ("weights", "biases"))
         for unit, _ in self.single_vectors(self.first_unit):
             if product == 0:  # what the formulas will read and write arrives during the multiplication
