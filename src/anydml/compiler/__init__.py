@@ -15,4 +15,4 @@ def compile_program(program: Program, constants: Mapping[str, Array], backend: B
     verify(primitives)
     arguments = tuple(view.buffer for name, view in program.views.items() if name not in constants)
     fixed = {program.views[name].buffer: array for name, array in constants.items()}
-    return backend.load(make_plan(backend.select(primitives), arguments, fixed))
+    return backend.load(make_plan(backend.select(primitives), arguments, fixed), fixed)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from anydml.core.layout import round_up
-from anydml.ir.plan import AnyStep, Arena, Array, Plan, Step
+from anydml.ir.plan import AnyStep, Arena, Array, Plan, Step, flat_bits
 from anydml.ir.view import Buffer, Role
 
 # Two cache lines, since processors fetch lines in pairs and threads should not share one.
@@ -16,8 +16,10 @@ def make_plan(
     changing = _changing_buffers(steps, arguments)
     setup = tuple(step for step in steps if step.writes[0].buffer not in changing)
     each_time = tuple(step for step in steps if step.writes[0].buffer in changing)
-    read = {view.buffer for step in steps for view in step.reads}
-    constants = {buffer: array for buffer, array in constants.items() if buffer in read}
+    read = {view.buffer for step in each_time for view in step.reads}
+    constants = {
+        buffer: flat_bits(array, buffer.nbytes).copy() for buffer, array in constants.items() if buffer in read
+    }
     return Plan(arguments, constants, setup, each_time, _place(setup, reuse=False), _place(each_time, reuse=True))
 
 

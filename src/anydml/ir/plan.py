@@ -4,12 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer, View
 
 Array = NDArray[Any]
+
+
+def flat_bits(array: Array, nbytes: int) -> Array:
+    """The memory from an array's first element on, as unsigned integers. Unlike bfloat16, those can be restrided."""
+    return as_strided(array.view(f"u{array.itemsize}"), (nbytes // array.itemsize,), (array.itemsize,))
 
 
 class Step(Protocol):
@@ -36,7 +42,7 @@ class Arena:
 @dataclass(frozen=True)
 class Plan(Generic[AnyStep]):
     arguments: tuple[Buffer, ...]  # what each dispatch binds, in order
-    constants: Mapping[Buffer, Array]  # bound for good
+    constants: Mapping[Buffer, Array]  # the plan's own copies of those that the steps read
     setup: tuple[AnyStep, ...]  # run once, since they depend on constants alone
     steps: tuple[AnyStep, ...]  # run in order at each dispatch
     persistent: Arena  # what the setup writes
@@ -59,5 +65,5 @@ class Backend(Protocol[AnyStep]):
     def select(self, primitives: Sequence[Primitive]) -> list[AnyStep]:
         """Chooses the steps that carry out the primitives."""
 
-    def load(self, plan: Plan[AnyStep]) -> Executable:
-        """Compiles the steps, and runs the setup."""
+    def load(self, plan: Plan[AnyStep], constants: Mapping[Buffer, Array]) -> Executable:
+        """Compiles the steps, and runs the setup. The `constants` are the caller's, and lent for the setup only."""

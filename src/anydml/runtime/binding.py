@@ -75,8 +75,10 @@ class Slot:
             actual, expected = f"{excess} bytes past a multiple of {alignment}", f"a multiple of {alignment}"
             raise ValidationError(None, self.name, actual, expected, "starts at an address")
 
-    def copy_in(self, array: Array) -> Array:
-        """A copy with the tensor's strides."""
+    def laid_out(self, array: Array) -> Array:
+        """The array if it has the tensor's strides, and otherwise a copy that does."""
+        if self.is_laid_out(array):
+            return array
         copy = self.allocate()
         copy[...] = array
         bits = f"u{array.itemsize}"

@@ -79,6 +79,6 @@ class CompiledOperator:
 
     @staticmethod
     def _stage(slot: Slot, array: Array | None) -> Array:
-        if array is not None and slot.is_laid_out(array):
-            return array
-        return slot.allocate() if array is None or slot.is_output else slot.copy_in(array)
+        if array is None or (slot.is_output and not slot.is_laid_out(array)):
+            return slot.allocate()
+        return slot.laid_out(array)

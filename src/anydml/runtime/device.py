@@ -82,15 +82,15 @@ class Device:
         validate(desc, self.strict)
         slots = slots_of(desc, self.strict)
         try:
-            copies = self._copy_constants(slots, constants)
+            fixed = self._take_constants(slots, constants)
         except ValidationError as error:
             raise error.within(desc.type_name) from None
         for advice in desc.advice():
             warnings.warn(advice, stacklevel=1 + frames_to_user)
-        executable = compile_program(desc.program(), copies, self._backend)
-        return {name: slot for name, slot in slots.items() if name not in copies}, executable
+        executable = compile_program(desc.program(), fixed, self._backend)
+        return {name: slot for name, slot in slots.items() if name not in fixed}, executable
 
-    def _copy_constants(self, slots: Mapping[str, Slot], constants: Mapping[str, Any]) -> dict[str, Array]:
+    def _take_constants(self, slots: Mapping[str, Slot], constants: Mapping[str, Any]) -> dict[str, Array]:
         if not isinstance(constants, Mapping):
             raise ValidationError(None, "constants", type(constants).__name__, "a mapping from names to arrays", "is a")
         inputs = {name: slot for name, slot in slots.items() if not slot.is_output}
@@ -103,4 +103,4 @@ class Device:
             if self.strict and name in constants and not owned:
                 why = "DirectML keeps only the inputs that it owns."
                 raise ValidationError(None, f"{name}.Flags", "NONE", "OWNED_BY_DML for a constant", why=why)
-        return {name: inputs[name].copy_in(inputs[name].take(value)) for name, value in constants.items()}
+        return {name: inputs[name].laid_out(inputs[name].take(value)) for name, value in constants.items()}

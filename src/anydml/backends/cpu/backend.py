@@ -1,6 +1,6 @@
 """Chooses the kernels for each primitive."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.launch import Launch
@@ -12,10 +12,11 @@ from anydml.backends.cpu.taps import select_taps
 from anydml.backends.cpu.target import available_threads, host_target
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
-from anydml.ir.plan import Plan
+from anydml.ir.plan import Array, Plan
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Recurrent
 from anydml.ir.taps import Taps
+from anydml.ir.view import Buffer
 
 
 class CpuBackend:
@@ -26,8 +27,8 @@ class CpuBackend:
     def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
         return [launch for primitive in primitives for launch in self._launches(primitive)]
 
-    def load(self, plan: Plan[Launch]) -> CpuExecutable:
-        return CpuExecutable(plan, self.target, self._pool)
+    def load(self, plan: Plan[Launch], constants: Mapping[Buffer, Array]) -> CpuExecutable:
+        return CpuExecutable(plan, constants, self.target, self._pool)
 
     def _launches(self, primitive: Primitive) -> Iterator[Launch]:
         match primitive:

@@ -28,9 +28,10 @@ def generator_digest() -> bytes:
 class Entry:
     """The place for one kernel. `key` must say everything about it, apart from the code that writes it."""
 
-    def __init__(self, name: str, key: str) -> None:
+    def __init__(self, folder: Path, name: str, key: str) -> None:
         self._identity = hashlib.sha256(generator_digest() + key.encode()).digest()
-        self._path = cache_folder() / f"{name}-{self._identity.hex()[:32]}.o"
+        self.name = f"{name}_{self._identity.hex()[:32]}"
+        self._path = folder / f"{self.name}.o"
 
     def read(self) -> bytes | None:
         try:

@@ -1,35 +1,40 @@
 """A plan of launches, loaded: the tables that the scheduler reads, and the memory that they point to."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from anydml.backends.cpu import jit
+from anydml.backends.cpu.allocation import aligned_zeros
 from anydml.backends.cpu.launch import Argument, Launch
-from anydml.backends.cpu.pool import Pool, aligned_zeros
-from anydml.backends.cpu.scheduler import FrameWord, PlanWord, RangeWord, StepWord
+from anydml.backends.cpu.pool import Pool
+from anydml.backends.cpu.tables import FrameWord, PlanWord, RangeWord, StepWord
 from anydml.backends.cpu.target import Target
 from anydml.ir.plan import Array, Plan
-from anydml.ir.view import View
+from anydml.ir.printer import describe
+from anydml.ir.view import Buffer, View
 
 # The frame lists these buffers after the arguments. Buffer 0 is null, so that constants are given by their address.
 _SCRATCH = 1
 
 
 class CpuExecutable:
-    def __init__(self, plan: Plan[Launch], target: Target, pool: Pool) -> None:
+    def __init__(self, plan: Plan[Launch], constants: Mapping[Buffer, Array], target: Target, pool: Pool) -> None:
         self._plan, self._target, self._pool = plan, target, pool
         self._persistent = aligned_zeros(plan.persistent.nbytes, np.uint8)
-        self._kept: list[object] = []  # all that the tables point to
+        units = [unit for launch in plan.setup + plan.steps for unit in launch.units]
+        self._code = dict(zip(units, jit.load(units, target), strict=True))
+        self._kept: list[object] = [self._code]  # all that the tables point to
         self._places = {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}
         self._places |= {buffer: (len(plan.arguments) + _SCRATCH, at) for buffer, at in plan.scratch.offsets.items()}
-        self._places |= {buffer: (0, array.ctypes.data) for buffer, array in plan.constants.items()}
+        self._places |= {buffer: (0, array.ctypes.data) for buffer, array in constants.items()}
         self._places |= {
             buffer: (0, self._persistent.ctypes.data + at) for buffer, at in plan.persistent.offsets.items()
         }
         if plan.setup:
             self._new_entry(self._plan_table(plan.setup), scratch_bytes=0)()
+        self._places |= {buffer: (0, array.ctypes.data) for buffer, array in plan.constants.items()}
         self._table = self._plan_table(plan.steps)
         self._idle: list[Callable[..., None]] = []
 
@@ -58,7 +63,7 @@ class CpuExecutable:
         frame[FrameWord.PLAN], frame[-1] = table.ctypes.data, scratch.ctypes.data
         frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
         # Not `self`, which holds idle entries: a cycle would keep large buffers until the collector came by.
-        return self._pool.entry(frame, table, scratch, arrays, self._kept, self._persistent, self._plan)
+        return self._pool.entry(frame, bool(arrays), (table, scratch, arrays, self._kept, self._persistent, self._plan))
 
     def _plan_table(self, launches: Sequence[Launch]) -> Array:
         width = max(launch.width for launch in launches)
@@ -68,9 +73,9 @@ class CpuExecutable:
         table[PlanWord.NANOSECONDS] = sum(launch.nanoseconds for launch in launches)
         for step, launch in zip(table[PlanWord.STEPS :].reshape(-1, len(StepWord)), launches, strict=True):
             words = [self._words(value) for values in launch.listed_arguments.values() for value in values]
-            step[StepWord.KERNEL] = self._address(launch.unit)
+            step[StepWord.KERNEL] = self._address(launch.units[0])
             step[StepWord.ARGUMENTS] = self._address(np.array(words, np.int64))
-            step[StepWord.COUNTERS] = self._address(np.zeros(launch.width * RangeWord.SIZE, np.int64))
+            step[StepWord.RANGES] = self._address(_ranges(launch))
             step[StepWord.TASKS], step[StepWord.ROUNDS], step[StepWord.WIDTH] = (
                 launch.tasks,
                 launch.rounds,
@@ -86,15 +91,22 @@ class CpuExecutable:
 
     def _address(self, item: Array | jit.Unit) -> int:
         if isinstance(item, jit.Unit):
-            self._kept.append(library := jit.load(item, self._target))
-            return library.address()
+            return self._code[item].addresses["main"]
         self._kept.append(copy := aligned_zeros(item.size, item.dtype))
         copy[:] = item.ravel()
         return copy.ctypes.data
 
 
+def _ranges(launch: Launch) -> Array:
+    bounds = np.arange(launch.width + 1) * launch.tasks // launch.width
+    ranges = np.zeros((launch.width, RangeWord.SIZE), np.int64)
+    ranges[:, RangeWord.FIRST_TASK], ranges[:, RangeWord.TASKS] = bounds[:-1], bounds[1:] - bounds[:-1]
+    return ranges
+
+
 def _explain(launch: Launch) -> str:
     counts = {"task": launch.tasks, "round": launch.rounds, "thread": launch.width}
     spread = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n > 1 or noun != "round")
-    details = "\n".join([launch.summary, *(f"slow path: {reason}" for reason in launch.slow_paths)])
+    summary = launch.summary if isinstance(launch.summary, str) else describe(launch.summary)
+    details = "\n".join([summary, *(f"slow path: {reason}" for reason in launch.slow_paths)])
     return f"kernel {launch.kernel.name} ({spread})\n{textwrap.indent(details, '  ')}"

@@ -5,7 +5,8 @@ import functools
 import itertools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import llvmlite.binding as llvm
@@ -30,45 +31,53 @@ class Unit:
         raise NotImplementedError
 
 
-class Library:
-    """Loaded code, which is unmapped when this object goes."""
+@dataclass(frozen=True)
+class Code:
+    """A loaded unit."""
 
-    def __init__(self, code: bytes, exports: tuple[str, ...]) -> None:
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name in exports:
-            builder.export_symbol(name)
-        self._tracker = builder.link(_linker(), f"anydml{next(_library_numbers)}")
-
-    def address(self, name: str = "main") -> int:
-        return int(self._tracker[name])
+    addresses: dict[str, int]  # by export
+    library: object  # the code is unmapped when this goes
 
 
 _library_numbers = itertools.count()  # LLVM never lets a library's name be used again
-_loaded: dict[str, Library] = {}
+_loaded: dict[str, Code] = {}  # the least recently used first
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM in the middle of a compilation
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def load(unit: Unit, target: Target) -> Library:
-    key = repr((unit, target))
+def load(units: Sequence[Unit], target: Target) -> list[Code]:
+    keys = [repr((unit, target)) for unit in units]
     with _lock:
-        library = _loaded.pop(key, None)
-        if library is None:
-            entry = cache.Entry(unit.name, key)
-            if (code := entry.read()) is None:
-                entry.write(code := _generate(unit, target, lambda machine, module: machine.emit_object(module)))
-            library = Library(code, unit.exports)
-        _loaded[key] = library
-        if len(_loaded) > MAX_LOADED:
+        if missing := {key: unit for key, unit in zip(keys, units, strict=True) if key not in _loaded}:
+            _loaded.update(_link(missing, target))
+        codes = [_loaded.setdefault(key, _loaded.pop(key)) for key in keys]
+        while len(_loaded) > MAX_LOADED:
             del _loaded[next(iter(_loaded))]
-        return library
+        return codes
+
+
+def _link(units: dict[str, Unit], target: Target) -> dict[str, Code]:
+    """Into one library, since making a library costs more than all that goes into it."""
+    builder, folder = llvm.JITLibraryBuilder().add_current_process(), cache.cache_folder()
+    entries = {key: cache.Entry(folder, unit.name, key) for key, unit in units.items()}
+    for unit, entry in zip(units.values(), entries.values(), strict=True):
+        if (code := entry.read()) is None:
+            entry.write(code := _generate(unit, target, entry.name, lambda machine, ir: machine.emit_object(ir)))
+        builder.add_object_img(code)
+        for export in unit.exports:
+            builder.export_symbol(f"{entry.name}_{export}")
+    library = builder.link(_linker(), f"anydml{next(_library_numbers)}")
+    return {
+        key: Code({export: library[f"{entries[key].name}_{export}"] for export in unit.exports}, library)
+        for key, unit in units.items()
+    }
 
 
 def assembly(unit: Unit, target: Target) -> str:
     """For reading, when tuning a kernel."""
     with _lock:
-        return str(_generate(unit, target, lambda machine, module: machine.emit_assembly(module)))
+        return str(_generate(unit, target, unit.name, lambda machine, ir: machine.emit_assembly(ir)))
 
 
 def keep_forever(*objects: object) -> None:
@@ -76,8 +85,8 @@ def keep_forever(*objects: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))
 
 
-def _generate(unit: Unit, target: Target, finish: Callable[[Any, Any], Any]) -> Any:
-    text = Module(target)
+def _generate(unit: Unit, target: Target, name: str, finish: Callable[[Any, Any], Any]) -> Any:
+    text = Module(target, name)
     unit.emit(text)
     machine = _machine(target)
     with llvm.create_context() as context, llvm.parse_assembly(str(text), context) as module:
@@ -90,7 +99,13 @@ def _generate(unit: Unit, target: Target, finish: Callable[[Any, Any], Any]) -> 
         passes.add_simplify_cfg_pass()
         passes.add_loop_rotate_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)))
-        return finish(machine, module)
+        # Strength reduction takes most of the time on nested loops, and gains nothing on these. The option is
+        # global, so it is put back for any other user of llvmlite.
+        llvm.set_option("anydml", "-disable-lsr=true")
+        try:
+            return finish(machine, module)
+        finally:
+            llvm.set_option("anydml", "-disable-lsr=false")
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Value
 from anydml.backends.cpu.jit import Unit
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.plan import Array
+from anydml.ir.program import Primitive
 from anydml.ir.view import View, temporary
 
 # A number, the start of a view, a constant table, or the address of another unit's code.
@@ -43,7 +44,7 @@ class Launch:
     rounds: int = 1  # each ends before the next begins
     threads: int = 1  # at most
     worker_bytes: int = 0  # scratch memory for each thread
-    summary: str = ""
+    summary: Primitive | str = ""
     slow_paths: Sequence[str] = field(default_factory=tuple)
 
     @property
@@ -66,9 +67,12 @@ class Launch:
             listed.update(worker_memory=[self._worker_memory], worker_bytes=[self._worker_memory.strides[0]])
         return listed
 
-    @property
-    def unit(self) -> "KernelUnit":
-        return KernelUnit(self.kernel, tuple((name, len(values)) for name, values in self.listed_arguments.items()))
+    @functools.cached_property
+    def units(self) -> list[Unit]:
+        """The kernel's own, then those that it calls."""
+        counts = tuple((name, len(values)) for name, values in self.listed_arguments.items())
+        called = (value for values in self.listed_arguments.values() for value in values if isinstance(value, Unit))
+        return [KernelUnit(self.kernel, counts), *called]
 
 
 @dataclass(frozen=True)

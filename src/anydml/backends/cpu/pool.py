@@ -6,22 +6,14 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from anydml.backends.cpu import jit
-from anydml.backends.cpu.scheduler import PoolWord, Scheduler, WorkerWord
+from anydml.backends.cpu.allocation import aligned_zeros
+from anydml.backends.cpu.scheduler import Scheduler
+from anydml.backends.cpu.tables import PoolWord, WorkerWord
 from anydml.backends.cpu.target import Target
-from anydml.core.tensor import DType
 from anydml.ir.plan import Array
 
-_METH_FASTCALL = 0x80
-_ALIGNMENT = 128
-
-
-def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Array:
-    nbytes = count * np.dtype(dtype).itemsize
-    memory = np.zeros(nbytes + _ALIGNMENT, np.uint8)
-    return np.ndarray(count, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+_METH_NOARGS, _METH_FASTCALL = 0x4, 0x80
 
 
 def _c_api(name: str, result: Any, *parameters: Any) -> Any:
@@ -42,8 +34,9 @@ class Pool:
     """Lasts as long as the process. Its workers start when a plan first needs them, and use no CPU while idle."""
 
     def __init__(self, target: Target, threads: int) -> None:
-        self._library = jit.load(Scheduler(), target)
-        self._method = _PyMethodDef(b"run", self._library.address("python_entry"), _METH_FASTCALL, b"Dispatches once.")
+        (self._code,) = jit.load([Scheduler()], target)
+        self._bound = _PyMethodDef(b"run", self._code.addresses["run_bound"], _METH_NOARGS, b"Dispatches once.")
+        self._unbound = _PyMethodDef(b"run", self._code.addresses["run_on_arrays"], _METH_FASTCALL, None)
         self._words = aligned_zeros(PoolWord.WORKERS + threads * WorkerWord.SIZE)
         self._threads = threads
         self._unstarted = iter(range(1, threads))
@@ -65,7 +58,7 @@ class Pool:
                 self._words.ctypes.data,
                 number,
             )
-            _start_thread(self._library.address("worker"), worker.ctypes.data)
+            _start_thread(self._code.addresses["worker"], worker.ctypes.data)
         return self._words.ctypes.data
 
     def _restart(self) -> None:
@@ -75,10 +68,10 @@ class Pool:
         if self._is_used:
             self.start()
 
-    def entry(self, frame: Array, *keep_alive: object) -> Callable[..., None]:
-        """A builtin function that dispatches the frame, without the GIL."""
-        state = (frame.ctypes.data, None, frame, *keep_alive)
-        function: Callable[..., None] = _new_builtin(ctypes.addressof(self._method), state, None)
+    def entry(self, frame: Array, is_bound: bool, keep_alive: object) -> Callable[..., None]:
+        """A builtin function that dispatches the frame, without the GIL. Unless bound, it takes the arrays."""
+        state, method = (frame.ctypes.data, None, frame, keep_alive), self._bound if is_bound else self._unbound
+        function: Callable[..., None] = _new_builtin(ctypes.addressof(method), state, None)
         return function
 
 

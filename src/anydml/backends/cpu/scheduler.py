@@ -4,76 +4,22 @@ Every thread walks all the steps in order. Each step's tasks are dealt into one 
 the same core's cache from call to call. A thread claims its own range by an atomic counter, then helps with the others,
 then waits until every range is done. Nobody waits for a task that nobody has claimed, so the caller alone can always
 finish. The counters only ever rise, and each dispatch starts where the last one ended, so nothing needs resetting.
-
-The tables that this code reads are arrays of 64-bit words, laid out by the enums below.
 """
 
-import enum
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function, Module
 from anydml.backends.cpu.codegen.values import BOOL, I32, I64, POINTER, VOID, Number, Type, Value
 from anydml.backends.cpu.jit import Unit
-
-LINE = 16  # words; what one thread writes is kept this far from what another does
+from anydml.backends.cpu.tables import FrameWord, PlanWord, PoolWord, RangeWord, StepWord, WorkerWord
 
 SPINS_PER_YIELD = 128  # yielding lets a thread that was preempted while holding a task finish it
 SPINS_BEFORE_SLEEP = 8192  # about 200 microseconds
 SPINS_BEFORE_HELPING = 100  # looking at another thread's counter slows it, so first give it time to finish
 WAKING_NANOSECONDS = 100_000  # the work that repays waking the workers
 
-
-class FrameWord(enum.IntEnum):
-    """One binding."""
-
-    PLAN = 0
-    BUSY = LINE  # calls of one binding take turns, since they share its scratch memory
-    BUFFERS = 2 * LINE  # then the address of each buffer, starting with null and the arguments
-
-
-class PlanWord(enum.IntEnum):
-    POOL = 0  # null for a plan that one thread runs
-    WIDTH = 1
-    NANOSECONDS = 2
-    STEP_COUNT = 3
-    EPOCH = LINE  # how often the pool has run it
-    STEPS = 2 * LINE
-
-
-class StepWord(enum.IntEnum):
-    KERNEL = 0
-    ARGUMENTS = 1
-    TASKS = 2
-    ROUNDS = 3
-    WIDTH = 4
-    COUNTERS = 5
-
-
-class RangeWord(enum.IntEnum):
-    CLAIMED = 0
-    DONE = LINE
-    SIZE = 2 * LINE
-
-
-class PoolWord(enum.IntEnum):
-    TAKEN = 0  # one dispatch has the pool at a time; any other runs on its caller alone
-    UNAIDED_NANOSECONDS = 1  # work done while workers slept
-    THREADS = 2
-    LAST_JOB = 3
-    JOB = LINE  # the number of the job that workers may join, or 0
-    FRAME = LINE + 1
-    EPOCH = LINE + 2
-    WORKERS = 2 * LINE  # then a record for each thread; that of thread 0, the caller, is unused
-
-
-class WorkerWord(enum.IntEnum):
-    PROGRESS = 0  # twice the number of its last job, less 1 while it is still in it
-    ASLEEP = LINE
-    SEMAPHORE = LINE + 1
-    POOL = LINE + 2
-    NUMBER = LINE + 3
-    SIZE = 2 * LINE
+_PYBUF_STRIDES = 0x18
 
 
 def _at(table: Value, word: Number) -> Value:
@@ -119,7 +65,7 @@ def _spin(f: Function, spins: Value) -> Value:
 
 @dataclass(frozen=True)
 class Scheduler(Unit):
-    exports = ("worker", "python_entry")
+    exports = ("worker", "run_bound", "run_on_arrays")
 
     def emit(self, module: Module) -> None:
         _emit_claim(module.function("claim", BOOL, POINTER, POINTER, I64, I64, I64, I64))
@@ -127,7 +73,8 @@ class Scheduler(Unit):
         _emit_walk_alone(module.function("walk_alone", VOID, POINTER))
         _emit_dispatch(module.function("dispatch", VOID, POINTER))
         _emit_worker(module.function("worker", VOID, POINTER))
-        _emit_python_entry(module.function("python_entry", POINTER, POINTER, POINTER, I64))
+        _emit_python_entry(module.function("run_bound", POINTER, POINTER, POINTER), takes_arrays=False)
+        _emit_python_entry(module.function("run_on_arrays", POINTER, POINTER, POINTER, I64), takes_arrays=True)
 
 
 def _steps(plan: Value) -> tuple[Value, Value, int]:
@@ -143,10 +90,8 @@ def _run_task(step: Value, frame: Value, task: Value, round: Value, thread: Numb
 
 def _range_of(step: Value, owner: Value) -> tuple[Value, Value, Value]:
     """A thread's counters, its first task and its number of tasks, which is never 0."""
-    tasks, width = _read(step, StepWord.TASKS), _read(step, StepWord.WIDTH)
-    first = owner * tasks // width
-    counters = _at(_read(step, StepWord.COUNTERS, POINTER), owner * RangeWord.SIZE)
-    return counters, first, (owner + 1) * tasks // width - first
+    counters = _at(_read(step, StepWord.RANGES, POINTER), owner * RangeWord.SIZE)
+    return counters, _read(counters, RangeWord.FIRST_TASK), _read(counters, RangeWord.TASKS)
 
 
 def _emit_claim(f: Function) -> None:
@@ -185,10 +130,10 @@ def _emit_walk(f: Function) -> None:
             is_last = (offset + step_size >= end) & (round + 1 >= rounds)
             helped = f.variable(f.constant(0, BOOL))
             for turn in f.range(1, (thread < width).select(width, 0)):
-                owner = (thread + turn) % width
+                owner = thread + turn - (thread + turn >= width).select(width, 0)
                 with f.when(~_await(step, owner, past_rounds + round, patience.value)):
                     helped.value |= f.call("claim", BOOL, step, frame, owner, past_rounds, round, thread)
-            patience.value = helped.value.select(0, SPINS_BEFORE_HELPING)
+            patience.value = (width > 1).select(helped.value.select(0, SPINS_BEFORE_HELPING), patience.value)
             for owner in f.range(0, (is_last & (thread > 0)).select(0, width)):  # only the caller must see the end
                 _await(step, owner, past_rounds + round, f.constant(2**63 - 1))
 
@@ -297,13 +242,13 @@ def _emit_worker(f: Function) -> None:
                     spins.value = 0
 
 
-def _emit_python_entry(f: Function) -> None:
-    """A METH_FASTCALL function whose self is (frame address, None, ...). Any arrays passed become the arguments."""
-    state, arrays, count = f.parameters
+def _emit_python_entry(f: Function, takes_arrays: bool) -> None:
+    """A builtin function whose self is (frame address, None, ...). It is METH_FASTCALL, or else METH_NOARGS."""
+    state = f.parameters[0]
     frame = f.call("PyLong_AsVoidPtr", POINTER, f.call("PyTuple_GetItem", POINTER, state, 0))
-    py_buffer, with_strides = f.stack_memory(Type("i64", 16)), f.constant(0x18, I32)
-    for number in f.range(0, count):
-        with f.when(f.call("PyObject_GetBuffer", I32, _read(arrays, number, POINTER), py_buffer, with_strides) < 0):
+    for number in f.range(0, f.parameters[2]) if takes_arrays else ():
+        array, py_buffer = _read(f.parameters[1], number, POINTER), f.stack_memory(Type("i64", 16))
+        with f.when(f.call("PyObject_GetBuffer", I32, array, py_buffer, f.constant(_PYBUF_STRIDES, I32)) < 0):
             f.finish(Value(f, "null", POINTER))
         f.store(_at(frame, FrameWord.BUFFERS + 1 + number), _read(py_buffer, 0, POINTER))
         f.call("PyBuffer_Release", VOID, py_buffer)  # the caller's reference keeps the array alive

@@ -1,7 +1,7 @@
 """The reference device: NumPy in float64, with exact integers, rounded once as each output is stored."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,26 +10,30 @@ from anydml.backends.reference.primitives import run_primitive
 from anydml.ir.plan import Array, Plan
 from anydml.ir.printer import describe
 from anydml.ir.program import Primitive
+from anydml.ir.view import Buffer
 
 
 class ReferenceBackend:
     def select(self, primitives: Sequence[Primitive]) -> list[Primitive]:
         return list(primitives)
 
-    def load(self, plan: Plan[Primitive]) -> "Interpreter":
-        return Interpreter(plan)
+    def load(self, plan: Plan[Primitive], constants: Mapping[Buffer, Array]) -> "Interpreter":
+        return Interpreter(plan, constants)
+
+
+def _run(primitives: Sequence[Primitive], arrays: dict[Buffer, Array]) -> None:
+    with np.errstate(all="ignore"):  # infinities and NaN are values like any other
+        for primitive in primitives:
+            run_primitive(primitive, Memory(arrays))
 
 
 class Interpreter:
-    def __init__(self, plan: Plan[Primitive]) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan[Primitive], constants: Mapping[Buffer, Array]) -> None:
+        _run(plan.setup, arrays := dict(constants))
+        self._plan, self._fixed = plan, {**plan.constants, **{b: arrays[b] for b in plan.persistent.offsets}}
 
     def run(self, *arrays: Array) -> None:
-        plan = self._plan
-        memory = Memory({**plan.constants, **dict(zip(plan.arguments, arrays, strict=True))})
-        with np.errstate(all="ignore"):  # infinities and NaN are values like any other
-            for primitive in plan.setup + plan.steps:
-                run_primitive(primitive, memory)
+        _run(self._plan.steps, self._fixed | dict(zip(self._plan.arguments, arrays, strict=True)))
 
     def bind(self, *arrays: Array) -> Callable[[], None]:
         return functools.partial(self.run, *arrays)

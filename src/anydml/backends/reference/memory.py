@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT64, is_integer
-from anydml.ir.plan import Array
+from anydml.ir.plan import Array, flat_bits
 from anydml.ir.view import Buffer, Role, View
 
 
@@ -16,6 +16,7 @@ def wide_type(dtype: DType) -> DType:
 
 class Memory:
     def __init__(self, arrays: dict[Buffer, Array]) -> None:
+        """Temporaries are added to `arrays` as they are first written."""
         self._arrays = arrays
 
     def read(self, view: View) -> Array:
@@ -35,9 +36,7 @@ class Memory:
         count = view.buffer.nbytes // view.dtype.itemsize
         if view.buffer not in self._arrays:
             self._arrays[view.buffer] = np.zeros(count, dtype)
-        array = self._arrays[view.buffer]
-        # NumPy's array interface cannot name bfloat16, so the memory is reshaped as plain bits.
-        flat = as_strided(array.view(f"u{array.itemsize}"), (count,), (array.itemsize,))
+        flat = flat_bits(self._arrays[view.buffer], count * dtype.itemsize)
         shape = [size if stride else 1 for size, stride in zip(view.sizes, view.strides, strict=True)]
         return as_strided(flat[view.offset :], shape, [stride * dtype.itemsize for stride in view.strides]).view(dtype)
 

@@ -12,23 +12,23 @@ from anydml.backends.cpu.target import Target
 
 
 class Module:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, name: str) -> None:
+        """The name prefixes those of the functions, so that modules can be linked together."""
+        self.target, self.name = target, name
         self.functions: dict[str, Function] = {}
-        self.called: dict[str, str] = {}  # the declaration of each function that is called
+        self.called: dict[str, str] = {}  # the declaration of each outside function that is called
 
     def function(self, name: str, result: Type, *parameters: Type) -> "Function":
-        self.functions[name] = Function(self, name, result, parameters)
+        self.functions[name] = Function(self, f"{self.name}_{name}", result, parameters)
         return self.functions[name]
 
     def __str__(self) -> str:
-        declarations = [text for name, text in self.called.items() if name not in self.functions]
         width = 8 * self.target.vector_bytes
         attributes = (
             f'attributes #0 = {{ nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}" }}'
         )
         heading = f'target triple = "{self.target.triple}"'
-        return "\n".join([heading, *declarations, *map(str, self.functions.values()), attributes])
+        return "\n".join([heading, *self.called.values(), *map(str, self.functions.values()), attributes])
 
 
 class Variable:
@@ -82,9 +82,11 @@ class Function:
         return number if isinstance(number, Value) else self.constant(number)
 
     def call(self, callee: str | Value, result: Type, *arguments: Number) -> Value:
-        """Calls a function by name, or through a pointer."""
+        """Calls an earlier or outside function by name, or through a pointer."""
         values = [self.as_value(argument) for argument in arguments]
-        if isinstance(callee, str):
+        if callee in self.module.functions:
+            callee = f"{self.module.name}_{callee}"
+        elif isinstance(callee, str):
             self.module.called[callee] = f"declare {result} @{callee}({', '.join(str(v.type) for v in values)})"
         name = f"@{callee}" if isinstance(callee, str) else callee.text
         return self.emit(result, f"call {result} {name}({', '.join(map(str, values))})")

@@ -20,8 +20,6 @@ from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_stri
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op, frontier, walk
 from anydml.ir.loop import Loop, stages, varying
-from anydml.ir.printer import describe
-from anydml.ir.view import View
 
 PREFETCH_BYTES = 16384  # chosen by leaky ReLU and the batch-norm gradient on Zen 4
 
@@ -33,7 +31,6 @@ class Body:
     accesses: tuple[Access, ...]
     per_group: tuple[bool, ...]
     values: tuple[Expr, ...]
-    prefetching: bool
 
     @classmethod
     def of(cls, loop: Loop) -> "Body":
@@ -44,7 +41,7 @@ class Body:
                 Access.along(view, -1, is_large and view.distinct == view.count and suits_streaming(view, -1))
             )
         per_group = tuple(bool(loop.sums) and loop.is_per_group(view) for view in loop.reads + loop.writes)
-        return cls(tuple(accesses), per_group, tuple(loop.values), sum(v.nbytes for v in loop.reads) > PREFETCHING_BYTES)
+        return cls(tuple(accesses), per_group, tuple(loop.values))
 
     @property
     def stores(self) -> dict[int, Expr]:
@@ -121,7 +118,7 @@ class Emitter:
     def prefetch(self, work: Pass, row: Sequence[Value], column: Value, vectors: int) -> None:
         """Asks for what will be read a while after these vectors."""
         loads = sorted({node.index for node in walk(work.roots, work.group_values.__contains__) if node.op == Op.LOAD})
-        for view in loads if self.body.prefetching else ():
+        for view in loads if self._leads else ():
             access = self.body.accesses[view]
             if access.step == Step.CONTIGUOUS and not self.body.per_group[view]:
                 ahead = self.address(view, row, column) + self._leads[view]
@@ -155,15 +152,14 @@ def grid_arguments(loop: Loop, name: str, axes: Sequence[int], segment: int) -> 
 
 
 def prefetch_leads(loop: Loop, next_axis: int | None, width: int) -> dict[str, list[int]]:
-    """How far ahead each load prefetches, where a row of `width` elements is followed by the next along an axis."""
+    """How far ahead each load prefetches, where a row of `width` elements is followed by the next along an axis.
 
-    def lead(view: View) -> int:
-        row_bytes = width * view.dtype.itemsize
-        if next_axis is None or row_bytes > 4 * PREFETCH_BYTES:
-            return PREFETCH_BYTES
-        return ceil_div(PREFETCH_BYTES, row_bytes) * byte_strides(view, [next_axis])[0]
-
-    return {"leads": [lead(view) for view in loop.loads]}
+    Long rows get no leads: the processor's own prefetcher follows those better.
+    """
+    row_bytes = width * max(view.dtype.itemsize for view in loop.reads + loop.writes)
+    if next_axis is None or row_bytes > PREFETCH_BYTES or sum(view.nbytes for view in loop.reads) < PREFETCHING_BYTES:
+        return {"leads": []}
+    return {"leads": [ceil_div(PREFETCH_BYTES, row_bytes) * byte_strides(view, [next_axis])[0] for view in loop.loads]}
 
 
 def launch_loop(
@@ -205,6 +201,6 @@ def launch_loop(
         nanoseconds,
         threads=threads,
         worker_bytes=worker_bytes,
-        summary=describe(loop),
+        summary=loop,
         slow_paths=slow_paths,
     )

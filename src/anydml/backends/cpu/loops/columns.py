@@ -13,8 +13,9 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import FLOAT64, Expr
 from anydml.ir.loop import Loop
 
-ROWS_AT_ONCE = 4  # share one load of the group's values and one update of its sums
-BLOCK_ROWS = 32  # are summed in the compute type before they join a float64 total
+# Rows are summed in bands, bands in blocks, and blocks in float64, so the rounding error does not grow with the size.
+BAND_ROWS = 4  # these also share one load of the group's values
+BLOCK_ROWS = 32
 _SLOT_BYTES = 8 * LONG_ROW + 2 * CACHE_LINE  # the odd lines keep slots out of each other's cache sets
 
 
@@ -41,7 +42,7 @@ class ColumnSums(Kernel):
 
     @property
     def slot_count(self) -> int:
-        return sum(len(work.group_values) + 2 * len(work.sums) for work in self.body.passes())
+        return sum(len(work.group_values) + 3 * len(work.sums) for work in self.body.passes())
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
@@ -50,19 +51,19 @@ class ColumnSums(Kernel):
         for block, width in emit.walk("outer", task.pointers("views"), shared=True):
             totals: dict[Expr, _Slot] = {}
             for work in self.body.passes():
-                values, sums = (
+                values, band_sums, block_sums = (
                     {node: _Slot(free.pop(), vector_type(node.dtype, emit.lanes)) for node in nodes}
-                    for nodes in (work.group_values, work.sums)
+                    for nodes in (work.group_values, work.sums, work.sums)
                 )
                 new_totals = {node: _Slot(free.pop(), vector_type(FLOAT64, emit.lanes)) for node in work.sums}
                 for column in f.range(0, width, emit.lanes):
                     computed = emit.compute(work.group_values, _rounded(totals, column), block, column, width - column)
                     for slot, value in zip(values.values(), computed, strict=True):
                         slot.store(column, value)
-                    for slot in (*sums.values(), *new_totals.values()):
+                    for slot in (*band_sums.values(), *block_sums.values(), *new_totals.values()):
                         slot.store(column, 0)
                 totals |= new_totals
-                _PassEmitter(emit, work, width, values, sums, totals).emit_block(block)
+                _PassEmitter(emit, work, width, values, band_sums, block_sums, totals).emit_block(block)
             for column in f.range(0, width, emit.lanes):
                 emit.run(Pass(self.body.group_stores, [], []), _rounded(totals, column), block, column, width - column)
         emit.finish()
@@ -78,34 +79,45 @@ class _PassEmitter:
     work: Pass
     width: Value
     values: dict[Expr, _Slot]
-    sums: dict[Expr, _Slot]
+    band_sums: dict[Expr, _Slot]
+    block_sums: dict[Expr, _Slot]
     totals: dict[Expr, _Slot]
 
     def emit_block(self, block: list[Value]) -> None:
         f, task = self.emit.f, self.emit.task
         rows, strides = task.integer("rows"), task.integers("row_strides")
-        at_once = self._rows_at_once()
         for starts, _ in self.emit.walk("inner", block):
             for first in f.range(0, rows, BLOCK_ROWS):
-                end = (first + BLOCK_ROWS).minimum(rows)
-                whole = self._fills_lines(starts, strides).select(end - (end - first) % at_once, first)
-                for number in f.range(first, whole, at_once) if at_once > 1 else ():
-                    self._emit_rows(starts, strides, number, at_once)
-                for number in f.range(whole if at_once > 1 else first, end):
-                    self._emit_rows(starts, strides, number, 1)
-                for column in f.range(0, self.width, self.emit.lanes) if self.sums else ():
-                    for node, slot in self.sums.items():
-                        self.totals[node].store(
-                            column, self.totals[node].load(column) + slot.load(column).to_float("double")
-                        )
-                        slot.store(column, 0)
+                for number in f.range(first, (first + BLOCK_ROWS).minimum(rows), BAND_ROWS):
+                    self._emit_band(starts, strides, number, (number + BAND_ROWS).minimum(rows))
+                self._move(self.block_sums, self.totals)
 
-    def _rows_at_once(self) -> int:
+    def _emit_band(self, starts: list[Value], strides: list[Value], first: Value, end: Value) -> None:
+        """Its rows go together where they can, or else one by one. Both ways add in the same order."""
+        f = self.emit.f
+        is_whole = (end - first).equals(BAND_ROWS)
+        for together in f.either(is_whole & self._fills_lines(starts, strides)) if self._may_go_together() else [False]:
+            if together:
+                self._emit_rows(starts, strides, first, BAND_ROWS, self.block_sums)
+                continue
+            for number in f.range(first, end):
+                self._emit_rows(starts, strides, number, 1, self.band_sums)
+            self._move(self.band_sums, self.block_sums)
+
+    def _move(self, sources: dict[Expr, _Slot], targets: dict[Expr, _Slot]) -> None:
+        """Adds the sums of one level to the next, and clears them."""
+        for column in self.emit.f.range(0, self.width, self.emit.lanes) if sources else ():
+            for node, source in sources.items():
+                target = targets[node]
+                target.store(column, target.load(column) + source.load(column).to_float(target.type.element))
+                source.store(column, 0)
+
+    def _may_go_together(self) -> bool:
         def suits(access: Access) -> bool:
             fills_a_line = self.emit.lanes * access.dtype.itemsize >= CACHE_LINE
             return access.step != Step.STRIDED and (fills_a_line or not access.streaming)
 
-        return ROWS_AT_ONCE if all(map(suits, self.emit.body.accesses)) else 1
+        return all(map(suits, self.emit.body.accesses))
 
     def _fills_lines(self, starts: list[Value], strides: list[Value]) -> Value:
         """Whether each streaming store is of one whole line. With several lines half filled, they run at half speed."""
@@ -114,7 +126,9 @@ class _PassEmitter:
             offsets |= start.convert("ptrtoint", "i64") | stride if access.streaming else 0
         return (offsets % CACHE_LINE).equals(0)
 
-    def _emit_rows(self, starts: list[Value], strides: list[Value], first: Value, count: int) -> None:
+    def _emit_rows(
+        self, starts: list[Value], strides: list[Value], first: Value, count: int, sums: dict[Expr, _Slot]
+    ) -> None:
         emit = self.emit
         rows = [
             [start + (first + n) * stride for start, stride in zip(starts, strides, strict=True)] for n in range(count)
@@ -124,8 +138,8 @@ class _PassEmitter:
             for row in rows:
                 emit.prefetch(self.work, row, column, 1)
             terms = [emit.run(self.work, known, row, column, left) for row in rows]
-            for slot, own in zip(self.sums.values(), zip(*terms, strict=True), strict=True):
-                slot.store(column, sum(own, start=slot.load(column)))  # the same order at any count
+            for slot, own in zip(sums.values(), zip(*terms, strict=True), strict=True):
+                slot.store(column, slot.load(column) + sum(own[1:], start=own[0]))
 
 
 def launch_column_sums(loop: Loop, threads: int) -> Launch:

@@ -12,7 +12,8 @@ from anydml.backends.cpu.loops.body import Body, Emitter, Pass, grid_arguments, 
 from anydml.ir.expr import FLOAT64, Expr, frontier
 from anydml.ir.loop import Loop, varying
 
-SEGMENT = 4096  # elements; also the block whose sum is taken in the compute type before it joins a float64 total
+SEGMENT = 4096  # elements of a row that tasks deal in
+BLOCK = 1024  # elements that are summed in the compute type, before they join a float64 total
 CROSSING_SEGMENT = 64  # so few that the lines of a transposed view are still cached when the next row wants them
 
 
@@ -78,6 +79,6 @@ def launch_elementwise(loop: Loop, threads: int) -> Launch:
 
 def launch_row_sums(loop: Loop, threads: int) -> Launch:
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
-    inner = grid_arguments(loop, "inner", loop.reduced, SEGMENT)
+    inner = grid_arguments(loop, "inner", loop.reduced, BLOCK)
     inner |= prefetch_leads(loop, max(loop.reduced[:-1], default=None), loop.sizes[-1])
-    return launch_loop(RowSums(Body.of(loop)), loop, kept, SEGMENT, inner, threads)
+    return launch_loop(RowSums(Body.of(loop)), loop, kept, BLOCK, inner, threads)

@@ -16,7 +16,6 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import compute_type
 from anydml.ir.loop import copying
 from anydml.ir.matmul import Matmul
-from anydml.ir.printer import describe
 from anydml.ir.view import temporary
 
 BLOCK_BYTES = 400 << 10  # of weights, which stay in a core's L2 while the rows pass
@@ -54,7 +53,9 @@ class PackedMatmul(Kernel):
             for column in f.range(first_column, end_column, width):
                 is_direct, panel = is_plain & (column + width <= columns), column // width
                 for row in f.range(0, count.value):
-                    prefetch_vectors(self.target.advance(f.load(POINTER, targets + 8 * row), column, step), line_bytes, 1, True)
+                    prefetch_vectors(
+                        self.target.advance(f.load(POINTER, targets + 8 * row), column, step), line_bytes, 1, True
+                    )
                 table, offset = is_direct.select(targets, spares), is_direct.select(column * dtype.itemsize, 0)
                 own_weights, own_bias = weights + panel * depth * line_bytes, bias + panel * line_bytes
                 multiply(code, sources, table, count.value, own_weights, own_bias, depth, offset, type.nbytes)
@@ -103,5 +104,5 @@ def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
         nanoseconds,
         threads=threads,
         worker_bytes=tile * MATMUL_VECTORS * target.vector_bytes,
-        summary=describe(matmul),
+        summary=matmul,
     )

@@ -17,12 +17,12 @@ from anydml.core.tensor import DType
 
 DEPTH_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
 PREFETCH_BYTES = 4096
-PREFETCH_LEVEL = 2
+TILE_ROWS = (1, 2, 3, 4, 6, 8)  # each is compiled, so those that two others make up well are left out
 
 
 def tile_rows(target: Target, vectors: int) -> int:
     """Registers must hold the sums, a row of the panel and one broadcast element."""
-    return min(8, (target.registers - vectors - 1) // vectors)
+    return max(rows for rows in TILE_ROWS if (rows + 1) * vectors + 1 <= target.registers)
 
 
 def product_nanoseconds(rows: int, weights: int, lanes: int) -> float:
@@ -37,13 +37,14 @@ class MicroKernel(Unit):
     def emit(self, module: Module) -> None:
         f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64)
         sources, targets, count, panel, bias, depth, offset, vector_stride = f.parameters
-        most, done = tile_rows(f.target, self.vectors), f.variable(0)
+        sizes, done = [rows for rows in TILE_ROWS if rows <= tile_rows(f.target, self.vectors)], f.variable(0)
         with f.loop() as tiles:
             left = count - done.value
             tiles.leave_if(left <= 0)
-            # A little more than a tile is halved, since a very short tile would wait on its weights.
-            size = (left <= most).select(left, (left < most + most // 2).select(left // 2, most))
-            for rows in f.switch(size, range(1, most + 1)):
+            size = f.constant(1)
+            for rows in sizes[1:]:  # the largest that leaves no single row, which would wait on its weights
+                size = (left.equals(rows) | (left > rows + 1)).select(rows, size)
+            for rows in f.switch(size, sizes):
                 a, c = (
                     [f.load(POINTER, table + 8 * (done.value + row)) for row in range(rows)]
                     for table in (sources, targets)
@@ -61,7 +62,7 @@ class MicroKernel(Unit):
             for k in f.range(first, (first + DEPTH_BLOCK).minimum(depth)):
                 line = panel + k * (self.vectors * type.nbytes)
                 if len(rows) > 2:
-                    prefetch_vectors(line + PREFETCH_BYTES, self.vectors * type.nbytes, PREFETCH_LEVEL)
+                    prefetch_vectors(line + PREFETCH_BYTES, self.vectors * type.nbytes)
                 weights = [f.load(type, line + vector * type.nbytes) for vector in range(self.vectors)]
                 for row, own in zip(rows, sums, strict=True):
                     element = f.load(Type(type.element), row + k * self.dtype.itemsize).splat(type.lanes)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access
+from anydml.backends.cpu.codegen.memory import Access, prefetch
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work
 from anydml.backends.cpu.target import Target
@@ -39,6 +39,8 @@ class PackWeights(Kernel):
                 for k in f.range(0, depth, lanes):
                     places = (self.source.advance(row, k, depth_stride) for row in rows)
                     square = [self.source.load(place, lanes, depth_stride, depth - k) for place in places]
+                    for unit in f.range(panel_units, panel_units + lanes):
+                        prefetch(self.source.advance(rows[0] + unit * unit_stride, k, depth_stride))
                     target = packed + (panel * depth + k) * line_bytes + vector * f.target.vector_bytes
                     # Lines past the depth land on the last one, which is stored after them.
                     for number, line in reversed(list(enumerate(_transposed(square)))):

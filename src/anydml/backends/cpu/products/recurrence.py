@@ -19,7 +19,7 @@ from anydml.backends.cpu.target import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.expr import Expr, Op
 
-VECTORS_AT_ONCE = 4  # in the formulas, whose long chains of dependent instructions would otherwise leave the core idle
+VECTORS_AT_ONCE = 2  # in the formulas, whose long chains of dependent instructions would otherwise leave the core idle
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Formulas:
 class Recurrence(Kernel):
     """Each row of each cell has a record of *slots*, each as long as the hidden units rounded up to whole vectors.
 
-    The slots are the states for even steps, those for odd steps, the operands of later products, and the gates.
+    The slots are the states for even steps, those for odd steps, and the operands of later products. Each task keeps
+    its gates in memory of its own, out of the reach of other cores' prefetchers.
     """
 
     dtype: DType
@@ -48,12 +49,9 @@ class Recurrence(Kernel):
     def operand_slot(self, product: int) -> int:
         return 2 * self.states + product - 1
 
-    def gate_slot(self, gate: int) -> int:
-        return self.operand_slot(len(self.gates)) + gate
-
     @property
     def slots(self) -> int:
-        return self.gate_slot(sum(self.gates))
+        return self.operand_slot(len(self.gates))
 
     def emit_task(self, f: Function, task: Task) -> None:
         emitter = _Emitter(f, task, self)
@@ -78,6 +76,7 @@ class _Emitter:
             f.load(I64, task.pointer("shares") + 8 * (5 * task.number + word)) for word in range(5)
         )
         self.records = task.pointer("records", self.cell)
+        self.gates, self.gate_bytes = task.pointer("gates", task.number), task.integer("gate_bytes")
         self.reverse = task.integer("reverse", self.cell) > 0
         self.accesses = dict(kernel.views)
         self.starts = {name: task.pointer(name, self.cell) for name in self.accesses}
@@ -94,6 +93,12 @@ class _Emitter:
 
     def slot(self, row: Value, slot: Value | int, unit: Value | int = 0) -> Value:
         return self.records + (row * self.kernel.slots + slot) * self.slot_bytes + unit * self.size
+
+    def gate(self, rank: Value, gate: int, unit: Value) -> Value:
+        """For the row that is at `rank` among this step's active ones."""
+        return (
+            self.gates + (rank * sum(self.kernel.gates) + gate) * self.gate_bytes + (unit - self.first_unit) * self.size
+        )
 
     def place(self, name: str, indices: Sequence[Value | int], unit: Value) -> Value:
         *outer, inner = self.strides[name]
@@ -128,12 +133,14 @@ class _Emitter:
         f, kernel = self.f, self.kernel
         time = self.reverse.select(self.steps - 1 - step, step)
         self._emit_product(step, time, product)
+        rank = f.variable(0)
         for row, length in self.rows():
             for is_active in f.either(time < length):
                 if is_active:
                     is_last = time.equals(self.reverse.select(0, length - 1))
                     for variant in f.switch(self.task.integer("variant", self.cell), range(len(kernel.variants))):
-                        self._emit_formulas(kernel.variants[variant], product, row, step, time, is_last)
+                        self._emit_formulas(kernel.variants[variant], product, row, rank.value, step, time, is_last)
+                    rank.value += 1
                 elif product == 0 and kernel.is_ragged:
                     for unit, count in self.single_vectors(self.first_unit):
                         zero = f.constant(0, vector_type(kernel.dtype, self.lanes))
@@ -155,7 +162,9 @@ class _Emitter:
         for row, length in self.rows():
             with f.when(time < length):
                 f.store(sources + 8 * active.value, self.slot(row, operand_slot))
-                f.store(targets + 8 * active.value, self.slot(row, kernel.gate_slot(sum(kernel.gates[:product]))))
+                f.store(
+                    targets + 8 * active.value, self.gate(active.value, sum(kernel.gates[:product]), self.first_unit)
+                )
                 active.value += 1
         # Where other cores wrote parts of the operand, or last read what is about to be written, fetch it all at once.
         for row, _ in self.rows(until=(self.end_unit - self.first_unit < self.hidden).select(self.batch, 0)):
@@ -165,7 +174,10 @@ class _Emitter:
                 for slot in self._result_slots(step, product):
                     prefetch(self.slot(row, slot, unit), level=1, to_write=True)
         weights, bias = (task.pointer(name, self.cell * len(kernel.gates) + product) for name in ("weights", "biases"))
-        for unit, _ in self.single_vectors(self.first_unit):
+        # Odd steps take the panels in reverse, starting with those that the last step left in the nearest cache.
+        last_unit = self.first_unit + (self.end_unit - self.first_unit - 1) // self.lanes * self.lanes
+        for forward, _ in self.single_vectors(self.first_unit):
+            unit = (step & 1).equals(0).select(forward, self.first_unit + last_unit - forward)
             if product == 0:  # what the formulas will read and write arrives during the multiplication
                 for row, _ in self.rows():
                     for gate in range(sum(kernel.gates)):
@@ -176,20 +188,24 @@ class _Emitter:
             offset = unit * self.size
             panel, own_bias = weights + offset * gates * self.hidden, bias + offset * gates
             code = task.pointer("code", product)
-            multiply(code, sources, targets, active.value, panel, own_bias, self.hidden, offset, self.slot_bytes)
+            in_slice = (unit - self.first_unit) * self.size
+            multiply(code, sources, targets, active.value, panel, own_bias, self.hidden, in_slice, self.gate_bytes)
 
     def _emit_formulas(
-        self, formulas: Formulas, product: int, row: Value, step: Value, time: Value, is_last: Value
+        self, formulas: Formulas, product: int, row: Value, rank: Value, step: Value, time: Value, is_last: Value
     ) -> None:
         """Those that follow a product: the next product's operand, or else the new states."""
         f, kernel = self.f, self.kernel
 
         def emit(unit: Value, lanes: int, count: Value | None) -> None:
+            type = vector_type(kernel.dtype, lanes)
+
             def leaf(node: Expr) -> Value:
                 if node.op == Op.INPUT:
                     return self.load("inputs", [time, row, node.index], unit, lanes, count)
-                slot = (step & 1) * kernel.states + node.index if node.op == Op.STATE else kernel.gate_slot(node.index)
-                return f.load(vector_type(kernel.dtype, lanes), self.slot(row, slot, unit))
+                if node.op == Op.PRODUCT:
+                    return f.load(type, self.gate(rank, node.index, unit))
+                return f.load(type, self.slot(row, (step & 1) * kernel.states + node.index, unit))
 
             if product + 1 < len(kernel.gates):
                 (operand,) = emit_formulas(f, lanes, [formulas.operands[product + 1]], leaf, {})

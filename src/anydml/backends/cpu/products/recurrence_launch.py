@@ -13,10 +13,10 @@ from anydml.backends.cpu.products.recurrence import Formulas, Recurrence
 from anydml.backends.cpu.target import CACHE_LINE, Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import compute_type
-from anydml.ir.printer import describe
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
 
+PAGE_BYTES = 4096  # prefetchers do not cross a page
 ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
 
 
@@ -34,9 +34,9 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     views = [_named_views(cell) for cell in cells]
     accesses = tuple((name, Access.along(view, -1)) for name, view in views[0].items())
     kernel = Recurrence(dtype, gates, tuple(variants.values()), accesses, lengths is not None)
-    # A spare line keeps rows out of each other's cache sets, and one thread's prefetcher off another's slots.
+    # A spare line keeps rows out of each other's cache sets.
     slot = (round_up(hidden * dtype.itemsize, CACHE_LINE) + CACHE_LINE) // dtype.itemsize
-    records = temporary("states and gates", dtype, (len(cells), batch, kernel.slots, slot))
+    records = temporary("states", dtype, (len(cells), batch, kernel.slots, slot))
 
     step_nanoseconds = product_nanoseconds(batch, sum(gates) * hidden * round_up(hidden, lanes), lanes)
     row_groups, slices = _sharing(ceil_div(threads, len(cells)), batch, step_nanoseconds / len(gates))
@@ -47,6 +47,9 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         for group in range(row_groups)
         for unit in range(0, hidden, slice_units)
     ]
+    gate_bytes = slice_units * dtype.itemsize + CACHE_LINE
+    task_bytes = round_up(ceil_div(batch, row_groups) * sum(gates) * gate_bytes, CACHE_LINE) + PAGE_BYTES
+    own_gates = temporary("gates", np.dtype(np.uint8), (len(shares), task_bytes))
     phases = 1 + steps * len(gates)
     rounds = phases if slice_units < hidden else 1
     arguments: dict[str, Argument | Sequence[Argument]] = {
@@ -54,6 +57,8 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         "shares": np.array(shares, np.int64),
         "phases_per_round": phases // rounds,
         "records": [records[cell] for cell in range(len(cells))],
+        "gates": [own_gates[task] for task in range(len(shares))],
+        "gate_bytes": gate_bytes,
         "reverse": [int(cell.reverse) for cell in cells],
         "variant": [list(variants).index(repr(own)) for own in formulas],
         "code": [MicroKernel(dtype, count) for count in gates],
@@ -73,13 +78,13 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         kernel,
         arguments,
         tuple(reads),
-        (*written, records),
+        (*written, records, own_gates),
         len(shares),
         len(cells) * steps * step_nanoseconds,
         rounds=rounds,
         threads=threads,
         worker_bytes=16 * batch,
-        summary=describe(recurrent),
+        summary=recurrent,
         slow_paths=slow_paths([node for own in formulas for node in own.operands + own.updates]),
     )
 

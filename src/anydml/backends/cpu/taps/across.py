@@ -8,7 +8,6 @@ from anydml.backends.cpu.codegen.memory import finish_streaming
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
 from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, blend_slow_paths, plan_blend
 from anydml.backends.cpu.target import Target
-from anydml.ir.printer import describe
 from anydml.ir.taps import Taps
 
 
@@ -39,6 +38,6 @@ def launch_across(taps: Taps, target: Target, threads: int) -> Launch:
         tasks,
         nanoseconds,
         threads=threads,
-        summary=describe(taps),
+        summary=taps,
         slow_paths=blend_slow_paths(taps),
     )

@@ -13,7 +13,6 @@ from anydml.backends.cpu.taps.prefetching import InnerLoop
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import compute_type
-from anydml.ir.printer import describe
 from anydml.ir.taps import Taps
 
 ROWS_AT_ONCE = 4  # share each load of a term's picks and weights
@@ -126,6 +125,6 @@ def launch_along(taps: Taps, plan: Permutations, target: Target, threads: int) -
         nanoseconds,
         threads=threads,
         worker_bytes=2 * kernel.rows * pitch,
-        summary=describe(taps),
+        summary=taps,
         slow_paths=blend_slow_paths(taps),
     )

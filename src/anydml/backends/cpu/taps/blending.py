@@ -32,7 +32,9 @@ class Blend:
     prefetch_lines: tuple[int, ...]  # for each inner loop, starting with that over the taps
 
 
-def plan_blend(taps: Taps, width: int, target: Target, *other_loops: InnerLoop) -> tuple[Blend, dict[str, Argument | Sequence[Argument]]]:
+def plan_blend(
+    taps: Taps, width: int, target: Target, *other_loops: InnerLoop
+) -> tuple[Blend, dict[str, Argument | Sequence[Argument]]]:
     """For a kernel that works on `width` elements of a source row at a time."""
     source, outer = Access.along(taps.source, -1), range(len(taps.tables) - 1)
     row_vectors = ceil_div(width, target.lanes(source.dtype))
@@ -42,7 +44,9 @@ def plan_blend(taps: Taps, width: int, target: Target, *other_loops: InnerLoop) 
 
     blending = InnerLoop(_row_reads(taps) * ceil_div(row_vectors, vectors), 2 + 1.5 * vectors)
     prefetch_lines, cursor = plan_cursor(taps, width, [blending, *other_loops])
-    written = Access.along(taps.target, -1, is_beyond_cache(taps.source, taps.target) and suits_streaming(taps.target, -1))
+    written = Access.along(
+        taps.target, -1, is_beyond_cache(taps.source, taps.target) and suits_streaming(taps.target, -1)
+    )
     has_table = tuple(table is not None for table in taps.tables[:-1])
     return Blend(source, written, has_table, vectors, prefetch_lines), {
         "source": taps.source,

@@ -1,0 +1,19 @@
+"""Memory for tables, packed weights and scratch."""
+
+import numpy as np
+
+from anydml.core.layout import round_up
+from anydml.core.tensor import DType
+from anydml.ir.plan import Array
+
+ALIGNMENT = 128
+HUGE_PAGE = 2 << 20
+# Small pages land in a cache's sets at random, so that weights which should fit in L2 partly do not.
+WORTH_A_HUGE_PAGE = 512 << 10
+
+
+def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Array:
+    nbytes = count * np.dtype(dtype).itemsize
+    alignment = HUGE_PAGE if nbytes >= WORTH_A_HUGE_PAGE else ALIGNMENT
+    memory = np.zeros(round_up(nbytes, alignment) + alignment, np.uint8)  # from 4 MB on, NumPy asks for huge pages
+    return np.ndarray(count, dtype, memory, -memory.ctypes.data % alignment)

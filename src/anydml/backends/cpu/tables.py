@@ -1,0 +1,63 @@
+"""The layout of the tables that Python writes and the scheduler reads. Each is an array of 64-bit words."""
+
+import enum
+
+LINE = 16  # words; what one thread writes is kept this far from what another does
+
+
+class FrameWord(enum.IntEnum):
+    """One binding."""
+
+    PLAN = 0
+    BUSY = LINE  # calls of one binding take turns, since they share its scratch memory
+    BUFFERS = 2 * LINE  # then the address of each buffer, starting with null and the arguments
+
+
+class PlanWord(enum.IntEnum):
+    """One compiled operator."""
+
+    POOL = 0  # null for a plan that one thread runs
+    WIDTH = 1  # the most threads that any step uses
+    NANOSECONDS = 2
+    STEP_COUNT = 3
+    EPOCH = LINE  # how often the pool has run it
+    STEPS = 2 * LINE
+
+
+class StepWord(enum.IntEnum):
+    KERNEL = 0
+    ARGUMENTS = 1
+    TASKS = 2
+    ROUNDS = 3
+    WIDTH = 4
+    RANGES = 5
+
+
+class RangeWord(enum.IntEnum):
+    """One thread's tasks in a step. Its counters run on over all rounds and dispatches."""
+
+    FIRST_TASK = 0
+    TASKS = 1
+    CLAIMED = LINE
+    DONE = 2 * LINE
+    SIZE = 3 * LINE
+
+
+class PoolWord(enum.IntEnum):
+    TAKEN = 0  # one dispatch has the pool at a time; any other runs on its caller alone
+    UNAIDED_NANOSECONDS = 1  # work done while workers slept
+    THREADS = 2
+    LAST_JOB = 3
+    JOB = LINE  # the number of the job that workers may join, or 0
+    FRAME = LINE + 1
+    EPOCH = LINE + 2
+    WORKERS = 2 * LINE  # then a record for each thread; that of thread 0, the caller, is unused
+
+
+class WorkerWord(enum.IntEnum):
+    PROGRESS = 0  # twice the number of its last job, less 1 while it is still in it
+    ASLEEP = LINE
+    SEMAPHORE = LINE + 1
+    POOL = LINE + 2
+    NUMBER = LINE + 3
+    SIZE = 2 * LINE

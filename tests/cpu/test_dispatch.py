@@ -1,0 +1,147 @@
+"""What a dispatch costs, and what it leaves alone."""
+
+import os
+import re
+import subprocess
+import sys
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import anydml as dml
+from anydml.backends.cpu import jit
+from anydml.backends.cpu.target import host_target
+
+
+def leaky_relu(size, dtype="float32", threads=None):
+    tensor = dml.TensorDesc(dtype, (size,))
+    return dml.Device(threads=threads).compile(dml.ops.ActivationLeakyRelu(InputTensor=tensor, OutputTensor=tensor))
+
+
+def bound_gru(steps, hidden, threads):
+    x, weight = np.ones((1, steps, 1, hidden), np.float32), np.full((1, 1, 3 * hidden, hidden), 1e-3, np.float32)
+    arrays = {"InputTensor": x, "WeightTensor": weight, "RecurrenceTensor": weight}
+    arrays["OutputSequenceTensor"] = y = np.zeros((steps, 1, 1, hidden), np.float32)
+    desc = dml.ops.Gru(
+        **{name: dml.TensorDesc(array.dtype, array.shape) for name, array in arrays.items()},
+        ActivationDescs=[dml.ops.ActivationSigmoid(), dml.ops.ActivationTanh()],
+        LinearBeforeReset=True,
+    )
+    return dml.Device(threads=threads).compile(desc).bind(arrays), y
+
+
+def test_a_bound_dispatch_allocates_nothing():
+    run, _ = bound_gru(5, 160, threads=2)
+    tracemalloc.start()
+    run()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak == 0
+
+
+def test_a_bound_dispatch_takes_no_arguments():
+    x = np.ones(4, np.float32)
+    with pytest.raises(TypeError, match="no arguments"):
+        leaky_relu(4).bind(InputTensor=x, OutputTensor=x)(b"")
+
+
+def test_python_runs_during_a_dispatch():
+    """Only if the GIL is released can this thread see the first step written and the last one not."""
+    run, y = bound_gru(4000, 256, threads=1)
+
+    def sees_it_half_done():
+        y[:] = 0
+        (thread := threading.Thread(target=run)).start()
+        seen = False
+        while thread.is_alive():
+            seen |= bool(y[0].any() and not y[-1].any())
+        return seen
+
+    assert any(sees_it_half_done() for _ in range(20))
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+def test_many_dispatches_with_a_meeting_at_each_step(threads):
+    (alone, expected), (shared, y) = bound_gru(9, 304, 1), bound_gru(9, 304, threads)
+    alone()
+    for _ in range(300):
+        y[:] = 0
+        shared()
+        assert np.array_equal(y, expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_dispatches_with_workers_of_its_own():
+    script = """
+import os, numpy as np, anydml as dml
+x = np.full(1 << 20, -2, np.float32)
+assert (dml.activation_leaky_relu(x, alpha=0.5) == -1).all()
+if os.fork() == 0:
+    os._exit(0 if (dml.activation_leaky_relu(2 * x, alpha=0.5) == -2).all() else 1)
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+def test_a_new_sequence_length_needs_no_new_kernel(monkeypatch):
+    monkeypatch.setattr(jit, "_loaded", {})
+    weight = np.ones((3 * 40, 40), np.float32)
+    for steps in range(1, 101):
+        dml.gru(np.ones((steps, 3, 40), np.float32), weight, weight, linear_before_reset=True)
+    assert 1 <= len(jit._loaded) <= 5
+
+
+def scratch_bytes(desc):
+    return int(re.search(r"scratch: (\d+) bytes", dml.Device(threads=2).compile(desc).explain())[1])
+
+
+@pytest.mark.parametrize("sizes", [(32, 64, 112, 112), (64, 2048, 7, 7), (2, 4096, 7, 7), (2, 1 << 20), (1 << 22, 3)])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_streaming_operators_need_no_scratch_the_size_of_the_input(sizes, channels_last):
+    def tensor(sizes):
+        array = np.empty((sizes[0], *sizes[2:], sizes[1]) if channels_last else sizes, np.uint8)
+        return dml.TensorDesc("float32", sizes, (np.moveaxis(array, -1, 1) if channels_last else array).strides)
+
+    x, channel = tensor(sizes), dml.TensorDesc("float32", [size if axis == 1 else 1 for axis, size in enumerate(sizes)])
+    halved = [size if axis == 0 else (size + 1) // 2 for axis, size in enumerate(sizes)]
+    for desc, _ in (
+        dml.ops.ActivationLeakyRelu.describe(x),
+        dml.ops.BatchNormalizationGrad.describe(x, x, channel, channel, channel),
+        dml.ops.ResampleGrad.describe(x, sizes=halved, interpolation_mode="linear"),
+    ):
+        assert scratch_bytes(desc) <= x.TotalTensorSizeInBytes / 8
+
+
+def test_explain_names_a_slow_path_and_its_reason():
+    source, target = dml.TensorDesc("float32", (100,), (3,)), dml.TensorDesc("float32", (100,))
+    text = dml.Device().compile(dml.ops.ActivationTanh(InputTensor=source, OutputTensor=target)).explain()
+    assert "slow path: InputTensor is reached element by element" in text
+    assert "OutputTensor = tanh(InputTensor)" in text
+    assert "slow path" not in leaky_relu(100).explain()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_only_large_outputs_are_streamed(dtype):
+    if not (target := host_target()).is_x86 or (target.vector_bytes, dtype) == (16, "float16"):
+        pytest.skip("these vectors have no streaming store")
+    small, large = (leaky_relu(size, dtype)._executable._plan.steps[0].units[0] for size in (1 << 16, 1 << 24))
+    assert "movnt" in jit.assembly(large, target)
+    assert "movnt" not in jit.assembly(small, target)
+
+
+@pytest.mark.parametrize("offset", [0, 1, 4, 16])
+def test_streamed_outputs_at_any_alignment(offset):
+    size = (1 << 22) + 5
+    x, memory = np.random.default_rng(0).standard_normal(size, np.float32), np.full(size + 64, 7, np.float32)
+    start = -memory.ctypes.data % 64 // 4 + offset
+    leaky_relu(size)(InputTensor=x, OutputTensor=memory[start : start + size])
+    assert np.array_equal(memory[start : start + size], np.where(x < 0, np.float32(0.01) * x, x))
+    assert (memory[:start] == 7).all() and (memory[start + size :] == 7).all()
+
+
+def test_an_unknown_processor_is_refused(monkeypatch):
+    monkeypatch.setenv("ANYDML_CPU", "pentium")
+    with pytest.raises(dml.ValidationError, match="ANYDML_CPU is 'pentium'; expected one of"):
+        dml.Device()

@@ -1,0 +1,67 @@
+"""Every kernel family with AVX2 and with baseline x86-64. `ANYDML_CPU=haswell pytest` runs the whole suite that way."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from support.processors import PROCESSORS, use_processor
+
+import anydml as dml
+
+pytestmark = pytest.mark.parametrize("processor", PROCESSORS)
+
+
+def run(device, kind, inputs, output_sizes, **fields):
+    dtype = next(iter(inputs.values())).dtype
+    tensors = {
+        name: dml.TensorDesc(a.dtype, a.shape, [s // a.itemsize for s in a.strides]) for name, a in inputs.items()
+    }
+    tensors |= {name: dml.TensorDesc(dtype, sizes) for name, sizes in output_sizes.items()}
+    return device.compile(kind(**tensors, **fields))(inputs)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("alpha", [1.0, 0.3, 1.5, 3e-4, 700.0])
+def test_every_half_precision_value_converts_exactly(processor, dtype, alpha, monkeypatch):
+    x = np.arange(1 << 16).astype(np.uint16).view(dtype)
+    device = use_processor(processor, monkeypatch)
+    y = run(device, dml.ops.ActivationLeakyRelu, {"InputTensor": x}, {"OutputTensor": x.shape}, Alpha=alpha)
+    with np.errstate(all="ignore"):
+        wide = x.astype(np.float32)
+        expected = np.where(wide < 0, np.float32(alpha) * wide, wide).astype(dtype)
+    np.testing.assert_array_equal(y["OutputTensor"].astype(np.float32), expected.astype(np.float32))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_batch_normalization_and_resampling_gradients(processor, layout, monkeypatch):
+    device, generator = use_processor(processor, monkeypatch), torch.Generator().manual_seed(0)
+    x, dy = (torch.randn(3, 21, 19, 37, generator=generator).contiguous(memory_format=layout) for _ in range(2))
+    mean, variance, scale = (torch.rand(1, 21, 1, 1, generator=generator) + 0.5 for _ in range(3))
+    inputs = dict(zip(dml.ops.BatchNormalizationGrad.tensor_names()[0], (x, dy, mean, variance, scale), strict=True))
+    sizes = dict(zip(dml.ops.BatchNormalizationGrad.tensor_names()[1], (x.shape, mean.shape, mean.shape), strict=True))
+    actual = run(device, dml.ops.BatchNormalizationGrad, {k: v.numpy() for k, v in inputs.items()}, sizes)
+    leaves = [t.double().requires_grad_() for t in (x, scale.ravel(), mean.ravel())]
+    y = F.batch_norm(leaves[0], mean.ravel().double(), variance.ravel().double(), *leaves[1:])
+    for ours, theirs in zip(actual.values(), torch.autograd.grad(y, leaves, dy.double()), strict=True):
+        np.testing.assert_allclose(ours.reshape(theirs.shape), theirs, atol=5e-7 * theirs.abs().max().item(), rtol=0)
+
+    small = torch.zeros(3, 21, 8, 23, dtype=torch.float64, requires_grad=True)
+    (expected,) = torch.autograd.grad(F.interpolate(small, (19, 37), mode="bilinear"), small, dy.double())
+    offsets = {"InputPixelOffsets": [0.5] * 4, "OutputPixelOffsets": [-0.5] * 4}
+    fields = {"InterpolationMode": "linear", "Scales": [1, 1, 19 / 8, 37 / 23], **offsets}
+    sizes = {"OutputGradientTensor": small.shape}
+    actual = run(device, dml.ops.ResampleGrad, {"InputGradientTensor": dy.numpy()}, sizes, **fields)
+    np.testing.assert_allclose(actual["OutputGradientTensor"], expected, atol=2e-6, rtol=0)
+
+
+@pytest.mark.parametrize("batch", [1, 11])
+def test_gru(processor, batch, monkeypatch):
+    torch.manual_seed(0)
+    gru, x = torch.nn.GRU(19, 141).requires_grad_(False), torch.randn(6, batch, 19)
+    weights = dml.gru_weights_from_torch(*(parameter.numpy() for parameter in gru.parameters()))
+    inputs = dict(zip(dml.ops.Gru.tensor_names()[0], (x.numpy()[None], *weights), strict=False))
+    fields = {"ActivationDescs": [dml.ops.ActivationSigmoid(), dml.ops.ActivationTanh()], "LinearBeforeReset": True}
+    sizes = {"OutputSequenceTensor": (6, 1, batch, 141)}
+    actual = run(use_processor(processor, monkeypatch), dml.ops.Gru, inputs, sizes, **fields)
+    np.testing.assert_allclose(actual["OutputSequenceTensor"][:, 0], gru.double()(x.double())[0], atol=1e-6, rtol=0)
