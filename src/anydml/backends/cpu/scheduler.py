@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function, Module
+from anydml.backends.cpu.codegen.memory import prefetch
 from anydml.backends.cpu.codegen.values import BOOL, I32, I64, POINTER, VOID, Number, Type, Value
 from anydml.backends.cpu.jit import Unit
 from anydml.backends.cpu.tables import FrameWord, PlanWord, PoolWord, RangeWord, StepWord, WorkerWord
@@ -17,6 +18,7 @@ from anydml.backends.cpu.tables import FrameWord, PlanWord, PoolWord, RangeWord,
 SPINS_PER_YIELD = 128  # yielding lets a thread that was preempted while holding a task finish it
 SPINS_BEFORE_SLEEP = 8192  # about 200 microseconds
 SPINS_BEFORE_HELPING = 100  # looking at another thread's counter slows it, so first give it time to finish
+BRIEF_NANOSECONDS = 20_000  # a worker that stayed to help with the end of such a job would only delay it
 WAKING_NANOSECONDS = 100_000  # the work that repays waking the workers
 
 _PYBUF_STRIDES = 0x18
@@ -128,13 +130,15 @@ def _emit_walk(f: Function) -> None:
             with f.when(thread < width):
                 f.call("claim", BOOL, step, frame, thread, past_rounds, round, thread)
             is_last = (offset + step_size >= end) & (round + 1 >= rounds)
+            may_leave = is_last & (thread > 0)  # only the caller must see the end
+            helps = (thread < width) & ~(may_leave & (_read(plan, PlanWord.NANOSECONDS) < BRIEF_NANOSECONDS))
             helped = f.variable(f.constant(0, BOOL))
-            for turn in f.range(1, (thread < width).select(width, 0)):
+            for turn in f.range(1, helps.select(width, 0)):
                 owner = thread + turn - (thread + turn >= width).select(width, 0)
                 with f.when(~_await(step, owner, past_rounds + round, patience.value)):
                     helped.value |= f.call("claim", BOOL, step, frame, owner, past_rounds, round, thread)
             patience.value = (width > 1).select(helped.value.select(0, SPINS_BEFORE_HELPING), patience.value)
-            for owner in f.range(0, (is_last & (thread > 0)).select(0, width)):  # only the caller must see the end
+            for owner in f.range(0, may_leave.select(0, width)):
                 _await(step, owner, past_rounds + round, f.constant(2**63 - 1))
 
 
@@ -234,6 +238,7 @@ def _emit_worker(f: Function) -> None:
                         spins.value = 0
                 _release(worker, WorkerWord.PROGRESS, 2 * job)
             else:
+                prefetch(_at(worker, WorkerWord.PROGRESS), level=1, to_write=True)  # the caller read it last
                 spins.value = _spin(f, spins.value)
                 with f.when(spins.value > SPINS_BEFORE_SLEEP):
                     _release(worker, WorkerWord.ASLEEP, 1)
