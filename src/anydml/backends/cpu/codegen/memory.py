@@ -1,6 +1,7 @@
 """Loads and stores a vector of a tensor's elements, whatever their type and stride, in their compute type."""
 
 import enum
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from anydml.backends.cpu.codegen import half_precision
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.values import I32, VOID, Number, Type, Value
+from anydml.backends.cpu.codegen.values import I32, VOID, Number, Type, Value, concatenate
 from anydml.backends.cpu.target import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.view import View
@@ -68,6 +69,8 @@ class Access:
             bits = f.load(Type(stored.element), address).splat(lanes)
         elif self.step == Step.CONTIGUOUS and count is None:
             bits = f.load(stored, address)
+        elif count is None:
+            bits = concatenate([f.load(Type(stored.element, 1), place) for place in _places(address, stride, lanes)])
         else:
             name, where, mask = self._masked("load", "gather", address, stored, stride, count)
             bits = f.call(name, stored, where, f.constant(1, I32), mask, f.constant(0, stored))
@@ -97,6 +100,9 @@ class Access:
             f.store(address, bits.lane(0))
         elif self.step == Step.CONTIGUOUS and count is None:
             f.store(address, bits)
+        elif count is None:
+            for lane, place in enumerate(_places(address, stride, bits.type.lanes)):
+                f.store(place, bits.lane(lane))
         else:
             name, where, mask = self._masked("store", "scatter", address, bits.type, stride, count)
             f.call(name, VOID, bits, where, f.constant(1, I32), mask)
@@ -118,6 +124,12 @@ class Access:
         assert stride is not None
         addresses = address + stride.splat(lanes) * f.constant(range(lanes), stored.of("i64"))
         return f"llvm.masked.{if_strided}.{stored.suffix}.{addresses.type.suffix}", addresses, mask
+
+
+def _places(address: Value, stride: Value | None, lanes: int) -> list[Value]:
+    """For a whole vector, single loads and stores are several times quicker than gather and scatter on Zen 4."""
+    assert stride is not None
+    return list(itertools.accumulate([stride] * (lanes - 1), initial=address))
 
 
 def _stream(address: Value, bits: Value) -> None:

@@ -63,6 +63,11 @@ class Body:
 
 
 @dataclass(frozen=True)
+class LoopKernel(Kernel):
+    body: Body
+
+
+@dataclass(frozen=True)
 class Pass:
     stores: dict[int, Expr]
     sums: list[Expr]
@@ -71,6 +76,10 @@ class Pass:
     @property
     def roots(self) -> list[Expr]:
         return [*self.stores.values(), *(node.args[0] for node in self.sums)]
+
+    @property
+    def loads(self) -> list[int]:
+        return sorted({node.index for node in walk(self.roots, self.group_values.__contains__) if node.op == Op.LOAD})
 
 
 class Emitter:
@@ -117,8 +126,7 @@ class Emitter:
 
     def prefetch(self, work: Pass, row: Sequence[Value], column: Value, vectors: int) -> None:
         """Asks for what will be read a while after these vectors."""
-        loads = sorted({node.index for node in walk(work.roots, work.group_values.__contains__) if node.op == Op.LOAD})
-        for view in loads if self._leads else ():
+        for view in work.loads if self._leads else ():
             access = self.body.accesses[view]
             if access.step == Step.CONTIGUOUS and not self.body.per_group[view]:
                 ahead = self.address(view, row, column) + self._leads[view]
@@ -163,7 +171,7 @@ def prefetch_leads(loop: Loop, next_axis: int | None, width: int) -> dict[str, l
 
 
 def launch_loop(
-    kernel: Kernel,
+    kernel: LoopKernel,
     loop: Loop,
     outer: Sequence[int],
     segment: int,
@@ -173,7 +181,7 @@ def launch_loop(
 ) -> Launch:
     """Tasks share the grid of the `outer` axes."""
     views = loop.reads + loop.writes
-    strided = [view for view in views if Access.along(view, -1).step == Step.STRIDED]
+    strided = [view for view, access in zip(views, kernel.body.accesses, strict=True) if access.step == Step.STRIDED]
     vectors = math.prod(loop.sizes[:-1]) * ceil_div(loop.sizes[-1], 16)
     nanoseconds = vectors * (0.25 * formulas.instruction_count(loop.values) + 10 * len(strided))
     grid = grid_arguments(loop, "outer", outer, segment)

@@ -1,21 +1,25 @@
 """The loop kernel for sums that run across rows, as in NHWC: each lane has a group of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, Step, vector_type, vectors
+from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
 from anydml.backends.cpu.codegen.values import Type, Value
-from anydml.backends.cpu.launch import Kernel, Launch, Task, byte_strides
-from anydml.backends.cpu.loops.body import Body, Emitter, Pass, grid_arguments, launch_loop, prefetch_leads
+from anydml.backends.cpu.launch import Launch, Task, byte_strides
+from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop, prefetch_leads
 from anydml.backends.cpu.loops.splitting import LONG_ROW
 from anydml.backends.cpu.target import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import FLOAT64, Expr
+from anydml.ir.expr import FLOAT64, Expr, compute_type
 from anydml.ir.loop import Loop
 
 # Rows are summed in bands, bands in blocks, and blocks in float64, so the rounding error does not grow with the size.
 BAND_ROWS = 4  # these also share one load of the group's values
 BLOCK_ROWS = 32
+TURNED_COLUMNS = 128
+_TILE_PITCH = 8 * TURNED_COLUMNS + CACHE_LINE
+_TILE_BYTES = BLOCK_ROWS * _TILE_PITCH
 _SLOT_BYTES = 8 * LONG_ROW + 2 * CACHE_LINE  # the odd lines keep slots out of each other's cache sets
 
 
@@ -35,10 +39,14 @@ class _Slot:
 
 
 @dataclass(frozen=True)
-class ColumnSums(Kernel):
-    """A block of columns at a time, with their values and running sums in L1. Limited by memory traffic."""
+class ColumnSums(LoopKernel):
+    """A block of columns at a time, with their values and running sums in L1. Limited by memory traffic.
 
-    body: Body
+    A view that runs down the columns, as NCHW does beside NHWC, is *turned*: the body sees a transposed copy of the
+    current block of rows.
+    """
+
+    turned: tuple[tuple[int, Access], ...]
 
     @property
     def slot_count(self) -> int:
@@ -48,6 +56,8 @@ class ColumnSums(Kernel):
         emit = Emitter(f, task, self.body)
         memory = task.worker_memory()
         free = [memory + number * _SLOT_BYTES for number in range(self.slot_count)]
+        tiles = [memory + self.slot_count * _SLOT_BYTES + number * _TILE_BYTES for number in range(len(self.turned))]
+        turned = {view: (access, tile) for (view, access), tile in zip(self.turned, tiles, strict=True)}
         for block, width in emit.walk("outer", task.pointers("views"), shared=True):
             totals: dict[Expr, _Slot] = {}
             for work in self.body.passes():
@@ -63,7 +73,7 @@ class ColumnSums(Kernel):
                     for slot in (*band_sums.values(), *block_sums.values(), *new_totals.values()):
                         slot.store(column, 0)
                 totals |= new_totals
-                _PassEmitter(emit, work, width, values, band_sums, block_sums, totals).emit_block(block)
+                _PassEmitter(emit, work, width, values, band_sums, block_sums, totals, turned).emit_block(block)
             for column in f.range(0, width, emit.lanes):
                 emit.run(Pass(self.body.group_stores, [], []), _rounded(totals, column), block, column, width - column)
         emit.finish()
@@ -82,15 +92,31 @@ class _PassEmitter:
     band_sums: dict[Expr, _Slot]
     block_sums: dict[Expr, _Slot]
     totals: dict[Expr, _Slot]
+    turned: dict[int, tuple[Access, Value]]  # with its tile
 
     def emit_block(self, block: list[Value]) -> None:
         f, task = self.emit.f, self.emit.task
         rows, strides = task.integer("rows"), task.integers("row_strides")
+        pitches = [f.constant(_TILE_PITCH) if view in self.turned else stride for view, stride in enumerate(strides)]
         for starts, _ in self.emit.walk("inner", block):
             for first in f.range(0, rows, BLOCK_ROWS):
-                for number in f.range(first, (first + BLOCK_ROWS).minimum(rows), BAND_ROWS):
-                    self._emit_band(starts, strides, number, (number + BAND_ROWS).minimum(rows))
+                count = (rows - first).minimum(BLOCK_ROWS)
+                firsts = [start + first * stride for start, stride in zip(starts, strides, strict=True)]
+                seen = [self.turned[view][1] if view in self.turned else start for view, start in enumerate(firsts)]
+                for view in sorted(self.turned.keys() & self.work.loads):
+                    copy_transposed(*self._turning(view, firsts), self.width, count, self.emit.lanes)
+                for number in f.range(0, count, BAND_ROWS):
+                    self._emit_band(seen, pitches, number, (number + BAND_ROWS).minimum(count))
+                for view in sorted(self.turned.keys() & self.work.stores):
+                    block_of_view, tile = self._turning(view, firsts)
+                    copy_transposed(tile, block_of_view, count, self.width, self.emit.lanes)
                 self._move(self.block_sums, self.totals)
+
+    def _turning(self, view: int, firsts: list[Value]) -> tuple[Matrix, Matrix]:
+        """A turned view's current block, and its tile."""
+        (access, tile), stride = self.turned[view], self.emit.task.integer("lane_strides", view)
+        block = Matrix(access, firsts[view], stride, prefetch_lead=BLOCK_ROWS * access.dtype.itemsize)
+        return block, Matrix(self.emit.body.accesses[view], tile, _TILE_PITCH)
 
     def _emit_band(self, starts: list[Value], strides: list[Value], first: Value, end: Value) -> None:
         """Its rows go together where they can, or else one by one. Both ways add in the same order."""
@@ -143,11 +169,20 @@ class _PassEmitter:
 
 
 def launch_column_sums(loop: Loop, threads: int) -> Launch:
-    kernel, columns = ColumnSums(Body.of(loop)), loop.sizes[-1]
+    body, views, columns = Body.of(loop), loop.reads + loop.writes, loop.sizes[-1]
+    turned = {
+        number: Access(view.dtype)
+        for number, view in enumerate(views)
+        if loop.reduced and body.accesses[number].step == Step.STRIDED and view.strides[loop.reduced[-1]] == 1
+    }
+    seen = [Access(compute_type(a.dtype)) if number in turned else a for number, a in enumerate(body.accesses)]
+    kernel = ColumnSums(replace(body, accesses=tuple(seen)), tuple(turned.items()))
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
-    width = round_up(ceil_div(columns, ceil_div(columns, LONG_ROW)), 32)
+    width = round_up(ceil_div(columns, ceil_div(columns, TURNED_COLUMNS if turned else LONG_ROW)), 32)
     more = grid_arguments(loop, "inner", loop.reduced[:-1], width)
     more |= prefetch_leads(loop, max(loop.reduced, default=None), width)
+    more["leads"] = [0 if number in turned else lead for number, lead in enumerate(more["leads"])]
     more["rows"] = [loop.sizes[loop.reduced[-1]] if loop.reduced else 1]
-    more["row_strides"] = [sum(byte_strides(view, loop.reduced[-1:])) for view in loop.reads + loop.writes]
-    return launch_loop(kernel, loop, kept, width, more, threads, kernel.slot_count * _SLOT_BYTES)
+    more["row_strides"] = [sum(byte_strides(view, loop.reduced[-1:])) for view in views]
+    worker_bytes = kernel.slot_count * _SLOT_BYTES + len(turned) * _TILE_BYTES
+    return launch_loop(kernel, loop, kept, width, more, threads, worker_bytes)

@@ -6,9 +6,9 @@ from anydml.backends.cpu.codegen.formulas import instruction_count
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Step, lane_mask, vector_type, vectors
 from anydml.backends.cpu.codegen.values import Value, add_pairwise
-from anydml.backends.cpu.launch import Kernel, Launch, Task
+from anydml.backends.cpu.launch import Launch, Task
 from anydml.backends.cpu.loops.arranging import crossing_axis
-from anydml.backends.cpu.loops.body import Body, Emitter, Pass, grid_arguments, launch_loop, prefetch_leads
+from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop, prefetch_leads
 from anydml.ir.expr import FLOAT64, Expr, frontier
 from anydml.ir.loop import Loop, varying
 
@@ -34,10 +34,8 @@ def _emit_row(emit: Emitter, work: Pass, known: dict[Expr, Value], row: list[Val
 
 
 @dataclass(frozen=True)
-class Elementwise(Kernel):
+class Elementwise(LoopKernel):
     """out[i] = formula(in[i]). Limited by memory traffic, unless the formula is transcendental."""
-
-    body: Body
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
@@ -47,10 +45,8 @@ class Elementwise(Kernel):
 
 
 @dataclass(frozen=True)
-class RowSums(Kernel):
+class RowSums(LoopKernel):
     """A group at a time, such as one channel of NCHW, which later stages find in the cache. Limited by memory."""
-
-    body: Body
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)

@@ -115,7 +115,7 @@ def _share_groups(loop: Loop) -> list[Loop]:
     chunks = min(CHUNKS // tasks, count // tasks // (LARGE_LOOP // 4), group // MIN_CHUNK_ROWS)
     if count < LARGE_LOOP or tasks >= CHUNKS // 4 or chunks < 2:
         return []
-    axis = max(loop.reduced, key=lambda axis: min(loop.sizes[axis], chunks))
+    axis = max(loop.reduced, key=lambda axis: min(loop.sizes[axis], CHUNKS // 4))  # the outermost that will do
     size = loop.sizes[axis]
     even = [size // n for n in range(chunks, max(chunks // 2, 1), -1) if size % n == 0]  # these need no second step
     length = even[0] if even else max(size // chunks, 1)

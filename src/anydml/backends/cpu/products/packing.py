@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, prefetch
-from anydml.backends.cpu.codegen.values import Value
+from anydml.backends.cpu.codegen.memory import Access
+from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
@@ -18,9 +18,9 @@ MATMUL_VECTORS = 3
 
 @dataclass(frozen=True)
 class PackWeights(Kernel):
-    """packed[panel, k, vector, lane] = weights[gate, unit, k] in the compute type. Limited by shuffles.
+    """packed[panel, k, vector, lane] = weights[gate, unit, k] in the compute type.
 
-    Lanes past the last unit repeat it. Their results are never stored.
+    Lanes past the last unit are left as they are. Their results are never stored.
     """
 
     source: Access
@@ -30,36 +30,16 @@ class PackWeights(Kernel):
         panels, depth, vectors, units, panel_units, vector_units = task.integers("sizes")
         gate_stride, unit_stride, depth_stride = task.integers("strides")
         source, packed = task.pointer("source"), task.pointer("packed")
-        line_bytes = vectors * f.target.vector_bytes
+        packed_access, line_bytes = Access(compute_type(self.source.dtype)), vectors * f.target.vector_bytes
         for panel in f.range(*task.share(panels)):
             for vector in f.range(0, vectors):
                 first_unit = panel * panel_units + vector * vector_units
-                gate = source + vector * gate_stride
-                rows = [gate + (first_unit + lane).minimum(units - 1) * unit_stride for lane in range(lanes)]
-                for k in f.range(0, depth, lanes):
-                    places = (self.source.advance(row, k, depth_stride) for row in rows)
-                    square = [self.source.load(place, lanes, depth_stride, depth - k) for place in places]
-                    for unit in f.range(panel_units, panel_units + lanes):
-                        prefetch(self.source.advance(rows[0] + unit * unit_stride, k, depth_stride))
-                    target = packed + (panel * depth + k) * line_bytes + vector * f.target.vector_bytes
-                    # Lines past the depth land on the last one, which is stored after them.
-                    for number, line in reversed(list(enumerate(_transposed(square)))):
-                        f.store(target + (depth - k - 1).minimum(number) * line_bytes, line)
-
-
-def _transposed(square: list[Value]) -> list[Value]:
-    lanes, distance = len(square), 1
-    while distance < lanes:  # swaps the off-diagonal blocks of each size in turn
-        low = [lane - distance + lanes if lane & distance else lane for lane in range(lanes)]
-        high = [lane + lanes if lane & distance else lane + distance for lane in range(lanes)]
-        square = [
-            square[row - distance].shuffle(high, square[row])
-            if row & distance
-            else square[row].shuffle(low, square[row + distance])
-            for row in range(lanes)
-        ]
-        distance *= 2
-    return square
+                first = source + vector * gate_stride + first_unit * unit_stride
+                weights = Matrix(self.source, first, unit_stride, depth_stride, panel_units * unit_stride)
+                lines = Matrix(
+                    packed_access, packed + panel * depth * line_bytes + vector * f.target.vector_bytes, line_bytes
+                )
+                copy_transposed(weights, lines, (units - first_unit).minimum(lanes), depth, lanes)
 
 
 @dataclass(frozen=True)

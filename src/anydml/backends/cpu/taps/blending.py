@@ -20,7 +20,7 @@ from anydml.core.layout import ceil_div
 from anydml.ir.expr import compute_type
 from anydml.ir.taps import Taps
 
-MAX_VECTORS = 8  # summed at once, in registers
+MAX_VECTORS = 4  # summed at once; 8 made the NHWC gradients slower on Zen 4
 
 
 @dataclass(frozen=True)

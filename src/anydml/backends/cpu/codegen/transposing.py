@@ -1,0 +1,53 @@
+"""Copies a matrix to its transpose, a square of vectors at a time. Limited by shuffles."""
+
+from dataclasses import dataclass
+
+from anydml.backends.cpu.codegen.memory import Access, prefetch
+from anydml.backends.cpu.codegen.values import Number, Value
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Strides are in bytes."""
+
+    access: Access
+    start: Value
+    row_stride: Number
+    column_stride: Value | None = None  # only where the access is strided
+    prefetch_lead: Value | int | None = None
+
+    def place(self, row: Value, column: Value) -> Value:
+        step = self.start.function.as_value(self.column_stride if self.column_stride is not None else 0)
+        return self.access.advance(self.start + row * self.row_stride, column, step)
+
+    def prefetch(self, first_row: Value, end_row: Value, column: Value) -> None:
+        if self.prefetch_lead is not None:
+            for row in self.start.function.range(first_row, end_row):
+                prefetch(self.place(row, column) + self.prefetch_lead)
+
+
+def copy_transposed(source: Matrix, target: Matrix, rows: Value, columns: Value, lanes: int) -> None:
+    """`rows` and `columns` are the source's."""
+    f = source.start.function
+    for row in f.range(0, rows, lanes):
+        for column in f.range(0, columns, lanes):
+            source.prefetch(row, row + lanes, column)
+            target.prefetch(column, column + lanes, row)
+            places = [source.place((row + lane).minimum(rows - 1), column) for lane in range(lanes)]
+            square = [source.access.load(place, lanes, source.column_stride, columns - column) for place in places]
+            # Vectors past the edge land on the last real one, which is stored after them.
+            for lane, vector in reversed(list(enumerate(_transposed(square)))):
+                place = target.place((column + lane).minimum(columns - 1), row)
+                target.access.store(place, vector, target.column_stride, rows - row)
+
+
+def _transposed(square: list[Value]) -> list[Value]:
+    square, lanes, size = list(square), len(square), 1
+    while size < lanes:  # swaps the off-diagonal blocks of each size in turn
+        low = [lane - size + lanes if lane & size else lane for lane in range(lanes)]
+        high = [lane + lanes if lane & size else lane + size for lane in range(lanes)]
+        for row in (row for row in range(lanes) if not row & size):
+            upper, lower = square[row], square[row + size]
+            square[row], square[row + size] = upper.shuffle(low, lower), upper.shuffle(high, lower)
+        size *= 2
+    return square
