@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench generate
 
 demo: .venv/demo.installed
-	$(BIN)/python examples/pronounce.py gradient tensor anydml recurrent
+	$(BIN)/python examples/pronounce.py gradient tensor
 
 test: lint
 	$(BIN)/pytest

@@ -12,6 +12,7 @@ import pytest
 
 import anydml as dml
 from anydml.backends.cpu import jit
+from anydml.backends.cpu.allocation import borrow_scratch, return_scratch
 from anydml.backends.cpu.target import host_target
 
 
@@ -91,6 +92,49 @@ def test_a_new_sequence_length_needs_no_new_kernel(monkeypatch):
     for steps in range(1, 101):
         dml.gru(np.ones((steps, 3, 40), np.float32), weight, weight, linear_before_reset=True)
     assert 1 <= len(jit._loaded) <= 5
+
+
+def test_many_shapes_share_their_scratch_memory():
+    weight = np.ones((3 * 128, 128), np.float32)
+    tracemalloc.start()
+    for steps in range(200, 240):
+        dml.gru(np.ones((steps, 8, 128), np.float32), weight, weight, linear_before_reset=True)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 20 << 20  # each needs about 3 MB
+
+
+def test_stale_scratch_memory_changes_no_result():
+    rng = np.random.default_rng(0)
+    x, weight, recurrence = (rng.standard_normal(s, np.float32) for s in [(5, 3, 7), (63, 7), (63, 21)])
+    image, channel = rng.standard_normal((40, 5, 13, 11), np.float32), np.ones(5, np.float32)
+
+    def results(fill):
+        for call in (
+            lambda: dml.gru(x, weight, recurrence, linear_before_reset=False),
+            lambda: dml.batch_normalization_training(image, channel, channel, axis=1),
+            lambda: [dml.resample_grad(image, sizes=(40, 5, 6, 7), interpolation_mode="linear")],
+        ):
+            scratch = borrow_scratch(1 << 20)
+            scratch[:] = fill
+            return_scratch(scratch)
+            yield from (array.tobytes() for array in call())
+
+    assert list(results(0)) == list(results(0xFF))
+
+
+def test_working_memory_beyond_any_address_is_refused():
+    steps, batch, hidden = 1 << 30, 1 << 17, 1 << 20
+    desc = dml.ops.Gru(
+        InputTensor=dml.TensorDesc("float32", (1, steps, batch, 1), (0, 0, 0, 0)),
+        WeightTensor=dml.TensorDesc("float32", (1, 1, 3 * hidden, 1)),
+        RecurrenceTensor=dml.TensorDesc("float32", (1, 1, 3 * hidden, hidden)),
+        OutputSingleTensor=dml.TensorDesc("float32", (1, 1, batch, hidden)),
+        ActivationDescs=[dml.ops.ActivationSigmoid(), dml.ops.ActivationTanh()],
+        LinearBeforeReset=True,
+    )
+    with pytest.raises(dml.ValidationError, match="GRU: The working memory has byte size"):
+        dml.Device().compile(desc)
 
 
 def scratch_bytes(desc):

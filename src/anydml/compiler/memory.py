@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from anydml.core.errors import ValidationError
 from anydml.core.layout import round_up
 from anydml.ir.plan import AnyStep, Arena, Array, Plan, Step, flat_bits
 from anydml.ir.view import Buffer, Role
 
 # Two cache lines, since processors fetch lines in pairs and threads should not share one.
 ALIGNMENT = 128
+MAX_ARENA_BYTES = 2**56  # keeps every offset inside 64 bits
 
 
 def make_plan(
@@ -51,4 +53,7 @@ def _place(steps: Sequence[Step], reuse: bool) -> Arena:
                 start = round_up(offsets[other] + other.nbytes, ALIGNMENT)
             offsets[buffer] = start
             live.append(buffer)
-    return Arena(offsets, max((start + buffer.nbytes for buffer, start in offsets.items()), default=0))
+    nbytes = max((start + buffer.nbytes for buffer, start in offsets.items()), default=0)
+    if nbytes > MAX_ARENA_BYTES:
+        raise ValidationError(None, "The working memory", nbytes, f"at most {MAX_ARENA_BYTES}", "has byte size")
+    return Arena(offsets, nbytes)

@@ -9,6 +9,7 @@ from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, byte_extent, strides_of
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
+from anydml.ops.rules import check_shared_memory
 from anydml.runtime.binding import DIRECTML_ALIGNMENT
 
 
@@ -79,14 +80,6 @@ def _check_overlap(desc: Operator, bindings: Mapping[str, Binding]) -> Iterator[
         if name not in outputs or bindings[name].resource != bindings[other].resource:
             continue
         gap = bindings[other].offset - bindings[name].offset
-        if not -tensors[other].TotalTensorSizeInBytes < gap < tensors[name].TotalTensorSizeInBytes:
-            continue
-        if other in outputs:
-            why = "Two outputs may not overlap."
-        elif not desc.runs_in_place(name, other, strict=True):
-            why = f"{desc.type_name} cannot write {name} in place of {other}."
-        elif gap or strides_of(tensors[name]) != strides_of(tensors[other]):
-            why = "To run in place, both must have the same start and the same strides."
-        else:
-            continue
-        yield ValidationError(None, name, other, "memory of its own", "overlaps", why)
+        if -tensors[other].TotalTensorSizeInBytes < gap < tensors[name].TotalTensorSizeInBytes:
+            is_exact = gap == 0 and strides_of(tensors[name]) == strides_of(tensors[other])
+            yield from check_shared_memory(desc, name, other, is_exact, strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from anydml.core.enums import ExecutionFlags
 from anydml.core.errors import ValidationError
-from anydml.core.tensor import DType, type_name
+from anydml.core.tensor import MAX_DIMENSIONS, DType, type_name
 from anydml.dxdispatch.bindings import Binding, Bindings, check_constants, check_dispatch
 from anydml.dxdispatch.document import by_name, read_document
 from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, Print, WriteFile
@@ -16,7 +16,7 @@ from anydml.dxdispatch.report import Report, join
 from anydml.dxdispatch.resources import RESOURCE_KEYS, Resource, read_path, read_resource
 from anydml.ops import json_values as values
 from anydml.ops import rules
-from anydml.ops.json_form import MAX_DIMENSIONS, Reading, fields_key
+from anydml.ops.json_form import Reading, fields_key
 from anydml.ops.json_values import Object, optional, required, show
 from anydml.ops.operator import Operator
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from anydml.core.enums import TensorDataType, TensorFlags, c_prefix
 from anydml.core.errors import ValidationError
-from anydml.core.tensor import TensorDesc
+from anydml.core.tensor import MAX_DIMENSIONS, TensorDesc
 from anydml.core.values import to_float32, to_tuple
 from anydml.ops import json_values as values
 from anydml.ops.fields import Field, Kind
@@ -21,7 +21,7 @@ from anydml.ops.operator import OPERATORS, Operator
 
 TYPE_PREFIX = "DML_OPERATOR_"
 MAX_NESTING = 8  # operators within operators; DirectML itself uses one level
-MAX_DIMENSIONS = 64  # DirectML takes 8. Thousands would make the arithmetic on sizes slow.
+
 
 _TENSOR_KEYS = ("DimensionCount", *(field.name for field in dataclasses.fields(TensorDesc)))
 

@@ -94,6 +94,19 @@ def _check_memory(desc: Operator, field: Field, tensor: TensorDesc, strict: bool
             yield ValidationError(None, f"{name}.Flags", "OWNED_BY_DML", "NONE", why=why)
 
 
+def check_shared_memory(desc: Operator, output: str, other: str, is_exact: bool, strict: bool) -> Findings:
+    """For an output that is bound over another tensor. `is_exact` means the same start and the same strides."""
+    if other in desc.tensor_names()[1]:
+        why = "Two outputs may not overlap."
+    elif not desc.runs_in_place(output, other, strict):
+        why = f"{desc.type_name} cannot write {output} in place of {other}."
+    elif is_exact:
+        return
+    else:
+        why = "To run in place, both must have the same start and the same strides."
+    yield ValidationError(None, output, other, "memory of its own", "overlaps", why)
+
+
 def has_sizes(desc: Operator, name: str, expected: Sequence[int], why: str) -> Findings:
     tensor = getattr(desc, name)
     if tensor is not None and tensor.Sizes != tuple(expected):

@@ -13,6 +13,7 @@ from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of,
 from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
+from anydml.ops.rules import check_shared_memory
 from anydml.runtime.arrays import BYTES, allocator, to_numpy
 
 DIRECTML_ALIGNMENT = 16
@@ -110,17 +111,10 @@ class OverlapRules:
     def check(self, arrays: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
         """`outputs` are those of `arrays` that are written."""
         for (name, output), (other_name, other) in itertools.product(outputs.items(), arrays.items()):
-            if name == other_name or not self._meet(name, output, other_name, other):
-                continue
-            if other_name in outputs:
-                why = "Two outputs may not overlap."
-            elif not self.desc.runs_in_place(name, other_name, self.strict):
-                why = f"{self.desc.type_name} cannot write {name} in place of {other_name}."
-            elif _placement(output) == _placement(other):
-                continue
-            else:
-                why = "To run in place, both must have the same start and the same strides."
-            raise ValidationError(None, name, other_name, "memory of its own", "overlaps", why)
+            if name != other_name and self._meet(name, output, other_name, other):
+                is_exact = _placement(output) == _placement(other)
+                for finding in check_shared_memory(self.desc, name, other_name, is_exact, self.strict):
+                    raise finding
 
     def _meet(self, name: str, array: Array, other_name: str, other: Array) -> bool:
         if self.strict:  # DirectML may write anywhere within TotalTensorSizeInBytes

@@ -83,11 +83,11 @@ class Device:
         slots = slots_of(desc, self.strict)
         try:
             fixed = self._take_constants(slots, constants)
+            executable = compile_program(desc.program(), fixed, self._backend)
         except ValidationError as error:
             raise error.within(desc.type_name) from None
         for advice in desc.advice():
             warnings.warn(advice, stacklevel=1 + frames_to_user)
-        executable = compile_program(desc.program(), fixed, self._backend)
         return {name: slot for name, slot in slots.items() if name not in fixed}, executable
 
     def _take_constants(self, slots: Mapping[str, Slot], constants: Mapping[str, Any]) -> dict[str, Array]:

@@ -10,6 +10,7 @@ ALIGNMENT = 128
 HUGE_PAGE = 2 << 20
 # Small pages land in a cache's sets at random, so that weights which should fit in L2 partly do not.
 WORTH_A_HUGE_PAGE = 512 << 10
+MAX_IDLE_SCRATCH = 256 << 20
 
 
 def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Array:
@@ -17,3 +18,20 @@ def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Arr
     alignment = HUGE_PAGE if nbytes >= WORTH_A_HUGE_PAGE else ALIGNMENT
     memory = np.zeros(round_up(nbytes, alignment) + alignment, np.uint8)  # from 4 MB on, NumPy asks for huge pages
     return np.ndarray(count, dtype, memory, -memory.ctypes.data % alignment)
+
+
+# Shared by all operators, so that a thousand compiled shapes do not each hold their own.
+_idle_scratch: list[Array] = []
+
+
+def borrow_scratch(nbytes: int) -> Array:
+    try:
+        scratch = _idle_scratch.pop()
+    except IndexError:
+        return aligned_zeros(nbytes, np.uint8)
+    return scratch if len(scratch) >= nbytes else aligned_zeros(nbytes, np.uint8)
+
+
+def return_scratch(scratch: Array) -> None:
+    if len(scratch) <= MAX_IDLE_SCRATCH:
+        _idle_scratch.append(scratch)

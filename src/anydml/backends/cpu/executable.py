@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from anydml.backends.cpu import jit
-from anydml.backends.cpu.allocation import aligned_zeros
+from anydml.backends.cpu.allocation import aligned_zeros, borrow_scratch, return_scratch
 from anydml.backends.cpu.launch import Argument, Launch
 from anydml.backends.cpu.pool import Pool
 from anydml.backends.cpu.tables import FrameWord, PlanWord, RangeWord, StepWord
@@ -14,9 +14,6 @@ from anydml.backends.cpu.target import Target
 from anydml.ir.plan import Array, Plan
 from anydml.ir.printer import describe
 from anydml.ir.view import Buffer, View
-
-# The frame lists these buffers after the arguments. Buffer 0 is null, so that constants are given by their address.
-_SCRATCH = 1
 
 
 class CpuExecutable:
@@ -26,14 +23,16 @@ class CpuExecutable:
         units = [unit for launch in plan.setup + plan.steps for unit in launch.units]
         self._code = dict(zip(units, jit.load(units, target), strict=True))
         self._kept: list[object] = [self._code]  # all that the tables point to
+        # A place is a buffer of the frame and an offset. Buffer 0 is null, so an offset into it is an address.
+        self._scratch_buffer = 1 + len(plan.arguments)
         self._places = {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}
-        self._places |= {buffer: (len(plan.arguments) + _SCRATCH, at) for buffer, at in plan.scratch.offsets.items()}
+        self._places |= {buffer: (self._scratch_buffer, at) for buffer, at in plan.scratch.offsets.items()}
         self._places |= {buffer: (0, array.ctypes.data) for buffer, array in constants.items()}
         self._places |= {
             buffer: (0, self._persistent.ctypes.data + at) for buffer, at in plan.persistent.offsets.items()
         }
         if plan.setup:
-            self._new_entry(self._plan_table(plan.setup), scratch_bytes=0)()
+            self._new_entry(self._plan_table(plan.setup))()
         self._places |= {buffer: (0, array.ctypes.data) for buffer, array in plan.constants.items()}
         self._table = self._plan_table(plan.steps)
         self._idle: list[Callable[..., None]] = []
@@ -42,12 +41,16 @@ class CpuExecutable:
         try:
             entry = self._idle.pop()
         except IndexError:
-            entry = self._new_entry(self._table, self._plan.scratch.nbytes)
-        entry(*arrays)
+            entry = self._new_entry(self._table)
+        if nbytes := self._plan.scratch.nbytes:
+            entry(*arrays, scratch := borrow_scratch(nbytes))
+            return_scratch(scratch)
+        else:
+            entry(*arrays)
         self._idle.append(entry)
 
     def bind(self, *arrays: Array) -> Callable[[], None]:
-        return self._new_entry(self._table, self._plan.scratch.nbytes, arrays)
+        return self._new_entry(self._table, [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)])
 
     def explain(self) -> str:
         plan = self._plan
@@ -57,13 +60,13 @@ class CpuExecutable:
         lines.append(f"scratch: {plan.scratch.nbytes} bytes for each binding")
         return "\n".join(lines + [f"prepared constants: {plan.persistent.nbytes} bytes"] * bool(plan.setup))
 
-    def _new_entry(self, table: Array, scratch_bytes: int, arrays: Sequence[Array] = ()) -> Callable[..., None]:
-        scratch = aligned_zeros(scratch_bytes, np.uint8)
-        frame = aligned_zeros(FrameWord.BUFFERS + len(self._plan.arguments) + _SCRATCH + 1)
-        frame[FrameWord.PLAN], frame[-1] = table.ctypes.data, scratch.ctypes.data
+    def _new_entry(self, table: Array, arrays: Sequence[Array] = ()) -> Callable[..., None]:
+        """The arrays are the arguments and then the scratch. Without them, the entry takes them at each call."""
+        frame = aligned_zeros(FrameWord.BUFFERS + self._scratch_buffer + 1)
+        frame[FrameWord.PLAN] = table.ctypes.data
         frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
         # Not `self`, which holds idle entries: a cycle would keep large buffers until the collector came by.
-        return self._pool.entry(frame, bool(arrays), (table, scratch, arrays, self._kept, self._persistent, self._plan))
+        return self._pool.entry(frame, bool(arrays), (table, arrays, self._kept, self._persistent, self._plan))
 
     def _plan_table(self, launches: Sequence[Launch]) -> Array:
         width = max(launch.width for launch in launches)

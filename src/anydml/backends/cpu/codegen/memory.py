@@ -2,7 +2,7 @@
 
 import enum
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -168,6 +168,14 @@ def suits_streaming(view: View, axis: int) -> bool:
     """Whether the rows along `axis` can be streamed nearly whole. Mixing both kinds of store in one line is slow."""
     row_bytes = view.sizes[axis] * view.dtype.itemsize
     return row_bytes >= 32 * CACHE_LINE or row_bytes % CACHE_LINE == 0
+
+
+def strided_slow_paths(views: Sequence[View]) -> list[str]:
+    return [
+        f"{view.buffer.name} is reached element by element: its stride along the vectors is {view.strides[-1]}"
+        for view in views
+        if Access.along(view, -1).step == Step.STRIDED
+    ]
 
 
 def vectors(f: Function, length: Value, lanes: int, unroll: int = 1) -> Iterator[tuple[list[Value], Value | None]]:

@@ -13,6 +13,7 @@ from anydml.backends.cpu.codegen.memory import (
     finish_streaming,
     is_beyond_cache,
     prefetch_vectors,
+    strided_slow_paths,
     suits_streaming,
 )
 from anydml.backends.cpu.codegen.values import Value
@@ -195,11 +196,7 @@ def launch_loop(
         **grid,
         **more,
     }
-    slow_paths = formulas.slow_paths(loop.values)
-    slow_paths += [
-        f"{v.buffer.name} is reached element by element: its stride along the vectors is {v.strides[-1]}"
-        for v in strided
-    ]
+    slow_paths = formulas.slow_paths(loop.values) + strided_slow_paths(strided)
     return Launch(
         kernel,
         arguments,

@@ -207,12 +207,11 @@ class _Emitter:
                     return f.load(type, self.gate(rank, node.index, unit))
                 return f.load(type, self.slot(row, (step & 1) * kernel.states + node.index, unit))
 
-            if product + 1 < len(kernel.gates):
-                (operand,) = emit_formulas(f, lanes, [formulas.operands[product + 1]], leaf, {})
-                f.store(self.slot(row, kernel.operand_slot(product + 1), unit), operand)
-                return
-            for state, value in enumerate(emit_formulas(f, lanes, formulas.updates, leaf, {})):
-                f.store(self.slot(row, (~step & 1) * kernel.states + state, unit), value)
+            operands = formulas.operands[product + 1 : product + 2]
+            values = emit_formulas(f, lanes, operands or formulas.updates, leaf, {})
+            for slot, value in zip(self._result_slots(step, product), values, strict=True):
+                f.store(self.slot(row, slot, unit), value)
+            for state, value in enumerate(() if operands else values):
                 self.store(f"sequence{state}", [time, row], unit, value, count)
                 with f.when(is_last):
                     self.store(f"final{state}", [row], unit, value, count)

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import finish_streaming
+from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
-from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, blend_slow_paths, plan_blend
+from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, plan_blend
 from anydml.backends.cpu.target import Target
 from anydml.ir.taps import Taps
 
@@ -39,5 +39,5 @@ def launch_across(taps: Taps, target: Target, threads: int) -> Launch:
         nanoseconds,
         threads=threads,
         summary=taps,
-        slow_paths=blend_slow_paths(taps),
+        slow_paths=strided_slow_paths(taps.reads + taps.writes),
     )

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import finish_streaming, vectors
+from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths, vectors
 from anydml.backends.cpu.codegen.values import I64, POINTER, Type, Value, concatenate
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
-from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, blend_slow_paths, plan_blend
+from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, plan_blend
 from anydml.backends.cpu.taps.permutations import Permutations, window_vectors
 from anydml.backends.cpu.taps.prefetching import InnerLoop
 from anydml.backends.cpu.target import Target
@@ -126,5 +126,5 @@ def launch_along(taps: Taps, plan: Permutations, target: Target, threads: int) -
         threads=threads,
         worker_bytes=2 * kernel.rows * pitch,
         summary=taps,
-        slow_paths=blend_slow_paths(taps),
+        slow_paths=strided_slow_paths(taps.reads + taps.writes),
     )

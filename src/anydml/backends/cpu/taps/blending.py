@@ -70,14 +70,6 @@ def blend_nanoseconds(taps: Taps) -> float:
     return _row_reads(taps) * (2 + taps.source.sizes[-1] / 32) + taps.target.count / 32
 
 
-def blend_slow_paths(taps: Taps) -> list[str]:
-    strided = [view for view in (taps.source, taps.target) if Access.along(view, -1).step == Step.STRIDED]
-    return [
-        f"{v.buffer.name} is reached element by element: its stride along the vectors is {v.strides[-1]}"
-        for v in strided
-    ]
-
-
 class Blender:
     def __init__(self, f: Function, task: Task, blend: Blend, share: Value) -> None:
         """`share` is the number of this task's share of the output rows."""
