@@ -7,6 +7,7 @@ serves a loop, a fused activation and a gate alike. Nodes are compared by identi
 import enum
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -103,6 +104,10 @@ class Expr:
         raise TypeError("a formula has no value until it runs: use where()")
 
     def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         """The whole formula, each node once. Equal text means an equal formula, which the kernel cache relies on."""
         numbers: dict[Expr, int] = {}
         lines = []

@@ -95,7 +95,6 @@ def _generate(unit: Unit, target: Target, name: str, finish: Callable[[Any, Any]
         # Kernels are vectorised and unrolled as they are written, so a little tidying is all that pays.
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
         passes.add_loop_rotate_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)))

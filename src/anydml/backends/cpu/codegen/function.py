@@ -1,6 +1,6 @@
 """Modules, functions, variables and control flow. The body of a Python `for` or `with` is traced once.
 
-The IR is written as plain text, which is several times quicker than building llvmlite's objects.
+The IR is written as plain text, which is all that LLVM takes from llvmlite's objects in the end.
 """
 
 import itertools

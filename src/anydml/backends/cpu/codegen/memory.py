@@ -16,7 +16,7 @@ from anydml.core.tensor import DType
 from anydml.ir.view import View
 
 # Past this footprint an output would leave the cache before anyone reads it, so it is written round the cache,
-# which saves reading each line before it is overwritten. Chosen by leaky ReLU on Zen 4, with 32 MB of L3.
+# which saves reading each line before it is overwritten. Three quarters of a 32 MB L3, as on Zen 4.
 STREAMING_BYTES = 24 << 20
 
 
@@ -127,7 +127,7 @@ class Access:
 
 
 def _places(address: Value, stride: Value | None, lanes: int) -> list[Value]:
-    """For a whole vector, single loads and stores are several times quicker than gather and scatter on Zen 4."""
+    """A whole vector goes by single loads or stores, since gather and scatter are microcoded on many processors."""
     assert stride is not None
     return list(itertools.accumulate([stride] * (lanes - 1), initial=address))
 

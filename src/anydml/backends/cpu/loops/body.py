@@ -22,7 +22,7 @@ from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op, frontier, walk
 from anydml.ir.loop import Loop, stages, varying
 
-PREFETCH_BYTES = 16384  # chosen by leaky ReLU and the batch-norm gradient on Zen 4
+PREFETCH_BYTES = 16384  # chosen by the batch-norm gradients on Zen 4
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from anydml.backends.cpu.target import Target
 from anydml.core.tensor import DType
 
 DEPTH_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
-PREFETCH_BYTES = 4096
+PREFETCH_BYTES = 4096  # chosen by the batch-16 GRU on Zen 4
 TILE_ROWS = (1, 2, 3, 4, 6, 8)  # each is compiled, so those that two others make up well are left out
 
 
