@@ -15,7 +15,7 @@ def main() -> None:
         "--without", action="append", default=[], choices=[*peers.NAMES, "probe"], help="leave out; may be repeated"
     )
     parser.add_argument("--runs", metavar="N", type=int, default=3, help="processes to take the median of (3)")
-    parser.add_argument("--rounds", metavar="N", type=int, default=5, help="bursts of each contender in a run (5)")
+    parser.add_argument("--rounds", metavar="N", type=int, default=7, help="bursts of each contender in a run (7)")
     parser.add_argument("--list", action="store_true", help="print the names of the cases")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md and docs/speed.svg")
     options = parser.parse_args()

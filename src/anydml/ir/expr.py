@@ -1,7 +1,7 @@
 """Scalar formulas: an immutable graph, built with Python's operators and the functions below.
 
 A formula knows nothing of memory. Its leaves stand for values that the primitive around it supplies, so one formula
-serves a loop, a fused activation and a gate alike. Nodes are compared by identity; `equal` compares their values.
+serves a loop, a fused activation and a gate alike. Nodes are compared by identity.
 """
 
 import enum

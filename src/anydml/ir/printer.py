@@ -29,7 +29,7 @@ def describe(primitive: Primitive) -> str:
             lines = [product + (f" + {bias.buffer.name}" if bias else "")]
         case Recurrent(cells, lengths):
             steps, batch, _, hidden = cells[0].inputs.sizes
-            heading = f"recurrence of {steps} steps, {batch} rows and {hidden} units" + (", ragged" if lengths else "")
+            heading = f"recurrence with {steps=}, {batch=}, {hidden=}" + (", ragged" if lengths else "")
             lines = [line for cell in cells for line in _cell_lines(cell)]
     return "\n  ".join([heading, *lines])
 
