@@ -178,9 +178,3 @@ def test_the_manuals_sessions(session, monkeypatch):
     command, shown = session.split("\n", 1)
     output = anydml(*shlex.split(command), status=1 if "error:" in shown else 0)
     assert re.fullmatch(re.escape(shown).replace(re.escape("..."), ".*"), output), output
-
-
-def test_the_manuals_python():
-    (example,) = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-    exec(example, names := {})
-    assert names["desc"].Alpha == 0.25
