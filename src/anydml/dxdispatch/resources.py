@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anydml.core.alignment import aligned_bytes
 from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.core.layout import round_up
@@ -17,7 +18,6 @@ from anydml.ops import json_values as values
 from anydml.ops.json_values import Object, optional, required, show
 
 MAX_RESOURCE_BYTES = 32 << 30  # DirectML's largest tensor
-ALIGNMENT = 64
 IMAGE_SUFFIXES = (".jpg", ".png")
 RESOURCE_KEYS = ("initialValuesDataType", "initialValues", "sizeInBytes", "initialValuesOffsetInBytes")
 
@@ -46,12 +46,6 @@ class Resource:
         with np.errstate(all="ignore"):  # a sequence may run to infinity
             self.initial.fill(memory[self.offset : self.offset + self.initial.nbytes])
         return memory
-
-
-def aligned_bytes(size: int) -> Array:
-    memory = np.zeros(size + ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT
-    return memory[start : start + size]
 
 
 def read_path(value: object, field: str) -> Path:

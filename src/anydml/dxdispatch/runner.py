@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from anydml.core.alignment import aligned_bytes
 from anydml.dxdispatch.bindings import Bindings
 from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, Print, WriteFile
 from anydml.dxdispatch.output import format_resource, resolve_target, write_file
 from anydml.dxdispatch.report import Report
-from anydml.dxdispatch.resources import aligned_bytes
 from anydml.dxdispatch.timing import Timing
 from anydml.dxdispatch.verify import largest_difference
 from anydml.ir.plan import Array

@@ -1,5 +1,6 @@
 """Sees other libraries' arrays as NumPy arrays without a copy, and allocates arrays for tensors."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +9,13 @@ import ml_dtypes
 import numpy as np
 
 from anydml.core import layout
+from anydml.core.alignment import aligned_bytes
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, TensorDesc, byte_extent, strides_of, type_name
 from anydml.ir.plan import Array
 
 BYTES = (bytes, bytearray, memoryview)
 
-_CACHE_LINE = 64
 _WORTH_ALIGNING = 1 << 16  # bytes; below this, aligning costs more than straddled cache lines do
 
 
@@ -88,10 +89,5 @@ def allocator(tensor: TensorDesc, axes: layout.Sizes | None = None) -> Callable[
     )
     if nbytes < _WORTH_ALIGNING and steps == tuple(stride * dtype.itemsize for stride in packed):
         return lambda: np.empty(shape, dtype)
-    new = np.empty if nbytes == dtype.itemsize * np.prod(shape) else np.zeros
-
-    def allocate() -> Array:
-        memory = new(nbytes + _CACHE_LINE, np.uint8)
-        return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE, steps)
-
-    return allocate
+    has_gaps = nbytes != dtype.itemsize * math.prod(shape)
+    return lambda: np.ndarray(shape, dtype, aligned_bytes(nbytes, zeroed=has_gaps), 0, steps)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from anydml.core.alignment import aligned_bytes
 from anydml.core.layout import round_up
 from anydml.core.tensor import DType
 from anydml.ir.plan import Array
@@ -16,8 +17,8 @@ MAX_IDLE_SCRATCH = 256 << 20
 def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Array:
     nbytes = count * np.dtype(dtype).itemsize
     alignment = HUGE_PAGE if nbytes >= WORTH_A_HUGE_PAGE else ALIGNMENT
-    memory = np.zeros(round_up(nbytes, alignment) + alignment, np.uint8)  # from 4 MB on, NumPy asks for huge pages
-    return np.ndarray(count, dtype, memory, -memory.ctypes.data % alignment)
+    # One huge page and the slack for aligning it make 4 MB, from which size NumPy asks the system for huge pages.
+    return np.ndarray(count, dtype, aligned_bytes(round_up(nbytes, alignment), alignment))
 
 
 # Shared by all operators, so that a thousand compiled shapes do not each hold their own.

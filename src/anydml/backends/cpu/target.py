@@ -11,8 +11,6 @@ import llvmlite.binding as llvm
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import DType
 
-CACHE_LINE = 64
-
 # What ANYDML_CPU may name, with the features that the host must have to run its code.
 _AVX2 = ("avx2", "fma", "f16c", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")

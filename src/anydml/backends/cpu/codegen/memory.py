@@ -11,7 +11,7 @@ import numpy as np
 from anydml.backends.cpu.codegen import half_precision
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.values import I32, VOID, Number, Type, Value, concatenate
-from anydml.backends.cpu.target import CACHE_LINE
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.view import View
 

@@ -9,7 +9,7 @@ from anydml.backends.cpu.codegen.values import Type, Value
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
 from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop, prefetch_leads
 from anydml.backends.cpu.loops.splitting import LONG_ROW
-from anydml.backends.cpu.target import CACHE_LINE
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import FLOAT64, Expr, compute_type
 from anydml.ir.loop import Loop

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from anydml.backends.cpu.loops.arranging import arranged, with_best_lanes
-from anydml.backends.cpu.target import CACHE_LINE
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import Expr, Op, frontier, leaf, rewrite
 from anydml.ir.loop import Loop, Store, stages, varying

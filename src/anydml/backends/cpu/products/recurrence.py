@@ -15,7 +15,7 @@ from anydml.backends.cpu.codegen.memory import Access, prefetch, vector_type
 from anydml.backends.cpu.codegen.values import I32, I64, Value
 from anydml.backends.cpu.launch import Kernel, Task
 from anydml.backends.cpu.products.microkernel import multiply
-from anydml.backends.cpu.target import CACHE_LINE
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.expr import Expr, Op
 

@@ -10,7 +10,8 @@ from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch,
 from anydml.backends.cpu.products.microkernel import MicroKernel, product_nanoseconds
 from anydml.backends.cpu.products.packing import pack
 from anydml.backends.cpu.products.recurrence import Formulas, Recurrence
-from anydml.backends.cpu.target import CACHE_LINE, Target
+from anydml.backends.cpu.target import Target
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import compute_type
 from anydml.ir.recurrent import Cell, Recurrent

@@ -13,7 +13,7 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import PREFETCHING_BYTES, prefetch_vectors
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Task
-from anydml.backends.cpu.target import CACHE_LINE
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, extent
 from anydml.ir.taps import Table, Taps
 

@@ -1,0 +1,12 @@
+"""Memory that starts on a boundary. NumPy itself promises only 16 bytes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+CACHE_LINE = 64
+
+
+def aligned_bytes(count: int, alignment: int = CACHE_LINE, zeroed: bool = True) -> NDArray[np.uint8]:
+    memory = (np.zeros if zeroed else np.empty)(count + alignment, np.uint8)
+    start = -memory.ctypes.data % alignment
+    return memory[start : start + count]
