@@ -40,14 +40,12 @@ class Pool:
         self._words = aligned_zeros(PoolWord.WORKERS + threads * WorkerWord.SIZE)
         self._threads = threads
         self._unstarted = iter(range(1, threads))
-        self._is_used = False
         jit.keep_forever(self)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._restart)
 
     def start(self) -> int:
         """Returns the pool's address. A worker that the system refuses is no loss but of speed."""
-        self._is_used = True
         self._words[PoolWord.THREADS] = self._threads
         for number in self._unstarted:
             worker = self._words[PoolWord.WORKERS + number * WorkerWord.SIZE :]
@@ -63,9 +61,10 @@ class Pool:
 
     def _restart(self) -> None:
         """Threads do not survive a fork."""
+        was_started = self._words[PoolWord.THREADS] > 0
         self._words[:] = 0
         self._unstarted = iter(range(1, self._threads))
-        if self._is_used:
+        if was_started:
             self.start()
 
     def entry(self, frame: Array, is_bound: bool, keep_alive: object) -> Callable[..., None]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, Step, prefetch_vectors, vector_type
-from anydml.backends.cpu.codegen.values import POINTER, Type
+from anydml.backends.cpu.codegen.values import BOOL, POINTER, Type
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.products.microkernel import MicroKernel, multiply, product_nanoseconds, tile_rows
@@ -37,10 +37,11 @@ class PackedMatmul(Kernel):
         end_column = (first_column + block_columns).minimum(columns)
 
         # A tile that cannot go straight to the target, at its edge or in another type, goes through here.
-        spare, (sources, targets, spares) = task.worker_memory(), (f.stack_memory(Type("ptr", 8)) for _ in range(3))
+        spare = task.worker_memory()
+        sources, targets, spares = (f.stack_memory(Type("ptr", rows)) for _ in range(3))
         for number in range(rows):
             f.store(spares + 8 * number, spare + number * line_bytes)
-        is_plain = f.constant(self.target.dtype == dtype and self.target.step == Step.CONTIGUOUS, Type("i1"))
+        is_plain = f.constant(self.target.dtype == dtype and self.target.step == Step.CONTIGUOUS, BOOL)
 
         sizes, starts, strides = task.integers("sizes"), task.pointers("views"), task.table("strides", 2)
         first_row, end_row = task.share(row_count, task.number % tasks_per_block)

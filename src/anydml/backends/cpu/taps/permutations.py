@@ -47,7 +47,7 @@ def plan_permutations(table: Table, dtype: DType, target: Target) -> Permutation
     index = np.append(table.index, 0)
     low = np.where(has_taps, index[cursor], table.source_size).min(axis=1)
     high = np.where(has_taps, index[end - 1] + 1, 0).max(axis=1)
-    if (high - low).max() > MAX_SPAN or table.lengths.max() > MAX_TERMS:
+    if (high - low).max() > MAX_SPAN:
         return None
 
     terms: list[tuple[Array, ...]] = []
