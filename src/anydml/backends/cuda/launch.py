@@ -1,0 +1,43 @@
+"""The steps of a CUDA plan: kernels as Triton source, and their arguments."""
+
+import enum
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from anydml.ir.plan import Array
+from anydml.ir.view import View
+
+
+class Supplied(enum.Enum):
+    """Arguments that the executable supplies."""
+
+    ROUND = enum.auto()  # the number of this launch among its rounds
+    ALARM = enum.auto()  # points to an int32 in host memory, which a kernel sets if a bounded wait has expired
+
+
+# A view stands for the address of its first element, and an array for that of a copy on the card.
+Argument: TypeAlias = View | Array | int | Supplied
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """All that the compiled code depends on, apart from the target and the alignment of its pointers."""
+
+    name: str
+    source: str  # a module that defines the Triton function `name`
+    parameter_types: tuple[str, ...]  # as Triton spells them: "*fp16", "i32"
+    warps: int
+    stages: int
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    kernel: Kernel
+    arguments: tuple[Argument, ...]
+    programs: int
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]
+    summary: str  # for `explain`
+    slow_paths: tuple[str, ...] = ()
+    rounds: int = 1  # it is launched this many times in a row
+    cooperative: bool = False  # its programs wait for each other, so all must be on the card at once
