@@ -4,8 +4,29 @@ from pathlib import Path
 import pytest
 
 import anydml as dml
+from anydml.backends.cuda import discovery
 
 SHARED = Path(__file__).parent.parent.parent / "shared"
+DEVICES = ("cpu", "reference", "cuda", "interpreter")
+
+
+def pytest_addoption(parser):
+    about = "Run the tests on this device, in place of cpu and reference. 'interpreter' stands in for a GPU."
+    parser.addoption("--device", action="append", choices=DEVICES, help=about)
+
+
+def pytest_configure(config):
+    config.option.device = config.option.device or ["cpu", "reference"]
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if "cuda" not in config.option.device:
+        os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this as it is imported
+    elif "interpreter" in config.option.device:
+        raise pytest.UsageError("Triton either compiles or interprets: choose one of cuda and interpreter.")
+
+
+def pytest_generate_tests(metafunc):
+    if "device_name" in metafunc.fixturenames:
+        metafunc.parametrize("device_name", metafunc.config.option.device, scope="session")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,6 +46,33 @@ def shared():
     return SHARED
 
 
-@pytest.fixture(scope="session", params=["cpu", "reference"])
-def device(request, private_kernel_cache):
-    return dml.Device(request.param)
+@pytest.fixture(scope="session")
+def device(request, device_name, private_kernel_cache):
+    return request.getfixturevalue("interpreter") if device_name == "interpreter" else dml.Device(device_name)
+
+
+@pytest.fixture(scope="session")
+def interpreter(request):
+    """A CUDA device whose kernels run in Triton's interpreter. `support.interpreter` makes others."""
+    if "cuda" in request.config.option.device:
+        pytest.skip("Triton compiles in this run, so it cannot interpret")
+    pytest.importorskip("triton")
+    from support.interpreter import interpreted_device
+
+    return interpreted_device()
+
+
+@pytest.fixture(scope="session")
+def cuda(request):
+    if "cuda" not in request.config.option.device:
+        pytest.skip("needs a GPU: run with --device cuda")
+    return dml.Device("cuda")
+
+
+@pytest.fixture(autouse=True)
+def interpreter_as_the_gpu(request, monkeypatch):
+    """In a test that has the interpreter, the functions and every new CUDA device use it too."""
+    chosen = "device_name" in request.fixturenames and request.getfixturevalue("device_name") == "interpreter"
+    if chosen or "interpreter" in request.fixturenames:
+        card = request.getfixturevalue("interpreter")._card
+        monkeypatch.setattr(discovery, "open_card", lambda index: card)

@@ -43,7 +43,7 @@ def faults_of(device, case):
     outputs = {name: np.full_like(values, 77) for name, values in expected.items()}
     device.compile(desc)(inputs, **outputs)
     ((unit, limit),) = case["tolerance"].items()
-    if unit == "ulp" and desc.type_name in RECURRENT and device.name == "cpu":
+    if unit == "ulp" and desc.type_name in RECURRENT and device.name != "reference":
         limit *= 2  # the published figures leave no room for another order of summation in float32
     for name, wanted in expected.items():
         seen, finite = outputs[name], np.isfinite(wanted)

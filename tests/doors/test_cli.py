@@ -83,7 +83,7 @@ def test_the_module_runs_and_reports_without_a_traceback(tmp_path):
 def test_listings():
     assert anydml("--version") == f"anydml {dml.__version__}\n"
     assert [line.split()[0] for line in anydml("ops").splitlines()[1:]] == sorted(OPERATORS)
-    assert [line.split(":")[0] for line in anydml("devices").splitlines()] == ["cpu", "reference"]
+    assert [line.split(":")[0] for line in anydml("devices").splitlines()][:3] == ["cpu", "reference", "cuda"]
     assert anydml("run", "-s") == anydml("devices")
     assert f"numpy {np.__version__}" in anydml("run", "-S")
 

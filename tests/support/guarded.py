@@ -6,6 +6,7 @@ import mmap
 import numpy as np
 
 from anydml.ops.fields import Kind
+from support.gpu import Mirror
 from support.layouts import numpy_type, pick, strides_of
 
 GUARD_BYTES = 256
@@ -71,10 +72,13 @@ def dispatch(op, desc, inputs, rng=None, *, in_place=None):
     """Returns the outputs. With `rng`, alignments are random. `in_place` maps outputs to the inputs they replace."""
     in_place = in_place or {}
     buffers, outputs = {}, desc.tensors(Kind.OUTPUT)
+    card = getattr(op._executable, "_card", None)
     print(desc)  # pytest shows this, and the placements, for a test that fails
 
     def allocate(name, placements, filler):
         placement = pick(rng, placements) if rng else "aligned"
+        if card and placement == "odd address":  # which a GPU cannot reach
+            placement = "one element on"
         print(f"{name}: {placement}")
         return GuardedBuffer(getattr(desc, name), placement, filler)
 
@@ -90,7 +94,13 @@ def dispatch(op, desc, inputs, rng=None, *, in_place=None):
             buffers[name].fill_elements(POISON)
 
     before = {name: buffers[name].memory.copy() for name in inputs if name not in in_place.values()}
-    op.bind({name: buffer.flat for name, buffer in buffers.items()})()
+    if card:
+        mirrors = {buffer: Mirror(card, buffer.memory) for buffer in buffers.values()}
+        op.bind({name: mirrors[buffer].view(buffer.flat) for name, buffer in buffers.items()})()
+        for mirror in mirrors.values():
+            mirror.bring_back()
+    else:
+        op.bind({name: buffer.flat for name, buffer in buffers.items()})()
     for name, memory in before.items():
         assert np.array_equal(buffers[name].memory, memory), f"the input {name} was written"
     return {name: buffers[name].take_result(name) for name in outputs}

@@ -10,13 +10,14 @@ from rich.console import Console
 from rich.table import Table
 
 import anydml
+from anydml.backends.cuda import discovery
 from anydml.cli.terminal import fail, say
 from anydml.core.errors import ValidationError
 from anydml.dxdispatch.reader import feature_level, show_level
 from anydml.ops.fields import Field, Kind
 from anydml.ops.json_form import TYPE_PREFIX, find_operator
 from anydml.ops.operator import OPERATORS, Operator
-from anydml.runtime.device import DEVICE_NAMES, Device
+from anydml.runtime.device import GPU_NAME, HOST_DEVICES, Device
 
 _KIND_NAMES = {
     Kind.INPUT: "input tensor",
@@ -69,26 +70,41 @@ def _print_table(headings: tuple[str, str], rows: list[tuple[str, str]]) -> None
 
 def devices() -> None:
     """List the devices."""
-    for name in DEVICE_NAMES:
+    for name in HOST_DEVICES:
         say(describe_device(Device(name)))
+    try:
+        for index in range(discovery.count_gpus()):
+            say(f"cuda:{index}: {discovery.describe_gpu(index)}")
+    except ValidationError as error:
+        say(f"cuda: none. {error}".replace("\n", " "))
 
 
 def describe_device(device: Device) -> str:
     if device.name == "reference":
         return "reference: float64 in NumPy, rounded once"
+    if device._card:
+        return f"{device.name}: {device._card.description}"
     from anydml.backends.cpu.target import host_target  # loads LLVM, which most commands do without
 
     return f"{device.name}: {host_target()}, {device.threads} thread{'s' if device.threads > 1 else ''}"
 
 
 def choose_device(substring: str) -> Device:
-    """The first device whose name holds the substring, or else the first whose description does."""
+    """The first device whose name holds the substring, or else the first whose description does.
+
+    A GPU must be named in full, since looking for one loads PyTorch.
+    """
     wanted = substring.lower()
-    for name in (name for name in DEVICE_NAMES if wanted in name):
+    if GPU_NAME.fullmatch(wanted):
+        try:
+            return Device(wanted)
+        except ValidationError as error:
+            fail(error)
+    for name in (name for name in HOST_DEVICES if wanted in name):
         return Device(name)
-    described = [device for device in map(Device, DEVICE_NAMES) if wanted in describe_device(device).lower()]
+    described = [device for device in map(Device, HOST_DEVICES) if wanted in describe_device(device).lower()]
     if not described:
-        fail(f"No device matches '{substring}'. The devices are {' and '.join(DEVICE_NAMES)}; see `anydml devices`.")
+        fail(f"No device matches '{substring}'. The devices are cpu, reference and cuda; see `anydml devices`.")
     return described[0]
 
 

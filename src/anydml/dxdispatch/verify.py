@@ -28,7 +28,7 @@ def largest_difference(
     for name, tensor in outputs.items():
         slot = Slot(name, tensor, is_output=True, strict=False)
         with np.errstate(all="ignore"):
-            ours, theirs = (slot.take(buffers[name]).astype(np.float64) for buffers in (actual, expected))
+            ours, theirs = (np.asarray(slot.take(buffers[name]), np.float64) for buffers in (actual, expected))
             errors = np.abs(ours - theirs)
         errors[np.isnan(errors)] = np.inf
         errors[(ours == theirs) | (np.isnan(ours) & np.isnan(theirs))] = 0

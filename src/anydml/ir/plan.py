@@ -50,12 +50,15 @@ class Plan(Generic[AnyStep]):
 
 
 class Executable(Protocol):
-    """A loaded plan. It trusts its arrays: each starts at its buffer's first byte and has been checked."""
+    """A loaded plan. It trusts its arrays: each starts at its buffer's first byte and has been checked.
 
-    def run(self, *arrays: Array) -> None:
+    They are NumPy arrays, or else lie in the memory of the back end's own device.
+    """
+
+    def run(self, *arrays: Any) -> None:
         """Dispatches once. Several threads may call this at a time."""
 
-    def bind(self, *arrays: Array) -> Callable[[], None]:
+    def bind(self, *arrays: Any) -> Callable[[], None]:
         """A function that dispatches on these arrays, and keeps them alive."""
 
     def explain(self) -> str: ...

@@ -1,22 +1,47 @@
-"""Sees other libraries' arrays as NumPy arrays without a copy, and allocates arrays for tensors."""
+"""Sees other libraries' arrays as NumPy arrays or GPU arrays without a copy, and allocates arrays for tensors."""
 
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
 
+from anydml.backends.cuda.arrays import GpuArray
+from anydml.backends.cuda.libraries import adopt, gpu_of
 from anydml.core import layout
 from anydml.core.alignment import aligned_bytes
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, TensorDesc, byte_extent, strides_of, type_name
 from anydml.ir.plan import Array
 
+if TYPE_CHECKING:
+    from anydml.backends.cuda.card import Card
+
+HostOrGpuArray: TypeAlias = Array | GpuArray
+
 BYTES = (bytes, bytearray, memoryview)
 
 _WORTH_ALIGNING = 1 << 16  # bytes; below this, aligning costs more than straddled cache lines do
+
+
+def to_array(value: Any, name: str, card: "Card | None") -> HostOrGpuArray:
+    """For a device with this card, or with none. Every device takes host arrays."""
+    if card is None or (gpu := gpu_of(value)) is None:
+        return to_numpy(value, name)
+    if gpu != card.index:
+        raise misplaced(name, gpu, card.index, "Arrays are never moved between GPUs.")
+    try:
+        return adopt(value, card)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        expected = "an array whose memory can be shared"
+        raise ValidationError(None, name, type(value).__name__, expected, "is bound to a", str(error)) from None
+
+
+def misplaced(name: str, gpu: int | None, wanted: int | None, why: str) -> ValidationError:
+    actual, expected = ("in host memory" if index is None else f"on cuda:{index}" for index in (gpu, wanted))
+    return ValidationError(None, name, f"an array {actual}", f"one {expected}", "is bound to", why)
 
 
 def to_numpy(value: Any, name: str) -> Array:
@@ -28,6 +53,8 @@ def to_numpy(value: Any, name: str) -> Array:
         torch = sys.modules.get("torch")
         return _from_torch(value) if torch and isinstance(value, torch.Tensor) else np.from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        if (gpu := gpu_of(value)) is not None:
+            raise misplaced(name, gpu, None, f"Only Device('cuda:{gpu}') can take it.") from None
         expected = "an array in host memory, with DLPack or the buffer protocol"
         raise ValidationError(None, name, type(value).__name__, expected, "is bound to a", str(error)) from None
 
@@ -63,13 +90,22 @@ def _to_torch(array: Array) -> Any:
     return torch.from_numpy(array)
 
 
-def is_describable(array: Array) -> bool:
-    """Whether DirectML's strides, which are unsigned and count elements, can express the array's."""
+def address_of(array: HostOrGpuArray) -> int:
+    return array.address if isinstance(array, GpuArray) else array.ctypes.data
+
+
+def is_addressable(array: HostOrGpuArray) -> bool:
+    """Unlike a CPU, a GPU reaches an element only at a multiple of its size."""
+    return not isinstance(array, GpuArray) or array.address % array.itemsize == 0
+
+
+def is_describable(array: HostOrGpuArray) -> bool:
+    """Whether kernels can use it where it lies. DirectML's strides are unsigned and count elements."""
     strides = (stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1)
-    return all(stride >= 0 and stride % max(array.itemsize, 1) == 0 for stride in strides)
+    return is_addressable(array) and all(stride >= 0 and stride % max(array.itemsize, 1) == 0 for stride in strides)
 
 
-def describe_array(array: Array, name: str) -> TensorDesc:
+def describe_array(array: HostOrGpuArray, name: str) -> TensorDesc:
     """A single number counts as one dimension of size 1."""
     if array.dtype not in DATA_TYPES:
         raise ValidationError(None, name, type_name(array.dtype), "one of DirectML's types", "has type")
@@ -78,7 +114,7 @@ def describe_array(array: Array, name: str) -> TensorDesc:
     return TensorDesc(array.dtype, array.shape, [abs(stride) // array.itemsize for stride in array.strides])
 
 
-def allocator(tensor: TensorDesc, axes: layout.Sizes | None = None) -> Callable[[], Array]:
+def allocator(tensor: TensorDesc, axes: layout.Sizes | None = None, card: "Card | None" = None) -> Callable[[], Any]:
     """Makes arrays with the tensor's sizes and strides, on all its axes or only on `axes`. Gaps hold zeros."""
     dtype, nbytes, strides = NUMPY_TYPES[tensor.DataType], byte_extent(tensor), strides_of(tensor)
     axes = tuple(range(len(strides))) if axes is None else axes
@@ -87,6 +123,8 @@ def allocator(tensor: TensorDesc, axes: layout.Sizes | None = None) -> Callable[
     steps = tuple(
         (strides[a] if tensor.Sizes[a] > 1 else p) * dtype.itemsize for a, p in zip(axes, packed, strict=True)
     )
+    if card:
+        return card.allocator(dtype, shape, steps)
     if nbytes < _WORTH_ALIGNING and steps == tuple(stride * dtype.itemsize for stride in packed):
         return lambda: np.empty(shape, dtype)
     has_gaps = nbytes != dtype.itemsize * math.prod(shape)

@@ -3,10 +3,11 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from anydml.backends.cuda.arrays import GpuArray
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes, overlaps_itself
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of, type_name
@@ -14,24 +15,37 @@ from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
 from anydml.ops.rules import check_shared_memory
-from anydml.runtime.arrays import BYTES, allocator, to_numpy
+from anydml.runtime.arrays import BYTES, HostOrGpuArray, address_of, allocator, is_addressable, to_array
+
+if TYPE_CHECKING:
+    from anydml.backends.cuda.card import Card
 
 DIRECTML_ALIGNMENT = 16
 
 
 class Slot:
-    """One tensor of an operator, ready to take arrays."""
+    """One tensor of an operator, ready to take arrays: those in host memory, and those on `card`."""
 
-    def __init__(self, name: str, tensor: TensorDesc, is_output: bool, strict: bool) -> None:
-        self.name, self.tensor, self.is_output = name, tensor, is_output
-        self.allocate = allocator(tensor)
+    def __init__(
+        self, name: str, tensor: TensorDesc, is_output: bool, strict: bool, card: "Card | None" = None
+    ) -> None:
+        self.name, self.tensor, self.is_output, self._card = name, tensor, is_output, card
+        self._allocators = allocator(tensor), allocator(tensor, card=card)
         self._strict = strict
         self._dtype = NUMPY_TYPES[tensor.DataType]
         self._strides = tuple(stride * self._dtype.itemsize for stride in strides_of(tensor))
 
-    def take(self, value: Any) -> Array:
+    def allocate(self, on_gpu: bool) -> Any:
+        return self._allocators[on_gpu]()
+
+    def take_constant(self, value: Any) -> Array:
+        """The value in host memory, with the tensor's strides."""
+        array = self.take(value)
+        return np.asarray(self.laid_out(array.to_host() if isinstance(array, GpuArray) else array))
+
+    def take(self, value: Any) -> HostOrGpuArray:
         """The value as an array of the tensor's type and sizes. It may still lie differently in memory."""
-        array, sizes = to_numpy(value, self.name), self.tensor.Sizes
+        array, sizes = to_array(value, self.name, self._card), self.tensor.Sizes
         if self.is_output:
             require_writable(array, self.name)
         if isinstance(value, BYTES) and not array.dtype.hasobject:
@@ -49,7 +63,7 @@ class Slot:
             raise ValidationError(None, self.name, array.shape, sizes, "is bound to an array of shape", why)
         return array.reshape(sizes)
 
-    def _over_buffer(self, buffer: Array) -> Array:
+    def _over_buffer(self, buffer: HostOrGpuArray) -> HostOrGpuArray:
         if not buffer.flags.c_contiguous:
             raise ValidationError(None, self.name, "a memoryview with gaps", "a contiguous one", "is bound to")
         needed = self.tensor.TotalTensorSizeInBytes if self._strict else byte_extent(self.tensor)
@@ -58,29 +72,38 @@ class Slot:
             raise ValidationError(
                 None, self.name, buffer.nbytes, f"at least {needed}", "has a buffer of byte size", why
             )
+        if isinstance(buffer, GpuArray):
+            return buffer.restrided(self.tensor.Sizes, self._strides)
         return np.ndarray(self.tensor.Sizes, self._dtype, buffer.reshape(-1).view(np.uint8), 0, self._strides)
 
-    def is_laid_out(self, array: Array) -> bool:
+    def is_laid_out(self, array: HostOrGpuArray) -> bool:
         steps = zip(array.shape, array.strides, self._strides, strict=True)
-        return all(size == 1 or seen == wanted for size, seen, wanted in steps)
+        return is_addressable(array) and all(size == 1 or seen == wanted for size, seen, wanted in steps)
 
-    def require_laid_out(self, array: Array) -> None:
+    def require_laid_out(self, array: HostOrGpuArray) -> None:
+        if not is_addressable(array):
+            raise self._misaligned(array, array.itemsize, "A GPU needs that, and bind() never copies.")
         if not self.is_laid_out(array):
             strides = tuple(stride // array.itemsize for stride in array.strides)
             why = "bind() never copies. Give these strides in the description, or call the operator instead."
             raise ValidationError(None, self.name, strides, strides_of(self.tensor), "is bound with strides", why)
 
-    def require_aligned(self, array: Array) -> None:
+    def require_aligned(self, array: HostOrGpuArray) -> None:
         alignment = max(DIRECTML_ALIGNMENT, self.tensor.GuaranteedBaseOffsetAlignment)
-        if self._strict and (excess := array.ctypes.data % alignment):
-            actual, expected = f"{excess} bytes past a multiple of {alignment}", f"a multiple of {alignment}"
-            raise ValidationError(None, self.name, actual, expected, "starts at an address")
+        if self._strict and address_of(array) % alignment:
+            raise self._misaligned(array, alignment)
 
-    def laid_out(self, array: Array) -> Array:
+    def _misaligned(self, array: HostOrGpuArray, alignment: int, why: str = "") -> ValidationError:
+        actual = f"{address_of(array) % alignment} bytes past a multiple of {alignment}"
+        return ValidationError(None, self.name, actual, f"a multiple of {alignment}", "starts at an address", why)
+
+    def laid_out(self, array: HostOrGpuArray) -> HostOrGpuArray:
         """The array if it has the tensor's strides, and otherwise a copy that does."""
         if self.is_laid_out(array):
             return array
-        copy = self.allocate()
+        if isinstance(array, GpuArray):
+            return self._copy_on_gpu(array)
+        copy: Array = self.allocate(on_gpu=False)
         copy[...] = array
         bits = f"u{array.itemsize}"
         if overlaps_itself(copy.shape, copy.strides) and not np.array_equal(copy.view(bits), array.view(bits)):
@@ -88,8 +111,20 @@ class Slot:
             raise ValidationError(None, self.name, "differing values", "equal ones where it is broadcast", "holds", why)
         return copy
 
+    def _copy_on_gpu(self, array: GpuArray) -> GpuArray:
+        """Comparing values would mean waiting for the GPU, so the array itself must be broadcast where the tensor is."""
+        steps = zip(array.shape, array.strides, self._strides, strict=True)
+        distinct = tuple(size if seen or wanted else 1 for size, seen, wanted in steps)
+        if overlaps_itself(distinct, self._strides):
+            strides = tuple(stride // array.itemsize for stride in array.strides)
+            why = "A GPU array is not searched for repeated values. Broadcast it likewise, or pass a flat buffer."
+            raise ValidationError(None, self.name, strides, strides_of(self.tensor), "is bound with strides", why)
+        copy: GpuArray = self.allocate(on_gpu=True)
+        copy.restrided(distinct, copy.strides)[...] = array.restrided(distinct, array.strides)
+        return copy
 
-def require_writable(array: Array, name: str) -> None:
+
+def require_writable(array: HostOrGpuArray, name: str) -> None:
     flags = array.flags
     if not flags.writeable:
         raise ValidationError(None, name, "read-only memory", "memory that can be written", "is bound to")
@@ -108,7 +143,7 @@ class OverlapRules:
     desc: Operator
     strict: bool
 
-    def check(self, arrays: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
+    def check(self, arrays: Mapping[str, HostOrGpuArray], outputs: Mapping[str, HostOrGpuArray]) -> None:
         """`outputs` are those of `arrays` that are written."""
         for (name, output), (other_name, other) in itertools.product(outputs.items(), arrays.items()):
             if name != other_name and self._meet(name, output, other_name, other):
@@ -116,24 +151,28 @@ class OverlapRules:
                 for finding in check_shared_memory(self.desc, name, other_name, is_exact, self.strict):
                     raise finding
 
-    def _meet(self, name: str, array: Array, other_name: str, other: Array) -> bool:
+    def _meet(self, name: str, array: HostOrGpuArray, other_name: str, other: HostOrGpuArray) -> bool:
+        if type(array) is not type(other):
+            return False
         if self.strict:  # DirectML may write anywhere within TotalTensorSizeInBytes
             size, other_size = (getattr(self.desc, field).TotalTensorSizeInBytes for field in (name, other_name))
-            return bool(-other_size < other.ctypes.data - array.ctypes.data < size)
+            return bool(-other_size < address_of(other) - address_of(array) < size)
+        if isinstance(array, GpuArray) and isinstance(other, GpuArray):
+            array, other = array.outline(), other.outline()
         try:
             return np.shares_memory(array, other, max_work=100_000)  # type: ignore[arg-type]  # the stubs lag
         except np.exceptions.TooHardError:
             return True
 
 
-def _placement(array: Array) -> tuple[int, list[int]]:
-    return array.ctypes.data, [stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1]
+def _placement(array: HostOrGpuArray) -> tuple[int, list[int]]:
+    return address_of(array), [stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1]
 
 
-def slots_of(desc: Operator, strict: bool) -> dict[str, Slot]:
+def slots_of(desc: Operator, strict: bool, card: "Card | None") -> dict[str, Slot]:
     """Inputs, then outputs, each in DirectML's order."""
     return {
-        name: Slot(name, tensor, kind is Kind.OUTPUT, strict)
+        name: Slot(name, tensor, kind is Kind.OUTPUT, strict, card)
         for kind in (Kind.INPUT, Kind.OUTPUT)
         for name, tensor in desc.tensors(kind).items()
     }

@@ -3,19 +3,24 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from anydml.backends.cuda import discovery
+from anydml.backends.cuda.libraries import gpu_of, to_kind_of
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, spread
 from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
-from anydml.runtime.arrays import allocator, converter_to_kind_of, describe_array, is_describable, to_numpy
+from anydml.runtime.arrays import allocator, converter_to_kind_of, describe_array, is_describable, misplaced, to_array
 from anydml.runtime.binding import OverlapRules, require_writable, without_leading_ones
 from anydml.runtime.device import Device
+
+if TYPE_CHECKING:
+    from anydml.backends.cuda.card import Card
 
 # A NumPy array, or anything with DLPack or the buffer protocol. No static type covers those.
 AnyArray: TypeAlias = Any
@@ -23,6 +28,7 @@ AnyArray: TypeAlias = Any
 MAX_REMEMBERED = 1024
 
 _remembered: dict[Hashable, "_Prepared"] = {}
+_captured: set["_Prepared"] = set()  # never forgotten, since a caller's CUDA graph may point to their tables
 
 
 def call(kind: type[Operator], inputs: Sequence[AnyArray], out: Any, **attributes: Any) -> list[AnyArray]:
@@ -66,20 +72,55 @@ def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attr
         why = f"It is a tuple with an array or None for each of {', '.join(output_names)}."
         raise ValidationError(None, "out", len(outs), len(output_names), "has length", why)
     named = zip(input_names + output_names, (*inputs, *outs), strict=True)
-    given = {name: to_numpy(value, name) for name, value in named if value is not None}
+    values = {name: value for name, value in named if value is not None}
+    card = _card_holding(values)
+    given: dict[str, Any] = {name: to_array(value, name, card) for name, value in values.items()}
     for name in output_names:
         if name in given:
             require_writable(given[name], name)
-    staged = {name: array if is_describable(array) else array.copy() for name, array in given.items()}
+    names = input_names + (() if out is None else output_names)
+    if card is None:
+        results, to_kind = _run(kind, given, names, attributes, None), converter_to_kind_of(inputs[0])
+        return [to_kind(result) if value is None else value for value, result in zip(outs, results, strict=True)]
+    with card.ordered(arrays := list(given.values())):
+        results = _run(kind, given, names, attributes, card)
+        return [
+            to_kind_of(arrays[0], new) if value is None else value for value, new in zip(outs, results, strict=True)
+        ]
 
-    arrays = [staged.get(name) for name in input_names + (() if out is None else output_names)]
-    key = _key(kind, arrays, attributes)
+
+def _card_holding(values: Mapping[str, Any]) -> "Card | None":
+    """None if the arrays are in host memory."""
+    gpus = {name: gpu_of(value) for name, value in values.items()}
+    for first, gpu in gpus.items():
+        if gpu is not None:
+            for name in (name for name in gpus if gpus[name] != gpu):
+                raise misplaced(name, gpus[name], gpu, f"A function runs where its arrays live, and {first} is there.")
+            return discovery.open_card(gpu)
+    return None
+
+
+def _run(
+    kind: type[Operator],
+    given: Mapping[str, Any],
+    names: Sequence[str],
+    attributes: dict[str, Any],
+    card: "Card | None",
+) -> list[Any]:
+    """`names` are those of the tensors that tell one kind of call from another."""
+    input_names, output_names = kind.tensor_names()
+    staged = {name: array if is_describable(array) else array.copy() for name, array in given.items()}
+    key = _key(kind, [staged.get(name) for name in names], attributes)
+    key = (key, card) if card else key
     prepared = _remembered.get(key)
     if prepared is None:
-        prepared = _Prepared(kind, {name: describe_array(array, name) for name, array in staged.items()}, attributes)
+        tensors = {name: describe_array(array, name) for name, array in staged.items()}
+        prepared = _Prepared(kind, tensors, attributes, card)
         if len(_remembered) >= MAX_REMEMBERED:
             _remembered.clear()
         _remembered[key] = prepared
+    if card and card.is_capturing():
+        _captured.add(prepared)
 
     prepared.overlap.check(given, {name: given[name] for name in output_names if name in given})
     results = [
@@ -89,19 +130,24 @@ def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attr
     for name in output_names:
         if name in given and staged[name] is not given[name]:
             given[name][...] = staged[name]
-    to_kind = converter_to_kind_of(inputs[0])
-    return [to_kind(result) if value is None else value for value, result in zip(outs, results, strict=True)]
+    return results
 
 
 @functools.cache
-def _device() -> Device:
-    return Device("cpu")
+def _device(card: "Card | None") -> Device:
+    return Device(f"cuda:{card.index}" if card else "cpu")
 
 
 class _Prepared:
     """A function compiled for one set of array types, shapes, strides and attributes."""
 
-    def __init__(self, kind: type[Operator], tensors: Mapping[str, TensorDesc], attributes: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        kind: type[Operator],
+        tensors: Mapping[str, TensorDesc],
+        attributes: Mapping[str, Any],
+        card: "Card | None",
+    ) -> None:
         input_names, output_names = kind.tensor_names()
         for field in kind.fields():
             if field.kind is Kind.INPUT and not field.optional and field.name not in tensors:
@@ -113,8 +159,8 @@ class _Prepared:
             if name in tensors
         }
         desc = dataclasses.replace(desc, **passed)
-        self.run: Callable[..., None] = _device()._build(desc, {}, frames_to_user=5)[1].run
-        self.allocators = [allocator(getattr(desc, name), result_axes.get(name)) for name in output_names]
+        self.run: Callable[..., None] = _device(card)._build(desc, {}, frames_to_user=6)[1].run
+        self.allocators = [allocator(getattr(desc, name), result_axes.get(name), card) for name in output_names]
         self.overlap = OverlapRules(desc, strict=False)
         self._all_present = all(name in tensors for name in input_names)
 

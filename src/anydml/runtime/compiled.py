@@ -1,12 +1,15 @@
 """A compiled operator: call it, or bind it once and dispatch many times."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from anydml.backends.cuda.arrays import GpuArray
+from anydml.backends.cuda.libraries import to_kind_of
 from anydml.core.errors import ValidationError
-from anydml.ir.plan import Array, Executable
+from anydml.ir.plan import Executable
 from anydml.ops.operator import Operator
-from anydml.runtime.arrays import converter_to_kind_of
+from anydml.runtime.arrays import HostOrGpuArray, converter_to_kind_of
 from anydml.runtime.binding import OverlapRules, Slot
 
 
@@ -22,11 +25,21 @@ class CompiledOperator:
         try:
             given = self._gather(tensors, named, allocating=True)
             taken = self._take(given)
-            arrays = {name: self._stage(slot, taken.get(name)) for name, slot in self._slots.items()}
+            if on_gpu := [array for array in taken.values() if isinstance(array, GpuArray)]:
+                with on_gpu[0].card.ordered(on_gpu):
+                    return self._dispatch(given, taken, functools.partial(to_kind_of, on_gpu[0]), on_gpu=True)
+            return self._dispatch(given, taken, converter_to_kind_of(next(iter(given.values()), None)), on_gpu=False)
         except ValidationError as error:
             raise error.within(self._desc.type_name) from None
+
+    def _dispatch(
+        self, given: Mapping[str, Any], taken: Mapping[str, Any], to_kind: Callable[[Any], Any], on_gpu: bool
+    ) -> dict[str, Any]:
+        arrays = {
+            name: self._stage(slot, taken[name]) if name in taken else slot.allocate(on_gpu)
+            for name, slot in self._slots.items()
+        }
         self._executable.run(*arrays.values())
-        to_kind = converter_to_kind_of(next(iter(given.values()), None))
         results = {}
         for name, slot in self._slots.items():
             if slot.is_output:
@@ -70,7 +83,7 @@ class CompiledOperator:
                 raise ValidationError(None, name, "not bound", f"an array of sizes {slot.tensor.Sizes}")
         return given
 
-    def _take(self, given: Mapping[str, Any]) -> dict[str, Array]:
+    def _take(self, given: Mapping[str, Any]) -> dict[str, HostOrGpuArray]:
         taken = {name: self._slots[name].take(value) for name, value in given.items()}
         for name, array in taken.items():
             self._slots[name].require_aligned(array)
@@ -78,7 +91,7 @@ class CompiledOperator:
         return taken
 
     @staticmethod
-    def _stage(slot: Slot, array: Array | None) -> Array:
-        if array is None or (slot.is_output and not slot.is_laid_out(array)):
-            return slot.allocate()
+    def _stage(slot: Slot, array: HostOrGpuArray) -> Any:
+        if slot.is_output and not slot.is_laid_out(array):
+            return slot.allocate(on_gpu=isinstance(array, GpuArray))
         return slot.laid_out(array)

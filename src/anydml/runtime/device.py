@@ -1,9 +1,11 @@
 """Devices, which compile descriptions."""
 
+import re
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from anydml.backends.cuda import discovery
 from anydml.compiler import compile_program
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
 from anydml.core.errors import ValidationError
@@ -14,30 +16,42 @@ from anydml.ops.rules import validate
 from anydml.runtime.binding import Slot, slots_of
 from anydml.runtime.compiled import CompiledOperator
 
-DEVICE_NAMES = ("cpu", "reference")
+if TYPE_CHECKING:
+    from anydml.backends.cuda.card import Card
+
+HOST_DEVICES = ("cpu", "reference")
+GPU_NAME = re.compile(r"cuda(?::(0|[1-9][0-9]{0,8}))?")
 MAX_THREADS = 1024
 
 
 class Device:
-    """Where operators run: "cpu" in native kernels, or "reference" in float64, rounded once.
+    """Where operators run: "cpu" in native kernels, "cuda" on an NVIDIA GPU, or "reference" in float64, rounded once.
 
+    "cuda:1" names a GPU by number, and "cuda" is the one that is current in PyTorch when the device is made.
     `threads` limits the CPU's threads, and None means all that the process may use. With `strict`, everything that
     DirectML documents as refused is refused; without, whatever is well defined runs.
     """
 
     def __init__(self, name: str = "cpu", *, threads: int | None = None, strict: bool = False) -> None:
-        if name not in DEVICE_NAMES:
-            raise ValidationError(None, "The device", repr(name), " or ".join(map(repr, DEVICE_NAMES)))
+        gpu = GPU_NAME.fullmatch(name) if isinstance(name, str) else None
+        if not gpu and name not in HOST_DEVICES:
+            raise ValidationError(None, "The device", repr(name), "'cpu', 'reference', 'cuda' or one such as 'cuda:1'")
         if threads is not None and not 1 <= (threads := to_unsigned(threads, "threads")) <= MAX_THREADS:
             raise ValidationError(None, "threads", threads, f"1 to {MAX_THREADS}, or None")
         self._name, self._strict = name, to_bool(strict, "strict")
         self._backend: Backend[Any]
+        self._card: Card | None = None
         # Each back end is imported only when asked for, which keeps `import anydml` quick.
         if name == "cpu":
             from anydml.backends.cpu import CpuBackend
 
             self._backend = cpu = CpuBackend(threads)
             self._threads = cpu.threads
+        elif gpu:
+            self._card = discovery.open_card(int(gpu[1]) if gpu[1] else None)
+            from anydml.backends.cuda.backend import CudaBackend
+
+            self._backend, self._threads = CudaBackend(self._card), 1
         else:
             from anydml.backends.reference import ReferenceBackend
 
@@ -80,7 +94,7 @@ class Device:
         if not isinstance(desc, Operator):
             raise ValidationError(None, "desc", type(desc).__name__, "a description from anydml.ops", "is a")
         validate(desc, self.strict)
-        slots = slots_of(desc, self.strict)
+        slots = slots_of(desc, self.strict, self._card)
         try:
             fixed = self._take_constants(slots, constants)
             executable = compile_program(desc.program(), fixed, self._backend)
@@ -103,4 +117,4 @@ class Device:
             if self.strict and name in constants and not owned:
                 why = "DirectML keeps only the inputs that it owns."
                 raise ValidationError(None, f"{name}.Flags", "NONE", "OWNED_BY_DML for a constant", why=why)
-        return {name: inputs[name].laid_out(inputs[name].take(value)) for name, value in constants.items()}
+        return {name: inputs[name].take_constant(value) for name, value in constants.items()}

@@ -1,0 +1,181 @@
+"""One GPU: its memory and streams, which are PyTorch's, and the kernels that are loaded on it."""
+
+import contextlib
+import ctypes
+import functools
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from anydml.backends.cuda import dlpack, driver
+from anydml.backends.cuda.arrays import GpuArray, Library
+from anydml.backends.cuda.compiling import compile_kernel
+from anydml.backends.cuda.discovery import describe_gpu
+from anydml.backends.cuda.launch import Kernel, Launch
+from anydml.backends.cuda.target import WARP, Target
+from anydml.core.layout import Sizes, extent
+from anydml.core.tensor import DType
+from anydml.ir.plan import Array
+
+HIDDEN_PARAMETERS = 2  # Triton appends pointers to global and to profiling scratch, which our kernels do not use
+ALARMS_PER_PAGE = 1024
+
+
+class Card:
+    """A stream is passed as its CUDA handle. Where none is, work goes on PyTorch's current stream."""
+
+    def __init__(self, index: int) -> None:
+        gpu = torch.cuda.get_device_properties(index)
+        self.index, self.device = index, torch.device("cuda", index)
+        self.description = describe_gpu(index)
+        self.target = Target(10 * gpu.major + gpu.minor, gpu.multi_processor_count)
+        # The public torch.cuda.current_stream() would take up most of a dispatch's time.
+        self.current_stream: Callable[[], int] = functools.partial(torch._C._cuda_getCurrentRawStream, index)
+        self._context = driver.Context(index)
+        self._own_stream = self._as_torch_stream(self._context.new_stream())
+        self._functions: dict[tuple[Kernel, frozenset[int]], driver.Function] = {}
+        self._cupy_streams: dict[int, Any] = {}
+        self._alarm_pages: list[torch.Tensor] = []
+        self._unused_alarms: list[int] = []
+        self._keeper = ThreadPoolExecutor(1, "anydml")
+
+    # Kernels
+
+    def load(self, launch: Launch, unaligned: frozenset[int]) -> Callable[[list[int], int], None]:
+        """A function that takes the kernel's arguments and a stream, and launches one round."""
+        if (function := self._functions.get((launch.kernel, unaligned))) is None:
+            compiled = compile_kernel(launch.kernel, self.target, unaligned)
+            cubin, about = compiled.asm["cubin"], compiled.metadata
+            function = driver.Function(self._context, cubin, about.name, about.num_warps * WARP, about.shared)
+            self._functions[launch.kernel, unaligned] = function
+        attributes = {}
+        if launch.cooperative:
+            attributes[driver.LAUNCH_ATTRIBUTE_COOPERATIVE] = 1
+            if launch.programs > (room := function.programs_per_multiprocessor * self.target.multiprocessors):
+                needs = f"The kernel {launch.kernel.name} needs {launch.programs} programs on the GPU at once"
+                raise RuntimeError(f"{needs}, and only {room} fit.")
+        return driver.Launcher(function, launch.programs, len(launch.arguments) + HIDDEN_PARAMETERS, attributes)
+
+    def record(self, enqueue: Callable[[int], None]) -> Callable[[int], None]:
+        """A quicker function that puts the same launches on a stream."""
+        return driver.Graph(self._context, enqueue).launch
+
+    # Memory
+
+    def allocate(self, nbytes: int) -> torch.Tensor:
+        """Memory for work on the current stream. It may be dropped as soon as that work is queued."""
+        try:
+            return torch.empty(nbytes, dtype=torch.uint8, device=self.device)
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from None
+
+    def allocator(self, dtype: DType, shape: Sizes, strides: Sizes) -> Callable[[], GpuArray]:
+        """Makes arrays on the current stream. The strides count bytes, and gaps hold zeros."""
+        steps = tuple(stride // dtype.itemsize for stride in strides)
+        count, torch_type = extent(shape, steps), getattr(torch, dtype.name)
+        has_gaps = count != math.prod(shape)
+
+        def allocate() -> GpuArray:
+            try:
+                tensor = torch.empty_strided(shape, steps, dtype=torch_type, device=self.device)
+            except torch.OutOfMemoryError as error:
+                raise MemoryError(str(error)) from None
+            if has_gaps:
+                tensor.as_strided((count,), (1,)).zero_()
+            return GpuArray(self, tensor.data_ptr(), dtype, shape, strides, tensor)
+
+        return allocate
+
+    def integers_at(self, address: int, count: int, itemsize: int) -> torch.Tensor:
+        """A tensor over memory that someone else holds."""
+        interface = {"data": (address, False), "shape": (count,), "typestr": f"<i{itemsize}", "version": 2}
+        if itemsize == 1:
+            interface["typestr"] = "|i1"
+        return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device=self.device)
+
+    def upload(self, address: int, array: Array, nbytes: int) -> None:
+        """Copies the memory from the array's first element on. It must not change before `synchronise`."""
+        with self._context as cuda:
+            cuda.cuMemcpyHtoDAsync_v2(address, array.ctypes.data, nbytes, self.current_stream())
+
+    def download(self, array: Array, address: int, nbytes: int) -> None:
+        """Fills the memory from the array's first element on, and waits for that."""
+        with self._context as cuda:
+            cuda.cuMemcpyDtoHAsync_v2(array.ctypes.data, address, nbytes, self.current_stream())
+        self.synchronise()
+
+    def new_alarm(self) -> ctypes.c_int32:
+        """A zero in host memory that kernels can write. It is never reused, since a kernel may outlive its operator."""
+        try:
+            return ctypes.c_int32.from_address(self._unused_alarms.pop())
+        except IndexError:
+            self._alarm_pages.append(page := torch.zeros(ALARMS_PER_PAGE, dtype=torch.int32, device="cpu").pin_memory())
+            self._unused_alarms += range(page.data_ptr(), page.data_ptr() + page.nbytes, page.itemsize)
+            return self.new_alarm()
+
+    # Streams
+
+    def cupy_stream(self) -> int:
+        """CuPy's current stream. It is kept for good, since PyTorch's allocator may come back to it at any time."""
+        stream = sys.modules["cupy"].cuda.get_current_stream(self.index)
+        handle: int = stream.ptr
+        self._cupy_streams.setdefault(handle, stream)
+        return handle
+
+    def is_capturing(self) -> bool:
+        return self._context.is_capturing(self.current_stream())
+
+    def synchronise(self) -> None:
+        with self._context as cuda:
+            cuda.cuStreamSynchronize(self.current_stream())
+
+    def share(self, memory: Sequence[torch.Tensor], stream: int) -> None:
+        """Once dropped, the memory is not reused until the stream has finished what it was given by then."""
+        for block in memory:
+            block.record_stream(self._as_torch_stream(stream))
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """For preparations. They neither wait for the caller's stream nor join its capture, and are done at the end."""
+        with self._context.outside_capture(), torch.cuda.stream(self._own_stream):
+            yield
+            self.synchronise()
+
+    def ordered(self, arrays: Sequence[GpuArray]) -> contextlib.AbstractContextManager[None]:
+        """Within this, work on the current stream is in order with what the arrays' libraries do before and after."""
+        libraries = [array.library for array in arrays]
+        if libraries.count(Library.TORCH) == len(libraries):
+            return contextlib.nullcontext()
+        return self._ordered(arrays, libraries)
+
+    @contextlib.contextmanager
+    def _ordered(self, arrays: Sequence[GpuArray], libraries: Sequence[Library]) -> Iterator[None]:
+        torch_stream = torch.cuda.current_stream(self.index)
+        stream = self._as_torch_stream(self.cupy_stream()) if Library.CUPY in libraries else torch_stream
+        spans_streams = Library.TORCH in libraries and stream != torch_stream
+        if spans_streams:
+            stream.wait_stream(torch_stream)
+        capsules = [dlpack.export(a.source, stream.cuda_stream) for a in arrays if a.library is Library.OTHER]
+        with torch.cuda.device(self.index), torch.cuda.stream(stream):
+            try:
+                yield
+            finally:
+                if spans_streams:
+                    torch_stream.wait_stream(stream)
+                if capsules and not self.is_capturing():
+                    self._keeper.submit(self._hold, capsules, stream.record_event(torch.cuda.Event(blocking=True)))
+
+    def _hold(self, capsules: Sequence[Any], finished: torch.cuda.Event) -> None:
+        """Their library knows nothing of our stream, and would reuse the memory as soon as they were dropped."""
+        with self._context.outside_capture():
+            finished.synchronize()
+
+    def _as_torch_stream(self, stream: int) -> torch.cuda.Stream:
+        """An equal of PyTorch's own object, if that is current: its allocator tells streams apart by more than handle."""
+        current = torch.cuda.current_stream(self.index)
+        return current if current.cuda_stream == stream else torch.cuda.get_stream_from_external(stream, self.index)

@@ -1,0 +1,71 @@
+"""Finds the GPUs, or says what is missing. PyTorch and Triton are imported only once one is asked for."""
+
+import functools
+import importlib
+from typing import TYPE_CHECKING
+
+from anydml.core.errors import ValidationError
+
+if TYPE_CHECKING:
+    from anydml.backends.cuda.card import Card
+
+LEAST_CAPABILITY = (8, 0)
+
+
+def count_gpus() -> int:
+    """At least one, or else an error."""
+    for package in "torch", "triton":
+        try:
+            importlib.import_module(package)
+        except ImportError as error:
+            why = f"Install it with `pip install 'anydml[cuda]'`. Importing it failed with: {error}."
+            raise _unusable(f"lacks the package {package}", "PyTorch and Triton", why) from None
+    import torch
+
+    if torch.version.cuda is None:
+        build = "ROCm" if torch.version.hip else "CPU-only"
+        why = "Install a CUDA build of PyTorch in its place."
+        raise _unusable(f"has a {build} build of PyTorch, {torch.__version__}", "a CUDA build", why)
+    if not torch.cuda.is_available():
+        why = (
+            f"Check with nvidia-smi that the driver supports CUDA {torch.version.cuda}, and check CUDA_VISIBLE_DEVICES."
+        )
+        raise _unusable("finds no GPU", "an NVIDIA GPU and its driver", why)
+    return int(torch.cuda.device_count())
+
+
+def describe_gpu(index: int) -> str:
+    import torch
+
+    gpu = torch.cuda.get_device_properties(index)
+    return f"{gpu.name}, compute capability {gpu.major}.{gpu.minor}, {gpu.total_memory / 2**30:.0f} GiB"
+
+
+def open_card(index: int | None) -> "Card":
+    """None means PyTorch's current GPU."""
+    if index is not None:
+        return _open_card(index)
+    count_gpus()
+    import torch
+
+    return _open_card(torch.cuda.current_device())
+
+
+@functools.cache
+def _open_card(index: int) -> "Card":
+    if index >= (count := count_gpus()):
+        expected = "'cuda:0'" + f" to 'cuda:{count - 1}'" * (count > 1)
+        raise ValidationError(None, "The device", f"'cuda:{index}'", expected, why="There is no GPU of that number.")
+    import torch
+
+    from anydml.backends.cuda.card import Card
+
+    if torch.cuda.get_device_capability(index) < LEAST_CAPABILITY:
+        expected = "compute capability {}.{} or later".format(*LEAST_CAPABILITY)
+        raise ValidationError(None, f"The device 'cuda:{index}'", describe_gpu(index), expected)
+    return Card(index)
+
+
+def _unusable(finding: str, expected: str, why: str) -> ValidationError:
+    verb, actual = finding.split(" ", 1)
+    return ValidationError(None, "The CUDA device", actual, expected, verb, why)

@@ -1,0 +1,189 @@
+"""The calls of the CUDA driver that load and launch kernels. Triton's launcher is slower, and needs a C compiler."""
+
+import contextlib
+import ctypes
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
+from typing import Any
+
+LIBRARY = "libcuda.so.1"
+
+# The values of cuda.h.
+ERROR_OUT_OF_MEMORY = 2
+FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+LAUNCH_ATTRIBUTE_COOPERATIVE = 2
+STREAM_CAPTURE_MODE_RELAXED = 2
+STREAM_NON_BLOCKING = 1
+
+
+class LaunchAttribute(ctypes.Structure):
+    _fields_ = (("id", c_int), ("padding", c_int), ("value", c_int), ("rest_of_union", c_int * 15))
+
+
+class LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        ("grid", c_uint * 3),
+        ("block", c_uint * 3),
+        ("shared_bytes", c_uint),
+        ("stream", c_void_p),
+        ("attributes", POINTER(LaunchAttribute)),
+        ("attribute_count", c_uint),
+    )
+
+
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "cuInit": (c_uint,),
+    "cuDeviceGet": (POINTER(c_int), c_int),
+    "cuDevicePrimaryCtxRetain": (POINTER(c_void_p), c_int),
+    "cuCtxPushCurrent_v2": (c_void_p,),
+    "cuCtxPopCurrent_v2": (c_void_p,),
+    "cuModuleLoadData": (POINTER(c_void_p), c_char_p),
+    "cuModuleGetFunction": (POINTER(c_void_p), c_void_p, c_char_p),
+    "cuFuncSetAttribute": (c_void_p, c_int, c_int),
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor": (POINTER(c_int), c_void_p, c_int, c_size_t),
+    "cuLaunchKernelEx": (POINTER(LaunchConfig), c_void_p, c_void_p, c_void_p),
+    "cuMemcpyHtoDAsync_v2": (c_uint64, c_void_p, c_size_t, c_void_p),
+    "cuMemcpyDtoHAsync_v2": (c_void_p, c_uint64, c_size_t, c_void_p),
+    "cuStreamCreate": (POINTER(c_void_p), c_uint),
+    "cuStreamDestroy_v2": (c_void_p,),
+    "cuStreamSynchronize": (c_void_p,),
+    "cuStreamIsCapturing": (c_void_p, POINTER(c_int)),
+    "cuStreamBeginCapture_v2": (c_void_p, c_int),
+    "cuStreamEndCapture": (c_void_p, POINTER(c_void_p)),
+    "cuThreadExchangeStreamCaptureMode": (POINTER(c_int),),
+    "cuGraphInstantiateWithFlags": (POINTER(c_void_p), c_void_p, c_uint64),
+    "cuGraphDestroy": (c_void_p,),
+    "cuGraphLaunch": (c_void_p, c_void_p),
+    "cuGraphExecDestroy": (c_void_p,),
+}
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    cuda = ctypes.CDLL(LIBRARY)
+    for name, parameters in SIGNATURES.items():
+        function = getattr(cuda, name)
+        function.argtypes, function.errcheck = parameters, _check
+    cuda.cuInit(0)
+    return cuda
+
+
+def _check(status: int, function: Any, arguments: Any) -> None:
+    if status:
+        ctypes.CDLL(LIBRARY).cuGetErrorString(status, ctypes.byref(text := c_char_p()))
+        kind = MemoryError if status == ERROR_OUT_OF_MEMORY else RuntimeError
+        raise kind(f"{function.__name__} failed with CUDA error {status}: {(text.value or b'unknown').decode()}.")
+
+
+def _result(kind: Any, function: Any, *arguments: Any) -> int:
+    """Calls a function that answers through its first parameter."""
+    function(result := kind(), *arguments)
+    return int(result.value)
+
+
+class Context:
+    """A GPU's primary context, which PyTorch, CuPy and JAX use too. `with` makes it current and gives the driver."""
+
+    def __init__(self, index: int) -> None:
+        self._cuda = cuda = _library()
+        self._handle = c_void_p(
+            _result(c_void_p, cuda.cuDevicePrimaryCtxRetain, _result(c_int, cuda.cuDeviceGet, index))
+        )
+
+    def __enter__(self) -> ctypes.CDLL:
+        self._cuda.cuCtxPushCurrent_v2(self._handle)
+        return self._cuda
+
+    def __exit__(self, *exception: object) -> None:
+        self._cuda.cuCtxPopCurrent_v2(None)
+
+    @contextlib.contextmanager
+    def outside_capture(self) -> Iterator[ctypes.CDLL]:
+        """For work that is no part of a capture under way. It would otherwise be refused, and spoil that capture."""
+        with self as cuda:
+            cuda.cuThreadExchangeStreamCaptureMode(mode := c_int(STREAM_CAPTURE_MODE_RELAXED))
+            try:
+                yield cuda
+            finally:
+                cuda.cuThreadExchangeStreamCaptureMode(mode)
+
+    def new_stream(self) -> int:
+        with self.outside_capture() as cuda:
+            return _result(c_void_p, cuda.cuStreamCreate, STREAM_NON_BLOCKING)
+
+    def is_capturing(self, stream: int) -> bool:
+        with self as cuda:
+            cuda.cuStreamIsCapturing(stream, status := c_int())
+        return bool(status)
+
+
+class Function:
+    """A kernel on the card, where it stays."""
+
+    def __init__(self, context: Context, cubin: bytes, name: str, threads: int, shared_bytes: int) -> None:
+        self.context, self.threads, self.shared_bytes = context, threads, shared_bytes
+        with context.outside_capture() as cuda:
+            module = _result(c_void_p, cuda.cuModuleLoadData, cubin)
+            self.handle = _result(c_void_p, cuda.cuModuleGetFunction, module, name.encode())
+            cuda.cuFuncSetAttribute(self.handle, FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes)
+            occupancy = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
+            self.programs_per_multiprocessor = _result(c_int, occupancy, self.handle, threads, shared_bytes)
+
+
+class Launcher:
+    """Launches a function on one grid. `attributes` maps launch attributes to their values."""
+
+    def __init__(self, function: Function, programs: int, parameter_count: int, attributes: dict[int, int]) -> None:
+        self._function, self._lock = function, threading.Lock()
+        listed = [LaunchAttribute(id=key, value=value) for key, value in attributes.items()]
+        self._config = LaunchConfig(
+            grid=(programs, 1, 1),
+            block=(function.threads, 1, 1),
+            shared_bytes=function.shared_bytes,
+            attributes=(LaunchAttribute * len(listed))(*listed),
+            attribute_count=len(listed),
+        )
+        # Each parameter has a word, of which a narrower one is the low end.
+        self._words = (c_int64 * parameter_count)()
+        first = ctypes.addressof(self._words)
+        self._parameters = (c_void_p * parameter_count)(*range(first, first + 8 * parameter_count, 8))
+
+    def __call__(self, arguments: list[Any], stream: int) -> None:
+        """Parameters beyond the arguments are null."""
+        with self._lock, self._function.context as cuda:  # the driver has copied the words by the time it returns
+            self._words[: len(arguments)] = arguments
+            self._config.stream = stream
+            cuda.cuLaunchKernelEx(self._config, self._function.handle, self._parameters, None)
+
+
+class Graph:
+    """The launches that `enqueue` makes on a stream, recorded once."""
+
+    def __init__(self, context: Context, enqueue: Callable[[int], None]) -> None:
+        self._context, self._enqueue = context, enqueue
+        with context.outside_capture() as cuda, contextlib.ExitStack() as afterwards:
+            afterwards.callback(cuda.cuStreamDestroy_v2, stream := context.new_stream())
+            cuda.cuStreamBeginCapture_v2(stream, STREAM_CAPTURE_MODE_RELAXED)
+            try:
+                enqueue(stream)
+            finally:
+                cuda.cuStreamEndCapture(stream, graph := c_void_p())
+                afterwards.callback(cuda.cuGraphDestroy, graph)
+            self._handle = c_void_p(_result(c_void_p, cuda.cuGraphInstantiateWithFlags, graph, 0))
+        weakref.finalize(self, _destroy_graph, context, self._handle).atexit = False
+
+    def launch(self, stream: int) -> None:
+        with self._context as cuda:
+            cuda.cuStreamIsCapturing(stream, capturing := c_int())
+            if capturing:  # a graph cannot be launched into another's capture
+                self._enqueue(stream)
+            else:
+                cuda.cuGraphLaunch(self._handle, stream)
+
+
+def _destroy_graph(context: Context, handle: c_void_p) -> None:
+    with context.outside_capture() as cuda:
+        cuda.cuGraphExecDestroy(handle)  # a launch under way still finishes

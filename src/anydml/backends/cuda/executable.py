@@ -1,0 +1,161 @@
+"""A plan of launches, loaded on a card."""
+
+import ctypes
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from anydml.backends.cuda.arrays import GpuArray, Library
+from anydml.backends.cuda.card import Card
+from anydml.backends.cuda.launch import Argument, Launch, Supplied
+from anydml.backends.cuda.staging import Staging
+from anydml.backends.cuda.target import VECTOR_BYTES
+from anydml.ir.plan import Array, Plan
+from anydml.ir.view import Buffer, View
+
+# A dispatch has a list of bases: null, the arguments and the scratch. Each kernel argument is a base's number and an
+# offset from it, so numbers and fixed addresses are offsets from null.
+Place = tuple[int, int]
+
+
+class _Step:
+    def __init__(self, card: Card, launch: Launch, places: Sequence[Place]) -> None:
+        self._card, self._launch, self._places = card, launch, places
+        self._pointers = [n for n, kind in enumerate(launch.kernel.parameter_types) if kind.startswith("*")]
+        self._counters = [n for n, argument in enumerate(launch.arguments) if argument is Supplied.ROUND]
+        unaligned = self._unaligned([offset for _, offset in places])  # as it is if every base is aligned
+        self._launchers = {unaligned: card.load(launch, unaligned)}
+
+    def _unaligned(self, arguments: Sequence[int]) -> frozenset[int]:
+        return frozenset([number for number in self._pointers if arguments[number] % VECTOR_BYTES])
+
+    def enqueue(self, bases: Sequence[int], stream: int) -> None:
+        arguments = [bases[base] + offset for base, offset in self._places]
+        unaligned = self._unaligned(arguments)
+        if (launcher := self._launchers.get(unaligned)) is None:
+            launcher = self._launchers[unaligned] = self._card.load(self._launch, unaligned)
+        for round_number in range(self._launch.rounds):
+            for number in self._counters:
+                arguments[number] = round_number
+            launcher(arguments, stream)
+
+
+class CudaExecutable:
+    """Takes host arrays as well as the card's own. `run` is called within `Card.ordered`."""
+
+    def __init__(self, plan: Plan[Launch], constants: Mapping[Buffer, Array], card: Card) -> None:
+        self._plan, self._card = plan, card
+        self._memory: list[Any] = []  # all that the steps' fixed addresses point to
+        self._streams: set[int] = set()  # those that share it
+        needs_alarm = any(a is Supplied.ALARM for launch in plan.setup + plan.steps for a in launch.arguments)
+        with card.aside():
+            self._alarm = card.new_alarm() if needs_alarm else ctypes.c_int32()
+            self._steps = self._set_up(constants)
+        self._check_alarm()
+
+    def _set_up(self, constants: Mapping[Buffer, Array]) -> list[_Step]:
+        plan, card = self._plan, self._card
+        for_setup: list[Any] = []  # dropped on return, which the allocator orders after the setup
+
+        def reserve(nbytes: int, holder: list[Any], values: Array | None = None) -> int:
+            holder.append(memory := card.allocate(nbytes))
+            if values is not None:
+                card.upload(memory.data_ptr(), values, nbytes)
+                card.synchronise()
+            return int(memory.data_ptr())
+
+        def place(argument: Argument, holder: list[Any]) -> Place:
+            if isinstance(argument, View):
+                base, start = places[argument.buffer]
+                return base, start + argument.offset * argument.dtype.itemsize
+            if isinstance(argument, np.ndarray):
+                return 0, reserve(argument.nbytes, holder, np.ascontiguousarray(argument))
+            if isinstance(argument, Supplied):
+                return 0, ctypes.addressof(self._alarm) if argument is Supplied.ALARM else 0
+            return 0, int(argument)
+
+        places = {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}
+        places |= {buffer: (1 + len(plan.arguments), at) for buffer, at in plan.scratch.offsets.items()}
+        for buffer, array in constants.items():
+            places[buffer] = 0, reserve(buffer.nbytes, self._memory if buffer in plan.constants else for_setup, array)
+        if plan.setup:
+            persistent = reserve(plan.persistent.nbytes, self._memory)
+            places |= {buffer: (0, persistent + at) for buffer, at in plan.persistent.offsets.items()}
+        for launch in plan.setup:
+            _Step(card, launch, [place(a, for_setup) for a in launch.arguments]).enqueue([0], card.current_stream())
+        return [_Step(card, launch, [place(a, self._memory) for a in launch.arguments]) for launch in plan.steps]
+
+    def run(self, *arrays: Any) -> None:
+        self._check_alarm()
+        card, nbytes = self._card, self._plan.scratch.nbytes
+        scratch = card.allocate(nbytes) if nbytes else None
+        scratch_address, stream = 0 if scratch is None else scratch.data_ptr(), card.current_stream()
+        if stream not in self._streams:
+            card.share(self._memory, stream)
+            self._streams.add(stream)
+        if all(type(array) is GpuArray for array in arrays):
+            self._enqueue([0, *[array.address for array in arrays], scratch_address], stream)
+            return
+        staging = Staging(card, self._plan.arguments, arrays)
+        with staging.transferred():
+            self._enqueue([0, *staging.addresses, scratch_address], stream)
+        self._check_alarm()
+
+    def bind(self, *arrays: Any) -> Callable[[], None]:
+        card, on_card = self._card, [array for array in arrays if isinstance(array, GpuArray)]
+        # Memory from a capture's own pool stays with its graph, even if the binding does not.
+        with card.ordered([]) if card.is_capturing() else card.aside():
+            staging, scratch = Staging(card, self._plan.arguments, arrays), card.allocate(self._plan.scratch.nbytes)
+        bases, memory = [0, *staging.addresses, scratch.data_ptr()], [*self._memory, *staging.memory, scratch]
+        replay = card.record(lambda stream: self._enqueue(bases, stream))
+        libraries, alarm, streams = {array.library for array in on_card}, self._alarm, set()
+        is_direct = len(on_card) == len(arrays) and libraries in ({Library.TORCH}, {Library.CUPY})
+        current_stream = card.cupy_stream if is_direct and Library.CUPY in libraries else card.current_stream
+
+        def dispatch() -> None:
+            if alarm:
+                self._check_alarm()
+            if (stream := current_stream()) not in streams:
+                card.share(memory, stream)
+                streams.add(stream)
+            replay(stream)
+
+        def dispatch_in_general() -> None:
+            with card.ordered(on_card), staging.transferred():
+                dispatch()
+            if staging.memory:
+                self._check_alarm()
+
+        vars(dispatch)["arrays"] = arrays  # keeps them alive
+        return dispatch if is_direct else dispatch_in_general
+
+    def _enqueue(self, bases: Sequence[int], stream: int) -> None:
+        for step in self._steps:
+            step.enqueue(bases, stream)
+
+    def _check_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.value = 0
+            raise RuntimeError(
+                "A wait between the recurrence's programs expired on the GPU, "
+                "and the outputs of that earlier dispatch were filled with NaN."
+            )
+
+    def explain(self) -> str:
+        plan, target = self._plan, self._card.target
+        architecture = f"sm_{target.architecture}" if target.has_ptx else target.architecture
+        lines = [f"target: {architecture}, {target.multiprocessors} multiprocessors"]
+        for title, launches in ("once, when compiled", plan.setup), ("at each dispatch", plan.steps):
+            lines += [f"{title}:"] * bool(launches) + [textwrap.indent(_explain(launch), "  ") for launch in launches]
+        lines.append(f"scratch: {plan.scratch.nbytes} bytes for each binding")
+        return "\n".join(lines + [f"prepared constants: {plan.persistent.nbytes} bytes"] * bool(plan.setup))
+
+
+def _explain(launch: Launch) -> str:
+    counts = {"program": launch.programs, "warp": launch.kernel.warps, "round": launch.rounds}
+    spread = [f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n > 1 or noun != "round"]
+    details = "\n".join([launch.summary, *(f"slow path: {reason}" for reason in launch.slow_paths)])
+    heading = f"kernel {launch.kernel.name} ({', '.join(spread + ['cooperative'] * launch.cooperative)})"
+    return f"{heading}\n{textwrap.indent(details, '  ')}"

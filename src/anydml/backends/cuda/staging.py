@@ -1,0 +1,54 @@
+"""Carries the host arrays of a dispatch to the card and back."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from anydml.backends.cuda.arrays import GpuArray
+from anydml.backends.cuda.card import Card
+from anydml.core.errors import ValidationError
+from anydml.ir.plan import Array
+from anydml.ir.view import Buffer, Role
+
+
+class Staging:
+    """Each host array has memory of its own on the card, so arrays that share host memory need no special care."""
+
+    def __init__(self, card: Card, buffers: Sequence[Buffer], arrays: Sequence[Array | GpuArray]) -> None:
+        self._card = card
+        self._on_host: list[tuple[Buffer, Array, int]] = []
+        self.memory: list[Any] = []
+        self.addresses: list[int] = []  # on the card, of every array
+        for buffer, array in zip(buffers, arrays, strict=True):
+            if isinstance(array, GpuArray):
+                self.addresses.append(array.address)
+            else:
+                self.memory.append(card.allocate(buffer.nbytes))
+                self.addresses.append(self.memory[-1].data_ptr())
+                self._on_host.append((buffer, array, self.addresses[-1]))
+
+    @contextlib.contextmanager
+    def transferred(self) -> Iterator[None]:
+        """Uploads the inputs and, at the end, downloads the outputs. If there are host arrays, it then waits."""
+        if self._on_host and self._card.is_capturing():
+            why = "A CUDA graph is being captured, and cannot wait for a copy."
+            name = self._on_host[0][0].name
+            raise ValidationError(None, name, "an array in host memory", "one on the GPU", "is bound to", why)
+        for buffer, array, address in self._on_host:
+            if buffer.role is Role.INPUT:
+                self._card.upload(address, array, buffer.nbytes)
+        yield
+        for buffer, array, address in self._on_host:
+            if buffer.role is Role.OUTPUT:
+                self._download(array, address, buffer.nbytes)
+        if self._on_host:
+            self._card.synchronise()
+
+    def _download(self, array: Array, address: int, nbytes: int) -> None:
+        if array.nbytes == nbytes:
+            self._card.download(array, address, nbytes)
+        else:  # the gaps between its strides are not ours to write
+            self._card.download(span := np.empty(nbytes, np.uint8), address, nbytes)
+            array[...] = np.ndarray(array.shape, array.dtype, span, 0, array.strides)

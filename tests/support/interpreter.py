@@ -1,0 +1,234 @@
+"""A stand-in for a GPU. Its memory is the host's, and its kernels run in Triton's interpreter."""
+
+import contextlib
+import ctypes
+import math
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+import torch
+import triton.language as tl
+from triton.language.extra import libdevice
+from triton.runtime import interpreter
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+import anydml as dml
+from anydml.backends.cuda import discovery
+from anydml.backends.cuda.card import Card
+from anydml.backends.cuda.compiling import triton_function
+from anydml.backends.cuda.target import Target
+from support.gpu import lent_memory
+
+UNWRITTEN = 0xFF  # fills new memory: NaN in every float type
+
+_running = threading.Lock()  # the interpreter patches triton.language, so it runs one launch at a time
+_program = threading.local()
+
+
+def interpreted_device(multiprocessors=8, at_once=True):
+    """Without `at_once`, the programs of a cooperative launch run one after another, so that their waits expire."""
+    with mock.patch.object(discovery, "open_card", return_value=InterpretedCard(multiprocessors, at_once)):
+        return dml.Device("cuda")
+
+
+class InterpretedCard(Card):
+    """Work is done as soon as it is given, so there are no streams to order."""
+
+    def __init__(self, multiprocessors, at_once):
+        self.index, self.device, self.description = 0, torch.device("cpu"), "Triton's interpreter"
+        self.target, self.at_once = Target("gfx1100", multiprocessors), at_once
+        self._functions, self._alarms = {}, []
+
+    def load(self, launch, unaligned):
+        if launch.kernel not in self._functions:
+            self._functions[launch.kernel] = triton_function(launch.kernel).rewrite()
+        assert not launch.cooperative or launch.programs <= self.target.multiprocessors
+        assert len(launch.arguments) == len(launch.kernel.parameter_types)
+        function = self._functions[launch.kernel]
+        return lambda arguments, stream: _run(function, launch, arguments, launch.cooperative and self.at_once)
+
+    def record(self, enqueue):
+        return enqueue
+
+    def allocate(self, nbytes):
+        return _known(super().allocate(nbytes).fill_(UNWRITTEN))
+
+    def allocator(self, dtype, shape, strides):
+        def allocate(new=super().allocator(dtype, shape, strides)):  # noqa: B008
+            _known((array := new()).source)
+            return array
+
+        return allocate
+
+    def integers_at(self, address, count, itemsize):
+        assert address % itemsize == 0
+        memory = (ctypes.c_byte * (count * itemsize)).from_address(address)
+        return torch.from_numpy(np.frombuffer(memory, f"i{itemsize}"))
+
+    def upload(self, address, array, nbytes):
+        ctypes.memmove(address, array.ctypes.data, nbytes)
+
+    def download(self, array, address, nbytes):
+        ctypes.memmove(array.ctypes.data, address, nbytes)
+
+    def new_alarm(self):
+        self._alarms.append(self.allocate(4).zero_())
+        return ctypes.c_int32.from_address(self._alarms[-1].data_ptr())
+
+    def current_stream(self):
+        return 0
+
+    def is_capturing(self):
+        return False
+
+    def synchronise(self):
+        pass
+
+    def share(self, memory, stream):
+        pass
+
+    def aside(self):
+        return contextlib.nullcontext()
+
+    def ordered(self, arrays):
+        return contextlib.nullcontext()
+
+
+def _known(tensor):
+    storage = tensor.untyped_storage()
+    lent_memory[key := object()] = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+    weakref.finalize(storage, lent_memory.pop, key)
+    return tensor
+
+
+def _run(function, launch, arguments, at_once):
+    typed = list(zip(arguments, launch.kernel.parameter_types, strict=True))
+    blocks = list(lent_memory.values())
+    pointers = [value for value, kind in typed if kind.startswith("*")]
+    reachable = {(start, end) for start, end in blocks if any(start <= pointer < end for pointer in pointers)}
+
+    def run_program(number):
+        _program.number, _program.reachable = number, reachable
+        with np.errstate(all="ignore"):
+            function(*(_scalar(value, kind) for value, kind in typed))
+
+    # Triton would patch the language again, slowly and for good, at each call of one kernel function by another.
+    with _running, contextlib.ExitStack() as afterwards:
+        afterwards.callback(interpreter._patch_lang(function).restore)
+        afterwards.callback(interpreter._patch_lang(tl.sum.fn).restore)
+        afterwards.enter_context(mock.patch.object(interpreter, "_patch_lang", lambda function: None))
+        interpreter.interpreter_builder.set_grid_dim(launch.programs, 1, 1)
+        if at_once:
+            with ThreadPoolExecutor(launch.programs) as pool:
+                list(pool.map(run_program, range(launch.programs)))
+        else:
+            for number in range(launch.programs):
+                run_program(number)
+
+
+def _scalar(value, kind):
+    triton_type = tl.str_to_ty(kind, None)
+    data = np.array([value], interpreter._get_np_dtype(triton_type))
+    assert not triton_type.is_ptr() or value % max(triton_type.element_ty.primitive_bitwidth // 8, 1) == 0
+    return tl.tensor(TensorHandle(data, triton_type), triton_type)
+
+
+# What follows makes the interpreter behave as a GPU does.
+
+
+def _replaces(name):
+    """The new method takes the old one in place of `self`."""
+
+    def replace(method):
+        original = getattr(InterpreterBuilder, name)
+        setattr(InterpreterBuilder, name, lambda self, *arguments: method(original.__get__(self), *arguments))
+
+    return replace
+
+
+@_replaces("create_get_program_id")
+def _program_id(original, axis):
+    return TensorHandle(np.array([0 if axis else _program.number], np.int32), tl.int32)
+
+
+def _check_bounds(pointers, mask):
+    addresses = pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)]
+    size, outside = max(pointers.get_element_ty().primitive_bitwidth // 8, 1), np.ones(addresses.shape, bool)
+    for start, end in _program.reachable:
+        outside &= (addresses < start) | (addresses > end - size)
+    assert not outside.any(), f"the addresses {addresses[outside]} are outside the buffers {_program.reachable}"
+    assert not (addresses % size).any(), "an address is no multiple of its element's size"
+
+
+@_replaces("create_masked_load")
+def _load(original, pointers, mask, other, *options):
+    _check_bounds(pointers, mask)
+    if options[-1] and threading.current_thread() is not threading.main_thread():
+        time.sleep(0.001)  # it is volatile, so the program is waiting for another
+    if other is None:  # a GPU leaves anything in the lanes that are masked off
+        dtype = interpreter._get_np_dtype(pointers.get_element_ty())
+        anything = np.frombuffer(bytes([UNWRITTEN]) * dtype.itemsize, dtype)[0]
+        other = TensorHandle(np.full(pointers.data.shape, anything), pointers.get_element_ty())
+    return original(pointers, mask, other, *options)
+
+
+@_replaces("create_masked_store")
+def _store(original, pointers, values, mask, *options):
+    _check_bounds(pointers, mask)
+    return original(pointers, values, mask, *options)
+
+
+def _values(handle):
+    return handle.data.view(ml_dtypes.bfloat16) if handle.dtype.scalar == tl.bfloat16 else handle.data
+
+
+@_replaces("cast_impl")
+def _cast(original, source, target):
+    if target.scalar == tl.bfloat16:
+        return TensorHandle(_values(source).astype(ml_dtypes.bfloat16).view(np.uint16), tl.bfloat16)
+    if source.dtype.scalar == tl.bfloat16:
+        return TensorHandle(_values(source).astype(interpreter._get_np_dtype(target)), target.scalar)
+    return original(source, target)
+
+
+@_replaces("create_dot")
+def _dot(original, a, b, *rest):
+    a, b = (TensorHandle(_values(x).astype(np.float32), tl.float32) if x.dtype.is_bf16() else x for x in (a, b))
+    return original(a, b, *rest)
+
+
+def _from_libm(name, c_type, dtype):
+    function = ctypes.CFUNCTYPE(c_type, c_type, c_type, c_type)((name, ctypes.CDLL("libm.so.6")))
+    return np.vectorize(function, otypes=[dtype])
+
+
+@_replaces("create_fma")
+def _fma(original, x, y, z, exact=_from_libm("fma", ctypes.c_double, np.float64)):  # noqa: B008
+    if z.data.dtype == np.float64:
+        return TensorHandle(exact(x.data, y.data, z.data), z.dtype.scalar)
+    # The product is exact in float64. Rounding the sum to odd there keeps the second rounding from mattering.
+    product, addend = x.data.astype(np.float64) * y.data, z.data.astype(np.float64)
+    total = product + addend
+    error = (product - (total - (part := total - product))) + (addend - part)
+    moves = np.isfinite(total) & (error != 0) & (total.view(np.int64) % 2 == 0)
+    odd = np.where(moves, np.nextafter(total, np.copysign(np.inf, error)), total)
+    return TensorHandle(odd.astype(z.data.dtype), z.dtype.scalar)
+
+
+def _in_float64(function):
+    def stand_in(x):
+        assert x.dtype in (tl.float32, tl.float64)
+        data = x.handle.data
+        return tl.tensor(TensorHandle(function(data.astype(np.float64)).astype(data.dtype), x.dtype), x.type)
+
+    return stand_in
+
+
+for _name in "exp", "exp2", "expm1", "log", "log1p", "tanh", "rint", "sqrt":
+    setattr(libdevice, _name, _in_float64(getattr(np, _name)))
+libdevice.erfc = _in_float64(np.vectorize(math.erfc, otypes=[np.float64]))
