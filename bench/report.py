@@ -98,15 +98,15 @@ def machine(*packages: str) -> str:
     )
 
 
-def require_block(name: str) -> re.Match[str]:
+def require_block(name: str, page: Path = PAGE) -> re.Match[str]:
     opening, closing = f"<!-- bench:{name} -->", "<!-- /bench -->"
-    page = PAGE.read_text(encoding="utf-8") if PAGE.exists() else ""
-    block = re.search(f"{opening}((?:(?!<!-- bench:).)*?){closing}", page, re.DOTALL)
-    return block or sys.exit(f"--write needs {opening} and then {closing} in {PAGE}.")
+    text = page.read_text(encoding="utf-8") if page.exists() else ""
+    block = re.search(f"{opening}((?:(?!<!-- bench:).)*?){closing}", text, re.DOTALL)
+    return block or sys.exit(f"--write needs {opening} and then {closing} in {page}.")
 
 
-def write_block(name: str, text: str) -> None:
-    block = require_block(name)
-    draft = PAGE.with_suffix(".draft")
+def write_block(name: str, text: str, page: Path = PAGE) -> None:
+    block = require_block(name, page)
+    draft = page.with_suffix(".draft")
     draft.write_text(f"{block.string[: block.start(1)]}\n{text}\n{block.string[block.end(1) :]}", encoding="utf-8")
-    draft.replace(PAGE)
+    draft.replace(page)
