@@ -25,6 +25,8 @@ from bench.gpu.worker import Worker
 MAX_WORKERS = 16  # each holds a few GiB on the card while it compiles
 ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_COMPILATION_CACHE_DIR": str(Path.home() / ".cache" / "anydml-bench" / "jax"),  # for a process that restarts
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",  # the workers fill the processors already
     "TRITON_CACHE_DIR": str(Path.home() / ".triton" / "cache"),  # the default, which Inductor would otherwise move
 }
