@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench generate
+.PHONY: demo test test-cuda lint bench generate
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/pronounce.py gradient tensor
 
 test: lint
 	$(BIN)/pytest
+
+test-cuda: .venv/test.installed
+	$(BIN)/pytest --device cuda -n auto
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .

@@ -1,15 +1,19 @@
 """Rearranges trained weights from another library's order into DirectML's. The wrong order would run silently."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
+from anydml.backends.cuda import discovery
+from anydml.backends.cuda.arrays import GpuArray
+from anydml.backends.cuda.libraries import adopt, gpu_of, to_kind_of
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, type_name
 from anydml.ir.plan import Array
 from anydml.ops.operator import FLOATS
 from anydml.ops.rules import WIDER_FLOATS
-from anydml.runtime.arrays import converter_to_kind_of, to_numpy
+from anydml.runtime.arrays import converter_to_kind_of, to_array
 from anydml.runtime.call import AnyArray
 
 _FLOAT_TYPES = [NUMPY_TYPES[data_type] for data_type in FLOATS + WIDER_FLOATS]
@@ -42,13 +46,31 @@ def gru_weights_from_torch(
     except ValidationError as error:
         raise error.within("GRU") from None
 
-    to_kind = converter_to_kind_of(weight_ih[0] if isinstance(weight_ih, list | tuple) else weight_ih)
+    to_kind = functools.partial(_like, weight_ih[0] if isinstance(weight_ih, list | tuple) else weight_ih)
     halves = [_swap_gates(biases.get(name, np.zeros(weight.shape[:2], weight.dtype))) for name in given]
     return GruWeights(
         weight=to_kind(_swap_gates(weight)[np.newaxis]),
         recurrence=to_kind(_swap_gates(recurrence)[np.newaxis]),
         bias=to_kind(np.concatenate(halves, axis=1)[np.newaxis, np.newaxis]) if biases else None,
     )
+
+
+def _on_host(value: AnyArray, name: str) -> Array:
+    gpu = gpu_of(value)
+    array = to_array(value, name, None if gpu is None else discovery.open_card(gpu))
+    return array.to_host() if isinstance(array, GpuArray) else array
+
+
+def _like(model: AnyArray, array: Array) -> AnyArray:
+    """A packed array as one of the model's kind, in the model's place."""
+    if (gpu := gpu_of(model)) is None:
+        return converter_to_kind_of(model)(array)
+    card = discovery.open_card(gpu)
+    with card.ordered([adopted := adopt(model, card)]):
+        result = card.allocator(array.dtype, array.shape, array.strides)()
+        card.upload(result.address, array, array.nbytes)
+        card.synchronise()
+        return to_kind_of(adopted, result)
 
 
 def _swap_gates(array: Array) -> Array:
@@ -60,13 +82,13 @@ def _by_direction(value: AnyArray, name: str, rank: int) -> Array:
     """The argument with a leading axis for the directions, before the `rank` axes of each."""
     if isinstance(value, list | tuple):
         _check_direction_count(name, len(value))
-        arrays = [to_numpy(item, name) for item in value]
+        arrays = [_on_host(item, name) for item in value]
         first, last = (f"{type_name(array.dtype)} {array.shape}" for array in (arrays[0], arrays[-1]))
         if first != last:
             raise ValidationError(None, f"{name}[1]", last, first, why="Both directions have one type and shape.")
         stacked = np.stack(arrays)
     else:
-        array = to_numpy(value, name)
+        array = _on_host(value, name)
         stacked = array if array.ndim > rank else array[np.newaxis]
     if stacked.ndim != rank + 1 or 0 in stacked.shape[1:]:
         expected = "a matrix" if rank == 2 else "a vector"

@@ -83,7 +83,8 @@ def test_the_module_runs_and_reports_without_a_traceback(tmp_path):
 def test_listings():
     assert anydml("--version") == f"anydml {dml.__version__}\n"
     assert [line.split()[0] for line in anydml("ops").splitlines()[1:]] == sorted(OPERATORS)
-    assert [line.split(":")[0] for line in anydml("devices").splitlines()][:3] == ["cpu", "reference", "cuda"]
+    names = [line.split(":")[0] for line in anydml("devices").splitlines()]
+    assert names == ["cpu", "reference"] + ["cuda"] * max(torch.cuda.device_count(), 1)
     assert anydml("run", "-s") == anydml("devices")
     assert f"numpy {np.__version__}" in anydml("run", "-S")
 

@@ -10,24 +10,32 @@ import anydml as dml
 from anydml import ops
 
 
-def check(rng, desc, inputs, constants=()):
+@pytest.fixture(autouse=True)
+def only_native_kernels(device_name):
+    if device_name not in ("cpu", "cuda"):
+        pytest.skip("this device does one thing at a time")
+
+
+def check(device, rng, desc, inputs, constants=()):
+    """On a GPU the order of a sum may depend on alignment, so there the alignment stays the same."""
     bound, first = {name: values for name, values in inputs.items() if name not in constants}, None
-    for threads in 1, 2, 5:
-        op = dml.Device("cpu", threads=threads).compile(desc, constants={name: inputs[name] for name in constants})
+    is_cpu = device.name == "cpu"
+    for each in [dml.Device("cpu", threads=threads) for threads in (1, 2, 5)] if is_cpu else [device] * 3:
+        op = each.compile(desc, constants={name: inputs[name] for name in constants})
         for _ in range(2):
-            outputs = dispatch(op, desc, bound, rng)  # at other alignments each time
+            outputs = dispatch(op, desc, bound, rng if is_cpu else None)  # with `rng`, at other alignments each time
             first = first or outputs
             for name, values in outputs.items():
-                assert_same_bits(values, first[name], f"{name} on {threads} threads")
+                assert_same_bits(values, first[name], f"{name} on {each}")
 
 
 @pytest.mark.parametrize(
     ("kind", "dtype", "layout"),
     [(ops.ActivationLeakyRelu, "float32", "packed"), (ops.ActivationGelu, "float16", "padded")],
 )
-def test_activation(rng, kind, dtype, layout):
+def test_activation(device, rng, kind, dtype, layout):
     tensor = lay_out(rng, dtype, (601, 1003), layout)
-    check(rng, kind(InputTensor=tensor, OutputTensor=tensor), {"InputTensor": normal(rng, tensor)})
+    check(device, rng, kind(InputTensor=tensor, OutputTensor=tensor), {"InputTensor": normal(rng, tensor)})
 
 
 @pytest.mark.parametrize(
@@ -43,8 +51,8 @@ def test_activation(rng, kind, dtype, layout):
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
-def test_batch_normalization(rng, kind, sizes, layout):
-    check(rng, *normalization.make_case(rng, kind, sizes, [1], layouts=layout))
+def test_batch_normalization(device, rng, kind, sizes, layout):
+    check(device, rng, *normalization.make_case(rng, kind, sizes, [1], layouts=layout))
 
 
 @pytest.mark.parametrize(
@@ -57,10 +65,10 @@ def test_batch_normalization(rng, kind, sizes, layout):
     ],
     ids=str,
 )
-def test_resample_gradient(rng, sampling, original, resized, layout):
+def test_resample_gradient(device, rng, sampling, original, resized, layout):
     axes = resampling.axes_between(original, resized)
     desc = resampling.describe(rng, ops.ResampleGrad, axes, sampling, layouts=(layout, layout))
-    check(rng, desc, {"InputGradientTensor": normal(rng, desc.InputGradientTensor)})
+    check(device, rng, desc, {"InputGradientTensor": normal(rng, desc.InputGradientTensor)})
 
 
 @pytest.mark.parametrize(
@@ -73,5 +81,5 @@ def test_resample_gradient(rng, sampling, original, resized, layout):
     ],
     ids=["batch 1", "batch 2", "batch 37", "bidirectional"],
 )
-def test_gru(rng, sizes, direction, linear, constants):
-    check(rng, *recurrent.make_case(rng, sizes, direction, LinearBeforeReset=linear), constants)
+def test_gru(device, rng, sizes, direction, linear, constants):
+    check(device, rng, *recurrent.make_case(rng, sizes, direction, LinearBeforeReset=linear), constants)

@@ -113,7 +113,7 @@ def _run(function, launch, arguments, at_once):
     reachable = {(start, end) for start, end in blocks if any(start <= pointer < end for pointer in pointers)}
 
     def run_program(number):
-        _program.number, _program.reachable = number, reachable
+        _program.number, _program.reachable, _program.has_company = number, reachable, at_once
         with np.errstate(all="ignore"):
             function(*(_scalar(value, kind) for value, kind in typed))
 
@@ -122,6 +122,7 @@ def _run(function, launch, arguments, at_once):
         afterwards.callback(interpreter._patch_lang(function).restore)
         afterwards.callback(interpreter._patch_lang(tl.sum.fn).restore)
         afterwards.enter_context(mock.patch.object(interpreter, "_patch_lang", lambda function: None))
+        tl.tensor.__index__ = lambda scalar: int(scalar.handle.data.item())  # that of Triton 3.6 fails in NumPy 2.4
         interpreter.interpreter_builder.set_grid_dim(launch.programs, 1, 1)
         if at_once:
             with ThreadPoolExecutor(launch.programs) as pool:
@@ -168,7 +169,7 @@ def _check_bounds(pointers, mask):
 @_replaces("create_masked_load")
 def _load(original, pointers, mask, other, *options):
     _check_bounds(pointers, mask)
-    if options[-1] and threading.current_thread() is not threading.main_thread():
+    if options[-1] and _program.has_company:
         time.sleep(0.001)  # it is volatile, so the program is waiting for another
     if other is None:  # a GPU leaves anything in the lanes that are masked off
         dtype = interpreter._get_np_dtype(pointers.get_element_ty())

@@ -112,7 +112,7 @@ class Slot:
         return copy
 
     def _copy_on_gpu(self, array: GpuArray) -> GpuArray:
-        """Comparing values would mean waiting for the GPU, so the array itself must be broadcast where the tensor is."""
+        """Comparing values would mean waiting for the GPU, so the array must be broadcast where the tensor is."""
         steps = zip(array.shape, array.strides, self._strides, strict=True)
         distinct = tuple(size if seen or wanted else 1 for size, seen, wanted in steps)
         if overlaps_itself(distinct, self._strides):

@@ -94,8 +94,6 @@ class Card:
     def integers_at(self, address: int, count: int, itemsize: int) -> torch.Tensor:
         """A tensor over memory that someone else holds."""
         interface = {"data": (address, False), "shape": (count,), "typestr": f"<i{itemsize}", "version": 2}
-        if itemsize == 1:
-            interface["typestr"] = "|i1"
         return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device=self.device)
 
     def upload(self, address: int, array: Array, nbytes: int) -> None:
@@ -157,7 +155,7 @@ class Card:
     def _ordered(self, arrays: Sequence[GpuArray], libraries: Sequence[Library]) -> Iterator[None]:
         torch_stream = torch.cuda.current_stream(self.index)
         stream = self._as_torch_stream(self.cupy_stream()) if Library.CUPY in libraries else torch_stream
-        spans_streams = Library.TORCH in libraries and stream != torch_stream
+        spans_streams = Library.TORCH in libraries and stream.cuda_stream != torch_stream.cuda_stream
         if spans_streams:
             stream.wait_stream(torch_stream)
         capsules = [dlpack.export(a.source, stream.cuda_stream) for a in arrays if a.library is Library.OTHER]
@@ -176,6 +174,6 @@ class Card:
             finished.synchronize()
 
     def _as_torch_stream(self, stream: int) -> torch.cuda.Stream:
-        """An equal of PyTorch's own object, if that is current: its allocator tells streams apart by more than handle."""
-        current = torch.cuda.current_stream(self.index)
-        return current if current.cuda_stream == stream else torch.cuda.get_stream_from_external(stream, self.index)
+        return (
+            torch.cuda.get_stream_from_external(stream, self.index) if stream else torch.cuda.default_stream(self.index)
+        )

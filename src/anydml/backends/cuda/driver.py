@@ -39,7 +39,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuDeviceGet": (POINTER(c_int), c_int),
     "cuDevicePrimaryCtxRetain": (POINTER(c_void_p), c_int),
     "cuCtxPushCurrent_v2": (c_void_p,),
-    "cuCtxPopCurrent_v2": (c_void_p,),
+    "cuCtxPopCurrent_v2": (POINTER(c_void_p),),
     "cuModuleLoadData": (POINTER(c_void_p), c_char_p),
     "cuModuleGetFunction": (POINTER(c_void_p), c_void_p, c_char_p),
     "cuFuncSetAttribute": (c_void_p, c_int, c_int),
@@ -89,6 +89,7 @@ class Context:
 
     def __init__(self, index: int) -> None:
         self._cuda = cuda = _library()
+        self._popped = ctypes.byref(c_void_p())  # never read
         self._handle = c_void_p(
             _result(c_void_p, cuda.cuDevicePrimaryCtxRetain, _result(c_int, cuda.cuDeviceGet, index))
         )
@@ -98,7 +99,7 @@ class Context:
         return self._cuda
 
     def __exit__(self, *exception: object) -> None:
-        self._cuda.cuCtxPopCurrent_v2(None)
+        self._cuda.cuCtxPopCurrent_v2(self._popped)
 
     @contextlib.contextmanager
     def outside_capture(self) -> Iterator[ctypes.CDLL]:

@@ -1,5 +1,6 @@
 """A plan of launches, loaded on a card."""
 
+import contextlib
 import ctypes
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
@@ -106,7 +107,7 @@ class CudaExecutable:
     def bind(self, *arrays: Any) -> Callable[[], None]:
         card, on_card = self._card, [array for array in arrays if isinstance(array, GpuArray)]
         # Memory from a capture's own pool stays with its graph, even if the binding does not.
-        with card.ordered([]) if card.is_capturing() else card.aside():
+        with contextlib.nullcontext() if card.is_capturing() else card.aside():
             staging, scratch = Staging(card, self._plan.arguments, arrays), card.allocate(self._plan.scratch.nbytes)
         bases, memory = [0, *staging.addresses, scratch.data_ptr()], [*self._memory, *staging.memory, scratch]
         replay = card.record(lambda stream: self._enqueue(bases, stream))

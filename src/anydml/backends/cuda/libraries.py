@@ -64,7 +64,7 @@ def _numpy_type(torch_type: Any) -> DType:
 
 
 def to_kind_of(model: GpuArray, result: GpuArray) -> Any:
-    """`result` is from `Card.allocator`, so it is a PyTorch tensor. It stays one if the model's library has no way in."""
+    """`result` is from `Card.allocator`, so PyTorch's. It stays so if the model's library has no way in."""
     if model.library is Library.CUPY:
         cupy = sys.modules["cupy"]
         nbytes = extent(result.shape, result.strides) - 1 + result.itemsize
