@@ -10,10 +10,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from anydml.backends.cuda.launch import Kernel
-from anydml.backends.cuda.target import Target
-
-VECTOR_BYTES = 16
-WARP = 32
+from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
 
 
 def triton_function(kernel: Kernel) -> Any:
@@ -33,8 +30,8 @@ def compile_kernel(kernel: Kernel, target: Target, unaligned: frozenset[int] = f
     hints = {(number,): [["tt.divisibility", VECTOR_BYTES]] for number in sorted(pointers - unaligned)}
     source = ASTSource(function, dict(zip(function.arg_names, kernel.parameter_types, strict=True)), attrs=hints)
     # Formulas say where they want a fused multiply-add, and subnormal numbers are kept.
-    options = {"num_warps": kernel.warps, "num_stages": kernel.stages, "enable_fp_fusion": False}
+    options: dict[str, Any] = {"num_warps": kernel.warps, "num_stages": kernel.stages, "enable_fp_fusion": False}
     if target.has_ptx:
-        options["enable_reflect_ftz"] = False
+        options |= {"enable_reflect_ftz": False, "maxnreg": kernel.registers}
     gpu = GPUTarget("cuda" if target.has_ptx else "hip", target.architecture, WARP)
     return triton.compile(source, target=gpu, options=options)

@@ -28,6 +28,7 @@ class Kernel:
     parameter_types: tuple[str, ...]  # as Triton spells them: "*fp16", "i32"
     warps: int
     stages: int
+    registers: int | None = None  # that a thread may use. Left to itself, the assembler saves some by delaying loads
 
 
 @dataclass(frozen=True, eq=False)

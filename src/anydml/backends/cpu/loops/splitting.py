@@ -4,13 +4,14 @@ What is decided here fixes the order of each sum, so it depends on the loop alon
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from anydml.backends.cpu.loops.arranging import arranged, with_best_lanes
+from anydml.backends.rewrites.loops import arranged, crossing_axis, reading, reordered
+from anydml.backends.rewrites.sums import PartialSums
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import Expr, Op, frontier, leaf, rewrite
+from anydml.ir.expr import Expr, frontier
 from anydml.ir.loop import Loop, Store, stages, varying
 from anydml.ir.view import View, temporary
 
@@ -21,6 +22,8 @@ LONG_ROW = 1024  # what short rows are joined into, and the most columns that a 
 REUSE = 16  # a temporary must be this many times smaller than the loop
 CHUNKS = 64  # for threads to share, where there are few groups
 MIN_CHUNK_ROWS = 64
+# Rows this short would leave most lanes empty, so gathering along a longer axis is quicker.
+TINY_ROW = 4
 
 
 def sums_along_lanes(loop: Loop) -> bool:
@@ -36,7 +39,18 @@ def split_loop(loop: Loop, first_rewrite: int = 0) -> Iterator[Loop]:
             for part in parts:
                 yield from split_loop(part, 0 if _stage_count(part) < _stage_count(loop) else number + 1)
             return
-    yield with_best_lanes(loop)
+    yield _with_best_lanes(loop)
+
+
+def _with_best_lanes(loop: Loop) -> Loop:
+    """Moves another axis to the lanes where the innermost one suits them badly."""
+    *others, last = range(len(loop.sizes))
+    best = last
+    if loop.sizes[last] <= TINY_ROW:
+        best = max(reversed(range(last + 1)), key=lambda axis: min(loop.sizes[axis], 4 * TINY_ROW))
+    elif last in loop.reduced and (crossing := crossing_axis(loop)) is not None and crossing not in loop.reduced:
+        best = crossing  # summing one group at a time would fetch each line of that view once for each group
+    return reordered(loop, [axis for axis in (*others, last) if axis != best] + [best])
 
 
 def _stage_count(loop: Loop) -> int:
@@ -75,7 +89,7 @@ def _join_short_rows(loop: Loop) -> list[Loop]:
 
 def _hoist_from_lanes(loop: Loop) -> list[Loop]:
     """Arithmetic on parameters that change along a row is done once, not for each row."""
-    changing = varying(_parameter_values(loop), [view.strides[-1] != 0 for view in with_best_lanes(loop).loads])
+    changing = varying(_parameter_values(loop), [view.strides[-1] != 0 for view in _with_best_lanes(loop).loads])
     return _hoist_parameters(loop, along=()) if any(node.args for node in changing) else []
 
 
@@ -95,20 +109,12 @@ def _hoist_parameters(loop: Loop, along: Collection[int]) -> list[Loop]:
     kept = [temporary(f"parameter{number}", value.dtype, sizes) for number, value in enumerate(values)]
     loads = tuple(replace(view, sizes=sizes) for view in loop.loads)
     first = [Loop(sizes, (), loads, tuple(map(Store, kept, values)))] if values else []
-    return [*first, _reading(loop, loop.stores, values, kept)]
-
-
-def _reading(loop: Loop, stores: Sequence[Store], nodes: Sequence[Expr], views: Sequence[View]) -> Loop:
-    """A loop with these stores, in which each of `nodes` is loaded from its view."""
-    loaded = {node: leaf(Op.LOAD, len(loop.loads) + number, node.dtype) for number, node in enumerate(nodes)}
-    values = rewrite([store.value for store in stores], lambda node: node, loaded)
-    loads = loop.loads + tuple(view.broadcast(loop.sizes) for view in views)
-    return Loop(loop.sizes, loop.reduced, loads, tuple(Store(s.view, v) for s, v in zip(stores, values, strict=True)))
+    return [*first, reading(loop, loop.stores, values, kept)]
 
 
 def _share_groups(loop: Loop) -> list[Loop]:
     """Where there are few groups, each is summed in chunks."""
-    loop = with_best_lanes(loop)
+    loop = _with_best_lanes(loop)
     count, group = math.prod(loop.sizes), math.prod(loop.sizes[axis] for axis in loop.reduced)
     along_lanes = sums_along_lanes(loop)
     tasks = count // group if along_lanes else count // group // loop.sizes[-1] * ceil_div(loop.sizes[-1], LONG_ROW)
@@ -132,13 +138,7 @@ def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
     """
     blocks, left = divmod(loop.sizes[axis], length)
     pieces, extra = (length, left) if keep_inner else (blocks, min(left, 1))
-    stage = stages(loop.values)
-    sums = [node for node in loop.sums if stage[node] == 1]
-    group_sizes = tuple(1 if a in loop.reduced else size for a, size in enumerate(loop.sizes))
-    partial_sizes = (*group_sizes[:axis], pieces + extra, *group_sizes[axis + 1 :])
-    partials = [temporary(f"partial{number}", node.dtype, partial_sizes) for number, node in enumerate(sums)]
-    per_group = [store for store in loop.stores if sums and loop.is_per_group(store.view)]
-    at_once = [store for store in loop.stores if store not in per_group and stage[store.value] == 0]
+    sums = PartialSums(loop, {axis: pieces + extra})
 
     def part(start: int, outer: int, inner: int, first_piece: int) -> Loop:
         def narrowed(view: View, first: int, *sizes: int) -> View:
@@ -146,29 +146,10 @@ def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
 
         sizes = (*loop.sizes[:axis], outer, inner, *loop.sizes[axis + 1 :])
         kept = (1, inner) if keep_inner else (outer, 1)
-        stores = [Store(narrowed(store.view, start, outer, inner), store.value) for store in at_once]
-        stores += map(Store, [narrowed(view, first_piece, *kept).broadcast(sizes) for view in partials], sums)
+        stores = [Store(narrowed(store.view, start, outer, inner), store.value) for store in sums.stores_at_once]
+        stores += [Store(narrowed(view, first_piece, *kept).broadcast(sizes), s) for s, view in sums.partials.items()]
         reduced = tuple(a + (a > axis or (a == axis and not keep_inner)) for a in loop.reduced)
         return Loop(sizes, reduced, tuple(narrowed(view, start, outer, inner) for view in loop.loads), tuple(stores))
 
     loops = [part(0, blocks, length, 0)] + ([part(blocks * length, 1, left, pieces)] if left else [])
-    if not sums:
-        return loops
-    finished = [store for store in per_group if stage[store.value] <= 1]
-    later = [store for store in loop.stores if store not in at_once + finished]
-    totals = [temporary(f"total{number}", node.dtype, group_sizes) for number, node in enumerate(sums) if later]
-    finished += map(Store, [view.broadcast(loop.sizes) for view in totals], sums)
-    loops.append(_adding_up(loop, axis, finished, dict(zip(sums, partials, strict=True))))
-    return [*loops, _reading(loop, later, sums, totals)] if later else loops
-
-
-def _adding_up(loop: Loop, axis: int, stores: Sequence[Store], partials: dict[Expr, View]) -> Loop:
-    """Makes a loop's per-group stores from partial sums that lie along `axis`."""
-    sizes = next(iter(partials.values())).sizes
-    totals = {
-        node: Expr(Op.SUM, node.dtype, (leaf(Op.LOAD, len(loop.loads) + number, node.dtype),))
-        for number, node in enumerate(partials)
-    }
-    values = rewrite([store.value for store in stores], lambda node: node, totals)
-    loads = (*(replace(view, sizes=sizes) for view in loop.loads), *partials.values())
-    return Loop(sizes, (axis,), loads, tuple(map(Store, [replace(s.view, sizes=sizes) for s in stores], values)))
+    return loops + sums.finishing_loops()

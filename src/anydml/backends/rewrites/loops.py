@@ -1,14 +1,12 @@
 """Puts a loop's axes in the order in which to walk them. The last one runs along the lanes of a vector."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from anydml.core.layout import memory_order
-from anydml.ir.expr import Op, rewrite, walk
+from anydml.ir.expr import Expr, Op, leaf, rewrite, walk
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import View
-
-# Rows this short would leave most lanes empty, so gathering along a longer axis is quicker.
-TINY_ROW = 4
 
 
 def arranged(loop: Loop) -> Loop:
@@ -24,17 +22,6 @@ def arranged(loop: Loop) -> Loop:
     return loop
 
 
-def with_best_lanes(loop: Loop) -> Loop:
-    """Moves another axis to the lanes where the innermost one suits them badly."""
-    *others, last = range(len(loop.sizes))
-    best = last
-    if loop.sizes[last] <= TINY_ROW:
-        best = max(reversed(range(last + 1)), key=lambda axis: min(loop.sizes[axis], 4 * TINY_ROW))
-    elif last in loop.reduced and (crossing := crossing_axis(loop)) is not None and crossing not in loop.reduced:
-        best = crossing  # summing one group at a time would fetch each line of that view once for each group
-    return reordered(loop, [axis for axis in (*others, last) if axis != best] + [best])
-
-
 def crossing_axis(loop: Loop) -> int | None:
     """The axis along which a full-sized view is contiguous, if that view is strided along the lanes."""
     for view in loop.reads + loop.writes:
@@ -46,6 +33,14 @@ def crossing_axis(loop: Loop) -> int | None:
 def reordered(loop: Loop, order: list[int]) -> Loop:
     reduced = tuple(place for place, axis in enumerate(order) if axis in loop.reduced and loop.sizes[axis] > 1)
     return loop.with_axes(lambda view: view.pick_axes(order), reduced if loop.sums else ())
+
+
+def reading(loop: Loop, stores: Sequence[Store], nodes: Sequence[Expr], views: Sequence[View]) -> Loop:
+    """A loop with these stores, in which each of `nodes` is loaded from its view."""
+    loaded = {node: leaf(Op.LOAD, len(loop.loads) + number, node.dtype) for number, node in enumerate(nodes)}
+    values = rewrite([store.value for store in stores], lambda node: node, loaded)
+    loads = loop.loads + tuple(view.broadcast(loop.sizes) for view in views)
+    return Loop(loop.sizes, loop.reduced, loads, tuple(Store(s.view, v) for s, v in zip(stores, values, strict=True)))
 
 
 def _merged(loop: Loop, axis: int) -> Loop:

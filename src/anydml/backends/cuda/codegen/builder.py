@@ -1,0 +1,144 @@
+"""Collects one kernel's source and its arguments, and makes a launch of them."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from anydml.backends.cuda.launch import Argument, Kernel, Launch, Supplied
+from anydml.backends.cuda.target import WARP, Target
+from anydml.core import layout
+from anydml.core.tensor import DType
+from anydml.ir.expr import compute_type
+from anydml.ir.plan import Array
+from anydml.ir.view import View
+
+_IMPORTS = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
+_NARROW_LIMIT = 2**30  # elements; it leaves 32-bit indices room to overshoot in masked lanes
+_KNOWN_MULTIPLE = 16  # enough for the widest vector of the narrowest type
+
+
+def type_name(dtype: DType) -> str:
+    return f"tl.{dtype.name}"
+
+
+def _pointer_type(dtype: DType) -> str:
+    return "*bf16" if dtype.name == "bfloat16" else f"*{dtype.kind.replace('f', 'fp')}{8 * dtype.itemsize}"
+
+
+class Builder:
+    """Names come from the generator alone, never from a buffer, so no text of a user's reaches the source."""
+
+    def __init__(self, name: str, target: Target, programs: int, warps: int, views: Iterable[View]) -> None:
+        """Indices have 64 bits where one of `views` needs them."""
+        self.target, self.programs, self.warps, self.threads = target, programs, warps, warps * WARP
+        reach = max(max(view.count, layout.extent(view.sizes, view.strides)) for view in views)
+        self.index_type = np.dtype(np.int64 if reach > _NARROW_LIMIT else np.int32)
+        self._name, self._numbers, self._depth = name, itertools.count(), 1
+        self._parameters: dict[str, tuple[str, Argument]] = {}
+        self._integers: dict[int, str] = {}
+        self._prologue: list[str] = []
+        self._lines: list[str] = []
+        self._reads: list[View] = []
+        self._writes: list[View] = []
+        self.program = self.let("program", self.as_index("tl.program_id(0)"))
+
+    def input(self, view: View, hint: str = "source") -> str:
+        self._reads.append(view)
+        return self._parameter(hint, _pointer_type(view.dtype), view)
+
+    def output(self, view: View, hint: str = "target") -> str:
+        self._writes.append(view)
+        return self._parameter(hint, _pointer_type(view.dtype), view)
+
+    def table(self, values: Array) -> str:
+        return self._parameter("table", _pointer_type(values.dtype), np.ascontiguousarray(values))
+
+    def supplied(self, which: Supplied) -> str:
+        return self._parameter(which.name.lower(), "*i32" if which is Supplied.ALARM else "i32", which)
+
+    def count(self, value: int, hint: str = "count") -> str:
+        """A run-time integer, on which the code does not depend at all."""
+        return self._parameter(hint, _pointer_type(self.index_type)[1:], value)
+
+    def integer(self, value: int) -> str:
+        """A run-time size or stride. The code knows only if it is 0 or 1, and enough of its factors to use vectors."""
+        if value in (0, 1):
+            return str(value)
+        if value not in self._integers:
+            multiple = min(value & -value, _KNOWN_MULTIPLE)
+            self._integers[value] = name = self.count(value // multiple, "integer")
+            self._prologue.append(f"    {name} *= {multiple}")
+        return self._integers[value]
+
+    def _parameter(self, hint: str, kind: str, argument: Argument) -> str:
+        name = self.name(hint)
+        self._parameters[name] = kind, argument
+        return name
+
+    def name(self, hint: str) -> str:
+        return f"{hint}_{next(self._numbers)}"
+
+    def line(self, text: str) -> None:
+        self._lines.append("    " * self._depth + text)
+
+    def let(self, hint: str, expression: str) -> str:
+        name = self.name(hint)
+        self.line(f"{name} = {expression}")
+        return name
+
+    def let_several(self, hint: str, count: int, expression: str) -> list[str]:
+        names = [self.name(hint) for _ in range(count)]
+        self.line(f"{', '.join(names)} = {expression}")
+        return names
+
+    @contextmanager
+    def block(self, heading: str) -> Iterator[None]:
+        self.line(f"{heading}:")
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    @contextmanager
+    def loop(self, hint: str, *bounds: str | int) -> Iterator[str]:
+        counter = self.name(hint)
+        with self.block(f"for {counter} in range({', '.join(map(str, bounds))})"):
+            yield self.let(hint, self.as_index(counter)) if self.index_type.itemsize > 4 else counter
+
+    def as_index(self, value: str) -> str:
+        return f"tl.cast({value}, tl.int64)" if self.index_type.itemsize > 4 else value
+
+    def lanes(self, length: int, axis: int | None = None) -> str:
+        """0 to `length`, as a vector or along one axis of a tile."""
+        return self.as_index(f"tl.arange(0, {length})") + {None: "", 0: "[:, None]", 1: "[None, :]"}[axis]
+
+    def load(self, address: str, dtype: DType, mask: str | None = None) -> str:
+        """In the compute type, with zeros where it is masked."""
+        masking = f", mask={mask}, other=0" if mask else ""
+        return self.let("loaded", f"tl.load({address}{masking}).to({type_name(compute_type(dtype))})")
+
+    def store(self, address: str, value: str, mask: str | None = None) -> None:
+        """Rounds to the type that the address points to."""
+        self.line(f"tl.store({address}, {value}, mask={mask})")
+
+    def barrier(self) -> None:
+        """What any thread of the program stored before it, all of them see after it."""
+        self.line("tl.debug_barrier()")
+
+    def launch(
+        self,
+        summary: str,
+        *,
+        slow_paths: Iterable[str] = (),
+        stages: int = 1,
+        registers: int | None = None,
+        rounds: int = 1,
+        cooperative: bool = False,
+    ) -> Launch:
+        heading = f"@triton.jit\ndef {self._name}({', '.join(self._parameters)}):"
+        source = "\n".join([_IMPORTS, heading, *self._prologue, *self._lines, ""])
+        kinds, arguments = zip(*self._parameters.values(), strict=True)
+        kernel = Kernel(self._name, source, kinds, self.warps, stages, registers)
+        reads, writes = tuple(self._reads), tuple(self._writes)
+        return Launch(kernel, arguments, self.programs, reads, writes, summary, tuple(slow_paths), rounds, cooperative)

@@ -1,0 +1,62 @@
+"""Arithmetic on indices, as text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.ir.view import View
+
+
+def power_of_two(size: int) -> int:
+    """The least that holds `size`. Each side of a Triton tile is one."""
+    return 1 << (size - 1).bit_length()
+
+
+def total(*terms: str) -> str:
+    return " + ".join(term for term in terms if term != "0") or "0"
+
+
+def scaled(index: str, stride: str | int) -> str:
+    return {"0": "0", "1": index}.get(str(stride), f"{index} * {stride}")
+
+
+def every(*masks: str | None) -> str | None:
+    return " & ".join(f"({mask})" for mask in masks if mask) or None
+
+
+def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str) -> str:
+    """Where element `index` lies, counting through `axes` as if they were one.
+
+    Axes that are one in memory stay so, which lets Triton see the runs that it can load as vectors.
+    """
+    view = view.pick_axes(axes)
+    for axis in reversed(range(len(axes) - 1)):
+        if view.can_merge(axis):
+            view = view.merge(axis)
+    terms, inside = [], 1
+    for axis in reversed(range(len(view.sizes))):
+        if view.strides[axis]:
+            digit = index if inside == 1 else f"{index} // {k.integer(inside)}"
+            digit = f"{digit} % {k.integer(view.sizes[axis])}" if axis else digit
+            terms.append(scaled(digit, k.integer(view.strides[axis])))
+        inside *= view.sizes[axis]
+    return total(*terms)
+
+
+@dataclass(frozen=True)
+class Access:
+    """A view inside a kernel. Indices are numbers, scalars or tensors, and the result has their joint shape."""
+
+    k: Builder
+    pointer: str
+    view: View
+
+    def address(self, *indices: str | int) -> str:
+        strides = map(self.k.integer, self.view.strides)
+        return f"{self.pointer} + ({total(*(f'({i}) * {s}' for i, s in zip(indices, strides, strict=True) if i))})"
+
+    def load(self, *indices: str | int, mask: str | None = None) -> str:
+        return self.k.load(self.address(*indices), self.view.dtype, mask)
+
+    def store(self, value: str, *indices: str | int, mask: str | None = None) -> None:
+        self.k.store(self.address(*indices), value, mask)

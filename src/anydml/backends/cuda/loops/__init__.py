@@ -1,0 +1,44 @@
+"""Kernels for the loop primitive. A group too large for one program is summed in chunks, which are then added up."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.loops.kernel import launch_loop
+from anydml.backends.cuda.loops.tiling import SMALL_LOOP, tile_loop, vector_length
+from anydml.backends.cuda.target import Target
+from anydml.backends.rewrites.loops import arranged
+from anydml.backends.rewrites.sums import PartialSums
+from anydml.ir.loop import Loop, Store
+
+SHORT_ROW = 32  # vectors
+MIN_ROWS = 32  # to each partial sum, which keeps their traffic small
+
+
+def select_loop(loop: Loop, target: Target) -> Iterator[Launch]:
+    loop = arranged(loop)
+    first = replace(loop, reduced=loop.reduced[:-1]) if _has_awkward_rows(loop) else loop
+    tiling = tile_loop(first)
+    if first is loop and tiling.chunks == 1:
+        yield launch_loop(loop, tiling, target)
+        return
+    axes, chunk_axis = range(len(loop.sizes)), loop.reduced[0]
+    pieces = {chunk_axis: tiling.chunks} | {axis: loop.sizes[axis] for axis in loop.reduced[len(first.reduced) :]}
+    # Programs that run side by side write side by side.
+    sums = PartialSums(loop, pieces, sorted(axes, key=lambda axis: (axis == chunk_axis) == (tiling.summed == 1)))
+    first_chunk = (*[slice(None)] * chunk_axis, slice(1))
+    partial_stores = [Store(view[first_chunk].broadcast(loop.sizes), node) for node, view in sums.partials.items()]
+    chunk_stride = next(iter(sums.partials.values())).strides[chunk_axis]
+    yield launch_loop(replace(first, stores=(*sums.stores_at_once, *partial_stores)), tiling, target, chunk_stride)
+    for later in sums.finishing_loops():
+        yield from select_loop(later, target)
+
+
+def _has_awkward_rows(loop: Loop) -> bool:
+    """Small or odd planes. Summed across the batch first, they join into long rows of whole vectors."""
+    *outer, inner = loop.reduced or (0,)
+    if inner != len(loop.sizes) - 1 or math.prod(loop.sizes) < SMALL_LOOP:
+        return False
+    vectors, left = divmod(loop.sizes[inner], vector_length(loop))
+    return (left > 0 or vectors < SHORT_ROW) and math.prod(loop.sizes[axis] for axis in outer) >= MIN_ROWS

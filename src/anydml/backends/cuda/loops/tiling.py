@@ -1,0 +1,97 @@
+"""Cuts a loop into two-dimensional tiles, and shares them among programs.
+
+This fixes the order of each sum, so it depends on the loop alone and never on the card.
+"""
+
+import math
+from dataclasses import dataclass
+
+from anydml.backends.cuda.codegen.indexing import power_of_two
+from anydml.backends.cuda.target import VECTOR_BYTES, WARP
+from anydml.backends.rewrites.loops import crossing_axis
+from anydml.core.layout import Sizes, ceil_div
+from anydml.ir.loop import Loop
+
+# Chosen on an H100, by the leaky ReLU and batch-norm cases of the benchmark.
+WARPS = 4
+ELEMENTWISE_VECTORS = 1  # that each thread takes from each view
+ROW_VECTORS = 2
+COLUMN_VECTORS = 2
+COLUMN_BYTES = 256
+ROW_PROGRAMS = 8192  # where there are fewer groups, each is summed in chunks
+COLUMN_PROGRAMS = 1024  # fewer, since each leaves a whole row of partial sums
+MIN_TURNS = 4  # tiles in a chunk
+MAX_TURNS = 64  # it bounds the rounding error of a lane's running sum
+SMALL_LOOP = 1 << 19  # elements; below this, the time goes in waiting for loads and not in moving bytes
+TRANSPOSED_SIDE = 64
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of the tile, which counts through some of the loop's axes as if they were one."""
+
+    axes: Sizes
+    size: int
+    length: int
+    turns: int = 1  # the tiles that a program takes along this side
+
+    @property
+    def programs(self) -> int:
+        return ceil_div(self.size, self.length * self.turns)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    sides: tuple[Side, Side]  # the second holds the innermost axis
+    summed: int | None = None  # the side that holds the reduced axes
+
+    @property
+    def chunks(self) -> int:
+        return 1 if self.summed is None else self.sides[self.summed].programs
+
+    @property
+    def warps(self) -> int:
+        return min(WARPS, ceil_div(self.sides[0].length * self.sides[1].length, WARP))
+
+
+def vector_length(loop: Loop) -> int:
+    largest = max(loop.reads + loop.writes, key=lambda view: view.distinct)
+    return VECTOR_BYTES // max(largest.dtype.itemsize, 2)
+
+
+def tile_loop(loop: Loop) -> Tiling:
+    """The loop must be arranged."""
+    if not loop.reduced:
+        return _tile_elementwise(loop)
+    kept = tuple(axis for axis in range(len(loop.sizes)) if axis not in loop.reduced)
+    groups, group = _size(loop, kept), _size(loop, loop.reduced)
+    along_rows, vector = len(loop.sizes) - 1 in loop.reduced, vector_length(loop)
+    tile = WARPS * WARP * vector * (ROW_VECTORS if along_rows else COLUMN_VECTORS)
+    least_width = 1 if along_rows else 8 if groups * group < SMALL_LOOP else COLUMN_BYTES // VECTOR_BYTES * vector
+    length = min(power_of_two(group), tile // min(power_of_two(groups), least_width))
+    across = Side(kept, groups, min(power_of_two(groups), tile // length))
+    turns = ceil_div(group, length)
+    wanted = ceil_div(ROW_PROGRAMS if along_rows else COLUMN_PROGRAMS, across.programs)
+    chunks = max(min(wanted, turns // MIN_TURNS), ceil_div(turns, MAX_TURNS))
+    summed = Side(loop.reduced, group, length, ceil_div(turns, chunks))
+    return Tiling((across, summed), 1) if along_rows else Tiling((summed, across), 0)
+
+
+def _tile_elementwise(loop: Loop) -> Tiling:
+    axes, vector = tuple(range(len(loop.sizes))), vector_length(loop)
+    tile = WARPS * WARP * vector * ELEMENTWISE_VECTORS
+    if (crossing := crossing_axis(loop)) is not None:  # each view moves whole lines, and Triton transposes between
+        outer, inner = (*(axis for axis in axes[:-1] if axis != crossing), crossing), axes[-1:]
+        tile, width = TRANSPOSED_SIDE**2 // 2, min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
+    else:  # rows of whole vectors, long enough that few lanes are idle
+        sizes = {first: _size(loop, axes[first:]) for first in axes}
+        first = max((first for first, size in sizes.items() if size % vector == 0 and size >= 64), default=0)
+        outer, inner = axes[:first], axes[first:]
+        width = min(tile, max(sizes[first] & -sizes[first], power_of_two(sizes[first]) // (8 if first else 1)))
+        tile *= 2 if first else 1  # so that a thread's arithmetic on parameters serves more than one row
+    height = min(tile // width, power_of_two(_size(loop, outer)))
+    return Tiling((Side(outer, _size(loop, outer), height), Side(inner, _size(loop, inner), width)))
+
+
+def _size(loop: Loop, axes: Sizes) -> int:
+    return math.prod(loop.sizes[axis] for axis in axes)

@@ -1,0 +1,71 @@
+"""The kernel that follows a recurrence, with one program for each row, and vouches for its results.
+
+The quick kernels are exact only within a range of magnitudes. They note each row's peak, and a row outside the range
+is computed again here with ordinary arithmetic. Only this kernel writes the final states, since they may replace the
+initial ones.
+"""
+
+import math
+
+import numpy as np
+
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.formulas import constant
+from anydml.backends.cuda.launch import Launch, Supplied
+from anydml.backends.cuda.products.cells import CellAccess, Layer
+from anydml.backends.cuda.products.stepwise import Stepper
+from anydml.backends.cuda.target import Target
+from anydml.ir.view import View
+
+SAFE_PEAKS = (2.0**-14, 65504.0)  # float16's normal numbers. A peak of zero is safe too
+WARPS = 8
+WIDTH = 256  # units that are checked or copied at a time
+UNITS, DEPTH = 32, 64  # the block of weights
+
+
+def launch_finishing(layer: Layer, target: Target, expired: View | None) -> Launch:
+    """`expired` is a word that is zero if a wait has expired. Then all outputs become NaN, and the alarm is set."""
+    k = Builder("finish_recurrence", target, len(layer.cells) * layer.batch, WARPS, layer.views)
+    batch, hidden = k.count(layer.batch), k.integer(layer.hidden)
+    access = CellAccess(k, layer, f"{k.program} // {batch}")
+    row = k.let("row", f"{k.program} % {batch} + tl.zeros([1, 1], tl.int32)")
+    has_expired = k.let("has_expired", f"tl.load({k.input(expired)}) == 0" if expired else f"{batch} < 0")
+    nan = constant(k, math.nan, layer.states.dtype)
+
+    def block_of_units(first: str) -> tuple[str, str]:
+        units = k.let("units", f"{first} + {k.lanes(WIDTH, 1)}")
+        return units, f"{units} < {hidden}"
+
+    peak = k.let("peak", "0")
+    with k.loop("first", 0, hidden, WIDTH) as first:
+        units, mask = block_of_units(first)
+        k.line(f"{peak} = tl.maximum({peak}, tl.max({access.peaks.load(access.number, row, units, mask=mask)}))")
+    low, high = np.array(SAFE_PEAKS, np.float32).view(np.int32)
+    with k.block(f"if {has_expired}"):
+        if expired:
+            k.store(k.supplied(Supplied.ALARM), "1")
+        with k.loop("time", access.steps) as time, k.loop("first", 0, hidden, WIDTH) as first:
+            units, mask = block_of_units(first)
+            access.store_sequences([nan] * len(access.sequences), None, time, row, units, mask=mask)
+    with k.block(f"elif ({peak} > {high}) | ({peak} > 0) & ({peak} < {low})"):
+        _emit_again(k, layer, access, row)
+    finals = access.finals()
+    with k.loop("first", 0, hidden, WIDTH) as first:
+        units, mask = block_of_units(first)
+        for number, final in enumerate(finals):
+            if final:
+                state = access.states.load(access.number, 0, number, row, units, mask=mask)
+                final.store(f"tl.where({has_expired}, {nan}, {state})", row, units, mask=mask)
+    return k.launch("the final states, and once more any row whose values left the range of the tensor cores")
+
+
+def _emit_again(k: Builder, layer: Layer, access: CellAccess, row: str) -> None:
+    stepper, hidden = Stepper(k, layer, access, row, 1), k.integer(layer.hidden)
+    with k.loop("first", 0, hidden, UNITS) as first:
+        stepper.emit_start(k.let("units", f"{first} + {k.lanes(UNITS, 1)}"))
+    k.barrier()
+    with k.loop("step", access.steps) as step:
+        for product in range(len(layer.gates)):
+            with k.loop("first", 0, hidden, UNITS) as first:
+                stepper.emit_product(product, step, k.let("units", f"{first} + {k.lanes(UNITS, 1)}"), UNITS, DEPTH)
+            k.barrier()

@@ -1,0 +1,35 @@
+"""Chooses the kernels for each primitive."""
+
+from collections.abc import Sequence
+
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.loops import select_loop
+from anydml.backends.cuda.target import Target
+from anydml.backends.cuda.products.matmul import select_matmul
+from anydml.backends.cuda.products.recurrent import select_recurrent
+from anydml.backends.cuda.products.splitting import Split
+from anydml.backends.cuda.taps import select_taps
+from anydml.ir.loop import Loop
+from anydml.ir.matmul import Matmul
+from anydml.ir.recurrent import Recurrent
+from anydml.ir.taps import Taps
+from anydml.ir.view import View
+from anydml.ir.program import Primitive
+
+
+def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
+    launches: list[Launch] = []
+    splits: dict[View, Split] = {}  # both directions of a layer multiply the same rows
+    for primitive in primitives:
+        match primitive:
+            case Loop():
+                launches += select_loop(primitive, target)
+            case Taps():
+                launches += select_taps(primitive, target)
+            case Matmul():
+                launches += select_matmul(primitive, target, splits)
+            case Recurrent():
+                launches += select_recurrent(primitive, target)
+        written = {view.buffer for view in primitive.writes}
+        splits = {view: split for view, split in splits.items() if view.buffer not in written}
+    return launches

@@ -1,0 +1,28 @@
+"""Kernels for the taps primitive.
+
+Each output element has one writer, which gathers its taps: no atomics, no clearing pass, and the same bits on every
+run. Both kernels are limited by memory traffic, and rely on the L1 cache for the elements that neighbours share.
+"""
+
+from collections.abc import Iterator
+
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.taps.across import launch_across
+from anydml.backends.cuda.taps.along import launch_along, plan_windows
+from anydml.backends.cuda.target import Target
+from anydml.backends.rewrites.taps import BLOCK, in_short_sums, with_channels_in_rows
+from anydml.ir.taps import Taps
+
+FEW_CHANNELS = 3
+SHORT_BLOCK = 4
+MAX_PADDED_TABLE = 1 << 24  # entries, once every row is as long as the longest
+
+
+def select_taps(taps: Taps, target: Target) -> Iterator[Launch]:
+    is_skewed = any(
+        t.size * min(t.lengths.max(), BLOCK) > MAX_PADDED_TABLE + 4 * len(t.index) for t in taps.tables if t
+    )
+    for part in in_short_sums(taps, SHORT_BLOCK if is_skewed else BLOCK):
+        rows = with_channels_in_rows(part, FEW_CHANNELS)
+        windows = plan_windows(rows)
+        yield launch_along(rows, windows, target) if windows else launch_across(part, target)

@@ -1,0 +1,44 @@
+"""Taps across rows: each thread blends whole vectors of an untouched innermost axis, as in NHWC.
+
+With vectors of one element it takes any taps at all.
+"""
+
+import math
+
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.indexing import total
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.taps.blending import Blender, Digit, digits_of, locate, offset_of, vector_length
+from anydml.backends.cuda.target import WARP, Target
+from anydml.core.layout import ceil_div
+from anydml.ir.printer import describe
+from anydml.ir.taps import Taps
+
+# Chosen on an H100, by the NHWC cases of the benchmark.
+WARPS = 8
+RUN = 16  # vectors of one pixel that a program takes, so that it covers several pixels
+REGISTERS = None
+LOADS = 4  # that a thread should have under way
+
+
+def launch_across(taps: Taps, target: Target) -> Launch:
+    last = len(taps.tables) - 1
+    vector = 1 if taps.tables[last] else vector_length(taps.source, taps.target)
+    digits = digits_of(taps, last + bool(taps.tables[last]))
+    if not taps.tables[last]:
+        vectors = taps.target.sizes[last] // vector
+        run = RUN if vectors % RUN == 0 else vectors
+        before = next(place for place, digit in enumerate(digits) if digit.axis == last - 1)
+        digits.insert(before, Digit(last, vectors // run, run * vector))
+        digits.append(Digit(last, run, vector))
+    count = math.prod(digit.size for digit in digits)
+    loads = math.prod(int(table.lengths.max()) for table in taps.tables if table)
+    lanes = WARPS * WARP * (1 if loads >= LOADS else LOADS if loads == 1 else 2)
+    k = Builder("taps_across_rows", target, ceil_div(count, lanes), WARPS, taps.reads + taps.writes)
+    number = k.let("number", f"{k.program} * {lanes} + {k.lanes(lanes, 0)}")
+    indices, exists = locate(k, taps.target, digits, number, k.count(count))
+    columns = k.let("columns", f"{number} * 0 + {k.lanes(vector, 1)}")
+    blended = Blender(k, taps, last + 1).blend(indices, exists, columns, None, [lanes, vector])
+    k.store(f"{k.output(taps.target)} + ({total(offset_of(taps.target, indices), columns)})", blended, exists)
+    reason = "one element at a time, since the innermost axis is strided or odd, or its taps are far apart"
+    return k.launch(describe(taps), slow_paths=[reason] if vector == 1 else [], registers=REGISTERS)

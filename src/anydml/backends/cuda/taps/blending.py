@@ -1,0 +1,142 @@
+"""What both taps kernels do: number the target's elements, and blend the source's along some of the axes.
+
+Tables belong to one pair of sizes, so here sizes and strides are constants, which also makes division cheap.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.formulas import constant
+from anydml.backends.cuda.codegen.indexing import every, scaled, total
+from anydml.backends.cuda.target import VECTOR_BYTES
+from anydml.core.layout import ceil_div
+from anydml.ir.expr import compute_type
+from anydml.ir.plan import Array
+from anydml.ir.taps import Table, Taps
+from anydml.ir.view import View
+
+MAX_UNROLLED = 32  # taps
+NEIGHBOURS = 4  # along the outer of two resampled axes, that one program takes. Chosen on an H100, by trilinear 2x
+
+
+@dataclass(frozen=True)
+class Digit:
+    """A place in the number of a target's element. It adds `step` times itself to the index on its axis."""
+
+    axis: int
+    size: int
+    step: int = 1
+
+
+def digits_of(taps: Taps, axes: int) -> list[Digit]:
+    """For the first `axes`, outermost first. Consecutive numbers fill blocks, which share more of their taps."""
+    digits = [Digit(axis, size) for axis, size in enumerate(taps.target.sizes[:axes])]
+    resampled = [digit for digit in digits if taps.tables[digit.axis]]
+    if len(resampled) >= 2 and resampled[-2].size >= 2 * NEIGHBOURS:
+        outer, inner = resampled[-2:]
+        digits[outer.axis] = Digit(outer.axis, ceil_div(outer.size, NEIGHBOURS), NEIGHBOURS)
+        digits.insert(inner.axis + 1, Digit(outer.axis, NEIGHBOURS))
+    return digits
+
+
+def locate(k: Builder, view: View, digits: Sequence[Digit], number: str, count: str) -> tuple[dict[int, str], str]:
+    """The index on each axis, and whether the element exists. `count` is the product of the digits' sizes."""
+    indices: dict[int, str] = {}
+    masks, inside = [f"{number} < {count}"], 1
+    for place, digit in reversed(list(enumerate(digits))):
+        value = f"{number} // {inside}" + (f" % {digit.size}" if place else "")
+        indices[digit.axis] = k.let("index", total(indices.get(digit.axis, "0"), scaled(value, digit.step)))
+        if digit.size * digit.step > view.sizes[digit.axis]:
+            masks.append(f"{indices[digit.axis]} < {view.sizes[digit.axis]}")
+        inside *= digit.size
+    return indices, k.let("exists", f"{every(*masks)}")
+
+
+def offset_of(view: View, indices: Mapping[int, str]) -> str:
+    return total(*(scaled(index, view.strides[axis]) for axis, index in indices.items()))
+
+
+def vector_length(*views: View) -> int:
+    """How many elements along the last axis one load or store can take."""
+    if any(view.strides[-1] != 1 for view in views):
+        return 1
+    lengths = (math.gcd(VECTOR_BYTES // v.dtype.itemsize, v.sizes[-1], *v.strides[:-1]) for v in views)
+    return min(lengths)
+
+
+def padded(table: Table, values: Array, filler: float) -> Array:
+    """A value for each tap, as (place in its row, row)."""
+    result = np.full((max(table.lengths.max(), 1), table.size), filler, values.dtype)
+    result[np.arange(len(values)) - table.start[table.row], table.row] = values
+    return result
+
+
+class Lookup:
+    """A padded table in a kernel. A line of it that follows a simple rule is computed, which saves waiting for it."""
+
+    def __init__(self, k: Builder, values: Array) -> None:
+        self._k, self._values, self._pointer = k, values, ""
+
+    def at(self, tap: int | str, row: str, mask: str | None) -> str:
+        k, values = self._k, self._values
+        if isinstance(tap, int):
+            line = values[tap]
+            if values.dtype.kind == "f" and (line == line[0]).all():
+                return constant(k, line[0], values.dtype)
+            if values.dtype.kind == "i" and len(steps := np.unique(np.diff(line))) == 1:
+                return k.let("entry", f"{row} * {steps[0]} + {line[0]}")
+        self._pointer = self._pointer or k.table(values)
+        return k.load(f"{self._pointer} + {tap} * {values.shape[1]} + {row}", values.dtype, mask)
+
+
+class Blender:
+    """Sums the taps on the first `axes`, one axis inside another. Absent taps are masked, never weighted by zero."""
+
+    def __init__(self, k: Builder, taps: Taps, axes: int) -> None:
+        self._k, self._source, self._dtype = k, taps.source, compute_type(taps.source.dtype)
+        self._pointer = k.input(taps.source)
+        self._tables = {axis: table for axis, table in enumerate(taps.tables[:axes]) if table}
+        self._lookups = {
+            axis: (
+                Lookup(k, padded(t, t.index.astype(np.int32), -1)),
+                Lookup(k, padded(t, t.weight.astype(self._dtype), 0)),
+            )
+            for axis, t in self._tables.items()
+        }
+
+    def blend(self, indices: Mapping[int, str], exists: str, columns: str, mask: str | None, shape: list[int]) -> str:
+        """`indices` and `exists` are columns of the tile. `columns` is the offset of the rest, under `mask`."""
+        untouched = {axis: index for axis, index in indices.items() if axis not in self._tables}
+        address = self._k.let("address", f"{self._pointer} + ({total(offset_of(self._source, untouched), columns)})")
+        self._indices, self._exists, self._shape = indices, exists, shape
+        return self._sum(list(self._tables), address, every(exists, mask))
+
+    def _sum(self, axes: Sequence[int], address: str, mask: str | None) -> str:
+        k = self._k
+        if not axes:
+            return k.load(address, self._source.dtype, mask)
+        axis, table = axes[0], self._tables[axes[0]]
+
+        def term(tap: int | str) -> tuple[str, str]:
+            index, weight = (lookup.at(tap, self._indices[axis], self._exists) for lookup in self._lookups[axis])
+            is_always = isinstance(tap, int) and tap < table.lengths.min()
+            inner = k.let("address", f"{address} + {k.as_index(index)} * {self._source.strides[axis]}")
+            return weight, self._sum(axes[1:], inner, mask if is_always else every(mask, f"{index} >= 0"))
+
+        if math.prod(int(self._tables[inner].lengths.max()) for inner in axes) > MAX_UNROLLED:
+            result = k.let("blend", f"tl.zeros({self._shape}, {type_name(self._dtype)})")
+            with k.loop("tap", int(table.lengths.max())) as tap:
+                k.line(f"{result} = tl.fma({', '.join(term(tap))}, {result})")
+            return result
+        return weighted_sum(k, [term(tap) for tap in range(table.lengths.max())])
+
+
+def weighted_sum(k: Builder, terms: Sequence[tuple[str, str]]) -> str:
+    result = k.let("blend", " * ".join(terms[0]))
+    for weight, value in terms[1:]:
+        result = k.let("blend", f"tl.fma({weight}, {value}, {result})")
+    return result

@@ -1,0 +1,1 @@
+"""Rewrites of primitives that serve more than one back end."""

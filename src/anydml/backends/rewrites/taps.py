@@ -1,0 +1,59 @@
+"""Puts taps in the form that kernels expect: axes in memory order, and no long sums."""
+
+from collections.abc import Iterator
+
+from anydml.core.layout import memory_order
+from anydml.ir.expr import compute_type
+from anydml.ir.taps import Table, Taps
+from anydml.ir.view import temporary
+
+BLOCK = 32  # taps; longer sums are taken in blocks, which bounds their rounding error
+
+
+def in_short_sums(taps: Taps, block: int = BLOCK) -> Iterator[Taps]:
+    """Arranged taps that do the same one after another, with at most `block` taps in any row."""
+    taps = _arranged(taps)
+    blocks = [
+        table.in_blocks(block) if table and table.lengths.max() > block else (table, None) for table in taps.tables
+    ]
+    first, second = zip(*blocks, strict=True)
+    if not any(second):
+        yield taps
+        return
+    sizes = tuple(table.size if table else size for table, size in zip(first, taps.source.sizes, strict=True))
+    sums = temporary("block sums", compute_type(taps.source.dtype), sizes)
+    yield Taps(taps.source, sums, first)
+    yield from in_short_sums(Taps(sums, taps.target, second), block)
+
+
+def _arranged(taps: Taps) -> Taps:
+    """In the memory order of the larger view, without idle unit axes, and with untouched neighbours merged."""
+    larger = max(taps.source, taps.target, key=lambda view: view.distinct)
+    order = memory_order(larger.sizes, larger.strides)
+    order = tuple(
+        sorted((a for a in order if taps.tables[a] or larger.sizes[a] > 1), key=lambda a: larger.sizes[a] > 1)
+    )
+    taps = Taps(taps.source.pick_axes(order), taps.target.pick_axes(order), tuple(taps.tables[a] for a in order))
+    for axis in reversed(range(len(order) - 1)):
+        if taps.tables[axis : axis + 2] == (None, None) and _can_merge(taps, axis):
+            taps = _merged(taps, axis, None)
+    return taps
+
+
+def with_channels_in_rows(taps: Taps, most: int) -> Taps:
+    """Up to `most` channels, too few to fill a vector, become part of the resampled axis outside them."""
+    axis, channels = len(taps.tables) - 2, taps.target.sizes[-1]
+    if axis < 0 or taps.tables[-1] or channels > most or not _can_merge(taps, axis):
+        return taps
+    table = taps.tables[axis]
+    return _merged(taps, axis, table and table.interleaved(channels))
+
+
+def _can_merge(taps: Taps, axis: int) -> bool:
+    return taps.source.can_merge(axis) and taps.target.can_merge(axis)
+
+
+def _merged(taps: Taps, axis: int, table: Table | None) -> Taps:
+    return Taps(
+        taps.source.merge(axis), taps.target.merge(axis), (*taps.tables[:axis], table, *taps.tables[axis + 2 :])
+    )
