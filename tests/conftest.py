@@ -1,6 +1,8 @@
 import os
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import anydml as dml
@@ -69,6 +71,12 @@ def cuda(request):
     return dml.Device("cuda")
 
 
+@pytest.fixture(scope="session")
+def gpu(request):
+    """The GPU in a run that has one, and otherwise the interpreter."""
+    return request.getfixturevalue("cuda" if "cuda" in request.config.option.device else "interpreter")
+
+
 @pytest.fixture(autouse=True)
 def interpreter_as_the_gpu(request, monkeypatch):
     """In a test that has the interpreter, the functions and every new CUDA device use it too."""
@@ -76,3 +84,12 @@ def interpreter_as_the_gpu(request, monkeypatch):
     if chosen or "interpreter" in request.fixturenames:
         card = request.getfixturevalue("interpreter")._card
         monkeypatch.setattr(discovery, "open_card", lambda index: card)
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name, so that each case has its own data, and the same on every device."""
+    name = request.node.name
+    if "device" in request.fixturenames:
+        name = name.replace(request.getfixturevalue("device_name"), "")
+    return np.random.default_rng(zlib.crc32(name.encode()))

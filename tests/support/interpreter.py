@@ -203,6 +203,24 @@ def _dot(original, a, b, *rest):
     return original(a, b, *rest)
 
 
+def _pairwise_sum(operation, terms):
+    """NumPy adds along an outer axis one term after another, which is less exact than a GPU's tree."""
+    data = terms.handle.data.ravel() if operation.axis is None else np.moveaxis(terms.handle.data, operation.axis, 0)
+    while len(data) > 1:
+        data = data[::2] + data[1::2]
+    return operation.to_tensor(
+        np.sum(
+            data if operation.axis is None else np.moveaxis(data, 0, operation.axis),
+            operation.axis,
+            keepdims=operation.keep_dims,
+        ),
+        terms.dtype,
+    )
+
+
+interpreter.ReduceOps.sum = _pairwise_sum
+
+
 def _from_libm(name, c_type, dtype):
     function = ctypes.CFUNCTYPE(c_type, c_type, c_type, c_type)((name, ctypes.CDLL("libm.so.6")))
     return np.vectorize(function, otypes=[dtype])

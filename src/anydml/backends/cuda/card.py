@@ -53,9 +53,14 @@ class Card:
             cubin, about = compiled.asm["cubin"], compiled.metadata
             function = driver.Function(self._context, cubin, about.name, about.num_warps * WARP, about.shared)
             self._functions[launch.kernel, unaligned] = function
-        attributes = {}
+        attributes: dict[int, tuple[int, ...]] = {}
+        if launch.cluster > 1:
+            function.allow_large_clusters()
+            attributes[driver.LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION] = (launch.cluster, 1, 1)
+        if self.target.overlaps_launches and not launch.cooperative:
+            attributes[driver.LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION] = (1,)
         if launch.cooperative:
-            attributes[driver.LAUNCH_ATTRIBUTE_COOPERATIVE] = 1
+            attributes[driver.LAUNCH_ATTRIBUTE_COOPERATIVE] = (1,)
             if launch.programs > (room := function.programs_per_multiprocessor * self.target.multiprocessors):
                 needs = f"The kernel {launch.kernel.name} needs {launch.programs} programs on the GPU at once"
                 raise RuntimeError(f"{needs}, and only {room} fit.")

@@ -14,13 +14,16 @@ LIBRARY = "libcuda.so.1"
 # The values of cuda.h.
 ERROR_OUT_OF_MEMORY = 2
 FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14
 LAUNCH_ATTRIBUTE_COOPERATIVE = 2
+LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4
+LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6
 STREAM_CAPTURE_MODE_RELAXED = 2
 STREAM_NON_BLOCKING = 1
 
 
 class LaunchAttribute(ctypes.Structure):
-    _fields_ = (("id", c_int), ("padding", c_int), ("value", c_int), ("rest_of_union", c_int * 15))
+    _fields_ = (("id", c_int), ("padding", c_int), ("value", c_int * 16))
 
 
 class LaunchConfig(ctypes.Structure):
@@ -133,11 +136,17 @@ class Function:
             occupancy = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
             self.programs_per_multiprocessor = _result(c_int, occupancy, self.handle, threads, shared_bytes)
 
+    def allow_large_clusters(self) -> None:
+        with self.context.outside_capture() as cuda:
+            cuda.cuFuncSetAttribute(self.handle, FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+
 
 class Launcher:
     """Launches a function on one grid. `attributes` maps launch attributes to their values."""
 
-    def __init__(self, function: Function, programs: int, parameter_count: int, attributes: dict[int, int]) -> None:
+    def __init__(
+        self, function: Function, programs: int, parameter_count: int, attributes: dict[int, tuple[int, ...]]
+    ) -> None:
         self._function, self._lock = function, threading.Lock()
         listed = [LaunchAttribute(id=key, value=value) for key, value in attributes.items()]
         self._config = LaunchConfig(

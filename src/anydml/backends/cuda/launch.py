@@ -42,3 +42,4 @@ class Launch:
     slow_paths: tuple[str, ...] = ()
     rounds: int = 1  # it is launched this many times in a row
     cooperative: bool = False  # its programs wait for each other, so all must be on the card at once
+    cluster: int = 1  # each run of this many programs is on the card at once, and shares its shared memory

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops import select_loop
-from anydml.backends.cuda.target import Target
 from anydml.backends.cuda.products.matmul import select_matmul
 from anydml.backends.cuda.products.recurrent import select_recurrent
 from anydml.backends.cuda.products.splitting import Split
 from anydml.backends.cuda.taps import select_taps
+from anydml.backends.cuda.target import Target
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
+from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Recurrent
 from anydml.ir.taps import Taps
 from anydml.ir.view import View
-from anydml.ir.program import Primitive
 
 
 def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:

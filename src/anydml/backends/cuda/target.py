@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+OVERLAP = True
 WARP = 32  # threads
 VECTOR_BYTES = 16  # the widest load or store
 
@@ -22,3 +23,17 @@ class Target:
         if isinstance(self.architecture, str):
             return 64 << 10
         return {80: 163, 87: 163, 90: 227, 100: 227}.get(self.architecture, 99) << 10
+
+    @property
+    def overlaps_launches(self) -> bool:
+        """Whether a kernel can be set up while the one ahead of it still runs, which saves about a microsecond."""
+        return isinstance(self.architecture, int) and self.architecture >= 90 and OVERLAP
+
+    def clusters(self, size: int) -> int:
+        """About how many clusters of this many programs there is room for. More would only wait their turn.
+
+        A cluster lies within one of the card's 8 parts. A full-sized H100 has 16 multiprocessors in all parts but one.
+        """
+        if self.architecture != 90:
+            return 0
+        return self.multiprocessors // 16 * (16 // size) if size <= 8 else 7 * (size <= 16 <= self.multiprocessors // 8)

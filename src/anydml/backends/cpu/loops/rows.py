@@ -7,8 +7,8 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Step, lane_mask, vector_type, vectors
 from anydml.backends.cpu.codegen.values import Value, add_pairwise
 from anydml.backends.cpu.launch import Launch, Task
-from anydml.backends.rewrites.loops import crossing_axis
 from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop, prefetch_leads
+from anydml.backends.rewrites.loops import crossing_axis
 from anydml.ir.expr import FLOAT64, Expr, frontier
 from anydml.ir.loop import Loop, varying
 

@@ -15,7 +15,7 @@ from anydml.ir.plan import Array
 from anydml.ir.view import View
 
 _IMPORTS = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
-_NARROW_LIMIT = 2**30  # elements; it leaves 32-bit indices room to overshoot in masked lanes
+NARROW_LIMIT = 2**30  # elements; it leaves 32-bit indices room to overshoot in masked lanes
 _KNOWN_MULTIPLE = 16  # enough for the widest vector of the narrowest type
 
 
@@ -34,7 +34,7 @@ class Builder:
         """Indices have 64 bits where one of `views` needs them."""
         self.target, self.programs, self.warps, self.threads = target, programs, warps, warps * WARP
         reach = max(max(view.count, layout.extent(view.sizes, view.strides)) for view in views)
-        self.index_type = np.dtype(np.int64 if reach > _NARROW_LIMIT else np.int32)
+        self.index_type = np.dtype(np.int64 if reach > NARROW_LIMIT else np.int32)
         self._name, self._numbers, self._depth = name, itertools.count(), 1
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._integers: dict[int, str] = {}
@@ -42,6 +42,8 @@ class Builder:
         self._lines: list[str] = []
         self._reads: list[View] = []
         self._writes: list[View] = []
+        if target.overlaps_launches:  # it may start before the kernel ahead of it ends, and waits here for that
+            self.line("tl.extra.cuda.gdc_wait()")
         self.program = self.let("program", self.as_index("tl.program_id(0)"))
 
     def input(self, view: View, hint: str = "source") -> str:
@@ -126,6 +128,11 @@ class Builder:
         """What any thread of the program stored before it, all of them see after it."""
         self.line("tl.debug_barrier()")
 
+    def admit_next_kernel(self) -> None:
+        """Lets it start at once, up to its wait, and not only when this one's programs end. It should be small."""
+        if self.target.overlaps_launches:
+            self.line("tl.extra.cuda.gdc_launch_dependents()")
+
     def launch(
         self,
         summary: str,
@@ -135,10 +142,13 @@ class Builder:
         registers: int | None = None,
         rounds: int = 1,
         cooperative: bool = False,
+        cluster: int = 1,
     ) -> Launch:
         heading = f"@triton.jit\ndef {self._name}({', '.join(self._parameters)}):"
         source = "\n".join([_IMPORTS, heading, *self._prologue, *self._lines, ""])
         kinds, arguments = zip(*self._parameters.values(), strict=True)
         kernel = Kernel(self._name, source, kinds, self.warps, stages, registers)
         reads, writes = tuple(self._reads), tuple(self._writes)
-        return Launch(kernel, arguments, self.programs, reads, writes, summary, tuple(slow_paths), rounds, cooperative)
+        return Launch(
+            kernel, arguments, self.programs, reads, writes, summary, tuple(slow_paths), rounds, cooperative, cluster
+        )

@@ -52,8 +52,8 @@ class Access:
     view: View
 
     def address(self, *indices: str | int) -> str:
-        strides = map(self.k.integer, self.view.strides)
-        return f"{self.pointer} + ({total(*(f'({i}) * {s}' for i, s in zip(indices, strides, strict=True) if i))})"
+        terms = (f"({i}) * {self.k.integer(stride)}" for i, stride in zip(indices, self.view.strides, strict=True) if i)
+        return f"{self.pointer} + ({total(*terms)})"
 
     def load(self, *indices: str | int, mask: str | None = None) -> str:
         return self.k.load(self.address(*indices), self.view.dtype, mask)

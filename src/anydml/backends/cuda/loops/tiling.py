@@ -14,13 +14,12 @@ from anydml.ir.loop import Loop
 
 # Chosen on an H100, by the leaky ReLU and batch-norm cases of the benchmark.
 WARPS = 4
-ELEMENTWISE_VECTORS = 1  # that each thread takes from each view
-ROW_VECTORS = 2
-COLUMN_VECTORS = 2
+COLUMN_WARPS = 2
 COLUMN_BYTES = 256
-ROW_PROGRAMS = 8192  # where there are fewer groups, each is summed in chunks
-COLUMN_PROGRAMS = 1024  # fewer, since each leaves a whole row of partial sums
-MIN_TURNS = 4  # tiles in a chunk
+TILES = 4  # that a program sums in a turn. A tile has one vector for each thread
+ROW_PROGRAMS = 1 << 16  # where there are fewer groups, each is summed in chunks
+COLUMN_PROGRAMS = 528  # far fewer, since each leaves a whole row of partial sums
+FEW_TURNS = 4  # these take less time than a second kernel would
 MAX_TURNS = 64  # it bounds the rounding error of a lane's running sum
 SMALL_LOOP = 1 << 19  # elements; below this, the time goes in waiting for loads and not in moving bytes
 TRANSPOSED_SIDE = 64
@@ -33,16 +32,18 @@ class Side:
     axes: Sizes
     size: int
     length: int
-    turns: int = 1  # the tiles that a program takes along this side
+    tiles: int = 1  # that a program takes along this side in one turn
+    turns: int = 1
 
     @property
     def programs(self) -> int:
-        return ceil_div(self.size, self.length * self.turns)
+        return ceil_div(self.size, self.length * self.tiles * self.turns)
 
 
 @dataclass(frozen=True)
 class Tiling:
     sides: tuple[Side, Side]  # the second holds the innermost axis
+    most_warps: int = WARPS
     summed: int | None = None  # the side that holds the reduced axes
 
     @property
@@ -51,7 +52,7 @@ class Tiling:
 
     @property
     def warps(self) -> int:
-        return min(WARPS, ceil_div(self.sides[0].length * self.sides[1].length, WARP))
+        return min(self.most_warps, ceil_div(self.sides[0].length * self.sides[1].length, WARP))
 
 
 def vector_length(loop: Loop) -> int:
@@ -66,20 +67,24 @@ def tile_loop(loop: Loop) -> Tiling:
     kept = tuple(axis for axis in range(len(loop.sizes)) if axis not in loop.reduced)
     groups, group = _size(loop, kept), _size(loop, loop.reduced)
     along_rows, vector = len(loop.sizes) - 1 in loop.reduced, vector_length(loop)
-    tile = WARPS * WARP * vector * (ROW_VECTORS if along_rows else COLUMN_VECTORS)
-    least_width = 1 if along_rows else 8 if groups * group < SMALL_LOOP else COLUMN_BYTES // VECTOR_BYTES * vector
+    is_small = groups * group < SMALL_LOOP  # it gets narrow tiles, and so many programs
+    warps = WARPS if along_rows or is_small else COLUMN_WARPS
+    tile = warps * WARP * vector
+    least_width = 1 if along_rows else vector if is_small else COLUMN_BYTES // VECTOR_BYTES * vector
     length = min(power_of_two(group), tile // min(power_of_two(groups), least_width))
-    across = Side(kept, groups, min(power_of_two(groups), tile // length))
-    turns = ceil_div(group, length)
-    wanted = ceil_div(ROW_PROGRAMS if along_rows else COLUMN_PROGRAMS, across.programs)
-    chunks = max(min(wanted, turns // MIN_TURNS), ceil_div(turns, MAX_TURNS))
-    summed = Side(loop.reduced, group, length, ceil_div(turns, chunks))
-    return Tiling((across, summed), 1) if along_rows else Tiling((summed, across), 0)
+    width = max(least_width, (warps * WARP if is_small else tile) // length)
+    across = Side(kept, groups, min(power_of_two(groups), width))
+    tiles = min(ceil_div(group, length), TILES)
+    turns = ceil_div(group, length * tiles)
+    wanted = (ROW_PROGRAMS if along_rows else COLUMN_PROGRAMS) // across.programs if turns > FEW_TURNS else 1
+    chunks = max(min(wanted, turns), ceil_div(turns, MAX_TURNS))
+    summed = Side(loop.reduced, group, length, tiles, ceil_div(turns, chunks))
+    return Tiling((across, summed), warps, 1) if along_rows else Tiling((summed, across), warps, 0)
 
 
 def _tile_elementwise(loop: Loop) -> Tiling:
     axes, vector = tuple(range(len(loop.sizes))), vector_length(loop)
-    tile = WARPS * WARP * vector * ELEMENTWISE_VECTORS
+    tile = WARPS * WARP * vector
     if (crossing := crossing_axis(loop)) is not None:  # each view moves whole lines, and Triton transposes between
         outer, inner = (*(axis for axis in axes[:-1] if axis != crossing), crossing), axes[-1:]
         tile, width = TRANSPOSED_SIDE**2 // 2, min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)

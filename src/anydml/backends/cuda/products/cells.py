@@ -10,11 +10,17 @@ from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.products.gates import QUICK_GATES
+from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE, Split
 from anydml.ir.expr import Expr, Op
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
 
+SAFE_WEIGHT = 128  # up to here, what an operand's parts lose of small elements adds less than 2^-24 to a sum
+LOW_SCALE = 2.0**11  # of the second float16 part of an operand, which keeps it clear of the subnormal numbers
+INFINITY_BITS = 0x7F800000
+
 Leaves = Mapping[Op, Sequence[str]]
+Splits = Sequence[Sequence[Split]]  # the weights of each product, for each cell
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,11 @@ class Layer:
     @property
     def hidden(self) -> int:
         return self.cells[0].inputs.sizes[3]
+
+    @property
+    def first_operand(self) -> int:
+        """The number of the state that the first product takes."""
+        return self.cells[0].products[0].operand.index
 
     @cached_property
     def gates(self) -> list[range]:
@@ -57,11 +68,18 @@ class Layer:
         return (*self.recurrent.reads, *self.recurrent.writes, self.states)
 
 
+def first_peak(k: Builder, scales: Sequence[Sequence[str]]) -> str:
+    """A unit's peak is the largest operand that it has sent, or infinite from the start if its weights are huge."""
+    is_huge = " | ".join(f"({scale} > {SAFE_WEIGHT / ROW_MAGNITUDE})" for product in scales for scale in product)
+    return k.let("peak", f"tl.where({is_huge}, {INFINITY_BITS}, 0)")
+
+
 class CellAccess:
     """The tensors of the cell whose number a program works out at run time."""
 
     def __init__(self, k: Builder, layer: Layer, number: str) -> None:
         self._k, self._layer, self._cell = k, layer, layer.cells[0]
+        self._time_strides: dict[str, str] = {}
         self.number = k.let("cell", number) if len(layer.cells) > 1 else "0"
         self.steps = k.count(self._cell.inputs.sizes[0], "steps")
         self._is_reverse = self._pick([k.count(cell.reverse, "reverse") for cell in layer.cells])
@@ -69,7 +87,7 @@ class CellAccess:
         self.states = Access(k, k.output(layer.states, "states"), layer.states)
         self.peaks = Access(k, k.output(layer.peaks, "peaks"), layer.peaks)
         lengths = layer.recurrent.lengths
-        self._lengths = lengths and Access(k, k.input(lengths, "lengths"), lengths)
+        self._lengths = Access(k, k.input(lengths, "lengths"), lengths) if lengths else None
         products, states = range(len(self._cell.products)), range(len(self._cell.states))
         self._biases = [self._optional([cell.products[n].bias for cell in layer.cells]) for n in products]
         self._initial = [self._optional([cell.states[n].initial for cell in layer.cells]) for n in states]
@@ -87,7 +105,7 @@ class CellAccess:
         return Access(self._k, self._pick(list(map(add, views))), views[0])
 
     def _optional(self, views: Sequence[View | None], writes: bool = False) -> Access | None:
-        return views[0] and self.reach([view for view in views if view], writes)
+        return self.reach([view for view in views if view], writes) if views[0] else None
 
     def finals(self) -> list[Access | None]:
         cells = self._layer.cells
@@ -98,7 +116,7 @@ class CellAccess:
         return self._k.let("time", f"tl.where({self._is_reverse} != 0, {self.steps} - 1 - ({step}), {step})")
 
     def length(self, rows: str, mask: str | None) -> str | None:
-        return self._lengths and self._k.let("length", f"{self._lengths.load(rows, mask=mask)}.to(tl.int64)")
+        return self._k.let("length", f"{self._lengths.load(rows, mask=mask)}.to(tl.int64)") if self._lengths else None
 
     def zeros(self, rows: str, units: str) -> str:
         return self._k.let("zeros", f"(({rows} + {units}) * 0).to({type_name(self._cell.inputs.dtype)})")
@@ -112,10 +130,10 @@ class CellAccess:
         return [f"{first} + {gate * view.strides[2]}" for gate in range(view.sizes[2])]
 
     def _at_time(self, access: Access, time: str, *indices: str | int) -> str:
-        """The time comes last, so that the rest is worked out only once."""
-        return self._k.let(
-            "address", f"{access.address(0, *indices)} + {time} * {self._k.integer(access.view.strides[0])}"
-        )
+        """The time comes last, so that the rest is worked out only once. Its stride varies with the length."""
+        if access.pointer not in self._time_strides:
+            self._time_strides[access.pointer] = self._k.count(access.view.strides[0], "stride")
+        return self._k.let("address", f"{access.address(0, *indices)} + {time} * {self._time_strides[access.pointer]}")
 
     def load_inputs(self, time: str, rows: str, units: str, mask: str | None) -> list[str]:
         return [
@@ -126,6 +144,14 @@ class CellAccess:
         view = self._biases[product]
         gates = range(len(self._layer.gates[product]))
         return [view.load(gate, units, mask=mask) if view else self.zeros("0", units) for gate in gates]
+
+    def scales(self, splits: Splits, units: str, mask: str | None) -> list[list[str]]:
+        """For each gate of each product."""
+        views = [self.reach([split.scales for split in product]) for product in splits]
+        return [
+            [view.load(f"{gate * self._layer.hidden} + {units}", mask=mask) for gate in range(len(gates))]
+            for view, gates in zip(views, self._layer.gates, strict=True)
+        ]
 
     def results(self, product: int, leaves: Leaves, is_running: str | None, known: dict[Expr, str]) -> list[str]:
         """What follows from a product: the next one's operand, or after the last one the new states."""

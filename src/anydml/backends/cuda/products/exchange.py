@@ -3,23 +3,33 @@
 An element travels as one word: its float16 value, and below that what this lost in rounding, times 2^11. The last
 bit is a tag, so a reader waits on the data itself, with no flag and no fence, and no value can be taken for a signal.
 
-Steps use two slots in turn, and the tag changes each time that a slot is used. Nobody can be two steps ahead, since
-each step needs everybody's share of the one before.
+Operands are numbered. They use two slots in turn, and the tag changes each time that a slot is used. Nobody can be two
+operands ahead, since each needs everybody's share of the one before.
 """
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.builder import Builder
-from anydml.backends.cuda.codegen.instructions import WORD, SharedMemory, pack_halves, send_word, wait_for_words
-from anydml.backends.cuda.products.cells import Layer
+from anydml.backends.cuda.codegen.instructions import WORD, pack_halves, send_word, wait_for_words
+from anydml.backends.cuda.codegen.shared_memory import SharedMemory, cluster_barrier
+from anydml.backends.cuda.products.cells import LOW_SCALE, Layer
 from anydml.backends.cuda.products.sharing import BLOCK, TILE_ROWS, Sharing
-from anydml.core.layout import ceil_div
+from anydml.core.layout import ceil_div, round_up
 from anydml.ir.view import View, temporary
 
-LOW_SCALE = 2.0**11
 BLOCK_WORDS = TILE_ROWS * BLOCK
-FRESH = -1  # what fills the mailboxes before a dispatch; the first steps have the tag 0
-PATIENCE = 1 << 22  # reads of memory, which take more than a second
+FRESH = -1  # what fills the slots before a dispatch; the first operands have the tag 0
+PATIENCE = 1 << 24  # reads of memory, which take from half a second to several
+
+
+@dataclass(frozen=True)
+class Element:
+    """One of the (row, unit) pairs whose formulas a thread computes. Where threads abound, several have the same."""
+
+    row: str  # in its tile
+    unit: str
+    copy: str  # which of them this thread is
+    copies: int
 
 
 def _operand_words(layer: Layer) -> int:
@@ -27,55 +37,119 @@ def _operand_words(layer: Layer) -> int:
 
 
 def mailboxes(layer: Layer, sharing: Sharing) -> View:
-    """(cells, tiles, 2 slots, products, blocks, rows, units) as one row, then a word that an expired wait zeroes."""
-    count = len(layer.cells) * sharing.tiles * 2 * len(layer.gates) * _operand_words(layer)
-    return temporary("mailboxes", WORD, (count + BLOCK,))
+    """For scattered groups: (cells, tiles, 2 slots, blocks, rows, units) as one row."""
+    return temporary("mailboxes", WORD, (len(layer.cells) * sharing.tiles * 2 * _operand_words(layer),))
 
 
 class Exchange:
-    """Through `memory` between programs, or through shared memory where a group is one program."""
+    """In its methods, `box` counts through the tiles of all cells, and `number` through the operands of one tile."""
 
-    def __init__(self, k: Builder, layer: Layer, memory: View | None) -> None:
-        self._k, self._products, self._words = k, len(layer.gates), _operand_words(layer)
-        self._memory = memory
-        if memory:
-            self._pointer = k.output(memory, "mailboxes")
-            self._patience = k.let("patience", f"tl.full([{k.threads}], {PATIENCE}, tl.int32)")
-        else:  # with room for the warps that have no units
-            self._words = k.warps * BLOCK_WORDS
-            self._shared = SharedMemory(k, WORD, 2 * self._products * self._words)
+    def __init__(self, k: Builder, sharing: Sharing, operand_words: int) -> None:
+        self._k, self._words = k, operand_words
+        self._offsets = [block * BLOCK_WORDS for block in range(sharing.depth)]
 
-    def _start(self, box: str, step: str, product: int) -> str:
-        slot = f"{box} * 2 + ({step} & 1)" if self._memory else f"{step} & 1"
-        return f"(({slot}) * {self._products} + {product}) * {self._words}"
-
-    def _tag(self, step: str) -> str:
-        return f"tl.cast({step} >> 1 & 1, tl.int32)"
-
-    def send(self, box: str, step: str, product: int, row: str, unit: str, value: str, mask: str) -> None:
-        k = self._k
-        high = k.let("high", f"{pack_halves(k, value, value)}.to(tl.int16).to(tl.float16, bitcast=True).to(tl.float32)")
+    def _encode(self, element: Element, value: str) -> tuple[str, str]:
+        """The word, and its index in an operand."""
+        k, unit = self._k, element.unit
+        high = f"{pack_halves(k, value, value)}.to(tl.int16).to(tl.float16, bitcast=True).to(tl.float32)"
         word = pack_halves(k, value, k.let("low", f"tl.fma({high}, {-LOW_SCALE}, {value} * {LOW_SCALE})"))
-        index = k.let("index", f"{unit} // {BLOCK} * {BLOCK_WORDS} + {row} * {BLOCK} + {unit} % {BLOCK}")
-        start = self._start(box, step, product)
-        if self._memory:
-            send_word(k, f"{self._pointer} + {index} + {start}", f"{word} & -2 | {self._tag(step)}", mask)
-        else:
-            self._shared.store(self._shared.locate(f"{index} + {start}"), 0, word)
+        return word, k.let("index", f"{unit} // {BLOCK} * {BLOCK_WORDS} + {element.row} * {BLOCK} + {unit} % {BLOCK}")
 
-    def receive(self, box: str, step: str, product: int, index: str, blocks: int) -> Sequence[str]:
-        """Four words at `index` in each of some blocks."""
-        k, offsets = self._k, [block * BLOCK_WORDS for block in range(blocks)]
-        start = self._start(box, step, product)
-        if not self._memory:
-            place = self._shared.locate(f"{index} + {start}")
-            return [word for offset in offsets for word in self._shared.load(place, offset, 4)]
-        address = k.let("address", f"{self._pointer} + {index} + {start}")
-        words, left = wait_for_words(k, address, offsets, k.let("tag", self._tag(step)), self._patience)
+    def _slot(self, number: str) -> str:
+        return f"({number} & 1) * {self._words}"
+
+    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None:
+        raise NotImplementedError
+
+    def receive(self, box: str, number: str, index: str) -> list[str]:
+        """Four words at `index` in each block that the warp multiplies."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        pass
+
+
+class LoneExchange(Exchange):
+    """Within one program, whose barriers are all the waiting that it needs."""
+
+    def __init__(self, k: Builder, sharing: Sharing) -> None:
+        super().__init__(k, sharing, k.warps * BLOCK_WORDS)  # with room for the warps that have no units
+        self._shared = SharedMemory(k, WORD, 2 * self._words)
+
+    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None:
+        word, index = self._encode(element, value)
+        self._shared.store(self._shared.locate(f"{index} + {self._slot(number)}"), 0, word)
+
+    def receive(self, box: str, number: str, index: str) -> list[str]:
+        place = self._shared.locate(f"{index} + {self._slot(number)}")
+        return [word for offset in self._offsets for word in self._shared.load(place, offset, 4)]
+
+
+class _WaitingExchange(Exchange):
+    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, patient: View) -> None:
+        """Each program ends by writing a word of `patient`, which is zero if one of its waits expired."""
+        super().__init__(k, sharing, _operand_words(layer))
+        self._report = k.output(patient, "patient")
+        self._patience = k.let("patience", f"tl.full([{k.threads}], {PATIENCE}, tl.int32)")
+
+    def _tag(self, number: str) -> str:
+        return self._k.let("tag", f"tl.cast({number} >> 1 & 1, tl.int32)")
+
+    def _wait(self, address: str, is_shared: bool, number: str) -> list[str]:
+        k, tag = self._k, self._tag(number)
+        words, left = wait_for_words(k, address, is_shared, self._offsets, tag, self._patience)
         k.line(f"{self._patience} = tl.where({left} > 0, {self._patience}, 0)")  # so that it expires only once
         return words
 
-    def report_expiry(self) -> None:
-        if self._memory:
-            k, expired = self._k, self._k.output(self._memory[-1:], "expired")
-            k.store(f"{expired} + {self._patience} * 0", "0", f"{self._patience} == 0")
+    def finish(self) -> None:
+        self._k.store(f"{self._report} + {self._k.program}", f"tl.min({self._patience})")
+
+
+class ClusterExchange(_WaitingExchange):
+    """Each program has the slots in its own shared memory, and a sender writes to all of them."""
+
+    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, patient: View) -> None:
+        super().__init__(k, layer, sharing, patient)
+        self._slices, size = sharing.slices, round_up(2 * self._words, k.threads)
+        self._shared = SharedMemory(k, WORD, size)
+        self._targets: dict[Element, list[str]] = {}  # the copies of an element share the sending
+        place = self._shared.locate(k.lanes(k.threads))
+        for offset in range(0, size, k.threads):
+            self._shared.store(place, offset, f"tl.full([{k.threads}], {FRESH}, tl.int32)")
+        cluster_barrier(k)
+
+    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None:
+        k, (word, index) = self._k, self._encode(element, value)
+        word = k.let("word", f"{word} & -2 | {self._tag(number)}")
+        ranks = [f"({first} + {element.copy}).to(tl.int32)" for first in range(0, self._slices, element.copies)]
+        if element not in self._targets:  # the first operand is sent before the loop
+            place = self._shared.locate(index)
+            self._targets[element] = [self._shared.in_cluster(place, f"{rank} % {self._slices}") for rank in ranks]
+        for rank, target in zip(ranks, self._targets[element], strict=True):
+            send_word(k, f"{target} + {self._slot(number)}", True, word, f"{mask} & ({rank} < {self._slices})")
+
+    def receive(self, box: str, number: str, index: str) -> list[str]:
+        return self._wait(self._shared.locate(f"{index} + {self._slot(number)}"), True, number)
+
+    def finish(self) -> None:
+        super().finish()
+        cluster_barrier(self._k)  # a program's shared memory must last while others write to it
+
+
+class ScatteredExchange(_WaitingExchange):
+    """The slots are in `memory`, which is filled with FRESH before the launch."""
+
+    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, patient: View, memory: View) -> None:
+        super().__init__(k, layer, sharing, patient)
+        self._pointer = k.output(memory, "mailboxes")
+
+    def _address(self, box: str, number: str, index: str) -> str:
+        return self._k.let("address", f"{self._pointer} + {index} + ({box} * {2 * self._words} + {self._slot(number)})")
+
+    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None:
+        word, index = self._encode(element, value)
+        tagged = f"{word} & -2 | {self._tag(number)}"
+        send_word(self._k, self._address(box, number, index), False, tagged, f"{mask} & ({element.copy} == 0)")
+
+    def receive(self, box: str, number: str, index: str) -> list[str]:
+        return self._wait(self._address(box, number, index), False, number)

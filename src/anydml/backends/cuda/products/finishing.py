@@ -11,6 +11,7 @@ import numpy as np
 
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.formulas import constant
+from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch, Supplied
 from anydml.backends.cuda.products.cells import CellAccess, Layer
 from anydml.backends.cuda.products.stepwise import Stepper
@@ -23,13 +24,17 @@ WIDTH = 256  # units that are checked or copied at a time
 UNITS, DEPTH = 32, 64  # the block of weights
 
 
-def launch_finishing(layer: Layer, target: Target, expired: View | None) -> Launch:
-    """`expired` is a word that is zero if a wait has expired. Then all outputs become NaN, and the alarm is set."""
+def launch_finishing(layer: Layer, target: Target, patient: View | None) -> Launch:
+    """A zero in `patient` tells of a wait that expired. Then all outputs become NaN, and the alarm is set."""
     k = Builder("finish_recurrence", target, len(layer.cells) * layer.batch, WARPS, layer.views)
     batch, hidden = k.count(layer.batch), k.integer(layer.hidden)
     access = CellAccess(k, layer, f"{k.program} // {batch}")
     row = k.let("row", f"{k.program} % {batch} + tl.zeros([1, 1], tl.int32)")
-    has_expired = k.let("has_expired", f"tl.load({k.input(expired)}) == 0" if expired else f"{batch} < 0")
+    has_expired = k.let("has_expired", f"{batch} < 0")
+    if patient:
+        lanes = k.lanes(power_of_two(target.multiprocessors))
+        reports = f"tl.load({k.input(patient)} + {lanes}, {lanes} < {k.count(patient.count)}, 1)"
+        has_expired = k.let("has_expired", f"tl.min({reports}) == 0")
     nan = constant(k, math.nan, layer.states.dtype)
 
     def block_of_units(first: str) -> tuple[str, str]:
@@ -42,7 +47,7 @@ def launch_finishing(layer: Layer, target: Target, expired: View | None) -> Laun
         k.line(f"{peak} = tl.maximum({peak}, tl.max({access.peaks.load(access.number, row, units, mask=mask)}))")
     low, high = np.array(SAFE_PEAKS, np.float32).view(np.int32)
     with k.block(f"if {has_expired}"):
-        if expired:
+        if patient:
             k.store(k.supplied(Supplied.ALARM), "1")
         with k.loop("time", access.steps) as time, k.loop("first", 0, hidden, WIDTH) as first:
             units, mask = block_of_units(first)
@@ -60,7 +65,7 @@ def launch_finishing(layer: Layer, target: Target, expired: View | None) -> Laun
 
 
 def _emit_again(k: Builder, layer: Layer, access: CellAccess, row: str) -> None:
-    stepper, hidden = Stepper(k, layer, access, row, 1), k.integer(layer.hidden)
+    stepper, hidden = Stepper(k, layer, access, row, 1, ()), k.integer(layer.hidden)
     with k.loop("first", 0, hidden, UNITS) as first:
         stepper.emit_start(k.let("units", f"{first} + {k.lanes(UNITS, 1)}"))
     k.barrier()

@@ -6,11 +6,12 @@ operands are split, and take three products. Nothing here depends on the outermo
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE, Split, split_rows
+from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE, Split, add_outside_tensor_cores, split_rows
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32, FLOAT64, compute_type
@@ -18,28 +19,29 @@ from anydml.ir.matmul import Matmul
 from anydml.ir.printer import describe
 from anydml.ir.view import View
 
-# Rows, columns, depth, warps and stages. Chosen on an H100, by the GRU cases of the benchmark.
-SMALL_TILE = (64, 64, 64, 4, 3)
-HALF_TILE = (128, 128, 64, 8, 3)
-SPLIT_TILE = (128, 128, 64, 8, 3)
+# Rows, columns, depth, warps, stages and registers. Chosen on an H100, by the GRU cases of the benchmark.
+SMALL_TILE = (64, 64, 32, 4, 3, 128)
+HALF_TILE = (128, 128, 64, 4, 3, None)
+SPLIT_TILE = (128, 128, 64, 8, 3, None)
 LARGE_PRODUCT = 1 << 23  # multiplications for each index of the outermost axis
 PLAIN_DEPTH = 16
 
-# The tensor cores round their sums toward zero, so errors pile up. Longer sums are added block by block outside them.
-LONGEST_HALF_SUM = 1024
+LONGEST_HALF_SUM = 1024  # that the tensor cores take in one go
 # Where the largest magnitudes of two rows multiply to less, what their parts lose of small elements is below 2^-24.
 SAFE_MAGNITUDE = 2.0**14
 
 
 def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterator[Launch]:
     """`splits` supplies the operands that are already split, and collects the new ones."""
+    matmul = replace(matmul, rows=_as_if_longer(matmul.rows))
     dtype, operands = matmul.rows.dtype, (matmul.rows, matmul.weights)
     for view in operands if dtype == FLOAT32 else ():
         if view not in splits:
             splits[view], launch = split_rows(view, target)
             yield launch
     is_large = math.prod(matmul.rows.sizes[1:]) * matmul.weights.sizes[0] >= LARGE_PRODUCT and dtype != FLOAT64
-    height, width, depth, warps, stages = (SPLIT_TILE if dtype == FLOAT32 else HALF_TILE) if is_large else SMALL_TILE
+    large = SPLIT_TILE if dtype == FLOAT32 else HALF_TILE
+    height, width, depth, warps, stages, registers = large if is_large else SMALL_TILE
     while (height + width) * depth * min(dtype.itemsize, 4) * (stages + 0.25) > target.shared_bytes:
         depth //= 2
     programs = ceil_div(math.prod(matmul.rows.sizes[:-1]), height) * ceil_div(matmul.weights.sizes[0], width)
@@ -50,7 +52,16 @@ def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> 
         tile.emit_split(splits[matmul.rows], splits[matmul.weights], depth)
     else:
         tile.emit_direct(PLAIN_DEPTH if dtype == FLOAT64 else depth)
-    yield k.launch(describe(matmul), stages=stages)
+    yield k.launch(describe(matmul), stages=stages, registers=registers)
+
+
+def _as_if_longer(view: View) -> View:
+    """Gives axes of size 1 the strides of a packed tensor, so that a single step needs no kernels of its own."""
+    strides = list(view.strides)
+    for axis in reversed(range(len(strides) - 1)):
+        if view.sizes[axis] == 1:
+            strides[axis] = strides[axis + 1] * view.sizes[axis + 1]
+    return replace(view, strides=tuple(strides))
 
 
 class _Tile:
@@ -64,6 +75,7 @@ class _Tile:
         # Lanes past the end read the last row or column again, which is cheaper than a mask.
         self._read_rows = k.let("rows", f"tl.minimum({self._rows}, {count} - 1)")
         self._read_columns = k.let("columns", f"tl.minimum({self._columns}, {columns} - 1)")
+        self._bias = matmul.bias and Access(k, k.input(matmul.bias), matmul.bias).load(self._read_columns)
 
     def emit_direct(self, depth: int) -> None:
         k, rows, weights = self._k, self._matmul.rows, self._matmul.weights
@@ -94,25 +106,26 @@ class _Tile:
             b_high, b_low = (k.let("part", f"tl.load({b.address(self._read_columns, n, down)})") for n in (0, 1))
             return f"tl.dot({a_high}, {b_high}, tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {start})))"
 
+        sums = self._sum(length, depth, block, in_blocks=True)
+        self._finish(k.let("sums", f"{sums} * ({row_scales} * {column_scales})"))
+        # Huge values, infinities and NaN are multiplied again, on the ordinary cores.
         limit = f"{SAFE_MAGNITUDE / ROW_MAGNITUDE**2!r} / tl.sqrt(tl.cast({k.integer(length)}, tl.float32))"
-        with k.block(f"if tl.max({row_scales}) * tl.max({column_scales}) < {limit}"):
-            sums = self._sum(length, depth, block, in_blocks=True)
-            self._finish(k.let("sums", f"{sums} * ({row_scales} * {column_scales})"))
-        with k.block("else"):  # huge values, infinities and NaN get the products of the ordinary cores
+        with k.block(f"if tl.max({row_scales}) * tl.max({column_scales}) >= {limit}"):
+            k.barrier()
             self.emit_direct(PLAIN_DEPTH)
 
     def _sum(self, length: int, depth: int, block: Callable[[str, str], str], in_blocks: bool) -> str:
         k, dtype = self._k, compute_type(self._matmul.rows.dtype)
         sums = k.let("sums", f"tl.zeros({self._shape}, {type_name(dtype)})")
         with k.loop("first", 0, k.integer(length), depth) as first:
-            # Written as a subtraction, since Triton would move an addition back into the tensor cores.
-            k.line(f"{sums} -= {block(first, 'None')} * -1" if in_blocks else f"{sums} = {block(first, sums)}")
+            if in_blocks:
+                add_outside_tensor_cores(k, sums, block(first, "None"))
+            else:
+                k.line(f"{sums} = {block(first, sums)}")
         return sums
 
     def _finish(self, sums: str) -> None:
-        k, bias, target = self._k, self._matmul.bias, self._matmul.target
-        if bias:
-            sums = k.let("sums", f"{sums} + {Access(k, k.input(bias), bias).load(self._read_columns)}")
+        k, target, sums = self._k, self._matmul.target, f"{sums} + {self._bias}" if self._bias else sums
         k.store(self._row_address(k.output(target), target, self._rows, self._columns), sums, self._mask)
 
     def _row_address(self, pointer: str, view: View, rows: str, columns: str) -> str:

@@ -4,19 +4,21 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops import select_loop
-from anydml.backends.cuda.products.cells import Layer
+from anydml.backends.cuda.products.cells import Layer, Splits
 from anydml.backends.cuda.products.exchange import FRESH, mailboxes
 from anydml.backends.cuda.products.finishing import launch_finishing
 from anydml.backends.cuda.products.persistent import launch_persistent
-from anydml.backends.cuda.products.sharing import Sharing, share_layer
+from anydml.backends.cuda.products.sharing import Group, Sharing, share_layer
 from anydml.backends.cuda.products.splitting import split_rows
 from anydml.backends.cuda.products.stepwise import launch_stepwise
 from anydml.backends.cuda.target import Target
 from anydml.ir.expr import FLOAT32, constant
 from anydml.ir.loop import Loop, Store
 from anydml.ir.recurrent import Cell, Recurrent
+from anydml.ir.view import temporary
 
 
 def select_recurrent(recurrent: Recurrent, target: Target) -> Iterator[Launch]:
@@ -29,25 +31,31 @@ def _formulas(cell: Cell) -> str:
 
 
 def _select_layer(layer: Layer, target: Target) -> Iterator[Launch]:
-    is_float32 = layer.states.dtype == FLOAT32
-    singles = [Layer(replace(layer.recurrent, cells=(cell,))) for cell in layer.cells]
-    if is_float32 and (sharing := share_layer(layer, target.multiprocessors)):
-        yield from _select_persistent(layer, target, sharing)
-    elif is_float32 and share_layer(singles[0], target.multiprocessors):
-        for single in singles:
-            yield from _select_layer(single, target)
-    else:
-        reason = "the weights do not fit in the card's registers" if is_float32 else "the type is FLOAT64"
-        yield launch_stepwise(layer, target, reason)
+    if layer.states.dtype != FLOAT32:
+        yield launch_stepwise(layer, target, (), "the type is FLOAT64")
         yield launch_finishing(layer, target, None)
-
-
-def _select_persistent(layer: Layer, target: Target, sharing: Sharing) -> Iterator[Launch]:
+        return
+    sharing = share_layer(layer, target)
+    singles = [Layer(replace(layer.recurrent, cells=(cell,))) for cell in layer.cells]
+    if not sharing and share_layer(singles[0], target):
+        yield from (launch for single in singles for launch in _select_layer(single, target))
+        return
     products = zip(*(cell.products for cell in layer.cells), strict=True)
     splitting = [[split_rows(product.weights, target) for product in cells] for cells in products]
     yield from (launch for cells in splitting for _, launch in cells)
-    memory = None if sharing.is_alone else mailboxes(layer, sharing)
+    splits = [[split for split, _ in cells] for cells in splitting]
+    if sharing:
+        yield from _select_persistent(layer, target, sharing, splits)
+    else:
+        yield launch_stepwise(layer, target, splits, "the weights do not fit in the card's registers")
+        yield launch_finishing(layer, target, None)
+
+
+def _select_persistent(layer: Layer, target: Target, sharing: Sharing, splits: Splits) -> Iterator[Launch]:
+    programs = len(layer.cells) * sharing.groups * sharing.slices
+    patient = None if sharing.group is Group.ALONE else temporary("patience left", WORD, (programs,))
+    memory = mailboxes(layer, sharing) if sharing.group is Group.SCATTERED else None
     if memory:
-        yield from select_loop(Loop(memory.sizes, (), (), (Store(memory, constant(FRESH, memory.dtype)),)), target)
-    yield launch_persistent(layer, target, sharing, [[split for split, _ in cells] for cells in splitting], memory)
-    yield launch_finishing(layer, target, memory and memory[-1:])
+        yield from select_loop(Loop(memory.sizes, (), (), (Store(memory, constant(FRESH, WORD)),)), target)
+    yield launch_persistent(layer, target, sharing, splits, patient, memory)
+    yield launch_finishing(layer, target, patient)

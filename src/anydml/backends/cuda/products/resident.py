@@ -3,38 +3,24 @@
 Tensors have one element for each thread, so Triton has no layout to choose. See `warp_product` for who holds what.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import Access
-from anydml.backends.cuda.codegen.instructions import (
-    HIGH_HALVES,
-    LOW_HALVES,
-    WORD,
-    SharedMemory,
-    pick_halves,
-    warp_product,
-)
-from anydml.backends.cuda.products.cells import Layer
-from anydml.backends.cuda.products.exchange import BLOCK_WORDS, LOW_SCALE
-from anydml.backends.cuda.products.sharing import BLOCK, Sharing
+from anydml.backends.cuda.codegen.instructions import HIGH_HALVES, LOW_HALVES, WORD, pick_halves, warp_product
+from anydml.backends.cuda.codegen.shared_memory import SharedMemory
+from anydml.backends.cuda.products.cells import LOW_SCALE, Layer
+from anydml.backends.cuda.products.exchange import BLOCK_WORDS, Element
+from anydml.backends.cuda.products.sharing import BLOCK, Group, Sharing
 from anydml.backends.cuda.target import WARP
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32
 from anydml.ir.view import View
 
 Registers = list[str]
-
-
-@dataclass(frozen=True)
-class Element:
-    """One of the (row, unit) pairs whose formulas a thread computes."""
-
-    row: str  # in its tile
-    unit: str
-    is_own: str  # where there are more threads than elements, the others repeat the work and store nothing
-    sums: str | None  # its place among the warps' sums
+GateWeights = list[list[Registers]]  # by part and by block of the operand
 
 
 def as_words(parts: View) -> View:
@@ -47,114 +33,103 @@ class ResidentWeights:
     def __init__(self, k: Builder, layer: Layer, sharing: Sharing, slice_number: str, words: Sequence[Access]) -> None:
         """`words` has the split weights of each product."""
         self._k, self._layer, self._sharing = k, layer, sharing
-        thread = k.let("thread", k.lanes(k.threads))
-        self._warp, self._lane = k.let("warp", f"{thread} // {WARP}"), k.let("lane", f"{thread} % {WARP}")
-        self._g, self._t = k.let("g", f"{self._lane} // 4"), k.let("t", f"{self._lane} % 4")
+        warp, lane = (k.let("thread", f"{k.lanes(k.threads)} {operator} {WARP}") for operator in ("//", "%"))
+        self._g, self._t = k.let("g", f"{lane} // 4"), k.let("t", f"{lane} % 4")
         self._values = 2 if sharing.is_paired else 4  # that a thread has of a block's sums
-        if sharing.is_alone:
-            self._first_unit, self._first_block = k.let("unit", f"{self._warp} * {BLOCK}"), "0"
-            self._masks = [""] * sharing.depth
+        self._masks = [""] * sharing.depth
+        if sharing.group is Group.ALONE:
+            self._first_unit, self._first_block = k.let("unit", f"{warp} * {BLOCK}"), "0"
+            # Each row fills twice the columns, so that two threads have its sums and take one unit each.
+            unit = k.let("unit", f"{self._first_unit} + {self._t} % 2 * 8 + {self._g}")
+            self.elements = [Element(k.let("row", f"{self._t} // 2"), unit, "0", 1)]
         else:
             self._first_unit = k.let("unit", f"{slice_number} * {sharing.width * BLOCK}")
-            # The last warps move back to stay inside the operand, and hold zeros for the blocks of those before them.
-            own, last = f"{self._warp} * {sharing.depth}", ceil_div(layer.hidden, BLOCK) - sharing.depth
-            self._first_block = k.let("block", f"tl.minimum({own}, {last})")
-            masks = (k.let("is_own", f"{self._first_block} + {depth} >= {own}") for depth in range(sharing.depth))
-            self._masks = [f", {mask}, 0" if ceil_div(layer.hidden, BLOCK) % k.warps else "" for mask in masks]
-            self._warp_sums = sharing.width * self._values * WARP
-            self._sums = SharedMemory(k, FLOAT32, max(map(len, layer.gates)) * k.warps * self._warp_sums)
-            self._own_sums = self._sums.locate(f"{self._warp} * {self._warp_sums} + {self._lane}")
-        self._weights = [self._load(access, len(gates)) for access, gates in zip(words, layer.gates, strict=True)]
-        count = self._values if sharing.is_alone else ceil_div(sharing.width * self._values, k.warps)
-        self.elements = [self._element(number) for number in range(count)]
+            self._share_sums(warp, lane)
+        self._weights = [
+            [[self._load(access, block, gate) for gate in range(len(gates))] for block in range(sharing.width)]
+            for access, gates in zip(words, layer.gates, strict=True)
+        ]
 
-    def _load(self, words: Access, gates: int) -> list[list[list[list[Registers]]]]:
-        """Indexed by block of units, gate, block of the operand, and part."""
-        k, hidden = self._k, self._k.integer(self._layer.hidden)
-        column = k.let("column", f"{self._first_block} * {BLOCK // 2} + {self._t} * 2")
-        depths, parts = range(self._sharing.depth), range(words.view.sizes[1])
+    def _share_sums(self, warp: str, lane: str) -> None:
+        """Each warp takes some blocks of the operand, and then adds up all the warps' sums for some elements."""
+        k, depth, blocks = self._k, self._sharing.depth, ceil_div(self._layer.hidden, BLOCK)
+        # The last warps move back to stay inside the operand, and hold zeros for the blocks of those before them.
+        self._first_block = k.let("block", f"tl.minimum({warp} * {depth}, {blocks - depth})")
+        if blocks % k.warps:
+            self._masks = [f", {self._first_block} + {block} >= {warp} * {depth}, 0" for block in range(depth)]
+        count = self._sharing.width * self._values
+        self._warp_sums = count * WARP
+        self._sums = SharedMemory(k, FLOAT32, max(map(len, self._layer.gates)) * k.warps * self._warp_sums)
+        self._own_sums = self._sums.locate(f"{warp} * {self._warp_sums} + {lane}")
+        values = [k.let("value", f"({warp} + {first}) % {count}") for first in range(0, count, k.warps)]
+        self._places = [self._sums.locate(f"{value} * {WARP} + {lane}") for value in values]
+        copy = k.let("copy", f"{warp} // {count}")
+        self.elements = [self._element(value, copy, ceil_div(k.warps, count)) for value in values]
 
-        def fragments(block: int, gate: int) -> list[list[Registers]]:
-            units = [
-                f"tl.minimum({self._first_unit} + {block * BLOCK + 8 * h} + {self._g}, {hidden} - 1)" for h in (0, 1)
-            ]
-            starts = [
-                [k.let("start", words.address(f"{gate} * {hidden} + {u}", part, column)) for u in units]
-                for part in parts
-            ]
-            return [
-                [
-                    [
-                        k.let(
-                            "weights",
-                            f"tl.load({starts[part][i % 2]} + {depth * BLOCK // 2 + i // 2}{self._masks[depth]})",
-                        )
-                        for i in range(4)
-                    ]
-                    for part in parts
-                ]
-                for depth in depths
-            ]
+    def _element(self, value: str, copy: str, copies: int) -> Element:
+        unit = self._k.let("unit", f"{self._first_unit} + {value} // {self._values // 2} * 8 + {self._g}")
+        row = self._t if self._sharing.is_paired else self._k.let("row", f"{self._t} * 2 + {value} % 2")
+        return Element(row, unit, copy, copies)
 
-        return [[fragments(block, gate) for gate in range(gates)] for block in range(self._sharing.width)]
+    def _load(self, words: Access, block: int, gate: int) -> GateWeights:
+        """Units past the last one read its weights again."""
+        k, hidden = self._k, self._layer.hidden
+        column = f"{self._first_block} * {BLOCK // 2} + {self._t} * 2"
+        units = [f"tl.minimum({self._first_unit} + {block * BLOCK + g} + {self._g}, {hidden - 1})" for g in (0, 8)]
 
-    def _element(self, number: int) -> Element:
-        k, values = self._k, self._values
-        is_alone, count = self._sharing.is_alone, self._sharing.width * values
-        wanted = str(number) if is_alone else k.let("value", f"{self._warp} + {number * k.warps}")
-        value = k.let("value", f"{wanted} % {count}")
-        unit = k.let("unit", f"{self._first_unit} + {value} // {values // 2} * 8 + {self._g}")
-        row = self._t if self._sharing.is_paired else k.let("row", f"{self._t} * 2 + {value} % 2")
-        place = None if is_alone else self._sums.locate(f"{value} * {WARP} + {self._lane}")
-        return Element(row, unit, f"{wanted} < {count}", place)
+        def fragments(part: int) -> Iterator[Registers]:
+            starts = [k.let("start", words.address(f"{gate * hidden} + {unit}", part, column)) for unit in units]
+            for depth, mask in enumerate(self._masks):
+                addresses = (f"{start} + {depth * BLOCK // 2 + word}" for word in (0, 1) for start in starts)
+                yield [k.let("weights", f"tl.load({address}{mask})") for address in addresses]
+
+        return [list(fragments(part)) for part in range(words.view.sizes[1])]
 
     def operand_index(self, rows: str) -> str:
         """Where a thread's first words lie in an operand. Columns past the tile's `rows` read the last row again."""
-        row = f"tl.minimum({self._g} // {2 if self._sharing.is_paired else 1}, {rows} - 1)"
+        columns = 4 if self._sharing.group is Group.ALONE else 2 if self._sharing.is_paired else 1
+        row = f"tl.minimum({self._g} // {columns}, {rows} - 1)"
         return self._k.let("index", f"{self._first_block} * {BLOCK_WORDS} + {row} * {BLOCK} + {self._t} * 4")
 
     def multiply(self, product: int, words: Sequence[str]) -> list[list[str]]:
         """For each element, the sum for each gate, still to be scaled. A barrier must follow before the next call."""
-        k, is_paired = self._k, self._sharing.is_paired
-        selectors = (
-            [f"tl.where({self._g} % 2 == 0, {HIGH_HALVES}, {LOW_HALVES})"] if is_paired else [HIGH_HALVES, LOW_HALVES]
-        )
-        operands = []
-        for selector in (
-            k.let("selector", f"{selector} + tl.zeros([{k.threads}], tl.int32)") for selector in selectors
-        ):
-            halves = [pick_halves(k, *words[first : first + 2], selector=selector) for first in range(0, len(words), 2)]
-            operands.append([halves[first : first + 2] for first in range(0, len(halves), 2)])
-        if self._sharing.is_alone:
-            return [list(sums) for sums in zip(*self._block_sums(self._weights[product][0], operands), strict=True)]
+        k, weights = self._k, self._weights[product]
+        paired = f"tl.where({self._g} % 2 == 0, {HIGH_HALVES}, {LOW_HALVES})"
+        separate = [f"tl.full([{k.threads}], {selector}, tl.int32)" for selector in (HIGH_HALVES, LOW_HALVES)]
+        selectors = [k.let("selector", text) for text in ([paired] if self._sharing.is_paired else separate)]
+        operand = [
+            [[pick_halves(k, words[i], words[i + 1], selector) for i in (first, first + 2)] for selector in selectors]
+            for first in range(0, len(words), 4)
+        ]
+        if self._sharing.group is Group.ALONE:
+            sums = self._block_sums(weights[0], operand)
+            return [[k.let("sum", f"tl.where({self._t} % 2 == 0, {upper}, {lower})") for upper, lower in sums]]
         gate_sums = k.warps * self._warp_sums
-        for block, weights in enumerate(self._weights[product]):
-            for gate, sums in enumerate(self._block_sums(weights, operands)):
-                for value, total in enumerate(sums, block * self._values):
+        for block, gates in enumerate(weights):
+            for gate, totals in enumerate(self._block_sums(gates, operand)):
+                for value, total in enumerate(totals, block * self._values):
                     self._sums.store(self._own_sums, gate * gate_sums + value * WARP, total)
         k.barrier()
-        gates = range(len(self._layer.gates[product]))
-        return [[self._gather(element, gate * gate_sums) for gate in gates] for element in self.elements]
+        offsets = [range(gate * gate_sums, (gate + 1) * gate_sums, self._warp_sums) for gate in range(len(weights[0]))]
+        return [[self._added([self._sums.load(at, o)[0] for o in gate]) for gate in offsets] for at in self._places]
 
-    def _block_sums(self, weights: list[list[list[Registers]]], operands: list[list[Registers]]) -> list[Registers]:
-        """For each gate. The small parts go first, while the tensor cores' rounding toward zero costs nothing."""
-        k = self._k
-        zero = k.let("zero", f"tl.zeros([{k.threads}], tl.float32)")
-        sums = [[[zero] * 4 for _ in operands] for _ in weights]
-        for part in reversed(range(len(weights[0][0]))):
-            for depth in range(self._sharing.depth):
-                for gate, totals in enumerate(sums):
-                    for half, operand in enumerate(operands[: 1 if part else None]):  # low by low is negligible
-                        totals[half] = warp_product(k, weights[gate][depth][part], operand[depth], totals[half])
-        pairs = [(totals[0][::2], totals[0][1::2]) if self._sharing.is_paired else totals for totals in sums]
-        return [
-            [k.let("sum", f"tl.fma({low}, {1 / LOW_SCALE}, {high})") for high, low in zip(*pair, strict=True)]
-            for pair in pairs
-        ]
+    def _block_sums(self, gates: Sequence[GateWeights], operand: Sequence[list[Registers]]) -> list[Registers]:
+        """For each gate. A lone program is limited by how long a product takes, so it sums each part apart."""
+        k, parts = self._k, len(gates[0])
+        chains = parts if self._sharing.group is Group.ALONE else 1
+        zeros = [k.let("zero", f"tl.zeros([{k.threads}], tl.float32)")] * 4
+        sums = [[[zeros] * chains for _ in range(1 if self._sharing.is_paired else 2)] for _ in gates]
+        for depth, fragments in enumerate(operand):
+            for part, (weights, halves) in itertools.product(range(parts), zip(gates, sums, strict=True)):
+                for b, totals in zip(fragments[: 1 if part else None], halves, strict=False):  # low by low is nothing
+                    totals[part % chains] = warp_product(k, weights[part][depth], b, totals[part % chains])
+        results = []
+        for halves in sums:
+            columns = [[self._added(terms) for terms in zip(*totals, strict=True)] for totals in halves]
+            pairs = zip(*((columns[0][::2], columns[0][1::2]) if self._sharing.is_paired else columns), strict=True)
+            results.append([k.let("sum", f"tl.fma({low}, {1 / LOW_SCALE}, {high})") for high, low in pairs])
+        return results
 
-    def _gather(self, element: Element, offset: int) -> str:
-        assert element.sums
-        terms = [self._sums.load(element.sums, offset + warp * self._warp_sums)[0] for warp in range(self._k.warps)]
-        while len(terms) > 1:
-            terms = [self._k.let("sum", f"{a} + {b}") for a, b in zip(terms[::2], terms[1::2], strict=True)]
-        return terms[0]
+    def _added(self, terms: Sequence[str]) -> str:
+        half = len(terms) // 2
+        return self._k.let("sum", f"{self._added(terms[:half])} + {self._added(terms[half:])}") if half else terms[0]

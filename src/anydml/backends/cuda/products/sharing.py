@@ -4,26 +4,38 @@ The hidden units are cut into blocks of 16, and the batch into tiles of up to 8 
 the weights between them, one *slice* each, and takes some of the tiles.
 """
 
+import enum
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.products.cells import Layer
 from anydml.backends.cuda.products.splitting import part_count
+from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 
 BLOCK = 16
 TILE_ROWS = 8
+PAIRED_ROWS = TILE_ROWS // 2
+ALONE_ROWS = 2
 REGISTERS = 224  # of a thread's 255, for its weights and its share of the operand
 # Chosen on an H100, by the GRU cases of the benchmark.
 ALONE_BLOCKS = 4  # up to here one program is quicker than several
 FEW_WARPS, MANY_WARPS = 4, 8
 FEW_BLOCKS = 16
 WIDTHS = (1, 2)
+CLUSTER_BLOCKS = 16  # beyond this the L2 cache is quicker
+
+
+class Group(enum.StrEnum):
+    ALONE = "one program"  # each warp has a block of units. In the others, the warps share each sum
+    CLUSTER = "a cluster of programs"  # they write to one another's shared memory
+    SCATTERED = "programs that meet in the L2 cache"
 
 
 @dataclass(frozen=True)
 class Sharing:
-    is_alone: bool  # a group is one program, and each warp has a block of units. Otherwise the warps share each sum
+    group: Group
     warps: int
     width: int  # the blocks of units that a warp multiplies
     depth: int  # the blocks of the operand that it multiplies them by
@@ -35,24 +47,37 @@ class Sharing:
     @property
     def is_paired(self) -> bool:
         """Whether both parts of the rows fit in the 8 columns of one product."""
-        return self.rows <= TILE_ROWS // 2
+        return self.rows <= PAIRED_ROWS
+
+    @property
+    def turns(self) -> int:
+        return ceil_div(self.tiles, self.groups)
 
 
-def share_layer(layer: Layer, multiprocessors: int) -> Sharing | None:
-    blocks, room = ceil_div(layer.hidden, BLOCK), max(multiprocessors // len(layer.cells), 1)
+def share_layer(layer: Layer, target: Target) -> Sharing | None:
+    """Narrow slices have the least arithmetic, until a group has so many rows that reading them takes longer."""
+    choices = _choices(layer, target)
+    return min(choices, key=lambda s: (s.turns, not s.is_paired, s.group is Group.SCATTERED), default=None)
+
+
+def _choices(layer: Layer, target: Target) -> Iterator[Sharing]:
+    blocks, cells = ceil_div(layer.hidden, BLOCK), len(layer.cells)
     words = 4 * layer.gates[-1].stop * part_count(layer.cells[0].products[0].weights)  # for a block by a block
     if blocks <= ALONE_BLOCKS and blocks * (words + 4) <= REGISTERS:
-        rows = min(ceil_div(layer.batch, room), TILE_ROWS // 2)
+        rows = min(ceil_div(layer.batch * cells, target.multiprocessors), ALONE_ROWS)
         tiles = ceil_div(layer.batch, rows)
-        return Sharing(True, power_of_two(blocks), 1, blocks, 1, tiles, tiles, rows)
+        yield Sharing(Group.ALONE, power_of_two(blocks), 1, blocks, 1, tiles, tiles, rows)
+        return
     warps = FEW_WARPS if blocks <= FEW_BLOCKS else MANY_WARPS
-    depth, choices = ceil_div(blocks, warps), []
-    for width in WIDTHS:
+    depth = ceil_div(blocks, warps)
+    for width in (width for width in WIDTHS if depth * (width * words + 4) <= REGISTERS):
         slices = ceil_div(blocks, width)
-        if depth * (width * words + 4) <= REGISTERS and slices * len(layer.cells) <= multiprocessors:
-            turns = ceil_div(layer.batch, room // slices * TILE_ROWS)
-            rows = ceil_div(layer.batch, room // slices * turns)
-            tiles = ceil_div(layer.batch, rows)
-            choices.append(Sharing(False, warps, width, depth, slices, ceil_div(tiles, turns), tiles, rows))
-    # Narrow slices have the least arithmetic, until a group has so many rows that reading them takes longer.
-    return min(choices, key=lambda sharing: ceil_div(sharing.tiles, sharing.groups), default=None)
+        for group, room in (
+            (Group.CLUSTER, target.clusters(slices) // cells if blocks <= CLUSTER_BLOCKS else 0),
+            (Group.SCATTERED, target.multiprocessors // slices // cells),
+        ):
+            if room and (group is Group.SCATTERED or layer.batch <= room * PAIRED_ROWS):
+                turns = ceil_div(layer.batch, room * TILE_ROWS)
+                rows = ceil_div(layer.batch, room * turns)
+                tiles = ceil_div(layer.batch, rows)
+                yield Sharing(group, warps, width, depth, slices, ceil_div(tiles, turns), tiles, rows)

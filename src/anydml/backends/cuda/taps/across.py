@@ -15,9 +15,8 @@ from anydml.ir.printer import describe
 from anydml.ir.taps import Taps
 
 # Chosen on an H100, by the NHWC cases of the benchmark.
-WARPS = 8
+WARPS = 4
 RUN = 16  # vectors of one pixel that a program takes, so that it covers several pixels
-REGISTERS = None
 LOADS = 4  # that a thread should have under way
 
 
@@ -38,7 +37,7 @@ def launch_across(taps: Taps, target: Target) -> Launch:
     number = k.let("number", f"{k.program} * {lanes} + {k.lanes(lanes, 0)}")
     indices, exists = locate(k, taps.target, digits, number, k.count(count))
     columns = k.let("columns", f"{number} * 0 + {k.lanes(vector, 1)}")
-    blended = Blender(k, taps, last + 1).blend(indices, exists, columns, None, [lanes, vector])
+    blended = Blender(k, taps, last + 1).blend(indices, columns, None, [lanes, vector])
     k.store(f"{k.output(taps.target)} + ({total(offset_of(taps.target, indices), columns)})", blended, exists)
     reason = "one element at a time, since the innermost axis is strided or odd, or its taps are far apart"
-    return k.launch(describe(taps), slow_paths=[reason] if vector == 1 else [], registers=REGISTERS)
+    return k.launch(describe(taps), slow_paths=[reason] if vector == 1 else [])

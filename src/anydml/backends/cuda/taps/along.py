@@ -11,7 +11,7 @@ import numpy as np
 
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import every, power_of_two
-from anydml.backends.cuda.codegen.instructions import SharedMemory
+from anydml.backends.cuda.codegen.shared_memory import SharedMemory
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.taps.blending import (
     Blender,
@@ -33,7 +33,7 @@ from anydml.ir.taps import Indices, Taps
 WARPS = 4
 VECTORS = 2  # that a thread blends
 MAX_OUTPUTS = 16  # that a thread gathers
-REGISTERS = 64
+REGISTERS = 128
 MAX_WINDOW = 1024
 BANKS = 32
 
@@ -87,18 +87,18 @@ def launch_along(taps: Taps, windows: Windows, target: Target) -> Launch:
 
     start = "0"
     if spans > 1 or windows.starts[0]:
-        blocks = Lookup(k, (windows.starts // windows.vector).astype(np.int32)[None]).at(0, span, None)
+        blocks = Lookup(k, (windows.starts // windows.vector).astype(np.int32)[None]).at(0, span)
         start = k.let("start", f"{k.as_index(blocks)} * {windows.vector}")
     blender, blended = Blender(k, taps, last), []
     for number in range(passes):
         lane = k.let("lane", f"{number * threads} + {k.lanes(threads, 0)}")
         row = k.let("row", f"{lane} // {vectors}")
         first = k.let("first", f"{lane} % {vectors} * {windows.vector}")
-        indices, exists = locate(k, taps.target, digits, k.let("number", f"{first_row} + {row}"), limit)
-        exists = k.let("exists", f"{exists} & ({row} < {rows})")
-        columns = k.let("columns", f"({start} + {first} + {k.lanes(windows.vector, 1)}) * {taps.source.strides[last]}")
-        is_inside = f"{start} + {first} < {taps.source.sizes[last]}"
-        values = blender.blend(indices, exists, columns, is_inside, [threads, windows.vector])
+        indices, _ = locate(k, taps.target, digits, f"({first_row} + {row})", limit)
+        inside = f"tl.minimum({start} + {first}, {taps.source.sizes[last] - windows.vector})"
+        columns = k.let("columns", f"({inside} + {k.lanes(windows.vector, 1)}) * {taps.source.strides[last]}")
+        is_wanted = f"{row} < {rows}" if (number + 1) * threads > rows * vectors else None
+        values = blender.blend(indices, columns, is_wanted, [threads, windows.vector])
         blended.append((f"{row} * {pitch} + {first} + {first} // {BANKS} + {k.lanes(windows.vector, 1)}", values))
     for index, values in blended:  # after all the loads, so that they are under way together
         shared.store(shared.locate(index), 0, values)
@@ -117,8 +117,8 @@ def launch_along(taps: Taps, windows: Windows, target: Target) -> Launch:
     column, row = k.let("column", f"{span} * {windows.span} + {thread} % {windows.span}"), f"{thread} // {windows.span}"
     is_column, entries = k.let("is_column", f"{column} < {table.size}"), []
     for tap in range(table.lengths.max()):
-        place, weight = (lookup.at(tap, column, is_column) for lookup in lookups)
-        entries.append((shared.locate(f"{row} * {pitch} + tl.where({is_column}, {place}, 0)"), weight))
+        place, weight = (lookup.at(tap, f"tl.minimum({column}, {table.size - 1})") for lookup in lookups)
+        entries.append((shared.locate(f"{row} * {pitch} + {place}"), weight))
     k.barrier()
     results = [
         weighted_sum(k, [(weight, shared.load(place, step * pitch)[0]) for place, weight in entries])

@@ -44,14 +44,19 @@ def digits_of(taps: Taps, axes: int) -> list[Digit]:
 
 
 def locate(k: Builder, view: View, digits: Sequence[Digit], number: str, count: str) -> tuple[dict[int, str], str]:
-    """The index on each axis, and whether the element exists. `count` is the product of the digits' sizes."""
+    """The index on each axis, and whether the element exists. `count` is the product of the digits' sizes.
+
+    One that does not exist gets the indices of one that does, so that only its store needs a mask.
+    """
+    unsigned = k.let("number", f"tl.minimum({number}, {count} - 1).to(tl.u{k.index_type.name})")  # cheaper to divide
     indices: dict[int, str] = {}
     masks, inside = [f"{number} < {count}"], 1
     for place, digit in reversed(list(enumerate(digits))):
-        value = f"{number} // {inside}" + (f" % {digit.size}" if place else "")
-        indices[digit.axis] = k.let("index", total(indices.get(digit.axis, "0"), scaled(value, digit.step)))
-        if digit.size * digit.step > view.sizes[digit.axis]:
-            masks.append(f"{indices[digit.axis]} < {view.sizes[digit.axis]}")
+        value = f"({unsigned} // {inside}{f' % {digit.size}' if place else ''}).to({type_name(k.index_type)})"
+        indices[digit.axis] = index = k.let("index", total(indices.get(digit.axis, "0"), scaled(value, digit.step)))
+        if digit.size * digit.step > (size := view.sizes[digit.axis]):
+            masks.append(f"{index} < {size}")
+            indices[digit.axis] = k.let("index", f"tl.minimum({index}, {size - 1})")
         inside *= digit.size
     return indices, k.let("exists", f"{every(*masks)}")
 
@@ -81,7 +86,7 @@ class Lookup:
     def __init__(self, k: Builder, values: Array) -> None:
         self._k, self._values, self._pointer = k, values, ""
 
-    def at(self, tap: int | str, row: str, mask: str | None) -> str:
+    def at(self, tap: int | str, row: str) -> str:
         k, values = self._k, self._values
         if isinstance(tap, int):
             line = values[tap]
@@ -90,7 +95,7 @@ class Lookup:
             if values.dtype.kind == "i" and len(steps := np.unique(np.diff(line))) == 1:
                 return k.let("entry", f"{row} * {steps[0]} + {line[0]}")
         self._pointer = self._pointer or k.table(values)
-        return k.load(f"{self._pointer} + {tap} * {values.shape[1]} + {row}", values.dtype, mask)
+        return k.load(f"{self._pointer} + {tap} * {values.shape[1]} + {row}", values.dtype)
 
 
 class Blender:
@@ -108,23 +113,23 @@ class Blender:
             for axis, t in self._tables.items()
         }
 
-    def blend(self, indices: Mapping[int, str], exists: str, columns: str, mask: str | None, shape: list[int]) -> str:
-        """`indices` and `exists` are columns of the tile. `columns` is the offset of the rest, under `mask`."""
+    def blend(self, indices: Mapping[int, str], columns: str, mask: str | None, shape: list[int]) -> str:
+        """`indices` differ between the rows of the tile. `columns` is the offset of each element from there."""
         untouched = {axis: index for axis, index in indices.items() if axis not in self._tables}
-        address = self._k.let("address", f"{self._pointer} + ({total(offset_of(self._source, untouched), columns)})")
-        self._indices, self._exists, self._shape = indices, exists, shape
-        return self._sum(list(self._tables), address, every(exists, mask))
+        self._indices, self._shape = indices, shape
+        offset = self._k.let("offset", total(offset_of(self._source, untouched), columns))
+        return self._sum(list(self._tables), offset, mask)
 
-    def _sum(self, axes: Sequence[int], address: str, mask: str | None) -> str:
+    def _sum(self, axes: Sequence[int], offset: str, mask: str | None) -> str:
         k = self._k
         if not axes:
-            return k.load(address, self._source.dtype, mask)
+            return k.load(f"{self._pointer} + {offset}", self._source.dtype, mask)
         axis, table = axes[0], self._tables[axes[0]]
 
         def term(tap: int | str) -> tuple[str, str]:
-            index, weight = (lookup.at(tap, self._indices[axis], self._exists) for lookup in self._lookups[axis])
+            index, weight = (lookup.at(tap, self._indices[axis]) for lookup in self._lookups[axis])
             is_always = isinstance(tap, int) and tap < table.lengths.min()
-            inner = k.let("address", f"{address} + {k.as_index(index)} * {self._source.strides[axis]}")
+            inner = k.let("offset", f"{offset} + {k.as_index(index)} * {self._source.strides[axis]}")
             return weight, self._sum(axes[1:], inner, mask if is_always else every(mask, f"{index} >= 0"))
 
         if math.prod(int(self._tables[inner].lengths.max()) for inner in axes) > MAX_UNROLLED:

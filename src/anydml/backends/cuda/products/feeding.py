@@ -1,0 +1,59 @@
+"""Brings each step's inputs to the persistent kernel in time. A read of the card's memory lasts several steps."""
+
+from collections.abc import Sequence
+
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.instructions import prefetch
+from anydml.backends.cuda.codegen.shared_memory import SharedMemory
+from anydml.backends.cuda.products.cells import CellAccess
+from anydml.ir.expr import FLOAT32
+
+STEPS_AHEAD = 4  # a power of two
+
+Place = tuple[str, str, str]  # an element's row, unit and mask
+
+
+class Feed:
+    """Through the L2 cache, for steps that wait on it anyway."""
+
+    def __init__(self, k: Builder, access: CellAccess, steps_ahead: int) -> None:
+        self._k, self._access, self._ahead = k, access, steps_ahead
+
+    def _addresses(self, step: str, places: Sequence[Place]) -> list[tuple[str, str]]:
+        time = self._access.time(f"tl.minimum({step}, {self._access.steps} - 1)")
+        return [(at, mask) for row, unit, mask in places for at in self._access.input_addresses(time, row, unit)]
+
+    def take(self, step: str, places: Sequence[Place]) -> list[list[str]]:
+        """For each element, the input of each gate."""
+        time = self._access.time(step)
+        return [self._access.load_inputs(time, *place) for place in places]
+
+    def order(self, step: str, places: Sequence[Place]) -> None:
+        """Sends for a later step's inputs, once those of `step` are taken."""
+        for address, mask in self._addresses(f"{step} + {self._ahead}", places):
+            prefetch(self._k, address, mask)
+
+
+class RingFeed(Feed):
+    """Through a ring in shared memory, for steps that are shorter than a read of the L2 cache."""
+
+    def __init__(self, k: Builder, access: CellAccess, gates: int, places: Sequence[Place]) -> None:
+        super().__init__(k, access, STEPS_AHEAD)
+        self._gates, self._step_size = gates, len(places) * gates * k.threads
+        self._ring = SharedMemory(k, FLOAT32, STEPS_AHEAD * self._step_size)
+        for step in range(STEPS_AHEAD):
+            self.order(f"({step - STEPS_AHEAD})", places)
+
+    def _slot(self, step: str) -> str:
+        return self._ring.locate(f"({step} & {STEPS_AHEAD - 1}) * {self._step_size} + {self._k.lanes(self._k.threads)}")
+
+    def take(self, step: str, places: Sequence[Place]) -> list[list[str]]:
+        slot = self._slot(step)
+        values = [self._ring.load(slot, offset)[0] for offset in range(0, self._step_size, self._k.threads)]
+        return [values[first : first + self._gates] for first in range(0, len(values), self._gates)]
+
+    def order(self, step: str, places: Sequence[Place]) -> None:
+        slot = self._slot(step)
+        for number, (address, mask) in enumerate(self._addresses(f"{step} + {self._ahead}", places)):
+            self._ring.start_copy(slot, number * self._k.threads, address, mask)
+        self._ring.await_copies(STEPS_AHEAD - 1)

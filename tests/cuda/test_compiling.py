@@ -1,0 +1,47 @@
+"""What needs no GPU: that every family of kernel compiles, and what its code depends on."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support import families
+
+from anydml import TensorDesc, ops
+from anydml.backends.cuda.target import Target
+
+FAMILIES = {
+    *("elementwise", "row_sums", "column_sums", "taps_along_rows", "taps_across_rows"),
+    *("split_rows", "matmul", "recurrence", "recurrence_step", "finish_recurrence"),
+}
+H100 = Target(90, 132)
+
+
+@pytest.mark.parametrize("architecture", ["80", "90", "gfx1100"])
+def test_every_family_compiles(architecture, tmp_path):
+    pytest.importorskip("triton")
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-P", families.__file__, architecture]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+    assert set(result.stdout.split()) == FAMILIES
+
+
+def test_the_portable_forms_hold_no_ptx():
+    for desc in families.descriptions():
+        for kernel in families.kernels(desc, Target("gfx1100", 48)):
+            assert "inline_asm" not in kernel.source and "extra.cuda" not in kernel.source
+
+
+@pytest.mark.parametrize(("batch", "hidden"), [(1, 64), (1, 256), (21, 300), (64, 1024), (16, 2048)])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_new_sequence_length_needs_no_new_kernel(dtype, batch, hidden):
+    first, *others = (
+        families.kernels(families.gru(dtype, steps, batch, hidden), H100) for steps in (100, 1, 2, 17, 64, 999)
+    )
+    assert all(kernels == first for kernels in others)
+
+
+def test_a_new_batch_size_needs_no_new_activation_kernel():
+    descs = (ops.ActivationLeakyRelu.describe(TensorDesc("float16", (batch, 64, 56, 56)))[0] for batch in range(1, 40))
+    assert len({kernel for desc in descs for kernel in families.kernels(desc, H100)}) == 1

@@ -1,0 +1,155 @@
+"""Each way in which a GRU can run, on ordinary values and on those that float16 parts cannot hold."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from support.accuracy import assert_close, assert_same_bits
+from support.guarded import dispatch
+from support.recurrent import expected_outputs, make_case
+
+from anydml.backends.cuda.codegen import builder
+from anydml.backends.cuda.products import exchange
+from anydml.backends.cuda.products.sharing import Group
+
+LENGTHS, INITIAL = "SequenceLengthsTensor", "HiddenInitTensor"
+
+# The card's multiprocessors, the batch, the hidden size, and what `explain` then says.
+PATHS = {
+    "alone": (2, 3, 20, Group.ALONE),
+    "cluster": (132, 3, 70, Group.CLUSTER),
+    "scattered": (5, 3, 70, Group.SCATTERED),
+    "in turns": (3, 11, 70, Group.SCATTERED),
+    "stepwise": (2, 3, 70, "a launch for each step"),
+}
+
+
+class Path:
+    def __init__(self, gpu, rng, name):
+        self.gpu, self.rng, self.name = gpu, rng, name
+        _, self.batch, self.hidden, self.words = PATHS[name]
+
+    def case(self, steps=3, *arguments, **options):
+        return make_case(self.rng, (steps, self.batch, 9, self.hidden), *arguments, **options)
+
+    def run(self, desc, inputs):
+        op = self.gpu.compile(desc)
+        assert self.words in op.explain()
+        return dispatch(op, desc, inputs)
+
+    def check(self, desc, inputs, error=None):
+        outputs, (expected, usual_error) = self.run(desc, inputs), expected_outputs(desc, inputs)
+        for name, actual in outputs.items():
+            assert_close(actual, expected[name], usual_error if error is None else error, name)
+        return outputs
+
+
+@pytest.fixture(params=PATHS)
+def path(request, gpu, rng, monkeypatch):
+    target = dataclasses.replace(gpu._card.target, multiprocessors=PATHS[request.param][0])
+    if request.param == "cluster" and not target.clusters(5):
+        pytest.skip("needs a GPU that has clusters")
+    monkeypatch.setattr(gpu._card, "target", target)
+    return Path(gpu, rng, request.param)
+
+
+@pytest.fixture
+def quick_path(path):
+    """The interpreter is slow where programs wait for each other, and all paths share one guard."""
+    if not path.gpu._card.target.has_ptx and path.name not in ("alone", "stepwise"):
+        pytest.skip("too slow without a GPU")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("direction", "dtype", "linear"),
+    [("forward", "float32", True), ("backward", "bfloat16", False), ("bidirectional", "float16", True)],
+)
+def test_ordinary_values(path, direction, dtype, linear):
+    path.check(*path.case(5 if path.batch < 8 else 2, direction, dtype, LinearBeforeReset=linear, random_layouts=True))
+
+
+def test_64_bit_indices(path, monkeypatch):
+    monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
+    path.check(*path.case(2))
+
+
+def test_float64(gpu, rng):
+    desc, inputs = make_case(rng, (2, 2, 5, 18), "bidirectional", "float64", LinearBeforeReset=False)
+    outputs, (expected, error) = dispatch(gpu.compile(desc), desc, inputs), expected_outputs(desc, inputs)
+    for name, actual in outputs.items():
+        assert_close(actual, expected[name], error, name)
+
+
+@pytest.mark.parametrize("bits", [0xFFFFFFFF, 0xFFFFFFFE, 0x7F800001, 0x7F800000], ids=hex)
+def test_nan_of_any_payload_or_infinity_changes_only_its_row(quick_path, bits):
+    desc, inputs = quick_path.case(2, absent=[LENGTHS])
+    before = quick_path.run(desc, inputs)
+    inputs[INITIAL].view(np.uint32)[0, 0, 1, 5] = bits
+    for name, after in quick_path.check(desc, inputs).items():
+        assert not np.isfinite(after[:, :, 1]).all()
+        assert_same_bits(after[:, :, ::2], before[name][:, :, ::2])
+
+
+@pytest.mark.parametrize("factor", [1e-30, 1e-7, 1e3, 1e7, 1e30])
+@pytest.mark.parametrize("which", ["all features", "one feature"])
+def test_inputs_and_weights_that_make_up_for_each_other(gpu, rng, factor, which):
+    desc, inputs = make_case(rng, (2, 3, 9, 20))
+    features = slice(None if which == "all features" else 1)
+    inputs["InputTensor"][..., features] *= factor
+    inputs["WeightTensor"][..., features] /= factor
+    Path(gpu, rng, "alone").check(desc, inputs)
+
+
+@pytest.mark.parametrize("factor", [1e-12, 1e-3, 7e4, 1e12])
+def test_a_state_and_weights_that_make_up_for_each_other(quick_path, factor):
+    """With the update gate shut, the result is near 1 whatever the state, so it shows any error in the products."""
+    desc, inputs = quick_path.case(1, absent=[LENGTHS])
+    inputs[INITIAL] *= factor
+    inputs["RecurrenceTensor"] /= factor
+    inputs["BiasTensor"][..., : quick_path.hidden] = -60
+    quick_path.check(desc, inputs, error=2e-6)
+
+
+@pytest.mark.parametrize("factor", [0, 1e-25, 1e-6, 1e-3])
+def test_small_results_keep_their_relative_accuracy(quick_path, factor):
+    desc, inputs = quick_path.case(4, absent=[LENGTHS, "BiasTensor"])
+    for name in "InputTensor", INITIAL:
+        inputs[name] *= factor
+    quick_path.check(desc, inputs, error=2e-6 * factor)
+
+
+@pytest.mark.parametrize("path", ["cluster", "scattered"], indirect=True)
+def test_a_wait_that_expires_gives_nan_and_an_error(path, monkeypatch):
+    desc, inputs = path.case(100 if path.gpu._card.target.has_ptx else 2)
+    outputs = {name: np.zeros(getattr(desc, name).Sizes, np.float32) for name in desc.tensor_names()[1]}
+    monkeypatch.setattr(exchange, "PATIENCE", 1)
+    monkeypatch.setattr(path.gpu._card, "at_once", False, raising=False)
+    with pytest.raises(RuntimeError, match="expired"):
+        path.gpu.compile(desc)(inputs | outputs)
+    assert all(np.isnan(values).all() for values in outputs.values())
+
+
+@pytest.mark.parametrize(
+    ("sizes", "direction", "dtype"),
+    [
+        ((300, 32, 64, 64), "forward", "float32"),
+        ((9, 600, 16, 40), "bidirectional", "float32"),
+        ((200, 21, 32, 256), "backward", "float32"),
+        ((60, 32, 32, 256), "bidirectional", "float16"),
+        ((40, 64, 512, 512), "forward", "float32"),
+        ((12, 70, 1100, 1024), "forward", "float16"),
+        ((12, 9, 4096, 1024), "bidirectional", "float32"),
+        ((6, 80, 100, 1500), "forward", "float32"),
+    ],
+    ids=str,
+)
+def test_full_sized_layers_repeat_their_bits(cuda, rng, sizes, direction, dtype):
+    desc, inputs = make_case(rng, sizes, direction, dtype)
+    op, (expected, error) = cuda.compile(desc), expected_outputs(desc, inputs)
+    first = dispatch(op, desc, inputs)
+    for name, actual in first.items():
+        assert_close(actual, expected[name], error, name)
+    for _ in range(5):
+        for name, actual in dispatch(op, desc, inputs).items():
+            assert_same_bits(actual, first[name], name)
