@@ -15,7 +15,9 @@ def examples(page):
 
 @pytest.mark.filterwarnings("ignore:RESAMPLE_GRAD")
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples(page):
+def test_examples(page, request):
+    if page.name == "gpu.md":
+        request.getfixturevalue("cuda")
     exec(compile("\n".join(examples(page)), str(page), "exec"), {})
 
 

@@ -19,8 +19,8 @@ PATHS = {
     "alone": (2, 3, 20, Group.ALONE),
     "cluster": (132, 3, 70, Group.CLUSTER),
     "scattered": (5, 3, 70, Group.SCATTERED),
-    "in turns": (3, 11, 70, Group.SCATTERED),
-    "stepwise": (2, 3, 70, "a launch for each step"),
+    "in turns": (2, 11, 70, Group.SCATTERED),
+    "stepwise": (1, 3, 70, "a launch for each step"),
 }
 
 

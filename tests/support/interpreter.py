@@ -47,7 +47,7 @@ class InterpretedCard(Card):
     def load(self, launch, unaligned):
         if launch.kernel not in self._functions:
             self._functions[launch.kernel] = triton_function(launch.kernel).rewrite()
-        assert not launch.cooperative or launch.programs <= self.target.multiprocessors
+        assert not launch.cooperative or launch.programs * launch.kernel.warps <= 8 * self.target.multiprocessors
         assert len(launch.arguments) == len(launch.kernel.parameter_types)
         function = self._functions[launch.kernel]
         return lambda arguments, stream: _run(function, launch, arguments, launch.cooperative and self.at_once)

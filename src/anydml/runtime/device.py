@@ -81,7 +81,7 @@ class Device:
     ) -> CompiledOperator:
         """Checks and compiles a description. `constants` are inputs that are copied now, and not bound again.
 
-        The flags only grant permissions, and these devices need none of them.
+        The flags only grant permissions, and no device needs one.
         """
         to_member(ExecutionFlags, flags, "flags")
         slots, executable = self._build(desc, {} if constants is None else constants)

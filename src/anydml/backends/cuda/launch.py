@@ -29,6 +29,7 @@ class Kernel:
     warps: int
     stages: int
     registers: int | None = None  # that a thread may use. Left to itself, the assembler saves some by delaying loads
+    starts_early: bool = False  # it may start before the kernel ahead of it has ended, and waits for that itself
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-OVERLAP = True
 WARP = 32  # threads
 VECTOR_BYTES = 16  # the widest load or store
 
@@ -27,13 +26,15 @@ class Target:
     @property
     def overlaps_launches(self) -> bool:
         """Whether a kernel can be set up while the one ahead of it still runs, which saves about a microsecond."""
-        return isinstance(self.architecture, int) and self.architecture >= 90 and OVERLAP
+        return isinstance(self.architecture, int) and self.architecture >= 90
 
     def clusters(self, size: int) -> int:
         """About how many clusters of this many programs there is room for. More would only wait their turn.
 
         A cluster lies within one of the card's 8 parts. A full-sized H100 has 16 multiprocessors in all parts but one.
         """
-        if self.architecture != 90:
+        if self.architecture != 90 or size > 16:
             return 0
-        return self.multiprocessors // 16 * (16 // size) if size <= 8 else 7 * (size <= 16 <= self.multiprocessors // 8)
+        if size > 8:
+            return 7 if self.multiprocessors >= 128 else 0
+        return self.multiprocessors // 16 * (16 // size)

@@ -42,7 +42,7 @@ class Builder:
         self._lines: list[str] = []
         self._reads: list[View] = []
         self._writes: list[View] = []
-        if target.overlaps_launches:  # it may start before the kernel ahead of it ends, and waits here for that
+        if target.overlaps_launches:
             self.line("tl.extra.cuda.gdc_wait()")
         self.program = self.let("program", self.as_index("tl.program_id(0)"))
 
@@ -147,7 +147,7 @@ class Builder:
         heading = f"@triton.jit\ndef {self._name}({', '.join(self._parameters)}):"
         source = "\n".join([_IMPORTS, heading, *self._prologue, *self._lines, ""])
         kinds, arguments = zip(*self._parameters.values(), strict=True)
-        kernel = Kernel(self._name, source, kinds, self.warps, stages, registers)
+        kernel = Kernel(self._name, source, kinds, self.warps, stages, registers, self.target.overlaps_launches)
         reads, writes = tuple(self._reads), tuple(self._writes)
         return Launch(
             kernel, arguments, self.programs, reads, writes, summary, tuple(slow_paths), rounds, cooperative, cluster

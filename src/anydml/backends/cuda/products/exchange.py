@@ -7,6 +7,7 @@ Operands are numbered. They use two slots in turn, and the tag changes each time
 operands ahead, since each needs everybody's share of the one before.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.builder import Builder
@@ -41,7 +42,7 @@ def mailboxes(layer: Layer, sharing: Sharing) -> View:
     return temporary("mailboxes", WORD, (len(layer.cells) * sharing.tiles * 2 * _operand_words(layer),))
 
 
-class Exchange:
+class Exchange(ABC):
     """In its methods, `box` counts through the tiles of all cells, and `number` through the operands of one tile."""
 
     def __init__(self, k: Builder, sharing: Sharing, operand_words: int) -> None:
@@ -58,15 +59,12 @@ class Exchange:
     def _slot(self, number: str) -> str:
         return f"({number} & 1) * {self._words}"
 
-    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None: ...
 
+    @abstractmethod
     def receive(self, box: str, number: str, index: str) -> list[str]:
         """Four words at `index` in each block that the warp multiplies."""
-        raise NotImplementedError
-
-    def finish(self) -> None:
-        pass
 
 
 class LoneExchange(Exchange):
@@ -85,11 +83,12 @@ class LoneExchange(Exchange):
         return [word for offset in self._offsets for word in self._shared.load(place, offset, 4)]
 
 
-class _WaitingExchange(Exchange):
-    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, patient: View) -> None:
-        """Each program ends by writing a word of `patient`, which is zero if one of its waits expired."""
+class WaitingExchange(Exchange):
+    """Each program ends by writing its word of `reports`, which is zero if one of its waits expired."""
+
+    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, reports: View) -> None:
         super().__init__(k, sharing, _operand_words(layer))
-        self._report = k.output(patient, "patient")
+        self._report = k.output(reports, "reports")
         self._patience = k.let("patience", f"tl.full([{k.threads}], {PATIENCE}, tl.int32)")
 
     def _tag(self, number: str) -> str:
@@ -105,11 +104,11 @@ class _WaitingExchange(Exchange):
         self._k.store(f"{self._report} + {self._k.program}", f"tl.min({self._patience})")
 
 
-class ClusterExchange(_WaitingExchange):
+class ClusterExchange(WaitingExchange):
     """Each program has the slots in its own shared memory, and a sender writes to all of them."""
 
-    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, patient: View) -> None:
-        super().__init__(k, layer, sharing, patient)
+    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, reports: View) -> None:
+        super().__init__(k, layer, sharing, reports)
         self._slices, size = sharing.slices, round_up(2 * self._words, k.threads)
         self._shared = SharedMemory(k, WORD, size)
         self._targets: dict[Element, list[str]] = {}  # the copies of an element share the sending
@@ -136,11 +135,11 @@ class ClusterExchange(_WaitingExchange):
         cluster_barrier(self._k)  # a program's shared memory must last while others write to it
 
 
-class ScatteredExchange(_WaitingExchange):
+class ScatteredExchange(WaitingExchange):
     """The slots are in `memory`, which is filled with FRESH before the launch."""
 
-    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, patient: View, memory: View) -> None:
-        super().__init__(k, layer, sharing, patient)
+    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, reports: View, memory: View) -> None:
+        super().__init__(k, layer, sharing, reports)
         self._pointer = k.output(memory, "mailboxes")
 
     def _address(self, box: str, number: str, index: str) -> str:

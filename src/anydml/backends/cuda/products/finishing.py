@@ -24,17 +24,17 @@ WIDTH = 256  # units that are checked or copied at a time
 UNITS, DEPTH = 32, 64  # the block of weights
 
 
-def launch_finishing(layer: Layer, target: Target, patient: View | None) -> Launch:
-    """A zero in `patient` tells of a wait that expired. Then all outputs become NaN, and the alarm is set."""
+def launch_finishing(layer: Layer, target: Target, reports: View | None) -> Launch:
+    """A zero in `reports` tells of a wait that expired. Then all outputs become NaN, and the alarm is set."""
     k = Builder("finish_recurrence", target, len(layer.cells) * layer.batch, WARPS, layer.views)
     batch, hidden = k.count(layer.batch), k.integer(layer.hidden)
     access = CellAccess(k, layer, f"{k.program} // {batch}")
     row = k.let("row", f"{k.program} % {batch} + tl.zeros([1, 1], tl.int32)")
     has_expired = k.let("has_expired", f"{batch} < 0")
-    if patient:
-        lanes = k.lanes(power_of_two(target.multiprocessors))
-        reports = f"tl.load({k.input(patient)} + {lanes}, {lanes} < {k.count(patient.count)}, 1)"
-        has_expired = k.let("has_expired", f"tl.min({reports}) == 0")
+    if reports:
+        lanes = k.lanes(power_of_two(reports.count))
+        words = f"tl.load({k.input(reports)} + {lanes}, {lanes} < {k.count(reports.count)}, 1)"
+        has_expired = k.let("has_expired", f"tl.min({words}) == 0")
     nan = constant(k, math.nan, layer.states.dtype)
 
     def block_of_units(first: str) -> tuple[str, str]:
@@ -47,7 +47,7 @@ def launch_finishing(layer: Layer, target: Target, patient: View | None) -> Laun
         k.line(f"{peak} = tl.maximum({peak}, tl.max({access.peaks.load(access.number, row, units, mask=mask)}))")
     low, high = np.array(SAFE_PEAKS, np.float32).view(np.int32)
     with k.block(f"if {has_expired}"):
-        if patient:
+        if reports:
             k.store(k.supplied(Supplied.ALARM), "1")
         with k.loop("time", access.steps) as time, k.loop("first", 0, hidden, WIDTH) as first:
             units, mask = block_of_units(first)

@@ -11,7 +11,14 @@ from dataclasses import dataclass, field
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.products.cells import CellAccess, Layer, Splits, first_peak
-from anydml.backends.cuda.products.exchange import ClusterExchange, Element, Exchange, LoneExchange, ScatteredExchange
+from anydml.backends.cuda.products.exchange import (
+    ClusterExchange,
+    Element,
+    Exchange,
+    LoneExchange,
+    ScatteredExchange,
+    WaitingExchange,
+)
 from anydml.backends.cuda.products.feeding import STEPS_AHEAD, Feed, Place, RingFeed
 from anydml.backends.cuda.products.resident import ResidentWeights, as_words
 from anydml.backends.cuda.products.sharing import BLOCK, Group, Sharing
@@ -24,16 +31,18 @@ from anydml.ir.view import View
 
 
 def launch_persistent(
-    layer: Layer, target: Target, sharing: Sharing, splits: Splits, patient: View | None, mailboxes: View | None
+    layer: Layer, target: Target, sharing: Sharing, splits: Splits, reports: View | None, mailboxes: View | None
 ) -> Launch:
     programs = len(layer.cells) * sharing.groups * sharing.slices
     k = Builder("recurrence", target, programs, sharing.warps, [*layer.views, *filter(None, [mailboxes])])
     exchange: Exchange
-    if patient and mailboxes:
-        exchange = ScatteredExchange(k, layer, sharing, patient, mailboxes)
+    if reports and mailboxes:
+        exchange = ScatteredExchange(k, layer, sharing, reports, mailboxes)
     else:
-        exchange = ClusterExchange(k, layer, sharing, patient) if patient else LoneExchange(k, sharing)
+        exchange = ClusterExchange(k, layer, sharing, reports) if reports else LoneExchange(k, sharing)
     _Recurrence(k, layer, sharing, splits, exchange).emit()
+    if isinstance(exchange, WaitingExchange):
+        exchange.finish()
     return k.launch(
         f"{describe(layer.recurrent)}\n  weights in the registers of {sharing.group}",
         cooperative=sharing.group is Group.SCATTERED,
@@ -97,7 +106,6 @@ class _Recurrence:
             self._emit_step(step, feed)
         if self._sharing.turns == 1:
             self._store_carried()
-        self._exchange.finish()
 
     @contextmanager
     def _each_tile(self, is_first: bool) -> Iterator[None]:

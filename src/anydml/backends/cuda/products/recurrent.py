@@ -53,9 +53,9 @@ def _select_layer(layer: Layer, target: Target) -> Iterator[Launch]:
 
 def _select_persistent(layer: Layer, target: Target, sharing: Sharing, splits: Splits) -> Iterator[Launch]:
     programs = len(layer.cells) * sharing.groups * sharing.slices
-    patient = None if sharing.group is Group.ALONE else temporary("patience left", WORD, (programs,))
+    reports = None if sharing.group is Group.ALONE else temporary("reports", WORD, (programs,))
     memory = mailboxes(layer, sharing) if sharing.group is Group.SCATTERED else None
     if memory:
         yield from select_loop(Loop(memory.sizes, (), (), (Store(memory, constant(FRESH, WORD)),)), target)
-    yield launch_persistent(layer, target, sharing, splits, patient, memory)
-    yield launch_finishing(layer, target, patient)
+    yield launch_persistent(layer, target, sharing, splits, reports, memory)
+    yield launch_finishing(layer, target, reports)

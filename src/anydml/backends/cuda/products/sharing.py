@@ -19,12 +19,11 @@ TILE_ROWS = 8
 PAIRED_ROWS = TILE_ROWS // 2
 ALONE_ROWS = 2
 REGISTERS = 224  # of a thread's 255, for its weights and its share of the operand
+RESIDENT_WARPS = 8  # that a multiprocessor holds at once, however many registers they use
 # Chosen on an H100, by the GRU cases of the benchmark.
 ALONE_BLOCKS = 4  # up to here one program is quicker than several
-FEW_WARPS, MANY_WARPS = 4, 8
-FEW_BLOCKS = 16
+FEW_BLOCKS, FEW_WARPS = 16, 4  # up to here, small programs and clusters are
 WIDTHS = (1, 2)
-CLUSTER_BLOCKS = 16  # beyond this the L2 cache is quicker
 
 
 class Group(enum.StrEnum):
@@ -56,8 +55,12 @@ class Sharing:
 
 def share_layer(layer: Layer, target: Target) -> Sharing | None:
     """Narrow slices have the least arithmetic, until a group has so many rows that reading them takes longer."""
-    choices = _choices(layer, target)
-    return min(choices, key=lambda s: (s.turns, not s.is_paired, s.group is Group.SCATTERED), default=None)
+
+    def cost(sharing: Sharing) -> tuple[int, ...]:
+        is_crowded = len(layer.cells) * sharing.groups * sharing.slices > target.multiprocessors
+        return sharing.turns, is_crowded, not sharing.is_paired, sharing.group is Group.SCATTERED
+
+    return min(_choices(layer, target), key=cost, default=None)
 
 
 def _choices(layer: Layer, target: Target) -> Iterator[Sharing]:
@@ -68,16 +71,16 @@ def _choices(layer: Layer, target: Target) -> Iterator[Sharing]:
         tiles = ceil_div(layer.batch, rows)
         yield Sharing(Group.ALONE, power_of_two(blocks), 1, blocks, 1, tiles, tiles, rows)
         return
-    warps = FEW_WARPS if blocks <= FEW_BLOCKS else MANY_WARPS
+    warps = FEW_WARPS if blocks <= FEW_BLOCKS else RESIDENT_WARPS
     depth = ceil_div(blocks, warps)
     for width in (width for width in WIDTHS if depth * (width * words + 4) <= REGISTERS):
         slices = ceil_div(blocks, width)
-        for group, room in (
-            (Group.CLUSTER, target.clusters(slices) // cells if blocks <= CLUSTER_BLOCKS else 0),
-            (Group.SCATTERED, target.multiprocessors // slices // cells),
-        ):
-            if room and (group is Group.SCATTERED or layer.batch <= room * PAIRED_ROWS):
-                turns = ceil_div(layer.batch, room * TILE_ROWS)
-                rows = ceil_div(layer.batch, room * turns)
-                tiles = ceil_div(layer.batch, rows)
-                yield Sharing(group, warps, width, depth, slices, ceil_div(tiles, turns), tiles, rows)
+        clusters = target.clusters(slices) // cells
+        rooms = [(Group.CLUSTER, clusters)] if blocks <= FEW_BLOCKS and layer.batch <= clusters * PAIRED_ROWS else []
+        for programs in target.multiprocessors, target.multiprocessors * (RESIDENT_WARPS // warps):
+            rooms += [(Group.SCATTERED, programs // slices // cells)] * (programs >= slices * cells)
+        for group, room in rooms:
+            turns = ceil_div(layer.batch, room * TILE_ROWS)
+            rows = ceil_div(layer.batch, room * turns)
+            tiles = ceil_div(layer.batch, rows)
+            yield Sharing(group, warps, width, depth, slices, ceil_div(tiles, turns), tiles, rows)

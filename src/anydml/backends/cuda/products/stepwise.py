@@ -16,8 +16,9 @@ from anydml.ir.expr import Op
 from anydml.ir.printer import describe
 from anydml.ir.view import temporary
 
+# Chosen on an H100, by the GRU of 2048 units.
 UNITS = 16
-DEPTH, EXACT_DEPTH = 256, 64
+DEPTH, EXACT_DEPTH = 256, 64  # of a block of weights, with and without splits
 WARPS = 4
 STAGES = 3
 
@@ -29,16 +30,14 @@ def launch_stepwise(layer: Layer, target: Target, splits: Splits, reason: str) -
     while (height + UNITS * layer.gates[0].stop) * depth * 4 * STAGES > target.shared_bytes:
         depth //= 2
     across, down = ceil_div(layer.hidden, UNITS), ceil_div(layer.batch, height)
-    k = Builder("recurrence_step", target, len(layer.cells) * down * across, WARPS, layer.views)
+    views = [*layer.views, *(split.parts for product in splits for split in product)]
+    k = Builder("recurrence_step", target, len(layer.cells) * down * across, WARPS, views)
     slices, tiles = k.count(across), k.count(down)
     access = CellAccess(k, layer, f"{k.program} // {slices} // {tiles}")
     rows = k.let("rows", f"{k.program} // {slices} % {tiles} * {height} + {k.lanes(height, 0)}")
     units = k.let("units", f"{k.program} % {slices} * {UNITS} + {k.lanes(UNITS, 1)}")
-    stepper, turn, count = (
-        Stepper(k, layer, access, rows, height, splits),
-        k.supplied(Supplied.ROUND),
-        len(cell.products),
-    )
+    stepper = Stepper(k, layer, access, rows, height, splits)
+    turn, count = k.supplied(Supplied.ROUND), len(cell.products)
     with k.block(f"if {turn} == 0"):
         stepper.emit_start(units)
     for product in range(count):
@@ -91,18 +90,18 @@ class Stepper:
         biases = access.biases(product, units, self._is_unit(units))
         gates = [k.let("gate", f"{total} + {bias}") for total, bias in zip(sums, biases, strict=True)]
         states = range(len(layer.cells[0].states))
+        earlier = [self._kept.load(cell, n, rows, units, mask=mask) for n in range(layer.gates[product].start)]
         leaves = {
             Op.INPUT: access.load_inputs(time, rows, units, mask),
             Op.STATE: [access.states.load(cell, before, number, rows, units, mask=mask) for number in states],
-            Op.PRODUCT: [self._kept.load(cell, n, rows, units, mask=mask) for n in range(layer.gates[product].start)]
-            + gates,
+            Op.PRODUCT: earlier + gates,
         }
         length = access.length(rows, self._is_row)
         is_running = length and k.let("is_running", f"{time} < {length}")
         results = access.results(product, leaves, is_running, {})
         is_last = product == len(layer.gates) - 1
         if self._splits:
-            peak, sent = access.peaks.load(cell, rows, units, mask=mask), results[is_last and layer.first_operand]
+            peak, sent = access.peaks.load(cell, rows, units, mask=mask), results[layer.first_operand if is_last else 0]
             access.peaks.store(f"tl.maximum({peak}, {magnitude_bits(sent)})", cell, rows, units, mask=mask)
         if not is_last:
             for place, value in zip((*layer.gates[product], operands + product + 1), gates + results, strict=True):
@@ -119,9 +118,8 @@ class Stepper:
             inner = k.let("inner", f"{first} + {k.lanes(depth, 0)}")
             values, mask = operand(inner), every(self._is_unit(units), self._is_unit(inner))
             for gate, total in enumerate(sums):
-                k.line(
-                    f"{total} = tl.fma({values}, {self._weights[product].load(gate, units, inner, mask=mask)}, {total})"
-                )
+                weights = self._weights[product].load(gate, units, inner, mask=mask)
+                k.line(f"{total} = tl.fma({values}, {weights}, {total})")
         return [k.let("sums", f"tl.sum({total}, 0, keep_dims=True)") for total in sums]
 
     def _multiply_parts(

@@ -75,7 +75,7 @@ def vector_length(*views: View) -> int:
 
 def padded(table: Table, values: Array, filler: float) -> Array:
     """A value for each tap, as (place in its row, row)."""
-    result = np.full((max(table.lengths.max(), 1), table.size), filler, values.dtype)
+    result = np.full((table.lengths.max(), table.size), filler, values.dtype)
     result[np.arange(len(values)) - table.start[table.row], table.row] = values
     return result
 
@@ -101,9 +101,9 @@ class Lookup:
 class Blender:
     """Sums the taps on the first `axes`, one axis inside another. Absent taps are masked, never weighted by zero."""
 
-    def __init__(self, k: Builder, taps: Taps, axes: int) -> None:
+    def __init__(self, k: Builder, taps: Taps, axes: int, most_unrolled: int = MAX_UNROLLED) -> None:
         self._k, self._source, self._dtype = k, taps.source, compute_type(taps.source.dtype)
-        self._pointer = k.input(taps.source)
+        self._pointer, self._most_unrolled = k.input(taps.source), min(most_unrolled, MAX_UNROLLED)
         self._tables = {axis: table for axis, table in enumerate(taps.tables[:axes]) if table}
         self._lookups = {
             axis: (
@@ -132,7 +132,7 @@ class Blender:
             inner = k.let("offset", f"{offset} + {k.as_index(index)} * {self._source.strides[axis]}")
             return weight, self._sum(axes[1:], inner, mask if is_always else every(mask, f"{index} >= 0"))
 
-        if math.prod(int(self._tables[inner].lengths.max()) for inner in axes) > MAX_UNROLLED:
+        if math.prod(int(self._tables[inner].lengths.max()) for inner in axes) > self._most_unrolled:
             result = k.let("blend", f"tl.zeros({self._shape}, {type_name(self._dtype)})")
             with k.loop("tap", int(table.lengths.max())) as tap:
                 k.line(f"{result} = tl.fma({', '.join(term(tap))}, {result})")
