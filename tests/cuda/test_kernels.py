@@ -73,6 +73,8 @@ ROWS, COLUMNS = "row_sums", "column_sums"
         (GRADIENT, (3, 5, 6, 7), "packed", [ROWS]),
         (GRADIENT, (3, 2, 60, 61), "packed", [ROWS, ROWS]),
         (GRADIENT, (3, 70, 5, 9), "nhwc", [COLUMNS, COLUMNS]),
+        (GRADIENT, (4, 3, 32, 32), "nhwc", [COLUMNS, COLUMNS]),
+        (TRAINING, (2, 21, 18, 18), "nhwc", [COLUMNS, COLUMNS, COLUMNS, COLUMNS, "elementwise"]),
         (GRADIENT, (33, 12, 7, 7), "packed", [COLUMNS, ROWS]),
         (GRADIENT, (90, 3, 7, 7), "packed", [COLUMNS, ROWS]),
         (TRAINING, (2, 3, 40, 41), "packed", [ROWS]),

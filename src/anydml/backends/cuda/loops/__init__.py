@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops.kernel import launch_loop
-from anydml.backends.cuda.loops.tiling import SMALL_LOOP, tile_loop, vector_length
+from anydml.backends.cuda.loops.tiling import COLUMN_VECTORS, SMALL_LOOP, tile_loop, vector_length
 from anydml.backends.cuda.target import Target
 from anydml.backends.rewrites.loops import arranged
 from anydml.backends.rewrites.sums import PartialSums
@@ -18,7 +18,9 @@ MIN_ROWS = 32  # to each partial sum, which keeps their traffic small
 
 def select_loop(loop: Loop, target: Target) -> Iterator[Launch]:
     loop = arranged(loop)
-    first = replace(loop, reduced=loop.reduced[:-1]) if _has_awkward_rows(loop) else loop
+    if (rows := _rows_to_join(loop)) > 1:
+        loop = _in_blocks_of(rows, loop)
+    first = replace(loop, reduced=loop.reduced[:-1]) if rows > 1 or _has_awkward_rows(loop) else loop
     tiling = tile_loop(first)
     if first is loop and tiling.chunks == 1:
         yield launch_loop(loop, tiling, target)
@@ -42,3 +44,22 @@ def _has_awkward_rows(loop: Loop) -> bool:
         return False
     vectors, left = divmod(loop.sizes[inner], vector_length(loop))
     return (left > 0 or vectors < SHORT_ROW) and math.prod(loop.sizes[axis] for axis in outer) >= MIN_ROWS
+
+
+def _rows_to_join(loop: Loop) -> int:
+    """Few or odd channels, as in NHWC. This many rows, side by side, fill whole tiles."""
+    outer, views = len(loop.sizes) - 2, loop.reads + loop.writes
+    if loop.reduced[-1:] != (outer,) or math.prod(loop.sizes) < SMALL_LOOP:
+        return 1
+    (rows, columns), vector = loop.sizes[outer:], vector_length(loop)
+    width = COLUMN_VECTORS * vector
+    is_awkward = columns % vector or -columns % width * 8 > columns  # an eighth more lanes than columns
+    if not is_awkward or not all(view.can_merge(outer) or loop.is_per_group(view) for view in views):
+        return 1
+    joined = math.gcd(rows, width // math.gcd(width, columns))
+    return joined if rows >= joined * MIN_ROWS else 1
+
+
+def _in_blocks_of(rows: int, loop: Loop) -> Loop:
+    axis = loop.reduced[-1]
+    return loop.with_axes(lambda view: view.split(axis, loop.sizes[axis] // rows, rows), (*loop.reduced, axis + 1))

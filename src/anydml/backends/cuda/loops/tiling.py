@@ -15,7 +15,7 @@ from anydml.ir.loop import Loop
 # Chosen on an H100, by the leaky ReLU and batch-norm cases of the benchmark.
 WARPS = 4
 COLUMN_WARPS = 2
-COLUMN_BYTES = 256
+COLUMN_VECTORS = 16  # across a tile
 TILES = 4  # that a program sums in a turn. A tile has one vector for each thread
 ROW_PROGRAMS = 1 << 16  # where there are fewer groups, each is summed in chunks
 COLUMN_PROGRAMS = 528  # far fewer, since each leaves a whole row of partial sums
@@ -70,7 +70,7 @@ def tile_loop(loop: Loop) -> Tiling:
     is_small = groups * group < SMALL_LOOP  # it gets narrow tiles, and so many programs
     warps = WARPS if along_rows or is_small else COLUMN_WARPS
     tile = warps * WARP * vector
-    least_width = 1 if along_rows else vector if is_small else COLUMN_BYTES // VECTOR_BYTES * vector
+    least_width = 1 if along_rows else vector if is_small else COLUMN_VECTORS * vector
     length = min(power_of_two(group), tile // min(power_of_two(groups), least_width))
     width = max(least_width, (warps * WARP if is_small else tile) // length)
     across = Side(kept, groups, min(power_of_two(groups), width))
