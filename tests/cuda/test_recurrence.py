@@ -9,7 +9,7 @@ from support.guarded import dispatch
 from support.recurrent import expected_outputs, make_case
 
 from anydml.backends.cuda.codegen import builder
-from anydml.backends.cuda.products import exchange
+from anydml.backends.cuda.products import exchange, sharing
 from anydml.backends.cuda.products.sharing import Group
 
 LENGTHS, INITIAL = "SequenceLengthsTensor", "HiddenInitTensor"
@@ -17,10 +17,12 @@ LENGTHS, INITIAL = "SequenceLengthsTensor", "HiddenInitTensor"
 # The card's multiprocessors, the batch, the hidden size, and what `explain` then says.
 PATHS = {
     "alone": (2, 3, 20, Group.ALONE),
+    "alone, four rows at a time": (2, 7, 20, Group.ALONE),
     "cluster": (132, 3, 70, Group.CLUSTER),
     "scattered": (5, 3, 70, Group.SCATTERED),
     "in turns": (2, 11, 70, Group.SCATTERED),
     "stepwise": (1, 3, 70, "a launch for each step"),
+    "stepwise, many rows": (1, 35, 70, "a launch for each step"),
 }
 
 
@@ -50,6 +52,7 @@ def path(request, gpu, rng, monkeypatch):
     if request.param == "cluster" and not target.clusters(5):
         pytest.skip("needs a GPU that has clusters")
     monkeypatch.setattr(gpu._card, "target", target)
+    monkeypatch.setattr(sharing, "ALONE_BLOCKS", 2)  # so that small layers take every path
     return Path(gpu, rng, request.param)
 
 
@@ -135,12 +138,15 @@ def test_a_wait_that_expires_gives_nan_and_an_error(path, monkeypatch):
     [
         ((300, 32, 64, 64), "forward", "float32"),
         ((9, 600, 16, 40), "bidirectional", "float32"),
+        ((20, 300, 16, 128), "forward", "float32"),
+        ((20, 150, 16, 100), "bidirectional", "bfloat16"),
         ((200, 21, 32, 256), "backward", "float32"),
         ((60, 32, 32, 256), "bidirectional", "float16"),
         ((40, 64, 512, 512), "forward", "float32"),
         ((12, 70, 1100, 1024), "forward", "float16"),
         ((12, 9, 4096, 1024), "bidirectional", "float32"),
         ((6, 80, 100, 1500), "forward", "float32"),
+        ((6, 300, 100, 2048), "forward", "float16"),
     ],
     ids=str,
 )

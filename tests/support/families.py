@@ -31,9 +31,10 @@ def descriptions():
         gradient = TensorDesc("float32", sizes, strides)
         yield ops.ResampleGrad.describe(gradient, sizes=(*sizes[:2], 16, 16), interpolation_mode="linear")[0]
     yield gru("float32", 10, 4, 32)
-    yield gru("float16", 10, 3, 80, directions=2, linear=False)
-    yield gru("bfloat16", 10, 1000, 80)
-    yield gru("float32", 10, 64, 2048)
+    yield gru("float16", 10, 3, 144, directions=2, linear=False)
+    yield gru("bfloat16", 10, 200, 144)
+    yield gru("float16", 10, 4, 2048)
+    yield gru("float32", 10, 256, 2048)
     yield gru("float64", 10, 4, 32)
 
 

@@ -74,7 +74,8 @@ def tile_loop(loop: Loop) -> Tiling:
     length = min(power_of_two(group), tile // min(power_of_two(groups), least_width))
     width = max(least_width, (warps * WARP if is_small else tile) // length)
     across = Side(kept, groups, min(power_of_two(groups), width))
-    tiles = min(ceil_div(group, length), TILES)
+    is_scalar = along_rows and loop.sizes[-1] % vector and not is_small  # each element then needs its own registers
+    tiles = 1 if is_scalar else min(ceil_div(group, length), TILES)
     turns = ceil_div(group, length * tiles)
     wanted = (ROW_PROGRAMS if along_rows else COLUMN_PROGRAMS) // across.programs if turns > FEW_TURNS else 1
     chunks = max(min(wanted, turns), ceil_div(turns, MAX_TURNS))

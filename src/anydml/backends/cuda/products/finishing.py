@@ -14,7 +14,7 @@ from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch, Supplied
 from anydml.backends.cuda.products.cells import CellAccess, Layer
-from anydml.backends.cuda.products.stepwise import Stepper
+from anydml.backends.cuda.products.stepper import Stepper
 from anydml.backends.cuda.target import Target
 from anydml.ir.view import View
 
@@ -65,12 +65,12 @@ def launch_finishing(layer: Layer, target: Target, reports: View | None) -> Laun
 
 
 def _emit_again(k: Builder, layer: Layer, access: CellAccess, row: str) -> None:
-    stepper, hidden = Stepper(k, layer, access, row, 1, ()), k.integer(layer.hidden)
+    stepper, hidden = Stepper(k, layer, access, row, UNITS, DEPTH), k.integer(layer.hidden)
     with k.loop("first", 0, hidden, UNITS) as first:
         stepper.emit_start(k.let("units", f"{first} + {k.lanes(UNITS, 1)}"))
     k.barrier()
     with k.loop("step", access.steps) as step:
         for product in range(len(layer.gates)):
             with k.loop("first", 0, hidden, UNITS) as first:
-                stepper.emit_product(product, step, k.let("units", f"{first} + {k.lanes(UNITS, 1)}"), UNITS, DEPTH)
+                stepper.emit_product(product, step, k.let("units", f"{first} + {k.lanes(UNITS, 1)}"))
             k.barrier()

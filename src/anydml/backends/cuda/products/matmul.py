@@ -11,7 +11,13 @@ from dataclasses import replace
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE, Split, add_outside_tensor_cores, split_rows
+from anydml.backends.cuda.products.splitting import (
+    LONGEST_HALF_SUM,
+    ROW_MAGNITUDE,
+    Split,
+    add_outside_tensor_cores,
+    split_rows,
+)
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32, FLOAT64, compute_type
@@ -26,7 +32,6 @@ SPLIT_TILE = (128, 128, 64, 8, 3, None)
 LARGE_PRODUCT = 1 << 23  # multiplications for each index of the outermost axis
 PLAIN_DEPTH = 16
 
-LONGEST_HALF_SUM = 1024  # that the tensor cores take in one go
 # Where the largest magnitudes of two rows multiply to less, what their parts lose of small elements is below 2^-24.
 SAFE_MAGNITUDE = 2.0**14
 

@@ -39,9 +39,10 @@ class ResidentWeights:
         self._masks = [""] * sharing.depth
         if sharing.group is Group.ALONE:
             self._first_unit, self._first_block = k.let("unit", f"{warp} * {BLOCK}"), "0"
-            # Each row fills twice the columns, so that two threads have its sums and take one unit each.
-            unit = k.let("unit", f"{self._first_unit} + {self._t} % 2 * 8 + {self._g}")
-            self.elements = [Element(k.let("row", f"{self._t} // 2"), unit, "0", 1)]
+            self.elements = [self._element(value, "0", 1) for value in "01"]
+            if sharing.is_doubled:  # two threads have a row's sums, and take one unit each
+                unit = k.let("unit", f"{self._first_unit} + {self._t} % 2 * 8 + {self._g}")
+                self.elements = [Element(k.let("row", f"{self._t} // 2"), unit, "0", 1)]
         else:
             self._first_unit = k.let("unit", f"{slice_number} * {sharing.width * BLOCK}")
             self._share_sums(warp, lane)
@@ -87,7 +88,7 @@ class ResidentWeights:
 
     def operand_index(self, rows: str) -> str:
         """Where a thread's first words lie in an operand. Columns past the tile's `rows` read the last row again."""
-        columns = 4 if self._sharing.group is Group.ALONE else 2 if self._sharing.is_paired else 1
+        columns = 4 if self._sharing.is_doubled else 2 if self._sharing.is_paired else 1
         row = f"tl.minimum({self._g} // {columns}, {rows} - 1)"
         return self._k.let("index", f"{self._first_block} * {BLOCK_WORDS} + {row} * {BLOCK} + {self._t} * 4")
 
@@ -103,6 +104,8 @@ class ResidentWeights:
         ]
         if self._sharing.group is Group.ALONE:
             sums = self._block_sums(weights[0], operand)
+            if not self._sharing.is_doubled:
+                return [list(values) for values in zip(*sums, strict=True)]
             return [[k.let("sum", f"tl.where({self._t} % 2 == 0, {upper}, {lower})") for upper, lower in sums]]
         gate_sums = k.warps * self._warp_sums
         for block, gates in enumerate(weights):

@@ -17,11 +17,11 @@ from anydml.core.layout import ceil_div
 BLOCK = 16
 TILE_ROWS = 8
 PAIRED_ROWS = TILE_ROWS // 2
-ALONE_ROWS = 2
 REGISTERS = 224  # of a thread's 255, for its weights and its share of the operand
 RESIDENT_WARPS = 8  # that a multiprocessor holds at once, however many registers they use
 # Chosen on an H100, by the GRU cases of the benchmark.
-ALONE_BLOCKS = 4  # up to here one program is quicker than several
+ALONE_BLOCKS = 8  # up to here one program is quicker than several that meet in the L2 cache
+UNCLUSTERED_BLOCKS = 4  # and up to here, than a cluster
 FEW_BLOCKS, FEW_WARPS = 16, 4  # up to here, small programs and clusters are
 WIDTHS = (1, 2)
 
@@ -49,6 +49,11 @@ class Sharing:
         return self.rows <= PAIRED_ROWS
 
     @property
+    def is_doubled(self) -> bool:
+        """Whether they fit twice, which gives a lone program's idle threads a share of the formulas."""
+        return self.group is Group.ALONE and 2 * self.rows <= PAIRED_ROWS
+
+    @property
     def turns(self) -> int:
         return ceil_div(self.tiles, self.groups)
 
@@ -57,8 +62,10 @@ def share_layer(layer: Layer, target: Target) -> Sharing | None:
     """Narrow slices have the least arithmetic, until a group has so many rows that reading them takes longer."""
 
     def cost(sharing: Sharing) -> tuple[int, ...]:
+        if sharing.group is Group.CLUSTER or sharing.group is Group.ALONE:
+            return 0, sharing.group is Group.ALONE
         is_crowded = len(layer.cells) * sharing.groups * sharing.slices > target.multiprocessors
-        return sharing.turns, is_crowded, not sharing.is_paired, sharing.group is Group.SCATTERED
+        return sharing.turns, is_crowded, not sharing.is_paired
 
     return min(_choices(layer, target), key=cost, default=None)
 
@@ -67,10 +74,11 @@ def _choices(layer: Layer, target: Target) -> Iterator[Sharing]:
     blocks, cells = ceil_div(layer.hidden, BLOCK), len(layer.cells)
     words = 4 * layer.gates[-1].stop * part_count(layer.cells[0].products[0].weights)  # for a block by a block
     if blocks <= ALONE_BLOCKS and blocks * (words + 4) <= REGISTERS:
-        rows = min(ceil_div(layer.batch * cells, target.multiprocessors), ALONE_ROWS)
+        rows = min(ceil_div(layer.batch * cells, target.multiprocessors), PAIRED_ROWS)
         tiles = ceil_div(layer.batch, rows)
         yield Sharing(Group.ALONE, power_of_two(blocks), 1, blocks, 1, tiles, tiles, rows)
-        return
+        if blocks <= UNCLUSTERED_BLOCKS:
+            return
     warps = FEW_WARPS if blocks <= FEW_BLOCKS else RESIDENT_WARPS
     depth = ceil_div(blocks, warps)
     for width in (width for width in WIDTHS if depth * (width * words + 4) <= REGISTERS):

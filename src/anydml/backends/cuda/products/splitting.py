@@ -19,6 +19,7 @@ from anydml.ir.view import View, temporary
 
 ROW_MAGNITUDE = 2.0**14  # a row's largest magnitude over its scale, to within a factor of 2
 PADDING = 64  # rows are filled with zeros to a multiple of this
+LONGEST_HALF_SUM = 1024  # that the tensor cores take in one go, for a half-precision result
 TILE = 2048
 WARPS = 4
 

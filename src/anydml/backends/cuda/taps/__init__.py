@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.taps.across import launch_across
 from anydml.backends.cuda.taps.along import launch_along, plan_windows
-from anydml.backends.cuda.target import Target
+from anydml.backends.cuda.taps.blending import vector_length
+from anydml.backends.cuda.target import VECTOR_BYTES, Target
 from anydml.backends.rewrites.taps import BLOCK, in_short_sums, with_channels_in_rows
 from anydml.ir.taps import Taps
 
-FEW_CHANNELS = 3
+FEW_CHANNELS, FEW_ODD_CHANNELS = 3, 48  # up to these, a pixel's channels join its row
 SHORT_BLOCK = 4
 MAX_PADDED_TABLE = 1 << 24  # entries, once every row is as long as the longest
 
@@ -23,6 +24,7 @@ def select_taps(taps: Taps, target: Target) -> Iterator[Launch]:
         t.size * min(t.lengths.max(), BLOCK) > MAX_PADDED_TABLE + 4 * len(t.index) for t in taps.tables if t
     )
     for part in in_short_sums(taps, SHORT_BLOCK if is_skewed else BLOCK):
-        rows = with_channels_in_rows(part, FEW_CHANNELS)
+        is_odd = vector_length(part.source, part.target) * part.source.dtype.itemsize < VECTOR_BYTES // 2
+        rows = with_channels_in_rows(part, FEW_ODD_CHANNELS if is_odd else FEW_CHANNELS)
         windows = plan_windows(rows)
         yield launch_along(rows, windows, target) if windows else launch_across(part, target)

@@ -1,0 +1,93 @@
+"""One product of a recurrence and the formulas that follow it, with everything in memory before and after."""
+
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.indexing import Access, every
+from anydml.backends.cuda.products.cells import CellAccess, Layer
+from anydml.ir.expr import Op
+from anydml.ir.view import View, temporary
+
+
+class Stepper:
+    """Works on `width` units of one row, `depth` weights at a time, and multiplies as IEEE 754 says for any values."""
+
+    def __init__(self, k: Builder, layer: Layer, access: CellAccess, rows: str, width: int, depth: int) -> None:
+        self._k, self._layer, self._access, self._rows, self._width, self._depth = k, layer, access, rows, width, depth
+        self._is_row = k.let("is_row", f"{rows} < {k.count(layer.batch)}")
+        products = range(len(layer.gates))
+        self._weights = [access.reach(self._weights_of(product)) for product in products]
+        if len(products) > 1:  # the gates of all products but the last, then the operands of all but the first
+            sizes = (len(layer.cells), layer.gates[-1].start + len(products) - 1, layer.batch, layer.hidden)
+            kept = temporary("between products", layer.states.dtype, sizes)
+            self._kept = Access(k, k.output(kept), kept)
+
+    def _weights_of(self, product: int) -> list[View]:
+        return [cell.products[product].weights for cell in self._layer.cells]
+
+    def _is_unit(self, units: str) -> str:
+        return f"{units} < {self._k.integer(self._layer.hidden)}"
+
+    def _mask(self, units: str) -> str | None:
+        return every(self._is_row, self._is_unit(units))
+
+    def emit_start(self, units: str) -> list[str]:
+        """Returns the initial states."""
+        access, rows, mask = self._access, self._rows, self._mask(units)
+        states = access.initial_states(rows, units, mask)
+        for number, state in enumerate(states):
+            access.states.store(state, access.number, f"{access.steps} % 2", number, rows, units, mask=mask)
+        access.peaks.store(self._first_peak(units, states), access.number, rows, units, mask=mask)
+        return states
+
+    def _first_peak(self, units: str, states: list[str]) -> str:
+        return "0"
+
+    def emit_product(self, product: int, step: str, units: str) -> None:
+        k, layer, access, rows = self._k, self._layer, self._access, self._rows
+        cell, mask = access.number, self._mask(units)
+        time, before = access.time(step), self._slot_before(step)
+        inputs = access.load_inputs(time, rows, units, mask)  # they come from furthest away
+        sums, biases = self._multiply(product, step, units), access.biases(product, units, self._is_unit(units))
+        gates = [k.let("gate", f"{total} + {bias}") for total, bias in zip(sums, biases, strict=True)]
+        states = range(len(layer.cells[0].states))
+        earlier = [self._kept.load(cell, n, rows, units, mask=mask) for n in range(layer.gates[product].start)]
+        leaves = {
+            Op.INPUT: inputs,
+            Op.STATE: [access.states.load(cell, before, number, rows, units, mask=mask) for number in states],
+            Op.PRODUCT: earlier + gates,
+        }
+        length = access.length(rows, self._is_row)
+        is_running = length and k.let("is_running", f"{time} < {length}")
+        results = access.results(product, leaves, is_running, {})
+        is_last = product == len(layer.gates) - 1
+        self._pass_on(product, step, units, results[layer.first_operand if is_last else 0])
+        if not is_last:
+            for place, value in zip(layer.gates[product], gates, strict=True):
+                self._kept.store(value, cell, place, rows, units, mask=mask)
+            return
+        for number, value in enumerate(results):
+            access.states.store(value, cell, f"1 - {before}", number, rows, units, mask=mask)
+        access.store_sequences(results, is_running, time, rows, units, mask=mask)
+
+    def _slot_before(self, step: str) -> str:
+        return self._k.let("before", f"({self._access.steps} - {step}) % 2")
+
+    def _pass_on(self, product: int, step: str, units: str, operand: str) -> None:
+        """To the next product. That of the next step finds it among the states."""
+        if product < len(self._layer.gates) - 1:
+            place = self._layer.gates[-1].start + product
+            self._kept.store(operand, self._access.number, place, self._rows, units, mask=self._mask(units))
+
+    def _multiply(self, product: int, step: str, units: str) -> list[str]:
+        k, layer, access = self._k, self._layer, self._access
+        source = self._kept if product else access.states
+        place = (layer.gates[-1].start + product - 1,) if product else (self._slot_before(step), layer.first_operand)
+        zeros = f"tl.zeros([{self._depth}, {self._width}], {type_name(layer.states.dtype)})"
+        sums = [k.let("sums", zeros) for _ in layer.gates[product]]
+        with k.loop("first", 0, k.integer(layer.hidden), self._depth) as first:
+            inner = k.let("inner", f"{first} + {k.lanes(self._depth, 0)}")
+            values = source.load(access.number, *place, self._rows, inner, mask=self._mask(inner))
+            mask = every(self._is_unit(units), self._is_unit(inner))
+            for gate, total in enumerate(sums):
+                weights = self._weights[product].load(gate, units, inner, mask=mask)
+                k.line(f"{total} = tl.fma({values}, {weights}, {total})")
+        return [k.let("sums", f"tl.sum({total}, 0, keep_dims=True)") for total in sums]
