@@ -22,7 +22,7 @@ def main() -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     parser.add_argument("--only", metavar="SUBSTRING", help="the cases with any of these in their names", **several)
     parser.add_argument("--without", choices=[*peers.NAMES, "peers", OVERHEADS], help="leave out", **several)
-    parser.add_argument("--compile-limit", metavar="SECONDS", type=float, default=170, help="for compiling ahead (170)")
+    parser.add_argument("--compile-limit", metavar="SECONDS", type=float, default=600, help="for compiling ahead (600)")
     parser.add_argument("--json", metavar="FILE", type=Path, help="save the results there, after each case")
     parser.add_argument("--list", action="store_true", help="print the names of the cases")
     parser.add_argument("--report", metavar="FILE", type=Path, help="print the tables of saved results; needs no GPU")

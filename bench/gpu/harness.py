@@ -74,7 +74,8 @@ class Harness:
         return ours + [name for name in case.peers if name not in self._without]
 
     def _jobs(self, *names: str) -> list[Job]:
-        return [(case, name) for case in self._cases for name in self._contenders(case) if name in names]
+        cases = sorted(self._cases, key=lambda case: case.over_floor is None)  # these matter most if time runs out
+        return [(case, name) for case in cases for name in self._contenders(case) if name in names]
 
     def _prepare(self, worker: Worker, job: Job, lock: Path, seconds: float) -> None:
         case, name = job

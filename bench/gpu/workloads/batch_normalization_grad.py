@@ -68,4 +68,6 @@ def cases(dtype):
         BatchNormalizationGrad((64, 256, 56, 56), nhwc=True, **required),
         BatchNormalizationGrad((65536, 512), **required),
         BatchNormalizationGrad((256, 512, 13, 13), dtype=dtype),
+        BatchNormalizationGrad((21, 1024, 13, 13), dtype=dtype),
+        BatchNormalizationGrad((64, 3, 224, 224), nhwc=True, dtype=dtype),
     ]

@@ -137,5 +137,8 @@ def cases(dtype):
         Gru(1024, 32, 64, 64, linear_before_reset=False, dtype=dtype),
         Gru(1, 1, 256, 256, dtype=dtype),
         Gru(128, 512, 256, 256, dtype=dtype),
+        Gru(128, 1024, 128, 128, dtype=dtype),
+        Gru(128, 256, 1024, 1024, dtype=dtype),
         Gru(32, 16, 2048, 2048, dtype=dtype),
+        Gru(32, 256, 2048, 2048, dtype=dtype),
     ]

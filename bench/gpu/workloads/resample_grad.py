@@ -95,4 +95,5 @@ def cases(dtype):
         ResampleGrad("nearest", (32, 64), (64, 64), (192, 192), dtype=dtype),
         ResampleGrad("linear", (32, 64), (64, 64), (192, 192), dtype=dtype),
         ResampleGrad("linear", (32, 256), (64, 64), (128, 128), align_corners=True, dtype=dtype),
+        ResampleGrad("linear", (256, 256), (13, 13), (26, 26), dtype=dtype),
     ]
