@@ -77,6 +77,14 @@ def test_64_bit_indices(path, monkeypatch):
     path.check(*path.case(2))
 
 
+def test_a_new_sequence_length_loads_no_kernel(path):
+    counts = []
+    for steps in 9, 1, 2, 16, 17:
+        path.gpu.compile(path.case(steps)[0])
+        counts.append(len(path.gpu._card._functions))
+    assert len(set(counts)) == 1
+
+
 def test_float64(gpu, rng):
     desc, inputs = make_case(rng, (2, 2, 5, 18), "bidirectional", "float64", LinearBeforeReset=False)
     outputs, (expected, error) = dispatch(gpu.compile(desc), desc, inputs), expected_outputs(desc, inputs)

@@ -42,14 +42,14 @@ class InterpretedCard(Card):
     def __init__(self, multiprocessors, at_once):
         self.index, self.device, self.description = 0, torch.device("cpu"), "Triton's interpreter"
         self.target, self.at_once = Target("gfx1100", multiprocessors), at_once
-        self._functions, self._alarms = {}, []
+        self._functions, self._alarm_pages, self._unused_alarms = {}, [], []
 
     def load(self, launch, unaligned):
-        if launch.kernel not in self._functions:
-            self._functions[launch.kernel] = triton_function(launch.kernel).rewrite()
+        if (launch.kernel, unaligned) not in self._functions:
+            self._functions[launch.kernel, unaligned] = triton_function(launch.kernel).rewrite()
         assert not launch.cooperative or launch.programs * launch.kernel.warps <= 8 * self.target.multiprocessors
         assert len(launch.arguments) == len(launch.kernel.parameter_types)
-        function = self._functions[launch.kernel]
+        function = self._functions[launch.kernel, unaligned]
         return lambda arguments, stream: _run(function, launch, arguments, launch.cooperative and self.at_once)
 
     def record(self, enqueue):
@@ -76,9 +76,8 @@ class InterpretedCard(Card):
     def download(self, array, address, nbytes):
         ctypes.memmove(array.ctypes.data, address, nbytes)
 
-    def new_alarm(self):
-        self._alarms.append(self.allocate(4).zero_())
-        return ctypes.c_int32.from_address(self._alarms[-1].data_ptr())
+    def _pinned_zeros(self, nbytes):
+        return self.allocate(nbytes).zero_()
 
     def current_stream(self):
         return 0

@@ -17,13 +17,13 @@ from anydml.backends.cuda.arrays import GpuArray, Library
 from anydml.backends.cuda.compiling import compile_kernel
 from anydml.backends.cuda.discovery import describe_gpu
 from anydml.backends.cuda.launch import Kernel, Launch
-from anydml.backends.cuda.target import WARP, Target
+from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
 from anydml.core.layout import Sizes, extent
 from anydml.core.tensor import DType
 from anydml.ir.plan import Array
 
 HIDDEN_PARAMETERS = 2  # Triton appends pointers to global and to profiling scratch, which our kernels do not use
-ALARMS_PER_PAGE = 1024
+ALARM_PAGE_BYTES = 4096
 
 
 class Card:
@@ -117,9 +117,13 @@ class Card:
         try:
             return ctypes.c_int32.from_address(self._unused_alarms.pop())
         except IndexError:
-            self._alarm_pages.append(page := torch.zeros(ALARMS_PER_PAGE, dtype=torch.int32, device="cpu").pin_memory())
-            self._unused_alarms += range(page.data_ptr(), page.data_ptr() + page.nbytes, page.itemsize)
+            self._alarm_pages.append(page := self._pinned_zeros(ALARM_PAGE_BYTES))
+            # A kernel would be compiled again for an alarm at an unaligned address.
+            self._unused_alarms += range(page.data_ptr(), page.data_ptr() + page.nbytes, VECTOR_BYTES)
             return self.new_alarm()
+
+    def _pinned_zeros(self, nbytes: int) -> torch.Tensor:
+        return torch.zeros(nbytes, dtype=torch.uint8, device="cpu").pin_memory()
 
     # Streams
 
