@@ -77,7 +77,8 @@ def test_64_bit_indices(path, monkeypatch):
     path.check(*path.case(2))
 
 
-def test_a_new_sequence_length_loads_no_kernel(path):
+def test_a_new_sequence_length_loads_no_kernel(path, monkeypatch):
+    monkeypatch.setattr(path.gpu._card, "_functions", {})
     counts = []
     for steps in 9, 1, 2, 16, 17:
         path.gpu.compile(path.case(steps)[0])
