@@ -1,5 +1,6 @@
 """What needs no GPU: that every family of kernel compiles, and what its code depends on."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -40,6 +41,18 @@ def test_a_new_sequence_length_needs_no_new_kernel(dtype, batch, hidden):
         families.kernels(families.gru(dtype, steps, batch, hidden), H100) for steps in (100, 1, 2, 17, 64, 999)
     )
     assert all(kernels == first for kernels in others)
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("float16", 80), ("float32", 13), ("float32", 256)])
+def test_nor_does_it_in_batch_major_order(dtype, width):
+    def kernels(steps):
+        x = TensorDesc(dtype, (steps, 5, width), (width, steps * width, 1))
+        weights = TensorDesc(dtype, (768, width)), TensorDesc(dtype, (768, 256))
+        sequence = TensorDesc(dtype, (steps, 1, 5, 256), (256, 256, steps * 256, 1))
+        desc, *_ = ops.Gru.describe(x, *weights, linear_before_reset=True)
+        return families.kernels(dataclasses.replace(desc, OutputSequenceTensor=sequence), H100)
+
+    assert all(kernels(steps) == kernels(99) for steps in range(2, 18))
 
 
 def test_a_new_batch_size_needs_no_new_activation_kernel():

@@ -8,6 +8,7 @@ from support.accuracy import assert_close, assert_same_bits
 from support.guarded import dispatch
 from support.recurrent import expected_outputs, make_case
 
+from anydml import TensorDesc
 from anydml.backends.cuda.codegen import builder
 from anydml.backends.cuda.products import exchange, sharing
 from anydml.backends.cuda.products.sharing import Group
@@ -70,6 +71,14 @@ def quick_path(path):
 )
 def test_ordinary_values(path, direction, dtype, linear):
     path.check(*path.case(5 if path.batch < 8 else 2, direction, dtype, LinearBeforeReset=linear, random_layouts=True))
+
+
+def test_batch_major_order(quick_path):
+    desc, inputs = quick_path.case(2)
+    x, sequence = desc.InputTensor, desc.OutputSequenceTensor
+    x = TensorDesc(x.DataType, x.Sizes, (0, 9, 2 * 9, 1))
+    sequence = TensorDesc(x.DataType, sequence.Sizes, (quick_path.hidden, 0, 2 * quick_path.hidden, 1))
+    quick_path.check(dataclasses.replace(desc, InputTensor=x, OutputSequenceTensor=sequence), inputs)
 
 
 def test_64_bit_indices(path, monkeypatch):

@@ -1,6 +1,7 @@
 """Collects one kernel's source and its arguments, and makes a launch of them."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -73,6 +74,11 @@ class Builder:
             self._integers[value] = name = self.count(value // multiple, "integer")
             self._prologue.append(f"    {name} *= {multiple}")
         return self._integers[value]
+
+    def stride(self, value: int, *multiples: int) -> str:
+        """One that changes with a sequence's length. The code knows only the factors it shares with `multiples`."""
+        known = math.gcd(value, *multiples, _KNOWN_MULTIPLE)
+        return f"({self.count(value // known, 'stride')} * {known})"
 
     def _parameter(self, hint: str, kind: str, argument: Argument) -> str:
         name = self.name(hint)

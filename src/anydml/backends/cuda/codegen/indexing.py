@@ -1,6 +1,6 @@
 """Arithmetic on indices, as text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.builder import Builder
@@ -29,16 +29,30 @@ def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str) -> str:
 
     Axes that are one in memory stay so, which lets Triton see the runs that it can load as vectors.
     """
+    return _offset(k, _merged(view, axes), index, k.integer)
+
+
+def row_offset(k: Builder, view: View, row: str) -> str:
+    """Where a row starts, counting through all axes but the last. In batch-major order a stride holds the length."""
+    rows = _merged(view, range(len(view.sizes) - 1))
+    return _offset(k, rows, row, k.integer if len(rows.sizes) == 1 else lambda stride: k.stride(stride, *rows.strides))
+
+
+def _merged(view: View, axes: Sequence[int]) -> View:
     view = view.pick_axes(axes)
     for axis in reversed(range(len(axes) - 1)):
         if view.can_merge(axis):
             view = view.merge(axis)
+    return view
+
+
+def _offset(k: Builder, view: View, index: str, as_stride: Callable[[int], str]) -> str:
     terms, inside = [], 1
     for axis in reversed(range(len(view.sizes))):
         if view.strides[axis]:
             digit = index if inside == 1 else f"{index} // {k.integer(inside)}"
             digit = f"{digit} % {k.integer(view.sizes[axis])}" if axis else digit
-            terms.append(scaled(digit, k.integer(view.strides[axis])))
+            terms.append(scaled(digit, as_stride(view.strides[axis])))
         inside *= view.sizes[axis]
     return total(*terms)
 
@@ -51,8 +65,9 @@ class Access:
     pointer: str
     view: View
 
-    def address(self, *indices: str | int) -> str:
-        terms = (f"({i}) * {self.k.integer(stride)}" for i, stride in zip(indices, self.view.strides, strict=True) if i)
+    def address(self, *indices: str | int, as_stride: Callable[[int], str] | None = None) -> str:
+        as_stride = as_stride or self.k.integer
+        terms = (f"({i}) * {as_stride(stride)}" for i, stride in zip(indices, self.view.strides, strict=True) if i)
         return f"{self.pointer} + ({total(*terms)})"
 
     def load(self, *indices: str | int, mask: str | None = None) -> str:

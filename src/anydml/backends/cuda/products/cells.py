@@ -1,7 +1,6 @@
 """What the three recurrent kernels share: their working memory, and how a program reaches its cell's tensors."""
 
 import itertools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,6 @@ from anydml.backends.cuda.codegen.indexing import Access
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.products.gates import QUICK_GATES
 from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE, Split
-from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.ir.expr import Expr, Op
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
@@ -132,12 +130,12 @@ class CellAccess:
         return [f"{first} + {gate * view.strides[2]}" for gate in range(view.sizes[2])]
 
     def _at_time(self, access: Access, time: str, *indices: str | int) -> str:
-        """The time comes last, so that the rest is worked out only once. Its stride varies with the length."""
+        """The time comes last, so that the rest is worked out once. Its stride and larger ones vary with the length."""
+        k, hidden, step = self._k, self._layer.hidden, access.view.strides[0] if access.view.sizes[0] > 1 else 0
         if access.pointer not in self._time_strides:
-            stride = access.view.strides[0] if access.view.sizes[0] > 1 else 0
-            multiple = math.gcd(stride, self._layer.hidden, VECTOR_BYTES)  # known, so that loads can be vectors
-            self._time_strides[access.pointer] = f"({self._k.count(stride // multiple, 'stride')} * {multiple})"
-        return self._k.let("address", f"{access.address(0, *indices)} + {time} * {self._time_strides[access.pointer]}")
+            self._time_strides[access.pointer] = k.stride(step, hidden)
+        start = access.address(0, *indices, as_stride=lambda s: k.stride(s, hidden) if 0 < step < s else k.integer(s))
+        return k.let("address", f"{start} + {time} * {self._time_strides[access.pointer]}")
 
     def load_inputs(self, time: str, rows: str, units: str, mask: str | None) -> list[str]:
         return [

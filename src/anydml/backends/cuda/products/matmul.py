@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
-from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset
+from anydml.backends.cuda.codegen.indexing import Access, every, row_offset
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.products.splitting import (
     LONGEST_HALF_SUM,
@@ -134,5 +134,5 @@ class _Tile:
         k.store(self._row_address(k.output(target), target, self._rows, self._columns), sums, self._mask)
 
     def _row_address(self, pointer: str, view: View, rows: str, columns: str) -> str:
-        start = flat_offset(self._k, view, range(len(view.sizes) - 1), rows)
+        start = row_offset(self._k, view, rows)
         return f"{pointer} + ({rows} * 0 + {start} + {columns} * {self._k.integer(view.strides[-1])})"

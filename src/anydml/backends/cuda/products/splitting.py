@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anydml.backends.cuda.codegen.builder import Builder
-from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, power_of_two
+from anydml.backends.cuda.codegen.indexing import Access, every, power_of_two, row_offset
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div, round_up
@@ -46,7 +46,7 @@ def split_rows(view: View, target: Target) -> tuple[Split, Launch]:
     k = Builder("split_rows", target, ceil_div(count, TILE // width), WARPS, (view, parts))
     rows = k.let("rows", f"{k.program} * {TILE // width} + {k.lanes(TILE // width, 0)}")
     is_row = k.let("is_row", f"{rows} < {k.count(count)}")
-    starts = k.let("starts", f"{k.input(view)} + {rows} * 0 + ({flat_offset(k, view, range(len(outer)), rows)})")
+    starts = k.let("starts", f"{k.input(view)} + {rows} * 0 + ({row_offset(k, view, rows)})")
 
     def load(first: str) -> tuple[str, str]:
         columns = k.let("columns", f"{first} + {k.lanes(width, 1)}")
