@@ -5,65 +5,29 @@ import onnx
 import torch
 from torch.nn.utils import rnn
 
-import anydml as dml
 from bench import peers, probes
-from bench.case import Case, Problem, aligned, describe, empty, random, spell
-
-WEIGHTS = ("WeightTensor", "RecurrenceTensor", "BiasTensor")
+from bench.case import Case, Problem, aligned, describe, empty, random
+from bench.gru_layer import WEIGHTS, GruLayer
 
 
 @dataclass(frozen=True)
-class Gru(Case):
-    """With a bias, an initial state and both outputs. The peers' weights are always constant."""
+class Gru(GruLayer, Case):
+    """The peers' weights are always constant."""
 
-    operator = "gru"
-    steps: int
-    batch: int
-    inputs: int
-    hidden: int
-    direction: str = "forward"
-    linear_before_reset: bool = True
-    ragged: bool = False
     bound_weights: bool = False  # ours are given at dispatch, and so may change between calls
 
-    @property
-    def directions(self):
-        return 2 if self.direction == "bidirectional" else 1
-
     def traits(self):
-        return [
-            spell((self.steps, self.batch, self.inputs, self.hidden)),
-            self.direction != "forward" and self.direction,
-            not self.linear_before_reset and "reset_before_linear",
-            self.ragged and "ragged",
-            self.bound_weights and "bound_weights",
-        ]
+        return [*super().traits(), self.bound_weights and "bound_weights"]
 
     def lengths(self):
         shortest = 1 if self.ragged else self.steps
         return np.random.default_rng(0).permutation(np.linspace(self.steps, shortest, self.batch)).astype(np.uint32)
 
     def problem(self):
-        gates, state = (1, self.directions, 3 * self.hidden), (self.directions, self.batch, self.hidden)
-        shapes = (*gates, self.inputs), (*gates, self.hidden), (1, 1, self.directions, 6 * self.hidden)
-        bound = self.hidden**-0.5  # as PyTorch initialises them
-        weights = {n: random(s, self.dtype, low=-bound, high=bound) for n, s in zip(WEIGHTS, shapes, strict=True)}
-        inputs = {
-            "InputTensor": random((1, self.steps, self.batch, self.inputs), self.dtype),
-            "HiddenInitTensor": random((1, *state), self.dtype),
-        }
+        weights, inputs, outputs = self.arrays(random, empty, self.dtype)
         if self.ragged:
             inputs["SequenceLengthsTensor"] = aligned(self.lengths().reshape(1, 1, 1, -1))
-        outputs = {
-            "OutputSequenceTensor": empty((self.steps, *state), self.dtype),
-            "OutputSingleTensor": empty((1, *state), self.dtype),
-        }
-        desc = dml.ops.Gru(
-            **describe(inputs | weights | outputs),
-            ActivationDescs=[dml.ops.ActivationSigmoid(), dml.ops.ActivationTanh()] * self.directions,
-            Direction=self.direction,
-            LinearBeforeReset=self.linear_before_reset,
-        )
+        desc = self.description(describe(inputs | weights | outputs))
         if self.bound_weights:
             return Problem(desc, inputs | weights, outputs)
         return Problem(desc, inputs, outputs, weights)

@@ -7,25 +7,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from support.examples import arrays_for, example, refused
+from support.examples import COLUMNS, DOUBLED, PACKED, PADDED, arrays_for, counting, doubling, example, refused
 from support.gpu import Pretended
 
 import anydml as dml
 from anydml import TensorDesc, ops
 from anydml.backends.cuda import discovery
-
-PACKED = TensorDesc("float32", (2, 3))
-PADDED = TensorDesc("float32", (2, 3), (4, 1))
-COLUMNS = TensorDesc("float32", (2, 3), (1, 2))
-DOUBLED = [[0, 2, 4], [6, 8, 10]]
-
-
-def doubling(device, source=PACKED, target=PACKED, **options):
-    return device.compile(ops.ActivationLinear(InputTensor=source, OutputTensor=target, Alpha=2, Beta=0), **options)
-
-
-def counting(*shape):
-    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
 
 
 def on_host(array):

@@ -7,24 +7,11 @@ import numpy as np
 import pytest
 import torch
 from numpy.lib.stride_tricks import as_strided
-from support.examples import aligned, arrays_for, example, refused
+from support.examples import COLUMNS, DOUBLED, PACKED, PADDED, aligned, arrays_for, counting, doubling, example, refused
 
 import anydml as dml
 from anydml import TensorDesc, ops
 from anydml.ops.fields import Kind
-
-PACKED = TensorDesc("float32", (2, 3))
-PADDED = TensorDesc("float32", (2, 3), (4, 1))
-COLUMNS = TensorDesc("float32", (2, 3), (1, 2))
-DOUBLED = [[0, 2, 4], [6, 8, 10]]
-
-
-def doubling(device, source=PACKED, target=PACKED, **options):
-    return device.compile(ops.ActivationLinear(InputTensor=source, OutputTensor=target, Alpha=2, Beta=0), **options)
-
-
-def counting(*shape):
-    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
 
 
 @pytest.fixture(params=["call", "bind"])

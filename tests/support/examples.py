@@ -6,18 +6,31 @@ import numpy as np
 import pytest
 
 import anydml as dml
-from anydml import ops
+from anydml import TensorDesc, ops
 from anydml.ops.fields import Kind
 from support import normalization, recurrent, resampling
 from support.activations import ACTIVATIONS, random_activation
 from support.layouts import fit
+
+PACKED = TensorDesc("float32", (2, 3))
+PADDED = TensorDesc("float32", (2, 3), (4, 1))
+COLUMNS = TensorDesc("float32", (2, 3), (1, 2))
+DOUBLED = [[0, 2, 4], [6, 8, 10]]
+
+
+def doubling(device, source=PACKED, target=PACKED, **options):
+    return device.compile(ops.ActivationLinear(InputTensor=source, OutputTensor=target, Alpha=2, Beta=0), **options)
+
+
+def counting(*shape):
+    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
 
 
 def example(kind, rank=4):
     """In float32, packed, and with every optional tensor. A GRU has rank 4 whatever is asked."""
     rng, sizes = np.random.default_rng(0), ((1,) * rank + (2, 3, 4, 6))[-rank:]
     if kind in ACTIVATIONS:
-        tensor = dml.TensorDesc("float32", sizes)
+        tensor = TensorDesc("float32", sizes)
         return random_activation(rng, kind, InputTensor=tensor, OutputTensor=tensor)
     if kind in normalization.NORMALIZATIONS:
         return normalization.make_case(rng, kind, sizes, [1])[0]

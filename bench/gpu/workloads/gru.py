@@ -3,68 +3,27 @@ from dataclasses import dataclass, replace
 import torch
 from torch.nn.utils import rnn
 
-import anydml as dml
-from bench.case import spell
 from bench.gpu.case import DEVICE, Case, Problem, describe, empty, random_source
+from bench.gru_layer import WEIGHTS, GruLayer
 
-WEIGHTS = ("WeightTensor", "RecurrenceTensor", "BiasTensor")
 STEPS_PER_GRAPH = 32  # a shorter sequence is repeated, or launching the graph would be all that is timed
 
 
 @dataclass(frozen=True)
-class Gru(Case):
-    """With a bias, an initial state and both outputs."""
-
-    operator = "gru"
+class Gru(GruLayer, Case):
     peers = ("cudnn",)
     is_memory_bound = False
     has_constants = True
 
-    steps: int
-    batch: int
-    inputs: int
-    hidden: int
-    direction: str = "forward"
-    linear_before_reset: bool = True
-    ragged: bool = False  # the lengths fall evenly to a quarter of the steps
-
-    @property
-    def directions(self):
-        return 2 if self.direction == "bidirectional" else 1
-
-    def traits(self):
-        return [
-            spell((self.steps, self.batch, self.inputs, self.hidden)),
-            self.direction != "forward" and self.direction,
-            not self.linear_before_reset and "reset_before_linear",
-            self.ragged and "ragged",
-        ]
-
     def lengths(self):
+        """Ragged ones fall evenly to a quarter of the steps."""
         return torch.linspace(self.steps, self.steps // 4 if self.ragged else self.steps, self.batch).round().int()
 
     def problem(self, seed=0):
-        random = random_source(seed)
-        gates, state = (1, self.directions, 3 * self.hidden), (self.directions, self.batch, self.hidden)
-        shapes = (*gates, self.inputs), (*gates, self.hidden), (1, 1, self.directions, 6 * self.hidden)
-        bound = self.hidden**-0.5  # as PyTorch initialises them
-        weights = {n: random(s, self.dtype, low=-bound, high=bound) for n, s in zip(WEIGHTS, shapes, strict=True)}
-        inputs = {
-            "InputTensor": random((1, self.steps, self.batch, self.inputs), self.dtype),
-            "HiddenInitTensor": random((1, *state), self.dtype),
-        }
+        weights, inputs, outputs = self.arrays(random_source(seed), empty, self.dtype)
         if self.ragged:
             inputs["SequenceLengthsTensor"] = self.lengths().reshape(1, 1, 1, -1).to(DEVICE).view(torch.uint32)
-        outputs = {
-            "OutputSequenceTensor": empty((self.steps, *state), self.dtype),
-            "OutputSingleTensor": empty((1, *state), self.dtype),
-        }
-        desc = dml.ops.Gru(
-            **describe(inputs | weights | outputs),
-            ActivationDescs=[dml.ops.ActivationSigmoid(), dml.ops.ActivationTanh()] * self.directions,
-            Direction=self.direction,
-            LinearBeforeReset=self.linear_before_reset,
-        )
+        desc = self.description(describe(inputs | weights | outputs))
         return Problem(desc, inputs, outputs, weights)
 
     def rotation(self):
