@@ -30,13 +30,14 @@ class Slot:
         self, name: str, tensor: TensorDesc, is_output: bool, strict: bool, card: "Card | None" = None
     ) -> None:
         self.name, self.tensor, self.is_output, self._card = name, tensor, is_output, card
-        self._allocators = allocator(tensor), allocator(tensor, card=card)
+        self._allocate_on_host = allocator(tensor)
+        self._allocate_on_gpu = allocator(tensor, card=card) if card else self._allocate_on_host
         self._strict = strict
         self._dtype = NUMPY_TYPES[tensor.DataType]
         self._strides = tuple(stride * self._dtype.itemsize for stride in strides_of(tensor))
 
     def allocate(self, on_gpu: bool) -> Any:
-        return self._allocators[on_gpu]()
+        return self._allocate_on_gpu() if on_gpu else self._allocate_on_host()
 
     def take_constant(self, value: Any) -> Array:
         """The value in host memory, with the tensor's strides."""

@@ -39,10 +39,11 @@ class ResidentWeights:
         self._masks = [""] * sharing.depth
         if sharing.group is Group.ALONE:
             self._first_unit, self._first_block = k.let("unit", f"{warp} * {BLOCK}"), "0"
-            self.elements = [self._element(value, "0", 1) for value in "01"]
             if sharing.is_doubled:  # two threads have a row's sums, and take one unit each
                 unit = k.let("unit", f"{self._first_unit} + {self._t} % 2 * 8 + {self._g}")
                 self.elements = [Element(k.let("row", f"{self._t} // 2"), unit, "0", 1)]
+            else:
+                self.elements = [self._element(value, "0", 1) for value in "01"]
         else:
             self._first_unit = k.let("unit", f"{slice_number} * {sharing.width * BLOCK}")
             self._share_sums(warp, lane)
