@@ -1,11 +1,24 @@
 """Rewrites primitives to plainer ones with the same results, so that back ends meet fewer cases."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from anydml.ir.expr import Op, rewrite
 from anydml.ir.loop import Loop, Store, copying
 from anydml.ir.program import Primitive
 from anydml.ir.taps import Taps
+from anydml.ir.view import Role
+
+
+def without_unused_stores(primitives: Sequence[Primitive]) -> list[Primitive]:
+    """A loop need not fill a temporary that nothing reads."""
+    read = {view.buffer for primitive in primitives for view in primitive.reads}
+
+    def is_used(store: Store) -> bool:
+        return store.view.buffer.role != Role.TEMPORARY or store.view.buffer in read
+
+    kept = (replace(p, stores=tuple(filter(is_used, p.stores))) if isinstance(p, Loop) else p for p in primitives)
+    return [primitive for primitive in kept if primitive.writes]
 
 
 def simplify(primitive: Primitive) -> Primitive:

@@ -21,3 +21,8 @@ class Matmul:
     @property
     def writes(self) -> tuple[View, ...]:
         return (self.target,)
+
+
+def is_transposed(matrix: View) -> bool:
+    """Whether its rows lie side by side in memory, and not the elements of a row."""
+    return len(matrix.sizes) > 1 and matrix.strides[-2] == 1 and matrix.strides[-1] > 1 and matrix.sizes[-1] > 1

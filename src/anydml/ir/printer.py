@@ -28,7 +28,7 @@ def describe(primitive: Primitive) -> str:
             product = f"{target.buffer.name} = {rows.buffer.name} @ transposed {weights.buffer.name}"
             lines = [product + (f" + {bias.buffer.name}" if bias else "")]
         case Recurrent(cells, lengths):
-            steps, batch, _, hidden = cells[0].inputs.sizes
+            steps, batch, hidden = cells[0].sizes
             heading = f"recurrence with {steps=}, {batch=}, {hidden=}" + (", ragged" if lengths else "")
             lines = [line for cell in cells for line in _cell_lines(cell)]
     return "\n  ".join([heading, *lines])
@@ -38,10 +38,13 @@ def _cell_lines(cell: Cell) -> list[str]:
     assignments, first = [], 0
     for product in cell.products:
         gates = range(first, first + product.weights.sizes[0])
-        names = ", ".join(f"product{gate}" for gate in gates)
-        assignments.append((f"{names} = {product.weights.buffer.name} @", product.operand))
+        names = [f"product{gate}" for gate in gates]
+        for name, operand in zip(names if product.operands[1:] else [", ".join(names)], product.operands, strict=True):
+            assignments.append((f"{name} = {product.weights.buffer.name} @", operand))
         first = gates.stop
     assignments += [(f"state{number}", state.update) for number, state in enumerate(cell.states)]
+    for output in cell.outputs:
+        assignments += [(f"{output.view.buffer.name}[{gate}]", value) for gate, value in enumerate(output.values)]
     lines = _formulas(assignments, lambda node: f"{node.op}{node.index}")
     return ["backward:" if cell.reverse else "forward:", *(f"  {line}" for line in lines)]
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from anydml.core.layout import Sizes
-from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of
+from numpy.typing import NDArray
+
+from anydml.core.layout import Sizes, packed_strides
+from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
 from anydml.ir.expr import Expr, Op, cast, compute_type, leaf
 from anydml.ir.loop import Loop, Store
 from anydml.ir.matmul import Matmul
-from anydml.ir.recurrent import Cell, Product, Recurrent, State
+from anydml.ir.recurrent import Cell, Output, Product, Recurrent, State
 from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer, Role, View
 
@@ -21,17 +23,30 @@ class Program:
         """Each tensor gets a buffer of its own. `view` tells them apart by identity, so none may be given twice."""
         self.primitives: list[Primitive] = []
         self.views: dict[str, View] = {}
-        self._names = {id(tensor): name for name, tensor in {**inputs, **outputs}.items()}
+        self.constants: dict[Buffer, NDArray[Any]] = {}
+        self._described: dict[int, tuple[TensorDesc, View]] = {}
         for role, tensors in (Role.INPUT, inputs), (Role.OUTPUT, outputs):
             for name, tensor in tensors.items():
                 buffer = Buffer(name, role, byte_extent(tensor))
                 self.views[name] = View(buffer, NUMPY_TYPES[tensor.DataType], tensor.Sizes, strides_of(tensor))
+                self._described[id(tensor)] = tensor, self.views[name]
 
     def view(self, tensor: TensorDesc | View) -> View:
-        return tensor if isinstance(tensor, View) else self.views[self._names[id(tensor)]]
+        return tensor if isinstance(tensor, View) else self._described[id(tensor)][1]
+
+    def describe(self, view: View) -> TensorDesc:
+        """A tensor that stands for the view, in an operator that is a part of this program."""
+        tensor = TensorDesc(view.dtype, view.sizes)
+        self._described[id(tensor)] = tensor, view
+        return tensor
 
     def optional_view(self, tensor: TensorDesc | None) -> View | None:
         return None if tensor is None else self.view(tensor)
+
+    def constant(self, name: str, values: NDArray[Any]) -> View:
+        """Packed values that kernels read as they run. A number in a formula would be part of their code."""
+        self.constants[buffer := Buffer(name, Role.INPUT, values.nbytes)] = values
+        return View(buffer, values.dtype, values.shape, packed_strides(values.shape))
 
     def add(self, primitive: Primitive) -> None:
         self.primitives.append(primitive)
@@ -66,25 +81,32 @@ class LoopBuilder:
 class CellBuilder:
     """One step of a recurrence, written as it stands on paper. See `Cell` for the shapes."""
 
-    def __init__(self, inputs: View, reverse: bool) -> None:
-        self._inputs, self._reverse = inputs, reverse
-        self._dtype = compute_type(inputs.dtype)
+    def __init__(self, dtype: DType, reverse: bool, linear_in: int | None = None) -> None:
+        self._dtype, self._reverse, self._linear_in = dtype, reverse, linear_in
+        self._inputs: list[View] = []
         self._products: list[Product] = []
-        self._states: list[tuple[View | None, View | None, View | None]] = []
+        self._states: list[tuple[View | None, View | None]] = []
+        self._outputs: list[Output] = []
 
-    def inputs(self) -> list[Expr]:
-        return [leaf(Op.INPUT, gate, self._dtype) for gate in range(self._inputs.sizes[2])]
+    def inputs(self, view: View) -> list[Expr]:
+        first = sum(earlier.sizes[2] for earlier in self._inputs)
+        self._inputs.append(view)
+        return [leaf(Op.INPUT, first + gate, self._dtype) for gate in range(view.sizes[2])]
 
-    def state(self, initial: View | None, final: View | None, sequence: View | None) -> Expr:
-        self._states.append((initial, final, sequence))
+    def state(self, initial: View | None, final: View | None) -> Expr:
+        self._states.append((initial, final))
         return leaf(Op.STATE, len(self._states) - 1, self._dtype)
 
-    def product(self, operand: Expr, weights: View, bias: View | None) -> list[Expr]:
+    def product(self, operands: Sequence[Expr], weights: View, bias: View | None) -> list[Expr]:
         first = sum(product.weights.sizes[0] for product in self._products)
-        self._products.append(Product(operand, weights, bias))
+        self._products.append(Product(tuple(operands), weights, bias))
         return [leaf(Op.PRODUCT, first + gate, self._dtype) for gate in range(weights.sizes[0])]
+
+    def output(self, view: View, *values: Expr) -> None:
+        self._outputs.append(Output(view, values))
 
     def finish(self, *updates: Expr) -> Cell:
         """Takes the next value of each state."""
         states = tuple(State(update, *views) for update, views in zip(updates, self._states, strict=True))
-        return Cell(self._inputs, tuple(self._products), states, self._reverse)
+        inputs, products, outputs = tuple(self._inputs), tuple(self._products), tuple(self._outputs)
+        return Cell(inputs, products, states, outputs, self._reverse, self._linear_in)

@@ -5,15 +5,20 @@ Sizes are written with T for steps, B for batch rows, G for gates and H for hidd
 
 from dataclasses import dataclass
 
-from anydml.ir.expr import Expr, Op, evaluate
+from anydml.core.tensor import DType
+from anydml.ir.expr import Expr, Op, compute_type, evaluate
 from anydml.ir.view import View
 
 
 @dataclass(frozen=True)
 class Product:
-    """gate[g][b, h] = sum over k of operand[b, k] * weights[g, h, k], plus bias[g, h]."""
+    """gate[g][b, h] = sum over k of operand[b, k] * weights[g, h, k], plus bias[g, h].
 
-    operand: Expr  # of the input, the states and earlier products; for a cell's first product, a plain state
+    There is one operand for all the gates, or one for each. They are formulas of the inputs, the states and earlier
+    products. Those of a cell's first product are its first states, as they are.
+    """
+
+    operands: tuple[Expr, ...]
     weights: View  # (G, H, H)
     bias: View | None  # (G, H)
 
@@ -25,25 +30,58 @@ class State:
     update: Expr
     initial: View | None  # (B, H); None means zeros
     final: View | None  # (B, H); may be the memory of `initial`
-    sequence: View | None  # (T, B, H), with zeros past a row's length
+
+
+@dataclass(frozen=True)
+class Output:
+    """What each step leaves behind, with zeros past a row's length."""
+
+    view: View  # (T, B, G, H)
+    values: tuple[Expr, ...]  # for each gate
 
 
 @dataclass(frozen=True)
 class Cell:
     """One direction. In reverse, each row starts at its own last step, and results stay at their own time."""
 
-    inputs: View  # (T, B, G, H): all that does not depend on the state, computed beforehand
+    inputs: tuple[View, ...]  # each (T, B, G, H): all that does not depend on the state, computed beforehand
     products: tuple[Product, ...]
     states: tuple[State, ...]
+    outputs: tuple[Output, ...]
     reverse: bool
+    # In a gradient, all operands are linear in the initial states and this one of the inputs, and may be of any size.
+    linear_in: int | None = None
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """T, B and H."""
+        steps, batch, _, hidden = self.inputs[0].sizes
+        return steps, batch, hidden
+
+    @property
+    def dtype(self) -> DType:
+        return compute_type(self.inputs[0].dtype)
+
+    @property
+    def formulas(self) -> list[Expr]:
+        operands = [operand for product in self.products for operand in product.operands]
+        return operands + [s.update for s in self.states] + [v for output in self.outputs for v in output.values]
 
     def stages(self) -> dict[Expr, int]:
         """For each node, the number of the last product that it waits for, or -1."""
         owners = [number for number, product in enumerate(self.products) for _ in range(product.weights.sizes[0])]
-        roots = [product.operand for product in self.products] + [state.update for state in self.states]
         found: dict[Expr, int] = {}
-        evaluate(roots, lambda node, args: owners[node.index] if node.op == Op.PRODUCT else max([-1, *args]), found)
+        evaluate(self.formulas, lambda n, args: owners[n.index] if n.op == Op.PRODUCT else max([-1, *args]), found)
         return found
+
+    @property
+    def reads(self) -> tuple[View, ...]:
+        parameters = (view for product in self.products for view in (product.weights, product.bias))
+        return tuple(filter(None, [*self.inputs, *(state.initial for state in self.states), *parameters]))
+
+    @property
+    def writes(self) -> tuple[View, ...]:
+        return tuple(filter(None, [*(state.final for state in self.states), *(out.view for out in self.outputs)]))
 
 
 @dataclass(frozen=True)
@@ -55,13 +93,8 @@ class Recurrent:
 
     @property
     def reads(self) -> tuple[View, ...]:
-        views = [self.lengths]
-        for cell in self.cells:
-            views += [cell.inputs, *(state.initial for state in cell.states)]
-            views += [view for product in cell.products for view in (product.weights, product.bias)]
-        return tuple(view for view in views if view is not None)
+        return tuple(filter(None, [self.lengths, *(view for cell in self.cells for view in cell.reads)]))
 
     @property
     def writes(self) -> tuple[View, ...]:
-        views = (view for cell in self.cells for state in cell.states for view in (state.final, state.sequence))
-        return tuple(view for view in views if view is not None)
+        return tuple(view for cell in self.cells for view in cell.writes)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from anydml.core import layout
+from anydml.core.tensor import DType
 from anydml.ir.expr import Op, compute_type, is_integer
 from anydml.ir.loop import Loop, varying
 from anydml.ir.matmul import Matmul
@@ -45,9 +46,9 @@ def _rules(primitive: Primitive, written: set[Buffer]) -> Rules:
             yield weights.sizes == (target.sizes[-1], rows.sizes[-1]), "the weights must join rows and target"
             yield bias is None or bias.sizes == target.sizes[-1:], "each column must have a bias"
         case Recurrent(cells, lengths):
-            yield lengths is None or lengths.sizes == cells[0].inputs.sizes[1:2], "each row must have a length"
+            yield lengths is None or lengths.sizes == cells[0].sizes[1:2], "each row must have a length"
             for cell in cells:
-                yield cell.inputs.sizes == cells[0].inputs.sizes, "cells must have one shape"
+                yield _layouts(cell) == _layouts(cells[0]), "cells must have one shape and layout"
                 yield from _cell_rules(cell)
 
 
@@ -75,15 +76,23 @@ def _taps_rules(taps: Taps) -> Rules:
             yield 0 <= table.index.min() <= table.index.max() < source_size, "taps must stay inside their axis"
 
 
+def _layouts(cell: Cell) -> list[tuple[DType, layout.Sizes, layout.Sizes]]:
+    return [(view.dtype, view.sizes, view.strides) for view in cell.reads + cell.writes]
+
+
 def _cell_rules(cell: Cell) -> Rules:
-    steps, batch, _, hidden = cell.inputs.sizes
-    stages = cell.stages()
-    yield cell.products[0].operand.op == Op.STATE, "the first product must be of a state"
+    (steps, batch, hidden), stages = cell.sizes, cell.stages()
+    yield len(cell.products) <= 2, "a cell may have two products"
+    for number, operand in enumerate(cell.products[0].operands):
+        yield (operand.op, operand.index) == (Op.STATE, number), "the first product must be of the first states"
     for number, product in enumerate(cell.products):
-        yield stages[product.operand] < number, "a product may use only earlier ones"
+        yield len(product.operands) in (1, product.weights.sizes[0]), "gates share an operand, or each has its own"
+        yield all(stages[operand] < number for operand in product.operands), "a product may use only earlier ones"
         yield product.weights.sizes[1:] == (hidden, hidden), "weights must be square for each gate"
         yield product.bias is None or product.bias.sizes == product.weights.sizes[:2], "each unit must have a bias"
-    for state in cell.states:
-        for view in state.initial, state.final:
-            yield view is None or view.sizes == (batch, hidden), "a state must be batch by hidden"
-        yield state.sequence is None or state.sequence.sizes == (steps, batch, hidden), "a sequence holds every step"
+    for view in (view for state in cell.states for view in (state.initial, state.final)):
+        yield view is None or view.sizes == (batch, hidden), "a state must be batch by hidden"
+    for view in cell.inputs:
+        yield view.sizes == (steps, batch, view.sizes[2], hidden), "an input holds every step"
+    for output in cell.outputs:
+        yield output.view.sizes == (steps, batch, len(output.values), hidden), "an output holds every step"

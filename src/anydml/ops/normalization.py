@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
-from anydml.core.layout import Sizes
+from anydml.core.layout import Sizes, ceil_div, memory_order
 from anydml.core.tensor import TensorDesc, packed_like, spread
 from anydml.core.values import is_whole_number, to_tuple
-from anydml.ir.expr import multiply_add, sqrt
-from anydml.ir.program import Program
+from anydml.ir.expr import Expr, clamp, compute_type, multiply_add, sqrt
+from anydml.ir.program import LoopBuilder, Program
+from anydml.ir.view import View, temporary
 from anydml.ops import rules
 from anydml.ops.activations import Fused, check_nested, fuse
 from anydml.ops.fields import Bool, Float32, Input, OptionalInput, Output
@@ -20,13 +23,32 @@ from anydml.ops.operator import Application, Findings, Operator
 
 Axis = int | Sequence[int] | None
 
+CACHED_BYTES = 8 << 20
+
 
 def unit_axes(tensor: TensorDesc) -> Sizes:
     return tuple(axis for axis, size in enumerate(tensor.Sizes) if size == 1)
 
 
-def _group_size(data: TensorDesc, statistic: TensorDesc) -> int:
-    return math.prod(data.Sizes) // math.prod(statistic.Sizes)
+def _group_size(p: Program, k: LoopBuilder, data: View, statistic: TensorDesc) -> Expr:
+    """It is loaded, so that a new size needs no new kernel."""
+    size = np.full([1] * len(data.sizes), data.count // math.prod(statistic.Sizes), compute_type(data.dtype))
+    return k.load(p.constant("group size", size))
+
+
+def _rough_mean(p: Program, x: View, statistic: TensorDesc) -> View | None:
+    """For an input too large to cache: the mean of a sample, which saves a pass over the whole.
+
+    A sixteenth of the values has its mean within 4 deviations of the true one, so little cancels in sums about it.
+    """
+    axes = [axis for axis in memory_order(x.sizes, x.strides) if statistic.Sizes[axis] == 1 and x.sizes[axis] >= 8]
+    if x.nbytes < CACHED_BYTES or not axes:
+        return None
+    sample = x[(*[slice(None)] * axes[0], slice(ceil_div(x.sizes[axes[0]], 16)))]
+    mean = temporary("rough mean", compute_type(x.dtype), statistic.Sizes)
+    with p.loop(sample.sizes, reduce=unit_axes(statistic)) as k:
+        k.store(mean, k.sum(k.load(sample)) / _group_size(p, k, sample, statistic))
+    return mean
 
 
 def _check_types(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Findings:
@@ -160,12 +182,17 @@ class BatchNormalizationTraining(Operator, value=151, since="4_1"):
         yield from check_nested("FusedActivation", self.FusedActivation)
 
     def lower(self, p: Program) -> None:
-        count = _group_size(self.InputTensor, self.ScaleTensor)
+        rough = _rough_mean(p, p.view(self.InputTensor), self.ScaleTensor)
         with p.loop(self.InputTensor.Sizes, reduce=unit_axes(self.ScaleTensor)) as k:
-            x = k.load(self.InputTensor)
-            mean = k.sum(x) / count
-            centred = x - mean
-            variance = k.sum(centred * centred) / count  # a second pass, since E[x^2] - mean^2 cancels
+            x, count = k.load(self.InputTensor), _group_size(p, k, p.view(self.InputTensor), self.ScaleTensor)
+            if rough:
+                shifted = x - (pivot := k.load(rough))
+                shift = k.sum(shifted) / count
+                mean, centred = pivot + shift, shifted - shift
+                variance = clamp(k.sum(shifted * shifted) / count - shift * shift, low=0)
+            else:
+                centred = x - (mean := k.sum(x) / count)
+                variance = k.sum(centred * centred) / count  # a second pass, since E[x^2] - mean^2 cancels
             gain = k.load(self.ScaleTensor) / sqrt(variance + self.Epsilon)
             y = multiply_add(centred, gain, k.load(self.BiasTensor))
             if self.FusedAddTensor:
@@ -244,8 +271,8 @@ class BatchNormalizationTrainingGrad(_Gradient, value=152, since="4_1"):
     """The gradients of BATCH_NORMALIZATION_TRAINING, where Mean and Variance are those of the input."""
 
     def lower(self, p: Program) -> None:
-        count = _group_size(self.InputTensor, self.MeanTensor)
         with p.loop(self.InputTensor.Sizes, reduce=unit_axes(self.MeanTensor)) as k:
+            count = _group_size(p, k, p.view(self.InputTensor), self.MeanTensor)
             dy, centred = k.load(self.InputGradientTensor), k.load(self.InputTensor) - k.load(self.MeanTensor)
             variance = k.load(self.VarianceTensor) + self.Epsilon
             deviation, total, moment = sqrt(variance), k.sum(dy), k.sum(dy * centred)

@@ -13,6 +13,7 @@ from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
 from anydml.core.values import to_bool, to_float32, to_tuple
 from anydml.ir.program import Program
+from anydml.ir.view import View
 from anydml.ops.fields import Field, Kind, read_field
 
 Findings = Iterator[ValidationError]
@@ -107,6 +108,18 @@ class Operator:
 
     def lower(self, p: Program) -> None:
         raise NotImplementedError
+
+    @classmethod
+    def unrounded(cls, **fields: Any) -> Self:
+        """For anydml's own use: its numbers keep their double precision."""
+        desc = cls(**fields)
+        vars(desc).update({name: value for name, value in fields.items() if isinstance(value, float)})
+        return desc
+
+    @classmethod
+    def lower_within(cls, p: Program, **fields: Any) -> None:
+        """As a part of a larger program, with views for tensors. Nothing is checked."""
+        cls.unrounded(**{name: p.describe(v) if isinstance(v, View) else v for name, v in fields.items()}).lower(p)
 
     def program(self) -> Program:
         # One description may fill several fields, but each field has its own buffer.

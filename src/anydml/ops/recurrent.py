@@ -7,14 +7,11 @@ from typing import Annotated
 from anydml.core.enums import RecurrentNetworkDirection, TensorDataType, to_member
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, spread
-from anydml.ir.expr import compute_type, multiply_add
-from anydml.ir.matmul import Matmul
-from anydml.ir.program import CellBuilder, Program
-from anydml.ir.recurrent import Cell, Recurrent
-from anydml.ir.view import View, temporary
-from anydml.ops import rules
+from anydml.ir.program import Program
+from anydml.ops import gru_layer, rules
 from anydml.ops.activations import Activation, ActivationSigmoid, ActivationTanh, check_nested
 from anydml.ops.fields import Bool, Count, Input, Kind, Only, OptionalInput, OptionalOutput
+from anydml.ops.gru_layer import Layer, Parameters, States, lower_layer
 from anydml.ops.operator import Application, Findings, Operator
 
 
@@ -113,34 +110,19 @@ class Gru(Operator, value=78, since="1_0"):
         return not strict and (output, input) == ("OutputSingleTensor", "HiddenInitTensor")
 
     def lower(self, p: Program) -> None:
-        cells = tuple(self._cell(p, number) for number in range(_direction_count(self.Direction)))
-        lengths = p.optional_view(self.SequenceLengthsTensor)
-        p.add(Recurrent(cells, lengths and lengths[0, 0, 0]))
+        directions = tuple(self._direction(p, number) for number in range(_direction_count(self.Direction)))
+        lengths, initial, sequence, final = map(
+            p.optional_view,
+            (self.SequenceLengthsTensor, self.HiddenInitTensor, self.OutputSequenceTensor, self.OutputSingleTensor),
+        )
+        x, lengths = p.view(self.InputTensor)[0], lengths and lengths[0, 0, 0]
+        states = States(initial and initial[0], sequence and sequence.pick_axes([0, 2, 1, 3]), final and final[0])
+        lower_layer(p, Layer(x, lengths, directions, self.LinearBeforeReset, reset_first=False), states)
 
-    def _cell(self, p: Program, number: int) -> Cell:
-        def direction_of(tensor: TensorDesc | None) -> View | None:
-            return p.view(tensor)[0, number] if tensor else None
-
-        x, hidden = p.view(self.InputTensor)[0], self.RecurrenceTensor.Sizes[3]
-        biases = p.view(self.BiasTensor)[0, 0, number].split(0, 2, 3 * hidden) if self.BiasTensor else None
-        projected = temporary("projection", compute_type(x.dtype), (*x.sizes[:2], 3 * hidden))
-        p.add(Matmul(x, p.view(self.WeightTensor)[0, number], biases and biases[0], projected))
-
-        weights = p.view(self.RecurrenceTensor)[0, number].split(0, 3, hidden)
-        bias = biases and biases[1].split(0, 3, hidden)
-        sequence = p.optional_view(self.OutputSequenceTensor)
+    def _direction(self, p: Program, number: int) -> gru_layer.Direction:
+        weights, recurrence = (p.view(tensor)[0, number] for tensor in (self.WeightTensor, self.RecurrenceTensor))
+        biases = p.view(self.BiasTensor)[0, 0, number].split(0, 2, weights.sizes[0]) if self.BiasTensor else None
         f, g = (activation.formula for activation in self.ActivationDescs[2 * number : 2 * number + 2])
         reverse = number == 1 or self.Direction == RecurrentNetworkDirection.BACKWARD
-        cell = CellBuilder(projected.split(2, 3, hidden), reverse)
-        xz, xr, xn = cell.inputs()
-        initial, final = direction_of(self.HiddenInitTensor), direction_of(self.OutputSingleTensor)
-        h = cell.state(initial, final, sequence and sequence[:, number])
-        if self.LinearBeforeReset:
-            hz, hr, hn = cell.product(h, weights, bias)
-            n = g(multiply_add(f(xr + hr), hn, xn))
-        else:
-            hz, hr = cell.product(h, weights[:2], bias and bias[:2])
-            (hn,) = cell.product(f(xr + hr) * h, weights[2:], bias and bias[2:])
-            n = g(xn + hn)
-        z = f(xz + hz)
-        return cell.finish(multiply_add(1 - z, n, z * h))
+        parameters = Parameters(weights, recurrence, biases and biases[0], biases and biases[1])
+        return gru_layer.Direction(parameters, f, g, reverse)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.loops import select_loop
-from anydml.backends.cpu.pool import shared_pool
+from anydml.backends.cpu.pool import Team, shared_pool
 from anydml.backends.cpu.products.matmul import select_matmul
 from anydml.backends.cpu.products.recurrence_launch import select_recurrent
 from anydml.backends.cpu.taps import select_taps
@@ -20,9 +20,9 @@ from anydml.ir.view import Buffer
 
 
 class CpuBackend:
-    def __init__(self, threads: int | None) -> None:
+    def __init__(self, threads: int | None, team: Team | None = None) -> None:
         self.target, self.threads = host_target(), threads or available_threads()
-        self._pool = shared_pool(self.target, self.threads)
+        self._pool = shared_pool(self.target, self.threads, team)
 
     def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
         return [launch for primitive in primitives for launch in self._launches(primitive)]

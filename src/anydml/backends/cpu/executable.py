@@ -8,7 +8,7 @@ import numpy as np
 from anydml.backends.cpu import jit
 from anydml.backends.cpu.allocation import aligned_zeros, borrow_scratch, return_scratch
 from anydml.backends.cpu.launch import Argument, Launch
-from anydml.backends.cpu.pool import Pool
+from anydml.backends.cpu.pool import Entry, Pool
 from anydml.backends.cpu.tables import FrameWord, PlanWord, RangeWord, StepWord
 from anydml.backends.cpu.target import Target
 from anydml.ir.plan import Array, Plan
@@ -32,16 +32,17 @@ class CpuExecutable:
             buffer: (0, self._persistent.ctypes.data + at) for buffer, at in plan.persistent.offsets.items()
         }
         if plan.setup:
-            self._new_entry(self._plan_table(plan.setup))()
+            self._new_entry(self._plan_table(plan.setup), Entry.ARRAYS)()
         self._places |= {buffer: (0, array.ctypes.data) for buffer, array in plan.constants.items()}
         self._table = self._plan_table(plan.steps)
         self._idle: list[Callable[..., None]] = []
+        self._idle_at: list[Callable[..., None]] = []
 
     def run(self, *arrays: Array) -> None:
         try:
             entry = self._idle.pop()
         except IndexError:
-            entry = self._new_entry(self._table)
+            entry = self._new_entry(self._table, Entry.ARRAYS)
         if nbytes := self._plan.scratch.nbytes:
             entry(*arrays, scratch := borrow_scratch(nbytes))
             return_scratch(scratch)
@@ -49,8 +50,21 @@ class CpuExecutable:
             entry(*arrays)
         self._idle.append(entry)
 
+    def run_at(self, addresses: Sequence[int]) -> None:
+        """As `run`, for memory that the caller keeps alive."""
+        try:
+            entry = self._idle_at.pop()
+        except IndexError:
+            entry = self._new_entry(self._table, Entry.ADDRESSES)
+        if nbytes := self._plan.scratch.nbytes:
+            entry(*addresses, (scratch := borrow_scratch(nbytes)).ctypes.data)
+            return_scratch(scratch)
+        else:
+            entry(*addresses)
+        self._idle_at.append(entry)
+
     def bind(self, *arrays: Array) -> Callable[[], None]:
-        return self._new_entry(self._table, [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)])
+        return self._new_entry(self._table, Entry.BOUND, [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)])
 
     def explain(self) -> str:
         plan = self._plan
@@ -60,13 +74,13 @@ class CpuExecutable:
         lines.append(f"scratch: {plan.scratch.nbytes} bytes for each binding")
         return "\n".join(lines + [f"prepared constants: {plan.persistent.nbytes} bytes"] * bool(plan.setup))
 
-    def _new_entry(self, table: Array, arrays: Sequence[Array] = ()) -> Callable[..., None]:
-        """The arrays are the arguments and then the scratch. Without them, the entry takes them at each call."""
+    def _new_entry(self, table: Array, kind: Entry, arrays: Sequence[Array] = ()) -> Callable[..., None]:
+        """The arrays of a bound entry are the arguments and then the scratch. The others take those at each call."""
         frame = aligned_zeros(FrameWord.BUFFERS + self._scratch_buffer + 1)
         frame[FrameWord.PLAN] = table.ctypes.data
         frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
         # Not `self`, which holds idle entries: a cycle would keep large buffers until the collector came by.
-        return self._pool.entry(frame, bool(arrays), (table, arrays, self._kept, self._persistent, self._plan))
+        return self._pool.entry(frame, kind, (table, arrays, self._kept, self._persistent, self._plan))
 
     def _plan_table(self, launches: Sequence[Launch]) -> Array:
         width = max(launch.width for launch in launches)

@@ -1,10 +1,11 @@
 """The worker threads, and the Python function that enters the scheduler. Only CPython's stable C API is used."""
 
 import ctypes
+import enum
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from anydml.backends.cpu import jit
 from anydml.backends.cpu.allocation import aligned_zeros
@@ -30,15 +31,40 @@ class _PyMethodDef(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
 
 
+class Team(NamedTuple):
+    """Another library's OpenMP runtime. Its threads spin between its jobs, so workers of our own would fight them."""
+
+    start: int  # the address of GOMP_parallel, which the runtimes of GNU, LLVM and Intel all have
+    number: int  # and of omp_get_thread_num
+
+    @classmethod
+    def of_library(cls, path: str) -> "Team | None":
+        library = ctypes.CDLL(path)
+        names = ("GOMP_parallel", "omp_get_thread_num")
+        if not all(hasattr(library, name) for name in names):
+            return None
+        return cls(*(ctypes.c_size_t.from_buffer(library[name]).value for name in names))
+
+
+class Entry(enum.StrEnum):
+    """What a function that dispatches a frame takes."""
+
+    BOUND = "run_bound"  # nothing
+    ARRAYS = "run_on_arrays"
+    ADDRESSES = "run_at_addresses"
+
+
 class Pool:
     """Lasts as long as the process. Its workers start when a plan first needs them, and use no CPU while idle."""
 
-    def __init__(self, target: Target, threads: int) -> None:
+    def __init__(self, target: Target, threads: int, team: Team | None) -> None:
         (self._code,) = jit.load([Scheduler()], target)
-        self._bound = _PyMethodDef(b"run", self._code.addresses["run_bound"], _METH_NOARGS, b"Dispatches once.")
-        self._unbound = _PyMethodDef(b"run", self._code.addresses["run_on_arrays"], _METH_FASTCALL, None)
+        flags = {kind: _METH_NOARGS if kind is Entry.BOUND else _METH_FASTCALL for kind in Entry}
+        self._methods = {
+            kind: _PyMethodDef(b"run", self._code.addresses[kind], flags[kind], b"Dispatches once.") for kind in Entry
+        }
         self._words = aligned_zeros(PoolWord.WORKERS + threads * WorkerWord.SIZE)
-        self._threads = threads
+        self._threads, self._team = threads, team
         self._unstarted = iter(range(1, threads))
         jit.keep_forever(self)
         if hasattr(os, "register_at_fork"):
@@ -47,7 +73,8 @@ class Pool:
     def start(self) -> int:
         """Returns the pool's address. A worker that the system refuses is no loss but of speed."""
         self._words[PoolWord.THREADS] = self._threads
-        for number in self._unstarted:
+        self._words[[PoolWord.START_TEAM, PoolWord.TEAM_NUMBER]] = self._team or 0
+        for number in () if self._team else self._unstarted:
             worker = self._words[PoolWord.WORKERS + number * WorkerWord.SIZE :]
             semaphore = _new_lock()
             _acquire_lock(semaphore, 0)
@@ -67,13 +94,13 @@ class Pool:
         if was_started:
             self.start()
 
-    def entry(self, frame: Array, is_bound: bool, keep_alive: object) -> Callable[..., None]:
-        """A builtin function that dispatches the frame, without the GIL. Unless bound, it takes the arrays."""
-        state, method = (frame.ctypes.data, None, frame, keep_alive), self._bound if is_bound else self._unbound
+    def entry(self, frame: Array, kind: Entry, keep_alive: object) -> Callable[..., None]:
+        """A builtin function that dispatches the frame, without the GIL."""
+        state, method = (frame.ctypes.data, None, frame, keep_alive), self._methods[kind]
         function: Callable[..., None] = _new_builtin(ctypes.addressof(method), state, None)
         return function
 
 
 @functools.cache
-def shared_pool(target: Target, threads: int) -> Pool:
-    return Pool(target, threads)
+def shared_pool(target: Target, threads: int, team: Team | None) -> Pool:
+    return Pool(target, threads, team)

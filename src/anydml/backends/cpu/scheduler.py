@@ -6,7 +6,7 @@ then waits until every range is done. Nobody waits for a task that nobody has cl
 finish. The counters only ever rise, and each dispatch starts where the last one ended, so nothing needs resetting.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function, Module
@@ -20,6 +20,7 @@ SPINS_BEFORE_SLEEP = 8192  # about 200 microseconds
 SPINS_BEFORE_HELPING = 100  # looking at another thread's counter slows it, so first give it time to finish
 BRIEF_NANOSECONDS = 20_000  # a worker that stayed to help with the end of such a job would only delay it
 WAKING_NANOSECONDS = 100_000  # the work that repays waking the workers
+TEAM_NANOSECONDS = 4000  # the work that repays starting an OpenMP team and waiting for its last member
 
 _PYBUF_STRIDES = 0x18
 
@@ -67,16 +68,18 @@ def _spin(f: Function, spins: Value) -> Value:
 
 @dataclass(frozen=True)
 class Scheduler(Unit):
-    exports = ("worker", "run_bound", "run_on_arrays")
+    exports = ("worker", "run_bound", "run_on_arrays", "run_at_addresses")
 
     def emit(self, module: Module) -> None:
         _emit_claim(module.function("claim", BOOL, POINTER, POINTER, I64, I64, I64, I64))
         _emit_walk(module.function("walk", VOID, POINTER, I64, I64, BOOL))
         _emit_walk_alone(module.function("walk_alone", VOID, POINTER))
+        _emit_team_member(module.function("team_member", VOID, POINTER))
         _emit_dispatch(module.function("dispatch", VOID, POINTER))
         _emit_worker(module.function("worker", VOID, POINTER))
-        _emit_python_entry(module.function("run_bound", POINTER, POINTER, POINTER), takes_arrays=False)
-        _emit_python_entry(module.function("run_on_arrays", POINTER, POINTER, POINTER, I64), takes_arrays=True)
+        _emit_python_entry(module.function("run_bound", POINTER, POINTER, POINTER), None)
+        for name, address_of in ("run_on_arrays", _address_of_array), ("run_at_addresses", _address_in_integer):
+            _emit_python_entry(module.function(name, POINTER, POINTER, POINTER, I64), address_of)
 
 
 def _steps(plan: Value) -> tuple[Value, Value, int]:
@@ -183,10 +186,37 @@ def _emit_dispatch(f: Function) -> None:
 
 
 def _share(f: Function, frame: Value, plan: Value, pool: Value) -> None:
-    epoch, width = _read(plan, PlanWord.EPOCH), _read(plan, PlanWord.WIDTH)
+    epoch = _read(plan, PlanWord.EPOCH)
     f.store(_at(plan, PlanWord.EPOCH), epoch + 1)
     f.store(_at(pool, PoolWord.FRAME), frame)
     f.store(_at(pool, PoolWord.EPOCH), epoch)
+    for has_team in f.either(_read(pool, PoolWord.START_TEAM) > 0):
+        if has_team:
+            _share_with_team(f, frame, plan, pool, epoch)
+        else:
+            _share_with_workers(f, frame, plan, pool, epoch)
+
+
+def _share_with_team(f: Function, frame: Value, plan: Value, pool: Value, epoch: Value) -> None:
+    """The whole team always comes, since GNU's runtime would end the threads that a smaller one leaves out."""
+    for is_worth_it in f.either(_read(plan, PlanWord.NANOSECONDS) >= TEAM_NANOSECONDS):
+        if is_worth_it:
+            start, threads = _read(pool, PoolWord.START_TEAM, POINTER), _read(pool, PoolWord.THREADS, I32)
+            f.call(start, VOID, f.address_of("team_member"), pool, threads, f.constant(0, I32))
+        else:
+            f.call("walk", VOID, frame, epoch, 0, f.constant(0, BOOL))
+
+
+def _emit_team_member(f: Function) -> None:
+    (pool,) = f.parameters
+    frame = _read(pool, PoolWord.FRAME, POINTER)
+    number = f.call(_read(pool, PoolWord.TEAM_NUMBER, POINTER), I32).convert("zext", "i64")
+    with f.when(number < _read(_read(frame, FrameWord.PLAN, POINTER), PlanWord.WIDTH)):
+        f.call("walk", VOID, frame, _read(pool, PoolWord.EPOCH), number, f.constant(1, BOOL))
+
+
+def _share_with_workers(f: Function, frame: Value, plan: Value, pool: Value, epoch: Value) -> None:
+    width = _read(plan, PlanWord.WIDTH)
     job = _read(pool, PoolWord.LAST_JOB) + 1
     f.store(_at(pool, PoolWord.LAST_JOB), job)
     _release(pool, PoolWord.JOB, job)
@@ -247,16 +277,26 @@ def _emit_worker(f: Function) -> None:
                     spins.value = 0
 
 
-def _emit_python_entry(f: Function, takes_arrays: bool) -> None:
+def _address_of_array(array: Value) -> Value:
+    f, py_buffer = array.function, array.function.stack_memory(Type("i64", 16))
+    with f.when(f.call("PyObject_GetBuffer", I32, array, py_buffer, f.constant(_PYBUF_STRIDES, I32)) < 0):
+        f.finish(Value(f, "null", POINTER))
+    address = _read(py_buffer, 0, POINTER)
+    f.call("PyBuffer_Release", VOID, py_buffer)  # the caller's reference keeps the array alive
+    return address
+
+
+def _address_in_integer(integer: Value) -> Value:
+    return integer.function.call("PyLong_AsVoidPtr", POINTER, integer)
+
+
+def _emit_python_entry(f: Function, address_of: Callable[[Value], Value] | None) -> None:
     """A builtin function whose self is (frame address, None, ...). It is METH_FASTCALL, or else METH_NOARGS."""
     state = f.parameters[0]
-    frame = f.call("PyLong_AsVoidPtr", POINTER, f.call("PyTuple_GetItem", POINTER, state, 0))
-    for number in f.range(0, f.parameters[2]) if takes_arrays else ():
-        array, py_buffer = _read(f.parameters[1], number, POINTER), f.stack_memory(Type("i64", 16))
-        with f.when(f.call("PyObject_GetBuffer", I32, array, py_buffer, f.constant(_PYBUF_STRIDES, I32)) < 0):
-            f.finish(Value(f, "null", POINTER))
-        f.store(_at(frame, FrameWord.BUFFERS + 1 + number), _read(py_buffer, 0, POINTER))
-        f.call("PyBuffer_Release", VOID, py_buffer)  # the caller's reference keeps the array alive
+    frame = _address_in_integer(f.call("PyTuple_GetItem", POINTER, state, 0))
+    if address_of:
+        for number in f.range(0, f.parameters[2]):
+            f.store(_at(frame, FrameWord.BUFFERS + 1 + number), address_of(_read(f.parameters[1], number, POINTER)))
     thread_state = f.call("PyEval_SaveThread", POINTER)
     f.call("dispatch", VOID, frame)
     f.call("PyEval_RestoreThread", VOID, thread_state)

@@ -48,6 +48,8 @@ class PoolWord(enum.IntEnum):
     UNAIDED_NANOSECONDS = 1  # work done while workers slept
     THREADS = 2
     LAST_JOB = 3
+    START_TEAM = 4  # the functions of an OpenMP runtime whose threads stand in for the workers, or null
+    TEAM_NUMBER = 5
     JOB = LINE  # the number of the job that workers may join, or 0
     FRAME = LINE + 1
     EPOCH = LINE + 2

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -27,16 +28,20 @@ class _Step:
         self._pointers = [n for n, kind in enumerate(launch.kernel.parameter_types) if kind.startswith("*")]
         self._counters = [n for n, argument in enumerate(launch.arguments) if argument is Supplied.ROUND]
         unaligned = self._unaligned([offset for _, offset in places])  # as it is if every base is aligned
-        self._launchers = {unaligned: card.load(launch, unaligned)}
+        self._usual = card.load(launch, unaligned)
+        self._launchers = {unaligned: self._usual}
 
     def _unaligned(self, arguments: Sequence[int]) -> frozenset[int]:
         return frozenset([number for number in self._pointers if arguments[number] % VECTOR_BYTES])
 
-    def enqueue(self, bases: Sequence[int], stream: int) -> None:
+    def _launcher(self, arguments: Sequence[int]) -> Callable[[list[int], int], None]:
+        if (unaligned := self._unaligned(arguments)) not in self._launchers:
+            self._launchers[unaligned] = self._card.load(self._launch, unaligned)
+        return self._launchers[unaligned]
+
+    def enqueue(self, bases: Sequence[int], are_aligned: bool, stream: int) -> None:
         arguments = [bases[base] + offset for base, offset in self._places]
-        unaligned = self._unaligned(arguments)
-        if (launcher := self._launchers.get(unaligned)) is None:
-            launcher = self._launchers[unaligned] = self._card.load(self._launch, unaligned)
+        launcher = self._usual if are_aligned else self._launcher(arguments)
         for round_number in range(self._launch.rounds):
             for number in self._counters:
                 arguments[number] = round_number
@@ -85,24 +90,30 @@ class CudaExecutable:
             persistent = reserve(plan.persistent.nbytes, self._memory)
             places |= {buffer: (0, persistent + at) for buffer, at in plan.persistent.offsets.items()}
         for launch in plan.setup:
-            _Step(card, launch, [place(a, for_setup) for a in launch.arguments]).enqueue([0], card.current_stream())
+            _Step(card, launch, [place(a, for_setup) for a in launch.arguments]).enqueue(
+                [0], True, card.current_stream()
+            )
         return [_Step(card, launch, [place(a, self._memory) for a in launch.arguments]) for launch in plan.steps]
 
     def run(self, *arrays: Any) -> None:
+        if all(type(array) is GpuArray for array in arrays):
+            self.run_at([array.address for array in arrays])
+            return
+        staging = Staging(self._card, self._plan.arguments, arrays)
+        with staging.transferred():
+            self.run_at(staging.addresses)
         self._check_alarm()
+
+    def run_at(self, addresses: Sequence[int]) -> None:
+        """On the current stream, for memory on the card that lasts until the stream has done with it."""
+        if self._alarm:
+            self._check_alarm()
         card, nbytes = self._card, self._plan.scratch.nbytes
         scratch = card.allocate(nbytes) if nbytes else None
-        scratch_address, stream = 0 if scratch is None else scratch.data_ptr(), card.current_stream()
-        if stream not in self._streams:
+        if (stream := card.current_stream()) not in self._streams:
             card.share(self._memory, stream)
             self._streams.add(stream)
-        if all(type(array) is GpuArray for array in arrays):
-            self._enqueue([0, *[array.address for array in arrays], scratch_address], stream)
-            return
-        staging = Staging(card, self._plan.arguments, arrays)
-        with staging.transferred():
-            self._enqueue([0, *staging.addresses, scratch_address], stream)
-        self._check_alarm()
+        self._enqueue([0, *addresses, 0 if scratch is None else scratch.data_ptr()], stream)
 
     def bind(self, *arrays: Any) -> Callable[[], None]:
         card, on_card = self._card, [array for array in arrays if isinstance(array, GpuArray)]
@@ -133,8 +144,9 @@ class CudaExecutable:
         return dispatch if is_direct else dispatch_in_general
 
     def _enqueue(self, bases: Sequence[int], stream: int) -> None:
+        are_aligned = math.gcd(*bases) % VECTOR_BYTES == 0
         for step in self._steps:
-            step.enqueue(bases, stream)
+            step.enqueue(bases, are_aligned, stream)
 
     def _check_alarm(self) -> None:
         if self._alarm:

@@ -53,24 +53,27 @@ def _apply_table(table: Table, values: Array) -> Array:
 
 
 def _run_cell(cell: Cell, lengths_view: View | None, memory: Memory) -> None:
-    inputs = memory.read_whole(cell.inputs)
-    steps, batch, _, hidden = inputs.shape
+    inputs, (steps, batch, hidden) = np.concatenate(list(map(memory.read_whole, cell.inputs)), 2), cell.sizes
     lengths = np.full(batch, steps) if lengths_view is None else memory.read_whole(lengths_view)
     weights = [(memory.read_whole(product.weights), _read_or_zero(product.bias, memory)) for product in cell.products]
     states = np.stack([np.broadcast_to(_read_or_zero(s.initial, memory), (batch, hidden)) for s in cell.states])
-    sequences = np.zeros((len(states), steps, batch, hidden))
+    outputs = [np.zeros(output.view.sizes) for output in cell.outputs]
     for time in reversed(range(steps)) if cell.reverse else range(steps):
         rows = time < lengths
-        updates = _step(cell, weights, inputs[time, rows], states[:, rows])
-        for number, update in enumerate(updates):
-            states[number, rows] = sequences[number, time, rows] = update
-    for state, final, sequence in zip(cell.states, states, sequences, strict=True):
-        for view, values in (state.final, final), (state.sequence, sequence):
-            if view is not None:
-                memory.write(view, values)
+        values = _step(cell, weights, inputs[time, rows], states[:, rows])
+        for number, state in enumerate(cell.states):
+            states[number, rows] = values[state.update]
+        for output, array in zip(cell.outputs, outputs, strict=True):
+            for gate, value in enumerate(output.values):
+                array[time, rows, gate] = values[value]
+    views = [*(state.final for state in cell.states), *(output.view for output in cell.outputs)]
+    for view, array in zip(views, [*states, *outputs], strict=True):
+        if view is not None:
+            memory.write(view, array)
 
 
-def _step(cell: Cell, weights: list[tuple[Array, Array]], inputs: Array, states: Array) -> list[Array]:
+def _step(cell: Cell, weights: list[tuple[Array, Array]], inputs: Array, states: Array) -> dict[Expr, Array]:
+    """The value of every formula."""
     gates: list[Array] = []
     leaves = {Op.INPUT: list(inputs.swapaxes(0, 1)), Op.STATE: list(states), Op.PRODUCT: gates}
     known: dict[Expr, Array] = {}
@@ -79,6 +82,7 @@ def _step(cell: Cell, weights: list[tuple[Array, Array]], inputs: Array, states:
         return np.asarray(leaves[node.op][node.index])
 
     for product, (matrices, bias) in zip(cell.products, weights, strict=True):
-        (operand,) = compute([product.operand], supply, known)
-        gates.extend(((operand @ matrices.swapaxes(1, 2)).swapaxes(0, 1) + bias).swapaxes(0, 1))
-    return compute([state.update for state in cell.states], supply, known)
+        operands = np.stack(compute(product.operands, supply, known))
+        gates.extend(((operands @ matrices.swapaxes(1, 2)).swapaxes(0, 1) + bias).swapaxes(0, 1))
+    compute(cell.formulas, supply, known)
+    return known

@@ -91,6 +91,10 @@ class Function:
         name = f"@{callee}" if isinstance(callee, str) else callee.text
         return self.emit(result, f"call {result} {name}({', '.join(map(str, values))})")
 
+    def address_of(self, name: str) -> Value:
+        """Of an earlier function."""
+        return Value(self, f"@{self.module.name}_{name}", Type("ptr"))
+
     def load(self, type: Type, address: Value) -> Value:
         return self.emit(type, f"load {type}, {address}, align 1")
 

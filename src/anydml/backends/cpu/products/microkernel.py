@@ -13,6 +13,7 @@ from anydml.backends.cpu.codegen.memory import prefetch_vectors, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Type, Value
 from anydml.backends.cpu.jit import Unit
 from anydml.backends.cpu.target import Target
+from anydml.core.layout import round_up
 from anydml.core.tensor import DType
 
 DEPTH_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
@@ -23,6 +24,12 @@ TILE_ROWS = (1, 2, 3, 4, 6, 8)  # each is compiled, so those that two others mak
 def tile_rows(target: Target, vectors: int) -> int:
     """Registers must hold the sums, a row of the panel and one broadcast element."""
     return max(rows for rows in TILE_ROWS if (rows + 1) * vectors + 1 <= target.registers)
+
+
+def panel_vectors(target: Target, columns: int, lanes: int) -> int:
+    """Of the widths whose tiles fill the registers, that which leaves the fewest lanes idle."""
+    choices = (3, 4) if target.registers > 16 else (3, 2)
+    return min(choices, key=lambda vectors: round_up(columns, vectors * lanes))
 
 
 def product_nanoseconds(rows: int, weights: int, lanes: int) -> float:
@@ -57,6 +64,7 @@ class MicroKernel(Unit):
         self, f: Function, rows: Sequence[Value], places: list[list[Value]], panel: Value, bias: Value, depth: Value
     ) -> None:
         type = vector_type(self.dtype, f.target.lanes(self.dtype))
+        has_bias = bias.convert("ptrtoint", "i64") > 0
         for first in f.range(0, depth, DEPTH_BLOCK):
             sums = [[f.variable(f.constant(0, type)) for _ in row] for row in places]
             for k in f.range(first, (first + DEPTH_BLOCK).minimum(depth)):
@@ -70,7 +78,7 @@ class MicroKernel(Unit):
                         total.value = element.multiply_add(weight, total.value)
             for row_places, own in zip(places, sums, strict=True):
                 for vector, (place, total) in enumerate(zip(row_places, own, strict=True)):
-                    so_far = first.equals(0).select(bias + vector * type.nbytes, place)
+                    so_far = (first.equals(0) & has_bias).select(bias + vector * type.nbytes, place)
                     f.store(place, f.load(type, so_far) + total.value)
 
 
@@ -87,6 +95,7 @@ def multiply(
 ) -> None:
     """Calls a micro-kernel on `count` rows, whose addresses the tables `sources` and `targets` list.
 
-    Vector v of a row's result goes to its target plus `offset` plus v * `vector_stride`, in bytes.
+    Vector v of a row's result goes to its target plus `offset` plus v * `vector_stride`, in bytes. Where `bias`
+    is null, the result is added to what is there.
     """
     code.function.call(code, VOID, sources, targets, count, panel, bias, depth, offset, vector_stride)

@@ -6,6 +6,7 @@ With a slice, each phase is a round, and the threads meet after it. That is how 
 keeps its share of the weights in its own cache.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -24,8 +25,27 @@ VECTORS_AT_ONCE = 2  # in the formulas, whose long chains of dependent instructi
 
 @dataclass(frozen=True)
 class Formulas:
-    operands: tuple[Expr, ...]  # for each product
+    operands: tuple[tuple[Expr, ...], ...]  # for each product
     updates: tuple[Expr, ...]  # for each state
+    outputs: tuple[tuple[Expr, ...], ...]
+
+
+@dataclass(frozen=True)
+class Panels:
+    """How a product's weights are packed. A panel has one vector of each gate, or else neighbours in a single gate."""
+
+    gates: int
+    operands: int
+    vectors: int
+
+    @property
+    def interleaves_gates(self) -> bool:
+        return self.operands < self.gates
+
+    @property
+    def width(self) -> int:
+        """The vectors of units that a panel covers."""
+        return 1 if self.interleaves_gates else self.vectors
 
 
 @dataclass(frozen=True)
@@ -37,21 +57,36 @@ class Recurrence(Kernel):
     """
 
     dtype: DType
-    gates: tuple[int, ...]  # for each product
+    products: tuple[Panels, ...]
+    input_gates: tuple[int, ...]  # for each input
     variants: tuple[Formulas, ...]  # cells with equal formulas share their code
-    views: tuple[tuple[str, Access], ...]  # those present of: inputs, and initial, final and sequence with a number
+    views: tuple[tuple[str, Access], ...]  # those present of: input, output, initial and final, each with a number
     is_ragged: bool
 
     @property
     def states(self) -> int:
         return len(self.variants[0].updates)
 
+    @property
+    def gates(self) -> list[int]:
+        return [panels.gates for panels in self.products]
+
+    @property
+    def inputs(self) -> list[tuple[str, int]]:
+        """The view and the gate of each."""
+        return [(f"input{number}", gate) for number, gates in enumerate(self.input_gates) for gate in range(gates)]
+
+    @property
+    def outputs(self) -> list[tuple[str, int]]:
+        outputs = enumerate(self.variants[0].outputs)
+        return [(f"output{number}", gate) for number, values in outputs for gate in range(len(values))]
+
     def operand_slot(self, product: int) -> int:
-        return 2 * self.states + product - 1
+        return 2 * self.states + sum(panels.operands for panels in self.products[1:product])
 
     @property
     def slots(self) -> int:
-        return self.operand_slot(len(self.gates))
+        return self.operand_slot(len(self.products))
 
     def emit_task(self, f: Function, task: Task) -> None:
         emitter = _Emitter(f, task, self)
@@ -144,76 +179,92 @@ class _Emitter:
                 elif product == 0 and kernel.is_ragged:
                     for unit, count in self.single_vectors(self.first_unit):
                         zero = f.constant(0, vector_type(kernel.dtype, self.lanes))
-                        for state in range(kernel.states):
-                            self.store(f"sequence{state}", [time, row], unit, zero, count)
+                        for name, gate in kernel.outputs:
+                            self.store(name, [time, row, gate], unit, zero, count)
+
+    def _operand_slots(self, step: Value, product: int) -> list[Value | int]:
+        first = self.kernel.operand_slot(product) if product else (step & 1) * self.kernel.states
+        return [first + number for number in range(self.kernel.products[product].operands)]
 
     def _result_slots(self, step: Value, product: int) -> list[Value | int]:
-        """Of the formulas that follow a product: the next product's operand, or else the new states."""
-        if product + 1 < len(self.kernel.gates):
-            return [self.kernel.operand_slot(product + 1)]
+        """Of the formulas that follow a product: the next product's operands, or else the new states."""
+        if product + 1 < len(self.kernel.products):
+            return self._operand_slots(step, product + 1)
         return [(~step & 1) * self.kernel.states + state for state in range(self.kernel.states)]
 
     def _emit_product(self, step: Value, time: Value, product: int) -> None:
         f, kernel, task = self.f, self.kernel, self.task
-        state_slot = (step & 1) * kernel.states + kernel.variants[0].operands[0].index
-        operand_slot, gates = kernel.operand_slot(product) if product else state_slot, kernel.gates[product]
-        sources = task.worker_memory()
-        targets, active = sources + 8 * self.batch, f.variable(0)
+        panels, slots = kernel.products[product], self._operand_slots(step, product)
+        targets, *sources = (task.worker_memory() + 8 * table * self.batch for table in range(1 + len(slots)))
+        active, first_gate = f.variable(0), sum(kernel.gates[:product])
         for row, length in self.rows():
             with f.when(time < length):
-                f.store(sources + 8 * active.value, self.slot(row, operand_slot))
-                f.store(
-                    targets + 8 * active.value, self.gate(active.value, sum(kernel.gates[:product]), self.first_unit)
-                )
+                for table, slot in zip(sources, slots, strict=True):
+                    f.store(table + 8 * active.value, self.slot(row, slot))
+                f.store(targets + 8 * active.value, self.gate(active.value, first_gate, self.first_unit))
                 active.value += 1
-        # Where other cores wrote parts of the operand, or last read what is about to be written, fetch it all at once.
-        for row, _ in self.rows(until=(self.end_unit - self.first_unit < self.hidden).select(self.batch, 0)):
-            for unit in f.range(0, self.hidden, CACHE_LINE // self.size):
-                prefetch(self.slot(row, operand_slot, unit), level=1)
-            for unit in f.range(self.first_unit, self.end_unit, CACHE_LINE // self.size):
-                for slot in self._result_slots(step, product):
-                    prefetch(self.slot(row, slot, unit), level=1, to_write=True)
-        weights, bias = (task.pointer(name, self.cell * len(kernel.gates) + product) for name in ("weights", "biases"))
+        self._prefetch_shared(slots, self._result_slots(step, product))
         # Odd steps take the panels in reverse, starting with those that the last step left in the nearest cache.
-        last_unit = self.first_unit + (self.end_unit - self.first_unit - 1) // self.lanes * self.lanes
-        for forward, _ in self.single_vectors(self.first_unit):
+        width = panels.width * self.lanes
+        last_unit = self.first_unit + (self.end_unit - self.first_unit - 1) // width * width
+        packs = [earlier.operands for earlier in kernel.products]
+        first_pack, code = self.cell * sum(packs) + sum(packs[:product]), task.pointer("code", product)
+        stride = self.gate_bytes if panels.interleaves_gates else self.lanes * self.size
+        for forward in f.range(self.first_unit, self.end_unit, width):
             unit = (step & 1).equals(0).select(forward, self.first_unit + last_unit - forward)
-            if product == 0:  # what the formulas will read and write arrives during the multiplication
-                for row, _ in self.rows():
-                    for gate in range(sum(kernel.gates)):
-                        prefetch(self.place("inputs", [time, row, gate], unit))
-                    for name in self.accesses:
-                        if name.startswith("sequence"):
-                            prefetch(self.place(name, [time, row], unit))
-            offset = unit * self.size
-            panel, own_bias = weights + offset * gates * self.hidden, bias + offset * gates
-            code = task.pointer("code", product)
-            in_slice = (unit - self.first_unit) * self.size
-            multiply(code, sources, targets, active.value, panel, own_bias, self.hidden, in_slice, self.gate_bytes)
+            offset = unit * (self.size * panels.vectors // panels.width)
+            for number, table in enumerate(sources):
+                if product == 0:  # what the formulas will read and write arrives during the multiplication
+                    self._prefetch_step((kernel.inputs + kernel.outputs)[number :: len(sources)], time, unit, width)
+                weights, bias = (task.pointer(name, first_pack + number) for name in ("weights", "biases"))
+                place = (unit - self.first_unit) * self.size + number * self.gate_bytes
+                panel, own_bias = weights + offset * self.hidden, bias + offset
+                multiply(code, table, targets, active.value, panel, own_bias, self.hidden, place, stride)
+
+    def _prefetch_shared(self, operands: Sequence[Value | int], results: Sequence[Value | int]) -> None:
+        """Where other cores wrote parts of an operand, or last read what is about to be written, fetch it at once."""
+        for row, _ in self.rows(until=(self.end_unit - self.first_unit < self.hidden).select(self.batch, 0)):
+            for unit in self.f.range(0, self.hidden, CACHE_LINE // self.size):
+                for slot in operands:
+                    prefetch(self.slot(row, slot, unit), level=1)
+            for unit in self.f.range(self.first_unit, self.end_unit, CACHE_LINE // self.size):
+                for slot in results:
+                    prefetch(self.slot(row, slot, unit), level=1, to_write=True)
+
+    def _prefetch_step(self, gates: Sequence[tuple[str, int]], time: Value, first: Value, width: int) -> None:
+        for row, _ in self.rows():
+            for name, gate in gates:
+                for unit in range(0, width, CACHE_LINE // self.accesses[name].dtype.itemsize):
+                    prefetch(self.place(name, [time, row, gate], first + unit))
 
     def _emit_formulas(
         self, formulas: Formulas, product: int, row: Value, rank: Value, step: Value, time: Value, is_last: Value
     ) -> None:
-        """Those that follow a product: the next product's operand, or else the new states."""
-        f, kernel = self.f, self.kernel
+        """Those that follow a product: the next product's operands, or else the new states and the outputs."""
+        f, kernel, ends_step = self.f, self.kernel, product + 1 == len(self.kernel.products)
 
         def emit(unit: Value, lanes: int, count: Value | None) -> None:
-            type = vector_type(kernel.dtype, lanes)
+            type, known = vector_type(kernel.dtype, lanes), dict[Expr, Value]()
 
             def leaf(node: Expr) -> Value:
                 if node.op == Op.INPUT:
-                    return self.load("inputs", [time, row, node.index], unit, lanes, count)
+                    name, gate = kernel.inputs[node.index]
+                    return self.load(name, [time, row, gate], unit, lanes, count)
                 if node.op == Op.PRODUCT:
                     return f.load(type, self.gate(rank, node.index, unit))
                 return f.load(type, self.slot(row, (step & 1) * kernel.states + node.index, unit))
 
-            operands = formulas.operands[product + 1 : product + 2]
-            values = emit_formulas(f, lanes, operands or formulas.updates, leaf, {})
-            for slot, value in zip(self._result_slots(step, product), values, strict=True):
+            roots = formulas.updates if ends_step else formulas.operands[product + 1]
+            results = emit_formulas(f, lanes, roots, leaf, known)
+            for slot, value in zip(self._result_slots(step, product), results, strict=True):
                 f.store(self.slot(row, slot, unit), value)
-            for state, value in enumerate(() if operands else values):
-                self.store(f"sequence{state}", [time, row], unit, value, count)
-                with f.when(is_last):
+            if not ends_step:
+                return
+            outputs = emit_formulas(f, lanes, list(itertools.chain(*formulas.outputs)), leaf, known)
+            for (name, gate), value in zip(kernel.outputs, outputs, strict=True):
+                self.store(name, [time, row, gate], unit, value, count)
+            with f.when(is_last):
+                for state, value in enumerate(results):
                     self.store(f"final{state}", [row], unit, value, count)
 
         wide = self.lanes * VECTORS_AT_ONCE

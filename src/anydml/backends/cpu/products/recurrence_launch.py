@@ -1,5 +1,6 @@
 """Lays out a recurrence's memory, and shares its work among threads."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,12 +10,11 @@ from anydml.backends.cpu.codegen.memory import Access
 from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch, byte_strides
 from anydml.backends.cpu.products.microkernel import MicroKernel, product_nanoseconds
 from anydml.backends.cpu.products.packing import pack
-from anydml.backends.cpu.products.recurrence import Formulas, Recurrence
+from anydml.backends.cpu.products.recurrence import Formulas, Panels, Recurrence
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import compute_type
-from anydml.ir.recurrent import Cell, Recurrent
+from anydml.ir.recurrent import Cell, Product, Recurrent
 from anydml.ir.view import View, temporary
 
 PAGE_BYTES = 4096  # prefetchers do not cross a page
@@ -23,25 +23,30 @@ ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching 
 
 def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iterator[Launch]:
     cells, lengths = recurrent.cells, recurrent.lengths
-    steps, batch, _, hidden = cells[0].inputs.sizes
-    dtype = compute_type(cells[0].inputs.dtype)
-    lanes, gates = target.lanes(dtype), tuple(product.weights.sizes[0] for product in cells[0].products)
-    packs = [pack(product.weights, product.bias, target, threads) for cell in cells for product in cell.products]
+    (steps, batch, hidden), dtype = cells[0].sizes, cells[0].dtype
+    lanes, products = target.lanes(dtype), tuple(_panels(product, batch) for product in cells[0].products)
+    packs = [
+        pack(weights, bias, panels.vectors, target, threads)
+        for cell in cells
+        for product, panels in zip(cell.products, products, strict=True)
+        for weights, bias in _matrices(product, panels)
+    ]
     for packed in packs:
         yield from packed.launches
 
-    formulas = [Formulas(tuple(p.operand for p in c.products), tuple(s.update for s in c.states)) for c in cells]
+    formulas, views = list(map(_formulas, cells)), list(map(_named_views, cells))
     variants = {repr(own): own for own in formulas}
-    views = [_named_views(cell) for cell in cells]
     accesses = tuple((name, Access.along(view, -1)) for name, view in views[0].items())
-    kernel = Recurrence(dtype, gates, tuple(variants.values()), accesses, lengths is not None)
+    input_gates = tuple(view.sizes[2] for view in cells[0].inputs)
+    kernel = Recurrence(dtype, products, input_gates, tuple(variants.values()), accesses, lengths is not None)
+    gates = kernel.gates
     # A spare line keeps rows out of each other's cache sets.
     slot = (round_up(hidden * dtype.itemsize, CACHE_LINE) + CACHE_LINE) // dtype.itemsize
     records = temporary("states", dtype, (len(cells), batch, kernel.slots, slot))
 
     step_nanoseconds = product_nanoseconds(batch, sum(gates) * hidden * round_up(hidden, lanes), lanes)
     row_groups, slices = _sharing(ceil_div(threads, len(cells)), batch, step_nanoseconds / len(gates))
-    slice_units = round_up(ceil_div(hidden, slices), lanes)
+    slice_units = round_up(ceil_div(hidden, slices), lanes * math.lcm(*(panels.width for panels in products)))
     shares = [
         (cell, group, row_groups, unit, min(unit + slice_units, hidden))
         for cell in range(len(cells))
@@ -62,7 +67,7 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         "gate_bytes": gate_bytes,
         "reverse": [int(cell.reverse) for cell in cells],
         "variant": [list(variants).index(repr(own)) for own in formulas],
-        "code": [MicroKernel(dtype, count) for count in gates],
+        "code": [MicroKernel(dtype, panels.vectors) for panels in products],
         "weights": [packed.weights for packed in packs],
         "biases": [packed.bias for packed in packs],
     }
@@ -84,16 +89,35 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         len(cells) * steps * step_nanoseconds,
         rounds=rounds,
         threads=threads,
-        worker_bytes=16 * batch,
+        worker_bytes=8 * batch * (1 + max(panels.operands for panels in products)),
         summary=recurrent,
-        slow_paths=slow_paths([node for own in formulas for node in own.operands + own.updates]),
+        slow_paths=slow_paths([node for cell in cells for node in cell.formulas]),
     )
 
 
+def _panels(product: Product, batch: int) -> Panels:
+    """With few rows, it takes more vectors to keep the multipliers busy."""
+    gates, operands = product.weights.sizes[0], len(product.operands)
+    return Panels(gates, operands, gates if operands < gates else 2 if batch >= ROWS_FOR_A_THREAD else 4)
+
+
+def _matrices(product: Product, panels: Panels) -> list[tuple[View, View | None]]:
+    """The weights and the bias that each operand meets."""
+    if panels.interleaves_gates:
+        return [(product.weights, product.bias)]
+    return [(product.weights[gate], product.bias and product.bias[gate]) for gate in range(panels.gates)]
+
+
+def _formulas(cell: Cell) -> Formulas:
+    operands, updates = tuple(p.operands for p in cell.products), tuple(state.update for state in cell.states)
+    return Formulas(operands, updates, tuple(output.values for output in cell.outputs))
+
+
 def _named_views(cell: Cell) -> dict[str, View]:
-    views: dict[str, View | None] = {"inputs": cell.inputs}
+    views: dict[str, View | None] = {f"input{number}": view for number, view in enumerate(cell.inputs)}
+    views |= {f"output{number}": output.view for number, output in enumerate(cell.outputs)}
     for number, state in enumerate(cell.states):
-        views |= {f"initial{number}": state.initial, f"final{number}": state.final, f"sequence{number}": state.sequence}
+        views |= {f"initial{number}": state.initial, f"final{number}": state.final}
     return {name: view for name, view in views.items() if view}
 
 

@@ -1,7 +1,7 @@
 """What the three recurrent kernels share: their working memory, and how a program reaches its cell's tensors."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from anydml.backends.cuda.codegen.indexing import Access
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.products.gates import QUICK_GATES
 from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE, Split
-from anydml.ir.expr import Expr, Op
+from anydml.ir.expr import FLOAT32, Expr, Op
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
 
@@ -19,7 +19,7 @@ SAFE_WEIGHT = 128  # up to here, what an operand's parts lose of small elements 
 LOW_SCALE = 2.0**11  # of the second float16 part of an operand, which keeps it clear of the subnormal numbers
 INFINITY_BITS = 0x7F800000
 
-Leaves = Mapping[Op, Sequence[str]]
+Leaves = dict[Op, list[str]]
 Splits = Sequence[Sequence[Split]]  # the weights of each product, for each cell
 
 
@@ -35,16 +35,16 @@ class Layer:
 
     @property
     def batch(self) -> int:
-        return self.cells[0].inputs.sizes[1]
+        return self.cells[0].sizes[1]
 
     @property
     def hidden(self) -> int:
-        return self.cells[0].inputs.sizes[3]
+        return self.cells[0].sizes[2]
 
-    @property
-    def first_operand(self) -> int:
-        """The number of the state that the first product takes."""
-        return self.cells[0].products[0].operand.index
+    @cached_property
+    def operands(self) -> list[int]:
+        """How many each product has."""
+        return [len(product.operands) for product in self.cells[0].products]
 
     @cached_property
     def gates(self) -> list[range]:
@@ -56,12 +56,17 @@ class Layer:
     def states(self) -> View:
         """(cells, 2, states, B, H): the states before and after a step, in turns. The last step leaves them in 0."""
         sizes = (len(self.cells), 2, len(self.cells[0].states), self.batch, self.hidden)
-        return temporary("states", self.cells[0].inputs.dtype, sizes)
+        return temporary("states", self.cells[0].dtype, sizes)
 
     @cached_property
     def peaks(self) -> View:
         """(cells, B, H): the `magnitude_bits` by which the finishing kernel judges whether a row is right."""
         return temporary("peaks", WORD, (len(self.cells), self.batch, self.hidden))
+
+    @cached_property
+    def factors(self) -> View:
+        """(cells, B): in a gradient, what each row's operands are multiplied by before they are split."""
+        return temporary("factors", FLOAT32, (len(self.cells), self.batch))
 
     @property
     def views(self) -> tuple[View, ...]:
@@ -74,24 +79,32 @@ def first_peak(k: Builder, scales: Sequence[Sequence[str]]) -> str:
     return k.let("peak", f"tl.where({is_huge}, {INFINITY_BITS}, 0)")
 
 
-class CellAccess:
-    """The tensors of the cell whose number a program works out at run time."""
+@dataclass(frozen=True)
+class Scaling:
+    """Of some rows' operands, where the cell is a gradient. See `scaling`."""
+
+    k: Builder
+    factor: str | None = None
+    inverse: str | None = None
+
+    def apply(self, operand: str) -> str:
+        return self.k.let("scaled", f"{operand} * {self.factor}") if self.factor else operand
+
+    def undo(self, scale: str) -> str:
+        return self.k.let("scale", f"{scale} * {self.inverse}") if self.inverse else scale
+
+
+class LayerViews:
+    """Reaches the tensors of the cell whose number a program works out at run time."""
 
     def __init__(self, k: Builder, layer: Layer, number: str) -> None:
         self._k, self._layer, self._cell = k, layer, layer.cells[0]
         self._time_strides: dict[str, str] = {}
         self.number = k.let("cell", number) if len(layer.cells) > 1 else "0"
-        self.steps = k.count(self._cell.inputs.sizes[0], "steps")
-        self._is_reverse = self._pick([k.count(cell.reverse, "reverse") for cell in layer.cells])
-        self._inputs = self.reach([cell.inputs for cell in layer.cells])
-        self.states = Access(k, k.output(layer.states, "states"), layer.states)
-        self.peaks = Access(k, k.output(layer.peaks, "peaks"), layer.peaks)
-        lengths = layer.recurrent.lengths
+        self.steps = k.count(self._cell.sizes[0], "steps")
+        lengths, states = layer.recurrent.lengths, range(len(self._cell.states))
         self._lengths = Access(k, k.input(lengths, "lengths"), lengths) if lengths else None
-        products, states = range(len(self._cell.products)), range(len(self._cell.states))
-        self._biases = [self._optional([cell.products[n].bias for cell in layer.cells]) for n in products]
         self._initial = [self._optional([cell.states[n].initial for cell in layer.cells]) for n in states]
-        self.sequences = [self._optional([cell.states[n].sequence for cell in layer.cells], True) for n in states]
 
     def _pick(self, choices: Sequence[str]) -> str:
         picked = choices[0]
@@ -107,6 +120,45 @@ class CellAccess:
     def _optional(self, views: Sequence[View | None], writes: bool = False) -> Access | None:
         return self.reach([view for view in views if view], writes) if views[0] else None
 
+    def length(self, rows: str, mask: str | None) -> str | None:
+        return self._k.let("length", f"{self._lengths.load(rows, mask=mask)}.to(tl.int64)") if self._lengths else None
+
+    def zeros(self, rows: str, units: str) -> str:
+        return self._k.let("zeros", f"(({rows} + {units}) * 0).to({type_name(self._cell.dtype)})")
+
+    def initial_states(self, rows: str, units: str, mask: str | None) -> list[str]:
+        return [view.load(rows, units, mask=mask) if view else self.zeros(rows, units) for view in self._initial]
+
+    def gate_addresses(self, access: Access, time: str, rows: str, units: str) -> list[str]:
+        """The time comes last, so that the rest is worked out once. Its stride and larger ones vary with the length.
+
+        The distance between gates is a constant, which loads add at no cost.
+        """
+        k, hidden, view = self._k, self._layer.hidden, access.view
+        step = view.strides[0] if view.sizes[0] > 1 else 0
+        if access.pointer not in self._time_strides:
+            self._time_strides[access.pointer] = k.stride(step, hidden)
+        start = access.address(
+            0, rows, 0, units, as_stride=lambda s: k.stride(s, hidden) if 0 < step < s else k.integer(s)
+        )
+        first = k.let("address", f"{start} + {time} * {self._time_strides[access.pointer]}")
+        return [f"{first} + {gate * view.strides[2]}" for gate in range(view.sizes[2])]
+
+
+class CellAccess(LayerViews):
+    """All that a kernel which steps through time reads and writes, and the formulas between."""
+
+    def __init__(self, k: Builder, layer: Layer, number: str) -> None:
+        super().__init__(k, layer, number)
+        cells = layer.cells
+        self._is_reverse = self._pick([k.count(cell.reverse, "reverse") for cell in cells])
+        self._inputs = [self.reach(views) for views in zip(*(cell.inputs for cell in cells), strict=True)]
+        outputs = zip(*(cell.outputs for cell in cells), strict=True)
+        self._outputs = [self.reach([output.view for output in own], writes=True) for own in outputs]
+        self.states = Access(k, k.output(layer.states, "states"), layer.states)
+        self.peaks = Access(k, k.output(layer.peaks, "peaks"), layer.peaks)
+        self._biases = [self._optional([cell.products[n].bias for cell in cells]) for n in range(len(layer.gates))]
+
     def finals(self) -> list[Access | None]:
         cells = self._layer.cells
         return [self._optional([cell.states[n].final for cell in cells], True) for n in range(len(self._cell.states))]
@@ -115,32 +167,19 @@ class CellAccess:
         """In reverse, a row keeps its initial state until the time falls below its length."""
         return self._k.let("time", f"tl.where({self._is_reverse} != 0, {self.steps} - 1 - ({step}), {step})")
 
-    def length(self, rows: str, mask: str | None) -> str | None:
-        return self._k.let("length", f"{self._lengths.load(rows, mask=mask)}.to(tl.int64)") if self._lengths else None
-
-    def zeros(self, rows: str, units: str) -> str:
-        return self._k.let("zeros", f"(({rows} + {units}) * 0).to({type_name(self._cell.inputs.dtype)})")
-
-    def initial_states(self, rows: str, units: str, mask: str | None) -> list[str]:
-        return [view.load(rows, units, mask=mask) if view else self.zeros(rows, units) for view in self._initial]
-
     def input_addresses(self, time: str, rows: str, units: str) -> list[str]:
-        """The distance between gates is a constant, which loads add at no cost."""
-        first, view = self._at_time(self._inputs, time, rows, 0, units), self._inputs.view
-        return [f"{first} + {gate * view.strides[2]}" for gate in range(view.sizes[2])]
-
-    def _at_time(self, access: Access, time: str, *indices: str | int) -> str:
-        """The time comes last, so that the rest is worked out once. Its stride and larger ones vary with the length."""
-        k, hidden, step = self._k, self._layer.hidden, access.view.strides[0] if access.view.sizes[0] > 1 else 0
-        if access.pointer not in self._time_strides:
-            self._time_strides[access.pointer] = k.stride(step, hidden)
-        start = access.address(0, *indices, as_stride=lambda s: k.stride(s, hidden) if 0 < step < s else k.integer(s))
-        return k.let("address", f"{start} + {time} * {self._time_strides[access.pointer]}")
+        return [address for access in self._inputs for address in self.gate_addresses(access, time, rows, units)]
 
     def load_inputs(self, time: str, rows: str, units: str, mask: str | None) -> list[str]:
-        return [
-            self._k.load(address, self._inputs.view.dtype, mask) for address in self.input_addresses(time, rows, units)
-        ]
+        return [self._k.load(address, self._cell.dtype, mask) for address in self.input_addresses(time, rows, units)]
+
+    def scaling(self, rows: str, mask: str | None) -> "Scaling":
+        if self._cell.linear_in is None:
+            return Scaling(self._k)
+        k, factors = self._k, self._layer.factors
+        address = f"{k.input(factors)} + {self.number} * {k.count(self._layer.batch)} + {rows}"
+        factor = k.let("factor", f"tl.load({address}, {mask}, 1)")
+        return Scaling(k, factor, k.let("inverse", f"tl.div_rn(1.0, {factor})"))
 
     def biases(self, product: int, units: str, mask: str | None) -> list[str]:
         view = self._biases[product]
@@ -155,22 +194,28 @@ class CellAccess:
             for view, gates in zip(views, self._layer.gates, strict=True)
         ]
 
+    def compute(self, roots: Sequence[Expr], leaves: Leaves, known: dict[Expr, str]) -> list[str]:
+        return emit_formulas(self._k, roots, lambda node: leaves[node.op][node.index], known, QUICK_GATES)
+
     def results(self, product: int, leaves: Leaves, is_running: str | None, known: dict[Expr, str]) -> list[str]:
-        """What follows from a product: the next one's operand, or after the last one the new states."""
+        """What follows from a product: the next one's operands, or after the last one the new states."""
         k, products = self._k, self._cell.products
         is_last = product == len(products) - 1
-        roots = [state.update for state in self._cell.states] if is_last else [products[product + 1].operand]
-        values = emit_formulas(k, roots, lambda node: leaves[node.op][node.index], known, QUICK_GATES)
-        kept = leaves[Op.STATE] if is_last else ["0"]  # whatever pads a row's input must not reach the products
+        roots = [state.update for state in self._cell.states] if is_last else products[product + 1].operands
+        values = self.compute(roots, leaves, known)
+        kept = leaves[Op.STATE] if is_last else ["0"] * len(roots)  # whatever pads an input must not reach the products
         pairs = zip(values, kept, strict=True)
         return (
             [k.let("result", f"tl.where({is_running}, {new}, {old})") for new, old in pairs] if is_running else values
         )
 
-    def store_sequences(
-        self, states: Sequence[str], is_running: str | None, time: str, rows: str, units: str, mask: str | None
-    ) -> None:
-        for view, state in zip(self.sequences, states, strict=True):
-            if view:
-                value = f"tl.where({is_running}, {state}, 0)" if is_running else state
-                self._k.store(self._at_time(view, time, rows, units), value, mask)
+    def outputs(self, leaves: Leaves, is_running: str | None, known: dict[Expr, str]) -> list[str]:
+        values = self.compute([value for output in self._cell.outputs for value in output.values], leaves, known)
+        return [f"tl.where({is_running}, {value}, 0)" for value in values] if is_running else values
+
+    def output_addresses(self, time: str, rows: str, units: str) -> list[str]:
+        return [address for access in self._outputs for address in self.gate_addresses(access, time, rows, units)]
+
+    def store_outputs(self, values: Sequence[str], time: str, rows: str, units: str, mask: str | None) -> None:
+        for address, value in zip(self.output_addresses(time, rows, units), values, strict=True):
+            self._k.store(address, value, mask)

@@ -1,24 +1,24 @@
-"""How the programs of a group pass each operand to one another.
+"""How the programs of a group pass each product's operands to one another.
 
 An element travels as one word: its float16 value, and below that what this lost in rounding, times 2^11. The last
 bit is a tag, so a reader waits on the data itself, with no flag and no fence, and no value can be taken for a signal.
 
-Operands are numbered. They use two slots in turn, and the tag changes each time that a slot is used. Nobody can be two
-operands ahead, since each needs everybody's share of the one before.
+Products are numbered through all steps. They use two slots in turn, and the tag changes each time that a slot is used.
+Nobody can be two products ahead, since each needs everybody's share of the one before.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.instructions import WORD, pack_halves, send_word, wait_for_words
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory, cluster_barrier
 from anydml.backends.cuda.products.cells import LOW_SCALE, Layer
-from anydml.backends.cuda.products.sharing import BLOCK, TILE_ROWS, Sharing
+from anydml.backends.cuda.products.sharing import BLOCK, Sharing
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.view import View, temporary
 
-BLOCK_WORDS = TILE_ROWS * BLOCK
 FRESH = -1  # what fills the slots before a dispatch; the first operands have the tag 0
 PATIENCE = 1 << 24  # reads of memory, which take from half a second to several
 
@@ -33,70 +33,84 @@ class Element:
     copies: int
 
 
-def _operand_words(layer: Layer) -> int:
-    return ceil_div(layer.hidden, BLOCK) * BLOCK_WORDS
-
-
 def mailboxes(layer: Layer, sharing: Sharing) -> View:
-    """For scattered groups: (cells, tiles, 2 slots, blocks, rows, units) as one row."""
-    return temporary("mailboxes", WORD, (len(layer.cells) * sharing.tiles * 2 * _operand_words(layer),))
+    """For scattered groups: (cells, tiles, 2 slots, operands, blocks, rows, units) as one row."""
+    slot_words = max(layer.operands) * ceil_div(layer.hidden, BLOCK) * sharing.block_words
+    return temporary("mailboxes", WORD, (len(layer.cells) * sharing.tiles * 2 * slot_words,))
 
 
 class Exchange(ABC):
-    """In its methods, `box` counts through the tiles of all cells, and `number` through the operands of one tile."""
+    """In its methods, `box` counts through the tiles of all cells, and `number` through the products of one tile."""
 
-    def __init__(self, k: Builder, sharing: Sharing, operand_words: int) -> None:
-        self._k, self._words = k, operand_words
-        self._offsets = [block * BLOCK_WORDS for block in range(sharing.depth)]
+    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, blocks: int) -> None:
+        self._k, self._sharing, self._operand_words = k, sharing, blocks * sharing.block_words
+        self._words = max(layer.operands) * self._operand_words  # in a slot
 
-    def _encode(self, element: Element, value: str) -> tuple[str, str]:
-        """The word, and its index in an operand."""
-        k, unit = self._k, element.unit
+    def _encode(self, value: str) -> str:
+        k = self._k
         high = f"{pack_halves(k, value, value)}.to(tl.int16).to(tl.float16, bitcast=True).to(tl.float32)"
-        word = pack_halves(k, value, k.let("low", f"tl.fma({high}, {-LOW_SCALE}, {value} * {LOW_SCALE})"))
-        return word, k.let("index", f"{unit} // {BLOCK} * {BLOCK_WORDS} + {element.row} * {BLOCK} + {unit} % {BLOCK}")
+        return pack_halves(k, value, k.let("low", f"tl.fma({high}, {-LOW_SCALE}, {value} * {LOW_SCALE})"))
+
+    def _index(self, element: Element) -> str:
+        unit, block_words = element.unit, self._sharing.block_words
+        return self._k.let("index", f"{unit} // {BLOCK} * {block_words} + {element.row} * {BLOCK} + {unit} % {BLOCK}")
+
+    def _offsets(self, operands: range) -> list[int]:
+        blocks = range(self._sharing.depth)
+        return [
+            number * self._operand_words + block * self._sharing.block_words for number in operands for block in blocks
+        ]
 
     def _slot(self, number: str) -> str:
         return f"({number} & 1) * {self._words}"
 
     @abstractmethod
-    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None: ...
+    def send(self, box: str, number: str, element: Element, values: Sequence[str], mask: str) -> None:
+        """Takes the element's value in each operand."""
 
     @abstractmethod
-    def receive(self, box: str, number: str, index: str) -> list[str]:
-        """Four words at `index` in each block that the warp multiplies."""
+    def receive(self, box: str, number: str, index: str, operands: range) -> list[str]:
+        """For each operand, four words at `index` in each block that the warp multiplies."""
 
 
 class LoneExchange(Exchange):
     """Within one program, whose barriers are all the waiting that it needs."""
 
-    def __init__(self, k: Builder, sharing: Sharing) -> None:
-        super().__init__(k, sharing, k.warps * BLOCK_WORDS)  # with room for the warps that have no units
+    def __init__(self, k: Builder, layer: Layer, sharing: Sharing) -> None:
+        super().__init__(k, layer, sharing, k.warps)  # with room for the warps that have no units
         self._shared = SharedMemory(k, WORD, 2 * self._words)
 
-    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None:
-        word, index = self._encode(element, value)
-        self._shared.store(self._shared.locate(f"{index} + {self._slot(number)}"), 0, word)
+    def send(self, box: str, number: str, element: Element, values: Sequence[str], mask: str) -> None:
+        place = self._shared.locate(f"{self._index(element)} + {self._slot(number)}")
+        for operand, value in enumerate(values):
+            self._shared.store(place, operand * self._operand_words, self._encode(value))
 
-    def receive(self, box: str, number: str, index: str) -> list[str]:
+    def receive(self, box: str, number: str, index: str, operands: range) -> list[str]:
         place = self._shared.locate(f"{index} + {self._slot(number)}")
-        return [word for offset in self._offsets for word in self._shared.load(place, offset, 4)]
+        return [word for offset in self._offsets(operands) for word in self._shared.load(place, offset, 4)]
 
 
 class WaitingExchange(Exchange):
     """Each program ends by writing its word of `reports`, which is zero if one of its waits expired."""
 
     def __init__(self, k: Builder, layer: Layer, sharing: Sharing, reports: View) -> None:
-        super().__init__(k, sharing, _operand_words(layer))
+        super().__init__(k, layer, sharing, ceil_div(layer.hidden, BLOCK))
         self._report = k.output(reports, "reports")
         self._patience = k.let("patience", f"tl.full([{k.threads}], {PATIENCE}, tl.int32)")
 
     def _tag(self, number: str) -> str:
         return self._k.let("tag", f"tl.cast({number} >> 1 & 1, tl.int32)")
 
-    def _wait(self, address: str, is_shared: bool, number: str) -> list[str]:
+    def _send(self, address: str, is_shared: bool, words: Sequence[str], mask: str) -> None:
+        for operand, word in enumerate(words):
+            send_word(self._k, f"{address} + {operand * self._operand_words}", is_shared, word, mask)
+
+    def _tagged(self, values: Sequence[str], number: str) -> list[str]:
+        return [self._k.let("word", f"{self._encode(value)} & -2 | {self._tag(number)}") for value in values]
+
+    def _wait(self, address: str, is_shared: bool, number: str, operands: range) -> list[str]:
         k, tag = self._k, self._tag(number)
-        words, left = wait_for_words(k, address, is_shared, self._offsets, tag, self._patience)
+        words, left = wait_for_words(k, address, is_shared, self._offsets(operands), tag, self._patience)
         k.line(f"{self._patience} = tl.where({left} > 0, {self._patience}, 0)")  # so that it expires only once
         return words
 
@@ -117,18 +131,17 @@ class ClusterExchange(WaitingExchange):
             self._shared.store(place, offset, f"tl.full([{k.threads}], {FRESH}, tl.int32)")
         cluster_barrier(k)
 
-    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None:
-        k, (word, index) = self._k, self._encode(element, value)
-        word = k.let("word", f"{word} & -2 | {self._tag(number)}")
+    def send(self, box: str, number: str, element: Element, values: Sequence[str], mask: str) -> None:
+        words = self._tagged(values, number)
         ranks = [f"({first} + {element.copy}).to(tl.int32)" for first in range(0, self._slices, element.copies)]
         if element not in self._targets:  # the first operand is sent before the loop
-            place = self._shared.locate(index)
+            place = self._shared.locate(self._index(element))
             self._targets[element] = [self._shared.in_cluster(place, f"{rank} % {self._slices}") for rank in ranks]
         for rank, target in zip(ranks, self._targets[element], strict=True):
-            send_word(k, f"{target} + {self._slot(number)}", True, word, f"{mask} & ({rank} < {self._slices})")
+            self._send(f"{target} + {self._slot(number)}", True, words, f"{mask} & ({rank} < {self._slices})")
 
-    def receive(self, box: str, number: str, index: str) -> list[str]:
-        return self._wait(self._shared.locate(f"{index} + {self._slot(number)}"), True, number)
+    def receive(self, box: str, number: str, index: str, operands: range) -> list[str]:
+        return self._wait(self._shared.locate(f"{index} + {self._slot(number)}"), True, number, operands)
 
     def finish(self) -> None:
         super().finish()
@@ -145,10 +158,9 @@ class ScatteredExchange(WaitingExchange):
     def _address(self, box: str, number: str, index: str) -> str:
         return self._k.let("address", f"{self._pointer} + {index} + ({box} * {2 * self._words} + {self._slot(number)})")
 
-    def send(self, box: str, number: str, element: Element, value: str, mask: str) -> None:
-        word, index = self._encode(element, value)
-        tagged = f"{word} & -2 | {self._tag(number)}"
-        send_word(self._k, self._address(box, number, index), False, tagged, f"{mask} & ({element.copy} == 0)")
+    def send(self, box: str, number: str, element: Element, values: Sequence[str], mask: str) -> None:
+        address = self._address(box, number, self._index(element))
+        self._send(address, False, self._tagged(values, number), f"{mask} & ({element.copy} == 0)")
 
-    def receive(self, box: str, number: str, index: str) -> list[str]:
-        return self._wait(self._address(box, number, index), False, number)
+    def receive(self, box: str, number: str, index: str, operands: range) -> list[str]:
+        return self._wait(self._address(box, number, index), False, number, operands)

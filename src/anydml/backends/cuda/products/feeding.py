@@ -7,8 +7,10 @@ from anydml.backends.cuda.codegen.instructions import prefetch
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
 from anydml.backends.cuda.products.cells import CellAccess
 from anydml.ir.expr import FLOAT32
+from anydml.ir.recurrent import Cell
 
 STEPS_AHEAD = 4  # a power of two
+RING_WORDS = 6144  # half of the shared memory that a kernel can declare
 
 Place = tuple[str, str, str]  # an element's row, unit and mask
 
@@ -57,3 +59,10 @@ class RingFeed(Feed):
         for number, (address, mask) in enumerate(self._addresses(f"{step} + {self._ahead}", places)):
             self._ring.start_copy(slot, number * self._k.threads, address, mask)
         self._ring.await_copies(STEPS_AHEAD - 1)
+
+
+def lone_feed(k: Builder, access: CellAccess, cell: Cell, places: Sequence[Place]) -> Feed:
+    """A ring where there is room. It is filled a word at a time, so not with half-precision numbers."""
+    gates, has_words = sum(view.sizes[2] for view in cell.inputs), all(view.dtype == FLOAT32 for view in cell.inputs)
+    fits = STEPS_AHEAD * len(places) * gates * k.threads <= RING_WORDS
+    return RingFeed(k, access, gates, places) if has_words and fits else Feed(k, access, STEPS_AHEAD)

@@ -51,7 +51,8 @@ def launch_finishing(layer: Layer, target: Target, reports: View | None) -> Laun
             k.store(k.supplied(Supplied.ALARM), "1")
         with k.loop("time", access.steps) as time, k.loop("first", 0, hidden, WIDTH) as first:
             units, mask = block_of_units(first)
-            access.store_sequences([nan] * len(access.sequences), None, time, row, units, mask=mask)
+            for address in access.output_addresses(time, row, units):
+                k.store(address, nan, mask)
     with k.block(f"elif ({peak} > {high}) | ({peak} > 0) & ({peak} < {low})"):
         _emit_again(k, layer, access, row)
     finals = access.finals()

@@ -2,6 +2,9 @@
 
 Half-precision operands go to the tensor cores as they are, since their products are exact in float32. Float32
 operands are split, and take three products. Nothing here depends on the outermost size, which is a sequence's length.
+
+In the gradient of a layer's weights, that length is the depth of the product instead, and there are few tiles. So
+transposed rows are multiplied in *chunks*, each by its own programs, and the results are added up.
 """
 
 import math
@@ -11,53 +14,82 @@ from dataclasses import replace
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import Access, every, row_offset
 from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.loops import select_loop
 from anydml.backends.cuda.products.splitting import (
     LONGEST_HALF_SUM,
+    PADDING,
     ROW_MAGNITUDE,
     Split,
     add_outside_tensor_cores,
     split_rows,
 )
 from anydml.backends.cuda.target import Target
-from anydml.core.layout import ceil_div
-from anydml.ir.expr import FLOAT32, FLOAT64, compute_type
-from anydml.ir.matmul import Matmul
+from anydml.core.layout import ceil_div, round_up
+from anydml.ir.expr import FLOAT32, FLOAT64, Expr, Op, compute_type, leaf
+from anydml.ir.loop import Loop, Store
+from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.printer import describe
-from anydml.ir.view import View
+from anydml.ir.view import View, temporary
 
 # Rows, columns, depth, warps, stages and registers. Chosen on an H100, by the GRU cases of the benchmark.
 SMALL_TILE = (64, 64, 32, 4, 3, 128)
 HALF_TILE = (128, 128, 64, 4, 3, None)
 SPLIT_TILE = (128, 128, 64, 8, 3, None)
 LARGE_PRODUCT = 1 << 23  # multiplications for each index of the outermost axis
+LARGE_TARGET = 1 << 18  # elements, for a product in chunks
 PLAIN_DEPTH = 16
+SHORTEST_CHUNK, LONGEST_CHUNK = 256, 2048  # a program takes about as long to start and finish as to multiply the first
 
 # Where the largest magnitudes of two rows multiply to less, what their parts lose of small elements is below 2^-24.
 SAFE_MAGNITUDE = 2.0**14
 
 
-def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterator[Launch]:
+SplitOperands = dict[tuple[View, int | None], Split]  # by view and by the length of its chunks
+
+
+def select_matmul(matmul: Matmul, target: Target, splits: SplitOperands) -> Iterator[Launch]:
     """`splits` supplies the operands that are already split, and collects the new ones."""
     matmul = replace(matmul, rows=_as_if_longer(matmul.rows))
-    dtype, operands = matmul.rows.dtype, (matmul.rows, matmul.weights)
-    for view in operands if dtype == FLOAT32 else ():
-        if view not in splits:
-            splits[view], launch = split_rows(view, target)
-            yield launch
-    is_large = math.prod(matmul.rows.sizes[1:]) * matmul.weights.sizes[0] >= LARGE_PRODUCT and dtype != FLOAT64
+    rows, weights, result, dtype = matmul.rows, matmul.weights, matmul.target, matmul.rows.dtype
+    in_chunks = len(rows.sizes) == 2 and is_transposed(rows) and not matmul.bias
+    is_large = result.count >= LARGE_TARGET if in_chunks else rows[0].count * weights.sizes[0] >= LARGE_PRODUCT
     large = SPLIT_TILE if dtype == FLOAT32 else HALF_TILE
-    height, width, depth, warps, stages, registers = large if is_large else SMALL_TILE
-    while (height + width) * depth * min(dtype.itemsize, 4) * (stages + 0.25) > target.shared_bytes:
+    height, width, depth, warps, stages, registers = large if is_large and dtype != FLOAT64 else SMALL_TILE
+    while (shared_bytes := (height + width) * depth * min(dtype.itemsize, 4) * (stages + 0.25)) > target.shared_bytes:
         depth //= 2
-    programs = ceil_div(math.prod(matmul.rows.sizes[:-1]), height) * ceil_div(matmul.weights.sizes[0], width)
-    views = [*matmul.reads, *matmul.writes, *(splits[view].parts for view in operands if view in splits)]
-    k = Builder("matmul", target, programs, warps, views)
-    tile = _Tile(k, matmul, height, width)
-    if dtype == FLOAT32:
-        tile.emit_split(splits[matmul.rows], splits[matmul.weights], depth)
+    tiles = ceil_div(math.prod(rows.sizes[:-1]), height) * ceil_div(weights.sizes[0], width)
+    room = target.multiprocessors * min(int(target.shared_bytes // shared_bytes), 4)
+    chunk = _chunk_length(rows.sizes[-1], tiles, room) if in_chunks else None
+    chunks = ceil_div(rows.sizes[-1], chunk or rows.sizes[-1])
+    keys = [(view, chunk) for view in (rows, weights) if dtype == FLOAT32]
+    for key in (key for key in keys if key not in splits):
+        splits[key], launch = split_rows(key[0], target, chunk)
+        yield launch
+    partials = temporary("partial products", compute_type(dtype), (chunks, *result.sizes)) if chunks > 1 else None
+    views = [*matmul.reads, partials or result, *(splits[key].parts for key in keys)]
+    k = Builder("matmul", target, chunks * tiles, warps, views)
+    tile = _Tile(k, replace(matmul, target=partials[0]) if partials else matmul, height, width, chunk)
+    if keys:
+        tile.emit_split(splits[keys[0]], splits[keys[1]], depth)
     else:
-        tile.emit_direct(PLAIN_DEPTH if dtype == FLOAT64 else depth)
+        in_blocks = result.dtype.itemsize > 2 and (in_chunks or rows.sizes[-1] > LONGEST_HALF_SUM)
+        tile.emit_direct(PLAIN_DEPTH if dtype == FLOAT64 else depth, in_blocks)
     yield k.launch(describe(matmul), stages=stages, registers=registers)
+    if partials:
+        total = Expr(Op.SUM, partials.dtype, (leaf(Op.LOAD, 0, partials.dtype),))
+        store = Store(result[(None,)].broadcast(partials.sizes), total)
+        yield from select_loop(Loop(partials.sizes, (0,), (partials,), (store,)), target)
+
+
+def _chunk_length(length: int, tiles: int, room: int) -> int:
+    """That with which the last wave of programs ends soonest. A wave has `room` of them."""
+
+    def duration(chunk: int) -> int:
+        return ceil_div(tiles * ceil_div(length, chunk), room) * (
+            min(chunk, round_up(length, PADDING)) + SHORTEST_CHUNK
+        )
+
+    return min(range(LONGEST_CHUNK, SHORTEST_CHUNK - 1, -PADDING), key=duration)
 
 
 def _as_if_longer(view: View) -> View:
@@ -70,59 +102,78 @@ def _as_if_longer(view: View) -> View:
 
 
 class _Tile:
-    def __init__(self, k: Builder, matmul: Matmul, height: int, width: int) -> None:
+    def __init__(self, k: Builder, matmul: Matmul, height: int, width: int, chunk: int | None) -> None:
+        """Each chunk's target lies behind that of the one before."""
         self._k, self._matmul, self._shape = k, matmul, [height, width]
-        count, columns = k.count(math.prod(matmul.rows.sizes[:-1])), k.integer(matmul.weights.sizes[0])
-        across = k.count(ceil_div(matmul.weights.sizes[0], width))
-        self._rows = k.let("rows", f"{k.program} // {across} * {height} + {k.lanes(height, 0)}")
-        self._columns = k.let("columns", f"{k.program} % {across} * {width} + {k.lanes(width, 1)}")
-        self._mask = every(f"{self._rows} < {count}", f"{self._columns} < {columns}")
+        row_count, (column_count, length) = math.prod(matmul.rows.sizes[:-1]), matmul.weights.sizes
+        self._counts = count, columns = k.integer(row_count) if chunk else k.count(row_count), k.integer(column_count)
+        across, tile = k.count(ceil_div(column_count, width)), k.program
+        self._chunk, self._start, self._end = "0", "0", k.count(length) if chunk else k.integer(length)
+        if chunk:
+            tiles, span = k.count(k.programs // ceil_div(length, chunk)), k.stride(chunk)
+            self._chunk, tile = (k.let("place", f"{k.program} {operator} {tiles}") for operator in ("//", "%"))
+            self._start = k.let("start", f"{self._chunk} * {span}")
+            self._end = k.let("end", f"tl.minimum({self._start} + {span}, {self._end})")
+        self._rows = k.let("rows", f"{tile} // {across} * {height} + {k.lanes(height, 0)}")
+        self._columns = k.let("columns", f"{tile} % {across} * {width} + {k.lanes(width, 1)}")
+        self._masks = f"{self._rows} < {count}", f"{self._columns} < {columns}"
         # Lanes past the end read the last row or column again, which is cheaper than a mask.
         self._read_rows = k.let("rows", f"tl.minimum({self._rows}, {count} - 1)")
         self._read_columns = k.let("columns", f"tl.minimum({self._columns}, {columns} - 1)")
         self._bias = matmul.bias and Access(k, k.input(matmul.bias), matmul.bias).load(self._read_columns)
 
-    def emit_direct(self, depth: int) -> None:
+    def emit_direct(self, depth: int, in_blocks: bool) -> None:
         k, rows, weights = self._k, self._matmul.rows, self._matmul.weights
-        length, sources = rows.sizes[-1], (k.input(rows), k.input(weights))
+        sources = k.input(rows), k.input(weights)
+        # A transposed operand is masked after all, so that it can be read as vectors.
+        row, row_mask = (self._rows, self._masks[0]) if is_transposed(rows) else (self._read_rows, None)
+        column, column_mask = (self._columns, self._masks[1]) if is_transposed(weights) else (self._read_columns, None)
 
         def block(first: str, start: str) -> str:
             along, down = (k.let("inner", f"{first} + {k.lanes(depth, axis)}") for axis in (1, 0))
             a, b = (
-                k.let("operand", f"tl.load({address}, mask={inner} < {k.integer(length)}, other=0)")
-                for address, inner in (
-                    (self._row_address(sources[0], rows, self._read_rows, along), along),
-                    (Access(k, sources[1], weights).address(self._read_columns, down), down),
+                k.let("operand", f"tl.load({address}, mask={every(f'{inner} < {self._end}', mask)}, other=0)")
+                for address, inner, mask in (
+                    (self._row_address(sources[0], rows, row, along), along, row_mask),
+                    (Access(k, sources[1], weights).address(column, down), down, column_mask),
                 )
             )
             return f'tl.dot({a}, {b}, {start}, input_precision="ieee", out_dtype={type_name(compute_type(rows.dtype))})'
 
-        self._finish(self._sum(length, depth, block, in_blocks=length > LONGEST_HALF_SUM))
+        self._finish(self._sum(depth, block, in_blocks))
 
     def emit_split(self, rows: Split, weights: Split, depth: int) -> None:
-        k, length = self._k, self._matmul.rows.sizes[-1]
-        row_scales = Access(k, k.input(rows.scales), rows.scales).load(self._read_rows)
-        column_scales = Access(k, k.input(weights.scales), weights.scales).load(self._read_columns)
+        k = self._k
+        row_scales, column_scales = (
+            Access(k, k.input(split.scales), split.scales).load(f"{self._chunk} * {count} + {index}")
+            for split, count, index in zip(
+                (rows, weights), self._counts, (self._read_rows, self._read_columns), strict=True
+            )
+        )
         a, b = (Access(k, k.input(split.parts), split.parts) for split in (rows, weights))
+
+        def load(parts: Access, index: str, inner: str) -> Iterator[str]:
+            return (k.let("part", f"tl.load({parts.address(index, n, inner)})") for n in (0, 1))
 
         def block(first: str, start: str) -> str:
             along, down = (k.let("inner", f"{first} + {k.lanes(depth, axis)}") for axis in (1, 0))
-            a_high, a_low = (k.let("part", f"tl.load({a.address(self._read_rows, n, along)})") for n in (0, 1))
-            b_high, b_low = (k.let("part", f"tl.load({b.address(self._read_columns, n, down)})") for n in (0, 1))
+            (a_high, a_low), (b_high, b_low) = load(a, self._read_rows, along), load(b, self._read_columns, down)
             return f"tl.dot({a_high}, {b_high}, tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {start})))"
 
-        sums = self._sum(length, depth, block, in_blocks=True)
+        sums = self._sum(depth, block, in_blocks=True)
         self._finish(k.let("sums", f"{sums} * ({row_scales} * {column_scales})"))
         # Huge values, infinities and NaN are multiplied again, on the ordinary cores.
-        limit = f"{SAFE_MAGNITUDE / ROW_MAGNITUDE**2!r} / tl.sqrt(tl.cast({k.integer(length)}, tl.float32))"
+        limit = f"{SAFE_MAGNITUDE / ROW_MAGNITUDE**2!r} / tl.sqrt(tl.cast({self._end} - {self._start}, tl.float32))"
         with k.block(f"if tl.max({row_scales}) * tl.max({column_scales}) >= {limit}"):
             k.barrier()
-            self.emit_direct(PLAIN_DEPTH)
+            self.emit_direct(
+                PLAIN_DEPTH, in_blocks=self._chunk != "0" or self._matmul.rows.sizes[-1] > LONGEST_HALF_SUM
+            )
 
-    def _sum(self, length: int, depth: int, block: Callable[[str, str], str], in_blocks: bool) -> str:
+    def _sum(self, depth: int, block: Callable[[str, str], str], in_blocks: bool) -> str:
         k, dtype = self._k, compute_type(self._matmul.rows.dtype)
         sums = k.let("sums", f"tl.zeros({self._shape}, {type_name(dtype)})")
-        with k.loop("first", 0, k.integer(length), depth) as first:
+        with k.loop("first", self._start, self._end, depth) as first:
             if in_blocks:
                 add_outside_tensor_cores(k, sums, block(first, "None"))
             else:
@@ -131,7 +182,8 @@ class _Tile:
 
     def _finish(self, sums: str) -> None:
         k, target, sums = self._k, self._matmul.target, f"{sums} + {self._bias}" if self._bias else sums
-        k.store(self._row_address(k.output(target), target, self._rows, self._columns), sums, self._mask)
+        start = k.output(target) + (f" + {self._chunk} * {k.integer(target.count)}" if self._chunk != "0" else "")
+        k.store(self._row_address(start, target, self._rows, self._columns), sums, every(*self._masks))
 
     def _row_address(self, pointer: str, view: View, rows: str, columns: str) -> str:
         start = row_offset(self._k, view, rows)

@@ -4,13 +4,14 @@ Limited by latency: a step is one exchange of the state, a few tensor-core produ
 formulas. A group with several tiles takes them in turn at each step, so one's state travels while it works on another.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.products.cells import CellAccess, Layer, Splits, first_peak
+from anydml.backends.cuda.products.cells import CellAccess, Layer, Leaves, Scaling, Splits, first_peak
 from anydml.backends.cuda.products.exchange import (
     ClusterExchange,
     Element,
@@ -19,15 +20,17 @@ from anydml.backends.cuda.products.exchange import (
     ScatteredExchange,
     WaitingExchange,
 )
-from anydml.backends.cuda.products.feeding import STEPS_AHEAD, Feed, Place, RingFeed
+from anydml.backends.cuda.products.feeding import STEPS_AHEAD, Feed, Place, lone_feed
 from anydml.backends.cuda.products.resident import ResidentWeights, as_words
 from anydml.backends.cuda.products.sharing import BLOCK, Group, Sharing
 from anydml.backends.cuda.products.splitting import magnitude_bits
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import Expr, Op
+from anydml.ir.expr import Expr, Op, frontier
 from anydml.ir.printer import describe
 from anydml.ir.view import View
+
+EARLY = 1
 
 
 def launch_persistent(
@@ -39,7 +42,7 @@ def launch_persistent(
     if reports and mailboxes:
         exchange = ScatteredExchange(k, layer, sharing, reports, mailboxes)
     else:
-        exchange = ClusterExchange(k, layer, sharing, reports) if reports else LoneExchange(k, sharing)
+        exchange = ClusterExchange(k, layer, sharing, reports) if reports else LoneExchange(k, layer, sharing)
     _Recurrence(k, layer, sharing, splits, exchange).emit()
     if isinstance(exchange, WaitingExchange):
         exchange.finish()
@@ -58,6 +61,7 @@ class _Variables:
     scales: list[list[str]]  # for each gate of each product
     biases: list[list[str]]
     # In the current tile:
+    scaling: Scaling
     row: str = ""
     mask: str = ""
     is_sent: str = ""  # the units that pad the last block are sent too, as zeros
@@ -89,7 +93,7 @@ class _Recurrence:
         for element in self._weights.elements:
             mask = k.let("is_unit", f"{element.unit} < {layer.hidden}")
             biases = [access.biases(product, element.unit, mask) for product in range(len(layer.gates))]
-            self._variables.append(_Variables(element, access.scales(splits, element.unit, mask), biases))
+            self._variables.append(_Variables(element, access.scales(splits, element.unit, mask), biases, Scaling(k)))
 
     def emit(self) -> None:
         k, access = self._k, self._access
@@ -97,10 +101,10 @@ class _Recurrence:
             for v in self._variables:
                 v.states = [k.let("state", state) for state in access.initial_states(v.row, v.unit, v.mask)]
                 v.peak = first_peak(k, v.scales)
-                self._send_state(v, "0")
+                self._send(v, "0", v.states[: self._layer.operands[0]])
         feed = Feed(k, access, ceil_div(STEPS_AHEAD, self._sharing.turns))
         if self._sharing.group is Group.ALONE:
-            feed = RingFeed(k, access, self._layer.cells[0].inputs.sizes[2], self._places())
+            feed = lone_feed(k, access, self._layer.cells[0], self._places())
         k.barrier()
         with k.loop("step", access.steps) as step, self._each_tile(is_first=False):
             self._emit_step(step, feed)
@@ -135,7 +139,7 @@ class _Recurrence:
             v.mask, v.is_sent = (
                 k.let("mask", f"{is_row} & ({v.unit} < {n})") for n in (hidden, round_up(hidden, BLOCK))
             )
-            v.length = self._access.length(v.row, is_row)
+            v.length, v.scaling = self._access.length(v.row, is_row), self._access.scaling(v.row, is_row)
 
     def _places(self) -> list[Place]:
         return [(v.row, v.unit, v.mask) for v in self._variables]
@@ -148,39 +152,52 @@ class _Recurrence:
             access.peaks.store(v.peak, access.number, v.row, v.unit, mask=v.is_stored)
 
     def _emit_step(self, step: str, feed: Feed) -> None:
-        k, access, count = self._k, self._access, len(self._layer.gates)
+        k, access, layer, count = self._k, self._access, self._layer, len(self._layer.gates)
         time = access.time(step)
         running = [v.length and k.let("is_running", f"{time} < {v.length}") for v in self._variables]
-        gates: list[list[str]] = [[] for _ in self._variables]
         known: list[dict[Expr, str]] = [{} for _ in self._variables]
         inputs, is_alone = feed.take(step, self._places()), self._sharing.group is Group.ALONE
+        leaves: list[Leaves] = [
+            {Op.INPUT: own, Op.STATE: [k.let("before", state) for state in v.states], Op.PRODUCT: []}
+            for v, own in zip(self._variables, inputs, strict=True)
+        ]
         if not is_alone:  # it is about to wait anyway
             feed.order(step, self._places())
+
+        def prepare() -> None:
+            stages = layer.cells[0].stages()
+            for own in zip(leaves, known, strict=True):
+                access.compute(frontier(layer.cells[0].formulas, lambda node: stages[node] < 0), *own)
+
+        if EARLY == 1:
+            prepare()
+
+        def receive(product: int, number: str, operands: range) -> list[str]:
+            words = self._exchange.receive(self._box, number, self._operand_index, operands)
+            if is_alone and product == operands.start == 0:
+                feed.order(step, self._places())
+            if EARLY == 2 and product == operands.start == 0:
+                prepare()
+            return words
+
         for product in range(count):
             number, is_last = k.let("number", f"{step} * {count} + {product}"), product == count - 1
-            words = self._exchange.receive(self._box, number, self._operand_index)
-            if product == 0 and is_alone:
-                feed.order(step, self._places())
-            products = self._weights.multiply(product, words)
+            products = self._weights.multiply(product, functools.partial(receive, product, number))
             for n, (v, sums) in enumerate(zip(self._variables, products, strict=True)):
-                terms = zip(sums, v.scales[product], v.biases[product], strict=True)
-                gates[n] += [k.let("gate", f"tl.fma({', '.join(term)})") for term in terms]
-                leaves = {Op.INPUT: inputs[n], Op.STATE: v.states, Op.PRODUCT: gates[n]}
-                results = access.results(product, leaves, running[n], known[n])
+                terms = zip(sums, map(v.scaling.undo, v.scales[product]), v.biases[product], strict=True)
+                leaves[n][Op.PRODUCT] += [k.let("gate", f"tl.fma({', '.join(term)})") for term in terms]
+                results = access.results(product, leaves[n], running[n], known[n])
                 if is_last:
                     k.line(f"{', '.join(v.states)} = {', '.join(results)}")
-                    self._send_state(v, f"({number} + 1)")
-                else:
-                    self._send(v, f"({number} + 1)", results[0])
+                self._send(v, f"({number} + 1)", results[: layer.operands[0]] if is_last else results)
             k.barrier()
-        for v, is_running in zip(self._variables, running, strict=True):
-            access.store_sequences(v.states, is_running, time, v.row, v.unit, v.is_stored)
+        for n, v in enumerate(self._variables):
+            access.store_outputs(access.outputs(leaves[n], running[n], known[n]), time, v.row, v.unit, v.is_stored)
 
-    def _send_state(self, v: _Variables, number: str) -> None:
-        self._send(v, number, v.states[self._layer.first_operand])
-
-    def _send(self, v: _Variables, number: str, value: str) -> None:
+    def _send(self, v: _Variables, number: str, operands: Sequence[str]) -> None:
+        values = list(map(v.scaling.apply, operands))
         if self._layer.hidden % BLOCK:
-            value = self._k.let("operand", f"tl.where({v.mask}, {value}, 0)")
-        self._exchange.send(self._box, number, v.element, value, v.is_sent)
-        self._k.line(f"{v.peak} = tl.maximum({v.peak}, {magnitude_bits(value)})")
+            values = [self._k.let("operand", f"tl.where({v.mask}, {value}, 0)") for value in values]
+        self._exchange.send(self._box, number, v.element, values, v.is_sent)
+        for value in values:
+            self._k.line(f"{v.peak} = tl.maximum({v.peak}, {magnitude_bits(value)})")

@@ -11,23 +11,20 @@ from anydml.backends.cuda.products.cells import Layer, Splits
 from anydml.backends.cuda.products.exchange import FRESH, mailboxes
 from anydml.backends.cuda.products.finishing import launch_finishing
 from anydml.backends.cuda.products.persistent import launch_persistent
+from anydml.backends.cuda.products.scaling import launch_scaling
 from anydml.backends.cuda.products.sharing import Group, Sharing, share_layer
 from anydml.backends.cuda.products.splitting import split_rows
 from anydml.backends.cuda.products.stepwise import launch_stepwise
 from anydml.backends.cuda.target import Target
 from anydml.ir.expr import FLOAT32, constant
 from anydml.ir.loop import Loop, Store
-from anydml.ir.recurrent import Cell, Recurrent
+from anydml.ir.recurrent import Recurrent
 from anydml.ir.view import temporary
 
 
 def select_recurrent(recurrent: Recurrent, target: Target) -> Iterator[Launch]:
-    for _, cells in itertools.groupby(recurrent.cells, _formulas):
+    for _, cells in itertools.groupby(recurrent.cells, lambda cell: repr(cell.formulas)):
         yield from _select_layer(Layer(replace(recurrent, cells=tuple(cells))), target)
-
-
-def _formulas(cell: Cell) -> str:
-    return repr([product.operand for product in cell.products] + [state.update for state in cell.states])
 
 
 def _select_layer(layer: Layer, target: Target) -> Iterator[Launch]:
@@ -44,6 +41,8 @@ def _select_layer(layer: Layer, target: Target) -> Iterator[Launch]:
     splitting = [[split_rows(product.weights, target) for product in cells] for cells in products]
     yield from (launch for cells in splitting for _, launch in cells)
     splits = [[split for split, _ in cells] for cells in splitting]
+    if (linear_in := layer.cells[0].linear_in) is not None:
+        yield launch_scaling(layer, target, linear_in)
     if sharing:
         yield from _select_persistent(layer, target, sharing, splits)
     else:

@@ -4,7 +4,7 @@ Tensors have one element for each thread, so Triton has no layout to choose. See
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from anydml.backends.cuda.codegen.builder import Builder
@@ -12,7 +12,7 @@ from anydml.backends.cuda.codegen.indexing import Access
 from anydml.backends.cuda.codegen.instructions import HIGH_HALVES, LOW_HALVES, WORD, pick_halves, warp_product
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
 from anydml.backends.cuda.products.cells import LOW_SCALE, Layer
-from anydml.backends.cuda.products.exchange import BLOCK_WORDS, Element
+from anydml.backends.cuda.products.exchange import Element
 from anydml.backends.cuda.products.sharing import BLOCK, Group, Sharing
 from anydml.backends.cuda.target import WARP
 from anydml.core.layout import ceil_div
@@ -21,6 +21,7 @@ from anydml.ir.view import View
 
 Registers = list[str]
 GateWeights = list[list[Registers]]  # by part and by block of the operand
+Operand = list[list[Registers]]  # by block, and by part unless they are paired
 
 
 def as_words(parts: View) -> View:
@@ -91,41 +92,58 @@ class ResidentWeights:
         """Where a thread's first words lie in an operand. Columns past the tile's `rows` read the last row again."""
         columns = 4 if self._sharing.is_doubled else 2 if self._sharing.is_paired else 1
         row = f"tl.minimum({self._g} // {columns}, {rows} - 1)"
-        return self._k.let("index", f"{self._first_block} * {BLOCK_WORDS} + {row} * {BLOCK} + {self._t} * 4")
+        return self._k.let(
+            "index", f"{self._first_block} * {self._sharing.block_words} + {row} * {BLOCK} + {self._t} * 4"
+        )
 
-    def multiply(self, product: int, words: Sequence[str]) -> list[list[str]]:
+    def multiply(self, product: int, receive: Callable[[range], Sequence[str]]) -> list[list[str]]:
         """For each element, the sum for each gate, still to be scaled. A barrier must follow before the next call."""
-        k, weights = self._k, self._weights[product]
-        paired = f"tl.where({self._g} % 2 == 0, {HIGH_HALVES}, {LOW_HALVES})"
-        separate = [f"tl.full([{k.threads}], {selector}, tl.int32)" for selector in (HIGH_HALVES, LOW_HALVES)]
-        selectors = [k.let("selector", text) for text in ([paired] if self._sharing.is_paired else separate)]
-        operand = [
-            [[pick_halves(k, words[i], words[i + 1], selector) for i in (first, first + 2)] for selector in selectors]
-            for first in range(0, len(words), 4)
-        ]
+        k, weights, count = self._k, self._weights[product], self._layer.operands[product]
+        sums: list[list[Registers]] = [[] for _ in weights]
+        for first in range(0, count, self._sharing.operands):
+            operands = self._operands(receive(numbers := range(first, min(first + self._sharing.operands, count))))
+            for block_sums, gates in zip(sums, weights, strict=True):
+                pairs = (
+                    zip(gates[first : numbers.stop], operands, strict=True)
+                    if count > 1
+                    else itertools.product(gates, operands)
+                )
+                block_sums += self._block_sums(list(pairs))
         if self._sharing.group is Group.ALONE:
-            sums = self._block_sums(weights[0], operand)
             if not self._sharing.is_doubled:
-                return [list(values) for values in zip(*sums, strict=True)]
-            return [[k.let("sum", f"tl.where({self._t} % 2 == 0, {upper}, {lower})") for upper, lower in sums]]
+                return [list(values) for values in zip(*sums[0], strict=True)]
+            return [[k.let("sum", f"tl.where({self._t} % 2 == 0, {upper}, {lower})") for upper, lower in sums[0]]]
         gate_sums = k.warps * self._warp_sums
-        for block, gates in enumerate(weights):
-            for gate, totals in enumerate(self._block_sums(gates, operand)):
+        for block, block_sums in enumerate(sums):
+            for gate, totals in enumerate(block_sums):
                 for value, total in enumerate(totals, block * self._values):
                     self._sums.store(self._own_sums, gate * gate_sums + value * WARP, total)
         k.barrier()
         offsets = [range(gate * gate_sums, (gate + 1) * gate_sums, self._warp_sums) for gate in range(len(weights[0]))]
         return [[self._added([self._sums.load(at, o)[0] for o in gate]) for gate in offsets] for at in self._places]
 
-    def _block_sums(self, gates: Sequence[GateWeights], operand: Sequence[list[Registers]]) -> list[Registers]:
+    def _operands(self, words: Sequence[str]) -> list[Operand]:
+        k, depth = self._k, self._sharing.depth
+        paired = f"tl.where({self._g} % 2 == 0, {HIGH_HALVES}, {LOW_HALVES})"
+        separate = [f"tl.full([{k.threads}], {selector}, tl.int32)" for selector in (HIGH_HALVES, LOW_HALVES)]
+        selectors = [k.let("selector", text) for text in ([paired] if self._sharing.is_paired else separate)]
+        blocks = [
+            [[pick_halves(k, words[i], words[i + 1], selector) for i in (first, first + 2)] for selector in selectors]
+            for first in range(0, len(words), 4)
+        ]
+        return [blocks[first : first + depth] for first in range(0, len(blocks), depth)]
+
+    def _block_sums(self, gates: Sequence[tuple[GateWeights, Operand]]) -> list[Registers]:
         """For each gate. A lone program is limited by how long a product takes, so it sums each part apart."""
-        k, parts = self._k, len(gates[0])
+        k, parts = self._k, len(gates[0][0])
         chains = parts if self._sharing.group is Group.ALONE else 1
         zeros = [k.let("zero", f"tl.zeros([{k.threads}], tl.float32)")] * 4
         sums = [[[zeros] * chains for _ in range(1 if self._sharing.is_paired else 2)] for _ in gates]
-        for depth, fragments in enumerate(operand):
-            for part, (weights, halves) in itertools.product(range(parts), zip(gates, sums, strict=True)):
-                for b, totals in zip(fragments[: 1 if part else None], halves, strict=False):  # low by low is nothing
+        for depth, part in itertools.product(range(self._sharing.depth), range(parts)):
+            for (weights, operand), halves in zip(gates, sums, strict=True):
+                for b, totals in zip(
+                    operand[depth][: 1 if part else None], halves, strict=False
+                ):  # low by low is nothing
                     totals[part % chains] = warp_product(k, weights[part][depth], b, totals[part % chains])
         results = []
         for halves in sums:

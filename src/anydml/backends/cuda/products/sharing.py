@@ -42,6 +42,7 @@ class Sharing:
     groups: int  # for each cell
     tiles: int
     rows: int  # in a tile
+    operands: int  # that a warp has room to receive at once
 
     @property
     def is_paired(self) -> bool:
@@ -52,6 +53,11 @@ class Sharing:
     def is_doubled(self) -> bool:
         """Whether they fit twice, which gives a lone program's idle threads a share of the formulas."""
         return self.group is Group.ALONE and 2 * self.rows <= PAIRED_ROWS
+
+    @property
+    def block_words(self) -> int:
+        """The room that a block of an operand takes as it travels."""
+        return BLOCK * (TILE_ROWS if self.group is Group.SCATTERED else PAIRED_ROWS)
 
     @property
     def turns(self) -> int:
@@ -73,10 +79,14 @@ def share_layer(layer: Layer, target: Target) -> Sharing | None:
 def _choices(layer: Layer, target: Target) -> Iterator[Sharing]:
     blocks, cells = ceil_div(layer.hidden, BLOCK), len(layer.cells)
     words = 4 * layer.gates[-1].stop * part_count(layer.cells[0].products[0].weights)  # for a block by a block
+
+    def operands(depth: int, width: int) -> int:
+        return max(layer.operands) if depth * (width * words + 4 * max(layer.operands)) <= REGISTERS else 1
+
     if blocks <= ALONE_BLOCKS and blocks * (words + 4) <= REGISTERS:
         rows = min(ceil_div(layer.batch * cells, target.multiprocessors), PAIRED_ROWS)
         tiles = ceil_div(layer.batch, rows)
-        yield Sharing(Group.ALONE, power_of_two(blocks), 1, blocks, 1, tiles, tiles, rows)
+        yield Sharing(Group.ALONE, power_of_two(blocks), 1, blocks, 1, tiles, tiles, rows, operands(blocks, 1))
         if blocks <= UNCLUSTERED_BLOCKS:
             return
     warps = FEW_WARPS if blocks <= FEW_BLOCKS else RESIDENT_WARPS
@@ -91,4 +101,6 @@ def _choices(layer: Layer, target: Target) -> Iterator[Sharing]:
             turns = ceil_div(layer.batch, room * TILE_ROWS)
             rows = ceil_div(layer.batch, room * turns)
             tiles = ceil_div(layer.batch, rows)
-            yield Sharing(group, warps, width, depth, slices, ceil_div(tiles, turns), tiles, rows)
+            yield Sharing(
+                group, warps, width, depth, slices, ceil_div(tiles, turns), tiles, rows, operands(depth, width)
+            )

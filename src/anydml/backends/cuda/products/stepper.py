@@ -1,9 +1,11 @@
 """One product of a recurrence and the formulas that follow it, with everything in memory before and after."""
 
+from collections.abc import Sequence
+
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import Access, every
 from anydml.backends.cuda.products.cells import CellAccess, Layer
-from anydml.ir.expr import Op
+from anydml.ir.expr import Expr, Op
 from anydml.ir.view import View, temporary
 
 
@@ -16,7 +18,7 @@ class Stepper:
         products = range(len(layer.gates))
         self._weights = [access.reach(self._weights_of(product)) for product in products]
         if len(products) > 1:  # the gates of all products but the last, then the operands of all but the first
-            sizes = (len(layer.cells), layer.gates[-1].start + len(products) - 1, layer.batch, layer.hidden)
+            sizes = (len(layer.cells), layer.gates[-1].start + sum(layer.operands[1:]), layer.batch, layer.hidden)
             kept = temporary("between products", layer.states.dtype, sizes)
             self._kept = Access(k, k.output(kept), kept)
 
@@ -29,16 +31,15 @@ class Stepper:
     def _mask(self, units: str) -> str | None:
         return every(self._is_row, self._is_unit(units))
 
-    def emit_start(self, units: str) -> list[str]:
-        """Returns the initial states."""
+    def emit_start(self, units: str) -> None:
         access, rows, mask = self._access, self._rows, self._mask(units)
         states = access.initial_states(rows, units, mask)
         for number, state in enumerate(states):
             access.states.store(state, access.number, f"{access.steps} % 2", number, rows, units, mask=mask)
-        access.peaks.store(self._first_peak(units, states), access.number, rows, units, mask=mask)
-        return states
+        access.peaks.store(self._pass_on_first(units, states), access.number, rows, units, mask=mask)
 
-    def _first_peak(self, units: str, states: list[str]) -> str:
+    def _pass_on_first(self, units: str, states: Sequence[str]) -> str:
+        """Returns the first peak."""
         return "0"
 
     def emit_product(self, product: int, step: str, units: str) -> None:
@@ -57,37 +58,41 @@ class Stepper:
         }
         length = access.length(rows, self._is_row)
         is_running = length and k.let("is_running", f"{time} < {length}")
-        results = access.results(product, leaves, is_running, {})
+        known: dict[Expr, str] = {}
+        results = access.results(product, leaves, is_running, known)
         is_last = product == len(layer.gates) - 1
-        self._pass_on(product, step, units, results[layer.first_operand if is_last else 0])
+        self._pass_on(product, step, units, results[: layer.operands[0]] if is_last else results)
         if not is_last:
             for place, value in zip(layer.gates[product], gates, strict=True):
                 self._kept.store(value, cell, place, rows, units, mask=mask)
             return
         for number, value in enumerate(results):
             access.states.store(value, cell, f"1 - {before}", number, rows, units, mask=mask)
-        access.store_sequences(results, is_running, time, rows, units, mask=mask)
+        access.store_outputs(access.outputs(leaves, is_running, known), time, rows, units, mask)
 
     def _slot_before(self, step: str) -> str:
         return self._k.let("before", f"({self._access.steps} - {step}) % 2")
 
-    def _pass_on(self, product: int, step: str, units: str, operand: str) -> None:
-        """To the next product. That of the next step finds it among the states."""
-        if product < len(self._layer.gates) - 1:
-            place = self._layer.gates[-1].start + product
+    def _kept_operand(self, product: int, operand: int) -> int:
+        return self._layer.gates[-1].start + sum(self._layer.operands[1:product]) + operand
+
+    def _pass_on(self, product: int, step: str, units: str, operands: Sequence[str]) -> None:
+        """To the next product. That of the next step finds them among the states."""
+        for number, operand in enumerate(operands if product < len(self._layer.gates) - 1 else ()):
+            place = self._kept_operand(product + 1, number)
             self._kept.store(operand, self._access.number, place, self._rows, units, mask=self._mask(units))
 
     def _multiply(self, product: int, step: str, units: str) -> list[str]:
-        k, layer, access = self._k, self._layer, self._access
+        k, layer, access, operands = self._k, self._layer, self._access, range(self._layer.operands[product])
         source = self._kept if product else access.states
-        place = (layer.gates[-1].start + product - 1,) if product else (self._slot_before(step), layer.first_operand)
+        places = [(self._kept_operand(product, n),) if product else (self._slot_before(step), n) for n in operands]
         zeros = f"tl.zeros([{self._depth}, {self._width}], {type_name(layer.states.dtype)})"
         sums = [k.let("sums", zeros) for _ in layer.gates[product]]
         with k.loop("first", 0, k.integer(layer.hidden), self._depth) as first:
             inner = k.let("inner", f"{first} + {k.lanes(self._depth, 0)}")
-            values = source.load(access.number, *place, self._rows, inner, mask=self._mask(inner))
+            values = [source.load(access.number, *at, self._rows, inner, mask=self._mask(inner)) for at in places]
             mask = every(self._is_unit(units), self._is_unit(inner))
             for gate, total in enumerate(sums):
                 weights = self._weights[product].load(gate, units, inner, mask=mask)
-                k.line(f"{total} = tl.fma({values}, {weights}, {total})")
+                k.line(f"{total} = tl.fma({values[gate % len(values)]}, {weights}, {total})")
         return [k.let("sums", f"tl.sum({total}, 0, keep_dims=True)") for total in sums]

@@ -3,6 +3,7 @@
 Limited by the L2 cache, from which each step reads all the weights, and the whole operand once for each slice of units.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,7 +59,7 @@ def launch_stepwise(layer: Layer, target: Target, splits: Splits, reason: str) -
     for product in range(count):
         with k.block(f"elif ({turn} - 1) % {count} == {product}"):
             stepper.emit_product(product, k.let("step", k.as_index(f"({turn} - 1) // {count}")), units)
-    slow_path, rounds = f"a launch for each step, since {reason}", 1 + count * layer.cells[0].inputs.sizes[0]
+    slow_path, rounds = f"a launch for each step, since {reason}", 1 + count * layer.cells[0].sizes[0]
     return k.launch(describe(layer.recurrent), slow_paths=[slow_path], stages=tile.stages, rounds=rounds)
 
 
@@ -73,7 +74,7 @@ def _choose_tile(layer: Layer, target: Target, parts: int) -> Tile:
     else:
         tiles = [tile for tile in (HALF_TILES if parts == 1 else SPLIT_TILES) if tile.height < 2 * layer.batch]
         tile = next((tile for tile in tiles if 4 * tile.programs(layer) >= 3 * target.multiprocessors), tiles[-1])
-    lines = 2 * tile.height + parts * tile.width * max(map(len, layer.gates))
+    lines = 2 * tile.height * max(layer.operands) + parts * tile.width * max(map(len, layer.gates))
     while 2 * lines * tile.depth * (tile.stages + 0.25) > target.shared_bytes:
         tile = replace(tile, depth=tile.depth // 2)
     return tile
@@ -85,35 +86,35 @@ class _SplitStepper(Stepper):
     def __init__(self, k: Builder, layer: Layer, access: CellAccess, rows: str, tile: Tile, splits: Splits) -> None:
         self._splits, self._tile = splits, tile
         super().__init__(k, layer, access, rows, tile.width, tile.depth)
-        operands = temporary("operands", np.dtype(np.float16), (len(layer.cells), 2, layer.batch, 2, _padded(layer)))
-        self._operands = Access(k, k.output(operands), operands)
+        sizes = (len(layer.cells), 2, max(layer.operands), layer.batch, 2, _padded(layer))
+        operands = temporary("operands", np.dtype(np.float16), sizes)
+        self._operands, self._scaling = Access(k, k.output(operands), operands), access.scaling(rows, self._is_row)
 
     def _weights_of(self, product: int) -> list[View]:
         return [split.parts for split in self._splits[product]]
 
-    def emit_start(self, units: str) -> list[str]:
-        states = super().emit_start(units)
-        self._store_parts("0", units, states[self._layer.first_operand])
-        return states
-
-    def _first_peak(self, units: str, states: list[str]) -> str:
+    def _pass_on_first(self, units: str, states: Sequence[str]) -> str:
         peak = first_peak(self._k, self._access.scales(self._splits, units, self._is_unit(units)))
-        return f"tl.maximum({peak}, {magnitude_bits(states[self._layer.first_operand])})"
+        return self._store_parts("0", units, states[: self._layer.operands[0]], peak)
 
     def _slot(self, product: int, step: str) -> str:
         return self._k.let("slot", f"({step} * {len(self._layer.gates)} + {product}) % 2")
 
-    def _pass_on(self, product: int, step: str, units: str, operand: str) -> None:
+    def _pass_on(self, product: int, step: str, units: str, operands: Sequence[str]) -> None:
         peaks, place, mask = self._access.peaks, (self._access.number, self._rows, units), self._mask(units)
-        peaks.store(f"tl.maximum({peaks.load(*place, mask=mask)}, {magnitude_bits(operand)})", *place, mask=mask)
-        self._store_parts(self._slot(product + 1, step), units, operand)
+        peak = self._store_parts(self._slot(product + 1, step), units, operands, peaks.load(*place, mask=mask))
+        peaks.store(peak, *place, mask=mask)
 
-    def _store_parts(self, slot: str, units: str, operand: str) -> None:
-        k = self._k
-        values = k.let("operand", f"tl.where({self._is_unit(units)}, {operand}, 0)")
-        high = k.let("high", f"{values}.to(tl.float16)")
-        for number, part in enumerate([high, f"({values} - {high}.to(tl.float32)) * {LOW_SCALE}"]):
-            self._operands.store(part, self._access.number, slot, self._rows, number, units, mask=self._is_row)
+    def _store_parts(self, slot: str, units: str, operands: Sequence[str], peak: str) -> str:
+        """Returns the peak that they raise."""
+        k, cell = self._k, self._access.number
+        for number, operand in enumerate(operands):
+            values = k.let("operand", f"tl.where({self._is_unit(units)}, {self._scaling.apply(operand)}, 0)")
+            high = k.let("high", f"{values}.to(tl.float16)")
+            for part, value in enumerate([high, f"({values} - {high}.to(tl.float32)) * {LOW_SCALE}"]):
+                self._operands.store(value, cell, slot, number, self._rows, part, units, mask=self._is_row)
+            peak = k.let("peak", f"tl.maximum({peak}, {magnitude_bits(values)})")
+        return peak
 
     def _multiply(self, product: int, step: str, units: str) -> list[str]:
         k, layer, tile, weights = self._k, self._layer, self._tile, self._weights[product]
@@ -126,7 +127,7 @@ class _SplitStepper(Stepper):
         # Lanes past the end read the last row or unit again, which is cheaper than a mask.
         rows = k.let("rows", f"tl.minimum({self._rows}, {k.count(layer.batch)} - 1)")
         columns = k.let("columns", f"tl.minimum({units}, {k.integer(layer.hidden)} - 1)")
-        place = self._access.number, self._slot(product, step), rows
+        place, numbers = (self._access.number, self._slot(product, step)), range(layer.operands[product])
 
         def load(access: Access, *indices: str | int) -> str:
             masking = f", {indices[-1]} < {k.integer(padded)}, 0" if padded % tile.depth else ""
@@ -134,8 +135,9 @@ class _SplitStepper(Stepper):
 
         with k.loop("first", 0, k.integer(padded), tile.depth) as first:
             along, down = (k.let("inner", f"{first} + {starts} + {k.lanes(share, axis)}") for axis in (1, 0))
-            high, low = (load(self._operands, *place, number, along) for number in (0, 1))
+            operands = [[load(self._operands, *place, n, rows, part, along) for part in (0, 1)] for n in numbers]
             for gate, (high_sums, low_sums) in enumerate(zip(highs, lows, strict=True)):
+                high, low = operands[gate % len(operands)]
                 blocks = [load(weights, f"{gate * layer.hidden} + {columns}", number, down) for number in range(parts)]
                 k.line(f"{low_sums} = tl.dot({low}, {blocks[0]}, {low_sums})")
                 if parts == 1 and padded * share <= LONGEST_HALF_SUM * tile.depth:
@@ -146,4 +148,6 @@ class _SplitStepper(Stepper):
         sums = [f"tl.fma({low}, {1 / LOW_SCALE}, {high})" for high, low in zip(highs, lows, strict=True)]
         scales = self._access.scales(self._splits, units, self._is_unit(units))[product]
         added = (f"tl.sum({total}, 0)" if tile.shares_sums else total for total in sums)
-        return [k.let("sums", f"{total} * {scale}") for total, scale in zip(added, scales, strict=True)]
+        return [
+            k.let("sums", f"{total} * {self._scaling.undo(scale)}") for total, scale in zip(added, scales, strict=True)
+        ]

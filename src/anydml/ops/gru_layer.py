@@ -1,0 +1,93 @@
+"""A GRU layer's formulas, on views. DirectML's operator and the PyTorch module both lower to them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from anydml.ir.expr import Expr, compute_type, multiply_add
+from anydml.ir.matmul import Matmul
+from anydml.ir.program import CellBuilder, Program
+from anydml.ir.recurrent import Cell, Recurrent
+from anydml.ir.view import View, temporary
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Those of one direction, or their gradients. Each has 3 * hidden rows."""
+
+    input_weights: View | None
+    state_weights: View | None
+    input_bias: View | None
+    state_bias: View | None
+
+
+@dataclass(frozen=True)
+class Direction:
+    parameters: Parameters
+    f: Callable[[Expr], Expr]  # of the update and reset gates
+    g: Callable[[Expr], Expr]  # of the new value
+    reverse: bool
+
+
+@dataclass(frozen=True)
+class Layer:
+    input: View  # (steps, batch, inputs)
+    lengths: View | None
+    directions: tuple[Direction, ...]
+    linear_before_reset: bool
+    reset_first: bool  # the gates are in PyTorch's order, and not in DirectML's
+
+    def in_order(self, update: T, reset: T) -> tuple[T, T]:
+        """As they lie in the parameters. It also turns that order back."""
+        return (reset, update) if self.reset_first else (update, reset)
+
+
+@dataclass(frozen=True)
+class States:
+    """A layer's states, or their gradients."""
+
+    initial: View | None  # (directions, batch, hidden)
+    sequence: View | None  # (steps, batch, directions, hidden)
+    final: View | None
+
+
+def saved_count(linear_before_reset: bool) -> int:
+    """For the gradient: the three gates before their activations, the state, and any product that was reset."""
+    return 4 + linear_before_reset
+
+
+def lower_layer(p: Program, layer: Layer, states: States, saved: View | None = None) -> None:
+    """`saved` has the sizes (directions, steps, batch, `saved_count`, hidden)."""
+    cells = (_cell(p, layer, number, states, saved) for number in range(len(layer.directions)))
+    p.add(Recurrent(tuple(cells), layer.lengths))
+
+
+def _cell(p: Program, layer: Layer, number: int, states: States, saved: View | None) -> Cell:
+    x, direction = layer.input, layer.directions[number]
+    parameters, f, g = direction.parameters, direction.f, direction.g
+    assert parameters.input_weights and parameters.state_weights
+    hidden = parameters.state_weights.sizes[1]
+    projected = temporary("projection", compute_type(x.dtype), (*x.sizes[:2], 3 * hidden))
+    p.add(Matmul(x, parameters.input_weights, parameters.input_bias, projected))
+
+    weights = parameters.state_weights.split(0, 3, hidden)
+    bias = parameters.state_bias and parameters.state_bias.split(0, 3, hidden)
+    cell = CellBuilder(projected.dtype, direction.reverse)
+    x0, x1, xn = cell.inputs(projected.split(2, 3, hidden))
+    h = cell.state(states.initial and states.initial[number], states.final and states.final[number])
+    early = slice(3 if layer.linear_before_reset else 2)
+    h0, h1, *unreset = cell.product([h], weights[early], bias and bias[early])
+    az, ar = layer.in_order(x0 + h0, x1 + h1)
+    if layer.linear_before_reset:
+        an = multiply_add(f(ar), unreset[0], xn)
+    else:
+        an = xn + cell.product([f(ar) * h], weights[2:], bias and bias[2:])[0]
+    z = f(az)
+    updated = multiply_add(1 - z, g(an), z * h)
+    if states.sequence:
+        cell.output(states.sequence[:, :, number : number + 1], updated)
+    if saved:
+        cell.output(saved[number], az, ar, an, h, *unreset)
+    return cell.finish(updated)
