@@ -159,7 +159,7 @@ class _Prepared:
             if name in tensors
         }
         desc = dataclasses.replace(desc, **passed)
-        self.run: Callable[..., None] = _device(card)._build(desc, {}, frames_to_user=6)[1].run
+        self.run: Callable[..., None] = _device(card)._build(desc, {}, frames_to_user=6)[2].run
         self.allocators = [allocator(getattr(desc, name), result_axes.get(name), card) for name in output_names]
         self.overlap = OverlapRules(desc, strict=False)
         self._all_present = all(name in tensors for name in input_names)

@@ -2,23 +2,42 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from anydml.backends.cuda.arrays import GpuArray
 from anydml.backends.cuda.libraries import to_kind_of
 from anydml.core.errors import ValidationError
-from anydml.ir.plan import Executable
+from anydml.core.tensor import byte_extent
+from anydml.ir.plan import Array, Executable, flat_bits
 from anydml.ops.operator import Operator
 from anydml.runtime.arrays import HostOrGpuArray, converter_to_kind_of
 from anydml.runtime.binding import OverlapRules, Slot
+
+if TYPE_CHECKING:
+    from anydml.runtime.device import Device
 
 
 class CompiledOperator:
     """Made by `Device.compile`. Tensors are passed by field name, as keywords or in one mapping."""
 
-    def __init__(self, desc: Operator, slots: Mapping[str, Slot], executable: Executable, strict: bool) -> None:
-        self._desc, self._slots, self._executable = desc, slots, executable
-        self._overlap = OverlapRules(desc, strict)
+    def __init__(
+        self,
+        device: "Device",
+        desc: Operator,
+        slots: Mapping[str, Slot],
+        constants: Mapping[str, Array],
+        executable: Executable,
+    ) -> None:
+        self._device, self._desc, self._slots, self._executable = device, desc, slots, executable
+        self._overlap = OverlapRules(desc, device.strict)
+        # The executable may hold them only as packed for this processor.
+        self._constants = {
+            name: flat_bits(array, byte_extent(getattr(desc, name))).tobytes() for name, array in constants.items()
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds no machine code, and is compiled again as it is read."""
+        return _compile_again, (self._device, self._desc, self._constants)
 
     def __call__(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Any]:
         """Dispatches once, and returns the outputs. One that is passed is written, and the others are allocated."""
@@ -95,3 +114,9 @@ class CompiledOperator:
         if slot.is_output and not slot.is_laid_out(array):
             return slot.allocate(on_gpu=isinstance(array, GpuArray))
         return slot.laid_out(array)
+
+
+def _compile_again(device: "Device", desc: Operator, constants: Mapping[str, bytes]) -> CompiledOperator:
+    """Pickles name this function. A strict device wants each buffer padded to its tensor's total size."""
+    sizes = {name: getattr(desc, name).TotalTensorSizeInBytes if device.strict else 0 for name in constants}
+    return device.compile(desc, constants={name: data.ljust(sizes[name], b"\0") for name, data in constants.items()})

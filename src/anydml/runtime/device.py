@@ -1,5 +1,6 @@
 """Devices, which compile descriptions."""
 
+import functools
 import re
 import warnings
 from collections.abc import Mapping
@@ -38,7 +39,7 @@ class Device:
             raise ValidationError(None, "The device", repr(name), "'cpu', 'reference', 'cuda' or one such as 'cuda:1'")
         if threads is not None and not 1 <= (threads := to_unsigned(threads, "threads")) <= MAX_THREADS:
             raise ValidationError(None, "threads", threads, f"1 to {MAX_THREADS}, or None")
-        self._name, self._strict = name, to_bool(strict, "strict")
+        self._name, self._thread_limit, self._strict = name, threads, to_bool(strict, "strict")
         self._backend: Backend[Any]
         self._card: Card | None = None
         # Each back end is imported only when asked for, which keeps `import anydml` quick.
@@ -69,6 +70,9 @@ class Device:
     def strict(self) -> bool:
         return self._strict
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Device, self._name, threads=self._thread_limit, strict=self._strict), ()
+
     def __repr__(self) -> str:
         return f"Device({self.name!r}, threads={self.threads}, strict={self.strict})"
 
@@ -84,12 +88,12 @@ class Device:
         The flags only grant permissions, and no device needs one.
         """
         to_member(ExecutionFlags, flags, "flags")
-        slots, executable = self._build(desc, {} if constants is None else constants)
-        return CompiledOperator(desc, slots, executable, self.strict)
+        slots, fixed, executable = self._build(desc, {} if constants is None else constants)
+        return CompiledOperator(self, desc, slots, fixed, executable)
 
     def _build(
         self, desc: Operator, constants: Mapping[str, Any], frames_to_user: int = 2
-    ) -> tuple[dict[str, Slot], Executable]:
+    ) -> tuple[dict[str, Slot], dict[str, Array], Executable]:
         """A warning points at the user's call, which is `frames_to_user` frames above this one."""
         if not isinstance(desc, Operator):
             raise ValidationError(None, "desc", type(desc).__name__, "a description from anydml.ops", "is a")
@@ -102,7 +106,7 @@ class Device:
             raise error.within(desc.type_name) from None
         for advice in desc.advice():
             warnings.warn(advice, stacklevel=1 + frames_to_user)
-        return {name: slot for name, slot in slots.items() if name not in fixed}, executable
+        return {name: slot for name, slot in slots.items() if name not in fixed}, fixed, executable
 
     def _take_constants(self, slots: Mapping[str, Slot], constants: Mapping[str, Any]) -> dict[str, Array]:
         if not isinstance(constants, Mapping):

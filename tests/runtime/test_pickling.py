@@ -1,0 +1,63 @@
+"""Descriptions, devices and compiled operators travel to other processes."""
+
+import copy
+import multiprocessing
+import pickle
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.accuracy import assert_close, assert_same_bits
+from support.recurrent import WEIGHTS, expected_outputs, make_case
+
+import anydml as dml
+from anydml.core.alignment import aligned_bytes
+from anydml.ops.operator import OPERATORS
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_operator_takes_its_constants_along(device, rng, dtype):
+    desc, inputs = make_case(rng, (3, 2, 4, 5), "bidirectional", dtype, random_layouts=True)
+    expected, error = expected_outputs(desc, inputs)
+    constants = {name: inputs.pop(name).copy() for name in WEIGHTS}
+    op = device.compile(desc, constants=constants)
+    for array in constants.values():
+        array[...] = 0
+    for other in pickle.loads(pickle.dumps(op)), copy.deepcopy(op):
+        for name, actual in other(inputs).items():
+            assert_close(actual, expected[name], error, name)
+
+
+def test_a_device_keeps_its_settings():
+    t = dml.TensorDesc("float16", (1, 1, 1, 3), Flags="OWNED_BY_DML")
+    desc = dml.ops.ActivationRelu(InputTensor=t, OutputTensor=dml.TensorDesc("float16", t.Sizes))
+    device = dml.Device("cpu", threads=3, strict=True)
+    other, op = pickle.loads(
+        pickle.dumps((device, device.compile(desc, constants={"InputTensor": np.float16([[1, -2, 3]])})))
+    )
+    assert repr(other) == repr(device)
+    op(OutputTensor=(output := aligned_bytes(8).view(np.float16)))
+    assert output[:3].tolist() == [1, 0, 3]
+
+
+def test_a_process_pool_carries_them(rng):
+    desc, inputs = make_case(rng, (3, 2, 4, 5))
+    op = dml.Device("cpu").compile(desc, constants={name: inputs.pop(name) for name in WEIGHTS})
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        remote, form = pool.submit(op, inputs), pool.submit(desc.to_json)
+        with pytest.raises(dml.ValidationError, match="not bound"):
+            pool.submit(op).result()
+    assert form.result() == desc.to_json()
+    for name, expected in op(inputs).items():
+        assert_same_bits(remote.result()[name], expected, name)
+
+
+def test_pickles_of_the_first_release_open():
+    """The file has a description of each operator with its JSON form, and a compiled one with a call and its result."""
+    descriptions, (op, inputs, outputs) = pickle.loads(Path(__file__).with_name("operators-1.pickle").read_bytes())
+    assert len({type(desc) for desc, _ in descriptions} & set(OPERATORS.values())) == 27
+    for desc, form in descriptions:
+        assert desc == dml.from_json(form) == pickle.loads(pickle.dumps(desc))
+    for name, actual in op(**inputs).items():
+        np.testing.assert_allclose(actual, outputs[name], atol=2e-6)
