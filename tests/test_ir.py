@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
+import torch
+from support.accuracy import assert_close, wide
+from support.activations import ACTIVATIONS, activate, random_activation, short_name
 
 import anydml as dml
 from anydml.compiler import compile_program
 from anydml.compiler.memory import make_plan
-from anydml.ir.expr import FLOAT32, exp
+from anydml.ir.derivative import derivative
+from anydml.ir.expr import FLOAT32, constant, exp
 from anydml.ir.loop import copying
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Program
@@ -66,3 +70,26 @@ def test_several_primitives_run_as_one_plan(device, dtype):
     b[:] = 0
     executable.run(a, result := np.empty(y.sizes, dtype))
     np.testing.assert_allclose(result, expected, rtol=1e-6 if dtype == "float32" else 2**-11 + 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize(("rows", "columns", "depth"), [(5, 3, 2), (70, 100, 700), (3, 65, 2500)])
+def test_a_product_of_transposed_matrices(gpu, device, rng, dtype, rows, columns, depth):
+    """As in the gradient of a layer's weights. Long ones are taken in pieces, which must not be rounded one by one."""
+    p, a, b, y = program_of({"a": (depth, rows + 2), "b": (depth, columns)}, {"y": (rows, columns)}, dtype)
+    p.add(Matmul(a[:, 2:].pick_axes([1, 0]), b.pick_axes([1, 0]), None, y))
+    a, b = (rng.standard_normal(view.sizes).astype(dtype) for view in (a, b))
+    for own in [device, gpu] if device.name == "cpu" else [device]:
+        compile_program(p, {}, own._backend).run(a, b, result := np.empty(y.sizes, dtype))
+        assert_close(result, a[:, 2:].T.astype(float) @ b.astype(float), 2e-6 * depth**0.5)
+
+
+@pytest.mark.parametrize("kind", ACTIVATIONS, ids=short_name)
+def test_an_activations_derivative_follows_from_its_formula(device, rng, kind):
+    activation, values = random_activation(rng, kind), np.float32([-1e4, -90, *rng.uniform(-6, 6, 200), 90, 1e4])
+    p, x, y = program_of({"x": values.shape}, {"y": values.shape})
+    with p.loop(x.sizes) as k:
+        k.store(y, derivative(activation.formula(loaded := k.load(x)), loaded, constant(1, FLOAT32)))
+    compile_program(p, {}, device._backend).run(values, slopes := np.empty_like(values))
+    (expected,) = torch.autograd.grad(activate(activation, points := wide(values).requires_grad_()).sum(), points)
+    assert_close(slopes, expected, 6e-7 * max(1, expected.abs().max()))

@@ -4,9 +4,11 @@ import dataclasses
 
 import numpy as np
 import pytest
+import torch
 from support.accuracy import assert_close, assert_same_bits
 from support.guarded import dispatch
 from support.recurrent import expected_outputs, make_case
+from support.training import assert_all_close, gru_and_formula, gru_case, results_of, run_host_tensors_on
 
 from anydml import TensorDesc
 from anydml.backends.cuda.codegen import builder
@@ -28,8 +30,8 @@ PATHS = {
 
 
 class Path:
-    def __init__(self, gpu, rng, name):
-        self.gpu, self.rng, self.name = gpu, rng, name
+    def __init__(self, gpu, rng, name, monkeypatch=None):
+        self.gpu, self.rng, self.name, self._monkeypatch = gpu, rng, name, monkeypatch
         _, self.batch, self.hidden, self.words = PATHS[name]
 
     def case(self, steps=3, *arguments, **options):
@@ -46,6 +48,14 @@ class Path:
             assert_close(actual, expected[name], usual_error if error is None else error, name)
         return outputs
 
+    def gradients(self, steps, dtype=torch.float32, lengths=None, weigh=lambda outputs: outputs, **options):
+        """Of the PyTorch module, and of its formula."""
+        torch.manual_seed(0)
+        explanations = run_host_tensors_on(self.gpu, self._monkeypatch)
+        results = gru_and_formula(*gru_case(steps, self.batch, 9, self.hidden, dtype, **options), lengths, weigh)
+        assert self.words in explanations[-1] and "scale_rows" in explanations[-1]
+        return results
+
 
 @pytest.fixture(params=PATHS)
 def path(request, gpu, rng, monkeypatch):
@@ -54,7 +64,7 @@ def path(request, gpu, rng, monkeypatch):
         pytest.skip("needs a GPU that has clusters")
     monkeypatch.setattr(gpu._card, "target", target)
     monkeypatch.setattr(sharing, "ALONE_BLOCKS", 2)  # so that small layers take every path
-    return Path(gpu, rng, request.param)
+    return Path(gpu, rng, request.param, monkeypatch)
 
 
 @pytest.fixture
@@ -71,6 +81,32 @@ def quick_path(path):
 )
 def test_ordinary_values(path, direction, dtype, linear):
     path.check(*path.case(5 if path.batch < 8 else 2, direction, dtype, LinearBeforeReset=linear, random_layouts=True))
+
+
+@pytest.mark.parametrize(("dtype", "linear"), [(torch.float32, True), (torch.float16, False)], ids=str)
+def test_gradients(path, dtype, linear):
+    lengths = [2, 0, 1] + [2] * (path.batch - 3)
+    assert_all_close(*path.gradients(2, dtype, lengths, linear_before_reset=linear), dtype)
+
+
+@pytest.mark.parametrize("path", ["alone", "cluster", "scattered"], indirect=True)
+def test_gradients_whose_operands_do_not_all_fit_in_the_registers(quick_path, monkeypatch):
+    monkeypatch.setattr(sharing, "REGISTERS", 2 * (24 + 4))
+    assert_all_close(*quick_path.gradients(2), torch.float32)
+
+
+def test_gradients_of_any_size_keep_their_accuracy_in_each_row(quick_path):
+    factors = torch.tensor([1e-25, 1e20, 0] + [1e-7] * (quick_path.batch - 3))[:, None]
+    actual, expected = quick_path.gradients(2, weigh=lambda outputs: [output * factors for output in outputs])
+    for row in range(3):
+        assert_all_close(*([gradient[:, row] for gradient in own[2:4]] for own in (actual, expected)), torch.float32)
+
+
+def test_an_infinite_gradient_spoils_only_its_row(quick_path):
+    factors = torch.ones(quick_path.batch, 1).index_fill(0, torch.tensor(1), torch.inf)
+    actual, expected = quick_path.gradients(2, weigh=lambda outputs: outputs[0] * factors)
+    assert not actual[1][:, 1].isfinite().any()
+    assert_all_close([actual[1][:, ::2]], [expected[1][:, ::2]], torch.float32)
 
 
 def test_batch_major_order(quick_path):
@@ -177,3 +213,32 @@ def test_full_sized_layers_repeat_their_bits(cuda, rng, sizes, direction, dtype)
     for _ in range(5):
         for name, actual in dispatch(op, desc, inputs).items():
             assert_same_bits(actual, first[name], name)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "options"),
+    [
+        ((100, 32, 64, 64), {}),
+        ((9, 600, 16, 40), {"bidirectional": True, "linear_before_reset": False}),
+        ((20, 300, 16, 128), {"dtype": torch.float16}),
+        ((20, 300, 16, 96), {}),
+        ((60, 16, 256, 256), {}),
+        ((60, 21, 33, 256), {"linear_before_reset": False}),
+        ((30, 32, 32, 256), {"bidirectional": True, "dtype": torch.bfloat16}),
+        ((40, 64, 512, 512), {}),
+        ((40, 64, 512, 512), {"dtype": torch.float16}),
+        ((12, 70, 600, 1024), {"bidirectional": True}),
+        ((4, 80, 100, 1500), {}),
+        ((4, 20, 100, 2048), {"dtype": torch.float16, "linear_before_reset": False}),
+    ],
+    ids=str,
+)
+def test_full_sized_gradients_repeat_their_bits(cuda, sizes, options):
+    torch.manual_seed(0)
+    case = gru_case(*sizes, device="cuda", **options)
+    lengths = torch.randint(sizes[0] // 2, sizes[0] + 1, sizes[1:2]).tolist()
+    actual, expected = gru_and_formula(*case, lengths)
+    assert_all_close(actual, expected, case[1].dtype)
+    for _ in range(3):
+        again = results_of(lambda x, hx: case[0](x, hx, lengths=lengths), case[1:], case[0].parameters())
+        torch.testing.assert_close(again, actual, rtol=0, atol=0)

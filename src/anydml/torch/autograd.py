@@ -1,0 +1,63 @@
+"""Joins an operator to its gradient."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from anydml.torch.operator import Operator
+
+Remember = Callable[[Any, tuple[Any, ...], Any], None]  # takes the context, the arguments and the results
+
+
+def differentiable(operator: Operator, remember: Remember, backward: Callable[..., Any]) -> Callable[..., Any]:
+    """`backward` takes the context and each result's gradient, or None for one of zeros."""
+
+    def set_up(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.set_materialize_grads(False)
+        remember(ctx, inputs, output)
+
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        set_up(ctx, arguments, results := operator(*arguments))
+        return results
+
+    def backward_if_any(ctx: Any, *gradients: Any) -> Any:
+        for gradient in gradients:
+            if gradient is not None:
+                return backward(ctx, *gradients)
+        return (None,) * len(ctx.needs_input_grad)
+
+    registered, apply = operator.registered, function_of(operator.title, forward, backward_if_any)
+    torch.library.register_autograd(registered, backward_if_any, setup_context=set_up)
+
+    def call(*arguments: Any) -> Any:
+        return registered(*arguments) if torch.compiler.is_compiling() or torch.jit.is_tracing() else apply(*arguments)
+
+    return call
+
+
+def function_of(title: str, forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[..., Any]:
+    """An autograd.Function. Its `forward` takes the context, since the form that torch.func needs is much slower."""
+
+    def jvp(*_: Any) -> NoReturn:
+        raise NotImplementedError(f"anydml's {title} has no forward-mode derivative. Use PyTorch's own for that.")
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward), "jvp": staticmethod(jvp)}
+    function: Any = type(f"Anydml{title}", (torch.autograd.Function,), methods)
+
+    def apply(*arguments: Any) -> Any:
+        if torch._C._are_functorch_transforms_active():
+            raise NotImplementedError(f"anydml's {title} does not run under torch.func. Use PyTorch's own for that.")
+        return function.apply(*arguments)
+
+    return apply
+
+
+def final_derivative(operator: Operator) -> Operator:
+    """For a gradient, whose own gradient is refused."""
+
+    def refuse(*_: Any) -> NoReturn:
+        raise NotImplementedError(f"anydml's {operator.title} has no second derivative. Use PyTorch's own for that.")
+
+    torch.library.register_autograd(operator.registered, refuse)
+    return operator

@@ -1,0 +1,174 @@
+"""torch.nn.GRU, with any gate activations, either reset form, and lengths."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
+
+from anydml.core.errors import ValidationError
+from anydml.core.values import to_bool, to_tuple
+from anydml.ops.activations import Activation, ActivationSigmoid, ActivationTanh
+from anydml.torch.gru_operators import gru_layer, read_activations
+
+_USUAL_ACTIVATIONS = (ActivationSigmoid(), ActivationTanh())
+
+
+class GRU(torch.nn.RNNBase):
+    """As torch.nn.GRU. It is no subclass of that, since torch.compile refuses those.
+
+    `activations` are descriptions from anydml.ops: f for the update and reset gates, then g for the new value. A
+    bidirectional GRU may have a second pair for the reverse direction. Without `linear_before_reset`, the state is
+    reset before it is multiplied by its weights, as by default in ONNX.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        activations: Sequence[Activation] | None = None,
+        linear_before_reset: bool = True,
+    ) -> None:
+        super().__init__(
+            "GRU", input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, 0, device, dtype
+        )
+        self._set_formulas(activations, linear_before_reset)
+
+    def _set_formulas(self, activations: Sequence[Activation] | None, linear_before_reset: bool) -> None:
+        try:
+            self.linear_before_reset = to_bool(linear_before_reset, "linear_before_reset")
+            self._activations = _write_activations(activations, 1 + bool(self.bidirectional))
+        except ValidationError as error:
+            raise error.within("GRU") from None
+
+    @property
+    def activations(self) -> tuple[Activation, ...]:
+        """f and g for each direction."""
+        return read_activations(self._activations)
+
+    def extra_repr(self) -> str:
+        is_usual = self.activations == _USUAL_ACTIVATIONS * (1 + bool(self.bidirectional))
+        names = ", ".join(type(activation).__name__ for activation in self.activations)
+        extras = f", activations=[{names}]" * (not is_usual) + ", linear_before_reset=False" * (
+            not self.linear_before_reset
+        )
+        return str(super().extra_repr()) + extras
+
+    def flatten_parameters(self) -> None:
+        """Does nothing: the kernels read each parameter where it lies, at every call."""
+
+    def forward(
+        self, input: Tensor | PackedSequence, hx: Tensor | None = None, *, lengths: Tensor | Sequence[int] | None = None
+    ) -> tuple[Any, Tensor]:
+        """With `lengths`, each row of a padded batch runs for its own number of steps, and its output is zero after."""
+        if isinstance(input, PackedSequence):
+            if lengths is not None:
+                raise ValidationError("GRU", "lengths", "given", None, why="A PackedSequence has its own.")
+            return self._run_packed(input, hx)
+        if input.dim() not in (2, 3):
+            raise ValidationError("GRU", "input", input.dim(), "2 or 3", "has dimension count")
+        if input.dim() == 2:
+            self._check_state(hx)
+            output, final = self._run(input[:, None], None if hx is None else hx[:, None], lengths)
+            return output[:, 0], final[:, 0]
+        self._check_state(hx, input.shape[0 if self.batch_first else 1])
+        output, final = self._run(input.transpose(0, 1) if self.batch_first else input, hx, lengths)
+        return output.transpose(0, 1) if self.batch_first else output, final
+
+    def _check_state(self, hx: Tensor | None, *batch: int) -> None:
+        expected = (self.num_layers * (2 if self.bidirectional else 1), *batch, self.hidden_size)
+        if hx is not None and tuple(hx.shape) != expected:
+            why = "Layers and directions come first, also with batch_first."
+            raise ValidationError("GRU", "hx", tuple(hx.shape), expected, "has shape", why)
+
+    def _run_packed(self, packed: PackedSequence, hx: Tensor | None) -> tuple[PackedSequence, Tensor]:
+        """Pads it in one step. PyTorch's functions for that take one for each length, or for each time."""
+        data, batch_sizes, sorted_indices, unsorted_indices = packed
+        steps, batch = len(batch_sizes), int(batch_sizes[0])
+        if data.dim() != 2:
+            raise ValidationError("GRU", "input.data", data.dim(), 2, "has dimension count")
+        self._check_state(hx, batch)
+        is_present = torch.arange(batch, device="cpu") < batch_sizes[:, None]
+        places = is_present.flatten().nonzero()[:, 0].to(data.device)
+        padded = data.new_zeros(steps * batch, data.shape[1]).index_copy_(0, places, data).unflatten(0, (steps, batch))
+        output, final = self._run(
+            padded, None if hx is None else self.permute_hidden(hx, sorted_indices), is_present.sum(0)
+        )
+        output = PackedSequence(
+            output.flatten(0, 1).index_select(0, places), batch_sizes, sorted_indices, unsorted_indices
+        )
+        return output, self.permute_hidden(final, unsorted_indices)
+
+    def _run(self, x: Tensor, hx: Tensor | None, lengths: Tensor | Sequence[int] | None) -> tuple[Tensor, Tensor]:
+        """On a time-major batch."""
+        if x.shape[2] != self.input_size:
+            raise ValidationError(
+                "GRU", "input", x.shape[2], self.input_size, "has feature count", "That is input_size."
+            )
+        directions, finals = 2 if self.bidirectional else 1, []
+        lengths = None if lengths is None else _checked_lengths(lengths, x)
+        for layer in range(self.num_layers):
+            if layer and self.training and self.dropout:
+                x = torch.nn.functional.dropout(x, self.dropout)
+            own = slice(layer * directions, (layer + 1) * directions)
+            tensors = _autocast(
+                [x, hx if hx is None or self.num_layers == 1 else hx[own], *self._layer_parameters(own)]
+            )
+            saves = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+            saves = saves or torch.jit.is_tracing()  # a trace serves with gradients and without
+            x, final, _ = gru_layer(
+                *tensors[:2], lengths, self._activations, self.linear_before_reset, saves, *tensors[2:]
+            )
+            finals.append(final)
+        return x, torch.cat(finals) if self.num_layers > 1 else finals[0]
+
+    def _layer_parameters(self, directions: slice) -> list[Tensor | None]:
+        """They are looked up by name, so that parametrisations and pruning take effect."""
+        parameters: list[Tensor | None] = []
+        for names in self._all_weights[directions]:
+            parameters += [getattr(self, name).contiguous() for name in names] + [None] * (4 - len(names))
+        return parameters + [None] * (8 - len(parameters))
+
+
+def _write_activations(activations: Sequence[Activation] | None, directions: int) -> str:
+    listed: Any = _USUAL_ACTIVATIONS if activations is None else to_tuple(activations, "activations")
+    if len(listed) not in (2, 2 * directions):
+        why = "They are f and then g, for all directions or for each."
+        raise ValidationError(None, "activations", len(listed), "2 or 4" if directions > 1 else 2, "has length", why)
+    for number, activation in enumerate(listed):
+        if not isinstance(activation, Activation):
+            expected = "a description, such as anydml.ops.ActivationRelu()"
+            raise ValidationError(None, f"activations[{number}]", repr(activation), expected)
+    text = json.dumps([activation.to_json() for activation in listed] * (2 * directions // len(listed)))
+    read_activations(text)
+    return text
+
+
+def _checked_lengths(lengths: Tensor | Sequence[int], x: Tensor) -> Tensor:
+    """Those on a GPU are not read, since that would mean waiting. There, one below 0 counts as 0."""
+    if not isinstance(lengths, Tensor):
+        lengths = torch.tensor(lengths, dtype=None if x.shape[1] else torch.int64, device="cpu")
+    if lengths.is_floating_point() or lengths.is_complex() or lengths.dtype == torch.bool:
+        raise ValidationError("GRU", "lengths", lengths.dtype, "integers", "has type")
+    lengths = lengths.long()
+    if not torch.compiler.is_compiling() and lengths.is_cpu and (lengths < 0).any():
+        raise ValidationError("GRU", "lengths", int(lengths.min()), "none below 0", "holds")
+    return torch.atleast_1d(lengths).clamp(0, x.shape[0]).to(x.device, torch.int32)
+
+
+def _autocast(tensors: list[Any]) -> list[Any]:
+    kind = "cuda" if tensors[0].is_cuda else "cpu"
+    if not torch.is_autocast_enabled(kind):
+        return tensors
+    dtype = torch.get_autocast_dtype(kind)
+    return [t.to(dtype) if t is not None and t.is_floating_point() and t.dtype != torch.float64 else t for t in tensors]

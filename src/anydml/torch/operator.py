@@ -1,0 +1,125 @@
+"""Makes a PyTorch operator of a lowering: registered with torch.library, compiled once for each kind of call.
+
+Going through the dispatcher takes longer than a small kernel, so plain tensors in eager mode go round it. Both ways
+end in `Operator.run`.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from anydml.core.errors import ValidationError
+from anydml.ir.program import Program
+from anydml.torch import loading
+from anydml.torch.tensors import describe
+
+MAX_REMEMBERED = 1024  # for each operator
+
+_LIBRARY = torch.library.Library("anydml", "DEF")
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+
+@dataclass(frozen=True, eq=False)
+class _Prepared:
+    device: torch.device
+    results: list[tuple[torch.Size, tuple[int, ...], torch.dtype]]
+    written: list[int]  # the results that are not empty
+    run: loading.Run | None  # None where there is nothing to compute from
+
+
+class Operator:
+    """`allocate` takes the arguments, checks them all, and returns a list of results. Those not wanted are empty.
+
+    `lower` takes a program, a list of those results and then the arguments, with views for tensors. An empty result
+    is None there.
+    """
+
+    def __init__(
+        self, title: str, schema: str, allocate: Callable[..., list[Tensor]], lower: Callable[..., None]
+    ) -> None:
+        self.title, self._allocate, self._lower = title, allocate, lower
+        self._remembered: dict[Hashable, _Prepared] = {}
+        self._captured: set[_Prepared] = set()  # never forgotten, since a caller's CUDA graph points to their tables
+        name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
+        self.registered = getattr(torch.ops.anydml, name).default
+        self._names = [argument.name for argument in self.registered._schema.arguments]
+        _LIBRARY.impl(name, self.run, "CompositeExplicitAutograd")
+        torch.library.register_fake(self.registered, lambda *arguments: _unwrap(self._checked(arguments)), lib=_LIBRARY)
+
+    def __call__(self, *arguments: Any) -> Any:
+        """From inside autograd, where gradients are enabled only on the way to a second derivative."""
+        if torch.is_grad_enabled() or not are_plain(arguments):
+            return self.registered(*arguments)
+        return self.run(*arguments)
+
+    def run(self, *arguments: Any, out: Tensor | None = None) -> Any:
+        """`out` takes the place of the one result. It must have the strides that this would have."""
+        key: list[Hashable] = [torch.get_num_threads()]
+        addresses = []
+        for value in arguments:
+            if isinstance(value, Tensor):
+                key += value.shape, value.stride(), value.dtype, value.device
+                addresses.append(value.data_ptr())
+            else:
+                key.append(tuple(value) if type(value) is list else value)
+        prepared = self._remembered.get(tuple(key)) or self._prepare(tuple(key), arguments)
+        device = prepared.device
+        if out is None:
+            results = [torch.empty_strided(*layout, dtype=dtype, device=device) for *layout, dtype in prepared.results]
+        else:
+            results = [out]
+        if prepared.run is None:
+            return _unwrap([result.zero_() for result in results])
+        if 0 in addresses:
+            raise ValidationError(self.title, "A tensor", "no memory", "its elements", "has")
+        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            self._captured.add(prepared)
+        prepared.run(addresses + [results[number].data_ptr() for number in prepared.written])
+        return _unwrap(results)
+
+    def _checked(self, arguments: Sequence[Any]) -> list[Tensor]:
+        (first, model), *others = self._tensors(arguments).items()
+        try:
+            for name, tensor in others:
+                if tensor.device != model.device:
+                    raise ValidationError(None, name, tensor.device, f"{model.device}, where {first} is", "is on")
+            if model.device.type not in ("cpu", "cuda", "meta"):
+                raise ValidationError(None, first, model.device, "the CPU or a CUDA device", "is on")
+            return self._allocate(*arguments)
+        except ValidationError as error:
+            raise error.within(self.title) from None
+
+    def _tensors(self, arguments: Sequence[Any]) -> dict[str, Tensor]:
+        return {name: value for name, value in zip(self._names, arguments, strict=True) if isinstance(value, Tensor)}
+
+    def _prepare(self, key: Hashable, arguments: Sequence[Any]) -> _Prepared:
+        results, tensors, run = self._checked(arguments), self._tensors(arguments), None
+        written = [number for number, result in enumerate(results) if result.numel()]
+        if written and all(tensor.numel() for tensor in tensors.values()):
+            inputs = {name: describe(tensor) for name, tensor in tensors.items()}
+            p = Program(inputs, {f"result{number}": describe(results[number]) for number in written})
+            views = [p.views.get(name, value) for name, value in zip(self._names, arguments, strict=True)]
+            self._lower(p, [p.views.get(f"result{number}") for number in range(len(results))], *views)
+            run = loading.load(p, results[0].device)
+        if len(self._remembered) >= MAX_REMEMBERED:
+            self._remembered.clear()
+        layouts = [(result.shape, result.stride(), result.dtype) for result in results]
+        self._remembered[key] = prepared = _Prepared(results[0].device, layouts, written, run)
+        return prepared
+
+
+def _unwrap(results: list[Tensor]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def are_plain(arguments: Sequence[Any]) -> bool:
+    """Whether nobody is watching, and each tensor is no more than its memory."""
+    if torch._C._len_torch_dispatch_stack():
+        return False
+    for value in arguments:
+        if isinstance(value, Tensor) and (type(value) not in _PLAIN_TYPES or not value.data_ptr() or value.is_neg()):
+            return False
+    return True

@@ -1,0 +1,76 @@
+"""The pixels that PyTorch picks.
+
+It works out coordinates in floating point, and each of its kernels rounds them and takes short cuts in its own way.
+These tables follow the forward kernel that it would use.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anydml.core.layout import Sizes
+from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT32
+from anydml.ir.taps import Table
+
+SMALL_IMAGE = 128  # in height plus width. Up to here, the CPU uses its channels-last kernel on any layout
+
+
+# PyTorch's kernels.
+CPU, CPU_CHANNELS_LAST, CUDA = "cpu", "cpu, channels last", "cuda"
+
+
+def tables(
+    source_sizes: Sizes,
+    sizes: Sizes,
+    dtype: DType,
+    scales: Sequence[float] | None,
+    mode: str,
+    align_corners: bool,
+    kernel: str,
+) -> list[Table | None]:
+    """For the spatial axes. `dtype` is the compute type."""
+    if kernel == CPU and len(sizes) == 2 and sum(sizes) <= SMALL_IMAGE:
+        kernel = CPU_CHANNELS_LAST
+    if kernel == CUDA and source_sizes == sizes and (len(sizes) > 1 or mode == "linear"):
+        scales = None
+    axes = zip(source_sizes, sizes, scales or [None] * len(sizes), strict=True)
+    if mode.startswith("nearest"):
+        return [_nearest(*axis, mode == "nearest-exact", dtype, kernel) for axis in axes]
+    return [_linear(*axis, align_corners, dtype, kernel) for axis in axes]
+
+
+def _nearest(source_size: int, size: int, scale: float | None, is_exact: bool, dtype: DType, kernel: str) -> Table:
+    if kernel == CPU_CHANNELS_LAST and not is_exact and size in (source_size, 2 * source_size):
+        scale = None
+    rows, step = np.arange(size), _step(source_size, size, scale, dtype if kernel == CPU else FLOAT32)
+    if is_exact and kernel == CPU:
+        coordinates = np.maximum(_centres(size, step, dtype), 0) + 0.5
+    else:
+        coordinates = (rows + 0.5 * is_exact) * step
+    index = np.minimum(coordinates.astype(np.float32).astype(np.int64), source_size - 1)
+    return Table.from_taps(rows, index, np.ones(size), size, source_size)
+
+
+def _linear(source_size: int, size: int, scale: float | None, align_corners: bool, dtype: DType, kernel: str) -> Table:
+    if kernel != CUDA and size == source_size:
+        scale = None
+    rows = np.arange(size)
+    if align_corners:
+        coordinates = (rows * _step(source_size - 1, max(size - 1, 1), None, dtype)).astype(dtype).astype(np.float64)
+    else:
+        coordinates = _centres(size, _step(source_size, size, scale, dtype), dtype)
+    share, below = np.modf(np.clip(coordinates, 0, source_size - 1))
+    between = share > 0  # elsewhere the upper tap would have weight zero, and is not read
+    row, index = np.concatenate([rows, rows[between]]), np.concatenate([below, below[between] + 1]).astype(np.int64)
+    return Table.from_taps(row, index, np.concatenate([1 - share, share[between]]), size, source_size)
+
+
+def _step(source_size: int, size: int, scale: float | None, dtype: DType) -> float:
+    return float(dtype.type(1 / scale) if scale else dtype.type(source_size) / dtype.type(size))
+
+
+def _centres(size: int, step: float, dtype: DType) -> NDArray[np.float64]:
+    """By a fused multiply-add, which rounds once."""
+    return ((np.arange(size, dtype=np.longdouble) + 0.5) * step - 0.5).astype(dtype).astype(np.float64)

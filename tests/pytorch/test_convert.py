@@ -1,0 +1,65 @@
+import logging
+
+import pytest
+import torch
+from torch import nn
+
+import anydml.torch
+from anydml import ValidationError
+from anydml.torch import convert
+
+
+class OwnBatchNorm(nn.BatchNorm2d):
+    pass
+
+
+def test_it_swaps_what_it_can_and_says_so(caplog):
+    patched = nn.LeakyReLU()
+    patched.forward = torch.tanh
+    left = {"bicubic": nn.Upsample(4, mode="bicubic"), "own": OwnBatchNorm(3), "lazy": nn.LazyBatchNorm2d()}
+    left |= {"sync": nn.SyncBatchNorm(3), "patched": patched}
+    swapped = [nn.GRU(2, 3), nn.BatchNorm1d(2), nn.BatchNorm2d(2), nn.BatchNorm3d(2), nn.LeakyReLU(), nn.Upsample(4)]
+    model = nn.ModuleDict({"inner": nn.Sequential(*swapped), "conv": nn.Conv2d(1, 1, 1), "nothing": None} | left)
+    with caplog.at_level(logging.INFO, "anydml.torch"):
+        assert convert(model) is model
+    assert [type(module) for module in model.inner] == [getattr(anydml.torch, type(m).__name__) for m in swapped]
+    assert all(model[name] is module for name, module in left.items())
+    assert caplog.messages[0] == "Swapped inner.0 (GRU)."
+    assert caplog.messages[6] == "Left bicubic (Upsample): anydml has no bicubic mode."
+    assert len(caplog.messages) == len(swapped) + len(left)
+
+
+def test_the_state_is_shared_and_keeps_its_keys():
+    model = nn.Sequential(nn.GRU(2, 3, 2, bidirectional=True), nn.BatchNorm1d(2).eval())
+    model[0].bias_hh_l1.requires_grad_(False)
+    before = model.state_dict(keep_vars=True)
+    after = convert(model).state_dict(keep_vars=True)
+    assert list(after) == list(before) and all(after[name] is before[name] for name in before)
+    assert [module.training for module in model] == [True, False] and not model[0].bias_hh_l1.requires_grad
+
+
+def test_the_root_is_replaced_and_the_original_still_works():
+    stock, x = nn.GRU(2, 3), torch.randn(4, 2)
+    ours = convert(stock)
+    assert (type(stock), type(ours)) == (nn.GRU, anydml.torch.GRU) and ours.weight_hh_l0 is stock.weight_hh_l0
+    torch.testing.assert_close(ours(x), stock(x))
+    assert convert(ours) is ours
+
+
+def test_a_module_that_is_used_twice_stays_one():
+    shared = nn.BatchNorm1d(2)
+    model = convert(nn.Sequential(shared, shared, nn.Sequential(shared)))
+    assert model[0] is model[1] is model[2][0] is not shared
+
+
+def test_hooks_carry_over_and_can_still_be_removed():
+    stock = nn.LeakyReLU(0.5)
+    handle, ours = stock.register_forward_hook(lambda module, inputs, output: output + 10), convert(stock)
+    assert ours(torch.tensor(-2.0)) == 9
+    handle.remove()
+    assert ours(torch.tensor(-2.0)) == -1
+
+
+def test_only_a_module_is_taken():
+    with pytest.raises(ValidationError, match="model is a OrderedDict"):
+        convert(nn.GRU(2, 3).state_dict())
