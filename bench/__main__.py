@@ -4,7 +4,7 @@ import argparse
 import re
 
 from bench import chart, harness, peers, report
-from bench.process import in_fresh_process
+from bench.process import ENVIRONMENT, in_fresh_process
 from bench.workloads import CASES
 
 
@@ -37,7 +37,7 @@ def main() -> None:
         report.require_block("speed")
 
     runs = [
-        in_fresh_process(harness.run, cases, options.without, options.rounds, environment=peers.ENVIRONMENT)
+        in_fresh_process(harness.run, cases, options.without, options.rounds, environment=ENVIRONMENT)
         for _ in range(options.runs)
     ]
     results = [report.Result(case, times) for case, *times in zip(cases, *runs, strict=True)]

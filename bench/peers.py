@@ -21,16 +21,6 @@ import openvino  # noqa: E402
 
 NAMES = ("torch", "torch.compile", "onnxruntime", "openvino")
 
-# These are read as a process starts. Without the first three, a peer that must allocate its output would spend
-# most of its time on page faults.
-ENVIRONMENT = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
-    "THP_MEM_ALLOC_ENABLE": "1",
-    "OMP_NUM_THREADS": str(THREADS),
-    "TORCHINDUCTOR_COMPILE_THREADS": "1",  # no pool of compiler processes beside the timing
-}
-
 Arrays = Mapping[str, np.ndarray]
 
 
