@@ -21,7 +21,7 @@ CALLS = 10  # in each round of eager mode
 
 
 def measure(cases: Sequence[Case]) -> dict:
-    with ProcessPoolExecutor(min(os.cpu_count(), 12), multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(min(os.cpu_count(), len(cases), 15), multiprocessing.get_context("spawn")) as pool:
         list(pool.map(compile_ahead, cases))
     results = {}
     for case in cases:
@@ -77,7 +77,7 @@ def eager_microseconds(step: Step) -> float:
 
 def peak_bytes(case: Case, converts: bool) -> int:
     """How far the allocated memory rises while the tensors are made and two steps run."""
-    case.small().step("cuda", converts)()  # the libraries keep workspaces for good
+    case.step("cuda", converts)()  # the libraries keep workspaces for good
     gc.collect()
     torch.cuda.reset_peak_memory_stats()
     before, step = torch.cuda.memory_allocated(), case.step("cuda", converts)

@@ -14,6 +14,7 @@ from anydml.backends.cuda.target import Target
 FAMILIES = {
     *("elementwise", "row_sums", "column_sums", "taps_along_rows", "taps_across_rows"),
     *("split_rows", "matmul", "recurrence", "recurrence_step", "finish_recurrence"),
+    *("find_peaks", "split_transposed", "scale_rows", "add_chunks"),
 }
 H100 = Target(90, 132)
 
@@ -39,6 +40,15 @@ def test_the_portable_forms_hold_no_ptx():
 def test_a_new_sequence_length_needs_no_new_kernel(dtype, batch, hidden):
     first, *others = (
         families.kernels(families.gru(dtype, steps, batch, hidden), H100) for steps in (100, 1, 2, 17, 64, 999)
+    )
+    assert all(kernels == first for kernels in others)
+
+
+@pytest.mark.parametrize(("batch", "hidden"), [(3, 64), (16, 256), (21, 300)])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_nor_does_its_gradient(dtype, batch, hidden):
+    first, *others = (
+        families.kernels(families.GruGradient(dtype, steps, batch, hidden), H100) for steps in (400, 401, 512, 999)
     )
     assert all(kernels == first for kernels in others)
 

@@ -6,6 +6,10 @@ from anydml import TensorDesc, ops
 from anydml.backends.cuda.select import select
 from anydml.backends.cuda.target import Target
 from anydml.compiler.simplify import simplify
+from anydml.ir.expr import sigmoid, tanh
+from anydml.ir.program import Program
+from anydml.ops.gru_gradient import lower_gradient
+from anydml.ops.gru_layer import Direction, Layer, Parameters, States
 
 
 def gru(dtype, steps, batch, hidden, directions=1, linear=True):
@@ -36,6 +40,23 @@ def descriptions():
     yield gru("float16", 10, 4, 2048)
     yield gru("float32", 10, 256, 2048)
     yield gru("float64", 10, 4, 32)
+    yield GruGradient("float32", 100, 4, 144)
+
+
+class GruGradient:
+    """Stands in for a description."""
+
+    def __init__(self, dtype, steps, batch, hidden):
+        sequence, weights = (steps, batch, hidden), (3 * hidden, hidden)
+        inputs = {"x": sequence, "dy": sequence, "saved": (1, steps, batch, 5, hidden), "w": weights, "r": weights}
+        groups = inputs, {"dx": sequence, "dw": weights, "dr": weights}
+        self._tensors = [{name: TensorDesc(dtype, sizes) for name, sizes in group.items()} for group in groups]
+
+    def program(self):
+        x, dy, saved, w, r, dx, dw, dr = (p := Program(*self._tensors)).views.values()
+        layer = Layer(x, None, (Direction(Parameters(w, r, None, None), sigmoid, tanh, False),), True, True)
+        lower_gradient(p, layer, saved, States(None, dy[:, :, None], None), dx, [Parameters(dw, dr, None, None)])
+        return p
 
 
 def kernels(desc, target):

@@ -4,6 +4,7 @@ It works out coordinates in floating point, and each of its kernels rounds them 
 These tables follow the forward kernel that it would use.
 """
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -33,9 +34,9 @@ def tables(
     """For the spatial axes. `dtype` is the compute type."""
     if kernel == CPU and len(sizes) == 2 and sum(sizes) <= SMALL_IMAGE:
         kernel = CPU_CHANNELS_LAST
-    if kernel == CUDA and source_sizes == sizes and (len(sizes) > 1 or mode == "linear"):
+    if kernel == CUDA and source_sizes == sizes and (len(sizes) == 2 or mode.endswith("linear")):
         scales = None
-    axes = zip(source_sizes, sizes, scales or [None] * len(sizes), strict=True)
+    axes = zip(source_sizes, sizes, scales or itertools.repeat(None), strict=False)
     if mode.startswith("nearest"):
         return [_nearest(*axis, mode == "nearest-exact", dtype, kernel) for axis in axes]
     return [_linear(*axis, align_corners, dtype, kernel) for axis in axes]

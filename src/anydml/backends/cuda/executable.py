@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,10 @@ from anydml.ir.view import Buffer, View
 # A dispatch has a list of bases: null, the arguments and the scratch. Each kernel argument is a base's number and an
 # offset from it, so numbers and fixed addresses are offsets from null.
 Place = tuple[int, int]
+
+WORTH_A_GRAPH = 2  # steps
+SIGHTINGS_BEFORE_RECORDING = 3
+MAX_SIGHTINGS = 256
 
 
 class _Step:
@@ -48,6 +53,12 @@ class _Step:
             launcher(arguments, stream)
 
 
+def _enqueue(steps: Sequence[_Step], bases: Sequence[int], stream: int) -> None:
+    are_aligned = math.gcd(*bases) % VECTOR_BYTES == 0
+    for step in steps:
+        step.enqueue(bases, are_aligned, stream)
+
+
 class CudaExecutable:
     """Takes host arrays as well as the card's own. `run` is called within `Card.ordered`."""
 
@@ -55,6 +66,8 @@ class CudaExecutable:
         self._plan, self._card = plan, card
         self._memory: list[Any] = []  # all that the steps' fixed addresses point to
         self._streams: set[int] = set()  # those that share it
+        self._sightings: dict[tuple[int, ...], int] = {}  # of each list of bases
+        self._replays: dict[tuple[int, ...], Callable[[int], None]] = {}
         needs_alarm = any(a is Supplied.ALARM for launch in plan.setup + plan.steps for a in launch.arguments)
         with card.aside():
             self._alarm = card.new_alarm() if needs_alarm else ctypes.c_int32()
@@ -113,7 +126,24 @@ class CudaExecutable:
         if (stream := card.current_stream()) not in self._streams:
             card.share(self._memory, stream)
             self._streams.add(stream)
-        self._enqueue([0, *addresses, 0 if scratch is None else scratch.data_ptr()], stream)
+        bases = (0, *addresses, 0 if scratch is None else scratch.data_ptr())
+        if replay := self._replays.get(bases) or self._record_if_frequent(bases):
+            replay(stream)
+        else:
+            _enqueue(self._steps, bases, stream)
+
+    def _record_if_frequent(self, bases: tuple[int, ...]) -> Callable[[int], None] | None:
+        """In a loop, PyTorch's allocator hands out the same addresses again. A graph then saves all launches but one."""
+        if len(self._steps) < WORTH_A_GRAPH:
+            return None
+        if len(self._sightings) >= MAX_SIGHTINGS:
+            self._sightings.clear()
+            self._replays.clear()
+        self._sightings[bases] = count = self._sightings.get(bases, 0) + 1
+        if count < SIGHTINGS_BEFORE_RECORDING:
+            return None
+        self._replays[bases] = replay = self._card.record(functools.partial(_enqueue, self._steps, bases))
+        return replay
 
     def bind(self, *arrays: Any) -> Callable[[], None]:
         card, on_card = self._card, [array for array in arrays if isinstance(array, GpuArray)]
@@ -121,7 +151,7 @@ class CudaExecutable:
         with contextlib.nullcontext() if card.is_capturing() else card.aside():
             staging, scratch = Staging(card, self._plan.arguments, arrays), card.allocate(self._plan.scratch.nbytes)
         bases, memory = [0, *staging.addresses, scratch.data_ptr()], [*self._memory, *staging.memory, scratch]
-        replay = card.record(lambda stream: self._enqueue(bases, stream))
+        replay = card.record(functools.partial(_enqueue, self._steps, bases))
         libraries, alarm, streams = {array.library for array in on_card}, self._alarm, set()
         is_direct = len(on_card) == len(arrays) and libraries in ({Library.TORCH}, {Library.CUPY})
         current_stream = card.cupy_stream if is_direct and Library.CUPY in libraries else card.current_stream
@@ -142,11 +172,6 @@ class CudaExecutable:
 
         vars(dispatch)["arrays"] = arrays  # keeps them alive
         return dispatch if is_direct else dispatch_in_general
-
-    def _enqueue(self, bases: Sequence[int], stream: int) -> None:
-        are_aligned = math.gcd(*bases) % VECTOR_BYTES == 0
-        for step in self._steps:
-            step.enqueue(bases, are_aligned, stream)
 
     def _check_alarm(self) -> None:
         if self._alarm:

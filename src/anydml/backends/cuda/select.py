@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops import select_loop
-from anydml.backends.cuda.products.matmul import SplitOperands, select_matmul
+from anydml.backends.cuda.products.matmul import select_matmul
 from anydml.backends.cuda.products.recurrent import select_recurrent
+from anydml.backends.cuda.products.splitting import Split
 from anydml.backends.cuda.taps import select_taps
 from anydml.backends.cuda.target import Target
 from anydml.ir.loop import Loop
@@ -13,11 +14,12 @@ from anydml.ir.matmul import Matmul
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Recurrent
 from anydml.ir.taps import Taps
+from anydml.ir.view import View
 
 
 def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
     launches: list[Launch] = []
-    splits: SplitOperands = {}  # both directions of a layer multiply the same rows
+    splits: dict[View, Split] = {}  # both directions of a layer multiply the same rows
     for primitive in primitives:
         match primitive:
             case Loop():
@@ -29,5 +31,5 @@ def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
             case Recurrent():
                 launches += select_recurrent(primitive, target)
         written = {view.buffer for view in primitive.writes}
-        splits = {key: split for key, split in splits.items() if key[0].buffer not in written}
+        splits = {view: split for view, split in splits.items() if view.buffer not in written}
     return launches

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.instructions import prefetch
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
-from anydml.backends.cuda.products.cells import CellAccess
+from anydml.backends.cuda.products.cells import CellAccess, Layer
+from anydml.backends.cuda.products.sharing import Group, Sharing
+from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32
-from anydml.ir.recurrent import Cell
 
 STEPS_AHEAD = 4  # a power of two
 RING_WORDS = 6144  # half of the shared memory that a kernel can declare
@@ -39,9 +40,9 @@ class Feed:
 class RingFeed(Feed):
     """Through a ring in shared memory, for steps that are shorter than a read of the L2 cache."""
 
-    def __init__(self, k: Builder, access: CellAccess, gates: int, places: Sequence[Place]) -> None:
+    def __init__(self, k: Builder, access: CellAccess, step_size: int, places: Sequence[Place]) -> None:
         super().__init__(k, access, STEPS_AHEAD)
-        self._gates, self._step_size = gates, len(places) * gates * k.threads
+        self._step_size = step_size
         self._ring = SharedMemory(k, FLOAT32, STEPS_AHEAD * self._step_size)
         for step in range(STEPS_AHEAD):
             self.order(f"({step - STEPS_AHEAD})", places)
@@ -52,7 +53,7 @@ class RingFeed(Feed):
     def take(self, step: str, places: Sequence[Place]) -> list[list[str]]:
         slot = self._slot(step)
         values = [self._ring.load(slot, offset)[0] for offset in range(0, self._step_size, self._k.threads)]
-        return [values[first : first + self._gates] for first in range(0, len(values), self._gates)]
+        return _by_element(values, places)
 
     def order(self, step: str, places: Sequence[Place]) -> None:
         slot = self._slot(step)
@@ -61,8 +62,38 @@ class RingFeed(Feed):
         self._ring.await_copies(STEPS_AHEAD - 1)
 
 
-def lone_feed(k: Builder, access: CellAccess, cell: Cell, places: Sequence[Place]) -> Feed:
-    """A ring where there is room. It is filled a word at a time, so not with half-precision numbers."""
-    gates, has_words = sum(view.sizes[2] for view in cell.inputs), all(view.dtype == FLOAT32 for view in cell.inputs)
-    fits = STEPS_AHEAD * len(places) * gates * k.threads <= RING_WORDS
-    return RingFeed(k, access, gates, places) if has_words and fits else Feed(k, access, STEPS_AHEAD)
+class RegisterFeed(Feed):
+    """Through the L2 cache, and from there into registers a step early."""
+
+    def __init__(self, k: Builder, access: CellAccess, places: Sequence[Place]) -> None:
+        super().__init__(k, access, STEPS_AHEAD)
+        self._next = [k.let("next", f"tl.load({address}, {mask}, 0)") for address, mask in self._addresses("0", places)]
+
+    def take(self, step: str, places: Sequence[Place]) -> list[list[str]]:
+        return _by_element([self._k.let("input", f"{value}.to(tl.float32)") for value in self._next], places)
+
+    def order(self, step: str, places: Sequence[Place]) -> None:
+        for value, (address, mask) in zip(self._next, self._addresses(f"{step} + 1", places), strict=True):
+            self._k.line(f"{value} = tl.load({address}, {mask}, 0)")
+        super().order(step, places)
+
+
+def _by_element(values: list[str], places: Sequence[Place]) -> list[list[str]]:
+    gates = len(values) // len(places)
+    return [values[first : first + gates] for first in range(0, len(values), gates)]
+
+
+AHEAD = 0
+
+
+def choose_feed(k: Builder, access: CellAccess, layer: Layer, sharing: Sharing, places: Sequence[Place]) -> Feed:
+    """A ring is filled a word at a time, so not with half-precision numbers."""
+    if AHEAD and sharing.turns == 1:
+        return RegisterFeed(k, access, places)
+    if sharing.group is not Group.ALONE:
+        return Feed(k, access, ceil_div(STEPS_AHEAD, sharing.turns))
+    inputs = layer.cells[0].inputs
+    words = len(places) * sum(view.sizes[2] for view in inputs) * k.threads
+    if STEPS_AHEAD * words <= RING_WORDS and all(view.dtype == FLOAT32 for view in inputs):
+        return RingFeed(k, access, words, places)
+    return RegisterFeed(k, access, places)

@@ -12,9 +12,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
-from anydml.backends.cuda.codegen.indexing import Access, every, row_offset
+from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, row_offset
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.loops import select_loop
 from anydml.backends.cuda.products.splitting import (
     LONGEST_HALF_SUM,
     PADDING,
@@ -25,8 +24,7 @@ from anydml.backends.cuda.products.splitting import (
 )
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import FLOAT32, FLOAT64, Expr, Op, compute_type, leaf
-from anydml.ir.loop import Loop, Store
+from anydml.ir.expr import FLOAT32, FLOAT64, compute_type
 from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.printer import describe
 from anydml.ir.view import View, temporary
@@ -35,19 +33,17 @@ from anydml.ir.view import View, temporary
 SMALL_TILE = (64, 64, 32, 4, 3, 128)
 HALF_TILE = (128, 128, 64, 4, 3, None)
 SPLIT_TILE = (128, 128, 64, 8, 3, None)
+ADDING_TILE, ADDING_WARPS = (4, 256), 2  # chunks, and elements
 LARGE_PRODUCT = 1 << 23  # multiplications for each index of the outermost axis
 LARGE_TARGET = 1 << 18  # elements, for a product in chunks
 PLAIN_DEPTH = 16
-SHORTEST_CHUNK, LONGEST_CHUNK = 256, 2048  # a program takes about as long to start and finish as to multiply the first
+SHORTEST_CHUNK, LONGEST_CHUNK = 256, 8192  # a program takes about as long to start and finish as to multiply the first
 
 # Where the largest magnitudes of two rows multiply to less, what their parts lose of small elements is below 2^-24.
 SAFE_MAGNITUDE = 2.0**14
 
 
-SplitOperands = dict[tuple[View, int | None], Split]  # by view and by the length of its chunks
-
-
-def select_matmul(matmul: Matmul, target: Target, splits: SplitOperands) -> Iterator[Launch]:
+def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterator[Launch]:
     """`splits` supplies the operands that are already split, and collects the new ones."""
     matmul = replace(matmul, rows=_as_if_longer(matmul.rows))
     rows, weights, result, dtype = matmul.rows, matmul.weights, matmul.target, matmul.rows.dtype
@@ -61,24 +57,46 @@ def select_matmul(matmul: Matmul, target: Target, splits: SplitOperands) -> Iter
     room = target.multiprocessors * min(int(target.shared_bytes // shared_bytes), 4)
     chunk = _chunk_length(rows.sizes[-1], tiles, room) if in_chunks else None
     chunks = ceil_div(rows.sizes[-1], chunk or rows.sizes[-1])
-    keys = [(view, chunk) for view in (rows, weights) if dtype == FLOAT32]
-    for key in (key for key in keys if key not in splits):
-        splits[key], launch = split_rows(key[0], target, chunk)
-        yield launch
+    operands = (rows, weights) if dtype == FLOAT32 else ()
+    for view in operands:
+        splits[view], launches = _earlier_split(view, splits) or split_rows(view, target)
+        yield from launches
     partials = temporary("partial products", compute_type(dtype), (chunks, *result.sizes)) if chunks > 1 else None
-    views = [*matmul.reads, partials or result, *(splits[key].parts for key in keys)]
+    views = [*matmul.reads, partials or result, *(splits[view].parts for view in operands)]
     k = Builder("matmul", target, chunks * tiles, warps, views)
     tile = _Tile(k, replace(matmul, target=partials[0]) if partials else matmul, height, width, chunk)
-    if keys:
-        tile.emit_split(splits[keys[0]], splits[keys[1]], depth)
+    if operands:
+        tile.emit_split(splits[rows], splits[weights], depth)
     else:
         in_blocks = result.dtype.itemsize > 2 and (in_chunks or rows.sizes[-1] > LONGEST_HALF_SUM)
         tile.emit_direct(PLAIN_DEPTH if dtype == FLOAT64 else depth, in_blocks)
     yield k.launch(describe(matmul), stages=stages, registers=registers)
     if partials:
-        total = Expr(Op.SUM, partials.dtype, (leaf(Op.LOAD, 0, partials.dtype),))
-        store = Store(result[(None,)].broadcast(partials.sizes), total)
-        yield from select_loop(Loop(partials.sizes, (0,), (partials,), (store,)), target)
+        yield _launch_adding(partials, result, target)
+
+
+def _launch_adding(partials: View, result: View, target: Target) -> Launch:
+    """A loop's kernel would depend on the number of chunks, and so on a sequence's length."""
+    (height, width), count = ADDING_TILE, result.count
+    k = Builder("add_chunks", target, ceil_div(count, width), ADDING_WARPS, (partials, result))
+    places = k.let("places", f"{k.program} * {width} + {k.lanes(width, 1)}")
+    is_place, chunks = k.let("is_place", f"{places} < {k.integer(count)}"), k.count(partials.sizes[0])
+    sums = k.let("sums", f"tl.zeros({list(ADDING_TILE)}, {type_name(partials.dtype)})")
+    source = Access(k, k.input(partials), partials.merge(1))
+    with k.loop("first", 0, chunks, height) as first:
+        numbers = k.let("numbers", f"{first} + {k.lanes(height, 0)}")
+        k.line(f"{sums} += {source.load(numbers, places, mask=every(is_place, f'{numbers} < {chunks}'))}")
+    address = f"{k.output(result)} + {places} * 0 + ({flat_offset(k, result, (0, 1), places)})"
+    k.store(address, f"tl.sum({sums}, 0, keep_dims=True)", is_place)
+    return k.launch(f"{result.buffer.name} as the sum of {partials.sizes[0]} chunks")
+
+
+def _earlier_split(view: View, splits: dict[View, Split]) -> tuple[Split, list[Launch]] | None:
+    """Of the same view, or of one that starts with its rows."""
+    for other, split in splits.items():
+        if other[: view.sizes[0]] == view:
+            return split[: math.prod(view.sizes[:-1])], []
+    return None
 
 
 def _chunk_length(length: int, tiles: int, room: int) -> int:
@@ -106,7 +124,7 @@ class _Tile:
         """Each chunk's target lies behind that of the one before."""
         self._k, self._matmul, self._shape = k, matmul, [height, width]
         row_count, (column_count, length) = math.prod(matmul.rows.sizes[:-1]), matmul.weights.sizes
-        self._counts = count, columns = k.integer(row_count) if chunk else k.count(row_count), k.integer(column_count)
+        count, columns = k.integer(row_count) if chunk else k.count(row_count), k.integer(column_count)
         across, tile = k.count(ceil_div(column_count, width)), k.program
         self._chunk, self._start, self._end = "0", "0", k.count(length) if chunk else k.integer(length)
         if chunk:
@@ -144,16 +162,15 @@ class _Tile:
 
     def emit_split(self, rows: Split, weights: Split, depth: int) -> None:
         k = self._k
-        row_scales, column_scales = (
-            Access(k, k.input(split.scales), split.scales).load(f"{self._chunk} * {count} + {index}")
-            for split, count, index in zip(
-                (rows, weights), self._counts, (self._read_rows, self._read_columns), strict=True
-            )
-        )
+        row_scales = Access(k, k.input(rows.scales), rows.scales).load(self._read_rows)
+        column_scales = Access(k, k.input(weights.scales), weights.scales).load(self._read_columns)
         a, b = (Access(k, k.input(split.parts), split.parts) for split in (rows, weights))
 
         def load(parts: Access, index: str, inner: str) -> Iterator[str]:
-            return (k.let("part", f"tl.load({parts.address(index, n, inner)})") for n in (0, 1))
+            return (
+                k.let("part", f"tl.load({parts.address(index, n, inner, as_stride=Split.stride_in(k))})")
+                for n in (0, 1)
+            )
 
         def block(first: str, start: str) -> str:
             along, down = (k.let("inner", f"{first} + {k.lanes(depth, axis)}") for axis in (1, 0))

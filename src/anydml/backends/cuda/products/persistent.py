@@ -20,17 +20,15 @@ from anydml.backends.cuda.products.exchange import (
     ScatteredExchange,
     WaitingExchange,
 )
-from anydml.backends.cuda.products.feeding import STEPS_AHEAD, Feed, Place, lone_feed
+from anydml.backends.cuda.products.feeding import Feed, Place, choose_feed
 from anydml.backends.cuda.products.resident import ResidentWeights, as_words
 from anydml.backends.cuda.products.sharing import BLOCK, Group, Sharing
 from anydml.backends.cuda.products.splitting import magnitude_bits
 from anydml.backends.cuda.target import Target
-from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import Expr, Op, frontier
+from anydml.core.layout import round_up
+from anydml.ir.expr import Expr, Op
 from anydml.ir.printer import describe
 from anydml.ir.view import View
-
-EARLY = 1
 
 
 def launch_persistent(
@@ -102,9 +100,7 @@ class _Recurrence:
                 v.states = [k.let("state", state) for state in access.initial_states(v.row, v.unit, v.mask)]
                 v.peak = first_peak(k, v.scales)
                 self._send(v, "0", v.states[: self._layer.operands[0]])
-        feed = Feed(k, access, ceil_div(STEPS_AHEAD, self._sharing.turns))
-        if self._sharing.group is Group.ALONE:
-            feed = lone_feed(k, access, self._layer.cells[0], self._places())
+        feed = choose_feed(k, access, self._layer, self._sharing, self._places())
         k.barrier()
         with k.loop("step", access.steps) as step, self._each_tile(is_first=False):
             self._emit_step(step, feed)
@@ -164,20 +160,10 @@ class _Recurrence:
         if not is_alone:  # it is about to wait anyway
             feed.order(step, self._places())
 
-        def prepare() -> None:
-            stages = layer.cells[0].stages()
-            for own in zip(leaves, known, strict=True):
-                access.compute(frontier(layer.cells[0].formulas, lambda node: stages[node] < 0), *own)
-
-        if EARLY == 1:
-            prepare()
-
         def receive(product: int, number: str, operands: range) -> list[str]:
             words = self._exchange.receive(self._box, number, self._operand_index, operands)
             if is_alone and product == operands.start == 0:
                 feed.order(step, self._places())
-            if EARLY == 2 and product == operands.start == 0:
-                prepare()
             return words
 
         for product in range(count):

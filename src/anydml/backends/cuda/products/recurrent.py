@@ -39,7 +39,7 @@ def _select_layer(layer: Layer, target: Target) -> Iterator[Launch]:
         return
     products = zip(*(cell.products for cell in layer.cells), strict=True)
     splitting = [[split_rows(product.weights, target) for product in cells] for cells in products]
-    yield from (launch for cells in splitting for _, launch in cells)
+    yield from (launch for cells in splitting for _, launches in cells for launch in launches)
     splits = [[split for split, _ in cells] for cells in splitting]
     if (linear_in := layer.cells[0].linear_in) is not None:
         yield launch_scaling(layer, target, linear_in)
