@@ -40,7 +40,7 @@ def main() -> None:
         write_block(options.device, text, PAGE)
 
 
-def results_table(cases, results: dict[str, dict[str, float]], has_eager: bool) -> str:
+def results_table(cases, results: dict[str, dict[str, float]], on_gpu: bool) -> str:
     def times(result: dict[str, float], suffix: str, required: float | None) -> list[str]:
         if (ours := result.get(f"ours{suffix}")) is None:
             return ["-"] * 3
@@ -48,7 +48,7 @@ def results_table(cases, results: dict[str, dict[str, float]], has_eager: bool) 
         verdict = f" [{required:g}{' **missed**' * (stock / ours < required)}]" if required else ""
         return [number(stock), number(ours), number(stock / ours) + verdict]
 
-    rows = []
+    rows, second = [], "eager" if on_gpu else "usual"
     for case in cases:
         result = results[case.name]
         memory = result["our bytes"] / result["stock bytes"] if result["stock bytes"] >= LEAST_BYTES else None
@@ -57,10 +57,10 @@ def results_table(cases, results: dict[str, dict[str, float]], has_eager: bool) 
             *times(result, "", case.required),
             number(result.get("limit") and result["ours"] / result["limit"]),
         ]
-        row += times(result, " eager", case.required_eager) * has_eager
+        row += times(result, f" {second}", case.required_eager if on_gpu else case.required)
         rows.append([*row, number(memory) + " **missed**" * ((memory or 0) > MEMORY_RATIO)])
-    eager = ["stock, eager", "anydml, eager", "ratio"] * has_eager
-    return table(["Case", "stock", "anydml", "ratio", "anydml ÷ limit", *eager, "memory ÷ stock"], rows)
+    again = [f"stock, {second}", f"anydml, {second}", "ratio"]
+    return table(["Case", "stock", "anydml", "ratio", "anydml ÷ limit", *again, "memory ÷ stock"], rows)
 
 
 if __name__ == "__main__":

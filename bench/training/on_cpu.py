@@ -1,7 +1,6 @@
 """Measures on the CPU: times in turns, as in `bench.harness`, and memory in fresh processes."""
 
 import re
-import statistics
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,15 +17,21 @@ PROBE_BYTES = 64 << 20
 
 
 def measure(cases: Sequence[Case]) -> dict:
-    runs = [in_fresh_process(time_cases, cases, environment=ENVIRONMENT) for _ in range(RUNS)]
+    threads = {"OMP_NUM_THREADS": ENVIRONMENT["OMP_NUM_THREADS"]}
     results = {}
-    # Freed blocks go back to the system at once, so that the peak is that of live memory.
-    environment = {"MALLOC_MMAP_THRESHOLD_": "65536", "OMP_NUM_THREADS": ENVIRONMENT["OMP_NUM_THREADS"]}
-    for case, *times in zip(cases, *runs, strict=True):
-        middle = statistics.median_low((run["stock"] / run["ours"], number) for number, run in enumerate(times))[1]
-        memory = [in_fresh_process(peak_bytes, case, converts, environment=environment) for converts in (False, True)]
-        results[case.name] = times[middle] | {"stock bytes": memory[0], "our bytes": memory[1]}
+    for case, keeping, usual in zip(cases, middle_runs(cases, ENVIRONMENT), middle_runs(cases, threads), strict=True):
+        # Freed blocks go back to the system at once, so that the peak is that of live memory.
+        environment = threads | {"MALLOC_MMAP_THRESHOLD_": "65536"}
+        stock, ours = (in_fresh_process(peak_bytes, case, side, environment=environment) for side in (False, True))
+        results[case.name] = keeping | {f"{side} usual": usual[side] for side in ("stock", "ours")}
+        results[case.name] |= {"stock bytes": stock, "our bytes": ours}
     return {"machine": report.machine("torch"), "cases": results}
+
+
+def middle_runs(cases: Sequence[Case], environment: dict[str, str]) -> list[dict[str, float]]:
+    """For each case, the times of the run that has the median ratio."""
+    runs = [in_fresh_process(time_cases, cases, environment=environment) for _ in range(RUNS)]
+    return [sorted(own, key=lambda run: run["stock"] / run["ours"])[RUNS // 2] for own in zip(*runs, strict=True)]
 
 
 def time_cases(cases: Sequence[Case]) -> list[dict[str, float]]:

@@ -16,6 +16,8 @@ from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
 from anydml.ops.gru_layer import Layer, Parameters, States
 
+PADDING = 16  # elements; rows a power of two apart would share a few cache sets as they are transposed
+
 
 def lower_gradient(
     p: Program, layer: Layer, saved: View, states: States, input: View | None, parameters: Sequence[Parameters]
@@ -72,7 +74,8 @@ class _Direction:
         self._p, self._layer, self._direction, self._saved = p, layer, layer.directions[number], saved
         steps, batch, _, self._hidden = saved.sizes
         # The gradients of the three gates. Then that of the product which was reset, or else the state as it was reset.
-        self._gates = temporary("gate gradients", saved.dtype, (steps, batch, 4, self._hidden))
+        rows = temporary("gate gradients", saved.dtype, (steps, batch, 4 * self._hidden + PADDING))
+        self._gates = rows[:, :, :-PADDING].split(2, 4, self._hidden)
         # What the last step passes back: some gradients through the weights, and one past them.
         self._through = temporary("last gradients", saved.dtype, (batch, 2 + layer.linear_before_reset, self._hidden))
         self._past = temporary("last gradient", compute_type(saved.dtype), (batch, self._hidden))

@@ -8,22 +8,37 @@ from typing import Any
 import torch
 
 from anydml.backends.cpu import CpuBackend
+from anydml.backends.cpu.allocation import HUGE_PAGE, ask_for_huge_pages
 from anydml.backends.cpu.pool import Team
 from anydml.compiler import compile_program
 from anydml.ir.program import Program
+from anydml.ir.view import Role
 from anydml.runtime.device import Device
 
 Run = Callable[[Sequence[int]], None]  # takes the address of each of the program's tensors
 
 
 def load(program: Program, device: torch.device) -> Run:
-    executable: Any
-    if device.type == "cpu":
-        executable = compile_program(program, {}, CpuBackend(torch.get_num_threads(), _team()))
-    else:
-        # The tables must outlive this call, but torch.compile's CUDA graphs claim all that this thread allocates.
-        with ThreadPoolExecutor(1) as elsewhere:
-            executable = elsewhere.submit(compile_program, program, {}, Device(str(device))._backend).result()
+    return _load_on_cpu(program) if device.type == "cpu" else _load_on_gpu(program, device)
+
+
+def _load_on_cpu(program: Program) -> Run:
+    executable: Any = compile_program(program, {}, CpuBackend(torch.get_num_threads(), _team()))
+    buffers = enumerate(view.buffer for view in program.views.values())
+    large = [(number, b.nbytes) for number, b in buffers if b.role is Role.OUTPUT and b.nbytes >= 2 * HUGE_PAGE]
+
+    def run(addresses: Sequence[int]) -> None:
+        for number, nbytes in large:
+            ask_for_huge_pages(addresses[number], nbytes)
+        executable.run_at(addresses)
+
+    return run
+
+
+def _load_on_gpu(program: Program, device: torch.device) -> Run:
+    """Its tables must outlive the call, but torch.compile's CUDA graphs claim all that the calling thread allocates."""
+    with ThreadPoolExecutor(1) as elsewhere:
+        executable: Any = elsewhere.submit(compile_program, program, {}, Device(str(device))._backend).result()
     run: Run = executable.run_at
     return run
 

@@ -1,5 +1,8 @@
 """Memory for tables, packed weights and scratch."""
 
+import ctypes
+import mmap
+
 import numpy as np
 
 from anydml.core.alignment import aligned_bytes
@@ -19,6 +22,13 @@ def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Arr
     alignment = HUGE_PAGE if nbytes >= WORTH_A_HUGE_PAGE else ALIGNMENT
     # One huge page and the slack for aligning it make 4 MB, from which size NumPy asks the system for huge pages.
     return np.ndarray(count, dtype, aligned_bytes(round_up(nbytes, alignment), alignment))
+
+
+def ask_for_huge_pages(address: int, nbytes: int) -> None:
+    """For another's memory that is about to be filled. Faulting it in by small pages takes longer than most kernels."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        start, end = round_up(address, HUGE_PAGE), (address + nbytes) // HUGE_PAGE * HUGE_PAGE
+        ctypes.pythonapi.madvise(ctypes.c_void_p(start), ctypes.c_size_t(max(end - start, 0)), mmap.MADV_HUGEPAGE)
 
 
 # Shared by all operators, so that a thousand compiled shapes do not each hold their own.
