@@ -19,6 +19,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.option.device = config.option.device or ["cpu", "reference"]
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning threads would slow the other test processes
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if "cuda" not in config.option.device:
         os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this as it is imported

@@ -1,7 +1,11 @@
 """How a plan's launches are given their arguments, shown with a kernel written for the purpose."""
 
+import itertools
+
 import numpy as np
 import pytest
+from support.accuracy import assert_close
+from support.recurrent import expected_outputs, make_case, make_inputs
 
 from anydml.backends.cuda.launch import Kernel, Launch, Supplied
 from anydml.compiler.memory import make_plan
@@ -97,3 +101,17 @@ def test_a_cooperative_launch_that_cannot_fit(cuda):
     x, y = tensor("x", Role.INPUT), tensor("y", Role.OUTPUT)
     with pytest.raises(RuntimeError, match="1000000 programs on the GPU at once"):
         load(cuda._backend, [adding(x, y, programs=1_000_000, cooperative=True)], [x, y])
+
+
+def test_a_call_that_meets_the_same_addresses_again_is_recorded_once(gpu, rng, monkeypatch):
+    """The graph must read what the memory holds at each call."""
+    desc, _ = make_case(rng, (2, 2, 3, 4))
+    op, card, recorded = gpu.compile(desc), gpu._card, []
+    monkeypatch.setattr(card, "record", lambda enqueue, record=card.record: recorded.append(0) or record(enqueue))
+    blocks, allocate = {}, card.allocate
+    for _ in range(5):
+        numbers, inputs = itertools.count(), make_inputs(rng, desc)
+        monkeypatch.setattr(card, "allocate", lambda size, n=numbers: blocks.setdefault(next(n), allocate(size)))
+        expected, error = expected_outputs(desc, inputs)
+        assert_close(op(inputs)["OutputSequenceTensor"], expected["OutputSequenceTensor"], error)
+    assert len(recorded) == 1

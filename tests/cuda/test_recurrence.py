@@ -102,6 +102,24 @@ def test_gradients_of_any_size_keep_their_accuracy_in_each_row(quick_path):
         assert_all_close(*([gradient[:, row] for gradient in own[2:4]] for own in (actual, expected)), torch.float32)
 
 
+@pytest.mark.parametrize("path", ["alone", "cluster", "scattered"], indirect=True)
+def test_a_gradient_that_explodes_is_computed_again(quick_path, monkeypatch):
+    """The state rests at zero, where every step back multiplies the gradient by some tens."""
+    run_host_tensors_on(quick_path.gpu, monkeypatch)
+    module, x, hx = gru_case(5, quick_path.batch, 9, quick_path.hidden, bias=False)
+    module.weight_hh_l0.data *= 200
+    actual, expected = gru_and_formula(module, x * 0, hx * 0)
+    assert expected[2].abs().max() > 1e5
+    assert_all_close(actual, expected, torch.float32)
+
+
+@pytest.mark.parametrize("path", ["alone", "in turns", "stepwise, many rows"], indirect=True)
+def test_gradients_with_64_bit_indices(quick_path, monkeypatch):
+    monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
+    steps = 100 if quick_path.gpu._card.target.has_ptx else 1
+    assert_all_close(*quick_path.gradients(steps, lengths=[steps] * quick_path.batch), torch.float32)
+
+
 def test_an_infinite_gradient_spoils_only_its_row(quick_path):
     factors = torch.ones(quick_path.batch, 1).index_fill(0, torch.tensor(1), torch.inf)
     actual, expected = quick_path.gradients(2, weigh=lambda outputs: outputs[0] * factors)

@@ -167,6 +167,13 @@ def test_autocast(case, dtype):
     assert_all_close(ours.buffers(), stock.buffers(), torch.float32)
 
 
+def test_autocast_of_a_float32_sequence(native):
+    """cuDNN's GRU takes the lower precision, and the CPU's keeps its input's."""
+    stock, x = nn.GRU(3, 4).to(native), torch.randn(5, 2, 3, device=native)
+    with torch.autocast(native, torch.float16 if native == "cuda" else torch.bfloat16):
+        torch.testing.assert_close(convert(stock)(x), stock(x), rtol=0, atol=0.01)
+
+
 def test_deterministic_mode_repeats_its_bits(native):
     modules = nn.Sequential(
         Upsample(scale_factor=2.5, mode="bilinear"), BatchNorm2d(8), LeakyReLU(), nn.Flatten(2), GRU(400, 40)
@@ -265,9 +272,9 @@ def test_results_do_not_depend_on_the_threads():
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs Linux")
-def test_it_works_on_pytorchs_threads_and_starts_none():
+def test_it_works_on_pytorchs_threads_and_starts_none_unless_forked():
     program = """if True:
-        import os, torch, anydml.torch
+        import os, signal, torch, anydml.torch
         def ticks():
             return {t: int(open(f"/proc/self/task/{t}/stat").read().split()[13]) for t in os.listdir("/proc/self/task")}
         torch.set_num_threads(2)
@@ -278,8 +285,15 @@ def test_it_works_on_pytorchs_threads_and_starts_none():
             for _ in range(100):
                 module(x)
         after = ticks()
-        print(after.keys() == before.keys(), sum(after[t] > before[t] for t in before))
+        spent = [after[t] - before[t] for t in before]
+        print(after.keys() == before.keys(), sum(5 * own > max(spent) for own in spent), flush=True)
+        if os.fork() == 0:
+            signal.alarm(60)
+            with torch.no_grad():
+                print(module(x)[1].shape[1], flush=True)
+        else:
+            os.wait()
     """
-    environment = os.environ | {"OMP_WAIT_POLICY": "passive"}
+    environment = os.environ | {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, env=environment)
-    assert result.stdout.split() == ["True", "2"], result.stderr
+    assert result.stdout.split() == ["True", "2", "16"], result.stderr

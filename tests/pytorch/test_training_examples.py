@@ -15,7 +15,7 @@ def test_stock_and_converted_learn_alike(native, script, tmp_path, monkeypatch, 
     monkeypatch.setattr(
         sys, "argv", [script, "--steps", "12", "--device", native, "--plot", str(tmp_path / "loss.png")]
     )
-    runpy.run_path(EXAMPLES / script, run_name="__main__")
+    runpy.run_path(str(EXAMPLES / script), run_name="__main__")
     lines = re.findall(r"loss (\S+) to (\S+), \S+ ms a step", capsys.readouterr().out)
     stock, ours = ([float(loss) for loss in line] for line in lines)
     assert ours == pytest.approx(stock, rel=0.01) and ours[1] < 0.8 * ours[0]

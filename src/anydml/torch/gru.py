@@ -14,6 +14,7 @@ from anydml.ops.activations import Activation, ActivationSigmoid, ActivationTanh
 from anydml.torch.gru_operators import gru_layer, read_activations
 
 _USUAL_ACTIVATIONS = (ActivationSigmoid(), ActivationTanh())
+_CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
 
 
 class GRU(torch.nn.RNNBase):
@@ -167,8 +168,11 @@ def _checked_lengths(lengths: Tensor | Sequence[int], x: Tensor) -> Tensor:
 
 
 def _autocast(tensors: list[Any]) -> list[Any]:
-    kind = "cuda" if tensors[0].is_cuda else "cpu"
-    if not torch.is_autocast_enabled(kind):
+    """They are the input, the state and the parameters. On the CPU, PyTorch's GRU keeps the type of the first two."""
+    x, hx, *_ = tensors
+    if not torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu") or x.dtype not in _CASTABLE:
         return tensors
-    dtype = torch.get_autocast_dtype(kind)
-    return [t.to(dtype) if t is not None and t.is_floating_point() and t.dtype != torch.float64 else t for t in tensors]
+    dtype = (
+        torch.get_autocast_dtype("cuda") if x.is_cuda else torch.promote_types(x.dtype, (x if hx is None else hx).dtype)
+    )
+    return [t.to(dtype) if t is not None and t.dtype in _CASTABLE else t for t in tensors]

@@ -117,7 +117,7 @@ def _unwrap(results: list[Tensor]) -> Any:
 
 def are_plain(arguments: Sequence[Any]) -> bool:
     """Whether nobody is watching, and each tensor is no more than its memory."""
-    if torch._C._len_torch_dispatch_stack():
+    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
         return False
     for value in arguments:
         if isinstance(value, Tensor) and (type(value) not in _PLAIN_TYPES or not value.data_ptr() or value.is_neg()):

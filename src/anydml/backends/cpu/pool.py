@@ -87,7 +87,8 @@ class Pool:
         return self._words.ctypes.data
 
     def _restart(self) -> None:
-        """Threads do not survive a fork."""
+        """Threads do not survive a fork. A team's runtime would wait for them for ever, so workers take its place."""
+        self._team = None
         was_started = self._words[PoolWord.THREADS] > 0
         self._words[:] = 0
         self._unstarted = iter(range(1, self._threads))

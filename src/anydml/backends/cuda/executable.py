@@ -133,7 +133,7 @@ class CudaExecutable:
             _enqueue(self._steps, bases, stream)
 
     def _record_if_frequent(self, bases: tuple[int, ...]) -> Callable[[int], None] | None:
-        """In a loop, PyTorch's allocator hands out the same addresses again. A graph then saves all launches but one."""
+        """In a loop, PyTorch's allocator hands out the same addresses again. One graph then replaces all launches."""
         if len(self._steps) < WORTH_A_GRAPH:
             return None
         if len(self._sightings) >= MAX_SIGHTINGS:

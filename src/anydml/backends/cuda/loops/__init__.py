@@ -16,14 +16,14 @@ SHORT_ROW = 32  # vectors
 MIN_ROWS = 32  # to each partial sum, which keeps their traffic small
 
 
-def select_loop(loop: Loop, target: Target) -> Iterator[Launch]:
+def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iterator[Launch]:
     loop = arranged(loop)
     if (rows := _rows_to_join(loop)) > 1:
         loop = _in_blocks_of(rows, loop)
     first = replace(loop, reduced=loop.reduced[:-1]) if rows > 1 or _has_awkward_rows(loop) else loop
     tiling = tile_loop(first)
     if first is loop and tiling.chunks == 1:
-        yield launch_loop(loop, tiling, target)
+        yield launch_loop(loop, tiling, target, backwards=is_later_pass)
         return
     axes, chunk_axis = range(len(loop.sizes)), loop.reduced[0]
     pieces = {chunk_axis: tiling.chunks} | {axis: loop.sizes[axis] for axis in loop.reduced[len(first.reduced) :]}
@@ -34,7 +34,7 @@ def select_loop(loop: Loop, target: Target) -> Iterator[Launch]:
     chunk_stride = next(iter(sums.partials.values())).strides[chunk_axis]
     yield launch_loop(replace(first, stores=(*sums.stores_at_once, *partial_stores)), tiling, target, chunk_stride)
     for later in sums.finishing_loops():
-        yield from select_loop(later, target)
+        yield from select_loop(later, target, is_later_pass=True)
 
 
 def _has_awkward_rows(loop: Loop) -> bool:

@@ -20,14 +20,21 @@ from anydml.ir.view import View
 Indices = Sequence[str | None]  # along each side of the tile
 
 
-def launch_loop(loop: Loop, tiling: Tiling, target: Target, chunk_stride: int | None = None) -> Launch:
-    """Where the sums are partial, each chunk makes its own per-group stores, `chunk_stride` apart."""
+def launch_loop(
+    loop: Loop, tiling: Tiling, target: Target, chunk_stride: int | None = None, backwards: bool = False
+) -> Launch:
+    """Where the sums are partial, each chunk makes its own per-group stores, `chunk_stride` apart.
+
+    An elementwise loop that goes `backwards` starts with what an earlier pass has left in the L2 cache.
+    """
     name = "elementwise" if tiling.summed is None else ("column_sums", "row_sums")[tiling.summed]
     programs = tiling.sides[0].programs * tiling.sides[1].programs
     k = Builder(name, target, programs, tiling.warps, loop.reads + loop.writes)
     if chunk_stride is not None:
         k.admit_next_kernel()
     if tiling.summed is None:
+        if backwards:
+            k.program = k.let("program", f"{k.count(programs - 1)} - {k.program}")
         _Elementwise(k, loop, tiling).emit()
     else:
         _Sums(k, loop, tiling, tiling.summed).emit(chunk_stride or 0)

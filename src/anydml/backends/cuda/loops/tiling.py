@@ -23,6 +23,7 @@ FEW_TURNS = 4  # these take less time than a second kernel would
 MAX_TURNS = 64  # it bounds the rounding error of a lane's running sum
 SMALL_LOOP = 1 << 19  # elements; below this, the time goes in waiting for loads and not in moving bytes
 TRANSPOSED_SIDE = 64
+ROWS_OF_PLANES = 4  # where a row holds many small planes, each element works out its own parameters
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,8 @@ def _tile_elementwise(loop: Loop) -> Tiling:
         first = max((first for first, size in sizes.items() if size % vector == 0 and size >= 64), default=0)
         outer, inner = axes[:first], axes[first:]
         width = min(tile, max(sizes[first] & -sizes[first], power_of_two(sizes[first]) // (8 if first else 1)))
-        tile *= 2 if first else 1  # so that a thread's arithmetic on parameters serves more than one row
+        if first:  # so that a thread's arithmetic on parameters serves more than one row
+            tile *= ROWS_OF_PLANES if len(inner) > 1 else 2
     height = min(tile // width, power_of_two(_size(loop, outer)))
     return Tiling((Side(outer, _size(loop, outer), height), Side(inner, _size(loop, inner), width)))
 

@@ -83,17 +83,13 @@ def _by_element(values: list[str], places: Sequence[Place]) -> list[list[str]]:
     return [values[first : first + gates] for first in range(0, len(values), gates)]
 
 
-AHEAD = 0
-
-
 def choose_feed(k: Builder, access: CellAccess, layer: Layer, sharing: Sharing, places: Sequence[Place]) -> Feed:
-    """A ring is filled a word at a time, so not with half-precision numbers."""
-    if AHEAD and sharing.turns == 1:
-        return RegisterFeed(k, access, places)
-    if sharing.group is not Group.ALONE:
-        return Feed(k, access, ceil_div(STEPS_AHEAD, sharing.turns))
-    inputs = layer.cells[0].inputs
+    """A ring is filled a word at a time, and a plain load of half precision is waited for where it is widened."""
+    inputs, is_alone = layer.cells[0].inputs, sharing.group is Group.ALONE
     words = len(places) * sum(view.sizes[2] for view in inputs) * k.threads
-    if STEPS_AHEAD * words <= RING_WORDS and all(view.dtype == FLOAT32 for view in inputs):
+    is_half = any(view.dtype != FLOAT32 for view in inputs)
+    if is_alone and not is_half and STEPS_AHEAD * words <= RING_WORDS:
         return RingFeed(k, access, words, places)
-    return RegisterFeed(k, access, places)
+    if is_alone or (is_half and sharing.turns == 1):
+        return RegisterFeed(k, access, places)
+    return Feed(k, access, ceil_div(STEPS_AHEAD, sharing.turns))

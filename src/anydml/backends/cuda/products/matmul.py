@@ -17,6 +17,7 @@ from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.products.splitting import (
     LONGEST_HALF_SUM,
     PADDING,
+    REGISTERS,
     ROW_MAGNITUDE,
     Split,
     add_outside_tensor_cores,
@@ -33,7 +34,8 @@ from anydml.ir.view import View, temporary
 SMALL_TILE = (64, 64, 32, 4, 3, 128)
 HALF_TILE = (128, 128, 64, 4, 3, None)
 SPLIT_TILE = (128, 128, 64, 8, 3, None)
-ADDING_TILE, ADDING_WARPS = (4, 256), 2  # chunks, and elements
+ADDING_TILE, ADDING_WARPS = 1024, 2
+SMALL_TARGET = 1 << 16  # elements; it has many chunks, so a tile of their sum takes more of those
 LARGE_PRODUCT = 1 << 23  # multiplications for each index of the outermost axis
 LARGE_TARGET = 1 << 18  # elements, for a product in chunks
 PLAIN_DEPTH = 16
@@ -77,18 +79,19 @@ def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> 
 
 def _launch_adding(partials: View, result: View, target: Target) -> Launch:
     """A loop's kernel would depend on the number of chunks, and so on a sequence's length."""
-    (height, width), count = ADDING_TILE, result.count
+    count, height = result.count, 32 if result.count < SMALL_TARGET else 4
+    width = ADDING_TILE // height
     k = Builder("add_chunks", target, ceil_div(count, width), ADDING_WARPS, (partials, result))
     places = k.let("places", f"{k.program} * {width} + {k.lanes(width, 1)}")
     is_place, chunks = k.let("is_place", f"{places} < {k.integer(count)}"), k.count(partials.sizes[0])
-    sums = k.let("sums", f"tl.zeros({list(ADDING_TILE)}, {type_name(partials.dtype)})")
+    sums = k.let("sums", f"tl.zeros({[height, width]}, {type_name(partials.dtype)})")
     source = Access(k, k.input(partials), partials.merge(1))
     with k.loop("first", 0, chunks, height) as first:
         numbers = k.let("numbers", f"{first} + {k.lanes(height, 0)}")
         k.line(f"{sums} += {source.load(numbers, places, mask=every(is_place, f'{numbers} < {chunks}'))}")
     address = f"{k.output(result)} + {places} * 0 + ({flat_offset(k, result, (0, 1), places)})"
     k.store(address, f"tl.sum({sums}, 0, keep_dims=True)", is_place)
-    return k.launch(f"{result.buffer.name} as the sum of {partials.sizes[0]} chunks")
+    return k.launch(f"{result.buffer.name} as the sum of {partials.sizes[0]} chunks", registers=REGISTERS)
 
 
 def _earlier_split(view: View, splits: dict[View, Split]) -> tuple[Split, list[Launch]] | None:

@@ -8,11 +8,11 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import every, power_of_two
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.products.cells import Layer, LayerViews
-from anydml.backends.cuda.products.splitting import magnitude_bits
+from anydml.backends.cuda.products.splitting import REGISTERS, magnitude_bits
 from anydml.backends.cuda.target import Target
 
 WARPS = 16
-TILE = 8192
+TILE = 16384
 
 
 def launch_scaling(layer: Layer, target: Target, linear_in: int) -> Launch:
@@ -34,4 +34,4 @@ def launch_scaling(layer: Layer, target: Target, linear_in: int) -> Launch:
                 k.line(f"{largest} = tl.maximum({largest}, {magnitude_bits(k.load(address, source.view.dtype, mask))})")
     exponent = k.let("exponent", f"tl.minimum(256 - (tl.max({largest}) >> 23), 253)")
     k.store(f"{k.output(layer.factors)} + {k.program}", f"({exponent} << 23).to(tl.float32, bitcast=True)")
-    return k.launch("a power of two for each row, which brings its gradients into the range of the tensor cores")
+    return k.launch("a power of two for each row, which brings its gradients into range", registers=REGISTERS)

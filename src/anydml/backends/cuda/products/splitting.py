@@ -27,6 +27,7 @@ TILE = 2048
 TRANSPOSED_TILE = (32, 128)  # rows, and their length
 STRIPS = 32  # programs that share the search for a transposed row's largest magnitude
 WARPS = 4
+REGISTERS = 128  # room to send off all of a tile's loads at once
 
 
 @dataclass(frozen=True)
@@ -78,13 +79,13 @@ def _split_transposed(view: View, split: Split, target: Target) -> list[Launch]:
     k, tile, strip = start("find_peaks", STRIPS)
     largest = tile.largest(f"{strip} * {width}", str(STRIPS * width))
     Access(k, k.output(peaks), peaks).store(largest, tile.rows, strip, mask=tile.is_row)
-    finding = k.launch(f"the largest magnitudes in {view.buffer.name} {view.sizes}")
+    finding = k.launch(f"the largest magnitudes in {view.buffer.name} {view.sizes}", registers=REGISTERS)
 
     k, tile, place = start("split_transposed", ceil_div(length, width))
     largest = Access(k, k.input(peaks), peaks).load(tile.rows, k.lanes(STRIPS, 1), mask=tile.is_row)
     factor = tile.scale(split, f"tl.max({largest}, 1, keep_dims=True)", f"{tile.rows} * 0 == {place}")
     tile.emit_parts(split, f"{place} * {width}", factor)
-    return [finding, k.launch(f"{view.buffer.name} {view.sizes} as scaled float16 parts")]
+    return [finding, k.launch(f"{view.buffer.name} {view.sizes} as scaled float16 parts", registers=REGISTERS)]
 
 
 class _Tile:
