@@ -10,14 +10,14 @@ from torch.utils._pytree import tree_leaves
 import anydml.torch
 from anydml.compiler import compile_program
 from anydml.torch import batch_norm_operators, gru_operators, interpolation, leaky_relu, loading
-from anydml.torch.operator import Operator
+from anydml.torch.operator import TorchOperator
 from support.activations import activate
 
 OPERATORS = [
     value
     for module in (batch_norm_operators, gru_operators, interpolation, leaky_relu)
     for value in vars(module).values()
-    if isinstance(value, Operator)
+    if isinstance(value, TorchOperator)
 ]
 # Of a tensor's largest magnitude. The half types allow for a few roundings on the way.
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}

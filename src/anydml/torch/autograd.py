@@ -5,12 +5,12 @@ from typing import Any, NoReturn
 
 import torch
 
-from anydml.torch.operator import Operator
+from anydml.torch.operator import TorchOperator
 
 Remember = Callable[[Any, tuple[Any, ...], Any], None]  # takes the context, the arguments and the results
 
 
-def differentiable(operator: Operator, remember: Remember, backward: Callable[..., Any]) -> Callable[..., Any]:
+def differentiable(operator: TorchOperator, remember: Remember, backward: Callable[..., Any]) -> Callable[..., Any]:
     """`backward` takes the context and each result's gradient, or None for one of zeros."""
 
     def set_up(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -53,7 +53,7 @@ def function_of(title: str, forward: Callable[..., Any], backward: Callable[...,
     return apply
 
 
-def final_derivative(operator: Operator) -> Operator:
+def final_derivative(operator: TorchOperator) -> TorchOperator:
     """For a gradient, whose own gradient is refused."""
 
     def refuse(*_: Any) -> NoReturn:

@@ -30,7 +30,9 @@ class _BatchNorm(torch.nn.modules.batchnorm._BatchNorm):
             batches.add_(1)
         if weight is None:
             weight = 0.0 if batches is None else batches.to(mean.dtype).reciprocal()
-        for running, value in ((running_mean, mean), (running_var, variance * (count / (count - 1)))) if count else ():
+        if count == 0:
+            return
+        for running, value in (running_mean, mean), (running_var, variance * (count / (count - 1))):
             if running.dtype == value.dtype:
                 running.lerp_(value, weight)
             else:

@@ -11,7 +11,7 @@ from anydml.ir import expr
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
 from anydml.torch.autograd import differentiable, final_derivative
-from anydml.torch.operator import Operator
+from anydml.torch.operator import TorchOperator
 from anydml.torch.tensors import compute_type, new_images, require, require_floats
 
 
@@ -129,20 +129,20 @@ def _lower_gradients(
     )
 
 
-FROZEN = Operator(
+FROZEN = TorchOperator(
     "BatchNorm",
     "batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, float eps)"
     " -> Tensor",
     _allocate_frozen,
     _lower_frozen,
 )
-TRAINING = Operator(
+TRAINING = TorchOperator(
     "BatchNorm",
     "batch_norm_training(Tensor input, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)",
     _allocate_training,
     _lower_training,
 )
-BACKWARD = Operator(
+BACKWARD = TorchOperator(
     "BatchNorm",
     "batch_norm_backward(Tensor gradient, Tensor input, Tensor? weight, Tensor mean, Tensor variance, float eps,"
     " bool is_frozen, bool[3] wanted) -> (Tensor, Tensor, Tensor)",

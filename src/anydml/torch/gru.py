@@ -58,12 +58,10 @@ class GRU(torch.nn.RNNBase):
         return read_activations(self._activations)
 
     def extra_repr(self) -> str:
-        is_usual = self.activations == _USUAL_ACTIVATIONS * (1 + bool(self.bidirectional))
-        names = ", ".join(type(activation).__name__ for activation in self.activations)
-        extras = f", activations=[{names}]" * (not is_usual) + ", linear_before_reset=False" * (
-            not self.linear_before_reset
-        )
-        return str(super().extra_repr()) + extras
+        parts = [super().extra_repr()]
+        if self.activations != _USUAL_ACTIVATIONS * (1 + bool(self.bidirectional)):
+            parts.append(f"activations=[{', '.join(type(activation).__name__ for activation in self.activations)}]")
+        return ", ".join(parts + ["linear_before_reset=False"] * (not self.linear_before_reset))
 
     def flatten_parameters(self) -> None:
         """Does nothing: the kernels read each parameter where it lies, at every call."""
@@ -102,34 +100,26 @@ class GRU(torch.nn.RNNBase):
         is_present = torch.arange(batch, device="cpu") < batch_sizes[:, None]
         places = is_present.flatten().nonzero()[:, 0].to(data.device)
         padded = data.new_zeros(steps * batch, data.shape[1]).index_copy_(0, places, data).unflatten(0, (steps, batch))
-        output, final = self._run(
-            padded, None if hx is None else self.permute_hidden(hx, sorted_indices), is_present.sum(0)
-        )
-        output = PackedSequence(
-            output.flatten(0, 1).index_select(0, places), batch_sizes, sorted_indices, unsorted_indices
-        )
-        return output, self.permute_hidden(final, unsorted_indices)
+        hx = None if hx is None else self.permute_hidden(hx, sorted_indices)
+        output, final = self._run(padded, hx, lengths=is_present.sum(0))
+        packed = PackedSequence(output.flatten(0, 1).index_select(0, places), *packed[1:])
+        return packed, self.permute_hidden(final, unsorted_indices)
 
     def _run(self, x: Tensor, hx: Tensor | None, lengths: Tensor | Sequence[int] | None) -> tuple[Tensor, Tensor]:
         """On a time-major batch."""
         if x.shape[2] != self.input_size:
-            raise ValidationError(
-                "GRU", "input", x.shape[2], self.input_size, "has feature count", "That is input_size."
-            )
+            raise ValidationError("GRU", "input", x.shape[2], self.input_size, "has feature count")
         directions, finals = 2 if self.bidirectional else 1, []
         lengths = None if lengths is None else _checked_lengths(lengths, x)
         for layer in range(self.num_layers):
             if layer and self.training and self.dropout:
                 x = torch.nn.functional.dropout(x, self.dropout)
             own = slice(layer * directions, (layer + 1) * directions)
-            tensors = _autocast(
-                [x, hx if hx is None or self.num_layers == 1 else hx[own], *self._layer_parameters(own)]
-            )
+            state = hx if hx is None or self.num_layers == 1 else hx[own]
+            x, state, *parameters = tensors = _autocast([x, state, *self._layer_parameters(own)])
             saves = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
             saves = saves or torch.jit.is_tracing()  # a trace serves with gradients and without
-            x, final, _ = gru_layer(
-                *tensors[:2], lengths, self._activations, self.linear_before_reset, saves, *tensors[2:]
-            )
+            x, final, _ = gru_layer(x, state, lengths, self._activations, self.linear_before_reset, saves, *parameters)
             finals.append(final)
         return x, torch.cat(finals) if self.num_layers > 1 else finals[0]
 
@@ -172,7 +162,6 @@ def _autocast(tensors: list[Any]) -> list[Any]:
     x, hx, *_ = tensors
     if not torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu") or x.dtype not in _CASTABLE:
         return tensors
-    dtype = (
-        torch.get_autocast_dtype("cuda") if x.is_cuda else torch.promote_types(x.dtype, (x if hx is None else hx).dtype)
-    )
+    kept = x.dtype if hx is None else torch.promote_types(x.dtype, hx.dtype)
+    dtype = torch.get_autocast_dtype("cuda") if x.is_cuda else kept
     return [t.to(dtype) if t is not None and t.dtype in _CASTABLE else t for t in tensors]

@@ -21,7 +21,7 @@ from anydml.ops.gru_gradient import lower_gradient
 from anydml.ops.gru_layer import Direction, Layer, Parameters, States, lower_layer, saved_count
 from anydml.ops.json_form import from_json
 from anydml.torch.autograd import differentiable, final_derivative
-from anydml.torch.operator import Operator
+from anydml.torch.operator import TorchOperator
 from anydml.torch.tensors import require, require_floats
 
 PARAMETERS = [name + suffix for suffix in ("", "_reverse") for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")]
@@ -47,15 +47,19 @@ def _check(
     shapes = (3 * hidden, features), (3 * hidden, hidden), (3 * hidden,), (3 * hidden,)
     for number, (name, parameter) in enumerate(zip(PARAMETERS[: 4 * directions], parameters, strict=False)):
         require(name, parameter, shapes[number % 4], input.dtype, why=f"The input has {features} features.")
-        if (parameter is None) != (parameters[number % 4] is None) or not (
-            parameter is None or parameter.is_contiguous()
-        ):
-            raise ValidationError(None, name, "absent or strided", "a contiguous tensor for each direction")
+        if (parameter is None) != (parameters[number % 4] is None):
+            raise ValidationError(None, name, "given for one direction", "both directions alike")
+        _require_contiguous(name, parameter)
     require("hx", hx, (directions, batch, hidden), input.dtype)
     require("lengths", lengths, (batch,), torch.int32)
     if (count := len(read_activations(activations))) != 2 * directions:
         raise ValidationError(None, "activations", count, 2 * directions, "has length")
     return directions, hidden
+
+
+def _require_contiguous(name: str, tensor: Tensor | None) -> None:
+    if tensor is not None and not tensor.is_contiguous():
+        raise ValidationError(None, name, tensor.stride(), "those of a contiguous tensor", "has strides")
 
 
 def _layer(
@@ -86,9 +90,7 @@ def _allocate(
     """The sequence, the final states, and what the gradient will need."""
     (directions, hidden), (steps, batch, _) = _check(input, hx, lengths, activations, parameters), input.shape
     saved = (directions, steps, batch, saved_count(linear_before_reset), hidden) if saves else (0,)
-    return [
-        input.new_empty(shape) for shape in ((steps, batch, directions * hidden), (directions, batch, hidden), saved)
-    ]
+    return list(map(input.new_empty, [(steps, batch, directions * hidden), (directions, batch, hidden), saved]))
 
 
 def _lower(
@@ -124,8 +126,7 @@ def _allocate_gradients(
     require("The final state's gradient", final_gradient, (directions, batch, hidden), input.dtype)
     why = "The forward pass saves nothing if it is traced with gradients disabled."
     require("saved", saved, (directions, steps, batch, saved_count(linear_before_reset), hidden), input.dtype, why=why)
-    if not saved.is_contiguous():
-        raise ValidationError(None, "saved", "strided", "a contiguous tensor")
+    _require_contiguous("saved", saved)
     pairs = zip((input, hx, *parameters), wanted, strict=True)
     return [input.new_empty(tensor.shape if is_wanted and tensor is not None else 0) for tensor, is_wanted in pairs]
 
@@ -151,14 +152,14 @@ def _lower_gradients(
 
 
 _PARAMETER_LIST = ", ".join(f"Tensor{'?' * (number > 1)} {name}" for number, name in enumerate(PARAMETERS))
-FORWARD = Operator(
+FORWARD = TorchOperator(
     "GRU",
     "gru(Tensor input, Tensor? hx, Tensor? lengths, str activations, bool linear_before_reset, bool saves,"
     f" {_PARAMETER_LIST}) -> (Tensor, Tensor, Tensor)",
     _allocate,
     _lower,
 )
-BACKWARD = Operator(
+BACKWARD = TorchOperator(
     "GRU",
     "gru_backward(Tensor? sequence_gradient, Tensor? final_gradient, bool[] wanted, str activations,"
     f" bool linear_before_reset, Tensor saved, Tensor? lengths, Tensor input, Tensor? hx, {_PARAMETER_LIST})"

@@ -16,7 +16,7 @@ from anydml.ir.view import View
 from anydml.ops.resampling import MAX_RESAMPLED_SIZE
 from anydml.torch import pixels
 from anydml.torch.autograd import differentiable, final_derivative
-from anydml.torch.operator import Operator
+from anydml.torch.operator import TorchOperator
 from anydml.torch.tensors import FLOATS, new_images, require_floats
 
 # With the numbers of dimensions that each takes.
@@ -138,8 +138,10 @@ _SIGNATURE = (
     "(Tensor input, SymInt[] sizes, ScalarType dtype, float[]? scales, str mode, bool align_corners, str kernel)"
     " -> Tensor"
 )
-FORWARD = Operator("interpolate", f"interpolate{_SIGNATURE}", _allocate, _lower)
-BACKWARD = final_derivative(Operator("interpolate", f"interpolate_backward{_SIGNATURE}", _allocate, _lower_gradient))
+FORWARD = TorchOperator("interpolate", f"interpolate{_SIGNATURE}", _allocate, _lower)
+BACKWARD = final_derivative(
+    TorchOperator("interpolate", f"interpolate_backward{_SIGNATURE}", _allocate, _lower_gradient)
+)
 
 
 def _remember(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:

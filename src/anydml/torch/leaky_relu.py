@@ -11,7 +11,7 @@ from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops.activations import ActivationLeakyRelu
 from anydml.torch.autograd import differentiable, final_derivative, function_of
-from anydml.torch.operator import Operator, are_plain
+from anydml.torch.operator import TorchOperator, are_plain
 from anydml.torch.tensors import require, require_floats
 
 
@@ -56,9 +56,9 @@ def _lower_gradient(p: Program, results: list[View], gradient: View, input: View
         k.store(results[0], derivative(ActivationLeakyRelu.unrounded(Alpha=slope).formula(x), x, k.load(gradient)))
 
 
-FORWARD = Operator("LeakyReLU", "leaky_relu(Tensor input, float slope) -> Tensor", _allocate, _lower)
+FORWARD = TorchOperator("LeakyReLU", "leaky_relu(Tensor input, float slope) -> Tensor", _allocate, _lower)
 _SCHEMA = "leaky_relu_backward(Tensor gradient, Tensor input, float slope) -> Tensor"
-BACKWARD = final_derivative(Operator("LeakyReLU", _SCHEMA, _allocate_gradient, _lower_gradient))
+BACKWARD = final_derivative(TorchOperator("LeakyReLU", _SCHEMA, _allocate_gradient, _lower_gradient))
 
 
 def _remember(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:

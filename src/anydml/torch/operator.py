@@ -1,7 +1,7 @@
 """Makes a PyTorch operator of a lowering: registered with torch.library, compiled once for each kind of call.
 
 Going through the dispatcher takes longer than a small kernel, so plain tensors in eager mode go round it. Both ways
-end in `Operator.run`.
+end in `TorchOperator.run`.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -30,7 +30,7 @@ class _Prepared:
     run: loading.Run | None  # None where there is nothing to compute from
 
 
-class Operator:
+class TorchOperator:
     """`allocate` takes the arguments, checks them all, and returns a list of results. Those not wanted are empty.
 
     `lower` takes a program, a list of those results and then the arguments, with views for tensors. An empty result

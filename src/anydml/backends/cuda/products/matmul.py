@@ -2,9 +2,7 @@
 
 Half-precision operands go to the tensor cores as they are, since their products are exact in float32. Float32
 operands are split, and take three products. Nothing here depends on the outermost size, which is a sequence's length.
-
-In the gradient of a layer's weights, that length is the depth of the product instead, and there are few tiles. So
-transposed rows are multiplied in *chunks*, each by its own programs, and the results are added up.
+Transposed rows have that length as their depth instead, and are multiplied in `chunks`.
 """
 
 import math
@@ -12,19 +10,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
-from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, row_offset
+from anydml.backends.cuda.codegen.indexing import Access, every, row_offset
 from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.products.chunks import chunk_length, launch_adding
 from anydml.backends.cuda.products.splitting import (
     LONGEST_HALF_SUM,
-    PADDING,
-    REGISTERS,
     ROW_MAGNITUDE,
     Split,
     add_outside_tensor_cores,
+    part_address,
     split_rows,
 )
 from anydml.backends.cuda.target import Target
-from anydml.core.layout import ceil_div, round_up
+from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32, FLOAT64, compute_type
 from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.printer import describe
@@ -34,12 +32,9 @@ from anydml.ir.view import View, temporary
 SMALL_TILE = (64, 64, 32, 4, 3, 128)
 HALF_TILE = (128, 128, 64, 4, 3, None)
 SPLIT_TILE = (128, 128, 64, 8, 3, None)
-ADDING_TILE, ADDING_WARPS = 1024, 2
-SMALL_TARGET = 1 << 16  # elements; it has many chunks, so a tile of their sum takes more of those
 LARGE_PRODUCT = 1 << 23  # multiplications for each index of the outermost axis
 LARGE_TARGET = 1 << 18  # elements, for a product in chunks
 PLAIN_DEPTH = 16
-SHORTEST_CHUNK, LONGEST_CHUNK = 256, 8192  # a program takes about as long to start and finish as to multiply the first
 
 # Where the largest magnitudes of two rows multiply to less, what their parts lose of small elements is below 2^-24.
 SAFE_MAGNITUDE = 2.0**14
@@ -57,7 +52,7 @@ def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> 
         depth //= 2
     tiles = ceil_div(math.prod(rows.sizes[:-1]), height) * ceil_div(weights.sizes[0], width)
     room = target.multiprocessors * min(int(target.shared_bytes // shared_bytes), 4)
-    chunk = _chunk_length(rows.sizes[-1], tiles, room) if in_chunks else None
+    chunk = chunk_length(rows.sizes[-1], tiles, room) if in_chunks else None
     chunks = ceil_div(rows.sizes[-1], chunk or rows.sizes[-1])
     operands = (rows, weights) if dtype == FLOAT32 else ()
     for view in operands:
@@ -74,24 +69,7 @@ def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> 
         tile.emit_direct(PLAIN_DEPTH if dtype == FLOAT64 else depth, in_blocks)
     yield k.launch(describe(matmul), stages=stages, registers=registers)
     if partials:
-        yield _launch_adding(partials, result, target)
-
-
-def _launch_adding(partials: View, result: View, target: Target) -> Launch:
-    """A loop's kernel would depend on the number of chunks, and so on a sequence's length."""
-    count, height = result.count, 32 if result.count < SMALL_TARGET else 4
-    width = ADDING_TILE // height
-    k = Builder("add_chunks", target, ceil_div(count, width), ADDING_WARPS, (partials, result))
-    places = k.let("places", f"{k.program} * {width} + {k.lanes(width, 1)}")
-    is_place, chunks = k.let("is_place", f"{places} < {k.integer(count)}"), k.count(partials.sizes[0])
-    sums = k.let("sums", f"tl.zeros({[height, width]}, {type_name(partials.dtype)})")
-    source = Access(k, k.input(partials), partials.merge(1))
-    with k.loop("first", 0, chunks, height) as first:
-        numbers = k.let("numbers", f"{first} + {k.lanes(height, 0)}")
-        k.line(f"{sums} += {source.load(numbers, places, mask=every(is_place, f'{numbers} < {chunks}'))}")
-    address = f"{k.output(result)} + {places} * 0 + ({flat_offset(k, result, (0, 1), places)})"
-    k.store(address, f"tl.sum({sums}, 0, keep_dims=True)", is_place)
-    return k.launch(f"{result.buffer.name} as the sum of {partials.sizes[0]} chunks", registers=REGISTERS)
+        yield launch_adding(partials, result, target)
 
 
 def _earlier_split(view: View, splits: dict[View, Split]) -> tuple[Split, list[Launch]] | None:
@@ -100,17 +78,6 @@ def _earlier_split(view: View, splits: dict[View, Split]) -> tuple[Split, list[L
         if other[: view.sizes[0]] == view:
             return split[: math.prod(view.sizes[:-1])], []
     return None
-
-
-def _chunk_length(length: int, tiles: int, room: int) -> int:
-    """That with which the last wave of programs ends soonest. A wave has `room` of them."""
-
-    def duration(chunk: int) -> int:
-        return ceil_div(tiles * ceil_div(length, chunk), room) * (
-            min(chunk, round_up(length, PADDING)) + SHORTEST_CHUNK
-        )
-
-    return min(range(LONGEST_CHUNK, SHORTEST_CHUNK - 1, -PADDING), key=duration)
 
 
 def _as_if_longer(view: View) -> View:
@@ -169,11 +136,8 @@ class _Tile:
         column_scales = Access(k, k.input(weights.scales), weights.scales).load(self._read_columns)
         a, b = (Access(k, k.input(split.parts), split.parts) for split in (rows, weights))
 
-        def load(parts: Access, index: str, inner: str) -> Iterator[str]:
-            return (
-                k.let("part", f"tl.load({parts.address(index, n, inner, as_stride=Split.stride_in(k))})")
-                for n in (0, 1)
-            )
+        def load(parts: Access, index: str, inner: str) -> list[str]:
+            return [k.let("part", f"tl.load({part_address(parts, index, number, inner)})") for number in (0, 1)]
 
         def block(first: str, start: str) -> str:
             along, down = (k.let("inner", f"{first} + {k.lanes(depth, axis)}") for axis in (1, 0))
@@ -186,9 +150,8 @@ class _Tile:
         limit = f"{SAFE_MAGNITUDE / ROW_MAGNITUDE**2!r} / tl.sqrt(tl.cast({self._end} - {self._start}, tl.float32))"
         with k.block(f"if tl.max({row_scales}) * tl.max({column_scales}) >= {limit}"):
             k.barrier()
-            self.emit_direct(
-                PLAIN_DEPTH, in_blocks=self._chunk != "0" or self._matmul.rows.sizes[-1] > LONGEST_HALF_SUM
-            )
+            is_long = self._chunk != "0" or self._matmul.rows.sizes[-1] > LONGEST_HALF_SUM
+            self.emit_direct(PLAIN_DEPTH, in_blocks=is_long)
 
     def _sum(self, depth: int, block: Callable[[str, str], str], in_blocks: bool) -> str:
         k, dtype = self._k, compute_type(self._matmul.rows.dtype)

@@ -5,7 +5,6 @@ hold an element to within 2^-23 of itself, or 2^-39 of that largest magnitude if
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,10 +39,10 @@ class Split:
     def __getitem__(self, rows: slice) -> "Split":
         return Split(self.parts[rows], self.scales[rows])
 
-    @staticmethod
-    def stride_in(k: Builder) -> Callable[[int], str]:
-        """The strides of the parts may vary with a sequence's length."""
-        return lambda stride: "1" if stride == 1 else k.stride(stride)
+
+def part_address(parts: Access, row: str, number: int, column: str) -> str:
+    """The strides of the parts may vary with a sequence's length."""
+    return parts.address(row, number, column, as_stride=lambda stride: "1" if stride == 1 else parts.k.stride(stride))
 
 
 def part_count(view: View) -> int:
@@ -125,7 +124,7 @@ class _Tile:
         rest, mask = k.let("rest", f"{values} * {factor}"), every(self.is_row, f"{columns} < {k.stride(padded)}")
         for number in range(parts):
             part = k.let("part", f"{rest}.to(tl.float16)")
-            k.store(targets.address(self.rows, number, columns, as_stride=split.stride_in(k)), part, mask)
+            k.store(part_address(targets, self.rows, number, columns), part, mask)
             rest = k.let("rest", f"{rest} - {part}.to(tl.float32)")
 
 

@@ -1,0 +1,44 @@
+"""A product with few tiles and a long depth, as in the gradient of a layer's weights, is taken in *chunks* of depth.
+
+Each chunk has its own programs, and the results are added up in a fixed order.
+"""
+
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.products.splitting import PADDING, REGISTERS
+from anydml.backends.cuda.target import Target
+from anydml.core.layout import ceil_div, round_up
+from anydml.ir.view import View
+
+SHORTEST_CHUNK = 256  # multiplying it takes a program about as long as starting and finishing do
+LONGEST_CHUNK = 8192
+TILE, WARPS = 1024, 2
+SMALL_RESULT = 1 << 16  # elements; it has many chunks, so a tile of their sum takes more of those
+
+
+def chunk_length(length: int, tiles: int, room: int) -> int:
+    """That with which the last wave of programs ends soonest. A wave has `room` of them."""
+
+    def duration(chunk: int) -> int:
+        waves = ceil_div(tiles * ceil_div(length, chunk), room)
+        return waves * (min(chunk, round_up(length, PADDING)) + SHORTEST_CHUNK)
+
+    return min(range(LONGEST_CHUNK, SHORTEST_CHUNK - 1, -PADDING), key=duration)
+
+
+def launch_adding(partials: View, result: View, target: Target) -> Launch:
+    """A loop's kernel would depend on the number of chunks, and so on a sequence's length."""
+    count, height = result.count, 32 if result.count < SMALL_RESULT else 4
+    width = TILE // height
+    k = Builder("add_chunks", target, ceil_div(count, width), WARPS, (partials, result))
+    places = k.let("places", f"{k.program} * {width} + {k.lanes(width, 1)}")
+    is_place, chunks = k.let("is_place", f"{places} < {k.integer(count)}"), k.count(partials.sizes[0])
+    sums = k.let("sums", f"tl.zeros({[height, width]}, {type_name(partials.dtype)})")
+    source = Access(k, k.input(partials), partials.merge(1))
+    with k.loop("first", 0, chunks, height) as first:
+        numbers = k.let("numbers", f"{first} + {k.lanes(height, 0)}")
+        k.line(f"{sums} += {source.load(numbers, places, mask=every(is_place, f'{numbers} < {chunks}'))}")
+    address = f"{k.output(result)} + {places} * 0 + ({flat_offset(k, result, (0, 1), places)})"
+    k.store(address, f"tl.sum({sums}, 0, keep_dims=True)", is_place)
+    return k.launch(f"{result.buffer.name} as the sum of {partials.sizes[0]} chunks", registers=REGISTERS)
