@@ -30,9 +30,8 @@ def main() -> None:
     if options.report:
         run = json.loads(options.report.read_bytes())
     else:
-        run = importlib.import_module(f"bench.training.on_{'gpu' if options.device == 'cuda' else 'cpu'}").measure(
-            cases
-        )
+        module = importlib.import_module(f"bench.training.on_{'gpu' if options.device == 'cuda' else 'cpu'}")
+        run = module.measure(cases)
     if options.json:
         options.json.write_text(json.dumps(run, indent=1))
     print(text := f"{run['machine']}\n\n{results_table(cases, run['cases'], options.device == 'cuda')}")
@@ -52,14 +51,12 @@ def results_table(cases, results: dict[str, dict[str, float]], on_gpu: bool) -> 
     for case in cases:
         result = results[case.name]
         memory = result["our bytes"] / result["stock bytes"] if result["stock bytes"] >= LEAST_BYTES else None
-        row = [
-            case.name,
-            *times(result, "", case.required),
-            number(result.get("limit") and result["ours"] / result["limit"]),
-        ]
-        row += times(result, f" {second}", case.required_eager if on_gpu else case.required)
+        row = [case.name, *times(result, "", case.required)]
+        row.append(number(result.get("limit") and result["ours"] / result["limit"]))
+        row += times(result, f" {second}", (on_gpu and case.required_eager) or case.required)
+        row += times(result, " unthreaded", None)[2:] * on_gpu
         rows.append([*row, number(memory) + " **missed**" * ((memory or 0) > MEMORY_RATIO)])
-    again = [f"stock, {second}", f"anydml, {second}", "ratio"]
+    again = [f"stock, {second}", f"anydml, {second}", "ratio", *["ratio, unthreaded"] * on_gpu]
     return table(["Case", "stock", "anydml", "ratio", "anydml ÷ limit", *again, "memory ÷ stock"], rows)
 
 

@@ -21,8 +21,8 @@ Step = Callable[[], list[torch.Tensor]]  # returns what the two sides must agree
 @dataclass(frozen=True)
 class Case:
     shape: tuple[int, ...]
-    required: float | None = 1.0  # stock's time over ours. On a GPU it holds under graph replay
-    required_eager: float | None = None  # on a GPU
+    required: float | None = 1.0  # stock's time over ours
+    required_eager: float | None = None  # on a GPU, where it differs from that under graph replay
     dtype: str = "float32"
     nhwc: bool = False
 
@@ -189,7 +189,7 @@ CASES: dict[str, list[Case]] = {
     "cuda": [
         *_in_both_types(
             Gru((128, 16, 256), 2, 3),
-            Gru((128, 64, 512), 1.5),
+            Gru((128, 64, 512), 1.5, 1),
             Gru((256, 1, 256)),
             Gru((128, 32, 256), bidirectional=True),
             Gru((1024, 32, 64)),
@@ -208,8 +208,8 @@ CASES: dict[str, list[Case]] = {
         ),
         BatchNorm((4, 16, 8, 8), None),
         LeakyRelu((4, 16, 8, 8), None),
-        Example((), None, 1, script="train_gru"),
-        Example((), None, 1, script="train_unet"),
+        Example((), script="train_gru"),
+        Example((), script="train_unet"),
     ],
 }
 

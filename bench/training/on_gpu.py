@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import torch
 import triton
@@ -43,8 +44,10 @@ def measure_case(case: Case) -> dict[str, float]:
     stock, ours = (case.step("cuda", converts) for converts in (False, True))
     stocks = [stock, without_tf32(stock)] if isinstance(case, Gru) and case.dtype == "float32" else [stock]
     require_agreement(case, stocks[-1], ours)
-    *eager, result["ours eager"] = in_turns([lambda step=step: eager_microseconds(step) for step in (*stocks, ours)])
-    result["stock eager"] = min(eager)
+    for way, is_threaded in ("eager", True), ("unthreaded", False):
+        with torch.autograd.set_multithreading_enabled(is_threaded):
+            *times, result[f"ours {way}"] = in_turns([partial(eager_microseconds, step) for step in (*stocks, ours)])
+        result[f"stock {way}"] = min(times)
     if not isinstance(case, Example):
         *replayed, result["ours"] = in_turns([Graph([step]).microseconds for step in (*stocks, ours)], rounds=3)
         result["stock"] = min(replayed)

@@ -69,6 +69,21 @@ def test_several_batches_and_then_evaluation(place, options):
         assert_all_close(ours.buffers(), exact.buffers(), torch.float32)
 
 
+def test_running_statistics_may_be_views_with_gaps(place):
+    stock, x = stock_for((4, 3, 5)), torch.randn(4, 3, 5)
+    ours = convert(copy.deepcopy(stock)).to(place)
+    ours.running_mean, ours.running_var = torch.stack([ours.running_mean, ours.running_var], 1).unbind(1)
+    assert_all_close([ours(x.to(place)), *ours.buffers()], [stock(x), *stock.buffers()], torch.float32)
+
+
+def test_autograd_learns_of_overwritten_statistics(native):
+    module, x = BatchNorm1d(3).to(native), torch.randn(4, 3, device=native)
+    frozen = module.eval()(x)
+    module.train()(x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        frozen.sum().backward()
+
+
 @pytest.mark.parametrize("is_training", [True, False], ids=["training", "frozen"])
 def test_gradcheck(place, is_training):
     module = convert(stock_for((3, 2, 2))).train(is_training).to(place, torch.float64)
@@ -134,7 +149,7 @@ def test_it_is_a_kind_of_the_stock_module(name):
     [
         (BatchNorm1d(3), torch.zeros(1, 3), "more than 1 value per channel"),
         (BatchNorm1d(3), torch.zeros(2, 4), r"weight has shape \(3,\); expected \(4,\)"),
-        (BatchNorm1d(3, affine=False), torch.zeros(2, 4), "input has channel count 4; expected 3"),
+        (BatchNorm1d(3, affine=False), torch.zeros(2, 4), r"running_mean has shape \(3,\); expected \(4,\)"),
         (BatchNorm1d(3, affine=False).eval(), torch.zeros(2, 4), "running_mean has shape"),
         (BatchNorm1d(3), torch.zeros(2, 3).double(), "weight has type torch.float32"),
         (BatchNorm1d(3), torch.zeros(2, 3).long(), "input has type torch.int64"),

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from anydml.torch.operator import TorchOperator
+from anydml.torch.operator import TorchOperator, is_traced
 
 Remember = Callable[[Any, tuple[Any, ...], Any], None]  # takes the context, the arguments and the results
 
@@ -31,7 +31,7 @@ def differentiable(operator: TorchOperator, remember: Remember, backward: Callab
     torch.library.register_autograd(registered, backward_if_any, setup_context=set_up)
 
     def call(*arguments: Any) -> Any:
-        return registered(*arguments) if torch.compiler.is_compiling() or torch.jit.is_tracing() else apply(*arguments)
+        return registered(*arguments) if is_traced() else apply(*arguments)
 
     return call
 

@@ -3,40 +3,41 @@
 import torch
 from torch import Tensor
 
-from anydml.core.errors import ValidationError
-from anydml.torch.batch_norm_operators import normalise_by_batch, normalise_frozen
+from anydml.torch.batch_norm_operators import normalise_and_track, normalise_by_batch, normalise_frozen
+from anydml.torch.operator import are_plain, is_traced
+from anydml.torch.tensors import compute_type
 
 
 class _BatchNorm(torch.nn.modules.batchnorm._BatchNorm):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
-        running_mean, running_var = self.running_mean, self.running_var
-        if not self.training and running_mean is not None:
-            return normalise_frozen(input, self.weight, self.bias, running_mean, running_var, float(self.eps))
-        if input.numel() == input.shape[1]:
-            why = "One value has no variance. Use a larger batch, or eval()."
-            expected = "more than 1 value per channel when training"
-            raise ValidationError("BatchNorm", "input", tuple(input.shape), expected, "has shape", why)
-        output, mean, variance = normalise_by_batch(input, self.weight, self.bias, float(self.eps))
-        if self.training and self.track_running_stats and running_mean is not None:
-            self._track(running_mean, running_var, mean, variance, input.numel() // input.shape[1])
-        return output
-
-    def _track(self, running_mean: Tensor, running_var: Tensor, mean: Tensor, variance: Tensor, count: int) -> None:
-        if running_mean.shape != mean.shape:
-            raise ValidationError("BatchNorm", "input", len(mean), len(running_mean), "has channel count")
-        weight, batches = self.momentum, self.num_batches_tracked
+        tensors = input, self.weight, self.bias, self.running_mean, self.running_var
+        has_statistics, eps = tensors[3] is not None, float(self.eps)
+        if has_statistics and not self.training:
+            return normalise_frozen(*tensors, eps)
+        is_tracked = has_statistics and self.track_running_stats
+        batches = self.num_batches_tracked if is_tracked else None
+        if is_tracked and input.numel():
+            share = None
+            if self.momentum is None and batches is not None:  # an average, and reading the count would mean waiting
+                share = (batches + 1).to(compute_type(input.dtype)).reciprocal()
+            output = _normalise_and_track(tensors, share, float(self.momentum or 0), eps)
+        else:
+            output, *_ = normalise_by_batch(*tensors[:3], None, None, None, 0.0, eps)
         if batches is not None:
             batches.add_(1)
-        if weight is None:
-            weight = 0.0 if batches is None else batches.to(mean.dtype).reciprocal()
-        if count == 0:
-            return
-        for running, value in (running_mean, mean), (running_var, variance * (count / (count - 1))):
-            if running.dtype == value.dtype:
-                running.lerp_(value, weight)
-            else:
-                running.copy_(running.to(value.dtype).lerp(value, weight))
+        return output
+
+
+def _normalise_and_track(tensors: tuple[Tensor, ...], *settings: Tensor | float | None) -> Tensor:
+    """Copying back takes longer on the host than the kernels' launch, so plain statistics are overwritten."""
+    running = tensors[3:]
+    if not is_traced() and are_plain(tensors) and all(t is not None and t.is_contiguous() for t in running):
+        return normalise_and_track(*tensors, *settings)
+    output, _, _, *updated = normalise_by_batch(*tensors, *settings)
+    for old, new in zip(running, updated, strict=True):
+        old.copy_(new)
+    return output
 
 
 class BatchNorm1d(_BatchNorm, torch.nn.BatchNorm1d):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from anydml import ops
@@ -10,7 +11,7 @@ from anydml.core.errors import ValidationError
 from anydml.ir import expr
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
-from anydml.torch.autograd import differentiable, final_derivative
+from anydml.torch.autograd import differentiable, final_derivative, function_of
 from anydml.torch.operator import TorchOperator
 from anydml.torch.tensors import compute_type, new_images, require, require_floats
 
@@ -62,25 +63,59 @@ def _lower_frozen(
     )
 
 
-def _allocate_training(input: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> list[Tensor]:
-    _check(input, weight=weight, bias=bias)
+def _allocate_training(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    momentum_tensor: Tensor | None,
+    momentum: float,
+    eps: float,
+) -> list[Tensor]:
+    """The output, the batch's mean and variance, and the new running ones. A momentum in a tensor comes first."""
+    _check(input, weight=weight, bias=bias, running_mean=running_mean, running_var=running_var)
+    if (running_mean is None) != (running_var is None):
+        raise ValidationError(None, "The running statistics", "only one tensor", "both, or neither", "have")
+    if input.shape[1] and input.numel() == input.shape[1]:
+        expected, why = "more than 1 value per channel when training", "One has no variance. Use more, or eval()."
+        raise ValidationError(None, "input", tuple(input.shape), expected, "has shape", why)
+    require("momentum_tensor", momentum_tensor, (), compute_type(input.dtype))
     statistics = (input.new_empty(input.shape[1], dtype=compute_type(input.dtype)) for _ in range(2))
-    return [new_images(input, input.shape), *statistics]
+    running = (input.new_empty(0) if old is None else old.new_empty(old.shape) for old in (running_mean, running_var))
+    return [new_images(input, input.shape), *statistics, *running]
 
 
 def _lower_training(
-    p: Program, results: list[View], x: View, weight: View | None, bias: View | None, eps: float
+    p: Program,
+    results: list[Any],
+    x: View,
+    weight: View | None,
+    bias: View | None,
+    running_mean: View | None,
+    running_var: View | None,
+    momentum_tensor: View | None,
+    momentum: float,
+    eps: float,
 ) -> None:
+    output, mean, variance, new_mean, new_var = results
     ops.BatchNormalizationTraining.lower_within(
         p,
         InputTensor=x,
         ScaleTensor=_filled(p, x, weight, 1),
         BiasTensor=_filled(p, x, bias, 0),
-        OutputTensor=results[0],
-        OutputMeanTensor=_per_channel(x, results[1]),
-        OutputVarianceTensor=_per_channel(x, results[2]),
+        OutputTensor=output,
+        OutputMeanTensor=_per_channel(x, mean),
+        OutputVarianceTensor=_per_channel(x, variance),
         Epsilon=eps,
     )
+    if running_mean and running_var:
+        count = x.count // mean.count
+        with p.loop(mean.sizes) as k:
+            share = k.load(momentum_tensor or p.constant("momentum", np.full(1, momentum, mean.dtype)))
+            unbiasing = k.load(p.constant("unbiasing", np.full(1, count / (count - 1), mean.dtype)))
+            k.store(new_mean, share * k.load(mean) + (1 - share) * k.load(running_mean))
+            k.store(new_var, share * (k.load(variance) * unbiasing) + (1 - share) * k.load(running_var))
 
 
 def _allocate_gradients(
@@ -138,7 +173,8 @@ FROZEN = TorchOperator(
 )
 TRAINING = TorchOperator(
     "BatchNorm",
-    "batch_norm_training(Tensor input, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)",
+    "batch_norm_training(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var,"
+    " Tensor? momentum_tensor, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
     _allocate_training,
     _lower_training,
 )
@@ -159,10 +195,17 @@ def _remember_frozen(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:
 
 
 def _remember_training(ctx: Any, arguments: tuple[Any, ...], results: tuple[Tensor, ...]) -> None:
-    input, weight, _, eps = arguments
+    input, weight, *_, eps = arguments
     ctx.mark_non_differentiable(*results[1:])
-    ctx.save_for_backward(input, weight, *results[1:])
+    ctx.save_for_backward(input, weight, *results[1:3])
     ctx.attributes = eps, False
+
+
+def _overwrite_statistics(ctx: Any, *arguments: Any) -> Tensor:
+    results = TRAINING.run(*arguments, out=(running := arguments[3:5]))
+    torch.autograd.graph.increment_version(running)  # an earlier pass in eval mode may have saved them
+    _remember_training(ctx, arguments, results)
+    return results[0]
 
 
 def _backward(ctx: Any, gradient: Tensor, *_: None) -> tuple[Tensor | None, ...]:
@@ -175,3 +218,4 @@ def _backward(ctx: Any, gradient: Tensor, *_: None) -> tuple[Tensor | None, ...]
 
 normalise_frozen = differentiable(FROZEN, _remember_frozen, _backward)
 normalise_by_batch = differentiable(TRAINING, _remember_training, _backward)
+normalise_and_track = function_of("BatchNorm", _overwrite_statistics, _backward)  # in place, for plain tensors

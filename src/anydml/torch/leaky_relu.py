@@ -11,7 +11,7 @@ from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops.activations import ActivationLeakyRelu
 from anydml.torch.autograd import differentiable, final_derivative, function_of
-from anydml.torch.operator import TorchOperator, are_plain
+from anydml.torch.operator import TorchOperator, are_plain, is_traced
 from anydml.torch.tensors import require, require_floats
 
 
@@ -29,7 +29,7 @@ class LeakyReLU(torch.nn.LeakyReLU):
 
 def _can_overwrite(input: Tensor, slope: float) -> bool:
     """The result must keep the input's signs for the gradient. PyTorch's own `copy_` deals with all that is unusual."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or slope < 0 or not are_plain([input]):
+    if is_traced() or slope < 0 or not are_plain([input]):
         return False
     is_guarded = input._base is not None or input.is_leaf if input.requires_grad else input.is_inference()
     return not is_guarded and bool(is_non_overlapping_and_dense_or_false(input))
@@ -71,7 +71,7 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
 
 
 def _overwrite(ctx: Any, input: Tensor, slope: float) -> Tensor:
-    ctx.mark_dirty(FORWARD.run(input, slope, out=input))
+    ctx.mark_dirty(FORWARD.run(input, slope, out=[input]))
     _remember(ctx, (input, slope), input)
     return input
 

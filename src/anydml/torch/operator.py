@@ -55,8 +55,8 @@ class TorchOperator:
             return self.registered(*arguments)
         return self.run(*arguments)
 
-    def run(self, *arguments: Any, out: Tensor | None = None) -> Any:
-        """`out` takes the place of the one result. It must have the strides that this would have."""
+    def run(self, *arguments: Any, out: Sequence[Tensor] = ()) -> Any:
+        """`out` takes the place of the last results. They must have the strides that those would have."""
         key: list[Hashable] = [torch.get_num_threads()]
         addresses = []
         for value in arguments:
@@ -66,11 +66,9 @@ class TorchOperator:
             else:
                 key.append(tuple(value) if type(value) is list else value)
         prepared = self._remembered.get(tuple(key)) or self._prepare(tuple(key), arguments)
-        device = prepared.device
-        if out is None:
-            results = [torch.empty_strided(*layout, dtype=dtype, device=device) for *layout, dtype in prepared.results]
-        else:
-            results = [out]
+        device, layouts = prepared.device, prepared.results[: -len(out) or None]
+        results = [torch.empty_strided(sizes, strides, dtype=dtype, device=device) for sizes, strides, dtype in layouts]
+        results += out
         if prepared.run is None:
             return _unwrap([result.zero_() for result in results])
         if 0 in addresses:
@@ -113,6 +111,10 @@ class TorchOperator:
 
 def _unwrap(results: list[Tensor]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def is_traced() -> bool:
+    return bool(torch.compiler.is_compiling() or torch.jit.is_tracing())
 
 
 def are_plain(arguments: Sequence[Any]) -> bool:
