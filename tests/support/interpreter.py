@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import math
 import threading
 import time
@@ -137,6 +138,11 @@ def _scalar(value, kind):
     assert not triton_type.is_ptr() or value % max(triton_type.element_ty.primitive_bitwidth // 8, 1) == 0
     return tl.tensor(TensorHandle(data, triton_type), triton_type)
 
+
+# It would spend most of its time on overflow checks whose results it never reads, and on building one table.
+interpreter.interpreter_builder.options = interpreter.InterpreterOptions(sanitize_overflow=False)
+_numpy_type = functools.cache(interpreter._get_np_dtype)
+interpreter._get_np_dtype = lambda kind: np.dtype(np.uint64) if kind.scalar.is_ptr() else _numpy_type(kind.scalar)
 
 # What follows makes the interpreter behave as a GPU does.
 
