@@ -7,7 +7,7 @@ demo: .venv/demo.installed
 	$(BIN)/python examples/pronounce.py gradient tensor
 
 test: lint
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 test-cuda: .venv/test.installed
 	$(BIN)/pytest --device cuda -n auto

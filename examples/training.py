@@ -42,7 +42,7 @@ def training_step(model, loss_of):
 def compare(model, loss_of, draw_batch, options):
     model = model.to(options.device)
     converted = anydml.torch.convert(copy.deepcopy(model))  # the one line
-    axes = Figure().subplots()
+    axes = Figure(layout="constrained").subplots()
     for name, own, style in ("PyTorch", model, "-"), ("anydml", converted, "--"):
         torch.manual_seed(0)  # both see the same batches
         step, losses, seconds = training_step(own, loss_of), [], []
