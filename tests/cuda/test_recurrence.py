@@ -12,7 +12,7 @@ from support.training import assert_all_close, gru_and_formula, gru_case, result
 
 from anydml import TensorDesc
 from anydml.backends.cuda.codegen import builder
-from anydml.backends.cuda.products import exchange, sharing
+from anydml.backends.cuda.products import exchange, sharing, splitting
 from anydml.backends.cuda.products.sharing import Group
 
 LENGTHS, INITIAL = "SequenceLengthsTensor", "HiddenInitTensor"
@@ -64,6 +64,8 @@ def path(request, gpu, rng, monkeypatch):
         pytest.skip("needs a GPU that has clusters")
     monkeypatch.setattr(gpu._card, "target", target)
     monkeypatch.setattr(sharing, "ALONE_BLOCKS", 2)  # so that small layers take every path
+    if not target.has_ptx:  # each idle program takes the interpreter time
+        monkeypatch.setattr(splitting, "STRIPS", 2)
     return Path(gpu, rng, request.param, monkeypatch)
 
 
