@@ -1,3 +1,4 @@
+import json
 import os
 import zlib
 from pathlib import Path
@@ -47,6 +48,14 @@ def shared():
         report = pytest.fail if os.environ.get("ANYDML_REQUIRE_TEST_DATA") else pytest.skip
         report("the public test files are not in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def catalogue(shared):
+    """The facts of DirectML.h: its constants, enums and structs."""
+    types, operators = (json.loads((shared / "spec" / f"{name}.json").read_text()) for name in ("types", "operators"))
+    types["structs"] |= {operator["struct"]: operator for operator in operators["operators"]}
+    return types
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,9 @@
-"""Writes src/anydml/functions.py from the operator declarations. Run it after changing one: `make generate`."""
+"""Writes functions.py and anydml.h from the operator declarations. Run it after changing one: `make generate`."""
 
 import dataclasses
 import inspect
 import re
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -84,7 +85,8 @@ def formatted(source):
 
 
 def generated_files():
-    return {PACKAGE / "functions.py": formatted(functions_source())}
+    header = runpy.run_path(Path(__file__).with_name("header.py"))["header_source"]()
+    return {PACKAGE / "functions.py": formatted(functions_source()), PACKAGE / "capi/include/anydml.h": header}
 
 
 if __name__ == "__main__":

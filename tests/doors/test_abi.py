@@ -2,7 +2,6 @@ import ctypes
 import dataclasses
 import enum
 import gc
-import json
 import mmap
 from ctypes import c_float, c_uint32, pointer
 
@@ -18,13 +17,6 @@ from anydml.ops.operator import OPERATORS
 
 def published(base):
     return {n: kind for n in abi.__all__ if isinstance(kind := getattr(abi, n), type) and issubclass(kind, base)}
-
-
-@pytest.fixture(scope="module")
-def catalogue(shared):
-    types, operators = (json.loads((shared / "spec" / f"{name}.json").read_text()) for name in ("types", "operators"))
-    types["structs"] |= {operator["struct"]: operator for operator in operators["operators"]}
-    return types
 
 
 def c_type(spelling):

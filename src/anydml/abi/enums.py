@@ -26,6 +26,7 @@ _ATTRIBUTES = [field.enum for kind in OPERATORS.values() for field in kind.field
 _SHARED = {c_prefix(kind): kind for kind in (ExecutionFlags, TensorFlags, *_ATTRIBUTES)}
 
 ENUMS = {kind.__name__: kind for kind in _OWN.values()} | {c_name(kind): kind for kind in _SHARED.values()}
-MEMBERS = {
-    prefix + name: member for prefix, kind in (_OWN | _SHARED).items() for name, member in kind.__members__.items()
-} | {c_prefix(TensorDataType) + member.name: member for member in DATA_TYPES}
+PREFIXES = {kind: prefix for prefix, kind in (_OWN | _SHARED).items()}
+MEMBERS = {prefix + name: member for kind, prefix in PREFIXES.items() for name, member in kind.__members__.items()} | {
+    c_prefix(TensorDataType) + member.name: member for member in DATA_TYPES
+}

@@ -27,7 +27,7 @@ _KINDS = {kind.type_value: kind for kind in OPERATORS.values()}
 
 def from_address(address: int) -> Operator:
     """The description of the DML_OPERATOR_DESC at an address. All is copied, so the memory may then be freed."""
-    return from_struct(_copy(DML_OPERATOR_DESC, to_unsigned(address, "address"), "address"))
+    return from_struct(copy_from(DML_OPERATOR_DESC, to_unsigned(address, "address"), "address"))
 
 
 def from_struct(struct: ctypes.Structure) -> Operator:
@@ -48,7 +48,7 @@ def _kind_of(struct: Any) -> type[Operator]:
 
 
 def _operator(kind: type[Operator], address: int | None) -> Operator:
-    struct = _copy(OPERATOR_STRUCTS[kind.type_value], address, "Desc")
+    struct = copy_from(OPERATOR_STRUCTS[kind.type_value], address, "Desc")
     return kind(**{field.name: _field(field, struct) for field in kind.fields()})
 
 
@@ -59,11 +59,11 @@ def _field(field: Field, struct: Any) -> object:
     if not value and (field.optional or field.default is None):  # the default is that of an activation's tensors
         return None
     if field.count is None:
-        return _element(field, _copy(element, _address(value), field.name), field.name)
+        return _element(field, copy_from(element, _address(value), field.name), field.name)
     count = getattr(struct, field.count)
     if count > MAX_ARRAY_LENGTH:
         raise ValidationError(None, field.count, count, f"at most {MAX_ARRAY_LENGTH}")
-    items = _copy(element * count, _address(value), field.name) if count else ()
+    items = copy_from(element * count, _address(value), field.name) if count else ()
     return [_element(field, item, f"{field.name}[{i}]") for i, item in enumerate(items)]
 
 
@@ -81,7 +81,7 @@ def _element(field: Field, value: Any, name: str) -> object:
 def _tensor(struct: Any) -> TensorDesc:
     if struct.Type != DML_TENSOR_TYPE.BUFFER:
         raise ValidationError(None, "Type", struct.Type, "DML_TENSOR_TYPE_BUFFER")
-    buffer = _copy(DML_BUFFER_TENSOR_DESC, struct.Desc, "Desc")
+    buffer = copy_from(DML_BUFFER_TENSOR_DESC, struct.Desc, "Desc")
     if buffer.DataType not in DATA_TYPES:
         raise ValidationError(None, "DataType", buffer.DataType, "one of " + ", ".join(t.name for t in DATA_TYPES))
     if not 1 <= buffer.DimensionCount <= MAX_RANK:
@@ -89,8 +89,8 @@ def _tensor(struct: Any) -> TensorDesc:
     per_axis = UINT * buffer.DimensionCount
     tensor = TensorDesc(
         buffer.DataType,
-        list(_copy(per_axis, _address(buffer.Sizes), "Sizes")),
-        list(_copy(per_axis, _address(buffer.Strides), "Strides")) if buffer.Strides else None,
+        list(copy_from(per_axis, _address(buffer.Sizes), "Sizes")),
+        list(copy_from(per_axis, _address(buffer.Strides), "Strides")) if buffer.Strides else None,
         buffer.Flags,
         buffer.TotalTensorSizeInBytes,
         buffer.GuaranteedBaseOffsetAlignment,
@@ -104,7 +104,7 @@ def _address(pointer: Any) -> int | None:
     return ctypes.c_void_p.from_buffer(pointer).value
 
 
-def _copy(c_type: Any, address: int | None, name: str) -> Any:
+def copy_from(c_type: Any, address: int | None, name: str) -> Any:
     """A copy of the struct or array at an address."""
     if not address:
         raise ValidationError(None, name, "null", "a pointer")

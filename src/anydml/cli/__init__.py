@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import anydml
+from anydml.cli.config import config
 from anydml.cli.listings import devices, ops
 from anydml.cli.models import check, run
 
@@ -14,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, check, ops, devices):
+for command in (run, check, ops, devices, config):
     app.command()(command)
 
 

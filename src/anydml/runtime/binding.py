@@ -35,6 +35,9 @@ class Slot:
         self._strict = strict
         self._dtype = NUMPY_TYPES[tensor.DataType]
         self._strides = tuple(stride * self._dtype.itemsize for stride in strides_of(tensor))
+        # What is asked of a buffer.
+        self.least_bytes = tensor.TotalTensorSizeInBytes if strict else byte_extent(tensor)
+        self.alignment = max(DIRECTML_ALIGNMENT, tensor.GuaranteedBaseOffsetAlignment) if strict else 1
 
     def allocate(self, on_gpu: bool) -> Any:
         return self._allocate_on_gpu() if on_gpu else self._allocate_on_host()
@@ -67,8 +70,7 @@ class Slot:
     def _over_buffer(self, buffer: HostOrGpuArray) -> HostOrGpuArray:
         if not buffer.flags.c_contiguous:
             raise ValidationError(None, self.name, "a memoryview with gaps", "a contiguous one", "is bound to")
-        needed = self.tensor.TotalTensorSizeInBytes if self._strict else byte_extent(self.tensor)
-        if buffer.nbytes < needed:
+        if buffer.nbytes < (needed := self.least_bytes):
             why = "It must cover TotalTensorSizeInBytes." if self._strict else "It must reach the last element."
             raise ValidationError(
                 None, self.name, buffer.nbytes, f"at least {needed}", "has a buffer of byte size", why
@@ -90,9 +92,8 @@ class Slot:
             raise ValidationError(None, self.name, strides, strides_of(self.tensor), "is bound with strides", why)
 
     def require_aligned(self, array: HostOrGpuArray) -> None:
-        alignment = max(DIRECTML_ALIGNMENT, self.tensor.GuaranteedBaseOffsetAlignment)
-        if self._strict and address_of(array) % alignment:
-            raise self._misaligned(array, alignment)
+        if self._strict and address_of(array) % self.alignment:
+            raise self._misaligned(array, self.alignment)
 
     def _misaligned(self, array: HostOrGpuArray, alignment: int, why: str = "") -> ValidationError:
         actual = f"{address_of(array) % alignment} bytes past a multiple of {alignment}"
@@ -152,6 +153,11 @@ class OverlapRules:
                 for finding in check_shared_memory(self.desc, name, other_name, is_exact, self.strict):
                     raise finding
 
+    def allows_in_place(self, output: Slot, other: Slot) -> bool:
+        """Whether buffers for the two may start at one address."""
+        is_exact = _steps(output.tensor.Sizes, output._strides) == _steps(other.tensor.Sizes, other._strides)
+        return not list(check_shared_memory(self.desc, output.name, other.name, is_exact, self.strict))
+
     def _meet(self, name: str, array: HostOrGpuArray, other_name: str, other: HostOrGpuArray) -> bool:
         if type(array) is not type(other):
             return False
@@ -167,7 +173,11 @@ class OverlapRules:
 
 
 def _placement(array: HostOrGpuArray) -> tuple[int, list[int]]:
-    return address_of(array), [stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1]
+    return address_of(array), _steps(array.shape, array.strides)
+
+
+def _steps(sizes: Sizes, strides: Sizes) -> list[int]:
+    return [stride for size, stride in zip(sizes, strides, strict=True) if size > 1]
 
 
 def slots_of(desc: Operator, strict: bool, card: "Card | None") -> dict[str, Slot]:

@@ -17,11 +17,14 @@ WORTH_A_HUGE_PAGE = 512 << 10
 MAX_IDLE_SCRATCH = 256 << 20
 
 
-def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Array:
-    nbytes = count * np.dtype(dtype).itemsize
+def size_and_alignment(nbytes: int) -> tuple[int, int]:
     alignment = HUGE_PAGE if nbytes >= WORTH_A_HUGE_PAGE else ALIGNMENT
+    return round_up(nbytes, alignment), alignment
+
+
+def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Array:
     # One huge page and the slack for aligning it make 4 MB, from which size NumPy asks the system for huge pages.
-    return np.ndarray(count, dtype, aligned_bytes(round_up(nbytes, alignment), alignment))
+    return np.ndarray(count, dtype, aligned_bytes(*size_and_alignment(count * np.dtype(dtype).itemsize)))
 
 
 def ask_for_huge_pages(address: int, nbytes: int) -> None:

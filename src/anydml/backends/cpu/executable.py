@@ -2,11 +2,12 @@
 
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from anydml.backends.cpu import jit
-from anydml.backends.cpu.allocation import aligned_zeros, borrow_scratch, return_scratch
+from anydml.backends.cpu.allocation import aligned_zeros, borrow_scratch, return_scratch, size_and_alignment
 from anydml.backends.cpu.launch import Argument, Launch
 from anydml.backends.cpu.pool import Entry, Pool
 from anydml.backends.cpu.tables import FrameWord, PlanWord, RangeWord, StepWord
@@ -14,6 +15,16 @@ from anydml.backends.cpu.target import Target
 from anydml.ir.plan import Array, Plan
 from anydml.ir.printer import describe
 from anydml.ir.view import Buffer, View
+
+
+class NativeEntry(NamedTuple):
+    """For C code, while the executable lives. It copies the frame, fills in the addresses, and calls the function."""
+
+    function: int
+    frame: Array
+    first_address: int  # the word for the first argument. The others follow, and then the scratch
+    scratch_bytes: int
+    scratch_alignment: int
 
 
 class CpuExecutable:
@@ -66,6 +77,10 @@ class CpuExecutable:
     def bind(self, *arrays: Array) -> Callable[[], None]:
         return self._new_entry(self._table, Entry.BOUND, [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)])
 
+    def native_entry(self) -> NativeEntry:
+        scratch = size_and_alignment(self._plan.scratch.nbytes)
+        return NativeEntry(self._pool.dispatch, self._new_frame(self._table), FrameWord.BUFFERS + 1, *scratch)
+
     def explain(self) -> str:
         plan = self._plan
         lines = [f"target: {self._target}"]
@@ -76,11 +91,15 @@ class CpuExecutable:
 
     def _new_entry(self, table: Array, kind: Entry, arrays: Sequence[Array] = ()) -> Callable[..., None]:
         """The arrays of a bound entry are the arguments and then the scratch. The others take those at each call."""
-        frame = aligned_zeros(FrameWord.BUFFERS + self._scratch_buffer + 1)
-        frame[FrameWord.PLAN] = table.ctypes.data
+        frame = self._new_frame(table)
         frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
         # Not `self`, which holds idle entries: a cycle would keep large buffers until the collector came by.
         return self._pool.entry(frame, kind, (table, arrays, self._kept, self._persistent, self._plan))
+
+    def _new_frame(self, table: Array) -> Array:
+        frame = aligned_zeros(FrameWord.BUFFERS + self._scratch_buffer + 1)
+        frame[FrameWord.PLAN] = table.ctypes.data
+        return frame
 
     def _plan_table(self, launches: Sequence[Launch]) -> Array:
         width = max(launch.width for launch in launches)

@@ -59,6 +59,7 @@ class Pool:
 
     def __init__(self, target: Target, threads: int, team: Team | None) -> None:
         (self._code,) = jit.load([Scheduler()], target)
+        self.dispatch = self._code.addresses["dispatch"]  # a C function that takes a frame, and needs no GIL
         flags = {kind: _METH_NOARGS if kind is Entry.BOUND else _METH_FASTCALL for kind in Entry}
         self._methods = {
             kind: _PyMethodDef(b"run", self._code.addresses[kind], flags[kind], b"Dispatches once.") for kind in Entry

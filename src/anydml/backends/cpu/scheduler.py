@@ -68,7 +68,7 @@ def _spin(f: Function, spins: Value) -> Value:
 
 @dataclass(frozen=True)
 class Scheduler(Unit):
-    exports = ("worker", "run_bound", "run_on_arrays", "run_at_addresses")
+    exports = ("worker", "dispatch", "run_bound", "run_on_arrays", "run_at_addresses")
 
     def emit(self, module: Module) -> None:
         _emit_claim(module.function("claim", BOOL, POINTER, POINTER, I64, I64, I64, I64))

@@ -1,0 +1,124 @@
+"""Builds the shared library for the Python that is running, once, and again whenever its sources change."""
+
+import contextlib
+import hashlib
+import io
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+from anydml.core.errors import ValidationError
+
+HERE = Path(__file__).parent
+INCLUDE, SOURCES = HERE / "include", HERE / "library"
+FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden")
+KEEP_LOADED = "-Wl,-z,nodelete"  # through a dlclose, since Python and the workers live on
+
+_PUBLIC_TYPES = """
+typedef struct anydml_operator anydml_operator;
+typedef struct { void *data; size_t size; } anydml_buffer;
+"""
+_CALLBACKS = """
+extern "Python+C" {
+    int python_compile(request *); int python_initialize(request *);
+    int python_dispatch(request *); int python_release(request *);
+}
+"""
+
+
+def interface_digest() -> str:
+    """A library works with any release of the package that has the same."""
+    return _digest((SOURCES / "shared.h").read_text(encoding="utf-8"), _CALLBACKS)
+
+
+def library() -> Path:
+    """Its place is not the cache, which may be deleted, and stays the same through upgrades: programs hold the path."""
+    if sys.platform != "linux":
+        raise ValidationError(None, "The system", sys.platform, "Linux", why="The C library is built only there.")
+    try:
+        compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    except ValueError as error:
+        raise ValidationError(None, "CC", repr(os.environ["CC"]), "a command", why=f"{error}.") from None
+    owner = _digest(sys.prefix, sysconfig.get_python_version(), str(HERE), *compiler)
+    path = platformdirs.user_data_path("anydml").absolute() / owner / "libanydml.so"
+    files = sorted([*SOURCES.iterdir(), *INCLUDE.iterdir(), Path(__file__)])
+    stamp = _digest(sys.version, sys.executable, _setup(), *(file.read_text(encoding="utf-8") for file in files))
+    if not (path.exists() and stamp.encode() in path.read_bytes()):
+        _build(path, compiler, stamp)
+    return path
+
+
+def _build(path: Path, compiler: list[str], stamp: str) -> None:
+    if not shutil.which(compiler[0]):
+        why = "Install one, such as Debian's gcc, or name yours in the variable CC."
+        raise ValidationError(None, "The C compiler", f"{compiler[0]!r}, which is not found", "a program", why=why)
+    includes = [f"-I{folder}" for folder in (INCLUDE, SOURCES, _python_headers())]
+    python = _shared_python()
+    linking = [KEEP_LOADED, python, "-Xlinker", "-rpath", "-Xlinker", python.parent, "-ldl", "-lm"]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        glue, draft = Path(folder, "glue.c"), Path(folder, path.name)
+        _write_glue(glue, stamp)
+        command = [*compiler, *FLAGS, *includes, glue, *sorted(SOURCES.glob("*.c")), "-o", draft, *linking]
+        result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
+        if result.returncode:
+            raise ValidationError(None, "The C compiler", result.returncode, 0, "ended with status", result.stderr)
+        draft.replace(path)
+
+
+def _python_headers() -> Path:
+    folder = Path(sysconfig.get_path("include"))
+    if not (folder / "Python.h").exists():
+        why = "Install Python's development files, such as Debian's python3-dev."
+        raise ValidationError(None, "This Python", "no Python.h", f"it in {folder}", "has", why)
+    return folder
+
+
+def _shared_python() -> Path:
+    folder, version = sysconfig.get_config_vars("LIBDIR", "LDVERSION")
+    name = f"libpython{version}.so"
+    for path in sorted(Path(folder).glob(f"{name}*")):
+        return path
+    why = "Install it, as with Debian's python3-dev, or use a Python that was built with --enable-shared."
+    raise ValidationError(None, "This Python", "no shared libpython", f"{name} in {folder}", "has", why)
+
+
+def _setup() -> str:
+    """Gives the hosted Python this one's search path, less the script's folder, unless anydml is there."""
+    home = str(HERE.parents[1])
+    paths = [entry for entry in sys.path[0 if sys.flags.safe_path else 1 :] if Path(entry).is_absolute()]
+    return f"import sys; sys.path[:] = {[home] * (home not in paths) + paths!a}"
+
+
+def _write_glue(file: Path, stamp: str) -> None:
+    import cffi
+
+    ffi = cffi.FFI()
+    ffi.cdef(_PUBLIC_TYPES + (SOURCES / "shared.h").read_text(encoding="utf-8") + _CALLBACKS)
+    ffi.embedding_init_code(
+        f"from _anydml import ffi; from anydml.capi.callbacks import install; install(ffi, {interface_digest()!r})"
+    )
+    source = f"""
+        #include "internal.h"
+        int start_callbacks(void) {{ return cffi_start_python(); }}
+        const char python_executable[] = {_c_string(sys.executable)}, python_setup[] = {_c_string(_setup())};
+        __attribute__((used)) static const char stamp[] = "{stamp}";
+    """
+    ffi.set_source("_anydml", source)
+    with contextlib.redirect_stdout(io.StringIO()):  # it reports its progress where our flags go
+        ffi.emit_c_code(str(file))
+
+
+def _c_string(text: str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

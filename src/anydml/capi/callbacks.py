@@ -1,0 +1,118 @@
+"""What the library calls: reads each request, and turns every exception into an HRESULT and a message."""
+
+import ctypes
+import enum
+import functools
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from anydml import abi
+from anydml.abi.reading import copy_from
+from anydml.capi.building import interface_digest
+from anydml.capi.hosted import HostedOperator
+from anydml.core.errors import ValidationError
+from anydml.runtime.device import GPU_NAME, Device
+
+MAX_NAME_BYTES = 256
+MAX_OPTIONS_BYTES = 4096
+
+
+class Result(enum.IntEnum):
+    OK = 0
+    E_FAIL = 0x80004005 - 2**32
+    E_INVALIDARG = 0x80070057 - 2**32
+    E_OUTOFMEMORY = 0x8007000E - 2**32
+    E_UNSUPPORTED = 0x887A0004 - 2**32
+
+
+class Options(ctypes.Structure):
+    """anydml_options. A later release may add fields at the end, where zero must mean what happens today."""
+
+    _fields_ = (
+        ("size", ctypes.c_uint32),
+        ("flags", ctypes.c_int32),
+        ("strict", ctypes.c_int32),
+        ("threads", ctypes.c_uint32),
+    )
+
+
+class _MissingDevice(ValidationError):
+    pass
+
+
+_operators: dict[int, HostedOperator] = {}  # by address
+
+
+def install(ffi: Any, digest: str) -> None:
+    """Called as the library starts. Libraries that are already built call it so."""
+    if digest != interface_digest():
+        raise RuntimeError("This library was built for another release of anydml. Run `anydml config --libs` again.")
+    for function in _compile, _initialize, _dispatch, _release:
+        callback = functools.partial(_answer, function, ffi)
+        ffi.def_extern(f"python{function.__name__}", error=Result.E_FAIL)(callback)
+
+
+def _answer(function: Callable[[Any, Any], None], ffi: Any, request: Any) -> Result:
+    try:
+        function(ffi, request)
+    except ValidationError as error:
+        result, text = Result.E_UNSUPPORTED if isinstance(error, _MissingDevice) else Result.E_INVALIDARG, str(error)
+    except Exception as error:
+        result = Result.E_OUTOFMEMORY if isinstance(error, MemoryError) else Result.E_FAIL
+        text = "".join(traceback.format_exception_only(error)).strip()
+    else:
+        return Result.OK
+    whole = text.encode(errors="backslashreplace")[: request.message_bytes - 1].decode(errors="ignore").encode()
+    ffi.memmove(request.message, whole + b"\0", len(whole) + 1)
+    return result
+
+
+def _compile(ffi: Any, request: Any) -> None:
+    for name in "device", "desc", "out":
+        if not getattr(request, name):
+            raise ValidationError(None, name, "null", "a pointer")
+    options = _read_options(_address(ffi, request.options))
+    desc = abi.from_struct(copy_from(abi.DML_OPERATOR_DESC, _address(ffi, request.desc), "desc"))
+    device = _open(ffi.string(request.device, MAX_NAME_BYTES).decode(errors="replace"), options)
+    hosted = HostedOperator(ffi, device, desc, options.flags)
+    _operators[_address(ffi, hosted.struct)] = hosted
+    request.out[0] = hosted.struct
+
+
+def _read_options(address: int) -> Options:
+    if not address:
+        return Options()
+    size, known = copy_from(ctypes.c_uint32, address, "options").value, ctypes.sizeof(Options)
+    if not known <= size <= MAX_OPTIONS_BYTES:
+        raise ValidationError(None, "options.size", size, f"sizeof(anydml_options), which is {known}")
+    data = bytes(copy_from(ctypes.c_char * size, address, "options"))
+    if any(data[known:]):
+        why = "They are options of a later release of anydml."
+        raise ValidationError(None, "options", f"values past byte {known}", "zeros there", "has", why)
+    return Options.from_buffer_copy(data)
+
+
+def _open(name: str, options: Options) -> Device:
+    try:
+        return Device(name, threads=options.threads or None, strict=bool(options.strict))
+    except ValidationError as error:
+        if GPU_NAME.fullmatch(name) and error.field != "threads":
+            raise _MissingDevice(**vars(error)) from None
+        raise
+
+
+def _initialize(ffi: Any, request: Any) -> None:
+    _operators[_address(ffi, request.op)].initialize(request)
+
+
+def _dispatch(ffi: Any, request: Any) -> None:
+    _operators[_address(ffi, request.op)].dispatch(request)
+
+
+def _release(ffi: Any, request: Any) -> None:
+    del _operators[_address(ffi, request.op)]
+
+
+def _address(ffi: Any, pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))

@@ -1,0 +1,72 @@
+"""An anydml_operator: a compiled operator whose tensors come by position, as pointers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from anydml.capi.native import NativePlan
+from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
+from anydml.core.errors import ValidationError
+from anydml.ops.operator import Operator
+from anydml.ops.rules import validate
+from anydml.runtime.compiled import CompiledOperator
+from anydml.runtime.device import Device
+
+MAX_BUFFER_BYTES = 2**62  # more than any tensor, and still a size that Python can hold
+
+
+class HostedOperator:
+    """With inputs that are OWNED_BY_DML, it is only checked until `initialize` brings their values."""
+
+    def __init__(self, ffi: Any, device: Device, desc: Operator, flags: int) -> None:
+        self._ffi, self._device, self._desc = ffi, device, desc
+        self._flags = to_member(ExecutionFlags, flags, "flags")
+        self._owned = [name for name, tensor in desc.tensors().items() if TensorFlags.OWNED_BY_DML in tensor.Flags]
+        self._compiled: CompiledOperator | None = None
+        self._native: NativePlan | None = None
+        self.struct = ffi.new("anydml_operator *")
+        if self._owned:
+            validate(desc, device.strict)
+        else:
+            self._compile({})
+
+    def _compile(self, constants: dict[str, memoryview]) -> None:
+        compiled = self._device.compile(self._desc, constants=constants, flags=self._flags)
+        if self._device.name == "cpu":
+            self._native = NativePlan(self._ffi, compiled)
+            self.struct.plan = self._native.struct
+        self._compiled = compiled
+
+    def initialize(self, request: Any) -> None:
+        """DirectML's programs initialise every operator, so one that owns nothing takes no buffers, or null ones."""
+        names = self._desc.tensor_names()[0] if self._owned or request.input_count else ()
+        constants = self._buffers("inputs", names, request.inputs, request.input_count)
+        for name in (name for name in constants if name not in self._owned):
+            why = "Only inputs that are OWNED_BY_DML are bound at initialisation."
+            raise ValidationError(self._desc.type_name, name, "bound", "a null buffer", why=why)
+        if self._owned:
+            self._compile(constants)
+
+    def dispatch(self, request: Any) -> None:
+        if self._compiled is None:
+            why = f"It owns {', '.join(self._owned)}."
+            raise ValidationError(self._desc.type_name, "op", "not initialised", "anydml_initialize first", why=why)
+        inputs, outputs = self._desc.tensor_names()
+        buffers = self._buffers("inputs", inputs, request.inputs, request.input_count)
+        buffers |= self._buffers("outputs", outputs, request.outputs, request.output_count)
+        # A call would allocate an output that is missing, where `bind` refuses.
+        (self._compiled if buffers.keys() == self._compiled._slots.keys() else self._compiled.bind)(buffers)
+        if self._native:
+            self._native.allow(buffers)
+
+    def _buffers(self, argument: str, names: Sequence[str], buffers: Any, count: int) -> dict[str, memoryview]:
+        """Those that are not null."""
+        if count != len(names):
+            why = f"The slots are {', '.join(names)}. A tensor that is absent keeps its slot, with a null pointer."
+            raise ValidationError(self._desc.type_name, argument, count, len(names), "has count", why)
+        if count and not buffers:
+            raise ValidationError(self._desc.type_name, argument, "null", "a pointer")
+        return {
+            name: memoryview(self._ffi.buffer(buffers[n].data, min(buffers[n].size, MAX_BUFFER_BYTES)))
+            for n, name in enumerate(names)
+            if buffers[n].data
+        }

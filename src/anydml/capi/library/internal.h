@@ -1,0 +1,20 @@
+/* What the library's C files share. Only the functions of anydml.h are visible outside. */
+
+#pragma GCC visibility push(default)
+#include "anydml.h"
+#pragma GCC visibility pop
+
+#include "shared.h"
+
+/* In callbacks.py, by way of the source that cffi generates. */
+typedef int python_function(request *);
+python_function python_compile, python_initialize, python_dispatch, python_release;
+int start_callbacks(void);
+
+/* From building.py. */
+extern const char python_executable[], python_setup[];
+
+/* In hosting.c. Each returns an HRESULT, and on failure leaves the message for anydml_last_error. */
+int fail(int result, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int call_python(python_function *function, request arguments);
+int call_python_aside(python_function *function, request arguments);

@@ -1,0 +1,126 @@
+/* The functions of anydml.h. A dispatch on the CPU that keeps the rules runs here. All else goes to Python, which
+   therefore words every refusal. */
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "internal.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { HUGE_PAGE = 2 << 20 };
+
+static int fail_for_null(void) {
+    return fail(ANYDML_E_INVALIDARG, "op is null; expected an operator from anydml_compile.");
+}
+
+/* Each dispatch under way has its own scratch memory. There is no lock, which a fork could leave taken. */
+static void *borrow_scratch(anydml_operator *op) {
+    for (size_t n = 0; n < COUNT(op->idle_scratch); n++) {
+        void *scratch = __atomic_exchange_n(&op->idle_scratch[n], NULL, __ATOMIC_ACQUIRE);
+        if (scratch) return scratch;
+    }
+    void *scratch = aligned_alloc(op->plan->scratch_alignment, op->plan->scratch_bytes);
+    if (!scratch) return NULL;
+    if (op->plan->scratch_alignment >= HUGE_PAGE) madvise(scratch, op->plan->scratch_bytes, MADV_HUGEPAGE);
+    return memset(scratch, 0, op->plan->scratch_bytes); /* subnormal leftovers in idle lanes would slow the kernels */
+}
+
+static void return_scratch(anydml_operator *op, void *scratch) {
+    for (size_t n = 0; scratch && n < COUNT(op->idle_scratch); n++)
+        scratch = __atomic_exchange_n(&op->idle_scratch[n], scratch, __ATOMIC_ACQ_REL);
+    free(scratch);
+}
+
+/* Appends the addresses that are bound. Returns their end, or null if a buffer breaks its rule. */
+static int64_t *take(const slot_rule *rules, const anydml_buffer *buffers, size_t count, int64_t *addresses) {
+    if (!addresses || (count && !buffers)) return NULL;
+    for (size_t n = 0; n < count; n++) {
+        uintptr_t address = (uintptr_t)buffers[n].data;
+        if (!address != !rules[n].bytes || buffers[n].size < rules[n].bytes || address & rules[n].alignment_mask)
+            return NULL;
+        if (address) *addresses++ = (int64_t)address;
+    }
+    return addresses;
+}
+
+static bool lie_apart(const native_plan *plan, const int64_t *addresses) {
+    for (const pair_rule *pair = plan->pairs; pair < plan->pairs + plan->pair_count; pair++) {
+        int64_t distance = (int64_t)((uint64_t)addresses[pair->second] - (uint64_t)addresses[pair->first]);
+        bool meet = pair->low < distance && distance < pair->high;
+        if (meet && distance != __atomic_load_n(&pair->allowed, __ATOMIC_RELAXED)) return false;
+    }
+    return true;
+}
+
+static int dispatch(anydml_operator *op, const anydml_buffer *inputs, size_t input_count,
+                    const anydml_buffer *outputs, size_t output_count) {
+    const native_plan *plan = op->plan;
+    if (plan && input_count == plan->input_count && output_count == plan->output_count) {
+        _Alignas(128) int64_t frame[plan->frame_words];
+        memcpy(frame, plan->frame, sizeof frame);
+        int64_t *addresses = frame + plan->first_address;
+        int64_t *end = take(plan->slots, inputs, input_count, addresses);
+        end = take(plan->slots + input_count, outputs, output_count, end);
+        if (end && lie_apart(plan, addresses)) {
+            void *scratch = plan->scratch_bytes ? borrow_scratch(op) : NULL;
+            if (plan->scratch_bytes && !scratch)
+                return fail(ANYDML_E_OUTOFMEMORY, "Out of memory for %zu bytes of scratch.", plan->scratch_bytes);
+            *end = (int64_t)(uintptr_t)scratch;
+            plan->run(frame);
+            return_scratch(op, scratch);
+            return ANYDML_OK;
+        }
+    }
+    request arguments = {
+        .op = op, .inputs = inputs, .input_count = input_count, .outputs = outputs, .output_count = output_count};
+    return call_python(python_dispatch, arguments);
+}
+
+int anydml_dispatch(anydml_operator *op, const anydml_buffer *inputs, size_t input_count,
+                    const anydml_buffer *outputs, size_t output_count) {
+    if (!op) return fail_for_null();
+#ifdef __x86_64__
+    /* A program may flush to zero, as -ffast-math makes it, or trap. fesetenv would take longer than a small kernel. */
+    enum { STATUS_BITS = 0x3F, USUAL_MODE = 0x1F80 };
+    unsigned mode = __builtin_ia32_stmxcsr();
+    if ((mode & ~STATUS_BITS) != USUAL_MODE) {
+        __builtin_ia32_ldmxcsr(USUAL_MODE);
+        int result = dispatch(op, inputs, input_count, outputs, output_count);
+        __builtin_ia32_ldmxcsr(mode);
+        return result;
+    }
+#endif
+    return dispatch(op, inputs, input_count, outputs, output_count);
+}
+
+int anydml_compile(const char *device, const DML_OPERATOR_DESC *desc, anydml_operator **out) {
+    return anydml_compile_with(device, desc, NULL, out);
+}
+
+int anydml_compile_with(const char *device, const DML_OPERATOR_DESC *desc, const anydml_options *options,
+                        anydml_operator **out) {
+    if (out) *out = NULL;
+    return call_python_aside(python_compile, (request){.device = device, .desc = desc, .options = options, .out = out});
+}
+
+static void free_scratch(anydml_operator *op) {
+    for (size_t n = 0; n < COUNT(op->idle_scratch); n++) {
+        free(op->idle_scratch[n]);
+        op->idle_scratch[n] = NULL;
+    }
+}
+
+int anydml_initialize(anydml_operator *op, const anydml_buffer *inputs, size_t count) {
+    if (!op) return fail_for_null();
+    free_scratch(op); /* it was made for the plan that is about to be replaced */
+    return call_python_aside(python_initialize, (request){.op = op, .inputs = inputs, .input_count = count});
+}
+
+void anydml_release(anydml_operator *op) {
+    if (!op) return;
+    free_scratch(op);
+    call_python(python_release, (request){.op = op});
+}

@@ -1,0 +1,54 @@
+"""Writes an operator's binding rules and its plan as tables, so that the library can dispatch it without Python.
+
+The tables only ever accept. What they do not is judged by the rules themselves, in Python.
+"""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from anydml.runtime.binding import Slot
+from anydml.runtime.compiled import CompiledOperator
+
+NO_DISTANCE = -(2**63)
+
+
+class NativePlan:
+    """The `native_plan` of library/shared.h, with all that it points to."""
+
+    def __init__(self, ffi: Any, compiled: CompiledOperator) -> None:
+        executable: Any = compiled._executable
+        self._ffi, self._compiled, self._entry = ffi, compiled, (entry := executable.native_entry())
+        inputs, outputs = compiled._desc.tensor_names()
+        slots = [compiled._slots.get(name) for name in inputs + outputs]
+        self._slots = ffi.new("slot_rule[]", [(s.least_bytes, s.alignment - 1) if s else (0, 0) for s in slots])
+        # Outputs come last, so each meets all the tensors before it.
+        pairs = itertools.combinations(enumerate(compiled._slots.values()), 2)
+        rules = [self._pair_rule(*output, *other) for other, output in pairs if output[1].is_output]
+        self._pairs = ffi.new("pair_rule[]", rules)
+        fields = {
+            "run": ffi.cast("void (*)(int64_t *)", entry.function),
+            "frame": ffi.cast("int64_t *", entry.frame.ctypes.data),
+            "frame_words": len(entry.frame),
+            "first_address": entry.first_address,
+            "scratch_bytes": entry.scratch_bytes,
+            "scratch_alignment": entry.scratch_alignment,
+            "input_count": len(inputs),
+            "output_count": len(outputs),
+            "pair_count": len(rules),
+            "slots": self._slots,
+            "pairs": self._pairs,
+        }
+        self.struct = ffi.new("native_plan *", fields)
+
+    def _pair_rule(self, first: int, output: Slot, second: int, other: Slot) -> tuple[int, ...]:
+        allowed = 0 if self._compiled._overlap.allows_in_place(output, other) else NO_DISTANCE
+        return first, second, -other.least_bytes, output.least_bytes, allowed
+
+    def allow(self, buffers: Mapping[str, memoryview]) -> None:
+        """After Python has passed these: tensors that interleave as they do need not come to it again."""
+        ffi = self._ffi
+        addresses = [int(ffi.cast("intptr_t", ffi.from_buffer(buffers[name]))) for name in self._compiled._slots]
+        for pair in self._pairs:
+            if pair.low < (distance := addresses[pair.second] - addresses[pair.first]) < pair.high:
+                pair.allowed = distance

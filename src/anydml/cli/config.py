@@ -1,0 +1,32 @@
+"""The command that tells a C compiler how to use anydml."""
+
+import os
+import shlex
+from typing import Annotated
+
+import typer
+
+from anydml.capi import building
+from anydml.cli.terminal import fail, say
+from anydml.core.errors import ValidationError
+
+
+def config(
+    cflags: Annotated[bool, typer.Option("--cflags", help="Print the flags that find anydml.h.")] = False,
+    libs: Annotated[bool, typer.Option("--libs", help="Print those that link the library, and build it.")] = False,
+) -> None:
+    """Print a C compiler's flags, as in: cc app.c $(anydml config --cflags --libs)"""
+    if not (cflags or libs):
+        fail("Give --cflags, --libs or both.")
+    flags = [f"-I{building.INCLUDE}"] * cflags
+    try:
+        flags += [str(building.library())] if libs else []
+    except (ValidationError, OSError) as error:
+        say(f"error: The library cannot be built. {error}", err=True)
+        raise typer.Exit(1) from None
+    typer.echo(os.fsencode(" ".join(map(_quote, flags))))
+
+
+def _quote(flag: str) -> str:
+    """`$(...)` would pass quotes on, so letters of any alphabet go without them."""
+    return flag if all(c.isalnum() or c in "/_-.,:+=@%~" for c in flag) else shlex.quote(flag)

@@ -1,0 +1,26 @@
+import pytest
+from support.c_programs import Library, compiler
+
+from anydml.capi import building
+
+
+@pytest.fixture(scope="session")
+def data_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("data")
+
+
+@pytest.fixture(autouse=True)
+def private_libraries(data_folder, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(data_folder))
+    monkeypatch.delenv("CC", raising=False)
+
+
+@pytest.fixture
+def library_path():
+    compiler("cc")
+    return building.library()
+
+
+@pytest.fixture
+def library(library_path):
+    return Library(library_path)

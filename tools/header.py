@@ -1,0 +1,83 @@
+"""Fills in anydml.h.in from the operators' declarations, by way of the ctypes structs that derive from them."""
+
+import ctypes
+import enum
+import string
+from pathlib import Path
+
+from anydml.abi import enums, structs
+from anydml.capi.callbacks import Options, Result
+from anydml.core.enums import c_name
+from anydml.ops.operator import OPERATORS
+
+NUMBERS = {
+    ctypes.c_int32: "int32_t",
+    ctypes.c_uint32: "uint32_t",
+    ctypes.c_uint64: "uint64_t",
+    ctypes.c_float: "float",
+    ctypes.c_void_p: "const void *",
+}
+# ctypes has only integers for these.
+ENUM_FIELDS = {
+    ("DML_BUFFER_TENSOR_DESC", "DataType"): "DML_TENSOR_DATA_TYPE",
+    ("DML_BUFFER_TENSOR_DESC", "Flags"): "DML_TENSOR_FLAGS",
+    ("DML_TENSOR_DESC", "Type"): "DML_TENSOR_TYPE",
+    ("DML_OPERATOR_DESC", "Type"): "DML_OPERATOR_TYPE",
+} | {
+    (structs.OPERATOR_STRUCTS[kind.type_value].__name__, field.name): c_name(field.enum)
+    for kind in OPERATORS.values()
+    for field in kind.fields()
+    if field.enum
+}
+RESULT_NOTES = {
+    Result.E_FAIL: "anything else, as when Python cannot start",
+    Result.E_INVALIDARG: "a description, a buffer or another argument is refused",
+    Result.E_UNSUPPORTED: "DXGI_ERROR_UNSUPPORTED: this machine cannot use that device",
+}
+
+
+def enum_source(name, kind):
+    prefix = enums.PREFIXES[kind]
+    members = "".join(f"    {prefix}{member} = {int(value)},\n" for member, value in kind.__members__.items())
+    flags = f"\nANYDML_FLAGS({name})" * issubclass(kind, enum.Flag)
+    return f"typedef ANYDML_ENUM({name}) {{\n{members}}} {name};{flags}"
+
+
+def type_source(kind):
+    if issubclass(kind, ctypes._Pointer):
+        return f"const {type_source(kind._type_)} *"
+    return NUMBERS.get(kind, kind.__name__)
+
+
+def struct_source(name, struct):
+    types = [(ENUM_FIELDS.get((name, field)) or type_source(kind), field) for field, kind in struct._fields_]
+    fields = "".join(f"    {kind} {field};\n".replace("* ", "*") for kind, field in types)
+    return f"typedef struct {name} {{\n{fields}}} {name};"
+
+
+def layout_source(struct):
+    name = struct.__name__
+    facts = [f"offsetof({name}, {field}) == {getattr(struct, field).offset}" for field, _ in struct._fields_[1:]]
+    return "\n".join(f"ANYDML_ASSERT({fact});" for fact in [f"sizeof({name}) == {ctypes.sizeof(struct)}", *facts])
+
+
+def result_source(result):
+    value = f"((int){result % 2**32:#010X}u)".replace("0X", "0x") if result else "0"
+    return f"#define ANYDML_{result.name} {value}" + (
+        f" /* {RESULT_NOTES[result]} */" if result in RESULT_NOTES else ""
+    )
+
+
+def header_source():
+    definitions = [enum_source(*item) for item in enums.ENUMS.items()]
+    definitions += [struct_source(*item) for item in structs.STRUCTS.items()]
+    operators = structs.OPERATOR_STRUCTS.values()
+    enum_sizes = [f"ANYDML_ASSERT(sizeof({name}) == {ctypes.sizeof(structs.ENUM)});" for name in enums.ENUMS]
+    template = Path(__file__).with_name("anydml.h.in").read_text(encoding="utf-8")
+    return string.Template(template).safe_substitute(
+        definitions="\n\n".join(definitions),
+        operator_layouts="\n".join(enum_sizes + list(map(layout_source, operators))),
+        common_layouts="\n".join(layout_source(s) for s in structs.STRUCTS.values() if s not in operators),
+        results="\n".join(map(result_source, Result)),
+        options_size=ctypes.sizeof(Options),
+    )
