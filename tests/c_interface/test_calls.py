@@ -255,6 +255,15 @@ def test_other_failures_have_their_own_results(library, monkeypatch):
             library.compile(doubling())
 
 
+def test_scratch_memory_that_cannot_be_had(library):
+    """Its input is one number, repeated for every step of every row."""
+    steps, weight = TensorDesc("float32", (2**31, 2**13, 1), (0, 0, 0)), TensorDesc("float32", (3, 1))
+    desc, _ = ops.Gru.describe(steps, weight, weight, linear_before_reset=True)
+    op, x = library.compile(dataclasses.replace(desc, OutputSequenceTensor=None)), np.ones(3, "f")
+    with refused("bytes of scratch", E_OUTOFMEMORY):
+        library.dispatch(op, [x, x, x, None, None, None], [None, np.ones(2**13, "f")])
+
+
 def test_each_thread_has_its_own_message(library):
     with refused("'tpu'"):
         library.compile(doubling(), "tpu")
