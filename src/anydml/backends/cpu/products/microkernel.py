@@ -32,6 +32,11 @@ def panel_vectors(target: Target, columns: int, lanes: int) -> int:
     return min(choices, key=lambda vectors: round_up(columns, vectors * lanes))
 
 
+def _prefetch_level(target: Target) -> int:
+    """The batch-16 GRU chose L1 on a Skylake Xeon, and L2 on Zen 4. Only AMD's processors have SSE4a."""
+    return 1 if target.is_x86 and not target.has("sse4a") else 2
+
+
 def product_nanoseconds(rows: int, weights: int, lanes: int) -> float:
     return 0.3 * max(rows, 2) * weights / lanes
 
@@ -70,7 +75,7 @@ class MicroKernel(Unit):
             for k in f.range(first, (first + DEPTH_BLOCK).minimum(depth)):
                 line = panel + k * (self.vectors * type.nbytes)
                 if len(rows) > 2:
-                    prefetch_vectors(line + PREFETCH_BYTES, self.vectors * type.nbytes)
+                    prefetch_vectors(line + PREFETCH_BYTES, self.vectors * type.nbytes, _prefetch_level(f.target))
                 weights = [f.load(type, line + vector * type.nbytes) for vector in range(self.vectors)]
                 for row, own in zip(rows, sums, strict=True):
                     element = f.load(Type(type.element), row + k * self.dtype.itemsize).splat(type.lanes)
