@@ -53,8 +53,9 @@ class HostedOperator:
         inputs, outputs = self._desc.tensor_names()
         buffers = self._buffers("inputs", inputs, request.inputs, request.input_count)
         buffers |= self._buffers("outputs", outputs, request.outputs, request.output_count)
-        # A call would allocate an output that is missing, where `bind` refuses.
-        (self._compiled if buffers.keys() == self._compiled._slots.keys() else self._compiled.bind)(buffers)
+        if buffers.keys() != self._compiled._slots.keys():
+            self._compiled.bind(buffers)  # it refuses, where a call would allocate a missing output
+        self._compiled(buffers)
         if self._native:
             self._native.allow(buffers)
 
