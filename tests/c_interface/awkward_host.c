@@ -80,6 +80,7 @@ static void at_exit(void) {
 
 int main(int argc, char **argv) {
     alarm(80);
+    signal(SIGINT, SIG_DFL); /* a shell has its background jobs ignore it */
     assert(argc == 2 && (library = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL)));
     atexit(at_exit); /* so it runs after the destructors of all that Python loads */
 
