@@ -16,6 +16,7 @@ DEVICES = ("cpu", "reference", "cuda", "interpreter")
 def pytest_addoption(parser):
     about = "Run the tests on this device, in place of cpu and reference. 'interpreter' stands in for a GPU."
     parser.addoption("--device", action="append", choices=DEVICES, help=about)
+    parser.addoption("--cases", type=int, default=6, help="Random cases for each operator and its oracle.")
 
 
 def pytest_configure(config):

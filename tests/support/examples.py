@@ -11,6 +11,7 @@ from anydml.ops.fields import Kind
 from support import normalization, recurrent, resampling
 from support.activations import ACTIVATIONS, random_activation
 from support.layouts import fit
+from support.oracles import Draw, oracles
 
 PACKED = TensorDesc("float32", (2, 3))
 PADDED = TensorDesc("float32", (2, 3), (4, 1))
@@ -27,8 +28,10 @@ def counting(*shape):
 
 
 def example(kind, rank=4):
-    """In float32, packed, and with every optional tensor. A GRU has rank 4 whatever is asked."""
+    """Packed, with every optional tensor, and in float32 and of that rank where the operator allows."""
     rng, sizes = np.random.default_rng(0), ((1,) * rank + (2, 3, 4, 6))[-rank:]
+    if kind in oracles():
+        return oracles()[kind](Draw(rng, plain=True, wanted_rank=rank), kind).desc
     if kind in ACTIVATIONS:
         tensor = TensorDesc("float32", sizes)
         return random_activation(rng, kind, InputTensor=tensor, OutputTensor=tensor)

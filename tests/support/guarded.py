@@ -80,7 +80,7 @@ def dispatch(op, desc, inputs, rng=None, *, in_place=None):
         if card and placement == "odd address":  # which a GPU cannot reach
             placement = "one element on"
         print(f"{name}: {placement}")
-        return GuardedBuffer(getattr(desc, name), placement, filler)
+        return GuardedBuffer(desc.tensor(name), placement, filler)
 
     for name, values in inputs.items():
         buffers[name] = allocate(name, INPUT_PLACEMENTS, FENCE if name in in_place.values() else POISON)

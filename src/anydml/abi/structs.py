@@ -47,6 +47,11 @@ ELEMENT_TYPES: dict[Kind, Any] = {
     Kind.FLOAT: c_float,
     Kind.BOOL: BOOL,
     Kind.ENUM: ENUM,
+    Kind.UINT: UINT,
+    Kind.INT: c_int32,
+    Kind.SCALAR_UNION: c_uint64,
+    Kind.SCALE_BIAS: c_void_p,
+    Kind.SIZE_2D: UINT * 2,
 }
 
 

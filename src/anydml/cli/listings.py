@@ -58,7 +58,7 @@ def _show_operator(kind: type[Operator]) -> None:
 def _describe_field(field: Field) -> str:
     text = " or ".join(field.enum.__members__) if field.kind is Kind.ENUM else _KIND_NAMES[field.kind]
     text = f"array of {text}s" if field.count else text
-    return text + (f", {field.only.name}" if field.only else "") + (", optional" if field.optional else "")
+    return text + "".join(f", {t.name}" for t in field.takes.data_types or ()) + ", optional" * field.optional
 
 
 def _print_table(headings: tuple[str, str], rows: list[tuple[str, str]]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from anydml.ir.expr import Op, rewrite
+from anydml.ir.expr import REDUCTIONS, rewrite
 from anydml.ir.loop import Loop, Store, copying
 from anydml.ir.program import Primitive
 from anydml.ir.taps import Taps
@@ -24,18 +24,18 @@ def without_unused_stores(primitives: Sequence[Primitive]) -> list[Primitive]:
 def simplify(primitive: Primitive) -> Primitive:
     match primitive:
         case Loop():
-            return _drop_single_sums(primitive)
+            return _drop_single_reductions(primitive)
         case Taps():
             return _drop_identity_tables(primitive)
     return primitive
 
 
-def _drop_single_sums(loop: Loop) -> Loop:
-    """A sum of one element is that element."""
+def _drop_single_reductions(loop: Loop) -> Loop:
+    """A reduction of one element is that element."""
     reduced = tuple(axis for axis in loop.reduced if loop.sizes[axis] > 1)
-    if reduced or not loop.sums:
+    if reduced or not loop.reductions:
         return replace(loop, reduced=reduced)
-    values = rewrite(loop.values, lambda node: node.args[0] if node.op == Op.SUM else node)
+    values = rewrite(loop.values, lambda node: node.args[0] if node.op in REDUCTIONS else node)
     return Loop(loop.sizes, (), loop.loads, tuple(map(Store, loop.writes, values)))
 
 

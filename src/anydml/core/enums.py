@@ -52,6 +52,79 @@ class AxisDirection(enum.IntEnum):
     DECREASING = 1
 
 
+class ReduceFunction(enum.IntEnum):
+    ARGMAX = 0
+    ARGMIN = 1
+    AVERAGE = 2
+    L1 = 3
+    L2 = 4
+    LOG_SUM = 5
+    LOG_SUM_EXP = 6
+    MAX = 7
+    MIN = 8
+    MULTIPLY = 9
+    SUM = 10
+    SUM_SQUARE = 11
+
+
+class MatrixTransform(enum.IntEnum):
+    NONE = 0
+    TRANSPOSE = 1
+
+
+class ConvolutionMode(enum.IntEnum):
+    CONVOLUTION = 0
+    CROSS_CORRELATION = 1
+
+
+class ConvolutionDirection(enum.IntEnum):
+    FORWARD = 0
+    BACKWARD = 1
+
+
+class PaddingMode(enum.IntEnum):
+    CONSTANT = 0
+    EDGE = 1
+    REFLECTION = 2
+    SYMMETRIC = 3
+    WRAP = 4
+
+
+class RoundingMode(enum.IntEnum):
+    HALVES_TO_NEAREST_EVEN = 0
+    TOWARD_ZERO = 1
+    TOWARD_INFINITY = 2
+
+
+class IsInfinityMode(enum.IntEnum):
+    EITHER = 0
+    POSITIVE = 1
+    NEGATIVE = 2
+
+
+class DepthSpaceOrder(enum.IntEnum):
+    DEPTH_COLUMN_ROW = 0
+    COLUMN_ROW_DEPTH = 1
+
+
+class RandomGeneratorType(enum.IntEnum):
+    PHILOX_4X32_10 = 0
+
+
+class MultiheadAttentionMaskType(enum.IntEnum):
+    NONE = 0
+    KEY_SEQUENCE_LENGTH = 1
+    KEY_SEQUENCE_END_START = 2
+    KEY_QUERY_SEQUENCE_LENGTH_START_END = 3
+    BOOLEAN = 4
+
+
+class QuantizationType(enum.IntEnum):
+    NONE = 0
+    SCALE = 1
+    SCALE_ZERO_POINT = 2
+
+
 Member = TypeVar("Member", bound=enum.IntEnum | enum.IntFlag)
 
 _SHORT_NAMES = {"NEAREST": "NEAREST_NEIGHBOR"}

@@ -64,7 +64,7 @@ class TensorDesc:
         if strides is not None and len(strides) != len(sizes):
             raise ValidationError(None, "Strides", len(strides), len(sizes), "has length", "Each size needs a stride.")
         vars(self).update(
-            DataType=_to_data_type(DataType),
+            DataType=to_data_type(DataType, "DataType"),
             Sizes=sizes,
             Strides=strides,
             Flags=to_member(TensorFlags, Flags, "Flags"),
@@ -116,8 +116,8 @@ def spread(tensor: TensorDesc, rank: int, axes: Sequence[int] | None = None) -> 
     return TensorDesc(tensor.DataType, sizes, strides)
 
 
-def _to_data_type(value: Any) -> TensorDataType:
+def to_data_type(value: Any, field: str) -> TensorDataType:
     if isinstance(value, np.dtype | type):
         with contextlib.suppress(KeyError, TypeError):
             return DATA_TYPES[np.dtype(value)]
-    return to_member(TensorDataType, value, "DataType")
+    return to_member(TensorDataType, value, field)

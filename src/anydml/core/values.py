@@ -25,6 +25,14 @@ def to_unsigned(value: Any, field: str) -> int:
     raise ValidationError(None, field, repr(value), "an unsigned integer")
 
 
+def to_integer(value: Any, field: str, dtype: str) -> int:
+    """Within the range of a NumPy type."""
+    limits = np.iinfo(dtype)
+    if is_whole_number(value) and limits.min <= value <= limits.max:
+        return int(value)
+    raise ValidationError(None, field, repr(value), f"an integer from {limits.min} to {limits.max}")
+
+
 def to_float32(value: object, field: str) -> float:
     """Rounds as storing into a FLOAT would, so that a description equals its C struct."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):

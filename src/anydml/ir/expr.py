@@ -5,6 +5,7 @@ serves a loop, a fused activation and a gate alike. Nodes are compared by identi
 """
 
 import enum
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,8 @@ import numpy as np
 from anydml.core.tensor import DType
 
 BOOL, FLOAT32, FLOAT64 = np.dtype(np.bool_), np.dtype(np.float32), np.dtype(np.float64)
+UINT8, UINT32, UINT64 = np.dtype(np.uint8), np.dtype(np.uint32), np.dtype(np.uint64)
+INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 
 class Op(enum.StrEnum):
@@ -26,20 +29,59 @@ class Op(enum.StrEnum):
     PRODUCT = enum.auto()  # a gate of a cell's matrix products, counted through all of them
     # Over the reduced axes of a loop.
     SUM = enum.auto()
-    # Elementwise.
-    CAST = enum.auto()  # float to integer truncates and saturates, NaN giving 0
+    PRODUCT_OF = enum.auto()
+    MAXIMUM_OF = enum.auto()
+    MINIMUM_OF = enum.auto()
+    # Away from a view's own element, by a displacement in elements. Where the condition fails, no memory is touched.
+    GATHER = enum.auto()  # (displacement, condition) from the view numbered `Expr.value`, or else 0
+    SCATTER = enum.auto()  # (value, displacement, condition); only as the whole value of a store
+    # A loop inside a formula: see `ir.iteration`.
+    ITERATE = enum.auto()
+    CARRIED = enum.auto()
+    RESULT = enum.auto()
+    # Elementwise. Integers wrap.
+    CAST = enum.auto()  # float to integer truncates and saturates, NaN giving 0; a condition gives 0 or 1
     WHERE = enum.auto()
+    EQUAL = enum.auto()
     LESS = enum.auto()
     LESS_EQUAL = enum.auto()
     ADD = enum.auto()
     SUBTRACT = enum.auto()
     MULTIPLY = enum.auto()
-    DIVIDE = enum.auto()
+    DIVIDE = enum.auto()  # of integers it truncates, and by zero gives 0
+    REMAINDER = enum.auto()  # exact, with the dividend's sign; of integers, by zero gives 0
+    MAXIMUM = enum.auto()  # NaN if either is; of two zeros, either
+    MINIMUM = enum.auto()
     MULTIPLY_ADD = enum.auto()  # rounded once where the processor can
     NEGATE = enum.auto()
     ABS = enum.auto()
+    # Of integers, and the first four of conditions too.
+    AND = enum.auto()
+    OR = enum.auto()
+    XOR = enum.auto()
+    NOT = enum.auto()
+    SHIFT_LEFT = enum.auto()  # by the amount modulo the width
+    SHIFT_RIGHT = enum.auto()  # likewise; signed integers keep their sign
+    BIT_COUNT = enum.auto()
+    # Of floats, with the special cases of C.
     ROUND = enum.auto()  # halves to even
+    FLOOR = enum.auto()
     SQRT = enum.auto()
+    POWER = enum.auto()
+    LOG = enum.auto()
+    SIN = enum.auto()
+    COS = enum.auto()
+    TAN = enum.auto()
+    ASIN = enum.auto()
+    ACOS = enum.auto()
+    ATAN = enum.auto()
+    ATAN2 = enum.auto()
+    SINH = enum.auto()
+    COSH = enum.auto()
+    ASINH = enum.auto()
+    ACOSH = enum.auto()
+    ATANH = enum.auto()
+    ERF = enum.auto()
     EXP = enum.auto()
     EXPM1 = enum.auto()
     LOG1P = enum.auto()
@@ -47,6 +89,10 @@ class Op(enum.StrEnum):
     SIGMOID = enum.auto()
     NORMAL_CDF = enum.auto()  # (1 + erf(x / sqrt 2)) / 2, without the cancellation below 0
 
+
+# How each reduction joins two values.
+REDUCTIONS = {Op.SUM: Op.ADD, Op.PRODUCT_OF: Op.MULTIPLY, Op.MAXIMUM_OF: Op.MAXIMUM, Op.MINIMUM_OF: Op.MINIMUM}
+READS = (Op.LOAD, Op.GATHER)  # the nodes whose `index` is that of a loop's view
 
 Operand: TypeAlias = "Expr | float"
 
@@ -59,34 +105,55 @@ class Expr:
     value: float = 0  # a constant's value, or a leaf's number
 
     def __add__(self, other: Operand) -> "Expr":
-        return _apply(Op.ADD, self, other)
+        return apply(Op.ADD, self, other)
 
     def __radd__(self, other: float) -> "Expr":
-        return _apply(Op.ADD, other, self)
+        return apply(Op.ADD, other, self)
 
     def __sub__(self, other: Operand) -> "Expr":
-        return _apply(Op.SUBTRACT, self, other)
+        return apply(Op.SUBTRACT, self, other)
 
     def __rsub__(self, other: float) -> "Expr":
-        return _apply(Op.SUBTRACT, other, self)
+        return apply(Op.SUBTRACT, other, self)
 
     def __mul__(self, other: Operand) -> "Expr":
-        return _apply(Op.MULTIPLY, self, other)
+        return apply(Op.MULTIPLY, self, other)
 
     def __rmul__(self, other: float) -> "Expr":
-        return _apply(Op.MULTIPLY, other, self)
+        return apply(Op.MULTIPLY, other, self)
 
     def __truediv__(self, other: Operand) -> "Expr":
-        return _apply(Op.DIVIDE, self, other)
+        return apply(Op.DIVIDE, self, other)
 
     def __rtruediv__(self, other: float) -> "Expr":
-        return _apply(Op.DIVIDE, other, self)
+        return apply(Op.DIVIDE, other, self)
+
+    def __mod__(self, other: Operand) -> "Expr":
+        return apply(Op.REMAINDER, self, other)
+
+    def __and__(self, other: Operand) -> "Expr":
+        return apply(Op.AND, self, other)
+
+    def __or__(self, other: Operand) -> "Expr":
+        return apply(Op.OR, self, other)
+
+    def __xor__(self, other: Operand) -> "Expr":
+        return apply(Op.XOR, self, other)
+
+    def __invert__(self) -> "Expr":
+        return apply(Op.NOT, self)
+
+    def __lshift__(self, other: Operand) -> "Expr":
+        return apply(Op.SHIFT_LEFT, self, other)
+
+    def __rshift__(self, other: Operand) -> "Expr":
+        return apply(Op.SHIFT_RIGHT, self, other)
 
     def __neg__(self) -> "Expr":
-        return _apply(Op.NEGATE, self)
+        return apply(Op.NEGATE, self)
 
     def __abs__(self) -> "Expr":
-        return _apply(Op.ABS, self)
+        return apply(Op.ABS, self)
 
     def __lt__(self, other: Operand) -> "Expr":
         return Expr(Op.LESS, BOOL, _alike(self, other))
@@ -99,6 +166,10 @@ class Expr:
 
     def __ge__(self, other: Operand) -> "Expr":
         return Expr(Op.LESS_EQUAL, BOOL, _alike(other, self))
+
+    def equals(self, other: Operand) -> "Expr":
+        """`==` is Python's own."""
+        return Expr(Op.EQUAL, BOOL, _alike(self, other))
 
     def __bool__(self) -> bool:
         raise TypeError("a formula has no value until it runs: use where()")
@@ -113,7 +184,7 @@ class Expr:
         lines = []
         for node in walk([self]):
             numbers[node] = len(numbers)
-            operands = ",".join(f"%{numbers[arg]}" for arg in node.args) or repr(node.value)
+            operands = ",".join([*(f"%{numbers[arg]}" for arg in node.args), repr(node.value)])
             lines.append(f"{node.op}:{node.dtype.char}({operands})")
         return " ".join(lines)
 
@@ -128,7 +199,7 @@ def _alike(*operands: Operand) -> tuple[Expr, ...]:
     return tuple(operand if isinstance(operand, Expr) else constant(operand, dtype) for operand in operands)
 
 
-def _apply(op: Op, *operands: Operand) -> Expr:
+def apply(op: Op, *operands: Operand) -> Expr:
     args = _alike(*operands)
     return Expr(op, args[0].dtype, args)
 
@@ -142,8 +213,26 @@ def compute_type(stored: DType) -> DType:
     return stored if is_integer(stored) or stored.itemsize >= 4 else FLOAT32
 
 
+def limits(dtype: DType) -> tuple[float, float]:
+    """The least and the greatest value, which for floats are the infinities."""
+    return (np.iinfo(dtype).min, np.iinfo(dtype).max) if is_integer(dtype) else (-math.inf, math.inf)
+
+
+def identity(reduction: Op, dtype: DType) -> float:
+    """What a reduction starts from."""
+    least, greatest = limits(dtype)
+    return {Op.SUM: 0, Op.PRODUCT_OF: 1, Op.MAXIMUM_OF: least, Op.MINIMUM_OF: greatest}[reduction]
+
+
 def constant(value: float, dtype: DType) -> Expr:
-    return Expr(Op.CONSTANT, dtype, value=int(value) if is_integer(dtype) else float(value))
+    """An integer wraps into its type."""
+    if is_integer(dtype):
+        least = int(limits(dtype)[0])
+        return Expr(Op.CONSTANT, dtype, value=(int(value) - least) % 256**dtype.itemsize + least)
+    return Expr(Op.CONSTANT, dtype, value=int(value) if dtype == BOOL else float(value))
+
+
+ALWAYS = constant(True, BOOL)
 
 
 def leaf(op: Op, index: int, dtype: DType) -> Expr:
@@ -166,15 +255,37 @@ def clamp(x: Expr, low: float | None = None, high: float | None = None) -> Expr:
 
 
 def multiply_add(a: Operand, b: Operand, c: Operand) -> Expr:
-    return _apply(Op.MULTIPLY_ADD, a, b, c)
+    return apply(Op.MULTIPLY_ADD, a, b, c)
+
+
+def maximum(a: Operand, b: Operand) -> Expr:
+    return apply(Op.MAXIMUM, a, b)
+
+
+def minimum(a: Operand, b: Operand) -> Expr:
+    return apply(Op.MINIMUM, a, b)
+
+
+def power(base: Operand, exponent: Operand) -> Expr:
+    return apply(Op.POWER, base, exponent)
+
+
+def is_nan(x: Expr) -> Expr:
+    return ~x.equals(x)
+
+
+def ceiling(x: Expr) -> Expr:
+    return -floor(-x)
 
 
 def _unary(op: Op) -> Callable[[Expr], Expr]:
-    return lambda x: _apply(op, x)
+    return lambda x: apply(op, x)
 
 
 round_to_even = _unary(Op.ROUND)
+floor = _unary(Op.FLOOR)
 sqrt = _unary(Op.SQRT)
+log = _unary(Op.LOG)
 exp = _unary(Op.EXP)
 expm1 = _unary(Op.EXPM1)
 log1p = _unary(Op.LOG1P)
@@ -222,10 +333,11 @@ def rewrite(roots: Sequence[Expr], change: Callable[[Expr], Expr], known: dict[E
 def frontier(roots: Iterable[Expr], is_early: Callable[[Expr], bool]) -> list[Expr]:
     """The largest parts of `roots` that can be computed early: what has to be kept for later.
 
-    Constants are not worth keeping, and neither are conditions, whose arguments are kept instead.
+    Constants are not worth keeping, and neither are conditions, whose arguments are kept instead. Nor is what has
+    no single value.
     """
 
     def is_kept(node: Expr) -> bool:
-        return node.op != Op.CONSTANT and node.dtype != BOOL and is_early(node)
+        return node.op not in (Op.CONSTANT, Op.SCATTER, Op.ITERATE) and node.dtype != BOOL and is_early(node)
 
     return [node for node in walk(roots, is_kept) if is_kept(node)]

@@ -1,12 +1,12 @@
-"""The loop primitive: formulas over a grid of indices, with sums over some of its axes."""
+"""The loop primitive: formulas over a grid of indices, with reductions over some of its axes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from anydml.core.layout import Sizes
-from anydml.ir.expr import Expr, Op, cast, compute_type, evaluate, leaf, walk
-from anydml.ir.view import View
+from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, cast, compute_type, evaluate, leaf, walk
+from anydml.ir.view import Role, View
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,12 @@ class Store:
 class Loop:
     """Every view has the loop's sizes, with stride 0 where it is broadcast.
 
-    The indices that differ only on the `reduced` axes form a *group*, and a sum adds over one group. A sum may use
-    the result of another, which makes it a later *stage*: one more pass over the group. A store whose view has stride
-    0 on the reduced axes is made once per group.
+    The indices that differ only on the `reduced` axes form a *group*, and a reduction runs over one group. It may
+    use the result of another, which makes it a later *stage*: one more pass over the group. A store whose view has
+    stride 0 on the reduced axes is made once per group.
+
+    A view that is gathered from or scattered to gives only the regular part of each address, and may lie partly
+    outside its buffer. A loop that scatters has no reductions. Where two indices scatter to one element, either wins.
     """
 
     sizes: Sizes
@@ -42,8 +45,14 @@ class Loop:
         return [store.value for store in self.stores]
 
     @cached_property
-    def sums(self) -> list[Expr]:
-        return [node for node in walk(self.values) if node.op == Op.SUM]
+    def reductions(self) -> list[Expr]:
+        return [node for node in walk(self.values) if node.op in REDUCTIONS]
+
+    @cached_property
+    def displaced(self) -> set[View]:
+        """The views that are gathered from or scattered to."""
+        gathered = {self.loads[node.index] for node in walk(self.values) if node.op == Op.GATHER}
+        return gathered | {store.view for store in self.stores if store.value.op == Op.SCATTER}
 
     def is_per_group(self, view: View) -> bool:
         return all(view.strides[axis] == 0 or self.sizes[axis] == 1 for axis in self.reduced)
@@ -55,6 +64,9 @@ class Loop:
 
 
 def copying(source: View, target: View) -> Loop:
+    """Between tensors of one type it moves the bits, which is quickest and keeps those of NaN."""
+    if source.dtype == target.dtype and Role.TEMPORARY not in (source.buffer.role, target.buffer.role):
+        source, target = source.as_bits(), target.as_bits()
     value = cast(leaf(Op.LOAD, 0, compute_type(source.dtype)), compute_type(target.dtype))
     return Loop(target.sizes, (), (source,), (Store(target, value),))
 
@@ -62,16 +74,18 @@ def copying(source: View, target: View) -> Loop:
 def stages(roots: Sequence[Expr]) -> dict[Expr, int]:
     """For each node, how many passes over a group must end before it can be computed."""
     found: dict[Expr, int] = {}
-    evaluate(roots, lambda node, args: max(args, default=0) + (node.op == Op.SUM), found)
+    evaluate(roots, lambda node, args: max(args, default=0) + (node.op in REDUCTIONS), found)
     return found
 
 
 def varying(roots: Sequence[Expr], load_varies: Sequence[bool]) -> set[Expr]:
-    """The nodes that differ within a group, given which loads do."""
+    """The nodes that differ within a group, given which loads do. Those of an iteration count among them."""
     found: dict[Expr, bool] = {}
 
     def rule(node: Expr, args: list[bool]) -> bool:
-        return load_varies[node.index] if node.op == Op.LOAD else node.op != Op.SUM and any(args)
+        if node.op in REDUCTIONS:
+            return False
+        return any(args) or node.op == Op.CARRIED or (node.op in READS and load_varies[node.index])
 
     evaluate(roots, rule, found)
     return {node for node, varies in found.items() if varies}

@@ -1,5 +1,6 @@
 """The matrix product primitive."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anydml.ir.view import View
@@ -21,6 +22,19 @@ class Matmul:
     @property
     def writes(self) -> tuple[View, ...]:
         return (self.target,)
+
+    def rules(self) -> Iterator[tuple[bool, str]]:
+        yield self.rows.sizes[:-1] == self.target.sizes[:-1], "each row must have a target"
+        yield (
+            self.weights.sizes == (self.target.sizes[-1], self.rows.sizes[-1]),
+            "the weights must join rows and target",
+        )
+        yield self.bias is None or self.bias.sizes == self.target.sizes[-1:], "each column must have a bias"
+
+    def lines(self) -> list[str]:
+        product = f"{self.target.buffer.name} = {self.rows.buffer.name} @ transposed {self.weights.buffer.name}"
+        bias = f" + {self.bias.buffer.name}" if self.bias else ""
+        return [f"matmul of {self.rows.sizes} by {self.weights.sizes}", product + bias]
 
 
 def is_transposed(matrix: View) -> bool:

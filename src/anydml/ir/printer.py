@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from anydml.ir.attention import Attention
+from anydml.ir.convolution import Convolution
 from anydml.ir.expr import Expr, Op, evaluate, walk
+from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Primitive
@@ -11,22 +14,21 @@ from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.taps import Taps
 
 _INFIX = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.DIVIDE: "/", Op.LESS: "<", Op.LESS_EQUAL: "<="}
+_INFIX |= {Op.EQUAL: "==", Op.AND: "&", Op.OR: "|", Op.XOR: "^", Op.SHIFT_LEFT: "<<", Op.SHIFT_RIGHT: ">>"}
 
 
 def describe(primitive: Primitive) -> str:
     """A heading, then the formulas, indented."""
     match primitive:
         case Loop(sizes, reduced, loads, stores):
-            heading = f"loop over {sizes}" + (f", summing over axes {reduced}" if reduced else "")
+            heading = f"loop over {sizes}" + (f", reducing over axes {reduced}" if reduced else "")
             assignments = [(store.view.buffer.name, store.value) for store in stores]
             lines = _formulas(assignments, lambda node: loads[node.index].buffer.name)
         case Taps(source, target, tables):
             heading = f"taps from {source.buffer.name} {source.sizes} to {target.buffer.name} {target.sizes}"
             lines = [f"axis {axis}: up to {table.lengths.max()} taps" for axis, table in enumerate(tables) if table]
-        case Matmul(rows, weights, bias, target):
-            heading = f"matmul of {rows.sizes} by {weights.sizes}"
-            product = f"{target.buffer.name} = {rows.buffer.name} @ transposed {weights.buffer.name}"
-            lines = [product + (f" + {bias.buffer.name}" if bias else "")]
+        case Scan() | Sort() | Matmul() | Convolution() | Attention():
+            heading, *lines = primitive.lines()
         case Recurrent(cells, lengths):
             steps, batch, hidden = cells[0].sizes
             heading = f"recurrence with {steps=}, {batch=}, {hidden=}" + (", ragged" if lengths else "")
@@ -57,9 +59,15 @@ def _formulas(assignments: Sequence[tuple[str, Expr]], leaf_name: Callable[[Expr
     shared: list[Expr] = []
 
     def text(node: Expr, args: list[str]) -> str:
+        if node.op == Op.CONSTANT:
+            return f"{node.value:.7g}"
+        is_numbered = node.op in (Op.CARRIED, Op.RESULT)
+        name = (
+            f"{node.op}{node.index}" if is_numbered else node.op if args and node.op != Op.GATHER else leaf_name(node)
+        )
         if not args:
-            return f"{node.value:.7g}" if node.op == Op.CONSTANT else leaf_name(node)
-        call = f"({f' {_INFIX[node.op]} '.join(args)})" if node.op in _INFIX else f"{node.op}({', '.join(args)})"
+            return name
+        call = f"({f' {_INFIX[node.op]} '.join(args)})" if node.op in _INFIX else f"{name}({', '.join(args)})"
         if uses[node] == 1:
             return call
         shared.append(node)

@@ -8,14 +8,18 @@ from numpy.typing import NDArray
 
 from anydml.core.layout import Sizes, packed_strides
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
-from anydml.ir.expr import Expr, Op, cast, compute_type, leaf
-from anydml.ir.loop import Loop, Store
+from anydml.ir.attention import Attention
+from anydml.ir.convolution import Convolution
+from anydml.ir.expr import Expr, Op, leaf
+from anydml.ir.lines import Scan, Sort
+from anydml.ir.loop import Loop, copying
+from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.matmul import Matmul
 from anydml.ir.recurrent import Cell, Output, Product, Recurrent, State
 from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer, Role, View
 
-Primitive: TypeAlias = Loop | Matmul | Recurrent | Taps
+Primitive: TypeAlias = Loop | Scan | Sort | Taps | Matmul | Convolution | Attention | Recurrent
 
 
 class Program:
@@ -51,31 +55,15 @@ class Program:
     def add(self, primitive: Primitive) -> None:
         self.primitives.append(primitive)
 
+    def copy(self, source: TensorDesc | View, target: TensorDesc | View) -> None:
+        """The source is broadcast from its axes of size 1."""
+        self.add(copying(self.view(source).broadcast(self.view(target).sizes), self.view(target)))
+
     @contextmanager
-    def loop(self, sizes: Sizes, reduce: Sequence[int] = ()) -> Iterator["LoopBuilder"]:
-        builder = LoopBuilder(self, sizes)
+    def loop(self, sizes: Sizes, reduce: Sequence[int] = ()) -> Iterator[LoopBuilder]:
+        builder = LoopBuilder(self.view, sizes)
         yield builder
-        self.add(Loop(sizes, tuple(reduce), tuple(builder.loads), tuple(builder.stores)))
-
-
-class LoopBuilder:
-    """The body of a loop. Tensors are broadcast from their axes of size 1."""
-
-    def __init__(self, program: Program, sizes: Sizes) -> None:
-        self._program, self._sizes = program, sizes
-        self.loads: list[View] = []
-        self.stores: list[Store] = []
-
-    def load(self, tensor: TensorDesc | View) -> Expr:
-        self.loads.append(self._program.view(tensor).broadcast(self._sizes))
-        return leaf(Op.LOAD, len(self.loads) - 1, compute_type(self.loads[-1].dtype))
-
-    def sum(self, value: Expr) -> Expr:
-        return Expr(Op.SUM, value.dtype, (value,))
-
-    def store(self, tensor: TensorDesc | View, value: Expr) -> None:
-        view = self._program.view(tensor).broadcast(self._sizes)
-        self.stores.append(Store(view, cast(value, compute_type(view.dtype))))
+        self.add(Loop(sizes, tuple(sorted(reduce)), tuple(builder.loads), tuple(builder.stores)))
 
 
 class CellBuilder:

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from anydml.core import layout
 from anydml.core.tensor import DType
+from anydml.ir.attention import Attention
+from anydml.ir.convolution import Convolution
 from anydml.ir.expr import Op, compute_type, is_integer
+from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop, varying
 from anydml.ir.matmul import Matmul
 from anydml.ir.printer import describe
@@ -30,10 +33,11 @@ def verify(primitives: Iterable[Primitive]) -> None:
 
 
 def _rules(primitive: Primitive, written: set[Buffer]) -> Rules:
+    displaced = primitive.displaced if isinstance(primitive, Loop) else ()  # the loop's builder guards those
     for view in primitive.reads + primitive.writes:
-        yield _is_inside(view), "a view must stay inside its buffer"
+        yield view.is_counter or view in displaced or _is_inside(view), "a view must stay inside its buffer"
     for view in primitive.reads:
-        yield view.buffer.role == Role.INPUT or view.buffer in written, "a buffer must be written before it is read"
+        yield view.buffer.role != Role.TEMPORARY or view.buffer in written, "a buffer must be written before it is read"
     for view in primitive.writes:
         yield view.buffer.role != Role.INPUT, "an input must not be written"
     match primitive:
@@ -41,10 +45,8 @@ def _rules(primitive: Primitive, written: set[Buffer]) -> Rules:
             yield from _loop_rules(primitive)
         case Taps():
             yield from _taps_rules(primitive)
-        case Matmul(rows, weights, bias, target):
-            yield rows.sizes[:-1] == target.sizes[:-1], "each row must have a target"
-            yield weights.sizes == (target.sizes[-1], rows.sizes[-1]), "the weights must join rows and target"
-            yield bias is None or bias.sizes == target.sizes[-1:], "each column must have a bias"
+        case Scan() | Sort() | Matmul() | Convolution() | Attention():
+            yield from primitive.rules()
         case Recurrent(cells, lengths):
             yield lengths is None or lengths.sizes == cells[0].sizes[1:2], "each row must have a length"
             for cell in cells:
@@ -62,7 +64,8 @@ def _loop_rules(loop: Loop) -> Rules:
     varies = varying(loop.values, [not loop.is_per_group(view) for view in loop.loads])
     for store in loop.stores:
         yield store.value.dtype == compute_type(store.view.dtype), "a value must have the type of its store"
-        if loop.is_per_group(store.view):
+        yield store.value.op != Op.SCATTER or not loop.reduced, "a loop that scatters may not reduce"
+        if loop.is_per_group(store.view) and loop.reduced:
             yield store.value not in varies, "what is stored once per group must be the same all over it"
 
 

@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from anydml.core import layout
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
@@ -14,6 +16,7 @@ class Role(enum.StrEnum):
     INPUT = enum.auto()
     OUTPUT = enum.auto()
     TEMPORARY = enum.auto()  # never seen by the user, so a back end may keep it in a wider type
+    COUNTER = enum.auto()  # no memory at all: each element is its own position
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,10 @@ class Buffer:
     name: str
     role: Role
     nbytes: int
+
+
+# Indices are loads from views of this, so they follow every rearrangement of a loop's axes.
+COUNTER = Buffer("index", Role.COUNTER, 0)
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,15 @@ class View:
 
     @property
     def nbytes(self) -> int:
-        return self.distinct * self.dtype.itemsize
+        return 0 if self.is_counter else self.distinct * self.dtype.itemsize
+
+    @property
+    def is_counter(self) -> bool:
+        return self.buffer is COUNTER
+
+    def as_bits(self) -> "View":
+        """The same elements as unsigned integers. Not for a temporary of floats, which may be kept wider."""
+        return replace(self, dtype=np.dtype(f"u{self.dtype.itemsize}"))
 
     def __getitem__(self, key: int | slice | tuple[int | slice | None, ...]) -> "View":
         """As in NumPy: a number picks, a slice narrows and None adds an axis."""
@@ -65,6 +80,12 @@ class View:
     def pick_axes(self, axes: Sequence[int]) -> "View":
         """The given axes in the given order. Those left out stay at index 0."""
         return replace(self, sizes=tuple(self.sizes[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+
+    def moved_last(self, axis: int) -> "View":
+        return self.pick_axes([*(other for other in range(len(self.sizes)) if other != axis), axis])
+
+    def along(self, axis: int, key: int | slice) -> "View":
+        return self[(*[slice(None)] * axis, key)]
 
     def split(self, axis: int, *sizes: int) -> "View":
         """Cuts one axis into several, outermost first."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, packed_like
 from anydml.ir.expr import (
@@ -23,11 +22,9 @@ from anydml.ir.expr import (
 )
 from anydml.ir.program import Program
 from anydml.ops import rules
+from anydml.ops.data_types import FLOATS, SIGNED, UNSIGNED
 from anydml.ops.fields import Float32, Kind, UnlessNested
-from anydml.ops.operator import FLOATS, Application, Findings, Operator
-
-_SIGNED = (TensorDataType.INT32, TensorDataType.INT16, TensorDataType.INT8)
-_UNSIGNED = (TensorDataType.UINT32, TensorDataType.UINT16, TensorDataType.UINT8)
+from anydml.ops.operator import Application, Findings, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,7 +163,7 @@ class ActivationParametricSoftplus(Activation, value=43, since="1_0"):
 class ActivationRelu(Activation, value=44, since="1_0"):
     """max(0, x)."""
 
-    data_types = FLOATS + _SIGNED
+    data_types = FLOATS + SIGNED
 
     def formula(self, x: Expr) -> Expr:
         return clamp(x, low=0)
@@ -201,7 +198,7 @@ class ActivationShrink(Activation, value=90, since="2_0"):
     Bias: Float32 = 0.0
     Threshold: Float32 = 0.5
 
-    data_types = FLOATS + _SIGNED + _UNSIGNED
+    data_types = FLOATS + SIGNED + UNSIGNED
 
     def formula(self, x: Expr) -> Expr:
         x = cast(x, FLOAT64) if is_integer(x.dtype) else x  # which holds each of these integers exactly

@@ -2,12 +2,14 @@
 
 import dataclasses
 import enum
+import re
 import types
 import typing
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-from anydml.core.enums import TensorDataType, upper_snake
+from anydml.core.enums import TensorDataType
 from anydml.core.tensor import TensorDesc
 
 
@@ -18,6 +20,25 @@ class Kind(enum.Enum):
     FLOAT = enum.auto()
     BOOL = enum.auto()
     ENUM = enum.auto()
+    UINT = enum.auto()
+    INT = enum.auto()
+    SCALAR_UNION = enum.auto()  # a number of the type that another field names
+    SCALE_BIAS = enum.auto()
+    SIZE_2D = enum.auto()
+
+
+class ScaleBias(NamedTuple):
+    """DML_SCALE_BIAS: an input x becomes x * Scale + Bias before the operator's own function."""
+
+    Scale: float
+    Bias: float
+
+
+class Size2D(NamedTuple):
+    """DML_SIZE_2D. The width comes first, unlike in a tensor's sizes."""
+
+    Width: int
+    Height: int
 
 
 @dataclass(frozen=True)
@@ -28,10 +49,18 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Only:
-    """Marks a tensor whose type is fixed, whatever the operator's other tensors hold."""
+class Takes:
+    """Marks a tensor whose types or ranks are not the operator's `data_types` and `ranks`."""
 
-    data_type: TensorDataType
+    data_types: tuple[TensorDataType, ...] | None = None
+    ranks: range | None = None
+
+
+@dataclass(frozen=True)
+class TypedBy:
+    """Marks a scalar union, and names the earlier field that holds its type."""
+
+    name: str
 
 
 class UnlessNested:
@@ -44,6 +73,13 @@ OptionalInput = Annotated[TensorDesc | None, Kind.INPUT]
 OptionalOutput = Annotated[TensorDesc | None, Kind.OUTPUT]
 Float32 = Annotated[float, Kind.FLOAT]
 Bool = Annotated[bool, Kind.BOOL]
+UInt = Annotated[int, Kind.UINT]
+Int = Annotated[int, Kind.INT]
+Scalar = Annotated[float, Kind.SCALAR_UNION]
+OptionalScaleBias = Annotated[ScaleBias | tuple[float, float] | None, Kind.SCALE_BIAS]
+WidthAndHeight = Annotated[Size2D | tuple[int, int], Kind.SIZE_2D]
+PerDimension = Annotated[Sequence[int], Kind.UINT, Count("DimensionCount")]
+AxisList = Annotated[Sequence[int], Kind.UINT, Count("AxisCount")]
 
 
 @dataclass(frozen=True)
@@ -54,7 +90,8 @@ class Field:
     default: Any  # dataclasses.MISSING where there is none
     count: str | None  # for an array, the name of its count field
     enum: Any  # for Kind.ENUM, the class
-    only: TensorDataType | None
+    takes: Takes
+    typed_by: str | None
 
     @property
     def is_tensor(self) -> bool:
@@ -62,8 +99,9 @@ class Field:
 
     @property
     def argument(self) -> str:
-        """The name in the operator's function: InputGradientTensor is input_gradient."""
-        return upper_snake(self.name.removesuffix("Tensor")).lower()
+        """The name in the operator's function: InputGradientTensor is input_gradient, and InputTensors inputs."""
+        short = re.sub(r"Tensor(s?)$", r"\1", self.name)
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", short).lower()
 
 
 def read_field(declared: "dataclasses.Field[Any]") -> Field:
@@ -77,5 +115,6 @@ def read_field(declared: "dataclasses.Field[Any]") -> Field:
         default=declared.default,
         count=next((mark.name for mark in marks if isinstance(mark, Count)), None),
         enum=choices[0] if kind is Kind.ENUM else None,
-        only=next((mark.data_type for mark in marks if isinstance(mark, Only)), None),
+        takes=next((mark for mark in marks if isinstance(mark, Takes)), Takes()),
+        typed_by=next((mark.name for mark in marks if isinstance(mark, TypedBy)), None),
     )

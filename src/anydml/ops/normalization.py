@@ -14,7 +14,8 @@ from anydml.core.layout import Sizes, ceil_div, memory_order
 from anydml.core.tensor import TensorDesc, packed_like, spread
 from anydml.core.values import is_whole_number, to_tuple
 from anydml.ir.expr import Expr, clamp, compute_type, multiply_add, sqrt
-from anydml.ir.program import LoopBuilder, Program
+from anydml.ir.loop_builder import LoopBuilder
+from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
 from anydml.ops import rules
 from anydml.ops.activations import Fused, check_nested, fuse

@@ -2,26 +2,34 @@
 
 import copy
 import dataclasses
+import enum
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
-from anydml.core.enums import TensorDataType, to_member, upper_snake
+from anydml.core.enums import TensorDataType, upper_snake
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
-from anydml.core.values import to_bool, to_float32, to_tuple
 from anydml.ir.program import Program
 from anydml.ir.view import View
+from anydml.ops.conversion import convert
+from anydml.ops.data_types import FLOATS
 from anydml.ops.fields import Field, Kind, read_field
 
 Findings = Iterator[ValidationError]
 
-FLOATS = (TensorDataType.FLOAT32, TensorDataType.FLOAT16)
-
 # By DML_OPERATOR_TYPE member, less its prefix.
 OPERATORS: dict[str, type["Operator"]] = {}
+
+
+class Basis(enum.StrEnum):
+    """Where the meaning of an operator comes from. The weakest source of any of its main options counts."""
+
+    DOCUMENTED = "documented"
+    INFERRED = "inferred from a client"
+    OURS = "our choice"
 
 
 class Application(NamedTuple):
@@ -41,6 +49,8 @@ class Operator:
     type_name: ClassVar[str]  # as in DML_OPERATOR_<type_name>
     type_value: ClassVar[int]
     since: ClassVar[str]  # the feature level that introduced it
+    basis: ClassVar[Basis] = Basis.DOCUMENTED
+    caveat: ClassVar[str] = ""  # for the table of operators: what is inferred, chosen or refused
 
     # What DirectML takes. Without `strict`, float64 and bfloat16 count as floats, and `rank_agnostic` lifts the ranks.
     data_types: ClassVar[tuple[TensorDataType, ...]] = FLOATS
@@ -52,16 +62,17 @@ class Operator:
     # function's, and `**attributes` in it stands for the attribute fields that it does not name.
     describe: ClassVar[Callable[..., Application]]
 
-    def __init_subclass__(cls, *, value: int | None = None, since: str = "") -> None:
+    def __init_subclass__(cls, *, value: int | None = None, since: str = "", name: str = "") -> None:
         if value is not None:
-            cls.type_name, cls.type_value, cls.since = upper_snake(cls.__name__), value, since
+            cls.type_name, cls.type_value, cls.since = name or upper_snake(cls.__name__), value, since
             OPERATORS[cls.type_name] = cls
 
     def __post_init__(self) -> None:
         if not hasattr(self, "type_name"):
             raise ValidationError(None, type(self).__name__, "a base class", "one operator, such as ops.Gru")
         try:
-            vars(self).update({field.name: _convert(field, getattr(self, field.name)) for field in self.fields()})
+            for field in self.fields():
+                vars(self)[field.name] = convert(field, vars(self), Operator)
         except ValidationError as error:
             raise error.within(self.type_name) from None
 
@@ -92,7 +103,18 @@ class Operator:
     def tensors(self, kind: Kind | None = None) -> dict[str, TensorDesc]:
         """The tensors that are present, in DirectML's order: all of them, or the inputs, or the outputs."""
         fields = (field for field in self.fields() if field.is_tensor and kind in (None, field.kind))
-        return {field.name: tensor for field in fields if (tensor := getattr(self, field.name)) is not None}
+        return {name: tensor for field in fields for name, tensor in self.slots(field).items() if tensor is not None}
+
+    def slots(self, field: Field) -> dict[str, TensorDesc | None]:
+        """A tensor field's tensors, present or not. Those of an array have names such as InputTensors[0]."""
+        value = getattr(self, field.name)
+        return {f"{field.name}[{i}]": tensor for i, tensor in enumerate(value)} if field.count else {field.name: value}
+
+    def tensor(self, name: str) -> TensorDesc | None:
+        """By a name as `slots` gives it."""
+        field, _, number = name.partition("[")
+        tensor: TensorDesc | None = getattr(self, field)[int(number[:-1])] if number else getattr(self, field)
+        return tensor
 
     def check(self, strict: bool) -> Findings:
         """The operator's own rules. The tensors are known to be present, and of a rank that it takes."""
@@ -124,29 +146,9 @@ class Operator:
     def program(self) -> Program:
         # One description may fill several fields, but each field has its own buffer.
         desc = copy.copy(self)
-        vars(desc).update({name: copy.copy(tensor) for name, tensor in self.tensors().items()})
+        for field in (field for field in self.fields() if field.is_tensor):
+            value = getattr(self, field.name)
+            vars(desc)[field.name] = tuple(map(copy.copy, value)) if field.count else copy.copy(value)
         program = Program(desc.tensors(Kind.INPUT), desc.tensors(Kind.OUTPUT))
         desc.lower(program)
         return program
-
-
-def _convert(field: Field, value: object) -> object:
-    if value is None and (field.optional or field.is_tensor):  # a missing tensor is a finding, not yet an error
-        return None
-    if field.count is None:
-        return _convert_one(field, value, field.name)
-    return tuple(_convert_one(field, item, f"{field.name}[{i}]") for i, item in enumerate(to_tuple(value, field.name)))
-
-
-def _convert_one(field: Field, value: object, name: str) -> object:
-    match field.kind:
-        case Kind.FLOAT:
-            return to_float32(value, name)
-        case Kind.BOOL:
-            return to_bool(value, name)
-        case Kind.ENUM:
-            return to_member(field.enum, value, name)
-    if isinstance(value, TensorDesc if field.is_tensor else Operator):
-        return value
-    expected = "a TensorDesc" if field.is_tensor else "a description, such as ops.ActivationRelu()"
-    raise ValidationError(None, name, repr(value), expected)

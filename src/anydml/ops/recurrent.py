@@ -10,7 +10,7 @@ from anydml.core.tensor import TensorDesc, spread
 from anydml.ir.program import Program
 from anydml.ops import gru_layer, rules
 from anydml.ops.activations import Activation, ActivationSigmoid, ActivationTanh, check_nested
-from anydml.ops.fields import Bool, Count, Input, Kind, Only, OptionalInput, OptionalOutput
+from anydml.ops.fields import Bool, Count, Input, Kind, OptionalInput, OptionalOutput, Takes
 from anydml.ops.gru_layer import Layer, Parameters, States, lower_layer
 from anydml.ops.operator import Application, Findings, Operator
 
@@ -34,7 +34,7 @@ class Gru(Operator, value=78, since="1_0"):
     RecurrenceTensor: Input
     BiasTensor: OptionalInput = None
     HiddenInitTensor: OptionalInput = None
-    SequenceLengthsTensor: Annotated[OptionalInput, Only(TensorDataType.UINT32)] = None
+    SequenceLengthsTensor: Annotated[OptionalInput, Takes((TensorDataType.UINT32,))] = None
     OutputSequenceTensor: OptionalOutput = None
     OutputSingleTensor: OptionalOutput = None
     ActivationDescs: Annotated[Sequence[Activation], Kind.OPERATOR, Count("ActivationDescCount")]

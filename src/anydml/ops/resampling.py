@@ -17,8 +17,9 @@ from anydml.ir.program import Program
 from anydml.ir.taps import Table, Taps
 from anydml.ir.view import temporary
 from anydml.ops import rules
+from anydml.ops.data_types import FLOATS
 from anydml.ops.fields import Count, Input, Kind, Output
-from anydml.ops.operator import FLOATS, Application, Findings, Operator
+from anydml.ops.operator import Application, Findings, Operator
 from anydml.ops.sampling import Sampling, axis_table, simplest_fraction
 
 PerAxis = Annotated[Sequence[float], Kind.FLOAT, Count("DimensionCount")]

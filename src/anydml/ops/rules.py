@@ -1,7 +1,8 @@
 """Validation: the rules for every tensor and operator, and the pieces from which operators build their own."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from anydml.core import layout
 from anydml.core.enums import TensorDataType, TensorFlags
@@ -21,17 +22,17 @@ def findings(desc: Operator, strict: bool) -> list[ValidationError]:
     found: list[ValidationError] = []
     comparable = True
     for field in (field for field in desc.fields() if field.is_tensor):
-        tensor = getattr(desc, field.name)
-        if tensor is None:
-            structural = [] if field.optional else [ValidationError(None, field.name, "absent", "a tensor")]
-        else:
-            structural = list(_check_shape(desc, field.name, tensor, strict))
-        found += structural
-        comparable &= not structural
-        if tensor is not None:
-            found += _check_type(desc, field, tensor, strict)
-        if tensor is not None and not structural:
-            found += _check_memory(desc, field, tensor, strict)
+        for name, tensor in desc.slots(field).items():
+            if tensor is None:
+                structural = [] if field.optional else [ValidationError(None, name, "absent", "a tensor")]
+            else:
+                structural = list(_check_shape(desc, field, name, tensor, strict))
+            found += structural
+            comparable &= not structural
+            if tensor is not None:
+                found += has_type(desc, name, field.takes.data_types or desc.data_types, strict)
+            if tensor is not None and not structural:
+                found += _check_memory(desc, field, name, tensor, strict)
     if comparable:
         found += desc.check(strict)
     return [finding.within(desc.type_name) for finding in found]
@@ -43,8 +44,8 @@ def validate(desc: Operator, strict: bool) -> None:
         raise finding
 
 
-def _check_shape(desc: Operator, name: str, tensor: TensorDesc, strict: bool) -> Findings:
-    ranks = range(1, MAX_RANK + 1) if desc.rank_agnostic and not strict else desc.ranks
+def _check_shape(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Findings:
+    ranks = range(1, MAX_RANK + 1) if desc.rank_agnostic and not strict else field.takes.ranks or desc.ranks
     if len(tensor.Sizes) not in ranks:
         expected = ranks[0] if len(ranks) == 1 else f"{ranks[0]} to {ranks[-1]}"
         yield ValidationError(None, name, len(tensor.Sizes), expected, "has dimension count")
@@ -52,15 +53,8 @@ def _check_shape(desc: Operator, name: str, tensor: TensorDesc, strict: bool) ->
         yield ValidationError(None, name, tensor.Sizes, "none below 1", "has sizes", "DirectML has no empty tensors.")
 
 
-def _check_type(desc: Operator, field: Field, tensor: TensorDesc, strict: bool) -> Findings:
-    allowed = (field.only,) if field.only else desc.data_types + (() if strict else WIDER_FLOATS)
-    if tensor.DataType not in allowed:
-        expected = " or ".join(data_type.name for data_type in allowed)
-        yield ValidationError(None, field.name, tensor.DataType.name, expected, "has type")
-
-
-def _check_memory(desc: Operator, field: Field, tensor: TensorDesc, strict: bool) -> Findings:
-    name, strides, size = field.name, strides_of(tensor), layout.ceil_div(bit_width(tensor.DataType), 8)
+def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Findings:
+    strides, size = strides_of(tensor), layout.ceil_div(bit_width(tensor.DataType), 8)
     limit = MAX_STRICT_ELEMENTS if strict else MAX_ELEMENTS
     elements = max(math.prod(tensor.Sizes), layout.extent(tensor.Sizes, strides))
     if elements > limit:
@@ -96,7 +90,7 @@ def _check_memory(desc: Operator, field: Field, tensor: TensorDesc, strict: bool
 
 def check_shared_memory(desc: Operator, output: str, other: str, is_exact: bool, strict: bool) -> Findings:
     """For an output that is bound over another tensor. `is_exact` means the same start and the same strides."""
-    if other in desc.tensor_names()[1]:
+    if other.partition("[")[0] in desc.tensor_names()[1]:
         why = "Two outputs may not overlap."
     elif not desc.runs_in_place(output, other, strict):
         why = f"{desc.type_name} cannot write {output} in place of {other}."
@@ -107,30 +101,87 @@ def check_shared_memory(desc: Operator, output: str, other: str, is_exact: bool,
     yield ValidationError(None, output, other, "memory of its own", "overlaps", why)
 
 
+def _present(desc: Operator, names: Sequence[str]) -> list[tuple[str, TensorDesc]]:
+    """The rules below pass over tensors that are absent."""
+    return [(name, tensor) for name in names if (tensor := desc.tensor(name)) is not None]
+
+
+def has_type(desc: Operator, name: str, allowed: Sequence[TensorDataType], strict: bool, why: str = "") -> Findings:
+    """Without `strict`, the wider floats are taken wherever FLOAT32 is."""
+    if TensorDataType.FLOAT32 in allowed and not strict:
+        allowed = tuple(dict.fromkeys((*allowed, *WIDER_FLOATS)))
+    for _, tensor in _present(desc, [name]):
+        if tensor.DataType not in allowed:
+            expected = " or ".join(data_type.name for data_type in allowed)
+            yield ValidationError(None, name, tensor.DataType.name, expected, "has type", why)
+
+
 def has_sizes(desc: Operator, name: str, expected: Sequence[int], why: str) -> Findings:
-    tensor = getattr(desc, name)
-    if tensor is not None and tensor.Sizes != tuple(expected):
-        yield ValidationError(None, name, tensor.Sizes, tuple(expected), "has sizes", why)
+    for _, tensor in _present(desc, [name]):
+        if tensor.Sizes != tuple(expected):
+            yield ValidationError(None, name, tensor.Sizes, tuple(expected), "has sizes", why)
 
 
-def same_sizes(desc: Operator, first: str, *others: str) -> Findings:
-    for name in others:
-        yield from has_sizes(desc, name, getattr(desc, first).Sizes, f"It must have the sizes of {first}.")
+def same_sizes(desc: Operator, *names: str) -> Findings:
+    for (first, model), (name, _) in _beside_the_first(desc, names):
+        yield from has_sizes(desc, name, model.Sizes, f"It must have the sizes of {first}.")
 
 
-def same_type(desc: Operator, first: str, *others: str) -> Findings:
-    expected = getattr(desc, first).DataType
-    for name in others:
-        tensor = getattr(desc, name)
-        if tensor is not None and tensor.DataType != expected:
+def same_type(desc: Operator, *names: str) -> Findings:
+    for (first, model), (name, tensor) in _beside_the_first(desc, names):
+        if tensor.DataType != model.DataType:
             why = f"It must have the type of {first}."
-            yield ValidationError(None, name, tensor.DataType.name, expected.name, "has type", why)
+            yield ValidationError(None, name, tensor.DataType.name, model.DataType.name, "has type", why)
 
 
-def broadcasts_to(desc: Operator, target: str, *names: str) -> Findings:
-    full = getattr(desc, target).Sizes
-    for name in names:
-        sizes = getattr(desc, name).Sizes
+def same_rank(desc: Operator, *names: str) -> Findings:
+    for (first, model), (name, tensor) in _beside_the_first(desc, names):
+        if len(tensor.Sizes) != len(model.Sizes):
+            why = f"It must have as many dimensions as {first}."
+            yield ValidationError(None, name, len(tensor.Sizes), len(model.Sizes), "has dimension count", why)
+
+
+def broadcasts_to(desc: Operator, *names: str) -> Findings:
+    """The others to the first."""
+    for (first, model), (name, tensor) in _beside_the_first(desc, names):
+        sizes, full = tensor.Sizes, model.Sizes
         if len(sizes) != len(full) or any(size not in (1, whole) for size, whole in zip(sizes, full, strict=True)):
-            why = f"Each of its sizes must be that of {target}, or 1 to broadcast."
+            why = f"Each of its sizes must be that of {first}, or 1 to broadcast."
             yield ValidationError(None, name, sizes, f"{full}, with 1 on any axes", "has sizes", why)
+
+
+def _beside_the_first(desc: Operator, names: Sequence[str]) -> Iterator[tuple[tuple[str, TensorDesc], ...]]:
+    present = _present(desc, names)
+    return itertools.product(present[:1], present[1:])
+
+
+def within(desc: Operator, name: str, low: int, high: int | None = None, why: str = "") -> Findings:
+    """For an attribute that is a whole number, or for each of an array of them. Both ends are included."""
+    value = getattr(desc, name)
+    for number, item in enumerate(value if isinstance(value, tuple) else [value]):
+        if item < low or (high is not None and item > high):
+            expected = f"at least {low}" if high is None else low if low == high else f"{low} to {high}"
+            yield ValidationError(
+                None, f"{name}[{number}]" if isinstance(value, tuple) else name, item, expected, why=why
+            )
+
+
+def has_length(desc: Operator, names: Sequence[str], expected: int, why: str) -> Findings:
+    for name in names:
+        if len(getattr(desc, name)) != expected:
+            yield ValidationError(None, name, len(getattr(desc, name)), expected, "has length", why)
+
+
+def names_axes(desc: Operator, name: str, rank: int) -> Findings:
+    """For one axis, or an array of at least one, all different."""
+    yield from within(desc, name, 0, rank - 1, f"The input has {rank} dimension{'s' * (rank > 1)}.")
+    if isinstance(axes := getattr(desc, name), tuple) and len(set(axes)) != max(len(axes), 1):
+        yield ValidationError(None, name, axes, "at least one axis, and none twice")
+
+
+def types_scalars(desc: Operator, name: str, tensor_name: str) -> Findings:
+    """For the field that holds the type of scalar unions."""
+    for _, tensor in _present(desc, [tensor_name]):
+        if getattr(desc, name) != tensor.DataType:
+            why = f"It must be the type of {tensor_name}."
+            yield ValidationError(None, name, getattr(desc, name).name, tensor.DataType.name, why=why)

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from anydml.backends.cpu.attention import select_attention
+from anydml.backends.cpu.convolution import select_convolution
 from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.launch import Launch
+from anydml.backends.cpu.lines import select_scan, select_sort
 from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.pool import Team, shared_pool
 from anydml.backends.cpu.products.matmul import select_matmul
 from anydml.backends.cpu.products.recurrence_launch import select_recurrent
 from anydml.backends.cpu.taps import select_taps
 from anydml.backends.cpu.target import available_threads, host_target
+from anydml.ir.attention import Attention
+from anydml.ir.convolution import Convolution
+from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.plan import Array, Plan
@@ -38,5 +44,13 @@ class CpuBackend:
                 return select_taps(primitive, self.target, self.threads)
             case Matmul():
                 return select_matmul(primitive, self.target, self.threads)
+            case Scan():
+                return select_scan(primitive, self.target, self.threads)
+            case Sort():
+                return select_sort(primitive, self.target, self.threads)
+            case Convolution():
+                return select_convolution(primitive, self.target, self.threads)
+            case Attention():
+                return select_attention(primitive, self.target, self.threads)
             case Recurrent():
                 return select_recurrent(primitive, self.target, self.threads)

@@ -2,13 +2,19 @@
 
 from collections.abc import Sequence
 
+from anydml.backends.cuda.attention import select_attention
+from anydml.backends.cuda.convolution import select_convolution
 from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.lines import select_scan, select_sort
 from anydml.backends.cuda.loops import select_loop
 from anydml.backends.cuda.products.matmul import select_matmul
 from anydml.backends.cuda.products.recurrent import select_recurrent
 from anydml.backends.cuda.products.splitting import Split
 from anydml.backends.cuda.taps import select_taps
 from anydml.backends.cuda.target import Target
+from anydml.ir.attention import Attention
+from anydml.ir.convolution import Convolution
+from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Primitive
@@ -28,6 +34,14 @@ def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
                 launches += select_taps(primitive, target)
             case Matmul():
                 launches += select_matmul(primitive, target, splits)
+            case Scan():
+                launches += select_scan(primitive, target)
+            case Sort():
+                launches += select_sort(primitive, target)
+            case Convolution():
+                launches += select_convolution(primitive, target)
+            case Attention():
+                launches += select_attention(primitive, target)
             case Recurrent():
                 launches += select_recurrent(primitive, target)
         written = {view.buffer for view in primitive.writes}

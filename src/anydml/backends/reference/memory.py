@@ -21,24 +21,52 @@ class Memory:
 
     def read(self, view: View) -> Array:
         """A copy, with size 1 on the axes where the view is broadcast."""
-        return self._window(view).astype(wide_type(view.dtype))
+        return (_positions(view) if view.is_counter else self._window(view)).astype(wide_type(view.dtype))
 
     def read_whole(self, view: View) -> Array:
         return np.broadcast_to(self.read(view), view.sizes)
 
+    def gather(self, view: View, displacement: Array, condition: Array) -> Array:
+        values = self._flat(view)[np.where(condition, self._places(view, displacement, condition), 0)]
+        return np.where(condition, values.astype(wide_type(view.dtype)), np.zeros((), wide_type(view.dtype)))
+
+    def scatter(self, view: View, values: Array, displacement: Array, condition: Array) -> None:
+        places = self._places(view, displacement, condition)
+        places, values, condition = (np.broadcast_to(array, view.sizes) for array in (places, values, condition))
+        self._flat(view)[places[condition]] = _storable(values[condition], self._flat(view).dtype)
+
+    def _places(self, view: View, displacement: Array, condition: Array) -> Array:
+        places: Array = _positions(view) + displacement
+        if np.any(condition & ((places < 0) | (places >= len(self._flat(view))))):
+            raise IndexError(f"a lowering reaches outside {view.buffer.name}")
+        return places
+
     def write(self, view: View, values: Array) -> None:
         window = self._window(view)
         values = np.broadcast_to(values, view.sizes)[tuple(slice(size) for size in window.shape)]
-        window[...] = _round_to_odd(values) if window.dtype == ml_dtypes.bfloat16 else values
+        window[...] = _storable(values, window.dtype)
 
-    def _window(self, view: View) -> Array:
+    def _flat(self, view: View) -> Array:
         dtype = wide_type(view.dtype) if view.buffer.role == Role.TEMPORARY else view.dtype
         count = view.buffer.nbytes // view.dtype.itemsize
         if view.buffer not in self._arrays:
             self._arrays[view.buffer] = np.zeros(count, dtype)
-        flat = flat_bits(self._arrays[view.buffer], count * dtype.itemsize)
+        return flat_bits(self._arrays[view.buffer], count * dtype.itemsize).view(dtype)
+
+    def _window(self, view: View) -> Array:
+        flat = self._flat(view)
         shape = [size if stride else 1 for size, stride in zip(view.sizes, view.strides, strict=True)]
-        return as_strided(flat[view.offset :], shape, [stride * dtype.itemsize for stride in view.strides]).view(dtype)
+        steps = [stride * flat.itemsize for stride in view.strides]
+        return as_strided(flat.view(f"u{flat.itemsize}")[view.offset :], shape, steps).view(flat.dtype)
+
+
+def _positions(view: View) -> Array:
+    steps = (np.arange(size if stride else 1) * stride for size, stride in zip(view.sizes, view.strides, strict=True))
+    return np.asarray(sum(np.ix_(*steps), start=view.offset))
+
+
+def _storable(values: Array, dtype: DType) -> Array:
+    return _round_to_odd(values) if dtype == ml_dtypes.bfloat16 else values
 
 
 def _round_to_odd(values: Array) -> Array:

@@ -1,10 +1,17 @@
 """What each primitive means, in the plainest NumPy."""
 
+from typing import Any
+
 import numpy as np
 
-from anydml.backends.reference.formulas import compute
+from anydml.backends.reference.attention import run_attention
+from anydml.backends.reference.formulas import FUNCTIONS, compute
 from anydml.backends.reference.memory import Memory
-from anydml.ir.expr import Expr, Op
+from anydml.backends.reference.products import run_convolution, run_matmul
+from anydml.ir.attention import Attention
+from anydml.ir.convolution import Convolution
+from anydml.ir.expr import REDUCTIONS, Expr, Op, identity
+from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.plan import Array
@@ -24,8 +31,16 @@ def run_primitive(primitive: Primitive, memory: Memory) -> None:
                 if table:
                     values = np.moveaxis(_apply_table(table, np.moveaxis(values, axis, -1)), -1, axis)
             memory.write(target, values)
-        case Matmul(rows, weights, bias, target):
-            memory.write(target, memory.read_whole(rows) @ memory.read_whole(weights).T + _read_or_zero(bias, memory))
+        case Scan():
+            _run_scan(primitive, memory)
+        case Sort():
+            _run_sort(primitive, memory)
+        case Matmul():
+            run_matmul(primitive, memory)
+        case Convolution():
+            run_convolution(primitive, memory)
+        case Attention():
+            run_attention(primitive, memory)
         case Recurrent(cells, lengths):
             for cell in cells:
                 _run_cell(cell, lengths, memory)
@@ -39,10 +54,39 @@ def _run_loop(loop: Loop, memory: Memory) -> None:
     def supply(node: Expr, args: list[Array]) -> Array:
         if node.op == Op.LOAD:
             return memory.read(loop.loads[node.index])
-        return np.asarray(np.broadcast_to(args[0], loop.sizes).sum(loop.reduced, keepdims=True))
+        if node.op == Op.GATHER:
+            return memory.gather(loop.loads[node.index], *args)
+        terms = np.broadcast_to(args[0], loop.sizes)
+        return np.asarray(_joining(node.op).reduce(terms, loop.reduced, terms.dtype, keepdims=True))
 
-    for view, values in zip(loop.writes, compute(loop.values, supply), strict=True):
-        memory.write(view, values)
+    known: dict[Expr, Array] = {}
+    parts = [value.args if value.op == Op.SCATTER else (value,) for value in loop.values]
+    results = [compute(own, supply, known) for own in parts]  # all before any store, which may be in place
+    for view, (values, *place) in zip(loop.writes, results, strict=True):
+        (memory.scatter if place else memory.write)(view, values, *place)
+
+
+def _joining(reduction: Op) -> Any:
+    return FUNCTIONS[REDUCTIONS[reduction]]
+
+
+def _run_scan(scan: Scan, memory: Memory) -> None:
+    values = memory.read_whole(scan.source)
+    values = _joining(scan.reduction).accumulate(values, -1, values.dtype)
+    if scan.exclusive:
+        values = np.insert(values[..., :-1], 0, identity(scan.reduction, values.dtype), -1)
+    memory.write(scan.target, values)
+
+
+def _run_sort(sort: Sort, memory: Memory) -> None:
+    values = memory.read_whole(sort.source)
+    if sort.descending:  # from the far end, so that equal values end up in their first order
+        order = values.shape[-1] - 1 - np.argsort(values[..., ::-1], kind="stable")[..., ::-1]
+    else:
+        order = np.argsort(values, kind="stable")
+    order = order[..., : sort.indices.sizes[-1]]
+    memory.write(sort.indices, order)
+    memory.write(sort.values, np.take_along_axis(values, order, -1))
 
 
 def _apply_table(table: Table, values: Array) -> Array:

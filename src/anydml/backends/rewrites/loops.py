@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from anydml.core.layout import memory_order
-from anydml.ir.expr import Expr, Op, leaf, rewrite, walk
+from anydml.ir.expr import READS, Expr, Op, leaf, rewrite, walk
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import View
 
@@ -12,7 +12,7 @@ from anydml.ir.view import View
 def arranged(loop: Loop) -> Loop:
     """Without unused loads or unit axes, in the memory order of its largest view, and with axes merged."""
     loop = _without_unused_loads(loop)
-    largest = max(loop.writes + loop.reads, key=lambda view: view.distinct)
+    largest = max(loop.writes + loop.reads, key=lambda view: 0 if view.is_counter else view.distinct)
     order = [axis for axis in memory_order(loop.sizes, largest.strides) if loop.sizes[axis] > 1]
     loop = reordered(loop, order or [0])
     for axis in reversed(range(len(loop.sizes) - 1)):
@@ -25,14 +25,14 @@ def arranged(loop: Loop) -> Loop:
 def crossing_axis(loop: Loop) -> int | None:
     """The axis along which a full-sized view is contiguous, if that view is strided along the lanes."""
     for view in loop.reads + loop.writes:
-        if view.distinct == view.count and view.strides[-1] > 1 and 1 in view.strides:
+        if view.distinct == view.count and view.strides[-1] > 1 and 1 in view.strides and not view.is_counter:
             return view.strides.index(1)
     return None
 
 
 def reordered(loop: Loop, order: list[int]) -> Loop:
     reduced = tuple(place for place, axis in enumerate(order) if axis in loop.reduced and loop.sizes[axis] > 1)
-    return loop.with_axes(lambda view: view.pick_axes(order), reduced if loop.sums else ())
+    return loop.with_axes(lambda view: view.pick_axes(order), reduced if loop.reductions else ())
 
 
 def reading(loop: Loop, stores: Sequence[Store], nodes: Sequence[Expr], views: Sequence[View]) -> Loop:
@@ -48,8 +48,8 @@ def _merged(loop: Loop, axis: int) -> Loop:
 
 
 def _without_unused_loads(loop: Loop) -> Loop:
-    used: list[View] = list(dict.fromkeys(loop.loads[node.index] for node in walk(loop.values) if node.op == Op.LOAD))
+    used: list[View] = list(dict.fromkeys(loop.loads[node.index] for node in walk(loop.values) if node.op in READS))
     if tuple(used) == loop.loads:
         return loop
-    values = rewrite(loop.values, lambda n: replace(n, value=used.index(loop.loads[n.index])) if n.op == Op.LOAD else n)
+    values = rewrite(loop.values, lambda n: replace(n, value=used.index(loop.loads[n.index])) if n.op in READS else n)
     return Loop(loop.sizes, loop.reduced, tuple(used), tuple(map(Store, loop.writes, values)))

@@ -1,4 +1,4 @@
-"""Takes a loop's sums in two steps, so that the work on one group can be shared."""
+"""Takes a loop's reductions in two steps, so that the work on one group can be shared."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ class PartialSums:
         self._loop, self._axes, self._stage = loop, tuple(sorted(pieces)), stages(loop.values)
         self._group_sizes = tuple(1 if axis in loop.reduced else size for axis, size in enumerate(loop.sizes))
         self._sizes = tuple(pieces.get(axis, size) for axis, size in enumerate(self._group_sizes))
-        first = [node for node in loop.sums if self._stage[node] == 1]
+        first = [node for node in loop.reductions if self._stage[node] == 1]
         self.partials = {s: temporary(f"partial{n}", s.dtype, self._sizes, order) for n, s in enumerate(first)}
         self._per_group = [store for store in loop.stores if first and loop.is_per_group(store.view)]
         self.stores_at_once = [s for s in loop.stores if s not in self._per_group and self._stage[s.value] == 0]
@@ -35,7 +35,7 @@ class PartialSums:
 
     def _adding_up(self, stores: Sequence[Store]) -> Loop:
         totals = {
-            node: Expr(Op.SUM, node.dtype, (leaf(Op.LOAD, len(self._loop.loads) + number, node.dtype),))
+            node: Expr(node.op, node.dtype, (leaf(Op.LOAD, len(self._loop.loads) + number, node.dtype),))
             for number, node in enumerate(self.partials)
         }
         values = rewrite([store.value for store in stores], lambda node: node, totals)

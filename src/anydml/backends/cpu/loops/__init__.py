@@ -11,7 +11,7 @@ from anydml.ir.loop import Loop
 
 def select_loop(loop: Loop, threads: int) -> Iterator[Launch]:
     for part in split_loop(loop):
-        if not part.sums:
+        if not part.reductions:
             yield launch_elementwise(part, threads)
         else:
             yield (launch_row_sums if sums_along_lanes(part) else launch_column_sums)(part, threads)

@@ -41,7 +41,7 @@ class Body:
             accesses.append(
                 Access.along(view, -1, is_large and view.distinct == view.count and suits_streaming(view, -1))
             )
-        per_group = tuple(bool(loop.sums) and loop.is_per_group(view) for view in loop.reads + loop.writes)
+        per_group = tuple(bool(loop.reductions) and loop.is_per_group(view) for view in loop.reads + loop.writes)
         return cls(tuple(accesses), per_group, tuple(loop.values))
 
     @property

@@ -33,7 +33,7 @@ def sums_along_lanes(loop: Loop) -> bool:
 def split_loop(loop: Loop, first_rewrite: int = 0) -> Iterator[Loop]:
     """Each part meets only the later rewrites, unless it has fewer stages. So this always ends."""
     loop = arranged(loop)
-    rewrites = (_join_short_rows, _share_groups if loop.sums else _hoist_from_lanes)
+    rewrites = (_join_short_rows, _share_groups if loop.reductions else _hoist_from_lanes)
     for number in range(first_rewrite, len(rewrites)) if math.prod(loop.sizes) >= SMALL_LOOP else ():
         if parts := rewrites[number](loop):
             for part in parts:
@@ -76,11 +76,11 @@ def _join_short_rows(loop: Loop) -> list[Loop]:
         line = CACHE_LINE // min(view.dtype.itemsize for view in loop.reads + loop.writes)
         whole_lines = line // math.gcd(line, loop.sizes[inner])
         axis, length = outer, round_up(ceil_div(LONG_ROW // 2, loop.sizes[inner]), whole_lines)
-    elif inner in loop.reduced or not loop.sums:
+    elif inner in loop.reduced or not loop.reductions:
         axis, length = inner, loop.sizes[inner]
     else:
         return []
-    if length > loop.sizes[axis] or (loop.sums and axis not in loop.reduced):
+    if length > loop.sizes[axis] or (loop.reductions and axis not in loop.reduced):
         return []
     main, *others = _cut(loop, axis, length, keep_inner=True)
     hoisted = _hoist_parameters(main, along={outer, outer + 1, outer + 2} - {axis})

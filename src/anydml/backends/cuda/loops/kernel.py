@@ -114,7 +114,7 @@ class _Sums(_Tiles):
         emit_formulas(k, parameters, self._loader(self._group), self._steady)
         per_group = [store for store in loop.stores if loop.is_per_group(store.view)]
         for number in range(max(stage.values()) + 1):
-            sums = [node for node in loop.sums if stage[node] == number + 1]
+            sums = [node for node in loop.reductions if stage[node] == number + 1]
             stores = [store for store in loop.stores if store not in per_group and stage[store.value] == number]
             if sums or stores:
                 self._emit_pass(sums, stores)

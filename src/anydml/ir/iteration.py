@@ -1,0 +1,90 @@
+"""A loop inside a formula, for windows that are large or whose size depends on the data.
+
+ITERATE has the arguments (count, *initial values, *updates). The updates are formulas of CARRIED leaves, which hold
+the initial values in the first turn and the last updates after that. RESULT picks one of the final values. The first
+carried value counts the turns. A back end may take as many turns as the largest count in a vector, since the updates
+change nothing past their own count.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
+
+from anydml.ir.expr import Expr, Op, evaluate, leaf, walk
+
+T = TypeVar("T")
+Step: TypeAlias = Callable[[list[T]], list[T]]  # from the carried values to their updates
+
+MAX_CARRIED = 16  # a leaf's number is its own, plus this times the depth of its iteration in others
+
+
+def carried_leaves(depth: int, initial: Sequence[Expr]) -> list[Expr]:
+    assert len(initial) <= MAX_CARRIED
+    return [leaf(Op.CARRIED, depth * MAX_CARRIED + number, value.dtype) for number, value in enumerate(initial)]
+
+
+def initial_values(iteration: Expr) -> tuple[Expr, ...]:
+    return iteration.args[1 : len(iteration.args) // 2 + 1]
+
+
+def updates(iteration: Expr) -> tuple[Expr, ...]:
+    return iteration.args[len(iteration.args) // 2 + 1 :]
+
+
+def is_turn(node: Expr) -> bool:
+    """Whether it is the leaf that counts an iteration's turns."""
+    return node.op == Op.CARRIED and node.index % MAX_CARRIED == 0
+
+
+def evaluate_iterating(
+    roots: Sequence[Expr],
+    rule: Callable[[Expr, list[T]], T],
+    repeat: Callable[[Expr, T, list[T], Step[T]], list[T]],
+    known: dict[Expr, T] | None = None,
+) -> list[T]:
+    """As `evaluate`. `repeat` takes an ITERATE node, its count, its initial values and its step, to the final values.
+
+    What does not change from turn to turn is evaluated beforehand.
+    """
+
+    def run(roots: Sequence[Expr], known: dict[Expr, T], carried: dict[int, T]) -> list[T]:
+        finals: dict[Expr, list[T]] = {}
+        for node in walk(roots, lambda node: node in known or node.op == Op.RESULT):
+            if node in known:
+                continue
+            if node.op == Op.RESULT:
+                if (iteration := node.args[0]) not in finals:
+                    finals[iteration] = run_iteration(iteration, known, carried)
+                known[node] = finals[iteration][node.index]
+            else:
+                known[node] = (
+                    carried[node.index] if node.op == Op.CARRIED else rule(node, [known[a] for a in node.args])
+                )
+        return [known[root] for root in roots]
+
+    def run_iteration(node: Expr, known: dict[Expr, T], carried: dict[int, T]) -> list[T]:
+        def step(values: list[T]) -> list[T]:
+            return run(updates(node), dict(known), carried | dict(enumerate(values, node.index * MAX_CARRIED)))
+
+        count, *initial = run([node.args[0], *initial_values(node)], known, carried)
+        run(_steady_parts(node), known, carried)
+        return repeat(node, count, initial, step)
+
+    return run(roots, {} if known is None else known, {})
+
+
+def _steady_parts(iteration: Expr) -> list[Expr]:
+    """The largest parts of its updates that use none of its own carried values."""
+
+    def rule(node: Expr, args: list[frozenset[int]]) -> frozenset[int]:
+        """The depths of the iterations, around this node, whose values it uses."""
+        if node.op == Op.CARRIED:
+            return frozenset([node.index // MAX_CARRIED])
+        return frozenset().union(*args) - ({node.index} if node.op == Op.ITERATE else set())
+
+    depths: dict[Expr, frozenset[int]] = {}
+    evaluate(updates(iteration), rule, depths)
+
+    def is_steady(node: Expr) -> bool:
+        return node.op != Op.ITERATE and all(depth < iteration.index for depth in depths[node])
+
+    return [node for node in walk(updates(iteration), is_steady) if is_steady(node)]
