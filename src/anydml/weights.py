@@ -11,7 +11,7 @@ from anydml.backends.cuda.libraries import adopt, gpu_of, to_kind_of
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, type_name
 from anydml.ir.plan import Array
-from anydml.ops.operator import FLOATS
+from anydml.ops.data_types import FLOATS
 from anydml.ops.rules import WIDER_FLOATS
 from anydml.runtime.arrays import converter_to_kind_of, to_array
 from anydml.runtime.call import AnyArray
