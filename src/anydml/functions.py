@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from anydml import ops
-from anydml.core.enums import AxisDirection, InterpolationMode, RecurrentNetworkDirection
+from anydml.core.enums import AxisDirection, InterpolationMode, RecurrentNetworkDirection, TensorDataType
 from anydml.ops.activations import Activation
 from anydml.runtime.call import AnyArray, call
 
@@ -18,6 +18,7 @@ __all__ = [
     "activation_linear",
     "activation_parametric_softplus",
     "activation_relu",
+    "activation_relu_grad",
     "activation_scaled_elu",
     "activation_scaled_tanh",
     "activation_shrink",
@@ -30,6 +31,11 @@ __all__ = [
     "batch_normalization_grad",
     "batch_normalization_training",
     "batch_normalization_training_grad",
+    "element_wise_clip",
+    "element_wise_clip1",
+    "element_wise_clip_grad",
+    "element_wise_clip_grad1",
+    "element_wise_threshold",
     "gru",
     "resample",
     "resample1",
@@ -86,6 +92,11 @@ def activation_parametric_softplus(
 def activation_relu(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
     """max(0, x)."""
     return call(ops.ActivationRelu, (input,), out)[0]
+
+
+def activation_relu_grad(input: AnyArray, input_gradient: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """The incoming gradient where x > 0, otherwise 0."""
+    return call(ops.ActivationReluGrad, (input, input_gradient), out)[0]
 
 
 def activation_scaled_elu(
@@ -243,6 +254,54 @@ def batch_normalization_training_grad(
             epsilon=epsilon,
         )
     )
+
+
+def element_wise_clip(
+    input: AnyArray,
+    *,
+    min: float,
+    max: float,
+    scale_bias: tuple[float, float] | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """max(Min, min(x, Max)), with the bounds cast to the type of x. Min wins if it is above Max.
+
+    It can also be the FusedActivation of a convolution or a GEMM.
+    """
+    return call(ops.ElementWiseClip, (input,), out, min=min, max=max, scale_bias=scale_bias)[0]
+
+
+def element_wise_clip1(
+    input: AnyArray,
+    *,
+    min: float,
+    max: float,
+    scale_bias: tuple[float, float] | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """max(Min, min(x, Max)), with bounds of the type of x. Min wins if it is above Max."""
+    return call(ops.ElementWiseClip1, (input,), out, min=min, max=max, scale_bias=scale_bias)[0]
+
+
+def element_wise_clip_grad(
+    input: AnyArray, input_gradient: AnyArray, *, min: float, max: float, out: AnyArray | None = None
+) -> AnyArray:
+    """0 where x is at or beyond Min or Max, otherwise the incoming gradient."""
+    return call(ops.ElementWiseClipGrad, (input, input_gradient), out, min=min, max=max)[0]
+
+
+def element_wise_clip_grad1(
+    input: AnyArray, input_gradient: AnyArray, *, min: float, max: float, out: AnyArray | None = None
+) -> AnyArray:
+    """0 where x is at or beyond Min or Max, otherwise the incoming gradient. The bounds have the type of x."""
+    return call(ops.ElementWiseClipGrad1, (input, input_gradient), out, min=min, max=max)[0]
+
+
+def element_wise_threshold(
+    input: AnyArray, *, min: float, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """max(x, Min)."""
+    return call(ops.ElementWiseThreshold, (input,), out, min=min, scale_bias=scale_bias)[0]
 
 
 class GruResult(NamedTuple):

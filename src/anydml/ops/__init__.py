@@ -22,6 +22,14 @@ from anydml.ops.activations import (
     ActivationTanh,
     ActivationThresholdedRelu,
 )
+from anydml.ops.elementwise.clipping import (
+    ActivationReluGrad,
+    ElementWiseClip,
+    ElementWiseClip1,
+    ElementWiseClipGrad,
+    ElementWiseClipGrad1,
+    ElementWiseThreshold,
+)
 from anydml.ops.normalization import (
     BatchNormalization,
     BatchNormalizationGrad,
@@ -42,6 +50,7 @@ __all__ = [
     "ActivationLinear",
     "ActivationParametricSoftplus",
     "ActivationRelu",
+    "ActivationReluGrad",
     "ActivationScaledElu",
     "ActivationScaledTanh",
     "ActivationShrink",
@@ -54,6 +63,11 @@ __all__ = [
     "BatchNormalizationGrad",
     "BatchNormalizationTraining",
     "BatchNormalizationTrainingGrad",
+    "ElementWiseClip",
+    "ElementWiseClip1",
+    "ElementWiseClipGrad",
+    "ElementWiseClipGrad1",
+    "ElementWiseThreshold",
     "Gru",
     "Operator",
     "Resample",
