@@ -60,20 +60,20 @@ def check_agreement(case: Case, ours: Contender, peers: dict[str, Contender]) ->
                 sys.exit(f"{case.name}: output {number} differs from {name}'s by {error:.2g} of its largest magnitude")
 
 
-def take_turns(contenders: Sequence[Contender], rounds: int) -> list[float]:
+def take_turns(contenders: Sequence[Contender], rounds: int, seconds: float = BURST_SECONDS) -> list[float]:
     samples: list[list[float]] = [[] for _ in contenders]
     for _ in range(rounds):
         for contender, own in zip(contenders, samples, strict=True):
             wait_until_quiet()
-            own += burst(contender)
+            own += burst(contender, seconds)
     return [statistics.median(own) for own in samples]
 
 
-def burst(contender: Contender) -> list[float]:
+def burst(contender: Contender, duration: float) -> list[float]:
     """Samples of the seconds that the work takes, once the contender's threads are awake and its data is cached."""
     timer = timeit.Timer(contender.run)
     calls = math.ceil(SAMPLE_SECONDS / min(sample(timer, 1, WARMING_SECONDS)))
-    return [seconds / contender.repeats for seconds in sample(timer, calls, BURST_SECONDS)]
+    return [seconds / contender.repeats for seconds in sample(timer, calls, duration)]
 
 
 def sample(timer: timeit.Timer, calls: int, duration: float) -> list[float]:

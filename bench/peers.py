@@ -44,6 +44,13 @@ def compiled(function: Callable[..., Any], *arguments: Any, outputs: Callable = 
     return eager(whole, *arguments, outputs=outputs)
 
 
+def declare(arrays: Arrays) -> list[onnx.ValueInfoProto]:
+    return [
+        onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+        for name, array in arrays.items()
+    ]
+
+
 def onnx_peers(
     node: onnx.NodeProto, inputs: Arrays, outputs: Arrays, constants: Arrays, arrange: Callable = np.asarray
 ) -> dict[str, Callable[[], Contender]]:
@@ -51,12 +58,6 @@ def onnx_peers(
 
     `arrange` gives an output DirectML's order of axes.
     """
-
-    def declare(arrays: Arrays) -> list[onnx.ValueInfoProto]:
-        return [
-            onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-            for name, array in arrays.items()
-        ]
 
     weights = [onnx.numpy_helper.from_array(array, name) for name, array in constants.items()]
     graph = onnx.helper.make_graph([node], node.op_type, declare(inputs), declare(outputs), weights)
@@ -67,13 +68,20 @@ def onnx_peers(
         bound = {**inputs, **own}  # a peer holds only their addresses, so the contender must keep them alive
         return Contender(peer(model.SerializeToString(), inputs, own), lambda _: [arrange(bound[name]) for name in own])
 
-    return {"onnxruntime": lambda: set_up(_onnxruntime), "openvino": lambda: set_up(_openvino)}
+    return {"onnxruntime": lambda: set_up(_onnxruntime), "openvino": lambda: set_up(bind_openvino)}
 
 
 def _onnxruntime(model: bytes, inputs: Arrays, outputs: Arrays) -> Callable[[], Any]:
+    return bind_onnxruntime(onnxruntime_session(model), inputs, outputs)
+
+
+def onnxruntime_session(model: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def bind_onnxruntime(session: onnxruntime.InferenceSession, inputs: Arrays, outputs: Arrays) -> Callable[[], Any]:
     binding = session.io_binding()
     for bind, arrays in (binding.bind_input, inputs), (binding.bind_output, outputs):
         for name, array in arrays.items():
@@ -81,8 +89,11 @@ def _onnxruntime(model: bytes, inputs: Arrays, outputs: Arrays) -> Callable[[], 
     return functools.partial(session.run_with_iobinding, binding)
 
 
-def _openvino(model: bytes, inputs: Arrays, outputs: Arrays) -> Callable[[], Any]:
-    core = openvino.Core()
+_openvino_core = functools.cache(openvino.Core)
+
+
+def bind_openvino(model: bytes, inputs: Arrays, outputs: Arrays) -> Callable[[], Any]:
+    core = _openvino_core()
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": THREADS,

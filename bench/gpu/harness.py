@@ -20,9 +20,8 @@ from bench.gpu import measure, overheads, peers
 from bench.gpu.case import Case
 from bench.gpu.report import BOUND
 from bench.gpu.timing import copy_bandwidth
-from bench.gpu.worker import Worker
+from bench.gpu.worker import MAX_WORKERS, Worker
 
-MAX_WORKERS = 16  # each holds a few GiB on the card while it compiles
 ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "JAX_COMPILATION_CACHE_DIR": str(Path.home() / ".cache" / "anydml-bench" / "jax"),  # for a process that restarts

@@ -1,17 +1,14 @@
-"""Processes that use the GPU. A fault on the card spoils a whole process, and must cost only one measurement."""
+"""Processes that measure. A crash or a fault on the card spoils a whole process, and must cost only one measurement."""
 
 import gc
 import multiprocessing
+import pkgutil
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
-import torch
-
-from bench.gpu.case import empty
-from bench.gpu.timing import Graph
-
+MAX_WORKERS = 16  # each holds a few GiB on the card while it compiles
 LEFTOVER_BYTES = 1 << 28  # collecting garbage is slow, so it waits until it may free this much
 
 _context = multiprocessing.get_context("forkserver")
@@ -28,8 +25,11 @@ class Worker:
     def is_running(self) -> bool:
         return self._process is not None
 
-    def call(self, function: Callable[..., Any], *arguments: Any, timeout: float = 60) -> dict[str, Any]:
-        """The dictionary that the function returns, if any, or else one that has the key "failure"."""
+    def call(self, function: Callable[..., Any] | str, *arguments: Any, timeout: float = 60) -> dict[str, Any]:
+        """The dictionary that the function returns, if any, or else one that has the key "failure".
+
+        A function may be named as "module:function", which spares the caller from importing it.
+        """
         if not self.is_running:
             self._pipe, other_end = _context.Pipe()
             self._process = _context.Process(target=_serve, args=[other_end], daemon=True)
@@ -57,15 +57,23 @@ def _serve(pipe: Connection) -> None:
     while True:
         function, arguments = pipe.recv()
         try:
+            function = pkgutil.resolve_name(function) if isinstance(function, str) else function
             result = function(*arguments) or {}
         except Exception as error:
             summary = f"{type(error).__name__}: {error}".splitlines()[0]
-            result = {"failure": summary[:160], "traceback": traceback.format_exc()}
+            result = {"failure": summary[:240], "traceback": traceback.format_exc()}
         pipe.send((result, _clean_up(check="traceback" in result)))
 
 
 def _clean_up(check: bool) -> bool:
     """Gives the card's memory back, and says whether the process can go on."""
+    import torch
+
+    from bench.gpu.case import empty
+    from bench.gpu.timing import Graph
+
+    if not torch.cuda.is_initialized():
+        return True
     try:
         if check:
             Graph([empty([1], "float32").zero_])
