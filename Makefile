@@ -22,7 +22,7 @@ bench: .venv/bench.installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench
 
 generate: .venv/test.installed
-	$(BIN)/python tools/generate.py
+	$(BIN)/python -m tools.generate
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

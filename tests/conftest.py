@@ -1,15 +1,14 @@
 import json
 import os
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support.paths import SHARED
 
 import anydml as dml
 from anydml.backends.cuda import discovery
 
-SHARED = Path(__file__).parent.parent.parent / "shared"
 DEVICES = ("cpu", "reference", "cuda", "interpreter")
 
 

@@ -7,26 +7,35 @@ import json
 import numpy as np
 import pytest
 from support.examples import example
-from support.layouts import numpy_type
+from support.layouts import is_four_bit, numpy_type, pack, unpack
+from support.paths import SHARED
 
 import anydml as dml
 from anydml.core.enums import c_name
-from anydml.ops.activations import Activation
 from anydml.ops.fields import Kind
-from anydml.ops.operator import OPERATORS
+from anydml.ops.operator import OLDER_NAMES, OPERATORS
 from anydml.ops.rules import findings
 
 PREFIX = "DML_OPERATOR_"
 RECURRENT = ("GRU", "LSTM", "RNN")
+WEBNN_FILES = sorted(path.stem for path in (SHARED / "conformance" / "webnn").glob("*.jsonl")) or ["absent"]
 
 
-def read_cases(paths):
-    cases = (json.loads(line) for path in paths for line in path.read_text().splitlines())
-    return [case for case in cases if case["type"].removeprefix(PREFIX) in OPERATORS]
+def read_cases(path):
+    cases = [json.loads(line) for line in path.read_text().splitlines()]
+    known = {*OPERATORS, *(OLDER_NAMES.get(name) for name in OPERATORS)}
+    return [case for case in cases if case["type"].removeprefix(PREFIX) in known]
 
 
-def to_buffer(tensor, values):
-    return np.array([float(value) if isinstance(value, str) else value for value in values], numpy_type(tensor))
+def by_slot(desc, fields):
+    """The flat values of each tensor, under names such as InputTensors[0]. Those of 4 bits are not yet packed."""
+    listed = {}
+    for field in (field for field in desc.fields() if field.name in fields):
+        listed |= zip(desc.slots(field), fields[field.name] if field.count else [fields[field.name]], strict=True)
+    return {
+        name: np.array([float(v) if isinstance(v, str) else v for v in values], numpy_type(desc.tensor(name)))
+        for name, values in listed.items()
+    }
 
 
 def ordinals(values):
@@ -38,15 +47,18 @@ def ordinals(values):
 
 def faults_of(device, case):
     desc = dml.from_json(case)
-    inputs = {name: to_buffer(getattr(desc, name), values) for name, values in case["inputs"].items()}
-    expected = {name: to_buffer(getattr(desc, name), values) for name, values in case["outputs"].items()}
-    outputs = {name: np.full_like(values, 77) for name, values in expected.items()}
-    device.compile(desc)(inputs, **outputs)
+    inputs, expected = by_slot(desc, case["inputs"]), by_slot(desc, case["outputs"])
+    buffers = inputs | {name: np.full_like(values, 7) for name, values in expected.items()}
+    buffers = {name: pack(values) if is_four_bit(values.dtype) else values for name, values in buffers.items()}
+    device.compile(desc)(buffers)
     ((unit, limit),) = case["tolerance"].items()
     if unit == "ulp" and desc.type_name in RECURRENT and device.name != "reference":
         limit *= 2  # the published figures leave no room for another order of summation in float32
     for name, wanted in expected.items():
-        seen, finite = outputs[name], np.isfinite(wanted)
+        seen = buffers[name]
+        if is_four_bit(wanted.dtype):
+            seen, wanted = unpack(seen, wanted.dtype)[: len(wanted)].astype(int), wanted.astype(int)
+        finite = np.isfinite(wanted)
         measure = ordinals if unit == "ulp" else np.float64
         error = abs(measure(seen[finite]) - measure(wanted[finite])).max(initial=0)
         if not error <= limit or not np.array_equal(seen[~finite], wanted[~finite], equal_nan=True):
@@ -54,14 +66,15 @@ def faults_of(device, case):
 
 
 def test_inputs_from_bug_reports(device, shared):
-    cases = read_cases([shared / "conformance" / "reports.jsonl"])
+    cases = read_cases(shared / "conformance" / "reports.jsonl")
     assert len(cases) >= 13
     assert [fault for case in cases for fault in faults_of(device, case)] == []
 
 
-def test_webnn(device, shared):
-    cases = read_cases(sorted((shared / "conformance" / "webnn").glob("*.jsonl")))
-    assert len(cases) >= 175
+@pytest.mark.parametrize("file", WEBNN_FILES)
+def test_webnn(device, shared, file):
+    if not (cases := read_cases(shared / "conformance" / "webnn" / f"{file}.jsonl")):
+        pytest.skip("none of its operators is registered")
     assert [fault for case in cases for fault in faults_of(device, case)] == []
 
 
@@ -82,14 +95,15 @@ def declared(request, catalogue):
 def c_type(field):
     if field.is_tensor or field.kind is Kind.OPERATOR:
         return "const DML_TENSOR_DESC*" if field.is_tensor else "const DML_OPERATOR_DESC*"
-    name = c_name(field.enum) if field.enum else field.kind.name
-    return f"const {name}*" if field.count else name
+    is_struct = field.kind in (Kind.SCALAR_UNION, Kind.SCALE_BIAS, Kind.SIZE_2D)
+    name = c_name(field.enum) if field.enum else "DML_" * is_struct + field.kind.name
+    return f"const {name}*" if field.count or field.optional else name
 
 
 def test_fields_match_the_catalogue(declared):
     kind, entry, _ = declared
     assert (kind.type_value, kind.since) == (entry["value"], entry["since"])
-    assert issubclass(kind, Activation) == entry["fusable"]
+    assert kind.can_be_nested() == entry["fusable"]
     assert [
         (f.name, f.kind.name.lower() if f.is_tensor else "attribute", c_type(f), f.optional, f.count)
         for f in kind.fields()

@@ -11,10 +11,9 @@ from anydml.core.enums import c_name
 from anydml.ops.operator import OPERATORS
 
 NUMBERS = {
-    ctypes.c_int32: "int32_t",
-    ctypes.c_uint32: "uint32_t",
-    ctypes.c_uint64: "uint64_t",
+    **{getattr(ctypes, f"c_{u}int{bits}"): f"{u}int{bits}_t" for u in ("", "u") for bits in (8, 16, 32, 64)},
     ctypes.c_float: "float",
+    ctypes.c_double: "double",
     ctypes.c_void_p: "const void *",
 }
 # ctypes has only integers for these.
@@ -49,10 +48,15 @@ def type_source(kind):
     return NUMBERS.get(kind, kind.__name__)
 
 
+def field_source(struct_name, field, kind):
+    if issubclass(kind, ctypes.Array):
+        return f"{type_source(kind._type_)} {field}[{kind._length_}]"
+    return f"{ENUM_FIELDS.get((struct_name, field)) or type_source(kind)} {field}".replace("* ", "*")
+
+
 def struct_source(name, struct):
-    types = [(ENUM_FIELDS.get((name, field)) or type_source(kind), field) for field, kind in struct._fields_]
-    fields = "".join(f"    {kind} {field};\n".replace("* ", "*") for kind, field in types)
-    return f"typedef struct {name} {{\n{fields}}} {name};"
+    fields = "".join(f"    {field_source(name, *field)};\n" for field in struct._fields_)
+    return f"typedef {'union' if issubclass(struct, ctypes.Union) else 'struct'} {name} {{\n{fields}}} {name};"
 
 
 def layout_source(struct):
@@ -71,13 +75,14 @@ def result_source(result):
 def header_source():
     definitions = [enum_source(*item) for item in enums.ENUMS.items()]
     definitions += [struct_source(*item) for item in structs.STRUCTS.items()]
-    operators = structs.OPERATOR_STRUCTS.values()
+    definitions += [f"typedef {struct.__name__} {alias};" for alias, struct in structs.ALIASES.items()]
+    operators = [struct for struct in structs.STRUCTS.values() if struct not in structs.COMMON_STRUCTS]
     enum_sizes = [f"ANYDML_ASSERT(sizeof({name}) == {ctypes.sizeof(structs.ENUM)});" for name in enums.ENUMS]
     template = Path(__file__).with_name("anydml.h.in").read_text(encoding="utf-8")
     return string.Template(template).safe_substitute(
         definitions="\n\n".join(definitions),
         operator_layouts="\n".join(enum_sizes + list(map(layout_source, operators))),
-        common_layouts="\n".join(layout_source(s) for s in structs.STRUCTS.values() if s not in operators),
+        common_layouts="\n".join(map(layout_source, structs.COMMON_STRUCTS)),
         results="\n".join(map(result_source, Result)),
         options_size=ctypes.sizeof(Options),
     )

@@ -1,12 +1,16 @@
 """One function for each operator. Generated from anydml.ops by tools/generate.py."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from anydml import ops
-from anydml.core.enums import AxisDirection, InterpolationMode, RecurrentNetworkDirection, TensorDataType
-from anydml.ops.activations import Activation
+from anydml.core.enums import AxisDirection, InterpolationMode, RecurrentNetworkDirection
 from anydml.runtime.call import AnyArray, call
+
+if TYPE_CHECKING:  # a family of operators is loaded only when one of them is used
+    from anydml.ops.activations import Activation
 
 __all__ = [
     "activation_celu",
@@ -305,8 +309,8 @@ def element_wise_threshold(
 
 
 class GruResult(NamedTuple):
-    output_sequence: AnyArray
-    output_single: AnyArray
+    output_sequence: AnyArray | None
+    output_single: AnyArray | None
 
 
 def gru(

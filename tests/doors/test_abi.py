@@ -8,10 +8,10 @@ from ctypes import c_float, c_uint32, pointer
 import numpy as np
 import pytest
 import torch
+from support.filled import filled
 
 import anydml as dml
 from anydml import abi
-from anydml.ops.fields import Kind
 from anydml.ops.operator import OPERATORS
 
 
@@ -24,13 +24,16 @@ def c_type(spelling):
     if name.endswith("*"):
         return ctypes.c_void_p if name == "void*" else ctypes.POINTER(c_type(name[:-1]))
     plain = {"UINT": c_uint32, "UINT64": ctypes.c_uint64, "FLOAT": c_float, "BOOL": ctypes.c_int32}
+    plain |= {"INT": ctypes.c_int32, "DOUBLE": ctypes.c_double, "BYTE[8]": ctypes.c_uint8 * 8}
+    plain |= {f"{u}INT{n}": getattr(ctypes, f"c_{u.lower()}int{n}") for u in ("", "U") for n in (8, 16, 32, 64)}
     return plain.get(name) or (ctypes.c_int32 if name in published(enum.Enum) else getattr(abi, name))
 
 
 def test_structs_are_laid_out_as_in_the_header(catalogue):
-    structs = published(ctypes.Structure)
-    assert len(structs) == len(OPERATORS) + 3
-    for name, struct in structs.items():
+    structs = published(ctypes.Structure | ctypes.Union)
+    assert len(set(structs.values())) == len(OPERATORS) + 6
+    for struct in structs.values():
+        name = struct.__name__
         expected = catalogue["structs"][name]
         fields = [(field, kind, getattr(struct, field).offset) for field, kind in struct._fields_]
         assert fields == [(f["name"], c_type(f["ctype"]), f["offset"]) for f in expected["fields"]], name
@@ -43,7 +46,7 @@ def test_enums_are_those_of_the_header(catalogue):
     for name, kind in published(enum.Enum).items():
         values = catalogue["enums"][name]["values"]
         if name == "DML_OPERATOR_TYPE":
-            values = {f"DML_OPERATOR_{n}": values[f"DML_OPERATOR_{n}"] for n in ("INVALID", *OPERATORS)}
+            values = {f"DML_OPERATOR_{n}": values[f"DML_OPERATOR_{n}"] for n in kind.__members__}
         assert sorted(kind.__members__.values()) == sorted(values.values())
         members |= values
     assert {name: value for name in abi.__all__ if isinstance(value := getattr(abi, name), int)} == members
@@ -56,25 +59,6 @@ def test_members_serve_in_descriptions():
     )
     op = dml.Device("reference").compile(desc, flags=abi.DML_EXECUTION_FLAG_DESCRIPTORS_VOLATILE)
     assert op(InputTensor=np.float16([1, 2]))["OutputTensor"].tolist() == [1, 2]
-
-
-def filled(kind, optional=True):
-    """A description with a different value in every field. Conversion does not ask whether it would compile."""
-
-    def value(field, n):
-        if field.is_tensor:
-            return dml.TensorDesc(n % 13 + 1, (n + 1, 3), (7, 2) if n % 2 else None, n % 2, 2**40 + n, 16 * n)
-        if field.kind is Kind.OPERATOR:
-            return dml.ops.ActivationLinear(Alpha=n, Beta=0.1)
-        return {Kind.FLOAT: n + 0.1, Kind.BOOL: optional}.get(field.kind, field.enum and list(field.enum)[-1])
-
-    return kind(
-        **{
-            field.name: [value(field, n + i) for i in range(3)] if field.count else value(field, n)
-            for n, field in enumerate(kind.fields())
-            if optional or not field.optional
-        }
-    )
 
 
 @pytest.mark.parametrize("optional", [True, False])

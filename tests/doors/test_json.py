@@ -1,13 +1,12 @@
 import json
-import math
 import warnings
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.filled import filled
 
 import anydml as dml
-from anydml.ops.fields import Kind
 from anydml.ops.operator import OPERATORS
 
 TENSOR = {"DataType": "FLOAT32", "Sizes": [2, 3]}
@@ -24,17 +23,10 @@ def with_tensor(**fields):
     return leaky(InputTensor={**TENSOR, **fields})
 
 
-def filled(kind):
-    """Every field set, whether or not the operator's rules would take it."""
-    tensor = dml.TensorDesc("float16", (2, 3), (8, 1), "OWNED_BY_DML", 64, 32)
-    plain = {Kind.FLOAT: 0.1, Kind.BOOL: True, Kind.OPERATOR: dml.ops.ActivationLeakyRelu(Alpha=-math.inf)}
-    fields = {f: list(f.enum)[-1] if f.enum else plain.get(f.kind, tensor) for f in kind.fields()}
-    return kind(**{field.name: [value] * 2 if field.count else value for field, value in fields.items()})
-
-
+@pytest.mark.parametrize("optional", [True, False])
 @pytest.mark.parametrize("name", OPERATORS)
-def test_every_operator_survives_strict_json(name):
-    desc = filled(OPERATORS[name])
+def test_every_operator_survives_strict_json(name, optional):
+    desc = filled(OPERATORS[name], optional)
     assert dml.from_json(json.loads(json.dumps(desc.to_json(), allow_nan=False))) == desc
 
 

@@ -1,13 +1,10 @@
-import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import anydml as dml
 from anydml import ops
 from anydml.ops.operator import OPERATORS
-
-ROOT = Path(__file__).parents[2]
+from tools.generate import generated_files
 
 
 def test_importing_loads_no_heavy_library():
@@ -18,7 +15,7 @@ def test_importing_loads_no_heavy_library():
 
 
 def test_generated_files_are_current():
-    for path, text in runpy.run_path(ROOT / "tools" / "generate.py")["generated_files"]().items():
+    for path, text in generated_files():
         assert path.read_text() == text, f"{path.name} is stale: run `make generate`"
 
 

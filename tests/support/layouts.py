@@ -32,6 +32,20 @@ def numpy_type(tensor):
     return np.dtype(getattr(ml_dtypes, name, name))
 
 
+def is_four_bit(dtype):
+    return dtype in (ml_dtypes.int4, ml_dtypes.uint4)
+
+
+def pack(values):
+    """A flat array of 4-bit numbers as bytes: two to each, the first in the low bits."""
+    nibbles = np.append(values.view(np.uint8) & 15, np.zeros(len(values) % 2, np.uint8))
+    return nibbles[::2] | nibbles[1::2] << 4
+
+
+def unpack(data, dtype):
+    return np.stack([data & 15, data >> 4], axis=1).ravel().view(dtype)
+
+
 def strides_of(tensor):
     return tensor.Strides or _strides(tensor.Sizes, range(len(tensor.Sizes)))
 

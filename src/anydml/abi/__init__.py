@@ -13,7 +13,7 @@ from anydml.abi import enums, structs
 from anydml.abi.reading import from_address, from_struct
 from anydml.abi.writing import to_struct
 
-_C_NAMES = enums.ENUMS | enums.MEMBERS | structs.STRUCTS
+_C_NAMES = enums.ENUMS | enums.MEMBERS | structs.STRUCTS | structs.ALIASES
 globals().update(_C_NAMES)
 
 __all__ = ["from_address", "from_struct", "to_struct"]

@@ -3,8 +3,9 @@
 import enum
 from typing import Any
 
-from anydml.core.enums import ExecutionFlags, TensorDataType, TensorFlags, c_name, c_prefix
-from anydml.ops.operator import OPERATORS
+from anydml.core import enums
+from anydml.core.enums import TensorDataType, c_name, c_prefix
+from anydml.ops.operator import OLDER_NAMES, OPERATORS
 
 
 def _c_enum(name: str, values: dict[str, int]) -> Any:
@@ -15,15 +16,17 @@ DATA_TYPES = [member for member in TensorDataType if member is not TensorDataTyp
 
 DML_TENSOR_DATA_TYPE = _c_enum("DML_TENSOR_DATA_TYPE", {"UNKNOWN": 0} | {kind.name: kind for kind in DATA_TYPES})
 DML_TENSOR_TYPE = _c_enum("DML_TENSOR_TYPE", {"INVALID": 0, "BUFFER": 1})
-DML_OPERATOR_TYPE = _c_enum("DML_OPERATOR_TYPE", {"INVALID": 0} | {n: kind.type_value for n, kind in OPERATORS.items()})
+_OPERATOR_VALUES = {"INVALID": 0} | {name: kind.type_value for name, kind in OPERATORS.items()}
+_OPERATOR_VALUES |= {OLDER_NAMES[name]: value for name, value in _OPERATOR_VALUES.items() if name in OLDER_NAMES}
+DML_OPERATOR_TYPE = _c_enum("DML_OPERATOR_TYPE", _OPERATOR_VALUES)
 
 _OWN = {
     "DML_TENSOR_DATA_TYPE_": DML_TENSOR_DATA_TYPE,
     "DML_TENSOR_TYPE_": DML_TENSOR_TYPE,
     "DML_OPERATOR_": DML_OPERATOR_TYPE,
 }
-_ATTRIBUTES = [field.enum for kind in OPERATORS.values() for field in kind.fields() if field.enum]
-_SHARED = {c_prefix(kind): kind for kind in (ExecutionFlags, TensorFlags, *_ATTRIBUTES)}
+_DECLARED: list[Any] = [kind for kind in vars(enums).values() if isinstance(kind, enum.EnumType)]
+_SHARED = {c_prefix(kind): kind for kind in _DECLARED if kind is not TensorDataType}
 
 ENUMS = {kind.__name__: kind for kind in _OWN.values()} | {c_name(kind): kind for kind in _SHARED.values()}
 PREFIXES = {kind: prefix for prefix, kind in (_OWN | _SHARED).items()}

@@ -5,6 +5,8 @@ import mmap
 import os
 from typing import Any
 
+import numpy as np
+
 from anydml.abi.enums import DATA_TYPES, DML_TENSOR_TYPE
 from anydml.abi.structs import (
     DML_BUFFER_TENSOR_DESC,
@@ -16,7 +18,7 @@ from anydml.abi.structs import (
     require_nestable,
 )
 from anydml.core.errors import ValidationError
-from anydml.core.tensor import TensorDesc
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc, to_data_type
 from anydml.core.values import MAX_ARRAY_LENGTH, to_unsigned
 from anydml.ops.fields import Field, Kind
 from anydml.ops.operator import OPERATORS, Operator
@@ -54,9 +56,12 @@ def _operator(kind: type[Operator], address: int | None) -> Operator:
 
 def _field(field: Field, struct: Any) -> object:
     value, element = getattr(struct, field.name), ELEMENT_TYPES[field.kind]
+    if field.typed_by:
+        data_type = to_data_type(getattr(struct, field.typed_by), field.typed_by)
+        return np.frombuffer(bytes(value), NUMPY_TYPES[data_type])[0].item()
     if not is_pointer(field):
-        return value
-    if not value and (field.optional or field.default is None):  # the default is that of an activation's tensors
+        return _element(field, value, field.name)
+    if not value and (field.optional or field.unless_nested):
         return None
     if field.count is None:
         return _element(field, copy_from(element, _address(value), field.name), field.name)
@@ -73,6 +78,8 @@ def _element(field: Field, value: Any, name: str) -> object:
             kind = _kind_of(value)
             require_nestable(kind)
             return _operator(kind, value.Desc)
+        if field.kind in (Kind.SCALE_BIAS, Kind.SIZE_2D):
+            return [getattr(value, member) for member, _ in value._fields_]
         return _tensor(value) if field.is_tensor else value
     except ValidationError as error:
         raise error.within(None, name) from None

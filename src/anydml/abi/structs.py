@@ -5,9 +5,8 @@ from ctypes import POINTER, c_float, c_int32, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 from anydml.core.errors import ValidationError
-from anydml.ops.activations import Activation
 from anydml.ops.fields import Field, Kind
-from anydml.ops.operator import OPERATORS, Operator
+from anydml.ops.operator import OLDER_NAMES, OPERATORS, Operator
 
 BOOL = ENUM = c_int32
 UINT = c_uint32
@@ -38,6 +37,27 @@ DML_BUFFER_TENSOR_DESC = _struct(
 )
 DML_TENSOR_DESC = _struct("DML_TENSOR_DESC", Type=ENUM, Desc=c_void_p)
 DML_OPERATOR_DESC = _struct("DML_OPERATOR_DESC", Type=ENUM, Desc=c_void_p)
+DML_SCALE_BIAS = _struct("DML_SCALE_BIAS", Scale=c_float, Bias=c_float)
+DML_SIZE_2D = _struct("DML_SIZE_2D", Width=UINT, Height=UINT)
+
+
+class DML_SCALAR_UNION(ctypes.Union):
+    __module__ = "anydml.abi"
+    __slots__ = ()
+    _fields_ = (
+        ("Bytes", ctypes.c_uint8 * 8),
+        ("Int8", ctypes.c_int8),
+        ("UInt8", ctypes.c_uint8),
+        ("Int16", ctypes.c_int16),
+        ("UInt16", ctypes.c_uint16),
+        ("Int32", c_int32),
+        ("UInt32", c_uint32),
+        ("Int64", ctypes.c_int64),
+        ("UInt64", c_uint64),
+        ("Float32", c_float),
+        ("Float64", ctypes.c_double),
+    )
+
 
 # The C type of a field's value, or of each element if it is an array.
 ELEMENT_TYPES: dict[Kind, Any] = {
@@ -49,19 +69,19 @@ ELEMENT_TYPES: dict[Kind, Any] = {
     Kind.ENUM: ENUM,
     Kind.UINT: UINT,
     Kind.INT: c_int32,
-    Kind.SCALAR_UNION: c_uint64,
-    Kind.SCALE_BIAS: c_void_p,
-    Kind.SIZE_2D: UINT * 2,
+    Kind.SCALAR_UNION: DML_SCALAR_UNION,
+    Kind.SCALE_BIAS: DML_SCALE_BIAS,
+    Kind.SIZE_2D: DML_SIZE_2D,
 }
 
 
 def is_pointer(field: Field) -> bool:
-    return field.count is not None or field.is_tensor or field.kind is Kind.OPERATOR
+    return field.count is not None or field.is_tensor or field.kind in (Kind.OPERATOR, Kind.SCALE_BIAS)
 
 
 def require_nestable(kind: type[Operator]) -> None:
     """An activation nests nothing itself, so this also ends every cycle."""
-    if not issubclass(kind, Activation):
+    if not kind.can_be_nested():
         raise ValidationError(None, "Type", kind.type_name, "an activation that can be fused")
 
 
@@ -72,11 +92,15 @@ def _operator_struct(kind: type[Operator]) -> Any:
             fields.setdefault(field.count, UINT)
         element = ELEMENT_TYPES[field.kind]
         fields[field.name] = POINTER(element) if is_pointer(field) else element
-    return _struct(f"DML_{kind.type_name}_OPERATOR_DESC", **fields)
+    return _struct(f"DML_{OLDER_NAMES.get(kind.type_name, kind.type_name)}_OPERATOR_DESC", **fields)
 
 
 OPERATOR_STRUCTS = {kind.type_value: _operator_struct(kind) for kind in OPERATORS.values()}
-STRUCTS = {
-    struct.__name__: struct
-    for struct in (DML_BUFFER_TENSOR_DESC, DML_TENSOR_DESC, DML_OPERATOR_DESC, *OPERATOR_STRUCTS.values())
+COMMON_STRUCTS = (DML_BUFFER_TENSOR_DESC, DML_TENSOR_DESC, DML_OPERATOR_DESC)
+_ATTRIBUTE_STRUCTS = (DML_SCALE_BIAS, DML_SIZE_2D, DML_SCALAR_UNION)
+STRUCTS = {struct.__name__: struct for struct in (*COMMON_STRUCTS, *_ATTRIBUTE_STRUCTS, *OPERATOR_STRUCTS.values())}
+ALIASES = {
+    f"DML_{name}_OPERATOR_DESC": OPERATOR_STRUCTS[kind.type_value]
+    for name, kind in OPERATORS.items()
+    if name in OLDER_NAMES
 }

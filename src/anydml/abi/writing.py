@@ -4,10 +4,13 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from anydml.abi.enums import DATA_TYPES, DML_TENSOR_TYPE
 from anydml.abi.structs import (
     DML_BUFFER_TENSOR_DESC,
     DML_OPERATOR_DESC,
+    DML_SCALAR_UNION,
     DML_TENSOR_DESC,
     ELEMENT_TYPES,
     OPERATOR_STRUCTS,
@@ -16,7 +19,7 @@ from anydml.abi.structs import (
     require_nestable,
 )
 from anydml.core.errors import ValidationError
-from anydml.core.tensor import TensorDesc
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc
 from anydml.ops.fields import Field, Kind
 from anydml.ops.operator import Operator
 
@@ -37,6 +40,10 @@ def _operator(desc: Operator) -> Any:
         value = getattr(desc, field.name)
         if value is None:
             continue
+        if field.typed_by:
+            number = np.array(value, NUMPY_TYPES[getattr(desc, field.typed_by)]).tobytes()
+            values[field.name] = DML_SCALAR_UNION.from_buffer_copy(number.ljust(8, b"\0"))
+            continue
         if field.count is None:
             element = _element(field, value, field.name)
             values[field.name] = ctypes.pointer(element) if is_pointer(field) else element
@@ -54,6 +61,8 @@ def _element(field: Field, value: Any, name: str) -> Any:
         if field.kind is Kind.OPERATOR:
             require_nestable(type(value))
             return _operator(value)
+        if field.kind in (Kind.SCALE_BIAS, Kind.SIZE_2D):
+            return ELEMENT_TYPES[field.kind](*value)
         return _tensor(value) if field.is_tensor else value
     except ValidationError as error:
         raise error.within(None, name) from None

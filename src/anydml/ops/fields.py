@@ -92,6 +92,7 @@ class Field:
     enum: Any  # for Kind.ENUM, the class
     takes: Takes
     typed_by: str | None
+    unless_nested: bool
 
     @property
     def is_tensor(self) -> bool:
@@ -117,4 +118,5 @@ def read_field(declared: "dataclasses.Field[Any]") -> Field:
         enum=choices[0] if kind is Kind.ENUM else None,
         takes=next((mark for mark in marks if isinstance(mark, Takes)), Takes()),
         typed_by=next((mark.name for mark in marks if isinstance(mark, TypedBy)), None),
+        unless_nested=UnlessNested in marks,
     )

@@ -3,26 +3,24 @@
 import contextlib
 import dataclasses
 import difflib
-import math
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from anydml.core.enums import TensorDataType, TensorFlags, c_prefix
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import MAX_DIMENSIONS, TensorDesc
-from anydml.core.values import to_float32, to_tuple
+from anydml.core.values import to_tuple
+from anydml.ops import json_numbers
 from anydml.ops import json_values as values
-from anydml.ops.fields import Field, Kind
+from anydml.ops.fields import Field, Kind, ScaleBias, Size2D
 from anydml.ops.json_values import Object, optional, required, show
-from anydml.ops.operator import OPERATORS, Operator
+from anydml.ops.operator import OLDER_NAMES, OPERATORS, Operator
 
 TYPE_PREFIX = "DML_OPERATOR_"
 MAX_NESTING = 8  # operators within operators; DirectML itself uses one level
 
-
+_NEWER_NAMES = {older: name for name, older in OLDER_NAMES.items()}
 _TENSOR_KEYS = ("DimensionCount", *(field.name for field in dataclasses.fields(TensorDesc)))
 
 
@@ -41,12 +39,13 @@ def from_json(source: Mapping[str, Any]) -> Operator:
 
 
 def to_json(desc: Operator) -> dict[str, Any]:
-    return {"type": TYPE_PREFIX + desc.type_name, "desc": _write_fields(desc)}
+    return {"type": TYPE_PREFIX + OLDER_NAMES.get(desc.type_name, desc.type_name), "desc": _write_fields(desc)}
 
 
 def find_operator(name: str, field: str) -> type[Operator]:
     """The operator of this name, with or without its prefix and in any letter case."""
     short = name.upper().removeprefix(TYPE_PREFIX)
+    short = _NEWER_NAMES.get(short, short)
     if short in OPERATORS:
         return OPERATORS[short]
     meant = next((known for known in OPERATORS if known.endswith(f"_{short}")), None) or _mistyped(short)
@@ -55,7 +54,7 @@ def find_operator(name: str, field: str) -> type[Operator]:
 
 
 def _mistyped(name: str) -> str | None:
-    """Many operators that anydml lacks resemble one that it has, so only a slip of a letter or two is a typo."""
+    """Operators that differ have similar names, so only a slip of a letter or two is a typo."""
     match = values.nearest(name, OPERATORS)
     slips = match and sum(change[0] != " " for change in difflib.ndiff(name, match))
     return match if slips and slips <= 2 else None
@@ -99,21 +98,33 @@ class Reading:
             known += [type_key, "desc", *neighbours]
         self.remarks += values.unknown_keys(source, known)
 
-        arguments = {}
+        arguments: dict[str, Any] = {}
         for field in kind.fields():
             with self._collecting():
-                arguments[field.name] = self._read_field(source, field)
+                arguments[field.name] = self._read_field(source, field, arguments)
         for count in dict.fromkeys(field.count for field in kind.fields() if field.count):
             with self._collecting():
                 _check_count(source, count, {f.name: arguments.get(f.name) for f in kind.fields() if f.count == count})
         if not self.errors:
             self.desc = kind(**arguments)
 
-    def _read_field(self, source: Object, field: Field) -> Any:
+    def _read_field(self, source: Object, field: Field, earlier: Mapping[str, Any]) -> Any:
         def read_one(value: object, name: str) -> Any:
             match field.kind:
                 case Kind.FLOAT:
-                    return to_float32(values.read_float(value, name), name)
+                    return json_numbers.read_float32(value, name)
+                case Kind.UINT:
+                    return json_numbers.read_uint(value, name)
+                case Kind.INT:
+                    return values.read_integer(value, name, -(2**31), 2**31 - 1)
+                case Kind.SCALAR_UNION if field.typed_by in earlier:
+                    return json_numbers.read_scalar(value, earlier[field.typed_by], name)
+                case Kind.SCALAR_UNION:  # its type is at fault, which has been reported
+                    return None
+                case Kind.SCALE_BIAS:
+                    return self._read_members(value, name, ScaleBias._fields, json_numbers.read_float32)
+                case Kind.SIZE_2D:
+                    return self._read_members(value, name, Size2D._fields, json_numbers.read_uint)
                 case Kind.BOOL:
                     return values.read_bool(value, name)
                 case Kind.ENUM:
@@ -130,9 +141,19 @@ class Reading:
             if field.name in source:
                 self.remarks.append((field.name, "is ignored, since a nested activation has no tensors of its own."))
             return None
-        if field.optional or field.is_tensor:  # a missing tensor is one of the operator's findings
+        if field.optional or (field.is_tensor and not field.count):  # a missing tensor is a finding of the operator
             return optional(source, field.name, read, None)
         return required(source, field.name, read)
+
+    def _read_members(
+        self, value: object, name: str, members: tuple[str, ...], read: Callable[[Any, str], float]
+    ) -> list[float]:
+        source = values.read_object(value, name)
+        self.remarks += ((f"{name}.{key}", remark) for key, remark in values.unknown_keys(source, members))
+        try:
+            return [required(source, member, read) for member in members]
+        except ValidationError as error:
+            raise error.within(None, name) from None
 
     def _read_nested(self, source: Object, name: str) -> Operator | None:
         if self._depth >= MAX_NESTING:
@@ -189,7 +210,9 @@ def _write_fields(desc: Operator) -> dict[str, Any]:
         value = getattr(desc, field.name)
         if field.count:
             written.setdefault(field.count, len(value or ()))
-        if value is not None:
+        if field.typed_by:
+            written[field.name] = json_numbers.write_scalar(value, getattr(desc, field.typed_by))
+        elif value is not None:
             written[field.name] = [_write(field, item) for item in value] if field.count else _write(field, value)
     return written
 
@@ -197,22 +220,18 @@ def _write_fields(desc: Operator) -> dict[str, Any]:
 def _write(field: Field, value: Any) -> Any:
     match field.kind:
         case Kind.FLOAT:
-            return _write_float(value)
-        case Kind.BOOL:
+            return json_numbers.write_float32(value)
+        case Kind.BOOL | Kind.UINT | Kind.INT:
             return value
+        case Kind.SCALE_BIAS:
+            return {member: json_numbers.write_float32(part) for member, part in value._asdict().items()}
+        case Kind.SIZE_2D:
+            return value._asdict()
         case Kind.ENUM:
             return c_prefix(field.enum) + value.name
         case Kind.OPERATOR:
             return {"Type": TYPE_PREFIX + value.type_name, "Desc": _write_fields(value)}
     return _write_tensor(value)
-
-
-def _write_float(value: float) -> float | str:
-    """0.1 rather than 0.10000000149011612, where both are the same FLOAT."""
-    if not math.isfinite(value):
-        return str(value)
-    short = float(str(np.float32(value)))
-    return short if np.float32(short) == value else value
 
 
 def _write_tensor(tensor: TensorDesc) -> dict[str, Any]:

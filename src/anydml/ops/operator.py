@@ -23,6 +23,9 @@ Findings = Iterator[ValidationError]
 # By DML_OPERATOR_TYPE member, less its prefix.
 OPERATORS: dict[str, type["Operator"]] = {}
 
+# Older names, which DirectML.h keeps for the enum member and the struct. DxDispatch knows only these.
+OLDER_NAMES = {"SCATTER_ELEMENTS": "SCATTER"}
+
 
 class Basis(enum.StrEnum):
     """Where the meaning of an operator comes from. The weakest source of any of its main options counts."""
@@ -93,6 +96,11 @@ class Operator:
         """The input fields and the output fields, present or not, in DirectML's binding order."""
         inputs, outputs = (tuple(f.name for f in cls.fields() if f.kind is kind) for kind in (Kind.INPUT, Kind.OUTPUT))
         return inputs, outputs
+
+    @classmethod
+    def can_be_nested(cls) -> bool:
+        """Whether any operator takes this one as a FusedActivation or a gate."""
+        return any(field.unless_nested for field in cls.fields())
 
     @classmethod
     def from_arguments(cls, **arguments: Any) -> Self:
