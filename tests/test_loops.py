@@ -2,22 +2,9 @@
 
 import numpy as np
 import pytest
+from support.programs import run
 
-import anydml as dml
-from anydml.compiler import compile_program
 from anydml.ir.expr import FLOAT32, INT32, cast, constant, maximum, where
-from anydml.ir.program import Program
-
-
-def run(device, inputs, outputs, write):
-    """`write` takes the program and its views. `outputs` are filled in."""
-    groups = (
-        {f"{group}{n}": dml.TensorDesc(a.dtype, a.shape) for n, a in enumerate(arrays)}
-        for group, arrays in (("x", inputs), ("y", outputs))
-    )
-    write(p := Program(*groups), *p.views.values())
-    compile_program(p, {}, device._backend).run(*inputs, *outputs)
-    return outputs
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "uint64"])
@@ -62,12 +49,14 @@ def test_wild_indices_stay_inside(device, rng, index_type, axis):
 
     def write(p, x, indices, masked, nearest, scattered):
         with p.loop(x.sizes) as k:
+            k.store(scattered, 0)
+        with p.loop(x.sizes) as k:
             place = [k.load(indices) if own == axis else k.index(own) for own in (0, 1)]
             k.store(masked, k.gather(x, place, outside=-7))
             k.store(nearest, k.gather_clamped(x, place))
             k.scatter(scattered, place, 1)
 
-    masked, nearest, scattered = run(device, [x, indices], [np.zeros_like(x) for _ in range(3)], write)
+    masked, nearest, scattered = run(device, [x, indices], [np.empty_like(x) for _ in range(3)], write)
     np.testing.assert_array_equal(nearest, x.take(clamped, axis))
     np.testing.assert_array_equal(masked, np.where(inside, nearest, -7))
     assert set(np.nonzero(scattered)[axis]) == set(indices[inside])

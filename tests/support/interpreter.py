@@ -223,7 +223,28 @@ def _pairwise_sum(operation, terms):
     )
 
 
+def _pairwise(operation, tiles):
+    """The interpreter would call the joining function for one pair of numbers at a time."""
+    axis, kinds = operation.axis, [tile.dtype for tile in tiles]
+    parts = [tile.handle.data.ravel() if axis is None else np.moveaxis(tile.handle.data, axis, 0) for tile in tiles]
+    while len(parts[0]) > 1:
+        pairs = [(part[first::2], kind) for first in (0, 1) for part, kind in zip(parts, kinds, strict=True)]
+        results = operation.combine_fn.fn(*(operation.to_tensor(*pair) for pair in pairs))
+        parts = [result.handle.data for result in (results if isinstance(results, tuple) else [results])]
+    shape = [1 if axis in (None, own) else size for own, size in enumerate(tiles[0].handle.data.shape)]
+    parts = [part.reshape(shape) if operation.keep_dims else part[0] for part in parts]
+    return [operation.to_tensor(part, kind) for part, kind in zip(parts, kinds, strict=True)]
+
+
 interpreter.ReduceOps.sum = _pairwise_sum
+interpreter.ReduceOps.generic_reduce = _pairwise
+
+
+@_replaces("binary_op")
+def _binary(original, a, b, function):
+    """The interpreter gives a comparison the type of its operands, and so spreads a scalar one as numbers."""
+    result = original(a, b, function)
+    return TensorHandle(result.data, tl.int1) if result.data.dtype == np.bool_ else result
 
 
 def _from_libm(name, c_type, dtype):
@@ -245,14 +266,26 @@ def _fma(original, x, y, z, exact=_from_libm("fma", ctypes.c_double, np.float64)
 
 
 def _in_float64(function):
-    def stand_in(x):
-        assert x.dtype in (tl.float32, tl.float64)
-        data = x.handle.data
-        return tl.tensor(TensorHandle(function(data.astype(np.float64)).astype(data.dtype), x.dtype), x.type)
+    def stand_in(x, *others):
+        x, *others = tl.broadcast(x, *others) if others else [x]
+        assert x.dtype in (tl.float32, tl.float64) and all(other.dtype == x.dtype for other in others)
+        result = function(*(operand.handle.data.astype(np.float64) for operand in (x, *others)))
+        return tl.tensor(TensorHandle(result.astype(x.handle.data.dtype), x.dtype), x.type)
 
     return stand_in
 
 
-for _name in "exp", "exp2", "expm1", "log", "log1p", "tanh", "rint", "sqrt":
+def _count_bits(x):
+    assert x.dtype in (tl.int32, tl.int64)
+    counts = np.bitwise_count(x.handle.data.view(f"u{x.handle.data.itemsize}")).astype(np.int32)
+    return tl.tensor(TensorHandle(counts, tl.int32), tl.block_type(tl.int32, x.shape) if x.shape else tl.int32)
+
+
+for _name in (
+    *("exp", "exp2", "expm1", "log", "log2", "log1p", "rint", "floor", "sqrt", "fmod", "pow", "atan2"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+):
     setattr(libdevice, _name, _in_float64(getattr(np, _name)))
-libdevice.erfc = _in_float64(np.vectorize(math.erfc, otypes=[np.float64]))
+for _name in "erf", "erfc":
+    setattr(libdevice, _name, _in_float64(np.vectorize(getattr(math, _name), otypes=[np.float64])))
+libdevice.popc = _count_bits

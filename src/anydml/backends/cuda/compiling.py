@@ -31,6 +31,7 @@ def compile_kernel(kernel: Kernel, target: Target, unaligned: frozenset[int] = f
     source = ASTSource(function, dict(zip(function.arg_names, kernel.parameter_types, strict=True)), attrs=hints)
     # Formulas say where they want a fused multiply-add, and subnormal numbers are kept.
     options: dict[str, Any] = {"num_warps": kernel.warps, "num_stages": kernel.stages, "enable_fp_fusion": False}
+    options["sanitize_overflow"] = False  # checks that only a debug build keeps, but that every build would first write
     if target.has_ptx:
         options |= {"enable_reflect_ftz": False, "maxnreg": kernel.registers}
     gpu = GPUTarget("cuda" if target.has_ptx else "hip", target.architecture, WARP)

@@ -11,7 +11,7 @@ from anydml.backends.cuda.launch import Argument, Kernel, Launch, Supplied
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core import layout
 from anydml.core.tensor import DType
-from anydml.ir.expr import compute_type
+from anydml.ir.expr import BOOL, compute_type
 from anydml.ir.plan import Array
 from anydml.ir.view import View
 
@@ -21,11 +21,16 @@ _KNOWN_MULTIPLE = 16  # enough for the widest vector of the narrowest type
 
 
 def type_name(dtype: DType) -> str:
-    return f"tl.{dtype.name}"
+    return "tl.int1" if dtype == BOOL else f"tl.{dtype.name}"
 
 
 def _pointer_type(dtype: DType) -> str:
     return "*bf16" if dtype.name == "bfloat16" else f"*{dtype.kind.replace('f', 'fp')}{8 * dtype.itemsize}"
+
+
+def _reach(view: View) -> int:
+    """The largest index. A pointer holds its view's offset, but a counter has to add it."""
+    return max(view.count, layout.extent(view.sizes, view.strides) + abs(view.offset) * view.is_counter)
 
 
 class Builder:
@@ -34,11 +39,12 @@ class Builder:
     def __init__(self, name: str, target: Target, programs: int, warps: int, views: Iterable[View]) -> None:
         """Indices have 64 bits where one of `views` needs them."""
         self.target, self.programs, self.warps, self.threads = target, programs, warps, warps * WARP
-        reach = max(max(view.count, layout.extent(view.sizes, view.strides)) for view in views)
+        reach = max(map(_reach, views))
         self.index_type = np.dtype(np.int64 if reach > NARROW_LIMIT else np.int32)
         self._name, self._numbers, self._depth = name, itertools.count(), 1
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._integers: dict[int, str] = {}
+        self._functions: dict[str, str] = {}
         self._prologue: list[str] = []
         self._lines: list[str] = []
         self._reads: list[View] = []
@@ -83,6 +89,11 @@ class Builder:
     def _parameter(self, hint: str, kind: str, argument: Argument) -> str:
         name = self.name(hint)
         self._parameters[name] = kind, argument
+        return name
+
+    def function(self, name: str, parameters: str, result: str) -> str:
+        """One that the kernel may call, or hand to a reduction."""
+        self._functions[name] = f"@triton.jit\ndef {name}({parameters}):\n    return {result}\n"
         return name
 
     def name(self, hint: str) -> str:
@@ -151,7 +162,7 @@ class Builder:
         cluster: int = 1,
     ) -> Launch:
         heading = f"@triton.jit\ndef {self._name}({', '.join(self._parameters)}):"
-        source = "\n".join([_IMPORTS, heading, *self._prologue, *self._lines, ""])
+        source = "\n".join([_IMPORTS, *self._functions.values(), heading, *self._prologue, *self._lines, ""])
         kinds, arguments = zip(*self._parameters.values(), strict=True)
         kernel = Kernel(self._name, source, kinds, self.warps, stages, registers, self.target.overlaps_launches)
         reads, writes = tuple(self._reads), tuple(self._writes)

@@ -5,51 +5,74 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from anydml.backends.cuda.codegen import integers
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.core.tensor import DType
-from anydml.ir.expr import FLOAT32, Expr, Op, evaluate, is_integer
+from anydml.ir.expr import BOOL, FLOAT32, Expr, Op, is_integer
+from anydml.ir.iteration import Step, evaluate_iterating
 
+_IN_LIBDEVICE = (
+    *(Op.FLOOR, Op.SQRT, Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P, Op.ERF, Op.SIN, Op.COS, Op.TAN, Op.ASIN, Op.ACOS, Op.ATAN),
+    *(Op.SINH, Op.COSH, Op.TANH, Op.ASINH, Op.ACOSH, Op.ATANH),
+)
 _TEMPLATES = {
     Op.WHERE: "tl.where({0}, {1}, {2})",
+    Op.EQUAL: "{0} == {1}",
     Op.LESS: "{0} < {1}",
     Op.LESS_EQUAL: "{0} <= {1}",
     Op.ADD: "{0} + {1}",
     Op.SUBTRACT: "{0} - {1}",
     Op.MULTIPLY: "{0} * {1}",
     Op.DIVIDE: "{0} / {1}",
+    Op.REMAINDER: "libdevice.fmod({0}, {1})",  # Triton's own goes through a rounded quotient
+    Op.MAXIMUM: "tl.maximum({0}, {1}, tl.PropagateNan.ALL)",
+    Op.MINIMUM: "tl.minimum({0}, {1}, tl.PropagateNan.ALL)",
     Op.MULTIPLY_ADD: "tl.fma({0}, {1}, {2})",
     Op.NEGATE: "{0} * -1",  # Triton's own minus subtracts from zero, which loses the sign of one
     Op.ABS: "tl.abs({0})",
     Op.ROUND: "libdevice.rint({0})",
-    Op.SQRT: "libdevice.sqrt({0})",
-    Op.EXP: "libdevice.exp({0})",
-    Op.EXPM1: "libdevice.expm1({0})",
-    Op.LOG1P: "libdevice.log1p({0})",
-    Op.TANH: "libdevice.tanh({0})",
+    Op.AND: "{0} & {1}",
+    Op.OR: "{0} | {1}",
+    Op.XOR: "{0} ^ {1}",
+    Op.POWER: "libdevice.pow({0}, {1})",
+    Op.ATAN2: "libdevice.atan2({0}, {1})",
+    **{op: f"libdevice.{op}({{0}})" for op in _IN_LIBDEVICE},
 }
 # In float32 the plain forms are approximations.
 _FLOAT32_TEMPLATES = {**_TEMPLATES, Op.DIVIDE: "tl.div_rn({0}, {1})", Op.SQRT: "tl.sqrt_rn({0})"}
+_INTEGER_TEMPLATES = {**_TEMPLATES, Op.MULTIPLY_ADD: "{0} * {1} + {2}", Op.NEGATE: "0 - {0}"}
 
 Shortcuts = Mapping[Op, Callable[[Builder, str], str]]
+Repeat = Callable[[Expr, str, list[str], Step[str]], list[str]]
+
+
+def _never_iterates(*_: object) -> list[str]:
+    raise NotImplementedError("only a loop's formulas may iterate")
 
 
 def emit_formulas(
     k: Builder,
     roots: Sequence[Expr],
-    leaf: Callable[[Expr], str],
+    leaf: Callable[..., str],
     known: dict[Expr, str] | None = None,
     shortcuts: Shortcuts | None = None,
+    repeat: Repeat = _never_iterates,
 ) -> list[str]:
     """`known` supplies the nodes that are already computed, and collects the new ones.
 
-    `shortcuts` are other ways to compute some functions in float32.
+    `leaf` takes a leaf, or a gather and its arguments. `shortcuts` are other ways to compute some functions in
+    float32, and `repeat` is that of `evaluate_iterating`.
     """
 
     def rule(node: Expr, args: list[str]) -> str:
         if node.op == Op.CONSTANT:
             return constant(k, node.value, node.dtype)
-        if not args:
-            return leaf(node)
+        if not args or node.op == Op.GATHER:
+            return leaf(node, *args)
+        if node.op == Op.NOT:
+            return _apply(k, Op.XOR, node.dtype, args[0], constant(k, _all_ones(node.dtype), node.dtype))
+        if node.op in _INTEGER_FORMS and is_integer(node.dtype):
+            return _INTEGER_FORMS[node.op](k, node, *args)
         if node.op == Op.CAST:
             return _cast(k, args[0], node.args[0].dtype, node.dtype)
         if shortcuts and node.op in shortcuts and node.dtype == FLOAT32:
@@ -58,7 +81,7 @@ def emit_formulas(
             return _COMPOSED[node.op](k, args[0], node.dtype)
         return _apply(k, node.op, node.dtype, *args)
 
-    return evaluate(roots, rule, known)
+    return evaluate_iterating(roots, rule, repeat, known)
 
 
 def constant(k: Builder, value: float, dtype: DType) -> str:
@@ -70,12 +93,20 @@ def constant(k: Builder, value: float, dtype: DType) -> str:
     return k.let("constant", f"tl.full([], {bits:#x}, {type_name(bits.dtype)}).to({type_name(dtype)}, bitcast=True)")
 
 
+def template(op: Op, dtype: DType) -> str:
+    return (_FLOAT32_TEMPLATES if dtype == FLOAT32 else _INTEGER_TEMPLATES if is_integer(dtype) else _TEMPLATES)[op]
+
+
 def _apply(k: Builder, op: Op, dtype: DType, *args: str) -> str:
-    return k.let(op, (_FLOAT32_TEMPLATES if dtype == FLOAT32 else _TEMPLATES)[op].format(*args))
+    return k.let(op, template(op, dtype).format(*args))
+
+
+def _all_ones(dtype: DType) -> int:
+    return 1 if dtype == BOOL else int(~np.zeros((), dtype))
 
 
 def _cast(k: Builder, x: str, source: DType, target: DType) -> str:
-    if is_integer(source) or not is_integer(target):
+    if source.kind != "f" or not is_integer(target):
         return k.let("cast", f"{x}.to({type_name(target)})")
     limits = np.iinfo(target)
     low, high = (constant(k, limit, target) for limit in (limits.min, limits.max))
@@ -102,3 +133,10 @@ def _normal_cdf(k: Builder, x: str, dtype: DType) -> str:
 
 
 _COMPOSED = {Op.SIGMOID: _sigmoid, Op.NORMAL_CDF: _normal_cdf}
+_INTEGER_FORMS: dict[Op, Callable[..., str]] = {
+    Op.DIVIDE: integers.divide,
+    Op.REMAINDER: integers.divide,
+    Op.SHIFT_LEFT: integers.shift,
+    Op.SHIFT_RIGHT: integers.shift,
+    Op.BIT_COUNT: integers.count_bits,
+}

@@ -4,20 +4,19 @@ Limited by memory traffic. Each lane keeps its own running sum, and the lanes ar
 atomics, and the same bits on every run.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from anydml.backends.cuda.codegen.builder import Builder, type_name
-from anydml.backends.cuda.codegen.formulas import emit_formulas
-from anydml.backends.cuda.codegen.indexing import every, flat_offset, scaled, total
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.formulas import constant
+from anydml.backends.cuda.codegen.indexing import scaled
+from anydml.backends.cuda.codegen.reductions import joined, reduce_lanes
 from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.loops.tiles import Indices, Tiles, stored_values
 from anydml.backends.cuda.loops.tiling import Tiling, vector_length
 from anydml.backends.cuda.target import Target
-from anydml.ir.expr import Expr, Op, walk
+from anydml.ir.expr import Expr, Op, identity, walk
 from anydml.ir.loop import Loop, Store, stages, varying
 from anydml.ir.printer import describe
-from anydml.ir.view import View
-
-Indices = Sequence[str | None]  # along each side of the tile
 
 
 def launch_loop(
@@ -38,56 +37,13 @@ def launch_loop(
         _Elementwise(k, loop, tiling).emit()
     else:
         _Sums(k, loop, tiling, tiling.summed).emit(chunk_stride or 0)
-    is_scattered = any(view.distinct == view.count > 1 and 1 not in view.strides for view in loop.reads + loop.writes)
+    views = [view for view in loop.reads + loop.writes if not view.is_counter and view not in loop.displaced]
+    is_scattered = any(view.distinct == view.count > 1 and 1 not in view.strides for view in views)
     slow_paths = ["one element at a time, since no axis of a tensor is contiguous"] if is_scattered else []
     return k.launch(describe(loop), slow_paths=slow_paths)
 
 
-class _Tiles:
-    def __init__(self, k: Builder, loop: Loop, tiling: Tiling) -> None:
-        self._k, self._loop, self._sides = k, loop, tiling.sides
-        self._sources = [k.input(view) for view in loop.loads]
-        self._targets = {store: k.output(store.view) for store in loop.stores}
-        self._masked = True
-        # Programs that run together work close together in memory: on the same chunk of neighbouring groups.
-        quick = 0 if tiling.summed == 1 else 1
-        self._places = ["0", k.program]
-        if self._sides[0].axes:
-            count = k.count(self._sides[quick].programs)
-            self._places = [k.let("place", f"{k.program} {'%' if side == quick else '//'} {count}") for side in (0, 1)]
-
-    def _index(self, side: int, tile: str) -> str:
-        length = self._sides[side].length
-        return self._k.let("index", f"{tile} * {length} + {self._k.lanes(length, side)}")
-
-    def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:
-        """The addresses and their mask, of length 1 on a side along which the view is broadcast."""
-        k, offsets, masks = self._k, ["tl.zeros([1, 1], tl.int32)"], []
-        for side, index in zip(self._sides, indices, strict=True):
-            if index and (offset := flat_offset(k, view, side.axes, index)) != "0":
-                offsets.append(offset)
-                masks.append(f"{index} < {k.integer(side.size)}" if self._masked else None)
-        return f"{pointer} + ({total(*offsets)})", every(*masks)
-
-    def _fetch(self, load: Expr, indices: Indices) -> str:
-        """In the stored type, which takes the fewest registers."""
-        address, mask = self._locate(self._sources[load.index], self._loop.loads[load.index], indices)
-        return self._k.let("loaded", f"tl.load({address}, {mask})")
-
-    def _widened(self, load: Expr, fetched: str) -> str:
-        return self._k.let("loaded", f"{fetched}.to({type_name(load.dtype)})")
-
-    def _loader(self, indices: Indices) -> Callable[[Expr], str]:
-        return lambda load: self._widened(load, self._fetch(load, indices))
-
-    def _emit_stores(self, stores: Sequence[Store], indices: Indices, known: dict[Expr, str], shift: str = "0") -> None:
-        values = emit_formulas(self._k, [store.value for store in stores], self._loader(indices), known)
-        for store, value in zip(stores, values, strict=True):
-            address, mask = self._locate(self._targets[store], store.view, indices)
-            self._k.store(total(address, shift), value, mask)
-
-
-class _Elementwise(_Tiles):
+class _Elementwise(Tiles):
     def emit(self) -> None:
         k, (outer, inner) = self._k, self._sides
         indices = [self._index(side, self._places[side]) for side in (0, 1)]
@@ -100,7 +56,7 @@ class _Elementwise(_Tiles):
                 self._emit_stores(self._loop.stores, indices, {})
 
 
-class _Sums(_Tiles):
+class _Sums(Tiles):
     def __init__(self, k: Builder, loop: Loop, tiling: Tiling, summed: int) -> None:
         super().__init__(k, loop, tiling)
         self._summed, self._side, self._chunks = summed, tiling.sides[summed], k.count(tiling.chunks, "chunks")
@@ -111,7 +67,7 @@ class _Sums(_Tiles):
     def emit(self, chunk_stride: int) -> None:
         k, loop, stage = self._k, self._loop, stages(self._loop.values)
         parameters = [node for node in walk(loop.values) if node.op == Op.LOAD and node not in self._varies]
-        emit_formulas(k, parameters, self._loader(self._group), self._steady)
+        self._compute(parameters, self._group, self._steady)
         per_group = [store for store in loop.stores if loop.is_per_group(store.view)]
         for number in range(max(stage.values()) + 1):
             sums = [node for node in loop.reductions if stage[node] == number + 1]
@@ -125,7 +81,7 @@ class _Sums(_Tiles):
         """A turn's loads are sent off during the turn before, and the first before any arithmetic on parameters."""
         k, terms = self._k, [node.args[0] for node in sums]
         needed = list(walk(terms + [store.value for store in stores], self._steady.__contains__))
-        loads = [node for node in needed if node.op == Op.LOAD and node in self._varies]
+        loads = [node for node in needed if self._is_fetched(node) and node in self._varies]
 
         def fetch(turn: str) -> list[str]:
             return [self._fetch(load, indices) for indices in self._tiles(turn) for load in loads]
@@ -134,16 +90,20 @@ class _Sums(_Tiles):
             addends, values = [], iter(fetched)
             for indices in self._tiles(turn):
                 known = self._steady | {load: self._widened(load, next(values)) for load in loads}
+                results = self._compute([*terms, *stored_values(stores)], indices, known)[: len(terms)]
                 self._emit_stores(stores, indices, known)
                 is_inside = f"{indices[self._summed]} < {k.integer(self._side.size)}"
-                results = emit_formulas(k, terms, self._loader(indices), known)
-                addends.append([k.let("addend", f"tl.where({is_inside}, {result}, 0)") for result in results])
-            for name, *parts in zip(running, *addends, strict=True):
-                k.line(f"{name} += {' + '.join(parts)}")
+                pairs = zip(results, identities, strict=True)
+                addends.append([k.let("term", f"tl.where({is_inside}, {result}, {idle})") for result, idle in pairs])
+            for node, name, first, *others in zip(sums, running, *addends, strict=True):
+                for other in others:
+                    first = k.let("terms", joined(node.op, node.dtype, first, other))
+                k.line(f"{name} = {joined(node.op, node.dtype, name, first)}")
 
         ahead, shape = fetch("0"), [side.length for side in self._sides]
-        emit_formulas(k, [node for node in needed if node not in self._varies], self._loader(self._group), self._steady)
-        running = [k.let("running", f"tl.zeros({shape}, {type_name(node.dtype)})") for node in sums]
+        self._compute([node for node in needed if node not in self._varies], self._group, self._steady)
+        identities = [constant(k, identity(node.op, node.dtype), node.dtype) for node in sums]
+        running = [k.let("running", f"tl.broadcast_to({start}, {shape})") for start in identities]
         if self._side.turns == 1:
             work("0", ahead)
         else:
@@ -153,7 +113,7 @@ class _Sums(_Tiles):
                     k.line(f"{name} = {following}")
                 work(turn, fetched)
         for node, name in zip(sums, running, strict=True):
-            self._steady[node] = k.let("sum", f"tl.sum({name}, {self._summed}, keep_dims=True)")
+            self._steady[node] = reduce_lanes(k, node.op, node.dtype, name, self._summed)
 
     def _tiles(self, turn: str) -> list[Indices]:
         """The chunks are woven together, so that all programs move through memory as one."""

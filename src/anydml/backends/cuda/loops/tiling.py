@@ -57,7 +57,7 @@ class Tiling:
 
 
 def vector_length(loop: Loop) -> int:
-    largest = max(loop.reads + loop.writes, key=lambda view: view.distinct)
+    largest = max(loop.reads + loop.writes, key=lambda view: 0 if view.is_counter else view.distinct)
     return VECTOR_BYTES // max(largest.dtype.itemsize, 2)
 
 

@@ -1,0 +1,39 @@
+"""Integer arithmetic with the corners that the IR defines and the hardware does not."""
+
+import numpy as np
+
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.core.tensor import DType
+from anydml.ir.expr import Expr, Op
+
+_SIGNS = {Op.DIVIDE: "//", Op.REMAINDER: "%", Op.SHIFT_LEFT: "<<", Op.SHIFT_RIGHT: ">>"}
+
+
+def _unsigned(dtype: DType) -> str:
+    return type_name(np.dtype(f"u{dtype.itemsize}"))
+
+
+def divide(k: Builder, node: Expr, a: str, b: str) -> str:
+    """The quotient or the remainder.
+
+    Signed numbers go by their magnitudes. That makes the minimum over -1 wrap, and keeps a negative run of indices
+    from Triton, which would take their quotients to be equal and their remainders to be contiguous.
+    """
+    (dividend, divisor), sign, is_signed = node.args, _SIGNS[node.op], node.dtype.kind == "i"
+    if divisor.op == Op.CONSTANT and divisor.value > 0 and (not is_signed or dividend.op == Op.LOAD):
+        return k.let(node.op, f"{a} {sign} {b}")
+    x, y = (k.let("magnitude", f"tl.abs({value}).to({_unsigned(node.dtype)})") for value in (a, b))
+    result = k.let(node.op, f"({x} {sign} tl.where({y} == 0, {y} + 1, {y})).to({type_name(node.dtype)})")
+    if is_signed:
+        is_negative = f"({a} ^ {b}) < 0" if node.op == Op.DIVIDE else f"{a} < 0"
+        result = k.let(node.op, f"tl.where({is_negative}, 0 - {result}, {result})")
+    return k.let(node.op, f"tl.where({b} == 0, {b}, {result})")
+
+
+def shift(k: Builder, node: Expr, x: str, amount: str) -> str:
+    return k.let(node.op, f"{x} {_SIGNS[node.op]} ({amount} & {8 * node.dtype.itemsize - 1})")
+
+
+def count_bits(k: Builder, node: Expr, x: str) -> str:
+    word = f"{x}.to({_unsigned(node.dtype)}).to(tl.int{64 if node.dtype.itemsize > 4 else 32})"
+    return k.let(node.op, f"libdevice.popc({word}).to({type_name(node.dtype)})")

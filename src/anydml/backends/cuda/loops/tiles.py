@@ -1,0 +1,141 @@
+"""A loop's formulas on one tile: its loads, counters, gathers, iterations and stores.
+
+A value has length 1 on a side of the tile along which it does not change. Lanes past the end of a side hold anything,
+so whatever changes along that side is masked before it reaches memory or counts turns.
+"""
+
+import functools
+from collections.abc import Collection, Sequence
+from typing import TypeAlias
+
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.formulas import emit_formulas
+from anydml.backends.cuda.codegen.indexing import every, flat_offset, total
+from anydml.backends.cuda.loops.tiling import Tiling
+from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, evaluate
+from anydml.ir.iteration import Step, is_turn
+from anydml.ir.loop import Loop, Store
+from anydml.ir.view import View
+
+Indices: TypeAlias = Sequence[str | None]  # along each side of the tile
+
+
+def stored_values(stores: Sequence[Store]) -> list[Expr]:
+    return [part for store in stores for part in (store.value.args if store.value.op == Op.SCATTER else [store.value])]
+
+
+class Tiles:
+    def __init__(self, k: Builder, loop: Loop, tiling: Tiling) -> None:
+        self._k, self._loop, self._sides = k, loop, tiling.sides
+        self._sources = {view: k.input(view) for view in loop.loads if not view.is_counter}
+        self._targets = {store: k.output(store.view) for store in loop.stores}
+        self._masked = True
+        self._spans = self._find_spans(tiling.summed)
+        # Programs that run together work close together in memory: on the same chunk of neighbouring groups.
+        quick = 0 if tiling.summed == 1 else 1
+        self._places = ["0", k.program]
+        if self._sides[0].axes:
+            count = k.count(self._sides[quick].programs)
+            self._places = [k.let("place", f"{k.program} {'%' if side == quick else '//'} {count}") for side in (0, 1)]
+
+    def _find_spans(self, summed: int | None) -> dict[Expr, set[int]]:
+        """For each node, the sides along which it changes."""
+
+        def rule(node: Expr, args: list[set[int]]) -> set[int]:
+            if node.op == Op.RESULT or (node.op == Op.CARRIED and not is_turn(node)):
+                return {0, 1}
+            if node.op in REDUCTIONS:
+                return {0, 1} - {summed}
+            return set().union(*args, self._span(self._loop.loads[node.index]) if node.op in READS else ())
+
+        spans: dict[Expr, set[int]] = {}
+        evaluate(self._loop.values, rule, spans)
+        return spans
+
+    def _span(self, view: View) -> set[int]:
+        return {number for number, side in enumerate(self._sides) if any(view.strides[axis] for axis in side.axes)}
+
+    def _shape(self, span: Collection[int] = (0, 1)) -> list[int]:
+        return [side.length if number in span else 1 for number, side in enumerate(self._sides)]
+
+    def _index(self, side: int, tile: str) -> str:
+        length = self._sides[side].length
+        return self._k.let("index", f"{tile} * {length} + {self._k.lanes(length, side)}")
+
+    def _mask(self, span: Collection[int], indices: Indices) -> str | None:
+        sides = sorted(span) if self._masked else []
+        return every(*(f"{indices[n]} < {self._k.integer(self._sides[n].size)}" for n in sides if indices[n]))
+
+    def _offset(self, view: View, indices: Indices, span: Collection[int] = ()) -> str:
+        pairs = zip(self._sides, indices, strict=True)
+        offsets = [flat_offset(self._k, view, side.axes, index) for side, index in pairs if index]
+        return total(f"tl.zeros({self._shape(span)}, tl.int32)", *offsets)
+
+    def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:
+        """The addresses and their mask."""
+        return f"{pointer} + ({self._offset(view, indices)})", self._mask(self._span(view), indices)
+
+    def _displaced(
+        self, pointer: str, view: View, node: Expr, indices: Indices, displacement: str, condition: str
+    ) -> tuple[str, str | None]:
+        """Likewise for a gather or a scatter. The pointer takes each part by itself, so their sum has 64 bits."""
+        span, guard = self._spans[node] | self._span(view), node.args[-1]
+        address = f"{pointer} + ({self._offset(view, indices, span)}) + {displacement}"
+        return address, every(self._mask(span, indices), None if _always_holds(guard) else condition)
+
+    def _is_fetched(self, node: Expr) -> bool:
+        return node.op == Op.LOAD and not self._loop.loads[node.index].is_counter
+
+    def _fetch(self, load: Expr, indices: Indices) -> str:
+        """In the stored type, which takes the fewest registers."""
+        view = self._loop.loads[load.index]
+        address, mask = self._locate(self._sources[view], view, indices)
+        return self._k.let("loaded", f"tl.load({address}, {mask})")
+
+    def _widened(self, load: Expr, fetched: str) -> str:
+        return self._k.let("loaded", f"{fetched}.to({type_name(load.dtype)})")
+
+    def _read(self, indices: Indices, node: Expr, *place: str) -> str:
+        k, view = self._k, self._loop.loads[node.index]
+        if view.is_counter:
+            position = total(self._offset(view, indices), k.integer(view.offset))
+            return k.let("counter", f"({position}).to({type_name(node.dtype)})")
+        if node.op == Op.LOAD:
+            return self._widened(node, self._fetch(node, indices))
+        address, mask = self._displaced(self._sources[view], view, node, indices, *place)
+        other = "" if _always_holds(node.args[1]) else ", other=0"
+        return self._widened(node, k.let("gathered", f"tl.load({address}, {mask}{other})"))
+
+    def _repeat(self, indices: Indices, node: Expr, count: str, initial: list[str], step: Step[str]) -> list[str]:
+        """The whole tile takes as many turns as its busiest lane. The turn stays a scalar, for the loads' sake."""
+        k, turns, shape = self._k, node.args[0], self._shape()
+        if turns.op != Op.CONSTANT:
+            span, wide = self._spans[turns], "tl.int32" if node.dtype.itemsize < 4 or node.dtype == "i4" else "tl.int64"
+            count = k.let("count", f"{count}.to({wide}) + tl.zeros({self._shape(span)}, {wide})")
+            mask = self._mask(span, indices)
+            count = k.let("count", f"tl.max(tl.where({mask}, {count}, 0))" if mask else f"tl.max({count})")
+        carried = [k.let("carried", f"tl.broadcast_to({value}, {shape})") for value in initial[1:]]
+        with k.block(f"for {(turn := k.name('turn'))} in range({count})"):
+            _, *updates = step([k.let("turn", f"tl.cast({turn}, {type_name(node.dtype)})"), *carried])
+            spread = [k.let("update", f"tl.broadcast_to({update}, {shape})") for update in updates]
+            for name, update in zip(carried, spread, strict=True):
+                k.line(f"{name} = {update}")
+        return [count, *carried]
+
+    def _compute(self, roots: Sequence[Expr], indices: Indices, known: dict[Expr, str]) -> list[str]:
+        read, repeat = functools.partial(self._read, indices), functools.partial(self._repeat, indices)
+        return emit_formulas(self._k, roots, read, known, repeat=repeat)
+
+    def _emit_stores(self, stores: Sequence[Store], indices: Indices, known: dict[Expr, str], shift: str = "0") -> None:
+        self._compute(stored_values(stores), indices, known)
+        for store in stores:
+            value, *place = (known[part] for part in stored_values([store]))
+            if place:
+                address, mask = self._displaced(self._targets[store], store.view, store.value, indices, *place)
+            else:
+                address, mask = self._locate(self._targets[store], store.view, indices)
+            self._k.store(total(address, shift), value, mask)
+
+
+def _always_holds(condition: Expr) -> bool:
+    return condition.op == Op.CONSTANT and bool(condition.value)
