@@ -14,7 +14,7 @@ from anydml.backends.cpu.tables import FrameWord, PlanWord, RangeWord, StepWord
 from anydml.backends.cpu.target import Target
 from anydml.ir.plan import Array, Plan
 from anydml.ir.printer import describe
-from anydml.ir.view import Buffer, View
+from anydml.ir.view import COUNTER, Buffer, View
 
 
 class NativeEntry(NamedTuple):
@@ -36,7 +36,7 @@ class CpuExecutable:
         self._kept: list[object] = [self._code]  # all that the tables point to
         # A place is a buffer of the frame and an offset. Buffer 0 is null, so an offset into it is an address.
         self._scratch_buffer = 1 + len(plan.arguments)
-        self._places = {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}
+        self._places = {COUNTER: (0, 0)} | {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}
         self._places |= {buffer: (self._scratch_buffer, at) for buffer, at in plan.scratch.offsets.items()}
         self._places |= {buffer: (0, array.ctypes.data) for buffer, array in constants.items()}
         self._places |= {

@@ -1,71 +1,124 @@
-"""Emits a formula as vector instructions."""
+"""Emits a formula as vector instructions. What is the same in every lane is computed once, as a scalar."""
 
 import operator
 from collections.abc import Callable, Sequence
 
-from anydml.backends.cpu.codegen import float32_math, float64_math
+from anydml.backends.cpu.codegen import float32_math, float64_math, integers
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import vector_type
-from anydml.backends.cpu.codegen.values import Value
+from anydml.backends.cpu.codegen.values import Both, Uniform, Value
 from anydml.core.tensor import DType
-from anydml.ir.expr import FLOAT64, Expr, Op, evaluate, is_integer, walk
+from anydml.ir.expr import BOOL, FLOAT64, READS, Expr, Op, is_integer, walk
+from anydml.ir.iteration import Step, evaluate_iterating, updates
 
 _PLAIN: dict[Op, Callable[..., Value]] = {
     Op.WHERE: Value.select,
+    Op.EQUAL: Value.equals,
     Op.ADD: operator.add,
     Op.SUBTRACT: operator.sub,
     Op.MULTIPLY: operator.mul,
+    Op.NEGATE: operator.neg,
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.XOR: lambda a, b: a.binary("xor", "", b),
+    Op.NOT: operator.invert,
+}
+_OF_FLOATS: dict[Op, Callable[..., Value]] = {
+    Op.LESS: operator.lt,
+    Op.LESS_EQUAL: operator.le,
     Op.DIVIDE: operator.truediv,
     Op.MULTIPLY_ADD: Value.multiply_add,
-    Op.NEGATE: operator.neg,
+    Op.MAXIMUM: lambda a, b: b.equals(b).select(a.maximum(b), b),
+    Op.MINIMUM: lambda a, b: b.equals(b).select(a.minimum(b), b),
     Op.ABS: operator.abs,
     Op.ROUND: lambda x: x.intrinsic("rint"),
+    Op.FLOOR: lambda x: x.intrinsic("floor"),
     Op.SQRT: lambda x: x.intrinsic("sqrt"),
 }
-_COMPARISONS = {Op.LESS: "lt", Op.LESS_EQUAL: "le"}
 # Both mathematics modules have a function of each of these names.
-_TRANSCENDENTAL = (Op.EXP, Op.EXPM1, Op.LOG1P, Op.TANH, Op.SIGMOID, Op.NORMAL_CDF)
+_TRANSCENDENTAL = (
+    *(Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P, Op.POWER, Op.REMAINDER, Op.SIGMOID, Op.NORMAL_CDF, Op.ERF),
+    *(Op.SIN, Op.COS, Op.TAN, Op.ASIN, Op.ACOS, Op.ATAN, Op.ATAN2),
+    *(Op.SINH, Op.COSH, Op.TANH, Op.ASINH, Op.ACOSH, Op.ATANH),
+)
+USUAL_TURNS = 8  # a guess, where the data decides
 
 
 def emit_formulas(
-    f: Function, lanes: int, roots: Sequence[Expr], leaf: Callable[[Expr], Value], known: dict[Expr, Value]
+    f: Function, lanes: int, roots: Sequence[Expr], leaf: Callable[..., Value], known: dict[Expr, Value]
 ) -> list[Value]:
-    """`known` supplies the nodes that are already computed, and collects the new ones."""
+    """`known` supplies the nodes that are already computed, and collects the new ones.
+
+    `leaf` takes a leaf, or a gather with its displacement and its condition.
+    """
 
     def rule(node: Expr, args: list[Value]) -> Value:
         if node.op == Op.CONSTANT:
-            return f.constant(node.value, vector_type(node.dtype, lanes))
-        if node.op == Op.CAST:
-            return _cast(args[0], node.args[0].dtype, node.dtype)
-        if node.op in _COMPARISONS:
-            order, sign = _COMPARISONS[node.op], "u" if node.args[0].dtype.kind == "u" else "s"
-            return args[0].compare(sign + order, "o" + order, args[1])
-        if node.op in _TRANSCENDENTAL:
-            function: Callable[[Value], Value] = getattr(
-                float64_math if node.dtype == FLOAT64 else float32_math, node.op
-            )
-            return function(args[0])
-        return _PLAIN[node.op](*args) if args else leaf(node)
+            wide, single = (f.constant(node.value, vector_type(node.dtype, count)) for count in (lanes, 1))
+            return Uniform(wide, single)
+        if node.op in READS or not args:
+            return leaf(node, *args)
+        singles = [arg.single for arg in args if isinstance(arg, Uniform)]
+        if len(singles) < len(args):
+            return Both(*args) if node.op == Op.AND and node.dtype == BOOL else _compute(node, args)
+        if is_transcendental(node):
+            return Uniform(result := _compute(node, args), result.shuffle([0]))
+        return Uniform.spread(_compute(node, singles), lanes)
 
-    return evaluate(roots, rule, known)
+    def repeat(_: Expr, count: Value, initial: list[Value], step: Step[Value]) -> list[Value]:
+        variables = [f.variable(value) for value in initial[1:]]
+        most = count.single if isinstance(count, Uniform) else count.fold(Value.maximum)
+        for turn in f.range(0, most.lane(0).convert("sext", "i64")):
+            counter = Uniform.spread(turn.convert("trunc", count.type.element).splat(1), lanes)
+            for variable, update in zip(variables, step([counter, *(v.value for v in variables)])[1:], strict=True):
+                variable.value = update
+        return [count, *(variable.value for variable in variables)]
+
+    return evaluate_iterating(roots, rule, repeat, known)
+
+
+def emit_op(op: Op, dtype: DType, *args: Value) -> Value:
+    """`dtype` is that of the operands."""
+    if op in _PLAIN:
+        return _PLAIN[op](*args)
+    if is_integer(dtype):
+        return integers.emit(op, dtype.kind == "i", *args)
+    if op in _OF_FLOATS:
+        return _OF_FLOATS[op](*args)
+    function: Callable[..., Value] = getattr(float64_math if dtype == FLOAT64 else float32_math, op)
+    return function(*args)
+
+
+def _compute(node: Expr, args: list[Value]) -> Value:
+    dtype = node.args[0].dtype
+    return _cast(args[0], dtype, node.dtype) if node.op == Op.CAST else emit_op(node.op, dtype, *args)
 
 
 def _cast(value: Value, source: DType, target: DType) -> Value:
-    result = vector_type(target, value.type.lanes)
-    if not is_integer(source) and not is_integer(target):
-        return value.to_float(result.element)
-    if not is_integer(source):
-        name = f"llvm.fpto{'u' if target.kind == 'u' else 's'}i.sat.{result.suffix}.{value.type.suffix}"
-        return value.function.call(name, result, value)
-    if not is_integer(target):
-        return value.convert("uitofp" if source.kind == "u" else "sitofp", result.element)
-    widening = "zext" if source.kind == "u" else "sext"
-    return value.convert(widening if target.itemsize > source.itemsize else "trunc", result.element)
+    element, is_signed = vector_type(target, 0).element, source.kind == "i"
+    if target == BOOL:
+        return ~value.equals(0)
+    if source.kind == "f":
+        return value.to_float(element) if target.kind == "f" else integers.saturating(value, target)
+    if target.kind == "f":
+        return value.convert("sitofp" if is_signed else "uitofp", element)
+    return value.convert("trunc" if 8 * target.itemsize < value.type.bits else "sext" if is_signed else "zext", element)
+
+
+def is_transcendental(node: Expr) -> bool:
+    return node.op in _TRANSCENDENTAL and not is_integer(node.dtype)
 
 
 def instruction_count(roots: Sequence[Expr]) -> int:
     """Roughly, for choosing how far to unroll and how many threads are worth having."""
-    return sum(20 if node.op in _TRANSCENDENTAL else node.op != Op.CONSTANT for node in walk(roots))
+    total = 0
+    for node in walk(roots, lambda node: node.op == Op.ITERATE):
+        if node.op == Op.ITERATE:
+            turns = node.args[0].index if node.args[0].op == Op.CONSTANT else USUAL_TURNS
+            total += turns * instruction_count(updates(node)) + instruction_count(node.args[: -len(updates(node))])
+        else:
+            total += 20 if node.op in _TRANSCENDENTAL else node.op != Op.CONSTANT
+    return total
 
 
 def slow_paths(roots: Sequence[Expr]) -> list[str]:

@@ -16,7 +16,7 @@ class Module:
         """The name prefixes those of the functions, so that modules can be linked together."""
         self.target, self.name = target, name
         self.functions: dict[str, Function] = {}
-        self.called: dict[str, str] = {}  # the declaration of each outside function that is called
+        self.called: dict[str, str] = {}  # the declaration of each outside function and constant that is used
 
     def function(self, name: str, result: Type, *parameters: Type) -> "Function":
         self.functions[name] = Function(self, f"{self.name}_{name}", result, parameters)
@@ -76,7 +76,7 @@ class Function:
         return Value(self, name, type)
 
     def constant(self, number: float | Sequence[float], type: Type = I64) -> Value:
-        return Value(self, type.literal(number), type)
+        return Value(self, type.literal(number), type, None if isinstance(number, Sequence) else number)
 
     def as_value(self, number: Number) -> Value:
         return number if isinstance(number, Value) else self.constant(number)
@@ -104,6 +104,12 @@ class Function:
     def stack_memory(self, type: Type) -> Value:
         name = f"%v{next(self._numbers)}"
         self._stack_slots.append(f"{name} = alloca {type}")
+        return Value(self, name, Type("ptr"))
+
+    def zeros(self, nbytes: int) -> Value:
+        """Memory to read only."""
+        name = f"@zeros{nbytes}"
+        self.module.called[name] = f"{name} = private constant [{nbytes} x i8] zeroinitializer, align 64"
         return Value(self, name, Type("ptr"))
 
     def variable(self, initial: Number) -> Variable:

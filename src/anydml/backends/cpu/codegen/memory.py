@@ -3,14 +3,14 @@
 import enum
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
 
 from anydml.backends.cpu.codegen import half_precision
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.values import I32, VOID, Number, Type, Value, concatenate
+from anydml.backends.cpu.codegen.values import I32, VOID, Number, Type, Uniform, Value, concatenate
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.view import View
@@ -22,6 +22,8 @@ STREAMING_BYTES = 24 << 20
 
 # Past this, reads come from beyond a core's own cache, and are worth asking for early.
 PREFETCHING_BYTES = 2 << 20
+
+MOST_SPACING = 4  # elements; up to this stride, whole vectors are moved and shuffled
 
 
 class Step(enum.StrEnum):
@@ -40,18 +42,22 @@ def vector_type(dtype: DType, lanes: int) -> Type:
 
 
 def lane_mask(count: Value, lanes: int) -> Value:
-    """The first `count` lanes, which may be none or more than there are."""
+    """The first `count` lanes, which may be none or more than there are. A mask stays as it is."""
+    if count.type.lanes:
+        return count
     limit = count.minimum(lanes).convert("trunc", "i32").splat(lanes)
     return count.function.constant(range(lanes), limit.type) < limit
 
 
 @dataclass(frozen=True)
 class Access:
-    """All that a kernel's code knows about a view. With a `count`, only that many lanes touch memory."""
+    """All that a kernel's code knows about a view. With a `count` or a mask, only those lanes touch memory."""
 
     dtype: DType
     step: Step = Step.CONTIGUOUS
     streaming: bool = False
+    spacing: int = 0  # a small stride that is part of the code
+    is_counter: bool = False
 
     @classmethod
     def along(cls, view: View, axis: int, streaming: bool = False) -> "Access":
@@ -59,26 +65,76 @@ class Access:
         step = {0: Step.BROADCAST, 1: Step.CONTIGUOUS}.get(stride, Step.STRIDED)
         return cls(view.dtype, step, streaming and step == Step.CONTIGUOUS)
 
+    @classmethod
+    def in_loop(cls, view: View, streaming: bool = False) -> "Access":
+        """Along the last axis."""
+        access, stride = cls.along(view, -1, streaming), view.strides[-1]
+        is_small = access.step == Step.STRIDED and -1 <= stride <= MOST_SPACING
+        return replace(access, spacing=stride if is_small else 0, is_counter=view.is_counter)
+
+    @property
+    def is_slow(self) -> bool:
+        return self.step == Step.STRIDED and not self.spacing and not self.is_counter
+
     def advance(self, address: Value, elements: Number, stride: Value) -> Value:
         """`stride` is in bytes. It is used only where the code cannot know it."""
-        return address + elements * {Step.CONTIGUOUS: self.dtype.itemsize, Step.BROADCAST: 0}.get(self.step, stride)
+        known = {Step.CONTIGUOUS: 1, Step.BROADCAST: 0}.get(self.step, self.spacing or None)
+        return address + elements * (stride if known is None else known * self.dtype.itemsize)
 
     def load(self, address: Value, lanes: int, stride: Value | None = None, count: Value | None = None) -> Value:
         f, stored = address.function, vector_type(self.dtype, lanes)
         if self.step == Step.BROADCAST:
-            bits = f.load(Type(stored.element), address).splat(lanes)
+            single = self._position(address) if self.is_counter else f.load(Type(stored.element, 1), address)
+            return Uniform.spread(self.from_stored(single), lanes)
+        if self.is_counter:
+            assert stride is not None
+            step = 1 if self.step == Step.CONTIGUOUS else self.spacing or self._position(stride).shuffle([0] * lanes)
+            bits = self._position(address).shuffle([0] * lanes) + f.constant(range(lanes), stored) * step
         elif self.step == Step.CONTIGUOUS and count is None:
             bits = f.load(stored, address)
+        elif self._shuffles(f, masks=count is not None or self.spacing > 1, to_store=False):
+            start, picks, mask = self._run(address, lanes, count)
+            run = Access(np.dtype(f"u{self.dtype.itemsize}")).load(start, len(picks), None, mask)
+            bits = run.shuffle([picks.index(lane) for lane in range(lanes)]).convert("bitcast", stored.element)
         elif count is None:
             bits = concatenate([f.load(Type(stored.element, 1), place) for place in _places(address, stride, lanes)])
         else:
             name, where, mask = self._masked("load", "gather", address, stored, stride, count)
             bits = f.call(name, stored, where, f.constant(1, I32), mask, f.constant(0, stored))
+        return self.from_stored(bits)
+
+    def from_stored(self, bits: Value) -> Value:
         return half_precision.widen(bits, self.dtype) if self._is_half else bits
+
+    def to_stored(self, value: Value) -> Value:
+        return half_precision.narrow(value, self.dtype) if self._is_half else value
+
+    def _position(self, address: Value) -> Value:
+        """A counter's buffer starts at address 0."""
+        position = address.convert("ptrtoint", "i64") >> self.dtype.itemsize.bit_length() - 1
+        return position.convert("trunc", vector_type(self.dtype, 0).element).splat(1)
+
+    def _shuffles(self, f: Function, masks: bool, to_store: bool) -> bool:
+        """Before AVX-512, only wide elements can be masked, and masked stores are slow."""
+        can_mask = f.target.vector_bytes == 64 or (f.target.has("avx2") and self.dtype.itemsize >= 4 and not to_store)
+        return bool(self.spacing) and (can_mask or not masks)
+
+    def _run(self, address: Value, lanes: int, count: Value | None) -> tuple[Value, list[int], Value | None]:
+        """The contiguous elements that a vector spans: their start, the lane of each or else -1, and their mask."""
+        f = address.function
+        if self.spacing < 0:
+            picks = list(reversed(range(lanes)))
+            mask = None if count is None else lane_mask(count, lanes).shuffle(picks)
+            return address + (1 - lanes) * self.dtype.itemsize, picks, mask
+        picks = [-1 if place % self.spacing else place // self.spacing for place in range(lanes * self.spacing)]
+        if count is not None and count.type.lanes:
+            return address, picks, count.shuffle([lanes if pick < 0 else pick for pick in picks], count.like(0))
+        mask = f.constant([pick >= 0 for pick in picks], Type("i1", len(picks)))
+        return address, picks, mask if count is None else mask & lane_mask(count * self.spacing, len(picks))
 
     def store(self, address: Value, value: Value, stride: Value | None = None, count: Value | None = None) -> None:
         f = address.function
-        bits = half_precision.narrow(value, self.dtype) if self._is_half else value
+        bits = self.to_stored(value)
         if not (self.streaming and f.target.is_x86 and bits.type.nbytes >= 16):
             self._store_plainly(address, bits, stride, count)
             return
@@ -100,6 +156,9 @@ class Access:
             f.store(address, bits.lane(0))
         elif self.step == Step.CONTIGUOUS and count is None:
             f.store(address, bits)
+        elif self._shuffles(f, masks=count is not None or self.spacing > 1, to_store=True):
+            start, picks, mask = self._run(address, bits.type.lanes, count)
+            Access(self.dtype)._store_plainly(start, bits.shuffle(picks), None, mask)
         elif count is None:
             for lane, place in enumerate(_places(address, stride, bits.type.lanes)):
                 f.store(place, bits.lane(lane))

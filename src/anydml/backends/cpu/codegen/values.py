@@ -1,7 +1,7 @@
 """Typed values of the code being written. Python's operators on them emit instructions."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -62,8 +62,8 @@ Number: TypeAlias = "Value | float"
 class Value:
     """Integers are signed, and a pointer plus an integer counts bytes. `==` is Python's own: use `equals`."""
 
-    def __init__(self, function: "Function", text: str, type: Type) -> None:
-        self.function, self.text, self.type = function, text, type
+    def __init__(self, function: "Function", text: str, type: Type, literal: float | None = None) -> None:
+        self.function, self.text, self.type, self.literal = function, text, type, literal
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
@@ -189,12 +189,40 @@ class Value:
         instruction = f"shufflevector {self}, {self.type} {'poison' if other is None else other.text}"
         return self.function.emit(Type(self.type.element, len(picks)), f"{instruction}, <{len(picks)} x i32> <{mask}>")
 
-    def total(self) -> "Value":
-        """The sum of the lanes, added pairwise."""
+    def fold(self, join: Callable[["Value", "Value"], "Value"]) -> "Value":
+        """Joins the lanes pairwise, into a vector of one."""
         value = self
         while (half := value.type.lanes // 2) >= 1:
-            value = value.shuffle(range(half)) + value.shuffle(range(half, 2 * half))
-        return value.lane(0)
+            value = join(value.shuffle(range(half)), value.shuffle(range(half, 2 * half)))
+        return value
+
+    def total(self) -> "Value":
+        return self.fold(Value.__add__).lane(0)
+
+    def any(self) -> "Value":
+        """Of a vector of conditions."""
+        return self.function.call(f"llvm.vector.reduce.or.{self.type.suffix}", BOOL, self)
+
+
+class Uniform(Value):
+    """A vector whose lanes are known to be equal. `single` is a vector of just one of them."""
+
+    def __init__(self, wide: Value, single: Value) -> None:
+        super().__init__(wide.function, wide.text, wide.type, wide.literal)
+        self.single = single
+
+    @classmethod
+    def spread(cls, single: Value, lanes: int) -> "Uniform":
+        return cls(single.shuffle([0] * lanes), single)
+
+
+class Both(Value):
+    """Two conditions, which can still be told apart: one that is uniform may need no mask."""
+
+    def __init__(self, *parts: Value) -> None:
+        joined = parts[0] & parts[1]
+        super().__init__(joined.function, joined.text, joined.type)
+        self.parts: list[Value] = [own for part in parts for own in (part.parts if isinstance(part, Both) else [part])]
 
 
 def concatenate(parts: Sequence[Value]) -> Value:
@@ -203,8 +231,3 @@ def concatenate(parts: Sequence[Value]) -> Value:
         picks = range(2 * parts[0].type.lanes)
         parts = [low.shuffle(picks, high) for low, high in zip(parts[::2], parts[1::2], strict=True)]
     return parts[0]
-
-
-def add_pairwise(terms: Sequence[Value]) -> Value:
-    half = len(terms) // 2
-    return add_pairwise(terms[:half]) + add_pairwise(terms[half:]) if half else terms[0]

@@ -6,12 +6,16 @@ from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.loops.columns import launch_column_sums
 from anydml.backends.cpu.loops.rows import launch_elementwise, launch_row_sums
 from anydml.backends.cpu.loops.splitting import split_loop, sums_along_lanes
+from anydml.backends.cpu.loops.transposing import launch_transposing, turnable
+from anydml.backends.rewrites.loops import crossing_axis
 from anydml.ir.loop import Loop
 
 
 def select_loop(loop: Loop, threads: int) -> Iterator[Launch]:
     for part in split_loop(loop):
-        if not part.reductions:
-            yield launch_elementwise(part, threads)
-        else:
+        if part.reductions:
             yield (launch_row_sums if sums_along_lanes(part) else launch_column_sums)(part, threads)
+        elif (axis := crossing_axis(part)) is not None and turnable(part, axis):
+            yield launch_transposing(part, axis, threads)
+        else:
+            yield launch_elementwise(part, threads)

@@ -1,11 +1,12 @@
 """What the loop kernels share: the formulas with their loads and stores, and the grids that they are walked over."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen import formulas
 from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.gathering import Place
 from anydml.backends.cpu.codegen.memory import (
     PREFETCHING_BYTES,
     Access,
@@ -18,8 +19,9 @@ from anydml.backends.cpu.codegen.memory import (
 )
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
+from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
-from anydml.ir.expr import Expr, Op, frontier, walk
+from anydml.ir.expr import REDUCTIONS, Expr, Op, frontier, walk
 from anydml.ir.loop import Loop, stages, varying
 
 PREFETCH_BYTES = 16384  # chosen by the batch-norm gradients on Zen 4
@@ -36,11 +38,10 @@ class Body:
     @classmethod
     def of(cls, loop: Loop) -> "Body":
         is_large = is_beyond_cache(*loop.reads, *loop.writes)
-        accesses = [Access.along(view, -1) for view in loop.reads]
+        accesses = list(map(Access.in_loop, loop.reads))
         for view in loop.writes:
-            accesses.append(
-                Access.along(view, -1, is_large and view.distinct == view.count and suits_streaming(view, -1))
-            )
+            is_whole = view.distinct == view.count and view not in loop.displaced
+            accesses.append(Access.in_loop(view, is_large and is_whole and suits_streaming(view, -1)))
         per_group = tuple(bool(loop.reductions) and loop.is_per_group(view) for view in loop.reads + loop.writes)
         return cls(tuple(accesses), per_group, tuple(loop.values))
 
@@ -52,11 +53,21 @@ class Body:
     def group_stores(self) -> dict[int, Expr]:
         return {view: value for view, value in self.stores.items() if self.per_group[view]}
 
+    def lanes(self, target: Target) -> int:
+        """As many as fill a vector with the widest values that differ from lane to lane."""
+        nodes = varying(self.values, [access.step != Step.BROADCAST for access in self.accesses])
+        widest = max(node.dtype.itemsize for node in (*nodes, *self.values) if node.op != Op.ITERATE)
+        is_plain = all(access.step != Step.STRIDED for access in self.accesses) and not any(self.per_group)
+        is_plain &= all(
+            node.op not in (Op.GATHER, Op.SCATTER) or not nodes & {*node.args[-2:]} for node in walk(self.values)
+        )
+        return target.vector_bytes // max(widest, 1 if is_plain else 4)
+
     def passes(self) -> Iterator["Pass"]:
         """One for each time that a group must be walked."""
         stage, varies = stages(self.values), varying(self.values, [not alike for alike in self.per_group])
         for number in range(max(stage.values()) + 1):
-            sums = [node for node in walk(self.values) if node.op == Op.SUM and stage[node] == number + 1]
+            sums = [node for node in walk(self.values) if node.op in REDUCTIONS and stage[node] == number + 1]
             stores = {v: value for v, value in self.stores.items() if not self.per_group[v] and stage[value] == number}
             roots = [*stores.values(), *(node.args[0] for node in sums)]
             if roots:
@@ -88,7 +99,7 @@ class Emitter:
 
     def __init__(self, f: Function, task: Task, body: Body) -> None:
         self.f, self.task, self.body = f, task, body
-        self.lanes = min(f.target.lanes(node.dtype) for node in walk(body.values))
+        self.lanes = body.lanes(f.target)
         self._lane_strides = task.integers("lane_strides")
         self._leads = task.integers("leads")
 
@@ -103,11 +114,12 @@ class Emitter:
         column: Value | int = 0,
         count: Value | None = None,
     ) -> list[Value]:
-        def load(node: Expr) -> Value:
-            view = node.index
-            return self.body.accesses[view].load(
-                self.address(view, row, column), self.lanes, self._lane_strides[view], count
-            )
+        def load(node: Expr, *place: Value) -> Value:
+            view, access = node.index, self.body.accesses[node.index]
+            address, stride = self.address(view, row, column), self._lane_strides[view]
+            if node.op == Op.LOAD:
+                return access.load(address, self.lanes, stride, count)
+            return Place(access, address, stride, *place, count).load()
 
         return formulas.emit_formulas(self.f, self.lanes, roots, load, known)
 
@@ -120,16 +132,26 @@ class Emitter:
         count: Value | None = None,
     ) -> list[Value]:
         """Makes the stores, and returns a term for each sum."""
-        values = self.compute(work.roots, dict(known), row, column, count)
-        for view, value in zip(work.stores, values, strict=False):
-            self.body.accesses[view].store(self.address(view, row, column), value, self._lane_strides[view], count)
-        return values[len(work.stores) :]
+        known = dict(known)
+        self.compute([part for root in work.roots for part in _parts(root)], known, row, column, count)
+        for view, root in work.stores.items():
+            access, address, stride = (
+                self.body.accesses[view],
+                self.address(view, row, column),
+                self._lane_strides[view],
+            )
+            value, *place = (known[part] for part in _parts(root))
+            if place:
+                Place(access, address, stride, *place, count).store(value)
+            else:
+                access.store(address, value, stride, count)
+        return [known[node.args[0]] for node in work.sums]
 
     def prefetch(self, work: Pass, row: Sequence[Value], column: Value, vectors: int) -> None:
         """Asks for what will be read a while after these vectors."""
         for view in work.loads if self._leads else ():
             access = self.body.accesses[view]
-            if access.step == Step.CONTIGUOUS and not self.body.per_group[view]:
+            if access.step == Step.CONTIGUOUS and not self.body.per_group[view] and not access.is_counter:
                 ahead = self.address(view, row, column) + self._leads[view]
                 prefetch_vectors(ahead, vectors * self.lanes * access.dtype.itemsize)
 
@@ -146,15 +168,22 @@ class Emitter:
             finish_streaming(self.f)
 
 
-def grid_arguments(loop: Loop, name: str, axes: Sequence[int], segment: int) -> dict[str, list[int]]:
+def _parts(root: Expr) -> tuple[Expr, ...]:
+    return root.args if root.op == Op.SCATTER else (root,)
+
+
+def grid_arguments(
+    loop: Loop, name: str, axes: Sequence[int], segment: int, blocks: Mapping[int, int] = {}
+) -> dict[str, list[int]]:
     """Describes a grid to `Emitter.walk`. Where it has the lanes' axis, that steps by `segment` elements.
 
-    An extra row of strides counts columns, so that the kernel knows how much of a row is left.
+    An extra row of strides counts columns, so that the kernel knows how much of a row is left. So does one before
+    it for each axis that steps by one of the `blocks`.
     """
     last, views = len(loop.sizes) - 1, loop.reads + loop.writes
     axes = [axis for axis in axes if axis != last or loop.sizes[last] > segment]
-    steps = [segment if axis == last else 1 for axis in axes]
-    rows = [*(byte_strides(view, axes) for view in views), [int(axis == last) for axis in axes]]
+    steps = [segment if axis == last else blocks.get(axis, 1) for axis in axes]
+    rows = [byte_strides(view, axes) for view in views] + [[int(a == own) for a in axes] for own in (*blocks, last)]
     sizes = [ceil_div(loop.sizes[axis], step) for axis, step in zip(axes, steps, strict=True)]
     strides = [stride * step for row in rows for stride, step in zip(row, steps, strict=True)]
     return {f"{name}_sizes": sizes or [1], f"{name}_strides": strides or [0] * len(rows)}
@@ -174,26 +203,23 @@ def prefetch_leads(loop: Loop, next_axis: int | None, width: int) -> dict[str, l
 def launch_loop(
     kernel: LoopKernel,
     loop: Loop,
-    outer: Sequence[int],
     segment: int,
     more: dict[str, list[int]],
     threads: int,
     worker_bytes: int = 0,
 ) -> Launch:
-    """Tasks share the grid of the `outer` axes."""
+    """Tasks share the grid "outer", which is among the `more` arguments."""
     views = loop.reads + loop.writes
-    strided = [view for view, access in zip(views, kernel.body.accesses, strict=True) if access.step == Step.STRIDED]
+    strided = [view for view, access in zip(views, kernel.body.accesses, strict=True) if access.is_slow]
     vectors = math.prod(loop.sizes[:-1]) * ceil_div(loop.sizes[-1], 16)
     nanoseconds = vectors * (0.25 * formulas.instruction_count(loop.values) + 10 * len(strided))
-    grid = grid_arguments(loop, "outer", outer, segment)
-    tasks, share = split_work(math.prod(grid["outer_sizes"]), nanoseconds, threads)
+    tasks, share = split_work(math.prod(more["outer_sizes"]), nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "views": views,
         "lane_strides": [byte_strides(view, [-1])[0] for view in views],
         "length": loop.sizes[-1],
         "segment": segment,
         "share": share,
-        **grid,
         **more,
     }
     slow_paths = formulas.slow_paths(loop.values) + strided_slow_paths(strided)

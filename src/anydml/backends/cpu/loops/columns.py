@@ -1,5 +1,6 @@
 """The loop kernel for sums that run across rows, as in NHWC: each lane has a group of its own."""
 
+import functools
 from dataclasses import dataclass, replace
 
 from anydml.backends.cpu.codegen.function import Function
@@ -7,11 +8,12 @@ from anydml.backends.cpu.codegen.memory import Access, Step, vector_type, vector
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
 from anydml.backends.cpu.codegen.values import Type, Value
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
+from anydml.backends.cpu.loops import totals as arithmetic
 from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop, prefetch_leads
 from anydml.backends.cpu.loops.splitting import LONG_ROW
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import FLOAT64, Expr, compute_type
+from anydml.ir.expr import Expr, compute_type
 from anydml.ir.loop import Loop
 
 # Rows are summed in bands, bands in blocks, and blocks in float64, so the rounding error does not grow with the size.
@@ -33,8 +35,7 @@ class _Slot:
     def load(self, column: Value) -> Value:
         return self.start.function.load(self.type, self.start + column * (self.type.bits // 8))
 
-    def store(self, column: Value, value: Value | float) -> None:
-        value = value if isinstance(value, Value) else self.start.function.constant(value, self.type)
+    def store(self, column: Value, value: Value) -> None:
         self.start.function.store(self.start + column * (self.type.bits // 8), value)
 
 
@@ -65,13 +66,16 @@ class ColumnSums(LoopKernel):
                     {node: _Slot(free.pop(), vector_type(node.dtype, emit.lanes)) for node in nodes}
                     for nodes in (work.group_values, work.sums, work.sums)
                 )
-                new_totals = {node: _Slot(free.pop(), vector_type(FLOAT64, emit.lanes)) for node in work.sums}
+                new_totals = {
+                    n: _Slot(free.pop(), vector_type(arithmetic.total_type(n), emit.lanes)) for n in work.sums
+                }
                 for column in f.range(0, width, emit.lanes):
                     computed = emit.compute(work.group_values, _rounded(totals, column), block, column, width - column)
                     for slot, value in zip(values.values(), computed, strict=True):
                         slot.store(column, value)
-                    for slot in (*band_sums.values(), *block_sums.values(), *new_totals.values()):
-                        slot.store(column, 0)
+                    for level in band_sums, block_sums, new_totals:
+                        for node, slot in level.items():
+                            slot.store(column, arithmetic.start(f, node, emit.lanes, level is new_totals))
                 totals |= new_totals
                 _PassEmitter(emit, work, width, values, band_sums, block_sums, totals, turned).emit_block(block)
             for column in f.range(0, width, emit.lanes):
@@ -80,7 +84,7 @@ class ColumnSums(LoopKernel):
 
 
 def _rounded(totals: dict[Expr, _Slot], column: Value) -> dict[Expr, Value]:
-    return {node: slot.load(column).to_float(vector_type(node.dtype, 0).element) for node, slot in totals.items()}
+    return {node: arithmetic.rounded(node, slot.load(column)) for node, slot in totals.items()}
 
 
 @dataclass(frozen=True)
@@ -135,13 +139,13 @@ class _PassEmitter:
         for column in self.emit.f.range(0, self.width, self.emit.lanes) if sources else ():
             for node, source in sources.items():
                 target = targets[node]
-                target.store(column, target.load(column) + source.load(column).to_float(target.type.element))
-                source.store(column, 0)
+                target.store(column, arithmetic.join(node, target.load(column), source.load(column)))
+                source.store(column, arithmetic.start(self.emit.f, node, self.emit.lanes))
 
     def _may_go_together(self) -> bool:
         def suits(access: Access) -> bool:
             fills_a_line = self.emit.lanes * access.dtype.itemsize >= CACHE_LINE
-            return access.step != Step.STRIDED and (fills_a_line or not access.streaming)
+            return not access.is_slow and (fills_a_line or not access.streaming)
 
         return all(map(suits, self.emit.body.accesses))
 
@@ -164,8 +168,9 @@ class _PassEmitter:
             for row in rows:
                 emit.prefetch(self.work, row, column, 1)
             terms = [emit.run(self.work, known, row, column, left) for row in rows]
-            for slot, own in zip(sums.values(), zip(*terms, strict=True), strict=True):
-                slot.store(column, slot.load(column) + sum(own[1:], start=own[0]))
+            for (node, slot), own in zip(sums.items(), zip(*terms, strict=True), strict=True):
+                join = functools.partial(arithmetic.join, node)
+                slot.store(column, join(slot.load(column), functools.reduce(join, own)))
 
 
 def launch_column_sums(loop: Loop, threads: int) -> Launch:
@@ -174,15 +179,16 @@ def launch_column_sums(loop: Loop, threads: int) -> Launch:
         number: Access(view.dtype)
         for number, view in enumerate(views)
         if loop.reduced and body.accesses[number].step == Step.STRIDED and view.strides[loop.reduced[-1]] == 1
+        if not view.is_counter and view not in loop.displaced
     }
     seen = [Access(compute_type(a.dtype)) if number in turned else a for number, a in enumerate(body.accesses)]
     kernel = ColumnSums(replace(body, accesses=tuple(seen)), tuple(turned.items()))
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     width = round_up(ceil_div(columns, ceil_div(columns, TURNED_COLUMNS if turned else LONG_ROW)), 32)
-    more = grid_arguments(loop, "inner", loop.reduced[:-1], width)
+    more = grid_arguments(loop, "outer", kept, width) | grid_arguments(loop, "inner", loop.reduced[:-1], width)
     more |= prefetch_leads(loop, max(loop.reduced, default=None), width)
     more["leads"] = [0 if number in turned else lead for number, lead in enumerate(more["leads"])]
     more["rows"] = [loop.sizes[loop.reduced[-1]] if loop.reduced else 1]
     more["row_strides"] = [sum(byte_strides(view, loop.reduced[-1:])) for view in views]
     worker_bytes = kernel.slot_count * _SLOT_BYTES + len(turned) * _TILE_BYTES
-    return launch_loop(kernel, loop, kept, width, more, threads, worker_bytes)
+    return launch_loop(kernel, loop, width, more, threads, worker_bytes)

@@ -34,6 +34,7 @@ def split_loop(loop: Loop, first_rewrite: int = 0) -> Iterator[Loop]:
     """Each part meets only the later rewrites, unless it has fewer stages. So this always ends."""
     loop = arranged(loop)
     rewrites = (_join_short_rows, _share_groups if loop.reductions else _hoist_from_lanes)
+    first_rewrite = max(first_rewrite, 2 - bool(loop.reductions)) if loop.displaced else first_rewrite
     for number in range(first_rewrite, len(rewrites)) if math.prod(loop.sizes) >= SMALL_LOOP else ():
         if parts := rewrites[number](loop):
             for part in parts:

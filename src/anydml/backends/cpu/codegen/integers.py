@@ -1,0 +1,53 @@
+"""Arithmetic on integers where the sign matters, or where LLVM leaves corners undefined."""
+
+import numpy as np
+
+from anydml.backends.cpu.codegen.values import Value
+from anydml.core.tensor import DType
+from anydml.ir.expr import Op
+
+
+def emit(op: Op, is_signed: bool, a: Value, *others: Value) -> Value:
+    sign = "s" if is_signed else "u"
+    match op, others:
+        case Op.LESS | Op.LESS_EQUAL, (b,):
+            return a.compare(sign + ("lt" if op == Op.LESS else "le"), "", b)
+        case Op.MAXIMUM | Op.MINIMUM, (b,):
+            return a.intrinsic(sign + op[:3], b)
+        case Op.SHIFT_LEFT | Op.SHIFT_RIGHT, (b,):
+            return a.binary("shl" if op == Op.SHIFT_LEFT else "ashr" if is_signed else "lshr", "", b & a.type.bits - 1)
+        case Op.DIVIDE, (b,):
+            return _quotient(a, b, is_signed)
+        case Op.REMAINDER, (b,):
+            return b.equals(0).select(0, a - _quotient(a, b, is_signed) * b)
+        case Op.MULTIPLY_ADD, (b, c):
+            return a * b + c
+        case Op.ABS, ():
+            return abs(a) if is_signed else a
+    assert op == Op.BIT_COUNT
+    return a.intrinsic("ctpop")
+
+
+def _quotient(a: Value, b: Value, is_signed: bool) -> Value:
+    """No processor divides vectors of integers, but a float with twice the bits truncates to the exact quotient."""
+    sign, divisor = "s" if is_signed else "u", b.literal
+    if divisor is not None and divisor > 0:  # LLVM multiplies instead
+        return a.binary(f"{sign}div", "", b)
+    is_zero, negates = b.equals(0), b.equals(-1) if is_signed else b.equals(0)  # the least over -1 would trap
+    safe = (is_zero | negates).select(1, b)
+    if a.type.bits == 64:
+        quotient = a.binary(f"{sign}div", "", safe)
+    else:
+        x, y = (value.convert(f"{sign}itofp", "double" if a.type.bits == 32 else "float") for value in (a, safe))
+        quotient = (x / y).convert(f"fpto{sign}i", a.type.element)
+    return is_zero.select(0, negates.select(-a, quotient))
+
+
+def saturating(x: Value, dtype: DType) -> Value:
+    """Truncates a float, NaN giving 0. LLVM's own intrinsic would take one lane at a time."""
+    limits, element = np.iinfo(dtype), f"i{8 * dtype.itemsize}"
+    x = x.equals(x).select(x, 0).maximum(limits.min)
+    if dtype.itemsize < 4:
+        return x.minimum(limits.max).convert("fptosi", "i32").convert("trunc", element)
+    fits = x < float(limits.max + 1)
+    return fits.select(fits.select(x, 0).convert("fptosi" if limits.min else "fptoui", element), limits.max)

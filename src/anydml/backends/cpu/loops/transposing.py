@@ -1,0 +1,66 @@
+"""The loop kernel for inputs that run down the columns of the output, as NCHW does beside NHWC."""
+
+from dataclasses import dataclass, replace
+
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.memory import Access
+from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
+from anydml.backends.cpu.launch import Launch, Task, byte_strides
+from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop
+from anydml.backends.cpu.loops.rows import emit_row
+from anydml.core.alignment import CACHE_LINE
+from anydml.ir.expr import compute_type
+from anydml.ir.loop import Loop
+
+TILE_ROWS = 32
+TILE_COLUMNS = 128
+LEAST_ROWS = 6  # with fewer, most of each square would be wasted
+_PITCH = 8 * TILE_COLUMNS + CACHE_LINE
+
+
+@dataclass(frozen=True)
+class Transposing(LoopKernel):
+    """out[i] = formula(in[i]), a tile at a time. The body sees each *turned* input as a transposed copy in L1."""
+
+    turned: tuple[tuple[int, Access], ...]
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        emit, strides = Emitter(f, task, self.body), task.integers("row_strides")
+        tiles = {
+            view: task.worker_memory() + number * TILE_ROWS * _PITCH for number, (view, _) in enumerate(self.turned)
+        }
+        for (*starts, first_row), width in emit.walk("outer", [*task.pointers("views"), f.constant(0)], shared=True):
+            height = (task.integer("rows") - first_row).minimum(TILE_ROWS)
+            for view, access in self.turned:
+                lead = TILE_ROWS * access.dtype.itemsize
+                source = Matrix(access, starts[view], task.integer("lane_strides", view), prefetch_lead=lead)
+                target = Matrix(self.body.accesses[view], tiles[view], _PITCH)
+                copy_transposed(source, target, width, height, f.target.lanes(access.dtype))
+            for number in f.range(0, height):
+                row = [
+                    tiles[view] + number * _PITCH if view in tiles else start + number * strides[view]
+                    for view, start in enumerate(starts)
+                ]
+                emit_row(emit, Pass(self.body.stores, [], []), {}, row, width)
+        emit.finish()
+
+
+def turnable(loop: Loop, axis: int) -> list[int]:
+    """The loads that are contiguous along this axis and not along the lanes."""
+    return [
+        number
+        for number, view in enumerate(loop.loads)
+        if loop.sizes[axis] >= LEAST_ROWS and view.strides[axis] == 1 and view.strides[-1] not in (0, 1)
+        if not view.is_counter and view not in loop.displaced
+    ]
+
+
+def launch_transposing(loop: Loop, axis: int, threads: int) -> Launch:
+    body, turned = Body.of(loop), {number: Access(loop.loads[number].dtype) for number in turnable(loop, axis)}
+    seen = [Access(compute_type(a.dtype)) if number in turned else a for number, a in enumerate(body.accesses)]
+    kernel = Transposing(replace(body, accesses=tuple(seen)), tuple(turned.items()))
+    axes = [*(other for other in range(len(loop.sizes)) if other != axis), axis]
+    more = grid_arguments(loop, "outer", axes, TILE_COLUMNS, {axis: TILE_ROWS})
+    more |= {"rows": [loop.sizes[axis]], "leads": []}
+    more["row_strides"] = [byte_strides(view, [axis])[0] for view in loop.reads + loop.writes]
+    return launch_loop(kernel, loop, TILE_COLUMNS, more, threads, len(turned) * TILE_ROWS * _PITCH)
