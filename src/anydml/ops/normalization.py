@@ -52,7 +52,7 @@ def _rough_mean(p: Program, x: View, statistic: TensorDesc) -> View | None:
     return mean
 
 
-def _check_types(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Findings:
+def check_types(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Findings:
     """One type throughout, except that without `strict` half-precision data may have float32 parameters."""
     data_type, parameter_type = (getattr(desc, names[0]).DataType for names in (data, parameters))
     is_half = data_type in (TensorDataType.FLOAT16, TensorDataType.BFLOAT16)
@@ -127,7 +127,7 @@ class BatchNormalization(Operator, value=72, since="1_0"):
 
     def check(self, strict: bool) -> Findings:
         parameters = ("MeanTensor", "VarianceTensor", "ScaleTensor", "BiasTensor")
-        yield from _check_types(self, ("InputTensor", "OutputTensor"), parameters, strict)
+        yield from check_types(self, ("InputTensor", "OutputTensor"), parameters, strict)
         yield from rules.broadcasts_to(self, "InputTensor", *parameters)
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         yield from check_nested("FusedActivation", self.FusedActivation)
@@ -205,7 +205,7 @@ class BatchNormalizationTraining(Operator, value=151, since="4_1"):
 
 def _check_alike(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Findings:
     """All data has one shape, and all parameters have another that broadcasts to it."""
-    yield from _check_types(desc, data, parameters, strict)
+    yield from check_types(desc, data, parameters, strict)
     yield from rules.same_sizes(desc, *data)
     yield from rules.broadcasts_to(desc, data[0], parameters[0])
     yield from rules.same_sizes(desc, *parameters)
