@@ -24,6 +24,8 @@ class Spelling:
 
     def annotation(self, hint):
         """Arrays stand where `describe` takes descriptions of them."""
+        if hint is DTypeLike:
+            return self.name("numpy.typing", "DTypeLike")
         origin, arguments = typing.get_origin(hint), typing.get_args(hint)
         if origin in (types.UnionType, typing.Union):
             return self._union(arguments)
@@ -33,8 +35,6 @@ class Spelling:
             return f"{self.name('typing', 'Literal')}[{', '.join(map(repr, arguments))}]"
         if origin:
             return f"{self.annotation(origin)}[{', '.join(map(self.annotation, arguments))}]"
-        if hint is DTypeLike:
-            return self.name("numpy.typing", "DTypeLike")
         special = {TensorDesc: "AnyArray", None: "None", types.NoneType: "None", ...: "..."}
         return special.get(hint) or self.name(hint.__module__, hint.__name__)
 

@@ -5,8 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from numpy.typing import DTypeLike
+
 from anydml import ops
-from anydml.core.enums import AxisDirection, InterpolationMode, RecurrentNetworkDirection
+from anydml.core.enums import (
+    AxisDirection,
+    InterpolationMode,
+    RecurrentNetworkDirection,
+    ReduceFunction,
+    TensorDataType,
+)
 from anydml.runtime.call import AnyArray, call
 
 if TYPE_CHECKING:  # a family of operators is loaded only when one of them is used
@@ -17,9 +25,13 @@ __all__ = [
     "activation_elu",
     "activation_gelu",
     "activation_hard_sigmoid",
+    "activation_hardmax",
+    "activation_hardmax1",
     "activation_identity",
     "activation_leaky_relu",
     "activation_linear",
+    "activation_log_softmax",
+    "activation_log_softmax1",
     "activation_parametric_softplus",
     "activation_relu",
     "activation_relu_grad",
@@ -27,10 +39,14 @@ __all__ = [
     "activation_scaled_tanh",
     "activation_shrink",
     "activation_sigmoid",
+    "activation_softmax",
+    "activation_softmax1",
     "activation_softplus",
     "activation_softsign",
     "activation_tanh",
     "activation_thresholded_relu",
+    "argmax",
+    "argmin",
     "batch_normalization",
     "batch_normalization_grad",
     "batch_normalization_training",
@@ -41,6 +57,11 @@ __all__ = [
     "element_wise_clip_grad1",
     "element_wise_threshold",
     "gru",
+    "lp_normalization",
+    "mean_variance_normalization",
+    "mean_variance_normalization1",
+    "mean_variance_normalization2",
+    "reduce",
     "resample",
     "resample1",
     "resample2",
@@ -64,6 +85,18 @@ def activation_gelu(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray
     return call(ops.ActivationGelu, (input,), out)[0]
 
 
+def activation_hardmax(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """1 at the first largest value along the last axis, and 0 elsewhere."""
+    return call(ops.ActivationHardmax, (input,), out)[0]
+
+
+def activation_hardmax1(
+    input: AnyArray, *, axes: int | Sequence[int] | None = -1, out: AnyArray | None = None
+) -> AnyArray:
+    """1 at the first largest value over the Axes, and 0 elsewhere."""
+    return call(ops.ActivationHardmax1, (input,), out, axes=axes)[0]
+
+
 def activation_hard_sigmoid(
     input: AnyArray, *, alpha: float = 0.2, beta: float = 0.5, out: AnyArray | None = None
 ) -> AnyArray:
@@ -84,6 +117,18 @@ def activation_leaky_relu(input: AnyArray, *, alpha: float = 0.01, out: AnyArray
 def activation_linear(input: AnyArray, *, alpha: float, beta: float, out: AnyArray | None = None) -> AnyArray:
     """Alpha * x + Beta."""
     return call(ops.ActivationLinear, (input,), out, alpha=alpha, beta=beta)[0]
+
+
+def activation_log_softmax(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """x less the logarithm of the sum of exp(x) along the last axis."""
+    return call(ops.ActivationLogSoftmax, (input,), out)[0]
+
+
+def activation_log_softmax1(
+    input: AnyArray, *, axes: int | Sequence[int] | None = -1, out: AnyArray | None = None
+) -> AnyArray:
+    """x less the logarithm of the sum of exp(x) over the Axes."""
+    return call(ops.ActivationLogSoftmax1, (input,), out, axes=axes)[0]
 
 
 def activation_parametric_softplus(
@@ -131,6 +176,18 @@ def activation_sigmoid(input: AnyArray, *, out: AnyArray | None = None) -> AnyAr
     return call(ops.ActivationSigmoid, (input,), out)[0]
 
 
+def activation_softmax(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """exp(x) over the sum of exp(x) along the last axis. It can be fused into GEMM."""
+    return call(ops.ActivationSoftmax, (input,), out)[0]
+
+
+def activation_softmax1(
+    input: AnyArray, *, axes: int | Sequence[int] | None = -1, out: AnyArray | None = None
+) -> AnyArray:
+    """exp(x) over the sum of exp(x) over the Axes. It can be fused into GEMM."""
+    return call(ops.ActivationSoftmax1, (input,), out, axes=axes)[0]
+
+
 def activation_softplus(input: AnyArray, *, steepness: float = 1.0, out: AnyArray | None = None) -> AnyArray:
     """ln(1 + exp(Steepness * x)) / Steepness."""
     return call(ops.ActivationSoftplus, (input,), out, steepness=steepness)[0]
@@ -149,6 +206,30 @@ def activation_tanh(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray
 def activation_thresholded_relu(input: AnyArray, *, alpha: float = 1.0, out: AnyArray | None = None) -> AnyArray:
     """x where x > Alpha, otherwise 0."""
     return call(ops.ActivationThresholdedRelu, (input,), out, alpha=alpha)[0]
+
+
+def argmax(
+    input: AnyArray,
+    *,
+    axes: int | Sequence[int] | None = None,
+    data_type: TensorDataType | DTypeLike = "int64",
+    axis_direction: AxisDirection | str = "increasing",
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The row-major position, over the Axes, of the largest value or of NaN: the first, or if DECREASING the last."""
+    return call(ops.Argmax, (input,), out, axes=axes, data_type=data_type, axis_direction=axis_direction)[0]
+
+
+def argmin(
+    input: AnyArray,
+    *,
+    axes: int | Sequence[int] | None = None,
+    data_type: TensorDataType | DTypeLike = "int64",
+    axis_direction: AxisDirection | str = "increasing",
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The row-major position, over the Axes, of the smallest value or of NaN: the first, or if DECREASING the last."""
+    return call(ops.Argmin, (input,), out, axes=axes, data_type=data_type, axis_direction=axis_direction)[0]
 
 
 def batch_normalization(
@@ -342,6 +423,103 @@ def gru(
             activations=activations,
         )
     )
+
+
+def lp_normalization(
+    input: AnyArray, *, axis: int, epsilon: float = 1e-05, p: int = 2, out: AnyArray | None = None
+) -> AnyArray:
+    """x over its norm along the Axis, or over Epsilon if that is more. P is 1 or 2."""
+    return call(ops.LpNormalization, (input,), out, axis=axis, epsilon=epsilon, p=p)[0]
+
+
+def mean_variance_normalization(
+    input: AnyArray,
+    scale: AnyArray | None = None,
+    bias: AnyArray | None = None,
+    *,
+    cross_channel: bool,
+    normalize_variance: bool = True,
+    epsilon: float = 1e-05,
+    fused_activation: Activation | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """MEAN_VARIANCE_NORMALIZATION1 over the height and the width, and with CrossChannel over the channels too."""
+    return call(
+        ops.MeanVarianceNormalization,
+        (input, scale, bias),
+        out,
+        cross_channel=cross_channel,
+        normalize_variance=normalize_variance,
+        epsilon=epsilon,
+        fused_activation=fused_activation,
+    )[0]
+
+
+def mean_variance_normalization1(
+    input: AnyArray,
+    scale: AnyArray | None = None,
+    bias: AnyArray | None = None,
+    *,
+    axes: int | Sequence[int] | None,
+    normalize_variance: bool = True,
+    epsilon: float = 1e-05,
+    fused_activation: Activation | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Scale * (x - mean) / sqrt(variance + Epsilon) + Bias over the Axes, then the FusedActivation.
+
+    Without NormalizeVariance there is no division.
+    """
+    return call(
+        ops.MeanVarianceNormalization1,
+        (input, scale, bias),
+        out,
+        axes=axes,
+        normalize_variance=normalize_variance,
+        epsilon=epsilon,
+        fused_activation=fused_activation,
+    )[0]
+
+
+def mean_variance_normalization2(
+    input: AnyArray,
+    scale: AnyArray | None = None,
+    bias: AnyArray | None = None,
+    *,
+    axes: int | Sequence[int] | None,
+    use_mean: bool = True,
+    use_variance: bool = True,
+    epsilon: float = 1e-05,
+    fused_activation: Activation | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """As MEAN_VARIANCE_NORMALIZATION1. Without UseMean the mean counts as 0, which gives RMS normalisation."""
+    return call(
+        ops.MeanVarianceNormalization2,
+        (input, scale, bias),
+        out,
+        axes=axes,
+        use_mean=use_mean,
+        use_variance=use_variance,
+        epsilon=epsilon,
+        fused_activation=fused_activation,
+    )[0]
+
+
+def reduce(
+    input: AnyArray,
+    *,
+    function: ReduceFunction | str,
+    axes: int | Sequence[int] | None = None,
+    data_type: TensorDataType | DTypeLike | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Applies the Function over the Axes. Its ARGMAX and ARGMIN are those operators with the first of equal values.
+
+    Only ARGMAX, ARGMIN, MAX and MIN take every type. L1, MULTIPLY, SUM and SUM_SQUARE take floats, and integers of 32
+    or 64 bits. The others take floats.
+    """
+    return call(ops.Reduce, (input,), out, function=function, axes=axes, data_type=data_type)[0]
 
 
 def resample(

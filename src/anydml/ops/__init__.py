@@ -30,6 +30,12 @@ from anydml.ops.elementwise.clipping import (
     ElementWiseClipGrad1,
     ElementWiseThreshold,
 )
+from anydml.ops.group_normalization import (
+    LpNormalization,
+    MeanVarianceNormalization,
+    MeanVarianceNormalization1,
+    MeanVarianceNormalization2,
+)
 from anydml.ops.normalization import (
     BatchNormalization,
     BatchNormalizationGrad,
@@ -38,16 +44,29 @@ from anydml.ops.normalization import (
 )
 from anydml.ops.operator import Operator
 from anydml.ops.recurrent import Gru
+from anydml.ops.reduction import Argmax, Argmin, Reduce
 from anydml.ops.resampling import Resample, Resample1, Resample2, ResampleGrad, ResampleGrad1
+from anydml.ops.softmax import (
+    ActivationHardmax,
+    ActivationHardmax1,
+    ActivationLogSoftmax,
+    ActivationLogSoftmax1,
+    ActivationSoftmax,
+    ActivationSoftmax1,
+)
 
 __all__ = [
     "ActivationCelu",
     "ActivationElu",
     "ActivationGelu",
     "ActivationHardSigmoid",
+    "ActivationHardmax",
+    "ActivationHardmax1",
     "ActivationIdentity",
     "ActivationLeakyRelu",
     "ActivationLinear",
+    "ActivationLogSoftmax",
+    "ActivationLogSoftmax1",
     "ActivationParametricSoftplus",
     "ActivationRelu",
     "ActivationReluGrad",
@@ -55,10 +74,14 @@ __all__ = [
     "ActivationScaledTanh",
     "ActivationShrink",
     "ActivationSigmoid",
+    "ActivationSoftmax",
+    "ActivationSoftmax1",
     "ActivationSoftplus",
     "ActivationSoftsign",
     "ActivationTanh",
     "ActivationThresholdedRelu",
+    "Argmax",
+    "Argmin",
     "BatchNormalization",
     "BatchNormalizationGrad",
     "BatchNormalizationTraining",
@@ -69,7 +92,12 @@ __all__ = [
     "ElementWiseClipGrad1",
     "ElementWiseThreshold",
     "Gru",
+    "LpNormalization",
+    "MeanVarianceNormalization",
+    "MeanVarianceNormalization1",
+    "MeanVarianceNormalization2",
     "Operator",
+    "Reduce",
     "Resample",
     "Resample1",
     "Resample2",
