@@ -1,28 +1,43 @@
 """Transcendental functions in float64, where exactness matters more than speed: the C library's, lane by lane."""
 
+import functools
 import math
 
-from anydml.backends.cpu.codegen.values import Type, Value, concatenate
+from anydml.backends.cpu.codegen.values import Type, Value
 
 
-def _c_library(name: str, x: Value) -> Value:
-    return concatenate([x.function.call(name, Type("double"), x.lane(i)).splat(1) for i in range(x.type.lanes)])
+def c_library(name: str, *arguments: Value) -> Value:
+    """A function of doubles. Narrower arguments give a result of their own type."""
+    f, given = arguments[0].function, arguments[0].type
+    wide, double = given.of("double"), Type("double")
+    places = [f.stack_memory(wide) for _ in arguments]
+    for place, argument in zip(places, arguments, strict=True):
+        f.store(place, argument.to_float("double"))
+    for offset in f.range(0, wide.nbytes, double.nbytes):
+        f.store(places[0] + offset, f.call(name, double, *(f.load(double, place + offset) for place in places)))
+    return f.load(wide, places[0]).to_float(given.element)
 
 
-def exp(x: Value) -> Value:
-    return _c_library("exp", x)
-
-
-def expm1(x: Value) -> Value:
-    return _c_library("expm1", x)
-
-
-def log1p(x: Value) -> Value:
-    return _c_library("log1p", x)
-
-
-def tanh(x: Value) -> Value:
-    return _c_library("tanh", x)
+exp = functools.partial(c_library, "exp")
+expm1 = functools.partial(c_library, "expm1")
+log = functools.partial(c_library, "log")
+log1p = functools.partial(c_library, "log1p")
+power = functools.partial(c_library, "pow")
+remainder = functools.partial(c_library, "fmod")
+sin = functools.partial(c_library, "sin")
+cos = functools.partial(c_library, "cos")
+tan = functools.partial(c_library, "tan")
+asin = functools.partial(c_library, "asin")
+acos = functools.partial(c_library, "acos")
+atan = functools.partial(c_library, "atan")
+atan2 = functools.partial(c_library, "atan2")
+sinh = functools.partial(c_library, "sinh")
+cosh = functools.partial(c_library, "cosh")
+tanh = functools.partial(c_library, "tanh")
+asinh = functools.partial(c_library, "asinh")
+acosh = functools.partial(c_library, "acosh")
+atanh = functools.partial(c_library, "atanh")
+erf = functools.partial(c_library, "erf")
 
 
 def sigmoid(x: Value) -> Value:
@@ -31,4 +46,4 @@ def sigmoid(x: Value) -> Value:
 
 
 def normal_cdf(x: Value) -> Value:
-    return 0.5 * _c_library("erfc", x * -math.sqrt(0.5))
+    return 0.5 * c_library("erfc", x * -math.sqrt(0.5))

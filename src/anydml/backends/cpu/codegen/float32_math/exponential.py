@@ -1,0 +1,116 @@
+"""exp, the functions that are made from it, and erf."""
+
+import math
+
+from anydml.backends.cpu.codegen.float32_math.pieces import (
+    ROUNDER,
+    bits_of,
+    from_bits,
+    long_polynomial,
+    polynomial,
+    power_of_two,
+    scale,
+    scale_down,
+    with_sign_of,
+)
+from anydml.backends.cpu.codegen.values import Value
+
+# ln 2 in two parts. The first has few enough bits that its product with any exponent is exact.
+_LN2_HIGH = 0.693359375
+_LN2_LOW = math.log(2) - _LN2_HIGH
+
+# For |r| <= ln(2) / 2: (exp(r) - 1 - r) / r^2, and in r^2, (sinh(r) - r) / r^3 and (cosh(r) - 1) / r^2.
+_EXPM1 = (0.49999997, 0.16666546, 0.041667435, 0.008366265, 0.0013870675)
+_SINH = (0.16666538, 0.008367296)
+_COSH = (0.5, 0.04166645, 0.0013936268)
+# normal_cdf(-a) * exp(a^2 / 2) / t in t = 1 / (1 + a / 4), for a up to 14.5.
+_TAIL = (
+    *(0.09974633, 0.09952142, 0.09528816, 0.07301146, 0.083855),
+    *(0.017727874, 0.022618921, 0.055873588, -0.06453471, 0.016891958),
+)
+# erf(a) / a - 1 in a^2 up to 1, and the fourth root of 1 - erf(a) in a - 1 from there to 4, where erf rounds to 1.
+_ERF = (0.12837912, -0.37612325, 0.11280175, -0.026711227, 0.004917484, -0.00056312163)
+_ERFC_ROOT = (
+    *(0.6297695, -0.4154854, 0.0043242504, 0.050809637, -0.0037275895),
+    *(-0.005494031, 0.0013296513, 2.1223435e-05, -2.4917363e-05),
+)
+
+# exp is 0 below -104, but a result just below the subnormal numbers is as slow to round as they are.
+_FAR_BELOW = -128
+
+
+def _reduce(x: Value, correction: Value | None = None) -> tuple[Value, Value]:
+    """r and a whole n, such that x + correction is r + n ln 2."""
+    n = (x if correction is None else x + correction).multiply_add(math.log2(math.e), ROUNDER) - ROUNDER
+    r = n.multiply_add(-_LN2_HIGH, x)
+    return n.multiply_add(-_LN2_LOW, r) if correction is None else r + n.multiply_add(-_LN2_LOW, correction), n
+
+
+def _exp_near_zero(r: Value) -> Value:
+    return polynomial(r, (1, 1, *_EXPM1))
+
+
+def _expm1_near_zero(r: Value) -> Value:
+    return (r * r).multiply_add(polynomial(r, _EXPM1), r)
+
+
+def exp(x: Value) -> Value:
+    r, n = _reduce(x.maximum(_FAR_BELOW).minimum(89))
+    return scale(_exp_near_zero(r), n)
+
+
+def expm1(x: Value) -> Value:
+    r, n = _reduce(x.maximum(-18).minimum(89))
+    held = n.minimum(127)  # 2^128 overflows, though the result may not
+    power = power_of_two(held)
+    result = power.multiply_add(_expm1_near_zero(r), power - 1)
+    return with_sign_of((n > 127).select(result + result, result), x)
+
+
+def tanh(x: Value) -> Value:
+    r, n = _reduce(abs(x).minimum(9.1) * -2)
+    power = power_of_two(n)
+    e = power.multiply_add(_expm1_near_zero(r), power - 1)
+    return with_sign_of(e / (e + 2), x)
+
+
+def sigmoid(x: Value) -> Value:
+    r, n = _reduce((-abs(x)).maximum(_FAR_BELOW))
+    small = scale_down(_exp_near_zero(r), n)
+    return (x < 0).select(small, 1) / (1 + small)
+
+
+def _hyperbolic(x: Value, is_odd: bool) -> Value:
+    """With c = 4^-n, sinh(r + n ln 2) is 2^(n - 1) * ((1 - c) cosh r + (1 + c) sinh r). For cosh, c is negated."""
+    r, n = _reduce(abs(x).minimum(90))
+    square, c = r * r, power_of_two(n.minimum(30) * -2)
+    of_cosh, of_sinh = (1 - c, 1 + c) if is_odd else (1 + c, 1 - c)
+    sinh_r = (r * square).multiply_add(polynomial(square, _SINH), r)
+    small_part = of_sinh.multiply_add(sinh_r, (of_cosh * square) * polynomial(square, _COSH))
+    return scale(of_cosh + small_part, n - 1)
+
+
+def sinh(x: Value) -> Value:
+    return with_sign_of(_hyperbolic(x, is_odd=True), x)
+
+
+def cosh(x: Value) -> Value:
+    return _hyperbolic(x, is_odd=False)
+
+
+def erf(x: Value) -> Value:
+    a = abs(x).minimum(4)
+    near = a.multiply_add(polynomial(a * a, _ERF), a)
+    root = (a - 1).multiply_add(long_polynomial(a - 1, _ERFC_ROOT[1:]), _ERFC_ROOT[0])
+    square = root * root
+    return with_sign_of((a < 1).select(near, (-square).multiply_add(square, 1)), x)
+
+
+def normal_cdf(x: Value) -> Value:
+    a = abs(x).minimum(14.5)
+    t = x.like(1) / a.multiply_add(0.25, 1)
+    high = from_bits(bits_of(a) & ~0xFFF)  # short enough to square exactly
+    r, n = _reduce(high * high * -0.5, (a - high) * (a + high) * -0.5)
+    factor = t * polynomial(t, _TAIL)
+    tail = scale_down(factor.multiply_add(_expm1_near_zero(r), factor), n)
+    return (x < 0).select(tail, 1 - tail)
