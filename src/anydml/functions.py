@@ -58,6 +58,7 @@ __all__ = [
     "element_wise_threshold",
     "gru",
     "lp_normalization",
+    "lstm",
     "mean_variance_normalization",
     "mean_variance_normalization1",
     "mean_variance_normalization2",
@@ -67,6 +68,7 @@ __all__ = [
     "resample2",
     "resample_grad",
     "resample_grad1",
+    "rnn",
 ]
 
 
@@ -432,6 +434,48 @@ def lp_normalization(
     return call(ops.LpNormalization, (input,), out, axis=axis, epsilon=epsilon, p=p)[0]
 
 
+class LstmResult(NamedTuple):
+    output_sequence: AnyArray | None
+    output_single: AnyArray | None
+    output_cell_single: AnyArray | None
+
+
+def lstm(
+    input: AnyArray,
+    weight: AnyArray,
+    recurrence: AnyArray,
+    bias: AnyArray | None = None,
+    hidden_init: AnyArray | None = None,
+    cell_mem_init: AnyArray | None = None,
+    sequence_lengths: AnyArray | None = None,
+    peephole: AnyArray | None = None,
+    *,
+    direction: RecurrentNetworkDirection | str = "forward",
+    activations: Sequence[Activation] | None = None,
+    clip_threshold: float | None = None,
+    couple_input_forget: bool = False,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> LstmResult:
+    """One layer of long short-term memory, time-major, with the gates in the order i, o, f, c.
+
+    Each gate starts as x W' + h R' + Wb + Rb. The peepholes, in the order i, o, f, add P * C to it, where C is the old
+    cell for i and f, and the new one for o. With UseClipThreshold, it is then clipped to within ClipThreshold of zero.
+    The new cell is f(f) * C + f(i) * g(c), or with CoupleInputForget (1 - f(i)) * C + f(i) * g(c). The new hidden state
+    is f(o) * h(C), of the new cell. The activations are f, g and h for each direction.
+    """
+    return LstmResult(
+        *call(
+            ops.Lstm,
+            (input, weight, recurrence, bias, hidden_init, cell_mem_init, sequence_lengths, peephole),
+            out,
+            direction=direction,
+            activations=activations,
+            clip_threshold=clip_threshold,
+            couple_input_forget=couple_input_forget,
+        )
+    )
+
+
 def mean_variance_normalization(
     input: AnyArray,
     scale: AnyArray | None = None,
@@ -628,3 +672,35 @@ def resample_grad1(
         input_pixel_offsets=input_pixel_offsets,
         output_pixel_offsets=output_pixel_offsets,
     )[0]
+
+
+class RnnResult(NamedTuple):
+    output_sequence: AnyArray | None
+    output_single: AnyArray | None
+
+
+def rnn(
+    input: AnyArray,
+    weight: AnyArray,
+    recurrence: AnyArray,
+    bias: AnyArray | None = None,
+    hidden_init: AnyArray | None = None,
+    sequence_lengths: AnyArray | None = None,
+    *,
+    direction: RecurrentNetworkDirection | str = "forward",
+    activations: Sequence[Activation] | None = None,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> RnnResult:
+    """One layer of a simple recurrent network, time-major. The new state is f(x W' + h R' + Wb + Rb).
+
+    The activations are f for each direction.
+    """
+    return RnnResult(
+        *call(
+            ops.Rnn,
+            (input, weight, recurrence, bias, hidden_init, sequence_lengths),
+            out,
+            direction=direction,
+            activations=activations,
+        )
+    )

@@ -43,7 +43,7 @@ from anydml.ops.normalization import (
     BatchNormalizationTrainingGrad,
 )
 from anydml.ops.operator import Operator
-from anydml.ops.recurrent import Gru
+from anydml.ops.recurrent import Gru, Lstm, Rnn
 from anydml.ops.reduction import Argmax, Argmin, Reduce
 from anydml.ops.resampling import Resample, Resample1, Resample2, ResampleGrad, ResampleGrad1
 from anydml.ops.softmax import (
@@ -93,6 +93,7 @@ __all__ = [
     "ElementWiseThreshold",
     "Gru",
     "LpNormalization",
+    "Lstm",
     "MeanVarianceNormalization",
     "MeanVarianceNormalization1",
     "MeanVarianceNormalization2",
@@ -103,4 +104,5 @@ __all__ = [
     "Resample2",
     "ResampleGrad",
     "ResampleGrad1",
+    "Rnn",
 ]

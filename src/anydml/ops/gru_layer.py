@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Parameters:
-    """Those of one direction, or their gradients. Each has 3 * hidden rows."""
+    """Those of one direction, or their gradients. Each has a row for every unit of every gate."""
 
     input_weights: View | None
     state_weights: View | None
@@ -58,6 +58,14 @@ def saved_count(linear_before_reset: bool) -> int:
     return 4 + linear_before_reset
 
 
+def project_input(p: Program, x: View, parameters: Parameters) -> View:
+    """The input's share of every gate at every step. The other recurrent operators start with it too."""
+    assert parameters.input_weights
+    projected = temporary("projection", compute_type(x.dtype), (*x.sizes[:2], parameters.input_weights.sizes[0]))
+    p.add(Matmul(x, parameters.input_weights, parameters.input_bias, projected))
+    return projected
+
+
 def lower_layer(p: Program, layer: Layer, states: States, saved: View | None = None) -> None:
     """`saved` has the sizes (directions, steps, batch, `saved_count`, hidden)."""
     cells = (_cell(p, layer, number, states, saved) for number in range(len(layer.directions)))
@@ -67,10 +75,8 @@ def lower_layer(p: Program, layer: Layer, states: States, saved: View | None = N
 def _cell(p: Program, layer: Layer, number: int, states: States, saved: View | None) -> Cell:
     x, direction = layer.input, layer.directions[number]
     parameters, f, g = direction.parameters, direction.f, direction.g
-    assert parameters.input_weights and parameters.state_weights
-    hidden = parameters.state_weights.sizes[1]
-    projected = temporary("projection", compute_type(x.dtype), (*x.sizes[:2], 3 * hidden))
-    p.add(Matmul(x, parameters.input_weights, parameters.input_bias, projected))
+    assert parameters.state_weights
+    hidden, projected = parameters.state_weights.sizes[1], project_input(p, x, parameters)
 
     weights = parameters.state_weights.split(0, 3, hidden)
     bias = parameters.state_bias and parameters.state_bias.split(0, 3, hidden)

@@ -100,6 +100,8 @@ typedef ANYDML_ENUM(DML_OPERATOR_TYPE) {
     DML_OPERATOR_BATCH_NORMALIZATION = 72,
     DML_OPERATOR_MEAN_VARIANCE_NORMALIZATION = 73,
     DML_OPERATOR_LP_NORMALIZATION = 75,
+    DML_OPERATOR_RNN = 76,
+    DML_OPERATOR_LSTM = 77,
     DML_OPERATOR_GRU = 78,
     DML_OPERATOR_ACTIVATION_SHRINK = 90,
     DML_OPERATOR_RESAMPLE = 96,
@@ -537,6 +539,20 @@ typedef struct DML_LP_NORMALIZATION_OPERATOR_DESC {
     uint32_t P;
 } DML_LP_NORMALIZATION_OPERATOR_DESC;
 
+typedef struct DML_RNN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *WeightTensor;
+    const DML_TENSOR_DESC *RecurrenceTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *HiddenInitTensor;
+    const DML_TENSOR_DESC *SequenceLengthsTensor;
+    const DML_TENSOR_DESC *OutputSequenceTensor;
+    const DML_TENSOR_DESC *OutputSingleTensor;
+    uint32_t ActivationDescCount;
+    const DML_OPERATOR_DESC *ActivationDescs;
+    DML_RECURRENT_NETWORK_DIRECTION Direction;
+} DML_RNN_OPERATOR_DESC;
+
 typedef struct DML_GRU_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *WeightTensor;
@@ -551,6 +567,26 @@ typedef struct DML_GRU_OPERATOR_DESC {
     DML_RECURRENT_NETWORK_DIRECTION Direction;
     int32_t LinearBeforeReset;
 } DML_GRU_OPERATOR_DESC;
+
+typedef struct DML_LSTM_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *WeightTensor;
+    const DML_TENSOR_DESC *RecurrenceTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *HiddenInitTensor;
+    const DML_TENSOR_DESC *CellMemInitTensor;
+    const DML_TENSOR_DESC *SequenceLengthsTensor;
+    const DML_TENSOR_DESC *PeepholeTensor;
+    const DML_TENSOR_DESC *OutputSequenceTensor;
+    const DML_TENSOR_DESC *OutputSingleTensor;
+    const DML_TENSOR_DESC *OutputCellSingleTensor;
+    uint32_t ActivationDescCount;
+    const DML_OPERATOR_DESC *ActivationDescs;
+    DML_RECURRENT_NETWORK_DIRECTION Direction;
+    float ClipThreshold;
+    int32_t UseClipThreshold;
+    int32_t CoupleInputForget;
+} DML_LSTM_OPERATOR_DESC;
 
 typedef struct DML_RESAMPLE_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
@@ -835,6 +871,17 @@ ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, Axis) == 16);
 ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, Epsilon) == 20);
 ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, P) == 24);
+ANYDML_ASSERT(sizeof(DML_RNN_OPERATOR_DESC) == 88);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, WeightTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, RecurrenceTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, BiasTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, HiddenInitTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, SequenceLengthsTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, OutputSequenceTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, OutputSingleTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, ActivationDescCount) == 64);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, ActivationDescs) == 72);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, Direction) == 80);
 ANYDML_ASSERT(sizeof(DML_GRU_OPERATOR_DESC) == 88);
 ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, WeightTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, RecurrenceTensor) == 16);
@@ -847,6 +894,23 @@ ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, ActivationDescCount) == 64);
 ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, ActivationDescs) == 72);
 ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, Direction) == 80);
 ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, LinearBeforeReset) == 84);
+ANYDML_ASSERT(sizeof(DML_LSTM_OPERATOR_DESC) == 120);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, WeightTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, RecurrenceTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, BiasTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, HiddenInitTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, CellMemInitTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, SequenceLengthsTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, PeepholeTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, OutputSequenceTensor) == 64);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, OutputSingleTensor) == 72);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, OutputCellSingleTensor) == 80);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, ActivationDescCount) == 88);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, ActivationDescs) == 96);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, Direction) == 104);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, ClipThreshold) == 108);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, UseClipThreshold) == 112);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, CoupleInputForget) == 116);
 ANYDML_ASSERT(sizeof(DML_RESAMPLE_OPERATOR_DESC) == 32);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, InterpolationMode) == 16);
