@@ -6,6 +6,7 @@ from anydml.backends.cpu.codegen.float32_math.pieces import (
     ROUNDER,
     bits_of,
     from_bits,
+    has_fma,
     long_polynomial,
     polynomial,
     power_of_two,
@@ -35,15 +36,14 @@ _ERFC_ROOT = (
     *(-0.005494031, 0.0013296513, 2.1223435e-05, -2.4917363e-05),
 )
 
-# exp is 0 below -104, but a result just below the subnormal numbers is as slow to round as they are.
-_FAR_BELOW = -128
+# exp is 0 below this. Intel's processors take 20 times as long to underflow, so such lanes are set to 0 beforehand.
+_UNDERFLOW = -104
 
 
-def _reduce(x: Value, correction: Value | None = None) -> tuple[Value, Value]:
-    """r and a whole n, such that x + correction is r + n ln 2."""
-    n = (x if correction is None else x + correction).multiply_add(math.log2(math.e), ROUNDER) - ROUNDER
-    r = n.multiply_add(-_LN2_HIGH, x)
-    return n.multiply_add(-_LN2_LOW, r) if correction is None else r + n.multiply_add(-_LN2_LOW, correction), n
+def _reduce(x: Value) -> tuple[Value, Value]:
+    """r and a whole n, such that x is r + n ln 2."""
+    n = x.multiply_add(math.log2(math.e), ROUNDER) - ROUNDER
+    return n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x)), n
 
 
 def _exp_near_zero(r: Value) -> Value:
@@ -55,8 +55,9 @@ def _expm1_near_zero(r: Value) -> Value:
 
 
 def exp(x: Value) -> Value:
-    r, n = _reduce(x.maximum(_FAR_BELOW).minimum(89))
-    return scale(_exp_near_zero(r), n)
+    is_zero = x < _UNDERFLOW
+    r, n = _reduce(is_zero.select(0, x.minimum(89)))
+    return scale(is_zero.select(0, _exp_near_zero(r)), n)
 
 
 def expm1(x: Value) -> Value:
@@ -68,15 +69,19 @@ def expm1(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    r, n = _reduce(abs(x).minimum(9.1) * -2)
-    power = power_of_two(n)
-    e = power.multiply_add(_expm1_near_zero(r), power - 1)
-    return with_sign_of(e / (e + 2), x)
+    """u / (1 - u), where u is expm1(-2 |x|) / -2. An error in ln 2 shrinks with 2^n, so one part of it is enough."""
+    a = abs(x).minimum(9.1)
+    n = a.multiply_add(-2 * math.log2(math.e), ROUNDER) - ROUNDER
+    r, power = n.multiply_add(math.log(2) / 2, a), power_of_two(n)
+    series = polynomial(r, [c * (-2) ** (degree + 1) for degree, c in enumerate(_EXPM1)])
+    u = power.multiply_add((r * r).multiply_add(series, r), power.multiply_add(-0.5, 0.5))
+    return with_sign_of(u / (1 - u), x)
 
 
 def sigmoid(x: Value) -> Value:
-    r, n = _reduce((-abs(x)).maximum(_FAR_BELOW))
-    small = scale_down(_exp_near_zero(r), n)
+    is_zero = -abs(x) < _UNDERFLOW
+    r, n = _reduce(is_zero.select(0, -abs(x)))
+    small = scale_down(is_zero.select(0, _exp_near_zero(r)), n)
     return (x < 0).select(small, 1) / (1 + small)
 
 
@@ -107,10 +112,20 @@ def erf(x: Value) -> Value:
 
 
 def normal_cdf(x: Value) -> Value:
-    a = abs(x).minimum(14.5)
+    is_zero = abs(x) > 14.5
+    a = is_zero.select(0, abs(x))
     t = x.like(1) / a.multiply_add(0.25, 1)
-    high = from_bits(bits_of(a) & ~0xFFF)  # short enough to square exactly
-    r, n = _reduce(high * high * -0.5, (a - high) * (a + high) * -0.5)
-    factor = t * polynomial(t, _TAIL)
+    factor = is_zero.select(0, t * long_polynomial(t, _TAIL))
+    r, n = _reduce_gaussian(a)
     tail = scale_down(factor.multiply_add(_expm1_near_zero(r), factor), n)
     return (x < 0).select(tail, 1 - tail)
+
+
+def _reduce_gaussian(a: Value) -> tuple[Value, Value]:
+    """As `_reduce`, for -a^2 / 2 without its rounding error."""
+    half = a * -0.5
+    n = (a * half).multiply_add(math.log2(math.e), ROUNDER) - ROUNDER
+    if has_fma(a):
+        return n.multiply_add(-_LN2_LOW, a.intrinsic("fma", half, n * -_LN2_HIGH)), n
+    high = from_bits(bits_of(a) & ~0xFFF)  # short enough to square exactly
+    return (high * high * -0.5 - n * _LN2_HIGH) + ((a - high) * (a + high) * -0.5 - n * _LN2_LOW), n
