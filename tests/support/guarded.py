@@ -5,9 +5,10 @@ import mmap
 
 import numpy as np
 
+from anydml import TensorDesc
 from anydml.ops.fields import Kind
 from support.gpu import Mirror
-from support.layouts import numpy_type, pick, strides_of
+from support.layouts import is_four_bit, numpy_type, pack, pick, strides_of, unpack
 
 GUARD_BYTES = 256
 POISON = 0xFF  # NaN in every float type: it surrounds inputs, and fills outputs until they are written
@@ -50,6 +51,10 @@ class GuardedBuffer:
         self._bits = self.elements.view(f"u{dtype.itemsize}")
         self._filler = filler
 
+    def write(self, values):
+        assert (values.dtype, values.shape) == (self.elements.dtype, self.elements.shape)
+        self.elements[...] = values
+
     def fill_elements(self, byte):
         self._bits[...] = int.from_bytes(bytes([byte]) * self._bits.itemsize)
 
@@ -57,9 +62,48 @@ class GuardedBuffer:
         """The elements, after a check that nothing round or between them was written."""
         result = self.elements.copy()
         self.fill_elements(self._filler)
+        self._check_untouched(name)
+        return result
+
+    def _check_untouched(self, name):
         stray = np.flatnonzero(self.memory != self._filler) - (self.flat.ctypes.data - self.memory.ctypes.data)
         assert not len(stray), f"{name} was written outside its elements, at the bytes {stray} of {self.flat.nbytes}"
+
+
+class GuardedNibbles(GuardedBuffer):
+    """For a 4-bit type. `flat` holds the packed bytes, and the values come and go in arrays of ml_dtypes."""
+
+    def __init__(self, tensor, placement="aligned", filler=FENCE):
+        self._tensor, strides = tensor, strides_of(tensor)
+        last = sum((size - 1) * stride for size, stride in zip(tensor.Sizes, strides, strict=True))
+        super().__init__(TensorDesc("uint8", (last // 2 + 1,)), placement, filler)
+
+    def _unpacked(self):
+        """Every half of a byte, and those that are elements."""
+        halves = unpack(self.flat, np.uint8)
+        return halves, np.ndarray(self._tensor.Sizes, np.uint8, halves, 0, strides_of(self._tensor))
+
+    def write(self, values):
+        assert (values.dtype, values.shape) == (numpy_type(self._tensor), self._tensor.Sizes)
+        halves, elements = self._unpacked()
+        elements[...] = values.view(np.uint8)
+        self.flat[:] = pack(halves)
+
+    def fill_elements(self, byte):
+        self.write(np.full(self._tensor.Sizes, byte & 15, np.uint8).view(numpy_type(self._tensor)))
+
+    def take_result(self, name):
+        halves, elements = self._unpacked()
+        result = elements.copy().view(numpy_type(self._tensor))
+        fences = unpack(np.full_like(self.flat, self._filler), np.uint8)
+        elements[...] = np.ndarray(elements.shape, np.uint8, fences, 0, elements.strides)
+        self.flat[:] = pack(halves)
+        self._check_untouched(name)
         return result
+
+
+def guarded_buffer(tensor, placement="aligned", filler=FENCE):
+    return (GuardedNibbles if is_four_bit(numpy_type(tensor)) else GuardedBuffer)(tensor, placement, filler)
 
 
 def run(device, desc, inputs, rng=None, *, constants=(), in_place=None):
@@ -80,12 +124,11 @@ def dispatch(op, desc, inputs, rng=None, *, in_place=None):
         if card and placement == "odd address":  # which a GPU cannot reach
             placement = "one element on"
         print(f"{name}: {placement}")
-        return GuardedBuffer(desc.tensor(name), placement, filler)
+        return guarded_buffer(desc.tensor(name), placement, filler)
 
     for name, values in inputs.items():
         buffers[name] = allocate(name, INPUT_PLACEMENTS, FENCE if name in in_place.values() else POISON)
-        assert (values.dtype, values.shape) == (buffers[name].elements.dtype, buffers[name].elements.shape)
-        buffers[name].elements[...] = values
+        buffers[name].write(values)
     for name in outputs:
         if name in in_place:
             buffers[name] = buffers[in_place[name]]

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from anydml.capi.native import NativePlan
+from anydml.capi.native import MAX_NATIVE_SLOTS, NativePlan
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
 from anydml.core.errors import ValidationError
+from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
 from anydml.ops.rules import validate
 from anydml.runtime.compiled import CompiledOperator
 from anydml.runtime.device import Device
+from anydml.runtime.lists import with_lists
 
 MAX_BUFFER_BYTES = 2**62  # more than any tensor, and still a size that Python can hold
 
@@ -21,6 +23,7 @@ class HostedOperator:
         self._ffi, self._device, self._desc = ffi, device, desc
         self._flags = to_member(ExecutionFlags, flags, "flags")
         self._owned = [name for name, tensor in desc.tensors().items() if TensorFlags.OWNED_BY_DML in tensor.Flags]
+        self._inputs, self._outputs = (list(desc.all_slots(kind)) for kind in (Kind.INPUT, Kind.OUTPUT))
         self._compiled: CompiledOperator | None = None
         self._native: NativePlan | None = None
         self.struct = ffi.new("anydml_operator *")
@@ -31,16 +34,16 @@ class HostedOperator:
 
     def _compile(self, constants: dict[str, memoryview]) -> None:
         compiled = self._device.compile(self._desc, constants=constants, flags=self._flags)
-        if self._device.name == "cpu":
+        if self._device.name == "cpu" and len(self._inputs + self._outputs) <= MAX_NATIVE_SLOTS:
             self._native = NativePlan(self._ffi, compiled)
             self.struct.plan = self._native.struct
         self._compiled = compiled
 
     def initialize(self, request: Any) -> None:
         """DirectML's programs initialise every operator, so one that owns nothing takes no buffers, or null ones."""
-        names = self._desc.tensor_names()[0] if self._owned or request.input_count else ()
+        names = self._inputs if self._owned or request.input_count else ()
         constants = self._buffers("inputs", names, request.inputs, request.input_count)
-        for name in (name for name in constants if name not in self._owned):
+        for name in sorted(constants.keys() - self._owned):
             why = "Only inputs that are OWNED_BY_DML are bound at initialisation."
             raise ValidationError(self._desc.type_name, name, "bound", "a null buffer", why=why)
         if self._owned:
@@ -50,9 +53,8 @@ class HostedOperator:
         if self._compiled is None:
             why = f"It owns {', '.join(self._owned)}."
             raise ValidationError(self._desc.type_name, "op", "not initialised", "anydml_initialize first", why=why)
-        inputs, outputs = self._desc.tensor_names()
-        buffers = self._buffers("inputs", inputs, request.inputs, request.input_count)
-        buffers |= self._buffers("outputs", outputs, request.outputs, request.output_count)
+        buffers = self._buffers("inputs", self._inputs, request.inputs, request.input_count)
+        buffers |= self._buffers("outputs", self._outputs, request.outputs, request.output_count)
         if buffers.keys() != self._compiled._slots.keys():
             self._compiled.bind(buffers)  # it refuses, where a call would allocate a missing output
         self._compiled(buffers)
@@ -62,7 +64,7 @@ class HostedOperator:
     def _buffers(self, argument: str, names: Sequence[str], buffers: Any, count: int) -> dict[str, memoryview]:
         """Those that are not null."""
         if count != len(names):
-            why = f"The slots are {', '.join(names)}. A tensor that is absent keeps its slot, with a null pointer."
+            why = f"The slots are {_listed(names)}. A tensor that is absent keeps its slot, with a null pointer."
             raise ValidationError(self._desc.type_name, argument, count, len(names), "has count", why)
         if count and not buffers:
             raise ValidationError(self._desc.type_name, argument, "null", "a pointer")
@@ -71,3 +73,13 @@ class HostedOperator:
             for n, name in enumerate(names)
             if buffers[n].data
         }
+
+
+def _listed(names: Sequence[str]) -> str:
+    fields = with_lists({name: name for name in names}).values()
+    return (
+        ", ".join(
+            field if isinstance(field, str) else " to ".join(dict.fromkeys([field[0], field[-1]])) for field in fields
+        )
+        or "none"
+    )

@@ -3,14 +3,16 @@
 The tables only ever accept. What they do not is judged by the rules themselves, in Python.
 """
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
+from anydml.ops.fields import Kind
 from anydml.runtime.binding import Slot
 from anydml.runtime.compiled import CompiledOperator
 
 NO_DISTANCE = -(2**63)
+MAX_NATIVE_SLOTS = 4096  # the library keeps their addresses on the caller's stack
+MAX_PAIRED_OUTPUTS = 16  # beyond this, the library sorts the buffers instead of comparing each pair
 
 
 class NativePlan:
@@ -19,12 +21,13 @@ class NativePlan:
     def __init__(self, ffi: Any, compiled: CompiledOperator) -> None:
         executable: Any = compiled._executable
         self._ffi, self._compiled, self._entry = ffi, compiled, (entry := executable.native_entry())
-        inputs, outputs = compiled._desc.tensor_names()
+        inputs, outputs = (list(compiled._desc.all_slots(kind)) for kind in (Kind.INPUT, Kind.OUTPUT))
         slots = [compiled._slots.get(name) for name in inputs + outputs]
         self._slots = ffi.new("slot_rule[]", [(s.least_bytes, s.alignment - 1) if s else (0, 0) for s in slots])
         # Outputs come last, so each meets all the tensors before it.
-        pairs = itertools.combinations(enumerate(compiled._slots.values()), 2)
-        rules = [self._pair_rule(*output, *other) for other, output in pairs if output[1].is_output]
+        bound = list(enumerate(compiled._slots.values()))
+        written = [] if (sorts := len(outputs) > MAX_PAIRED_OUTPUTS) else [item for item in bound if item[1].is_output]
+        rules = [self._pair_rule(*output, *other) for output in written for other in bound[: output[0]]]
         self._pairs = ffi.new("pair_rule[]", rules)
         fields = {
             "run": ffi.cast("void (*)(int64_t *)", entry.function),
@@ -36,13 +39,14 @@ class NativePlan:
             "input_count": len(inputs),
             "output_count": len(outputs),
             "pair_count": len(rules),
+            "sorts": sorts,
             "slots": self._slots,
             "pairs": self._pairs,
         }
         self.struct = ffi.new("native_plan *", fields)
 
     def _pair_rule(self, first: int, output: Slot, second: int, other: Slot) -> tuple[int, ...]:
-        allowed = 0 if self._compiled._overlap.allows_in_place(output, other) else NO_DISTANCE
+        allowed = 0 if self._compiled._overlap.allows_in_place(output.name, other.name) else NO_DISTANCE
         return first, second, -other.least_bytes, output.least_bytes, allowed
 
     def allow(self, buffers: Mapping[str, memoryview]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from anydml.core.layout import Sizes, packed_strides
-from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
+from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, byte_extent, strides_of
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import Expr, Op, leaf
@@ -31,7 +31,7 @@ class Program:
         self._described: dict[int, tuple[TensorDesc, View]] = {}
         for role, tensors in (Role.INPUT, inputs), (Role.OUTPUT, outputs):
             for name, tensor in tensors.items():
-                buffer = Buffer(name, role, byte_extent(tensor))
+                buffer = Buffer(name, role, byte_extent(tensor), bit_width(tensor.DataType) < 8)
                 self.views[name] = View(buffer, NUMPY_TYPES[tensor.DataType], tensor.Sizes, strides_of(tensor))
                 self._described[id(tensor)] = tensor, self.views[name]
 

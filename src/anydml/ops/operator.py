@@ -98,6 +98,12 @@ class Operator:
         return inputs, outputs
 
     @classmethod
+    @functools.cache
+    def list_names(cls) -> tuple[str, ...]:
+        """The fields that are arrays of tensors."""
+        return tuple(field.name for field in cls.fields() if field.is_tensor and field.count)
+
+    @classmethod
     def can_be_nested(cls) -> bool:
         """Whether any operator takes this one as a FusedActivation or a gate."""
         return any(field.unless_nested for field in cls.fields())
@@ -110,8 +116,12 @@ class Operator:
 
     def tensors(self, kind: Kind | None = None) -> dict[str, TensorDesc]:
         """The tensors that are present, in DirectML's order: all of them, or the inputs, or the outputs."""
+        return {name: tensor for name, tensor in self.all_slots(kind).items() if tensor is not None}
+
+    def all_slots(self, kind: Kind | None = None) -> dict[str, TensorDesc | None]:
+        """As `tensors`, but an absent one keeps its place, as it does when DirectML binds them."""
         fields = (field for field in self.fields() if field.is_tensor and kind in (None, field.kind))
-        return {name: tensor for field in fields for name, tensor in self.slots(field).items() if tensor is not None}
+        return {name: tensor for field in fields for name, tensor in self.slots(field).items()}
 
     def slots(self, field: Field) -> dict[str, TensorDesc | None]:
         """A tensor field's tensors, present or not. Those of an array have names such as InputTensors[0]."""

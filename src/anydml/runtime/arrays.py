@@ -15,6 +15,7 @@ from anydml.core.alignment import aligned_bytes
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, TensorDesc, byte_extent, strides_of, type_name
 from anydml.ir.plan import Array
+from anydml.runtime.nibbles import UNPACKED_TYPES, pack
 
 if TYPE_CHECKING:
     from anydml.backends.cuda.card import Card
@@ -60,14 +61,22 @@ def to_numpy(value: Any, name: str) -> Array:
 
 
 def converter_to_kind_of(value: Any) -> Callable[[Array], Any]:
-    """Turns NumPy results into arrays of the library that `value` is from, where it can take them."""
+    """Turns NumPy results into arrays of the library that `value` is from, where it can take them.
+
+    Only NumPy has arrays of 4-bit types, so the others get those as buffers.
+    """
     if isinstance(value, np.ndarray):
         return _unchanged
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         return _to_torch
-    has_library = hasattr(value, "__array_namespace__") and hasattr(value, "__dlpack__")
-    return value.__array_namespace__().from_dlpack if has_library else _unchanged
+    if hasattr(value, "__array_namespace__") and hasattr(value, "__dlpack__"):
+        return lambda array: value.__array_namespace__().from_dlpack(_packed(array))
+    return _unchanged
+
+
+def _packed(array: Array) -> Array:
+    return pack(array) if array.dtype in UNPACKED_TYPES else array
 
 
 def _unchanged(array: Array) -> Array:
@@ -87,7 +96,7 @@ def _to_torch(array: Array) -> Any:
     torch = sys.modules["torch"]
     if array.dtype == ml_dtypes.bfloat16:
         return torch.from_numpy(array.view(np.uint16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    return torch.from_numpy(_packed(array))
 
 
 def address_of(array: HostOrGpuArray) -> int:
@@ -108,15 +117,22 @@ def is_describable(array: HostOrGpuArray) -> bool:
 def describe_array(array: HostOrGpuArray, name: str) -> TensorDesc:
     """A single number counts as one dimension of size 1."""
     if array.dtype not in DATA_TYPES:
-        raise ValidationError(None, name, type_name(array.dtype), "one of DirectML's types", "has type")
+        why = "DirectML's truth values are UINT8, so view the array as that." if array.dtype == np.bool_ else ""
+        raise ValidationError(None, name, type_name(array.dtype), "one of DirectML's types", "has type", why)
     if array.flags.c_contiguous:
         return TensorDesc(array.dtype, array.shape or (1,))
     return TensorDesc(array.dtype, array.shape, [abs(stride) // array.itemsize for stride in array.strides])
 
 
 def allocator(tensor: TensorDesc, axes: layout.Sizes | None = None, card: "Card | None" = None) -> Callable[[], Any]:
-    """Makes arrays with the tensor's sizes and strides, on all its axes or only on `axes`. Gaps hold zeros."""
-    dtype, nbytes, strides = NUMPY_TYPES[tensor.DataType], byte_extent(tensor), strides_of(tensor)
+    """Makes arrays with the tensor's sizes and strides, on all its axes or only on `axes`. Gaps hold zeros.
+
+    A GPU has no arrays of 4-bit types, so there it makes the buffer.
+    """
+    dtype, strides = NUMPY_TYPES[tensor.DataType], strides_of(tensor)
+    if card and dtype in UNPACKED_TYPES:
+        return _buffer_allocator(tensor, card)
+    nbytes = layout.extent(tensor.Sizes, strides) * dtype.itemsize
     axes = tuple(range(len(strides))) if axes is None else axes
     shape = tuple(tensor.Sizes[axis] for axis in axes)
     packed = layout.packed_strides(shape)
@@ -129,3 +145,13 @@ def allocator(tensor: TensorDesc, axes: layout.Sizes | None = None, card: "Card 
         return lambda: np.empty(shape, dtype)
     has_gaps = nbytes != dtype.itemsize * math.prod(shape)
     return lambda: np.ndarray(shape, dtype, aligned_bytes(nbytes, zeroed=has_gaps), 0, steps)
+
+
+def _buffer_allocator(tensor: TensorDesc, card: "Card") -> Callable[[], GpuArray]:
+    allocate = card.allocator(np.dtype(np.uint8), (byte_extent(tensor),), (1,))
+
+    def allocate_zeros() -> GpuArray:
+        (buffer := allocate()).source.zero_()
+        return buffer
+
+    return allocate if 2 * byte_extent(tensor) == math.prod(tensor.Sizes) else allocate_zeros

@@ -1,8 +1,6 @@
 """The rules for binding arrays to tensors. Whatever passes them is safe to hand to native code."""
 
 import itertools
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +8,12 @@ import numpy as np
 from anydml.backends.cuda.arrays import GpuArray
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes, overlaps_itself
-from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of, type_name
+from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, byte_extent, strides_of, type_name
 from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
-from anydml.ops.rules import check_shared_memory
 from anydml.runtime.arrays import BYTES, HostOrGpuArray, address_of, allocator, is_addressable, to_array
+from anydml.runtime.nibbles import pack
 
 if TYPE_CHECKING:
     from anydml.backends.cuda.card import Card
@@ -53,21 +51,23 @@ class Slot:
         if self.is_output:
             require_writable(array, self.name)
         if isinstance(value, BYTES) and not array.dtype.hasobject:
-            return self._over_buffer(array)
+            return self._over_buffer(array, self._dtype, sizes, self._strides)
         if array.dtype != self._dtype:
             why = "Types are never converted silently."
             expected = self.tensor.DataType.name
             raise ValidationError(None, self.name, type_name(array.dtype), expected, "is bound to type", why)
         if array.ndim == 1 and array.flags.c_contiguous:
-            return self._over_buffer(array)
-        if array.shape == sizes:
-            return array
+            return self._over_buffer(array, self._dtype, sizes, self._strides)
+        return array if array.shape == sizes else self._as_tensor(array)
+
+    def _as_tensor(self, array: HostOrGpuArray) -> HostOrGpuArray:
+        sizes = self.tensor.Sizes
         if without_leading_ones(array.shape) != without_leading_ones(sizes):
             why = "An array must have the tensor's sizes, unless it is a flat, contiguous buffer."
             raise ValidationError(None, self.name, array.shape, sizes, "is bound to an array of shape", why)
         return array.reshape(sizes)
 
-    def _over_buffer(self, buffer: HostOrGpuArray) -> HostOrGpuArray:
+    def _over_buffer(self, buffer: HostOrGpuArray, dtype: DType, sizes: Sizes, strides: Sizes) -> HostOrGpuArray:
         if not buffer.flags.c_contiguous:
             raise ValidationError(None, self.name, "a memoryview with gaps", "a contiguous one", "is bound to")
         if buffer.nbytes < (needed := self.least_bytes):
@@ -76,8 +76,8 @@ class Slot:
                 None, self.name, buffer.nbytes, f"at least {needed}", "has a buffer of byte size", why
             )
         if isinstance(buffer, GpuArray):
-            return buffer.restrided(self.tensor.Sizes, self._strides)
-        return np.ndarray(self.tensor.Sizes, self._dtype, buffer.reshape(-1).view(np.uint8), 0, self._strides)
+            return buffer.restrided(sizes, strides)
+        return np.ndarray(sizes, dtype, buffer.reshape(-1).view(np.uint8), 0, strides)
 
     def is_laid_out(self, array: HostOrGpuArray) -> bool:
         steps = zip(array.shape, array.strides, self._strides, strict=True)
@@ -126,6 +126,43 @@ class Slot:
         return copy
 
 
+class NibbleSlot(Slot):
+    """A tensor of 4-bit elements. It takes its buffer as flat bytes, or its elements in an array of ml_dtypes."""
+
+    def take_constant(self, value: Any) -> Array:
+        array = super().take_constant(value)
+        return array if array.dtype == np.uint8 else pack(array)
+
+    def take(self, value: Any) -> HostOrGpuArray:
+        array = to_array(value, self.name, self._card)
+        if self.is_output:
+            require_writable(array, self.name)
+        if array.dtype == self._dtype:
+            return self._as_tensor(array)
+        is_flat = array.dtype == np.uint8 and array.ndim == 1 and array.flags.c_contiguous
+        if not is_flat and (not isinstance(value, BYTES) or array.dtype.hasobject):
+            actual = f"{type_name(array.dtype)} of shape {array.shape}"
+            expected = f"flat, contiguous UINT8 with two elements to a byte, or an array of ml_dtypes.{self._dtype}"
+            raise ValidationError(None, self.name, actual, expected, "is bound to")
+        return self._over_buffer(array, np.dtype(np.uint8), (byte_extent(self.tensor),), (1,))
+
+    def is_laid_out(self, array: HostOrGpuArray) -> bool:
+        return array.dtype == np.uint8 or super().is_laid_out(array)
+
+    def require_laid_out(self, array: HostOrGpuArray) -> None:
+        if array.dtype != np.uint8:
+            why = "bind() never copies, and that type has one element to a byte. Pack it, or call the operator instead."
+            raise ValidationError(None, self.name, f"ml_dtypes.{array.dtype}", "flat UINT8", "is bound to", why)
+
+    def require_aligned(self, array: HostOrGpuArray) -> None:
+        if array.dtype == np.uint8:
+            super().require_aligned(array)
+
+
+def make_slot(name: str, tensor: TensorDesc, is_output: bool, strict: bool, card: "Card | None" = None) -> Slot:
+    return (NibbleSlot if bit_width(tensor.DataType) < 8 else Slot)(name, tensor, is_output, strict, card)
+
+
 def require_writable(array: HostOrGpuArray, name: str) -> None:
     flags = array.flags
     if not flags.writeable:
@@ -138,52 +175,10 @@ def without_leading_ones(shape: Sizes) -> Sizes:
     return tuple(itertools.dropwhile(lambda size: size == 1, shape))
 
 
-@dataclass(frozen=True)
-class OverlapRules:
-    """An output shares memory with no other tensor, except exactly with an input that it may replace."""
-
-    desc: Operator
-    strict: bool
-
-    def check(self, arrays: Mapping[str, HostOrGpuArray], outputs: Mapping[str, HostOrGpuArray]) -> None:
-        """`outputs` are those of `arrays` that are written."""
-        for (name, output), (other_name, other) in itertools.product(outputs.items(), arrays.items()):
-            if name != other_name and self._meet(name, output, other_name, other):
-                is_exact = _placement(output) == _placement(other)
-                for finding in check_shared_memory(self.desc, name, other_name, is_exact, self.strict):
-                    raise finding
-
-    def allows_in_place(self, output: Slot, other: Slot) -> bool:
-        """Whether buffers for the two may start at one address."""
-        is_exact = _steps(output.tensor.Sizes, output._strides) == _steps(other.tensor.Sizes, other._strides)
-        return not list(check_shared_memory(self.desc, output.name, other.name, is_exact, self.strict))
-
-    def _meet(self, name: str, array: HostOrGpuArray, other_name: str, other: HostOrGpuArray) -> bool:
-        if type(array) is not type(other):
-            return False
-        if self.strict:  # DirectML may write anywhere within TotalTensorSizeInBytes
-            size, other_size = (getattr(self.desc, field).TotalTensorSizeInBytes for field in (name, other_name))
-            return bool(-other_size < address_of(other) - address_of(array) < size)
-        if isinstance(array, GpuArray) and isinstance(other, GpuArray):
-            array, other = array.outline(), other.outline()
-        try:
-            return np.shares_memory(array, other, max_work=100_000)  # type: ignore[arg-type]  # the stubs lag
-        except np.exceptions.TooHardError:
-            return True
-
-
-def _placement(array: HostOrGpuArray) -> tuple[int, list[int]]:
-    return address_of(array), _steps(array.shape, array.strides)
-
-
-def _steps(sizes: Sizes, strides: Sizes) -> list[int]:
-    return [stride for size, stride in zip(sizes, strides, strict=True) if size > 1]
-
-
 def slots_of(desc: Operator, strict: bool, card: "Card | None") -> dict[str, Slot]:
     """Inputs, then outputs, each in DirectML's order."""
     return {
-        name: Slot(name, tensor, kind is Kind.OUTPUT, strict, card)
+        name: make_slot(name, tensor, kind is Kind.OUTPUT, strict, card)
         for kind in (Kind.INPUT, Kind.OUTPUT)
         for name, tensor in desc.tensors(kind).items()
     }

@@ -11,14 +11,20 @@ from anydml.core.tensor import byte_extent
 from anydml.ir.plan import Array, Executable, flat_bits
 from anydml.ops.operator import Operator
 from anydml.runtime.arrays import HostOrGpuArray, converter_to_kind_of
-from anydml.runtime.binding import OverlapRules, Slot
+from anydml.runtime.binding import NibbleSlot, Slot
+from anydml.runtime.lists import with_lists, without_lists
+from anydml.runtime.nibbles import taking_unpacked
+from anydml.runtime.overlap import OverlapRules
 
 if TYPE_CHECKING:
     from anydml.runtime.device import Device
 
 
 class CompiledOperator:
-    """Made by `Device.compile`. Tensors are passed by field name, as keywords or in one mapping."""
+    """Made by `Device.compile`. Tensors are passed by field name, as keywords or in one mapping.
+
+    A field that is an array of tensors takes a list, and each of its tensors also has a name such as InputTensors[0].
+    """
 
     def __init__(
         self,
@@ -30,9 +36,13 @@ class CompiledOperator:
     ) -> None:
         self._device, self._desc, self._slots, self._executable = device, desc, slots, executable
         self._overlap = OverlapRules(desc, device.strict)
+        self._run = executable.run
+        if any(isinstance(slot, NibbleSlot) for slot in slots.values()):
+            self._run = taking_unpacked(self._run, sum(not slot.is_output for slot in slots.values()))
         # The executable may hold them only as packed for this processor.
+        tensors = desc.tensors()
         self._constants = {
-            name: flat_bits(array, byte_extent(getattr(desc, name))).tobytes() for name, array in constants.items()
+            name: flat_bits(array, byte_extent(tensors[name])).tobytes() for name, array in constants.items()
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -58,14 +68,14 @@ class CompiledOperator:
             name: self._stage(slot, taken[name]) if name in taken else slot.allocate(on_gpu)
             for name, slot in self._slots.items()
         }
-        self._executable.run(*arrays.values())
+        self._run(*arrays.values())
         results = {}
         for name, slot in self._slots.items():
             if slot.is_output:
                 if name in taken and taken[name] is not arrays[name]:
                     taken[name][...] = arrays[name]
                 results[name] = given[name] if name in given else to_kind(arrays[name])
-        return results
+        return with_lists(results) if self._desc.list_names() else results
 
     def bind(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> Callable[[], None]:
         """Checks every tensor once, and returns a function that dispatches on them and keeps them alive.
@@ -85,15 +95,16 @@ class CompiledOperator:
         return f"{self._desc.type_name}\n{self._executable.explain()}"
 
     def __repr__(self) -> str:
-        return f"<compiled {self._desc.type_name}({', '.join(self._slots)})>"
+        return f"<compiled {self._desc.type_name}({', '.join(with_lists(self._slots))})>"
 
     def _gather(self, tensors: Mapping[str, Any] | None, named: dict[str, Any], allocating: bool) -> dict[str, Any]:
         if tensors is not None and not isinstance(tensors, Mapping):
-            why = f"Tensors are passed by name: {', '.join(self._slots)}."
+            why = f"Tensors are passed by name: {', '.join(with_lists(self._slots))}."
             raise ValidationError(None, "The positional argument", type(tensors).__name__, "a mapping", "is a", why)
         for name in named.keys() & (tensors or {}).keys():
             raise ValidationError(None, name, "twice", "one binding", "is bound")
-        given = {name: value for name, value in {**(tensors or {}), **named}.items() if value is not None}
+        merged = without_lists(self._desc, {**(tensors or {}), **named})
+        given = {name: value for name, value in merged.items() if value is not None}
         for name in (name for name in given if name not in self._slots):
             why = "It was given as a constant, so it is bound for good." if name in self._desc.tensors() else ""
             raise ValidationError(None, name, "no tensor to bind", "one of " + ", ".join(self._slots), why=why)
@@ -118,5 +129,6 @@ class CompiledOperator:
 
 def _compile_again(device: "Device", desc: Operator, constants: Mapping[str, bytes]) -> CompiledOperator:
     """Pickles name this function. A strict device wants each buffer padded to its tensor's total size."""
-    sizes = {name: getattr(desc, name).TotalTensorSizeInBytes if device.strict else 0 for name in constants}
+    tensors = desc.tensors()
+    sizes = {name: tensors[name].TotalTensorSizeInBytes if device.strict else 0 for name in constants}
     return device.compile(desc, constants={name: data.ljust(sizes[name], b"\0") for name, data in constants.items()})

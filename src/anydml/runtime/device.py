@@ -16,6 +16,7 @@ from anydml.ops.operator import Operator
 from anydml.ops.rules import validate
 from anydml.runtime.binding import Slot, slots_of
 from anydml.runtime.compiled import CompiledOperator
+from anydml.runtime.lists import without_lists
 
 if TYPE_CHECKING:
     from anydml.backends.cuda.card import Card
@@ -100,7 +101,7 @@ class Device:
         validate(desc, self.strict)
         slots = slots_of(desc, self.strict, self._card)
         try:
-            fixed = self._take_constants(slots, constants)
+            fixed = self._take_constants(desc, slots, constants)
             executable = compile_program(desc.program(), fixed, self._backend)
         except ValidationError as error:
             raise error.within(desc.type_name) from None
@@ -108,9 +109,12 @@ class Device:
             warnings.warn(advice, stacklevel=1 + frames_to_user)
         return {name: slot for name, slot in slots.items() if name not in fixed}, fixed, executable
 
-    def _take_constants(self, slots: Mapping[str, Slot], constants: Mapping[str, Any]) -> dict[str, Array]:
+    def _take_constants(
+        self, desc: Operator, slots: Mapping[str, Slot], constants: Mapping[str, Any]
+    ) -> dict[str, Array]:
         if not isinstance(constants, Mapping):
             raise ValidationError(None, "constants", type(constants).__name__, "a mapping from names to arrays", "is a")
+        constants = without_lists(desc, constants)
         inputs = {name: slot for name, slot in slots.items() if not slot.is_output}
         for name in (name for name in constants if name not in inputs):
             raise ValidationError(None, name, "no input to hold constant", "one of " + ", ".join(inputs))

@@ -8,12 +8,13 @@ import importlib
 import pkgutil
 from dataclasses import dataclass, field
 
+import ml_dtypes
 import numpy as np
 
 import anydml as dml
 from support import guarded
 from support.accuracy import assert_close
-from support.layouts import fit, lay_out, numpy_type, pick, pick_sizes
+from support.layouts import fit, is_four_bit, lay_out, numpy_type, pick, pick_sizes
 
 _ORACLES = {}
 
@@ -71,10 +72,12 @@ class Draw:
     def values(self, tensor, low=None, high=None):
         """Evenly between both bounds. Without them, floats are normal and integers fill their type."""
         dtype = numpy_type(tensor)
-        if dtype.kind in "iu":
-            limits = np.iinfo(dtype)
+        if dtype.kind in "iu" or is_four_bit(dtype):
+            limits = ml_dtypes.iinfo(dtype)
             low, high = (limits.min, limits.max) if low is None else (max(low, limits.min), min(high, limits.max))
-            return fit(tensor, self.rng.integers(low, high, tensor.Sizes, dtype, endpoint=True))
+            return fit(
+                tensor, self.rng.integers(low, high, tensor.Sizes, "i1" if is_four_bit(dtype) else dtype, endpoint=True)
+            )
         return fit(
             tensor, self.rng.normal(size=tensor.Sizes) if low is None else self.rng.uniform(low, high, tensor.Sizes)
         )
@@ -101,6 +104,8 @@ def check(device, case, rng=None):
     assert outputs.keys() == case.expected.keys()
     for name, actual in outputs.items():
         expected = case.expected[name]
+        if is_four_bit(actual.dtype):
+            actual, expected = actual.astype(np.int8), expected.astype(np.int8)
         if np.ma.isMaskedArray(expected):
             expected = np.where(np.ma.getmaskarray(expected), actual, expected.data)
         if actual.dtype.kind in "iu" and name not in case.errors:

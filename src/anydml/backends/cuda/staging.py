@@ -37,7 +37,7 @@ class Staging:
             name = self._on_host[0][0].name
             raise ValidationError(None, name, "an array in host memory", "one on the GPU", "is bound to", why)
         for buffer, array, address in self._on_host:
-            if buffer.role is Role.INPUT:
+            if buffer.role is Role.INPUT or buffer.holds_nibbles:
                 self._card.upload(address, array, buffer.nbytes)
         yield
         for buffer, array, address in self._on_host:

@@ -1024,8 +1024,9 @@ int anydml_compile_with(const char *device, const DML_OPERATOR_DESC *desc, const
    are not owned are null. No other call on this operator may be under way. */
 int anydml_initialize(anydml_operator *op, const anydml_buffer *inputs, size_t count);
 
-/* Returns once the outputs are written. There is a buffer for each tensor field, in the description's order. Those of
-   absent tensors and of owned inputs are null. Several threads may dispatch one operator at once. */
+/* Returns once the outputs are written. There is a buffer for each tensor field, in the description's order, and for
+   each tensor of a field that is an array. Those of absent tensors and of owned inputs are null. Several threads may
+   dispatch one operator at once. */
 int anydml_dispatch(anydml_operator *op, const anydml_buffer *inputs, size_t input_count,
                     const anydml_buffer *outputs, size_t output_count);
 

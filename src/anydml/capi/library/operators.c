@@ -46,7 +46,30 @@ static int64_t *take(const slot_rule *rules, const anydml_buffer *buffers, size_
     return addresses;
 }
 
+typedef struct {
+    uint64_t start, bytes;
+} span;
+
+static int by_start(const void *a, const void *b) {
+    uint64_t first = ((const span *)a)->start, second = ((const span *)b)->start;
+    return (first > second) - (first < second);
+}
+
+static bool all_lie_apart(const native_plan *plan, const int64_t *addresses) {
+    size_t slot_count = plan->input_count + plan->output_count, count = 0;
+    span *spans = malloc(slot_count * sizeof *spans);
+    if (!spans) return false;
+    for (size_t n = 0; n < slot_count; n++)
+        if (plan->slots[n].bytes) spans[count++] = (span){(uint64_t)*addresses++, plan->slots[n].bytes};
+    qsort(spans, count, sizeof *spans, by_start);
+    bool apart = true;
+    for (size_t n = 1; n < count; n++) apart &= spans[n].start - spans[n - 1].start >= spans[n - 1].bytes;
+    free(spans);
+    return apart;
+}
+
 static bool lie_apart(const native_plan *plan, const int64_t *addresses) {
+    if (plan->sorts) return all_lie_apart(plan, addresses);
     for (const pair_rule *pair = plan->pairs; pair < plan->pairs + plan->pair_count; pair++) {
         int64_t distance = (int64_t)((uint64_t)addresses[pair->second] - (uint64_t)addresses[pair->first]);
         bool meet = pair->low < distance && distance < pair->high;

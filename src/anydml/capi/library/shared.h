@@ -20,6 +20,7 @@ typedef struct {
     size_t frame_words, first_address;
     size_t scratch_bytes, scratch_alignment;
     size_t input_count, output_count, pair_count;
+    int sorts; /* instead of pairs, of which there would be too many: no two buffers may meet */
     slot_rule *slots;
     pair_rule *pairs;
 } native_plan;

@@ -1,0 +1,110 @@
+"""A function, compiled for one set of array types, shapes, strides and attributes."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from anydml.core.enums import TensorDataType
+from anydml.core.errors import ValidationError
+from anydml.core.layout import Sizes
+from anydml.core.tensor import TensorDesc, bit_width, byte_extent, spread
+from anydml.ops.fields import Kind
+from anydml.ops.operator import Application, Operator
+from anydml.runtime.arrays import allocator
+from anydml.runtime.binding import without_leading_ones
+from anydml.runtime.device import Device
+from anydml.runtime.lists import with_lists
+from anydml.runtime.nibbles import taking_unpacked
+from anydml.runtime.overlap import OverlapRules
+
+if TYPE_CHECKING:
+    from anydml.backends.cuda.card import Card
+
+Described = Mapping[str, TensorDesc | None]
+
+
+@functools.cache
+def _device(card: "Card | None") -> Device:
+    return Device(f"cuda:{card.index}" if card else "cpu")
+
+
+class Prepared:
+    """`inputs` has an entry for every input. `outs` has one for every output, or is None where `out` is."""
+
+    def __init__(
+        self,
+        kind: type[Operator],
+        inputs: Described,
+        outs: Described | None,
+        attributes: Mapping[str, Any],
+        card: "Card | None",
+    ) -> None:
+        desc, result_axes = _describe(kind, inputs, attributes)
+        if outs is not None:
+            desc = _writing_to(desc, outs, result_axes)
+        self.run: Callable[..., None] = _device(card)._build(desc, {}, frames_to_user=6)[2].run
+        if any(bit_width(tensor.DataType) < 8 for tensor in desc.tensors().values()):
+            self.run = taking_unpacked(self.run, len(desc.tensors(Kind.INPUT)))
+        outputs = desc.all_slots(Kind.OUTPUT)
+        # An output that is absent is None.
+        self.allocators = {
+            name: allocator(tensor, result_axes.get(name), card) if tensor else type(None)
+            for name, tensor in outputs.items()
+        }
+        self.overlap = OverlapRules(desc, strict=False)
+        self._allocators = list(self.allocators.values())
+        self._all_present = all((*inputs.values(), *outputs.values()))
+
+    def run_allocating(self, inputs: Sequence[Any]) -> list[Any]:
+        results = [allocate() for allocate in self._allocators]
+        if self._all_present:
+            self.run(*inputs, *results)
+        else:
+            self.run(*[array for array in (*inputs, *results) if array is not None])
+        return results
+
+
+def _describe(kind: type[Operator], inputs: Described, attributes: Mapping[str, Any]) -> Application:
+    for name, tensor in inputs.items():
+        if tensor is None and not any(field.name == name and field.optional for field in kind.fields()):
+            raise ValidationError(None, name, None, "an array")
+        if tensor and 0 in tensor.Sizes:
+            raise ValidationError(
+                None, name, tensor.Sizes, "none below 1", "has sizes", "DirectML has no empty tensors."
+            )
+    arguments = with_lists(inputs)
+    return kind.describe(*(arguments.get(name, []) for name in kind.tensor_names()[0]), **attributes)
+
+
+def _writing_to(desc: Operator, outs: Described, result_axes: Mapping[str, Sizes]) -> Operator:
+    outputs = desc.all_slots(Kind.OUTPUT)
+    if len(outs) != len(outputs):
+        why = "It has an array or None for each output."
+        raise ValidationError(None, "out", len(outs), len(outputs), "has length", why)
+    for name, out in outs.items():
+        if out:
+            outputs[name] = _in_place_of(outputs[name], name, out, result_axes.get(name))
+    return dataclasses.replace(desc, **with_lists(outputs))
+
+
+def _in_place_of(wanted: TensorDesc | None, name: str, out: TensorDesc, axes: Sizes | None) -> TensorDesc:
+    """The description of an `out` array, with the axes of the output that it takes the place of."""
+    if wanted is None:
+        why = "The other arguments do not ask for this output."
+        raise ValidationError(None, name, "an array in out", "None there", "has", why)
+    if bit_width(wanted.DataType) < 8 and out.DataType is TensorDataType.UINT8:
+        if len(out.Sizes) > 1 or out.Strides or out.Sizes[0] < byte_extent(wanted):
+            expected = f"a flat, contiguous buffer of at least {byte_extent(wanted)} bytes"
+            raise ValidationError(None, name, out.Sizes, expected, "has sizes")
+        return wanted
+    if out.DataType != wanted.DataType:
+        raise ValidationError(None, name, out.DataType.name, wanted.DataType.name, "has type")
+    axes = tuple(range(len(wanted.Sizes))) if axes is None else axes
+    shape = tuple(wanted.Sizes[axis] for axis in axes)
+    if without_leading_ones(out.Sizes) != without_leading_ones(shape):
+        raise ValidationError(None, name, out.Sizes, shape, "has sizes")
+    if not (rank := min(len(shape), len(out.Sizes))):
+        return wanted
+    out = TensorDesc(out.DataType, out.Sizes[-rank:], out.Strides and out.Strides[-rank:])
+    return spread(out, len(wanted.Sizes), axes[-rank:])
