@@ -10,7 +10,10 @@ from numpy.typing import DTypeLike
 from anydml import ops
 from anydml.core.enums import (
     AxisDirection,
+    DepthSpaceOrder,
     InterpolationMode,
+    PaddingMode,
+    RandomGeneratorType,
     RecurrentNetworkDirection,
     ReduceFunction,
     TensorDataType,
@@ -51,24 +54,54 @@ __all__ = [
     "batch_normalization_grad",
     "batch_normalization_training",
     "batch_normalization_training_grad",
+    "cumulative_product",
+    "cumulative_summation",
+    "depth_to_space",
+    "depth_to_space1",
+    "diagonal_matrix",
+    "diagonal_matrix1",
     "element_wise_clip",
     "element_wise_clip1",
     "element_wise_clip_grad",
     "element_wise_clip_grad1",
     "element_wise_threshold",
+    "fill_value_constant",
+    "fill_value_sequence",
+    "gather",
+    "gather_elements",
+    "gather_nd",
+    "gather_nd1",
     "gru",
+    "join",
     "lp_normalization",
     "lstm",
     "mean_variance_normalization",
     "mean_variance_normalization1",
     "mean_variance_normalization2",
+    "nonzero_coordinates",
+    "one_hot",
+    "padding",
+    "padding1",
+    "random_generator",
     "reduce",
     "resample",
     "resample1",
     "resample2",
     "resample_grad",
     "resample_grad1",
+    "reverse_subsequences",
     "rnn",
+    "scatter_elements",
+    "scatter_nd",
+    "slice",
+    "slice1",
+    "slice_grad",
+    "space_to_depth",
+    "space_to_depth1",
+    "split",
+    "tile",
+    "top_k",
+    "top_k1",
 ]
 
 
@@ -343,6 +376,95 @@ def batch_normalization_training_grad(
     )
 
 
+def cumulative_product(
+    input: AnyArray,
+    *,
+    axis: int,
+    axis_direction: AxisDirection | str = "increasing",
+    has_exclusive_product: bool = False,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """As CUMULATIVE_SUMMATION, with products."""
+    return call(
+        ops.CumulativeProduct,
+        (input,),
+        out,
+        axis=axis,
+        axis_direction=axis_direction,
+        has_exclusive_product=has_exclusive_product,
+    )[0]
+
+
+def cumulative_summation(
+    input: AnyArray,
+    *,
+    axis: int,
+    axis_direction: AxisDirection | str = "increasing",
+    has_exclusive_sum: bool = False,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The sum so far along Axis, from its end if DECREASING. HasExclusiveSum leaves each element out of its own."""
+    return call(
+        ops.CumulativeSummation,
+        (input,),
+        out,
+        axis=axis,
+        axis_direction=axis_direction,
+        has_exclusive_sum=has_exclusive_sum,
+    )[0]
+
+
+def depth_to_space(input: AnyArray, *, block_size: int, out: AnyArray | None = None) -> AnyArray:
+    """Spreads the channels of an NCHW tensor over squares of BlockSize pixels, in ONNX's DCR order."""
+    return call(ops.DepthToSpace, (input,), out, block_size=block_size)[0]
+
+
+def depth_to_space1(
+    input: AnyArray, *, block_size: int, order: DepthSpaceOrder | str, out: AnyArray | None = None
+) -> AnyArray:
+    """DEPTH_TO_SPACE in either Order. COLUMN_ROW_DEPTH is ONNX's CRD, and PyTorch's pixel_shuffle."""
+    return call(ops.DepthToSpace1, (input,), out, block_size=block_size, order=order)[0]
+
+
+def diagonal_matrix(
+    *,
+    sizes: Sequence[int],
+    data_type: TensorDataType | str,
+    offset: int = 0,
+    value: float = 1.0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Matrices of zeros, with Value where column - row is Offset. For integers, Value is truncated."""
+    return call(ops.DiagonalMatrix, (), out, sizes=sizes, data_type=data_type, offset=offset, value=value)[0]
+
+
+def diagonal_matrix1(
+    input: AnyArray | None = None,
+    *,
+    value: float,
+    diagonal_fill_begin: int,
+    diagonal_fill_end: int,
+    sizes: Sequence[int] | None = None,
+    data_type: TensorDataType | str | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The input, or zeros, with Value where DiagonalFillBegin <= column - row < DiagonalFillEnd.
+
+    If the end is below the beginning, Value goes everywhere but between them. Without an input, the function needs
+    `sizes` and `data_type`.
+    """
+    return call(
+        ops.DiagonalMatrix1,
+        (input,),
+        out,
+        value=value,
+        diagonal_fill_begin=diagonal_fill_begin,
+        diagonal_fill_end=diagonal_fill_end,
+        sizes=sizes,
+        data_type=data_type,
+    )[0]
+
+
 def element_wise_clip(
     input: AnyArray,
     *,
@@ -391,6 +513,66 @@ def element_wise_threshold(
     return call(ops.ElementWiseThreshold, (input,), out, min=min, scale_bias=scale_bias)[0]
 
 
+def fill_value_constant(
+    *, sizes: Sequence[int], data_type: TensorDataType | str, value: float, out: AnyArray | None = None
+) -> AnyArray:
+    """Every element is Value."""
+    return call(ops.FillValueConstant, (), out, sizes=sizes, data_type=data_type, value=value)[0]
+
+
+def fill_value_sequence(
+    *,
+    sizes: Sequence[int],
+    data_type: TensorDataType | str,
+    value_start: float = 0,
+    value_delta: float = 1,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Element i, in row-major order, is ValueStart + i * ValueDelta.
+
+    Integers wrap, which is how an unsigned sequence falls. The function takes a negative `value_delta` for that.
+    """
+    return call(
+        ops.FillValueSequence,
+        (),
+        out,
+        sizes=sizes,
+        data_type=data_type,
+        value_start=value_start,
+        value_delta=value_delta,
+    )[0]
+
+
+def gather(
+    input: AnyArray, indices: AnyArray, *, axis: int, index_dimensions: int | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """output[a..., i..., b...] = input[a..., indices[i...], b...], as numpy.take along Axis.
+
+    The last IndexDimensions axes of the indices count. The function takes arrays of any ranks, and counts them all.
+    """
+    return call(ops.Gather, (input, indices), out, axis=axis, index_dimensions=index_dimensions)[0]
+
+
+def gather_elements(input: AnyArray, indices: AnyArray, *, axis: int, out: AnyArray | None = None) -> AnyArray:
+    """Each output element is the input's at the same place, except that on Axis its index says where."""
+    return call(ops.GatherElements, (input, indices), out, axis=axis)[0]
+
+
+def gather_nd(input: AnyArray, indices: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """output[i..., b...] = input[*indices[i...], b...]: each tuple on the indices' last axis picks a block.
+
+    The two counts say how many of the last axes count. The function takes arrays of any ranks, and counts them all.
+    """
+    return call(ops.GatherNd, (input, indices), out)[0]
+
+
+def gather_nd1(
+    input: AnyArray, indices: AnyArray, *, batch_dimension_count: int = 0, out: AnyArray | None = None
+) -> AnyArray:
+    """GATHER_ND within each batch. The first BatchDimensionCount axes that count are batches, in all three tensors."""
+    return call(ops.GatherNd1, (input, indices), out, batch_dimension_count=batch_dimension_count)[0]
+
+
 class GruResult(NamedTuple):
     output_sequence: AnyArray | None
     output_single: AnyArray | None
@@ -425,6 +607,11 @@ def gru(
             activations=activations,
         )
     )
+
+
+def join(inputs: Sequence[AnyArray], *, axis: int, out: AnyArray | None = None) -> AnyArray:
+    """The inputs, one after another along Axis."""
+    return call(ops.Join, (inputs,), out, axis=axis)[0]
 
 
 def lp_normalization(
@@ -548,6 +735,94 @@ def mean_variance_normalization2(
         epsilon=epsilon,
         fused_activation=fused_activation,
     )[0]
+
+
+class NonzeroCoordinatesResult(NamedTuple):
+    output_count: AnyArray
+    output_coordinates: AnyArray
+
+
+def nonzero_coordinates(input: AnyArray, *, out: tuple[AnyArray | None, ...] | None = None) -> NonzeroCoordinatesResult:
+    """The number of elements that are not zero, and a row of coordinates for each, in row-major order.
+
+    There must be a row for every element of the input. Those past the count are left as they were.
+    """
+    return NonzeroCoordinatesResult(*call(ops.NonzeroCoordinates, (input,), out))
+
+
+def one_hot(
+    indices: AnyArray, values: AnyArray, *, sizes: Sequence[int], axis: int = -1, out: AnyArray | None = None
+) -> AnyArray:
+    """Each line along Axis holds the second of the Values at its index, and the first elsewhere.
+
+    An index out of range picks nothing. The function's `sizes` are the output's; if the indices have one axis fewer,
+    `axis` is put in.
+    """
+    return call(ops.OneHot, (indices, values), out, sizes=sizes, axis=axis)[0]
+
+
+def padding(
+    input: AnyArray,
+    *,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    padding_mode: PaddingMode | str = "constant",
+    padding_value: float = 0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Surrounds the input with PaddingValue, its edge, its mirror image (SYMMETRIC repeats the edge), or itself.
+
+    The padding may be longer than the input. For integers, PaddingValue is truncated.
+    """
+    return call(
+        ops.Padding,
+        (input,),
+        out,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        padding_mode=padding_mode,
+        padding_value=padding_value,
+    )[0]
+
+
+def padding1(
+    input: AnyArray,
+    *,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    padding_mode: PaddingMode | str = "constant",
+    padding_value: float = 0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """PADDING, with a PaddingValue of the tensors' own type."""
+    return call(
+        ops.Padding1,
+        (input,),
+        out,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        padding_mode=padding_mode,
+        padding_value=padding_value,
+    )[0]
+
+
+class RandomGeneratorResult(NamedTuple):
+    output: AnyArray
+    output_state: AnyArray | None
+
+
+def random_generator(
+    input_state: AnyArray,
+    *,
+    sizes: Sequence[int],
+    type: RandomGeneratorType | str = "philox_4x32_10",
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> RandomGeneratorResult:
+    """Uniform random bits, which depend on the state alone: a counter of four words, then a key of two.
+
+    The output state has the counter moved on past the numbers that were drawn.
+    """
+    return RandomGeneratorResult(*call(ops.RandomGenerator, (input_state,), out, sizes=sizes, type=type))
 
 
 def reduce(
@@ -674,6 +949,16 @@ def resample_grad1(
     )[0]
 
 
+def reverse_subsequences(
+    input: AnyArray, sequence_lengths: AnyArray, *, axis: int, out: AnyArray | None = None
+) -> AnyArray:
+    """Reverses the start of each line along Axis, as far as that line's length, and copies the rest.
+
+    A length beyond the axis counts as all of it. The function broadcasts the lengths.
+    """
+    return call(ops.ReverseSubsequences, (input, sequence_lengths), out, axis=axis)[0]
+
+
 class RnnResult(NamedTuple):
     output_sequence: AnyArray | None
     output_single: AnyArray | None
@@ -703,4 +988,140 @@ def rnn(
             direction=direction,
             activations=activations,
         )
+    )
+
+
+def scatter_elements(
+    input: AnyArray, indices: AnyArray, updates: AnyArray, *, axis: int, out: AnyArray | None = None
+) -> AnyArray:
+    """A copy of the input, in which the updates replace the elements that GATHER_ELEMENTS would read."""
+    return call(ops.ScatterElements, (input, indices, updates), out, axis=axis)[0]
+
+
+def scatter_nd(input: AnyArray, indices: AnyArray, updates: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """A copy of the input, in which the updates replace the blocks that GATHER_ND would read."""
+    return call(ops.ScatterNd, (input, indices, updates), out)[0]
+
+
+def slice(
+    input: AnyArray,
+    *,
+    offsets: int | Sequence[int] = 0,
+    sizes: int | Sequence[int] | None = None,
+    strides: int | Sequence[int] = 1,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """output[i] = input[Offsets + Strides * i]. The function's `sizes` default to all that the input has left."""
+    return call(ops.Slice, (input,), out, offsets=offsets, sizes=sizes, strides=strides)[0]
+
+
+def slice1(
+    input: AnyArray,
+    *,
+    input_window_offsets: int | Sequence[int] = 0,
+    input_window_sizes: int | Sequence[int] | None = None,
+    input_window_strides: int | Sequence[int] = 1,
+    sizes: Sequence[int] | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Steps through a window of the input: from its start, or from its end where the stride is negative.
+
+    The output may stop short. The function's window runs to the input's end by default, and its `sizes` take it all.
+    """
+    return call(
+        ops.Slice1,
+        (input,),
+        out,
+        input_window_offsets=input_window_offsets,
+        input_window_sizes=input_window_sizes,
+        input_window_strides=input_window_strides,
+        sizes=sizes,
+    )[0]
+
+
+def slice_grad(
+    input_gradient: AnyArray,
+    *,
+    sizes: Sequence[int],
+    input_window_offsets: int | Sequence[int] = 0,
+    input_window_sizes: int | Sequence[int] | None = None,
+    input_window_strides: int | Sequence[int] = 1,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The gradient of SLICE1: each value goes back to where it was read, and all else is 0.
+
+    The function's `sizes` are those of the input of SLICE1.
+    """
+    return call(
+        ops.SliceGrad,
+        (input_gradient,),
+        out,
+        sizes=sizes,
+        input_window_offsets=input_window_offsets,
+        input_window_sizes=input_window_sizes,
+        input_window_strides=input_window_strides,
+    )[0]
+
+
+def space_to_depth(input: AnyArray, *, block_size: int, out: AnyArray | None = None) -> AnyArray:
+    """The inverse of DEPTH_TO_SPACE."""
+    return call(ops.SpaceToDepth, (input,), out, block_size=block_size)[0]
+
+
+def space_to_depth1(
+    input: AnyArray, *, block_size: int, order: DepthSpaceOrder | str, out: AnyArray | None = None
+) -> AnyArray:
+    """The inverse of DEPTH_TO_SPACE1."""
+    return call(ops.SpaceToDepth1, (input,), out, block_size=block_size, order=order)[0]
+
+
+def split(
+    input: AnyArray, *, sections: int | Sequence[int], axis: int, out: Sequence[AnyArray | None] | None = None
+) -> list[AnyArray]:
+    """Cuts the input along Axis. The function's `sections` is a number of equal parts, or the size of each part."""
+    return call(ops.Split, (input,), out, sections=sections, axis=axis)
+
+
+def tile(input: AnyArray, *, repeats: int | Sequence[int], out: AnyArray | None = None) -> AnyArray:
+    """The whole input, side by side Repeats times along each axis."""
+    return call(ops.Tile, (input,), out, repeats=repeats)[0]
+
+
+class TopKResult(NamedTuple):
+    output_value: AnyArray
+    output_index: AnyArray
+
+
+def top_k(
+    input: AnyArray,
+    *,
+    k: int,
+    axis: int = -1,
+    data_type: TensorDataType | str = "uint32",
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> TopKResult:
+    """The K largest of each line along Axis, in order, and their indices. Of equal values the earlier comes first.
+
+    The function's `data_type` is that of the indices.
+    """
+    return TopKResult(*call(ops.TopK, (input,), out, k=k, axis=axis, data_type=data_type))
+
+
+class TopK1Result(NamedTuple):
+    output_value: AnyArray
+    output_index: AnyArray
+
+
+def top_k1(
+    input: AnyArray,
+    *,
+    k: int,
+    axis_direction: AxisDirection | str,
+    axis: int = -1,
+    data_type: TensorDataType | str = "uint32",
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> TopK1Result:
+    """TOP_K if AxisDirection is DECREASING. If it is INCREASING, the K smallest, smallest first."""
+    return TopK1Result(
+        *call(ops.TopK1, (input,), out, k=k, axis_direction=axis_direction, axis=axis, data_type=data_type)
     )

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from anydml.ir.expr import Op, is_integer
 from anydml.ir.view import View
 
+MAX_SORTED = 2**32 - 1  # elements in a line, so that kernels can keep their indices in 32 bits
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -56,6 +58,7 @@ class Sort:
     def rules(self) -> Iterator[tuple[bool, str]]:
         *lines, kept = self.values.sizes
         yield self.source.sizes[:-1] == tuple(lines) and kept <= self.source.sizes[-1], "each line must have a target"
+        yield self.source.sizes[-1] <= MAX_SORTED, "an index must fit in 32 bits"
         yield self.values.dtype == self.source.dtype, "the values must keep their type"
         yield self.indices.sizes == self.values.sizes and is_integer(self.indices.dtype), "each value has an index"
 

@@ -22,6 +22,7 @@ from anydml.ops.activations import (
     ActivationTanh,
     ActivationThresholdedRelu,
 )
+from anydml.ops.cumulative import CumulativeProduct, CumulativeSummation
 from anydml.ops.elementwise.clipping import (
     ActivationReluGrad,
     ElementWiseClip,
@@ -30,6 +31,8 @@ from anydml.ops.elementwise.clipping import (
     ElementWiseClipGrad1,
     ElementWiseThreshold,
 )
+from anydml.ops.gathering import Gather, GatherElements, GatherNd, GatherNd1, ScatterElements, ScatterNd
+from anydml.ops.generators import DiagonalMatrix, DiagonalMatrix1, FillValueConstant, FillValueSequence
 from anydml.ops.group_normalization import (
     LpNormalization,
     MeanVarianceNormalization,
@@ -43,9 +46,14 @@ from anydml.ops.normalization import (
     BatchNormalizationTrainingGrad,
 )
 from anydml.ops.operator import Operator
+from anydml.ops.padding import Padding, Padding1
+from anydml.ops.random_generator import RandomGenerator
+from anydml.ops.rearranging import DepthToSpace, DepthToSpace1, ReverseSubsequences, SpaceToDepth, SpaceToDepth1, Tile
 from anydml.ops.recurrent import Gru, Lstm, Rnn
 from anydml.ops.reduction import Argmax, Argmin, Reduce
 from anydml.ops.resampling import Resample, Resample1, Resample2, ResampleGrad, ResampleGrad1
+from anydml.ops.selection import NonzeroCoordinates, OneHot, TopK, TopK1
+from anydml.ops.slicing import Join, Slice, Slice1, SliceGrad, Split
 from anydml.ops.softmax import (
     ActivationHardmax,
     ActivationHardmax1,
@@ -86,23 +94,53 @@ __all__ = [
     "BatchNormalizationGrad",
     "BatchNormalizationTraining",
     "BatchNormalizationTrainingGrad",
+    "CumulativeProduct",
+    "CumulativeSummation",
+    "DepthToSpace",
+    "DepthToSpace1",
+    "DiagonalMatrix",
+    "DiagonalMatrix1",
     "ElementWiseClip",
     "ElementWiseClip1",
     "ElementWiseClipGrad",
     "ElementWiseClipGrad1",
     "ElementWiseThreshold",
+    "FillValueConstant",
+    "FillValueSequence",
+    "Gather",
+    "GatherElements",
+    "GatherNd",
+    "GatherNd1",
     "Gru",
+    "Join",
     "LpNormalization",
     "Lstm",
     "MeanVarianceNormalization",
     "MeanVarianceNormalization1",
     "MeanVarianceNormalization2",
+    "NonzeroCoordinates",
+    "OneHot",
     "Operator",
+    "Padding",
+    "Padding1",
+    "RandomGenerator",
     "Reduce",
     "Resample",
     "Resample1",
     "Resample2",
     "ResampleGrad",
     "ResampleGrad1",
+    "ReverseSubsequences",
     "Rnn",
+    "ScatterElements",
+    "ScatterNd",
+    "Slice",
+    "Slice1",
+    "SliceGrad",
+    "SpaceToDepth",
+    "SpaceToDepth1",
+    "Split",
+    "Tile",
+    "TopK",
+    "TopK1",
 ]

@@ -1,0 +1,120 @@
+"""What the operators that only move or fill in values share. They work on bits, which keeps those of NaN."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from anydml.core.errors import ValidationError
+from anydml.core.layout import Sizes
+from anydml.core.tensor import DType, TensorDesc
+from anydml.ir.expr import INT64, Expr, cast, is_integer, limits, where
+from anydml.ir.program import Program
+from anydml.ir.view import View
+from anydml.ops import rules
+from anydml.ops.data_types import MOVABLE
+from anydml.ops.fields import Input, Output
+from anydml.ops.operator import Findings, Operator
+
+
+@dataclass(frozen=True, kw_only=True)
+class Move(Operator):
+    """From one input to one output of its type and rank."""
+
+    InputTensor: Input
+    OutputTensor: Output
+
+    data_types = MOVABLE
+
+    def check(self, strict: bool) -> Findings:
+        yield from rules.same_type(self, "InputTensor", "OutputTensor")
+        yield from in_turn(rules.same_rank(self, "InputTensor", "OutputTensor"), self.check_sizes())
+
+    def check_sizes(self) -> Findings:
+        raise NotImplementedError
+
+
+def in_turn(*checks: Findings) -> Findings:
+    """The findings of the first check that has any. A later one may thus rely on those before it."""
+    for check in checks:
+        if found := list(check):
+            yield from found
+            return
+
+
+def resized(sizes: Sizes, axis: int, size: int) -> Sizes:
+    return (*sizes[:axis], size, *sizes[axis + 1 :])
+
+
+def sized_but_for_axis(desc: Operator, name: str, model: str, axis: int, size: int | None = None) -> Findings:
+    """On the axis itself it must have `size`, or if that is None any size."""
+    own, other = desc.tensor(name), desc.tensor(model)
+    assert own and other
+    why = f"It must have the sizes of {model}, " + (f"with {size} on Axis." if size else "except on Axis.")
+    yield from rules.has_sizes(desc, name, resized(other.Sizes, axis, size or own.Sizes[axis]), why)
+
+
+def ones_before(desc: Operator, name: str, count: int, why: str) -> Findings:
+    """Only the last `count` axes may be longer than 1."""
+    tensor = desc.tensor(name)
+    assert tensor
+    ignored = len(tensor.Sizes) - count
+    yield from rules.has_sizes(desc, name, (1,) * ignored + tensor.Sizes[ignored:], why)
+
+
+def has_rank(tensor: TensorDesc, name: str, least: int) -> Findings:
+    if len(tensor.Sizes) < least:
+        yield ValidationError(None, name, len(tensor.Sizes), f"at least {least}", "has dimension count")
+
+
+def right_aligned(sizes: Sequence[int], rank: int) -> Sizes:
+    """With leading 1s added or dropped to reach `rank`, as far as that can be done."""
+    first = next((axis for axis, size in enumerate(sizes) if size != 1), len(sizes))
+    return (1,) * (rank - len(sizes) + first) + tuple(sizes[first:])
+
+
+def with_rank(view: View, rank: int) -> View:
+    """With leading axes of size 1 added or dropped."""
+    extra = len(view.sizes) - rank
+    return view[(0,) * extra + (None,) * -extra]
+
+
+def with_unit_axes(view: View, axis: int, count: int) -> View:
+    """They go before `axis`."""
+    return view[(slice(None),) * axis + (None,) * count]
+
+
+def stepped(view: View, starts: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> View:
+    """Element i is the view's element starts + steps * i."""
+    offset = view.offset + sum(start * stride for start, stride in zip(starts, view.strides, strict=True))
+    strides = (step * stride * (size > 1) for step, stride, size in zip(steps, view.strides, sizes, strict=True))
+    return replace(view, sizes=tuple(sizes), strides=tuple(strides), offset=offset)
+
+
+def bits(p: Program, tensor: TensorDesc) -> View:
+    return p.view(tensor).as_bits()
+
+
+def bits_of(value: float, dtype: DType) -> int:
+    """Those of a number as an element. For integers it is truncated and saturated, NaN giving 0."""
+    number: Any = value
+    if is_integer(dtype):
+        least, greatest = limits(dtype)
+        number = 0 if math.isnan(value) else int(min(max(value, least), greatest))
+    with np.errstate(over="ignore"):
+        return int(np.array(number, dtype).view(f"u{dtype.itemsize}"))
+
+
+def fill(p: Program, target: View, value: float) -> None:
+    with p.loop(target.sizes) as k:
+        k.store(target, value)
+
+
+def from_the_end(index: Expr, size: int) -> Expr:
+    """Where a negative index points on an axis of `size`. A wild one stays outside it."""
+    if index.dtype.kind == "u":
+        return index
+    index = cast(index, INT64) if size > limits(index.dtype)[1] else index
+    return where(index < 0, index + size, index)

@@ -1,0 +1,230 @@
+"""The operators that take or give indices, and the running sums and products, against NumPy and PyTorch."""
+
+import math
+
+import numpy as np
+import torch
+
+from anydml import ops
+from support.accuracy import SUM, epsilon, wide
+from support.layouts import fit, numpy_type
+from support.oracles import Case, oracle
+from support.oracles.movement import draw_input
+
+INDEX_TYPES = ["uint32", "int32", "int64", "uint64"]
+
+
+def resized(sizes, axis, size):
+    return (*sizes[:axis], size, *sizes[axis + 1 :])
+
+
+def aligned(sizes, rank):
+    """With leading 1s added or dropped."""
+    return ((1,) * rank + tuple(sizes))[-rank:]
+
+
+def spelt(draw, tensor, places, limits):
+    """The places as indices of the tensor's type. Some count from the end, and in half of the cases some are wild."""
+    dtype = numpy_type(tensor)
+    indices = (places - limits * (draw.rng.random(places.shape) < 0.3 * (dtype.kind == "i"))).astype(dtype)
+    if not draw.chance():
+        info = np.iinfo(dtype)
+        wild = np.array([info.max, info.max // 2 + 1, info.min or info.max - 1, min(2**32 + 1, info.max), 70], dtype)
+        indices = np.where(draw.rng.random(places.shape) < 0.2, draw.rng.choice(wild, places.shape), indices)
+    return fit(tensor, indices.reshape(tensor.Sizes))
+
+
+def meant(indices, limits):
+    """Counted from the start, and -1 or the limit where out of range."""
+    indices = indices.astype(object)
+    return np.clip(np.where(indices < 0, indices + limits, indices), -1, limits).astype(np.int64)
+
+
+def draw_indices(draw, sizes, limits):
+    tensor = draw.input(draw.pick(INDEX_TYPES), sizes)
+    return tensor, spelt(draw, tensor, draw.rng.integers(0, limits, sizes), limits)
+
+
+@oracle(ops.Gather)
+def gather(draw, kind):
+    rank = draw.rank(kind.ranks)
+    count = 1 if draw.plain else draw.integer(0, min(rank, 3))
+    sizes = draw.sizes(rank - max(count - 1, 0), 500)
+    axis, picks = draw.integer(0, len(sizes) - 1), draw.sizes(count, 40) if count else ()
+    tensor = draw.input(draw.data_type(kind), aligned(sizes, rank))
+    x, (index_tensor, indices) = draw.values(tensor), draw_indices(draw, aligned(picks, rank), sizes[axis])
+    y = np.take(x.reshape(sizes), meant(indices, sizes[axis]).reshape(picks), axis, mode="clip")
+    output = draw.output(tensor.DataType, aligned(y.shape, rank))
+    desc = kind(
+        InputTensor=tensor,
+        IndicesTensor=index_tensor,
+        OutputTensor=output,
+        Axis=axis + rank - len(sizes),
+        IndexDimensions=count,
+    )
+    return Case(desc, {"InputTensor": x, "IndicesTensor": indices}, {"OutputTensor": y.reshape(output.Sizes)})
+
+
+@oracle(ops.GatherElements)
+def gather_elements(draw, kind):
+    tensor, x = draw_input(draw, kind, 600)
+    axis = draw.integer(0, x.ndim - 1)
+    index_tensor, indices = draw_indices(draw, resized(x.shape, axis, draw.pick([2, 1, 5, 19])), x.shape[axis])
+    y = np.take_along_axis(x, meant(indices, x.shape[axis]).clip(0, x.shape[axis] - 1), axis)
+    output = draw.output(tensor.DataType, y.shape)
+    desc = kind(InputTensor=tensor, IndicesTensor=index_tensor, OutputTensor=output, Axis=axis)
+    return Case(desc, {"InputTensor": x, "IndicesTensor": indices}, {"OutputTensor": y})
+
+
+def scattered(draw, kind, tensor, x, index_tensor, indices, sizes, place, **attributes):
+    """A margin round the input takes the updates that are dropped. Contested elements are masked."""
+    updates_tensor = draw.input(tensor.DataType, aligned(sizes, len(tensor.Sizes)))
+    updates, margins = draw.values(updates_tensor), [(int(own is not None),) * 2 for own in place]
+    at = tuple(slice(None) if own is None else own + 1 for own in place)
+    y = np.pad(x, margins)
+    writers = np.zeros(y.shape, int)
+    y[at] = updates.reshape(sizes)
+    np.add.at(writers, at, 1)
+    inside = tuple(slice(None) if own is None else slice(1, -1) for own in place)
+    desc = kind(
+        InputTensor=tensor,
+        IndicesTensor=index_tensor,
+        UpdatesTensor=updates_tensor,
+        OutputTensor=draw.output(tensor.DataType, tensor.Sizes),
+        **attributes,
+    )
+    inputs = {"InputTensor": x.reshape(tensor.Sizes), "IndicesTensor": indices, "UpdatesTensor": updates}
+    return Case(desc, inputs, {"OutputTensor": np.ma.array(y, mask=writers > 1)[inside].reshape(tensor.Sizes)})
+
+
+@oracle(ops.ScatterElements)
+def scatter_elements(draw, kind):
+    tensor, x = draw_input(draw, kind)
+    axis = draw.integer(0, x.ndim - 1)
+    places = draw.rng.random(x.shape).argsort(axis).take(range(draw.integer(1, x.shape[axis])), axis)
+    index_tensor = draw.input(draw.pick(INDEX_TYPES), places.shape)
+    indices = spelt(draw, index_tensor, places, x.shape[axis])
+    place = resized(np.indices(places.shape), axis, meant(indices, x.shape[axis]))
+    return scattered(draw, kind, tensor, x, index_tensor, indices, places.shape, place, Axis=axis)
+
+
+@oracle(ops.GatherNd, ops.GatherNd1, ops.ScatterNd)
+def tuples(draw, kind):
+    rank = draw.rank(kind.ranks)
+    sizes = draw.sizes(rank if draw.plain else draw.integer(1, rank), 600)
+    batch = draw.integer(0, min(len(sizes) - 1, 2)) if kind is ops.GatherNd1 else 0
+    length = draw.integer(1, len(sizes) - batch)
+    own = draw.integer(0, min(rank - 1 - batch, rank - len(sizes) + length, 2))
+    lead, limits = sizes[:batch] + (draw.sizes(own, 40) if own else ()), np.array(sizes[batch : batch + length])
+    tensor = draw.input(draw.data_type(kind), aligned(sizes, rank))
+    index_tensor = draw.input(draw.pick(INDEX_TYPES), aligned((*lead, length), rank))
+    flat = np.resize(draw.rng.permutation(math.prod(limits)), lead)
+    indices = spelt(draw, index_tensor, np.stack(np.unravel_index(flat, limits), -1), limits)
+    x, place = draw.values(tensor).reshape(sizes), meant(indices, limits).reshape(*lead, length)
+    picked = lead + sizes[batch + length :]
+    attributes = {"InputDimensionCount": len(sizes), "IndicesDimensionCount": len(lead) + 1}
+    if kind is ops.ScatterNd:
+        place = [*np.moveaxis(place, -1, 0), *[None] * (len(sizes) - length)]
+        return scattered(draw, kind, tensor, x, index_tensor, indices, picked, place, **attributes)
+    y = np.asarray(x[(*np.indices(lead)[:batch], *np.moveaxis(place.clip(0, limits - 1), -1, 0))])
+    attributes |= {"BatchDimensionCount": batch} if kind is ops.GatherNd1 else {}
+    output = draw.output(tensor.DataType, aligned(picked, rank))
+    desc = kind(InputTensor=tensor, IndicesTensor=index_tensor, OutputTensor=output, **attributes)
+    inputs = {"InputTensor": x.reshape(tensor.Sizes), "IndicesTensor": indices}
+    return Case(desc, inputs, {"OutputTensor": y.reshape(output.Sizes)})
+
+
+@oracle(ops.OneHot)
+def one_hot(draw, kind):
+    sizes = draw.sizes(draw.rank(kind.ranks))
+    axis = draw.integer(0, len(sizes) - 1)
+    index_tensor, indices = draw_indices(draw, resized(sizes, axis, 1), sizes[axis])
+    tensor = draw.input(draw.data_type(kind), aligned(draw.pick([(2,), (3, 1), (2, 2)][: len(sizes)]), len(sizes)))
+    values, output = draw.values(tensor), draw.output(tensor.DataType, sizes)
+    y = values.ravel()[(np.indices(sizes)[axis] == meant(indices, sizes[axis])).astype(int)]
+    desc = kind(IndicesTensor=index_tensor, ValuesTensor=tensor, OutputTensor=output, Axis=axis)
+    return Case(desc, {"IndicesTensor": indices, "ValuesTensor": values}, {"OutputTensor": y})
+
+
+def sorted_order(x, axis, descending):
+    """PyTorch's stable sort, which also puts NaN above everything."""
+    if x.dtype.kind in "iu":
+        keys = torch.from_numpy(x.astype(np.int64) ^ (np.iinfo(np.int64).min if x.dtype == np.uint64 else 0))
+    else:
+        keys = wide(x)
+    return torch.sort(keys, dim=axis, descending=descending, stable=True).indices.numpy()
+
+
+@oracle(ops.TopK, ops.TopK1)
+def top_k(draw, kind):
+    tensor, x = draw_input(draw, kind)
+    axis = draw.integer(0, x.ndim - 1) if draw.chance() else int(np.argmax(x.shape))
+    if not draw.chance():  # many ties
+        x = fit(tensor, draw.rng.choice(x.ravel()[:5], x.shape))
+    k = min(draw.pick([2, 1, draw.integer(1, x.shape[axis]), x.shape[axis]]), x.shape[axis])
+    attributes = {"AxisDirection": draw.pick(["increasing", "decreasing"])} if kind is ops.TopK1 else {}
+    order = sorted_order(x, axis, attributes.get("AxisDirection") != "increasing").take(range(k), axis)
+    desc = kind(
+        InputTensor=tensor,
+        OutputValueTensor=draw.output(tensor.DataType, order.shape),
+        OutputIndexTensor=draw.output(draw.pick(["uint32", "uint64"]), order.shape),
+        Axis=axis,
+        K=k,
+        **attributes,
+    )
+    expected = {"OutputValueTensor": np.take_along_axis(x, order, axis), "OutputIndexTensor": order}
+    return Case(desc, {"InputTensor": x}, expected)
+
+
+@oracle(ops.NonzeroCoordinates)
+def nonzero_coordinates(draw, kind):
+    rank = draw.rank(kind.ranks)
+    tensor = draw.input(draw.data_type(kind), draw.sizes(rank))
+    x = draw.values(tensor)
+    x = fit(tensor, np.where(draw.rng.random(x.shape) < draw.pick([0.5, 0.03, 0, 1]), x, np.zeros_like(x)))
+    least = next((rank - axis for axis, size in enumerate(x.shape) if size > 1), 1)
+    columns, hits = draw.pick([rank, least]), np.argwhere(x != 0)
+    rows = np.ma.masked_all((x.size, columns), np.uint32)
+    rows[: len(hits)] = hits[:, -columns:]
+    count, coordinates = draw.output("uint32", (1,) * rank), draw.output("uint32", aligned(rows.shape, max(rank, 2)))
+    desc = kind(InputTensor=tensor, OutputCountTensor=count, OutputCoordinatesTensor=coordinates)
+    expected = {
+        "OutputCountTensor": np.full(count.Sizes, len(hits)),
+        "OutputCoordinatesTensor": rows.reshape(coordinates.Sizes),
+    }
+    return Case(desc, {"InputTensor": x}, expected)
+
+
+def running(x, axis, is_sum, reverse=False, exclusive=False):
+    """The results, and for floats their error bounds."""
+    is_exact = x.dtype.kind in "iu"
+    lines = np.moveaxis(x if is_exact else x.astype(np.longdouble), axis, -1)[..., :: -1 if reverse else 1]
+    if exclusive:
+        lines = np.insert(lines[..., :-1], 0, 0 if is_sum else 1, -1)
+    y = (np.cumsum if is_sum else np.cumprod)(lines, -1, lines.dtype)
+    # Each multiplication rounds once, however they are grouped.
+    error = SUM * np.cumsum(abs(lines), -1) if is_sum else abs(y) * np.arange(1, lines.shape[-1] + 1) / 2
+    y, error = (np.moveaxis(array[..., :: -1 if reverse else 1], -1, axis) for array in (y, error))
+    return (y, {}) if is_exact else (y.astype(np.float64), {"OutputTensor": np.float64(error) * epsilon(x.dtype)})
+
+
+@oracle(ops.CumulativeSummation, ops.CumulativeProduct)
+def cumulative(draw, kind):
+    tensor, x = draw_input(draw, kind)
+    is_sum, reverse, exclusive = kind is ops.CumulativeSummation, not draw.chance(), not draw.chance()
+    if not is_sum:  # neither the integers nor the floats may run down to 0
+        x = (
+            x | 1
+            if x.dtype.kind in "iu"
+            else fit(tensor, np.copysign(draw.rng.uniform(0.7, 1.4, x.shape), wide(x).numpy()))
+        )
+    axis = draw.integer(0, x.ndim - 1)
+    desc = kind(
+        InputTensor=tensor,
+        OutputTensor=draw.output(tensor.DataType, x.shape),
+        Axis=axis,
+        AxisDirection="decreasing" if reverse else "increasing",
+        **{"HasExclusiveSum" if is_sum else "HasExclusiveProduct": exclusive},
+    )
+    y, errors = running(x, axis, is_sum, reverse, exclusive)
+    return Case(desc, {"InputTensor": x}, {"OutputTensor": y}, errors)
