@@ -51,6 +51,14 @@ def test_values_that_are_not_finite(device, axis):
         np.testing.assert_allclose(run(device, kind, x, axes=axis), expected(axis), 2e-6)
 
 
+@pytest.mark.parametrize("kind", [ops.Argmax, ops.Argmin])
+@pytest.mark.parametrize(("channels", "first"), [(3, True), (7, False)])
+def test_positions_among_few_channels(device, rng, kind, channels, first):
+    x = rng.choice([NAN, -INF, INF, *range(5)], (2, channels, 1001)).astype(np.float32)
+    expected = reduction.position(x, [1], kind is ops.Argmax, first)
+    np.testing.assert_array_equal(run(device, kind, x, axes=1, axis_direction=int(not first)), expected)
+
+
 @dataclasses.dataclass
 class Large(Draw):
     large: tuple = ()

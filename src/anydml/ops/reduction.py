@@ -13,7 +13,7 @@ from anydml.core.enums import ReduceFunction, TensorDataType, to_member
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, packed_like, to_data_type
-from anydml.ir.expr import Expr, exp, is_integer, is_nan, limits, log, sqrt, where
+from anydml.ir.expr import Expr, constant, exp, is_integer, is_nan, limits, log, sqrt, where
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ops import rules
@@ -21,6 +21,8 @@ from anydml.ops.arguments import Integers, to_axes
 from anydml.ops.data_types import FLOATS, INDICES, NUMBERS
 from anydml.ops.fields import AxisList, Input, Output, Takes
 from anydml.ops.operator import Application, Findings, Operator
+
+MANY_GROUPS = 256  # for each element of one
 
 _POSITIONAL = (ReduceFunction.ARGMAX, ReduceFunction.ARGMIN)
 _ON_WIDE_INTEGERS = (ReduceFunction.L1, ReduceFunction.MULTIPLY, ReduceFunction.SUM, ReduceFunction.SUM_SQUARE)
@@ -38,6 +40,25 @@ def position_of_extreme(k: LoopBuilder, x: Expr, axes: Sequence[int], largest: b
     if first:
         return k.min(where(is_extreme, position, limits(position.dtype)[1]))
     return k.max(where(is_extreme, position, 0))
+
+
+def _lower_position(p: Program, desc: "Reduce | _Position", largest: bool, first: bool = True) -> None:
+    x, axis = p.view(desc.InputTensor), desc.Axes[0]
+    is_innermost = all(stride >= x.strides[axis] for stride in x.strides if stride)
+    if len(desc.Axes) > 1 or is_innermost or x.sizes[axis] ** 2 * MANY_GROUPS > x.count:
+        with p.loop(x.sizes, reduce=desc.Axes) as k:
+            k.store(desc.OutputTensor, position_of_extreme(k, k.load(x), desc.Axes, largest, first))
+        return
+    x = x if first else x.along(axis, slice(None, None, -1))
+    with p.loop(desc.OutputTensor.Sizes) as k:  # one pass, with the best so far in a register
+
+        def step(turn: Expr, best: Expr, position: Expr) -> list[Expr]:
+            value = k.gather_clamped(x, [turn if own == axis else k.index(own) for own in range(len(x.sizes))])
+            wins = ~(value <= best if largest else value >= best) & best.equals(best)
+            return [where(wins, value, best), where(wins, turn, position)]
+
+        _, position = k.iterate(x.sizes[axis], step, k.load(x.along(axis, slice(1))), constant(0, k.index_type))
+        k.store(desc.OutputTensor, position if first else x.sizes[axis] - 1 - position)
 
 
 def _reduced(input: TensorDesc, axes: Sizes, data_type: Any) -> TensorDesc:
@@ -98,13 +119,14 @@ class Reduce(Operator, value=55, since="1_0"):
         yield from _check_axes(self, self.Function in _POSITIONAL)
 
     def lower(self, p: Program) -> None:
+        if self.Function in _POSITIONAL:
+            _lower_position(p, self, self.Function == ReduceFunction.ARGMAX)
+            return
         with p.loop(self.InputTensor.Sizes, reduce=self.Axes) as k:
             k.store(self.OutputTensor, self._formula(p, k, k.load(self.InputTensor)))
 
     def _formula(self, p: Program, k: LoopBuilder, x: Expr) -> Expr:
         match self.Function:
-            case ReduceFunction.ARGMAX | ReduceFunction.ARGMIN:
-                return position_of_extreme(k, x, self.Axes, self.Function == ReduceFunction.ARGMAX)
             case ReduceFunction.AVERAGE:
                 return k.sum(x) / group_size(p, k, self.InputTensor.Sizes, self.Axes, x.dtype)
             case ReduceFunction.L1:
@@ -154,9 +176,7 @@ class _Position(Operator):
         yield from _check_axes(self, gives_positions=True)
 
     def lower(self, p: Program) -> None:
-        with p.loop(self.InputTensor.Sizes, reduce=self.Axes) as k:
-            x, first = k.load(self.InputTensor), self.AxisDirection == Direction.INCREASING
-            k.store(self.OutputTensor, position_of_extreme(k, x, self.Axes, self.finds_largest, first))
+        _lower_position(p, self, self.finds_largest, self.AxisDirection == Direction.INCREASING)
 
 
 class Argmax(_Position, value=138, since="3_0"):

@@ -1,7 +1,7 @@
 """Emits a formula as vector instructions. What is the same in every lane is computed once, as a scalar."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from anydml.backends.cpu.codegen import float32_math, float64_math, integers
 from anydml.backends.cpu.codegen.function import Function
@@ -109,11 +109,13 @@ def is_transcendental(node: Expr) -> bool:
     return node.op in _TRANSCENDENTAL and not is_integer(node.dtype)
 
 
-def instruction_count(roots: Sequence[Expr]) -> int:
+def instruction_count(roots: Sequence[Expr], known: Collection[Expr] = ()) -> int:
     """Roughly, for choosing how far to unroll and how many threads are worth having."""
     total = 0
-    for node in walk(roots, lambda node: node.op == Op.ITERATE):
-        if node.op == Op.ITERATE:
+    for node in walk(roots, lambda node: node.op == Op.ITERATE or node in known):
+        if node in known:
+            total += 1
+        elif node.op == Op.ITERATE:
             turns = node.args[0].index if node.args[0].op == Op.CONSTANT else USUAL_TURNS
             total += turns * instruction_count(updates(node)) + instruction_count(node.args[: -len(updates(node))])
         else:

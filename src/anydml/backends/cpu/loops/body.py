@@ -1,8 +1,10 @@
 """What the loop kernels share: the formulas with their loads and stores, and the grids that they are walked over."""
 
+import functools
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from anydml.backends.cpu.codegen import formulas
 from anydml.backends.cpu.codegen.function import Function
@@ -17,7 +19,7 @@ from anydml.backends.cpu.codegen.memory import (
     strided_slow_paths,
     suits_streaming,
 )
-from anydml.backends.cpu.codegen.values import Value
+from anydml.backends.cpu.codegen.values import Type, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
@@ -63,8 +65,26 @@ class Body:
         )
         return target.vector_bytes // max(widest, 1 if is_plain else 4)
 
-    def passes(self) -> Iterator["Pass"]:
-        """One for each time that a group must be walked."""
+    def passes(self, remembering: bool = False) -> list["Pass"]:
+        """One for each time that a group must be walked. They may remember what is costly to compute again."""
+        passes = list(self._plain_passes())
+        varies, computed_by = varying(self.values, [not alike for alike in self.per_group]), dict[Expr, Pass]()
+        for work in passes if remembering else ():
+            for node in walk(
+                work.roots, lambda node: node in computed_by or node not in varies or node.op == Op.RESULT
+            ):
+                if node in computed_by:
+                    work.recalls.append(node)
+                    computed_by[node].remembers.append(node)
+                elif node in varies and formulas.is_transcendental(node):
+                    computed_by[node] = work
+        for work in (work for work in passes if work.remembers):
+            work.prepares.extend(passes[-1].stores)
+        # One pass asks for the groups to come: that with the most time to spare.
+        costliest = max(passes, key=lambda work: formulas.instruction_count(work.roots, work.recalls), default=None)
+        return [replace(work, prefetches=work is costliest) for work in passes] if remembering else passes
+
+    def _plain_passes(self) -> Iterator["Pass"]:
         stage, varies = stages(self.values), varying(self.values, [not alike for alike in self.per_group])
         for number in range(max(stage.values()) + 1):
             sums = [node for node in walk(self.values) if node.op in REDUCTIONS and stage[node] == number + 1]
@@ -84,6 +104,10 @@ class Pass:
     stores: dict[int, Expr]
     sums: list[Expr]
     group_values: list[Expr]  # what it needs that is the same all over a group
+    remembers: list[Expr] = field(default_factory=list)  # for a later pass
+    recalls: list[Expr] = field(default_factory=list)
+    prepares: list[int] = field(default_factory=list)  # later stores, whose lines can arrive during its arithmetic
+    prefetches: bool = True
 
     @property
     def roots(self) -> list[Expr]:
@@ -91,7 +115,22 @@ class Pass:
 
     @property
     def loads(self) -> list[int]:
-        return sorted({node.index for node in walk(self.roots, self.group_values.__contains__) if node.op == Op.LOAD})
+        known = {*self.group_values, *self.recalls}
+        return sorted({node.index for node in walk(self.roots, known.__contains__) if node.op == Op.LOAD})
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A value for each column, in the worker's memory."""
+
+    start: Value
+    type: Type
+
+    def load(self, column: Value | int) -> Value:
+        return self.start.function.load(self.type, self.start + column * (self.type.bits // 8))
+
+    def store(self, column: Value | int, value: Value) -> None:
+        self.start.function.store(self.start + column * (self.type.bits // 8), value)
 
 
 class Emitter:
@@ -130,9 +169,10 @@ class Emitter:
         row: Sequence[Value],
         column: Value | int = 0,
         count: Value | None = None,
+        kept: Mapping[Expr, Slot] = {},
     ) -> list[Value]:
-        """Makes the stores, and returns a term for each sum."""
-        known = dict(known)
+        """Makes the stores, and returns a term for each reduction."""
+        known = known | {node: kept[node].load(column) for node in work.recalls}
         self.compute([part for root in work.roots for part in _parts(root)], known, row, column, count)
         for view, root in work.stores.items():
             access, address, stride = (
@@ -145,21 +185,31 @@ class Emitter:
                 Place(access, address, stride, *place, count).store(value)
             else:
                 access.store(address, value, stride, count)
+        for node in work.remembers:
+            kept[node].store(column, known[node])
         return [known[node.args[0]] for node in work.sums]
 
     def prefetch(self, work: Pass, row: Sequence[Value], column: Value, vectors: int) -> None:
         """Asks for what will be read a while after these vectors."""
-        for view in work.loads if self._leads else ():
+        for view in work.prepares:
+            if (access := self.body.accesses[view]).step == Step.CONTIGUOUS and not access.streaming:
+                prefetch_vectors(self.address(view, row, column), vectors * self.lanes * access.dtype.itemsize)
+        for view in work.loads if self._leads and work.prefetches else ():
             access = self.body.accesses[view]
             if access.step == Step.CONTIGUOUS and not self.body.per_group[view] and not access.is_counter:
                 ahead = self.address(view, row, column) + self._leads[view]
                 prefetch_vectors(ahead, vectors * self.lanes * access.dtype.itemsize)
 
-    def walk(self, grid: str, starts: Sequence[Value], shared: bool = False) -> Iterator[tuple[list[Value], Value]]:
-        """Visits the rows of a grid, or this task's share of them. Yields each row and its length."""
+    def share(self) -> tuple[Value, Value]:
+        """This task's span of the grid "outer"."""
+        return self.task.share(functools.reduce(operator.mul, self.task.integers("outer_sizes")))
+
+    def walk(
+        self, grid: str, starts: Sequence[Value], span: tuple[Value, Value] | None = None
+    ) -> Iterator[tuple[list[Value], Value]]:
+        """Visits the rows of a grid, or a span of them. Yields each row and its length."""
         sizes, strides = self.task.integers(f"{grid}_sizes"), self.task.table(f"{grid}_strides", len(starts) + 1)
-        total = math.prod(sizes[1:], start=sizes[0])
-        span = self.task.share(total) if shared else (0, total)
+        span = span or (self.f.constant(0), functools.reduce(operator.mul, sizes))
         for _, (*row, column) in walk_grid(self.f, sizes, [*starts, self.f.constant(0)], strides, span):
             yield row, (self.task.integer("length") - column).minimum(self.task.integer("segment"))
 

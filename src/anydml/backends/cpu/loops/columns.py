@@ -6,10 +6,19 @@ from dataclasses import dataclass, replace
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, Step, vector_type, vectors
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
-from anydml.backends.cpu.codegen.values import Type, Value
+from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
 from anydml.backends.cpu.loops import totals as arithmetic
-from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop, prefetch_leads
+from anydml.backends.cpu.loops.body import (
+    Body,
+    Emitter,
+    LoopKernel,
+    Pass,
+    Slot,
+    grid_arguments,
+    launch_loop,
+    prefetch_leads,
+)
 from anydml.backends.cpu.loops.splitting import LONG_ROW
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
@@ -23,20 +32,6 @@ TURNED_COLUMNS = 128
 _TILE_PITCH = 8 * TURNED_COLUMNS + CACHE_LINE
 _TILE_BYTES = BLOCK_ROWS * _TILE_PITCH
 _SLOT_BYTES = 8 * LONG_ROW + 2 * CACHE_LINE  # the odd lines keep slots out of each other's cache sets
-
-
-@dataclass(frozen=True)
-class _Slot:
-    """A value for each column, in the worker's memory."""
-
-    start: Value
-    type: Type
-
-    def load(self, column: Value) -> Value:
-        return self.start.function.load(self.type, self.start + column * (self.type.bits // 8))
-
-    def store(self, column: Value, value: Value) -> None:
-        self.start.function.store(self.start + column * (self.type.bits // 8), value)
 
 
 @dataclass(frozen=True)
@@ -59,16 +54,14 @@ class ColumnSums(LoopKernel):
         free = [memory + number * _SLOT_BYTES for number in range(self.slot_count)]
         tiles = [memory + self.slot_count * _SLOT_BYTES + number * _TILE_BYTES for number in range(len(self.turned))]
         turned = {view: (access, tile) for (view, access), tile in zip(self.turned, tiles, strict=True)}
-        for block, width in emit.walk("outer", task.pointers("views"), shared=True):
-            totals: dict[Expr, _Slot] = {}
+        for block, width in emit.walk("outer", task.pointers("views"), emit.share()):
+            totals: dict[Expr, Slot] = {}
             for work in self.body.passes():
                 values, band_sums, block_sums = (
-                    {node: _Slot(free.pop(), vector_type(node.dtype, emit.lanes)) for node in nodes}
+                    {node: Slot(free.pop(), vector_type(node.dtype, emit.lanes)) for node in nodes}
                     for nodes in (work.group_values, work.sums, work.sums)
                 )
-                new_totals = {
-                    n: _Slot(free.pop(), vector_type(arithmetic.total_type(n), emit.lanes)) for n in work.sums
-                }
+                new_totals = {n: Slot(free.pop(), vector_type(arithmetic.total_type(n), emit.lanes)) for n in work.sums}
                 for column in f.range(0, width, emit.lanes):
                     computed = emit.compute(work.group_values, _rounded(totals, column), block, column, width - column)
                     for slot, value in zip(values.values(), computed, strict=True):
@@ -83,7 +76,7 @@ class ColumnSums(LoopKernel):
         emit.finish()
 
 
-def _rounded(totals: dict[Expr, _Slot], column: Value) -> dict[Expr, Value]:
+def _rounded(totals: dict[Expr, Slot], column: Value) -> dict[Expr, Value]:
     return {node: arithmetic.rounded(node, slot.load(column)) for node, slot in totals.items()}
 
 
@@ -92,10 +85,10 @@ class _PassEmitter:
     emit: Emitter
     work: Pass
     width: Value
-    values: dict[Expr, _Slot]
-    band_sums: dict[Expr, _Slot]
-    block_sums: dict[Expr, _Slot]
-    totals: dict[Expr, _Slot]
+    values: dict[Expr, Slot]
+    band_sums: dict[Expr, Slot]
+    block_sums: dict[Expr, Slot]
+    totals: dict[Expr, Slot]
     turned: dict[int, tuple[Access, Value]]  # with its tile
 
     def emit_block(self, block: list[Value]) -> None:
@@ -134,7 +127,7 @@ class _PassEmitter:
                 self._emit_rows(starts, strides, number, 1, self.band_sums)
             self._move(self.band_sums, self.block_sums)
 
-    def _move(self, sources: dict[Expr, _Slot], targets: dict[Expr, _Slot]) -> None:
+    def _move(self, sources: dict[Expr, Slot], targets: dict[Expr, Slot]) -> None:
         """Adds the sums of one level to the next, and clears them."""
         for column in self.emit.f.range(0, self.width, self.emit.lanes) if sources else ():
             for node, source in sources.items():
@@ -157,7 +150,7 @@ class _PassEmitter:
         return (offsets % CACHE_LINE).equals(0)
 
     def _emit_rows(
-        self, starts: list[Value], strides: list[Value], first: Value, count: int, sums: dict[Expr, _Slot]
+        self, starts: list[Value], strides: list[Value], first: Value, count: int, sums: dict[Expr, Slot]
     ) -> None:
         emit = self.emit
         rows = [
@@ -184,7 +177,8 @@ def launch_column_sums(loop: Loop, threads: int) -> Launch:
     seen = [Access(compute_type(a.dtype)) if number in turned else a for number, a in enumerate(body.accesses)]
     kernel = ColumnSums(replace(body, accesses=tuple(seen)), tuple(turned.items()))
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
-    width = round_up(ceil_div(columns, ceil_div(columns, TURNED_COLUMNS if turned else LONG_ROW)), 32)
+    most = TURNED_COLUMNS if turned else LONG_ROW
+    width = round_up(ceil_div(columns, ceil_div(columns, most)), 32)
     more = grid_arguments(loop, "outer", kept, width) | grid_arguments(loop, "inner", loop.reduced[:-1], width)
     more |= prefetch_leads(loop, max(loop.reduced, default=None), width)
     more["leads"] = [0 if number in turned else lead for number, lead in enumerate(more["leads"])]

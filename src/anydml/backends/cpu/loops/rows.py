@@ -1,88 +1,108 @@
-"""Loop kernels that walk a row at a time: without sums, and with sums that run along the row."""
+"""The loop kernel for reductions that run along the rows, as over a channel of NCHW or the last axis of a softmax."""
 
 import functools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from anydml.backends.cpu.codegen.formulas import instruction_count
-from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Step, lane_mask, vectors
-from anydml.backends.cpu.codegen.values import Uniform, Value
-from anydml.backends.cpu.launch import Launch, Task
+from anydml.backends.cpu.codegen.function import Function, Variable
+from anydml.backends.cpu.codegen.memory import vector_type
+from anydml.backends.cpu.codegen.values import Type, Uniform, Value
+from anydml.backends.cpu.launch import Launch, Task, byte_strides
 from anydml.backends.cpu.loops import totals
-from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop, prefetch_leads
-from anydml.backends.rewrites.loops import crossing_axis
-from anydml.ir.expr import Expr, frontier
-from anydml.ir.loop import Loop, varying
+from anydml.backends.cpu.loops.body import (
+    Body,
+    Emitter,
+    LoopKernel,
+    Pass,
+    Slot,
+    grid_arguments,
+    launch_loop,
+    prefetch_leads,
+)
+from anydml.backends.cpu.loops.elementwise import emit_row
+from anydml.core.layout import round_up
+from anydml.ir.expr import Expr
+from anydml.ir.loop import Loop
 
-SEGMENT = 4096  # elements of a row that tasks deal in
 BLOCK = 1024  # elements that are summed in the compute type, before they join a float64 total
-CROSSING_SEGMENT = 64  # so few that the lines of a transposed view are still cached when the next row wants them
-
-
-def emit_row(emit: Emitter, work: Pass, known: dict[Expr, Value], row: list[Value], length: Value) -> list[Value]:
-    """Returns each sum over the row, still spread over the lanes."""
-    f, accesses = emit.f, emit.body.accesses
-    changing, known = varying(work.roots, [access.step != Step.BROADCAST for access in accesses]), dict(known)
-    emit.compute(frontier(work.roots, lambda node: node not in changing), known, row)
-    is_light = instruction_count(work.roots) < 20 and not any(access.is_slow for access in accesses)
-    unroll = 4 if is_light else 1
-    sums = [f.variable(totals.start(f, node, emit.lanes)) for node in work.sums]
-    for columns, count in vectors(f, length, emit.lanes, unroll):
-        emit.prefetch(work, row, columns[0], len(columns))
-        terms = [emit.run(work, known, row, column, count) for column in columns]
-        for node, total, own in zip(work.sums, sums, zip(*terms, strict=True), strict=True):
-            term = totals.join_pairwise(node, own)
-            term = (
-                term if count is None else lane_mask(count, emit.lanes).select(term, totals.start(f, node, emit.lanes))
-            )
-            total.value = totals.join(node, total.value, term)
-    return [total.value for total in sums]
-
-
-@dataclass(frozen=True)
-class Elementwise(LoopKernel):
-    """out[i] = formula(in[i]). Limited by memory traffic, unless the formula is transcendental."""
-
-    def emit_task(self, f: Function, task: Task) -> None:
-        emit = Emitter(f, task, self.body)
-        for row, length in emit.walk("outer", task.pointers("views"), shared=True):
-            emit_row(emit, Pass(self.body.stores, [], []), {}, row, length)
-        emit.finish()
+BATCH_ELEMENTS = 2048  # short groups take each pass together, so that one's result is not waited for at once
+MOST_BATCHED = 32
+SHORT_GROUP = 256
+MOST_REMEMBERED = 1 << 17  # elements of a group, which then stay in L2
 
 
 @dataclass(frozen=True)
 class RowSums(LoopKernel):
-    """A group at a time, such as one channel of NCHW, which later stages find in the cache. Limited by memory."""
+    """A batch of groups at a time, which later stages find in the cache. Limited by memory."""
+
+    is_short: bool  # each group is one row, too short to need float64 totals
+    remembers: bool
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emit = Emitter(f, task, self.body)
-        for group, _ in emit.walk("outer", task.pointers("views"), shared=True):
-            known: dict[Expr, Value] = {}
-            for work in self.body.passes():
-                emit.compute(work.group_values, known, group)
-                sums = {node: f.variable(totals.start(f, node, emit.lanes, is_total=True)) for node in work.sums}
-                for row, length in emit.walk("inner", group):
-                    for node, term in zip(sums, emit_row(emit, work, known, row, length), strict=True):
-                        sums[node].value = totals.join(node, sums[node].value, term)
-                for node, total in sums.items():
-                    single = totals.rounded(node, total.value.fold(functools.partial(totals.join, node)))
-                    known[node] = Uniform.spread(single, emit.lanes)
-            emit.run(Pass(self.body.group_stores, [], []), known, group)
+        emit, batch = Emitter(f, task, self.body), task.integer("batch")
+        starts, (start, stop), results = task.pointers("views"), emit.share(), dict[Expr, Slot]()
+        passes = self.body.passes(self.remembers)
+        memos = list(dict.fromkeys(node for work in passes for node in work.remembers))
+
+        def groups(first: Value) -> Iterator[tuple[list[Value], Value, dict[Expr, Value]]]:
+            """Each of a batch, with its number there and its results so far."""
+            number = f.variable(0)
+            for group, _ in emit.walk("outer", starts, (first, (first + batch).minimum(stop))):
+                known = {node: Uniform.spread(slot.load(number.value), emit.lanes) for node, slot in results.items()}
+                yield group, number.value, dict(known)
+                number.value += 1
+
+        for first in f.range(start, stop, batch):
+            for work in passes:
+                types = {node: vector_type(node.dtype, 1) for node in work.sums}
+                new = {node: Slot(f.stack_memory(Type(t.element, MOST_BATCHED)), t) for node, t in types.items()}
+                place = f.variable(0)
+                for group, number, known in groups(first):
+                    for node, total in self._emit_pass(emit, work, known, group, memos, place).items():
+                        new[node].store(number, totals.rounded(node, total.fold(functools.partial(totals.join, node))))
+                results |= new
+            for group, _, known in groups(first) if self.body.group_stores else ():
+                emit.run(Pass(self.body.group_stores, [], []), known, group)
         emit.finish()
 
-
-def launch_elementwise(loop: Loop, threads: int) -> Launch:
-    axes, crossing = list(range(len(loop.sizes))), crossing_axis(loop)
-    if crossing is not None:
-        axes.append(axes.pop(crossing))
-    segment = SEGMENT if crossing is None else CROSSING_SEGMENT
-    more = grid_arguments(loop, "outer", axes, segment)
-    more |= prefetch_leads(loop, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
-    return launch_loop(Elementwise(Body.of(loop)), loop, segment, more, threads)
+    def _emit_pass(
+        self,
+        emit: Emitter,
+        work: Pass,
+        known: dict[Expr, Value],
+        group: list[Value],
+        memos: list[Expr],
+        place: Variable,
+    ) -> dict[Expr, Value]:
+        """`place` counts the elements of the batch, in whole vectors."""
+        f, task = emit.f, emit.task
+        emit.compute(work.group_values, known, group)
+        sums = {node: f.variable(totals.start(f, node, emit.lanes, is_total=True)) for node in work.sums}
+        for row, length in [(group, task.integer("length"))] if self.is_short else emit.walk("inner", group):
+            kept = {}
+            for number, node in enumerate(memos):
+                memory = task.worker_memory() + number * task.integer("memo_bytes") + place.value * node.dtype.itemsize
+                kept[node] = Slot(memory, vector_type(node.dtype, emit.lanes))
+            terms = emit_row(emit, work, known, row, length, kept)
+            place.value += (length + emit.lanes - 1) & -emit.lanes
+            if self.is_short:
+                return dict(zip(sums, terms, strict=True))
+            for node, term in zip(sums, terms, strict=True):
+                sums[node].value = totals.join(node, sums[node].value, term)
+        return {node: total.value for node, total in sums.items()}
 
 
 def launch_row_sums(loop: Loop, threads: int) -> Launch:
-    kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
+    body, kept = Body.of(loop), [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
+    group = math.prod(loop.sizes[axis] for axis in loop.reduced[:-1]) * round_up(loop.sizes[-1], 16)
+    memos = {node for work in body.passes(group <= MOST_REMEMBERED) for node in work.remembers}
+    kernel = RowSums(body, len(loop.reduced) == 1 and group <= SHORT_GROUP, bool(memos))
+    batch = min(max(BATCH_ELEMENTS // group, 1), MOST_BATCHED)
+    memo_bytes = batch * group * max((node.dtype.itemsize for node in memos), default=0)
     more = grid_arguments(loop, "outer", kept, BLOCK) | grid_arguments(loop, "inner", loop.reduced, BLOCK)
-    more |= prefetch_leads(loop, max(loop.reduced[:-1], default=None), loop.sizes[-1])
-    return launch_loop(RowSums(Body.of(loop)), loop, BLOCK, more, threads)
+    more |= prefetch_leads(loop, max(loop.reduced[:-1] or kept, default=None), loop.sizes[-1])
+    if memos:  # the processor's own prefetcher rests while a group is gone over again
+        more["leads"] = more["leads"] or [sum(byte_strides(view, kept[-1:])) for view in loop.loads]
+    more |= {"batch": [batch], "memo_bytes": [memo_bytes]}
+    return launch_loop(kernel, loop, BLOCK, more, threads, len(memos) * memo_bytes)

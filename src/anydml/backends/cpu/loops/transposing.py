@@ -7,7 +7,7 @@ from anydml.backends.cpu.codegen.memory import Access
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
 from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop
-from anydml.backends.cpu.loops.rows import emit_row
+from anydml.backends.cpu.loops.elementwise import emit_row
 from anydml.core.alignment import CACHE_LINE
 from anydml.ir.expr import compute_type
 from anydml.ir.loop import Loop
@@ -29,7 +29,7 @@ class Transposing(LoopKernel):
         tiles = {
             view: task.worker_memory() + number * TILE_ROWS * _PITCH for number, (view, _) in enumerate(self.turned)
         }
-        for (*starts, first_row), width in emit.walk("outer", [*task.pointers("views"), f.constant(0)], shared=True):
+        for (*starts, first_row), width in emit.walk("outer", [*task.pointers("views"), f.constant(0)], emit.share()):
             height = (task.integer("rows") - first_row).minimum(TILE_ROWS)
             for view, access in self.turned:
                 lead = TILE_ROWS * access.dtype.itemsize

@@ -1,0 +1,70 @@
+"""The loop kernel without reductions, and the walk along a row that others share with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from anydml.backends.cpu.codegen.formulas import instruction_count
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.memory import Step, lane_mask, vectors
+from anydml.backends.cpu.codegen.values import Value
+from anydml.backends.cpu.launch import Launch, Task
+from anydml.backends.cpu.loops import totals
+from anydml.backends.cpu.loops.body import (
+    Body,
+    Emitter,
+    LoopKernel,
+    Pass,
+    Slot,
+    grid_arguments,
+    launch_loop,
+    prefetch_leads,
+)
+from anydml.backends.rewrites.loops import crossing_axis
+from anydml.ir.expr import Expr, frontier
+from anydml.ir.loop import Loop, varying
+
+SEGMENT = 4096  # elements of a row that tasks deal in
+CROSSING_SEGMENT = 64  # so few that the lines of a transposed view are still cached when the next row wants them
+
+
+def emit_row(
+    emit: Emitter, work: Pass, known: dict[Expr, Value], row: list[Value], length: Value, kept: Mapping[Expr, Slot] = {}
+) -> list[Value]:
+    """Returns each reduction over the row, still spread over the lanes. `kept` says where the pass's memos lie."""
+    f, accesses = emit.f, emit.body.accesses
+    changing, known = varying(work.roots, [access.step != Step.BROADCAST for access in accesses]), dict(known)
+    emit.compute(frontier(work.roots, lambda node: node not in changing), known, row)
+    is_light = instruction_count(work.roots, work.recalls) < 20 and not any(access.is_slow for access in accesses)
+    unroll = 4 if is_light else 1
+    sums = [f.variable(totals.start(f, node, emit.lanes)) for node in work.sums]
+    for columns, count in vectors(f, length, emit.lanes, unroll):
+        emit.prefetch(work, row, columns[0], len(columns))
+        terms = [emit.run(work, known, row, column, count, kept) for column in columns]
+        for node, total, own in zip(work.sums, sums, zip(*terms, strict=True), strict=True):
+            term = totals.join_pairwise(node, own)
+            term = (
+                term if count is None else lane_mask(count, emit.lanes).select(term, totals.start(f, node, emit.lanes))
+            )
+            total.value = totals.join(node, total.value, term)
+    return [total.value for total in sums]
+
+
+@dataclass(frozen=True)
+class Elementwise(LoopKernel):
+    """out[i] = formula(in[i]). Limited by memory traffic, unless the formula is transcendental."""
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        emit = Emitter(f, task, self.body)
+        for row, length in emit.walk("outer", task.pointers("views"), emit.share()):
+            emit_row(emit, Pass(self.body.stores, [], []), {}, row, length)
+        emit.finish()
+
+
+def launch_elementwise(loop: Loop, threads: int) -> Launch:
+    axes, crossing = list(range(len(loop.sizes))), crossing_axis(loop)
+    if crossing is not None:
+        axes.append(axes.pop(crossing))
+    segment = SEGMENT if crossing is None else CROSSING_SEGMENT
+    more = grid_arguments(loop, "outer", axes, segment)
+    more |= prefetch_leads(loop, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
+    return launch_loop(Elementwise(Body.of(loop)), loop, segment, more, threads)
