@@ -21,8 +21,9 @@ from anydml.backends.cpu.codegen.memory import (
 )
 from anydml.backends.cpu.codegen.values import Type, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
+from anydml.backends.cpu.loops.splitting import SMALL_LOOP
 from anydml.backends.cpu.target import Target
-from anydml.core.layout import ceil_div
+from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import REDUCTIONS, Expr, Op, frontier, walk
 from anydml.ir.loop import Loop, stages, varying
 
@@ -36,6 +37,7 @@ class Body:
     accesses: tuple[Access, ...]
     per_group: tuple[bool, ...]
     values: tuple[Expr, ...]
+    vectors: int  # that are worked on at once
 
     @classmethod
     def of(cls, loop: Loop) -> "Body":
@@ -45,7 +47,7 @@ class Body:
             is_whole = view.distinct == view.count and view not in loop.displaced
             accesses.append(Access.in_loop(view, is_large and is_whole and suits_streaming(view, -1)))
         per_group = tuple(bool(loop.reductions) and loop.is_per_group(view) for view in loop.reads + loop.writes)
-        return cls(tuple(accesses), per_group, tuple(loop.values))
+        return cls(tuple(accesses), per_group, tuple(loop.values), _vectors_at_once(loop, accesses))
 
     @property
     def stores(self) -> dict[int, Expr]:
@@ -63,7 +65,7 @@ class Body:
         is_plain &= all(
             node.op not in (Op.GATHER, Op.SCATTER) or not nodes & {*node.args[-2:]} for node in walk(self.values)
         )
-        return target.vector_bytes // max(widest, 1 if is_plain else 4)
+        return self.vectors * target.vector_bytes // max(widest, 1 if is_plain else 4)
 
     def passes(self, remembering: bool = False) -> list["Pass"]:
         """One for each time that a group must be walked. They may remember what is costly to compute again."""
@@ -92,6 +94,16 @@ class Body:
             roots = [*stores.values(), *(node.args[0] for node in sums)]
             if roots:
                 yield Pass(stores, sums, frontier(roots, lambda node: node not in varies))
+
+
+def _vectors_at_once(loop: Loop, accesses: Sequence[Access]) -> int:
+    """A long chain of dependent instructions leaves the core idle, unless a second runs beside it."""
+    nodes, length = list(walk(loop.values)), loop.sizes[-1]
+    has_chains = any(node.op == Op.ITERATE or formulas.is_transcendental(node) for node in nodes)
+    is_simple = not any(access.is_slow for access in accesses) and not formulas.slow_paths(loop.values)
+    wastes_lanes = round_up(length, 32) > 1.1 * round_up(length, 16)
+    is_small = math.prod(loop.sizes) < SMALL_LOOP  # where the time to compile matters more
+    return 2 if has_chains and is_simple and not wastes_lanes and not is_small else 1
 
 
 @dataclass(frozen=True)

@@ -101,12 +101,14 @@ class _PassEmitter:
                 firsts = [start + first * stride for start, stride in zip(starts, strides, strict=True)]
                 seen = [self.turned[view][1] if view in self.turned else start for view, start in enumerate(firsts)]
                 for view in sorted(self.turned.keys() & self.work.loads):
-                    copy_transposed(*self._turning(view, firsts), self.width, count, self.emit.lanes)
+                    copy_transposed(
+                        *self._turning(view, firsts), self.width, count, f.target.lanes(self.turned[view][0].dtype)
+                    )
                 for number in f.range(0, count, BAND_ROWS):
                     self._emit_band(seen, pitches, number, (number + BAND_ROWS).minimum(count))
                 for view in sorted(self.turned.keys() & self.work.stores):
                     block_of_view, tile = self._turning(view, firsts)
-                    copy_transposed(tile, block_of_view, count, self.width, self.emit.lanes)
+                    copy_transposed(tile, block_of_view, count, self.width, f.target.lanes(self.turned[view][0].dtype))
                 self._move(self.block_sums, self.totals)
 
     def _turning(self, view: int, firsts: list[Value]) -> tuple[Matrix, Matrix]:

@@ -28,14 +28,20 @@ CROSSING_SEGMENT = 64  # so few that the lines of a transposed view are still ca
 
 
 def emit_row(
-    emit: Emitter, work: Pass, known: dict[Expr, Value], row: list[Value], length: Value, kept: Mapping[Expr, Slot] = {}
+    emit: Emitter,
+    work: Pass,
+    known: dict[Expr, Value],
+    row: list[Value],
+    length: Value,
+    kept: Mapping[Expr, Slot] = {},
+    is_short: bool = False,
 ) -> list[Value]:
     """Returns each reduction over the row, still spread over the lanes. `kept` says where the pass's memos lie."""
     f, accesses = emit.f, emit.body.accesses
     changing, known = varying(work.roots, [access.step != Step.BROADCAST for access in accesses]), dict(known)
     emit.compute(frontier(work.roots, lambda node: node not in changing), known, row)
     is_light = instruction_count(work.roots, work.recalls) < 20 and not any(access.is_slow for access in accesses)
-    unroll = 4 if is_light else 1
+    unroll = 4 // emit.body.vectors if is_light and not is_short else 1
     sums = [f.variable(totals.start(f, node, emit.lanes)) for node in work.sums]
     for columns, count in vectors(f, length, emit.lanes, unroll):
         emit.prefetch(work, row, columns[0], len(columns))

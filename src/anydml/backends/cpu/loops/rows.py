@@ -84,7 +84,7 @@ class RowSums(LoopKernel):
             for number, node in enumerate(memos):
                 memory = task.worker_memory() + number * task.integer("memo_bytes") + place.value * node.dtype.itemsize
                 kept[node] = Slot(memory, vector_type(node.dtype, emit.lanes))
-            terms = emit_row(emit, work, known, row, length, kept)
+            terms = emit_row(emit, work, known, row, length, kept, self.is_short)
             place.value += (length + emit.lanes - 1) & -emit.lanes
             if self.is_short:
                 return dict(zip(sums, terms, strict=True))
@@ -95,7 +95,7 @@ class RowSums(LoopKernel):
 
 def launch_row_sums(loop: Loop, threads: int) -> Launch:
     body, kept = Body.of(loop), [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
-    group = math.prod(loop.sizes[axis] for axis in loop.reduced[:-1]) * round_up(loop.sizes[-1], 16)
+    group = math.prod(loop.sizes[axis] for axis in loop.reduced[:-1]) * round_up(loop.sizes[-1], 16 * body.vectors)
     memos = {node for work in body.passes(group <= MOST_REMEMBERED) for node in work.remembers}
     kernel = RowSums(body, len(loop.reduced) == 1 and group <= SHORT_GROUP, bool(memos))
     batch = min(max(BATCH_ELEMENTS // group, 1), MOST_BATCHED)
