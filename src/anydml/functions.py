@@ -10,8 +10,11 @@ from numpy.typing import DTypeLike
 from anydml import ops
 from anydml.core.enums import (
     AxisDirection,
+    ConvolutionDirection,
+    ConvolutionMode,
     DepthSpaceOrder,
     InterpolationMode,
+    MatrixTransform,
     PaddingMode,
     RandomGeneratorType,
     RecurrentNetworkDirection,
@@ -22,6 +25,7 @@ from anydml.runtime.call import AnyArray, call
 
 if TYPE_CHECKING:  # a family of operators is loaded only when one of them is used
     from anydml.ops.activations import Activation
+    from anydml.ops.operator import Operator
 
 __all__ = [
     "activation_celu",
@@ -54,6 +58,8 @@ __all__ = [
     "batch_normalization_grad",
     "batch_normalization_training",
     "batch_normalization_training_grad",
+    "convolution",
+    "convolution_integer",
     "cumulative_product",
     "cumulative_summation",
     "depth_to_space",
@@ -71,10 +77,13 @@ __all__ = [
     "gather_elements",
     "gather_nd",
     "gather_nd1",
+    "gemm",
     "gru",
     "join",
     "lp_normalization",
     "lstm",
+    "matrix_multiply_integer",
+    "matrix_multiply_integer_to_float",
     "mean_variance_normalization",
     "mean_variance_normalization1",
     "mean_variance_normalization2",
@@ -82,6 +91,8 @@ __all__ = [
     "one_hot",
     "padding",
     "padding1",
+    "quantized_linear_convolution",
+    "quantized_linear_matrix_multiply",
     "random_generator",
     "reduce",
     "resample",
@@ -376,6 +387,73 @@ def batch_normalization_training_grad(
     )
 
 
+def convolution(
+    input: AnyArray,
+    filter: AnyArray,
+    bias: AnyArray | None = None,
+    *,
+    direction: ConvolutionDirection | str = "forward",
+    strides: int | Sequence[int] = 1,
+    dilations: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    group_count: int = 1,
+    mode: ConvolutionMode | str = "cross_correlation",
+    fused_activation: Operator | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Slides each filter over the input, adds the Bias, and applies the FusedActivation, which may also be a clip.
+
+    The usual Mode is CROSS_CORRELATION, and CONVOLUTION flips the window. FORWARD takes a filter of sizes (output
+    channels, input channels in a group, *window). BACKWARD is the transposed convolution, and takes (input channels,
+    output channels in a group, *window).
+    """
+    return call(
+        ops.Convolution,
+        (input, filter, bias),
+        out,
+        direction=direction,
+        strides=strides,
+        dilations=dilations,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        output_padding=output_padding,
+        group_count=group_count,
+        mode=mode,
+        fused_activation=fused_activation,
+    )[0]
+
+
+def convolution_integer(
+    input: AnyArray,
+    input_zero_point: AnyArray | None,
+    filter: AnyArray,
+    filter_zero_point: AnyArray | None = None,
+    *,
+    strides: int | Sequence[int] = 1,
+    dilations: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    group_count: int = 1,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The forward cross-correlation of Input - InputZeroPoint with Filter - FilterZeroPoint, in int32.
+
+    The padding counts as the zero point. The filter may have a zero point for each output channel.
+    """
+    return call(
+        ops.ConvolutionInteger,
+        (input, input_zero_point, filter, filter_zero_point),
+        out,
+        strides=strides,
+        dilations=dilations,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        group_count=group_count,
+    )[0]
+
+
 def cumulative_product(
     input: AnyArray,
     *,
@@ -573,6 +651,31 @@ def gather_nd1(
     return call(ops.GatherNd1, (input, indices), out, batch_dimension_count=batch_dimension_count)[0]
 
 
+def gemm(
+    a: AnyArray,
+    b: AnyArray,
+    c: AnyArray | None = None,
+    *,
+    trans_a: MatrixTransform | str = "none",
+    trans_b: MatrixTransform | str = "none",
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    fused_activation: Operator | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Alpha * TransA(A) @ TransB(B) + Beta * C, then the FusedActivation, which may also be a clip or a softmax."""
+    return call(
+        ops.Gemm,
+        (a, b, c),
+        out,
+        trans_a=trans_a,
+        trans_b=trans_b,
+        alpha=alpha,
+        beta=beta,
+        fused_activation=fused_activation,
+    )[0]
+
+
 class GruResult(NamedTuple):
     output_sequence: AnyArray | None
     output_single: AnyArray | None
@@ -661,6 +764,36 @@ def lstm(
             couple_input_forget=couple_input_forget,
         )
     )
+
+
+def matrix_multiply_integer(
+    a: AnyArray,
+    a_zero_point: AnyArray | None,
+    b: AnyArray,
+    b_zero_point: AnyArray | None = None,
+    *,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """(A - AZeroPoint) @ (B - BZeroPoint) in int32. A may have a zero point for each row, and B for each column."""
+    return call(ops.MatrixMultiplyInteger, (a, a_zero_point, b, b_zero_point), out)[0]
+
+
+def matrix_multiply_integer_to_float(
+    a: AnyArray,
+    a_scale: AnyArray,
+    a_zero_point: AnyArray | None,
+    b: AnyArray,
+    b_scale: AnyArray,
+    b_zero_point: AnyArray | None = None,
+    bias: AnyArray | None = None,
+    *,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """(A - AZeroPoint) @ (B - BZeroPoint) * AScale * BScale + Bias.
+
+    A may have a scale and a zero point for each row, and B for each column.
+    """
+    return call(ops.MatrixMultiplyIntegerToFloat, (a, a_scale, a_zero_point, b, b_scale, b_zero_point, bias), out)[0]
 
 
 def mean_variance_normalization(
@@ -803,6 +936,78 @@ def padding1(
         end_padding=end_padding,
         padding_mode=padding_mode,
         padding_value=padding_value,
+    )[0]
+
+
+def quantized_linear_convolution(
+    input: AnyArray,
+    input_scale: AnyArray,
+    input_zero_point: AnyArray | None,
+    filter: AnyArray,
+    filter_scale: AnyArray,
+    filter_zero_point: AnyArray | None,
+    bias: AnyArray | None,
+    output_scale: AnyArray,
+    output_zero_point: AnyArray | None = None,
+    *,
+    strides: int | Sequence[int] = 1,
+    dilations: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    data_type: TensorDataType | str | None = None,
+    group_count: int = 1,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Dequantises the input and the filter, takes their forward cross-correlation, and quantises that.
+
+    The filter may have a scale and a zero point for each output channel. The Bias has the scale InputScale *
+    FilterScale, and no zero point.
+    """
+    return call(
+        ops.QuantizedLinearConvolution,
+        (
+            input,
+            input_scale,
+            input_zero_point,
+            filter,
+            filter_scale,
+            filter_zero_point,
+            bias,
+            output_scale,
+            output_zero_point,
+        ),
+        out,
+        strides=strides,
+        dilations=dilations,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        data_type=data_type,
+        group_count=group_count,
+    )[0]
+
+
+def quantized_linear_matrix_multiply(
+    a: AnyArray,
+    a_scale: AnyArray,
+    a_zero_point: AnyArray | None,
+    b: AnyArray,
+    b_scale: AnyArray,
+    b_zero_point: AnyArray | None,
+    output_scale: AnyArray,
+    output_zero_point: AnyArray | None = None,
+    *,
+    data_type: TensorDataType | str | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Dequantises A and B, multiplies them, and quantises the product.
+
+    A and the output may have a scale and a zero point for each row, and B for each column.
+    """
+    return call(
+        ops.QuantizedLinearMatrixMultiply,
+        (a, a_scale, a_zero_point, b, b_scale, b_zero_point, output_scale, output_zero_point),
+        out,
+        data_type=data_type,
     )[0]
 
 

@@ -1,40 +1,78 @@
 """The matrix product primitive."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
+from anydml.core.layout import Sizes
+from anydml.core.tensor import DType
+from anydml.ir.epilogue import PLAIN, Epilogue
+from anydml.ir.expr import INT32, compute_type
 from anydml.ir.view import View
+
+# For the two operands of a product of bytes. Each has its operand's rank, and size 1 on the axes that are summed.
+ZeroPoints = tuple[View | None, View | None]
 
 
 @dataclass(frozen=True)
 class Matmul:
-    """target[..., n] = sum over k of rows[..., k] * weights[n, k], plus bias[n]."""
+    """target[*batch, ..., n] = epilogue(sum over k of rows[*batch, ..., k] * weights[*batch, n, k], plus bias[n]).
+
+    The batch has any number of axes, or none. In the rows, k counts through the last `depth_rank` axes, so that
+    they can be the windows of a convolution.
+    """
 
     rows: View
     weights: View
     bias: View | None
     target: View
+    epilogue: Epilogue = PLAIN
+    depth_rank: int = 1
+    is_integral: bool = False  # the operands hold bytes, less their zero points. The sums are exact, and wrap in int32
+    zero_points: ZeroPoints = (None, None)
+    is_fitted: bool = False  # kernels may be chosen for this many rows, and need not serve a sequence of any length
+    has_fresh_weights: bool = False  # they come with each dispatch, so no work on them can be done ahead
 
     @property
     def reads(self) -> tuple[View, ...]:
-        return (self.rows, self.weights) if self.bias is None else (self.rows, self.weights, self.bias)
+        return tuple(filter(None, (self.rows, self.weights, self.bias, *self.zero_points, *self.epilogue.loads)))
 
     @property
     def writes(self) -> tuple[View, ...]:
         return (self.target,)
 
-    def rules(self) -> Iterator[tuple[bool, str]]:
-        yield self.rows.sizes[:-1] == self.target.sizes[:-1], "each row must have a target"
-        yield (
-            self.weights.sizes == (self.target.sizes[-1], self.rows.sizes[-1]),
-            "the weights must join rows and target",
+    @property
+    def batch(self) -> Sizes:
+        return self.weights.sizes[:-2]
+
+    @property
+    def row_count(self) -> int:
+        """In each product of the batch."""
+        return math.prod(self.target.sizes[len(self.batch) : -1])
+
+    @property
+    def sum_type(self) -> DType:
+        return INT32 if self.is_integral else compute_type(self.rows.dtype)
+
+    def with_outer_axes(self, change: Callable[[View], View]) -> "Matmul":
+        """Rearranges the axes that the rows share with the target. The weights are left as they are."""
+        return replace(
+            self, rows=change(self.rows), target=change(self.target), epilogue=self.epilogue.with_axes(change)
         )
-        yield self.bias is None or self.bias.sizes == self.target.sizes[-1:], "each column must have a bias"
+
+    def rules(self) -> Iterator[tuple[bool, str]]:
+        *outer, columns = self.target.sizes
+        yield self.rows.sizes[: -self.depth_rank] == tuple(outer), "each row must have a target"
+        joining = (*outer[: len(self.batch)], columns, math.prod(self.rows.sizes[-self.depth_rank :]))
+        yield self.weights.sizes == joining, "the weights must join rows and target"
+        yield self.bias is None or self.bias.sizes == (columns,), "each column must have a bias"
+        yield self.bias is None or not (self.is_fitted or self.batch), "in general a bias is a part of the epilogue"
+        yield all(view.sizes == self.target.sizes for view in self.epilogue.loads), "an epilogue is pointwise"
 
     def lines(self) -> list[str]:
         product = f"{self.target.buffer.name} = {self.rows.buffer.name} @ transposed {self.weights.buffer.name}"
         bias = f" + {self.bias.buffer.name}" if self.bias else ""
-        return [f"matmul of {self.rows.sizes} by {self.weights.sizes}", product + bias]
+        return [f"matmul of {self.rows.sizes} by {self.weights.sizes}", product + bias, *self.epilogue.lines()]
 
 
 def is_transposed(matrix: View) -> bool:

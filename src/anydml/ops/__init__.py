@@ -47,6 +47,14 @@ from anydml.ops.normalization import (
 )
 from anydml.ops.operator import Operator
 from anydml.ops.padding import Padding, Padding1
+from anydml.ops.products.convolutions import Convolution
+from anydml.ops.products.integer_convolutions import ConvolutionInteger, QuantizedLinearConvolution
+from anydml.ops.products.integer_matrices import (
+    MatrixMultiplyInteger,
+    MatrixMultiplyIntegerToFloat,
+    QuantizedLinearMatrixMultiply,
+)
+from anydml.ops.products.matrices import Gemm
 from anydml.ops.random_generator import RandomGenerator
 from anydml.ops.rearranging import DepthToSpace, DepthToSpace1, ReverseSubsequences, SpaceToDepth, SpaceToDepth1, Tile
 from anydml.ops.recurrent import Gru, Lstm, Rnn
@@ -94,6 +102,8 @@ __all__ = [
     "BatchNormalizationGrad",
     "BatchNormalizationTraining",
     "BatchNormalizationTrainingGrad",
+    "Convolution",
+    "ConvolutionInteger",
     "CumulativeProduct",
     "CumulativeSummation",
     "DepthToSpace",
@@ -111,10 +121,13 @@ __all__ = [
     "GatherElements",
     "GatherNd",
     "GatherNd1",
+    "Gemm",
     "Gru",
     "Join",
     "LpNormalization",
     "Lstm",
+    "MatrixMultiplyInteger",
+    "MatrixMultiplyIntegerToFloat",
     "MeanVarianceNormalization",
     "MeanVarianceNormalization1",
     "MeanVarianceNormalization2",
@@ -123,6 +136,8 @@ __all__ = [
     "Operator",
     "Padding",
     "Padding1",
+    "QuantizedLinearConvolution",
+    "QuantizedLinearMatrixMultiply",
     "RandomGenerator",
     "Reduce",
     "Resample",

@@ -1,14 +1,53 @@
 """What the matmul and convolution primitives mean."""
 
+import numpy as np
+
+from anydml.backends.reference.formulas import compute
 from anydml.backends.reference.memory import Memory
 from anydml.ir.convolution import Convolution
+from anydml.ir.expr import INT32, INT64, Expr, Op
 from anydml.ir.matmul import Matmul
+from anydml.ir.plan import Array
+from anydml.ir.view import View
 
 
 def run_matmul(matmul: Matmul, memory: Memory) -> None:
-    product = memory.read_whole(matmul.rows) @ memory.read_whole(matmul.weights).T
-    memory.write(matmul.target, product + memory.read(matmul.bias) if matmul.bias else product)
+    rows, weights = _operands(matmul, matmul.rows, memory)
+    sums = rows.reshape(*matmul.batch, matmul.row_count, -1) @ weights.swapaxes(-1, -2)
+    _finish(matmul, sums + memory.read(matmul.bias) if matmul.bias else sums, memory)
 
 
 def run_convolution(convolution: Convolution, memory: Memory) -> None:
-    raise NotImplementedError
+    source, weights = _operands(convolution, convolution.source, memory)
+    sums, axes = np.zeros(convolution.target.sizes), range(3, source.ndim)
+    for tap in np.ndindex(weights.shape[3:]):
+        read, has_term = source, np.True_
+        for axis, own_tap, reach in zip(axes, tap, convolution.reaches, strict=True):
+            positions = np.arange(sums.shape[axis]).reshape(-1, *[1] * (axes[-1] - axis))
+            index, remainder = np.divmod(
+                reach.start + positions * reach.stride + own_tap * reach.dilation, reach.spacing
+            )
+            read = np.where((index >= 0) & (index < source.shape[axis]), read.take(index.ravel(), axis, mode="clip"), 0)
+            has_term = has_term & (remainder == 0)
+        terms = weights[:, :, :, *tap] @ read.reshape(*read.shape[:3], -1)
+        sums += np.where(has_term, terms.reshape(sums.shape), 0)
+    _finish(convolution, sums, memory)
+
+
+def _operands(product: Matmul | Convolution, first: View, memory: Memory) -> list[Array]:
+    """In float64, where a sum of products of bytes is exact."""
+    return [
+        memory.read_whole(view).astype(np.float64) - (memory.read(zero_point) if zero_point else 0)
+        for view, zero_point in zip((first, product.weights), product.zero_points, strict=True)
+    ]
+
+
+def _finish(product: Matmul | Convolution, sums: Array, memory: Memory) -> None:
+    sums, epilogue = sums.reshape(product.target.sizes), product.epilogue
+    if product.is_integral:
+        sums = sums.astype(INT64).astype(INT32)
+
+    def supply(node: Expr, args: list[Array]) -> Array:
+        return sums if node.op == Op.PRODUCT else memory.read(epilogue.loads[node.index])
+
+    memory.write(product.target, sums if epilogue.value is None else compute([epilogue.value], supply)[0])

@@ -1,179 +1,162 @@
-"""The kernel for the matmul primitive."""
+"""Brings a matmul into a form that the kernel in `tiles` takes, and divides it into tasks."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, Step, prefetch_vectors, vector_type
-from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
-from anydml.backends.cpu.codegen.values import BOOL, POINTER, Type, Value
-from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
+import numpy as np
+
+from anydml.backends.cpu.codegen.memory import Access, Step
+from anydml.backends.cpu.launch import Argument, Launch, byte_strides, split_work
 from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.products.microkernel import (
     DEPTH_BLOCK,
     MicroKernel,
-    multiply,
     panel_vectors,
     product_nanoseconds,
     tile_rows,
 )
-from anydml.backends.cpu.products.packing import pack
+from anydml.backends.cpu.products.packing import PackWeights, pack
+from anydml.backends.cpu.products.tiles import PackedMatmul
 from anydml.backends.cpu.target import Target
-from anydml.core.alignment import CACHE_LINE
+from anydml.backends.rewrites import matmuls
+from anydml.backends.rewrites.operands import PAIRS, Form, staged
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import compute_type
-from anydml.ir.loop import copying
+from anydml.ir.expr import INT32
+from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul, is_transposed
-from anydml.ir.view import temporary
+from anydml.ir.plan import Array
+from anydml.ir.program import Program
 
 BLOCK_BYTES = 400 << 10  # of weights, which stay in a core's L2 while the rows pass
 LONGEST_ROW = 4 * DEPTH_BLOCK  # longer ones are multiplied a span at a time
-TURNED_ROWS = 48  # that are transposed at a time: whole vectors, and whole tiles
+SHORTEST_SWAPPED = 32  # rows that become the columns of each of a batch of products
+MANY_ROWS = 512  # threads may divide so many among them, and then share weights that a step of their own has packed
 
 
-@dataclass(frozen=True)
-class PackedMatmul(Kernel):
-    """A task takes a block of panels and some rows. Each tile of rows stays in L1 while it meets all those panels.
-
-    It passes over them once for each *span* of their length. Rows that lie side by side, as in the gradient of a
-    layer's weights, are *turned*: transposed into the worker's memory first.
-    """
-
-    target: Access
-    vectors: int
-    turned: Access | None
-
-    def emit_task(self, f: Function, task: Task) -> None:
-        emitter = _Emitter(f, task, self)
-        first_row, end_row = task.share(emitter.row_count, task.number % emitter.tasks_per_block)
-        for start in f.range(0, emitter.depth, emitter.span):
-            length = (emitter.depth - start).minimum(emitter.span)
-            for first in f.range(first_row, end_row, TURNED_ROWS if self.turned else emitter.rows):
-                end = (first + (TURNED_ROWS if self.turned else emitter.rows)).minimum(end_row)
-                if self.turned:
-                    emitter.turn(self.turned, first, end, start, length)
-                for tile in f.range(first, end, emitter.rows):
-                    count = emitter.list_rows(tile, (tile + emitter.rows).minimum(end), tile - first, start)
-                    emitter.emit_tile(count, start, length)
-
-
-class _Emitter:
-    def __init__(self, f: Function, task: Task, kernel: PackedMatmul) -> None:
-        self.f, self.task, self.kernel, self.dtype = f, task, kernel, compute_type(kernel.target.dtype)
-        self.rows, self.type = tile_rows(f.target, kernel.vectors), vector_type(self.dtype, f.target.lanes(self.dtype))
-        self.row_count, self.columns, self.depth, self.span, block_columns, self.tasks_per_block = task.integers(
-            "extents"
-        )
-        self.first_column = task.number // self.tasks_per_block * block_columns
-        self.end_column = (self.first_column + block_columns).minimum(self.columns)
-        self.line_bytes, self.pitch = kernel.vectors * self.type.nbytes, DEPTH_BLOCK * self.dtype.itemsize + CACHE_LINE
-        # A tile that cannot go straight to the target, at its edge or in another type, goes through here.
-        self.spare = task.worker_memory()
-        self.turned_rows = self.spare + self.rows * self.line_bytes
-        self.sources, self.targets, self.spares = (f.stack_memory(Type("ptr", self.rows)) for _ in range(3))
-        for number in range(self.rows):
-            f.store(self.spares + 8 * number, self.spare + number * self.line_bytes)
-
-    def turn(self, access: Access, first: Value, end: Value, start: Value, length: Value) -> None:
-        stride, size = self.task.integer("depth_stride"), access.dtype.itemsize
-        source = Matrix(
-            access, self.task.pointer("views") + start * stride + first * size, stride, None, TURNED_ROWS * size
-        )
-        target = Matrix(Access(self.dtype), self.turned_rows, self.pitch)
-        copy_transposed(source, target, length, end - first, self.type.lanes)
-
-    def list_rows(self, first: Value, end: Value, first_turned: Value, start: Value) -> Value:
-        """Fills the tables of sources and targets, and returns their length."""
-        f, task, count = self.f, self.task, self.f.variable(0)
-        sizes, starts, strides = task.integers("sizes"), task.pointers("views"), task.table("strides", 2)
-        for _, (source, target) in walk_grid(f, sizes, starts, strides, (first, end)):
-            turned = self.turned_rows + (first_turned + count.value) * self.pitch
-            f.store(
-                self.sources + 8 * count.value, turned if self.kernel.turned else source + start * self.dtype.itemsize
-            )
-            f.store(self.targets + 8 * count.value, target)
-            count.value += 1
-        return count.value
-
-    def emit_tile(self, count: Value, start: Value, length: Value) -> None:
-        f, target, size, line_bytes = self.f, self.kernel.target, self.dtype.itemsize, self.line_bytes
-        code, weights, bias = map(self.task.pointer, ("code", "weights", "bias"))
-        width, step = self.kernel.vectors * self.type.lanes, self.task.integer("lane_stride")
-        is_plain = f.constant(target.dtype == self.dtype and target.step == Step.CONTIGUOUS, BOOL)
-
-        def through_spare(rows: Value, column: Value) -> Iterator[tuple[Value, Value, Value]]:
-            for row in f.range(0, rows):
-                for at in f.range(column, (column + width).minimum(self.columns), self.type.lanes):
-                    place = target.advance(f.load(POINTER, self.targets + 8 * row), at, step)
-                    yield self.spare + row * line_bytes + (at - column) * size, place, self.columns - at
-
-        for column in f.range(self.first_column, self.end_column, width):
-            is_direct, panel = is_plain & (column + width <= self.columns), column // width
-            for row in f.range(0, count):
-                prefetch_vectors(
-                    target.advance(f.load(POINTER, self.targets + 8 * row), column, step), line_bytes, 1, True
-                )
-            for spare, place, left in through_spare((is_direct | start.equals(0)).select(0, count), column):
-                f.store(spare, target.load(place, self.type.lanes, step, left))
-            table, offset = is_direct.select(self.targets, self.spares), is_direct.select(column * size, 0)
-            own_weights = weights + (panel * self.depth + start) * line_bytes
-            own_bias = start.equals(0).select(bias + panel * line_bytes, Value(f, "null", POINTER))
-            multiply(code, self.sources, table, count, own_weights, own_bias, length, offset, self.type.nbytes)
-            for spare, place, left in through_spare(is_direct.select(0, count), column):
-                target.store(place, f.load(self.type, spare), step, left)
+def select_parts(parts: Sequence[Loop | Matmul], target: Target, threads: int) -> Iterator[Launch]:
+    for part in parts:
+        yield from select_loop(part, threads) if isinstance(part, Loop) else select_matmul(part, target, threads)
 
 
 def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
-    rows, result = matmul.rows, matmul.target
-    dtype, depth, is_turned = compute_type(rows.dtype), rows.sizes[-1], len(rows.sizes) == 2 and is_transposed(rows)
-    span = DEPTH_BLOCK if is_turned or depth > LONGEST_ROW else depth
-    if span < depth and result.dtype != dtype:  # it would be rounded after each span
-        sums = temporary("sums", dtype, result.sizes)
-        yield from select_matmul(replace(matmul, target=sums), target, threads)
-        yield from select_loop(copying(sums, result), threads)
-        return
-    if not is_turned and (rows.dtype != dtype or Access.along(rows, -1).step != Step.CONTIGUOUS):
-        rows = temporary(f"{rows.buffer.name} as {dtype}", dtype, rows.sizes)
-        yield from select_loop(copying(matmul.rows, rows), threads)
-    lanes = target.lanes(dtype)
-    vectors = panel_vectors(target, result.sizes[-1], lanes)
-    packed = pack(matmul.weights, matmul.bias, vectors, target, threads)
-    yield from packed.launches
+    if parts := _plainer(matmul):
+        yield from select_parts(parts, target, threads)
+    else:
+        yield from _launches(matmul, target, threads)
 
-    panels, row_count, tile = packed.weights.sizes[0], math.prod(rows.sizes[:-1]), tile_rows(target, vectors)
-    nanoseconds = product_nanoseconds(row_count, packed.weights.count, lanes)
-    blocks = ceil_div(packed.weights[:, :span].nbytes, BLOCK_BYTES)
+
+def _plainer(matmul: Matmul) -> list[Loop | Matmul]:
+    """One step towards what the kernel takes, or nothing if it is there."""
+    rows, result, dtype = matmul.rows, matmul.target, matmul.sum_type
+    if matmuls.is_vector_product(matmul):
+        return [matmuls.as_loop(matmul)]
+    if matmul.is_integral and rows.dtype != INT32:
+        loops, paired = matmuls.in_form(matmul, PAIRS)
+        return [*loops, paired]
+    if matmul.is_fitted and (tidy := matmuls.tidied(matmul)) != matmul:
+        return [tidy]
+    is_across = matmul.is_fitted and result.strides[-1] > 1 and 1 in result.strides[:-1]
+    can_swap = is_across and matmul.depth_rank == 1 and result.strides[-2] == 1 and 1 in rows.strides[-2:]
+    if can_swap and result.sizes[-2] >= min(matmul.row_count, SHORTEST_SWAPPED):
+        return [matmuls.swapped(matmul)]
+    if is_across or (_span(matmul) < matmul.weights.sizes[-1] and result.dtype != dtype):
+        return [*matmuls.with_plain_sums(matmul)]
+    is_readable = matmul.depth_rank > 1 or Access.along(rows, -1).step == Step.CONTIGUOUS
+    if not _is_turned(matmul) and (rows.dtype != dtype or not is_readable):
+        copy = staged(p := Program({}, {}), rows, None, Form(dtype), len(rows.sizes) - 1, range(len(rows.sizes)))
+        return [*matmuls.loops_of(p), replace(matmul, rows=copy)]
+    return []
+
+
+def _is_turned(matmul: Matmul) -> bool:
+    return len(matmul.rows.sizes) == 2 and is_transposed(matmul.rows)
+
+
+def _packs_in_tasks(matmul: Matmul) -> bool:
+    return bool(matmul.batch) or (matmul.has_fresh_weights and matmul.row_count < MANY_ROWS)
+
+
+def _span(matmul: Matmul) -> int:
+    """It decides the order of the sums, so it may not depend on the threads."""
+    depth = matmul.weights.sizes[-1]
+    return min(depth, DEPTH_BLOCK) if _is_turned(matmul) or depth > LONGEST_ROW else depth
+
+
+def _offsets(matmul: Matmul) -> Array:
+    """Of each element in a row, in bytes."""
+    axes = range(-matmul.depth_rank, 0)
+    steps = (
+        np.arange(matmul.rows.sizes[a]) * stride
+        for a, stride in zip(axes, byte_strides(matmul.rows, axes), strict=True)
+    )
+    return np.asarray(sum(np.ix_(*steps)), np.int64)
+
+
+def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
+    rows, weights, result, dtype = matmul.rows, matmul.weights, matmul.target, matmul.sum_type
+    (columns, depth), span, lanes, is_turned = (
+        weights.sizes[-2:],
+        _span(matmul),
+        target.lanes(dtype),
+        _is_turned(matmul),
+    )
+    vectors, views = panel_vectors(target, columns, lanes), [rows, result, *matmul.epilogue.loads]
+    kernel = PackedMatmul(
+        MicroKernel(dtype, vectors, matmul.depth_rank > 1),
+        Access.along(result, -1),
+        Access(rows.dtype) if is_turned else None,
+        PackWeights.suiting(weights) if _packs_in_tasks(matmul) else None,
+        matmul.epilogue.value,
+        tuple(Access.along(view, -1) for view in matmul.epilogue.loads),
+    )
+    width, batch, row_count = vectors * lanes, math.prod(matmul.batch), matmul.row_count
+    panels, panel_bytes = ceil_div(columns, width), span * width * dtype.itemsize
+    arguments: dict[str, Argument | Sequence[Argument]]
+    if kernel.packing:
+        bias, reads = np.zeros(panels * width, dtype), [weights]
+        arguments = {
+            "weights": weights,
+            "bias": bias,
+            "weight_strides": byte_strides(weights, range(len(weights.sizes))),
+        }
+    else:
+        packed = pack(weights, matmul.bias, vectors, target, threads)
+        yield from packed.launches
+        arguments, reads = {"weights": packed.weights, "bias": packed.bias}, list(packed.views)
+
+    nanoseconds = product_nanoseconds(row_count, panels * width * depth, lanes)
+    own_threads, blocks = ceil_div(threads, batch), ceil_div(panels * panel_bytes, BLOCK_BYTES)
     # Threads divide the weights before the rows, so that each has fewer to cache, unless each would turn them again.
-    block_panels = ceil_div(panels, blocks if is_turned else round_up(blocks, threads))
+    divides_rows = is_turned or (matmul.is_fitted and row_count >= 2 * columns and not kernel.packing)
+    block_panels = ceil_div(panels, blocks if divides_rows else round_up(blocks, own_threads))
     blocks = ceil_div(panels, block_panels)
-    share = split_work(row_count, nanoseconds / blocks, ceil_div(threads, blocks))[1]
-    if span < depth:  # each task fetches all of its block's weights from afar
+    share = split_work(row_count, nanoseconds / blocks, ceil_div(own_threads, blocks))[1]
+    if kernel.packing:  # each task packs its block anew
+        share = ceil_div(row_count, ceil_div(own_threads, blocks))
+    elif span < depth:  # each task fetches its weights from afar
         share = ceil_div(row_count, threads // math.gcd(threads, blocks))
-    share = round_up(share, lanes if is_turned else tile)
-    tasks_per_block = ceil_div(row_count, share)
-    outer = range(len(rows.sizes) - 1)
-    arguments: dict[str, Argument | Sequence[Argument]] = {
-        "code": MicroKernel(dtype, vectors),
-        "weights": packed.weights,
-        "bias": packed.bias,
-        "views": [rows, result],
-        "sizes": rows.sizes[:-1],
-        "strides": byte_strides(rows, outer) + byte_strides(result, outer),
+    share = round_up(share, lanes if is_turned else tile_rows(target, vectors))
+    tasks_per_block, outer = ceil_div(row_count, share), range(len(result.sizes) - 1)
+    arguments |= {
+        "code": kernel.code,
+        "views": views,
+        "sizes": result.sizes[:-1],
+        "strides": [stride for view in views for stride in byte_strides(view, outer)],
         "depth_stride": byte_strides(rows, [-1]),
-        "lane_stride": byte_strides(result, [-1]),
-        "extents": [row_count, result.sizes[-1], depth, span, block_panels * vectors * lanes, tasks_per_block],
+        "offsets": [_offsets(matmul)] if kernel.code.is_indexed else [],
+        "lane_strides": [stride for view in views[1:] for stride in byte_strides(view, [-1])],
+        "extents": [row_count, columns, depth, span, block_panels * width, blocks, tasks_per_block],
         "share": share,
     }
-    turned_bytes = is_turned * TURNED_ROWS * (DEPTH_BLOCK * dtype.itemsize + CACHE_LINE)
     yield Launch(
-        PackedMatmul(Access.along(result, -1), vectors, Access(rows.dtype) if is_turned else None),
+        kernel,
         arguments,
-        (rows, *packed.views),
+        (rows, *reads, *matmul.epilogue.loads),
         (result,),
-        blocks * tasks_per_block,
-        nanoseconds,
+        batch * blocks * tasks_per_block,
+        batch * nanoseconds,
         threads=threads,
-        worker_bytes=tile * vectors * target.vector_bytes + turned_bytes,
+        worker_bytes=kernel.tile_bytes(target) + bool(kernel.packing) * block_panels * panel_bytes,
         summary=matmul,
     )

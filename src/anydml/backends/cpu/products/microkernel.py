@@ -3,6 +3,8 @@
 A panel holds, for each k in turn, a few vectors of weights. A tile of rows keeps its sums in registers while the panel
 streams past, so each weight that is loaded serves every row. Limited by multiply-adds from about three rows up, and
 below that by how fast the cache delivers the panel. Each sum runs in the same order whatever tile it falls in.
+
+An element of int32 is a pair of int16, and adds both their products to its sum.
 """
 
 from collections.abc import Sequence
@@ -13,7 +15,7 @@ from anydml.backends.cpu.codegen.memory import prefetch_vectors, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Type, Value
 from anydml.backends.cpu.jit import Unit
 from anydml.backends.cpu.target import Target
-from anydml.core.layout import round_up
+from anydml.core.layout import ceil_div, round_up
 from anydml.core.tensor import DType
 
 DEPTH_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
@@ -28,6 +30,8 @@ def tile_rows(target: Target, vectors: int) -> int:
 
 def panel_vectors(target: Target, columns: int, lanes: int) -> int:
     """Of the widths whose tiles fill the registers, that which leaves the fewest lanes idle."""
+    if columns <= 2 * lanes:
+        return ceil_div(columns, lanes)
     choices = (3, 4) if target.registers > 16 else (3, 2)
     return min(choices, key=lambda vectors: round_up(columns, vectors * lanes))
 
@@ -45,10 +49,12 @@ def product_nanoseconds(rows: int, weights: int, lanes: int) -> float:
 class MicroKernel(Unit):
     dtype: DType
     vectors: int
+    is_indexed: bool = False  # a table says where each element lies in its row, as for the windows of a convolution
 
     def emit(self, module: Module) -> None:
-        f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64)
-        sources, targets, count, panel, bias, depth, offset, vector_stride = f.parameters
+        tables = [POINTER] * self.is_indexed
+        f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64, *tables)
+        sources, targets, count, panel, bias, depth, offset, vector_stride = f.parameters[:8]
         sizes, done = [rows for rows in TILE_ROWS if rows <= tile_rows(f.target, self.vectors)], f.variable(0)
         with f.loop() as tiles:
             left = count - done.value
@@ -77,14 +83,26 @@ class MicroKernel(Unit):
                 if len(rows) > 2:
                     prefetch_vectors(line + PREFETCH_BYTES, self.vectors * type.nbytes, _prefetch_level(f.target))
                 weights = [f.load(type, line + vector * type.nbytes) for vector in range(self.vectors)]
+                offset = f.load(I64, f.parameters[-1] + 8 * k) if self.is_indexed else k * self.dtype.itemsize
                 for row, own in zip(rows, sums, strict=True):
-                    element = f.load(Type(type.element), row + k * self.dtype.itemsize).splat(type.lanes)
+                    element = f.load(Type(type.element), row + offset).splat(type.lanes)
                     for total, weight in zip(own, weights, strict=True):
-                        total.value = element.multiply_add(weight, total.value)
+                        total.value = multiply_add(element, weight, total.value)
             for row_places, own in zip(places, sums, strict=True):
                 for vector, (place, total) in enumerate(zip(row_places, own, strict=True)):
                     so_far = (first.equals(0) & has_bias).select(bias + vector * type.nbytes, place)
                     f.store(place, f.load(type, so_far) + total.value)
+
+
+def multiply_add(a: Value, b: Value, total: Value) -> Value:
+    if a.type.is_float:
+        return a.multiply_add(b, total)
+    f = a.function
+    if not f.target.is_x86:
+        return total + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
+    halves = Type("i16", 2 * a.type.lanes)
+    name = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}[halves.nbytes]
+    return total + f.call(f"llvm.x86.{name}", a.type, *(f.emit(halves, f"bitcast {x} to {halves}") for x in (a, b)))
 
 
 def multiply(
@@ -97,10 +115,11 @@ def multiply(
     depth: Value,
     offset: Number,
     vector_stride: Number,
+    *offsets: Value,
 ) -> None:
     """Calls a micro-kernel on `count` rows, whose addresses the tables `sources` and `targets` list.
 
     Vector v of a row's result goes to its target plus `offset` plus v * `vector_stride`, in bytes. Where `bias`
-    is null, the result is added to what is there.
+    is null, the result is added to what is there. An indexed micro-kernel also takes its table of `offsets`.
     """
-    code.function.call(code, VOID, sources, targets, count, panel, bias, depth, offset, vector_stride)
+    code.function.call(code, VOID, sources, targets, count, panel, bias, depth, offset, vector_stride, *offsets)

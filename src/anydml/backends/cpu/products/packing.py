@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, prefetch
+from anydml.backends.cpu.codegen.memory import Access, prefetch, vector_type
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
-from anydml.backends.cpu.codegen.values import Value
+from anydml.backends.cpu.codegen.values import Number, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
@@ -17,42 +18,78 @@ from anydml.ir.matmul import is_transposed
 from anydml.ir.view import View, temporary
 
 ROWS_AHEAD = 16
+ROWS_AT_ONCE = 8
+
+
+class Block(NamedTuple):
+    """Weights to pack. Vector v of panel p starts at unit p * panel_units + v * vector_units of gate v."""
+
+    source: Value
+    packed: Value
+    first_panel: Number
+    end_panel: Number
+    depth: Value
+    vectors: Number
+    units: Value
+    panel_units: Number
+    vector_units: Number
+    gate_stride: Number
+    unit_stride: Value
+    depth_stride: Value
 
 
 @dataclass(frozen=True)
 class PackWeights(Kernel):
     """packed[panel, k, vector, lane] = weights[gate, unit, k] in the compute type.
 
-    Lanes past the last unit are left as they are. Their results are never stored.
+    Lanes past the last unit are cleared, since stray subnormal numbers would slow the products.
     """
 
     source: Access
     is_transposed: bool  # the source's units lie side by side already, so `source` runs along them and not along k
 
+    @classmethod
+    def suiting(cls, weights: View) -> "PackWeights":
+        return cls(Access.along(weights, -2 if is_transposed(weights) else -1), is_transposed(weights))
+
     def emit_task(self, f: Function, task: Task) -> None:
-        lanes, vector_bytes = f.target.lanes(self.source.dtype), f.target.vector_bytes
-        panels, depth, vectors, units, panel_units, vector_units = task.integers("sizes")
-        gate_stride, unit_stride, depth_stride = task.integers("strides")
-        source, packed, line_bytes = task.pointer("source"), task.pointer("packed"), vectors * vector_bytes
+        panels, *sizes = task.integers("sizes")
+        first, end = task.share(panels)
+        self.emit_block(
+            f, Block(task.pointer("source"), task.pointer("packed"), first, end, *sizes, *task.integers("strides"))
+        )
+
+    def emit_block(self, f: Function, block: Block) -> None:
+        dtype, vector_bytes = compute_type(self.source.dtype), f.target.vector_bytes
+        lanes, line_bytes = f.target.lanes(dtype), block.vectors * vector_bytes
 
         def each_vector() -> Iterator[tuple[Value, Value, Value]]:
             """Where it starts in the source and in the panels, and how many units are left from there."""
-            for panel in f.range(*task.share(panels)):
-                for vector in f.range(0, vectors):
-                    first_unit = panel * panel_units + vector * vector_units
-                    first = source + vector * gate_stride + first_unit * unit_stride
-                    yield first, packed + panel * depth * line_bytes + vector * vector_bytes, units - first_unit
+            for panel in f.range(block.first_panel, block.end_panel):
+                for vector in f.range(0, block.vectors):
+                    first_unit = panel * block.panel_units + vector * block.vector_units
+                    first = block.source + vector * block.gate_stride + first_unit * block.unit_stride
+                    place = block.packed + panel * block.depth * line_bytes + vector * vector_bytes
+                    yield first, place, block.units - first_unit
 
         if self.is_transposed:
-            for k in f.range(0, depth):
+            for band in f.range(0, block.depth, ROWS_AT_ONCE):
                 for first, place, left in each_vector():
-                    prefetch(first + (k + ROWS_AHEAD) * depth_stride)
-                    f.store(place + k * line_bytes, self.source.load(first + k * depth_stride, lanes, None, left))
+                    for is_whole in f.either(left >= lanes):
+                        for k in f.range(band, (band + ROWS_AT_ONCE).minimum(block.depth)):
+                            prefetch(first + (k + ROWS_AHEAD) * block.depth_stride)
+                            vector = self.source.load(
+                                first + k * block.depth_stride, lanes, None, None if is_whole else left
+                            )
+                            f.store(place + k * line_bytes, vector)
             return
         for first, place, left in each_vector():
-            weights = Matrix(self.source, first, unit_stride, depth_stride, panel_units * unit_stride)
-            lines = Matrix(Access(compute_type(self.source.dtype)), place, line_bytes)
-            copy_transposed(weights, lines, left.minimum(lanes), depth, lanes)
+            for k in f.range(0, (left < lanes).select(block.depth, 0)):
+                f.store(place + k * line_bytes, f.constant(0, vector_type(dtype, lanes)))
+            weights = Matrix(
+                self.source, first, block.unit_stride, block.depth_stride, block.unit_stride * block.panel_units
+            )
+            copy_transposed(weights, Matrix(Access(dtype), place, line_bytes), left.minimum(lanes), block.depth, lanes)
 
 
 @dataclass(frozen=True)
@@ -96,5 +133,5 @@ def _launch(source: View, vectors: int, target: Target, threads: int) -> Launch:
         "share": share,
     }
     summary = f"packs {source.buffer.name}, which is done only once where it is a constant"
-    kernel = PackWeights(Access.along(source, -2 if is_transposed(source) else -1), is_transposed(source))
+    kernel = PackWeights.suiting(source)
     return Launch(kernel, arguments, (source,), (packed,), tasks, nanoseconds, threads=threads, summary=summary)

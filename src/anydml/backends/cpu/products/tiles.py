@@ -1,0 +1,192 @@
+"""The kernel for the matmul primitive: it leads tiles of rows to the micro-kernel, and their sums to the target."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from anydml.backends.cpu.codegen.formulas import emit_formulas
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.memory import Access, Step, prefetch_vectors, vector_type
+from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
+from anydml.backends.cpu.codegen.values import BOOL, POINTER, Type, Value
+from anydml.backends.cpu.launch import Kernel, Task, walk_grid
+from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, MicroKernel, multiply, tile_rows
+from anydml.backends.cpu.products.packing import Block, PackWeights
+from anydml.backends.cpu.target import Target
+from anydml.core.alignment import CACHE_LINE
+from anydml.ir.expr import Expr, Op
+
+TURNED_ROWS = 48  # that are transposed at a time: whole vectors, and whole tiles
+
+
+@dataclass(frozen=True)
+class PackedMatmul(Kernel):
+    """A task takes a block of panels and some rows. Each tile of rows stays in L1 while it meets all those panels.
+
+    It passes over them once for each *span* of their length. Rows that lie side by side, as in the gradient of a
+    layer's weights, are *turned*: transposed into the worker's memory first.
+    """
+
+    code: MicroKernel
+    target: Access
+    turned: Access | None
+    packing: PackWeights | None  # where each task packs its own block, which is then in its core's cache
+    epilogue: Expr | None
+    loads: tuple[Access, ...]
+
+    @property
+    def pitch(self) -> int:
+        """Of turned rows."""
+        return DEPTH_BLOCK * self.code.dtype.itemsize + CACHE_LINE
+
+    def tile_bytes(self, target: Target) -> int:
+        """What a worker needs before its block of panels."""
+        spare = tile_rows(target, self.code.vectors) * self.code.vectors * target.vector_bytes
+        return spare + bool(self.turned) * TURNED_ROWS * self.pitch
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        emitter = _Emitter(f, task, self)
+        group = TURNED_ROWS if self.turned else emitter.rows
+        for start in f.range(0, emitter.depth, emitter.span):
+            length = (emitter.depth - start).minimum(emitter.span)
+            if self.packing:
+                emitter.pack(self.packing, start, length)
+            for first in f.range(emitter.first_row, emitter.end_row, group):
+                end = (first + group).minimum(emitter.end_row)
+                if self.turned:
+                    emitter.turn(self.turned, first, end, start, length)
+                for tile in f.range(first, end, emitter.rows):
+                    count = emitter.list_rows(tile, (tile + emitter.rows).minimum(end), tile - first, start)
+                    emitter.emit_tile(count, start, length)
+
+
+class _Emitter:
+    def __init__(self, f: Function, task: Task, kernel: PackedMatmul) -> None:
+        self.f, self.task, self.kernel, self.dtype = f, task, kernel, kernel.code.dtype
+        self.rows, self.type = (
+            tile_rows(f.target, kernel.code.vectors),
+            vector_type(self.dtype, f.target.lanes(self.dtype)),
+        )
+        self.width, self.line_bytes = kernel.code.vectors * self.type.lanes, kernel.code.vectors * self.type.nbytes
+        row_count, self.columns, self.depth, self.span, block_columns, blocks, tasks_per_block = task.integers(
+            "extents"
+        )
+        block = task.number // tasks_per_block
+        self.batch, self.first_column = block // blocks, block % blocks * block_columns
+        self.end_column = (self.first_column + block_columns).minimum(self.columns)
+        self.first_row, self.end_row = (
+            self.batch * row_count + row for row in task.share(row_count, task.number % tasks_per_block)
+        )
+        # A tile that cannot go straight to the target, at its edge or through a formula, goes through here.
+        self.spare = task.worker_memory()
+        self.turned_rows, self.own_panels = (
+            self.spare + self.rows * self.line_bytes,
+            self.spare + kernel.tile_bytes(f.target),
+        )
+        # Tables of the tile's addresses. `outputs` has the target's, then those of the epilogue's loads.
+        self.sources, self.spares, *self.outputs = (
+            f.stack_memory(Type("ptr", self.rows)) for _ in range(3 + len(kernel.loads))
+        )
+        for number in range(self.rows):
+            f.store(self.spares + 8 * number, self.spare + number * self.line_bytes)
+
+    def pack(self, packing: PackWeights, start: Value, length: Value) -> None:
+        *batch_strides, unit_stride, depth_stride = self.task.integers("weight_strides")
+        sizes, weights = self.task.integers("sizes")[: len(batch_strides)], self.task.pointers("weights")
+        units = self.end_column - self.first_column
+        for _, (first,) in walk_grid(self.f, sizes, weights, [batch_strides], (self.batch, self.batch + 1)):
+            source, panels = (
+                first + self.first_column * unit_stride + start * depth_stride,
+                (units + self.width - 1) // self.width,
+            )
+            shape = length, self.kernel.code.vectors, units, self.width, self.type.lanes
+            packing.emit_block(self.f, Block(source, self.own_panels, 0, panels, *shape, 0, unit_stride, depth_stride))
+
+    def turn(self, access: Access, first: Value, end: Value, start: Value, length: Value) -> None:
+        stride, size = self.task.integer("depth_stride"), access.dtype.itemsize
+        source = Matrix(
+            access, self.task.pointer("views") + start * stride + first * size, stride, None, TURNED_ROWS * size
+        )
+        target = Matrix(Access(self.dtype), self.turned_rows, self.kernel.pitch)
+        copy_transposed(source, target, length, end - first, self.type.lanes)
+
+    def list_rows(self, first: Value, end: Value, first_turned: Value, start: Value) -> Value:
+        """Fills the tables, and returns their length."""
+        f, task, count = self.f, self.task, self.f.variable(0)
+        sizes, starts = task.integers("sizes"), task.pointers("views")
+        for _, (source, *places) in walk_grid(f, sizes, starts, task.table("strides", len(starts)), (first, end)):
+            if self.kernel.turned:
+                source = self.turned_rows + (first_turned + count.value) * self.kernel.pitch
+            elif not self.kernel.code.is_indexed:
+                source += start * self.dtype.itemsize
+            for table, place in zip([self.sources, *self.outputs], [source, *places], strict=True):
+                f.store(table + 8 * count.value, place)
+            count.value += 1
+        return count.value
+
+    def emit_tile(self, count: Value, start: Value, length: Value) -> None:
+        """Several spans need a target that can hold the sums in between."""
+        f, kernel, task, size = self.f, self.kernel, self.task, self.dtype.itemsize
+        target, step, holds_sums = kernel.target, task.integer("lane_strides"), kernel.target.dtype == self.dtype
+        is_plain = f.constant(holds_sums and target.step == Step.CONTIGUOUS, BOOL)
+        needs_formula = (start + length).equals(self.depth) & (kernel.epilogue is not None)
+        offsets = [task.pointer("offsets") + 8 * start] if kernel.code.is_indexed else []
+        for column in f.range(self.first_column, self.end_column, self.width):
+            is_direct = is_plain & (column + self.width <= self.columns)
+            for row in f.range(0, count):
+                first = target.advance(f.load(POINTER, self.outputs[0] + 8 * row), column, step)
+                prefetch_vectors(first, self.width * target.dtype.itemsize, 1, True)
+            if holds_sums:
+                with f.when(~is_direct & (start > 0)):
+                    for spare, (place, *_), left in self._each_vector(count, column):
+                        f.store(spare, target.load(place, self.type.lanes, step, left))
+            if kernel.packing:
+                panel = self.own_panels + (column - self.first_column) * length * size
+            else:
+                panel = task.pointer("weights") + column * self.depth * size + start * self.line_bytes
+            table, offset = is_direct.select(self.outputs[0], self.spares), is_direct.select(column * size, 0)
+            bias = start.equals(0).select(task.pointer("bias") + column * size, Value(f, "null", POINTER))
+            multiply(
+                task.pointer("code"),
+                self.sources,
+                table,
+                count,
+                panel,
+                bias,
+                length,
+                offset,
+                self.type.nbytes,
+                *offsets,
+            )
+            with f.when(~is_direct | needs_formula):
+                for spare, places, left in self._each_vector(count, column):
+                    sums = f.load(self.type, is_direct.select(places[0], spare))
+                    target.store(places[0], self._finished(sums, places[1:], left, needs_formula), step, left)
+
+    def _each_vector(self, count: Value, column: Value) -> Iterator[tuple[Value, list[Value], Value | None]]:
+        """Of a tile: its place in the spare and in each of the outputs, and how many columns are left if too few."""
+        f, accesses = self.f, (self.kernel.target, *self.kernel.loads)
+        steps = self.task.integers("lane_strides")
+        for at in f.range(column, (column + self.width).minimum(self.columns), self.type.lanes):
+            left = self.columns - at
+            for is_whole in f.either(left >= self.type.lanes):
+                for row in f.range(0, count):
+                    starts = (f.load(POINTER, table + 8 * row) for table in self.outputs)
+                    places = [
+                        access.advance(start, at, step)
+                        for access, start, step in zip(accesses, starts, steps, strict=True)
+                    ]
+                    spare = self.spare + row * self.line_bytes + (at - column) * self.dtype.itemsize
+                    yield spare, places, None if is_whole else left
+
+    def _finished(self, sums: Value, places: list[Value], left: Value | None, needs_formula: Value) -> Value:
+        if self.kernel.epilogue is None:
+            return sums
+        steps = self.task.integers("lane_strides")[1:]
+
+        def leaf(node: Expr) -> Value:
+            if node.op == Op.PRODUCT:
+                return sums
+            return self.kernel.loads[node.index].load(places[node.index], self.type.lanes, steps[node.index], left)
+
+        (value,) = emit_formulas(self.f, self.type.lanes, [self.kernel.epilogue], leaf, {})
+        return needs_formula.select(value, sums) if self.kernel.target.dtype == self.dtype else value

@@ -1,0 +1,210 @@
+"""The kernel for the matmul primitive: one tile of the target to a program.
+
+Half-precision operands and bytes go to the tensor cores as they are, since their products are exact there. Float32
+operands are split in two, beforehand or as they are read, and take three products.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.formulas import emit_formulas
+from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, row_offset, total
+from anydml.backends.cuda.products.splitting import (
+    LONGEST_HALF_SUM,
+    ROW_MAGNITUDE,
+    Split,
+    add_outside_tensor_cores,
+    magnitude_bits,
+    part_address,
+)
+from anydml.core.layout import ceil_div
+from anydml.ir.expr import Expr, Op
+from anydml.ir.matmul import Matmul, is_transposed
+from anydml.ir.view import View
+
+PLAIN_DEPTH = 16
+LOST_BITS = 13  # that TF32 has fewer than float32
+
+# Where the largest magnitudes of two rows multiply to less, what their parts lose of small elements is below 2^-24.
+SAFE_MAGNITUDE = 2.0**14
+
+Product = Callable[[str, str, str], str]  # of two blocks, added to a third or to "None"
+
+
+class Tiling(NamedTuple):
+    height: int
+    width: int
+    depth: int
+    warps: int
+    stages: int
+    registers: int | None = None
+
+    def count(self, matmul: Matmul) -> int:
+        across = ceil_div(matmul.target.sizes[-1], self.width)
+        return math.prod(matmul.batch) * ceil_div(matmul.row_count, self.height) * across
+
+    def shared_bytes(self, matmul: Matmul) -> float:
+        return (self.height + self.width) * self.depth * min(matmul.rows.dtype.itemsize, 4) * (self.stages + 0.25)
+
+
+class Tile:
+    def __init__(self, k: Builder, matmul: Matmul, tiling: Tiling, chunk: int | None) -> None:
+        """Each chunk's target lies behind that of the one before."""
+        self._k, self._matmul, self._depth, self._shape = k, matmul, tiling.depth, [tiling.height, tiling.width]
+        (height, width), (column_count, length) = self._shape, matmul.weights.sizes[-2:]
+        count = k.integer(matmul.row_count) if chunk or matmul.is_fitted else k.count(matmul.row_count)
+        columns, across, tile = k.integer(column_count), k.count(ceil_div(column_count, width)), k.program
+        self._chunk, self._batch, self._start = "0", "0", "0"
+        self._end = k.count(length) if chunk and not matmul.is_fitted else k.integer(length)
+        if chunk:
+            self._chunk, tile = self._divide(tile, tiling.count(matmul))
+            span = k.stride(chunk)
+            self._start = k.let("start", f"{self._chunk} * {span}")
+            self._end = k.let("end", f"tl.minimum({self._start} + {span}, {self._end})")
+        if matmul.batch:
+            self._batch, tile = self._divide(tile, tiling.count(matmul) // math.prod(matmul.batch))
+        self._rows = k.let("rows", f"{tile} // {across} * {height} + {k.lanes(height, 0)}")
+        self._columns = k.let("columns", f"{tile} % {across} * {width} + {k.lanes(width, 1)}")
+        self._masks = f"{self._rows} < {count}", f"{self._columns} < {columns}"
+        # Lanes past the end read the last row or column again, which is cheaper than a mask.
+        self._read_rows = k.let("rows", f"tl.minimum({self._rows}, {count} - 1)")
+        self._read_columns = k.let("columns", f"tl.minimum({self._columns}, {columns} - 1)")
+        self._bias = matmul.bias and Access(k, k.input(matmul.bias), matmul.bias).load(self._read_columns)
+
+    def _divide(self, number: str, divisor: int) -> list[str]:
+        count = self._k.count(divisor)
+        return [self._k.let("place", f"{number} {operator} {count}") for operator in ("//", "%")]
+
+    def emit_direct(self, in_blocks: bool) -> None:
+        self._finish(self._direct_sums(self._depth, self._exact_product, in_blocks))
+
+    def emit_integral(self) -> None:
+        """For bytes that are held as float16. Float32 holds the sum of 256 of their products exactly."""
+        assert self._depth <= 256
+        self._finish(self._direct_sums(self._depth, lambda a, b, c: f"{c} + tl.dot({a}, {b}).to(tl.int32)", False))
+
+    def emit_splitting(self) -> None:
+        """Float32 as two TF32 parts. Half as fast as parts of float16, but it needs no scales, and so no pass ahead."""
+        k = self._k
+
+        def parts(x: str) -> tuple[str, str]:
+            bits = f"({x}.to(tl.int32, bitcast=True) + {1 << LOST_BITS - 1}) & {-1 << LOST_BITS}"
+            high = k.let("high", f"({bits}).to(tl.float32, bitcast=True)")
+            return high, k.let(
+                "low", f"({x} - {high}) * {2.0**LOST_BITS}"
+            )  # scaled, or it could lose bits as a subnormal
+
+        def product(a: str, b: str, start: str) -> str:
+            (a_high, a_low), (b_high, b_low) = parts(a), parts(b)
+            precision = f'input_precision="{"tf32" if k.target.has_ptx else "ieee"}"'
+            small = f"tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {precision}), {precision})"
+            return f"tl.dot({a_high}, {b_high}, {small} * {2.0**-LOST_BITS}, {precision})"
+
+        sums = self._direct_sums(self._depth, product, in_blocks=True)
+        self._finish(sums)
+        self._repeat_plainly_if(f"tl.max({magnitude_bits(sums)}) >= 0x7F800000")
+
+    def emit_split(self, rows: Split, weights: Split) -> None:
+        k, matmul = self._k, self._matmul
+        row, column = (
+            index if self._batch == "0" else k.let("index", f"{self._batch} * {k.integer(count)} + {index}")
+            for index, count in ((self._read_rows, matmul.row_count), (self._read_columns, matmul.target.sizes[-1]))
+        )
+        row_scales = Access(k, k.input(rows.scales), rows.scales).load(row)
+        column_scales = Access(k, k.input(weights.scales), weights.scales).load(column)
+        a, b = (Access(k, k.input(split.parts), split.parts) for split in (rows, weights))
+
+        def load(parts: Access, index: str, inner: str) -> list[str]:
+            return [k.let("part", f"tl.load({part_address(parts, index, number, inner)})") for number in (0, 1)]
+
+        def block(first: str, start: str) -> str:
+            along, down = (k.let("inner", f"{first} + {k.lanes(self._depth, axis)}") for axis in (1, 0))
+            (a_high, a_low), (b_high, b_low) = load(a, row, along), load(b, column, down)
+            return f"tl.dot({a_high}, {b_high}, tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {start})))"
+
+        sums = self._sum(self._depth, block, in_blocks=True)
+        self._finish(k.let("sums", f"{sums} * ({row_scales} * {column_scales})"))
+        limit = f"{SAFE_MAGNITUDE / ROW_MAGNITUDE**2!r} / tl.sqrt(tl.cast({self._end} - {self._start}, tl.float32))"
+        self._repeat_plainly_if(f"tl.max({row_scales}) * tl.max({column_scales}) >= {limit}")
+
+    def _repeat_plainly_if(self, condition: str) -> None:
+        """Huge values, infinities and NaN are multiplied again, on the ordinary cores."""
+        with self._k.block(f"if {condition}"):
+            self._k.barrier()
+            is_long = self._chunk != "0" or self._matmul.weights.sizes[-1] > LONGEST_HALF_SUM
+            self._finish(self._direct_sums(PLAIN_DEPTH, self._exact_product, is_long))
+
+    def _exact_product(self, a: str, b: str, start: str) -> str:
+        return f'tl.dot({a}, {b}, {start}, input_precision="ieee", out_dtype={type_name(self._matmul.sum_type)})'
+
+    def _direct_sums(self, depth: int, product: Product, in_blocks: bool) -> str:
+        k, matmul, rows, weights = self._k, self._matmul, self._matmul.rows, self._matmul.weights
+        # A transposed operand is masked after all, so that it can be read as vectors.
+        is_across = matmul.depth_rank == 1 and is_transposed(rows)
+        row, row_mask = (self._rows, self._masks[0]) if is_across else (self._read_rows, None)
+        column, column_mask = (self._columns, self._masks[1]) if is_transposed(weights) else (self._read_columns, None)
+        row_starts = k.let("starts", f"{self._matrix(k.input(rows), rows)} + ({self._row_offset(rows, row)})")
+        column_offset = f"{column} * {k.integer(weights.strides[-2])}"
+        column_starts = k.let("starts", f"{self._matrix(k.input(weights), weights)} + {column_offset}")
+        is_whole = matmul.is_fitted and weights.sizes[-1] % depth == 0
+
+        def operand(view: View, rank: int, starts: str, first: str, axis: int, mask: str | None) -> str:
+            axes, lanes, step = range(-rank, 0), k.lanes(depth, axis), k.integer(view.strides[-1])
+            if rank == 1 or view.sizes[-1] % depth == 0:  # no block straddles two taps
+                address = f"{starts} + {lanes} * {step} + ({flat_offset(k, view, axes, first)})"
+            else:
+                inner = k.let("inner", f"{first} + {lanes}")
+                address = f"{starts} + ({inner} * 0 + {flat_offset(k, view, axes, inner)})"
+            mask = every(None if is_whole else f"{first} + {lanes} < {self._end}", mask)
+            return k.let("operand", f"tl.load({address}{f', mask={mask}, other=0' if mask else ''})")
+
+        def block(first: str, start: str) -> str:
+            a = operand(rows, matmul.depth_rank, row_starts, first, 1, row_mask)
+            return product(a, operand(weights, 1, column_starts, first, 0, column_mask), start)
+
+        return self._sum(depth, block, in_blocks)
+
+    def _sum(self, depth: int, block: Callable[[str, str], str], in_blocks: bool) -> str:
+        k = self._k
+        sums = k.let("sums", f"tl.zeros({self._shape}, {type_name(self._matmul.sum_type)})")
+        with k.loop("first", self._start, self._end, depth) as first:
+            if in_blocks:
+                add_outside_tensor_cores(k, sums, block(first, "None"))
+            else:
+                k.line(f"{sums} = {block(first, sums)}")
+        return sums
+
+    def _finish(self, sums: str) -> None:
+        k, target, epilogue = self._k, self._matmul.target, self._matmul.epilogue
+        sums = k.let("sums", f"{sums} + {self._bias}") if self._bias else sums
+
+        def leaf(node: Expr) -> str:
+            if node.op == Op.PRODUCT:
+                return sums
+            view = epilogue.loads[node.index]
+            moves = any(view.strides[len(self._matmul.batch) : -1]), bool(view.strides[-1])
+            masks = [mask for mask, is_moving in zip(self._masks, moves, strict=True) if is_moving]
+            return k.load(self._address(k.input(view), view, *moves), view.dtype, every(*masks))
+
+        value = sums if epilogue.value is None else emit_formulas(k, [epilogue.value], leaf)[0]
+        start = k.output(target) + (f" + {self._chunk} * {k.integer(target.count)}" if self._chunk != "0" else "")
+        k.store(self._address(start, target), value, every(*self._masks))
+
+    def _address(self, pointer: str, view: View, has_rows: bool = True, has_columns: bool = True) -> str:
+        row = self._row_offset(view, self._rows) if has_rows else "0"
+        column = f"{self._columns} * {self._k.integer(view.strides[-1])}" if has_columns else "0"
+        return f"{self._matrix(pointer, view)} + ({total(row, column)})"
+
+    def _matrix(self, pointer: str, view: View) -> str:
+        """Where this program's product starts, in a batch."""
+        if not self._matmul.batch:
+            return pointer
+        return f"{pointer} + ({flat_offset(self._k, view, range(len(self._matmul.batch)), self._batch)})"
+
+    def _row_offset(self, view: View, rows: str) -> str:
+        k, matmul = self._k, self._matmul
+        axes = range(len(matmul.batch), len(matmul.target.sizes) - 1)
+        is_general = matmul.is_fitted or matmul.batch
+        return f"{rows} * 0 + {flat_offset(k, view, axes, rows) if is_general else row_offset(k, view, rows)}"

@@ -1,0 +1,1 @@
+"""Matrix products and convolutions, of floats and of quantised values."""

@@ -1,0 +1,180 @@
+"""The convolutions of quantised values."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from anydml.core.enums import TensorDataType
+from anydml.core.tensor import TensorDesc
+from anydml.ir import convolution as primitive
+from anydml.ir.program import Program
+from anydml.ir.view import View
+from anydml.ops import rules
+from anydml.ops.arguments import Integers
+from anydml.ops.data_types import QUANTIZED
+from anydml.ops.fields import Input, Kind, Output, PerDimension, Takes, UInt
+from anydml.ops.operator import Application, Basis, Findings
+from anydml.ops.products.convolutions import Convolving, Formula, arguments_of, on_channels, output_of
+from anydml.ops.products.finishing import (
+    Scale,
+    Sums,
+    ZeroPoint,
+    check_parameters,
+    parameter,
+    requantizing,
+)
+from anydml.ops.window import positions
+
+
+class _IntegerConvolution(Convolving):
+    InputZeroPointTensor: TensorDesc | None
+    FilterZeroPointTensor: TensorDesc | None
+
+    data_types = QUANTIZED
+    ranks = range(3, 5)
+
+    def check(self, strict: bool) -> Findings:
+        for name in self.tensors():
+            if name.endswith("ZeroPointTensor"):
+                yield from rules.same_type(self, name.replace("ZeroPoint", ""), name)
+        whole = [f"{tensor}{part}Tensor" for tensor in ("Input", "Output") for part in ("Scale", "ZeroPoint")]
+        yield from check_parameters(self, whole, 0, 1)
+        by_channel = ["FilterScaleTensor", "FilterZeroPointTensor"]
+        yield from check_parameters(self, by_channel, 1, self.FilterTensor.Sizes[0], "output channel")
+        yield from (found := list(self._check_structure()))
+        if not found:
+            yield from self._check_forward((0,) * len(self._window))
+            yield from self._check_bias(strict)
+
+    def _parameter(self, p: Program, tensor: TensorDesc, axis: int = 1) -> View:
+        return parameter(p, tensor, len(self.OutputTensor.Sizes), axis)
+
+    def _convolve(self, p: Program, formula: Formula) -> None:
+        input_zero, filter_zero = self.InputZeroPointTensor, self.FilterZeroPointTensor
+        zero_points = (
+            input_zero and self._grouped(self._parameter(p, input_zero)),
+            filter_zero and self._grouped(self._parameter(p, filter_zero, 0), 0),
+        )
+        reaches = [primitive.Reach(-slide.start_padding, slide.stride, slide.dilation) for slide in self._window]
+        self._add(
+            p, self._grouped(p.view(self.FilterTensor), 0), p.view(self.OutputTensor), reaches, formula, zero_points
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvolutionInteger(_IntegerConvolution, value=119, since="2_1"):
+    """The forward cross-correlation of Input - InputZeroPoint with Filter - FilterZeroPoint, in int32.
+
+    The padding counts as the zero point. The filter may have a zero point for each output channel.
+    """
+
+    InputTensor: Input
+    InputZeroPointTensor: ZeroPoint = None
+    FilterTensor: Input
+    FilterZeroPointTensor: ZeroPoint = None
+    OutputTensor: Sums
+    Strides: PerDimension
+    Dilations: PerDimension
+    StartPadding: PerDimension
+    EndPadding: PerDimension
+    GroupCount: UInt = 1
+
+    caveat = "Sums are exact, and wrap in 32 bits."
+
+    @classmethod
+    def describe(
+        cls,
+        input: TensorDesc,
+        input_zero_point: TensorDesc | None,
+        filter: TensorDesc,
+        filter_zero_point: TensorDesc | None = None,
+        *,
+        strides: Integers = 1,
+        dilations: Integers = 1,
+        start_padding: Integers = 0,
+        end_padding: Integers = 0,
+        **attributes: Any,
+    ) -> Application:
+        window, arguments = arguments_of(input, filter, strides, dilations, start_padding, end_padding)
+        output = output_of(input, "int32", filter.Sizes[0], positions(window, input.Sizes[2:]))
+        arguments |= {"input_zero_point": input_zero_point, "filter_zero_point": filter_zero_point}
+        return Application(cls.from_arguments(**arguments, output=output, **attributes))
+
+    def check(self, strict: bool) -> Findings:
+        yield from super().check(strict)
+        if strict:
+            yield from rules.same_rank(self, "InputZeroPointTensor", "FilterZeroPointTensor")
+
+    def lower(self, p: Program) -> None:
+        self._convolve(p, lambda k, sums: sums)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizedLinearConvolution(_IntegerConvolution, value=120, since="2_1"):
+    """Dequantises the input and the filter, takes their forward cross-correlation, and quantises that.
+
+    The filter may have a scale and a zero point for each output channel. The Bias has the scale InputScale *
+    FilterScale, and no zero point.
+    """
+
+    InputTensor: Input
+    InputScaleTensor: Scale
+    InputZeroPointTensor: ZeroPoint = None
+    FilterTensor: Input
+    FilterScaleTensor: Scale
+    FilterZeroPointTensor: ZeroPoint = None
+    BiasTensor: Annotated[TensorDesc | None, Kind.INPUT, Takes((TensorDataType.INT32,))] = None
+    OutputScaleTensor: Scale
+    OutputZeroPointTensor: ZeroPoint = None
+    OutputTensor: Output
+    Strides: PerDimension
+    Dilations: PerDimension
+    StartPadding: PerDimension
+    EndPadding: PerDimension
+    GroupCount: UInt = 1
+
+    basis = Basis.INFERRED
+    caveat = "The bias joins the exact sums before they are scaled, as in ONNX. Sums wrap in 32 bits."
+
+    @classmethod
+    def describe(
+        cls,
+        input: TensorDesc,
+        input_scale: TensorDesc,
+        input_zero_point: TensorDesc | None,
+        filter: TensorDesc,
+        filter_scale: TensorDesc,
+        filter_zero_point: TensorDesc | None,
+        bias: TensorDesc | None,
+        output_scale: TensorDesc,
+        output_zero_point: TensorDesc | None = None,
+        *,
+        strides: Integers = 1,
+        dilations: Integers = 1,
+        start_padding: Integers = 0,
+        end_padding: Integers = 0,
+        data_type: TensorDataType | str | None = None,
+        **attributes: Any,
+    ) -> Application:
+        window, arguments = arguments_of(input, filter, strides, dilations, start_padding, end_padding)
+        data_type = (output_zero_point or input).DataType if data_type is None else data_type
+        desc = cls.from_arguments(
+            **arguments,
+            input_scale=input_scale,
+            input_zero_point=input_zero_point,
+            filter_scale=filter_scale,
+            filter_zero_point=filter_zero_point,
+            bias=on_channels(bias, input),
+            output_scale=output_scale,
+            output_zero_point=output_zero_point,
+            output=output_of(input, data_type, filter.Sizes[0], positions(window, input.Sizes[2:])),
+            **attributes,
+        )
+        return Application(desc)
+
+    def lower(self, p: Program) -> None:
+        scales = [
+            self._parameter(p, s) for s in (self.InputScaleTensor, self.FilterScaleTensor, self.OutputScaleTensor)
+        ]
+        zero_point = self.OutputZeroPointTensor and self._parameter(p, self.OutputZeroPointTensor)
+        requantize, bias = requantizing(p, scales, zero_point, p.view(self.OutputTensor).dtype), self.BiasTensor
+        self._convolve(p, lambda k, sums: requantize(k, sums + k.load(bias) if bias else sums))

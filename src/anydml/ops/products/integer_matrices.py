@@ -1,0 +1,223 @@
+"""The products of integer matrices."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from anydml.core.enums import MatrixTransform, TensorDataType
+from anydml.core.tensor import TensorDesc
+from anydml.ir.expr import FLOAT64, INT32, Expr, cast
+from anydml.ir.loop_builder import LoopBuilder
+from anydml.ir.matmul import Matmul
+from anydml.ir.program import Program
+from anydml.ir.view import View, temporary
+from anydml.ops import rules
+from anydml.ops.arguments import broadcast_to
+from anydml.ops.data_types import FLOATS, QUANTIZED, SIGNED, UNSIGNED
+from anydml.ops.fields import Input, Kind, Output, Takes
+from anydml.ops.operator import Application, Findings
+from anydml.ops.products.finishing import (
+    PARAMETER_RANKS,
+    Scale,
+    Sums,
+    ZeroPoint,
+    check_parameters,
+    epilogue,
+    is_fresh,
+    parameter,
+    requantizing,
+)
+from anydml.ops.products.matrices import COLUMNS, ROWS, MatrixProduct, operands_of, transposed
+
+
+class _IntegerProduct(MatrixProduct):
+    AZeroPointTensor: TensorDesc | None
+    BZeroPointTensor: TensorDesc | None
+
+    data_types: ClassVar[tuple[TensorDataType, ...]] = QUANTIZED
+
+    def check(self, strict: bool) -> Findings:
+        yield from (found := list(self._check_matrices(MatrixTransform.NONE, MatrixTransform.NONE)))
+        parameters = [name for name in self.tensors() if name.endswith(("ScaleTensor", "ZeroPointTensor"))]
+        for name in parameters:
+            if name.endswith("ZeroPointTensor"):
+                yield from rules.same_type(self, name.replace("ZeroPoint", ""), name)
+            if not found:
+                axis, item = (COLUMNS, "column") if name.startswith("B") else (ROWS, "row")
+                yield from check_parameters(self, [name], axis, self.OutputTensor.Sizes[axis], item)
+        if strict and "AScaleTensor" in parameters:
+            yield from rules.same_rank(self, *parameters)
+
+    def _parameter(self, p: Program, tensor: TensorDesc, axis: int) -> View:
+        return parameter(p, tensor, len(self.OutputTensor.Sizes), axis)
+
+    def _multiply(self, p: Program, formula: Callable[[LoopBuilder, Expr], Expr]) -> None:
+        rows, weights, target = p.view(self.ATensor), transposed(p.view(self.BTensor)), p.view(self.OutputTensor)
+        row_zero, weight_zero = (
+            z and self._parameter(p, z, ROWS) for z in (self.AZeroPointTensor, self.BZeroPointTensor)
+        )
+        are_bytes = rows.dtype.itemsize == weights.dtype.itemsize == 1
+        if not are_bytes:  # a single product may overflow 32 bits
+            rows, weights = _as_float64(p, rows, row_zero), _as_float64(p, weights, weight_zero)
+        product = Matmul(
+            rows,
+            weights,
+            None,
+            target,
+            epilogue(p, target, INT32 if are_bytes else FLOAT64, formula),
+            is_integral=are_bytes,
+            zero_points=(row_zero, weight_zero) if are_bytes else (None, None),
+            is_fitted=True,
+            has_fresh_weights=is_fresh(self.BTensor),
+        )
+        p.add(product)
+
+
+def _as_float64(p: Program, view: View, zero_point: View | None) -> View:
+    centred = temporary(f"centred {view.buffer.name}", FLOAT64, view.sizes)
+    with p.loop(view.sizes) as k:
+        value = cast(k.load(view), FLOAT64)
+        k.store(centred, value - cast(k.load(zero_point), FLOAT64) if zero_point else value)
+    return centred
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixMultiplyInteger(_IntegerProduct, value=117, since="2_1"):
+    """(A - AZeroPoint) @ (B - BZeroPoint) in int32. A may have a zero point for each row, and B for each column."""
+
+    ATensor: Input
+    AZeroPointTensor: ZeroPoint = None
+    BTensor: Input
+    BZeroPointTensor: ZeroPoint = None
+    OutputTensor: Sums
+
+    caveat = "Sums are exact, and wrap in 32 bits."
+
+    @classmethod
+    def describe(
+        cls, a: TensorDesc, a_zero_point: TensorDesc | None, b: TensorDesc, b_zero_point: TensorDesc | None = None
+    ) -> Application:
+        operands, sizes = operands_of(a, b)
+        zero_points = {"a_zero_point": a_zero_point, "b_zero_point": b_zero_point}
+        return Application(cls.from_arguments(**operands, **zero_points, output=TensorDesc("int32", sizes)))
+
+    def lower(self, p: Program) -> None:
+        self._multiply(p, lambda k, sums: sums)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizedLinearMatrixMultiply(_IntegerProduct, value=118, since="2_1"):
+    """Dequantises A and B, multiplies them, and quantises the product.
+
+    A and the output may have a scale and a zero point for each row, and B for each column.
+    """
+
+    ATensor: Input
+    AScaleTensor: Scale
+    AZeroPointTensor: ZeroPoint = None
+    BTensor: Input
+    BScaleTensor: Scale
+    BZeroPointTensor: ZeroPoint = None
+    OutputScaleTensor: Scale
+    OutputZeroPointTensor: ZeroPoint = None
+    OutputTensor: Output
+
+    caveat = "The sums are taken before scaling: they are exact, and wrap in 32 bits. Halves round to even."
+
+    @classmethod
+    def describe(
+        cls,
+        a: TensorDesc,
+        a_scale: TensorDesc,
+        a_zero_point: TensorDesc | None,
+        b: TensorDesc,
+        b_scale: TensorDesc,
+        b_zero_point: TensorDesc | None,
+        output_scale: TensorDesc,
+        output_zero_point: TensorDesc | None = None,
+        *,
+        data_type: TensorDataType | str | None = None,
+    ) -> Application:
+        operands, sizes = operands_of(a, b)
+        desc = cls.from_arguments(
+            **operands,
+            a_scale=a_scale,
+            a_zero_point=a_zero_point,
+            b_scale=b_scale,
+            b_zero_point=b_zero_point,
+            output_scale=output_scale,
+            output_zero_point=output_zero_point,
+            output=TensorDesc((output_zero_point or a).DataType if data_type is None else data_type, sizes),
+        )
+        return Application(desc)
+
+    def lower(self, p: Program) -> None:
+        tensors = self.AScaleTensor, self.BScaleTensor, self.OutputScaleTensor
+        scales = [self._parameter(p, *placed) for placed in zip(tensors, (ROWS, COLUMNS, ROWS), strict=True)]
+        zero_point = self.OutputZeroPointTensor and self._parameter(p, self.OutputZeroPointTensor, ROWS)
+        self._multiply(p, requantizing(p, scales, zero_point, p.view(self.OutputTensor).dtype))
+
+
+FloatScale = Annotated[TensorDesc, Kind.INPUT, Takes(FLOATS, PARAMETER_RANKS)]
+WideZeroPoint = Annotated[TensorDesc | None, Kind.INPUT, Takes(ranks=PARAMETER_RANKS)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixMultiplyIntegerToFloat(_IntegerProduct, value=170, since="6_2"):
+    """(A - AZeroPoint) @ (B - BZeroPoint) * AScale * BScale + Bias.
+
+    A may have a scale and a zero point for each row, and B for each column.
+    """
+
+    ATensor: Input
+    AScaleTensor: FloatScale
+    AZeroPointTensor: WideZeroPoint = None
+    BTensor: Input
+    BScaleTensor: FloatScale
+    BZeroPointTensor: WideZeroPoint = None
+    BiasTensor: Annotated[TensorDesc | None, Kind.INPUT, Takes(FLOATS)] = None
+    OutputTensor: Annotated[TensorDesc, Kind.OUTPUT, Takes(FLOATS)]
+
+    data_types = (*SIGNED, *UNSIGNED)
+    caveat = (
+        "Sums of bytes are exact and wrap in 32 bits; wider integers are summed in float64. "
+        "Without `strict`, A and B may differ in type, as ONNX Runtime passes them."
+    )
+
+    @classmethod
+    def describe(
+        cls,
+        a: TensorDesc,
+        a_scale: TensorDesc,
+        a_zero_point: TensorDesc | None,
+        b: TensorDesc,
+        b_scale: TensorDesc,
+        b_zero_point: TensorDesc | None = None,
+        bias: TensorDesc | None = None,
+    ) -> Application:
+        operands, sizes = operands_of(a, b)
+        desc = cls.from_arguments(
+            **operands,
+            a_scale=a_scale,
+            a_zero_point=a_zero_point,
+            b_scale=b_scale,
+            b_zero_point=b_zero_point,
+            bias=bias and broadcast_to(bias, sizes, "BiasTensor"),
+            output=TensorDesc(a_scale.DataType, sizes),
+        )
+        return Application(desc)
+
+    def check(self, strict: bool) -> Findings:
+        yield from super().check(strict)
+        yield from rules.same_type(self, "AScaleTensor", "BScaleTensor", "BiasTensor", "OutputTensor")
+        yield from rules.same_sizes(self, "OutputTensor", "BiasTensor")
+        if strict:
+            yield from rules.same_type(self, "ATensor", "BTensor")
+
+    def lower(self, p: Program) -> None:
+        def formula(k: LoopBuilder, sums: Expr) -> Expr:
+            a_scale = k.load(self._parameter(p, self.AScaleTensor, ROWS))
+            x = cast(sums, a_scale.dtype) * (a_scale * k.load(self._parameter(p, self.BScaleTensor, COLUMNS)))
+            return x + k.load(self.BiasTensor) if self.BiasTensor else x
+
+        self._multiply(p, formula)

@@ -1,0 +1,134 @@
+"""GEMM, and what the products of integers share with it. All axes before the last two are a batch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anydml.core.enums import MatrixTransform, to_member
+from anydml.core.errors import ValidationError
+from anydml.core.layout import Sizes
+from anydml.core.tensor import TensorDesc
+from anydml.ir.expr import Expr, compute_type
+from anydml.ir.loop_builder import LoopBuilder
+from anydml.ir.matmul import Matmul
+from anydml.ir.program import Program
+from anydml.ir.view import View, temporary
+from anydml.ops import rules
+from anydml.ops.arguments import broadcast_to
+from anydml.ops.fields import Float32, Input, OptionalInput, Output
+from anydml.ops.operator import Application, Findings, Operator
+from anydml.ops.products.finishing import (
+    FusedIntoProduct,
+    activated,
+    check_fused,
+    epilogue,
+    has_rank_from,
+    is_fresh,
+)
+from anydml.ops.softmax import ActivationSoftmax, ActivationSoftmax1
+
+ROWS, COLUMNS = -2, -1
+
+
+def _turned(sizes: Sizes, transform: MatrixTransform) -> Sizes:
+    return (*sizes[:-2], sizes[-1], sizes[-2]) if transform == MatrixTransform.TRANSPOSE else sizes
+
+
+def transposed(view: View) -> View:
+    return view.moved_last(len(view.sizes) - 2)
+
+
+def operands_of(a: TensorDesc, b: TensorDesc, *transforms: MatrixTransform) -> tuple[dict[str, TensorDesc], Sizes]:
+    """A function's matrices with their batches broadcast together, and the sizes of their product."""
+    for name, tensor in ("ATensor", a), ("BTensor", b):
+        if len(tensor.Sizes) < 2:
+            raise ValidationError(None, name, len(tensor.Sizes), "at least 2", "has dimension count")
+    try:
+        batch = np.broadcast_shapes(a.Sizes[:-2], b.Sizes[:-2])
+    except ValueError:
+        raise ValidationError(
+            None, "BTensor", b.Sizes, f"a batch that broadcasts with {a.Sizes[:-2]}", "has sizes"
+        ) from None
+    left, right = map(_turned, (a.Sizes, b.Sizes), transforms or [MatrixTransform.NONE] * 2)
+    a, b = broadcast_to(a, batch + a.Sizes[-2:], "ATensor"), broadcast_to(b, batch + b.Sizes[-2:], "BTensor")
+    return {"a": a, "b": b}, (*batch, left[ROWS], right[COLUMNS])
+
+
+class MatrixProduct(Operator):
+    ATensor: TensorDesc
+    BTensor: TensorDesc
+    OutputTensor: TensorDesc
+
+    ranks = range(2, 5)
+
+    def _check_matrices(self, trans_a: MatrixTransform, trans_b: MatrixTransform) -> Findings:
+        ranks = [*has_rank_from(self, "ATensor", 2), *rules.same_rank(self, "ATensor", "BTensor", "OutputTensor")]
+        yield from ranks
+        if not ranks:
+            *batch, rows, depth = _turned(self.ATensor.Sizes, trans_a)
+            columns = _turned(self.BTensor.Sizes, trans_b)[COLUMNS]
+            why = f"It must have the batch of ATensor, and meet its {depth} columns. A stride of 0 broadcasts."
+            yield from rules.has_sizes(self, "BTensor", _turned((*batch, depth, columns), trans_b), why)
+            why = "These are the batch, the rows of ATensor and the columns of BTensor."
+            yield from rules.has_sizes(self, "OutputTensor", (*batch, rows, columns), why)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gemm(MatrixProduct, value=54, since="1_0"):
+    """Alpha * TransA(A) @ TransB(B) + Beta * C, then the FusedActivation, which may also be a clip or a softmax."""
+
+    ATensor: Input
+    BTensor: Input
+    CTensor: OptionalInput = None
+    OutputTensor: Output
+    TransA: MatrixTransform = MatrixTransform.NONE
+    TransB: MatrixTransform = MatrixTransform.NONE
+    Alpha: Float32 = 1.0
+    Beta: Float32 = 1.0
+    FusedActivation: FusedIntoProduct = None
+
+    @classmethod
+    def describe(
+        cls,
+        a: TensorDesc,
+        b: TensorDesc,
+        c: TensorDesc | None = None,
+        *,
+        trans_a: MatrixTransform | str = "none",
+        trans_b: MatrixTransform | str = "none",
+        **attributes: Any,
+    ) -> Application:
+        transforms = to_member(MatrixTransform, trans_a, "TransA"), to_member(MatrixTransform, trans_b, "TransB")
+        operands, sizes = operands_of(a, b, *transforms)
+        c, output = c and broadcast_to(c, sizes, "CTensor"), TensorDesc(a.DataType, sizes)
+        return Application(
+            cls.from_arguments(**operands, c=c, output=output, trans_a=trans_a, trans_b=trans_b, **attributes)
+        )
+
+    def check(self, strict: bool) -> Findings:
+        yield from rules.same_type(self, "ATensor", "BTensor", "CTensor", "OutputTensor")
+        yield from self._check_matrices(self.TransA, self.TransB)
+        yield from rules.same_sizes(self, "OutputTensor", "CTensor")
+        yield from check_fused(self.FusedActivation, ActivationSoftmax.type_name, ActivationSoftmax1.type_name)
+        if isinstance(self.FusedActivation, ActivationSoftmax1):
+            for found in rules.names_axes(self.FusedActivation, "Axes", len(self.OutputTensor.Sizes)):
+                yield ValidationError(None, f"FusedActivation.{found.field}", found.actual, found.expected)
+
+    def lower(self, p: Program) -> None:
+        a, b, output, fused = *map(p.view, (self.ATensor, self.BTensor, self.OutputTensor)), self.FusedActivation
+        softmax = fused if isinstance(fused, ActivationSoftmax | ActivationSoftmax1) else None
+        target = temporary("logits", compute_type(a.dtype), output.sizes) if softmax else output
+
+        def formula(k: LoopBuilder, x: Expr) -> Expr:
+            x = x if self.Alpha == 1 else x * self.Alpha
+            if self.CTensor:
+                x += k.load(self.CTensor) if self.Beta == 1 else k.load(self.CTensor) * self.Beta
+            return activated(fused, x)
+
+        rows, weights = transposed(a) if self.TransA else a, b if self.TransB else transposed(b)
+        finish = epilogue(p, target, compute_type(a.dtype), formula)
+        p.add(Matmul(rows, weights, None, target, finish, is_fitted=True, has_fresh_weights=is_fresh(self.BTensor)))
+        if softmax:
+            with p.loop(output.sizes, reduce=softmax.axes_of(len(output.sizes))) as k:
+                k.store(output, softmax.formula_over(k, k.load(target)))
