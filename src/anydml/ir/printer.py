@@ -25,7 +25,8 @@ def describe(primitive: Primitive) -> str:
             assignments = [(store.view.buffer.name, store.value) for store in stores]
             lines = _formulas(assignments, lambda node: loads[node.index].buffer.name)
         case Taps(source, target, tables):
-            heading = f"taps from {source.buffer.name} {source.sizes} to {target.buffer.name} {target.sizes}"
+            heading = "maximum of " * primitive.is_maximum
+            heading += f"taps from {source.buffer.name} {source.sizes} to {target.buffer.name} {target.sizes}"
             lines = [f"axis {axis}: up to {table.lengths.max()} taps" for axis, table in enumerate(tables) if table]
         case Scan() | Sort() | Matmul() | Convolution() | Attention():
             heading, *lines = primitive.lines()

@@ -1,11 +1,14 @@
-"""The taps primitive: each element is a weighted sum of elements, picked axis by axis from tables."""
+"""The taps primitive: each element is a weighted sum or the maximum of elements, picked axis by axis from tables."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT32, Op, compute_type, is_integer
 from anydml.ir.view import View
 
 Indices = NDArray[np.int64]
@@ -32,6 +35,13 @@ class Table:
         order = np.argsort(row, kind="stable")
         start = np.concatenate([[0], np.cumsum(np.bincount(row, minlength=size))])
         return cls(start, index[order], weight[order], source_size)
+
+    @classmethod
+    def from_runs(cls, first: Indices, lengths: Indices, step: int, source_size: int) -> "Table":
+        """Each row has evenly spaced taps of weight 1."""
+        start = np.concatenate([[0], np.cumsum(lengths)])
+        index = np.repeat(first - start[:-1] * step, lengths) + np.arange(start[-1]) * step
+        return cls(start, index, np.ones(len(index)), source_size)
 
     @property
     def size(self) -> int:
@@ -74,11 +84,32 @@ class Table:
 
 @dataclass(frozen=True)
 class Taps:
-    """Applies one table along each axis, or None to leave the axis as it is. The views hold floats."""
+    """Applies one table along each axis, or None to leave the axis as it is.
+
+    For MAXIMUM_OF every weight is 1, and an empty row gives minus infinity. Integers of up to 16 bits are worked on
+    as floats, and stored rounded to even and saturated.
+    """
 
     source: View
     target: View
     tables: tuple[Table | None, ...]
+    reduction: Op = Op.SUM
+
+    @staticmethod
+    def takes(dtype: DType) -> bool:
+        return not is_integer(dtype) or dtype.itemsize <= 2
+
+    @property
+    def dtype(self) -> DType:
+        """Of the arithmetic."""
+        return FLOAT32 if is_integer(self.source.dtype) else compute_type(self.source.dtype)
+
+    @property
+    def is_maximum(self) -> bool:
+        return self.reduction == Op.MAXIMUM_OF
+
+    def with_axes(self, change: Callable[[View], View], tables: Iterable[Table | None]) -> "Taps":
+        return Taps(change(self.source), change(self.target), tuple(tables), self.reduction)
 
     @property
     def reads(self) -> tuple[View, ...]:

@@ -6,7 +6,7 @@ from anydml.core import layout
 from anydml.core.tensor import DType
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
-from anydml.ir.expr import Op, compute_type, is_integer
+from anydml.ir.expr import Op, compute_type
 from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop, varying
 from anydml.ir.matmul import Matmul
@@ -70,7 +70,7 @@ def _loop_rules(loop: Loop) -> Rules:
 
 
 def _taps_rules(taps: Taps) -> Rules:
-    yield not is_integer(taps.source.dtype) and not is_integer(taps.target.dtype), "taps work on floats"
+    yield Taps.takes(taps.source.dtype) and Taps.takes(taps.target.dtype), "taps work on what float32 can hold"
     for table, source_size, size in zip(taps.tables, taps.source.sizes, taps.target.sizes, strict=True):
         if table is None:
             yield source_size == size, "an axis without a table must keep its size"

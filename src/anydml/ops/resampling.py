@@ -9,17 +9,16 @@ from typing import Annotated, Any, ClassVar
 from anydml.core.enums import AxisDirection, TensorDataType
 from anydml.core.enums import InterpolationMode as Interpolation
 from anydml.core.errors import ValidationError
-from anydml.core.layout import Sizes, memory_order
+from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, packed_like
 from anydml.core.values import to_float32, to_tuple, to_unsigned_tuple
-from anydml.ir.expr import FLOAT32, is_integer, round_to_even
 from anydml.ir.program import Program
 from anydml.ir.taps import Table, Taps
-from anydml.ir.view import temporary
 from anydml.ops import rules
+from anydml.ops.arguments import Integers, per_dimension
 from anydml.ops.data_types import FLOATS
-from anydml.ops.fields import Count, Input, Kind, Output
-from anydml.ops.operator import Application, Findings, Operator
+from anydml.ops.fields import Bool, Count, Input, Kind, Output, WidthAndHeight
+from anydml.ops.operator import Application, Basis, Findings, Operator
 from anydml.ops.sampling import Sampling, axis_table, simplest_fraction
 
 PerAxis = Annotated[Sequence[float], Kind.FLOAT, Count("DimensionCount")]
@@ -47,7 +46,7 @@ class _Axis:
 
 
 class _Resampling(Operator):
-    """What the five share. Their fields differ in order and in name, so each declares its own."""
+    """What they all share. Their fields differ in order and in name, so each declares its own."""
 
     ranks = range(1, 5)
     is_gradient: ClassVar[bool]
@@ -63,7 +62,7 @@ class _Resampling(Operator):
         offsets = arrays.get("InputPixelOffsets", [0.5] * rank), arrays.get("OutputPixelOffsets", [-0.5] * rank)
         return list(map(_Axis, original, resized, arrays["Scales"], *offsets))
 
-    def _sampling(self) -> Sampling:
+    def _sampling(self, axis: _Axis) -> Sampling:
         if vars(self)["InterpolationMode"] == Interpolation.LINEAR:
             return Sampling.LINEAR
         rounded = {AxisDirection.DECREASING: Sampling.FLOOR, AxisDirection.INCREASING: Sampling.CEILING}
@@ -101,20 +100,11 @@ class _Resampling(Operator):
             )
 
     def lower(self, p: Program) -> None:
-        tables = [None if axis.is_untouched else axis.table(self._sampling()) for axis in self._axes()]
+        tables = [None if axis.is_untouched else axis.table(self._sampling(axis)) for axis in self._axes()]
         if self.is_gradient:
             tables = [table and table.transposed() for table in tables]
         source, target = map(p.view, self.tensors().values())
-        if not is_integer(source.dtype):
-            p.add(Taps(source, target, tuple(tables)))
-            return
-        order = memory_order(target.sizes, target.strides)
-        widened, blended = (temporary("floats", FLOAT32, view.sizes, order) for view in (source, target))
-        with p.loop(source.sizes) as k:
-            k.store(widened, k.load(source))
-        p.add(Taps(widened, blended, tuple(tables)))
-        with p.loop(target.sizes) as k:
-            k.store(target, round_to_even(k.load(blended)))
+        p.add(Taps(source, target, tuple(tables)))
 
 
 def _ratios(resized: Sizes, original: Sizes) -> list[float]:
@@ -229,6 +219,67 @@ class Resample2(_Forward, value=161, since="5_1"):
     Scales: PerAxis
     InputPixelOffsets: PerAxis
     OutputPixelOffsets: PerAxis
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resample3(Resample2, value=175, since="6_4"):
+    """As RESAMPLE2. With Antialiased, linear sampling widens its filter by 1 / Scale where Scale is below 1/2."""
+
+    basis = Basis.OURS
+    caveat = (
+        "Antialiasing is the widened triangle that the page describes, with the weights inside the input adding up "
+        "to 1, as in Pillow and PyTorch. DirectML itself is reported to halve the input repeatedly instead."
+    )
+
+    Antialiased: Bool = False
+
+    def _sampling(self, axis: _Axis) -> Sampling:
+        plain = super()._sampling(axis)
+        return Sampling.ANTIALIASED if self.Antialiased and plain is Sampling.LINEAR and 0 < axis.scale < 0.5 else plain
+
+    def check(self, strict: bool) -> Findings:
+        yield from super().check(strict)
+        for number, axis in enumerate(self._axes()):
+            is_widened = self._sampling(axis) is Sampling.ANTIALIASED
+            if is_widened and axis.size * min(2 / axis.scale, axis.source_size) > 2 * MAX_RESAMPLED_SIZE:
+                why = f"Antialiasing may read at most {2 * MAX_RESAMPLED_SIZE} elements along one axis."
+                yield ValidationError(None, f"Scales[{number}]", axis.scale, "about the ratio of the sizes", why=why)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upsample2D(_Resampling, value=66, since="1_0", name="UPSAMPLE_2D"):
+    """Enlarges the last two axes by whole factors, sampling at pixel centres. ScaleSize is (Width, Height)."""
+
+    ranks = range(4, 6)
+    is_gradient = False
+
+    InputTensor: Input
+    OutputTensor: Output
+    ScaleSize: WidthAndHeight
+    InterpolationMode: Interpolation | str
+
+    @classmethod
+    def describe(cls, input: TensorDesc, *, scale_size: Integers, **attributes: Any) -> Application:
+        factors = per_dimension(scale_size, 2, "ScaleSize", least=1)
+        output = packed_like(input, _enlarged(input.Sizes, *factors))
+        return Application(cls.from_arguments(input=input, output=output, scale_size=factors, **attributes))
+
+    def _arrays(self) -> dict[str, Sequence[float]]:
+        return {"Scales": _enlarged((1,) * len(self.InputTensor.Sizes), *self.ScaleSize)}
+
+    def check(self, strict: bool) -> Findings:
+        if len(self.InputTensor.Sizes) < 2:
+            yield ValidationError(None, "InputTensor", 1, "at least 2", "has dimension count")
+        elif 0 in self.ScaleSize:
+            yield ValidationError(None, "ScaleSize", tuple(self.ScaleSize), "none below 1")
+        else:
+            why = "The last two are the input's times ScaleSize, which is (Width, Height)."
+            yield from rules.has_sizes(self, "OutputTensor", _enlarged(self.InputTensor.Sizes, *self.ScaleSize), why)
+            yield from super().check(strict)
+
+
+def _enlarged(sizes: Sizes, width: int, height: int) -> Sizes:
+    return tuple(size * {-2: height, -1: width}.get(axis, 1) for axis, size in enumerate(sizes, -len(sizes)))
 
 
 @dataclass(frozen=True, kw_only=True)

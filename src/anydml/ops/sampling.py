@@ -6,6 +6,7 @@ each is first taken back to the fraction that it stands for.
 
 import enum
 import math
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -17,6 +18,7 @@ from anydml.ir.taps import Indices, Table
 
 class Sampling(enum.Enum):
     LINEAR = enum.auto()
+    ANTIALIASED = enum.auto()  # linear, with the triangle widened by 1 / scale
     NEAREST = enum.auto()  # ties go up
     FLOOR = enum.auto()
     CEILING = enum.auto()
@@ -32,6 +34,8 @@ def axis_table(
         first += Fraction(1, 2)
     below, remainder, denominator = _coordinates(first, step, size, source_size - 1)
     rows = np.arange(size)
+    if sampling is Sampling.ANTIALIASED:
+        return _triangles(below + (remainder / denominator).astype(np.float64), float(step), source_size)
     if sampling is not Sampling.LINEAR:
         index = below + (remainder > 0) if sampling is Sampling.CEILING else below
         return Table.from_taps(rows, index, np.ones(size), size, source_size)
@@ -39,6 +43,16 @@ def axis_table(
     weights = np.concatenate([denominator - remainder, remainder[between]]) / denominator
     row, index = np.concatenate([rows, rows[between]]), np.concatenate([below, below[between] + 1])
     return Table.from_taps(row, index, weights.astype(np.float64), size, source_size)
+
+
+def _triangles(centres: NDArray[np.float64], radius: float, source_size: int) -> Table:
+    """The weights of each row add up to 1, also where a part of its triangle lies outside the axis."""
+    reach = min(radius * (1 - 2**-40), source_size)  # a weight that is zero but for rounding is not read
+    first = np.maximum(np.ceil(centres - reach), 0).astype(np.int64)
+    last = np.minimum(np.floor(centres + reach), source_size - 1).astype(np.int64)
+    runs = Table.from_runs(first, last - first + 1, 1, source_size)
+    weights = 1 - abs(runs.index - centres[runs.row]) / radius
+    return replace(runs, weight=weights / np.bincount(runs.row, weights)[runs.row])
 
 
 def _coordinates(first: Fraction, step: Fraction, count: int, last: int) -> tuple[Indices, NDArray[Any], int]:

@@ -1,4 +1,4 @@
-"""The geometry of a window that slides over the axes after batch and channel, as in pooling, convolution and folding."""
+"""The geometry of a window that slides over the axes after batch and channel, as in pooling and convolution."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
@@ -29,6 +29,10 @@ class Slide(NamedTuple):
     def extent(self) -> int:
         """From the first tap to the last."""
         return (self.size - 1) * self.dilation + 1
+
+    @property
+    def is_padded(self) -> bool:
+        return self.start_padding + self.end_padding > 0
 
     def padded(self, length: int) -> int:
         return self.start_padding + length + self.end_padding

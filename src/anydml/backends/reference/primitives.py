@@ -8,6 +8,7 @@ from anydml.backends.reference.attention import run_attention
 from anydml.backends.reference.formulas import FUNCTIONS, compute
 from anydml.backends.reference.memory import Memory
 from anydml.backends.reference.products import run_convolution, run_matmul
+from anydml.backends.reference.taps import run_taps
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import REDUCTIONS, Expr, Op, identity
@@ -17,7 +18,7 @@ from anydml.ir.matmul import Matmul
 from anydml.ir.plan import Array
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Cell, Recurrent
-from anydml.ir.taps import Table, Taps
+from anydml.ir.taps import Taps
 from anydml.ir.view import View
 
 
@@ -25,12 +26,8 @@ def run_primitive(primitive: Primitive, memory: Memory) -> None:
     match primitive:
         case Loop():
             _run_loop(primitive, memory)
-        case Taps(source, target, tables):
-            values = memory.read_whole(source)
-            for axis, table in enumerate(tables):
-                if table:
-                    values = np.moveaxis(_apply_table(table, np.moveaxis(values, axis, -1)), -1, axis)
-            memory.write(target, values)
+        case Taps():
+            run_taps(primitive, memory)
         case Scan():
             _run_scan(primitive, memory)
         case Sort():
@@ -87,13 +84,6 @@ def _run_sort(sort: Sort, memory: Memory) -> None:
     order = order[..., : sort.indices.sizes[-1]]
     memory.write(sort.indices, order)
     memory.write(sort.values, np.take_along_axis(values, order, -1))
-
-
-def _apply_table(table: Table, values: Array) -> Array:
-    result = np.zeros((*values.shape[:-1], table.size))
-    filled = table.lengths > 0
-    result[..., filled] = np.add.reduceat(values[..., table.index] * table.weight, table.start[:-1][filled], axis=-1)
-    return result
 
 
 def _run_cell(cell: Cell, lengths_view: View | None, memory: Memory) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from anydml.core.layout import memory_order
-from anydml.ir.expr import compute_type
 from anydml.ir.taps import Table, Taps
 from anydml.ir.view import temporary
 
@@ -21,9 +20,9 @@ def in_short_sums(taps: Taps, block: int = BLOCK) -> Iterator[Taps]:
         yield taps
         return
     sizes = tuple(table.size if table else size for table, size in zip(first, taps.source.sizes, strict=True))
-    sums = temporary("block sums", compute_type(taps.source.dtype), sizes)
-    yield Taps(taps.source, sums, first)
-    yield from in_short_sums(Taps(sums, taps.target, second), block)
+    sums = temporary("block sums", taps.dtype, sizes)
+    yield Taps(taps.source, sums, first, taps.reduction)
+    yield from in_short_sums(Taps(sums, taps.target, second, taps.reduction), block)
 
 
 def _arranged(taps: Taps) -> Taps:
@@ -33,7 +32,7 @@ def _arranged(taps: Taps) -> Taps:
     order = tuple(
         sorted((a for a in order if taps.tables[a] or larger.sizes[a] > 1), key=lambda a: larger.sizes[a] > 1)
     )
-    taps = Taps(taps.source.pick_axes(order), taps.target.pick_axes(order), tuple(taps.tables[a] for a in order))
+    taps = taps.with_axes(lambda view: view.pick_axes(order), (taps.tables[a] for a in order))
     for axis in reversed(range(len(order) - 1)):
         if taps.tables[axis : axis + 2] == (None, None) and _can_merge(taps, axis):
             taps = _merged(taps, axis, None)
@@ -54,6 +53,4 @@ def _can_merge(taps: Taps, axis: int) -> bool:
 
 
 def _merged(taps: Taps, axis: int, table: Table | None) -> Taps:
-    return Taps(
-        taps.source.merge(axis), taps.target.merge(axis), (*taps.tables[:axis], table, *taps.tables[axis + 2 :])
-    )
+    return taps.with_axes(lambda view: view.merge(axis), (*taps.tables[:axis], table, *taps.tables[axis + 2 :]))

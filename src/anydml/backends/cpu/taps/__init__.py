@@ -13,7 +13,6 @@ from anydml.backends.cpu.taps.along import launch_along
 from anydml.backends.cpu.taps.permutations import plan_permutations
 from anydml.backends.cpu.target import Target
 from anydml.backends.rewrites.taps import in_short_sums, with_channels_in_rows
-from anydml.ir.expr import compute_type
 from anydml.ir.taps import Taps
 
 
@@ -22,13 +21,12 @@ def select_taps(taps: Taps, target: Target, threads: int) -> Iterator[Launch]:
 
 
 def _launch(taps: Taps, target: Target, threads: int) -> Launch:
-    dtype = compute_type(taps.source.dtype)
-    rows = with_channels_in_rows(taps, target.lanes(dtype) // 2)
-    if (table := rows.tables[-1]) and (permutations := plan_permutations(table, dtype, target)):
+    rows = with_channels_in_rows(taps, target.lanes(taps.dtype) // 2)
+    if (table := rows.tables[-1]) and (permutations := plan_permutations(table, taps.dtype, target)):
         return launch_along(rows, permutations, target, threads)
     if taps.tables[-1] is None:
         return launch_across(taps, target, threads)
     whole = (slice(None),) * len(taps.tables)
-    single = Taps(taps.source[(*whole, None)], taps.target[(*whole, None)], (*taps.tables, None))
+    single = taps.with_axes(lambda view: view[(*whole, None)], (*taps.tables, None))
     reason = "one element at a time, since the taps of the innermost axis are too many or too far apart for vectors"
     return replace(launch_across(single, target, threads), slow_paths=[reason])

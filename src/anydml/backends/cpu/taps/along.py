@@ -12,7 +12,6 @@ from anydml.backends.cpu.taps.permutations import Permutations, window_vectors
 from anydml.backends.cpu.taps.prefetching import InnerLoop
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import compute_type
 from anydml.ir.taps import Taps
 
 ROWS_AT_ONCE = 4  # share each load of a term's picks and weights
@@ -65,11 +64,11 @@ class TapsAlongRows(Kernel):
     ) -> None:
         f, type = blender.f, blender.type
         starts, zeros, offsets, all_picks, all_weights = task.pointers("permutations")
-        parts = window_vectors(compute_type(self.blend.source.dtype), f.target)
+        parts = window_vectors(self.blend.dtype, f.target)
         sources = [blended + row * pitch for row in range(self.rows)]
         for vector in f.range(*span):
-            zero = f.load(type, zeros + vector * type.nbytes)
-            totals = [f.variable(zero) for _ in sources]
+            start = blender.least if self.blend.is_maximum else f.load(type, zeros + vector * type.nbytes)
+            totals = [f.variable(start) for _ in sources]
             for term in f.range(f.load(I64, starts + 8 * vector), f.load(I64, starts + 8 * vector + 8)):
                 blender.cursor.advance(1)
                 offset = f.load(I64, offsets + 8 * term)
@@ -79,7 +78,7 @@ class TapsAlongRows(Kernel):
                 for total, source in zip(totals, sources, strict=True):
                     window = [f.load(type, source + offset + part * type.nbytes) for part in range(parts)]
                     total.value = takes_part.select(
-                        _pick(window, picks).multiply_add(weights, total.value), total.value
+                        blender.join(total.value, _pick(window, picks), weights), total.value
                     )
             for row, total in enumerate(totals):
                 f.store(permuted + row * pitch + (vector - span[0]) * type.nbytes, total.value)

@@ -17,7 +17,8 @@ from anydml.backends.cpu.launch import Argument, Task, byte_strides, walk_grid
 from anydml.backends.cpu.taps.prefetching import Cursor, InnerLoop, plan_cursor
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
-from anydml.ir.expr import compute_type
+from anydml.core.tensor import DType
+from anydml.ir.expr import is_integer, limits
 from anydml.ir.taps import Taps
 
 MAX_VECTORS = 4  # summed at once; 8 made the NHWC gradients slower on Zen 4
@@ -27,6 +28,8 @@ MAX_VECTORS = 4  # summed at once; 8 made the NHWC gradients slower on Zen 4
 class Blend:
     source: Access
     target: Access
+    dtype: DType
+    is_maximum: bool
     has_table: tuple[bool, ...]  # for each outer axis
     vectors: int
     prefetch_lines: tuple[int, ...]  # for each inner loop, starting with that over the taps
@@ -37,7 +40,7 @@ def plan_blend(
 ) -> tuple[Blend, dict[str, Argument | Sequence[Argument]]]:
     """For a kernel that works on `width` elements of a source row at a time."""
     source, outer = Access.along(taps.source, -1), range(len(taps.tables) - 1)
-    row_vectors = ceil_div(width, target.lanes(source.dtype))
+    row_vectors = ceil_div(width, target.lanes(taps.dtype))
     vectors = 1 if source.step == Step.STRIDED else ceil_div(row_vectors, ceil_div(row_vectors, MAX_VECTORS))
     source_strides = byte_strides(taps.source, outer)
     tabled = [(table, stride) for table, stride in zip(taps.tables, source_strides, strict=False) if table]
@@ -48,7 +51,7 @@ def plan_blend(
         taps.target, -1, is_beyond_cache(taps.source, taps.target) and suits_streaming(taps.target, -1)
     )
     has_table = tuple(table is not None for table in taps.tables[:-1])
-    return Blend(source, written, has_table, vectors, prefetch_lines), {
+    return Blend(source, written, taps.dtype, taps.is_maximum, has_table, vectors, prefetch_lines), {
         "source": taps.source,
         "target": taps.target,
         "sizes": taps.target.sizes[:-1],
@@ -57,7 +60,7 @@ def plan_blend(
         "lane_strides": [byte_strides(view, [-1])[0] for view in (taps.source, taps.target)],
         "starts": [table.start for table, _ in tabled],
         "offsets": [table.index * stride for table, stride in tabled],
-        "weights": [table.weight.astype(compute_type(taps.source.dtype)) for table, _ in tabled],
+        "weights": [table.weight.astype(taps.dtype) for table, _ in tabled],
         "cursor": cursor,
     }
 
@@ -74,8 +77,9 @@ class Blender:
     def __init__(self, f: Function, task: Task, blend: Blend, share: Value) -> None:
         """`share` is the number of this task's share of the output rows."""
         self.f, self._task, self._blend = f, task, blend
-        self.lanes = f.target.lanes(blend.source.dtype)
-        self.type = vector_type(compute_type(blend.source.dtype), self.lanes)
+        self.lanes = f.target.lanes(blend.dtype)
+        self.type = vector_type(blend.dtype, self.lanes)
+        self.least = f.constant(-math.inf, self.type)
         self._sizes = task.integers("sizes")
         self._source_step, self._target_step = task.integers("lane_strides")
         self._tables = list(zip(*map(task.pointers, ("starts", "offsets", "weights")), strict=True))
@@ -101,25 +105,36 @@ class Blender:
         for start, stop in ranges:
             has_taps &= start < stop
         # Adding to -0 keeps the sign of any term, but an empty sum is +0.
-        zero = has_taps.select(f.constant(-0.0, self.type), 0)
+        initial = self.least if self._blend.is_maximum else has_taps.select(f.constant(-0.0, self.type), 0)
         for column in f.range(first, end, step):
             for is_whole in f.either(column + step <= end):
                 offsets = range(0, step, self.lanes)
                 counts = [None if is_whole else end - column - offset for offset in offsets]
-                totals = [f.variable(zero) for _ in offsets]
+                totals = [f.variable(initial) for _ in offsets]
                 for address, weight in self._taps(ranges, access.advance(source, column, self._source_step), None):
                     self.cursor.advance(0)
                     for total, offset, count in zip(totals, offsets, counts, strict=True):
                         place = access.advance(address, offset, self._source_step)
                         value = access.load(place, self.lanes, self._source_step, count)
+                        if is_integer(access.dtype):
+                            value = value.convert("sitofp" if access.dtype.kind == "i" else "uitofp", "float")
                         total.value = (
-                            value if weight is None else value.multiply_add(weight.splat(self.lanes), total.value)
+                            value if weight is None else self.join(total.value, value, weight.splat(self.lanes))
                         )
                 for total, offset, count in zip(totals, offsets, counts, strict=True):
                     yield column + offset, total.value, count
 
+    def join(self, total: Value, value: Value, weights: Value) -> Value:
+        if self._blend.is_maximum:
+            return value.equals(value).select(total.maximum(value), value)
+        return value.multiply_add(weights, total)
+
     def store(self, row: Value, column: Value, value: Value, count: Value | None) -> None:
         access = self._blend.target
+        if is_integer(access.dtype):
+            least, greatest = limits(access.dtype)
+            whole = value.maximum(least).minimum(greatest).intrinsic("rint").convert("fptosi", "i32")
+            value = whole.convert("trunc", vector_type(access.dtype, self.lanes).element)
         access.store(access.advance(row, column, self._target_step), value, self._target_step, count)
 
     def _taps(

@@ -8,7 +8,7 @@ import math
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import total
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.taps.blending import Blender, Digit, digits_of, locate, offset_of, vector_length
+from anydml.backends.cuda.taps.blending import Blender, Digit, digits_of, locate, offset_of, storable, vector_length
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div
 from anydml.ir.printer import describe
@@ -38,6 +38,10 @@ def launch_across(taps: Taps, target: Target) -> Launch:
     indices, exists = locate(k, taps.target, digits, number, k.count(count))
     columns = k.let("columns", f"{number} * 0 + {k.lanes(vector, 1)}")
     blended = Blender(k, taps, last + 1).blend(indices, columns, None, [lanes, vector])
-    k.store(f"{k.output(taps.target)} + ({total(offset_of(taps.target, indices), columns)})", blended, exists)
+    k.store(
+        f"{k.output(taps.target)} + ({total(offset_of(taps.target, indices), columns)})",
+        storable(k, taps, blended),
+        exists,
+    )
     reason = "one element at a time, since the innermost axis is strided or odd, or its taps are far apart"
     return k.launch(describe(taps), slow_paths=[reason] if vector == 1 else [])

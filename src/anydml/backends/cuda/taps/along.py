@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import every, power_of_two
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
 from anydml.backends.cuda.launch import Launch
@@ -19,15 +19,16 @@ from anydml.backends.cuda.taps.blending import (
     Digit,
     Lookup,
     digits_of,
+    joined,
     locate,
+    nothing,
     offset_of,
     padded,
+    storable,
     vector_length,
-    weighted_sum,
 )
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import compute_type
 from anydml.ir.printer import describe
 from anydml.ir.taps import Indices, Table, Taps
 
@@ -69,7 +70,7 @@ def plan_windows(taps: Taps) -> Windows | None:
         np.maximum.at(last, table.row // span, table.index)
         starts = first // vector * vector
         length = round_up(max(int((last - starts).max()) + 1, 1), vector)
-        rows_bytes = THREADS // span * length * compute_type(taps.source.dtype).itemsize
+        rows_bytes = THREADS // span * length * taps.dtype.itemsize
         if length > 4 * span * table.lengths.max() + vector or rows_bytes > MAX_ROWS_BYTES:
             break
         if length <= MAX_WINDOW:
@@ -80,7 +81,7 @@ def plan_windows(taps: Taps) -> Windows | None:
 
 def launch_along(taps: Taps, windows: Windows, target: Target) -> Launch:
     if len(taps.tables) == 1:
-        taps = Taps(taps.source[(None,)], taps.target[(None,)], (None, *taps.tables))
+        taps = taps.with_axes(lambda view: view[(None,)], (None, *taps.tables))
     outer = len(taps.tables) - 1
     digits = digits_of(taps, outer)
     count = math.prod(digit.size for digit in digits)
@@ -101,7 +102,7 @@ class _Rows:
         self._k, self._taps, self._windows, self._digits, self._rows = k, taps, windows, digits, rows
         self._first_row = k.let("row", f"{k.program} // {len(windows.starts)} * {rows}")
         self._span = k.let("span", f"{k.program} % {len(windows.starts)}")
-        self._count, self._dtype = k.count(math.prod(digit.size for digit in digits)), compute_type(taps.source.dtype)
+        self._count, self._dtype = k.count(math.prod(digit.size for digit in digits)), taps.dtype
         self._vectors = windows.length // windows.vector  # in a row
         self._passes = ceil_div(rows * self._vectors, THREADS)
         self._shared = SharedMemory(k, self._dtype, ceil_div(self._passes * THREADS, self._vectors) * windows.pitch)
@@ -130,8 +131,8 @@ class _Rows:
             blended.append((f"{row} * {pitch} + {first} + {first} // {BANKS} + {k.lanes(vector, 1)}", values))
         for index, values in blended:  # after all the loads, so that they are under way together
             shared.store(shared.locate(index), 0, values)
-        row = k.let("row", k.lanes(self._rows))  # each row's last gap holds the zero that absent taps read
-        shared.store(shared.locate(f"{row} * {pitch}"), pitch - 1, f"({row} * 0).to({type_name(self._dtype)})")
+        row = k.let("row", k.lanes(self._rows))  # each row's last gap holds what absent taps read
+        shared.store(shared.locate(f"{row} * {pitch}"), pitch - 1, nothing(k, self._taps, [self._rows]))
 
     def emit_gathering(self) -> None:
         k, target, shared = self._k, self._taps.target, self._shared
@@ -148,10 +149,11 @@ class _Rows:
             entries.append((shared.locate(f"{row} * {pitch} + {place}"), weight))
         k.barrier()
         results = {
-            step: weighted_sum(k, [(weight, shared.load(place, step * pitch)[0]) for place, weight in entries])
+            step: joined(k, self._taps, [(weight, shared.load(place, step * pitch)[0]) for place, weight in entries])
             for step in range(0, self._rows, THREADS // span)
         }
         pointer = k.let("pointer", f"{k.output(target)} + {column} * {target.strides[-1]}")
         for step, result in results.items():
             indices, exists = self._locate(f"{row} + {step}")
-            k.store(f"{pointer} + ({offset_of(target, indices)})", result, every(exists, f"{column} < {table.size}"))
+            mask = every(exists, f"{column} < {table.size}")
+            k.store(f"{pointer} + ({offset_of(target, indices)})", storable(k, self._taps, result), mask)

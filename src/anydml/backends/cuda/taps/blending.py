@@ -14,7 +14,7 @@ from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import every, scaled, total
 from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.core.layout import ceil_div
-from anydml.ir.expr import compute_type
+from anydml.ir.expr import identity, is_integer, limits
 from anydml.ir.plan import Array
 from anydml.ir.taps import Table, Taps
 from anydml.ir.view import View
@@ -99,10 +99,10 @@ class Lookup:
 
 
 class Blender:
-    """Sums the taps on the first `axes`, one axis inside another. Absent taps are masked, never weighted by zero."""
+    """Joins the taps on the first `axes`, one axis inside another. Absent taps are masked, never weighted by zero."""
 
     def __init__(self, k: Builder, taps: Taps, axes: int, most_unrolled: int = MAX_UNROLLED) -> None:
-        self._k, self._source, self._dtype = k, taps.source, compute_type(taps.source.dtype)
+        self._k, self._taps, self._source, self._dtype = k, taps, taps.source, taps.dtype
         self._pointer, self._most_unrolled = k.input(taps.source), min(most_unrolled, MAX_UNROLLED)
         self._tables = {axis: table for axis, table in enumerate(taps.tables[:axes]) if table}
         self._lookups = {
@@ -123,7 +123,12 @@ class Blender:
     def _sum(self, axes: Sequence[int], offset: str, mask: str | None) -> str:
         k = self._k
         if not axes:
-            return k.load(f"{self._pointer} + {offset}", self._source.dtype, mask)
+            value = k.load(f"{self._pointer} + {offset}", self._source.dtype, mask)
+            if is_integer(self._source.dtype):
+                value = k.let("loaded", f"{value}.to({type_name(self._dtype)})")
+            if mask and self._taps.is_maximum:
+                value = k.let("loaded", f"tl.where({mask}, {value}, {constant(k, -math.inf, self._dtype)})")
+            return value
         axis, table = axes[0], self._tables[axes[0]]
 
         def term(tap: int | str) -> tuple[str, str]:
@@ -133,15 +138,34 @@ class Blender:
             return weight, self._sum(axes[1:], inner, mask if is_always else every(mask, f"{index} >= 0"))
 
         if math.prod(int(self._tables[inner].lengths.max()) for inner in axes) > self._most_unrolled:
-            result = k.let("blend", f"tl.zeros({self._shape}, {type_name(self._dtype)})")
+            result = k.let("blend", nothing(k, self._taps, self._shape))
             with k.loop("tap", int(table.lengths.max())) as tap:
-                k.line(f"{result} = tl.fma({', '.join(term(tap))}, {result})")
+                k.line(f"{result} = {_join(self._taps, result, *term(tap))}")
             return result
-        return weighted_sum(k, [term(tap) for tap in range(table.lengths.max())])
+        return joined(k, self._taps, [term(tap) for tap in range(table.lengths.max())])
 
 
-def weighted_sum(k: Builder, terms: Sequence[tuple[str, str]]) -> str:
-    result = k.let("blend", " * ".join(terms[0]))
+def nothing(k: Builder, taps: Taps, shape: list[int]) -> str:
+    """What no taps at all give."""
+    return f"tl.broadcast_to({constant(k, identity(taps.reduction, taps.dtype), taps.dtype)}, {shape})"
+
+
+def joined(k: Builder, taps: Taps, terms: Sequence[tuple[str, str]]) -> str:
+    """Each term is a weight and a value."""
+    result = terms[0][1] if taps.is_maximum else k.let("blend", " * ".join(terms[0]))
     for weight, value in terms[1:]:
-        result = k.let("blend", f"tl.fma({weight}, {value}, {result})")
+        result = k.let("blend", _join(taps, result, weight, value))
     return result
+
+
+def _join(taps: Taps, result: str, weight: str, value: str) -> str:
+    if taps.is_maximum:
+        return f"tl.maximum({result}, {value}, propagate_nan=tl.PropagateNan.ALL)"
+    return f"tl.fma({weight}, {value}, {result})"
+
+
+def storable(k: Builder, taps: Taps, value: str) -> str:
+    if not is_integer(dtype := taps.target.dtype):
+        return value
+    least, greatest = map(float, limits(dtype))
+    return k.let("whole", f"libdevice.rint(tl.clamp({value}, {least}, {greatest})).to({type_name(dtype)})")
