@@ -125,7 +125,7 @@ def strict_faults(desc):
 
 def test_strict_types_match_the_catalogue(declared):
     kind, entry, tensors = declared
-    for field in tensors:
+    for field in (field for field in tensors if field["dtypes"]):  # the pages of FOLD and UNFOLD list none
         group = next((group for group in entry["same_data_type"] if field["name"] in group), [field["name"]])
         variants = {member.name: changed(example(kind), group, DataType=member) for member in dml.TensorDataType}
         assert {name for name, desc in variants.items() if not strict_faults(desc)} == set(field["dtypes"])

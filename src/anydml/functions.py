@@ -54,6 +54,9 @@ __all__ = [
     "activation_thresholded_relu",
     "argmax",
     "argmin",
+    "average_pooling",
+    "average_pooling1",
+    "average_pooling_grad",
     "batch_normalization",
     "batch_normalization_grad",
     "batch_normalization_training",
@@ -73,6 +76,7 @@ __all__ = [
     "element_wise_threshold",
     "fill_value_constant",
     "fill_value_sequence",
+    "fold",
     "gather",
     "gather_elements",
     "gather_nd",
@@ -80,10 +84,19 @@ __all__ = [
     "gemm",
     "gru",
     "join",
+    "local_response_normalization",
+    "local_response_normalization_grad",
     "lp_normalization",
+    "lp_pooling",
+    "lp_pooling1",
     "lstm",
     "matrix_multiply_integer",
     "matrix_multiply_integer_to_float",
+    "max_pooling",
+    "max_pooling1",
+    "max_pooling2",
+    "max_pooling_grad",
+    "max_unpooling",
     "mean_variance_normalization",
     "mean_variance_normalization1",
     "mean_variance_normalization2",
@@ -91,6 +104,7 @@ __all__ = [
     "one_hot",
     "padding",
     "padding1",
+    "quantized_linear_average_pooling",
     "quantized_linear_convolution",
     "quantized_linear_matrix_multiply",
     "random_generator",
@@ -98,10 +112,15 @@ __all__ = [
     "resample",
     "resample1",
     "resample2",
+    "resample3",
     "resample_grad",
     "resample_grad1",
     "reverse_subsequences",
     "rnn",
+    "roi_align",
+    "roi_align1",
+    "roi_align_grad",
+    "roi_pooling",
     "scatter_elements",
     "scatter_nd",
     "slice",
@@ -113,6 +132,8 @@ __all__ = [
     "tile",
     "top_k",
     "top_k1",
+    "unfold",
+    "upsample_2d",
 ]
 
 
@@ -276,6 +297,79 @@ def argmin(
 ) -> AnyArray:
     """The row-major position, over the Axes, of the smallest value or of NaN: the first, or if DECREASING the last."""
     return call(ops.Argmin, (input,), out, axes=axes, data_type=data_type, axis_direction=axis_direction)[0]
+
+
+def average_pooling(
+    input: AnyArray,
+    *,
+    window_size: int | Sequence[int],
+    include_padding: bool,
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The mean in each window. With IncludePadding the padding counts as zeros, and otherwise it does not count."""
+    return call(
+        ops.AveragePooling,
+        (input,),
+        out,
+        window_size=window_size,
+        include_padding=include_padding,
+        strides=strides,
+        start_padding=start_padding,
+        end_padding=end_padding,
+    )[0]
+
+
+def average_pooling1(
+    input: AnyArray,
+    *,
+    window_size: int | Sequence[int],
+    include_padding: bool,
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    dilations: int | Sequence[int] = 1,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """As AVERAGE_POOLING, with a dilated window."""
+    return call(
+        ops.AveragePooling1,
+        (input,),
+        out,
+        window_size=window_size,
+        include_padding=include_padding,
+        strides=strides,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        dilations=dilations,
+    )[0]
+
+
+def average_pooling_grad(
+    input_gradient: AnyArray,
+    *,
+    sizes: Sequence[int],
+    window_size: int | Sequence[int],
+    include_padding: bool,
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The gradient of AVERAGE_POOLING with the same window. The output has the sizes of the forward input."""
+    return call(
+        ops.AveragePoolingGrad,
+        (input_gradient,),
+        out,
+        sizes=sizes,
+        window_size=window_size,
+        include_padding=include_padding,
+        strides=strides,
+        start_padding=start_padding,
+        end_padding=end_padding,
+    )[0]
 
 
 def batch_normalization(
@@ -621,6 +715,31 @@ def fill_value_sequence(
     )[0]
 
 
+def fold(
+    input: AnyArray,
+    *,
+    sizes: Sequence[int],
+    window_sizes: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    dilations: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The transpose of UNFOLD: where windows overlap, their values are added. `sizes` are all the output's."""
+    return call(
+        ops.Fold,
+        (input,),
+        out,
+        sizes=sizes,
+        window_sizes=window_sizes,
+        strides=strides,
+        dilations=dilations,
+        start_padding=start_padding,
+        end_padding=end_padding,
+    )[0]
+
+
 def gather(
     input: AnyArray, indices: AnyArray, *, axis: int, index_dimensions: int | None = None, out: AnyArray | None = None
 ) -> AnyArray:
@@ -717,11 +836,106 @@ def join(inputs: Sequence[AnyArray], *, axis: int, out: AnyArray | None = None) 
     return call(ops.Join, (inputs,), out, axis=axis)[0]
 
 
+def local_response_normalization(
+    input: AnyArray,
+    *,
+    local_size: int,
+    cross_channel: bool = True,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    bias: float = 1.0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """x / (Bias + Alpha / LocalSize * sum of x^2)^Beta, over LocalSize channels or else over a square of pixels."""
+    return call(
+        ops.LocalResponseNormalization,
+        (input,),
+        out,
+        local_size=local_size,
+        cross_channel=cross_channel,
+        alpha=alpha,
+        beta=beta,
+        bias=bias,
+    )[0]
+
+
+def local_response_normalization_grad(
+    input: AnyArray,
+    input_gradient: AnyArray,
+    *,
+    local_size: int,
+    cross_channel: bool = True,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    bias: float = 1.0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The gradient of LOCAL_RESPONSE_NORMALIZATION with the same attributes."""
+    return call(
+        ops.LocalResponseNormalizationGrad,
+        (input, input_gradient),
+        out,
+        local_size=local_size,
+        cross_channel=cross_channel,
+        alpha=alpha,
+        beta=beta,
+        bias=bias,
+    )[0]
+
+
 def lp_normalization(
     input: AnyArray, *, axis: int, epsilon: float = 1e-05, p: int = 2, out: AnyArray | None = None
 ) -> AnyArray:
     """x over its norm along the Axis, or over Epsilon if that is more. P is 1 or 2."""
     return call(ops.LpNormalization, (input,), out, axis=axis, epsilon=epsilon, p=p)[0]
+
+
+def lp_pooling(
+    input: AnyArray,
+    *,
+    window_size: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    p: int = 2,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The P-norm of each window: the sum of |x|^P, to the power 1 / P."""
+    return call(
+        ops.LpPooling,
+        (input,),
+        out,
+        window_size=window_size,
+        strides=strides,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        p=p,
+    )[0]
+
+
+def lp_pooling1(
+    input: AnyArray,
+    *,
+    window_size: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    dilations: int | Sequence[int] = 1,
+    p: int = 2,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """As LP_POOLING, with a dilated window."""
+    return call(
+        ops.LpPooling1,
+        (input,),
+        out,
+        window_size=window_size,
+        strides=strides,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        dilations=dilations,
+        p=p,
+    )[0]
 
 
 class LstmResult(NamedTuple):
@@ -794,6 +1008,118 @@ def matrix_multiply_integer_to_float(
     A may have a scale and a zero point for each row, and B for each column.
     """
     return call(ops.MatrixMultiplyIntegerToFloat, (a, a_scale, a_zero_point, b, b_scale, b_zero_point, bias), out)[0]
+
+
+def max_pooling(
+    input: AnyArray,
+    *,
+    window_size: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The maximum in each window. Padding takes no part."""
+    return call(
+        ops.MaxPooling,
+        (input,),
+        out,
+        window_size=window_size,
+        strides=strides,
+        start_padding=start_padding,
+        end_padding=end_padding,
+    )[0]
+
+
+class MaxPooling1Result(NamedTuple):
+    output: AnyArray
+    output_indices: AnyArray | None
+
+
+def max_pooling1(
+    input: AnyArray,
+    *,
+    window_size: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    with_indices: bool = False,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> MaxPooling1Result:
+    """As MAX_POOLING, with the index of each maximum in the flattened input. The first of a tie wins."""
+    return MaxPooling1Result(
+        *call(
+            ops.MaxPooling1,
+            (input,),
+            out,
+            window_size=window_size,
+            strides=strides,
+            start_padding=start_padding,
+            end_padding=end_padding,
+            with_indices=with_indices,
+        )
+    )
+
+
+class MaxPooling2Result(NamedTuple):
+    output: AnyArray
+    output_indices: AnyArray | None
+
+
+def max_pooling2(
+    input: AnyArray,
+    *,
+    window_size: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    dilations: int | Sequence[int] = 1,
+    with_indices: bool = False,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> MaxPooling2Result:
+    """As MAX_POOLING1, with a dilated window."""
+    return MaxPooling2Result(
+        *call(
+            ops.MaxPooling2,
+            (input,),
+            out,
+            window_size=window_size,
+            strides=strides,
+            start_padding=start_padding,
+            end_padding=end_padding,
+            dilations=dilations,
+            with_indices=with_indices,
+        )
+    )
+
+
+def max_pooling_grad(
+    input: AnyArray,
+    input_gradient: AnyArray,
+    *,
+    window_size: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    dilations: int | Sequence[int] = 1,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """The gradient of MAX_POOLING2: each window's gradient is added to its first maximum."""
+    return call(
+        ops.MaxPoolingGrad,
+        (input, input_gradient),
+        out,
+        window_size=window_size,
+        strides=strides,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        dilations=dilations,
+    )[0]
+
+
+def max_unpooling(input: AnyArray, indices: AnyArray, *, sizes: Sequence[int], out: AnyArray | None = None) -> AnyArray:
+    """Puts each value at its index in the flattened output, and zeros everywhere else."""
+    return call(ops.MaxUnpooling, (input, indices), out, sizes=sizes)[0]
 
 
 def mean_variance_normalization(
@@ -936,6 +1262,38 @@ def padding1(
         end_padding=end_padding,
         padding_mode=padding_mode,
         padding_value=padding_value,
+    )[0]
+
+
+def quantized_linear_average_pooling(
+    input: AnyArray,
+    input_scale: AnyArray,
+    input_zero_point: AnyArray | None,
+    output_scale: AnyArray,
+    output_zero_point: AnyArray | None = None,
+    *,
+    window_size: int | Sequence[int],
+    include_padding: bool,
+    strides: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    dilations: int | Sequence[int] = 1,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Dequantises, averages as AVERAGE_POOLING1 does, and quantises.
+
+    Each scale and zero point is one number, or one for each channel. The function also takes those as vectors.
+    """
+    return call(
+        ops.QuantizedLinearAveragePooling,
+        (input, input_scale, input_zero_point, output_scale, output_zero_point),
+        out,
+        window_size=window_size,
+        include_padding=include_padding,
+        strides=strides,
+        start_padding=start_padding,
+        end_padding=end_padding,
+        dilations=dilations,
     )[0]
 
 
@@ -1106,6 +1464,33 @@ def resample2(
     )[0]
 
 
+def resample3(
+    input: AnyArray,
+    *,
+    interpolation_mode: InterpolationMode | str,
+    rounding_direction: AxisDirection | str,
+    sizes: Sequence[int] | None = None,
+    scales: Sequence[float] | None = None,
+    input_pixel_offsets: float | Sequence[float] = 0.5,
+    output_pixel_offsets: float | Sequence[float] = -0.5,
+    antialiased: bool = False,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """As RESAMPLE2. With Antialiased, linear sampling widens its filter by 1 / Scale where Scale is below 1/2."""
+    return call(
+        ops.Resample3,
+        (input,),
+        out,
+        interpolation_mode=interpolation_mode,
+        rounding_direction=rounding_direction,
+        sizes=sizes,
+        scales=scales,
+        input_pixel_offsets=input_pixel_offsets,
+        output_pixel_offsets=output_pixel_offsets,
+        antialiased=antialiased,
+    )[0]
+
+
 def resample_grad(
     input_gradient: AnyArray,
     *,
@@ -1194,6 +1579,140 @@ def rnn(
             activations=activations,
         )
     )
+
+
+def roi_align(
+    input: AnyArray,
+    roi: AnyArray,
+    batch_indices: AnyArray,
+    *,
+    sizes: Sequence[int],
+    reduction_function: ReduceFunction | str = "average",
+    interpolation_mode: InterpolationMode | str = "linear",
+    spatial_scale_x: float = 1.0,
+    spatial_scale_y: float = 1.0,
+    out_of_bounds_input_value: float = 0.0,
+    minimum_samples_per_output: int = 1,
+    maximum_samples_per_output: int = 4294967295,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Resamples each region [x1, y1, x2, y2] to the output's size, by the AVERAGE or MAX of a grid of samples.
+
+    On each axis, an output takes as many samples as it covers pixels, within the minimum and the maximum. `sizes` are
+    the output's: (regions, channels, height, width).
+    """
+    return call(
+        ops.RoiAlign,
+        (input, roi, batch_indices),
+        out,
+        sizes=sizes,
+        reduction_function=reduction_function,
+        interpolation_mode=interpolation_mode,
+        spatial_scale_x=spatial_scale_x,
+        spatial_scale_y=spatial_scale_y,
+        out_of_bounds_input_value=out_of_bounds_input_value,
+        minimum_samples_per_output=minimum_samples_per_output,
+        maximum_samples_per_output=maximum_samples_per_output,
+    )[0]
+
+
+def roi_align1(
+    input: AnyArray,
+    roi: AnyArray,
+    batch_indices: AnyArray,
+    *,
+    sizes: Sequence[int],
+    reduction_function: ReduceFunction | str = "average",
+    interpolation_mode: InterpolationMode | str = "linear",
+    spatial_scale_x: float = 1.0,
+    spatial_scale_y: float = 1.0,
+    input_pixel_offset: float = 0.5,
+    output_pixel_offset: float = -0.5,
+    out_of_bounds_input_value: float = 0.0,
+    minimum_samples_per_output: int = 1,
+    maximum_samples_per_output: int = 4294967295,
+    align_regions_to_corners: bool = False,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """As ROI_ALIGN, with pixel offsets as in RESAMPLE1. AlignRegionsToCorners stretches the samples to the corners."""
+    return call(
+        ops.RoiAlign1,
+        (input, roi, batch_indices),
+        out,
+        sizes=sizes,
+        reduction_function=reduction_function,
+        interpolation_mode=interpolation_mode,
+        spatial_scale_x=spatial_scale_x,
+        spatial_scale_y=spatial_scale_y,
+        input_pixel_offset=input_pixel_offset,
+        output_pixel_offset=output_pixel_offset,
+        out_of_bounds_input_value=out_of_bounds_input_value,
+        minimum_samples_per_output=minimum_samples_per_output,
+        maximum_samples_per_output=maximum_samples_per_output,
+        align_regions_to_corners=align_regions_to_corners,
+    )[0]
+
+
+class RoiAlignGradResult(NamedTuple):
+    output_gradient: AnyArray | None
+    output_roi_gradient: AnyArray | None
+
+
+def roi_align_grad(
+    input: AnyArray | None,
+    input_gradient: AnyArray,
+    roi: AnyArray,
+    batch_indices: AnyArray,
+    *,
+    sizes: Sequence[int] | None = None,
+    with_gradient: bool = True,
+    with_roi_gradient: bool = False,
+    reduction_function: ReduceFunction | str = "average",
+    interpolation_mode: InterpolationMode | str = "linear",
+    spatial_scale_x: float = 1.0,
+    spatial_scale_y: float = 1.0,
+    input_pixel_offset: float = 0.5,
+    output_pixel_offset: float = -0.5,
+    minimum_samples_per_output: int = 1,
+    maximum_samples_per_output: int = 4294967295,
+    align_regions_to_corners: bool = False,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> RoiAlignGradResult:
+    """The gradients of ROI_ALIGN1 for its input and for its regions. That for the regions, and MAX, need the input.
+
+    Without the input, `sizes` gives its sizes.
+    """
+    return RoiAlignGradResult(
+        *call(
+            ops.RoiAlignGrad,
+            (input, input_gradient, roi, batch_indices),
+            out,
+            sizes=sizes,
+            with_gradient=with_gradient,
+            with_roi_gradient=with_roi_gradient,
+            reduction_function=reduction_function,
+            interpolation_mode=interpolation_mode,
+            spatial_scale_x=spatial_scale_x,
+            spatial_scale_y=spatial_scale_y,
+            input_pixel_offset=input_pixel_offset,
+            output_pixel_offset=output_pixel_offset,
+            minimum_samples_per_output=minimum_samples_per_output,
+            maximum_samples_per_output=maximum_samples_per_output,
+            align_regions_to_corners=align_regions_to_corners,
+        )
+    )
+
+
+def roi_pooling(
+    input: AnyArray,
+    roi: AnyArray,
+    *,
+    pooled_size: int | Sequence[int],
+    spatial_scale: float = 1.0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Maxima in a grid over each region [batch, x1, y1, x2, y2], corners included. PooledSize is (Width, Height)."""
+    return call(ops.RoiPooling, (input, roi), out, pooled_size=pooled_size, spatial_scale=spatial_scale)[0]
 
 
 def scatter_elements(
@@ -1330,3 +1849,37 @@ def top_k1(
     return TopK1Result(
         *call(ops.TopK1, (input,), out, k=k, axis_direction=axis_direction, axis=axis, data_type=data_type)
     )
+
+
+def unfold(
+    input: AnyArray,
+    *,
+    window_sizes: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    dilations: int | Sequence[int] = 1,
+    start_padding: int | Sequence[int] = 0,
+    end_padding: int | Sequence[int] = 0,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """From (batch, channels, *spatial) to (batch, channels * window elements, windows). Padding is zeros."""
+    return call(
+        ops.Unfold,
+        (input,),
+        out,
+        window_sizes=window_sizes,
+        strides=strides,
+        dilations=dilations,
+        start_padding=start_padding,
+        end_padding=end_padding,
+    )[0]
+
+
+def upsample_2d(
+    input: AnyArray,
+    *,
+    scale_size: int | Sequence[int],
+    interpolation_mode: InterpolationMode | str,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Enlarges the last two axes by whole factors, sampling at pixel centres. ScaleSize is (Width, Height)."""
+    return call(ops.Upsample2D, (input,), out, scale_size=scale_size, interpolation_mode=interpolation_mode)[0]

@@ -31,6 +31,7 @@ from anydml.ops.elementwise.clipping import (
     ElementWiseClipGrad1,
     ElementWiseThreshold,
 )
+from anydml.ops.folding import Fold, Unfold
 from anydml.ops.gathering import Gather, GatherElements, GatherNd, GatherNd1, ScatterElements, ScatterNd
 from anydml.ops.generators import DiagonalMatrix, DiagonalMatrix1, FillValueConstant, FillValueSequence
 from anydml.ops.group_normalization import (
@@ -39,6 +40,8 @@ from anydml.ops.group_normalization import (
     MeanVarianceNormalization1,
     MeanVarianceNormalization2,
 )
+from anydml.ops.local_response import LocalResponseNormalization, LocalResponseNormalizationGrad
+from anydml.ops.max_pooling import MaxPooling, MaxPooling1, MaxPooling2, MaxPoolingGrad, MaxUnpooling
 from anydml.ops.normalization import (
     BatchNormalization,
     BatchNormalizationGrad,
@@ -47,6 +50,7 @@ from anydml.ops.normalization import (
 )
 from anydml.ops.operator import Operator
 from anydml.ops.padding import Padding, Padding1
+from anydml.ops.pooling import AveragePooling, AveragePooling1, AveragePoolingGrad, LpPooling, LpPooling1
 from anydml.ops.products.convolutions import Convolution
 from anydml.ops.products.integer_convolutions import ConvolutionInteger, QuantizedLinearConvolution
 from anydml.ops.products.integer_matrices import (
@@ -55,11 +59,15 @@ from anydml.ops.products.integer_matrices import (
     QuantizedLinearMatrixMultiply,
 )
 from anydml.ops.products.matrices import Gemm
+from anydml.ops.quantized_pooling import QuantizedLinearAveragePooling
 from anydml.ops.random_generator import RandomGenerator
 from anydml.ops.rearranging import DepthToSpace, DepthToSpace1, ReverseSubsequences, SpaceToDepth, SpaceToDepth1, Tile
 from anydml.ops.recurrent import Gru, Lstm, Rnn
 from anydml.ops.reduction import Argmax, Argmin, Reduce
-from anydml.ops.resampling import Resample, Resample1, Resample2, ResampleGrad, ResampleGrad1
+from anydml.ops.resampling import Resample, Resample1, Resample2, Resample3, ResampleGrad, ResampleGrad1, Upsample2D
+from anydml.ops.roi_align import RoiAlign, RoiAlign1
+from anydml.ops.roi_align_gradient import RoiAlignGrad
+from anydml.ops.roi_pooling import RoiPooling
 from anydml.ops.selection import NonzeroCoordinates, OneHot, TopK, TopK1
 from anydml.ops.slicing import Join, Slice, Slice1, SliceGrad, Split
 from anydml.ops.softmax import (
@@ -98,6 +106,9 @@ __all__ = [
     "ActivationThresholdedRelu",
     "Argmax",
     "Argmin",
+    "AveragePooling",
+    "AveragePooling1",
+    "AveragePoolingGrad",
     "BatchNormalization",
     "BatchNormalizationGrad",
     "BatchNormalizationTraining",
@@ -117,6 +128,7 @@ __all__ = [
     "ElementWiseThreshold",
     "FillValueConstant",
     "FillValueSequence",
+    "Fold",
     "Gather",
     "GatherElements",
     "GatherNd",
@@ -124,10 +136,19 @@ __all__ = [
     "Gemm",
     "Gru",
     "Join",
+    "LocalResponseNormalization",
+    "LocalResponseNormalizationGrad",
     "LpNormalization",
+    "LpPooling",
+    "LpPooling1",
     "Lstm",
     "MatrixMultiplyInteger",
     "MatrixMultiplyIntegerToFloat",
+    "MaxPooling",
+    "MaxPooling1",
+    "MaxPooling2",
+    "MaxPoolingGrad",
+    "MaxUnpooling",
     "MeanVarianceNormalization",
     "MeanVarianceNormalization1",
     "MeanVarianceNormalization2",
@@ -136,6 +157,7 @@ __all__ = [
     "Operator",
     "Padding",
     "Padding1",
+    "QuantizedLinearAveragePooling",
     "QuantizedLinearConvolution",
     "QuantizedLinearMatrixMultiply",
     "RandomGenerator",
@@ -143,10 +165,15 @@ __all__ = [
     "Resample",
     "Resample1",
     "Resample2",
+    "Resample3",
     "ResampleGrad",
     "ResampleGrad1",
     "ReverseSubsequences",
     "Rnn",
+    "RoiAlign",
+    "RoiAlign1",
+    "RoiAlignGrad",
+    "RoiPooling",
     "ScatterElements",
     "ScatterNd",
     "Slice",
@@ -158,4 +185,6 @@ __all__ = [
     "Tile",
     "TopK",
     "TopK1",
+    "Unfold",
+    "Upsample2D",
 ]

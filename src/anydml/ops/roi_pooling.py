@@ -18,7 +18,7 @@ from anydml.ops.regions import check_lengths, on_axis, read_by_channels, written
 
 @dataclass(frozen=True, kw_only=True)
 class RoiPooling(Operator, value=59, since="1_0"):
-    """The maxima in a grid over each region [batch, x1, y1, x2, y2], corners included. PooledSize is (Width, Height)."""
+    """Maxima in a grid over each region [batch, x1, y1, x2, y2], corners included. PooledSize is (Width, Height)."""
 
     ranks = range(4, 5)
     rank_agnostic = False

@@ -99,10 +99,15 @@ typedef ANYDML_ENUM(DML_OPERATOR_TYPE) {
     DML_OPERATOR_CONVOLUTION = 53,
     DML_OPERATOR_GEMM = 54,
     DML_OPERATOR_REDUCE = 55,
+    DML_OPERATOR_AVERAGE_POOLING = 56,
+    DML_OPERATOR_LP_POOLING = 57,
+    DML_OPERATOR_MAX_POOLING = 58,
+    DML_OPERATOR_ROI_POOLING = 59,
     DML_OPERATOR_SLICE = 60,
     DML_OPERATOR_SPLIT = 62,
     DML_OPERATOR_JOIN = 63,
     DML_OPERATOR_PADDING = 64,
+    DML_OPERATOR_UPSAMPLE_2D = 66,
     DML_OPERATOR_GATHER = 67,
     DML_OPERATOR_SPACE_TO_DEPTH = 68,
     DML_OPERATOR_DEPTH_TO_SPACE = 69,
@@ -110,11 +115,14 @@ typedef ANYDML_ENUM(DML_OPERATOR_TYPE) {
     DML_OPERATOR_TOP_K = 71,
     DML_OPERATOR_BATCH_NORMALIZATION = 72,
     DML_OPERATOR_MEAN_VARIANCE_NORMALIZATION = 73,
+    DML_OPERATOR_LOCAL_RESPONSE_NORMALIZATION = 74,
     DML_OPERATOR_LP_NORMALIZATION = 75,
     DML_OPERATOR_RNN = 76,
     DML_OPERATOR_LSTM = 77,
     DML_OPERATOR_GRU = 78,
     DML_OPERATOR_ACTIVATION_SHRINK = 90,
+    DML_OPERATOR_MAX_POOLING1 = 91,
+    DML_OPERATOR_MAX_UNPOOLING = 92,
     DML_OPERATOR_DIAGONAL_MATRIX = 93,
     DML_OPERATOR_SCATTER_ELEMENTS = 94,
     DML_OPERATOR_SCATTER = 94,
@@ -127,6 +135,7 @@ typedef ANYDML_ENUM(DML_OPERATOR_TYPE) {
     DML_OPERATOR_GATHER_ELEMENTS = 107,
     DML_OPERATOR_GATHER_ND = 108,
     DML_OPERATOR_SCATTER_ND = 109,
+    DML_OPERATOR_MAX_POOLING2 = 110,
     DML_OPERATOR_SLICE1 = 111,
     DML_OPERATOR_TOP_K1 = 112,
     DML_OPERATOR_DEPTH_TO_SPACE1 = 113,
@@ -139,16 +148,22 @@ typedef ANYDML_ENUM(DML_OPERATOR_TYPE) {
     DML_OPERATOR_QUANTIZED_LINEAR_CONVOLUTION = 120,
     DML_OPERATOR_ACTIVATION_CELU = 128,
     DML_OPERATOR_ACTIVATION_RELU_GRAD = 129,
+    DML_OPERATOR_AVERAGE_POOLING_GRAD = 130,
+    DML_OPERATOR_MAX_POOLING_GRAD = 131,
     DML_OPERATOR_RANDOM_GENERATOR = 132,
     DML_OPERATOR_NONZERO_COORDINATES = 133,
     DML_OPERATOR_RESAMPLE_GRAD = 134,
     DML_OPERATOR_SLICE_GRAD = 135,
     DML_OPERATOR_ARGMIN = 137,
     DML_OPERATOR_ARGMAX = 138,
+    DML_OPERATOR_ROI_ALIGN = 139,
     DML_OPERATOR_GATHER_ND1 = 140,
     DML_OPERATOR_ELEMENT_WISE_CLIP_GRAD = 142,
+    DML_OPERATOR_LOCAL_RESPONSE_NORMALIZATION_GRAD = 144,
     DML_OPERATOR_CUMULATIVE_PRODUCT = 145,
     DML_OPERATOR_BATCH_NORMALIZATION_GRAD = 146,
+    DML_OPERATOR_ROI_ALIGN1 = 149,
+    DML_OPERATOR_ROI_ALIGN_GRAD = 150,
     DML_OPERATOR_BATCH_NORMALIZATION_TRAINING = 151,
     DML_OPERATOR_BATCH_NORMALIZATION_TRAINING_GRAD = 152,
     DML_OPERATOR_ELEMENT_WISE_CLIP1 = 153,
@@ -161,8 +176,14 @@ typedef ANYDML_ENUM(DML_OPERATOR_TYPE) {
     DML_OPERATOR_RESAMPLE2 = 161,
     DML_OPERATOR_RESAMPLE_GRAD1 = 162,
     DML_OPERATOR_DIAGONAL_MATRIX1 = 163,
+    DML_OPERATOR_LP_POOLING1 = 165,
+    DML_OPERATOR_AVERAGE_POOLING1 = 166,
+    DML_OPERATOR_QUANTIZED_LINEAR_AVERAGE_POOLING = 169,
     DML_OPERATOR_MATRIX_MULTIPLY_INTEGER_TO_FLOAT = 170,
     DML_OPERATOR_MEAN_VARIANCE_NORMALIZATION2 = 171,
+    DML_OPERATOR_RESAMPLE3 = 175,
+    DML_OPERATOR_FOLD = 176,
+    DML_OPERATOR_UNFOLD = 177,
 } DML_OPERATOR_TYPE;
 
 typedef ANYDML_ENUM(DML_TENSOR_FLAGS) {
@@ -477,6 +498,85 @@ typedef struct DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC {
     DML_SCALAR_UNION Max;
 } DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC;
 
+typedef struct DML_AVERAGE_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    int32_t IncludePadding;
+} DML_AVERAGE_POOLING_OPERATOR_DESC;
+
+typedef struct DML_AVERAGE_POOLING1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+    int32_t IncludePadding;
+} DML_AVERAGE_POOLING1_OPERATOR_DESC;
+
+typedef struct DML_LP_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    uint32_t P;
+} DML_LP_POOLING_OPERATOR_DESC;
+
+typedef struct DML_LP_POOLING1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+    uint32_t P;
+} DML_LP_POOLING1_OPERATOR_DESC;
+
+typedef struct DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    int32_t IncludePadding;
+} DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC;
+
+typedef struct DML_UNFOLD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *WindowSizes;
+    const uint32_t *Strides;
+    const uint32_t *Dilations;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_UNFOLD_OPERATOR_DESC;
+
+typedef struct DML_FOLD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *WindowSizes;
+    const uint32_t *Strides;
+    const uint32_t *Dilations;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_FOLD_OPERATOR_DESC;
+
 typedef struct DML_GATHER_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *IndicesTensor;
@@ -670,6 +770,78 @@ typedef struct DML_LP_NORMALIZATION_OPERATOR_DESC {
     uint32_t P;
 } DML_LP_NORMALIZATION_OPERATOR_DESC;
 
+typedef struct DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    int32_t CrossChannel;
+    uint32_t LocalSize;
+    float Alpha;
+    float Beta;
+    float Bias;
+} DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC;
+
+typedef struct DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    int32_t CrossChannel;
+    uint32_t LocalSize;
+    float Alpha;
+    float Beta;
+    float Bias;
+} DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC;
+
+typedef struct DML_MAX_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_MAX_POOLING_OPERATOR_DESC;
+
+typedef struct DML_MAX_POOLING1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_TENSOR_DESC *OutputIndicesTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_MAX_POOLING1_OPERATOR_DESC;
+
+typedef struct DML_MAX_POOLING2_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_TENSOR_DESC *OutputIndicesTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+} DML_MAX_POOLING2_OPERATOR_DESC;
+
+typedef struct DML_MAX_POOLING_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+} DML_MAX_POOLING_GRAD_OPERATOR_DESC;
+
+typedef struct DML_MAX_UNPOOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *IndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_MAX_UNPOOLING_OPERATOR_DESC;
+
 typedef struct DML_PADDING_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *OutputTensor;
@@ -820,6 +992,22 @@ typedef struct DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC {
     const DML_TENSOR_DESC *OutputTensor;
 } DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC;
 
+typedef struct DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputScaleTensor;
+    const DML_TENSOR_DESC *InputZeroPointTensor;
+    const DML_TENSOR_DESC *OutputScaleTensor;
+    const DML_TENSOR_DESC *OutputZeroPointTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+    int32_t IncludePadding;
+} DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC;
+
 typedef struct DML_RANDOM_GENERATOR_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputStateTensor;
     const DML_TENSOR_DESC *OutputTensor;
@@ -945,6 +1133,25 @@ typedef struct DML_RESAMPLE2_OPERATOR_DESC {
     const float *OutputPixelOffsets;
 } DML_RESAMPLE2_OPERATOR_DESC;
 
+typedef struct DML_RESAMPLE3_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    DML_AXIS_DIRECTION RoundingDirection;
+    uint32_t DimensionCount;
+    const float *Scales;
+    const float *InputPixelOffsets;
+    const float *OutputPixelOffsets;
+    int32_t Antialiased;
+} DML_RESAMPLE3_OPERATOR_DESC;
+
+typedef struct DML_UPSAMPLE_2D_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_SIZE_2D ScaleSize;
+    DML_INTERPOLATION_MODE InterpolationMode;
+} DML_UPSAMPLE_2D_OPERATOR_DESC;
+
 typedef struct DML_RESAMPLE_GRAD_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputGradientTensor;
     const DML_TENSOR_DESC *OutputGradientTensor;
@@ -965,6 +1172,63 @@ typedef struct DML_RESAMPLE_GRAD1_OPERATOR_DESC {
     const float *InputPixelOffsets;
     const float *OutputPixelOffsets;
 } DML_RESAMPLE_GRAD1_OPERATOR_DESC;
+
+typedef struct DML_ROI_ALIGN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ROITensor;
+    const DML_TENSOR_DESC *BatchIndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_REDUCE_FUNCTION ReductionFunction;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    float SpatialScaleX;
+    float SpatialScaleY;
+    float OutOfBoundsInputValue;
+    uint32_t MinimumSamplesPerOutput;
+    uint32_t MaximumSamplesPerOutput;
+} DML_ROI_ALIGN_OPERATOR_DESC;
+
+typedef struct DML_ROI_ALIGN1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ROITensor;
+    const DML_TENSOR_DESC *BatchIndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_REDUCE_FUNCTION ReductionFunction;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    float SpatialScaleX;
+    float SpatialScaleY;
+    float InputPixelOffset;
+    float OutputPixelOffset;
+    float OutOfBoundsInputValue;
+    uint32_t MinimumSamplesPerOutput;
+    uint32_t MaximumSamplesPerOutput;
+    int32_t AlignRegionsToCorners;
+} DML_ROI_ALIGN1_OPERATOR_DESC;
+
+typedef struct DML_ROI_ALIGN_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *ROITensor;
+    const DML_TENSOR_DESC *BatchIndicesTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    const DML_TENSOR_DESC *OutputROIGradientTensor;
+    DML_REDUCE_FUNCTION ReductionFunction;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    float SpatialScaleX;
+    float SpatialScaleY;
+    float InputPixelOffset;
+    float OutputPixelOffset;
+    uint32_t MinimumSamplesPerOutput;
+    uint32_t MaximumSamplesPerOutput;
+    int32_t AlignRegionsToCorners;
+} DML_ROI_ALIGN_GRAD_OPERATOR_DESC;
+
+typedef struct DML_ROI_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ROITensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    float SpatialScale;
+    DML_SIZE_2D PooledSize;
+} DML_ROI_POOLING_OPERATOR_DESC;
 
 typedef struct DML_TOP_K_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
@@ -1163,6 +1427,64 @@ ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, OutputGradient
 ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, MinMaxDataType) == 24);
 ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, Min) == 32);
 ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, Max) == 40);
+ANYDML_ASSERT(sizeof(DML_AVERAGE_POOLING_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, IncludePadding) == 56);
+ANYDML_ASSERT(sizeof(DML_AVERAGE_POOLING1_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, Dilations) == 56);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, IncludePadding) == 64);
+ANYDML_ASSERT(sizeof(DML_LP_POOLING_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, P) == 56);
+ANYDML_ASSERT(sizeof(DML_LP_POOLING1_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, Dilations) == 56);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, P) == 64);
+ANYDML_ASSERT(sizeof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, OutputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, IncludePadding) == 56);
+ANYDML_ASSERT(sizeof(DML_UNFOLD_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, WindowSizes) == 24);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, Dilations) == 40);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, EndPadding) == 56);
+ANYDML_ASSERT(sizeof(DML_FOLD_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, WindowSizes) == 24);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, Dilations) == 40);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, EndPadding) == 56);
 ANYDML_ASSERT(sizeof(DML_GATHER_OPERATOR_DESC) == 32);
 ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, IndicesTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, OutputTensor) == 16);
@@ -1293,6 +1615,57 @@ ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, Axis) == 16);
 ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, Epsilon) == 20);
 ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, P) == 24);
+ANYDML_ASSERT(sizeof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, CrossChannel) == 16);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, LocalSize) == 20);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, Alpha) == 24);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, Beta) == 28);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, Bias) == 32);
+ANYDML_ASSERT(sizeof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, CrossChannel) == 24);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, LocalSize) == 28);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, Alpha) == 32);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, Beta) == 36);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, Bias) == 40);
+ANYDML_ASSERT(sizeof(DML_MAX_POOLING_OPERATOR_DESC) == 56);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(sizeof(DML_MAX_POOLING1_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, OutputIndicesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, WindowSize) == 40);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, EndPadding) == 56);
+ANYDML_ASSERT(sizeof(DML_MAX_POOLING2_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, OutputIndicesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, WindowSize) == 40);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, EndPadding) == 56);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, Dilations) == 64);
+ANYDML_ASSERT(sizeof(DML_MAX_POOLING_GRAD_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, WindowSize) == 40);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, EndPadding) == 56);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, Dilations) == 64);
+ANYDML_ASSERT(sizeof(DML_MAX_UNPOOLING_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_UNPOOLING_OPERATOR_DESC, IndicesTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_UNPOOLING_OPERATOR_DESC, OutputTensor) == 16);
 ANYDML_ASSERT(sizeof(DML_PADDING_OPERATOR_DESC) == 48);
 ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, PaddingMode) == 16);
@@ -1398,6 +1771,19 @@ ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BScal
 ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BZeroPointTensor) == 40);
 ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BiasTensor) == 48);
 ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, OutputTensor) == 56);
+ANYDML_ASSERT(sizeof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC) == 104);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, InputScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, InputZeroPointTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, OutputScaleTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, OutputZeroPointTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, OutputTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, DimensionCount) == 48);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, Strides) == 56);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, WindowSize) == 64);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, StartPadding) == 72);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, EndPadding) == 80);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, Dilations) == 88);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, IncludePadding) == 96);
 ANYDML_ASSERT(sizeof(DML_RANDOM_GENERATOR_OPERATOR_DESC) == 32);
 ANYDML_ASSERT(offsetof(DML_RANDOM_GENERATOR_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_RANDOM_GENERATOR_OPERATOR_DESC, OutputStateTensor) == 16);
@@ -1484,6 +1870,19 @@ ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, DimensionCount) == 24);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, Scales) == 32);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, InputPixelOffsets) == 40);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, OutputPixelOffsets) == 48);
+ANYDML_ASSERT(sizeof(DML_RESAMPLE3_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, InterpolationMode) == 16);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, RoundingDirection) == 20);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, Scales) == 32);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, InputPixelOffsets) == 40);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, OutputPixelOffsets) == 48);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, Antialiased) == 56);
+ANYDML_ASSERT(sizeof(DML_UPSAMPLE_2D_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_UPSAMPLE_2D_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_UPSAMPLE_2D_OPERATOR_DESC, ScaleSize) == 16);
+ANYDML_ASSERT(offsetof(DML_UPSAMPLE_2D_OPERATOR_DESC, InterpolationMode) == 24);
 ANYDML_ASSERT(sizeof(DML_RESAMPLE_GRAD_OPERATOR_DESC) == 48);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, OutputGradientTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, InterpolationMode) == 16);
@@ -1499,6 +1898,51 @@ ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, DimensionCount) == 24);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, Scales) == 32);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, InputPixelOffsets) == 40);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, OutputPixelOffsets) == 48);
+ANYDML_ASSERT(sizeof(DML_ROI_ALIGN_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, ROITensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, BatchIndicesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, ReductionFunction) == 32);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, InterpolationMode) == 36);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, SpatialScaleX) == 40);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, SpatialScaleY) == 44);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, OutOfBoundsInputValue) == 48);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, MinimumSamplesPerOutput) == 52);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, MaximumSamplesPerOutput) == 56);
+ANYDML_ASSERT(sizeof(DML_ROI_ALIGN1_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, ROITensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, BatchIndicesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, ReductionFunction) == 32);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, InterpolationMode) == 36);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, SpatialScaleX) == 40);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, SpatialScaleY) == 44);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, InputPixelOffset) == 48);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, OutputPixelOffset) == 52);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, OutOfBoundsInputValue) == 56);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, MinimumSamplesPerOutput) == 60);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, MaximumSamplesPerOutput) == 64);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, AlignRegionsToCorners) == 68);
+ANYDML_ASSERT(sizeof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC) == 88);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, ROITensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, BatchIndicesTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, OutputGradientTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, OutputROIGradientTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, ReductionFunction) == 48);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, InterpolationMode) == 52);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, SpatialScaleX) == 56);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, SpatialScaleY) == 60);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, InputPixelOffset) == 64);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, OutputPixelOffset) == 68);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, MinimumSamplesPerOutput) == 72);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, MaximumSamplesPerOutput) == 76);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, AlignRegionsToCorners) == 80);
+ANYDML_ASSERT(sizeof(DML_ROI_POOLING_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, ROITensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, SpatialScale) == 24);
+ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, PooledSize) == 28);
 ANYDML_ASSERT(sizeof(DML_TOP_K_OPERATOR_DESC) == 32);
 ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, OutputValueTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, OutputIndexTensor) == 16);
