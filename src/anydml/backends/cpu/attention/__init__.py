@@ -1,11 +1,76 @@
 """Kernels for attention."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from anydml.backends.cpu.launch import Launch
+import numpy as np
+
+from anydml.backends.cpu.attention.kernel import TILE_ROWS, FusedAttention, Workspace
+from anydml.backends.cpu.attention.products import KEY_BLOCK, DirectProducts, PackedProducts, Products
+from anydml.backends.cpu.codegen.memory import Access, strided_slow_paths
+from anydml.backends.cpu.launch import Argument, Launch, byte_strides
+from anydml.backends.cpu.products.microkernel import MicroKernel, panel_vectors, product_nanoseconds
 from anydml.backends.cpu.target import Target
+from anydml.core.layout import ceil_div, round_up
 from anydml.ir.attention import Attention
+from anydml.ir.expr import compute_type
+
+MOST_DIRECT_ROWS = 12  # more pay for packing the keys and values
+TASK_BYTES = 400 << 10  # of queries and their sums, which stay in a core's L2 while the keys pass
 
 
 def select_attention(attention: Attention, target: Target, threads: int) -> Iterator[Launch]:
-    raise NotImplementedError
+    a, dtype = attention, compute_type(attention.query.dtype)
+    (batch, groups, keys, depth), value_depth, lanes = a.key.sizes, a.value.sizes[3], target.lanes(dtype)
+    products = _choose_products(a, target)
+    padded_depth, padded_value_depth = round_up(depth, lanes), round_up(value_depth, products.value_vectors * lanes)
+    task_rows = _task_rows(a, TASK_BYTES // ((padded_depth + padded_value_depth) * dtype.itemsize), threads)
+    workspace = Workspace.of(task_rows, padded_depth, padded_value_depth, dtype)
+    tasks_per_group = ceil_div(a.rows, task_rows)
+    arguments: dict[str, Argument | Sequence[Argument]] = {
+        "sizes": [groups, a.group_size, a.rows, keys, task_rows, tasks_per_group],
+        "depths": [depth, value_depth, padded_depth, padded_value_depth],
+        "numbers": np.array([a.scale, a.masked_score], dtype),
+        "workspace": list(workspace),
+    }
+    for name in "query", "key", "value", "target", "bias", "mask", "past_lengths":
+        if view := getattr(a, name):
+            arguments |= {name: view, f"{name}_strides": byte_strides(view, range(len(view.sizes)))}
+    if isinstance(products, PackedProducts):
+        arguments["code"] = [MicroKernel(dtype, products.key_vectors), MicroKernel(dtype, products.value_vectors)]
+        arguments["zeros"] = np.zeros(products.key_vectors * lanes, dtype)
+    query, result = Access.along(a.query, -1), Access.along(a.target, -1)
+    bias, mask = (view and Access.along(view, -1) for view in (a.bias, a.mask))
+    yield Launch(
+        FusedAttention(query, result, bias, mask, a.past_lengths is not None, products),
+        arguments,
+        a.reads,
+        a.writes,
+        batch * groups * tasks_per_group,
+        batch * groups * product_nanoseconds(a.rows + 8, keys * (padded_depth + padded_value_depth), lanes),
+        threads=threads,
+        worker_bytes=workspace.end,
+        summary=a,
+        slow_paths=strided_slow_paths([view for view in a.reads + a.writes if view.sizes[3:] > (1,)]),
+    )
+
+
+def _choose_products(a: Attention, target: Target) -> Products:
+    """Never by the thread count, since the two kinds add in different orders."""
+    key, value, lanes = Access.along(a.key, -1), Access.along(a.value, -1), target.lanes(a.key.dtype)
+    depth, value_depth = a.key.sizes[3], a.value.sizes[3]
+    if a.rows > MOST_DIRECT_ROWS:
+        value_vectors, key_vectors = (panel_vectors(target, size, lanes) for size in (value_depth, KEY_BLOCK))
+        return PackedProducts(key, value, value_vectors, key_vectors)
+    value_vectors = target.registers // 8
+    is_whole = depth % lanes == 0 and value_depth % (value_vectors * lanes) == 0
+    return DirectProducts(key, value, value_vectors, min(a.rows if a.rows <= 2 else 4, lanes), is_whole)
+
+
+def _task_rows(a: Attention, most: int, threads: int) -> int:
+    """Each task packs all its keys again, so tasks are as few as keep the threads evenly busy."""
+    groups, tiles = a.key.sizes[0] * a.key.sizes[1], ceil_div(a.rows, TILE_ROWS)
+
+    def duration(task_tiles: int) -> float:
+        return ceil_div(groups * ceil_div(tiles, task_tiles), threads) * (task_tiles + 0.3)
+
+    return min(range(min(tiles, max(most // TILE_ROWS, 1)), 0, -1), key=duration) * TILE_ROWS

@@ -1,0 +1,189 @@
+"""Attention with an online softmax. A program takes a tile of the queries that share a head of keys.
+
+It passes over those keys a block at a time. Each query keeps the peak of its scores so far, the total of its weights
+and its sums of weighted values, and the last two shrink when the peak rises. Limited by the tensor cores and the
+exponentials, or with few queries by memory traffic.
+
+Half-precision weights are rounded to that type for their product with the values. Float32 operands are split into two
+TF32 parts, which keep their range, and take three products.
+"""
+
+from anydml.backends.cuda.attention.merging import Partials
+from anydml.backends.cuda.attention.softmax import MINUS_INFINITY, base_of, defers_scale, quotient, weight
+from anydml.backends.cuda.attention.tiling import Tile
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.formulas import constant
+from anydml.backends.cuda.codegen.indexing import Access, every, total
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.products.splitting import add_outside_tensor_cores
+from anydml.backends.cuda.target import Target
+from anydml.core.layout import ceil_div
+from anydml.ir.attention import Attention
+from anydml.ir.expr import FLOAT32, compute_type
+from anydml.ir.printer import describe
+from anydml.ir.view import View
+
+FLOAT32_PRODUCTS = "tf32x3"
+
+
+def launch_attention(a: Attention, tile: Tile, partials: Partials | None, target: Target) -> Launch:
+    views = [*a.reads, a.target, *([partials.sums] if partials else [])]
+    k = Builder("attention", target, tile.programs(a), tile.warps, views)
+    program = _Program(k, a, tile)
+    if partials:
+        k.admit_next_kernel()
+    start, whole, end = program.key_range()
+    with k.loop("first", start, whole, tile.keys) as first:
+        program.emit_block(first, None)
+    if a.past_lengths or a.key.sizes[2] % tile.keys:
+        with k.block(f"for first in tl.range({whole}, {end}, {tile.keys}, num_stages=1)"):
+            program.emit_block(k.as_index("first"), end)
+    program.finish(partials)
+    return k.launch(describe(a), stages=tile.stages)
+
+
+class _Program:
+    def __init__(self, k: Builder, a: Attention, tile: Tile) -> None:
+        self._k, self._a, self._tile, self._dtype = k, a, tile, compute_type(a.query.dtype)
+        (_, groups, _, self._depth), value_depth, tiles = a.key.sizes, a.value.sizes[3], ceil_div(a.rows, tile.rows)
+        self._rest = k.program
+        across, self._chunk = self._digit(ceil_div(value_depth, tile.columns)), self._digit(tile.chunks)
+        if a.past_lengths:  # the last queries are the slowest, so they start first
+            self._group, self._batch, number = self._digit(groups), self._digit(a.key.sizes[0]), self._rest
+            number = k.let("number", f"{k.count(tiles - 1)} - {number}")
+        else:
+            number, self._group, self._batch = self._digit(tiles), self._digit(groups), self._rest
+        self._first_row, self._row_count = k.let("first_row", f"{number} * {tile.rows}"), k.count(a.rows)
+        rows = k.let("rows", f"{self._first_row} + {k.lanes(tile.rows, 0)}")
+        self._is_row = k.let("is_row", f"{rows} < {self._row_count}")
+        # Lanes past the end read the last query again, which is cheaper than a mask.
+        rows = k.let("rows", f"tl.minimum({rows}, {self._row_count} - 1)")
+        self._positions = k.let("positions", f"{rows} // {a.group_size}")
+        self._heads = self._group
+        if a.group_size > 1:
+            self._heads = k.let("heads", f"{self._group} * {a.group_size} + {rows} % {a.group_size}")
+        self._columns = k.let("columns", f"{across} * {tile.columns} + {k.lanes(tile.columns, 1)}")
+        self._is_column = f"{self._columns} < {value_depth}" if value_depth % tile.columns else None
+        self._pointers = {view: k.input(view) for view in a.reads}
+        self._queries = self._load_queries("0") if self._depth <= tile.depth else None
+        name = type_name(self._dtype)
+        self._peak = k.let("peak", f"tl.full([{tile.rows}, 1], {MINUS_INFINITY}, {name})")
+        self._total = k.let("total", f"tl.zeros([{tile.rows}, 1], {name})")
+        self._sums = k.let("sums", f"tl.zeros({[tile.rows, tile.columns]}, {name})")
+
+    def key_range(self) -> tuple[str, str, str]:
+        """Its first key, the end of the whole blocks that all its queries see, and the end of all that any sees."""
+        k, a, block = self._k, self._a, self._tile.keys
+        seen_by_all = end = k.integer(a.key.sizes[2]) if a.key.sizes[2] > 1 else k.count(1)
+        if a.past_lengths:
+            length = f"tl.load({self._address(a.past_lengths, self._batch)})"
+            self._past = k.let("past", f"tl.minimum(tl.maximum({length}, 0), {end})")
+            last_row = f"(tl.minimum({self._first_row} + {self._tile.rows}, {self._row_count}) - 1)"
+            seen_by_all, end = (
+                k.let("end", f"tl.minimum({self._past} + {row} // {a.group_size} + 1, {end})")
+                for row in (self._first_row, last_row)
+            )
+        start, whole = "0", k.let("whole", f"{seen_by_all} // {block} * {block}")
+        if self._tile.chunks > 1:
+            length = k.let("length", f"tl.cdiv({end}, {k.count(self._tile.chunks * block)}) * {block}")
+            start = k.let("start", f"{self._chunk} * {length}")
+            end = k.let("end", f"tl.minimum({start} + {length}, {end})")
+            whole = k.let("whole", f"tl.maximum(tl.minimum({whole}, {start} + {length}), {start})")
+        return start, whole, end
+
+    def emit_block(self, first: str, end: str | None) -> None:
+        """With an `end`, some of its keys may be hidden."""
+        k, a = self._k, self._a
+        across, down = (k.let("keys", f"{first} + {k.lanes(self._tile.keys, axis)}") for axis in (1, 0))
+        is_across, is_down = (end and f"{keys} < {end}" for keys in (across, down))
+        scores = self._adjusted(self._scores(across, is_across), across, is_across)
+        if end:
+            is_seen = every(is_across, a.past_lengths and f"{across} <= {self._past} + {self._positions}")
+            scores = k.let("scores", f"tl.where({is_seen}, {scores}, {MINUS_INFINITY})")
+        peak = k.let("peak", f"tl.maximum({self._peak}, tl.max({scores}, 1, keep_dims=True))")
+        base = base_of(k, peak)
+        weights, factor = weight(k, a, scores, base), weight(k, a, self._peak, base)
+        k.line(f"{self._peak} = {peak}")
+        k.line(f"{self._total} = tl.fma({self._total}, {factor}, tl.sum({weights}, 1, keep_dims=True))")
+        address = self._address(a.value, self._batch, self._group, down, self._columns)
+        operands = f"{weights}.to({type_name(a.value.dtype)})", self._load(address, every(is_down, self._is_column))
+        if a.value.dtype.itemsize == 2:
+            k.line(f"{self._sums} = {self._dot(*operands, f'{self._sums} * {factor}')}")
+        else:  # the tensor cores round toward zero, so errors would pile up in a long sum
+            k.line(f"{self._sums} = tl.fma({self._sums}, {factor}, {self._dot(*operands, 'None')})")
+
+    def finish(self, partials: Partials | None) -> None:
+        k, a, mask = self._k, self._a, every(self._is_row, self._is_column)
+        if not partials:
+            self._pointers[a.target] = k.output(a.target)
+            address = self._address(a.target, self._batch, self._heads, self._positions, self._columns)
+            k.store(address, quotient(a, self._sums, self._total), mask)
+            return
+        _, heads, positions, _ = a.query.sizes
+        query = k.let("query", f"({self._batch} * {k.count(heads)} + {self._heads}) * {k.count(positions)}")
+        query = k.let("query", f"{query} + {self._positions}")
+        sums, statistics = (Access(k, k.output(view), view) for view in (partials.sums, partials.statistics))
+        sums.store(self._sums, query, self._chunk, self._columns, mask=mask)
+        for which, value in enumerate((self._peak, self._total)):
+            statistics.store(value, query, which, self._chunk, mask=self._is_row)
+
+    def _scores(self, keys: str, is_key: str | None) -> str:
+        k, step = self._k, self._tile.depth
+
+        def product(queries: str, first: str) -> str:
+            inner = k.let("inner", f"{first} + {k.lanes(step, 0)}")
+            address = self._address(self._a.key, self._batch, self._group, keys, inner)
+            return self._dot(queries, self._load(address, every(is_key, self._is_inner(inner))), "None")
+
+        if self._queries:
+            return k.let("scores", product(self._queries, "0"))
+        scores = k.let("scores", f"tl.zeros({[self._tile.rows, self._tile.keys]}, {type_name(self._dtype)})")
+        with k.loop("start", 0, self._depth, step) as first:
+            add_outside_tensor_cores(k, scores, product(self._load_queries(first), first))
+        return scores
+
+    def _adjusted(self, scores: str, keys: str, is_key: str | None) -> str:
+        k, a = self._k, self._a
+
+        def load(view: View) -> str:
+            # What is the same for all queries is loaded as a single row.
+            heads, positions = (i if step else "0" for i, step in zip((self._heads, self._positions), view.strides[1:3]))
+            return self._load(self._address(view, self._batch, heads, positions, keys), is_key)
+
+        if defers_scale(a):
+            return scores
+        scale = constant(k, a.scale, self._dtype)
+        scores = f"tl.fma({scores}, {scale}, {load(a.bias)}.to({type_name(self._dtype)}))" if a.bias else f"{scores} * {scale}"
+        if a.mask:
+            scores += f" + tl.where({load(a.mask)} == 0, {constant(k, a.masked_score, self._dtype)}, 0)"
+        return k.let("scores", scores)
+
+    def _load_queries(self, first: str) -> str:
+        inner = self._k.let("inner", f"{first} + {self._k.lanes(self._tile.depth, 1)}")
+        address = self._address(self._a.query, self._batch, self._heads, self._positions, inner)
+        return self._load(address, self._is_inner(inner))
+
+    def _is_inner(self, inner: str) -> str | None:
+        return f"{inner} < {self._depth}" if self._depth % self._tile.depth else None
+
+    def _digit(self, size: int) -> str:
+        """The next of the program's coordinates, innermost first."""
+        if size == 1:
+            return "0"
+        k, count = self._k, self._k.count(size)
+        digit, self._rest = (k.let("place", f"{self._rest} {operator} {count}") for operator in ("%", "//"))
+        return digit
+
+    def _address(self, view: View, *indices: str) -> str:
+        pairs = zip(indices, view.strides, strict=True)
+        terms = (f"{index} * {self._k.integer(stride)}" for index, stride in pairs if index != "0")
+        return f"{self._pointers[view]} + {total(*terms)}"
+
+    def _load(self, address: str, mask: str | None) -> str:
+        return self._k.let("loaded", f"tl.load({address}, mask={mask}, other=0)" if mask else f"tl.load({address})")
+
+    def _dot(self, a: str, b: str, start: str) -> str:
+        target = self._k.target
+        splits = self._a.query.dtype == FLOAT32 and target.has_ptx and int(target.architecture) >= 80
+        precision = FLOAT32_PRODUCTS if splits else "ieee"
+        return f'tl.dot({a}, {b}, {start}, input_precision="{precision}", out_dtype={type_name(self._dtype)})'

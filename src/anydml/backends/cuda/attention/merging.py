@@ -1,0 +1,48 @@
+"""Joins the results of the programs that shared a query's keys, in a fixed order."""
+
+from dataclasses import dataclass
+
+from anydml.backends.cuda.attention.softmax import MINUS_INFINITY, base_of, quotient, weight
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, power_of_two
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.target import Target
+from anydml.core.layout import ceil_div
+from anydml.ir.attention import Attention
+from anydml.ir.expr import compute_type
+from anydml.ir.view import View, temporary
+
+WIDTH, WARPS = 64, 2
+
+
+@dataclass(frozen=True)
+class Partials:
+    """For each query, counted through the batch, the heads and the positions."""
+
+    sums: View  # (queries, chunks, value depth)
+    statistics: View  # (queries, 2, chunks): the peaks, and the totals of the weights
+
+    @classmethod
+    def of(cls, a: Attention, chunks: int) -> "Partials":
+        dtype, queries = compute_type(a.query.dtype), a.target[:, :, :, 0].count
+        sums = temporary("partial sums", dtype, (queries, chunks, a.target.sizes[3]))
+        return cls(sums, temporary("peaks and totals", dtype, (queries, 2, chunks)))
+
+
+def launch_merging(a: Attention, partials: Partials, target: Target) -> Launch:
+    queries, chunks, depth = partials.sums.sizes
+    across = ceil_div(depth, WIDTH)
+    k = Builder("merge_attention", target, queries * across, WARPS, (partials.sums, a.target))
+    query = k.let("query", f"{k.program} // {across}")
+    columns = k.let("columns", f"{k.program} % {across} * {WIDTH} + {k.lanes(WIDTH, 1)}")
+    numbers = k.let("numbers", k.lanes(power_of_two(chunks), 0))
+    is_chunk, is_column = k.let("is_chunk", f"{numbers} < {k.count(chunks)}"), f"{columns} < {depth}"
+    sums, statistics = (Access(k, k.input(view), view) for view in (partials.sums, partials.statistics))
+    parts = sums.load(query, numbers, columns, mask=every(is_chunk, is_column))
+    peaks, totals = (statistics.load(query, which, numbers, mask=is_chunk) for which in (0, 1))
+    peaks = k.let("peaks", f"tl.where({is_chunk}, {peaks}, {MINUS_INFINITY})")
+    factors = weight(k, a, peaks, base_of(k, k.let("peak", f"tl.max({peaks}, 0, keep_dims=True)")))
+    part, total = (k.let("merged", f"tl.sum({terms} * {factors}, 0, keep_dims=True)") for terms in (parts, totals))
+    offset = f"{flat_offset(k, a.target, (0, 1, 2), query)} + {columns} * {k.integer(a.target.strides[3])}"
+    k.store(f"{k.output(a.target)} + ({offset})", quotient(a, part, total), is_column)
+    return k.launch(f"{a.target.buffer.name} from {chunks} chunks of keys")
