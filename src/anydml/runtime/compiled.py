@@ -64,8 +64,9 @@ class CompiledOperator:
     def _dispatch(
         self, given: Mapping[str, Any], taken: Mapping[str, Any], to_kind: Callable[[Any], Any], on_gpu: bool
     ) -> dict[str, Any]:
-        arrays = {
-            name: self._stage(slot, taken[name]) if name in taken else slot.allocate(on_gpu)
+        # An output in another layout is copied in too, since it may be a cache.
+        arrays: dict[str, Any] = {
+            name: slot.laid_out(taken[name]) if name in taken else slot.allocate(on_gpu)
             for name, slot in self._slots.items()
         }
         self._run(*arrays.values())
@@ -119,12 +120,6 @@ class CompiledOperator:
             self._slots[name].require_aligned(array)
         self._overlap.check(taken, {name: array for name, array in taken.items() if self._slots[name].is_output})
         return taken
-
-    @staticmethod
-    def _stage(slot: Slot, array: HostOrGpuArray) -> Any:
-        if slot.is_output and not slot.is_laid_out(array):
-            return slot.allocate(on_gpu=isinstance(array, GpuArray))
-        return slot.laid_out(array)
 
 
 def _compile_again(device: "Device", desc: Operator, constants: Mapping[str, bytes]) -> CompiledOperator:

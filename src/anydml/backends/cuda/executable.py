@@ -112,7 +112,7 @@ class CudaExecutable:
         if all(type(array) is GpuArray for array in arrays):
             self.run_at([array.address for array in arrays])
             return
-        staging = Staging(self._card, self._plan.arguments, arrays)
+        staging = Staging(self._card, self._plan, arrays)
         with staging.transferred():
             self.run_at(staging.addresses)
         self._check_alarm()
@@ -149,7 +149,7 @@ class CudaExecutable:
         card, on_card = self._card, [array for array in arrays if isinstance(array, GpuArray)]
         # Memory from a capture's own pool stays with its graph, even if the binding does not.
         with contextlib.nullcontext() if card.is_capturing() else card.aside():
-            staging, scratch = Staging(card, self._plan.arguments, arrays), card.allocate(self._plan.scratch.nbytes)
+            staging, scratch = Staging(card, self._plan, arrays), card.allocate(self._plan.scratch.nbytes)
         bases, memory = [0, *staging.addresses, scratch.data_ptr()], [*self._memory, *staging.memory, scratch]
         replay = card.record(functools.partial(_enqueue, self._steps, bases))
         libraries, alarm, streams = {array.library for array in on_card}, self._alarm, set()

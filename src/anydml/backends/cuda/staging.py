@@ -8,20 +8,21 @@ import numpy as np
 
 from anydml.backends.cuda.arrays import GpuArray
 from anydml.backends.cuda.card import Card
+from anydml.backends.cuda.launch import Launch
 from anydml.core.errors import ValidationError
-from anydml.ir.plan import Array
+from anydml.ir.plan import Array, Plan
 from anydml.ir.view import Buffer, Role
 
 
 class Staging:
     """Each host array has memory of its own on the card, so arrays that share host memory need no special care."""
 
-    def __init__(self, card: Card, buffers: Sequence[Buffer], arrays: Sequence[Array | GpuArray]) -> None:
-        self._card = card
+    def __init__(self, card: Card, plan: Plan[Launch], arrays: Sequence[Array | GpuArray]) -> None:
+        self._card, self._steps = card, plan.steps
         self._on_host: list[tuple[Buffer, Array, int]] = []
         self.memory: list[Any] = []
         self.addresses: list[int] = []  # on the card, of every array
-        for buffer, array in zip(buffers, arrays, strict=True):
+        for buffer, array in zip(plan.arguments, arrays, strict=True):
             if isinstance(array, GpuArray):
                 self.addresses.append(array.address)
             else:
@@ -31,13 +32,14 @@ class Staging:
 
     @contextlib.contextmanager
     def transferred(self) -> Iterator[None]:
-        """Uploads the inputs and, at the end, downloads the outputs. If there are host arrays, it then waits."""
+        """Uploads what is read and, at the end, downloads the outputs. If there are host arrays, it then waits."""
         if self._on_host and self._card.is_capturing():
             why = "A CUDA graph is being captured, and cannot wait for a copy."
             name = self._on_host[0][0].name
             raise ValidationError(None, name, "an array in host memory", "one on the GPU", "is bound to", why)
         for buffer, array, address in self._on_host:
-            if buffer.role is Role.INPUT or buffer.holds_nibbles:
+            is_read = any(view.buffer is buffer for step in self._steps for view in step.reads)  # as a cache is
+            if is_read or buffer.holds_nibbles:
                 self._card.upload(address, array, buffer.nbytes)
         yield
         for buffer, array, address in self._on_host:
