@@ -35,7 +35,9 @@ def lower_attention(
     parts, lengths = _parts(views, d), views.get(LENGTHS) and _last(views[LENGTHS], 1)
     query = _joined(p, "query", None, parts["query"], None)
     key, value = (
-        _joined(p, part, views.get(f"Past{name}"), None if lengths else parts.get(part), views.get(f"OutputPresent{name}"))
+        _joined(
+            p, part, views.get(f"Past{name}"), None if lengths else parts.get(part), views.get(f"OutputPresent{name}")
+        )
         for part, name in (("key", "KeyTensor"), ("value", "ValueTensor"))
     )
     if lengths:

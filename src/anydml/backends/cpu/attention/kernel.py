@@ -15,9 +15,9 @@ from typing import NamedTuple
 from anydml.backends.cpu.attention.products import KEY_BLOCK, Block, Products, Rows
 from anydml.backends.cpu.codegen.formulas import emit_formulas
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, vector_type
+from anydml.backends.cpu.codegen.memory import Access, lane_mask, vector_type
 from anydml.backends.cpu.codegen.transposing import Matrix
-from anydml.backends.cpu.codegen.values import I32, I64, POINTER, Type, Value, add_pairwise
+from anydml.backends.cpu.codegen.values import I32, I64, POINTER, Type, Value
 from anydml.backends.cpu.launch import Kernel, Task
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import round_up
@@ -102,8 +102,7 @@ class _Emitter:
             for column in f.range(0, self.depth, self.lanes):
                 left = self.depth - column
                 query = kernel.query.load(kernel.query.advance(source, column, step), self.lanes, step, left)
-                is_inside = f.constant(range(self.lanes), self.vector.of("i64")) < left.splat(self.lanes)
-                f.store(self.queries[row] + column * self.size, is_inside.select(query * scale, 0))
+                f.store(self.queries[row] + column * self.size, lane_mask(left, self.lanes).select(query * scale, 0))
             for place in self._vectors(self.sums, row):
                 f.store(place, zero)
             f.store(self.totals[row], zero)
@@ -177,10 +176,7 @@ class _Emitter:
         for places in self._unrolled(scores, keys):
             loaded = [self.f.load(self.vector, place) for place in places]
             peaks.value = peaks.value.maximum(functools.reduce(Value.maximum, loaded))
-        peak = peaks.value
-        while half := peak.type.lanes // 2:
-            peak = peak.shuffle(range(half)).maximum(peak.shuffle(range(half, 2 * half)))
-        return peak.lane(0)
+        return peaks.value.fold(Value.maximum)
 
     def _raise_peaks(self, tile_row: Value, row: Value) -> None:
         f = self.f
@@ -197,7 +193,7 @@ class _Emitter:
         total = f.variable(f.constant(0, self.vector))
         for places in self._unrolled(self.scores[tile_row], keys):
             weights = [self._weight(f.load(self.vector, place) - base) for place in places]
-            total.value += add_pairwise(weights)
+            total.value += functools.reduce(Value.__add__, weights)
             for place, weight in zip(places, weights, strict=True):
                 f.store(place, weight)
         f.store(self.totals[row], f.load(self.vector, self.totals[row]).multiply_add(factor, total.value))

@@ -145,7 +145,9 @@ class DirectProducts(Products):
                     place = sums[row + number] + column * size
                     f.store(place, f.load(vector, place) + part.value)
 
-    def _tiles(self, rows: Value, depth: Value, keys: Value, width: int) -> Iterator[tuple[Value, Value, Iterator[Value]]]:
+    def _tiles(
+        self, rows: Value, depth: Value, keys: Value, width: int
+    ) -> Iterator[tuple[Value, Value, Iterator[Value]]]:
         """A few values at a time, so that memory is read nearly in order."""
         f = keys.function
         for key in f.range(0, keys, ROWS_AHEAD):

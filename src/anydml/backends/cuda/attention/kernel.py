@@ -147,13 +147,19 @@ class _Program:
 
         def load(view: View) -> str:
             # What is the same for all queries is loaded as a single row.
-            heads, positions = (i if step else "0" for i, step in zip((self._heads, self._positions), view.strides[1:3]))
+            heads, positions = (
+                i if step else "0" for i, step in zip((self._heads, self._positions), view.strides[1:3])
+            )
             return self._load(self._address(view, self._batch, heads, positions, keys), is_key)
 
         if defers_scale(a):
             return scores
         scale = constant(k, a.scale, self._dtype)
-        scores = f"tl.fma({scores}, {scale}, {load(a.bias)}.to({type_name(self._dtype)}))" if a.bias else f"{scores} * {scale}"
+        scores = (
+            f"tl.fma({scores}, {scale}, {load(a.bias)}.to({type_name(self._dtype)}))"
+            if a.bias
+            else f"{scores} * {scale}"
+        )
         if a.mask:
             scores += f" + tl.where({load(a.mask)} == 0, {constant(k, a.masked_score, self._dtype)}, 0)"
         return k.let("scores", scores)
