@@ -99,7 +99,7 @@ class _Instance:
         self.workload, self.on = workload, Place(device, seed)
         self.job: Job = workload.make(self.on)
         desc, inputs, _ = self.job.ours
-        self.outputs = self._new_outputs()
+        self.outputs = {name: inputs.get(name, tensor) for name, tensor in self._new_outputs().items()}
         self.constants = {name for name, tensor in inputs.items() if self.on.is_constant(tensor)}
         self.buffers = {name: buffer_of(t, desc.tensor(name)) for name, t in {**inputs, **self.outputs}.items()}
 

@@ -84,7 +84,10 @@ class Raw(NamedTuple):
 
 
 class Ours(NamedTuple):
-    """A description, and the memory of its inputs by name. `apply` is the short way to make one."""
+    """A description, and the memory of its inputs by name. `apply` is the short way to make one.
+
+    An output that is updated in place, such as a cache, is among the inputs too.
+    """
 
     desc: dml.ops.Operator
     inputs: Mapping[str, torch.Tensor]

@@ -27,7 +27,7 @@ from anydml.ir.expr import FLOAT32, Op, compute_type, exp, leaf
 TILE_ROWS = 48  # whose scores exist at a time: whole vectors, and whole tiles of the micro-kernel
 UNROLL = 4  # vectors of scores
 SCORE_PITCH = KEY_BLOCK + 16 * (UNROLL + 1)  # elements, with room to pad any row
-# Smaller weights count as 0. Beside the peak's weight of 1 they are subnormal, and would slow each product a hundredfold.
+# Weights below this count as 0 beside the peak's 1. They would be subnormal, and slow the products a hundredfold.
 LEAST_FLOAT32_EXPONENT = -87.0
 
 

@@ -147,9 +147,7 @@ class _Program:
 
         def load(view: View) -> str:
             # What is the same for all queries is loaded as a single row.
-            heads, positions = (
-                i if step else "0" for i, step in zip((self._heads, self._positions), view.strides[1:3])
-            )
+            heads, positions = self._heads if view.strides[1] else "0", self._positions if view.strides[2] else "0"
             return self._load(self._address(view, self._batch, heads, positions, keys), is_key)
 
         if defers_scale(a):

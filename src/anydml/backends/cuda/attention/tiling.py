@@ -36,7 +36,7 @@ def choose_tile(a: Attention, target: Target) -> Tile:
     rows, keys = _side(a.rows, rows), _side(a.key.sizes[2], keys)
     warps = warps if rows >= 16 * warps else 4
     while _shared_bytes(a, Tile(rows, keys, depth, columns, warps, stages)) > target.shared_bytes:
-        if stages > 2 or keys == LEAST_SIDE < rows * stages // 2 and stages > 1:
+        if stages > (2 if keys > LEAST_SIDE else 1):
             stages -= 1
         elif keys > LEAST_SIDE:
             keys //= 2
