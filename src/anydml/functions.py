@@ -15,6 +15,7 @@ from anydml.core.enums import (
     DepthSpaceOrder,
     InterpolationMode,
     MatrixTransform,
+    MultiheadAttentionMaskType,
     PaddingMode,
     RandomGeneratorType,
     RecurrentNetworkDirection,
@@ -100,6 +101,8 @@ __all__ = [
     "mean_variance_normalization",
     "mean_variance_normalization1",
     "mean_variance_normalization2",
+    "multihead_attention",
+    "multihead_attention1",
     "nonzero_coordinates",
     "one_hot",
     "padding",
@@ -1194,6 +1197,134 @@ def mean_variance_normalization2(
         epsilon=epsilon,
         fused_activation=fused_activation,
     )[0]
+
+
+class MultiheadAttentionResult(NamedTuple):
+    output: AnyArray
+    output_present_key: AnyArray | None
+    output_present_value: AnyArray | None
+
+
+def multihead_attention(
+    query: AnyArray | None = None,
+    key: AnyArray | None = None,
+    value: AnyArray | None = None,
+    stacked_query_key: AnyArray | None = None,
+    stacked_key_value: AnyArray | None = None,
+    stacked_query_key_value: AnyArray | None = None,
+    bias: AnyArray | None = None,
+    mask: AnyArray | None = None,
+    relative_position_bias: AnyArray | None = None,
+    past_key: AnyArray | None = None,
+    past_value: AnyArray | None = None,
+    *,
+    head_count: int,
+    scale: float | None = None,
+    mask_filter_value: float = -10000.0,
+    mask_type: MultiheadAttentionMaskType | str = "none",
+    with_present: bool = False,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> MultiheadAttentionResult:
+    """softmax(Scale * Q K' + RelativePositionBias + MaskFilterValue where masked) V, for each head. It is not causal.
+
+    Q, K and V are each (batch, length, heads * head size), or part of a stack (batch, length, heads, 2 or 3, head
+    size). Bias holds their biases end to end. Past keys and values, (batch, heads, length, head size), come before
+    the new ones, and the present outputs hold both. In the function, the scale is 1 / sqrt(head size) unless given.
+
+    A BOOLEAN mask broadcasts to (batch, heads, queries, keys), and masks where it is 0. KEY_SEQUENCE_LENGTH keeps each
+    batch row's first keys. KEY_SEQUENCE_END_START has a row of ends, then one of starts. The last type lists the key
+    lengths, then batch + 1 query offsets, then batch + 1 key offsets, which count tokens through the whole batch.
+    """
+    return MultiheadAttentionResult(
+        *call(
+            ops.MultiheadAttention,
+            (
+                query,
+                key,
+                value,
+                stacked_query_key,
+                stacked_key_value,
+                stacked_query_key_value,
+                bias,
+                mask,
+                relative_position_bias,
+                past_key,
+                past_value,
+            ),
+            out,
+            head_count=head_count,
+            scale=scale,
+            mask_filter_value=mask_filter_value,
+            mask_type=mask_type,
+            with_present=with_present,
+        )
+    )
+
+
+class MultiheadAttention1Result(NamedTuple):
+    output: AnyArray
+    output_present_key: AnyArray | None
+    output_present_value: AnyArray | None
+
+
+def multihead_attention1(
+    query: AnyArray | None = None,
+    key: AnyArray | None = None,
+    value: AnyArray | None = None,
+    stacked_query_key: AnyArray | None = None,
+    stacked_key_value: AnyArray | None = None,
+    stacked_query_key_value: AnyArray | None = None,
+    bias: AnyArray | None = None,
+    mask: AnyArray | None = None,
+    relative_position_bias: AnyArray | None = None,
+    past_key: AnyArray | None = None,
+    past_value: AnyArray | None = None,
+    past_sequence_lengths: AnyArray | None = None,
+    *,
+    query_head_count: int,
+    key_value_head_count: int,
+    scale: float | None = None,
+    mask_filter_value: float = -10000.0,
+    mask_type: MultiheadAttentionMaskType | str = "none",
+    with_present: bool = False,
+    cache_length: int | None = None,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> MultiheadAttention1Result:
+    """MULTIHEAD_ATTENTION, where neighbouring heads of queries may share one of keys and values, and with a cache.
+
+    With PastSequenceLengths it is causal, and the present outputs are a cache that is updated in place. A batch row of
+    length n has its new keys and values stored from position n on, and its query i sees the positions up to n + i. The
+    rest of the cache stays as it is. Past tensors, if there are any, are first copied to its start.
+
+    The function takes the cache in `out`, and its room as `cache_length` unless that is the past tensors' length.
+    """
+    return MultiheadAttention1Result(
+        *call(
+            ops.MultiheadAttention1,
+            (
+                query,
+                key,
+                value,
+                stacked_query_key,
+                stacked_key_value,
+                stacked_query_key_value,
+                bias,
+                mask,
+                relative_position_bias,
+                past_key,
+                past_value,
+                past_sequence_lengths,
+            ),
+            out,
+            query_head_count=query_head_count,
+            key_value_head_count=key_value_head_count,
+            scale=scale,
+            mask_filter_value=mask_filter_value,
+            mask_type=mask_type,
+            with_present=with_present,
+            cache_length=cache_length,
+        )
+    )
 
 
 class NonzeroCoordinatesResult(NamedTuple):

@@ -156,6 +156,7 @@ def test_whole_blocks_may_be_masked_before_the_first_key_that_counts(device, rng
 
 
 @pytest.mark.parametrize("queries", [2, 20])
+@pytest.mark.filterwarnings("ignore:All-NaN slice")  # in Triton's interpreter
 def test_special_values_reach_only_the_results_that_depend_on_them(device, rng, queries):
     arrays = sequences(rng, 4, queries, 40, 1, 1, 8)
     clean = run(device, arrays, head_count=1)[0]

@@ -22,6 +22,7 @@ from anydml.ops.activations import (
     ActivationTanh,
     ActivationThresholdedRelu,
 )
+from anydml.ops.attention.operators import MultiheadAttention, MultiheadAttention1
 from anydml.ops.cumulative import CumulativeProduct, CumulativeSummation
 from anydml.ops.elementwise.clipping import (
     ActivationReluGrad,
@@ -152,6 +153,8 @@ __all__ = [
     "MeanVarianceNormalization",
     "MeanVarianceNormalization1",
     "MeanVarianceNormalization2",
+    "MultiheadAttention",
+    "MultiheadAttention1",
     "NonzeroCoordinates",
     "OneHot",
     "Operator",

@@ -34,15 +34,16 @@ def launch_merging(a: Attention, partials: Partials, target: Target) -> Launch:
     across = ceil_div(depth, WIDTH)
     k = Builder("merge_attention", target, queries * across, WARPS, (partials.sums, a.target))
     query = k.let("query", f"{k.program} // {across}")
-    columns = k.let("columns", f"{k.program} % {across} * {WIDTH} + {k.lanes(WIDTH, 1)}")
-    numbers = k.let("numbers", k.lanes(power_of_two(chunks), 0))
-    is_chunk, is_column = k.let("is_chunk", f"{numbers} < {k.count(chunks)}"), f"{columns} < {depth}"
+    columns = k.let("columns", f"{k.program} % {across} * {WIDTH} + {k.lanes(WIDTH)}")
+    numbers = k.let("numbers", k.lanes(power_of_two(chunks)))
+    is_chunk = k.let("is_chunk", f"{numbers} < {k.count(chunks)}")
+    is_column = k.let("is_column", f"{columns} < {depth}")
     sums, statistics = (Access(k, k.input(view), view) for view in (partials.sums, partials.statistics))
-    parts = sums.load(query, numbers, columns, mask=every(is_chunk, is_column))
+    parts = sums.load(query, f"{numbers}[:, None]", columns, mask=every(f"{is_chunk}[:, None]", is_column))
     peaks, totals = (statistics.load(query, which, numbers, mask=is_chunk) for which in (0, 1))
     peaks = k.let("peaks", f"tl.where({is_chunk}, {peaks}, {MINUS_INFINITY})")
-    factors = weight(k, a, peaks, base_of(k, k.let("peak", f"tl.max({peaks}, 0, keep_dims=True)")))
-    part, total = (k.let("merged", f"tl.sum({terms} * {factors}, 0, keep_dims=True)") for terms in (parts, totals))
+    factors = weight(k, a, peaks, base_of(k, k.let("peak", f"tl.max({peaks}, 0)")))
+    part, total = k.let("sums", f"tl.sum({parts} * {factors}[:, None], 0)"), f"tl.sum({totals} * {factors}, 0)"
     offset = f"{flat_offset(k, a.target, (0, 1, 2), query)} + {columns} * {k.integer(a.target.strides[3])}"
     k.store(f"{k.output(a.target)} + ({offset})", quotient(a, part, total), is_column)
     return k.launch(f"{a.target.buffer.name} from {chunks} chunks of keys")
