@@ -14,12 +14,14 @@ from anydml.core.enums import (
     ConvolutionMode,
     DepthSpaceOrder,
     InterpolationMode,
+    IsInfinityMode,
     MatrixTransform,
     MultiheadAttentionMaskType,
     PaddingMode,
     RandomGeneratorType,
     RecurrentNetworkDirection,
     ReduceFunction,
+    RoundingMode,
     TensorDataType,
 )
 from anydml.runtime.call import AnyArray, call
@@ -33,6 +35,7 @@ __all__ = [
     "activation_elu",
     "activation_gelu",
     "activation_hard_sigmoid",
+    "activation_hard_swish",
     "activation_hardmax",
     "activation_hardmax1",
     "activation_identity",
@@ -40,6 +43,7 @@ __all__ = [
     "activation_linear",
     "activation_log_softmax",
     "activation_log_softmax1",
+    "activation_parameterized_relu",
     "activation_parametric_softplus",
     "activation_relu",
     "activation_relu_grad",
@@ -51,8 +55,10 @@ __all__ = [
     "activation_softmax1",
     "activation_softplus",
     "activation_softsign",
+    "activation_swish",
     "activation_tanh",
     "activation_thresholded_relu",
+    "adam_optimizer",
     "argmax",
     "argmin",
     "average_pooling",
@@ -62,18 +68,81 @@ __all__ = [
     "batch_normalization_grad",
     "batch_normalization_training",
     "batch_normalization_training_grad",
+    "cast",
     "convolution",
     "convolution_integer",
     "cumulative_product",
     "cumulative_summation",
     "depth_to_space",
     "depth_to_space1",
+    "dequantize",
     "diagonal_matrix",
     "diagonal_matrix1",
+    "dynamic_quantize_linear",
+    "element_wise_abs",
+    "element_wise_acos",
+    "element_wise_acosh",
+    "element_wise_add",
+    "element_wise_add1",
+    "element_wise_asin",
+    "element_wise_asinh",
+    "element_wise_atan",
+    "element_wise_atan_yx",
+    "element_wise_atanh",
+    "element_wise_bit_and",
+    "element_wise_bit_count",
+    "element_wise_bit_not",
+    "element_wise_bit_or",
+    "element_wise_bit_shift_left",
+    "element_wise_bit_shift_right",
+    "element_wise_bit_xor",
+    "element_wise_ceil",
     "element_wise_clip",
     "element_wise_clip1",
     "element_wise_clip_grad",
     "element_wise_clip_grad1",
+    "element_wise_constant_pow",
+    "element_wise_cos",
+    "element_wise_cosh",
+    "element_wise_dequantize_linear",
+    "element_wise_difference_square",
+    "element_wise_divide",
+    "element_wise_erf",
+    "element_wise_exp",
+    "element_wise_floor",
+    "element_wise_identity",
+    "element_wise_if",
+    "element_wise_is_infinity",
+    "element_wise_is_nan",
+    "element_wise_log",
+    "element_wise_logical_and",
+    "element_wise_logical_equals",
+    "element_wise_logical_greater_than",
+    "element_wise_logical_greater_than_or_equal",
+    "element_wise_logical_less_than",
+    "element_wise_logical_less_than_or_equal",
+    "element_wise_logical_not",
+    "element_wise_logical_or",
+    "element_wise_logical_xor",
+    "element_wise_max",
+    "element_wise_mean",
+    "element_wise_min",
+    "element_wise_modulus_floor",
+    "element_wise_modulus_truncate",
+    "element_wise_multiply",
+    "element_wise_negate",
+    "element_wise_pow",
+    "element_wise_quantize_linear",
+    "element_wise_quantized_linear_add",
+    "element_wise_recip",
+    "element_wise_round",
+    "element_wise_sign",
+    "element_wise_sin",
+    "element_wise_sinh",
+    "element_wise_sqrt",
+    "element_wise_subtract",
+    "element_wise_tan",
+    "element_wise_tanh",
     "element_wise_threshold",
     "fill_value_constant",
     "fill_value_sequence",
@@ -107,6 +176,7 @@ __all__ = [
     "one_hot",
     "padding",
     "padding1",
+    "quantize",
     "quantized_linear_average_pooling",
     "quantized_linear_convolution",
     "quantized_linear_matrix_multiply",
@@ -137,6 +207,7 @@ __all__ = [
     "top_k1",
     "unfold",
     "upsample_2d",
+    "value_scale_2d",
 ]
 
 
@@ -174,6 +245,13 @@ def activation_hard_sigmoid(
     return call(ops.ActivationHardSigmoid, (input,), out, alpha=alpha, beta=beta)[0]
 
 
+def activation_hard_swish(
+    input: AnyArray, *, alpha: float = 0.16666666666666666, beta: float = 0.5, out: AnyArray | None = None
+) -> AnyArray:
+    """x times Alpha * x + Beta, with that factor held between 0 and 1."""
+    return call(ops.ActivationHardSwish, (input,), out, alpha=alpha, beta=beta)[0]
+
+
 def activation_identity(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
     """x."""
     return call(ops.ActivationIdentity, (input,), out)[0]
@@ -199,6 +277,11 @@ def activation_log_softmax1(
 ) -> AnyArray:
     """x less the logarithm of the sum of exp(x) over the Axes."""
     return call(ops.ActivationLogSoftmax1, (input,), out, axes=axes)[0]
+
+
+def activation_parameterized_relu(input: AnyArray, slope: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """x where x >= 0, otherwise slope * x."""
+    return call(ops.ActivationParameterizedRelu, (input, slope), out)[0]
 
 
 def activation_parametric_softplus(
@@ -268,6 +351,11 @@ def activation_softsign(input: AnyArray, *, out: AnyArray | None = None) -> AnyA
     return call(ops.ActivationSoftsign, (input,), out)[0]
 
 
+def activation_swish(input: AnyArray, *, sigmoid_input_scale: float = 1.0, out: AnyArray | None = None) -> AnyArray:
+    """x * sigmoid(SigmoidInputScale * x)."""
+    return call(ops.ActivationSwish, (input,), out, sigmoid_input_scale=sigmoid_input_scale)[0]
+
+
 def activation_tanh(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
     """tanh(x)."""
     return call(ops.ActivationTanh, (input,), out)[0]
@@ -276,6 +364,44 @@ def activation_tanh(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray
 def activation_thresholded_relu(input: AnyArray, *, alpha: float = 1.0, out: AnyArray | None = None) -> AnyArray:
     """x where x > Alpha, otherwise 0."""
     return call(ops.ActivationThresholdedRelu, (input,), out, alpha=alpha)[0]
+
+
+class AdamOptimizerResult(NamedTuple):
+    output_parameters: AnyArray
+    output_first_moment: AnyArray
+    output_second_moment: AnyArray
+
+
+def adam_optimizer(
+    input_parameters: AnyArray,
+    input_first_moment: AnyArray,
+    input_second_moment: AnyArray,
+    gradient: AnyArray,
+    training_step: AnyArray,
+    *,
+    learning_rate: float,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-08,
+    out: tuple[AnyArray | None, ...] | None = None,
+) -> AdamOptimizerResult:
+    """One step of Adam, for the gradient g and the step number t, which counts from 1.
+
+    The moments become m = Beta1 * m + (1 - Beta1) * g and v = Beta2 * v + (1 - Beta2) * g^2. The parameters fall by
+    LearningRate * sqrt(1 - Beta2^t) / (1 - Beta1^t) * m / (sqrt(v) + Epsilon). Unlike in PyTorch, Epsilon meets v
+    before its correction.
+    """
+    return AdamOptimizerResult(
+        *call(
+            ops.AdamOptimizer,
+            (input_parameters, input_first_moment, input_second_moment, gradient, training_step),
+            out,
+            learning_rate=learning_rate,
+            beta1=beta1,
+            beta2=beta2,
+            epsilon=epsilon,
+        )
+    )
 
 
 def argmax(
@@ -484,6 +610,15 @@ def batch_normalization_training_grad(
     )
 
 
+def cast(input: AnyArray, *, data_type: TensorDataType | str, out: AnyArray | None = None) -> AnyArray:
+    """x in the type of the output.
+
+    A float result is the nearest. Floats become integers by truncating and saturating, with 0 for NaN. Integers that
+    become narrower ones wrap.
+    """
+    return call(ops.Cast, (input,), out, data_type=data_type)[0]
+
+
 def convolution(
     input: AnyArray,
     filter: AnyArray,
@@ -601,6 +736,15 @@ def depth_to_space1(
     return call(ops.DepthToSpace1, (input,), out, block_size=block_size, order=order)[0]
 
 
+def dequantize(input: AnyArray, quantization_tensors: Sequence[AnyArray], *, out: AnyArray | None = None) -> AnyArray:
+    """(x - zero point) * scale.
+
+    QuantizationTensors holds the scale, and then any zero point. Each of their elements serves one block of x: on
+    every axis, as many elements as the size of x over that of the scale.
+    """
+    return call(ops.Dequantize, (input, quantization_tensors), out)[0]
+
+
 def diagonal_matrix(
     *,
     sizes: Sequence[int],
@@ -638,6 +782,129 @@ def diagonal_matrix1(
         sizes=sizes,
         data_type=data_type,
     )[0]
+
+
+class DynamicQuantizeLinearResult(NamedTuple):
+    output: AnyArray
+    output_scale: AnyArray
+    output_zero_point: AnyArray
+
+
+def dynamic_quantize_linear(
+    input: AnyArray, *, data_type: TensorDataType | str = "uint8", out: tuple[AnyArray | None, ...] | None = None
+) -> DynamicQuantizeLinearResult:
+    """Quantises x with the scale and zero point that fit its values, and 0, into the range of the output's type."""
+    return DynamicQuantizeLinearResult(*call(ops.DynamicQuantizeLinear, (input,), out, data_type=data_type))
+
+
+def element_wise_abs(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """|x|. The least value of a signed integer type stays as it is."""
+    return call(ops.ElementWiseAbs, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_acos(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The angle from 0 to pi whose cosine is x."""
+    return call(ops.ElementWiseAcos, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_acosh(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """ln(x + sqrt(x^2 - 1)), the inverse of cosh."""
+    return call(ops.ElementWiseAcosh, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_add(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """a + b."""
+    return call(ops.ElementWiseAdd, (a, b), out)[0]
+
+
+def element_wise_add1(
+    a: AnyArray, b: AnyArray, *, fused_activation: Activation | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """a + b, and then the FusedActivation."""
+    return call(ops.ElementWiseAdd1, (a, b), out, fused_activation=fused_activation)[0]
+
+
+def element_wise_asin(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The angle from -pi / 2 to pi / 2 whose sine is x."""
+    return call(ops.ElementWiseAsin, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_asinh(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """ln(x + sqrt(x^2 + 1)), the inverse of sinh."""
+    return call(ops.ElementWiseAsinh, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_atan(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The angle from -pi / 2 to pi / 2 whose tangent is x."""
+    return call(ops.ElementWiseAtan, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_atanh(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """ln((1 + x) / (1 - x)) / 2, the inverse of tanh."""
+    return call(ops.ElementWiseAtanh, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_atan_yx(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """The angle, from -pi to pi, of the point whose y is a and whose x is b."""
+    return call(ops.ElementWiseAtanYx, (a, b), out)[0]
+
+
+def element_wise_bit_and(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """The bits that are set in both a and b. Floats count as their bits."""
+    return call(ops.ElementWiseBitAnd, (a, b), out)[0]
+
+
+def element_wise_bit_count(
+    input: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
+) -> AnyArray:
+    """How many of the bits of x are set. Floats count as their bits."""
+    return call(ops.ElementWiseBitCount, (input,), out, data_type=data_type)[0]
+
+
+def element_wise_bit_not(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """x with every bit inverted. Floats count as their bits."""
+    return call(ops.ElementWiseBitNot, (input,), out)[0]
+
+
+def element_wise_bit_or(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """The bits that are set in a or in b. Floats count as their bits."""
+    return call(ops.ElementWiseBitOr, (a, b), out)[0]
+
+
+def element_wise_bit_shift_left(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """The bits of a, moved up by b places, with zeros coming in."""
+    return call(ops.ElementWiseBitShiftLeft, (a, b), out)[0]
+
+
+def element_wise_bit_shift_right(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """The bits of a, moved down by b places, with zeros coming in."""
+    return call(ops.ElementWiseBitShiftRight, (a, b), out)[0]
+
+
+def element_wise_bit_xor(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """The bits that are set in just one of a and b. Floats count as their bits."""
+    return call(ops.ElementWiseBitXor, (a, b), out)[0]
+
+
+def element_wise_ceil(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The least whole number that is not below x."""
+    return call(ops.ElementWiseCeil, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_clip(
@@ -679,6 +946,301 @@ def element_wise_clip_grad1(
 ) -> AnyArray:
     """0 where x is at or beyond Min or Max, otherwise the incoming gradient. The bounds have the type of x."""
     return call(ops.ElementWiseClipGrad1, (input, input_gradient), out, min=min, max=max)[0]
+
+
+def element_wise_constant_pow(
+    input: AnyArray, *, exponent: float, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """x to the power Exponent. A negative x needs a whole one, or gives NaN."""
+    return call(ops.ElementWiseConstantPow, (input,), out, exponent=exponent, scale_bias=scale_bias)[0]
+
+
+def element_wise_cos(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The cosine of x, in radians."""
+    return call(ops.ElementWiseCos, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_cosh(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """(exp(x) + exp(-x)) / 2."""
+    return call(ops.ElementWiseCosh, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_dequantize_linear(
+    input: AnyArray, scale: AnyArray, zero_point: AnyArray | None = None, *, out: AnyArray | None = None
+) -> AnyArray:
+    """(x - zero point) * scale.
+
+    The scale and the zero point have the sizes of x: strides of 0 share them along an axis.
+    """
+    return call(ops.ElementWiseDequantizeLinear, (input, scale, zero_point), out)[0]
+
+
+def element_wise_difference_square(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """(a - b)^2."""
+    return call(ops.ElementWiseDifferenceSquare, (a, b), out)[0]
+
+
+def element_wise_divide(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """a / b. A quotient of integers is truncated towards zero."""
+    return call(ops.ElementWiseDivide, (a, b), out)[0]
+
+
+def element_wise_erf(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
+    return call(ops.ElementWiseErf, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_exp(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """e to the power x."""
+    return call(ops.ElementWiseExp, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_floor(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The greatest whole number that is not above x."""
+    return call(ops.ElementWiseFloor, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_identity(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """x. Between tensors with different strides it changes the layout, or broadcasts."""
+    return call(ops.ElementWiseIdentity, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_if(condition: AnyArray, a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """a where the condition is not 0, otherwise b."""
+    return call(ops.ElementWiseIf, (condition, a, b), out)[0]
+
+
+def element_wise_is_infinity(
+    input: AnyArray, *, infinity_mode: IsInfinityMode | str = "either", out: AnyArray | None = None
+) -> AnyArray:
+    """1 where x is an infinity of the sign that InfinityMode names, otherwise 0."""
+    return call(ops.ElementWiseIsInfinity, (input,), out, infinity_mode=infinity_mode)[0]
+
+
+def element_wise_is_nan(
+    input: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
+) -> AnyArray:
+    """1 where x is NaN, otherwise 0."""
+    return call(ops.ElementWiseIsNan, (input,), out, data_type=data_type)[0]
+
+
+def element_wise_log(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The natural logarithm of x: minus infinity at 0, and NaN below."""
+    return call(ops.ElementWiseLog, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_logical_and(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """1 where neither a nor b is 0, otherwise 0."""
+    return call(ops.ElementWiseLogicalAnd, (a, b), out)[0]
+
+
+def element_wise_logical_equals(
+    a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
+) -> AnyArray:
+    """1 where a == b, otherwise 0."""
+    return call(ops.ElementWiseLogicalEquals, (a, b), out, data_type=data_type)[0]
+
+
+def element_wise_logical_greater_than(
+    a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
+) -> AnyArray:
+    """1 where a > b, otherwise 0."""
+    return call(ops.ElementWiseLogicalGreaterThan, (a, b), out, data_type=data_type)[0]
+
+
+def element_wise_logical_greater_than_or_equal(
+    a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
+) -> AnyArray:
+    """1 where a >= b, otherwise 0."""
+    return call(ops.ElementWiseLogicalGreaterThanOrEqual, (a, b), out, data_type=data_type)[0]
+
+
+def element_wise_logical_less_than(
+    a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
+) -> AnyArray:
+    """1 where a < b, otherwise 0."""
+    return call(ops.ElementWiseLogicalLessThan, (a, b), out, data_type=data_type)[0]
+
+
+def element_wise_logical_less_than_or_equal(
+    a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
+) -> AnyArray:
+    """1 where a <= b, otherwise 0."""
+    return call(ops.ElementWiseLogicalLessThanOrEqual, (a, b), out, data_type=data_type)[0]
+
+
+def element_wise_logical_not(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """1 where x is 0, otherwise 0."""
+    return call(ops.ElementWiseLogicalNot, (input,), out)[0]
+
+
+def element_wise_logical_or(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """0 where both a and b are 0, otherwise 1."""
+    return call(ops.ElementWiseLogicalOr, (a, b), out)[0]
+
+
+def element_wise_logical_xor(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """1 where just one of a and b is 0, otherwise 0."""
+    return call(ops.ElementWiseLogicalXor, (a, b), out)[0]
+
+
+def element_wise_max(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """The greater of a and b, or NaN if either is."""
+    return call(ops.ElementWiseMax, (a, b), out)[0]
+
+
+def element_wise_mean(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """(a + b) / 2."""
+    return call(ops.ElementWiseMean, (a, b), out)[0]
+
+
+def element_wise_min(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """The lesser of a and b, or NaN if either is."""
+    return call(ops.ElementWiseMin, (a, b), out)[0]
+
+
+def element_wise_modulus_floor(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """What is left of a after a division by b that rounds down. It has the sign of b, as in Python."""
+    return call(ops.ElementWiseModulusFloor, (a, b), out)[0]
+
+
+def element_wise_modulus_truncate(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """What is left of a after a division by b that rounds towards zero. It has the sign of a, as in C."""
+    return call(ops.ElementWiseModulusTruncate, (a, b), out)[0]
+
+
+def element_wise_multiply(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """a * b."""
+    return call(ops.ElementWiseMultiply, (a, b), out)[0]
+
+
+def element_wise_negate(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """-x. The least value of a signed integer type stays as it is."""
+    return call(ops.ElementWiseNegate, (input,), out)[0]
+
+
+def element_wise_pow(
+    input: AnyArray, exponent: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """x to the power of the exponent, which may have another type. A negative x needs a whole one, or gives NaN.
+
+    An integer to an integer's power is exact, and wraps.
+    """
+    return call(ops.ElementWisePow, (input, exponent), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_quantized_linear_add(
+    a: AnyArray,
+    a_scale: AnyArray,
+    a_zero_point: AnyArray | None,
+    b: AnyArray,
+    b_scale: AnyArray,
+    b_zero_point: AnyArray | None,
+    output_scale: AnyArray,
+    output_zero_point: AnyArray | None = None,
+    *,
+    data_type: TensorDataType | str | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """Dequantises a and b, adds them, and quantises the sum. Each has one scale, and one zero point or else 0."""
+    return call(
+        ops.ElementWiseQuantizedLinearAdd,
+        (a, a_scale, a_zero_point, b, b_scale, b_zero_point, output_scale, output_zero_point),
+        out,
+        data_type=data_type,
+    )[0]
+
+
+def element_wise_quantize_linear(
+    input: AnyArray,
+    scale: AnyArray,
+    zero_point: AnyArray | None = None,
+    *,
+    data_type: TensorDataType | str | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """round(x / scale) + zero point, held within the range of the output's type.
+
+    The scale and the zero point have the sizes of x: strides of 0 share them along an axis.
+    """
+    return call(ops.ElementWiseQuantizeLinear, (input, scale, zero_point), out, data_type=data_type)[0]
+
+
+def element_wise_recip(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """1 / x."""
+    return call(ops.ElementWiseRecip, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_round(
+    input: AnyArray, *, rounding_mode: RoundingMode | str = "halves_to_nearest_even", out: AnyArray | None = None
+) -> AnyArray:
+    """x as a whole number.
+
+    HALVES_TO_NEAREST_EVEN and TOWARD_INFINITY both take the nearest, and the second sends halves away from zero.
+    TOWARD_ZERO drops the fraction.
+    """
+    return call(ops.ElementWiseRound, (input,), out, rounding_mode=rounding_mode)[0]
+
+
+def element_wise_sign(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """1 where x > 0, -1 where x < 0, and otherwise 0, even for NaN."""
+    return call(ops.ElementWiseSign, (input,), out)[0]
+
+
+def element_wise_sin(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The sine of x, in radians."""
+    return call(ops.ElementWiseSin, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_sinh(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """(exp(x) - exp(-x)) / 2."""
+    return call(ops.ElementWiseSinh, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_sqrt(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The square root of x, which is NaN below 0."""
+    return call(ops.ElementWiseSqrt, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_subtract(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
+    """a - b."""
+    return call(ops.ElementWiseSubtract, (a, b), out)[0]
+
+
+def element_wise_tan(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """The tangent of x, in radians."""
+    return call(ops.ElementWiseTan, (input,), out, scale_bias=scale_bias)[0]
+
+
+def element_wise_tanh(
+    input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
+) -> AnyArray:
+    """sinh(x) / cosh(x)."""
+    return call(ops.ElementWiseTanh, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_threshold(
@@ -1396,6 +1958,21 @@ def padding1(
     )[0]
 
 
+def quantize(
+    input: AnyArray,
+    quantization_tensors: Sequence[AnyArray],
+    *,
+    data_type: TensorDataType | str | None = None,
+    out: AnyArray | None = None,
+) -> AnyArray:
+    """round(x / scale) + zero point, with halves to even, held within the range of the output's type.
+
+    QuantizationTensors holds the scale, and then any zero point. Each of their elements serves one block of x: on
+    every axis, as many elements as the size of x over that of the scale.
+    """
+    return call(ops.Quantize, (input, quantization_tensors), out, data_type=data_type)[0]
+
+
 def quantized_linear_average_pooling(
     input: AnyArray,
     input_scale: AnyArray,
@@ -2014,3 +2591,8 @@ def upsample_2d(
 ) -> AnyArray:
     """Enlarges the last two axes by whole factors, sampling at pixel centres. ScaleSize is (Width, Height)."""
     return call(ops.Upsample2D, (input,), out, scale_size=scale_size, interpolation_mode=interpolation_mode)[0]
+
+
+def value_scale_2d(input: AnyArray, *, scale: float, bias: Sequence[float], out: AnyArray | None = None) -> AnyArray:
+    """Scale * x + Bias[channel], for sizes (batch, channels, height, width)."""
+    return call(ops.ValueScale2d, (input,), out, scale=scale, bias=bias)[0]

@@ -6,6 +6,12 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT64, Expr, cast, clamp, round_to_even
 
 
+def ratio(x: Expr, scale: Expr) -> Expr:
+    """x / scale, in the wider of their types."""
+    dtype = FLOAT64 if x.dtype == FLOAT64 else scale.dtype
+    return cast(x, dtype) / cast(scale, dtype)
+
+
 def quantized(real: Expr, zero_point: Expr | None, dtype: DType) -> Expr:
     """Rounds `real`, already divided by its scale, with halves to even, then adds the zero point and saturates.
 

@@ -1,0 +1,100 @@
+"""Copies, casts and linear changes of scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import ml_dtypes
+import numpy as np
+
+from anydml.core.enums import TensorDataType
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import DType, TensorDesc
+from anydml.ir.expr import FLOAT32, FLOAT64, Expr, cast, compute_type, is_integer, multiply_add, round_to_even, where
+from anydml.ir.program import Program
+from anydml.ops import rules
+from anydml.ops.data_types import MOVABLE
+from anydml.ops.elementwise.base import SCALED_INTEGERS, Scaled, Unary
+from anydml.ops.fields import Count, Float32, Kind
+from anydml.ops.operator import Application, Basis, Findings
+
+
+class ElementWiseIdentity(Scaled, value=1, since="1_0"):
+    """x. Between tensors with different strides it changes the layout, or broadcasts."""
+
+    data_types = MOVABLE
+    caveat = SCALED_INTEGERS
+
+    def function(self, x: Expr) -> Expr:
+        return x
+
+    def lower(self, p: Program) -> None:
+        if self.ScaleBias is None:
+            p.copy(self.InputTensor, self.OutputTensor)
+        else:
+            super().lower(p)
+
+
+class Cast(Unary, value=61, since="1_0"):
+    """x in the type of the output.
+
+    A float result is the nearest. Floats become integers by truncating and saturating, with 0 for NaN. Integers that
+    become narrower ones wrap.
+    """
+
+    data_types = MOVABLE
+    own_types = ("OutputTensor",)
+    in_place_inputs = ()
+    basis = Basis.OURS
+    caveat = "DirectML gives no rules. Floats truncate and saturate, NaN gives 0, and integers wrap."
+
+    @classmethod
+    def describe(cls, input: TensorDesc, *, data_type: TensorDataType | str) -> Application:  # type: ignore[override]
+        return cls.broadcasting([input], data_type)
+
+    def lower(self, p: Program) -> None:
+        source, target = p.view(self.InputTensor), p.view(self.OutputTensor)
+        if not _would_round_twice(source.dtype, target.dtype):
+            p.copy(source, target)
+            return
+        with p.loop(target.sizes) as k:
+            k.store(target, _rounded(cast(k.load(source), FLOAT64), target.dtype))
+
+
+def _would_round_twice(source: DType, target: DType) -> bool:
+    """Half precision is reached through float32, which holds every integer within the range of float16."""
+    is_half = target != compute_type(target)
+    return is_half and (source == FLOAT64 or (is_integer(source) and source.itemsize >= 4 and target != np.float16))
+
+
+def _rounded(x: Expr, half: DType) -> Expr:
+    """A float64 as the nearest number of a half-precision type, by Veltkamp's splitting where that is normal."""
+    facts = ml_dtypes.finfo(half)
+    step = float(facts.smallest_subnormal)
+    large = multiply_add(x, 2.0 ** (52 - facts.nmant), x)
+    normal = where(abs(x) < 2.0**128, large - (large - x), x)
+    return where(abs(x) < float(facts.smallest_normal), round_to_even(x * (1 / step)) * step, normal)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueScale2d(Unary, value=65, since="1_0", name="VALUE_SCALE_2D"):
+    """Scale * x + Bias[channel], for sizes (batch, channels, height, width)."""
+
+    Scale: Float32
+    Bias: Annotated[Sequence[float], Kind.FLOAT, Count("ChannelCount")]
+
+    ranks = range(4, 5)
+    rank_agnostic = False
+    in_place_inputs = ()
+
+    def check(self, strict: bool) -> Findings:
+        yield from super().check(strict)
+        yield from rules.has_length(self, ["Bias"], self.InputTensor.Sizes[1], "Each channel has its own.")
+        if strict and len(self.Bias) not in (1, 3):
+            yield ValidationError(None, "ChannelCount", len(self.Bias), "1 or 3")
+
+    def lower(self, p: Program) -> None:
+        bias = p.constant("Bias", np.array(self.Bias, FLOAT32).reshape(1, -1, 1, 1))
+        with p.loop(self.InputTensor.Sizes) as k:
+            x = k.load(self.InputTensor)
+            k.store(self.OutputTensor, multiply_add(x, self.Scale, cast(k.load(bias), x.dtype)))
