@@ -9,9 +9,8 @@ from support.guarded import dispatch
 from support.layouts import fit, lay_out, normal
 
 from anydml import TensorDesc, ops
-from anydml.backends.cuda import loops
 from anydml.backends.cuda.codegen import builder
-from anydml.backends.cuda.loops import tiling
+from anydml.backends.cuda.loops import groups, tiling
 
 
 @pytest.fixture(params=["32-bit", "64-bit"])
@@ -84,8 +83,8 @@ ROWS, COLUMNS = "row_sums", "column_sums"
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_sums(gpu, rng, monkeypatch, index_width, kind, sizes, layout, kernels):
-    for module in loops, tiling:
-        monkeypatch.setattr(module, "SMALL_LOOP", 9000)
+    monkeypatch.setattr(tiling, "SMALL_LOOP", 9000)
+    monkeypatch.setattr(groups, "MAX_HELD", 4)
     desc, inputs = normalization.make_case(rng, kind, sizes, [1], layouts=layout)
     outputs = run(gpu, rng, desc, inputs, kernels)
     for name, (expected, error) in normalization.expected_outputs(desc, inputs).items():

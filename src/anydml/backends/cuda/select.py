@@ -7,11 +7,14 @@ from anydml.backends.cuda.convolution import select_convolution
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.lines import select_scan, select_sort
 from anydml.backends.cuda.loops import select_loop
+from anydml.backends.cuda.loops.elementwise import launch_elementwise
+from anydml.backends.cuda.loops.pieces import Pieces, in_pieces
 from anydml.backends.cuda.products.matmul import select_matmul
 from anydml.backends.cuda.products.recurrent import select_recurrent
 from anydml.backends.cuda.products.splitting import Split
 from anydml.backends.cuda.taps import select_taps
 from anydml.backends.cuda.target import Target
+from anydml.backends.rewrites.loops import arranged
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.lines import Scan, Sort
@@ -26,10 +29,12 @@ from anydml.ir.view import View
 def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
     launches: list[Launch] = []
     splits: dict[View, Split] = {}  # both directions of a layer multiply the same rows
-    for primitive in primitives:
+    for primitive in in_pieces(primitives):
         match primitive:
             case Loop():
                 launches += select_loop(primitive, target)
+            case Pieces(loops):
+                launches.append(launch_elementwise([arranged(loop) for loop in loops], target))
             case Taps():
                 launches += select_taps(primitive, target)
             case Matmul():

@@ -24,18 +24,21 @@ def every(*masks: str | None) -> str | None:
     return " & ".join(f"({mask})" for mask in masks if mask) or None
 
 
-def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str) -> str:
+def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str, fixed: bool = False) -> str:
     """Where element `index` lies, counting through `axes` as if they were one.
 
-    Axes that are one in memory stay so, which lets Triton see the runs that it can load as vectors.
+    Axes that are one in memory stay so, which lets Triton see the runs that it can load as vectors. If `fixed`,
+    the strides and all sizes but the first are part of the code.
     """
-    return _offset(k, _merged(view, axes), index, k.integer)
+    as_number = str if fixed else k.integer
+    return _offset(_merged(view, axes), index, as_number, as_number)
 
 
 def row_offset(k: Builder, view: View, row: str) -> str:
     """Where a row starts, counting through all axes but the last. In batch-major order a stride holds the length."""
     rows = _merged(view, range(len(view.sizes) - 1))
-    return _offset(k, rows, row, k.integer if len(rows.sizes) == 1 else lambda stride: k.stride(stride, *rows.strides))
+    as_stride = k.integer if len(rows.sizes) == 1 else lambda stride: k.stride(stride, *rows.strides)
+    return _offset(rows, row, k.integer, as_stride)
 
 
 def _merged(view: View, axes: Sequence[int]) -> View:
@@ -46,12 +49,12 @@ def _merged(view: View, axes: Sequence[int]) -> View:
     return view
 
 
-def _offset(k: Builder, view: View, index: str, as_stride: Callable[[int], str]) -> str:
+def _offset(view: View, index: str, as_size: Callable[[int], str], as_stride: Callable[[int], str]) -> str:
     terms, inside = [], 1
     for axis in reversed(range(len(view.sizes))):
         if view.strides[axis]:
-            digit = index if inside == 1 else f"{index} // {k.integer(inside)}"
-            digit = f"{digit} % {k.integer(view.sizes[axis])}" if axis else digit
+            digit = index if inside == 1 else f"{index} // {as_size(inside)}"
+            digit = f"{digit} % {as_size(view.sizes[axis])}" if axis else digit
             terms.append(scaled(digit, as_stride(view.strides[axis])))
         inside *= view.sizes[axis]
     return total(*terms)

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.loops.kernel import launch_loop
-from anydml.backends.cuda.loops.tiling import COLUMN_VECTORS, SMALL_LOOP, tile_loop, vector_length
+from anydml.backends.cuda.loops.elementwise import launch_elementwise
+from anydml.backends.cuda.loops.groups import COLUMN_VECTORS, tile_in_chunks, tile_whole_groups
+from anydml.backends.cuda.loops.sums import launch_sums
+from anydml.backends.cuda.loops.tiling import is_small, vector_length
 from anydml.backends.cuda.target import Target
 from anydml.backends.rewrites.loops import arranged
 from anydml.backends.rewrites.sums import PartialSums
@@ -18,12 +20,15 @@ MIN_ROWS = 32  # to each partial sum, which keeps their traffic small
 
 def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iterator[Launch]:
     loop = arranged(loop)
+    if not loop.reduced:
+        yield launch_elementwise([loop], target, backwards=is_later_pass)
+        return
     if (rows := _rows_to_join(loop)) > 1:
         loop = _in_blocks_of(rows, loop)
     first = replace(loop, reduced=loop.reduced[:-1]) if rows > 1 or _has_awkward_rows(loop) else loop
-    tiling = tile_loop(first)
+    tiling = (tile_whole_groups(loop) if first is loop else None) or tile_in_chunks(first)
     if first is loop and tiling.chunks == 1:
-        yield launch_loop(loop, tiling, target, backwards=is_later_pass)
+        yield launch_sums(loop, tiling, target)
         return
     axes, chunk_axis = range(len(loop.sizes)), loop.reduced[0]
     pieces = {chunk_axis: tiling.chunks} | {axis: loop.sizes[axis] for axis in loop.reduced[len(first.reduced) :]}
@@ -32,15 +37,15 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
     first_chunk = (*[slice(None)] * chunk_axis, slice(1))
     partial_stores = [Store(view[first_chunk].broadcast(loop.sizes), node) for node, view in sums.partials.items()]
     chunk_stride = next(iter(sums.partials.values())).strides[chunk_axis]
-    yield launch_loop(replace(first, stores=(*sums.stores_at_once, *partial_stores)), tiling, target, chunk_stride)
+    yield launch_sums(replace(first, stores=(*sums.stores_at_once, *partial_stores)), tiling, target, chunk_stride)
     for later in sums.finishing_loops():
         yield from select_loop(later, target, is_later_pass=True)
 
 
 def _has_awkward_rows(loop: Loop) -> bool:
     """Small or odd planes. Summed across the batch first, they join into long rows of whole vectors."""
-    *outer, inner = loop.reduced or (0,)
-    if inner != len(loop.sizes) - 1 or math.prod(loop.sizes) < SMALL_LOOP:
+    *outer, inner = loop.reduced
+    if inner != len(loop.sizes) - 1 or is_small(loop):
         return False
     vectors, left = divmod(loop.sizes[inner], vector_length(loop))
     return (left > 0 or vectors < SHORT_ROW) and math.prod(loop.sizes[axis] for axis in outer) >= MIN_ROWS
@@ -49,7 +54,7 @@ def _has_awkward_rows(loop: Loop) -> bool:
 def _rows_to_join(loop: Loop) -> int:
     """Few or odd channels, as in NHWC. This many rows, side by side, fill whole tiles."""
     outer, views = len(loop.sizes) - 2, loop.reads + loop.writes
-    if loop.reduced[-1:] != (outer,) or math.prod(loop.sizes) < SMALL_LOOP:
+    if loop.reduced[-1:] != (outer,) or is_small(loop):
         return 1
     (rows, columns), vector = loop.sizes[outer:], vector_length(loop)
     width = COLUMN_VECTORS * vector

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import every, flat_offset, total
-from anydml.backends.cuda.loops.tiling import Tiling
+from anydml.backends.cuda.loops.tiling import Tiling, vector_length
 from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, evaluate
 from anydml.ir.iteration import Step, is_turn
 from anydml.ir.loop import Loop, Store
@@ -24,19 +24,30 @@ def stored_values(stores: Sequence[Store]) -> list[Expr]:
     return [part for store in stores for part in (store.value.args if store.value.op == Op.SCATTER else [store.value])]
 
 
+def slow_paths(loop: Loop) -> list[str]:
+    views = [view for view in loop.reads + loop.writes if not view.is_counter and view not in loop.displaced]
+    is_scattered = any(view.distinct == view.count > 1 and 1 not in view.strides for view in views)
+    return ["one element at a time, since no axis of a tensor is contiguous"] if is_scattered else []
+
+
 class Tiles:
-    def __init__(self, k: Builder, loop: Loop, tiling: Tiling) -> None:
+    def __init__(self, k: Builder, loop: Loop, tiling: Tiling, program: str) -> None:
         self._k, self._loop, self._sides = k, loop, tiling.sides
         self._sources = {view: k.input(view) for view in loop.loads if not view.is_counter}
         self._targets = {store: k.output(store.view) for store in loop.stores}
         self._masked = True
+        # Dividing by a number that only comes at run time is too slow to do for each element.
+        inner = tiling.sides[1].axes
+        self._has_fixed_sizes = bool(
+            loop.displaced or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop) and not loop.reduced)
+        )
         self._spans = self._find_spans(tiling.summed)
         # Programs that run together work close together in memory: on the same chunk of neighbouring groups.
         quick = 0 if tiling.summed == 1 else 1
-        self._places = ["0", k.program]
+        self._places = ["0", program]
         if self._sides[0].axes:
             count = k.count(self._sides[quick].programs)
-            self._places = [k.let("place", f"{k.program} {'%' if side == quick else '//'} {count}") for side in (0, 1)]
+            self._places = [k.let("place", f"{program} {'%' if side == quick else '//'} {count}") for side in (0, 1)]
 
     def _find_spans(self, summed: int | None) -> dict[Expr, set[int]]:
         """For each node, the sides along which it changes."""
@@ -59,8 +70,11 @@ class Tiles:
         return [side.length if number in span else 1 for number, side in enumerate(self._sides)]
 
     def _index(self, side: int, tile: str) -> str:
-        length = self._sides[side].length
-        return self._k.let("index", f"{tile} * {length} + {self._k.lanes(length, side)}")
+        length, run = self._sides[side].length, self._sides[side].run
+        index = f"{tile} * {length} + {self._k.lanes(length, side)}"
+        if run and run < length:
+            index = f"tl.max_contiguous(tl.multiple_of({index}, [1, {run}]), [1, {run}])"
+        return self._k.let("index", index)
 
     def _mask(self, span: Collection[int], indices: Indices) -> str | None:
         sides = sorted(span) if self._masked else []
@@ -68,7 +82,9 @@ class Tiles:
 
     def _offset(self, view: View, indices: Indices, span: Collection[int] = ()) -> str:
         pairs = zip(self._sides, indices, strict=True)
-        offsets = [flat_offset(self._k, view, side.axes, index) for side, index in pairs if index]
+        offsets = [
+            flat_offset(self._k, view, side.axes, index, self._has_fixed_sizes) for side, index in pairs if index
+        ]
         return total(f"tl.zeros({self._shape(span)}, tl.int32)", *offsets)
 
     def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:

@@ -1,7 +1,7 @@
-"""The kernel for a loop: formulas over a tile, in one pass along the reduced axes for each stage of sums.
+"""The kernel for a loop with reductions: formulas over a tile, in one pass along the reduced axes for each stage.
 
 Limited by memory traffic. Each lane keeps its own running sum, and the lanes are added pairwise at the end: no
-atomics, and the same bits on every run.
+atomics, and the same bits on every run. Where one turn covers a group, later passes find their values in registers.
 """
 
 from collections.abc import Sequence
@@ -11,58 +11,34 @@ from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import scaled
 from anydml.backends.cuda.codegen.reductions import joined, reduce_lanes
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.loops.tiles import Indices, Tiles, stored_values
-from anydml.backends.cuda.loops.tiling import Tiling, vector_length
+from anydml.backends.cuda.loops.tiles import Indices, Tiles, slow_paths, stored_values
+from anydml.backends.cuda.loops.tiling import Tiling
 from anydml.backends.cuda.target import Target
 from anydml.ir.expr import Expr, Op, identity, walk
 from anydml.ir.loop import Loop, Store, stages, varying
 from anydml.ir.printer import describe
 
 
-def launch_loop(
-    loop: Loop, tiling: Tiling, target: Target, chunk_stride: int | None = None, backwards: bool = False
-) -> Launch:
-    """Where the sums are partial, each chunk makes its own per-group stores, `chunk_stride` apart.
-
-    An elementwise loop that goes `backwards` starts with what an earlier pass has left in the L2 cache.
-    """
-    name = "elementwise" if tiling.summed is None else ("column_sums", "row_sums")[tiling.summed]
-    programs = tiling.sides[0].programs * tiling.sides[1].programs
-    k = Builder(name, target, programs, tiling.warps, loop.reads + loop.writes)
+def launch_sums(loop: Loop, tiling: Tiling, target: Target, chunk_stride: int | None = None) -> Launch:
+    """Where the sums are partial, each chunk makes its own per-group stores, `chunk_stride` apart."""
+    name = "row_sums" if tiling.summed else "column_sums"
+    k = Builder(name, target, tiling.programs, tiling.warps, loop.reads + loop.writes)
     if chunk_stride is not None:
         k.admit_next_kernel()
-    if tiling.summed is None:
-        if backwards:
-            k.program = k.let("program", f"{k.count(programs - 1)} - {k.program}")
-        _Elementwise(k, loop, tiling).emit()
-    else:
-        _Sums(k, loop, tiling, tiling.summed).emit(chunk_stride or 0)
-    views = [view for view in loop.reads + loop.writes if not view.is_counter and view not in loop.displaced]
-    is_scattered = any(view.distinct == view.count > 1 and 1 not in view.strides for view in views)
-    slow_paths = ["one element at a time, since no axis of a tensor is contiguous"] if is_scattered else []
-    return k.launch(describe(loop), slow_paths=slow_paths)
-
-
-class _Elementwise(Tiles):
-    def emit(self) -> None:
-        k, (outer, inner) = self._k, self._sides
-        indices = [self._index(side, self._places[side]) for side in (0, 1)]
-        if outer.axes or inner.size % vector_length(self._loop) == 0:
-            self._emit_stores(self._loop.stores, indices, {})
-            return
-        # A mask that ends inside a vector would make every access a scalar one, so only the last tile has it.
-        for heading, self._masked in (f"if {k.program} + 1 < {k.count(k.programs)}", False), ("else", True):
-            with k.block(heading):
-                self._emit_stores(self._loop.stores, indices, {})
+    _Sums(k, loop, tiling).emit(chunk_stride or 0)
+    return k.launch(describe(loop), slow_paths=slow_paths(loop))
 
 
 class _Sums(Tiles):
-    def __init__(self, k: Builder, loop: Loop, tiling: Tiling, summed: int) -> None:
-        super().__init__(k, loop, tiling)
+    def __init__(self, k: Builder, loop: Loop, tiling: Tiling) -> None:
+        super().__init__(k, loop, tiling, k.program)
+        summed = tiling.summed or 0
         self._summed, self._side, self._chunks = summed, tiling.sides[summed], k.count(tiling.chunks, "chunks")
         self._group = [None if side == summed else self._index(side, self._places[side]) for side in (0, 1)]
         self._varies = varying(loop.values, [not loop.is_per_group(view) for view in loop.loads])
         self._steady: dict[Expr, str] = {}  # what is known so far of the nodes that are the same all over a group
+        self._is_held = self._side.turns == tiling.chunks == 1
+        self._held: list[dict[Expr, str]] = [{} for _ in range(self._side.tiles)]  # and of the others, in each tile
 
     def emit(self, chunk_stride: int) -> None:
         k, loop, stage = self._k, self._loop, stages(self._loop.values)
@@ -80,7 +56,8 @@ class _Sums(Tiles):
     def _emit_pass(self, sums: Sequence[Expr], stores: Sequence[Store]) -> None:
         """A turn's loads are sent off during the turn before, and the first before any arithmetic on parameters."""
         k, terms = self._k, [node.args[0] for node in sums]
-        needed = list(walk(terms + [store.value for store in stores], self._steady.__contains__))
+        roots, known = terms + stored_values(stores), self._steady | self._held[0]
+        needed = [node for node in walk(roots, known.__contains__) if node not in known]
         loads = [node for node in needed if self._is_fetched(node) and node in self._varies]
 
         def fetch(turn: str) -> list[str]:
@@ -88,22 +65,23 @@ class _Sums(Tiles):
 
         def work(turn: str, fetched: Sequence[str]) -> None:
             addends, values = [], iter(fetched)
-            for indices in self._tiles(turn):
-                known = self._steady | {load: self._widened(load, next(values)) for load in loads}
-                results = self._compute([*terms, *stored_values(stores)], indices, known)[: len(terms)]
+            for number, indices in enumerate(self._tiles(turn)):
+                known = self._steady | self._held[number] | {load: self._widened(load, next(values)) for load in loads}
+                results = self._compute(roots, indices, known)
                 self._emit_stores(stores, indices, known)
-                is_inside = f"{indices[self._summed]} < {k.integer(self._side.size)}"
-                pairs = zip(results, identities, strict=True)
-                addends.append([k.let("term", f"tl.where({is_inside}, {result}, {idle})") for result, idle in pairs])
+                addends.append(
+                    [self._inside(number, indices, *pair) for pair in zip(results, identities, strict=False)]
+                )
+                self._held[number] = known if self._is_held else {}
             for node, name, first, *others in zip(sums, running, *addends, strict=True):
                 for other in others:
                     first = k.let("terms", joined(node.op, node.dtype, first, other))
                 k.line(f"{name} = {joined(node.op, node.dtype, name, first)}")
 
-        ahead, shape = fetch("0"), [side.length for side in self._sides]
+        ahead = fetch("0")
         self._compute([node for node in needed if node not in self._varies], self._group, self._steady)
         identities = [constant(k, identity(node.op, node.dtype), node.dtype) for node in sums]
-        running = [k.let("running", f"tl.broadcast_to({start}, {shape})") for start in identities]
+        running = [k.let("running", f"tl.broadcast_to({start}, {self._shape()})") for start in identities]
         if self._side.turns == 1:
             work("0", ahead)
         else:
@@ -115,8 +93,15 @@ class _Sums(Tiles):
         for node, name in zip(sums, running, strict=True):
             self._steady[node] = reduce_lanes(k, node.op, node.dtype, name, self._summed)
 
+    def _inside(self, tile: int, indices: Indices, term: str, idle: str) -> str:
+        """Lanes past the end of the group are `idle`."""
+        if self._is_held and (tile + 1) * self._side.length <= self._side.size:
+            return term
+        return self._k.let("term", f"tl.where({self._mask([self._summed], indices)}, {term}, {idle})")
+
     def _tiles(self, turn: str) -> list[Indices]:
         """The chunks are woven together, so that all programs move through memory as one."""
         first = f"({turn} * {self._chunks} + {self._places[self._summed]}) * {self._side.tiles}"
-        indices = [self._index(self._summed, f"({first} + {number})") for number in range(self._side.tiles)]
+        tiles = [str(number) if self._is_held else f"({first} + {number})" for number in range(self._side.tiles)]
+        indices = [self._index(self._summed, tile) for tile in tiles]
         return [[other or index for other in self._group] for index in indices]

@@ -1,0 +1,110 @@
+"""The tiles and the kernel for loops without reductions. Limited by memory traffic."""
+
+from collections.abc import Sequence
+
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.indexing import power_of_two
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.loops.tiles import Tiles, slow_paths
+from anydml.backends.cuda.loops.tiling import LINE_BYTES, WARPS, Side, Tiling, size_of, vector_length
+from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
+from anydml.backends.rewrites.loops import crossing_axis
+from anydml.ir.expr import READS, Expr, Op, walk
+from anydml.ir.loop import Loop
+from anydml.ir.printer import describe
+from anydml.ir.view import View
+
+# Chosen on an H100, by the leaky ReLU, batch-norm, cast, copy and pooling cases of the benchmarks.
+THREADS = WARPS * WARP
+TRANSPOSED_TILE, TRANSPOSED_SIDE = 2048, 64
+SHORTEST_ROW = 64
+ROWS = 2  # for each thread, so that its arithmetic on parameters and indices serves more than one
+ROWS_OF_PLANES = 4  # where a row holds many small planes, each element works out its own
+FEW_GATHERS = 2
+ROWS_OF_WINDOWS = 4
+MIXED = True
+
+
+def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = False) -> Launch:
+    """The loops must be arranged, and independent of each other. Each has its own run of programs.
+
+    Going `backwards` starts with what an earlier pass has left in the L2 cache.
+    """
+    tilings = [tile_elementwise(loop) for loop in loops]
+    programs, warps = sum(tiling.programs for tiling in tilings), max(tiling.warps for tiling in tilings)
+    k = Builder("elementwise", target, programs, warps, [view for loop in loops for view in loop.reads + loop.writes])
+    if backwards:
+        k.program = k.let("program", f"{k.count(programs - 1)} - {k.program}")
+    if len(loops) == 1:
+        _Elementwise(k, loops[0], tilings[0], k.program).emit()
+    else:
+        start = 0
+        for loop, tiling in zip(loops, tilings, strict=True):
+            program = k.let("program", f"{k.program} - {k.count(start, 'start')}")
+            with k.block(f"if ({program} >= 0) & ({program} < {k.count(tiling.programs)})"):
+                _Elementwise(k, loop, tiling, program).emit()
+            start += tiling.programs
+    reasons = dict.fromkeys(reason for loop in loops for reason in slow_paths(loop))
+    return k.launch("\n".join(map(describe, loops)), slow_paths=reasons)
+
+
+class _Elementwise(Tiles):
+    def emit(self) -> None:
+        k, (outer, inner) = self._k, self._sides
+        indices = [self._index(side, self._places[side]) for side in (0, 1)]
+        if outer.axes or inner.run == 1 or inner.size % max(vector_length(self._loop), inner.length // THREADS) == 0:
+            self._emit_stores(self._loop.stores, indices, {})
+            return
+        # A mask that ends inside a vector would make every access a scalar one, so only the last tile has it.
+        is_whole = f"{self._places[1]} + 1 < {k.count(inner.programs)}"
+        for heading, self._masked in (f"if {is_whole}", False), ("else", True):
+            with k.block(heading):
+                self._emit_stores(self._loop.stores, indices, {})
+
+
+def tile_elementwise(loop: Loop) -> Tiling:
+    axes, run = tuple(range(len(loop.sizes))), None
+    sizes = {first: size_of(loop, axes[first:]) for first in axes}
+    if (crossing := crossing_axis(loop)) is not None:  # each view moves whole lines, and Triton transposes between
+        outer, inner = (*(axis for axis in axes[:-1] if axis != crossing), crossing), axes[-1:]
+        tile, width = TRANSPOSED_TILE, min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
+    elif _has_many_scalar_gathers(loop):  # neighbouring threads take neighbouring windows, which share cache lines
+        first = max((first for first, size in sizes.items() if size >= 4 * THREADS or size % THREADS == 0), default=0)
+        outer, inner, run, tile = axes[:first], axes[first:], 1, THREADS * ROWS_OF_WINDOWS
+        width = THREADS if first else min(tile, power_of_two(sizes[0]))
+    else:  # rows of whole vectors, long enough that few lanes are idle
+        vector, share = _shares(loop)
+        first = max((first for first, size in sizes.items() if size % vector == 0 and size >= SHORTEST_ROW), default=0)
+        outer, inner, run, tile = axes[:first], axes[first:], vector if share > vector else None, THREADS * share
+        size, line = power_of_two(sizes[first]), vector * LINE_BYTES // VECTOR_BYTES
+        width = min(tile, max(sizes[first] & -sizes[first], size // (8 if first else 1), min(size, line)))
+        if first:
+            tile *= ROWS_OF_PLANES if len(inner) > 1 else ROWS
+    height = min(tile // width, power_of_two(size_of(loop, outer)))
+    return Tiling((Side(outer, size_of(loop, outer), height), Side(inner, size_of(loop, inner), width, run=run)))
+
+
+def _shares(loop: Loop) -> tuple[int, int]:
+    """The elements in a vector of the widest type, and how many a thread takes so as to have a whole one in flight.
+
+    Were each type to move in its own longest vectors, values would change threads on their way through a cast.
+    """
+    if not MIXED:
+        return vector_length(loop), vector_length(loop)
+
+    def widest(views: Sequence[View]) -> int:
+        moving = (view for view in views if view in loop.displaced or view.distinct == view.count)
+        return max((view.dtype.itemsize for view in moving if not view.is_counter), default=0)
+
+    vector = VECTOR_BYTES // (widest(loop.reads + loop.writes) or 4)
+    return vector, min(VECTOR_BYTES // read, 4 * vector) if (read := widest(loop.reads)) else 2 * vector
+
+
+def _has_many_scalar_gathers(loop: Loop) -> bool:
+    def is_scalar(gather: Expr) -> bool:
+        steps = (loop.loads[node.index].strides[-1] for node in walk(gather.args) if node.op in READS)
+        return any(steps) or loop.loads[gather.index].strides[-1] not in (0, 1)
+
+    nodes = list(walk(loop.values))
+    count = sum(node.op == Op.GATHER and is_scalar(node) for node in nodes)
+    return count > (0 if any(node.op == Op.ITERATE for node in nodes) else FEW_GATHERS)
