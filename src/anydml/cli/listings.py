@@ -3,6 +3,7 @@
 import importlib.metadata
 import inspect
 import platform
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
@@ -12,9 +13,10 @@ from rich.table import Table
 import anydml
 from anydml.backends.cuda import discovery
 from anydml.cli.terminal import fail, say
+from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.dxdispatch.reader import feature_level, show_level
-from anydml.ops.fields import Field, Kind
+from anydml.ops.fields import Field, Kind, Takes
 from anydml.ops.json_form import TYPE_PREFIX, find_operator
 from anydml.ops.operator import OPERATORS, Operator
 from anydml.runtime.device import GPU_NAME, HOST_DEVICES, Device
@@ -25,14 +27,18 @@ _KIND_NAMES = {
     Kind.OPERATOR: "activation",
     Kind.FLOAT: "number",
     Kind.BOOL: "true or false",
+    Kind.UINT: "unsigned integer",
+    Kind.INT: "integer",
+    Kind.SCALE_BIAS: "Scale and Bias",
+    Kind.SIZE_2D: "Width and Height",
 }
 
 
 def ops(name: Annotated[str | None, typer.Argument(help="An operator, such as GRU.")] = None) -> None:
     """List the operators, or show the fields of one."""
     if name is None:
-        rows = [(key, show_level(feature_level(kind))) for key, kind in sorted(OPERATORS.items())]
-        _print_table(("Operator", "Feature level"), rows)
+        rows = [(key, show_level(feature_level(kind)), kind.basis.value) for key, kind in sorted(OPERATORS.items())]
+        _print_table(("Operator", "Feature level", "Basis"), rows)
         return
     by_class_name = {kind.__name__.lower(): kind for kind in OPERATORS.values()}
     try:
@@ -44,24 +50,35 @@ def ops(name: Annotated[str | None, typer.Argument(help="An operator, such as GR
 def _show_operator(kind: type[Operator]) -> None:
     say(f"{TYPE_PREFIX}{kind.type_name}, since feature level {show_level(feature_level(kind))}\n")
     say(f"{inspect.getdoc(kind)}\n")
+    say(f"Basis: {kind.basis}. {kind.caveat}".strip() + "\n")
     rows: dict[str, str] = {}
     for field in kind.fields():
         if field.count:
             rows.setdefault(field.count, f"the length of {field.name}")
         rows[field.name] = _describe_field(field)
     _print_table(("Field", "Holds"), list(rows.items()))
-    ranks = kind.ranks[0] if len(kind.ranks) == 1 else f"{kind.ranks[0]} to {kind.ranks[-1]}"
-    say(f"\nDirectML takes {', '.join(data_type.name for data_type in kind.data_types)}, with {ranks} dimensions.")
+    unless = "".join({", unless a field says otherwise" for field in kind.fields() if field.takes != Takes()})
+    types = ", ".join(data_type.name for data_type in kind.data_types)
+    say(f"\nDirectML takes {types}, with {_dimensions(kind.ranks)}{unless}.")
     say(f"In Python: anydml.ops.{kind.__name__} and anydml.{kind.type_name.lower()}()")
 
 
+def _dimensions(ranks: range) -> str:
+    return f"{ranks[0]}{f' to {ranks[-1]}' * (len(ranks) > 1)} dimension{'s' * (ranks[-1] > 1)}"
+
+
 def _describe_field(field: Field) -> str:
-    text = " or ".join(field.enum.__members__) if field.kind is Kind.ENUM else _KIND_NAMES[field.kind]
-    text = f"array of {text}s" if field.count else text
-    return text + "".join(f", {t.name}" for t in field.takes.data_types or ()) + ", optional" * field.optional
+    if field.typed_by:
+        return f"number of the type that {field.typed_by} names"
+    if field.enum:
+        return "data type" if field.enum is TensorDataType else " or ".join(field.enum.__members__)
+    parts = [f"array of {_KIND_NAMES[field.kind]}s" if field.count else _KIND_NAMES[field.kind]]
+    parts += [" or ".join(data_type.name for data_type in field.takes.data_types)] if field.takes.data_types else []
+    parts += [_dimensions(field.takes.ranks)] if field.takes.ranks else []
+    return ", ".join(parts + ["optional"] * field.optional)
 
 
-def _print_table(headings: tuple[str, str], rows: list[tuple[str, str]]) -> None:
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*headings, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*row)

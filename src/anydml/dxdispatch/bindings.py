@@ -1,5 +1,6 @@
 """Which part of which resource each tensor uses. The rules here need only sizes, never memory."""
 
+import collections
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
 from anydml.ops.rules import check_shared_memory
 from anydml.runtime.binding import DIRECTML_ALIGNMENT
+from anydml.runtime.overlap import Span, pairs_that_may_meet
+
+MAX_OVERLAPS = 100  # reported for each resource; the outputs of a SPLIT could overlap in a million ways
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,11 @@ def check_constants(desc: Operator, constants: Bindings, strict: bool) -> Iterat
 
 def check_dispatch(desc: Operator, constants: Bindings, bindings: Bindings, strict: bool) -> Iterator[ValidationError]:
     """The rules for a dispatch command's bindings. Without `strict`, overlap is left to `bind`, which is exact."""
-    tensors = desc.tensors()
+    tensors, inputs = desc.tensors(), desc.tensors(Kind.INPUT)
     for name in (name for name in bindings if name not in tensors):
         yield ValidationError(None, name, "no tensor of this description", "one of " + ", ".join(tensors))
     for name, tensor in tensors.items():
-        is_input = name in desc.tensor_names()[0]
-        if is_input and (name in constants or TensorFlags.OWNED_BY_DML in tensor.Flags):
+        if name in inputs and (name in constants or TensorFlags.OWNED_BY_DML in tensor.Flags):
             if name in bindings:
                 why = "An input that is OWNED_BY_DML, or in the dispatchable's own bindings, is read once at the start."
                 yield ValidationError(None, name, "at dispatch", "only the dispatchable to bind it", "is bound", why)
@@ -76,10 +79,14 @@ def _check_range(name: str, tensor: TensorDesc, binding: Binding, strict: bool) 
 def _check_overlap(desc: Operator, bindings: Mapping[str, Binding]) -> Iterator[ValidationError]:
     """DirectML may write anywhere within an output's TotalTensorSizeInBytes."""
     tensors, outputs = desc.tensors(), desc.tensors(Kind.OUTPUT)
-    for other, name in itertools.combinations(sorted(bindings, key=lambda name: name in outputs), 2):
-        if name not in outputs or bindings[name].resource != bindings[other].resource:
-            continue
-        gap = bindings[other].offset - bindings[name].offset
-        if -tensors[other].TotalTensorSizeInBytes < gap < tensors[name].TotalTensorSizeInBytes:
-            is_exact = gap == 0 and strides_of(tensors[name]) == strides_of(tensors[other])
+    by_resource = collections.defaultdict(list)
+    for name in bindings:
+        if bindings[name].size:  # otherwise it starts past the end, which has been reported
+            by_resource[bindings[name].resource].append(name)
+    for names in by_resource.values():
+        ranges = {n: (bindings[n].offset, min(tensors[n].TotalTensorSizeInBytes, bindings[n].size)) for n in names}
+        spans = [Span(start, start + size, name in outputs) for name, (start, size) in ranges.items()]
+        for first, second in itertools.islice(pairs_that_may_meet(spans), MAX_OVERLAPS):
+            name, other = names[first], names[second]
+            is_exact = ranges[name][0] == ranges[other][0] and strides_of(tensors[name]) == strides_of(tensors[other])
             yield from check_shared_memory(desc, name, other, is_exact, strict=True)

@@ -33,7 +33,7 @@ class Print:
 class WriteFile:
     resource: str
     target: Path
-    shape: tuple[int, ...] | None  # of a .npy file; None for raw bytes
+    shape: tuple[int, ...] | None  # of a .npy file or an image; None for raw bytes
 
 
 @dataclass(frozen=True)

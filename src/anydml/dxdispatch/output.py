@@ -6,10 +6,13 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from anydml.core.errors import ValidationError
+from anydml.dxdispatch import images
+from anydml.dxdispatch.model import WriteFile
 from anydml.dxdispatch.resources import Resource
 from anydml.ir.plan import Array
 from anydml.ops.json_values import show
@@ -47,16 +50,13 @@ def resolve_target(target: Path, folder: Path, anywhere: bool) -> Path:
     return path
 
 
-def write_file(path: Path, resource: Resource, memory: Array, shape: tuple[int, ...] | None) -> None:
-    """Writes a .npy file of this shape, or else raw bytes. The old file stays until the new one is whole."""
+def write_file(path: Path, resource: Resource, memory: Array, action: WriteFile) -> None:
+    """Writes a .npy file, an image or raw bytes. The old file stays until the new one is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".anydml-{secrets.token_hex(8)}")
     try:
         with partial.open("xb") as file:
-            if shape is None:
-                file.write(memory.data)
-            else:
-                np.save(file, np.frombuffer(memory.data, resource.dtype, math.prod(shape)).reshape(shape))
+            _write_contents(file, resource, memory, action)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
@@ -64,3 +64,14 @@ def write_file(path: Path, resource: Resource, memory: Array, shape: tuple[int, 
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _write_contents(file: IO[bytes], resource: Resource, memory: Array, action: WriteFile) -> None:
+    if action.shape is None:
+        file.write(memory.data)
+        return
+    elements = np.frombuffer(memory.data, resource.dtype, math.prod(action.shape)).reshape(action.shape)
+    if images.is_image(action.target):
+        images.save(elements[0], action.target.suffix, file)
+    else:
+        np.save(file, elements)

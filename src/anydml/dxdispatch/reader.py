@@ -1,5 +1,6 @@
 """Reads a model file and applies every rule that needs no memory, so that all faults are found in one go."""
 
+import itertools
 import json
 import math
 from collections.abc import Iterable, Sequence
@@ -9,11 +10,12 @@ from typing import Any
 from anydml.core.enums import ExecutionFlags
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import MAX_DIMENSIONS, DType, type_name
+from anydml.dxdispatch import images
 from anydml.dxdispatch.bindings import Binding, Bindings, check_constants, check_dispatch
 from anydml.dxdispatch.document import by_name, read_document
 from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, Print, WriteFile
 from anydml.dxdispatch.report import Report, join
-from anydml.dxdispatch.resources import RESOURCE_KEYS, Resource, read_path, read_resource
+from anydml.dxdispatch.resources import IMAGE_KEYS, RESOURCE_KEYS, Resource, names_image, read_path, read_resource
 from anydml.ops import json_values as values
 from anydml.ops import rules
 from anydml.ops.json_form import Reading, fields_key
@@ -88,6 +90,8 @@ class _Reader:
                 self._deferred.add(name)
                 return
             self.model.resources[name] = resource
+            for key in (key for key in IMAGE_KEYS if key in source and not names_image(source)):
+                self._report.add("warning", f"{path}.{key}", f"{key} is ignored, since only .png and .jpg are images.")
             if resource.offset:
                 remark = f"The values start at byte {resource.offset}. DxDispatch itself loads them at byte 0."
                 self._report.add("warning", f"{path}.initialValuesOffsetInBytes", remark)
@@ -132,15 +136,19 @@ class _Reader:
 
     def _read_bindings(self, path: str, source: Object, desc: Operator | None) -> Bindings:
         bindings: dict[str, Binding | None] = {}
-        for name, value in by_name(source).items():
-            bindings[name] = None
-            with self._report.at(f"{path}.bindings"):
-                items = value if isinstance(value, list) else [value]
-                read = [self._read_binding(f"{path}.bindings.{name}", item, name) for item in items]
-                if len(read) == 1:
-                    bindings[name] = read[0]
-                elif desc:  # an operator that anydml lacks may well take several
-                    raise ValidationError(None, name, f"{len(read)} resources", "one", "is bound to")
+        for field, value in by_name(source).items():
+            is_list = desc is not None and field in desc.list_names()
+            names = [f"{field}[{i}]" for i in range(len(getattr(desc, field)))] if is_list else [field]
+            bindings |= dict.fromkeys(names)
+            items = value if isinstance(value, list) else [value]
+            if desc and len(items) != len(names):
+                expected = f"{len(names)}, one for each tensor" if is_list else "one"
+                count = f"{len(items)} resource{'s' * (len(items) != 1)}"
+                self._report.refuse(f"{path}.bindings", ValidationError(None, field, count, expected, "is bound to"))
+                continue
+            for name, item in zip(itertools.cycle(names), items):  # an unreadable operator may take any number
+                with self._report.at(f"{path}.bindings"):
+                    bindings[name] = self._read_binding(f"{path}.bindings.{name}", item, name)
         return bindings
 
     def _read_binding(self, path: str, value: Any, field: str) -> Binding | None:
@@ -206,7 +214,11 @@ class _Reader:
     def _read_write_file(self, source: Object) -> WriteFile:
         resource, target = required(source, "resource", self._find_resource), required(source, "targetPath", read_path)
         dimensions = optional(source, "dimensions", values.array_of(values.read_integer), ())
-        shape = _npy_shape(resource, dimensions) if resource and target.suffix.lower() == ".npy" else None
+        shape = None
+        if resource and images.is_image(target):
+            shape = _image_shape(resource, dimensions)
+        elif resource and target.suffix.lower() == ".npy":
+            shape = _npy_shape(resource, dimensions)
         return WriteFile(source["resource"], target, shape)
 
 
@@ -227,6 +239,17 @@ def _npy_shape(resource: Resource, dimensions: Sequence[int]) -> tuple[int, ...]
     dtype = _element_type(resource, "resource", "A mixed list can be written only as raw bytes.")
     if dtype.kind not in "fiu":
         raise ValidationError(None, "resource", type_name(dtype), "a type that .npy files can hold", "holds")
+    return _shape_within(resource, dtype, dimensions)
+
+
+def _image_shape(resource: Resource, dimensions: Sequence[int]) -> tuple[int, ...]:
+    images.load_pillow("targetPath")
+    dtype = _element_type(resource, "resource", "A mixed list can be written only as raw bytes.")
+    images.check_planes(dtype, "resource", dimensions, "dimensions")
+    return _shape_within(resource, dtype, dimensions)
+
+
+def _shape_within(resource: Resource, dtype: DType, dimensions: Sequence[int]) -> tuple[int, ...]:
     count = resource.size // dtype.itemsize
     if len(dimensions) > MAX_DIMENSIONS or not 0 < math.prod(dimensions) <= count:
         expected = f"at most {MAX_DIMENSIONS} sizes whose product is from 1 to the resource's {count} elements"

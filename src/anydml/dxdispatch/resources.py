@@ -1,5 +1,6 @@
 """Resources: untyped bytes with initial values. Reading one allocates nothing until it is loaded."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,13 +14,14 @@ from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.core.layout import round_up
 from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, DType, bit_width, type_name
+from anydml.dxdispatch import images
 from anydml.ir.plan import Array
 from anydml.ops import json_values as values
 from anydml.ops.json_values import Object, optional, required, show
 
 MAX_RESOURCE_BYTES = 32 << 30  # DirectML's largest tensor
-IMAGE_SUFFIXES = (".jpg", ".png")
-RESOURCE_KEYS = ("initialValuesDataType", "initialValues", "sizeInBytes", "initialValuesOffsetInBytes")
+IMAGE_KEYS = ("resampleSize", "resampleMode")
+RESOURCE_KEYS = ("initialValuesDataType", "initialValues", "sizeInBytes", "initialValuesOffsetInBytes", *IMAGE_KEYS)
 
 _TYPE_KEY = "initialValuesDataType"
 
@@ -49,15 +51,18 @@ class Resource:
 
 
 def read_path(value: object, field: str) -> Path:
-    """Model files come from Windows, so a backslash separates folders. Images are refused."""
+    """Model files come from Windows, so a backslash separates folders."""
     text = values.read_string(value, field)
     if not text or "\0" in text:
         raise ValidationError(None, field, show(text), "a file's path")
-    path = Path(text.replace("\\", "/"))
-    if path.suffix.lower() in IMAGE_SUFFIXES:
-        why = "anydml neither reads nor writes images."
-        raise ValidationError(None, field, show(text), "a .npy or raw file", "is the image", why)
-    return path
+    return Path(text.replace("\\", "/"))
+
+
+def names_image(source: Object) -> bool:
+    initial = source.get("initialValues")
+    if not isinstance(initial, dict) or initial.keys() & {"value", "valueStart"}:
+        return False
+    return images.is_image(Path(str(initial.get("sourcePath"))))
 
 
 def read_resource(source: Object, input_folder: Path) -> Resource | None:
@@ -68,6 +73,8 @@ def read_resource(source: Object, input_folder: Path) -> Resource | None:
         return None
     if isinstance(initial_values, list):
         initial = _from_mixed_list(initial_values) if dtype is None else _from_list(initial_values, dtype)
+    elif names_image(source):
+        initial = _from_image(source, _needed(dtype), input_folder)
     elif isinstance(initial_values, dict):
         initial = _from_object(initial_values, dtype, input_folder)
     else:
@@ -142,7 +149,7 @@ def _from_object(source: Object, dtype: DType | None, input_folder: Path) -> Ini
     if len(kinds) != 1:
         expected = "exactly one of value, valueStart and sourcePath"
         raise ValidationError(None, "initialValues", ", ".join(source) or "no keys", expected, "has")
-    is_typed_file = str(source.get("sourcePath")).lower().endswith((".npy", *IMAGE_SUFFIXES))
+    is_typed_file = str(source.get("sourcePath")).lower().endswith(".npy")
     dtype = dtype if is_typed_file else _needed(dtype)
     try:
         if "sourcePath" in source:
@@ -166,19 +173,38 @@ def _generated(source: Object, dtype: DType) -> Initialiser:
     return Initialiser(dtype, required(source, "valueCount", values.read_integer) * dtype.itemsize, fill)
 
 
-def _from_file(given: Path, dtype: DType | None, input_folder: Path) -> Initialiser:
+def _find_file(given: Path, input_folder: Path) -> Path:
     try:
         path = input_folder / given if (input_folder / given).exists() else given
         if not path.is_file():
             why = f"It is looked for in {input_folder.absolute()}, and then in the working directory."
             raise ValidationError(None, "sourcePath", show(str(given)), "a file that exists", why=why)
-        if path.suffix.lower() == ".npy":
-            return _from_npy(path, dtype)
         with path.open("rb"):  # so that checking a model finds an unreadable file too
-            size = path.stat().st_size
+            return path
     except OSError as error:
         raise ValidationError(None, "sourcePath", show(str(given)), "a readable file", why=str(error)) from None
+
+
+def _from_file(given: Path, dtype: DType | None, input_folder: Path) -> Initialiser:
+    path = _find_file(given, input_folder)
+    if path.suffix.lower() == ".npy":
+        return _from_npy(path, dtype)
+    size = path.stat().st_size
     return Initialiser(dtype, size, lambda memory: np.copyto(memory, np.memmap(path, np.uint8, "r", shape=size)))
+
+
+def _from_image(source: Object, dtype: DType, input_folder: Path) -> Initialiser:
+    sizes = optional(source, "resampleSize", values.array_of(values.read_integer), ())
+    images.check_planes(dtype, _TYPE_KEY, sizes, "resampleSize")
+    if (mode := optional(source, "resampleMode", values.read_string, "scale")).lower() != "scale":
+        raise ValidationError(None, "resampleMode", show(mode), '"scale"')
+    try:
+        path = _find_file(required(source["initialValues"], "sourcePath", read_path), input_folder)
+        image = images.decode(path, "sourcePath")
+    except ValidationError as error:
+        raise error.within(None, "initialValues") from None
+    nbytes = math.prod(sizes) * dtype.itemsize
+    return Initialiser(dtype, nbytes, lambda memory: images.fill_planes(image, memory.view(dtype).reshape(sizes[1:])))
 
 
 def _from_npy(path: Path, dtype: DType | None) -> Initialiser:

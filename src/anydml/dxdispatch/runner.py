@@ -127,10 +127,10 @@ class Runner:
             case Print(name, verbose):
                 for piece in format_resource(name, self._model.resources[name], self._memory[name], verbose):
                     self._write(piece)
-            case WriteFile(name, _, shape):
+            case WriteFile(name):
                 target = self._target(action)
                 try:
-                    write_file(target, self._model.resources[name], self._memory[name], shape)
+                    write_file(target, self._model.resources[name], self._memory[name], action)
                 except OSError as error:
                     reason = error.strerror or error
                     self._report.add("error", f"{command.path}.targetPath", f"{target} cannot be written: {reason}.")

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anydml.core.tensor import TensorDesc
-from anydml.runtime.binding import Slot
+from anydml.core.tensor import TensorDesc, bit_width
+from anydml.ir.plan import Array
+from anydml.runtime.binding import make_slot
+from anydml.runtime.nibbles import unpack
 
 
 class Difference(NamedTuple):
@@ -16,22 +18,45 @@ class Difference(NamedTuple):
     expected: float
 
     def __str__(self) -> str:
-        where = f" in {self.tensor} at {self.position}, where the reference device gives {self.expected:g}"
-        return f"largest error {self.error:.3g}" + (where if self.error else "")
+        exact = isinstance(self.error, int)
+        where = f" in {self.tensor} at {self.position}, where the reference device gives "
+        where += format(self.expected, "d" if exact else "g")
+        return f"largest error {self.error:{'d' if exact else '.3g'}}" + (where if self.error else "")
 
 
 def largest_difference(
     outputs: Mapping[str, TensorDesc], actual: Mapping[str, memoryview], expected: Mapping[str, memoryview]
 ) -> Difference:
-    """Equal infinities agree, and so do two NaNs. A NaN on one side only is an infinite error."""
+    """Both devices must have started from the same bytes, so that elements which neither writes agree."""
     differences = []
     for name, tensor in outputs.items():
-        slot = Slot(name, tensor, is_output=True, strict=False)
-        with np.errstate(all="ignore"):
-            ours, theirs = (np.asarray(slot.take(buffers[name]), np.float64) for buffers in (actual, expected))
-            errors = np.abs(ours - theirs)
-        errors[np.isnan(errors)] = np.inf
-        errors[(ours == theirs) | (np.isnan(ours) & np.isnan(theirs))] = 0
+        ours, theirs = (_elements(name, tensor, buffers[name]) for buffers in (actual, expected))
+        errors = _integer_errors(ours, theirs) if ours.dtype.kind in "iu" else _float_errors(ours, theirs)
         position = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
-        differences.append(Difference(float(errors[position]), name, position, float(theirs[position])))
+        differences.append(Difference(errors[position].item(), name, position, theirs[position].item()))
     return max(differences, key=lambda difference: difference.error)
+
+
+def _elements(name: str, tensor: TensorDesc, buffer: memoryview) -> Array:
+    slot = make_slot(name, tensor, is_output=True, strict=False)
+    taken = np.asarray(slot.take(buffer))
+    if bit_width(tensor.DataType) >= 8:
+        return taken
+    unpack(taken, elements := slot.allocate(on_gpu=False))
+    return np.asarray(elements, np.int8)
+
+
+def _integer_errors(ours: Array, theirs: Array) -> Array:
+    """Exact, which float64 would not be for 64 bits."""
+    errors: Array = np.maximum(ours, theirs).astype(np.uint64) - np.minimum(ours, theirs).astype(np.uint64)
+    return errors
+
+
+def _float_errors(ours: Array, theirs: Array) -> Array:
+    """Equal infinities agree, and so do two NaNs. A NaN on one side only is an infinite error."""
+    with np.errstate(all="ignore"):
+        ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
+        errors: Array = np.abs(ours - theirs)
+    errors[np.isnan(errors)] = np.inf
+    errors[(ours == theirs) | (np.isnan(ours) & np.isnan(theirs))] = 0
+    return errors

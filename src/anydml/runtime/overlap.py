@@ -38,7 +38,7 @@ def pairs_that_may_meet(spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
             interleave = (width[first] <= phase) & (phase + width[later] <= pitch[first])
             interleave &= pitch[later] == pitch[first]
             for second in first + 1 + np.flatnonzero((is_output[later] | is_output[first]) & ~interleave):
-                yield (order[first], order[second]) if is_output[first] else (order[second], order[first])
+                yield (order[second], order[first]) if is_output[second] else (order[first], order[second])
 
 
 @dataclass(frozen=True)

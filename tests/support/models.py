@@ -1,0 +1,23 @@
+"""Pieces of model files, and what the commands say of them."""
+
+import re
+
+
+def floats(values, data_type="FLOAT32", **keys):
+    return {"initialValuesDataType": data_type, "initialValues": values, **keys}
+
+
+def resource_model(resource, type="print", **keys):
+    return {"resources": {"r": resource}, "dispatchables": {}, "commands": [{"type": type, "resource": "r", **keys}]}
+
+
+def printed(result):
+    assert result.exit_code == 0, result.output
+    return re.findall(r"^Resource '.*': (.*)$", result.stdout, re.MULTILINE)
+
+
+def error_places(result):
+    assert result.exit_code == 1, result.output
+    return re.findall(r"^model\.json:? ?(.*?): error:", result.output, re.MULTILINE)
+
+
