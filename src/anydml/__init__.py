@@ -1,6 +1,8 @@
 """DirectML's operator descriptions, compiled to native kernels without Windows or Direct3D 12."""
 
-from anydml import abi, functions, ops
+from typing import TYPE_CHECKING
+
+from anydml import ops
 from anydml.core.enums import (
     AxisDirection,
     ConvolutionDirection,
@@ -21,13 +23,8 @@ from anydml.core.enums import (
     TensorFlags,
 )
 from anydml.core.errors import ValidationError
+from anydml.core.lazy import lazy_attributes
 from anydml.core.tensor import TensorDesc
-from anydml.functions import *  # noqa: F403  (one function for each operator)
-from anydml.ops.fields import ScaleBias, Size2D
-from anydml.ops.json_form import from_json
-from anydml.runtime.compiled import CompiledOperator
-from anydml.runtime.device import Device
-from anydml.weights import gru_weights_from_torch
 
 __version__ = "0.1.0"
 
@@ -61,4 +58,31 @@ __all__ = [
     "gru_weights_from_torch",
     "ops",
 ]
-__all__ += functions.__all__
+
+if TYPE_CHECKING:
+    from anydml import abi, functions
+    from anydml.functions import *  # noqa: F403  (one function for each operator)
+    from anydml.ops.fields import ScaleBias, Size2D
+    from anydml.ops.json_form import from_json
+    from anydml.runtime.compiled import CompiledOperator
+    from anydml.runtime.device import Device
+    from anydml.weights import gru_weights_from_torch
+
+    __all__ += functions.__all__
+else:
+    _FUNCTIONS = [name.lower() for name in ops.PLACES]
+    __all__ += _FUNCTIONS
+    __getattr__, __dir__ = lazy_attributes(
+        globals(),
+        {
+            "abi": "anydml.abi",
+            "functions": "anydml.functions",
+            **dict.fromkeys(_FUNCTIONS, "anydml.functions"),
+            "ScaleBias": "anydml.ops.fields",
+            "Size2D": "anydml.ops.fields",
+            "from_json": "anydml.ops.json_form",
+            "CompiledOperator": "anydml.runtime.compiled",
+            "Device": "anydml.runtime.device",
+            "gru_weights_from_torch": "anydml.weights",
+        },
+    )

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import importlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -14,14 +15,32 @@ from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
 from anydml.ir.program import Program
 from anydml.ir.view import View
+from anydml.ops import PLACES
 from anydml.ops.conversion import convert
 from anydml.ops.data_types import FLOATS
 from anydml.ops.fields import Field, Kind, read_field
 
 Findings = Iterator[ValidationError]
 
-# By DML_OPERATOR_TYPE member, less its prefix.
-OPERATORS: dict[str, type["Operator"]] = {}
+_declared: dict[str, type["Operator"]] = {}
+
+
+class _Register(Mapping[str, type["Operator"]]):
+    """By DML_OPERATOR_TYPE member, less its prefix. Looking one up imports its family, and listing them imports all."""
+
+    def __getitem__(self, name: str) -> type["Operator"]:
+        if name in PLACES:  # also if it is declared already, since another thread may be in the midst of its module
+            importlib.import_module(f"anydml.ops.{PLACES[name][0]}")
+        return _declared[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted({*PLACES, *_declared}, key=lambda name: self[name].type_value))
+
+    def __len__(self) -> int:
+        return len({*PLACES, *_declared})
+
+
+OPERATORS = _Register()
 
 # Older names, which DirectML.h keeps for the enum member and the struct. DxDispatch knows only these.
 OLDER_NAMES = {"SCATTER_ELEMENTS": "SCATTER"}
@@ -68,7 +87,7 @@ class Operator:
     def __init_subclass__(cls, *, value: int | None = None, since: str = "", name: str = "") -> None:
         if value is not None:
             cls.type_name, cls.type_value, cls.since = name or upper_snake(cls.__name__), value, since
-            OPERATORS[cls.type_name] = cls
+            _declared[cls.type_name] = cls
 
     def __post_init__(self) -> None:
         if not hasattr(self, "type_name"):

@@ -404,11 +404,215 @@ typedef union DML_SCALAR_UNION {
     double Float64;
 } DML_SCALAR_UNION;
 
-typedef struct DML_ACTIVATION_CELU_OPERATOR_DESC {
+typedef struct DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *OutputTensor;
-    float Alpha;
-} DML_ACTIVATION_CELU_OPERATOR_DESC;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ABS_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_ABS_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ACOS_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_ACOS_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ADD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_ADD_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ASIN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_ASIN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ATAN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_ATAN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_CEIL_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_CEIL_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_CLIP_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+    float Min;
+    float Max;
+} DML_ELEMENT_WISE_CLIP_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_COS_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_COS_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_EXP_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_EXP_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOG_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_LOG_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOGICAL_NOT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_LOGICAL_NOT_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_MAX_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_MAX_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_MEAN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_MEAN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_MIN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_MIN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_POW_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ExponentTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_POW_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+    float Exponent;
+} DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_RECIP_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_RECIP_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_SIN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_SIN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_SQRT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_SQRT_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_TAN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_TAN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+    float Min;
+} DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ScaleTensor;
+    const DML_TENSOR_DESC *ZeroPointTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ScaleTensor;
+    const DML_TENSOR_DESC *ZeroPointTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC;
 
 typedef struct DML_ACTIVATION_ELU_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
@@ -416,10 +620,10 @@ typedef struct DML_ACTIVATION_ELU_OPERATOR_DESC {
     float Alpha;
 } DML_ACTIVATION_ELU_OPERATOR_DESC;
 
-typedef struct DML_ACTIVATION_GELU_OPERATOR_DESC {
+typedef struct DML_ACTIVATION_HARDMAX_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *OutputTensor;
-} DML_ACTIVATION_GELU_OPERATOR_DESC;
+} DML_ACTIVATION_HARDMAX_OPERATOR_DESC;
 
 typedef struct DML_ACTIVATION_HARD_SIGMOID_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
@@ -445,6 +649,17 @@ typedef struct DML_ACTIVATION_LINEAR_OPERATOR_DESC {
     float Alpha;
     float Beta;
 } DML_ACTIVATION_LINEAR_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_LOG_SOFTMAX_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ACTIVATION_LOG_SOFTMAX_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *SlopeTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC;
 
 typedef struct DML_ACTIVATION_PARAMETRIC_SOFTPLUS_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
@@ -472,17 +687,15 @@ typedef struct DML_ACTIVATION_SCALED_TANH_OPERATOR_DESC {
     float Beta;
 } DML_ACTIVATION_SCALED_TANH_OPERATOR_DESC;
 
-typedef struct DML_ACTIVATION_SHRINK_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    float Bias;
-    float Threshold;
-} DML_ACTIVATION_SHRINK_OPERATOR_DESC;
-
 typedef struct DML_ACTIVATION_SIGMOID_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *OutputTensor;
 } DML_ACTIVATION_SIGMOID_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_SOFTMAX_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ACTIVATION_SOFTMAX_OPERATOR_DESC;
 
 typedef struct DML_ACTIVATION_SOFTPLUS_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
@@ -506,6 +719,968 @@ typedef struct DML_ACTIVATION_THRESHOLDED_RELU_OPERATOR_DESC {
     float Alpha;
 } DML_ACTIVATION_THRESHOLDED_RELU_OPERATOR_DESC;
 
+typedef struct DML_CONVOLUTION_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *FilterTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_CONVOLUTION_MODE Mode;
+    DML_CONVOLUTION_DIRECTION Direction;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *Dilations;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *OutputPadding;
+    uint32_t GroupCount;
+    const DML_OPERATOR_DESC *FusedActivation;
+} DML_CONVOLUTION_OPERATOR_DESC;
+
+typedef struct DML_GEMM_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *CTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_MATRIX_TRANSFORM TransA;
+    DML_MATRIX_TRANSFORM TransB;
+    float Alpha;
+    float Beta;
+    const DML_OPERATOR_DESC *FusedActivation;
+} DML_GEMM_OPERATOR_DESC;
+
+typedef struct DML_REDUCE_OPERATOR_DESC {
+    DML_REDUCE_FUNCTION Function;
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t AxisCount;
+    const uint32_t *Axes;
+} DML_REDUCE_OPERATOR_DESC;
+
+typedef struct DML_AVERAGE_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    int32_t IncludePadding;
+} DML_AVERAGE_POOLING_OPERATOR_DESC;
+
+typedef struct DML_LP_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    uint32_t P;
+} DML_LP_POOLING_OPERATOR_DESC;
+
+typedef struct DML_MAX_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_MAX_POOLING_OPERATOR_DESC;
+
+typedef struct DML_ROI_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ROITensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    float SpatialScale;
+    DML_SIZE_2D PooledSize;
+} DML_ROI_POOLING_OPERATOR_DESC;
+
+typedef struct DML_SLICE_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Offsets;
+    const uint32_t *Sizes;
+    const uint32_t *Strides;
+} DML_SLICE_OPERATOR_DESC;
+
+typedef struct DML_CAST_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_CAST_OPERATOR_DESC;
+
+typedef struct DML_SPLIT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    uint32_t OutputCount;
+    const DML_TENSOR_DESC *OutputTensors;
+    uint32_t Axis;
+} DML_SPLIT_OPERATOR_DESC;
+
+typedef struct DML_JOIN_OPERATOR_DESC {
+    uint32_t InputCount;
+    const DML_TENSOR_DESC *InputTensors;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t Axis;
+} DML_JOIN_OPERATOR_DESC;
+
+typedef struct DML_PADDING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_PADDING_MODE PaddingMode;
+    float PaddingValue;
+    uint32_t DimensionCount;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_PADDING_OPERATOR_DESC;
+
+typedef struct DML_VALUE_SCALE_2D_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    float Scale;
+    uint32_t ChannelCount;
+    const float *Bias;
+} DML_VALUE_SCALE_2D_OPERATOR_DESC;
+
+typedef struct DML_UPSAMPLE_2D_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_SIZE_2D ScaleSize;
+    DML_INTERPOLATION_MODE InterpolationMode;
+} DML_UPSAMPLE_2D_OPERATOR_DESC;
+
+typedef struct DML_GATHER_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *IndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t Axis;
+    uint32_t IndexDimensions;
+} DML_GATHER_OPERATOR_DESC;
+
+typedef struct DML_SPACE_TO_DEPTH_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t BlockSize;
+} DML_SPACE_TO_DEPTH_OPERATOR_DESC;
+
+typedef struct DML_DEPTH_TO_SPACE_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t BlockSize;
+} DML_DEPTH_TO_SPACE_OPERATOR_DESC;
+
+typedef struct DML_TILE_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t RepeatsCount;
+    const uint32_t *Repeats;
+} DML_TILE_OPERATOR_DESC;
+
+typedef struct DML_TOP_K_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputValueTensor;
+    const DML_TENSOR_DESC *OutputIndexTensor;
+    uint32_t Axis;
+    uint32_t K;
+} DML_TOP_K_OPERATOR_DESC;
+
+typedef struct DML_BATCH_NORMALIZATION_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *MeanTensor;
+    const DML_TENSOR_DESC *VarianceTensor;
+    const DML_TENSOR_DESC *ScaleTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    int32_t Spatial;
+    float Epsilon;
+    const DML_OPERATOR_DESC *FusedActivation;
+} DML_BATCH_NORMALIZATION_OPERATOR_DESC;
+
+typedef struct DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ScaleTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    int32_t CrossChannel;
+    int32_t NormalizeVariance;
+    float Epsilon;
+    const DML_OPERATOR_DESC *FusedActivation;
+} DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC;
+
+typedef struct DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    int32_t CrossChannel;
+    uint32_t LocalSize;
+    float Alpha;
+    float Beta;
+    float Bias;
+} DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC;
+
+typedef struct DML_LP_NORMALIZATION_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t Axis;
+    float Epsilon;
+    uint32_t P;
+} DML_LP_NORMALIZATION_OPERATOR_DESC;
+
+typedef struct DML_RNN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *WeightTensor;
+    const DML_TENSOR_DESC *RecurrenceTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *HiddenInitTensor;
+    const DML_TENSOR_DESC *SequenceLengthsTensor;
+    const DML_TENSOR_DESC *OutputSequenceTensor;
+    const DML_TENSOR_DESC *OutputSingleTensor;
+    uint32_t ActivationDescCount;
+    const DML_OPERATOR_DESC *ActivationDescs;
+    DML_RECURRENT_NETWORK_DIRECTION Direction;
+} DML_RNN_OPERATOR_DESC;
+
+typedef struct DML_LSTM_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *WeightTensor;
+    const DML_TENSOR_DESC *RecurrenceTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *HiddenInitTensor;
+    const DML_TENSOR_DESC *CellMemInitTensor;
+    const DML_TENSOR_DESC *SequenceLengthsTensor;
+    const DML_TENSOR_DESC *PeepholeTensor;
+    const DML_TENSOR_DESC *OutputSequenceTensor;
+    const DML_TENSOR_DESC *OutputSingleTensor;
+    const DML_TENSOR_DESC *OutputCellSingleTensor;
+    uint32_t ActivationDescCount;
+    const DML_OPERATOR_DESC *ActivationDescs;
+    DML_RECURRENT_NETWORK_DIRECTION Direction;
+    float ClipThreshold;
+    int32_t UseClipThreshold;
+    int32_t CoupleInputForget;
+} DML_LSTM_OPERATOR_DESC;
+
+typedef struct DML_GRU_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *WeightTensor;
+    const DML_TENSOR_DESC *RecurrenceTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *HiddenInitTensor;
+    const DML_TENSOR_DESC *SequenceLengthsTensor;
+    const DML_TENSOR_DESC *OutputSequenceTensor;
+    const DML_TENSOR_DESC *OutputSingleTensor;
+    uint32_t ActivationDescCount;
+    const DML_OPERATOR_DESC *ActivationDescs;
+    DML_RECURRENT_NETWORK_DIRECTION Direction;
+    int32_t LinearBeforeReset;
+} DML_GRU_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_SIGN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_SIGN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_IS_NAN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_IS_NAN_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ERF_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_ERF_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_SINH_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_SINH_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_COSH_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_COSH_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_TANH_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_TANH_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ASINH_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_ASINH_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ATANH_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+} DML_ELEMENT_WISE_ATANH_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_IF_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ConditionTensor;
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_IF_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ADD1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_OPERATOR_DESC *FusedActivation;
+} DML_ELEMENT_WISE_ADD1_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_SHRINK_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    float Bias;
+    float Threshold;
+} DML_ACTIVATION_SHRINK_OPERATOR_DESC;
+
+typedef struct DML_MAX_POOLING1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_TENSOR_DESC *OutputIndicesTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_MAX_POOLING1_OPERATOR_DESC;
+
+typedef struct DML_MAX_UNPOOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *IndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_MAX_UNPOOLING_OPERATOR_DESC;
+
+typedef struct DML_DIAGONAL_MATRIX_OPERATOR_DESC {
+    const DML_TENSOR_DESC *OutputTensor;
+    int32_t Offset;
+    float Value;
+} DML_DIAGONAL_MATRIX_OPERATOR_DESC;
+
+typedef struct DML_SCATTER_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *IndicesTensor;
+    const DML_TENSOR_DESC *UpdatesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t Axis;
+} DML_SCATTER_OPERATOR_DESC;
+
+typedef struct DML_ONE_HOT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *IndicesTensor;
+    const DML_TENSOR_DESC *ValuesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t Axis;
+} DML_ONE_HOT_OPERATOR_DESC;
+
+typedef struct DML_RESAMPLE_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    uint32_t ScaleCount;
+    const float *Scales;
+} DML_RESAMPLE_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ROUND_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_ROUNDING_MODE RoundingMode;
+} DML_ELEMENT_WISE_ROUND_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_IS_INFINITY_MODE InfinityMode;
+} DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC;
+
+typedef struct DML_FILL_VALUE_CONSTANT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_TENSOR_DATA_TYPE ValueDataType;
+    DML_SCALAR_UNION Value;
+} DML_FILL_VALUE_CONSTANT_OPERATOR_DESC;
+
+typedef struct DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC {
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_TENSOR_DATA_TYPE ValueDataType;
+    DML_SCALAR_UNION ValueStart;
+    DML_SCALAR_UNION ValueDelta;
+} DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC;
+
+typedef struct DML_CUMULATIVE_SUMMATION_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t Axis;
+    DML_AXIS_DIRECTION AxisDirection;
+    int32_t HasExclusiveSum;
+} DML_CUMULATIVE_SUMMATION_OPERATOR_DESC;
+
+typedef struct DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *SequenceLengthsTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t Axis;
+} DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC;
+
+typedef struct DML_GATHER_ELEMENTS_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *IndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t Axis;
+} DML_GATHER_ELEMENTS_OPERATOR_DESC;
+
+typedef struct DML_GATHER_ND_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *IndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t InputDimensionCount;
+    uint32_t IndicesDimensionCount;
+} DML_GATHER_ND_OPERATOR_DESC;
+
+typedef struct DML_SCATTER_ND_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *IndicesTensor;
+    const DML_TENSOR_DESC *UpdatesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t InputDimensionCount;
+    uint32_t IndicesDimensionCount;
+} DML_SCATTER_ND_OPERATOR_DESC;
+
+typedef struct DML_MAX_POOLING2_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_TENSOR_DESC *OutputIndicesTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+} DML_MAX_POOLING2_OPERATOR_DESC;
+
+typedef struct DML_SLICE1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *InputWindowOffsets;
+    const uint32_t *InputWindowSizes;
+    const int32_t *InputWindowStrides;
+} DML_SLICE1_OPERATOR_DESC;
+
+typedef struct DML_TOP_K1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputValueTensor;
+    const DML_TENSOR_DESC *OutputIndexTensor;
+    uint32_t Axis;
+    uint32_t K;
+    DML_AXIS_DIRECTION AxisDirection;
+} DML_TOP_K1_OPERATOR_DESC;
+
+typedef struct DML_DEPTH_TO_SPACE1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t BlockSize;
+    DML_DEPTH_SPACE_ORDER Order;
+} DML_DEPTH_TO_SPACE1_OPERATOR_DESC;
+
+typedef struct DML_SPACE_TO_DEPTH1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t BlockSize;
+    DML_DEPTH_SPACE_ORDER Order;
+} DML_SPACE_TO_DEPTH1_OPERATOR_DESC;
+
+typedef struct DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ScaleTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t AxisCount;
+    const uint32_t *Axes;
+    int32_t NormalizeVariance;
+    float Epsilon;
+    const DML_OPERATOR_DESC *FusedActivation;
+} DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC;
+
+typedef struct DML_RESAMPLE1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    uint32_t DimensionCount;
+    const float *Scales;
+    const float *InputPixelOffsets;
+    const float *OutputPixelOffsets;
+} DML_RESAMPLE1_OPERATOR_DESC;
+
+typedef struct DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *AZeroPointTensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *BZeroPointTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC;
+
+typedef struct DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *AScaleTensor;
+    const DML_TENSOR_DESC *AZeroPointTensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *BScaleTensor;
+    const DML_TENSOR_DESC *BZeroPointTensor;
+    const DML_TENSOR_DESC *OutputScaleTensor;
+    const DML_TENSOR_DESC *OutputZeroPointTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC;
+
+typedef struct DML_CONVOLUTION_INTEGER_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputZeroPointTensor;
+    const DML_TENSOR_DESC *FilterTensor;
+    const DML_TENSOR_DESC *FilterZeroPointTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *Dilations;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    uint32_t GroupCount;
+} DML_CONVOLUTION_INTEGER_OPERATOR_DESC;
+
+typedef struct DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputScaleTensor;
+    const DML_TENSOR_DESC *InputZeroPointTensor;
+    const DML_TENSOR_DESC *FilterTensor;
+    const DML_TENSOR_DESC *FilterScaleTensor;
+    const DML_TENSOR_DESC *FilterZeroPointTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *OutputScaleTensor;
+    const DML_TENSOR_DESC *OutputZeroPointTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *Dilations;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    uint32_t GroupCount;
+} DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_BIT_NOT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_BIT_NOT_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_BIT_COUNT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_BIT_COUNT_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_CELU_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    float Alpha;
+} DML_ACTIVATION_CELU_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+} DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC;
+
+typedef struct DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    int32_t IncludePadding;
+} DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC;
+
+typedef struct DML_MAX_POOLING_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+} DML_MAX_POOLING_GRAD_OPERATOR_DESC;
+
+typedef struct DML_RANDOM_GENERATOR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputStateTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_TENSOR_DESC *OutputStateTensor;
+    DML_RANDOM_GENERATOR_TYPE Type;
+} DML_RANDOM_GENERATOR_OPERATOR_DESC;
+
+typedef struct DML_NONZERO_COORDINATES_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputCountTensor;
+    const DML_TENSOR_DESC *OutputCoordinatesTensor;
+} DML_NONZERO_COORDINATES_OPERATOR_DESC;
+
+typedef struct DML_RESAMPLE_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    uint32_t DimensionCount;
+    const float *Scales;
+    const float *InputPixelOffsets;
+    const float *OutputPixelOffsets;
+} DML_RESAMPLE_GRAD_OPERATOR_DESC;
+
+typedef struct DML_SLICE_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    uint32_t DimensionCount;
+    const uint32_t *InputWindowOffsets;
+    const uint32_t *InputWindowSizes;
+    const int32_t *InputWindowStrides;
+} DML_SLICE_GRAD_OPERATOR_DESC;
+
+typedef struct DML_ADAM_OPTIMIZER_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputParametersTensor;
+    const DML_TENSOR_DESC *InputFirstMomentTensor;
+    const DML_TENSOR_DESC *InputSecondMomentTensor;
+    const DML_TENSOR_DESC *GradientTensor;
+    const DML_TENSOR_DESC *TrainingStepTensor;
+    const DML_TENSOR_DESC *OutputParametersTensor;
+    const DML_TENSOR_DESC *OutputFirstMomentTensor;
+    const DML_TENSOR_DESC *OutputSecondMomentTensor;
+    float LearningRate;
+    float Beta1;
+    float Beta2;
+    float Epsilon;
+} DML_ADAM_OPTIMIZER_OPERATOR_DESC;
+
+typedef struct DML_ARGMIN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t AxisCount;
+    const uint32_t *Axes;
+    DML_AXIS_DIRECTION AxisDirection;
+} DML_ARGMIN_OPERATOR_DESC;
+
+typedef struct DML_ARGMAX_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t AxisCount;
+    const uint32_t *Axes;
+    DML_AXIS_DIRECTION AxisDirection;
+} DML_ARGMAX_OPERATOR_DESC;
+
+typedef struct DML_ROI_ALIGN_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ROITensor;
+    const DML_TENSOR_DESC *BatchIndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_REDUCE_FUNCTION ReductionFunction;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    float SpatialScaleX;
+    float SpatialScaleY;
+    float OutOfBoundsInputValue;
+    uint32_t MinimumSamplesPerOutput;
+    uint32_t MaximumSamplesPerOutput;
+} DML_ROI_ALIGN_OPERATOR_DESC;
+
+typedef struct DML_GATHER_ND1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *IndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t InputDimensionCount;
+    uint32_t IndicesDimensionCount;
+    uint32_t BatchDimensionCount;
+} DML_GATHER_ND1_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    float Min;
+    float Max;
+} DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC;
+
+typedef struct DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    int32_t CrossChannel;
+    uint32_t LocalSize;
+    float Alpha;
+    float Beta;
+    float Bias;
+} DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC;
+
+typedef struct DML_CUMULATIVE_PRODUCT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t Axis;
+    DML_AXIS_DIRECTION AxisDirection;
+    int32_t HasExclusiveProduct;
+} DML_CUMULATIVE_PRODUCT_OPERATOR_DESC;
+
+typedef struct DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *MeanTensor;
+    const DML_TENSOR_DESC *VarianceTensor;
+    const DML_TENSOR_DESC *ScaleTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    const DML_TENSOR_DESC *OutputScaleGradientTensor;
+    const DML_TENSOR_DESC *OutputBiasGradientTensor;
+    float Epsilon;
+} DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *AScaleTensor;
+    const DML_TENSOR_DESC *AZeroPointTensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *BScaleTensor;
+    const DML_TENSOR_DESC *BZeroPointTensor;
+    const DML_TENSOR_DESC *OutputScaleTensor;
+    const DML_TENSOR_DESC *OutputZeroPointTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC;
+
+typedef struct DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_TENSOR_DESC *OutputScaleTensor;
+    const DML_TENSOR_DESC *OutputZeroPointTensor;
+} DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC;
+
+typedef struct DML_ROI_ALIGN1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ROITensor;
+    const DML_TENSOR_DESC *BatchIndicesTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_REDUCE_FUNCTION ReductionFunction;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    float SpatialScaleX;
+    float SpatialScaleY;
+    float InputPixelOffset;
+    float OutputPixelOffset;
+    float OutOfBoundsInputValue;
+    uint32_t MinimumSamplesPerOutput;
+    uint32_t MaximumSamplesPerOutput;
+    int32_t AlignRegionsToCorners;
+} DML_ROI_ALIGN1_OPERATOR_DESC;
+
+typedef struct DML_ROI_ALIGN_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *ROITensor;
+    const DML_TENSOR_DESC *BatchIndicesTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    const DML_TENSOR_DESC *OutputROIGradientTensor;
+    DML_REDUCE_FUNCTION ReductionFunction;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    float SpatialScaleX;
+    float SpatialScaleY;
+    float InputPixelOffset;
+    float OutputPixelOffset;
+    uint32_t MinimumSamplesPerOutput;
+    uint32_t MaximumSamplesPerOutput;
+    int32_t AlignRegionsToCorners;
+} DML_ROI_ALIGN_GRAD_OPERATOR_DESC;
+
+typedef struct DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ScaleTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *FusedAddTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_TENSOR_DESC *OutputMeanTensor;
+    const DML_TENSOR_DESC *OutputVarianceTensor;
+    float Epsilon;
+    const DML_OPERATOR_DESC *FusedActivation;
+} DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC;
+
+typedef struct DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *MeanTensor;
+    const DML_TENSOR_DESC *VarianceTensor;
+    const DML_TENSOR_DESC *ScaleTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    const DML_TENSOR_DESC *OutputScaleGradientTensor;
+    const DML_TENSOR_DESC *OutputBiasGradientTensor;
+    float Epsilon;
+} DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    const DML_SCALE_BIAS *ScaleBias;
+    DML_TENSOR_DATA_TYPE MinMaxDataType;
+    DML_SCALAR_UNION Min;
+    DML_SCALAR_UNION Max;
+} DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    DML_TENSOR_DATA_TYPE MinMaxDataType;
+    DML_SCALAR_UNION Min;
+    DML_SCALAR_UNION Max;
+} DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC;
+
+typedef struct DML_PADDING1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_PADDING_MODE PaddingMode;
+    DML_TENSOR_DATA_TYPE PaddingValueDataType;
+    DML_SCALAR_UNION PaddingValue;
+    uint32_t DimensionCount;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_PADDING1_OPERATOR_DESC;
+
+typedef struct DML_ELEMENT_WISE_NEGATE_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ELEMENT_WISE_NEGATE_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_GELU_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_ACTIVATION_GELU_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t AxisCount;
+    const uint32_t *Axes;
+} DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t AxisCount;
+    const uint32_t *Axes;
+} DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_HARDMAX1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t AxisCount;
+    const uint32_t *Axes;
+} DML_ACTIVATION_HARDMAX1_OPERATOR_DESC;
+
+typedef struct DML_RESAMPLE2_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    DML_AXIS_DIRECTION RoundingDirection;
+    uint32_t DimensionCount;
+    const float *Scales;
+    const float *InputPixelOffsets;
+    const float *OutputPixelOffsets;
+} DML_RESAMPLE2_OPERATOR_DESC;
+
+typedef struct DML_RESAMPLE_GRAD1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputGradientTensor;
+    const DML_TENSOR_DESC *OutputGradientTensor;
+    DML_INTERPOLATION_MODE InterpolationMode;
+    DML_AXIS_DIRECTION RoundingDirection;
+    uint32_t DimensionCount;
+    const float *Scales;
+    const float *InputPixelOffsets;
+    const float *OutputPixelOffsets;
+} DML_RESAMPLE_GRAD1_OPERATOR_DESC;
+
+typedef struct DML_DIAGONAL_MATRIX1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    DML_TENSOR_DATA_TYPE ValueDataType;
+    DML_SCALAR_UNION Value;
+    int32_t DiagonalFillBegin;
+    int32_t DiagonalFillEnd;
+} DML_DIAGONAL_MATRIX1_OPERATOR_DESC;
+
 typedef struct DML_MULTIHEAD_ATTENTION_OPERATOR_DESC {
     const DML_TENSOR_DESC *QueryTensor;
     const DML_TENSOR_DESC *KeyTensor;
@@ -526,6 +1701,83 @@ typedef struct DML_MULTIHEAD_ATTENTION_OPERATOR_DESC {
     uint32_t HeadCount;
     DML_MULTIHEAD_ATTENTION_MASK_TYPE MaskType;
 } DML_MULTIHEAD_ATTENTION_OPERATOR_DESC;
+
+typedef struct DML_LP_POOLING1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+    uint32_t P;
+} DML_LP_POOLING1_OPERATOR_DESC;
+
+typedef struct DML_AVERAGE_POOLING1_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+    int32_t IncludePadding;
+} DML_AVERAGE_POOLING1_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_SWISH_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    float SigmoidInputScale;
+} DML_ACTIVATION_SWISH_OPERATOR_DESC;
+
+typedef struct DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    float Alpha;
+    float Beta;
+} DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC;
+
+typedef struct DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *InputScaleTensor;
+    const DML_TENSOR_DESC *InputZeroPointTensor;
+    const DML_TENSOR_DESC *OutputScaleTensor;
+    const DML_TENSOR_DESC *OutputZeroPointTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t DimensionCount;
+    const uint32_t *Strides;
+    const uint32_t *WindowSize;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+    const uint32_t *Dilations;
+    int32_t IncludePadding;
+} DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC;
+
+typedef struct DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC {
+    const DML_TENSOR_DESC *ATensor;
+    const DML_TENSOR_DESC *AScaleTensor;
+    const DML_TENSOR_DESC *AZeroPointTensor;
+    const DML_TENSOR_DESC *BTensor;
+    const DML_TENSOR_DESC *BScaleTensor;
+    const DML_TENSOR_DESC *BZeroPointTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+} DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC;
+
+typedef struct DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC {
+    const DML_TENSOR_DESC *InputTensor;
+    const DML_TENSOR_DESC *ScaleTensor;
+    const DML_TENSOR_DESC *BiasTensor;
+    const DML_TENSOR_DESC *OutputTensor;
+    uint32_t AxisCount;
+    const uint32_t *Axes;
+    int32_t UseMean;
+    int32_t UseVariance;
+    float Epsilon;
+    const DML_OPERATOR_DESC *FusedActivation;
+} DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC;
 
 typedef struct DML_MULTIHEAD_ATTENTION1_OPERATOR_DESC {
     const DML_TENSOR_DESC *QueryTensor;
@@ -566,1124 +1818,6 @@ typedef struct DML_DEQUANTIZE_OPERATOR_DESC {
     const DML_TENSOR_DESC *OutputTensor;
 } DML_DEQUANTIZE_OPERATOR_DESC;
 
-typedef struct DML_CUMULATIVE_SUMMATION_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t Axis;
-    DML_AXIS_DIRECTION AxisDirection;
-    int32_t HasExclusiveSum;
-} DML_CUMULATIVE_SUMMATION_OPERATOR_DESC;
-
-typedef struct DML_CUMULATIVE_PRODUCT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t Axis;
-    DML_AXIS_DIRECTION AxisDirection;
-    int32_t HasExclusiveProduct;
-} DML_CUMULATIVE_PRODUCT_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ADD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_ADD_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ADD1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_OPERATOR_DESC *FusedActivation;
-} DML_ELEMENT_WISE_ADD1_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_MAX_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_MAX_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_MIN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_MIN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_MEAN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_MEAN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_CLIP_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-    float Min;
-    float Max;
-} DML_ELEMENT_WISE_CLIP_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-    DML_TENSOR_DATA_TYPE MinMaxDataType;
-    DML_SCALAR_UNION Min;
-    DML_SCALAR_UNION Max;
-} DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-    float Min;
-} DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-} DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    float Min;
-    float Max;
-} DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    DML_TENSOR_DATA_TYPE MinMaxDataType;
-    DML_SCALAR_UNION Min;
-    DML_SCALAR_UNION Max;
-} DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC;
-
-typedef struct DML_CAST_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_CAST_OPERATOR_DESC;
-
-typedef struct DML_VALUE_SCALE_2D_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    float Scale;
-    uint32_t ChannelCount;
-    const float *Bias;
-} DML_VALUE_SCALE_2D_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_IS_NAN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_IS_NAN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_IS_INFINITY_MODE InfinityMode;
-} DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_IF_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ConditionTensor;
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_IF_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOGICAL_NOT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_LOGICAL_NOT_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_BIT_NOT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_BIT_NOT_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_BIT_COUNT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_BIT_COUNT_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ABS_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_ABS_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ACOS_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_ACOS_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ASIN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_ASIN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ASINH_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_ASINH_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ATAN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_ATAN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ATANH_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_ATANH_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_COS_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_COS_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_COSH_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_COSH_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ERF_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_ERF_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_EXP_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_EXP_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_LOG_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_LOG_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_SIN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_SIN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_SINH_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_SINH_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_SQRT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_SQRT_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_TAN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_TAN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_TANH_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_TANH_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_CEIL_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_CEIL_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_RECIP_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_RECIP_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_NEGATE_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_NEGATE_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_SIGN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_SIGN_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_ROUND_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_ROUNDING_MODE RoundingMode;
-} DML_ELEMENT_WISE_ROUND_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_POW_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ExponentTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-} DML_ELEMENT_WISE_POW_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_SCALE_BIAS *ScaleBias;
-    float Exponent;
-} DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *SlopeTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_SWISH_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    float SigmoidInputScale;
-} DML_ACTIVATION_SWISH_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    float Alpha;
-    float Beta;
-} DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC;
-
-typedef struct DML_AVERAGE_POOLING_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    int32_t IncludePadding;
-} DML_AVERAGE_POOLING_OPERATOR_DESC;
-
-typedef struct DML_AVERAGE_POOLING1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    const uint32_t *Dilations;
-    int32_t IncludePadding;
-} DML_AVERAGE_POOLING1_OPERATOR_DESC;
-
-typedef struct DML_LP_POOLING_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    uint32_t P;
-} DML_LP_POOLING_OPERATOR_DESC;
-
-typedef struct DML_LP_POOLING1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    const uint32_t *Dilations;
-    uint32_t P;
-} DML_LP_POOLING1_OPERATOR_DESC;
-
-typedef struct DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    int32_t IncludePadding;
-} DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC;
-
-typedef struct DML_UNFOLD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *WindowSizes;
-    const uint32_t *Strides;
-    const uint32_t *Dilations;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-} DML_UNFOLD_OPERATOR_DESC;
-
-typedef struct DML_FOLD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *WindowSizes;
-    const uint32_t *Strides;
-    const uint32_t *Dilations;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-} DML_FOLD_OPERATOR_DESC;
-
-typedef struct DML_GATHER_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *IndicesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t Axis;
-    uint32_t IndexDimensions;
-} DML_GATHER_OPERATOR_DESC;
-
-typedef struct DML_GATHER_ELEMENTS_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *IndicesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t Axis;
-} DML_GATHER_ELEMENTS_OPERATOR_DESC;
-
-typedef struct DML_SCATTER_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *IndicesTensor;
-    const DML_TENSOR_DESC *UpdatesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t Axis;
-} DML_SCATTER_OPERATOR_DESC;
-
-typedef struct DML_GATHER_ND_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *IndicesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t InputDimensionCount;
-    uint32_t IndicesDimensionCount;
-} DML_GATHER_ND_OPERATOR_DESC;
-
-typedef struct DML_GATHER_ND1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *IndicesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t InputDimensionCount;
-    uint32_t IndicesDimensionCount;
-    uint32_t BatchDimensionCount;
-} DML_GATHER_ND1_OPERATOR_DESC;
-
-typedef struct DML_SCATTER_ND_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *IndicesTensor;
-    const DML_TENSOR_DESC *UpdatesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t InputDimensionCount;
-    uint32_t IndicesDimensionCount;
-} DML_SCATTER_ND_OPERATOR_DESC;
-
-typedef struct DML_FILL_VALUE_CONSTANT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_TENSOR_DATA_TYPE ValueDataType;
-    DML_SCALAR_UNION Value;
-} DML_FILL_VALUE_CONSTANT_OPERATOR_DESC;
-
-typedef struct DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC {
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_TENSOR_DATA_TYPE ValueDataType;
-    DML_SCALAR_UNION ValueStart;
-    DML_SCALAR_UNION ValueDelta;
-} DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC;
-
-typedef struct DML_DIAGONAL_MATRIX_OPERATOR_DESC {
-    const DML_TENSOR_DESC *OutputTensor;
-    int32_t Offset;
-    float Value;
-} DML_DIAGONAL_MATRIX_OPERATOR_DESC;
-
-typedef struct DML_DIAGONAL_MATRIX1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_TENSOR_DATA_TYPE ValueDataType;
-    DML_SCALAR_UNION Value;
-    int32_t DiagonalFillBegin;
-    int32_t DiagonalFillEnd;
-} DML_DIAGONAL_MATRIX1_OPERATOR_DESC;
-
-typedef struct DML_BATCH_NORMALIZATION_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *MeanTensor;
-    const DML_TENSOR_DESC *VarianceTensor;
-    const DML_TENSOR_DESC *ScaleTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    int32_t Spatial;
-    float Epsilon;
-    const DML_OPERATOR_DESC *FusedActivation;
-} DML_BATCH_NORMALIZATION_OPERATOR_DESC;
-
-typedef struct DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ScaleTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *FusedAddTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_TENSOR_DESC *OutputMeanTensor;
-    const DML_TENSOR_DESC *OutputVarianceTensor;
-    float Epsilon;
-    const DML_OPERATOR_DESC *FusedActivation;
-} DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC;
-
-typedef struct DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *MeanTensor;
-    const DML_TENSOR_DESC *VarianceTensor;
-    const DML_TENSOR_DESC *ScaleTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    const DML_TENSOR_DESC *OutputScaleGradientTensor;
-    const DML_TENSOR_DESC *OutputBiasGradientTensor;
-    float Epsilon;
-} DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC;
-
-typedef struct DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *MeanTensor;
-    const DML_TENSOR_DESC *VarianceTensor;
-    const DML_TENSOR_DESC *ScaleTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    const DML_TENSOR_DESC *OutputScaleGradientTensor;
-    const DML_TENSOR_DESC *OutputBiasGradientTensor;
-    float Epsilon;
-} DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC;
-
-typedef struct DML_REDUCE_OPERATOR_DESC {
-    DML_REDUCE_FUNCTION Function;
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t AxisCount;
-    const uint32_t *Axes;
-} DML_REDUCE_OPERATOR_DESC;
-
-typedef struct DML_ARGMAX_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t AxisCount;
-    const uint32_t *Axes;
-    DML_AXIS_DIRECTION AxisDirection;
-} DML_ARGMAX_OPERATOR_DESC;
-
-typedef struct DML_ARGMIN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t AxisCount;
-    const uint32_t *Axes;
-    DML_AXIS_DIRECTION AxisDirection;
-} DML_ARGMIN_OPERATOR_DESC;
-
-typedef struct DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ScaleTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    int32_t CrossChannel;
-    int32_t NormalizeVariance;
-    float Epsilon;
-    const DML_OPERATOR_DESC *FusedActivation;
-} DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC;
-
-typedef struct DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ScaleTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t AxisCount;
-    const uint32_t *Axes;
-    int32_t NormalizeVariance;
-    float Epsilon;
-    const DML_OPERATOR_DESC *FusedActivation;
-} DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC;
-
-typedef struct DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ScaleTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t AxisCount;
-    const uint32_t *Axes;
-    int32_t UseMean;
-    int32_t UseVariance;
-    float Epsilon;
-    const DML_OPERATOR_DESC *FusedActivation;
-} DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC;
-
-typedef struct DML_LP_NORMALIZATION_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t Axis;
-    float Epsilon;
-    uint32_t P;
-} DML_LP_NORMALIZATION_OPERATOR_DESC;
-
-typedef struct DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    int32_t CrossChannel;
-    uint32_t LocalSize;
-    float Alpha;
-    float Beta;
-    float Bias;
-} DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC;
-
-typedef struct DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    int32_t CrossChannel;
-    uint32_t LocalSize;
-    float Alpha;
-    float Beta;
-    float Bias;
-} DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC;
-
-typedef struct DML_MAX_POOLING_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-} DML_MAX_POOLING_OPERATOR_DESC;
-
-typedef struct DML_MAX_POOLING1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_TENSOR_DESC *OutputIndicesTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-} DML_MAX_POOLING1_OPERATOR_DESC;
-
-typedef struct DML_MAX_POOLING2_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_TENSOR_DESC *OutputIndicesTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    const uint32_t *Dilations;
-} DML_MAX_POOLING2_OPERATOR_DESC;
-
-typedef struct DML_MAX_POOLING_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    const uint32_t *Dilations;
-} DML_MAX_POOLING_GRAD_OPERATOR_DESC;
-
-typedef struct DML_MAX_UNPOOLING_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *IndicesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_MAX_UNPOOLING_OPERATOR_DESC;
-
-typedef struct DML_ADAM_OPTIMIZER_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputParametersTensor;
-    const DML_TENSOR_DESC *InputFirstMomentTensor;
-    const DML_TENSOR_DESC *InputSecondMomentTensor;
-    const DML_TENSOR_DESC *GradientTensor;
-    const DML_TENSOR_DESC *TrainingStepTensor;
-    const DML_TENSOR_DESC *OutputParametersTensor;
-    const DML_TENSOR_DESC *OutputFirstMomentTensor;
-    const DML_TENSOR_DESC *OutputSecondMomentTensor;
-    float LearningRate;
-    float Beta1;
-    float Beta2;
-    float Epsilon;
-} DML_ADAM_OPTIMIZER_OPERATOR_DESC;
-
-typedef struct DML_PADDING_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_PADDING_MODE PaddingMode;
-    float PaddingValue;
-    uint32_t DimensionCount;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-} DML_PADDING_OPERATOR_DESC;
-
-typedef struct DML_PADDING1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_PADDING_MODE PaddingMode;
-    DML_TENSOR_DATA_TYPE PaddingValueDataType;
-    DML_SCALAR_UNION PaddingValue;
-    uint32_t DimensionCount;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-} DML_PADDING1_OPERATOR_DESC;
-
-typedef struct DML_CONVOLUTION_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *FilterTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_CONVOLUTION_MODE Mode;
-    DML_CONVOLUTION_DIRECTION Direction;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *Dilations;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    const uint32_t *OutputPadding;
-    uint32_t GroupCount;
-    const DML_OPERATOR_DESC *FusedActivation;
-} DML_CONVOLUTION_OPERATOR_DESC;
-
-typedef struct DML_CONVOLUTION_INTEGER_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputZeroPointTensor;
-    const DML_TENSOR_DESC *FilterTensor;
-    const DML_TENSOR_DESC *FilterZeroPointTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *Dilations;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    uint32_t GroupCount;
-} DML_CONVOLUTION_INTEGER_OPERATOR_DESC;
-
-typedef struct DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputScaleTensor;
-    const DML_TENSOR_DESC *InputZeroPointTensor;
-    const DML_TENSOR_DESC *FilterTensor;
-    const DML_TENSOR_DESC *FilterScaleTensor;
-    const DML_TENSOR_DESC *FilterZeroPointTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *OutputScaleTensor;
-    const DML_TENSOR_DESC *OutputZeroPointTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *Dilations;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    uint32_t GroupCount;
-} DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_SOFTMAX_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ACTIVATION_SOFTMAX_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_LOG_SOFTMAX_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ACTIVATION_LOG_SOFTMAX_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_HARDMAX_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ACTIVATION_HARDMAX_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t AxisCount;
-    const uint32_t *Axes;
-} DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t AxisCount;
-    const uint32_t *Axes;
-} DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC;
-
-typedef struct DML_ACTIVATION_HARDMAX1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t AxisCount;
-    const uint32_t *Axes;
-} DML_ACTIVATION_HARDMAX1_OPERATOR_DESC;
-
-typedef struct DML_GEMM_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *CTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_MATRIX_TRANSFORM TransA;
-    DML_MATRIX_TRANSFORM TransB;
-    float Alpha;
-    float Beta;
-    const DML_OPERATOR_DESC *FusedActivation;
-} DML_GEMM_OPERATOR_DESC;
-
-typedef struct DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *AZeroPointTensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *BZeroPointTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC;
-
-typedef struct DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *AScaleTensor;
-    const DML_TENSOR_DESC *AZeroPointTensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *BScaleTensor;
-    const DML_TENSOR_DESC *BZeroPointTensor;
-    const DML_TENSOR_DESC *OutputScaleTensor;
-    const DML_TENSOR_DESC *OutputZeroPointTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC;
-
-typedef struct DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *AScaleTensor;
-    const DML_TENSOR_DESC *AZeroPointTensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *BScaleTensor;
-    const DML_TENSOR_DESC *BZeroPointTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ScaleTensor;
-    const DML_TENSOR_DESC *ZeroPointTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ScaleTensor;
-    const DML_TENSOR_DESC *ZeroPointTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC;
-
-typedef struct DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *ATensor;
-    const DML_TENSOR_DESC *AScaleTensor;
-    const DML_TENSOR_DESC *AZeroPointTensor;
-    const DML_TENSOR_DESC *BTensor;
-    const DML_TENSOR_DESC *BScaleTensor;
-    const DML_TENSOR_DESC *BZeroPointTensor;
-    const DML_TENSOR_DESC *OutputScaleTensor;
-    const DML_TENSOR_DESC *OutputZeroPointTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-} DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC;
-
-typedef struct DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_TENSOR_DESC *OutputScaleTensor;
-    const DML_TENSOR_DESC *OutputZeroPointTensor;
-} DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC;
-
-typedef struct DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputScaleTensor;
-    const DML_TENSOR_DESC *InputZeroPointTensor;
-    const DML_TENSOR_DESC *OutputScaleTensor;
-    const DML_TENSOR_DESC *OutputZeroPointTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t DimensionCount;
-    const uint32_t *Strides;
-    const uint32_t *WindowSize;
-    const uint32_t *StartPadding;
-    const uint32_t *EndPadding;
-    const uint32_t *Dilations;
-    int32_t IncludePadding;
-} DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC;
-
-typedef struct DML_RANDOM_GENERATOR_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputStateTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    const DML_TENSOR_DESC *OutputStateTensor;
-    DML_RANDOM_GENERATOR_TYPE Type;
-} DML_RANDOM_GENERATOR_OPERATOR_DESC;
-
-typedef struct DML_TILE_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t RepeatsCount;
-    const uint32_t *Repeats;
-} DML_TILE_OPERATOR_DESC;
-
-typedef struct DML_DEPTH_TO_SPACE_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t BlockSize;
-} DML_DEPTH_TO_SPACE_OPERATOR_DESC;
-
-typedef struct DML_DEPTH_TO_SPACE1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t BlockSize;
-    DML_DEPTH_SPACE_ORDER Order;
-} DML_DEPTH_TO_SPACE1_OPERATOR_DESC;
-
-typedef struct DML_SPACE_TO_DEPTH_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t BlockSize;
-} DML_SPACE_TO_DEPTH_OPERATOR_DESC;
-
-typedef struct DML_SPACE_TO_DEPTH1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t BlockSize;
-    DML_DEPTH_SPACE_ORDER Order;
-} DML_SPACE_TO_DEPTH1_OPERATOR_DESC;
-
-typedef struct DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *SequenceLengthsTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t Axis;
-} DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC;
-
-typedef struct DML_RNN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *WeightTensor;
-    const DML_TENSOR_DESC *RecurrenceTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *HiddenInitTensor;
-    const DML_TENSOR_DESC *SequenceLengthsTensor;
-    const DML_TENSOR_DESC *OutputSequenceTensor;
-    const DML_TENSOR_DESC *OutputSingleTensor;
-    uint32_t ActivationDescCount;
-    const DML_OPERATOR_DESC *ActivationDescs;
-    DML_RECURRENT_NETWORK_DIRECTION Direction;
-} DML_RNN_OPERATOR_DESC;
-
-typedef struct DML_GRU_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *WeightTensor;
-    const DML_TENSOR_DESC *RecurrenceTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *HiddenInitTensor;
-    const DML_TENSOR_DESC *SequenceLengthsTensor;
-    const DML_TENSOR_DESC *OutputSequenceTensor;
-    const DML_TENSOR_DESC *OutputSingleTensor;
-    uint32_t ActivationDescCount;
-    const DML_OPERATOR_DESC *ActivationDescs;
-    DML_RECURRENT_NETWORK_DIRECTION Direction;
-    int32_t LinearBeforeReset;
-} DML_GRU_OPERATOR_DESC;
-
-typedef struct DML_LSTM_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *WeightTensor;
-    const DML_TENSOR_DESC *RecurrenceTensor;
-    const DML_TENSOR_DESC *BiasTensor;
-    const DML_TENSOR_DESC *HiddenInitTensor;
-    const DML_TENSOR_DESC *CellMemInitTensor;
-    const DML_TENSOR_DESC *SequenceLengthsTensor;
-    const DML_TENSOR_DESC *PeepholeTensor;
-    const DML_TENSOR_DESC *OutputSequenceTensor;
-    const DML_TENSOR_DESC *OutputSingleTensor;
-    const DML_TENSOR_DESC *OutputCellSingleTensor;
-    uint32_t ActivationDescCount;
-    const DML_OPERATOR_DESC *ActivationDescs;
-    DML_RECURRENT_NETWORK_DIRECTION Direction;
-    float ClipThreshold;
-    int32_t UseClipThreshold;
-    int32_t CoupleInputForget;
-} DML_LSTM_OPERATOR_DESC;
-
-typedef struct DML_RESAMPLE_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_INTERPOLATION_MODE InterpolationMode;
-    uint32_t ScaleCount;
-    const float *Scales;
-} DML_RESAMPLE_OPERATOR_DESC;
-
-typedef struct DML_RESAMPLE1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_INTERPOLATION_MODE InterpolationMode;
-    uint32_t DimensionCount;
-    const float *Scales;
-    const float *InputPixelOffsets;
-    const float *OutputPixelOffsets;
-} DML_RESAMPLE1_OPERATOR_DESC;
-
-typedef struct DML_RESAMPLE2_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_INTERPOLATION_MODE InterpolationMode;
-    DML_AXIS_DIRECTION RoundingDirection;
-    uint32_t DimensionCount;
-    const float *Scales;
-    const float *InputPixelOffsets;
-    const float *OutputPixelOffsets;
-} DML_RESAMPLE2_OPERATOR_DESC;
-
 typedef struct DML_RESAMPLE3_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *OutputTensor;
@@ -1696,161 +1830,27 @@ typedef struct DML_RESAMPLE3_OPERATOR_DESC {
     int32_t Antialiased;
 } DML_RESAMPLE3_OPERATOR_DESC;
 
-typedef struct DML_UPSAMPLE_2D_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_SIZE_2D ScaleSize;
-    DML_INTERPOLATION_MODE InterpolationMode;
-} DML_UPSAMPLE_2D_OPERATOR_DESC;
-
-typedef struct DML_RESAMPLE_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    DML_INTERPOLATION_MODE InterpolationMode;
-    uint32_t DimensionCount;
-    const float *Scales;
-    const float *InputPixelOffsets;
-    const float *OutputPixelOffsets;
-} DML_RESAMPLE_GRAD_OPERATOR_DESC;
-
-typedef struct DML_RESAMPLE_GRAD1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    DML_INTERPOLATION_MODE InterpolationMode;
-    DML_AXIS_DIRECTION RoundingDirection;
-    uint32_t DimensionCount;
-    const float *Scales;
-    const float *InputPixelOffsets;
-    const float *OutputPixelOffsets;
-} DML_RESAMPLE_GRAD1_OPERATOR_DESC;
-
-typedef struct DML_ROI_ALIGN_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ROITensor;
-    const DML_TENSOR_DESC *BatchIndicesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_REDUCE_FUNCTION ReductionFunction;
-    DML_INTERPOLATION_MODE InterpolationMode;
-    float SpatialScaleX;
-    float SpatialScaleY;
-    float OutOfBoundsInputValue;
-    uint32_t MinimumSamplesPerOutput;
-    uint32_t MaximumSamplesPerOutput;
-} DML_ROI_ALIGN_OPERATOR_DESC;
-
-typedef struct DML_ROI_ALIGN1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ROITensor;
-    const DML_TENSOR_DESC *BatchIndicesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    DML_REDUCE_FUNCTION ReductionFunction;
-    DML_INTERPOLATION_MODE InterpolationMode;
-    float SpatialScaleX;
-    float SpatialScaleY;
-    float InputPixelOffset;
-    float OutputPixelOffset;
-    float OutOfBoundsInputValue;
-    uint32_t MinimumSamplesPerOutput;
-    uint32_t MaximumSamplesPerOutput;
-    int32_t AlignRegionsToCorners;
-} DML_ROI_ALIGN1_OPERATOR_DESC;
-
-typedef struct DML_ROI_ALIGN_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *ROITensor;
-    const DML_TENSOR_DESC *BatchIndicesTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    const DML_TENSOR_DESC *OutputROIGradientTensor;
-    DML_REDUCE_FUNCTION ReductionFunction;
-    DML_INTERPOLATION_MODE InterpolationMode;
-    float SpatialScaleX;
-    float SpatialScaleY;
-    float InputPixelOffset;
-    float OutputPixelOffset;
-    uint32_t MinimumSamplesPerOutput;
-    uint32_t MaximumSamplesPerOutput;
-    int32_t AlignRegionsToCorners;
-} DML_ROI_ALIGN_GRAD_OPERATOR_DESC;
-
-typedef struct DML_ROI_POOLING_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *ROITensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    float SpatialScale;
-    DML_SIZE_2D PooledSize;
-} DML_ROI_POOLING_OPERATOR_DESC;
-
-typedef struct DML_TOP_K_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputValueTensor;
-    const DML_TENSOR_DESC *OutputIndexTensor;
-    uint32_t Axis;
-    uint32_t K;
-} DML_TOP_K_OPERATOR_DESC;
-
-typedef struct DML_TOP_K1_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputValueTensor;
-    const DML_TENSOR_DESC *OutputIndexTensor;
-    uint32_t Axis;
-    uint32_t K;
-    DML_AXIS_DIRECTION AxisDirection;
-} DML_TOP_K1_OPERATOR_DESC;
-
-typedef struct DML_NONZERO_COORDINATES_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    const DML_TENSOR_DESC *OutputCountTensor;
-    const DML_TENSOR_DESC *OutputCoordinatesTensor;
-} DML_NONZERO_COORDINATES_OPERATOR_DESC;
-
-typedef struct DML_ONE_HOT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *IndicesTensor;
-    const DML_TENSOR_DESC *ValuesTensor;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t Axis;
-} DML_ONE_HOT_OPERATOR_DESC;
-
-typedef struct DML_SLICE_OPERATOR_DESC {
+typedef struct DML_FOLD_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *OutputTensor;
     uint32_t DimensionCount;
-    const uint32_t *Offsets;
-    const uint32_t *Sizes;
+    const uint32_t *WindowSizes;
     const uint32_t *Strides;
-} DML_SLICE_OPERATOR_DESC;
+    const uint32_t *Dilations;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_FOLD_OPERATOR_DESC;
 
-typedef struct DML_SLICE1_OPERATOR_DESC {
+typedef struct DML_UNFOLD_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *OutputTensor;
     uint32_t DimensionCount;
-    const uint32_t *InputWindowOffsets;
-    const uint32_t *InputWindowSizes;
-    const int32_t *InputWindowStrides;
-} DML_SLICE1_OPERATOR_DESC;
-
-typedef struct DML_SLICE_GRAD_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputGradientTensor;
-    const DML_TENSOR_DESC *OutputGradientTensor;
-    uint32_t DimensionCount;
-    const uint32_t *InputWindowOffsets;
-    const uint32_t *InputWindowSizes;
-    const int32_t *InputWindowStrides;
-} DML_SLICE_GRAD_OPERATOR_DESC;
-
-typedef struct DML_JOIN_OPERATOR_DESC {
-    uint32_t InputCount;
-    const DML_TENSOR_DESC *InputTensors;
-    const DML_TENSOR_DESC *OutputTensor;
-    uint32_t Axis;
-} DML_JOIN_OPERATOR_DESC;
-
-typedef struct DML_SPLIT_OPERATOR_DESC {
-    const DML_TENSOR_DESC *InputTensor;
-    uint32_t OutputCount;
-    const DML_TENSOR_DESC *OutputTensors;
-    uint32_t Axis;
-} DML_SPLIT_OPERATOR_DESC;
+    const uint32_t *WindowSizes;
+    const uint32_t *Strides;
+    const uint32_t *Dilations;
+    const uint32_t *StartPadding;
+    const uint32_t *EndPadding;
+} DML_UNFOLD_OPERATOR_DESC;
 
 typedef DML_SCATTER_OPERATOR_DESC DML_SCATTER_ELEMENTS_OPERATOR_DESC;
 
@@ -1888,14 +1888,119 @@ ANYDML_ASSERT(offsetof(DML_SCALAR_UNION, Int64) == 0);
 ANYDML_ASSERT(offsetof(DML_SCALAR_UNION, UInt64) == 0);
 ANYDML_ASSERT(offsetof(DML_SCALAR_UNION, Float32) == 0);
 ANYDML_ASSERT(offsetof(DML_SCALAR_UNION, Float64) == 0);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_CELU_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_CELU_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_CELU_OPERATOR_DESC, Alpha) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ABS_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ABS_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ABS_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ACOS_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ACOS_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ACOS_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ADD_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ASIN_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ASIN_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ASIN_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ATAN_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATAN_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATAN_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CEIL_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CEIL_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CEIL_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC, Min) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC, Max) == 28);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_COS_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_COS_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_COS_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_EXP_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_EXP_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_EXP_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOG_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOG_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOG_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_NOT_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_NOT_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MAX_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MAX_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MAX_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MEAN_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MEAN_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MEAN_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MIN_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MIN_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MIN_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_POW_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_POW_OPERATOR_DESC, ExponentTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_POW_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_POW_OPERATOR_DESC, ScaleBias) == 24);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC, Exponent) == 24);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_RECIP_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_RECIP_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_RECIP_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SIN_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SIN_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SIN_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SQRT_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SQRT_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SQRT_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_TAN_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_TAN_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_TAN_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC, Min) == 24);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC, ScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC, ZeroPointTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC, ScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC, ZeroPointTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC, OutputTensor) == 24);
 ANYDML_ASSERT(sizeof(DML_ACTIVATION_ELU_OPERATOR_DESC) == 24);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_ELU_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_ELU_OPERATOR_DESC, Alpha) == 16);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_GELU_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_GELU_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_HARDMAX_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARDMAX_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(sizeof(DML_ACTIVATION_HARD_SIGMOID_OPERATOR_DESC) == 24);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARD_SIGMOID_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARD_SIGMOID_OPERATOR_DESC, Alpha) == 16);
@@ -1909,6 +2014,11 @@ ANYDML_ASSERT(sizeof(DML_ACTIVATION_LINEAR_OPERATOR_DESC) == 24);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_LINEAR_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_LINEAR_OPERATOR_DESC, Alpha) == 16);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_LINEAR_OPERATOR_DESC, Beta) == 20);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_LOG_SOFTMAX_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_LOG_SOFTMAX_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC, SlopeTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC, OutputTensor) == 16);
 ANYDML_ASSERT(sizeof(DML_ACTIVATION_PARAMETRIC_SOFTPLUS_OPERATOR_DESC) == 24);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_PARAMETRIC_SOFTPLUS_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_PARAMETRIC_SOFTPLUS_OPERATOR_DESC, Alpha) == 16);
@@ -1923,12 +2033,10 @@ ANYDML_ASSERT(sizeof(DML_ACTIVATION_SCALED_TANH_OPERATOR_DESC) == 24);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_SCALED_TANH_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_SCALED_TANH_OPERATOR_DESC, Alpha) == 16);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_SCALED_TANH_OPERATOR_DESC, Beta) == 20);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_SHRINK_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_SHRINK_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_SHRINK_OPERATOR_DESC, Bias) == 16);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_SHRINK_OPERATOR_DESC, Threshold) == 20);
 ANYDML_ASSERT(sizeof(DML_ACTIVATION_SIGMOID_OPERATOR_DESC) == 16);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_SIGMOID_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_SOFTMAX_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTMAX_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(sizeof(DML_ACTIVATION_SOFTPLUS_OPERATOR_DESC) == 24);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTPLUS_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTPLUS_OPERATOR_DESC, Steepness) == 16);
@@ -1939,6 +2047,635 @@ ANYDML_ASSERT(offsetof(DML_ACTIVATION_TANH_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(sizeof(DML_ACTIVATION_THRESHOLDED_RELU_OPERATOR_DESC) == 24);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_THRESHOLDED_RELU_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_ACTIVATION_THRESHOLDED_RELU_OPERATOR_DESC, Alpha) == 16);
+ANYDML_ASSERT(sizeof(DML_CONVOLUTION_OPERATOR_DESC) == 104);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, FilterTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, BiasTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, Mode) == 32);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, Direction) == 36);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, DimensionCount) == 40);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, Strides) == 48);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, Dilations) == 56);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, StartPadding) == 64);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, EndPadding) == 72);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, OutputPadding) == 80);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, GroupCount) == 88);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, FusedActivation) == 96);
+ANYDML_ASSERT(sizeof(DML_GEMM_OPERATOR_DESC) == 56);
+ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, CTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, TransA) == 32);
+ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, TransB) == 36);
+ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, Alpha) == 40);
+ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, Beta) == 44);
+ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, FusedActivation) == 48);
+ANYDML_ASSERT(sizeof(DML_REDUCE_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_REDUCE_OPERATOR_DESC, InputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_REDUCE_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_REDUCE_OPERATOR_DESC, AxisCount) == 24);
+ANYDML_ASSERT(offsetof(DML_REDUCE_OPERATOR_DESC, Axes) == 32);
+ANYDML_ASSERT(sizeof(DML_AVERAGE_POOLING_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, IncludePadding) == 56);
+ANYDML_ASSERT(sizeof(DML_LP_POOLING_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, P) == 56);
+ANYDML_ASSERT(sizeof(DML_MAX_POOLING_OPERATOR_DESC) == 56);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(sizeof(DML_ROI_POOLING_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, ROITensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, SpatialScale) == 24);
+ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, PooledSize) == 28);
+ANYDML_ASSERT(sizeof(DML_SLICE_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, Offsets) == 24);
+ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, Sizes) == 32);
+ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, Strides) == 40);
+ANYDML_ASSERT(sizeof(DML_CAST_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_CAST_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_SPLIT_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_SPLIT_OPERATOR_DESC, OutputCount) == 8);
+ANYDML_ASSERT(offsetof(DML_SPLIT_OPERATOR_DESC, OutputTensors) == 16);
+ANYDML_ASSERT(offsetof(DML_SPLIT_OPERATOR_DESC, Axis) == 24);
+ANYDML_ASSERT(sizeof(DML_JOIN_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_JOIN_OPERATOR_DESC, InputTensors) == 8);
+ANYDML_ASSERT(offsetof(DML_JOIN_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_JOIN_OPERATOR_DESC, Axis) == 24);
+ANYDML_ASSERT(sizeof(DML_PADDING_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, PaddingMode) == 16);
+ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, PaddingValue) == 20);
+ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, StartPadding) == 32);
+ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, EndPadding) == 40);
+ANYDML_ASSERT(sizeof(DML_VALUE_SCALE_2D_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_VALUE_SCALE_2D_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_VALUE_SCALE_2D_OPERATOR_DESC, Scale) == 16);
+ANYDML_ASSERT(offsetof(DML_VALUE_SCALE_2D_OPERATOR_DESC, ChannelCount) == 20);
+ANYDML_ASSERT(offsetof(DML_VALUE_SCALE_2D_OPERATOR_DESC, Bias) == 24);
+ANYDML_ASSERT(sizeof(DML_UPSAMPLE_2D_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_UPSAMPLE_2D_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_UPSAMPLE_2D_OPERATOR_DESC, ScaleSize) == 16);
+ANYDML_ASSERT(offsetof(DML_UPSAMPLE_2D_OPERATOR_DESC, InterpolationMode) == 24);
+ANYDML_ASSERT(sizeof(DML_GATHER_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, IndicesTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, Axis) == 24);
+ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, IndexDimensions) == 28);
+ANYDML_ASSERT(sizeof(DML_SPACE_TO_DEPTH_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH_OPERATOR_DESC, BlockSize) == 16);
+ANYDML_ASSERT(sizeof(DML_DEPTH_TO_SPACE_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE_OPERATOR_DESC, BlockSize) == 16);
+ANYDML_ASSERT(sizeof(DML_TILE_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_TILE_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_TILE_OPERATOR_DESC, RepeatsCount) == 16);
+ANYDML_ASSERT(offsetof(DML_TILE_OPERATOR_DESC, Repeats) == 24);
+ANYDML_ASSERT(sizeof(DML_TOP_K_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, OutputValueTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, OutputIndexTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, Axis) == 24);
+ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, K) == 28);
+ANYDML_ASSERT(sizeof(DML_BATCH_NORMALIZATION_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, MeanTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, VarianceTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, ScaleTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, BiasTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, Spatial) == 48);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, Epsilon) == 52);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, FusedActivation) == 56);
+ANYDML_ASSERT(sizeof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC) == 56);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, ScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, BiasTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, CrossChannel) == 32);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, NormalizeVariance) == 36);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, Epsilon) == 40);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, FusedActivation) == 48);
+ANYDML_ASSERT(sizeof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, CrossChannel) == 16);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, LocalSize) == 20);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, Alpha) == 24);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, Beta) == 28);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, Bias) == 32);
+ANYDML_ASSERT(sizeof(DML_LP_NORMALIZATION_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, Axis) == 16);
+ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, Epsilon) == 20);
+ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, P) == 24);
+ANYDML_ASSERT(sizeof(DML_RNN_OPERATOR_DESC) == 88);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, WeightTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, RecurrenceTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, BiasTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, HiddenInitTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, SequenceLengthsTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, OutputSequenceTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, OutputSingleTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, ActivationDescCount) == 64);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, ActivationDescs) == 72);
+ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, Direction) == 80);
+ANYDML_ASSERT(sizeof(DML_LSTM_OPERATOR_DESC) == 120);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, WeightTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, RecurrenceTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, BiasTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, HiddenInitTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, CellMemInitTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, SequenceLengthsTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, PeepholeTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, OutputSequenceTensor) == 64);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, OutputSingleTensor) == 72);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, OutputCellSingleTensor) == 80);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, ActivationDescCount) == 88);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, ActivationDescs) == 96);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, Direction) == 104);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, ClipThreshold) == 108);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, UseClipThreshold) == 112);
+ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, CoupleInputForget) == 116);
+ANYDML_ASSERT(sizeof(DML_GRU_OPERATOR_DESC) == 88);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, WeightTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, RecurrenceTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, BiasTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, HiddenInitTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, SequenceLengthsTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, OutputSequenceTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, OutputSingleTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, ActivationDescCount) == 64);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, ActivationDescs) == 72);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, Direction) == 80);
+ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, LinearBeforeReset) == 84);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SIGN_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SIGN_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_IS_NAN_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IS_NAN_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ERF_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ERF_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ERF_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SINH_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SINH_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SINH_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_COSH_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_COSH_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_COSH_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_TANH_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_TANH_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_TANH_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ASINH_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ASINH_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ASINH_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ATANH_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATANH_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATANH_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_IF_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IF_OPERATOR_DESC, ATensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IF_OPERATOR_DESC, BTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IF_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ADD1_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD1_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD1_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD1_OPERATOR_DESC, FusedActivation) == 24);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_SHRINK_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_SHRINK_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_SHRINK_OPERATOR_DESC, Bias) == 16);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_SHRINK_OPERATOR_DESC, Threshold) == 20);
+ANYDML_ASSERT(sizeof(DML_MAX_POOLING1_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, OutputIndicesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, WindowSize) == 40);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, EndPadding) == 56);
+ANYDML_ASSERT(sizeof(DML_MAX_UNPOOLING_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_UNPOOLING_OPERATOR_DESC, IndicesTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_UNPOOLING_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_DIAGONAL_MATRIX_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX_OPERATOR_DESC, Offset) == 8);
+ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX_OPERATOR_DESC, Value) == 12);
+ANYDML_ASSERT(sizeof(DML_SCATTER_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_SCATTER_OPERATOR_DESC, IndicesTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_SCATTER_OPERATOR_DESC, UpdatesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_SCATTER_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_SCATTER_OPERATOR_DESC, Axis) == 32);
+ANYDML_ASSERT(sizeof(DML_ONE_HOT_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ONE_HOT_OPERATOR_DESC, ValuesTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ONE_HOT_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ONE_HOT_OPERATOR_DESC, Axis) == 24);
+ANYDML_ASSERT(sizeof(DML_RESAMPLE_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, InterpolationMode) == 16);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, ScaleCount) == 20);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, Scales) == 24);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ROUND_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ROUND_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ROUND_OPERATOR_DESC, RoundingMode) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC, InfinityMode) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_FILL_VALUE_CONSTANT_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_FILL_VALUE_CONSTANT_OPERATOR_DESC, ValueDataType) == 8);
+ANYDML_ASSERT(offsetof(DML_FILL_VALUE_CONSTANT_OPERATOR_DESC, Value) == 16);
+ANYDML_ASSERT(sizeof(DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC, ValueDataType) == 8);
+ANYDML_ASSERT(offsetof(DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC, ValueStart) == 16);
+ANYDML_ASSERT(offsetof(DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC, ValueDelta) == 24);
+ANYDML_ASSERT(sizeof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC, Axis) == 16);
+ANYDML_ASSERT(offsetof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC, AxisDirection) == 20);
+ANYDML_ASSERT(offsetof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC, HasExclusiveSum) == 24);
+ANYDML_ASSERT(sizeof(DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC, SequenceLengthsTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC, Axis) == 24);
+ANYDML_ASSERT(sizeof(DML_GATHER_ELEMENTS_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_GATHER_ELEMENTS_OPERATOR_DESC, IndicesTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_GATHER_ELEMENTS_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_GATHER_ELEMENTS_OPERATOR_DESC, Axis) == 24);
+ANYDML_ASSERT(sizeof(DML_GATHER_ND_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_GATHER_ND_OPERATOR_DESC, IndicesTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_GATHER_ND_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_GATHER_ND_OPERATOR_DESC, InputDimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_GATHER_ND_OPERATOR_DESC, IndicesDimensionCount) == 28);
+ANYDML_ASSERT(sizeof(DML_SCATTER_ND_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, IndicesTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, UpdatesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, InputDimensionCount) == 32);
+ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, IndicesDimensionCount) == 36);
+ANYDML_ASSERT(sizeof(DML_MAX_POOLING2_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, OutputIndicesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, WindowSize) == 40);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, EndPadding) == 56);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, Dilations) == 64);
+ANYDML_ASSERT(sizeof(DML_SLICE1_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, InputWindowOffsets) == 24);
+ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, InputWindowSizes) == 32);
+ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, InputWindowStrides) == 40);
+ANYDML_ASSERT(sizeof(DML_TOP_K1_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, OutputValueTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, OutputIndexTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, Axis) == 24);
+ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, K) == 28);
+ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, AxisDirection) == 32);
+ANYDML_ASSERT(sizeof(DML_DEPTH_TO_SPACE1_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE1_OPERATOR_DESC, BlockSize) == 16);
+ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE1_OPERATOR_DESC, Order) == 20);
+ANYDML_ASSERT(sizeof(DML_SPACE_TO_DEPTH1_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH1_OPERATOR_DESC, BlockSize) == 16);
+ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH1_OPERATOR_DESC, Order) == 20);
+ANYDML_ASSERT(sizeof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, ScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, BiasTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, AxisCount) == 32);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, Axes) == 40);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, NormalizeVariance) == 48);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, Epsilon) == 52);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, FusedActivation) == 56);
+ANYDML_ASSERT(sizeof(DML_RESAMPLE1_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, InterpolationMode) == 16);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, DimensionCount) == 20);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, Scales) == 24);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, InputPixelOffsets) == 32);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, OutputPixelOffsets) == 40);
+ANYDML_ASSERT(sizeof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC, AZeroPointTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC, BTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC, BZeroPointTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC, OutputTensor) == 32);
+ANYDML_ASSERT(sizeof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, AScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, AZeroPointTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, BTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, BScaleTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, BZeroPointTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, OutputScaleTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, OutputZeroPointTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, OutputTensor) == 64);
+ANYDML_ASSERT(sizeof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC) == 88);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, InputZeroPointTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, FilterTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, FilterZeroPointTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, OutputTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, DimensionCount) == 40);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, Strides) == 48);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, Dilations) == 56);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, StartPadding) == 64);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, EndPadding) == 72);
+ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, GroupCount) == 80);
+ANYDML_ASSERT(sizeof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC) == 128);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, InputScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, InputZeroPointTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, FilterTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, FilterScaleTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, FilterZeroPointTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, BiasTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, OutputScaleTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, OutputZeroPointTensor) == 64);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, OutputTensor) == 72);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, DimensionCount) == 80);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, Strides) == 88);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, Dilations) == 96);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, StartPadding) == 104);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, EndPadding) == 112);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, GroupCount) == 120);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_NOT_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_NOT_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_COUNT_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_COUNT_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_CELU_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_CELU_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_CELU_OPERATOR_DESC, Alpha) == 16);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, OutputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, IncludePadding) == 56);
+ANYDML_ASSERT(sizeof(DML_MAX_POOLING_GRAD_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, WindowSize) == 40);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, EndPadding) == 56);
+ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, Dilations) == 64);
+ANYDML_ASSERT(sizeof(DML_RANDOM_GENERATOR_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_RANDOM_GENERATOR_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_RANDOM_GENERATOR_OPERATOR_DESC, OutputStateTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_RANDOM_GENERATOR_OPERATOR_DESC, Type) == 24);
+ANYDML_ASSERT(sizeof(DML_NONZERO_COORDINATES_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_NONZERO_COORDINATES_OPERATOR_DESC, OutputCountTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_NONZERO_COORDINATES_OPERATOR_DESC, OutputCoordinatesTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_RESAMPLE_GRAD_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, OutputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, InterpolationMode) == 16);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, DimensionCount) == 20);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, Scales) == 24);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, InputPixelOffsets) == 32);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, OutputPixelOffsets) == 40);
+ANYDML_ASSERT(sizeof(DML_SLICE_GRAD_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, OutputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, InputWindowOffsets) == 24);
+ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, InputWindowSizes) == 32);
+ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, InputWindowStrides) == 40);
+ANYDML_ASSERT(sizeof(DML_ADAM_OPTIMIZER_OPERATOR_DESC) == 80);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, InputFirstMomentTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, InputSecondMomentTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, GradientTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, TrainingStepTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, OutputParametersTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, OutputFirstMomentTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, OutputSecondMomentTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, LearningRate) == 64);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, Beta1) == 68);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, Beta2) == 72);
+ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, Epsilon) == 76);
+ANYDML_ASSERT(sizeof(DML_ARGMIN_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_ARGMIN_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ARGMIN_OPERATOR_DESC, AxisCount) == 16);
+ANYDML_ASSERT(offsetof(DML_ARGMIN_OPERATOR_DESC, Axes) == 24);
+ANYDML_ASSERT(offsetof(DML_ARGMIN_OPERATOR_DESC, AxisDirection) == 32);
+ANYDML_ASSERT(sizeof(DML_ARGMAX_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_ARGMAX_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ARGMAX_OPERATOR_DESC, AxisCount) == 16);
+ANYDML_ASSERT(offsetof(DML_ARGMAX_OPERATOR_DESC, Axes) == 24);
+ANYDML_ASSERT(offsetof(DML_ARGMAX_OPERATOR_DESC, AxisDirection) == 32);
+ANYDML_ASSERT(sizeof(DML_ROI_ALIGN_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, ROITensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, BatchIndicesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, ReductionFunction) == 32);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, InterpolationMode) == 36);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, SpatialScaleX) == 40);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, SpatialScaleY) == 44);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, OutOfBoundsInputValue) == 48);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, MinimumSamplesPerOutput) == 52);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, MaximumSamplesPerOutput) == 56);
+ANYDML_ASSERT(sizeof(DML_GATHER_ND1_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, IndicesTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, InputDimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, IndicesDimensionCount) == 28);
+ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, BatchDimensionCount) == 32);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC, Min) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC, Max) == 28);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC, BTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC, OutputTensor) == 16);
+ANYDML_ASSERT(sizeof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, CrossChannel) == 24);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, LocalSize) == 28);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, Alpha) == 32);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, Beta) == 36);
+ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, Bias) == 40);
+ANYDML_ASSERT(sizeof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC, Axis) == 16);
+ANYDML_ASSERT(offsetof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC, AxisDirection) == 20);
+ANYDML_ASSERT(offsetof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC, HasExclusiveProduct) == 24);
+ANYDML_ASSERT(sizeof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, MeanTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, VarianceTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, ScaleTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, OutputGradientTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, OutputScaleGradientTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, OutputBiasGradientTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, Epsilon) == 64);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, AScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, AZeroPointTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, BTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, BScaleTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, BZeroPointTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, OutputScaleTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, OutputZeroPointTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, OutputTensor) == 64);
+ANYDML_ASSERT(sizeof(DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC, OutputScaleTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC, OutputZeroPointTensor) == 24);
+ANYDML_ASSERT(sizeof(DML_ROI_ALIGN1_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, ROITensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, BatchIndicesTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, ReductionFunction) == 32);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, InterpolationMode) == 36);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, SpatialScaleX) == 40);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, SpatialScaleY) == 44);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, InputPixelOffset) == 48);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, OutputPixelOffset) == 52);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, OutOfBoundsInputValue) == 56);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, MinimumSamplesPerOutput) == 60);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, MaximumSamplesPerOutput) == 64);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, AlignRegionsToCorners) == 68);
+ANYDML_ASSERT(sizeof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC) == 88);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, ROITensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, BatchIndicesTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, OutputGradientTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, OutputROIGradientTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, ReductionFunction) == 48);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, InterpolationMode) == 52);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, SpatialScaleX) == 56);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, SpatialScaleY) == 60);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, InputPixelOffset) == 64);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, OutputPixelOffset) == 68);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, MinimumSamplesPerOutput) == 72);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, MaximumSamplesPerOutput) == 76);
+ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, AlignRegionsToCorners) == 80);
+ANYDML_ASSERT(sizeof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, ScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, BiasTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, FusedAddTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, OutputTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, OutputMeanTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, OutputVarianceTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, Epsilon) == 56);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, FusedActivation) == 64);
+ANYDML_ASSERT(sizeof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, MeanTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, VarianceTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, ScaleTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, OutputGradientTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, OutputScaleGradientTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, OutputBiasGradientTensor) == 56);
+ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, Epsilon) == 64);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, ScaleBias) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, MinMaxDataType) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, Min) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, Max) == 40);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC) == 48);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, InputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, OutputGradientTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, MinMaxDataType) == 24);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, Min) == 32);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, Max) == 40);
+ANYDML_ASSERT(sizeof(DML_PADDING1_OPERATOR_DESC) == 56);
+ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, PaddingMode) == 16);
+ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, PaddingValueDataType) == 20);
+ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, PaddingValue) == 24);
+ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, DimensionCount) == 32);
+ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_NEGATE_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_NEGATE_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_GELU_OPERATOR_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_GELU_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC, AxisCount) == 16);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC, Axes) == 24);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC, AxisCount) == 16);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC, Axes) == 24);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_HARDMAX1_OPERATOR_DESC) == 32);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARDMAX1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARDMAX1_OPERATOR_DESC, AxisCount) == 16);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARDMAX1_OPERATOR_DESC, Axes) == 24);
+ANYDML_ASSERT(sizeof(DML_RESAMPLE2_OPERATOR_DESC) == 56);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, InterpolationMode) == 16);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, RoundingDirection) == 20);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, Scales) == 32);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, InputPixelOffsets) == 40);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, OutputPixelOffsets) == 48);
+ANYDML_ASSERT(sizeof(DML_RESAMPLE_GRAD1_OPERATOR_DESC) == 56);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, OutputGradientTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, InterpolationMode) == 16);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, RoundingDirection) == 20);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, DimensionCount) == 24);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, Scales) == 32);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, InputPixelOffsets) == 40);
+ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, OutputPixelOffsets) == 48);
+ANYDML_ASSERT(sizeof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC) == 40);
+ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, ValueDataType) == 16);
+ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, Value) == 24);
+ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, DiagonalFillBegin) == 32);
+ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, DiagonalFillEnd) == 36);
 ANYDML_ASSERT(sizeof(DML_MULTIHEAD_ATTENTION_OPERATOR_DESC) == 128);
 ANYDML_ASSERT(offsetof(DML_MULTIHEAD_ATTENTION_OPERATOR_DESC, KeyTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_MULTIHEAD_ATTENTION_OPERATOR_DESC, ValueTensor) == 16);
@@ -1957,6 +2694,62 @@ ANYDML_ASSERT(offsetof(DML_MULTIHEAD_ATTENTION_OPERATOR_DESC, Scale) == 112);
 ANYDML_ASSERT(offsetof(DML_MULTIHEAD_ATTENTION_OPERATOR_DESC, MaskFilterValue) == 116);
 ANYDML_ASSERT(offsetof(DML_MULTIHEAD_ATTENTION_OPERATOR_DESC, HeadCount) == 120);
 ANYDML_ASSERT(offsetof(DML_MULTIHEAD_ATTENTION_OPERATOR_DESC, MaskType) == 124);
+ANYDML_ASSERT(sizeof(DML_LP_POOLING1_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, Dilations) == 56);
+ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, P) == 64);
+ANYDML_ASSERT(sizeof(DML_AVERAGE_POOLING1_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, Strides) == 24);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, WindowSize) == 32);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, StartPadding) == 40);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, EndPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, Dilations) == 56);
+ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, IncludePadding) == 64);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_SWISH_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_SWISH_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_SWISH_OPERATOR_DESC, SigmoidInputScale) == 16);
+ANYDML_ASSERT(sizeof(DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC, Alpha) == 16);
+ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC, Beta) == 20);
+ANYDML_ASSERT(sizeof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC) == 104);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, InputScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, InputZeroPointTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, OutputScaleTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, OutputZeroPointTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, OutputTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, DimensionCount) == 48);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, Strides) == 56);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, WindowSize) == 64);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, StartPadding) == 72);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, EndPadding) == 80);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, Dilations) == 88);
+ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, IncludePadding) == 96);
+ANYDML_ASSERT(sizeof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, AScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, AZeroPointTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BScaleTensor) == 32);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BZeroPointTensor) == 40);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BiasTensor) == 48);
+ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, OutputTensor) == 56);
+ANYDML_ASSERT(sizeof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, ScaleTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, BiasTensor) == 16);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, OutputTensor) == 24);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, AxisCount) == 32);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, Axes) == 40);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, UseMean) == 48);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, UseVariance) == 52);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, Epsilon) == 56);
+ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, FusedActivation) == 64);
 ANYDML_ASSERT(sizeof(DML_MULTIHEAD_ATTENTION1_OPERATOR_DESC) == 144);
 ANYDML_ASSERT(offsetof(DML_MULTIHEAD_ATTENTION1_OPERATOR_DESC, KeyTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_MULTIHEAD_ATTENTION1_OPERATOR_DESC, ValueTensor) == 16);
@@ -1987,707 +2780,6 @@ ANYDML_ASSERT(offsetof(DML_DEQUANTIZE_OPERATOR_DESC, QuantizationType) == 8);
 ANYDML_ASSERT(offsetof(DML_DEQUANTIZE_OPERATOR_DESC, QuantizationTensorCount) == 12);
 ANYDML_ASSERT(offsetof(DML_DEQUANTIZE_OPERATOR_DESC, QuantizationTensors) == 16);
 ANYDML_ASSERT(offsetof(DML_DEQUANTIZE_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(sizeof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC, Axis) == 16);
-ANYDML_ASSERT(offsetof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC, AxisDirection) == 20);
-ANYDML_ASSERT(offsetof(DML_CUMULATIVE_SUMMATION_OPERATOR_DESC, HasExclusiveSum) == 24);
-ANYDML_ASSERT(sizeof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC, Axis) == 16);
-ANYDML_ASSERT(offsetof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC, AxisDirection) == 20);
-ANYDML_ASSERT(offsetof(DML_CUMULATIVE_PRODUCT_OPERATOR_DESC, HasExclusiveProduct) == 24);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ADD_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ADD1_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD1_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD1_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ADD1_OPERATOR_DESC, FusedActivation) == 24);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SUBTRACT_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MULTIPLY_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DIVIDE_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MODULUS_TRUNCATE_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MODULUS_FLOOR_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MAX_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MAX_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MAX_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MIN_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MIN_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MIN_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_MEAN_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MEAN_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_MEAN_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DIFFERENCE_SQUARE_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATAN_YX_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC, Min) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_OPERATOR_DESC, Max) == 28);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC) == 48);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, MinMaxDataType) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, Min) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP1_OPERATOR_DESC, Max) == 40);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_THRESHOLD_OPERATOR_DESC, Min) == 24);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_RELU_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC, Min) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD_OPERATOR_DESC, Max) == 28);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC) == 48);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, InputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, OutputGradientTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, MinMaxDataType) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, Min) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CLIP_GRAD1_OPERATOR_DESC, Max) == 40);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IDENTITY_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_CAST_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_CAST_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_VALUE_SCALE_2D_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_VALUE_SCALE_2D_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_VALUE_SCALE_2D_OPERATOR_DESC, Scale) == 16);
-ANYDML_ASSERT(offsetof(DML_VALUE_SCALE_2D_OPERATOR_DESC, ChannelCount) == 20);
-ANYDML_ASSERT(offsetof(DML_VALUE_SCALE_2D_OPERATOR_DESC, Bias) == 24);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_EQUALS_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_LESS_THAN_OR_EQUAL_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_IS_NAN_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IS_NAN_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IS_INFINITY_OPERATOR_DESC, InfinityMode) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_IF_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IF_OPERATOR_DESC, ATensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IF_OPERATOR_DESC, BTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_IF_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_AND_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_OR_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_XOR_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOGICAL_NOT_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOGICAL_NOT_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_AND_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_OR_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_XOR_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_NOT_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_NOT_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_COUNT_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_COUNT_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_SHIFT_LEFT_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_BIT_SHIFT_RIGHT_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ABS_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ABS_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ABS_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ACOS_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ACOS_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ACOS_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ACOSH_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ASIN_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ASIN_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ASIN_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ASINH_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ASINH_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ASINH_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ATAN_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATAN_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATAN_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ATANH_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATANH_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ATANH_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_COS_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_COS_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_COS_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_COSH_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_COSH_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_COSH_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ERF_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ERF_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ERF_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_EXP_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_EXP_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_EXP_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_FLOOR_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_LOG_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOG_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_LOG_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SIN_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SIN_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SIN_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SINH_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SINH_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SINH_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SQRT_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SQRT_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SQRT_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_TAN_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_TAN_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_TAN_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_TANH_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_TANH_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_TANH_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CEIL_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CEIL_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CEIL_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_RECIP_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_RECIP_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_RECIP_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_NEGATE_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_NEGATE_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_SIGN_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_SIGN_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_ROUND_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ROUND_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_ROUND_OPERATOR_DESC, RoundingMode) == 16);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_POW_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_POW_OPERATOR_DESC, ExponentTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_POW_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_POW_OPERATOR_DESC, ScaleBias) == 24);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC, ScaleBias) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_CONSTANT_POW_OPERATOR_DESC, Exponent) == 24);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC, SlopeTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_PARAMETERIZED_RELU_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_SWISH_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_SWISH_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_SWISH_OPERATOR_DESC, SigmoidInputScale) == 16);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC, Alpha) == 16);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARD_SWISH_OPERATOR_DESC, Beta) == 20);
-ANYDML_ASSERT(sizeof(DML_AVERAGE_POOLING_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, Strides) == 24);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, WindowSize) == 32);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, StartPadding) == 40);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, EndPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_OPERATOR_DESC, IncludePadding) == 56);
-ANYDML_ASSERT(sizeof(DML_AVERAGE_POOLING1_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, Strides) == 24);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, WindowSize) == 32);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, StartPadding) == 40);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, EndPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, Dilations) == 56);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING1_OPERATOR_DESC, IncludePadding) == 64);
-ANYDML_ASSERT(sizeof(DML_LP_POOLING_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, Strides) == 24);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, WindowSize) == 32);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, StartPadding) == 40);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, EndPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING_OPERATOR_DESC, P) == 56);
-ANYDML_ASSERT(sizeof(DML_LP_POOLING1_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, Strides) == 24);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, WindowSize) == 32);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, StartPadding) == 40);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, EndPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, Dilations) == 56);
-ANYDML_ASSERT(offsetof(DML_LP_POOLING1_OPERATOR_DESC, P) == 64);
-ANYDML_ASSERT(sizeof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, OutputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, Strides) == 24);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, WindowSize) == 32);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, StartPadding) == 40);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, EndPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC, IncludePadding) == 56);
-ANYDML_ASSERT(sizeof(DML_UNFOLD_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, WindowSizes) == 24);
-ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, Strides) == 32);
-ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, Dilations) == 40);
-ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, StartPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, EndPadding) == 56);
-ANYDML_ASSERT(sizeof(DML_FOLD_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, WindowSizes) == 24);
-ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, Strides) == 32);
-ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, Dilations) == 40);
-ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, StartPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, EndPadding) == 56);
-ANYDML_ASSERT(sizeof(DML_GATHER_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, IndicesTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, Axis) == 24);
-ANYDML_ASSERT(offsetof(DML_GATHER_OPERATOR_DESC, IndexDimensions) == 28);
-ANYDML_ASSERT(sizeof(DML_GATHER_ELEMENTS_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_GATHER_ELEMENTS_OPERATOR_DESC, IndicesTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_GATHER_ELEMENTS_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_GATHER_ELEMENTS_OPERATOR_DESC, Axis) == 24);
-ANYDML_ASSERT(sizeof(DML_SCATTER_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_SCATTER_OPERATOR_DESC, IndicesTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_SCATTER_OPERATOR_DESC, UpdatesTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_SCATTER_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_SCATTER_OPERATOR_DESC, Axis) == 32);
-ANYDML_ASSERT(sizeof(DML_GATHER_ND_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_GATHER_ND_OPERATOR_DESC, IndicesTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_GATHER_ND_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_GATHER_ND_OPERATOR_DESC, InputDimensionCount) == 24);
-ANYDML_ASSERT(offsetof(DML_GATHER_ND_OPERATOR_DESC, IndicesDimensionCount) == 28);
-ANYDML_ASSERT(sizeof(DML_GATHER_ND1_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, IndicesTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, InputDimensionCount) == 24);
-ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, IndicesDimensionCount) == 28);
-ANYDML_ASSERT(offsetof(DML_GATHER_ND1_OPERATOR_DESC, BatchDimensionCount) == 32);
-ANYDML_ASSERT(sizeof(DML_SCATTER_ND_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, IndicesTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, UpdatesTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, InputDimensionCount) == 32);
-ANYDML_ASSERT(offsetof(DML_SCATTER_ND_OPERATOR_DESC, IndicesDimensionCount) == 36);
-ANYDML_ASSERT(sizeof(DML_FILL_VALUE_CONSTANT_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_FILL_VALUE_CONSTANT_OPERATOR_DESC, ValueDataType) == 8);
-ANYDML_ASSERT(offsetof(DML_FILL_VALUE_CONSTANT_OPERATOR_DESC, Value) == 16);
-ANYDML_ASSERT(sizeof(DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC, ValueDataType) == 8);
-ANYDML_ASSERT(offsetof(DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC, ValueStart) == 16);
-ANYDML_ASSERT(offsetof(DML_FILL_VALUE_SEQUENCE_OPERATOR_DESC, ValueDelta) == 24);
-ANYDML_ASSERT(sizeof(DML_DIAGONAL_MATRIX_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX_OPERATOR_DESC, Offset) == 8);
-ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX_OPERATOR_DESC, Value) == 12);
-ANYDML_ASSERT(sizeof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, ValueDataType) == 16);
-ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, Value) == 24);
-ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, DiagonalFillBegin) == 32);
-ANYDML_ASSERT(offsetof(DML_DIAGONAL_MATRIX1_OPERATOR_DESC, DiagonalFillEnd) == 36);
-ANYDML_ASSERT(sizeof(DML_BATCH_NORMALIZATION_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, MeanTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, VarianceTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, ScaleTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, BiasTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, Spatial) == 48);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, Epsilon) == 52);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_OPERATOR_DESC, FusedActivation) == 56);
-ANYDML_ASSERT(sizeof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, ScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, BiasTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, FusedAddTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, OutputTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, OutputMeanTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, OutputVarianceTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, Epsilon) == 56);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC, FusedActivation) == 64);
-ANYDML_ASSERT(sizeof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, MeanTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, VarianceTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, ScaleTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, OutputGradientTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, OutputScaleGradientTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, OutputBiasGradientTensor) == 56);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC, Epsilon) == 64);
-ANYDML_ASSERT(sizeof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, MeanTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, VarianceTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, ScaleTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, OutputGradientTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, OutputScaleGradientTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, OutputBiasGradientTensor) == 56);
-ANYDML_ASSERT(offsetof(DML_BATCH_NORMALIZATION_TRAINING_GRAD_OPERATOR_DESC, Epsilon) == 64);
-ANYDML_ASSERT(sizeof(DML_REDUCE_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_REDUCE_OPERATOR_DESC, InputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_REDUCE_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_REDUCE_OPERATOR_DESC, AxisCount) == 24);
-ANYDML_ASSERT(offsetof(DML_REDUCE_OPERATOR_DESC, Axes) == 32);
-ANYDML_ASSERT(sizeof(DML_ARGMAX_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_ARGMAX_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ARGMAX_OPERATOR_DESC, AxisCount) == 16);
-ANYDML_ASSERT(offsetof(DML_ARGMAX_OPERATOR_DESC, Axes) == 24);
-ANYDML_ASSERT(offsetof(DML_ARGMAX_OPERATOR_DESC, AxisDirection) == 32);
-ANYDML_ASSERT(sizeof(DML_ARGMIN_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_ARGMIN_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ARGMIN_OPERATOR_DESC, AxisCount) == 16);
-ANYDML_ASSERT(offsetof(DML_ARGMIN_OPERATOR_DESC, Axes) == 24);
-ANYDML_ASSERT(offsetof(DML_ARGMIN_OPERATOR_DESC, AxisDirection) == 32);
-ANYDML_ASSERT(sizeof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC) == 56);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, ScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, BiasTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, CrossChannel) == 32);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, NormalizeVariance) == 36);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, Epsilon) == 40);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC, FusedActivation) == 48);
-ANYDML_ASSERT(sizeof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, ScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, BiasTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, AxisCount) == 32);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, Axes) == 40);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, NormalizeVariance) == 48);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, Epsilon) == 52);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC, FusedActivation) == 56);
-ANYDML_ASSERT(sizeof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, ScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, BiasTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, AxisCount) == 32);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, Axes) == 40);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, UseMean) == 48);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, UseVariance) == 52);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, Epsilon) == 56);
-ANYDML_ASSERT(offsetof(DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC, FusedActivation) == 64);
-ANYDML_ASSERT(sizeof(DML_LP_NORMALIZATION_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, Axis) == 16);
-ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, Epsilon) == 20);
-ANYDML_ASSERT(offsetof(DML_LP_NORMALIZATION_OPERATOR_DESC, P) == 24);
-ANYDML_ASSERT(sizeof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, CrossChannel) == 16);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, LocalSize) == 20);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, Alpha) == 24);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, Beta) == 28);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC, Bias) == 32);
-ANYDML_ASSERT(sizeof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC) == 48);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, CrossChannel) == 24);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, LocalSize) == 28);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, Alpha) == 32);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, Beta) == 36);
-ANYDML_ASSERT(offsetof(DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC, Bias) == 40);
-ANYDML_ASSERT(sizeof(DML_MAX_POOLING_OPERATOR_DESC) == 56);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, Strides) == 24);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, WindowSize) == 32);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, StartPadding) == 40);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_OPERATOR_DESC, EndPadding) == 48);
-ANYDML_ASSERT(sizeof(DML_MAX_POOLING1_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, OutputIndicesTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, DimensionCount) == 24);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, Strides) == 32);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, WindowSize) == 40);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, StartPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING1_OPERATOR_DESC, EndPadding) == 56);
-ANYDML_ASSERT(sizeof(DML_MAX_POOLING2_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, OutputIndicesTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, DimensionCount) == 24);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, Strides) == 32);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, WindowSize) == 40);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, StartPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, EndPadding) == 56);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING2_OPERATOR_DESC, Dilations) == 64);
-ANYDML_ASSERT(sizeof(DML_MAX_POOLING_GRAD_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, OutputGradientTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, DimensionCount) == 24);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, Strides) == 32);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, WindowSize) == 40);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, StartPadding) == 48);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, EndPadding) == 56);
-ANYDML_ASSERT(offsetof(DML_MAX_POOLING_GRAD_OPERATOR_DESC, Dilations) == 64);
-ANYDML_ASSERT(sizeof(DML_MAX_UNPOOLING_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_MAX_UNPOOLING_OPERATOR_DESC, IndicesTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MAX_UNPOOLING_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ADAM_OPTIMIZER_OPERATOR_DESC) == 80);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, InputFirstMomentTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, InputSecondMomentTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, GradientTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, TrainingStepTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, OutputParametersTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, OutputFirstMomentTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, OutputSecondMomentTensor) == 56);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, LearningRate) == 64);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, Beta1) == 68);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, Beta2) == 72);
-ANYDML_ASSERT(offsetof(DML_ADAM_OPTIMIZER_OPERATOR_DESC, Epsilon) == 76);
-ANYDML_ASSERT(sizeof(DML_PADDING_OPERATOR_DESC) == 48);
-ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, PaddingMode) == 16);
-ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, PaddingValue) == 20);
-ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, DimensionCount) == 24);
-ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, StartPadding) == 32);
-ANYDML_ASSERT(offsetof(DML_PADDING_OPERATOR_DESC, EndPadding) == 40);
-ANYDML_ASSERT(sizeof(DML_PADDING1_OPERATOR_DESC) == 56);
-ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, PaddingMode) == 16);
-ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, PaddingValueDataType) == 20);
-ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, PaddingValue) == 24);
-ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, DimensionCount) == 32);
-ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, StartPadding) == 40);
-ANYDML_ASSERT(offsetof(DML_PADDING1_OPERATOR_DESC, EndPadding) == 48);
-ANYDML_ASSERT(sizeof(DML_CONVOLUTION_OPERATOR_DESC) == 104);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, FilterTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, BiasTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, Mode) == 32);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, Direction) == 36);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, DimensionCount) == 40);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, Strides) == 48);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, Dilations) == 56);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, StartPadding) == 64);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, EndPadding) == 72);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, OutputPadding) == 80);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, GroupCount) == 88);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_OPERATOR_DESC, FusedActivation) == 96);
-ANYDML_ASSERT(sizeof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC) == 88);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, InputZeroPointTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, FilterTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, FilterZeroPointTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, OutputTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, DimensionCount) == 40);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, Strides) == 48);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, Dilations) == 56);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, StartPadding) == 64);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, EndPadding) == 72);
-ANYDML_ASSERT(offsetof(DML_CONVOLUTION_INTEGER_OPERATOR_DESC, GroupCount) == 80);
-ANYDML_ASSERT(sizeof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC) == 128);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, InputScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, InputZeroPointTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, FilterTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, FilterScaleTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, FilterZeroPointTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, BiasTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, OutputScaleTensor) == 56);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, OutputZeroPointTensor) == 64);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, OutputTensor) == 72);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, DimensionCount) == 80);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, Strides) == 88);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, Dilations) == 96);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, StartPadding) == 104);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, EndPadding) == 112);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_CONVOLUTION_OPERATOR_DESC, GroupCount) == 120);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_SOFTMAX_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTMAX_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_LOG_SOFTMAX_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_LOG_SOFTMAX_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_HARDMAX_OPERATOR_DESC) == 16);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARDMAX_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC, AxisCount) == 16);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_SOFTMAX1_OPERATOR_DESC, Axes) == 24);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC, AxisCount) == 16);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_LOG_SOFTMAX1_OPERATOR_DESC, Axes) == 24);
-ANYDML_ASSERT(sizeof(DML_ACTIVATION_HARDMAX1_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARDMAX1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARDMAX1_OPERATOR_DESC, AxisCount) == 16);
-ANYDML_ASSERT(offsetof(DML_ACTIVATION_HARDMAX1_OPERATOR_DESC, Axes) == 24);
-ANYDML_ASSERT(sizeof(DML_GEMM_OPERATOR_DESC) == 56);
-ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, BTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, CTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, TransA) == 32);
-ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, TransB) == 36);
-ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, Alpha) == 40);
-ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, Beta) == 44);
-ANYDML_ASSERT(offsetof(DML_GEMM_OPERATOR_DESC, FusedActivation) == 48);
-ANYDML_ASSERT(sizeof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC, AZeroPointTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC, BTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC, BZeroPointTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_OPERATOR_DESC, OutputTensor) == 32);
-ANYDML_ASSERT(sizeof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, AScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, AZeroPointTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, BTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, BScaleTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, BZeroPointTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, OutputScaleTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, OutputZeroPointTensor) == 56);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_MATRIX_MULTIPLY_OPERATOR_DESC, OutputTensor) == 64);
-ANYDML_ASSERT(sizeof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, AScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, AZeroPointTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BScaleTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BZeroPointTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, BiasTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC, OutputTensor) == 56);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC, ScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC, ZeroPointTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZE_LINEAR_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC, ScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC, ZeroPointTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_DEQUANTIZE_LINEAR_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(sizeof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, AScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, AZeroPointTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, BTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, BScaleTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, BZeroPointTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, OutputScaleTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, OutputZeroPointTensor) == 56);
-ANYDML_ASSERT(offsetof(DML_ELEMENT_WISE_QUANTIZED_LINEAR_ADD_OPERATOR_DESC, OutputTensor) == 64);
-ANYDML_ASSERT(sizeof(DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC, OutputScaleTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_DYNAMIC_QUANTIZE_LINEAR_OPERATOR_DESC, OutputZeroPointTensor) == 24);
-ANYDML_ASSERT(sizeof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC) == 104);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, InputScaleTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, InputZeroPointTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, OutputScaleTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, OutputZeroPointTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, OutputTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, DimensionCount) == 48);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, Strides) == 56);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, WindowSize) == 64);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, StartPadding) == 72);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, EndPadding) == 80);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, Dilations) == 88);
-ANYDML_ASSERT(offsetof(DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC, IncludePadding) == 96);
-ANYDML_ASSERT(sizeof(DML_RANDOM_GENERATOR_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_RANDOM_GENERATOR_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_RANDOM_GENERATOR_OPERATOR_DESC, OutputStateTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_RANDOM_GENERATOR_OPERATOR_DESC, Type) == 24);
-ANYDML_ASSERT(sizeof(DML_TILE_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_TILE_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_TILE_OPERATOR_DESC, RepeatsCount) == 16);
-ANYDML_ASSERT(offsetof(DML_TILE_OPERATOR_DESC, Repeats) == 24);
-ANYDML_ASSERT(sizeof(DML_DEPTH_TO_SPACE_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE_OPERATOR_DESC, BlockSize) == 16);
-ANYDML_ASSERT(sizeof(DML_DEPTH_TO_SPACE1_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE1_OPERATOR_DESC, BlockSize) == 16);
-ANYDML_ASSERT(offsetof(DML_DEPTH_TO_SPACE1_OPERATOR_DESC, Order) == 20);
-ANYDML_ASSERT(sizeof(DML_SPACE_TO_DEPTH_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH_OPERATOR_DESC, BlockSize) == 16);
-ANYDML_ASSERT(sizeof(DML_SPACE_TO_DEPTH1_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH1_OPERATOR_DESC, BlockSize) == 16);
-ANYDML_ASSERT(offsetof(DML_SPACE_TO_DEPTH1_OPERATOR_DESC, Order) == 20);
-ANYDML_ASSERT(sizeof(DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC, SequenceLengthsTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC, Axis) == 24);
-ANYDML_ASSERT(sizeof(DML_RNN_OPERATOR_DESC) == 88);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, WeightTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, RecurrenceTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, BiasTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, HiddenInitTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, SequenceLengthsTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, OutputSequenceTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, OutputSingleTensor) == 56);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, ActivationDescCount) == 64);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, ActivationDescs) == 72);
-ANYDML_ASSERT(offsetof(DML_RNN_OPERATOR_DESC, Direction) == 80);
-ANYDML_ASSERT(sizeof(DML_GRU_OPERATOR_DESC) == 88);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, WeightTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, RecurrenceTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, BiasTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, HiddenInitTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, SequenceLengthsTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, OutputSequenceTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, OutputSingleTensor) == 56);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, ActivationDescCount) == 64);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, ActivationDescs) == 72);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, Direction) == 80);
-ANYDML_ASSERT(offsetof(DML_GRU_OPERATOR_DESC, LinearBeforeReset) == 84);
-ANYDML_ASSERT(sizeof(DML_LSTM_OPERATOR_DESC) == 120);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, WeightTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, RecurrenceTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, BiasTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, HiddenInitTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, CellMemInitTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, SequenceLengthsTensor) == 48);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, PeepholeTensor) == 56);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, OutputSequenceTensor) == 64);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, OutputSingleTensor) == 72);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, OutputCellSingleTensor) == 80);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, ActivationDescCount) == 88);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, ActivationDescs) == 96);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, Direction) == 104);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, ClipThreshold) == 108);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, UseClipThreshold) == 112);
-ANYDML_ASSERT(offsetof(DML_LSTM_OPERATOR_DESC, CoupleInputForget) == 116);
-ANYDML_ASSERT(sizeof(DML_RESAMPLE_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, InterpolationMode) == 16);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, ScaleCount) == 20);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_OPERATOR_DESC, Scales) == 24);
-ANYDML_ASSERT(sizeof(DML_RESAMPLE1_OPERATOR_DESC) == 48);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, InterpolationMode) == 16);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, DimensionCount) == 20);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, Scales) == 24);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, InputPixelOffsets) == 32);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE1_OPERATOR_DESC, OutputPixelOffsets) == 40);
-ANYDML_ASSERT(sizeof(DML_RESAMPLE2_OPERATOR_DESC) == 56);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, InterpolationMode) == 16);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, RoundingDirection) == 20);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, DimensionCount) == 24);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, Scales) == 32);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, InputPixelOffsets) == 40);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE2_OPERATOR_DESC, OutputPixelOffsets) == 48);
 ANYDML_ASSERT(sizeof(DML_RESAMPLE3_OPERATOR_DESC) == 64);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, OutputTensor) == 8);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, InterpolationMode) == 16);
@@ -2697,114 +2789,22 @@ ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, Scales) == 32);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, InputPixelOffsets) == 40);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, OutputPixelOffsets) == 48);
 ANYDML_ASSERT(offsetof(DML_RESAMPLE3_OPERATOR_DESC, Antialiased) == 56);
-ANYDML_ASSERT(sizeof(DML_UPSAMPLE_2D_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_UPSAMPLE_2D_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_UPSAMPLE_2D_OPERATOR_DESC, ScaleSize) == 16);
-ANYDML_ASSERT(offsetof(DML_UPSAMPLE_2D_OPERATOR_DESC, InterpolationMode) == 24);
-ANYDML_ASSERT(sizeof(DML_RESAMPLE_GRAD_OPERATOR_DESC) == 48);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, OutputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, InterpolationMode) == 16);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, DimensionCount) == 20);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, Scales) == 24);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, InputPixelOffsets) == 32);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD_OPERATOR_DESC, OutputPixelOffsets) == 40);
-ANYDML_ASSERT(sizeof(DML_RESAMPLE_GRAD1_OPERATOR_DESC) == 56);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, OutputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, InterpolationMode) == 16);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, RoundingDirection) == 20);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, DimensionCount) == 24);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, Scales) == 32);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, InputPixelOffsets) == 40);
-ANYDML_ASSERT(offsetof(DML_RESAMPLE_GRAD1_OPERATOR_DESC, OutputPixelOffsets) == 48);
-ANYDML_ASSERT(sizeof(DML_ROI_ALIGN_OPERATOR_DESC) == 64);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, ROITensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, BatchIndicesTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, ReductionFunction) == 32);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, InterpolationMode) == 36);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, SpatialScaleX) == 40);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, SpatialScaleY) == 44);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, OutOfBoundsInputValue) == 48);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, MinimumSamplesPerOutput) == 52);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_OPERATOR_DESC, MaximumSamplesPerOutput) == 56);
-ANYDML_ASSERT(sizeof(DML_ROI_ALIGN1_OPERATOR_DESC) == 72);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, ROITensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, BatchIndicesTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, OutputTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, ReductionFunction) == 32);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, InterpolationMode) == 36);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, SpatialScaleX) == 40);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, SpatialScaleY) == 44);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, InputPixelOffset) == 48);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, OutputPixelOffset) == 52);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, OutOfBoundsInputValue) == 56);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, MinimumSamplesPerOutput) == 60);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, MaximumSamplesPerOutput) == 64);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN1_OPERATOR_DESC, AlignRegionsToCorners) == 68);
-ANYDML_ASSERT(sizeof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC) == 88);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, InputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, ROITensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, BatchIndicesTensor) == 24);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, OutputGradientTensor) == 32);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, OutputROIGradientTensor) == 40);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, ReductionFunction) == 48);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, InterpolationMode) == 52);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, SpatialScaleX) == 56);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, SpatialScaleY) == 60);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, InputPixelOffset) == 64);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, OutputPixelOffset) == 68);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, MinimumSamplesPerOutput) == 72);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, MaximumSamplesPerOutput) == 76);
-ANYDML_ASSERT(offsetof(DML_ROI_ALIGN_GRAD_OPERATOR_DESC, AlignRegionsToCorners) == 80);
-ANYDML_ASSERT(sizeof(DML_ROI_POOLING_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, ROITensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, SpatialScale) == 24);
-ANYDML_ASSERT(offsetof(DML_ROI_POOLING_OPERATOR_DESC, PooledSize) == 28);
-ANYDML_ASSERT(sizeof(DML_TOP_K_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, OutputValueTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, OutputIndexTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, Axis) == 24);
-ANYDML_ASSERT(offsetof(DML_TOP_K_OPERATOR_DESC, K) == 28);
-ANYDML_ASSERT(sizeof(DML_TOP_K1_OPERATOR_DESC) == 40);
-ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, OutputValueTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, OutputIndexTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, Axis) == 24);
-ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, K) == 28);
-ANYDML_ASSERT(offsetof(DML_TOP_K1_OPERATOR_DESC, AxisDirection) == 32);
-ANYDML_ASSERT(sizeof(DML_NONZERO_COORDINATES_OPERATOR_DESC) == 24);
-ANYDML_ASSERT(offsetof(DML_NONZERO_COORDINATES_OPERATOR_DESC, OutputCountTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_NONZERO_COORDINATES_OPERATOR_DESC, OutputCoordinatesTensor) == 16);
-ANYDML_ASSERT(sizeof(DML_ONE_HOT_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_ONE_HOT_OPERATOR_DESC, ValuesTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_ONE_HOT_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_ONE_HOT_OPERATOR_DESC, Axis) == 24);
-ANYDML_ASSERT(sizeof(DML_SLICE_OPERATOR_DESC) == 48);
-ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, Offsets) == 24);
-ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, Sizes) == 32);
-ANYDML_ASSERT(offsetof(DML_SLICE_OPERATOR_DESC, Strides) == 40);
-ANYDML_ASSERT(sizeof(DML_SLICE1_OPERATOR_DESC) == 48);
-ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, OutputTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, InputWindowOffsets) == 24);
-ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, InputWindowSizes) == 32);
-ANYDML_ASSERT(offsetof(DML_SLICE1_OPERATOR_DESC, InputWindowStrides) == 40);
-ANYDML_ASSERT(sizeof(DML_SLICE_GRAD_OPERATOR_DESC) == 48);
-ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, OutputGradientTensor) == 8);
-ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, DimensionCount) == 16);
-ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, InputWindowOffsets) == 24);
-ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, InputWindowSizes) == 32);
-ANYDML_ASSERT(offsetof(DML_SLICE_GRAD_OPERATOR_DESC, InputWindowStrides) == 40);
-ANYDML_ASSERT(sizeof(DML_JOIN_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_JOIN_OPERATOR_DESC, InputTensors) == 8);
-ANYDML_ASSERT(offsetof(DML_JOIN_OPERATOR_DESC, OutputTensor) == 16);
-ANYDML_ASSERT(offsetof(DML_JOIN_OPERATOR_DESC, Axis) == 24);
-ANYDML_ASSERT(sizeof(DML_SPLIT_OPERATOR_DESC) == 32);
-ANYDML_ASSERT(offsetof(DML_SPLIT_OPERATOR_DESC, OutputCount) == 8);
-ANYDML_ASSERT(offsetof(DML_SPLIT_OPERATOR_DESC, OutputTensors) == 16);
-ANYDML_ASSERT(offsetof(DML_SPLIT_OPERATOR_DESC, Axis) == 24);
+ANYDML_ASSERT(sizeof(DML_FOLD_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, WindowSizes) == 24);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, Dilations) == 40);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_FOLD_OPERATOR_DESC, EndPadding) == 56);
+ANYDML_ASSERT(sizeof(DML_UNFOLD_OPERATOR_DESC) == 64);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, OutputTensor) == 8);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, DimensionCount) == 16);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, WindowSizes) == 24);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, Strides) == 32);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, Dilations) == 40);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, StartPadding) == 48);
+ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, EndPadding) == 56);
 
 #undef ANYDML_FLAG_OPERATOR
 #undef ANYDML_FLAGS

@@ -1,0 +1,21 @@
+"""Attributes of a package that are imported when they are first asked for, which keeps `import anydml` quick."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def lazy_attributes(
+    namespace: dict[str, Any], modules: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`. `modules` says where each name is, which for a submodule is itself."""
+    package = namespace["__name__"]
+
+    def get(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        module = importlib.import_module(modules[name])
+        namespace[name] = module if modules[name] == f"{package}.{name}" else getattr(module, name)
+        return namespace[name]
+
+    return get, lambda: sorted({*namespace, *modules})
