@@ -1,6 +1,11 @@
-"""Each way in which a GRU can run, on ordinary values and on those that float16 parts cannot hold."""
+"""Each way in which a recurrence can run, on ordinary values and on those that float16 parts cannot hold.
+
+A GPU runs every test on every path. The interpreter is slow, above all where programs wait for each other, so it takes
+only the paths that a test names: each path meets several kinds of cell, and each guard a kernel of each kind.
+"""
 
 import dataclasses
+import os
 
 import numpy as np
 import pytest
@@ -10,7 +15,7 @@ from support.guarded import dispatch
 from support.recurrent import expected_outputs, make_case
 from support.training import assert_all_close, gru_and_formula, gru_case, results_of, run_host_tensors_on
 
-from anydml import TensorDesc
+from anydml import TensorDesc, ops
 from anydml.backends.cuda.codegen import builder
 from anydml.backends.cuda.products import exchange, sharing, splitting
 from anydml.backends.cuda.products.sharing import Group
@@ -23,10 +28,38 @@ PATHS = {
     "alone, four rows at a time": (2, 7, 20, Group.ALONE),
     "cluster": (132, 3, 70, Group.CLUSTER),
     "scattered": (5, 3, 70, Group.SCATTERED),
-    "in turns": (2, 11, 70, Group.SCATTERED),
+    "in turns": (1, 11, 36, Group.SCATTERED),
     "stepwise": (1, 3, 70, "a launch for each step"),
     "stepwise, many rows": (1, 35, 70, "a launch for each step"),
 }
+
+FEW_ROWS = ["alone", "cluster", "scattered"]
+IS_INTERPRETED = bool(os.environ.get("TRITON_INTERPRET"))
+
+# The cell, and the paths on which the interpreter runs it.
+CELLS = {
+    "gru": ({}, ["in turns", "stepwise, many rows"]),
+    "gru, reset first": (
+        {"direction": "backward", "dtype": "bfloat16", "LinearBeforeReset": False},
+        ["alone, four rows at a time", "scattered", "stepwise"],
+    ),
+    "gru, both ways": ({"direction": "bidirectional", "dtype": "float16"}, ["alone", "stepwise, many rows"]),
+    "lstm": ({"kind": ops.Lstm, "direction": "backward"}, ["alone", "scattered", "stepwise"]),
+    "lstm, clipped and coupled": (
+        {"kind": ops.Lstm, "dtype": "float16", "ClipThreshold": 1, "UseClipThreshold": True, "CoupleInputForget": True},
+        ["alone, four rows at a time", "in turns"],
+    ),
+    "rnn": ({"kind": ops.Rnn, "direction": "bidirectional"}, ["alone", "scattered", "stepwise, many rows"]),
+}
+
+
+def chosen(is_interpreted, *values):
+    is_skipped = IS_INTERPRETED and not is_interpreted
+    return pytest.param(*values, marks=pytest.mark.skipif(is_skipped, reason="too slow without a GPU"))
+
+
+def on_paths(*interpreted, among=PATHS):
+    return pytest.mark.parametrize("path", [chosen(name in interpreted, name) for name in among], indirect=True)
 
 
 class Path:
@@ -57,7 +90,7 @@ class Path:
         return results
 
 
-@pytest.fixture(params=PATHS)
+@pytest.fixture
 def path(request, gpu, rng, monkeypatch):
     target = dataclasses.replace(gpu._card.target, multiprocessors=PATHS[request.param][0])
     if request.param == "cluster" and not target.clusters(5):
@@ -69,79 +102,86 @@ def path(request, gpu, rng, monkeypatch):
     return Path(gpu, rng, request.param, monkeypatch)
 
 
-@pytest.fixture
-def quick_path(path):
-    """The interpreter is slow where programs wait for each other, and all paths share one guard."""
-    if not path.gpu._card.target.has_ptx and path.name not in ("alone", "stepwise"):
-        pytest.skip("too slow without a GPU")
-    return path
-
-
 @pytest.mark.parametrize(
-    ("direction", "dtype", "linear"),
-    [("forward", "float32", True), ("backward", "bfloat16", False), ("bidirectional", "float16", True)],
+    ("path", "cell"),
+    [chosen(path in CELLS[cell][1], path, cell) for path in PATHS for cell in CELLS],
+    indirect=["path"],
 )
-def test_ordinary_values(path, direction, dtype, linear):
-    path.check(*path.case(5 if path.batch < 8 else 2, direction, dtype, LinearBeforeReset=linear, random_layouts=True))
+def test_ordinary_values(path, cell):
+    """In the third step, a slot of the exchange is used again."""
+    path.check(*path.case(3 if path.batch < 8 else 2, random_layouts=True, **CELLS[cell][0]))
 
 
-@pytest.mark.parametrize(("dtype", "linear"), [(torch.float32, True), (torch.float16, False)], ids=str)
-def test_gradients(path, dtype, linear):
-    lengths = [2, 0, 1] + [2] * (path.batch - 3)
-    assert_all_close(*path.gradients(2, dtype, lengths, linear_before_reset=linear), dtype)
+def check_gradients(path, dtype, **options):
+    assert_all_close(*path.gradients(2, dtype, [2, 0, 1] + [2] * (path.batch - 3), **options), dtype)
 
 
-@pytest.mark.parametrize("path", ["alone", "cluster", "scattered"], indirect=True)
-def test_gradients_whose_operands_do_not_all_fit_in_the_registers(quick_path, monkeypatch):
+@on_paths("alone, four rows at a time", "in turns", "stepwise")
+def test_gradients(path):
+    check_gradients(path, torch.float32)
+
+
+@on_paths("alone", "scattered", "stepwise, many rows")
+def test_gradients_with_two_products_in_half_precision(path):
+    check_gradients(path, torch.float16, linear_before_reset=False)
+
+
+@on_paths("alone", among=FEW_ROWS)
+def test_gradients_whose_operands_do_not_all_fit_in_the_registers(path, monkeypatch):
     monkeypatch.setattr(sharing, "REGISTERS", 2 * (24 + 4))
-    assert_all_close(*quick_path.gradients(2), torch.float32)
+    assert_all_close(*path.gradients(2), torch.float32)
 
 
-def test_gradients_of_any_size_keep_their_accuracy_in_each_row(quick_path):
-    factors = torch.tensor([1e-25, 1e20, 0] + [1e-7] * (quick_path.batch - 3))[:, None]
-    actual, expected = quick_path.gradients(2, weigh=lambda outputs: [output * factors for output in outputs])
+@on_paths("alone")
+def test_gradients_of_any_size_keep_their_accuracy_in_each_row(path):
+    factors = torch.tensor([1e-25, 1e20, 0] + [1e-7] * (path.batch - 3))[:, None]
+    actual, expected = path.gradients(2, weigh=lambda outputs: [output * factors for output in outputs])
     for row in range(3):
         assert_all_close(*([gradient[:, row] for gradient in own[2:4]] for own in (actual, expected)), torch.float32)
 
 
-@pytest.mark.parametrize("path", ["alone", "cluster", "scattered"], indirect=True)
-def test_a_gradient_that_explodes_is_computed_again(quick_path, monkeypatch):
+@on_paths("alone", among=FEW_ROWS)
+def test_a_gradient_that_explodes_is_computed_again(path, monkeypatch):
     """The state rests at zero, where every step back multiplies the gradient by some tens."""
-    run_host_tensors_on(quick_path.gpu, monkeypatch)
-    module, x, hx = gru_case(5, quick_path.batch, 9, quick_path.hidden, bias=False)
+    run_host_tensors_on(path.gpu, monkeypatch)
+    module, x, hx = gru_case(5, path.batch, 9, path.hidden, bias=False)
     module.weight_hh_l0.data *= 200
     actual, expected = gru_and_formula(module, x * 0, hx * 0)
     assert expected[2].abs().max() > 1e5
     assert_all_close(actual, expected, torch.float32)
 
 
-@pytest.mark.parametrize("path", ["alone", "in turns", "stepwise, many rows"], indirect=True)
-def test_gradients_with_64_bit_indices(quick_path, monkeypatch):
+@on_paths("alone", among=["alone", "in turns", "stepwise, many rows"])
+def test_gradients_with_64_bit_indices(path, monkeypatch):
     monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
-    steps = 100 if quick_path.gpu._card.target.has_ptx else 1
-    assert_all_close(*quick_path.gradients(steps, lengths=[steps] * quick_path.batch), torch.float32)
+    steps = 1 if IS_INTERPRETED else 100
+    assert_all_close(*path.gradients(steps, lengths=[steps] * path.batch), torch.float32)
 
 
-def test_an_infinite_gradient_spoils_only_its_row(quick_path):
-    factors = torch.ones(quick_path.batch, 1).index_fill(0, torch.tensor(1), torch.inf)
-    actual, expected = quick_path.gradients(2, weigh=lambda outputs: outputs[0] * factors)
+@on_paths("alone")
+def test_an_infinite_gradient_spoils_only_its_row(path):
+    factors = torch.ones(path.batch, 1).index_fill(0, torch.tensor(1), torch.inf)
+    actual, expected = path.gradients(2, weigh=lambda outputs: outputs[0] * factors)
     assert not actual[1][:, 1].isfinite().any()
     assert_all_close([actual[1][:, ::2]], [expected[1][:, ::2]], torch.float32)
 
 
-def test_batch_major_order(quick_path):
-    desc, inputs = quick_path.case(2)
+@on_paths("alone")
+def test_batch_major_order(path):
+    desc, inputs = path.case(2)
     x, sequence = desc.InputTensor, desc.OutputSequenceTensor
     x = TensorDesc(x.DataType, x.Sizes, (0, 9, 2 * 9, 1))
-    sequence = TensorDesc(x.DataType, sequence.Sizes, (quick_path.hidden, 0, 2 * quick_path.hidden, 1))
-    quick_path.check(dataclasses.replace(desc, InputTensor=x, OutputSequenceTensor=sequence), inputs)
+    sequence = TensorDesc(x.DataType, sequence.Sizes, (path.hidden, 0, 2 * path.hidden, 1))
+    path.check(dataclasses.replace(desc, InputTensor=x, OutputSequenceTensor=sequence), inputs)
 
 
+@on_paths("scattered", "stepwise")
 def test_64_bit_indices(path, monkeypatch):
     monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
     path.check(*path.case(2))
 
 
+@on_paths(*PATHS)
 def test_a_new_sequence_length_loads_no_kernel(path, monkeypatch):
     monkeypatch.setattr(path.gpu._card, "_functions", {})
     counts = []
@@ -158,12 +198,13 @@ def test_float64(gpu, rng):
         assert_close(actual, expected[name], error, name)
 
 
+@on_paths("alone")
 @pytest.mark.parametrize("bits", [0xFFFFFFFF, 0xFFFFFFFE, 0x7F800001, 0x7F800000], ids=hex)
-def test_nan_of_any_payload_or_infinity_changes_only_its_row(quick_path, bits):
-    desc, inputs = quick_path.case(2, absent=[LENGTHS])
-    before = quick_path.run(desc, inputs)
+def test_nan_of_any_payload_or_infinity_changes_only_its_row(path, bits):
+    desc, inputs = path.case(2, absent=[LENGTHS])
+    before = path.run(desc, inputs)
     inputs[INITIAL].view(np.uint32)[0, 0, 1, 5] = bits
-    for name, after in quick_path.check(desc, inputs).items():
+    for name, after in path.check(desc, inputs).items():
         assert not np.isfinite(after[:, :, 1]).all()
         assert_same_bits(after[:, :, ::2], before[name][:, :, ::2])
 
@@ -171,34 +212,44 @@ def test_nan_of_any_payload_or_infinity_changes_only_its_row(quick_path, bits):
 @pytest.mark.parametrize("factor", [1e-30, 1e-7, 1e3, 1e7, 1e30])
 @pytest.mark.parametrize("which", ["all features", "one feature"])
 def test_inputs_and_weights_that_make_up_for_each_other(gpu, rng, factor, which):
-    desc, inputs = make_case(rng, (2, 3, 9, 20))
+    desc, inputs = make_case(rng, (1, 3, 9, 20))
     features = slice(None if which == "all features" else 1)
     inputs["InputTensor"][..., features] *= factor
     inputs["WeightTensor"][..., features] /= factor
     Path(gpu, rng, "alone").check(desc, inputs)
 
 
+@on_paths("alone", "stepwise")
 @pytest.mark.parametrize("factor", [1e-12, 1e-3, 7e4, 1e12])
-def test_a_state_and_weights_that_make_up_for_each_other(quick_path, factor):
+def test_a_state_and_weights_that_make_up_for_each_other(path, factor):
     """With the update gate shut, the result is near 1 whatever the state, so it shows any error in the products."""
-    desc, inputs = quick_path.case(1, absent=[LENGTHS])
+    desc, inputs = path.case(1, absent=[LENGTHS])
     inputs[INITIAL] *= factor
     inputs["RecurrenceTensor"] /= factor
-    inputs["BiasTensor"][..., : quick_path.hidden] = -60
-    quick_path.check(desc, inputs, error=2e-6)
+    inputs["BiasTensor"][..., : path.hidden] = -60
+    path.check(desc, inputs, error=2e-6)
 
 
+@on_paths("alone")
+def test_an_lstm_row_that_is_computed_again_keeps_its_cell(path):
+    desc, inputs = path.case(2, kind=ops.Lstm, absent=[LENGTHS])
+    inputs[INITIAL][0, 0, 1] *= 1e6
+    inputs["RecurrenceTensor"] /= 1e6
+    path.check(desc, inputs)
+
+
+@on_paths("alone")
 @pytest.mark.parametrize("factor", [0, 1e-25, 1e-6, 1e-3])
-def test_small_results_keep_their_relative_accuracy(quick_path, factor):
-    desc, inputs = quick_path.case(4, absent=[LENGTHS, "BiasTensor"])
+def test_small_results_keep_their_relative_accuracy(path, factor):
+    desc, inputs = path.case(2 if IS_INTERPRETED else 4, absent=[LENGTHS, "BiasTensor"])
     for name in "InputTensor", INITIAL:
         inputs[name] *= factor
-    quick_path.check(desc, inputs, error=2e-6 * factor)
+    path.check(desc, inputs, error=2e-6 * factor)
 
 
-@pytest.mark.parametrize("path", ["cluster", "scattered"], indirect=True)
+@on_paths("scattered", among=["cluster", "scattered"])
 def test_a_wait_that_expires_gives_nan_and_an_error(path, monkeypatch):
-    desc, inputs = path.case(100 if path.gpu._card.target.has_ptx else 2)
+    desc, inputs = path.case(2 if IS_INTERPRETED else 100)
     outputs = {name: np.zeros(getattr(desc, name).Sizes, np.float32) for name in desc.tensor_names()[1]}
     monkeypatch.setattr(exchange, "PATIENCE", 1)
     monkeypatch.setattr(path.gpu._card, "at_once", False, raising=False)
@@ -225,7 +276,28 @@ def test_a_wait_that_expires_gives_nan_and_an_error(path, monkeypatch):
     ids=str,
 )
 def test_full_sized_layers_repeat_their_bits(cuda, rng, sizes, direction, dtype):
-    desc, inputs = make_case(rng, sizes, direction, dtype)
+    check_full_size(cuda, *make_case(rng, sizes, direction, dtype))
+
+
+@pytest.mark.parametrize("kind", [ops.Rnn, ops.Lstm], ids=["rnn", "lstm"])
+@pytest.mark.parametrize(
+    ("sizes", "direction", "dtype"),
+    [
+        ((20, 300, 16, 96), "forward", "float32"),
+        ((20, 150, 16, 128), "bidirectional", "float16"),
+        ((100, 21, 32, 256), "backward", "float32"),
+        ((20, 64, 512, 512), "bidirectional", "float32"),
+        ((12, 70, 100, 1024), "forward", "float16"),
+        ((6, 9, 100, 2048), "forward", "float32"),
+        ((4, 300, 100, 3000), "forward", "float32"),
+    ],
+    ids=str,
+)
+def test_other_full_sized_cells_repeat_their_bits(cuda, rng, kind, sizes, direction, dtype):
+    check_full_size(cuda, *make_case(rng, sizes, direction, dtype, kind=kind))
+
+
+def check_full_size(cuda, desc, inputs):
     op, (expected, error) = cuda.compile(desc), expected_outputs(desc, inputs)
     first = dispatch(op, desc, inputs)
     for name, actual in first.items():
