@@ -1,15 +1,56 @@
-"""Kernels for scan and sort."""
+"""Kernels for scan and sort. Where a few long lines would leave threads idle, they are first rewritten as many."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 from anydml.backends.cpu.launch import Launch
+from anydml.backends.cpu.lines.scan import LEAST_ACROSS, STRIP, launch_scan
+from anydml.backends.cpu.lines.sort import launch_sort
+from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.target import Target
+from anydml.backends.rewrites.lines import arranged_lines, lies_across, scan_in_chunks, sort_best_groups
+from anydml.core.layout import ceil_div
+from anydml.ir.expr import FLOAT64, Op, is_integer
 from anydml.ir.lines import Scan, Sort
+from anydml.ir.loop import Loop
+from anydml.ir.program import Primitive
+
+FEW_LINES = 4
+LARGE = 1 << 17  # elements
+CHUNK = 2048  # it also bounds the rounding error of float64 sums, which have no wider type to run in
+SPARSE = 1024  # elements of a line for each that a sort keeps
 
 
 def select_scan(scan: Scan, target: Target, threads: int) -> Iterator[Launch]:
-    raise NotImplementedError
+    """Chunks fix the order of a sum, so the thread count has no say in them.
+
+    Floats are multiplied in their own order, since the product of a chunk may overflow where the running one does not.
+    """
+    views = arranged_lines([*scan.reads, scan.target])
+    source, length = views[0], scan.source.sizes[-1]
+    is_across = lies_across(source, LEAST_ACROSS)
+    tasks = math.prod(source.sizes[:-2]) * ceil_div(source.sizes[-2], STRIP if is_across else 1)
+    is_long = length > 2 * CHUNK and (source.dtype == FLOAT64 or (tasks < FEW_LINES and source.count > LARGE))
+    if is_long and (scan.reduction == Op.SUM or is_integer(source.dtype)):
+        yield from _select_each(scan_in_chunks(scan, CHUNK), target, threads)
+    else:
+        yield launch_scan(scan, views, is_across, threads)
 
 
 def select_sort(sort: Sort, target: Target, threads: int) -> Iterator[Launch]:
-    raise NotImplementedError
+    length = sort.source.sizes[-1]
+    if length > max(LARGE, SPARSE * sort.values.sizes[-1]) and sort.source.count < length * threads:
+        yield from _select_each(sort_best_groups(sort), target, threads)
+    else:
+        yield launch_sort(sort, threads)
+
+
+def _select_each(parts: Iterable[Primitive], target: Target, threads: int) -> Iterator[Launch]:
+    for part in parts:
+        match part:
+            case Loop():
+                yield from select_loop(part, threads)
+            case Scan():
+                yield from select_scan(part, target, threads)
+            case Sort():
+                yield from select_sort(part, target, threads)

@@ -1,0 +1,132 @@
+"""Running sums and products. Each element is read before its result is written, so they may run in place."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.memory import Access, Step, vector_type, vectors
+from anydml.backends.cpu.codegen.values import Value
+from anydml.backends.cpu.launch import Kernel, Launch, Task, byte_strides, split_work, walk_grid
+from anydml.backends.rewrites.lines import running_type
+from anydml.core.layout import ceil_div
+from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT64, Op, compute_type, identity
+from anydml.ir.lines import Scan
+from anydml.ir.view import View
+
+STRIP = 512  # lines that run side by side; their totals stay in the nearest cache
+LEAST_ACROSS = 4
+
+
+@dataclass(frozen=True)
+class _Scanning(Kernel):
+    """The views are the source, then the totals to start from if there are any, then the target."""
+
+    accesses: tuple[Access, ...]
+    reduction: Op
+    exclusive: bool
+
+    @property
+    def dtype(self) -> DType:
+        return self.accesses[0].dtype
+
+    def join(self, a: Value, b: Value) -> Value:
+        return a + b if self.reduction == Op.SUM else a * b
+
+    def neutral(self, f: Function, lanes: int) -> Value:
+        return f.constant(identity(self.reduction, self.dtype), vector_type(running_type(self.dtype), lanes))
+
+    def load(self, view: int, row: Value, step: Value, first: Value, lanes: int, count: Value | None) -> Value:
+        access = self.accesses[view]
+        value = access.load(access.advance(row, first, step), lanes, step, count)
+        return value.to_float("double") if value.type.is_float else value
+
+    def store(self, value: Value, row: Value, step: Value, first: Value, count: Value | None) -> None:
+        access, element = self.accesses[-1], vector_type(compute_type(self.dtype), 0).element
+        access.store(access.advance(row, first, step), value.to_float(element), step, count)
+
+
+@dataclass(frozen=True)
+class ScanAlong(_Scanning):
+    """Each vector is scanned by doubling, apart from the total so far, which thus waits for one addition only."""
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        lanes = f.target.lanes(running_type(self.dtype))
+        if self.reduction == Op.PRODUCT_OF and self.dtype == FLOAT64:
+            lanes = 1  # two neighbours could overflow where the running product does not
+        sizes, strides = task.integers("sizes"), task.table("strides", len(self.accesses))
+        steps, length, neutral = task.integers("steps"), task.integer("length"), self.neutral(f, lanes)
+
+        def shifted(value: Value, distance: int) -> Value:
+            return neutral.shuffle(range(lanes - distance, 2 * lanes - distance), value)
+
+        span = task.share(math.prod(sizes[1:], start=sizes[0]))
+        for _, (source, *start, target) in walk_grid(f, sizes, task.pointers("views"), strides, span):
+            total = f.variable(self.accesses[1].load(start[0], lanes) if start else neutral)
+            for (first,), count in vectors(f, length, lanes):
+                running = self.load(0, source, steps[0], first, lanes, count)
+                for power in range(lanes.bit_length() - 1):
+                    running = self.join(running, shifted(running, 1 << power))
+                result = self.join(total.value, shifted(running, 1) if self.exclusive else running)
+                self.store(result, target, steps[-1], first, count)
+                total.value = self.join(total.value, running.shuffle([lanes - 1] * lanes))
+
+
+@dataclass(frozen=True)
+class ScanAcross(_Scanning):
+    """Each lane has a line of its own, and a strip of lines takes each step together. Limited by memory traffic."""
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        lanes, itemsize = f.target.lanes(running_type(self.dtype)), running_type(self.dtype).itemsize
+        sizes, strides = task.integers("sizes"), task.table("strides", len(self.accesses))
+        steps, across, totals = task.integers("steps"), task.integers("across"), task.worker_memory()
+        length, neutral = task.integer("length"), self.neutral(f, lanes)
+        span = task.share(math.prod(sizes[1:], start=sizes[0]))
+        for indices, (source, *start, target) in walk_grid(f, sizes, task.pointers("views"), strides, span):
+            width = (task.integer("lines") - indices[-1] * STRIP).minimum(STRIP)
+            for first in f.range(0, width, lanes):
+                initial = self.load(1, start[0], across[1], first, lanes, width - first) if start else neutral
+                f.store(totals + first * itemsize, initial)
+            for step in f.range(0, length):
+                source_row, target_row = source + step * steps[0], target + step * steps[-1]
+                for (first,), count in vectors(f, width, lanes):
+                    before = f.load(neutral.type, totals + first * itemsize)
+                    after = self.join(before, self.load(0, source_row, across[0], first, lanes, count))
+                    f.store(totals + first * itemsize, after)
+                    self.store(before if self.exclusive else after, target_row, across[-1], first, count)
+
+
+def launch_scan(scan: Scan, views: Sequence[View], is_across: bool, threads: int) -> Launch:
+    """The views are arranged."""
+    *sizes, length = views[0].sizes
+    lines, strides = sizes[-1], [byte_strides(view, range(len(sizes))) for view in views]
+    kernel: Kernel
+    if is_across:
+        accesses = [Access.in_loop(view.pick_axes([-2])) for view in views]
+        kernel, sizes[-1] = ScanAcross(tuple(accesses), scan.reduction, scan.exclusive), ceil_div(lines, STRIP)
+        strides = [[*own[:-1], own[-1] * STRIP] for own in strides]
+    else:
+        accesses = list(map(Access.in_loop, views))
+        accesses[1:-1] = [Access(view.dtype, Step.BROADCAST) for view in views[1:-1]]
+        kernel = ScanAlong(tuple(accesses), scan.reduction, scan.exclusive)
+    nanoseconds = 0.4 * views[0].count
+    tasks, share = split_work(math.prod(sizes), nanoseconds, threads)
+    arguments = {
+        "views": views,
+        "sizes": sizes,
+        "strides": [stride for own in strides for stride in own],
+        "steps": [byte_strides(view, [-1])[0] for view in views],
+        "across": [byte_strides(view, [-2])[0] for view in views],
+    }
+    return Launch(
+        kernel,
+        {**arguments, "lines": lines, "length": length, "share": share},
+        scan.reads,
+        scan.writes,
+        tasks,
+        nanoseconds,
+        threads=threads,
+        worker_bytes=8 * STRIP * is_across,
+        summary=scan,
+    )

@@ -1,0 +1,41 @@
+"""Merges sorted runs of entries in pairs, as loops.
+
+An entry's place is the number of entries before it in its own run, plus that in the other, which bisection finds.
+Neighbours take nearly the same path, so their loads coalesce.
+"""
+
+from anydml.backends.rewrites.lines import at, place_in_line
+from anydml.ir.expr import UINT32, UINT64, Expr, cast, constant, where
+from anydml.ir.lines import Sort
+from anydml.ir.loop_builder import LoopBuilder, index_type
+from anydml.ir.program import Primitive, Program
+from anydml.ir.view import View, temporary
+
+
+def merge_runs(sort: Sort, entries: View, run: int) -> list[Primitive]:
+    p = Program({}, {})
+    while 2 * run < entries.sizes[-1]:
+        merged = temporary("merged runs", UINT64, entries.sizes)
+        with p.loop(entries.sizes) as k:
+            k.scatter(merged, _merged_place(k, entries, run), k.load(entries))
+        entries, run = merged, 2 * run
+    with p.loop(entries.sizes) as k:  # scattering drops the places that are not wanted
+        place, index = _merged_place(k, entries, run), cast(k.load(entries), UINT32)
+        k.scatter(sort.indices, place, index)
+        k.scatter(sort.values.as_bits(), place, at(k, sort.source.as_bits(), index))
+    return p.primitives
+
+
+def _merged_place(k: LoopBuilder, entries: View, run: int) -> list[Expr]:
+    dtype = index_type(2 * entries.sizes[-1])
+    own, position = k.load(entries), k.index(len(entries.sizes) - 1, dtype=dtype)
+    other = (position & -run) ^ run  # where the other run starts
+
+    def step(found: Expr, distance: Expr | int) -> Expr:
+        return where(at(k, entries, found + distance - 1, outside=2**64 - 1) < own, found + distance, found)
+
+    def halve(_: Expr, found: Expr, distance: Expr) -> list[Expr]:
+        return [step(found, distance), distance >> 1]
+
+    found, _ = k.iterate(run.bit_length() - 1, halve, other, constant(run // 2, dtype))
+    return place_in_line(k, entries, (position & ~run) + step(found, 1) - other)

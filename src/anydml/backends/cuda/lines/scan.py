@@ -1,0 +1,68 @@
+"""Running sums and products, a tile at a time. The order of each depends on the scan alone, and never on the card."""
+
+from contextlib import nullcontext
+
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.indexing import every, power_of_two
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.lines.tiles import Lines, line_count
+from anydml.backends.cuda.target import WARP, Target
+from anydml.backends.rewrites.lines import ContinuedScan, arranged_lines, lies_across, running_type
+from anydml.core.layout import ceil_div
+from anydml.ir.expr import Op, compute_type, identity
+from anydml.ir.lines import Scan
+from anydml.ir.view import View
+
+TILE, PER_THREAD = 2048, 8
+ACROSS = 32  # lines to a tile, where they lie side by side
+ENOUGH_PROGRAMS = 256
+FEW_TURNS = 8  # these take less time than two more kernels would
+MAX_TURNS = 256  # it bounds the rounding error of float64 sums
+
+
+def _tile(source: View) -> tuple[int, int]:
+    """Lines, by steps along them."""
+    lines, length = power_of_two(line_count(source)), power_of_two(source.sizes[-1])
+    least = min(power_of_two(source.sizes[-2]), ACROSS) if lies_across(source, 2) else 1
+    width = min(length, TILE // least)
+    return min(lines, TILE // width), width
+
+
+def chunk_length(scan: Scan) -> int | None:
+    """None if whole lines give the card enough to do."""
+    if isinstance(scan, ContinuedScan):
+        return None
+    source = arranged_lines([scan.source, scan.target])[0]
+    height, width = _tile(source)
+    is_few = ceil_div(line_count(source), height) < ENOUGH_PROGRAMS
+    return width if source.sizes[-1] > width * (FEW_TURNS if is_few else MAX_TURNS) else None
+
+
+def launch_scan(scan: Scan, target: Target) -> Launch:
+    """Limited by memory traffic. An exclusive scan loads each tile a second time, one step back."""
+    source, *start, result = views = arranged_lines([*scan.reads, scan.target])
+    (height, width), length = _tile(source), source.sizes[-1]
+    k = Builder(
+        "scan", target, ceil_div(line_count(source), height), ceil_div(height * width, WARP * PER_THREAD), views
+    )
+    lines = Lines(k, views[:-1], [result], k.program, height)
+    sign, scanning = ("+", "cumsum") if scan.reduction == Op.SUM else ("*", "cumprod")
+    wide, neutral = type_name(running_type(source.dtype)), identity(scan.reduction, source.dtype)
+
+    def load(view: int, positions: str, mask: str | None) -> str:
+        loaded = k.load(lines.address(view, positions), views[view].dtype, mask)
+        return k.let("terms", f"tl.where({mask}, {loaded}, {neutral}).to({wide})")
+
+    total = load(1, "0", lines.mask) if start else k.let("total", f"tl.full([{height}, 1], {neutral}, {wide})")
+    with k.loop("first", 0, k.integer(length), width) if length > width else nullcontext("0") as first:
+        steps = k.let("steps", f"{first} + {k.lanes(width, 1)}")
+        mask = k.let("mask", f"{lines.mask} & ({steps} < {k.integer(length)})")
+        terms = load(0, steps, mask)
+        scanned = load(0, f"{steps} - 1", every(mask, f"{steps} > {first}")) if scan.exclusive else terms
+        running = k.let("running", f"{total} {sign} tl.{scanning}({scanned}, 1).to({wide})")
+        if length > width:
+            join = k.function("join", "a, b", f"a {sign} b")
+            k.line(f"{total} {sign}= tl.reduce({terms}, 1, {join}, keep_dims=True)")
+        k.barrier()  # in place, no thread may store what another has yet to load
+        k.store(lines.address(-1, steps), f"{running}.to({type_name(compute_type(result.dtype))})", mask)
+    return k.launch(f"{scan.lines()[1]}, in tiles of {height} x {width}")

@@ -1,0 +1,65 @@
+"""Sorts within a program, by Triton's bitonic network. Limited by its comparisons and shuffles.
+
+It sorts *entries*: integers with an element's key above its index. No two are equal, and ties go by index.
+"""
+
+import numpy as np
+
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.formulas import emit_formulas
+from anydml.backends.cuda.codegen.indexing import power_of_two
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.lines.tiles import Lines, line_count
+from anydml.backends.cuda.target import WARP, Target
+from anydml.backends.rewrites.lines import arranged_lines, sort_key
+from anydml.core.layout import ceil_div
+from anydml.core.tensor import DType
+from anydml.ir.expr import UINT32, UINT64, Op, cast, leaf, limits
+from anydml.ir.lines import Sort
+from anydml.ir.view import View
+
+LONGEST = 4096  # line that a program takes whole
+RUN = 2048  # what it takes of a longer one
+LEAST_TILE, PER_THREAD = 512, 8
+
+
+def launch_sort(sort: Sort, target: Target) -> Launch:
+    source, *results = views = arranged_lines([sort.source.as_bits(), sort.values.as_bits(), sort.indices])
+    width, kept = (power_of_two(max(view.sizes[-1], 2)) for view in views[:2])
+    height = min(max(LEAST_TILE // width, 1), power_of_two(line_count(source)))
+    k = Builder("sort", target, ceil_div(line_count(source), height), _warps(height * width), views)
+    lines, dtype = Lines(k, [source], results, k.program, height), UINT64 if source.dtype.itemsize > 2 else UINT32
+    entries = _sorted_entries(k, sort, lines, k.lanes(width, 1), dtype, kept if kept < width else None)
+    indices = k.let("indices", f"({entries} & {16**dtype.itemsize - 1}).to({type_name(k.index_type)})")
+    places = k.let("places", k.lanes(kept, 1))
+    mask = k.let("mask", f"{lines.mask} & ({places} < {k.integer(sort.values.sizes[-1])})")
+    k.store(lines.address(1, places), k.load(lines.address(0, indices), source.dtype, mask), mask)
+    k.store(lines.address(2, places), indices, mask)
+    return k.launch(f"{sort.lines()[1]}, in tiles of {height} x {width}")
+
+
+def launch_sort_runs(sort: Sort, entries: View, target: Target) -> Launch:
+    source, entries = views = arranged_lines([sort.source.as_bits(), entries])
+    runs = ceil_div(source.sizes[-1], RUN)
+    k = Builder("sort_runs", target, line_count(source) * runs, _warps(RUN), views)
+    lines = Lines(k, [source], [entries], f"{k.program} // {k.integer(runs)}", 1)
+    places = k.let("places", f"{k.program} % {k.integer(runs)} * {RUN} + {k.lanes(RUN, 1)}")
+    mask = f"{places} < {k.integer(source.sizes[-1])}"
+    k.store(lines.address(1, places), _sorted_entries(k, sort, lines, places, UINT64), mask)
+    return k.launch(f"{source.buffer.name} sorted in runs of {RUN}")
+
+
+def _warps(tile: int) -> int:
+    return ceil_div(tile, WARP * PER_THREAD)
+
+
+def _sorted_entries(k: Builder, sort: Sort, lines: Lines, places: str, dtype: DType, kept: int | None = None) -> str:
+    """The network keeps the largest, so it is given the entries inverted. Places beyond the line come last."""
+    bits_type, ones = np.dtype(f"u{sort.source.dtype.itemsize}"), f"tl.full([], {limits(dtype)[1]}, {type_name(dtype)})"
+    mask = k.let("mask", f"{lines.mask} & ({places} < {k.integer(sort.source.sizes[-1])})")
+    bits = k.load(lines.address(0, places), bits_type, mask)
+    (key,) = emit_formulas(k, [cast(sort_key(leaf(Op.LOAD, 0, bits_type), sort), dtype)], lambda _: bits)
+    entries = k.let("entries", f"({key} << {4 * dtype.itemsize}) | ({places}).to({type_name(dtype)})")
+    inverted = k.let("inverted", f"tl.where({mask}, {entries} ^ {ones}, 0)")
+    network = f"tl.topk({inverted}, {kept})" if kept else f"tl.sort({inverted}, descending=True)"
+    return k.let("entries", f"{network} ^ {ones}")

@@ -1,0 +1,31 @@
+"""Tiles whose rows are lines."""
+
+import math
+from collections.abc import Sequence
+
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.indexing import flat_offset, scaled
+from anydml.ir.view import View
+
+
+def line_count(view: View) -> int:
+    return math.prod(view.sizes[:-1])
+
+
+class Lines:
+    """Some neighbouring lines, in each of several views."""
+
+    def __init__(self, k: Builder, reads: Sequence[View], writes: Sequence[View], tile: str, height: int) -> None:
+        self._k, self._views = k, [*reads, *writes]
+        lines = k.let("lines", f"{tile} * {height} + {k.lanes(height, 0)}")
+        self.mask = k.let("is_line", f"{lines} < {k.integer(line_count(reads[0]))}")
+        self._starts = [
+            k.let("start", f"{pointer} + {lines} * 0 + ({flat_offset(k, view, range(len(view.sizes) - 1), lines)})")
+            for pointer, view in zip([*map(k.input, reads), *map(k.output, writes)], self._views, strict=True)
+        ]
+
+    def address(self, view: int, positions: str) -> str:
+        stride = self._k.integer(self._views[view].strides[-1])
+        return f"{self._starts[view]} + " + (
+            f"({positions}) * 0" if stride == "0" else scaled(f"({positions})", stride)
+        )
