@@ -31,17 +31,17 @@ def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str, fixed: 
     the strides and all sizes but the first are part of the code.
     """
     as_number = str if fixed else k.integer
-    return _offset(_merged(view, axes), index, as_number, as_number)
+    return _offset(merged(view, axes), index, as_number, as_number)
 
 
 def row_offset(k: Builder, view: View, row: str) -> str:
     """Where a row starts, counting through all axes but the last. In batch-major order a stride holds the length."""
-    rows = _merged(view, range(len(view.sizes) - 1))
+    rows = merged(view, range(len(view.sizes) - 1))
     as_stride = k.integer if len(rows.sizes) == 1 else lambda stride: k.stride(stride, *rows.strides)
     return _offset(rows, row, k.integer, as_stride)
 
 
-def _merged(view: View, axes: Sequence[int]) -> View:
+def merged(view: View, axes: Sequence[int]) -> View:
     view = view.pick_axes(axes)
     for axis in reversed(range(len(axes) - 1)):
         if view.can_merge(axis):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.loops.tiles import Tiles, slow_paths
+from anydml.backends.cuda.loops.tiles import Tiles, changes_along_lanes, slow_paths
 from anydml.backends.cuda.loops.tiling import LINE_BYTES, WARPS, Side, Tiling, size_of, vector_length
 from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
 from anydml.backends.rewrites.loops import crossing_axis
-from anydml.ir.expr import READS, Expr, Op, walk
+from anydml.ir.expr import Expr, Op, walk
 from anydml.ir.loop import Loop
 from anydml.ir.printer import describe
 from anydml.ir.view import View
@@ -102,8 +102,7 @@ def _shares(loop: Loop) -> tuple[int, int]:
 
 def _has_many_scalar_gathers(loop: Loop) -> bool:
     def is_scalar(gather: Expr) -> bool:
-        steps = (loop.loads[node.index].strides[-1] for node in walk(gather.args) if node.op in READS)
-        return any(steps) or loop.loads[gather.index].strides[-1] not in (0, 1)
+        return changes_along_lanes(loop, *gather.args) or loop.loads[gather.index].strides[-1] not in (0, 1)
 
     nodes = list(walk(loop.values))
     count = sum(node.op == Op.GATHER and is_scalar(node) for node in nodes)

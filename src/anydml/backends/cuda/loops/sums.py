@@ -61,7 +61,8 @@ class _Sums(Tiles):
         loads = [node for node in needed if self._is_fetched(node) and node in self._varies]
 
         def fetch(turn: str) -> list[str]:
-            return [self._fetch(load, indices) for indices in self._tiles(turn) for load in loads]
+            # Parameters that were loaded once for several groups would have to pass through shared memory.
+            return [self._fetch(load, indices, spread=self._is_held) for indices in self._tiles(turn) for load in loads]
 
         def work(turn: str, fetched: Sequence[str]) -> None:
             addends, values = [], iter(fetched)

@@ -10,18 +10,23 @@ from typing import TypeAlias
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import emit_formulas
-from anydml.backends.cuda.codegen.indexing import every, flat_offset, total
+from anydml.backends.cuda.codegen.indexing import every, flat_offset, merged, total
 from anydml.backends.cuda.loops.tiling import Tiling, vector_length
-from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, evaluate
+from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, evaluate, walk
 from anydml.ir.iteration import Step, is_turn
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import View
 
+UNROLL = 1
 Indices: TypeAlias = Sequence[str | None]  # along each side of the tile
 
 
 def stored_values(stores: Sequence[Store]) -> list[Expr]:
     return [part for store in stores for part in (store.value.args if store.value.op == Op.SCATTER else [store.value])]
+
+
+def changes_along_lanes(loop: Loop, *roots: Expr) -> bool:
+    return any(loop.loads[node.index].strides[-1] for node in walk(roots) if node.op in READS)
 
 
 def slow_paths(loop: Loop) -> list[str]:
@@ -87,25 +92,45 @@ class Tiles:
         ]
         return total(f"tl.zeros({self._shape(span)}, tl.int32)", *offsets)
 
-    def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:
-        """The addresses and their mask."""
-        return f"{pointer} + ({self._offset(view, indices)})", self._mask(self._span(view), indices)
+    def _locate(self, pointer: str, view: View, indices: Indices, spread: bool = False) -> tuple[str, str | None]:
+        """The addresses and their mask. Those that are `spread` fill the tile, even where the view is broadcast."""
+        span = self._span(view)
+        address = f"{pointer} + ({self._offset(view, indices, (0, 1) if spread else ())})"
+        return self._steered(address, view, (0, 1) if spread else span), self._mask(span, indices)
 
     def _displaced(
         self, pointer: str, view: View, node: Expr, indices: Indices, displacement: str, condition: str
     ) -> tuple[str, str | None]:
         """Likewise for a gather or a scatter. The pointer takes each part by itself, so their sum has 64 bits."""
-        span, guard = self._spans[node] | self._span(view), node.args[-1]
-        address = f"{pointer} + ({self._offset(view, indices, span)}) + {displacement}"
-        return address, every(self._mask(span, indices), None if _always_holds(guard) else condition)
+        span, (move, guard) = self._spans[node] | self._span(view), node.args[-2:]
+        address = f"{pointer} + ({self._offset(view, indices, span)})"
+        address += "" if move.op == Op.CONSTANT and not move.value else f" + {displacement}"
+        mask = every(self._mask(span, indices), None if _always_holds(guard) else condition)
+        return self._steered(address, view, span, move), mask
+
+    def _steered(self, address: str, view: View, span: Collection[int], move: Expr | None = None) -> str:
+        """Says along which side the threads should lie, where Triton sees no run of neighbours to go by.
+
+        Version 3.6 would pick the outer one. A run of 2 with no alignment decides it, and permits no vector.
+        """
+        if 1 in self._shape(span):
+            return address
+        is_irregular = move is not None and changes_along_lanes(self._loop, move)
+        is_crossing = view.strides[self._sides[0].axes[-1]] == 1 and abs(view.strides[-1]) > 1 and not is_irregular
+        side = self._sides[not is_crossing]
+        own = merged(view, side.axes)
+        has_runs = own.strides[-1] == 1 and (len(own.sizes) == 1 or own.sizes[-1] % 2 == 0) and side.run != 1
+        if has_runs and not is_irregular and (move is None or len(side.axes) == 1 or view.sizes[-1] % 2 == 0):
+            return address
+        return f"tl.max_contiguous(tl.multiple_of({address}, [1, 1]), {[2, 1] if is_crossing else [1, 2]})"
 
     def _is_fetched(self, node: Expr) -> bool:
         return node.op == Op.LOAD and not self._loop.loads[node.index].is_counter
 
-    def _fetch(self, load: Expr, indices: Indices) -> str:
+    def _fetch(self, load: Expr, indices: Indices, spread: bool = False) -> str:
         """In the stored type, which takes the fewest registers."""
         view = self._loop.loads[load.index]
-        address, mask = self._locate(self._sources[view], view, indices)
+        address, mask = self._locate(self._sources[view], view, indices, spread)
         return self._k.let("loaded", f"tl.load({address}, {mask})")
 
     def _widened(self, load: Expr, fetched: str) -> str:
@@ -131,7 +156,8 @@ class Tiles:
             mask = self._mask(span, indices)
             count = k.let("count", f"tl.max(tl.where({mask}, {count}, 0))" if mask else f"tl.max({count})")
         carried = [k.let("carried", f"tl.broadcast_to({value}, {shape})") for value in initial[1:]]
-        with k.block(f"for {(turn := k.name('turn'))} in range({count})"):
+        turn = k.name("turn")
+        with k.block(f"for {turn} in " + (f"tl.range({count}, loop_unroll_factor={UNROLL})" if UNROLL > 1 else f"range({count})")):
             _, *updates = step([k.let("turn", f"tl.cast({turn}, {type_name(node.dtype)})"), *carried])
             spread = [k.let("update", f"tl.broadcast_to({update}, {shape})") for update in updates]
             for name, update in zip(carried, spread, strict=True):
