@@ -15,15 +15,16 @@ FAMILIES = {
     *("elementwise", "row_sums", "column_sums", "taps_along_rows", "taps_across_rows"),
     *("split_rows", "matmul", "recurrence", "recurrence_step", "finish_recurrence"),
     *("find_peaks", "split_transposed", "scale_rows", "add_chunks"),
+    *("attention", "merge_attention"),
 }
 H100 = Target(90, 132)
 
 
-@pytest.mark.parametrize("architecture", ["80", "90", "gfx1100"])
-def test_every_family_compiles(architecture, tmp_path):
+@pytest.mark.parametrize("architectures", ["90 80", "gfx1100"])
+def test_every_family_compiles(architectures, tmp_path):
     pytest.importorskip("triton")
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-P", families.__file__, architecture]
+    command = [sys.executable, "-P", families.__file__, *architectures.split()]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
     assert set(result.stdout.split()) == FAMILIES

@@ -1,5 +1,6 @@
-"""Descriptions that reach every family of CUDA kernel. Run as a script, it compiles them for one architecture."""
+"""Descriptions that reach every family of CUDA kernel. Run as a script, it compiles for some architectures."""
 
+import re
 import sys
 
 from anydml import TensorDesc, ops
@@ -34,6 +35,9 @@ def descriptions():
     for sizes, strides in ((8, 64, 32, 32), None), ((8, 64, 32, 32), (65536, 1, 2048, 64)), ((2**22, 64, 32, 32), None):
         gradient = TensorDesc("float32", sizes, strides)
         yield ops.ResampleGrad.describe(gradient, sizes=(*sizes[:2], 16, 16), interpolation_mode="linear")[0]
+    yield from loop_descriptions()
+    heads = TensorDesc("float16", (1, 16, 32)), *[TensorDesc("float16", (1, 2048, 32))] * 2
+    yield ops.MultiheadAttention.describe(*heads, head_count=1)[0]
     yield gru("float32", 10, 4, 32)
     yield gru("float16", 10, 3, 144, directions=2, linear=False)
     yield gru("bfloat16", 10, 200, 144)
@@ -41,6 +45,16 @@ def descriptions():
     yield gru("float32", 10, 256, 2048)
     yield gru("float64", 10, 4, 32)
     yield GruGradient("float32", 100, 4, 144)
+
+
+def loop_descriptions():
+    numbers, indices = TensorDesc("int64", (4, 100)), TensorDesc("int32", (4, 100))
+    yield ops.Argmax.describe(TensorDesc("float32", (4, 100)), axes=1)[0]
+    yield ops.Argmax.describe(TensorDesc("uint8", (9, 1 << 16)), axes=0)[0]
+    yield ops.ElementWiseModulusFloor.describe(numbers, numbers)[0]
+    yield ops.ElementWiseBitCount.describe(TensorDesc("uint16", (100,)))[0]
+    yield ops.Join.describe([numbers, numbers], axis=1)[0]
+    yield ops.ScatterElements.describe(numbers, indices, numbers, axis=1)[0]
 
 
 class GruGradient:
@@ -63,11 +77,30 @@ def kernels(desc, target):
     return [launch.kernel for launch in select([simplify(p) for p in desc.program().primitives], target)]
 
 
+def forms(kernel, target):
+    """What a compiler could stumble on: each call, instruction and type, and the tiles of products."""
+    found = set(re.findall(r"\b(?:tl|libdevice)\.[\w.]+|\b(?:while|volatile)\b|\b[a-z]\w+(?:\.\w+)+ ", kernel.source))
+    found |= {kernel.name, *kernel.parameter_types}
+    if "tl.dot" in found:  # each architecture has its own instructions for it, and all but the H100 little shared memory
+        found.add((target.architecture, *([kernel.name, kernel.warps] if target.architecture != 90 else [])))
+    return {(form, target.has_ptx) for form in found} | {target.architecture}
+
+
+def covering(targets):
+    """Short kernels that have every form between them. Compiling all would take minutes."""
+    every = {(k, target): forms(k, target) for target in targets for d in descriptions() for k in kernels(d, target)}
+    missing = set().union(*every.values())
+    while missing:
+        chosen = max(every, key=lambda pair: len(every[pair] & missing) / len(pair[0].source))
+        missing -= every[chosen]
+        yield chosen
+
+
 if __name__ == "__main__":
     from anydml.backends.cuda.compiling import compile_kernel
 
-    target = Target(int(sys.argv[1]) if sys.argv[1].isdigit() else sys.argv[1], multiprocessors=108)
-    for kernel in dict.fromkeys(kernel for desc in descriptions() for kernel in kernels(desc, target)):
+    targets = [Target(int(name) if name.isdigit() else name, multiprocessors=108) for name in sys.argv[1:]]
+    for kernel, target in covering(targets):
         compiled = compile_kernel(kernel, target)
         assert compiled.asm["cubin" if target.has_ptx else "hsaco"]
         assert compiled.metadata.shared <= target.shared_bytes, (kernel.name, compiled.metadata.shared)
