@@ -82,7 +82,7 @@ def case_of(desc, inputs, result, epsilons=0.5):
     inputs = dict(zip(desc.tensors(Kind.INPUT), inputs, strict=True))
     if is_integral(tensor):
         return Case(desc, inputs, {name: (all_saturated if result.dtype.kind == "f" else wrapped)(result, tensor)})
-    error = epsilons * (epsilon(numpy_type(tensor)) * abs(result) + 2.0**-149)
+    error = epsilons * (epsilon(numpy_type(tensor)) * abs(np.nan_to_num(result, posinf=0, neginf=0)) + 2.0**-149)
     return Case(desc, inputs, {name: result}, {name: error})
 
 
