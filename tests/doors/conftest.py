@@ -18,5 +18,3 @@ def anydml(tmp_path, monkeypatch):
         return CliRunner().invoke(app, [command, "model.json", *flags], catch_exceptions=False)
 
     return invoke
-
-

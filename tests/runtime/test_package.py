@@ -17,7 +17,9 @@ def output_of(program):
 def test_importing_loads_no_heavy_library_and_no_operator():
     loaded = output_of("import sys, anydml; dir(anydml), dir(anydml.ops); print(*sys.modules)")
     assert "anydml" in loaded
-    assert not {"torch", "llvmlite", "triton", "typer", "rich", "PIL", "anydml.abi", "anydml.ops.operator"} & set(loaded)
+    assert not {"torch", "llvmlite", "triton", "typer", "rich", "PIL", "anydml.abi", "anydml.ops.operator"} & set(
+        loaded
+    )
 
 
 def test_an_operator_loads_only_what_it_needs():

@@ -19,5 +19,3 @@ def printed(result):
 def error_places(result):
     assert result.exit_code == 1, result.output
     return re.findall(r"^model\.json:? ?(.*?): error:", result.output, re.MULTILINE)
-
-

@@ -15,9 +15,9 @@ import numpy as np
 
 from anydml.backends.rewrites.matmuls import loops_of, merged
 from anydml.backends.rewrites.operands import Form, centred, staged
-from anydml.core.layout import memory_order
+from anydml.core.layout import Sizes, memory_order
 from anydml.ir.convolution import Convolution, Reach
-from anydml.ir.expr import Expr, constant, is_integer, multiply_add, where
+from anydml.ir.expr import FLOAT32, Expr, cast, constant, is_integer, multiply_add, where
 from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import Index, LoopBuilder
 from anydml.ir.matmul import Matmul
@@ -30,12 +30,36 @@ UNROLLED_TERMS = 64
 
 
 def suits_products(convolution: Convolution, fewest_weights: int) -> bool:
-    """Not with fewer weights than that to a tap of a group, nor with a padding that would outgrow all its windows."""
+    """Not with fewer weights than that to a tap of a group."""
+    has_weights = math.prod(convolution.weights.sizes[1:SPATIAL]) >= fewest_weights
+    return has_weights and _phase_count(convolution) <= MOST_PHASES and can_be_padded(convolution)
+
+
+def can_be_padded(convolution: Convolution) -> bool:
+    """Not where the padding would outgrow all the windows."""
     source, weights, target = convolution.source, convolution.weights, convolution.target
-    if math.prod(weights.sizes[1:SPATIAL]) < fewest_weights or _phase_count(convolution) > MOST_PHASES:
-        return False
     padded = math.prod(source.sizes[:SPATIAL]) * math.prod(map(len, _spans([convolution])))
     return padded <= 4 * source.distinct + target.count // weights.sizes[1] * weights[0, 0].count
+
+
+def has_channels_last(view: View) -> bool:
+    return any(
+        size > 1 and stride == 1 for size, stride in zip(view.sizes[1:SPATIAL], view.strides[1:SPATIAL], strict=True)
+    )
+
+
+def channels_last_order(view: View) -> Sizes:
+    return (0, *range(SPATIAL, len(view.sizes)), 1, CHANNELS)
+
+
+def with_staged_source(convolution: Convolution, form: Form) -> tuple[list[Loop], Convolution]:
+    """The loop that copies the source with its padding, and the convolution of that copy."""
+    p, spans, (source_zero, weight_zero) = Program({}, {}), _spans([convolution]), convolution.zero_points
+    source = staged(p, convolution.source, source_zero, form, CHANNELS, spans=spans)
+    reaches = tuple(
+        r._replace(start=r.start - span.start * r.spacing) for r, span in zip(convolution.reaches, spans, strict=True)
+    )
+    return loops_of(p), replace(convolution, source=source, reaches=reaches, zero_points=(None, weight_zero))
 
 
 def as_products(convolution: Convolution, form: Form, channels_last: bool) -> list[Loop | Matmul]:
@@ -51,7 +75,7 @@ def as_products(convolution: Convolution, form: Form, channels_last: bool) -> li
     if is_in_form and is_inside and not (channels_last and channels > 1 and source.strides[CHANNELS] != 1):
         spans = list(map(range, source.sizes[SPATIAL:]))
     else:
-        order = (0, *range(SPATIAL, len(source.sizes)), 1, CHANNELS) if channels_last else None
+        order = channels_last_order(source) if channels_last else None
         source = staged(p, source, source_zero, form, CHANNELS, order, spans)
     products = []
     for phase in phases:
@@ -151,30 +175,29 @@ def as_loops(convolution: Convolution) -> list[Loop]:
     """For few channels to a group, as in a depthwise convolution. Vectors run along the target's innermost axis."""
     p = Program({}, {})
     for phase in _phases(p, convolution) if _phase_count(convolution) <= MOST_PHASES else [convolution]:
-        terms = phase.weights.sizes[CHANNELS:]
-        (_add_unrolled if math.prod(terms) <= UNROLLED_TERMS else _add_reducing)(p, phase)
+        (_add_unrolled if is_short(phase) else _add_reducing)(p, phase)
     return loops_of(p)
+
+
+def is_short(convolution: Convolution) -> bool:
+    """Whether its sums are written out term by term. Float32 holds such a sum of products of bytes exactly."""
+    return math.prod(convolution.weights.sizes[CHANNELS:]) <= UNROLLED_TERMS
 
 
 def _add_unrolled(p: Program, convolution: Convolution) -> None:
     target, (source_zero, weight_zero), weights = convolution.target, convolution.zero_points, convolution.weights
-    has_channels_last = 1 in target.strides[1:SPATIAL] and math.prod(target.sizes[1:SPATIAL]) > 1
-    if has_channels_last:
+    dtype = FLOAT32 if convolution.is_integral else convolution.sum_type
+    if convolution.is_integral or has_channels_last(target):
         order = (*range(CHANNELS, len(weights.sizes)), 0, 1)
-        weights = staged(p, weights, None, Form(weights.dtype), CHANNELS, order)
+        weights = staged(p, weights, weight_zero, Form(dtype), CHANNELS, order)
     spread = (None, slice(None), slice(None), *[None] * len(convolution.reaches))
     with p.loop(target.sizes) as k:
-        sums = None
-        for term in np.ndindex(weights.sizes[CHANNELS:]):
-            zero = weight_zero and weight_zero[:, :, *[0] * len(term)][spread]
-            weight = centred(k, weights[:, :, *term][spread], zero)
-            value, weight = _term(k, convolution, source_zero, term, weight)
-            if sums is None:
-                sums = value * weight
-            else:
-                sums = value * weight + sums if convolution.is_integral else multiply_add(value, weight, sums)
-        assert sums is not None
-        k.store(target, convolution.epilogue.within(k, sums))
+        terms = np.ndindex(weights.sizes[CHANNELS:])
+        first, *others = (
+            _term(k, convolution, source_zero, term, k.load(weights[:, :, *term][spread])) for term in terms
+        )
+        sums = functools.reduce(lambda total, factors: multiply_add(*factors, total), others, operator.mul(*first))
+        k.store(target, convolution.epilogue.within(k, cast(sums, convolution.sum_type)))
 
 
 def _add_reducing(p: Program, convolution: Convolution) -> None:
@@ -201,7 +224,7 @@ def _term(
         index = k.index(axis) * stride + tap * dilation + start
         indices.append(index if spacing == 1 else index / spacing)
         conditions += [] if spacing == 1 else [(index % spacing).equals(0)]
-    value = centred(k, convolution.source, zero_point, indices)
+    value = cast(centred(k, convolution.source, zero_point, indices), weight.dtype)
     if not conditions:
         return value, weight
     has_term = functools.reduce(operator.and_, conditions)

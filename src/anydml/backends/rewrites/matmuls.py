@@ -1,13 +1,19 @@
 """Rewrites a matmul as a plainer one, or as loops."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from anydml.backends.rewrites.operands import Form, centred, staged
+from anydml.ir.convolution import Convolution
 from anydml.ir.epilogue import PLAIN
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
+
+Product = TypeVar("Product", Matmul, Convolution)
 
 
 def loops_of(p: Program) -> list[Loop]:
@@ -35,7 +41,7 @@ def tidied(matmul: Matmul) -> Matmul:
     matmul = replace(matmul.with_outer_axes(arranged), weights=weights.pick_axes([*batch, -2, -1]))
     for axis in reversed(range(len(batch), len(matmul.target.sizes) - 2)):
         if all(view.can_merge(axis) for view in (matmul.rows, matmul.target, *matmul.epilogue.loads)):
-            matmul = matmul.with_outer_axes(lambda view, axis=axis: view.merge(axis))  # type: ignore[misc]
+            matmul = matmul.with_outer_axes(functools.partial(View.merge, axis=axis))
     rows = merged(matmul.rows, len(matmul.target.sizes) - 1)
     return replace(matmul, rows=rows, depth_rank=len(rows.sizes) - len(matmul.target.sizes) + 1)
 
@@ -61,12 +67,12 @@ def swapped(matmul: Matmul) -> Matmul:
     )
 
 
-def with_plain_sums(matmul: Matmul) -> tuple[Matmul, Loop]:
+def with_plain_sums(product: Product, order: Sequence[int] | None = None) -> tuple[Product, Loop]:
     """A product that leaves its sums in a packed temporary, and the loop that takes them to the target."""
-    sums, p = temporary("sums", matmul.sum_type, matmul.target.sizes), Program({}, {})
+    sums, p = temporary("sums", product.sum_type, product.target.sizes, order), Program({}, {})
     with p.loop(sums.sizes) as k:
-        k.store(matmul.target, matmul.epilogue.within(k, k.load(sums)))
-    return replace(matmul, target=sums, epilogue=PLAIN), loops_of(p)[0]
+        k.store(product.target, product.epilogue.within(k, k.load(sums)))
+    return replace(product, target=sums, epilogue=PLAIN), loops_of(p)[0]
 
 
 def with_partial_sums(matmul: Matmul, chunks: int) -> tuple[View, Loop]:

@@ -16,12 +16,14 @@ from anydml.backends.cpu.products.microkernel import (
     product_nanoseconds,
     tile_rows,
 )
+from anydml.backends.cpu.products.one_row import launch_one_row, suits_one_row
 from anydml.backends.cpu.products.packing import PackWeights, pack
 from anydml.backends.cpu.products.tiles import PackedMatmul
 from anydml.backends.cpu.target import Target
 from anydml.backends.rewrites import matmuls
 from anydml.backends.rewrites.operands import PAIRS, Form, staged
 from anydml.core.layout import ceil_div, round_up
+from anydml.ir.epilogue import PLAIN
 from anydml.ir.expr import INT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul, is_transposed
@@ -40,17 +42,34 @@ def select_parts(parts: Sequence[Loop | Matmul], target: Target, threads: int) -
 
 
 def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
-    if parts := _plainer(matmul):
+    if matmuls.is_vector_product(matmul) and not _has_packed_row(matmul):
+        yield from _select_vector_product(matmul, threads)
+    elif parts := _plainer(matmul):
         yield from select_parts(parts, target, threads)
     else:
         yield from _launches(matmul, target, threads)
 
 
+def _has_packed_row(matmul: Matmul) -> bool:
+    """Whether one row is best multiplied by packed weights. Those of half precision would be twice as large."""
+    is_prepared = not matmul.has_fresh_weights and math.prod(matmul.batch) == 1 and matmul.target.sizes[-1] > 1
+    return is_prepared and matmul.weights.dtype.itemsize != 2
+
+
+def _select_vector_product(matmul: Matmul, threads: int) -> Iterator[Launch]:
+    if matmul.is_integral or not suits_one_row(tidy := matmuls.tidied(matmul)):
+        yield from select_loop(matmuls.as_loop(matmul), threads)
+    elif tidy.epilogue == PLAIN and tidy.target.dtype == tidy.sum_type and tidy.target.strides[-1] == 1:
+        yield launch_one_row(tidy, threads)
+    else:
+        plain, finishing = matmuls.with_plain_sums(tidy)
+        yield launch_one_row(plain, threads)
+        yield from select_loop(finishing, threads)
+
+
 def _plainer(matmul: Matmul) -> list[Loop | Matmul]:
     """One step towards what the kernel takes, or nothing if it is there."""
     rows, result, dtype = matmul.rows, matmul.target, matmul.sum_type
-    if matmuls.is_vector_product(matmul):
-        return [matmuls.as_loop(matmul)]
     if matmul.is_integral and rows.dtype != INT32:
         loops, paired = matmuls.in_form(matmul, PAIRS)
         return [*loops, paired]
