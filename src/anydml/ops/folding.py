@@ -8,7 +8,8 @@ from typing import ClassVar
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
 from anydml.core.values import to_unsigned_tuple
-from anydml.ir.expr import Expr, compute_type, constant
+from anydml.ir.expr import Expr
+from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops import rules
@@ -17,7 +18,7 @@ from anydml.ops.data_types import MOVABLE
 from anydml.ops.fields import Input, Output, PerDimension
 from anydml.ops.operator import Application, Findings, Operator
 from anydml.ops.pooling import spatial_rank
-from anydml.ops.sliding import Meeting, over_windows, planes
+from anydml.ops.sliding import Meeting, collect, planes
 from anydml.ops.window import Window, check_arrays, check_window, positions, window_arguments, window_of
 
 
@@ -126,10 +127,8 @@ class Fold(_Folding, value=176, since="6_4"):
 
     def lower(self, p: Program) -> None:
         image, columns = self._views(p)
-        with p.loop(image.sizes) as k:
 
-            def add(meeting: Meeting, total: Expr) -> list[Expr]:
-                return [total + k.gather(columns, (*planes(k), *meeting.taps, *meeting.positions), when=meeting.when)]
+        def value(k: LoopBuilder, meeting: Meeting) -> Expr:
+            return k.gather(columns, (*planes(k), *meeting.taps, *meeting.positions), when=meeting.when)
 
-            counts = positions(self.window, image.sizes[2:])
-            k.store(image, *over_windows(k, self.window, counts, add, constant(0, compute_type(image.dtype))))
+        collect(p, image, self.window, value)

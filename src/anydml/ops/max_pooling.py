@@ -20,7 +20,7 @@ from anydml.ops.data_types import NUMBERS, POSITIONS
 from anydml.ops.fields import Input, OptionalOutput, Output, PerDimension, Takes
 from anydml.ops.operator import Application, Findings, Operator
 from anydml.ops.pooling import PlainPooling, Pooling
-from anydml.ops.sliding import Meeting, over_taps, over_windows, planes, pool, temporary_like
+from anydml.ops.sliding import Meeting, collect, over_taps, planes, pool, temporary_like
 from anydml.ops.window import Window
 
 EMPTY_WINDOWS = "NaN wins. A window that holds nothing but padding gives minus infinity, or the least integer"
@@ -47,7 +47,9 @@ def _winner(k: LoopBuilder, source: View, window: Window) -> Sequence[Expr]:
 
 
 def _maxima(p: Program, source: View, target: View, indices: View | None, window: Window) -> None:
-    if indices is None and (Taps.takes(source.dtype) or math.prod(target.sizes[2:]) == 1):
+    # Taps work on floats, while a loop across channels fills its vectors with more of the narrow integers.
+    suits_taps = Taps.takes(source.dtype) and not (is_integer(source.dtype) and source.strides[1] == 1)
+    if indices is None and (suits_taps or math.prod(target.sizes[2:]) == 1):
         pool(p, source, target, window, Op.MAXIMUM_OF)
         return
     with p.loop(target.sizes) as k:
@@ -182,16 +184,13 @@ class MaxPoolingGrad(Pooling, value=131, since="3_0"):
         winners = temporary_like("winners", gradient, index_type(math.prod(lengths)))
         with p.loop(winners.sizes) as k:
             k.store(winners, _winner(k, source, self.window)[1])
-        with p.loop(target.sizes) as k:
-            own = k.index(*range(2, len(target.sizes)), dtype=winners.dtype)
 
-            def add(meeting: Meeting, total: Expr) -> list[Expr]:
-                window = (*planes(k), *meeting.positions)
-                won = meeting.when & k.gather(winners, window, when=meeting.when).equals(own)
-                return [total + where(won, k.gather(gradient, window, when=meeting.when), 0)]
+        def prize(k: LoopBuilder, meeting: Meeting) -> Expr:
+            place = (*planes(k), *meeting.positions)
+            won = k.gather(winners, place, when=meeting.when).equals(_place_in_plane(meeting.elements, lengths))
+            return where(won, k.gather(gradient, place, when=meeting.when), 0)
 
-            zero = constant(0, compute_type(target.dtype))
-            k.store(target, *over_windows(k, self.window, winners.sizes[2:], add, zero))
+        collect(p, target, self.window, prize)
 
 
 @dataclass(frozen=True, kw_only=True)

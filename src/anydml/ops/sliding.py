@@ -4,6 +4,7 @@ A loop here has the axes batch, channel and then the spatial ones. A window far 
 so the work is bounded by the axis and never by the window alone.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from anydml.ir.taps import Table, Taps
 from anydml.ir.view import View, temporary
 from anydml.ops.window import Slide, Window
 
+MAX_PHASES = 9
 MAX_TABLE = 1 << 20  # taps on one axis; with more, tables are slow to build and take more traffic than the data
 
 
@@ -67,33 +69,53 @@ def over_taps(k: LoopBuilder, window: Window, lengths: Sizes, visit: Visit, *ini
     return nest(Meeting(), *initial)
 
 
-def over_windows(k: LoopBuilder, window: Window, counts: Sizes, visit: Visit, *initial: Expr) -> Sequence[Expr]:
-    """In a loop over the elements: visits the windows that hold one. `counts` are those of the positions."""
+def collect(p: Program, target: View, window: Window, term: Callable[[LoopBuilder, Meeting], Expr]) -> None:
+    """The transpose of pooling: each element is the sum of a term for every window that holds it.
 
-    def nest(outer: Meeting, *values: Expr) -> Sequence[Expr]:
-        if (axis := len(outer.taps)) == len(window):
-            return visit(outer, *values)
-        slide, element = window[axis], k.index(2 + axis)
-        padded, most = element + slide.start_padding, min(ceil_div(slide.extent, slide.stride), counts[axis])
+    Elements that are a stride apart meet the same taps. So where strides are short, the loop steps by them and takes
+    each such phase on its own, with no division and with contiguous loads.
+    """
+    lengths, steps = target.sizes[2:], [slide.stride for slide in window]
+    steps = steps if math.prod(steps) <= MAX_PHASES else [1] * len(steps)
+    with p.loop((*target.sizes[:2], *map(ceil_div, lengths, steps))) as k:
 
-        def by_tap(tap: Expr, *values: Expr) -> Sequence[Expr]:
-            position, conditions = padded - tap * slide.dilation, []
-            if slide.stride > 1:
-                position, conditions = position / slide.stride, [(position % slide.stride).equals(0)]
-            conditions.append(_is_below(position, counts[axis]))
-            return nest(outer.on_next_axis(element, position, tap, *conditions), *values)
+        def nest(outer: Meeting, phase: Sizes, total: Expr) -> Sequence[Expr]:
+            if (axis := len(outer.taps)) == len(window):
+                return [total + term(k, outer)]
+            count, meet = _holders(window[axis], lengths[axis], k.index(2 + axis), steps[axis], phase[axis])
+            return k.iterate(count, lambda turn, total: nest(outer.on_next_axis(*meet(turn)), phase, total), total)
 
-        def by_position(turn: Expr, *values: Expr) -> Sequence[Expr]:
-            position = minimum(padded / slide.stride, counts[axis] - 1) - turn
-            tap = padded - position * slide.stride
-            conditions = [position >= 0, tap < slide.extent]
-            if slide.dilation > 1:
-                tap, conditions = tap / slide.dilation, [*conditions, (tap % slide.dilation).equals(0)]
-            return nest(outer.on_next_axis(element, position, tap, *conditions), *values)
+        for phase in itertools.product(*map(range, map(min, steps, lengths))):
+            (total,) = nest(Meeting(), phase, constant(0, compute_type(target.dtype)))
+            elements = (k.index(2 + axis) * steps[axis] + offset for axis, offset in enumerate(phase))
+            if max(steps) > 1:
+                k.scatter(target, (*planes(k), *elements), total)
+            else:
+                k.store(target, total)
 
-        return k.iterate(slide.size, by_tap, *values) if slide.size <= most else k.iterate(most, by_position, *values)
 
-    return nest(Meeting(), *initial)
+def _holders(slide: Slide, length: int, index: Expr, step: int, phase: int) -> tuple[int, Callable[[Expr], list[Expr]]]:
+    """For the element index * step + phase: how many windows may hold it, and `on_next_axis`'s arguments for each."""
+    element, positions = index * step + phase, slide.positions(length)
+    if step == slide.stride and slide.size <= step * positions:
+        period, reach = step // math.gcd(step, slide.dilation), phase + slide.start_padding
+        first = next((tap for tap in range(period) if (reach - tap * slide.dilation) % step == 0), slide.size)
+
+        def by_tap(turn: Expr) -> list[Expr]:
+            position = index + (reach - first * slide.dilation) // step - turn * (period * slide.dilation // step)
+            return [element, position, first + turn * period, _is_below(position, positions)]
+
+        return len(range(first, slide.size, period)), by_tap
+
+    def by_position(turn: Expr) -> list[Expr]:
+        position = minimum((element + slide.start_padding) / slide.stride, positions - 1) - turn
+        distance = element - slide.element(position, 0)
+        conditions = [position >= 0, distance < slide.extent]
+        if slide.dilation == 1:
+            return [element, position, distance, *conditions]
+        return [element, position, distance / slide.dilation, *conditions, (distance % slide.dilation).equals(0)]
+
+    return min(ceil_div(slide.extent, slide.stride), positions), by_position
 
 
 def count_inside(window: Window, lengths: Sizes, positions: Sequence[Expr], dtype: DType) -> Expr:
@@ -117,7 +139,7 @@ def pool(
 ) -> None:
     """The sum or the maximum in each window, or with `counts_padding` the average. Integers are summed as floats."""
     lengths = source.sizes[2:]
-    is_global = all(slide.size == n and not slide.is_padded for slide, n in zip(window, lengths, strict=True))
+    is_global = _is_global(window, lengths)
     if not is_global and Taps.takes(source.dtype) and (tables := _tables(window, lengths, counts_padding)):
         p.add(Taps(source, target, tables, reduction))
         return
@@ -140,16 +162,22 @@ def pool(
 def spread_averages(p: Program, source: View, target: View, window: Window, counts_padding: bool) -> None:
     """The gradient of the average."""
     lengths, dtype = target.sizes[2:], compute_type(target.dtype)
-    if math.prod(source.sizes[2:]) > 1 and (tables := _tables(window, lengths, counts_padding)):
+
+    def share(k: LoopBuilder, meeting: Meeting) -> Expr:
+        gradient = k.gather(source, (*planes(k), *meeting.positions), when=meeting.when)
+        return gradient / divisor(window, lengths, meeting.positions, dtype, counts_padding)
+
+    if _is_global(window, lengths):
+        with p.loop(target.sizes) as k:
+            k.store(target, k.load(source) / math.prod(lengths))
+    elif tables := _tables(window, lengths, counts_padding):
         p.add(Taps(source, target, tuple(table and table.transposed() for table in tables)))
-        return
-    with p.loop(target.sizes) as k:
+    else:
+        collect(p, target, window, share)
 
-        def add(meeting: Meeting, total: Expr) -> list[Expr]:
-            gradient = k.gather(source, (*planes(k), *meeting.positions), when=meeting.when)
-            return [total + gradient / divisor(window, lengths, meeting.positions, dtype, counts_padding)]
 
-        k.store(target, *over_windows(k, window, source.sizes[2:], add, constant(0, dtype)))
+def _is_global(window: Window, lengths: Sizes) -> bool:
+    return all(slide.size == length and not slide.is_padded for slide, length in zip(window, lengths, strict=True))
 
 
 def _tables(window: Window, lengths: Sizes, counts_padding: bool | None) -> tuple[Table | None, ...] | None:
