@@ -92,6 +92,12 @@ def test_sizes_for_threads(device, rng, kind):
     check(device, oracles()[kind](Draw(rng), kind, Geometry.even((2, 19, 37, 45), 3, 2, 1)), rng)
 
 
+@pytest.mark.parametrize("kind", WINDOWED)
+def test_many_small_planes(device, rng, kind):
+    geometry = Geometry((3, 7, 9, 13), [3, 4], [2, 1], [1, 1], [3, 1], [0, 2])
+    check(device, oracles()[kind](Draw(rng, plain=True), kind, geometry), rng)
+
+
 def test_the_functions_against_pytorchs():
     x = noise(2, 9, 8, 5).transpose(0, 3, 1, 2)
     window, in_torch = {"window_size": 3, "strides": 2, "start_padding": 1, "end_padding": 1}, (wide(x), 3, 2, 1)

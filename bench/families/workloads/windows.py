@@ -193,7 +193,7 @@ def regions(on, nhwc):
     return x, boxes, on.random([count], "int32", low=0, high=2)
 
 
-def crop_by_sampling(x, boxes):
+def sampling_grid(x, boxes):
     """PyTorch has no such operator of its own. The regions of each image follow one another in one tall grid."""
     along = (torch.arange(14, device=x.device) + 0.5) / 14
     unit = boxes / 16 / torch.tensor([68, 50] * 2, device=x.device) * 2 - 1
@@ -206,7 +206,7 @@ def roi_align(on, nhwc=False, gradient=False):
     images, sizes = on.tensor(np.repeat([0, 1], len(boxes) // 2), "int32"), (len(boxes), 256, 7, 7)
     attributes = {"spatial_scale_x": 1 / 16, "spatial_scale_y": 1 / 16}
     attributes |= {"minimum_samples_per_output": 2, "maximum_samples_per_output": 2}
-    grid = crop_by_sampling(x, boxes)
+    grid = sampling_grid(x, boxes)
     if gradient:
         dy = on.random(sizes, nhwc=nhwc)
 

@@ -74,6 +74,12 @@ class Table:
         first = Table.from_taps(block, self.index, self.weight, count, self.source_size)
         return first, Table.from_taps(owners, np.arange(count), np.ones(count), self.size, count)
 
+    def repeated(self, count: int) -> "Table":
+        """The table for this axis merged with an untouched one outside it."""
+        index = np.add.outer(np.arange(count) * self.source_size, self.index).ravel()
+        start = np.concatenate([[0], np.cumsum(np.tile(self.lengths, count))])
+        return Table(start, index, np.tile(self.weight, count), self.source_size * count)
+
     def interleaved(self, channels: int) -> "Table":
         """The table for this axis merged with an untouched one inside it."""
         channel = np.arange(channels)

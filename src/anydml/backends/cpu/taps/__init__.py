@@ -12,12 +12,16 @@ from anydml.backends.cpu.taps.across import launch_across
 from anydml.backends.cpu.taps.along import launch_along
 from anydml.backends.cpu.taps.permutations import plan_permutations
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites.taps import in_short_sums, with_channels_in_rows
+from anydml.backends.rewrites.taps import in_short_sums, in_whole_planes, with_channels_in_rows
 from anydml.ir.taps import Taps
+
+SHORT_ROW = 20  # chosen by pooling and by the 2x gradients, on planes of 8 to 35 a side, on Skylake
 
 
 def select_taps(taps: Taps, target: Target, threads: int) -> Iterator[Launch]:
-    return (_launch(part, target, threads) for part in in_short_sums(taps))
+    for part in in_short_sums(taps):
+        for piece in in_whole_planes(part, SHORT_ROW):
+            yield _launch(piece, target, threads)
 
 
 def _launch(taps: Taps, target: Target, threads: int) -> Launch:

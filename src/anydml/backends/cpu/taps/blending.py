@@ -9,6 +9,7 @@ from anydml.backends.cpu.codegen.memory import (
     Access,
     Step,
     is_beyond_cache,
+    lane_mask,
     suits_streaming,
     vector_type,
 )
@@ -110,12 +111,13 @@ class Blender:
             for is_whole in f.either(column + step <= end):
                 offsets = range(0, step, self.lanes)
                 counts = [None if is_whole else end - column - offset for offset in offsets]
+                masks = [None if count is None else lane_mask(count, self.lanes) for count in counts]
                 totals = [f.variable(initial) for _ in offsets]
                 for address, weight in self._taps(ranges, access.advance(source, column, self._source_step), None):
                     self.cursor.advance(0)
-                    for total, offset, count in zip(totals, offsets, counts, strict=True):
+                    for total, offset, mask in zip(totals, offsets, masks, strict=True):
                         place = access.advance(address, offset, self._source_step)
-                        value = access.load(place, self.lanes, self._source_step, count)
+                        value = access.load(place, self.lanes, self._source_step, mask)
                         if is_integer(access.dtype):
                             value = value.convert("sitofp" if access.dtype.kind == "i" else "uitofp", "float")
                         total.value = (
