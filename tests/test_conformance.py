@@ -1,30 +1,23 @@
-"""Published test vectors at their own tolerances, and each declaration against the catalogue of DirectML's API."""
+"""Published test vectors at their own tolerances."""
 
-import dataclasses
-import itertools
 import json
+import re
 
 import numpy as np
 import pytest
-from support.examples import example
 from support.layouts import is_four_bit, numpy_type, pack, unpack
 from support.paths import SHARED
+from typer.testing import CliRunner
 
 import anydml as dml
-from anydml.core.enums import c_name
-from anydml.ops.fields import Kind
-from anydml.ops.operator import OLDER_NAMES, OPERATORS
-from anydml.ops.rules import findings
+from anydml.cli import app
 
-PREFIX = "DML_OPERATOR_"
 RECURRENT = ("GRU", "LSTM", "RNN")
 WEBNN_FILES = sorted(path.stem for path in (SHARED / "conformance" / "webnn").glob("*.jsonl")) or ["absent"]
 
 
 def read_cases(path):
-    cases = [json.loads(line) for line in path.read_text().splitlines()]
-    known = {*OPERATORS, *(OLDER_NAMES.get(name) for name in OPERATORS)}
-    return [case for case in cases if case["type"].removeprefix(PREFIX) in known]
+    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def by_slot(desc, fields):
@@ -71,91 +64,42 @@ def test_inputs_from_bug_reports(device, shared):
     assert [fault for case in cases for fault in faults_of(device, case)] == []
 
 
+def test_no_webnn_case_is_missing(shared):
+    assert sum(len(read_cases(shared / "conformance" / "webnn" / f"{file}.jsonl")) for file in WEBNN_FILES) == 1276
+
+
 @pytest.mark.parametrize("file", WEBNN_FILES)
 def test_webnn(device, shared, file):
-    if not (cases := read_cases(shared / "conformance" / "webnn" / f"{file}.jsonl")):
-        pytest.skip("none of its operators is registered")
+    cases = read_cases(shared / "conformance" / "webnn" / f"{file}.jsonl")
     assert [fault for case in cases for fault in faults_of(device, case)] == []
 
 
-@pytest.fixture(scope="module")
-def catalogue(shared):
-    operators = json.loads((shared / "spec" / "operators.json").read_text())["operators"]
-    return {entry["name"].removeprefix(PREFIX): entry for entry in operators}
+# Published with the models, but for the last three, which are worked out from their inputs.
+PRINTED = {
+    "convolution_2d": "'output': 6, 8, 12, 14",
+    "element_wise_add": "'Out': 6, 10, -2",
+    "element_wise_add_npy": "'Out': 2, 4, 6, 8, 10, 12",
+    "element_wise_clip": "'A': -2.5, -2.5, -2, -1, 0, 1, 2, 2.5, 2.5",
+    "fill_value_sequence": "'Out': 3.2, 4.7, 6.2, 7.7, 9.2",
+    "join": "'Out': 1, 2, 3, 100, 115, 5, 6, 7, 8, 9",
+    "owned_tensors": "'Out': 6, 10, -2",
+    "reduce": "'output': 6, 15, 24",
+    "upsample_2d": "'output': 1, 1.25, 1.75, 2, 1.5, 1.75, 2.25, 2.5, 2.5, 2.75, 3.25, 3.5, 3, 3.25, 3.75, 4",
+    "gemm": ": 6, 7, 8, 10, 12, 14, 14, 17, 20",
+    "gemm_graph": ": " + ", ".join(["32"] * 1024),
+    "rnn": ": 18, 34, 50, 66, 82, ..., 1954",
+}
 
 
-@pytest.fixture(params=OPERATORS)
-def declared(request, catalogue):
-    """An operator's class, its entry in the catalogue, and the entry's tensor fields with errata applied."""
-    entry = catalogue[request.param]
-    tensors = [field | field.get("erratum", {}) for field in entry["fields"] if field["role"] in ("input", "output")]
-    return OPERATORS[request.param], entry, tensors
+def test_no_model_is_left_out(shared):
+    files = (shared / "conformance" / "dxdispatch").glob("*.json")
+    assert {file.stem.removeprefix("dml_") for file in files} == PRINTED.keys()
 
 
-def c_type(field):
-    if field.is_tensor or field.kind is Kind.OPERATOR:
-        return "const DML_TENSOR_DESC*" if field.is_tensor else "const DML_OPERATOR_DESC*"
-    is_struct = field.kind in (Kind.SCALAR_UNION, Kind.SCALE_BIAS, Kind.SIZE_2D)
-    name = c_name(field.enum) if field.enum else "DML_" * is_struct + field.kind.name
-    return f"const {name}*" if field.count or field.optional else name
-
-
-def test_fields_match_the_catalogue(declared):
-    kind, entry, _ = declared
-    assert (kind.type_value, kind.since) == (entry["value"], entry["since"])
-    assert kind.can_be_nested() == entry["fusable"]
-    assert [
-        (f.name, f.kind.name.lower() if f.is_tensor else "attribute", c_type(f), f.optional, f.count)
-        for f in kind.fields()
-    ] == [
-        (f["name"], f["role"], f["ctype"], f.get("optional", False), f.get("count"))
-        for f in entry["fields"]
-        if f["role"] != "count"
-    ]
-
-
-def changed(desc, names, **changes):
-    tensors = {name: dataclasses.replace(getattr(desc, name), **changes, TotalTensorSizeInBytes=0) for name in names}
-    return dataclasses.replace(desc, **tensors)
-
-
-def strict_faults(desc):
-    return {finding.field for finding in findings(desc, strict=True)}
-
-
-def test_strict_types_match_the_catalogue(declared):
-    kind, entry, tensors = declared
-    for field in (field for field in tensors if field["dtypes"]):  # the pages of FOLD and UNFOLD list none
-        group = next((group for group in entry["same_data_type"] if field["name"] in group), [field["name"]])
-        variants = {member.name: changed(example(kind), group, DataType=member) for member in dml.TensorDataType}
-        assert {name for name, desc in variants.items() if not strict_faults(desc)} == set(field["dtypes"])
-        if len(group) > 1:
-            assert strict_faults(changed(example(kind), [field["name"]], DataType="float16"))
-
-
-def test_strict_ranks_match_the_catalogue(declared):
-    kind, _, tensors = declared
-    for field, rank in itertools.product(tensors, range(1, 10)):
-        name, (low, high) = field["name"], field["rank"]
-        desc = example(kind, rank)
-        if len(getattr(desc, name).Sizes) != rank:
-            desc = changed(desc, [name], Sizes=(1,) * rank)
-        assert not strict_faults(desc) if low <= rank <= high else name in strict_faults(desc)
-
-
-def test_strict_sizes_match_the_catalogue(declared):
-    kind, entry, _ = declared
-    desc = example(kind)
-    for name in itertools.chain(*entry.get("same_sizes", [])):
-        sizes = getattr(desc, name).Sizes
-        assert strict_faults(changed(desc, [name], Sizes=(*sizes[:-1], sizes[-1] + 1)))
-
-
-def test_ownership_and_in_place_work_match_the_catalogue(declared):
-    kind, entry, tensors = declared
-    desc = example(kind)
-    for field in tensors:
-        may_be_owned = field["role"] == "input" and field.get("owned_by_dml", True)
-        assert may_be_owned == (not strict_faults(changed(desc, [field["name"]], Flags="owned_by_dml")))
-    pairs = itertools.product(*reversed(kind.tensor_names()))
-    assert any(desc.runs_in_place(output, source, strict=True) for output, source in pairs) == entry["in_place"]
+@pytest.mark.parametrize("name", PRINTED)
+def test_microsofts_models(device, shared, name, tmp_path):
+    model = shared / "conformance" / "dxdispatch" / f"dml_{name}.json"
+    arguments = ["run", str(model), "-a", device.name, "--output_path", str(tmp_path)]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    assert re.search(".*".join(map(re.escape, PRINTED[name].split("..."))) + "\n", result.stdout), result.output

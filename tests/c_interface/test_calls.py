@@ -10,10 +10,11 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from support import guarded
 from support.accuracy import assert_close, assert_same_bits
 from support.c_programs import E_FAIL, E_INVALIDARG, E_OUTOFMEMORY, UNSUPPORTED, Buffer, Library, Refusal, listed
 from support.examples import COLUMNS, PACKED, aligned, arrays_for, example
-from support.guarded import POISON, GuardedBuffer
+from support.guarded import POISON
 from support.recurrent import WEIGHTS, expected_outputs, make_case
 
 import anydml as dml
@@ -35,19 +36,20 @@ def owning(desc, names):
 
 
 def flat(desc, name, values):
-    (buffer := GuardedBuffer(getattr(desc, name), "ending a page", POISON)).elements[...] = values
+    (buffer := guarded.guarded_buffer(desc.tensor(name), "ending a page", POISON)).write(values)
     return buffer.flat
 
 
 def slots(desc, inputs):
-    return [flat(desc, name, inputs[name]) if name in inputs else None for name in desc.tensor_names()[0]]
+    return [flat(desc, name, inputs[name]) if name in inputs else None for name in desc.all_slots(Kind.INPUT)]
 
 
 def results_of(library, op, desc, inputs):
-    outputs = {name: GuardedBuffer(tensor, "odd address") for name, tensor in desc.tensors(Kind.OUTPUT).items()}
-    library.dispatch(
-        op, slots(desc, inputs), [outputs.get(name) and outputs[name].flat for name in desc.tensor_names()[1]]
-    )
+    outputs = {name: guarded.guarded_buffer(t, "odd address") for name, t in desc.tensors(Kind.OUTPUT).items()}
+    for buffer in outputs.values():
+        buffer.fill_elements(POISON)
+    buffers = [outputs[name].flat if name in outputs else None for name in desc.all_slots(Kind.OUTPUT)]
+    library.dispatch(op, slots(desc, inputs), buffers)
     return {name: buffer.take_result(name) for name, buffer in outputs.items()}
 
 
@@ -71,12 +73,47 @@ def python_dispatches(monkeypatch):
     return calls
 
 
+def check_against_python(library, desc, device_name):
+    inputs = arrays_for(desc)
+    expected = guarded.run(dml.Device(device_name), desc, inputs)
+    for field, actual in results_of(library, library.compile(desc, device_name), desc, inputs).items():
+        assert_same_bits(actual, expected[field], field)
+
+
 @pytest.mark.parametrize("name", OPERATORS)
-def test_every_operator_gives_what_python_gets_and_without_python(library, name, python_dispatches):
-    inputs = arrays_for(desc := example(OPERATORS[name]))
-    for field, actual in results_of(library, library.compile(desc), desc, inputs).items():
-        assert_same_bits(actual, dml.Device("cpu").compile(desc)(inputs)[field], field)
+def test_every_operator_gives_what_python_gets(library, name):
+    check_against_python(library, example(OPERATORS[name]), "reference")
+
+
+def tensor_fields(kind):
+    return tuple((field.kind, field.optional, field.count) for field in kind.fields() if field.is_tensor)
+
+
+@pytest.mark.parametrize("name", {tensor_fields(kind): name for name, kind in OPERATORS.items()}.values())
+def test_every_list_of_slots_is_dispatched_without_python(library, name, python_dispatches):
+    check_against_python(library, example(OPERATORS[name]), "cpu")
     assert not python_dispatches
+
+
+def test_four_bits_are_dispatched_without_python(library, python_dispatches):
+    scale, output = TensorDesc("float32", (1, 1)), TensorDesc("uint4", (2, 3), (5, 1))
+    desc = ops.Quantize(InputTensor=PACKED, QuantizationType="scale", QuantizationTensors=[scale], OutputTensor=output)
+    check_against_python(library, desc, "cpu")
+    assert not python_dispatches
+
+
+def test_many_outputs(library, python_dispatches):
+    whole, part = TensorDesc("float32", (80,)), TensorDesc("float32", (2,))
+    op = library.compile(ops.Split(InputTensor=whole, OutputTensors=[part] * 40, Axis=0))
+    x, y = np.arange(80, dtype="f"), np.zeros((40, 2), "f")
+    library.dispatch(op, [x], list(y[::-1]))
+    assert np.array_equal(y[::-1].ravel(), x) and not python_dispatches
+    with refused("OutputTensors[39] overlaps OutputTensors[0]"):
+        library.dispatch(op, [x], [*y[:39], y.ravel()[1:3]])
+    with refused("overlaps InputTensor"):
+        library.dispatch(op, [x], [*y[:39], x[78:]])
+    with refused("The slots are OutputTensors[0] to OutputTensors[39]."):
+        library.dispatch(op, [x], [y])
 
 
 def check_gru(library, device_name, rng):

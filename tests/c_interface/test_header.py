@@ -10,8 +10,8 @@ from anydml import abi
 from anydml.ops.operator import OPERATORS
 
 HEADER = "#include <anydml.h>\n"
-STRUCTS = ["DML_BUFFER_TENSOR_DESC", "DML_TENSOR_DESC", "DML_OPERATOR_DESC"]
-STRUCTS += [f"DML_{name}_OPERATOR_DESC" for name in OPERATORS]
+STRUCTS = ["DML_BUFFER_TENSOR_DESC", "DML_TENSOR_DESC", "DML_OPERATOR_DESC", "DML_SCALE_BIAS", "DML_SIZE_2D"]
+STRUCTS += ["DML_SCALAR_UNION", *(getattr(abi, f"DML_{name}_OPERATOR_DESC").__name__ for name in OPERATORS)]
 
 
 def check(source, standard="c++11", *flags):
@@ -37,7 +37,10 @@ def test_every_field_and_value_is_directmls(catalogue):
         for field in catalogue["structs"][name]["fields"]:
             facts.append(f"offsetof({name}, {field['name']}) == {field['offset']}")
             facts.append(f"std::is_same<decltype({name}::{field['name']}), {field['ctype']}>::value")
-    check(f"#include <type_traits>\n{HEADER}{asserting(facts)}")
+    facts.append("std::is_same<DML_SCATTER_ELEMENTS_OPERATOR_DESC, DML_SCATTER_OPERATOR_DESC>::value")
+    narrow = "using BYTE = uint8_t; using INT8 = int8_t; using UINT8 = uint8_t; using INT16 = int16_t;"
+    narrow += "using UINT16 = uint16_t; using DOUBLE = double;"
+    check(f"#include <type_traits>\n{HEADER}{narrow}{asserting(facts)}")
 
 
 def test_the_results_are_hresults():

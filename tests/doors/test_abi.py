@@ -46,10 +46,33 @@ def test_enums_are_those_of_the_header(catalogue):
     for name, kind in published(enum.Enum).items():
         values = catalogue["enums"][name]["values"]
         if name == "DML_OPERATOR_TYPE":
-            values = {f"DML_OPERATOR_{n}": values[f"DML_OPERATOR_{n}"] for n in kind.__members__}
+            values = {f"DML_OPERATOR_{n}": values[f"DML_OPERATOR_{n}"] for n in ("INVALID", "SCATTER", *OPERATORS)}
         assert sorted(kind.__members__.values()) == sorted(values.values())
         members |= values
     assert {name: value for name in abi.__all__ if isinstance(value := getattr(abi, name), int)} == members
+
+
+@pytest.mark.parametrize(
+    ("data_type", "member", "held", "value"),
+    [("int8", "Int8", -3, -3), ("uint64", "UInt64", 2**64 - 1, 2**64 - 1), ("float16", "UInt16", 0x3E00, 1.5)],
+)
+def test_a_scalar_union_is_read_by_its_type_alone(data_type, member, held, value):
+    desc = dml.ops.FillValueConstant(OutputTensor=dml.TensorDesc(data_type, (1,)), ValueDataType=data_type, Value=value)
+    union = body(struct := abi.to_struct(desc)).Value
+    assert getattr(union, member) == held
+    union.UInt64 = 0xAAAAAAAAAAAAAAAA  # C leaves the other bytes as they were
+    setattr(union, member, held)
+    assert abi.from_struct(struct) == desc
+    for wrong, field in (0, "ValueDataType"), (dml.TensorDataType.INT4, "Value"):
+        body(struct).ValueDataType = wrong
+        with pytest.raises(dml.ValidationError, match=f"CONSTANT: {field} "):
+            abi.from_struct(struct)
+
+
+@pytest.mark.parametrize("fused", [dml.ops.ElementWiseClip(Min=0, Max=6), dml.ops.ActivationSoftmax1(Axes=[1])])
+def test_what_else_can_be_fused_is_nested_too(fused):
+    desc = dataclasses.replace(filled(dml.ops.Gemm), FusedActivation=fused)
+    assert abi.from_struct(abi.to_struct(desc)) == dml.from_json(desc.to_json()) == desc
 
 
 def test_members_serve_in_descriptions():

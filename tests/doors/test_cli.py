@@ -172,6 +172,26 @@ def test_verifying_finds_the_largest_error_and_skips_gaps(last, text):
     assert str(difference).startswith(f"largest error {text}") and (difference.error == 0) == (last == 2)
 
 
+@pytest.mark.parametrize(
+    ("data_type", "actual", "expected", "text"),
+    [
+        (
+            "int64",
+            np.int64([0, 2**62 + 1]),
+            np.int64([0, 2**62]),
+            f"1 in Out at (1,), where the reference device gives {2**62}",
+        ),
+        ("int8", np.int8([127, 0]), np.int8([-128, 0]), "255 in Out at (0,), where the reference device gives -128"),
+        ("int4", np.uint8([0x71]), np.uint8([0xF1]), "8 in Out at (1,), where the reference device gives -1"),
+    ],
+)
+def test_verifying_integers_is_exact(data_type, actual, expected, text):
+    difference = largest_difference(
+        {"Out": dml.TensorDesc(data_type, (2,))}, {"Out": actual.data}, {"Out": expected.data}
+    )
+    assert str(difference) == f"largest error {text}"
+
+
 @pytest.mark.parametrize("session", re.findall(r"```console\n\$ anydml (.*?)```", MANUAL, re.DOTALL))
 def test_the_manuals_sessions(session, monkeypatch):
     """Three dots in the manual stand for what varies by machine."""

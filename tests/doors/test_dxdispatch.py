@@ -204,6 +204,29 @@ def test_binding_offsets(anydml, source, text):
     assert printed(anydml("run", model)) == [text]
 
 
+def split_model(*outputs):
+    half = {"DataType": "FLOAT32", "Sizes": [4]}
+    fields = {"InputTensor": {**half, "Sizes": [8]}, "OutputCount": 2, "OutputTensors": [half, half], "Axis": 0}
+    model = leaky_model(dispatch(InputTensor="x", OutputTensors=list(outputs)), {"type": "print", "resource": "z"})
+    model["resources"]["z"] = floats([0] * 8)
+    model["dispatchables"]["leaky"] = {"type": "SPLIT", "desc": fields}
+    return model
+
+
+def test_an_array_of_tensors_takes_an_array_of_bindings(anydml):
+    result = anydml("run", split_model({"name": "z", "elementOffset": 4}, "z"), "-d", "--verify")
+    assert printed(result) == ["-8, 5, -6, 7, -4, -2, 1, 3"]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "field"),
+    [(["z"], "OutputTensors"), (["z", "w"], "OutputTensors[1]"), (["z", "z"], "OutputTensors[1]")],
+    ids=["too few", "unknown", "overlapping"],
+)
+def test_a_wrong_array_of_bindings(anydml, outputs, field):
+    assert error_places(anydml("check", split_model(*outputs))) == [f"commands[0].bindings.{field}"]
+
+
 def test_an_owned_input_is_read_once(anydml):
     commands = dispatch(OutputTensor="x"), dispatch(OutputTensor="y"), {"type": "print", "resource": "y"}
     model = leaky_model(*commands, input={**TENSOR, "Flags": "OWNED_BY_DML"}, bindings={"InputTensor": "x"})

@@ -1,4 +1,5 @@
 import json
+import math
 import warnings
 
 import pytest
@@ -91,6 +92,57 @@ def test_a_refusal_names_the_operator_and_the_field(source, field):
     assert (refusal.value.operator, refusal.value.field) == (source["type"].removeprefix("DML_OPERATOR_"), field)
 
 
+def filling(data_type, value):
+    tensor = {"DataType": data_type, "Sizes": [1]}
+    return {"type": "FILL_VALUE_CONSTANT", "OutputTensor": tensor, "ValueDataType": data_type, "Value": value}
+
+
+@pytest.mark.parametrize(
+    ("data_type", "given", "value", "written"),
+    [
+        ("FLOAT32", {"Float32": 0.1}, 0.10000000149011612, 0.1),
+        ("FLOAT32", "-inf", -math.inf, {"Float32": "-inf"}),
+        ("FLOAT64", 0.1, 0.1, 0.1),
+        ("FLOAT16", {"UInt16": 0x3E00}, 1.5, 1.5),
+        ("FLOAT16", 1e9, math.inf, {"UInt16": 0x7C00}),
+        ("UINT64", {"UInt64": 2**64 - 1}, 2**64 - 1, 2**64 - 1),
+        ("INT8", -128, -128, -128),
+    ],
+)
+def test_scalar_unions(data_type, given, value, written):
+    desc = dml.from_json(filling(data_type, given))
+    assert (desc.Value, desc.to_json()["desc"]["Value"]) == (value, written)
+
+
+@pytest.mark.parametrize(
+    ("source", "field"),
+    [
+        (filling("INT8", 128), "Value"),
+        (filling("INT32", 1.0), "Value"),
+        (filling("INT4", 1), "Value"),
+        (filling("FLOAT32", True), "Value"),
+        (filling("FLOAT32", {"Int32": 1}), "Value.Float32"),
+        (filling("FLOAT16", {"UInt16": 1.5}), "Value.UInt16"),
+        ({**filling("INT8", 1), "ValueDataType": "BYTE"}, "ValueDataType"),
+        ({"type": "ELEMENT_WISE_ABS", "ScaleBias": {"Scale": 1}}, "ScaleBias.Bias"),
+        ({"type": "ELEMENT_WISE_ABS", "ScaleBias": [1, 0]}, "ScaleBias"),
+        ({"type": "JOIN", "InputCount": 2, "InputTensors": [TENSOR], "Axis": 0}, "InputCount"),
+        ({"type": "JOIN", "InputCount": 0, "Axis": 0}, "InputTensors"),
+        ({"type": "JOIN", "InputCount": 1, "InputTensors": [TENSOR], "Axis": -1}, "Axis"),
+    ],
+)
+def test_wrong_numbers_and_arrays(source, field):
+    with pytest.raises(dml.ValidationError) as refusal:
+        dml.from_json(source)
+    assert refusal.value.field == field
+
+
+def test_scatter_is_written_as_dxdispatch_names_it():
+    source = filled(dml.ops.ScatterElements).to_json()
+    assert source["type"] == "DML_OPERATOR_SCATTER"
+    assert dml.from_json(source) == dml.from_json({**source, "type": "DML_OPERATOR_SCATTER_ELEMENTS"})
+
+
 def test_unknown_keys_get_the_nearest_name():
     with pytest.warns(UserWarning, match=r"InputTensor\.Stride is not a known key.* Strides\."):
         dml.from_json(with_tensor(Stride=[3, 1]))
@@ -134,7 +186,9 @@ ANY_JSON = st.recursive(
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.sampled_from(["GRU", "RESAMPLE2", "BATCH_NORMALIZATION"]), st.data())
+@given(
+    st.sampled_from(["GRU", "RESAMPLE2", "BATCH_NORMALIZATION", "ELEMENT_WISE_CLIP1", "UPSAMPLE_2D", "JOIN"]), st.data()
+)
 def test_any_value_is_read_or_refused(name, data):
     source = filled(OPERATORS[name]).to_json()
     source["desc"][data.draw(st.sampled_from(list(source["desc"])))] = data.draw(ANY_JSON)

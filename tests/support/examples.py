@@ -1,6 +1,8 @@
 """Small valid descriptions and arrays, and a way to expect a refusal."""
 
 import contextlib
+import dataclasses
+import functools
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import anydml as dml
 from anydml import TensorDesc, ops
 from anydml.ops.fields import Kind
+from anydml.runtime.lists import with_lists
 from support import normalization, recurrent, resampling
 from support.activations import ACTIVATIONS, random_activation
 from support.layouts import fit
@@ -27,11 +30,12 @@ def counting(*shape):
     return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
 
 
-def example(kind, rank=4):
-    """Packed, with every optional tensor, and in float32 and of that rank where the operator allows."""
+@functools.cache
+def example(kind, rank=4, data_type=None):
+    """Packed, with every optional tensor, and of that rank and type (float32) where the operator allows."""
     rng, sizes = np.random.default_rng(0), ((1,) * rank + (2, 3, 4, 6))[-rank:]
     if kind in oracles():
-        return oracles()[kind](Draw(rng, plain=True, wanted_rank=rank), kind).desc
+        return oracles()[kind](Draw(rng, plain=True, wanted_rank=rank, wanted_type=data_type), kind).desc
     if kind in ACTIVATIONS:
         tensor = TensorDesc("float32", sizes)
         return random_activation(rng, kind, InputTensor=tensor, OutputTensor=tensor)
@@ -40,6 +44,13 @@ def example(kind, rank=4):
     if kind is ops.Gru:
         return recurrent.make_case(rng, (2, 3, 4, 5))[0]
     return resampling.describe(rng, kind, resampling.axes_between(sizes, (*sizes[:-1], 12)), "linear")
+
+
+@functools.cache
+def random_example(kind, seed):
+    """With random attributes, strides and optional tensors, for an operator that has an oracle."""
+    draw = Draw(np.random.default_rng(seed), wanted_type=kind.data_types[0].name.lower())
+    return oracles()[kind](draw, kind).desc
 
 
 def arrays_for(desc, kind=Kind.INPUT):
@@ -69,3 +80,14 @@ def noise(*shape, seed=0):
 
 def channel_vectors(count, channels=3):
     return [abs(noise(channels, seed=seed)) + 0.5 for seed in range(count)]
+
+
+def changed(desc, names, **changes):
+    """With these changes to each of the tensors. A change may be a function of the tensor."""
+
+    def change(tensor):
+        values = {key: value(tensor) if callable(value) else value for key, value in changes.items()}
+        return dataclasses.replace(tensor, **{"TotalTensorSizeInBytes": 0, **values})
+
+    slots = {name: change(tensor) if tensor and name in names else tensor for name, tensor in desc.all_slots().items()}
+    return dataclasses.replace(desc, **with_lists(slots))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 import anydml
 from anydml.backends.cuda import discovery
@@ -38,7 +38,7 @@ def ops(name: Annotated[str | None, typer.Argument(help="An operator, such as GR
     """List the operators, or show the fields of one."""
     if name is None:
         rows = [(key, show_level(feature_level(kind)), kind.basis.value) for key, kind in sorted(OPERATORS.items())]
-        _print_table(("Operator", "Feature level", "Basis"), rows)
+        _print_table(("Operator", "Level", "Basis"), rows)
         return
     by_class_name = {kind.__name__.lower(): kind for kind in OPERATORS.values()}
     try:
@@ -79,7 +79,7 @@ def _describe_field(field: Field) -> str:
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*headings, box=None, pad_edge=False)
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*row)
     Console(markup=False, highlight=False).print(table)

@@ -101,7 +101,7 @@ class Field:
     @property
     def argument(self) -> str:
         """The name in the operator's function: InputGradientTensor is input_gradient, and InputTensors inputs."""
-        short = re.sub(r"Tensor(s?)$", r"\1", self.name)
+        short = re.sub(r"Tensor$|(?<=put)Tensor(?=s$)", "", self.name)
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", short).lower()
 
 

@@ -37,9 +37,9 @@ class Staging:
             why = "A CUDA graph is being captured, and cannot wait for a copy."
             name = self._on_host[0][0].name
             raise ValidationError(None, name, "an array in host memory", "one on the GPU", "is bound to", why)
+        read = {view.buffer for step in self._steps for view in step.reads} if self._on_host else ()  # a cache too
         for buffer, array, address in self._on_host:
-            is_read = any(view.buffer is buffer for step in self._steps for view in step.reads)  # as a cache is
-            if is_read or buffer.holds_nibbles:
+            if buffer in read or buffer.holds_nibbles:
                 self._card.upload(address, array, buffer.nbytes)
         yield
         for buffer, array, address in self._on_host:
