@@ -200,3 +200,9 @@ def test_quotients_of_an_index_that_passes_zero(device, divisor):
     x = np.arange(-128, 128, dtype=np.int32)
     results = run(device, [], [np.empty_like(x), np.empty_like(x)], write)
     np.testing.assert_array_equal(results, [np.trunc(x / divisor), np.fmod(x, divisor)])
+
+
+def test_the_normal_distribution_into_its_tail(device):
+    x = np.linspace(-15, 6, 20001, dtype=np.float32)
+    (actual,) = compute(device, [x], lambda x: [apply(Op.NORMAL_CDF, x)])
+    assert_same(actual, FUNCTIONS[Op.NORMAL_CDF](x.astype(np.float64)), Op.NORMAL_CDF, ulps=8)

@@ -7,6 +7,7 @@ import numpy as np
 
 from anydml.backends.cuda.codegen import integers
 from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.normal import quick_normal_cdf
 from anydml.core.tensor import DType
 from anydml.ir.expr import BOOL, FLOAT32, Expr, Op, is_integer
 from anydml.ir.iteration import Step, evaluate_iterating
@@ -42,6 +43,7 @@ _TEMPLATES = {
 _FLOAT32_TEMPLATES = {**_TEMPLATES, Op.DIVIDE: "tl.div_rn({0}, {1})", Op.SQRT: "tl.sqrt_rn({0})"}
 _INTEGER_TEMPLATES = {**_TEMPLATES, Op.MULTIPLY_ADD: "{0} * {1} + {2}", Op.NEGATE: "0 - {0}"}
 
+QUICK = True
 Shortcuts = Mapping[Op, Callable[[Builder, str], str]]
 Repeat = Callable[[Expr, str, list[str], Step[str]], list[str]]
 
@@ -122,6 +124,8 @@ def _sigmoid(k: Builder, x: str, dtype: DType) -> str:
 
 def _normal_cdf(k: Builder, x: str, dtype: DType) -> str:
     """erfc(u) / 2 at u = -x / sqrt(2). The tail magnifies what u loses in rounding by 2u, so that is put back."""
+    if dtype == FLOAT32 and QUICK:
+        return quick_normal_cdf(k, x)
     factor = float(np.array(-math.sqrt(0.5), dtype))
     high, low = constant(k, factor, dtype), constant(k, -math.sqrt(0.5) - factor, dtype)
     u = k.let("scaled", f"{x} * {high}")
