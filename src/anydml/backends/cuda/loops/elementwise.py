@@ -17,6 +17,7 @@ from anydml.ir.view import View
 # Chosen on an H100, by the leaky ReLU, batch-norm, cast, copy and pooling cases of the benchmarks.
 THREADS = WARPS * WARP
 TRANSPOSED_TILE, TRANSPOSED_SIDE = 2048, 64
+SHORT_CROSSING = 16
 SHORTEST_ROW = 64
 ROWS = 2  # for each thread, so that its arithmetic on parameters and indices serves more than one
 ROWS_OF_PLANES = 4  # where a row holds many small planes, each element works out its own
@@ -66,8 +67,12 @@ def tile_elementwise(loop: Loop) -> Tiling:
     axes, run = tuple(range(len(loop.sizes))), None
     sizes = {first: size_of(loop, axes[first:]) for first in axes}
     if (crossing := crossing_axis(loop)) is not None:  # each view moves whole lines, and Triton transposes between
-        outer, inner = (*(axis for axis in axes[:-1] if axis != crossing), crossing), axes[-1:]
-        tile, width = TRANSPOSED_TILE, min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
+        others, tile = tuple(axis for axis in axes if axis != crossing), TRANSPOSED_TILE
+        if loop.sizes[crossing] <= SHORT_CROSSING < loop.sizes[-1]:
+            outer, inner = (crossing,), others
+            width = min(tile // power_of_two(loop.sizes[crossing]), power_of_two(size_of(loop, inner)))
+        else:
+            outer, inner, width = (*others[:-1], crossing), axes[-1:], min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
     elif _has_many_scalar_gathers(loop):  # neighbouring threads take neighbouring windows, which share cache lines
         first = max((first for first, size in sizes.items() if size >= 4 * THREADS or size % THREADS == 0), default=0)
         outer, inner, run, tile = axes[:first], axes[first:], 1, THREADS * ROWS_OF_WINDOWS
