@@ -36,6 +36,10 @@ def descriptions():
         gradient = TensorDesc("float32", sizes, strides)
         yield ops.ResampleGrad.describe(gradient, sizes=(*sizes[:2], 16, 16), interpolation_mode="linear")[0]
     yield from loop_descriptions()
+    yield ops.CumulativeSummation.describe(TensorDesc("float32", (4, 100)), axis=1)[0]
+    for length in 20, 5000:
+        yield ops.TopK.describe(TensorDesc("float16", (2, length)), k=length)[0]
+    yield ops.Convolution.describe(TensorDesc("float16", (1, 16, 6, 6)), TensorDesc("float16", (16, 16, 3, 3)))[0]
     heads = TensorDesc("float16", (1, 16, 32)), *[TensorDesc("float16", (1, 2048, 32))] * 2
     yield ops.MultiheadAttention.describe(*heads, head_count=1)[0]
     yield gru("float32", 10, 4, 32)
