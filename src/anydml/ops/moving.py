@@ -107,9 +107,9 @@ def bits_of(value: float, dtype: DType) -> int:
         return int(np.array(number, dtype).view(f"u{dtype.itemsize}"))
 
 
-def fill(p: Program, target: View, value: float) -> None:
-    with p.loop(target.sizes) as k:
-        k.store(target, value)
+def fill(p: Program, target: View, value: int) -> None:
+    """The value is loaded, so that a new one needs no new kernel."""
+    p.copy(p.constant("value", np.full([1] * len(target.sizes), value, target.dtype)), target)
 
 
 def from_the_end(index: Expr, size: int) -> Expr:

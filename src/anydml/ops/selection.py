@@ -107,7 +107,7 @@ class NonzeroCoordinates(Operator, value=133, since="3_0"):
         least = next((len(sizes) - axis for axis, size in enumerate(sizes) if size > 1), 1)
         expected = (*[1] * len(leading), math.prod(sizes), min(max(columns, least), len(sizes)))
         why = "It has a row for each element of the input, and a column for each axis. Leading 1s may go without."
-        return rules.has_sizes(self, "OutputCoordinatesTensor", expected, why)
+        yield from rules.has_sizes(self, "OutputCoordinatesTensor", expected, why)
 
     def lower(self, p: Program) -> None:
         rows = with_rank(p.view(self.OutputCoordinatesTensor), 2)

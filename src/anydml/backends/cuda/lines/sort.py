@@ -6,7 +6,7 @@ It sorts *entries*: integers with an element's key above its index. No two are e
 import numpy as np
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
-from anydml.backends.cuda.codegen.formulas import emit_formulas
+from anydml.backends.cuda.codegen.formulas import constant, emit_formulas
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.lines.tiles import Lines, line_count
@@ -20,6 +20,7 @@ from anydml.ir.view import View
 
 LONGEST = 4096  # line that a program takes whole
 RUN = 2048  # what it takes of a longer one
+FEW = 16  # elements to keep; up to here, a pass for each takes fewer instructions than the network
 LEAST_TILE, PER_THREAD = 512, 8
 
 
@@ -29,9 +30,15 @@ def launch_sort(sort: Sort, target: Target) -> Launch:
     height = min(max(LEAST_TILE // width, 1), power_of_two(line_count(source)))
     k = Builder("sort", target, ceil_div(line_count(source), height), _warps(height * width), views)
     lines, dtype = Lines(k, [source], results, k.program, height), UINT64 if source.dtype.itemsize > 2 else UINT32
-    entries = _sorted_entries(k, sort, lines, k.lanes(width, 1), dtype, kept if kept < width else None)
+    entries, places = _inverted_entries(k, sort, lines, k.lanes(width, 1), dtype), k.let("places", k.lanes(kept, 1))
+    if kept == width:
+        first = f"tl.sort({entries}, descending=True)"
+    elif kept > FEW:
+        first = f"tl.topk({entries}, {kept})"
+    else:
+        first = _one_by_one(k, entries, places, height, sort.values.sizes[-1], dtype)
+    entries = _inverted(k, first, dtype)
     indices = k.let("indices", f"({entries} & {16**dtype.itemsize - 1}).to({type_name(k.index_type)})")
-    places = k.let("places", k.lanes(kept, 1))
     mask = k.let("mask", f"{lines.mask} & ({places} < {k.integer(sort.values.sizes[-1])})")
     k.store(lines.address(1, places), k.load(lines.address(0, indices), source.dtype, mask), mask)
     k.store(lines.address(2, places), indices, mask)
@@ -45,7 +52,8 @@ def launch_sort_runs(sort: Sort, entries: View, target: Target) -> Launch:
     lines = Lines(k, [source], [entries], f"{k.program} // {k.integer(runs)}", 1)
     places = k.let("places", f"{k.program} % {k.integer(runs)} * {RUN} + {k.lanes(RUN, 1)}")
     mask = f"{places} < {k.integer(source.sizes[-1])}"
-    k.store(lines.address(1, places), _sorted_entries(k, sort, lines, places, UINT64), mask)
+    inverted = _inverted_entries(k, sort, lines, places, UINT64)
+    k.store(lines.address(1, places), _inverted(k, f"tl.sort({inverted}, descending=True)", UINT64), mask)
     return k.launch(f"{source.buffer.name} sorted in runs of {RUN}")
 
 
@@ -53,13 +61,25 @@ def _warps(tile: int) -> int:
     return ceil_div(tile, WARP * PER_THREAD)
 
 
-def _sorted_entries(k: Builder, sort: Sort, lines: Lines, places: str, dtype: DType, kept: int | None = None) -> str:
-    """The network keeps the largest, so it is given the entries inverted. Places beyond the line come last."""
-    bits_type, ones = np.dtype(f"u{sort.source.dtype.itemsize}"), f"tl.full([], {limits(dtype)[1]}, {type_name(dtype)})"
+def _inverted_entries(k: Builder, sort: Sort, lines: Lines, places: str, dtype: DType) -> str:
+    """Triton's network keeps the largest, so the first must be that. Places beyond the line get 0."""
+    bits = leaf(Op.LOAD, 0, np.dtype(f"u{sort.source.dtype.itemsize}"))
     mask = k.let("mask", f"{lines.mask} & ({places} < {k.integer(sort.source.sizes[-1])})")
-    bits = k.load(lines.address(0, places), bits_type, mask)
-    (key,) = emit_formulas(k, [cast(sort_key(leaf(Op.LOAD, 0, bits_type), sort), dtype)], lambda _: bits)
+    loaded = k.load(lines.address(0, places), bits.dtype, mask)
+    (key,) = emit_formulas(k, [cast(sort_key(bits, sort), dtype)], lambda _: loaded)
     entries = k.let("entries", f"({key} << {4 * dtype.itemsize}) | ({places}).to({type_name(dtype)})")
-    inverted = k.let("inverted", f"tl.where({mask}, {entries} ^ {ones}, 0)")
-    network = f"tl.topk({inverted}, {kept})" if kept else f"tl.sort({inverted}, descending=True)"
-    return k.let("entries", f"{network} ^ {ones}")
+    return k.let("inverted", f"tl.where({mask}, {_inverted(k, entries, dtype)}, 0)")
+
+
+def _inverted(k: Builder, entries: str, dtype: DType) -> str:
+    return k.let("inverted", f"{entries} ^ {constant(k, limits(dtype)[1], dtype)}")
+
+
+def _one_by_one(k: Builder, entries: str, places: str, height: int, kept: int, dtype: DType) -> str:
+    """Takes out the largest that is left, again and again."""
+    found = k.let("found", f"tl.zeros([{height}, {power_of_two(max(kept, 2))}], {type_name(dtype)})")
+    with k.loop("place", k.count(kept)) as place:
+        largest = k.let("largest", f"tl.max({entries}, 1, keep_dims=True)")
+        k.line(f"{found} = tl.where({places} == {place}, {largest}, {found})")
+        k.line(f"{entries} = tl.where({entries} == {largest}, 0, {entries})")
+    return found

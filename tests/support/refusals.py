@@ -1,0 +1,19 @@
+"""Changes a valid description, and sees which field is then refused."""
+
+import dataclasses
+
+import anydml as dml
+from anydml.ops.rules import findings
+
+
+def tensor(*sizes, dtype="float32"):
+    return dml.TensorDesc(dtype, sizes)
+
+
+def refused_field(desc, **changes):
+    """A tuple in place of a tensor gives its new sizes."""
+    assert not findings(desc, strict=True)
+    for name, value in changes.items():
+        if isinstance(old := getattr(desc, name), dml.TensorDesc) and isinstance(value, tuple):
+            changes[name] = dml.TensorDesc(old.DataType, value)
+    return findings(dataclasses.replace(desc, **changes), strict=False)[0].field
