@@ -84,6 +84,8 @@ def quantized_pooling(on, nhwc):
 
 
 def average_gradient(on, layer, nhwc=False):
+    if on.is_gpu and nhwc:
+        layer = (*layer[:3], 0)  # with padding, PyTorch 2.11 gives a wrong gradient there
     x, (ours, in_torch, _) = image(on, layer[0], nhwc=nhwc), window_of(layer)
     dy = functional.avg_pool2d(x, *in_torch)
     return Job(
