@@ -222,7 +222,8 @@ class MaxUnpooling(Operator, value=92, since="2_0"):
         for axis in reversed(range(len(target.sizes) - 1)):
             target = target.merge(axis) if target.can_merge(axis) else target
         with p.loop(source.sizes) as k:
-            rest, inner = k.load(self.IndicesTensor), []
+            inner: list[Expr] = []
+            rest = k.load(self.IndicesTensor)
             rest = rest if target.count < 2**32 else cast(rest, UINT64)
             for size in reversed(target.sizes[1:]):
                 rest, inner = rest / size, [rest % size, *inner]

@@ -80,7 +80,7 @@ class RegionSampling(Operator):
         expected = count, getattr(self, image).Sizes[1], *getattr(self, crops).Sizes[2:]
         yield from rules.has_sizes(self, crops, expected, f"It starts with the regions, and the channels of {image}.")
         yield from check_lengths(self, image, crops)
-        if (function := ReduceFunction(self.ReductionFunction)) not in (ReduceFunction.AVERAGE, ReduceFunction.MAX):
+        if (function := vars(self)["ReductionFunction"]) not in (ReduceFunction.AVERAGE, ReduceFunction.MAX):
             yield ValidationError(None, "ReductionFunction", function.name, "AVERAGE or MAX")
         yield from rules.within(self, "MinimumSamplesPerOutput", 0, MAX_MINIMUM_SAMPLES)
         yield from rules.within(self, "MaximumSamplesPerOutput", max(self.MinimumSamplesPerOutput, 1))
