@@ -175,8 +175,9 @@ def test_huge_scores_pick_one_value(device, rng, dtype, magnitude):
     np.testing.assert_array_equal(run(device, arrays, head_count=1)[0], arrays["value"][:, (query @ key.T).argmax(1)])
 
 
-def test_float32_keeps_its_accuracy_over_its_range(device, rng):
-    arrays = sequences(rng, 1, 70, 1500, 1, 1, 64)
+@pytest.mark.parametrize(("queries", "depth"), [(70, 64), (4, 128)])
+def test_float32_keeps_its_accuracy_over_its_range(device, rng, queries, depth):
+    arrays = sequences(rng, 1, queries, 1500, 1, 1, depth)
     arrays = {name: array * np.float32(2.0**n) for (name, array), n in zip(arrays.items(), (80, -80, -70), strict=True)}
     (actual,) = run(device, arrays, head_count=1)
     expected = assert_attends(device, actual, arrays, 1, 1)
@@ -216,6 +217,13 @@ def test_large_sizes(device_name, device, rng, name, dtype, is_causal):
         pytest.skip("one type is enough for a slow device")
     arrays, attributes, whole, addend = large_case(rng, name, dtype, is_causal)
     assert_attends(device, run(device, arrays, **attributes)[0], whole, *attributes.values(), addend)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_enough_wide_heads_for_a_gpu_to_take_tall_tiles(cuda, rng, dtype):
+    arrays = sequences(rng, 1, 300, 2100, 140, 1, 128, dtype=dtype)
+    (actual,) = run(cuda, arrays, query_head_count=140, key_value_head_count=1)
+    assert_attends(cuda, actual[..., -256:], arrays | {"query": arrays["query"][..., -256:]}, 2, 1)
 
 
 @pytest.mark.parametrize("name", ["encoder", "one token, odd groups"])

@@ -49,6 +49,15 @@ def descriptions():
     yield gru("float32", 10, 256, 2048)
     yield gru("float64", 10, 4, 32)
     yield GruGradient("float32", 100, 4, 144)
+    query, key, lengths = (TensorDesc("bfloat16", (1, 1, 256)), TensorDesc("bfloat16", (1, 1, 64)), integers(1))
+    sizes = {"query_head_count": 4, "key_value_head_count": 1, "cache_length": 1000}
+    yield ops.MultiheadAttention1.describe(query, key, key, past_sequence_lengths=lengths, **sizes)[0]
+    x, mask = TensorDesc("float32", (1, 40000, 40)), integers(40000, 40000)
+    yield ops.MultiheadAttention.describe(x, x, x, mask=mask, head_count=1, mask_type="boolean")[0]
+
+
+def integers(*sizes):
+    return TensorDesc("int32", sizes)
 
 
 def loop_descriptions():

@@ -14,7 +14,7 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.attention import Attention
 from anydml.ir.expr import compute_type
 
-MOST_DIRECT_ROWS = 12  # more pay for packing the keys and values
+MOST_DIRECT_ROWS = 16  # more pay for packing the keys and values: decoding from 2048 keys on a Skylake Xeon
 TASK_BYTES = 400 << 10  # of queries and their sums, which stay in a core's L2 while the keys pass
 
 

@@ -201,10 +201,8 @@ class _Emitter:
             f.store(place, f.load(self.vector, place) * factor)
 
     def _weight(self, x: Value) -> Value:
-        """exp(x), for x <= 0 or NaN."""
-        bounded = x.maximum(LEAST_FLOAT32_EXPONENT) if self.dtype == FLOAT32 else x
-        (weight,) = emit_formulas(self.f, self.lanes, [exp(leaf(Op.LOAD, 0, self.dtype))], lambda _: bounded, {})
-        return (x < LEAST_FLOAT32_EXPONENT).select(0, weight) if self.dtype == FLOAT32 else weight
+        x = (x < LEAST_FLOAT32_EXPONENT).select(-math.inf, x) if self.dtype == FLOAT32 else x
+        return emit_formulas(self.f, self.lanes, [exp(leaf(Op.LOAD, 0, self.dtype))], lambda _: x, {})[0]
 
     def _unrolled(self, scores: Value, keys: Value) -> Iterator[list[Value]]:
         for at in self.f.range(0, keys * self.size, UNROLL * self.vector.nbytes):

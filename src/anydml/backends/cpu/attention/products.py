@@ -1,7 +1,7 @@
 """Attention's two matrix products, for a tile of queries and a block of keys."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, prefetch, vector_type
@@ -67,8 +67,9 @@ class PackedProducts(Products):
         f, (depth, value_depth, _, padded_value_depth) = keys.function, task.integers("depths")
         vector, source = self._vector(f), block.keys
         lanes, size, width = vector.lanes, vector.bits // 8, self.key_vectors * vector.lanes
+        lead = ROWS_AHEAD * f.as_value(source.row_stride)
         for first in f.range(0, keys, width):
-            some = Matrix(self.key, source.start + first * source.row_stride, source.row_stride, source.column_stride)
+            some = replace(source, start=source.start + first * source.row_stride, prefetch_lead=lead)
             panel = Matrix(Access(compute_type(self.key.dtype)), block.packed_keys + first * depth * size, width * size)
             copy_transposed(some, panel, (keys - first).minimum(width), depth, lanes)
         source, width = block.values, self.value_vectors * lanes

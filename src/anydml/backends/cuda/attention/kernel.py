@@ -4,8 +4,8 @@ It passes over those keys a block at a time. Each query keeps the peak of its sc
 and its sums of weighted values, and the last two shrink when the peak rises. Limited by the tensor cores and the
 exponentials, or with few queries by memory traffic.
 
-Half-precision weights are rounded to that type for their product with the values. Float32 operands are split into two
-TF32 parts, which keep their range, and take three products.
+Half-precision weights are rounded to that type for their product with the values. Float32 operands are split into
+three bfloat16 parts, which keep their range and all their bits, and take six products.
 """
 
 from anydml.backends.cuda.attention.merging import Partials
@@ -22,8 +22,6 @@ from anydml.ir.attention import Attention
 from anydml.ir.expr import FLOAT32, compute_type
 from anydml.ir.printer import describe
 from anydml.ir.view import View
-
-FLOAT32_PRODUCTS = "tf32x3"
 
 
 def launch_attention(a: Attention, tile: Tile, partials: Partials | None, target: Target) -> Launch:
@@ -189,5 +187,5 @@ class _Program:
     def _dot(self, a: str, b: str, start: str) -> str:
         target = self._k.target
         splits = self._a.query.dtype == FLOAT32 and target.has_ptx and int(target.architecture) >= 80
-        precision = FLOAT32_PRODUCTS if splits else "ieee"
+        precision = "bf16x6" if splits else "ieee"
         return f'tl.dot({a}, {b}, {start}, input_precision="{precision}", out_dtype={type_name(self._dtype)})'

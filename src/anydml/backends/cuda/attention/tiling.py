@@ -1,6 +1,6 @@
 """How attention is shared out among programs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.target import Target
@@ -10,8 +10,17 @@ from anydml.ir.attention import Attention
 LEAST_SIDE = 16  # of a product on the tensor cores
 WIDEST_BYTES = 512  # of a head, that are taken at a time
 PROGRAMS_PER_MULTIPROCESSOR = 2  # that chunks should make up
-SHORTEST_CHUNK = 128  # keys
+KEYS_PER_ROW = 8  # of its tile, that a chunk should have to pay for storing its sums
 MOST_CHUNKS = 64
+
+# Rows, keys, warps and stages. All but the last were chosen on an H100, by the attention workloads of the benchmark.
+HALF_TILE = (64, 64, 4, 3)
+TALL_HALF_TILE = (128, 64, 8, 3)
+FLOAT32_TILE = (64, 32, 4, 2)
+TALL_FLOAT32_TILE = (128, 64, 8, 1)
+LOW_FLOAT32_TILE = (16, 64, 4, 2)
+FLOAT64_TILE = (32, 16, 4, 1)
+LONG_SEQUENCE = 2048  # keys, from which a tall tile pays in half precision
 
 
 @dataclass(frozen=True)
@@ -30,45 +39,44 @@ class Tile:
 
 
 def choose_tile(a: Attention, target: Target) -> Tile:
-    size = a.query.dtype.itemsize
-    depth, columns = (_side(view.sizes[3], WIDEST_BYTES // size) for view in (a.key, a.value))
-    rows, keys, warps, stages = _preferred(a, max(depth, columns), target)
-    rows, keys = _side(a.rows, rows), _side(a.key.sizes[2], keys)
-    warps = warps if rows >= 16 * warps else 4
-    while _shared_bytes(a, Tile(rows, keys, depth, columns, warps, stages)) > target.shared_bytes:
-        if stages > (2 if keys > LEAST_SIDE else 1):
-            stages -= 1
-        elif keys > LEAST_SIDE:
-            keys //= 2
-        elif rows > LEAST_SIDE:
-            rows, warps = rows // 2, 4
+    tile = _preferred(a, target)
+    while _shared_bytes(a, tile) > target.shared_bytes:
+        if tile.stages > (2 if tile.keys > LEAST_SIDE else 1):
+            tile = replace(tile, stages=tile.stages - 1)
+        elif tile.rows > 64 or tile.keys == LEAST_SIDE:
+            tile = replace(tile, rows=tile.rows // 2, warps=4)
         else:
-            break
-    programs = Tile(rows, keys, depth, columns, warps, stages).programs(a)
-    chunks = target.multiprocessors * PROGRAMS_PER_MULTIPROCESSOR // programs if rows < 64 else 1
-    chunks = max(min(chunks, a.key.sizes[2] // SHORTEST_CHUNK, MOST_CHUNKS), 1)
-    return Tile(rows, keys, depth, columns, warps, stages, chunks)
+            tile = replace(tile, keys=tile.keys // 2)
+    wanted = target.multiprocessors * PROGRAMS_PER_MULTIPROCESSOR // tile.programs(a)
+    return replace(tile, chunks=max(min(wanted, a.key.sizes[2] // (KEYS_PER_ROW * tile.rows), MOST_CHUNKS), 1))
+
+
+def _preferred(a: Attention, target: Target) -> Tile:
+    size, key_count = a.query.dtype.itemsize, a.key.sizes[2]
+    depth, columns = (_side(view.sizes[3], WIDEST_BYTES // size) for view in (a.key, a.value))
+
+    def fitted(rows: int, keys: int, warps: int, stages: int) -> Tile:
+        return Tile(_side(a.rows, rows), _side(key_count, keys), depth, columns, warps, stages)
+
+    if size == 8:
+        return fitted(*FLOAT64_TILE)
+    tall = fitted(*(TALL_HALF_TILE if size == 2 else TALL_FLOAT32_TILE))
+    is_long = size == 4 or key_count >= LONG_SEQUENCE
+    if columns == 128 and is_long and a.rows >= 128 and tall.programs(a) >= target.multiprocessors:
+        return tall
+    return fitted(*(HALF_TILE if size == 2 else FLOAT32_TILE if a.rows > LEAST_SIDE else LOW_FLOAT32_TILE))
 
 
 def _side(size: int, most: int) -> int:
     return max(min(power_of_two(size), most), LEAST_SIDE)
 
 
-def _preferred(a: Attention, width: int, target: Target) -> tuple[int, int, int, int]:
-    """Rows, keys, warps and stages."""
-    match a.query.dtype.itemsize:
-        case 8:
-            return 32, 16, 4, 1
-        case 4:
-            return 64, 32, 4, 2
-    return 64, 64, 4, 3
-
-
 def _shared_bytes(a: Attention, tile: Tile) -> int:
-    """At most. Float32 operands are held in two parts as well."""
-    size = a.query.dtype.itemsize
-    copies = 2 if size == 4 else 0
-    operands = tile.keys * (tile.depth + tile.columns) * (tile.stages + copies)
-    queries = tile.rows * tile.depth * (max(copies, 1) + tile.stages * (a.key.sizes[3] > tile.depth))
-    adjustments = sum(tile.rows * tile.keys * view.dtype.itemsize for view in (a.bias, a.mask) if view)
-    return (operands + queries + tile.rows * tile.keys) * size + adjustments * tile.stages
+    """At most."""
+    size, is_deep = a.query.dtype.itemsize, a.key.sizes[3] > tile.depth
+    queries, scores = tile.rows * tile.depth, tile.rows * tile.keys
+    loaded = (tile.keys * (tile.depth + tile.columns) + is_deep * queries) * size
+    loaded += sum(scores * view.dtype.itemsize for view in (a.bias, a.mask) if view)
+    if size == 4:  # the parts take the place of the last stage
+        return loaded * (tile.stages - 1) + 6 * (queries + tile.keys * max(tile.depth, tile.columns) + scores)
+    return loaded * tile.stages + size * (queries + scores)
