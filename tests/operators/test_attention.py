@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+import torch
 from support import guarded
 from support.accuracy import assert_close, assert_same_bits
 from support.attention import attend, by_head, by_position, causal
@@ -273,6 +274,7 @@ def test_the_functions(rng):
     arrays = {name: stack[:, :, :, number].reshape(1, 5, 8) for number, name in enumerate(arrays)}
     assert_attends(cpu, result.output, arrays, 2, 2, scale=0.25)
     np.testing.assert_array_equal(result.output_present_key, by_head(arrays["key"], 2))
+    assert torch.is_tensor(dml.multihead_attention(stacked_query_key_value=torch.tensor(stack), head_count=2).output)
 
 
 @pytest.mark.parametrize(

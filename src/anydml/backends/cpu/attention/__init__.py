@@ -39,7 +39,7 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
         arguments["code"] = [MicroKernel(dtype, products.key_vectors), MicroKernel(dtype, products.value_vectors)]
         arguments["zeros"] = np.zeros(products.key_vectors * lanes, dtype)
     query, result = Access.along(a.query, -1), Access.along(a.target, -1)
-    bias, mask = (view and Access.along(view, -1) for view in (a.bias, a.mask))
+    bias, mask = (Access.along(view, -1) if view else None for view in (a.bias, a.mask))
     yield Launch(
         FusedAttention(query, result, bias, mask, a.past_lengths is not None, products),
         arguments,

@@ -96,7 +96,7 @@ class _Program:
         is_across, is_down = (end and f"{keys} < {end}" for keys in (across, down))
         scores = self._adjusted(self._scores(across, is_across), across, is_across)
         if end:
-            is_seen = every(is_across, a.past_lengths and f"{across} <= {self._past} + {self._positions}")
+            is_seen = every(is_across, f"{across} <= {self._past} + {self._positions}" if a.past_lengths else None)
             scores = k.let("scores", f"tl.where({is_seen}, {scores}, {MINUS_INFINITY})")
         peak = k.let("peak", f"tl.maximum({self._peak}, tl.max({scores}, 1, keep_dims=True))")
         base = base_of(k, peak)
