@@ -8,7 +8,7 @@ import numpy as np
 
 from anydml.core.enums import TensorDataType
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, spread
-from anydml.ir.expr import Expr, cast, clamp, where
+from anydml.ir.expr import Expr, cast, clamp, multiply_add, where
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View
@@ -18,7 +18,7 @@ from anydml.ops.data_types import FLOATS, QUANTIZED, SIGNED, UNSIGNED
 from anydml.ops.elementwise.base import result_like
 from anydml.ops.fields import Input, OptionalInput, Output, Takes
 from anydml.ops.operator import Application, Basis, Findings, Operator
-from anydml.ops.quantizing import dequantized, quantized, ratio
+from anydml.ops.quantizing import centred, dequantized, quantized, ratio
 
 REAL, SINGLE = Takes(FLOATS), Takes((TensorDataType.FLOAT32,))
 
@@ -162,9 +162,10 @@ class ElementWiseQuantizedLinearAdd(Operator, value=147, since="4_0"):
             # The scales are divided once, in place of each sum.
             output_scale = k.load(self.OutputScaleTensor)
             a_scale, b_scale = (ratio(k.load(scale), output_scale) for scale in (self.AScaleTensor, self.BScaleTensor))
-            a = dequantized(k.load(self.ATensor), a_scale, _load(k, self.AZeroPointTensor))
-            b = dequantized(k.load(self.BTensor), cast(b_scale, a.dtype), _load(k, self.BZeroPointTensor))
-            k.store(target, quantized(a + b, _load(k, self.OutputZeroPointTensor), target.dtype))
+            a = centred(k.load(self.ATensor), _load(k, self.AZeroPointTensor), a_scale.dtype)
+            b = dequantized(k.load(self.BTensor), b_scale, _load(k, self.BZeroPointTensor))
+            total = multiply_add(a, a_scale, cast(b, a.dtype))
+            k.store(target, quantized(total, _load(k, self.OutputZeroPointTensor), target.dtype))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,9 +24,14 @@ def quantized(real: Expr, zero_point: Expr | None, dtype: DType) -> Expr:
     return clamp(whole, limits.min, limits.max) if limits.bits < 8 else cast(whole, dtype)
 
 
+def centred(value: Expr, zero_point: Expr | None, dtype: DType) -> Expr:
+    """value - zero_point as a float. The difference is exact, and never wraps."""
+    if zero_point is None:
+        return cast(value, dtype)
+    exact = FLOAT64 if value.dtype.itemsize > 2 else dtype
+    return cast(cast(value, exact) - cast(zero_point, exact), dtype)
+
+
 def dequantized(value: Expr, scale: Expr, zero_point: Expr | None) -> Expr:
-    """(value - zero_point) * scale, in the type of the scale. The difference is exact, and never wraps."""
-    if zero_point is not None:
-        exact = FLOAT64 if value.dtype.itemsize > 2 else scale.dtype
-        value = cast(value, exact) - cast(zero_point, exact)
-    return cast(value, scale.dtype) * scale
+    """(value - zero_point) * scale, in the type of the scale."""
+    return centred(value, zero_point, scale.dtype) * scale

@@ -6,6 +6,7 @@ from anydml.backends.cpu.codegen.float32_math.pieces import (
     ROUNDER,
     bits_of,
     from_bits,
+    has_avx512,
     has_fma,
     long_polynomial,
     polynomial,
@@ -46,18 +47,19 @@ def _reduce(x: Value) -> tuple[Value, Value]:
     return n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x)), n
 
 
-def _exp_near_zero(r: Value) -> Value:
-    return polynomial(r, (1, 1, *_EXPM1))
-
-
 def _expm1_near_zero(r: Value) -> Value:
     return (r * r).multiply_add(polynomial(r, _EXPM1), r)
 
 
-def exp(x: Value) -> Value:
+def _split_exp(x: Value) -> tuple[Value, Value]:
+    """exp(x) as p * 2^n, for x below overflow. Only AVX-512 can scale 0 by whatever n a far lower x gives."""
     is_zero = x < _UNDERFLOW
-    r, n = _reduce(is_zero.select(0, x.minimum(89)))
-    return scale(is_zero.select(0, _exp_near_zero(r)), n)
+    r, n = _reduce(x if has_avx512(x) else x.maximum(_UNDERFLOW))
+    return is_zero.select(0, polynomial(r, (1, 1, *_EXPM1))), n
+
+
+def exp(x: Value) -> Value:
+    return scale(*_split_exp(x.minimum(89)))
 
 
 def expm1(x: Value) -> Value:
@@ -79,9 +81,7 @@ def tanh(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    is_zero = -abs(x) < _UNDERFLOW
-    r, n = _reduce(is_zero.select(0, -abs(x)))
-    small = scale_down(is_zero.select(0, _exp_near_zero(r)), n)
+    small = scale_down(*_split_exp(-abs(x)))
     return (x < 0).select(small, 1) / (1 + small)
 
 
@@ -113,11 +113,11 @@ def erf(x: Value) -> Value:
 
 def normal_cdf(x: Value) -> Value:
     is_zero = abs(x) > 14.5
-    a = is_zero.select(0, abs(x))
+    a = abs(x) if has_avx512(x) else abs(x).minimum(14.5)
     t = x.like(1) / a.multiply_add(0.25, 1)
-    factor = is_zero.select(0, t * long_polynomial(t, _TAIL))
+    factor = t * long_polynomial(t, _TAIL)
     r, n = _reduce_gaussian(a)
-    tail = scale_down(factor.multiply_add(_expm1_near_zero(r), factor), n)
+    tail = scale_down(is_zero.select(0, factor.multiply_add(_expm1_near_zero(r), factor)), n)
     return (x < 0).select(tail, 1 - tail)
 
 
