@@ -8,18 +8,23 @@ import torch
 from support.programs import run
 
 from anydml.backends.cuda.codegen import builder
-from anydml.backends.cuda.loops import groups, tiling
+from anydml.backends.cuda.loops import elementwise, groups, pieces, tiling
+from anydml.backends.cuda.loops.extremes import as_search
 from anydml.backends.cuda.loops.pieces import in_pieces
+from anydml.compiler.simplify import simplify
 from anydml.ir.expr import FLOAT32, INT32, constant, exp, maximum, where
 from anydml.ir.loop import copying
 from anydml.ir.view import temporary
+from anydml.ops.reduction import position_of_extreme
 
 
-@pytest.fixture(autouse=True, params=["32-bit", "64-bit"])
+@pytest.fixture(autouse=True)
 def nothing_is_small(request, monkeypatch):
+    """The cases in half precision have 64-bit indices too."""
     monkeypatch.setattr(tiling, "SMALL_LOOP", 0)
     monkeypatch.setattr(groups, "CACHED_ROWS", 2)
-    if request.param == "64-bit":
+    monkeypatch.setattr(elementwise, "ROUND", 2)
+    if "float16" in request.node.name:
         monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
 
 
@@ -27,7 +32,7 @@ def nothing_is_small(request, monkeypatch):
     ("sizes", "dtype"),
     [
         *(((5, width, 1), "float32") for width in (3, 49, 96, 768, 1000)),
-        *(((2, width, 1), "float16") for width in (197, 1024, 5000, 32769, 40000)),
+        *(((2, width, 1), "float16") for width in (197, 1024, 5000, 32769, 40000, 53249, 54000)),
         *(((2, height, 136), "float32") for height in (2, 21, 64, 150)),
         ((3, 7, 5), "float16"),
     ],
@@ -48,6 +53,34 @@ def test_whole_groups(gpu, rng, sizes, dtype):
     np.testing.assert_array_equal(results[1], argmax)
 
 
+@pytest.mark.parametrize(("sizes", "axes"), [((3, 20001), (1,)), ((700, 40), (0,)), ((5, 2, 4000), (0, 2))], ids=str)
+@pytest.mark.parametrize(("dtype", "largest", "first"), [("float16", True, True), ("int8", False, False)])
+def test_a_search_in_chunks(gpu, rng, sizes, axes, dtype, largest, first):
+    x = rng.integers(-100, 100, sizes).astype(dtype)
+    x.flat[[x.size // 2, -1]] = np.nan if dtype == "float16" else -128
+    lines = np.moveaxis(x, axes, range(len(axes))).reshape(np.prod([sizes[axis] for axis in axes]), -1)
+    expected = lines.argmax(0) if first else len(lines) - 1 - lines[::-1].argmin(0)
+
+    def write(p, x, y):
+        with p.loop(sizes, reduce=axes) as k:
+            k.store(y, position_of_extreme(k, k.load(x), axes, largest, first))
+        assert as_search(simplify(p.primitives[0]))
+
+    (actual,) = run(gpu, [x], [np.empty(x.max(axes, keepdims=True).shape, np.int64)], write)
+    np.testing.assert_array_equal(actual.ravel(), expected)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_interleaved_stores(gpu, count):
+    def write(p, y):
+        with p.loop((3, 333)) as k:
+            for number in range(count):
+                k.store(y[:, :, number], k.index(0, 1) * count + number)
+
+    (actual,) = run(gpu, [], [np.empty((3, 333, count), np.int16)], write)
+    np.testing.assert_array_equal(actual.ravel(), np.arange(actual.size))
+
+
 @pytest.mark.parametrize(("source", "target"), list(itertools.permutations(["uint8", "float16", "int64"], 2)))
 def test_casts_of_reversed_and_unaligned_views(gpu, rng, source, target):
     x = rng.integers(0, 100, 2100).astype(source)
@@ -61,9 +94,10 @@ def test_casts_of_reversed_and_unaligned_views(gpu, rng, source, target):
     np.testing.assert_array_equal(reversed, x[::-1])
 
 
-def test_lanes_past_the_end_touch_nothing(gpu, rng):
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_lanes_past_the_end_touch_nothing(gpu, rng, dtype):
     """The views that are displaced have no strides, and the counts past the end would be the greatest."""
-    x = rng.normal(size=600).astype(np.float32)
+    x = rng.normal(size=600).astype(dtype)
 
     def write(p, x, scattered, turns):
         with p.loop(turns.sizes) as k:
@@ -90,9 +124,10 @@ def test_windows_over_several_planes(gpu, rng):
     np.testing.assert_array_equal(run(gpu, [x], [np.empty_like(expected)], write)[0], expected)
 
 
-@pytest.mark.parametrize("axis", [0, 1])
-def test_a_join_of_many_pieces(gpu, rng, axis):
-    parts = [rng.normal(size=(n, 70)[:: 1 - 2 * axis]).astype(np.float32) for n in [1, 16, 3] * 6]
+@pytest.mark.parametrize(("axis", "dtype"), [(0, "float16"), (1, "float32")])
+def test_a_join_of_many_pieces(gpu, rng, monkeypatch, axis, dtype):
+    monkeypatch.setattr(pieces, "MAX_PIECES", 3)
+    parts = [rng.normal(size=(n, 700)[:: 1 - 2 * axis]).astype(dtype) for n in (2, 16, 3, 1, 4)]
     expected, ends = np.concatenate(parts, axis), np.cumsum([0, *(part.shape[axis] for part in parts)]).tolist()
 
     def write(p, *views):

@@ -41,9 +41,8 @@ _TEMPLATES = {
 }
 # In float32 the plain forms are approximations.
 _FLOAT32_TEMPLATES = {**_TEMPLATES, Op.DIVIDE: "tl.div_rn({0}, {1})", Op.SQRT: "tl.sqrt_rn({0})"}
-_INTEGER_TEMPLATES = {**_TEMPLATES, Op.MULTIPLY_ADD: "{0} * {1} + {2}", Op.NEGATE: "0 - {0}"}
+_INTEGER_TEMPLATES = {**_TEMPLATES, Op.MULTIPLY_ADD: "{0} * {1} + {2}"}
 
-QUICK = True
 Shortcuts = Mapping[Op, Callable[[Builder, str], str]]
 Repeat = Callable[[Expr, str, list[str], Step[str]], list[str]]
 
@@ -124,7 +123,7 @@ def _sigmoid(k: Builder, x: str, dtype: DType) -> str:
 
 def _normal_cdf(k: Builder, x: str, dtype: DType) -> str:
     """erfc(u) / 2 at u = -x / sqrt(2). The tail magnifies what u loses in rounding by 2u, so that is put back."""
-    if dtype == FLOAT32 and QUICK:
+    if dtype == FLOAT32:
         return quick_normal_cdf(k, x)
     factor = float(np.array(-math.sqrt(0.5), dtype))
     high, low = constant(k, factor, dtype), constant(k, -math.sqrt(0.5) - factor, dtype)
@@ -142,5 +141,7 @@ _INTEGER_FORMS: dict[Op, Callable[..., str]] = {
     Op.REMAINDER: integers.divide,
     Op.SHIFT_LEFT: integers.shift,
     Op.SHIFT_RIGHT: integers.shift,
+    Op.NEGATE: integers.negate,
+    Op.ABS: integers.absolute,
     Op.BIT_COUNT: integers.count_bits,
 }

@@ -13,6 +13,16 @@ def _unsigned(dtype: DType) -> str:
     return type_name(np.dtype(f"u{dtype.itemsize}"))
 
 
+def negate(k: Builder, node: Expr, x: str) -> str:
+    """NVIDIA's assembler negates 16 bits in 32, and forgets to wrap. It is given a zero that it cannot see through."""
+    zero = f"{k.count(0, 'zero')}.to({type_name(node.dtype)})" if node.dtype.itemsize == 2 else "0"
+    return k.let("negated", f"{zero} - {x}")
+
+
+def absolute(k: Builder, node: Expr, x: str) -> str:
+    return k.let("absolute", f"tl.where({x} < 0, {negate(k, node, x)}, {x})") if node.dtype.kind == "i" else x
+
+
 def divide(k: Builder, node: Expr, a: str, b: str) -> str:
     """The quotient or the remainder.
 
@@ -22,11 +32,11 @@ def divide(k: Builder, node: Expr, a: str, b: str) -> str:
     (dividend, divisor), sign, is_signed = node.args, _SIGNS[node.op], node.dtype.kind == "i"
     if divisor.op == Op.CONSTANT and divisor.value > 0 and (not is_signed or dividend.op == Op.LOAD):
         return k.let(node.op, f"{a} {sign} {b}")
-    x, y = (k.let("magnitude", f"tl.abs({value}).to({_unsigned(node.dtype)})") for value in (a, b))
+    x, y = (k.let("magnitude", f"{absolute(k, node, value)}.to({_unsigned(node.dtype)})") for value in (a, b))
     result = k.let(node.op, f"({x} {sign} tl.where({y} == 0, {y} + 1, {y})).to({type_name(node.dtype)})")
     if is_signed:
         is_negative = f"({a} ^ {b}) < 0" if node.op == Op.DIVIDE else f"{a} < 0"
-        result = k.let(node.op, f"tl.where({is_negative}, 0 - {result}, {result})")
+        result = k.let(node.op, f"tl.where({is_negative}, {negate(k, node, result)}, {result})")
     return k.let(node.op, f"tl.where({b} == 0, {b}, {result})")
 
 

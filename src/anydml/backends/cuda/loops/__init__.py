@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops.elementwise import launch_elementwise
-from anydml.backends.cuda.loops.groups import COLUMN_VECTORS, tile_in_chunks, tile_whole_groups
+from anydml.backends.cuda.loops.extremes import as_search, search_in_chunks
+from anydml.backends.cuda.loops.groups import COLUMN_VECTORS, fits_one_chunk, tile_in_chunks, tile_whole_groups
 from anydml.backends.cuda.loops.sums import launch_sums
 from anydml.backends.cuda.loops.tiling import is_small, vector_length
 from anydml.backends.cuda.target import Target
@@ -22,6 +23,11 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
     loop = arranged(loop)
     if not loop.reduced:
         yield launch_elementwise([loop], target, backwards=is_later_pass)
+        return
+    if not fits_one_chunk(loop) and (search := as_search(loop)):
+        launch, finishing = search_in_chunks(loop, search, target)
+        yield launch
+        yield from select_loop(finishing, target)
         return
     if (rows := _rows_to_join(loop)) > 1:
         loop = _in_blocks_of(rows, loop)

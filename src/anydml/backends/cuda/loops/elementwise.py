@@ -1,5 +1,6 @@
 """The tiles and the kernel for loops without reductions. Limited by memory traffic."""
 
+import itertools
 from collections.abc import Sequence
 
 from anydml.backends.cuda.codegen.builder import Builder
@@ -9,25 +10,25 @@ from anydml.backends.cuda.loops.tiles import Tiles, changes_along_lanes, slow_pa
 from anydml.backends.cuda.loops.tiling import LINE_BYTES, WARPS, Side, Tiling, size_of, vector_length
 from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
 from anydml.backends.rewrites.loops import crossing_axis
+from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op, walk
 from anydml.ir.loop import Loop
 from anydml.ir.printer import describe
-from anydml.ir.view import View
 
 # Chosen on an H100, by the leaky ReLU, batch-norm, cast, copy and pooling cases of the benchmarks.
 THREADS = WARPS * WARP
-TRANSPOSED_TILE, TRANSPOSED_SIDE = 2048, 64
+TRANSPOSED_TILE, TRANSPOSED_SIDE = 4096, 64
 SHORT_CROSSING = 16
 SHORTEST_ROW = 64
 ROWS = 2  # for each thread, so that its arithmetic on parameters and indices serves more than one
 ROWS_OF_PLANES = 4  # where a row holds many small planes, each element works out its own
 FEW_GATHERS = 2
 ROWS_OF_WINDOWS = 4
-MIXED = True
+ROUND = 256  # programs
 
 
 def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = False) -> Launch:
-    """The loops must be arranged, and independent of each other. Each has its own run of programs.
+    """The loops must be arranged, and independent of each other. Each has its own programs.
 
     Going `backwards` starts with what an earlier pass has left in the L2 cache.
     """
@@ -39,26 +40,34 @@ def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = 
     if len(loops) == 1:
         _Elementwise(k, loops[0], tilings[0], k.program).emit()
     else:
-        start = 0
-        for loop, tiling in zip(loops, tilings, strict=True):
-            program = k.let("program", f"{k.program} - {k.count(start, 'start')}")
-            with k.block(f"if ({program} >= 0) & ({program} < {k.count(tiling.programs)})"):
-                _Elementwise(k, loop, tiling, program).emit()
-            start += tiling.programs
+        _emit_in_rounds(k, loops, tilings)
     reasons = dict.fromkeys(reason for loop in loops for reason in slow_paths(loop))
     return k.launch("\n".join(map(describe, loops)), slow_paths=reasons)
+
+
+def _emit_in_rounds(k: Builder, loops: Sequence[Loop], tilings: Sequence[Tiling]) -> None:
+    """The loops advance together, so that a cache line which they share is whole before it goes to memory."""
+    rounds = min(ceil_div(k.programs, ROUND), *(tiling.programs for tiling in tilings))
+    shares = [ceil_div(tiling.programs, rounds) for tiling in tilings]
+    k.programs, length = rounds * sum(shares), k.count(sum(shares))
+    number, place = k.let("round", f"{k.program} // {length}"), k.let("place", f"{k.program} % {length}")
+    for loop, tiling, start, share in zip(loops, tilings, itertools.accumulate([0, *shares]), shares, strict=False):
+        own, count = k.let("place", f"{place} - {k.count(start, 'start')}"), k.count(share)
+        program = k.let("program", f"{number} * {count} + {own}")
+        with k.block(f"if ({own} >= 0) & ({own} < {count}) & ({program} < {k.count(tiling.programs)})"):
+            _Elementwise(k, loop, tiling, program).emit()
 
 
 class _Elementwise(Tiles):
     def emit(self) -> None:
         k, (outer, inner) = self._k, self._sides
         indices = [self._index(side, self._places[side]) for side in (0, 1)]
-        if outer.axes or inner.run == 1 or inner.size % max(vector_length(self._loop), inner.length // THREADS) == 0:
+        if outer.axes or inner.run == 1 or inner.size % vector_length(self._loop) == 0:
             self._emit_stores(self._loop.stores, indices, {})
             return
         # A mask that ends inside a vector would make every access a scalar one, so only the last tile has it.
         is_whole = f"{self._places[1]} + 1 < {k.count(inner.programs)}"
-        for heading, self._masked in (f"if {is_whole}", False), ("else", True):
+        for heading, self._inside in (f"if {is_whole}", {*indices}), ("else", set()):
             with k.block(heading):
                 self._emit_stores(self._loop.stores, indices, {})
 
@@ -72,37 +81,25 @@ def tile_elementwise(loop: Loop) -> Tiling:
             outer, inner = (crossing,), others
             width = min(tile // power_of_two(loop.sizes[crossing]), power_of_two(size_of(loop, inner)))
         else:
-            outer, inner, width = (*others[:-1], crossing), axes[-1:], min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
+            outer, inner, width = (
+                (*others[:-1], crossing),
+                axes[-1:],
+                min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE),
+            )
     elif _has_many_scalar_gathers(loop):  # neighbouring threads take neighbouring windows, which share cache lines
         first = max((first for first, size in sizes.items() if size >= 4 * THREADS or size % THREADS == 0), default=0)
         outer, inner, run, tile = axes[:first], axes[first:], 1, THREADS * ROWS_OF_WINDOWS
         width = THREADS if first else min(tile, power_of_two(sizes[0]))
     else:  # rows of whole vectors, long enough that few lanes are idle
-        vector, share = _shares(loop)
+        vector = vector_length(loop)
         first = max((first for first, size in sizes.items() if size % vector == 0 and size >= SHORTEST_ROW), default=0)
-        outer, inner, run, tile = axes[:first], axes[first:], vector if share > vector else None, THREADS * share
+        outer, inner, tile = axes[:first], axes[first:], THREADS * vector
         size, line = power_of_two(sizes[first]), vector * LINE_BYTES // VECTOR_BYTES
         width = min(tile, max(sizes[first] & -sizes[first], size // (8 if first else 1), min(size, line)))
         if first:
             tile *= ROWS_OF_PLANES if len(inner) > 1 else ROWS
     height = min(tile // width, power_of_two(size_of(loop, outer)))
     return Tiling((Side(outer, size_of(loop, outer), height), Side(inner, size_of(loop, inner), width, run=run)))
-
-
-def _shares(loop: Loop) -> tuple[int, int]:
-    """The elements in a vector of the widest type, and how many a thread takes so as to have a whole one in flight.
-
-    Were each type to move in its own longest vectors, values would change threads on their way through a cast.
-    """
-    if not MIXED:
-        return vector_length(loop), vector_length(loop)
-
-    def widest(views: Sequence[View]) -> int:
-        moving = (view for view in views if view in loop.displaced or view.distinct == view.count)
-        return max((view.dtype.itemsize for view in moving if not view.is_counter), default=0)
-
-    vector = VECTOR_BYTES // (widest(loop.reads + loop.writes) or 4)
-    return vector, min(VECTOR_BYTES // read, 4 * vector) if (read := widest(loop.reads)) else 2 * vector
 
 
 def _has_many_scalar_gathers(loop: Loop) -> bool:

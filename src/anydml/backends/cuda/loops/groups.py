@@ -18,13 +18,13 @@ FEW_TURNS = 4  # these take less time than a second kernel would
 MAX_TURNS = 64  # it bounds the rounding error of a lane's running sum
 # By the softmax and layer-norm cases.
 MAX_WARPS = 32
-HELD, MAX_HELD = 16, 32  # words of a thread's registers, for the values of its groups
-HELD_WARPS = 4
+HELD_VECTORS = 2  # for each thread, until a program would have too many
+LONG_ROW_VECTORS = 4  # likewise, once a row has a whole program
+MAX_HELD = 32  # words of a thread's 64 registers
+LONGEST_HELD_ROW = 52 << 10  # words; it takes nearly all of a multiprocessor's registers
 NARROW_COLUMNS = 8  # vectors
-CACHED_ROW_BYTES = 1 << 20
-CACHED_ROWS = 48
-CACHED_WARPS = 32
-CACHED_TILES = 2
+ROW_CHUNK, COLUMN_CHUNK = 4096, 128
+CACHED_ROWS, CACHED_ROW_BYTES = 48, 1 << 20  # the fewest and the longest
 
 
 def tile_whole_groups(loop: Loop) -> Tiling | None:
@@ -33,50 +33,68 @@ def tile_whole_groups(loop: Loop) -> Tiling | None:
     They stay in its registers or, if they are long rows, in the L2 cache.
     """
     group, loads = size_of(loop, loop.reduced), [v for v in loop.loads if not (v.is_counter or loop.is_per_group(v))]
-    words = max(sum(ceil_div(view.dtype.itemsize, 4) for view in loads), 1)
+    data = [view for view in loads if view.distinct == view.count]
+    words = max(sum(ceil_div(view.dtype.itemsize, 4) for view in data) + (data != loads), 1)
     room, has_stages = MAX_WARPS * WARP * MAX_HELD // words, _passes(loop) > 1
     if not _is_along_rows(loop):
-        width = min(power_of_two(_groups(loop)), NARROW_COLUMNS * vector_length(loop))
-        return _hold_columns(loop, width) if has_stages and power_of_two(group) * width <= room // 2 else None
+        fits = power_of_two(group) * _narrowest(loop) <= room // 2
+        return _hold_columns(loop, group) if has_stages and fits else None
     if not has_stages:
-        return _hold_rows(loop) if _only_reads(loop) and not is_small(loop) and group <= room // 8 else None
+        return _hold_rows(loop, group) if _only_reads(loop) and not is_small(loop) and group <= room // 8 else None
     if group <= room:
-        return _hold_rows(loop)
-    nbytes = group * sum(view.dtype.itemsize for view in loads if view.distinct == view.count)
+        return _hold_rows(loop, group)
+    nbytes = group * sum(view.dtype.itemsize for view in data)
     if len(loop.reduced) > 1 or _groups(loop) < CACHED_ROWS or nbytes > CACHED_ROW_BYTES:
         return None
-    length, tiles = CACHED_WARPS * WARP * vector_length(loop), 1 if group % vector_length(loop) else CACHED_TILES
+    length, tiles = MAX_WARPS * WARP * vector_length(loop), 1 if group % vector_length(loop) else 2
+    if words == 1 and group <= LONGEST_HELD_ROW:
+        length = MAX_WARPS * WARP * (vector_length(loop) if tiles > 1 else 4)
+        return _tiling(loop, MAX_WARPS, 1, length, ceil_div(group, length))
     turns = ceil_div(group, length * tiles)
-    return _tiling(loop, CACHED_WARPS, 1, length, tiles, turns) if turns <= MAX_TURNS else None
+    return _tiling(loop, MAX_WARPS, 1, length, tiles, turns) if turns <= MAX_TURNS else None
 
 
-def _held(loop: Loop) -> int:
-    """A small loop is quickest on many threads."""
-    return vector_length(loop) if is_small(loop) else HELD * vector_length(loop) // 4
+def fits_one_chunk(loop: Loop) -> bool:
+    """Or in so few that a second kernel would not pay."""
+    return size_of(loop, loop.reduced) <= (4 * ROW_CHUNK if _is_along_rows(loop) else 2 * COLUMN_CHUNK)
 
 
-def _hold_rows(loop: Loop) -> Tiling:
+def tile_held_chunks(loop: Loop) -> Tiling:
+    """Each program takes all the stages on its own chunk, as if that were the group."""
+    return _hold_rows(loop, ROW_CHUNK) if _is_along_rows(loop) else _hold_columns(loop, COLUMN_CHUNK)
+
+
+def _held(loop: Loop, vectors: int) -> int:
+    """The elements for each thread. A small loop is quickest on many threads."""
+    return vector_length(loop) * (1 if is_small(loop) else vectors)
+
+
+def _narrowest(loop: Loop) -> int:
+    return min(power_of_two(_groups(loop)), NARROW_COLUMNS * vector_length(loop))
+
+
+def _hold_rows(loop: Loop, group: int) -> Tiling:
     """A row is cut into a few tiles, so that few threads share it and few lanes lie past its end."""
-    padded, held = power_of_two(group := size_of(loop, loop.reduced)), min(_held(loop), MAX_HELD)
-    rows = min(max(HELD_WARPS * WARP * held // padded, 1), power_of_two(_groups(loop)))
-    warps = min(ceil_div(rows * padded, held * WARP), MAX_WARPS)
+    padded = power_of_two(group)
+    rows = min(max(WARPS * WARP * _held(loop, HELD_VECTORS) // padded, 1), power_of_two(_groups(loop)))
+    warps = min(max(padded // (_held(loop, LONG_ROW_VECTORS) * WARP), WARPS), MAX_WARPS)
     vector = 1 if loop.sizes[-1] % vector_length(loop) else vector_length(loop)
     length = padded if is_small(loop) else max(padded // TILES, min(padded, 4 * vector))
+    if vector == 1 and length == 2 * WARP and not is_small(loop):  # twice the tiles, but no second warp to wait for
+        length = WARP
     if length >= warps * WARP * vector and group > padded - length:  # one tile puts the same values in each thread
         length = padded
     return _tiling(loop, warps, rows, length, ceil_div(group, length))
 
 
-def _hold_columns(loop: Loop, least_width: int) -> Tiling:
+def _hold_columns(loop: Loop, group: int) -> Tiling:
     """A short column stays within one thread, which then takes fewer of them."""
-    padded, vector, run = power_of_two(group := size_of(loop, loop.reduced)), vector_length(loop), None
+    padded, vector, held, run = power_of_two(group), vector_length(loop), _held(loop, LONG_ROW_VECTORS), None
     if padded <= MAX_HELD and not is_small(loop):
         run = min(max(MAX_HELD // padded, vector // 4), vector)
-        width = HELD_WARPS * WARP * run
-    else:
-        width = max(least_width, HELD_WARPS * WARP * _held(loop) // padded)
+    width = WARPS * WARP * run if run else max(_narrowest(loop), WARPS * WARP * held // padded)
     width = min(width, power_of_two(_groups(loop)))
-    warps = HELD_WARPS if run else min(ceil_div(padded * width, min(_held(loop), MAX_HELD) * WARP), MAX_WARPS // 2)
+    warps = WARPS if run else min(ceil_div(padded * width, held * WARP), MAX_WARPS // 2)
     length = padded if 4 * group > 3 * padded or is_small(loop) else padded // 4
     return _tiling(loop, warps, width, length, ceil_div(group, length), run=run)
 

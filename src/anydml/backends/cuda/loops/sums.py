@@ -37,7 +37,7 @@ class _Sums(Tiles):
         self._group = [None if side == summed else self._index(side, self._places[side]) for side in (0, 1)]
         self._varies = varying(loop.values, [not loop.is_per_group(view) for view in loop.loads])
         self._steady: dict[Expr, str] = {}  # what is known so far of the nodes that are the same all over a group
-        self._is_held = self._side.turns == tiling.chunks == 1
+        self._is_held = self._side.turns == 1
         self._held: list[dict[Expr, str]] = [{} for _ in range(self._side.tiles)]  # and of the others, in each tile
 
     def emit(self, chunk_stride: int) -> None:
@@ -61,8 +61,7 @@ class _Sums(Tiles):
         loads = [node for node in needed if self._is_fetched(node) and node in self._varies]
 
         def fetch(turn: str) -> list[str]:
-            # Parameters that were loaded once for several groups would have to pass through shared memory.
-            return [self._fetch(load, indices, spread=self._is_held) for indices in self._tiles(turn) for load in loads]
+            return [self._fetch(load, indices) for indices in self._tiles(turn) for load in loads]
 
         def work(turn: str, fetched: Sequence[str]) -> None:
             addends, values = [], iter(fetched)
@@ -70,9 +69,7 @@ class _Sums(Tiles):
                 known = self._steady | self._held[number] | {load: self._widened(load, next(values)) for load in loads}
                 results = self._compute(roots, indices, known)
                 self._emit_stores(stores, indices, known)
-                addends.append(
-                    [self._inside(number, indices, *pair) for pair in zip(results, identities, strict=False)]
-                )
+                addends.append([self._term(indices, *pair) for pair in zip(results, identities, strict=False)])
                 self._held[number] = known if self._is_held else {}
             for node, name, first, *others in zip(sums, running, *addends, strict=True):
                 for other in others:
@@ -94,15 +91,15 @@ class _Sums(Tiles):
         for node, name in zip(sums, running, strict=True):
             self._steady[node] = reduce_lanes(k, node.op, node.dtype, name, self._summed)
 
-    def _inside(self, tile: int, indices: Indices, term: str, idle: str) -> str:
+    def _term(self, indices: Indices, value: str, idle: str) -> str:
         """Lanes past the end of the group are `idle`."""
-        if self._is_held and (tile + 1) * self._side.length <= self._side.size:
-            return term
-        return self._k.let("term", f"tl.where({self._mask([self._summed], indices)}, {term}, {idle})")
+        mask = self._mask([self._summed], indices)
+        return self._k.let("term", f"tl.where({mask}, {value}, {idle})") if mask else value
 
     def _tiles(self, turn: str) -> list[Indices]:
         """The chunks are woven together, so that all programs move through memory as one."""
         first = f"({turn} * {self._chunks} + {self._places[self._summed]}) * {self._side.tiles}"
-        tiles = [str(number) if self._is_held else f"({first} + {number})" for number in range(self._side.tiles)]
+        tiles = [str(number) if self._is_whole else f"({first} + {number})" for number in range(self._side.tiles)]
         indices = [self._index(self._summed, tile) for tile in tiles]
+        self._inside.update(indices[: self._side.size // self._side.length] if self._is_whole else ())
         return [[other or index for other in self._group] for index in indices]

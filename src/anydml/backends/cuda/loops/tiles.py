@@ -5,7 +5,8 @@ so whatever changes along that side is masked before it reaches memory or counts
 """
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
@@ -17,7 +18,6 @@ from anydml.ir.iteration import Step, is_turn
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import View
 
-UNROLL = 1
 Indices: TypeAlias = Sequence[str | None]  # along each side of the tile
 
 
@@ -40,12 +40,13 @@ class Tiles:
         self._k, self._loop, self._sides = k, loop, tiling.sides
         self._sources = {view: k.input(view) for view in loop.loads if not view.is_counter}
         self._targets = {store: k.output(store.view) for store in loop.stores}
-        self._masked = True
+        self._inside: set[str | None] = {None}  # the indices that need no mask
         # Dividing by a number that only comes at run time is too slow to do for each element.
         inner = tiling.sides[1].axes
         self._has_fixed_sizes = bool(
             loop.displaced or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop) and not loop.reduced)
         )
+        self._is_whole = tiling.summed is not None and tiling.sides[tiling.summed].turns == tiling.chunks == 1
         self._spans = self._find_spans(tiling.summed)
         # Programs that run together work close together in memory: on the same chunk of neighbouring groups.
         quick = 0 if tiling.summed == 1 else 1
@@ -82,8 +83,8 @@ class Tiles:
         return self._k.let("index", index)
 
     def _mask(self, span: Collection[int], indices: Indices) -> str | None:
-        sides = sorted(span) if self._masked else []
-        return every(*(f"{indices[n]} < {self._k.integer(self._sides[n].size)}" for n in sides if indices[n]))
+        sides = [side for side in sorted(span) if indices[side] not in self._inside]
+        return every(*(f"{indices[side]} < {self._k.integer(self._sides[side].size)}" for side in sides))
 
     def _offset(self, view: View, indices: Indices, span: Collection[int] = ()) -> str:
         pairs = zip(self._sides, indices, strict=True)
@@ -92,10 +93,16 @@ class Tiles:
         ]
         return total(f"tl.zeros({self._shape(span)}, tl.int32)", *offsets)
 
-    def _locate(self, pointer: str, view: View, indices: Indices, spread: bool = False) -> tuple[str, str | None]:
-        """The addresses and their mask. Those that are `spread` fill the tile, even where the view is broadcast."""
+    def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:
+        """The addresses and their mask."""
         span = self._span(view)
-        address = f"{pointer} + ({self._offset(view, indices, (0, 1) if spread else ())})"
+        if spread := self._is_whole and all(indices):
+            # They fill the tile, or parameters loaded once for several groups would pass through shared memory.
+            # With the sides added apart, a thread reaches all its elements from one register.
+            outer, inner = self._offset(view, [indices[0], None]), self._offset(view, [None, indices[1]], (0, 1))
+            address = f"{pointer} + ({outer}) + ({inner})"
+        else:
+            address = f"{pointer} + ({self._offset(view, indices)})"
         return self._steered(address, view, (0, 1) if spread else span), self._mask(span, indices)
 
     def _displaced(
@@ -127,10 +134,10 @@ class Tiles:
     def _is_fetched(self, node: Expr) -> bool:
         return node.op == Op.LOAD and not self._loop.loads[node.index].is_counter
 
-    def _fetch(self, load: Expr, indices: Indices, spread: bool = False) -> str:
+    def _fetch(self, load: Expr, indices: Indices) -> str:
         """In the stored type, which takes the fewest registers."""
         view = self._loop.loads[load.index]
-        address, mask = self._locate(self._sources[view], view, indices, spread)
+        address, mask = self._locate(self._sources[view], view, indices)
         return self._k.let("loaded", f"tl.load({address}, {mask})")
 
     def _widened(self, load: Expr, fetched: str) -> str:
@@ -156,8 +163,7 @@ class Tiles:
             mask = self._mask(span, indices)
             count = k.let("count", f"tl.max(tl.where({mask}, {count}, 0))" if mask else f"tl.max({count})")
         carried = [k.let("carried", f"tl.broadcast_to({value}, {shape})") for value in initial[1:]]
-        turn = k.name("turn")
-        with k.block(f"for {turn} in " + (f"tl.range({count}, loop_unroll_factor={UNROLL})" if UNROLL > 1 else f"range({count})")):
+        with k.block(f"for {(turn := k.name('turn'))} in range({count})"):
             _, *updates = step([k.let("turn", f"tl.cast({turn}, {type_name(node.dtype)})"), *carried])
             spread = [k.let("update", f"tl.broadcast_to({update}, {shape})") for update in updates]
             for name, update in zip(carried, spread, strict=True):
@@ -170,13 +176,41 @@ class Tiles:
 
     def _emit_stores(self, stores: Sequence[Store], indices: Indices, known: dict[Expr, str], shift: str = "0") -> None:
         self._compute(stored_values(stores), indices, known)
-        for store in stores:
+        for store, *others in interleaved(stores):
+            if others:
+                self._store_interleaved(store, [known[each.value] for each in (store, *others)], indices, shift)
+                continue
             value, *place = (known[part] for part in stored_values([store]))
             if place:
                 address, mask = self._displaced(self._targets[store], store.view, store.value, indices, *place)
             else:
                 address, mask = self._locate(self._targets[store], store.view, indices)
             self._k.store(total(address, shift), value, mask)
+
+    def _store_interleaved(self, first: Store, values: Sequence[str], indices: Indices, shift: str) -> None:
+        """As one store of vectors, with a third side. Each by itself would write only a part of every cache line."""
+        k, span = self._k, self._span(first.view)
+        values = [f"tl.broadcast_to({value}, {self._shape(span)})" for value in values]
+        count = len(values)
+        while half := len(values) // 2:
+            values = [k.let("joined", f"tl.join({a}, {b})") for a, b in zip(values[:half], values[half:], strict=True)]
+        offset = total(self._offset(first.view, indices), shift)
+        address = f"{self._targets[first]} + (({offset})[:, :, None] + tl.arange(0, {count})[None, None, :])"
+        mask = self._mask(span, indices)
+        k.store(address, f"tl.reshape({values[0]}, {[*self._shape(span), count]})", mask and f"({mask})[:, :, None]")
+
+
+def interleaved(stores: Sequence[Store]) -> Iterator[Sequence[Store]]:
+    """The stores, in runs. A run of several fills neighbouring elements between them."""
+    while stores:
+        first = stores[0].view
+        run = stores[: first.strides[-1] if first.strides[-1] in (2, 4) else 1]
+        are_neighbours = len(run) == first.strides[-1] and all(
+            store.view == replace(first, offset=first.offset + n) and store.value.op != Op.SCATTER
+            for n, store in enumerate(run)
+        )
+        yield (run := run if are_neighbours else run[:1])
+        stores = stores[len(run) :]
 
 
 def _always_holds(condition: Expr) -> bool:

@@ -1,0 +1,55 @@
+"""Finds where a long group's extreme lies in one pass over memory, although the formula has two stages.
+
+Each chunk finds its own extreme and that one's position. The same formula, over those, gives the group's.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.loops.groups import tile_held_chunks
+from anydml.backends.cuda.loops.sums import launch_sums
+from anydml.backends.cuda.target import Target
+from anydml.ir.expr import Expr, Op, leaf, rewrite
+from anydml.ir.loop import Loop, Store
+from anydml.ir.view import temporary
+
+_EXTREMES = (Op.MAXIMUM_OF, Op.MINIMUM_OF)
+
+
+class Search(NamedTuple):
+    values: Expr
+    positions: Expr
+
+
+def as_search(loop: Loop) -> Search | None:
+    """If its only reductions are an extreme, and the first or last position at which that or NaN is found."""
+    if len(loop.reductions) != 2 or not all(map(loop.is_per_group, loop.writes)):
+        return None
+    extreme, found = loop.reductions
+    if extreme.op not in _EXTREMES or found.op not in _EXTREMES or found.args[0].op != Op.WHERE:
+        return None
+    (x,), (is_match, positions, elsewhere) = extreme.args, found.args[0].args
+    if is_match.op == Op.OR and repr(is_match.args[1]) == repr(~x.equals(x)):
+        is_match = is_match.args[0]
+    elif x.dtype.kind == "f":
+        return None
+    if (is_match.op, is_match.args, positions.op, elsewhere.op) != (Op.EQUAL, (x, extreme), Op.LOAD, Op.CONSTANT):
+        return None
+    return Search(x, positions) if x.op == Op.LOAD and x.index != positions.index else None
+
+
+def search_in_chunks(loop: Loop, search: Search, target: Target) -> tuple[Launch, Loop]:
+    """The first pass, and the loop that finishes."""
+    tiling, axis = tile_held_chunks(loop), loop.reduced[0]
+    sizes = tuple(tiling.chunks if a == axis else 1 if a in loop.reduced else n for a, n in enumerate(loop.sizes))
+    order = sorted(range(len(sizes)), key=lambda other: (other == axis) == (tiling.summed == 1))
+    partials = [temporary(f"partial{n}", node.dtype, sizes, order) for n, node in enumerate(search)]
+    firsts = [view.along(axis, slice(1)).broadcast(loop.sizes) for view in partials]
+    first = replace(loop, stores=tuple(map(Store, firsts, loop.reductions)))
+
+    loaded = {node: leaf(Op.LOAD, len(loop.loads) + n, node.dtype) for n, node in enumerate(search)}
+    values = rewrite(loop.values, lambda node: node, loaded)
+    loads, targets = ([replace(view, sizes=sizes) for view in views] for views in (loop.loads, loop.writes))
+    finishing = Loop(sizes, (axis,), (*loads, *partials), tuple(map(Store, targets, values)))
+    return launch_sums(first, tiling, target, partials[0].strides[axis]), finishing
