@@ -37,10 +37,11 @@ class Panels:
     gates: int
     operands: int
     vectors: int
+    interleaves_gates: bool  # which needs them to share their operand
 
     @property
-    def interleaves_gates(self) -> bool:
-        return self.operands < self.gates
+    def matrices(self) -> int:
+        return 1 if self.interleaves_gates else self.gates
 
     @property
     def width(self) -> int:
@@ -62,6 +63,7 @@ class Recurrence(Kernel):
     variants: tuple[Formulas, ...]  # cells with equal formulas share their code
     views: tuple[tuple[str, Access], ...]  # those present of: input, output, initial and final, each with a number
     is_ragged: bool
+    has_many_rows: bool  # inputs and outputs are then fetched a row ahead, since a whole step's would stall the core
 
     @property
     def states(self) -> int:
@@ -207,15 +209,15 @@ class _Emitter:
         # Odd steps take the panels in reverse, starting with those that the last step left in the nearest cache.
         width = panels.width * self.lanes
         last_unit = self.first_unit + (self.end_unit - self.first_unit - 1) // width * width
-        packs = [earlier.operands for earlier in kernel.products]
+        packs = [earlier.matrices for earlier in kernel.products]
         first_pack, code = self.cell * sum(packs) + sum(packs[:product]), task.pointer("code", product)
         stride = self.gate_bytes if panels.interleaves_gates else self.lanes * self.size
         for forward in f.range(self.first_unit, self.end_unit, width):
             unit = (step & 1).equals(0).select(forward, self.first_unit + last_unit - forward)
             offset = unit * (self.size * panels.vectors // panels.width)
-            for number, table in enumerate(sources):
-                if product == 0:  # what the formulas will read and write arrives during the multiplication
-                    self._prefetch_step((kernel.inputs + kernel.outputs)[number :: len(sources)], time, unit, width)
+            for number, table in zip(range(panels.matrices), itertools.cycle(sources)):
+                if product == 0 and not kernel.has_many_rows:  # the formulas' data arrives during the multiplication
+                    self._prefetch_step((kernel.inputs + kernel.outputs)[number :: panels.matrices], time, unit, width)
                 weights, bias = (task.pointer(name, first_pack + number) for name in ("weights", "biases"))
                 place = (unit - self.first_unit) * self.size + number * self.gate_bytes
                 panel, own_bias = weights + offset * self.hidden, bias + offset
@@ -233,15 +235,26 @@ class _Emitter:
 
     def _prefetch_step(self, gates: Sequence[tuple[str, int]], time: Value, first: Value, width: int) -> None:
         for row, _ in self.rows():
-            for name, gate in gates:
-                for unit in range(0, width, CACHE_LINE // self.accesses[name].dtype.itemsize):
-                    prefetch(self.place(name, [time, row, gate], first + unit))
+            self._prefetch_row(gates, time, row, first, width)
+
+    def _prefetch_row(
+        self, gates: Sequence[tuple[str, int]], time: Value, row: Value, first: Value, width: int
+    ) -> None:
+        for name, gate in gates:
+            for unit in range(0, width, CACHE_LINE // self.accesses[name].dtype.itemsize):
+                prefetch(self.place(name, [time, row, gate], first + unit))
+
+    def _next_row(self, time: Value, row: Value) -> tuple[Value, Value]:
+        """The time and the number of the row whose formulas this task computes next."""
+        is_last, later = row + self.row_step >= self.batch, self.reverse.select(time - 1, time + 1)
+        return is_last.select(later, time), is_last.select(self.first_row, row + self.row_step)
 
     def _emit_formulas(
         self, formulas: Formulas, product: int, row: Value, rank: Value, step: Value, time: Value, is_last: Value
     ) -> None:
         """Those that follow a product: the next product's operands, or else the new states and the outputs."""
         f, kernel, ends_step = self.f, self.kernel, product + 1 == len(self.kernel.products)
+        ahead = self._next_row(time, row) if kernel.has_many_rows and product == 0 else None
 
         def emit(unit: Value, lanes: int, count: Value | None) -> None:
             type, known = vector_type(kernel.dtype, lanes), dict[Expr, Value]()
@@ -254,6 +267,8 @@ class _Emitter:
                     return f.load(type, self.gate(rank, node.index, unit))
                 return f.load(type, self.slot(row, (step & 1) * kernel.states + node.index, unit))
 
+            if ahead:
+                self._prefetch_row(kernel.inputs + kernel.outputs, *ahead, unit, lanes)
             roots = formulas.updates if ends_step else formulas.operands[product + 1]
             results = emit_formulas(f, lanes, roots, leaf, known)
             for slot, value in zip(self._result_slots(step, product), results, strict=True):

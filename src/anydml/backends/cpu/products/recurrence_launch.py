@@ -8,7 +8,7 @@ import numpy as np
 from anydml.backends.cpu.codegen.formulas import slow_paths
 from anydml.backends.cpu.codegen.memory import Access
 from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch, byte_strides
-from anydml.backends.cpu.products.microkernel import MicroKernel, product_nanoseconds
+from anydml.backends.cpu.products.microkernel import MicroKernel, product_nanoseconds, tile_rows
 from anydml.backends.cpu.products.packing import pack
 from anydml.backends.cpu.products.recurrence import Formulas, Panels, Recurrence
 from anydml.backends.cpu.target import Target
@@ -19,12 +19,14 @@ from anydml.ir.view import View, temporary
 
 PAGE_BYTES = 4096  # prefetchers do not cross a page
 ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
+MANY_ROWS = 16  # chosen by GRUs and LSTMs of 256 and 512 units on a Skylake Xeon
+LEAST_TILE_ROWS = 3  # below this, a tile waits on its weights
 
 
 def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iterator[Launch]:
     cells, lengths = recurrent.cells, recurrent.lengths
     (steps, batch, hidden), dtype = cells[0].sizes, cells[0].dtype
-    lanes, products = target.lanes(dtype), tuple(_panels(product, batch) for product in cells[0].products)
+    lanes, products = target.lanes(dtype), tuple(_panels(product, batch, target) for product in cells[0].products)
     packs = [
         pack(weights, bias, panels.vectors, target, threads)
         for cell in cells
@@ -38,7 +40,8 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     variants = {repr(own): own for own in formulas}
     accesses = tuple((name, Access.along(view, -1)) for name, view in views[0].items())
     input_gates = tuple(view.sizes[2] for view in cells[0].inputs)
-    kernel = Recurrence(dtype, products, input_gates, tuple(variants.values()), accesses, lengths is not None)
+    is_ragged, has_many_rows = lengths is not None, batch >= MANY_ROWS
+    kernel = Recurrence(dtype, products, input_gates, tuple(variants.values()), accesses, is_ragged, has_many_rows)
     gates = kernel.gates
     # A spare line keeps rows out of each other's cache sets.
     slot = (round_up(hidden * dtype.itemsize, CACHE_LINE) + CACHE_LINE) // dtype.itemsize
@@ -95,10 +98,14 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     )
 
 
-def _panels(product: Product, batch: int) -> Panels:
+def _panels(product: Product, batch: int, target: Target) -> Panels:
     """With few rows, it takes more vectors to keep the multipliers busy."""
     gates, operands = product.weights.sizes[0], len(product.operands)
-    return Panels(gates, operands, gates if operands < gates else 2 if batch >= ROWS_FOR_A_THREAD else 4)
+    if operands < gates:
+        if batch >= LEAST_TILE_ROWS > tile_rows(target, gates):  # as for an LSTM's four gates in 16 registers
+            return Panels(gates, operands, 3, interleaves_gates=False)
+        return Panels(gates, operands, gates, interleaves_gates=True)
+    return Panels(gates, operands, 2 if batch >= ROWS_FOR_A_THREAD else 4, interleaves_gates=False)
 
 
 def _matrices(product: Product, panels: Panels) -> list[tuple[View, View | None]]:
