@@ -274,7 +274,7 @@ def launch_loop(
     views = loop.reads + loop.writes
     strided = [view for view, access in zip(views, kernel.body.accesses, strict=True) if access.is_slow]
     vectors = math.prod(loop.sizes[:-1]) * ceil_div(loop.sizes[-1], 16)
-    nanoseconds = vectors * (0.25 * formulas.instruction_count(loop.values) + 10 * len(strided))
+    nanoseconds = vectors * (0.25 * max(formulas.instruction_count(loop.values), len(views)) + 10 * len(strided))
     tasks, share = split_work(math.prod(more["outer_sizes"]), nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "views": views,
