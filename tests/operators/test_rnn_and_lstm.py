@@ -7,6 +7,7 @@ from support.accuracy import assert_close, assert_same_bits, wide
 from support.activations import ACTIVATIONS, random_activation, short_name
 from support.examples import example, noise, refused
 from support.guarded import run
+from support.processors import PROCESSORS, use_processor
 from support.recurrent import SIGMOID, TANH, WEIGHTS, expected_outputs, make_case
 
 import anydml as dml
@@ -136,6 +137,13 @@ def test_both_states_are_updated_in_place(device, rng):
 @pytest.mark.parametrize("sizes", [(40, 1, 64, 300), (10, 19, 100, 128)], ids=str)
 def test_layers_that_threads_share(device, rng, kind, sizes):
     check(device, rng, *make_case(rng, sizes, kind=kind), constants=WEIGHTS)
+
+
+@pytest.mark.parametrize("processor", PROCESSORS[1:])
+@pytest.mark.parametrize("batch", [3, 17])
+def test_an_lstm_on_a_processor_with_few_registers(rng, monkeypatch, processor, batch):
+    case = make_case(rng, (4, batch, 9, 301), "backward", kind=ops.Lstm)
+    check(use_processor(processor, monkeypatch), rng, *case)
 
 
 def test_the_functions_have_the_usual_activations_and_need_no_leading_ones():
