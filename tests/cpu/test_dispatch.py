@@ -1,5 +1,6 @@
 """What a dispatch costs, and what it leaves alone."""
 
+import dataclasses
 import os
 import re
 import subprocess
@@ -159,7 +160,7 @@ def test_streaming_operators_need_no_scratch_the_size_of_the_input(sizes, channe
 
 
 def test_explain_names_a_slow_path_and_its_reason():
-    source, target = dml.TensorDesc("float32", (100,), (3,)), dml.TensorDesc("float32", (100,))
+    source, target = dml.TensorDesc("float32", (100,), (5,)), dml.TensorDesc("float32", (100,))
     text = dml.Device().compile(dml.ops.ActivationTanh(InputTensor=source, OutputTensor=target)).explain()
     assert "slow path: InputTensor is reached element by element" in text
     assert "OutputTensor = tanh(InputTensor)" in text
@@ -168,7 +169,8 @@ def test_explain_names_a_slow_path_and_its_reason():
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_only_large_outputs_are_streamed(dtype):
-    if not (target := host_target()).is_x86 or (target.vector_bytes, dtype) == (16, "float16"):
+    target = dataclasses.replace(host_target(), processor="x86-64")  # some processors never stream
+    if not target.is_x86 or (target.vector_bytes, dtype) == (16, "float16"):
         pytest.skip("these vectors have no streaming store")
     small, large = (leaky_relu(size, dtype)._executable._plan.steps[0].units[0] for size in (1 << 16, 1 << 24))
     assert "movnt" in jit.assembly(large, target)

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from support.oracles import Draw, check, oracles
 from support.processors import PROCESSORS, use_processor
 
 import anydml as dml
+from anydml.ops.operator import OPERATORS
 
 pytestmark = pytest.mark.parametrize("processor", PROCESSORS)
 
@@ -53,6 +55,28 @@ def test_batch_normalization_and_resampling_gradients(processor, layout, monkeyp
     sizes = {"OutputGradientTensor": small.shape}
     actual = run(device, dml.ops.ResampleGrad, {"InputGradientTensor": dy.numpy()}, sizes, **fields)
     np.testing.assert_allclose(actual["OutputGradientTensor"], expected, atol=2e-6, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("CAST", "ELEMENT_WISE_MODULUS_FLOOR", "ELEMENT_WISE_IDENTITY", "SLICE1", "GATHER_ELEMENTS", "SCATTER_ND"),
+        *("MAX_POOLING2", "ACTIVATION_SOFTMAX1", "TOP_K1", "CUMULATIVE_SUMMATION", "CONVOLUTION_INTEGER"),
+        "MULTIHEAD_ATTENTION",
+    ],
+)
+def test_other_kernels(processor, name, rng, monkeypatch):
+    device, kind = use_processor(processor, monkeypatch), OPERATORS[name]
+    for _ in range(2):
+        check(device, oracles()[kind](Draw(rng), kind), rng)
+
+
+def test_an_output_that_is_streamed(processor, monkeypatch):
+    x = np.arange((1 << 22) + 5, dtype=np.float32)[1:]
+    y = run(
+        use_processor(processor, monkeypatch), dml.ops.ElementWiseNegate, {"InputTensor": x}, {"OutputTensor": x.shape}
+    )
+    np.testing.assert_array_equal(y["OutputTensor"], -x)
 
 
 @pytest.mark.parametrize("batch", [1, 11])

@@ -38,6 +38,15 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
+    def is_intel(self) -> bool:
+        return self.is_x86 and not self.has("sse4a")  # which only AMD's processors have
+
+    @property
+    def streams(self) -> bool:
+        """Whether to write large outputs round the cache. On Skylake's Xeons, fetching their lines early is quicker."""
+        return self.is_x86 and self.processor not in ("skylake-avx512", "cascadelake", "cooperlake")
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if self.has(*_AVX512) else 32 if self.has(*_AVX2) else 16
 

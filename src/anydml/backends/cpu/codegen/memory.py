@@ -22,6 +22,7 @@ STREAMING_BYTES = 24 << 20
 
 # Past this, reads come from beyond a core's own cache, and are worth asking for early.
 PREFETCHING_BYTES = 2 << 20
+LEAD_BYTES = 2048  # chosen by fills, additions and exponentials on a Skylake Xeon
 
 MOST_SPACING = 4  # elements; up to this stride, whole vectors are moved and shuffled
 
@@ -58,19 +59,20 @@ class Access:
     streaming: bool = False
     spacing: int = 0  # a small stride that is part of the code
     is_counter: bool = False
+    is_far: bool = False  # it is beyond the core's own cache, and walked in memory order
 
     @classmethod
     def along(cls, view: View, axis: int, streaming: bool = False) -> "Access":
         stride = view.strides[axis] if view.sizes[axis] > 1 else 1
         step = {0: Step.BROADCAST, 1: Step.CONTIGUOUS}.get(stride, Step.STRIDED)
-        return cls(view.dtype, step, streaming and step == Step.CONTIGUOUS)
+        return cls(view.dtype, step, streaming and step == Step.CONTIGUOUS, is_far=streaming)
 
     @classmethod
-    def in_loop(cls, view: View, streaming: bool = False) -> "Access":
+    def in_loop(cls, view: View, streaming: bool = False, is_far: bool = False) -> "Access":
         """Along the last axis."""
         access, stride = cls.along(view, -1, streaming), view.strides[-1]
         is_small = access.step == Step.STRIDED and -1 <= stride <= MOST_SPACING
-        return replace(access, spacing=stride if is_small else 0, is_counter=view.is_counter)
+        return replace(access, spacing=stride if is_small else 0, is_counter=view.is_counter, is_far=is_far)
 
     @property
     def is_slow(self) -> bool:
@@ -86,6 +88,7 @@ class Access:
         if self.step == Step.BROADCAST:
             single = self._position(address) if self.is_counter else f.load(Type(stored.element, 1), address)
             return Uniform.spread(self.from_stored(single), lanes)
+        self._fetch_ahead(address, lanes, to_write=False)
         if self.is_counter:
             assert stride is not None
             step = 1 if self.step == Step.CONTIGUOUS else self.spacing or self._position(stride).shuffle([0] * lanes)
@@ -108,6 +111,10 @@ class Access:
 
     def to_stored(self, value: Value) -> Value:
         return half_precision.narrow(value, self.dtype) if self._is_half else value
+
+    def _fetch_ahead(self, address: Value, lanes: int, to_write: bool) -> None:
+        if self.is_far and self.step == Step.CONTIGUOUS and address.function.target.is_intel:
+            prefetch_vectors(address + LEAD_BYTES, lanes * self.dtype.itemsize, 1, to_write)
 
     def _position(self, address: Value) -> Value:
         """A counter's buffer starts at address 0."""
@@ -135,7 +142,8 @@ class Access:
     def store(self, address: Value, value: Value, stride: Value | None = None, count: Value | None = None) -> None:
         f = address.function
         bits = self.to_stored(value)
-        if not (self.streaming and f.target.is_x86 and bits.type.nbytes >= 16):
+        if not (self.streaming and f.target.streams and bits.type.nbytes >= 16):
+            self._fetch_ahead(address, bits.type.lanes, to_write=True)
             self._store_plainly(address, bits, stride, count)
             return
         # Streaming stores need alignment. In pieces of 16 bytes, that of any ordinary allocation is enough.
@@ -204,7 +212,7 @@ def _stream(address: Value, bits: Value) -> None:
 
 def finish_streaming(f: Function) -> None:
     """Makes streaming stores visible to other threads. A kernel that makes any ends with this."""
-    if f.target.is_x86:
+    if f.target.streams:
         f.call("llvm.x86.sse.sfence", VOID)
 
 

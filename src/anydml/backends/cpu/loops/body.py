@@ -10,6 +10,7 @@ from anydml.backends.cpu.codegen import formulas
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.gathering import Place
 from anydml.backends.cpu.codegen.memory import (
+    LEAD_BYTES,
     PREFETCHING_BYTES,
     Access,
     Step,
@@ -26,6 +27,7 @@ from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import REDUCTIONS, Expr, Op, frontier, walk
 from anydml.ir.loop import Loop, stages, varying
+from anydml.ir.view import View
 
 PREFETCH_BYTES = 16384  # chosen by the batch-norm gradients on Zen 4
 
@@ -42,10 +44,18 @@ class Body:
     @classmethod
     def of(cls, loop: Loop) -> "Body":
         is_large = is_beyond_cache(*loop.reads, *loop.writes)
-        accesses = list(map(Access.in_loop, loop.reads))
+        is_far = sum(view.nbytes for view in loop.reads + loop.writes) > PREFETCHING_BYTES
+        is_read_once = len({stage for node, stage in stages(loop.values).items() if node in loop.reductions}) < 2
+        accesses = [
+            Access.in_loop(view, is_far=is_far and is_read_once and _is_one_stream(view)) for view in loop.reads
+        ]
         for view in loop.writes:
             is_whole = view.distinct == view.count and view not in loop.displaced
-            accesses.append(Access.in_loop(view, is_large and is_whole and suits_streaming(view, -1)))
+            accesses.append(
+                Access.in_loop(
+                    view, is_large and is_whole and suits_streaming(view, -1), is_far and _is_one_stream(view)
+                )
+            )
         per_group = tuple(bool(loop.reductions) and loop.is_per_group(view) for view in loop.reads + loop.writes)
         return cls(tuple(accesses), per_group, tuple(loop.values), _vectors_at_once(loop, accesses))
 
@@ -94,6 +104,13 @@ class Body:
             roots = [*stores.values(), *(node.args[0] for node in sums)]
             if roots:
                 yield Pass(stores, sums, frontier(roots, lambda node: node not in varies))
+
+
+def _is_one_stream(view: View) -> bool:
+    """Its rows are long, or each is soon followed by the next."""
+    length, pitch = view.sizes[-1], view.strides[-2] if len(view.sizes) > 1 else 0
+    runs_on = length * view.dtype.itemsize >= 4 * LEAD_BYTES or 0 <= pitch <= 1.25 * length
+    return view.distinct == view.count and not view.is_counter and view.strides[-1] == 1 and runs_on
 
 
 def _vectors_at_once(loop: Loop, accesses: Sequence[Access]) -> int:

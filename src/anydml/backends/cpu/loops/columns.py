@@ -177,6 +177,8 @@ def launch_column_sums(loop: Loop, threads: int) -> Launch:
         if not view.is_counter and view not in loop.displaced
     }
     seen = [Access(compute_type(a.dtype)) if number in turned else a for number, a in enumerate(body.accesses)]
+    if turned or columns > LONG_ROW:  # what follows in memory belongs to another block
+        seen = [replace(access, is_far=False) for access in seen]
     kernel = ColumnSums(replace(body, accesses=tuple(seen)), tuple(turned.items()))
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     most = TURNED_COLUMNS if turned else LONG_ROW

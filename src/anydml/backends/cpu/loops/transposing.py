@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access
+from anydml.backends.cpu.codegen.memory import Access, Step, prefetch_vectors
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
 from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop
@@ -41,6 +41,9 @@ class Transposing(LoopKernel):
                     tiles[view] + number * _PITCH if view in tiles else start + number * strides[view]
                     for view, start in enumerate(starts)
                 ]
+                for view, access in enumerate(self.body.accesses):  # the same row of the next tile
+                    if view not in tiles and access.step == Step.CONTIGUOUS and not access.is_counter:
+                        prefetch_vectors(row[view] + TILE_ROWS * strides[view], TILE_COLUMNS * access.dtype.itemsize)
                 emit_row(emit, Pass(self.body.stores, [], []), {}, row, width)
         emit.finish()
 
@@ -57,7 +60,10 @@ def turnable(loop: Loop, axis: int) -> list[int]:
 
 def launch_transposing(loop: Loop, axis: int, threads: int) -> Launch:
     body, turned = Body.of(loop), {number: Access(loop.loads[number].dtype) for number in turnable(loop, axis)}
-    seen = [Access(compute_type(a.dtype)) if number in turned else a for number, a in enumerate(body.accesses)]
+    seen = [
+        Access(compute_type(access.dtype)) if number in turned else replace(access, streaming=False, is_far=False)
+        for number, access in enumerate(body.accesses)
+    ]
     kernel = Transposing(replace(body, accesses=tuple(seen)), tuple(turned.items()))
     axes = [*(other for other in range(len(loop.sizes)) if other != axis), axis]
     more = grid_arguments(loop, "outer", axes, TILE_COLUMNS, {axis: TILE_ROWS})

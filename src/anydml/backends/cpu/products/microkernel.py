@@ -37,8 +37,8 @@ def panel_vectors(target: Target, columns: int, lanes: int) -> int:
 
 
 def _prefetch_level(target: Target) -> int:
-    """The batch-16 GRU chose L1 on a Skylake Xeon, and L2 on Zen 4. Only AMD's processors have SSE4a."""
-    return 1 if target.is_x86 and not target.has("sse4a") else 2
+    """The batch-16 GRU chose L1 on a Skylake Xeon, and L2 on Zen 4."""
+    return 1 if target.is_intel else 2
 
 
 def product_nanoseconds(rows: int, weights: int, lanes: int) -> float:
