@@ -22,6 +22,7 @@ LONGEST = 4096  # line that a program takes whole
 RUN = 2048  # what it takes of a longer one
 FEW = 16  # elements to keep; up to here, a pass for each takes fewer instructions than the network
 LEAST_TILE, PER_THREAD = 512, 8
+VECTOR = 4  # elements that a thread loads at once
 
 
 def launch_sort(sort: Sort, target: Target) -> Launch:
@@ -31,10 +32,8 @@ def launch_sort(sort: Sort, target: Target) -> Launch:
     k = Builder("sort", target, ceil_div(line_count(source), height), _warps(height * width), views)
     lines, dtype = Lines(k, [source], results, k.program, height), UINT64 if source.dtype.itemsize > 2 else UINT32
     entries, places = _inverted_entries(k, sort, lines, k.lanes(width, 1), dtype), k.let("places", k.lanes(kept, 1))
-    if kept == width:
-        first = f"tl.sort({entries}, descending=True)"
-    elif kept > FEW:
-        first = f"tl.topk({entries}, {kept})"
+    if kept == width or kept > FEW:
+        first = _by_network(k, entries, height, width, kept)
     else:
         first = _one_by_one(k, entries, places, height, sort.values.sizes[-1], dtype)
     entries = _inverted(k, first, dtype)
@@ -53,7 +52,7 @@ def launch_sort_runs(sort: Sort, entries: View, target: Target) -> Launch:
     places = k.let("places", f"{k.program} % {k.integer(runs)} * {RUN} + {k.lanes(RUN, 1)}")
     mask = f"{places} < {k.integer(source.sizes[-1])}"
     inverted = _inverted_entries(k, sort, lines, places, UINT64)
-    k.store(lines.address(1, places), _inverted(k, f"tl.sort({inverted}, descending=True)", UINT64), mask)
+    k.store(lines.address(1, places), _inverted(k, _by_network(k, inverted, 1, RUN, RUN), UINT64), mask)
     return k.launch(f"{source.buffer.name} sorted in runs of {RUN}")
 
 
@@ -73,6 +72,14 @@ def _inverted_entries(k: Builder, sort: Sort, lines: Lines, places: str, dtype: 
 
 def _inverted(k: Builder, entries: str, dtype: DType) -> str:
     return k.let("inverted", f"{entries} ^ {constant(k, limits(dtype)[1], dtype)}")
+
+
+def _by_network(k: Builder, entries: str, height: int, width: int, kept: int) -> str:
+    """It compares near neighbours most, and entries may start in any order. So a thread's own are made neighbours."""
+    if height == 1 and width > k.threads * VECTOR:
+        loaded = f"tl.reshape({entries}, [{width // k.threads // VECTOR}, {k.threads}, {VECTOR}])"
+        entries = k.let("entries", f"tl.reshape(tl.permute({loaded}, [1, 0, 2]), [1, {width}])")
+    return k.let("sorted", f"tl.topk({entries}, {kept})" if kept < width else f"tl.sort({entries}, descending=True)")
 
 
 def _one_by_one(k: Builder, entries: str, places: str, height: int, kept: int, dtype: DType) -> str:
