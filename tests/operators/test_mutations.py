@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 import pytest
+from support import guarded
 from support.examples import arrays_for, changed, example, random_example
 from support.oracles import oracles
 
@@ -100,7 +101,7 @@ def test_mutations(request, rng, name):
             if findings(desc, strict=False):
                 assert strict_findings, "only strict accepts it"
             elif is_small:
-                device.compile(desc)(arrays_for(desc))
+                guarded.run(device, desc, arrays_for(desc))
             else:
                 device.compile(desc)
         except Exception as error:

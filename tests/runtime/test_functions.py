@@ -176,6 +176,17 @@ def test_a_wrong_input(x):
         dml.activation_tanh(x)
 
 
+def test_a_repeated_call_checks_out_again():
+    memory = noise(4, 6)
+    dml.activation_leaky_relu(memory[:3], out=(out := np.zeros((3, 6), np.float32)))
+    out.flags.writeable = False
+    for wrong in out, memory[1:]:
+        with refused("OutputTensor", operator="ACTIVATION_LEAKY_RELU"):
+            dml.activation_leaky_relu(memory[:3], out=wrong)
+    dml.activation_leaky_relu(memory[:3], out=memory[:3])
+    assert_same_bits(memory[:3], leaky(noise(4, 6)[:3]))
+
+
 def test_a_wrong_out_is_refused_and_nothing_is_written():
     memory = noise(4, 6)
     x = memory[:3]

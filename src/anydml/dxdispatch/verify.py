@@ -7,7 +7,7 @@ import numpy as np
 
 from anydml.core.tensor import TensorDesc, bit_width
 from anydml.ir.plan import Array
-from anydml.runtime.binding import make_slot
+from anydml.runtime.binding import slot_class
 from anydml.runtime.nibbles import unpack
 
 
@@ -38,7 +38,7 @@ def largest_difference(
 
 
 def _elements(name: str, tensor: TensorDesc, buffer: memoryview) -> Array:
-    slot = make_slot(name, tensor, is_output=True, strict=False)
+    slot = slot_class(tensor)(name, tensor, is_output=True, strict=False)
     taken = np.asarray(slot.take(buffer))
     if bit_width(tensor.DataType) >= 8:
         return taken

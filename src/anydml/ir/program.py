@@ -1,13 +1,13 @@
 """A program is a list of primitives. Operators write theirs with the builders here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 from anydml.core.layout import Sizes, packed_strides
-from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, byte_extent, strides_of
+from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import Expr, Op, leaf
@@ -23,7 +23,9 @@ Primitive: TypeAlias = Loop | Scan | Sort | Taps | Matmul | Convolution | Attent
 
 
 class Program:
-    def __init__(self, inputs: Mapping[str, TensorDesc], outputs: Mapping[str, TensorDesc]) -> None:
+    def __init__(
+        self, inputs: Mapping[str, TensorDesc], outputs: Mapping[str, TensorDesc], partly_written: Collection[str] = ()
+    ) -> None:
         """Each tensor gets a buffer of its own. `view` tells them apart by identity, so none may be given twice."""
         self.primitives: list[Primitive] = []
         self.views: dict[str, View] = {}
@@ -31,7 +33,7 @@ class Program:
         self._described: dict[int, tuple[TensorDesc, View]] = {}
         for role, tensors in (Role.INPUT, inputs), (Role.OUTPUT, outputs):
             for name, tensor in tensors.items():
-                buffer = Buffer(name, role, byte_extent(tensor), bit_width(tensor.DataType) < 8)
+                buffer = Buffer(name, role, byte_extent(tensor), name in partly_written)
                 self.views[name] = View(buffer, NUMPY_TYPES[tensor.DataType], tensor.Sizes, strides_of(tensor))
                 self._described[id(tensor)] = tensor, self.views[name]
 

@@ -24,7 +24,7 @@ class Buffer:
     name: str
     role: Role
     nbytes: int
-    holds_nibbles: bool = False  # elements of 4 bits, so an output shares bytes with its gaps
+    is_partly_written: bool = False  # an output that keeps some of what it held
 
 
 # Indices are loads from views of this, so they follow every rearrangement of a loop's axes.

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import functools
 import importlib
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from anydml.core.enums import TensorDataType, upper_snake
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
-from anydml.core.tensor import TensorDesc
+from anydml.core.tensor import TensorDesc, bit_width, byte_extent
 from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops import PLACES
@@ -165,6 +166,12 @@ class Operator:
         """Whether this output may be bound to the very memory of this input."""
         return False
 
+    def is_partly_written(self, output: str) -> bool:
+        """Whether some of an output keeps what it held. If anydml allocates the output, that is zeros."""
+        tensor = self.tensor(output)
+        assert tensor
+        return bit_width(tensor.DataType) < 8 and 2 * byte_extent(tensor) != math.prod(tensor.Sizes)
+
     def lower(self, p: Program) -> None:
         raise NotImplementedError
 
@@ -186,6 +193,7 @@ class Operator:
         for field in (field for field in self.fields() if field.is_tensor):
             value = getattr(self, field.name)
             vars(desc)[field.name] = tuple(map(copy.copy, value)) if field.count else copy.copy(value)
-        program = Program(desc.tensors(Kind.INPUT), desc.tensors(Kind.OUTPUT))
+        outputs = desc.tensors(Kind.OUTPUT)
+        program = Program(desc.tensors(Kind.INPUT), outputs, set(filter(desc.is_partly_written, outputs)))
         desc.lower(program)
         return program

@@ -1,5 +1,6 @@
 """Sees other libraries' arrays as NumPy arrays or GPU arrays without a copy, and allocates arrays for tensors."""
 
+import functools
 import math
 import sys
 from collections.abc import Callable
@@ -124,14 +125,16 @@ def describe_array(array: HostOrGpuArray, name: str) -> TensorDesc:
     return TensorDesc(array.dtype, array.shape, [abs(stride) // array.itemsize for stride in array.strides])
 
 
-def allocator(tensor: TensorDesc, axes: layout.Sizes | None = None, card: "Card | None" = None) -> Callable[[], Any]:
+def allocator(
+    tensor: TensorDesc, axes: layout.Sizes | None = None, card: "Card | None" = None, zeroed: bool = False
+) -> Callable[[], Any]:
     """Makes arrays with the tensor's sizes and strides, on all its axes or only on `axes`. Gaps hold zeros.
 
     A GPU has no arrays of 4-bit types, so there it makes the buffer.
     """
     dtype, strides = NUMPY_TYPES[tensor.DataType], strides_of(tensor)
     if card and dtype in UNPACKED_TYPES:
-        return _buffer_allocator(tensor, card)
+        return allocator(TensorDesc("uint8", (byte_extent(tensor),)), None, card, zeroed)
     nbytes = layout.extent(tensor.Sizes, strides) * dtype.itemsize
     axes = tuple(range(len(strides))) if axes is None else axes
     shape = tuple(tensor.Sizes[axis] for axis in axes)
@@ -140,18 +143,17 @@ def allocator(tensor: TensorDesc, axes: layout.Sizes | None = None, card: "Card 
         (strides[a] if tensor.Sizes[a] > 1 else p) * dtype.itemsize for a, p in zip(axes, packed, strict=True)
     )
     if card:
-        return card.allocator(dtype, shape, steps)
+        allocate = card.allocator(dtype, shape, steps)
+        return _zeroing(allocate) if zeroed else allocate
     if nbytes < _WORTH_ALIGNING and steps == tuple(stride * dtype.itemsize for stride in packed):
-        return lambda: np.empty(shape, dtype)
+        return functools.partial(np.zeros if zeroed else np.empty, shape, dtype)
     has_gaps = nbytes != dtype.itemsize * math.prod(shape)
-    return lambda: np.ndarray(shape, dtype, aligned_bytes(nbytes, zeroed=has_gaps), 0, steps)
+    return lambda: np.ndarray(shape, dtype, aligned_bytes(nbytes, zeroed=zeroed or has_gaps), 0, steps)
 
 
-def _buffer_allocator(tensor: TensorDesc, card: "Card") -> Callable[[], GpuArray]:
-    allocate = card.allocator(np.dtype(np.uint8), (byte_extent(tensor),), (1,))
-
+def _zeroing(allocate: Callable[[], GpuArray]) -> Callable[[], GpuArray]:
     def allocate_zeros() -> GpuArray:
-        (buffer := allocate()).source.zero_()
-        return buffer
+        (array := allocate()).source.zero_()
+        return array
 
-    return allocate if 2 * byte_extent(tensor) == math.prod(tensor.Sizes) else allocate_zeros
+    return allocate_zeros

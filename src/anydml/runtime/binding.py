@@ -25,11 +25,18 @@ class Slot:
     """One tensor of an operator, ready to take arrays: those in host memory, and those on `card`."""
 
     def __init__(
-        self, name: str, tensor: TensorDesc, is_output: bool, strict: bool, card: "Card | None" = None
+        self,
+        name: str,
+        tensor: TensorDesc,
+        is_output: bool,
+        strict: bool,
+        card: "Card | None" = None,
+        zeroed: bool = False,
     ) -> None:
+        """`zeroed` is for the arrays that it allocates."""
         self.name, self.tensor, self.is_output, self._card = name, tensor, is_output, card
-        self._allocate_on_host = allocator(tensor)
-        self._allocate_on_gpu = allocator(tensor, card=card) if card else self._allocate_on_host
+        self._allocate_on_host = allocator(tensor, zeroed=zeroed)
+        self._allocate_on_gpu = allocator(tensor, card=card, zeroed=zeroed) if card else self._allocate_on_host
         self._strict = strict
         self._dtype = NUMPY_TYPES[tensor.DataType]
         self._strides = tuple(stride * self._dtype.itemsize for stride in strides_of(tensor))
@@ -159,8 +166,8 @@ class NibbleSlot(Slot):
             super().require_aligned(array)
 
 
-def make_slot(name: str, tensor: TensorDesc, is_output: bool, strict: bool, card: "Card | None" = None) -> Slot:
-    return (NibbleSlot if bit_width(tensor.DataType) < 8 else Slot)(name, tensor, is_output, strict, card)
+def slot_class(tensor: TensorDesc) -> type[Slot]:
+    return NibbleSlot if bit_width(tensor.DataType) < 8 else Slot
 
 
 def require_writable(array: HostOrGpuArray, name: str) -> None:
@@ -178,7 +185,7 @@ def without_leading_ones(shape: Sizes) -> Sizes:
 def slots_of(desc: Operator, strict: bool, card: "Card | None") -> dict[str, Slot]:
     """Inputs, then outputs, each in DirectML's order."""
     return {
-        name: make_slot(name, tensor, kind is Kind.OUTPUT, strict, card)
-        for kind in (Kind.INPUT, Kind.OUTPUT)
+        name: slot_class(tensor)(name, tensor, is_output, strict, card, is_output and desc.is_partly_written(name))
+        for kind, is_output in ((Kind.INPUT, False), (Kind.OUTPUT, True))
         for name, tensor in desc.tensors(kind).items()
     }

@@ -30,14 +30,17 @@ _captured: set[Prepared] = set()  # never forgotten, since a caller's CUDA graph
 def call(kind: type[Operator], inputs: Sequence[AnyArray], out: Any, /, **attributes: Any) -> list[AnyArray]:
     """Returns every output, with None for one that is absent. `out` is None, an array, or a tuple of either."""
     try:
-        if out is None:
-            for array in inputs:
-                if type(array) is not np.ndarray and array is not None:
-                    break
-            else:
-                prepared = _remembered.get(_key(kind, inputs, attributes))
-                if prepared is not None:
+        for array in inputs:
+            if type(array) is not np.ndarray and array is not None:
+                break
+        else:
+            if out is None:
+                if prepared := _remembered.get(_key(kind, inputs, attributes)):
                     return prepared.run_allocating(inputs)
+            elif type(out) is np.ndarray and out.flags.writeable:
+                if prepared := _remembered.get((_key(kind, (*inputs, out), attributes), None, False)):
+                    prepared.run_into(inputs, out)
+                    return [out]
         return _call_in_general(kind, inputs, out, attributes)
     except ValidationError as error:
         raise error.within(kind.type_name) from None

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
@@ -49,11 +51,12 @@ class Prepared:
         outputs = desc.all_slots(Kind.OUTPUT)
         # An output that is absent is None.
         self.allocators = {
-            name: allocator(tensor, result_axes.get(name), card) if tensor else type(None)
+            name: allocator(tensor, result_axes.get(name), card, desc.is_partly_written(name)) if tensor else type(None)
             for name, tensor in outputs.items()
         }
         self.overlap = OverlapRules(desc, strict=False)
         self._allocators = list(self.allocators.values())
+        self._names = [*desc.tensors(Kind.INPUT), *desc.tensors(Kind.OUTPUT)]
         self._all_present = all((*inputs.values(), *outputs.values()))
 
     def run_allocating(self, inputs: Sequence[Any]) -> list[Any]:
@@ -63,6 +66,15 @@ class Prepared:
         else:
             self.run(*[array for array in (*inputs, *results) if array is not None])
         return results
+
+    def run_into(self, inputs: Sequence[Any], out: Any) -> None:
+        """For an operator with one output, and NumPy arrays."""
+        arrays = [array for array in inputs if array is not None]
+        for array in arrays:
+            if np.may_share_memory(array, out):
+                self.overlap.check(dict(zip(self._names, (*arrays, out), strict=True)), {self._names[-1]: out})
+                break
+        self.run(*arrays, out)
 
 
 def _describe(kind: type[Operator], inputs: Described, attributes: Mapping[str, Any]) -> Application:

@@ -39,7 +39,7 @@ class Staging:
             raise ValidationError(None, name, "an array in host memory", "one on the GPU", "is bound to", why)
         read = {view.buffer for step in self._steps for view in step.reads} if self._on_host else ()  # a cache too
         for buffer, array, address in self._on_host:
-            if buffer in read or buffer.holds_nibbles:
+            if buffer in read or buffer.is_partly_written:
                 self._card.upload(address, array, buffer.nbytes)
         yield
         for buffer, array, address in self._on_host:
