@@ -12,6 +12,7 @@ from support.examples import example
 from support.layouts import lay_out
 from support.oracles import Draw, check
 from support.oracles.products import convolution_case, gemm_case, integer_convolution_case, integer_product_case
+from support.processors import PROCESSORS, use_processor
 
 import anydml as dml
 from anydml import TensorDesc, ops
@@ -89,6 +90,17 @@ def test_large_quantized_convolutions(device, rng, groups):
     tensors = x, scale, zero, w, by_channel, TensorDesc("int8", (33,)), TensorDesc("int32", (33,)), scale, zero
     desc = ops.QuantizedLinearConvolution.describe(*tensors, **SAME, group_count=groups).desc
     check(device, integer_convolution_case(Draw(rng), desc), rng)
+
+
+@pytest.mark.parametrize("processor", PROCESSORS[1:])
+def test_lesser_processors(rng, processor, monkeypatch):
+    device, x, w = (
+        use_processor(processor, monkeypatch),
+        TensorDesc("uint8", (1, 7, 30)),
+        TensorDesc("int8", (27, 7, 3)),
+    )
+    check(device, integer_convolution_case(Draw(rng), ops.ConvolutionInteger.describe(x, None, w).desc), rng)
+    check(device, gemm_case(Draw(rng), GEMMS["few rows"]), rng)
 
 
 @pytest.mark.parametrize("name", ["one row", "few rows", "long"])

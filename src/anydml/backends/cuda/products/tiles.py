@@ -6,7 +6,6 @@ operands are split in two, beforehand or as they are read, and take three produc
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import emit_formulas
@@ -19,34 +18,18 @@ from anydml.backends.cuda.products.splitting import (
     magnitude_bits,
     part_address,
 )
+from anydml.backends.cuda.products.tilings import PLAIN_DEPTH, Tiling
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op
 from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.view import View
 
-PLAIN_DEPTH = 16
 LOST_BITS = 13  # that TF32 has fewer than float32
 
 # Where the largest magnitudes of two rows multiply to less, what their parts lose of small elements is below 2^-24.
 SAFE_MAGNITUDE = 2.0**14
 
 Product = Callable[[str, str, str], str]  # of two blocks, added to a third or to "None"
-
-
-class Tiling(NamedTuple):
-    height: int
-    width: int
-    depth: int
-    warps: int
-    stages: int
-    registers: int | None = None
-
-    def count(self, matmul: Matmul) -> int:
-        across = ceil_div(matmul.target.sizes[-1], self.width)
-        return math.prod(matmul.batch) * ceil_div(matmul.row_count, self.height) * across
-
-    def shared_bytes(self, matmul: Matmul) -> float:
-        return (self.height + self.width) * self.depth * min(matmul.rows.dtype.itemsize, 4) * (self.stages + 0.25)
 
 
 class Tile:
@@ -67,7 +50,10 @@ class Tile:
             self._batch, tile = self._divide(tile, tiling.count(matmul) // math.prod(matmul.batch))
         self._rows = k.let("rows", f"{tile} // {across} * {height} + {k.lanes(height, 0)}")
         self._columns = k.let("columns", f"{tile} % {across} * {width} + {k.lanes(width, 1)}")
-        self._masks = f"{self._rows} < {count}", f"{self._columns} < {columns}"
+        self._masks = (
+            None if matmul.is_fitted and matmul.row_count % height == 0 else f"{self._rows} < {count}",
+            None if matmul.is_fitted and column_count % width == 0 else f"{self._columns} < {columns}",
+        )
         # Lanes past the end read the last row or column again, which is cheaper than a mask.
         self._read_rows = k.let("rows", f"tl.minimum({self._rows}, {count} - 1)")
         self._read_columns = k.let("columns", f"tl.minimum({self._columns}, {columns} - 1)")
@@ -79,6 +65,15 @@ class Tile:
 
     def emit_direct(self, in_blocks: bool) -> None:
         self._finish(self._direct_sums(self._depth, self._exact_product, in_blocks))
+
+    def emit_one_row(self) -> None:
+        """On the ordinary cores, since memory is the limit. The row is read as a column."""
+        wide = type_name(self._matmul.sum_type)
+
+        def product(a: str, b: str, start: str) -> str:
+            return f"{start} + tl.sum({a}.to({wide}) * {b}.to({wide}), 0, keep_dims=True)"
+
+        self._finish(self._direct_sums(self._depth, product, in_blocks=False))
 
     def emit_integral(self) -> None:
         """For bytes that are held as float16. Float32 holds the sum of 256 of their products exactly."""
@@ -141,30 +136,38 @@ class Tile:
 
     def _direct_sums(self, depth: int, product: Product, in_blocks: bool) -> str:
         k, matmul, rows, weights = self._k, self._matmul, self._matmul.rows, self._matmul.weights
-        # A transposed operand is masked after all, so that it can be read as vectors.
-        is_across = matmul.depth_rank == 1 and is_transposed(rows)
-        row, row_mask = (self._rows, self._masks[0]) if is_across else (self._read_rows, None)
-        column, column_mask = (self._columns, self._masks[1]) if is_transposed(weights) else (self._read_columns, None)
+        # A transposed operand is masked after all, so that it can be read as vectors. So is a fitted one: where most
+        # lanes are past the end, all programs would queue for the same cache lines.
+        masks_rows, masks_columns = (matmul.is_fitted or is_transposed(view) for view in (rows, weights))
+        row, row_mask = (self._rows, self._masks[0]) if masks_rows else (self._read_rows, None)
+        column, column_mask = (self._columns, self._masks[1]) if masks_columns else (self._read_columns, None)
         row_starts = k.let("starts", f"{self._matrix(k.input(rows), rows)} + ({self._row_offset(rows, row)})")
         column_offset = f"{column} * {k.integer(weights.strides[-2])}"
         column_starts = k.let("starts", f"{self._matrix(k.input(weights), weights)} + {column_offset}")
         is_whole = matmul.is_fitted and weights.sizes[-1] % depth == 0
 
         def operand(view: View, rank: int, starts: str, first: str, axis: int, mask: str | None) -> str:
-            axes, lanes, step = range(-rank, 0), k.lanes(depth, axis), k.integer(view.strides[-1])
-            if rank == 1 or view.sizes[-1] % depth == 0:  # no block straddles two taps
-                address = f"{starts} + {lanes} * {step} + ({flat_offset(k, view, axes, first)})"
-            else:
-                inner = k.let("inner", f"{first} + {lanes}")
-                address = f"{starts} + ({inner} * 0 + {flat_offset(k, view, axes, inner)})"
+            lanes = k.lanes(depth, axis)
+            address = f"{starts} + {self._depth_offsets(view.pick_axes(range(-rank, 0)), first, lanes, depth)}"
             mask = every(None if is_whole else f"{first} + {lanes} < {self._end}", mask)
             return k.let("operand", f"tl.load({address}{f', mask={mask}, other=0' if mask else ''})")
 
         def block(first: str, start: str) -> str:
-            a = operand(rows, matmul.depth_rank, row_starts, first, 1, row_mask)
+            a = operand(rows, matmul.depth_rank, row_starts, first, int(self._shape[0] > 1), row_mask)
             return product(a, operand(weights, 1, column_starts, first, 0, column_mask), start)
 
         return self._sum(depth, block, in_blocks)
+
+    def _depth_offsets(self, row: View, first: str, lanes: str, depth: int) -> str:
+        """Terms to add to a row's address, one after another."""
+        k, axes = self._k, range(len(row.sizes))
+        if len(axes) > 1 and row.sizes[-1] % depth:  # a block straddles taps
+            inner = k.let("inner", f"{first} + {lanes}")
+            return f"({inner} * 0 + {flat_offset(k, row, axes, inner)})"
+        start = flat_offset(k, row, axes, first)
+        if len(axes) > 1:  # Triton 3.6 forgets the factors of a scalar's remainder
+            start = f"tl.multiple_of({start}, {math.gcd(depth, *row.strides[:-1])})"
+        return f"{lanes} * {k.integer(row.strides[-1])} + ({start})"
 
     def _sum(self, depth: int, block: Callable[[str, str], str], in_blocks: bool) -> str:
         k = self._k
