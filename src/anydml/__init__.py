@@ -68,7 +68,7 @@ if TYPE_CHECKING:
     from anydml.runtime.device import Device
     from anydml.weights import gru_weights_from_torch
 
-    __all__ += functions.__all__
+    __all__ += functions.__all__  # type: ignore[has-type]
 else:
     _FUNCTIONS = [name.lower() for name in ops.PLACES]
     __all__ += _FUNCTIONS

@@ -112,7 +112,8 @@ def test_written_values_are_clamped_and_truncated(anydml, dimensions, pixels):
 
 def test_a_jpeg_file_drops_alpha(anydml):
     assert anydml("run", writing([1, 0.5, 0, 0.1], "out.JPG", [1, 4, 1, 1], "FLOAT16")).exit_code == 0
-    assert (image := Image.open("out.JPG")).format == "JPEG"
+    image = Image.open("out.JPG")
+    assert image.format == "JPEG"
     np.testing.assert_allclose(np.asarray(image, int), [[[255, 127, 0]]], atol=3)
 
 

@@ -268,6 +268,8 @@ def test_the_functions(rng):
     )
     assert_attends(cpu, result.output, arrays, 4, 2, causal(lengths, 3, 3))
     np.testing.assert_array_equal(caches[1, :, :, :3], by_head(arrays["value"], 2))
+    allocated = dml.multihead_attention1(**arrays, past_sequence_lengths=lengths, **heads, cache_length=6)
+    np.testing.assert_array_equal(allocated[1:], caches)
 
     stack = normal(rng, 1, 5, 2, 3, 4)
     result = dml.multihead_attention(stacked_query_key_value=stack, head_count=2, scale=0.25, with_present=True)

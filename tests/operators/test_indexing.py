@@ -59,6 +59,15 @@ def test_documented_nonzero():
     assert rows[:4].tolist() == [[0, 0, 0], [0, 0, 3], [0, 1, 1], [0, 1, 3]]
 
 
+def test_nonzero_leaves_spare_rows_alone_unless_it_allocates_them(device):
+    op, x = device.compile(NONZERO), np.zeros(X.Sizes, np.float32)
+    given = np.full(NONZERO.OutputCoordinatesTensor.Sizes, 7, np.uint32)
+    op(InputTensor=x, OutputCoordinatesTensor=given)
+    assert (given == 7).all()
+    del given  # its memory is the likeliest to be used next
+    assert not op(InputTensor=x)["OutputCoordinatesTensor"].any()
+
+
 def test_nonzero_of_many_special_values(device, rng):
     x = rng.choice(np.array([0, 0, -0.0, np.nan, 1e-45, -np.inf], np.float32), (3, 211, 307))
     count, rows = run(device, ops.NonzeroCoordinates, x)

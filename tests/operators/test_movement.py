@@ -23,7 +23,8 @@ def test_documented_slices():
     assert dml.slice(SQUARE, offsets=(1, 2)).tolist() == [[7, 8], [11, 12], [15, 16]]
     assert dml.slice(SQUARE, offsets=(1, 0), sizes=2, strides=(2, 3)).tolist() == [[5, 8], [13, 16]]
     window = {"input_window_offsets": (0, 1), "input_window_sizes": (4, 3), "input_window_strides": (-2, 2)}
-    assert (y := dml.slice1(SQUARE, **window)).tolist() == [[14, 16], [6, 8]]
+    y = dml.slice1(SQUARE, **window)
+    assert y.tolist() == [[14, 16], [6, 8]]
     assert dml.slice1(SQUARE, **window, sizes=(1, 2)).tolist() == [[14, 16]]
     np.testing.assert_array_equal(dml.slice_grad(y, sizes=(4, 4), **window), SQUARE * np.isin(SQUARE, y))
 

@@ -44,7 +44,9 @@ def test_some_of_a_list_may_be_constant(device, constants):
 
 def test_outputs_return_as_a_list(device):
     second = np.zeros((1, 4), "f")
-    ((name, parts),) = device.compile(splitting())(InputTensor=counting(3, 4), OutputTensors=[None, second, None]).items()
+    ((name, parts),) = device.compile(splitting())(
+        InputTensor=counting(3, 4), OutputTensors=[None, second, None]
+    ).items()
     assert name == "OutputTensors" and parts[1] is second
     assert np.concatenate(parts).tolist() == counting(3, 4).tolist()
 

@@ -3,11 +3,11 @@ import subprocess
 import sys
 
 import pytest
-from tools.generate import generated_files
 
 import anydml as dml
 from anydml import ops
 from anydml.ops.operator import OPERATORS
+from tools.generate import generated_files
 
 
 def output_of(program):

@@ -94,7 +94,9 @@ def forms(kernel, target):
     """What a compiler could stumble on: each call, instruction and type, and the tiles of products."""
     found = set(re.findall(r"\b(?:tl|libdevice)\.[\w.]+|\b(?:while|volatile)\b|\b[a-z]\w+(?:\.\w+)+ ", kernel.source))
     found |= {kernel.name, *kernel.parameter_types}
-    if "tl.dot" in found:  # each architecture has its own instructions for it, and all but the H100 little shared memory
+    if (
+        "tl.dot" in found
+    ):  # each architecture has its own instructions for it, and all but the H100 little shared memory
         found.add((target.architecture, *([kernel.name, kernel.warps] if target.architecture != 90 else [])))
     return {(form, target.has_ptx) for form in found} | {target.architecture}
 

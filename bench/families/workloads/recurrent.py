@@ -1,4 +1,4 @@
-"""RNN and LSTM, with constant weights, a bias, initial states and every output. Sizes are steps, batch, inputs, units."""
+"""RNN and LSTM, with constant weights, a bias, initial states and all outputs. Sizes: steps, batch, inputs, units."""
 
 import torch
 

@@ -82,6 +82,11 @@ class View:
         """The given axes in the given order. Those left out stay at index 0."""
         return replace(self, sizes=tuple(self.sizes[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
 
+    def with_rank(self, rank: int) -> "View":
+        """With leading axes of size 1 added or dropped."""
+        extra = len(self.sizes) - rank
+        return self[(0,) * extra + (None,) * -extra]
+
     def moved_last(self, axis: int) -> "View":
         return self.pick_axes([*(other for other in range(len(self.sizes)) if other != axis), axis])
 

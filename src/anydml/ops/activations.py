@@ -55,9 +55,9 @@ class Activation(Operator):
 Fused = Annotated[Activation | None, Kind.OPERATOR]
 
 
-def check_nested(field: str, activation: Operator | None) -> Findings:
-    """The rules for a FusedActivation or a gate."""
-    if isinstance(activation, Activation):
+def check_nested(field: str, activation: Operator | None, *also: str) -> Findings:
+    """The rules for a FusedActivation or a gate. `also` names further operators that may stand there."""
+    if activation is not None and (isinstance(activation, Activation) or activation.type_name in also):
         for name in activation.tensors():
             why = "A nested activation works on its host's values, so it has no tensors of its own."
             yield ValidationError(None, f"{field}.{name}", "present", "it to be absent", why=why)

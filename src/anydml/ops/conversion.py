@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anydml.core.enums import TensorDataType, to_member
 from anydml.core.errors import ValidationError
-from anydml.core.tensor import NUMPY_TYPES, TensorDesc, bit_width, to_data_type
+from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, to_data_type
 from anydml.core.values import to_bool, to_float32, to_integer, to_tuple
 from anydml.ops.fields import Field, Kind, ScaleBias, Size2D
 
@@ -64,6 +65,15 @@ def to_scalar(value: Any, data_type: TensorDataType, name: str) -> float:
         is_whole_float = isinstance(value, float) and math.isfinite(value) and value.is_integer()
         return to_integer(int(value) if is_whole_float else value, name, dtype.name)
     if isinstance(value, numbers.Real | dtype.type) and not isinstance(value, bool):
-        with contextlib.suppress(OverflowError, TypeError), np.errstate(over="ignore"):
-            return float(np.array(float(value)).astype(dtype))
+        with contextlib.suppress(OverflowError, TypeError):
+            return float(as_element(float(value), dtype))
     raise ValidationError(None, name, repr(value), "a number")
+
+
+def as_element(value: float, dtype: DType) -> NDArray[Any]:
+    """What CAST makes of a number: for integers it is truncated and saturated, NaN giving 0."""
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        value = 0 if math.isnan(value) else int(min(max(value, limits.min), limits.max))
+    with np.errstate(over="ignore"):
+        return np.array(value, dtype)

@@ -19,11 +19,9 @@ from anydml.ops.fields import Input, Output, Takes, UInt
 from anydml.ops.moving import (
     bits,
     from_the_end,
-    in_turn,
     ones_before,
     right_aligned,
     sized_but_for_axis,
-    with_rank,
     with_unit_axes,
 )
 from anydml.ops.operator import Application, Findings, Operator
@@ -44,7 +42,7 @@ class _Indexing(Operator):
     def check(self, strict: bool) -> Findings:
         names = list(self.tensors())
         yield from rules.same_type(self, *(name for name in names if name != "IndicesTensor"))
-        yield from in_turn(rules.same_rank(self, *names), self.check_sizes())
+        yield from rules.in_turn(rules.same_rank(self, *names), self.check_sizes())
 
     def check_sizes(self) -> Findings:
         raise NotImplementedError
@@ -92,7 +90,7 @@ class Gather(_Indexing, value=67, since="1_0"):
         count = self.IndexDimensions
         sizes = right_aligned(_gathered(self.InputTensor.Sizes, self.IndicesTensor.Sizes, self.Axis, count), self._rank)
         why = "They are the input's, with those of the indices in place of Axis. All tensors need that many dimensions."
-        return in_turn(
+        return rules.in_turn(
             rules.names_axes(self, "Axis", self._rank),
             rules.within(self, "IndexDimensions", 0, self._rank),
             ones_before(self, "IndicesTensor", count, f"IndexDimensions says that only the last {count} count."),
@@ -101,12 +99,12 @@ class Gather(_Indexing, value=67, since="1_0"):
 
     def lower(self, p: Program) -> None:
         source, axis, count = bits(p, self.InputTensor), self.Axis, max(self.IndexDimensions, 1)
-        indices = with_rank(p.view(self.IndicesTensor), count)
-        indices = with_unit_axes(with_rank(indices, axis + count), axis + count, self._rank - axis - 1)
+        indices = p.view(self.IndicesTensor).with_rank(count)
+        indices = with_unit_axes(indices.with_rank(axis + count), axis + count, self._rank - axis - 1)
         target = bits(p, self.OutputTensor)
         if not self.IndexDimensions:
             target = with_unit_axes(target[0], axis, 1)
-        target = with_rank(target, len(indices.sizes))
+        target = target.with_rank(len(indices.sizes))
         with p.loop(target.sizes) as k:
             place = [k.index(own) for own in range(len(target.sizes))]
             place[axis : axis + count] = [from_the_end(k.load(indices), source.sizes[axis])]
@@ -165,7 +163,7 @@ class ScatterElements(_Indexing, value=94, since="2_0"):
 
 
 def _check_elements(desc: GatherElements | ScatterElements, picked: str) -> Findings:
-    return in_turn(
+    return rules.in_turn(
         rules.names_axes(desc, "Axis", desc._rank),
         sized_but_for_axis(desc, "IndicesTensor", "InputTensor", desc.Axis),
         rules.same_sizes(desc, "IndicesTensor", picked),
@@ -197,7 +195,7 @@ class _Tuples(_Indexing):
     def _check_blocks(self, picked: str) -> Findings:
         counts = {"InputTensor": "InputDimensionCount", "IndicesTensor": "IndicesDimensionCount"}
         why = "Only as many as {} says may differ from 1, at the end."
-        return in_turn(
+        return rules.in_turn(
             itertools.chain(*(rules.within(self, count, 1, self._rank) for count in counts.values())),
             itertools.chain(*(ones_before(self, t, getattr(self, n), why.format(n)) for t, n in counts.items())),
             self._check_tuples(picked),
@@ -220,12 +218,12 @@ class _Tuples(_Indexing):
 
     def _as_blocks(self, picked: View) -> View:
         """With one more leading axis, so that there is one at all."""
-        return with_rank(picked, 1 + len(_blocks(*self._sizes, self._batch_rank)))
+        return picked.with_rank(1 + len(_blocks(*self._sizes, self._batch_rank)))
 
     def _place(self, p: Program, k: LoopBuilder) -> list[Expr | int]:
         """In the input, for a loop over `_as_blocks`."""
         (input, indices), batch = self._sizes, self._batch_rank
-        tuples, inner = with_rank(p.view(self.IndicesTensor), 1 + len(indices)), len(input) - batch - indices[-1]
+        tuples, inner = p.view(self.IndicesTensor).with_rank(1 + len(indices)), len(input) - batch - indices[-1]
         place: list[Expr | int] = [0] * (self._rank - len(input))
         place += [k.index(1 + axis) for axis in range(batch)]
         for number, size in enumerate(input[batch : batch + indices[-1]]):

@@ -15,7 +15,7 @@ from anydml.ir.program import Program
 from anydml.ops import rules
 from anydml.ops.data_types import MOVABLE, NUMBERS
 from anydml.ops.fields import Float32, Int, OptionalInput, Output, Scalar, TypedBy
-from anydml.ops.moving import bits, bits_of, fill, has_rank
+from anydml.ops.moving import bits, bits_of, fill
 from anydml.ops.operator import Application, Findings, Operator
 
 TypedValue = Annotated[Scalar, TypedBy("ValueDataType")]
@@ -107,7 +107,7 @@ class DiagonalMatrix(Operator, value=93, since="2_0"):
         return Application(cls(OutputTensor=_output(data_type, sizes), Offset=offset, Value=value))
 
     def check(self, strict: bool) -> Findings:
-        return has_rank(self.OutputTensor, "OutputTensor", 2)
+        return rules.has_rank_from(self, "OutputTensor", 2)
 
     def lower(self, p: Program) -> None:
         _fill_diagonals(p, None, self.OutputTensor, self.Value, self.Offset, self.Offset + 1)
@@ -163,7 +163,7 @@ class DiagonalMatrix1(Operator, value=163, since="5_1"):
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         yield from rules.types_scalars(self, "ValueDataType", "OutputTensor")
-        yield from has_rank(self.OutputTensor, "OutputTensor", 2)
+        yield from rules.has_rank_from(self, "OutputTensor", 2)
 
     def lower(self, p: Program) -> None:
         ends = self.DiagonalFillBegin, self.DiagonalFillEnd

@@ -117,7 +117,7 @@ class Reading:
                     return json_numbers.read_uint(value, name)
                 case Kind.INT:
                     return values.read_integer(value, name, -(2**31), 2**31 - 1)
-                case Kind.SCALAR_UNION if field.typed_by in earlier:
+                case Kind.SCALAR_UNION if field.typed_by and field.typed_by in earlier:
                     return json_numbers.read_scalar(value, earlier[field.typed_by], name)
                 case Kind.SCALAR_UNION:  # its type is at fault, which has been reported
                     return None

@@ -1,19 +1,17 @@
 """What the operators that only move or fill in values share. They work on bits, which keeps those of NaN."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType, TensorDesc
-from anydml.ir.expr import INT64, Expr, cast, is_integer, limits, where
+from anydml.ir.expr import INT64, Expr, cast, limits, where
 from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops import rules
+from anydml.ops.conversion import as_element
 from anydml.ops.data_types import MOVABLE
 from anydml.ops.fields import Input, Output
 from anydml.ops.operator import Findings, Operator
@@ -30,18 +28,10 @@ class Move(Operator):
 
     def check(self, strict: bool) -> Findings:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
-        yield from in_turn(rules.same_rank(self, "InputTensor", "OutputTensor"), self.check_sizes())
+        yield from rules.in_turn(rules.same_rank(self, "InputTensor", "OutputTensor"), self.check_sizes())
 
     def check_sizes(self) -> Findings:
         raise NotImplementedError
-
-
-def in_turn(*checks: Findings) -> Findings:
-    """The findings of the first check that has any. A later one may thus rely on those before it."""
-    for check in checks:
-        if found := list(check):
-            yield from found
-            return
 
 
 def resized(sizes: Sizes, axis: int, size: int) -> Sizes:
@@ -64,21 +54,10 @@ def ones_before(desc: Operator, name: str, count: int, why: str) -> Findings:
     yield from rules.has_sizes(desc, name, (1,) * ignored + tensor.Sizes[ignored:], why)
 
 
-def has_rank(tensor: TensorDesc, name: str, least: int) -> Findings:
-    if len(tensor.Sizes) < least:
-        yield ValidationError(None, name, len(tensor.Sizes), f"at least {least}", "has dimension count")
-
-
 def right_aligned(sizes: Sequence[int], rank: int) -> Sizes:
     """With leading 1s added or dropped to reach `rank`, as far as that can be done."""
     first = next((axis for axis, size in enumerate(sizes) if size != 1), len(sizes))
     return (1,) * (rank - len(sizes) + first) + tuple(sizes[first:])
-
-
-def with_rank(view: View, rank: int) -> View:
-    """With leading axes of size 1 added or dropped."""
-    extra = len(view.sizes) - rank
-    return view[(0,) * extra + (None,) * -extra]
 
 
 def with_unit_axes(view: View, axis: int, count: int) -> View:
@@ -98,13 +77,7 @@ def bits(p: Program, tensor: TensorDesc) -> View:
 
 
 def bits_of(value: float, dtype: DType) -> int:
-    """Those of a number as an element. For integers it is truncated and saturated, NaN giving 0."""
-    number: Any = value
-    if is_integer(dtype):
-        least, greatest = limits(dtype)
-        number = 0 if math.isnan(value) else int(min(max(value, least), greatest))
-    with np.errstate(over="ignore"):
-        return int(np.array(number, dtype).view(f"u{dtype.itemsize}"))
+    return int(as_element(value, dtype).view(f"u{dtype.itemsize}"))
 
 
 def fill(p: Program, target: View, value: int) -> None:

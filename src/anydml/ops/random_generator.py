@@ -15,7 +15,7 @@ from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
 from anydml.ops import rules
 from anydml.ops.fields import Input, OptionalOutput, Output
-from anydml.ops.moving import right_aligned, with_rank
+from anydml.ops.moving import right_aligned
 from anydml.ops.operator import Application, Basis, Findings, Operator
 
 ROUNDS = 10
@@ -53,7 +53,7 @@ class RandomGenerator(Operator, value=132, since="3_0"):
         yield from rules.same_sizes(self, "InputStateTensor", "OutputStateTensor")
 
     def lower(self, p: Program) -> None:
-        state, target = with_rank(p.view(self.InputStateTensor), 1), p.view(self.OutputTensor)
+        state, target = p.view(self.InputStateTensor).with_rank(1), p.view(self.OutputTensor)
         blocks, line = ceil_div(target.count, WORDS), target
         while len(line.sizes) > 1 and line.can_merge(0):
             line = line.merge(0)
@@ -71,7 +71,7 @@ class RandomGenerator(Operator, value=132, since="3_0"):
             with p.loop((1,)) as k:
                 counter, key = _advanced(k, state, k.load(p.constant("blocks", np.array([blocks], UINT64))))
                 for number, word in enumerate(counter + key):
-                    k.store(with_rank(p.view(self.OutputStateTensor), 1)[number : number + 1], word)
+                    k.store(p.view(self.OutputStateTensor).with_rank(1)[number : number + 1], word)
 
 
 def _advanced(k: LoopBuilder, state: View, steps: Expr) -> tuple[list[Expr], list[Expr]]:

@@ -16,7 +16,7 @@ from anydml.ops import rules
 from anydml.ops.arguments import Integers, broadcast_to, per_dimension, to_axis
 from anydml.ops.data_types import MOVABLE, NUMBERS, POSITIONS
 from anydml.ops.fields import Count, Input, Kind, Output, Takes, UInt
-from anydml.ops.moving import Move, bits, in_turn, resized, sized_but_for_axis
+from anydml.ops.moving import Move, bits, resized, sized_but_for_axis
 from anydml.ops.operator import Application, Findings, Operator
 
 
@@ -40,7 +40,9 @@ class Tile(Move, value=70, since="1_0"):
             yield from rules.has_sizes(self, "OutputTensor", sizes, "They are the input's, times Repeats.")
 
         rank, why = len(self.InputTensor.Sizes), "It has a value for each dimension of the tensors."
-        return in_turn(rules.has_length(self, ["Repeats"], rank, why), rules.within(self, "Repeats", 1), check_output())
+        return rules.in_turn(
+            rules.has_length(self, ["Repeats"], rank, why), rules.within(self, "Repeats", 1), check_output()
+        )
 
     def lower(self, p: Program) -> None:
         source, target = p.view(self.InputTensor), p.view(self.OutputTensor)
@@ -83,7 +85,7 @@ class _Blocks(Move):
             why = f"Each {block} x {block} pixels of a channel stand for one pixel of {block**2} channels."
             yield from rules.has_sizes(self, "OutputTensor", self._output_sizes(sizes, block), why)
 
-        return in_turn(rules.within(self, "BlockSize", 1), self._check_input(sizes, block), check_output())
+        return rules.in_turn(rules.within(self, "BlockSize", 1), self._check_input(sizes, block), check_output())
 
     def _alike(self, deep: View, wide: View) -> tuple[View, View]:
         """Both as (batch, channel, row of blocks, row in a block, column of blocks, column in a block)."""
@@ -168,7 +170,7 @@ class ReverseSubsequences(Operator, value=106, since="2_1"):
     def check(self, strict: bool) -> Findings:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
-        yield from in_turn(
+        yield from rules.in_turn(
             rules.names_axes(self, "Axis", len(self.InputTensor.Sizes)),
             sized_but_for_axis(self, "SequenceLengthsTensor", "InputTensor", self.Axis, 1),
         )

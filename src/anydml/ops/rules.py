@@ -101,6 +101,14 @@ def check_shared_memory(desc: Operator, output: str, other: str, is_exact: bool,
     yield ValidationError(None, output, other, "memory of its own", "overlaps", why)
 
 
+def in_turn(*checks: Findings) -> Findings:
+    """The findings of the first check that has any. A later one may thus rely on those before it."""
+    for check in checks:
+        if found := list(check):
+            yield from found
+            return
+
+
 def _present(desc: Operator, names: Sequence[str]) -> list[tuple[str, TensorDesc]]:
     """The rules below pass over tensors that are absent."""
     return [(name, tensor) for name in names if (tensor := desc.tensor(name)) is not None]
@@ -114,6 +122,12 @@ def has_type(desc: Operator, name: str, allowed: Sequence[TensorDataType], stric
         if tensor.DataType not in allowed:
             expected = " or ".join(data_type.name for data_type in allowed)
             yield ValidationError(None, name, tensor.DataType.name, expected, "has type", why)
+
+
+def has_rank_from(desc: Operator, name: str, least: int) -> Findings:
+    for _, tensor in _present(desc, [name]):
+        if len(tensor.Sizes) < least:
+            yield ValidationError(None, name, len(tensor.Sizes), f"at least {least}", "has dimension count")
 
 
 def has_sizes(desc: Operator, name: str, expected: Sequence[int], why: str) -> Findings:

@@ -19,7 +19,7 @@ from anydml.ops import rules
 from anydml.ops.arguments import to_axis
 from anydml.ops.data_types import FLOATS, INDICES, MOVABLE, NUMBERS, POSITIONS, SIGNED, UNSIGNED
 from anydml.ops.fields import Input, Output, Takes, UInt
-from anydml.ops.moving import bits, from_the_end, has_rank, in_turn, resized, sized_but_for_axis, with_rank
+from anydml.ops.moving import bits, from_the_end, resized, sized_but_for_axis
 from anydml.ops.operator import Application, Findings, Operator
 
 
@@ -51,13 +51,13 @@ class TopK(Operator, value=71, since="1_0"):
 
     def check(self, strict: bool) -> Findings:
         yield from rules.same_type(self, "InputTensor", "OutputValueTensor")
-        yield from in_turn(rules.names_axes(self, "Axis", len(self.InputTensor.Sizes)), self._check_sizes())
+        yield from rules.in_turn(rules.names_axes(self, "Axis", len(self.InputTensor.Sizes)), self._check_sizes())
 
     def _check_sizes(self) -> Findings:
         length = self.InputTensor.Sizes[self.Axis]
         if length > MAX_SORTED:
             yield ValidationError(None, "InputTensor", length, f"at most {MAX_SORTED}", "has on Axis the size")
-        yield from in_turn(
+        yield from rules.in_turn(
             rules.within(self, "K", 1, length, "That is the input's size on Axis."),
             sized_but_for_axis(self, "OutputValueTensor", "InputTensor", self.Axis, self.K),
             rules.same_sizes(self, "OutputValueTensor", "OutputIndexTensor"),
@@ -100,7 +100,7 @@ class NonzeroCoordinates(Operator, value=133, since="3_0"):
             why = "The count must fit in UINT32."
             yield ValidationError(None, "InputTensor", count, f"at most {2**32 - 1}", "has element count", why)
         yield from rules.has_sizes(self, "OutputCountTensor", ones, "It is one number.")
-        yield from in_turn(has_rank(self.OutputCoordinatesTensor, "OutputCoordinatesTensor", 2), self._check_rows())
+        yield from rules.in_turn(rules.has_rank_from(self, "OutputCoordinatesTensor", 2), self._check_rows())
 
     def _check_rows(self) -> Findings:
         sizes, (*leading, _, columns) = self.InputTensor.Sizes, self.OutputCoordinatesTensor.Sizes
@@ -109,15 +109,18 @@ class NonzeroCoordinates(Operator, value=133, since="3_0"):
         why = "It has a row for each element of the input, and a column for each axis. Leading 1s may go without."
         yield from rules.has_sizes(self, "OutputCoordinatesTensor", expected, why)
 
+    def is_partly_written(self, output: str) -> bool:
+        return output == "OutputCoordinatesTensor"
+
     def lower(self, p: Program) -> None:
-        rows = with_rank(p.view(self.OutputCoordinatesTensor), 2)
-        source = with_rank(p.view(self.InputTensor), rows.sizes[1])
+        rows = p.view(self.OutputCoordinatesTensor).with_rank(2)
+        source = p.view(self.InputTensor).with_rank(rows.sizes[1])
         running = temporary("running count", UINT32, (source.count,))
         counts = View(running.buffer, UINT32, source.sizes, packed_strides(source.sizes))
         with p.loop(source.sizes) as k:
             k.store(counts, ~k.load(source).equals(0))
         p.add(Scan(running, running, Op.SUM))
-        p.copy(running[-1:], with_rank(p.view(self.OutputCountTensor), 1))
+        p.copy(running[-1:], p.view(self.OutputCountTensor).with_rank(1))
         with p.loop(source.sizes) as k:
             row, is_hit = k.load(counts) - 1, ~k.load(source).equals(0)
             for axis in range(len(source.sizes)):
@@ -154,7 +157,7 @@ class OneHot(Operator, value=95, since="2_0"):
         if math.prod(self.ValuesTensor.Sizes) < 2:
             why = "It holds the value for off, then the value for on."
             yield ValidationError(None, "ValuesTensor", 1, "at least 2", "has element count", why)
-        yield from in_turn(
+        yield from rules.in_turn(
             rules.same_rank(self, "OutputTensor", "IndicesTensor", "ValuesTensor"),
             rules.names_axes(self, "Axis", len(self.OutputTensor.Sizes)),
             sized_but_for_axis(self, "IndicesTensor", "OutputTensor", self.Axis, 1),
@@ -163,7 +166,7 @@ class OneHot(Operator, value=95, since="2_0"):
     def lower(self, p: Program) -> None:
         values, target = bits(p, self.ValuesTensor), bits(p, self.OutputTensor)
         values = values.pick_axes([max(axis for axis, size in enumerate(values.sizes) if size > 1)])
-        off, on = (with_rank(values[number], len(target.sizes)) for number in (0, 1))
+        off, on = (values[number].with_rank(len(target.sizes)) for number in (0, 1))
         p.copy(off, target)
         with p.loop(self.IndicesTensor.Sizes) as k:
             place = [k.index(axis) for axis in range(len(target.sizes))]

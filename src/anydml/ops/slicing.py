@@ -9,14 +9,14 @@ from typing import Annotated
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes, ceil_div
 from anydml.core.tensor import TensorDesc, packed_like
-from anydml.core.values import MAX_ARRAY_LENGTH, is_whole_number, to_unsigned_tuple
+from anydml.core.values import MAX_ARRAY_LENGTH, to_integer, to_unsigned_tuple
 from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops import rules
 from anydml.ops.arguments import Integers, per_dimension, to_axis
 from anydml.ops.data_types import MOVABLE
 from anydml.ops.fields import Count, Input, Kind, Output, PerDimension, UInt
-from anydml.ops.moving import Move, bits, fill, in_turn, resized, sized_but_for_axis, stepped
+from anydml.ops.moving import Move, bits, fill, resized, sized_but_for_axis, stepped
 from anydml.ops.operator import Application, Findings, Operator
 from anydml.ops.padding import pad_with_constant
 
@@ -50,7 +50,7 @@ class Slice(Move, value=60, since="1_0"):
         return Application(cls(InputTensor=input, OutputTensor=output, Offsets=offsets, Sizes=sizes, Strides=strides))
 
     def check_sizes(self) -> Findings:
-        yield from in_turn(
+        yield from rules.in_turn(
             rules.has_length(self, ("Offsets", "Sizes", "Strides"), len(self.InputTensor.Sizes), ONE_EACH),
             rules.has_sizes(self, "OutputTensor", self.Sizes, "They must be those in Sizes."),
             self._check_reach(),
@@ -136,7 +136,7 @@ class SliceGrad(Operator, value=135, since="3_0"):
     def check(self, strict: bool) -> Findings:
         names = "InputGradientTensor", "OutputGradientTensor"
         yield from rules.same_type(self, *names)
-        yield from in_turn(rules.same_rank(self, *names), _check_window(self, *reversed(names)))
+        yield from rules.in_turn(rules.same_rank(self, *names), _check_window(self, *reversed(names)))
 
     def lower(self, p: Program) -> None:
         source, target = bits(p, self.InputGradientTensor), bits(p, self.OutputGradientTensor)
@@ -190,7 +190,7 @@ def _check_window(desc: Slice1 | SliceGrad, whole_name: str, part_name: str) -> 
             yield ValidationError(None, part_name, part, f"at most {reach}", "has sizes", why)
 
     names = "InputWindowOffsets", "InputWindowSizes", "InputWindowStrides"
-    return in_turn(rules.has_length(desc, names, len(whole), ONE_EACH), check_axes(), check_reach())
+    return rules.in_turn(rules.has_length(desc, names, len(whole), ONE_EACH), check_axes(), check_reach())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -234,11 +234,11 @@ class Split(Operator, value=62, since="1_0"):
     def describe(cls, input: TensorDesc, *, sections: Integers, axis: int) -> Application:
         axis = to_axis(axis, len(input.Sizes))
         if isinstance(sections, numbers.Number):
-            whole = input.Sizes[axis]
-            if not is_whole_number(sections) or not 0 < sections <= MAX_ARRAY_LENGTH or whole % sections:
+            whole, count = input.Sizes[axis], to_integer(sections, "sections", "int64")
+            if not 0 < count <= MAX_ARRAY_LENGTH or whole % count:
                 expected = f"a divisor of {whole}, up to {MAX_ARRAY_LENGTH}"
-                raise ValidationError(None, "sections", repr(sections), expected, why="Or give the size of each part.")
-            sections = [whole // sections] * sections
+                raise ValidationError(None, "sections", count, expected, why="Or give the size of each part.")
+            sections = [whole // count] * count
         outputs = [packed_like(input, resized(input.Sizes, axis, n)) for n in to_unsigned_tuple(sections, "sections")]
         return Application(cls(InputTensor=input, OutputTensors=outputs, Axis=axis))
 
@@ -262,7 +262,7 @@ def _check_parts(desc: Join | Split, field: str, whole_name: str) -> Findings:
         yield from rules.has_sizes(desc, whole_name, total, f"On Axis it must be as long as all {field} together.")
 
     yield from rules.same_type(desc, whole_name, *names)
-    yield from in_turn(
+    yield from rules.in_turn(
         rules.same_rank(desc, whole_name, *names),
         rules.names_axes(desc, "Axis", len(whole.Sizes)),
         (finding for name in names for finding in sized_but_for_axis(desc, name, whole_name, desc.Axis)),

@@ -38,7 +38,8 @@ def call(kind: type[Operator], inputs: Sequence[AnyArray], out: Any, /, **attrib
                 if prepared := _remembered.get(_key(kind, inputs, attributes)):
                     return prepared.run_allocating(inputs)
             elif type(out) is np.ndarray and out.flags.writeable:
-                if prepared := _remembered.get((_key(kind, (*inputs, out), attributes), None, False)):
+                key = _key(kind, (*inputs, out), attributes), None, False
+                if prepared := _remembered.get(key):
                     prepared.run_into(inputs, out)
                     return [out]
         return _call_in_general(kind, inputs, out, attributes)
@@ -46,8 +47,8 @@ def call(kind: type[Operator], inputs: Sequence[AnyArray], out: Any, /, **attrib
         raise error.within(kind.type_name) from None
 
 
-def _key(kind: Hashable, arrays: Sequence[Array | None], attributes: Mapping[str, Any]) -> Hashable:
-    key: list[Hashable] = [kind]
+def _key(kind: object, arrays: Sequence[Array | None], attributes: Mapping[str, Any]) -> Hashable:
+    key: list[object] = [kind]
     for array in arrays:
         key += (None,) if array is None else (array.dtype, array.shape, array.strides)
     for value in attributes.values():
@@ -96,7 +97,7 @@ def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attr
 
 
 def _name_inputs(kind: type[Operator], inputs: Sequence[Any]) -> dict[str, Any]:
-    named = {}
+    named: dict[str, Any] = {}
     for name, value in zip(kind.tensor_names()[0], inputs, strict=True):
         named |= name_items(name, value) if name in kind.list_names() else {name: value}
     return named
@@ -126,7 +127,7 @@ def _card_holding(values: Mapping[str, Any]) -> "Card | None":
 
 def _run(
     kind: type[Operator],
-    variant: Hashable,
+    variant: object,
     given: Mapping[str, Any],
     input_names: list[str],
     out_names: list[str] | None,

@@ -196,7 +196,9 @@ def _add_unrolled(p: Program, convolution: Convolution) -> None:
         first, *others = (
             _term(k, convolution, source_zero, term, k.load(weights[:, :, *term][spread])) for term in terms
         )
-        sums = functools.reduce(lambda total, factors: multiply_add(*factors, total), others, operator.mul(*first))
+        sums = operator.mul(*first)
+        for value, weight in others:
+            sums = multiply_add(value, weight, sums)
         k.store(target, convolution.epilogue.within(k, cast(sums, convolution.sum_type)))
 
 

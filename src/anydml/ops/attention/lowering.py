@@ -32,7 +32,7 @@ class _Part(NamedTuple):
 def lower_attention(
     p: Program, views: dict[str, View], d: Dimensions, scale: float, mask_type: MaskType, masked_score: float
 ) -> None:
-    parts, lengths = _parts(views, d), views.get(LENGTHS) and _last(views[LENGTHS], 1)
+    parts, lengths = _parts(views, d), views.get(LENGTHS) and views[LENGTHS].with_rank(1)
     query = _joined(p, "query", None, parts["query"], None)
     key, value = (
         _joined(
@@ -44,25 +44,20 @@ def lower_attention(
         _extend_caches(p, [(key, parts["key"]), (value, parts["value"])], lengths)
     scores = (d.batch, d.heads, d.queries, key.sizes[2])
     bias, mask = views.get("RelativePositionBiasTensor"), views.get("MaskTensor")
-    bias, mask = bias and _last(bias, 4).broadcast(scores), mask and _boolean_mask(p, mask, mask_type, scores)
+    bias, mask = bias and bias.with_rank(4).broadcast(scores), mask and _boolean_mask(p, mask, mask_type, scores)
     target = _by_head(views["OutputTensor"], d.heads)
     p.add(Attention(query, key, value, target, scale, bias, mask, masked_score, lengths))
 
 
-def _last(view: View, rank: int) -> View:
-    """With leading 1s added or dropped."""
-    return view[(None,) * rank].pick_axes(range(-rank, 0))
-
-
 def _by_head(view: View, heads: int) -> View:
-    return _last(view, 3).split(2, heads, view.sizes[-1] // heads).pick_axes([0, 2, 1, 3])
+    return view.with_rank(3).split(2, heads, view.sizes[-1] // heads).pick_axes([0, 2, 1, 3])
 
 
 def _parts(views: dict[str, View], d: Dimensions) -> dict[str, _Part]:
     shapes = {"query": (d.heads, d.depth), "key": (d.groups, d.depth), "value": (d.groups, d.value_depth)}
     biases, start = {}, 0
     for part, (heads, depth) in shapes.items() if "BiasTensor" in views else ():
-        biases[part] = _by_head(_last(views["BiasTensor"], 1)[start : start + heads * depth], heads)
+        biases[part] = _by_head(views["BiasTensor"].with_rank(1)[start : start + heads * depth], heads)
         start += heads * depth
     parts = {}
     for name in (name for name in PARTS if name in views):
@@ -77,14 +72,14 @@ def _parts(views: dict[str, View], d: Dimensions) -> dict[str, _Part]:
 
 def _joined(p: Program, name: str, past: View | None, new: _Part | None, present: View | None) -> View:
     """The past and then the new, in `present` if there is one. What needs no change is left where it lies."""
-    pieces = [piece for piece in (past and _Part(_last(past, 4), None), new) if piece]
+    pieces = [piece for piece in (past and _Part(past.with_rank(4), None), new) if piece]
     if present is None:
         if len(pieces) == 1 and pieces[0].bias is None:
             return pieces[0].view
         batch, heads, _, depth = pieces[0].view.sizes
         length = sum(piece.view.sizes[2] for piece in pieces)
         present = temporary(name, pieces[0].view.dtype, (batch, heads, length, depth))
-    present, start = _last(present, 4), 0
+    present, start = present.with_rank(4), 0
     for piece in pieces:
         piece.write(p, present[:, :, start : start + piece.view.sizes[2]])
         start += piece.view.sizes[2]
@@ -105,7 +100,7 @@ def _extend_caches(p: Program, pairs: list[tuple[View, _Part]], lengths: View) -
 def _boolean_mask(p: Program, mask: View, mask_type: MaskType, scores: Sizes) -> View:
     """Lengths are only compared with positions, so they may hold anything."""
     if mask_type == MaskType.BOOLEAN:
-        return _last(mask, 4).broadcast(scores)
+        return mask.with_rank(4).broadcast(scores)
     batch, _, _, keys = scores
     kept = temporary("kept keys", INT32, (batch, keys))
     with p.loop(kept.sizes) as k:
@@ -115,11 +110,11 @@ def _boolean_mask(p: Program, mask: View, mask_type: MaskType, scores: Sizes) ->
 
         key = k.index(1, dtype=INT64)
         if mask_type == MaskType.KEY_SEQUENCE_LENGTH:
-            k.store(kept, key < load(_last(mask, 1)))
+            k.store(kept, key < load(mask.with_rank(1)))
         elif mask_type == MaskType.KEY_SEQUENCE_END_START:
-            k.store(kept, (key < load(_last(mask, 2)[0])) & (key >= load(_last(mask, 2)[1])))
+            k.store(kept, (key < load(mask.with_rank(2)[0])) & (key >= load(mask.with_rank(2)[1])))
         else:
-            length, start = load(_last(mask, 1)[:batch]), load(_last(mask, 1)[2 * batch + 1 : -1])
+            length, start = load(mask.with_rank(1)[:batch]), load(mask.with_rank(1)[2 * batch + 1 : -1])
             token = k.index(0, 1, dtype=INT64)
             k.store(kept, (token >= start) & (token < start + length))
     return kept[:, None, None].broadcast(scores)

@@ -250,3 +250,6 @@ class MultiheadAttention1(_Attention, value=172, since="6_3"):
     def runs_in_place(self, output: str, input: str, strict: bool) -> bool:
         is_pair = (output, input) in zip(_PRESENT, ("PastKeyTensor", "PastValueTensor"), strict=True)
         return is_pair and self.PastSequenceLengthsTensor is not None and not strict
+
+    def is_partly_written(self, output: str) -> bool:
+        return output in _PRESENT and self.PastSequenceLengthsTensor is not None

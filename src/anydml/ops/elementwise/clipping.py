@@ -1,15 +1,13 @@
 """The operators that hold values between bounds, and their gradients."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import numpy as np
-
 from anydml.core.enums import TensorDataType
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc
-from anydml.ir.expr import Expr, clamp, is_integer, limits, where
+from anydml.ir.expr import Expr, clamp, where
 from anydml.ops import rules
+from anydml.ops.conversion import as_element
 from anydml.ops.data_types import FLOATS, NUMBERS, SIGNED, UNSIGNED
 from anydml.ops.elementwise.base import SCALED_INTEGERS, Elementwise, Scaled
 from anydml.ops.fields import Float32, Input, Kind, Output, Scalar, TypedBy, UnlessNested
@@ -18,15 +16,10 @@ from anydml.ops.operator import Application, Findings
 Bound = Annotated[Scalar, TypedBy("MinMaxDataType")]
 
 
-def _as_element(bound: float, tensor: TensorDesc | None) -> float:
+def _as_bound(bound: float, tensor: TensorDesc | None) -> float:
     """What CAST would make of a bound. A fused clip has no tensor, and is rounded with its host's result."""
-    if tensor is None:
-        return bound
-    if is_integer(dtype := NUMPY_TYPES[tensor.DataType]):
-        least, greatest = limits(dtype)
-        return 0 if math.isnan(bound) else int(min(max(bound, least), greatest))
-    with np.errstate(over="ignore"):
-        return float(np.array(bound).astype(dtype))
+    element: float = as_element(bound, NUMPY_TYPES[tensor.DataType]).item() if tensor else bound
+    return element
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +38,7 @@ class ElementWiseClip(Scaled, value=8, since="1_0"):
     caveat = SCALED_INTEGERS
 
     def function(self, x: Expr) -> Expr:
-        return clamp(x, _as_element(self.Min, self.InputTensor), _as_element(self.Max, self.InputTensor))
+        return clamp(x, _as_bound(self.Min, self.InputTensor), _as_bound(self.Max, self.InputTensor))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +76,7 @@ class ElementWiseThreshold(Scaled, value=32, since="1_0"):
     caveat = f"Min is cast to the tensor's type, as in ELEMENT_WISE_CLIP. {SCALED_INTEGERS}"
 
     def function(self, x: Expr) -> Expr:
-        return clamp(x, low=_as_element(self.Min, self.InputTensor))
+        return clamp(x, low=_as_bound(self.Min, self.InputTensor))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +115,7 @@ class ElementWiseClipGrad(Gradient, value=142, since="3_1"):
     caveat = "The bounds are cast to the tensor's type, as in ELEMENT_WISE_CLIP."
 
     def formula(self, x: Expr, gradient: Expr) -> Expr:
-        return _between(x, gradient, _as_element(self.Min, self.InputTensor), _as_element(self.Max, self.InputTensor))
+        return _between(x, gradient, _as_bound(self.Min, self.InputTensor), _as_bound(self.Max, self.InputTensor))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,6 @@ from anydml.ops.products.finishing import (
     check_fused,
     check_parameters,
     epilogue,
-    has_rank_from,
     is_fresh,
 )
 from anydml.ops.window import MAX_SPAN, Window, check_arrays, check_window, positions, window_arguments, window_of
@@ -65,7 +64,7 @@ class Convolving(Operator):
 
     def _check_structure(self, *other_arrays: str) -> Findings:
         """Only if it finds nothing is there a window."""
-        yield from has_rank_from(self, "InputTensor", 3)
+        yield from rules.has_rank_from(self, "InputTensor", 3)
         yield from rules.same_rank(self, "InputTensor", "FilterTensor", "OutputTensor")
         yield from rules.within(self, "GroupCount", 1)
         if (rank := len(self.InputTensor.Sizes)) >= 3:

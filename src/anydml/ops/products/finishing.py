@@ -28,22 +28,12 @@ Sums = Annotated[TensorDesc, Kind.OUTPUT, Takes((TensorDataType.INT32,))]
 
 def check_fused(activation: Operator | None, *also: str) -> Findings:
     """Beside the usual activations, a product takes CLIP and the operators named."""
-    if activation is None or activation.type_name not in ("ELEMENT_WISE_CLIP", *also):
-        yield from check_nested("FusedActivation", activation)
-        return
-    for name in activation.tensors():
-        why = "A nested activation works on its host's values, so it has no tensors of its own."
-        yield ValidationError(None, f"FusedActivation.{name}", "present", "it to be absent", why=why)
+    return check_nested("FusedActivation", activation, "ELEMENT_WISE_CLIP", *also)
 
 
 def activated(activation: Operator | None, x: Expr) -> Expr:
     """A softmax is left to the caller."""
     return activation.formula(x) if isinstance(activation, Activation | ElementWiseClip) else x
-
-
-def has_rank_from(desc: Operator, name: str, least: int) -> Findings:
-    if (rank := len(desc.tensors()[name].Sizes)) < least:
-        yield ValidationError(None, name, rank, f"at least {least}", "has dimension count")
 
 
 def check_parameters(desc: Operator, names: Sequence[str], axis: int, count: int, item: str = "") -> Findings:

@@ -51,8 +51,8 @@ class _IntegerConvolution(Convolving):
     def _convolve(self, p: Program, formula: Formula) -> None:
         input_zero, filter_zero = self.InputZeroPointTensor, self.FilterZeroPointTensor
         zero_points = (
-            input_zero and self._grouped(self._parameter(p, input_zero)),
-            filter_zero and self._grouped(self._parameter(p, filter_zero, 0), 0),
+            self._grouped(self._parameter(p, input_zero)) if input_zero else None,
+            self._grouped(self._parameter(p, filter_zero, 0), 0) if filter_zero else None,
         )
         reaches = [primitive.Reach(-slide.start_padding, slide.stride, slide.dilation) for slide in self._window]
         self._add(
@@ -175,6 +175,6 @@ class QuantizedLinearConvolution(_IntegerConvolution, value=120, since="2_1"):
         scales = [
             self._parameter(p, s) for s in (self.InputScaleTensor, self.FilterScaleTensor, self.OutputScaleTensor)
         ]
-        zero_point = self.OutputZeroPointTensor and self._parameter(p, self.OutputZeroPointTensor)
+        zero_point = self._parameter(p, self.OutputZeroPointTensor) if self.OutputZeroPointTensor else None
         requantize, bias = requantizing(p, scales, zero_point, p.view(self.OutputTensor).dtype), self.BiasTensor
         self._convolve(p, lambda k, sums: requantize(k, sums + k.load(bias) if bias else sums))

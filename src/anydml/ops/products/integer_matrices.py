@@ -54,7 +54,7 @@ class _IntegerProduct(MatrixProduct):
     def _multiply(self, p: Program, formula: Callable[[LoopBuilder, Expr], Expr]) -> None:
         rows, weights, target = p.view(self.ATensor), transposed(p.view(self.BTensor)), p.view(self.OutputTensor)
         row_zero, weight_zero = (
-            z and self._parameter(p, z, ROWS) for z in (self.AZeroPointTensor, self.BZeroPointTensor)
+            self._parameter(p, z, ROWS) if z else None for z in (self.AZeroPointTensor, self.BZeroPointTensor)
         )
         are_bytes = rows.dtype.itemsize == weights.dtype.itemsize == 1
         if not are_bytes:  # a single product may overflow 32 bits
@@ -154,7 +154,7 @@ class QuantizedLinearMatrixMultiply(_IntegerProduct, value=118, since="2_1"):
     def lower(self, p: Program) -> None:
         tensors = self.AScaleTensor, self.BScaleTensor, self.OutputScaleTensor
         scales = [self._parameter(p, *placed) for placed in zip(tensors, (ROWS, COLUMNS, ROWS), strict=True)]
-        zero_point = self.OutputZeroPointTensor and self._parameter(p, self.OutputZeroPointTensor, ROWS)
+        zero_point = self._parameter(p, self.OutputZeroPointTensor, ROWS) if self.OutputZeroPointTensor else None
         self._multiply(p, requantizing(p, scales, zero_point, p.view(self.OutputTensor).dtype))
 
 

@@ -23,7 +23,6 @@ from anydml.ops.products.finishing import (
     activated,
     check_fused,
     epilogue,
-    has_rank_from,
     is_fresh,
 )
 from anydml.ops.softmax import ActivationSoftmax, ActivationSoftmax1
@@ -63,7 +62,7 @@ class MatrixProduct(Operator):
     ranks = range(2, 5)
 
     def _check_matrices(self, trans_a: MatrixTransform, trans_b: MatrixTransform) -> Findings:
-        ranks = [*has_rank_from(self, "ATensor", 2), *rules.same_rank(self, "ATensor", "BTensor", "OutputTensor")]
+        ranks = [*rules.has_rank_from(self, "ATensor", 2), *rules.same_rank(self, "ATensor", "BTensor", "OutputTensor")]
         yield from ranks
         if not ranks:
             *batch, rows, depth = _turned(self.ATensor.Sizes, trans_a)

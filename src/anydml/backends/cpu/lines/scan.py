@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, Step, vector_type, vectors
 from anydml.backends.cpu.codegen.values import Value
-from anydml.backends.cpu.launch import Kernel, Launch, Task, byte_strides, split_work, walk_grid
+from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.backends.rewrites.lines import running_type
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
@@ -112,7 +112,7 @@ def launch_scan(scan: Scan, views: Sequence[View], is_across: bool, threads: int
         kernel = ScanAlong(tuple(accesses), scan.reduction, scan.exclusive)
     nanoseconds = 0.4 * views[0].count
     tasks, share = split_work(math.prod(sizes), nanoseconds, threads)
-    arguments = {
+    arguments: dict[str, Argument | Sequence[Argument]] = {
         "views": views,
         "sizes": sizes,
         "strides": [stride for own in strides for stride in own],

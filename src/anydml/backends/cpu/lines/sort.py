@@ -8,7 +8,7 @@ from anydml.backends.cpu.codegen.formulas import emit_formulas
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, lane_mask, vector_type
 from anydml.backends.cpu.codegen.values import I32, Type, Value
-from anydml.backends.cpu.launch import Kernel, Launch, Task, byte_strides, split_work, walk_grid
+from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.backends.rewrites.lines import arranged_lines, sort_key
 from anydml.core.layout import round_up
 from anydml.core.tensor import DType
@@ -123,8 +123,8 @@ class _List:
             f.store(self._counts + offset, f.constant(0, Type("i32", 16)))
         for number in f.range(0, count):
             key = self.key(number)
-            for byte in range(self._key_bytes):
-                self._counted(key, f.constant(byte))
+            for byte in map(f.constant, range(self._key_bytes)):
+                self._counted(key, byte)
         for byte in f.range(0, self._key_bytes):
             shared = f.load(I32, self._counter(self.key(f.constant(0)), byte))
             with f.when(shared.convert("zext", "i64") < count):
@@ -172,7 +172,7 @@ def launch_sort(sort: Sort, threads: int) -> Launch:
     room = round_up(capacity + 2 * MOST_LANES, MOST_LANES)  # whole vectors are stored, whatever they hold
     nanoseconds = math.prod(sizes) * (0.2 * length + 10 * min(length, 8 * capacity))
     tasks, share = split_work(math.prod(sizes), nanoseconds, threads)
-    arguments = {
+    arguments: dict[str, Argument | Sequence[Argument]] = {
         "views": views,
         "sizes": sizes,
         "strides": [stride for view in views for stride in byte_strides(view, range(len(sizes)))],

@@ -187,7 +187,7 @@ class Emitter:
             address, stride = self.address(view, row, column), self._lane_strides[view]
             if node.op == Op.LOAD:
                 return access.load(address, self.lanes, stride, count)
-            return Place(access, address, stride, *place, count).load()
+            return Place(access, address, stride, place[0], place[1], count).load()
 
         return formulas.emit_formulas(self.f, self.lanes, roots, load, known)
 
@@ -211,7 +211,7 @@ class Emitter:
             )
             value, *place = (known[part] for part in _parts(root))
             if place:
-                Place(access, address, stride, *place, count).store(value)
+                Place(access, address, stride, place[0], place[1], count).store(value)
             else:
                 access.store(address, value, stride, count)
         for node in work.remembers:

@@ -67,7 +67,8 @@ class _Elementwise(Tiles):
             return
         # A mask that ends inside a vector would make every access a scalar one, so only the last tile has it.
         is_whole = f"{self._places[1]} + 1 < {k.count(inner.programs)}"
-        for heading, self._inside in (f"if {is_whole}", {*indices}), ("else", set()):
+        for heading, inside in (f"if {is_whole}", indices), ("else", []):
+            self._inside = {None, *inside}
             with k.block(heading):
                 self._emit_stores(self._loop.stores, indices, {})
 
@@ -78,14 +79,11 @@ def tile_elementwise(loop: Loop) -> Tiling:
     if (crossing := crossing_axis(loop)) is not None:  # each view moves whole lines, and Triton transposes between
         others, tile = tuple(axis for axis in axes if axis != crossing), TRANSPOSED_TILE
         if loop.sizes[crossing] <= SHORT_CROSSING < loop.sizes[-1]:
-            outer, inner = (crossing,), others
+            outer, inner = axes[crossing : crossing + 1], others
             width = min(tile // power_of_two(loop.sizes[crossing]), power_of_two(size_of(loop, inner)))
         else:
-            outer, inner, width = (
-                (*others[:-1], crossing),
-                axes[-1:],
-                min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE),
-            )
+            outer, inner = (*others[:-1], crossing), axes[-1:]
+            width = min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
     elif _has_many_scalar_gathers(loop):  # neighbouring threads take neighbouring windows, which share cache lines
         first = max((first for first, size in sizes.items() if size >= 4 * THREADS or size % THREADS == 0), default=0)
         outer, inner, run, tile = axes[:first], axes[first:], 1, THREADS * ROWS_OF_WINDOWS
