@@ -44,9 +44,14 @@ def quantized_add(on):
     given = (0.02, 120), (0.03, 130), (0.047, 125)
     of_a, of_b, of_output = (parameters(on, *pair) for pair in given)
     held = [torch._make_per_tensor_quantized_tensor(x, *pair) for x, pair in zip((a, b), given, strict=False)]
+
+    def in_floats():
+        """On the GPU, PyTorch cannot add these quantised tensors."""
+        return torch.quantize_per_tensor(held[0].dequantize().add_(held[1].dequantize()), *given[2], torch.quint8)
+
     return Job(
         apply(ops.ElementWiseQuantizedLinearAdd, a, *of_a, b, *of_b, *of_output),
-        torch=lambda: torch.ops.quantized.add(*held, *given[2]),
+        torch=on.pick(lambda: torch.ops.quantized.add(*held, *given[2]), in_floats),
         arrange_torch=torch.int_repr,
         onnx=Node("QLinearAdd", a, *of_a, b, *of_b, *of_output, domain="com.microsoft"),
         tolerance=STEP,
