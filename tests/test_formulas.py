@@ -152,8 +152,7 @@ def test_functions(device, op, dtype):
     (actual,) = compute(device, inputs, lambda *x: [apply(op, *x)])
     with np.errstate(all="ignore"):
         expected = FUNCTIONS[op](*(x.astype(np.float64) for x in inputs))
-    # The rounding of the oracle's own argument grows by its square in the tail.
-    assert_same(actual, expected, op, ulps=64 if op == Op.NORMAL_CDF and dtype.itemsize == 8 else 6)
+    assert_same(actual, expected, op, ulps=6)
 
 
 @pytest.mark.parametrize("source", INTEGERS + FLOATS, ids=str)

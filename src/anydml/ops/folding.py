@@ -59,6 +59,8 @@ class _Folding(Operator):
     def check(self, strict: bool) -> Findings:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         image, columns = (getattr(self, name).Sizes for name in (self.image, self.columns))
+        if len(columns) != 3:
+            yield from rules.same_rank(self, self.image, self.columns)
         if found := list(check_arrays(self, len(image) - 2, "WindowSizes")) or list(
             check_window(self.window, image[2:], "WindowSizes", self.image)
         ):

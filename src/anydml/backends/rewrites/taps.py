@@ -8,7 +8,6 @@ from anydml.ir.view import temporary
 
 BLOCK = 32  # taps; longer sums are taken in blocks, which bounds their rounding error
 MAX_PLANE_ROWS, MIN_PLANES = 64, 16  # a plane's tables must be small, and serve many
-CACHED_BYTES = 8 << 20  # beyond this, a second pass over memory costs more than it saves
 
 
 def in_short_sums(taps: Taps, block: int = BLOCK) -> Iterator[Taps]:
@@ -50,24 +49,17 @@ def with_channels_in_rows(taps: Taps, most: int) -> Taps:
     return _merged(taps, axis, table and table.interleaved(channels))
 
 
-def in_whole_planes(taps: Taps, widest: int) -> list[Taps]:
+def in_whole_planes(taps: Taps, widest: int) -> tuple[Taps, list[Table]] | None:
     """Rows of up to `widest` elements cost more to visit than to work on. So each plane becomes one row.
 
-    That takes two passes: down the planes, and then across them.
+    Gives the taps of the outer axes, and the tables that such a row then goes through: down the plane, and across it.
     """
     axis, (*_, down, across) = len(taps.tables) - 2, (None, None, *taps.tables)
     if not (down and across and _can_merge(taps, axis)) or max(across.size, across.source_size) > widest:
-        return [taps]
+        return None
     if max(down.size, down.source_size) > MAX_PLANE_ROWS or taps.target.count < MIN_PLANES * down.size * across.size:
-        return [taps]
-    half_done = temporary("half-done planes", taps.dtype, (*taps.target.sizes[:-1], across.source_size)).merge(axis)
-    if half_done.nbytes > CACHED_BYTES:
-        return [taps]
-    first = (*taps.tables[:axis], down.interleaved(across.source_size))
-    return [
-        Taps(taps.source.merge(axis), half_done, first, taps.reduction),
-        Taps(half_done, taps.target.merge(axis), (*[None] * axis, across.repeated(down.size)), taps.reduction),
-    ]
+        return None
+    return _merged(taps, axis, None), [down.interleaved(across.source_size), across.repeated(down.size)]
 
 
 def _can_merge(taps: Taps, axis: int) -> bool:

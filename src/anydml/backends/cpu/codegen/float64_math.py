@@ -46,4 +46,4 @@ def sigmoid(x: Value) -> Value:
 
 
 def normal_cdf(x: Value) -> Value:
-    return 0.5 * c_library("erfc", x * -math.sqrt(0.5))
+    return 0.5 * c_library("erfc", x / -math.sqrt(2))

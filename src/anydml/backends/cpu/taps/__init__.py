@@ -20,14 +20,22 @@ SHORT_ROW = 20  # chosen by pooling and by the 2x gradients, on planes of 8 to 3
 
 def select_taps(taps: Taps, target: Target, threads: int) -> Iterator[Launch]:
     for part in in_short_sums(taps):
-        for piece in in_whole_planes(part, SHORT_ROW):
-            yield _launch(piece, target, threads)
+        yield _launch_planes(part, target, threads) or _launch(part, target, threads)
+
+
+def _launch_planes(taps: Taps, target: Target, threads: int) -> Launch | None:
+    if not (planes := in_whole_planes(taps, SHORT_ROW)):
+        return None
+    rows, tables = planes
+    plans = [plan_permutations(table, taps.dtype, target) for table in tables]
+    passes = [plan for plan in plans if plan and len(plan.segments) == 1]
+    return replace(launch_along(rows, passes, target, threads), summary=taps) if len(passes) == len(tables) else None
 
 
 def _launch(taps: Taps, target: Target, threads: int) -> Launch:
     rows = with_channels_in_rows(taps, target.lanes(taps.dtype) // 2)
     if (table := rows.tables[-1]) and (permutations := plan_permutations(table, taps.dtype, target)):
-        return launch_along(rows, permutations, target, threads)
+        return launch_along(rows, [permutations], target, threads)
     if taps.tables[-1] is None:
         return launch_across(taps, target, threads)
     whole = (slice(None),) * len(taps.tables)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths, vectors
 from anydml.backends.cpu.codegen.values import I64, POINTER, Type, Value, concatenate
@@ -28,8 +30,7 @@ class TapsAlongRows(Kernel):
         pitch, tasks_per_segment = task.integer("pitch"), task.integer("tasks_per_segment")
         blender = Blender(f, task, self.blend, task.number % tasks_per_segment)
         size, lanes = blender.type.bits // 8, blender.lanes
-        blended = task.worker_memory()
-        permuted, targets = blended + self.rows * pitch, f.stack_memory(Type("ptr", self.rows))
+        blended, targets = task.worker_memory(), f.stack_memory(Type("ptr", self.rows))
         segment = task.pointer("segments") + 32 * (task.number // tasks_per_segment)
         first_vector, end_vector, first, end = (f.load(I64, segment + 8 * word) for word in range(4))
         width = (end_vector * lanes).minimum(task.integer("length")) - first_vector * lanes
@@ -43,7 +44,11 @@ class TapsAlongRows(Kernel):
             held.value += 1
             left.value -= 1
             with f.when(held.value.equals(self.rows) | left.value.equals(0)):
-                self._permute(blender, task, (first_vector, end_vector), blended, permuted, pitch)
+                permuted, spare = blended, blended + self.rows * pitch
+                ends = [*task.integers("vectors_between"), end_vector]
+                for index, stop in enumerate(ends):
+                    self._permute(blender, task.pointers(f"pass{index}"), (first_vector, stop), permuted, spare, pitch)
+                    permuted, spare = spare, permuted
                 for number in f.range(0, held.value):
                     row, target = permuted + number * pitch, f.load(POINTER, targets + 8 * number)
                     for (column,), count in vectors(f, width, lanes):
@@ -56,14 +61,14 @@ class TapsAlongRows(Kernel):
     def _permute(
         self,
         blender: Blender,
-        task: Task,
+        arrays: list[Value],
         span: tuple[Value, Value],
         blended: Value,
         permuted: Value,
         pitch: Value,
     ) -> None:
         f, type = blender.f, blender.type
-        starts, zeros, offsets, all_picks, all_weights = task.pointers("permutations")
+        starts, zeros, offsets, all_picks, all_weights = arrays
         parts = window_vectors(self.blend.dtype, f.target)
         sources = [blended + row * pitch for row in range(self.rows)]
         for vector in f.range(*span):
@@ -93,28 +98,36 @@ def _pick(window: list[Value], picks: Value) -> Value:
     return concatenate([lane.splat(1) for lane in lanes])
 
 
-def launch_along(taps: Taps, plan: Permutations, target: Target, threads: int) -> Launch:
-    lanes, segments, row_count = plan.zeros.shape[1], plan.segments, math.prod(taps.target.sizes[:-1])
+def launch_along(taps: Taps, passes: list[Permutations], target: Target, threads: int) -> Launch:
+    """Several passes follow one another in the worker's memory. Each must then be a single segment."""
+    first, last = passes[0], passes[-1]
+    segments = np.hstack([last.segments[:, :2], first.segments[:, 2:]])
+    lanes, row_count = first.zeros.shape[1], math.prod(taps.target.sizes[:-1])
     source_span, vector_span = (int((segments[:, end] - segments[:, end - 1]).max()) for end in (3, 1))
+    vectors_between, terms = [len(plan.zeros) for plan in passes[:-1]], sum(len(plan.offsets) for plan in passes)
     rows = ROWS_AT_ONCE if row_count > 1 else 1
-    permuting = InnerLoop(ceil_div(row_count, rows) * len(plan.offsets), 2 + 3 * rows)
+    permuting = InnerLoop(ceil_div(row_count, rows) * terms, 2 + 3 * rows)
     blend, arguments = plan_blend(taps, source_span, target, permuting)
     kernel = TapsAlongRows(blend, rows)
     # Both blending and a window may run past the end of the source.
-    longest = max(round_up(source_span, blend.vectors * lanes) + plan.window, vector_span * lanes)
-    pitch = longest * plan.weights.itemsize
-    nanoseconds = blend_nanoseconds(taps) + row_count * len(plan.offsets)
+    sources = [round_up(source_span, blend.vectors * lanes), *(vectors * lanes for vectors in vectors_between)]
+    longest = max(max(sources) + first.window, vector_span * lanes)
+    pitch = longest * first.weights.itemsize
+    nanoseconds = blend_nanoseconds(taps) + row_count * terms
     _, share = split_work(row_count, nanoseconds / len(segments), threads if len(segments) < threads else 1)
     share = round_up(share, kernel.rows)
     tasks = ceil_div(row_count, share)
     arguments |= {
         "length": taps.target.sizes[-1],
         "segments": segments,
-        "permutations": [plan.starts, plan.zeros, plan.offsets, plan.picks, plan.weights],
+        "vectors_between": vectors_between,
         "pitch": pitch,
         "tasks_per_segment": tasks,
         "share": share,
     }
+    for index, plan in enumerate(passes):
+        skipped = plan.segments[0, 2] * plan.weights.itemsize if index else 0  # only the first's source is cut to size
+        arguments[f"pass{index}"] = [plan.starts, plan.zeros, plan.offsets + skipped, plan.picks, plan.weights]
     return Launch(
         kernel,
         arguments,

@@ -122,17 +122,9 @@ def _sigmoid(k: Builder, x: str, dtype: DType) -> str:
 
 
 def _normal_cdf(k: Builder, x: str, dtype: DType) -> str:
-    """erfc(u) / 2 at u = -x / sqrt(2). The tail magnifies what u loses in rounding by 2u, so that is put back."""
     if dtype == FLOAT32:
         return quick_normal_cdf(k, x)
-    factor = float(np.array(-math.sqrt(0.5), dtype))
-    high, low = constant(k, factor, dtype), constant(k, -math.sqrt(0.5) - factor, dtype)
-    u = k.let("scaled", f"{x} * {high}")
-    lost = k.let("lost", f"tl.fma({x}, {low}, tl.fma({x}, {high}, -{u}))")
-    plain = k.let("normal_cdf", f"libdevice.erfc({u}) * 0.5")
-    return k.let(
-        "normal_cdf", f"tl.where(({u} > 1) & ({u} < 30), tl.fma({plain}, {u} * {lost} * -2, {plain}), {plain})"
-    )
+    return k.let("normal_cdf", f"libdevice.erfc({x} / {constant(k, -math.sqrt(2), dtype)}) * 0.5")
 
 
 _COMPOSED = {Op.SIGMOID: _sigmoid, Op.NORMAL_CDF: _normal_cdf}
