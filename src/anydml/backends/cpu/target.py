@@ -58,6 +58,11 @@ class Target:
     def converts_float16(self) -> bool:
         return not self.is_x86 or self.has("f16c")
 
+    @property
+    def multiplies_bytes(self) -> bool:
+        """Whether one instruction adds four products of bytes to each lane, without saturating."""
+        return self.has("avx512vnni") if self.vector_bytes == 64 else self.vector_bytes == 32 and self.has("avxvnni")
+
     def lanes(self, dtype: DType) -> int:
         """Elements to a vector. Narrow types get as many as float32, which is what they are computed in."""
         return self.vector_bytes // max(dtype.itemsize, 4)

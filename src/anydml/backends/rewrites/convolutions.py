@@ -85,9 +85,13 @@ def as_products(convolution: Convolution, form: Form, channels_last: bool) -> li
         has_its_form = not is_integer(weights.dtype)  # a back end widens floats as it reads or packs them
         is_matrix = len(merged(weights.pick_axes(depth_axes), 0).sizes) == 1
         if not (is_matrix and has_its_form and form.channels(channels) == channels):
-            weights = staged(p, weights, weight_zero, form, CHANNELS, (0, 1, *depth_axes))
+            weights = staged(p, weights, weight_zero, form.of_weights, CHANNELS, (0, 1, *depth_axes))
         products.append(_product(replace(phase, source=source, weights=weights), spans, depth_axes))
     return [*loops_of(p), *products]
+
+
+def with_product_axes(view: View) -> View:
+    return view.pick_axes([1, 0, *range(SPATIAL, len(view.sizes)), CHANNELS])
 
 
 def _product(phase: Convolution, spans: Sequence[range], depth_axes: Sequence[int]) -> Matmul:
@@ -102,16 +106,12 @@ def _product(phase: Convolution, spans: Sequence[range], depth_axes: Sequence[in
     ]
     first = source[:, :, :, *(reach.start - start for reach, start in zip(phase.reaches, starts, strict=True))]
     sizes, strides = zip(*outer, *depth, strict=True)
-
-    def arranged(view: View) -> View:
-        return view.pick_axes([1, 0, *spatial, CHANNELS])
-
     return Matmul(
         replace(first, sizes=sizes, strides=strides),
         merged(phase.weights.pick_axes([0, 1, *depth_axes]), 2),
         None,
-        arranged(phase.target),
-        phase.epilogue.with_axes(arranged),
+        with_product_axes(phase.target),
+        phase.epilogue.with_axes(with_product_axes),
         len(depth_axes),
         phase.is_integral,
         is_fitted=True,

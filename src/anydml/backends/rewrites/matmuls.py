@@ -22,8 +22,9 @@ def loops_of(p: Program) -> list[Loop]:
 
 def in_form(matmul: Matmul, form: Form) -> tuple[list[Loop], Matmul]:
     """The loops that stage both operands, and the product of those."""
-    p, operands = Program({}, {}), zip((matmul.rows, matmul.weights), matmul.zero_points, strict=True)
-    rows, weights = (staged(p, view, zero_point, form, len(view.sizes) - 1) for view, zero_point in operands)
+    p, (row_zero, weight_zero) = Program({}, {}), matmul.zero_points
+    rows = staged(p, matmul.rows, row_zero, form, len(matmul.rows.sizes) - 1)
+    weights = staged(p, matmul.weights, weight_zero, form.of_weights, len(matmul.weights.sizes) - 1)
     return loops_of(p), replace(matmul, rows=rows, weights=weights, zero_points=(None, None))
 
 

@@ -1,14 +1,19 @@
 """Brings the operands of a product into the form that a back end's kernels take, by loops."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from anydml.core.layout import Sizes, ceil_div, memory_order, round_up
 from anydml.core.tensor import DType
-from anydml.ir.expr import INT32, Expr, cast, is_integer
+from anydml.ir.expr import INT32, Expr, cast, is_integer, limits
 from anydml.ir.loop_builder import Index, LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
+
+UINT8, INT8 = np.dtype(np.uint8), np.dtype(np.int8)
 
 
 @dataclass(frozen=True)
@@ -17,22 +22,39 @@ class Form:
 
     dtype: DType
     multiple: int = 1
-    is_paired: bool = False  # channel c holds two int16 in an int32, from the channels c and c + half
+    part: DType | None = None  # several share an element. Of n elements, c holds the channels c, c + n and so on
+
+    @property
+    def parts(self) -> int:
+        return 1 if self.part is None else self.dtype.itemsize // self.part.itemsize
+
+    @property
+    def of_weights(self) -> "Form":
+        """Processors multiply unsigned bytes by signed ones."""
+        return replace(self, part=INT8) if self == QUADS else self
 
     def channels(self, count: int) -> int:
-        return round_up(ceil_div(count, 2) if self.is_paired else count, self.multiple)
+        return round_up(ceil_div(count, self.parts), self.multiple)
 
 
-PAIRS = Form(INT32, is_paired=True)
+PAIRS = Form(INT32, part=np.dtype(np.int16))
+QUADS = Form(INT32, part=UINT8)  # too narrow for a difference, so bytes keep their zero point, and it is their padding
 
 
 def centred(k: LoopBuilder, view: View, zero_point: View | None, indices: Sequence[Index] | None = None) -> Expr:
     """The loop's own element or that at `indices`, less its zero point, and 0 outside the view. Bytes are widened."""
-    zero = k.load(zero_point) if zero_point else None
-    value = k.load(view) if indices is None else k.gather(view, indices, 0 if zero is None else zero)
-    if not is_integer(view.dtype):
-        return value
-    return cast(value, INT32) if zero is None else cast(value, INT32) - cast(zero, INT32)
+    value = _widened(k, view, zero_point, indices)
+    return value - cast(k.load(zero_point), INT32) if zero_point else value
+
+
+def byte_shift(source: DType, target: DType) -> int:
+    """What moves the range of one kind of byte onto that of another."""
+    return int(limits(target)[0] - limits(source)[0])
+
+
+def _widened(k: LoopBuilder, view: View, zero_point: View | None, indices: Sequence[Index] | None) -> Expr:
+    value = k.load(view) if indices is None else k.gather(view, indices, k.load(zero_point) if zero_point else 0)
+    return cast(value, INT32) if is_integer(view.dtype) else value
 
 
 def staged(
@@ -56,12 +78,26 @@ def staged(
     copy = temporary(f"staged {view.buffer.name}", form.dtype, sizes, order)
     with p.loop(sizes) as k:
 
-        def element(first_channel: int) -> Expr:
+        def element(indices: Sequence[Index] | None, source: View = view) -> Expr:
+            if form.part is None or form.part.itemsize > 1:
+                return centred(k, source, zero_point, indices)
+            return _widened(k, source, zero_point, indices) + byte_shift(view.dtype, form.part)
+
+        def part(first_channel: int) -> Expr:
             starts = [first_channel if axis == channel_axis else span.start for axis, span in enumerate(whole)]
             stops = [start + size for start, size in zip(starts, sizes, strict=True)]
             if min(starts) >= 0 and all(stop <= size for stop, size in zip(stops, view.sizes, strict=True)):
-                return centred(k, view[tuple(map(slice, starts, stops))], zero_point)
-            return centred(k, view, zero_point, [k.index(axis) + start for axis, start in enumerate(starts)])
+                return element(None, view[tuple(map(slice, starts, stops))])
+            return element([k.index(axis) + start for axis, start in enumerate(starts)])
 
-        k.store(copy, element(0) & 0xFFFF | element(sizes[channel_axis]) << 16 if form.is_paired else element(0))
+        k.store(copy, _joined([part(number * sizes[channel_axis]) for number in range(form.parts)]))
     return copy.broadcast(tuple(map(len, whole)))
+
+
+def _joined(parts: Sequence[Expr]) -> Expr:
+    """In an int32, from its lowest bits up."""
+    if len(parts) == 1:
+        return parts[0]
+    bits = 32 // len(parts)
+    placed = [(part & 2**bits - 1) << number * bits for number, part in enumerate(parts)]
+    return functools.reduce(Expr.__or__, placed)

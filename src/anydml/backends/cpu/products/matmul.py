@@ -18,10 +18,11 @@ from anydml.backends.cpu.products.microkernel import (
 )
 from anydml.backends.cpu.products.one_row import launch_one_row, suits_one_row
 from anydml.backends.cpu.products.packing import PackWeights, pack
+from anydml.backends.cpu.products.quads import corrected, form_of_bytes
 from anydml.backends.cpu.products.tiles import PackedMatmul
 from anydml.backends.cpu.target import Target
 from anydml.backends.rewrites import matmuls
-from anydml.backends.rewrites.operands import PAIRS, Form, staged
+from anydml.backends.rewrites.operands import QUADS, Form, staged
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.epilogue import PLAIN
 from anydml.ir.expr import INT32
@@ -44,7 +45,7 @@ def select_parts(parts: Sequence[Loop | Matmul], target: Target, threads: int) -
 def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     if matmuls.is_vector_product(matmul) and not _has_packed_row(matmul):
         yield from _select_vector_product(matmul, threads)
-    elif parts := _plainer(matmul):
+    elif parts := _plainer(matmul, target):
         yield from select_parts(parts, target, threads)
     else:
         yield from _launches(matmul, target, threads)
@@ -67,16 +68,18 @@ def _select_vector_product(matmul: Matmul, threads: int) -> Iterator[Launch]:
         yield from select_loop(finishing, threads)
 
 
-def _plainer(matmul: Matmul) -> list[Loop | Matmul]:
+def _plainer(matmul: Matmul, target: Target) -> list[Loop | Matmul]:
     """One step towards what the kernel takes, or nothing if it is there."""
     rows, result, dtype = matmul.rows, matmul.target, matmul.sum_type
     if matmul.is_integral and rows.dtype != INT32:
-        loops, paired = matmuls.in_form(matmul, PAIRS)
-        return [*loops, paired]
+        loops, packed = matmuls.in_form(matmul, form := form_of_bytes(target))
+        dtypes = rows.dtype, matmul.weights.dtype
+        return [*loops, *(corrected(packed, dtypes, matmul.zero_points) if form == QUADS else [packed])]
     if matmul.is_fitted and (tidy := matmuls.tidied(matmul)) != matmul:
         return [tidy]
     is_across = matmul.is_fitted and result.strides[-1] > 1 and 1 in result.strides[:-1]
     can_swap = is_across and matmul.depth_rank == 1 and result.strides[-2] == 1 and 1 in rows.strides[-2:]
+    can_swap &= not (matmul.is_integral and target.multiplies_bytes)  # only the rows' bytes are unsigned
     if can_swap and result.sizes[-2] >= min(matmul.row_count, SHORTEST_SWAPPED):
         return [matmuls.swapped(matmul)]
     if is_across or (_span(matmul) < matmul.weights.sizes[-1] and result.dtype != dtype):

@@ -4,7 +4,8 @@ A panel holds, for each k in turn, a few vectors of weights. A tile of rows keep
 streams past, so each weight that is loaded serves every row. Limited by multiply-adds from about three rows up, and
 below that by how fast the cache delivers the panel. Each sum runs in the same order whatever tile it falls in.
 
-An element of int32 is a pair of int16, and adds both their products to its sum.
+An element of int32 holds four bytes where the processor multiplies those, or else two int16. All their products join
+its sum.
 """
 
 from collections.abc import Sequence
@@ -98,11 +99,18 @@ def multiply_add(a: Value, b: Value, total: Value) -> Value:
     if a.type.is_float:
         return a.multiply_add(b, total)
     f = a.function
+    if f.target.multiplies_bytes:
+        quads = (_reinterpreted(x, Type("i8", a.type.nbytes)) for x in (a, b))
+        return f.call(f"llvm.x86.avx512.vpdpbusd.{8 * a.type.nbytes}", a.type, total, *quads)
     if not f.target.is_x86:
         return total + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
     halves = Type("i16", 2 * a.type.lanes)
     name = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}[halves.nbytes]
-    return total + f.call(f"llvm.x86.{name}", a.type, *(f.emit(halves, f"bitcast {x} to {halves}") for x in (a, b)))
+    return total + f.call(f"llvm.x86.{name}", a.type, _reinterpreted(a, halves), _reinterpreted(b, halves))
+
+
+def _reinterpreted(x: Value, type: Type) -> Value:
+    return x.function.emit(type, f"bitcast {x} to {type}")
 
 
 def multiply(
