@@ -62,7 +62,7 @@ def test_batch_normalization_and_resampling_gradients(processor, layout, monkeyp
     [
         *("CAST", "ELEMENT_WISE_MODULUS_FLOOR", "ELEMENT_WISE_IDENTITY", "SLICE1", "GATHER_ELEMENTS", "SCATTER_ND"),
         *("MAX_POOLING2", "ACTIVATION_SOFTMAX1", "TOP_K1", "CUMULATIVE_SUMMATION", "CONVOLUTION_INTEGER"),
-        "MULTIHEAD_ATTENTION",
+        *("MATRIX_MULTIPLY_INTEGER", "MULTIHEAD_ATTENTION"),
     ],
 )
 def test_other_kernels(processor, name, rng, monkeypatch):
@@ -73,10 +73,12 @@ def test_other_kernels(processor, name, rng, monkeypatch):
 
 def test_an_output_that_is_streamed(processor, monkeypatch):
     x = np.arange((1 << 22) + 5, dtype=np.float32)[1:]
-    y = run(
-        use_processor(processor, monkeypatch), dml.ops.ElementWiseNegate, {"InputTensor": x}, {"OutputTensor": x.shape}
-    )
-    np.testing.assert_array_equal(y["OutputTensor"], -x)
+    t = dml.TensorDesc("float32", x.shape)
+    negate = use_processor(processor, monkeypatch).compile(dml.ops.ElementWiseNegate(InputTensor=t, OutputTensor=t))
+    y = negate(InputTensor=x)["OutputTensor"]
+    np.testing.assert_array_equal(y, -x)
+    negate.bind(InputTensor=y, OutputTensor=y)()  # in place, it is not
+    np.testing.assert_array_equal(y, x)
 
 
 @pytest.mark.parametrize("batch", [1, 11])

@@ -88,6 +88,26 @@ def test_exponents_of_another_type(device):
     assert_same_values(run(device, ops.ElementWisePow, bases, exponents), [9, 7**11, 4, 2**31 - 1, 0, 0])
 
 
+@pytest.mark.parametrize("exponent", [2, 2.5, NAN])
+def test_one_exponent_for_a_whole_tensor(device, rng, exponent):
+    x = np.float32([-0.0, -INF, NAN, -3, 2.0**-70, *rng.uniform(0, 9, 3000)])
+    with np.errstate(invalid="ignore"):
+        expected = x.astype(np.float64) ** exponent
+    actual = run(device, ops.ElementWisePow, x, np.float32([exponent]))
+    np.testing.assert_allclose(actual, expected.astype(np.float32), rtol=3e-7)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+def test_quotients_just_short_of_a_whole_number(device, rng, dtype):
+    """Each row has its own number of bits, since small numbers are divided in another way than large ones."""
+    tops = 1 << np.arange(4, np.iinfo(dtype).bits - 1)[:, None]
+    b = rng.integers(1, tops >> rng.integers(1, 4, (len(tops), 64))) >> rng.integers(0, 20, 64) | 1
+    a = (tops - 1) // b * b - rng.integers(0, 2, b.shape)
+    signs = rng.choice([1, -1] if dtype[0] == "i" else [1], (2, *b.shape))
+    operands = (np.array([a, b]) * signs).astype(dtype)
+    np.testing.assert_array_equal(run(device, ops.ElementWiseDivide, *operands), a // b * signs.prod(0))
+
+
 # float32 would round each of the first three on to a tie.
 CASTS = [
     ("float64", [1 + 2**-11 + 2**-40, 2**-25 + 2**-60, 65520 - 2**-30], "float16", [1 + 2**-10, 2**-24, 65504]),

@@ -29,18 +29,32 @@ def emit(op: Op, is_signed: bool, a: Value, *others: Value) -> Value:
 
 
 def _quotient(a: Value, b: Value, is_signed: bool) -> Value:
-    """No processor divides vectors of integers, but a float with twice the bits truncates to the exact quotient."""
     sign, divisor = "s" if is_signed else "u", b.literal
     if divisor is not None and divisor > 0:  # LLVM multiplies instead
         return a.binary(f"{sign}div", "", b)
     is_zero, negates = b.equals(0), b.equals(-1) if is_signed else b.equals(0)  # the least over -1 would trap
     safe = (is_zero | negates).select(1, b)
-    if a.type.bits == 64:
-        quotient = a.binary(f"{sign}div", "", safe)
-    else:
-        x, y = (value.convert(f"{sign}itofp", "double" if a.type.bits == 32 else "float") for value in (a, safe))
-        quotient = (x / y).convert(f"fpto{sign}i", a.type.element)
-    return is_zero.select(0, negates.select(-a, quotient))
+    return is_zero.select(0, negates.select(-a, _plain_quotient(a, safe, sign)))
+
+
+def _plain_quotient(a: Value, b: Value, sign: str) -> Value:
+    """No processor divides vectors of integers, but a float with a bit to spare truncates to the exact quotient."""
+
+    def through(element: str, sign: str) -> Value:
+        x, y = (value.convert(f"{sign}itofp", element) for value in (a, b))
+        return (x / y).convert(f"fpto{sign}i", a.type.element)
+
+    if a.type.bits < 32:
+        return through("float", sign)
+    element, limit = ("float", 2**23) if a.type.bits == 32 else ("double", 2**52)
+    magnitudes = abs(a) | abs(b) if sign == "s" else a | b
+    quotient = a.function.variable(a)
+    for is_large in a.function.either(magnitudes.compare("uge", "", limit).any()):
+        if not is_large:
+            quotient.value = through(element, "s")
+        else:
+            quotient.value = through("double", sign) if a.type.bits == 32 else a.binary(f"{sign}div", "", b)
+    return quotient.value
 
 
 def saturating(x: Value, dtype: DType) -> Value:

@@ -139,7 +139,14 @@ class Access:
         mask = f.constant([pick >= 0 for pick in picks], Type("i1", len(picks)))
         return address, picks, mask if count is None else mask & lane_mask(count * self.spacing, len(picks))
 
-    def store(self, address: Value, value: Value, stride: Value | None = None, count: Value | None = None) -> None:
+    def store(
+        self,
+        address: Value,
+        value: Value,
+        stride: Value | None = None,
+        count: Value | None = None,
+        may_stream: Value | None = None,
+    ) -> None:
         f = address.function
         bits = self.to_stored(value)
         if not (self.streaming and f.target.streams and bits.type.nbytes >= 16):
@@ -148,6 +155,7 @@ class Access:
             return
         # Streaming stores need alignment. In pieces of 16 bytes, that of any ordinary allocation is enough.
         can_stream = (address.convert("ptrtoint", "i64") & 15).equals(0)
+        can_stream = can_stream if may_stream is None else can_stream & may_stream
         for streams in f.either(can_stream if count is None else can_stream & (count >= bits.type.lanes)):
             if streams:
                 _stream(address, bits)

@@ -170,6 +170,13 @@ class Emitter:
         self.lanes = body.lanes(f.target)
         self._lane_strides = task.integers("lane_strides")
         self._leads = task.integers("leads")
+        starts, loads = task.pointers("views"), len(body.accesses) - len(body.values)
+        # In place, an output's lines have been read anyway, and streaming would only drive them from the cache.
+        self._is_apart = {
+            view: functools.reduce(operator.and_, (~starts[view].equals(start) for start in starts[:loads]))
+            for view in body.stores
+            if body.accesses[view].streaming and loads
+        }
 
     def address(self, view: int, row: Sequence[Value], column: Value | int) -> Value:
         return self.body.accesses[view].advance(row[view], column, self._lane_strides[view])
@@ -213,7 +220,7 @@ class Emitter:
             if place:
                 Place(access, address, stride, place[0], place[1], count).store(value)
             else:
-                access.store(address, value, stride, count)
+                access.store(address, value, stride, count, self._is_apart.get(view))
         for node in work.remembers:
             kept[node].store(column, known[node])
         return [known[node.args[0]] for node in work.sums]
