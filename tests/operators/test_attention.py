@@ -250,8 +250,8 @@ def test_scratch_memory_grows_linearly(device):
 
     if device.name == "reference":
         pytest.skip("it plans no memory")
-    inputs = 5 * 4096 * 128 * 4
-    assert scratch(4096) < inputs + (2 << 20) * device.threads
+    inputs = 5 * 65536 * 128 * 4  # so long that the queries alone fill a GPU, and no partial sums are kept
+    assert scratch(65536) < inputs + (2 << 20) * device.threads
     assert scratch(4096) < scratch(65536) <= 16 * scratch(4096)
 
 
