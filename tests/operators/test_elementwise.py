@@ -93,7 +93,9 @@ def test_one_exponent_for_a_whole_tensor(device, rng, exponent):
     x = np.float32([-0.0, -INF, NAN, -3, 2.0**-70, *rng.uniform(0, 9, 3000)])
     with np.errstate(invalid="ignore"):
         expected = x.astype(np.float64) ** exponent
-    actual = run(device, ops.ElementWisePow, x, np.float32([exponent]))
+    t, single = TensorDesc("float32", x.shape), TensorDesc("float32", x.shape, (0,))
+    power = device.compile(ops.ElementWisePow(InputTensor=t, ExponentTensor=single, OutputTensor=t))
+    actual = power(InputTensor=x, ExponentTensor=np.float32([exponent]))["OutputTensor"]
     np.testing.assert_allclose(actual, expected.astype(np.float32), rtol=3e-7)
 
 

@@ -9,7 +9,7 @@ from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, bit_width, packed_like
 from anydml.core.values import to_bool, to_unsigned_tuple
-from anydml.ir.expr import UINT64, Expr, Op, cast, compute_type, constant, is_integer, is_nan, limits, where
+from anydml.ir.expr import UINT64, Expr, Op, cast, compute_type, constant, is_integer, is_nan, limits, maximum, where
 from anydml.ir.loop_builder import LoopBuilder, index_type
 from anydml.ir.program import Program
 from anydml.ir.taps import Taps
@@ -46,6 +46,15 @@ def _winner(k: LoopBuilder, source: View, window: Window) -> Sequence[Expr]:
     return over_taps(k, window, lengths, compare, *nothing)
 
 
+def _greatest(k: LoopBuilder, source: View, window: Window) -> Expr:
+    least = limits(source.dtype)[0]
+
+    def compare(meeting: Meeting, best: Expr) -> list[Expr]:
+        return [maximum(best, k.gather(source, (*planes(k), *meeting.elements), least, meeting.when))]
+
+    return over_taps(k, window, source.sizes[2:], compare, constant(least, source.dtype))[0]
+
+
 def _maxima(p: Program, source: View, target: View, indices: View | None, window: Window) -> None:
     # Taps work on floats, while a loop across channels fills its vectors with more of the narrow integers.
     suits_taps = Taps.takes(source.dtype) and not (is_integer(source.dtype) and source.strides[1] == 1)
@@ -53,11 +62,13 @@ def _maxima(p: Program, source: View, target: View, indices: View | None, window
         pool(p, source, target, window, Op.MAXIMUM_OF)
         return
     with p.loop(target.sizes) as k:
-        best, place = _winner(k, source, window)
-        k.store(target, best)
         if indices:
+            best, place = _winner(k, source, window)
             plane = cast(k.index(0, 1), indices.dtype) * math.prod(source.sizes[2:])
+            k.store(target, best)
             k.store(indices, where(place < 0, limits(indices.dtype)[1], plane + cast(place, indices.dtype)))
+        else:
+            k.store(target, _greatest(k, source, window))
 
 
 class MaxPooling(PlainPooling, value=58, since="1_0"):

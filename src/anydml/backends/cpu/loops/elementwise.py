@@ -23,6 +23,7 @@ from anydml.backends.rewrites.loops import crossing_axis
 from anydml.ir.expr import Expr, frontier
 from anydml.ir.loop import Loop, varying
 
+SHORT_ROW = 64
 SEGMENT = 4096  # elements of a row that tasks deal in
 CROSSING_SEGMENT = 64  # so few that the lines of a transposed view are still cached when the next row wants them
 
@@ -59,10 +60,12 @@ def emit_row(
 class Elementwise(LoopKernel):
     """out[i] = formula(in[i]). Limited by memory traffic, unless the formula is transcendental."""
 
+    is_short: bool  # its rows are too short for an unrolled turn, and would go as masked vectors
+
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
         for row, length in emit.walk("outer", task.pointers("views"), emit.share()):
-            emit_row(emit, Pass(self.body.stores, [], []), {}, row, length)
+            emit_row(emit, Pass(self.body.stores, [], []), {}, row, length, is_short=self.is_short)
         emit.finish()
 
 
@@ -73,4 +76,4 @@ def launch_elementwise(loop: Loop, threads: int) -> Launch:
     segment = SEGMENT if crossing is None else CROSSING_SEGMENT
     more = grid_arguments(loop, "outer", axes, segment)
     more |= prefetch_leads(loop, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
-    return launch_loop(Elementwise(Body.of(loop)), loop, segment, more, threads)
+    return launch_loop(Elementwise(Body.of(loop), len(axes) > 1 and loop.sizes[-1] < SHORT_ROW), loop, segment, more, threads)
