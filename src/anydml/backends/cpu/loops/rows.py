@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function, Variable
-from anydml.backends.cpu.codegen.memory import vector_type
+from anydml.backends.cpu.codegen.memory import is_beyond_cache, vector_type
 from anydml.backends.cpu.codegen.values import Type, Uniform, Value
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
 from anydml.backends.cpu.loops import totals
@@ -102,7 +102,15 @@ def launch_row_sums(loop: Loop, threads: int) -> Launch:
     memo_bytes = batch * group * max((node.dtype.itemsize for node in memos), default=0)
     more = grid_arguments(loop, "outer", kept, BLOCK) | grid_arguments(loop, "inner", loop.reduced, BLOCK)
     more |= prefetch_leads(loop, max(loop.reduced[:-1] or kept, default=None), loop.sizes[-1])
+    if _is_one_cached_stream(loop, body):
+        more["leads"] = []
     if memos:  # the processor's own prefetcher rests while a group is gone over again
         more["leads"] = more["leads"] or [sum(byte_strides(view, kept[-1:])) for view in loop.loads]
     more |= {"batch": [batch], "memo_bytes": [memo_bytes]}
     return launch_loop(kernel, loop, BLOCK, more, threads, len(memos) * memo_bytes)
+
+
+def _is_one_cached_stream(loop: Loop, body: Body) -> bool:
+    """The processor follows that by itself, and on Zen 4 asking as well costs a fifth."""
+    is_in_order = len(loop.reduced) == 1 and any(access.is_far for access in body.accesses[: len(loop.loads)])
+    return is_in_order and not is_beyond_cache(*loop.reads, *loop.writes)
