@@ -1,6 +1,7 @@
 """Brings the operands of a product into the form that a back end's kernels take, by loops."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -99,5 +100,5 @@ def _joined(parts: Sequence[Expr]) -> Expr:
     if len(parts) == 1:
         return parts[0]
     bits = 32 // len(parts)
-    placed = [(part & 2**bits - 1) << number * bits for number, part in enumerate(parts)]
-    return functools.reduce(Expr.__or__, placed)
+    placed: list[Expr] = [(part & 2**bits - 1) << number * bits for number, part in enumerate(parts)]
+    return functools.reduce(operator.or_, placed)

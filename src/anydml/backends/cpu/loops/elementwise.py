@@ -76,4 +76,5 @@ def launch_elementwise(loop: Loop, threads: int) -> Launch:
     segment = SEGMENT if crossing is None else CROSSING_SEGMENT
     more = grid_arguments(loop, "outer", axes, segment)
     more |= prefetch_leads(loop, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
-    return launch_loop(Elementwise(Body.of(loop), len(axes) > 1 and loop.sizes[-1] < SHORT_ROW), loop, segment, more, threads)
+    kernel = Elementwise(Body.of(loop), len(axes) > 1 and loop.sizes[-1] < SHORT_ROW)
+    return launch_loop(kernel, loop, segment, more, threads)

@@ -43,7 +43,7 @@ _TEMPLATES = {
 _FLOAT32_TEMPLATES = {**_TEMPLATES, Op.DIVIDE: "tl.div_rn({0}, {1})", Op.SQRT: "tl.sqrt_rn({0})"}
 _INTEGER_TEMPLATES = {**_TEMPLATES, Op.MULTIPLY_ADD: "{0} * {1} + {2}"}
 
-Shortcuts = Mapping[Op, Callable[[Builder, str], str]]
+Shortcuts = Mapping[Op, Callable[..., str]]
 Repeat = Callable[[Expr, str, list[str], Step[str]], list[str]]
 
 
@@ -77,7 +77,7 @@ def emit_formulas(
         if node.op == Op.CAST:
             return _cast(k, args[0], node.args[0].dtype, node.dtype)
         if shortcuts and node.op in shortcuts and node.dtype == FLOAT32:
-            return shortcuts[node.op](k, args[0])
+            return shortcuts[node.op](k, *args)
         if node.op in _COMPOSED:
             return _COMPOSED[node.op](k, args[0], node.dtype)
         return _apply(k, node.op, node.dtype, *args)
@@ -96,6 +96,15 @@ def constant(k: Builder, value: float, dtype: DType) -> str:
 
 def template(op: Op, dtype: DType) -> str:
     return (_FLOAT32_TEMPLATES if dtype == FLOAT32 else _INTEGER_TEMPLATES if is_integer(dtype) else _TEMPLATES)[op]
+
+
+def power_or_square(k: Builder, x: str, y: str) -> str:
+    """Models often write a square as a power. The branch is cheap where a whole tile has one exponent."""
+    is_square = k.let("is_square", f"{y} == 2")
+    result = k.let("power", f"tl.where({is_square}, {x} * {x}, {x})")
+    with k.block(f"if tl.min({is_square}.to(tl.int32)) == 0"):
+        k.line(f"{result} = tl.where({is_square}, {result}, {_apply(k, Op.POWER, FLOAT32, x, y)})")
+    return result
 
 
 def _apply(k: Builder, op: Op, dtype: DType, *args: str) -> str:

@@ -7,7 +7,7 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops.tiles import Tiles, changes_along_lanes, slow_paths
-from anydml.backends.cuda.loops.tiling import LINE_BYTES, WARPS, Side, Tiling, size_of, vector_length
+from anydml.backends.cuda.loops.tiling import LINE_BYTES, WARPS, Side, Tiling, is_small, size_of, vector_length
 from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
 from anydml.backends.rewrites.loops import crossing_axis
 from anydml.core.layout import ceil_div
@@ -25,6 +25,11 @@ ROWS_OF_PLANES = 4  # where a row holds many small planes, each element works ou
 FEW_GATHERS = 2
 ROWS_OF_WINDOWS = 4
 ROUND = 256  # programs
+
+# Chosen on an H200, by the elementwise workloads.
+VECTORS_OF_LIGHT = 2
+VECTORS_OF_COSTLY = 2
+_COSTLY = (Op.POWER, Op.LOG1P, Op.EXPM1, Op.SINH, Op.ATAN, Op.ASINH, Op.ACOSH, Op.ATANH, Op.ITERATE)
 
 
 def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = False) -> Launch:
@@ -91,13 +96,23 @@ def tile_elementwise(loop: Loop) -> Tiling:
     else:  # rows of whole vectors, long enough that few lanes are idle
         vector = vector_length(loop)
         first = max((first for first, size in sizes.items() if size % vector == 0 and size >= SHORTEST_ROW), default=0)
-        outer, inner, tile = axes[:first], axes[first:], THREADS * vector
+        outer, inner, tile = axes[:first], axes[first:], THREADS * vector * _vectors_to_a_thread(loop)
         size, line = power_of_two(sizes[first]), vector * LINE_BYTES // VECTOR_BYTES
         width = min(tile, max(sizes[first] & -sizes[first], size // (8 if first else 1), min(size, line)))
         if first:
             tile *= ROWS_OF_PLANES if len(inner) > 1 else ROWS
     height = min(tile // width, power_of_two(size_of(loop, outer)))
     return Tiling((Side(outer, size_of(loop, outer), height), Side(inner, size_of(loop, inner), width, run=run)))
+
+
+def _vectors_to_a_thread(loop: Loop) -> int:
+    """One keeps memory busy, unless the programs end faster than they can be started, or mostly compute."""
+    if len(loop.sizes) > 1 or loop.displaced or is_small(loop):
+        return 1
+    if any(node.op in _COSTLY for node in walk(loop.values)):
+        return VECTORS_OF_COSTLY
+    moved = sum(view.dtype.itemsize for view in loop.reads + loop.writes if view.strides[0] and not view.is_counter)
+    return VECTORS_OF_LIGHT if moved * vector_length(loop) < 2 * VECTOR_BYTES else 1
 
 
 def _has_many_scalar_gathers(loop: Loop) -> bool:

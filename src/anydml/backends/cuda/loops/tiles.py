@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
-from anydml.backends.cuda.codegen.formulas import emit_formulas
+from anydml.backends.cuda.codegen.formulas import emit_formulas, power_or_square
 from anydml.backends.cuda.codegen.indexing import every, flat_offset, merged, total
 from anydml.backends.cuda.loops.tiling import Tiling, vector_length
 from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, evaluate, walk
@@ -172,7 +172,9 @@ class Tiles:
 
     def _compute(self, roots: Sequence[Expr], indices: Indices, known: dict[Expr, str]) -> list[str]:
         read, repeat = functools.partial(self._read, indices), functools.partial(self._repeat, indices)
-        return emit_formulas(self._k, roots, read, known, repeat=repeat)
+        exponents = [node.args[1] for node in walk(roots) if node.op == Op.POWER]
+        are_single = all(y.op == Op.LOAD and not self._spans[y] for y in exponents)
+        return emit_formulas(self._k, roots, read, known, {Op.POWER: power_or_square} if are_single else None, repeat)
 
     def _emit_stores(self, stores: Sequence[Store], indices: Indices, known: dict[Expr, str], shift: str = "0") -> None:
         self._compute(stored_values(stores), indices, known)
