@@ -58,7 +58,7 @@ SPLITTING_TILES = (
     Tiling(128, 32, 64, 8, 4),
     Tiling(64, 32, 64, 4, 4),
 )
-ONE_ROW = Tiling(1, 32, 256, 8, 1)
+ONE_ROW = Tiling(1, 16, 1024, 4, 1)  # chosen on an H200. So deep that most rows wait for memory only once
 
 
 def splits_ahead(matmul: Matmul) -> bool:
