@@ -36,6 +36,8 @@ __all__ = [
     "DepthSpaceOrder",
     "Device",
     "ExecutionFlags",
+    "Expression",
+    "Graph",
     "InterpolationMode",
     "IsInfinityMode",
     "MatrixTransform",
@@ -66,6 +68,8 @@ if TYPE_CHECKING:
     from anydml.ops.json_form import from_json
     from anydml.runtime.compiled import CompiledOperator
     from anydml.runtime.device import Device
+    from anydml.runtime.expression import Expression
+    from anydml.runtime.graph import Graph
     from anydml.weights import gru_weights_from_torch
 
     __all__ += functions.__all__  # type: ignore[has-type]
@@ -83,6 +87,8 @@ else:
             "from_json": "anydml.ops.json_form",
             "CompiledOperator": "anydml.runtime.compiled",
             "Device": "anydml.runtime.device",
+            "Expression": "anydml.runtime.expression",
+            "Graph": "anydml.runtime.graph",
             "gru_weights_from_torch": "anydml.weights",
         },
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from anydml.core.errors import ValidationError
 from anydml.core.layout import round_up
 from anydml.ir.plan import AnyStep, Arena, Array, Plan, Step, flat_bits
-from anydml.ir.view import Buffer, Role
+from anydml.ir.view import Buffer
 
 # Two cache lines, since processors fetch lines in pairs and threads should not share one.
 ALIGNMENT = 128
@@ -44,7 +44,7 @@ def _place(steps: Sequence[Step], reuse: bool) -> Arena:
     for number, step in enumerate(steps):
         live = [buffer for buffer in live if not reuse or last_use[buffer] >= number]
         for buffer in (view.buffer for view in step.writes):
-            if buffer.role != Role.TEMPORARY or buffer in offsets:
+            if not buffer.is_internal or buffer in offsets:
                 continue
             start = 0
             for other in sorted(live, key=offsets.__getitem__):

@@ -7,7 +7,6 @@ from anydml.ir.expr import REDUCTIONS, rewrite
 from anydml.ir.loop import Loop, Store, copying
 from anydml.ir.program import Primitive
 from anydml.ir.taps import Taps
-from anydml.ir.view import Role
 
 
 def without_unused_stores(primitives: Sequence[Primitive]) -> list[Primitive]:
@@ -15,7 +14,7 @@ def without_unused_stores(primitives: Sequence[Primitive]) -> list[Primitive]:
     read = {view.buffer for primitive in primitives for view in primitive.reads}
 
     def is_used(store: Store) -> bool:
-        return store.view.buffer.role != Role.TEMPORARY or store.view.buffer in read
+        return not store.view.buffer.is_internal or store.view.buffer in read
 
     kept = (replace(p, stores=tuple(filter(is_used, p.stores))) if isinstance(p, Loop) else p for p in primitives)
     return [primitive for primitive in kept if primitive.writes]

@@ -65,6 +65,8 @@ class Op(enum.StrEnum):
     BIT_COUNT = enum.auto()
     # Of floats, with the special cases of C.
     ROUND = enum.auto()  # halves to even
+    ROUND_TO_FLOAT16 = enum.auto()  # of float32: what storing it in that type and loading it again would give
+    ROUND_TO_BFLOAT16 = enum.auto()
     FLOOR = enum.auto()
     SQRT = enum.auto()
     POWER = enum.auto()
@@ -241,6 +243,11 @@ def leaf(op: Op, index: int, dtype: DType) -> Expr:
 
 def cast(x: Expr, dtype: DType) -> Expr:
     return x if x.dtype == dtype else Expr(Op.CAST, dtype, (x,))
+
+
+def as_stored(x: Expr, dtype: DType) -> Expr:
+    """The value that would come back from a tensor of this type, of which it has the compute type."""
+    return x if x.dtype == dtype else apply(Op(f"round_to_{dtype.name}"), x)
 
 
 def where(condition: Expr, a: Operand, b: Operand) -> Expr:

@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from anydml.core.layout import round_up
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer, View
 
@@ -16,6 +17,11 @@ Array = NDArray[Any]
 def flat_bits(array: Array, nbytes: int) -> Array:
     """The memory from an array's first element on, as unsigned integers. Unlike bfloat16, those can be restrided."""
     return as_strided(array.view(f"u{array.itemsize}"), (nbytes // array.itemsize,), (array.itemsize,))
+
+
+def flat_bytes(array: Array, nbytes: int) -> Array:
+    """As `flat_bits`, for any number of bytes."""
+    return flat_bits(array, round_up(nbytes, array.itemsize)).view("u1")[:nbytes]
 
 
 class Step(Protocol):

@@ -1,8 +1,9 @@
 """A program is a list of primitives. Operators write theirs with the builders here."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 from numpy.typing import NDArray
 
@@ -10,9 +11,10 @@ from anydml.core.layout import Sizes, packed_strides
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
+from anydml.ir.epilogue import Epilogue
 from anydml.ir.expr import Expr, Op, leaf
 from anydml.ir.lines import Scan, Sort
-from anydml.ir.loop import Loop, copying
+from anydml.ir.loop import Loop, Store, copying
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.matmul import Matmul
 from anydml.ir.recurrent import Cell, Output, Product, Recurrent, State
@@ -20,6 +22,24 @@ from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer, Role, View
 
 Primitive: TypeAlias = Loop | Scan | Sort | Taps | Matmul | Convolution | Attention | Recurrent
+
+Part = TypeVar("Part")
+
+_HOLDS_VIEWS = Primitive | Store | Epilogue | Cell | Product | State | Output
+
+
+def with_views(part: Part, change: Callable[[View], View]) -> Part:
+    """A primitive, or a part of one, with each of its views passed through `change`."""
+    old: Any = part
+    if isinstance(old, View):
+        new: Any = change(old)
+    elif type(old) is tuple:
+        new = tuple(with_views(item, change) for item in old)
+    elif isinstance(old, _HOLDS_VIEWS):
+        new = type(old)(*(with_views(getattr(old, field.name), change) for field in dataclasses.fields(old)))
+    else:
+        new = old
+    return cast(Part, new)
 
 
 class Program:

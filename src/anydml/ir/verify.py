@@ -37,7 +37,7 @@ def _rules(primitive: Primitive, written: set[Buffer]) -> Rules:
     for view in primitive.reads + primitive.writes:
         yield view.is_counter or view in displaced or _is_inside(view), "a view must stay inside its buffer"
     for view in primitive.reads:
-        yield view.buffer.role != Role.TEMPORARY or view.buffer in written, "a buffer must be written before it is read"
+        yield not view.buffer.is_internal or view.buffer in written, "a buffer must be written before it is read"
     for view in primitive.writes:
         yield view.buffer.role != Role.INPUT, "an input must not be written"
     match primitive:

@@ -16,6 +16,7 @@ class Role(enum.StrEnum):
     INPUT = enum.auto()
     OUTPUT = enum.auto()
     TEMPORARY = enum.auto()  # never seen by the user, so a back end may keep it in a wider type
+    EDGE = enum.auto()  # between the nodes of a graph: never seen either, but a node may reinterpret its bytes
     COUNTER = enum.auto()  # no memory at all: each element is its own position
 
 
@@ -25,6 +26,11 @@ class Buffer:
     role: Role
     nbytes: int
     is_partly_written: bool = False  # an output that keeps some of what it held
+
+    @property
+    def is_internal(self) -> bool:
+        """Whether its memory is the plan's own."""
+        return self.role in (Role.TEMPORARY, Role.EDGE)
 
 
 # Indices are loads from views of this, so they follow every rearrangement of a loop's axes.

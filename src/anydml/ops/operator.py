@@ -8,7 +8,7 @@ import importlib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from anydml.core.enums import TensorDataType, upper_snake
 from anydml.core.errors import ValidationError
@@ -60,6 +60,24 @@ class Application(NamedTuple):
 
     desc: "Operator"
     result_axes: Mapping[str, Sizes] = {}
+
+
+class Signature(Protocol):
+    """The tensors of a dispatch, as an operator or a graph shows them."""
+
+    type_name: ClassVar[str]
+
+    def tensors(self, kind: Kind | None = None) -> dict[str, TensorDesc]: ...
+
+    def tensor(self, name: str) -> TensorDesc | None: ...
+
+    def list_names(self) -> tuple[str, ...]: ...
+
+    def is_output(self, name: str) -> bool: ...
+
+    def runs_in_place(self, output: str, input: str, strict: bool) -> bool: ...
+
+    def is_partly_written(self, output: str) -> bool: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +171,9 @@ class Operator:
         field, _, number = name.partition("[")
         tensor: TensorDesc | None = getattr(self, field)[int(number[:-1])] if number else getattr(self, field)
         return tensor
+
+    def is_output(self, name: str) -> bool:
+        return name.partition("[")[0] in self.tensor_names()[1]
 
     def check(self, strict: bool) -> Findings:
         """The operator's own rules. The tensors are known to be present, and of a rank that it takes."""

@@ -9,7 +9,7 @@ from anydml.core.enums import TensorDataType, TensorFlags
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, bit_width, byte_extent, strides_of
 from anydml.ops.fields import Field, Kind
-from anydml.ops.operator import Findings, Operator
+from anydml.ops.operator import Findings, Operator, Signature
 
 MAX_RANK = 8
 MAX_ELEMENTS = 2**48  # keeps every address and count far inside 64 bits
@@ -44,22 +44,41 @@ def validate(desc: Operator, strict: bool) -> None:
         raise finding
 
 
+def check_alone(name: str, tensor: TensorDesc) -> Findings:
+    """What holds for a tensor whatever reads it."""
+    if not 1 <= len(tensor.Sizes) <= MAX_RANK:
+        yield ValidationError(None, name, len(tensor.Sizes), f"1 to {MAX_RANK}", "has dimension count")
+    elif 0 in tensor.Sizes:
+        yield _empty(name, tensor)
+    else:
+        yield from _check_count(name, tensor, MAX_ELEMENTS)
+
+
+def _empty(name: str, tensor: TensorDesc) -> ValidationError:
+    return ValidationError(None, name, tensor.Sizes, "none below 1", "has sizes", "DirectML has no empty tensors.")
+
+
+def _check_count(name: str, tensor: TensorDesc, limit: int) -> Findings:
+    elements = max(math.prod(tensor.Sizes), layout.extent(tensor.Sizes, strides_of(tensor)))
+    if elements > limit:
+        why = "The count is of elements, and includes the gaps between strides."
+        yield ValidationError(None, name, elements, f"at most {limit}", "has element count", why)
+
+
 def _check_shape(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Findings:
     ranks = range(1, MAX_RANK + 1) if desc.rank_agnostic and not strict else field.takes.ranks or desc.ranks
     if len(tensor.Sizes) not in ranks:
         expected = ranks[0] if len(ranks) == 1 else f"{ranks[0]} to {ranks[-1]}"
         yield ValidationError(None, name, len(tensor.Sizes), expected, "has dimension count")
     elif 0 in tensor.Sizes:
-        yield ValidationError(None, name, tensor.Sizes, "none below 1", "has sizes", "DirectML has no empty tensors.")
+        yield _empty(name, tensor)
 
 
 def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Findings:
     strides, size = strides_of(tensor), layout.ceil_div(bit_width(tensor.DataType), 8)
     limit = MAX_STRICT_ELEMENTS if strict else MAX_ELEMENTS
-    elements = max(math.prod(tensor.Sizes), layout.extent(tensor.Sizes, strides))
-    if elements > limit:
-        why = "The count is of elements, and includes the gaps between strides."
-        yield ValidationError(None, name, elements, f"at most {limit}", "has element count", why)
+    for finding in _check_count(name, tensor, limit):
+        yield finding
         return
     if strict and max(tensor.Strides or [0]) > limit:
         yield ValidationError(None, name, tensor.Strides, f"none above {limit}", "has strides")
@@ -88,9 +107,9 @@ def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, s
             yield ValidationError(None, f"{name}.Flags", "OWNED_BY_DML", "NONE", why=why)
 
 
-def check_shared_memory(desc: Operator, output: str, other: str, is_exact: bool, strict: bool) -> Findings:
+def check_shared_memory(desc: Signature, output: str, other: str, is_exact: bool, strict: bool) -> Findings:
     """For an output that is bound over another tensor. `is_exact` means the same start and the same strides."""
-    if other.partition("[")[0] in desc.tensor_names()[1]:
+    if desc.is_output(other):
         why = "Two outputs may not overlap."
     elif not desc.runs_in_place(output, other, strict):
         why = f"{desc.type_name} cannot write {output} in place of {other}."

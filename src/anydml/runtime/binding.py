@@ -11,7 +11,7 @@ from anydml.core.layout import Sizes, overlaps_itself
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, byte_extent, strides_of, type_name
 from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
-from anydml.ops.operator import Operator
+from anydml.ops.operator import Signature
 from anydml.runtime.arrays import BYTES, HostOrGpuArray, address_of, allocator, is_addressable, to_array
 from anydml.runtime.nibbles import pack
 
@@ -182,7 +182,7 @@ def without_leading_ones(shape: Sizes) -> Sizes:
     return tuple(itertools.dropwhile(lambda size: size == 1, shape))
 
 
-def slots_of(desc: Operator, strict: bool, card: "Card | None") -> dict[str, Slot]:
+def slots_of(desc: Signature, strict: bool, card: "Card | None") -> dict[str, Slot]:
     """Inputs, then outputs, each in DirectML's order."""
     return {
         name: slot_class(tensor)(name, tensor, is_output, strict, card, is_output and desc.is_partly_written(name))

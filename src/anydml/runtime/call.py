@@ -1,4 +1,7 @@
-"""What the operator functions do: describe the arrays, compile once for each kind of call, and dispatch."""
+"""What the operator functions do: describe the arrays, compile once for each kind of call, and dispatch.
+
+On expressions they add a node to the graph instead.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,13 +15,14 @@ from anydml.ir.plan import Array
 from anydml.ops.operator import Operator
 from anydml.runtime.arrays import converter_to_kind_of, describe_array, is_describable, misplaced, to_array
 from anydml.runtime.binding import require_writable
+from anydml.runtime.expression import Expression
 from anydml.runtime.lists import name_items
 from anydml.runtime.prepared import Prepared
 
 if TYPE_CHECKING:
     from anydml.backends.cuda.card import Card
 
-# A NumPy array, or anything with DLPack or the buffer protocol. No static type covers those.
+# A NumPy array, or anything with DLPack or the buffer protocol, or an Expression. No static type covers those.
 AnyArray: TypeAlias = Any
 
 MAX_REMEMBERED = 1024
@@ -69,6 +73,9 @@ def _freeze(value: Any) -> Any:
 
 def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attributes: dict[str, Any]) -> list[Any]:
     named_inputs = _name_inputs(kind, inputs)
+    for value in named_inputs.values():
+        if isinstance(value, Expression):
+            return value.graph._apply(kind, named_inputs, out, attributes)
     # An array where a list belongs must not find what was prepared for a list.
     variant = (kind, len(named_inputs)) if kind.list_names() else kind
     if out is None and variant is not kind and all(type(array) is np.ndarray for array in named_inputs.values()):

@@ -8,6 +8,7 @@ from anydml.backends.cuda.arrays import GpuArray
 from anydml.backends.cuda.libraries import to_kind_of
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import byte_extent
+from anydml.graphs.network import Network
 from anydml.ir.plan import Array, Executable, flat_bits
 from anydml.ops.operator import Operator
 from anydml.runtime.arrays import HostOrGpuArray, converter_to_kind_of
@@ -24,18 +25,20 @@ class CompiledOperator:
     """Made by `Device.compile`. Tensors are passed by field name, as keywords or in one mapping.
 
     A field that is an array of tensors takes a list, and each of its tensors also has a name such as InputTensors[0].
+    A graph's tensors have the names of its inputs and outputs.
     """
 
     def __init__(
         self,
         device: "Device",
-        desc: Operator,
+        desc: Operator | Network,
         slots: Mapping[str, Slot],
         constants: Mapping[str, Array],
         executable: Executable,
     ) -> None:
         self._device, self._desc, self._slots, self._executable = device, desc, slots, executable
         self._overlap = OverlapRules(desc, device.strict)
+        self._unused = desc.unused_inputs if isinstance(desc, Network) else frozenset()
         self._run = executable.run
         if any(isinstance(slot, NibbleSlot) for slot in slots.values()):
             self._run = taking_unpacked(self._run, sum(not slot.is_output for slot in slots.values()))
@@ -76,7 +79,10 @@ class CompiledOperator:
                 if name in taken and taken[name] is not arrays[name]:
                     taken[name][...] = arrays[name]
                 results[name] = given[name] if name in given else to_kind(arrays[name])
-        return with_lists(results) if self._desc.list_names() else results
+        return self._as_passed(results)
+
+    def _as_passed(self, by_slot: Mapping[str, Any]) -> dict[str, Any]:
+        return with_lists(by_slot) if self._desc.list_names() else dict(by_slot)
 
     def bind(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> Callable[[], None]:
         """Checks every tensor once, and returns a function that dispatches on them and keeps them alive.
@@ -96,16 +102,16 @@ class CompiledOperator:
         return f"{self._desc.type_name}\n{self._executable.explain()}"
 
     def __repr__(self) -> str:
-        return f"<compiled {self._desc.type_name}({', '.join(with_lists(self._slots))})>"
+        return f"<compiled {self._desc.type_name}({', '.join(self._as_passed(self._slots))})>"
 
     def _gather(self, tensors: Mapping[str, Any] | None, named: dict[str, Any], allocating: bool) -> dict[str, Any]:
         if tensors is not None and not isinstance(tensors, Mapping):
-            why = f"Tensors are passed by name: {', '.join(with_lists(self._slots))}."
+            why = f"Tensors are passed by name: {', '.join(self._as_passed(self._slots))}."
             raise ValidationError(None, "The positional argument", type(tensors).__name__, "a mapping", "is a", why)
         for name in named.keys() & (tensors or {}).keys():
             raise ValidationError(None, name, "twice", "one binding", "is bound")
         merged = without_lists(self._desc, {**(tensors or {}), **named})
-        given = {name: value for name, value in merged.items() if value is not None}
+        given = {name: value for name, value in merged.items() if value is not None and name not in self._unused}
         for name in (name for name in given if name not in self._slots):
             why = "It was given as a constant, so it is bound for good." if name in self._desc.tensors() else ""
             raise ValidationError(None, name, "no tensor to bind", "one of " + ", ".join(self._slots), why=why)
@@ -122,8 +128,9 @@ class CompiledOperator:
         return taken
 
 
-def _compile_again(device: "Device", desc: Operator, constants: Mapping[str, bytes]) -> CompiledOperator:
+def _compile_again(device: "Device", desc: Operator | Network, constants: Mapping[str, bytes]) -> CompiledOperator:
     """Pickles name this function. A strict device wants each buffer padded to its tensor's total size."""
     tensors = desc.tensors()
     sizes = {name: tensors[name].TotalTensorSizeInBytes if device.strict else 0 for name in constants}
-    return device.compile(desc, constants={name: data.ljust(sizes[name], b"\0") for name, data in constants.items()})
+    padded = {name: data.ljust(sizes[name], b"\0") for name, data in constants.items()}
+    return CompiledOperator(device, desc, *device._build(desc, padded))

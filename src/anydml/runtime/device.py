@@ -11,6 +11,8 @@ from anydml.compiler import compile_program
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
 from anydml.core.errors import ValidationError
 from anydml.core.values import to_bool, to_unsigned
+from anydml.graphs.compiling import compile_network
+from anydml.graphs.network import Network, naming
 from anydml.ir.plan import Array, Backend, Executable
 from anydml.ops.operator import Operator
 from anydml.ops.rules import validate
@@ -20,6 +22,8 @@ from anydml.runtime.lists import without_lists
 
 if TYPE_CHECKING:
     from anydml.backends.cuda.card import Card
+    from anydml.runtime.expression import Expression
+    from anydml.runtime.graph import Graph
 
 HOST_DEVICES = ("cpu", "reference")
 GPU_NAME = re.compile(r"cuda(?::(0|[1-9][0-9]{0,8}))?")
@@ -79,42 +83,51 @@ class Device:
 
     def compile(
         self,
-        desc: Operator,
+        desc: "Operator | Graph",
         *,
+        outputs: "Mapping[str, Expression] | None" = None,
         constants: Mapping[str, Any] | None = None,
         flags: ExecutionFlags | str = ExecutionFlags.NONE,
     ) -> CompiledOperator:
-        """Checks and compiles a description. `constants` are inputs that are copied now, and not bound again.
+        """Checks and compiles a description, or a graph as far as it leads to the named `outputs`.
 
-        The flags only grant permissions, and no device needs one.
+        `constants` are inputs that are copied now, and not bound again. The flags only grant permissions, and no
+        device needs one.
         """
         to_member(ExecutionFlags, flags, "flags")
-        slots, fixed, executable = self._build(desc, {} if constants is None else constants)
-        return CompiledOperator(self, desc, slots, fixed, executable)
+        compiled = desc if outputs is None and isinstance(desc, Operator) else _network_of(desc, outputs)
+        return CompiledOperator(self, compiled, *self._build(compiled, {} if constants is None else constants))
 
     def _build(
-        self, desc: Operator, constants: Mapping[str, Any], frames_to_user: int = 2
+        self, desc: Operator | Network, constants: Mapping[str, Any], frames_to_user: int = 2
     ) -> tuple[dict[str, Slot], dict[str, Array], Executable]:
         """A warning points at the user's call, which is `frames_to_user` frames above this one."""
-        if not isinstance(desc, Operator):
-            raise ValidationError(None, "desc", type(desc).__name__, "a description from anydml.ops", "is a")
-        validate(desc, self.strict)
+        if isinstance(desc, Operator):
+            validate(desc, self.strict)
+        elif self.strict:  # the other rules were checked as each node was added
+            for node in desc.nodes:
+                with naming(node.desc.type_name, node.label):
+                    validate(node.desc, strict=True)
         slots = slots_of(desc, self.strict, self._card)
         try:
             fixed = self._take_constants(desc, slots, constants)
-            executable = compile_program(desc.program(), fixed, self._backend)
+            if isinstance(desc, Network):
+                executable = compile_network(desc, fixed, self._backend, optimise=self.name != "reference")
+            else:
+                executable = compile_program(desc.program(), fixed, self._backend)
         except ValidationError as error:
-            raise error.within(desc.type_name) from None
-        for advice in desc.advice():
+            raise error if error.label else error.within(desc.type_name) from None
+        for advice in desc.advice() if isinstance(desc, Operator) else ():
             warnings.warn(advice, stacklevel=1 + frames_to_user)
         return {name: slot for name, slot in slots.items() if name not in fixed}, fixed, executable
 
     def _take_constants(
-        self, desc: Operator, slots: Mapping[str, Slot], constants: Mapping[str, Any]
+        self, desc: Operator | Network, slots: Mapping[str, Slot], constants: Mapping[str, Any]
     ) -> dict[str, Array]:
         if not isinstance(constants, Mapping):
             raise ValidationError(None, "constants", type(constants).__name__, "a mapping from names to arrays", "is a")
-        constants = without_lists(desc, constants)
+        unused = desc.unused_inputs if isinstance(desc, Network) else ()
+        constants = {name: value for name, value in without_lists(desc, constants).items() if name not in unused}
         inputs = {name: slot for name, slot in slots.items() if not slot.is_output}
         for name in (name for name in constants if name not in inputs):
             raise ValidationError(None, name, "no input to hold constant", "one of " + ", ".join(inputs))
@@ -126,3 +139,14 @@ class Device:
                 why = "DirectML keeps only the inputs that it owns."
                 raise ValidationError(None, f"{name}.Flags", "NONE", "OWNED_BY_DML for a constant", why=why)
         return {name: inputs[name].take_constant(value) for name, value in constants.items()}
+
+
+def _network_of(graph: object, outputs: "Mapping[str, Expression] | None") -> Network:
+    from anydml.runtime.graph import Graph  # which imports the functions, and they a device
+
+    if isinstance(graph, Operator):
+        why = "A description has its outputs among its fields."
+        raise ValidationError(graph.type_name, "outputs", "given", "it only with a graph", why=why)
+    if not isinstance(graph, Graph):
+        raise ValidationError(None, "desc", type(graph).__name__, "a description from anydml.ops, or a Graph", "is a")
+    return graph._network(outputs)

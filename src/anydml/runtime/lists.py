@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from anydml.core.errors import ValidationError
-from anydml.ops.operator import Operator
+from anydml.ops.operator import Signature
 
 
 def name_items(field: str, arrays: Any, count: int | None = None) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def name_items(field: str, arrays: Any, count: int | None = None) -> dict[str, A
     return {f"{field}[{number}]": array for number, array in enumerate(arrays)}
 
 
-def without_lists(desc: Operator, values: Mapping[str, Any]) -> Mapping[str, Any]:
+def without_lists(desc: Signature, values: Mapping[str, Any]) -> Mapping[str, Any]:
     """None in a list binds nothing."""
     for field in desc.list_names():
         if values.get(field) is not None:

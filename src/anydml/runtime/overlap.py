@@ -10,7 +10,7 @@ import numpy as np
 from anydml.backends.cuda.arrays import GpuArray
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, bit_width, strides_of
-from anydml.ops.operator import Operator
+from anydml.ops.operator import Signature
 from anydml.ops.rules import check_shared_memory
 from anydml.runtime.arrays import HostOrGpuArray, address_of
 
@@ -45,7 +45,7 @@ def pairs_that_may_meet(spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
 class OverlapRules:
     """An output shares memory with no other tensor, except exactly with an input that it may replace."""
 
-    desc: Operator
+    desc: Signature
     strict: bool
 
     def check(self, arrays: Mapping[str, HostOrGpuArray], outputs: Mapping[str, HostOrGpuArray]) -> None:

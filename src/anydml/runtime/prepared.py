@@ -42,7 +42,7 @@ class Prepared:
         attributes: Mapping[str, Any],
         card: "Card | None",
     ) -> None:
-        desc, result_axes = _describe(kind, inputs, attributes)
+        desc, result_axes = describe_call(kind, inputs, attributes)
         if outs is not None:
             desc = _writing_to(desc, outs, result_axes)
         self.run: Callable[..., None] = _device(card)._build(desc, {}, frames_to_user=6)[2].run
@@ -77,7 +77,7 @@ class Prepared:
         self.run(*arrays, out)
 
 
-def _describe(kind: type[Operator], inputs: Described, attributes: Mapping[str, Any]) -> Application:
+def describe_call(kind: type[Operator], inputs: Described, attributes: Mapping[str, Any]) -> Application:
     for name, tensor in inputs.items():
         if tensor is None and not any(field.name == name and field.optional for field in kind.fields()):
             raise ValidationError(None, name, None, "an array")

@@ -44,6 +44,7 @@ class Launch:
     rounds: int = 1  # each ends before the next begins
     threads: int = 1  # at most
     worker_bytes: int = 0  # scratch memory for each thread
+    flops: int = 0  # of the multiplications and additions in its products
     summary: Primitive | str = ""
     slow_paths: Sequence[str] = field(default_factory=tuple)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+import ml_dtypes
 import numpy as np
 
 from anydml.backends.reference.memory import wide_type
@@ -45,6 +46,8 @@ FUNCTIONS: dict[Op, Callable[..., Array]] = {
     Op.SHIFT_RIGHT: _shifting(np.right_shift),
     Op.BIT_COUNT: lambda x: np.bitwise_count(x.astype(f"u{x.itemsize}")).astype(x.dtype),
     Op.ROUND: np.rint,
+    Op.ROUND_TO_FLOAT16: lambda x: x.astype(np.float16).astype(x.dtype),
+    Op.ROUND_TO_BFLOAT16: lambda x: x.astype(ml_dtypes.bfloat16).astype(x.dtype),
     Op.FLOOR: np.floor,
     Op.SQRT: np.sqrt,
     Op.POWER: lambda x, y: np.power(*map(np.array, np.broadcast_arrays(x, y))),  # a lone 0.5 would mean sqrt

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT64, is_integer
-from anydml.ir.plan import Array, flat_bits
+from anydml.ir.plan import Array, flat_bytes
 from anydml.ir.view import Buffer, Role, View
 
 
@@ -50,8 +50,8 @@ class Memory:
         dtype = wide_type(view.dtype) if view.buffer.role == Role.TEMPORARY else view.dtype
         count = view.buffer.nbytes // view.dtype.itemsize
         if view.buffer not in self._arrays:
-            self._arrays[view.buffer] = np.zeros(count, dtype)
-        return flat_bits(self._arrays[view.buffer], count * dtype.itemsize).view(dtype)
+            self._arrays[view.buffer] = np.zeros(max(view.buffer.nbytes, count * dtype.itemsize), np.uint8)
+        return flat_bytes(self._arrays[view.buffer], count * dtype.itemsize).view(dtype)
 
     def _window(self, view: View) -> Array:
         flat = self._flat(view)

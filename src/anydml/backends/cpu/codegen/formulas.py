@@ -3,7 +3,10 @@
 import operator
 from collections.abc import Callable, Collection, Sequence
 
-from anydml.backends.cpu.codegen import float32_math, float64_math, integers
+import ml_dtypes
+import numpy as np
+
+from anydml.backends.cpu.codegen import float32_math, float64_math, half_precision, integers
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import vector_type
 from anydml.backends.cpu.codegen.values import Both, Uniform, Value
@@ -32,6 +35,8 @@ _OF_FLOATS: dict[Op, Callable[..., Value]] = {
     Op.MINIMUM: lambda a, b: b.equals(b).select(a.minimum(b), b),
     Op.ABS: operator.abs,
     Op.ROUND: lambda x: x.intrinsic("rint"),
+    Op.ROUND_TO_FLOAT16: lambda x: half_precision.rounded(x, np.dtype(np.float16)),
+    Op.ROUND_TO_BFLOAT16: lambda x: half_precision.rounded(x, np.dtype(ml_dtypes.bfloat16)),
     Op.FLOOR: lambda x: x.intrinsic("floor"),
     Op.SQRT: lambda x: x.intrinsic("sqrt"),
 }

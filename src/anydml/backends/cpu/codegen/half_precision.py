@@ -32,6 +32,10 @@ def narrow(value: Value, dtype: DType) -> Value:
     return (half | ((bits >> 16) & 0x8000)).convert("trunc", "i16")
 
 
+def rounded(value: Value, dtype: DType) -> Value:
+    return widen(narrow(value, dtype), dtype)
+
+
 def _drop_bits(bits: Value, count: int) -> Value:
     return (bits + ((1 << count - 1) - 1) + ((bits >> count) & 1)) >> count
 

@@ -1,0 +1,34 @@
+"""From a finished graph to a loaded plan."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from anydml.compiler import compile_program
+from anydml.core.tensor import byte_extent
+from anydml.graphs.lowering import lower
+from anydml.graphs.network import Edge, Network
+from anydml.ir.plan import AnyStep, Array, Backend, Executable, flat_bytes
+
+
+def compile_network(
+    network: Network, constants: Mapping[str, Array], backend: Backend[AnyStep], optimise: bool
+) -> Executable:
+    """The executable takes the inputs, less the constants, and then the outputs.
+
+    Without `optimise` each node runs as it was given, which makes the reference device a check on the passes.
+    """
+    return compile_program(lower(_holding_constant(network, constants)), {}, backend)
+
+
+def _holding_constant(network: Network, constants: Mapping[str, Array]) -> Network:
+    if not constants:
+        return network
+    fixed = {
+        network.inputs[name].edge: Edge(name, flat_bytes(array, byte_extent(network.tensor(name))))
+        for name, array in constants.items()
+    }
+    return Network(
+        tuple(replace(n, edges={name: fixed.get(e, e) for name, e in n.edges.items()}) for n in network.nodes),
+        {name: port for name, port in network.inputs.items() if name not in constants},
+        {name: port._replace(edge=fixed.get(port.edge, port.edge)) for name, port in network.outputs.items()},
+    )

@@ -1,0 +1,102 @@
+"""A finished graph, as plain data. Pickles of compiled graphs name these classes and their fields."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import TensorDesc
+from anydml.ir.plan import Array
+from anydml.ops.fields import Kind
+from anydml.ops.operator import Operator
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """The bytes of an input, a constant or a node's output. Whoever reads them has a tensor of their own."""
+
+    name: str
+    data: Array | None = None  # a constant's bytes
+
+
+class Port(NamedTuple):
+    """An input or an output of the graph."""
+
+    edge: Edge
+    tensor: TensorDesc
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    desc: Operator
+    edges: Mapping[str, Edge]  # for each tensor of the description
+    label: str
+
+    def ports(self, kind: Kind) -> dict[str, Port]:
+        return {name: Port(self.edges[name], tensor) for name, tensor in self.desc.tensors(kind).items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Each node comes after those that it reads from. To the runtime it shows its tensors as a description does."""
+
+    nodes: tuple[Node, ...]
+    inputs: Mapping[str, Port]
+    outputs: Mapping[str, Port]
+    unused_inputs: frozenset[str] = frozenset()  # these may be bound, and need not be
+
+    type_name: ClassVar[str] = "GRAPH"
+
+    def tensors(self, kind: Kind | None = None) -> dict[str, TensorDesc]:
+        sides = {Kind.INPUT: self.inputs, Kind.OUTPUT: self.outputs}
+        return {name: port.tensor for side in sides if kind in (None, side) for name, port in sides[side].items()}
+
+    def all_slots(self, kind: Kind | None = None) -> dict[str, TensorDesc | None]:
+        return dict(self.tensors(kind))
+
+    def tensor(self, name: str) -> TensorDesc:
+        return (self.inputs.get(name) or self.outputs[name]).tensor
+
+    def list_names(self) -> tuple[str, ...]:
+        return ()
+
+    def is_output(self, name: str) -> bool:
+        return name in self.outputs
+
+    def runs_in_place(self, output: str, input: str, strict: bool) -> bool:
+        return False
+
+    def is_partly_written(self, output: str) -> bool:
+        return False
+
+
+def pruned(network: Network) -> Network:
+    """Without the nodes and the inputs that no output depends on."""
+    needed, nodes = {port.edge for port in network.outputs.values()}, []
+    for node in reversed(network.nodes):
+        if any(port.edge in needed for port in node.ports(Kind.OUTPUT).values()):
+            needed.update(node.edges.values())
+            nodes.append(node)
+    inputs = {name: port for name, port in network.inputs.items() if port.edge in needed}
+    unused = network.unused_inputs | (network.inputs.keys() - inputs.keys())
+    return Network(tuple(reversed(nodes)), inputs, network.outputs, frozenset(unused))
+
+
+def with_tensors(desc: Operator, tensors: Mapping[str, TensorDesc | None]) -> Operator:
+    """The description with some of its tensors replaced, by names as `Operator.slots` gives them."""
+    fields = {}
+    for field in (field for field in desc.fields() if field.is_tensor):
+        slots = [tensors.get(name, tensor) for name, tensor in desc.slots(field).items()]
+        fields[field.name] = slots if field.count else slots[0]
+    return dataclasses.replace(desc, **fields)
+
+
+@contextlib.contextmanager
+def naming(type_name: str, label: str) -> Iterator[None]:
+    """Errors inside name the node."""
+    try:
+        yield
+    except ValidationError as error:
+        raise dataclasses.replace(error, operator=type_name, label=label) from None
