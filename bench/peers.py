@@ -17,7 +17,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino.tools"] = sys.modules["openvino_telemetry"] = None
 
 import onnxruntime  # noqa: E402
-import openvino  # noqa: E402
+import openvino.passes  # noqa: E402
 
 NAMES = ("torch", "torch.compile", "onnxruntime", "openvino")
 
@@ -75,9 +75,9 @@ def _onnxruntime(model: bytes, inputs: Arrays, outputs: Arrays) -> Callable[[], 
     return bind_onnxruntime(onnxruntime_session(model), inputs, outputs)
 
 
-def onnxruntime_session(model: bytes) -> onnxruntime.InferenceSession:
+def onnxruntime_session(model: bytes, threads: int = THREADS) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
+    options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
@@ -93,13 +93,29 @@ _openvino_core = functools.cache(openvino.Core)
 
 
 def bind_openvino(model: bytes, inputs: Arrays, outputs: Arrays) -> Callable[[], Any]:
+    return functools.partial(openvino_request(openvino_model(model), inputs, outputs).infer, share_outputs=True)
+
+
+def openvino_model(
+    model: bytes, threads: int = THREADS, carried: Mapping[str, str] | None = None
+) -> openvino.CompiledModel:
+    """The `carried` inputs, each with the output that feeds it, become the model's own state."""
     core = _openvino_core()
+    graph = core.read_model(model)
+    if carried:
+        passes = openvino.passes.Manager()
+        passes.register_pass(openvino.passes.MakeStateful(dict(carried)))
+        passes.run_passes(graph)
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": THREADS,
+        "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "f32",  # left alone, it computes in bfloat16 where the processor has that
     }
-    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+    return core.compile_model(graph, "CPU", settings)
+
+
+def openvino_request(model: openvino.CompiledModel, inputs: Arrays, outputs: Arrays) -> openvino.InferRequest:
+    request = model.create_infer_request()
     for name, array in {**inputs, **outputs}.items():
         request.set_tensor(name, openvino.Tensor(array, shared_memory=True))
-    return functools.partial(request.infer, share_outputs=True)
+    return request

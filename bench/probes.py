@@ -44,6 +44,11 @@ def memory(output: np.ndarray, first: np.ndarray, second: np.ndarray | None = No
     ]
 
 
+def reading(array: np.ndarray) -> list[Contender]:
+    repeats = max(1, BYTES_PER_CALL // array.nbytes)
+    return [_probe("move_memory", array, None, array.nbytes, None, 0, 4, False, repeats=repeats)]
+
+
 def arithmetic(fmas: int, weights: np.ndarray | None = None, passes: int = 0) -> list[Contender]:
     """Does float32 FMAs on registers, and then reads the weights `passes` times."""
     size = 0 if weights is None else weights.nbytes

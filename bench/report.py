@@ -60,11 +60,11 @@ def speed(results: Sequence[Result], peers: Sequence[str], rounds: int) -> str:
     for operator, group in by_operator(results).items():
         timed = [name for name in (OURS, *peers, "probe") if any(name in result.runs[0] for result in group)]
         head = [operator, *timed, f"best peer ÷ {OURS}", "required", f"{OURS} ÷ probe"]
-        parts.append(table(head, [_row(result, timed) for result in group]))
+        parts.append(table(head, [row(result, timed) for result in group]))
     return "\n\n".join(parts)
 
 
-def _row(result: Result, timed: Sequence[str]) -> list[str]:
+def row(result: Result, timed: Sequence[str]) -> list[str]:
     ratio = number(result.ratio)
     if len(result.ratios) > 1:
         ratio += f" ({number(min(result.ratios))} to {number(max(result.ratios))})"
