@@ -32,6 +32,8 @@ _TEMPLATES = {
     Op.NEGATE: "{0} * -1",  # Triton's own minus subtracts from zero, which loses the sign of one
     Op.ABS: "tl.abs({0})",
     Op.ROUND: "libdevice.rint({0})",
+    Op.ROUND_TO_FLOAT16: "{0}.to(tl.float16).to(tl.float32)",
+    Op.ROUND_TO_BFLOAT16: "{0}.to(tl.bfloat16).to(tl.float32)",
     Op.AND: "{0} & {1}",
     Op.OR: "{0} | {1}",
     Op.XOR: "{0} ^ {1}",
