@@ -1,18 +1,38 @@
 """From a lowered program to a loaded plan: the passes that every back end shares."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-from anydml.compiler.memory import make_plan
-from anydml.compiler.simplify import simplify, without_unused_stores
+from anydml.compiler.forwarding import forward_copies, with_copies_apart
+from anydml.compiler.fusion import fuse
+from anydml.compiler.hoisting import hoist_constants
+from anydml.compiler.memory import changing_buffers, make_plan
+from anydml.compiler.simplify import simplify, without_unused_work
+from anydml.ir.convolution import Convolution
+from anydml.ir.matmul import Matmul
 from anydml.ir.plan import AnyStep, Array, Backend, Executable
-from anydml.ir.program import Program
+from anydml.ir.program import Primitive, Program
 from anydml.ir.verify import verify
+from anydml.ir.view import Buffer
 
 
-def compile_program(program: Program, constants: Mapping[str, Array], backend: Backend[AnyStep]) -> Executable:
-    """The executable takes the program's tensors in order, less the constants."""
-    primitives = [simplify(primitive) for primitive in without_unused_stores(program.primitives)]
-    verify(primitives)
+def compile_program(
+    program: Program, constants: Mapping[str, Array], backend: Backend[AnyStep], *, fusing: bool = False
+) -> Executable:
+    """The executable takes the program's tensors in order, less the constants. `fusing` is for graphs."""
     arguments = tuple(view.buffer for name, view in program.views.items() if name not in constants)
+    primitives = [simplify(primitive) for primitive in without_unused_work(program.primitives)]
+    changing = changing_buffers(primitives, arguments)
+    if fusing:
+        fused = fuse(list(with_copies_apart(primitives)), changing)
+        primitives = list(hoist_constants(forward_copies(fused, changing), changing))
+    primitives = [_knowing_its_weights(primitive, changing) for primitive in primitives]
+    verify(primitives)
     fixed = program.constants | {program.views[name].buffer: array for name, array in constants.items()}
     return backend.load(make_plan(backend.select(primitives), arguments, fixed), fixed)
+
+
+def _knowing_its_weights(primitive: Primitive, changing: Collection[Buffer]) -> Primitive:
+    if isinstance(primitive, Convolution) or (isinstance(primitive, Matmul) and primitive.is_fitted):
+        return replace(primitive, has_fresh_weights=primitive.weights.buffer in changing)
+    return primitive

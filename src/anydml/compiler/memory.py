@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from anydml.core.errors import ValidationError
 from anydml.core.layout import round_up
 from anydml.ir.plan import AnyStep, Arena, Array, Plan, Step, flat_bits
@@ -15,7 +17,7 @@ MAX_ARENA_BYTES = 2**56  # keeps every offset inside 64 bits
 def make_plan(
     steps: Sequence[AnyStep], arguments: tuple[Buffer, ...], constants: Mapping[Buffer, Array]
 ) -> Plan[AnyStep]:
-    changing = _changing_buffers(steps, arguments)
+    changing = changing_buffers(steps, arguments)
     setup = tuple(step for step in steps if step.writes[0].buffer not in changing)
     each_time = tuple(step for step in steps if step.writes[0].buffer in changing)
     read = {view.buffer for step in each_time for view in step.reads}
@@ -25,7 +27,7 @@ def make_plan(
     return Plan(arguments, constants, setup, each_time, _place(setup, reuse=False), _place(each_time, reuse=True))
 
 
-def _changing_buffers(steps: Sequence[Step], arguments: tuple[Buffer, ...]) -> set[Buffer]:
+def changing_buffers(steps: Sequence[Step], arguments: tuple[Buffer, ...]) -> set[Buffer]:
     """The arguments, and all that is written by a step that touches a changing buffer."""
     changing, before = set(arguments), -1
     while len(changing) != before:  # twice is enough, unless several steps fill one buffer
@@ -37,23 +39,28 @@ def _changing_buffers(steps: Sequence[Step], arguments: tuple[Buffer, ...]) -> s
 
 
 def _place(steps: Sequence[Step], reuse: bool) -> Arena:
-    """Gives each temporary that the steps write the lowest gap that fits, from its first step to its last."""
+    """Gives each buffer that the steps write the lowest gap that is free from its first step to its last.
+
+    The largest choose first, since small ones then fill the holes that they leave.
+    """
     last_use = {view.buffer: number for number, step in enumerate(steps) for view in step.reads + step.writes}
-    offsets: dict[Buffer, int] = {}
-    live: list[Buffer] = []
+    first_use: dict[Buffer, int] = {}
     for number, step in enumerate(steps):
-        live = [buffer for buffer in live if not reuse or last_use[buffer] >= number]
-        for buffer in (view.buffer for view in step.writes):
-            if not buffer.is_internal or buffer in offsets:
-                continue
-            start = 0
-            for other in sorted(live, key=offsets.__getitem__):
-                if start + buffer.nbytes <= offsets[other]:
-                    break
-                start = round_up(offsets[other] + other.nbytes, ALIGNMENT)
-            offsets[buffer] = start
-            live.append(buffer)
-    nbytes = max((start + buffer.nbytes for buffer, start in offsets.items()), default=0)
-    if nbytes > MAX_ARENA_BYTES:
-        raise ValidationError(None, "The working memory", nbytes, f"at most {MAX_ARENA_BYTES}", "has byte size")
+        for buffer in (view.buffer for view in step.writes if view.buffer.is_internal):
+            first_use.setdefault(buffer, number)
+    offsets: dict[Buffer, int] = {}
+    placed = np.zeros((4, len(first_use)), np.int64)  # the first step, last step, start and end of each
+    nbytes = 0
+    for buffer in sorted(first_use, key=lambda buffer: -buffer.nbytes):
+        first, last = (first_use[buffer], last_use[buffer]) if reuse else (0, 0)
+        firsts, lasts, starts, ends = placed[:, : len(offsets)]
+        meets = np.flatnonzero((firsts <= last) & (lasts >= first))
+        meets = meets[np.argsort(starts[meets], kind="stable")]
+        free_from = np.maximum.accumulate(np.append(0, ends[meets]))
+        fits = np.append(starts[meets] - free_from[:-1] >= min(buffer.nbytes, MAX_ARENA_BYTES), True)
+        start = int(free_from[fits.argmax()])
+        if (nbytes := max(nbytes, start + buffer.nbytes)) > MAX_ARENA_BYTES:
+            raise ValidationError(None, "The working memory", nbytes, f"at most {MAX_ARENA_BYTES}", "has byte size")
+        placed[:, len(offsets)] = first, last, start, round_up(start + buffer.nbytes, ALIGNMENT)
+        offsets[buffer] = start
     return Arena(offsets, nbytes)

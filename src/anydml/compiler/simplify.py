@@ -4,20 +4,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from anydml.ir.expr import REDUCTIONS, rewrite
-from anydml.ir.loop import Loop, Store, copying
+from anydml.ir.loop import Loop, Store, copying, without_unused_loads
 from anydml.ir.program import Primitive
 from anydml.ir.taps import Taps
+from anydml.ir.view import Buffer, View
 
 
-def without_unused_stores(primitives: Sequence[Primitive]) -> list[Primitive]:
-    """A loop need not fill a temporary that nothing reads."""
-    read = {view.buffer for primitive in primitives for view in primitive.reads}
+def without_unused_work(primitives: Sequence[Primitive]) -> list[Primitive]:
+    """Nothing need fill a buffer that is never read, nor a loop load what it does not use."""
+    read: set[Buffer] = set()
 
-    def is_used(store: Store) -> bool:
-        return not store.view.buffer.is_internal or store.view.buffer in read
+    def is_used(view: View) -> bool:
+        return not view.buffer.is_internal or view.buffer in read
 
-    kept = (replace(p, stores=tuple(filter(is_used, p.stores))) if isinstance(p, Loop) else p for p in primitives)
-    return [primitive for primitive in kept if primitive.writes]
+    kept = []
+    for primitive in reversed(primitives):
+        if isinstance(primitive, Loop):
+            stores = tuple(store for store in primitive.stores if is_used(store.view))
+            primitive = without_unused_loads(replace(primitive, stores=stores))
+        if any(map(is_used, primitive.writes)):
+            read.update(view.buffer for view in primitive.reads)
+            kept.append(primitive)
+    return kept[::-1]
 
 
 def simplify(primitive: Primitive) -> Primitive:

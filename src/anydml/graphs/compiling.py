@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from anydml.compiler import compile_program
 from anydml.core.tensor import byte_extent
+from anydml.graphs.folding import fold_normalisations
+from anydml.graphs.layouts import with_channels_last
 from anydml.graphs.lowering import lower
 from anydml.graphs.network import Edge, Network
 from anydml.ir.plan import AnyStep, Array, Backend, Executable, flat_bytes
@@ -17,7 +19,10 @@ def compile_network(
 
     Without `optimise` each node runs as it was given, which makes the reference device a check on the passes.
     """
-    return compile_program(lower(_holding_constant(network, constants)), {}, backend)
+    network = _holding_constant(network, constants)
+    if optimise:
+        network = with_channels_last(fold_normalisations(network))
+    return compile_program(lower(network), {}, backend, fusing=optimise)
 
 
 def _holding_constant(network: Network, constants: Mapping[str, Array]) -> Network:

@@ -1,11 +1,11 @@
 """The loop primitive: formulas over a grid of indices, with reductions over some of its axes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from anydml.core.layout import Sizes
-from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, cast, compute_type, evaluate, leaf, walk
+from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, cast, compute_type, evaluate, leaf, rewrite, walk
 from anydml.ir.view import Role, View
 
 
@@ -54,6 +54,17 @@ class Loop:
         gathered = {self.loads[node.index] for node in walk(self.values) if node.op == Op.GATHER}
         return gathered | {store.view for store in self.stores if store.value.op == Op.SCATTER}
 
+    @cached_property
+    def is_pointwise(self) -> bool:
+        """Whether it has one result, each element of which depends on one element of each load."""
+        is_plain = not any(node.op in (Op.GATHER, Op.SCATTER, Op.ITERATE) for node in walk(self.values))
+        return is_plain and not self.reduced and len(self.stores) == 1
+
+    @property
+    def is_copy(self) -> bool:
+        is_load = self.is_pointwise and self.values[0].op == Op.LOAD and len(self.loads) == 1
+        return is_load and self.loads[0].dtype == self.writes[0].dtype and not self.loads[0].is_counter
+
     def is_per_group(self, view: View) -> bool:
         return all(view.strides[axis] == 0 or self.sizes[axis] == 1 for axis in self.reduced)
 
@@ -69,6 +80,14 @@ def copying(source: View, target: View) -> Loop:
         source, target = source.as_bits(), target.as_bits()
     value = cast(leaf(Op.LOAD, 0, compute_type(source.dtype)), compute_type(target.dtype))
     return Loop(target.sizes, (), (source,), (Store(target, value),))
+
+
+def without_unused_loads(loop: Loop) -> Loop:
+    used = sorted({node.index for node in walk(loop.values) if node.op in READS})
+    if len(used) == len(loop.loads):
+        return loop
+    values = rewrite(loop.values, lambda n: replace(n, value=used.index(n.index)) if n.op in READS else n)
+    return Loop(loop.sizes, loop.reduced, tuple(loop.loads[i] for i in used), tuple(map(Store, loop.writes, values)))
 
 
 def stages(roots: Sequence[Expr]) -> dict[Expr, int]:

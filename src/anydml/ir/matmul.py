@@ -31,7 +31,7 @@ class Matmul:
     is_integral: bool = False  # the operands hold bytes, less their zero points. The sums are exact, and wrap in int32
     zero_points: ZeroPoints = (None, None)
     is_fitted: bool = False  # kernels may be chosen for this many rows, and need not serve a sequence of any length
-    has_fresh_weights: bool = False  # they come with each dispatch, so no work on them can be done ahead
+    has_fresh_weights: bool = False  # the compiler found that they change, so no work on them can be done ahead
 
     @property
     def reads(self) -> tuple[View, ...]:

@@ -57,6 +57,11 @@ class View:
         return math.prod(size for size, stride in zip(self.sizes, self.strides, strict=True) if stride)
 
     @property
+    def steps(self) -> Sizes:
+        """The strides, with 0 for those that never matter."""
+        return tuple(stride if size > 1 else 0 for size, stride in zip(self.sizes, self.strides, strict=True))
+
+    @property
     def nbytes(self) -> int:
         return 0 if self.is_counter else self.distinct * self.dtype.itemsize
 

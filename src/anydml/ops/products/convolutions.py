@@ -24,7 +24,6 @@ from anydml.ops.products.finishing import (
     check_fused,
     check_parameters,
     epilogue,
-    is_fresh,
 )
 from anydml.ops.window import MAX_SPAN, Window, check_arrays, check_window, positions, window_arguments, window_of
 
@@ -108,7 +107,7 @@ class Convolving(Operator):
         source = self._grouped(p.view(self.InputTensor))
         is_integral = is_integer(source.dtype)
         finish = epilogue(p, target, INT32 if is_integral else compute_type(source.dtype), formula)
-        rest = finish.with_axes(self._grouped), is_integral, zero_points, is_fresh(self.FilterTensor)
+        rest = finish.with_axes(self._grouped), is_integral, zero_points
         p.add(primitive.Convolution(source, weights, self._grouped(target), tuple(reaches), *rest))
 
 

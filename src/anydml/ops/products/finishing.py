@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
-from anydml.core.enums import TensorDataType, TensorFlags
+from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import DType, TensorDesc
 from anydml.ir.epilogue import PLAIN, Epilogue
@@ -53,10 +53,6 @@ def parameter(p: Program, tensor: TensorDesc, rank: int, axis: int) -> View:
     view = p.view(tensor)
     line = view.pick_axes([view.sizes.index(view.count)])
     return line[(*[None] * (axis % rank), slice(None), *[None] * (rank - 1 - axis % rank))]
-
-
-def is_fresh(weights: TensorDesc) -> bool:
-    return TensorFlags.OWNED_BY_DML not in weights.Flags
 
 
 def epilogue(p: Program, target: View, sum_type: DType, formula: Callable[[LoopBuilder, Expr], Expr]) -> Epilogue:

@@ -23,7 +23,6 @@ from anydml.ops.products.finishing import (
     ZeroPoint,
     check_parameters,
     epilogue,
-    is_fresh,
     parameter,
     requantizing,
 )
@@ -68,7 +67,6 @@ class _IntegerProduct(MatrixProduct):
             is_integral=are_bytes,
             zero_points=(row_zero, weight_zero) if are_bytes else (None, None),
             is_fitted=True,
-            has_fresh_weights=is_fresh(self.BTensor),
         )
         p.add(product)
 

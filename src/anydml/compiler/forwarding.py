@@ -1,0 +1,55 @@
+"""Drops a copy, such as a slice or a transposition, where all its readers can view its source instead."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from anydml.compiler.fusion import keeps_order_of_sums
+from anydml.compiler.uses import Uses
+from anydml.ir.composition import through
+from anydml.ir.expr import Op
+from anydml.ir.loop import Loop, without_unused_loads
+from anydml.ir.program import Primitive, with_views
+from anydml.ir.view import Buffer, Role, View
+
+
+def with_copies_apart(primitives: Sequence[Primitive]) -> Iterator[Primitive]:
+    """JOIN and SPLIT make several copies in one loop. Apart, each can go its own way."""
+    for loop in primitives:
+        if isinstance(loop, Loop) and not loop.reduced and all(value.op == Op.LOAD for value in loop.values):
+            yield from (without_unused_loads(replace(loop, stores=(store,))) for store in loop.stores)
+        else:
+            yield loop
+
+
+def forward_copies(primitives: Sequence[Primitive], changing: Collection[Buffer]) -> list[Primitive]:
+    """A copy of constants is left, since it runs only once."""
+    uses = Uses(primitives)
+    for place in range(len(primitives)):
+        copy = uses.primitives[place]
+        if not isinstance(copy, Loop) or not copy.is_copy or copy.loads[0].buffer.role == Role.TEMPORARY:
+            continue
+        edge = copy.writes[0].buffer
+        if edge in changing and uses.movable_writer(edge) is not None:
+            readers = {reader: _past(copy, uses.primitives[reader]) for reader in uses.readers[edge]}
+            if all(readers.values()):
+                uses.remove(place)
+                for reader, primitive in readers.items():
+                    assert primitive
+                    uses.put(reader, primitive)
+    return uses.in_order()
+
+
+def _past(copy: Loop, reader: Primitive) -> Primitive | None:
+    (source,), (stored,) = copy.loads, copy.writes
+    replaced: dict[View, View] = {}
+    for view in (view for view in reader.reads if view.buffer is stored.buffer):
+        new = through(view, stored, source)
+        if new is None or view.dtype.itemsize != stored.dtype.itemsize:
+            return None
+        if isinstance(reader, Loop):
+            if view in reader.displaced or not keeps_order_of_sums(reader, view, [new]):
+                return None
+        elif min(new.strides) < 0:
+            return None
+        replaced[view] = replace(new, dtype=view.dtype)
+    return with_views(reader, lambda view: replaced.get(view, view))

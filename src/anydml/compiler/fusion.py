@@ -1,0 +1,162 @@
+"""Joins a pointwise loop to its neighbour, where the edge between them has no other reader.
+
+No bit changes: each value is still rounded to its edge's type, and no sum is taken in another order.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from anydml.compiler.uses import Uses
+from anydml.ir.attention import Attention
+from anydml.ir.composition import reads_each_once, through
+from anydml.ir.convolution import Convolution
+from anydml.ir.epilogue import Epilogue
+from anydml.ir.expr import READS, Expr, Op, as_stored, leaf, rewrite, walk
+from anydml.ir.loop import Loop, Store
+from anydml.ir.matmul import Matmul
+from anydml.ir.program import Primitive
+from anydml.ir.taps import Taps
+from anydml.ir.view import Buffer, View
+
+# A larger formula runs out of registers. The limits also keep the time to compile linear in the number of nodes.
+MAX_LOADS, MAX_NODES = 16, 128
+
+Join = Callable[[Primitive, Loop, View], Primitive | None]
+
+
+def fuse(primitives: Sequence[Primitive], changing: Collection[Buffer]) -> list[Primitive]:
+    """What depends on constants alone is kept apart from what is `changing`, so that it still runs only once."""
+    uses = Uses(primitives)
+    for place in range(len(primitives)):
+        while _join_one(uses, place, changing, _into_loads) or _join_one(uses, place, changing, _after_producer):
+            pass
+    return uses.in_order()
+
+
+def _join_one(uses: Uses, place: int, changing: Collection[Buffer], join: Join) -> bool:
+    """Joins the loop at this place to one of its producers, the latest if it can. The result stays in its place."""
+    consumer = uses.primitives[place]
+    if not isinstance(consumer, Loop):
+        return False
+    is_changing = consumer.writes[0].buffer in changing
+    candidates = {}
+    for view in consumer.loads:
+        is_private = len(uses.readers[view.buffer]) == 1 and (view.buffer in changing) == is_changing
+        if is_private and (producer := uses.movable_writer(view.buffer)) is not None:
+            candidates[producer] = view
+    for producer, edge in sorted(candidates.items(), reverse=True):
+        is_read_one_way = all(view == edge for view in consumer.loads if view.buffer is edge.buffer)
+        joined = is_read_one_way and edge not in consumer.displaced and join(uses.primitives[producer], consumer, edge)
+        if joined:
+            uses.remove(producer)
+            uses.put(place, joined)
+            return True
+    return False
+
+
+def _into_loads(producer: Primitive, consumer: Loop, edge: View) -> Loop | None:
+    """The consumer, with a pointwise producer's formula in place of its load."""
+    if not isinstance(producer, Loop) or not producer.is_pointwise:
+        return None
+    (store,) = producer.stores
+    views = _all_through(edge, store.view, producer.loads)
+    if views is None or not keeps_order_of_sums(consumer, edge, views):
+        return None
+    loads = _Loads()
+    if producer.is_copy and store.view.dtype.itemsize == edge.dtype.itemsize:
+        value = loads.leaf(replace(views[0], dtype=edge.dtype), _load_of(consumer, edge))
+    elif store.view.dtype == edge.dtype and edge.count <= store.view.count:  # or it would be computed many times
+        value = as_stored(loads.take([store.value], views)[0], edge.dtype)
+    else:
+        return None
+    values = loads.take(consumer.values, consumer.loads, {edge: value})
+    stores = tuple(map(Store, consumer.writes, values))
+    return replace(consumer, loads=tuple(loads.views), stores=stores) if loads.can_serve(values) else None
+
+
+def _after_producer(producer: Primitive, consumer: Loop, edge: View) -> Primitive | None:
+    """The producer, with a pointwise consumer's formula applied to its result."""
+    (stored,) = producer.writes
+    if not consumer.is_pointwise or not reads_each_once(edge, stored) or _scatters(producer):
+        return None
+    views = _all_through(stored, edge, [*consumer.loads, *consumer.writes])
+    if views is None or not (isinstance(producer, Loop) or all(map(_suits_any_kernel, views))):
+        return None
+    *others, target = views
+    if isinstance(producer, Loop) and not keeps_order_of_sums(producer, stored, views):
+        return None
+    if consumer.is_copy and stored.dtype.itemsize == edge.dtype.itemsize:
+        return _storing_in(producer, replace(target, dtype=stored.dtype))
+    if stored.dtype != edge.dtype:
+        return None
+
+    def followed(value: Expr, own: Sequence[View]) -> tuple[Expr, tuple[View, ...]] | None:
+        loads = _Loads()
+        result = as_stored(loads.take([value], own)[0], edge.dtype)
+        (result,) = loads.take(consumer.values, others, {others[consumer.loads.index(edge)]: result})
+        return (result, tuple(loads.views)) if loads.can_serve([result]) else None
+
+    if isinstance(producer, Loop) and (joined := followed(producer.values[0], producer.loads)):
+        return replace(producer, loads=joined[1], stores=(Store(target, joined[0]),))
+    if isinstance(producer, Matmul | Convolution):
+        value = producer.epilogue.value
+        value = leaf(Op.PRODUCT, 0, producer.sum_type) if value is None else value
+        if joined := followed(value, producer.epilogue.loads):
+            return replace(producer, target=target, epilogue=Epilogue(*joined))
+    return None
+
+
+def _storing_in(producer: Primitive, target: View) -> Primitive | None:
+    if isinstance(producer, Loop):
+        return replace(producer, stores=(Store(target, producer.values[0]),))
+    return replace(producer, target=target) if isinstance(producer, Matmul | Convolution | Taps | Attention) else None
+
+
+def _scatters(primitive: Primitive) -> bool:
+    return isinstance(primitive, Loop) and primitive.values[0].op == Op.SCATTER
+
+
+def _suits_any_kernel(view: View) -> bool:
+    """Only loops take counters, and strides that no DirectML tensor has."""
+    return not view.is_counter and min(view.strides) >= 0
+
+
+def keeps_order_of_sums(loop: Loop, old: View, new: Sequence[View]) -> bool:
+    """A back end orders a reduction by the layouts of the views, so none may be added."""
+    return not loop.reduced or all(view.steps == old.steps or view.distinct == 1 for view in new)
+
+
+def _all_through(reading: View, copy: View, sources: Sequence[View]) -> list[View] | None:
+    views = [through(reading, copy, source) for source in (copy, *sources)]
+    return [view for view in views[1:] if view] if all(views) else None
+
+
+def _load_of(loop: Loop, view: View) -> Expr:
+    return next(node for node in walk(loop.values) if node.op == Op.LOAD and loop.loads[node.index] == view)
+
+
+class _Loads:
+    """Those of a joined formula, each once."""
+
+    def __init__(self) -> None:
+        self.views: dict[View, int] = {}
+        self._leaves: dict[View, Expr] = {}
+
+    def leaf(self, view: View, like: Expr) -> Expr:
+        number = self.views.setdefault(view, len(self.views))
+        renumbered = Expr(like.op, like.dtype, like.args, number)
+        return renumbered if view.is_counter or like.args else self._leaves.setdefault(view, renumbered)
+
+    def take(self, values: Sequence[Expr], views: Sequence[View], given: dict[View, Expr] | None = None) -> list[Expr]:
+        """The formulas, whose leaves number `views`, with these loads instead. `given` stand in for some."""
+
+        def change(node: Expr) -> Expr:
+            if node.op not in READS:
+                return node
+            view = views[node.index]
+            return given[view] if given and view in given else self.leaf(view, node)
+
+        return rewrite(values, change)
+
+    def can_serve(self, values: Sequence[Expr]) -> bool:
+        return len(self.views) <= MAX_LOADS and sum(1 for _ in walk(values)) <= MAX_NODES
