@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from anydml.backends.cuda import discovery
 from anydml.compiler import compile_program
+from anydml.core import progress
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
 from anydml.core.errors import ValidationError
 from anydml.core.values import to_bool, to_unsigned
@@ -111,10 +112,11 @@ class Device:
         slots = slots_of(desc, self.strict, self._card)
         try:
             fixed = self._take_constants(desc, slots, constants)
-            if isinstance(desc, Network):
-                executable = compile_network(desc, fixed, self._backend, optimise=self.name != "reference")
-            else:
-                executable = compile_program(desc.program(), fixed, self._backend)
+            with progress.shown(f"Compiling {desc.type_name}"):
+                if isinstance(desc, Network):
+                    executable = compile_network(desc, fixed, self._backend, optimise=self.name != "reference")
+                else:
+                    executable = compile_program(desc.program(), fixed, self._backend)
         except ValidationError as error:
             raise error if error.label else error.within(desc.type_name) from None
         for advice in desc.advice() if isinstance(desc, Operator) else ():

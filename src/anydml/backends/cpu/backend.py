@@ -13,6 +13,7 @@ from anydml.backends.cpu.products.matmul import select_matmul
 from anydml.backends.cpu.products.recurrence_launch import select_recurrent
 from anydml.backends.cpu.taps import select_taps
 from anydml.backends.cpu.target import available_threads, host_target
+from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.lines import Scan, Sort
@@ -31,7 +32,7 @@ class CpuBackend:
         self._pool = shared_pool(self.target, self.threads, team)
 
     def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
-        return [launch for primitive in primitives for launch in self._launches(primitive)]
+        return [launch for primitive in tracked(primitives, "choosing kernels") for launch in self._launches(primitive)]
 
     def load(self, plan: Plan[Launch], constants: Mapping[Buffer, Array]) -> CpuExecutable:
         return CpuExecutable(plan, constants, self.target, self._pool)

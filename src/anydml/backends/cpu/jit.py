@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 from anydml.backends.cpu import cache
 from anydml.backends.cpu.codegen.function import Module
 from anydml.backends.cpu.target import Target
+from anydml.core.progress import tracked
 
 MAX_LOADED = 512  # units kept in memory beyond those in use
 
@@ -61,7 +62,8 @@ def _link(units: dict[str, Unit], target: Target) -> dict[str, Code]:
     """Into one library, since making a library costs more than all that goes into it."""
     builder, folder = llvm.JITLibraryBuilder().add_current_process(), cache.cache_folder()
     entries = {key: cache.Entry(folder, unit.name, key) for key, unit in units.items()}
-    for unit, entry in zip(units.values(), entries.values(), strict=True):
+    for key, unit in tracked(units.items(), "generating code"):
+        entry = entries[key]
         if (code := entry.read()) is None:
             entry.write(code := _generate(unit, target, entry.name, lambda machine, ir: machine.emit_object(ir)))
         builder.add_object_img(code)

@@ -1,0 +1,93 @@
+"""A bar on stderr for work that turns out to be long, where stderr is a terminal."""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+PATIENCE_SECONDS = 1.0
+REDRAW_SECONDS = 0.1
+
+Item = TypeVar("Item")
+
+
+class _Bar:
+    """It is drawn between items, so it needs no thread, and quick work never pays for importing rich."""
+
+    def __init__(self, title: str) -> None:
+        self._title, self._due = title, time.monotonic() + PATIENCE_SECONDS
+        self._progress: Progress | None = None
+
+    def track(self, items: Collection[Item], what: str) -> Iterator[Item]:
+        for done, item in enumerate(items):
+            if time.monotonic() >= self._due:
+                self._draw(f"{self._title}: {what}", done, len(items))
+                self._due = time.monotonic() + REDRAW_SECONDS
+            yield item
+
+    def _draw(self, text: str, done: int, total: int) -> None:
+        if self._progress is None:
+            self._progress = _new_progress()
+            self._progress.add_task(text, total=total, completed=done)
+            self._progress.start()
+        self._progress.update(self._progress.task_ids[0], description=text, total=total, completed=done, refresh=True)
+
+    def erase(self) -> None:
+        if self._progress is not None:
+            self._progress.stop()
+
+
+def _new_progress() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+    console = Console(stderr=True)
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        console=console,
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        disable=not console.is_interactive,
+    )
+
+
+_bar: ContextVar[_Bar | None] = ContextVar("bar", default=None)
+_terminal = threading.Lock()  # threads that drew at once would garble it
+
+
+@contextlib.contextmanager
+def shown(title: str) -> Iterator[None]:
+    """What is tracked inside gets a bar once a second has passed. The bar is erased at the end."""
+    if not (_is_terminal(sys.stderr) and _terminal.acquire(blocking=False)):
+        yield
+        return
+    token = _bar.set(bar := _Bar(title))
+    try:
+        yield
+    finally:
+        _bar.reset(token)
+        _terminal.release()
+        bar.erase()
+
+
+def _is_terminal(stream: object) -> bool:
+    """A program may have no stderr, a closed one, or an object of its own in that place."""
+    try:
+        return bool(stream.isatty())  # type: ignore[attr-defined]
+    except (AttributeError, ValueError):
+        return False
+
+
+def tracked(items: Collection[Item], what: str) -> Iterable[Item]:
+    """The items, counted on the bar of the `shown` block around them, if there is one."""
+    return bar.track(items, what) if (bar := _bar.get()) else items
