@@ -40,9 +40,11 @@ __all__ = [
     "Graph",
     "InterpolationMode",
     "IsInfinityMode",
+    "KernelProfile",
     "MatrixTransform",
     "MultiheadAttentionMaskType",
     "PaddingMode",
+    "Profile",
     "QuantizationType",
     "RandomGeneratorType",
     "RecurrentNetworkDirection",
@@ -64,6 +66,7 @@ __all__ = [
 if TYPE_CHECKING:
     from anydml import abi, functions
     from anydml.functions import *  # noqa: F403  (one function for each operator)
+    from anydml.ir.profile import KernelProfile, Profile
     from anydml.ops.fields import ScaleBias, Size2D
     from anydml.ops.json_form import from_json
     from anydml.runtime.compiled import CompiledOperator
@@ -82,6 +85,8 @@ else:
             "abi": "anydml.abi",
             "functions": "anydml.functions",
             **dict.fromkeys(_FUNCTIONS, "anydml.functions"),
+            "KernelProfile": "anydml.ir.profile",
+            "Profile": "anydml.ir.profile",
             "ScaleBias": "anydml.ops.fields",
             "Size2D": "anydml.ops.fields",
             "from_json": "anydml.ops.json_form",

@@ -42,6 +42,7 @@ def run(
     adapter: Annotated[str, Option("-a", "--adapter", help="Part of a device's name or description.")] = "cpu",
     verify: Annotated[bool, Option("--verify", help="Compare each dispatch with the reference device.")] = False,
     explain: Annotated[bool, Option("--explain", help="Print each operator's kernels and scratch memory.")] = False,
+    profile: Annotated[bool, Option("--profile", help="Print each kernel's time and share of its limit.")] = False,
     debug: Annotated[bool, Option("-d", "--debug", help="Refuse all that DirectML would refuse.")] = False,
     level: Level = None,
     input_folder: InputFolder = None,
@@ -77,7 +78,7 @@ def run(
         device = listings.choose_device(adapter)
         say(f"Running on '{listings.describe_device(device)}'")
         timing = Timing(iterations, repeats, duration, interval, warmup, verbosity)
-        options = Options(output_folder, write_anywhere, verify, explain, print_commands, timing)
+        options = Options(output_folder, write_anywhere, verify, explain, print_commands, timing, profile)
         Runner(contents, report, device, options, write).run()
         _flush(report, err=True)
     raise typer.Exit(1 if report.error_count else 0)

@@ -31,6 +31,7 @@ class Options:
     explain: bool = False
     print_commands: bool = False
     timing: Timing = field(default_factory=Timing)
+    profile: bool = False
 
 
 class Runner:
@@ -144,17 +145,21 @@ class Runner:
             actual = self._dispatch_on_copies(self._operators[name], action.bindings)
             expected = self._dispatch_on_copies(self._references[name], action.bindings)
             self._say(f"Verify '{name}': {largest_difference(outputs, actual, expected)}")
+        if self._options.profile:
+            self._say(f"Profile '{name}':\n{self._operators[name].profile(self._copies(action.bindings))}")
         for line in timing.summary(name, timing.measure(dispatch)):
             self._say(line)
 
     def _dispatch_on_copies(self, op: CompiledOperator, bindings: Bindings) -> dict[str, memoryview]:
+        op.bind(buffers := self._copies(bindings))()
+        return buffers
+
+    def _copies(self, bindings: Bindings) -> dict[str, memoryview]:
         copies = {}
         for name in {binding.resource for binding in bindings.values() if binding}:
             copies[name] = aligned_bytes(len(self._memory[name]))
             copies[name][:] = self._memory[name]
-        buffers = _buffers(bindings, copies)
-        op.bind(buffers)()
-        return buffers
+        return _buffers(bindings, copies)
 
 
 def _buffers(bindings: Bindings, memory: Mapping[str, Array]) -> dict[str, memoryview]:

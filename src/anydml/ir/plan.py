@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from anydml.core.layout import round_up
+from anydml.ir.profile import Profile
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer, View
 
@@ -66,6 +67,9 @@ class Executable(Protocol):
 
     def bind(self, *arrays: Any) -> Callable[[], None]:
         """A function that dispatches on these arrays, and keeps them alive."""
+
+    def profile(self, *arrays: Any) -> Profile:
+        """Dispatches many times on arrays as `run` takes them, and times each step in its place in the plan."""
 
     def explain(self) -> str: ...
 

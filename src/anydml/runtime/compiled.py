@@ -10,6 +10,7 @@ from anydml.core.errors import ValidationError
 from anydml.core.tensor import byte_extent
 from anydml.graphs.network import Network
 from anydml.ir.plan import Array, Executable, flat_bits
+from anydml.ir.profile import Profile
 from anydml.ops.operator import Operator
 from anydml.runtime.arrays import HostOrGpuArray, converter_to_kind_of
 from anydml.runtime.binding import NibbleSlot, Slot
@@ -39,14 +40,17 @@ class CompiledOperator:
         self._device, self._desc, self._slots, self._executable = device, desc, slots, executable
         self._overlap = OverlapRules(desc, device.strict)
         self._unused = desc.unused_inputs if isinstance(desc, Network) else frozenset()
-        self._run = executable.run
-        if any(isinstance(slot, NibbleSlot) for slot in slots.values()):
-            self._run = taking_unpacked(self._run, sum(not slot.is_output for slot in slots.values()))
+        self._run = self._taking_any_array(executable.run)
         # The executable may hold them only as packed for this processor.
         tensors = desc.tensors()
         self._constants = {
             name: flat_bits(array, byte_extent(tensors[name])).tobytes() for name, array in constants.items()
         }
+
+    def _taking_any_array(self, run: Callable[..., None]) -> Callable[..., None]:
+        if any(isinstance(slot, NibbleSlot) for slot in self._slots.values()):
+            return taking_unpacked(run, sum(not slot.is_output for slot in self._slots.values()))
+        return run
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds no machine code, and is compiled again as it is read."""
@@ -54,25 +58,47 @@ class CompiledOperator:
 
     def __call__(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Any]:
         """Dispatches once, and returns the outputs. One that is passed is written, and the others are allocated."""
+        return self._call(self._run, tensors, named)
+
+    def profile(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> Profile:
+        """Each kernel's time, and its share of the hardware's limit. It takes tensors as a call does.
+
+        It dispatches many times, so a tensor that is updated in place is updated as often.
+        """
+        profiles: list[Profile] = []
+        run = self._taking_any_array(lambda *arrays: profiles.append(self._executable.profile(*arrays)))
+        self._call(run, tensors, named)
+        return profiles[0]
+
+    def _call(
+        self, run: Callable[..., None], tensors: Mapping[str, Any] | None, named: dict[str, Any]
+    ) -> dict[str, Any]:
         try:
             given = self._gather(tensors, named, allocating=True)
             taken = self._take(given)
             if on_gpu := [array for array in taken.values() if isinstance(array, GpuArray)]:
                 with on_gpu[0].card.ordered(on_gpu):
-                    return self._dispatch(given, taken, functools.partial(to_kind_of, on_gpu[0]), on_gpu=True)
-            return self._dispatch(given, taken, converter_to_kind_of(next(iter(given.values()), None)), on_gpu=False)
+                    return self._dispatch(run, given, taken, functools.partial(to_kind_of, on_gpu[0]), on_gpu=True)
+            return self._dispatch(
+                run, given, taken, converter_to_kind_of(next(iter(given.values()), None)), on_gpu=False
+            )
         except ValidationError as error:
             raise error.within(self._desc.type_name) from None
 
     def _dispatch(
-        self, given: Mapping[str, Any], taken: Mapping[str, Any], to_kind: Callable[[Any], Any], on_gpu: bool
+        self,
+        run: Callable[..., None],
+        given: Mapping[str, Any],
+        taken: Mapping[str, Any],
+        to_kind: Callable[[Any], Any],
+        on_gpu: bool,
     ) -> dict[str, Any]:
         # An output in another layout is copied in too, since it may be a cache.
         arrays: dict[str, Any] = {
             name: slot.laid_out(taken[name]) if name in taken else slot.allocate(on_gpu)
             for name, slot in self._slots.items()
         }
-        self._run(*arrays.values())
+        run(*arrays.values())
         results = {}
         for name, slot in self._slots.items():
             if slot.is_output:

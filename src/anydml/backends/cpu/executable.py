@@ -9,11 +9,14 @@ import numpy as np
 from anydml.backends.cpu import jit
 from anydml.backends.cpu.allocation import aligned_zeros, borrow_scratch, return_scratch, size_and_alignment
 from anydml.backends.cpu.launch import Argument, Launch
+from anydml.backends.cpu.limits import Limits
 from anydml.backends.cpu.pool import Entry, Pool
+from anydml.backends.cpu.profiling import judge, time_steps
 from anydml.backends.cpu.tables import FrameWord, PlanWord, RangeWord, StepWord
 from anydml.backends.cpu.target import Target
-from anydml.ir.plan import Array, Plan
+from anydml.ir.plan import Arena, Array, Plan
 from anydml.ir.printer import describe
+from anydml.ir.profile import Profile
 from anydml.ir.view import COUNTER, Buffer, View
 
 
@@ -77,6 +80,15 @@ class CpuExecutable:
     def bind(self, *arrays: Array) -> Callable[[], None]:
         return self._new_entry(self._table, Entry.BOUND, [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)])
 
+    def profile(self, *arrays: Array) -> Profile:
+        bound = [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)]
+        times = time_steps(self._new_frame(self._table, bound), len(self._plan.steps), self._target)
+        return Profile(tuple(judge(self._plan, times, Limits(self._target, self._pool.threads, self._bind_probe))))
+
+    def _bind_probe(self, launch: Launch, memory: Array) -> Callable[[], None]:
+        plan = Plan((launch.outputs[0].buffer,), {}, (), (launch,), Arena({}, 0), Arena({}, 0))
+        return CpuExecutable(plan, {}, self._target, self._pool).bind(memory)
+
     def native_entry(self) -> NativeEntry:
         scratch = size_and_alignment(self._plan.scratch.nbytes)
         return NativeEntry(self._pool.dispatch, self._new_frame(self._table), FrameWord.BUFFERS + 1, *scratch)
@@ -91,14 +103,14 @@ class CpuExecutable:
 
     def _new_entry(self, table: Array, kind: Entry, arrays: Sequence[Array] = ()) -> Callable[..., None]:
         """The arrays of a bound entry are the arguments and then the scratch. The others take those at each call."""
-        frame = self._new_frame(table)
-        frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
+        frame = self._new_frame(table, arrays)
         # Not `self`, which holds idle entries: a cycle would keep large buffers until the collector came by.
         return self._pool.entry(frame, kind, (table, arrays, self._kept, self._persistent, self._plan))
 
-    def _new_frame(self, table: Array) -> Array:
+    def _new_frame(self, table: Array, arrays: Sequence[Array] = ()) -> Array:
         frame = aligned_zeros(FrameWord.BUFFERS + self._scratch_buffer + 1)
         frame[FrameWord.PLAN] = table.ctypes.data
+        frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
         return frame
 
     def _plan_table(self, launches: Sequence[Launch]) -> Array:

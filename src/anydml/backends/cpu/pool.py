@@ -65,7 +65,7 @@ class Pool:
             kind: _PyMethodDef(b"run", self._code.addresses[kind], flags[kind], b"Dispatches once.") for kind in Entry
         }
         self._words = aligned_zeros(PoolWord.WORKERS + threads * WorkerWord.SIZE)
-        self._threads, self._team = threads, team
+        self.threads, self._team = threads, team
         self._unstarted = iter(range(1, threads))
         jit.keep_forever(self)
         if hasattr(os, "register_at_fork"):
@@ -73,7 +73,7 @@ class Pool:
 
     def start(self) -> int:
         """Returns the pool's address. A worker that the system refuses is no loss but of speed."""
-        self._words[PoolWord.THREADS] = self._threads
+        self._words[PoolWord.THREADS] = self.threads
         self._words[[PoolWord.START_TEAM, PoolWord.TEAM_NUMBER]] = self._team or 0
         for number in () if self._team else self._unstarted:
             worker = self._words[PoolWord.WORKERS + number * WorkerWord.SIZE :]
@@ -92,7 +92,7 @@ class Pool:
         self._team = None
         was_started = self._words[PoolWord.THREADS] > 0
         self._words[:] = 0
-        self._unstarted = iter(range(1, self._threads))
+        self._unstarted = iter(range(1, self.threads))
         if was_started:
             self.start()
 

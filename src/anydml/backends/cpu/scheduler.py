@@ -66,16 +66,28 @@ def _spin(f: Function, spins: Value) -> Value:
     return spins + 1
 
 
+def _note_time(frame: Value) -> None:
+    """The processor's own clock ticks at a steady rate, and reading it takes a few nanoseconds."""
+    f, place = frame.function, _read(frame, FrameWord.TICKS, POINTER)
+    if f.target.is_x86:
+        f.store(place, f.call("llvm.readcyclecounter", I64))
+    else:
+        f.store(place, f.emit(I64, 'call i64 asm sideeffect "mrs $0, cntvct_el0", "=r"()'))
+    f.store(_at(frame, FrameWord.TICKS), place + 8)
+
+
 @dataclass(frozen=True)
 class Scheduler(Unit):
+    is_timed: bool = False  # its `dispatch` notes the clock, and is helped by the plain scheduler's workers
+
     exports = ("worker", "dispatch", "run_bound", "run_on_arrays", "run_at_addresses")
 
     def emit(self, module: Module) -> None:
         _emit_claim(module.function("claim", BOOL, POINTER, POINTER, I64, I64, I64, I64))
-        _emit_walk(module.function("walk", VOID, POINTER, I64, I64, BOOL))
-        _emit_walk_alone(module.function("walk_alone", VOID, POINTER))
+        _emit_walk(module.function("walk", VOID, POINTER, I64, I64, BOOL), self.is_timed)
+        _emit_walk_alone(module.function("walk_alone", VOID, POINTER), self.is_timed)
         _emit_team_member(module.function("team_member", VOID, POINTER))
-        _emit_dispatch(module.function("dispatch", VOID, POINTER))
+        _emit_dispatch(module.function("dispatch", VOID, POINTER), self.is_timed)
         _emit_worker(module.function("worker", VOID, POINTER))
         _emit_python_entry(module.function("run_bound", POINTER, POINTER, POINTER), None)
         for name, address_of in ("run_on_arrays", _address_of_array), ("run_at_addresses", _address_in_integer):
@@ -119,7 +131,7 @@ def _emit_claim(f: Function) -> None:
     f.finish(ran.value > 0)
 
 
-def _emit_walk(f: Function) -> None:
+def _emit_walk(f: Function, is_timed: bool) -> None:
     """`expects_help` is false where the workers are known to be asleep."""
     frame, epoch, thread, expects_help = f.parameters
     plan = _read(frame, FrameWord.PLAN, POINTER)
@@ -143,6 +155,9 @@ def _emit_walk(f: Function) -> None:
             patience.value = (width > 1).select(helped.value.select(0, SPINS_BEFORE_HELPING), patience.value)
             for owner in f.range(0, may_leave.select(0, width)):
                 _await(step, owner, past_rounds + round, f.constant(2**63 - 1))
+        if is_timed:
+            with f.when(thread.equals(0)):
+                _note_time(frame)
 
 
 def _await(step: Value, owner: Value, round: Value, patience: Value) -> Value:
@@ -156,7 +171,7 @@ def _await(step: Value, owner: Value, round: Value, patience: Value) -> Value:
     return is_done
 
 
-def _emit_walk_alone(f: Function) -> None:
+def _emit_walk_alone(f: Function, is_timed: bool) -> None:
     (frame,) = f.parameters
     plan = _read(frame, FrameWord.PLAN, POINTER)
     for offset in f.range(*_steps(plan)):
@@ -164,10 +179,14 @@ def _emit_walk_alone(f: Function) -> None:
         for round in f.range(0, _read(step, StepWord.ROUNDS)):
             for task in f.range(0, _read(step, StepWord.TASKS)):
                 _run_task(step, frame, task, round, 0)
+        if is_timed:
+            _note_time(frame)
 
 
-def _emit_dispatch(f: Function) -> None:
+def _emit_dispatch(f: Function, is_timed: bool) -> None:
     (frame,) = f.parameters
+    if is_timed:
+        _note_time(frame)
     plan = _read(frame, FrameWord.PLAN, POINTER)
     pool, spins = _read(plan, PlanWord.POOL, POINTER), f.variable(0)
     with f.loop() as turn:

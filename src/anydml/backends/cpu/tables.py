@@ -10,6 +10,7 @@ class FrameWord(enum.IntEnum):
 
     PLAN = 0
     BUSY = LINE  # calls of one binding take turns, since they share its scratch memory
+    TICKS = LINE + 1  # where a timed dispatch next notes the clock: as it starts, and after each step
     BUFFERS = 2 * LINE  # then the address of each buffer, starting with null and the arguments
 
 

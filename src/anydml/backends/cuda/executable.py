@@ -16,6 +16,7 @@ from anydml.backends.cuda.launch import Argument, Launch, Supplied
 from anydml.backends.cuda.staging import Staging
 from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.ir.plan import Array, Plan
+from anydml.ir.profile import Profile
 from anydml.ir.view import Buffer, View
 
 # A dispatch has a list of bases: null, the arguments and the scratch. Each kernel argument is a base's number and an
@@ -172,6 +173,9 @@ class CudaExecutable:
 
         vars(dispatch)["arrays"] = arrays  # keeps them alive
         return dispatch if is_direct else dispatch_in_general
+
+    def profile(self, *arrays: Any) -> Profile:
+        raise NotImplementedError("A GPU's kernels cannot be profiled.")
 
     def _check_alarm(self) -> None:
         if self._alarm:

@@ -1,6 +1,7 @@
 """The reference device: NumPy in float64, with exact integers, rounded once as each output is stored."""
 
 import functools
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from anydml.backends.reference.memory import Memory
 from anydml.backends.reference.primitives import run_primitive
 from anydml.ir.plan import Array, Plan
 from anydml.ir.printer import describe
+from anydml.ir.profile import KernelProfile, Profile, bytes_touched, names_of
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer
 
@@ -37,6 +39,17 @@ class Interpreter:
 
     def bind(self, *arrays: Array) -> Callable[[], None]:
         return functools.partial(self.run, *arrays)
+
+    def profile(self, *arrays: Array) -> Profile:
+        """Of one dispatch, and without limits, since this device is not meant to be quick."""
+        memory, kernels = self._fixed | dict(zip(self._plan.arguments, arrays, strict=True)), []
+        for step in self._plan.steps:
+            start = time.perf_counter()
+            _run([step], memory)
+            seconds, nbytes = time.perf_counter() - start, sum(bytes_touched(step.reads + step.writes).values())
+            name, writes = type(step).__name__, names_of(step.writes)
+            kernels.append(KernelProfile(name=name, writes=writes, seconds=seconds, flops=0, nbytes=nbytes))
+        return Profile(tuple(kernels))
 
     def explain(self) -> str:
         return "\n".join(map(describe, self._plan.setup + self._plan.steps))

@@ -93,6 +93,7 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         rounds=rounds,
         threads=threads,
         worker_bytes=8 * batch * (1 + max(panels.operands for panels in products)),
+        flops=2 * len(cells) * steps * batch * sum(gates) * hidden * hidden,
         summary=recurrent,
         slow_paths=slow_paths([node for cell in cells for node in cell.formulas]),
     )

@@ -1,0 +1,57 @@
+"""Times each step in its place in the plan, and sets it against the processor's limits."""
+
+import ctypes
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from anydml.backends.cpu import jit
+from anydml.backends.cpu.launch import Launch
+from anydml.backends.cpu.limits import Limits
+from anydml.backends.cpu.scheduler import Scheduler
+from anydml.backends.cpu.tables import FrameWord
+from anydml.backends.cpu.target import Target
+from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT32, FLOAT64
+from anydml.ir.matmul import Matmul
+from anydml.ir.plan import Array, Plan
+from anydml.ir.profile import MOST_DISPATCHES, KernelProfile, against_limits, bytes_touched, repeat
+
+
+def time_steps(frame: Array, steps: int, target: Target) -> list[float]:
+    """The median seconds of each step of a frame's plan. A first dispatch fills the caches, and does not count."""
+    (code,) = jit.load([Scheduler(is_timed=True)], target)
+    dispatch, address = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(code.addresses["dispatch"]), frame.ctypes.data
+    ticks = np.zeros((MOST_DISPATCHES, 1 + steps), np.int64)
+    first, stride = ticks.ctypes.data, ticks.strides[0]
+
+    def record(row: int) -> None:
+        frame[FrameWord.TICKS] = first + row * stride
+        dispatch(address)
+
+    record(0)
+    start = time.perf_counter()
+    count = repeat(record)
+    tick = (time.perf_counter() - start) / max(ticks[count - 1, -1] - ticks[0, 0], 1)
+    return [float(median * tick) for median in np.median(np.diff(ticks[:count]), axis=0)]
+
+
+def judge(plan: Plan[Launch], times: Sequence[float], limits: Limits) -> Iterator[KernelProfile]:
+    """A kernel's working set is its own bytes. That of its constants is all the plan's, which come round in turn."""
+    touched = [bytes_touched(launch.reads + launch.outputs) for launch in plan.steps]
+    fixed = {b: n for own in touched for b, n in own.items() if b in plan.constants or b in plan.persistent.offsets}
+    all_fixed = sum(fixed.values())
+    for launch, seconds, own in zip(plan.steps, times, touched, strict=True):
+        nbytes, own_fixed = sum(own.values()), sum(count for buffer, count in own.items() if buffer in fixed)
+        memory = max(
+            nbytes / limits.bytes_per_second(nbytes), own_fixed and own_fixed / limits.bytes_per_second(all_fixed)
+        )
+        arithmetic = launch.flops and launch.flops / limits.flops_per_second(_sum_type(launch))
+        yield against_limits(launch.kernel.name, launch.outputs, seconds, launch.flops, nbytes, arithmetic, memory)
+
+
+def _sum_type(launch: Launch) -> DType:
+    if isinstance(launch.summary, Matmul):
+        return launch.summary.sum_type
+    return FLOAT64 if any(view.dtype == FLOAT64 for view in launch.reads) else FLOAT32
