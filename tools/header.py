@@ -15,13 +15,18 @@ NUMBERS = {
     ctypes.c_float: "float",
     ctypes.c_double: "double",
     ctypes.c_void_p: "const void *",
+    ctypes.c_char_p: "const char *",
 }
-# ctypes has only integers for these.
-ENUM_FIELDS = {
+# ctypes has no types of their own for these.
+FIELD_TYPES = {
     ("DML_BUFFER_TENSOR_DESC", "DataType"): "DML_TENSOR_DATA_TYPE",
     ("DML_BUFFER_TENSOR_DESC", "Flags"): "DML_TENSOR_FLAGS",
     ("DML_TENSOR_DESC", "Type"): "DML_TENSOR_TYPE",
     ("DML_OPERATOR_DESC", "Type"): "DML_OPERATOR_TYPE",
+    ("DML_GRAPH_EDGE_DESC", "Type"): "DML_GRAPH_EDGE_TYPE",
+    ("DML_GRAPH_NODE_DESC", "Type"): "DML_GRAPH_NODE_TYPE",
+    ("DML_OPERATOR_GRAPH_NODE_DESC", "Operator"): "IDMLOperator *",
+    ("DML_CONSTANT_DATA_GRAPH_NODE_DESC", "DataSize"): "size_t",
 } | {
     (structs.OPERATOR_STRUCTS[kind.type_value].__name__, field.name): c_name(field.enum)
     for kind in OPERATORS.values()
@@ -51,7 +56,7 @@ def type_source(kind):
 def field_source(struct_name, field, kind):
     if issubclass(kind, ctypes.Array):
         return f"{type_source(kind._type_)} {field}[{kind._length_}]"
-    return f"{ENUM_FIELDS.get((struct_name, field)) or type_source(kind)} {field}".replace("* ", "*")
+    return f"{FIELD_TYPES.get((struct_name, field)) or type_source(kind)} {field}".replace("* ", "*")
 
 
 def struct_source(name, struct):

@@ -2,6 +2,7 @@ import pytest
 from support.c_programs import Library, compiler
 
 from anydml.capi import building
+from anydml.capi.hosted import HostedOperator
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +25,10 @@ def library_path():
 @pytest.fixture
 def library(library_path):
     return Library(library_path)
+
+
+@pytest.fixture
+def python_dispatches(monkeypatch):
+    calls, dispatch = [], HostedOperator.dispatch
+    monkeypatch.setattr(HostedOperator, "dispatch", lambda *arguments: calls.append(1) or dispatch(*arguments))
+    return calls

@@ -20,7 +20,6 @@ from support.recurrent import WEIGHTS, expected_outputs, make_case
 import anydml as dml
 from anydml import TensorDesc, abi, ops
 from anydml.capi import callbacks
-from anydml.capi.hosted import HostedOperator
 from anydml.ops.fields import Kind
 from anydml.ops.operator import OPERATORS
 
@@ -64,13 +63,6 @@ def message_of(function):
     with pytest.raises(dml.ValidationError) as caught:
         function()
     return str(caught.value)
-
-
-@pytest.fixture
-def python_dispatches(monkeypatch):
-    calls, dispatch = [], HostedOperator.dispatch
-    monkeypatch.setattr(HostedOperator, "dispatch", lambda *arguments: calls.append(1) or dispatch(*arguments))
-    return calls
 
 
 def check_against_python(library, desc, device_name):

@@ -12,6 +12,7 @@ from anydml.ops.operator import OPERATORS
 HEADER = "#include <anydml.h>\n"
 STRUCTS = ["DML_BUFFER_TENSOR_DESC", "DML_TENSOR_DESC", "DML_OPERATOR_DESC", "DML_SCALE_BIAS", "DML_SIZE_2D"]
 STRUCTS += ["DML_SCALAR_UNION", *(getattr(abi, f"DML_{name}_OPERATOR_DESC").__name__ for name in OPERATORS)]
+STRUCTS += [name for name in abi.__all__ if "_GRAPH_" in name and name.endswith("_DESC")]
 
 
 def check(source, standard="c++11", *flags):
@@ -39,7 +40,7 @@ def test_every_field_and_value_is_directmls(catalogue):
             facts.append(f"std::is_same<decltype({name}::{field['name']}), {field['ctype']}>::value")
     facts.append("std::is_same<DML_SCATTER_ELEMENTS_OPERATOR_DESC, DML_SCATTER_OPERATOR_DESC>::value")
     narrow = "using BYTE = uint8_t; using INT8 = int8_t; using UINT8 = uint8_t; using INT16 = int16_t;"
-    narrow += "using UINT16 = uint16_t; using DOUBLE = double;"
+    narrow += "using UINT16 = uint16_t; using DOUBLE = double; using SIZE_T = size_t;"
     check(f"#include <type_traits>\n{HEADER}{narrow}{asserting(facts)}")
 
 

@@ -51,7 +51,7 @@ def test_the_manuals_program(library_path, tmp_path):
     includes = "".join(f"#include <{name}.h>\n" for name in ("assert", "stdio", "anydml"))
     (source := tmp_path / "app.cpp").write_text(f"{includes}int main() {{\n{''.join(blocks)}}}")
     build("c++", *WARNINGS, INCLUDE, source, library_path, "-o", tmp_path / "app")
-    assert len(blocks) == 2 and not run_bare(tmp_path / "app").stderr
+    assert len(blocks) == 3 and not run_bare(tmp_path / "app").stderr
 
 
 def test_an_awkward_host(library_path, tmp_path):

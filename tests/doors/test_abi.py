@@ -22,16 +22,17 @@ def published(base):
 def c_type(spelling):
     name = spelling.removeprefix("const ")
     if name.endswith("*"):
-        return ctypes.c_void_p if name == "void*" else ctypes.POINTER(c_type(name[:-1]))
+        return {"void*": ctypes.c_void_p, "char*": ctypes.c_char_p}.get(name) or ctypes.POINTER(c_type(name[:-1]))
     plain = {"UINT": c_uint32, "UINT64": ctypes.c_uint64, "FLOAT": c_float, "BOOL": ctypes.c_int32}
     plain |= {"INT": ctypes.c_int32, "DOUBLE": ctypes.c_double, "BYTE[8]": ctypes.c_uint8 * 8}
+    plain |= {"SIZE_T": ctypes.c_size_t, "IDMLOperator": abi.DML_OPERATOR_DESC}
     plain |= {f"{u}INT{n}": getattr(ctypes, f"c_{u.lower()}int{n}") for u in ("", "U") for n in (8, 16, 32, 64)}
     return plain.get(name) or (ctypes.c_int32 if name in published(enum.Enum) else getattr(abi, name))
 
 
 def test_structs_are_laid_out_as_in_the_header(catalogue):
     structs = published(ctypes.Structure | ctypes.Union)
-    assert len(set(structs.values())) == len(OPERATORS) + 6
+    assert len(set(structs.values())) == len(OPERATORS) + 14
     for struct in structs.values():
         name = struct.__name__
         expected = catalogue["structs"][name]

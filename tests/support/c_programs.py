@@ -58,10 +58,16 @@ class Library:
     def compile(self, desc, device="cpu", options=None):
         struct, op = desc if isinstance(desc, ctypes.Structure) else abi.to_struct(desc), ctypes.c_void_p(1)
         words = options and (ctypes.c_uint32 * len(options))(*options)
-        result = self.c.anydml_compile_with(device.encode(), ctypes.byref(struct), words, ctypes.byref(op))
+        function = self.c.anydml_compile_graph if isinstance(struct, abi.DML_GRAPH_DESC) else self.c.anydml_compile_with
+        result = function(device.encode(), ctypes.byref(struct), words, ctypes.byref(op))
         assert bool(op) == (result == 0)
         self.check(result)
         return op
+
+    def create_operator(self, desc):
+        struct, operator = abi.to_struct(desc), ctypes.POINTER(abi.DML_OPERATOR_DESC)()
+        self.check(self.c.anydml_create_operator(ctypes.byref(struct), ctypes.byref(operator)))
+        return operator
 
     def initialize(self, op, inputs):
         self.check(self.c.anydml_initialize(op, *listed(inputs)))

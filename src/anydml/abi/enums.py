@@ -19,11 +19,15 @@ DML_TENSOR_TYPE = _c_enum("DML_TENSOR_TYPE", {"INVALID": 0, "BUFFER": 1})
 _OPERATOR_VALUES = {"INVALID": 0} | {name: kind.type_value for name, kind in OPERATORS.items()}
 _OPERATOR_VALUES |= {OLDER_NAMES[name]: value for name, value in _OPERATOR_VALUES.items() if name in OLDER_NAMES}
 DML_OPERATOR_TYPE = _c_enum("DML_OPERATOR_TYPE", _OPERATOR_VALUES)
+DML_GRAPH_EDGE_TYPE = _c_enum("DML_GRAPH_EDGE_TYPE", {"INVALID": 0, "INPUT": 1, "OUTPUT": 2, "INTERMEDIATE": 3})
+DML_GRAPH_NODE_TYPE = _c_enum("DML_GRAPH_NODE_TYPE", {"INVALID": 0, "OPERATOR": 1, "CONSTANT": 2})
 
 _OWN = {
     "DML_TENSOR_DATA_TYPE_": DML_TENSOR_DATA_TYPE,
     "DML_TENSOR_TYPE_": DML_TENSOR_TYPE,
     "DML_OPERATOR_": DML_OPERATOR_TYPE,
+    "DML_GRAPH_EDGE_TYPE_": DML_GRAPH_EDGE_TYPE,
+    "DML_GRAPH_NODE_TYPE_": DML_GRAPH_NODE_TYPE,
 }
 _DECLARED: list[Any] = [kind for kind in vars(enums).values() if isinstance(kind, enum.EnumType)]
 _SHARED = {c_prefix(kind): kind for kind in _DECLARED if kind is not TensorDataType}

@@ -64,11 +64,11 @@ def _field(field: Field, struct: Any) -> object:
     if not value and (field.optional or field.unless_nested):
         return None
     if field.count is None:
-        return _element(field, copy_from(element, _address(value), field.name), field.name)
+        return _element(field, copy_from(element, address_in(value), field.name), field.name)
     count = getattr(struct, field.count)
     if count > MAX_ARRAY_LENGTH:
         raise ValidationError(None, field.count, count, f"at most {MAX_ARRAY_LENGTH}")
-    items = copy_from(element * count, _address(value), field.name) if count else ()
+    items = copy_from(element * count, address_in(value), field.name) if count else ()
     return [_element(field, item, f"{field.name}[{i}]") for i, item in enumerate(items)]
 
 
@@ -96,8 +96,8 @@ def _tensor(struct: Any) -> TensorDesc:
     per_axis = UINT * buffer.DimensionCount
     tensor = TensorDesc(
         buffer.DataType,
-        list(copy_from(per_axis, _address(buffer.Sizes), "Sizes")),
-        list(copy_from(per_axis, _address(buffer.Strides), "Strides")) if buffer.Strides else None,
+        list(copy_from(per_axis, address_in(buffer.Sizes), "Sizes")),
+        list(copy_from(per_axis, address_in(buffer.Strides), "Strides")) if buffer.Strides else None,
         buffer.Flags,
         buffer.TotalTensorSizeInBytes,
         buffer.GuaranteedBaseOffsetAlignment,
@@ -107,7 +107,7 @@ def _tensor(struct: Any) -> TensorDesc:
     return tensor
 
 
-def _address(pointer: Any) -> int | None:
+def address_in(pointer: Any) -> int | None:
     return ctypes.c_void_p.from_buffer(pointer).value
 
 

@@ -1,7 +1,7 @@
 """The C structs. Those of the operators derive from their declarations."""
 
 import ctypes
-from ctypes import POINTER, c_float, c_int32, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_float, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 from anydml.core.errors import ValidationError
@@ -16,7 +16,7 @@ class _Struct(ctypes.Structure):
     __slots__ = ()  # so that a misspelt field is an error, as in C
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "Desc" and isinstance(value, ctypes._Pointer):  # in C, any pointer converts to void*
+        if name in ("Desc", "Data") and isinstance(value, ctypes._Pointer | ctypes.Array):  # as C converts to void*
             value = ctypes.cast(value, c_void_p)
         super().__setattr__(name, value)
 
@@ -39,6 +39,43 @@ DML_TENSOR_DESC = _struct("DML_TENSOR_DESC", Type=ENUM, Desc=c_void_p)
 DML_OPERATOR_DESC = _struct("DML_OPERATOR_DESC", Type=ENUM, Desc=c_void_p)
 DML_SCALE_BIAS = _struct("DML_SCALE_BIAS", Scale=c_float, Bias=c_float)
 DML_SIZE_2D = _struct("DML_SIZE_2D", Width=UINT, Height=UINT)
+
+DML_GRAPH_EDGE_DESC = _struct("DML_GRAPH_EDGE_DESC", Type=ENUM, Desc=c_void_p)
+DML_INPUT_GRAPH_EDGE_DESC = _struct(
+    "DML_INPUT_GRAPH_EDGE_DESC", GraphInputIndex=UINT, ToNodeIndex=UINT, ToNodeInputIndex=UINT, Name=c_char_p
+)
+DML_OUTPUT_GRAPH_EDGE_DESC = _struct(
+    "DML_OUTPUT_GRAPH_EDGE_DESC", FromNodeIndex=UINT, FromNodeOutputIndex=UINT, GraphOutputIndex=UINT, Name=c_char_p
+)
+DML_INTERMEDIATE_GRAPH_EDGE_DESC = _struct(
+    "DML_INTERMEDIATE_GRAPH_EDGE_DESC",
+    FromNodeIndex=UINT,
+    FromNodeOutputIndex=UINT,
+    ToNodeIndex=UINT,
+    ToNodeInputIndex=UINT,
+    Name=c_char_p,
+)
+DML_GRAPH_NODE_DESC = _struct("DML_GRAPH_NODE_DESC", Type=ENUM, Desc=c_void_p)
+# The description stands in for DirectML's IDMLOperator.
+DML_OPERATOR_GRAPH_NODE_DESC = _struct(
+    "DML_OPERATOR_GRAPH_NODE_DESC", Operator=POINTER(DML_OPERATOR_DESC), Name=c_char_p
+)
+DML_CONSTANT_DATA_GRAPH_NODE_DESC = _struct(
+    "DML_CONSTANT_DATA_GRAPH_NODE_DESC", Data=c_void_p, DataSize=c_size_t, Name=c_char_p
+)
+DML_GRAPH_DESC = _struct(
+    "DML_GRAPH_DESC",
+    InputCount=UINT,
+    OutputCount=UINT,
+    NodeCount=UINT,
+    Nodes=POINTER(DML_GRAPH_NODE_DESC),
+    InputEdgeCount=UINT,
+    InputEdges=POINTER(DML_GRAPH_EDGE_DESC),
+    OutputEdgeCount=UINT,
+    OutputEdges=POINTER(DML_GRAPH_EDGE_DESC),
+    IntermediateEdgeCount=UINT,
+    IntermediateEdges=POINTER(DML_GRAPH_EDGE_DESC),
+)
 
 
 class DML_SCALAR_UNION(ctypes.Union):
@@ -98,7 +135,17 @@ def _operator_struct(kind: type[Operator]) -> Any:
 OPERATOR_STRUCTS = {kind.type_value: _operator_struct(kind) for kind in OPERATORS.values()}
 COMMON_STRUCTS = (DML_BUFFER_TENSOR_DESC, DML_TENSOR_DESC, DML_OPERATOR_DESC)
 _ATTRIBUTE_STRUCTS = (DML_SCALE_BIAS, DML_SIZE_2D, DML_SCALAR_UNION)
-STRUCTS = {struct.__name__: struct for struct in (*COMMON_STRUCTS, *_ATTRIBUTE_STRUCTS, *OPERATOR_STRUCTS.values())}
+_GRAPH_STRUCTS = (
+    DML_GRAPH_EDGE_DESC,
+    DML_INPUT_GRAPH_EDGE_DESC,
+    DML_OUTPUT_GRAPH_EDGE_DESC,
+    DML_INTERMEDIATE_GRAPH_EDGE_DESC,
+    DML_GRAPH_NODE_DESC,
+    DML_OPERATOR_GRAPH_NODE_DESC,
+    DML_CONSTANT_DATA_GRAPH_NODE_DESC,
+    DML_GRAPH_DESC,
+)
+STRUCTS = {s.__name__: s for s in (*COMMON_STRUCTS, *_ATTRIBUTE_STRUCTS, *OPERATOR_STRUCTS.values(), *_GRAPH_STRUCTS)}
 ALIASES = {
     f"DML_{name}_OPERATOR_DESC": OPERATOR_STRUCTS[kind.type_value]
     for name, kind in OPERATORS.items()

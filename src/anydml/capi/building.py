@@ -31,6 +31,8 @@ extern "Python+C" {
     int python_dispatch(request *); int python_release(request *);
 }
 """
+# Those that earlier libraries lack, and do without. A library says which it has.
+_LATER_CALLBACKS = ("compile_graph", "create_operator", "destroy_operator")
 
 
 def interface_digest() -> str:
@@ -102,8 +104,10 @@ def _write_glue(file: Path, stamp: str) -> None:
 
     ffi = cffi.FFI()
     ffi.cdef(_PUBLIC_TYPES + (SOURCES / "shared.h").read_text(encoding="utf-8") + _CALLBACKS)
+    ffi.cdef("".join(f'extern "Python+C" int python_{name}(request *);' for name in _LATER_CALLBACKS))
     ffi.embedding_init_code(
-        f"from _anydml import ffi; from anydml.capi.callbacks import install; install(ffi, {interface_digest()!r})"
+        "from _anydml import ffi; from anydml.capi.callbacks import install\n"
+        f"install(ffi, {interface_digest()!r}, {_LATER_CALLBACKS})"
     )
     source = f"""
         #include "internal.h"

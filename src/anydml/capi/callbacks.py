@@ -4,15 +4,19 @@ import ctypes
 import enum
 import functools
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from anydml import abi
+from anydml.abi.graphs import read_wiring
 from anydml.abi.reading import copy_from
 from anydml.capi.building import interface_digest
 from anydml.capi.hosted import HostedOperator
 from anydml.core.errors import ValidationError
+from anydml.ops.operator import Operator
+from anydml.ops.rules import validate
 from anydml.runtime.device import GPU_NAME, Device
+from anydml.wiring import Wiring
 
 MAX_NAME_BYTES = 256
 MAX_OPTIONS_BYTES = 4096
@@ -42,13 +46,15 @@ class _MissingDevice(ValidationError):
 
 
 _operators: dict[int, HostedOperator] = {}  # by address
+_created: dict[int, tuple[Operator, Any]] = {}  # each IDMLOperator by its address, with the memory there
 
 
-def install(ffi: Any, digest: str) -> None:
-    """Called as the library starts. Libraries that are already built call it so."""
+def install(ffi: Any, digest: str, later: Collection[str] = ()) -> None:
+    """Called as the library starts. Libraries that are already built call it so, the first ones without `later`."""
     if digest != interface_digest():
         raise RuntimeError("This library was built for another release of anydml. Run `anydml config --libs` again.")
-    for function in _compile, _initialize, _dispatch, _release:
+    optional = [f for f in (_compile_graph, _create_operator, _destroy_operator) if f.__name__[1:] in later]
+    for function in _compile, _initialize, _dispatch, _release, *optional:
         callback = functools.partial(_answer, function, ffi)
         ffi.def_extern(f"python{function.__name__}", error=Result.E_FAIL)(callback)
 
@@ -69,15 +75,53 @@ def _answer(function: Callable[[Any, Any], None], ffi: Any, request: Any) -> Res
 
 
 def _compile(ffi: Any, request: Any) -> None:
-    for name in "device", "desc", "out":
-        if not getattr(request, name):
-            raise ValidationError(None, name, "null", "a pointer")
+    _host(ffi, request, _read_operator)
+
+
+def _compile_graph(ffi: Any, request: Any) -> None:
+    _host(ffi, request, _read_graph)
+
+
+def _host(ffi: Any, request: Any, read: Callable[[int], Operator | Wiring]) -> None:
+    _require(request, "device", "desc", "out")
     options = _read_options(_address(ffi, request.options))
-    desc = abi.from_struct(copy_from(abi.DML_OPERATOR_DESC, _address(ffi, request.desc), "desc"))
+    desc = read(_address(ffi, request.desc))
     device = _open(ffi.string(request.device, MAX_NAME_BYTES).decode(errors="replace"), options)
     hosted = HostedOperator(ffi, device, desc, options.flags)
     _operators[_address(ffi, hosted.struct)] = hosted
     request.out[0] = hosted.struct
+
+
+def _require(request: Any, *names: str) -> None:
+    for name in (name for name in names if not getattr(request, name)):
+        raise ValidationError(None, name, "null", "a pointer")
+
+
+def _read_operator(address: int) -> Operator:
+    return abi.from_struct(copy_from(abi.DML_OPERATOR_DESC, address, "desc"))
+
+
+def _read_graph(address: int) -> Wiring:
+    return read_wiring(copy_from(abi.DML_GRAPH_DESC, address, "desc"), _find_created)
+
+
+def _create_operator(ffi: Any, request: Any) -> None:
+    _require(request, "desc", "out")
+    desc = _read_operator(_address(ffi, request.desc))
+    validate(desc, strict=False)
+    request.out[0] = handle = ffi.new("anydml_operator *")
+    _created[_address(ffi, handle)] = desc, handle
+
+
+def _destroy_operator(ffi: Any, request: Any) -> None:
+    _created.pop(_address(ffi, request.desc), None)
+
+
+def _find_created(address: int | None) -> Operator:
+    if address not in _created:
+        expected = "one from anydml_create_operator that has not been destroyed"
+        raise ValidationError(None, "Operator", hex(address) if address else "null", expected)
+    return _created[address][0]
 
 
 def _read_options(address: int) -> Options:

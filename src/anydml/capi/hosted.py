@@ -1,4 +1,4 @@
-"""An anydml_operator: a compiled operator whose tensors come by position, as pointers."""
+"""An anydml_operator: a compiled operator or graph, whose tensors come by position, as pointers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,34 +8,38 @@ from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
 from anydml.core.errors import ValidationError
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
-from anydml.ops.rules import validate
 from anydml.runtime.compiled import CompiledOperator
 from anydml.runtime.device import Device
 from anydml.runtime.lists import with_lists
+from anydml.wiring import Wiring, compiler_of, findings
 
 MAX_BUFFER_BYTES = 2**62  # more than any tensor, and still a size that Python can hold
+MAX_LISTED = 16  # only a graph has more fields
 
 
 class HostedOperator:
     """With inputs that are OWNED_BY_DML, it is only checked until `initialize` brings their values."""
 
-    def __init__(self, ffi: Any, device: Device, desc: Operator, flags: int) -> None:
+    def __init__(self, ffi: Any, device: Device, desc: Operator | Wiring, flags: int) -> None:
         self._ffi, self._device, self._desc = ffi, device, desc
-        self._flags = to_member(ExecutionFlags, flags, "flags")
+        self._compiler = compiler_of(desc, to_member(ExecutionFlags, flags, "flags"))
         self._owned = [name for name, tensor in desc.tensors().items() if TensorFlags.OWNED_BY_DML in tensor.Flags]
         self._inputs, self._outputs = (list(desc.all_slots(kind)) for kind in (Kind.INPUT, Kind.OUTPUT))
+        self._unused = set(desc.inputs - desc.tensors().keys() if isinstance(desc, Wiring) else ())
         self._compiled: CompiledOperator | None = None
         self._native: NativePlan | None = None
         self.struct = ffi.new("anydml_operator *")
         if self._owned:
-            validate(desc, device.strict)
+            for finding in findings(desc, device.strict):
+                raise finding
         else:
             self._compile({})
 
     def _compile(self, constants: dict[str, memoryview]) -> None:
-        compiled = self._device.compile(self._desc, constants=constants, flags=self._flags)
+        compiled = self._compiler(self._device, constants)
+        self._unused |= compiled._unused
         if self._device.name == "cpu" and len(self._inputs + self._outputs) <= MAX_NATIVE_SLOTS:
-            self._native = NativePlan(self._ffi, compiled)
+            self._native = NativePlan(self._ffi, compiled, self._inputs, self._outputs, self._unused)
             self.struct.plan = self._native.struct
         self._compiled = compiled
 
@@ -62,7 +66,7 @@ class HostedOperator:
             self._native.allow(buffers)
 
     def _buffers(self, argument: str, names: Sequence[str], buffers: Any, count: int) -> dict[str, memoryview]:
-        """Those that are not null."""
+        """Those that are not null, and that a graph has a use for."""
         if count != len(names):
             why = f"The slots are {_listed(names)}. A tensor that is absent keeps its slot, with a null pointer."
             raise ValidationError(self._desc.type_name, argument, count, len(names), "has count", why)
@@ -71,11 +75,13 @@ class HostedOperator:
         return {
             name: memoryview(self._ffi.buffer(buffers[n].data, min(buffers[n].size, MAX_BUFFER_BYTES)))
             for n, name in enumerate(names)
-            if buffers[n].data
+            if buffers[n].data and name not in self._unused
         }
 
 
 def _listed(names: Sequence[str]) -> str:
+    if len(names) > MAX_LISTED and "[" not in "".join(names):
+        return f"{names[0]} to {names[-1]}"
     fields = with_lists({name: name for name in names}).values()
     return (
         ", ".join(

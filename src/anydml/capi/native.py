@@ -3,14 +3,14 @@
 The tables only ever accept. What they do not is judged by the rules themselves, in Python.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from anydml.ops.fields import Kind
 from anydml.runtime.binding import Slot
 from anydml.runtime.compiled import CompiledOperator
 
 NO_DISTANCE = -(2**63)
+IGNORED = (0, 2**64 - 1)  # the rule for an input that a graph does not use: any buffer will do, or none
 MAX_NATIVE_SLOTS = 4096  # the library keeps their addresses on the caller's stack
 MAX_PAIRED_OUTPUTS = 16  # beyond this, the library sorts the buffers instead of comparing each pair
 
@@ -18,12 +18,19 @@ MAX_PAIRED_OUTPUTS = 16  # beyond this, the library sorts the buffers instead of
 class NativePlan:
     """The `native_plan` of library/shared.h, with all that it points to."""
 
-    def __init__(self, ffi: Any, compiled: CompiledOperator) -> None:
+    def __init__(
+        self,
+        ffi: Any,
+        compiled: CompiledOperator,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        unused: Collection[str],
+    ) -> None:
         executable: Any = compiled._executable
         self._ffi, self._compiled, self._entry = ffi, compiled, (entry := executable.native_entry())
-        inputs, outputs = (list(compiled._desc.all_slots(kind)) for kind in (Kind.INPUT, Kind.OUTPUT))
-        slots = [compiled._slots.get(name) for name in inputs + outputs]
-        self._slots = ffi.new("slot_rule[]", [(s.least_bytes, s.alignment - 1) if s else (0, 0) for s in slots])
+        asked = {name: (slot.least_bytes, slot.alignment - 1) for name, slot in compiled._slots.items()}
+        asked |= dict.fromkeys(unused, IGNORED)
+        self._slots = ffi.new("slot_rule[]", [asked.get(name, (0, 0)) for name in (*inputs, *outputs)])
         # Outputs come last, so each meets all the tensors before it.
         bound = list(enumerate(compiled._slots.values()))
         written = [] if (sorts := len(outputs) > MAX_PAIRED_OUTPUTS) else [item for item in bound if item[1].is_output]

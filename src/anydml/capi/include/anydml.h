@@ -53,6 +53,9 @@ typedef float FLOAT;
 #define DML_TEMPORARY_BUFFER_ALIGNMENT 256u
 #define DML_PERSISTENT_BUFFER_ALIGNMENT 256u
 
+/* Not a COM object here: it comes from anydml_create_operator, and has no methods. */
+typedef struct IDMLOperator IDMLOperator;
+
 typedef ANYDML_ENUM(DML_TENSOR_DATA_TYPE) {
     DML_TENSOR_DATA_TYPE_UNKNOWN = 0,
     DML_TENSOR_DATA_TYPE_FLOAT32 = 1,
@@ -256,6 +259,19 @@ typedef ANYDML_ENUM(DML_OPERATOR_TYPE) {
     DML_OPERATOR_FOLD = 176,
     DML_OPERATOR_UNFOLD = 177,
 } DML_OPERATOR_TYPE;
+
+typedef ANYDML_ENUM(DML_GRAPH_EDGE_TYPE) {
+    DML_GRAPH_EDGE_TYPE_INVALID = 0,
+    DML_GRAPH_EDGE_TYPE_INPUT = 1,
+    DML_GRAPH_EDGE_TYPE_OUTPUT = 2,
+    DML_GRAPH_EDGE_TYPE_INTERMEDIATE = 3,
+} DML_GRAPH_EDGE_TYPE;
+
+typedef ANYDML_ENUM(DML_GRAPH_NODE_TYPE) {
+    DML_GRAPH_NODE_TYPE_INVALID = 0,
+    DML_GRAPH_NODE_TYPE_OPERATOR = 1,
+    DML_GRAPH_NODE_TYPE_CONSTANT = 2,
+} DML_GRAPH_NODE_TYPE;
 
 typedef ANYDML_ENUM(DML_TENSOR_FLAGS) {
     DML_TENSOR_FLAG_NONE = 0,
@@ -1852,11 +1868,69 @@ typedef struct DML_UNFOLD_OPERATOR_DESC {
     const uint32_t *EndPadding;
 } DML_UNFOLD_OPERATOR_DESC;
 
+typedef struct DML_GRAPH_EDGE_DESC {
+    DML_GRAPH_EDGE_TYPE Type;
+    const void *Desc;
+} DML_GRAPH_EDGE_DESC;
+
+typedef struct DML_INPUT_GRAPH_EDGE_DESC {
+    uint32_t GraphInputIndex;
+    uint32_t ToNodeIndex;
+    uint32_t ToNodeInputIndex;
+    const char *Name;
+} DML_INPUT_GRAPH_EDGE_DESC;
+
+typedef struct DML_OUTPUT_GRAPH_EDGE_DESC {
+    uint32_t FromNodeIndex;
+    uint32_t FromNodeOutputIndex;
+    uint32_t GraphOutputIndex;
+    const char *Name;
+} DML_OUTPUT_GRAPH_EDGE_DESC;
+
+typedef struct DML_INTERMEDIATE_GRAPH_EDGE_DESC {
+    uint32_t FromNodeIndex;
+    uint32_t FromNodeOutputIndex;
+    uint32_t ToNodeIndex;
+    uint32_t ToNodeInputIndex;
+    const char *Name;
+} DML_INTERMEDIATE_GRAPH_EDGE_DESC;
+
+typedef struct DML_GRAPH_NODE_DESC {
+    DML_GRAPH_NODE_TYPE Type;
+    const void *Desc;
+} DML_GRAPH_NODE_DESC;
+
+typedef struct DML_OPERATOR_GRAPH_NODE_DESC {
+    IDMLOperator *Operator;
+    const char *Name;
+} DML_OPERATOR_GRAPH_NODE_DESC;
+
+typedef struct DML_CONSTANT_DATA_GRAPH_NODE_DESC {
+    const void *Data;
+    size_t DataSize;
+    const char *Name;
+} DML_CONSTANT_DATA_GRAPH_NODE_DESC;
+
+typedef struct DML_GRAPH_DESC {
+    uint32_t InputCount;
+    uint32_t OutputCount;
+    uint32_t NodeCount;
+    const DML_GRAPH_NODE_DESC *Nodes;
+    uint32_t InputEdgeCount;
+    const DML_GRAPH_EDGE_DESC *InputEdges;
+    uint32_t OutputEdgeCount;
+    const DML_GRAPH_EDGE_DESC *OutputEdges;
+    uint32_t IntermediateEdgeCount;
+    const DML_GRAPH_EDGE_DESC *IntermediateEdges;
+} DML_GRAPH_DESC;
+
 typedef DML_SCATTER_OPERATOR_DESC DML_SCATTER_ELEMENTS_OPERATOR_DESC;
 
 ANYDML_ASSERT(sizeof(DML_TENSOR_DATA_TYPE) == 4);
 ANYDML_ASSERT(sizeof(DML_TENSOR_TYPE) == 4);
 ANYDML_ASSERT(sizeof(DML_OPERATOR_TYPE) == 4);
+ANYDML_ASSERT(sizeof(DML_GRAPH_EDGE_TYPE) == 4);
+ANYDML_ASSERT(sizeof(DML_GRAPH_NODE_TYPE) == 4);
 ANYDML_ASSERT(sizeof(DML_TENSOR_FLAGS) == 4);
 ANYDML_ASSERT(sizeof(DML_EXECUTION_FLAGS) == 4);
 ANYDML_ASSERT(sizeof(DML_INTERPOLATION_MODE) == 4);
@@ -2805,11 +2879,46 @@ ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, Strides) == 32);
 ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, Dilations) == 40);
 ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, StartPadding) == 48);
 ANYDML_ASSERT(offsetof(DML_UNFOLD_OPERATOR_DESC, EndPadding) == 56);
+ANYDML_ASSERT(sizeof(DML_GRAPH_EDGE_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_GRAPH_EDGE_DESC, Desc) == 8);
+ANYDML_ASSERT(sizeof(DML_INPUT_GRAPH_EDGE_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_INPUT_GRAPH_EDGE_DESC, ToNodeIndex) == 4);
+ANYDML_ASSERT(offsetof(DML_INPUT_GRAPH_EDGE_DESC, ToNodeInputIndex) == 8);
+ANYDML_ASSERT(offsetof(DML_INPUT_GRAPH_EDGE_DESC, Name) == 16);
+ANYDML_ASSERT(sizeof(DML_OUTPUT_GRAPH_EDGE_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_OUTPUT_GRAPH_EDGE_DESC, FromNodeOutputIndex) == 4);
+ANYDML_ASSERT(offsetof(DML_OUTPUT_GRAPH_EDGE_DESC, GraphOutputIndex) == 8);
+ANYDML_ASSERT(offsetof(DML_OUTPUT_GRAPH_EDGE_DESC, Name) == 16);
+ANYDML_ASSERT(sizeof(DML_INTERMEDIATE_GRAPH_EDGE_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_INTERMEDIATE_GRAPH_EDGE_DESC, FromNodeOutputIndex) == 4);
+ANYDML_ASSERT(offsetof(DML_INTERMEDIATE_GRAPH_EDGE_DESC, ToNodeIndex) == 8);
+ANYDML_ASSERT(offsetof(DML_INTERMEDIATE_GRAPH_EDGE_DESC, ToNodeInputIndex) == 12);
+ANYDML_ASSERT(offsetof(DML_INTERMEDIATE_GRAPH_EDGE_DESC, Name) == 16);
+ANYDML_ASSERT(sizeof(DML_GRAPH_NODE_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_GRAPH_NODE_DESC, Desc) == 8);
+ANYDML_ASSERT(sizeof(DML_OPERATOR_GRAPH_NODE_DESC) == 16);
+ANYDML_ASSERT(offsetof(DML_OPERATOR_GRAPH_NODE_DESC, Name) == 8);
+ANYDML_ASSERT(sizeof(DML_CONSTANT_DATA_GRAPH_NODE_DESC) == 24);
+ANYDML_ASSERT(offsetof(DML_CONSTANT_DATA_GRAPH_NODE_DESC, DataSize) == 8);
+ANYDML_ASSERT(offsetof(DML_CONSTANT_DATA_GRAPH_NODE_DESC, Name) == 16);
+ANYDML_ASSERT(sizeof(DML_GRAPH_DESC) == 72);
+ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, OutputCount) == 4);
+ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, NodeCount) == 8);
+ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, Nodes) == 16);
+ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, InputEdgeCount) == 24);
+ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, InputEdges) == 32);
+ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, OutputEdgeCount) == 40);
+ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, OutputEdges) == 48);
+ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, IntermediateEdgeCount) == 56);
+ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, IntermediateEdges) == 64);
 
 #undef ANYDML_FLAG_OPERATOR
 #undef ANYDML_FLAGS
 #undef ANYDML_ENUM
 #endif /* DIRECTML_H */
+
+struct IDMLOperator;
+struct DML_GRAPH_DESC; /* which an early DirectML.h lacks */
 
 /* These hold of either header's definitions. */
 ANYDML_ASSERT(sizeof(DML_BUFFER_TENSOR_DESC) == 48);
@@ -2860,6 +2969,18 @@ int anydml_compile(const char *device, const DML_OPERATOR_DESC *desc, anydml_ope
 /* The same, with options. Null stands for the defaults. */
 int anydml_compile_with(const char *device, const DML_OPERATOR_DESC *desc, const anydml_options *options,
                         anydml_operator **out);
+
+/* For the nodes of graphs, in place of IDMLDevice::CreateOperator. The description is checked and copied, with all that
+   it points to. On failure, *out is null. */
+int anydml_create_operator(const DML_OPERATOR_DESC *desc, struct IDMLOperator **out);
+
+/* Takes null too. Graphs that were compiled with it stay usable. */
+void anydml_destroy_operator(struct IDMLOperator *op);
+
+/* In place of IDMLDevice1::CompileGraph. All is copied, constants included. The result is used as any other, with a
+   buffer for each input and output of the graph, by its index. That of an input which is not used is ignored. */
+int anydml_compile_graph(const char *device, const struct DML_GRAPH_DESC *desc, const anydml_options *options,
+                         anydml_operator **out);
 
 /* Needed only where inputs are OWNED_BY_DML, whose values it copies. There is a buffer for each input, and those that
    are not owned are null. No other call on this operator may be under way. */

@@ -9,6 +9,7 @@
 /* In callbacks.py, by way of the source that cffi generates. */
 typedef int python_function(request *);
 python_function python_compile, python_initialize, python_dispatch, python_release;
+python_function python_compile_graph, python_create_operator, python_destroy_operator;
 int start_callbacks(void);
 
 /* From building.py. */

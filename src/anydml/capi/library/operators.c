@@ -38,6 +38,7 @@ static void return_scratch(anydml_operator *op, void *scratch) {
 static int64_t *take(const slot_rule *rules, const anydml_buffer *buffers, size_t count, int64_t *addresses) {
     if (!addresses || (count && !buffers)) return NULL;
     for (size_t n = 0; n < count; n++) {
+        if (rules[n].alignment_mask == SIZE_MAX) continue; /* an input that a graph does not use */
         uintptr_t address = (uintptr_t)buffers[n].data;
         if (!address != !rules[n].bytes || buffers[n].size < rules[n].bytes || address & rules[n].alignment_mask)
             return NULL;
@@ -127,6 +128,25 @@ int anydml_compile_with(const char *device, const DML_OPERATOR_DESC *desc, const
                         anydml_operator **out) {
     if (out) *out = NULL;
     return call_python_aside(python_compile, (request){.device = device, .desc = desc, .options = options, .out = out});
+}
+
+int anydml_compile_graph(const char *device, const DML_GRAPH_DESC *desc, const anydml_options *options,
+                         anydml_operator **out) {
+    if (out) *out = NULL;
+    request arguments = {.device = device, .desc = desc, .options = options, .out = out};
+    return call_python_aside(python_compile_graph, arguments);
+}
+
+/* An IDMLOperator travels where a request has room for a compiled one. */
+int anydml_create_operator(const DML_OPERATOR_DESC *desc, IDMLOperator **out) {
+    anydml_operator *handle = NULL;
+    int result = call_python_aside(python_create_operator, (request){.desc = desc, .out = out ? &handle : NULL});
+    if (out) *out = (IDMLOperator *)handle;
+    return result;
+}
+
+void anydml_destroy_operator(IDMLOperator *op) {
+    if (op) call_python_aside(python_destroy_operator, (request){.desc = op});
 }
 
 static void free_scratch(anydml_operator *op) {

@@ -1,0 +1,203 @@
+"""From a DML_GRAPH_DESC to a graph. No pointer, count or index is trusted."""
+
+import contextlib
+import ctypes
+import mmap
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from anydml.abi import structs
+from anydml.abi.enums import DML_GRAPH_EDGE_TYPE, DML_GRAPH_NODE_TYPE
+from anydml.abi.reading import address_in, copy_from, from_struct
+from anydml.core.errors import ValidationError
+from anydml.core.values import to_unsigned
+from anydml.ops.fields import Kind
+from anydml.ops.operator import Operator
+from anydml.runtime.expression import Expression
+from anydml.runtime.graph import Graph
+from anydml.wiring import Constant, Node, Result, Source, Wiring
+
+MAX_COUNT = 1 << 20  # of nodes, of edges of one type, of inputs and of outputs
+MAX_CONSTANT_BYTES = 32 << 30  # DirectML's largest tensor
+MAX_NAME_BYTES = 1024  # a longer name is cut
+
+_EDGE_STRUCTS = {
+    "Input": structs.DML_INPUT_GRAPH_EDGE_DESC,
+    "Intermediate": structs.DML_INTERMEDIATE_GRAPH_EDGE_DESC,
+    "Output": structs.DML_OUTPUT_GRAPH_EDGE_DESC,
+}
+
+
+def graph_from_address(address: int) -> tuple[Graph, dict[str, Expression]]:
+    """As `graph_from_struct`, for the DML_GRAPH_DESC at an address."""
+    return graph_from_struct(copy_from(structs.DML_GRAPH_DESC, to_unsigned(address, "address"), "address"))
+
+
+def graph_from_struct(struct: ctypes.Structure) -> tuple[Graph, dict[str, Expression]]:
+    """The graph of a DML_GRAPH_DESC, and the `outputs` to compile it with. All is copied.
+
+    Its tensors are named input0, input1, output0 and so on. A node's Operator points to a DML_OPERATOR_DESC.
+    """
+    if not isinstance(struct, structs.DML_GRAPH_DESC):
+        raise ValidationError(None, "struct", type(struct).__name__, "a DML_GRAPH_DESC", "is a")
+    return read_wiring(struct, _description_at).build()
+
+
+def _description_at(address: int | None) -> Operator:
+    return from_struct(copy_from(structs.DML_OPERATOR_DESC, address, "Operator"))
+
+
+def read_wiring(struct: Any, find_operator: Callable[[int | None], Operator]) -> Wiring:
+    """`find_operator` says what a node's Operator stands for."""
+    try:
+        return _Reader(struct, find_operator).read()
+    except ValidationError as error:
+        raise error if error.operator else error.within(Wiring.type_name) from None
+
+
+class _Reader:
+    def __init__(self, struct: Any, find_operator: Callable[[int | None], Operator]) -> None:
+        self._struct, self._find_operator = struct, find_operator
+        self._inputs = [f"input{number}" for number in range(self._count("InputCount", least=0))]
+        self._outputs: list[Result | None] = [None] * self._count("OutputCount", least=1)
+        self._nodes: list[Node] = []
+        self._by_index: list[int | Constant] = []  # an operator's number among the nodes, or a constant
+        self._slots: list[dict[Kind, list[str]]] = []
+
+    def read(self) -> Wiring:
+        for index, node in enumerate(self._array("Node", structs.DML_GRAPH_NODE_DESC, least=1)):
+            self._read_node(f"Nodes[{index}]", node)
+        for kind in _EDGE_STRUCTS:
+            for index, edge in enumerate(self._array(f"{kind}Edge", structs.DML_GRAPH_EDGE_DESC, least=0)):
+                self._read_edge(f"{kind}Edges[{index}]", kind, edge)
+        for label, desc, sources in self._nodes:
+            for index, (slot, tensor) in enumerate(desc.all_slots(Kind.INPUT).items()):
+                if tensor and slot not in sources:
+                    expected = f"one with ToNodeInputIndex {index}"
+                    raise ValidationError(desc.type_name, slot, "no edge", expected, "has", label=label)
+        if None in self._outputs:
+            expected = f"one with GraphOutputIndex {self._outputs.index(None)}"
+            raise ValidationError(None, "OutputEdges", "an output without an edge", expected, "leave")
+        outputs = {f"output{number}": result for number, result in enumerate(self._outputs) if result}
+        return Wiring(self._inputs, self._nodes, outputs)
+
+    def _count(self, field: str, least: int) -> int:
+        count: int = getattr(self._struct, field)
+        if not least <= count <= MAX_COUNT:
+            raise ValidationError(None, field, count, f"{least} to {MAX_COUNT}")
+        return count
+
+    def _array(self, noun: str, element: Any, least: int) -> Any:
+        count, field = self._count(f"{noun}Count", least), f"{noun}s"
+        return copy_from(element * count, address_in(getattr(self._struct, field)), field) if count else ()
+
+    def _read_node(self, place: str, node: Any) -> None:
+        with _within(place):
+            if node.Type == DML_GRAPH_NODE_TYPE.OPERATOR:
+                body = copy_from(structs.DML_OPERATOR_GRAPH_NODE_DESC, node.Desc, "Desc")
+            elif node.Type == DML_GRAPH_NODE_TYPE.CONSTANT:
+                body = copy_from(structs.DML_CONSTANT_DATA_GRAPH_NODE_DESC, node.Desc, "Desc")
+            else:
+                raise ValidationError(None, "Type", node.Type, "DML_GRAPH_NODE_TYPE_OPERATOR or _CONSTANT")
+            name = _name_of(body)
+        with _within(place, name):
+            if node.Type == DML_GRAPH_NODE_TYPE.CONSTANT:
+                self._by_index.append(_constant(name or place, body))
+                return
+            desc = self._find_operator(address_in(body.Operator))
+        self._by_index.append(len(self._nodes))
+        self._slots.append({kind: list(desc.all_slots(kind)) for kind in (Kind.INPUT, Kind.OUTPUT)})
+        self._nodes.append(Node(name or place, desc, {}))
+
+    def _read_edge(self, place: str, kind: str, edge: Any) -> None:
+        with _within(place):
+            if edge.Type != DML_GRAPH_EDGE_TYPE[kind.upper()]:
+                raise ValidationError(None, "Type", edge.Type, f"DML_GRAPH_EDGE_TYPE_{kind.upper()}")
+            body = copy_from(_EDGE_STRUCTS[kind], edge.Desc, "Desc")
+            name = _name_of(body)
+        with _within(place, name):
+            if kind == "Input":
+                self._enter_node(body, self._inputs[_index(body, "GraphInputIndex", len(self._inputs), "InputCount")])
+            elif kind == "Intermediate":
+                self._enter_node(body, self._origin(body))
+            else:
+                self._leave_graph(body, self._origin(body))
+
+    def _node(self, edge: Any, field: str) -> int | Constant:
+        return self._by_index[_index(edge, field, len(self._by_index), "NodeCount")]
+
+    def _slot(self, number: int, kind: Kind, edge: Any, field: str) -> str:
+        (label, desc, _), slots = self._nodes[number], self._slots[number][kind]
+        title = f'{desc.type_name} "{label}"'
+        slot = slots[_index(edge, field, len(slots), f"The number of {kind.name.lower()}s of {title}")]
+        if desc.tensor(slot) is None:
+            why = f"It stands for {slot}, which is null in {title}."
+            raise ValidationError(None, field, getattr(edge, field), "the index of a tensor that is present", why=why)
+        return slot
+
+    def _origin(self, edge: Any) -> Constant | Result:
+        node = self._node(edge, "FromNodeIndex")
+        if isinstance(node, Constant):
+            _index(edge, "FromNodeOutputIndex", 1, "The number of outputs of a constant")
+            return node
+        return Result(node, self._slot(node, Kind.OUTPUT, edge, "FromNodeOutputIndex"))
+
+    def _enter_node(self, edge: Any, source: Source) -> None:
+        node = self._node(edge, "ToNodeIndex")
+        if isinstance(node, Constant):
+            raise _not_an_operator(edge, "ToNodeIndex", node)
+        slot = self._slot(node, Kind.INPUT, edge, "ToNodeInputIndex")
+        if slot in self._nodes[node].sources:
+            why = f'Another edge leads to {slot} of "{self._nodes[node].label}".'
+            raise ValidationError(None, "ToNodeInputIndex", edge.ToNodeInputIndex, "an input without an edge", why=why)
+        self._nodes[node].sources[slot] = source
+
+    def _leave_graph(self, edge: Any, source: Constant | Result) -> None:
+        if isinstance(source, Constant):
+            raise _not_an_operator(edge, "FromNodeIndex", source)
+        index = _index(edge, "GraphOutputIndex", len(self._outputs), "OutputCount")
+        if self._outputs[index]:
+            raise ValidationError(None, "GraphOutputIndex", index, "an output that no other edge leads to")
+        self._outputs[index] = source
+
+
+@contextlib.contextmanager
+def _within(place: str, name: str = "") -> Iterator[None]:
+    """Errors inside name the node or the edge."""
+    try:
+        yield
+    except ValidationError as error:
+        if error.operator:
+            raise replace(error, label=name or place) from None
+        why = f'{error.why} The Name of {place} is "{name}".'.lstrip() if name else error.why
+        raise replace(error.within(None, place), why=why) from None
+
+
+def _index(edge: Any, field: str, count: int, counted: str) -> int:
+    index: int = getattr(edge, field)
+    if index >= count:
+        raise ValidationError(None, field, index, f"less than {count}", why=f"{counted} is {count}.")
+    return index
+
+
+def _not_an_operator(edge: Any, field: str, constant: Constant) -> ValidationError:
+    why = f'"{constant.label}" is a constant.'
+    return ValidationError(None, field, getattr(edge, field), "the index of an operator node", why=why)
+
+
+def _constant(label: str, body: Any) -> Constant:
+    if not 1 <= body.DataSize <= MAX_CONSTANT_BYTES:
+        raise ValidationError(None, "DataSize", body.DataSize, f"1 to {MAX_CONSTANT_BYTES}")
+    data = copy_from(ctypes.c_uint8 * body.DataSize, body.Data, "Data")
+    return Constant(label, body.DataSize, lambda _: data)
+
+
+def _name_of(body: Any) -> str:
+    """It is read page by page, since the one after its end may not be there."""
+    address, text = ctypes.c_void_p.from_buffer(body, type(body).Name.offset).value, b""
+    while address and b"\0" not in text and len(text) < MAX_NAME_BYTES:
+        size = min(mmap.PAGESIZE - address % mmap.PAGESIZE, MAX_NAME_BYTES - len(text))
+        text += copy_from(ctypes.c_char * size, address, "Name").raw
+        address += size
+    return text.partition(b"\0")[0].decode(errors="replace")
