@@ -13,6 +13,7 @@ from anydml.ops.operator import Operator
 from anydml.ops.rules import check_shared_memory
 from anydml.runtime.binding import DIRECTML_ALIGNMENT
 from anydml.runtime.overlap import Span, pairs_that_may_meet
+from anydml.wiring import Wiring
 
 MAX_OVERLAPS = 100  # reported for each resource; the outputs of a SPLIT could overlap in a million ways
 
@@ -30,7 +31,7 @@ class Binding:
 Bindings = Mapping[str, Binding | None]
 
 
-def check_constants(desc: Operator, constants: Bindings, strict: bool) -> Iterator[ValidationError]:
+def check_constants(desc: Operator | Wiring, constants: Bindings, strict: bool) -> Iterator[ValidationError]:
     """The rules for a dispatchable's own bindings, which are read once."""
     inputs = desc.tensors(Kind.INPUT)
     for name in (name for name in constants if name not in inputs):
@@ -47,10 +48,13 @@ def check_constants(desc: Operator, constants: Bindings, strict: bool) -> Iterat
             yield from _check_range(name, tensor, binding, strict)
 
 
-def check_dispatch(desc: Operator, constants: Bindings, bindings: Bindings, strict: bool) -> Iterator[ValidationError]:
+def check_dispatch(
+    desc: Operator | Wiring, constants: Bindings, bindings: Bindings, strict: bool
+) -> Iterator[ValidationError]:
     """The rules for a dispatch command's bindings. Without `strict`, overlap is left to `bind`, which is exact."""
     tensors, inputs = desc.tensors(), desc.tensors(Kind.INPUT)
-    for name in (name for name in bindings if name not in tensors):
+    known = desc.all_slots() if isinstance(desc, Wiring) else tensors  # a graph's input that nothing reads may be bound
+    for name in (name for name in bindings if name not in known):
         yield ValidationError(None, name, "no tensor of this description", "one of " + ", ".join(tensors))
     for name, tensor in tensors.items():
         if name in inputs and (name in constants or TensorFlags.OWNED_BY_DML in tensor.Flags):
@@ -76,7 +80,7 @@ def _check_range(name: str, tensor: TensorDesc, binding: Binding, strict: bool) 
         yield ValidationError(None, name, binding.offset, f"a multiple of {alignment}", "starts at byte")
 
 
-def _check_overlap(desc: Operator, bindings: Mapping[str, Binding]) -> Iterator[ValidationError]:
+def _check_overlap(desc: Operator | Wiring, bindings: Mapping[str, Binding]) -> Iterator[ValidationError]:
     """DirectML may write anywhere within an output's TotalTensorSizeInBytes."""
     tensors, outputs = desc.tensors(), desc.tensors(Kind.OUTPUT)
     by_resource = collections.defaultdict(list)

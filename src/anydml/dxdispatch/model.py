@@ -6,12 +6,13 @@ from pathlib import Path
 from anydml.core.enums import ExecutionFlags
 from anydml.dxdispatch.bindings import Bindings
 from anydml.dxdispatch.resources import Resource
+from anydml.dxdispatch.serialized_graph import SerializedGraph
 from anydml.ops.operator import Operator
 
 
 @dataclass(frozen=True)
 class Dispatchable:
-    desc: Operator
+    desc: Operator | SerializedGraph
     desc_path: str
     flags: ExecutionFlags
     constants: Bindings

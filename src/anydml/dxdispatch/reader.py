@@ -15,7 +15,16 @@ from anydml.dxdispatch.bindings import Binding, Bindings, check_constants, check
 from anydml.dxdispatch.document import by_name, read_document
 from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, Print, WriteFile
 from anydml.dxdispatch.report import Report, join
-from anydml.dxdispatch.resources import IMAGE_KEYS, RESOURCE_KEYS, Resource, names_image, read_path, read_resource
+from anydml.dxdispatch.resources import (
+    IMAGE_KEYS,
+    RESOURCE_KEYS,
+    Resource,
+    find_file,
+    names_image,
+    read_path,
+    read_resource,
+)
+from anydml.dxdispatch.serialized_graph import SerializedGraph, read_graph
 from anydml.ops import json_values as values
 from anydml.ops import rules
 from anydml.ops.json_form import Reading, fields_key
@@ -23,19 +32,20 @@ from anydml.ops.json_values import Object, optional, required, show
 from anydml.ops.operator import Operator
 
 FeatureLevel = tuple[int, ...]
+Description = Operator | SerializedGraph
 
 _FOREIGN_TYPES = {
     "hlsl": "HLSL dispatchables need a shader compiler and Direct3D 12.",
     "onnx": "ONNX dispatchables need ONNX Runtime.",
-    "dmlserializedgraph": "anydml does not read serialized graphs.",
 }
 _DISPATCHABLE_KEYS = ("type", "Type", "desc", "Desc", "executionFlags", "dmlCompileType", "bindings")
+_GRAPH_KEYS = ("type", "sourcePath", "executionFlags", "bindings")
 _COMPILE_TYPES = ("DmlCompileOp", "DmlCompileGraph")
 _BINDING_KEYS = ("name", "elementOffset", "elementSizeInBytes", "elementCount", "format", "shape", "counter")
 _COMMAND_KEYS = ("type", "dispatchable", "bindings", "resource", "verbose", "targetPath", "dimensions")
 
 
-def feature_level(desc: Operator | type[Operator]) -> FeatureLevel:
+def feature_level(desc: Description | type[Operator]) -> FeatureLevel:
     return tuple(map(int, desc.since.split("_")))
 
 
@@ -100,11 +110,16 @@ class _Reader:
         path, flags, constants = f"dispatchables.{name}", ExecutionFlags.NONE, None
         kind = source.get("type")
         if isinstance(kind, str) and (why := _FOREIGN_TYPES.get(kind.lower())):
-            self._report.refuse(path, ValidationError(None, "type", show(kind), "a DirectML operator", why=why))
+            self._report.refuse(
+                path, ValidationError(None, "type", show(kind), "a DirectML operator or graph", why=why)
+            )
             return
-        if fields_key(source):
-            self._report.warn_of_typos(path, source, _DISPATCHABLE_KEYS)
-        desc = self._read_description(name, source)
+        is_graph = isinstance(kind, str) and kind.lower() == "dmlserializedgraph"
+        desc = self._read_graph(path, source) if is_graph else self._read_operator(name, source)
+        if desc and self._level and feature_level(desc) > self._level:
+            actual, expected = show_level(feature_level(desc)), f"at most {show_level(self._level)}"
+            error = ValidationError(desc.type_name, "type", actual, expected, "needs feature level")
+            self._report.refuse(path, error, name)
         with self._report.at(path):
             flags = optional(source, "executionFlags", values.flags_of(ExecutionFlags), flags)
         with self._report.at(path):
@@ -117,8 +132,10 @@ class _Reader:
             self._refuse_bindings(path, name, desc, check_constants(desc, constants, self._strict))
             self.model.dispatchables[name] = Dispatchable(desc, join(path, fields_key(source)), flags, constants)
 
-    def _read_description(self, name: str, source: Object) -> Operator | None:
+    def _read_operator(self, name: str, source: Object) -> Operator | None:
         path, reading = f"dispatchables.{name}", Reading(source, _DISPATCHABLE_KEYS)
+        if fields_key(source):
+            self._report.warn_of_typos(path, source, _DISPATCHABLE_KEYS)
         desc, desc_path = reading.desc, join(path, fields_key(source))
         for field, remark in reading.remarks:
             self._report.add("warning", join(desc_path, field), f"{field} {remark}")
@@ -128,13 +145,26 @@ class _Reader:
         if desc and not errors:
             for advice in desc.advice():
                 self._report.add("warning", desc_path, advice)
-        if desc and self._level and feature_level(desc) > self._level:
-            actual, expected = show_level(feature_level(desc)), f"at most {show_level(self._level)}"
-            error = ValidationError(desc.type_name, "type", actual, expected, "needs feature level")
-            self._report.refuse(path, error, name)
         return desc
 
-    def _read_bindings(self, path: str, source: Object, desc: Operator | None) -> Bindings:
+    def _read_graph(self, path: str, source: Object) -> SerializedGraph | None:
+        """Findings within the graph's file name their node, and have its sourcePath for a place."""
+        self._report.warn_of_typos(path, source, _GRAPH_KEYS)
+        place = f"{path}.sourcePath"
+        try:
+            graph = read_graph(find_file(required(source, "sourcePath", read_path), self._input_folder))
+        except ValidationError as error:
+            self._report.add("error", place, str(error))
+            return None
+        errors = list(graph.findings(self._strict))
+        for finding in errors:
+            self._report.add("error", place, str(finding))
+        for node in () if errors else graph.nodes:
+            for advice in node.desc.advice():
+                self._report.add("warning", place, f'"{node.label}": {advice}')
+        return graph
+
+    def _read_bindings(self, path: str, source: Object, desc: Description | None) -> Bindings:
         bindings: dict[str, Binding | None] = {}
         for field, value in by_name(source).items():
             is_list = desc is not None and field in desc.list_names()
@@ -167,7 +197,7 @@ class _Reader:
             return Binding(value["name"], elements * unit, max(resource.size - elements * unit, 0))
         return None
 
-    def _refuse_bindings(self, path: str, name: str, desc: Operator, errors: Iterable[ValidationError]) -> None:
+    def _refuse_bindings(self, path: str, name: str, desc: Description, errors: Iterable[ValidationError]) -> None:
         for error in errors:
             self._report.refuse(f"{path}.bindings", error.within(desc.type_name), name)
 

@@ -173,7 +173,7 @@ def _generated(source: Object, dtype: DType) -> Initialiser:
     return Initialiser(dtype, required(source, "valueCount", values.read_integer) * dtype.itemsize, fill)
 
 
-def _find_file(given: Path, input_folder: Path) -> Path:
+def find_file(given: Path, input_folder: Path) -> Path:
     try:
         path = input_folder / given if (input_folder / given).exists() else given
         if not path.is_file():
@@ -186,7 +186,7 @@ def _find_file(given: Path, input_folder: Path) -> Path:
 
 
 def _from_file(given: Path, dtype: DType | None, input_folder: Path) -> Initialiser:
-    path = _find_file(given, input_folder)
+    path = find_file(given, input_folder)
     if path.suffix.lower() == ".npy":
         return _from_npy(path, dtype)
     size = path.stat().st_size
@@ -199,7 +199,7 @@ def _from_image(source: Object, dtype: DType, input_folder: Path) -> Initialiser
     if (mode := optional(source, "resampleMode", values.read_string, "scale")).lower() != "scale":
         raise ValidationError(None, "resampleMode", show(mode), '"scale"')
     try:
-        path = _find_file(required(source["initialValues"], "sourcePath", read_path), input_folder)
+        path = find_file(required(source["initialValues"], "sourcePath", read_path), input_folder)
         image = images.decode(path, "sourcePath")
     except ValidationError as error:
         raise error.within(None, "initialValues") from None

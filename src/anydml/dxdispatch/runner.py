@@ -19,6 +19,7 @@ from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
 from anydml.runtime.compiled import CompiledOperator
 from anydml.runtime.device import Device
+from anydml.wiring import compiler_of
 
 _E_FAIL = 0x80004005  # the HRESULT that DxDispatch prints for a failed command
 
@@ -98,8 +99,8 @@ class Runner:
     def _compile(self, device: Device, dispatchable: Dispatchable) -> CompiledOperator:
         constants = _buffers(dispatchable.constants, self._memory)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", f"{dispatchable.desc.type_name}: ")  # advice is in the report already
-            return device.compile(dispatchable.desc, constants=constants, flags=dispatchable.flags)
+            warnings.filterwarnings("ignore", r'(?s)(".*": )?[A-Z0-9_]+: ')  # advice is in the report already
+            return compiler_of(dispatchable.desc, dispatchable.flags)(device, constants)
 
     def _bind_all(self) -> None:
         for command in self._model.commands:

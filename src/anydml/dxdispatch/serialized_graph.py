@@ -1,0 +1,146 @@
+"""Serialized graphs: a FlatBuffer of nodes whose edges have names, with its larger constants in files beside it."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from anydml.core.errors import ValidationError
+from anydml.dxdispatch.flatbuffer import Damaged, Table, root_table
+from anydml.dxdispatch.resources import read_path
+from anydml.dxdispatch.serialized_operators import read_operator
+from anydml.ir.plan import Array
+from anydml.ops.fields import Kind
+from anydml.ops.json_values import show
+from anydml.wiring import Constant, Node, Result, Source, Wiring
+
+MAX_FILE_SIZE = 2**31 - 1  # FlatBuffers' own limit
+MAX_NODES = 1 << 17
+
+# The fields of each table, in the schema's order, and the types of its unions.
+GRAPH_NODES, GRAPH_INPUT_NAMES, GRAPH_OUTPUT_NAMES = range(3)
+NODE_TYPE, NODE_DESC, NODE_NAME, NODE_INPUT_NAMES, NODE_OUTPUT_NAMES = range(5)
+CONSTANT_TYPE, CONSTANT_DETAIL = range(2)
+DETAIL_VALUE = 0
+IS_OPERATOR, IS_CONSTANT = 1, 2
+IN_A_FILE, IN_THE_GRAPH = 1, 2
+
+# The feature levels that brought them.
+GRAPHS_SINCE, CONSTANT_NODES_SINCE = "2_1", "6_2"
+
+
+@dataclass(frozen=True, eq=False)
+class SerializedGraph(Wiring):
+    since: str  # the feature level that it needs, as an operator has it
+
+
+def read_graph(path: Path) -> SerializedGraph:
+    """Raises the first fault in the file's structure. The rules of its operators are left to `findings`."""
+    with _reading(path, "sourcePath"):
+        if (size := path.stat().st_size) > MAX_FILE_SIZE:
+            raise ValidationError(None, "The file", size, f"at most {MAX_FILE_SIZE}", "has byte size")
+        data = path.read_bytes()
+    try:
+        return _Reader(path.parent).read(root_table(data))
+    except Damaged as error:
+        expected = "a FlatBuffer such as ONNX Runtime's Partition_0.bin"
+        raise ValidationError(None, "The file", "damaged, or no serialized graph", expected, why=str(error)) from None
+
+
+class _Reader:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._nodes: list[Node] = []
+        self._edges: dict[str, Source] = {}  # by name. As in DxDispatch, the latest node to write one counts
+        self._files: dict[str, Constant] = {}
+        self._owned: set[str] = set()  # DxDispatch hands the constants from files to DirectML as owned inputs
+        self._levels = {GRAPHS_SINCE}
+
+    def read(self, graph: Table) -> SerializedGraph:
+        inputs = {name: name for name in graph.strings(GRAPH_INPUT_NAMES) if name}
+        for number, node in enumerate(graph.tables(GRAPH_NODES)):
+            if number == MAX_NODES:
+                raise ValidationError(None, "The graph", "too many nodes", f"at most {MAX_NODES}", "has")
+            label = node.string(NODE_NAME) or f"node {number}"
+            try:
+                self._read_node(node, label, inputs)
+            except ValidationError as error:
+                raise replace(error, operator=error.operator or "Node", label=label) from None
+        outputs = {name: self._output(name, inputs) for name in graph.strings(GRAPH_OUTPUT_NAMES) if name}
+        if not outputs:
+            raise Damaged("It names no outputs.")
+        return SerializedGraph(list(inputs), self._nodes, outputs, max(self._levels))
+
+    def _read_node(self, node: Table, label: str, inputs: dict[str, str]) -> None:
+        kind, read, written = (
+            node.number(NODE_TYPE, "B"),
+            node.strings(NODE_INPUT_NAMES),
+            node.strings(NODE_OUTPUT_NAMES),
+        )
+        if kind == IS_CONSTANT:
+            self._read_constant(node.table(NODE_DESC), label, written)
+            return
+        if kind != IS_OPERATOR:
+            raise Damaged(f"The node {show(label[:100])} is neither an operator nor a constant.")
+        desc = read_operator(node.table(NODE_DESC), read, written, self._owned)
+        sources: dict[str, Source] = {}
+        for slot, edge in zip(desc.all_slots(Kind.INPUT), read, strict=True):
+            if source := inputs.get(edge) or self._edges.get(edge):
+                sources[slot] = source
+            elif edge:
+                expected = "an input of the graph, or an output of an earlier node"
+                raise ValidationError(desc.type_name, slot, show(edge), expected, "reads")
+        slots = zip(desc.all_slots(Kind.OUTPUT), written, strict=True)
+        self._edges |= {edge: Result(len(self._nodes), slot) for slot, edge in slots if edge}
+        self._nodes.append(Node(label, desc, sources))
+        self._levels.add(desc.since)
+
+    def _read_constant(self, table: Table, label: str, edges: list[str]) -> None:
+        kind, detail, named = table.number(CONSTANT_TYPE, "B"), table.table(CONSTANT_DETAIL), list(filter(None, edges))
+        if kind == IN_A_FILE:
+            if (name := detail.string(DETAIL_VALUE)) not in self._files:
+                self._files[name] = _from_file(label, name, self._folder)
+            constant = self._files[name]
+            self._owned.update(named)
+        elif kind == IN_THE_GRAPH:
+            data = detail.array(DETAIL_VALUE, "B")
+            constant = Constant(label, len(data), lambda _: data)
+            self._levels.add(CONSTANT_NODES_SINCE)
+        else:
+            raise Damaged(f"The constant {show(label[:100])} has neither a file nor data.")
+        self._edges |= dict.fromkeys(named, constant)
+
+    def _output(self, name: str, inputs: dict[str, str]) -> Result:
+        source = self._edges.get(name)
+        if name in inputs or not isinstance(source, Result):
+            actual = "an input too" if name in inputs else "a constant" if source else "written by no node"
+            raise ValidationError(None, f"The output {show(name[:100])}", actual, "the output of an operator")
+        return source
+
+
+def _from_file(label: str, name: str, folder: Path) -> Constant:
+    relative, field = read_path(f"{name}.bin", "name"), "Its file"
+    if relative.is_absolute() or ".." in relative.parts:
+        raise ValidationError(None, field, show(str(relative)), "one within the graph's folder")
+    path = folder / relative
+    with _reading(path, field):
+        if not path.is_file():
+            raise ValidationError(None, field, show(str(path)), "a file that exists")
+        with path.open("rb"):  # so that checking a model finds an unreadable file too
+            size = path.stat().st_size
+
+    def load(needed: int) -> Array:
+        with _reading(path, "sourcePath"):
+            return np.fromfile(path, np.uint8, min(size, needed))
+
+    return Constant(label, size, load)
+
+
+@contextlib.contextmanager
+def _reading(path: Path, field: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ValidationError(None, field, show(str(path)), "a readable file", why=f"{error.strerror}.") from None

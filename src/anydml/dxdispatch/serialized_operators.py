@@ -1,0 +1,164 @@
+"""The operators of a serialized graph. As in DxDispatch, tensors and attributes count by position, not by name."""
+
+import enum
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from anydml.core.enums import TensorFlags
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc, to_data_type
+from anydml.core.values import to_tuple
+from anydml.dxdispatch.flatbuffer import Table
+from anydml.ops.fields import Field, Kind
+from anydml.ops.json_form import find_operator
+from anydml.ops.operator import Operator
+
+# The fields of each table, in the schema's order. A union has two: its type, and then its value.
+OPERATOR_TYPE, OPERATOR_INPUTS, OPERATOR_OUTPUTS, OPERATOR_ATTRIBUTES = range(4)
+TENSOR_DATA_TYPE, TENSOR_SIZES, TENSOR_STRIDES, TENSOR_TOTAL_SIZE = range(4)
+ATTRIBUTE_NAME, ATTRIBUTE_VARIANT, ATTRIBUTE_VALUE = range(3)
+ACTIVATION_TYPE, ACTIVATION_ATTRIBUTES = range(2)
+SCALAR_VARIANT, SCALAR_VALUE = range(2)
+ARRAY_DATA = 0
+SCALAR_AS_BYTES = 1
+
+
+class Variant(enum.IntEnum):
+    """What an attribute holds."""
+
+    NONE = 0
+    Activation = 1
+    ActivationArray = 2
+    UInt32 = 3
+    UInt64 = 4
+    Int32 = 5
+    Float32 = 6
+    UIntArray = 7
+    IntArray = 8
+    FloatArray = 9
+    ScaleBias = 10
+    Size2D = 11
+    ScalarUnionData = 12
+    Bool = 13
+
+
+_ONE = {
+    Kind.OPERATOR: [Variant.Activation],
+    Kind.FLOAT: [Variant.Float32],
+    Kind.BOOL: [Variant.Bool, Variant.UInt32],  # the older operators have the second
+    Kind.ENUM: [Variant.UInt32],
+    Kind.UINT: [Variant.UInt32],
+    Kind.INT: [Variant.Int32],
+    Kind.SCALAR_UNION: [Variant.ScalarUnionData],
+    Kind.SCALE_BIAS: [Variant.ScaleBias],
+    Kind.SIZE_2D: [Variant.Size2D],
+}
+_MANY = {
+    Kind.OPERATOR: [Variant.ActivationArray],
+    Kind.FLOAT: [Variant.FloatArray],
+    Kind.UINT: [Variant.UIntArray],
+    Kind.INT: [Variant.IntArray],
+}
+_NUMBERS = {Variant.UInt32: "I", Variant.Int32: "i", Variant.Float32: "f", Variant.Bool: "B"}
+_PAIRS = {Variant.ScaleBias: "ff", Variant.Size2D: "II"}
+_ARRAYS = {Variant.UIntArray: "I", Variant.IntArray: "i", Variant.FloatArray: "f"}
+
+
+def read_operator(table: Table, inputs: Sequence[str], outputs: Sequence[str], owned: Collection[str]) -> Operator:
+    """`inputs` and `outputs` name the edge of each slot, or are empty where the tensor is absent."""
+    kind = find_operator(table.string(OPERATOR_TYPE), "type")
+    try:
+        values = _tensors(kind, Kind.INPUT, inputs, table.tables(OPERATOR_INPUTS), owned)
+        values |= _tensors(kind, Kind.OUTPUT, outputs, table.tables(OPERATOR_OUTPUTS), ())
+        return _with_attributes(kind, values, table.tables(OPERATOR_ATTRIBUTES))
+    except ValidationError as error:
+        raise error.within(kind.type_name) from None
+
+
+def _tensors(
+    kind: type[Operator], side: Kind, edges: Sequence[str], tables: Iterator[Table], owned: Collection[str]
+) -> dict[str, Any]:
+    def read(name: str, edge: str) -> TensorDesc | None:
+        if not edge:
+            return None
+        if (table := next(tables, None)) is None:
+            raise ValidationError(None, name, "an edge but no tensor", "both or neither", "has")
+        try:
+            return _tensor(table, TensorFlags.OWNED_BY_DML if edge in owned else TensorFlags.NONE)
+        except ValidationError as error:
+            raise error.within(None, name) from None
+
+    fields = [field for field in kind.fields() if field.kind is side]
+    spare = len(edges) - len(fields)  # they go to the field that is an array, of which a side has one at most
+    if spare < 0 or (spare and not any(field.count for field in fields)):
+        why = "There is one for each tensor field, which is empty where the tensor is absent."
+        raise ValidationError(None, f"{side.name.lower()}Names", len(edges), len(fields), "has length", why)
+    rest = iter(edges)
+    return {
+        f.name: [read(f"{f.name}[{i}]", next(rest)) for i in range(1 + spare)] if f.count else read(f.name, next(rest))
+        for f in fields
+    }
+
+
+def _tensor(table: Table, flags: TensorFlags) -> TensorDesc:
+    sizes = to_tuple(table.array(TENSOR_SIZES, "I"), "Sizes")
+    strides = to_tuple(table.array(TENSOR_STRIDES, "I"), "Strides")
+    return TensorDesc(
+        table.string(TENSOR_DATA_TYPE), sizes, strides or None, flags, table.number(TENSOR_TOTAL_SIZE, "Q")
+    )
+
+
+def _with_attributes(kind: type[Operator], tensors: dict[str, Any], attributes: Iterator[Table]) -> Operator:
+    """The count of an array is an attribute too, where the C struct has it."""
+    values: dict[str, Any] = dict(tensors)
+    counts: dict[str, int] = {}
+    for field in kind.fields():
+        if field.count and field.count not in counts:
+            counts[field.count] = _value(next(attributes, None), field.count, _ONE[Kind.UINT])
+        if not field.is_tensor:
+            values[field.name] = _attribute(next(attributes, None), field, values)
+        if field.count and (length := len(values[field.name])) != counts[field.count]:
+            raise ValidationError(None, field.name, length, f"{counts[field.count]}, its {field.count}", "has length")
+    return kind(**values)
+
+
+def _attribute(table: Table | None, field: Field, earlier: dict[str, Any]) -> Any:
+    if field.optional and not (table and table.number(ATTRIBUTE_VARIANT, "B") and table.has(ATTRIBUTE_VALUE)):
+        return None  # ONNX Runtime writes the variant of an absent activation, and no value
+    value = _value(table, field.name, (_MANY if field.count else _ONE)[field.kind])
+    if field.typed_by:
+        return np.frombuffer(value, NUMPY_TYPES[to_data_type(earlier[field.typed_by], field.typed_by)])[0].item()
+    return value
+
+
+def _value(table: Table | None, name: str, allowed: Sequence[Variant]) -> Any:
+    variant = table.number(ATTRIBUTE_VARIANT, "B") if table else Variant.NONE
+    if table is None or variant not in allowed:
+        actual = Variant(variant).name if variant in list(Variant) else f"variant {variant}"
+        raise ValidationError(None, name, actual if variant else "nothing", allowed[0].name, "holds")
+    if variant in _NUMBERS:
+        return table.member(ATTRIBUTE_VALUE, _NUMBERS[variant])[0]
+    if variant in _PAIRS:
+        return table.member(ATTRIBUTE_VALUE, _PAIRS[variant])
+    value = table.table(ATTRIBUTE_VALUE)
+    if variant in _ARRAYS:
+        return to_tuple(value.array(ARRAY_DATA, _ARRAYS[variant]), name)
+    if variant == Variant.Activation:
+        return _activation(value, name)
+    if variant == Variant.ActivationArray:
+        return [_activation(item, f"{name}[{i}]") for i, item in enumerate(value.tables(ARRAY_DATA))]
+    if value.number(SCALAR_VARIANT, "B") != SCALAR_AS_BYTES:
+        raise ValidationError(None, name, "another kind of scalar", "a ByteArray", "holds")
+    return value.member(SCALAR_VALUE, "8s")[0]
+
+
+def _activation(table: Table, name: str) -> Operator:
+    try:
+        kind = find_operator(table.string(ACTIVATION_TYPE), "Type")
+        if not kind.can_be_nested():  # those that can nest nothing themselves, so this ends the recursion
+            raise ValidationError(None, "Type", kind.type_name, "an activation that can be fused")
+        return _with_attributes(kind, {}, table.tables(ACTIVATION_ATTRIBUTES))
+    except ValidationError as error:
+        raise error.within(None, name) from None
