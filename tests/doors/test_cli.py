@@ -146,6 +146,12 @@ def test_explaining_and_printing_commands():
     assert output.endswith("[EndCmd][0002]\t: hr=0x00000000 \n\n")
 
 
+def test_profiling_leaves_the_resources_alone():
+    output = anydml("run", LEAKY, "--profile")
+    assert re.search(r"Profile 'leaky':\nkernel .*\nElementwise .*% +memory +OutputTensor\ntotal ", output)
+    assert re.findall("Resource.*", output) == re.findall("Resource.*", anydml("run", LEAKY))
+
+
 def test_timing_flags():
     assert re.search(r"Dispatch 'leaky': 3 iterations, \d+\.\d{4} ms median \(CPU\)\n", anydml("run", LEAKY, "-i3"))
     assert "'leaky': 1 iterations" in anydml("run", LEAKY, "-i", 9, "-t", 10, "-I", 60_000)

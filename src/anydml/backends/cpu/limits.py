@@ -74,11 +74,13 @@ class Limits:
         self._peaks: dict[DType, float] = {}
         self._bandwidths: dict[int, float] = {}
 
+    def packing(self, dtype: DType) -> int:
+        """How many numbers one element of a product's operands holds."""
+        return 1 if dtype != INT32 else 4 if self._target.multiplies_bytes else 2
+
     def flops_per_second(self, dtype: DType) -> float:
-        """An int32 stands for the bytes that it holds in a product."""
         if dtype not in self._peaks:
-            products = 1 if dtype != INT32 else 4 if self._target.multiplies_bytes else 2
-            flops = 2 * products * self._target.lanes(dtype) * CHAINS * TURNS * self._threads
+            flops = 2 * self.packing(dtype) * self._target.lanes(dtype) * CHAINS * TURNS * self._threads
             memory = aligned_zeros(self._threads * PAGE_BYTES, np.uint8)
             self._peaks[dtype] = flops / self._seconds(MultiplyAdds(dtype), memory)
         return self._peaks[dtype]

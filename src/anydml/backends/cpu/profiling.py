@@ -47,8 +47,9 @@ def judge(plan: Plan[Launch], times: Sequence[float], limits: Limits) -> Iterato
         memory = max(
             nbytes / limits.bytes_per_second(nbytes), own_fixed and own_fixed / limits.bytes_per_second(all_fixed)
         )
-        arithmetic = launch.flops and launch.flops / limits.flops_per_second(_sum_type(launch))
-        yield against_limits(launch.kernel.name, launch.outputs, seconds, launch.flops, nbytes, arithmetic, memory)
+        flops = launch.flops * limits.packing(dtype := _sum_type(launch))
+        arithmetic = flops and flops / limits.flops_per_second(dtype)
+        yield against_limits(launch.kernel.name, launch.outputs, seconds, flops, nbytes, arithmetic, memory)
 
 
 def _sum_type(launch: Launch) -> DType:
