@@ -1,0 +1,118 @@
+"""Expressions, which wrap anydml's, and the small classes that go in and out of the functions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import anydml as dml
+from anydml.core.errors import ValidationError
+from anydml.ops.fields import Kind
+from anydml.ops.operator import Operator
+from anydml.pydirectml.enums import KINDS, OperatorType
+from anydml.pydirectml.tensors import TensorDesc
+
+if TYPE_CHECKING:
+    from anydml.runtime.expression import Expression as Inner
+
+
+def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Any, Any, Any]:
+    """The operator, its reflection, and its form in place, which in PyDirectML changes the expression object."""
+
+    def forward(self: "Expression", other: Any) -> "Expression":
+        return wrap(function(unwrap(self, "a"), _operand(self, other, "b")))
+
+    def reflected(self: "Expression", other: Any) -> "Expression":
+        return wrap(function(_operand(self, other, "a"), unwrap(self, "b")))
+
+    def in_place(self: "Expression", other: Any) -> "Expression":
+        vars(self).update(vars(forward(self, other)))
+        return self
+
+    return forward, reflected, in_place
+
+
+def _operand(beside: "Expression", value: Any, name: str) -> Any:
+    return unwrap(value, name) if isinstance(value, Expression) else unwrap(beside, name)._number(float(value))
+
+
+class Expression:
+    """A tensor of a graph. One that is made without arguments is empty, as is an output that was not asked for."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `np.float32(2) * expression` to the expression
+
+    def __init__(self) -> None:
+        self._inner: Inner | None = None
+        self._source: Inner | None = None  # before any reinterpretation
+        self._tensor: dml.TensorDesc | None = None
+
+    def _seen_as(self, tensor: dml.TensorDesc) -> Self:
+        """The description keeps the flags and the total size, which anydml's expression has no use for."""
+        other = type(self)()
+        other._inner = unwrap(self, "input").reinterpret(tensor.Sizes, tensor.Strides, tensor.DataType)
+        other._source, other._tensor = self._source, tensor
+        return other
+
+    def get_output_desc(self) -> TensorDesc:
+        return TensorDesc._of(tensor_of(self, "The expression"))
+
+    __add__, __radd__, __iadd__ = _arithmetic(dml.element_wise_add)
+    __sub__, __rsub__, __isub__ = _arithmetic(dml.element_wise_subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(dml.element_wise_multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(dml.element_wise_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(dml.element_wise_modulus_truncate)
+
+    def __neg__(self) -> "Expression":
+        return wrap(-unwrap(self, "input"))
+
+
+def wrap(inner: "Inner | None") -> Expression:
+    expression = Expression()
+    if inner is not None:
+        expression._inner, expression._source, expression._tensor = inner, inner, inner.tensor
+    return expression
+
+
+def unwrap(expression: Expression, name: str) -> "Inner":
+    if not isinstance(expression, Expression):
+        raise ValidationError(None, name, type(expression).__name__, "an Expression", "is a")
+    if expression._inner is None:
+        why = "An output that was not asked for is empty, such as max_pooling's indices without output_indices."
+        raise ValidationError(None, name, "an empty Expression", "one of a graph", why=why)
+    return expression._inner
+
+
+def tensor_of(expression: Expression, name: str) -> dml.TensorDesc:
+    inner = unwrap(expression, name)
+    return expression._tensor or inner.tensor
+
+
+class FusedActivation:
+    """The parameters are the activation's first two, such as Alpha and Beta. They are 0 unless they are given."""
+
+    def __init__(self, activation: Any, param_1: float = 0, param_2: float = 0) -> None:
+        self._desc: Operator | None = None
+        if activation != OperatorType.INVALID:
+            kind = KINDS.get(activation)
+            fields = [field for field in kind.fields() if not field.is_tensor] if kind else []
+            if not (kind and kind.can_be_nested() and all(field.kind is Kind.FLOAT for field in fields)):
+                actual = kind.type_name if kind else repr(activation)
+                raise ValidationError("FusedActivation", "activation", actual, "an activation that can be fused")
+            self._desc = kind(**{field.name: value for field, value in zip(fields, (param_1, param_2), strict=False)})
+
+
+@dataclass
+class Size2D:
+    width: int
+    height: int
+
+
+@dataclass
+class MaxPoolingOutputs:
+    values: Expression
+    indices: Expression
+
+
+@dataclass
+class GRUOutputs:
+    sequence: Expression
+    single: Expression

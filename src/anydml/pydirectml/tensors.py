@@ -1,0 +1,144 @@
+"""Tensor descriptions and their data."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from anydml.core import layout, tensor
+from anydml.core.enums import TensorFlags
+from anydml.core.errors import ValidationError
+from anydml.ir.plan import Array
+from anydml.pydirectml.enums import TensorDataType
+
+Dimensions = list[int]
+
+
+class TensorPolicy:
+    """How a tensor without strides of its own is laid out: `default` is NCHW, and `interleaved_channel` NHWC."""
+
+    default: ClassVar["TensorPolicy"]
+    interleaved_channel: ClassVar["TensorPolicy"]
+
+
+TensorPolicy.default, TensorPolicy.interleaved_channel = TensorPolicy(), TensorPolicy()
+
+_FORMS = [
+    ("data_type", "sizes"),
+    ("data_type", "sizes", "tensor_policy"),
+    ("data_type", "sizes", "strides"),
+    ("data_type", "flags", "sizes"),
+    ("data_type", "flags", "sizes", "tensor_policy"),
+    ("data_type", "flags", "sizes", "strides", "total_tensor_size_in_bytes", "guaranteed_base_offset_alignment"),
+]
+
+
+class TensorDesc:
+    """TensorDesc(data_type, [flags], sizes, [tensor_policy]), or (data_type, sizes, strides), or all six fields."""
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        given = _match_a_form(arguments, named)
+        self._tensor = tensor.TensorDesc(
+            plain(given["data_type"]),
+            given["sizes"],
+            given.get("strides"),
+            plain(given.get("flags", 0)),
+            given.get("total_tensor_size_in_bytes", 0),
+            given.get("guaranteed_base_offset_alignment", 0),
+        )
+        if given.get("tensor_policy") is TensorPolicy.interleaved_channel:
+            data_type, sizes = self._tensor.DataType, self._tensor.Sizes
+            axes = list(range(len(sizes)))
+            strides = layout.packed_strides(sizes, (*axes[:1], *axes[2:], *axes[1:2]))
+            self._tensor = tensor.TensorDesc(data_type, sizes, strides, self._tensor.Flags)
+
+    @classmethod
+    def _of(cls, described: tensor.TensorDesc) -> "TensorDesc":
+        desc = cls.__new__(cls)
+        desc._tensor = described
+        return desc
+
+    @property
+    def data_type(self) -> Any:
+        return TensorDataType(self._tensor.DataType)
+
+    @property
+    def flags(self) -> TensorFlags:
+        return self._tensor.Flags
+
+    @property
+    def sizes(self) -> list[int]:
+        return list(self._tensor.Sizes)
+
+    @property
+    def strides(self) -> list[int] | None:
+        return None if self._tensor.Strides is None else list(self._tensor.Strides)
+
+    @property
+    def total_tensor_size_in_bytes(self) -> int:
+        return self._tensor.TotalTensorSizeInBytes
+
+    @property
+    def guaranteed_base_offset_alignment(self) -> int:
+        return self._tensor.GuaranteedBaseOffsetAlignment
+
+    def __repr__(self) -> str:
+        sizes = ",".join(map(str, self.sizes))
+        return f"dml.TensorDesc of type {int(self.data_type)} and shape [{sizes}] with flags {int(self.flags)}"
+
+
+def _match_a_form(arguments: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+    for form in (form for form in _FORMS if len(form) == len(arguments) + len(named)):
+        given = dict(zip(form, arguments, strict=False)) | named
+        if given.keys() == set(form) and all(_fits(name, value) for name, value in given.items()):
+            return given
+    raise TypeError("TensorDesc takes one of:\n" + "\n".join(f"    ({', '.join(form)})" for form in _FORMS))
+
+
+def _fits(name: str, value: object) -> bool:
+    if name in ("sizes", "strides"):
+        return not isinstance(value, int | TensorPolicy)
+    return isinstance(value, {"flags": int, "tensor_policy": TensorPolicy}.get(name, object))
+
+
+def plain(member: Any) -> Any:
+    """An enum member's number. Several enums share names of the module, so `NONE` may be another's."""
+    return int(member) if isinstance(member, int) else member
+
+
+class TensorData(np.ndarray[Any, Any]):
+    """An array. The constructor makes a copy in float32."""
+
+    def __new__(cls, data: Any) -> "TensorData":
+        return np.array(data, np.float32, order="C").view(cls)
+
+
+def buffer_from(data: Any, described: tensor.TensorDesc) -> Array:
+    """A copy of the data in C order, whatever its shape, as the tensor's bytes."""
+    array, dtype = np.ravel(data), tensor.NUMPY_TYPES[described.DataType]
+    if array.dtype.kind not in "biuf":
+        raise ValidationError("Binding", "data", array.dtype, "real numbers", "has type")
+    needed = tensor.byte_extent(described) // dtype.itemsize
+    with np.errstate(all="ignore"):
+        values = array.astype(dtype, copy=False)
+    is_inexact = dtype.kind in "iu" and not np.array_equal(values, array)
+    # PyDirectML itself passes only float32, so scripts that work there disguise other types with view(np.float32).
+    is_disguised = array.dtype == np.float32 and array.nbytes == described.TotalTensorSizeInBytes
+    if is_disguised and (is_inexact or len(values) != needed):
+        values = np.frombuffer(array, dtype, array.nbytes // dtype.itemsize)
+    elif is_inexact:
+        expected = f"whole numbers in the range of {described.DataType.name}"
+        raise ValidationError("Binding", "data", array[values != array][0], expected, "holds")
+    if len(values) < needed:
+        why = f"The tensor has sizes {described.Sizes}" + f" and strides {described.Strides}" * bool(described.Strides)
+        raise ValidationError("Binding", "data", len(values), f"at least {needed}", "has element count", why + ".")
+    buffer = np.zeros(layout.ceil_div(described.TotalTensorSizeInBytes, dtype.itemsize), dtype)
+    buffer[: len(values)] = values[: len(buffer)]
+    return buffer.view(np.uint8)
+
+
+def data_over(buffer: Array, described: tensor.TensorDesc) -> TensorData:
+    dtype = tensor.NUMPY_TYPES[described.DataType]
+    strides = [stride * dtype.itemsize for stride in tensor.strides_of(described)]
+    packed = described.Strides is None
+    return np.ndarray(described.Sizes, dtype, buffer, 0, None if packed else strides).view(TensorData)
