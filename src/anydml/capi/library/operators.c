@@ -146,7 +146,7 @@ int anydml_create_operator(const DML_OPERATOR_DESC *desc, IDMLOperator **out) {
 }
 
 void anydml_destroy_operator(IDMLOperator *op) {
-    if (op) call_python_aside(python_destroy_operator, (request){.desc = op});
+    if (op) call_python(python_destroy_operator, (request){.desc = op});
 }
 
 static void free_scratch(anydml_operator *op) {
