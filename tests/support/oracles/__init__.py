@@ -101,6 +101,11 @@ def oracles():
 def check(device, case, rng=None):
     """Runs a case on guarded buffers, and returns its outputs."""
     outputs = guarded.run(device, case.desc, case.inputs, rng)
+    assert_expected(case, outputs)
+    return outputs
+
+
+def assert_expected(case, outputs):
     assert outputs.keys() == case.expected.keys()
     for name, actual in outputs.items():
         expected = case.expected[name]
@@ -113,4 +118,3 @@ def check(device, case, rng=None):
             np.testing.assert_array_equal(actual, expected, err_msg=name)
         else:
             assert_close(actual, expected, case.errors.get(name, 0.0), name)
-    return outputs
