@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from anydml.compiler.uses import Uses
+from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
 from anydml.ir.composition import reads_each_once, through
 from anydml.ir.convolution import Convolution
@@ -27,7 +28,7 @@ Join = Callable[[Primitive, Loop, View], Primitive | None]
 def fuse(primitives: Sequence[Primitive], changing: Collection[Buffer]) -> list[Primitive]:
     """What depends on constants alone is kept apart from what is `changing`, so that it still runs only once."""
     uses = Uses(primitives)
-    for place in range(len(primitives)):
+    for place in tracked(range(len(primitives)), "fusing"):
         while _join_one(uses, place, changing, _into_loads) or _join_one(uses, place, changing, _after_producer):
             pass
     return uses.in_order()

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from anydml.core.layout import overlaps_itself
+from anydml.core.progress import tracked
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, bit_width, byte_extent, strides_of
 from anydml.graphs.network import Edge, Network, Node, Port, naming
 from anydml.ir.program import Program, with_views
@@ -29,7 +30,7 @@ def lower(network: Network) -> Program:
             buffers[edge] = program.constant(edge.name, edge.data).buffer
         return buffers[edge]
 
-    for node in network.nodes:
+    for node in tracked(network.nodes, "lowering nodes"):
         for name, (edge, tensor) in node.ports(Kind.OUTPUT).items():
             own = Buffer(edge.name, Role.EDGE, reach[edge])
             buffers[edge] = program.views[direct[edge]].buffer if edge in direct else own
