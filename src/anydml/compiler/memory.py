@@ -51,7 +51,7 @@ def _place(steps: Sequence[Step], reuse: bool) -> Arena:
     offsets: dict[Buffer, int] = {}
     placed = np.zeros((4, len(first_use)), np.int64)  # the first step, last step, start and end of each
     nbytes = 0
-    for buffer in sorted(first_use, key=lambda buffer: -buffer.nbytes):
+    for buffer in sorted(first_use, key=lambda buffer: -buffer.nbytes * reuse):
         first, last = (first_use[buffer], last_use[buffer]) if reuse else (0, 0)
         firsts, lasts, starts, ends = placed[:, : len(offsets)]
         meets = np.flatnonzero((firsts <= last) & (lasts >= first))

@@ -17,7 +17,7 @@ from anydml.backends.rewrites.matmuls import loops_of, merged
 from anydml.backends.rewrites.operands import Form, centred, staged
 from anydml.core.layout import Sizes, memory_order
 from anydml.ir.convolution import Convolution, Reach
-from anydml.ir.expr import FLOAT32, Expr, cast, constant, is_integer, multiply_add, where
+from anydml.ir.expr import FLOAT32, Expr, cast, compute_type, constant, is_integer, multiply_add, where
 from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import Index, LoopBuilder
 from anydml.ir.matmul import Matmul
@@ -88,6 +88,14 @@ def as_products(convolution: Convolution, form: Form, channels_last: bool) -> li
             weights = staged(p, weights, weight_zero, form.of_weights, CHANNELS, (0, 1, *depth_axes))
         products.append(_product(replace(phase, source=source, weights=weights), spans, depth_axes))
     return [*loops_of(p), *products]
+
+
+def as_matrix(p: Program, weights: View) -> View:
+    """Of floats: a row for each channel of the target, in which the channels of a tap lie side by side."""
+    order = (0, 1, *range(SPATIAL, len(weights.sizes)), CHANNELS)
+    if not (weights.can_merge(0) and len(merged(weights.pick_axes(order), CHANNELS).sizes) == SPATIAL):
+        weights = staged(p, weights, None, Form(compute_type(weights.dtype)), CHANNELS, order)
+    return merged(weights.pick_axes(order), CHANNELS).merge(0)
 
 
 def with_product_axes(view: View) -> View:

@@ -1,28 +1,59 @@
-"""A convolution has no kernel of its own: the micro-kernel reads its windows in place, whatever their layout."""
+"""Chooses how to convolve. In general that is a product whose rows are the windows, read in place.
+
+The choice decides the order of the sums, so neither the epilogue nor the target's layout has a say in it.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from anydml.backends.cpu.convolution.narrow_groups import launch_narrow_groups, suits_narrow_groups
+from anydml.backends.cpu.convolution.winograd_launch import launch_winograd, suits_winograd
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.products.matmul import select_parts
 from anydml.backends.cpu.products.quads import corrected, form_of_bytes
 from anydml.backends.cpu.target import Target
 from anydml.backends.rewrites import convolutions
-from anydml.backends.rewrites.matmuls import with_plain_sums
-from anydml.backends.rewrites.operands import QUADS, Form
+from anydml.backends.rewrites.matmuls import loops_of, with_plain_sums
+from anydml.backends.rewrites.operands import QUADS, Form, staged
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import FLOAT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
+from anydml.ir.program import Program
 
 FEWEST_WEIGHTS = 8  # to a tap of a group. With fewer, most lanes of a product would be idle
 
 
 def select_convolution(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+    if suits_winograd(convolution) or suits_narrow_groups(convolution, target):
+        return _select_by_pixel(convolution, target, threads)
     if not convolutions.suits_products(convolution, FEWEST_WEIGHTS):
         return select_parts(_as_loops(convolution), target, threads)
     form = form_of_bytes(target) if convolution.is_integral else Form(convolution.sum_type)
     parts = _as_products(convolution, form)
     return select_parts([*_corrected(parts, convolution)] if form == QUADS else parts, target, threads)
+
+
+def _select_by_pixel(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+    """For the kernels whose vectors run along the channels, of the source and of the target."""
+    p, source, result, last = Program({}, {}), convolution.source, convolution.target, []
+    order = convolutions.channels_last_order(result)
+    if not convolutions.has_channels_last(result) or not all(
+        v.can_merge(1) for v in (result, *convolution.epilogue.loads)
+    ):
+        convolution, turning = with_plain_sums(convolution, order)
+        last.append(turning)
+    if suits_winograd(convolution):
+        if not convolutions.has_channels_last(source):
+            convolution = replace(
+                convolution, source=staged(p, source, None, Form(FLOAT32), convolutions.CHANNELS, order)
+            )
+        launches = launch_winograd(convolution, target, threads)
+    else:
+        launches = launch_narrow_groups(convolution, convolutions.as_matrix(p, convolution.weights), target, threads)
+    yield from select_parts(loops_of(p), target, threads)
+    yield from launches
+    yield from select_parts(last, target, threads)
 
 
 def _corrected(parts: Sequence[Loop | Matmul], convolution: Convolution) -> Iterator[Loop | Matmul]:
@@ -41,7 +72,8 @@ def _as_products(convolution: Convolution, form: Form) -> Sequence[Loop | Matmul
     if any(reach.spacing > 1 for reach in convolution.reaches) and not convolutions.has_channels_last(result):
         convolution, turning = with_plain_sums(convolution, convolutions.channels_last_order(result))
         last.append(turning)  # once for all phases, each of which would write with gaps
-    return [*convolutions.as_products(convolution, form, channels_last=False), *last]
+    channels_last = convolutions.has_channels_last(convolution.source) and not convolution.has_fresh_weights
+    return [*convolutions.as_products(convolution, form, channels_last), *last]
 
 
 def _as_loops(convolution: Convolution) -> Sequence[Loop]:

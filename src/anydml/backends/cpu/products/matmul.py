@@ -9,6 +9,7 @@ import numpy as np
 from anydml.backends.cpu.codegen.memory import Access, Step
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides, split_work
 from anydml.backends.cpu.loops import select_loop
+from anydml.backends.cpu.products.fitted_launch import launch_fitted
 from anydml.backends.cpu.products.microkernel import (
     DEPTH_BLOCK,
     MicroKernel,
@@ -47,8 +48,15 @@ def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
         yield from _select_vector_product(matmul, threads)
     elif parts := _plainer(matmul, target):
         yield from select_parts(parts, target, threads)
+    elif _suits_fitted(matmul):
+        yield from launch_fitted(matmul, target, threads)
     else:
         yield from _launches(matmul, target, threads)
+
+
+def _suits_fitted(matmul: Matmul) -> bool:
+    is_packed_ahead = not matmul.has_fresh_weights or not _packs_in_tasks(matmul)
+    return matmul.is_fitted and is_packed_ahead and len(matmul.batch) <= 1 and not _is_turned(matmul)
 
 
 def _has_packed_row(matmul: Matmul) -> bool:
@@ -180,5 +188,6 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
         batch * nanoseconds,
         threads=threads,
         worker_bytes=kernel.tile_bytes(target) + bool(kernel.packing) * block_panels * panel_bytes,
+        flops=2 * result.count * depth,
         summary=matmul,
     )

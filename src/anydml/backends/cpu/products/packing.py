@@ -53,11 +53,16 @@ class PackWeights(Kernel):
         return cls(Access.along(weights, -2 if is_transposed(weights) else -1), is_transposed(weights))
 
     def emit_task(self, f: Function, task: Task) -> None:
-        panels, *sizes = task.integers("sizes")
-        first, end = task.share(panels)
-        self.emit_block(
-            f, Block(task.pointer("source"), task.pointer("packed"), first, end, *sizes, *task.integers("strides"))
-        )
+        total, panels, *sizes = task.integers("sizes")
+        first, end = task.share(total)
+        source_bytes, packed_bytes = task.integers("batch_strides")
+        for batch in f.range(first // panels, (end + panels - 1) // panels):
+            source, packed = (
+                task.pointer("source") + batch * source_bytes,
+                task.pointer("packed") + batch * packed_bytes,
+            )
+            own = (first - batch * panels).maximum(0), (end - batch * panels).minimum(panels)
+            self.emit_block(f, Block(source, packed, *own, *sizes, *task.integers("strides")))
 
     def emit_block(self, f: Function, block: Block) -> None:
         dtype, vector_bytes = compute_type(self.source.dtype), f.target.vector_bytes
@@ -107,29 +112,31 @@ class Packed:
 
 def pack(weights: View, bias: View | None, vectors: int, target: Target, threads: int) -> Packed:
     """Weights (units, depth) give panels of neighbouring vectors; (vectors, units, depth) one vector of each gate."""
-    launches = [_launch(weights, vectors, target, threads)]
-    packed = launches[0].outputs[0]
+    launches = [pack_batch(weights[(None,)], vectors, target, threads)]
+    packed = launches[0].outputs[0][0]
     if bias is None:
         return Packed(packed, np.zeros(packed[:, 0].count, packed.dtype), launches)
-    launches.append(_launch(bias[(*[slice(None)] * len(bias.sizes), None)], vectors, target, threads))
+    launches.append(pack_batch(bias[(None, *[slice(None)] * len(bias.sizes), None)], vectors, target, threads))
     return Packed(packed, launches[1].outputs[0], launches)
 
 
-def _launch(source: View, vectors: int, target: Target, threads: int) -> Launch:
-    lanes, (units, depth) = target.lanes(source.dtype), source.sizes[-2:]
-    if len(source.sizes) == 3:
+def pack_batch(source: View, vectors: int, target: Target, threads: int) -> Launch:
+    """As `pack`, with a first axis for the batch. Its output is (batch, panels, depth, vectors, lanes)."""
+    lanes, batch, (units, depth) = target.lanes(source.dtype), source.sizes[0], source.sizes[-2:]
+    if len(source.sizes) == 4:
         panel_units, vector_units = lanes, 0
     else:
-        source, panel_units, vector_units = source[(None,)], vectors * lanes, lanes
-    panels = ceil_div(units, panel_units)
-    packed = temporary(f"packed {source.buffer.name}", compute_type(source.dtype), (panels, depth, vectors, lanes))
-    nanoseconds = 40 * panels * vectors * ceil_div(depth, lanes)
-    tasks, share = split_work(panels, nanoseconds, threads)
+        source, panel_units, vector_units = source[:, None], vectors * lanes, lanes
+    panels, dtype = ceil_div(units, panel_units), compute_type(source.dtype)
+    packed = temporary(f"packed {source.buffer.name}", dtype, (batch, panels, depth, vectors, lanes))
+    nanoseconds = 40 * batch * panels * vectors * ceil_div(depth, lanes)
+    tasks, share = split_work(batch * panels, nanoseconds, threads)
     arguments: dict[str, Argument | list[int]] = {
         "source": source,
         "packed": packed,
-        "sizes": [panels, depth, vectors, units, panel_units, vector_units],
-        "strides": byte_strides(source, range(3)),
+        "sizes": [batch * panels, panels, depth, vectors, units, panel_units, vector_units],
+        "batch_strides": [*byte_strides(source, [0]), *byte_strides(packed, [0])],
+        "strides": byte_strides(source, range(1, 4)),
         "share": share,
     }
     summary = f"packs {source.buffer.name}, which is done only once where it is a constant"

@@ -1,0 +1,172 @@
+"""Convolutions whose groups are narrower than a vector, with their channels last: depthwise ones above all.
+
+Vectors run along the channels of all groups. Limited by memory traffic, so the source is read in order, once, and its
+padding is never written out.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.memory import Access, vector_type
+from anydml.backends.cpu.codegen.values import I64, POINTER, Value
+from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
+from anydml.backends.cpu.products.finishing import Finish
+from anydml.backends.cpu.products.packing import pack_batch
+from anydml.backends.cpu.target import Target
+from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL
+from anydml.core.layout import ceil_div
+from anydml.core.tensor import DType
+from anydml.ir.convolution import Convolution
+from anydml.ir.expr import compute_type
+from anydml.ir.plan import Array
+from anydml.ir.view import View
+
+MOST_PIXELS = 8  # of a tile
+MOST_TERMS = 512  # they are summed one after another, so the rounding error grows with their number
+MOST_UNROLLED = 32  # terms in a row of the window
+MOST_ZEROS = 1 << 20  # bytes that stand in for a tile's row of padding
+OUTSIDE = -1
+
+
+@dataclass(frozen=True)
+class NarrowGroups(Kernel):
+    """A tile is some pixels of a row of the target. Each source pixel that it loads serves all the taps that meet it.
+
+    Where a group has several channels, each in turn is spread over the group's lanes.
+    """
+
+    source: Access
+    finish: Finish
+    group: int  # channels, in the source and in the target
+    reads: tuple[tuple[int, ...], ...]  # for each pixel of a tile and each tap of a row, the source pixel
+    may_be_outside: tuple[int, ...]  # of those source pixels
+    pixel_bytes: int
+    is_ragged: bool  # the channels do not fill whole vectors
+
+    @property
+    def dtype(self) -> DType:
+        return compute_type(self.source.dtype)
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        row_count, tap_rows, width, source_width, start, stride = task.integers("extents")
+        starts, pixels, lines = task.pointers("views"), len(self.reads), task.worker_memory()
+        strides, (first_row, end_row) = task.table("strides", len(starts)), task.share(row_count)
+        offsets = f.variable(task.pointer("offsets") + 8 * tap_rows * first_row)
+        for _, rows in walk_grid(f, task.integers("sizes"), starts, strides, (first_row, end_row)):
+            for wanted in f.range(0, width, pixels):
+                x = wanted.minimum(width - pixels)  # the last tile repeats some pixels
+                first = start + x * stride
+                for row in f.range(0, tap_rows):
+                    offset = f.load(I64, offsets.value + 8 * row)
+                    line = task.pointer("source") + offset + first * self.pixel_bytes
+                    f.store(lines + 8 * row, offset.equals(OUTSIDE).select(task.pointer("zeros"), line))
+                is_inside = {at: (first + at >= 0) & (first + at < source_width) for at in self.may_be_outside}
+                steps = task.integers("pixel_strides")
+                self._emit_tile(f, task, is_inside, [row + x * step for row, step in zip(rows, steps, strict=True)])
+            offsets.value += 8 * tap_rows
+
+    def _emit_tile(self, f: Function, task: Task, is_inside: dict[int, Value], outputs: list[Value]) -> None:
+        channels, tap_rows, lanes = task.integer("channels"), task.integer("extents", 1), f.target.lanes(self.dtype)
+        type, size, taps = vector_type(self.dtype, lanes), self.source.dtype.itemsize, len(self.reads[0])
+        lines, zeros, steps = task.worker_memory(), task.pointer("zeros"), task.integers("lane_strides")
+        pixel_steps, weights = task.integers("pixel_strides"), f.variable(task.pointer("weights"))
+        for channel in f.range(0, channels, lanes):
+            left = channels - channel if self.is_ragged else None
+            sums = [f.variable(f.constant(0, type)) for _ in self.reads]
+            for row in f.range(0, tap_rows):
+                line, pixels = f.load(POINTER, lines + 8 * row) + channel * size, {}
+                for total, reads in zip(sums, self.reads, strict=True):
+                    for tap, at in enumerate(reads):
+                        if at not in pixels:
+                            place = line + at * self.pixel_bytes
+                            place = is_inside[at].select(place, zeros) if at in is_inside else place
+                            pixels[at] = self.source.load(place, lanes, None, left)
+                        for c in range(self.group):
+                            spread = pixels[at].shuffle([lane - lane % self.group + c for lane in range(lanes)])
+                            weight = f.load(type, weights.value + (tap * self.group + c) * type.nbytes)
+                            total.value = spread.multiply_add(weight, total.value)
+                weights.value += taps * self.group * type.nbytes
+            for number, total in enumerate(sums):
+                places = [output + number * step for output, step in zip(outputs, pixel_steps, strict=True)]
+                self.finish.emit(total.value, places, channel, steps, left)
+
+
+def suits_narrow_groups(convolution: Convolution, target: Target) -> bool:
+    source, weights, reaches = convolution.source, convolution.weights, convolution.reaches
+    (groups, group), lanes = source.sizes[1:SPATIAL], target.lanes(convolution.sum_type)
+    is_narrow = weights.sizes[1] == group < lanes and lanes % group == 0 and groups * group >= lanes // 2
+    is_short = weights[0, 0].count <= MOST_TERMS and weights.sizes[-1] * group <= MOST_UNROLLED
+    reach = MOST_PIXELS * reaches[-1].stride + weights.sizes[-1] * abs(reaches[-1].dilation)
+    is_near = (reach * source.strides[-1] + groups * group) * source.dtype.itemsize <= MOST_ZEROS
+    is_dense = source.can_merge(1) and source.merge(1).strides[1] == 1 and all(r.spacing == 1 for r in reaches)
+    return is_narrow and is_short and is_near and is_dense and not convolution.is_integral
+
+
+def launch_narrow_groups(convolution: Convolution, weights: View, target: Target, threads: int) -> Iterator[Launch]:
+    """`weights` is from `as_matrix`. In the target and the epilogue's loads, groups and channels must merge."""
+    source, result, (start, stride, dilation, _) = convolution.source, convolution.target, convolution.reaches[-1]
+    group, width, taps = source.sizes[CHANNELS], result.sizes[-1], convolution.weights.sizes[-1]
+    channels, lanes = source.sizes[1] * group, target.lanes(convolution.sum_type)
+    pixels = min(range(min(MOST_PIXELS, width), 0, -1), key=lambda count: (count + 2) * ceil_div(width, count))
+    leftmost = min(0, (taps - 1) * dilation)
+    reads = tuple(tuple(x * stride + tap * dilation - leftmost for tap in range(taps)) for x in range(pixels))
+    ends = [start + leftmost + x * stride for x in (0, width - pixels)]
+    edges = sorted({at for own in reads for at in own if ends[0] + at < 0 or ends[1] + at >= source.sizes[-1]})
+
+    def arranged(view: View) -> View:
+        return view.merge(1).moved_last(1)
+
+    views, (pixel_bytes,) = (
+        [arranged(view) for view in (result, *convolution.epilogue.loads)],
+        byte_strides(source, [-1]),
+    )
+    finish = Finish.of(views[0], convolution.epilogue.with_axes(arranged))
+    kernel = NarrowGroups(Access(source.dtype), finish, group, reads, tuple(edges), pixel_bytes, channels % lanes > 0)
+    (packed,), offsets = (packing := pack_batch(weights[(None,)], 1, target, threads)).outputs, _offsets(convolution)
+    outer, terms = range(len(result.sizes) - SPATIAL), weights.sizes[1]
+    nanoseconds = 0.3 * (terms + 4) * result.count / lanes
+    tasks, share = split_work(len(offsets), nanoseconds, threads)
+    arguments: dict[str, Argument | Sequence[Argument]] = {
+        "source": source,
+        "weights": packed,
+        "offsets": offsets,
+        "zeros": np.zeros(max(map(max, reads)) * pixel_bytes + channels * source.dtype.itemsize, np.uint8),
+        "views": views,
+        "sizes": views[0].sizes[:-2],
+        "strides": [stride for view in views for stride in byte_strides(view, outer)],
+        "pixel_strides": [byte_strides(view, [-2])[0] for view in views],
+        "lane_strides": [byte_strides(view, [-1])[0] for view in views],
+        "extents": [*offsets.shape, width, source.sizes[-1], start + leftmost, stride],
+        "channels": channels,
+        "share": share,
+    }
+    yield packing
+    yield Launch(
+        kernel,
+        arguments,
+        (source, packed, *convolution.epilogue.loads),
+        (result,),
+        tasks,
+        nanoseconds,
+        threads=threads,
+        worker_bytes=8 * offsets.shape[1],
+        flops=2 * result.count * terms,
+        summary=convolution,
+    )
+
+
+def _offsets(convolution: Convolution) -> Array:
+    """For each row of the target and each row of the window, where it starts in the source, in bytes."""
+    source = convolution.source
+    offsets = np.arange(source.sizes[0]).reshape(-1, 1) * source.strides[0]
+    is_inside = np.ones(offsets.shape, bool)
+    for axis, (start, stride, dilation, _) in enumerate(convolution.reaches[:-1], SPATIAL):
+        positions, taps = (np.arange(view.sizes[axis]) for view in (convolution.target, convolution.weights))
+        indices = start + np.add.outer(positions * stride, taps * dilation)
+        offsets = offsets[:, None, :, None] + (indices * source.strides[axis])[:, None]
+        offsets = offsets.reshape(len(offsets) * len(positions), -1)
+        is_inside = np.kron(is_inside, (indices >= 0) & (indices < source.sizes[axis]))
+    return np.where(is_inside, offsets * source.dtype.itemsize, OUTSIDE).astype(np.int64)

@@ -1,0 +1,128 @@
+"""Where Winograd's method pays, the transform of its weights, and its tasks."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from anydml.backends.cpu.codegen.memory import Access
+from anydml.backends.cpu.convolution.winograd import POINTS, Winograd, square_bytes
+from anydml.backends.cpu.launch import Argument, Launch, byte_strides
+from anydml.backends.cpu.loops import select_loop
+from anydml.backends.cpu.products.finishing import Finish
+from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
+from anydml.backends.cpu.products.packing import pack_batch
+from anydml.backends.cpu.products.register_tile import Tile
+from anydml.backends.cpu.target import Target
+from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL, as_matrix
+from anydml.backends.rewrites.matmuls import loops_of
+from anydml.core.layout import ceil_div, round_up
+from anydml.ir.convolution import Convolution
+from anydml.ir.expr import FLOAT32, FLOAT64, Expr, cast
+from anydml.ir.program import Program
+from anydml.ir.view import View, temporary
+
+FEWEST_CHANNELS = 16  # with fewer on either side, the transforms cost what the products save
+# These were chosen by ResNet-50 on Zen 5.
+FEWEST_SQUARES = 32  # with fewer, the time goes on fetching the weights, of which there are 16 for every 9
+RESIDENT_BYTES = 400 << 10  # of weights that stay in a core's L2 from task to task
+SHORT_BAND, LONG_BAND = 24, 50  # squares to a task where they do, and where they do not
+
+
+def suits_winograd(convolution: Convolution) -> bool:
+    groups, columns, channels, *taps = convolution.weights.sizes
+    is_dense = all(reach.stride == abs(reach.dilation) == reach.spacing == 1 for reach in convolution.reaches)
+    is_known = convolution.sum_type == FLOAT32 and not convolution.has_fresh_weights
+    is_large = min(columns, channels) >= FEWEST_CHANNELS and convolution.target.count >= 4 * FEWEST_SQUARES * columns
+    return (
+        taps == [3, 3]
+        and groups == 1
+        and is_dense
+        and is_known
+        and is_large
+        and min(convolution.target.sizes[SPATIAL:]) > 1
+    )
+
+
+def launch_winograd(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+    """The source must have its channels last."""
+    p, source, reaches = Program({}, {}), _by_pixel(convolution.source), convolution.reaches
+    weights = convolution.weights[:, :, :, *(slice(None, None, reach.dilation) for reach in reaches)]
+    plain = as_matrix(p, weights)
+    transformed = _transformed(p, plain.split(1, 3, 3, source.sizes[-1]))
+    views = [_by_pixel(view) for view in (convolution.target, *convolution.epilogue.loads)]
+    (images, height, width, columns), channels, lanes = views[0].sizes, source.sizes[-1], target.lanes(FLOAT32)
+    squares = images, ceil_div(height, 2), ceil_div(width, 2)
+    count = math.prod(squares)
+
+    is_resident = POINTS * channels * columns * FLOAT32.itemsize <= RESIDENT_BYTES
+    bands = ceil_div(count, SHORT_BAND if is_resident else LONG_BAND)
+    bands = round_up(bands, threads) if count >= SHORT_BAND * threads else bands
+    tile = Tile.fitting(target, FLOAT32, ceil_div(count, bands), columns)
+    share, panels = tile.whole(ceil_div(count, bands)), ceil_div(columns, tile.width(target))
+    bands, tiles, line_bytes = ceil_div(count, share), share // tile.rows, tile.line_bytes(target)
+    block_panels = ceil_div(panels, ceil_div(threads, bands))
+    blocks = ceil_div(panels, block_panels)
+    tile = tile.streaming(target, math.gcd(channels, DEPTH_BLOCK), 0 if is_resident else tiles)
+
+    packings = (
+        pack_batch(transformed[(None,)], tile.vectors, target, threads),
+        pack_batch(plain[(None,)], 1, target, threads),
+    )
+    row_bytes = round_up(channels, lanes) * FLOAT32.itemsize
+    finish = Finish.of(views[0], convolution.epilogue.with_axes(_by_pixel))
+    kernel = Winograd(
+        Access(source.dtype), tile, finish, channels % lanes > 0, columns % lanes > 0, channels > DEPTH_BLOCK
+    )
+    arguments: dict[str, Argument | Sequence[Argument]] = {
+        "source": source,
+        "source_sizes": source.sizes[1:3],
+        "source_strides": byte_strides(source, range(3)),
+        "starts": [reach.start + min(0, 2 * reach.dilation) for reach in reaches],
+        "zeros": np.zeros(row_bytes, np.uint8),
+        "weights": packings[0].outputs[0],
+        "plain_weights": packings[1].outputs[0],
+        "views": views,
+        "sizes": [height, width],
+        "strides": [stride for view in views for stride in byte_strides(view, range(3))],
+        "lane_strides": [byte_strides(view, [-1])[0] for view in views],
+        "squares": squares,
+        "extents": [count, channels, columns, block_panels * tile.width(target), blocks, ceil_div(line_bytes, tiles)],
+        "layout": [row_bytes, square_bytes(row_bytes), share * square_bytes(row_bytes)],
+        "share": share,
+    }
+    for loop in loops_of(p):
+        yield from select_loop(loop, threads)
+    yield from packings
+    yield Launch(
+        kernel,
+        arguments,
+        (source, *(packing.outputs[0] for packing in packings), *convolution.epilogue.loads),
+        (convolution.target,),
+        bands * blocks,
+        product_nanoseconds(count, POINTS * channels * columns, lanes),
+        threads=threads,
+        worker_bytes=share * (square_bytes(row_bytes) + square_bytes(line_bytes)),
+        flops=2 * count * POINTS * channels * columns,
+        summary=convolution,
+    )
+
+
+def _by_pixel(view: View) -> View:
+    return view.pick_axes([0, SPATIAL, SPATIAL + 1, CHANNELS])
+
+
+def _transformed(p: Program, weights: View) -> View:
+    """From (columns, 3, 3, channels) to (columns, 16 * channels), each rounded once."""
+    columns, *_, channels = weights.sizes
+    points = temporary(f"transformed {weights.buffer.name}", FLOAT32, (columns, 4, 4, channels))
+
+    def spread(g: Sequence[Expr]) -> list[Expr]:
+        return [g[0], (g[0] + g[2] + g[1]) * 0.5, (g[0] + g[2] - g[1]) * 0.5, g[2]]
+
+    with p.loop((columns, channels)) as k:
+        rows = [spread([cast(k.load(weights[:, i, j]), FLOAT64) for j in range(3)]) for i in range(3)]
+        for j, column in enumerate(zip(*rows, strict=True)):
+            for i, value in enumerate(spread(column)):
+                k.store(points[:, i, j], cast(value, FLOAT32))
+    return points.merge(2).merge(1)

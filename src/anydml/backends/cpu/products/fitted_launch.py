@@ -1,0 +1,112 @@
+"""Cuts a product into the spans and tasks of the fitted kernel."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from anydml.backends.cpu.launch import Argument, Launch, byte_strides, split_work
+from anydml.backends.cpu.products.finishing import Finish
+from anydml.backends.cpu.products.fitted import FittedMatmul
+from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
+from anydml.backends.cpu.products.packing import pack_batch
+from anydml.backends.cpu.products.register_tile import Tile
+from anydml.backends.cpu.target import Target
+from anydml.core.alignment import CACHE_LINE
+from anydml.core.layout import ceil_div, round_up
+from anydml.ir.matmul import Matmul
+from anydml.ir.plan import Array
+
+# All chosen by ResNet-50 and MobileNetV2 on Zen 5.
+RESIDENT_BYTES = 300 << 10  # of weights that stay in a core's L2 while all the rows pass
+CHUNK_BYTES = 64 << 10  # of larger weights, that are multiplied while as many are fetched
+MOST_BAND_ROWS = 256
+FEWEST_BAND_ROWS = 96  # that hide the fetching of large weights behind their multiply-adds
+
+
+class Division(NamedTuple):
+    """A task for each band of rows and each block of panels."""
+
+    band_tiles: int
+    block_panels: int
+
+
+def launch_fitted(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
+    if not matmul.batch:
+        matmul = matmul.with_outer_axes(lambda view: view[(None,)])
+    weights = matmul.weights.with_rank(3)
+    (batch, columns, depth), rows, size = weights.sizes, math.prod(matmul.target.sizes[1:-1]), matmul.sum_type.itemsize
+    runs, spans = _runs_and_spans(matmul)
+    tile = Tile.fitting(target, matmul.sum_type, rows, columns)
+    width, line_bytes = tile.width(target), tile.line_bytes(target)
+    tiles, panels = ceil_div(rows, tile.rows), ceil_div(columns, width)
+    nanoseconds = product_nanoseconds(rows, panels * width * depth, target.lanes(matmul.sum_type))
+    sizes = tile.rows, tiles, panels, depth * line_bytes, int(spans[1, 1]) * line_bytes
+    band_tiles, block_panels = _divide(*sizes, nanoseconds, ceil_div(threads, batch))
+    bands, blocks, share = ceil_div(tiles, band_tiles), ceil_div(panels, block_panels), band_tiles * tile.rows
+    lengths, has_spans = ((runs[:, 1] - runs[:, 0]) // size).tolist(), len(spans) > 2
+    tile = tile.streaming(target, math.gcd(*lengths), band_tiles if blocks > 1 or has_spans else 0)
+
+    packing = pack_batch(weights, tile.vectors, target, threads)
+    (packed,), views = packing.outputs, [matmul.rows, matmul.target, *matmul.epilogue.loads]
+    outer = range(len(matmul.target.sizes) - 1)
+    finish = Finish.of(matmul.target[0], matmul.epilogue.with_axes(lambda view: view[0]))
+    kernel = FittedMatmul(tile, finish, len(outer) == 2, columns % width > 0, has_spans, max(lengths) == tile.unroll)
+    before_partials = tile.rows * line_bytes + round_up(8 * len(views) * share, CACHE_LINE)
+    arguments: dict[str, Argument | list[int] | list[Argument]] = {
+        "weights": packed,
+        "batch_bytes": byte_strides(packed, [0]),
+        "views": list(views),
+        "sizes": list(matmul.target.sizes[1:-1]),
+        "strides": [stride for view in views for stride in byte_strides(view, outer)],
+        "lane_strides": [stride for view in views[1:] for stride in byte_strides(view, [-1])],
+        "runs": runs,
+        "spans": spans,
+        "extents": [rows, columns, depth, len(spans) - 1, ceil_div(line_bytes, band_tiles)],
+        "division": [block_panels * width, blocks, bands],
+        "share": share,
+        "partials_offset": before_partials,
+    }
+    yield packing
+    yield Launch(
+        kernel,
+        arguments,
+        (matmul.rows, packed, *matmul.epilogue.loads),
+        (matmul.target,),
+        batch * bands * blocks,
+        batch * nanoseconds,
+        threads=threads,
+        worker_bytes=before_partials + has_spans * share * block_panels * line_bytes,
+        flops=2 * matmul.target.count * depth,
+        summary=matmul,
+    )
+
+
+def _runs_and_spans(matmul: Matmul) -> tuple[Array, Array]:
+    """The first and the end byte of each run in a row. For each span and for the end, the runs and the depth before."""
+    rows, size = matmul.rows, matmul.sum_type.itemsize
+    axes = list(range(-matmul.depth_rank, 0))
+    length = rows.sizes[axes.pop()] if rows.strides[-1] == 1 else 1
+    steps = [np.arange(rows.sizes[axis]) * rows.strides[axis] for axis in axes]
+    lines = np.asarray(sum(np.ix_(*steps)), np.int64).reshape(-1, 1)
+    firsts = np.arange(0, length, DEPTH_BLOCK)
+    runs = np.stack([lines + firsts, lines + np.minimum(firsts + DEPTH_BLOCK, length)], -1).reshape(-1, 2)
+    before = np.append(np.arange(0, len(runs), max(DEPTH_BLOCK // length, 1)), len(runs))
+    return runs * size, np.stack([before, np.append(0, np.cumsum(runs[:, 1] - runs[:, 0]))[before]], -1)
+
+
+def _divide(
+    tile_rows: int, tiles: int, panels: int, panel_bytes: int, span_bytes: int, nanoseconds: float, threads: int
+) -> Division:
+    most_tiles = MOST_BAND_ROWS // tile_rows
+    if panels * panel_bytes <= RESIDENT_BYTES and (tiles >= 4 * threads or panels == 1):
+        return Division(min(split_work(tiles, nanoseconds, threads)[1], most_tiles), panels)
+    # Each band fetches all the weights, and each thread that shares a band fetches all its rows.
+    bands = ceil_div(tiles, most_tiles)
+    if tiles * tile_rows >= threads * FEWEST_BAND_ROWS or panels * bands < threads:
+        bands = round_up(bands, threads)
+    block_panels = min(
+        max(CHUNK_BYTES // span_bytes, 1), split_work(panels, nanoseconds / bands, ceil_div(threads, bands))[1]
+    )
+    return Division(ceil_div(tiles, bands), block_panels)
