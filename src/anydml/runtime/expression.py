@@ -1,5 +1,6 @@
 """What stands for an array while a graph is built."""
 
+import itertools
 import numbers
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-import anydml
+from anydml import ops
 from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent
@@ -18,10 +19,15 @@ if TYPE_CHECKING:
     from anydml.runtime.graph import Graph
 
 
-def _arithmetic(function: str, reflected: bool = False) -> Callable[["Expression", Any], "Expression"]:
-    def apply(self: "Expression", other: Any) -> "Expression":
-        operands = self, self._number(other) if isinstance(other, numbers.Real) else other
-        result: Expression = getattr(anydml, function)(*(reversed(operands) if reflected else operands))
+def _arithmetic(operator: str, reflected: bool = False) -> Callable[..., "Expression"]:
+    """The operator is named, since its family is imported only when it is used."""
+
+    def apply(self: "Expression", *others: Any) -> "Expression":
+        kind = getattr(ops, operator)
+        operands = [self, *(self._number(other) if isinstance(other, numbers.Real) else other for other in others)]
+        inputs = itertools.zip_longest(kind.tensor_names()[0], operands[::-1] if reflected else operands)
+        (result,) = self._graph._apply(kind, dict(inputs), None, {})
+        assert result is not None
         return result
 
     return apply
@@ -80,20 +86,13 @@ class Expression:
         with np.errstate(over="ignore"):
             return np.array([value], self.dtype)
 
-    __add__, __radd__ = _arithmetic("element_wise_add"), _arithmetic("element_wise_add", True)
-    __sub__, __rsub__ = _arithmetic("element_wise_subtract"), _arithmetic("element_wise_subtract", True)
-    __mul__, __rmul__ = _arithmetic("element_wise_multiply"), _arithmetic("element_wise_multiply", True)
-    __truediv__, __rtruediv__ = _arithmetic("element_wise_divide"), _arithmetic("element_wise_divide", True)
-    __pow__, __rpow__ = _arithmetic("element_wise_pow"), _arithmetic("element_wise_pow", True)
-    __matmul__, __rmatmul__ = _arithmetic("gemm"), _arithmetic("gemm", True)
-
-    def __neg__(self) -> "Expression":
-        result: Expression = anydml.element_wise_negate(self)
-        return result
-
-    def __abs__(self) -> "Expression":
-        result: Expression = anydml.element_wise_abs(self)
-        return result
+    __add__, __radd__ = _arithmetic("ElementWiseAdd"), _arithmetic("ElementWiseAdd", True)
+    __sub__, __rsub__ = _arithmetic("ElementWiseSubtract"), _arithmetic("ElementWiseSubtract", True)
+    __mul__, __rmul__ = _arithmetic("ElementWiseMultiply"), _arithmetic("ElementWiseMultiply", True)
+    __truediv__, __rtruediv__ = _arithmetic("ElementWiseDivide"), _arithmetic("ElementWiseDivide", True)
+    __pow__, __rpow__ = _arithmetic("ElementWisePow"), _arithmetic("ElementWisePow", True)
+    __matmul__, __rmatmul__ = _arithmetic("Gemm"), _arithmetic("Gemm", True)
+    __neg__, __abs__ = _arithmetic("ElementWiseNegate"), _arithmetic("ElementWiseAbs")
 
     def __bool__(self) -> NoReturn:
         raise TypeError("An expression has no value until its graph runs: use element_wise_if().")
