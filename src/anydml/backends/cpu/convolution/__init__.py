@@ -38,17 +38,14 @@ def _select_by_pixel(convolution: Convolution, target: Target, threads: int) -> 
     """For the kernels whose vectors run along the channels, of the source and of the target."""
     p, source, result, last = Program({}, {}), convolution.source, convolution.target, []
     order = convolutions.channels_last_order(result)
-    if not convolutions.has_channels_last(result) or not all(
-        v.can_merge(1) for v in (result, *convolution.epilogue.loads)
-    ):
+    can_merge_groups = all(view.can_merge(1) for view in (result, *convolution.epilogue.loads))
+    if not convolutions.has_channels_last(result) or not can_merge_groups:
         convolution, turning = with_plain_sums(convolution, order)
         last.append(turning)
     if suits_winograd(convolution):
         if not convolutions.has_channels_last(source):
-            convolution = replace(
-                convolution, source=staged(p, source, None, Form(FLOAT32), convolutions.CHANNELS, order)
-            )
-        launches = launch_winograd(convolution, target, threads)
+            source = staged(p, source, None, Form(FLOAT32), convolutions.CHANNELS, order)
+        launches = launch_winograd(replace(convolution, source=source), target, threads)
     else:
         launches = launch_narrow_groups(convolution, convolutions.as_matrix(p, convolution.weights), target, threads)
     yield from select_parts(loops_of(p), target, threads)

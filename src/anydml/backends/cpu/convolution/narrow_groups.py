@@ -119,10 +119,8 @@ def launch_narrow_groups(convolution: Convolution, weights: View, target: Target
     def arranged(view: View) -> View:
         return view.merge(1).moved_last(1)
 
-    views, (pixel_bytes,) = (
-        [arranged(view) for view in (result, *convolution.epilogue.loads)],
-        byte_strides(source, [-1]),
-    )
+    views = [arranged(view) for view in (result, *convolution.epilogue.loads)]
+    (pixel_bytes,) = byte_strides(source, [-1])
     finish = Finish.of(views[0], convolution.epilogue.with_axes(arranged))
     kernel = NarrowGroups(Access(source.dtype), finish, group, reads, tuple(edges), pixel_bytes, channels % lanes > 0)
     (packed,), offsets = (packing := pack_batch(weights[(None,)], 1, target, threads)).outputs, _offsets(convolution)

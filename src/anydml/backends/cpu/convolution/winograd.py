@@ -75,10 +75,8 @@ class _Emitter:
         for (image, y, x), _ in walk_grid(f, self.task.integers("squares"), [], [], self.span):
             pixels = [[self._source_pixel(image, 2 * y + i, 2 * x + j) for j in range(4)] for i in range(4)]
             for channel in f.range(0, self.channels, lanes):
-                left, at = (
-                    self.channels - channel if self.kernel.has_ragged_channels else None,
-                    channel * source.dtype.itemsize,
-                )
+                left = self.channels - channel if self.kernel.has_ragged_channels else None
+                at = channel * source.dtype.itemsize
                 rows = [_forward([source.load(pixel + at, lanes, None, left) for pixel in row]) for row in pixels]
                 place = square.value + channel * self.size
                 for row in zip(*(_forward(column) for column in zip(*rows, strict=True)), strict=True):
@@ -105,30 +103,20 @@ class _Emitter:
                         so_far = (start > 0).select(line, f.zeros(self.line_bytes))
                         for vector, value in enumerate(values):
                             offset = vector * self.type.nbytes
-                            f.store(
-                                line + offset,
-                                f.load(self.type, so_far + offset) + value if self.kernel.has_spans else value,
-                            )
+                            total = f.load(self.type, so_far + offset) + value if self.kernel.has_spans else value
+                            f.store(line + offset, total)
 
     def transform_sums(self, column: Value) -> None:
-        f, task, finish, lanes, square = (
-            self.f,
-            self.task,
-            self.kernel.finish,
-            self.type.lanes,
-            self.f.variable(self.sums),
-        )
+        f, task, finish, lanes = self.f, self.task, self.kernel.finish, self.type.lanes
+        square = f.variable(self.sums)
         starts, steps, (height, width) = task.pointers("views"), task.integers("lane_strides"), task.integers("sizes")
         strides, end = task.table("strides", len(starts)), (column + self.tile.width(f.target)).minimum(self.columns)
         for (image, y, x), _ in walk_grid(f, task.integers("squares"), [], [], self.span):
-            corners = [
-                s + image * own[0] + 2 * y * own[1] + 2 * x * own[2] for s, own in zip(starts, strides, strict=True)
-            ]
+            corners = [a + image * s[0] + 2 * y * s[1] + 2 * x * s[2] for a, s in zip(starts, strides, strict=True)]
             for at in f.range(column, end, lanes):
                 first = square.value + (at - column) * self.size
-                points = [
-                    [f.load(self.type, first + (4 * i + j) * self.line_bytes) for j in range(4)] for i in range(4)
-                ]
+                loaded = [f.load(self.type, first + point * self.line_bytes) for point in range(POINTS)]
+                points = [loaded[row : row + 4] for row in range(0, POINTS, 4)]
                 rows = zip(*(_back(own) for own in zip(*map(_back, points), strict=True)), strict=True)
                 sums = [f.variable(value) for row in rows for value in row]
                 total = (sums[0].value + sums[1].value) + (sums[2].value + sums[3].value)

@@ -34,14 +34,8 @@ def suits_winograd(convolution: Convolution) -> bool:
     is_dense = all(reach.stride == abs(reach.dilation) == reach.spacing == 1 for reach in convolution.reaches)
     is_known = convolution.sum_type == FLOAT32 and not convolution.has_fresh_weights
     is_large = min(columns, channels) >= FEWEST_CHANNELS and convolution.target.count >= 4 * FEWEST_SQUARES * columns
-    return (
-        taps == [3, 3]
-        and groups == 1
-        and is_dense
-        and is_known
-        and is_large
-        and min(convolution.target.sizes[SPATIAL:]) > 1
-    )
+    is_plane = taps == [3, 3] and min(convolution.target.sizes[SPATIAL:]) > 1
+    return is_plane and groups == 1 and is_dense and is_known and is_large
 
 
 def launch_winograd(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
@@ -65,15 +59,11 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
     blocks = ceil_div(panels, block_panels)
     tile = tile.streaming(target, math.gcd(channels, DEPTH_BLOCK), 0 if is_resident else tiles)
 
-    packings = (
-        pack_batch(transformed[(None,)], tile.vectors, target, threads),
-        pack_batch(plain[(None,)], 1, target, threads),
-    )
+    packings = [pack_batch(w[(None,)], n, target, threads) for w, n in ((transformed, tile.vectors), (plain, 1))]
     row_bytes = round_up(channels, lanes) * FLOAT32.itemsize
     finish = Finish.of(views[0], convolution.epilogue.with_axes(_by_pixel))
-    kernel = Winograd(
-        Access(source.dtype), tile, finish, channels % lanes > 0, columns % lanes > 0, channels > DEPTH_BLOCK
-    )
+    is_ragged = channels % lanes > 0, columns % lanes > 0
+    kernel = Winograd(Access(source.dtype), tile, finish, *is_ragged, has_spans=channels > DEPTH_BLOCK)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "source": source,
         "source_sizes": source.sizes[1:3],

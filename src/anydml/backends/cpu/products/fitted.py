@@ -46,10 +46,8 @@ class _Emitter:
         self.width, self.line_bytes = self.tile.width(f.target), self.tile.line_bytes(f.target)
         rows, self.columns, self.depth, self.span_count, self.pace = task.integers("extents")
         self.block_columns, blocks, bands = task.integers("division")
-        batch, (self.first_row, end_row) = (
-            task.number // (blocks * bands),
-            task.share(rows, task.number // blocks % bands),
-        )
+        batch, band = task.number // (blocks * bands), task.number // blocks % bands
+        self.first_row, end_row = task.share(rows, band)
         self.row_count, self.first_column = end_row - self.first_row, task.number % blocks * self.block_columns
         self.end_column = (self.first_column + self.block_columns).minimum(self.columns)
         self.weights = task.pointer("weights") + batch * task.integer("batch_bytes")
@@ -121,8 +119,8 @@ class _Emitter:
             yield [(row * self.line_bytes + v * self.type.nbytes, value) for v, value in enumerate(values)]
 
     def _store(self, address: Value, sums: list[list[Value]]) -> None:
-        for at, value in (item for row in self._placed(sums) for item in row):
-            self.f.store(address + at, value)
+        for offset, value in (item for row in self._placed(sums) for item in row):
+            self.f.store(address + offset, value)
 
     def _finish(self, sums: list[list[Value]], first: Value, column: Value) -> None:
         f, finish, lanes = self.f, self.kernel.finish, self.type.lanes
@@ -134,9 +132,9 @@ class _Emitter:
                         finish.emit(value, outputs, column + vector * lanes, self.steps)
                 continue
             self._store(self.spare, sums)
-            for row in f.range(0, self.tile.rows):
-                outputs = self._outputs(first + row)
+            for spare_row in f.range(0, self.tile.rows):
+                outputs = self._outputs(first + spare_row)
                 for vector in range(self.tile.vectors):
                     at = column + vector * lanes
-                    value = f.load(self.type, self.spare + row * self.line_bytes + vector * self.type.nbytes)
+                    value = f.load(self.type, self.spare + spare_row * self.line_bytes + vector * self.type.nbytes)
                     finish.emit(value, outputs, at, self.steps, None if is_whole else (self.columns - at).maximum(0))

@@ -1,7 +1,7 @@
 """Cuts a product into the spans and tasks of the fitted kernel."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +54,10 @@ def launch_fitted(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
     finish = Finish.of(matmul.target[0], matmul.epilogue.with_axes(lambda view: view[0]))
     kernel = FittedMatmul(tile, finish, len(outer) == 2, columns % width > 0, has_spans, max(lengths) == tile.unroll)
     before_partials = tile.rows * line_bytes + round_up(8 * len(views) * share, CACHE_LINE)
-    arguments: dict[str, Argument | list[int] | list[Argument]] = {
+    arguments: dict[str, Argument | Sequence[Argument]] = {
         "weights": packed,
         "batch_bytes": byte_strides(packed, [0]),
-        "views": list(views),
+        "views": views,
         "sizes": list(matmul.target.sizes[1:-1]),
         "strides": [stride for view in views for stride in byte_strides(view, outer)],
         "lane_strides": [stride for view in views[1:] for stride in byte_strides(view, [-1])],
@@ -106,7 +106,5 @@ def _divide(
     bands = ceil_div(tiles, most_tiles)
     if tiles * tile_rows >= threads * FEWEST_BAND_ROWS or panels * bands < threads:
         bands = round_up(bands, threads)
-    block_panels = min(
-        max(CHUNK_BYTES // span_bytes, 1), split_work(panels, nanoseconds / bands, ceil_div(threads, bands))[1]
-    )
-    return Division(ceil_div(tiles, bands), block_panels)
+    _, share = split_work(panels, nanoseconds / bands, ceil_div(threads, bands))
+    return Division(ceil_div(tiles, bands), min(max(CHUNK_BYTES // span_bytes, 1), share))

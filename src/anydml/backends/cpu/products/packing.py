@@ -57,10 +57,8 @@ class PackWeights(Kernel):
         first, end = task.share(total)
         source_bytes, packed_bytes = task.integers("batch_strides")
         for batch in f.range(first // panels, (end + panels - 1) // panels):
-            source, packed = (
-                task.pointer("source") + batch * source_bytes,
-                task.pointer("packed") + batch * packed_bytes,
-            )
+            source = task.pointer("source") + batch * source_bytes
+            packed = task.pointer("packed") + batch * packed_bytes
             own = (first - batch * panels).maximum(0), (end - batch * panels).minimum(panels)
             self.emit_block(f, Block(source, packed, *own, *sizes, *task.integers("strides")))
 
