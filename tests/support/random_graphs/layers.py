@@ -6,7 +6,7 @@ import numpy as np
 
 import anydml as dml
 from support.random_graphs import movement, pointwise
-from support.random_graphs.recipe import CHANNELS, is_float
+from support.random_graphs.recipe import is_float
 
 
 def _weights(r, x, sizes, terms):
@@ -27,10 +27,10 @@ def _window(r, x, largest=5):
 
 
 def convolution(r, x=None, outputs=None):
-    x = x or r.pick(lambda value: is_float(value.dtype) and 3 <= len(value.shape) <= 5 and value.shape[1] <= 256)
+    x = x or r.pick(lambda value: is_float(value.dtype) and 3 <= len(value.shape) <= 5 and value.shape[1] <= 600)
     channels, (window, sliding) = x.shape[1], _window(r, x)
     groups = r.choose(1, 1, 1, channels, r.choose(*(n for n in (1, 2, 3, 4) if channels % n == 0)))
-    own = r.choose(1, 1, 1, 2) if groups == channels > 1 else max(r.choose(*CHANNELS) // groups, 1)
+    own = r.choose(1, 1, 1, 2) if groups == channels > 1 else max(r.channels() // groups, 1)
     if outputs:  # the same sizes as went in
         window, own = [r.choose(1, 3)] * len(window), outputs // groups
         sliding = {"start_padding": window[0] // 2, "end_padding": window[0] // 2}
@@ -57,20 +57,20 @@ def convolution_block(r):
 
 
 def residual_block(r):
-    y = x = r.pick(lambda value: is_float(value.dtype) and len(value.shape) == 4 and value.shape[1] <= 256)
+    y = x = r.pick(lambda value: is_float(value.dtype) and len(value.shape) == 4 and value.shape[1] <= 600)
     for _ in range(r.between(1, 2)):
         y = _finished(r, convolution(r, y, outputs=x.shape[1]))
     return pointwise.activation(r, r.call(dml.element_wise_add, *[x, y][:: r.choose(1, -1)]))
 
 
 def gemm(r):
-    x = r.pick(lambda value: is_float(value.dtype) and 2 <= len(value.shape) <= 4 and max(value.shape[-2:]) <= 512)
+    x = r.pick(lambda value: is_float(value.dtype) and 2 <= len(value.shape) <= 4 and max(value.shape[-2:]) <= 4000)
     if r.chance(0.15):  # both operands come from the graph
         return r.call(dml.gemm, x, r.partner(x, broadcasts=False), trans_b="transpose", alpha=1 / x.shape[-1])
     trans_a, trans_b, columns = (
         r.choose("none", "none", "transpose"),
         r.choose("none", "transpose"),
-        r.choose(*CHANNELS),
+        r.channels(),
     )
     depth = x.shape[-1 if trans_a == "none" else -2]
     weights = _weights(r, x, (depth, columns)[:: 1 if trans_b == "none" else -1], depth)
@@ -157,7 +157,7 @@ def integer_product(r):
     x = r.pick(lambda value: value.dtype in (np.int8, np.uint8) and 2 <= len(value.shape) <= 4)
     if is_float(x.dtype):
         x = r.leaf(r.random(x.shape, np.uint8), "input")
-    weights = r.random((x.shape[-1], r.choose(*CHANNELS)), np.int8)
+    weights = r.random((x.shape[-1], r.channels()), np.int8)
     return r.call(dml.matrix_multiply_integer, x, None, weights, is_exact=True)
 
 

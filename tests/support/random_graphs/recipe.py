@@ -9,8 +9,10 @@ import numpy as np
 
 import anydml as dml
 
-MOST_ELEMENTS = 60_000
+MOST_ELEMENTS = 150_000
 CHANNELS = (1, 2, 3, 4, 8, 12, 16, 17, 32, 48, 64, 80)
+# Some graphs have layers whose weights outgrow a core's cache, or images with room for many tiles.
+LARGE_SHARE, MANY_CHANNELS = 0.12, (3, 16, 24, 64, 96, 130, 256, 272, 520)
 # What one value may be off by, as a share of the largest that it was computed from. Half precision gets 8 roundings.
 TOLERANCES = {"float64": 1e-13, "float32": 1e-5, "float16": 8 * 2.0**-10, "bfloat16": 8 * 2.0**-7}
 
@@ -42,7 +44,10 @@ class Recipe:
         self._numbers = itertools.count()
         self.arrays, self.inputs, self.constants = {}, {}, {}  # of the leaves, and of those that are passed
         self.float_type = self.choose(*[np.float32] * 7, np.float16, np.float16, ml_dtypes.bfloat16, np.float64)
-        sizes = self.choose(1, 1, 2, 3), self.choose(*CHANNELS), self.between(1, 15), self.between(1, 15)
+        self._is_large = self.chance(LARGE_SHARE)
+        channels = self.channels()
+        least, most = (6, min(32, math.isqrt(60_000 // channels))) if self._is_large else (1, 15)
+        sizes = self.choose(1, 1, 2, 3 - 2 * self._is_large), channels, *(self.between(least, most) for _ in range(2))
         self.values.append(self.leaf(self.random(sizes), "input"))
 
     def between(self, low, high):
@@ -53,6 +58,9 @@ class Recipe:
 
     def chance(self, probability):
         return bool(self.rng.random() < probability)
+
+    def channels(self):
+        return self.choose(*(MANY_CHANNELS if self._is_large else CHANNELS))
 
     def random(self, sizes, dtype=None, scale=1.0, offset=0.0):
         if is_float(dtype := np.dtype(dtype or self.float_type)):
