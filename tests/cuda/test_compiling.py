@@ -15,7 +15,7 @@ FAMILIES = {
     *("elementwise", "row_sums", "column_sums", "taps_along_rows", "taps_across_rows"),
     *("split_rows", "matmul", "recurrence", "recurrence_step", "finish_recurrence"),
     *("find_peaks", "split_transposed", "scale_rows", "add_chunks"),
-    *("attention", "merge_attention", "scan", "sort", "sort_runs"),
+    *("attention", "merge_attention", "scan", "sort", "sort_runs", "convolution"),
 }
 H100 = Target(90, 132)
 

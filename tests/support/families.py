@@ -39,7 +39,9 @@ def descriptions():
     yield ops.CumulativeSummation.describe(TensorDesc("float32", (4, 100)), axis=1)[0]
     for length in 20, 5000:
         yield ops.TopK.describe(TensorDesc("float16", (2, length)), k=length)[0]
-    yield ops.Convolution.describe(TensorDesc("float16", (1, 16, 6, 6)), TensorDesc("float16", (16, 16, 3, 3)))[0]
+    for sizes, taps in ((1, 16, 6, 6), 3), ((1, 256, 6, 6), 3), ((8, 3, 224, 224), 5):
+        weights = TensorDesc("float16", (16, sizes[1], taps, taps))
+        yield ops.Convolution.describe(TensorDesc("float16", sizes), weights)[0]
     heads = TensorDesc("float16", (1, 16, 32)), *[TensorDesc("float16", (1, 2048, 32))] * 2
     yield ops.MultiheadAttention.describe(*heads, head_count=1)[0]
     yield gru("float32", 10, 4, 32)
@@ -119,4 +121,5 @@ if __name__ == "__main__":
         compiled = compile_kernel(kernel, target)
         assert compiled.asm["cubin" if target.has_ptx else "hsaco"]
         assert compiled.metadata.shared <= target.shared_bytes, (kernel.name, compiled.metadata.shared)
+        assert kernel.name != "convolution" or "ld.global.b16" not in compiled.asm.get("ptx", ""), "scalar loads"
         print(kernel.name)

@@ -8,6 +8,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from unittest import mock
 
 import ml_dtypes
@@ -43,7 +44,14 @@ class InterpretedCard(Card):
     def __init__(self, multiprocessors, at_once):
         self.index, self.device, self.description = 0, torch.device("cpu"), "Triton's interpreter"
         self.target, self.at_once = Target("gfx1100", multiprocessors), at_once
+        self.limits = SimpleNamespace(bytes_per_second=1e12, flops_per_second=lambda dtype: 1e12)
         self._functions, self._alarm_pages, self._unused_alarms = {}, [], []
+
+    def compile_ahead(self, variants):
+        pass
+
+    def clock(self):
+        return lambda arguments, stream: setattr(ctypes.c_int64.from_address(*arguments), "value", time.monotonic_ns())
 
     def load(self, launch, unaligned):
         if (launch.kernel, unaligned) not in self._functions:

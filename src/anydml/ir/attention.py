@@ -44,6 +44,13 @@ class Attention:
         """How many queries meet one head of keys. Kernels count them by position, and then by head."""
         return self.query.sizes[2] * self.group_size
 
+    @property
+    def flops(self) -> int:
+        """The lengths of causal attention are data, so it counts as if nothing came before the queries."""
+        (batch, heads, queries, depth), (_, _, keys, value_depth) = self.query.sizes, self.value.sizes
+        scores = queries * (min(queries, keys) + 1) // 2 if self.past_lengths else queries * keys
+        return 2 * batch * heads * scores * (depth + value_depth)
+
     def rules(self) -> Iterator[tuple[bool, str]]:
         (batch, heads, queries, depth), (_, groups, keys, value_depth) = self.query.sizes, self.value.sizes
         yield heads % groups == 0, "groups must be equal"

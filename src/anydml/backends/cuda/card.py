@@ -4,8 +4,9 @@ import contextlib
 import ctypes
 import functools
 import math
+import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import Any
@@ -17,13 +18,16 @@ from anydml.backends.cuda.arrays import GpuArray, Library
 from anydml.backends.cuda.compiling import compile_kernel
 from anydml.backends.cuda.discovery import describe_gpu
 from anydml.backends.cuda.launch import Kernel, Launch
+from anydml.backends.cuda.limits import Limits, launch_clock
 from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
 from anydml.core.layout import Sizes, extent
+from anydml.core.progress import tracked
 from anydml.core.tensor import DType
 from anydml.ir.plan import Array
 
 HIDDEN_PARAMETERS = 2  # Triton appends pointers to global and to profiling scratch, which our kernels do not use
 ALARM_PAGE_BYTES = 4096
+MOST_COMPILERS = 8  # threads
 
 
 class Card:
@@ -34,6 +38,7 @@ class Card:
         self.index, self.device = index, torch.device("cuda", index)
         self.description = describe_gpu(index)
         self.target = Target(10 * gpu.major + gpu.minor, gpu.multi_processor_count)
+        self.limits = Limits(self.device)
         # The public torch.cuda.current_stream() would take up most of a dispatch's time.
         self.current_stream: Callable[[], int] = functools.partial(torch._C._cuda_getCurrentRawStream, index)
         self._context = driver.Context(index)
@@ -45,6 +50,15 @@ class Card:
         self._keeper = ThreadPoolExecutor(1, "anydml")
 
     # Kernels
+
+    def compile_ahead(self, variants: Collection[tuple[Kernel, frozenset[int]]]) -> None:
+        """Side by side, for `load`. Each is a kernel, and the numbers of its unaligned pointers."""
+        if len(new := [variant for variant in variants if variant not in self._functions]) < 2:
+            return
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_COMPILERS), "anydml") as pool:
+            results = pool.map(lambda variant: compile_kernel(variant[0], self.target, variant[1]), new)
+            for _ in tracked(new, "generating code"):
+                next(results)
 
     def load(self, launch: Launch, unaligned: frozenset[int]) -> Callable[[list[int], int], None]:
         """A function that takes the kernel's arguments and a stream, and launches one round."""
@@ -69,6 +83,10 @@ class Card:
     def record(self, enqueue: Callable[[int], None]) -> Callable[[int], None]:
         """A quicker function that puts the same launches on a stream."""
         return driver.Graph(self._context, enqueue).launch
+
+    def clock(self) -> Callable[[list[int], int], None]:
+        """As `load` gives, for a kernel that writes the time in nanoseconds to the address that it takes."""
+        return self.load(launch_clock(self.target), frozenset())
 
     # Memory
 

@@ -13,6 +13,7 @@ import numpy as np
 from anydml.backends.cuda.arrays import GpuArray, Library
 from anydml.backends.cuda.card import Card
 from anydml.backends.cuda.launch import Argument, Launch, Supplied
+from anydml.backends.cuda.profiling import judge, time_steps
 from anydml.backends.cuda.staging import Staging
 from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.ir.plan import Array, Plan
@@ -28,20 +29,24 @@ SIGHTINGS_BEFORE_RECORDING = 3
 MAX_SIGHTINGS = 256
 
 
+def _usually_unaligned(launch: Launch) -> frozenset[int]:
+    """The numbers of the pointers that are unaligned even if every buffer is aligned."""
+    views = ((number, view) for number, view in enumerate(launch.arguments) if isinstance(view, View))
+    return frozenset(number for number, view in views if view.offset * view.dtype.itemsize % VECTOR_BYTES)
+
+
 class _Step:
     def __init__(self, card: Card, launch: Launch, places: Sequence[Place]) -> None:
         self._card, self._launch, self._places = card, launch, places
         self._pointers = [n for n, kind in enumerate(launch.kernel.parameter_types) if kind.startswith("*")]
         self._counters = [n for n, argument in enumerate(launch.arguments) if argument is Supplied.ROUND]
-        unaligned = self._unaligned([offset for _, offset in places])  # as it is if every base is aligned
+        unaligned = _usually_unaligned(launch)
         self._usual = card.load(launch, unaligned)
         self._launchers = {unaligned: self._usual}
 
-    def _unaligned(self, arguments: Sequence[int]) -> frozenset[int]:
-        return frozenset([number for number in self._pointers if arguments[number] % VECTOR_BYTES])
-
     def _launcher(self, arguments: Sequence[int]) -> Callable[[list[int], int], None]:
-        if (unaligned := self._unaligned(arguments)) not in self._launchers:
+        unaligned = frozenset([number for number in self._pointers if arguments[number] % VECTOR_BYTES])
+        if unaligned not in self._launchers:
             self._launchers[unaligned] = self._card.load(self._launch, unaligned)
         return self._launchers[unaligned]
 
@@ -70,6 +75,7 @@ class CudaExecutable:
         self._sightings: dict[tuple[int, ...], int] = {}  # of each list of bases
         self._replays: dict[tuple[int, ...], Callable[[int], None]] = {}
         needs_alarm = any(a is Supplied.ALARM for launch in plan.setup + plan.steps for a in launch.arguments)
+        card.compile_ahead({(launch.kernel, _usually_unaligned(launch)) for launch in plan.setup + plan.steps})
         with card.aside():
             self._alarm = card.new_alarm() if needs_alarm else ctypes.c_int32()
             self._steps = self._set_up(constants)
@@ -175,7 +181,15 @@ class CudaExecutable:
         return dispatch if is_direct else dispatch_in_general
 
     def profile(self, *arrays: Any) -> Profile:
-        raise NotImplementedError("A GPU's kernels cannot be profiled.")
+        card, plan = self._card, self._plan
+        if card.is_capturing():
+            raise RuntimeError("A profile waits for the GPU, which it cannot while a CUDA graph is being captured.")
+        staging, scratch = Staging(card, plan, arrays), card.allocate(plan.scratch.nbytes)
+        bases = [0, *staging.addresses, scratch.data_ptr()]
+        with staging.transferred():
+            times = time_steps(card, [functools.partial(_enqueue, [step], bases) for step in self._steps])
+        self._check_alarm()
+        return Profile(tuple(judge(launch, time, card.limits) for launch, time in zip(plan.steps, times, strict=True)))
 
     def _check_alarm(self) -> None:
         if self._alarm:

@@ -2,8 +2,10 @@
 
 import enum
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT32
 from anydml.ir.plan import Array
 from anydml.ir.view import View
 
@@ -32,6 +34,16 @@ class Kernel:
     starts_early: bool = False  # it may start before the kernel ahead of it has ended, and waits for that itself
 
 
+class Products(NamedTuple):
+    """The arithmetic that a profile counts."""
+
+    flops: int
+    dtype: DType  # of the operands
+
+
+NO_PRODUCTS = Products(0, FLOAT32)
+
+
 @dataclass(frozen=True, eq=False)
 class Launch:
     kernel: Kernel
@@ -44,3 +56,4 @@ class Launch:
     rounds: int = 1  # it is launched this many times in a row
     cooperative: bool = False  # its programs wait for each other, so all must be on the card at once
     cluster: int = 1  # each run of this many programs is on the card at once, and shares its shared memory
+    products: Products = NO_PRODUCTS

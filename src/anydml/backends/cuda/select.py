@@ -1,5 +1,6 @@
 """Chooses the kernels for each primitive."""
 
+import itertools
 from collections.abc import Sequence
 
 from anydml.backends.cuda.attention import select_attention
@@ -15,6 +16,7 @@ from anydml.backends.cuda.products.splitting import Split
 from anydml.backends.cuda.taps import select_taps
 from anydml.backends.cuda.target import Target
 from anydml.backends.rewrites.loops import arranged
+from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.lines import Scan, Sort
@@ -29,7 +31,8 @@ from anydml.ir.view import View
 def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
     launches: list[Launch] = []
     splits: dict[View, Split] = {}  # both directions of a layer multiply the same rows
-    for primitive in in_pieces(primitives):
+    directions = itertools.cycle((False, True))  # each convolution starts where the one before ended
+    for primitive in tracked(list(in_pieces(primitives)), "choosing kernels"):
         match primitive:
             case Loop():
                 launches += select_loop(primitive, target)
@@ -44,7 +47,7 @@ def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
             case Sort():
                 launches += select_sort(primitive, target)
             case Convolution():
-                launches += select_convolution(primitive, target)
+                launches += select_convolution(primitive, target, next(directions))
             case Attention():
                 launches += select_attention(primitive, target)
             case Recurrent():

@@ -49,17 +49,10 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
         batch * groups * product_nanoseconds(a.rows + 8, keys * (padded_depth + padded_value_depth), lanes),
         threads=threads,
         worker_bytes=workspace.end,
-        flops=_flops(a),
+        flops=a.flops,
         summary=a,
         slow_paths=strided_slow_paths([view for view in a.reads + a.writes if view.sizes[3:] > (1,)]),
     )
-
-
-def _flops(a: Attention) -> int:
-    """The lengths of causal attention are data, so it counts as if nothing came before the queries."""
-    (batch, heads, queries, depth), (_, _, keys, value_depth) = a.query.sizes, a.value.sizes
-    scores = queries * (min(queries, keys) + 1) // 2 if a.past_lengths else queries * keys
-    return 2 * batch * heads * scores * (depth + value_depth)
 
 
 def _choose_products(a: Attention, target: Target) -> Products:

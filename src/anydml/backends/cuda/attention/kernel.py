@@ -14,7 +14,7 @@ from anydml.backends.cuda.attention.tiling import Tile
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import Access, every, total
-from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.launch import Launch, Products
 from anydml.backends.cuda.products.splitting import add_outside_tensor_cores
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
@@ -37,7 +37,7 @@ def launch_attention(a: Attention, tile: Tile, partials: Partials | None, target
         with k.block(f"for first in tl.range({whole}, {end}, {tile.keys}, num_stages=1)"):
             program.emit_block(k.as_index("first"), end)
     program.finish(partials)
-    return k.launch(describe(a), stages=tile.stages)
+    return k.launch(describe(a), stages=tile.stages, products=Products(a.flops, a.query.dtype))
 
 
 class _Program:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from anydml.backends.cuda.launch import Argument, Kernel, Launch, Supplied
+from anydml.backends.cuda.launch import NO_PRODUCTS, Argument, Kernel, Launch, Products, Supplied
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core import layout
 from anydml.core.tensor import DType
@@ -36,8 +36,10 @@ def _reach(view: View) -> int:
 class Builder:
     """Names come from the generator alone, never from a buffer, so no text of a user's reaches the source."""
 
-    def __init__(self, name: str, target: Target, programs: int, warps: int, views: Iterable[View]) -> None:
-        """Indices have 64 bits where one of `views` needs them."""
+    def __init__(
+        self, name: str, target: Target, programs: int, warps: int, views: Iterable[View], waits_later: bool = False
+    ) -> None:
+        """Indices have 64 bits where one of `views` needs them. One that `waits_later` calls `await_earlier_kernel`."""
         self.target, self.programs, self.warps, self.threads = target, programs, warps, warps * WARP
         reach = max(map(_reach, views))
         self.index_type = np.dtype(np.int64 if reach > NARROW_LIMIT else np.int32)
@@ -49,8 +51,8 @@ class Builder:
         self._lines: list[str] = []
         self._reads: list[View] = []
         self._writes: list[View] = []
-        if target.overlaps_launches:
-            self.line("tl.extra.cuda.gdc_wait()")
+        if not waits_later:
+            self.await_earlier_kernel()
         self.program = self.let("program", self.as_index("tl.program_id(0)"))
 
     def input(self, view: View, hint: str = "source") -> str:
@@ -145,6 +147,11 @@ class Builder:
         """What any thread of the program stored before it, all of them see after it."""
         self.line("tl.debug_barrier()")
 
+    def await_earlier_kernel(self) -> None:
+        """Until this, the kernel ahead may still run, so memory may only be prefetched."""
+        if self.target.overlaps_launches:
+            self.line("tl.extra.cuda.gdc_wait()")
+
     def admit_next_kernel(self) -> None:
         """Lets it start at once, up to its wait, and not only when this one's programs end. It should be small."""
         if self.target.overlaps_launches:
@@ -160,12 +167,13 @@ class Builder:
         rounds: int = 1,
         cooperative: bool = False,
         cluster: int = 1,
+        products: Products = NO_PRODUCTS,
     ) -> Launch:
         heading = f"@triton.jit\ndef {self._name}({', '.join(self._parameters)}):"
         source = "\n".join([_IMPORTS, *self._functions.values(), heading, *self._prologue, *self._lines, ""])
         kinds, arguments = zip(*self._parameters.values(), strict=True)
         kernel = Kernel(self._name, source, kinds, self.warps, stages, registers, self.target.overlaps_launches)
-        reads, writes = tuple(self._reads), tuple(self._writes)
+        reads, writes, reasons = tuple(self._reads), tuple(self._writes), tuple(slow_paths)
         return Launch(
-            kernel, arguments, self.programs, reads, writes, summary, tuple(slow_paths), rounds, cooperative, cluster
+            kernel, arguments, self.programs, reads, writes, summary, reasons, rounds, cooperative, cluster, products
         )

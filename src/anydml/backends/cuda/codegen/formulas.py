@@ -7,6 +7,7 @@ import numpy as np
 
 from anydml.backends.cuda.codegen import integers
 from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.instructions import rounded_in_pairs
 from anydml.backends.cuda.codegen.normal import quick_normal_cdf
 from anydml.core.tensor import DType
 from anydml.ir.expr import BOOL, FLOAT32, Expr, Op, is_integer
@@ -16,6 +17,7 @@ _IN_LIBDEVICE = (
     *(Op.FLOOR, Op.SQRT, Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P, Op.ERF, Op.SIN, Op.COS, Op.TAN, Op.ASIN, Op.ACOS, Op.ATAN),
     *(Op.SINH, Op.COSH, Op.TANH, Op.ASINH, Op.ACOSH, Op.ATANH),
 )
+_ROUNDINGS = {Op.ROUND_TO_FLOAT16: "float16", Op.ROUND_TO_BFLOAT16: "bfloat16"}
 _TEMPLATES = {
     Op.WHERE: "tl.where({0}, {1}, {2})",
     Op.EQUAL: "{0} == {1}",
@@ -32,13 +34,12 @@ _TEMPLATES = {
     Op.NEGATE: "{0} * -1",  # Triton's own minus subtracts from zero, which loses the sign of one
     Op.ABS: "tl.abs({0})",
     Op.ROUND: "libdevice.rint({0})",
-    Op.ROUND_TO_FLOAT16: "{0}.to(tl.float16).to(tl.float32)",
-    Op.ROUND_TO_BFLOAT16: "{0}.to(tl.bfloat16).to(tl.float32)",
     Op.AND: "{0} & {1}",
     Op.OR: "{0} | {1}",
     Op.XOR: "{0} ^ {1}",
     Op.POWER: "libdevice.pow({0}, {1})",
     Op.ATAN2: "libdevice.atan2({0}, {1})",
+    **{op: f"{{0}}.to(tl.{half}).to(tl.float32)" for op, half in _ROUNDINGS.items()},
     **{op: f"libdevice.{op}({{0}})" for op in _IN_LIBDEVICE},
 }
 # In float32 the plain forms are approximations.
@@ -78,6 +79,8 @@ def emit_formulas(
             return _INTEGER_FORMS[node.op](k, node, *args)
         if node.op == Op.CAST:
             return _cast(k, args[0], node.args[0].dtype, node.dtype)
+        if node.op in _ROUNDINGS and node.args[0].op == Op.PRODUCT:
+            return k.let("rounded", f"{rounded_in_pairs(k, args[0], _ROUNDINGS[node.op])}.to(tl.float32)")
         if shortcuts and node.op in shortcuts and node.dtype == FLOAT32:
             return shortcuts[node.op](k, *args)
         if node.op in _COMPOSED:

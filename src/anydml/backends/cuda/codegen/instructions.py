@@ -53,6 +53,17 @@ def pack_halves(k: Builder, high: str, low: str) -> str:
     return k.let("halves", f"{high} << 16 | {low}")
 
 
+def rounded_in_pairs(k: Builder, x: str, half: str) -> str:
+    """A tile of float32 as float16 or bfloat16, for sums that come straight from the tensor cores.
+
+    Left to pair single conversions, the assembler of Triton 3.6 has each product wait for the one before.
+    """
+    if not k.target.has_ptx:
+        return k.let("halves", f"{x}.to(tl.{half})")
+    text = f"cvt.rn.{half.replace('loat', '')}x2.f32 $0, $2, $1;"
+    return k.let("halves", f'tl.inline_asm_elementwise("{text}", "=r,f,f", [{x}], tl.{half}, True, 2)')
+
+
 def pick_halves(k: Builder, first: str, second: str, selector: str) -> str:
     """One word from the low halves of two, or from their high halves."""
     if k.target.has_ptx:

@@ -8,6 +8,7 @@ import numpy as np
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.instructions import CONSTRAINTS, WORD, ptx
 from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT32
 from anydml.ir.view import temporary
 
 
@@ -67,3 +68,37 @@ class SharedMemory:
 
 def cluster_barrier(k: Builder) -> None:
     ptx(k, "unused", "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;", [WORD], "")
+
+
+class ClusterSum:
+    """Adds up a tile of float32 from each program of a cluster, in order. Each program gets a share of the rows.
+
+    Each sends its sums to the program that is to add them. They lie there in blocks of 8 columns, so that what a warp
+    has from the tensor cores goes to neighbouring words.
+    """
+
+    def __init__(self, k: Builder, height: int, width: int, programs: int, rank: str) -> None:
+        self._k, self._height, self._width, self._programs, self._rank = k, height, width, programs, rank
+        self.share = height // programs
+        self._memory = SharedMemory(k, FLOAT32, height * width)
+        ptx(k, "unused", "barrier.cluster.arrive.relaxed.aligned;", [WORD], "")
+
+    def total(self, sums: str) -> str:
+        k, share, part = self._k, self.share, self.share * self._width
+        even, odd = k.let_several("sums", 2, f"tl.split(tl.reshape({sums}, [{self._height}, {self._width // 2}, 2]))")
+        rows = f"tl.arange(0, {self._height})[:, None]"
+        place = self._memory.locate(f"{self._rank} * {part} + {self._pairs(f'{rows} % {share}')}")
+        ptx(k, "unused", "barrier.cluster.wait.aligned;", [WORD], "")  # all have started, so their memory exists
+        send = (
+            ".reg .b32 remote; mapa.shared::cluster.u32 remote, $1, $2; st.shared::cluster.v2.f32 [remote], {$3, $4};"
+        )
+        ptx(k, "unused", f"{{ {send} }}", [WORD], "rrff", place, f"{rows} // {share}", even, odd)
+        cluster_barrier(k)
+        place = self._memory.locate(self._pairs(f"tl.arange(0, {share})[:, None]"))
+        parts = [self._memory.load(place, rank * part, count=2) for rank in range(self._programs)]
+        even, odd = map(" + ".join, zip(*parts, strict=True))
+        return k.let("sums", f"tl.reshape(tl.join({even}, {odd}), [{share}, {self._width}])")
+
+    def _pairs(self, rows: str) -> str:
+        pairs = f"tl.arange(0, {self._width // 2})[None, :]"
+        return f"{pairs} // 4 * {8 * self.share} + {rows} * 8 + {pairs} % 4 * 2"

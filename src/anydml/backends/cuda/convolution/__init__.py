@@ -1,28 +1,93 @@
-"""A convolution has no kernel of its own: that of the matmul reads its windows from a padded source."""
+"""Forward convolutions in half precision have a kernel. For the others, the matmul's reads a padded source."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
+from anydml.backends.cuda.convolution.kernel import launch_convolution
+from anydml.backends.cuda.convolution.tilings import choose_tiling, pixel_axes
+from anydml.backends.cuda.convolution.windows import can_be_masked, spans
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.products.matmul import HALVES, select_parts
 from anydml.backends.cuda.target import VECTOR_BYTES, Target
-from anydml.backends.rewrites.convolutions import SPATIAL, as_loops, as_products, suits_products
-from anydml.backends.rewrites.operands import Form
+from anydml.backends.rewrites.convolutions import (
+    CHANNELS,
+    SPATIAL,
+    as_loops,
+    as_products,
+    channels_last_order,
+    suits_products,
+)
+from anydml.backends.rewrites.matmuls import loops_of
+from anydml.backends.rewrites.operands import Form, staged
+from anydml.core.layout import packed_strides
 from anydml.ir.convolution import Convolution
+from anydml.ir.loop import Loop
+from anydml.ir.program import Program, with_views
+from anydml.ir.view import View
 
 FEWEST_WEIGHTS = 16  # to a tap of a group. With fewer, a tile would be nearly empty
 
 
-def select_convolution(convolution: Convolution, target: Target) -> Iterator[Launch]:
+def select_convolution(convolution: Convolution, target: Target, backwards: bool) -> Iterator[Launch]:
     if not suits_products(convolution, FEWEST_WEIGHTS):
-        return select_parts(as_loops(convolution), target)
-    source, vector = convolution.source, VECTOR_BYTES // convolution.source.dtype.itemsize
-    # Tiles are read as vectors. Those of a single tap can also run along the source's planes.
-    has_one_tap = math.prod(convolution.weights.sizes[SPATIAL:]) == 1
-    reads_planes = (
-        has_one_tap
+        yield from select_parts(as_loops(convolution), target)
+        return
+    if _suits_kernel(convolution):
+        loops, prepared = _prepared(_tidied(convolution))
+        if (tiling := choose_tiling(prepared, target)).chunks == 1 or target.clusters(tiling.chunks):
+            yield from select_parts(loops, target)
+            yield launch_convolution(prepared, tiling, target, backwards)
+            return
+    dtype = convolution.source.dtype
+    form = HALVES if convolution.is_integral else Form(dtype, VECTOR_BYTES // dtype.itemsize)
+    yield from select_parts(as_products(convolution, form, channels_last=not _reads_planes(convolution)), target)
+
+
+def _reads_planes(convolution: Convolution) -> bool:
+    """Tiles are read as vectors. Those of a single tap can also run along the source's planes."""
+    source = convolution.source
+    return (
+        math.prod(convolution.weights.sizes[SPATIAL:]) == 1
         and source.sizes[SPATIAL:] == convolution.target.sizes[SPATIAL:]
-        and source[0, 0, 0].count % vector == 0
+        and source[0, 0, 0].count % (VECTOR_BYTES // source.dtype.itemsize) == 0
     )
-    form = HALVES if convolution.is_integral else Form(source.dtype, vector)
-    return select_parts(as_products(convolution, form, channels_last=not reads_planes), target)
+
+
+def _suits_kernel(convolution: Convolution) -> bool:
+    source, is_forward = convolution.source, all(reach.spacing == 1 for reach in convolution.reaches)
+    is_half = source.dtype.itemsize == 2 and not convolution.is_integral and convolution.weights.dtype == source.dtype
+    return is_half and is_forward and (source.strides[CHANNELS] == 1 or not _reads_planes(convolution))
+
+
+def _tidied(convolution: Convolution) -> Convolution:
+    """Strides that never matter may be too large for the kernel's constants."""
+
+    def tidy(view: View) -> View:
+        return replace(view, strides=view.steps)
+
+    sizes = convolution.target.sizes[SPATIAL:]
+    reaches = tuple(r if n > 1 else r._replace(stride=0) for r, n in zip(convolution.reaches, sizes, strict=True))
+    return replace(with_views(convolution, tidy), reaches=reaches)
+
+
+def _prepared(convolution: Convolution) -> tuple[list[Loop], Convolution]:
+    """The loops that give the source and the weights whole vectors of channels, and the convolution of those.
+
+    A source that has to be copied gets its padding too, which saves the masks.
+    """
+    p, source, weights = Program({}, {}), convolution.source, convolution.weights
+    channels, vector = source.sizes[CHANNELS], VECTOR_BYTES // source.dtype.itemsize
+    form = Form(source.dtype, vector // 2 if 2 * channels <= vector else vector)
+    steps = [source.strides[axis] for axis in (1, *pixel_axes(source))]
+    has_vectors = source.strides[CHANNELS] == 1 and math.gcd(channels, *steps) % form.multiple == 0
+    if not has_vectors or not can_be_masked(convolution):
+        read = spans(convolution)
+        source = staged(p, source, None, form, CHANNELS, channels_last_order(source), read)
+        reaches = (r._replace(start=r.start - span.start) for r, span in zip(convolution.reaches, read, strict=True))
+        convolution = replace(convolution, source=source, reaches=tuple(reaches))
+    order = (0, 1, *range(SPATIAL, len(weights.sizes)), CHANNELS)
+    packed = replace(weights, strides=packed_strides(weights.sizes, order))
+    if channels % form.multiple or packed.steps != weights.steps:
+        packed = staged(p, weights, None, form, CHANNELS, order)
+    return loops_of(p), replace(convolution, weights=packed)

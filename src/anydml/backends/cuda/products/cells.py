@@ -9,6 +9,7 @@ from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access
 from anydml.backends.cuda.codegen.instructions import WORD
+from anydml.backends.cuda.launch import Products
 from anydml.backends.cuda.products.gates import QUICK_GATES
 from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE, Split
 from anydml.ir.expr import FLOAT32, Expr, Op
@@ -67,6 +68,11 @@ class Layer:
     def factors(self) -> View:
         """(cells, B): in a gradient, what each row's operands are multiplied by before they are split."""
         return temporary("factors", FLOAT32, (len(self.cells), self.batch))
+
+    @property
+    def products(self) -> Products:
+        weights = [product.weights for cell in self.cells for product in cell.products]
+        return Products(2 * self.cells[0].sizes[0] * self.batch * sum(view.count for view in weights), weights[0].dtype)
 
     @property
     def views(self) -> tuple[View, ...]:

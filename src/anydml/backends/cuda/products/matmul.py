@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from anydml.backends.cuda.codegen.builder import Builder
-from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.launch import Launch, Products
 from anydml.backends.cuda.loops import select_loop
 from anydml.backends.cuda.products.chunks import chunk_length, launch_adding
 from anydml.backends.cuda.products.splitting import LONGEST_HALF_SUM, Split, split_rows
@@ -118,9 +118,12 @@ def _launches(
     elif matmul.is_integral and rows.dtype.itemsize > 1:
         tile.emit_integral()
     else:
+        # A fitted product's target has the type of whatever was fused in, which must not change the sums.
+        is_wide = (rows if matmul.is_fitted else matmul.target).dtype.itemsize > 2
         is_long = chunk is not None or weights.sizes[-1] > LONGEST_HALF_SUM
-        tile.emit_direct(in_blocks=is_long and matmul.target.dtype.itemsize > 2 and not matmul.is_integral)
-    yield k.launch(describe(matmul), stages=tiling.stages, registers=tiling.registers)
+        tile.emit_direct(in_blocks=is_long and is_wide and not matmul.is_integral)
+    products = Products(2 * matmul.target.count * weights.sizes[-1], rows.dtype)
+    yield k.launch(describe(matmul), stages=tiling.stages, registers=tiling.registers, products=products)
 
 
 def _earlier_split(view: View, splits: dict[View, Split]) -> tuple[Split, list[Launch]] | None:

@@ -48,6 +48,7 @@ def launch_persistent(
         f"{describe(layer.recurrent)}\n  weights in the registers of {sharing.group}",
         cooperative=sharing.group is Group.SCATTERED,
         cluster=sharing.slices if sharing.group is Group.CLUSTER else 1,
+        products=layer.products,
     )
 
 

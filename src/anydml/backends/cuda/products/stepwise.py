@@ -60,7 +60,9 @@ def launch_stepwise(layer: Layer, target: Target, splits: Splits, reason: str) -
         with k.block(f"elif ({turn} - 1) % {count} == {product}"):
             stepper.emit_product(product, k.let("step", k.as_index(f"({turn} - 1) // {count}")), units)
     slow_path, rounds = f"a launch for each step, since {reason}", 1 + count * layer.cells[0].sizes[0]
-    return k.launch(describe(layer.recurrent), slow_paths=[slow_path], stages=tile.stages, rounds=rounds)
+    return k.launch(
+        describe(layer.recurrent), slow_paths=[slow_path], stages=tile.stages, rounds=rounds, products=layer.products
+    )
 
 
 def _padded(layer: Layer) -> int:

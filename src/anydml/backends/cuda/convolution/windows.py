@@ -1,0 +1,103 @@
+"""Reads a convolution's windows straight from its source, as the rows of a matrix product."""
+
+import math
+from dataclasses import replace
+
+from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.indexing import every, flat_offset, scaled, total
+from anydml.backends.cuda.convolution.tilings import pixel_axes
+from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL
+from anydml.ir.convolution import Convolution
+
+MOST_FLAGS = 30  # taps, added up over the axes that need masks
+
+
+def spans(convolution: Convolution) -> list[range]:
+    """For each spatial axis, the indices that are read, inside the source or not."""
+    sizes = zip(convolution.target.sizes[SPATIAL:], convolution.weights.sizes[SPATIAL:], strict=True)
+    ends = (
+        [start + position * stride + tap * dilation for position in (0, size - 1) for tap in (0, taps - 1)]
+        for (start, stride, dilation, _), (size, taps) in zip(convolution.reaches, sizes, strict=True)
+    )
+    return [range(min(own), max(own) + 1) for own in ends]
+
+
+def can_be_masked(convolution: Convolution) -> bool:
+    """Not with more taps than flags, or where padding would take an index far from the source."""
+    sizes = zip(spans(convolution), convolution.source.sizes[SPATIAL:], strict=True)
+    is_near = all(span.start >= -size - MOST_FLAGS and span.stop <= 2 * size + MOST_FLAGS for span, size in sizes)
+    return is_near and sum(convolution.weights.sizes[axis] for axis in _padded_axes(convolution)) <= MOST_FLAGS
+
+
+def _padded_axes(convolution: Convolution) -> list[int]:
+    sizes = convolution.source.sizes
+    return [a for a, span in enumerate(spans(convolution), SPATIAL) if span.start < 0 or span.stop > sizes[a]]
+
+
+class Windows:
+    """Those of one tile's pixels. Along a row the taps follow each other, each with all its channels.
+
+    A pixel has a flag for each tap of each axis that falls outside the source, so that a load's mask is one test.
+    """
+
+    def __init__(self, k: Builder, convolution: Convolution, start: str, pixels: str, exists: str | None) -> None:
+        """`start` points to the group's first channel."""
+        self._k, self._convolution, self._exists = k, convolution, exists
+        self._unsigned = f"tl.u{k.index_type.name}"
+        source, target = convolution.source, convolution.target
+        steps = list(zip(source.strides[SPATIAL:], convolution.reaches, strict=True))
+        strides = (*source.strides[:SPATIAL], *(step * reach.stride for step, reach in steps))
+        corner = flat_offset(k, replace(source, sizes=target.sizes, strides=strides), pixel_axes(target), pixels, True)
+        shift = sum(step * reach.start for step, reach in steps)
+        self._corners = k.let("corners", f"{start} + ({pixels} * 0 + {corner} + {shift})")
+        self._first_flags: dict[int, int] = {}  # of each padded axis. Flag 1 is always set, for lanes past a row's end
+        flags, next_flag = ["1"], 2
+        for axis in _padded_axes(convolution):
+            self._first_flags[axis] = next_flag
+            flags += self._flags_along(axis, pixels)
+            next_flag <<= convolution.weights.sizes[axis]
+        self._flags = k.let("outside", " | ".join(flags))
+        if exists and self._first_flags:
+            self._flags = k.let("outside", f"tl.where({exists}, {self._flags}, -1)")
+
+    def _flags_along(self, axis: int, pixels: str) -> list[str]:
+        convolution, sizes = self._convolution, self._convolution.target.sizes
+        (start, stride, dilation, _), size = convolution.reaches[axis - SPATIAL], convolution.source.sizes[axis]
+        moved = self._k.let("moved", f"{pixels} // {math.prod(sizes[axis + 1 :])} % {sizes[axis]} * {stride}")
+        return [
+            f"tl.where(({moved} + {first}).to({self._unsigned}) < {size}, 0, {self._first_flags[axis] << tap})"
+            for tap in range(convolution.weights.sizes[axis])
+            if (first := start + tap * dilation) < 0 or first + (sizes[axis] - 1) * stride >= size
+        ]
+
+    def load(self, first: str, depth: int) -> str:
+        """A block of each row, from the term `first` on."""
+        k, convolution, sizes = self._k, self._convolution, self._convolution.weights.sizes
+        terms, length = k.let("terms", f"{first} + {k.lanes(depth, 1)}"), math.prod(sizes[CHANNELS:])
+        tap, channels = self._tap_and_channels(first, terms, depth)
+        offsets, flags = [channels], []
+        for axis, reach in enumerate(convolution.reaches, SPATIAL):
+            index = f"{tap} // {math.prod(sizes[axis + 1 :])}" + f" % {sizes[axis]}" * (axis > SPATIAL)
+            index = k.let("tap", f"({index}).to({type_name(k.index_type)})") if sizes[axis] > 1 else "0"
+            offsets.append(scaled(index, convolution.source.strides[axis] * reach.dilation) if index != "0" else "0")
+            if axis in self._first_flags:
+                flags.append(f"tl.full([], {self._first_flags[axis]}, tl.int32) << tl.cast({index}, tl.int32)")
+        is_term = f"{terms} < {length}" if length % depth else None
+        if flags:
+            wanted = k.let("wanted", " | ".join(flags))
+            mask = f"({self._flags} & {f'tl.where({is_term}, {wanted}, 1)' if is_term else wanted}) == 0"
+        else:
+            mask = every(self._exists, is_term) or ""
+        return k.let("windows", f"tl.load({self._corners} + ({total(*offsets)}){f', {mask}, 0' if mask else ''})")
+
+    def _tap_and_channels(self, first: str, terms: str, depth: int) -> tuple[str, str]:
+        """The tap is unsigned, which is cheaper to divide, and a scalar where no block straddles two."""
+        k, (channels, *taps) = self._k, self._convolution.weights.sizes[CHANNELS:]
+        if math.prod(taps) == 1:
+            return "0", terms
+        index, is_scalar = type_name(k.index_type), channels % depth == 0
+        unsigned = k.let("term", f"tl.cast({first if is_scalar else terms}, {self._unsigned})")
+        tap = k.let("tap", f"{unsigned} // {channels}")
+        # Triton 3.6 forgets the factors of a scalar's remainder, and would not load vectors.
+        channel = f"{terms} - {tap}.to({index}) * {channels}" if is_scalar else f"({unsigned} % {channels}).to({index})"
+        return tap, k.let("channels", channel)

@@ -1,0 +1,45 @@
+"""Times each step in its place in the plan, and sets it against the card's limits."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from anydml.backends.cuda.card import Card
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.limits import NANOSECONDS, Limits
+from anydml.backends.cuda.target import VECTOR_BYTES
+from anydml.ir.plan import Array
+from anydml.ir.profile import KernelProfile, against_limits, bytes_touched, repeat
+
+IDLE_READINGS = 4  # of the clock before the first step, which tell what a reading costs
+
+
+def time_steps(card: Card, steps: Sequence[Callable[[int], None]]) -> list[float]:
+    """The median seconds of each, in one graph with a reading of the clock after each. A step takes a stream."""
+    ticks = np.zeros((IDLE_READINGS + len(steps), VECTOR_BYTES // NANOSECONDS.itemsize), NANOSECONDS)
+    memory, read_clock = card.allocate(ticks.nbytes), card.clock()
+    samples: list[Array] = []
+
+    def enqueue(stream: int) -> None:
+        for number in range(len(ticks)):
+            if number >= IDLE_READINGS:
+                steps[number - IDLE_READINGS](stream)
+            read_clock([memory.data_ptr() + number * VECTOR_BYTES], stream)
+
+    def dispatch(_: int) -> None:
+        replay(card.current_stream())
+        card.download(ticks, memory.data_ptr(), ticks.nbytes)
+        samples.append(np.diff(ticks[:, 0]))
+
+    replay = card.record(enqueue)
+    replay(card.current_stream())  # fills the caches
+    repeat(dispatch)
+    idle, times = np.split(1e-9 * np.median(samples, axis=0), [IDLE_READINGS - 1])
+    return [max(float(time - idle.min()), 0.0) for time in times]
+
+
+def judge(launch: Launch, seconds: float, limits: Limits) -> KernelProfile:
+    nbytes, flops = sum(bytes_touched(launch.reads + launch.writes).values()), launch.products.flops
+    arithmetic = flops and flops / limits.flops_per_second(launch.products.dtype)
+    memory = nbytes / limits.bytes_per_second
+    return against_limits(launch.kernel.name, launch.writes, seconds, flops, nbytes, arithmetic, memory)
