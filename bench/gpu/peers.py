@@ -44,7 +44,7 @@ def prepare_compiled(case: Case, lock: Path) -> None:
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
     inputs = case.problem().inputs.values()
-    with mock.patch.object(CachingAutotuner, "bench", _turn_on_card(lock)(CachingAutotuner.bench)):
+    with mock.patch.object(CachingAutotuner, "bench", turn_on_card(lock)(CachingAutotuner.bench)):
         for function in _compiled(case):
             function(*inputs)
     torch.cuda.synchronize()
@@ -53,12 +53,12 @@ def prepare_compiled(case: Case, lock: Path) -> None:
 def prepare_jax(case: Case, lock: Path) -> None:
     arrays = _to_jax(case.rotation())
     _jitted(case).lower(arrays)  # tracing needs no turn
-    with _turn_on_card(lock):
+    with turn_on_card(lock):
         _wait_for_jax(_jitted(case)(arrays))
 
 
 @contextlib.contextmanager
-def _turn_on_card(lock: Path) -> Iterator[None]:
+def turn_on_card(lock: Path) -> Iterator[None]:
     with lock.open() as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

@@ -24,6 +24,9 @@ class Graph:
         with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(self._graph):
             self.results = [call() for call in calls]  # all are kept, so that no two share their memory
 
+    def replay(self) -> None:
+        self._graph.replay()
+
     def microseconds(self) -> float:
         """The median time of one call."""
         replays = math.ceil(SAMPLE_MICROSECONDS / min(self._sample(2, 1)))
