@@ -18,9 +18,12 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.matmul import Matmul
 from anydml.ir.plan import Array
 
-# All chosen by ResNet-50 and MobileNetV2 on Zen 5.
+# All chosen by ResNet-50 and MobileNetV2, on Zen 5 and Sapphire Rapids.
 RESIDENT_BYTES = 300 << 10  # of weights that stay in a core's L2 while all the rows pass
+# The first tile waits for all of those, which is cheap only for so few bytes, or beside so many rows to a thread.
+SMALL_BYTES, PATIENT_ROWS = 16 << 10, 300
 CHUNK_BYTES = 64 << 10  # of larger weights, that are multiplied while as many are fetched
+BRIEF_NANOSECONDS = 4000  # sharing less work would save less than passing its rows between the cores costs
 MOST_BAND_ROWS = 256
 FEWEST_BAND_ROWS = 96  # that hide the fetching of large weights behind their multiply-adds
 
@@ -42,6 +45,8 @@ def launch_fitted(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
     width, line_bytes = tile.width(target), tile.line_bytes(target)
     tiles, panels = ceil_div(rows, tile.rows), ceil_div(columns, width)
     nanoseconds = product_nanoseconds(rows, panels * width * depth, target.lanes(matmul.sum_type))
+    if batch * nanoseconds < BRIEF_NANOSECONDS and weights.nbytes <= 2 * SMALL_BYTES:
+        threads = 1
     sizes = tile.rows, tiles, panels, depth * line_bytes, int(spans[1, 1]) * line_bytes
     band_tiles, block_panels = _divide(*sizes, nanoseconds, ceil_div(threads, batch))
     bands, blocks, share = ceil_div(tiles, band_tiles), ceil_div(panels, block_panels), band_tiles * tile.rows
@@ -100,7 +105,9 @@ def _divide(
     tile_rows: int, tiles: int, panels: int, panel_bytes: int, span_bytes: int, nanoseconds: float, threads: int
 ) -> Division:
     most_tiles = MOST_BAND_ROWS // tile_rows
-    if panels * panel_bytes <= RESIDENT_BYTES and (tiles >= 4 * threads or panels == 1):
+    nbytes = panels * panel_bytes
+    is_worth_waiting = nbytes <= SMALL_BYTES or tiles * tile_rows >= threads * PATIENT_ROWS
+    if nbytes <= RESIDENT_BYTES and is_worth_waiting and (tiles >= 4 * threads or panels == 1):
         return Division(min(split_work(tiles, nanoseconds, threads)[1], most_tiles), panels)
     # Each band fetches all the weights, and each thread that shares a band fetches all its rows.
     bands = ceil_div(tiles, most_tiles)

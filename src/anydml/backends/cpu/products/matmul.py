@@ -88,6 +88,7 @@ def _plainer(matmul: Matmul, target: Target) -> list[Loop | Matmul]:
     is_across = matmul.is_fitted and result.strides[-1] > 1 and 1 in result.strides[:-1]
     can_swap = is_across and matmul.depth_rank == 1 and result.strides[-2] == 1 and 1 in rows.strides[-2:]
     can_swap &= not (matmul.is_integral and target.multiplies_bytes)  # only the rows' bytes are unsigned
+    can_swap = can_swap and (matmul.has_fresh_weights or rows.strides[-2] == 1)  # or the rows would be turned to pack
     if can_swap and result.sizes[-2] >= min(matmul.row_count, SHORTEST_SWAPPED):
         return [matmuls.swapped(matmul)]
     if is_across or (_span(matmul) < matmul.weights.sizes[-1] and result.dtype != dtype):

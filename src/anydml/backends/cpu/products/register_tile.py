@@ -15,6 +15,7 @@ from anydml.core.tensor import DType
 
 MOST_ROWS = 8  # each needs a register for its address
 LEAST_SUMS = 16  # with fewer, the loads and the loop are no longer hidden behind the multiply-adds
+FETCH_ROWS = 4  # whose multiply-adds take as long as their weights take to come from L2
 SHORT_RUN = 8  # is unrolled whole
 
 
@@ -40,7 +41,7 @@ class Tile:
 
         def cost(shape: tuple[int, int]) -> float:
             rows, vectors = shape
-            cycles = max(rows * vectors, rows + vectors, 8) + (rows + vectors + LEAST_SUMS / 2) / 10
+            cycles = max(max(rows, FETCH_ROWS) * vectors, rows + vectors, 8) + (rows + vectors + LEAST_SUMS / 2) / 10
             return cycles * ceil_div(row_count, rows) * ceil_div(columns, vectors * lanes)
 
         shapes = [(rows, vectors) for vectors in range(1, 6) for rows in range(1, MOST_ROWS + 1)]
