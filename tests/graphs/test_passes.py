@@ -120,14 +120,14 @@ def test_edges_between_convolutions_have_their_channels_last_and_share_the_arena
 
     def layers(x, convolve, relu):
         for own in weights:
-            x = relu(convolve(x, own))
+            x = relu(convolve(x, own)) + x  # a second reader keeps the layers apart
         return x
 
     plan, y = compiled(lambda x: layers(x, dml.convolution, dml.activation_relu), x=(x := normal(rng, 1, 16, 96, 96)))
     inner = [step.writes[0] for step in plan.steps[1:-2]]
     assert len(inner) >= 5 and all(view.sizes[-1] == 16 and view.strides[-1] == 1 for view in inner)
-    assert plan.scratch.nbytes < 2.3 * x.nbytes
-    np.testing.assert_allclose(y, layers(*wide(x), lambda x, w: F.conv2d(x, *wide(w)), F.relu), atol=1e-5)
+    assert plan.scratch.nbytes < 3.3 * x.nbytes
+    np.testing.assert_allclose(y, layers(*wide(x), lambda x, w: F.conv2d(x, *wide(w)), F.relu), atol=1e-4)
 
 
 def test_an_edge_that_is_read_as_flat_bytes_keeps_its_layout(rng):

@@ -6,11 +6,11 @@ from dataclasses import replace
 from anydml.compiler.forwarding import forward_copies, with_copies_apart
 from anydml.compiler.fusion import fuse
 from anydml.compiler.hoisting import hoist_constants
-from anydml.compiler.memory import changing_buffers, make_plan
+from anydml.compiler.memory import make_plan
 from anydml.compiler.simplify import simplify, without_unused_work
 from anydml.ir.convolution import Convolution
 from anydml.ir.matmul import Matmul
-from anydml.ir.plan import AnyStep, Array, Backend, Executable
+from anydml.ir.plan import AnyStep, Array, Backend, Executable, changing_buffers
 from anydml.ir.program import Primitive, Program
 from anydml.ir.verify import verify
 from anydml.ir.view import Buffer

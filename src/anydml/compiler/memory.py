@@ -6,7 +6,7 @@ import numpy as np
 
 from anydml.core.errors import ValidationError
 from anydml.core.layout import round_up
-from anydml.ir.plan import AnyStep, Arena, Array, Plan, Step, flat_bits
+from anydml.ir.plan import AnyStep, Arena, Array, Plan, Step, changing_buffers, flat_bits
 from anydml.ir.view import Buffer
 
 # Two cache lines, since processors fetch lines in pairs and threads should not share one.
@@ -25,17 +25,6 @@ def make_plan(
         buffer: flat_bits(array, buffer.nbytes).copy() for buffer, array in constants.items() if buffer in read
     }
     return Plan(arguments, constants, setup, each_time, _place(setup, reuse=False), _place(each_time, reuse=True))
-
-
-def changing_buffers(steps: Sequence[Step], arguments: tuple[Buffer, ...]) -> set[Buffer]:
-    """The arguments, and all that is written by a step that touches a changing buffer."""
-    changing, before = set(arguments), -1
-    while len(changing) != before:  # twice is enough, unless several steps fill one buffer
-        before = len(changing)
-        for step in steps:
-            if any(view.buffer in changing for view in step.reads + step.writes):
-                changing.update(view.buffer for view in step.writes)
-    return changing
 
 
 def _place(steps: Sequence[Step], reuse: bool) -> Arena:

@@ -38,6 +38,17 @@ class Step(Protocol):
 AnyStep = TypeVar("AnyStep", bound=Step)
 
 
+def changing_buffers(steps: Sequence[Step], arguments: tuple[Buffer, ...]) -> set[Buffer]:
+    """The arguments, and all that is written by a step that touches a changing buffer."""
+    changing, before = set(arguments), -1
+    while len(changing) != before:  # twice is enough, unless several steps fill one buffer
+        before = len(changing)
+        for step in steps:
+            if any(view.buffer in changing for view in step.reads + step.writes):
+                changing.update(view.buffer for view in step.writes)
+    return changing
+
+
 @dataclass(frozen=True)
 class Arena:
     """Temporaries placed in one block of memory."""

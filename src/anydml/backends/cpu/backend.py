@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from anydml.backends.cpu.attention import select_attention
 from anydml.backends.cpu.convolution import select_convolution
+from anydml.backends.cpu.convolution.bands import launch_bands
+from anydml.backends.cpu.convolution.chains import Chain, with_chains
 from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.lines import select_scan, select_sort
@@ -32,12 +34,13 @@ class CpuBackend:
         self._pool = shared_pool(self.target, self.threads, team)
 
     def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
-        return [launch for primitive in tracked(primitives, "choosing kernels") for launch in self._launches(primitive)]
+        parts = with_chains(primitives, self.target, self.threads)
+        return [launch for part in tracked(parts, "choosing kernels") for launch in self._launches(part)]
 
     def load(self, plan: Plan[Launch], constants: Mapping[Buffer, Array]) -> CpuExecutable:
         return CpuExecutable(plan, constants, self.target, self._pool)
 
-    def _launches(self, primitive: Primitive) -> Iterator[Launch]:
+    def _launches(self, primitive: Primitive | Chain) -> Iterator[Launch]:
         match primitive:
             case Loop():
                 return select_loop(primitive, self.threads)
@@ -51,6 +54,8 @@ class CpuBackend:
                 return select_sort(primitive, self.target, self.threads)
             case Convolution():
                 return select_convolution(primitive, self.target, self.threads)
+            case Chain():
+                return launch_bands(primitive, self.target, self.threads)
             case Attention():
                 return select_attention(primitive, self.target, self.threads)
             case Recurrent():
