@@ -10,10 +10,10 @@ import anydml as dml
 FOLDING_TOLERANCE = 2.0**-22  # of the sum of the magnitudes of an output's terms, as docs/graphs.md states
 
 
-def compiled(function, device=None, **arrays):
+def compiled(function, **arrays):
     graph = dml.Graph()
     y = function(*(graph.input(name, dml.TensorDesc(a.dtype, a.shape)) for name, a in arrays.items()))
-    op = (device or dml.Device("cpu")).compile(graph, outputs={"y": y})
+    op = dml.Device("cpu", threads=2).compile(graph, outputs={"y": y})
     return op._executable._plan, op(arrays)["y"]
 
 

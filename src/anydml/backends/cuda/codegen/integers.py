@@ -45,5 +45,12 @@ def shift(k: Builder, node: Expr, x: str, amount: str) -> str:
 
 
 def count_bits(k: Builder, node: Expr, x: str) -> str:
-    word = f"{x}.to({_unsigned(node.dtype)}).to(tl.int{64 if node.dtype.itemsize > 4 else 32})"
-    return k.let(node.op, f"libdevice.popc({word}).to({type_name(node.dtype)})")
+    bits = 64 if node.dtype.itemsize > 4 else 32
+    word = f"{x}.to({_unsigned(node.dtype)})"
+    if k.target.has_ptx:
+        return k.let(node.op, f"libdevice.popc({word}.to(tl.int{bits})).to({type_name(node.dtype)})")
+    counts = k.let("counts", f"{word}.to(tl.uint{bits})")  # of fields that double in width
+    for width in (2**step for step in range(bits.bit_length() - 1)):
+        mask = (2**bits - 1) // (2**width + 1)
+        counts = k.let("counts", f"({counts} & {mask}) + ({counts} >> {width} & {mask})")
+    return k.let(node.op, f"{counts}.to({type_name(node.dtype)})")
