@@ -1,5 +1,6 @@
 """Decides which steps run once, and where each temporary lies."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -24,32 +25,46 @@ def make_plan(
     constants = {
         buffer: flat_bits(array, buffer.nbytes).copy() for buffer, array in constants.items() if buffer in read
     }
-    return Plan(arguments, constants, setup, each_time, _place(setup, reuse=False), _place(each_time, reuse=True))
+    persistent = _one_after_another([buffer for buffer in _written(setup) if buffer in read])
+    passing = _place(setup, [buffer for buffer in _written(setup) if buffer not in read])
+    return Plan(arguments, constants, setup, each_time, persistent, _place(each_time, _written(each_time)), passing)
 
 
-def _place(steps: Sequence[Step], reuse: bool) -> Arena:
-    """Gives each buffer that the steps write the lowest gap that is free from its first step to its last.
+def _written(steps: Sequence[Step]) -> list[Buffer]:
+    return list(dict.fromkeys(view.buffer for step in steps for view in step.writes if view.buffer.is_internal))
+
+
+def _one_after_another(buffers: Sequence[Buffer]) -> Arena:
+    """In the order of their use, so that a kernel which fetches ahead of its own weights meets the next one's."""
+    *starts, end = itertools.accumulate((round_up(buffer.nbytes, ALIGNMENT) for buffer in buffers), initial=0)
+    return Arena(dict(zip(buffers, starts, strict=True)), _within_limit(end))
+
+
+def _within_limit(nbytes: int) -> int:
+    if nbytes > MAX_ARENA_BYTES:
+        raise ValidationError(None, "The working memory", nbytes, f"at most {MAX_ARENA_BYTES}", "has byte size")
+    return nbytes
+
+
+def _place(steps: Sequence[Step], buffers: Sequence[Buffer]) -> Arena:
+    """Gives each buffer the lowest gap that is free from its first step to its last.
 
     The largest choose first, since small ones then fill the holes that they leave.
     """
     last_use = {view.buffer: number for number, step in enumerate(steps) for view in step.reads + step.writes}
-    first_use: dict[Buffer, int] = {}
-    for number, step in enumerate(steps):
-        for buffer in (view.buffer for view in step.writes if view.buffer.is_internal):
-            first_use.setdefault(buffer, number)
+    first_use = {view.buffer: number for number, step in reversed(list(enumerate(steps))) for view in step.writes}
     offsets: dict[Buffer, int] = {}
-    placed = np.zeros((4, len(first_use)), np.int64)  # the first step, last step, start and end of each
+    placed = np.zeros((4, len(buffers)), np.int64)  # the first step, last step, start and end of each
     nbytes = 0
-    for buffer in sorted(first_use, key=lambda buffer: -buffer.nbytes * reuse):
-        first, last = (first_use[buffer], last_use[buffer]) if reuse else (0, 0)
+    for buffer in sorted(buffers, key=lambda buffer: -buffer.nbytes):
+        first, last = first_use[buffer], last_use[buffer]
         firsts, lasts, starts, ends = placed[:, : len(offsets)]
         meets = np.flatnonzero((firsts <= last) & (lasts >= first))
         meets = meets[np.argsort(starts[meets], kind="stable")]
         free_from = np.maximum.accumulate(np.append(0, ends[meets]))
         fits = np.append(starts[meets] - free_from[:-1] >= min(buffer.nbytes, MAX_ARENA_BYTES), True)
         start = int(free_from[fits.argmax()])
-        if (nbytes := max(nbytes, start + buffer.nbytes)) > MAX_ARENA_BYTES:
-            raise ValidationError(None, "The working memory", nbytes, f"at most {MAX_ARENA_BYTES}", "has byte size")
+        nbytes = _within_limit(max(nbytes, start + buffer.nbytes))
         placed[:, len(offsets)] = first, last, start, round_up(start + buffer.nbytes, ALIGNMENT)
         offsets[buffer] = start
     return Arena(offsets, nbytes)

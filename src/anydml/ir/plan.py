@@ -63,8 +63,9 @@ class Plan(Generic[AnyStep]):
     constants: Mapping[Buffer, Array]  # the plan's own copies of those that the steps read
     setup: tuple[AnyStep, ...]  # run once, since they depend on constants alone
     steps: tuple[AnyStep, ...]  # run in order at each dispatch
-    persistent: Arena  # what the setup writes
+    persistent: Arena  # what the setup writes for the steps
     scratch: Arena  # what the steps write; each binding has its own
+    setup_scratch: Arena  # what the setup writes for itself
 
 
 class Executable(Protocol):

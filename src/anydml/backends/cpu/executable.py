@@ -40,13 +40,15 @@ class CpuExecutable:
         # A place is a buffer of the frame and an offset. Buffer 0 is null, so an offset into it is an address.
         self._scratch_buffer = 1 + len(plan.arguments)
         self._places = {COUNTER: (0, 0)} | {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}
-        self._places |= {buffer: (self._scratch_buffer, at) for buffer, at in plan.scratch.offsets.items()}
+        for arena in plan.scratch, plan.setup_scratch:
+            self._places |= {buffer: (self._scratch_buffer, at) for buffer, at in arena.offsets.items()}
         self._places |= {buffer: (0, array.ctypes.data) for buffer, array in constants.items()}
         self._places |= {
             buffer: (0, self._persistent.ctypes.data + at) for buffer, at in plan.persistent.offsets.items()
         }
         if plan.setup:
-            self._new_entry(self._plan_table(plan.setup), Entry.ARRAYS)()
+            scratch = aligned_zeros(plan.setup_scratch.nbytes, np.uint8)
+            self._new_entry(self._plan_table(plan.setup), Entry.BOUND, [scratch] * self._scratch_buffer)()
         self._places |= {buffer: (0, array.ctypes.data) for buffer, array in plan.constants.items()}
         self._table = self._plan_table(plan.steps)
         self._idle: list[Callable[..., None]] = []
@@ -86,7 +88,7 @@ class CpuExecutable:
         return Profile(tuple(judge(self._plan, times, Limits(self._target, self._pool.threads, self._bind_probe))))
 
     def _bind_probe(self, launch: Launch, memory: Array) -> Callable[[], None]:
-        plan = Plan((launch.outputs[0].buffer,), {}, (), (launch,), Arena({}, 0), Arena({}, 0))
+        plan = Plan((launch.outputs[0].buffer,), {}, (), (launch,), *[Arena({}, 0)] * 3)
         return CpuExecutable(plan, {}, self._target, self._pool).bind(memory)
 
     def native_entry(self) -> NativeEntry:

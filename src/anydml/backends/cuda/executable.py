@@ -106,9 +106,10 @@ class CudaExecutable:
         places |= {buffer: (1 + len(plan.arguments), at) for buffer, at in plan.scratch.offsets.items()}
         for buffer, array in constants.items():
             places[buffer] = 0, reserve(buffer.nbytes, self._memory if buffer in plan.constants else for_setup, array)
-        if plan.setup:
-            persistent = reserve(plan.persistent.nbytes, self._memory)
-            places |= {buffer: (0, persistent + at) for buffer, at in plan.persistent.offsets.items()}
+        for arena, holder in (plan.persistent, self._memory), (plan.setup_scratch, for_setup):
+            if arena.offsets:
+                address = reserve(arena.nbytes, holder)
+                places |= {buffer: (0, address + at) for buffer, at in arena.offsets.items()}
         for launch in plan.setup:
             _Step(card, launch, [place(a, for_setup) for a in launch.arguments]).enqueue(
                 [0], True, card.current_stream()
