@@ -77,11 +77,13 @@ LAYERS = {
     "flipped depthwise": Layer("NarrowGroups", 16, 16, (40,), (4,), (7, 0), dilation=3, groups=16, mode="convolution"),
     "deep depthwise": Layer("NarrowGroups", 9, 9, (3, 4, 2), (2, 3, 3), (2, 2), groups=9),
     "pairs": Layer("NarrowGroups", 26, 26, (7, 9), (3, 3), (1, 1), groups=13),
+    "to an image": Layer("Planes", 40, 2, (9, 37), (3, 3), (1, 1), batch=2),
+    "to a signal": Layer("Planes", 10, 4, (301,), (9,), (0, 5), dilation=2, groups=2, mode="convolution"),
     "winograd": Layer("Winograd", 32, 64, (14, 14), (3, 3), (1, 1)),
     "ragged winograd": Layer("Winograd", 19, 37, (9, 12), (3, 3), (3, 0), batch=2, mode="convolution"),
     "deep winograd": Layer("Winograd", 300, 100, (13, 11), (3, 3), (1, 1)),
 }
-ONE_OF_EACH = ["deep pointwise", "depthwise", "ragged winograd"]
+ONE_OF_EACH = ["deep pointwise", "depthwise", "to an image", "ragged winograd"]
 CONSTANTS = ("FilterTensor", "BiasTensor")
 
 

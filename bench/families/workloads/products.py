@@ -119,12 +119,15 @@ PRODUCTS = [(1024, 1024, 1024), (1, 768, 3072), (16, 768, 3072), (128, 768, 3072
 WEIGHTS = {"fresh": False, "constant": True}
 LAYOUTS = {"nchw": False, "nhwc": True}
 TYPES = {"float32": ("cpu", "cuda"), "float16": ("cuda",)}
-# Channels, filters, size, taps, stride and groups: from ResNet-50 and MobileNet.
+# Channels, filters, size, taps, stride and groups: from ResNet-50, ResNeXt-50, MobileNet and an image's decoder.
 LAYERS = {
     "stem": (3, 64, 224, 7, 2, 1),
     "3x3-64": (64, 64, 56, 3, 1, 1),
     "3x3-256": (256, 256, 14, 3, 1, 1),
     "1x1": (512, 128, 28, 1, 1, 1),
+    "grouped-4": (128, 128, 56, 3, 1, 32),
+    "grouped-16": (512, 512, 14, 3, 1, 32),
+    "to-image": (32, 3, 128, 3, 1, 1),
     "depthwise": (144, 144, 56, 3, 1, 144),
     "depthwise-strided": (192, 192, 28, 3, 2, 192),
 }

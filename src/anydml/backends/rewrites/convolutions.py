@@ -17,7 +17,20 @@ from anydml.backends.rewrites.matmuls import loops_of, merged
 from anydml.backends.rewrites.operands import Form, centred, staged
 from anydml.core.layout import Sizes, memory_order
 from anydml.ir.convolution import Convolution, Reach
-from anydml.ir.expr import FLOAT32, Expr, cast, compute_type, constant, is_integer, multiply_add, where
+from anydml.ir.expr import (
+    FLOAT32,
+    INT32,
+    Expr,
+    Op,
+    cast,
+    compute_type,
+    constant,
+    is_integer,
+    leaf,
+    multiply_add,
+    rewrite,
+    where,
+)
 from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import Index, LoopBuilder
 from anydml.ir.matmul import Matmul
@@ -52,20 +65,34 @@ def channels_last_order(view: View) -> Sizes:
     return (0, *range(SPATIAL, len(view.sizes)), 1, CHANNELS)
 
 
-def with_staged_source(convolution: Convolution, form: Form) -> tuple[list[Loop], Convolution]:
+def with_staged_source(
+    convolution: Convolution, form: Form, order: Sizes | None = None
+) -> tuple[list[Loop], Convolution]:
     """The loop that copies the source with its padding, and the convolution of that copy."""
     p, spans, (source_zero, weight_zero) = Program({}, {}), _spans([convolution]), convolution.zero_points
-    source = staged(p, convolution.source, source_zero, form, CHANNELS, spans=spans)
+    source = staged(p, convolution.source, source_zero, form, CHANNELS, order, spans)
     reaches = tuple(
         r._replace(start=r.start - span.start * r.spacing) for r, span in zip(convolution.reaches, spans, strict=True)
     )
     return loops_of(p), replace(convolution, source=source, reaches=reaches, zero_points=(None, weight_zero))
 
 
+def in_floats(convolution: Convolution) -> tuple[list[Loop], Convolution]:
+    """For integers whose sums are short enough to be exact in float32: the loops that convert them, and the rest."""
+    loops, convolution = with_staged_source(convolution, Form(FLOAT32))
+    weights = staged(p := Program({}, {}), convolution.weights, convolution.zero_points[1], Form(FLOAT32), CHANNELS)
+    sums, value = cast(leaf(Op.PRODUCT, 0, FLOAT32), INT32), convolution.epilogue.value
+    value = sums if value is None else rewrite([value], lambda node: sums if node.op == Op.PRODUCT else node)[0]
+    epilogue = replace(convolution.epilogue, value=value)
+    return [*loops, *loops_of(p)], Convolution(
+        convolution.source, weights, convolution.target, convolution.reaches, epilogue
+    )
+
+
 def as_products(convolution: Convolution, form: Form, channels_last: bool) -> list[Loop | Matmul]:
     """`channels_last` asks for windows and weights in which the channels of a tap lie side by side."""
     p, source, (source_zero, weight_zero) = Program({}, {}), convolution.source, convolution.zero_points
-    if not (phases := _phases(p, convolution)):
+    if not (phases := phases_of(p, convolution)):
         return [*loops_of(p)]
     spans, channels = _spans(phases), source.sizes[CHANNELS]
     is_in_form = source.dtype == form.dtype and form.channels(channels) == channels
@@ -144,7 +171,7 @@ def _phase_count(convolution: Convolution) -> int:
     return math.prod(min(reach.spacing, size) for reach, size in zip(convolution.reaches, sizes, strict=True))
 
 
-def _phases(p: Program, convolution: Convolution) -> list[Convolution]:
+def phases_of(p: Program, convolution: Convolution) -> list[Convolution]:
     """Positions that lie a spacing apart have terms for the same taps, and so form a convolution without spacing.
 
     Those that have no terms at all are filled at once.
@@ -182,7 +209,7 @@ def _phase_axis(reach: Reach, first: int, taps: int) -> tuple[slice, Reach] | No
 def as_loops(convolution: Convolution) -> list[Loop]:
     """For few channels to a group, as in a depthwise convolution. Vectors run along the target's innermost axis."""
     p = Program({}, {})
-    for phase in _phases(p, convolution) if _phase_count(convolution) <= MOST_PHASES else [convolution]:
+    for phase in phases_of(p, convolution) if _phase_count(convolution) <= MOST_PHASES else [convolution]:
         (_add_unrolled if is_short(phase) else _add_reducing)(p, phase)
     return loops_of(p)
 

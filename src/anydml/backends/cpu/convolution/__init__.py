@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from anydml.backends.cpu.convolution.narrow_groups import launch_narrow_groups, suits_narrow_groups
+from anydml.backends.cpu.convolution.planes import launch_planes, suits_planes
 from anydml.backends.cpu.convolution.winograd_launch import launch_winograd, suits_winograd
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.products.matmul import select_parts
@@ -28,7 +29,9 @@ def select_convolution(convolution: Convolution, target: Target, threads: int) -
     if suits_winograd(convolution) or suits_narrow_groups(convolution, target):
         return _select_by_pixel(convolution, target, threads)
     if not convolutions.suits_products(convolution, FEWEST_WEIGHTS):
-        return select_parts(_as_loops(convolution), target, threads)
+        return _select_sparse(convolution, target, threads)
+    if suits_planes(convolution, target):
+        return _select_planes(convolution, target, threads)
     form = form_of_bytes(target) if convolution.is_integral else Form(convolution.sum_type)
     parts = _as_products(convolution, form)
     return select_parts([*_corrected(parts, convolution)] if form == QUADS else parts, target, threads)
@@ -53,6 +56,17 @@ def _select_by_pixel(convolution: Convolution, target: Target, threads: int) -> 
     yield from select_parts(last, target, threads)
 
 
+def _select_planes(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+    p, form, axes = Program({}, {}), Form(convolution.sum_type), tuple(range(len(convolution.source.sizes)))
+    padding, convolution = convolutions.with_staged_source(convolution, form, axes)
+    phases = [
+        replace(phase, weights=staged(p, phase.weights, None, form, 1, (0, *axes[2:], 1)))
+        for phase in convolutions.phases_of(p, convolution)
+    ]
+    yield from select_parts([*padding, *loops_of(p)], target, threads)
+    yield from (launch_planes(phase, target, threads) for phase in phases)
+
+
 def _corrected(parts: Sequence[Loop | Matmul], convolution: Convolution) -> Iterator[Loop | Matmul]:
     source_zero, weight_zero = convolution.zero_points
     zero_points = (
@@ -73,8 +87,11 @@ def _as_products(convolution: Convolution, form: Form) -> Sequence[Loop | Matmul
     return [*convolutions.as_products(convolution, form, channels_last), *last]
 
 
-def _as_loops(convolution: Convolution) -> Sequence[Loop]:
-    first: list[Loop] = []
+def _select_sparse(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+    """For groups with too few weights to fill a product."""
     if convolution.is_integral and convolutions.is_short(convolution) and convolutions.can_be_padded(convolution):
-        first, convolution = convolutions.with_staged_source(convolution, Form(FLOAT32))  # not again for each tap
-    return [*first, *convolutions.as_loops(convolution)]
+        loops, floats = convolutions.in_floats(convolution)
+        yield from select_parts(loops, target, threads)
+        yield from select_convolution(floats, target, threads)
+    else:
+        yield from select_parts(convolutions.as_loops(convolution), target, threads)

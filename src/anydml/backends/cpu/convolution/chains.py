@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from anydml.backends.cpu.convolution import FEWEST_WEIGHTS
 from anydml.backends.cpu.convolution.narrow_groups import suits_narrow_groups
+from anydml.backends.cpu.convolution.planes import suits_planes
 from anydml.backends.cpu.convolution.winograd_launch import suits_winograd
 from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK
 from anydml.backends.cpu.target import Target
@@ -91,6 +92,7 @@ def _keeps_its_sums(convolution: Convolution, target: Target) -> bool:
         return False
     is_one_run = weights[0, 0, 0].count == 1 and c.source.strides[CHANNELS] == 1
     is_product = suits_products(c, FEWEST_WEIGHTS) and result.sizes[CHANNELS] >= FEWEST_OUTPUTS
+    is_product = is_product and not suits_planes(c, target)
     return suits_narrow_groups(c, target) or (is_product and (is_one_run or weights[0, 0].count <= DEPTH_BLOCK))
 
 

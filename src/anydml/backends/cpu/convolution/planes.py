@@ -1,0 +1,118 @@
+"""Convolutions with a few outputs to a group, such as the last layer of a network that makes an image.
+
+Those would leave most lanes of a product idle, so here vectors run along the rows of padded planes.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anydml.backends.cpu.codegen.function import Function, Variable
+from anydml.backends.cpu.codegen.memory import vector_type
+from anydml.backends.cpu.codegen.values import I64, Type, Value
+from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
+from anydml.backends.cpu.products.finishing import Finish
+from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
+from anydml.backends.cpu.target import Target
+from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL
+from anydml.core.layout import ceil_div
+from anydml.core.tensor import DType
+from anydml.ir.convolution import Convolution
+
+MOST_VECTORS = 8  # each needs a register for its address
+
+
+@dataclass(frozen=True)
+class Planes(Kernel):
+    """A tile is some vectors of a row, for all the outputs of a group. Those at the row's end repeat some pixels."""
+
+    dtype: DType
+    outputs: int
+    vectors: int
+    finish: Finish
+
+    def emit_task(self, f: Function, task: Task) -> None:
+        (row_count, width), lanes = task.integers("extents"), f.target.lanes(self.dtype)
+        starts, steps = task.pointers("views"), task.integers("lane_strides")
+        strides, span = task.table("strides", len(starts)), task.share(row_count)
+        for _, (source, weights, *results) in walk_grid(f, task.integers("sizes"), starts, strides, span):
+            for first in f.range(0, width, self.vectors * lanes):
+                columns = [(first + vector * lanes).minimum(width - lanes) for vector in range(self.vectors)]
+                self._sum_up(f, task, [source + column * self.dtype.itemsize for column in columns], weights)
+                for output in f.range(0, self.outputs):
+                    rows = [row + output * by for row, by in zip(results, task.integers("by_output"), strict=True)]
+                    for vector, column in enumerate(columns):
+                        sums = f.load(vector_type(self.dtype, lanes), self._total(f, task, output, vector))
+                        self.finish.emit(sums, rows, column, steps)
+
+    def _total(self, f: Function, task: Task, output: Value | int, vector: int) -> Value:
+        return task.worker_memory() + (output * self.vectors + vector) * f.target.vector_bytes
+
+    def _sum_up(self, f: Function, task: Task, pixels: Sequence[Value], weights: Value) -> None:
+        terms, offsets, size = task.integer("terms"), task.pointer("offsets"), self.dtype.itemsize
+        type = vector_type(self.dtype, f.target.lanes(self.dtype))
+        for start in f.range(0, terms, DEPTH_BLOCK):
+            sums: list[list[Variable]] = [
+                [f.variable(f.constant(0, type)) for _ in pixels] for _ in range(self.outputs)
+            ]
+            for term in f.range(start, (start + DEPTH_BLOCK).minimum(terms)):
+                offset = f.load(I64, offsets + 8 * term)
+                values = [f.load(type, pixel + offset) for pixel in pixels]
+                for output, own in enumerate(sums):
+                    weight = f.load(Type(type.element), weights + (term * self.outputs + output) * size)
+                    for total, value in zip(own, values, strict=True):
+                        total.value = value.multiply_add(weight.splat(type.lanes), total.value)
+            for output, own in enumerate(sums):
+                for vector, total in enumerate(own):
+                    place = self._total(f, task, output, vector)
+                    f.store(place, f.load(type, (start > 0).select(place, f.zeros(type.nbytes))) + total.value)
+
+
+def suits_planes(convolution: Convolution, target: Target) -> bool:
+    (_, outputs, _, *taps), last = convolution.weights.sizes, convolution.reaches[-1]
+    lanes, width = target.lanes(convolution.sum_type), convolution.target.sizes[-1] // last.spacing
+    return 2 * outputs <= lanes <= width and last.stride == 1 and math.prod(taps) > 1 and not convolution.is_integral
+
+
+def launch_planes(convolution: Convolution, target: Target, threads: int) -> Launch:
+    """It has no spacing, and reads only inside the source's rows. The weights are packed with their outputs last."""
+    source, weights, result, reaches = convolution.source, convolution.weights, convolution.target, convolution.reaches
+    outputs, width, lanes = weights.sizes[1], result.sizes[-1], target.lanes(source.dtype)
+    most = min((target.registers - 1) // (outputs + 1), MOST_VECTORS)
+    vectors = ceil_div(row_vectors := ceil_div(width, lanes), ceil_div(row_vectors, most))
+    by_image, by_group, by_channel, *by_pixel = byte_strides(source, range(len(source.sizes)))
+    by_tap = [by_channel, *(step * reach.dilation for step, reach in zip(by_pixel, reaches, strict=True))]
+    steps = (np.arange(size) * step for size, step in zip(weights.sizes[CHANNELS:], by_tap, strict=True))
+    offsets = np.asarray(sum(np.ix_(*steps)), np.int64)
+
+    outer, views = [0, 1, *range(SPATIAL, len(result.sizes) - 1)], [result, *convolution.epilogue.loads]
+    by_row = [step * reach.stride for step, reach in zip(by_pixel[:-1], reaches, strict=False)]
+    strides = [by_image, by_group, *by_row, 0, *byte_strides(weights, [0]), *[0] * len(by_row)]
+    row_count = result.count // (outputs * width)
+    nanoseconds = product_nanoseconds(outputs, row_count * width * offsets.size, lanes)
+    tasks, share = split_work(row_count, nanoseconds, threads)
+    arguments: dict[str, Argument | Sequence[Argument]] = {
+        "views": [source[:, :, :, *(reach.start for reach in reaches)], weights, *views],
+        "sizes": [result.sizes[axis] for axis in outer],
+        "strides": strides + [stride for view in views for stride in byte_strides(view, outer)],
+        "by_output": [stride for view in views for stride in byte_strides(view, [CHANNELS])],
+        "lane_strides": [byte_strides(view, [-1])[0] for view in views],
+        "offsets": offsets,
+        "terms": offsets.size,
+        "extents": [row_count, width],
+        "share": share,
+    }
+    return Launch(
+        Planes(source.dtype, outputs, vectors, Finish.of(result, convolution.epilogue)),
+        arguments,
+        convolution.reads,
+        (result,),
+        tasks,
+        nanoseconds,
+        threads=threads,
+        worker_bytes=outputs * vectors * target.vector_bytes,
+        flops=2 * result.count * offsets.size,
+        summary=convolution,
+    )
