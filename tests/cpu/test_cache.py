@@ -1,10 +1,20 @@
 """The kernel cache saves compiling, and nothing that happens to it changes an answer."""
 
+import dataclasses
+import errno
+import os
+import subprocess
+import sys
+import tempfile
+
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import anydml as dml
-from anydml.backends.cpu import jit
+from anydml.backends.cpu import cache, jit
+from anydml.backends.cpu.target import host_target
+from anydml.cli import app
 
 
 @pytest.fixture
@@ -46,3 +56,89 @@ def test_one_kernel_is_not_taken_for_another(compilations, tmp_path):
 def test_a_folder_that_cannot_be_made(compilations, tmp_path):
     (tmp_path / "cache").write_text("a file")
     assert [compilations(), compilations()] == [1, 1]
+
+
+def test_a_full_disk_leaves_nothing_behind(compilations, tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        counts = [compilations(), compilations()]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert counts == [1, 1] and not any((tmp_path / "cache").iterdir())
+
+
+def test_a_read_only_cache_is_still_read(compilations, monkeypatch):
+    def refuse(*arguments, **keywords):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    compilations()
+    monkeypatch.setattr(os, "utime", refuse)
+    monkeypatch.setattr(tempfile, "mkstemp", refuse)
+    assert [compilations(), compilations(0.25), compilations(0.25)] == [0, 1, 1]
+
+
+def test_another_version_or_processor_has_files_of_its_own(compilations, monkeypatch):
+    compilations()
+    target = dataclasses.replace(host_target(), features=host_target().features + ",-sse4a")
+    tensor = dml.TensorDesc("float32", (3,))
+    op = dml.Device().compile(dml.ops.ActivationLeakyRelu(InputTensor=tensor, OutputTensor=tensor, Alpha=0.5))
+    jit.load(op._executable._plan.steps[0].units, target)
+    assert len(cache.files_in(cache.cache_folder())) == 2
+    monkeypatch.setattr(cache, "generator_digest", lambda: b"another")
+    assert compilations() == 1
+
+
+def test_only_private_files_are_read(compilations, tmp_path, monkeypatch):
+    compilations()
+    (path,) = (tmp_path / "cache").iterdir()
+    assert (path.parent.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o700, 0o600)
+    path.chmod(0o666)
+    assert [compilations(), compilations()] == [1, 0]
+    path.unlink(), os.mkfifo(path)  # which would never end
+    assert compilations() == 1
+    monkeypatch.setattr(os, "geteuid", lambda: path.stat().st_uid + 1)
+    assert compilations() == 1
+
+
+def test_the_least_recently_used_go_first_and_other_files_stay(compilations, tmp_path, monkeypatch):
+    for alpha in 2, 3, 4:
+        compilations(alpha)
+    (other := tmp_path / "cache" / "main.o").write_bytes(bytes(1 << 16))
+    for file in (files := cache.files_in(other.parent)):
+        os.utime(file.path, (0, 0))
+    assert compilations(3) == 0
+    monkeypatch.setattr(cache, "MAX_BYTES", max(file.nbytes for file in files))
+    monkeypatch.setattr(cache, "WRITES_PER_TRIM", 1)
+    compilations(5)
+    assert len(cache.files_in(other.parent)) == 2 and other.exists() and compilations(3) == 0
+
+
+def test_the_command_shows_and_clears_it(compilations, tmp_path):
+    compilations()
+    (path,) = (folder := tmp_path / "cache").iterdir()
+    (folder / f"{path.name}.draft").touch(), (folder / "notes.old").touch()
+    shown, cleared = (CliRunner().invoke(app, ["cache", *flags]).output for flags in ([], ["--clear"]))
+    assert (shown, cleared) == (f"{folder}: 2 kernels, 0.0 of 256 MiB\n", f"{folder}: 0 kernels, 0.0 of 256 MiB\n")
+    assert [path.name for path in folder.iterdir()] == ["notes.old"] and compilations() == 1
+
+
+def test_many_writers_of_which_some_are_killed(tmp_path):
+    """They die between writing a file and giving it its name."""
+    script = """
+import os, pathlib, numpy as np, anydml as dml
+dml.Device(), dml.ops.ActivationLinear
+for child in range(6):
+    if not os.fork():
+        if child % 3 == 0:
+            pathlib.Path.replace = lambda *_: os._exit(0)
+        for alpha in range(2, 12):
+            assert dml.activation_linear(np.float32([1, 2]), alpha=alpha, beta=0).tolist() == [alpha, 2 * alpha]
+        os._exit(0)
+assert not any(os.wait()[1] for _ in range(6))
+"""
+    environment = os.environ | {"ANYDML_CACHE_DIR": str(tmp_path)}
+    for _ in range(2):
+        subprocess.run([sys.executable, "-c", script], check=True, timeout=120, env=environment)
+    assert len(list(tmp_path.glob("Elementwise*.o"))) == 10

@@ -6,6 +6,7 @@ import typer
 
 import anydml
 from anydml.cli.config import config
+from anydml.cli.kernel_cache import cache
 from anydml.cli.listings import devices, ops
 from anydml.cli.models import check, run
 
@@ -15,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, check, ops, devices, config):
+for command in (run, check, ops, devices, cache, config):
     app.command()(command)
 
 

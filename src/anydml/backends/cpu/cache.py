@@ -1,27 +1,75 @@
-"""Object code on disk. The cache is disposable: whatever is missing, damaged or cannot be written is compiled again."""
+"""Object code on disk. The cache is disposable: whatever is missing, damaged or cannot be written is compiled again.
+
+What it holds is run, so a file that another user could have written is never read.
+"""
 
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
+import re
+import stat
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import llvmlite
 import platformdirs
 
+MAX_BYTES = 256 << 20
+WRITES_PER_TRIM = 256
+_BLOCK_BYTES = 4096  # the least that a file takes of a disk
 _DIGEST_BYTES = 32
+# The folder may hold other files too. A killed writer leaves a name with an ending after the .o.
+_OWN_NAME = re.compile(r"\w+_[0-9a-f]{32}\.o(\.\w+)?")
+
+_writes = itertools.count()
+
+
+class File(NamedTuple):
+    last_use: float
+    nbytes: int
+    path: Path
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("ANYDML_CACHE_DIR") or platformdirs.user_cache_dir("anydml"))
 
 
+def files_in(folder: Path) -> list[File]:
+    """This user's, the least recently used first."""
+    files = []
+    for path in filter(lambda path: _OWN_NAME.fullmatch(path.name), folder.glob("*.o*")):
+        with contextlib.suppress(FileNotFoundError):  # another process may be trimming
+            if _is_own(status := path.lstat()):
+                files.append(File(status.st_mtime, max(status.st_size, _BLOCK_BYTES), path))
+    return sorted(files)
+
+
+def trim(folder: Path, most_bytes: int) -> None:
+    files = files_in(folder)
+    excess = sum(file.nbytes for file in files) - most_bytes
+    for file in files:
+        if excess > 0:
+            file.path.unlink(missing_ok=True)
+        excess -= file.nbytes
+
+
+def _is_own(status: os.stat_result) -> bool:
+    """On Windows the folder's own permissions keep others out."""
+    return stat.S_ISREG(status.st_mode) and (not hasattr(os, "geteuid") or status.st_uid == os.geteuid())
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return _is_own(status) and (os.name == "nt" or not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
 @functools.cache
 def generator_digest() -> bytes:
     """Stands for all the code that writes kernels, so that an upgrade or an edit leaves no stale one in use."""
     here = Path(__file__).parent
-    sources = sorted([*here.rglob("*.py"), *(here.parent.parent / "ir").glob("*.py")])
+    sources = sorted(path for folder in (here, here / "../../ir", here / "../../core") for path in folder.rglob("*.py"))
     return hashlib.sha256(b"".join([llvmlite.__version__.encode(), *map(Path.read_bytes, sources)])).digest()
 
 
@@ -34,20 +82,27 @@ class Entry:
         self._path = folder / f"{self.name}.o"
 
     def read(self) -> bytes | None:
-        try:
-            stored = self._path.read_bytes()
-        except OSError:
-            return None
+        stored = b""
+        with contextlib.suppress(OSError):
+            if _is_private(status := self._path.lstat()):
+                with self._path.open("rb") as file:
+                    stored = file.read(MAX_BYTES) if os.path.samestat(status, os.fstat(file.fileno())) else b""
+                os.utime(self._path)  # for `trim`
         code, checksum = stored[:-_DIGEST_BYTES], stored[-_DIGEST_BYTES:]
         return code if checksum == self._checksum(code) else None
 
     def write(self, code: bytes) -> None:
         with contextlib.suppress(OSError):
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._path.parent) as folder:
-                draft = Path(folder, self._path.name)
-                draft.write_bytes(code + self._checksum(code))
-                draft.replace(self._path)
+            (folder := self._path.parent).mkdir(mode=0o700, parents=True, exist_ok=True)
+            if next(_writes) % WRITES_PER_TRIM == 0:
+                trim(folder, MAX_BYTES)
+            descriptor, draft = tempfile.mkstemp(dir=folder, prefix=f"{self._path.name}.")
+            try:
+                with os.fdopen(descriptor, "wb") as file:
+                    file.write(code + self._checksum(code))
+                Path(draft).replace(self._path)
+            finally:
+                Path(draft).unlink(missing_ok=True)
 
     def _checksum(self, code: bytes) -> bytes:
         return hashlib.sha256(self._identity + code).digest()

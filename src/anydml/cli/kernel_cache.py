@@ -1,0 +1,23 @@
+"""The command that shows and clears the CPU's kernel cache."""
+
+from typing import Annotated
+
+import typer
+
+from anydml.cli.terminal import say
+
+
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete the cached kernels.")] = False) -> None:
+    """Show where the CPU's kernels are cached, and how much they take."""
+    from anydml.backends.cpu.cache import MAX_BYTES, cache_folder, files_in, trim  # loads LLVM
+
+    folder = cache_folder().absolute()
+    try:
+        if clear:
+            trim(folder, 0)
+        files = files_in(folder)
+    except OSError as error:
+        say(f"error: {error.filename}: {error.strerror}.", err=True)
+        raise typer.Exit(1) from None
+    size = f"{sum(file.nbytes for file in files) / 2**20:.1f} of {MAX_BYTES >> 20} MiB"
+    say(f"{folder}: {len(files)} kernel{'s' * (len(files) != 1)}, {size}")
