@@ -178,6 +178,21 @@ def test_bad_resources(anydml, resource, field, message):
     assert message in result.stderr
 
 
+def test_paths_as_windows_takes_them(anydml):
+    Path("Data").mkdir()
+    np.save("Data/Input.npy", np.float32([1, 2]))
+
+    def run(path):
+        return anydml("run", resource_model({"initialValues": {"sourcePath": path}}))
+
+    assert printed(run(".\\DATA\\input.NPY")) == ["1, 2"]
+    for path in "C:\\Data\\Input.npy", "\\\\server\\share\\Input.npy":
+        assert "a drive or a share of Windows" in run(path).output
+    np.save("Data/INPUT.npy", np.float32([3]))
+    assert printed(run("data\\INPUT.npy")) == ["3"]
+    assert "differ only in letter case" in run("Data\\input.npy").output
+
+
 def test_a_deferred_resource_may_be_declared_but_not_used(anydml):
     assert error_places(anydml("run", resource_model({"initialValues": "deferred"}))) == ["commands[0].resource"]
 

@@ -14,14 +14,13 @@ from anydml.dxdispatch import images
 from anydml.dxdispatch.bindings import Binding, Bindings, check_constants, check_dispatch
 from anydml.dxdispatch.document import by_name, read_document
 from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, Print, WriteFile
+from anydml.dxdispatch.paths import find_file, read_path
 from anydml.dxdispatch.report import Report, join
 from anydml.dxdispatch.resources import (
     IMAGE_KEYS,
     RESOURCE_KEYS,
     Resource,
-    find_file,
     names_image,
-    read_path,
     read_resource,
 )
 from anydml.dxdispatch.serialized_graph import SerializedGraph, read_graph

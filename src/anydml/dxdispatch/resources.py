@@ -15,6 +15,7 @@ from anydml.core.errors import ValidationError
 from anydml.core.layout import round_up
 from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, DType, bit_width, type_name
 from anydml.dxdispatch import images
+from anydml.dxdispatch.paths import find_file, read_path
 from anydml.ir.plan import Array
 from anydml.ops import json_values as values
 from anydml.ops.json_values import Object, optional, required, show
@@ -48,14 +49,6 @@ class Resource:
         with np.errstate(all="ignore"):  # a sequence may run to infinity
             self.initial.fill(memory[self.offset : self.offset + self.initial.nbytes])
         return memory
-
-
-def read_path(value: object, field: str) -> Path:
-    """Model files come from Windows, so a backslash separates folders."""
-    text = values.read_string(value, field)
-    if not text or "\0" in text:
-        raise ValidationError(None, field, show(text), "a file's path")
-    return Path(text.replace("\\", "/"))
 
 
 def names_image(source: Object) -> bool:
@@ -171,18 +164,6 @@ def _generated(source: Object, dtype: DType) -> Initialiser:
             np.add.accumulate(elements, dtype=dtype, out=elements)
 
     return Initialiser(dtype, required(source, "valueCount", values.read_integer) * dtype.itemsize, fill)
-
-
-def find_file(given: Path, input_folder: Path) -> Path:
-    try:
-        path = input_folder / given if (input_folder / given).exists() else given
-        if not path.is_file():
-            why = f"It is looked for in {input_folder.absolute()}, and then in the working directory."
-            raise ValidationError(None, "sourcePath", show(str(given)), "a file that exists", why=why)
-        with path.open("rb"):  # so that checking a model finds an unreadable file too
-            return path
-    except OSError as error:
-        raise ValidationError(None, "sourcePath", show(str(given)), "a readable file", why=str(error)) from None
 
 
 def _from_file(given: Path, dtype: DType | None, input_folder: Path) -> Initialiser:

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import signal
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -125,7 +127,8 @@ class Runner:
     def _run_command(self, command: Command) -> None:
         match action := command.action:
             case Dispatch():
-                self._dispatch(action, self._bound[command.path])
+                with _ended_at_once_by_ctrl_c():
+                    self._dispatch(action, self._bound[command.path])
             case Print(name, verbose):
                 for piece in format_resource(name, self._model.resources[name], self._memory[name], verbose):
                     self._write(piece)
@@ -161,6 +164,16 @@ class Runner:
             copies[name] = aligned_bytes(len(self._memory[name]))
             copies[name][:] = self._memory[name]
         return _buffers(bindings, copies)
+
+
+@contextlib.contextmanager
+def _ended_at_once_by_ctrl_c() -> Iterator[None]:
+    """Python would wait for the native call to return, and a dispatch leaves nothing to tidy up."""
+    is_main = threading.current_thread() is threading.main_thread()
+    with contextlib.ExitStack() as stack:
+        if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_DFL))
+        yield
 
 
 def _buffers(bindings: Bindings, memory: Mapping[str, Array]) -> dict[str, memoryview]:

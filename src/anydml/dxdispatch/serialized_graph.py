@@ -9,7 +9,7 @@ import numpy as np
 
 from anydml.core.errors import ValidationError
 from anydml.dxdispatch.flatbuffer import Damaged, Table, root_table
-from anydml.dxdispatch.resources import read_path
+from anydml.dxdispatch.paths import in_any_case, read_path
 from anydml.dxdispatch.serialized_operators import read_operator
 from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
@@ -74,11 +74,8 @@ class _Reader:
         return SerializedGraph(list(inputs), self._nodes, outputs, max(self._levels))
 
     def _read_node(self, node: Table, label: str, inputs: dict[str, str]) -> None:
-        kind, read, written = (
-            node.number(NODE_TYPE, "B"),
-            node.strings(NODE_INPUT_NAMES),
-            node.strings(NODE_OUTPUT_NAMES),
-        )
+        kind = node.number(NODE_TYPE, "B")
+        read, written = node.strings(NODE_INPUT_NAMES), node.strings(NODE_OUTPUT_NAMES)
         if kind == IS_CONSTANT:
             self._read_constant(node.table(NODE_DESC), label, written)
             return
@@ -124,9 +121,8 @@ def _from_file(label: str, name: str, folder: Path) -> Constant:
     relative, field = read_path(f"{name}.bin", "name"), "Its file"
     if relative.is_absolute() or ".." in relative.parts:
         raise ValidationError(None, field, show(str(relative)), "one within the graph's folder")
-    path = folder / relative
-    with _reading(path, field):
-        if not path.is_file():
+    with _reading(folder / relative, field):
+        if not (path := in_any_case(folder, relative, field)).is_file():
             raise ValidationError(None, field, show(str(path)), "a file that exists")
         with path.open("rb"):  # so that checking a model finds an unreadable file too
             size = path.stat().st_size
