@@ -1,10 +1,7 @@
 """What a dispatch costs, and what it leaves alone."""
 
 import dataclasses
-import os
 import re
-import subprocess
-import sys
 import threading
 import tracemalloc
 
@@ -72,19 +69,6 @@ def test_many_dispatches_with_a_meeting_at_each_step(threads):
         y[:] = 0
         shared()
         assert np.array_equal(y, expected)
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_child_dispatches_with_workers_of_its_own():
-    script = """
-import os, numpy as np, anydml as dml
-x = np.full(1 << 20, -2, np.float32)
-assert (dml.activation_leaky_relu(x, alpha=0.5) == -1).all()
-if os.fork() == 0:
-    os._exit(0 if (dml.activation_leaky_relu(2 * x, alpha=0.5) == -2).all() else 1)
-assert os.wait()[1] == 0
-"""
-    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
 
 
 def test_a_new_sequence_length_needs_no_new_kernel(monkeypatch):

@@ -10,7 +10,7 @@ from support import normalization, recurrent
 import anydml as dml
 from anydml import ops
 
-WORKERS = 4
+WORKERS = 8
 
 
 def at_once(work):
@@ -44,6 +44,16 @@ def test_calls_and_bindings_do_not_share_scratch(device, case):
             run()
             np.testing.assert_equal(outputs, expected[number])
             np.testing.assert_equal(op(inputs[number]), expected[number])
+
+    at_once(work)
+
+
+def test_graphs_compile_and_run_from_several_threads(device):
+    def work(number):
+        x = dml.Graph().input("x", dml.TensorDesc("float32", (40, 24 + number)))
+        y = dml.activation_leaky_relu(x @ np.ones((24 + number, 33), np.float32), alpha=number)
+        op = device.compile(x.graph, outputs={"y": y})
+        assert (op(x=np.full(x.shape, -1, np.float32))["y"] == -number * (24 + number)).all()
 
     at_once(work)
 

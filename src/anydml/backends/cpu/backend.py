@@ -6,6 +6,7 @@ from anydml.backends.cpu.attention import select_attention
 from anydml.backends.cpu.convolution import select_convolution
 from anydml.backends.cpu.convolution.bands import launch_bands
 from anydml.backends.cpu.convolution.chains import Chain, with_chains
+from anydml.backends.cpu.cores import available_threads
 from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.lines import select_scan, select_sort
@@ -14,7 +15,7 @@ from anydml.backends.cpu.pool import Team, shared_pool
 from anydml.backends.cpu.products.matmul import select_matmul
 from anydml.backends.cpu.products.recurrence_launch import select_recurrent
 from anydml.backends.cpu.taps import select_taps
-from anydml.backends.cpu.target import available_threads, host_target
+from anydml.backends.cpu.target import host_target
 from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution

@@ -118,7 +118,9 @@ class CpuExecutable:
     def _plan_table(self, launches: Sequence[Launch]) -> Array:
         width = max(launch.width for launch in launches)
         table = aligned_zeros(PlanWord.STEPS + len(launches) * len(StepWord))
-        table[PlanWord.POOL] = self._pool.start() if width > 1 else 0
+        table[PlanWord.POOL] = self._pool.address
+        if width > 1:
+            self._pool.start()
         table[PlanWord.WIDTH], table[PlanWord.STEP_COUNT] = width, len(launches)
         table[PlanWord.NANOSECONDS] = sum(launch.nanoseconds for launch in launches)
         for step, launch in zip(table[PlanWord.STEPS :].reshape(-1, len(StepWord)), launches, strict=True):
@@ -126,11 +128,7 @@ class CpuExecutable:
             step[StepWord.KERNEL] = self._address(launch.units[0])
             step[StepWord.ARGUMENTS] = self._address(np.array(words, np.int64))
             step[StepWord.RANGES] = self._address(_ranges(launch))
-            step[StepWord.TASKS], step[StepWord.ROUNDS], step[StepWord.WIDTH] = (
-                launch.tasks,
-                launch.rounds,
-                launch.width,
-            )
+            step[[StepWord.TASKS, StepWord.ROUNDS, StepWord.WIDTH]] = launch.tasks, launch.rounds, launch.width
         return table
 
     def _words(self, argument: Argument) -> tuple[int, int]:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,6 +18,7 @@ from anydml.backends.cpu.target import Target
 from anydml.core.progress import tracked
 
 MAX_LOADED = 512  # units kept in memory beyond those in use
+LIBRARIES_PER_LINKER = 128  # a linker keeps 9 KB of each library that it ever had, until it goes itself
 
 
 class Unit:
@@ -32,12 +34,23 @@ class Unit:
         raise NotImplementedError
 
 
+class _Library:
+    """The code is unmapped when this goes."""
+
+    def __init__(self, builder: Any) -> None:
+        number = next(_library_numbers)
+        linker = _linker(number // LIBRARIES_PER_LINKER)
+        self.symbols = builder.link(linker, f"anydml{number}")
+        # This holds the linker until the symbols are gone, whatever order the collector would choose.
+        weakref.finalize(self, lambda symbols, _: symbols.close(), self.symbols, linker).atexit = False
+
+
 @dataclass(frozen=True)
 class Code:
     """A loaded unit."""
 
     addresses: dict[str, int]  # by export
-    library: object  # the code is unmapped when this goes
+    library: _Library
 
 
 _library_numbers = itertools.count()  # LLVM never lets a library's name be used again
@@ -69,9 +82,9 @@ def _link(units: dict[str, Unit], target: Target) -> dict[str, Code]:
         builder.add_object_img(code)
         for export in unit.exports:
             builder.export_symbol(f"{entry.name}_{export}")
-    library = builder.link(_linker(), f"anydml{next(_library_numbers)}")
+    library = _Library(builder)
     return {
-        key: Code({export: library[f"{entries[key].name}_{export}"] for export in unit.exports}, library)
+        key: Code({export: library.symbols[f"{entries[key].name}_{export}"] for export in unit.exports}, library)
         for key, unit in units.items()
     }
 
@@ -111,16 +124,19 @@ def _generate(unit: Unit, target: Target, name: str, finish: Callable[[Any, Any]
 
 @functools.cache
 def _machine(target: Target) -> Any:
-    _linker()
-    family = llvm.Target.from_triple(target.triple)
+    _start_llvm()
+    # LLVM cannot link Windows' own format in memory unless the system happens to place its sections in order.
+    family = llvm.Target.from_triple(target.triple + "-elf" * ("windows" in target.triple))
     return family.create_target_machine(target.processor, target.features, 2, "pic", "small", jit=True)
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(maxsize=1)
+def _linker(number: int) -> Any:
+    _start_llvm()
+    return llvm.create_lljit_compiler()
+
+
+def _start_llvm() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
-    linker = llvm.create_lljit_compiler()
-    keep_forever(linker)
-    return linker

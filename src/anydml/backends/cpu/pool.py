@@ -65,33 +65,30 @@ class Pool:
             kind: _PyMethodDef(b"run", self._code.addresses[kind], flags[kind], b"Dispatches once.") for kind in Entry
         }
         self._words = aligned_zeros(PoolWord.WORKERS + threads * WorkerWord.SIZE)
-        self.threads, self._team = threads, team
+        self._words[PoolWord.GENERATION] = 1
+        self.address, self.threads, self._team = self._words.ctypes.data, threads, team
         self._unstarted = iter(range(1, threads))
         jit.keep_forever(self)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._restart)
 
-    def start(self) -> int:
-        """Returns the pool's address. A worker that the system refuses is no loss but of speed."""
+    def start(self) -> None:
+        """A worker that the system refuses is no loss but of speed."""
         self._words[PoolWord.THREADS] = self.threads
         self._words[[PoolWord.START_TEAM, PoolWord.TEAM_NUMBER]] = self._team or 0
         for number in () if self._team else self._unstarted:
             worker = self._words[PoolWord.WORKERS + number * WorkerWord.SIZE :]
             semaphore = _new_lock()
             _acquire_lock(semaphore, 0)
-            worker[[WorkerWord.SEMAPHORE, WorkerWord.POOL, WorkerWord.NUMBER]] = (
-                semaphore,
-                self._words.ctypes.data,
-                number,
-            )
+            worker[[WorkerWord.SEMAPHORE, WorkerWord.POOL, WorkerWord.NUMBER]] = semaphore, self.address, number
             _start_thread(self._code.addresses["worker"], worker.ctypes.data)
-        return self._words.ctypes.data
 
     def _restart(self) -> None:
         """Threads do not survive a fork. A team's runtime would wait for them for ever, so workers take its place."""
         self._team = None
-        was_started = self._words[PoolWord.THREADS] > 0
+        was_started, generation = self._words[[PoolWord.THREADS, PoolWord.GENERATION]]
         self._words[:] = 0
+        self._words[PoolWord.GENERATION] = generation + 1
         self._unstarted = iter(range(1, self.threads))
         if was_started:
             self.start()

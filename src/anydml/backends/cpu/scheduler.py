@@ -69,10 +69,7 @@ def _spin(f: Function, spins: Value) -> Value:
 def _note_time(frame: Value) -> None:
     """The processor's own clock ticks at a steady rate, and reading it takes a few nanoseconds."""
     f, place = frame.function, _read(frame, FrameWord.TICKS, POINTER)
-    if f.target.is_x86:
-        f.store(place, f.call("llvm.readcyclecounter", I64))
-    else:
-        f.store(place, f.emit(I64, 'call i64 asm sideeffect "mrs $0, cntvct_el0", "=r"()'))
+    f.store(place, f.call("llvm.readcyclecounter", I64))  # on Arm, the counter that any process may read
     f.store(_at(frame, FrameWord.TICKS), place + 8)
 
 
@@ -189,15 +186,18 @@ def _emit_dispatch(f: Function, is_timed: bool) -> None:
         _note_time(frame)
     plan = _read(frame, FrameWord.PLAN, POINTER)
     pool, spins = _read(plan, PlanWord.POOL, POINTER), f.variable(0)
+    generation = _read(pool, PoolWord.GENERATION)
     with f.loop() as turn:
-        turn.leave_if(_update("xchg", frame, FrameWord.BUSY, 1).equals(0))
+        turn.leave_if(~_update("xchg", frame, FrameWord.BUSY, generation).equals(generation))
         spins.value = _spin(f, spins.value)
     has_pool = f.variable(f.constant(0, BOOL))
-    with f.when(_read(plan, PlanWord.WIDTH) > 1):
+    with f.when((_read(plan, PlanWord.WIDTH) > 1) & _observe(plan, PlanWord.UNDER_WAY).equals(0)):
         has_pool.value = _update("xchg", pool, PoolWord.TAKEN, 1).equals(0)
     for shared in f.either(has_pool.value):
         if shared:
+            f.store(_at(plan, PlanWord.UNDER_WAY), 1)
             _share(f, frame, plan, pool)
+            _release(plan, PlanWord.UNDER_WAY, 0)
             _release(pool, PoolWord.TAKEN, 0)
         else:
             f.call("walk_alone", VOID, frame)

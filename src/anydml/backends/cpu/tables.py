@@ -9,7 +9,7 @@ class FrameWord(enum.IntEnum):
     """One binding."""
 
     PLAN = 0
-    BUSY = LINE  # calls of one binding take turns, since they share its scratch memory
+    BUSY = LINE  # the pool's generation during a call. Calls of one binding take turns, since they share its scratch
     TICKS = LINE + 1  # where a timed dispatch next notes the clock: as it starts, and after each step
     BUFFERS = 2 * LINE  # then the address of each buffer, starting with null and the arguments
 
@@ -17,11 +17,12 @@ class FrameWord(enum.IntEnum):
 class PlanWord(enum.IntEnum):
     """One compiled operator."""
 
-    POOL = 0  # null for a plan that one thread runs
+    POOL = 0
     WIDTH = 1  # the most threads that any step uses
     NANOSECONDS = 2
     STEP_COUNT = 3
     EPOCH = LINE  # how often the pool has run it
+    UNDER_WAY = LINE + 1  # while the pool runs it. A fork at such a time leaves the child's counters beyond repair
     STEPS = 2 * LINE
 
 
@@ -54,7 +55,8 @@ class PoolWord(enum.IntEnum):
     JOB = LINE  # the number of the job that workers may join, or 0
     FRAME = LINE + 1
     EPOCH = LINE + 2
-    WORKERS = 2 * LINE  # then a record for each thread; that of thread 0, the caller, is unused
+    GENERATION = 2 * LINE  # one more in a forked child, where the parent's other threads hold nothing any longer
+    WORKERS = 3 * LINE  # then a record for each thread; that of thread 0, the caller, is unused
 
 
 class WorkerWord(enum.IntEnum):

@@ -1,10 +1,8 @@
-"""The processor that code is generated for, and how many threads this process may use."""
+"""The processor that code is generated for."""
 
 import functools
-import math
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import llvmlite.binding as llvm
 
@@ -89,13 +87,3 @@ def _target_named(name: str) -> Target:
         why = "These are the processors whose code this one can run."
         raise ValidationError(None, "ANYDML_CPU", repr(name), "one of " + ", ".join(runnable), why=why)
     return Target(triple, name, ",".join(f"+{feature}" for feature in known[name]))
-
-
-def available_threads() -> int:
-    """The cores in the affinity mask, or fewer under a container's CPU quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):  # no such file, or no quota
-        return cores
-    return min(cores, math.ceil(quota / period))
