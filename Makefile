@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cuda lint bench generate
+.PHONY: demo test test-cuda lint bench fuzz generate
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/pronounce.py gradient tensor
@@ -20,6 +20,10 @@ lint: .venv/test.installed
 
 bench: .venv/bench.installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench
+
+fuzz: .venv/test.installed
+	$(BIN)/pip install --quiet atheris
+	for reader in model graph struct; do PYTHONPATH=tests $(BIN)/python -m support.fuzzing $$reader || exit; done
 
 generate: .venv/test.installed
 	$(BIN)/python -m tools.generate
