@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     about = "Run the tests on this device, in place of cpu and reference. 'interpreter' stands in for a GPU."
     parser.addoption("--device", action="append", choices=DEVICES, help=about)
     parser.addoption("--cases", type=int, default=6, help="Random cases for each operator and its oracle.")
+    parser.addoption("--fences", choices=["starting", "ending"], help="Put the CPU's buffers against protected pages.")
 
 
 def pytest_configure(config):
@@ -94,6 +95,14 @@ def interpreter_as_the_gpu(request, monkeypatch):
     if chosen or "interpreter" in request.fixturenames:
         card = request.getfixturevalue("interpreter")._card
         monkeypatch.setattr(discovery, "open_card", lambda index: card)
+
+
+@pytest.fixture(autouse=True)
+def fences(request, monkeypatch):
+    if request.config.option.fences:
+        from support.fences import put_up_fences
+
+        put_up_fences(monkeypatch, f"{request.config.option.fences} a page")
 
 
 @pytest.fixture
