@@ -19,6 +19,8 @@ from anydml.runtime.expression import Expression
 from anydml.runtime.graph import Graph
 from anydml.runtime.lists import name_items
 
+MAX_NODES = 1 << 17
+
 _UNREAD = TensorDesc("uint8", (1,))  # for an input that nothing reads, so that it may be bound all the same
 
 

@@ -16,9 +16,10 @@ from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
 from anydml.runtime.expression import Expression
 from anydml.runtime.graph import Graph
-from anydml.wiring import Constant, Node, Result, Source, Wiring
+from anydml.wiring import MAX_NODES, Constant, Node, Result, Source, Wiring
 
-MAX_COUNT = 1 << 20  # of nodes, of edges of one type, of inputs and of outputs
+MAX_COUNTS = {"InputCount": 1 << 16, "OutputCount": 1 << 16, "NodeCount": MAX_NODES}
+MAX_EDGES = 1 << 20  # of one type
 MAX_CONSTANT_BYTES = 32 << 30  # DirectML's largest tensor
 MAX_NAME_BYTES = 1024  # a longer name is cut
 
@@ -84,8 +85,8 @@ class _Reader:
 
     def _count(self, field: str, least: int) -> int:
         count: int = getattr(self._struct, field)
-        if not least <= count <= MAX_COUNT:
-            raise ValidationError(None, field, count, f"{least} to {MAX_COUNT}")
+        if not least <= count <= (most := MAX_COUNTS.get(field, MAX_EDGES)):
+            raise ValidationError(None, field, count, f"{least} to {most}")
         return count
 
     def _array(self, noun: str, element: Any, least: int) -> Any:

@@ -14,10 +14,9 @@ from anydml.dxdispatch.serialized_operators import read_operator
 from anydml.ir.plan import Array
 from anydml.ops.fields import Kind
 from anydml.ops.json_values import show
-from anydml.wiring import Constant, Node, Result, Source, Wiring
+from anydml.wiring import MAX_NODES, Constant, Node, Result, Source, Wiring
 
 MAX_FILE_SIZE = 2**31 - 1  # FlatBuffers' own limit
-MAX_NODES = 1 << 17
 
 # The fields of each table, in the schema's order, and the types of its unions.
 GRAPH_NODES, GRAPH_INPUT_NAMES, GRAPH_OUTPUT_NAMES = range(3)
@@ -119,7 +118,7 @@ class _Reader:
 
 def _from_file(label: str, name: str, folder: Path) -> Constant:
     relative, field = read_path(f"{name}.bin", "name"), "Its file"
-    if relative.is_absolute() or ".." in relative.parts:
+    if relative.anchor or ".." in relative.parts:
         raise ValidationError(None, field, show(str(relative)), "one within the graph's folder")
     with _reading(folder / relative, field):
         if not (path := in_any_case(folder, relative, field)).is_file():
