@@ -22,6 +22,7 @@ def put_up_fences(monkeypatch, placement):
         written = (*plan.persistent.offsets, *plan.scratch.offsets, *plan.setup_scratch.offsets)
         self.fenced = {buffer: fenced(buffer.nbytes, constants.get(buffer)) for buffer in (*written, *constants)}
         start(self, plan, constants, *rest)
+        self._kept.append(self.fenced)  # which a binding keeps
 
     def fenced_words(self, argument):
         if isinstance(argument, View) and argument.buffer in self.fenced:
