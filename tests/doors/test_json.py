@@ -150,6 +150,31 @@ def test_unknown_keys_get_the_nearest_name():
         dml.from_json({"type": "ACTIVATION_LEAKY_RELU", "desc": {"alpha": 1}})
 
 
+@pytest.mark.parametrize(
+    ("source", "field"),
+    [
+        ({"type": "BATCH_NORMALIZATION", "desc": NORMALIZATION, "FusedActivation": leaky()}, "FusedActivation"),
+        (leaky(InputTensor={"Desc": TENSOR, "Strides": [1, 2]}), "InputTensor.Strides"),
+        (
+            {
+                "type": "ELEMENT_WISE_ADD1",
+                "FusedActivation": {"Type": "ACTIVATION_ELU", "Desc": {"Alpha": 1}, "Alpha": 2},
+            },
+            "FusedActivation.Alpha",
+        ),
+    ],
+)
+def test_a_field_outside_desc_is_not_dropped_in_silence(source, field):
+    with pytest.warns(UserWarning, match=f": {field} is ignored, since it is beside [Dd]esc"):
+        dml.from_json(source)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_operators_type_is_not_taken_for_a_misplaced_field():
+    desc = dml.from_json({"Type": "RANDOM_GENERATOR", "Desc": {"Type": "PHILOX_4X32_10"}})
+    assert desc.Type is dml.RandomGeneratorType.PHILOX_4X32_10
+
+
 def test_tensors_of_a_nested_activation_are_ignored_as_in_dxdispatch():
     with pytest.warns(UserWarning, match=r"FusedActivation\.\w+Tensor is ignored"):
         desc = dml.from_json({"type": "BATCH_NORMALIZATION", **NORMALIZATION, "FusedActivation": leaky()})

@@ -28,7 +28,7 @@ def from_json(source: Mapping[str, Any]) -> Operator:
     """The description that a parsed JSON object such as {"type": "DML_OPERATOR_GRU", "desc": {...}} spells.
 
     As in DxDispatch, every field but the optional ones must be there, count fields included. An unknown key among
-    the fields gets a warning. The operator's own rules are checked when it is compiled.
+    the fields gets a warning, as does a field outside "desc". The operator's own rules are checked when it is compiled.
     """
     reading = Reading(source)
     for field, remark in reading.remarks:
@@ -93,6 +93,7 @@ class Reading:
         self.type_name = kind.type_name
         known = [name for field in kind.fields() for name in (field.name, field.count) if name]
         if key := fields_key(source):
+            self.remarks += _misplaced(source, key, [name for name in known if name != type_key])
             source = values.read_object(source[key], key)
         else:
             known += [type_key, "desc", *neighbours]
@@ -168,12 +169,18 @@ class Reading:
             tensor_type = optional(source, "Type", values.read_string, "BUFFER")
             if tensor_type.upper().removeprefix("DML_TENSOR_TYPE_") != "BUFFER":
                 raise ValidationError(None, "Type", show(tensor_type), "BUFFER", why="The element type is DataType.")
+            remarks = _misplaced(source, "Desc", _TENSOR_KEYS) if "Desc" in source else []
             source = optional(source, "Desc", values.read_object, source)
-            unknown = values.unknown_keys(source, (*_TENSOR_KEYS, "Type"))
-            self.remarks += ((f"{name}.{key}", remark) for key, remark in unknown)
+            remarks += values.unknown_keys(source, (*_TENSOR_KEYS, "Type"))
+            self.remarks += ((f"{name}.{key}", remark) for key, remark in remarks)
             return _read_buffer_tensor(source)
         except ValidationError as error:
             raise error.within(None, name) from None
+
+
+def _misplaced(source: Object, key: str, fields: Collection[str]) -> list[tuple[str, str]]:
+    """Remarks on the fields that stand beside the `key` which holds them. One brace too early puts them there."""
+    return [(name, f"is ignored, since it is beside {key} and not inside it.") for name in source if name in fields]
 
 
 def _read_buffer_tensor(source: Object) -> TensorDesc:
