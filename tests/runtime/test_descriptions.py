@@ -87,6 +87,20 @@ def test_a_malformed_field(kind, name, value, field):
         dataclasses.replace(example(kind), **{name: value})
 
 
+@pytest.mark.parametrize("number", [float, np.float64, np.float32, np.float16, ml_dtypes.bfloat16])
+def test_a_number_may_be_a_scalar_of_any_type_of_floats(number):
+    assert ops.ActivationElu(Alpha=number(0.5)).Alpha == 0.5
+    resample = ops.Resample1.describe(
+        TensorDesc("float32", (2, 3)), sizes=(4, 6), interpolation_mode="linear", input_pixel_offsets=number(0.25)
+    )
+    assert resample.desc.InputPixelOffsets == (0.25, 0.25)
+    for data_type in "int8", "float32":
+        assert ops.FillValueConstant.describe(sizes=[1], data_type=data_type, value=number(-3)).desc.Value == -3
+    for bad in 2.5, np.inf, np.nan:
+        with refused("Value"):
+            ops.FillValueConstant.describe(sizes=[1], data_type="int8", value=number(bad))
+
+
 def test_attributes_are_held_as_directml_holds_them():
     scales = [1, 1, 1, 0.1]
     desc = dataclasses.replace(example(ops.Resample), Scales=scales, InterpolationMode="Nearest")

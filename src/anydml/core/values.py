@@ -7,6 +7,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from anydml.core.errors import ValidationError
@@ -18,11 +19,16 @@ def is_whole_number(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64)
 
 
+def is_real_number(value: object) -> bool:
+    """Unlike NumPy's own scalars, one of bfloat16 is not registered as Real."""
+    return isinstance(value, numbers.Real | ml_dtypes.bfloat16) and not isinstance(value, bool | np.timedelta64)
+
+
 def to_unsigned(value: Any, field: str) -> int:
     with contextlib.suppress(TypeError):
         if not isinstance(value, bool) and 0 <= operator.index(value) < 1 << 64:
             return operator.index(value)
-    raise ValidationError(None, field, repr(value), "an unsigned integer")
+    raise ValidationError(None, field, repr(value), "an unsigned integer of up to 64 bits")
 
 
 def to_integer(value: Any, field: str, dtype: str) -> int:
@@ -33,10 +39,10 @@ def to_integer(value: Any, field: str, dtype: str) -> int:
     raise ValidationError(None, field, repr(value), f"an integer from {limits.min} to {limits.max}")
 
 
-def to_float32(value: object, field: str) -> float:
+def to_float32(value: Any, field: str) -> float:
     """Rounds as storing into a FLOAT would, so that a description equals its C struct."""
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        with contextlib.suppress(OverflowError, TypeError):
+    if is_real_number(value):
+        with contextlib.suppress(OverflowError):
             return float(struct.unpack("<f", struct.pack("<f", float(value)))[0])
     raise ValidationError(None, field, repr(value), "a number within the range of FLOAT32")
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from anydml.core.enums import TensorDataType, to_member
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, to_data_type
-from anydml.core.values import to_bool, to_float32, to_integer, to_tuple
+from anydml.core.values import is_real_number, to_bool, to_float32, to_integer, to_tuple
 from anydml.ops.fields import Field, Kind, ScaleBias, Size2D
 
 
@@ -62,10 +62,10 @@ def to_scalar(value: Any, data_type: TensorDataType, name: str) -> float:
     if bit_width(data_type) < 8:
         raise ValidationError(None, name, data_type.name, "a type of 8 bits or more", "has type")
     if dtype.kind in "iu":
-        is_whole_float = isinstance(value, float) and math.isfinite(value) and value.is_integer()
+        is_whole_float = is_real_number(value) and not isinstance(value, numbers.Rational) and float(value).is_integer()
         return to_integer(int(value) if is_whole_float else value, name, dtype.name)
-    if isinstance(value, numbers.Real | dtype.type) and not isinstance(value, bool):
-        with contextlib.suppress(OverflowError, TypeError):
+    if is_real_number(value):
+        with contextlib.suppress(OverflowError):
             return float(as_element(float(value), dtype))
     raise ValidationError(None, name, repr(value), "a number")
 

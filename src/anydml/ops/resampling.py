@@ -1,7 +1,6 @@
 """Resampling and its gradients. A gradient applies the transposed tables of the forward operator."""
 
 import math
-import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
@@ -11,7 +10,7 @@ from anydml.core.enums import InterpolationMode as Interpolation
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, packed_like
-from anydml.core.values import to_float32, to_tuple, to_unsigned_tuple
+from anydml.core.values import is_real_number, to_float32, to_tuple, to_unsigned_tuple
 from anydml.ir.program import Program
 from anydml.ir.taps import Table, Taps
 from anydml.ops import rules
@@ -113,7 +112,7 @@ def _ratios(resized: Sizes, original: Sizes) -> list[float]:
 
 def _offset_fields(rank: int, input_offsets: Offsets, output_offsets: Offsets) -> dict[str, Any]:
     given = {"input_pixel_offsets": input_offsets, "output_pixel_offsets": output_offsets}
-    return {name: [value] * rank if isinstance(value, numbers.Real) else value for name, value in given.items()}
+    return {name: [value] * rank if is_real_number(value) else value for name, value in given.items()}
 
 
 def _forward_fields(input: TensorDesc, sizes: Sequence[int] | None, scales: Sequence[float] | None) -> dict[str, Any]:
