@@ -127,6 +127,15 @@ def test_casts(device, source, values, target, expected):
     assert_same_values(run(device, ops.Cast, np.array(values, source), data_type=target), expected)
 
 
+@pytest.mark.parametrize(("source", "power", "sign"), [("i8", 53, 1), ("i8", 62, 1), ("i8", 62, -1), ("u8", 63, 1)])
+def test_long_integers_round_once_to_bfloat16(device, source, power, sign):
+    """Its numbers are 2^(power - 7) apart here. The ties go down to the even one, and then up to it."""
+    base, step = 2**power, 2 ** (power - 7)
+    x = [sign * (base + ties * step // 2 + off) for ties in (1, 3) for off in (-1, 0, 1)]
+    expected = [sign * (base + steps * step) for steps in (0, 0, 1, 1, 2, 2)]
+    assert list(map(int, run(device, ops.Cast, np.array(x, source), data_type="bfloat16").astype("f8"))) == expected
+
+
 def test_moving_keeps_the_bits_of_nan(device):
     x = np.uint16([0x7C01, 0xFE55, 0x8000]).view(np.float16)
     assert_same_bits(run(device, ops.ElementWiseIdentity, x), x)

@@ -88,3 +88,23 @@ RANDOM = ops.RandomGenerator.describe(tensor(1, 6, dtype="uint32"), sizes=[3]).d
 )
 def test_refusals(desc, changes, field):
     assert refused_field(desc, **changes) == field
+
+
+@pytest.mark.parametrize(
+    ("value", "nearest"),
+    [
+        (1 + 2**-8 + 2**-40, 1 + 2**-7),
+        (1 + 2**-8, 1.0),
+        (-(1 + 3 * 2**-8 - 2**-40), -(1 + 2**-7)),
+        (2**-134 + 2**-170, 2**-133),
+        (-1e-300, -0.0),
+        (1.7976931348623157e308, float("inf")),
+        (float("-inf"), float("-inf")),
+        (float("nan"), float("nan")),
+    ],
+)
+def test_a_value_is_rounded_once_to_bfloat16(value, nearest):
+    """It has 7 bits after the point, and its least number is 2^-133."""
+    assert repr(ops.FillValueConstant.describe(sizes=[1], data_type="bfloat16", value=value).desc.Value) == repr(
+        nearest
+    )

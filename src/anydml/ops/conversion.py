@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -76,4 +77,8 @@ def as_element(value: float, dtype: DType) -> NDArray[Any]:
         limits = np.iinfo(dtype)
         value = 0 if math.isnan(value) else int(min(max(value, limits.min), limits.max))
     with np.errstate(over="ignore"):
+        if dtype == ml_dtypes.bfloat16:  # which ml_dtypes reaches through float32, rounding twice
+            facts = ml_dtypes.finfo(dtype)
+            step = max(2.0 ** (math.frexp(value)[1] - 1 - facts.nmant), float(facts.smallest_subnormal))
+            value = np.rint(value / step) * step
         return np.array(value, dtype)

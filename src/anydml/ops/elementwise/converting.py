@@ -58,13 +58,22 @@ class Cast(Unary, value=61, since="1_0"):
             p.copy(source, target)
             return
         with p.loop(target.sizes) as k:
-            k.store(target, _rounded(cast(k.load(source), FLOAT64), target.dtype))
+            k.store(target, _rounded(_as_float64(k.load(source)), target.dtype))
 
 
 def _would_round_twice(source: DType, target: DType) -> bool:
     """Half precision is reached through float32, which holds every integer within the range of float16."""
     is_half = target != compute_type(target)
     return is_half and (source == FLOAT64 or (is_integer(source) and source.itemsize >= 4 and target != np.float16))
+
+
+def _as_float64(x: Expr) -> Expr:
+    """An integer that does not fit is rounded to odd, so that it cannot land on a tie of the narrower type."""
+    if not is_integer(x.dtype) or x.dtype.itemsize < 8:
+        return cast(x, FLOAT64)
+    spare = 2**11 - 1  # the bits that 64 have beyond the 53 of a float64
+    odd, nearest = (x | (x & spare) + spare) & ~spare, cast(x, FLOAT64)
+    return where(abs(nearest) < 2.0**53, nearest, cast(odd, FLOAT64))
 
 
 def _rounded(x: Expr, half: DType) -> Expr:
