@@ -265,3 +265,10 @@ def test_the_functions_refuse_by_field():
         with pytest.raises(dml.ValidationError) as raised:
             call()
         assert raised.value.field == field
+
+
+def test_backward_padding_that_leaves_nothing_is_named():
+    x, w = np.ones((1, 1, 4), np.float32), np.ones((1, 1, 2), np.float32)
+    whole = F.conv_transpose1d(torch.from_numpy(x), torch.from_numpy(w)).shape[-1]
+    with pytest.raises(dml.ValidationError, match=f"EndPadding are cut off its length of {whole}"):
+        dml.convolution(x, w, direction="backward", start_padding=whole)

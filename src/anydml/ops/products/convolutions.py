@@ -196,7 +196,11 @@ class Convolution(Convolving, value=53, since="1_0"):
                 why = "That is the size that the Strides and Dilations give it, before its padding is cut off."
                 yield ValidationError(None, "OutputTensor", padded, f"at most {MAX_SPAN}", "has a padded size of", why)
                 return
-            sizes.append(size if least <= size < least + slide.stride else least)
+            if least + slide.stride <= 1:
+                why = f"Backward, StartPadding and EndPadding are cut off its length of {slide.padded(least)}."
+                yield ValidationError(None, "OutputTensor", least, "at least 1", "is left with a length of", why)
+                return
+            sizes.append(size if least <= size < least + slide.stride else max(least, 1))
         why = "Backward, a length is (input - 1) * stride + dilated window - StartPadding - EndPadding + OutputPadding."
         yield from rules.has_sizes(self, "OutputTensor", sizes, why)
 
