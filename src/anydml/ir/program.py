@@ -1,4 +1,4 @@
-"""A program is a list of primitives. Operators write theirs with the builders here."""
+"""A program is a list of primitives. An operator's `lower` adds to one."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -8,11 +8,10 @@ from typing import Any, TypeAlias, TypeVar, cast
 from numpy.typing import NDArray
 
 from anydml.core.layout import Sizes, packed_strides
-from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.epilogue import Epilogue
-from anydml.ir.expr import Expr, Op, leaf
 from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop, Store, copying
 from anydml.ir.loop_builder import LoopBuilder
@@ -86,37 +85,3 @@ class Program:
         builder = LoopBuilder(self.view, sizes)
         yield builder
         self.add(Loop(sizes, tuple(sorted(reduce)), tuple(builder.loads), tuple(builder.stores)))
-
-
-class CellBuilder:
-    """One step of a recurrence, written as it stands on paper. See `Cell` for the shapes."""
-
-    def __init__(self, dtype: DType, reverse: bool, linear_in: int | None = None) -> None:
-        self._dtype, self._reverse, self._linear_in = dtype, reverse, linear_in
-        self._inputs: list[View] = []
-        self._products: list[Product] = []
-        self._states: list[tuple[View | None, View | None]] = []
-        self._outputs: list[Output] = []
-
-    def inputs(self, view: View) -> list[Expr]:
-        first = sum(earlier.sizes[2] for earlier in self._inputs)
-        self._inputs.append(view)
-        return [leaf(Op.INPUT, first + gate, self._dtype) for gate in range(view.sizes[2])]
-
-    def state(self, initial: View | None, final: View | None) -> Expr:
-        self._states.append((initial, final))
-        return leaf(Op.STATE, len(self._states) - 1, self._dtype)
-
-    def product(self, operands: Sequence[Expr], weights: View, bias: View | None) -> list[Expr]:
-        first = sum(product.weights.sizes[0] for product in self._products)
-        self._products.append(Product(tuple(operands), weights, bias))
-        return [leaf(Op.PRODUCT, first + gate, self._dtype) for gate in range(weights.sizes[0])]
-
-    def output(self, view: View, *values: Expr) -> None:
-        self._outputs.append(Output(view, values))
-
-    def finish(self, *updates: Expr) -> Cell:
-        """Takes the next value of each state."""
-        states = tuple(State(update, *views) for update, views in zip(updates, self._states, strict=True))
-        inputs, products, outputs = tuple(self._inputs), tuple(self._products), tuple(self._outputs)
-        return Cell(inputs, products, states, outputs, self._reverse, self._linear_in)

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from anydml.ir.cell_builder import CellBuilder
 from anydml.ir.derivative import derivative
 from anydml.ir.expr import Expr, compute_type, multiply_add, where
 from anydml.ir.matmul import Matmul
-from anydml.ir.program import CellBuilder, Program
+from anydml.ir.program import Program
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
 from anydml.ops.gru_layer import Layer, Parameters, States

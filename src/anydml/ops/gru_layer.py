@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from anydml.ir.cell_builder import CellBuilder
 from anydml.ir.expr import Expr, compute_type, multiply_add
 from anydml.ir.matmul import Matmul
-from anydml.ir.program import CellBuilder, Program
+from anydml.ir.program import Program
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
 

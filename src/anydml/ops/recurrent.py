@@ -7,8 +7,9 @@ from typing import Annotated, Any, ClassVar
 from anydml.core.enums import RecurrentNetworkDirection, TensorDataType, to_member
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, spread
+from anydml.ir.cell_builder import CellBuilder
 from anydml.ir.expr import Expr, clamp, multiply_add
-from anydml.ir.program import CellBuilder, Program
+from anydml.ir.program import Program
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View
 from anydml.ops import gru_layer, rules
