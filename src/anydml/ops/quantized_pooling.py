@@ -8,13 +8,13 @@ from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, packed_like, spread
 from anydml.ir.expr import FLOAT32, Op, cast
 from anydml.ir.program import Program
-from anydml.ir.view import View
 from anydml.ops import rules
 from anydml.ops.arguments import Integers
 from anydml.ops.data_types import QUANTIZED
 from anydml.ops.fields import Bool, Input, OptionalInput, Output, PerDimension, Takes
 from anydml.ops.operator import Application, Findings
 from anydml.ops.pooling import Pooling
+from anydml.ops.products.scales import parameter
 from anydml.ops.quantizing import quantized
 from anydml.ops.sliding import count_inside, divisor, pool, temporary_like
 
@@ -91,18 +91,14 @@ class QuantizedLinearAveragePooling(Pooling, value=169, since="6_2"):
             if tensor and max(tensor.Sizes) > 1 and spread(tensor, len(sizes)).Sizes != per_channel:
                 yield ValidationError(None, name, tensor.Sizes, f"all 1, or {per_channel}", "has sizes")
 
-    def _per_channel(self, p: Program, tensor: TensorDesc) -> View:
-        view = p.view(tensor)
-        along = view.pick_axes([view.sizes.index(max(view.sizes))])
-        return along[(None, slice(None), *[None] * len(self.WindowSize))]
-
     def lower(self, p: Program) -> None:
         source, target = p.view(self.InputTensor), p.view(self.OutputTensor)
+        rank = len(source.sizes)
         sums = temporary_like("sums", target, FLOAT32)  # of the integers, so exact in any ordinary window
         pool(p, source, sums, self.window, Op.SUM)
         with p.loop(target.sizes) as k:
-            given = {name: k.load(self._per_channel(p, t)) for name in PARAMETERS if (t := self.tensor(name))}
-            windows = self.window, source.sizes[2:], [k.index(axis) for axis in range(2, len(source.sizes))]
+            given = {name: k.load(parameter(p, t, rank, 1)) for name in PARAMETERS if (t := self.tensor(name))}
+            windows = self.window, source.sizes[2:], [k.index(axis) for axis in range(2, rank)]
             total, scale = k.load(sums), given["OutputScaleTensor"]
             if self.InputZeroPointTensor:
                 total -= cast(given["InputZeroPointTensor"], FLOAT32) * count_inside(*windows, FLOAT32)

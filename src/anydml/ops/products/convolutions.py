@@ -18,13 +18,8 @@ from anydml.ops import rules
 from anydml.ops.arguments import Integers, per_dimension
 from anydml.ops.fields import Input, OptionalInput, Output, PerDimension, UInt
 from anydml.ops.operator import Application, Findings, Operator
-from anydml.ops.products.finishing import (
-    FusedIntoProduct,
-    activated,
-    check_fused,
-    check_parameters,
-    epilogue,
-)
+from anydml.ops.products.finishing import FusedIntoProduct, activated, check_fused, epilogue
+from anydml.ops.products.scales import check_parameters
 from anydml.ops.window import MAX_SPAN, Window, check_arrays, check_window, positions, window_arguments, window_of
 
 Formula = Callable[[LoopBuilder, Expr], Expr]

@@ -1,29 +1,20 @@
-"""What GEMM and the convolutions share: their fused activations, their quantisation parameters and their epilogues."""
+"""What GEMM and the convolutions do to their sums: fused activations, and the epilogues that hold them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Annotated
 
-from anydml.core.enums import TensorDataType
-from anydml.core.errors import ValidationError
-from anydml.core.tensor import DType, TensorDesc
+from anydml.core.tensor import DType
 from anydml.ir.epilogue import PLAIN, Epilogue
-from anydml.ir.expr import FLOAT32, FLOAT64, Expr, Op, cast, compute_type, leaf
+from anydml.ir.expr import Expr, Op, cast, compute_type, leaf
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
-from anydml.ir.view import View, temporary
+from anydml.ir.view import View
 from anydml.ops.activations import Activation, check_nested
-from anydml.ops.data_types import QUANTIZED
 from anydml.ops.elementwise.clipping import ElementWiseClip
-from anydml.ops.fields import Kind, Takes
+from anydml.ops.fields import Kind
 from anydml.ops.operator import Findings, Operator
-from anydml.ops.quantizing import quantized
-
-PARAMETER_RANKS = range(1, 5)
 
 FusedIntoProduct = Annotated[Operator | None, Kind.OPERATOR]
-Scale = Annotated[TensorDesc, Kind.INPUT, Takes((TensorDataType.FLOAT32,), PARAMETER_RANKS)]
-ZeroPoint = Annotated[TensorDesc | None, Kind.INPUT, Takes(QUANTIZED, PARAMETER_RANKS)]
-Sums = Annotated[TensorDesc, Kind.OUTPUT, Takes((TensorDataType.INT32,))]
 
 
 def check_fused(activation: Operator | None, *also: str) -> Findings:
@@ -36,44 +27,8 @@ def activated(activation: Operator | None, x: Expr) -> Expr:
     return activation.formula(x) if isinstance(activation, Activation | ElementWiseClip) else x
 
 
-def check_parameters(desc: Operator, names: Sequence[str], axis: int, count: int, item: str = "") -> Findings:
-    """Scales and zero points hold one value, or `count` of them along `axis`, which in rank 1 is the only one."""
-    for name, tensor in desc.tensors().items():
-        if name in names and max(tensor.Sizes) > 1:
-            sizes = [1] * len(tensor.Sizes)
-            sizes[axis if len(sizes) > 1 else 0] = count
-            if tensor.Sizes != tuple(sizes):
-                expected = f"{(1,) * len(sizes)}" + f" or {tuple(sizes)}" * (count > 1)
-                why = "It holds one value for the whole tensor" + (f", or one for each {item}." if item else ".")
-                yield ValidationError(None, name, tensor.Sizes, expected, "has sizes", why)
-
-
-def parameter(p: Program, tensor: TensorDesc, rank: int, axis: int) -> View:
-    """Its values along one of `rank` axes."""
-    view = p.view(tensor)
-    line = view.pick_axes([view.sizes.index(view.count)])
-    return line[(*[None] * (axis % rank), slice(None), *[None] * (rank - 1 - axis % rank))]
-
-
 def epilogue(p: Program, target: View, sum_type: DType, formula: Callable[[LoopBuilder, Expr], Expr]) -> Epilogue:
     """`formula` takes the sums, and may load from tensors that broadcast to the target."""
     k, sums = LoopBuilder(p.view, target.sizes), leaf(Op.PRODUCT, 0, sum_type)
     value = cast(formula(k, sums), compute_type(target.dtype))
     return PLAIN if value is sums else Epilogue(value, tuple(k.loads))
-
-
-def requantizing(
-    p: Program, scales: Sequence[View], zero_point: View | None, dtype: DType
-) -> Callable[[LoopBuilder, Expr], Expr]:
-    """From the scales of the input, the weights and the output. The first and the last have the same sizes, or 1."""
-    input_scale, weight_scale, output_scale = scales
-    real = FLOAT64 if any(scale.dtype == FLOAT64 for scale in scales) else FLOAT32
-    ratio = temporary("ratio of scales", real, max(input_scale.sizes, output_scale.sizes))
-    with p.loop(ratio.sizes) as k:
-        k.store(ratio, cast(k.load(input_scale), real) / cast(k.load(output_scale), real))
-
-    def formula(k: LoopBuilder, sums: Expr) -> Expr:
-        value = cast(sums, real) * (k.load(ratio) * cast(k.load(weight_scale), real))
-        return quantized(value, k.load(zero_point) if zero_point else None, dtype)
-
-    return formula

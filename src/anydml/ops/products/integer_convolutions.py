@@ -14,14 +14,7 @@ from anydml.ops.data_types import QUANTIZED
 from anydml.ops.fields import Input, Kind, Output, PerDimension, Takes, UInt
 from anydml.ops.operator import Application, Basis, Findings
 from anydml.ops.products.convolutions import Convolving, Formula, arguments_of, on_channels, output_of
-from anydml.ops.products.finishing import (
-    Scale,
-    Sums,
-    ZeroPoint,
-    check_parameters,
-    parameter,
-    requantizing,
-)
+from anydml.ops.products.scales import Scale, Sums, ZeroPoint, check_parameters, parameter, requantizing
 from anydml.ops.window import positions
 
 

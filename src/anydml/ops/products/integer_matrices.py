@@ -16,17 +16,17 @@ from anydml.ops.arguments import broadcast_to
 from anydml.ops.data_types import FLOATS, QUANTIZED, SIGNED, UNSIGNED
 from anydml.ops.fields import Input, Kind, Output, Takes
 from anydml.ops.operator import Application, Findings
-from anydml.ops.products.finishing import (
+from anydml.ops.products.finishing import epilogue
+from anydml.ops.products.matrices import COLUMNS, ROWS, MatrixProduct, operands_of, transposed
+from anydml.ops.products.scales import (
     PARAMETER_RANKS,
     Scale,
     Sums,
     ZeroPoint,
     check_parameters,
-    epilogue,
     parameter,
     requantizing,
 )
-from anydml.ops.products.matrices import COLUMNS, ROWS, MatrixProduct, operands_of, transposed
 
 
 class _IntegerProduct(MatrixProduct):

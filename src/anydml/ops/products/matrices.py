@@ -18,12 +18,7 @@ from anydml.ops import rules
 from anydml.ops.arguments import broadcast_to
 from anydml.ops.fields import Float32, Input, OptionalInput, Output
 from anydml.ops.operator import Application, Findings, Operator
-from anydml.ops.products.finishing import (
-    FusedIntoProduct,
-    activated,
-    check_fused,
-    epilogue,
-)
+from anydml.ops.products.finishing import FusedIntoProduct, activated, check_fused, epilogue
 from anydml.ops.softmax import ActivationSoftmax, ActivationSoftmax1
 
 ROWS, COLUMNS = -2, -1
