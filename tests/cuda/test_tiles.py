@@ -15,7 +15,7 @@ from anydml.compiler.simplify import simplify
 from anydml.ir.expr import FLOAT32, INT32, constant, exp, maximum, where
 from anydml.ir.loop import copying
 from anydml.ir.view import temporary
-from anydml.ops.reduction import position_of_extreme
+from anydml.ops.groups import position_of_extreme
 
 
 @pytest.fixture(autouse=True)

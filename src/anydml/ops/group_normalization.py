@@ -11,9 +11,9 @@ from anydml.ops import rules
 from anydml.ops.activations import Fused, check_nested, fuse
 from anydml.ops.arguments import Integers, to_axes, to_axis
 from anydml.ops.fields import AxisList, Bool, Float32, Input, OptionalInput, Output, UInt
+from anydml.ops.groups import group_size
 from anydml.ops.normalization import check_types
 from anydml.ops.operator import Application, Basis, Findings, Operator
-from anydml.ops.reduction import group_size
 
 
 @dataclass(frozen=True, kw_only=True)

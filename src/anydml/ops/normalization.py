@@ -1,40 +1,31 @@
 """Batch normalisation and its gradients. There is no channel axis: sums run wherever the statistics have size 1."""
 
-import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes, ceil_div, memory_order
 from anydml.core.tensor import TensorDesc, packed_like, spread
 from anydml.core.values import is_whole_number, to_tuple
-from anydml.ir.expr import Expr, clamp, compute_type, multiply_add, sqrt
-from anydml.ir.loop_builder import LoopBuilder
+from anydml.ir.expr import clamp, compute_type, multiply_add, sqrt
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
 from anydml.ops import rules
 from anydml.ops.activations import Fused, check_nested, fuse
 from anydml.ops.fields import Bool, Float32, Input, OptionalInput, Output
+from anydml.ops.groups import group_size
 from anydml.ops.operator import Application, Findings, Operator
 
 Axis = int | Sequence[int] | None
 
-CACHED_BYTES = 8 << 20
+CACHED_BYTES = 8 << 20  # an input of this size is taken to have left the cache before the next pass over it
 
 
 def unit_axes(tensor: TensorDesc) -> Sizes:
     return tuple(axis for axis, size in enumerate(tensor.Sizes) if size == 1)
-
-
-def _group_size(p: Program, k: LoopBuilder, data: View, statistic: TensorDesc) -> Expr:
-    """It is loaded, so that a new size needs no new kernel."""
-    size = np.full([1] * len(data.sizes), data.count // math.prod(statistic.Sizes), compute_type(data.dtype))
-    return k.load(p.constant("group size", size))
 
 
 def _rough_mean(p: Program, x: View, statistic: TensorDesc) -> View | None:
@@ -48,7 +39,7 @@ def _rough_mean(p: Program, x: View, statistic: TensorDesc) -> View | None:
     sample = x[(*[slice(None)] * axes[0], slice(ceil_div(x.sizes[axes[0]], 16)))]
     mean = temporary("rough mean", compute_type(x.dtype), statistic.Sizes)
     with p.loop(sample.sizes, reduce=unit_axes(statistic)) as k:
-        k.store(mean, k.sum(k.load(sample)) / _group_size(p, k, sample, statistic))
+        k.store(mean, k.sum(k.load(sample)) / group_size(p, k, sample.sizes, unit_axes(statistic), mean.dtype))
     return mean
 
 
@@ -185,7 +176,8 @@ class BatchNormalizationTraining(Operator, value=151, since="4_1"):
     def lower(self, p: Program) -> None:
         rough = _rough_mean(p, p.view(self.InputTensor), self.ScaleTensor)
         with p.loop(self.InputTensor.Sizes, reduce=unit_axes(self.ScaleTensor)) as k:
-            x, count = k.load(self.InputTensor), _group_size(p, k, p.view(self.InputTensor), self.ScaleTensor)
+            x = k.load(self.InputTensor)
+            count = group_size(p, k, self.InputTensor.Sizes, unit_axes(self.ScaleTensor), x.dtype)
             if rough:
                 shifted = x - (pivot := k.load(rough))
                 shift = k.sum(shifted) / count
@@ -273,7 +265,8 @@ class BatchNormalizationTrainingGrad(_Gradient, value=152, since="4_1"):
 
     def lower(self, p: Program) -> None:
         with p.loop(self.InputTensor.Sizes, reduce=unit_axes(self.MeanTensor)) as k:
-            count = _group_size(p, k, p.view(self.InputTensor), self.MeanTensor)
+            dtype = compute_type(p.view(self.InputTensor).dtype)
+            count = group_size(p, k, self.InputTensor.Sizes, unit_axes(self.MeanTensor), dtype)
             dy, centred = k.load(self.InputGradientTensor), k.load(self.InputTensor) - k.load(self.MeanTensor)
             variance = k.load(self.VarianceTensor) + self.Epsilon
             deviation, total, moment = sqrt(variance), k.sum(dy), k.sum(dy * centred)

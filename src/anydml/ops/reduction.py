@@ -1,45 +1,30 @@
 """Reductions over any axes, which stay in the output with size 1."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from anydml.core.enums import AxisDirection as Direction
 from anydml.core.enums import ReduceFunction, TensorDataType, to_member
 from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
-from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, packed_like, to_data_type
-from anydml.ir.expr import Expr, constant, exp, is_integer, is_nan, limits, log, sqrt, where
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc, packed_like, to_data_type
+from anydml.ir.expr import Expr, constant, exp, limits, log, sqrt, where
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ops import rules
 from anydml.ops.arguments import Integers, to_axes
 from anydml.ops.data_types import FLOATS, INDICES, NUMBERS
 from anydml.ops.fields import AxisList, Input, Output, Takes
+from anydml.ops.groups import group_size, position_of_extreme
 from anydml.ops.operator import Application, Findings, Operator
 
-MANY_GROUPS = 256  # for each element of one
+MANY_GROUPS = 256  # for each element of a group. From here on, an ARGMAX across memory takes one pass
 
 _POSITIONAL = (ReduceFunction.ARGMAX, ReduceFunction.ARGMIN)
 _ON_WIDE_INTEGERS = (ReduceFunction.L1, ReduceFunction.MULTIPLY, ReduceFunction.SUM, ReduceFunction.SUM_SQUARE)
-
-
-def group_size(p: Program, k: LoopBuilder, sizes: Sizes, axes: Sequence[int], dtype: DType) -> Expr:
-    """It is loaded, so that a new size needs no new kernel."""
-    return k.load(p.constant("group size", np.full([1] * len(sizes), math.prod(sizes[a] for a in axes), dtype)))
-
-
-def position_of_extreme(k: LoopBuilder, x: Expr, axes: Sequence[int], largest: bool, first: bool = True) -> Expr:
-    """Row-major over the axes. NaN counts as the extreme."""
-    is_extreme, position = x.equals(k.max(x) if largest else k.min(x)), k.index(*sorted(axes))
-    is_extreme = is_extreme if is_integer(x.dtype) else is_extreme | is_nan(x)
-    if first:
-        return k.min(where(is_extreme, position, limits(position.dtype)[1]))
-    return k.max(where(is_extreme, position, 0))
 
 
 def _lower_position(p: Program, desc: "Reduce | _Position", largest: bool, first: bool = True) -> None:

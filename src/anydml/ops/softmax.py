@@ -13,8 +13,8 @@ from anydml.ir.program import Program
 from anydml.ops import rules
 from anydml.ops.arguments import Integers, to_axes
 from anydml.ops.fields import AxisList, Input, Kind, Output, UnlessNested
+from anydml.ops.groups import position_of_extreme
 from anydml.ops.operator import Application, Findings, Operator
-from anydml.ops.reduction import position_of_extreme
 
 
 class _OverGroups(Operator):
