@@ -10,6 +10,7 @@ import numpy as np
 from anydml.core import layout
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
+from anydml.ir.expr import compute_type
 
 
 class Role(enum.StrEnum):
@@ -138,3 +139,9 @@ def temporary(name: str, dtype: DType, sizes: Sizes, order: Sequence[int] | None
     """A new packed array, with its axes in memory in `order`."""
     buffer = Buffer(name, Role.TEMPORARY, math.prod(sizes) * dtype.itemsize)
     return View(buffer, dtype, sizes, layout.packed_strides(sizes, order))
+
+
+def temporary_like(name: str, model: View, dtype: DType | None = None) -> View:
+    """With the model's sizes and order in memory, and by default in its compute type."""
+    order = layout.memory_order(model.sizes, model.strides)
+    return temporary(name, dtype or compute_type(model.dtype), model.sizes, order)

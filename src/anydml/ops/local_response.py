@@ -9,11 +9,10 @@ from anydml.core.tensor import TensorDesc, packed_like
 from anydml.ir.expr import Expr, cast, compute_type, constant, multiply_add, power, sqrt
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
-from anydml.ir.view import View
+from anydml.ir.view import View, temporary_like
 from anydml.ops import rules
 from anydml.ops.fields import Bool, Float32, Input, Output, UInt
 from anydml.ops.operator import Application, Basis, Findings, Operator
-from anydml.ops.sliding import temporary_like
 
 
 class _LocalResponse(Operator):

@@ -13,14 +13,14 @@ from anydml.ir.expr import UINT64, Expr, Op, cast, compute_type, constant, is_in
 from anydml.ir.loop_builder import LoopBuilder, index_type
 from anydml.ir.program import Program
 from anydml.ir.taps import Taps
-from anydml.ir.view import View
+from anydml.ir.view import View, temporary_like
 from anydml.ops import rules
 from anydml.ops.arguments import Integers
 from anydml.ops.data_types import NUMBERS, POSITIONS
 from anydml.ops.fields import Input, OptionalOutput, Output, PerDimension, Takes
 from anydml.ops.operator import Application, Findings, Operator
 from anydml.ops.pooling import PlainPooling, Pooling
-from anydml.ops.sliding import Meeting, collect, over_taps, planes, pool, temporary_like
+from anydml.ops.sliding import Meeting, collect, over_taps, planes, pool
 from anydml.ops.window import Window
 
 EMPTY_WINDOWS = "NaN wins. A window that holds nothing but padding gives minus infinity, or the least integer"

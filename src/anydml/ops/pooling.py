@@ -10,11 +10,12 @@ from anydml.core.tensor import TensorDesc, packed_like
 from anydml.core.values import to_unsigned_tuple
 from anydml.ir.expr import Op, power, sqrt
 from anydml.ir.program import Program
+from anydml.ir.view import temporary_like
 from anydml.ops import rules
 from anydml.ops.arguments import Integers, per_dimension
 from anydml.ops.fields import Bool, Input, Output, PerDimension, UInt
 from anydml.ops.operator import Application, Basis, Findings, Operator
-from anydml.ops.sliding import pool, spread_averages, temporary_like
+from anydml.ops.sliding import pool, spread_averages
 from anydml.ops.window import Window, check_arrays, check_window, positions, window_arguments, window_of
 
 

@@ -8,6 +8,7 @@ from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, packed_like, spread
 from anydml.ir.expr import FLOAT32, Op, cast
 from anydml.ir.program import Program
+from anydml.ir.view import temporary_like
 from anydml.ops import rules
 from anydml.ops.arguments import Integers
 from anydml.ops.data_types import QUANTIZED
@@ -16,7 +17,7 @@ from anydml.ops.operator import Application, Findings
 from anydml.ops.pooling import Pooling
 from anydml.ops.products.scales import parameter
 from anydml.ops.quantizing import quantized
-from anydml.ops.sliding import count_inside, divisor, pool, temporary_like
+from anydml.ops.sliding import count_inside, divisor, pool
 
 Scale = Annotated[Input, Takes((TensorDataType.FLOAT32,), range(1, 6))]
 ZeroPoint = Annotated[OptionalInput, Takes(ranks=range(1, 6))]

@@ -17,13 +17,12 @@ from anydml.core.values import to_bool, to_unsigned_tuple
 from anydml.ir.expr import INT32, UINT32, Expr, Op, apply, cast, constant, is_nan, maximum, multiply_add, where
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
-from anydml.ir.view import View, temporary
+from anydml.ir.view import View, temporary, temporary_like
 from anydml.ops import rules
 from anydml.ops.fields import Bool, Float32, Input, OptionalInput, OptionalOutput, Takes, UInt
 from anydml.ops.operator import Application, Findings
 from anydml.ops.regions import AxisSamples, Patch, Sample, read_by_channels, weight_of, written_by_channels
 from anydml.ops.roi_align import UNLIMITED, Grid, Regions, RegionSampling, sample_weight, share_outside
-from anydml.ops.sliding import temporary_like
 
 WORD = 32  # regions to a mask
 NOWHERE = -2  # a coordinate at which no pixel has any weight

@@ -12,13 +12,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from anydml.core.layout import Sizes, ceil_div, memory_order
+from anydml.core.layout import Sizes, ceil_div
 from anydml.core.tensor import DType
 from anydml.ir.expr import ALWAYS, Expr, Op, cast, compute_type, constant, identity, maximum, minimum
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.taps import Table, Taps
-from anydml.ir.view import View, temporary
+from anydml.ir.view import View
 from anydml.ops.window import Slide, Window
 
 MAX_PHASES = 9
@@ -41,11 +41,6 @@ class Meeting(NamedTuple):
 
 
 Visit: TypeAlias = Callable[..., Sequence[Expr]]  # from a meeting and the carried values to their updates
-
-
-def temporary_like(name: str, model: View, dtype: DType | None = None) -> View:
-    """With the model's sizes and order in memory, and by default in its compute type."""
-    return temporary(name, dtype or compute_type(model.dtype), model.sizes, memory_order(model.sizes, model.strides))
 
 
 def planes(k: LoopBuilder) -> tuple[Expr, Expr]:
