@@ -17,9 +17,8 @@ from anydml.ops.arguments import Integers, per_dimension
 from anydml.ops.data_types import MOVABLE
 from anydml.ops.fields import Input, Output, PerDimension
 from anydml.ops.operator import Application, Findings, Operator
-from anydml.ops.pooling import spatial_rank
 from anydml.ops.sliding import Meeting, collect, planes
-from anydml.ops.window import Window, check_arrays, check_window, positions, window_arguments, window_of
+from anydml.ops.window import Window, check_sliding, positions, spatial_rank, window_arguments, window_of
 
 
 def _column_sizes(image: Sizes, window: Window) -> Sizes:
@@ -61,9 +60,7 @@ class _Folding(Operator):
         image, columns = (getattr(self, name).Sizes for name in (self.image, self.columns))
         if len(columns) != 3:
             yield from rules.same_rank(self, self.image, self.columns)
-        if found := list(check_arrays(self, len(image) - 2, "WindowSizes")) or list(
-            check_window(self.window, image[2:], "WindowSizes", self.image)
-        ):
+        if found := list(check_sliding(self, "WindowSizes", self.image)):
             yield from found
         else:
             why = f"They are the batch of {self.image}, its channels times a window's elements, and the windows."

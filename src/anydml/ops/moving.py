@@ -46,6 +46,10 @@ def sized_but_for_axis(desc: Operator, name: str, model: str, axis: int, size: i
     yield from rules.has_sizes(desc, name, resized(other.Sizes, axis, size or own.Sizes[axis]), why)
 
 
+def one_for_each_dimension(desc: Operator, names: Sequence[str], rank: int) -> Findings:
+    return rules.has_length(desc, names, rank, "It has a value for each dimension of the tensors.")
+
+
 def ones_before(desc: Operator, name: str, count: int, why: str) -> Findings:
     """Only the last `count` axes may be longer than 1."""
     tensor = desc.tensor(name)

@@ -16,7 +16,7 @@ from anydml.ir.view import View
 from anydml.ops import rules
 from anydml.ops.arguments import Integers, per_dimension
 from anydml.ops.fields import Float32, PerDimension, Scalar, TypedBy
-from anydml.ops.moving import Move, bits, bits_of
+from anydml.ops.moving import Move, bits, bits_of, one_for_each_dimension
 from anydml.ops.operator import Application, Findings
 
 LONG_ROW = 16  # elements
@@ -57,8 +57,8 @@ class _Padding(Move):
             why = "They are the input's, plus StartPadding and EndPadding."
             yield from rules.has_sizes(self, "OutputTensor", sizes, why)
 
-        rank, why = len(self.InputTensor.Sizes), "It has a value for each dimension of the tensors."
-        return rules.in_turn(rules.has_length(self, ("StartPadding", "EndPadding"), rank, why), check_output())
+        rank = len(self.InputTensor.Sizes)
+        return rules.in_turn(one_for_each_dimension(self, ("StartPadding", "EndPadding"), rank), check_output())
 
     def lower(self, p: Program) -> None:
         source, target = bits(p, self.InputTensor), bits(p, self.OutputTensor)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from anydml.core.errors import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, packed_like
 from anydml.core.values import to_unsigned_tuple
@@ -16,19 +15,7 @@ from anydml.ops.arguments import Integers, per_dimension
 from anydml.ops.fields import Bool, Input, Output, PerDimension, UInt
 from anydml.ops.operator import Application, Basis, Findings, Operator
 from anydml.ops.sliding import pool, spread_averages
-from anydml.ops.window import Window, check_arrays, check_window, positions, window_arguments, window_of
-
-
-def spatial_rank(name: str, sizes: Sizes) -> int:
-    """For a `describe`."""
-    if len(sizes) < 3:
-        raise _too_few_axes(name, sizes)
-    return len(sizes) - 2
-
-
-def _too_few_axes(name: str, sizes: Sizes) -> ValidationError:
-    why = "The dimensions are batch, channel, and then the spatial ones."
-    return ValidationError(None, name, len(sizes), "at least 3", "has dimension count", why)
+from anydml.ops.window import Window, check_sliding, positions, spatial_rank, window_arguments, window_of
 
 
 class Pooling(Operator):
@@ -64,11 +51,7 @@ class Pooling(Operator):
 
     def check_geometry(self) -> Findings:
         sizes = getattr(self, self.image).Sizes
-        if len(sizes) < 3:
-            yield _too_few_axes(self.image, sizes)
-        elif found := list(check_arrays(self, len(sizes) - 2, "WindowSize")) or list(
-            check_window(self.window, sizes[2:], "WindowSize", self.image)
-        ):
+        if found := list(check_sliding(self, "WindowSize", self.image)):
             yield from found
         else:
             why = f"Each spatial size is (that of {self.image} + padding - dilated window) / stride + 1, rounded down."

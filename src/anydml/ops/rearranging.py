@@ -16,7 +16,7 @@ from anydml.ops import rules
 from anydml.ops.arguments import Integers, broadcast_to, per_dimension, to_axis
 from anydml.ops.data_types import MOVABLE, NUMBERS, POSITIONS
 from anydml.ops.fields import Count, Input, Kind, Output, Takes, UInt
-from anydml.ops.moving import Move, bits, resized, sized_but_for_axis
+from anydml.ops.moving import Move, bits, one_for_each_dimension, resized, sized_but_for_axis
 from anydml.ops.operator import Application, Findings, Operator
 
 
@@ -39,9 +39,9 @@ class Tile(Move, value=70, since="1_0"):
             sizes = _tiled(self.InputTensor.Sizes, self.Repeats)
             yield from rules.has_sizes(self, "OutputTensor", sizes, "They are the input's, times Repeats.")
 
-        rank, why = len(self.InputTensor.Sizes), "It has a value for each dimension of the tensors."
+        rank = len(self.InputTensor.Sizes)
         return rules.in_turn(
-            rules.has_length(self, ["Repeats"], rank, why), rules.within(self, "Repeats", 1), check_output()
+            one_for_each_dimension(self, ["Repeats"], rank), rules.within(self, "Repeats", 1), check_output()
         )
 
     def lower(self, p: Program) -> None:

@@ -68,12 +68,10 @@ class _Resampling(Operator):
         return rounded[vars(self)["RoundingDirection"]] if "RoundingDirection" in vars(self) else Sampling.NEAREST
 
     def check(self, strict: bool) -> Findings:
-        (source_name, source), (target_name, target) = self.tensors().items()
+        (source_name, source), (target_name, _) = self.tensors().items()
         rank = len(source.Sizes)
         yield from rules.same_type(self, source_name, target_name)
-        if len(target.Sizes) != rank:
-            why = f"It must have as many dimensions as {source_name}."
-            yield ValidationError(None, target_name, len(target.Sizes), rank, "has dimension count", why)
+        yield from rules.same_rank(self, source_name, target_name)
         for name, values in self._arrays().items():
             if len(values) != rank:
                 why = f"There is one value for each dimension of {source_name}, batch and channel included."
@@ -268,7 +266,7 @@ class Upsample2D(_Resampling, value=66, since="1_0", name="UPSAMPLE_2D"):
 
     def check(self, strict: bool) -> Findings:
         if len(self.InputTensor.Sizes) < 2:
-            yield ValidationError(None, "InputTensor", 1, "at least 2", "has dimension count")
+            yield from rules.has_rank_from(self, "InputTensor", 2)
         elif 0 in self.ScaleSize:
             yield ValidationError(None, "ScaleSize", tuple(self.ScaleSize), "none below 1")
         else:

@@ -16,13 +16,12 @@ from anydml.ops import rules
 from anydml.ops.arguments import Integers, per_dimension, to_axis
 from anydml.ops.data_types import MOVABLE
 from anydml.ops.fields import Count, Input, Kind, Output, PerDimension, UInt
-from anydml.ops.moving import Move, bits, fill, resized, sized_but_for_axis, stepped
+from anydml.ops.moving import Move, bits, fill, one_for_each_dimension, resized, sized_but_for_axis, stepped
 from anydml.ops.operator import Application, Findings, Operator
 from anydml.ops.padding import pad_with_constant
 
 SignedPerDimension = Annotated[Sequence[int], Kind.INT, Count("DimensionCount")]
 
-ONE_EACH = "It has a value for each dimension of the tensors."
 COPIES_PER_LOOP = 4  # each takes two of the streams that a processor can prefetch
 
 
@@ -51,7 +50,7 @@ class Slice(Move, value=60, since="1_0"):
 
     def check_sizes(self) -> Findings:
         yield from rules.in_turn(
-            rules.has_length(self, ("Offsets", "Sizes", "Strides"), len(self.InputTensor.Sizes), ONE_EACH),
+            one_for_each_dimension(self, ("Offsets", "Sizes", "Strides"), len(self.InputTensor.Sizes)),
             rules.has_sizes(self, "OutputTensor", self.Sizes, "They must be those in Sizes."),
             self._check_reach(),
         )
@@ -190,7 +189,7 @@ def _check_window(desc: Slice1 | SliceGrad, whole_name: str, part_name: str) -> 
             yield ValidationError(None, part_name, part, f"at most {reach}", "has sizes", why)
 
     names = "InputWindowOffsets", "InputWindowSizes", "InputWindowStrides"
-    return rules.in_turn(rules.has_length(desc, names, len(whole), ONE_EACH), check_axes(), check_reach())
+    return rules.in_turn(one_for_each_dimension(desc, names, len(whole)), check_axes(), check_reach())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -58,6 +58,18 @@ def window_of(desc: Operator, sizes: Sequence[int]) -> Window:
     return tuple(map(Slide, sizes, *(getattr(desc, name, [least] * len(sizes)) for name, least in LEAST.items())))
 
 
+def spatial_rank(name: str, sizes: Sizes) -> int:
+    """For a `describe`."""
+    if len(sizes) < 3:
+        raise _too_few_axes(name, sizes)
+    return len(sizes) - 2
+
+
+def _too_few_axes(name: str, sizes: Sizes) -> ValidationError:
+    why = "The dimensions are batch, channel, and then the spatial ones."
+    return ValidationError(None, name, len(sizes), "at least 3", "has dimension count", why)
+
+
 def window_arguments(
     sizes: Sequence[int], strides: Integers, dilations: Integers, start_padding: Integers, end_padding: Integers
 ) -> tuple[Window, dict[str, Sizes]]:
@@ -93,3 +105,14 @@ def check_window(window: Window, lengths: Sequence[int], window_name: str, tenso
             dilated = f", dilated by {slide.dilation}," * (slide.dilation > 1)
             why = f"{place}, the window{dilated} must fit in {tensor_name}, which with its padding has size {padded}."
             yield ValidationError(None, window_name, slide.size, f"1 to {largest}", "has a window of size", why)
+
+
+def check_sliding(desc: Operator, window_name: str, tensor_name: str) -> Findings:
+    """The rank, `check_arrays` and then `check_window`, where an attribute holds the sizes of the window."""
+    sizes = getattr(desc, tensor_name).Sizes
+    if len(sizes) < 3:
+        yield _too_few_axes(tensor_name, sizes)
+    elif found := list(check_arrays(desc, len(sizes) - 2, window_name)):
+        yield from found
+    else:
+        yield from check_window(window_of(desc, getattr(desc, window_name)), sizes[2:], window_name, tensor_name)
