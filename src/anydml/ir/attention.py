@@ -53,7 +53,7 @@ class Attention:
 
     def rules(self) -> Iterator[tuple[bool, str]]:
         (batch, heads, queries, depth), (_, groups, keys, value_depth) = self.query.sizes, self.value.sizes
-        yield heads % groups == 0, "groups must be equal"
+        yield heads % groups == 0, "the heads must fall into groups of one size"
         yield self.key.sizes == (batch, groups, keys, depth) and self.value.sizes[0] == batch, "keys must fit"
         yield self.target.sizes == (batch, heads, queries, value_depth), "each query must have a target"
         floats = filter(None, (self.key, self.value, self.target, self.bias))

@@ -26,7 +26,7 @@ class Op(enum.StrEnum):
     LOAD = enum.auto()  # an element of one of a loop's views
     STATE = enum.auto()  # a cell's state before the step
     INPUT = enum.auto()  # a gate of a cell's inputs, counted through all of them
-    PRODUCT = enum.auto()  # a gate of a cell's matrix products, counted through all of them
+    PRODUCT = enum.auto()  # a gate of a cell's matrix products, counted through all of them; in an epilogue, the sum
     # Over the reduced axes of a loop.
     SUM = enum.auto()
     PRODUCT_OF = enum.auto()

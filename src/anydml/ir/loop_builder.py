@@ -34,7 +34,7 @@ from anydml.ir.view import COUNTER, View
 Index: TypeAlias = Expr | int
 
 NARROW = 2**30  # sums of two numbers below this fit in 32 bits
-UNROLLED = 4  # turns
+UNROLLED = 4  # `iterate` writes out a known count of up to this many turns
 
 
 def index_type(largest: int) -> DType:

@@ -188,9 +188,8 @@ class _Tuples(_Indexing):
     @property
     def _sizes(self) -> tuple[Sizes, Sizes]:
         """Those that count, of the input and of the indices."""
-        return self.InputTensor.Sizes[-self.InputDimensionCount :], self.IndicesTensor.Sizes[
-            -self.IndicesDimensionCount :
-        ]
+        input, indices = self.InputTensor.Sizes, self.IndicesTensor.Sizes
+        return input[-self.InputDimensionCount :], indices[-self.IndicesDimensionCount :]
 
     def _check_blocks(self, picked: str) -> Findings:
         counts = {"InputTensor": "InputDimensionCount", "IndicesTensor": "IndicesDimensionCount"}

@@ -84,7 +84,8 @@ class Signature(Protocol):
 class Operator:
     """An operator description: the fields of a DML_*_OPERATOR_DESC, less the counts, which are derived.
 
-    The fields and `to_json` are public. The rest is how an operator declares itself to anydml.
+    The fields and `to_json` are public. The rest is how an operator declares itself to anydml. Users' pickles name
+    each operator's module and class, so neither may change.
     """
 
     type_name: ClassVar[str]  # as in DML_OPERATOR_<type_name>

@@ -19,7 +19,7 @@ from anydml.ops.fields import Float32, PerDimension, Scalar, TypedBy
 from anydml.ops.moving import Move, bits, bits_of, one_for_each_dimension
 from anydml.ops.operator import Application, Findings
 
-LONG_ROW = 16  # elements
+LONG_ROW = 16  # elements; the middle of a shorter row gets no loop of its own
 
 
 class _Padding(Move):

@@ -21,7 +21,7 @@ from anydml.ir.taps import Table, Taps
 from anydml.ir.view import View
 from anydml.ops.window import Slide, Window
 
-MAX_PHASES = 9
+MAX_PHASES = 9  # `collect` writes out its formula once for each
 MAX_TABLE = 1 << 20  # taps on one axis; with more, tables are slow to build and take more traffic than the data
 
 

@@ -13,6 +13,7 @@ from anydml.ops.operator import Findings, Operator
 Index = TypeVar("Index", int, Expr)
 
 MAX_SPAN = 2**30 - 1  # for a padded axis, a stride and a dilation: any sum of two indices then fits in 32 bits
+# The arrays of a window, in the order of a Slide's fields, each with its least value. That is also its default.
 LEAST = {"Strides": 1, "Dilations": 1, "StartPadding": 0, "EndPadding": 0}
 
 
