@@ -140,5 +140,11 @@ def test_a_name_may_end_where_memory_does():
         assert '"nnnnnnnnn": InputTensor has no edge' in refusal(struct)
 
 
+def test_a_constant_of_more_pages_than_a_pipe_holds_bytes():
+    """Each page is probed through one."""
+    struct = graph_struct({"big": np.zeros((1 << 28) + (1 << 20), np.uint8)}, [], [], [(0, 0, 0)])
+    assert '"big" is a constant' in refusal(struct)
+
+
 def test_another_struct_is_refused():
     assert "expected a DML_GRAPH_DESC" in refusal(abi.to_struct(negation()))

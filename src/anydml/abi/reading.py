@@ -127,6 +127,7 @@ def _is_readable(memory: memoryview) -> bool:
     try:
         for offset in (*range(0, len(memory), mmap.PAGESIZE), len(memory) - 1):
             os.write(writer, memory[offset : offset + 1])
+            os.read(reader, 1)  # a full pipe would block for ever
     except OSError:
         return False
     finally:
