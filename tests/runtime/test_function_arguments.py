@@ -44,10 +44,11 @@ def test_statistics_that_do_not_lie_along_the_axis():
             dml.batch_normalization_grad(x, x, *(v.reshape(shape) for v in channel_vectors(3)), axis=axis)
 
 
-def test_out_for_some_of_several_outputs():
+@pytest.mark.parametrize("sequence", [tuple, list])
+def test_out_for_some_of_several_outputs(sequence):
     x, out = noise(2, 3, 4), np.zeros((3, 2), np.float32)
     arguments = x, x, *channel_vectors(3)
-    result = dml.batch_normalization_grad(*arguments, axis=1, out=(None, None, out[:, 1]))
+    result = dml.batch_normalization_grad(*arguments, axis=1, out=sequence([None, None, out[:, 1]]))
     assert result.output_gradient.shape == x.shape
     assert_close(out, np.stack([np.zeros(3), x.sum((0, 2), np.float64)], 1), 1e-5)
     with refused("out", actual=1, expected=3):

@@ -32,7 +32,7 @@ _captured: set[Prepared] = set()  # never forgotten, since a caller's CUDA graph
 
 
 def call(kind: type[Operator], inputs: Sequence[AnyArray], out: Any, /, **attributes: Any) -> list[AnyArray]:
-    """Returns every output, with None for one that is absent. `out` is None, an array, or a tuple of either."""
+    """Returns every output, with None for one that is absent. `out` is None, an array, or a list or tuple."""
     try:
         for array in inputs:
             if type(array) is not np.ndarray and array is not None:
@@ -114,7 +114,7 @@ def _name_outs(kind: type[Operator], out: Any) -> dict[str, Any]:
     names = kind.tensor_names()[1]
     if names[0] in kind.list_names():
         return name_items(names[0], out)
-    outs = out if isinstance(out, tuple) else (out,)
+    outs = out if isinstance(out, tuple | list) else (out,)
     if len(outs) != len(names):
         why = f"It is a tuple with an array or None for each of {', '.join(names)}."
         raise ValidationError(None, "out", len(outs), len(names), "has length", why)
