@@ -1,3 +1,4 @@
+import copy
 import logging
 
 import pytest
@@ -58,6 +59,17 @@ def test_hooks_carry_over_and_can_still_be_removed():
     assert ours(torch.tensor(-2.0)) == 9
     handle.remove()
     assert ours(torch.tensor(-2.0)) == -1
+
+
+def test_a_loading_hook_gets_the_module_that_is_left():
+    model, stock, seen = nn.Sequential(nn.BatchNorm1d(2)), nn.BatchNorm1d(2), []
+    model[0].register_load_state_dict_pre_hook(lambda module, *_: seen.append(module))
+    stock.register_load_state_dict_pre_hook(lambda module, *_: seen.append(module))
+    convert(model), convert(stock)
+    twin = copy.deepcopy(model)
+    for loader in model, twin, stock:
+        loader.load_state_dict(loader.state_dict())
+    assert seen == [model[0], twin[0], stock]
 
 
 def test_only_a_module_is_taken():

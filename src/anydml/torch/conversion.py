@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import weakref
 
 from torch import nn
 
@@ -50,10 +51,19 @@ def _replacement(name: str, module: nn.Module) -> nn.Module:
         return module
     replacement = copy.copy(module)
     replacement.__class__ = _REPLACEMENTS[type(module)]
+    _hand_over_loading_hooks(module, replacement)
     if isinstance(replacement, GRU):
         replacement._set_formulas(None, linear_before_reset=True)
     _log.info("Swapped %s (%s).", name, type(module).__name__)
     return replacement
+
+
+def _hand_over_loading_hooks(original: nn.Module, replacement: nn.Module) -> None:
+    """Unlike other hooks, they hold a weak reference to their module. Either of the two may outlive the other."""
+    old, new = weakref.ref(original), weakref.ref(replacement)
+    for hook in original._load_state_dict_pre_hooks.values():
+        if getattr(hook, "with_module", False):
+            hook.module = lambda: new() or old()
 
 
 def _reason_to_leave(module: nn.Module) -> str | None:
