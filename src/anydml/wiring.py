@@ -5,11 +5,12 @@ import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from anydml.core.enums import ExecutionFlags, TensorFlags
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, byte_extent
+from anydml.graphs.network import GraphSignature
 from anydml.ops import rules
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Findings, Operator
@@ -48,14 +49,12 @@ class Node(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Wiring:
-    """To the rules for binding it shows its tensors as a description does. An input that nothing reads has none."""
+class Wiring(GraphSignature):
+    """An input's tensor comes from the nodes that read it, so one that nothing reads has none."""
 
     inputs: Sequence[str]
     nodes: Sequence[Node]
     outputs: Mapping[str, Result]
-
-    type_name: ClassVar[str] = "GRAPH"
 
     def all_slots(self, kind: Kind | None = None) -> dict[str, TensorDesc | None]:
         inputs = self.inputs if kind in (None, Kind.INPUT) else ()
@@ -67,18 +66,6 @@ class Wiring:
 
     def tensor(self, name: str) -> TensorDesc | None:
         return self._written(self.outputs[name]) if name in self.outputs else self._as_read.get(name)
-
-    def list_names(self) -> tuple[str, ...]:
-        return ()
-
-    def is_output(self, name: str) -> bool:
-        return name in self.outputs
-
-    def runs_in_place(self, output: str, input: str, strict: bool) -> bool:
-        return False
-
-    def is_partly_written(self, output: str) -> bool:
-        return False
 
     def findings(self, strict: bool) -> Findings:
         """All that is wrong with its nodes, or else with its edges. No constant is loaded."""

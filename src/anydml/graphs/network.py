@@ -38,26 +38,11 @@ class Node:
         return {name: Port(self.edges[name], tensor) for name, tensor in self.desc.tensors(kind).items()}
 
 
-@dataclass(frozen=True, eq=False)
-class Network:
-    """Each node comes after those that it reads from. To the runtime it shows its tensors as a description does."""
-
-    nodes: tuple[Node, ...]
-    inputs: Mapping[str, Port]
-    outputs: Mapping[str, Port]
-    unused_inputs: frozenset[str] = frozenset()  # these may be bound, and need not be
+class GraphSignature:
+    """What all graphs share of a `Signature`, through which the rules for binding see them as they do a description."""
 
     type_name: ClassVar[str] = "GRAPH"
-
-    def tensors(self, kind: Kind | None = None) -> dict[str, TensorDesc]:
-        sides = {Kind.INPUT: self.inputs, Kind.OUTPUT: self.outputs}
-        return {name: port.tensor for side in sides if kind in (None, side) for name, port in sides[side].items()}
-
-    def all_slots(self, kind: Kind | None = None) -> dict[str, TensorDesc | None]:
-        return dict(self.tensors(kind))
-
-    def tensor(self, name: str) -> TensorDesc:
-        return (self.inputs.get(name) or self.outputs[name]).tensor
+    outputs: Mapping[str, object]
 
     def list_names(self) -> tuple[str, ...]:
         return ()
@@ -70,6 +55,23 @@ class Network:
 
     def is_partly_written(self, output: str) -> bool:
         return False
+
+
+@dataclass(frozen=True, eq=False)
+class Network(GraphSignature):
+    """Each node comes after those that it reads from."""
+
+    nodes: tuple[Node, ...]
+    inputs: Mapping[str, Port]
+    outputs: Mapping[str, Port]
+    unused_inputs: frozenset[str] = frozenset()  # these may be bound, and need not be
+
+    def tensors(self, kind: Kind | None = None) -> dict[str, TensorDesc]:
+        sides = {Kind.INPUT: self.inputs, Kind.OUTPUT: self.outputs}
+        return {name: port.tensor for side in sides if kind in (None, side) for name, port in sides[side].items()}
+
+    def tensor(self, name: str) -> TensorDesc:
+        return (self.inputs.get(name) or self.outputs[name]).tensor
 
 
 def pruned(network: Network) -> Network:
