@@ -18,7 +18,7 @@ from anydml.ops.rules import validate
 from anydml.runtime.device import GPU_NAME, Device
 from anydml.wiring import Wiring
 
-MAX_NAME_BYTES = 256
+MAX_DEVICE_NAME_BYTES = 256
 MAX_OPTIONS_BYTES = 4096
 
 
@@ -86,7 +86,7 @@ def _host(ffi: Any, request: Any, read: Callable[[int], Operator | Wiring]) -> N
     _require(request, "device", "desc", "out")
     options = _read_options(_address(ffi, request.options))
     desc = read(_address(ffi, request.desc))
-    device = _open(ffi.string(request.device, MAX_NAME_BYTES).decode(errors="replace"), options)
+    device = _open(ffi.string(request.device, MAX_DEVICE_NAME_BYTES).decode(errors="replace"), options)
     hosted = HostedOperator(ffi, device, desc, options.flags)
     _operators[_address(ffi, hosted.struct)] = hosted
     request.out[0] = hosted.struct

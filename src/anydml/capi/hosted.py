@@ -1,5 +1,6 @@
 """An anydml_operator: a compiled operator or graph, whose tensors come by position, as pointers."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +11,10 @@ from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
 from anydml.runtime.compiled import CompiledOperator
 from anydml.runtime.device import Device
-from anydml.runtime.lists import with_lists
 from anydml.wiring import Wiring, compiler_of, findings
 
 MAX_BUFFER_BYTES = 2**62  # more than any tensor, and still a size that Python can hold
-MAX_LISTED = 16  # only a graph has more fields
+MAX_LISTED = 16  # slots that a message names one by one. Only a graph has more that are no array's
 
 
 class HostedOperator:
@@ -82,10 +82,5 @@ class HostedOperator:
 def _listed(names: Sequence[str]) -> str:
     if len(names) > MAX_LISTED and "[" not in "".join(names):
         return f"{names[0]} to {names[-1]}"
-    fields = with_lists({name: name for name in names}).values()
-    return (
-        ", ".join(
-            field if isinstance(field, str) else " to ".join(dict.fromkeys([field[0], field[-1]])) for field in fields
-        )
-        or "none"
-    )
+    fields = (list(slots) for _, slots in itertools.groupby(names, lambda name: name.partition("[")[0]))
+    return ", ".join(slots[0] if len(slots) == 1 else f"{slots[0]} to {slots[-1]}" for slots in fields) or "none"

@@ -20,7 +20,7 @@ from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer, View
 
 # A larger formula runs out of registers. The limits also keep the time to compile linear in the number of nodes.
-MAX_LOADS, MAX_NODES = 16, 128
+MAX_LOADS, MAX_OPERATIONS = 16, 128
 
 Join = Callable[[Primitive, Loop, View], Primitive | None]
 
@@ -160,4 +160,4 @@ class _Loads:
         return rewrite(values, change)
 
     def can_serve(self, values: Sequence[Expr]) -> bool:
-        return len(self.views) <= MAX_LOADS and sum(1 for _ in walk(values)) <= MAX_NODES
+        return len(self.views) <= MAX_LOADS and sum(1 for _ in walk(values)) <= MAX_OPERATIONS

@@ -16,13 +16,7 @@ from anydml.dxdispatch.document import by_name, read_document
 from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, Print, WriteFile
 from anydml.dxdispatch.paths import find_file, read_path
 from anydml.dxdispatch.report import Report, join
-from anydml.dxdispatch.resources import (
-    IMAGE_KEYS,
-    RESOURCE_KEYS,
-    Resource,
-    names_image,
-    read_resource,
-)
+from anydml.dxdispatch.resources import IMAGE_KEYS, RESOURCE_KEYS, Resource, names_image, read_resource
 from anydml.dxdispatch.serialized_graph import SerializedGraph, read_graph
 from anydml.ops import json_values as values
 from anydml.ops import rules

@@ -26,7 +26,7 @@ class Binding:
 
 
 class Device:
-    """An NVIDIA GPU if one is wanted and can be used, and otherwise the CPU. Errors always explain themselves."""
+    """An NVIDIA GPU if one is wanted and can be used, and otherwise the CPU. `use_debug_layer` has no effect."""
 
     def __init__(self, use_gpu: bool = True, use_debug_layer: bool = False) -> None:
         self._device = dml.Device("cpu")
