@@ -85,7 +85,8 @@ class _Reader:
 
     def _count(self, field: str, least: int) -> int:
         count: int = getattr(self._struct, field)
-        if not least <= count <= (most := MAX_COUNTS.get(field, MAX_EDGES)):
+        most = MAX_COUNTS.get(field, MAX_EDGES)
+        if not least <= count <= most:
             raise ValidationError(None, field, count, f"{least} to {most}")
         return count
 
