@@ -114,7 +114,7 @@ def _name_outs(kind: type[Operator], out: Any) -> dict[str, Any]:
     names = kind.tensor_names()[1]
     if names[0] in kind.list_names():
         return name_items(names[0], out)
-    outs = out if isinstance(out, tuple | list) else (out,)
+    outs = out if isinstance(out, tuple) or (isinstance(out, list) and len(names) > 1) else (out,)
     if len(outs) != len(names):
         why = f"It is a tuple with an array or None for each of {', '.join(names)}."
         raise ValidationError(None, "out", len(outs), len(names), "has length", why)
