@@ -82,10 +82,10 @@ def _fitted(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterat
     tiling, length = fitted_tiling(matmul, target), matmul.weights.sizes[-1]
     own_splits = splits if splits_ahead(matmul) else None
     chunks = min(target.multiprocessors // tiling.count(matmul), 4 * length // CHUNKED_DEPTH)
-    if length < CHUNKED_DEPTH or chunks < 2:
+    chunk = round_up(ceil_div(length, max(chunks, 1)), tiling.depth)
+    if length < CHUNKED_DEPTH or chunk >= length:
         yield from _launches(matmul, tiling, None, None, target, own_splits)
         return
-    chunk = round_up(ceil_div(length, chunks), tiling.depth)
     partials, adding = matmuls.with_partial_sums(matmul, ceil_div(length, chunk))
     yield from _launches(matmul, tiling, chunk, partials, target, own_splits)
     yield from select_loop(adding, target)

@@ -1,0 +1,22 @@
+"""The matmul kernel where its tiles and parts reach their limits."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import anydml as dml
+
+
+def multiply(gpu, a, b):
+    op = gpu.compile(dml.ops.Gemm.describe(*(dml.TensorDesc(x.dtype, x.shape) for x in (a, b))).desc)
+    return op(ATensor=a, BTensor=b)["OutputTensor"], op.explain()
+
+
+@pytest.mark.parametrize(("depth", "kernels"), [(1023, 1), (1024, 1), (1025, 2)])
+def test_one_row_around_the_depth_of_its_tile(gpu, rng, monkeypatch, depth, kernels):
+    monkeypatch.setattr(gpu._card, "target", dataclasses.replace(gpu._card.target, multiprocessors=132))
+    a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((1, depth), (depth, 32)))
+    result, explanation = multiply(gpu, a, b)
+    np.testing.assert_array_equal(result, a @ b)
+    assert explanation.count("  kernel ") == kernels
