@@ -20,3 +20,12 @@ def test_one_row_around_the_depth_of_its_tile(gpu, rng, monkeypatch, depth, kern
     result, explanation = multiply(gpu, a, b)
     np.testing.assert_array_equal(result, a @ b)
     assert explanation.count("  kernel ") == kernels
+
+
+@pytest.mark.parametrize(("a_size", "b_size"), [(1e-19, 1e-18), (1e-34, 1e-3), (3e38, 1e-36)])
+def test_split_operands_near_the_ends_of_the_range(gpu, rng, a_size, b_size):
+    a = (rng.uniform(0.5, 1, (256, 16)) * a_size).astype(np.float32)
+    b = (rng.uniform(0.5, 1, (16, 256)) * b_size).astype(np.float32)
+    result, explanation = multiply(gpu, a, b)
+    np.testing.assert_allclose(result, a.astype(float) @ b.astype(float), rtol=2e-6)
+    assert "split_rows" in explanation

@@ -120,7 +120,9 @@ class Tile:
             return f"tl.dot({a_high}, {b_high}, tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {start})))"
 
         sums = self._sum(self._depth, block, in_blocks=True)
-        self._finish(k.let("sums", f"{sums} * ({row_scales} * {column_scales})"))
+        # Two scales alone could multiply to less than float32 holds, although the result is a normal number.
+        magnitudes = f"({row_scales} * {ROW_MAGNITUDE}) * ({column_scales} * {ROW_MAGNITUDE})"
+        self._finish(k.let("sums", f"{sums} * {ROW_MAGNITUDE**-2!r} * ({magnitudes})"))
         limit = f"{SAFE_MAGNITUDE / ROW_MAGNITUDE**2!r} / tl.sqrt(tl.cast({self._end} - {self._start}, tl.float32))"
         self._repeat_plainly_if(f"tl.max({row_scales}) * tl.max({column_scales}) >= {limit}")
 
