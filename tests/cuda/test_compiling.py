@@ -9,6 +9,7 @@ import pytest
 from support import families
 
 from anydml import TensorDesc, ops
+from anydml.backends.cuda.select import select
 from anydml.backends.cuda.target import Target
 
 FAMILIES = {
@@ -69,3 +70,10 @@ def test_nor_does_it_in_batch_major_order(dtype, width):
 def test_a_new_batch_size_needs_no_new_activation_kernel():
     descs = (ops.ActivationLeakyRelu.describe(TensorDesc("float16", (batch, 64, 56, 56)))[0] for batch in range(1, 40))
     assert len({kernel for desc in descs for kernel in families.kernels(desc, H100)}) == 1
+
+
+@pytest.mark.parametrize("batch", [60_000, 121_000, 130_000])
+def test_a_recurrence_with_32_bit_indices_can_reach_its_working_memory(batch):
+    for launch in select(families.gru("float32", 1, batch, 2200, directions=2).program().primitives, H100):
+        is_wide = "tl.cast(tl.program_id(0), tl.int64)" in launch.kernel.source
+        assert is_wide or max(view.count for view in launch.reads + launch.writes) < 2**31, launch.kernel.name

@@ -43,14 +43,15 @@ SPLIT_TILES = (Tile(128, 32, 64, warps=8), *HALF_TILES)
 def launch_stepwise(layer: Layer, target: Target, splits: Splits, reason: str) -> Launch:
     """Without `splits`, the arithmetic is ordinary, and each program takes a single row."""
     tile = _choose_tile(layer, target, splits[0][0].parts.sizes[1]) if splits else EXACT_TILE
-    views = [*layer.views, *(split.parts for product in splits for split in product)]
+    operands = _operand_parts(layer) if splits else None
+    views = [*layer.views, *(split.parts for product in splits for split in product), *filter(None, [operands])]
     k = Builder("recurrence_step", target, tile.programs(layer), tile.warps, views)
     slices, tiles = k.count(ceil_div(_padded(layer), tile.width)), k.count(ceil_div(layer.batch, tile.height))
     access = CellAccess(k, layer, f"{k.program} // {slices} // {tiles}")
     rows = k.let("rows", f"{k.program} // {slices} % {tiles} * {tile.height} + {k.lanes(tile.height, 0)}")
     units = k.let("units", f"{k.program} % {slices} * {tile.width} + {k.lanes(tile.width, 1)}")
-    if splits:
-        stepper: Stepper = _SplitStepper(k, layer, access, rows, tile, splits)
+    if operands:
+        stepper: Stepper = _SplitStepper(k, layer, access, rows, tile, splits, operands)
     else:
         stepper = Stepper(k, layer, access, rows, tile.width, tile.depth)
     turn, count = k.supplied(Supplied.ROUND), len(layer.gates)
@@ -69,6 +70,12 @@ def _padded(layer: Layer) -> int:
     return round_up(layer.hidden, PADDING)
 
 
+def _operand_parts(layer: Layer) -> View:
+    """(cells, 2 slots, operands, B, 2 parts, padded H). Products use the slots in turn."""
+    sizes = (len(layer.cells), 2, max(layer.operands), layer.batch, 2, _padded(layer))
+    return temporary("operands", np.dtype(np.float16), sizes)
+
+
 def _choose_tile(layer: Layer, target: Target, parts: int) -> Tile:
     """The largest that keeps most of the card busy."""
     if layer.batch <= LOW_TILE.height:
@@ -83,13 +90,13 @@ def _choose_tile(layer: Layer, target: Target, parts: int) -> Tile:
 
 
 class _SplitStepper(Stepper):
-    """Multiplies a tile of rows on the tensor cores. Each operand is stored as two float16 parts, in slots by turns."""
+    """Multiplies a tile of rows on the tensor cores. Each operand is stored as two float16 parts."""
 
-    def __init__(self, k: Builder, layer: Layer, access: CellAccess, rows: str, tile: Tile, splits: Splits) -> None:
+    def __init__(
+        self, k: Builder, layer: Layer, access: CellAccess, rows: str, tile: Tile, splits: Splits, operands: View
+    ) -> None:
         self._splits, self._tile = splits, tile
         super().__init__(k, layer, access, rows, tile.width, tile.depth)
-        sizes = (len(layer.cells), 2, max(layer.operands), layer.batch, 2, _padded(layer))
-        operands = temporary("operands", np.dtype(np.float16), sizes)
         self._operands, self._scaling = Access(k, k.output(operands), operands), access.scaling(rows, self._is_row)
 
     def _weights_of(self, product: int) -> list[View]:
