@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import subprocess
 import sys
 
@@ -77,3 +78,15 @@ def test_a_recurrence_with_32_bit_indices_can_reach_its_working_memory(batch):
     for launch in select(families.gru("float32", 1, batch, 2200, directions=2).program().primitives, H100):
         is_wide = "tl.cast(tl.program_id(0), tl.int64)" in launch.kernel.source
         assert is_wide or max(view.count for view in launch.reads + launch.writes) < 2**31, launch.kernel.name
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16"])
+def test_taps_declare_no_more_shared_memory_than_every_card_allows(dtype):
+    words = []
+    for width in range(256, 529, 16):
+        desc, *_ = ops.Resample.describe(
+            TensorDesc(dtype, (4, 4, width)), sizes=(8, 8, 64), interpolation_mode="linear"
+        )
+        (kernel,) = families.kernels(desc, Target(80, 108))
+        words += map(int, re.findall(r"\.b32 array\[(\d+)\]", kernel.source))
+    assert 4 * max(words) <= 48 << 10

@@ -1,10 +1,13 @@
 """Each way in which a loop or taps can run, on small cases that the interpreter can afford."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import normalization, resampling
 from support.accuracy import assert_close, epsilon, wide
 from support.activations import ACTIVATIONS, activate_with_error, random_activation, short_name
+from support.gpu import Pretended
 from support.guarded import dispatch
 from support.layouts import fit, lay_out, normal
 
@@ -126,3 +129,15 @@ def test_taps_that_are_far_apart(gpu, rng):
     values = normal(rng, desc.InputTensor)
     (result,) = run(gpu, rng, desc, {"InputTensor": values}, [ACROSS]).values()
     assert_close(result, *resampling.expected_output(ops.Resample1, axes, "linear", values))
+
+
+def test_a_window_that_starts_beyond_32_bits(interpreter):
+    """The channels join a row about as long as pooling takes. Only the pages that are touched take any memory."""
+    width = 2**30 - 3  # odd, so that a start counts single elements
+    x = np.zeros((1, 1, width, 3), np.uint8).transpose(0, 3, 1, 2)
+    x[0, :, 0, -1] = 5, 6, 7
+    sliding = {"window_size": (1, 2), "dilations": (1, width), "start_padding": (0, 1)}
+    desc = ops.MaxPooling2.describe(TensorDesc("uint8", x.shape, (0, 1, 0, 3)), **sliding).desc
+    op, y = interpreter.compile(replace(desc, OutputIndicesTensor=None)), np.zeros((1, 3, 1, 1), np.uint8)
+    op(InputTensor=Pretended(x), OutputTensor=y)
+    assert y.ravel().tolist() == [5, 6, 7] and ALONG in op.explain()

@@ -27,8 +27,9 @@ from anydml.backends.cuda.taps.blending import (
     storable,
     vector_length,
 )
-from anydml.backends.cuda.target import WARP, Target
+from anydml.backends.cuda.target import DECLARED_SHARED_BYTES, WARP, Target
 from anydml.core.layout import ceil_div, round_up
+from anydml.ir.loop_builder import index_type
 from anydml.ir.printer import describe
 from anydml.ir.taps import Indices, Table, Taps
 
@@ -38,7 +39,7 @@ VECTORS = 2  # that a thread blends
 MAX_OUTPUTS = 16  # that a thread gathers
 REGISTERS = 128
 MAX_WINDOW = 1024
-MAX_ROWS_BYTES = 32 << 10  # of the rows that the threads gather at once; a kernel can declare 48 KiB
+MAX_ROWS_BYTES = 32 << 10  # of the rows that the threads gather at once, which leaves room for their gaps
 MAX_LOADS = 128  # that are unrolled, which keeps compiling quick
 BANKS = 32
 THREADS = WARPS * WARP
@@ -58,6 +59,19 @@ class Windows:
     def pitch(self) -> int:
         """In shared memory. A gap after every 32 elements spreads strided accesses over the banks."""
         return self.length + ceil_div(self.length, BANKS)
+
+    @property
+    def vectors(self) -> int:
+        """In a row."""
+        return self.length // self.vector
+
+    def passes(self, rows: int) -> int:
+        """In each, every thread blends one vector."""
+        return ceil_div(rows * self.vectors, THREADS)
+
+    def shared_size(self, rows: int) -> int:
+        """In elements. The last pass may run on into further rows."""
+        return ceil_div(self.passes(rows) * THREADS, self.vectors) * self.pitch
 
 
 def plan_windows(taps: Taps) -> Windows | None:
@@ -87,6 +101,8 @@ def launch_along(taps: Taps, windows: Windows, target: Target) -> Launch:
     count = math.prod(digit.size for digit in digits)
     wanted = VECTORS * THREADS * (2 if len(digits) > outer else 1)  # a block of rows in two axes has a larger rim
     rows = min(power_of_two(ceil_div(wanted * windows.vector, windows.length)), MAX_OUTPUTS * THREADS // windows.span)
+    while rows > 1 and windows.shared_size(rows) * taps.dtype.itemsize > DECLARED_SHARED_BYTES:
+        rows //= 2
     rows = max(min(rows, power_of_two(count)), THREADS // windows.span)
     k = Builder("taps_along_rows", target, ceil_div(count, rows) * len(windows.starts), WARPS, taps.reads + taps.writes)
     tile = _Rows(k, taps, windows, digits, rows)
@@ -103,9 +119,8 @@ class _Rows:
         self._first_row = k.let("row", f"{k.program} // {len(windows.starts)} * {rows}")
         self._span = k.let("span", f"{k.program} % {len(windows.starts)}")
         self._count, self._dtype = k.count(math.prod(digit.size for digit in digits)), taps.dtype
-        self._vectors = windows.length // windows.vector  # in a row
-        self._passes = ceil_div(rows * self._vectors, THREADS)
-        self._shared = SharedMemory(k, self._dtype, ceil_div(self._passes * THREADS, self._vectors) * windows.pitch)
+        self._vectors, self._passes = windows.vectors, windows.passes(rows)
+        self._shared = SharedMemory(k, self._dtype, windows.shared_size(rows))
 
     def _locate(self, row: str) -> tuple[dict[int, str], str]:
         return locate(self._k, self._taps.target, self._digits, f"({self._first_row} + {row})", self._count)
@@ -114,7 +129,7 @@ class _Rows:
         k, source, shared = self._k, self._taps.source, self._shared
         vector, pitch, start = self._windows.vector, self._windows.pitch, "0"
         if self._windows.starts.any():
-            starts = Lookup(k, (self._windows.starts // vector).astype(np.int32)[None])
+            starts = Lookup(k, (self._windows.starts // vector).astype(index_type(source.sizes[-1]))[None])
             start = k.let("start", f"{k.as_index(starts.at(0, self._span))} * {vector}")
         blender, blended = Blender(k, self._taps, len(source.sizes) - 1, MAX_LOADS // self._passes), []
         for number in range(self._passes):
