@@ -51,7 +51,7 @@ def suits_products(convolution: Convolution, fewest_weights: int) -> bool:
 def can_be_padded(convolution: Convolution) -> bool:
     """Not where the padding would outgrow all the windows."""
     source, weights, target = convolution.source, convolution.weights, convolution.target
-    padded = math.prod(source.sizes[:SPATIAL]) * math.prod(map(len, _spans([convolution])))
+    padded = math.prod(source.sizes[:SPATIAL]) * math.prod(map(len, spans_of([convolution])))
     return padded <= 4 * source.distinct + target.count // weights.sizes[1] * weights[0, 0].count
 
 
@@ -69,7 +69,7 @@ def with_staged_source(
     convolution: Convolution, form: Form, order: Sizes | None = None
 ) -> tuple[list[Loop], Convolution]:
     """The loop that copies the source with its padding, and the convolution of that copy."""
-    p, spans, (source_zero, weight_zero) = Program({}, {}), _spans([convolution]), convolution.zero_points
+    p, spans, (source_zero, weight_zero) = Program({}, {}), spans_of([convolution]), convolution.zero_points
     source = staged(p, convolution.source, source_zero, form, CHANNELS, order, spans)
     reaches = tuple(
         r._replace(start=r.start - span.start * r.spacing) for r, span in zip(convolution.reaches, spans, strict=True)
@@ -94,7 +94,7 @@ def as_products(convolution: Convolution, form: Form, channels_last: bool) -> li
     p, source, (source_zero, weight_zero) = Program({}, {}), convolution.source, convolution.zero_points
     if not (phases := phases_of(p, convolution)):
         return [*loops_of(p)]
-    spans, channels = _spans(phases), source.sizes[CHANNELS]
+    spans, channels = spans_of(phases), source.sizes[CHANNELS]
     is_in_form = source.dtype == form.dtype and form.channels(channels) == channels
     is_inside = all(
         span.start >= 0 and span.stop <= size for span, size in zip(spans, source.sizes[SPATIAL:], strict=True)
@@ -154,7 +154,7 @@ def _product(phase: Convolution, spans: Sequence[range], depth_axes: Sequence[in
     )
 
 
-def _spans(parts: Sequence[Convolution]) -> list[range]:
+def spans_of(parts: Sequence[Convolution]) -> list[range]:
     """For each spatial axis, the indices that any of them reads, inside the source or not."""
 
     def ends(part: Convolution, axis: int) -> list[int]:

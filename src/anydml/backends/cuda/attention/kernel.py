@@ -185,7 +185,5 @@ class _Program:
         return self._k.let("loaded", f"tl.load({address}, mask={mask}, other=0)" if mask else f"tl.load({address})")
 
     def _dot(self, a: str, b: str, start: str) -> str:
-        target = self._k.target
-        splits = self._a.query.dtype == FLOAT32 and target.has_ptx and int(target.architecture) >= 80
-        precision = "bf16x6" if splits else "ieee"
+        precision = "bf16x6" if self._a.query.dtype == FLOAT32 and self._k.target.has_ptx else "ieee"
         return f'tl.dot({a}, {b}, {start}, input_precision="{precision}", out_dtype={type_name(self._dtype)})'

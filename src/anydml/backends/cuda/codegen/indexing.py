@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.rewrites import matmuls
 from anydml.ir.view import View
 
 
@@ -42,11 +43,7 @@ def row_offset(k: Builder, view: View, row: str) -> str:
 
 
 def merged(view: View, axes: Sequence[int]) -> View:
-    view = view.pick_axes(axes)
-    for axis in reversed(range(len(axes) - 1)):
-        if view.can_merge(axis):
-            view = view.merge(axis)
-    return view
+    return matmuls.merged(view.pick_axes(axes), 0)
 
 
 def _offset(view: View, index: str, as_size: Callable[[int], str], as_stride: Callable[[int], str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from anydml.backends.cuda.convolution.kernel import launch_convolution
 from anydml.backends.cuda.convolution.tilings import choose_tiling, pixel_axes
-from anydml.backends.cuda.convolution.windows import can_be_masked, spans
+from anydml.backends.cuda.convolution.windows import can_be_masked
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.products.matmul import HALVES, select_parts
 from anydml.backends.cuda.target import VECTOR_BYTES, Target
@@ -17,6 +17,7 @@ from anydml.backends.rewrites.convolutions import (
     as_products,
     channels_last_order,
     suits_products,
+    with_staged_source,
 )
 from anydml.backends.rewrites.matmuls import loops_of
 from anydml.backends.rewrites.operands import Form, staged
@@ -81,13 +82,11 @@ def _prepared(convolution: Convolution) -> tuple[list[Loop], Convolution]:
     form = Form(source.dtype, vector // 2 if 2 * channels <= vector else vector)
     steps = [source.strides[axis] for axis in (1, *pixel_axes(source))]
     has_vectors = source.strides[CHANNELS] == 1 and math.gcd(channels, *steps) % form.multiple == 0
+    loops: list[Loop] = []
     if not has_vectors or not can_be_masked(convolution):
-        read = spans(convolution)
-        source = staged(p, source, None, form, CHANNELS, channels_last_order(source), read)
-        reaches = (r._replace(start=r.start - span.start) for r, span in zip(convolution.reaches, read, strict=True))
-        convolution = replace(convolution, source=source, reaches=tuple(reaches))
+        loops, convolution = with_staged_source(convolution, form, channels_last_order(source))
     order = (0, 1, *range(SPATIAL, len(weights.sizes)), CHANNELS)
     packed = replace(weights, strides=packed_strides(weights.sizes, order))
     if channels % form.multiple or packed.steps != weights.steps:
         packed = staged(p, weights, None, form, CHANNELS, order)
-    return loops_of(p), replace(convolution, weights=packed)
+    return loops + loops_of(p), replace(convolution, weights=packed)

@@ -6,32 +6,22 @@ from dataclasses import replace
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import every, flat_offset, scaled, total
 from anydml.backends.cuda.convolution.tilings import pixel_axes
-from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL
+from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL, spans_of
 from anydml.ir.convolution import Convolution
 
 MOST_FLAGS = 30  # taps, added up over the axes that need masks
 
 
-def spans(convolution: Convolution) -> list[range]:
-    """For each spatial axis, the indices that are read, inside the source or not."""
-    sizes = zip(convolution.target.sizes[SPATIAL:], convolution.weights.sizes[SPATIAL:], strict=True)
-    ends = (
-        [start + position * stride + tap * dilation for position in (0, size - 1) for tap in (0, taps - 1)]
-        for (start, stride, dilation, _), (size, taps) in zip(convolution.reaches, sizes, strict=True)
-    )
-    return [range(min(own), max(own) + 1) for own in ends]
-
-
 def can_be_masked(convolution: Convolution) -> bool:
     """Not with more taps than flags, or where padding would take an index far from the source."""
-    sizes = zip(spans(convolution), convolution.source.sizes[SPATIAL:], strict=True)
+    sizes = zip(spans_of([convolution]), convolution.source.sizes[SPATIAL:], strict=True)
     is_near = all(span.start >= -size - MOST_FLAGS and span.stop <= 2 * size + MOST_FLAGS for span, size in sizes)
     return is_near and sum(convolution.weights.sizes[axis] for axis in _padded_axes(convolution)) <= MOST_FLAGS
 
 
 def _padded_axes(convolution: Convolution) -> list[int]:
     sizes = convolution.source.sizes
-    return [a for a, span in enumerate(spans(convolution), SPATIAL) if span.start < 0 or span.stop > sizes[a]]
+    return [a for a, span in enumerate(spans_of([convolution]), SPATIAL) if span.start < 0 or span.stop > sizes[a]]
 
 
 class Windows:

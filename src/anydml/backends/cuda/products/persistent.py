@@ -34,8 +34,9 @@ from anydml.ir.view import View
 def launch_persistent(
     layer: Layer, target: Target, sharing: Sharing, splits: Splits, reports: View | None, mailboxes: View | None
 ) -> Launch:
-    programs = len(layer.cells) * sharing.groups * sharing.slices
-    k = Builder("recurrence", target, programs, sharing.warps, [*layer.views, *filter(None, [mailboxes])])
+    k = Builder(
+        "recurrence", target, sharing.programs(layer), sharing.warps, [*layer.views, *filter(None, [mailboxes])]
+    )
     exchange: Exchange
     if reports and mailboxes:
         exchange = ScatteredExchange(k, layer, sharing, reports, mailboxes)

@@ -51,8 +51,7 @@ def _select_layer(layer: Layer, target: Target) -> Iterator[Launch]:
 
 
 def _select_persistent(layer: Layer, target: Target, sharing: Sharing, splits: Splits) -> Iterator[Launch]:
-    programs = len(layer.cells) * sharing.groups * sharing.slices
-    reports = None if sharing.group is Group.ALONE else temporary("reports", WORD, (programs,))
+    reports = None if sharing.group is Group.ALONE else temporary("reports", WORD, (sharing.programs(layer),))
     memory = mailboxes(layer, sharing) if sharing.group is Group.SCATTERED else None
     if memory:
         yield from select_loop(Loop(memory.sizes, (), (), (Store(memory, constant(FRESH, WORD)),)), target)

@@ -63,6 +63,9 @@ class Sharing:
     def turns(self) -> int:
         return ceil_div(self.tiles, self.groups)
 
+    def programs(self, layer: Layer) -> int:
+        return len(layer.cells) * self.groups * self.slices
+
 
 def share_layer(layer: Layer, target: Target) -> Sharing | None:
     """Narrow slices have the least arithmetic, until a group has so many rows that reading them takes longer."""
@@ -70,7 +73,7 @@ def share_layer(layer: Layer, target: Target) -> Sharing | None:
     def cost(sharing: Sharing) -> tuple[int, ...]:
         if sharing.group is Group.CLUSTER or sharing.group is Group.ALONE:
             return 0, sharing.group is Group.ALONE
-        is_crowded = len(layer.cells) * sharing.groups * sharing.slices > target.multiprocessors
+        is_crowded = sharing.programs(layer) > target.multiprocessors
         return sharing.turns, is_crowded, not sharing.is_paired
 
     return min(_choices(layer, target), key=cost, default=None)
