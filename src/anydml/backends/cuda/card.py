@@ -15,10 +15,11 @@ import torch
 
 from anydml.backends.cuda import dlpack, driver
 from anydml.backends.cuda.arrays import GpuArray, Library
+from anydml.backends.cuda.clock import launch_clock
 from anydml.backends.cuda.compiling import compile_kernel
 from anydml.backends.cuda.discovery import describe_gpu
 from anydml.backends.cuda.launch import Kernel, Launch
-from anydml.backends.cuda.limits import Limits, launch_clock
+from anydml.backends.cuda.limits import Limits
 from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
 from anydml.core.layout import Sizes, extent
 from anydml.core.progress import tracked

@@ -1,22 +1,16 @@
-"""What a card can do at best, measured with PyTorch's own kernels, and a kernel that reads the card's clock."""
+"""What a card can do at best, measured with PyTorch's own kernels."""
 
 import functools
 from collections.abc import Callable
 
-import numpy as np
 import torch
 
-from anydml.backends.cuda.codegen.builder import Builder
-from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.target import Target
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT64
-from anydml.ir.view import temporary
 
 COPIED_BYTES = 256 << 20  # more than any cache holds
 SIDE = 4096  # of the matrices
 SAMPLES, CALLS = 3, 8
-NANOSECONDS = np.dtype(np.int64)
 
 # The time of a product beside one of half precision, by the bytes of an operand. Float32 takes three such products.
 _COST = {1: 0.5, 2: 1, 4: 3}
@@ -56,13 +50,3 @@ class Limits:
             events.append(stream.record_event(torch.cuda.Event(enable_timing=True)))
         stream.synchronize()
         return 1e-3 * float(min(map(torch.cuda.Event.elapsed_time, events, events[1:]))) / CALLS
-
-
-def launch_clock(target: Target) -> Launch:
-    """Notes when the kernel ahead of it has ended. The one behind it may get ready meanwhile, as it would without."""
-    time = temporary("time", NANOSECONDS, (1,))
-    k = Builder("clock", target, 1, 1, [time], waits_later=True)
-    k.admit_next_kernel()
-    k.await_earlier_kernel()
-    k.store(k.output(time), "tl.extra.cuda.globaltimer()")
-    return k.launch("the card's clock")

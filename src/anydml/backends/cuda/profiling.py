@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from anydml.backends.cuda.card import Card
+from anydml.backends.cuda.clock import NANOSECONDS
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.limits import NANOSECONDS, Limits
+from anydml.backends.cuda.limits import Limits
 from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.ir.plan import Array
 from anydml.ir.profile import KernelProfile, against_limits, bytes_touched, repeat

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 WARP = 32  # threads
 VECTOR_BYTES = 16  # the widest load or store
+LINE_BYTES = 128  # of the cache
 DECLARED_SHARED_BYTES = 48 << 10  # that a kernel's own arrays may take on every card
 
 

@@ -12,10 +12,10 @@ from anydml.backends.cuda.attention.merging import Partials
 from anydml.backends.cuda.attention.softmax import MINUS_INFINITY, base_of, defers_scale, quotient, weight
 from anydml.backends.cuda.attention.tiling import Tile
 from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores
 from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import Access, every, total
 from anydml.backends.cuda.launch import Launch, Products
-from anydml.backends.cuda.products.splitting import add_outside_tensor_cores
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.attention import Attention

@@ -12,8 +12,7 @@ from anydml.backends.cuda.codegen.shared_memory import ClusterSum
 from anydml.backends.cuda.convolution.tilings import SIDE, Shape, Tiling, pixel_axes, varies_with_pixels
 from anydml.backends.cuda.convolution.windows import Windows
 from anydml.backends.cuda.launch import Launch, Products
-from anydml.backends.cuda.loops.tiling import LINE_BYTES
-from anydml.backends.cuda.target import Target
+from anydml.backends.cuda.target import LINE_BYTES, Target
 from anydml.core.layout import ceil_div
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import Expr, Op, compute_type

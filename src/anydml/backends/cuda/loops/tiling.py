@@ -11,7 +11,6 @@ from anydml.core.layout import Sizes, ceil_div
 from anydml.ir.loop import Loop
 
 WARPS = 4
-LINE_BYTES = 128  # of the cache
 SMALL_LOOP = 1 << 19  # elements; below this, the time goes in waiting for loads and not in moving bytes
 
 

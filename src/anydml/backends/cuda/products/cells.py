@@ -1,82 +1,23 @@
-"""What the three recurrent kernels share: their working memory, and how a program reaches its cell's tensors."""
+"""How a program of any recurrent kernel reaches its cell's tensors, and computes its formulas."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.floats import INFINITY_BITS
 from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access
-from anydml.backends.cuda.codegen.instructions import WORD
-from anydml.backends.cuda.launch import Products
 from anydml.backends.cuda.products.gates import QUICK_GATES
+from anydml.backends.cuda.products.layer import Layer
 from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE, Split
-from anydml.ir.expr import FLOAT32, Expr, Op
-from anydml.ir.recurrent import Cell, Recurrent
-from anydml.ir.view import View, temporary
+from anydml.ir.expr import Expr, Op
+from anydml.ir.view import View
 
 SAFE_WEIGHT = 128  # up to here, what an operand's parts lose of small elements adds less than 2^-24 to a sum
 LOW_SCALE = 2.0**11  # of the second float16 part of an operand, which keeps it clear of the subnormal numbers
-INFINITY_BITS = 0x7F800000
 
 Leaves = dict[Op, list[str]]
 Splits = Sequence[Sequence[Split]]  # the weights of each product, for each cell
-
-
-@dataclass(frozen=True)
-class Layer:
-    """Cells with equal formulas, which run side by side in one kernel."""
-
-    recurrent: Recurrent
-
-    @property
-    def cells(self) -> tuple[Cell, ...]:
-        return self.recurrent.cells
-
-    @property
-    def batch(self) -> int:
-        return self.cells[0].sizes[1]
-
-    @property
-    def hidden(self) -> int:
-        return self.cells[0].sizes[2]
-
-    @cached_property
-    def operands(self) -> list[int]:
-        """How many each product has."""
-        return [len(product.operands) for product in self.cells[0].products]
-
-    @cached_property
-    def gates(self) -> list[range]:
-        """The numbers of each product's gates."""
-        ends = itertools.accumulate((product.weights.sizes[0] for product in self.cells[0].products), initial=0)
-        return list(itertools.starmap(range, itertools.pairwise(ends)))
-
-    @cached_property
-    def states(self) -> View:
-        """(cells, 2, states, B, H): the states before and after a step, in turns. The last step leaves them in 0."""
-        sizes = (len(self.cells), 2, len(self.cells[0].states), self.batch, self.hidden)
-        return temporary("states", self.cells[0].dtype, sizes)
-
-    @cached_property
-    def peaks(self) -> View:
-        """(cells, B, H): the `magnitude_bits` by which the finishing kernel judges whether a row is right."""
-        return temporary("peaks", WORD, (len(self.cells), self.batch, self.hidden))
-
-    @cached_property
-    def factors(self) -> View:
-        """(cells, B): in a gradient, what each row's operands are multiplied by before they are split."""
-        return temporary("factors", FLOAT32, (len(self.cells), self.batch))
-
-    @property
-    def products(self) -> Products:
-        weights = [product.weights for cell in self.cells for product in cell.products]
-        return Products(2 * self.cells[0].sizes[0] * self.batch * sum(view.count for view in weights), weights[0].dtype)
-
-    @property
-    def views(self) -> tuple[View, ...]:
-        return (*self.recurrent.reads, *self.recurrent.writes, self.states)
 
 
 def first_peak(k: Builder, scales: Sequence[Sequence[str]]) -> str:
@@ -179,7 +120,7 @@ class CellAccess(LayerViews):
     def load_inputs(self, time: str, rows: str, units: str, mask: str | None) -> list[str]:
         return [self._k.load(address, self._cell.dtype, mask) for address in self.input_addresses(time, rows, units)]
 
-    def scaling(self, rows: str, mask: str | None) -> "Scaling":
+    def scaling(self, rows: str, mask: str | None) -> Scaling:
         if self._cell.linear_in is None:
             return Scaling(self._k)
         k, factors = self._k, self._layer.factors

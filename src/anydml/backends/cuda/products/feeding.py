@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.instructions import prefetch
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
-from anydml.backends.cuda.products.cells import CellAccess, Layer
+from anydml.backends.cuda.products.cells import CellAccess
+from anydml.backends.cuda.products.layer import Layer
 from anydml.backends.cuda.products.sharing import Group, Sharing
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32

@@ -7,9 +7,10 @@ from dataclasses import replace
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops import select_loop
-from anydml.backends.cuda.products.cells import Layer, Splits
+from anydml.backends.cuda.products.cells import Splits
 from anydml.backends.cuda.products.exchange import FRESH, mailboxes
 from anydml.backends.cuda.products.finishing import launch_finishing
+from anydml.backends.cuda.products.layer import Layer
 from anydml.backends.cuda.products.persistent import launch_persistent
 from anydml.backends.cuda.products.scaling import launch_scaling
 from anydml.backends.cuda.products.sharing import Group, Sharing, share_layer

@@ -5,10 +5,12 @@ back through time, and what fades keeps its value down to about 2^-38 of it.
 """
 
 from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.floats import magnitude_bits
 from anydml.backends.cuda.codegen.indexing import every, power_of_two
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.products.cells import Layer, LayerViews
-from anydml.backends.cuda.products.splitting import REGISTERS, magnitude_bits
+from anydml.backends.cuda.products.cells import LayerViews
+from anydml.backends.cuda.products.layer import Layer
+from anydml.backends.cuda.products.splitting import REGISTERS
 from anydml.backends.cuda.target import Target
 
 WARPS = 16

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.floats import magnitude_bits
 from anydml.backends.cuda.codegen.indexing import Access, every, power_of_two, row_offset
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.launch import Launch
@@ -126,13 +127,3 @@ class _Tile:
             part = k.let("part", f"{rest}.to(tl.float16)")
             k.store(part_address(targets, self.rows, number, columns), part, mask)
             rest = k.let("rest", f"{rest} - {part}.to(tl.float32)")
-
-
-def magnitude_bits(x: str) -> str:
-    """An integer that orders float32 numbers by magnitude, with NaN above infinity."""
-    return f"({x}.to(tl.int32, bitcast=True) & 0x7FFFFFFF)"
-
-
-def add_outside_tensor_cores(k: Builder, sums: str, products: str) -> None:
-    """They round toward zero, so errors pile up in a long sum. Triton would move a plain addition back into them."""
-    k.line(f"{sums} -= {products} * -1")

@@ -8,16 +8,10 @@ import math
 from collections.abc import Callable
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.floats import INFINITY_BITS, add_outside_tensor_cores, magnitude_bits
 from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, row_offset, total
-from anydml.backends.cuda.products.splitting import (
-    LONGEST_HALF_SUM,
-    ROW_MAGNITUDE,
-    Split,
-    add_outside_tensor_cores,
-    magnitude_bits,
-    part_address,
-)
+from anydml.backends.cuda.products.splitting import LONGEST_HALF_SUM, ROW_MAGNITUDE, Split, part_address
 from anydml.backends.cuda.products.tilings import PLAIN_DEPTH, Tiling
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op
@@ -99,7 +93,7 @@ class Tile:
 
         sums = self._direct_sums(self._depth, product, in_blocks=True)
         self._finish(sums)
-        self._repeat_plainly_if(f"tl.max({magnitude_bits(sums)}) >= 0x7F800000")
+        self._repeat_plainly_if(f"tl.max({magnitude_bits(sums)}) >= 0x{INFINITY_BITS:X}")
 
     def emit_split(self, rows: Split, weights: Split) -> None:
         k, matmul = self._k, self._matmul

@@ -1,0 +1,20 @@
+"""A kernel that reads the card's clock, for profiles."""
+
+import numpy as np
+
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.target import Target
+from anydml.ir.view import temporary
+
+NANOSECONDS = np.dtype(np.int64)
+
+
+def launch_clock(target: Target) -> Launch:
+    """Notes when the kernel ahead of it has ended. The one behind it may get ready meanwhile, as it would without."""
+    time = temporary("time", NANOSECONDS, (1,))
+    k = Builder("clock", target, 1, 1, [time], waits_later=True)
+    k.admit_next_kernel()
+    k.await_earlier_kernel()
+    k.store(k.output(time), "tl.extra.cuda.globaltimer()")
+    return k.launch("the card's clock")
