@@ -1,1 +1,1 @@
-"""Rewrites of primitives that serve more than one back end."""
+"""Rewrites of primitives as other primitives, from which the CPU and CUDA back ends choose."""

@@ -11,7 +11,7 @@ from anydml.ir.view import View
 
 def arranged(loop: Loop) -> Loop:
     """Without unused loads or unit axes, in the memory order of its largest view, and with axes merged."""
-    loop = _without_unused_loads(loop)
+    loop = _with_loads_in_order_of_use(loop)
     largest = max(loop.writes + loop.reads, key=lambda view: 0 if view.is_counter else view.distinct)
     order = [axis for axis in memory_order(loop.sizes, largest.strides) if loop.sizes[axis] > 1]
     loop = reordered(loop, order or [0])
@@ -47,7 +47,8 @@ def _merged(loop: Loop, axis: int) -> Loop:
     return loop.with_axes(lambda view: view.merge(axis), tuple(a - (a > axis) for a in loop.reduced if a != axis))
 
 
-def _without_unused_loads(loop: Loop) -> Loop:
+def _with_loads_in_order_of_use(loop: Loop) -> Loop:
+    """Each view once, and none that is unused."""
     used: list[View] = list(dict.fromkeys(loop.loads[node.index] for node in walk(loop.values) if node.op in READS))
     if tuple(used) == loop.loads:
         return loop

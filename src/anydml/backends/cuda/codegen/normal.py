@@ -27,9 +27,7 @@ def quick_normal_cdf(k: Builder, x: str) -> str:
     exponent = k.let("exponent", f"{half} * {a}")
     binary = k.let("binary", f"{exponent} * {math.log2(math.e)!r}")
     lost = k.let("lost", f"tl.fma({half}, {a}, {exponent} * -1) + tl.fma({binary}, {-_LN2!r}, {exponent})")
-    lost, factor = (
-        k.let("lost", f"tl.fma({binary}, {_LN2 - math.log(2)!r}, {lost})"),
-        k.let("factor", f"{series} * {t}"),
-    )
+    lost = k.let("lost", f"tl.fma({binary}, {_LN2 - math.log(2)!r}, {lost})")
+    factor = k.let("factor", f"{series} * {t}")
     tail = k.let("tail", f"tl.fma({factor}, {lost}, {factor}) * libdevice.exp2({binary})")
     return k.let("normal_cdf", f"tl.where({x} < 0, {tail}, 1 - {tail})")

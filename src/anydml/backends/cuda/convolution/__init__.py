@@ -1,4 +1,4 @@
-"""Forward convolutions in half precision have a kernel. For the others, the matmul's reads a padded source."""
+"""Forward convolutions in half precision have a kernel of their own. The others become matmuls or loops."""
 
 import math
 from collections.abc import Iterator

@@ -32,7 +32,10 @@ def launch_convolution(convolution: Convolution, tiling: Tiling, target: Target,
     programs = groups * (tiling.walkers or down) * across * tiling.chunks
     k = Builder("convolution", target, programs, tiling.warps, convolution.reads + convolution.writes, waits_later=True)
     program = _Program(k, convolution, tiling, backwards)
-    program.emit_walk() if tiling.walkers else program.emit_one_tile()
+    if tiling.walkers:
+        program.emit_walk()
+    else:
+        program.emit_one_tile()
     products = Products(2 * convolution.target.count * shape.length, convolution.source.dtype)
     return k.launch(describe(convolution), stages=tiling.stages, cluster=tiling.chunks, products=products)
 
@@ -90,10 +93,10 @@ class _Program:
     def _prefetch(self) -> None:
         """The first programs share all the weights between them."""
         k, weights = self._k, self._convolution.weights
-        programs, step = min(k.programs, k.target.multiprocessors), LINE_BYTES // weights.dtype.itemsize
-        lines = min(power_of_two(ceil_div(weights.distinct, step * programs)), MOST_PREFETCHED)
         if not k.target.overlaps_launches:
             return
+        programs, step = min(k.programs, k.target.multiprocessors), LINE_BYTES // weights.dtype.itemsize
+        lines = min(power_of_two(ceil_div(weights.distinct, step * programs)), MOST_PREFETCHED)
         with k.block(f"if {k.program} < {programs}"):
             places = k.let("places", f"({k.program} * {lines} + {k.lanes(lines)}) * {step}")
             prefetch(k, f"{self._weights} + {places}", f"{places} < {weights.distinct}")

@@ -15,7 +15,7 @@ from anydml.backends.rewrites.loops import arranged
 from anydml.backends.rewrites.sums import PartialSums
 from anydml.ir.loop import Loop, Store
 
-SHORT_ROW = 32  # vectors
+SHORT_ROW = 32  # vectors; a plane with fewer is summed across the batch first
 MIN_ROWS = 32  # to each partial sum, which keeps their traffic small
 
 

@@ -23,8 +23,8 @@ LONG_ROW_VECTORS = 4  # likewise, once a row has a whole program
 MAX_HELD = 32  # words of a thread's 64 registers
 LONGEST_HELD_ROW = 52 << 10  # words; it takes nearly all of a multiprocessor's registers
 NARROW_COLUMNS = 8  # vectors
-ROW_CHUNK, COLUMN_CHUNK = 4096, 128
-CACHED_ROWS, CACHED_ROW_BYTES = 48, 1 << 20  # the fewest and the longest
+ROW_CHUNK, COLUMN_CHUNK = 4096, 128  # elements of a group that a program holds, in a search for its extreme
+CACHED_ROWS, CACHED_ROW_BYTES = 48, 1 << 20  # the fewest and the longest rows that are read again from the L2 cache
 
 
 def tile_whole_groups(loop: Loop) -> Tiling | None:

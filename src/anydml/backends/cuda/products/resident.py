@@ -142,9 +142,8 @@ class ResidentWeights:
         sums = [[[zeros] * chains for _ in range(1 if self._sharing.is_paired else 2)] for _ in gates]
         for depth, part in itertools.product(range(self._sharing.depth), range(parts)):
             for (weights, operand), halves in zip(gates, sums, strict=True):
-                for b, totals in zip(
-                    operand[depth][: 1 if part else None], halves, strict=False
-                ):  # low by low is nothing
+                operand_parts = operand[depth][: 1 if part else None]  # low by low is too small to count
+                for b, totals in zip(operand_parts, halves, strict=False):
                     totals[part % chains] = warp_product(k, weights[part][depth], b, totals[part % chains])
         results = []
         for halves in sums:

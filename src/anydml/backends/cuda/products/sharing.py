@@ -21,9 +21,9 @@ REGISTERS = 224  # of a thread's 255, for its weights and its share of the opera
 RESIDENT_WARPS = 8  # that a multiprocessor holds at once, however many registers they use
 # Chosen on an H100, by the GRU cases of the benchmark.
 ALONE_BLOCKS = 8  # up to here one program is quicker than several that meet in the L2 cache
-UNCLUSTERED_BLOCKS = 4  # and up to here, than a cluster
-FEW_BLOCKS, FEW_WARPS = 16, 4  # up to here, small programs and clusters are
-WIDTHS = (1, 2)
+UNCLUSTERED_BLOCKS = 4  # up to here it is quicker than a cluster too
+FEW_BLOCKS, FEW_WARPS = 16, 4  # up to so many blocks, programs have so few warps, and may form clusters
+WIDTHS = (1, 2)  # the choices for `Sharing.width`
 
 
 class Group(enum.StrEnum):

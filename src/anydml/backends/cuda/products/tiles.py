@@ -81,9 +81,8 @@ class Tile:
         def parts(x: str) -> tuple[str, str]:
             bits = f"({x}.to(tl.int32, bitcast=True) + {1 << LOST_BITS - 1}) & {-1 << LOST_BITS}"
             high = k.let("high", f"({bits}).to(tl.float32, bitcast=True)")
-            return high, k.let(
-                "low", f"({x} - {high}) * {2.0**LOST_BITS}"
-            )  # scaled, or it could lose bits as a subnormal
+            low = k.let("low", f"({x} - {high}) * {2.0**LOST_BITS}")  # scaled, or it could lose bits as a subnormal
+            return high, low
 
         def product(a: str, b: str, start: str) -> str:
             (a_high, a_low), (b_high, b_low) = parts(a), parts(b)

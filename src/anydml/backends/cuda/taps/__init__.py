@@ -15,7 +15,7 @@ from anydml.backends.rewrites.taps import BLOCK, in_short_sums, with_channels_in
 from anydml.ir.taps import Taps
 
 FEW_CHANNELS, FEW_ODD_CHANNELS = 3, 48  # up to these, a pixel's channels join its row
-SHORT_BLOCK = 4
+SHORT_BLOCK = 4  # taps, in place of BLOCK where a few long rows would make the padded table too large
 MAX_PADDED_TABLE = 1 << 24  # entries, once every row is as long as the longest
 
 
