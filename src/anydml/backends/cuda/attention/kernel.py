@@ -12,10 +12,10 @@ from anydml.backends.cuda.attention.merging import Partials
 from anydml.backends.cuda.attention.softmax import MINUS_INFINITY, base_of, defers_scale, quotient, weight
 from anydml.backends.cuda.attention.tiling import Tile
 from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores
 from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import Access, every, total
 from anydml.backends.cuda.launch import Launch, Products
-from anydml.backends.cuda.products.splitting import add_outside_tensor_cores
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.attention import Attention
@@ -185,7 +185,5 @@ class _Program:
         return self._k.let("loaded", f"tl.load({address}, mask={mask}, other=0)" if mask else f"tl.load({address})")
 
     def _dot(self, a: str, b: str, start: str) -> str:
-        target = self._k.target
-        splits = self._a.query.dtype == FLOAT32 and target.has_ptx and int(target.architecture) >= 80
-        precision = "bf16x6" if splits else "ieee"
+        precision = "bf16x6" if self._a.query.dtype == FLOAT32 and self._k.target.has_ptx else "ieee"
         return f'tl.dot({a}, {b}, {start}, input_precision="{precision}", out_dtype={type_name(self._dtype)})'

@@ -7,9 +7,10 @@ from dataclasses import replace
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops import select_loop
-from anydml.backends.cuda.products.cells import Layer, Splits
+from anydml.backends.cuda.products.cells import Splits
 from anydml.backends.cuda.products.exchange import FRESH, mailboxes
 from anydml.backends.cuda.products.finishing import launch_finishing
+from anydml.backends.cuda.products.layer import Layer
 from anydml.backends.cuda.products.persistent import launch_persistent
 from anydml.backends.cuda.products.scaling import launch_scaling
 from anydml.backends.cuda.products.sharing import Group, Sharing, share_layer
@@ -51,8 +52,7 @@ def _select_layer(layer: Layer, target: Target) -> Iterator[Launch]:
 
 
 def _select_persistent(layer: Layer, target: Target, sharing: Sharing, splits: Splits) -> Iterator[Launch]:
-    programs = len(layer.cells) * sharing.groups * sharing.slices
-    reports = None if sharing.group is Group.ALONE else temporary("reports", WORD, (programs,))
+    reports = None if sharing.group is Group.ALONE else temporary("reports", WORD, (sharing.programs(layer),))
     memory = mailboxes(layer, sharing) if sharing.group is Group.SCATTERED else None
     if memory:
         yield from select_loop(Loop(memory.sizes, (), (), (Store(memory, constant(FRESH, WORD)),)), target)

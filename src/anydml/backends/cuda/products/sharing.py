@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.indexing import power_of_two
-from anydml.backends.cuda.products.cells import Layer
+from anydml.backends.cuda.products.layer import Layer
 from anydml.backends.cuda.products.splitting import part_count
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
@@ -21,9 +21,9 @@ REGISTERS = 224  # of a thread's 255, for its weights and its share of the opera
 RESIDENT_WARPS = 8  # that a multiprocessor holds at once, however many registers they use
 # Chosen on an H100, by the GRU cases of the benchmark.
 ALONE_BLOCKS = 8  # up to here one program is quicker than several that meet in the L2 cache
-UNCLUSTERED_BLOCKS = 4  # and up to here, than a cluster
-FEW_BLOCKS, FEW_WARPS = 16, 4  # up to here, small programs and clusters are
-WIDTHS = (1, 2)
+UNCLUSTERED_BLOCKS = 4  # up to here it is quicker than a cluster too
+FEW_BLOCKS, FEW_WARPS = 16, 4  # up to so many blocks, programs have so few warps, and may form clusters
+WIDTHS = (1, 2)  # the choices for `Sharing.width`
 
 
 class Group(enum.StrEnum):
@@ -63,6 +63,9 @@ class Sharing:
     def turns(self) -> int:
         return ceil_div(self.tiles, self.groups)
 
+    def programs(self, layer: Layer) -> int:
+        return len(layer.cells) * self.groups * self.slices
+
 
 def share_layer(layer: Layer, target: Target) -> Sharing | None:
     """Narrow slices have the least arithmetic, until a group has so many rows that reading them takes longer."""
@@ -70,7 +73,7 @@ def share_layer(layer: Layer, target: Target) -> Sharing | None:
     def cost(sharing: Sharing) -> tuple[int, ...]:
         if sharing.group is Group.CLUSTER or sharing.group is Group.ALONE:
             return 0, sharing.group is Group.ALONE
-        is_crowded = len(layer.cells) * sharing.groups * sharing.slices > target.multiprocessors
+        is_crowded = sharing.programs(layer) > target.multiprocessors
         return sharing.turns, is_crowded, not sharing.is_paired
 
     return min(_choices(layer, target), key=cost, default=None)

@@ -8,16 +8,10 @@ import math
 from collections.abc import Callable
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.floats import INFINITY_BITS, add_outside_tensor_cores, magnitude_bits
 from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, row_offset, total
-from anydml.backends.cuda.products.splitting import (
-    LONGEST_HALF_SUM,
-    ROW_MAGNITUDE,
-    Split,
-    add_outside_tensor_cores,
-    magnitude_bits,
-    part_address,
-)
+from anydml.backends.cuda.products.splitting import LONGEST_HALF_SUM, ROW_MAGNITUDE, Split, part_address
 from anydml.backends.cuda.products.tilings import PLAIN_DEPTH, Tiling
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op
@@ -87,9 +81,8 @@ class Tile:
         def parts(x: str) -> tuple[str, str]:
             bits = f"({x}.to(tl.int32, bitcast=True) + {1 << LOST_BITS - 1}) & {-1 << LOST_BITS}"
             high = k.let("high", f"({bits}).to(tl.float32, bitcast=True)")
-            return high, k.let(
-                "low", f"({x} - {high}) * {2.0**LOST_BITS}"
-            )  # scaled, or it could lose bits as a subnormal
+            low = k.let("low", f"({x} - {high}) * {2.0**LOST_BITS}")  # scaled, or it could lose bits as a subnormal
+            return high, low
 
         def product(a: str, b: str, start: str) -> str:
             (a_high, a_low), (b_high, b_low) = parts(a), parts(b)
@@ -99,7 +92,7 @@ class Tile:
 
         sums = self._direct_sums(self._depth, product, in_blocks=True)
         self._finish(sums)
-        self._repeat_plainly_if(f"tl.max({magnitude_bits(sums)}) >= 0x7F800000")
+        self._repeat_plainly_if(f"tl.max({magnitude_bits(sums)}) >= 0x{INFINITY_BITS:X}")
 
     def emit_split(self, rows: Split, weights: Split) -> None:
         k, matmul = self._k, self._matmul
@@ -120,7 +113,9 @@ class Tile:
             return f"tl.dot({a_high}, {b_high}, tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {start})))"
 
         sums = self._sum(self._depth, block, in_blocks=True)
-        self._finish(k.let("sums", f"{sums} * ({row_scales} * {column_scales})"))
+        # Two scales alone could multiply to less than float32 holds, although the result is a normal number.
+        magnitudes = f"({row_scales} * {ROW_MAGNITUDE}) * ({column_scales} * {ROW_MAGNITUDE})"
+        self._finish(k.let("sums", f"{sums} * {ROW_MAGNITUDE**-2!r} * ({magnitudes})"))
         limit = f"{SAFE_MAGNITUDE / ROW_MAGNITUDE**2!r} / tl.sqrt(tl.cast({self._end} - {self._start}, tl.float32))"
         self._repeat_plainly_if(f"tl.max({row_scales}) * tl.max({column_scales}) >= {limit}")
 
