@@ -44,6 +44,10 @@ class Target:
         """Whether to write large outputs round the cache. On Skylake's Xeons, fetching their lines early is quicker."""
         return self.is_x86 and self.processor not in ("skylake-avx512", "cascadelake", "cooperlake")
 
+    def fetches_ahead(self, to_write: bool) -> bool:
+        """Whether a plain stream gains by asking for its lines early. Zen 3's reads do, and Zen 4's do not."""
+        return self.is_intel or (self.is_x86 and self.vector_bytes < 64 and not to_write)
+
     @property
     def vector_bytes(self) -> int:
         return 64 if self.has(*_AVX512) else 32 if self.has(*_AVX2) else 16

@@ -95,6 +95,13 @@ class Access:
             bits = self._position(address).shuffle([0] * lanes) + f.constant(range(lanes), stored) * step
         elif self.step == Step.CONTIGUOUS and count is None:
             bits = f.load(stored, address)
+        elif count is not None and self._avoids_masks(f, count, to_store=False):
+            loaded = f.variable(f.constant(0, stored))
+            for is_whole in f.either(count >= lanes):
+                loaded.value = (
+                    f.load(stored, address) if is_whole else self._load_masked(address, stored, stride, count)
+                )
+            bits = loaded.value
         elif self._shuffles(f, masks=count is not None or self.spacing > 1, to_store=False):
             start, picks, mask = self._run(address, lanes, count)
             run = Access(np.dtype(f"u{self.dtype.itemsize}")).load(start, len(picks), None, mask)
@@ -102,9 +109,13 @@ class Access:
         elif count is None:
             bits = concatenate([f.load(Type(stored.element, 1), place) for place in _places(address, stride, lanes)])
         else:
-            name, where, mask = self._masked("load", "gather", address, stored, stride, count)
-            bits = f.call(name, stored, where, f.constant(1, I32), mask, f.constant(0, stored))
+            bits = self._load_masked(address, stored, stride, count)
         return self.from_stored(bits)
+
+    def _load_masked(self, address: Value, stored: Type, stride: Value | None, count: Value) -> Value:
+        f = address.function
+        name, where, mask = self._masked("load", "gather", address, stored, stride, count)
+        return f.call(name, stored, where, f.constant(1, I32), mask, f.constant(0, stored))
 
     def from_stored(self, bits: Value) -> Value:
         return half_precision.widen(bits, self.dtype) if self._is_half else bits
@@ -113,7 +124,7 @@ class Access:
         return half_precision.narrow(value, self.dtype) if self._is_half else value
 
     def _fetch_ahead(self, address: Value, lanes: int, to_write: bool) -> None:
-        if self.is_far and self.step == Step.CONTIGUOUS and address.function.target.is_intel:
+        if self.is_far and self.step == Step.CONTIGUOUS and address.function.target.fetches_ahead(to_write):
             prefetch_vectors(address + LEAD_BYTES, lanes * self.dtype.itemsize, 1, to_write)
 
     def _position(self, address: Value) -> Value:
@@ -121,10 +132,16 @@ class Access:
         position = address.convert("ptrtoint", "i64") >> self.dtype.itemsize.bit_length() - 1
         return position.convert("trunc", vector_type(self.dtype, 0).element).splat(1)
 
-    def _shuffles(self, f: Function, masks: bool, to_store: bool) -> bool:
+    def masks_quickly(self, f: Function, to_store: bool) -> bool:
         """Before AVX-512, only wide elements can be masked, and masked stores are slow."""
-        can_mask = f.target.vector_bytes == 64 or (f.target.has("avx2") and self.dtype.itemsize >= 4 and not to_store)
-        return bool(self.spacing) and (can_mask or not masks)
+        return f.target.vector_bytes == 64 or (f.target.has("avx2") and self.dtype.itemsize >= 4 and not to_store)
+
+    def _avoids_masks(self, f: Function, count: Value, to_store: bool) -> bool:
+        """Whether it pays to look if the count covers the whole vector."""
+        return self.step == Step.CONTIGUOUS and not count.type.lanes and not self.masks_quickly(f, to_store)
+
+    def _shuffles(self, f: Function, masks: bool, to_store: bool) -> bool:
+        return bool(self.spacing) and (self.masks_quickly(f, to_store) or not masks)
 
     def _run(self, address: Value, lanes: int, count: Value | None) -> tuple[Value, list[int], Value | None]:
         """The contiguous elements that a vector spans: their start, the lane of each or else -1, and their mask."""
@@ -172,6 +189,9 @@ class Access:
             f.store(address, bits.lane(0))
         elif self.step == Step.CONTIGUOUS and count is None:
             f.store(address, bits)
+        elif count is not None and self._avoids_masks(f, count, to_store=True):
+            for is_whole in f.either(count >= bits.type.lanes):
+                self._store_plainly(address, bits, stride, None if is_whole else lane_mask(count, bits.type.lanes))
         elif self._shuffles(f, masks=count is not None or self.spacing > 1, to_store=True):
             start, picks, mask = self._run(address, bits.type.lanes, count)
             Access(self.dtype)._store_plainly(start, bits.shuffle(picks), None, mask)

@@ -1,5 +1,6 @@
 """Copies a matrix to its transpose, a square of vectors at a time. Limited by shuffles."""
 
+import itertools
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.memory import Access, prefetch
@@ -20,6 +21,10 @@ class Matrix:
         step = self.start.function.as_value(self.column_stride if self.column_stride is not None else 0)
         return self.access.advance(self.start + row * self.row_stride, column, step)
 
+    def down(self, row: Value, column: Value, count: int) -> list[Value]:
+        step = row.function.as_value(self.row_stride)
+        return list(itertools.accumulate([step] * (count - 1), initial=self.place(row, column)))
+
     def prefetch(self, first_row: Value, end_row: Value, column: Value) -> None:
         if self.prefetch_lead is not None:
             for row in self.start.function.range(first_row, end_row):
@@ -33,15 +38,31 @@ def copy_transposed(source: Matrix, target: Matrix, rows: Value, columns: Value,
         for column in f.range(0, columns, lanes):
             source.prefetch(row, row + lanes, column)
             target.prefetch(column, column + lanes, row)
-            places = [source.place((row + lane).minimum(rows - 1), column) for lane in range(lanes)]
-            square = [source.access.load(place, lanes, source.column_stride, columns - column) for place in places]
-            # Vectors past the edge land on the last real one, which is stored after them.
-            for lane, vector in reversed(list(enumerate(_transposed(square)))):
-                place = target.place((column + lane).minimum(columns - 1), row)
-                target.access.store(place, vector, target.column_stride, rows - row)
+            for is_whole in f.either((row + lanes <= rows) & (column + lanes <= columns)):
+                if is_whole:
+                    _copy_square(source, target, row, column, lanes)
+                else:
+                    _copy_edge(source, target, row, column, rows, columns, lanes)
 
 
-def _transposed(square: list[Value]) -> list[Value]:
+def _copy_square(source: Matrix, target: Matrix, row: Value, column: Value, lanes: int) -> None:
+    square = [source.access.load(place, lanes, source.column_stride) for place in source.down(row, column, lanes)]
+    for place, vector in zip(target.down(column, row, lanes), transposed(square), strict=True):
+        target.access.store(place, vector, target.column_stride)
+
+
+def _copy_edge(
+    source: Matrix, target: Matrix, row: Value, column: Value, rows: Value, columns: Value, lanes: int
+) -> None:
+    places = [source.place((row + lane).minimum(rows - 1), column) for lane in range(lanes)]
+    square = [source.access.load(place, lanes, source.column_stride, columns - column) for place in places]
+    # Vectors past the edge land on the last real one, which is stored after them.
+    for lane, vector in reversed(list(enumerate(transposed(square)))):
+        place = target.place((column + lane).minimum(columns - 1), row)
+        target.access.store(place, vector, target.column_stride, rows - row)
+
+
+def transposed(square: list[Value]) -> list[Value]:
     square, lanes, size = list(square), len(square), 1
     while size < lanes:  # swaps the off-diagonal blocks of each size in turn
         low = [lane - size + lanes if lane & size else lane for lane in range(lanes)]
