@@ -30,6 +30,7 @@ from anydml.ir.loop import Loop, stages, varying
 from anydml.ir.view import View
 
 PREFETCH_BYTES = 16384  # chosen by the batch-norm gradients on Zen 4
+CACHED_ROW_BYTES = 2048  # rows in the cache count as long from here; by those of 37x37 planes, on Zen 3 and a Xeon
 
 
 @dataclass(frozen=True)
@@ -281,7 +282,8 @@ def prefetch_leads(loop: Loop, next_axis: int | None, width: int) -> dict[str, l
     Long rows get no leads: the processor's own prefetcher follows those better.
     """
     row_bytes = width * max(view.dtype.itemsize for view in loop.reads + loop.writes)
-    if next_axis is None or row_bytes > PREFETCH_BYTES or sum(view.nbytes for view in loop.reads) < PREFETCHING_BYTES:
+    longest = PREFETCH_BYTES if is_beyond_cache(*loop.reads, *loop.writes) else CACHED_ROW_BYTES
+    if next_axis is None or row_bytes > longest or sum(view.nbytes for view in loop.reads) < PREFETCHING_BYTES:
         return {"leads": []}
     return {"leads": [ceil_div(PREFETCH_BYTES, row_bytes) * byte_strides(view, [next_axis])[0] for view in loop.loads]}
 

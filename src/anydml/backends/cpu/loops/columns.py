@@ -1,6 +1,5 @@
 """The loop kernel for sums that run across rows, as in NHWC: each lane has a group of its own."""
 
-import functools
 from dataclasses import dataclass, replace
 
 from anydml.backends.cpu.codegen.function import Function
@@ -144,6 +143,10 @@ class _PassEmitter:
 
         return all(map(suits, self.emit.body.accesses))
 
+    def _vectors_at_once(self) -> int:
+        """As many as fill a line, so that each line is asked for once."""
+        return CACHE_LINE // self.emit.f.target.vector_bytes
+
     def _fills_lines(self, starts: list[Value], strides: list[Value]) -> Value:
         """Whether each streaming store is of one whole line. With several lines half filled, they run at half speed."""
         offsets = self.emit.f.constant(0)
@@ -158,14 +161,17 @@ class _PassEmitter:
         rows = [
             [start + (first + n) * stride for start, stride in zip(starts, strides, strict=True)] for n in range(count)
         ]
-        for (column,), left in vectors(emit.f, self.width, emit.lanes):
-            known = {node: slot.load(column) for node, slot in self.values.items()}
+        for columns, left in vectors(emit.f, self.width, emit.lanes, self._vectors_at_once()):
+            known = [{node: slot.load(column) for node, slot in self.values.items()} for column in columns]
+            band: list[list[Value]] = [[] for _ in columns]
             for row in rows:
-                emit.prefetch(self.work, row, column, 1)
-            terms = [emit.run(self.work, known, row, column, left) for row in rows]
-            for (node, slot), own in zip(sums.items(), zip(*terms, strict=True), strict=True):
-                join = functools.partial(arithmetic.join, node)
-                slot.store(column, join(slot.load(column), functools.reduce(join, own)))
+                emit.prefetch(self.work, row, columns[0], len(columns))
+                for column, own, so_far in zip(columns, known, band, strict=True):
+                    terms = emit.run(self.work, own, row, column, left)
+                    so_far[:] = map(arithmetic.join, sums, so_far, terms) if so_far else terms
+            for column, so_far in zip(columns, band, strict=True):
+                for (node, slot), total in zip(sums.items(), so_far, strict=True):
+                    slot.store(column, arithmetic.join(node, slot.load(column), total))
 
 
 def launch_column_sums(loop: Loop, threads: int) -> Launch:
