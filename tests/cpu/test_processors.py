@@ -57,6 +57,42 @@ def test_batch_normalization_and_resampling_gradients(processor, layout, monkeyp
     np.testing.assert_allclose(actual["OutputGradientTensor"], expected, atol=2e-6, rtol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    ("images", "original", "resized"),
+    [
+        ((3, 7), (7, 7), (14, 14)),
+        ((1, 3), (5, 61), (9, 17)),
+        ((1, 1), (9, 2500), (13, 6250)),
+        ((1, 1), (3, 9), (5, 40)),
+    ],
+    ids=["whole planes", "columns without taps", "several segments", "fewer rows than lanes"],
+)
+def test_an_infinity_reaches_only_its_own_taps(processor, images, original, resized, dtype, monkeypatch):
+    device, generator = use_processor(processor, monkeypatch), torch.Generator().manual_seed(0)
+    dy = torch.randn(images + resized, generator=generator, dtype=dtype)
+    dy[0, 0, 2, 3], dy[-1, -1, -1, -1] = torch.inf, -torch.inf
+    x = torch.zeros(images + original, dtype=torch.float64, requires_grad=True)
+    rows, columns = (torch.arange(new) * old // new for old, new in zip(original, resized, strict=True))
+    (expected,) = torch.autograd.grad(x[:, :, rows][..., columns], x, dy.double())
+    # A hair's offset keeps each sample off the edge between two pixels.
+    offsets = {"InputPixelOffsets": [0.5] * 4, "OutputPixelOffsets": [-0.5, -0.5, -0.01, -0.01]}
+    scales = [1, 1, *(new / old for old, new in zip(original, resized, strict=True))]
+    fields = {"InterpolationMode": "nearest_neighbor", "Scales": scales, **offsets}
+    sizes = {"OutputGradientTensor": x.shape}
+    actual = run(device, dml.ops.ResampleGrad, {"InputGradientTensor": dy.numpy()}, sizes, **fields)
+    np.testing.assert_allclose(actual["OutputGradientTensor"], expected, atol=2e-6, rtol=0)
+
+
+@pytest.mark.parametrize("sizes", [(3, 11, 9, 7), (1, 2, 21, 75)])
+def test_max_pooling_of_negative_numbers(processor, sizes, monkeypatch):
+    x = -1 - torch.rand(sizes, generator=torch.Generator().manual_seed(0))
+    tensor = dml.TensorDesc("float32", sizes)
+    desc = dml.ops.MaxPooling.describe(tensor, window_size=(3, 3), start_padding=1, end_padding=1).desc
+    y = use_processor(processor, monkeypatch).compile(desc)(InputTensor=x.numpy())["OutputTensor"]
+    np.testing.assert_array_equal(y, F.max_pool2d(x, 3, 1, 1))
+
+
 @pytest.mark.parametrize(
     "name",
     [

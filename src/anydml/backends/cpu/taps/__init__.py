@@ -10,7 +10,6 @@ from dataclasses import replace
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.taps.across import launch_across
 from anydml.backends.cpu.taps.along import launch_along
-from anydml.backends.cpu.taps.permutations import plan_permutations
 from anydml.backends.cpu.target import Target
 from anydml.backends.rewrites.taps import in_short_sums, in_whole_planes, with_channels_in_rows
 from anydml.ir.taps import Taps
@@ -26,16 +25,14 @@ def select_taps(taps: Taps, target: Target, threads: int) -> Iterator[Launch]:
 def _launch_planes(taps: Taps, target: Target, threads: int) -> Launch | None:
     if not (planes := in_whole_planes(taps, SHORT_ROW)):
         return None
-    rows, tables = planes
-    plans = [plan_permutations(table, taps.dtype, target) for table in tables]
-    passes = [plan for plan in plans if plan and len(plan.segments) == 1]
-    return replace(launch_along(rows, passes, target, threads), summary=taps) if len(passes) == len(tables) else None
+    launch = launch_along(*planes, target, threads)
+    return launch and replace(launch, summary=taps)
 
 
 def _launch(taps: Taps, target: Target, threads: int) -> Launch:
     rows = with_channels_in_rows(taps, target.lanes(taps.dtype) // 2)
-    if (table := rows.tables[-1]) and (permutations := plan_permutations(table, taps.dtype, target)):
-        return launch_along(rows, [permutations], target, threads)
+    if (table := rows.tables[-1]) and (launch := launch_along(rows, [table], target, threads)):
+        return launch
     if taps.tables[-1] is None:
         return launch_across(taps, target, threads)
     whole = (slice(None),) * len(taps.tables)

@@ -1,36 +1,42 @@
 """The taps kernel for a resampled innermost axis, such as the width of NCHW."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths, vectors
-from anydml.backends.cpu.codegen.values import I64, POINTER, Type, Value, concatenate
+from anydml.backends.cpu.codegen.values import I64, POINTER, Type
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
 from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, plan_blend
-from anydml.backends.cpu.taps.permutations import Permutations, window_vectors
+from anydml.backends.cpu.taps.permutations import emit_permutations, plan_permutations, window_vectors
 from anydml.backends.cpu.taps.prefetching import InnerLoop
+from anydml.backends.cpu.taps.terms import Pass, Terms, in_vectors
+from anydml.backends.cpu.taps.turning import emit_turned, plan_turned
 from anydml.backends.cpu.target import Target
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.taps import Taps
+from anydml.ir.taps import Table, Taps
 
-ROWS_AT_ONCE = 4  # share each load of a term's picks and weights
+PERMUTED_ROWS = 4
+HELD_ELEMENTS = 16384  # of all the rows that are worked on at a time, which bounds the scratch
 
 
 @dataclass(frozen=True)
 class TapsAlongRows(Kernel):
-    """Blends a few source rows into the worker's memory, permutes them there, and writes them out one by one."""
+    """Blends a few source rows into the worker's memory, resamples them there, and writes them out one by one."""
 
     blend: Blend
     rows: int
+    turns: bool  # or else it permutes
 
     def emit_task(self, f: Function, task: Task) -> None:
         pitch, tasks_per_segment = task.integer("pitch"), task.integer("tasks_per_segment")
         blender = Blender(f, task, self.blend, task.number % tasks_per_segment)
         size, lanes = blender.type.bits // 8, blender.lanes
-        blended, targets = task.worker_memory(), f.stack_memory(Type("ptr", self.rows))
+        blended, targets = task.worker_memory() + CACHE_LINE, f.stack_memory(Type("ptr", self.rows))
         segment = task.pointer("segments") + 32 * (task.number // tasks_per_segment)
         first_vector, end_vector, first, end = (f.load(I64, segment + 8 * word) for word in range(4))
         width = (end_vector * lanes).minimum(task.integer("length")) - first_vector * lanes
@@ -44,13 +50,14 @@ class TapsAlongRows(Kernel):
             held.value += 1
             left.value -= 1
             with f.when(held.value.equals(self.rows) | left.value.equals(0)):
-                permuted, spare = blended, blended + self.rows * pitch
-                ends = [*task.integers("vectors_between"), end_vector]
-                for index, stop in enumerate(ends):
-                    self._permute(blender, task.pointers(f"pass{index}"), (first_vector, stop), permuted, spare, pitch)
-                    permuted, spare = spare, permuted
+                ends, spare = [*task.integers("vectors_between"), end_vector], blended + self.rows * pitch + CACHE_LINE
+                passes = [Pass(first_vector, stop, *task.pointers(f"pass{index}")) for index, stop in enumerate(ends)]
+                if self.turns:
+                    resampled = emit_turned(blender, passes, blended, spare, pitch, end - first)
+                else:
+                    resampled = emit_permutations(blender, passes, blended, spare, pitch, self.rows)
                 for number in f.range(0, held.value):
-                    row, target = permuted + number * pitch, f.load(POINTER, targets + 8 * number)
+                    row, target = resampled + number * pitch, f.load(POINTER, targets + 8 * number)
                     for (column,), count in vectors(f, width, lanes):
                         value = f.load(blender.type, row + column * size)
                         blender.store(target, first_vector * lanes + column, value, count)
@@ -58,64 +65,33 @@ class TapsAlongRows(Kernel):
         if self.blend.target.streaming:
             finish_streaming(f)
 
-    def _permute(
-        self,
-        blender: Blender,
-        arrays: list[Value],
-        span: tuple[Value, Value],
-        blended: Value,
-        permuted: Value,
-        pitch: Value,
-    ) -> None:
-        f, type = blender.f, blender.type
-        starts, zeros, offsets, all_picks, all_weights = arrays
-        parts = window_vectors(self.blend.dtype, f.target)
-        sources = [blended + row * pitch for row in range(self.rows)]
-        for vector in f.range(*span):
-            start = blender.least if self.blend.is_maximum else f.load(type, zeros + vector * type.nbytes)
-            totals = [f.variable(start) for _ in sources]
-            for term in f.range(f.load(I64, starts + 8 * vector), f.load(I64, starts + 8 * vector + 8)):
-                blender.cursor.advance(1)
-                offset = f.load(I64, offsets + 8 * term)
-                picks = f.load(type.of("i32"), all_picks + term * type.of("i32").nbytes)
-                weights = f.load(type, all_weights + term * type.nbytes)
-                takes_part = ~weights.equals(0)
-                for total, source in zip(totals, sources, strict=True):
-                    window = [f.load(type, source + offset + part * type.nbytes) for part in range(parts)]
-                    total.value = takes_part.select(
-                        blender.join(total.value, _pick(window, picks), weights), total.value
-                    )
-            for row, total in enumerate(totals):
-                f.store(permuted + row * pitch + (vector - span[0]) * type.nbytes, total.value)
+
+def launch_along(taps: Taps, tables: Sequence[Table], target: Target, threads: int) -> Launch | None:
+    """Several tables follow one another in the worker's memory, on whole rows. None where vectors cannot serve."""
+    lanes, row_count = target.lanes(taps.dtype), math.prod(taps.target.sizes[:-1])
+    # Turning takes up to a third off the gradients on Zen 3. AVX-512 picks from 32 elements, and transposes slowly.
+    turns = target.vector_bytes < 64 and row_count >= lanes
+    rows = lanes if turns else PERMUTED_ROWS if row_count > 1 else 1
+    segment = HELD_ELEMENTS // max(rows, PERMUTED_ROWS) if len(tables) == 1 else None
+    cut = (in_vectors(table, taps.dtype, lanes, segment) for table in tables)
+    passes = [terms for own in cut if own and (terms := (plan_turned if turns else plan_permutations)(own, target))]
+    return _launch(taps, passes, rows, turns, target, threads) if len(passes) == len(tables) else None
 
 
-def _pick(window: list[Value], picks: Value) -> Value:
-    f, type = picks.function, window[0].type
-    if len(window) == 2:
-        return f.call("llvm.x86.avx512.vpermi2var.ps.512", type, window[0], picks, window[1])
-    # LLVM knows this pattern, and uses the processor's permutation where it has one.
-    lanes = (f.emit(Type(type.element), f"extractelement {window[0]}, {picks.lane(i)}") for i in range(type.lanes))
-    return concatenate([lane.splat(1) for lane in lanes])
-
-
-def launch_along(taps: Taps, passes: list[Permutations], target: Target, threads: int) -> Launch:
-    """Several passes follow one another in the worker's memory. Each must then be a single segment."""
-    first, last = passes[0], passes[-1]
-    segments = np.hstack([last.segments[:, :2], first.segments[:, 2:]])
-    lanes, row_count = first.zeros.shape[1], math.prod(taps.target.sizes[:-1])
+def _launch(taps: Taps, passes: list[Terms], rows: int, turns: bool, target: Target, threads: int) -> Launch:
+    segments = np.hstack([passes[-1].vectors.segments[:, :2], passes[0].vectors.segments[:, 2:]])
+    lanes, row_count = target.lanes(taps.dtype), math.prod(taps.target.sizes[:-1])
     source_span, vector_span = (int((segments[:, end] - segments[:, end - 1]).max()) for end in (3, 1))
-    vectors_between, terms = [len(plan.zeros) for plan in passes[:-1]], sum(len(plan.offsets) for plan in passes)
-    rows = ROWS_AT_ONCE if row_count > 1 else 1
-    permuting = InnerLoop(ceil_div(row_count, rows) * terms, 2 + 3 * rows)
-    blend, arguments = plan_blend(taps, source_span, target, permuting)
-    kernel = TapsAlongRows(blend, rows)
+    vectors_between, terms = [len(own.starts) - 1 for own in passes[:-1]], sum(len(own.picks) for own in passes)
+    resampling = InnerLoop(ceil_div(row_count, rows) * terms, 2 + 3 * rows)
+    blend, arguments = plan_blend(taps, source_span, target, resampling)
     # Both blending and a window may run past the end of the source.
     sources = [round_up(source_span, blend.vectors * lanes), *(vectors * lanes for vectors in vectors_between)]
-    longest = max(max(sources) + first.window, vector_span * lanes)
-    pitch = longest * first.weights.itemsize
+    longest = max(max(sources) + lanes * window_vectors(taps.dtype, target), vector_span * lanes)
+    pitch = longest * taps.dtype.itemsize
     nanoseconds = blend_nanoseconds(taps) + row_count * terms
     _, share = split_work(row_count, nanoseconds / len(segments), threads if len(segments) < threads else 1)
-    share = round_up(share, kernel.rows)
+    share = round_up(share, rows)
     tasks = ceil_div(row_count, share)
     arguments |= {
         "length": taps.target.sizes[-1],
@@ -124,19 +100,17 @@ def launch_along(taps: Taps, passes: list[Permutations], target: Target, threads
         "pitch": pitch,
         "tasks_per_segment": tasks,
         "share": share,
+        **{f"pass{index}": own.arrays for index, own in enumerate(passes)},
     }
-    for index, plan in enumerate(passes):
-        skipped = plan.segments[0, 2] * plan.weights.itemsize if index else 0  # only the first's source is cut to size
-        arguments[f"pass{index}"] = [plan.starts, plan.zeros, plan.offsets + skipped, plan.picks, plan.weights]
     return Launch(
-        kernel,
+        TapsAlongRows(blend, rows, turns),
         arguments,
         taps.reads,
         taps.writes,
         tasks * len(segments),
         nanoseconds,
         threads=threads,
-        worker_bytes=2 * kernel.rows * pitch,
+        worker_bytes=2 * (CACHE_LINE + rows * pitch),
         summary=taps,
         slow_paths=strided_slow_paths(taps.reads + taps.writes),
     )

@@ -22,7 +22,8 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import is_integer, limits
 from anydml.ir.taps import Taps
 
-MAX_VECTORS = 4  # summed at once; 8 made the NHWC gradients slower on Zen 4
+# Summed at once. Twice as many made the NHWC gradients slower on Zen 4, and half as many on Zen 3.
+MAX_VECTORS, MAX_BYTES = 8, 256
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def plan_blend(
     """For a kernel that works on `width` elements of a source row at a time."""
     source, outer = Access.along(taps.source, -1), range(len(taps.tables) - 1)
     row_vectors = ceil_div(width, target.lanes(taps.dtype))
-    vectors = 1 if source.step == Step.STRIDED else ceil_div(row_vectors, ceil_div(row_vectors, MAX_VECTORS))
+    most = 1 if source.step == Step.STRIDED else min(MAX_VECTORS, MAX_BYTES // target.vector_bytes)
+    vectors = ceil_div(row_vectors, ceil_div(row_vectors, most))
     source_strides = byte_strides(taps.source, outer)
     tabled = [(table, stride) for table, stride in zip(taps.tables, source_strides, strict=False) if table]
 
@@ -78,6 +80,7 @@ class Blender:
     def __init__(self, f: Function, task: Task, blend: Blend, share: Value) -> None:
         """`share` is the number of this task's share of the output rows."""
         self.f, self._task, self._blend = f, task, blend
+        self.dtype, self.is_maximum = blend.dtype, blend.is_maximum
         self.lanes = f.target.lanes(blend.dtype)
         self.type = vector_type(blend.dtype, self.lanes)
         self.least = f.constant(-math.inf, self.type)
@@ -106,12 +109,13 @@ class Blender:
         for start, stop in ranges:
             has_taps &= start < stop
         # Adding to -0 keeps the sign of any term, but an empty sum is +0.
-        initial = self.least if self._blend.is_maximum else has_taps.select(f.constant(-0.0, self.type), 0)
+        initial = self.least if self.is_maximum else has_taps.select(f.constant(-0.0, self.type), 0)
         for column in f.range(first, end, step):
             for is_whole in f.either(column + step <= end):
                 offsets = range(0, step, self.lanes)
                 counts = [None if is_whole else end - column - offset for offset in offsets]
-                masks = [None if count is None else lane_mask(count, self.lanes) for count in counts]
+                keeps_counts = access.step == Step.CONTIGUOUS and not access.masks_quickly(f, to_store=False)
+                masks = [count if count is None or keeps_counts else lane_mask(count, self.lanes) for count in counts]
                 totals = [f.variable(initial) for _ in offsets]
                 for address, weight in self._taps(ranges, access.advance(source, column, self._source_step), None):
                     self.cursor.advance(0)
@@ -127,7 +131,7 @@ class Blender:
                     yield column + offset, total.value, count
 
     def join(self, total: Value, value: Value, weights: Value) -> Value:
-        if self._blend.is_maximum:
+        if self.is_maximum:
             return value.equals(value).select(total.maximum(value), value)
         return value.multiply_add(weights, total)
 

@@ -1,35 +1,23 @@
-"""Turns the table of the innermost axis into vector operations, so that one kernel serves every scale.
+"""Resamples rows by permuting their vectors, so that one kernel serves every scale.
 
-Each vector of outputs is a sum of *terms*. A term loads a window of the source row, lets each lane pick one element of
-it, and multiplies by a weight for each lane. A lane with weight 0 sits the term out.
+A term loads a window of the source row, lets each lane pick one element of it, and multiplies by a weight for each
+lane. A lane with weight 0 sits the term out.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
+from anydml.backends.cpu.codegen.values import I64, Type, Value, concatenate
+from anydml.backends.cpu.taps.blending import Blender
+from anydml.backends.cpu.taps.terms import Pass, Terms, Vectors
 from anydml.backends.cpu.target import Target
-from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32
 from anydml.ir.plan import Array
-from anydml.ir.taps import Table
 
-SEGMENT = 4096  # elements of a row, in source or target, that are worked on at a time, which bounds the scratch
-MAX_SPAN = 8192  # source elements behind one vector of outputs
 MAX_TERMS = 512  # for one vector
 MAX_TABLE_BYTES = 64 << 20
-
-
-@dataclass(frozen=True)
-class Permutations:
-    window: int  # elements
-    segments: Array  # for each: first vector, end vector, first source element, end source element
-    starts: Array  # for each vector, its first term; then the end
-    zeros: Array  # for each vector, what its sum starts from
-    offsets: Array  # for each term, where its window starts in its segment's source
-    picks: Array
-    weights: Array
 
 
 def window_vectors(dtype: DType, target: Target) -> int:
@@ -37,19 +25,11 @@ def window_vectors(dtype: DType, target: Target) -> int:
     return 2 if target.vector_bytes == 64 and dtype == FLOAT32 else 1
 
 
-def plan_permutations(table: Table, dtype: DType, target: Target) -> Permutations | None:
+def plan_permutations(vectors: Vectors, target: Target) -> Terms | None:
     """None where the terms would be too many."""
-    lanes = target.lanes(dtype)
-    window, vectors = lanes * window_vectors(dtype, target), ceil_div(table.size, lanes)
-    bounds = np.pad(table.start, (0, vectors * lanes - table.size), mode="edge")
-    cursor, end = bounds[:-1].reshape(vectors, lanes).copy(), bounds[1:].reshape(vectors, lanes)
-    has_taps = cursor < end
-    index = np.append(table.index, 0)
-    low = np.where(has_taps, index[cursor], table.source_size).min(axis=1)
-    high = np.where(has_taps, index[end - 1] + 1, 0).max(axis=1)
-    if (high - low).max() > MAX_SPAN:
-        return None
-
+    table, dtype, cursor, end = vectors.table, vectors.dtype, vectors.first_taps.copy(), vectors.end_taps
+    lanes, index = target.lanes(dtype), np.append(table.index, 0)
+    window = lanes * window_vectors(dtype, target)
     terms: list[tuple[Array, ...]] = []
     budget = MAX_TABLE_BYTES // (2 * lanes * dtype.itemsize)
     while (live := np.flatnonzero((cursor < end).any(axis=1))).size:
@@ -68,24 +48,44 @@ def plan_permutations(table: Table, dtype: DType, target: Target) -> Permutation
 
     vector, first, picks, weights = map(np.concatenate, zip(*terms, strict=True))
     order = np.argsort(vector, kind="stable")
-    segments = _segments(low - low % lanes, high, lanes)
-    origin = np.repeat(segments[:, 2], segments[:, 1] - segments[:, 0])
-    return Permutations(
-        window=window,
-        segments=segments,
-        starts=np.concatenate([[0], np.cumsum(np.bincount(vector, minlength=vectors))]),
-        zeros=np.where(has_taps, -0.0, 0.0).astype(dtype),  # adding to -0 keeps the sign of any term
-        offsets=(first - origin[vector])[order] * dtype.itemsize,
-        picks=picks[order].astype(np.int32),
-        weights=weights[order].astype(dtype),
-    )
+    starts = np.concatenate([[0], np.cumsum(np.bincount(vector, minlength=len(end)))])
+    offsets = (first - vectors.origins[vector])[order] * dtype.itemsize
+    return Terms(vectors, starts, offsets, picks[order].astype(np.int32), weights[order].astype(dtype))
 
 
-def _segments(low: Array, high: Array, lanes: int) -> Array:
-    """Runs of vectors, given the source elements that each reads."""
-    widest = max(int((high - low).max()), 1)
-    step = max(int(high.max() - low.min()) // len(low), lanes)
-    length = max((SEGMENT - widest) // step + 1, 1)
-    first = np.arange(0, len(low), ceil_div(len(low), ceil_div(len(low), length)))
-    start, stop = np.minimum.reduceat(low, first), np.maximum.reduceat(high, first)
-    return np.stack([first, np.append(first[1:], len(low)), np.minimum(start, stop), stop], axis=1)
+def emit_permutations(
+    blender: Blender, passes: Sequence[Pass], rows: Value, spare: Value, pitch: Value, count: int
+) -> Value:
+    """Returns which of the two areas holds the resampled rows. They share each load of a term's picks and weights."""
+    for own in passes:
+        _emit_pass(blender, own, *([area + row * pitch for row in range(count)] for area in (rows, spare)))
+        rows, spare = spare, rows
+    return rows
+
+
+def _emit_pass(blender: Blender, own: Pass, sources: list[Value], targets: list[Value]) -> None:
+    f, type = blender.f, blender.type
+    parts = window_vectors(blender.dtype, f.target)
+    for vector in f.range(own.first_vector, own.end_vector):
+        start = blender.least if blender.is_maximum else f.load(type, own.zeros + vector * type.nbytes)
+        totals = [f.variable(start) for _ in sources]
+        for term in f.range(f.load(I64, own.starts + 8 * vector), f.load(I64, own.starts + 8 * vector + 8)):
+            blender.cursor.advance(1)
+            offset = f.load(I64, own.offsets + 8 * term)
+            picks = f.load(type.of("i32"), own.picks + term * type.of("i32").nbytes)
+            weights = f.load(type, own.weights + term * type.nbytes)
+            takes_part = ~weights.equals(0)
+            for total, source in zip(totals, sources, strict=True):
+                window = [f.load(type, source + offset + part * type.nbytes) for part in range(parts)]
+                total.value = takes_part.select(blender.join(total.value, _pick(window, picks), weights), total.value)
+        for target, total in zip(targets, totals, strict=True):
+            f.store(target + (vector - own.first_vector) * type.nbytes, total.value)
+
+
+def _pick(window: list[Value], picks: Value) -> Value:
+    f, type = picks.function, window[0].type
+    if len(window) == 2:
+        return f.call("llvm.x86.avx512.vpermi2var.ps.512", type, window[0], picks, window[1])
+    # LLVM knows this pattern, and uses the processor's permutation where it has one.
+    lanes = (f.emit(Type(type.element), f"extractelement {window[0]}, {picks.lane(i)}") for i in range(type.lanes))
+    return concatenate([lane.splat(1) for lane in lanes])
