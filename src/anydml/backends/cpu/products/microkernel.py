@@ -51,12 +51,14 @@ class MicroKernel(Unit):
     dtype: DType
     vectors: int
     is_indexed: bool = False  # a table says where each element lies in its row, as for the windows of a convolution
+    panels: int = 1  # several serve single rows, whose few sums would each wait on its last multiply-add
 
     def emit(self, module: Module) -> None:
         tables = [POINTER] * self.is_indexed
         f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64, *tables)
         sources, targets, count, panel, bias, depth, offset, vector_stride = f.parameters[:8]
-        sizes, done = [rows for rows in TILE_ROWS if rows <= tile_rows(f.target, self.vectors)], f.variable(0)
+        most = tile_rows(f.target, self.vectors) if self.panels == 1 else 1
+        sizes, done = [rows for rows in TILE_ROWS if rows <= most], f.variable(0)
         with f.loop() as tiles:
             left = count - done.value
             tiles.leave_if(left <= 0)
@@ -69,6 +71,8 @@ class MicroKernel(Unit):
                     for table in (sources, targets)
                 )
                 places = [[row + offset + vector * vector_stride for vector in range(self.vectors)] for row in c]
+                shifts = range(self.panels)
+                places = [[place + n * f.target.vector_bytes for n in shifts for place in row] for row in places]
                 self._emit_tile(f, a, places, panel, bias, depth)
             done.value += size
 
@@ -76,14 +80,15 @@ class MicroKernel(Unit):
         self, f: Function, rows: Sequence[Value], places: list[list[Value]], panel: Value, bias: Value, depth: Value
     ) -> None:
         type = vector_type(self.dtype, f.target.lanes(self.dtype))
-        has_bias = bias.convert("ptrtoint", "i64") > 0
+        has_bias, line_bytes = bias.convert("ptrtoint", "i64") > 0, self.vectors * type.nbytes
+        starts = [panel, *(panel + depth * (number * line_bytes) for number in range(1, self.panels))]
         for first in f.range(0, depth, DEPTH_BLOCK):
             sums = [[f.variable(f.constant(0, type)) for _ in row] for row in places]
             for k in f.range(first, (first + DEPTH_BLOCK).minimum(depth)):
-                line = panel + k * (self.vectors * type.nbytes)
+                lines = [start + k * line_bytes for start in starts]
                 if len(rows) > 2:
-                    prefetch_vectors(line + PREFETCH_BYTES, self.vectors * type.nbytes, _prefetch_level(f.target))
-                weights = [f.load(type, line + vector * type.nbytes) for vector in range(self.vectors)]
+                    prefetch_vectors(lines[0] + PREFETCH_BYTES, line_bytes, _prefetch_level(f.target))
+                weights = [f.load(type, line + part) for line in lines for part in range(0, line_bytes, type.nbytes)]
                 offset = f.load(I64, f.parameters[-1] + 8 * k) if self.is_indexed else k * self.dtype.itemsize
                 for row, own in zip(rows, sums, strict=True):
                     element = f.load(Type(type.element), row + offset).splat(type.lanes)
@@ -129,5 +134,6 @@ def multiply(
 
     Vector v of a row's result goes to its target plus `offset` plus v * `vector_stride`, in bytes. Where `bias`
     is null, the result is added to what is there. An indexed micro-kernel also takes its table of `offsets`.
+    Where it takes several panels, each follows the last in the weights and the bias, and lands one vector further on.
     """
     code.function.call(code, VOID, sources, targets, count, panel, bias, depth, offset, vector_stride, *offsets)

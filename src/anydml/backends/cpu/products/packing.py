@@ -12,7 +12,7 @@ from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
 from anydml.backends.cpu.codegen.values import Number, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work
 from anydml.backends.cpu.target import Target
-from anydml.core.layout import ceil_div
+from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import compute_type
 from anydml.ir.matmul import is_transposed
 from anydml.ir.view import View, temporary
@@ -108,24 +108,28 @@ class Packed:
         return tuple(launch.outputs[0] for launch in self.launches)
 
 
-def pack(weights: View, bias: View | None, vectors: int, target: Target, threads: int) -> Packed:
-    """Weights (units, depth) give panels of neighbouring vectors; (vectors, units, depth) one vector of each gate."""
-    launches = [pack_batch(weights[(None,)], vectors, target, threads)]
+def pack(weights: View, bias: View | None, vectors: int, target: Target, threads: int, together: int = 1) -> Packed:
+    """Weights (units, depth) give panels of neighbouring vectors; (vectors, units, depth) one vector of each gate.
+
+    Panels of zeros make their number a multiple of those that are multiplied `together`.
+    """
+    launches = [pack_batch(weights[(None,)], vectors, target, threads, together)]
     packed = launches[0].outputs[0][0]
     if bias is None:
         return Packed(packed, np.zeros(packed[:, 0].count, packed.dtype), launches)
-    launches.append(pack_batch(bias[(None, *[slice(None)] * len(bias.sizes), None)], vectors, target, threads))
+    column = bias[(None, *[slice(None)] * len(bias.sizes), None)]
+    launches.append(pack_batch(column, vectors, target, threads, together))
     return Packed(packed, launches[1].outputs[0], launches)
 
 
-def pack_batch(source: View, vectors: int, target: Target, threads: int) -> Launch:
+def pack_batch(source: View, vectors: int, target: Target, threads: int, together: int = 1) -> Launch:
     """As `pack`, with a first axis for the batch. Its output is (batch, panels, depth, vectors, lanes)."""
     lanes, batch, (units, depth) = target.lanes(source.dtype), source.sizes[0], source.sizes[-2:]
     if len(source.sizes) == 4:
         panel_units, vector_units = lanes, 0
     else:
         source, panel_units, vector_units = source[:, None], vectors * lanes, lanes
-    panels, dtype = ceil_div(units, panel_units), compute_type(source.dtype)
+    panels, dtype = round_up(ceil_div(units, panel_units), together), compute_type(source.dtype)
     packed = temporary(f"packed {source.buffer.name}", dtype, (batch, panels, depth, vectors, lanes))
     nanoseconds = 40 * batch * panels * vectors * ceil_div(depth, lanes)
     tasks, share = split_work(batch * panels, nanoseconds, threads)

@@ -38,6 +38,7 @@ class Panels:
     operands: int
     vectors: int
     interleaves_gates: bool  # which needs them to share their operand
+    together: int = 1  # interleaved panels that are multiplied at once
 
     @property
     def matrices(self) -> int:
@@ -45,8 +46,8 @@ class Panels:
 
     @property
     def width(self) -> int:
-        """The vectors of units that a panel covers."""
-        return 1 if self.interleaves_gates else self.vectors
+        """The vectors of units that one multiplication covers."""
+        return self.together if self.interleaves_gates else self.vectors
 
 
 @dataclass(frozen=True)
@@ -214,7 +215,7 @@ class _Emitter:
         stride = self.gate_bytes if panels.interleaves_gates else self.lanes * self.size
         for forward in f.range(self.first_unit, self.end_unit, width):
             unit = (step & 1).equals(0).select(forward, self.first_unit + last_unit - forward)
-            offset = unit * (self.size * panels.vectors // panels.width)
+            offset = unit * (self.size * panels.vectors * panels.together // panels.width)
             for number, table in zip(range(panels.matrices), itertools.cycle(sources)):
                 if product == 0 and not kernel.has_many_rows:  # the formulas' data arrives during the multiplication
                     self._prefetch_step((kernel.inputs + kernel.outputs)[number :: panels.matrices], time, unit, width)

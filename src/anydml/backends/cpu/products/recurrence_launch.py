@@ -21,6 +21,8 @@ PAGE_BYTES = 4096  # prefetchers do not cross a page
 ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
 MANY_ROWS = 16  # chosen by GRUs and LSTMs of 256 and 512 units on a Skylake Xeon
 LEAST_TILE_ROWS = 3  # below this, a tile waits on its weights
+SUMS_AT_ONCE = 8  # two multipliers that take four cycles; chosen by the batch-1 GRUs on Zen 3
+UNITS_IN_L1 = 64  # with more, AVX-512 waits on the cache however many sums there are
 
 
 def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iterator[Launch]:
@@ -28,7 +30,7 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     (steps, batch, hidden), dtype = cells[0].sizes, cells[0].dtype
     lanes, products = target.lanes(dtype), tuple(_panels(product, batch, target) for product in cells[0].products)
     packs = [
-        pack(weights, bias, panels.vectors, target, threads)
+        pack(weights, bias, panels.vectors, target, threads, panels.together)
         for cell in cells
         for product, panels in zip(cell.products, products, strict=True)
         for weights, bias in _matrices(product, panels)
@@ -70,7 +72,7 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         "gate_bytes": gate_bytes,
         "reverse": [int(cell.reverse) for cell in cells],
         "variant": [list(variants).index(repr(own)) for own in formulas],
-        "code": [MicroKernel(dtype, panels.vectors) for panels in products],
+        "code": [MicroKernel(dtype, panels.vectors, panels=panels.together) for panels in products],
         "weights": [packed.weights for packed in packs],
         "biases": [packed.bias for packed in packs],
     }
@@ -105,7 +107,9 @@ def _panels(product: Product, batch: int, target: Target) -> Panels:
     if operands < gates:
         if batch >= LEAST_TILE_ROWS > tile_rows(target, gates):  # as for an LSTM's four gates in 16 registers
             return Panels(gates, operands, 3, interleaves_gates=False)
-        return Panels(gates, operands, gates, interleaves_gates=True)
+        waits_on_sums = batch == 1 and (target.vector_bytes < 64 or product.weights.sizes[1] <= UNITS_IN_L1)
+        together = max(SUMS_AT_ONCE // gates, 1) if waits_on_sums else 1
+        return Panels(gates, operands, gates, interleaves_gates=True, together=together)
     return Panels(gates, operands, 2 if batch >= ROWS_FOR_A_THREAD else 4, interleaves_gates=False)
 
 
