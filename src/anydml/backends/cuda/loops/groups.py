@@ -109,7 +109,8 @@ def tile_in_chunks(loop: Loop) -> Tiling:
     length = min(power_of_two(group), tile // min(power_of_two(groups), least_width))
     width = min(power_of_two(groups), max(least_width, (warps * WARP if small else tile) // length))
     is_scalar = along_rows and loop.sizes[-1] % vector and not small  # each element then needs its own registers
-    tiles = 1 if is_scalar else min(ceil_div(group, length), TILES)
+    needed = ceil_div(group, length)
+    tiles = needed if needed <= TILES else 1 if is_scalar else TILES
     turns = ceil_div(group, length * tiles)
     if _only_reads(loop) and not small:
         programs = READING_PROGRAMS if along_rows else READING_COLUMN_PROGRAMS

@@ -43,9 +43,7 @@ class Tiles:
         self._inside: set[str | None] = {None}  # the indices that need no mask
         # Dividing by a number that only comes at run time is too slow to do for each element.
         inner = tiling.sides[1].axes
-        self._has_fixed_sizes = bool(
-            loop.displaced or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop) and not loop.reduced)
-        )
+        self._has_fixed_sizes = bool(loop.displaced or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop)))
         self._is_whole = tiling.summed is not None and tiling.sides[tiling.summed].turns == tiling.chunks == 1
         self._spans = self._find_spans(tiling.summed)
         # Programs that run together work close together in memory: on the same chunk of neighbouring groups.

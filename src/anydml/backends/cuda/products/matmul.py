@@ -19,6 +19,7 @@ from anydml.backends.cuda.products.tiles import Tile
 from anydml.backends.cuda.products.tilings import (
     FLOAT64_TILE,
     HALF_TILE,
+    LOW_TILE,
     SMALL_TILE,
     SPLIT_TILE,
     Tiling,
@@ -38,6 +39,7 @@ from anydml.ir.printer import describe
 from anydml.ir.view import View, temporary
 
 LARGE_PRODUCT = 1 << 23  # multiplications for each index of the outermost axis
+FEW_WEIGHTS = 1 << 18  # so few that a long sequence can afford to read them again for each low tile
 LARGE_TARGET = 1 << 18  # elements, for a product in chunks
 
 CHUNKED_DEPTH = 1024  # from which on a fitted product with few tiles is taken in chunks
@@ -68,7 +70,9 @@ def _for_any_length(matmul: Matmul, target: Target, splits: dict[View, Split]) -
     in_chunks = len(rows.sizes) == 2 and is_transposed(rows) and not matmul.bias and matmul.epilogue == PLAIN
     is_large = result.count >= LARGE_TARGET if in_chunks else rows[0].count * weights.sizes[0] >= LARGE_PRODUCT
     large = SPLIT_TILE if dtype == FLOAT32 else HALF_TILE
-    tiling = (FLOAT64_TILE if dtype == FLOAT64 else large if is_large else SMALL_TILE).within(target, matmul)
+    may_be_one_row = rows.sizes[1:-1] == (1,) and weights.count <= FEW_WEIGHTS  # as when a stream goes step by step
+    small = LOW_TILE if may_be_one_row else SMALL_TILE
+    tiling = (FLOAT64_TILE if dtype == FLOAT64 else large if is_large else small).within(target, matmul)
     room = target.multiprocessors * min(int(target.shared_bytes // tiling.shared_bytes(matmul)), 4)
     chunk = chunk_length(rows.sizes[-1], tiling.count(matmul), room) if in_chunks else None
     chunks = ceil_div(rows.sizes[-1], chunk or rows.sizes[-1])

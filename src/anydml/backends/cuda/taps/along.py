@@ -27,22 +27,21 @@ from anydml.backends.cuda.taps.blending import (
     storable,
     vector_length,
 )
-from anydml.backends.cuda.target import DECLARED_SHARED_BYTES, WARP, Target
+from anydml.backends.cuda.target import DECLARED_SHARED_BYTES, VECTOR_BYTES, WARP, Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.loop_builder import index_type
 from anydml.ir.printer import describe
 from anydml.ir.taps import Indices, Table, Taps
 
 # Chosen on an H100, by the NCHW cases of the benchmark.
-WARPS = 4
-VECTORS = 2  # that a thread blends
+THREADS, NARROW_THREADS = 4 * WARP, 2 * WARP  # where loads are narrow, fewer threads make more of them each
+VECTORS = 256  # that a program blends
 MAX_OUTPUTS = 16  # that a thread gathers
 REGISTERS = 128
 MAX_WINDOW = 1024
 MAX_ROWS_BYTES = 32 << 10  # of the rows that the threads gather at once, which leaves room for their gaps
 MAX_LOADS = 128  # that are unrolled, which keeps compiling quick
 BANKS = 32
-THREADS = WARPS * WARP
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class Windows:
     starts: Indices
     length: int
     vector: int
+    threads: int
 
     @property
     def pitch(self) -> int:
@@ -67,28 +67,29 @@ class Windows:
 
     def passes(self, rows: int) -> int:
         """In each, every thread blends one vector."""
-        return ceil_div(rows * self.vectors, THREADS)
+        return ceil_div(rows * self.vectors, self.threads)
 
     def shared_size(self, rows: int) -> int:
         """In elements. The last pass may run on into further rows."""
-        return ceil_div(self.passes(rows) * THREADS, self.vectors) * self.pitch
+        return ceil_div(self.passes(rows) * self.threads, self.vectors) * self.pitch
 
 
 def plan_windows(taps: Taps) -> Windows | None:
     """None if they would not fit, or if most of what they hold would not be used."""
     table, vector = taps.tables[-1], vector_length(taps.source)
-    span = min(power_of_two(table.size), THREADS) if table else 0
+    threads = THREADS if vector * taps.source.dtype.itemsize == VECTOR_BYTES else NARROW_THREADS
+    span = min(power_of_two(table.size), threads) if table else 0
     while table and span:
         first, last = (np.full(ceil_div(table.size, span), end) for end in (table.source_size - 1, 0))
         np.minimum.at(first, table.row // span, table.index)
         np.maximum.at(last, table.row // span, table.index)
         starts = first // vector * vector
         length = round_up(max(int((last - starts).max()) + 1, 1), vector)
-        rows_bytes = THREADS // span * length * taps.dtype.itemsize
+        rows_bytes = threads // span * length * taps.dtype.itemsize
         if length > 4 * span * table.lengths.max() + vector or rows_bytes > MAX_ROWS_BYTES:
             break
         if length <= MAX_WINDOW:
-            return Windows(table, span, starts, length, vector)
+            return Windows(table, span, starts, length, vector, threads)
         span //= 2
     return None
 
@@ -96,15 +97,16 @@ def plan_windows(taps: Taps) -> Windows | None:
 def launch_along(taps: Taps, windows: Windows, target: Target) -> Launch:
     if len(taps.tables) == 1:
         taps = taps.with_axes(lambda view: view[(None,)], (None, *taps.tables))
-    outer = len(taps.tables) - 1
+    outer, at_once = len(taps.tables) - 1, windows.threads // windows.span
     digits = digits_of(taps, outer)
     count = math.prod(digit.size for digit in digits)
-    wanted = VECTORS * THREADS * (2 if len(digits) > outer else 1)  # a block of rows in two axes has a larger rim
-    rows = min(power_of_two(ceil_div(wanted * windows.vector, windows.length)), MAX_OUTPUTS * THREADS // windows.span)
+    wanted = VECTORS * (2 if len(digits) > outer else 1)  # a block of rows in two axes has a larger rim
+    rows = min(power_of_two(ceil_div(wanted * windows.vector, windows.length)), MAX_OUTPUTS * at_once)
     while rows > 1 and windows.shared_size(rows) * taps.dtype.itemsize > DECLARED_SHARED_BYTES:
         rows //= 2
-    rows = max(min(rows, power_of_two(count)), THREADS // windows.span)
-    k = Builder("taps_along_rows", target, ceil_div(count, rows) * len(windows.starts), WARPS, taps.reads + taps.writes)
+    rows = max(min(rows, power_of_two(count)), at_once)
+    programs = ceil_div(count, rows) * len(windows.starts)
+    k = Builder("taps_along_rows", target, programs, windows.threads // WARP, taps.reads + taps.writes)
     tile = _Rows(k, taps, windows, digits, rows)
     tile.emit_blending()
     tile.emit_gathering()
@@ -126,14 +128,14 @@ class _Rows:
         return locate(self._k, self._taps.target, self._digits, f"({self._first_row} + {row})", self._count)
 
     def emit_blending(self) -> None:
-        k, source, shared = self._k, self._taps.source, self._shared
+        k, source, shared, threads = self._k, self._taps.source, self._shared, self._windows.threads
         vector, pitch, start = self._windows.vector, self._windows.pitch, "0"
         if self._windows.starts.any():
             starts = Lookup(k, (self._windows.starts // vector).astype(index_type(source.sizes[-1]))[None])
             start = k.let("start", f"{k.as_index(starts.at(0, self._span))} * {vector}")
         blender, blended = Blender(k, self._taps, len(source.sizes) - 1, MAX_LOADS // self._passes), []
         for number in range(self._passes):
-            lane = k.let("lane", f"{number * THREADS} + {k.lanes(THREADS, 0)}")
+            lane = k.let("lane", f"{number * threads} + {k.lanes(threads, 0)}")
             row, first = (
                 k.let("row", f"{lane} // {self._vectors}"),
                 k.let("first", f"{lane} % {self._vectors} * {vector}"),
@@ -141,8 +143,8 @@ class _Rows:
             indices, _ = self._locate(row)
             inside = f"tl.minimum({start} + {first}, {source.sizes[-1] - vector})"
             columns = k.let("columns", f"({inside} + {k.lanes(vector, 1)}) * {source.strides[-1]}")
-            is_wanted = f"{row} < {self._rows}" if (number + 1) * THREADS > self._rows * self._vectors else None
-            values = blender.blend(indices, columns, is_wanted, [THREADS, vector])
+            is_wanted = f"{row} < {self._rows}" if (number + 1) * threads > self._rows * self._vectors else None
+            values = blender.blend(indices, columns, is_wanted, [threads, vector])
             blended.append((f"{row} * {pitch} + {first} + {first} // {BANKS} + {k.lanes(vector, 1)}", values))
         for index, values in blended:  # after all the loads, so that they are under way together
             shared.store(shared.locate(index), 0, values)
@@ -150,14 +152,14 @@ class _Rows:
         shared.store(shared.locate(f"{row} * {pitch}"), pitch - 1, nothing(k, self._taps, [self._rows]))
 
     def emit_gathering(self) -> None:
-        k, target, shared = self._k, self._taps.target, self._shared
+        k, target, shared, threads = self._k, self._taps.target, self._shared, self._windows.threads
         table, span, pitch = self._windows.table, self._windows.span, self._windows.pitch
         places = table.index - self._windows.starts[table.row // span]
         lookups = (
             Lookup(k, padded(table, (places + places // BANKS).astype(np.int32), pitch - 1)),
             Lookup(k, padded(table, table.weight.astype(self._dtype), 0)),
         )
-        thread, entries = k.let("thread", k.lanes(THREADS)), []
+        thread, entries = k.let("thread", k.lanes(threads)), []
         row, column = f"{thread} // {span}", k.let("column", f"{self._span} * {span} + {thread} % {span}")
         for tap in range(table.lengths.max()):
             place, weight = (lookup.at(tap, f"tl.minimum({column}, {table.size - 1})") for lookup in lookups)
@@ -165,7 +167,7 @@ class _Rows:
         k.barrier()
         results = {
             step: joined(k, self._taps, [(weight, shared.load(place, step * pitch)[0]) for place, weight in entries])
-            for step in range(0, self._rows, THREADS // span)
+            for step in range(0, self._rows, threads // span)
         }
         pointer = k.let("pointer", f"{k.output(target)} + {column} * {target.strides[-1]}")
         for step, result in results.items():
