@@ -44,9 +44,9 @@ class Target:
         """Whether to write large outputs round the cache. On Skylake's Xeons, fetching their lines early is quicker."""
         return self.is_x86 and self.processor not in ("skylake-avx512", "cascadelake", "cooperlake")
 
-    def fetches_ahead(self, to_write: bool) -> bool:
-        """Whether a plain stream gains by asking for its lines early. Zen 3's reads do, and Zen 4's do not."""
-        return self.is_intel or (self.is_x86 and self.vector_bytes < 64 and not to_write)
+    def fetches_ahead(self, reads_memory: bool) -> bool:
+        """Whether a plain stream gains by asking for its lines early. On Zen 3 only reads from beyond the cache do."""
+        return self.is_intel or (self.is_x86 and self.vector_bytes < 64 and reads_memory)
 
     @property
     def vector_bytes(self) -> int:

@@ -60,6 +60,7 @@ class Access:
     spacing: int = 0  # a small stride that is part of the code
     is_counter: bool = False
     is_far: bool = False  # it is beyond the core's own cache, and walked in memory order
+    is_uncached: bool = False  # it is a load from beyond the shared cache too
 
     @classmethod
     def along(cls, view: View, axis: int, streaming: bool = False) -> "Access":
@@ -124,7 +125,7 @@ class Access:
         return half_precision.narrow(value, self.dtype) if self._is_half else value
 
     def _fetch_ahead(self, address: Value, lanes: int, to_write: bool) -> None:
-        if self.is_far and self.step == Step.CONTIGUOUS and address.function.target.fetches_ahead(to_write):
+        if self.is_far and self.step == Step.CONTIGUOUS and address.function.target.fetches_ahead(self.is_uncached):
             prefetch_vectors(address + LEAD_BYTES, lanes * self.dtype.itemsize, 1, to_write)
 
     def _position(self, address: Value) -> Value:

@@ -48,7 +48,8 @@ class Body:
         is_far = sum(view.nbytes for view in loop.reads + loop.writes) > PREFETCHING_BYTES
         is_read_once = len({stage for node, stage in stages(loop.values).items() if node in loop.reductions}) < 2
         accesses = [
-            Access.in_loop(view, is_far=is_far and is_read_once and _is_one_stream(view)) for view in loop.reads
+            replace(Access.in_loop(view, is_far=is_far and is_read_once and _is_one_stream(view)), is_uncached=is_large)
+            for view in loop.reads
         ]
         for view in loop.writes:
             is_whole = view.distinct == view.count and view not in loop.displaced
@@ -76,7 +77,9 @@ class Body:
         is_plain &= all(
             node.op not in (Op.GATHER, Op.SCATTER) or not nodes & {*node.args[-2:]} for node in walk(self.values)
         )
-        return self.vectors * target.vector_bytes // max(widest, 1 if is_plain else 4)
+        # With AVX2, long chains take a tenth less time on Zen 3 with as many lanes as AVX-512 has.
+        vectors = 2 * self.vectors if self.vectors > 1 and target.vector_bytes == 32 else self.vectors
+        return vectors * target.vector_bytes // max(widest, 1 if is_plain else 4)
 
     def passes(self, remembering: bool = False) -> list["Pass"]:
         """One for each time that a group must be walked. They may remember what is costly to compute again."""

@@ -145,7 +145,7 @@ class _PassEmitter:
 
     def _vectors_at_once(self) -> int:
         """As many as fill a line, so that each line is asked for once."""
-        return CACHE_LINE // self.emit.f.target.vector_bytes
+        return 1 if self.emit.body.vectors > 1 else CACHE_LINE // self.emit.f.target.vector_bytes
 
     def _fills_lines(self, starts: list[Value], strides: list[Value]) -> Value:
         """Whether each streaming store is of one whole line. With several lines half filled, they run at half speed."""

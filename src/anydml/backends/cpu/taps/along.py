@@ -69,13 +69,17 @@ class TapsAlongRows(Kernel):
 def launch_along(taps: Taps, tables: Sequence[Table], target: Target, threads: int) -> Launch | None:
     """Several tables follow one another in the worker's memory, on whole rows. None where vectors cannot serve."""
     lanes, row_count = target.lanes(taps.dtype), math.prod(taps.target.sizes[:-1])
-    # Turning takes up to a third off the gradients on Zen 3. AVX-512 picks from 32 elements, and transposes slowly.
-    turns = target.vector_bytes < 64 and row_count >= lanes
+    turns = row_count >= lanes and _suits_turning(tables[-1], target)
     rows = lanes if turns else PERMUTED_ROWS if row_count > 1 else 1
     segment = HELD_ELEMENTS // max(rows, PERMUTED_ROWS) if len(tables) == 1 else None
     cut = (in_vectors(table, taps.dtype, lanes, segment) for table in tables)
     passes = [terms for own in cut if own and (terms := (plan_turned if turns else plan_permutations)(own, target))]
     return _launch(taps, passes, rows, turns, target, threads) if len(passes) == len(tables) else None
+
+
+def _suits_turning(table: Table, target: Target) -> bool:
+    """AVX-512 picks from 32 elements at once. AVX2's 8 serve every lane only where the row grows, as timed on Zen 3."""
+    return target.vector_bytes == 16 or (target.vector_bytes == 32 and table.size <= table.source_size)
 
 
 def _launch(taps: Taps, passes: list[Terms], rows: int, turns: bool, target: Target, threads: int) -> Launch:
