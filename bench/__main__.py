@@ -3,6 +3,7 @@
 import argparse
 import re
 
+from anydml.backends.cpu.target import host_target
 from bench import chart, harness, peers, report
 from bench.process import ENVIRONMENT, in_fresh_process
 from bench.workloads import CASES
@@ -17,7 +18,7 @@ def main() -> None:
     parser.add_argument("--runs", metavar="N", type=int, default=3, help="processes to take the median of (3)")
     parser.add_argument("--rounds", metavar="N", type=int, default=7, help="bursts of each contender in a run (7)")
     parser.add_argument("--list", action="store_true", help="print the names of the cases")
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md and docs/speed.svg")
+    parser.add_argument("--write", action="store_true", help="update the page for this processor's vectors, in docs")
     options = parser.parse_args()
 
     try:
@@ -33,8 +34,9 @@ def main() -> None:
     if options.list:
         print(*(case.name for case in cases), sep="\n")
         return
+    page = report.DOCS / "avx512-performance.md" if host_target().vector_bytes == 64 else report.PAGE
     if options.write:
-        report.require_block("speed")
+        report.require_block("speed", page)
 
     runs = [
         in_fresh_process(harness.run, cases, options.without, options.rounds, environment=ENVIRONMENT)
@@ -44,8 +46,9 @@ def main() -> None:
     text = report.speed(results, peers.NAMES, options.rounds)
     print(text)
     if options.write:
-        report.write_block("speed", text)
-        chart.draw(results, report.DOCS / "speed.svg")
+        report.write_block("speed", text, page)
+        if page == report.PAGE:
+            chart.draw(results, report.DOCS / "speed.svg")
 
 
 if __name__ == "__main__":

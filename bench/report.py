@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from anydml.backends.cpu.target import host_target
 from bench.case import OURS, THREADS, Case
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -93,8 +94,8 @@ def machine(*packages: str) -> str:
         f"{name} {importlib.metadata.version(name)}" for name in (OURS, "numpy", "llvmlite", *packages)
     )
     return (
-        f"{model[1].strip() if model else platform.machine()}, {THREADS} threads on {os.cpu_count()} logical "
-        f"processors, {platform.system()}. Python {platform.python_version()}, {versions}."
+        f"{model[1].strip() if model else platform.machine()}, as {host_target()}, {THREADS} threads on "
+        f"{os.cpu_count()} logical processors, {platform.system()}. Python {platform.python_version()}, {versions}."
     )
 
 
