@@ -171,7 +171,7 @@ def test_so_does_a_quota(tmp_path, monkeypatch, groups, files, threads):
 
 def test_dispatches_leak_nothing():
     run_script("""
-import sys
+import gc, sys
 x, t = np.ones((4, 300), np.float32), dml.TensorDesc("float32", (4, 300))
 op = dml.Device(threads=2).compile(dml.ops.ActivationSoftmax1(InputTensor=t, OutputTensor=t, Axes=[1]))
 run, y = product(64)
@@ -180,6 +180,7 @@ def work(count):
         run(), dml.activation_leaky_relu(x)
         if number % 20 == 0:
             op.bind(InputTensor=x, OutputTensor=op(InputTensor=x)["OutputTensor"])()
+    gc.collect()  # or the count would depend on when the collector last came by
     return status("VmRSS"), sys.getallocatedblocks(), sys.getrefcount(x)
 before, after = work(5000), work(100_000)
 assert after[0] - before[0] < 500 and after[1] - before[1] < 500 and after[2] == before[2], (before, after)
