@@ -96,7 +96,7 @@ class Access:
             bits = self._position(address).shuffle([0] * lanes) + f.constant(range(lanes), stored) * step
         elif self.step == Step.CONTIGUOUS and count is None:
             bits = f.load(stored, address)
-        elif count is not None and self._avoids_masks(f, count, to_store=False):
+        elif count is not None and self.avoids_masks(f, count, to_store=False):
             loaded = f.variable(f.constant(0, stored))
             for is_whole in f.either(count >= lanes):
                 loaded.value = (
@@ -108,7 +108,7 @@ class Access:
             run = Access(np.dtype(f"u{self.dtype.itemsize}")).load(start, len(picks), None, mask)
             bits = run.shuffle([picks.index(lane) for lane in range(lanes)]).convert("bitcast", stored.element)
         elif count is None:
-            bits = concatenate([f.load(Type(stored.element, 1), place) for place in _places(address, stride, lanes)])
+            bits = concatenate([f.load(Type(stored.element, 1), place) for place in spaced(address, stride, lanes)])
         else:
             bits = self._load_masked(address, stored, stride, count)
         return self.from_stored(bits)
@@ -133,16 +133,16 @@ class Access:
         position = address.convert("ptrtoint", "i64") >> self.dtype.itemsize.bit_length() - 1
         return position.convert("trunc", vector_type(self.dtype, 0).element).splat(1)
 
-    def masks_quickly(self, f: Function, to_store: bool) -> bool:
+    def _masks_quickly(self, f: Function, to_store: bool) -> bool:
         """Before AVX-512, only wide elements can be masked, and masked stores are slow."""
         return f.target.vector_bytes == 64 or (f.target.has("avx2") and self.dtype.itemsize >= 4 and not to_store)
 
-    def _avoids_masks(self, f: Function, count: Value, to_store: bool) -> bool:
+    def avoids_masks(self, f: Function, count: Value, to_store: bool) -> bool:
         """Whether it pays to look if the count covers the whole vector."""
-        return self.step == Step.CONTIGUOUS and not count.type.lanes and not self.masks_quickly(f, to_store)
+        return self.step == Step.CONTIGUOUS and not count.type.lanes and not self._masks_quickly(f, to_store)
 
     def _shuffles(self, f: Function, masks: bool, to_store: bool) -> bool:
-        return bool(self.spacing) and (self.masks_quickly(f, to_store) or not masks)
+        return bool(self.spacing) and (self._masks_quickly(f, to_store) or not masks)
 
     def _run(self, address: Value, lanes: int, count: Value | None) -> tuple[Value, list[int], Value | None]:
         """The contiguous elements that a vector spans: their start, the lane of each or else -1, and their mask."""
@@ -190,14 +190,14 @@ class Access:
             f.store(address, bits.lane(0))
         elif self.step == Step.CONTIGUOUS and count is None:
             f.store(address, bits)
-        elif count is not None and self._avoids_masks(f, count, to_store=True):
+        elif count is not None and self.avoids_masks(f, count, to_store=True):
             for is_whole in f.either(count >= bits.type.lanes):
                 self._store_plainly(address, bits, stride, None if is_whole else lane_mask(count, bits.type.lanes))
         elif self._shuffles(f, masks=count is not None or self.spacing > 1, to_store=True):
             start, picks, mask = self._run(address, bits.type.lanes, count)
             Access(self.dtype)._store_plainly(start, bits.shuffle(picks), None, mask)
         elif count is None:
-            for lane, place in enumerate(_places(address, stride, bits.type.lanes)):
+            for lane, place in enumerate(spaced(address, stride, bits.type.lanes)):
                 f.store(place, bits.lane(lane))
         else:
             name, where, mask = self._masked("store", "scatter", address, bits.type, stride, count)
@@ -222,10 +222,10 @@ class Access:
         return f"llvm.masked.{if_strided}.{stored.suffix}.{addresses.type.suffix}", addresses, mask
 
 
-def _places(address: Value, stride: Value | None, lanes: int) -> list[Value]:
-    """A whole vector goes by single loads or stores, since gather and scatter are microcoded on many processors."""
+def spaced(address: Value, stride: Value | float | None, count: int) -> list[Value]:
+    """Addresses for single loads or stores, since gather and scatter are microcoded on many processors."""
     assert stride is not None
-    return list(itertools.accumulate([stride] * (lanes - 1), initial=address))
+    return list(itertools.accumulate([address.function.as_value(stride)] * (count - 1), initial=address))
 
 
 def _stream(address: Value, bits: Value) -> None:

@@ -1,9 +1,8 @@
 """Copies a matrix to its transpose, a square of vectors at a time. Limited by shuffles."""
 
-import itertools
 from dataclasses import dataclass
 
-from anydml.backends.cpu.codegen.memory import Access, prefetch
+from anydml.backends.cpu.codegen.memory import Access, prefetch, spaced
 from anydml.backends.cpu.codegen.values import Number, Value
 
 
@@ -22,8 +21,7 @@ class Matrix:
         return self.access.advance(self.start + row * self.row_stride, column, step)
 
     def down(self, row: Value, column: Value, count: int) -> list[Value]:
-        step = row.function.as_value(self.row_stride)
-        return list(itertools.accumulate([step] * (count - 1), initial=self.place(row, column)))
+        return spaced(self.place(row, column), self.row_stride, count)
 
     def prefetch(self, first_row: Value, end_row: Value, column: Value) -> None:
         if self.prefetch_lead is not None:

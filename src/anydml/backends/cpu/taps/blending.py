@@ -114,8 +114,12 @@ class Blender:
             for is_whole in f.either(column + step <= end):
                 offsets = range(0, step, self.lanes)
                 counts = [None if is_whole else end - column - offset for offset in offsets]
-                keeps_counts = access.step == Step.CONTIGUOUS and not access.masks_quickly(f, to_store=False)
-                masks = [count if count is None or keeps_counts else lane_mask(count, self.lanes) for count in counts]
+                masks = [
+                    count
+                    if count is None or access.avoids_masks(f, count, to_store=False)
+                    else lane_mask(count, self.lanes)
+                    for count in counts
+                ]
                 totals = [f.variable(initial) for _ in offsets]
                 for address, weight in self._taps(ranges, access.advance(source, column, self._source_step), None):
                     self.cursor.advance(0)

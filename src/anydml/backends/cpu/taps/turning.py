@@ -46,10 +46,12 @@ def emit_turned(
         f.store(source + IDLE, blender.least if blender.is_maximum else f.constant(-0.0, type))
         for vector in f.range(own.first_vector, own.end_vector):
             sums, place = _sums(blender, own, vector, source), (vector - own.first_vector) * type.nbytes
-            for lane, value in enumerate(transposed(sums) if own is passes[-1] else sums):
-                f.store(
-                    target + (place + lane * pitch if own is passes[-1] else place * lanes + lane * type.nbytes), value
-                )
+            if own is passes[-1]:
+                for row, value in enumerate(transposed(sums)):
+                    f.store(target + (place + row * pitch), value)
+            else:  # they stay turned for the next pass
+                for lane, value in enumerate(sums):
+                    f.store(target + (place * lanes + lane * type.nbytes), value)
         source, target = target, source
     return source
 
