@@ -14,7 +14,7 @@ from anydml import abi
 from anydml.core.enums import c_name
 from anydml.ops.fields import Kind
 from anydml.ops.operator import OPERATORS
-from anydml.ops.rules import findings
+from anydml.ops.validation import findings
 
 
 class Declared(NamedTuple):

@@ -11,7 +11,7 @@ from anydml.core.enums import ExecutionFlags, TensorFlags
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, byte_extent
 from anydml.graphs.network import GraphSignature
-from anydml.ops import rules
+from anydml.ops import rules, validation
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Findings, Operator
 from anydml.runtime.compiled import CompiledOperator
@@ -69,7 +69,7 @@ class Wiring(GraphSignature):
 
     def findings(self, strict: bool) -> Findings:
         """All that is wrong with its nodes, or else with its edges. No constant is loaded."""
-        found = (replace(e, label=node.label) for node in self.nodes for e in rules.findings(node.desc, strict))
+        found = (replace(e, label=node.label) for node in self.nodes for e in validation.findings(node.desc, strict))
         return rules.in_turn(found, self._check_edges())
 
     def build(self) -> tuple[Graph, dict[str, Expression]]:
@@ -157,7 +157,7 @@ class Wiring(GraphSignature):
 
 
 def findings(desc: Operator | Wiring, strict: bool) -> list[ValidationError]:
-    return list(desc.findings(strict)) if isinstance(desc, Wiring) else rules.findings(desc, strict)
+    return list(desc.findings(strict)) if isinstance(desc, Wiring) else validation.findings(desc, strict)
 
 
 def compiler_of(

@@ -17,8 +17,9 @@ from support.training import assert_all_close, gru_and_formula, gru_case, result
 
 from anydml import TensorDesc, ops
 from anydml.backends.cuda.codegen import builder
-from anydml.backends.cuda.products import exchange, sharing, splitting
-from anydml.backends.cuda.products.sharing import Group
+from anydml.backends.cuda.products import splitting
+from anydml.backends.cuda.recurrence import exchange, sharing
+from anydml.backends.cuda.recurrence.sharing import Group
 
 LENGTHS, INITIAL = "SequenceLengthsTensor", "HiddenInitTensor"
 

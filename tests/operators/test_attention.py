@@ -13,7 +13,7 @@ from support.processors import PROCESSORS, use_processor
 
 import anydml as dml
 from anydml import TensorDesc, ops
-from anydml.ops.rules import findings
+from anydml.ops.validation import findings
 
 WILD = [-(2**31), -1, 2**31 - 1, 2**31 - 3]
 

@@ -12,7 +12,7 @@ import anydml as dml
 from anydml import ops
 from anydml.ops.fields import Kind
 from anydml.ops.operator import OPERATORS
-from anydml.ops.rules import findings
+from anydml.ops.validation import findings
 
 HUGE = 2**32 - 1
 MUTATIONS_PER_CASE = 8

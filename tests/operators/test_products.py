@@ -16,7 +16,7 @@ from support.processors import PROCESSORS, use_processor
 
 import anydml as dml
 from anydml import TensorDesc, ops
-from anydml.ops.rules import findings
+from anydml.ops.validation import findings
 
 HUGE = 2**32 - 1
 

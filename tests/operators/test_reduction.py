@@ -11,7 +11,7 @@ from support.oracles import Draw, check, oracles, reduction
 
 import anydml as dml
 from anydml import TensorDesc, ops
-from anydml.ops.rules import validate
+from anydml.ops.validation import validate
 
 INF, NAN = math.inf, math.nan
 

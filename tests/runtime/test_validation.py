@@ -8,7 +8,7 @@ from support.examples import example, refused
 import anydml as dml
 from anydml import TensorDesc, ops
 from anydml.ops.operator import OPERATORS
-from anydml.ops.rules import findings
+from anydml.ops.validation import findings
 
 SIZES = (2, 3, 4, 6)
 CHANNELS = (1, 3, 1, 1)

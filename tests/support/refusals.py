@@ -3,7 +3,7 @@
 import dataclasses
 
 import anydml as dml
-from anydml.ops.rules import findings
+from anydml.ops.validation import findings
 
 
 def tensor(*sizes, dtype="float32"):

@@ -22,7 +22,7 @@ from anydml.core.tensor import NUMPY_TYPES, TensorDesc, to_data_type
 from anydml.core.values import MAX_ARRAY_LENGTH, to_unsigned
 from anydml.ops.fields import Field, Kind
 from anydml.ops.operator import OPERATORS, Operator
-from anydml.ops.rules import MAX_RANK
+from anydml.ops.validation import MAX_RANK
 
 _KINDS = {kind.type_value: kind for kind in OPERATORS.values()}
 

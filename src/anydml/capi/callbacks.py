@@ -14,7 +14,7 @@ from anydml.capi.building import interface_digest
 from anydml.capi.hosted import HostedOperator
 from anydml.core.errors import ValidationError
 from anydml.ops.operator import Operator
-from anydml.ops.rules import validate
+from anydml.ops.validation import validate
 from anydml.runtime.device import GPU_NAME, Device
 from anydml.wiring import Wiring
 

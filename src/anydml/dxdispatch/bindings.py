@@ -10,7 +10,7 @@ from anydml.core.errors import ValidationError
 from anydml.core.tensor import TensorDesc, byte_extent, strides_of
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
-from anydml.ops.rules import check_shared_memory
+from anydml.ops.validation import check_shared_memory
 from anydml.runtime.binding import DIRECTML_ALIGNMENT
 from anydml.runtime.overlap import Span, pairs_that_may_meet
 from anydml.wiring import Wiring

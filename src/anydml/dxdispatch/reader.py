@@ -19,7 +19,7 @@ from anydml.dxdispatch.report import Report, join
 from anydml.dxdispatch.resources import IMAGE_KEYS, RESOURCE_KEYS, Resource, names_image, read_resource
 from anydml.dxdispatch.serialized_graph import SerializedGraph, read_graph
 from anydml.ops import json_values as values
-from anydml.ops import rules
+from anydml.ops import validation
 from anydml.ops.json_form import Reading, fields_key
 from anydml.ops.json_values import Object, optional, required, show
 from anydml.ops.operator import Operator
@@ -132,7 +132,7 @@ class _Reader:
         desc, desc_path = reading.desc, join(path, fields_key(source))
         for field, remark in reading.remarks:
             self._report.add("warning", join(desc_path, field), f"{field} {remark}")
-        errors = reading.errors if desc is None else rules.findings(desc, self._strict)
+        errors = reading.errors if desc is None else validation.findings(desc, self._strict)
         for error in errors:
             self._report.refuse(path if error.field.lower() in ("type", "desc") else desc_path, error, name)
         if desc and not errors:

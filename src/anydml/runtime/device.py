@@ -16,7 +16,7 @@ from anydml.graphs.compiling import compile_network
 from anydml.graphs.network import Network, naming
 from anydml.ir.plan import Array, Backend, Executable
 from anydml.ops.operator import Operator
-from anydml.ops.rules import validate
+from anydml.ops.validation import validate
 from anydml.runtime.binding import Slot, slots_of
 from anydml.runtime.compiled import CompiledOperator
 from anydml.runtime.lists import without_lists

@@ -13,7 +13,7 @@ from anydml.core.enums import TensorDataType
 from anydml.core.errors import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent
 from anydml.graphs.network import Edge
-from anydml.ops.rules import check_alone
+from anydml.ops.validation import check_alone
 
 if TYPE_CHECKING:
     from anydml.runtime.graph import Graph

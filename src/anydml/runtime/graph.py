@@ -18,7 +18,7 @@ from anydml.graphs.network import Edge, Network, Node, Port, naming, pruned, wit
 from anydml.ir.plan import flat_bytes
 from anydml.ops.fields import Kind
 from anydml.ops.operator import Operator
-from anydml.ops.rules import check_alone, validate
+from anydml.ops.validation import check_alone, validate
 from anydml.runtime.arrays import describe_array, to_numpy
 from anydml.runtime.binding import slot_class
 from anydml.runtime.expression import Expression

@@ -11,7 +11,7 @@ from anydml.backends.cuda.arrays import GpuArray
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, bit_width, strides_of
 from anydml.ops.operator import Signature
-from anydml.ops.rules import check_shared_memory
+from anydml.ops.validation import check_shared_memory
 from anydml.runtime.arrays import HostOrGpuArray, address_of
 
 FEW_OUTPUTS = 8  # up to here, comparing every pair is quicker than sorting

@@ -11,8 +11,8 @@ from anydml.backends.cuda.loops import select_loop
 from anydml.backends.cuda.loops.elementwise import launch_elementwise
 from anydml.backends.cuda.loops.pieces import Pieces, in_pieces
 from anydml.backends.cuda.products.matmul import select_matmul
-from anydml.backends.cuda.products.recurrent import select_recurrent
 from anydml.backends.cuda.products.splitting import Split
+from anydml.backends.cuda.recurrence import select_recurrent
 from anydml.backends.cuda.taps import select_taps
 from anydml.backends.cuda.target import Target
 from anydml.backends.rewrites.loops import arranged

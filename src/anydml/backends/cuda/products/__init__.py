@@ -1,1 +1,1 @@
-"""Kernels for the matmul and recurrent primitives, which run on the tensor cores with float32 accuracy."""
+"""Kernels for the matmul primitive, which run on the tensor cores with float32 accuracy."""

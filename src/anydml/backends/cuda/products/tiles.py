@@ -11,7 +11,7 @@ from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.floats import INFINITY_BITS, add_outside_tensor_cores, magnitude_bits
 from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, row_offset, total
-from anydml.backends.cuda.products.splitting import LONGEST_HALF_SUM, ROW_MAGNITUDE, Split, part_address
+from anydml.backends.cuda.products.splitting import LONGEST_HALF_SUM, PADDING, ROW_MAGNITUDE, Split, part_address
 from anydml.backends.cuda.products.tilings import PLAIN_DEPTH, Tiling
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op
@@ -95,6 +95,7 @@ class Tile:
         self._repeat_plainly_if(f"tl.max({magnitude_bits(sums)}) >= 0x{INFINITY_BITS:X}")
 
     def emit_split(self, rows: Split, weights: Split) -> None:
+        assert PADDING % self._depth == 0  # the loads have no masks
         k, matmul = self._k, self._matmul
         row, column = (
             index if self._batch == "0" else k.let("index", f"{self._batch} * {k.integer(count)} + {index}")

@@ -13,9 +13,9 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch, Supplied
-from anydml.backends.cuda.products.cells import CellAccess
-from anydml.backends.cuda.products.layer import Layer
-from anydml.backends.cuda.products.stepper import Stepper
+from anydml.backends.cuda.recurrence.cells import CellAccess
+from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.recurrence.stepper import Stepper
 from anydml.backends.cuda.target import Target
 from anydml.ir.view import View
 

@@ -12,10 +12,10 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores, magnitude_bits
 from anydml.backends.cuda.codegen.indexing import Access, power_of_two
 from anydml.backends.cuda.launch import Launch, Supplied
-from anydml.backends.cuda.products.cells import LOW_SCALE, CellAccess, Splits, first_peak
-from anydml.backends.cuda.products.layer import Layer
 from anydml.backends.cuda.products.splitting import LONGEST_HALF_SUM, PADDING
-from anydml.backends.cuda.products.stepper import Stepper
+from anydml.backends.cuda.recurrence.cells import LOW_SCALE, CellAccess, Splits, first_peak
+from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.recurrence.stepper import Stepper
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.printer import describe

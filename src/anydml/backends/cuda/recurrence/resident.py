@@ -11,10 +11,10 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import Access
 from anydml.backends.cuda.codegen.instructions import HIGH_HALVES, LOW_HALVES, WORD, pick_halves, warp_product
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
-from anydml.backends.cuda.products.cells import LOW_SCALE
-from anydml.backends.cuda.products.exchange import Element
-from anydml.backends.cuda.products.layer import Layer
-from anydml.backends.cuda.products.sharing import BLOCK, Group, Sharing
+from anydml.backends.cuda.recurrence.cells import LOW_SCALE
+from anydml.backends.cuda.recurrence.exchange import Element
+from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.recurrence.sharing import BLOCK, Group, Sharing
 from anydml.backends.cuda.target import WARP
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32

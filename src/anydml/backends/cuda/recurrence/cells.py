@@ -7,9 +7,9 @@ from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.floats import INFINITY_BITS
 from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access
-from anydml.backends.cuda.products.gates import QUICK_GATES
-from anydml.backends.cuda.products.layer import Layer
 from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE, Split
+from anydml.backends.cuda.recurrence.gates import QUICK_GATES
+from anydml.backends.cuda.recurrence.layer import Layer
 from anydml.ir.expr import Expr, Op
 from anydml.ir.view import View
 

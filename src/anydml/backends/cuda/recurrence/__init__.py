@@ -1,4 +1,4 @@
-"""Chooses between the persistent kernel and a launch for each step."""
+"""Kernels for the recurrent primitive. This chooses between the persistent one and a launch for each step."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,15 +7,15 @@ from dataclasses import replace
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops import select_loop
-from anydml.backends.cuda.products.cells import Splits
-from anydml.backends.cuda.products.exchange import FRESH, mailboxes
-from anydml.backends.cuda.products.finishing import launch_finishing
-from anydml.backends.cuda.products.layer import Layer
-from anydml.backends.cuda.products.persistent import launch_persistent
-from anydml.backends.cuda.products.scaling import launch_scaling
-from anydml.backends.cuda.products.sharing import Group, Sharing, share_layer
 from anydml.backends.cuda.products.splitting import split_rows
-from anydml.backends.cuda.products.stepwise import launch_stepwise
+from anydml.backends.cuda.recurrence.cells import Splits
+from anydml.backends.cuda.recurrence.exchange import FRESH, mailboxes
+from anydml.backends.cuda.recurrence.finishing import launch_finishing
+from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.recurrence.persistent import launch_persistent
+from anydml.backends.cuda.recurrence.scaling import launch_scaling
+from anydml.backends.cuda.recurrence.sharing import Group, Sharing, share_layer
+from anydml.backends.cuda.recurrence.stepwise import launch_stepwise
 from anydml.backends.cuda.target import Target
 from anydml.ir.expr import FLOAT32, constant
 from anydml.ir.loop import Loop, Store

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import Access, every
-from anydml.backends.cuda.products.cells import CellAccess
-from anydml.backends.cuda.products.layer import Layer
+from anydml.backends.cuda.recurrence.cells import CellAccess
+from anydml.backends.cuda.recurrence.layer import Layer
 from anydml.ir.expr import Expr, Op
 from anydml.ir.view import View, temporary
 

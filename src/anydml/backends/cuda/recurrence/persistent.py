@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.floats import magnitude_bits
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.products.cells import CellAccess, Leaves, Scaling, Splits, first_peak
-from anydml.backends.cuda.products.exchange import (
+from anydml.backends.cuda.recurrence.cells import CellAccess, Leaves, Scaling, Splits, first_peak
+from anydml.backends.cuda.recurrence.exchange import (
     ClusterExchange,
     Element,
     Exchange,
@@ -21,10 +21,10 @@ from anydml.backends.cuda.products.exchange import (
     ScatteredExchange,
     WaitingExchange,
 )
-from anydml.backends.cuda.products.feeding import Feed, Place, choose_feed
-from anydml.backends.cuda.products.layer import Layer
-from anydml.backends.cuda.products.resident import ResidentWeights, as_words
-from anydml.backends.cuda.products.sharing import BLOCK, Group, Sharing
+from anydml.backends.cuda.recurrence.feeding import Feed, Place, choose_feed
+from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.recurrence.resident import ResidentWeights, as_words
+from anydml.backends.cuda.recurrence.sharing import BLOCK, Group, Sharing
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import round_up
 from anydml.ir.expr import Expr, Op

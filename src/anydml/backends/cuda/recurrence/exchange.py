@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.instructions import WORD, pack_halves, send_word, wait_for_words
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory, cluster_barrier
-from anydml.backends.cuda.products.cells import LOW_SCALE
-from anydml.backends.cuda.products.layer import Layer
-from anydml.backends.cuda.products.sharing import BLOCK, Sharing
+from anydml.backends.cuda.recurrence.cells import LOW_SCALE
+from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.recurrence.sharing import BLOCK, Sharing
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.view import View, temporary
 

@@ -8,9 +8,9 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.floats import magnitude_bits
 from anydml.backends.cuda.codegen.indexing import every, power_of_two
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.products.cells import LayerViews
-from anydml.backends.cuda.products.layer import Layer
 from anydml.backends.cuda.products.splitting import REGISTERS
+from anydml.backends.cuda.recurrence.cells import LayerViews
+from anydml.backends.cuda.recurrence.layer import Layer
 from anydml.backends.cuda.target import Target
 
 WARPS = 16

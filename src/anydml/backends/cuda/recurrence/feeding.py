@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.instructions import prefetch
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
-from anydml.backends.cuda.products.cells import CellAccess
-from anydml.backends.cuda.products.layer import Layer
-from anydml.backends.cuda.products.sharing import Group, Sharing
+from anydml.backends.cuda.recurrence.cells import CellAccess
+from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.recurrence.sharing import Group, Sharing
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32
 

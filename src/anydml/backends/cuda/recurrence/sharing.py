@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.indexing import power_of_two
-from anydml.backends.cuda.products.layer import Layer
 from anydml.backends.cuda.products.splitting import part_count
+from anydml.backends.cuda.recurrence.layer import Layer
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 

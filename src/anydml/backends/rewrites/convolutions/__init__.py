@@ -1,0 +1,32 @@
+"""What the back ends do to a convolution that none of their kernels takes as it is."""
+
+from anydml.backends.rewrites.convolutions.geometry import (
+    CHANNELS,
+    SPATIAL,
+    can_be_padded,
+    channels_last_order,
+    has_channels_last,
+    phases_of,
+    spans_of,
+)
+from anydml.backends.rewrites.convolutions.loops import as_loops, is_short
+from anydml.backends.rewrites.convolutions.products import as_products, suits_products, with_product_axes
+from anydml.backends.rewrites.convolutions.staging import as_matrix, in_floats, with_staged_source
+
+__all__ = [
+    "CHANNELS",
+    "SPATIAL",
+    "as_loops",
+    "as_matrix",
+    "as_products",
+    "can_be_padded",
+    "channels_last_order",
+    "has_channels_last",
+    "in_floats",
+    "is_short",
+    "phases_of",
+    "spans_of",
+    "suits_products",
+    "with_product_axes",
+    "with_staged_source",
+]

@@ -1,0 +1,118 @@
+"""Validates a description: the rules for every tensor, and then the operator's own."""
+
+import math
+
+from anydml.core import layout
+from anydml.core.enums import TensorFlags
+from anydml.core.errors import ValidationError
+from anydml.core.tensor import TensorDesc, bit_width, byte_extent, strides_of
+from anydml.ops.fields import Field, Kind
+from anydml.ops.operator import Findings, Operator, Signature
+from anydml.ops.rules import has_type
+
+MAX_RANK = 8
+MAX_ELEMENTS = 2**48  # keeps every address and count far inside 64 bits
+MAX_STRICT_ELEMENTS = 2**32 - 1
+
+
+def findings(desc: Operator, strict: bool) -> list[ValidationError]:
+    """All that is wrong with a description. With `strict`, that is all that DirectML documents as refused."""
+    found: list[ValidationError] = []
+    comparable = True
+    for field in (field for field in desc.fields() if field.is_tensor):
+        for name, tensor in desc.slots(field).items():
+            if tensor is None:
+                structural = [] if field.optional else [ValidationError(None, name, "absent", "a tensor")]
+            else:
+                structural = list(_check_shape(desc, field, name, tensor, strict))
+            found += structural
+            comparable &= not structural
+            if tensor is not None:
+                found += has_type(desc, name, field.takes.data_types or desc.data_types, strict)
+            if tensor is not None and not structural:
+                found += _check_memory(desc, field, name, tensor, strict)
+    if comparable:
+        found += desc.check(strict)
+    return [finding.within(desc.type_name) for finding in found]
+
+
+def validate(desc: Operator, strict: bool) -> None:
+    """Raises the first finding."""
+    for finding in findings(desc, strict):
+        raise finding
+
+
+def check_alone(name: str, tensor: TensorDesc) -> Findings:
+    """What holds for a tensor whatever reads it."""
+    if not 1 <= len(tensor.Sizes) <= MAX_RANK:
+        yield ValidationError(None, name, len(tensor.Sizes), f"1 to {MAX_RANK}", "has dimension count")
+    elif 0 in tensor.Sizes:
+        yield _empty(name, tensor)
+    else:
+        yield from _check_count(name, tensor, MAX_ELEMENTS)
+
+
+def _empty(name: str, tensor: TensorDesc) -> ValidationError:
+    return ValidationError(None, name, tensor.Sizes, "none below 1", "has sizes", "DirectML has no empty tensors.")
+
+
+def _check_count(name: str, tensor: TensorDesc, limit: int) -> Findings:
+    elements = max(math.prod(tensor.Sizes), layout.extent(tensor.Sizes, strides_of(tensor)))
+    if elements > limit:
+        why = "The count is of elements, and includes the gaps between strides."
+        yield ValidationError(None, name, elements, f"at most {limit}", "has element count", why)
+
+
+def _check_shape(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Findings:
+    ranks = range(1, MAX_RANK + 1) if desc.rank_agnostic and not strict else field.takes.ranks or desc.ranks
+    if len(tensor.Sizes) not in ranks:
+        expected = ranks[0] if len(ranks) == 1 else f"{ranks[0]} to {ranks[-1]}"
+        yield ValidationError(None, name, len(tensor.Sizes), expected, "has dimension count")
+    elif 0 in tensor.Sizes:
+        yield _empty(name, tensor)
+
+
+def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Findings:
+    strides, size = strides_of(tensor), layout.ceil_div(bit_width(tensor.DataType), 8)
+    limit = MAX_STRICT_ELEMENTS if strict else MAX_ELEMENTS
+    for finding in _check_count(name, tensor, limit):
+        yield finding
+        return
+    if strict and max(tensor.Strides or [0]) > limit:
+        yield ValidationError(None, name, tensor.Strides, f"none above {limit}", "has strides")
+
+    total, needed = tensor.TotalTensorSizeInBytes, layout.round_up(byte_extent(tensor), 4 if strict else 1)
+    if total < needed:
+        why = "It must reach the last element, and DirectML rounds that up to 4 bytes."
+        yield ValidationError(None, f"{name}.TotalTensorSizeInBytes", total, f"at least {needed}", why=why)
+    elif strict and total > limit * size:
+        yield ValidationError(None, f"{name}.TotalTensorSizeInBytes", total, f"at most {limit * size}")
+
+    alignment = tensor.GuaranteedBaseOffsetAlignment
+    if alignment and (alignment.bit_count() > 1 or alignment < size):
+        expected = f"0, or a power of two that is at least {size}"
+        yield ValidationError(None, f"{name}.GuaranteedBaseOffsetAlignment", alignment, expected)
+
+    if field.kind is Kind.OUTPUT and layout.overlaps_itself(tensor.Sizes, strides):
+        why = "An output may not overlap itself."
+        yield ValidationError(None, name, tensor.Strides, "a place for each element", "has strides", why)
+
+    if TensorFlags.OWNED_BY_DML in tensor.Flags:
+        if field.kind is Kind.OUTPUT:
+            yield ValidationError(None, f"{name}.Flags", "OWNED_BY_DML", "NONE", why="Only an input can be owned.")
+        elif strict and not desc.takes_owned_inputs:
+            why = f"DirectML owns no input of {desc.type_name}."
+            yield ValidationError(None, f"{name}.Flags", "OWNED_BY_DML", "NONE", why=why)
+
+
+def check_shared_memory(desc: Signature, output: str, other: str, is_exact: bool, strict: bool) -> Findings:
+    """For an output that is bound over another tensor. `is_exact` means the same start and the same strides."""
+    if desc.is_output(other):
+        why = "Two outputs may not overlap."
+    elif not desc.runs_in_place(output, other, strict):
+        why = f"{desc.type_name} cannot write {output} in place of {other}."
+    elif is_exact:
+        return
+    else:
+        why = "To run in place, both must have the same start and the same strides."
+    yield ValidationError(None, output, other, "memory of its own", "overlaps", why)
