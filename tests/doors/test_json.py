@@ -169,6 +169,12 @@ def test_a_field_outside_desc_is_not_dropped_in_silence(source, field):
         dml.from_json(source)
 
 
+def test_a_second_desc_in_other_letter_case_is_not_dropped_in_silence():
+    with pytest.warns(UserWarning, match="desc is ignored, since there is a Desc too"):
+        desc = dml.from_json({"type": "ACTIVATION_ELU", "Desc": {"Alpha": 1}, "desc": {"Alpha": 2}})
+    assert desc.Alpha == 1
+
+
 @pytest.mark.filterwarnings("error")
 def test_the_operators_type_is_not_taken_for_a_misplaced_field():
     desc = dml.from_json({"Type": "RANDOM_GENERATOR", "Desc": {"Type": "PHILOX_4X32_10"}})

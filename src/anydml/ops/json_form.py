@@ -94,6 +94,8 @@ class Reading:
         known = [name for field in kind.fields() for name in (field.name, field.count) if name]
         if key := fields_key(source):
             self.remarks += _misplaced(source, key, [name for name in known if name != type_key])
+            if key == "Desc" and "desc" in source:
+                self.remarks.append(("desc", "is ignored, since there is a Desc too."))
             source = values.read_object(source[key], key)
         else:
             known += [type_key, "desc", *neighbours]
