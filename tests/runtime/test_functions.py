@@ -110,6 +110,32 @@ def test_a_tensor_that_requires_a_gradient_is_not_detached_silently(dtype):
         dml.activation_relu(torch.ones(3, dtype=dtype, requires_grad=True))
 
 
+def relu_by_function(x):
+    dml.activation_relu(x, out=x)
+
+
+def relu_by_operator(x):
+    t = dml.TensorDesc("float32", x.shape)
+    dml.Device().compile(ops.ActivationRelu(InputTensor=t, OutputTensor=t))(InputTensor=x, OutputTensor=x)
+
+
+@pytest.mark.parametrize("overwrite", [relu_by_function, relu_by_operator])
+def test_autograd_refuses_a_saved_tensor_that_was_overwritten(overwrite):
+    x = torch.tensor([-1.0, 2.0])
+    loss = (torch.ones(2, requires_grad=True) * x).sum()
+    overwrite(x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("overwrite", [relu_by_function, relu_by_operator])
+def test_an_inference_tensor_can_be_overwritten_although_it_has_no_version(overwrite):
+    with torch.inference_mode():
+        x = torch.tensor([-1.0, 2.0])
+    overwrite(x)
+    assert x.tolist() == [0, 2]
+
+
 def test_a_lazily_negated_tensor_is_not_read_with_the_wrong_sign():
     with refused("InputTensor", "resolve_neg"):
         dml.activation_identity(torch.tensor([1 + 2j, 3 + 4j]).conj().imag)

@@ -61,6 +61,13 @@ def to_numpy(value: Any, name: str) -> Array:
         raise ValidationError(None, name, type(value).__name__, expected, "is bound to a", str(error)) from None
 
 
+def mark_as_written(value: Any) -> None:
+    """Autograd then refuses a gradient that needs what a PyTorch tensor held before."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        torch.autograd.graph.increment_version(value)
+
+
 def converter_to_kind_of(value: Any) -> Callable[[Array], Any]:
     """Turns NumPy results into arrays of the library that `value` is from, where it can take them.
 

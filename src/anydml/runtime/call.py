@@ -13,7 +13,14 @@ from anydml.backends.cuda.libraries import gpu_of, to_kind_of
 from anydml.core.errors import ValidationError
 from anydml.ir.plan import Array
 from anydml.ops.operator import Operator
-from anydml.runtime.arrays import converter_to_kind_of, describe_array, is_describable, misplaced, to_array
+from anydml.runtime.arrays import (
+    converter_to_kind_of,
+    describe_array,
+    is_describable,
+    mark_as_written,
+    misplaced,
+    to_array,
+)
 from anydml.runtime.binding import require_writable
 from anydml.runtime.expression import Expression
 from anydml.runtime.lists import name_items
@@ -90,6 +97,7 @@ def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attr
     for name in outs:
         if name in given:
             require_writable(given[name], name)
+            mark_as_written(values[name])
     names = list(named_inputs), None if out is None else list(outs)
     if card is None:
         results = _run(kind, variant, given, *names, attributes, None)

@@ -12,7 +12,7 @@ from anydml.graphs.network import Network
 from anydml.ir.plan import Array, Executable, flat_bits
 from anydml.ir.profile import Profile
 from anydml.ops.operator import Operator
-from anydml.runtime.arrays import HostOrGpuArray, converter_to_kind_of
+from anydml.runtime.arrays import HostOrGpuArray, converter_to_kind_of, mark_as_written
 from anydml.runtime.binding import NibbleSlot, Slot
 from anydml.runtime.lists import with_lists, without_lists
 from anydml.runtime.nibbles import taking_unpacked
@@ -104,6 +104,7 @@ class CompiledOperator:
             if slot.is_output:
                 if name in taken and taken[name] is not arrays[name]:
                     taken[name][...] = arrays[name]
+                mark_as_written(given.get(name))
                 results[name] = given[name] if name in given else to_kind(arrays[name])
         return self._as_passed(results)
 
