@@ -11,7 +11,7 @@ its sum.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from anydml.backends.cpu.codegen.function import Function, Module
+from anydml.backends.cpu.codegen.function import Function, Module, Variable
 from anydml.backends.cpu.codegen.memory import prefetch_vectors, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Type, Value
 from anydml.backends.cpu.jit import Unit
@@ -21,6 +21,7 @@ from anydml.core.tensor import DType
 
 DEPTH_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
 PREFETCH_BYTES = 4096  # chosen by the batch-16 GRU on Zen 4
+UNROLL, UNROLLED_SUMS = 4, 9  # chosen by the batched GRUs on Zen 3
 TILE_ROWS = (1, 2, 3, 4, 6, 8)  # each is compiled, so those that two others make up well are left out
 
 
@@ -40,6 +41,11 @@ def panel_vectors(target: Target, columns: int, lanes: int) -> int:
 def _prefetch_level(target: Target) -> int:
     """The batch-16 GRU chose L1 on a Skylake Xeon, and L2 on Zen 4."""
     return 1 if target.is_intel else 2
+
+
+def _unroll(target: Target, sums: int) -> int:
+    """With few registers a step is short, so the loop's own instructions count. Each unrolled tile slows compiling."""
+    return UNROLL if target.registers <= 16 and sums >= UNROLLED_SUMS else 1
 
 
 def product_nanoseconds(rows: int, weights: int, lanes: int) -> float:
@@ -82,22 +88,38 @@ class MicroKernel(Unit):
         type = vector_type(self.dtype, f.target.lanes(self.dtype))
         has_bias, line_bytes = bias.convert("ptrtoint", "i64") > 0, self.vectors * type.nbytes
         starts = [panel, *(panel + depth * (number * line_bytes) for number in range(1, self.panels))]
+        unroll = _unroll(f.target, len(rows) * self.vectors)
         for first in f.range(0, depth, DEPTH_BLOCK):
             sums = [[f.variable(f.constant(0, type)) for _ in row] for row in places]
-            for k in f.range(first, (first + DEPTH_BLOCK).minimum(depth)):
-                lines = [start + k * line_bytes for start in starts]
-                if len(rows) > 2:
-                    prefetch_vectors(lines[0] + PREFETCH_BYTES, line_bytes, _prefetch_level(f.target))
-                weights = [f.load(type, line + part) for line in lines for part in range(0, line_bytes, type.nbytes)]
-                offset = f.load(I64, f.parameters[-1] + 8 * k) if self.is_indexed else k * self.dtype.itemsize
-                for row, own in zip(rows, sums, strict=True):
-                    element = f.load(Type(type.element), row + offset).splat(type.lanes)
-                    for total, weight in zip(own, weights, strict=True):
-                        total.value = multiply_add(element, weight, total.value)
+            end = (first + DEPTH_BLOCK).minimum(depth)
+            rest = first
+            if unroll > 1:
+                rest = end - end % unroll
+                for k in f.range(first, rest, unroll):
+                    self._emit_turn(f, rows, sums, starts, k, unroll)
+            for k in f.range(rest, end):
+                self._emit_turn(f, rows, sums, starts, k, 1)
             for row_places, own in zip(places, sums, strict=True):
                 for vector, (place, total) in enumerate(zip(row_places, own, strict=True)):
                     so_far = (first.equals(0) & has_bias).select(bias + vector * type.nbytes, place)
                     f.store(place, f.load(type, so_far) + total.value)
+
+    def _emit_turn(
+        self, f: Function, rows: Sequence[Value], sums: list[list[Variable]], panels: list[Value], k: Value, steps: int
+    ) -> None:
+        type, size = vector_type(self.dtype, f.target.lanes(self.dtype)), self.dtype.itemsize
+        line_bytes = self.vectors * type.nbytes
+        lines = [start + k * line_bytes for start in panels]
+        if len(rows) > 2:
+            prefetch_vectors(lines[0] + PREFETCH_BYTES, steps * line_bytes, _prefetch_level(f.target))
+        for step in range(steps):
+            parts = range(step * line_bytes, (step + 1) * line_bytes, type.nbytes)
+            weights = [f.load(type, line + part) for line in lines for part in parts]
+            offset = f.load(I64, f.parameters[-1] + 8 * k + 8 * step) if self.is_indexed else k * size + step * size
+            for row, own in zip(rows, sums, strict=True):
+                element = f.load(Type(type.element), row + offset).splat(type.lanes)
+                for total, weight in zip(own, weights, strict=True):
+                    total.value = multiply_add(element, weight, total.value)
 
 
 def multiply_add(a: Value, b: Value, total: Value) -> Value:
