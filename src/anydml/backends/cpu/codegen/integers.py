@@ -46,15 +46,25 @@ def _plain_quotient(a: Value, b: Value, sign: str) -> Value:
 
     if a.type.bits < 32:
         return through("float", sign)
-    element, limit = ("float", 2**23) if a.type.bits == 32 else ("double", 2**52)
+    element, limit = ("float", 2**23) if a.type.bits == 32 else ("double", 2**51)
     magnitudes = abs(a) | abs(b) if sign == "s" else a | b
     quotient = a.function.variable(a)
     for is_large in a.function.either(magnitudes.compare("uge", "", limit).any()):
-        if not is_large:
-            quotient.value = through(element, "s")
-        else:
+        if is_large:
             quotient.value = through("double", sign) if a.type.bits == 32 else a.binary(f"{sign}div", "", b)
+        elif a.type.bits == 64 and a.function.target.vector_bytes == 32:
+            quotient.value = _quotient_through_mantissas(a, b)
+        else:
+            quotient.value = through(element, "s")
     return quotient.value
+
+
+def _quotient_through_mantissas(a: Value, b: Value) -> Value:
+    """AVX2 would convert 64-bit lanes one at a time. Below 2^51 they fit in the low bits of a large double."""
+    large = 1.5 * 2**52
+    bits = int(np.float64(large).view(np.int64))
+    x, y = ((value + bits).convert("bitcast", "double") - large for value in (a, b))
+    return ((x / y).intrinsic("trunc") + large).convert("bitcast", "i64") - bits
 
 
 def saturating(x: Value, dtype: DType) -> Value:
