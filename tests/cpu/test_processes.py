@@ -75,6 +75,7 @@ time.sleep(0.05)
 
 def test_an_interrupt_comes_after_a_whole_dispatch_and_harms_no_later_one():
     run_script("""
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 run, y = product(500)
 for _ in range(3):
     y[:] = 0
