@@ -10,9 +10,7 @@ import numpy as np
 
 from anydml.core.layout import Sizes
 from anydml.ir.convolution import Convolution, Reach
-from anydml.ir.expr import (
-    constant,
-)
+from anydml.ir.expr import constant
 from anydml.ir.program import Program
 from anydml.ir.view import View
 
@@ -50,8 +48,12 @@ def spans_of(parts: Sequence[Convolution]) -> list[range]:
 
 
 def phase_count(convolution: Convolution) -> int:
+    return math.prod(_phases_by_axis(convolution))
+
+
+def _phases_by_axis(convolution: Convolution) -> list[int]:
     sizes = convolution.target.sizes[SPATIAL:]
-    return math.prod(min(reach.spacing, size) for reach, size in zip(convolution.reaches, sizes, strict=True))
+    return [min(reach.spacing, size) for reach, size in zip(convolution.reaches, sizes, strict=True)]
 
 
 def phases_of(p: Program, convolution: Convolution) -> list[Convolution]:
@@ -59,8 +61,7 @@ def phases_of(p: Program, convolution: Convolution) -> list[Convolution]:
 
     Those that have no terms at all are filled at once.
     """
-    phases, sizes = [], convolution.target.sizes[SPATIAL:]
-    counts = [min(reach.spacing, size) for reach, size in zip(convolution.reaches, sizes, strict=True)]
+    phases, counts = [], _phases_by_axis(convolution)
     for firsts in np.ndindex(*counts):
         key = (
             *[slice(None)] * SPATIAL,
@@ -68,7 +69,7 @@ def phases_of(p: Program, convolution: Convolution) -> list[Convolution]:
         )
         target, epilogue = convolution.target[key], convolution.epilogue.with_axes(operator.itemgetter(key))
         axes = list(filter(None, map(_phase_axis, convolution.reaches, firsts, convolution.weights.sizes[SPATIAL:])))
-        if len(axes) == len(sizes):
+        if len(axes) == len(counts):
             taps, reaches = zip(*axes, strict=True)
             weights = convolution.weights[:, :, :, *taps]
             phases.append(replace(convolution, weights=weights, target=target, reaches=reaches, epilogue=epilogue))

@@ -18,13 +18,7 @@ from anydml.backends.rewrites.convolutions.geometry import (
 from anydml.backends.rewrites.matmuls import loops_of
 from anydml.backends.rewrites.operands import Form, centred, staged
 from anydml.ir.convolution import Convolution
-from anydml.ir.expr import (
-    FLOAT32,
-    Expr,
-    cast,
-    multiply_add,
-    where,
-)
+from anydml.ir.expr import FLOAT32, Expr, cast, multiply_add, where
 from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import Index, LoopBuilder
 from anydml.ir.program import Program

@@ -22,9 +22,7 @@ from anydml.backends.rewrites.matmuls import loops_of, merged
 from anydml.backends.rewrites.operands import Form, staged
 from anydml.core.layout import memory_order
 from anydml.ir.convolution import Convolution
-from anydml.ir.expr import (
-    is_integer,
-)
+from anydml.ir.expr import is_integer
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Program

@@ -7,15 +7,7 @@ from anydml.backends.rewrites.matmuls import loops_of, merged
 from anydml.backends.rewrites.operands import Form, staged
 from anydml.core.layout import Sizes
 from anydml.ir.convolution import Convolution
-from anydml.ir.expr import (
-    FLOAT32,
-    INT32,
-    Op,
-    cast,
-    compute_type,
-    leaf,
-    rewrite,
-)
+from anydml.ir.expr import FLOAT32, INT32, Op, cast, compute_type, leaf, rewrite
 from anydml.ir.loop import Loop
 from anydml.ir.program import Program
 from anydml.ir.view import View
