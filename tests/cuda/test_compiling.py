@@ -90,3 +90,11 @@ def test_taps_declare_no_more_shared_memory_than_every_card_allows(dtype):
         (kernel,) = families.kernels(desc, Target(80, 108))
         words += map(int, re.findall(r"\.b32 array\[(\d+)\]", kernel.source))
     assert 4 * max(words) <= 48 << 10
+
+
+@pytest.mark.parametrize(("resized", "is_computed"), [(26, True), (39, True), (31, False)])
+def test_tables_of_a_whole_scale_are_computed(resized, is_computed):
+    gradient = TensorDesc("float16", (2, resized, resized, 64))
+    desc, *_ = ops.ResampleGrad.describe(gradient, sizes=(2, 13, 13, 64), interpolation_mode="linear")
+    (kernel,) = families.kernels(desc, H100)
+    assert ("*i32" not in kernel.parameter_types) == is_computed

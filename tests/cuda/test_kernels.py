@@ -108,6 +108,10 @@ ALONG, ACROSS = "taps_along_rows", "taps_across_rows"
         ((1, 21, 3, 8), (1, 21, 6, 16), "nhwc", [ALONG]),
         ((1, 12, 2, 2), (1, 12, 16, 16), "nhwc", [ACROSS]),
         ((1, 2, 3, 2), (1, 2, 3, 90), "packed", [ALONG, ALONG]),
+        ((2, 4, 13, 13), (2, 4, 26, 26), "packed", [ALONG]),
+        ((3, 2, 7, 9), (3, 2, 21, 27), "packed", [ALONG]),
+        ((4, 3, 5, 70), (4, 3, 8, 141), "padded", [ALONG]),
+        ((1, 4, 9, 3, 5), (1, 4, 18, 6, 11), "packed", [ALONG]),
     ],
     ids=str,
 )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anydml.backends.cuda.codegen.builder import Builder
-from anydml.backends.cuda.codegen.indexing import every, power_of_two
+from anydml.backends.cuda.codegen.indexing import every, power_of_two, total
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.taps.blending import (
@@ -33,11 +33,12 @@ from anydml.ir.loop_builder import index_type
 from anydml.ir.printer import describe
 from anydml.ir.taps import Indices, Table, Taps
 
-# Chosen on an H100, by the NCHW cases of the benchmark.
+# Chosen on an H100 and an H200, by the NCHW cases of the benchmark.
 THREADS, NARROW_THREADS = 4 * WARP, 2 * WARP  # where loads are narrow, fewer threads make more of them each
 VECTORS = 256  # that a program blends
 MAX_OUTPUTS = 16  # that a thread gathers
-REGISTERS = 128
+REGISTERS = 96
+PLANES, SHARING_BYTES = 4, 4  # where a load is no wider, a program takes the same rows of up to this many planes
 MAX_WINDOW = 1024
 MAX_ROWS_BYTES = 32 << 10  # of the rows that the threads gather at once, which leaves room for their gaps
 MAX_LOADS = 128  # that are unrolled, which keeps compiling quick
@@ -99,30 +100,47 @@ def launch_along(taps: Taps, windows: Windows, target: Target) -> Launch:
         taps = taps.with_axes(lambda view: view[(None,)], (None, *taps.tables))
     outer, at_once = len(taps.tables) - 1, windows.threads // windows.span
     digits = digits_of(taps, outer)
-    count = math.prod(digit.size for digit in digits)
     wanted = VECTORS * (2 if len(digits) > outer else 1)  # a block of rows in two axes has a larger rim
     rows = min(power_of_two(ceil_div(wanted * windows.vector, windows.length)), MAX_OUTPUTS * at_once)
     while rows > 1 and windows.shared_size(rows) * taps.dtype.itemsize > DECLARED_SHARED_BYTES:
         rows //= 2
-    rows = max(min(rows, power_of_two(count)), at_once)
+    if (planes := _planes_to_share(taps, windows, rows)) > 1:
+        digits[0] = Digit(0, digits[0].size // planes, planes)
+    count = math.prod(digit.size for digit in digits)
+    rows = max(min(rows // planes, power_of_two(count)), at_once)
     programs = ceil_div(count, rows) * len(windows.starts)
     k = Builder("taps_along_rows", target, programs, windows.threads // WARP, taps.reads + taps.writes)
-    tile = _Rows(k, taps, windows, digits, rows)
+    tile = _Rows(k, taps, windows, digits, rows, planes)
     tile.emit_blending()
     tile.emit_gathering()
     return k.launch(describe(taps), registers=REGISTERS)
 
 
-class _Rows:
-    """A program's rows: one window of each, in shared memory."""
+def _planes_to_share(taps: Taps, windows: Windows, rows: int) -> int:
+    """Finding a narrow vector's taps takes longer than blending it, and they are the same in every plane.
 
-    def __init__(self, k: Builder, taps: Taps, windows: Windows, digits: Sequence[Digit], rows: int) -> None:
+    Wider vectors gain more from taking neighbouring rows, which read the same lines of the cache.
+    """
+    has_planes = not taps.tables[0] and any(taps.tables[:-1])
+    if not has_planes or windows.vector * taps.source.dtype.itemsize > SHARING_BYTES:
+        return 1
+    steps = ceil_div(rows * windows.span, windows.threads)  # of gathering. A plane needs one of those, and a pass
+    return math.gcd(taps.target.sizes[0], PLANES, power_of_two(windows.passes(rows)), steps)
+
+
+class _Rows:
+    """A program's rows, the same in each of its planes: one window of each, in shared memory."""
+
+    def __init__(
+        self, k: Builder, taps: Taps, windows: Windows, digits: Sequence[Digit], rows: int, planes: int
+    ) -> None:
         self._k, self._taps, self._windows, self._digits, self._rows = k, taps, windows, digits, rows
         self._first_row = k.let("row", f"{k.program} // {len(windows.starts)} * {rows}")
         self._span = k.let("span", f"{k.program} % {len(windows.starts)}")
         self._count, self._dtype = k.count(math.prod(digit.size for digit in digits)), taps.dtype
         self._vectors, self._passes = windows.vectors, windows.passes(rows)
-        self._shared = SharedMemory(k, self._dtype, windows.shared_size(rows))
+        self._planes, self._plane_size = range(planes), windows.shared_size(rows)
+        self._shared = SharedMemory(k, self._dtype, planes * self._plane_size)
 
     def _locate(self, row: str) -> tuple[dict[int, str], str]:
         return locate(self._k, self._taps.target, self._digits, f"({self._first_row} + {row})", self._count)
@@ -133,7 +151,8 @@ class _Rows:
         if self._windows.starts.any():
             starts = Lookup(k, (self._windows.starts // vector).astype(index_type(source.sizes[-1]))[None])
             start = k.let("start", f"{k.as_index(starts.at(0, self._span))} * {vector}")
-        blender, blended = Blender(k, self._taps, len(source.sizes) - 1, MAX_LOADS // self._passes), []
+        most_unrolled = MAX_LOADS // (self._passes * len(self._planes))
+        blender, blended = Blender(k, self._taps, len(source.sizes) - 1, most_unrolled), []
         for number in range(self._passes):
             lane = k.let("lane", f"{number * threads} + {k.lanes(threads, 0)}")
             row, first = (
@@ -144,12 +163,16 @@ class _Rows:
             inside = f"tl.minimum({start} + {first}, {source.sizes[-1] - vector})"
             columns = k.let("columns", f"({inside} + {k.lanes(vector, 1)}) * {source.strides[-1]}")
             is_wanted = f"{row} < {self._rows}" if (number + 1) * threads > self._rows * self._vectors else None
-            values = blender.blend(indices, columns, is_wanted, [threads, vector])
-            blended.append((f"{row} * {pitch} + {first} + {first} // {BANKS} + {k.lanes(vector, 1)}", values))
-        for index, values in blended:  # after all the loads, so that they are under way together
-            shared.store(shared.locate(index), 0, values)
+            index = f"{row} * {pitch} + {first} + {first} // {BANKS} + {k.lanes(vector, 1)}"
+            for plane in self._planes:
+                values = blender.blend(indices, columns, is_wanted, [threads, vector], plane * source.strides[0])
+                blended.append((index, plane, values))
+        for index, plane, values in blended:  # after all the loads, so that they are under way together
+            shared.store(shared.locate(index), plane * self._plane_size, values)
         row = k.let("row", k.lanes(self._rows))  # each row's last gap holds what absent taps read
-        shared.store(shared.locate(f"{row} * {pitch}"), pitch - 1, nothing(k, self._taps, [self._rows]))
+        start, absent = shared.locate(f"{row} * {pitch}"), nothing(k, self._taps, [self._rows])
+        for plane in self._planes:
+            shared.store(start, plane * self._plane_size + pitch - 1, absent)
 
     def emit_gathering(self) -> None:
         k, target, shared, threads = self._k, self._taps.target, self._shared, self._windows.threads
@@ -165,12 +188,18 @@ class _Rows:
             place, weight = (lookup.at(tap, f"tl.minimum({column}, {table.size - 1})") for lookup in lookups)
             entries.append((shared.locate(f"{row} * {pitch} + {place}"), weight))
         k.barrier()
+
+        def gathered(offset: int) -> str:
+            return joined(k, self._taps, [(weight, shared.load(place, offset)[0]) for place, weight in entries])
+
         results = {
-            step: joined(k, self._taps, [(weight, shared.load(place, step * pitch)[0]) for place, weight in entries])
+            step: [gathered(plane * self._plane_size + step * pitch) for plane in self._planes]
             for step in range(0, self._rows, threads // span)
         }
         pointer = k.let("pointer", f"{k.output(target)} + {column} * {target.strides[-1]}")
-        for step, result in results.items():
+        for step, of_planes in results.items():
             indices, exists = self._locate(f"{row} + {step}")
             mask = every(exists, f"{column} < {table.size}")
-            k.store(f"{pointer} + ({offset_of(target, indices)})", storable(k, self._taps, result), mask)
+            address = k.let("address", f"{pointer} + ({offset_of(target, indices)})")
+            for plane, result in enumerate(of_planes):
+                k.store(total(address, str(plane * target.strides[0])), storable(k, self._taps, result), mask)

@@ -20,6 +20,7 @@ from anydml.ir.taps import Table, Taps
 from anydml.ir.view import View
 
 MAX_UNROLLED = 32  # taps
+MAX_EXCEPTIONS = 2  # to the rule of a computed line. At a whole scale, the first row and the last are such
 NEIGHBOURS = 4  # along the outer of two resampled axes, that one program takes. Chosen on an H100, by trilinear 2x
 
 
@@ -88,14 +89,23 @@ class Lookup:
 
     def at(self, tap: int | str, row: str) -> str:
         k, values = self._k, self._values
-        if isinstance(tap, int):
-            line = values[tap]
-            if values.dtype.kind == "f" and (line == line[0]).all():
-                return constant(k, line[0], values.dtype)
-            if values.dtype.kind == "i" and len(steps := np.unique(np.diff(line))) == 1:
-                return k.let("entry", f"{row} * {steps[0]} + {line[0]}")
+        if isinstance(tap, int) and (entry := self._computed(values[tap], row)):
+            return entry
         self._pointer = self._pointer or k.table(values)
         return k.load(f"{self._pointer} + {tap} * {values.shape[1]} + {row}", values.dtype)
+
+    def _computed(self, line: Array, row: str) -> str | None:
+        """Weights that are all alike, or indices that take equal steps. The middle of the line sets the rule."""
+        k, middle, is_weight = self._k, len(line) // 2, line.dtype.kind == "f"
+        step = 0 if is_weight else int(line[middle]) - int(line[middle - 1])
+        start = line[middle].item() - step * middle
+        exceptions = np.flatnonzero(line != start + step * np.arange(len(line)))
+        if len(exceptions) > min(MAX_EXCEPTIONS, len(line) // 3):
+            return None
+        entry = constant(k, start, line.dtype) if is_weight else k.let("entry", f"{row} * {step} + {start}")
+        for number in exceptions:
+            entry = k.let("entry", f"tl.where({row} == {number}, {constant(k, line[number], line.dtype)}, {entry})")
+        return entry
 
 
 class Blender:
@@ -113,17 +123,22 @@ class Blender:
             for axis, t in self._tables.items()
         }
 
-    def blend(self, indices: Mapping[int, str], columns: str, mask: str | None, shape: list[int]) -> str:
-        """`indices` differ between the rows of the tile. `columns` is the offset of each element from there."""
+    def blend(
+        self, indices: Mapping[int, str], columns: str, mask: str | None, shape: list[int], shift: int = 0
+    ) -> str:
+        """`indices` differ between the rows of the tile. `columns` is the offset of each element from there.
+
+        Blends that differ only in `shift`, a further offset, share the arithmetic on their taps.
+        """
         untouched = {axis: index for axis, index in indices.items() if axis not in self._tables}
-        self._indices, self._shape = indices, shape
+        self._indices, self._shape, self._shift = indices, shape, shift
         offset = self._k.let("offset", total(offset_of(self._source, untouched), columns))
         return self._sum(list(self._tables), offset, mask)
 
     def _sum(self, axes: Sequence[int], offset: str, mask: str | None) -> str:
         k = self._k
         if not axes:
-            value = k.load(f"{self._pointer} + {offset}", self._source.dtype, mask)
+            value = k.load(total(self._pointer, offset, str(self._shift)), self._source.dtype, mask)
             if is_integer(self._source.dtype):
                 value = k.let("loaded", f"{value}.to({type_name(self._dtype)})")
             if mask and self._taps.is_maximum:
