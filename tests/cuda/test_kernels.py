@@ -73,6 +73,7 @@ ROWS, COLUMNS = "row_sums", "column_sums"
     ("kind", "sizes", "layout", "kernels"),
     [
         (GRADIENT, (3, 5, 6, 7), "packed", [ROWS]),
+        (GRADIENT, (9, 7, 13, 13), "packed", [ROWS]),
         (GRADIENT, (3, 2, 60, 61), "packed", [ROWS, ROWS]),
         (GRADIENT, (3, 70, 5, 9), "nhwc", [COLUMNS, COLUMNS]),
         (GRADIENT, (4, 3, 32, 32), "nhwc", [COLUMNS, COLUMNS]),

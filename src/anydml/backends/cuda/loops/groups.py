@@ -110,6 +110,8 @@ def tile_in_chunks(loop: Loop) -> Tiling:
     width = min(power_of_two(groups), max(least_width, (warps * WARP if small else tile) // length))
     is_scalar = along_rows and loop.sizes[-1] % vector and not small  # each element then needs its own registers
     needed = ceil_div(group, length)
+    if is_scalar and needed <= TILES and width == 1:  # with thin tiles, a thread keeps one running sum, and not several
+        return _tiling(loop, warps, width, warps * WARP, ceil_div(group, warps * WARP))
     tiles = needed if needed <= TILES else 1 if is_scalar else TILES
     turns = ceil_div(group, length * tiles)
     if _only_reads(loop) and not small:
