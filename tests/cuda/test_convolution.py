@@ -129,3 +129,10 @@ def test_an_epilogue_changes_no_bit_of_the_sums(cuda, rng, channels, taps, batch
     a, b = (channels_last(rng.normal(size=sums.shape).astype(np.float16)) for _ in range(2))
     fused = run(cuda, lambda x, a, b: case.convolve(x, weights) * a + b, x=x, a=a, b=b)
     np.testing.assert_array_equal(fused, sums * a + b)
+
+
+@pytest.mark.parametrize(("channels", "padding", "stride"), [(4, (0, 0), 1), (4, (1, 1), 2), (3, (2, 0), 1)])
+def test_narrow_groups(gpu, rng, tilings, channels, padding, stride):
+    case = Case(3 * channels, 18, (7, 6), (3, 2), padding, stride, groups=3, batch=2)
+    check_with_epilogue(gpu, rng, case, np.float16)
+    assert len(tilings) == 1

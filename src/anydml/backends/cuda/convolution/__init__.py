@@ -21,13 +21,14 @@ from anydml.backends.rewrites.convolutions import (
 )
 from anydml.backends.rewrites.matmuls import loops_of
 from anydml.backends.rewrites.operands import Form, staged
-from anydml.core.layout import packed_strides
+from anydml.core.layout import Sizes, packed_strides
 from anydml.ir.convolution import Convolution
 from anydml.ir.loop import Loop
 from anydml.ir.program import Program, with_views
 from anydml.ir.view import View
 
 FEWEST_WEIGHTS = 16  # to a tap of a group. With fewer, a tile would be nearly empty
+NARROW_GROUP = 4  # channels
 
 
 def select_convolution(convolution: Convolution, target: Target, backwards: bool) -> Iterator[Launch]:
@@ -43,6 +44,13 @@ def select_convolution(convolution: Convolution, target: Target, backwards: bool
     dtype = convolution.source.dtype
     form = HALVES if convolution.is_integral else Form(dtype, VECTOR_BYTES // dtype.itemsize)
     yield from select_parts(as_products(convolution, form, channels_last=not _reads_planes(convolution)), target)
+
+
+def _order_by_groups(convolution: Convolution) -> Sizes | None:
+    """Narrow groups get a plane each. A program has one group, and would use little of each cache line it reads."""
+    groups, _, channels, *taps = convolution.weights.sizes
+    is_narrow = groups > 1 and channels <= NARROW_GROUP
+    return (0, 1, *range(SPATIAL, SPATIAL + len(taps)), CHANNELS) if is_narrow and math.prod(taps) > 1 else None
 
 
 def _reads_planes(convolution: Convolution) -> bool:
@@ -83,8 +91,8 @@ def _prepared(convolution: Convolution) -> tuple[list[Loop], Convolution]:
     steps = [source.strides[axis] for axis in (1, *pixel_axes(source))]
     has_vectors = source.strides[CHANNELS] == 1 and math.gcd(channels, *steps) % form.multiple == 0
     loops: list[Loop] = []
-    if not has_vectors or not can_be_masked(convolution):
-        loops, convolution = with_staged_source(convolution, form, channels_last_order(source))
+    if (by_groups := _order_by_groups(convolution)) or not has_vectors or not can_be_masked(convolution):
+        loops, convolution = with_staged_source(convolution, form, by_groups or channels_last_order(source))
     order = (0, 1, *range(SPATIAL, len(weights.sizes)), CHANNELS)
     packed = replace(weights, strides=packed_strides(weights.sizes, order))
     if channels % form.multiple or packed.steps != weights.steps:

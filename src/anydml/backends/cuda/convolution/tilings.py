@@ -20,6 +20,7 @@ OPERAND_BYTES = 2
 CHUNKED_LENGTH, SHORTEST_CHUNK, MOST_CHUNKS = 2048, 512, 8
 RESIDENT_LENGTH = 256
 LEAST_TURNS = 3  # of a program that keeps its weights
+WALKERS, NARROW_WALKERS = 2, 4  # on a multiprocessor, at most
 STAGES, MOST_STAGES = 3, 8
 
 
@@ -119,7 +120,8 @@ def _resident(convolution: Convolution, small: Tiling, target: Target) -> Tiling
         rearranged = max(view.dtype.itemsize for view in (convolution.target, *filter(varies_with_pixels, loads)))
         nbytes = operands + tiling.height * tiling.width * (rearranged + (STAGES - 1) * streamed)
         groups, down, across = shape.grid(tiling)
-        walkers = min(target.shared_bytes // nbytes, 2) * target.multiprocessors // (groups * across)
+        most = NARROW_WALKERS if tiling.width == NARROWEST else WALKERS
+        walkers = min(target.shared_bytes // nbytes, most) * target.multiprocessors // (groups * across)
         if 0 < LEAST_TURNS * walkers <= down:
             return tiling._replace(walkers=walkers)
     return None
