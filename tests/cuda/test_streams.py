@@ -1,6 +1,7 @@
 """Order, capture, threads and lifetimes, which only a real GPU can show."""
 
 import gc
+import pkgutil
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -165,6 +166,31 @@ def test_a_function_may_compile_within_a_capture(cuda):
         y = dml.resample_grad(x, sizes=(1, 1, 3, 5), interpolation_mode="linear")
     graph.replay()
     assert y.flatten().tolist() == [4] * 15
+
+
+@pytest.mark.parametrize("stage", ["backend.select", "card.compile_kernel"])
+def test_old_graphs_freed_while_compiling_do_not_spoil_a_capture(cuda, rng, monkeypatch, stage):
+    desc, inputs = CASES["sums"](rng)  # its kernels are compiled in other threads
+    expected, inputs = cuda.compile(desc)(inputs), on_gpu(inputs)
+    x = torch.ones(1001, device="cuda")[1:]  # unaligned, so a kernel is compiled in the call
+    garbage, original = [], pkgutil.resolve_name(stage := f"anydml.backends.cuda.{stage}")
+    for _ in range(20):
+        garbage.append(torch.cuda.CUDAGraph())
+        with torch.cuda.graph(garbage[-1]):
+            x.fill_(1)
+
+    def collecting(*arguments):
+        garbage.pop()
+        return original(*arguments)
+
+    monkeypatch.setattr(stage, collecting)
+    monkeypatch.setattr(cuda._card, "_functions", {})
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        sums, double = cuda.compile(desc), doubling(cuda)
+        outputs, doubled = sums(inputs), double(InputTensor=x)["OutputTensor"]
+    graph.replay()
+    assert len(garbage) < 20 and doubled.tolist() == [2] * 1000
+    assert_equal(outputs, expected)
 
 
 def test_host_arrays_are_refused_within_a_capture_and_it_survives(cuda):

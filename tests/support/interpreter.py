@@ -47,6 +47,9 @@ class InterpretedCard(Card):
         self.limits = SimpleNamespace(bytes_per_second=1e12, flops_per_second=lambda dtype: 1e12)
         self._functions, self._alarm_pages, self._unused_alarms = {}, [], []
 
+    def compiling(self):
+        return contextlib.nullcontext()
+
     def compile_ahead(self, variants):
         pass
 

@@ -1,5 +1,6 @@
 """Devices, which compile descriptions."""
 
+import contextlib
 import functools
 import re
 import warnings
@@ -112,7 +113,8 @@ class Device:
         slots = slots_of(desc, self.strict, self._card)
         try:
             fixed = self._take_constants(desc, slots, constants)
-            with progress.shown(f"Compiling {desc.type_name}"):
+            on_card = self._card.compiling() if self._card else contextlib.nullcontext()
+            with on_card, progress.shown(f"Compiling {desc.type_name}"):
                 if isinstance(desc, Network):
                     executable = compile_network(desc, fixed, self._backend, optimise=self.name != "reference")
                 else:

@@ -48,15 +48,22 @@ class Card:
         self._cupy_streams: dict[int, Any] = {}
         self._alarm_pages: list[torch.Tensor] = []
         self._unused_alarms: list[int] = []
-        self._keeper = ThreadPoolExecutor(1, "anydml")
+        self._keeper = self._threads(1)
+
+    def _threads(self, count: int) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(count, "anydml", initializer=self._context.leave_captures)
 
     # Kernels
+
+    def compiling(self) -> contextlib.AbstractContextManager[object]:
+        """Compiling sets off the garbage collector. An old CUDA graph freed by that would spoil a capture under way."""
+        return self._context.outside_capture()
 
     def compile_ahead(self, variants: Collection[tuple[Kernel, frozenset[int]]]) -> None:
         """Side by side, for `load`. Each is a kernel, and the numbers of its unaligned pointers."""
         if len(new := [variant for variant in variants if variant not in self._functions]) < 2:
             return
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_COMPILERS), "anydml") as pool:
+        with self._threads(min(os.cpu_count() or 1, MOST_COMPILERS)) as pool:
             results = pool.map(lambda variant: compile_kernel(variant[0], self.target, variant[1]), new)
             for _ in tracked(new, "generating code"):
                 next(results)
@@ -64,7 +71,8 @@ class Card:
     def load(self, launch: Launch, unaligned: frozenset[int]) -> Callable[[list[int], int], None]:
         """A function that takes the kernel's arguments and a stream, and launches one round."""
         if (function := self._functions.get((launch.kernel, unaligned))) is None:
-            compiled = compile_kernel(launch.kernel, self.target, unaligned)
+            with self.compiling():
+                compiled = compile_kernel(launch.kernel, self.target, unaligned)
             cubin, about = compiled.asm["cubin"], compiled.metadata
             function = driver.Function(self._context, cubin, about.name, about.num_warps * WARP, about.shared)
             self._functions[launch.kernel, unaligned] = function
@@ -198,7 +206,7 @@ class Card:
 
     def _hold(self, capsules: Sequence[Any], finished: torch.cuda.Event) -> None:
         """Their library knows nothing of our stream, and would reuse the memory as soon as they were dropped."""
-        with self._context.outside_capture():
+        with self._context:
             finished.synchronize()
 
     def _as_torch_stream(self, stream: int) -> torch.cuda.Stream:

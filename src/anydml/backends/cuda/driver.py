@@ -114,6 +114,11 @@ class Context:
             finally:
                 cuda.cuThreadExchangeStreamCaptureMode(mode)
 
+    def leave_captures(self) -> None:
+        """The same for the rest of a thread's life."""
+        with self as cuda:
+            cuda.cuThreadExchangeStreamCaptureMode(c_int(STREAM_CAPTURE_MODE_RELAXED))
+
     def new_stream(self) -> int:
         with self.outside_capture() as cuda:
             return _result(c_void_p, cuda.cuStreamCreate, STREAM_NON_BLOCKING)
