@@ -10,7 +10,7 @@ from support.examples import aligned
 from support.graph_structs import graph_struct, layer, layer_results, whole_numbers
 
 from anydml import TensorDesc, abi
-from anydml.capi import building, callbacks
+from anydml.capi import callbacks
 
 STRICT = [16, 0, 1, 0]  # the words of anydml_options
 
@@ -108,7 +108,3 @@ def test_a_node_needs_a_living_operator(library):
     for operator in None, lambda _: destroyed:
         message = refusal(library.compile, graph_struct(**layer(), operator=operator))
         assert message.startswith("GRAPH: Nodes[0].Operator is 0x") and "from anydml_create_operator" in message
-
-
-def test_libraries_from_before_graphs_still_fit():
-    assert building.interface_digest() == "7819d5b623db2b86"

@@ -59,8 +59,8 @@ def test_an_awkward_host(library_path, tmp_path):
     assert not run_bare(tmp_path / "app", library_path, LANG="C.UTF-8").stderr
 
 
-def test_a_package_in_an_odd_folder_that_then_changes(tmp_path):
-    """It is found through PYTHONPATH as the library is built, and never again."""
+def test_a_stale_library_says_how_to_replace_it(tmp_path):
+    """The package lies in an oddly named folder, which only the library's build finds through PYTHONPATH."""
     folder = tmp_path / "a b,é\"'\\\n%s"
     shutil.copytree(building.HERE.parent, folder / "anydml", ignore=shutil.ignore_patterns("__pycache__"))
     variables, config = {"PYTHONPATH": str(folder), "XDG_DATA_HOME": str(folder)}, "anydml config --cflags --libs"
@@ -71,6 +71,8 @@ def test_a_package_in_an_odd_folder_that_then_changes(tmp_path):
     with (folder / "anydml/capi/library/shared.h").open("a") as file:
         file.write("/* a later release */\n")
     stderr = run_bare(tmp_path / "app", status=1).stderr
-    assert "built for another release" in stderr and "0x80004005: The Python at" in stderr
+    assert "This library was built for another release of anydml. Run `anydml config --libs` again." in stderr
+    _, _, last_error = stderr.partition("0x80004005: ")
+    assert last_error.startswith("The Python at") and "run `anydml config --libs` again" in last_error
     in_a_shell(config, tmp_path, **variables)
     assert_all_four_are_right(run_bare(tmp_path / "app", "reference"))

@@ -23,21 +23,22 @@ KEEP_LOADED = "-Wl,-z,nodelete"  # through a dlclose, since Python and the worke
 
 _PUBLIC_TYPES = """
 typedef struct anydml_operator anydml_operator;
+typedef struct IDMLOperator IDMLOperator;
 typedef struct { void *data; size_t size; } anydml_buffer;
 """
-_CALLBACKS = """
-extern "Python+C" {
-    int python_compile(request *); int python_initialize(request *);
-    int python_dispatch(request *); int python_release(request *);
-}
-"""
-# Those that earlier libraries lack, and do without. A library says which it has.
-_LATER_CALLBACKS = ("compile_graph", "create_operator", "destroy_operator")
+# The functions of callbacks.py that the library calls. C knows each as python_NAME.
+_CALLBACKS = ("compile", "compile_graph", "create_operator", "destroy_operator", "initialize", "dispatch", "release")
 
 
 def interface_digest() -> str:
-    """A library works with any release of the package that has the same."""
-    return _digest((SOURCES / "shared.h").read_text(encoding="utf-8"), _CALLBACKS)
+    """A built library starts only with a package that has the same digest."""
+    return _digest(_declarations())
+
+
+def _declarations() -> str:
+    """The C declarations of all that passes between the library and Python, as cffi reads them."""
+    callbacks = "".join(f'extern "Python+C" int python_{name}(request *);\n' for name in _CALLBACKS)
+    return _PUBLIC_TYPES + (SOURCES / "shared.h").read_text(encoding="utf-8") + callbacks
 
 
 def library() -> Path:
@@ -103,11 +104,10 @@ def _write_glue(file: Path, stamp: str) -> None:
     import cffi
 
     ffi = cffi.FFI()
-    ffi.cdef(_PUBLIC_TYPES + (SOURCES / "shared.h").read_text(encoding="utf-8") + _CALLBACKS)
-    ffi.cdef("".join(f'extern "Python+C" int python_{name}(request *);' for name in _LATER_CALLBACKS))
+    ffi.cdef(_declarations())
     ffi.embedding_init_code(
         "from _anydml import ffi; from anydml.capi.callbacks import install\n"
-        f"install(ffi, {interface_digest()!r}, {_LATER_CALLBACKS})"
+        f"install(ffi, {interface_digest()!r}, {_CALLBACKS})"
     )
     source = f"""
         #include "internal.h"

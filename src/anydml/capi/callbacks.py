@@ -46,17 +46,25 @@ class _MissingDevice(ValidationError):
 
 
 _operators: dict[int, HostedOperator] = {}  # by address
-_created: dict[int, tuple[Operator, Any]] = {}  # each IDMLOperator by its address, with the memory there
+_created: dict[int, tuple[Operator, Any]] = {}  # each IDMLOperator by its address, with the handle that reserves it
 
 
-def install(ffi: Any, digest: str, later: Collection[str] = ()) -> None:
-    """Called as the library starts. Libraries that are already built call it so, the first ones without `later`."""
+def install(ffi: Any, digest: str, names: Collection[str]) -> None:
+    """Defines the callbacks that a library declares, as the library starts, or refuses a stale library."""
     if digest != interface_digest():
         raise RuntimeError("This library was built for another release of anydml. Run `anydml config --libs` again.")
-    optional = [f for f in (_compile_graph, _create_operator, _destroy_operator) if f.__name__[1:] in later]
-    for function in _compile, _initialize, _dispatch, _release, *optional:
-        callback = functools.partial(_answer, function, ffi)
-        ffi.def_extern(f"python{function.__name__}", error=Result.E_FAIL)(callback)
+    functions = {
+        "compile": _compile,
+        "compile_graph": _compile_graph,
+        "create_operator": _create_operator,
+        "destroy_operator": _destroy_operator,
+        "initialize": _initialize,
+        "dispatch": _dispatch,
+        "release": _release,
+    }
+    for name in names:
+        callback = functools.partial(_answer, functions[name], ffi)
+        ffi.def_extern(f"python_{name}", error=Result.E_FAIL)(callback)
 
 
 def _answer(function: Callable[[Any, Any], None], ffi: Any, request: Any) -> Result:
@@ -83,7 +91,7 @@ def _compile_graph(ffi: Any, request: Any) -> None:
 
 
 def _host(ffi: Any, request: Any, read: Callable[[int], Operator | Wiring]) -> None:
-    _require(request, "device", "desc", "out")
+    _require(device=request.device, desc=request.desc, out=request.out)
     options = _read_options(_address(ffi, request.options))
     desc = read(_address(ffi, request.desc))
     device = _open(ffi.string(request.device, MAX_DEVICE_NAME_BYTES).decode(errors="replace"), options)
@@ -92,9 +100,10 @@ def _host(ffi: Any, request: Any, read: Callable[[int], Operator | Wiring]) -> N
     request.out[0] = hosted.struct
 
 
-def _require(request: Any, *names: str) -> None:
-    for name in (name for name in names if not getattr(request, name)):
-        raise ValidationError(None, name, "null", "a pointer")
+def _require(**pointers: Any) -> None:
+    for name, pointer in pointers.items():
+        if not pointer:
+            raise ValidationError(None, name, "null", "a pointer")
 
 
 def _read_operator(address: int) -> Operator:
@@ -106,15 +115,16 @@ def _read_graph(address: int) -> Wiring:
 
 
 def _create_operator(ffi: Any, request: Any) -> None:
-    _require(request, "desc", "out")
+    _require(desc=request.desc, out=request.node_operator_out)
     desc = _read_operator(_address(ffi, request.desc))
     validate(desc, strict=False)
-    request.out[0] = handle = ffi.new("anydml_operator *")
+    handle = ffi.new_handle(desc)
     _created[_address(ffi, handle)] = desc, handle
+    request.node_operator_out[0] = handle
 
 
 def _destroy_operator(ffi: Any, request: Any) -> None:
-    _created.pop(_address(ffi, request.desc), None)
+    _created.pop(_address(ffi, request.node_operator), None)
 
 
 def _find_created(address: int | None) -> Operator:

@@ -1,6 +1,6 @@
 """Writes an operator's binding rules and its plan as tables, so that the library can dispatch it without Python.
 
-The tables only ever accept. What they do not is judged by the rules themselves, in Python.
+The tables can only accept a binding. Any other goes to Python, where the binding rules themselves judge it.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -9,8 +9,7 @@ from typing import Any
 from anydml.runtime.binding import Slot
 from anydml.runtime.compiled import CompiledOperator
 
-NO_DISTANCE = -(2**63)
-IGNORED = (0, 2**64 - 1)  # the rule for an input that a graph does not use: any buffer will do, or none
+NO_DISTANCE = -(2**63)  # a pair's `allowed` where no overlap is allowed
 MAX_NATIVE_SLOTS = 4096  # the library keeps their addresses on the caller's stack
 MAX_PAIRED_OUTPUTS = 16  # beyond this, the library sorts the buffers instead of comparing each pair
 
@@ -27,15 +26,14 @@ class NativePlan:
         unused: Collection[str],
     ) -> None:
         executable: Any = compiled._executable
-        self._ffi, self._compiled, self._entry = ffi, compiled, (entry := executable.native_entry())
-        asked = {name: (slot.least_bytes, slot.alignment - 1) for name, slot in compiled._slots.items()}
-        asked |= dict.fromkeys(unused, IGNORED)
-        self._slots = ffi.new("slot_rule[]", [asked.get(name, (0, 0)) for name in (*inputs, *outputs)])
-        # Outputs come last, so each meets all the tensors before it.
-        bound = list(enumerate(compiled._slots.values()))
-        written = [] if (sorts := len(outputs) > MAX_PAIRED_OUTPUTS) else [item for item in bound if item[1].is_output]
-        rules = [self._pair_rule(*output, *other) for output in written for other in bound[: output[0]]]
-        self._pairs = ffi.new("pair_rule[]", rules)
+        entry = executable.native_entry()
+        self._ffi = ffi
+        self._compiled = compiled
+        self._entry = entry
+        self._slots = ffi.new("slot_rule[]", [self._slot_rule(name, unused) for name in (*inputs, *outputs)])
+        checks_by_sorting = len(outputs) > MAX_PAIRED_OUTPUTS
+        pair_rules = [] if checks_by_sorting else self._pair_rules()
+        self._pairs = ffi.new("pair_rule[]", pair_rules)
         fields = {
             "run": ffi.cast("void (*)(int64_t *)", entry.function),
             "frame": ffi.cast("int64_t *", entry.frame.ctypes.data),
@@ -45,21 +43,46 @@ class NativePlan:
             "scratch_alignment": entry.scratch_alignment,
             "input_count": len(inputs),
             "output_count": len(outputs),
-            "pair_count": len(rules),
-            "sorts": sorts,
+            "pair_count": len(pair_rules),
+            "checks_by_sorting": checks_by_sorting,
             "slots": self._slots,
             "pairs": self._pairs,
         }
         self.struct = ffi.new("native_plan *", fields)
 
-    def _pair_rule(self, first: int, output: Slot, second: int, other: Slot) -> tuple[int, ...]:
+    def _slot_rule(self, name: str, unused: Collection[str]) -> dict[str, int]:
+        if name in unused:
+            return {"is_ignored": True}
+        slot = self._compiled._slots.get(name)
+        if slot is None:
+            return {"bytes": 0}
+        return {"bytes": slot.least_bytes, "alignment_mask": slot.alignment - 1}
+
+    def _pair_rules(self) -> list[dict[str, int]]:
+        """Outputs come last, so pairing each with all the tensors before it covers every pair that has an output."""
+        bound = list(self._compiled._slots.values())
+        return [
+            self._pair_rule(first, output, second, other)
+            for first, output in enumerate(bound)
+            if output.is_output
+            for second, other in enumerate(bound[:first])
+        ]
+
+    def _pair_rule(self, first: int, output: Slot, second: int, other: Slot) -> dict[str, int]:
         allowed = 0 if self._compiled._overlap.allows_in_place(output.name, other.name) else NO_DISTANCE
-        return first, second, -other.least_bytes, output.least_bytes, allowed
+        return {
+            "first": first,
+            "second": second,
+            "low": -other.least_bytes,
+            "high": output.least_bytes,
+            "allowed": allowed,
+        }
 
     def allow(self, buffers: Mapping[str, memoryview]) -> None:
-        """After Python has passed these: tensors that interleave as they do need not come to it again."""
+        """Records how the tensors of a binding that Python accepted interleave, so that C accepts that next time."""
         ffi = self._ffi
         addresses = [int(ffi.cast("intptr_t", ffi.from_buffer(buffers[name]))) for name in self._compiled._slots]
         for pair in self._pairs:
-            if pair.low < (distance := addresses[pair.second] - addresses[pair.first]) < pair.high:
+            distance = addresses[pair.second] - addresses[pair.first]
+            if pair.low < distance < pair.high:
                 pair.allowed = distance

@@ -1,5 +1,7 @@
 /* What the library's C files share. Only the functions of anydml.h are visible outside. */
 
+#include <stdbool.h>
+
 #pragma GCC visibility push(default)
 #include "anydml.h"
 #pragma GCC visibility pop

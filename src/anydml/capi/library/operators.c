@@ -1,7 +1,6 @@
 /* The functions of anydml.h. A dispatch on the CPU that keeps the rules runs here. All else goes to Python, which
    therefore words every refusal. */
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -38,7 +37,7 @@ static void return_scratch(anydml_operator *op, void *scratch) {
 static int64_t *take(const slot_rule *rules, const anydml_buffer *buffers, size_t count, int64_t *addresses) {
     if (!addresses || (count && !buffers)) return NULL;
     for (size_t n = 0; n < count; n++) {
-        if (rules[n].alignment_mask == SIZE_MAX) continue; /* an input that a graph does not use */
+        if (rules[n].is_ignored) continue;
         uintptr_t address = (uintptr_t)buffers[n].data;
         if (!address != !rules[n].bytes || buffers[n].size < rules[n].bytes || address & rules[n].alignment_mask)
             return NULL;
@@ -70,7 +69,7 @@ static bool all_lie_apart(const native_plan *plan, const int64_t *addresses) {
 }
 
 static bool lie_apart(const native_plan *plan, const int64_t *addresses) {
-    if (plan->sorts) return all_lie_apart(plan, addresses);
+    if (plan->checks_by_sorting) return all_lie_apart(plan, addresses);
     for (const pair_rule *pair = plan->pairs; pair < plan->pairs + plan->pair_count; pair++) {
         int64_t distance = (int64_t)((uint64_t)addresses[pair->second] - (uint64_t)addresses[pair->first]);
         bool meet = pair->low < distance && distance < pair->high;
@@ -137,16 +136,13 @@ int anydml_compile_graph(const char *device, const DML_GRAPH_DESC *desc, const a
     return call_python_aside(python_compile_graph, arguments);
 }
 
-/* An IDMLOperator travels where a request has room for a compiled one. */
 int anydml_create_operator(const DML_OPERATOR_DESC *desc, IDMLOperator **out) {
-    anydml_operator *handle = NULL;
-    int result = call_python_aside(python_create_operator, (request){.desc = desc, .out = out ? &handle : NULL});
-    if (out) *out = (IDMLOperator *)handle;
-    return result;
+    if (out) *out = NULL;
+    return call_python_aside(python_create_operator, (request){.desc = desc, .node_operator_out = out});
 }
 
 void anydml_destroy_operator(IDMLOperator *op) {
-    if (op) call_python(python_destroy_operator, (request){.desc = op});
+    if (op) call_python(python_destroy_operator, (request){.node_operator = op});
 }
 
 static void free_scratch(anydml_operator *op) {

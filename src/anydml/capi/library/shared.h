@@ -1,13 +1,15 @@
-/* What the library's C code shares with Python. cffi reads this file too, so it has only plain declarations. */
+/* The structs that the library's C code shares with Python. cffi reads this file too, so it has only plain
+   declarations. A library starts only with a package whose copy of this file is the same. */
 
-/* One binding slot. */
+/* What one binding slot requires of its buffer. */
 typedef struct {
-    size_t bytes; /* the least that its buffer holds, or 0 if the buffer must be null */
-    size_t alignment_mask;
+    bool is_ignored;       /* an input that a graph does not use: any buffer will do, or none */
+    size_t bytes;          /* the least that the buffer holds, or 0 if the buffer must be null or is ignored */
+    size_t alignment_mask; /* the bits of the address that must be zero */
 } slot_rule;
 
-/* An output and another tensor, by their numbers among the bound ones. They meet if the distance from the first
-   address to the second lies between `low` and `high`. They may do so at the distance `allowed`. */
+/* An output and another tensor, by their indices among the bound tensors. Their memory overlaps if the distance from
+   the first address to the second lies strictly between `low` and `high`. The distance `allowed` is accepted anyway. */
 typedef struct {
     size_t first, second;
     int64_t low, high, allowed;
@@ -16,27 +18,32 @@ typedef struct {
 /* All that a dispatch on the CPU needs. */
 typedef struct {
     void (*run)(int64_t *frame);
-    int64_t *frame; /* to be copied. From `first_address` on go the bound addresses, and then that of the scratch */
+    /* A template that each dispatch copies. The bound addresses, and then the scratch memory's, go into the copy from
+       the word `first_address` on. */
+    int64_t *frame;
     size_t frame_words, first_address;
     size_t scratch_bytes, scratch_alignment;
     size_t input_count, output_count, pair_count;
-    int sorts; /* instead of pairs, of which there would be too many: no two buffers may meet */
+    /* Set where there would be too many pairs. The buffers are then sorted by address, and no two may overlap. */
+    bool checks_by_sorting;
     slot_rule *slots;
     pair_rule *pairs;
 } native_plan;
 
 struct anydml_operator {
     native_plan *plan;      /* null where Python dispatches */
-    void *idle_scratch[16]; /* owned by the C side, like nothing else here */
+    void *idle_scratch[16]; /* the only memory here that the C code owns */
 };
 
 /* The arguments of whichever public function was called. */
 typedef struct {
     anydml_operator *op, **out;
+    IDMLOperator *node_operator, **node_operator_out;
     const char *device;
-    const void *desc, *options;
+    const void *desc; /* a DML_OPERATOR_DESC or a DML_GRAPH_DESC, which Python reads by its address */
+    const void *options;
     const anydml_buffer *inputs, *outputs;
     size_t input_count, output_count;
-    char *message; /* for a failure */
+    char *message; /* where Python describes a failure */
     size_t message_bytes;
 } request;
