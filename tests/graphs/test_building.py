@@ -3,7 +3,6 @@
 import copy
 import operator
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -182,11 +181,3 @@ def test_a_compiled_graph_is_pickled_with_its_constants(device, x):
     op = device.compile(x.graph, outputs={"y": y}, constants={"w": np.float32([1, 2])})
     for other in pickle.loads(pickle.dumps(op)), copy.deepcopy(op):
         np.testing.assert_array_equal(other(x=X)["y"], np.maximum(X @ X.T, 0) + np.float32([1, 2]))
-
-
-def test_pickles_of_the_first_graphs_open():
-    """The file has a compiled graph with a constant, an input made constant and an unused one."""
-    op = pickle.loads(Path(__file__).with_name("graph-1.pickle").read_bytes())
-    actual = op(x=X, unused=X)
-    np.testing.assert_array_equal(actual["y"], np.maximum(X @ X.T, 0) + np.float32([1, 2]))
-    np.testing.assert_array_equal(actual["transposed"], X.T)

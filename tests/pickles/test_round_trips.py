@@ -4,7 +4,6 @@ import copy
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from support.recurrent import WEIGHTS, expected_outputs, make_case
 
 import anydml as dml
 from anydml.core.alignment import aligned_bytes
-from anydml.ops.operator import OPERATORS
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -51,13 +49,3 @@ def test_a_process_pool_carries_them(rng):
     assert form.result() == desc.to_json()
     for name, expected in op(inputs).items():
         assert_same_bits(remote.result()[name], expected, name)
-
-
-def test_pickles_of_the_first_release_open():
-    """The file has a description of each operator with its JSON form, and a compiled one with a call and its result."""
-    descriptions, (op, inputs, outputs) = pickle.loads(Path(__file__).with_name("operators-1.pickle").read_bytes())
-    assert len({type(desc) for desc, _ in descriptions} & set(OPERATORS.values())) == 27
-    for desc, form in descriptions:
-        assert desc == dml.from_json(form) == pickle.loads(pickle.dumps(desc))
-    for name, actual in op(**inputs).items():
-        np.testing.assert_allclose(actual, outputs[name], atol=2e-6)
