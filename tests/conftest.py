@@ -1,3 +1,4 @@
+import collections
 import json
 import os
 import zlib
@@ -27,6 +28,21 @@ def pytest_configure(config):
         os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this as it is imported
     elif "interpreter" in config.option.device:
         raise pytest.UsageError("Triton either compiles or interprets: choose one of cuda and interpreter.")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Says what a clone without the public test files did not check, which a count of skips would hide."""
+    skipped = collections.Counter(
+        report.nodeid.partition("::")[0]
+        for report in terminalreporter.stats.get("skipped", [])
+        if "../shared" in str(report.longrepr)
+    )
+    if not skipped:
+        return
+    terminalreporter.section("skipped because the public test files are not in ../shared", yellow=True)
+    for file, count in sorted(skipped.items()):
+        terminalreporter.line(f"{file}: {count} skipped")
+    terminalreporter.line("The other tests need no such files: they compare with PyTorch, ONNX Runtime and formulas.")
 
 
 def pytest_generate_tests(metafunc):

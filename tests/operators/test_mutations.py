@@ -16,6 +16,7 @@ from anydml.ops.validation import findings
 
 HUGE = 2**32 - 1
 MUTATIONS_PER_CASE = 8
+LEAST_LOWERED = 3  # most mutations are refused, so more are drawn until this many have been lowered
 
 
 def integers(value, signed=False):
@@ -90,7 +91,10 @@ def test_mutations(request, rng, name):
     descs = [example(kind), example(kind, kind.ranks[0])]
     descs += [random_example(kind, seed) for seed in range(cases // 6) if kind in oracles()]
     listed = [mutation for desc in descs for mutation in mutations(desc)]
-    for number in rng.permutation(len(listed))[: MUTATIONS_PER_CASE * cases]:
+    lowered = 0
+    for tried, number in enumerate(rng.permutation(len(listed))):
+        if tried >= MUTATIONS_PER_CASE * cases and lowered >= LEAST_LOWERED:
+            break
         change, make, is_small = listed[number]
         try:
             desc = make()
@@ -100,10 +104,14 @@ def test_mutations(request, rng, name):
             strict_findings = findings(desc, strict=True)
             if findings(desc, strict=False):
                 assert strict_findings, "only strict accepts it"
-            elif is_small:
+                continue
+            if is_small:
                 guarded.run(device, desc, arrays_for(desc))
             else:
                 device.compile(desc)
         except Exception as error:
             error.add_note(f"after the change {change}: {desc}")
             raise
+        if desc not in descs:  # a mutation may set the value that a field had
+            lowered += 1
+    assert lowered >= LEAST_LOWERED

@@ -30,6 +30,7 @@ def assert_close(actual, expected, error=0.0, name="the result"):
     assert actual.shape == expected.shape
     with np.errstate(all="ignore"):
         error = np.where(np.isfinite(expected), error, 0)
+        assert np.isfinite(error).all(), f"{name}: the oracle's error bound is not finite, so it would check nothing"
         low, high = (_round(bound, actual.dtype) for bound in (expected - error, expected + error))
         seen = actual.astype(np.float64)
         wrong = ~np.where(np.isnan(expected), np.isnan(seen), (low <= seen) & (seen <= high))

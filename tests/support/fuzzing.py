@@ -1,5 +1,7 @@
 """The readers of outside input, as functions of bytes. Any exception but a refusal is a fault.
 
+Each reader returns whether its input was accepted and lowered.
+
 `make fuzz` runs each under Atheris, which is guided by coverage. More of libFuzzer's flags may follow a reader's name.
 """
 
@@ -37,6 +39,8 @@ EDIT = struct.Struct("<BBI")  # which block of memory, which word of it, and its
 def _lower(desc):
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(dml.ValidationError):
         wiring.compiler_of(desc, dml.ExecutionFlags.NONE)(dml.Device("reference"), {})
+        return True
+    return False
 
 
 def model_seeds():
@@ -51,8 +55,9 @@ def model_seeds():
 
 def read_as_model(data, folder):
     (path := folder / "model.json").write_bytes(data)
-    for dispatchable in read_model(Report(path), None, False, None).dispatchables.values():
-        _lower(dispatchable.desc)
+    dispatchables = read_model(Report(path), None, False, None).dispatchables
+    lowered = [_lower(dispatchable.desc) for dispatchable in dispatchables.values()]
+    return any(lowered)
 
 
 def graph_seeds():
@@ -69,7 +74,8 @@ def graph_seeds():
 def read_as_graph(data, folder):
     (path := folder / "graph.bin").write_bytes(data)
     with contextlib.suppress(dml.ValidationError):
-        _lower(read_graph(path))
+        return _lower(read_graph(path))
+    return False
 
 
 @functools.cache
@@ -98,10 +104,11 @@ def read_as_struct(data, folder):
     with contextlib.ExitStack() as undo, contextlib.suppress(dml.ValidationError):
         for block, word, value in EDIT.iter_unpack(data[1 : len(data) - (len(data) - 1) % EDIT.size]):
             address, size = blocks[block % len(blocks)]
-            place = ctypes.c_uint32.from_address(address + 4 * (word % (size // 4)))
-            undo.callback(setattr, place, "value", place.value)
-            place.value = value
-        _lower(read(root))
+            edited = ctypes.c_uint32.from_address(address + 4 * (word % (size // 4)))
+            undo.callback(setattr, edited, "value", edited.value)
+            edited.value = value
+        return _lower(read(root))
+    return False
 
 
 READERS = {
