@@ -26,7 +26,7 @@ bench: .venv/bench.installed
 
 fuzz: .venv/test.installed
 	$(BIN)/pip install --quiet atheris
-	for reader in model graph struct onnx; do PYTHONPATH=tests $(BIN)/python -m support.fuzzing $$reader || exit; done
+	for reader in model graph struct onnx; do $(BIN)/python -m tests.support.fuzzing $$reader || exit; done
 
 generate: .venv/test.installed
 	$(BIN)/python -m tools.generate

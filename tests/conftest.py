@@ -2,13 +2,14 @@ import collections
 import json
 import os
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support.paths import SHARED
 
 import anydml as dml
 from anydml.backends.cuda import discovery
+from tests.support.paths import SHARED
 
 DEVICES = ("cpu", "reference", "cuda", "interpreter")
 
@@ -82,11 +83,11 @@ def device(request, device_name, private_kernel_cache):
 
 @pytest.fixture(scope="session")
 def interpreter(request):
-    """A CUDA device whose kernels run in Triton's interpreter. `support.interpreter` makes others."""
+    """A CUDA device whose kernels run in Triton's interpreter. `tests.support.interpreter` makes others."""
     if "cuda" in request.config.option.device:
         pytest.skip("Triton compiles in this run, so it cannot interpret")
     pytest.importorskip("triton")
-    from support.interpreter import interpreted_device
+    from tests.support.interpreter import interpreted_device
 
     return interpreted_device()
 
@@ -116,7 +117,7 @@ def interpreter_as_the_gpu(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def fences(request, monkeypatch):
     if request.config.option.fences:
-        from support.fences import put_up_fences
+        from tests.support.fences import put_up_fences
 
         put_up_fences(monkeypatch, f"{request.config.option.fences} a page")
 
@@ -128,3 +129,20 @@ def rng(request):
     if "device" in request.fixturenames:
         name = name.replace(request.getfixturevalue("device_name"), "")
     return np.random.default_rng(zlib.crc32(name.encode()))
+
+
+@pytest.fixture
+def anydml(tmp_path, monkeypatch):
+    """Runs a command on a model given as data, text or bytes, in a folder of its own."""
+    from typer.testing import CliRunner
+
+    from anydml.cli import app
+
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(command, model, *flags):
+        text = json.dumps(model) if isinstance(model, dict) else model
+        Path("model.json").write_bytes(text.encode() if isinstance(text, str) else text)
+        return CliRunner().invoke(app, [command, "model.json", *flags], catch_exceptions=False)
+
+    return invoke

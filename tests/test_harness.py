@@ -8,8 +8,9 @@ import sys
 
 import numpy as np
 import pytest
-from support.accuracy import assert_close
-from support.paths import ROOT
+
+from tests.support.accuracy import assert_close
+from tests.support.paths import ROOT
 
 
 def test_a_result_must_lie_within_the_bound():

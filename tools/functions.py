@@ -9,8 +9,8 @@ from typing import NamedTuple
 from numpy.typing import DTypeLike
 
 from anydml.core.enums import TensorDataType
-from anydml.ops.fields import Kind
-from anydml.ops.operator import OPERATORS
+from anydml.schema.fields import Kind
+from anydml.schema.operator import OPERATORS
 from tools.signatures import Spelling
 
 HEAD = '''"""One function for each operator. Generated from anydml.ops by tools/generate.py."""
@@ -20,7 +20,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from anydml import ops
-from anydml.runtime.call import AnyArray, call
+from anydml.runtime.eager import AnyArray, call
 {imports}
 
 if TYPE_CHECKING:  # a family of operators is loaded only when one of them is used
@@ -92,7 +92,9 @@ def functions_source():
     spelling, names = Spelling(), sorted(OPERATORS)
     functions = [function_source(OPERATORS[name], spelling) for name in names]
     lines = sorted(f"from {module} import {name}" for module, name in spelling.imports)
-    deferred = [line for line in lines if line.startswith(("from anydml.ops.", "from anydml.ir."))]
+    deferred = [
+        line for line in lines if line.startswith(("from anydml.ops.", "from anydml.schema.", "from anydml.ir."))
+    ]
     head = HEAD.format(
         imports="\n".join(line for line in lines if line not in deferred),
         deferred=textwrap.indent("\n".join(deferred), "    "),

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tools.exports import exports_source
+from tools.exports import catalogue_source, exports_source
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "src" / "anydml"
@@ -18,7 +18,8 @@ def formatted(source):
 
 
 def generated_files():
-    """Each path with its text. The first must be up to date before anydml is imported for the others."""
+    """Each path with its text. The first two must be up to date before anydml is imported for the others."""
+    yield PACKAGE / "schema/catalogue.py", formatted(catalogue_source())
     yield PACKAGE / "ops/__init__.py", formatted(exports_source())
 
     from tools.functions import functions_source

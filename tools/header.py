@@ -8,7 +8,7 @@ from pathlib import Path
 from anydml.abi import enums, structs
 from anydml.capi.callbacks import Options, Result
 from anydml.core.enums import c_name
-from anydml.ops.operator import OPERATORS
+from anydml.schema.operator import OPERATORS
 
 NUMBERS = {
     **{getattr(ctypes, f"c_{u}int{bits}"): f"{u}int{bits}_t" for u in ("", "u") for bits in (8, 16, 32, 64)},

@@ -3,7 +3,7 @@
 import collections
 
 from anydml.core.enums import TensorDataType
-from anydml.ops.operator import OPERATORS, Basis
+from anydml.schema.operator import OPERATORS, Basis
 
 HEAD = """# Operators
 

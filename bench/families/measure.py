@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 import anydml as dml
-from anydml.ops.fields import Kind
+from anydml.schema.fields import Kind
 from bench import harness, report
 from bench.case import OURS, THREADS, Contender
 from bench.families import workloads

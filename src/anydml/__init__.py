@@ -22,9 +22,13 @@ from anydml.core.enums import (
     TensorDataType,
     TensorFlags,
 )
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.lazy import lazy_attributes
 from anydml.core.tensor import TensorDesc
+from anydml.pickles.version1 import install_import_hook
+from anydml.schema.catalogue import DECLARATIONS
+
+install_import_hook()
 
 __version__ = "0.1.0"
 
@@ -65,19 +69,19 @@ __all__ = [
 
 if TYPE_CHECKING:
     from anydml import abi, functions
+    from anydml.backends.profile import KernelProfile, Profile
     from anydml.functions import *  # noqa: F403  (one function for each operator)
-    from anydml.ir.profile import KernelProfile, Profile
-    from anydml.ops.fields import ScaleBias, Size2D
-    from anydml.ops.json_form import from_json
-    from anydml.runtime.compiled import CompiledOperator
+    from anydml.graphs.builder import Graph
+    from anydml.graphs.expression import Expression
+    from anydml.runtime.compiled_operator import CompiledOperator
     from anydml.runtime.device import Device
-    from anydml.runtime.expression import Expression
-    from anydml.runtime.graph import Graph
-    from anydml.weights import gru_weights_from_torch
+    from anydml.runtime.weights import gru_weights_from_torch
+    from anydml.schema.fields import ScaleBias, Size2D
+    from anydml.schema.json.descriptions import from_json
 
     __all__ += functions.__all__  # type: ignore[has-type]
 else:
-    _FUNCTIONS = [name.lower() for name in ops.PLACES]
+    _FUNCTIONS = [name.lower() for name in DECLARATIONS]
     __all__ += _FUNCTIONS
     __getattr__, __dir__ = lazy_attributes(
         globals(),
@@ -85,15 +89,15 @@ else:
             "abi": "anydml.abi",
             "functions": "anydml.functions",
             **dict.fromkeys(_FUNCTIONS, "anydml.functions"),
-            "KernelProfile": "anydml.ir.profile",
-            "Profile": "anydml.ir.profile",
-            "ScaleBias": "anydml.ops.fields",
-            "Size2D": "anydml.ops.fields",
-            "from_json": "anydml.ops.json_form",
-            "CompiledOperator": "anydml.runtime.compiled",
+            "KernelProfile": "anydml.backends.profile",
+            "Profile": "anydml.backends.profile",
+            "ScaleBias": "anydml.schema.fields",
+            "Size2D": "anydml.schema.fields",
+            "from_json": "anydml.schema.json.descriptions",
+            "CompiledOperator": "anydml.runtime.compiled_operator",
             "Device": "anydml.runtime.device",
-            "Expression": "anydml.runtime.expression",
-            "Graph": "anydml.runtime.graph",
-            "gru_weights_from_torch": "anydml.weights",
+            "Expression": "anydml.graphs.expression",
+            "Graph": "anydml.graphs.builder",
+            "gru_weights_from_torch": "anydml.runtime.weights",
         },
     )

@@ -24,11 +24,11 @@ from anydml.core.enums import (
     RoundingMode,
     TensorDataType,
 )
-from anydml.runtime.call import AnyArray, call
+from anydml.runtime.eager import AnyArray, call
 
 if TYPE_CHECKING:  # a family of operators is loaded only when one of them is used
-    from anydml.ops.activations import Activation
-    from anydml.ops.operator import Operator
+    from anydml.ops.elementwise.activations import Activation
+    from anydml.schema.operator import Operator
 
 __all__ = [
     "activation_celu",

@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pytest
 import soundfile
-from support.paths import ROOT
+
+from tests.support.paths import ROOT
 
 
 @pytest.mark.parametrize("name", ["gtcrn", "gtcrn_simple"])

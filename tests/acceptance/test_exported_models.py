@@ -12,10 +12,10 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.onnx_model import OnnxModel
 from onnxruntime.transformers.optimizer import optimize_by_fusion
-from support import small_networks as networks
-from support.onnx_models import assert_close, peer, session
 
 import anydml as dml
+from tests.support import small_networks as networks
+from tests.support.onnx_models import assert_close, peer, session
 
 CACHES = [f"{kind}_{layer}" for layer in range(networks.LAYERS) for kind in ("keys", "values")]
 STEPS = 12

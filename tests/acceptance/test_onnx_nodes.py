@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from support.onnx_node_cases import node_cases, run_case
 
 import anydml as dml
+from tests.support.onnx_node_cases import node_cases, run_case
 
 # Why the expected values of a case are at fault, by a pattern of its name.
 AT_FAULT = {

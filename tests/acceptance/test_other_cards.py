@@ -1,7 +1,8 @@
 """Cards that the suite has never run on: each kind of kernel compiles for them, and is within their limits."""
 
 import pytest
-from support import fitting
+
+from tests.support import fitting
 
 
 @pytest.mark.parametrize("architecture", fitting.CARDS)

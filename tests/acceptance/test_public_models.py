@@ -4,12 +4,12 @@ import os
 
 import numpy as np
 import pytest
-from support.onnx_models import assert_close, peer, session
 
 import anydml as dml
 import anydml.onnx
 from bench.models.catalogue import public_models
 from bench.models.workloads import WORKLOADS
+from tests.support.onnx_models import assert_close, peer, session
 
 FRAMES = 200
 STREAMING = ["gtcrn", "gtcrn_simple", "plc_nsnet2", "dtln_1", "silero_vad", "silero_sequence"]

@@ -11,11 +11,11 @@ import torch
 from onnxruntime import quantization
 from onnxruntime.capi._pybind_state import quantize_matmul_4bits
 from onnxruntime.quantization import QuantFormat, QuantType
-from support.onnx_models import assert_close, declare, node, peer, session
-from support.quantized_onnx import assert_within_a_step
 from torch import nn
 
 import anydml as dml
+from tests.support.onnx_models import assert_close, declare, node, peer, session
+from tests.support.quantized_onnx import assert_within_a_step
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporter's and the quantiser's
 

@@ -1,13 +1,13 @@
 """An operator among nodes that change no value must still satisfy its oracle, whatever is fused or forwarded."""
 
 import numpy as np
-from support.guarded import guarded_buffer
-from support.layouts import is_four_bit, numpy_type, pick, strides_of
-from support.oracles import Draw, assert_expected, oracles
 
 import anydml as dml
 from anydml.core.layout import overlaps_itself
-from anydml.ops.operator import OPERATORS
+from anydml.schema.operator import OPERATORS
+from tests.support.guarded import guarded_buffer
+from tests.support.layouts import is_four_bit, numpy_type, pick, strides_of
+from tests.support.oracles import Draw, assert_expected, oracles
 
 NAMES = sorted(kind.type_name for kind in oracles())
 CASES_FOR_ALL = 16  # --cases picks every so many operators, and from this number on all of them

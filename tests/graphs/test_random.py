@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support import random_graphs
-from support.random_graphs.movement import reinterpreted
-from support.random_graphs.recipe import TOLERANCES, is_float
 
 import anydml as dml
+from tests.support import random_graphs
+from tests.support.random_graphs.movement import reinterpreted
+from tests.support.random_graphs.recipe import TOLERANCES, is_float
 
 
 def pytest_generate_tests(metafunc):

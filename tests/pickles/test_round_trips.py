@@ -1,17 +1,23 @@
 """Descriptions, devices and compiled operators travel to other processes."""
 
 import copy
+import dataclasses
+import io
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
-from support.accuracy import assert_close, assert_same_bits
-from support.recurrent import WEIGHTS, expected_outputs, make_case
 
 import anydml as dml
 from anydml.core.alignment import aligned_bytes
+from anydml.onnx.errors import InvalidArgument
+from anydml.pickles import version2
+from anydml.schema.operator import OPERATORS
+from tests.support.accuracy import assert_close, assert_same_bits
+from tests.support.examples import example
+from tests.support.recurrent import WEIGHTS, expected_outputs, make_case
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -49,3 +55,40 @@ def test_a_process_pool_carries_them(rng):
     assert form.result() == desc.to_json()
     for name, expected in op(inputs).items():
         assert_same_bits(remote.result()[name], expected, name)
+
+
+def test_a_pickle_names_no_module_of_the_implementation():
+    graph = dml.Graph()
+    y = dml.element_wise_exp(graph.input("x", dml.TensorDesc("float32", (2,))), scale_bias=(2, 1)) + np.float32([1, 2])
+    values = [example(kind) for kind in OPERATORS.values()]
+    values += [graph, y, dml.Device("cpu").compile(graph, outputs={"y": y}), dml.Size2D(1, 2), dml.ExecutionFlags(3)]
+    values.append(dml.ValidationError("x", actual=1, expected=2))
+    named = set()
+
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add((module, name))
+            return super().find_class(module, name)
+
+    Watching(io.BytesIO(pickle.dumps(values))).load()
+    assert named == {("anydml.pickles", "load")}
+
+
+def test_a_pickle_of_a_later_version_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(version2, "VERSION", 3)
+        data = pickle.dumps(dml.TensorDesc("float32", (2,)))
+    with pytest.raises(dml.ValidationError, match="Upgrade anydml"):
+        pickle.loads(data)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NamedRelu(dml.ops.ActivationRelu):
+    """A user's own subclass."""
+
+
+def test_a_subclass_keeps_its_class():
+    assert type(copy.deepcopy(NamedRelu())) is NamedRelu
+    error = InvalidArgument("x", actual=1, expected=2)
+    again = pickle.loads(pickle.dumps(error))
+    assert (type(again), str(again)) == (InvalidArgument, str(error))

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import anydml as dml
-from anydml.ops.operator import OPERATORS
+from anydml.schema.operator import OPERATORS
 
 FOLDER = Path(__file__).parent
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
@@ -24,7 +24,7 @@ def everything(version):
     return pickle.loads(gzip.decompress((FOLDER / f"everything-{version}.pickle.gz").read_bytes()))
 
 
-@pytest.fixture(params=[1])
+@pytest.fixture(params=[1, 2])
 def stored(request):
     return everything(request.param)
 
@@ -49,6 +49,8 @@ def test_every_other_value_opens(stored):
     for value, text in stored["values"]:
         if isinstance(value, type):
             assert value is dml.ops.Gru
+        elif isinstance(value, dml.ValidationError):
+            assert str(value) == 'GRU "encoder": InputTensor has sizes (1, 2); expected more.\nA reason.'
         else:
             assert repr(value) == text == repr(pickle.loads(pickle.dumps(value)))
 

@@ -4,13 +4,13 @@ import inspect
 
 import numpy as np
 import pytest
-from support.examples import arrays_for, example
 
 import anydml as dml
-from anydml.ops.fields import Kind
-from anydml.ops.operator import OPERATORS
 from anydml.runtime import plan_cache, prepared
-from anydml.runtime.lists import with_lists, without_lists
+from anydml.schema.fields import Kind
+from anydml.schema.operator import OPERATORS
+from anydml.schema.tensor_lists import with_lists, without_lists
+from tests.support.examples import arrays_for, example
 
 REFERENCE = dml.Device("reference")
 

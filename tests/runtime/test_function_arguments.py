@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support.accuracy import assert_close, wide
-from support.examples import channel_vectors, noise, refused
 
 import anydml as dml
 from anydml import ops
+from tests.support.accuracy import assert_close, wide
+from tests.support.examples import channel_vectors, noise, refused
 
 
 @pytest.mark.parametrize("axis", [1, -3, (1,), np.int64(1), np.array([1])], ids=repr)

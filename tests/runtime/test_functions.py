@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support.accuracy import assert_close, assert_same_bits, wide
-from support.examples import channel_vectors, noise, refused
 
 import anydml as dml
 from anydml import ops
-from anydml.ops.operator import OPERATORS
+from anydml.schema.operator import OPERATORS
+from tests.support.accuracy import assert_close, assert_same_bits, wide
+from tests.support.examples import channel_vectors, noise, refused
 
 
 def leaky(x, alpha=0.01):

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import normalization, recurrent
 
 import anydml as dml
 from anydml import ops
+from tests.support import normalization, recurrent
 
 WORKERS = 8
 

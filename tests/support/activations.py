@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 
 from anydml import ops
-from anydml.ops.fields import Kind
-from support.layouts import pick
+from anydml.schema.fields import Kind
+from tests.support.layouts import pick
 
 ORACLES = {
     ops.ActivationCelu: lambda a, x: F.celu(x, a.Alpha),

@@ -1,7 +1,7 @@
 """Runs an operator as its function would, but on any device and in guarded buffers."""
 
 from anydml import TensorDesc
-from support import guarded
+from tests.support import guarded
 
 
 def applied(device, kind, *arrays, **attributes):

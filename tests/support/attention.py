@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from support.accuracy import SUM, epsilon, wide
+from tests.support.accuracy import SUM, epsilon, wide
 
 
 def attend(query, key, value, scale, addend, dtype, *, biased=False, rounds_weights=True):

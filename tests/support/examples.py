@@ -9,12 +9,12 @@ import pytest
 
 import anydml as dml
 from anydml import TensorDesc, ops
-from anydml.ops.fields import Kind
-from anydml.runtime.lists import with_lists
-from support import normalization, recurrent, resampling
-from support.activations import ACTIVATIONS, random_activation
-from support.layouts import fit
-from support.oracles import Draw, oracles
+from anydml.schema.fields import Kind
+from anydml.schema.tensor_lists import with_lists
+from tests.support import normalization, recurrent, resampling
+from tests.support.activations import ACTIVATIONS, random_activation
+from tests.support.layouts import fit
+from tests.support.oracles import Draw, oracles
 
 PACKED = TensorDesc("float32", (2, 3))
 PADDED = TensorDesc("float32", (2, 3), (4, 1))

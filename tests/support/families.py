@@ -9,8 +9,8 @@ from anydml.backends.cuda.target import Target
 from anydml.compiler.simplify import simplify
 from anydml.ir.expr import sigmoid, tanh
 from anydml.ir.program import Program
-from anydml.ops.gru_gradient import lower_gradient
-from anydml.ops.gru_layer import Direction, Layer, Parameters, States
+from anydml.ops.recurrent.gru_gradient import lower_gradient
+from anydml.ops.recurrent.gru_layer import Direction, Layer, Parameters, States
 
 
 def gru(dtype, steps, batch, hidden, directions=1, linear=True):

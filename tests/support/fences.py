@@ -4,9 +4,9 @@ import numpy as np
 
 import anydml as dml
 from anydml.backends.cpu.executable import CpuExecutable
-from anydml.ir.plan import flat_bytes
+from anydml.core.arrays import flat_bytes
 from anydml.ir.view import View
-from support import guarded
+from tests.support import guarded
 
 
 def put_up_fences(monkeypatch, placement):

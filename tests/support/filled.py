@@ -1,7 +1,7 @@
 """Descriptions for testing conversions, which do not ask whether a description would compile."""
 
 import anydml as dml
-from anydml.ops.fields import Kind
+from anydml.schema.fields import Kind
 
 
 def filled(kind, optional=True):

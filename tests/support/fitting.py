@@ -9,14 +9,14 @@ import re
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 from anydml import TensorDesc, ops
 from anydml.backends.cuda.select import select
 from anydml.backends.cuda.target import Target
 from anydml.compiler.simplify import simplify
-from support import families
+from tests.support import families
+from tests.support.paths import ROOT
 
 
 class Card(NamedTuple):
@@ -130,8 +130,7 @@ def kind(launch):
 
 def names_that_fit(selection, architectures, cache):
     """In a process of its own, since Triton may be interpreting in this one."""
-    tests = str(Path(__file__).parents[1])
-    path = os.pathsep.join(filter(None, [tests, os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(cache), "PYTHONPATH": path}
     command = [sys.executable, "-P", __file__, selection.__name__, *map(str, architectures)]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -19,18 +19,19 @@ from pathlib import Path
 from unittest import mock
 
 import anydml as dml
-from anydml import abi, wiring
+from anydml import abi
 from anydml.abi import graphs, reading
 from anydml.dxdispatch.reader import read_model
 from anydml.dxdispatch.report import Report
 from anydml.dxdispatch.serialized_graph import read_graph
-from anydml.ops.fields import Kind
-from anydml.ops.operator import OPERATORS
-from support.examples import example
-from support.graph_structs import graph_struct, layer
-from support.onnx_fuzzing import onnx_seeds, read_as_onnx
-from support.paths import ROOT
-from support.serialized import serialize
+from anydml.runtime.deferred import compiler_of
+from anydml.schema.fields import Kind
+from anydml.schema.operator import OPERATORS
+from tests.support.examples import example
+from tests.support.graph_structs import graph_struct, layer
+from tests.support.onnx_fuzzing import onnx_seeds, read_as_onnx
+from tests.support.paths import ROOT
+from tests.support.serialized import serialize
 
 CAPS = ["-max_total_time=300", "-timeout=10", "-rss_limit_mb=4096", "-max_len=16384"]
 EDIT = struct.Struct("<BBI")  # which block of memory, which word of it, and its new value
@@ -38,7 +39,7 @@ EDIT = struct.Struct("<BBI")  # which block of memory, which word of it, and its
 
 def _lower(desc):
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(dml.ValidationError):
-        wiring.compiler_of(desc, dml.ExecutionFlags.NONE)(dml.Device("reference"), {})
+        compiler_of(desc, dml.ExecutionFlags.NONE)(dml.Device("reference"), {})
         return True
     return False
 

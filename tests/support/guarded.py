@@ -6,9 +6,9 @@ import mmap
 import numpy as np
 
 from anydml import TensorDesc
-from anydml.ops.fields import Kind
-from support.gpu import Mirror
-from support.layouts import is_four_bit, numpy_type, pack, pick, strides_of, unpack
+from anydml.schema.fields import Kind
+from tests.support.gpu import Mirror
+from tests.support.layouts import is_four_bit, numpy_type, pack, pick, strides_of, unpack
 
 GUARD_BYTES = 256
 POISON = 0xFF  # NaN in every float type: it surrounds inputs, and fills outputs until they are written

@@ -24,7 +24,7 @@ from anydml.backends.cuda import discovery
 from anydml.backends.cuda.card import Card
 from anydml.backends.cuda.compiling import triton_function
 from anydml.backends.cuda.target import Target
-from support.gpu import lent_memory
+from tests.support.gpu import lent_memory
 
 UNWRITTEN = 0xFF  # fills new memory: NaN in every float type
 

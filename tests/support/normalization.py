@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from anydml import ops
-from anydml.ops.fields import Kind
-from support.accuracy import SUM, epsilon, wide
-from support.activations import activate_with_error
-from support.layouts import fit, lay_out, normal, numpy_type
+from anydml.schema.fields import Kind
+from tests.support.accuracy import SUM, epsilon, wide
+from tests.support.activations import activate_with_error
+from tests.support.layouts import fit, lay_out, normal, numpy_type
 
 DATA = ("InputTensor", "InputGradientTensor", "FusedAddTensor", "OutputTensor", "OutputGradientTensor")
 

@@ -1,4 +1,4 @@
-"""The reader of ONNX files as a function of bytes, for `support.fuzzing`."""
+"""The reader of ONNX files as a function of bytes, for `tests.support.fuzzing`."""
 
 import math
 from unittest import mock
@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import anydml as dml
 from anydml.onnx import InferenceSession, limits, running
-from support.onnx_models import declare, graph, model, node
+from tests.support.onnx_models import declare, graph, model, node
 
 X = np.ones((1, 2, 4, 4), np.float32)
 MOST_FED_ELEMENTS = 1 << 12

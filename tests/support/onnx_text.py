@@ -3,7 +3,7 @@
 import numpy as np
 import onnx.parser
 
-from support.onnx_models import IR_VERSION, assert_close, peer, session
+from tests.support.onnx_models import IR_VERSION, assert_close, peer, session
 
 
 def parse(text, opset=21):

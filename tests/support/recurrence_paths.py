@@ -9,10 +9,10 @@ import torch
 from anydml.backends.cuda.products import splitting
 from anydml.backends.cuda.recurrence import sharing
 from anydml.backends.cuda.recurrence.sharing import Group
-from support.accuracy import assert_close
-from support.guarded import dispatch
-from support.recurrent import expected_outputs, make_case
-from support.training import gru_and_formula, gru_case, run_host_tensors_on
+from tests.support.accuracy import assert_close
+from tests.support.guarded import dispatch
+from tests.support.recurrent import expected_outputs, make_case
+from tests.support.training import gru_and_formula, gru_case, run_host_tensors_on
 
 # The card's multiprocessors, the batch, the hidden size, and what `explain` then says.
 PATHS = {

@@ -3,10 +3,10 @@
 import torch
 
 from anydml import ops
-from anydml.ops.fields import Kind
-from support.accuracy import epsilon, wide
-from support.activations import activate
-from support.layouts import fit, lay_out, normal
+from anydml.schema.fields import Kind
+from tests.support.accuracy import epsilon, wide
+from tests.support.activations import activate
+from tests.support.layouts import fit, lay_out, normal
 
 OPTIONAL_INPUTS = ("BiasTensor", "HiddenInitTensor", "SequenceLengthsTensor")
 WEIGHTS = ("WeightTensor", "RecurrenceTensor", "BiasTensor")

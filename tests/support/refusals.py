@@ -3,7 +3,7 @@
 import dataclasses
 
 import anydml as dml
-from anydml.ops.validation import findings
+from anydml.schema.validation import findings
 
 
 def tensor(*sizes, dtype="float32"):

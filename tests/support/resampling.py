@@ -7,8 +7,8 @@ from fractions import Fraction
 import torch
 
 from anydml import ops
-from support.accuracy import SUM, epsilon, wide
-from support.layouts import lay_out
+from tests.support.accuracy import SUM, epsilon, wide
+from tests.support.layouts import lay_out
 
 HALF = Fraction(1, 2)
 GRADIENTS = (ops.ResampleGrad, ops.ResampleGrad1)

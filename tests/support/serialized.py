@@ -6,7 +6,7 @@ import struct
 import flatbuffers
 
 from anydml import abi
-from anydml.ops.fields import Kind
+from anydml.schema.fields import Kind
 
 # The AttributeFieldVariant of each C type, alone and in an array.
 VARIANTS = {ctypes.c_uint32: (3, 7), ctypes.c_int32: (5, 8), ctypes.c_float: (6, 9), abi.DML_SIZE_2D: (11, None)}

@@ -12,7 +12,7 @@ from anydml.compiler import compile_program
 from anydml.runtime import plan_cache
 from anydml.torch import batch_norm_operators, gru_operators, interpolation, leaky_relu, loading
 from anydml.torch.operator import TorchOperator
-from support.activations import activate
+from tests.support.activations import activate
 
 OPERATORS = [
     value

@@ -5,7 +5,7 @@ from typing import Any
 
 from anydml.core import enums
 from anydml.core.enums import TensorDataType, c_name, c_prefix
-from anydml.ops.operator import OLDER_NAMES, OPERATORS
+from anydml.schema.operator import OLDER_NAMES, OPERATORS
 
 
 def _c_enum(name: str, values: dict[str, int]) -> Any:

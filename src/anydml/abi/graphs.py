@@ -10,13 +10,13 @@ from typing import Any
 from anydml.abi import structs
 from anydml.abi.enums import DML_GRAPH_EDGE_TYPE, DML_GRAPH_NODE_TYPE
 from anydml.abi.reading import address_in, copy_from, from_struct
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.values import to_unsigned
-from anydml.ops.fields import Kind
-from anydml.ops.operator import Operator
-from anydml.runtime.expression import Expression
-from anydml.runtime.graph import Graph
-from anydml.wiring import MAX_NODES, Constant, Node, Result, Source, Wiring
+from anydml.graphs.builder import Graph
+from anydml.graphs.edge_list import MAX_NODES, Constant, Node, Result, Source, Wiring
+from anydml.graphs.expression import Expression
+from anydml.schema.fields import Kind
+from anydml.schema.operator import Operator
 
 MAX_COUNTS = {"InputCount": 1 << 16, "OutputCount": 1 << 16, "NodeCount": MAX_NODES}
 MAX_EDGES = 1 << 20  # of one type
@@ -41,7 +41,7 @@ def graph_from_struct(struct: ctypes.Structure) -> tuple[Graph, dict[str, Expres
     Its tensors are named input0, input1, output0 and so on. A node's Operator points to a DML_OPERATOR_DESC.
     """
     if not isinstance(struct, structs.DML_GRAPH_DESC):
-        raise ValidationError(None, "struct", type(struct).__name__, "a DML_GRAPH_DESC", "is a")
+        raise ValidationError("struct", verb="is a", actual=type(struct).__name__, expected="a DML_GRAPH_DESC")
     return read_wiring(struct, _description_at).build()
 
 
@@ -76,10 +76,12 @@ class _Reader:
             for index, (slot, tensor) in enumerate(desc.all_slots(Kind.INPUT).items()):
                 if tensor and slot not in sources:
                     expected = f"one with ToNodeInputIndex {index}"
-                    raise ValidationError(desc.type_name, slot, "no edge", expected, "has", label=label)
+                    raise ValidationError(
+                        slot, verb="has", actual="no edge", expected=expected, operator=desc.type_name, label=label
+                    )
         if None in self._outputs:
             expected = f"one with GraphOutputIndex {self._outputs.index(None)}"
-            raise ValidationError(None, "OutputEdges", "an output without an edge", expected, "leave")
+            raise ValidationError("OutputEdges", verb="leave", actual="an output without an edge", expected=expected)
         outputs = {f"output{number}": result for number, result in enumerate(self._outputs) if result}
         return Wiring(self._inputs, self._nodes, outputs)
 
@@ -87,7 +89,7 @@ class _Reader:
         count: int = getattr(self._struct, field)
         most = MAX_COUNTS.get(field, MAX_EDGES)
         if not least <= count <= most:
-            raise ValidationError(None, field, count, f"{least} to {most}")
+            raise ValidationError(field, actual=count, expected=f"{least} to {most}")
         return count
 
     def _array(self, noun: str, element: Any, least: int) -> Any:
@@ -101,7 +103,7 @@ class _Reader:
             elif node.Type == DML_GRAPH_NODE_TYPE.CONSTANT:
                 body = copy_from(structs.DML_CONSTANT_DATA_GRAPH_NODE_DESC, node.Desc, "Desc")
             else:
-                raise ValidationError(None, "Type", node.Type, "DML_GRAPH_NODE_TYPE_OPERATOR or _CONSTANT")
+                raise ValidationError("Type", actual=node.Type, expected="DML_GRAPH_NODE_TYPE_OPERATOR or _CONSTANT")
             name = _name_of(body)
         with _within(place, name):
             if node.Type == DML_GRAPH_NODE_TYPE.CONSTANT:
@@ -115,7 +117,7 @@ class _Reader:
     def _read_edge(self, place: str, kind: str, edge: Any) -> None:
         with _within(place):
             if edge.Type != DML_GRAPH_EDGE_TYPE[kind.upper()]:
-                raise ValidationError(None, "Type", edge.Type, f"DML_GRAPH_EDGE_TYPE_{kind.upper()}")
+                raise ValidationError("Type", actual=edge.Type, expected=f"DML_GRAPH_EDGE_TYPE_{kind.upper()}")
             body = copy_from(_EDGE_STRUCTS[kind], edge.Desc, "Desc")
             name = _name_of(body)
         with _within(place, name):
@@ -135,7 +137,9 @@ class _Reader:
         slot = slots[_index(edge, field, len(slots), f"The number of {kind.name.lower()}s of {title}")]
         if desc.tensor(slot) is None:
             why = f"It stands for {slot}, which is null in {title}."
-            raise ValidationError(None, field, getattr(edge, field), "the index of a tensor that is present", why=why)
+            raise ValidationError(
+                field, actual=getattr(edge, field), expected="the index of a tensor that is present", why=why
+            )
         return slot
 
     def _origin(self, edge: Any) -> Constant | Result:
@@ -152,7 +156,9 @@ class _Reader:
         slot = self._slot(node, Kind.INPUT, edge, "ToNodeInputIndex")
         if slot in self._nodes[node].sources:
             why = f'Another edge leads to {slot} of "{self._nodes[node].label}".'
-            raise ValidationError(None, "ToNodeInputIndex", edge.ToNodeInputIndex, "an input without an edge", why=why)
+            raise ValidationError(
+                "ToNodeInputIndex", actual=edge.ToNodeInputIndex, expected="an input without an edge", why=why
+            )
         self._nodes[node].sources[slot] = source
 
     def _leave_graph(self, edge: Any, source: Constant | Result) -> None:
@@ -160,7 +166,7 @@ class _Reader:
             raise _not_an_operator(edge, "FromNodeIndex", source)
         index = _index(edge, "GraphOutputIndex", len(self._outputs), "OutputCount")
         if self._outputs[index]:
-            raise ValidationError(None, "GraphOutputIndex", index, "an output that no other edge leads to")
+            raise ValidationError("GraphOutputIndex", actual=index, expected="an output that no other edge leads to")
         self._outputs[index] = source
 
 
@@ -179,18 +185,18 @@ def _within(place: str, name: str = "") -> Iterator[None]:
 def _index(edge: Any, field: str, count: int, counted: str) -> int:
     index: int = getattr(edge, field)
     if index >= count:
-        raise ValidationError(None, field, index, f"less than {count}", why=f"{counted} is {count}.")
+        raise ValidationError(field, actual=index, expected=f"less than {count}", why=f"{counted} is {count}.")
     return index
 
 
 def _not_an_operator(edge: Any, field: str, constant: Constant) -> ValidationError:
     why = f'"{constant.label}" is a constant.'
-    return ValidationError(None, field, getattr(edge, field), "the index of an operator node", why=why)
+    return ValidationError(field, actual=getattr(edge, field), expected="the index of an operator node", why=why)
 
 
 def _constant(label: str, body: Any) -> Constant:
     if not 1 <= body.DataSize <= MAX_CONSTANT_BYTES:
-        raise ValidationError(None, "DataSize", body.DataSize, f"1 to {MAX_CONSTANT_BYTES}")
+        raise ValidationError("DataSize", actual=body.DataSize, expected=f"1 to {MAX_CONSTANT_BYTES}")
     data = copy_from(ctypes.c_uint8 * body.DataSize, body.Data, "Data")
     return Constant(label, body.DataSize, lambda _: data)
 

@@ -17,12 +17,12 @@ from anydml.abi.structs import (
     is_pointer,
     require_nestable,
 )
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, to_data_type
 from anydml.core.values import MAX_ARRAY_LENGTH, to_unsigned
-from anydml.ops.fields import Field, Kind
-from anydml.ops.operator import OPERATORS, Operator
-from anydml.ops.validation import MAX_RANK
+from anydml.schema.fields import Field, Kind
+from anydml.schema.operator import OPERATORS, Operator
+from anydml.schema.validation import MAX_RANK
 
 _KINDS = {kind.type_value: kind for kind in OPERATORS.values()}
 
@@ -35,7 +35,7 @@ def from_address(address: int) -> Operator:
 def from_struct(struct: ctypes.Structure) -> Operator:
     """The description of a DML_OPERATOR_DESC. All is copied. The operator's rules are checked when it is compiled."""
     if not isinstance(struct, DML_OPERATOR_DESC):
-        raise ValidationError(None, "struct", type(struct).__name__, "a DML_OPERATOR_DESC", "is a")
+        raise ValidationError("struct", verb="is a", actual=type(struct).__name__, expected="a DML_OPERATOR_DESC")
     kind = _kind_of(struct)
     try:
         return _operator(kind, struct.Desc)
@@ -45,7 +45,9 @@ def from_struct(struct: ctypes.Structure) -> Operator:
 
 def _kind_of(struct: Any) -> type[Operator]:
     if struct.Type not in _KINDS:
-        raise ValidationError(None, "Type", struct.Type, "the DML_OPERATOR_TYPE of an operator that anydml has")
+        raise ValidationError(
+            "Type", actual=struct.Type, expected="the DML_OPERATOR_TYPE of an operator that anydml has"
+        )
     return _KINDS[struct.Type]
 
 
@@ -67,7 +69,7 @@ def _field(field: Field, struct: Any) -> object:
         return _element(field, copy_from(element, address_in(value), field.name), field.name)
     count = getattr(struct, field.count)
     if count > MAX_ARRAY_LENGTH:
-        raise ValidationError(None, field.count, count, f"at most {MAX_ARRAY_LENGTH}")
+        raise ValidationError(field.count, actual=count, expected=f"at most {MAX_ARRAY_LENGTH}")
     items = copy_from(element * count, address_in(value), field.name) if count else ()
     return [_element(field, item, f"{field.name}[{i}]") for i, item in enumerate(items)]
 
@@ -87,12 +89,14 @@ def _element(field: Field, value: Any, name: str) -> object:
 
 def _tensor(struct: Any) -> TensorDesc:
     if struct.Type != DML_TENSOR_TYPE.BUFFER:
-        raise ValidationError(None, "Type", struct.Type, "DML_TENSOR_TYPE_BUFFER")
+        raise ValidationError("Type", actual=struct.Type, expected="DML_TENSOR_TYPE_BUFFER")
     buffer = copy_from(DML_BUFFER_TENSOR_DESC, struct.Desc, "Desc")
     if buffer.DataType not in DATA_TYPES:
-        raise ValidationError(None, "DataType", buffer.DataType, "one of " + ", ".join(t.name for t in DATA_TYPES))
+        raise ValidationError(
+            "DataType", actual=buffer.DataType, expected="one of " + ", ".join(t.name for t in DATA_TYPES)
+        )
     if not 1 <= buffer.DimensionCount <= MAX_RANK:
-        raise ValidationError(None, "DimensionCount", buffer.DimensionCount, f"1 to {MAX_RANK}")
+        raise ValidationError("DimensionCount", actual=buffer.DimensionCount, expected=f"1 to {MAX_RANK}")
     per_axis = UINT * buffer.DimensionCount
     tensor = TensorDesc(
         buffer.DataType,
@@ -103,7 +107,7 @@ def _tensor(struct: Any) -> TensorDesc:
         buffer.GuaranteedBaseOffsetAlignment,
     )
     if tensor.TotalTensorSizeInBytes > buffer.TotalTensorSizeInBytes:  # a description fills in a 0; DirectML does not
-        raise ValidationError(None, "TotalTensorSizeInBytes", 0, f"at least {tensor.TotalTensorSizeInBytes}")
+        raise ValidationError("TotalTensorSizeInBytes", actual=0, expected=f"at least {tensor.TotalTensorSizeInBytes}")
     return tensor
 
 
@@ -114,10 +118,12 @@ def address_in(pointer: Any) -> int | None:
 def copy_from(c_type: Any, address: int | None, name: str) -> Any:
     """A copy of the struct or array at an address."""
     if not address:
-        raise ValidationError(None, name, "null", "a pointer")
+        raise ValidationError(name, actual="null", expected="a pointer")
     memory = memoryview(c_type.from_address(address)).cast("B")
     if not _is_readable(memory):
-        raise ValidationError(None, name, hex(address), f"the address of {len(memory)} bytes that can be read")
+        raise ValidationError(
+            name, actual=hex(address), expected=f"the address of {len(memory)} bytes that can be read"
+        )
     return c_type.from_buffer_copy(memory)
 
 

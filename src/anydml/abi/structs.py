@@ -4,9 +4,9 @@ import ctypes
 from ctypes import POINTER, c_char_p, c_float, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-from anydml.core.errors import ValidationError
-from anydml.ops.fields import Field, Kind
-from anydml.ops.operator import OLDER_NAMES, OPERATORS, Operator
+from anydml.core.exceptions import ValidationError
+from anydml.schema.fields import Field, Kind
+from anydml.schema.operator import OLDER_NAMES, OPERATORS, Operator
 
 BOOL = ENUM = c_int32
 UINT = c_uint32
@@ -119,7 +119,7 @@ def is_pointer(field: Field) -> bool:
 def require_nestable(kind: type[Operator]) -> None:
     """An activation nests nothing itself, so this also ends every cycle."""
     if not kind.can_be_nested():
-        raise ValidationError(None, "Type", kind.type_name, "an activation that can be fused")
+        raise ValidationError("Type", actual=kind.type_name, expected="an activation that can be fused")
 
 
 def _operator_struct(kind: type[Operator]) -> Any:

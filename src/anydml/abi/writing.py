@@ -18,16 +18,16 @@ from anydml.abi.structs import (
     is_pointer,
     require_nestable,
 )
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc
-from anydml.ops.fields import Field, Kind
-from anydml.ops.operator import Operator
+from anydml.schema.fields import Field, Kind
+from anydml.schema.operator import Operator
 
 
 def to_struct(desc: Operator) -> Any:
     """A DML_OPERATOR_DESC. All that it points to lives as long as it does."""
     if not isinstance(desc, Operator) or not hasattr(desc, "type_value"):
-        raise ValidationError(None, "desc", type(desc).__name__, "a description from anydml.ops", "is a")
+        raise ValidationError("desc", verb="is a", actual=type(desc).__name__, expected="a description from anydml.ops")
     try:
         return _operator(desc)
     except ValidationError as error:
@@ -50,7 +50,9 @@ def _operator(desc: Operator) -> Any:
             continue
         if values.setdefault(field.count, len(value)) != len(value):
             why = f"The struct has one {field.count} for several arrays."
-            raise ValidationError(None, field.name, len(value), values[field.count], "has length", why)
+            raise ValidationError(
+                field.name, verb="has length", actual=len(value), expected=values[field.count], why=why
+            )
         items = (_element(field, item, f"{field.name}[{i}]") for i, item in enumerate(value))
         values[field.name] = (ELEMENT_TYPES[field.kind] * len(value))(*items)
     return DML_OPERATOR_DESC(desc.type_value, ctypes.pointer(OPERATOR_STRUCTS[desc.type_value](**values)))
@@ -70,7 +72,7 @@ def _element(field: Field, value: Any, name: str) -> Any:
 
 def _tensor(tensor: TensorDesc) -> Any:
     if tensor.DataType not in DATA_TYPES:
-        raise ValidationError(None, "DataType", tensor.DataType.name, "a type that DirectML has")
+        raise ValidationError("DataType", actual=tensor.DataType.name, expected="a type that DirectML has")
     buffer = DML_BUFFER_TENSOR_DESC(
         DataType=tensor.DataType,
         Flags=tensor.Flags,
@@ -92,5 +94,7 @@ def _uints(values: Sequence[int], name: str) -> Any:
 def _fitting(value: int, bits: int, name: str) -> int:
     """ctypes would wrap a value that is too large without a word."""
     if not 0 <= value < 1 << bits:
-        raise ValidationError(None, name, value, f"at most {(1 << bits) - 1}", why=f"The struct holds {bits} bits.")
+        raise ValidationError(
+            name, actual=value, expected=f"at most {(1 << bits) - 1}", why=f"The struct holds {bits} bits."
+        )
     return value

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import platformdirs
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 
 HERE = Path(__file__).parent
 INCLUDE, SOURCES = HERE / "include", HERE / "library"
@@ -44,11 +44,13 @@ def _declarations() -> str:
 def library() -> Path:
     """Its place is not the cache, which may be deleted, and stays the same through upgrades: programs hold the path."""
     if sys.platform != "linux":
-        raise ValidationError(None, "The system", sys.platform, "Linux", why="The C library is built only there.")
+        raise ValidationError(
+            "The system", actual=sys.platform, expected="Linux", why="The C library is built only there."
+        )
     try:
         compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
     except ValueError as error:
-        raise ValidationError(None, "CC", repr(os.environ["CC"]), "a command", why=f"{error}.") from None
+        raise ValidationError("CC", actual=repr(os.environ["CC"]), expected="a command", why=f"{error}.") from None
     owner = _digest(sys.prefix, sysconfig.get_python_version(), str(HERE), *compiler)
     path = platformdirs.user_data_path("anydml").absolute() / owner / "libanydml.so"
     files = sorted([*SOURCES.iterdir(), *INCLUDE.iterdir(), Path(__file__)])
@@ -61,7 +63,9 @@ def library() -> Path:
 def _build(path: Path, compiler: list[str], stamp: str) -> None:
     if not shutil.which(compiler[0]):
         why = "Install one, such as Debian's gcc, or name yours in the variable CC."
-        raise ValidationError(None, "The C compiler", f"{compiler[0]!r}, which is not found", "a program", why=why)
+        raise ValidationError(
+            "The C compiler", actual=f"{compiler[0]!r}, which is not found", expected="a program", why=why
+        )
     includes = [f"-I{folder}" for folder in (INCLUDE, SOURCES, _python_headers())]
     python = _shared_python()
     linking = [KEEP_LOADED, python, "-Xlinker", "-rpath", "-Xlinker", python.parent, "-ldl", "-lm"]
@@ -72,7 +76,9 @@ def _build(path: Path, compiler: list[str], stamp: str) -> None:
         command = [*compiler, *FLAGS, *includes, glue, *sorted(SOURCES.glob("*.c")), "-o", draft, *linking]
         result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
         if result.returncode:
-            raise ValidationError(None, "The C compiler", result.returncode, 0, "ended with status", result.stderr)
+            raise ValidationError(
+                "The C compiler", verb="ended with status", actual=result.returncode, expected=0, why=result.stderr
+            )
         draft.replace(path)
 
 
@@ -80,7 +86,7 @@ def _python_headers() -> Path:
     folder = Path(sysconfig.get_path("include"))
     if not (folder / "Python.h").exists():
         why = "Install Python's development files, such as Debian's python3-dev."
-        raise ValidationError(None, "This Python", "no Python.h", f"it in {folder}", "has", why)
+        raise ValidationError("This Python", verb="has", actual="no Python.h", expected=f"it in {folder}", why=why)
     return folder
 
 
@@ -90,7 +96,9 @@ def _shared_python() -> Path:
     for path in sorted(Path(folder).glob(f"{name}*")):
         return path
     why = "Install it, as with Debian's python3-dev, or use a Python that was built with --enable-shared."
-    raise ValidationError(None, "This Python", "no shared libpython", f"{name} in {folder}", "has", why)
+    raise ValidationError(
+        "This Python", verb="has", actual="no shared libpython", expected=f"{name} in {folder}", why=why
+    )
 
 
 def _setup() -> str:

@@ -12,11 +12,11 @@ from anydml.abi.graphs import read_wiring
 from anydml.abi.reading import copy_from
 from anydml.capi.building import interface_digest
 from anydml.capi.hosted import HostedOperator
-from anydml.core.errors import ValidationError
-from anydml.ops.operator import Operator
-from anydml.ops.validation import validate
+from anydml.core.exceptions import ValidationError
+from anydml.graphs.edge_list import Wiring
 from anydml.runtime.device import GPU_NAME, Device
-from anydml.wiring import Wiring
+from anydml.schema.operator import Operator
+from anydml.schema.validation import validate
 
 MAX_DEVICE_NAME_BYTES = 256
 MAX_OPTIONS_BYTES = 4096
@@ -103,7 +103,7 @@ def _host(ffi: Any, request: Any, read: Callable[[int], Operator | Wiring]) -> N
 def _require(**pointers: Any) -> None:
     for name, pointer in pointers.items():
         if not pointer:
-            raise ValidationError(None, name, "null", "a pointer")
+            raise ValidationError(name, actual="null", expected="a pointer")
 
 
 def _read_operator(address: int) -> Operator:
@@ -130,7 +130,7 @@ def _destroy_operator(ffi: Any, request: Any) -> None:
 def _find_created(address: int | None) -> Operator:
     if address not in _created:
         expected = "one from anydml_create_operator that has not been destroyed"
-        raise ValidationError(None, "Operator", hex(address) if address else "null", expected)
+        raise ValidationError("Operator", actual=hex(address) if address else "null", expected=expected)
     return _created[address][0]
 
 
@@ -139,11 +139,13 @@ def _read_options(address: int) -> Options:
         return Options()
     size, known = copy_from(ctypes.c_uint32, address, "options").value, ctypes.sizeof(Options)
     if not known <= size <= MAX_OPTIONS_BYTES:
-        raise ValidationError(None, "options.size", size, f"sizeof(anydml_options), which is {known}")
+        raise ValidationError("options.size", actual=size, expected=f"sizeof(anydml_options), which is {known}")
     data = bytes(copy_from(ctypes.c_char * size, address, "options"))
     if any(data[known:]):
         why = "They are options of a later release of anydml."
-        raise ValidationError(None, "options", f"values past byte {known}", "zeros there", "has", why)
+        raise ValidationError(
+            "options", verb="has", actual=f"values past byte {known}", expected="zeros there", why=why
+        )
     return Options.from_buffer_copy(data)
 
 

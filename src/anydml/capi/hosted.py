@@ -6,12 +6,13 @@ from typing import Any
 
 from anydml.capi.native import MAX_NATIVE_SLOTS, NativePlan
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
-from anydml.core.errors import ValidationError
-from anydml.ops.fields import Kind
-from anydml.ops.operator import Operator
-from anydml.runtime.compiled import CompiledOperator
+from anydml.core.exceptions import ValidationError
+from anydml.graphs.edge_list import Wiring, findings
+from anydml.runtime.compiled_operator import CompiledOperator
+from anydml.runtime.deferred import compiler_of
 from anydml.runtime.device import Device
-from anydml.wiring import Wiring, compiler_of, findings
+from anydml.schema.fields import Kind
+from anydml.schema.operator import Operator
 
 MAX_BUFFER_BYTES = 2**62  # more than any tensor, and still a size that Python can hold
 MAX_LISTED = 16  # slots that a message names one by one. Only a graph has more that are no array's
@@ -49,14 +50,22 @@ class HostedOperator:
         constants = self._buffers("inputs", names, request.inputs, request.input_count)
         for name in sorted(constants.keys() - self._owned):
             why = "Only inputs that are OWNED_BY_DML are bound at initialisation."
-            raise ValidationError(self._desc.type_name, name, "bound", "a null buffer", why=why)
+            raise ValidationError(
+                name, actual="bound", expected="a null buffer", why=why, operator=self._desc.type_name
+            )
         if self._owned:
             self._compile(constants)
 
     def dispatch(self, request: Any) -> None:
         if self._compiled is None:
             why = f"It owns {', '.join(self._owned)}."
-            raise ValidationError(self._desc.type_name, "op", "not initialised", "anydml_initialize first", why=why)
+            raise ValidationError(
+                "op",
+                actual="not initialised",
+                expected="anydml_initialize first",
+                why=why,
+                operator=self._desc.type_name,
+            )
         buffers = self._buffers("inputs", self._inputs, request.inputs, request.input_count)
         buffers |= self._buffers("outputs", self._outputs, request.outputs, request.output_count)
         if buffers.keys() != self._compiled._slots.keys():
@@ -69,9 +78,11 @@ class HostedOperator:
         """Those that are not null, and that a graph has a use for."""
         if count != len(names):
             why = f"The slots are {_listed(names)}. A tensor that is absent keeps its slot, with a null pointer."
-            raise ValidationError(self._desc.type_name, argument, count, len(names), "has count", why)
+            raise ValidationError(
+                argument, verb="has count", actual=count, expected=len(names), why=why, operator=self._desc.type_name
+            )
         if count and not buffers:
-            raise ValidationError(self._desc.type_name, argument, "null", "a pointer")
+            raise ValidationError(argument, actual="null", expected="a pointer", operator=self._desc.type_name)
         return {
             name: memoryview(self._ffi.buffer(buffers[n].data, min(buffers[n].size, MAX_BUFFER_BYTES)))
             for n, name in enumerate(names)

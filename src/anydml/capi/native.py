@@ -6,8 +6,8 @@ The tables can only accept a binding. Any other goes to Python, where the bindin
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from anydml.runtime.binding import Slot
-from anydml.runtime.compiled import CompiledOperator
+from anydml.binding.slots import Slot
+from anydml.runtime.compiled_operator import CompiledOperator
 
 NO_DISTANCE = -(2**63)  # a pair's `allowed` where no overlap is allowed
 MAX_NATIVE_SLOTS = 4096  # the library keeps their addresses on the caller's stack

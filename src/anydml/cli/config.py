@@ -8,7 +8,7 @@ import typer
 
 from anydml.capi import building
 from anydml.cli.terminal import fail, say
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 
 
 def config(

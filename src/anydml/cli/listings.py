@@ -14,12 +14,12 @@ import anydml
 from anydml.backends.cuda import discovery
 from anydml.cli.terminal import fail, say
 from anydml.core.enums import TensorDataType
-from anydml.core.errors import ValidationError
-from anydml.dxdispatch.reader import feature_level, show_level
-from anydml.ops.fields import Field, Kind, Takes
-from anydml.ops.json_form import TYPE_PREFIX, find_operator
-from anydml.ops.operator import OPERATORS, Operator
+from anydml.core.exceptions import ValidationError
 from anydml.runtime.device import GPU_NAME, HOST_DEVICES, Device
+from anydml.schema.feature_levels import feature_level, show_level
+from anydml.schema.fields import Field, Kind, Takes
+from anydml.schema.json.descriptions import TYPE_PREFIX, find_operator
+from anydml.schema.operator import OPERATORS, Operator
 
 _KIND_NAMES = {
     Kind.INPUT: "input tensor",

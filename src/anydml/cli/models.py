@@ -10,10 +10,11 @@ from typer import Argument, Option
 from anydml.cli import listings, onnx_flags
 from anydml.cli.terminal import fail, say, write
 from anydml.dxdispatch.options import Options
-from anydml.dxdispatch.reader import FeatureLevel, feature_level, read_model, show_level
+from anydml.dxdispatch.reader import read_model
 from anydml.dxdispatch.report import Report
 from anydml.dxdispatch.runner import Runner
 from anydml.dxdispatch.timing import Timing
+from anydml.schema.feature_levels import FeatureLevel, feature_level, show_level
 
 # DxDispatch's flags for Direct3D 12, PIX, and ONNX Runtime's optimiser and log, which have nothing to act on here.
 IGNORED_SWITCHES = """

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import typer
 
-from anydml.core.errors import without_control_codes
+from anydml.core.exceptions import without_control_codes
 
 
 def write(text: str, err: bool = False) -> None:

@@ -3,15 +3,17 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from anydml.backends.interface import Backend, Executable
+from anydml.compiler.constant_folding import hoist_constants
+from anydml.compiler.copy_propagation import forward_copies, with_copies_apart
 from anydml.compiler.dense_filters import with_dense_filters_marked
-from anydml.compiler.forwarding import forward_copies, with_copies_apart
 from anydml.compiler.fusion import fuse
-from anydml.compiler.hoisting import hoist_constants
 from anydml.compiler.memory import make_plan
 from anydml.compiler.simplify import simplify, without_unused_work
+from anydml.core.arrays import Array
 from anydml.ir.convolution import Convolution
 from anydml.ir.matmul import Matmul
-from anydml.ir.plan import AnyStep, Array, Backend, Executable, changing_buffers
+from anydml.ir.plan import AnyStep, changing_buffers
 from anydml.ir.program import Primitive, Program
 from anydml.ir.verify import verify
 from anydml.ir.view import Buffer

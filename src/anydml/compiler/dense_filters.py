@@ -9,12 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from anydml.backends.interface import Backend
 from anydml.compiler.memory import make_plan
 from anydml.compiler.simplify import without_unused_work
+from anydml.core.arrays import Array, flat_bytes
 from anydml.core.layout import packed_strides
 from anydml.ir.convolution import Convolution
 from anydml.ir.loop import copying
-from anydml.ir.plan import AnyStep, Array, Backend, flat_bytes
+from anydml.ir.plan import AnyStep
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer, Role, View
 

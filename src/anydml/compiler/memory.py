@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array, flat_bits
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import round_up
-from anydml.ir.plan import AnyStep, Arena, Array, Plan, Step, changing_buffers, flat_bits
+from anydml.ir.plan import AnyStep, Arena, Plan, Step, changing_buffers
 from anydml.ir.view import Buffer
 
 # Two cache lines, since processors fetch lines in pairs and threads should not share one.
@@ -42,7 +43,9 @@ def _one_after_another(buffers: Sequence[Buffer]) -> Arena:
 
 def _within_limit(nbytes: int) -> int:
     if nbytes > MAX_ARENA_BYTES:
-        raise ValidationError(None, "The working memory", nbytes, f"at most {MAX_ARENA_BYTES}", "has byte size")
+        raise ValidationError(
+            "The working memory", verb="has byte size", actual=nbytes, expected=f"at most {MAX_ARENA_BYTES}"
+        )
     return nbytes
 
 

@@ -4,10 +4,19 @@ import enum
 import re
 from typing import TypeVar
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
+from anydml.core.stored import reduce_to_stored_form
 
 
-class TensorDataType(enum.IntEnum):
+class _Enum(enum.IntEnum):
+    __reduce_ex__ = reduce_to_stored_form  # type: ignore[assignment]
+
+
+class _Flags(enum.IntFlag, boundary=enum.STRICT):
+    __reduce_ex__ = reduce_to_stored_form  # type: ignore[assignment]
+
+
+class TensorDataType(_Enum):
     FLOAT32 = 1
     FLOAT16 = 2
     UINT32 = 3
@@ -24,35 +33,35 @@ class TensorDataType(enum.IntEnum):
     BFLOAT16 = 256  # anydml's own, well clear of DirectML's values
 
 
-class TensorFlags(enum.IntFlag, boundary=enum.STRICT):
+class TensorFlags(_Flags):
     NONE = 0
     OWNED_BY_DML = 1
 
 
-class ExecutionFlags(enum.IntFlag, boundary=enum.STRICT):
+class ExecutionFlags(_Flags):
     NONE = 0
     ALLOW_HALF_PRECISION_COMPUTATION = 1
     DISABLE_META_COMMANDS = 2
     DESCRIPTORS_VOLATILE = 4
 
 
-class InterpolationMode(enum.IntEnum):
+class InterpolationMode(_Enum):
     NEAREST_NEIGHBOR = 0
     LINEAR = 1
 
 
-class RecurrentNetworkDirection(enum.IntEnum):
+class RecurrentNetworkDirection(_Enum):
     FORWARD = 0
     BACKWARD = 1
     BIDIRECTIONAL = 2
 
 
-class AxisDirection(enum.IntEnum):
+class AxisDirection(_Enum):
     INCREASING = 0
     DECREASING = 1
 
 
-class ReduceFunction(enum.IntEnum):
+class ReduceFunction(_Enum):
     ARGMAX = 0
     ARGMIN = 1
     AVERAGE = 2
@@ -67,22 +76,22 @@ class ReduceFunction(enum.IntEnum):
     SUM_SQUARE = 11
 
 
-class MatrixTransform(enum.IntEnum):
+class MatrixTransform(_Enum):
     NONE = 0
     TRANSPOSE = 1
 
 
-class ConvolutionMode(enum.IntEnum):
+class ConvolutionMode(_Enum):
     CONVOLUTION = 0
     CROSS_CORRELATION = 1
 
 
-class ConvolutionDirection(enum.IntEnum):
+class ConvolutionDirection(_Enum):
     FORWARD = 0
     BACKWARD = 1
 
 
-class PaddingMode(enum.IntEnum):
+class PaddingMode(_Enum):
     CONSTANT = 0
     EDGE = 1
     REFLECTION = 2
@@ -90,28 +99,28 @@ class PaddingMode(enum.IntEnum):
     WRAP = 4
 
 
-class RoundingMode(enum.IntEnum):
+class RoundingMode(_Enum):
     HALVES_TO_NEAREST_EVEN = 0
     TOWARD_ZERO = 1
     TOWARD_INFINITY = 2
 
 
-class IsInfinityMode(enum.IntEnum):
+class IsInfinityMode(_Enum):
     EITHER = 0
     POSITIVE = 1
     NEGATIVE = 2
 
 
-class DepthSpaceOrder(enum.IntEnum):
+class DepthSpaceOrder(_Enum):
     DEPTH_COLUMN_ROW = 0
     COLUMN_ROW_DEPTH = 1
 
 
-class RandomGeneratorType(enum.IntEnum):
+class RandomGeneratorType(_Enum):
     PHILOX_4X32_10 = 0
 
 
-class MultiheadAttentionMaskType(enum.IntEnum):
+class MultiheadAttentionMaskType(_Enum):
     NONE = 0
     KEY_SEQUENCE_LENGTH = 1
     KEY_SEQUENCE_END_START = 2
@@ -119,7 +128,7 @@ class MultiheadAttentionMaskType(enum.IntEnum):
     BOOLEAN = 4
 
 
-class QuantizationType(enum.IntEnum):
+class QuantizationType(_Enum):
     NONE = 0
     SCALE = 1
     SCALE_ZERO_POINT = 2
@@ -156,4 +165,4 @@ def to_member(kind: type[Member], value: object, field: str) -> Member:
             return kind(value)
     except (KeyError, ValueError):
         pass
-    raise ValidationError(None, field, repr(value), "one of " + ", ".join(kind.__members__))
+    raise ValidationError(field, actual=repr(value), expected="one of " + ", ".join(kind.__members__))

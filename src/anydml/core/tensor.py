@@ -11,7 +11,8 @@ from numpy.typing import DTypeLike
 
 from anydml.core import layout
 from anydml.core.enums import TensorDataType, TensorFlags, to_member
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
+from anydml.core.stored import Stored
 from anydml.core.values import to_unsigned, to_unsigned_tuple
 
 DType = np.dtype[Any]
@@ -34,7 +35,7 @@ def type_name(dtype: DType) -> str:
 
 
 @dataclass(frozen=True, init=False)
-class TensorDesc:
+class TensorDesc(Stored):
     """A tensor in a buffer. Strides count elements, and None means packed in row-major order.
 
     DataType is a member of TensorDataType, its name, or a NumPy type. TotalTensorSizeInBytes is worked out where it
@@ -59,10 +60,12 @@ class TensorDesc:
     ) -> None:
         sizes = to_unsigned_tuple(Sizes, "Sizes")
         if len(sizes) > MAX_DIMENSIONS:
-            raise ValidationError(None, "Sizes", len(sizes), f"at most {MAX_DIMENSIONS}", "has length")
+            raise ValidationError("Sizes", verb="has length", actual=len(sizes), expected=f"at most {MAX_DIMENSIONS}")
         strides = None if Strides is None else to_unsigned_tuple(Strides, "Strides")
         if strides is not None and len(strides) != len(sizes):
-            raise ValidationError(None, "Strides", len(strides), len(sizes), "has length", "Each size needs a stride.")
+            raise ValidationError(
+                "Strides", verb="has length", actual=len(strides), expected=len(sizes), why="Each size needs a stride."
+            )
         vars(self).update(
             DataType=to_data_type(DataType, "DataType"),
             Sizes=sizes,

@@ -10,7 +10,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 
 MAX_ARRAY_LENGTH = 1 << 16
 
@@ -28,7 +28,7 @@ def to_unsigned(value: Any, field: str) -> int:
     with contextlib.suppress(TypeError):
         if not isinstance(value, bool) and 0 <= operator.index(value) < 1 << 64:
             return operator.index(value)
-    raise ValidationError(None, field, repr(value), "an unsigned integer of up to 64 bits")
+    raise ValidationError(field, actual=repr(value), expected="an unsigned integer of up to 64 bits")
 
 
 def to_integer(value: Any, field: str, dtype: str) -> int:
@@ -36,7 +36,7 @@ def to_integer(value: Any, field: str, dtype: str) -> int:
     limits = np.iinfo(dtype)
     if is_whole_number(value) and limits.min <= value <= limits.max:
         return int(value)
-    raise ValidationError(None, field, repr(value), f"an integer from {limits.min} to {limits.max}")
+    raise ValidationError(field, actual=repr(value), expected=f"an integer from {limits.min} to {limits.max}")
 
 
 def to_float32(value: Any, field: str) -> float:
@@ -46,24 +46,24 @@ def to_float32(value: Any, field: str) -> float:
             rounded = float(struct.unpack("<f", struct.pack("<f", float(value)))[0])
             if rounded == 0 and value != 0:
                 why = "It is too small for FLOAT32."
-                raise ValidationError(None, field, repr(value), "a number that does not round to 0", why=why)
+                raise ValidationError(field, actual=repr(value), expected="a number that does not round to 0", why=why)
             return rounded
-    raise ValidationError(None, field, repr(value), "a number within the range of FLOAT32")
+    raise ValidationError(field, actual=repr(value), expected="a number within the range of FLOAT32")
 
 
 def to_bool(value: object, field: str) -> bool:
     if isinstance(value, numbers.Integral | np.bool_):
         return bool(value)
-    raise ValidationError(None, field, repr(value), "true or false")
+    raise ValidationError(field, actual=repr(value), expected="true or false")
 
 
 def to_tuple(values: object, field: str) -> tuple[Any, ...]:
     if isinstance(values, np.ndarray) and values.ndim == 1:
         values = values[: MAX_ARRAY_LENGTH + 1].tolist()
     if not isinstance(values, Sequence) or isinstance(values, str | bytes):
-        raise ValidationError(None, field, repr(values), "a sequence")
+        raise ValidationError(field, actual=repr(values), expected="a sequence")
     if len(values) > MAX_ARRAY_LENGTH:
-        raise ValidationError(None, field, "too many elements", f"at most {MAX_ARRAY_LENGTH}", verb="has")
+        raise ValidationError(field, verb="has", actual="too many elements", expected=f"at most {MAX_ARRAY_LENGTH}")
     return tuple(values)
 
 

@@ -5,15 +5,15 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from anydml.binding.overlap import Span, pairs_that_may_meet
+from anydml.binding.slots import DIRECTML_ALIGNMENT
 from anydml.core.enums import TensorFlags
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of, type_name
-from anydml.ops.fields import Kind
-from anydml.ops.operator import Operator
-from anydml.ops.validation import check_shared_memory
-from anydml.runtime.binding import DIRECTML_ALIGNMENT
-from anydml.runtime.overlap import Span, pairs_that_may_meet
-from anydml.wiring import Wiring
+from anydml.graphs.edge_list import Wiring
+from anydml.schema.fields import Kind
+from anydml.schema.operator import Operator
+from anydml.schema.validation import check_shared_memory
 
 MAX_OVERLAPS = 100  # reported for each resource; the outputs of a SPLIT could overlap in a million ways
 
@@ -36,15 +36,17 @@ def check_constants(desc: Operator | Wiring, constants: Bindings, strict: bool) 
     """The rules for a dispatchable's own bindings, which are read once."""
     inputs = desc.tensors(Kind.INPUT)
     for name in (name for name in constants if name not in inputs):
-        yield ValidationError(None, name, "no input of this description", "one of " + ", ".join(inputs))
+        yield ValidationError(name, actual="no input of this description", expected="one of " + ", ".join(inputs))
     for name, tensor in inputs.items():
         owned = TensorFlags.OWNED_BY_DML in tensor.Flags
         if owned and name not in constants:
             why = "It is OWNED_BY_DML, so the dispatchable itself binds it."
-            yield ValidationError(None, name, "not bound", "a resource", why=why)
+            yield ValidationError(name, actual="not bound", expected="a resource", why=why)
         elif strict and name in constants and not owned:
             why = "DirectML keeps only the inputs whose Flags are OWNED_BY_DML."
-            yield ValidationError(None, name, "by the dispatchable", "it in the dispatch command", "is bound", why)
+            yield ValidationError(
+                name, verb="is bound", actual="by the dispatchable", expected="it in the dispatch command", why=why
+            )
         elif binding := constants.get(name):
             yield from _check_type(desc, name, tensor, binding)
             yield from _check_range(name, tensor, binding, strict)
@@ -57,14 +59,16 @@ def check_dispatch(
     tensors, inputs = desc.tensors(), desc.tensors(Kind.INPUT)
     known = desc.all_slots() if isinstance(desc, Wiring) else tensors  # a graph's input that nothing reads may be bound
     for name in (name for name in bindings if name not in known):
-        yield ValidationError(None, name, "no tensor of this description", "one of " + ", ".join(tensors))
+        yield ValidationError(name, actual="no tensor of this description", expected="one of " + ", ".join(tensors))
     for name, tensor in tensors.items():
         if name in inputs and (name in constants or TensorFlags.OWNED_BY_DML in tensor.Flags):
             if name in bindings:
                 why = "An input that is OWNED_BY_DML, or in the dispatchable's own bindings, is read once at the start."
-                yield ValidationError(None, name, "at dispatch", "only the dispatchable to bind it", "is bound", why)
+                yield ValidationError(
+                    name, verb="is bound", actual="at dispatch", expected="only the dispatchable to bind it", why=why
+                )
         elif name not in bindings:
-            yield ValidationError(None, name, "not bound", "a resource")
+            yield ValidationError(name, actual="not bound", expected="a resource")
         elif binding := bindings[name]:
             yield from _check_type(desc, name, tensor, binding)
             yield from _check_range(name, tensor, binding, strict)
@@ -81,10 +85,14 @@ def _check_type(desc: Operator | Wiring, name: str, tensor: TensorDesc, binding:
             "A .npy file or an image is never taken as the bits of another type. Give the resource the tensor's type, "
             "as with astype() before numpy.save(). For the bits, save array.view(numpy.uint8)."
         )
-        yield ValidationError(None, name, f'"{binding.resource}", of {type_name(dtype)}', others[0], "is bound to", why)
+        yield ValidationError(
+            name, verb="is bound to", actual=f'"{binding.resource}", of {type_name(dtype)}', expected=others[0], why=why
+        )
     elif binding.offset % dtype.itemsize:
         why = f'That is inside an element of "{binding.resource}", which holds {type_name(dtype)}.'
-        yield ValidationError(None, name, binding.offset, f"a multiple of {dtype.itemsize}", "starts at byte", why)
+        yield ValidationError(
+            name, verb="starts at byte", actual=binding.offset, expected=f"a multiple of {dtype.itemsize}", why=why
+        )
 
 
 def _check_range(name: str, tensor: TensorDesc, binding: Binding, strict: bool) -> Iterator[ValidationError]:
@@ -92,10 +100,10 @@ def _check_range(name: str, tensor: TensorDesc, binding: Binding, strict: bool) 
     if binding.size < needed:
         actual = f'{binding.size} bytes of "{binding.resource}", from byte {binding.offset}'
         why = "It must cover TotalTensorSizeInBytes." if strict else "It must reach the last element."
-        yield ValidationError(None, name, actual, f"at least {needed}", "is bound to", why)
+        yield ValidationError(name, verb="is bound to", actual=actual, expected=f"at least {needed}", why=why)
     alignment = max(DIRECTML_ALIGNMENT, tensor.GuaranteedBaseOffsetAlignment)
     if strict and binding.offset % alignment:
-        yield ValidationError(None, name, binding.offset, f"a multiple of {alignment}", "starts at byte")
+        yield ValidationError(name, verb="starts at byte", actual=binding.offset, expected=f"a multiple of {alignment}")
 
 
 def _check_overlap(desc: Operator | Wiring, bindings: Mapping[str, Binding]) -> Iterator[ValidationError]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
-from anydml.ir.plan import Array
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 
 _WHITE = 65535
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as Pillow has it for 8 bits
@@ -39,7 +39,7 @@ def read_pixels(image: Any, reopen: Callable[[], Any], field: str) -> Array:
     if not _is_grey_of_16_bits(image):
         actual = f"a {image.format} image of more than 8 bits"
         why = "It would lose its precision or its range. Save it as a PNG file of 16 bits, or as a .npy file."
-        raise ValidationError(None, field, actual, "8 bits, or unsigned grey of 16", "names", why)
+        raise ValidationError(field, verb="names", actual=actual, expected="8 bits, or unsigned grey of 16", why=why)
     return np.atleast_3d(np.asarray(image).astype(np.uint16))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import rapidjson
 
 from anydml.dxdispatch.report import Report, join
-from anydml.ops.json_values import Object, show
+from anydml.schema.json.json_values import Object, show
 
 MAX_FILE_SIZE = 64 << 20
 MAX_DEPTH = 64

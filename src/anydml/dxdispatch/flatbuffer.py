@@ -8,7 +8,7 @@ import flatbuffers
 import numpy as np
 from flatbuffers import number_types
 
-from anydml.ir.plan import Array
+from anydml.core.arrays import Array
 
 # Offsets may lead to one place many times, so that a small file describes a vast graph. Reading therefore has an
 # allowance in bytes, which files that share only names and tensors stay well within.

@@ -8,11 +8,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DType, type_name
 from anydml.dxdispatch import deep_images
-from anydml.ir.plan import Array
-from anydml.ops.json_values import show
+from anydml.schema.json.json_values import show
 
 # Pillow's name for each suffix's format. TGA comes last, since a file of it has no signature.
 FORMATS = {
@@ -45,7 +45,7 @@ def is_image(path: Path) -> bool:
 def require_supported(path: Path, field: str) -> None:
     if path.suffix.lower() not in FORMATS:
         expected = "one of " + ", ".join(FORMATS)
-        raise ValidationError(None, field, path.suffix, expected, "names an image of the format")
+        raise ValidationError(field, verb="names an image of the format", actual=path.suffix, expected=expected)
 
 
 def load_pillow(field: str) -> Any:
@@ -53,17 +53,21 @@ def load_pillow(field: str) -> Any:
         import PIL.Image
     except ImportError:
         why = "Images need Pillow: pip install 'anydml[image]'."
-        raise ValidationError(None, field, "an image", "a .npy or raw file", "names", why) from None
+        raise ValidationError(field, verb="names", actual="an image", expected="a .npy or raw file", why=why) from None
     return PIL.Image
 
 
 def check_planes(dtype: DType, type_field: str, sizes: Sequence[int], sizes_field: str) -> None:
     if dtype.kind in "iu":
         why = "An image's values run from 0 to 1."
-        raise ValidationError(None, type_field, type_name(dtype), "a type of floats", "has type", why)
+        raise ValidationError(
+            type_field, verb="has type", actual=type_name(dtype), expected="a type of floats", why=why
+        )
     if len(sizes) != 4 or sizes[0] != 1 or sizes[1] not in _MODES or not all(0 < n <= MAX_SIDE for n in sizes[2:]):
         why = f"An image has 1, 3 or 4 channels, and from 1 to {MAX_SIDE} pixels on each side."
-        raise ValidationError(None, sizes_field, list(sizes) or "absent", "[1, channels, height, width]", why=why)
+        raise ValidationError(
+            sizes_field, actual=list(sizes) or "absent", expected="[1, channels, height, width]", why=why
+        )
 
 
 def decode(path: Path, field: str) -> Any:
@@ -82,7 +86,7 @@ def decode(path: Path, field: str) -> Any:
         raise
     except Exception as error:  # a damaged file raises whatever its decoder happens to
         expected = f"a whole image in one of the formats {', '.join(formats)}"
-        raise ValidationError(None, field, show(str(path)), expected, why=f"Pillow says: {error}") from None
+        raise ValidationError(field, actual=show(str(path)), expected=expected, why=f"Pillow says: {error}") from None
 
 
 def fill_planes(image: Any, planes: Array) -> None:
@@ -110,4 +114,6 @@ def save(planes: Array, suffix: str, file: IO[bytes]) -> None:
         image.save(file, file_format, **_SAVE_OPTIONS.get(file_format, {}))
     except (KeyError, ValueError) as error:  # this build of Pillow lacks the format, or the image is too large for it
         expected = "a format that can hold this image"
-        raise ValidationError(None, "targetPath", file_format, expected, "names", f"Pillow says: {error}") from None
+        raise ValidationError(
+            "targetPath", verb="names", actual=file_format, expected=expected, why=f"Pillow says: {error}"
+        ) from None

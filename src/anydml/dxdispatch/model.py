@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from anydml.core.arrays import Array
 from anydml.core.enums import ExecutionFlags
 from anydml.dxdispatch.bindings import Binding, Bindings
 from anydml.dxdispatch.resources import Resource
 from anydml.dxdispatch.serialized_graph import SerializedGraph
-from anydml.ir.plan import Array
-from anydml.ops.operator import Operator
+from anydml.schema.operator import Operator
 
 if TYPE_CHECKING:  # the onnx package is optional
     from anydml.onnx.interface.options import SessionOptions

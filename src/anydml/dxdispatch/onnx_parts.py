@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.dxdispatch.model import Command, Model, OnnxBinding, OnnxDispatch
 from anydml.dxdispatch.onnx_settings import OnnxSettings
 from anydml.dxdispatch.report import Report
-from anydml.ops.json_values import Object
+from anydml.schema.json.json_values import Object
 
 ONNX_KEYS = (
     *("type", "sourcePath", "freeDimensionNameOverrides", "freeDimensionDenotationOverrides"),
@@ -60,5 +60,7 @@ class OnnxParts:
         shaped = self._settings.shapes if dispatchables else ()  # DxDispatch's -b is ignored by other models
         for name in (*self._settings.values, *(name for name in shaped if name not in outputs)):
             if name not in inputs:
-                error = ValidationError(None, f'The name "{name}"', "no input of an ONNX model", f"one of {inputs}")
+                error = ValidationError(
+                    f'The name "{name}"', actual="no input of an ONNX model", expected=f"one of {inputs}"
+                )
                 self._report.add("error", "", str(error))

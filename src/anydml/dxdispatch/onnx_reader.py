@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DType, type_name
 from anydml.dxdispatch.bindings import Binding
 from anydml.dxdispatch.model import OnnxBinding, OnnxDispatch, OnnxDispatchable
@@ -15,15 +16,14 @@ from anydml.dxdispatch.onnx_settings import OnnxSettings
 from anydml.dxdispatch.paths import find_file
 from anydml.dxdispatch.report import Report
 from anydml.dxdispatch.resources import MAX_RESOURCE_BYTES, map_npy
-from anydml.ir.plan import Array
 from anydml.onnx.checking import findings
 from anydml.onnx.dry_run import dry_run
 from anydml.onnx.feeds import check_shape, from_numbers
 from anydml.onnx.interface.options import SessionOptions, check_options, with_overrides
 from anydml.onnx.parsing import open_model
 from anydml.onnx.types import Declaration, stored_type
-from anydml.ops import json_values as values
-from anydml.ops.json_values import Object, optional
+from anydml.schema.json import json_values as values
+from anydml.schema.json.json_values import Object, optional
 
 _ANY_SHAPE = OnnxBinding(None, None)
 
@@ -71,7 +71,9 @@ def bind(
     """Returns the dispatch, which is whole only if there are no findings."""
     tensors, errors = {**dispatchable.outputs, **dispatchable.inputs}, []
     for unknown in (tensor for tensor in given if tensor not in tensors):
-        errors.append(ValidationError(None, f'"{unknown}"', "no tensor of the model", f"one of {list(tensors)}"))
+        errors.append(
+            ValidationError(f'"{unknown}"', actual="no tensor of the model", expected=f"one of {list(tensors)}")
+        )
     dispatch = OnnxDispatch(name, {}, {})
     for tensor, declared in tensors.items():
         binding = given.get(tensor, _ANY_SHAPE)
@@ -93,14 +95,18 @@ def _is_required(declared: Declaration, dispatchable: OnnxDispatchable) -> bool:
 def _output(declared: Declaration, binding: OnnxBinding) -> OnnxBinding:
     """Its shape and type are known for certain only once the model has run."""
     if binding.target and declared.containers:
-        raise ValidationError(None, f'The output "{declared.name}"', declared.type_name, "a tensor", "has type")
+        raise ValidationError(
+            f'The output "{declared.name}"', verb="has type", actual=declared.type_name, expected="a tensor"
+        )
     return binding
 
 
 def _input(declared: Declaration, binding: OnnxBinding, given: Sequence[float] | Path | None) -> OnnxBinding:
     field = f'The input "{declared.name}"'
     if "seq" in declared.containers:
-        raise ValidationError(None, field, declared.type_name, "a tensor", "has type", "Only Python can feed that.")
+        raise ValidationError(
+            field, verb="has type", actual=declared.type_name, expected="a tensor", why="Only Python can feed that."
+        )
     if given is not None:
         array = _given_array(declared, binding.shape, given, field)
         check_shape(array.shape, declared)
@@ -128,7 +134,9 @@ def _given_array(
     if isinstance(given, Path):
         array = map_npy(find_file(given, Path()))
         if array.dtype.newbyteorder("=") != declared.dtype:
-            raise ValidationError(None, field, f"{type_name(array.dtype)} from {given}", declared.dtype, "is given")
+            raise ValidationError(
+                field, verb="is given", actual=f"{type_name(array.dtype)} from {given}", expected=declared.dtype
+            )
         wanted = array.shape if shape is None else shape
     else:
         array = from_numbers(list(given), declared, field)
@@ -138,7 +146,7 @@ def _given_array(
         return np.broadcast_to(array.astype(declared.dtype).reshape(()), wanted)
     if array.size != math.prod(wanted):
         expected = f"1, or {math.prod(wanted)} for the shape {list(wanted)}"
-        raise ValidationError(None, field, f"{array.size} numbers", expected, "is given")
+        raise ValidationError(field, verb="is given", actual=f"{array.size} numbers", expected=expected)
     return array.astype(declared.dtype, copy=False).reshape(wanted)
 
 
@@ -153,17 +161,21 @@ def _shape_for(count: int, declared: Declaration) -> tuple[int, ...]:
 
 def _check_size(shape: Sequence[int], dtype: DType, field: str) -> None:
     if len(shape) > 64 or math.prod(filter(None, shape)) * dtype.itemsize > MAX_RESOURCE_BYTES:
-        raise ValidationError(None, field, list(shape), f"at most {MAX_RESOURCE_BYTES >> 30} GiB", "has shape")
+        raise ValidationError(
+            field, verb="has shape", actual=list(shape), expected=f"at most {MAX_RESOURCE_BYTES >> 30} GiB"
+        )
 
 
 def check_range(binding: Binding, shape: Sequence[int], dtype: DType, field: str) -> None:
     if binding.only_as is not None and (binding.only_as != stored_type(dtype) or binding.offset % dtype.itemsize):
         actual = f'"{binding.resource}", of {type_name(binding.only_as)}, at byte {binding.offset}'
         why = "A .npy file or an image is never taken as the bits of another type."
-        raise ValidationError(None, field, actual, f"whole elements of {dtype}", "is bound to", why)
+        raise ValidationError(field, verb="is bound to", actual=actual, expected=f"whole elements of {dtype}", why=why)
     if binding.size < (needed := math.prod(shape) * dtype.itemsize):
         actual = f'{binding.size} bytes of "{binding.resource}", from byte {binding.offset}'
-        raise ValidationError(None, field, actual, f"at least {needed}, for the shape {list(shape)}", "is bound to")
+        raise ValidationError(
+            field, verb="is bound to", actual=actual, expected=f"at least {needed}, for the shape {list(shape)}"
+        )
 
 
 def check_conversion(dispatchable: OnnxDispatchable, dispatch: OnnxDispatch, report: Report, path: str) -> None:

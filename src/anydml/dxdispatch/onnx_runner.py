@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.backends.interface import Executable
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DType
 from anydml.dxdispatch.bindings import Binding
 from anydml.dxdispatch.model import OnnxBinding, OnnxDispatch, OnnxDispatchable
 from anydml.dxdispatch.onnx_reader import check_range
 from anydml.dxdispatch.options import Options
 from anydml.dxdispatch.verify import difference
-from anydml.ir.plan import Array, Executable
 from anydml.onnx.session import InferenceSession
 from anydml.onnx.types import BOOL
 from anydml.runtime.device import Device
@@ -111,9 +112,13 @@ class OnnxRunner:
             result = self._deferred[binding.target]
             with contextlib.suppress(ValueError):
                 return result if shape is None else result.reshape(shape)
-            raise ValidationError(None, f'The input "{name}"', shape, f"one of {result.size} elements", "has shape")
+            raise ValidationError(
+                f'The input "{name}"', verb="has shape", actual=shape, expected=f"one of {result.size} elements"
+            )
         if shape is None:
-            raise ValidationError(None, f'The input "{name}"', "no declared rank", "--shape for it", "has")
+            raise ValidationError(
+                f'The input "{name}"', verb="has", actual="no declared rank", expected="--shape for it"
+            )
         if binding.target:
             return self._view(binding.target, shape, dtype)
         return np.ones(shape, dtype) if dtype.kind in "biu" else rng.random(shape, np.float32).astype(dtype, copy=False)
@@ -143,9 +148,11 @@ def _check_output(name: str, binding: OnnxBinding, result: Any) -> None:
         return
     field = f'The output "{name}"'
     if not isinstance(result, np.ndarray):
-        raise ValidationError(None, field, "a sequence, or absent", "a tensor")
+        raise ValidationError(field, actual="a sequence, or absent", expected="a tensor")
     if binding.shape not in (None, result.shape):
-        raise ValidationError(None, field, list(result.shape), f"{list(binding.shape or ())}, as bound", "has shape")
+        raise ValidationError(
+            field, verb="has shape", actual=list(result.shape), expected=f"{list(binding.shape or ())}, as bound"
+        )
     if isinstance(binding.target, Binding):
         check_range(binding.target, result.shape, result.dtype, field)
 

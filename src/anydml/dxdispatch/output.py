@@ -10,13 +10,13 @@ from typing import IO
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import MAX_DIMENSIONS, DType, type_name
 from anydml.dxdispatch import images
 from anydml.dxdispatch.model import WriteFile
 from anydml.dxdispatch.resources import Resource, element_type
-from anydml.ir.plan import Array
-from anydml.ops.json_values import show
+from anydml.schema.json.json_values import show
 
 _CHUNK = 1 << 16  # elements formatted at a time, so that printing takes little memory
 
@@ -45,9 +45,13 @@ def resolve_target(target: Path, folder: Path, anywhere: bool) -> Path:
     path, root = (Path(os.path.realpath(path)) for path in (folder / target, folder))
     if not (anywhere or path.is_relative_to(root)):
         why = "Name another folder with --output_path, or pass --write_anywhere."
-        raise ValidationError(None, "targetPath", show(str(path)), f"a file inside {root}", "leads to", why)
+        raise ValidationError(
+            "targetPath", verb="leads to", actual=show(str(path)), expected=f"a file inside {root}", why=why
+        )
     if path == root or (os.path.lexists(path) and not path.is_file()):
-        raise ValidationError(None, "targetPath", show(str(path)), "a plain file or a new name", "leads to")
+        raise ValidationError(
+            "targetPath", verb="leads to", actual=show(str(path)), expected="a plain file or a new name"
+        )
     return path
 
 
@@ -88,7 +92,9 @@ def written_shape(resource: Resource, action: WriteFile) -> tuple[int, ...] | No
 def _npy_shape(resource: Resource, dimensions: Sequence[int]) -> tuple[int, ...]:
     dtype = element_type(resource, "resource", "A mixed list can be written only as raw bytes.")
     if dtype.kind not in "fiu":
-        raise ValidationError(None, "resource", type_name(dtype), "a type that .npy files can hold", "holds")
+        raise ValidationError(
+            "resource", verb="holds", actual=type_name(dtype), expected="a type that .npy files can hold"
+        )
     return _shape_within(resource, dtype, dimensions)
 
 
@@ -103,5 +109,5 @@ def _shape_within(resource: Resource, dtype: DType, dimensions: Sequence[int]) -
     count = resource.size // dtype.itemsize
     if len(dimensions) > MAX_DIMENSIONS or not 0 < math.prod(dimensions) <= count:
         expected = f"at most {MAX_DIMENSIONS} sizes whose product is from 1 to the resource's {count} elements"
-        raise ValidationError(None, "dimensions", dimensions, expected)
+        raise ValidationError("dimensions", actual=dimensions, expected=expected)
     return tuple(dimensions) or (count,)

@@ -3,18 +3,18 @@
 import os
 from pathlib import Path, PureWindowsPath
 
-from anydml.core.errors import ValidationError
-from anydml.ops.json_values import read_string, show
+from anydml.core.exceptions import ValidationError
+from anydml.schema.json.json_values import read_string, show
 
 
 def read_path(value: object, field: str) -> Path:
     text = read_string(value, field)
     if not text or "\0" in text:
-        raise ValidationError(None, field, show(text), "a file's path")
+        raise ValidationError(field, actual=show(text), expected="a file's path")
     path = Path(text.replace("\\", "/"))
     if not path.drive and (drive := PureWindowsPath(text).drive):
         why = f"{drive} is a drive or a share of Windows, which this system does not have."
-        raise ValidationError(None, field, show(text), "a relative path", why=why)
+        raise ValidationError(field, actual=show(text), expected="a relative path", why=why)
     return path
 
 
@@ -26,7 +26,7 @@ def in_any_case(folder: Path, given: Path, field: str) -> Path:
         found = sorted(own.name for own in path.iterdir() if own.name.lower() == part.lower()) if is_sought else []
         if len(found) > 1:
             why = f"{path} holds {' and '.join(found)}, which differ only in letter case."
-            raise ValidationError(None, field, show(str(given)), "the exact spelling", why=why)
+            raise ValidationError(field, actual=show(str(given)), expected="the exact spelling", why=why)
         path /= found[0] if found else part
     return path
 
@@ -38,8 +38,10 @@ def find_file(given: Path, input_folder: Path) -> Path:
         path = path or next(filter(Path.exists, paths), given)
         if not path.is_file():
             why = f"It is looked for in {input_folder.absolute()}, and then in the working directory."
-            raise ValidationError(None, "sourcePath", show(str(given)), "a file that exists", why=why)
+            raise ValidationError("sourcePath", actual=show(str(given)), expected="a file that exists", why=why)
         with path.open("rb"):  # so that checking a model finds an unreadable file too
             return path
     except OSError as error:
-        raise ValidationError(None, "sourcePath", show(str(given)), "a readable file", why=str(error)) from None
+        raise ValidationError(
+            "sourcePath", actual=show(str(given)), expected="a readable file", why=str(error)
+        ) from None

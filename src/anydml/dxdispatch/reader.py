@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from anydml.core.enums import ExecutionFlags
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.dxdispatch import images
 from anydml.dxdispatch.bindings import Binding, Bindings, check_constants, check_dispatch
 from anydml.dxdispatch.document import by_name, read_document
@@ -27,13 +27,13 @@ from anydml.dxdispatch.resources import (
     refuse_archive,
 )
 from anydml.dxdispatch.serialized_graph import SerializedGraph, read_graph
-from anydml.ops import json_values as values
-from anydml.ops import validation
-from anydml.ops.json_form import Reading, fields_key
-from anydml.ops.json_values import Object, optional, required, show
-from anydml.ops.operator import Operator
+from anydml.schema import validation
+from anydml.schema.feature_levels import FeatureLevel, feature_level, show_level
+from anydml.schema.json import json_values as values
+from anydml.schema.json.descriptions import Reading, fields_key
+from anydml.schema.json.json_values import Object, optional, required, show
+from anydml.schema.operator import Operator
 
-FeatureLevel = tuple[int, ...]
 Description = Operator | SerializedGraph
 
 _DISPATCHABLE_KEYS = ("type", "Type", "desc", "Desc", "executionFlags", "dmlCompileType", "bindings")
@@ -41,14 +41,6 @@ _GRAPH_KEYS = ("type", "sourcePath", "executionFlags", "bindings")
 _COMPILE_TYPES = ("DmlCompileOp", "DmlCompileGraph")
 _BINDING_KEYS = ("name", "elementOffset", "elementSizeInBytes", "elementCount", "format", "shape", "counter")
 _COMMAND_KEYS = ("type", "dispatchable", "bindings", "resource", "verbose", "targetPath", "dimensions")
-
-
-def feature_level(desc: Description | type[Operator]) -> FeatureLevel:
-    return tuple(map(int, desc.since.split("_")))
-
-
-def show_level(level: FeatureLevel) -> str:
-    return ".".join(map(str, level))
 
 
 def read_model(
@@ -123,7 +115,7 @@ class _Reader:
         if isinstance(kind, str) and kind.lower() == "hlsl":
             why = "HLSL dispatchables need a shader compiler and Direct3D 12."
             expected = "a DirectML operator, a graph or an ONNX model"
-            self._report.refuse(path, ValidationError(None, "type", show(kind), expected, why=why))
+            self._report.refuse(path, ValidationError("type", actual=show(kind), expected=expected, why=why))
             return
         if _is_onnx(source):
             self._report.warn_of_typos(path, source, ONNX_KEYS)
@@ -135,14 +127,16 @@ class _Reader:
         desc = self._read_graph(path, source) if is_graph else self._read_operator(name, source)
         if desc and self._level and feature_level(desc) > self._level:
             actual, expected = show_level(feature_level(desc)), f"at most {show_level(self._level)}"
-            error = ValidationError(desc.type_name, "type", actual, expected, "needs feature level")
+            error = ValidationError(
+                "type", verb="needs feature level", actual=actual, expected=expected, operator=desc.type_name
+            )
             self._report.refuse(path, error, name)
         with self._report.at(path):
             flags = optional(source, "executionFlags", values.flags_of(ExecutionFlags), flags)
         with self._report.at(path):
             compile_type = optional(source, "dmlCompileType", values.read_string, _COMPILE_TYPES[0])
             if compile_type.lower() not in map(str.lower, _COMPILE_TYPES):
-                raise ValidationError(None, "dmlCompileType", show(compile_type), " or ".join(_COMPILE_TYPES))
+                raise ValidationError("dmlCompileType", actual=show(compile_type), expected=" or ".join(_COMPILE_TYPES))
         with self._report.at(path):
             constants = self._read_bindings(path, optional(source, "bindings", values.read_object, {}), desc)
         if desc and constants is not None:
@@ -191,7 +185,9 @@ class _Reader:
             if desc and len(items) != len(names):
                 expected = f"{len(names)}, one for each tensor" if is_list else "one"
                 count = f"{len(items)} resource{'s' * (len(items) != 1)}"
-                self._report.refuse(f"{path}.bindings", ValidationError(None, field, count, expected, "is bound to"))
+                self._report.refuse(
+                    f"{path}.bindings", ValidationError(field, verb="is bound to", actual=count, expected=expected)
+                )
                 continue
             for name, item in zip(itertools.cycle(names), items):  # an unreadable operator may take any number
                 with self._report.at(f"{path}.bindings"):
@@ -222,7 +218,9 @@ class _Reader:
         name = _declared_name(value, field, self._resources, "resource")
         if name in self._deferred:
             why = "Only an ONNX dispatchable can give it values, for later ones and for print and writeFile."
-            raise ValidationError(None, field, show(name), "one with initial values", "is the deferred resource", why)
+            raise ValidationError(
+                field, verb="is the deferred resource", actual=show(name), expected="one with initial values", why=why
+            )
         return self.model.resources.get(name)
 
     def _read_command(self, path: str, source: Object) -> None:
@@ -238,7 +236,7 @@ class _Reader:
                 case "writefile":
                     action = self._read_write_file(source)
                 case _:
-                    raise ValidationError(None, "type", show(kind), "dispatch, print or writeFile")
+                    raise ValidationError("type", actual=show(kind), expected="dispatch, print or writeFile")
             text = json.dumps(source, separators=(",", ":"), ensure_ascii=False)
             self.model.commands.append(Command(action, path, text))
 
@@ -307,5 +305,7 @@ def _is_onnx(source: object) -> bool:
 def _declared_name(value: object, field: str, declared: Object, noun: str) -> str:
     name = values.read_string(value, field)
     if name not in declared:
-        raise ValidationError(None, field, show(name), f"the name of a {noun}", why=values.suggestion(name, declared))
+        raise ValidationError(
+            field, actual=show(name), expected=f"the name of a {noun}", why=values.suggestion(name, declared)
+        )
     return name

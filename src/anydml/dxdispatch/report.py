@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from anydml.core.errors import ValidationError
-from anydml.ops.json_values import Object, nearest
+from anydml.core.exceptions import ValidationError
+from anydml.schema.json.json_values import Object, nearest
 
 Severity = Literal["error", "warning"]
 

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anydml.core.alignment import aligned_bytes
+from anydml.core.arrays import Array
 from anydml.core.enums import TensorDataType
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import round_up
 from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, DType, bit_width, type_name
 from anydml.dxdispatch import images
 from anydml.dxdispatch.paths import find_file, read_path
-from anydml.ir.plan import Array
-from anydml.ops import json_values as values
-from anydml.ops.json_values import Object, optional, required, show
+from anydml.schema.json import json_values as values
+from anydml.schema.json.json_values import Object, optional, required, show
 
 MAX_RESOURCE_BYTES = 32 << 30  # DirectML's largest tensor
 IMAGE_KEYS = ("resampleSize", "resampleMode")
@@ -78,28 +78,34 @@ def read_resource(source: Object, input_folder: Path) -> Resource | None:
     elif isinstance(initial_values, dict):
         initial = _from_object(initial_values, dtype, input_folder)
     else:
-        raise ValidationError(None, "initialValues", show(initial_values), 'an array, an object or "deferred"')
+        raise ValidationError(
+            "initialValues", actual=show(initial_values), expected='an array, an object or "deferred"'
+        )
     if not initial.nbytes:
-        raise ValidationError(None, "initialValues", "empty", "at least one value")
+        raise ValidationError("initialValues", actual="empty", expected="at least one value")
 
     size = optional(source, "sizeInBytes", values.read_integer, round_up(initial.nbytes, 4))
     offset = optional(source, "initialValuesOffsetInBytes", values.read_integer, 0)
     if size > MAX_RESOURCE_BYTES:
         field = "sizeInBytes" if "sizeInBytes" in source else "initialValues"
-        raise ValidationError(None, field, f"{size} bytes", f"at most {MAX_RESOURCE_BYTES >> 30} GiB", "asks for")
+        raise ValidationError(
+            field, verb="asks for", actual=f"{size} bytes", expected=f"at most {MAX_RESOURCE_BYTES >> 30} GiB"
+        )
     if size < offset + initial.nbytes:
         why = f"The initial values take {initial.nbytes} bytes, from byte {offset}."
-        raise ValidationError(None, "sizeInBytes", size, f"at least {offset + initial.nbytes}", why=why)
+        raise ValidationError("sizeInBytes", actual=size, expected=f"at least {offset + initial.nbytes}", why=why)
     resource = Resource(size, offset, initial)
     if resource.only_as is not None and offset % (width := resource.only_as.itemsize):
         why = "Otherwise each element would be read across two of the file's."
-        raise ValidationError(None, "initialValuesOffsetInBytes", offset, f"a multiple of {width}", why=why)
+        raise ValidationError("initialValuesOffsetInBytes", actual=offset, expected=f"a multiple of {width}", why=why)
     return resource
 
 
 def element_type(resource: Resource, field: str, why: str) -> DType:
     if resource.dtype is None:
-        raise ValidationError(None, field, "no initialValuesDataType", "a type", "names a resource with", why)
+        raise ValidationError(
+            field, verb="names a resource with", actual="no initialValuesDataType", expected="a type", why=why
+        )
     return resource.dtype
 
 
@@ -114,7 +120,7 @@ def refuse_archive(path: Path, field: str) -> None:
     """As raw bytes, its headers would be read as numbers, or be missing from what is written."""
     if path.suffix.lower() in _ARCHIVES:
         why = f"A {path.suffix} file is an archive of arrays, and a resource is one array."
-        raise ValidationError(None, field, show(str(path)), "a .npy or raw file", why=why)
+        raise ValidationError(field, actual=show(str(path)), expected="a .npy or raw file", why=why)
 
 
 def _read_type(value: object, field: str) -> DType | None:
@@ -123,13 +129,13 @@ def _read_type(value: object, field: str) -> DType | None:
     data_type = values.enum_of(TensorDataType)(value, field)
     if bit_width(data_type) < 8:
         why = "Give 4-bit values as UINT8, two to a byte."
-        raise ValidationError(None, field, data_type.name, "a type of 8 bits or more", why=why)
+        raise ValidationError(field, actual=data_type.name, expected="a type of 8 bits or more", why=why)
     return NUMPY_TYPES[data_type]
 
 
 def _needed(dtype: DType | None) -> DType:
     if dtype is None:
-        raise ValidationError(None, _TYPE_KEY, "absent", "a type, such as FLOAT32")
+        raise ValidationError(_TYPE_KEY, actual="absent", expected="a type, such as FLOAT32")
     return dtype
 
 
@@ -155,11 +161,11 @@ def _from_mixed_list(items: Sequence[Any]) -> Initialiser:
     def read(item: object, field: str) -> bytes:
         if not isinstance(item, dict):
             why = "Without one, initialValues is a list of objects, each with a type and a value."
-            raise ValidationError(None, _TYPE_KEY, "absent", "a type, such as FLOAT32", why=why)
+            raise ValidationError(_TYPE_KEY, actual="absent", expected="a type, such as FLOAT32", why=why)
         try:
             dtype = required(item, "type", _read_type)
             if dtype is None:
-                raise ValidationError(None, "type", "UNKNOWN", "a type, such as FLOAT32")
+                raise ValidationError("type", actual="UNKNOWN", expected="a type, such as FLOAT32")
             return _to_array([required(item, "value", _number_of(dtype))], dtype).tobytes()
         except ValidationError as error:
             raise error.within(None, field) from None
@@ -172,7 +178,7 @@ def _from_object(source: Object, dtype: DType | None, input_folder: Path) -> Ini
     kinds = [key for key in ("value", "valueStart", "sourcePath") if key in source]
     if len(kinds) != 1:
         expected = "exactly one of value, valueStart and sourcePath"
-        raise ValidationError(None, "initialValues", ", ".join(source) or "no keys", expected, "has")
+        raise ValidationError("initialValues", verb="has", actual=", ".join(source) or "no keys", expected=expected)
     try:
         if "sourcePath" in source:
             return _from_file(required(source, "sourcePath", read_path), dtype, input_folder)
@@ -210,7 +216,7 @@ def _from_image(source: Object, dtype: DType, input_folder: Path) -> Initialiser
     sizes = optional(source, "resampleSize", values.array_of(values.read_integer), ())
     images.check_planes(dtype, _TYPE_KEY, sizes, "resampleSize")
     if (mode := optional(source, "resampleMode", values.read_string, "scale")).lower() != "scale":
-        raise ValidationError(None, "resampleMode", show(mode), '"scale"')
+        raise ValidationError("resampleMode", actual=show(mode), expected='"scale"')
     try:
         path = find_file(required(source["initialValues"], "sourcePath", read_path), input_folder)
         image = images.decode(path, "sourcePath")
@@ -228,7 +234,7 @@ def _from_npy(path: Path, dtype: DType | None) -> Initialiser:
     own = np.dtype(np.uint8) if array.dtype == np.bool_ else array.dtype.newbyteorder("=")
     if own not in DATA_TYPES or (dtype is not None and dtype != own):
         expected = "one of DirectML's types" if dtype is None else f"{type_name(dtype)}, as {_TYPE_KEY} says"
-        raise ValidationError(None, "sourcePath", type_name(own), expected, f"{name} holds")
+        raise ValidationError("sourcePath", verb=f"{name} holds", actual=type_name(own), expected=expected)
     shape = array.shape
 
     def fill(memory: Array) -> None:
@@ -245,4 +251,6 @@ def map_npy(path: Path) -> Array:
             return np.asarray(np.lib.format.open_memmap(path, "r"))
     except Exception as error:  # a damaged header can raise anything that Python's own parser can
         expected = "a whole .npy file of numbers"
-        raise ValidationError(None, "sourcePath", show(str(path)), expected, why=f"NumPy says: {error}") from None
+        raise ValidationError(
+            "sourcePath", actual=show(str(path)), expected=expected, why=f"NumPy says: {error}"
+        ) from None

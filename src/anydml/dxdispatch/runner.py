@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from anydml.core.alignment import aligned_bytes
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.dxdispatch.bindings import Bindings
 from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, OnnxDispatch, Print, WriteFile
 from anydml.dxdispatch.options import Options
@@ -21,11 +22,10 @@ from anydml.dxdispatch.output import format_resource, resolve_target, write_file
 from anydml.dxdispatch.report import Report
 from anydml.dxdispatch.resources import Resource, holding
 from anydml.dxdispatch.verify import largest_difference
-from anydml.ir.plan import Array
-from anydml.ops.fields import Kind
-from anydml.runtime.compiled import CompiledOperator
+from anydml.runtime.compiled_operator import CompiledOperator
+from anydml.runtime.deferred import compiler_of
 from anydml.runtime.device import Device
-from anydml.wiring import compiler_of
+from anydml.schema.fields import Kind
 
 if TYPE_CHECKING:
     from anydml.dxdispatch.onnx_runner import OnnxRunner
@@ -167,7 +167,9 @@ class Runner:
         if name in self._model.resources:
             return self._model.resources[name], self._memory[name]
         if name not in self._deferred:
-            raise ValidationError(None, "resource", f'"{name}"', "one that a dispatch has filled", "is the deferred")
+            raise ValidationError(
+                "resource", verb="is the deferred", actual=f'"{name}"', expected="one that a dispatch has filled"
+            )
         return holding(self._deferred[name])
 
     def _dispatch(self, action: Dispatch, dispatch: Callable[[], None]) -> None:

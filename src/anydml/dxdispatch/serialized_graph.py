@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.dxdispatch.flatbuffer import Damaged, Table, root_table
 from anydml.dxdispatch.paths import in_any_case, read_path
 from anydml.dxdispatch.serialized_operators import read_operator
-from anydml.ir.plan import Array
-from anydml.ops.fields import Kind
-from anydml.ops.json_values import show
-from anydml.wiring import MAX_NODES, Constant, Node, Result, Source, Wiring
+from anydml.graphs.edge_list import MAX_NODES, Constant, Node, Result, Source, Wiring
+from anydml.schema.fields import Kind
+from anydml.schema.json.json_values import show
 
 MAX_FILE_SIZE = 2**31 - 1  # FlatBuffers' own limit
 
@@ -39,13 +39,15 @@ def read_graph(path: Path) -> SerializedGraph:
     """Raises the first fault in the file's structure. The rules of its operators are left to `findings`."""
     with _reading(path, "sourcePath"):
         if (size := path.stat().st_size) > MAX_FILE_SIZE:
-            raise ValidationError(None, "The file", size, f"at most {MAX_FILE_SIZE}", "has byte size")
+            raise ValidationError("The file", verb="has byte size", actual=size, expected=f"at most {MAX_FILE_SIZE}")
         data = path.read_bytes()
     try:
         return _Reader(path.parent).read(root_table(data))
     except Damaged as error:
         expected = "a FlatBuffer such as ONNX Runtime's Partition_0.bin"
-        raise ValidationError(None, "The file", "damaged, or no serialized graph", expected, why=str(error)) from None
+        raise ValidationError(
+            "The file", actual="damaged, or no serialized graph", expected=expected, why=str(error)
+        ) from None
 
 
 class _Reader:
@@ -61,7 +63,7 @@ class _Reader:
         inputs = {name: name for name in graph.strings(GRAPH_INPUT_NAMES) if name}
         for number, node in enumerate(graph.tables(GRAPH_NODES)):
             if number == MAX_NODES:
-                raise ValidationError(None, "The graph", "too many nodes", f"at most {MAX_NODES}", "has")
+                raise ValidationError("The graph", verb="has", actual="too many nodes", expected=f"at most {MAX_NODES}")
             label = node.string(NODE_NAME) or f"node {number}"
             try:
                 self._read_node(node, label, inputs)
@@ -87,7 +89,7 @@ class _Reader:
                 sources[slot] = source
             elif edge:
                 expected = "an input of the graph, or an output of an earlier node"
-                raise ValidationError(desc.type_name, slot, show(edge), expected, "reads")
+                raise ValidationError(slot, verb="reads", actual=show(edge), expected=expected, operator=desc.type_name)
         slots = zip(desc.all_slots(Kind.OUTPUT), written, strict=True)
         self._edges |= {edge: Result(len(self._nodes), slot) for slot, edge in slots if edge}
         self._nodes.append(Node(label, desc, sources))
@@ -112,17 +114,17 @@ class _Reader:
         source = self._edges.get(name)
         if name in inputs or not isinstance(source, Result):
             actual = "an input too" if name in inputs else "a constant" if source else "written by no node"
-            raise ValidationError(None, f"The output {show(name[:100])}", actual, "the output of an operator")
+            raise ValidationError(f"The output {show(name[:100])}", actual=actual, expected="the output of an operator")
         return source
 
 
 def _from_file(label: str, name: str, folder: Path) -> Constant:
     relative, field = read_path(f"{name}.bin", "name"), "Its file"
     if relative.anchor or ".." in relative.parts:
-        raise ValidationError(None, field, show(str(relative)), "one within the graph's folder")
+        raise ValidationError(field, actual=show(str(relative)), expected="one within the graph's folder")
     with _reading(folder / relative, field):
         if not (path := in_any_case(folder, relative, field)).is_file():
-            raise ValidationError(None, field, show(str(path)), "a file that exists")
+            raise ValidationError(field, actual=show(str(path)), expected="a file that exists")
         with path.open("rb"):  # so that checking a model finds an unreadable file too
             size = path.stat().st_size
 
@@ -138,4 +140,6 @@ def _reading(path: Path, field: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ValidationError(None, field, show(str(path)), "a readable file", why=f"{error.strerror}.") from None
+        raise ValidationError(
+            field, actual=show(str(path)), expected="a readable file", why=f"{error.strerror}."
+        ) from None

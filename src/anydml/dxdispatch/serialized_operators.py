@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from anydml.core.enums import TensorFlags
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, to_data_type
 from anydml.core.values import to_tuple
 from anydml.dxdispatch.flatbuffer import Table
-from anydml.ops.fields import Field, Kind
-from anydml.ops.json_form import find_operator
-from anydml.ops.operator import Operator
+from anydml.schema.fields import Field, Kind
+from anydml.schema.json.descriptions import find_operator
+from anydml.schema.operator import Operator
 
 # The fields of each table, in the schema's order. A union has two: its type, and then its value.
 OPERATOR_TYPE, OPERATOR_INPUTS, OPERATOR_OUTPUTS, OPERATOR_ATTRIBUTES = range(4)
@@ -84,7 +84,7 @@ def _tensors(
         if not edge:
             return None
         if (table := next(tables, None)) is None:
-            raise ValidationError(None, name, "an edge but no tensor", "both or neither", "has")
+            raise ValidationError(name, verb="has", actual="an edge but no tensor", expected="both or neither")
         try:
             return _tensor(table, TensorFlags.OWNED_BY_DML if edge in owned else TensorFlags.NONE)
         except ValidationError as error:
@@ -94,7 +94,9 @@ def _tensors(
     spare = len(edges) - len(fields)  # they go to the field that is an array, of which a side has one at most
     if spare < 0 or (spare and not any(field.count for field in fields)):
         why = "There is one for each tensor field, which is empty where the tensor is absent."
-        raise ValidationError(None, f"{side.name.lower()}Names", len(edges), len(fields), "has length", why)
+        raise ValidationError(
+            f"{side.name.lower()}Names", verb="has length", actual=len(edges), expected=len(fields), why=why
+        )
     rest = iter(edges)
     return {
         f.name: [read(f"{f.name}[{i}]", next(rest)) for i in range(1 + spare)] if f.count else read(f.name, next(rest))
@@ -120,7 +122,9 @@ def _with_attributes(kind: type[Operator], tensors: dict[str, Any], attributes: 
         if not field.is_tensor:
             values[field.name] = _attribute(next(attributes, None), field, values)
         if field.count and (length := len(values[field.name])) != counts[field.count]:
-            raise ValidationError(None, field.name, length, f"{counts[field.count]}, its {field.count}", "has length")
+            raise ValidationError(
+                field.name, verb="has length", actual=length, expected=f"{counts[field.count]}, its {field.count}"
+            )
     return kind(**values)
 
 
@@ -137,7 +141,7 @@ def _value(table: Table | None, name: str, allowed: Sequence[Variant]) -> Any:
     variant = table.number(ATTRIBUTE_VARIANT, "B") if table else Variant.NONE
     if table is None or variant not in allowed:
         actual = Variant(variant).name if variant in list(Variant) else f"variant {variant}"
-        raise ValidationError(None, name, actual if variant else "nothing", allowed[0].name, "holds")
+        raise ValidationError(name, verb="holds", actual=actual if variant else "nothing", expected=allowed[0].name)
     if variant in _NUMBERS:
         return table.member(ATTRIBUTE_VALUE, _NUMBERS[variant])[0]
     if variant in _PAIRS:
@@ -150,7 +154,7 @@ def _value(table: Table | None, name: str, allowed: Sequence[Variant]) -> Any:
     if variant == Variant.ActivationArray:
         return [_activation(item, f"{name}[{i}]") for i, item in enumerate(value.tables(ARRAY_DATA))]
     if value.number(SCALAR_VARIANT, "B") != SCALAR_AS_BYTES:
-        raise ValidationError(None, name, "another kind of scalar", "a ByteArray", "holds")
+        raise ValidationError(name, verb="holds", actual="another kind of scalar", expected="a ByteArray")
     return value.member(SCALAR_VALUE, "8s")[0]
 
 
@@ -158,7 +162,7 @@ def _activation(table: Table, name: str) -> Operator:
     try:
         kind = find_operator(table.string(ACTIVATION_TYPE), "Type")
         if not kind.can_be_nested():  # those that can nest nothing themselves, so this ends the recursion
-            raise ValidationError(None, "Type", kind.type_name, "an activation that can be fused")
+            raise ValidationError("Type", actual=kind.type_name, expected="an activation that can be fused")
         return _with_attributes(kind, {}, table.tables(ACTIVATION_ATTRIBUTES))
     except ValidationError as error:
         raise error.within(None, name) from None

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anydml.binding.int4 import unpack
+from anydml.binding.slots import slot_class
+from anydml.core.arrays import Array
 from anydml.core.tensor import TensorDesc, bit_width
-from anydml.ir.plan import Array
-from anydml.runtime.binding import slot_class
-from anydml.runtime.nibbles import unpack
 
 
 class Difference(NamedTuple):

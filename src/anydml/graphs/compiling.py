@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from anydml.backends.interface import Backend, Executable
 from anydml.compiler import compile_program
+from anydml.core.arrays import Array, flat_bytes
 from anydml.core.tensor import byte_extent
-from anydml.graphs.folding import fold_normalisations
-from anydml.graphs.layouts import with_channels_last
 from anydml.graphs.lowering import lower
 from anydml.graphs.network import Edge, Network
-from anydml.ir.plan import AnyStep, Array, Backend, Executable, flat_bytes
+from anydml.graphs.passes.channels_last import with_channels_last
+from anydml.graphs.passes.fold_batch_norm import fold_normalisations
+from anydml.ir.plan import AnyStep
 
 
 def compile_network(

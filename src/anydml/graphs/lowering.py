@@ -12,7 +12,7 @@ from anydml.core.tensor import NUMPY_TYPES, TensorDesc, bit_width, byte_extent, 
 from anydml.graphs.network import Edge, Network, Node, Port, naming
 from anydml.ir.program import Program, with_views
 from anydml.ir.view import COUNTER, Buffer, Role, View
-from anydml.ops.fields import Kind
+from anydml.schema.fields import Kind
 
 BYTE = np.dtype(np.uint8)
 

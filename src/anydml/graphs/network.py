@@ -1,4 +1,4 @@
-"""A finished graph, as plain data. Pickles of compiled graphs name these classes and their fields."""
+"""A finished graph, as plain data. Pickles of version 1 name these classes and their fields."""
 
 import contextlib
 import dataclasses
@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
+from anydml.core.stored import Stored
 from anydml.core.tensor import TensorDesc
-from anydml.ir.plan import Array
-from anydml.ops.fields import Kind
-from anydml.ops.operator import Operator
+from anydml.schema.fields import Kind
+from anydml.schema.operator import Operator
 
 
 @dataclass(frozen=True, eq=False)
-class Edge:
+class Edge(Stored):
     """The bytes of an input, a constant or a node's output. Whoever reads them has a tensor of their own."""
 
     name: str
@@ -58,7 +59,7 @@ class GraphSignature:
 
 
 @dataclass(frozen=True, eq=False)
-class Network(GraphSignature):
+class Network(GraphSignature, Stored):
     """Each node comes after those that it reads from."""
 
     nodes: tuple[Node, ...]

@@ -3,7 +3,7 @@
 import math
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply_for_all, concatenate, stack
 from anydml.onnx.tensor import Tensor, full, require_one_type
 from anydml.onnx.types import FLOAT64, INT32
@@ -12,7 +12,9 @@ from anydml.onnx.types import FLOAT64, INT32
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """From (batch, length, heads * size) to (batch, heads, length, size), as a view."""
     if x.rank != 3 or heads < 1 or x.shape[2] % heads:
-        raise ValidationError(None, "An input", x.shape, f"(batch, length, {heads} heads * head size)", "has shape")
+        raise ValidationError(
+            "An input", verb="has shape", actual=x.shape, expected=f"(batch, length, {heads} heads * head size)"
+        )
     return x.reshape((*x.shape[:2], heads, x.shape[2] // heads)).move_axis(2, 1)
 
 
@@ -88,7 +90,7 @@ def _check_shapes(query: Tensor, key: Tensor, value: Tensor) -> None:
             return
     shapes, why = [query.shape, key.shape, value.shape], "The heads of the keys must divide those of the queries."
     expected = "(batch, heads, length, head size) that agree"
-    raise ValidationError(None, "The queries, keys and values", shapes, expected, "have shapes", why)
+    raise ValidationError("The queries, keys and values", verb="have shapes", actual=shapes, expected=expected, why=why)
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Tensor:
@@ -99,7 +101,9 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Te
     half = cos.shape[-1]
     if cos.shape != sin.shape or 2 * half > x.shape[-1]:
         expected = f"one shape, with at most {x.shape[-1] // 2} angles"
-        raise ValidationError(None, "The cosines and sines", [cos.shape, sin.shape], expected, "have shapes")
+        raise ValidationError(
+            "The cosines and sines", verb="have shapes", actual=[cos.shape, sin.shape], expected=expected
+        )
     keys = (slice(0, 2 * half, 2), slice(1, 2 * half, 2)) if interleaved else (slice(half), slice(half, 2 * half))
     real, imaginary = (x[..., key].widened() for key in keys)
     cos, sin = (factor.astype(real.dtype).broadcast_to(real.shape) for factor in (cos, sin))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from anydml.ir.plan import Array
+from anydml.core.arrays import Array
 from anydml.onnx.composing import as_slice, concatenate
 from anydml.onnx.tensor import Tensor
-from anydml.ops.validation import MAX_RANK
+from anydml.schema.validation import MAX_RANK
 
 MERGED_PARTS = 32  # a join of more is sliced whole, which keeps the time to convert a long chain of updates linear
 

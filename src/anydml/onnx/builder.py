@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc, strides_of
+from anydml.graphs.builder import Graph
+from anydml.graphs.expression import Expression
 from anydml.graphs.network import Edge
-from anydml.ir.plan import Array
 from anydml.onnx import limits
 from anydml.onnx.types import NARROW_TYPES, stored_type
 from anydml.runtime.device import Device
-from anydml.runtime.expression import Expression
-from anydml.runtime.graph import Graph
 
 RANDOM_STATE = "random_state"  # the input of a graph that draws random numbers: Philox's counter and key
 RANDOM_STATE_WORDS = 6
@@ -62,7 +62,7 @@ class Builder:
     @contextlib.contextmanager
     def nested(self) -> Iterator[None]:
         if self.routine_depth + self.depth >= limits.MAX_NESTING:
-            raise ValidationError(None, "The nesting", "deeper", f"at most {limits.MAX_NESTING} levels")
+            raise ValidationError("The nesting", actual="deeper", expected=f"at most {limits.MAX_NESTING} levels")
         self.depth += 1
         try:
             yield
@@ -73,13 +73,17 @@ class Builder:
         self.node_count += count
         if self.node_count > limits.MAX_NODES:
             why = "Functions are expanded and loops unrolled."
-            raise ValidationError(None, "The count of nodes", "greater", f"at most {limits.MAX_NODES}", why=why)
+            raise ValidationError(
+                "The count of nodes", actual="greater", expected=f"at most {limits.MAX_NODES}", why=why
+            )
 
     def count_constant(self, nbytes: int) -> None:
         self._constant_bytes += nbytes
         if self._constant_bytes > self._constant_limit:
             field = "What is computed from constants"
-            raise ValidationError(None, field, self._constant_bytes, f"at most {self._constant_limit}", "has byte size")
+            raise ValidationError(
+                field, verb="has byte size", actual=self._constant_bytes, expected=f"at most {self._constant_limit}"
+            )
 
     def input(self, name: str, tensor: TensorDesc) -> Expression:
         expression = self.graph.input(name, tensor)

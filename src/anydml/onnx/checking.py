@@ -8,7 +8,7 @@ import onnx
 
 import anydml.onnx.operators  # registers the converters
 import anydml.onnx.patterns  # noqa: F401  (and the patterns)
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.errors import InvalidGraph, classified
 from anydml.onnx.function_bodies import body_of, has_standard_body, local_function, schema_of
 from anydml.onnx.model import Body, Model, Node
@@ -51,7 +51,7 @@ def _check_input(declared: Declaration) -> None:
     field = f'The input "{declared.name}"'
     if "map" in declared.containers or to_dtype(declared.element_type, field) in NARROW_TYPES:
         expected = "a tensor with at least 8 bits to an element, or a sequence of those"
-        raise ValidationError(None, field, declared.type_name, expected, "has type")
+        raise ValidationError(field, verb="has type", actual=declared.type_name, expected=expected)
 
 
 def node_findings(node: Node, checked_functions: set[int]) -> Iterator[ValidationError]:
@@ -73,20 +73,22 @@ def check_node(node: Node) -> None:
         return
     if "." not in node.type and node.opset > (newest := onnx.defs.onnx_opset_version()):
         why = "That is the newest that the installed onnx package knows."
-        raise ValidationError(None, "The opset", node.opset, f"at most {newest}", why=why)
+        raise ValidationError("The opset", actual=node.opset, expected=f"at most {newest}", why=why)
     schema = schema_of(node.type, node.opset)
     if "." not in node.type and node.opset < OLDEST_OPSET and not _is_unchanged_at_oldest_opset(node):
         why = "onnx.version_converter can upgrade the model."
-        raise ValidationError(None, "The opset", node.opset, f"at least {OLDEST_OPSET}", why=why)
+        raise ValidationError("The opset", actual=node.opset, expected=f"at least {OLDEST_OPSET}", why=why)
     if schema:
         _check_against_schema(node, schema)
     if converter := converter_of(node):
         _check_against_converter(node, converter)
     elif node.type.startswith("com.microsoft.nchwc."):
         why = "ONNX Runtime saved it for one processor, at ORT_ENABLE_ALL. Use the original, or ORT_ENABLE_EXTENDED."
-        raise ValidationError(None, "The type", node.type, "one that anydml runs", why=why)
+        raise ValidationError("The type", actual=node.type, expected="one that anydml runs", why=why)
     elif not has_standard_body(node):
-        raise ValidationError(None, "The type", node.type, "one that anydml runs", why="The manual lists them.")
+        raise ValidationError(
+            "The type", actual=node.type, expected="one that anydml runs", why="The manual lists them."
+        )
 
 
 def _is_unchanged_at_oldest_opset(node: Node) -> bool:
@@ -100,9 +102,9 @@ def _check_against_schema(node: Node, schema: onnx.defs.OpSchema) -> None:
         if name not in declared:
             raise _unknown_attribute(name, list(declared))
         if not _has_type(value, declared[name].type):
-            raise ValidationError(None, name, repr(value), f"one of {declared[name].type}")
+            raise ValidationError(name, actual=repr(value), expected=f"one of {declared[name].type}")
     if missing := [name for name, entry in declared.items() if entry.required and name not in node.attributes]:
-        raise ValidationError(None, missing[0], "absent", "a value")
+        raise ValidationError(missing[0], actual="absent", expected="a value")
     counts = {
         "inputs": (len(node.inputs), schema.min_input, schema.max_input),
         "outputs": (len(node.outputs), schema.min_output, schema.max_output),
@@ -110,10 +112,10 @@ def _check_against_schema(node: Node, schema: onnx.defs.OpSchema) -> None:
     for side, (count, least, most) in counts.items():
         if not least <= count <= most:
             expected = f"at least {least}" if count < least else f"at most {most}"
-            raise ValidationError(None, f"The count of {side}", count, expected)
+            raise ValidationError(f"The count of {side}", actual=count, expected=expected)
     for name, formal in zip(node.inputs, schema.inputs, strict=False):
         if not name and formal.option == onnx.defs.OpSchema.FormalParameterOption.Single:
-            raise ValidationError(None, f"The input {formal.name}", "absent", "a value")
+            raise ValidationError(f"The input {formal.name}", actual="absent", expected="a value")
 
 
 def _has_type(value: Any, kind: Any) -> bool:
@@ -133,9 +135,11 @@ def _check_against_converter(node: Node, converter: Converter) -> None:
         converter.signature.bind(*node.inputs, **node.attributes, **({"node": node} if converter.takes_node else {}))
     except TypeError as error:
         actual = f"{len(node.inputs)} inputs and the attributes {list(node.attributes)}"
-        raise ValidationError(None, "The node", actual, "those that its type takes", "has", f"{error}.") from None
+        raise ValidationError(
+            "The node", verb="has", actual=actual, expected="those that its type takes", why=f"{error}."
+        ) from None
 
 
 def _unknown_attribute(name: str, known: list[str]) -> ValidationError:
     expected = f"one of {', '.join(sorted(known))}" if known else "none"
-    return ValidationError(None, "An attribute", name, expected, why="An attribute is never ignored.")
+    return ValidationError("An attribute", actual=name, expected=expected, why="An attribute is never ignored.")

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import strides_of
 from anydml.onnx.requirements import require_indices
 from anydml.onnx.tensor import Join, Operand, Tensor, can_fold, computed, constant, elementwise, empty, require_one_type
 from anydml.onnx.types import BOOL, stored_type
-from anydml.ops.arguments import to_axis
-from anydml.ops.validation import MAX_RANK
+from anydml.schema.arguments import to_axis
+from anydml.schema.validation import MAX_RANK
 
 
 def apply(function: Callable[..., Any], /, *operands: Tensor | Sequence[Tensor] | None, **attributes: Any) -> Tensor:
@@ -48,7 +48,7 @@ def integers(values: Tensor | Sequence[int]) -> Sizes:
     if not isinstance(values, Tensor):
         return tuple(values)
     if values.is_float or values.rank > 1:
-        raise ValidationError(None, "An input", values, "a list of integers")
+        raise ValidationError("An input", actual=values, expected="a list of integers")
     return tuple(values.read().ravel().tolist())
 
 
@@ -56,14 +56,14 @@ def distinct_axes(axes: Tensor | Sequence[int], rank: int) -> Sizes:
     """Negative ones count from the end."""
     result = tuple(to_axis(axis, rank, "axes") for axis in integers(axes))
     if len(set(result)) < len(result):
-        raise ValidationError(None, "axes", integers(axes), "each axis at most once")
+        raise ValidationError("axes", actual=integers(axes), expected="each axis at most once")
     return result
 
 
 def choice(name: str, value: Any, *allowed: Any) -> None:
     """Refuses a value of an attribute that is not among those allowed."""
     if value not in allowed:
-        raise ValidationError(None, name, repr(value), " or ".join(map(repr, allowed)))
+        raise ValidationError(name, actual=repr(value), expected=" or ".join(map(repr, allowed)))
 
 
 def like(model: Tensor, operand: Operand) -> Tensor:
@@ -97,7 +97,9 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     before, after = first.shape[:axis], first.shape[axis + 1 :]
     if any(part.rank != first.rank or (part.shape[:axis], part.shape[axis + 1 :]) != (before, after) for part in parts):
         shapes = [part.shape for part in parts]
-        raise ValidationError(None, "The inputs", shapes, f"shapes that differ only on axis {axis}", "have shapes")
+        raise ValidationError(
+            "The inputs", verb="have shapes", actual=shapes, expected=f"shapes that differ only on axis {axis}"
+        )
     shape = (*before, sum(part.shape[axis] for part in parts), *after)
     parts = [part for part in parts if part.size]
     if len(parts) <= 1:
@@ -117,7 +119,7 @@ def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
 def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
     axis = to_axis(axis, x.rank)
     if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
-        raise ValidationError(None, "The split", tuple(sizes), f"sizes that add up to {x.shape[axis]}")
+        raise ValidationError("The split", actual=tuple(sizes), expected=f"sizes that add up to {x.shape[axis]}")
     ends = np.cumsum(sizes).tolist()
     return [x.along(axis, slice(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
 
@@ -127,7 +129,7 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     axis = to_axis(axis, x.rank)
     length, shape = x.shape[axis], (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     if indices.is_float or indices.dtype == BOOL:
-        raise ValidationError(None, "indices", indices.dtype, "an integer type", "has type")
+        raise ValidationError("indices", verb="has type", actual=indices.dtype, expected="an integer type")
     if 0 in shape:
         return empty(shape, x.dtype)
     if indices.known is not None or not length:
@@ -165,7 +167,7 @@ def checked_indices(indices: Any, length: Any) -> Any:
     """Negative ones count from the end. `length` may be an array that broadcasts with them."""
     indices = np.asarray(indices, np.int64)
     if (outside := (indices < -np.asarray(length)) | (indices >= length)).any():
-        raise ValidationError(None, "An index", indices[outside].flat[0], f"one within a size of {length}")
+        raise ValidationError("An index", actual=indices[outside].flat[0], expected=f"one within a size of {length}")
     return np.where(indices < 0, indices + length, indices)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import Builder
 from anydml.onnx.checking import node_findings
 from anydml.onnx.inference import infer_outputs

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 
 
 class NoSuchFile(ValidationError):
@@ -29,5 +29,5 @@ def classified(error: ValidationError, kind: type[ValidationError]) -> Validatio
     """The same finding as that kind, unless it has a kind already."""
     if type(error) is not ValidationError:
         return error
-    values = (getattr(error, field.name) for field in dataclasses.fields(error))
-    return kind(*values).with_traceback(error.__traceback__)
+    values = {field.name: getattr(error, field.name) for field in dataclasses.fields(error)}
+    return kind(**values).with_traceback(error.__traceback__)

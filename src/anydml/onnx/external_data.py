@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 import onnx
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx import limits
 from anydml.onnx.names import text_of
 from anydml.onnx.reading import LFS_ADVICE, LFS_POINTER
@@ -28,33 +28,37 @@ class ExternalData:
         entries = {entry.key: text_of(entry.value) for entry in proto.external_data}
         location, offset = entries.get("location", ""), _number(entries, "offset", tensor)
         if (length := _number(entries, "length", tensor) or nbytes) != nbytes:
-            raise ValidationError(None, tensor, f"{length} bytes", f"{nbytes}, for the shape {proto.dims}", "holds")
+            raise ValidationError(
+                tensor, verb="holds", actual=f"{length} bytes", expected=f"{nbytes}, for the shape {proto.dims}"
+            )
         field = f'{tensor}: its file "{location}"'
         try:
             if location not in self._files:
                 self._files[location] = self._find(location, field)
             return self._read_range(*self._files[location], offset, nbytes, field)
         except OSError as error:
-            raise ValidationError(None, field, f"unreadable ({error.strerror})", "its weights") from None
+            raise ValidationError(field, actual=f"unreadable ({error.strerror})", expected="its weights") from None
 
     def _find(self, location: str, field: str) -> tuple[Path, int]:
         if self._model_path is None:
             why = "Give the path of the model's file, and not its contents."
-            raise ValidationError(None, field, "in no known folder", "it beside the model", why=why)
+            raise ValidationError(field, actual="in no known folder", expected="it beside the model", why=why)
         folder, given = self._model_path.parent, PureWindowsPath(location)  # which takes either kind of slash
         if given.anchor or ".." in given.parts or not given.parts or "\0" in location:
-            raise ValidationError(None, field, "no path under the model's folder", 'a relative one without ".."')
+            raise ValidationError(
+                field, actual="no path under the model's folder", expected='a relative one without ".."'
+            )
         path = _resolved(folder.joinpath(*given.parts))
         # In Hugging Face's cache, the model and its weights are links into one folder of blobs.
         if not path.is_relative_to(_resolved(folder)) and path.parent != _resolved(self._model_path).parent:
-            raise ValidationError(None, field, "a link out of the model's folder", f"a file under {folder}")
+            raise ValidationError(field, actual="a link out of the model's folder", expected=f"a file under {folder}")
         if not path.is_file():
             why = "The model keeps its weights in files of their own, which must be copied or downloaded with it."
             actual = "no plain file" if path.exists() else "missing"
-            raise ValidationError(None, field, actual, f"a file under {folder}", why=why)
+            raise ValidationError(field, actual=actual, expected=f"a file under {folder}", why=why)
         with path.open("rb") as file:
             if LFS_POINTER.match(file.read(64)):
-                raise ValidationError(None, field, "a Git LFS pointer", "its weights", why=LFS_ADVICE)
+                raise ValidationError(field, actual="a Git LFS pointer", expected="its weights", why=LFS_ADVICE)
         return path, path.stat().st_size
 
     def _read_range(self, path: Path, size: int, offset: int, nbytes: int, field: str) -> bytes:
@@ -62,13 +66,15 @@ class ExternalData:
             self._bytes_read[path] += nbytes
             if self._bytes_read[path] > limits.MAX_READS_OF_A_FILE * size:
                 expected = f"tensors that take at most {limits.MAX_READS_OF_A_FILE} times its size"
-                raise ValidationError(None, field, "tensors that overlap", expected, "has")
+                raise ValidationError(field, verb="has", actual="tensors that overlap", expected=expected)
             with path.open("rb") as file:
                 file.seek(offset)
                 self._ranges[key] = file.read(nbytes)
         if len(data := self._ranges.get(key, b"")) != nbytes:
             why = "It is truncated, or belongs to another model."
-            raise ValidationError(None, field, f"{size} bytes", f"at least {offset + nbytes}", "has", why)
+            raise ValidationError(
+                field, verb="has", actual=f"{size} bytes", expected=f"at least {offset + nbytes}", why=why
+            )
         return data
 
 
@@ -79,5 +85,5 @@ def _resolved(path: Path) -> Path:
 def _number(entries: dict[str, str], key: str, tensor: str) -> int:
     text = entries.get(key, "0")
     if not (text.isascii() and text.isdigit() and len(text) <= 20):
-        raise ValidationError(None, f"{tensor}: its {key}", repr(text), "a count of bytes")
+        raise ValidationError(f"{tensor}: its {key}", actual=repr(text), expected="a count of bytes")
     return int(text)

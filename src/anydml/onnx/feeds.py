@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from anydml.backends.cuda.arrays import GpuArray
-from anydml.core.errors import ValidationError
+from anydml.binding.arrays import is_addressable, to_array
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.interface.placement import moved
 from anydml.onnx.interface.values import contents_of
 from anydml.onnx.types import Declaration
-from anydml.runtime.arrays import is_addressable, to_array
 from anydml.runtime.device import Device
 
 
@@ -22,7 +22,9 @@ def take_feed(value: Any, declared: Declaration, device: Device, depth: int = 0)
         if declared.containers[depth] == "optional":
             return None if value is None else take_feed(value, declared, device, depth + 1)
         if not isinstance(value, list | tuple):
-            raise ValidationError(None, field, type(value).__name__, f"a list, for {declared.type_name}", "is a")
+            raise ValidationError(
+                field, verb="is a", actual=type(value).__name__, expected=f"a list, for {declared.type_name}"
+            )
         return [take_feed(item, declared, device, depth + 1) for item in value]
     if isinstance(value, np.generic):
         value = np.asarray(value)
@@ -32,7 +34,7 @@ def take_feed(value: Any, declared: Declaration, device: Device, depth: int = 0)
         array = from_numbers(value, declared, field) if _is_python(value) else to_array(value, field, device._card)
     if array.dtype != declared.dtype:
         why = "Types are never converted silently."
-        raise ValidationError(None, field, array.dtype, declared.dtype, "has type", why)
+        raise ValidationError(field, verb="has type", actual=array.dtype, expected=declared.dtype, why=why)
     if "seq" not in declared.containers:
         check_shape(array.shape, declared)
     if array.flags.c_contiguous and is_addressable(array):
@@ -58,7 +60,7 @@ def from_numbers(value: Any, declared: Declaration, field: str) -> Any:
     except (ArithmeticError, TypeError, ValueError):
         pass
     expected = f"a rectangular list of numbers that {declared.dtype} can hold"
-    raise ValidationError(None, field, repr(value), expected)
+    raise ValidationError(field, actual=repr(value), expected=expected)
 
 
 def check_shape(shape: Sequence[int], declared: Declaration) -> None:
@@ -67,7 +69,11 @@ def check_shape(shape: Sequence[int], declared: Declaration) -> None:
     field, wanted = f'The input "{declared.name}"', list(declared.shape)
     if len(shape) != len(wanted):
         raise ValidationError(
-            None, field, len(shape), len(wanted), "has rank", f"The model declares the shape {wanted}."
+            field,
+            verb="has rank",
+            actual=len(shape),
+            expected=len(wanted),
+            why=f"The model declares the shape {wanted}.",
         )
     if any(isinstance(size, int) and size != given for size, given in zip(wanted, shape, strict=True)):
-        raise ValidationError(None, field, list(shape), wanted, "has shape")
+        raise ValidationError(field, verb="has shape", actual=list(shape), expected=wanted)

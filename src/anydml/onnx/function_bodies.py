@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import onnx
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.model import Body, Node, Scope
 from anydml.onnx.names import text_of
 from anydml.onnx.parsing import Parser, opsets_of
@@ -58,7 +58,9 @@ def _standard_function(schema: onnx.defs.OpSchema, node: Node, inputs: Sequence[
                 nearest(versions), node.serialized, types
             )
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError) as error:
-            raise ValidationError(None, "The node", "malformed", "one that ONNX defines", why=str(error)) from None
+            raise ValidationError(
+                "The node", actual="malformed", expected="one that ONNX defines", why=str(error)
+            ) from None
     elif versions := schema.function_opset_versions:  # type: ignore[attr-defined]
         data = schema.get_function_with_opset_version(nearest(versions))  # type: ignore[attr-defined]
     else:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import onnx
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx import limits
 from anydml.onnx.names import FunctionKey, function_key
 
@@ -17,17 +17,19 @@ def check_calls(graph: onnx.GraphProto, functions: Mapping[FunctionKey, onnx.Fun
         order = list(graphlib.TopologicalSorter(callees).static_order())
     except graphlib.CycleError as error:
         path = " -> ".join(name for name, _ in reversed(error.args[1]))
-        raise ValidationError(None, "A function", path, "no recursion", "calls itself:") from None
+        raise ValidationError("A function", verb="calls itself:", actual=path, expected="no recursion") from None
     counts: dict[FunctionKey, int] = {}
     depths: dict[FunctionKey, int] = {}
     for key in order:
         depths[key] = 1 + max((depths[callee] for callee in callees[key]), default=0)
         if depths[key] > limits.MAX_NESTING:
-            raise ValidationError(None, "The nesting of functions", "deeper", f"at most {limits.MAX_NESTING} levels")
+            raise ValidationError(
+                "The nesting of functions", actual="deeper", expected=f"at most {limits.MAX_NESTING} levels"
+            )
         counts[key] = 1 + sum(counts.get(inner, 1) for inner in types[key])
     if (count := sum(counts.get(key, 1) for key in _types_in(graph.node))) > limits.MAX_NODES:
         why = "Each call of a function counts as all of its nodes."
-        raise ValidationError(None, "The count of nodes", count, f"at most {limits.MAX_NODES}", why=why)
+        raise ValidationError("The count of nodes", actual=count, expected=f"at most {limits.MAX_NODES}", why=why)
 
 
 def _types_in(nodes: Iterable[onnx.NodeProto], defaults: Iterable[onnx.AttributeProto] = ()) -> Iterator[FunctionKey]:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from anydml import functions as dml
 from anydml import ops
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import choice
 from anydml.onnx.tensor import Tensor, elementwise
-from anydml.ops.activations import Activation
+from anydml.ops.elementwise.activations import Activation
 
 
 class Gate(NamedTuple):
@@ -43,7 +43,7 @@ _GATES = {
 def read_gates(names: Sequence[str], alphas: Sequence[float], betas: Sequence[float], count: int) -> list[Gate]:
     """Each activation that has an alpha or a beta takes the next of those, while they last."""
     if len(names) != count:
-        raise ValidationError(None, "activations", list(names), f"{count} names")
+        raise ValidationError("activations", actual=list(names), expected=f"{count} names")
     values, gates = {"alpha": iter(alphas), "beta": iter(betas)}, []
     for name in names:
         choice("An activation", name.lower(), *_GATES)

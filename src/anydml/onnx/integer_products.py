@@ -3,7 +3,7 @@
 from typing import Any
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.onnx.composing import apply
 from anydml.onnx.multiplying import as_matrices, matmul, product_shape
@@ -21,7 +21,7 @@ def on_matrix(parameter: Tensor, matrix: Tensor, axis: int) -> Tensor:
     placed = parameter[:, None] if parameter.rank == 1 and axis == ROWS else parameter
     if not suits_matrix(placed, matrix, axis):
         expected = f"one element, or one for each {'row' if axis == ROWS else 'column'} of {matrix.shape}"
-        raise ValidationError(None, "A scale or a zero point", parameter.shape, expected, "has shape")
+        raise ValidationError("A scale or a zero point", verb="has shape", actual=parameter.shape, expected=expected)
     return placed
 
 
@@ -82,7 +82,7 @@ def integer_convolution(
 
 def require_bytes(values: Tensor, zero_point: Tensor | None) -> None:
     if values.dtype not in BYTES:
-        raise ValidationError(None, "A quantised input", values.dtype, "int8 or uint8", "has type")
+        raise ValidationError("A quantised input", verb="has type", actual=values.dtype, expected="int8 or uint8")
     check_zero_point(values.dtype, zero_point)
 
 

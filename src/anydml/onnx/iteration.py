@@ -8,15 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
-from anydml.ir.plan import Array
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import stack
 from anydml.onnx.memory import to_host
 from anydml.onnx.tensor import Tensor, Value, constant
 from anydml.onnx.tracing import INTERRUPTIONS, Caller, Routine, RunsBetweenStages, Subgraph
 from anydml.onnx.types import Declaration
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 # Unrolling saves some 10 microseconds an iteration at each run, and costs a millisecond a node to compile.
 UNROLLED_NODES = 256
@@ -66,9 +66,11 @@ def stacked(iterations: Iterations, items: Sequence[Any], declared: Declaration,
         return iterations.constant(np.empty(shape, declared.dtype))
     field = f'The output "{declared.name}"'
     if any(item is None or isinstance(item, list) for item in items):
-        raise ValidationError(None, field, "a sequence or an optional", "a tensor, which can be stacked")
+        raise ValidationError(field, actual="a sequence or an optional", expected="a tensor, which can be stacked")
     if len(kinds := {f"{item.dtype}{list(item.shape)}" for item in items}) > 1:
-        raise ValidationError(None, field, " and ".join(sorted(kinds)[:2]), "one type and shape in all iterations")
+        raise ValidationError(
+            field, actual=" and ".join(sorted(kinds)[:2]), expected="one type and shape in all iterations"
+        )
     return iterations.stack(items, to_axis(axis, len(items[0].shape) + 1))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import apply, where
 from anydml.onnx.tensor import Tensor, constant, require_one_type
@@ -18,19 +18,21 @@ def positions(count: int) -> Tensor:
 def check_cache(past_key: Tensor | None, past_value: Tensor | None, key: Tensor, value: Tensor) -> None:
     if not (past_key and past_value):
         if past_key or past_value:
-            raise ValidationError(None, "past_key and past_value", "one", "both or neither", "have just")
+            raise ValidationError("past_key and past_value", verb="have just", actual="one", expected="both or neither")
         return
     require_one_type(past_key, past_value, key, value)
     expected = [(*new.shape[:2], *past_key.shape[2:3], new.shape[3]) for new in (key, value)]
     if (shapes := [past_key.shape, past_value.shape]) != expected:
         why = "The sizes are (batch, heads, length, head size)."
-        raise ValidationError(None, "past_key and past_value", shapes, expected, "have shapes", why)
+        raise ValidationError("past_key and past_value", verb="have shapes", actual=shapes, expected=expected, why=why)
 
 
 def written_at(cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
     """The cache with new entries from `start` on, which is a scalar or (batch, 1, 1, 1)."""
     if new.shape[2] > cache.shape[2]:
-        raise ValidationError(None, "The cache", cache.shape[2], f"at least {new.shape[2]}", "has length")
+        raise ValidationError(
+            "The cache", verb="has length", actual=cache.shape[2], expected=f"at least {new.shape[2]}"
+        )
     if not new.size:
         return cache
     indices = (start + positions(new.shape[2])[:, None]).broadcast_to(new.shape)

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc
 from anydml.core.values import to_unsigned_tuple
+from anydml.graphs.builder import Graph
+from anydml.graphs.expression import Expression
 from anydml.onnx.builder import Builder
 from anydml.onnx.checking import open_checked
 from anydml.onnx.feeds import check_shape, take_feed
@@ -15,8 +17,6 @@ from anydml.onnx.tensor import Tensor, Value, computed, constant, empty
 from anydml.onnx.tracing import INTERRUPTIONS, convert, value_of
 from anydml.onnx.types import Declaration, stored_type
 from anydml.runtime.device import Device
-from anydml.runtime.expression import Expression
-from anydml.runtime.graph import Graph
 
 
 def load(
@@ -36,7 +36,9 @@ def load(
                 convert(node, known, body)
             except INTERRUPTIONS:
                 why = "Give the inputs that decide it in `values`, or run the model in an InferenceSession."
-                error = ValidationError(None, "A shape, branch or loop", "the data", "a constant", "depends on", why)
+                error = ValidationError(
+                    "A shape, branch or loop", verb="depends on", actual="the data", expected="a constant", why=why
+                )
                 raise node.blamed(error) from None
         results = zip(body.outputs, body.results, strict=True)
         return builder.graph, {
@@ -49,7 +51,7 @@ def starting_values(
 ) -> dict[str, Value]:
     inputs = {declared.name: declared for declared in model.body.inputs}
     if unknown := [name for name in (*shapes, *values) if name not in inputs]:
-        raise ValidationError(None, f'The name "{unknown[0]}"', "no input", f"one of {list(inputs)}")
+        raise ValidationError(f'The name "{unknown[0]}"', actual="no input", expected=f"one of {list(inputs)}")
     started: dict[str, Value] = {}
     for name, declared in inputs.items():
         if name in values:
@@ -68,10 +70,14 @@ def known_value(value: Any) -> Value:
 def graph_input(builder: Builder, declared: Declaration, given: Sequence[int] | None) -> Tensor:
     field = f'The input "{declared.name}"'
     if "seq" in declared.containers:
-        raise ValidationError(None, field, declared.type_name, "a tensor", "has type", "A graph takes only tensors.")
+        raise ValidationError(
+            field, verb="has type", actual=declared.type_name, expected="a tensor", why="A graph takes only tensors."
+        )
     if given is None and (declared.shape is None or not all(isinstance(size, int) for size in declared.shape)):
         actual = "unknown" if declared.shape is None else list(declared.shape)
-        raise ValidationError(None, field, actual, "fixed sizes", "has shape", "Give them in `shapes`.")
+        raise ValidationError(
+            field, verb="has shape", actual=actual, expected="fixed sizes", why="Give them in `shapes`."
+        )
     shape = to_unsigned_tuple(declared.shape if given is None else given, field)
     check_shape(shape, declared)
     if 0 in shape:
@@ -83,5 +89,5 @@ def graph_input(builder: Builder, declared: Declaration, given: Sequence[int] | 
 def _output(declared: Declaration, value: Value) -> Expression:
     if not isinstance(value, Tensor) or not value.size:
         why = "Run the model in an InferenceSession."
-        raise ValidationError(None, f'The output "{declared.name}"', value, "a tensor with elements", why=why)
+        raise ValidationError(f'The output "{declared.name}"', actual=value, expected="a tensor with elements", why=why)
     return value.packed()

@@ -9,9 +9,9 @@ import numpy as np
 
 from anydml.backends.cuda.arrays import GpuArray
 from anydml.core.alignment import aligned_bytes
+from anydml.core.arrays import Array
 from anydml.core.layout import Sizes, packed_strides
 from anydml.core.tensor import DType
-from anydml.ir.plan import Array
 from anydml.runtime.device import Device
 
 # Aligning takes a microsecond or two, which a smaller output does not win back. Chosen by GTCRN's state, on Zen 5.

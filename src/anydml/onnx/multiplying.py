@@ -6,7 +6,7 @@ import operator
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.onnx.composing import apply
 from anydml.onnx.tensor import Tensor, broadcast_shape, constant, elementwise, full, require_one_type
@@ -32,7 +32,7 @@ def matmul(a: Tensor, b: Tensor, alpha: float = 1.0, c: Tensor | None = None, be
 def product_shape(a: Tensor, b: Tensor) -> Sizes:
     if not (a.rank and b.rank) or a.shape[-1] != b.shape[-min(b.rank, 2)]:
         expected = "as many columns in the first as rows in the second"
-        raise ValidationError(None, "The matrices", [a.shape, b.shape], expected, "have shapes")
+        raise ValidationError("The matrices", verb="have shapes", actual=[a.shape, b.shape], expected=expected)
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     return (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.rank > 1 else ()))
 

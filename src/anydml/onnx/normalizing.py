@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply
 from anydml.onnx.tensor import Tensor, elementwise, full
 from anydml.onnx.types import FLOAT32, HALF_TYPES
@@ -49,7 +49,9 @@ def in_parameter_type(x: Tensor, *parameters: Tensor | None) -> list[Tensor | No
 def per_channel(parameter: Tensor, x: Tensor, name: str) -> Tensor:
     """With x's rank, and its values along the second axis."""
     if x.rank < 2:
-        raise ValidationError(None, "The input", x.shape, "a batch and channels", "has shape")
+        raise ValidationError("The input", verb="has shape", actual=x.shape, expected="a batch and channels")
     if parameter.shape != x.shape[1:2]:
-        raise ValidationError(None, name, parameter.shape, x.shape[1:2], "has shape", "Each channel has one value.")
+        raise ValidationError(
+            name, verb="has shape", actual=parameter.shape, expected=x.shape[1:2], why="Each channel has one value."
+        )
     return parameter.reshape((1, x.shape[1]) + (1,) * (x.rank - 2))

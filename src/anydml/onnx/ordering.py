@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.model import Body, Node
 from anydml.onnx.tensor import Tensor
 
@@ -20,7 +20,9 @@ def in_order(nodes: Sequence[Node], given: Collection[str]) -> list[Node]:
     for node in nodes:
         for name in filter(None, node.outputs):
             if name in makers or name in given:
-                raise node.blamed(ValidationError(None, f'The output "{name}"', "defined twice", "a name of its own"))
+                raise node.blamed(
+                    ValidationError(f'The output "{name}"', actual="defined twice", expected="a name of its own")
+                )
             makers[name] = node
     positions = {node: position for position, node in enumerate(nodes)}
     needs = {node: [makers[name] for name in node.reads if name in makers] for node in nodes}
@@ -31,7 +33,9 @@ def in_order(nodes: Sequence[Node], given: Collection[str]) -> list[Node]:
     except graphlib.CycleError as error:
         cycle = error.args[1]
         path = " -> ".join(f'"{node.name}"' for node in cycle)
-        raise cycle[0].blamed(ValidationError(None, "The graph", path, "none", "has the cycle")) from None
+        raise cycle[0].blamed(
+            ValidationError("The graph", verb="has the cycle", actual=path, expected="none")
+        ) from None
 
 
 def merged(nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> tuple[list[Node], dict[str, str]]:

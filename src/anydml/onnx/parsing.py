@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx import limits
 from anydml.onnx.function_calls import check_calls
 from anydml.onnx.model import Body, Model, Node, Scope
@@ -32,11 +32,13 @@ def open_model(source: Source) -> Model:
     body = Parser(weights).graph(proto.graph, Scope(opsets_of(proto.opset_import), functions))
     if body.captured:
         name = body.captured[0]
-        error = ValidationError(None, f'The value "{name}"', "never defined", "an input, a weight or a node's output")
+        error = ValidationError(
+            f'The value "{name}"', actual="never defined", expected="an input, a weight or a node's output"
+        )
         reader = next((node for node in body.nodes if name in node.reads), None)
         raise reader.blamed(error) if reader else error
     if not body.outputs:
-        raise ValidationError(None, "The graph", "no output", "at least one", "has")
+        raise ValidationError("The graph", verb="has", actual="no output", expected="at least one")
     return Model(body, weights.nbytes, _header(proto), text_of(proto.graph.name), text_of(proto.graph.doc_string))
 
 
@@ -68,7 +70,7 @@ class Parser:
 
     def graph(self, proto: onnx.GraphProto, scope: Scope) -> Body:
         if self._depth > limits.MAX_NESTING:
-            raise ValidationError(None, "The nesting", "deeper", f"at most {limits.MAX_NESTING} levels")
+            raise ValidationError("The nesting", actual="deeper", expected=f"at most {limits.MAX_NESTING} levels")
         sparse = proto.sparse_initializer
         constants = {text_of(tensor.name): constant(self._weights.array(tensor)) for tensor in proto.initializer}
         constants |= {text_of(tensor.values.name): constant(self._weights.sparse_array(tensor)) for tensor in sparse}
@@ -92,10 +94,12 @@ class Parser:
     ) -> Body:
         self._node_count += len(protos)
         if self._node_count > limits.MAX_NODES:
-            raise ValidationError(None, "The count of nodes", self._node_count, f"at most {limits.MAX_NODES}")
+            raise ValidationError("The count of nodes", actual=self._node_count, expected=f"at most {limits.MAX_NODES}")
         input_names = {declared.name for declared in inputs}
         if len(input_names) < len(inputs):
-            raise ValidationError(None, "The inputs", [d.name for d in inputs], "no name twice", "have the names")
+            raise ValidationError(
+                "The inputs", verb="have the names", actual=[d.name for d in inputs], expected="no name twice"
+            )
         nodes = in_order([self._node(proto, scope) for proto in protos], input_names | constants.keys())
         for node in nodes:
             if node.type == "Constant":
@@ -127,7 +131,7 @@ class Parser:
         try:
             for attribute in proto.attribute:
                 if (name := text_of(attribute.name)) in attributes:
-                    raise ValidationError(None, name, "given twice", "one value")
+                    raise ValidationError(name, actual="given twice", expected="one value")
                 attributes[name] = self._attribute(attribute, scope)
         except ValidationError as error:
             raise node.blamed(error) from None
@@ -156,7 +160,9 @@ class Parser:
             case AttributeProto.TYPE_PROTO:
                 return read_declaration(proto.name, proto.tp)
         kind = AttributeProto.AttributeType.Name(proto.type)
-        raise ValidationError(None, proto.name, kind, "numbers, strings, a tensor or a graph", "has type")
+        raise ValidationError(
+            proto.name, verb="has type", actual=kind, expected="numbers, strings, a tensor or a graph"
+        )
 
 
 def _with_attributes_of_call(proto: onnx.NodeProto, given: Mapping[str, AttributeProto]) -> onnx.NodeProto:
@@ -174,10 +180,12 @@ def _with_attributes_of_call(proto: onnx.NodeProto, given: Mapping[str, Attribut
 def _value_of(node: Node) -> Tensor:
     """The tensor that a Constant node holds."""
     if len(node.attributes) != 1 or len(node.outputs) != 1:
-        raise node.blamed(ValidationError(None, "It", list(node.attributes), "one value and one output", "has"))
+        raise node.blamed(
+            ValidationError("It", verb="has", actual=list(node.attributes), expected="one value and one output")
+        )
     ((name, value),) = node.attributes.items()
     if name in ("value", "sparse_value") and isinstance(value, np.ndarray):
         return constant(value)
     if name in _OF_CONSTANT and np.asarray(value).dtype.kind in "if":
         return constant(value, _OF_CONSTANT[name])
-    raise node.blamed(ValidationError(None, "Its attribute", name, "a tensor, or numbers"))
+    raise node.blamed(ValidationError("Its attribute", actual=name, expected="a tensor, or numbers"))

@@ -8,12 +8,12 @@ import ml_dtypes
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DType
 from anydml.onnx.composing import concatenate, maximum, minimum
 from anydml.onnx.tensor import Tensor, computed, constant, elementwise, empty
 from anydml.onnx.types import FLOAT32, FLOAT64, INT8, INT32, NARROW_TYPES, UINT8, stored_type
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 BYTES = (INT8, UINT8)
 _WIDE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), INT32, np.dtype(np.uint32))
@@ -45,7 +45,9 @@ def per_tensor(values: Tensor, scale: Tensor, zero_point: Tensor | None) -> Quan
 
 def single(parameter: Tensor) -> Tensor:
     if parameter.size != 1:
-        raise ValidationError(None, "A scale or a zero point", parameter.shape, "one element", "has shape")
+        raise ValidationError(
+            "A scale or a zero point", verb="has shape", actual=parameter.shape, expected="one element"
+        )
     return parameter.reshape(())
 
 
@@ -65,14 +67,18 @@ def as_bytes(x: Tensor) -> Tensor:
 def check_zero_point(dtype: DType, zero_point: Tensor | None) -> None:
     """`dtype` is that of the quantised values."""
     if dtype not in (*NARROW_TYPES, *BYTES, *_WIDE_TYPES):
-        raise ValidationError(None, "The quantised tensor", dtype, "an integer of 2 to 32 bits", "has type")
+        raise ValidationError(
+            "The quantised tensor", verb="has type", actual=dtype, expected="an integer of 2 to 32 bits"
+        )
     if zero_point and zero_point.dtype != dtype:
-        raise ValidationError(None, "The zero point", zero_point.dtype, f"the quantised tensor's {dtype}", "has type")
+        raise ValidationError(
+            "The zero point", verb="has type", actual=zero_point.dtype, expected=f"the quantised tensor's {dtype}"
+        )
 
 
 def _float_scale(scale: Tensor) -> Tensor:
     if not scale.is_float:
-        raise ValidationError(None, "The scale", scale.dtype, "a float of 16 to 64 bits", "has type")
+        raise ValidationError("The scale", verb="has type", actual=scale.dtype, expected="a float of 16 to 64 bits")
     return scale
 
 
@@ -115,7 +121,7 @@ def along_axis(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
     axis = to_axis(axis, x.rank)
     if parameter.shape != (x.shape[axis],):
         expected = f"one element, or {(x.shape[axis],)} for axis {axis} of {x.shape}"
-        raise ValidationError(None, "A scale or a zero point", parameter.shape, expected, "has shape")
+        raise ValidationError("A scale or a zero point", verb="has shape", actual=parameter.shape, expected=expected)
     return parameter.reshape(parameter.shape + (1,) * (x.rank - 1 - axis))
 
 
@@ -126,12 +132,14 @@ def by_blocks(
     axis = to_axis(axis, x.rank)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     if block_size < 1:
-        raise ValidationError(None, "block_size", block_size, "at least 1")
+        raise ValidationError("block_size", actual=block_size, expected="at least 1")
     shape = (*before, -(-length // block_size), *after)
     for parameter in filter(None, (scale, zero_point)):
         if parameter.shape != shape:
             why = f"Axis {axis} of {x.shape} is in blocks of {block_size}."
-            raise ValidationError(None, "A scale or a zero point", parameter.shape, shape, "has shape", why)
+            raise ValidationError(
+                "A scale or a zero point", verb="has shape", actual=parameter.shape, expected=shape, why=why
+            )
 
     def blocks(first: int, count: int, size: int) -> Tensor:
         def cut(tensor: Tensor, start: int, each: int) -> Tensor:

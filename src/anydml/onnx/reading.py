@@ -44,7 +44,9 @@ def read_model(source: Source) -> tuple[onnx.ModelProto, Path | None]:
     if isinstance(source, bytes | bytearray | memoryview):
         return _decode(bytes(source), "The model"), None
     if not isinstance(source, str | os.PathLike):
-        raise InvalidArgument(None, "The model", type(source).__name__, "a path, bytes or a ModelProto", "is a")
+        raise InvalidArgument(
+            "The model", verb="is a", actual=type(source).__name__, expected="a path, bytes or a ModelProto"
+        )
     field = f'The file "{os.fspath(source)}"'
     return _decode(_read_file(Path(source), field), field), Path(source).absolute()
 
@@ -54,14 +56,16 @@ def _read_file(path: Path, field: str) -> bytes:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             actual = "a folder" if stat.S_ISDIR(status.st_mode) else "no plain file"
-            raise NoSuchFile(None, field, actual, "an ONNX model's file")
+            raise NoSuchFile(field, actual=actual, expected="an ONNX model's file")
         if status.st_size <= limits.MAX_FILE_BYTES:
             return path.read_bytes()
     except OSError as error:
         actual = "missing" if isinstance(error, FileNotFoundError) else f"unreadable ({error.strerror})"
-        raise NoSuchFile(None, field, actual, "an ONNX model") from None
+        raise NoSuchFile(field, actual=actual, expected="an ONNX model") from None
     why = "That is the format's own limit. Larger models keep their weights in files beside them."
-    raise InvalidProtobuf(None, field, status.st_size, f"at most {limits.MAX_FILE_BYTES}", "has byte size", why)
+    raise InvalidProtobuf(
+        field, verb="has byte size", actual=status.st_size, expected=f"at most {limits.MAX_FILE_BYTES}", why=why
+    )
 
 
 def _decode(data: bytes, field: str) -> onnx.ModelProto:
@@ -70,7 +74,9 @@ def _decode(data: bytes, field: str) -> onnx.ModelProto:
         return _whole(onnx.ModelProto.FromString(data), field, start)
     except DecodeError as error:
         if "depth" in str(error).lower():
-            raise InvalidProtobuf(None, field, "nested too deeply", f"at most {limits.MAX_NESTING} levels") from None
+            raise InvalidProtobuf(
+                field, actual="nested too deeply", expected=f"at most {limits.MAX_NESTING} levels"
+            ) from None
         why = f"It has {len(data)} bytes. Compare that with its source, or download it again."
         raise _refusal(field, start, "truncated or damaged", why) from None
 
@@ -87,4 +93,4 @@ def _whole(proto: onnx.ModelProto, field: str, start: bytes) -> onnx.ModelProto:
 def _refusal(field: str, start: bytes, actual: str, why: str) -> InvalidProtobuf:
     others = ((kind, advice) for pattern, kind, advice in _OTHER_FILES if re.match(pattern, start, re.DOTALL))
     actual, why = next(others, (actual, why))
-    return InvalidProtobuf(None, field, actual, "an ONNX model", why=why)
+    return InvalidProtobuf(field, actual=actual, expected="an ONNX model", why=why)

@@ -4,7 +4,7 @@ The kernels stay in bounds whatever the data holds, so all of a stage's requirem
 """
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import Requirement, current_builder
 from anydml.onnx.tensor import Tensor
 from anydml.onnx.types import BOOL, INT64
@@ -12,15 +12,17 @@ from anydml.onnx.types import BOOL, INT64
 
 def require_range(values: Tensor, least: int, most: int, field: str) -> None:
     if values.is_float or values.dtype == BOOL:
-        raise ValidationError(None, field, values.dtype, "an integer type", "has type")
+        raise ValidationError(field, verb="has type", actual=values.dtype, expected="an integer type")
     expected = f"one from {least} to {most}"
     if values.is_constant:
         if (outside := (values.read() < least) | (values.read() > most)).any():
-            raise ValidationError(None, field, values.read()[outside].flat[0], expected)
+            raise ValidationError(field, actual=values.read()[outside].flat[0], expected=expected)
     elif (builder := current_builder()).may_cut:  # a graph alone has no way to refuse
         wide = values.astype(INT64)
         holds = dml.reduce(((wide >= least) & (wide <= most)).expression, function="min").reshape(1)
-        builder.requirements.append(Requirement(holds, ValidationError(None, field, "out of range", expected)))
+        builder.requirements.append(
+            Requirement(holds, ValidationError(field, actual="out of range", expected=expected))
+        )
 
 
 def require_indices(indices: Tensor, length: int) -> None:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import choice
 from anydml.onnx.tensor import Tensor, constant
 from anydml.onnx.types import FLOAT32, FLOAT64
-from anydml.ops.resampling import MAX_RESAMPLED_SIZE
-from anydml.ops.sampling import exact_scale
+from anydml.ops.resampling.coordinates import exact_scale
+from anydml.ops.resampling.resample import MAX_RESAMPLED_SIZE
 
 CROP = "tf_crop_and_resize"
 TRANSFORMATIONS = (
@@ -82,14 +82,16 @@ class ResizedAxis:
 
     def _counter(self, dtype: np.dtype) -> Tensor:
         if self.size > MAX_RESAMPLED_SIZE:
-            raise ValidationError(None, "A resized axis", self.size, f"at most {MAX_RESAMPLED_SIZE}", "has size")
+            raise ValidationError(
+                "A resized axis", verb="has size", actual=self.size, expected=f"at most {MAX_RESAMPLED_SIZE}"
+            )
         current_builder().count_constant(self.size * dtype.itemsize)
         return constant(np.arange(self.size), dtype)
 
 
 def sizes_by_scales(lengths: Sizes, scales: Sequence[float]) -> Sizes:
     if len(scales) != len(lengths) or not all(0 < scale < math.inf for scale in scales):
-        raise ValidationError(None, "scales", tuple(scales), f"{len(lengths)} finite numbers above 0")
+        raise ValidationError("scales", actual=tuple(scales), expected=f"{len(lengths)} finite numbers above 0")
     # The product is rounded to float32, as in ONNX Runtime, so that 0.7 of 10 is 7.
     return tuple(math.floor(np.float32(scale * length)) for scale, length in zip(scales, lengths, strict=True))
 
@@ -98,7 +100,7 @@ def sizes_and_scales(lengths: Sizes, sizes: Sizes, policy: str) -> tuple[Sizes, 
     """A policy that keeps the aspect ratio takes the sizes as bounds."""
     choice("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
     if len(sizes) != len(lengths) or any(s < 0 or (s and not n) for s, n in zip(sizes, lengths, strict=True)):
-        raise ValidationError(None, "sizes", sizes, f"a size for each of {lengths}, with 0 for an empty axis")
+        raise ValidationError("sizes", actual=sizes, expected=f"a size for each of {lengths}, with 0 for an empty axis")
     scales = [np.float32(size / length if length else 1) for size, length in zip(sizes, lengths, strict=True)]
     if policy != "stretch":
         scales = [min(scales) if policy == "not_larger" else max(scales)] * len(scales)

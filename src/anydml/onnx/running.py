@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
-from anydml.ir.plan import Executable
+from anydml.backends.interface import Executable
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.errors import InvalidArgument, classified
 from anydml.onnx.memory import to_host
 from anydml.onnx.stages import Cut, Decision, Finish, Held, Interlude, Saved, Stage, build_stage, saved_arguments

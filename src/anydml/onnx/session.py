@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anydml.backends.cuda.arrays import GpuArray
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.checking import open_checked
 from anydml.onnx.errors import Fail, InvalidArgument, classified
 from anydml.onnx.feeds import take_feed
@@ -51,7 +51,7 @@ class InferenceSession:
         check_options(options)
         if device is not None and (not isinstance(device, Device) or providers or options.intra_op_num_threads):
             expected = "an anydml.Device, with neither providers nor intra_op_num_threads"
-            raise InvalidArgument(None, "device", repr(device), expected)
+            raise InvalidArgument("device", actual=repr(device), expected=expected)
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         self._model = path_or_bytes if isinstance(path_or_bytes, Model) else open_checked(path_or_bytes)
         body = self._model.body
@@ -163,7 +163,9 @@ class InferenceSession:
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
         if getattr(iobinding, "_session", None) is not self:
-            raise InvalidArgument(None, "iobinding", "of another session", "one from this session's io_binding()")
+            raise InvalidArgument(
+                "iobinding", actual="of another session", expected="one from this session's io_binding()"
+            )
         iobinding._run(run_options)
         self._finish(run_options)
 
@@ -205,19 +207,21 @@ class InferenceSession:
 
     def _declaration(self, name: str) -> Declaration:
         if name not in self._inputs:
-            raise InvalidArgument(None, f'The feed "{name}"', "no input", f"one of {list(self._required)}")
+            raise InvalidArgument(f'The feed "{name}"', actual="no input", expected=f"one of {list(self._required)}")
         return self._inputs[name]
 
     def _routine(self, output_names: Names, feeds: Mapping[str, Any], on_gpu: bool) -> Routine:
         if isinstance(output_names, str):
-            raise InvalidArgument(None, "output_names", repr(output_names), "a list of names, or None")
+            raise InvalidArgument("output_names", actual=repr(output_names), expected="a list of names, or None")
         if not isinstance(feeds, Mapping):
-            raise InvalidArgument(None, "input_feed", type(feeds).__name__, "a dict of arrays by name", "is a")
+            raise InvalidArgument(
+                "input_feed", verb="is a", actual=type(feeds).__name__, expected="a dict of arrays by name"
+            )
         names = tuple(output_names or ())
         fed = {self._declaration(name).name for name in feeds}
         for name in self._required:
             if feeds.get(name) is None and self._inputs[name].containers[:1] != ("optional",):
-                raise InvalidArgument(None, f'The input "{name}"', "not fed", self._inputs[name].type_name)
+                raise InvalidArgument(f'The input "{name}"', actual="not fed", expected=self._inputs[name].type_name)
         overridden = tuple(sorted(fed.difference(self._required)))
         if (key := (names, overridden, on_gpu)) not in self._routines:
             body = self._model.body.for_outputs(self._positions(names))
@@ -229,7 +233,7 @@ class InferenceSession:
     def _positions(self, output_names: Sequence[str]) -> list[int]:
         declared = [output.name for output in self._outputs]
         if unknown := [name for name in output_names if name not in declared]:
-            raise InvalidArgument(None, f'The name "{unknown[0]}"', "no output", f"one of {declared}")
+            raise InvalidArgument(f'The name "{unknown[0]}"', actual="no output", expected=f"one of {declared}")
         return [declared.index(name) for name in output_names or declared]
 
 

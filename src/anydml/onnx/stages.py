@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.backends.interface import Executable
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType, TensorDesc
-from anydml.ir.plan import Array, Executable
+from anydml.graphs.expression import Expression
 from anydml.onnx.builder import RANDOM_STATE, Builder
 from anydml.onnx.memory import allocator
 from anydml.onnx.model import Body, Node
@@ -20,7 +22,6 @@ from anydml.onnx.tensor import Tensor, Undecided, Value, computed, constant, emp
 from anydml.onnx.tracing import Caller, RunsBetweenStages, convert, value_of
 from anydml.onnx.types import NARROW_TYPES, UINT8, stored_type
 from anydml.runtime.device import Device
-from anydml.runtime.expression import Expression
 
 
 class Held(NamedTuple):
@@ -207,7 +208,9 @@ class _Ports:
             return None
         if value.dtype in NARROW_TYPES:
             why = "Narrower tensors exist only as weights, and inside a graph."
-            raise ValidationError(None, "An output", value.dtype, "one of at least 8 bits", "has type", why)
+            raise ValidationError(
+                "An output", verb="has type", actual=value.dtype, expected="one of at least 8 bits", why=why
+            )
         return self._output(value) if value.size else constant(value.read())
 
     def _output(self, tensor: Tensor) -> Held:

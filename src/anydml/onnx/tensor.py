@@ -14,14 +14,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, packed_strides
 from anydml.core.tensor import DType, spread, strides_of
-from anydml.ir.plan import Array
+from anydml.graphs.expression import Expression
+from anydml.graphs.numpy_views import parse_index, reshaped_sizes
 from anydml.onnx.builder import current_builder
 from anydml.onnx.types import BOOL, FLOAT32, FLOAT_TYPES, HALF_TYPES, stored_type
-from anydml.runtime.expression import Expression
-from anydml.runtime.views import parse_index, reshaped_sizes
 
 if TYPE_CHECKING:
     from anydml.onnx.model import Node
@@ -113,7 +113,7 @@ class Tensor:
     def item(self) -> Any:
         """`read`, for a single number."""
         if self.size != 1:
-            raise ValidationError(None, "An input", self.shape, "one element", "has shape")
+            raise ValidationError("An input", verb="has shape", actual=self.shape, expected="one element")
         return self.read().item()
 
     def made_by(self, *types: str) -> Origin | None:
@@ -168,7 +168,9 @@ class Tensor:
     def broadcast_to(self, shape: Sequence[int]) -> "Tensor":
         sizes = tuple(shape)
         if broadcast_shape(self.shape, sizes) != sizes:
-            raise ValidationError(None, "An input", self.shape, f"one that broadcasts to {sizes}", "has shape")
+            raise ValidationError(
+                "An input", verb="has shape", actual=self.shape, expected=f"one that broadcasts to {sizes}"
+            )
         if 0 in sizes:
             return empty(sizes, self.dtype)
         if math.prod(sizes) == self.size:
@@ -299,18 +301,24 @@ def broadcast_shape(*shapes: Sizes) -> Sizes:
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
-        raise ValidationError(None, "The inputs", shapes, "shapes that broadcast together", "have shapes") from None
+        raise ValidationError(
+            "The inputs", verb="have shapes", actual=shapes, expected="shapes that broadcast together"
+        ) from None
 
 
 def require_one_type(*tensors: Tensor) -> None:
     if any(tensor.dtype != tensors[0].dtype for tensor in tensors):
-        raise ValidationError(None, "The inputs", ", ".join(str(t.dtype) for t in tensors), "one type", "have types")
+        raise ValidationError(
+            "The inputs", verb="have types", actual=", ".join(str(t.dtype) for t in tensors), expected="one type"
+        )
 
 
 def require_shape(name: str, tensor: Tensor | None, shape: Sequence[int], meaning: str = "") -> None:
     """An absent input passes. `meaning` names the axes for the error."""
     if tensor is not None and tensor.shape != shape:
-        raise ValidationError(None, name, tensor.shape, shape, "has shape", meaning and f"That is {meaning}.")
+        raise ValidationError(
+            name, verb="has shape", actual=tensor.shape, expected=shape, why=meaning and f"That is {meaning}."
+        )
 
 
 def can_fold(operands: Sequence[Tensor], result_size: int) -> bool:

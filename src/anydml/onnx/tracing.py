@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx import limits
 from anydml.onnx.builder import current_builder
 from anydml.onnx.function_bodies import body_of, local_function
@@ -83,7 +83,9 @@ class Subgraph:
     def _named(self, arguments: Sequence[Value]) -> dict[str, Value]:
         names = [declared.name for declared in self.body.inputs]
         if len(arguments) > len(names):
-            raise ValidationError(None, "The count of inputs", len(arguments), f"at most the body's {len(names)}")
+            raise ValidationError(
+                "The count of inputs", actual=len(arguments), expected=f"at most the body's {len(names)}"
+            )
         absent = {name: None for name in names[len(arguments) :] if name not in self.body.constants}
         return dict(zip(names, arguments, strict=False)) | absent
 
@@ -105,7 +107,9 @@ def value_of(name: str, values: Mapping[str, Value], body: Body) -> Value:
     if name in values:
         return values[name]
     if name and name not in body.constants:
-        raise ValidationError(None, f'The value "{name}"', "never defined", "an input, a weight or a node's output")
+        raise ValidationError(
+            f'The value "{name}"', actual="never defined", expected="an input, a weight or a node's output"
+        )
     return body.constants.get(name)
 
 
@@ -136,7 +140,7 @@ def convert(node: Node, values: dict[str, Value], body: Body) -> None:
 
 def name_outputs(names: Sequence[str], outputs: Sequence[Any], values: dict[str, Any]) -> None:
     if any(names[len(outputs) :]):
-        raise ValidationError(None, "The count of outputs", len(names), f"at most {len(outputs)}")
+        raise ValidationError("The count of outputs", actual=len(names), expected=f"at most {len(outputs)}")
     values.update((name, value) for name, value in zip(names, outputs, strict=False) if name)
 
 
@@ -151,7 +155,7 @@ def _refusing_misfits(inputs: Sequence[Value]) -> Iterator[None]:
     except _MISFITS as error:
         why = f"{type(error).__name__}: {error}"
         expected = "inputs that suit one another and the attributes"
-        raise ValidationError(None, "The inputs", list(inputs), expected, "are", why) from error
+        raise ValidationError("The inputs", verb="are", actual=list(inputs), expected=expected, why=why) from error
 
 
 def _outputs_of(node: Node, inputs: list[Value], attributes: dict[str, Any]) -> Sequence[Value]:
@@ -169,7 +173,9 @@ def _outputs_of(node: Node, inputs: list[Value], attributes: dict[str, Any]) -> 
         if result is not NotImplemented:
             return result if isinstance(result, tuple) else [result]
     if (function := body_of(node, inputs)) is None:
-        raise ValidationError(None, "The type", node.type, "one that anydml runs", why="The manual lists them.")
+        raise ValidationError(
+            "The type", actual=node.type, expected="one that anydml runs", why="The manual lists them."
+        )
     outer = {
         name: value
         for inner in attributes.values()
@@ -202,7 +208,9 @@ def _note_origins(origin: Origin, outputs: Sequence[Value]) -> None:
         if not isinstance(tensor, Tensor) or tensor in sources:
             continue
         if tensor.size * tensor.dtype.itemsize > limits.MAX_TENSOR_BYTES:
-            raise ValidationError(None, "An output", tensor, f"one of at most {limits.MAX_TENSOR_BYTES >> 30} GiB")
+            raise ValidationError(
+                "An output", actual=tensor, expected=f"one of at most {limits.MAX_TENSOR_BYTES >> 30} GiB"
+            )
         if tensor.known is None and tensor.origin is None:
             tensor.origin = origin
         if tensor.is_constant and not any(_is_view(tensor, source) for source in sources):

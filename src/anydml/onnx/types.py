@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DATA_TYPES, DType
 from anydml.onnx.names import text_of
 
@@ -32,7 +32,7 @@ def to_dtype(element_type: int, field: str) -> DType:
     """Refuses the types that no kernel has, such as strings and 8-bit floats."""
     if element_type not in _NUMPY_TYPES:
         expected = "bool, an integer of 2 to 64 bits, or a float of 16 to 64 bits"
-        raise ValidationError(None, field, _NAMES.get(element_type, element_type), expected, "has type")
+        raise ValidationError(field, verb="has type", actual=_NAMES.get(element_type, element_type), expected=expected)
     return _NUMPY_TYPES[element_type]
 
 

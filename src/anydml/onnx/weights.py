@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import packed_strides
 from anydml.core.tensor import DType
-from anydml.ir.plan import Array
 from anydml.onnx import limits
 from anydml.onnx.external_data import ExternalData
 from anydml.onnx.names import text_of
@@ -52,7 +52,9 @@ class WeightReader:
         except ValidationError:
             raise
         except ValueError as error:
-            raise ValidationError(None, field, "malformed", "data of its type and shape", why=f"{error}") from None
+            raise ValidationError(
+                field, actual="malformed", expected="data of its type and shape", why=f"{error}"
+            ) from None
         return np.asarray(array.view(np.uint8) != 0) if dtype == BOOL else array  # the kernels count on 0 and 1
 
     def sparse_array(self, proto: onnx.SparseTensorProto) -> Array:
@@ -61,11 +63,13 @@ class WeightReader:
         self._dense_bytes += math.prod(max(size, 1) for size in shape) * values.itemsize
         if self._dense_bytes > limits.MAX_CONSTANT_BYTES:
             expected = f"at most {limits.MAX_CONSTANT_BYTES} bytes in all sparse tensors, once they are dense"
-            raise ValidationError(None, field, list(shape), expected, "has shape")
+            raise ValidationError(field, verb="has shape", actual=list(shape), expected=expected)
         bounds = math.prod(shape) if indices.ndim == 1 else shape
         is_listed = values.ndim == 1 and indices.shape in ((values.size,), (values.size, len(shape)))
         if not (is_listed and indices.dtype.kind == "i" and ((indices >= 0) & (indices < bounds)).all()):
-            raise ValidationError(None, field, "wrong indices", f"one within {list(shape)} for each value", "has")
+            raise ValidationError(
+                field, verb="has", actual="wrong indices", expected=f"one within {list(shape)} for each value"
+            )
         dense = np.zeros(shape, values.dtype)
         dense.flat[indices if indices.ndim == 1 else indices @ np.array(packed_strides(shape), np.int64)] = values
         return dense
@@ -73,9 +77,9 @@ class WeightReader:
 
 def _shape_of(proto: onnx.TensorProto | onnx.SparseTensorProto, field: str) -> tuple[int, ...]:
     if len(proto.dims) > MAX_RANK:
-        raise ValidationError(None, field, len(proto.dims), f"at most {MAX_RANK}", "has rank")
+        raise ValidationError(field, verb="has rank", actual=len(proto.dims), expected=f"at most {MAX_RANK}")
     if min(shape := tuple(proto.dims), default=0) < 0:
-        raise ValidationError(None, field, list(shape), "no negative size", "has shape")
+        raise ValidationError(field, verb="has shape", actual=list(shape), expected="no negative size")
     return shape
 
 
@@ -83,7 +87,7 @@ def _type_of(proto: onnx.TensorProto, field: str) -> tuple[DType, int]:
     """With the bits that an element takes in a file. Types narrower than a byte have that number in their names."""
     if proto.data_type not in onnx.helper.get_all_tensor_dtypes():
         expected = "one that the installed onnx package knows"
-        raise ValidationError(None, field, proto.data_type, expected, "has the type number")
+        raise ValidationError(field, verb="has the type number", actual=proto.data_type, expected=expected)
     dtype = onnx.helper.tensor_dtype_to_np_dtype(proto.data_type)
     narrow = re.match(r"\D+([1-7])(E|$)", onnx.TensorProto.DataType.Name(proto.data_type))
     return dtype, int(narrow[1]) if narrow else 8 * dtype.itemsize
@@ -91,7 +95,9 @@ def _type_of(proto: onnx.TensorProto, field: str) -> tuple[DType, int]:
 
 def _require_count(actual: int, expected: int, unit: str, shape: tuple[int, ...], field: str) -> None:
     if actual != expected:
-        raise ValidationError(None, field, f"{actual} {unit}", f"{expected}, for the shape {list(shape)}", "holds")
+        raise ValidationError(
+            field, verb="holds", actual=f"{actual} {unit}", expected=f"{expected}, for the shape {list(shape)}"
+        )
 
 
 def _from_bytes(data: bytes, proto: onnx.TensorProto, shape: tuple[int, ...], dtype: DType, bits: int) -> Array:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, ceil_div
 from anydml.onnx.composing import choice
-from anydml.ops.window import Slide, Window
+from anydml.ops.pooling.window import Slide, Window
 
 Numbers = Sequence[int] | None
 
@@ -19,12 +19,14 @@ def read_window(
     count = len(lengths)
     if not count:
         why = "The dimensions are batch, channel, and then the spatial ones."
-        raise ValidationError(None, "The input", "fewer", "at least 3", "has dimension count", why)
+        raise ValidationError("The input", verb="has dimension count", actual="fewer", expected="at least 3", why=why)
     if len(kernel_shape) != count:
-        raise ValidationError(None, "The window", tuple(kernel_shape), f"{count} sizes, one for each spatial axis")
+        raise ValidationError(
+            "The window", actual=tuple(kernel_shape), expected=f"{count} sizes, one for each spatial axis"
+        )
     pads = per_axis("pads", pads, 2 * count, least=0)
     if auto_pad not in ("NOTSET", "") and any(pads):
-        raise ValidationError(None, "pads", pads, f"none, since auto_pad is {auto_pad}")
+        raise ValidationError("pads", actual=pads, expected=f"none, since auto_pad is {auto_pad}")
     sizes = per_axis("kernel_shape", kernel_shape, count, least=1)
     steps = per_axis("strides", strides, count, least=1), per_axis("dilations", dilations, count, least=1)
     window = tuple(map(Slide, sizes, *steps, pads[:count], pads[count:]))
@@ -47,7 +49,7 @@ def filter_window(
 ) -> Window:
     """A convolution's window, whose sizes are the filter's last ones. `kernel_shape` may only repeat them."""
     if kernel_shape and tuple(kernel_shape) != filter_shape[2:]:
-        raise ValidationError(None, "kernel_shape", tuple(kernel_shape), f"the filter's {filter_shape[2:]}")
+        raise ValidationError("kernel_shape", actual=tuple(kernel_shape), expected=f"the filter's {filter_shape[2:]}")
     return read_window(input_shape[2:], filter_shape[2:], strides, dilations, pads, auto_pad)
 
 
@@ -56,7 +58,7 @@ def per_axis(name: str, values: Numbers, count: int, least: int) -> Sizes:
     if not values:
         return (least,) * count
     if len(values) != count or min(values) < least:
-        raise ValidationError(None, name, tuple(values), f"{count} numbers of at least {least}")
+        raise ValidationError(name, actual=tuple(values), expected=f"{count} numbers of at least {least}")
     return tuple(values)
 
 

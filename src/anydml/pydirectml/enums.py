@@ -14,7 +14,7 @@ from anydml.core.enums import (
     RecurrentNetworkDirection,
     TensorFlags,
 )
-from anydml.ops.operator import OLDER_NAMES, OPERATORS
+from anydml.schema.operator import OLDER_NAMES, OPERATORS
 
 
 class OutputOptions(enum.IntEnum):

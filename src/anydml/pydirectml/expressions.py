@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import anydml as dml
-from anydml.core.errors import ValidationError
+from anydml.binding.plain_arrays import require_plain
+from anydml.core.exceptions import ValidationError
 from anydml.core.values import is_whole_number
-from anydml.ops.fields import Kind
-from anydml.ops.operator import Operator
 from anydml.pydirectml.enums import KINDS, OperatorType
 from anydml.pydirectml.tensors import TensorDesc
-from anydml.runtime.plain_arrays import require_plain
+from anydml.schema.fields import Kind
+from anydml.schema.operator import Operator
 
 if TYPE_CHECKING:
-    from anydml.runtime.expression import Expression as Inner
+    from anydml.graphs.expression import Expression as Inner
 
 
 def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Any, Any, Any]:
@@ -79,10 +79,10 @@ def wrap(inner: "Inner | None") -> Expression:
 
 def unwrap(expression: Expression, name: str) -> "Inner":
     if not isinstance(expression, Expression):
-        raise ValidationError(None, name, type(expression).__name__, "an Expression", "is a")
+        raise ValidationError(name, verb="is a", actual=type(expression).__name__, expected="an Expression")
     if expression._inner is None:
         why = "An output that was not asked for is empty, such as max_pooling's indices without output_indices."
-        raise ValidationError(None, name, "an empty Expression", "one of a graph", why=why)
+        raise ValidationError(name, actual="an empty Expression", expected="one of a graph", why=why)
     return expression._inner
 
 
@@ -101,7 +101,9 @@ class FusedActivation:
             fields = [field for field in kind.fields() if not field.is_tensor] if kind else []
             if not (kind and kind.can_be_nested() and all(field.kind is Kind.FLOAT for field in fields)):
                 actual = kind.type_name if kind else repr(activation)
-                raise ValidationError("FusedActivation", "activation", actual, "an activation that can be fused")
+                raise ValidationError(
+                    "activation", actual=actual, expected="an activation that can be fused", operator="FusedActivation"
+                )
             self._desc = kind(**{field.name: value for field, value in zip(fields, (param_1, param_2), strict=False)})
 
 

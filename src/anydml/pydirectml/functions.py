@@ -14,9 +14,8 @@ from anydml.core.enums import (
     RecurrentNetworkDirection,
     to_member,
 )
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.graphs.network import naming
-from anydml.ops.operator import Operator
 from anydml.pydirectml.enums import OutputOptions
 from anydml.pydirectml.expressions import (
     Expression,
@@ -29,6 +28,7 @@ from anydml.pydirectml.expressions import (
     wrap,
 )
 from anydml.pydirectml.tensors import plain
+from anydml.schema.operator import Operator
 
 Integers = Sequence[int]
 
@@ -243,7 +243,7 @@ def slice(
 
 def join(input: Sequence[Expression], axis: int) -> Expression:
     if not input:
-        raise ValidationError("JOIN", "input", "empty", "at least one Expression")
+        raise ValidationError("input", actual="empty", expected="at least one Expression", operator="JOIN")
     return wrap(dml.join([unwrap(item, f"input[{n}]") for n, item in enumerate(input)], axis=axis))
 
 
@@ -254,7 +254,14 @@ def gather(input: Expression, indices: Expression, axis: int, index_dimensions: 
     sizes = (1,) * rank + tensor.Sizes
     if set(sizes[:-rank]) != {1}:
         why = "To make room for the indices' dimensions, the input needs leading sizes of 1."
-        raise ValidationError("GATHER", "The result", tensor.Sizes, f"{rank} dimensions", "has sizes", why)
+        raise ValidationError(
+            "The result",
+            verb="has sizes",
+            actual=tensor.Sizes,
+            expected=f"{rank} dimensions",
+            why=why,
+            operator="GATHER",
+        )
     return wrap(unwrap(gathered, "input").reinterpret(sizes[-rank:]))
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 import anydml as dml
 from anydml.core.alignment import aligned_bytes
+from anydml.core.arrays import Array
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import NUMPY_TYPES, byte_extent
 from anydml.core.values import to_unsigned
-from anydml.ir.plan import Array
 from anydml.pydirectml.expressions import Expression, tensor_of, unwrap, wrap
 from anydml.pydirectml.tensors import TensorData, TensorDesc, buffer_from, data_over, plain
 
@@ -39,7 +39,9 @@ class Device:
     ) -> list[TensorData]:
         """`inputs` are in the order of their input_index, and `outputs` in the order given to `build`."""
         if not isinstance(model, Model):
-            raise ValidationError(None, "model", type(model).__name__, "a Model from GraphBuilder.build", "is a")
+            raise ValidationError(
+                "model", verb="is a", actual=type(model).__name__, expected="a Model from GraphBuilder.build"
+            )
         return model._compute(self._device, inputs, outputs)
 
     def __repr__(self) -> str:
@@ -60,7 +62,7 @@ def input_tensor(scope: GraphBuilder, input_index: int, tensor_desc: TensorDesc)
     """The input that has this place among the bindings."""
     for name, value, kind in ("scope", scope, GraphBuilder), ("tensor_desc", tensor_desc, TensorDesc):
         if not isinstance(value, kind):
-            raise ValidationError(None, name, type(value).__name__, f"a {kind.__name__}", "is a")
+            raise ValidationError(name, verb="is a", actual=type(value).__name__, expected=f"a {kind.__name__}")
     tensor, name = tensor_desc._tensor, f"inputs[{to_unsigned(input_index, 'input_index')}]"
     if name in scope._indices:  # the same binding, seen again
         name += f" as input {len(scope._indices)}"
@@ -81,11 +83,11 @@ class Model:
 
     def __init__(self, builder: GraphBuilder, flags: ExecutionFlags, outputs: Sequence[Expression]) -> None:
         if not outputs:
-            raise ValidationError(None, "outputs", "empty", "at least one Expression")
+            raise ValidationError("outputs", actual="empty", expected="at least one Expression")
         self._outputs: dict[str, Any] = {}
         for number, output in enumerate(outputs):
             if unwrap(output, name := f"outputs[{number}]").graph is not builder._graph:
-                raise ValidationError(None, name, "an Expression of another GraphBuilder", "one of this")
+                raise ValidationError(name, actual="an Expression of another GraphBuilder", expected="one of this")
             self._outputs[name] = output._source  # as in DirectML, a reinterpretation only changes how it is seen
         self._graph, self._flags = builder._graph, flags
         self._indices = {name: builder._indices[name] for name in self._graph._network(self._outputs).inputs}
@@ -97,13 +99,15 @@ class Model:
     ) -> list[TensorData]:
         if len(outputs) != len(self._outputs):
             raise ValidationError(
-                None, "outputs", len(outputs), f"{len(self._outputs)}, as given to build", "has length"
+                "outputs", verb="has length", actual=len(outputs), expected=f"{len(self._outputs)}, as given to build"
             )
         tensors = {name: tensor_of(output, name) for name, output in zip(self._outputs, outputs, strict=True)}
         for name, tensor in tensors.items():
             if byte_extent(tensor) > (size := self._outputs[name].tensor.TotalTensorSizeInBytes):
                 why = "It says how to see the output that was given to build."
-                raise ValidationError(None, name, byte_extent(tensor), f"at most {size}", "has byte size", why)
+                raise ValidationError(
+                    name, verb="has byte size", actual=byte_extent(tensor), expected=f"at most {size}", why=why
+                )
         buffers = {name: _buffer_at(inputs, index) for name, index in self._indices.items()}
         op, constants = self._compiled_for(device, buffers)
         results = {name: aligned_bytes(source.tensor.TotalTensorSizeInBytes) for name, source in self._outputs.items()}
@@ -131,5 +135,5 @@ def _buffer_at(inputs: Sequence[Binding | None], index: int) -> Array:
     if not isinstance(binding, Binding):
         actual = "missing" if binding is None else f"a {type(binding).__name__}"
         why = "The bindings are in the order of their input_index."
-        raise ValidationError(None, f"inputs[{index}]", actual, "a Binding", why=why)
+        raise ValidationError(f"inputs[{index}]", actual=actual, expected="a Binding", why=why)
     return binding._buffer

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from anydml.binding.plain_arrays import require_plain
 from anydml.core import layout, tensor
+from anydml.core.arrays import Array
 from anydml.core.enums import TensorFlags
-from anydml.core.errors import ValidationError
-from anydml.ir.plan import Array
+from anydml.core.exceptions import ValidationError
 from anydml.pydirectml.enums import TensorDataType
-from anydml.runtime.plain_arrays import require_plain
 
 Dimensions = list[int]
 
@@ -134,7 +134,7 @@ def buffer_from(data: Any, described: tensor.TensorDesc) -> Array:
     _require_plain_items(data, "Binding")
     array, dtype = np.ravel(data), tensor.NUMPY_TYPES[described.DataType]
     if array.dtype.kind not in "biuf":
-        raise ValidationError("Binding", "data", array.dtype, "real numbers", "has type")
+        raise ValidationError("data", verb="has type", actual=array.dtype, expected="real numbers", operator="Binding")
     needed = tensor.byte_extent(described) // dtype.itemsize
     with np.errstate(all="ignore"):
         values = array.astype(dtype, copy=False)
@@ -143,11 +143,20 @@ def buffer_from(data: Any, described: tensor.TensorDesc) -> Array:
     advice = f"Numbers are never read as bits. If these are bits, pass data.view(np.{dtype})." * may_be_disguised
     if (lost := values != array if dtype.kind in "iu" else np.isinf(values) & np.isfinite(array)).any():
         expected = "whole " * (dtype.kind in "iu") + f"numbers in the range of {described.DataType.name}"
-        raise ValidationError("Binding", "data", array[lost][0], expected, "holds", advice)
+        raise ValidationError(
+            "data", verb="holds", actual=array[lost][0], expected=expected, why=advice, operator="Binding"
+        )
     if len(values) < needed:
         why = f"The tensor has sizes {described.Sizes}" + f" and strides {described.Strides}" * bool(described.Strides)
         why = f"{why}. {advice}".rstrip()
-        raise ValidationError("Binding", "data", len(values), f"at least {needed}", "has element count", why)
+        raise ValidationError(
+            "data",
+            verb="has element count",
+            actual=len(values),
+            expected=f"at least {needed}",
+            why=why,
+            operator="Binding",
+        )
     buffer = np.zeros(layout.ceil_div(described.TotalTensorSizeInBytes, dtype.itemsize), dtype)
     buffer[: len(values)] = values[: len(buffer)]
     return buffer.view(np.uint8)

@@ -1,38 +1,39 @@
 """Devices, which compile descriptions."""
 
 import contextlib
-import functools
 import re
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from anydml.backends.cuda import discovery
+from anydml.backends.interface import Backend, Executable
+from anydml.binding.slots import Slot, slots_of
 from anydml.compiler import compile_program
 from anydml.core import progress
+from anydml.core.arrays import Array
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
+from anydml.core.stored import Stored
 from anydml.core.values import to_bool, to_unsigned
+from anydml.graphs.builder import Graph
 from anydml.graphs.compiling import compile_network
+from anydml.graphs.expression import Expression
 from anydml.graphs.network import Network, naming
-from anydml.ir.plan import Array, Backend, Executable
-from anydml.ops.operator import Operator
-from anydml.ops.validation import validate
-from anydml.runtime.binding import Slot, slots_of
-from anydml.runtime.compiled import CompiledOperator
-from anydml.runtime.lists import without_lists
+from anydml.runtime.compiled_operator import CompiledOperator
+from anydml.schema.operator import Operator
+from anydml.schema.tensor_lists import without_lists
+from anydml.schema.validation import validate
 
 if TYPE_CHECKING:
     from anydml.backends.cuda.card import Card
-    from anydml.runtime.expression import Expression
-    from anydml.runtime.graph import Graph
 
 HOST_DEVICES = ("cpu", "reference")
 GPU_NAME = re.compile(r"cuda(?::(0|[1-9][0-9]{0,8}))?")
 MAX_THREADS = 1024
 
 
-class Device:
+class Device(Stored):
     """Where operators run: "cpu" in native kernels, "cuda" on an NVIDIA GPU, or "reference" in float64, rounded once.
 
     "cuda:1" names a GPU by number, and "cuda" is the one that is current in PyTorch when the device is made.
@@ -43,9 +44,11 @@ class Device:
     def __init__(self, name: str = "cpu", *, threads: int | None = None, strict: bool = False) -> None:
         gpu = GPU_NAME.fullmatch(name) if isinstance(name, str) else None
         if not gpu and name not in HOST_DEVICES:
-            raise ValidationError(None, "The device", repr(name), "'cpu', 'reference', 'cuda' or one such as 'cuda:1'")
+            raise ValidationError(
+                "The device", actual=repr(name), expected="'cpu', 'reference', 'cuda' or one such as 'cuda:1'"
+            )
         if threads is not None and not 1 <= (threads := to_unsigned(threads, "threads")) <= MAX_THREADS:
-            raise ValidationError(None, "threads", threads, f"1 to {MAX_THREADS}, or None")
+            raise ValidationError("threads", actual=threads, expected=f"1 to {MAX_THREADS}, or None")
         self._name, self._thread_limit, self._strict = name, threads, to_bool(strict, "strict")
         self._backend: Backend[Any]
         self._card: Card | None = None
@@ -74,20 +77,22 @@ class Device:
         return self._threads
 
     @property
+    def thread_limit(self) -> int | None:
+        """The `threads` argument as it was given."""
+        return self._thread_limit
+
+    @property
     def strict(self) -> bool:
         return self._strict
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(Device, self._name, threads=self._thread_limit, strict=self._strict), ()
 
     def __repr__(self) -> str:
         return f"Device({self.name!r}, threads={self.threads}, strict={self.strict})"
 
     def compile(
         self,
-        desc: "Operator | Graph",
+        desc: Operator | Graph | Network,
         *,
-        outputs: "Mapping[str, Expression] | None" = None,
+        outputs: Mapping[str, Expression] | None = None,
         constants: Mapping[str, Any] | None = None,
         flags: ExecutionFlags | str = ExecutionFlags.NONE,
     ) -> CompiledOperator:
@@ -97,7 +102,7 @@ class Device:
         device needs one.
         """
         to_member(ExecutionFlags, flags, "flags")
-        compiled = desc if outputs is None and isinstance(desc, Operator) else _network_of(desc, outputs)
+        compiled = desc if outputs is None and isinstance(desc, Operator | Network) else _network_of(desc, outputs)
         return CompiledOperator(self, compiled, *self._build(compiled, {} if constants is None else constants))
 
     def _build(
@@ -129,28 +134,34 @@ class Device:
         self, desc: Operator | Network, slots: Mapping[str, Slot], constants: Mapping[str, Any]
     ) -> dict[str, Array]:
         if not isinstance(constants, Mapping):
-            raise ValidationError(None, "constants", type(constants).__name__, "a mapping from names to arrays", "is a")
+            raise ValidationError(
+                "constants", verb="is a", actual=type(constants).__name__, expected="a mapping from names to arrays"
+            )
         unused = desc.unused_inputs if isinstance(desc, Network) else ()
         constants = {name: value for name, value in without_lists(desc, constants).items() if name not in unused}
         inputs = {name: slot for name, slot in slots.items() if not slot.is_output}
         for name in (name for name in constants if name not in inputs):
-            raise ValidationError(None, name, "no input to hold constant", "one of " + ", ".join(inputs))
+            raise ValidationError(name, actual="no input to hold constant", expected="one of " + ", ".join(inputs))
         for name, slot in inputs.items():
             owned = TensorFlags.OWNED_BY_DML in slot.tensor.Flags
             if owned and name not in constants:
-                raise ValidationError(None, name, "not among the constants", "it there", why="It is OWNED_BY_DML.")
+                raise ValidationError(
+                    name, actual="not among the constants", expected="it there", why="It is OWNED_BY_DML."
+                )
             if self.strict and name in constants and not owned:
                 why = "DirectML keeps only the inputs that it owns."
-                raise ValidationError(None, f"{name}.Flags", "NONE", "OWNED_BY_DML for a constant", why=why)
+                raise ValidationError(f"{name}.Flags", actual="NONE", expected="OWNED_BY_DML for a constant", why=why)
         return {name: inputs[name].take_constant(value) for name, value in constants.items()}
 
 
-def _network_of(graph: object, outputs: "Mapping[str, Expression] | None") -> Network:
-    from anydml.runtime.graph import Graph  # which imports the functions, and they a device
-
+def _network_of(graph: object, outputs: Mapping[str, Expression] | None) -> Network:
     if isinstance(graph, Operator):
         why = "A description has its outputs among its fields."
-        raise ValidationError(graph.type_name, "outputs", "given", "it only with a graph", why=why)
+        raise ValidationError(
+            "outputs", actual="given", expected="it only with a graph", why=why, operator=graph.type_name
+        )
     if not isinstance(graph, Graph):
-        raise ValidationError(None, "desc", type(graph).__name__, "a description from anydml.ops, or a Graph", "is a")
+        raise ValidationError(
+            "desc", verb="is a", actual=type(graph).__name__, expected="a description from anydml.ops, or a Graph"
+        )
     return graph._network(outputs)

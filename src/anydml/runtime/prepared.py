@@ -7,24 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from anydml.binding.arrays import allocator
+from anydml.binding.int4 import taking_unpacked
+from anydml.binding.overlap import OverlapRules
+from anydml.binding.slots import without_leading_ones
 from anydml.core.enums import TensorDataType
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, bit_width, byte_extent, spread
-from anydml.ops.fields import Kind
-from anydml.ops.operator import Application, Operator
-from anydml.runtime.arrays import allocator
-from anydml.runtime.binding import without_leading_ones
 from anydml.runtime.device import Device
-from anydml.runtime.lists import with_lists
-from anydml.runtime.nibbles import taking_unpacked
-from anydml.runtime.overlap import OverlapRules
+from anydml.schema.calls import Described, describe_call
+from anydml.schema.fields import Kind
+from anydml.schema.operator import Operator
+from anydml.schema.tensor_lists import with_lists
 
 if TYPE_CHECKING:
     from anydml.backends.cuda.card import Card
-
-Described = Mapping[str, TensorDesc | None]
 
 
 @functools.cache
@@ -82,23 +81,11 @@ class Prepared:
         self.run(*arrays, out)
 
 
-def describe_call(kind: type[Operator], inputs: Described, attributes: Mapping[str, Any]) -> Application:
-    for name, tensor in inputs.items():
-        if tensor is None and not any(field.name == name and field.optional for field in kind.fields()):
-            raise ValidationError(None, name, None, "an array")
-        if tensor and 0 in tensor.Sizes:
-            raise ValidationError(
-                None, name, tensor.Sizes, "none below 1", "has sizes", "DirectML has no empty tensors."
-            )
-    arguments = with_lists(inputs)
-    return kind.describe(*(arguments.get(name, []) for name in kind.tensor_names()[0]), **attributes)
-
-
 def _writing_to(desc: Operator, outs: Described, result_axes: Mapping[str, Sizes]) -> Operator:
     outputs = desc.all_slots(Kind.OUTPUT)
     if len(outs) != len(outputs):
         why = "It has an array or None for each output."
-        raise ValidationError(None, "out", len(outs), len(outputs), "has length", why)
+        raise ValidationError("out", verb="has length", actual=len(outs), expected=len(outputs), why=why)
     for name, out in outs.items():
         if out:
             outputs[name] = _in_place_of(outputs[name], name, out, result_axes.get(name))
@@ -109,18 +96,18 @@ def _in_place_of(wanted: TensorDesc | None, name: str, out: TensorDesc, axes: Si
     """The description of an `out` array, with the axes of the output that it takes the place of."""
     if wanted is None:
         why = "The other arguments do not ask for this output."
-        raise ValidationError(None, name, "an array in out", "None there", "has", why)
+        raise ValidationError(name, verb="has", actual="an array in out", expected="None there", why=why)
     if bit_width(wanted.DataType) < 8 and out.DataType is TensorDataType.UINT8:
         if len(out.Sizes) > 1 or out.Strides or out.Sizes[0] < byte_extent(wanted):
             expected = f"a flat, contiguous buffer of at least {byte_extent(wanted)} bytes"
-            raise ValidationError(None, name, out.Sizes, expected, "has sizes")
+            raise ValidationError(name, verb="has sizes", actual=out.Sizes, expected=expected)
         return wanted
     if out.DataType != wanted.DataType:
-        raise ValidationError(None, name, out.DataType.name, wanted.DataType.name, "has type")
+        raise ValidationError(name, verb="has type", actual=out.DataType.name, expected=wanted.DataType.name)
     axes = tuple(range(len(wanted.Sizes))) if axes is None else axes
     shape = tuple(wanted.Sizes[axis] for axis in axes)
     if without_leading_ones(out.Sizes) != without_leading_ones(shape):
-        raise ValidationError(None, name, out.Sizes, shape, "has sizes")
+        raise ValidationError(name, verb="has sizes", actual=out.Sizes, expected=shape)
     if not (rank := min(len(shape), len(out.Sizes))):
         return wanted
     out = TensorDesc(out.DataType, out.Sizes[-rank:], out.Strides and out.Strides[-rank:])

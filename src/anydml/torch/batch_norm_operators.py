@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from anydml import ops
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.ir import expr
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
@@ -20,7 +20,7 @@ from anydml.torch.tensors import compute_type, new_images, require, require_floa
 def _check(input: Tensor, **parameters: Tensor | None) -> None:
     require_floats("input", input)
     if input.dim() < 2:
-        raise ValidationError(None, "input", tuple(input.shape), "a batch, and channels", "has shape")
+        raise ValidationError("input", verb="has shape", actual=tuple(input.shape), expected="a batch, and channels")
     for name, tensor in parameters.items():
         why = "It has one value for each of the input's channels."
         require(name, tensor, input.shape[1:2], input.dtype, compute_type(input.dtype), why=why)
@@ -77,10 +77,12 @@ def _allocate_training(
     """The output, the batch's mean and variance, and the new running ones. A momentum in a tensor comes first."""
     _check(input, weight=weight, bias=bias, running_mean=running_mean, running_var=running_var)
     if (running_mean is None) != (running_var is None):
-        raise ValidationError(None, "The running statistics", "only one tensor", "both, or neither", "have")
+        raise ValidationError(
+            "The running statistics", verb="have", actual="only one tensor", expected="both, or neither"
+        )
     if input.shape[1] and input.numel() == input.shape[1]:
         expected, why = "more than 1 value per channel when training", "One has no variance. Use more, or eval()."
-        raise ValidationError(None, "input", tuple(input.shape), expected, "has shape", why)
+        raise ValidationError("input", verb="has shape", actual=tuple(input.shape), expected=expected, why=why)
     require("momentum_tensor", momentum_tensor, (), compute_type(input.dtype))
     statistics = (input.new_empty(input.shape[1], dtype=compute_type(input.dtype)) for _ in range(2))
     running = (input.new_empty(0) if old is None else old.new_empty(old.shape) for old in (running_mean, running_var))

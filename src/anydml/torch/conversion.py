@@ -6,7 +6,7 @@ import weakref
 
 from torch import nn
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.torch.batch_norm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from anydml.torch.gru import GRU
 from anydml.torch.interpolation import MODES, Upsample
@@ -35,7 +35,9 @@ def convert(model: nn.Module) -> nn.Module:
     "anydml.torch" tells what was swapped and what was left.
     """
     if not isinstance(model, nn.Module):
-        raise ValidationError("convert", "model", type(model).__name__, "a torch.nn.Module", "is a")
+        raise ValidationError(
+            "model", verb="is a", actual=type(model).__name__, expected="a torch.nn.Module", operator="convert"
+        )
     converted = model
     for path, module in model.named_modules():
         if not isinstance(module, _RELATIVES) or isinstance(module, tuple(_REPLACEMENTS.values())):

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.values import to_bool, to_tuple
-from anydml.ops.activations import Activation, ActivationSigmoid, ActivationTanh
+from anydml.ops.elementwise.activations import Activation, ActivationSigmoid, ActivationTanh
 from anydml.torch.gru_operators import gru_layer, read_activations
 
 _USUAL_ACTIVATIONS = (ActivationSigmoid(), ActivationTanh())
@@ -72,10 +72,14 @@ class GRU(torch.nn.RNNBase):
         """With `lengths`, each row of a padded batch runs for its own number of steps, and its output is zero after."""
         if isinstance(input, PackedSequence):
             if lengths is not None:
-                raise ValidationError("GRU", "lengths", "given", None, why="A PackedSequence has its own.")
+                raise ValidationError(
+                    "lengths", actual="given", expected=None, why="A PackedSequence has its own.", operator="GRU"
+                )
             return self._run_packed(input, hx)
         if input.dim() not in (2, 3):
-            raise ValidationError("GRU", "input", input.dim(), "2 or 3", "has dimension count")
+            raise ValidationError(
+                "input", verb="has dimension count", actual=input.dim(), expected="2 or 3", operator="GRU"
+            )
         if input.dim() == 2:
             self._check_state(hx)
             output, final = self._run(input[:, None], None if hx is None else hx[:, None], lengths)
@@ -88,13 +92,17 @@ class GRU(torch.nn.RNNBase):
         expected = (self.num_layers * (2 if self.bidirectional else 1), *batch, self.hidden_size)
         if hx is not None and tuple(hx.shape) != expected:
             why = "Layers and directions come first, also with batch_first."
-            raise ValidationError("GRU", "hx", tuple(hx.shape), expected, "has shape", why)
+            raise ValidationError(
+                "hx", verb="has shape", actual=tuple(hx.shape), expected=expected, why=why, operator="GRU"
+            )
 
     def _run_packed(self, packed: PackedSequence, hx: Tensor | None) -> tuple[PackedSequence, Tensor]:
         """Pads it in one step. PyTorch's functions for that take one for each length, or for each time."""
         data, batch_sizes, sorted_indices, unsorted_indices = packed
         if data.dim() != 2:
-            raise ValidationError("GRU", "input.data", data.dim(), 2, "has dimension count")
+            raise ValidationError(
+                "input.data", verb="has dimension count", actual=data.dim(), expected=2, operator="GRU"
+            )
         is_present = torch.arange(batch_sizes[0], device="cpu") < batch_sizes[:, None]
         (steps, batch), features = is_present.shape, data.shape[1]  # a trace follows shapes, but not Python's integers
         self._check_state(hx, batch)
@@ -108,7 +116,9 @@ class GRU(torch.nn.RNNBase):
     def _run(self, x: Tensor, hx: Tensor | None, lengths: Tensor | Sequence[int] | None) -> tuple[Tensor, Tensor]:
         """On a time-major batch."""
         if x.shape[2] != self.input_size:
-            raise ValidationError("GRU", "input", x.shape[2], self.input_size, "has feature count")
+            raise ValidationError(
+                "input", verb="has feature count", actual=x.shape[2], expected=self.input_size, operator="GRU"
+            )
         directions, finals = 2 if self.bidirectional else 1, []
         lengths = None if lengths is None else _checked_lengths(lengths, x)
         for layer in range(self.num_layers):
@@ -135,11 +145,13 @@ def _write_activations(activations: Sequence[Activation] | None, directions: int
     listed: Any = _USUAL_ACTIVATIONS if activations is None else to_tuple(activations, "activations")
     if len(listed) not in (2, 2 * directions):
         why = "They are f and then g, for all directions or for each."
-        raise ValidationError(None, "activations", len(listed), "2 or 4" if directions > 1 else 2, "has length", why)
+        raise ValidationError(
+            "activations", verb="has length", actual=len(listed), expected="2 or 4" if directions > 1 else 2, why=why
+        )
     for number, activation in enumerate(listed):
         if not isinstance(activation, Activation):
             expected = "a description, such as anydml.ops.ActivationRelu()"
-            raise ValidationError(None, f"activations[{number}]", repr(activation), expected)
+            raise ValidationError(f"activations[{number}]", actual=repr(activation), expected=expected)
     text = json.dumps([activation.to_json() for activation in listed] * (2 * directions // len(listed)))
     read_activations(text)
     return text
@@ -150,10 +162,12 @@ def _checked_lengths(lengths: Tensor | Sequence[int], x: Tensor) -> Tensor:
     if not isinstance(lengths, Tensor):
         lengths = torch.tensor(lengths, dtype=None if x.shape[1] else torch.int64, device="cpu")
     if lengths.is_floating_point() or lengths.is_complex() or lengths.dtype == torch.bool:
-        raise ValidationError("GRU", "lengths", lengths.dtype, "integers", "has type")
+        raise ValidationError("lengths", verb="has type", actual=lengths.dtype, expected="integers", operator="GRU")
     lengths = lengths.long()
     if not torch.compiler.is_compiling() and lengths.is_cpu and (lengths < 0).any():
-        raise ValidationError("GRU", "lengths", int(lengths.min()), "none below 0", "holds")
+        raise ValidationError(
+            "lengths", verb="holds", actual=int(lengths.min()), expected="none below 0", operator="GRU"
+        )
     return torch.atleast_1d(lengths).clamp(0, x.shape[0]).to(x.device, torch.int32)
 
 

@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops.activations import Activation, check_nested
-from anydml.ops.gru_gradient import lower_gradient
-from anydml.ops.gru_layer import Direction, Layer, Parameters, States, lower_layer, saved_count
-from anydml.ops.json_form import from_json
+from anydml.ops.elementwise.activations import Activation, check_nested
+from anydml.ops.recurrent.gru_gradient import lower_gradient
+from anydml.ops.recurrent.gru_layer import Direction, Layer, Parameters, States, lower_layer, saved_count
+from anydml.schema.json.descriptions import from_json
 from anydml.torch.autograd import differentiable, final_derivative
 from anydml.torch.operator import TorchOperator
 from anydml.torch.tensors import require, require_floats
@@ -41,25 +41,27 @@ def _check(
     """Returns the number of directions, and the hidden size."""
     require_floats("input", input)
     if input.dim() != 3 or input.shape[0] == 0:
-        raise ValidationError(None, "input", tuple(input.shape), "(steps, batch, features), with steps", "has shape")
+        raise ValidationError(
+            "input", verb="has shape", actual=tuple(input.shape), expected="(steps, batch, features), with steps"
+        )
     (_, batch, features), hidden = input.shape, parameters[1].shape[-1]
     directions = 1 if all(parameter is None for parameter in parameters[4:]) else 2
     shapes = (3 * hidden, features), (3 * hidden, hidden), (3 * hidden,), (3 * hidden,)
     for number, (name, parameter) in enumerate(zip(PARAMETERS[: 4 * directions], parameters, strict=False)):
         require(name, parameter, shapes[number % 4], input.dtype, why=f"The input has {features} features.")
         if (parameter is None) != (parameters[number % 4] is None):
-            raise ValidationError(None, name, "given for one direction", "both directions alike")
+            raise ValidationError(name, actual="given for one direction", expected="both directions alike")
         _require_contiguous(name, parameter)
     require("hx", hx, (directions, batch, hidden), input.dtype)
     require("lengths", lengths, (batch,), torch.int32)
     if (count := len(read_activations(activations))) != 2 * directions:
-        raise ValidationError(None, "activations", count, 2 * directions, "has length")
+        raise ValidationError("activations", verb="has length", actual=count, expected=2 * directions)
     return directions, hidden
 
 
 def _require_contiguous(name: str, tensor: Tensor | None) -> None:
     if tensor is not None and not tensor.is_contiguous():
-        raise ValidationError(None, name, tensor.stride(), "those of a contiguous tensor", "has strides")
+        raise ValidationError(name, verb="has strides", actual=tensor.stride(), expected="those of a contiguous tensor")
 
 
 def _layer(

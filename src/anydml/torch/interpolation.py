@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.ir.expr import compute_type
 from anydml.ir.program import Program
 from anydml.ir.taps import Table, Taps
 from anydml.ir.view import View
-from anydml.ops.resampling import MAX_RESAMPLED_SIZE
+from anydml.ops.resampling.resample import MAX_RESAMPLED_SIZE
 from anydml.torch import pixels
 from anydml.torch.autograd import differentiable, final_derivative
 from anydml.torch.operator import TorchOperator
@@ -88,7 +88,7 @@ def _stock_kernel(input: Tensor) -> str:
 
 
 def _refusal(name: str, actual: object, expected: object, why: str = "") -> ValidationError:
-    return ValidationError("interpolate", name, actual, expected, why=why)
+    return ValidationError(name, actual=actual, expected=expected, why=why, operator="interpolate")
 
 
 def _check_mode(mode: str, dimensions: int | None = None) -> None:
@@ -96,7 +96,9 @@ def _check_mode(mode: str, dimensions: int | None = None) -> None:
         raise _refusal("mode", repr(mode), "one of " + ", ".join(MODES), "PyTorch's own interpolate has the others.")
     if dimensions is not None and dimensions not in MODES[mode]:
         expected, why = " or ".join(map(str, MODES[mode])), f"The mode is {mode}, and batch and channels come first."
-        raise ValidationError("interpolate", "input", dimensions, expected, "has dimension count", why)
+        raise ValidationError(
+            "input", verb="has dimension count", actual=dimensions, expected=expected, why=why, operator="interpolate"
+        )
 
 
 def _for_each_axis(name: str, value: Any, input: Tensor) -> list[Any]:
@@ -117,7 +119,9 @@ def _allocate(
         raise _refusal("scale_factor", scales, "finite numbers above 0")
     for name, shape in ("input", input.shape[2:]), ("The output", _for_each_axis("size", sizes, input)):
         if not all(0 < length <= MAX_RESAMPLED_SIZE for length in shape):
-            raise ValidationError(None, name, tuple(shape), f"1 to {MAX_RESAMPLED_SIZE} for each", "has spatial sizes")
+            raise ValidationError(
+                name, verb="has spatial sizes", actual=tuple(shape), expected=f"1 to {MAX_RESAMPLED_SIZE} for each"
+            )
     return [new_images(input, (*input.shape[:2], *sizes), dtype)]
 
 

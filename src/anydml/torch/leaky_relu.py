@@ -9,7 +9,7 @@ from torch._prims_common import is_non_overlapping_and_dense_or_false
 from anydml.ir.derivative import derivative
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops.activations import ActivationLeakyRelu
+from anydml.ops.elementwise.activations import ActivationLeakyRelu
 from anydml.torch.autograd import differentiable, final_derivative, function_of
 from anydml.torch.operator import TorchOperator, are_plain, is_traced
 from anydml.torch.tensors import require, require_floats

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.ir.program import Program
 from anydml.runtime import plan_cache
@@ -78,7 +78,9 @@ class TorchOperator:
         if prepared.run is None:
             return _unwrap([result.zero_() for result in results])
         if 0 in addresses:
-            raise ValidationError(self.title, "A tensor", "no memory", "its elements", "has")
+            raise ValidationError(
+                "A tensor", verb="has", actual="no memory", expected="its elements", operator=self.title
+            )
         if prepared.is_on_gpu and torch.cuda.is_current_stream_capturing():
             plan_cache.shared.keep_captured(key, prepared)
         prepared.run(addresses + [results[number].data_ptr() for number in prepared.written])
@@ -89,9 +91,11 @@ class TorchOperator:
         try:
             for name, tensor in others:
                 if tensor.device != model.device:
-                    raise ValidationError(None, name, tensor.device, f"{model.device}, where {first} is", "is on")
+                    raise ValidationError(
+                        name, verb="is on", actual=tensor.device, expected=f"{model.device}, where {first} is"
+                    )
             if model.device.type not in ("cpu", "cuda", "meta"):
-                raise ValidationError(None, first, model.device, "the CPU or a CUDA device", "is on")
+                raise ValidationError(first, verb="is on", actual=model.device, expected="the CPU or a CUDA device")
             return self._allocate(*arguments)
         except ValidationError as error:
             raise error.within(self.title) from None

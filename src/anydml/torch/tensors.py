@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
@@ -30,12 +30,14 @@ def new_images(model: Tensor, shape: Sequence[int], dtype: torch.dtype | None = 
 
 def require_floats(name: str, tensor: Tensor) -> None:
     if tensor.dtype not in FLOATS:
-        raise ValidationError(None, name, tensor.dtype, " or ".join(map(str, FLOATS)), "has type")
+        raise ValidationError(name, verb="has type", actual=tensor.dtype, expected=" or ".join(map(str, FLOATS)))
 
 
 def require(name: str, tensor: Tensor | None, shape: Sequence[int], *dtypes: torch.dtype, why: str = "") -> None:
     """For a tensor that may be absent."""
     if tensor is not None and tuple(tensor.shape) != tuple(shape):
-        raise ValidationError(None, name, tuple(tensor.shape), tuple(shape), "has shape", why)
+        raise ValidationError(name, verb="has shape", actual=tuple(tensor.shape), expected=tuple(shape), why=why)
     if tensor is not None and tensor.dtype not in dtypes:
-        raise ValidationError(None, name, tensor.dtype, " or ".join(map(str, dict.fromkeys(dtypes))), "has type")
+        raise ValidationError(
+            name, verb="has type", actual=tensor.dtype, expected=" or ".join(map(str, dict.fromkeys(dtypes)))
+        )

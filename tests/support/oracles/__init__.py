@@ -12,9 +12,9 @@ import ml_dtypes
 import numpy as np
 
 import anydml as dml
-from support import guarded
-from support.accuracy import assert_close
-from support.layouts import fit, is_four_bit, lay_out, numpy_type, pick, pick_sizes
+from tests.support import guarded
+from tests.support.accuracy import assert_close
+from tests.support.layouts import fit, is_four_bit, lay_out, numpy_type, pick, pick_sizes
 
 _ORACLES = {}
 

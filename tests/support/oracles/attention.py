@@ -3,9 +3,9 @@
 import numpy as np
 
 from anydml import ops
-from support.attention import attend, by_head, by_position, causal
-from support.layouts import fit
-from support.oracles import Case, oracle
+from tests.support.attention import attend, by_head, by_position, causal
+from tests.support.layouts import fit
+from tests.support.oracles import Case, oracle
 
 STACKS = {
     "StackedQueryKeyTensor": ("Query", "Key"),

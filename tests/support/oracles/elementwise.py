@@ -11,12 +11,12 @@ import torch.nn.functional as F
 from torch.optim.adam import adam as torch_adam
 
 from anydml import ops
-from anydml.ops.data_types import TRUTHS
-from anydml.ops.fields import Kind
-from support.accuracy import epsilon, wide
-from support.activations import ACTIVATIONS, activate_with_error, random_activation
-from support.layouts import fit, numpy_type
-from support.oracles import Case, oracle
+from anydml.schema.data_types import TRUTHS
+from anydml.schema.fields import Kind
+from tests.support.accuracy import epsilon, wide
+from tests.support.activations import ACTIVATIONS, activate_with_error, random_activation
+from tests.support.layouts import fit, numpy_type
+from tests.support.oracles import Case, oracle
 
 LIBRARY = 4  # epsilons, for a transcendental function: the bound of ours, and of CUDA's
 SPECIAL = (0.0, -0.0, 1.0, -1.0, 0.5, -1.5, 2.5, math.inf, -math.inf, math.nan)

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from anydml import ops
-from support.accuracy import epsilon
-from support.layouts import numpy_type
-from support.oracles import Case, oracle
-from support.oracles.movement import draw_scalar
+from tests.support.accuracy import epsilon
+from tests.support.layouts import numpy_type
+from tests.support.oracles import Case, oracle
+from tests.support.oracles.movement import draw_scalar
 
 
 def draw_output(draw, kind):

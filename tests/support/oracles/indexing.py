@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from anydml import ops
-from support.accuracy import SUM, epsilon, wide
-from support.layouts import fit, numpy_type
-from support.oracles import Case, oracle
-from support.oracles.movement import draw_input
+from tests.support.accuracy import SUM, epsilon, wide
+from tests.support.layouts import fit, numpy_type
+from tests.support.oracles import Case, oracle
+from tests.support.oracles.movement import draw_input
 
 INDEX_TYPES = ["uint32", "int32", "int64", "uint64"]
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from anydml import ops
-from support.layouts import numpy_type
-from support.oracles import Case, oracle
+from tests.support.layouts import numpy_type
+from tests.support.oracles import Case, oracle
 
 
 def bits(values):

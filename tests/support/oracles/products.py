@@ -6,10 +6,10 @@ import numpy as np
 import torch.nn.functional as F
 
 from anydml import ops
-from support.accuracy import epsilon, wide
-from support.activations import activate_with_error, random_activation
-from support.layouts import numpy_type
-from support.oracles import Case, oracle
+from tests.support.accuracy import epsilon, wide
+from tests.support.activations import activate_with_error, random_activation
+from tests.support.layouts import numpy_type
+from tests.support.oracles import Case, oracle
 
 # None of them has a step, at which a rounding would change the result by much.
 ACTIVATIONS = (ops.ActivationRelu, ops.ActivationSigmoid, ops.ActivationLeakyRelu, ops.ActivationGelu)

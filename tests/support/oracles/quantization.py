@@ -1,13 +1,13 @@
-"""The quantising operators, in NumPy. tests/operators/test_quantization.py holds them against ONNX Runtime too."""
+"""The quantising operators, in NumPy. The tests in tests/ops/quantization hold them against ONNX Runtime too."""
 
 import ml_dtypes
 import numpy as np
 
 from anydml import ops
-from anydml.ops.data_types import FLOATS, QUANTIZED
-from support.accuracy import epsilon
-from support.layouts import fit, numpy_type
-from support.oracles import Case, oracle
+from anydml.schema.data_types import FLOATS, QUANTIZED
+from tests.support.accuracy import epsilon
+from tests.support.layouts import fit, numpy_type
+from tests.support.oracles import Case, oracle
 
 SMALL_INTEGERS = ["int8", "uint8", "int4", "uint4", "int4", "uint4"]
 

@@ -1,9 +1,9 @@
 """RNN and LSTM against their formulas in PyTorch. Their own tests hold those against PyTorch's and ONNX's layers."""
 
 from anydml import ops
-from anydml.ops.fields import Kind
-from support.oracles import Case, oracle
-from support.recurrent import SIGMOID, TANH, USUAL_ACTIVATIONS, expected_outputs, make_case
+from anydml.schema.fields import Kind
+from tests.support.oracles import Case, oracle
+from tests.support.recurrent import SIGMOID, TANH, USUAL_ACTIVATIONS, expected_outputs, make_case
 
 # None has a slope above 1 or a jump, so errors do not grow from step to step.
 BOUNDED = [

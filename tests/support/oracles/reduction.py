@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 
 from anydml import ReduceFunction, ops
-from anydml.ops.data_types import FLOATS, INDICES, NUMBERS
-from support.accuracy import SUM, epsilon, wide
-from support.activations import ACTIVATIONS, activate_with_error, random_activation
-from support.layouts import fit
-from support.oracles import Case, oracle
+from anydml.schema.data_types import FLOATS, INDICES, NUMBERS
+from tests.support.accuracy import SUM, epsilon, wide
+from tests.support.activations import ACTIVATIONS, activate_with_error, random_activation
+from tests.support.layouts import fit
+from tests.support.oracles import Case, oracle
 
 RANKS = range(1, 9)
 

@@ -1,6 +1,6 @@
 """The operators on regions of interest, by their pages' pseudocode. Gradients come from autograd.
 
-tests/operators/test_regions.py holds the two functions here against ONNX Runtime.
+tests/ops/resampling/test_regions.py holds the two functions here against ONNX Runtime.
 """
 
 import dataclasses
@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from anydml import ops
-from support.accuracy import epsilon, wide
-from support.layouts import fit
-from support.oracles import Case, oracle
-from support.oracles.windows import fields_of
+from tests.support.accuracy import epsilon, wide
+from tests.support.layouts import fit
+from tests.support.oracles import Case, oracle
+from tests.support.oracles.windows import fields_of
 
 
 def roi_pool(x, regions, scale, height, width):

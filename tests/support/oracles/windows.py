@@ -9,9 +9,9 @@ import torch
 from torch.nn import functional
 
 from anydml import ops
-from support import resampling
-from support.accuracy import SUM, epsilon, wide
-from support.oracles import Case, oracle
+from tests.support import resampling
+from tests.support.accuracy import SUM, epsilon, wide
+from tests.support.oracles import Case, oracle
 
 
 def fields_of(kind, **fields):

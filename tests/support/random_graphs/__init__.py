@@ -1,7 +1,7 @@
 """Seeded random graphs. Each is a recipe of function calls, which works on expressions and on arrays alike."""
 
-from support.random_graphs import layers, movement, pointwise
-from support.random_graphs.recipe import Recipe
+from tests.support.random_graphs import layers, movement, pointwise
+from tests.support.random_graphs.recipe import Recipe
 
 POINTWISE = pointwise.MOVES | {movement.reinterpret: 4, movement.retype: 1}
 EVERYTHING = pointwise.MOVES | movement.MOVES | layers.MOVES

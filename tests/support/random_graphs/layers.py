@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 import anydml as dml
-from support.random_graphs import movement, pointwise
-from support.random_graphs.recipe import is_float
+from tests.support.random_graphs import movement, pointwise
+from tests.support.random_graphs.recipe import is_float
 
 
 def _weights(r, x, sizes, terms):

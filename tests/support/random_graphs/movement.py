@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 import anydml as dml
 from anydml.core.layout import packed_strides
 from anydml.core.tensor import strides_of
-from support.random_graphs.recipe import is_float
+from tests.support.random_graphs.recipe import is_float
 
 
 def reinterpreted(x, *, sizes, strides=None, data_type=None):

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 
 import anydml as dml
-from support.random_graphs.recipe import is_float
+from tests.support.random_graphs.recipe import is_float
 
 FLOATS = (np.float32, np.float32, np.float16, ml_dtypes.bfloat16, np.float64)
 INTEGERS = (np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64)

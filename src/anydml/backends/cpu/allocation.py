@@ -6,9 +6,9 @@ import mmap
 import numpy as np
 
 from anydml.core.alignment import aligned_bytes
+from anydml.core.arrays import Array
 from anydml.core.layout import round_up
 from anydml.core.tensor import DType
-from anydml.ir.plan import Array
 
 ALIGNMENT = 128
 HUGE_PAGE = 2 << 20

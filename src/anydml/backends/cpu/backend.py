@@ -17,14 +17,15 @@ from anydml.backends.cpu.products.recurrence_launch import select_recurrent
 from anydml.backends.cpu.tables import MAX_THREADS
 from anydml.backends.cpu.taps import select_taps
 from anydml.backends.cpu.target import host_target
-from anydml.backends.rewrites.convolutions import with_overlap_adds
+from anydml.core.arrays import Array
 from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import with_overlap_adds
 from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
-from anydml.ir.plan import Array, Plan
+from anydml.ir.plan import Plan
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Recurrent
 from anydml.ir.taps import Taps

@@ -14,10 +14,11 @@ from anydml.backends.cpu.pool import Entry, Team, shared_pool
 from anydml.backends.cpu.profiling import judge, time_steps
 from anydml.backends.cpu.tables import FrameWord, PlanWord, RangeWord, StepWord
 from anydml.backends.cpu.target import Target
+from anydml.backends.profile import Profile
+from anydml.core.arrays import Array
 from anydml.core.footprint import footprint
-from anydml.ir.plan import Arena, Array, Plan
+from anydml.ir.plan import Arena, Plan
 from anydml.ir.printer import describe
-from anydml.ir.profile import Profile
 from anydml.ir.view import COUNTER, Buffer, View
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from anydml.backends.cpu.codegen.function import Function, Module
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Value
 from anydml.backends.cpu.jit import Unit
+from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.plan import Array
 from anydml.ir.program import Primitive
 from anydml.ir.view import View, temporary
 

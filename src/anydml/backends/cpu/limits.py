@@ -12,9 +12,9 @@ from anydml.backends.cpu.codegen.memory import STREAMING_BYTES, Access, finish_s
 from anydml.backends.cpu.launch import Kernel, Launch, Task
 from anydml.backends.cpu.products.microkernel import multiply_add
 from anydml.backends.cpu.target import Target
+from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import INT32
-from anydml.ir.plan import Array
 from anydml.ir.view import Buffer, Role, View
 
 CHAINS = 12  # enough to hide a multiply-add's latency, and within 16 registers

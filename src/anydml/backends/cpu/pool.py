@@ -13,7 +13,7 @@ from anydml.backends.cpu.allocation import aligned_zeros
 from anydml.backends.cpu.scheduler import Scheduler
 from anydml.backends.cpu.tables import MAX_THREADS, PoolWord, WorkerWord
 from anydml.backends.cpu.target import host_target
-from anydml.ir.plan import Array
+from anydml.core.arrays import Array
 
 _METH_NOARGS, _METH_FASTCALL = 0x4, 0x80
 

@@ -12,11 +12,12 @@ from anydml.backends.cpu.limits import Limits
 from anydml.backends.cpu.scheduler import Scheduler
 from anydml.backends.cpu.tables import FrameWord
 from anydml.backends.cpu.target import Target
+from anydml.backends.profile import MOST_DISPATCHES, KernelProfile, against_limits, bytes_touched, repeat
+from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32, FLOAT64
 from anydml.ir.matmul import Matmul
-from anydml.ir.plan import Array, Plan
-from anydml.ir.profile import MOST_DISPATCHES, KernelProfile, against_limits, bytes_touched, repeat
+from anydml.ir.plan import Plan
 
 
 def time_steps(frame: Array, steps: int, target: Target) -> list[float]:

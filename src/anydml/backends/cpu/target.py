@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DType
 
 # What ANYDML_CPU may name, with the features that the host must have to run its code.
@@ -89,5 +89,5 @@ def _target_named(name: str) -> Target:
     runnable = [processor for processor, features in known.items() if host.has(*features)]
     if name not in runnable:
         why = "These are the processors whose code this one can run."
-        raise ValidationError(None, "ANYDML_CPU", repr(name), "one of " + ", ".join(runnable), why=why)
+        raise ValidationError("ANYDML_CPU", actual=repr(name), expected="one of " + ", ".join(runnable), why=why)
     return Target(triple, name, ",".join(f"+{feature}" for feature in known[name]))

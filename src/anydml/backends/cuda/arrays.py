@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from anydml.core.arrays import Array
 from anydml.core.layout import Sizes, packed_strides
 from anydml.core.tensor import DType
-from anydml.ir.plan import Array
 
 if TYPE_CHECKING:
     from anydml.backends.cuda.card import Card

@@ -6,7 +6,8 @@ from anydml.backends.cuda.card import Card
 from anydml.backends.cuda.executable import CudaExecutable
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.select import select
-from anydml.ir.plan import Array, Plan
+from anydml.core.arrays import Array
+from anydml.ir.plan import Plan
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer
 

@@ -23,10 +23,10 @@ from anydml.backends.cuda.discovery import describe_gpu
 from anydml.backends.cuda.launch import Kernel, Launch
 from anydml.backends.cuda.limits import Limits
 from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
+from anydml.core.arrays import Array
 from anydml.core.layout import Sizes, extent
 from anydml.core.progress import tracked
 from anydml.core.tensor import DType
-from anydml.ir.plan import Array
 
 HIDDEN_PARAMETERS = 2  # Triton appends pointers to global and to profiling scratch, which our kernels do not use
 ALARM_PAGE_BYTES = 4096

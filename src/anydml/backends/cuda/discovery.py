@@ -5,7 +5,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 
 if TYPE_CHECKING:
     from anydml.backends.cuda.card import Card
@@ -58,17 +58,19 @@ def open_card(index: int | None) -> "Card":
 def _open_card(index: int) -> "Card":
     if index >= (count := count_gpus()):
         expected = "'cuda:0'" + f" to 'cuda:{count - 1}'" * (count > 1)
-        raise ValidationError(None, "The device", f"'cuda:{index}'", expected, why="There is no GPU of that number.")
+        raise ValidationError(
+            "The device", actual=f"'cuda:{index}'", expected=expected, why="There is no GPU of that number."
+        )
     import torch
 
     from anydml.backends.cuda.card import Card
 
     if torch.cuda.get_device_capability(index) < LEAST_CAPABILITY:
         expected = "compute capability {}.{} or later".format(*LEAST_CAPABILITY)
-        raise ValidationError(None, f"The device 'cuda:{index}'", describe_gpu(index), expected)
+        raise ValidationError(f"The device 'cuda:{index}'", actual=describe_gpu(index), expected=expected)
     return Card(index)
 
 
 def _unusable(finding: str, expected: str, why: str) -> ValidationError:
     verb, actual = finding.split(" ", 1)
-    return ValidationError(None, "The CUDA device", actual, expected, verb, why)
+    return ValidationError("The CUDA device", verb=verb, actual=actual, expected=expected, why=why)

@@ -16,9 +16,10 @@ from anydml.backends.cuda.launch import Argument, Launch, Supplied
 from anydml.backends.cuda.profiling import judge, time_steps
 from anydml.backends.cuda.staging import Staging
 from anydml.backends.cuda.target import VECTOR_BYTES
+from anydml.backends.profile import Profile
+from anydml.core.arrays import Array
 from anydml.core.footprint import footprint
-from anydml.ir.plan import Array, Plan
-from anydml.ir.profile import Profile
+from anydml.ir.plan import Plan
 from anydml.ir.view import Buffer, View
 
 # A dispatch has a list of bases: null, the arguments and the scratch. Each kernel argument is a base's number and an

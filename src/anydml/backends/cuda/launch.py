@@ -4,9 +4,9 @@ import enum
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32
-from anydml.ir.plan import Array
 from anydml.ir.view import View
 
 

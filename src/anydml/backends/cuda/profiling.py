@@ -9,8 +9,8 @@ from anydml.backends.cuda.clock import NANOSECONDS
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.limits import Limits
 from anydml.backends.cuda.target import VECTOR_BYTES
-from anydml.ir.plan import Array
-from anydml.ir.profile import KernelProfile, against_limits, bytes_touched, repeat
+from anydml.backends.profile import KernelProfile, against_limits, bytes_touched, repeat
+from anydml.core.arrays import Array
 
 IDLE_READINGS = 4  # of the clock before the first step, which tell what a reading costs
 

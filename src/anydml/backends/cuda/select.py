@@ -16,11 +16,11 @@ from anydml.backends.cuda.products.splitting import Split
 from anydml.backends.cuda.recurrence import select_recurrent
 from anydml.backends.cuda.taps import select_taps
 from anydml.backends.cuda.target import Target
-from anydml.backends.rewrites.convolutions import with_overlap_adds
-from anydml.backends.rewrites.loops import arranged
 from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import with_overlap_adds
+from anydml.ir.decompositions.loops import arranged
 from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul

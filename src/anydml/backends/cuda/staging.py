@@ -9,8 +9,9 @@ import numpy as np
 from anydml.backends.cuda.arrays import GpuArray
 from anydml.backends.cuda.card import Card
 from anydml.backends.cuda.launch import Launch
-from anydml.core.errors import ValidationError
-from anydml.ir.plan import Array, Plan
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
+from anydml.ir.plan import Plan
 from anydml.ir.view import Buffer, Role
 
 
@@ -36,7 +37,9 @@ class Staging:
         if self._on_host and self._card.is_capturing():
             why = "A CUDA graph is being captured, and cannot wait for a copy."
             name = self._on_host[0][0].name
-            raise ValidationError(None, name, "an array in host memory", "one on the GPU", "is bound to", why)
+            raise ValidationError(
+                name, verb="is bound to", actual="an array in host memory", expected="one on the GPU", why=why
+            )
         read = {view.buffer for step in self._steps for view in step.reads} if self._on_host else ()  # a cache too
         for buffer, array, address in self._on_host:
             if buffer in read or buffer.is_partly_written:

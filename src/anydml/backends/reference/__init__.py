@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from anydml.backends.profile import KernelProfile, Profile, bytes_touched, names_of
 from anydml.backends.reference.memory import Memory
 from anydml.backends.reference.primitives import run_primitive
+from anydml.core.arrays import Array
 from anydml.core.footprint import footprint
-from anydml.ir.plan import Array, Plan
+from anydml.ir.plan import Plan
 from anydml.ir.printer import describe
-from anydml.ir.profile import KernelProfile, Profile, bytes_touched, names_of
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer
 

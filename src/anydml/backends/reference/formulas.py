@@ -7,10 +7,10 @@ import ml_dtypes
 import numpy as np
 
 from anydml.backends.reference.memory import wide_type
+from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import Expr, Op, is_integer
 from anydml.ir.iteration import Step, evaluate_iterating
-from anydml.ir.plan import Array
 
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 

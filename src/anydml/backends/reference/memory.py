@@ -4,9 +4,9 @@ import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from anydml.core.arrays import Array, flat_bytes
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT64, is_integer
-from anydml.ir.plan import Array, flat_bytes
 from anydml.ir.view import Buffer, Role, View
 
 

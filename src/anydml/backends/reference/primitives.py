@@ -9,13 +9,13 @@ from anydml.backends.reference.formulas import FUNCTIONS, compute
 from anydml.backends.reference.memory import Memory
 from anydml.backends.reference.products import run_convolution, run_matmul
 from anydml.backends.reference.taps import run_taps
+from anydml.core.arrays import Array
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import REDUCTIONS, Expr, Op, identity
 from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
-from anydml.ir.plan import Array
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.taps import Taps

@@ -4,10 +4,10 @@ import numpy as np
 
 from anydml.backends.reference.formulas import compute
 from anydml.backends.reference.memory import Memory
+from anydml.core.arrays import Array
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import INT32, INT64, Expr, Op
 from anydml.ir.matmul import Matmul
-from anydml.ir.plan import Array
 from anydml.ir.view import View
 
 

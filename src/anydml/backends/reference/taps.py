@@ -3,8 +3,8 @@
 import numpy as np
 
 from anydml.backends.reference.memory import Memory
+from anydml.core.arrays import Array
 from anydml.ir.expr import FLOAT64, Op, identity, is_integer, limits
-from anydml.ir.plan import Array
 from anydml.ir.taps import Table, Taps
 
 

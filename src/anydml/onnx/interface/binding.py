@@ -51,7 +51,7 @@ class IOBinding:
         if buffer_ptr is None:
             self._bind_output(name, place)
         elif element_type is None or shape is None:
-            raise InvalidArgument(None, "buffer_ptr", "given alone", "element_type and shape with it")
+            raise InvalidArgument("buffer_ptr", actual="given alone", expected="element_type and shape with it")
         else:
             self._bind_output(name, _value_at(buffer_ptr, shape, element_type, place))
 
@@ -84,7 +84,7 @@ class IOBinding:
 
     def _run(self, run_options: "RunOptions | None") -> None:
         if not self._outputs:
-            raise InvalidArgument(None, "The binding", "no output", "at least one", "has")
+            raise InvalidArgument("The binding", verb="has", actual="no output", expected="at least one")
         places = [target._place if isinstance(target, OrtValue) else target for target in self._outputs.values()]
         on_gpu = any(place.gpu for place in places)
         results = self._session._run_placed(list(self._outputs), self._inputs, run_options, on_gpu)
@@ -101,7 +101,7 @@ def _value_at(address: int, shape: Sequence[int], element_type: Any, place: Plac
 
 def _require_value(value: object) -> OrtValue:
     if not isinstance(value, OrtValue):
-        raise InvalidArgument(None, "ortvalue", type(value).__name__, "an anydml.onnx.OrtValue", "is a")
+        raise InvalidArgument("ortvalue", verb="is a", actual=type(value).__name__, expected="an anydml.onnx.OrtValue")
     return value
 
 

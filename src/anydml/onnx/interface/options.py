@@ -77,7 +77,7 @@ class SessionOptions:
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         if key in _REFUSED_ENTRIES and value not in ("", "0"):
-            raise InvalidArgument(None, f'The entry "{key}"', repr(value), "none", why=_REFUSED_ENTRIES[key])
+            raise InvalidArgument(f'The entry "{key}"', actual=repr(value), expected="none", why=_REFUSED_ENTRIES[key])
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str, /) -> str:
@@ -91,11 +91,11 @@ class SessionOptions:
 
     def register_custom_ops_library(self, path: str, /) -> NoReturn:
         why = "Such a library is built against ONNX Runtime itself."
-        raise InvalidArgument(None, "A library of custom operators", path, "none", why=why)
+        raise InvalidArgument("A library of custom operators", actual=path, expected="none", why=why)
 
     def add_initializer(self, *weights: Any) -> NoReturn:
         why = "A weight that the model also lists as an input can be fed instead."
-        raise InvalidArgument(None, "A weight", "given in the options", "it in the model's files", why=why)
+        raise InvalidArgument("A weight", actual="given in the options", expected="it in the model's files", why=why)
 
     add_external_initializers = add_external_initializers_from_files_in_memory = add_initializer
 
@@ -104,11 +104,13 @@ def check_options(options: SessionOptions) -> None:
     if not isinstance(options, SessionOptions):
         kind = type(options)
         actual = f"{kind.__module__}.{kind.__name__}"
-        raise InvalidArgument(None, "sess_options", actual, "an anydml.onnx.SessionOptions, or None", "is a")
+        raise InvalidArgument(
+            "sess_options", verb="is a", actual=actual, expected="an anydml.onnx.SessionOptions, or None"
+        )
     if options.optimized_model_filepath:
-        raise InvalidArgument(None, "optimized_model_filepath", "set", "none", why=_NO_OTHER_FORM)
+        raise InvalidArgument("optimized_model_filepath", actual="set", expected="none", why=_NO_OTHER_FORM)
     if options.enable_profiling:
-        raise InvalidArgument(None, "enable_profiling", True, False, why=_NO_TRACE)
+        raise InvalidArgument("enable_profiling", actual=True, expected=False, why=_NO_TRACE)
 
 
 def with_overrides(declared: Declaration, options: SessionOptions) -> Declaration:
@@ -124,7 +126,9 @@ def with_overrides(declared: Declaration, options: SessionOptions) -> Declaratio
             fixed.add(options._sizes_by_denotation[denotation.lower()])
         if len(fixed) > 1:
             why = "The model and the overrides of free dimensions disagree."
-            raise InvalidArgument(None, f'An axis of "{declared.name}"', sorted(fixed), "one", "has the sizes", why)
+            raise InvalidArgument(
+                f'An axis of "{declared.name}"', verb="has the sizes", actual=sorted(fixed), expected="one", why=why
+            )
         shape.append(fixed.pop() if fixed else size)
     return replace(declared, shape=tuple(shape))
 
@@ -147,18 +151,18 @@ class RunOptions:
         return _entry(self._entries, key)
 
     def add_active_adapter(self, adapter: Any, /) -> NoReturn:
-        raise InvalidArgument(None, "An adapter", "given", "none", why="Feed its weights as inputs instead.")
+        raise InvalidArgument("An adapter", actual="given", expected="none", why="Feed its weights as inputs instead.")
 
     def _require_going_on(self) -> None:
         if self.terminate:
-            raise Fail(None, "The run", "ended by RunOptions.terminate", "it to go on", "was")
+            raise Fail("The run", verb="was", actual="ended by RunOptions.terminate", expected="it to go on")
 
 
 def termination_check(options: RunOptions | None) -> Callable[[], None] | None:
     if options is None:
         return None
     if not isinstance(options, RunOptions):
-        raise InvalidArgument(None, "run_options", type(options), "an anydml.onnx.RunOptions, or None")
+        raise InvalidArgument("run_options", actual=type(options), expected="an anydml.onnx.RunOptions, or None")
     return options._require_going_on
 
 

@@ -29,7 +29,7 @@ HOST = Place("cpu", None)
 def find_place(device_type: str, device_id: int) -> Place:
     """As with its provider, "dml" is the GPU where there is one, and else the host."""
     if device_type not in ("cpu", "cuda", "dml"):
-        raise InvalidArgument(None, "device_type", repr(device_type), "'cpu', 'cuda' or 'dml'")
+        raise InvalidArgument("device_type", actual=repr(device_type), expected="'cpu', 'cuda' or 'dml'")
     is_gpu = device_type == "cuda" or (device_type == "dml" and presence.has_gpu())
     return Place(device_type, Device(f"cuda:{device_id or 0}") if is_gpu else None)
 
@@ -41,7 +41,7 @@ def dtype_of(element_type: Any) -> DType:
     except (KeyError, TypeError, ValueError):
         number = None
     if element_type is None or number is None or (dtype := to_dtype(number, "The value")) in NARROW_TYPES:
-        raise InvalidArgument(None, "element_type", element_type, "a NumPy or ONNX type of at least 8 bits")
+        raise InvalidArgument("element_type", actual=element_type, expected="a NumPy or ONNX type of at least 8 bits")
     return dtype
 
 
@@ -51,7 +51,7 @@ def array_at(address: int, shape: Sequence[int], dtype: DType, place: Place) -> 
     if not (nbytes := math.prod(sizes) * dtype.itemsize):
         return allocator(sizes, dtype, place.gpu)()
     if address <= 0:
-        raise InvalidArgument(None, "buffer_ptr", address, f"the address of {nbytes} bytes")
+        raise InvalidArgument("buffer_ptr", actual=address, expected=f"the address of {nbytes} bytes")
     if place.gpu and place.gpu._card:
         strides = tuple(stride * dtype.itemsize for stride in packed_strides(sizes))
         return GpuArray(place.gpu._card, address, dtype, sizes, strides, source=None)

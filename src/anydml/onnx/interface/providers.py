@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from anydml.backends.cuda import presence
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.errors import InvalidArgument
 from anydml.onnx.interface.options import SessionOptions
 from anydml.runtime.device import MAX_THREADS, Device
@@ -60,16 +60,18 @@ def choose_provider(providers: Providers, provider_options: ProviderOptions, opt
         warnings.warn(f"The provider {name!r} is not available, and is passed over. {reason}", stacklevel=3)
     if options._entries.get("session.disable_cpu_ep_fallback") == "1":
         why = "session.disable_cpu_ep_fallback is set."
-        raise InvalidArgument(None, "providers", providers, "one that is available", why=why)
+        raise InvalidArgument("providers", actual=providers, expected="one that is available", why=why)
     return Provider(CPU, {}, Device("cpu", threads=threads))
 
 
 def _paired(providers: Any, provider_options: Any) -> list[tuple[str, dict[str, str]]]:
     if isinstance(providers, str) or not isinstance(providers, Sequence):
-        raise InvalidArgument(None, "providers", repr(providers), "a list")
+        raise InvalidArgument("providers", actual=repr(providers), expected="a list")
     if providers and provider_options is not None:
         if not isinstance(provider_options, Sequence) or len(provider_options) != len(providers):
-            raise InvalidArgument(None, "provider_options", provider_options, "a list of one dict for each provider")
+            raise InvalidArgument(
+                "provider_options", actual=provider_options, expected="a list of one dict for each provider"
+            )
         providers = zip(providers, provider_options, strict=True)
     pairs: list[tuple[str, dict[str, str]]] = []
     for provider in providers:
@@ -79,5 +81,7 @@ def _paired(providers: Any, provider_options: Any) -> list[tuple[str, dict[str, 
             case (str(name), Mapping() as settings):
                 pairs.append((name, {str(key): str(value) for key, value in settings.items()}))
             case _:
-                raise InvalidArgument(None, "A provider", repr(provider), "a name, or a name with one dict of options")
+                raise InvalidArgument(
+                    "A provider", actual=repr(provider), expected="a name, or a name with one dict of options"
+                )
     return pairs

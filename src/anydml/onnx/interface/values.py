@@ -8,13 +8,13 @@ import numpy as np
 
 from anydml.backends.cuda.arrays import GpuArray
 from anydml.backends.cuda.libraries import gpu_of
+from anydml.binding.arrays import address_of, mark_as_written, to_array, to_numpy
+from anydml.core.arrays import Array
 from anydml.core.values import to_unsigned_tuple
-from anydml.ir.plan import Array
 from anydml.onnx.errors import InvalidArgument
 from anydml.onnx.interface.placement import HOST, Place, copy_into, dtype_of, find_place, moved
 from anydml.onnx.memory import allocator, to_host
 from anydml.onnx.types import Declaration, to_element_type
-from anydml.runtime.arrays import address_of, mark_as_written, to_array, to_numpy
 
 
 class OrtValue:
@@ -35,7 +35,7 @@ class OrtValue:
     def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> "OrtValue":
         """Takes the array's bits as those of a type of the same width, such as bfloat16."""
         if (dtype := dtype_of(onnx_element_type)).itemsize != data.itemsize:
-            raise InvalidArgument(None, "The array", data.dtype, f"one as wide as {dtype}", "has type")
+            raise InvalidArgument("The array", verb="has type", actual=data.dtype, expected=f"one as wide as {dtype}")
         return cls.ortvalue_from_numpy(data.view(dtype))
 
     @classmethod
@@ -110,7 +110,9 @@ class OrtValue:
 
     def _tensor(self) -> Array | GpuArray:
         if not isinstance(self._contents, np.ndarray | GpuArray):
-            raise InvalidArgument(None, "The OrtValue", "a sequence" if self.has_value() else "empty", "a tensor")
+            raise InvalidArgument(
+                "The OrtValue", actual="a sequence" if self.has_value() else "empty", expected="a tensor"
+            )
         return self._contents
 
     def _fill(self, source: Any, field: str) -> None:
@@ -120,9 +122,11 @@ class OrtValue:
             for x in (source, target)
         )
         if actual != expected:
-            raise InvalidArgument(None, field, actual, f"{expected}, as the memory that is to hold it")
+            raise InvalidArgument(field, actual=actual, expected=f"{expected}, as the memory that is to hold it")
         if not target.flags.writeable:
-            raise InvalidArgument(None, field, "read-only memory", "memory that can be written", "is bound to")
+            raise InvalidArgument(
+                field, verb="is bound to", actual="read-only memory", expected="memory that can be written"
+            )
         copy_into(target, source)
         if isinstance(target, GpuArray):
             mark_as_written(target.source)

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.attending import attention, causal_attention, merge_heads, rotate, split_heads
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import apply, choice, concatenate, look_up, where
@@ -42,10 +42,10 @@ def scaled_dot_product(
     choice("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
     choice("softmax_precision", softmax_precision, None, *map(to_element_type, FLOAT_TYPES))
     if min(left_window_size, right_window_size) < -1:
-        raise ValidationError(None, "A window size", min(left_window_size, right_window_size), "at least -1")
+        raise ValidationError("A window size", actual=min(left_window_size, right_window_size), expected="at least -1")
     if (past_key is None) != (past_value is None) or (past_key and nonpad_kv_seqlen):
         expected = "past_key with past_value, or nonpad_kv_seqlen, or none of them"
-        raise ValidationError(None, "The inputs", list(node.inputs), expected, "are")
+        raise ValidationError("The inputs", verb="are", actual=list(node.inputs), expected=expected)
     needs_float64 = softmax_precision == onnx.TensorProto.DOUBLE and q.dtype != FLOAT64
     if softcap or node.wants(3) or needs_float64 or v.dtype != q.dtype:
         return NotImplemented
@@ -72,7 +72,7 @@ def _by_head(x: Tensor, heads: int | None, name: str) -> Tensor:
     if x.rank == 4 and heads in (None, 0, x.shape[1]):
         return x
     if x.rank == 4 or not heads:
-        raise ValidationError(None, name, heads, f"the count of heads in an input of shape {x.shape}")
+        raise ValidationError(name, actual=heads, expected=f"the count of heads in an input of shape {x.shape}")
     return split_heads(x, heads)
 
 
@@ -112,7 +112,7 @@ def rotary_embedding(
     cos, sin = (look_up(cache, position_ids, 0) if position_ids else cache for cache in (cos_cache, sin_cache))
     angles = (rotary_embedding_dim or heads.shape[3]) // 2
     if cos.rank != 3 or cos.shape[2] != angles:
-        raise ValidationError(None, "The cosines", cos.shape, f"(batch, length, {angles})", "have shape")
+        raise ValidationError("The cosines", verb="have shape", actual=cos.shape, expected=f"(batch, length, {angles})")
     if x.rank == 4:
         return rotate(x, cos[:, None], sin[:, None], bool(interleaved))
     return rotate(heads.move_axis(1, 2), cos[:, :, None], sin[:, :, None], bool(interleaved)).reshape(x.shape)

@@ -1,7 +1,7 @@
 """Batch normalisation, by given statistics or, in training, by the batch's own."""
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply, apply_for_all
 from anydml.onnx.model import Node
 from anydml.onnx.normalizing import in_parameter_type, per_channel
@@ -28,7 +28,9 @@ def batch_normalization(
     """Without `spatial`, each element of a sample has its own statistics. Until opset 14 the outputs tell the mode."""
     if any(node.outputs[3:]):
         why = "ONNX does not define saved_var, and runtimes disagree on it."
-        raise ValidationError(None, "The outputs saved_mean and saved_var", "present", "none", "are", why)
+        raise ValidationError(
+            "The outputs saved_mean and saved_var", verb="are", actual="present", expected="none", why=why
+        )
     data, given = x if x.rank > 1 else x.reshape((-1, 1)), (scale, bias, mean, variance)
     if spatial:
         placed = [per_channel(parameter, data, name) for parameter, name in zip(given, _NAMES, strict=True)]

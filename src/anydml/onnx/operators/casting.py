@@ -1,6 +1,6 @@
 """Changes of type, and operators that pass their input on."""
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.quantizing import as_bytes
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, Value, computed, constant
@@ -19,7 +19,9 @@ def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Te
     to_dtype(to_element_type(x.dtype), "The input")
     if target != x.dtype and target in NARROW_TYPES:
         why = "QuantizeLinear reaches those types."
-        raise ValidationError(None, "The cast", f"from {x.dtype} to {target}", "one to at least 8 bits", why=why)
+        raise ValidationError(
+            "The cast", actual=f"from {x.dtype} to {target}", expected="one to at least 8 bits", why=why
+        )
     return x if target == x.dtype else as_bytes(x).astype(target)
 
 
@@ -32,7 +34,7 @@ def cast_like(x: Tensor, model: Tensor, *, saturate: int = 1, round_mode: str = 
 def bit_cast(x: Tensor, *, to: int) -> Tensor:
     target = to_dtype(to, "to")
     if target.itemsize != x.dtype.itemsize or x.dtype in NARROW_TYPES or target in NARROW_TYPES:
-        raise ValidationError(None, "to", target, f"a type of whole bytes that is as wide as {x.dtype}")
+        raise ValidationError("to", actual=target, expected=f"a type of whole bytes that is as wide as {x.dtype}")
     if x.known is not None:
         return constant(x.known.view(target))
     bits = x.expression

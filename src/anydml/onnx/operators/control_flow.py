@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.invariants import Invariants, source_of
 from anydml.onnx.iteration import Iterations, repeat, stacked
 from anydml.onnx.model import Body
@@ -14,7 +14,7 @@ from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, Value, constant
 from anydml.onnx.tracing import Subgraph
 from anydml.onnx.types import INT64
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 
 @converts("If")
@@ -36,9 +36,11 @@ def loop(
     body, carried_count = invariants.body, len(invariants.changing)
     declared, only_counts = body.body.outputs[1 + carried_count :], _keeps_condition(body.body)
     if count is None and condition is None and only_counts:
-        raise ValidationError(None, "The loop", "neither a count nor a condition", "one that ends", "has")
+        raise ValidationError(
+            "The loop", verb="has", actual="neither a count nor a condition", expected="one that ends"
+        )
     if count is not None and (count.size != 1 or count.dtype.kind not in "iu"):
-        raise ValidationError(None, "The count of iterations", count, "one integer")
+        raise ValidationError("The count of iterations", actual=count, expected="one integer")
 
     def run(iterations: Iterations, limit: Any, goes_on: Any, *carried: Any) -> list[Any]:
         last = None if limit is None else _one_number(iterations, limit, "The count")
@@ -65,15 +67,19 @@ def _keeps_condition(body: Body) -> bool:
 
 def _one_number(iterations: Iterations, value: Any, field: str) -> Any:
     if value is None or isinstance(value, list) or any(size != 1 for size in value.shape):
-        raise ValidationError(None, field, getattr(value, "shape", "of no tensor"), "one element", "has shape")
+        raise ValidationError(
+            field, verb="has shape", actual=getattr(value, "shape", "of no tensor"), expected="one element"
+        )
     return iterations.read(value).item()
 
 
 def _check_body(body: Body, input_count: int, least_outputs: int) -> None:
     if len(body.inputs) != input_count:
-        raise ValidationError(None, "body", len(body.inputs), input_count, "has an input count of")
+        raise ValidationError("body", verb="has an input count of", actual=len(body.inputs), expected=input_count)
     if len(body.outputs) < least_outputs:
-        raise ValidationError(None, "body", len(body.outputs), f"at least {least_outputs}", "has an output count of")
+        raise ValidationError(
+            "body", verb="has an output count of", actual=len(body.outputs), expected=f"at least {least_outputs}"
+        )
 
 
 @converts("Scan", since=9)
@@ -121,7 +127,9 @@ def scan_batches(
     def run(iterations: Iterations, given_lengths: Any, *values: Any) -> list[Any]:
         own_lengths = [longest] * batches if given_lengths is None else iterations.read(given_lengths).tolist()
         if np.shape(own_lengths) != (batches,) or not all(1 <= length <= longest for length in own_lengths):
-            raise ValidationError(None, "sequence_lens", own_lengths, f"{batches} lengths from 1 to {longest}")
+            raise ValidationError(
+                "sequence_lens", actual=own_lengths, expected=f"{batches} lengths from 1 to {longest}"
+            )
         iterations.expect(sum(own_lengths))
         values, rows = tuple(map(iterations.indexable, values)), []
         for batch, length in enumerate(own_lengths):
@@ -151,7 +159,7 @@ def _scan(
 
 def _carried_count(operands: Sequence[Tensor], scanned_count: int, body: Body) -> int:
     if not 1 <= scanned_count <= len(operands):
-        raise ValidationError(None, "num_scan_inputs", scanned_count, f"one from 1 to {len(operands)}")
+        raise ValidationError("num_scan_inputs", actual=scanned_count, expected=f"one from 1 to {len(operands)}")
     _check_body(body, len(operands), len(operands) - scanned_count)
     return len(operands) - scanned_count
 
@@ -159,17 +167,17 @@ def _carried_count(operands: Sequence[Tensor], scanned_count: int, body: Body) -
 def _one_each(values: Sequence[int], count: int, field: str) -> Sequence[int]:
     """Zeros by default."""
     if len(values) not in (0, count):
-        raise ValidationError(None, field, values, f"{count} numbers")
+        raise ValidationError(field, actual=values, expected=f"{count} numbers")
     return values or [0] * count
 
 
 def _steps(directions: Sequence[int], count: int, field: str) -> list[int]:
     if not set(directions) <= {0, 1}:
-        raise ValidationError(None, field, directions, "0 for forwards and 1 for backwards")
+        raise ValidationError(field, actual=directions, expected="0 for forwards and 1 for backwards")
     return [-1 if is_reversed else 1 for is_reversed in _one_each(directions, count, field)]
 
 
 def _common_size(tensors: Sequence[Tensor], axis: int) -> int:
     if len(sizes := {x.shape[axis] for x in tensors}) > 1:
-        raise ValidationError(None, "The inputs", sorted(sizes), "one length", "have lengths")
+        raise ValidationError("The inputs", verb="have lengths", actual=sorted(sizes), expected="one length")
     return sizes.pop()

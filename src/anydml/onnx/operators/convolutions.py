@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply, choice, integers, maximum, minimum
 from anydml.onnx.operators import activations
 from anydml.onnx.operators.padding import zeros_added
@@ -22,7 +22,7 @@ from anydml.onnx.windows import (
     with_padding,
     without_idle_taps,
 )
-from anydml.ops.window import positions
+from anydml.ops.pooling.window import positions
 
 # What ONNX Runtime's optimiser fuses into a convolution, each with the count of its activation_params.
 _ACTIVATIONS: dict[str, tuple[int, Callable[..., Tensor]]] = {
@@ -99,7 +99,9 @@ def fused_convolution(
     choice("activation", activation, *_ACTIVATIONS)
     count, function = _ACTIVATIONS[activation]
     if count and len(activation_params) != count:
-        raise ValidationError(None, "activation_params", activation_params, f"{count} numbers for {activation}")
+        raise ValidationError(
+            "activation_params", actual=activation_params, expected=f"{count} numbers for {activation}"
+        )
     return function(y, *activation_params[:count])
 
 

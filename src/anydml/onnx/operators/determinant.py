@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import apply, where
 from anydml.onnx.registry import converts
@@ -19,7 +19,7 @@ NODES_PER_COLUMN = 16  # about what a column counts for against the limit on nod
 def determinant(x: Tensor) -> Tensor:
     """It works in float64, where the product of the pivots does not overflow on its way to a float32."""
     if x.rank < 2 or x.shape[-1] != x.shape[-2]:
-        raise ValidationError(None, "X", x.shape, "square matrices", "has shape")
+        raise ValidationError("X", verb="has shape", actual=x.shape, expected="square matrices")
     if not x.size:
         return full(x.shape[:-2], 1, x.dtype)
     current_builder().count_node(NODES_PER_COLUMN * x.shape[-1])

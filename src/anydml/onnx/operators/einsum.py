@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply
 from anydml.onnx.multiplying import matmul
 from anydml.onnx.registry import converts
@@ -33,7 +33,7 @@ class _Term(NamedTuple):
 def einsum(*operands: Tensor, equation: str) -> Tensor:
     require_one_type(*operands)
     if len(operands) > MAX_OPERANDS:
-        raise ValidationError(None, "The count of inputs", len(operands), f"at most {MAX_OPERANDS}")
+        raise ValidationError("The count of inputs", actual=len(operands), expected=f"at most {MAX_OPERANDS}")
     terms, output = _parse(equation, operands)
     sizes, dtype = _sizes(terms), operands[0].dtype
     shape = [sizes[label] for label in output]
@@ -64,7 +64,7 @@ def _parse(equation: str, operands: Sequence[Tensor]) -> tuple[list[_Term], tupl
     parts = [match.groups("") for match in matches if match]
     if not len(parts) == len(matches) == len(operands) + 1:
         expected = f"{len(operands)} terms of letters, each with at most one ellipsis, and perhaps -> and another"
-        raise ValidationError(None, "equation", repr(equation), expected)
+        raise ValidationError("equation", actual=repr(equation), expected=expected)
 
     def labels(before: str, count: int, after: str) -> tuple[str, ...]:
         return *before, *(f"...{distance}" for distance in range(count, 0, -1)), *after
@@ -73,14 +73,14 @@ def _parse(equation: str, operands: Sequence[Tensor]) -> tuple[list[_Term], tupl
     for tensor, (before, ellipsis, after) in zip(operands, parts, strict=False):
         if (count := tensor.rank - len(before + after)) < 0 or (count and not ellipsis):
             expected = f"the axes of the term {before}{ellipsis}{after}"
-            raise ValidationError(None, "An input", tensor.shape, expected, "has shape")
+            raise ValidationError("An input", verb="has shape", actual=tensor.shape, expected=expected)
         terms.append(_Term(tensor, labels(before, count, after)))
         widest = max(widest, count)
     letters, (before, ellipsis, after) = Counter(filter(str.isalpha, left)), parts[-1]
     if not arrow:
         return terms, labels("", widest, "".join(sorted(letter for letter, count in letters.items() if count == 1)))
     if len(letters.keys() & set(before + after)) != len(before + after):
-        raise ValidationError(None, "The output term", right, "distinct letters that the inputs have")
+        raise ValidationError("The output term", actual=right, expected="distinct letters that the inputs have")
     return terms, labels(before, widest if ellipsis else 0, after)
 
 
@@ -92,7 +92,9 @@ def _sizes(terms: Sequence[_Term]) -> dict[str, int]:
             own, earlier = tensor.shape[labels.index(label)], sizes.get(label, 1)
             if size != own or (size != earlier and 1 not in (size, earlier)):
                 both = f"{own if size != own else earlier} and {size}"
-                raise ValidationError(None, f"The label {label.rstrip('0123456789')}", both, "one size", "has sizes")
+                raise ValidationError(
+                    f"The label {label.rstrip('0123456789')}", verb="has sizes", actual=both, expected="one size"
+                )
             sizes[label] = earlier if size == 1 else size
     return sizes
 

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply, checked_indices, choice, integers, moved, take, where
 from anydml.onnx.operators.generators import counting
 from anydml.onnx.registry import converts
 from anydml.onnx.requirements import require_indices, require_range
 from anydml.onnx.tensor import Tensor, can_fold, constant, empty
 from anydml.onnx.types import INT64
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 
 @converts("GatherElements")
@@ -33,18 +33,20 @@ def reach_of(indices: Tensor, x: Tensor, axis: int) -> tuple[slice, ...]:
     """The part of the data that indices of elements can reach, since they may be shorter on the other axes."""
     if indices.rank != x.rank or any(indices.shape[own] > x.shape[own] for own in range(x.rank) if own != axis):
         expected = f"one within the data's {x.shape}, except on axis {axis}"
-        raise ValidationError(None, "indices", indices.shape, expected, "has shape")
+        raise ValidationError("indices", verb="has shape", actual=indices.shape, expected=expected)
     return tuple(slice(None if own == axis else size) for own, size in enumerate(indices.shape))
 
 
 @converts("GatherND")
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     if not 0 <= batch_dims < min(x.rank, indices.rank):
-        raise ValidationError(None, "batch_dims", batch_dims, "one below the ranks of the data and the indices")
+        raise ValidationError(
+            "batch_dims", actual=batch_dims, expected="one below the ranks of the data and the indices"
+        )
     batches, end = indices.shape[:batch_dims], batch_dims + indices.shape[-1]
     if end > x.rank or batches != x.shape[:batch_dims]:
         expected = f"the batches of the data's {x.shape}, and at most one index for each of its other axes"
-        raise ValidationError(None, "indices", indices.shape, expected, "has shape")
+        raise ValidationError("indices", verb="has shape", actual=indices.shape, expected=expected)
     indexed, shape = x.shape[batch_dims:end], indices.shape[:-1] + x.shape[end:]
     if 0 in shape:
         return empty(shape, x.dtype)
@@ -65,9 +67,11 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
     axis, classes = to_axis(axis, indices.rank + 1), int(depth.item())
     if classes < 1:
-        raise ValidationError(None, "depth", classes, "at least 1")
+        raise ValidationError("depth", actual=classes, expected="at least 1")
     if values.shape != (2,):
-        raise ValidationError(None, "values", values.shape, "two elements, for off and for on", "has shape")
+        raise ValidationError(
+            "values", verb="has shape", actual=values.shape, expected="two elements, for off and for on"
+        )
     picked = indices.astype(INT64).reshape((*indices.shape[:axis], 1, *indices.shape[axis:]))
     if indices.dtype.kind != "u":
         picked = where(picked < 0, picked + classes, picked)
@@ -78,7 +82,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -
 @converts("Trilu", "com.microsoft.Trilu")
 def triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     if x.rank < 2:
-        raise ValidationError(None, "The input", x.rank, "at least 2", "has rank")
+        raise ValidationError("The input", verb="has rank", actual=x.rank, expected="at least 2")
     rows, columns = (constant(counting(size)) for size in x.shape[-2:])
     diagonals, offset = columns - rows[:, None], 0 if k is None else k.reshape(())
     return where(diagonals >= offset if upper else diagonals <= offset, x, 0)
@@ -88,7 +92,7 @@ def triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
     times = integers(repeats)
     if len(times) != x.rank or min(times, default=0) < 0:
-        raise ValidationError(None, "repeats", times, f"a count for each of the {x.rank} axes")
+        raise ValidationError("repeats", actual=times, expected=f"a count for each of the {x.rank} axes")
     shape = tuple(size * count for size, count in zip(x.shape, times, strict=True))
     if 0 in shape:
         return empty(shape, x.dtype)
@@ -104,7 +108,7 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_ax
     choice("The pair of batch_axis and time_axis", (batch_axis, time_axis), (0, 1), (1, 0))
     if x.rank < 2 or lengths.shape != (x.shape[batch_axis],):
         expected = f"one length for each sequence of {x.shape}"
-        raise ValidationError(None, "sequence_lens", lengths.shape, expected, "has shape")
+        raise ValidationError("sequence_lens", verb="has shape", actual=lengths.shape, expected=expected)
     if not x.size:
         return x
     steps = x.shape[time_axis]

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import ceil_div
-from anydml.ir.plan import Array
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import integers
 from anydml.onnx.registry import converts
@@ -30,7 +30,9 @@ def arithmetic_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type:
         return constant((step * counting(count)).astype(start.dtype)) + start.reshape(())
     first, end, step = start.item(), limit.item(), delta.item()
     if step == 0 or not all(map(math.isfinite, (first, end, step))):
-        raise ValidationError(None, "The range", (first, end, step), "finite numbers, and a step other than 0")
+        raise ValidationError(
+            "The range", actual=(first, end, step), expected="finite numbers, and a step other than 0"
+        )
     count = max(math.ceil(_distance(start, first, end) / step) if start.is_float else ceil_div(end - first, step), 0)
     return constant((first + step * counting(count).astype(FLOAT64 if start.is_float else INT64)).astype(start.dtype))
 
@@ -49,6 +51,6 @@ def counting(count: int) -> Array:
 @converts("EyeLike")
 def eye_like(x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
     if x.rank != 2:
-        raise ValidationError(None, "The input", x.rank, 2, "has rank")
+        raise ValidationError("The input", verb="has rank", actual=x.rank, expected=2)
     rows, columns = (constant(counting(size)) for size in x.shape)
     return (rows[:, None] + k).equals(columns).astype(x.dtype if dtype is None else to_dtype(dtype, "dtype"))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import apply, choice, minimum, moved, where
 from anydml.onnx.interpolation import clamp, cubic, floor
@@ -19,7 +19,7 @@ from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, constant, elementwise, require_one_type, require_shape
 from anydml.onnx.types import FLOAT32, FLOAT64, INT32, INT64
 from anydml.onnx.windows import Numbers, filter_window
-from anydml.ops.window import positions
+from anydml.ops.pooling.window import positions
 
 MAX_TAPS = 256  # for one output; each is a node, and their count is a power of the rank
 _CUBIC_SLOPE = -0.75
@@ -44,7 +44,7 @@ def grid_sample(
     choice("padding_mode", padding_mode, "zeros", "border", "reflection")
     if x.rank < 3 or grid.rank != x.rank or (grid.shape[0], grid.shape[-1]) != (x.shape[0], x.rank - 2):
         expected = f"the batch of the input {x.shape}, the output's sizes, and a coordinate for each spatial axis"
-        raise ValidationError(None, "The grid", grid.shape, expected, "has shape")
+        raise ValidationError("The grid", verb="has shape", actual=grid.shape, expected=expected)
     points = grid.widened().reshape((grid.shape[0], -1, grid.shape[-1]))
     coordinates = []
     for axis, length in enumerate(x.shape[2:], 1):
@@ -80,7 +80,7 @@ def deformable_convolution(
     taps, outputs = math.prod(w.shape[2:]), math.prod(lengths)
     if min(group, offset_group) < 1 or channels != w.shape[1] * group or channels % offset_group or filters % group:
         expected = f"counts that suit the input's {channels} channels and the filter {w.shape}"
-        raise ValidationError(None, "group and offset_group", (group, offset_group), expected, "are")
+        raise ValidationError("group and offset_group", verb="are", actual=(group, offset_group), expected=expected)
     for name, tensor, numbers in ("The offset", offsets, len(window)), ("The mask", mask, 1):
         require_shape(name, tensor, (batch, offset_group * taps * numbers, *lengths))
 
@@ -112,7 +112,7 @@ def _sampled(x: Tensor, coordinates: Sequence[Tensor], mode: str, padding: str, 
         for coordinate, length in zip(coordinates, lengths, strict=True)
     ]
     if (count := math.prod(map(len, axes))) > MAX_TAPS:
-        raise ValidationError(None, "An output", count, f"at most {MAX_TAPS}", "has a count of taps of")
+        raise ValidationError("An output", verb="has a count of taps of", actual=count, expected=f"at most {MAX_TAPS}")
     terms = []
     for taps in itertools.product(*axes):
         steps = (tap.pixel.astype(index_type) * math.prod(lengths[axis:]) for axis, tap in enumerate(taps, 1))

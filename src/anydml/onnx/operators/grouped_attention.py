@@ -3,7 +3,7 @@
 import math
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.attending import attention, merge_heads, rotate, split_heads
 from anydml.onnx.attention_scores import scores_of, weighted_values, weights_of
 from anydml.onnx.composing import apply_for_all, choice, concatenate, maximum, split, take, where
@@ -56,14 +56,16 @@ def group_query_attention(
     choice("qk_output", qk_output, 0, 1, 2)
     choice("sliding_window_cache", sliding_window_cache, 0)
     if k_scale or v_scale or (k_quant_type, v_quant_type) != ("NONE", "NONE"):
-        raise ValidationError(None, "The cache", "quantised", "one of floats")
+        raise ValidationError("The cache", actual="quantised", expected="one of floats")
     if local_window_size != -1 and (local_window_size < 1 or not causal):
-        raise ValidationError(None, "local_window_size", local_window_size, "-1, or at least 1 where causal is set")
+        raise ValidationError(
+            "local_window_size", actual=local_window_size, expected="-1, or at least 1 where causal is set"
+        )
     query, key, value = _by_head(q, k, v, num_heads, kv_num_heads)
     check_cache(past_key, past_value, key, value)
     queries, new_keys = query.shape[2], key.shape[2]
     if new_keys not in (0, queries):
-        raise ValidationError(None, "key", new_keys, f"0, or the queries' {queries}", "has length")
+        raise ValidationError("key", verb="has length", actual=new_keys, expected=f"0, or the queries' {queries}")
     filled = _per_row(seqlens_k, "seqlens_k", query) + 1
     # A first prompt may be padded at its end, and is then longer than what it fills.
     past = maximum(filled - (_per_row(query_seqlens, "query_seqlens", query) if query_seqlens else queries), 0)
@@ -75,7 +77,7 @@ def group_query_attention(
         key = normalize(key, [3], k_norm_epsilon or qk_norm_epsilon, k_norm_weight, centred=False)
     if do_rotary:
         if not (cos_cache and sin_cache):
-            raise ValidationError(None, "cos_cache or sin_cache", "absent", "both", why="do_rotary is set.")
+            raise ValidationError("cos_cache or sin_cache", actual="absent", expected="both", why="do_rotary is set.")
         if position_ids and not query_seqlens:  # A first prompt counts on from the very first position.
             is_first = total_sequence_length.reshape(()).equals(queries)
             position_ids = where(is_first, position_ids[:1, :1] + positions(queries), position_ids[:, :queries])
@@ -112,17 +114,17 @@ def group_query_attention(
 
 def _by_head(q: Tensor, k: Tensor | None, v: Tensor | None, heads: int, groups: int) -> list[Tensor]:
     if groups < 1 or heads % groups:
-        raise ValidationError(None, "kv_num_heads", groups, f"a divisor of num_heads, which is {heads}")
+        raise ValidationError("kv_num_heads", actual=groups, expected=f"a divisor of num_heads, which is {heads}")
     if k and v:
         return [split_heads(q, heads), split_heads(k, groups), split_heads(v, groups)]
     if k or v:
-        raise ValidationError(None, "key and value", "one", "both or neither", "have just")
+        raise ValidationError("key and value", verb="have just", actual="one", expected="both or neither")
     return split(split_heads(q, heads + 2 * groups), [heads, groups, groups], 1)
 
 
 def _per_row(lengths: Tensor, name: str, query: Tensor) -> Tensor:
     if lengths.size != query.shape[0]:
-        raise ValidationError(None, name, lengths.shape, query.shape[:1], "has shape")
+        raise ValidationError(name, verb="has shape", actual=lengths.shape, expected=query.shape[:1])
     return lengths.astype(INT64).reshape((lengths.size, 1, 1, 1))
 
 
@@ -177,7 +179,7 @@ def rotary_embedding(
     choice("scale", scale, 1.0)
     if cos_cache.rank != 2 or rotary_embedding_dim not in (0, 2 * cos_cache.shape[1]):
         expected = f"(positions, {rotary_embedding_dim // 2 or 'head size / 2'})"
-        raise ValidationError(None, "cos_cache", cos_cache.shape, expected, "has shape")
+        raise ValidationError("cos_cache", verb="has shape", actual=cos_cache.shape, expected=expected)
     heads = x
     if x.rank != 4:
         heads = split_heads(x, num_heads if rotary_embedding_dim else x.shape[-1] // (2 * cos_cache.shape[1]))

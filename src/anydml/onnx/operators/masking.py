@@ -3,13 +3,13 @@
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply_for_all, take
 from anydml.onnx.operators.reductions import reduce
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, can_fold, constant, empty
 from anydml.onnx.types import BOOL, INT64
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 
 @converts("NonZero")
@@ -28,6 +28,6 @@ def nonzero(x: Tensor) -> Tensor:
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     """A condition that is shorter than the axis drops the rest, and a longer one is cut, as in ONNX Runtime."""
     if condition.rank != 1:
-        raise ValidationError(None, "condition", condition.rank, 1, "has rank")
+        raise ValidationError("condition", verb="has rank", actual=condition.rank, expected=1)
     x, axis = (x.reshape((x.size,)), 0) if axis is None else (x, to_axis(axis, x.rank))
     return take(x, nonzero(condition[: x.shape[axis]])[0], axis)

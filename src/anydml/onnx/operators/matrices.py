@@ -1,6 +1,6 @@
 """Matrix products, ONNX's own and those that ONNX Runtime's optimisers write."""
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import choice
 from anydml.onnx.multiplying import matmul
 from anydml.onnx.registry import CONVERTERS, converts
@@ -29,7 +29,7 @@ def gemm(
     transB: int = 0,
 ) -> Tensor:
     if (a.rank, b.rank) != (2, 2):
-        raise ValidationError(None, "A and B", [a.shape, b.shape], "two matrices", "have shapes")
+        raise ValidationError("A and B", verb="have shapes", actual=[a.shape, b.shape], expected="two matrices")
     return matmul(_transposed(a, transA), _transposed(b, transB), alpha, c, beta)
 
 
@@ -45,7 +45,7 @@ def gemm_of_any_rank(
     transB: int = 0,
 ) -> Tensor:
     if b.rank != 2:
-        raise ValidationError(None, "B", b.shape, "a matrix", "has shape")
+        raise ValidationError("B", verb="has shape", actual=b.shape, expected="a matrix")
     return matmul(_transposed(a, transA), _transposed(b, transB), alpha, c, beta)
 
 
@@ -116,6 +116,8 @@ def activated(x: Tensor, activation: str, **attributes: float | None) -> Tensor:
     choice("activation", activation, *_ACTIVATIONS)
     converter, given = CONVERTERS[activation][0], {name: a for name, a in attributes.items() if a is not None}
     if unknown := given.keys() - converter.signature.parameters.keys():
-        raise ValidationError(None, f"activation_{min(unknown)}", "present", "none", why=f"{activation} takes none.")
+        raise ValidationError(
+            f"activation_{min(unknown)}", actual="present", expected="none", why=f"{activation} takes none."
+        )
     result: Tensor = converter.function(x, **given)
     return result

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import ml_dtypes
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.attending import attention, causal_attention, merge_heads, split_heads
 from anydml.onnx.attention_scores import scores_of
 from anydml.onnx.composing import choice, concatenate, split, stack, where
@@ -46,7 +46,7 @@ def projected_attention(
     choice("do_rotary", do_rotary, 0)  # without which rotary_embedding_dim has no meaning
     if past_present_share_buffer and not (past and past_sequence_length):
         why = "past_present_share_buffer is set."
-        raise ValidationError(None, "past or past_sequence_length", "absent", "both", why=why)
+        raise ValidationError("past or past_sequence_length", actual="absent", expected="both", why=why)
     y, key, value, _ = multihead_attention(
         *_queries_keys_values(matmul(x, weights, c=bias), qkv_hidden_sizes),
         None,
@@ -106,14 +106,16 @@ def quantized_attention(
 
 def _queries_keys_values(projected: Tensor, sizes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
     if len(sizes) not in (0, 3):
-        raise ValidationError(None, "qkv_hidden_sizes", sizes, "three sizes")
+        raise ValidationError("qkv_hidden_sizes", actual=sizes, expected="three sizes")
     query, key, value = split(projected, sizes or [projected.shape[-1] // 3] * 3, -1)
     return query, key, value
 
 
 def _unstacked(past: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
     if past and (past.rank != 5 or past.shape[0] != 2):
-        raise ValidationError(None, "past", past.shape, "(2, batch, heads, length, head size)", "has shape")
+        raise ValidationError(
+            "past", verb="has shape", actual=past.shape, expected="(2, batch, heads, length, head size)"
+        )
     return (past[0], past[1]) if past else (None, None)
 
 
@@ -138,7 +140,7 @@ def multihead_attention(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
     """With past_sequence_length, the past tensors are buffers that are filled so far, and the present ones as long."""
     if cache_indirection:
-        raise ValidationError(None, "cache_indirection", "present", "none", why="anydml has no beam search.")
+        raise ValidationError("cache_indirection", actual="present", expected="none", why="anydml has no beam search.")
     query, key, value = _by_head(q, k, v, bias, num_heads)
     check_cache(past_key, past_value, key, value)
     (batch, _, queries, _), new_keys = query.shape, key.shape[2]
@@ -180,7 +182,7 @@ def _by_head(q: Tensor, k: Tensor | None, v: Tensor | None, bias: Tensor | None,
         parts = [split_heads(x, heads) for x in (q, k, v)]
     else:
         expected = f"three tensors, or stacks of (batch, length, {heads} heads, 2 or 3, head size)"
-        raise ValidationError(None, "The queries, keys and values", [q, k, v], expected, "are")
+        raise ValidationError("The queries, keys and values", verb="are", actual=[q, k, v], expected=expected)
     if bias:
         terms = split(bias, [heads * part.shape[3] for part in parts], 0)
         # Keys and values that come by head are an earlier step's, which has added their biases.
@@ -204,7 +206,7 @@ def _kept(mask: Tensor, batch: int, queries: int, keys: int) -> Tensor | None:
     if mask.rank == 4 and mask.shape[:2] == (batch, 1) and mask.shape[2] == mask.shape[3] >= keys >= queries:
         return mask[:, :, keys - queries : keys, :keys] > 0
     expected = f"lengths, ends and then starts, {(batch, keys)}, {(batch, queries, keys)} or ({batch}, 1, n, n)"
-    raise ValidationError(None, "The mask", mask.shape, expected, "has shape")
+    raise ValidationError("The mask", verb="has shape", actual=mask.shape, expected=expected)
 
 
 def _within_range(number: float, model: Tensor) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import onnx
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply, choice, distinct_axes, where
 from anydml.onnx.model import Node
 from anydml.onnx.normalizing import inverse_deviation, mean, normalize, per_channel
@@ -14,7 +14,7 @@ from anydml.onnx.operators.activations import swish
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, elementwise
 from anydml.onnx.types import FLOAT64, FLOAT_TYPES, to_dtype, to_element_type
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 _FLOAT = int(onnx.TensorProto.FLOAT)
 
@@ -102,9 +102,11 @@ def group_norm(
 def _by_groups(x: Tensor, groups: int, epsilon: float, scale: Tensor, bias: Tensor, parameter_count: int) -> Tensor:
     batch, channels, *spatial = x.shape
     if groups < 1 or channels % groups:
-        raise ValidationError(None, "The count of groups", groups, f"a divisor of the {channels} channels")
+        raise ValidationError("The count of groups", actual=groups, expected=f"a divisor of the {channels} channels")
     if {scale.shape, bias.shape} != {(parameter_count,)}:
-        raise ValidationError(None, "The scale and bias", [scale.shape, bias.shape], (parameter_count,), "have shapes")
+        raise ValidationError(
+            "The scale and bias", verb="have shapes", actual=[scale.shape, bias.shape], expected=(parameter_count,)
+        )
     grouped = x.reshape((batch, groups, channels // groups, math.prod(spatial)))
     parameters = (parameter.reshape((groups, parameter_count // groups, 1)) for parameter in (scale, bias))
     return normalize(grouped, (2, 3), epsilon, *parameters).reshape(x.shape)

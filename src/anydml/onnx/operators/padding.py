@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply, choice, concatenate, distinct_axes, integers, moved
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, can_fold, constant, empty, full, require_one_type
@@ -30,7 +30,9 @@ def pad(
     starts, ends = _amounts(x.rank, pads, axes)
     shape = tuple(map(sum, zip(x.shape, starts, ends, strict=True)))
     if min(shape, default=0) < 0:
-        raise ValidationError(None, "pads", starts + ends, f"amounts that remove no more than the shape {x.shape} has")
+        raise ValidationError(
+            "pads", actual=starts + ends, expected=f"amounts that remove no more than the shape {x.shape} has"
+        )
     if 0 in shape:
         return empty(shape, x.dtype)
 
@@ -44,7 +46,9 @@ def pad(
     if x.size:
         return padded(x, [max(start, 0) for start in starts], [max(end, 0) for end in ends], mode, value)
     if mode != "constant":
-        raise ValidationError(None, "The input", x.shape, f"some elements for the mode {mode}", "is left with shape")
+        raise ValidationError(
+            "The input", verb="is left with shape", actual=x.shape, expected=f"some elements for the mode {mode}"
+        )
     return value.broadcast_to(shape)
 
 
@@ -67,7 +71,7 @@ def _amounts(rank: int, pads: Tensor, axes: Tensor | None) -> tuple[list[int], l
     named = range(rank) if axes is None else distinct_axes(axes, rank)
     amounts = integers(pads.reshape((pads.size,)))
     if len(amounts) != 2 * len(named):
-        raise ValidationError(None, "pads", amounts, f"{2 * len(named)} numbers, two for each axis")
+        raise ValidationError("pads", actual=amounts, expected=f"{2 * len(named)} numbers, two for each axis")
     starts, ends = [0] * rank, [0] * rank
     for place, axis in enumerate(named):
         starts[axis], ends[axis] = amounts[place], amounts[len(named) + place]
@@ -96,9 +100,11 @@ def padded(
 def crop(x: Tensor, *, border: Sequence[int], scale: Sequence[int] = ()) -> Tensor:
     """The border is left, top, right and bottom. A scale is the height and width, and overrides the last two."""
     if x.rank != 4:
-        raise ValidationError(None, "The input", x.rank, 4, "has dimension count")
+        raise ValidationError("The input", verb="has dimension count", actual=x.rank, expected=4)
     left, top, right, bottom = border
     height, width = scale or (x.shape[2] - top - bottom, x.shape[3] - left - right)
     if min(*border, height, width) < 0 or top + height > x.shape[2] or left + width > x.shape[3]:
-        raise ValidationError(None, "border and scale", (border, scale), f"a part of {x.shape[2:]}", "are")
+        raise ValidationError(
+            "border and scale", verb="are", actual=(border, scale), expected=f"a part of {x.shape[2:]}"
+        )
     return x[:, :, top : top + height, left : left + width]

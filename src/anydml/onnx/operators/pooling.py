@@ -5,7 +5,7 @@ from typing import Any
 
 from anydml import functions as dml
 from anydml import ops
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
 from anydml.onnx.builder import current_builder
@@ -16,8 +16,8 @@ from anydml.onnx.requirements import require_range
 from anydml.onnx.tensor import Tensor, computed, empty
 from anydml.onnx.types import INT64
 from anydml.onnx.windows import Numbers, read_window, window_keywords
-from anydml.ops.operator import Operator
-from anydml.ops.window import Slide, Window
+from anydml.ops.pooling.window import Slide, Window
+from anydml.schema.operator import Operator
 
 
 @converts("MaxPool")
@@ -118,7 +118,7 @@ def pooled_lengths(window: Window, lengths: Sizes, ceil_mode: int) -> Sizes:
         counts.append(more if rounds_up and slide.element(more - 1, 0) < length else slide.positions(length))
     if min(counts) < 0:
         sizes = tuple(slide.size for slide in window)
-        raise ValidationError(None, "kernel_shape", sizes, f"a window that fits in {lengths} and its padding")
+        raise ValidationError("kernel_shape", actual=sizes, expected=f"a window that fits in {lengths} and its padding")
     return tuple(counts)
 
 

@@ -1,6 +1,6 @@
 """From floats to integers and back, with a scale for the whole tensor, for each index of an axis, or for each block."""
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.quantizing import (
     Quantized,
     along_axis,
@@ -33,7 +33,7 @@ def quantize_linear(
     dtype = to_dtype(output_dtype, "output_dtype") if output_dtype else zero_point.dtype if zero_point else UINT8
     real = to_dtype(precision, "precision") if precision else None
     if real is not None and real not in FLOAT_TYPES:
-        raise ValidationError(None, "precision", real, "a float of 16 to 64 bits")
+        raise ValidationError("precision", actual=real, expected="a float of 16 to 64 bits")
 
     def convert(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
         if real is not None and real != FLOAT32:
@@ -57,7 +57,7 @@ def dequantize_linear(
 ) -> Tensor:
     dtype = to_dtype(output_dtype, "output_dtype") if output_dtype else scale.dtype
     if output_dtype and dtype not in FLOAT_TYPES:
-        raise ValidationError(None, "output_dtype", dtype, "a float of 16 to 64 bits")
+        raise ValidationError("output_dtype", actual=dtype, expected="a float of 16 to 64 bits")
     scale = scale if dtype == scale.dtype else scale.widened()
     if is_blocked(scale, block_size):
         return dequantize_blocks(x, scale, zero_point, axis, block_size).astype(dtype)

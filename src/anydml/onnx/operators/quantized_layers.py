@@ -3,7 +3,7 @@
 from typing import Any
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.onnx.composing import apply, concatenate, where
 from anydml.onnx.integer_products import require_bytes
@@ -13,7 +13,7 @@ from anydml.onnx.quantizing import per_tensor, requantize, single
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, broadcast_shape
 from anydml.onnx.windows import Numbers
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 
 def _real(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
@@ -93,7 +93,7 @@ def softmax(
 def concat(scale: Tensor, zero: Tensor, *inputs: Tensor, axis: int) -> Tensor:
     if not inputs or len(inputs) % 3:
         expected = "2, and then a tensor, a scale and a zero point for each part"
-        raise ValidationError(None, "The count of inputs", 2 + len(inputs), expected)
+        raise ValidationError("The count of inputs", actual=2 + len(inputs), expected=expected)
     parts = zip(inputs[::3], inputs[1::3], inputs[2::3], strict=True)
     return concatenate([requantize(_real(*part), scale, zero, zero.dtype) for part in parts], axis)
 

@@ -1,6 +1,6 @@
 """The products of quantised matrices, ONNX's own and those that ONNX Runtime's quantiser and optimisers write."""
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.integer_products import (
     COLUMNS,
     ROWS,
@@ -68,9 +68,9 @@ def quantized_gemm(
 ) -> Tensor:
     """C joins the sums before they are scaled. Without a scale for the result, that is float32."""
     if (a.rank, b.rank) != (2, 2):
-        raise ValidationError(None, "A and B", [a.shape, b.shape], "two matrices", "have shapes")
+        raise ValidationError("A and B", verb="have shapes", actual=[a.shape, b.shape], expected="two matrices")
     if c and c.dtype != INT32:
-        raise ValidationError(None, "C", c.dtype, "int32", "has type")
+        raise ValidationError("C", verb="has type", actual=c.dtype, expected="int32")
     left = per_tensor(a.transpose((1, 0)) if transA else a, a_scale if alpha == 1 else a_scale * alpha, a_zero)
     right = quantized_matrix(b.transpose((1, 0)) if transB else b, b_scale, b_zero, COLUMNS)
     y = _biased_product(left, right, c and c.astype(FLOAT32) * (left.scale * right.scale))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import ceil_div
 from anydml.onnx.composing import choice, take, where
 from anydml.onnx.integer_products import require_bytes
@@ -16,7 +16,7 @@ from anydml.onnx.quantizing import Quantized, by_blocks, dequantize_blocks
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, constant, elementwise, full
 from anydml.onnx.types import UINT8
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 
 @converts("com.microsoft.MatMulNBits")
@@ -43,9 +43,9 @@ def matmul_of_packed_weights(
     choice("weight_prepacked", weight_prepacked, 0)
     choice("accuracy_level", accuracy_level, *range(5))
     if block_size < 1 or block_size * bits % 8:
-        raise ValidationError(None, "block_size", block_size, "a count of codes that fill whole bytes")
+        raise ValidationError("block_size", actual=block_size, expected="a count of codes that fill whole bytes")
     if a.shape[-1:] != (K,):
-        raise ValidationError(None, "A", a.shape, f"{K} columns, which is K", "has shape")
+        raise ValidationError("A", verb="has shape", actual=a.shape, expected=f"{K} columns, which is K")
     if not b.size:
         return (bias or constant(0, a.dtype)).broadcast_to((*a.shape[:-1], N))
     blocks = ceil_div(K, block_size)
@@ -82,7 +82,7 @@ def gather_from_blocks(
     if is_packed:
         choice("bits", bits, 2, 4, 8)
         if bits < 8 and gather_axis == table.rank - 1:
-            raise ValidationError(None, "gather_axis", gather_axis, "another than the last, which is packed")
+            raise ValidationError("gather_axis", actual=gather_axis, expected="another than the last, which is packed")
     is_inside = (indices >= -length) & (indices < length)
     positions = where(is_inside, where(indices < 0, indices + length, indices), 0).reshape((-1,))
     blocks = positions / block_size if axis == gather_axis else positions
@@ -143,7 +143,9 @@ def _gate_weights(name: str, codes: Tensor, scale: Tensor, zero_point: Tensor) -
     for parameter in scale, zero_point:
         if codes.rank != 3 or parameter.shape not in (codes.shape[:1], codes.shape[::2]):
             expected = f"(directions,) or (directions, 4 * hidden), for weights of {codes.shape}"
-            raise ValidationError(None, f"{name}'s scale or zero point", parameter.shape, expected, "has shape")
+            raise ValidationError(
+                f"{name}'s scale or zero point", verb="has shape", actual=parameter.shape, expected=expected
+            )
     shape = codes.shape[0], -1, 1
     return Quantized(codes.transpose((0, 2, 1)), scale.reshape(shape), zero_point.reshape(shape)).dequantized()
 
@@ -151,7 +153,9 @@ def _gate_weights(name: str, codes: Tensor, scale: Tensor, zero_point: Tensor) -
 def _in_rows(name: str, tensor: Tensor, rows: int, columns: int) -> Tensor:
     """Older files have these flat."""
     if tensor.size != rows * columns:
-        raise ValidationError(None, name, tensor.shape, f"{rows} rows of {columns} elements", "has shape")
+        raise ValidationError(
+            name, verb="has shape", actual=tensor.shape, expected=f"{rows} rows of {columns} elements"
+        )
     return tensor.reshape((rows, columns))
 
 

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
 from anydml.onnx.builder import RANDOM_STATE_WORDS, current_builder
@@ -24,7 +24,7 @@ _DRAW_SHIFT = 8  # in the second word, which leaves 2**40 blocks to each of 2**2
 def _words(shape: Sizes, seed: float | None) -> Tensor:
     """Random UINT32s. A seed takes the place of the session's key."""
     if min(shape, default=1) < 0:
-        raise ValidationError(None, "shape", shape, "sizes of at least 0")
+        raise ValidationError("shape", actual=shape, expected="sizes of at least 0")
     if 0 in shape:
         return empty(shape, np.uint32)
     builder, offset = current_builder(), np.zeros(RANDOM_STATE_WORDS, np.uint32)
@@ -51,7 +51,7 @@ def _top_bits(words: Tensor, count: int) -> Tensor:
 
 def _float_type(element_type: int) -> DType:
     if (dtype := to_dtype(element_type, "dtype")) not in FLOAT_TYPES:
-        raise ValidationError(None, "dtype", dtype, "a type of floats")
+        raise ValidationError("dtype", actual=dtype, expected="a type of floats")
     return dtype
 
 
@@ -103,7 +103,9 @@ def multinomial(logits: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: f
     """Each sample is a binary search in the running sum of its row's weights."""
     choice("dtype", dtype, to_element_type(INT32), to_element_type(INT64))
     if logits.rank != 2 or not logits.shape[1]:
-        raise ValidationError(None, "The input", logits.shape, "a matrix with at least one class", "has shape")
+        raise ValidationError(
+            "The input", verb="has shape", actual=logits.shape, expected="a matrix with at least one class"
+        )
     (batches, classes), target = logits.shape, to_dtype(dtype, "dtype")
     draws = _fractions((batches, sample_size), FLOAT64, seed)
     if not draws.size:
@@ -134,7 +136,7 @@ def dropout(
     wide = x.widened()
     share = ratio.reshape(()).astype(wide.dtype) if isinstance(ratio, Tensor) else constant(0.5, wide.dtype)
     if share.known is not None and not 0 <= share.item() < 1:
-        raise ValidationError(None, "ratio", share.item(), "at least 0, and below 1")
+        raise ValidationError("ratio", actual=share.item(), expected="at least 0, and below 1")
     share = where(training_mode.reshape(()), share, 0)
     is_kept = _fractions(x.shape, wide.dtype, seed) >= share
     return where(is_kept, wide * (1 / (1 - share)), 0).astype(x.dtype), is_kept

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anydml import ops
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import packed_strides
 from anydml.core.tensor import TensorDesc
 from anydml.graphs.network import with_tensors
@@ -119,9 +119,9 @@ class _Layer:
         choice("direction", direction, *_DIRECTIONS)
         choice("layout", layout, 0, 1)
         if not clip > 0:
-            raise ValidationError(None, "clip", clip, "a number above 0")
+            raise ValidationError("clip", actual=clip, expected="a number above 0")
         if (x.rank, r.rank) != (3, 3):
-            raise ValidationError(None, "X and R", [x.shape, r.shape], "three axes each", "have shapes")
+            raise ValidationError("X and R", verb="have shapes", actual=[x.shape, r.shape], expected="three axes each")
         require_one_type(x, w, r, *filter(None, (b, *states)))
         self.direction, self.is_batch_first = _DIRECTIONS[direction], bool(layout)
         self.directions = directions = 2 if direction == "bidirectional" else 1

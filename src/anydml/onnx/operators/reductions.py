@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.onnx.composing import apply, distinct_axes, moved
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, can_fold, constant, empty, full
 from anydml.onnx.types import BOOL, FLOAT64, INT64
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 _FUNCTIONS = {
     "ReduceL1": "l1",
@@ -90,7 +90,9 @@ def _position(kernel: Callable[..., Any]) -> Callable[..., Tensor]:
         if 0 in shape:
             return _with_axes(empty(shape, INT64), (axis,), keepdims)
         if not x.size:
-            raise ValidationError(None, "The input", x.shape, f"some elements on axis {axis}", "has shape")
+            raise ValidationError(
+                "The input", verb="has shape", actual=x.shape, expected=f"some elements on axis {axis}"
+            )
         direction = "decreasing" if select_last_index else "increasing"
         return _with_axes(apply(kernel, x, axes=axis, axis_direction=direction), (axis,), keepdims)
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import apply, choice, concatenate, maximum, minimum, stack, take, where
 from anydml.onnx.interpolation import clamp, floor
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, constant, empty, require_one_type
 from anydml.onnx.types import INT32, INT64
-from anydml.ops.roi_align import MAX_MINIMUM_SAMPLES, UNLIMITED
+from anydml.ops.resampling.roi_align import MAX_MINIMUM_SAMPLES, UNLIMITED
 
 
 @converts("MaxRoiPool")
@@ -39,9 +39,11 @@ def roi_align(
     require_one_type(x, regions)
     if x.rank != 4 or images.rank != 1 or regions.shape != (images.size, 4):
         expected = "4 dimensions, 4 numbers for each region, and a batch index for each"
-        raise ValidationError(None, "The inputs", [x.shape, regions.shape, images.shape], expected, "have shapes")
+        raise ValidationError(
+            "The inputs", verb="have shapes", actual=[x.shape, regions.shape, images.shape], expected=expected
+        )
     if not 0 <= sampling_ratio <= MAX_MINIMUM_SAMPLES:
-        raise ValidationError(None, "sampling_ratio", sampling_ratio, f"0 to {MAX_MINIMUM_SAMPLES}")
+        raise ValidationError("sampling_ratio", actual=sampling_ratio, expected=f"0 to {MAX_MINIMUM_SAMPLES}")
     shape = images.size, x.shape[1], output_height, output_width
     if 0 in shape:
         return empty(shape, x.dtype)
@@ -120,7 +122,7 @@ def _terms(starts: Tensor, sizes: Tensor, length: int, outputs: int, samples: in
     most = samples or apply(dml.reduce, counts.astype(INT32), function="max").item()
     if most > (limit := max(MAX_MINIMUM_SAMPLES, 4 * length)):
         why = "A region reaches far beyond the image."
-        raise ValidationError(None, "The count of samples for one output", most, f"at most {limit}", why=why)
+        raise ValidationError("The count of samples for one output", actual=most, expected=f"at most {limit}", why=why)
     current_builder().count_constant(outputs * cell.dtype.itemsize)
     # A region with fewer samples than the most repeats its last.
     sample = minimum(constant(np.arange(max(most, 1)), cell.dtype), counts - 1)

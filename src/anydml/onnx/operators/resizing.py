@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import apply, as_slice, choice, distinct_axes, integers, take, where
 from anydml.onnx.interpolation import clamp, cubic, floor, triangle
@@ -16,7 +16,7 @@ from anydml.onnx.registry import converts
 from anydml.onnx.resized_axes import CROP, TRANSFORMATIONS, ResizedAxis, sizes_and_scales, sizes_by_scales
 from anydml.onnx.tensor import Tensor, constant, elementwise, empty
 from anydml.onnx.types import BOOL, FLOAT32, FLOAT64, INT32
-from anydml.ops.sampling import Sampling, axis_table
+from anydml.ops.resampling.coordinates import Sampling, axis_table
 
 _TIE = 1e-6  # ONNX Runtime takes a coordinate this near to a half as a tie
 _UNROLLED_TAPS = 4  # more than these are summed by a reduction
@@ -106,9 +106,11 @@ def _axes(
     elif sizes is not None and scales is None:
         counts, factors = sizes_and_scales(lengths, integers(sizes), policy)
     else:
-        raise ValidationError(None, "scales and sizes", "both absent" if sizes is None else "both given", "one", "are")
+        raise ValidationError(
+            "scales and sizes", verb="are", actual="both absent" if sizes is None else "both given", expected="one"
+        )
     if transformation == CROP and (roi is None or roi.size != 2 * len(named)):
-        raise ValidationError(None, "roi", roi, f"{2 * len(named)} numbers: the starts, and then the ends")
+        raise ValidationError("roi", actual=roi, expected=f"{2 * len(named)} numbers: the starts, and then the ends")
     if counts == lengths and transformation != CROP:  # ONNX Runtime and PyTorch then copy, whatever the scales.
         factors = [1.0] * len(named)
     result = [ResizedAxis(axis, length, length, 1, "asymmetric") for axis, length in enumerate(x.shape)]
@@ -199,7 +201,9 @@ def _on_axis(table: Tensor, axis: int, rank: int) -> Tensor:
 
 def _as_floats(x: Tensor) -> Tensor:
     if x.dtype == BOOL:
-        raise ValidationError(None, "The input", x.dtype, "numbers, unless the mode is nearest", "has type")
+        raise ValidationError(
+            "The input", verb="has type", actual=x.dtype, expected="numbers, unless the mode is nearest"
+        )
     return x if x.is_float else x.astype(FLOAT32 if x.dtype.itemsize <= 2 else FLOAT64)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.blocks import block_of, replaced
 from anydml.onnx.composing import apply, checked_indices, choice, concatenate, maximum, minimum, moved, take, where
 from anydml.onnx.operators.arithmetic import modulus
@@ -18,7 +18,7 @@ from anydml.onnx.registry import converts
 from anydml.onnx.requirements import require_indices
 from anydml.onnx.tensor import Tensor, can_fold, constant, full, require_one_type, require_shape
 from anydml.onnx.types import BOOL, FLOAT64, INT64
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 Combine = Callable[[Tensor, Tensor], Tensor]
 
@@ -31,7 +31,9 @@ _REDUCTIONS = ("none", *_OF_NUMBERS, "mean")
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
     choice("reduction", reduction, *_REDUCTIONS)
     if not indices.rank or indices.shape[-1] > x.rank:
-        raise ValidationError(None, "indices", indices.shape, f"a last size of at most {x.rank}", "has shape")
+        raise ValidationError(
+            "indices", verb="has shape", actual=indices.shape, expected=f"a last size of at most {x.rank}"
+        )
     indexed, inner = x.shape[: indices.shape[-1]], x.shape[indices.shape[-1] :]
     _check_updates(updates, x, indices.shape[:-1] + inner)
     if not updates.size:
@@ -68,7 +70,7 @@ def tensor_scatter(
     """Each batch's update is written from its own index on. The indices stay data, since they change at each call."""
     choice("mode", mode, "linear", "circular")
     if (axis := to_axis(axis, cache.rank)) == 0:
-        raise ValidationError(None, "axis", axis, "one after the axis of batches")
+        raise ValidationError("axis", actual=axis, expected="one after the axis of batches")
     length = cache.shape[axis]
     steps = min(update.shape[axis], length) if update.rank == cache.rank else length
     _check_updates(update, cache, (*cache.shape[:axis], steps, *cache.shape[axis + 1 :]))
@@ -138,7 +140,7 @@ def _scatter_rows(x: Tensor, rows: Tensor, updates: Tensor, reduction: str) -> T
 def _mean_of_runs(keys: Tensor, old: Tensor, new: Tensor, key_count: int) -> Tensor:
     """The old value takes part, and integers round down. Each term is divided first, so that no sum overflows."""
     if old.dtype == BOOL:
-        raise ValidationError(None, "The data", BOOL, "a type of numbers, for a mean", "has type")
+        raise ValidationError("The data", verb="has type", actual=BOOL, expected="a type of numbers, for a mean")
     wide = FLOAT64 if old.is_float else old.dtype if old.dtype.itemsize == 8 else INT64
     totals = _scatter_rows(full((key_count, 1), 1, INT64), keys, full((keys.size, 1), 1, INT64), "add")
     counts, old, new = take(totals, keys, 0).astype(wide), old.astype(wide), new.astype(wide)

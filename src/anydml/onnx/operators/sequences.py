@@ -1,13 +1,13 @@
 """Sequences and optionals. They exist only while a model is converted, as lists and None."""
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx import composing
 from anydml.onnx.builder import current_builder
 from anydml.onnx.composing import concatenate, integers, stack
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, Value, constant
 from anydml.onnx.types import INT64, Declaration
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 
 @converts("SequenceEmpty")
@@ -46,14 +46,14 @@ def _position(given: Tensor | None, sequence: list[Tensor], last: int) -> int:
     """The last by default. A negative one counts from the end."""
     position: int = last if given is None else given.item()
     if not -len(sequence) <= position <= last:
-        raise ValidationError(None, "position", position, f"one within a sequence of {len(sequence)}")
+        raise ValidationError("position", actual=position, expected=f"one within a sequence of {len(sequence)}")
     return position + len(sequence) if position < 0 else position
 
 
 @converts("ConcatFromSequence")
 def concatenate_sequence(sequence: list[Tensor], *, axis: int, new_axis: int = 0) -> Tensor:
     if not sequence:
-        raise ValidationError(None, "The sequence", "empty", "at least one tensor")
+        raise ValidationError("The sequence", actual="empty", expected="at least one tensor")
     return stack(sequence, axis) if new_axis else concatenate(sequence, axis)
 
 
@@ -66,7 +66,7 @@ def split_to_sequence(x: Tensor, split: Tensor | None = None, *, axis: int = 0, 
     if split.rank:
         return composing.split(x, integers(split), axis)
     if (part := split.item()) < 1:
-        raise ValidationError(None, "split", part, "at least 1")
+        raise ValidationError("split", actual=part, expected="at least 1")
     current_builder().count_node(size // part)
     return [x.along(axis, slice(at, at + part)) for at in range(0, size, part)]
 
@@ -84,5 +84,5 @@ def has_element(value: Value = None) -> Tensor:
 @converts("OptionalGetElement")
 def get_element(value: Value) -> Value:
     if value is None:
-        raise ValidationError(None, "The optional", "empty", "one with a value")
+        raise ValidationError("The optional", actual="empty", expected="one with a value")
     return value

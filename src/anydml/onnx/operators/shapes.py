@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import distinct_axes, integers
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, broadcast_shape, constant
@@ -25,14 +25,14 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     """A size of 0 stands for the input's own on that axis, unless `allowzero` is set."""
     sizes = integers(shape)
     if not allowzero and 0 in sizes[x.rank :]:
-        raise ValidationError(None, "shape", sizes, f"a 0 only on one of the input's {x.rank} axes")
+        raise ValidationError("shape", actual=sizes, expected=f"a 0 only on one of the input's {x.rank} axes")
     return x.reshape([x.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(sizes)])
 
 
 @converts("Flatten")
 def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
     if not -x.rank <= axis <= x.rank:
-        raise ValidationError(None, "axis", axis, f"one from {-x.rank} to {x.rank}")
+        raise ValidationError("axis", actual=axis, expected=f"one from {-x.rank} to {x.rank}")
     return x.reshape((math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
@@ -41,7 +41,7 @@ def squeeze(x: Tensor, axes: Tensor | Sequence[int] | None = None) -> Tensor:
     units = [axis for axis, size in enumerate(x.shape) if size == 1]
     dropped = (axes is not None and distinct_axes(axes, x.rank)) or units
     if not set(dropped) <= set(units):
-        raise ValidationError(None, "axes", dropped, f"axes of size 1 in the shape {x.shape}")
+        raise ValidationError("axes", actual=dropped, expected=f"axes of size 1 in the shape {x.shape}")
     return x.reshape([size for axis, size in enumerate(x.shape) if axis not in dropped])
 
 
@@ -56,7 +56,7 @@ def unsqueeze(x: Tensor, axes: Tensor | Sequence[int]) -> Tensor:
 @converts("Transpose")
 def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
     if perm is not None and sorted(perm) != list(range(x.rank)):
-        raise ValidationError(None, "perm", perm, f"each of the {x.rank} axes once")
+        raise ValidationError("perm", actual=perm, expected=f"each of the {x.rank} axes once")
     return x.transpose(range(x.rank)[::-1] if perm is None else perm)
 
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import current_builder
 from anydml.onnx.fourier import transform, with_length
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, computed, constant, require_one_type, require_shape
 from anydml.onnx.types import FLOAT64, to_dtype
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 _MEL_CORNER_HERTZ = 700
 
@@ -28,7 +28,9 @@ def dft(
 ) -> Tensor:
     _check_parts(x)
     if (time := to_axis(axis.item() if axis else -2, x.rank)) == x.rank - 1:
-        raise ValidationError(None, "axis", time, "any but the last, which holds the real and imaginary parts")
+        raise ValidationError(
+            "axis", actual=time, expected="any but the last, which holds the real and imaginary parts"
+        )
     gives_real = inverse and onesided
     length = dft_length.item() if dft_length else 2 * (x.shape[time] - 1) if gives_real else x.shape[time]
     _require_positive("dft_length", length)
@@ -66,7 +68,7 @@ def short_time_dft(
     step, length = frame_step.item(), frame_length.item() if frame_length else window.size if window else samples
     _require_positive("frame_step", step)
     if not 1 <= length <= samples:
-        raise ValidationError(None, "The frame's length", length, f"1 to the signal's {samples}")
+        raise ValidationError("The frame's length", actual=length, expected=f"1 to the signal's {samples}")
     require_shape("The window", window, (length,))
     count = (samples - length) // step + 1
     strides = samples * parts, min(step, samples) * parts, parts, 1
@@ -94,7 +96,9 @@ def mel_weight_matrix(
         _require_positive(name, value)
     bins, edges = length // 2 + 1, (float(lower_edge_hertz.item()), float(upper_edge_hertz.item()))
     if not 0 <= edges[0] <= edges[1] or (length + 1) * edges[1] / rate >= bins:
-        raise ValidationError(None, "The edges", edges, f"two in order, from 0 to half the rate of {rate}", "are")
+        raise ValidationError(
+            "The edges", verb="are", actual=edges, expected=f"two in order, from 0 to half the rate of {rate}"
+        )
     current_builder().count_constant(4 * bins * count * FLOAT64.itemsize)  # with the steps on the way
     low, high = np.log1p(np.divide(edges, _MEL_CORNER_HERTZ))
     hertz = _MEL_CORNER_HERTZ * np.expm1(np.linspace(low, high, count + 2, endpoint=False))
@@ -106,9 +110,11 @@ def mel_weight_matrix(
 
 def _check_parts(x: Tensor) -> None:
     if x.rank < 2 or x.shape[-1] not in (1, 2):
-        raise ValidationError(None, "The input", x.shape, "a last axis of 1 if it is real, or else 2", "has shape")
+        raise ValidationError(
+            "The input", verb="has shape", actual=x.shape, expected="a last axis of 1 if it is real, or else 2"
+        )
 
 
 def _require_positive(name: str, value: int) -> None:
     if value < 1:
-        raise ValidationError(None, name, value, "at least 1")
+        raise ValidationError(name, actual=value, expected="at least 1")

@@ -4,7 +4,7 @@ import functools
 import operator
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply, choice, look_up
 from anydml.onnx.model import Node
 from anydml.onnx.normalizing import inverse_deviation, mean, normalize
@@ -101,14 +101,14 @@ def quantized_embed_layer_normalization(
 ) -> tuple[Tensor, Tensor]:
     """The parameters are the scales of the three tables, gamma and beta, and then their zero points."""
     if len(parameters) != 10:
-        raise ValidationError(None, "The count of scales and zero points", len(parameters), 10)
+        raise ValidationError("The count of scales and zero points", actual=len(parameters), expected=10)
     rows = _rows(input_ids, None, segment_ids, word_embedding, position_embedding, segment_embedding)
     reals = []
     for values, scale, zero_point in zip((*rows, gamma, beta), parameters[:5], parameters[5:], strict=True):
         if values and scale:
             reals.append(per_tensor(values, scale, zero_point).dequantized())
         elif values:
-            raise ValidationError(None, "A scale", "absent", "one for each quantised input")
+            raise ValidationError("A scale", actual="absent", expected="one for each quantised input")
     return normalize(_sum(*reals[:-2]), [2], epsilon, *reals[-2:]), _counts(mask, input_ids)
 
 
@@ -122,13 +122,17 @@ def _rows(
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """What each token takes from the three tables."""
     if input_ids.rank != 2:
-        raise ValidationError(None, "input_ids", input_ids.shape, "(batch, length)", "has shape")
+        raise ValidationError("input_ids", verb="has shape", actual=input_ids.shape, expected="(batch, length)")
     if (segment_ids is None) != (segments is None):
-        raise ValidationError(None, "segment_ids and segment_embedding", "one", "both or neither", "have just")
+        raise ValidationError(
+            "segment_ids and segment_embedding", verb="have just", actual="one", expected="both or neither"
+        )
     length = input_ids.shape[1]
     if not position_ids and length > positions.shape[0]:
         why = "That is the count of rows in position_embedding."
-        raise ValidationError(None, "input_ids", length, f"at most {positions.shape[0]}", "has length", why)
+        raise ValidationError(
+            "input_ids", verb="has length", actual=length, expected=f"at most {positions.shape[0]}", why=why
+        )
     return (
         look_up(words, input_ids, 0),
         look_up(positions, position_ids, 0) if position_ids else positions[:length],

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, ceil_div
 from anydml.onnx import composing
 from anydml.onnx.composing import concatenate, distinct_axes, integers, look_up, maximum, minimum, take, where
@@ -11,7 +11,7 @@ from anydml.onnx.operators.generators import counting
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, constant
 from anydml.onnx.types import INT64
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 Integers = Tensor | Sequence[int]
 
@@ -31,10 +31,12 @@ def split_node(
     length, count = x.shape[to_axis(axis, x.rank)], len(node.outputs)
     sizes = () if split is None else integers(split)
     if num_outputs not in (None, count) or len(sizes) not in (0, count):
-        raise ValidationError(None, "The count of parts", len(sizes) or num_outputs, f"that of the outputs, {count}")
+        raise ValidationError(
+            "The count of parts", actual=len(sizes) or num_outputs, expected=f"that of the outputs, {count}"
+        )
     if not sizes:
         if num_outputs is None and length % count:
-            raise ValidationError(None, f"The size on axis {axis}", length, f"a multiple of {count}")
+            raise ValidationError(f"The size on axis {axis}", actual=length, expected=f"a multiple of {count}")
         part = ceil_div(length, count)
         sizes = tuple(min(part, max(length - number * part, 0)) for number in range(count))
     return tuple(composing.split(x, sizes, axis))
@@ -49,7 +51,9 @@ def slice_node(
     strides = (1,) * starts.size if steps is None else integers(steps)
     if 0 in strides or not starts.size == ends.size == len(sliced) == len(strides):
         expected = "one start, end and step other than 0 for each axis"
-        raise ValidationError(None, "The starts, ends and steps", (starts, ends, strides), expected, "are")
+        raise ValidationError(
+            "The starts, ends and steps", verb="are", actual=(starts, ends, strides), expected=expected
+        )
     if not starts.is_constant and min(strides) > 0:
         return _moving_window(x, starts.reshape((-1,)), ends.reshape((-1,)), sliced, strides)
     key = [slice(None)] * x.rank

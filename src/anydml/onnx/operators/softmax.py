@@ -7,7 +7,7 @@ from anydml import functions as dml
 from anydml.onnx.composing import apply
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 _KERNELS: dict[str, Callable[..., Any]] = {
     "Hardmax": dml.activation_hardmax1,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply, apply_for_all, concatenate, moved, take
 from anydml.onnx.operators.generators import counting
 from anydml.onnx.registry import converts
 from anydml.onnx.tensor import Tensor, can_fold, constant, empty, full
 from anydml.onnx.types import INT64
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 
 @converts("TopK")
@@ -17,7 +17,7 @@ def top_k(x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorte
     """The results are always in order, which `sorted=0` allows. Of equal values the earlier comes first."""
     axis, count = to_axis(axis, x.rank), k.item() if isinstance(k, Tensor) else k
     if not 0 <= count <= x.shape[axis]:
-        raise ValidationError(None, "k", count, f"one from 0 to {x.shape[axis]}")
+        raise ValidationError("k", actual=count, expected=f"one from 0 to {x.shape[axis]}")
     if 0 in (shape := (*x.shape[:axis], count, *x.shape[axis + 1 :])):
         return empty(shape, x.dtype), empty(shape, INT64)
     direction = "decreasing" if largest else "increasing"

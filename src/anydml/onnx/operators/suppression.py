@@ -6,7 +6,7 @@ import math
 import onnx.parser
 
 from anydml import functions as dml
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.onnx.composing import apply, choice, maximum, minimum, where
 from anydml.onnx.model import Body, Scope
 from anydml.onnx.operators.generators import counting
@@ -86,10 +86,12 @@ def non_max_suppression(
     require_one_type(boxes, scores)
     if scores.rank != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
         expected = "(batches, boxes, 4) and (batches, classes, boxes)"
-        raise ValidationError(None, "The boxes and scores", (boxes.shape, scores.shape), expected, "have shapes")
+        raise ValidationError(
+            "The boxes and scores", verb="have shapes", actual=(boxes.shape, scores.shape), expected=expected
+        )
     threshold = constant(0, boxes.dtype) if iou_threshold is None else iou_threshold.reshape(())
     if threshold.known is not None and not 0 <= threshold.item() <= 1:
-        raise ValidationError(None, "iou_threshold", threshold.item(), "one from 0 to 1")
+        raise ValidationError("iou_threshold", actual=threshold.item(), expected="one from 0 to 1")
     if limit is None or not scores.size:
         return empty((0, 3), INT64)
 

@@ -14,7 +14,7 @@ from anydml.onnx.registry import recognises
 from anydml.onnx.tensor import Origin, Tensor
 from anydml.onnx.types import FLOAT32
 from anydml.onnx.windows import filter_window, window_keywords
-from anydml.ops.arguments import to_axis
+from anydml.schema.arguments import to_axis
 
 _DEQUANTIZE = "DequantizeLinear", "com.microsoft.DequantizeLinear"
 _LONGEST_SUM = (2**31 - 1) // 255**2  # of products of bytes, that int32 always holds

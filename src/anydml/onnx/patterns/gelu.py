@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 from numpy.polynomial import polynomial
 
-from anydml.ir.plan import Array
+from anydml.core.arrays import Array
 from anydml.onnx.operators.activations import exact_gelu, fast_gelu
 from anydml.onnx.patterns.matching import either_order, number, operands, with_number
 from anydml.onnx.registry import recognises

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from anydml.core.enums import MultiheadAttentionMaskType, TensorDataType
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc
 from anydml.core.values import to_integer
 from anydml.ir.program import Program
-from anydml.ops import rules
 from anydml.ops.attention.lowering import lower_attention
 from anydml.ops.attention.shapes import LENGTHS, Dimensions, Heads, expected_sizes, measure, sources, trailing
-from anydml.ops.fields import Float32, OptionalInput, OptionalOutput, Output, Takes, UInt
-from anydml.ops.operator import Application, Basis, Findings, Operator
+from anydml.schema import rules
+from anydml.schema.fields import Float32, OptionalInput, OptionalOutput, Output, Takes, UInt
+from anydml.schema.operator import Application, Basis, Findings, Operator
 
 _Stack = Annotated[OptionalInput, Takes(ranks=range(5, 6))]
 _ByHead = Annotated[OptionalInput, Takes(ranks=range(4, 6))]
@@ -67,9 +67,13 @@ class _Attention(Operator):
             if cache_length is not None:
                 keys = to_integer(cache_length, "cache_length", "uint32")
             elif not keys:
-                raise ValidationError(None, "cache_length", None, "a number", why="There is no past_key to give it.")
+                raise ValidationError(
+                    "cache_length", actual=None, expected="a number", why="There is no past_key to give it."
+                )
         elif cache_length is not None:
-            raise ValidationError(None, "cache_length", cache_length, None, why="It goes with past_sequence_lengths.")
+            raise ValidationError(
+                "cache_length", actual=cache_length, expected=None, why="It goes with past_sequence_lengths."
+            )
         leading = (1,) * (len(query.Sizes) - 3) if draft.QueryTensor else ()
         changes: dict[str, Any] = {
             "OutputTensor": TensorDesc(query.DataType, (*leading, d.batch, d.queries, d.heads * d.value_depth)),
@@ -84,14 +88,16 @@ class _Attention(Operator):
         yield from rules.same_type(self, *(name for name in tensors if name not in ("MaskTensor", LENGTHS)))
         if (self.MaskTensor is None) != (mask_type == _NONE):
             expected, why = ("another type", "is present") if self.MaskTensor else ("NONE", "is absent")
-            yield ValidationError(None, "MaskType", mask_type.name, expected, why=f"MaskTensor {why}.")
+            yield ValidationError("MaskType", actual=mask_type.name, expected=expected, why=f"MaskTensor {why}.")
         try:
             d = self._measure()
         except ValidationError as finding:
             yield finding
             return
         if strict and not d.new_keys:
-            yield ValidationError(None, "KeyTensor", "absent", "a tensor", why="DirectML's page asks for new keys.")
+            yield ValidationError(
+                "KeyTensor", actual="absent", expected="a tensor", why="DirectML's page asks for new keys."
+            )
         keys = d.past_keys + d.new_keys
         if LENGTHS in tensors:
             if findings := list(self._check_caches(d)):
@@ -104,23 +110,29 @@ class _Attention(Operator):
                 pairs = zip(trailing(tensors[name], 5), (1, 1, 1, 1, *sizes)[-5:], strict=True)
                 if any(size != wanted and not (broadcasts and size == 1) for size, wanted in pairs):
                     why = f"The sizes are {meaning}, {'or 1 to broadcast' if broadcasts else 'after any leading 1s'}."
-                    yield ValidationError(None, name, tensors[name].Sizes, sizes, "has sizes", why)
+                    yield ValidationError(name, verb="has sizes", actual=tensors[name].Sizes, expected=sizes, why=why)
 
     def _check_caches(self, d: Dimensions) -> Findings:
         tensors, unknown = self.tensors(), f"What that would mean beside {LENGTHS} is not known."
         for name in "MaskTensor", "RelativePositionBiasTensor":
             if name in tensors:
-                yield ValidationError(None, name, "present", "no tensor", why=unknown)
+                yield ValidationError(name, actual="present", expected="no tensor", why=unknown)
         if d.new_keys != d.queries:
             why = f"There must be one for each query. {unknown}"
-            yield ValidationError(None, sources(tensors)["key"], d.new_keys, d.queries, "has key count", why)
+            yield ValidationError(
+                sources(tensors)["key"], verb="has key count", actual=d.new_keys, expected=d.queries, why=why
+            )
         least = max(d.new_keys, d.past_keys)
         for name in _PRESENT:
             if name not in tensors:
-                yield ValidationError(None, name, "absent", "a tensor", why=f"With {LENGTHS}, it is the cache.")
+                yield ValidationError(
+                    name, actual="absent", expected="a tensor", why=f"With {LENGTHS}, it is the cache."
+                )
             elif (room := trailing(tensors[name], 4)[2]) < least:
                 why = "The cache must have room for the new keys, and for any past tensor."
-                yield ValidationError(None, name, room, f"at least {least}", "has sequence length", why)
+                yield ValidationError(
+                    name, verb="has sequence length", actual=room, expected=f"at least {least}", why=why
+                )
 
     def lower(self, p: Program) -> None:
         views = {name: p.view(tensor) for name, tensor in self.tensors().items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from anydml.core.enums import MultiheadAttentionMaskType as MaskType
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
 
@@ -42,7 +42,9 @@ def sources(tensors: Mapping[str, TensorDesc]) -> dict[str, str]:
     for name in (name for name in PARTS if name in tensors):
         for part in PARTS[name]:
             if found.setdefault(part, name) != name:
-                raise ValidationError(None, name, "present", "no tensor", why=f"{found[part]} holds the {part} too.")
+                raise ValidationError(
+                    name, actual="present", expected="no tensor", why=f"{found[part]} holds the {part} too."
+                )
     return found
 
 
@@ -73,24 +75,24 @@ def _is_stack(name: str) -> bool:
 def _check_presence(tensors: Mapping[str, TensorDesc], found: Mapping[str, str]) -> None:
     for name, other in ("PastKeyTensor", "PastValueTensor"), ("PastValueTensor", "PastKeyTensor"):
         if other in tensors and name not in tensors:
-            raise ValidationError(None, name, "absent", "a tensor", why=f"It goes with {other}.")
+            raise ValidationError(name, actual="absent", expected="a tensor", why=f"It goes with {other}.")
     attends_to_the_past_alone = found.keys() == {"query"} and "PastKeyTensor" in tensors and LENGTHS not in tensors
     for part in "query", "key", "value":
         if part not in found and not attends_to_the_past_alone:
             why = f"No stacked tensor holds the {part} either."
-            raise ValidationError(None, f"{part.title()}Tensor", "absent", "a tensor", why=why)
+            raise ValidationError(f"{part.title()}Tensor", actual="absent", expected="a tensor", why=why)
 
 
 def _check_heads(heads: Heads, groups: Heads, query: str) -> None:
     for count in heads, groups:
         if count.number < 1:
-            raise ValidationError(None, count.field, count.number, "at least 1")
+            raise ValidationError(count.field, actual=count.number, expected="at least 1")
     if heads.number % groups.number:
         why = "Each head of keys and values serves equally many heads of queries."
-        raise ValidationError(None, groups.field, groups.number, f"a divisor of {heads.number}", why=why)
+        raise ValidationError(groups.field, actual=groups.number, expected=f"a divisor of {heads.number}", why=why)
     if _is_stack(query) and heads.number != groups.number:
         why = f"{query} has one count of heads for queries and keys."
-        raise ValidationError(None, groups.field, groups.number, heads.number, why=why)
+        raise ValidationError(groups.field, actual=groups.number, expected=heads.number, why=why)
 
 
 def _sequence(tensors: Mapping[str, TensorDesc], name: str, heads: Heads) -> Sizes:
@@ -101,7 +103,7 @@ def _sequence(tensors: Mapping[str, TensorDesc], name: str, heads: Heads) -> Siz
     batch, length, hidden = trailing(tensors[name], 3)
     if hidden % heads.number:
         why = f"The heads share the last axis of {name} equally."
-        raise ValidationError(None, heads.field, heads.number, f"a divisor of {hidden}", why=why)
+        raise ValidationError(heads.field, actual=heads.number, expected=f"a divisor of {hidden}", why=why)
     return batch, length, hidden // heads.number
 
 

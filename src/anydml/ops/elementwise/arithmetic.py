@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from anydml.core.enums import TensorDataType
 from anydml.ir.expr import Expr, Op, apply, constant, is_integer, maximum, minimum, multiply_add, where
-from anydml.ops.activations import Fused, check_nested, fuse
-from anydml.ops.data_types import FLOATS, NUMBERS
+from anydml.ops.elementwise.activations import Fused, check_nested, fuse
 from anydml.ops.elementwise.base import Binary
-from anydml.ops.operator import Findings
+from anydml.schema.data_types import FLOATS, NUMBERS
+from anydml.schema.operator import Findings
 
 FLOATS_AND_WORDS = (*FLOATS, TensorDataType.INT32, TensorDataType.UINT32)
 BY_ZERO = "An integer divisor of 0 gives 0."

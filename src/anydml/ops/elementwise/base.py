@@ -9,10 +9,10 @@ from anydml.core.enums import TensorDataType
 from anydml.core.tensor import TensorDesc, packed_like, strides_of, to_data_type
 from anydml.ir.expr import FLOAT64, Expr, cast, is_integer, multiply_add, where
 from anydml.ir.program import Program
-from anydml.ops import rules
-from anydml.ops.arguments import broadcast_together
-from anydml.ops.fields import Input, Kind, OptionalScaleBias, Output
-from anydml.ops.operator import Application, Findings, Operator
+from anydml.schema import rules
+from anydml.schema.arguments import broadcast_together
+from anydml.schema.fields import Input, Kind, OptionalScaleBias, Output
+from anydml.schema.operator import Application, Findings, Operator
 
 
 class Elementwise(Operator):

@@ -9,13 +9,13 @@ import numpy as np
 from anydml.core.enums import TensorDataType
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc
 from anydml.ir.expr import Expr, cast, clamp, is_integer, limits, where
-from anydml.ops import rules
-from anydml.ops.carrying import carried, needs_later_version
-from anydml.ops.conversion import as_element
-from anydml.ops.data_types import FLOATS, NUMBERS, SIGNED, UNSIGNED
 from anydml.ops.elementwise.base import SCALED_INTEGERS, Elementwise, Scaled
-from anydml.ops.fields import Element, Float32, Input, Kind, Output, Scalar, TypedBy, UnlessNested
-from anydml.ops.operator import Application, Findings
+from anydml.schema import rules
+from anydml.schema.coercion import as_element
+from anydml.schema.data_types import FLOATS, NUMBERS, SIGNED, UNSIGNED
+from anydml.schema.fields import Element, Float32, Input, Kind, Output, Scalar, TypedBy, UnlessNested
+from anydml.schema.operator import Application, Findings
+from anydml.schema.wide_attributes import carried, needs_later_version
 
 Lower = Annotated[Float32, Element.LOWER_BOUND]
 Upper = Annotated[Float32, Element.UPPER_BOUND]

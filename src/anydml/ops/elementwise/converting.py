@@ -8,15 +8,15 @@ import ml_dtypes
 import numpy as np
 
 from anydml.core.enums import TensorDataType
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DType, TensorDesc
 from anydml.ir.expr import FLOAT32, FLOAT64, Expr, cast, compute_type, is_integer, multiply_add, round_to_even, where
 from anydml.ir.program import Program
-from anydml.ops import rules
-from anydml.ops.data_types import MOVABLE
 from anydml.ops.elementwise.base import SCALED_INTEGERS, Scaled, Unary
-from anydml.ops.fields import Count, Float32, Kind
-from anydml.ops.operator import Application, Basis, Findings
+from anydml.schema import rules
+from anydml.schema.data_types import MOVABLE
+from anydml.schema.fields import Count, Float32, Kind
+from anydml.schema.operator import Application, Basis, Findings
 
 
 class ElementWiseIdentity(Scaled, value=1, since="1_0"):
@@ -100,7 +100,7 @@ class ValueScale2d(Unary, value=65, since="1_0", name="VALUE_SCALE_2D"):
         yield from super().check(strict)
         yield from rules.has_length(self, ["Bias"], self.InputTensor.Sizes[1], "Each channel has its own.")
         if strict and len(self.Bias) not in (1, 3):
-            yield ValidationError(None, "ChannelCount", len(self.Bias), "1 or 3")
+            yield ValidationError("ChannelCount", actual=len(self.Bias), expected="1 or 3")
 
     def lower(self, p: Program) -> None:
         bias = p.constant("Bias", np.array(self.Bias, FLOAT32).reshape(1, -1, 1, 1))

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from anydml.core.enums import IsInfinityMode, TensorDataType
 from anydml.core.tensor import TensorDesc
 from anydml.ir.expr import Expr, Op, apply, is_nan, where
-from anydml.ops.data_types import MOVABLE, NUMBERS, TRUTHS, UNSIGNED
 from anydml.ops.elementwise.base import Binary, Elementwise, Unary
-from anydml.ops.fields import Input, Output, Takes
-from anydml.ops.operator import Application
+from anydml.schema.data_types import MOVABLE, NUMBERS, TRUTHS, UNSIGNED
+from anydml.schema.fields import Input, Output, Takes
+from anydml.schema.operator import Application
 
 Truth = Annotated[Output, Takes(TRUTHS)]
 BYTE = Takes((TensorDataType.UINT8,))

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from anydml.core import enums
 from anydml.ir.expr import Expr, Op, apply, ceiling, constant, floor, round_to_even, where
-from anydml.ops.data_types import FLOATS, NUMBERS, SIGNED
 from anydml.ops.elementwise.base import SCALED_INTEGERS, Scaled, Unary
+from anydml.schema.data_types import FLOATS, NUMBERS, SIGNED
 
 
 class OneOp(Scaled):

@@ -7,10 +7,10 @@ from anydml.core.tensor import TensorDesc
 from anydml.ir.expr import FLOAT64, INT32, Expr, cast, constant, is_integer, power, round_to_even, sqrt, where
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
-from anydml.ops.data_types import FLOATS, SIGNED, UNSIGNED
 from anydml.ops.elementwise.base import Elementwise, Scaled, scaled
-from anydml.ops.fields import Float32, Input, OptionalScaleBias, Output
-from anydml.ops.operator import Application
+from anydml.schema.data_types import FLOATS, SIGNED, UNSIGNED
+from anydml.schema.fields import Float32, Input, OptionalScaleBias, Output
+from anydml.schema.operator import Application
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from anydml.core.tensor import TensorDesc
 from anydml.ir.expr import Expr, clamp, multiply_add, sigmoid, where
-from anydml.ops.data_types import FLOATS, SIGNED
 from anydml.ops.elementwise.base import Elementwise, Unary
-from anydml.ops.fields import Float32, Input, Output
-from anydml.ops.operator import Application
+from anydml.schema.data_types import FLOATS, SIGNED
+from anydml.schema.fields import Float32, Input, Output
+from anydml.schema.operator import Application
 
 
 @dataclass(frozen=True, kw_only=True)

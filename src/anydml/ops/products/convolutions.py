@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anydml.core.enums import ConvolutionDirection, ConvolutionMode, to_member
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, packed_like, spread
 from anydml.core.values import to_integer
@@ -14,13 +14,21 @@ from anydml.ir.expr import INT32, Expr, compute_type, constant, is_integer
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops import rules
-from anydml.ops.arguments import Integers, per_dimension
-from anydml.ops.fields import Input, OptionalInput, Output, PerDimension, UInt
-from anydml.ops.operator import Application, Findings, Operator
+from anydml.ops.pooling.window import (
+    MAX_SPAN,
+    Window,
+    check_arrays,
+    check_window,
+    positions,
+    window_arguments,
+    window_of,
+)
 from anydml.ops.products.finishing import FusedIntoProduct, activated, check_fused, epilogue
 from anydml.ops.products.scales import check_parameters
-from anydml.ops.window import MAX_SPAN, Window, check_arrays, check_window, positions, window_arguments, window_of
+from anydml.schema import rules
+from anydml.schema.arguments import Integers, per_dimension
+from anydml.schema.fields import Input, OptionalInput, Output, PerDimension, UInt
+from anydml.schema.operator import Application, Findings, Operator
 
 Formula = Callable[[LoopBuilder, Expr], Expr]
 
@@ -28,10 +36,12 @@ Formula = Callable[[LoopBuilder, Expr], Expr]
 def arguments_of(input: TensorDesc, filter: TensorDesc, *arrays: Integers) -> tuple[Window, dict[str, Any]]:
     """A function's window, and its arguments for the two tensors and the four arrays."""
     if len(input.Sizes) < 3:
-        raise ValidationError(None, "InputTensor", len(input.Sizes), "at least 3", "has dimension count")
+        raise ValidationError("InputTensor", verb="has dimension count", actual=len(input.Sizes), expected="at least 3")
     if len(filter.Sizes) != len(input.Sizes):
         why = "It must have as many dimensions as InputTensor."
-        raise ValidationError(None, "FilterTensor", len(filter.Sizes), len(input.Sizes), "has dimension count", why)
+        raise ValidationError(
+            "FilterTensor", verb="has dimension count", actual=len(filter.Sizes), expected=len(input.Sizes), why=why
+        )
     window, arguments = window_arguments(filter.Sizes[2:], *arrays)
     return window, {"input": input, "filter": filter, **arguments}
 
@@ -68,7 +78,7 @@ class Convolving(Operator):
         (batch, channels, *lengths), (filters, _, *taps) = self.InputTensor.Sizes, self.FilterTensor.Sizes
         if channels % self.GroupCount or filters % self.GroupCount:
             expected = f"a divisor of the input's {channels} channels and the output's {filters}"
-            yield ValidationError(None, "GroupCount", self.GroupCount, expected)
+            yield ValidationError("GroupCount", actual=self.GroupCount, expected=expected)
             return
         why = "These are the output's channels, the input's channels in one group, and the window."
         yield from rules.has_sizes(self, "FilterTensor", (filters, channels // self.GroupCount, *taps), why)
@@ -178,7 +188,9 @@ class Convolution(Convolving, value=53, since="1_0"):
     def _check_backward(self) -> Findings:
         (batch, channels, *lengths), (_, filters, *taps) = self.InputTensor.Sizes, self.FilterTensor.Sizes
         if channels % self.GroupCount:
-            yield ValidationError(None, "GroupCount", self.GroupCount, f"a divisor of the input's {channels} channels")
+            yield ValidationError(
+                "GroupCount", actual=self.GroupCount, expected=f"a divisor of the input's {channels} channels"
+            )
             return
         why = "Backward, these are the input's channels, the output's channels in one group, and the window."
         yield from rules.has_sizes(self, "FilterTensor", (channels, filters, *taps), why)
@@ -189,11 +201,15 @@ class Convolution(Convolving, value=53, since="1_0"):
             least = slide.least_length(length) + extra
             if (padded := slide.padded(max(least, size))) > MAX_SPAN:
                 why = "That is the size that the Strides and Dilations give it, before its padding is cut off."
-                yield ValidationError(None, "OutputTensor", padded, f"at most {MAX_SPAN}", "has a padded size of", why)
+                yield ValidationError(
+                    "OutputTensor", verb="has a padded size of", actual=padded, expected=f"at most {MAX_SPAN}", why=why
+                )
                 return
             if least + slide.stride <= 1:
                 why = f"Backward, StartPadding and EndPadding are cut off its length of {slide.padded(least)}."
-                yield ValidationError(None, "OutputTensor", least, "at least 1", "is left with a length of", why)
+                yield ValidationError(
+                    "OutputTensor", verb="is left with a length of", actual=least, expected="at least 1", why=why
+                )
                 return
             sizes.append(size if least <= size < least + slide.stride else max(least, 1))
         why = "Backward, a length is (input - 1) * stride + dilated window - StartPadding - EndPadding + OutputPadding."

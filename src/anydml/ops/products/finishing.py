@@ -9,10 +9,10 @@ from anydml.ir.expr import Expr, Op, cast, compute_type, leaf
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops.activations import Activation, check_nested
+from anydml.ops.elementwise.activations import Activation, check_nested
 from anydml.ops.elementwise.clipping import ElementWiseClip
-from anydml.ops.fields import Kind
-from anydml.ops.operator import Findings, Operator
+from anydml.schema.fields import Kind
+from anydml.schema.operator import Findings, Operator
 
 FusedIntoProduct = Annotated[Operator | None, Kind.OPERATOR]
 

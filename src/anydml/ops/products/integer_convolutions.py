@@ -13,15 +13,15 @@ from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.matmul import ZeroPoints
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops import rules
-from anydml.ops.arguments import Integers
-from anydml.ops.data_types import QUANTIZED
-from anydml.ops.fields import Input, Kind, Output, PerDimension, Takes, UInt
-from anydml.ops.operator import Application, Basis, Findings
+from anydml.ops.pooling.window import positions
 from anydml.ops.products.convolutions import Convolving, Formula, arguments_of, on_channels, output_of
 from anydml.ops.products.long_sums import INT32_MAX, as_float64, largest_sum
 from anydml.ops.products.scales import Scale, Sums, ZeroPoint, check_parameters, parameter, real_type, requantizing
-from anydml.ops.window import positions
+from anydml.schema import rules
+from anydml.schema.arguments import Integers
+from anydml.schema.data_types import QUANTIZED
+from anydml.schema.fields import Input, Kind, Output, PerDimension, Takes, UInt
+from anydml.schema.operator import Application, Basis, Findings
 
 
 class _IntegerConvolution(Convolving):

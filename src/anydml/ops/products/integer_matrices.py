@@ -11,11 +11,6 @@ from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops import rules
-from anydml.ops.arguments import broadcast_to
-from anydml.ops.data_types import FLOATS, QUANTIZED, SIGNED, UNSIGNED
-from anydml.ops.fields import Input, Kind, Output, Takes
-from anydml.ops.operator import Application, Findings
 from anydml.ops.products.finishing import epilogue
 from anydml.ops.products.long_sums import INT32_MAX, add_in_chunks, as_float64, largest_sum
 from anydml.ops.products.matrices import COLUMNS, ROWS, MatrixProduct, operands_of, transposed
@@ -28,6 +23,11 @@ from anydml.ops.products.scales import (
     parameter,
     requantizing,
 )
+from anydml.schema import rules
+from anydml.schema.arguments import broadcast_to
+from anydml.schema.data_types import FLOATS, QUANTIZED, SIGNED, UNSIGNED
+from anydml.schema.fields import Input, Kind, Output, Takes
+from anydml.schema.operator import Application, Findings
 
 
 class _IntegerProduct(MatrixProduct):

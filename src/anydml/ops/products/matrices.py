@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from anydml.core.enums import MatrixTransform, to_member
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
 from anydml.ir.expr import Expr, compute_type
@@ -14,12 +14,12 @@ from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
-from anydml.ops import rules
-from anydml.ops.arguments import broadcast_to
-from anydml.ops.fields import Float32, Input, OptionalInput, Output
-from anydml.ops.operator import Application, Findings, Operator
 from anydml.ops.products.finishing import FusedIntoProduct, activated, check_fused, epilogue
-from anydml.ops.softmax import ActivationSoftmax, ActivationSoftmax1
+from anydml.ops.reduction.softmax import ActivationSoftmax, ActivationSoftmax1
+from anydml.schema import rules
+from anydml.schema.arguments import broadcast_to
+from anydml.schema.fields import Float32, Input, OptionalInput, Output
+from anydml.schema.operator import Application, Findings, Operator
 
 ROWS, COLUMNS = -2, -1
 
@@ -36,12 +36,12 @@ def operands_of(a: TensorDesc, b: TensorDesc, *transforms: MatrixTransform) -> t
     """A function's matrices with their batches broadcast together, and the sizes of their product."""
     for name, tensor in ("ATensor", a), ("BTensor", b):
         if len(tensor.Sizes) < 2:
-            raise ValidationError(None, name, len(tensor.Sizes), "at least 2", "has dimension count")
+            raise ValidationError(name, verb="has dimension count", actual=len(tensor.Sizes), expected="at least 2")
     try:
         batch = np.broadcast_shapes(a.Sizes[:-2], b.Sizes[:-2])
     except ValueError:
         raise ValidationError(
-            None, "BTensor", b.Sizes, f"a batch that broadcasts with {a.Sizes[:-2]}", "has sizes"
+            "BTensor", verb="has sizes", actual=b.Sizes, expected=f"a batch that broadcasts with {a.Sizes[:-2]}"
         ) from None
     left, right = map(_turned, (a.Sizes, b.Sizes), transforms or [MatrixTransform.NONE] * 2)
     a, b = broadcast_to(a, batch + a.Sizes[-2:], "ATensor"), broadcast_to(b, batch + b.Sizes[-2:], "BTensor")
@@ -106,7 +106,7 @@ class Gemm(MatrixProduct, value=54, since="1_0"):
         yield from check_fused(self.FusedActivation, ActivationSoftmax.type_name, ActivationSoftmax1.type_name)
         if isinstance(self.FusedActivation, ActivationSoftmax1):
             for found in rules.names_axes(self.FusedActivation, "Axes", len(self.OutputTensor.Sizes)):
-                yield ValidationError(None, f"FusedActivation.{found.field}", found.actual, found.expected)
+                yield ValidationError(f"FusedActivation.{found.field}", actual=found.actual, expected=found.expected)
 
     def lower(self, p: Program) -> None:
         a, b, output, fused = *map(p.view, (self.ATensor, self.BTensor, self.OutputTensor)), self.FusedActivation

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from anydml.core.enums import TensorDataType
-from anydml.core.errors import ValidationError
+from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DType, TensorDesc
 from anydml.ir.expr import FLOAT32, FLOAT64, Expr, cast
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
-from anydml.ops.data_types import QUANTIZED
-from anydml.ops.fields import Kind, Takes
-from anydml.ops.operator import Findings, Operator
-from anydml.ops.quantizing import quantized
+from anydml.ops.quantization.formulas import quantized
+from anydml.schema.data_types import QUANTIZED
+from anydml.schema.fields import Kind, Takes
+from anydml.schema.operator import Findings, Operator
 
 PARAMETER_RANKS = range(1, 5)
 Scale = Annotated[TensorDesc, Kind.INPUT, Takes((TensorDataType.FLOAT32,), PARAMETER_RANKS)]
@@ -30,7 +30,7 @@ def check_parameters(desc: Operator, names: Sequence[str], axis: int, count: int
             if tensor.Sizes != tuple(sizes):
                 expected = f"{(1,) * len(sizes)}" + f" or {tuple(sizes)}" * (count > 1)
                 why = "It holds one value for the whole tensor" + (f", or one for each {item}." if item else ".")
-                yield ValidationError(None, name, tensor.Sizes, expected, "has sizes", why)
+                yield ValidationError(name, verb="has sizes", actual=tensor.Sizes, expected=expected, why=why)
 
 
 def parameter(p: Program, tensor: TensorDesc, rank: int, axis: int) -> View:

@@ -13,10 +13,10 @@ from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.products.matmul import select_parts
 from anydml.backends.cpu.products.quads import corrected, form_of_bytes
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites import convolutions
-from anydml.backends.rewrites.matmuls import loops_of, with_plain_sums
-from anydml.backends.rewrites.operands import QUADS, Form, staged
 from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions import convolutions
+from anydml.ir.decompositions.matmuls import loops_of, with_plain_sums
+from anydml.ir.decompositions.operands import QUADS, Form, staged
 from anydml.ir.expr import FLOAT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul

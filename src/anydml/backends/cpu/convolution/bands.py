@@ -15,10 +15,10 @@ from anydml.backends.cpu.convolution import select_convolution
 from anydml.backends.cpu.convolution.chains import Chain, narrowed
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites.convolutions import SPATIAL, channels_last_order
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import round_up
 from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import SPATIAL, channels_last_order
 from anydml.ir.plan import changing_buffers
 from anydml.ir.printer import describe
 from anydml.ir.view import COUNTER, Buffer, View, temporary

@@ -17,9 +17,9 @@ from anydml.backends.cpu.convolution.planes import suits_planes
 from anydml.backends.cpu.convolution.winograd_launch import suits_winograd
 from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL, has_channels_last, suits_products
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, has_channels_last, suits_products
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer, Role
 

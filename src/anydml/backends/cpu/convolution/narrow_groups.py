@@ -16,12 +16,12 @@ from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_stri
 from anydml.backends.cpu.products.finishing import Finish
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL
+from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
 from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL
 from anydml.ir.expr import compute_type
-from anydml.ir.plan import Array
 from anydml.ir.view import View
 
 MOST_PIXELS = 8  # of a tile

@@ -16,10 +16,10 @@ from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_stri
 from anydml.backends.cpu.products.finishing import Finish
 from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
 from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL
 
 MOST_VECTORS = 8  # each needs a register for its address
 

@@ -14,10 +14,10 @@ from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanose
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.products.register_tile import Tile
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL, as_matrix
-from anydml.backends.rewrites.matmuls import loops_of
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, as_matrix
+from anydml.ir.decompositions.matmuls import loops_of
 from anydml.ir.expr import FLOAT32, FLOAT64, Expr, cast
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary

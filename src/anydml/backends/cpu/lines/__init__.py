@@ -8,8 +8,8 @@ from anydml.backends.cpu.lines.scan import LEAST_ACROSS, STRIP, launch_scan
 from anydml.backends.cpu.lines.sort import launch_sort
 from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites.lines import arranged_lines, lies_across, scan_in_chunks, sort_best_groups
 from anydml.core.layout import ceil_div
+from anydml.ir.decompositions.lines import arranged_lines, lies_across, scan_in_chunks, sort_best_groups
 from anydml.ir.expr import FLOAT64, Op, is_integer
 from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop

@@ -8,9 +8,9 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, Step, vector_type, vectors
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
-from anydml.backends.rewrites.lines import running_type
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
+from anydml.ir.decompositions.lines import running_type
 from anydml.ir.expr import FLOAT64, Op, compute_type, identity
 from anydml.ir.lines import Scan
 from anydml.ir.view import View

@@ -9,9 +9,9 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, lane_mask, vector_type
 from anydml.backends.cpu.codegen.values import I32, Type, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
-from anydml.backends.rewrites.lines import arranged_lines, sort_key
 from anydml.core.layout import round_up
 from anydml.core.tensor import DType
+from anydml.ir.decompositions.lines import arranged_lines, sort_key
 from anydml.ir.expr import Expr, Op, leaf
 from anydml.ir.lines import Sort
 

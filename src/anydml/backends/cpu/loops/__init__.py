@@ -8,7 +8,7 @@ from anydml.backends.cpu.loops.elementwise import launch_elementwise
 from anydml.backends.cpu.loops.rows import launch_row_sums
 from anydml.backends.cpu.loops.splitting import split_loop, sums_along_lanes
 from anydml.backends.cpu.loops.transposing import launch_transposing, turnable
-from anydml.backends.rewrites.loops import crossing_axis
+from anydml.ir.decompositions.loops import crossing_axis
 from anydml.ir.loop import Loop
 
 

@@ -19,7 +19,7 @@ from anydml.backends.cpu.loops.body import (
     launch_loop,
     prefetch_leads,
 )
-from anydml.backends.rewrites.loops import crossing_axis
+from anydml.ir.decompositions.loops import crossing_axis
 from anydml.ir.expr import Expr, frontier
 from anydml.ir.loop import Loop, varying
 

@@ -7,10 +7,10 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from anydml.backends.rewrites.loops import arranged, crossing_axis, reading, reordered
-from anydml.backends.rewrites.sums import PartialSums
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
+from anydml.ir.decompositions.loops import arranged, crossing_axis, reading, reordered
+from anydml.ir.decompositions.sums import PartialSums
 from anydml.ir.expr import Expr, frontier
 from anydml.ir.loop import Loop, Store, stages, varying
 from anydml.ir.view import View, temporary

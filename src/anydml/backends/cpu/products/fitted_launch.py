@@ -14,9 +14,9 @@ from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.products.register_tile import Tile
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
+from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.matmul import Matmul
-from anydml.ir.plan import Array
 
 # All chosen by ResNet-50 and MobileNetV2, on Zen 5 and Sapphire Rapids.
 RESIDENT_BYTES = 300 << 10  # of weights that stay in a core's L2 while all the rows pass

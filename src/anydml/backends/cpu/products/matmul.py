@@ -22,14 +22,14 @@ from anydml.backends.cpu.products.packing import PackWeights, pack
 from anydml.backends.cpu.products.quads import corrected, form_of_bytes
 from anydml.backends.cpu.products.tiles import PackedMatmul
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites import matmuls
-from anydml.backends.rewrites.operands import QUADS, Form, staged
+from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
+from anydml.ir.decompositions import matmuls
+from anydml.ir.decompositions.operands import QUADS, Form, staged
 from anydml.ir.epilogue import PLAIN
 from anydml.ir.expr import INT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul, is_transposed
-from anydml.ir.plan import Array
 from anydml.ir.program import Program
 
 BLOCK_BYTES = 400 << 10  # of weights, which stay in a core's L2 while the rows pass

@@ -8,9 +8,9 @@ import operator
 from dataclasses import replace
 
 from anydml.backends.cpu.target import Target
-from anydml.backends.rewrites.matmuls import loops_of
-from anydml.backends.rewrites.operands import INT8, PAIRS, QUADS, UINT8, Form, byte_shift
 from anydml.core.tensor import DType
+from anydml.ir.decompositions.matmuls import loops_of
+from anydml.ir.decompositions.operands import INT8, PAIRS, QUADS, UINT8, Form, byte_shift
 from anydml.ir.epilogue import Epilogue
 from anydml.ir.expr import INT32, Expr, Op, cast, constant, leaf
 from anydml.ir.loop import Loop

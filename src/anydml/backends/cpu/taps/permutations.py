@@ -12,9 +12,9 @@ from anydml.backends.cpu.codegen.values import I64, Type, Value, concatenate
 from anydml.backends.cpu.taps.blending import Blender
 from anydml.backends.cpu.taps.terms import Pass, Terms, Vectors
 from anydml.backends.cpu.target import Target
+from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32
-from anydml.ir.plan import Array
 
 MAX_TERMS = 512  # for one vector
 MAX_TABLE_BYTES = 64 << 20

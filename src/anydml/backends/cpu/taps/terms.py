@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from anydml.backends.cpu.codegen.values import Value
+from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
-from anydml.ir.plan import Array
 from anydml.ir.taps import Table
 
 MAX_SPAN = 8192  # source elements behind one vector of outputs

@@ -10,9 +10,9 @@ import numpy as np
 from anydml.backends.cuda.launch import NO_PRODUCTS, Argument, Kernel, Launch, Products, Supplied
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core import layout
+from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import BOOL, compute_type
-from anydml.ir.plan import Array
 from anydml.ir.view import View
 
 _IMPORTS = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.builder import Builder
-from anydml.backends.rewrites import matmuls
+from anydml.ir.decompositions import matmuls
 from anydml.ir.view import View
 
 

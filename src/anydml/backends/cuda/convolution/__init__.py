@@ -10,7 +10,9 @@ from anydml.backends.cuda.convolution.windows import can_be_masked
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.products.matmul import HALVES, select_parts
 from anydml.backends.cuda.target import VECTOR_BYTES, Target
-from anydml.backends.rewrites.convolutions import (
+from anydml.core.layout import Sizes, packed_strides
+from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import (
     CHANNELS,
     SPATIAL,
     as_loops,
@@ -19,10 +21,8 @@ from anydml.backends.rewrites.convolutions import (
     suits_products,
     with_staged_source,
 )
-from anydml.backends.rewrites.matmuls import loops_of
-from anydml.backends.rewrites.operands import Form, staged
-from anydml.core.layout import Sizes, packed_strides
-from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.matmuls import loops_of
+from anydml.ir.decompositions.operands import Form, staged
 from anydml.ir.loop import Loop
 from anydml.ir.program import Program, with_views
 from anydml.ir.view import View

@@ -6,8 +6,8 @@ from dataclasses import replace
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import every, flat_offset, scaled, total
 from anydml.backends.cuda.convolution.tilings import pixel_axes
-from anydml.backends.rewrites.convolutions import CHANNELS, SPATIAL, spans_of
 from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, spans_of
 
 MOST_FLAGS = 30  # taps, added up over the axes that need masks
 

@@ -8,7 +8,7 @@ from anydml.backends.cuda.lines.scan import chunk_length, launch_scan
 from anydml.backends.cuda.lines.sort import LONGEST, RUN, launch_sort, launch_sort_runs
 from anydml.backends.cuda.loops import select_loop
 from anydml.backends.cuda.target import Target
-from anydml.backends.rewrites.lines import scan_in_chunks, sort_best_groups, sort_by_halves
+from anydml.ir.decompositions.lines import scan_in_chunks, sort_best_groups, sort_by_halves
 from anydml.ir.expr import UINT64
 from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop

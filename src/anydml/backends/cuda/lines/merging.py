@@ -4,7 +4,7 @@ An entry's place is the number of entries before it in its own run, plus that in
 Neighbours take nearly the same path, so their loads coalesce.
 """
 
-from anydml.backends.rewrites.lines import at, place_in_line
+from anydml.ir.decompositions.lines import at, place_in_line
 from anydml.ir.expr import UINT32, UINT64, Expr, cast, constant, where
 from anydml.ir.lines import Sort
 from anydml.ir.loop_builder import LoopBuilder, index_type

@@ -7,8 +7,8 @@ from anydml.backends.cuda.codegen.indexing import every, power_of_two
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.lines.tiles import Lines, line_count
 from anydml.backends.cuda.target import WARP, Target
-from anydml.backends.rewrites.lines import ContinuedScan, arranged_lines, lies_across, running_type
 from anydml.core.layout import ceil_div
+from anydml.ir.decompositions.lines import ContinuedScan, arranged_lines, lies_across, running_type
 from anydml.ir.expr import Op, compute_type, identity
 from anydml.ir.lines import Scan
 from anydml.ir.view import View

@@ -11,9 +11,9 @@ from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.lines.tiles import Lines, line_count
 from anydml.backends.cuda.target import WARP, Target
-from anydml.backends.rewrites.lines import arranged_lines, sort_key
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
+from anydml.ir.decompositions.lines import arranged_lines, sort_key
 from anydml.ir.expr import UINT32, UINT64, Op, cast, leaf, limits
 from anydml.ir.lines import Sort
 from anydml.ir.view import View

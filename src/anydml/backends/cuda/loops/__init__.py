@@ -11,8 +11,8 @@ from anydml.backends.cuda.loops.groups import COLUMN_VECTORS, fits_one_chunk, ti
 from anydml.backends.cuda.loops.sums import launch_sums
 from anydml.backends.cuda.loops.tiling import is_small, vector_length
 from anydml.backends.cuda.target import Target
-from anydml.backends.rewrites.loops import arranged
-from anydml.backends.rewrites.sums import PartialSums
+from anydml.ir.decompositions.loops import arranged
+from anydml.ir.decompositions.sums import PartialSums
 from anydml.ir.loop import Loop, Store
 
 SHORT_ROW = 32  # vectors; a plane with fewer is summed across the batch first

@@ -9,8 +9,8 @@ from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops.tiles import Tiles, changes_along_lanes, slow_paths
 from anydml.backends.cuda.loops.tiling import WARPS, Side, Tiling, is_small, size_of, vector_length
 from anydml.backends.cuda.target import LINE_BYTES, VECTOR_BYTES, WARP, Target
-from anydml.backends.rewrites.loops import crossing_axis
 from anydml.core.layout import ceil_div
+from anydml.ir.decompositions.loops import crossing_axis
 from anydml.ir.expr import Expr, Op, walk
 from anydml.ir.loop import Loop
 from anydml.ir.printer import describe

@@ -29,9 +29,9 @@ from anydml.backends.cuda.products.tilings import (
     streams_one_row,
 )
 from anydml.backends.cuda.target import VECTOR_BYTES, Target
-from anydml.backends.rewrites import matmuls
-from anydml.backends.rewrites.operands import Form
 from anydml.core.layout import ceil_div, round_up
+from anydml.ir.decompositions import matmuls
+from anydml.ir.decompositions.operands import Form
 from anydml.ir.epilogue import PLAIN
 from anydml.ir.expr import FLOAT32, FLOAT64
 from anydml.ir.loop import Loop

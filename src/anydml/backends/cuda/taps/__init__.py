@@ -11,7 +11,7 @@ from anydml.backends.cuda.taps.across import launch_across
 from anydml.backends.cuda.taps.along import launch_along, plan_windows
 from anydml.backends.cuda.taps.blending import vector_length
 from anydml.backends.cuda.target import VECTOR_BYTES, Target
-from anydml.backends.rewrites.taps import BLOCK, in_short_sums, with_channels_in_rows
+from anydml.ir.decompositions.taps import BLOCK, in_short_sums, with_channels_in_rows
 from anydml.ir.taps import Taps
 
 FEW_CHANNELS, FEW_ODD_CHANNELS = 3, 48  # up to these, a pixel's channels join its row

@@ -13,9 +13,9 @@ from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import every, scaled, total
 from anydml.backends.cuda.target import VECTOR_BYTES
+from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import identity, is_integer, limits
-from anydml.ir.plan import Array
 from anydml.ir.taps import Table, Taps
 from anydml.ir.view import View
 

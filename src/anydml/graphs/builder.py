@@ -1,0 +1,218 @@
+"""Building a graph. Each node is checked as it is added, so that an error points at the line that is wrong."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from anydml import ops
+from anydml.binding.arrays import describe_array, to_numpy
+from anydml.binding.slots import slot_class
+from anydml.core.alignment import aligned_bytes
+from anydml.core.arrays import flat_bytes
+from anydml.core.enums import TensorFlags
+from anydml.core.exceptions import ValidationError
+from anydml.core.layout import Sizes, overlaps_itself
+from anydml.core.stored import Stored
+from anydml.core.tensor import TensorDesc, byte_extent, spread, strides_of
+from anydml.graphs.expression import Expression
+from anydml.graphs.network import Edge, Network, Node, Port, naming, pruned, with_tensors
+from anydml.schema.calls import describe_call
+from anydml.schema.fields import Kind
+from anydml.schema.operator import Operator
+from anydml.schema.tensor_lists import with_lists, without_lists
+from anydml.schema.validation import check_alone, validate
+
+
+class Graph(Stored):
+    """Operators joined by edges. A function that is given an expression adds a node, and returns expressions.
+
+    `Device.compile(graph, outputs=...)` takes it as it stands. It may be extended, and compiled again.
+    """
+
+    def __init__(self) -> None:
+        self._nodes: list[Node] = []
+        self._inputs: dict[str, Port] = {}
+        self._labels: list[str] = []
+        self._constant_count = 0
+
+    def __repr__(self) -> str:
+        return f"<graph of {len(self._nodes)} nodes, with inputs {list(self._inputs)}>"
+
+    @classmethod
+    def resuming(cls, network: Network, constant_count: int) -> "Graph":
+        """For anydml's own use: a graph that goes on from what `so_far` gave."""
+        graph = cls()
+        graph._nodes, graph._inputs, graph._constant_count = list(network.nodes), dict(network.inputs), constant_count
+        return graph
+
+    def so_far(self) -> Network:
+        """For anydml's own use: all the nodes and inputs, with no outputs."""
+        return Network(tuple(self._nodes), dict(self._inputs), outputs={})
+
+    @property
+    def constant_count(self) -> int:
+        return self._constant_count
+
+    def input(self, name: str, tensor: TensorDesc) -> Expression:
+        """A tensor that is bound by this name at each dispatch."""
+        _require(name, str, "An input's name", "a string")
+        if name in self._inputs:
+            raise ValidationError(name, actual="an input already", expected="a new name", operator=Network.type_name)
+        _require_tensor(tensor, name)
+        self._inputs[name] = Port(edge := Edge(name), tensor)
+        return Expression(self, edge, tensor, byte_extent(tensor))
+
+    def constant(self, value: Any, tensor: TensorDesc | None = None) -> Expression:
+        """A copy of an array in host memory, packed in row-major order, or else bound to `tensor` as in a dispatch."""
+        self._constant_count += 1
+        return self._constant(value, tensor, "/".join([*self._labels, f"constant {self._constant_count}"]))
+
+    def _constant(self, value: Any, tensor: TensorDesc | None, name: str) -> Expression:
+        if tensor is None:
+            value = to_numpy(np.asarray(value) if isinstance(value, np.generic) else value, name)
+            tensor = _row_major(describe_array(value, name), None)
+        _require_tensor(tensor, name)
+        array = slot_class(tensor)(name, tensor, is_output=False, strict=False).take_constant(value)
+        data = aligned_bytes(byte_extent(tensor), zeroed=False)
+        data[:] = flat_bytes(array, len(data))
+        return Expression(self, Edge(name, data), tensor, len(data))
+
+    @contextlib.contextmanager
+    def label(self, text: str) -> Iterator[None]:
+        """Names the nodes that are added inside, in errors, explanations and profiles. Labels nest."""
+        _require(text, str, "A label", "a string")
+        self._labels.append(text)
+        try:
+            yield
+        finally:
+            self._labels.pop()
+
+    def add(
+        self, desc: Operator, inputs: Mapping[str, Any] | None = None, /, *, label: str | None = None, **named: Any
+    ) -> dict[str, Any]:
+        """Adds any description as a node. Inputs and outputs are expressions, by field name as in a dispatch.
+
+        As in DirectML, the description's own tensors say how the bytes of each edge are read and written. An array
+        among the inputs is a constant.
+        """
+        _require(desc, Operator, "desc", "a description from anydml.ops")
+        _require({} if inputs is None else inputs, Mapping, "inputs", "a mapping from fields to expressions")
+        with contextlib.nullcontext() if label is None else self.label(label), naming(desc.type_name, self._label()):
+            for name in named.keys() & (inputs or {}).keys():
+                raise ValidationError(name, verb="is bound", actual="twice", expected="one binding")
+            validate(desc, strict=False)
+            given = {k: v for k, v in without_lists(desc, {**(inputs or {}), **named}).items() if v is not None}
+            tensors = desc.tensors(Kind.INPUT)
+            for name in (name for name in given if name not in tensors):
+                raise ValidationError(name, actual="no input to bind", expected="one of " + ", ".join(tensors))
+            for name in (name for name in tensors if name not in given):
+                raise ValidationError(
+                    name, actual="not bound", expected=f"an expression of sizes {tensors[name].Sizes}"
+                )
+            expressions = {name: self._take(given[name], name, tensor) for name, tensor in tensors.items()}
+            return with_lists(self._append(desc, expressions, frames_to_user=2))
+
+    def _apply(
+        self, kind: type[Operator], inputs: Mapping[str, Any], out: Any, attributes: Mapping[str, Any]
+    ) -> list[Expression | None]:
+        """What a function does with expressions. Its results are packed in row-major order."""
+        with naming(kind.type_name, self._label()):
+            if out is not None:
+                why = "A node makes its own outputs. To lay one out, add a description with Graph.add()."
+                raise ValidationError("out", actual="given", expected="None with expressions", why=why)
+            given = {name: self._take(value, name, None) for name, value in inputs.items() if value is not None}
+            described = {name: _bare(given[name].tensor) if name in given else None for name in inputs}
+            desc, result_axes = describe_call(kind, described, attributes)
+            outputs = desc.tensors(Kind.OUTPUT)
+            results = {name: _row_major(tensor, result_axes.get(name)) for name, tensor in outputs.items()}
+            placed = {name: spread(results[name], len(t.Sizes), result_axes.get(name)) for name, t in outputs.items()}
+            if changed := {name: t for name, t in placed.items() if strides_of(t) != strides_of(outputs[name])}:
+                desc = with_tensors(desc, changed)
+            validate(desc, strict=False)
+            made = self._append(desc, given, frames_to_user=5)
+        return [
+            Expression(self, made[name]._edge, results[name], made[name]._nbytes) if name in made else None
+            for name in desc.all_slots(Kind.OUTPUT)
+        ]
+
+    def _label(self) -> str:
+        return "/".join(self._labels) or f"node {len(self._nodes)}"
+
+    def _take(self, value: Any, name: str, tensor: TensorDesc | None) -> Expression:
+        if not isinstance(value, Expression):
+            return self._constant(value, tensor, name)
+        if value.graph is not self:
+            raise ValidationError(name, actual="an expression of another graph", expected="one of this graph")
+        return value
+
+    def _append(self, desc: Operator, inputs: Mapping[str, Expression], frames_to_user: int) -> dict[str, Expression]:
+        for name, tensor in desc.tensors(Kind.INPUT).items():
+            inputs[name]._require_room(name, tensor)
+        for advice in desc.advice():
+            warnings.warn(f'"{self._label()}": {advice}', stacklevel=1 + frames_to_user)
+        tensors = desc.tensors(Kind.OUTPUT)
+        title = f"{'/'.join(self._labels)}/{desc.type_name.lower()} {len(self._nodes)}".removeprefix("/")
+        outputs = {
+            name: Expression(self, Edge(title + f".{name}" * (len(tensors) > 1)), t, t.TotalTensorSizeInBytes)
+            for name, t in tensors.items()
+        }
+        edges = {name: expression._edge for name, expression in {**inputs, **outputs}.items()}
+        self._nodes.append(Node(desc, edges, self._label()))
+        return outputs
+
+    def _network(self, outputs: Mapping[str, Expression] | None) -> Network:
+        if not isinstance(outputs, Mapping) or not outputs:
+            actual = "empty" if isinstance(outputs, Mapping) else f"a {type(outputs).__name__}"
+            raise ValidationError(
+                "outputs", actual=actual, expected="a mapping from names to expressions", operator=Network.type_name
+            )
+        nodes, ports = list(self._nodes), {}
+        for name, value in outputs.items():
+            _require(name, str, "An output's name", "a string")
+            _require(value, Expression, name, "an expression")
+            if name in self._inputs:
+                why = "Tensors are bound by name. An input may be an output under another name."
+                raise ValidationError(
+                    name, actual="the name of an input", expected="a new name", why=why, operator=Network.type_name
+                )
+            if value.graph is not self:
+                raise ValidationError(
+                    name,
+                    actual="an expression of another graph",
+                    expected="one of this graph",
+                    operator=Network.type_name,
+                )
+            ports[name] = Port(value._edge, replace(value.tensor, Flags=TensorFlags.NONE))
+            if overlaps_itself(value.shape, strides_of(value.tensor)):  # no output may, so it is spelt out
+                ports[name] = Port(Edge(name), _row_major(value.tensor, None))
+                copy = ops.ElementWiseIdentity(InputTensor=_bare(value.tensor), OutputTensor=ports[name].tensor)
+                nodes.append(Node(copy, {"InputTensor": value._edge, "OutputTensor": ports[name].edge}, name))
+                with naming(copy.type_name, name):
+                    validate(copy, strict=False)
+        return pruned(Network(tuple(nodes), dict(self._inputs), ports))
+
+
+def _require(value: object, kind: type, name: str, expected: str) -> None:
+    if not isinstance(value, kind):
+        raise ValidationError(
+            name, verb="is a", actual=type(value).__name__, expected=expected, operator=Network.type_name
+        )
+
+
+def _require_tensor(tensor: TensorDesc, name: str) -> None:
+    _require(tensor, TensorDesc, f"The tensor of {name}", "a TensorDesc")
+    for finding in check_alone(name, tensor):
+        raise finding.within(Network.type_name)
+
+
+def _bare(tensor: TensorDesc) -> TensorDesc:
+    """As an array would be described. A function's rules know nothing of ownership."""
+    return TensorDesc(tensor.DataType, tensor.Sizes, tensor.Strides)
+
+
+def _row_major(tensor: TensorDesc, axes: Sizes | None) -> TensorDesc:
+    return TensorDesc(tensor.DataType, tensor.Sizes if axes is None else [tensor.Sizes[axis] for axis in axes] or [1])

@@ -1,0 +1,89 @@
+"""Folds a batch normalisation into the weights of the convolution before it, where all of them are constants.
+
+Each weight is rounded once more. Half precision has too few bits for that, so there it is fused instead.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from anydml import ops
+from anydml.core.alignment import aligned_bytes
+from anydml.core.arrays import Array
+from anydml.core.enums import ConvolutionDirection, TensorDataType
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc, strides_of
+from anydml.graphs.network import Edge, Network, Node
+from anydml.schema.fields import Kind
+
+
+def fold_normalisations(network: Network) -> Network:
+    readings = Counter(port.edge for node in network.nodes for port in node.ports(Kind.INPUT).values())
+    readings.update(port.edge for port in network.outputs.values())
+    nodes: list[Node | None] = []
+    convolutions: dict[Edge, int] = {}
+    for node in network.nodes:
+        if node.desc.type_name == "BATCH_NORMALIZATION" and readings[edge := node.edges["InputTensor"]] == 1:
+            convolution = nodes[convolutions[edge]] if edge in convolutions else None
+            if convolution and (folded := _folded(convolution, node)):
+                nodes[convolutions[edge]], node = None, folded
+        if node.desc.type_name == "CONVOLUTION":
+            convolutions[node.edges["OutputTensor"]] = len(nodes)
+        nodes.append(node)
+    return replace(network, nodes=tuple(filter(None, nodes)))
+
+
+def _folded(convolution: Node, normalisation: Node) -> Node | None:
+    desc, after = convolution.desc, normalisation.desc
+    assert isinstance(desc, ops.Convolution) and isinstance(after, ops.BatchNormalization)
+    made, read = ((t.DataType, t.Sizes, strides_of(t)) for t in (desc.OutputTensor, after.InputTensor))
+    if made != read or desc.FusedActivation or made[0] not in (TensorDataType.FLOAT32, TensorDataType.FLOAT64):
+        return None
+    parameters = [_per_channel(normalisation, f"{name}Tensor") for name in ("Mean", "Variance", "Scale", "Bias")]
+    parameters.append(_per_channel(convolution, "BiasTensor") if desc.BiasTensor else np.zeros(1))
+    weights, known = _values(convolution, "FilterTensor"), [values for values in parameters if values is not None]
+    if weights is None or len(known) < len(parameters) or not all(np.isfinite(values).all() for values in known):
+        return None
+
+    mean, variance, scale, shift, bias = np.broadcast_arrays(*known, np.zeros(desc.OutputTensor.Sizes[1]))[:-1]
+    groups, taps = desc.GroupCount, (1,) * (weights.ndim - 2)
+    is_forward = desc.Direction == ConvolutionDirection.FORWARD
+    by_group = weights.reshape(groups, -1, *weights.shape[1:])
+    new_weights, new_bias = _new(by_group.shape, weights), _new((1, len(mean), *taps), weights)
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            gain = scale / np.sqrt(variance + after.Epsilon)
+            factors = gain.astype(weights.dtype).reshape(groups, *((-1, 1) if is_forward else (1, -1)), *taps)
+            np.multiply(by_group, factors, out=new_weights)
+            new_bias.reshape(-1)[:] = (bias - mean) * gain + shift
+    except FloatingPointError:
+        return None
+
+    tensors = TensorDesc(weights.dtype, weights.shape), TensorDesc(weights.dtype, new_bias.shape), after.OutputTensor
+    desc = replace(desc, FilterTensor=tensors[0], BiasTensor=tensors[1], OutputTensor=tensors[2])
+    edges = {
+        "InputTensor": convolution.edges["InputTensor"],
+        "FilterTensor": Edge("folded filter", new_weights.reshape(-1).view(np.uint8)),
+        "BiasTensor": Edge("folded bias", new_bias.reshape(-1).view(np.uint8)),
+        "OutputTensor": normalisation.edges["OutputTensor"],
+    }
+    return Node(replace(desc, FusedActivation=after.FusedActivation), edges, convolution.label)
+
+
+def _values(node: Node, name: str) -> Array | None:
+    """Those of an input, if it is a constant."""
+    data, tensor = node.edges[name].data, node.desc.tensors()[name]
+    dtype = NUMPY_TYPES[tensor.DataType]
+    steps = [stride * dtype.itemsize for stride in strides_of(tensor)]
+    return None if data is None else np.ndarray(tensor.Sizes, dtype, data, 0, steps)
+
+
+def _per_channel(node: Node, name: str) -> Array | None:
+    values = _values(node, name)
+    if values is None or any(values.strides[:1] + values.strides[2:]):
+        return None
+    return np.array(np.moveaxis(values, 1, -1)[(0,) * (values.ndim - 1)], np.float64)
+
+
+def _new(shape: tuple[int, ...], like: Array) -> Array:
+    return np.ndarray(shape, like.dtype, aligned_bytes(int(np.prod(shape)) * like.itemsize, zeroed=False))

@@ -1,0 +1,1 @@
+"""The operators that read, write or find values by their indices."""

@@ -1,0 +1,323 @@
+"""Reading and writing at indices. A negative index counts from the end; reads clamp, and wild writes are dropped."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Annotated
+
+from anydml.core.exceptions import ValidationError
+from anydml.core.layout import Sizes
+from anydml.core.tensor import TensorDesc, packed_like, spread
+from anydml.core.values import to_integer
+from anydml.ir.expr import Expr
+from anydml.ir.loop_builder import LoopBuilder
+from anydml.ir.program import Program
+from anydml.ir.view import View
+from anydml.ops.movement.bit_copies import (
+    bits,
+    from_the_end,
+    ones_before,
+    right_aligned,
+    sized_but_for_axis,
+    with_unit_axes,
+)
+from anydml.schema import rules
+from anydml.schema.arguments import to_axis
+from anydml.schema.data_types import INDICES, MOVABLE
+from anydml.schema.fields import Input, Output, Takes, UInt
+from anydml.schema.operator import Application, Findings, Operator
+
+Indices = Annotated[Input, Takes(INDICES)]
+
+CLAMPED = "An index out of range is clamped."
+DROPPED = "An update whose index is out of range is dropped. Of several updates to one element, any may win."
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Indexing(Operator):
+    InputTensor: Input
+    IndicesTensor: Indices
+
+    data_types = MOVABLE
+
+    def check(self, strict: bool) -> Findings:
+        names = list(self.tensors())
+        yield from rules.same_type(self, *(name for name in names if name != "IndicesTensor"))
+        yield from rules.in_turn(rules.same_rank(self, *names), self.check_sizes())
+
+    def check_sizes(self) -> Findings:
+        raise NotImplementedError
+
+    @property
+    def _rank(self) -> int:
+        return len(self.InputTensor.Sizes)
+
+
+def _last_axes(name: str, rank: int, count: int) -> dict[str, Sizes]:
+    return {name: tuple(range(rank - max(count, 1), rank))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gather(_Indexing, value=67, since="1_0"):
+    """output[a..., i..., b...] = input[a..., indices[i...], b...], as numpy.take along Axis.
+
+    The last IndexDimensions axes of the indices count. The function takes arrays of any ranks, and counts them all.
+    """
+
+    OutputTensor: Output
+    Axis: UInt
+    IndexDimensions: UInt
+
+    caveat = CLAMPED
+
+    @classmethod
+    def describe(
+        cls, input: TensorDesc, indices: TensorDesc, *, axis: int, index_dimensions: int | None = None
+    ) -> Application:
+        axis, count = to_axis(axis, len(input.Sizes)), len(indices.Sizes)
+        count = count if index_dimensions is None else to_integer(index_dimensions, "IndexDimensions", "uint32")
+        sizes = _gathered(input.Sizes, indices.Sizes, axis, count)
+        rank = max(len(input.Sizes), len(indices.Sizes), len(sizes))
+        desc = cls(
+            InputTensor=spread(input, rank),
+            IndicesTensor=spread(indices, rank),
+            OutputTensor=spread(packed_like(input, sizes or (1,)), rank),
+            Axis=axis + rank - len(input.Sizes),
+            IndexDimensions=count,
+        )
+        return Application(desc, _last_axes("OutputTensor", rank, len(sizes)))
+
+    def check_sizes(self) -> Findings:
+        count = self.IndexDimensions
+        sizes = right_aligned(_gathered(self.InputTensor.Sizes, self.IndicesTensor.Sizes, self.Axis, count), self._rank)
+        why = "They are the input's, with those of the indices in place of Axis. All tensors need that many dimensions."
+        return rules.in_turn(
+            rules.names_axes(self, "Axis", self._rank),
+            rules.within(self, "IndexDimensions", 0, self._rank),
+            ones_before(self, "IndicesTensor", count, f"IndexDimensions says that only the last {count} count."),
+            rules.has_sizes(self, "OutputTensor", sizes, why),
+        )
+
+    def lower(self, p: Program) -> None:
+        source, axis, count = bits(p, self.InputTensor), self.Axis, max(self.IndexDimensions, 1)
+        indices = p.view(self.IndicesTensor).with_rank(count)
+        indices = with_unit_axes(indices.with_rank(axis + count), axis + count, self._rank - axis - 1)
+        target = bits(p, self.OutputTensor)
+        if not self.IndexDimensions:
+            target = with_unit_axes(target[0], axis, 1)
+        target = target.with_rank(len(indices.sizes))
+        with p.loop(target.sizes) as k:
+            place = [k.index(own) for own in range(len(target.sizes))]
+            place[axis : axis + count] = [from_the_end(k.load(indices), source.sizes[axis])]
+            k.store(target, k.gather_clamped(source, place))
+
+
+def _gathered(input: Sizes, indices: Sizes, axis: int, count: int) -> Sizes:
+    return input[:axis] + indices[max(len(indices) - count, 0) :] + input[axis + 1 :]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatherElements(_Indexing, value=107, since="2_1"):
+    """Each output element is the input's at the same place, except that on Axis its index says where."""
+
+    OutputTensor: Output
+    Axis: UInt
+
+    caveat = CLAMPED
+
+    @classmethod
+    def describe(cls, input: TensorDesc, indices: TensorDesc, *, axis: int) -> Application:
+        output, axis = packed_like(input, indices.Sizes), to_axis(axis, len(input.Sizes))
+        return Application(cls(InputTensor=input, IndicesTensor=indices, OutputTensor=output, Axis=axis))
+
+    def check_sizes(self) -> Findings:
+        return _check_elements(self, "OutputTensor")
+
+    def lower(self, p: Program) -> None:
+        with p.loop(self.IndicesTensor.Sizes) as k:
+            k.store(bits(p, self.OutputTensor), k.gather_clamped(bits(p, self.InputTensor), _element_place(k, self)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScatterElements(_Indexing, value=94, since="2_0"):
+    """A copy of the input, in which the updates replace the elements that GATHER_ELEMENTS would read."""
+
+    UpdatesTensor: Input
+    OutputTensor: Output
+    Axis: UInt
+
+    caveat = DROPPED
+
+    @classmethod
+    def describe(cls, input: TensorDesc, indices: TensorDesc, updates: TensorDesc, *, axis: int) -> Application:
+        output, axis = packed_like(input), to_axis(axis, len(input.Sizes))
+        return Application(cls.from_arguments(input=input, indices=indices, updates=updates, output=output, axis=axis))
+
+    def check_sizes(self) -> Findings:
+        yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
+        yield from _check_elements(self, "UpdatesTensor")
+
+    def lower(self, p: Program) -> None:
+        p.copy(self.InputTensor, self.OutputTensor)
+        with p.loop(self.IndicesTensor.Sizes) as k:
+            k.scatter(bits(p, self.OutputTensor), _element_place(k, self), k.load(bits(p, self.UpdatesTensor)))
+
+
+def _check_elements(desc: GatherElements | ScatterElements, picked: str) -> Findings:
+    return rules.in_turn(
+        rules.names_axes(desc, "Axis", desc._rank),
+        sized_but_for_axis(desc, "IndicesTensor", "InputTensor", desc.Axis),
+        rules.same_sizes(desc, "IndicesTensor", picked),
+    )
+
+
+def _element_place(k: LoopBuilder, desc: GatherElements | ScatterElements) -> list[Expr]:
+    index = from_the_end(k.load(desc.IndicesTensor), desc.InputTensor.Sizes[desc.Axis])
+    return [index if axis == desc.Axis else k.index(axis) for axis in range(desc._rank)]
+
+
+class _Tuples(_Indexing):
+    """The indices' last axis holds a tuple, which picks a block of the input. Both may begin with axes of batches."""
+
+    InputDimensionCount: int
+    IndicesDimensionCount: int
+
+    @property
+    def _batch_rank(self) -> int:
+        return getattr(self, "BatchDimensionCount", 0)
+
+    @property
+    def _sizes(self) -> tuple[Sizes, Sizes]:
+        """Those that count, of the input and of the indices."""
+        input, indices = self.InputTensor.Sizes, self.IndicesTensor.Sizes
+        return input[-self.InputDimensionCount :], indices[-self.IndicesDimensionCount :]
+
+    def _check_blocks(self, picked: str) -> Findings:
+        counts = {"InputTensor": "InputDimensionCount", "IndicesTensor": "IndicesDimensionCount"}
+        why = "Only as many as {} says may differ from 1, at the end."
+        return rules.in_turn(
+            itertools.chain(*(rules.within(self, count, 1, self._rank) for count in counts.values())),
+            itertools.chain(*(ones_before(self, t, getattr(self, n), why.format(n)) for t, n in counts.items())),
+            self._check_tuples(picked),
+        )
+
+    def _check_tuples(self, picked: str) -> Findings:
+        (input, indices), batch = self._sizes, self._batch_rank
+        if batch >= min(len(input), len(indices)):
+            why = "It must be below InputDimensionCount and IndicesDimensionCount."
+            yield from rules.within(self, "BatchDimensionCount", 0, min(len(input), len(indices)) - 1, why)
+        elif indices[:batch] != input[:batch]:
+            why = "Its batches must be those of InputTensor."
+            yield ValidationError(
+                "IndicesTensor", verb="has the batch sizes", actual=indices[:batch], expected=input[:batch], why=why
+            )
+        elif indices[-1] > len(input) - batch:
+            expected, why = f"at most {len(input) - batch}", "It counts the input's axes that each tuple indexes."
+            yield ValidationError(
+                "IndicesTensor", verb="has the last size", actual=indices[-1], expected=expected, why=why
+            )
+        else:
+            why = "They are those of the indices less the last, then those of the input that no tuple indexes."
+            yield from rules.has_sizes(self, picked, right_aligned(_blocks(input, indices, batch), self._rank), why)
+
+    def _as_blocks(self, picked: View) -> View:
+        """With one more leading axis, so that there is one at all."""
+        return picked.with_rank(1 + len(_blocks(*self._sizes, self._batch_rank)))
+
+    def _place(self, p: Program, k: LoopBuilder) -> list[Expr | int]:
+        """In the input, for a loop over `_as_blocks`."""
+        (input, indices), batch = self._sizes, self._batch_rank
+        tuples, inner = p.view(self.IndicesTensor).with_rank(1 + len(indices)), len(input) - batch - indices[-1]
+        place: list[Expr | int] = [0] * (self._rank - len(input))
+        place += [k.index(1 + axis) for axis in range(batch)]
+        for number, size in enumerate(input[batch : batch + indices[-1]]):
+            part = with_unit_axes(tuples.along(len(indices), number), len(indices), inner)
+            place.append(from_the_end(k.load(part), size))
+        return place + [k.index(len(indices) + axis) for axis in range(inner)]
+
+
+def _blocks(input: Sizes, indices: Sizes, batch: int) -> Sizes:
+    return indices[:-1] + input[batch + indices[-1] :]
+
+
+def _counts(input: TensorDesc, indices: TensorDesc) -> dict[str, int]:
+    return {"input_dimension_count": len(input.Sizes), "indices_dimension_count": len(indices.Sizes)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatherNd(_Tuples, value=108, since="2_1"):
+    """output[i..., b...] = input[*indices[i...], b...]: each tuple on the indices' last axis picks a block.
+
+    The two counts say how many of the last axes count. The function takes arrays of any ranks, and counts them all.
+    """
+
+    OutputTensor: Output
+    InputDimensionCount: UInt
+    IndicesDimensionCount: UInt
+
+    caveat = CLAMPED
+
+    @classmethod
+    def describe(cls, input: TensorDesc, indices: TensorDesc) -> Application:
+        return cls._described(input, indices)
+
+    @classmethod
+    def _described(cls, input: TensorDesc, indices: TensorDesc, **batches: int) -> Application:
+        sizes = _blocks(input.Sizes, indices.Sizes, sum(batches.values()))
+        rank = max(len(input.Sizes), len(indices.Sizes), len(sizes))
+        desc = cls.from_arguments(
+            input=spread(input, rank),
+            indices=spread(indices, rank),
+            output=TensorDesc(input.DataType, right_aligned(sizes, rank)),
+            **_counts(input, indices),
+            **batches,
+        )
+        return Application(desc, _last_axes("OutputTensor", rank, len(sizes)))
+
+    def check_sizes(self) -> Findings:
+        return self._check_blocks("OutputTensor")
+
+    def lower(self, p: Program) -> None:
+        target = self._as_blocks(bits(p, self.OutputTensor))
+        with p.loop(target.sizes) as k:
+            k.store(target, k.gather_clamped(bits(p, self.InputTensor), self._place(p, k)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatherNd1(GatherNd, value=140, since="3_0"):
+    """GATHER_ND within each batch. The first BatchDimensionCount axes that count are batches, in all three tensors."""
+
+    BatchDimensionCount: UInt = 0
+
+    @classmethod
+    def describe(cls, input: TensorDesc, indices: TensorDesc, *, batch_dimension_count: int = 0) -> Application:
+        count = to_integer(batch_dimension_count, "BatchDimensionCount", "uint32")
+        return cls._described(input, indices, batch_dimension_count=count)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScatterNd(_Tuples, value=109, since="2_1"):
+    """A copy of the input, in which the updates replace the blocks that GATHER_ND would read."""
+
+    UpdatesTensor: Input
+    OutputTensor: Output
+    InputDimensionCount: UInt
+    IndicesDimensionCount: UInt
+
+    caveat = DROPPED
+
+    @classmethod
+    def describe(cls, input: TensorDesc, indices: TensorDesc, updates: TensorDesc) -> Application:
+        rank = max(len(tensor.Sizes) for tensor in (input, indices, updates))
+        tensors = {"input": input, "indices": indices, "updates": updates, "output": packed_like(input)}
+        desc = cls.from_arguments(**{name: spread(t, rank) for name, t in tensors.items()}, **_counts(input, indices))
+        return Application(desc, _last_axes("OutputTensor", rank, len(input.Sizes)))
+
+    def check_sizes(self) -> Findings:
+        yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
+        yield from self._check_blocks("UpdatesTensor")
+
+    def lower(self, p: Program) -> None:
+        p.copy(self.InputTensor, self.OutputTensor)
+        updates = self._as_blocks(bits(p, self.UpdatesTensor))
+        with p.loop(updates.sizes) as k:
+            k.scatter(bits(p, self.OutputTensor), self._place(p, k), k.load(updates))

@@ -1,0 +1,1 @@
+"""The operators that move, pad or generate values without calculating on them."""

@@ -1,0 +1,298 @@
+"""Cutting tensors up, and putting them together."""
+
+import itertools
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from anydml.core.exceptions import ValidationError
+from anydml.core.layout import Sizes, ceil_div
+from anydml.core.tensor import TensorDesc, packed_like
+from anydml.core.values import MAX_ARRAY_LENGTH, to_integer, to_unsigned_tuple
+from anydml.ir.program import Program
+from anydml.ir.view import View
+from anydml.ops.movement.bit_copies import (
+    Move,
+    bits,
+    fill,
+    one_for_each_dimension,
+    resized,
+    sized_but_for_axis,
+    stepped,
+)
+from anydml.ops.movement.padding import pad_with_constant
+from anydml.schema import rules
+from anydml.schema.arguments import Integers, per_dimension, to_axis
+from anydml.schema.data_types import MOVABLE
+from anydml.schema.fields import Count, Input, Kind, Output, PerDimension, UInt
+from anydml.schema.operator import Application, Findings, Operator
+
+SignedPerDimension = Annotated[Sequence[int], Kind.INT, Count("DimensionCount")]
+
+COPIES_PER_LOOP = 4  # each takes two of the streams that a processor can prefetch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice(Move, value=60, since="1_0"):
+    """output[i] = input[Offsets + Strides * i]. The function's `sizes` default to all that the input has left."""
+
+    Offsets: PerDimension
+    Sizes: PerDimension
+    Strides: PerDimension
+
+    caveat = "A stride of 0 repeats an element."
+
+    @classmethod
+    def describe(
+        cls, input: TensorDesc, *, offsets: Integers = 0, sizes: Integers | None = None, strides: Integers = 1
+    ) -> Application:
+        rank = len(input.Sizes)
+        offsets, strides = per_dimension(offsets, rank, "Offsets"), per_dimension(strides, rank, "Strides")
+        if sizes is None:
+            axes = zip(input.Sizes, offsets, strides, strict=True)
+            sizes = [max(ceil_div(size - offset, stride or 1), 1) for size, offset, stride in axes]
+        sizes = per_dimension(sizes, rank, "Sizes", least=1)
+        output = packed_like(input, sizes)
+        return Application(cls(InputTensor=input, OutputTensor=output, Offsets=offsets, Sizes=sizes, Strides=strides))
+
+    def check_sizes(self) -> Findings:
+        yield from rules.in_turn(
+            one_for_each_dimension(self, ("Offsets", "Sizes", "Strides"), len(self.InputTensor.Sizes)),
+            rules.has_sizes(self, "OutputTensor", self.Sizes, "They must be those in Sizes."),
+            self._check_reach(),
+        )
+
+    def _check_reach(self) -> Findings:
+        axes = zip(self.InputTensor.Sizes, self.Offsets, self.Sizes, self.Strides, strict=True)
+        for axis, (whole, offset, size, stride) in enumerate(axes):
+            why = f"The slice must stay inside the input, which has size {whole} there."
+            if offset >= whole:
+                yield ValidationError(f"Offsets[{axis}]", actual=offset, expected=f"at most {whole - 1}", why=why)
+            elif offset + (size - 1) * stride >= whole:
+                most = ceil_div(whole - offset, stride)
+                yield ValidationError(f"Sizes[{axis}]", actual=size, expected=f"at most {most}", why=why)
+
+    def lower(self, p: Program) -> None:
+        p.copy(stepped(p.view(self.InputTensor), self.Offsets, self.Sizes, self.Strides), self.OutputTensor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice1(Move, value=111, since="2_1"):
+    """Steps through a window of the input: from its start, or from its end where the stride is negative.
+
+    The output may stop short. The function's window runs to the input's end by default, and its `sizes` take it all.
+    """
+
+    InputWindowOffsets: PerDimension
+    InputWindowSizes: PerDimension
+    InputWindowStrides: SignedPerDimension
+
+    @classmethod
+    def describe(
+        cls,
+        input: TensorDesc,
+        *,
+        input_window_offsets: Integers = 0,
+        input_window_sizes: Integers | None = None,
+        input_window_strides: Integers = 1,
+        sizes: Sequence[int] | None = None,
+    ) -> Application:
+        window = _Window.within(input.Sizes, input_window_offsets, input_window_sizes, input_window_strides)
+        output = packed_like(input, window.reach if sizes is None else to_unsigned_tuple(sizes, "sizes"))
+        return Application(cls.from_arguments(input=input, output=output, **window.arguments))
+
+    def check_sizes(self) -> Findings:
+        return _check_window(self, "InputTensor", "OutputTensor")
+
+    def lower(self, p: Program) -> None:
+        p.copy(_Window.of(self).view(p.view(self.InputTensor), self.OutputTensor.Sizes), self.OutputTensor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SliceGrad(Operator, value=135, since="3_0"):
+    """The gradient of SLICE1: each value goes back to where it was read, and all else is 0.
+
+    The function's `sizes` are those of the input of SLICE1.
+    """
+
+    InputGradientTensor: Input
+    OutputGradientTensor: Output
+    InputWindowOffsets: PerDimension
+    InputWindowSizes: PerDimension
+    InputWindowStrides: SignedPerDimension
+
+    data_types = MOVABLE
+
+    @classmethod
+    def describe(
+        cls,
+        input_gradient: TensorDesc,
+        *,
+        sizes: Sequence[int],
+        input_window_offsets: Integers = 0,
+        input_window_sizes: Integers | None = None,
+        input_window_strides: Integers = 1,
+    ) -> Application:
+        output = packed_like(input_gradient, to_unsigned_tuple(sizes, "sizes"))
+        window = _Window.within(output.Sizes, input_window_offsets, input_window_sizes, input_window_strides)
+        return Application(
+            cls.from_arguments(input_gradient=input_gradient, output_gradient=output, **window.arguments)
+        )
+
+    def check(self, strict: bool) -> Findings:
+        names = "InputGradientTensor", "OutputGradientTensor"
+        yield from rules.same_type(self, *names)
+        yield from rules.in_turn(rules.same_rank(self, *names), _check_window(self, *reversed(names)))
+
+    def lower(self, p: Program) -> None:
+        source, target = bits(p, self.InputGradientTensor), bits(p, self.OutputGradientTensor)
+        if set(self.InputWindowStrides) == {1}:
+            pad_with_constant(p, source, target, self.InputWindowOffsets, 0)
+        else:
+            fill(p, target, 0)
+            p.copy(source, _Window.of(self).view(target, source.sizes))
+
+
+class _Window:
+    def __init__(self, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]) -> None:
+        self.arguments = {"input_window_offsets": offsets, "input_window_sizes": sizes, "input_window_strides": strides}
+        self.axes = list(zip(offsets, sizes, strides, strict=True))
+        self.reach = tuple(ceil_div(size, abs(stride) or 1) for _, size, stride in self.axes)
+
+    @classmethod
+    def of(cls, desc: Slice1 | SliceGrad) -> "_Window":
+        return cls(desc.InputWindowOffsets, desc.InputWindowSizes, desc.InputWindowStrides)
+
+    @classmethod
+    def within(cls, whole: Sizes, offsets: Integers, sizes: Integers | None, strides: Integers) -> "_Window":
+        offsets = per_dimension(offsets, len(whole), "InputWindowOffsets")
+        if sizes is None:
+            sizes = [max(size - offset, 1) for size, offset in zip(whole, offsets, strict=True)]
+        sizes = per_dimension(sizes, len(whole), "InputWindowSizes", least=1)
+        return cls(offsets, sizes, per_dimension(strides, len(whole), "InputWindowStrides", least=-(2**31)))
+
+    def view(self, whole: View, sizes: Sizes) -> View:
+        starts = [offset + (size - 1) * (stride < 0) for offset, size, stride in self.axes]
+        return stepped(whole, starts, sizes, [stride for _, _, stride in self.axes])
+
+
+def _check_window(desc: Slice1 | SliceGrad, whole_name: str, part_name: str) -> Findings:
+    whole, part = getattr(desc, whole_name).Sizes, getattr(desc, part_name).Sizes
+
+    def check_axes() -> Findings:
+        for axis, (offset, size, stride) in enumerate(_Window.of(desc).axes):
+            why = f"The window must lie inside {whole_name}, which has size {whole[axis]} there."
+            if offset >= whole[axis]:
+                yield ValidationError(
+                    f"InputWindowOffsets[{axis}]", actual=offset, expected=f"below {whole[axis]}", why=why
+                )
+            elif not 1 <= size <= whole[axis] - offset:
+                yield ValidationError(
+                    f"InputWindowSizes[{axis}]", actual=size, expected=f"1 to {whole[axis] - offset}", why=why
+                )
+            if not stride:
+                yield ValidationError(f"InputWindowStrides[{axis}]", actual=stride, expected="any other number")
+
+    def check_reach() -> Findings:
+        reach = _Window.of(desc).reach
+        if any(size > most for size, most in zip(part, reach, strict=True)):
+            why = "These are as many elements as the strides reach in the window."
+            yield ValidationError(part_name, verb="has sizes", actual=part, expected=f"at most {reach}", why=why)
+
+    names = "InputWindowOffsets", "InputWindowSizes", "InputWindowStrides"
+    return rules.in_turn(one_for_each_dimension(desc, names, len(whole)), check_axes(), check_reach())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Join(Operator, value=63, since="1_0"):
+    """The inputs, one after another along Axis."""
+
+    InputTensors: Annotated[Sequence[TensorDesc], Kind.INPUT, Count("InputCount")]
+    OutputTensor: Output
+    Axis: UInt
+
+    data_types = MOVABLE
+
+    @classmethod
+    def describe(cls, inputs: Sequence[TensorDesc], *, axis: int) -> Application:
+        if not inputs:
+            raise ValidationError("InputTensors", verb="has length", actual=0, expected="at least 1")
+        axis = to_axis(axis, len(inputs[0].Sizes))
+        total = sum(sum(input.Sizes[axis : axis + 1]) for input in inputs)
+        output = packed_like(inputs[0], resized(inputs[0].Sizes, axis, total))
+        return Application(cls(InputTensors=inputs, OutputTensor=output, Axis=axis))
+
+    def check(self, strict: bool) -> Findings:
+        return _check_parts(self, "InputTensors", "OutputTensor")
+
+    def lower(self, p: Program) -> None:
+        parts = [bits(p, tensor) for tensor in self.InputTensors]
+        _copy_all(p, parts, _places(bits(p, self.OutputTensor), parts, self.Axis))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split(Operator, value=62, since="1_0"):
+    """Cuts the input along Axis. The function's `sections` is a number of equal parts, or the size of each part."""
+
+    InputTensor: Input
+    OutputTensors: Annotated[Sequence[TensorDesc], Kind.OUTPUT, Count("OutputCount")]
+    Axis: UInt
+
+    data_types = MOVABLE
+
+    @classmethod
+    def describe(cls, input: TensorDesc, *, sections: Integers, axis: int) -> Application:
+        axis = to_axis(axis, len(input.Sizes))
+        if isinstance(sections, numbers.Number):
+            whole, count = input.Sizes[axis], to_integer(sections, "sections", "int64")
+            if not 0 < count <= MAX_ARRAY_LENGTH or whole % count:
+                expected = f"a divisor of {whole}, up to {MAX_ARRAY_LENGTH}"
+                raise ValidationError("sections", actual=count, expected=expected, why="Or give the size of each part.")
+            sections = [whole // count] * count
+        outputs = [packed_like(input, resized(input.Sizes, axis, n)) for n in to_unsigned_tuple(sections, "sections")]
+        return Application(cls(InputTensor=input, OutputTensors=outputs, Axis=axis))
+
+    def check(self, strict: bool) -> Findings:
+        return _check_parts(self, "OutputTensors", "InputTensor")
+
+    def lower(self, p: Program) -> None:
+        parts = [bits(p, tensor) for tensor in self.OutputTensors]
+        _copy_all(p, _places(bits(p, self.InputTensor), parts, self.Axis), parts)
+
+
+def _check_parts(desc: Join | Split, field: str, whole_name: str) -> Findings:
+    parts, whole = getattr(desc, field), getattr(desc, whole_name)
+    names = [f"{field}[{number}]" for number in range(len(parts))]
+    if not parts:
+        yield ValidationError(field, verb="has length", actual=0, expected="at least 1")
+        return
+
+    def check_total() -> Findings:
+        total = resized(whole.Sizes, desc.Axis, sum(part.Sizes[desc.Axis] for part in parts))
+        yield from rules.has_sizes(desc, whole_name, total, f"On Axis it must be as long as all {field} together.")
+
+    yield from rules.same_type(desc, whole_name, *names)
+    yield from rules.in_turn(
+        rules.same_rank(desc, whole_name, *names),
+        rules.names_axes(desc, "Axis", len(whole.Sizes)),
+        (finding for name in names for finding in sized_but_for_axis(desc, name, whole_name, desc.Axis)),
+        check_total(),
+    )
+
+
+def _places(whole: View, parts: Sequence[View], axis: int) -> list[View]:
+    ends = itertools.accumulate((part.sizes[axis] for part in parts), initial=0)
+    return [whole.along(axis, slice(start, end)) for start, end in itertools.pairwise(ends)]
+
+
+def _copy_all(p: Program, sources: Sequence[View], targets: Sequence[View]) -> None:
+    """Copies that are alike share a loop, which saves launches, and visits interleaved parts together."""
+    alike: dict[tuple[Sizes, ...], list[tuple[View, View]]] = {}
+    for source, target in zip(sources, targets, strict=True):
+        alike.setdefault((source.sizes, source.strides, target.strides), []).append((source, target))
+    for (sizes, *_), copies in alike.items():
+        for first in range(0, len(copies), COPIES_PER_LOOP):
+            with p.loop(sizes) as k:
+                for source, target in copies[first : first + COPIES_PER_LOOP]:
+                    k.store(target, k.load(source))

@@ -1,0 +1,1 @@
+"""The operators that update a model's weights."""

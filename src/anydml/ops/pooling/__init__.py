@@ -1,0 +1,5 @@
+"""The operators that slide a window over an image, other than convolutions."""
+
+from anydml.pickles.version1 import forwarding_getattr
+
+__getattr__ = forwarding_getattr(__name__)  # Pickles of version 1 name this package as their operators' module.

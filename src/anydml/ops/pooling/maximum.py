@@ -1,0 +1,243 @@
+"""Max pooling, its gradient, and unpooling. Indices count through the whole tensor, batch and channel included."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from anydml.core.exceptions import ValidationError
+from anydml.core.layout import Sizes
+from anydml.core.tensor import TensorDesc, bit_width, packed_like
+from anydml.core.values import to_bool, to_unsigned_tuple
+from anydml.ir.expr import UINT64, Expr, Op, cast, compute_type, constant, is_integer, is_nan, limits, maximum, where
+from anydml.ir.loop_builder import LoopBuilder, index_type
+from anydml.ir.program import Program
+from anydml.ir.taps import Taps
+from anydml.ir.view import View, temporary_like
+from anydml.ops.pooling.average_and_lp import PlainPooling, Pooling
+from anydml.ops.pooling.window import Window
+from anydml.ops.pooling.window_access import Meeting, collect, over_taps, planes, pool
+from anydml.schema import rules
+from anydml.schema.arguments import Integers
+from anydml.schema.data_types import NUMBERS, POSITIONS
+from anydml.schema.fields import Input, OptionalOutput, Output, PerDimension, Takes
+from anydml.schema.operator import Application, Findings, Operator
+
+EMPTY_WINDOWS = "NaN wins. A window that holds nothing but padding gives minus infinity, or the least integer"
+
+
+def _place_in_plane(elements: Sequence[Expr], lengths: Sizes) -> Expr:
+    place, *others = (cast(element, index_type(math.prod(lengths))) for element in elements)
+    for element, length in zip(others, lengths[1:], strict=True):
+        place = place * length + element
+    return place
+
+
+def _winner(k: LoopBuilder, source: View, window: Window) -> Sequence[Expr]:
+    """A window's maximum, and the first place of that in its plane, or -1."""
+    lengths, dtype = source.sizes[2:], compute_type(source.dtype)
+
+    def compare(meeting: Meeting, best: Expr, place: Expr) -> list[Expr]:
+        value = k.gather(source, (*planes(k), *meeting.elements), when=meeting.when)
+        wins = meeting.when & (value >= best if is_integer(dtype) else (value >= best) | is_nan(value))
+        return [where(wins, value, best), where(wins, _place_in_plane(meeting.elements, lengths), place)]
+
+    nothing = constant(limits(dtype)[0], dtype), constant(-1, index_type(math.prod(lengths)))
+    return over_taps(k, window, lengths, compare, *nothing)
+
+
+def _greatest(k: LoopBuilder, source: View, window: Window) -> Expr:
+    least = limits(source.dtype)[0]
+
+    def compare(meeting: Meeting, best: Expr) -> list[Expr]:
+        return [maximum(best, k.gather(source, (*planes(k), *meeting.elements), least, meeting.when))]
+
+    return over_taps(k, window, source.sizes[2:], compare, constant(least, source.dtype))[0]
+
+
+def _maxima(p: Program, source: View, target: View, indices: View | None, window: Window) -> None:
+    # Taps work on floats, while a loop across channels fills its vectors with more of the narrow integers.
+    suits_taps = Taps.takes(source.dtype) and not (is_integer(source.dtype) and source.strides[1] == 1)
+    if indices is None and (suits_taps or math.prod(target.sizes[2:]) == 1):
+        pool(p, source, target, window, Op.MAXIMUM_OF)
+        return
+    with p.loop(target.sizes) as k:
+        if indices:
+            best, place = _winner(k, source, window)
+            plane = cast(k.index(0, 1), indices.dtype) * math.prod(source.sizes[2:])
+            k.store(target, best)
+            k.store(indices, where(place < 0, limits(indices.dtype)[1], plane + cast(place, indices.dtype)))
+        else:
+            k.store(target, _greatest(k, source, window))
+
+
+class MaxPooling(PlainPooling, value=58, since="1_0"):
+    """The maximum in each window. Padding takes no part."""
+
+    data_types = NUMBERS
+    caveat = f"{EMPTY_WINDOWS}."
+
+    def lower(self, p: Program) -> None:
+        _maxima(p, p.view(self.InputTensor), p.view(self.OutputTensor), None, self.window)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaxPooling1(Pooling, value=91, since="2_0"):
+    """As MAX_POOLING, with the index of each maximum in the flattened input. The first of a tie wins."""
+
+    data_types = NUMBERS
+    caveat = f"{EMPTY_WINDOWS}, and the greatest index that the type holds."
+
+    InputTensor: Input
+    OutputTensor: Output
+    OutputIndicesTensor: Annotated[OptionalOutput, Takes(POSITIONS)] = None
+    Strides: PerDimension
+    WindowSize: PerDimension
+    StartPadding: PerDimension
+    EndPadding: PerDimension
+
+    @classmethod
+    def describe(
+        cls,
+        input: TensorDesc,
+        *,
+        window_size: Integers,
+        strides: Integers = 1,
+        start_padding: Integers = 0,
+        end_padding: Integers = 0,
+        with_indices: bool = False,
+    ) -> Application:
+        return cls.of(input, window_size, strides, 1, start_padding, end_padding)._applied(with_indices)
+
+    def _applied(self, with_indices: bool) -> Application:
+        data_type = "uint32" if math.prod(self.InputTensor.Sizes) < 2**32 else "uint64"
+        indices = TensorDesc(data_type, self.OutputTensor.Sizes, self.OutputTensor.Strides)
+        return Application(
+            replace(self, OutputIndicesTensor=indices) if to_bool(with_indices, "with_indices") else self
+        )
+
+    def check(self, strict: bool) -> Findings:
+        yield from super().check(strict)
+        yield from rules.same_sizes(self, "OutputTensor", "OutputIndicesTensor")
+        indices, count = self.OutputIndicesTensor, math.prod(self.InputTensor.Sizes)
+        if indices and bit_width(indices.DataType) == 32 and count >= 2**32:
+            why = f"InputTensor has {count} elements."
+            yield ValidationError(
+                "OutputIndicesTensor", verb="has type", actual=indices.DataType.name, expected="UINT64", why=why
+            )
+
+    def lower(self, p: Program) -> None:
+        indices = p.optional_view(self.OutputIndicesTensor)
+        _maxima(p, p.view(self.InputTensor), p.view(self.OutputTensor), indices, self.window)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaxPooling2(MaxPooling1, value=110, since="2_1"):
+    """As MAX_POOLING1, with a dilated window."""
+
+    Dilations: PerDimension
+
+    @classmethod
+    def describe(
+        cls,
+        input: TensorDesc,
+        *,
+        window_size: Integers,
+        strides: Integers = 1,
+        start_padding: Integers = 0,
+        end_padding: Integers = 0,
+        dilations: Integers = 1,
+        with_indices: bool = False,
+    ) -> Application:
+        return cls.of(input, window_size, strides, dilations, start_padding, end_padding)._applied(with_indices)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaxPoolingGrad(Pooling, value=131, since="3_0"):
+    """The gradient of MAX_POOLING2: each window's gradient is added to its first maximum."""
+
+    pooled = "InputGradientTensor"
+    caveat = "The first NaN in a window counts as its maximum."
+
+    InputTensor: Input
+    InputGradientTensor: Input
+    OutputGradientTensor: Output
+    Strides: PerDimension
+    WindowSize: PerDimension
+    StartPadding: PerDimension
+    EndPadding: PerDimension
+    Dilations: PerDimension
+
+    @classmethod
+    def describe(
+        cls,
+        input: TensorDesc,
+        input_gradient: TensorDesc,
+        *,
+        window_size: Integers,
+        strides: Integers = 1,
+        start_padding: Integers = 0,
+        end_padding: Integers = 0,
+        dilations: Integers = 1,
+    ) -> Application:
+        _, window = cls.geometry(input.Sizes, window_size, strides, dilations, start_padding, end_padding)
+        return Application(
+            cls.from_arguments(input=input, input_gradient=input_gradient, output_gradient=packed_like(input), **window)
+        )
+
+    def check(self, strict: bool) -> Findings:
+        yield from super().check(strict)
+        yield from rules.same_type(self, "InputTensor", "OutputGradientTensor")
+        yield from rules.same_sizes(self, "InputTensor", "OutputGradientTensor")
+
+    def lower(self, p: Program) -> None:
+        """Each element collects from the windows that it won, so it has one writer and needs no atomics."""
+        source, gradient, target = map(p.view, self.tensors().values())
+        lengths = source.sizes[2:]
+        winners = temporary_like("winners", gradient, index_type(math.prod(lengths)))
+        with p.loop(winners.sizes) as k:
+            k.store(winners, _winner(k, source, self.window)[1])
+
+        def prize(k: LoopBuilder, meeting: Meeting) -> Expr:
+            place = (*planes(k), *meeting.positions)
+            won = k.gather(winners, place, when=meeting.when).equals(_place_in_plane(meeting.elements, lengths))
+            return where(won, k.gather(gradient, place, when=meeting.when), 0)
+
+        collect(p, target, self.window, prize)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaxUnpooling(Operator, value=92, since="2_0"):
+    """Puts each value at its index in the flattened output, and zeros everywhere else."""
+
+    data_types = NUMBERS
+    ranks = range(4, 5)
+    caveat = "An index past the end is dropped. Of different values with one index, any may win."
+
+    InputTensor: Input
+    IndicesTensor: Annotated[Input, Takes(POSITIONS)]
+    OutputTensor: Output
+
+    @classmethod
+    def describe(cls, input: TensorDesc, indices: TensorDesc, *, sizes: Sequence[int]) -> Application:
+        output = packed_like(input, to_unsigned_tuple(sizes, "sizes"))
+        return Application(cls(InputTensor=input, IndicesTensor=indices, OutputTensor=output))
+
+    def check(self, strict: bool) -> Findings:
+        yield from rules.same_type(self, "InputTensor", "OutputTensor")
+        yield from rules.same_rank(self, "InputTensor", "OutputTensor")
+        yield from rules.same_sizes(self, "InputTensor", "IndicesTensor")
+
+    def lower(self, p: Program) -> None:
+        source, target = p.view(self.InputTensor).as_bits(), p.view(self.OutputTensor).as_bits()
+        with p.loop(target.sizes) as k:
+            k.store(target, 0)
+        for axis in reversed(range(len(target.sizes) - 1)):
+            target = target.merge(axis) if target.can_merge(axis) else target
+        with p.loop(source.sizes) as k:
+            inner: list[Expr] = []
+            rest = k.load(self.IndicesTensor)
+            rest = rest if target.count < 2**32 else cast(rest, UINT64)
+            for size in reversed(target.sizes[1:]):
+                rest, inner = rest / size, [rest % size, *inner]
+            k.scatter(target, [rest, *inner], k.load(source))

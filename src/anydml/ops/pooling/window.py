@@ -1,0 +1,141 @@
+"""The geometry of a window that slides over the axes after batch and channel, as in pooling and convolution."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from anydml.core.exceptions import ValidationError
+from anydml.core.layout import Sizes
+from anydml.ir.expr import Expr
+from anydml.schema import rules
+from anydml.schema.arguments import Integers, per_dimension
+from anydml.schema.operator import Findings, Operator
+
+Index = TypeVar("Index", int, Expr)
+
+MAX_SPAN = 2**30 - 1  # for a padded axis, a stride and a dilation: any sum of two indices then fits in 32 bits
+# The arrays of a window, in the order of a Slide's fields, each with its least value. That is also its default.
+LEAST = {"Strides": 1, "Dilations": 1, "StartPadding": 0, "EndPadding": 0}
+
+
+class Slide(NamedTuple):
+    """A window along one axis. It has `size` taps, and stops at a number of positions."""
+
+    size: int
+    stride: int = 1
+    dilation: int = 1
+    start_padding: int = 0
+    end_padding: int = 0
+    overhang: int = 0  # the last part of `end_padding`, which `rounded_up` added and no average counts
+
+    @property
+    def extent(self) -> int:
+        """From the first tap to the last."""
+        return (self.size - 1) * self.dilation + 1
+
+    @property
+    def is_padded(self) -> bool:
+        return self.start_padding + self.end_padding > 0
+
+    def padded(self, length: int) -> int:
+        return self.start_padding + length + self.end_padding
+
+    def positions(self, length: int) -> int:
+        """How often it fits on an axis. That is below 1 if it does not."""
+        return (self.padded(length) - self.extent) // self.stride + 1
+
+    def rounded_up(self, length: int) -> "Slide":
+        """With one more position if some of the padded axis is left over, as with ONNX's ceil_mode."""
+        overhang = (self.extent - self.padded(length)) % self.stride
+        return self._replace(end_padding=self.end_padding + overhang, overhang=overhang)
+
+    def padding_end(self, length: int) -> int:
+        """The index just past the padding that the description gives."""
+        return length + self.end_padding - self.overhang
+
+    def least_length(self, positions: int) -> int:
+        """The inverse of `positions`. An axis that is up to `stride - 1` longer has as many."""
+        return (positions - 1) * self.stride + self.extent - self.start_padding - self.end_padding
+
+    def element(self, position: Index, tap: Index | int) -> Index:
+        """The index on the axis that a tap reads. In the padding, it lies outside the axis."""
+        return position * self.stride + tap * self.dilation - self.start_padding
+
+
+Window = tuple[Slide, ...]
+
+
+class Sliding(Operator):
+    """An operator with an attribute for the sizes of its window."""
+
+    @property
+    def window(self) -> Window:
+        raise NotImplementedError
+
+
+def window_of(desc: Operator, sizes: Sequence[int]) -> Window:
+    """From the operator's Strides, Dilations if it has them, StartPadding and EndPadding."""
+    return tuple(map(Slide, sizes, *(getattr(desc, name, [least] * len(sizes)) for name, least in LEAST.items())))
+
+
+def spatial_rank(name: str, sizes: Sizes) -> int:
+    """For a `describe`."""
+    if len(sizes) < 3:
+        raise _too_few_axes(name, sizes)
+    return len(sizes) - 2
+
+
+def _too_few_axes(name: str, sizes: Sizes) -> ValidationError:
+    why = "The dimensions are batch, channel, and then the spatial ones."
+    return ValidationError(name, verb="has dimension count", actual=len(sizes), expected="at least 3", why=why)
+
+
+def window_arguments(
+    sizes: Sequence[int], strides: Integers, dilations: Integers, start_padding: Integers, end_padding: Integers
+) -> tuple[Window, dict[str, Sizes]]:
+    """For a `describe`: the window, and those four arguments with one number for each axis."""
+    given = zip(LEAST.items(), (strides, dilations, start_padding, end_padding), strict=True)
+    arrays = [per_dimension(values, len(sizes), name, least) for (name, least), values in given]
+    names = "strides", "dilations", "start_padding", "end_padding"
+    return tuple(map(Slide, sizes, *arrays)), dict(zip(names, arrays, strict=True))
+
+
+def positions(window: Window, lengths: Sequence[int]) -> Sizes:
+    """On each axis. Where the window does not fit it is 1, so that it is `check_window` that gives the reason."""
+    return tuple(max(slide.positions(length), 1) for slide, length in zip(window, lengths, strict=True))
+
+
+def check_arrays(desc: Operator, count: int, *others: str) -> Findings:
+    """Run it first: only if it finds nothing is there a window. Of the `others`, only the length is checked."""
+    present = [name for name in LEAST if hasattr(desc, name)]
+    yield from rules.has_length(desc, [*others, *present], count, "There is one value for each spatial dimension.")
+    for name in present:
+        yield from rules.within(desc, name, LEAST[name], MAX_SPAN)
+
+
+def check_window(window: Window, lengths: Sequence[int], window_name: str, tensor_name: str) -> Findings:
+    """That it fits on the spatial axes of a tensor. The names are those of the fields that give the two sizes."""
+    for axis, (slide, length) in enumerate(zip(window, lengths, strict=True)):
+        padded, place = slide.padded(length), f"On spatial dimension {axis}"
+        if padded > MAX_SPAN:
+            why = f"{place}, that is its size of {length} plus StartPadding and EndPadding."
+            yield ValidationError(
+                tensor_name, verb="has a padded size of", actual=padded, expected=f"at most {MAX_SPAN}", why=why
+            )
+        elif slide.size < 1 or slide.extent > padded:
+            largest = (padded - 1) // slide.dilation + 1
+            dilated = f", dilated by {slide.dilation}," * (slide.dilation > 1)
+            why = f"{place}, the window{dilated} must fit in {tensor_name}, which with its padding has size {padded}."
+            yield ValidationError(
+                window_name, verb="has a window of size", actual=slide.size, expected=f"1 to {largest}", why=why
+            )
+
+
+def check_sliding(desc: Sliding, window_name: str, tensor_name: str) -> Findings:
+    """The rank, `check_arrays` and then `check_window`, where an attribute holds the sizes of the window."""
+    sizes = getattr(desc, tensor_name).Sizes
+    if len(sizes) < 3:
+        yield _too_few_axes(tensor_name, sizes)
+    elif found := list(check_arrays(desc, len(sizes) - 2, window_name)):
+        yield from found
+    else:
+        yield from check_window(desc.window, sizes[2:], window_name, tensor_name)

@@ -1,0 +1,5 @@
+"""Resampling of whole tensors and of regions of interest, and the gradients."""
+
+from anydml.pickles.version1 import forwarding_getattr
+
+__getattr__ = forwarding_getattr(__name__)  # Pickles of version 1 name this package as their operators' module.

@@ -1,0 +1,71 @@
+"""The conveniences that the functions share, from their arguments to DirectML's fields."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from anydml.core.exceptions import ValidationError
+from anydml.core.layout import Sizes
+from anydml.core.tensor import TensorDesc, spread, strides_of
+from anydml.core.values import is_whole_number, to_integer, to_tuple
+
+Integers = int | Sequence[int]
+
+
+def to_axis(axis: Any, rank: int, name: str = "axis") -> int:
+    """A negative one counts from the end."""
+    if not is_whole_number(axis) or not -rank <= axis < rank:
+        raise ValidationError(name, actual=repr(axis), expected=f"an axis from {-rank} to {rank - 1}")
+    return int(axis) % rank
+
+
+def to_axes(axes: Integers | None, rank: int, name: str = "axes") -> Sizes:
+    """None means all of them."""
+    if axes is None:
+        return tuple(range(rank))
+    listed = (axes,) if isinstance(axes, numbers.Number) else to_tuple(axes, name)
+    return tuple(to_axis(axis, rank, name) for axis in listed)
+
+
+def per_dimension(values: Integers, count: int, name: str, least: int = 0) -> Sizes:
+    """One number serves every dimension."""
+    listed = (values,) * count if isinstance(values, numbers.Number) else to_tuple(values, name)
+    if len(listed) != count:
+        raise ValidationError(
+            name,
+            verb="has length",
+            actual=len(listed),
+            expected=count,
+            why="It is one number, or one for each dimension.",
+        )
+    converted = tuple(to_integer(value, name, "uint32" if least >= 0 else "int32") for value in listed)
+    if min(converted, default=least) < least:
+        raise ValidationError(name, actual=converted, expected=f"none below {least}")
+    return converted
+
+
+def broadcast_to(tensor: TensorDesc, sizes: Sizes, name: str) -> TensorDesc:
+    """As in NumPy, through strides of 0."""
+    if tensor.Sizes == sizes:
+        return tensor
+    placed = spread(tensor, len(sizes))
+    if len(placed.Sizes) > len(sizes) or any(
+        own not in (1, size) for own, size in zip(placed.Sizes, sizes, strict=True)
+    ):
+        raise ValidationError(name, verb="has sizes", actual=tensor.Sizes, expected=f"sizes that broadcast to {sizes}")
+    return TensorDesc(tensor.DataType, sizes, strides_of(placed))
+
+
+def broadcast_together(**tensors: TensorDesc) -> list[TensorDesc]:
+    """The keywords are the fields' names."""
+    sizes: Sizes = ()
+    for name, tensor in tensors.items():
+        try:
+            sizes = np.broadcast_shapes(sizes, tensor.Sizes)
+        except ValueError:
+            raise ValidationError(
+                name, verb="has sizes", actual=tensor.Sizes, expected=f"sizes that broadcast with {sizes}"
+            ) from None
+    return [broadcast_to(tensor, sizes, name) for name, tensor in tensors.items()]

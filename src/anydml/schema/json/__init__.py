@@ -1,0 +1,1 @@
+"""Descriptions as JSON, in the spelling of DxDispatch's model files."""

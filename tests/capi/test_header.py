@@ -1,0 +1,104 @@
+"""anydml.h, as compilers see it, against the public catalogue of DirectML's structs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from anydml import abi
+from anydml.schema.operator import OPERATORS
+from tests.support.c_programs import E_FAIL, E_INVALIDARG, E_OUTOFMEMORY, INCLUDE, UNSUPPORTED, WARNINGS, build
+
+HEADER = "#include <anydml.h>\n"
+STRUCTS = ["DML_BUFFER_TENSOR_DESC", "DML_TENSOR_DESC", "DML_OPERATOR_DESC", "DML_SCALE_BIAS", "DML_SIZE_2D"]
+STRUCTS += ["DML_SCALAR_UNION", *(getattr(abi, f"DML_{name}_OPERATOR_DESC").__name__ for name in OPERATORS)]
+STRUCTS += [name for name in abi.__all__ if "_GRAPH_" in name and name.endswith("_DESC")]
+
+
+def check(source, standard="c++11", *flags):
+    name, language = ("c++", "c++") if "++" in standard else ("cc", "c")
+    build(name, f"-std={standard}", *WARNINGS, *flags, INCLUDE, "-fsyntax-only", "-x", language, "-", source=source)
+
+
+def asserting(facts):
+    return "".join(f'static_assert({fact}, "");\n' for fact in facts)
+
+
+@pytest.mark.parametrize("standard", ["c11", "c2x", "c++11", "c++20"])
+def test_it_compiles_twice_over_without_a_warning(standard):
+    check(2 * HEADER + "DML_GRU_OPERATOR_DESC gru; struct DML_TENSOR_DESC tensor; UINT64 size = TRUE;", standard)
+
+
+def test_every_field_and_value_is_directmls(catalogue):
+    facts = [f"{name} == {value}" for name, value in catalogue["constants"].items()]
+    for kind in catalogue["enums"].values():
+        facts += [f"{name} == {value}" for name, value in kind["values"].items() if name in abi.__all__]
+    for name in STRUCTS:
+        facts.append(f"sizeof({name}) == {catalogue['structs'][name]['sizeof']}")
+        for field in catalogue["structs"][name]["fields"]:
+            facts.append(f"offsetof({name}, {field['name']}) == {field['offset']}")
+            facts.append(f"std::is_same<decltype({name}::{field['name']}), {field['ctype']}>::value")
+    facts.append("std::is_same<DML_SCATTER_ELEMENTS_OPERATOR_DESC, DML_SCATTER_OPERATOR_DESC>::value")
+    narrow = "using BYTE = uint8_t; using INT8 = int8_t; using UINT8 = uint8_t; using INT16 = int16_t;"
+    narrow += "using UINT16 = uint16_t; using DOUBLE = double; using SIZE_T = size_t;"
+    check(f"#include <type_traits>\n{HEADER}{narrow}{asserting(facts)}")
+
+
+def test_the_results_are_hresults():
+    results = {"FAIL": E_FAIL, "INVALIDARG": E_INVALIDARG, "OUTOFMEMORY": E_OUTOFMEMORY, "UNSUPPORTED": UNSUPPORTED}
+    check(HEADER + asserting(f"ANYDML_E_{name} == {value - 2**32}" for name, value in results.items()))
+
+
+def test_flags_combine_in_cpp_also_within_extern_c():
+    check(
+        f'extern "C" {{\n{HEADER}}}\n'
+        "constexpr DML_EXECUTION_FLAGS two = DML_EXECUTION_FLAG_DESCRIPTORS_VOLATILE | DML_EXECUTION_FLAGS(1);"
+        "void own(DML_BUFFER_TENSOR_DESC &tensor) { tensor.Flags |= DML_TENSOR_FLAG_OWNED_BY_DML; }"
+        + asserting(["two == 5", "(two & ~DML_EXECUTION_FLAG_DESCRIPTORS_VOLATILE) == 1"])
+    )
+
+
+@pytest.mark.parametrize("flag", ["-fshort-enums", "-fpack-struct"])
+def test_another_layout_does_not_compile(flag):
+    with pytest.raises(AssertionError, match=r"static.assert(ion)? failed"):
+        check(HEADER, "c11", flag)
+
+
+@pytest.mark.parametrize("sign", ["ANYDML_NO_WINDOWS_TYPES", "DEFINE_ENUM_FLAG_OPERATORS(type)"])
+def test_windows_types_can_come_from_elsewhere(sign):
+    check(f"#define {sign}\ntypedef unsigned BOOL;\n{HEADER}", "c11")
+
+
+def test_microsofts_definitions_serve_where_they_came_first():
+    """A stand-in for an early DirectML.h, which has its guard and lacks most operators."""
+    microsofts = """
+        #define DIRECTML_H
+        typedef unsigned UINT, BOOL;
+        static const UINT DML_TENSOR_DIMENSION_COUNT_MAX = 5;
+        enum DML_EXECUTION_FLAGS { DML_EXECUTION_FLAG_NONE };
+        enum DML_OPERATOR_TYPE { DML_OPERATOR_INVALID, DML_OPERATOR_ELEMENT_WISE_IDENTITY };
+        struct DML_BUFFER_TENSOR_DESC {
+            int DataType, Flags; UINT DimensionCount; const UINT *Sizes, *Strides;
+            unsigned long long TotalTensorSizeInBytes; UINT GuaranteedBaseOffsetAlignment;
+        };
+        struct DML_TENSOR_DESC { int Type; const void *Desc; };
+        struct DML_OPERATOR_DESC { DML_OPERATOR_TYPE Type; const void *Desc; };
+    """
+    use = 'DML_OPERATOR_DESC desc = {DML_OPERATOR_ELEMENT_WISE_IDENTITY, 0}; int r = anydml_compile("cpu", &desc, 0);'
+    check(microsofts + HEADER + use)
+
+
+def test_the_rust_example_has_directmls_structs(catalogue):
+    source = (Path(__file__).parents[2] / "examples/core_operators.rs").read_text()
+    plain = {"UINT": "u32", "UINT64": "u64", "FLOAT": "f32", "void": "c_void"}
+
+    def in_rust(kind):
+        return f"*const {in_rust(kind[6:-1])}" if kind.endswith("*") else plain.get(kind, kind)
+
+    structs = re.findall(r"#\[repr\(C\)\]\s*pub struct (DML_\w+) \{(.*?)\}", source, re.DOTALL)
+    assert len(structs) == source.count("struct DML_") > 4
+    for name, body in structs:
+        expected = [(field["name"], in_rust(field["ctype"])) for field in catalogue["structs"][name]["fields"]]
+        assert re.findall(r"pub (\w+): (.*),", body) == expected
+    for name, kind, value in re.findall(r"pub const (\w+): (\w+) = (\d+)", source):
+        assert catalogue["enums"][kind]["values"][name] == int(value)
