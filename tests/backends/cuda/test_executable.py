@@ -34,7 +34,7 @@ def backend(request):
 
 
 def adding(source, target, number=0, programs=2, **options):
-    arguments = source, target, TABLE, number << 32, Supplied.ROUND, Supplied.ALARM
+    arguments = source, target, TABLE, number << 32, Supplied.ROUND, Supplied.TIMEOUT_FLAG
     return Launch(ADD, arguments, programs, (source,), (target,), "adds a table", rounds=2, **options)
 
 

@@ -91,7 +91,7 @@ class Card:
         if launch.cluster > 1:
             function.allow_large_clusters()
             attributes[driver.LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION] = (launch.cluster, 1, 1)
-        if launch.kernel.starts_early and not launch.cooperative:
+        if launch.kernel.dependent_launch and not launch.cooperative:
             attributes[driver.LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION] = (1,)
         if launch.cooperative:
             attributes[driver.LAUNCH_ATTRIBUTE_COOPERATIVE] = (1,)

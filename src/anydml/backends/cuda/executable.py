@@ -77,7 +77,7 @@ class CudaExecutable:
         self._streams: set[int] = set()  # those that share it
         self._sightings: dict[tuple[int, ...], int] = {}  # of each list of bases
         self._replays: dict[tuple[int, ...], Callable[[int], None]] = {}
-        needs_alarm = any(a is Supplied.ALARM for launch in plan.setup + plan.steps for a in launch.arguments)
+        needs_alarm = any(a is Supplied.TIMEOUT_FLAG for launch in plan.setup + plan.steps for a in launch.arguments)
         card.compile_ahead({(launch.kernel, _usually_unaligned(launch)) for launch in plan.setup + plan.steps})
         with card.aside():
             self._alarm = card.new_alarm() if needs_alarm else ctypes.c_int32()
@@ -102,7 +102,7 @@ class CudaExecutable:
             if isinstance(argument, np.ndarray):
                 return 0, reserve(argument.nbytes, holder, np.ascontiguousarray(argument))
             if isinstance(argument, Supplied):
-                return 0, ctypes.addressof(self._alarm) if argument is Supplied.ALARM else 0
+                return 0, ctypes.addressof(self._alarm) if argument is Supplied.TIMEOUT_FLAG else 0
             return 0, int(argument)
 
         places = {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}

@@ -14,7 +14,7 @@ class Supplied(enum.Enum):
     """Arguments that the executable supplies."""
 
     ROUND = enum.auto()  # the number of this launch among its rounds
-    ALARM = enum.auto()  # points to an int32 in host memory, which a kernel sets if a bounded wait has expired
+    TIMEOUT_FLAG = enum.auto()  # points to an int32 in host memory, which a kernel sets if a bounded wait has expired
 
 
 # A view stands for the address of its first element, and an array for that of a copy on the card.
@@ -31,7 +31,7 @@ class Kernel:
     warps: int
     stages: int
     registers: int | None = None  # that a thread may use. Left to itself, the assembler saves some by delaying loads
-    starts_early: bool = False  # it may start before the kernel ahead of it has ended, and waits for that itself
+    dependent_launch: bool = False  # it may start before the kernel ahead of it has ended, and waits for that itself
 
 
 class Products(NamedTuple):

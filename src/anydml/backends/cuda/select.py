@@ -7,13 +7,13 @@ from typing import assert_never
 from anydml.backends.cuda.attention import select_attention
 from anydml.backends.cuda.convolution import select_convolution
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.lines import select_scan, select_sort
 from anydml.backends.cuda.loops import select_loop
 from anydml.backends.cuda.loops.elementwise import launch_elementwise
 from anydml.backends.cuda.loops.pieces import Pieces, in_pieces
 from anydml.backends.cuda.products.matmul import select_matmul
 from anydml.backends.cuda.products.splitting import Split
 from anydml.backends.cuda.recurrence import select_recurrent
+from anydml.backends.cuda.scan_sort import select_scan, select_sort
 from anydml.backends.cuda.taps import select_taps
 from anydml.backends.cuda.target import Target
 from anydml.core.progress import tracked

@@ -68,7 +68,7 @@ class Builder:
         return self._parameter("table", _pointer_type(values.dtype), np.ascontiguousarray(values))
 
     def supplied(self, which: Supplied) -> str:
-        return self._parameter(which.name.lower(), "*i32" if which is Supplied.ALARM else "i32", which)
+        return self._parameter(which.name.lower(), "*i32" if which is Supplied.TIMEOUT_FLAG else "i32", which)
 
     def count(self, value: int, hint: str = "count") -> str:
         """A run-time integer, on which the code does not depend at all."""

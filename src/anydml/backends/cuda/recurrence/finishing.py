@@ -47,7 +47,7 @@ def launch_finishing(layer: Layer, target: Target, reports: View | None) -> Laun
     doubts = k.let("doubts", f"tl.reduce({doubts}, None, {either})")
     with k.block(f"if {has_expired}"):
         if reports:
-            k.store(k.supplied(Supplied.ALARM), "1")
+            k.store(k.supplied(Supplied.TIMEOUT_FLAG), "1")
         with k.loop("time", access.steps) as time, k.loop("first", 0, hidden, WIDTH) as first:
             units, mask = block_of_units(first)
             for address in access.output_addresses(time, row, units):

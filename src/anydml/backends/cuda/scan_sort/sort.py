@@ -9,7 +9,7 @@ from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import constant, emit_formulas
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.lines.tiles import Lines, line_count
+from anydml.backends.cuda.scan_sort.tiles import Lines, line_count
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import every, power_of_two
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.lines.tiles import Lines, line_count
+from anydml.backends.cuda.scan_sort.tiles import Lines, line_count
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div
 from anydml.ir.decompositions.lines import ContinuedScan, arranged_lines, lies_across, running_type

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.lines.merging import merge_runs
-from anydml.backends.cuda.lines.scan import chunk_length, launch_scan
-from anydml.backends.cuda.lines.sort import LONGEST, RUN, launch_sort, launch_sort_runs
 from anydml.backends.cuda.loops import select_loop
+from anydml.backends.cuda.scan_sort.merging import merge_runs
+from anydml.backends.cuda.scan_sort.scan import chunk_length, launch_scan
+from anydml.backends.cuda.scan_sort.sort import LONGEST, RUN, launch_sort, launch_sort_runs
 from anydml.backends.cuda.target import Target
 from anydml.ir.decompositions.lines import scan_in_chunks, sort_best_groups, sort_by_halves
 from anydml.ir.expr import UINT64
