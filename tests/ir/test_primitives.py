@@ -9,7 +9,7 @@ from anydml.compiler import compile_program
 from anydml.compiler.memory import make_plan
 from anydml.ir.derivative import derivative
 from anydml.ir.expr import FLOAT32, constant, exp
-from anydml.ir.loop import copying
+from anydml.ir.loop import copy_loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Program
 from anydml.ir.verify import MalformedProgramError, verify
@@ -36,9 +36,9 @@ def test_the_verifier_refuses_what_would_corrupt_memory():
         k.store(y, k.load(x))
     faults = {
         "the same all over it": p.primitives[0],
-        "inside its buffer": copying(View(x.buffer, x.dtype, (4, 1), (4, 0)), y),
-        "written before it is read": copying(temporary("t", FLOAT32, (4, 1)), y),
-        "input must not be written": copying(x, x),
+        "inside its buffer": copy_loop(View(x.buffer, x.dtype, (4, 1), (4, 0)), y),
+        "written before it is read": copy_loop(temporary("t", FLOAT32, (4, 1)), y),
+        "input must not be written": copy_loop(x, x),
     }
     for rule, primitive in faults.items():
         with pytest.raises(MalformedProgramError, match=rule):
@@ -48,7 +48,7 @@ def test_the_verifier_refuses_what_would_corrupt_memory():
 def test_temporaries_share_memory_once_they_are_dead():
     _, x, y = program_of({"x": (256,)}, {"y": (256,)})
     chain = [x, *(temporary("t", FLOAT32, (256,)) for _ in range(5)), y]
-    plan = make_plan(list(map(copying, chain, chain[1:])), (x.buffer, y.buffer), {})
+    plan = make_plan(list(map(copy_loop, chain, chain[1:])), (x.buffer, y.buffer), {})
     assert plan.scratch.nbytes == 2 * 1024
 
 

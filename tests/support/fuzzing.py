@@ -82,8 +82,8 @@ def read_as_graph(data, folder):
 @functools.cache
 def _structs():
     """Each with its reader, and the blocks of memory that it points to."""
-    read_wiring = functools.partial(graphs.read_wiring, find_operator=graphs._description_at)
-    roots = [(graph_struct(**layer()), read_wiring)] * 20
+    read_edge_list = functools.partial(graphs.read_edge_list, find_operator=graphs._description_at)
+    roots = [(graph_struct(**layer()), read_edge_list)] * 20
     roots += [(abi.to_struct(example(kind)), abi.from_struct) for kind in OPERATORS.values()]
     found = []
     for root, read in roots:

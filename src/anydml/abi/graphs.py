@@ -13,7 +13,7 @@ from anydml.abi.reading import address_in, copy_from, from_struct
 from anydml.core.exceptions import ValidationError
 from anydml.core.values import to_unsigned
 from anydml.graphs.builder import Graph
-from anydml.graphs.edge_list import MAX_NODES, Constant, Node, Result, Source, Wiring
+from anydml.graphs.edge_list import MAX_NODES, Constant, EdgeList, EdgeListNode, NodeOutput, Source
 from anydml.graphs.expression import Expression
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Operator
@@ -42,32 +42,32 @@ def graph_from_struct(struct: ctypes.Structure) -> tuple[Graph, dict[str, Expres
     """
     if not isinstance(struct, structs.DML_GRAPH_DESC):
         raise ValidationError("struct", verb="is a", actual=type(struct).__name__, expected="a DML_GRAPH_DESC")
-    return read_wiring(struct, _description_at).build()
+    return read_edge_list(struct, _description_at).build()
 
 
 def _description_at(address: int | None) -> Operator:
     return from_struct(copy_from(structs.DML_OPERATOR_DESC, address, "Operator"))
 
 
-def read_wiring(struct: Any, find_operator: Callable[[int | None], Operator]) -> Wiring:
+def read_edge_list(struct: Any, find_operator: Callable[[int | None], Operator]) -> EdgeList:
     """`find_operator` says what a node's Operator stands for."""
     try:
         return _Reader(struct, find_operator).read()
     except ValidationError as error:
-        raise error if error.operator else error.within(Wiring.type_name) from None
+        raise error if error.operator else error.within(EdgeList.type_name) from None
 
 
 class _Reader:
     def __init__(self, struct: Any, find_operator: Callable[[int | None], Operator]) -> None:
         self._struct, self._find_operator = struct, find_operator
         self._inputs = [f"input{number}" for number in range(self._count("InputCount", least=0))]
-        self._outputs: list[Result | None] = [None] * self._count("OutputCount", least=1)
-        self._nodes: list[Node] = []
+        self._outputs: list[NodeOutput | None] = [None] * self._count("OutputCount", least=1)
+        self._nodes: list[EdgeListNode] = []
         self._by_index: list[int | Constant] = []  # an operator's number among the nodes, or a constant
         self._slots: list[dict[Kind, list[str]]] = []
 
-    def read(self) -> Wiring:
-        for index, node in enumerate(self._array("Node", structs.DML_GRAPH_NODE_DESC, least=1)):
+    def read(self) -> EdgeList:
+        for index, node in enumerate(self._array("EdgeListNode", structs.DML_GRAPH_NODE_DESC, least=1)):
             self._read_node(f"Nodes[{index}]", node)
         for kind in _EDGE_STRUCTS:
             for index, edge in enumerate(self._array(f"{kind}Edge", structs.DML_GRAPH_EDGE_DESC, least=0)):
@@ -83,7 +83,7 @@ class _Reader:
             expected = f"one with GraphOutputIndex {self._outputs.index(None)}"
             raise ValidationError("OutputEdges", verb="leave", actual="an output without an edge", expected=expected)
         outputs = {f"output{number}": result for number, result in enumerate(self._outputs) if result}
-        return Wiring(self._inputs, self._nodes, outputs)
+        return EdgeList(self._inputs, self._nodes, outputs)
 
     def _count(self, field: str, least: int) -> int:
         count: int = getattr(self._struct, field)
@@ -112,7 +112,7 @@ class _Reader:
             desc = self._find_operator(address_in(body.Operator))
         self._by_index.append(len(self._nodes))
         self._slots.append({kind: list(desc.all_slots(kind)) for kind in (Kind.INPUT, Kind.OUTPUT)})
-        self._nodes.append(Node(name or place, desc, {}))
+        self._nodes.append(EdgeListNode(name or place, desc, {}))
 
     def _read_edge(self, place: str, kind: str, edge: Any) -> None:
         with _within(place):
@@ -142,12 +142,12 @@ class _Reader:
             )
         return slot
 
-    def _origin(self, edge: Any) -> Constant | Result:
+    def _origin(self, edge: Any) -> Constant | NodeOutput:
         node = self._node(edge, "FromNodeIndex")
         if isinstance(node, Constant):
             _index(edge, "FromNodeOutputIndex", 1, "The number of outputs of a constant")
             return node
-        return Result(node, self._slot(node, Kind.OUTPUT, edge, "FromNodeOutputIndex"))
+        return NodeOutput(node, self._slot(node, Kind.OUTPUT, edge, "FromNodeOutputIndex"))
 
     def _enter_node(self, edge: Any, source: Source) -> None:
         node = self._node(edge, "ToNodeIndex")
@@ -161,7 +161,7 @@ class _Reader:
             )
         self._nodes[node].sources[slot] = source
 
-    def _leave_graph(self, edge: Any, source: Constant | Result) -> None:
+    def _leave_graph(self, edge: Any, source: Constant | NodeOutput) -> None:
         if isinstance(source, Constant):
             raise _not_an_operator(edge, "FromNodeIndex", source)
         index = _index(edge, "GraphOutputIndex", len(self._outputs), "OutputCount")

@@ -8,12 +8,12 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from anydml import abi
-from anydml.abi.graphs import read_wiring
+from anydml.abi.graphs import read_edge_list
 from anydml.abi.reading import copy_from
 from anydml.capi.building import interface_digest
 from anydml.capi.hosted import HostedOperator
 from anydml.core.exceptions import ValidationError
-from anydml.graphs.edge_list import Wiring
+from anydml.graphs.edge_list import EdgeList
 from anydml.runtime.device import GPU_NAME, Device
 from anydml.schema.operator import Operator
 from anydml.schema.validation import validate
@@ -90,7 +90,7 @@ def _compile_graph(ffi: Any, request: Any) -> None:
     _host(ffi, request, _read_graph)
 
 
-def _host(ffi: Any, request: Any, read: Callable[[int], Operator | Wiring]) -> None:
+def _host(ffi: Any, request: Any, read: Callable[[int], Operator | EdgeList]) -> None:
     _require(device=request.device, desc=request.desc, out=request.out)
     options = _read_options(_address(ffi, request.options))
     desc = read(_address(ffi, request.desc))
@@ -110,8 +110,8 @@ def _read_operator(address: int) -> Operator:
     return abi.from_struct(copy_from(abi.DML_OPERATOR_DESC, address, "desc"))
 
 
-def _read_graph(address: int) -> Wiring:
-    return read_wiring(copy_from(abi.DML_GRAPH_DESC, address, "desc"), _find_created)
+def _read_graph(address: int) -> EdgeList:
+    return read_edge_list(copy_from(abi.DML_GRAPH_DESC, address, "desc"), _find_created)
 
 
 def _create_operator(ffi: Any, request: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from anydml.capi.native import MAX_NATIVE_SLOTS, NativePlan
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
 from anydml.core.exceptions import ValidationError
-from anydml.graphs.edge_list import Wiring, findings
+from anydml.graphs.edge_list import EdgeList, findings
 from anydml.runtime.compiled_operator import CompiledOperator
 from anydml.runtime.deferred import compiler_of
 from anydml.runtime.device import Device
@@ -21,12 +21,12 @@ MAX_LISTED = 16  # slots that a message names one by one. Only a graph has more 
 class HostedOperator:
     """With inputs that are OWNED_BY_DML, it is only checked until `initialize` brings their values."""
 
-    def __init__(self, ffi: Any, device: Device, desc: Operator | Wiring, flags: int) -> None:
+    def __init__(self, ffi: Any, device: Device, desc: Operator | EdgeList, flags: int) -> None:
         self._ffi, self._device, self._desc = ffi, device, desc
         self._compiler = compiler_of(desc, to_member(ExecutionFlags, flags, "flags"))
         self._owned = [name for name, tensor in desc.tensors().items() if TensorFlags.OWNED_BY_DML in tensor.Flags]
         self._inputs, self._outputs = (list(desc.all_slots(kind)) for kind in (Kind.INPUT, Kind.OUTPUT))
-        self._unused = set(desc.inputs - desc.tensors().keys() if isinstance(desc, Wiring) else ())
+        self._unused = set(desc.inputs - desc.tensors().keys() if isinstance(desc, EdgeList) else ())
         self._compiled: CompiledOperator | None = None
         self._native: NativePlan | None = None
         self.struct = ffi.new("anydml_operator *")

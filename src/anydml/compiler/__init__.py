@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from anydml.backends.interface import Backend, Executable
-from anydml.compiler.constant_folding import hoist_constants
-from anydml.compiler.copy_propagation import forward_copies, with_copies_apart
+from anydml.compiler.constant_folding import fold_constants
+from anydml.compiler.copy_propagation import propagate_copies, with_copies_apart
 from anydml.compiler.dense_filters import with_dense_filters_marked
 from anydml.compiler.fusion import fuse
 from anydml.compiler.memory import make_plan
@@ -28,7 +28,7 @@ def compile_program(
     changing = changing_buffers(primitives, arguments)
     if fusing:
         fused = fuse(list(with_copies_apart(primitives)), changing)
-        primitives = list(hoist_constants(forward_copies(fused, changing), changing))
+        primitives = list(fold_constants(propagate_copies(fused, changing), changing))
     primitives = [_knowing_its_weights(primitive, changing) for primitive in primitives]
     verify(primitives)
     fixed = program.constants | {program.views[name].buffer: array for name, array in constants.items()}
@@ -37,6 +37,6 @@ def compile_program(
 
 
 def _knowing_its_weights(primitive: Primitive, changing: Collection[Buffer]) -> Primitive:
-    if isinstance(primitive, Convolution) or (isinstance(primitive, Matmul) and primitive.is_fitted):
-        return replace(primitive, has_fresh_weights=primitive.weights.buffer in changing)
+    if isinstance(primitive, Convolution) or (isinstance(primitive, Matmul) and primitive.is_specialized):
+        return replace(primitive, has_non_constant_weights=primitive.weights.buffer in changing)
     return primitive

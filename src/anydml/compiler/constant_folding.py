@@ -15,7 +15,7 @@ from anydml.ir.view import Buffer, View, temporary
 _NEVER_EARLY = (Op.PRODUCT, Op.GATHER, Op.SCATTER, Op.CARRIED, Op.ITERATE, *REDUCTIONS)
 
 
-def hoist_constants(primitives: Sequence[Primitive], changing: Collection[Buffer]) -> Iterator[Primitive]:
+def fold_constants(primitives: Sequence[Primitive], changing: Collection[Buffer]) -> Iterator[Primitive]:
     for primitive in primitives:
         if primitive.writes[0].buffer not in changing:
             yield primitive

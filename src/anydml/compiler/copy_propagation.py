@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from anydml.compiler.fusion import keeps_order_of_sums
+from anydml.compiler.fusion import keeps_reduction_order
 from anydml.compiler.uses import Uses
-from anydml.ir.composition import through
+from anydml.ir.composition import compose_views
 from anydml.ir.expr import Op
 from anydml.ir.loop import Loop, without_unused_loads
 from anydml.ir.program import Primitive, with_views
@@ -21,7 +21,7 @@ def with_copies_apart(primitives: Sequence[Primitive]) -> Iterator[Primitive]:
             yield loop
 
 
-def forward_copies(primitives: Sequence[Primitive], changing: Collection[Buffer]) -> list[Primitive]:
+def propagate_copies(primitives: Sequence[Primitive], changing: Collection[Buffer]) -> list[Primitive]:
     """A copy of constants is left, since it runs only once."""
     uses = Uses(primitives)
     for place in range(len(primitives)):
@@ -43,11 +43,11 @@ def _past(copy: Loop, reader: Primitive) -> Primitive | None:
     (source,), (stored,) = copy.loads, copy.writes
     replaced: dict[View, View] = {}
     for view in (view for view in reader.reads if view.buffer is stored.buffer):
-        new = through(view, stored, source)
+        new = compose_views(view, stored, source)
         if new is None or view.dtype.itemsize != stored.dtype.itemsize:
             return None
         if isinstance(reader, Loop):
-            if view in reader.displaced or not keeps_order_of_sums(reader, view, [new]):
+            if view in reader.indirect_views or not keeps_reduction_order(reader, view, [new]):
                 return None
         elif min(new.strides) < 0:
             return None

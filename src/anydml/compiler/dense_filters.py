@@ -15,7 +15,7 @@ from anydml.compiler.simplify import without_unused_work
 from anydml.core.arrays import Array, flat_bytes
 from anydml.core.layout import packed_strides
 from anydml.ir.convolution import Convolution
-from anydml.ir.loop import copying
+from anydml.ir.loop import copy_loop
 from anydml.ir.plan import AnyStep
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer, Role, View
@@ -41,7 +41,7 @@ def with_dense_filters_marked(
 
 def _is_candidate(convolution: Convolution) -> bool:
     groups, _, _, *taps = convolution.weights.sizes
-    return groups == 1 and taps == [3, 3] and not (convolution.is_integral or convolution.has_fresh_weights)
+    return groups == 1 and taps == [3, 3] and not (convolution.is_integral or convolution.has_non_constant_weights)
 
 
 def _is_dense(weights: Array) -> bool:
@@ -67,7 +67,7 @@ def _computed(
     values = {view: np.empty(view.sizes, view.dtype) for view in views}
     outputs = tuple(Buffer("filter", Role.OUTPUT, array.nbytes) for array in values.values())
     copies = [
-        copying(view, View(output, view.dtype, view.sizes, packed_strides(view.sizes)))
+        copy_loop(view, View(output, view.dtype, view.sizes, packed_strides(view.sizes)))
         for view, output in zip(views, outputs, strict=True)
     ]
     internal = [primitive for primitive in primitives if all(view.buffer.is_internal for view in primitive.writes)]

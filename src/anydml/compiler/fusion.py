@@ -9,7 +9,7 @@ from dataclasses import replace
 from anydml.compiler.uses import Uses
 from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
-from anydml.ir.composition import reads_each_once, through
+from anydml.ir.composition import compose_views, reads_each_once
 from anydml.ir.convolution import Convolution
 from anydml.ir.epilogue import Epilogue
 from anydml.ir.expr import READS, Expr, Op, as_stored, leaf, rewrite, walk
@@ -47,7 +47,9 @@ def _join_one(uses: Uses, place: int, changing: Collection[Buffer], join: Join) 
             candidates[producer] = view
     for producer, edge in sorted(candidates.items(), reverse=True):
         is_read_one_way = all(view == edge for view in consumer.loads if view.buffer is edge.buffer)
-        joined = is_read_one_way and edge not in consumer.displaced and join(uses.primitives[producer], consumer, edge)
+        joined = (
+            is_read_one_way and edge not in consumer.indirect_views and join(uses.primitives[producer], consumer, edge)
+        )
         if joined:
             uses.remove(producer)
             uses.put(place, joined)
@@ -61,7 +63,7 @@ def _into_loads(producer: Primitive, consumer: Loop, edge: View) -> Loop | None:
         return None
     (store,) = producer.stores
     views = _all_through(edge, store.view, producer.loads)
-    if views is None or not keeps_order_of_sums(consumer, edge, views):
+    if views is None or not keeps_reduction_order(consumer, edge, views):
         return None
     loads = _Loads()
     if producer.is_copy and store.view.dtype.itemsize == edge.dtype.itemsize:
@@ -84,7 +86,7 @@ def _after_producer(producer: Primitive, consumer: Loop, edge: View) -> Primitiv
     if views is None or not (isinstance(producer, Loop) or all(map(_suits_any_kernel, views))):
         return None
     *others, target = views
-    if isinstance(producer, Loop) and not keeps_order_of_sums(producer, stored, views):
+    if isinstance(producer, Loop) and not keeps_reduction_order(producer, stored, views):
         return None
     if consumer.is_copy and stored.dtype.itemsize == edge.dtype.itemsize:
         return _storing_in(producer, replace(target, dtype=stored.dtype))
@@ -101,7 +103,7 @@ def _after_producer(producer: Primitive, consumer: Loop, edge: View) -> Primitiv
         return replace(producer, loads=joined[1], stores=(Store(target, joined[0]),))
     if isinstance(producer, Matmul | Convolution):
         value = producer.epilogue.value
-        value = leaf(Op.PRODUCT, 0, producer.sum_type) if value is None else value
+        value = leaf(Op.PRODUCT, 0, producer.accumulator_type) if value is None else value
         if joined := followed(value, producer.epilogue.loads):
             return replace(producer, target=target, epilogue=Epilogue(*joined))
     return None
@@ -122,13 +124,13 @@ def _suits_any_kernel(view: View) -> bool:
     return not view.is_counter and min(view.strides) >= 0
 
 
-def keeps_order_of_sums(loop: Loop, old: View, new: Sequence[View]) -> bool:
+def keeps_reduction_order(loop: Loop, old: View, new: Sequence[View]) -> bool:
     """A back end orders a reduction by the layouts of the views, so none may be added."""
     return not loop.reduced or all(view.steps == old.steps or view.distinct == 1 for view in new)
 
 
 def _all_through(reading: View, copy: View, sources: Sequence[View]) -> list[View] | None:
-    views = [through(reading, copy, source) for source in (copy, *sources)]
+    views = [compose_views(reading, copy, source) for source in (copy, *sources)]
     return [view for view in views[1:] if view] if all(views) else None
 
 

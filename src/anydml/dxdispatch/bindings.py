@@ -10,7 +10,7 @@ from anydml.binding.slots import DIRECTML_ALIGNMENT
 from anydml.core.enums import TensorFlags
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of, type_name
-from anydml.graphs.edge_list import Wiring
+from anydml.graphs.edge_list import EdgeList
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Operator
 from anydml.schema.validation import check_shared_memory
@@ -32,7 +32,7 @@ class Binding:
 Bindings = Mapping[str, Binding | None]
 
 
-def check_constants(desc: Operator | Wiring, constants: Bindings, strict: bool) -> Iterator[ValidationError]:
+def check_constants(desc: Operator | EdgeList, constants: Bindings, strict: bool) -> Iterator[ValidationError]:
     """The rules for a dispatchable's own bindings, which are read once."""
     inputs = desc.tensors(Kind.INPUT)
     for name in (name for name in constants if name not in inputs):
@@ -53,11 +53,13 @@ def check_constants(desc: Operator | Wiring, constants: Bindings, strict: bool) 
 
 
 def check_dispatch(
-    desc: Operator | Wiring, constants: Bindings, bindings: Bindings, strict: bool
+    desc: Operator | EdgeList, constants: Bindings, bindings: Bindings, strict: bool
 ) -> Iterator[ValidationError]:
     """The rules for a dispatch command's bindings. Without `strict`, overlap is left to `bind`, which is exact."""
     tensors, inputs = desc.tensors(), desc.tensors(Kind.INPUT)
-    known = desc.all_slots() if isinstance(desc, Wiring) else tensors  # a graph's input that nothing reads may be bound
+    known = (
+        desc.all_slots() if isinstance(desc, EdgeList) else tensors
+    )  # a graph's input that nothing reads may be bound
     for name in (name for name in bindings if name not in known):
         yield ValidationError(name, actual="no tensor of this description", expected="one of " + ", ".join(tensors))
     for name, tensor in tensors.items():
@@ -76,10 +78,12 @@ def check_dispatch(
         yield from _check_overlap(desc, {name: bound for name in tensors if (bound := bindings.get(name))})
 
 
-def _check_type(desc: Operator | Wiring, name: str, tensor: TensorDesc, binding: Binding) -> Iterator[ValidationError]:
+def _check_type(
+    desc: Operator | EdgeList, name: str, tensor: TensorDesc, binding: Binding
+) -> Iterator[ValidationError]:
     if (dtype := binding.only_as) is None:
         return
-    data_types = desc.types_of(name) if isinstance(desc, Wiring) else {tensor.DataType}
+    data_types = desc.types_of(name) if isinstance(desc, EdgeList) else {tensor.DataType}
     if others := sorted(data_type.name for data_type in data_types if NUMPY_TYPES[data_type] != dtype):
         why = (
             "A .npy file or an image is never taken as the bits of another type. Give the resource the tensor's type, "
@@ -106,7 +110,7 @@ def _check_range(name: str, tensor: TensorDesc, binding: Binding, strict: bool) 
         yield ValidationError(name, verb="starts at byte", actual=binding.offset, expected=f"a multiple of {alignment}")
 
 
-def _check_overlap(desc: Operator | Wiring, bindings: Mapping[str, Binding]) -> Iterator[ValidationError]:
+def _check_overlap(desc: Operator | EdgeList, bindings: Mapping[str, Binding]) -> Iterator[ValidationError]:
     """DirectML may write anywhere within an output's TotalTensorSizeInBytes."""
     tensors, outputs = desc.tensors(), desc.tensors(Kind.OUTPUT)
     by_resource = collections.defaultdict(list)

@@ -12,7 +12,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.dxdispatch.flatbuffer import Damaged, Table, root_table
 from anydml.dxdispatch.paths import in_any_case, read_path
 from anydml.dxdispatch.serialized_operators import read_operator
-from anydml.graphs.edge_list import MAX_NODES, Constant, Node, Result, Source, Wiring
+from anydml.graphs.edge_list import MAX_NODES, Constant, EdgeList, EdgeListNode, NodeOutput, Source
 from anydml.schema.fields import Kind
 from anydml.schema.json.json_values import show
 
@@ -31,7 +31,7 @@ GRAPHS_SINCE, CONSTANT_NODES_SINCE = "2_1", "6_2"
 
 
 @dataclass(frozen=True, eq=False)
-class SerializedGraph(Wiring):
+class SerializedGraph(EdgeList):
     since: str  # the feature level that it needs, as an operator has it
 
 
@@ -53,7 +53,7 @@ def read_graph(path: Path) -> SerializedGraph:
 class _Reader:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._nodes: list[Node] = []
+        self._nodes: list[EdgeListNode] = []
         self._edges: dict[str, Source] = {}  # by name. As in DxDispatch, the latest node to write one counts
         self._files: dict[str, Constant] = {}
         self._owned: set[str] = set()  # DxDispatch hands the constants from files to DirectML as owned inputs
@@ -68,7 +68,7 @@ class _Reader:
             try:
                 self._read_node(node, label, inputs)
             except ValidationError as error:
-                raise replace(error, operator=error.operator or "Node", label=label) from None
+                raise replace(error, operator=error.operator or "EdgeListNode", label=label) from None
         outputs = {name: self._output(name, inputs) for name in graph.strings(GRAPH_OUTPUT_NAMES) if name}
         if not outputs:
             raise Damaged("It names no outputs.")
@@ -91,8 +91,8 @@ class _Reader:
                 expected = "an input of the graph, or an output of an earlier node"
                 raise ValidationError(slot, verb="reads", actual=show(edge), expected=expected, operator=desc.type_name)
         slots = zip(desc.all_slots(Kind.OUTPUT), written, strict=True)
-        self._edges |= {edge: Result(len(self._nodes), slot) for slot, edge in slots if edge}
-        self._nodes.append(Node(label, desc, sources))
+        self._edges |= {edge: NodeOutput(len(self._nodes), slot) for slot, edge in slots if edge}
+        self._nodes.append(EdgeListNode(label, desc, sources))
         self._levels.add(desc.since)
 
     def _read_constant(self, table: Table, label: str, edges: list[str]) -> None:
@@ -110,9 +110,9 @@ class _Reader:
             raise Damaged(f"The constant {show(label[:100])} has neither a file nor data.")
         self._edges |= dict.fromkeys(named, constant)
 
-    def _output(self, name: str, inputs: dict[str, str]) -> Result:
+    def _output(self, name: str, inputs: dict[str, str]) -> NodeOutput:
         source = self._edges.get(name)
-        if name in inputs or not isinstance(source, Result):
+        if name in inputs or not isinstance(source, NodeOutput):
             actual = "an input too" if name in inputs else "a constant" if source else "written by no node"
             raise ValidationError(f"The output {show(name[:100])}", actual=actual, expected="the output of an operator")
         return source

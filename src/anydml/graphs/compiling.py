@@ -10,21 +10,21 @@ from anydml.core.tensor import byte_extent
 from anydml.graphs.lowering import lower
 from anydml.graphs.network import Edge, Network
 from anydml.graphs.passes.channels_last import with_channels_last
-from anydml.graphs.passes.fold_batch_norm import fold_normalisations
+from anydml.graphs.passes.fold_batch_norm import fold_batch_norms
 from anydml.ir.plan import AnyStep
 
 
 def compile_network(
-    network: Network, constants: Mapping[str, Array], backend: Backend[AnyStep], optimise: bool
+    network: Network, constants: Mapping[str, Array], backend: Backend[AnyStep], optimize: bool
 ) -> Executable:
     """The executable takes the inputs, less the constants, and then the outputs.
 
-    Without `optimise` each node runs as it was given, which makes the reference device a check on the passes.
+    Without `optimize` each node runs as it was given, which makes the reference device a check on the passes.
     """
     network = _holding_constant(network, constants)
-    if optimise:
-        network = with_channels_last(fold_normalisations(network))
-    return compile_program(lower(network), {}, backend, fusing=optimise)
+    if optimize:
+        network = with_channels_last(fold_batch_norms(network))
+    return compile_program(lower(network), {}, backend, fusing=optimize)
 
 
 def _holding_constant(network: Network, constants: Mapping[str, Array]) -> Network:

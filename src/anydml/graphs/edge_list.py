@@ -30,29 +30,29 @@ class Constant:
     load: Callable[[int], Any]  # a buffer with at least so many of its first bytes
 
 
-class Result(NamedTuple):
+class NodeOutput(NamedTuple):
     """An output of a node."""
 
     node: int
     slot: str
 
 
-Source = str | Constant | Result  # a string names an input of the graph
+Source = str | Constant | NodeOutput  # a string names an input of the graph
 
 
-class Node(NamedTuple):
+class EdgeListNode(NamedTuple):
     label: str
     desc: Operator
     sources: dict[str, Source]  # for each input that the description has
 
 
 @dataclass(frozen=True, eq=False)
-class Wiring(GraphSignature):
+class EdgeList(GraphSignature):
     """An input's tensor comes from the nodes that read it, so one that nothing reads has none."""
 
     inputs: Sequence[str]
-    nodes: Sequence[Node]
-    outputs: Mapping[str, Result]
+    nodes: Sequence[EdgeListNode]
+    outputs: Mapping[str, NodeOutput]
 
     def all_slots(self, kind: Kind | None = None) -> dict[str, TensorDesc | None]:
         inputs = self.inputs if kind in (None, Kind.INPUT) else ()
@@ -89,15 +89,15 @@ class Wiring(GraphSignature):
             outputs = graph.add(desc, {slot: made[source] for slot, source in sources.items()}, label=label)
             for field, value in outputs.items():
                 slots = name_items(field, value) if field in desc.list_names() else {field: value}
-                made |= {Result(number, slot): expression for slot, expression in slots.items()}
+                made |= {NodeOutput(number, slot): expression for slot, expression in slots.items()}
         return graph, {name: made[result] for name, result in self.outputs.items()}
 
-    def _written(self, result: Result) -> TensorDesc:
+    def _written(self, result: NodeOutput) -> TensorDesc:
         tensor = self.nodes[result.node].desc.tensor(result.slot)
         assert tensor
         return tensor
 
-    def _readings(self) -> Iterator[tuple[Node, str, TensorDesc, Source]]:
+    def _readings(self) -> Iterator[tuple[EdgeListNode, str, TensorDesc, Source]]:
         for node in self.nodes:
             for slot, tensor in node.desc.tensors(Kind.INPUT).items():
                 yield node, slot, tensor, node.sources[slot]
@@ -107,7 +107,7 @@ class Wiring(GraphSignature):
         """For an input or a constant: the tensor that reaches furthest, asking as much of a buffer as any does."""
         readers: dict[Source, list[TensorDesc]] = {}
         for _, _, tensor, source in self._readings():
-            if not isinstance(source, Result):
+            if not isinstance(source, NodeOutput):
                 readers.setdefault(source, []).append(tensor)
         return {
             source: replace(
@@ -158,7 +158,7 @@ class Wiring(GraphSignature):
 
     def _order(self) -> list[int]:
         """Each node after its sources, and otherwise as given, since the order decides what is in memory at once."""
-        sources = ([s.node for s in node.sources.values() if isinstance(s, Result)] for node in self.nodes)
+        sources = ([s.node for s in node.sources.values() if isinstance(s, NodeOutput)] for node in self.nodes)
         sorter = graphlib.TopologicalSorter(dict(enumerate(sources)))
         sorter.prepare()
         order: list[int] = []
@@ -171,8 +171,8 @@ class Wiring(GraphSignature):
         return order
 
 
-def findings(desc: Operator | Wiring, strict: bool) -> list[ValidationError]:
-    return list(desc.findings(strict)) if isinstance(desc, Wiring) else validation.findings(desc, strict)
+def findings(desc: Operator | EdgeList, strict: bool) -> list[ValidationError]:
+    return list(desc.findings(strict)) if isinstance(desc, EdgeList) else validation.findings(desc, strict)
 
 
 def _flag_name(flags: TensorFlags) -> str:

@@ -9,7 +9,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, packed_strides
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, strides_of
 from anydml.core.values import is_whole_number
-from anydml.ir.composition import through
+from anydml.ir.composition import compose_views
 from anydml.ir.view import COUNTER, View
 
 
@@ -29,7 +29,7 @@ def reshaped_strides(tensor: TensorDesc, sizes: Sizes) -> Sizes | None:
     """The strides that reach a tensor's elements in row-major order with other sizes, or None if none do."""
     source = View(COUNTER, NUMPY_TYPES[tensor.DataType], tensor.Sizes, strides_of(tensor))
     packed = replace(source, strides=packed_strides(tensor.Sizes))
-    view = through(replace(source, sizes=sizes, strides=packed_strides(sizes)), packed, source)
+    view = compose_views(replace(source, sizes=sizes, strides=packed_strides(sizes)), packed, source)
     return view.strides if view else None
 
 

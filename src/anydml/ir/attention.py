@@ -63,7 +63,7 @@ class Attention:
             yield view.sizes == (batch, heads, queries, keys), "a bias or mask must cover the scores"
         yield self.past_lengths is None or self.past_lengths.sizes == (batch,), "each batch row must have a length"
 
-    def lines(self) -> list[str]:
+    def text_lines(self) -> list[str]:
         (batch, heads, queries, depth), (_, groups, keys, _) = self.query.sizes, self.key.sizes
         query, key, value, target = (view.buffer.name for view in (self.query, self.key, self.value, self.target))
         scores = f"{self.scale:.7g} * {query} @ transposed {key}" + (f" + {self.bias.buffer.name}" if self.bias else "")

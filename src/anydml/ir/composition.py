@@ -13,7 +13,7 @@ class _Axis(NamedTuple):
     source_stride: int
 
 
-def through(reading: View, copy: View, source: View) -> View | None:
+def compose_views(reading: View, copy: View, source: View) -> View | None:
     """The view of `source` that holds what `reading` would find, had `source` been stored in `copy`.
 
     None if no view does: `reading` may reach what was not stored, or run across axes that `source` keeps apart.

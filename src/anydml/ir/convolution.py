@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from anydml.core.tensor import DType
-from anydml.ir.epilogue import PLAIN, Epilogue
+from anydml.ir.epilogue import NO_EPILOGUE, Epilogue
 from anydml.ir.expr import INT32, compute_type
 from anydml.ir.matmul import ZeroPoints
 from anydml.ir.view import View
 
 
-class Reach(NamedTuple):
+class WindowAxis(NamedTuple):
     """Along one axis, a tap of a position reads the source at (start + position * stride + tap * dilation) / spacing.
 
     Outside the source it reads zero, and where the division leaves a remainder there is no term. A backward
@@ -35,11 +35,11 @@ class Convolution:
     source: View
     weights: View
     target: View
-    reaches: tuple[Reach, ...]
-    epilogue: Epilogue = PLAIN
+    window_axes: tuple[WindowAxis, ...]
+    epilogue: Epilogue = NO_EPILOGUE
     is_integral: bool = False
     zero_points: ZeroPoints = (None, None)
-    has_fresh_weights: bool = False
+    has_non_constant_weights: bool = False
     has_dense_filter: bool = False  # the compiler found constant 3 x 3 windows whose zeros need hide no pixel
 
     @property
@@ -51,18 +51,21 @@ class Convolution:
         return (self.target,)
 
     @property
-    def sum_type(self) -> DType:
+    def accumulator_type(self) -> DType:
         return INT32 if self.is_integral else compute_type(self.source.dtype)
 
     def rules(self) -> Iterator[tuple[bool, str]]:
         (batch, groups, channels), views = self.source.sizes[:3], (self.source, self.weights, self.target)
-        yield all(len(view.sizes) == 3 + len(self.reaches) for view in views), "each spatial axis must have a reach"
+        yield all(len(view.sizes) == 3 + len(self.window_axes) for view in views), "each spatial axis must have a reach"
         yield self.target.sizes[:2] == (batch, groups), "each group of each image must have a target"
         yield self.weights.sizes[:3] == (groups, self.target.sizes[2], channels), "the weights must join the channels"
-        yield all(reach.spacing == 1 or reach.stride == 1 for reach in self.reaches), "a spaced axis has no stride"
+        yield (
+            all(window_axis.spacing == 1 or window_axis.stride == 1 for window_axis in self.window_axes),
+            "a spaced axis has no stride",
+        )
         yield all(view.sizes == self.target.sizes for view in self.epilogue.loads), "an epilogue is pointwise"
 
-    def lines(self) -> list[str]:
+    def text_lines(self) -> list[str]:
         heading = f"convolution of {self.source.sizes} with {self.weights.sizes} to {self.target.sizes}"
         formula = f"{self.target.buffer.name} = {self.source.buffer.name} * {self.weights.buffer.name}"
-        return [heading, formula, *map(str, self.reaches), *self.epilogue.lines()]
+        return [heading, formula, *map(str, self.window_axes), *self.epilogue.text_lines()]

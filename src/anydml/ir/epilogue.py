@@ -21,7 +21,7 @@ class Epilogue:
     def with_axes(self, change: Callable[[View], View]) -> "Epilogue":
         return replace(self, loads=tuple(map(change, self.loads)))
 
-    def within(self, k: LoopBuilder, sums: Expr) -> Expr:
+    def apply(self, k: LoopBuilder, sums: Expr) -> Expr:
         """As a part of a loop over the target."""
         if self.value is None:
             return sums
@@ -29,7 +29,7 @@ class Epilogue:
         known = {node: sums if node.op == Op.PRODUCT else k.load(self.loads[node.index]) for node in leaves}
         return rewrite([self.value], lambda node: node, known)[0]
 
-    def lines(self) -> list[str]:
+    def text_lines(self) -> list[str]:
         if self.value is None:
             return []
         steps = dict.fromkeys(node.op for node in walk([self.value]) if node.args)
@@ -37,4 +37,4 @@ class Epilogue:
         return [f"then {', '.join(steps)}" + f", with {names}" * bool(names)]
 
 
-PLAIN = Epilogue()
+NO_EPILOGUE = Epilogue()

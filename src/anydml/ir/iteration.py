@@ -12,7 +12,7 @@ from typing import TypeAlias, TypeVar
 from anydml.ir.expr import Expr, Op, evaluate, leaf, walk
 
 T = TypeVar("T")
-Step: TypeAlias = Callable[[list[T]], list[T]]  # from the carried values to their updates
+IterationBody: TypeAlias = Callable[[list[T]], list[T]]  # from the carried values to their updates
 
 MAX_CARRIED = 16  # a leaf's number is its own, plus this times the depth of its iteration in others
 
@@ -30,7 +30,7 @@ def updates(iteration: Expr) -> tuple[Expr, ...]:
     return iteration.args[len(iteration.args) // 2 + 1 :]
 
 
-def is_turn(node: Expr) -> bool:
+def is_iteration_counter(node: Expr) -> bool:
     """Whether it is the leaf that counts an iteration's turns."""
     return node.op == Op.CARRIED and node.index % MAX_CARRIED == 0
 
@@ -38,7 +38,7 @@ def is_turn(node: Expr) -> bool:
 def evaluate_iterating(
     roots: Sequence[Expr],
     rule: Callable[[Expr, list[T]], T],
-    repeat: Callable[[Expr, T, list[T], Step[T]], list[T]],
+    repeat: Callable[[Expr, T, list[T], IterationBody[T]], list[T]],
     known: dict[Expr, T] | None = None,
 ) -> list[T]:
     """As `evaluate`. `repeat` takes an ITERATE node, its count, its initial values and its step, to the final values.

@@ -49,7 +49,7 @@ class Loop:
         return [node for node in walk(self.values) if node.op in REDUCTIONS]
 
     @cached_property
-    def displaced(self) -> set[View]:
+    def indirect_views(self) -> set[View]:
         """The views that are gathered from or scattered to."""
         gathered = {self.loads[node.index] for node in walk(self.values) if node.op == Op.GATHER}
         return gathered | {store.view for store in self.stores if store.value.op == Op.SCATTER}
@@ -74,7 +74,7 @@ class Loop:
         return Loop(stores[0].view.sizes, reduced, tuple(map(change, self.loads)), stores)
 
 
-def copying(source: View, target: View) -> Loop:
+def copy_loop(source: View, target: View) -> Loop:
     """Between tensors of one type it moves the bits, which is quickest and keeps those of NaN."""
     if source.dtype == target.dtype and Role.TEMPORARY not in (source.buffer.role, target.buffer.role):
         source, target = source.as_bits(), target.as_bits()

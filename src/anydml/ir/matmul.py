@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
-from anydml.ir.epilogue import PLAIN, Epilogue
+from anydml.ir.epilogue import NO_EPILOGUE, Epilogue
 from anydml.ir.expr import INT32, compute_type
 from anydml.ir.view import View
 
@@ -18,7 +18,7 @@ ZeroPoints = tuple[View | None, View | None]
 class Matmul:
     """target[*batch, ..., n] = epilogue(sum over k of rows[*batch, ..., k] * weights[*batch, n, k], plus bias[n]).
 
-    The batch has any number of axes, or none. In the rows, k counts through the last `depth_rank` axes, so that
+    The batch has any number of axes, or none. In the rows, k counts through the last `k_rank` axes, so that
     they can be the windows of a convolution.
     """
 
@@ -26,12 +26,14 @@ class Matmul:
     weights: View
     bias: View | None
     target: View
-    epilogue: Epilogue = PLAIN
-    depth_rank: int = 1
+    epilogue: Epilogue = NO_EPILOGUE
+    k_rank: int = 1
     is_integral: bool = False  # the operands hold bytes, less their zero points. The sums are exact, and wrap in int32
     zero_points: ZeroPoints = (None, None)
-    is_fitted: bool = False  # kernels may be chosen for this many rows, and need not serve a sequence of any length
-    has_fresh_weights: bool = False  # the compiler found that they change, so no work on them can be done ahead
+    is_specialized: bool = (
+        False  # kernels may be chosen for this many rows, and need not serve a sequence of any length
+    )
+    has_non_constant_weights: bool = False  # the compiler found that they change, so no work on them can be done ahead
 
     @property
     def reads(self) -> tuple[View, ...]:
@@ -51,7 +53,7 @@ class Matmul:
         return math.prod(self.target.sizes[len(self.batch) : -1])
 
     @property
-    def sum_type(self) -> DType:
+    def accumulator_type(self) -> DType:
         return INT32 if self.is_integral else compute_type(self.rows.dtype)
 
     def with_outer_axes(self, change: Callable[[View], View]) -> "Matmul":
@@ -62,17 +64,20 @@ class Matmul:
 
     def rules(self) -> Iterator[tuple[bool, str]]:
         *outer, columns = self.target.sizes
-        yield self.rows.sizes[: -self.depth_rank] == tuple(outer), "each row must have a target"
-        joining = (*outer[: len(self.batch)], columns, math.prod(self.rows.sizes[-self.depth_rank :]))
+        yield self.rows.sizes[: -self.k_rank] == tuple(outer), "each row must have a target"
+        joining = (*outer[: len(self.batch)], columns, math.prod(self.rows.sizes[-self.k_rank :]))
         yield self.weights.sizes == joining, "the weights must join rows and target"
         yield self.bias is None or self.bias.sizes == (columns,), "each column must have a bias"
-        yield self.bias is None or not (self.is_fitted or self.batch), "in general a bias is a part of the epilogue"
+        yield (
+            self.bias is None or not (self.is_specialized or self.batch),
+            "in general a bias is a part of the epilogue",
+        )
         yield all(view.sizes == self.target.sizes for view in self.epilogue.loads), "an epilogue is pointwise"
 
-    def lines(self) -> list[str]:
+    def text_lines(self) -> list[str]:
         product = f"{self.target.buffer.name} = {self.rows.buffer.name} @ transposed {self.weights.buffer.name}"
         bias = f" + {self.bias.buffer.name}" if self.bias else ""
-        return [f"matmul of {self.rows.sizes} by {self.weights.sizes}", product + bias, *self.epilogue.lines()]
+        return [f"matmul of {self.rows.sizes} by {self.weights.sizes}", product + bias, *self.epilogue.text_lines()]
 
 
 def is_transposed(matrix: View) -> bool:

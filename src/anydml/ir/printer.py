@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import Expr, Op, evaluate, walk
-from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Cell, Recurrent
+from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
 
 _INFIX = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.DIVIDE: "/", Op.LESS: "<", Op.LESS_EQUAL: "<="}
@@ -29,7 +29,7 @@ def describe(primitive: Primitive) -> str:
             heading += f"taps from {source.buffer.name} {source.sizes} to {target.buffer.name} {target.sizes}"
             lines = [f"axis {axis}: up to {table.lengths.max()} taps" for axis, table in enumerate(tables) if table]
         case Scan() | Sort() | Matmul() | Convolution() | Attention():
-            heading, *lines = primitive.lines()
+            heading, *lines = primitive.text_lines()
         case Recurrent(cells, lengths):
             steps, batch, hidden = cells[0].sizes
             heading = f"recurrence with {steps=}, {batch=}, {hidden=}" + (", ragged" if lengths else "")

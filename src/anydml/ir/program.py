@@ -12,11 +12,11 @@ from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.epilogue import Epilogue
-from anydml.ir.lines import Scan, Sort
-from anydml.ir.loop import Loop, Store, copying
+from anydml.ir.loop import Loop, Store, copy_loop
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.matmul import Matmul
 from anydml.ir.recurrent import Cell, Output, Product, Recurrent, State
+from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer, Role, View
 
@@ -78,7 +78,7 @@ class Program:
 
     def copy(self, source: TensorDesc | View, target: TensorDesc | View) -> None:
         """The source is broadcast from its axes of size 1."""
-        self.add(copying(self.view(source).broadcast(self.view(target).sizes), self.view(target)))
+        self.add(copy_loop(self.view(source).broadcast(self.view(target).sizes), self.view(target)))
 
     @contextmanager
     def loop(self, sizes: Sizes, reduce: Sequence[int] = ()) -> Iterator[LoopBuilder]:

@@ -15,7 +15,7 @@ Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TapTable:
     """A sparse matrix: out[i] = sum of weight[t] * source[index[t]], for t in start[i]:start[i + 1].
 
     A row's indices ascend. Rows keep their own lengths, since padding with zero weights would turn an infinity into
@@ -30,14 +30,14 @@ class Table:
     @classmethod
     def from_taps(
         cls, row: Indices, index: Indices, weight: NDArray[np.float64], size: int, source_size: int
-    ) -> "Table":
+    ) -> "TapTable":
         """From taps listed so that those of any one row ascend by index."""
         order = np.argsort(row, kind="stable")
         start = np.concatenate([[0], np.cumsum(np.bincount(row, minlength=size))])
         return cls(start, index[order], weight[order], source_size)
 
     @classmethod
-    def from_runs(cls, first: Indices, lengths: Indices, step: int, source_size: int) -> "Table":
+    def from_ranges(cls, first: Indices, lengths: Indices, step: int, source_size: int) -> "TapTable":
         """Each row has evenly spaced taps of weight 1."""
         start = np.concatenate([[0], np.cumsum(lengths)])
         index = np.repeat(first - start[:-1] * step, lengths) + np.arange(start[-1]) * step
@@ -61,31 +61,31 @@ class Table:
         square = self.size == self.source_size == len(self.index)
         return square and bool(np.all((self.lengths == 1) & (self.index == self.row) & (self.weight == 1)))
 
-    def transposed(self) -> "Table":
+    def transposed(self) -> "TapTable":
         """The table of the gradient."""
-        return Table.from_taps(self.index, self.row, self.weight, self.source_size, self.size)
+        return TapTable.from_taps(self.index, self.row, self.weight, self.source_size, self.size)
 
-    def in_blocks(self, length: int) -> tuple["Table", "Table"]:
+    def in_blocks(self, length: int) -> tuple["TapTable", "TapTable"]:
         """Two tables that do the same, one after the other: the first adds up each row's taps `length` at a time."""
         blocks = -(-self.lengths // length)
         count, first_block = int(blocks.sum()), np.cumsum(blocks) - blocks
         block = first_block[self.row] + (np.arange(len(self.index)) - self.start[self.row]) // length
         owners = np.repeat(np.arange(self.size), blocks)
-        first = Table.from_taps(block, self.index, self.weight, count, self.source_size)
-        return first, Table.from_taps(owners, np.arange(count), np.ones(count), self.size, count)
+        first = TapTable.from_taps(block, self.index, self.weight, count, self.source_size)
+        return first, TapTable.from_taps(owners, np.arange(count), np.ones(count), self.size, count)
 
-    def repeated(self, count: int) -> "Table":
+    def repeated(self, count: int) -> "TapTable":
         """The table for this axis merged with an untouched one outside it."""
         index = np.add.outer(np.arange(count) * self.source_size, self.index).ravel()
         start = np.concatenate([[0], np.cumsum(np.tile(self.lengths, count))])
-        return Table(start, index, np.tile(self.weight, count), self.source_size * count)
+        return TapTable(start, index, np.tile(self.weight, count), self.source_size * count)
 
-    def interleaved(self, channels: int) -> "Table":
+    def interleaved(self, channels: int) -> "TapTable":
         """The table for this axis merged with an untouched one inside it."""
         channel = np.arange(channels)
         row, index = (np.add.outer(part * channels, channel).ravel() for part in (self.row, self.index))
         weight = np.repeat(self.weight, channels)
-        return Table.from_taps(row, index, weight, self.size * channels, self.source_size * channels)
+        return TapTable.from_taps(row, index, weight, self.size * channels, self.source_size * channels)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Taps:
 
     source: View
     target: View
-    tables: tuple[Table | None, ...]
+    tables: tuple[TapTable | None, ...]
     reduction: Op = Op.SUM
 
     @staticmethod
@@ -114,7 +114,7 @@ class Taps:
     def is_maximum(self) -> bool:
         return self.reduction == Op.MAXIMUM_OF
 
-    def with_axes(self, change: Callable[[View], View], tables: Iterable[Table | None]) -> "Taps":
+    def with_axes(self, change: Callable[[View], View], tables: Iterable[TapTable | None]) -> "Taps":
         return Taps(change(self.source), change(self.target), tuple(tables), self.reduction)
 
     @property

@@ -7,12 +7,12 @@ from anydml.core.tensor import DType
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import Op, compute_type
-from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop, varying
 from anydml.ir.matmul import Matmul
 from anydml.ir.printer import describe
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Cell, Recurrent
+from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer, Role, View
 
@@ -33,7 +33,7 @@ def verify(primitives: Iterable[Primitive]) -> None:
 
 
 def _rules(primitive: Primitive, written: set[Buffer]) -> Rules:
-    displaced = primitive.displaced if isinstance(primitive, Loop) else ()  # the loop's builder guards those
+    displaced = primitive.indirect_views if isinstance(primitive, Loop) else ()  # the loop's builder guards those
     for view in primitive.reads + primitive.writes:
         yield view.is_counter or view in displaced or _is_inside(view), "a view must stay inside its buffer"
     for view in primitive.reads:

@@ -121,7 +121,7 @@ class Device(Stored):
             on_card = self._card.compiling() if self._card else contextlib.nullcontext()
             with on_card, progress.shown(f"Compiling {desc.type_name}"):
                 if isinstance(desc, Network):
-                    executable = compile_network(desc, fixed, self._backend, optimise=self.name != "reference")
+                    executable = compile_network(desc, fixed, self._backend, optimize=self.name != "reference")
                 else:
                     executable = compile_program(desc.program(), fixed, self._backend)
         except ValidationError as error:

@@ -11,7 +11,7 @@ from torch import Tensor
 from anydml.core.exceptions import ValidationError
 from anydml.ir.expr import compute_type
 from anydml.ir.program import Program
-from anydml.ir.taps import Table, Taps
+from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import View
 from anydml.ops.resampling.resample import MAX_RESAMPLED_SIZE
 from anydml.torch import pixels
@@ -125,7 +125,7 @@ def _allocate(
     return [new_images(input, (*input.shape[:2], *sizes), dtype)]
 
 
-def _tables(original: View, resized: View, sampling: Sequence[Any]) -> tuple[Table | None, ...]:
+def _tables(original: View, resized: View, sampling: Sequence[Any]) -> tuple[TapTable | None, ...]:
     return None, None, *pixels.tables(original.sizes[2:], resized.sizes[2:], compute_type(original.dtype), *sampling)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32
-from anydml.ir.taps import Table
+from anydml.ir.taps import TapTable
 
 SMALL_IMAGE = 128  # in height plus width. Up to here, the CPU uses its channels-last kernel on any layout
 
@@ -30,7 +30,7 @@ def tables(
     mode: str,
     align_corners: bool,
     kernel: str,
-) -> list[Table | None]:
+) -> list[TapTable | None]:
     """For the spatial axes. `dtype` is the compute type."""
     if kernel == CPU and len(sizes) == 2 and sum(sizes) <= SMALL_IMAGE:
         kernel = CPU_CHANNELS_LAST
@@ -42,7 +42,7 @@ def tables(
     return [_linear(*axis, align_corners, dtype, kernel) for axis in axes]
 
 
-def _nearest(source_size: int, size: int, scale: float | None, is_exact: bool, dtype: DType, kernel: str) -> Table:
+def _nearest(source_size: int, size: int, scale: float | None, is_exact: bool, dtype: DType, kernel: str) -> TapTable:
     if kernel == CPU_CHANNELS_LAST and not is_exact and size in (source_size, 2 * source_size):
         scale = None
     rows, step = np.arange(size), _step(source_size, size, scale, dtype if kernel == CPU else FLOAT32)
@@ -51,10 +51,12 @@ def _nearest(source_size: int, size: int, scale: float | None, is_exact: bool, d
     else:
         coordinates = (rows + 0.5 * is_exact) * step
     index = np.minimum(coordinates.astype(np.float32).astype(np.int64), source_size - 1)
-    return Table.from_taps(rows, index, np.ones(size), size, source_size)
+    return TapTable.from_taps(rows, index, np.ones(size), size, source_size)
 
 
-def _linear(source_size: int, size: int, scale: float | None, align_corners: bool, dtype: DType, kernel: str) -> Table:
+def _linear(
+    source_size: int, size: int, scale: float | None, align_corners: bool, dtype: DType, kernel: str
+) -> TapTable:
     if kernel != CUDA and size == source_size:
         scale = None
     rows = np.arange(size)
@@ -65,7 +67,7 @@ def _linear(source_size: int, size: int, scale: float | None, align_corners: boo
     share, below = np.modf(np.clip(coordinates, 0, source_size - 1))
     between = share > 0  # elsewhere the upper tap would have weight zero, and is not read
     row, index = np.concatenate([rows, rows[between]]), np.concatenate([below, below[between] + 1]).astype(np.int64)
-    return Table.from_taps(row, index, np.concatenate([1 - share, share[between]]), size, source_size)
+    return TapTable.from_taps(row, index, np.concatenate([1 - share, share[between]]), size, source_size)
 
 
 def _step(source_size: int, size: int, scale: float | None, dtype: DType) -> float:

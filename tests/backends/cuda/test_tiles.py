@@ -12,7 +12,7 @@ from anydml.backends.cuda.loops.extremes import as_search
 from anydml.backends.cuda.loops.pieces import in_pieces
 from anydml.compiler.simplify import simplify
 from anydml.ir.expr import FLOAT32, INT32, constant, exp, maximum, where
-from anydml.ir.loop import copying
+from anydml.ir.loop import copy_loop
 from anydml.ir.view import temporary
 from anydml.ops.reduction.formulas import position_of_extreme
 from tests.support.programs import run
@@ -144,7 +144,7 @@ def test_pieces_that_meet_keep_their_order(rng):
         slices = [slice(*sorted(rng.choice(n + 1, 2, replace=False).tolist())) for n in (4, 6, 4, 6)]
         keys, step = (tuple(slices[:2]), tuple(slices[2:])), int(rng.choice([1, -1, 2]))
         views = whole[keys[0]], whole[keys[1]][:, ::step]
-        launches = list(in_pieces(copying(temporary("part", FLOAT32, view.sizes), view) for view in views))
+        launches = list(in_pieces(copy_loop(temporary("part", FLOAT32, view.sizes), view) for view in views))
         assert len(launches) == 2 or not np.isin(numbers[keys[0]], numbers[keys[1]][:, ::step]).any()
         joined += len(launches) == 1
     assert joined > 100

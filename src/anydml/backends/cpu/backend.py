@@ -22,12 +22,12 @@ from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import with_overlap_adds
-from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.plan import Plan
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Recurrent
+from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer
 

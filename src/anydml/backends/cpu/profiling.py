@@ -55,5 +55,5 @@ def judge(plan: Plan[Launch], times: Sequence[float], limits: Limits) -> Iterato
 
 def _sum_type(launch: Launch) -> DType:
     if isinstance(launch.summary, Matmul):
-        return launch.summary.sum_type
+        return launch.summary.accumulator_type
     return FLOAT64 if any(view.dtype == FLOAT64 for view in launch.reads) else FLOAT32

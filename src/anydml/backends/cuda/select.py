@@ -20,12 +20,12 @@ from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import with_overlap_adds
-from anydml.ir.decompositions.loops import arranged
-from anydml.ir.lines import Scan, Sort
+from anydml.ir.decompositions.loops import canonicalized
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Recurrent
+from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
 from anydml.ir.view import View
 
@@ -39,7 +39,7 @@ def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
             case Loop():
                 launches += select_loop(primitive, target)
             case Pieces(loops):
-                launches.append(launch_elementwise([arranged(loop) for loop in loops], target))
+                launches.append(launch_elementwise([canonicalized(loop) for loop in loops], target))
             case Taps():
                 launches += select_taps(primitive, target)
             case Matmul():

@@ -10,7 +10,7 @@ from anydml.backends.reference.memory import wide_type
 from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import Expr, Op, is_integer
-from anydml.ir.iteration import Step, evaluate_iterating
+from anydml.ir.iteration import IterationBody, evaluate_iterating
 
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
@@ -89,7 +89,7 @@ def compute(
     return evaluate_iterating(roots, rule, _repeat, known)
 
 
-def _repeat(_: Expr, count: Array, carried: list[Array], step: Step[Array]) -> list[Array]:
+def _repeat(_: Expr, count: Array, carried: list[Array], step: IterationBody[Array]) -> list[Array]:
     for _turn in range(count.max()):
         carried = step(carried)
     return carried

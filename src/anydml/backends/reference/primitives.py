@@ -13,11 +13,11 @@ from anydml.core.arrays import Array
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import REDUCTIONS, Expr, Op, identity
-from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Cell, Recurrent
+from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
 from anydml.ir.view import View
 

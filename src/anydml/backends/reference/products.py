@@ -22,10 +22,12 @@ def run_convolution(convolution: Convolution, memory: Memory) -> None:
     sums, axes = np.zeros(convolution.target.sizes), range(3, source.ndim)
     for tap in np.ndindex(weights.shape[3:]):
         read, positions = source, []
-        for axis, own_tap, reach in zip(axes, tap, convolution.reaches, strict=True):
-            first = reach.start + own_tap * reach.dilation
-            with_terms = slice(-first % reach.spacing, None, reach.spacing)
-            index = (first + np.arange(*with_terms.indices(sums.shape[axis])) * reach.stride) // reach.spacing
+        for axis, own_tap, window_axis in zip(axes, tap, convolution.window_axes, strict=True):
+            first = window_axis.start + own_tap * window_axis.dilation
+            with_terms = slice(-first % window_axis.spacing, None, window_axis.spacing)
+            index = (
+                first + np.arange(*with_terms.indices(sums.shape[axis])) * window_axis.stride
+            ) // window_axis.spacing
             is_inside = ((index >= 0) & (index < source.shape[axis])).reshape(-1, *[1] * (axes[-1] - axis))
             read = np.where(is_inside, read.take(index, axis, mode="clip"), 0)
             positions.append(with_terms)

@@ -5,7 +5,7 @@ import numpy as np
 from anydml.backends.reference.memory import Memory
 from anydml.core.arrays import Array
 from anydml.ir.expr import FLOAT64, Op, identity, is_integer, limits
-from anydml.ir.taps import Table, Taps
+from anydml.ir.taps import Taps, TapTable
 
 
 def run_taps(taps: Taps, memory: Memory) -> None:
@@ -17,7 +17,7 @@ def run_taps(taps: Taps, memory: Memory) -> None:
     memory.write(taps.target, np.clip(np.rint(values), *limits(dtype)) if is_integer(dtype) else values)
 
 
-def _apply_table(table: Table, reduction: Op, values: Array) -> Array:
+def _apply_table(table: TapTable, reduction: Op, values: Array) -> Array:
     result = np.full((*values.shape[:-1], table.size), identity(reduction, FLOAT64), FLOAT64)
     filled, join = table.lengths > 0, np.maximum if reduction == Op.MAXIMUM_OF else np.add
     result[..., filled] = join.reduceat(values[..., table.index] * table.weight, table.start[:-1][filled], axis=-1)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from anydml.core.layout import packed_strides
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, bit_width, strides_of
 from anydml.graphs.network import Edge, Network, Node, with_tensors
-from anydml.ir.composition import through
+from anydml.ir.composition import compose_views
 from anydml.ir.view import COUNTER, View
 from anydml.schema.fields import Kind
 
@@ -58,7 +58,7 @@ def _channels_last(made: TensorDesc, tensors: Tensors) -> Tensors:
     moved = replace(_view(made), strides=packed_strides(made.Sizes, (0, *range(2, rank), 1)))
     changed = {}
     for place, tensor in tensors.items():
-        view = through(_view(tensor), _view(made), moved)
+        view = compose_views(_view(tensor), _view(made), moved)
         if view is None or bit_width(tensor.DataType) != bits:
             return {}
         changed[place] = TensorDesc(tensor.DataType, tensor.Sizes, view.strides)

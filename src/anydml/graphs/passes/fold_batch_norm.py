@@ -17,7 +17,7 @@ from anydml.graphs.network import Edge, Network, Node
 from anydml.schema.fields import Kind
 
 
-def fold_normalisations(network: Network) -> Network:
+def fold_batch_norms(network: Network) -> Network:
     readings = Counter(port.edge for node in network.nodes for port in node.ports(Kind.INPUT).values())
     readings.update(port.edge for port in network.outputs.values())
     nodes: list[Node | None] = []

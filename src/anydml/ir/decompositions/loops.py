@@ -9,7 +9,7 @@ from anydml.ir.loop import Loop, Store
 from anydml.ir.view import View
 
 
-def arranged(loop: Loop) -> Loop:
+def canonicalized(loop: Loop) -> Loop:
     """Without unused loads or unit axes, in the memory order of its largest view, and with axes merged."""
     loop = _with_loads_in_order_of_use(loop)
     largest = max(loop.writes + loop.reads, key=lambda view: 0 if view.is_counter else view.distinct)
@@ -22,7 +22,7 @@ def arranged(loop: Loop) -> Loop:
     return loop
 
 
-def crossing_axis(loop: Loop) -> int | None:
+def transposed_axis(loop: Loop) -> int | None:
     """The axis along which a full-sized view is contiguous, if that view is strided along the lanes."""
     for view in loop.reads + loop.writes:
         if view.distinct == view.count and view.strides[-1] > 1 and 1 in view.strides and not view.is_counter:
@@ -35,7 +35,7 @@ def reordered(loop: Loop, order: list[int]) -> Loop:
     return loop.with_axes(lambda view: view.pick_axes(order), reduced if loop.reductions else ())
 
 
-def reading(loop: Loop, stores: Sequence[Store], nodes: Sequence[Expr], views: Sequence[View]) -> Loop:
+def with_nodes_loaded(loop: Loop, stores: Sequence[Store], nodes: Sequence[Expr], views: Sequence[View]) -> Loop:
     """A loop with these stores, in which each of `nodes` is loaded from its view."""
     loaded = {node: leaf(Op.LOAD, len(loop.loads) + number, node.dtype) for number, node in enumerate(nodes)}
     values = rewrite([store.value for store in stores], lambda node: node, loaded)

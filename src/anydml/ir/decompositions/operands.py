@@ -18,31 +18,35 @@ UINT8, INT8 = np.dtype(np.uint8), np.dtype(np.int8)
 
 
 @dataclass(frozen=True)
-class Form:
+class OperandFormat:
     """The channels of an operand are the axis that is summed. Zeros fill them to a `multiple`."""
 
     dtype: DType
     multiple: int = 1
-    part: DType | None = None  # several share an element. Of n elements, c holds the channels c, c + n and so on
+    channel_type: DType | None = (
+        None  # several share an element. Of n elements, c holds the channels c, c + n and so on
+    )
 
     @property
-    def parts(self) -> int:
-        return 1 if self.part is None else self.dtype.itemsize // self.part.itemsize
+    def channels_per_element(self) -> int:
+        return 1 if self.channel_type is None else self.dtype.itemsize // self.channel_type.itemsize
 
     @property
-    def of_weights(self) -> "Form":
+    def of_weights(self) -> "OperandFormat":
         """Processors multiply unsigned bytes by signed ones."""
-        return replace(self, part=INT8) if self == QUADS else self
+        return replace(self, channel_type=INT8) if self == QUADS else self
 
     def channels(self, count: int) -> int:
-        return round_up(ceil_div(count, self.parts), self.multiple)
+        return round_up(ceil_div(count, self.channels_per_element), self.multiple)
 
 
-PAIRS = Form(INT32, part=np.dtype(np.int16))
-QUADS = Form(INT32, part=UINT8)  # too narrow for a difference, so bytes keep their zero point, and it is their padding
+PAIRS = OperandFormat(INT32, channel_type=np.dtype(np.int16))
+QUADS = OperandFormat(
+    INT32, channel_type=UINT8
+)  # too narrow for a difference, so bytes keep their zero point, and it is their padding
 
 
-def centred(k: LoopBuilder, view: View, zero_point: View | None, indices: Sequence[Index] | None = None) -> Expr:
+def centered(k: LoopBuilder, view: View, zero_point: View | None, indices: Sequence[Index] | None = None) -> Expr:
     """The loop's own element or that at `indices`, less its zero point, and 0 outside the view. Bytes are widened."""
     value = _widened(k, view, zero_point, indices)
     return value - cast(k.load(zero_point), INT32) if zero_point else value
@@ -62,7 +66,7 @@ def staged(
     p: Program,
     view: View,
     zero_point: View | None,
-    form: Form,
+    form: OperandFormat,
     channel_axis: int,
     order: Sequence[int] | None = None,
     spans: Sequence[range] = (),
@@ -80,9 +84,9 @@ def staged(
     with p.loop(sizes) as k:
 
         def element(indices: Sequence[Index] | None, source: View = view) -> Expr:
-            if form.part is None or form.part.itemsize > 1:
-                return centred(k, source, zero_point, indices)
-            return _widened(k, source, zero_point, indices) + byte_shift(view.dtype, form.part)
+            if form.channel_type is None or form.channel_type.itemsize > 1:
+                return centered(k, source, zero_point, indices)
+            return _widened(k, source, zero_point, indices) + byte_shift(view.dtype, form.channel_type)
 
         def part(first_channel: int) -> Expr:
             starts = [first_channel if axis == channel_axis else span.start for axis, span in enumerate(whole)]
@@ -91,7 +95,7 @@ def staged(
                 return element(None, view[tuple(map(slice, starts, stops))])
             return element([k.index(axis) + start for axis, start in enumerate(starts)])
 
-        k.store(copy, _joined([part(number * sizes[channel_axis]) for number in range(form.parts)]))
+        k.store(copy, _joined([part(number * sizes[channel_axis]) for number in range(form.channels_per_element)]))
     return copy.broadcast(tuple(map(len, whole)))
 
 

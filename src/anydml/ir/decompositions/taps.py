@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from anydml.core.layout import memory_order
-from anydml.ir.taps import Table, Taps
+from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import temporary
 
 BLOCK = 32  # taps; longer sums are taken in blocks, which bounds their rounding error
 MAX_PLANE_ROWS, MIN_PLANES = 64, 16  # a plane's tables must be small, and serve many
 
 
-def in_short_sums(taps: Taps, block: int = BLOCK) -> Iterator[Taps]:
+def in_short_reductions(taps: Taps, block: int = BLOCK) -> Iterator[Taps]:
     """Arranged taps that do the same one after another, with at most `block` taps in any row."""
     taps = _arranged(taps)
     blocks = [
@@ -23,7 +23,7 @@ def in_short_sums(taps: Taps, block: int = BLOCK) -> Iterator[Taps]:
     sizes = tuple(table.size if table else size for table, size in zip(first, taps.source.sizes, strict=True))
     sums = temporary("block sums", taps.dtype, sizes)
     yield Taps(taps.source, sums, first, taps.reduction)
-    yield from in_short_sums(Taps(sums, taps.target, second, taps.reduction), block)
+    yield from in_short_reductions(Taps(sums, taps.target, second, taps.reduction), block)
 
 
 def _arranged(taps: Taps) -> Taps:
@@ -49,7 +49,7 @@ def with_channels_in_rows(taps: Taps, most: int) -> Taps:
     return _merged(taps, axis, table and table.interleaved(channels))
 
 
-def in_whole_planes(taps: Taps, widest: int) -> tuple[Taps, list[Table]] | None:
+def in_whole_planes(taps: Taps, widest: int) -> tuple[Taps, list[TapTable]] | None:
     """Rows of up to `widest` elements cost more to visit than to work on. So each plane becomes one row.
 
     Gives the taps of the outer axes, and the tables that such a row then goes through: down the plane, and across it.
@@ -66,5 +66,5 @@ def _can_merge(taps: Taps, axis: int) -> bool:
     return taps.source.can_merge(axis) and taps.target.can_merge(axis)
 
 
-def _merged(taps: Taps, axis: int, table: Table | None) -> Taps:
+def _merged(taps: Taps, axis: int, table: TapTable | None) -> Taps:
     return taps.with_axes(lambda view: view.merge(axis), (*taps.tables[:axis], table, *taps.tables[axis + 2 :]))

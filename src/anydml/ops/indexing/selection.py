@@ -12,8 +12,8 @@ from anydml.core.layout import packed_strides
 from anydml.core.tensor import TensorDesc, packed_like, spread, to_data_type
 from anydml.core.values import to_integer
 from anydml.ir.expr import UINT32, Op
-from anydml.ir.lines import MAX_SORTED, Scan, Sort
 from anydml.ir.program import Program
+from anydml.ir.scan_sort import MAX_SORTED, Scan, Sort
 from anydml.ir.view import View, temporary
 from anydml.ops.movement.bit_copies import bits, from_the_end, resized, sized_but_for_axis
 from anydml.schema import rules

@@ -17,7 +17,7 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import ALWAYS, Expr, Op, cast, compute_type, constant, identity, maximum, minimum
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
-from anydml.ir.taps import Table, Taps
+from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import View
 from anydml.ops.pooling.window import Slide, Window
 
@@ -194,16 +194,16 @@ def _is_global(window: Window, lengths: Sizes) -> bool:
     return all(slide.size == length and not slide.is_padded for slide, length in zip(window, lengths, strict=True))
 
 
-def _tables(window: Window, lengths: Sizes, counts_padding: bool | None) -> tuple[Table | None, ...] | None:
+def _tables(window: Window, lengths: Sizes, counts_padding: bool | None) -> tuple[TapTable | None, ...] | None:
     """None where one would be too large, or empty."""
-    tables: list[Table | None] = [None, None]
+    tables: list[TapTable | None] = [None, None]
     for slide, length in zip(window, lengths, strict=True):
         if slide.positions(length) * _turns(slide, length) > MAX_TABLE:
             return None
         origins = np.arange(slide.positions(length)) * slide.stride - slide.start_padding
         bounds = 0, length, slide.padding_end(length)
         first, end, with_padding = (np.clip(-((origins - bound) // slide.dilation), 0, slide.size) for bound in bounds)
-        table = Table.from_runs(origins + first * slide.dilation, end - first, slide.dilation, length)
+        table = TapTable.from_ranges(origins + first * slide.dilation, end - first, slide.dilation, length)
         if not len(table.index):
             return None
         if counts_padding is not None:

@@ -217,7 +217,7 @@ class Convolution(Convolving, value=53, since="1_0"):
 
     def lower(self, p: Program) -> None:
         weights, target = self._grouped(p.view(self.FilterTensor), 0), p.view(self.OutputTensor)
-        bias, sum_type = p.optional_view(self.BiasTensor), compute_type(target.dtype)
+        bias, accumulator_type = p.optional_view(self.BiasTensor), compute_type(target.dtype)
         bias = bias and bias.broadcast(target.sizes)
 
         def formula(k: LoopBuilder, x: Expr) -> Expr:
@@ -236,7 +236,7 @@ class Convolution(Convolving, value=53, since="1_0"):
             reaches = [primitive.Reach(start, slide.stride, step) for slide, start, step in slides]
             if any(self.OutputPadding):
                 with p.loop(target.sizes) as k:
-                    k.store(target, formula(k, constant(0, sum_type)))
+                    k.store(target, formula(k, constant(0, accumulator_type)))
                 reached = (slice(None), slice(None), *map(slice, positions(self._window, self.InputTensor.Sizes[2:])))
                 target, bias = target[reached], bias and bias[reached]
         self._add(p, self._grouped(p.view(self.InputTensor)), weights, target, reaches, formula)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 from anydml.core.tensor import DType
-from anydml.ir.epilogue import PLAIN, Epilogue
+from anydml.ir.epilogue import NO_EPILOGUE, Epilogue
 from anydml.ir.expr import Expr, Op, cast, compute_type, leaf
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
@@ -27,8 +27,10 @@ def activated(activation: Operator | None, x: Expr) -> Expr:
     return activation.formula(x) if isinstance(activation, Activation | ElementWiseClip) else x
 
 
-def epilogue(p: Program, target: View, sum_type: DType, formula: Callable[[LoopBuilder, Expr], Expr]) -> Epilogue:
+def epilogue(
+    p: Program, target: View, accumulator_type: DType, formula: Callable[[LoopBuilder, Expr], Expr]
+) -> Epilogue:
     """`formula` takes the sums, and may load from tensors that broadcast to the target."""
-    k, sums = LoopBuilder(p.view, target.sizes), leaf(Op.PRODUCT, 0, sum_type)
+    k, sums = LoopBuilder(p.view, target.sizes), leaf(Op.PRODUCT, 0, accumulator_type)
     value = cast(formula(k, sums), compute_type(target.dtype))
-    return PLAIN if value is sums else Epilogue(value, tuple(k.loads))
+    return NO_EPILOGUE if value is sums else Epilogue(value, tuple(k.loads))

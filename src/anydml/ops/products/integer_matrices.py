@@ -56,7 +56,7 @@ class _IntegerProduct(MatrixProduct):
         row_zero, weight_zero = (
             self._parameter(p, z, ROWS) if z else None for z in (self.AZeroPointTensor, self.BZeroPointTensor)
         )
-        zero_points, product = (row_zero, weight_zero), Matmul(rows, weights, None, target, is_fitted=True)
+        zero_points, product = (row_zero, weight_zero), Matmul(rows, weights, None, target, is_specialized=True)
         if rows.dtype.itemsize > 1 or weights.dtype.itemsize > 1:  # a single product may overflow 32 bits
             rows, weights = as_float64(p, rows, row_zero), as_float64(p, weights, weight_zero)
             p.add(replace(product, rows=rows, weights=weights, epilogue=epilogue(p, target, FLOAT64, formula)))

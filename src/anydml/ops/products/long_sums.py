@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from anydml.ir.epilogue import PLAIN
+from anydml.ir.epilogue import NO_EPILOGUE
 from anydml.ir.expr import FLOAT64, INT32, INT64, cast, limits
 from anydml.ir.matmul import Matmul, ZeroPoints
 from anydml.ir.program import Program
@@ -38,10 +38,10 @@ def add_in_chunks(p: Program, product: Matmul) -> None:
         if count:
             rows, weights = (_chunks(view, first * CHUNK, count, length) for view in (product.rows, product.weights))
             chunks = replace(product, rows=rows, weights=weights, zero_points=(row_zero, weight_zero))
-            p.add(replace(chunks, target=partials[first : first + count], epilogue=PLAIN))
+            p.add(replace(chunks, target=partials[first : first + count], epilogue=NO_EPILOGUE))
     with p.loop(partials.sizes, reduce=[0]) as k:
         epilogue = product.epilogue.with_axes(lambda view: view[(None,)])
-        k.store(product.target[(None,)], epilogue.within(k, k.sum(cast(k.load(partials), INT64))))
+        k.store(product.target[(None,)], epilogue.apply(k, k.sum(cast(k.load(partials), INT64))))
 
 
 def _chunks(view: View, start: int, count: int, length: int) -> View:

@@ -121,7 +121,7 @@ class Gemm(MatrixProduct, value=54, since="1_0"):
 
         rows, weights = transposed(a) if self.TransA else a, b if self.TransB else transposed(b)
         finish = epilogue(p, target, compute_type(a.dtype), formula)
-        p.add(Matmul(rows, weights, None, target, finish, is_fitted=True))
+        p.add(Matmul(rows, weights, None, target, finish, is_specialized=True))
         if softmax:
             with p.loop(output.sizes, reduce=softmax.axes_of(len(output.sizes))) as k:
                 k.store(output, softmax.formula_over(k, k.load(target)))

@@ -6,8 +6,8 @@ from typing import Any
 from anydml.core import enums
 from anydml.core.tensor import TensorDesc, packed_like
 from anydml.ir.expr import Op
-from anydml.ir.lines import Scan
 from anydml.ir.program import Program
+from anydml.ir.scan_sort import Scan
 from anydml.schema import rules
 from anydml.schema.arguments import to_axis
 from anydml.schema.data_types import FLOATS, INDICES

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anydml.ir.taps import Indices, Table
+from anydml.ir.taps import Indices, TapTable
 
 
 class Sampling(enum.Enum):
@@ -26,7 +26,7 @@ class Sampling(enum.Enum):
 
 def axis_table(
     sampling: Sampling, source_size: int, size: int, scale: float, input_offset: float, output_offset: float
-) -> Table:
+) -> TapTable:
     """The forward table. Output k reads the coordinate (k - output_offset) / scale - input_offset, clamped."""
     step = 1 / exact_scale(scale, source_size, size)
     first = -simplest_fraction(output_offset) * step - simplest_fraction(input_offset)
@@ -38,19 +38,19 @@ def axis_table(
         return _triangles(below + (remainder / denominator).astype(np.float64), float(step), source_size)
     if sampling is not Sampling.LINEAR:
         index = below + (remainder > 0) if sampling is Sampling.CEILING else below
-        return Table.from_taps(rows, index, np.ones(size), size, source_size)
+        return TapTable.from_taps(rows, index, np.ones(size), size, source_size)
     between = remainder > 0  # elsewhere the upper tap would have weight zero, and is not read
     weights = np.concatenate([denominator - remainder, remainder[between]]) / denominator
     row, index = np.concatenate([rows, rows[between]]), np.concatenate([below, below[between] + 1])
-    return Table.from_taps(row, index, weights.astype(np.float64), size, source_size)
+    return TapTable.from_taps(row, index, weights.astype(np.float64), size, source_size)
 
 
-def _triangles(centres: NDArray[np.float64], radius: float, source_size: int) -> Table:
+def _triangles(centres: NDArray[np.float64], radius: float, source_size: int) -> TapTable:
     """The weights of each row add up to 1, also where a part of its triangle lies outside the axis."""
     reach = min(radius * (1 - 2**-40), source_size)  # a weight that is zero but for rounding is not read
     first = np.maximum(np.ceil(centres - reach), 0).astype(np.int64)
     last = np.minimum(np.floor(centres + reach), source_size - 1).astype(np.int64)
-    runs = Table.from_runs(first, last - first + 1, 1, source_size)
+    runs = TapTable.from_ranges(first, last - first + 1, 1, source_size)
     weights = 1 - abs(runs.index - centres[runs.row]) / radius
     return replace(runs, weight=weights / np.bincount(runs.row, weights)[runs.row])
 

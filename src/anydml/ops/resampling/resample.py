@@ -12,7 +12,7 @@ from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, packed_like
 from anydml.core.values import is_real_number, to_float32, to_tuple, to_unsigned_tuple
 from anydml.ir.program import Program
-from anydml.ir.taps import Table, Taps
+from anydml.ir.taps import Taps, TapTable
 from anydml.ops.resampling.coordinates import Sampling, axis_table, simplest_fraction
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
@@ -40,7 +40,7 @@ class _Axis:
     def is_untouched(self) -> bool:
         return self.source_size == self.size and self.scale == 1 and self.input_offset == -self.output_offset
 
-    def table(self, sampling: Sampling) -> Table:
+    def table(self, sampling: Sampling) -> TapTable:
         return axis_table(sampling, self.source_size, self.size, self.scale, self.input_offset, self.output_offset)
 
 

@@ -12,7 +12,7 @@ from anydml.backends.cpu.codegen.memory import vector_type
 from anydml.backends.cpu.codegen.values import Both, Uniform, Value
 from anydml.core.tensor import DType
 from anydml.ir.expr import BOOL, FLOAT64, READS, Expr, Op, is_integer, walk
-from anydml.ir.iteration import Step, evaluate_iterating, updates
+from anydml.ir.iteration import IterationBody, evaluate_iterating, updates
 
 _PLAIN: dict[Op, Callable[..., Value]] = {
     Op.WHERE: Value.select,
@@ -70,7 +70,7 @@ def emit_formulas(
             return Uniform(result := _compute(node, args), result.shuffle([0]))
         return Uniform.spread(_compute(node, singles), lanes)
 
-    def repeat(_: Expr, count: Value, initial: list[Value], step: Step[Value]) -> list[Value]:
+    def repeat(_: Expr, count: Value, initial: list[Value], step: IterationBody[Value]) -> list[Value]:
         variables = [f.variable(value) for value in initial[1:]]
         most = count.single if isinstance(count, Uniform) else count.fold(Value.maximum)
         for turn in f.range(0, most.lane(0).convert("sext", "i64")):

@@ -15,8 +15,8 @@ from anydml.backends.cpu.products.quads import corrected, form_of_bytes
 from anydml.backends.cpu.target import Target
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions import convolutions
-from anydml.ir.decompositions.matmuls import loops_of, with_plain_sums
-from anydml.ir.decompositions.operands import QUADS, Form, staged
+from anydml.ir.decompositions.matmuls import loops_of, with_separate_epilogue
+from anydml.ir.decompositions.operands import QUADS, OperandFormat, staged
 from anydml.ir.expr import FLOAT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
@@ -28,11 +28,11 @@ FEWEST_WEIGHTS = 8  # to a tap of a group. With fewer, most lanes of a product w
 def select_convolution(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     if suits_winograd(convolution) or suits_narrow_groups(convolution, target):
         return _select_by_pixel(convolution, target, threads)
-    if not convolutions.suits_products(convolution, FEWEST_WEIGHTS):
+    if not convolutions.suits_matmuls(convolution, FEWEST_WEIGHTS):
         return _select_sparse(convolution, target, threads)
     if suits_planes(convolution, target):
         return _select_planes(convolution, target, threads)
-    form = form_of_bytes(target) if convolution.is_integral else Form(convolution.sum_type)
+    form = form_of_bytes(target) if convolution.is_integral else OperandFormat(convolution.accumulator_type)
     parts = _as_products(convolution, form)
     return select_parts([*_corrected(parts, convolution)] if form == QUADS else parts, target, threads)
 
@@ -43,11 +43,11 @@ def _select_by_pixel(convolution: Convolution, target: Target, threads: int) -> 
     order = convolutions.channels_last_order(result)
     can_merge_groups = all(view.can_merge(1) for view in (result, *convolution.epilogue.loads))
     if not convolutions.has_channels_last(result) or not can_merge_groups:
-        convolution, turning = with_plain_sums(convolution, order)
+        convolution, turning = with_separate_epilogue(convolution, order)
         last.append(turning)
     if suits_winograd(convolution):
         if not convolutions.has_channels_last(source):
-            source = staged(p, source, None, Form(FLOAT32), convolutions.CHANNELS, order)
+            source = staged(p, source, None, OperandFormat(FLOAT32), convolutions.CHANNELS, order)
         launches = launch_winograd(replace(convolution, source=source), target, threads)
     else:
         launches = launch_narrow_groups(convolution, convolutions.as_matrix(p, convolution.weights), target, threads)
@@ -57,7 +57,11 @@ def _select_by_pixel(convolution: Convolution, target: Target, threads: int) -> 
 
 
 def _select_planes(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
-    p, form, axes = Program({}, {}), Form(convolution.sum_type), tuple(range(len(convolution.source.sizes)))
+    p, form, axes = (
+        Program({}, {}),
+        OperandFormat(convolution.accumulator_type),
+        tuple(range(len(convolution.source.sizes))),
+    )
     padding, convolution = convolutions.with_staged_source(convolution, form, axes)
     phases = [
         replace(phase, weights=staged(p, phase.weights, None, form, 1, (0, *axes[2:], 1)))
@@ -70,7 +74,7 @@ def _select_planes(convolution: Convolution, target: Target, threads: int) -> It
 def _corrected(parts: Sequence[Loop | Matmul], convolution: Convolution) -> Iterator[Loop | Matmul]:
     source_zero, weight_zero = convolution.zero_points
     zero_points = (
-        source_zero and convolutions.with_product_axes(source_zero),
+        source_zero and convolutions.with_matmul_axes(source_zero),
         weight_zero and weight_zero.pick_axes(range(convolutions.SPATIAL)),
     )
     dtypes = convolution.source.dtype, convolution.weights.dtype
@@ -78,18 +82,20 @@ def _corrected(parts: Sequence[Loop | Matmul], convolution: Convolution) -> Iter
         yield from corrected(part, dtypes, zero_points) if isinstance(part, Matmul) else [part]
 
 
-def _as_products(convolution: Convolution, form: Form) -> Sequence[Loop | Matmul]:
+def _as_products(convolution: Convolution, form: OperandFormat) -> Sequence[Loop | Matmul]:
     result, last = convolution.target, []
-    if any(reach.spacing > 1 for reach in convolution.reaches) and not convolutions.has_channels_last(result):
-        convolution, turning = with_plain_sums(convolution, convolutions.channels_last_order(result))
+    if any(window_axis.spacing > 1 for window_axis in convolution.window_axes) and not convolutions.has_channels_last(
+        result
+    ):
+        convolution, turning = with_separate_epilogue(convolution, convolutions.channels_last_order(result))
         last.append(turning)  # once for all phases, each of which would write with gaps
-    channels_last = convolutions.has_channels_last(convolution.source) and not convolution.has_fresh_weights
-    return [*convolutions.as_products(convolution, form, channels_last), *last]
+    channels_last = convolutions.has_channels_last(convolution.source) and not convolution.has_non_constant_weights
+    return [*convolutions.as_matmuls(convolution, form, channels_last), *last]
 
 
 def _select_sparse(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     """For groups with too few weights to fill a product."""
-    if convolution.is_integral and convolutions.is_short(convolution) and convolutions.can_be_padded(convolution):
+    if convolution.is_integral and convolutions.is_unrolled(convolution) and convolutions.can_be_padded(convolution):
         loops, floats = convolutions.in_floats(convolution)
         yield from select_parts(loops, target, threads)
         yield from select_convolution(floats, target, threads)

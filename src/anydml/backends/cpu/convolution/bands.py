@@ -87,7 +87,7 @@ def launch_bands(chain: Chain, target: Target, threads: int) -> Iterator[Launch]
     shared: dict[Hashable, Launch] = {}
     for band in chain.bands:
         parts = list(map(narrowed, chain.convolutions, band, band[1:]))
-        if (shape := (*map(len, band), *(part.reaches for part in parts))) not in shapes:
+        if (shape := (*map(len, band), *(part.window_axes for part in parts))) not in shapes:
             launches = _launches(_detached(parts, places), target, places, shared)
             memory = max(memory, _place_temporaries(launches, places))
             shapes[shape] = len(steps), len(steps) + len(launches), band[-1].start, launches
@@ -131,7 +131,7 @@ def _detached(parts: Sequence[Convolution], places: _Places) -> list[Convolution
     step, result = 1, places.moving(parts[-1].target, 1)
     for part in reversed(parts):
         loads = tuple(places.moving(view, step) for view in part.epilogue.loads)
-        step, source = step * part.reaches[0].stride, part.source
+        step, source = step * part.window_axes[0].stride, part.source
         if part is parts[0]:
             source = places.moving(source, step)
         else:

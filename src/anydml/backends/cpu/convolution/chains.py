@@ -19,7 +19,7 @@ from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.convolution import Convolution
-from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, has_channels_last, suits_products
+from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, has_channels_last, suits_matmuls
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer, Role
 
@@ -52,13 +52,13 @@ def with_chains(primitives: Sequence[Primitive], target: Target, threads: int) -
 
 def narrowed(convolution: Convolution, source_rows: range, rows: range) -> Convolution:
     """Some rows of the first image, which need no more than `source_rows`."""
-    (first, *others), whole = convolution.reaches, slice(None)
+    (first, *others), whole = convolution.window_axes, slice(None)
     source, target = ((slice(1), whole, whole, slice(own.start, own.stop)) for own in (source_rows, rows))
     return replace(
         convolution,
         source=convolution.source[source],
         target=convolution.target[target],
-        reaches=(first._replace(start=first.start + rows.start * first.stride - source_rows.start), *others),
+        window_axes=(first._replace(start=first.start + rows.start * first.stride - source_rows.start), *others),
         epilogue=convolution.epilogue.with_axes(operator.itemgetter(target)),
     )
 
@@ -84,14 +84,14 @@ def _runs(primitives: Sequence[Primitive], target: Target) -> Iterator[dict[int,
 def _keeps_its_sums(convolution: Convolution, target: Target) -> bool:
     """Whether it has a kernel whose order of sums is the same for any part of the image."""
     c, weights, result = convolution, convolution.weights, convolution.target
-    is_plain = not (c.is_integral or c.has_fresh_weights or suits_winograd(c)) and all(
-        r.spacing == 1 for r in c.reaches
+    is_plain = not (c.is_integral or c.has_non_constant_weights or suits_winograd(c)) and all(
+        r.spacing == 1 for r in c.window_axes
     )
-    has_rows = len(c.reaches) > 1 and result.sizes[-1] >= FEWEST_PIXELS
+    has_rows = len(c.window_axes) > 1 and result.sizes[-1] >= FEWEST_PIXELS
     if not (is_plain and has_rows and has_channels_last(result) and result.can_merge(1)):
         return False
     is_one_run = weights[0, 0, 0].count == 1 and c.source.strides[CHANNELS] == 1
-    is_product = suits_products(c, FEWEST_WEIGHTS) and result.sizes[CHANNELS] >= FEWEST_OUTPUTS
+    is_product = suits_matmuls(c, FEWEST_WEIGHTS) and result.sizes[CHANNELS] >= FEWEST_OUTPUTS
     is_product = is_product and not suits_planes(c, target)
     return suits_narrow_groups(c, target) or (is_product and (is_one_run or weights[0, 0].count <= DEPTH_BLOCK))
 
@@ -114,8 +114,11 @@ def _divided(convolutions: Sequence[Convolution], target: Target, threads: int) 
 def _band(convolutions: Sequence[Convolution], rows: range) -> Band:
     band = [rows]
     for convolution in reversed(convolutions):
-        (start, stride, dilation, _), size = convolution.reaches[0], convolution.source.sizes[SPATIAL]
-        reach = (convolution.weights.sizes[SPATIAL] - 1) * dilation
-        first, last = start + band[0][0] * stride + min(reach, 0), start + band[0][-1] * stride + max(reach, 0)
+        (start, stride, dilation, _), size = convolution.window_axes[0], convolution.source.sizes[SPATIAL]
+        window_axis = (convolution.weights.sizes[SPATIAL] - 1) * dilation
+        first, last = (
+            start + band[0][0] * stride + min(window_axis, 0),
+            start + band[0][-1] * stride + max(window_axis, 0),
+        )
         band.insert(0, range(min(max(first, 0), size - 1), min(max(last, 0), size - 1) + 1))
     return tuple(band)

@@ -95,21 +95,21 @@ class NarrowGroups(Kernel):
 
 
 def suits_narrow_groups(convolution: Convolution, target: Target) -> bool:
-    source, weights, reaches = convolution.source, convolution.weights, convolution.reaches
-    (groups, group), lanes = source.sizes[1:SPATIAL], target.lanes(convolution.sum_type)
+    source, weights, window_axes = convolution.source, convolution.weights, convolution.window_axes
+    (groups, group), lanes = source.sizes[1:SPATIAL], target.lanes(convolution.accumulator_type)
     is_narrow = weights.sizes[1] == group < lanes and lanes % group == 0 and groups * group >= lanes // 2
     is_short = weights[0, 0].count <= MOST_TERMS and weights.sizes[-1] * group <= MOST_UNROLLED
-    reach = MOST_PIXELS * reaches[-1].stride + weights.sizes[-1] * abs(reaches[-1].dilation)
-    is_near = (reach * source.strides[-1] + groups * group) * source.dtype.itemsize <= MOST_ZEROS
-    is_dense = source.can_merge(1) and source.merge(1).strides[1] == 1 and all(r.spacing == 1 for r in reaches)
+    window_axis = MOST_PIXELS * window_axes[-1].stride + weights.sizes[-1] * abs(window_axes[-1].dilation)
+    is_near = (window_axis * source.strides[-1] + groups * group) * source.dtype.itemsize <= MOST_ZEROS
+    is_dense = source.can_merge(1) and source.merge(1).strides[1] == 1 and all(r.spacing == 1 for r in window_axes)
     return is_narrow and is_short and is_near and is_dense and not convolution.is_integral
 
 
 def launch_narrow_groups(convolution: Convolution, weights: View, target: Target, threads: int) -> Iterator[Launch]:
     """`weights` is from `as_matrix`. In the target and the epilogue's loads, groups and channels must merge."""
-    source, result, (start, stride, dilation, _) = convolution.source, convolution.target, convolution.reaches[-1]
+    source, result, (start, stride, dilation, _) = convolution.source, convolution.target, convolution.window_axes[-1]
     group, width, taps = source.sizes[CHANNELS], result.sizes[-1], convolution.weights.sizes[-1]
-    channels, lanes = source.sizes[1] * group, target.lanes(convolution.sum_type)
+    channels, lanes = source.sizes[1] * group, target.lanes(convolution.accumulator_type)
     pixels = min(range(min(MOST_PIXELS, width), 0, -1), key=lambda count: (count + 2) * ceil_div(width, count))
     leftmost = min(0, (taps - 1) * dilation)
     reads = tuple(tuple(x * stride + tap * dilation - leftmost for tap in range(taps)) for x in range(pixels))
@@ -161,7 +161,7 @@ def _offsets(convolution: Convolution) -> Array:
     source = convolution.source
     offsets = np.arange(source.sizes[0]).reshape(-1, 1) * source.strides[0]
     is_inside = np.ones(offsets.shape, bool)
-    for axis, (start, stride, dilation, _) in enumerate(convolution.reaches[:-1], SPATIAL):
+    for axis, (start, stride, dilation, _) in enumerate(convolution.window_axes[:-1], SPATIAL):
         positions, taps = (np.arange(view.sizes[axis]) for view in (convolution.target, convolution.weights))
         indices = start + np.add.outer(positions * stride, taps * dilation)
         offsets = offsets[:, None, :, None] + (indices * source.strides[axis])[:, None]

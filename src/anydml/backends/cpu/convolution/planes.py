@@ -71,30 +71,38 @@ class Planes(Kernel):
 
 
 def suits_planes(convolution: Convolution, target: Target) -> bool:
-    (_, outputs, _, *taps), last = convolution.weights.sizes, convolution.reaches[-1]
-    lanes, width = target.lanes(convolution.sum_type), convolution.target.sizes[-1] // last.spacing
+    (_, outputs, _, *taps), last = convolution.weights.sizes, convolution.window_axes[-1]
+    lanes, width = target.lanes(convolution.accumulator_type), convolution.target.sizes[-1] // last.spacing
     return 2 * outputs <= lanes <= width and last.stride == 1 and math.prod(taps) > 1 and not convolution.is_integral
 
 
 def launch_planes(convolution: Convolution, target: Target, threads: int) -> Launch:
     """It has no spacing, and reads only inside the source's rows. The weights are packed with their outputs last."""
-    source, weights, result, reaches = convolution.source, convolution.weights, convolution.target, convolution.reaches
+    source, weights, result, window_axes = (
+        convolution.source,
+        convolution.weights,
+        convolution.target,
+        convolution.window_axes,
+    )
     outputs, width, lanes = weights.sizes[1], result.sizes[-1], target.lanes(source.dtype)
     most = min((target.registers - 1) // (outputs + 1), MOST_VECTORS)
     vectors = ceil_div(row_vectors := ceil_div(width, lanes), ceil_div(row_vectors, most))
     by_image, by_group, by_channel, *by_pixel = byte_strides(source, range(len(source.sizes)))
-    by_tap = [by_channel, *(step * reach.dilation for step, reach in zip(by_pixel, reaches, strict=True))]
+    by_tap = [
+        by_channel,
+        *(step * window_axis.dilation for step, window_axis in zip(by_pixel, window_axes, strict=True)),
+    ]
     steps = (np.arange(size) * step for size, step in zip(weights.sizes[CHANNELS:], by_tap, strict=True))
     offsets = np.asarray(sum(np.ix_(*steps)), np.int64)
 
     outer, views = [0, 1, *range(SPATIAL, len(result.sizes) - 1)], [result, *convolution.epilogue.loads]
-    by_row = [step * reach.stride for step, reach in zip(by_pixel[:-1], reaches, strict=False)]
+    by_row = [step * window_axis.stride for step, window_axis in zip(by_pixel[:-1], window_axes, strict=False)]
     strides = [by_image, by_group, *by_row, 0, *byte_strides(weights, [0]), *[0] * len(by_row)]
     row_count = result.count // (outputs * width)
     nanoseconds = product_nanoseconds(outputs, row_count * width * offsets.size, lanes)
     tasks, share = split_work(row_count, nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
-        "views": [source[:, :, :, *(reach.start for reach in reaches)], weights, *views],
+        "views": [source[:, :, :, *(window_axis.start for window_axis in window_axes)], weights, *views],
         "sizes": [result.sizes[axis] for axis in outer],
         "strides": strides + [stride for view in views for stride in byte_strides(view, outer)],
         "by_output": [stride for view in views for stride in byte_strides(view, [CHANNELS])],

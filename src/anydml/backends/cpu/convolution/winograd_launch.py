@@ -31,8 +31,11 @@ SHORT_BAND, LONG_BAND = 24, 50  # squares to a task where they do, and where the
 
 def suits_winograd(convolution: Convolution) -> bool:
     groups, columns, channels, *taps = convolution.weights.sizes
-    is_dense = all(reach.stride == abs(reach.dilation) == reach.spacing == 1 for reach in convolution.reaches)
-    is_known = convolution.sum_type == FLOAT32 and convolution.has_dense_filter
+    is_dense = all(
+        window_axis.stride == abs(window_axis.dilation) == window_axis.spacing == 1
+        for window_axis in convolution.window_axes
+    )
+    is_known = convolution.accumulator_type == FLOAT32 and convolution.has_dense_filter
     is_large = min(columns, channels) >= FEWEST_CHANNELS and convolution.target.count >= 4 * FEWEST_SQUARES * columns
     is_plane = taps == [3, 3] and min(convolution.target.sizes[SPATIAL:]) > 1
     return is_plane and groups == 1 and is_dense and is_known and is_large
@@ -40,8 +43,8 @@ def suits_winograd(convolution: Convolution) -> bool:
 
 def launch_winograd(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     """The source must have its channels last."""
-    p, source, reaches = Program({}, {}), _by_pixel(convolution.source), convolution.reaches
-    weights = convolution.weights[:, :, :, *(slice(None, None, reach.dilation) for reach in reaches)]
+    p, source, window_axes = Program({}, {}), _by_pixel(convolution.source), convolution.window_axes
+    weights = convolution.weights[:, :, :, *(slice(None, None, window_axis.dilation) for window_axis in window_axes)]
     plain = as_matrix(p, weights)
     transformed = _transformed(p, plain.split(1, 3, 3, source.sizes[-1]))
     views = [_by_pixel(view) for view in (convolution.target, *convolution.epilogue.loads)]
@@ -68,7 +71,7 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
         "source": source,
         "source_sizes": source.sizes[1:3],
         "source_strides": byte_strides(source, range(3)),
-        "starts": [reach.start + min(0, 2 * reach.dilation) for reach in reaches],
+        "starts": [window_axis.start + min(0, 2 * window_axis.dilation) for window_axis in window_axes],
         "zeros": np.zeros(row_bytes, np.uint8),
         "weights": packings[0].outputs[0],
         "plain_weights": packings[1].outputs[0],

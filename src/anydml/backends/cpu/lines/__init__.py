@@ -9,11 +9,11 @@ from anydml.backends.cpu.lines.sort import launch_sort
 from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
-from anydml.ir.decompositions.lines import arranged_lines, lies_across, scan_in_chunks, sort_best_groups
+from anydml.ir.decompositions.scan_sort import coalesced_rows, has_interleaved_rows, scan_in_chunks, sort_best_groups
 from anydml.ir.expr import FLOAT64, Op, is_integer
-from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.program import Primitive
+from anydml.ir.scan_sort import Scan, Sort
 
 FEW_LINES = 4
 LARGE = 1 << 17  # elements
@@ -26,9 +26,9 @@ def select_scan(scan: Scan, target: Target, threads: int) -> Iterator[Launch]:
 
     Floats are multiplied in their own order, since the product of a chunk may overflow where the running one does not.
     """
-    views = arranged_lines([*scan.reads, scan.target])
+    views = coalesced_rows([*scan.reads, scan.target])
     source, length = views[0], scan.source.sizes[-1]
-    is_across = lies_across(source, LEAST_ACROSS)
+    is_across = has_interleaved_rows(source, LEAST_ACROSS)
     tasks = math.prod(source.sizes[:-2]) * ceil_div(source.sizes[-2], STRIP if is_across else 1)
     is_long = length > 2 * CHUNK and (source.dtype == FLOAT64 or (tasks < FEW_LINES and source.count > LARGE))
     if is_long and (scan.reduction == Op.SUM or is_integer(source.dtype)):

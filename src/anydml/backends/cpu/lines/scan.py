@@ -10,9 +10,9 @@ from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
-from anydml.ir.decompositions.lines import running_type
+from anydml.ir.decompositions.scan_sort import scan_accumulator_type
 from anydml.ir.expr import FLOAT64, Op, compute_type, identity
-from anydml.ir.lines import Scan
+from anydml.ir.scan_sort import Scan
 from anydml.ir.view import View
 
 STRIP = 512  # lines that run side by side; their totals stay in the nearest cache
@@ -35,7 +35,7 @@ class _Scanning(Kernel):
         return a + b if self.reduction == Op.SUM else a * b
 
     def neutral(self, f: Function, lanes: int) -> Value:
-        return f.constant(identity(self.reduction, self.dtype), vector_type(running_type(self.dtype), lanes))
+        return f.constant(identity(self.reduction, self.dtype), vector_type(scan_accumulator_type(self.dtype), lanes))
 
     def load(self, view: int, row: Value, step: Value, first: Value, lanes: int, count: Value | None) -> Value:
         access = self.accesses[view]
@@ -52,7 +52,7 @@ class ScanAlong(_Scanning):
     """Each vector is scanned by doubling, apart from the total so far, which thus waits for one addition only."""
 
     def emit_task(self, f: Function, task: Task) -> None:
-        lanes = f.target.lanes(running_type(self.dtype))
+        lanes = f.target.lanes(scan_accumulator_type(self.dtype))
         if self.reduction == Op.PRODUCT_OF and self.dtype == FLOAT64:
             lanes = 1  # two neighbours could overflow where the running product does not
         sizes, strides = task.integers("sizes"), task.table("strides", len(self.accesses))
@@ -78,7 +78,7 @@ class ScanAcross(_Scanning):
     """Each lane has a line of its own, and a strip of lines takes each step together. Limited by memory traffic."""
 
     def emit_task(self, f: Function, task: Task) -> None:
-        lanes, itemsize = f.target.lanes(running_type(self.dtype)), running_type(self.dtype).itemsize
+        lanes, itemsize = f.target.lanes(scan_accumulator_type(self.dtype)), scan_accumulator_type(self.dtype).itemsize
         sizes, strides = task.integers("sizes"), task.table("strides", len(self.accesses))
         steps, across, totals = task.integers("steps"), task.integers("across"), task.worker_memory()
         length, neutral = task.integer("length"), self.neutral(f, lanes)

@@ -11,9 +11,9 @@ from anydml.backends.cpu.codegen.values import I32, Type, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.core.layout import round_up
 from anydml.core.tensor import DType
-from anydml.ir.decompositions.lines import arranged_lines, sort_key
+from anydml.ir.decompositions.scan_sort import coalesced_rows, sort_key
 from anydml.ir.expr import Expr, Op, leaf
-from anydml.ir.lines import Sort
+from anydml.ir.scan_sort import Sort
 
 DIGITS = 256
 MOST_LANES = 16
@@ -164,7 +164,7 @@ def _undefined(like: Value) -> Value:
 
 
 def launch_sort(sort: Sort, threads: int) -> Launch:
-    views = arranged_lines([sort.source.as_bits(), sort.values, sort.indices])
+    views = coalesced_rows([sort.source.as_bits(), sort.values, sort.indices])
     (*sizes, length), kept = views[0].sizes, sort.values.sizes[-1]
     key = sort_key(leaf(Op.LOAD, 0, views[0].dtype), sort)
     capacity = min(2 * kept, length) if 3 * kept < length else length

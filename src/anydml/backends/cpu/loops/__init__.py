@@ -8,7 +8,7 @@ from anydml.backends.cpu.loops.elementwise import launch_elementwise
 from anydml.backends.cpu.loops.rows import launch_row_sums
 from anydml.backends.cpu.loops.splitting import split_loop, sums_along_lanes
 from anydml.backends.cpu.loops.transposing import launch_transposing, turnable
-from anydml.ir.decompositions.loops import crossing_axis
+from anydml.ir.decompositions.loops import transposed_axis
 from anydml.ir.loop import Loop
 
 
@@ -16,7 +16,7 @@ def select_loop(loop: Loop, threads: int) -> Iterator[Launch]:
     for part in split_loop(loop):
         if part.reductions:
             yield (launch_row_sums if sums_along_lanes(part) else launch_column_sums)(part, threads)
-        elif (axis := crossing_axis(part)) is not None and turnable(part, axis):
+        elif (axis := transposed_axis(part)) is not None and turnable(part, axis):
             yield launch_transposing(part, axis, threads)
         else:
             yield launch_elementwise(part, threads)

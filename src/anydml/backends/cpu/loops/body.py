@@ -52,7 +52,7 @@ class Body:
             for view in loop.reads
         ]
         for view in loop.writes:
-            is_whole = view.distinct == view.count and view not in loop.displaced
+            is_whole = view.distinct == view.count and view not in loop.indirect_views
             accesses.append(
                 Access.in_loop(
                     view, is_large and is_whole and suits_streaming(view, -1), is_far and _is_one_stream(view)

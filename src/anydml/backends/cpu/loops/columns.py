@@ -180,7 +180,7 @@ def launch_column_sums(loop: Loop, threads: int) -> Launch:
         number: Access(view.dtype)
         for number, view in enumerate(views)
         if loop.reduced and body.accesses[number].step == Step.STRIDED and view.strides[loop.reduced[-1]] == 1
-        if not view.is_counter and view not in loop.displaced
+        if not view.is_counter and view not in loop.indirect_views
     }
     seen = [Access(compute_type(a.dtype)) if number in turned else a for number, a in enumerate(body.accesses)]
     if turned or columns > LONG_ROW:  # what follows in memory belongs to another block

@@ -19,7 +19,7 @@ from anydml.backends.cpu.loops.body import (
     launch_loop,
     prefetch_leads,
 )
-from anydml.ir.decompositions.loops import crossing_axis
+from anydml.ir.decompositions.loops import transposed_axis
 from anydml.ir.expr import Expr, frontier
 from anydml.ir.loop import Loop, varying
 
@@ -71,7 +71,7 @@ class Elementwise(LoopKernel):
 
 
 def launch_elementwise(loop: Loop, threads: int) -> Launch:
-    axes, crossing = list(range(len(loop.sizes))), crossing_axis(loop)
+    axes, crossing = list(range(len(loop.sizes))), transposed_axis(loop)
     if crossing is not None:
         axes.append(axes.pop(crossing))
     segment = SEGMENT if crossing is None else CROSSING_SEGMENT

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.decompositions.loops import arranged, crossing_axis, reading, reordered
-from anydml.ir.decompositions.sums import PartialSums
+from anydml.ir.decompositions.loops import canonicalized, reordered, transposed_axis, with_nodes_loaded
+from anydml.ir.decompositions.reductions import SplitReduction
 from anydml.ir.expr import Expr, frontier
 from anydml.ir.loop import Loop, Store, stages, varying
 from anydml.ir.view import View, temporary
@@ -32,9 +32,9 @@ def sums_along_lanes(loop: Loop) -> bool:
 
 def split_loop(loop: Loop, first_rewrite: int = 0) -> Iterator[Loop]:
     """Each part meets only the later rewrites, unless it has fewer stages. So this always ends."""
-    loop = arranged(loop)
+    loop = canonicalized(loop)
     rewrites = (_join_short_rows, _share_groups if loop.reductions else _hoist_from_lanes)
-    first_rewrite = max(first_rewrite, 2 - bool(loop.reductions)) if loop.displaced else first_rewrite
+    first_rewrite = max(first_rewrite, 2 - bool(loop.reductions)) if loop.indirect_views else first_rewrite
     for number in range(first_rewrite, len(rewrites)) if math.prod(loop.sizes) >= SMALL_LOOP else ():
         if parts := rewrites[number](loop):
             for part in parts:
@@ -49,7 +49,7 @@ def _with_best_lanes(loop: Loop) -> Loop:
     best = last
     if loop.sizes[last] <= TINY_ROW:
         best = max(reversed(range(last + 1)), key=lambda axis: min(loop.sizes[axis], 4 * TINY_ROW))
-    elif last in loop.reduced and (crossing := crossing_axis(loop)) is not None and crossing not in loop.reduced:
+    elif last in loop.reduced and (crossing := transposed_axis(loop)) is not None and crossing not in loop.reduced:
         best = crossing  # summing one group at a time would fetch each line of that view once for each group
     return reordered(loop, [axis for axis in (*others, last) if axis != best] + [best])
 
@@ -110,7 +110,7 @@ def _hoist_parameters(loop: Loop, along: Collection[int]) -> list[Loop]:
     kept = [temporary(f"parameter{number}", value.dtype, sizes) for number, value in enumerate(values)]
     loads = tuple(replace(view, sizes=sizes) for view in loop.loads)
     first = [Loop(sizes, (), loads, tuple(map(Store, kept, values)))] if values else []
-    return [*first, reading(loop, loop.stores, values, kept)]
+    return [*first, with_nodes_loaded(loop, loop.stores, values, kept)]
 
 
 def _share_groups(loop: Loop) -> list[Loop]:
@@ -139,7 +139,7 @@ def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
     """
     blocks, left = divmod(loop.sizes[axis], length)
     pieces, extra = (length, left) if keep_inner else (blocks, min(left, 1))
-    sums = PartialSums(loop, {axis: pieces + extra})
+    sums = SplitReduction(loop, {axis: pieces + extra})
 
     def part(start: int, outer: int, inner: int, first_piece: int) -> Loop:
         def narrowed(view: View, first: int, *sizes: int) -> View:
@@ -147,10 +147,10 @@ def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
 
         sizes = (*loop.sizes[:axis], outer, inner, *loop.sizes[axis + 1 :])
         kept = (1, inner) if keep_inner else (outer, 1)
-        stores = [Store(narrowed(store.view, start, outer, inner), store.value) for store in sums.stores_at_once]
+        stores = [Store(narrowed(store.view, start, outer, inner), store.value) for store in sums.first_pass_stores]
         stores += [Store(narrowed(view, first_piece, *kept).broadcast(sizes), s) for s, view in sums.partials.items()]
         reduced = tuple(a + (a > axis or (a == axis and not keep_inner)) for a in loop.reduced)
         return Loop(sizes, reduced, tuple(narrowed(view, start, outer, inner) for view in loop.loads), tuple(stores))
 
     loops = [part(0, blocks, length, 0)] + ([part(blocks * length, 1, left, pieces)] if left else [])
-    return loops + sums.finishing_loops()
+    return loops + sums.final_loops()

@@ -54,7 +54,7 @@ def turnable(loop: Loop, axis: int) -> list[int]:
         number
         for number, view in enumerate(loop.loads)
         if loop.sizes[axis] >= LEAST_ROWS and view.strides[axis] == 1 and view.strides[-1] not in (0, 1)
-        if not view.is_counter and view not in loop.displaced
+        if not view.is_counter and view not in loop.indirect_views
     ]
 
 

@@ -39,12 +39,16 @@ def launch_fitted(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
     if not matmul.batch:
         matmul = matmul.with_outer_axes(lambda view: view[(None,)])
     weights = matmul.weights.with_rank(3)
-    (batch, columns, depth), rows, size = weights.sizes, math.prod(matmul.target.sizes[1:-1]), matmul.sum_type.itemsize
+    (batch, columns, depth), rows, size = (
+        weights.sizes,
+        math.prod(matmul.target.sizes[1:-1]),
+        matmul.accumulator_type.itemsize,
+    )
     runs, spans = _runs_and_spans(matmul)
-    tile = Tile.fitting(target, matmul.sum_type, rows, columns)
+    tile = Tile.fitting(target, matmul.accumulator_type, rows, columns)
     width, line_bytes = tile.width(target), tile.line_bytes(target)
     tiles, panels = ceil_div(rows, tile.rows), ceil_div(columns, width)
-    nanoseconds = product_nanoseconds(rows, panels * width * depth, target.lanes(matmul.sum_type))
+    nanoseconds = product_nanoseconds(rows, panels * width * depth, target.lanes(matmul.accumulator_type))
     if batch * nanoseconds < BRIEF_NANOSECONDS and weights.nbytes <= 2 * SMALL_BYTES:
         threads = 1
     sizes = tile.rows, tiles, panels, depth * line_bytes, int(spans[1, 1]) * line_bytes
@@ -90,8 +94,8 @@ def launch_fitted(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
 
 def _runs_and_spans(matmul: Matmul) -> tuple[Array, Array]:
     """The first and the end byte of each run in a row. For each span and for the end, the runs and the depth before."""
-    rows, size = matmul.rows, matmul.sum_type.itemsize
-    axes = list(range(-matmul.depth_rank, 0))
+    rows, size = matmul.rows, matmul.accumulator_type.itemsize
+    axes = list(range(-matmul.k_rank, 0))
     length = rows.sizes[axes.pop()] if rows.strides[-1] == 1 else 1
     steps = [np.arange(rows.sizes[axis]) * rows.strides[axis] for axis in axes]
     lines = np.asarray(sum(np.ix_(*steps)), np.int64).reshape(-1, 1)

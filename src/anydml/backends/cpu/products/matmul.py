@@ -25,8 +25,8 @@ from anydml.backends.cpu.target import Target
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.decompositions import matmuls
-from anydml.ir.decompositions.operands import QUADS, Form, staged
-from anydml.ir.epilogue import PLAIN
+from anydml.ir.decompositions.operands import QUADS, OperandFormat, staged
+from anydml.ir.epilogue import NO_EPILOGUE
 from anydml.ir.expr import INT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul, is_transposed
@@ -55,47 +55,51 @@ def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
 
 
 def _suits_fitted(matmul: Matmul) -> bool:
-    is_packed_ahead = not matmul.has_fresh_weights or not _packs_in_tasks(matmul)
-    return matmul.is_fitted and is_packed_ahead and len(matmul.batch) <= 1 and not _is_turned(matmul)
+    is_packed_ahead = not matmul.has_non_constant_weights or not _packs_in_tasks(matmul)
+    return matmul.is_specialized and is_packed_ahead and len(matmul.batch) <= 1 and not _is_turned(matmul)
 
 
 def _has_packed_row(matmul: Matmul) -> bool:
     """Whether one row is best multiplied by packed weights. Those of half precision would be twice as large."""
-    is_prepared = not matmul.has_fresh_weights and math.prod(matmul.batch) == 1 and matmul.target.sizes[-1] > 1
+    is_prepared = not matmul.has_non_constant_weights and math.prod(matmul.batch) == 1 and matmul.target.sizes[-1] > 1
     return is_prepared and matmul.weights.dtype.itemsize != 2
 
 
 def _select_vector_product(matmul: Matmul, threads: int) -> Iterator[Launch]:
-    if matmul.is_integral or not suits_one_row(tidy := matmuls.tidied(matmul)):
+    if matmul.is_integral or not suits_one_row(tidy := matmuls.canonicalized(matmul)):
         yield from select_loop(matmuls.as_loop(matmul), threads)
-    elif tidy.epilogue == PLAIN and tidy.target.dtype == tidy.sum_type and tidy.target.strides[-1] == 1:
+    elif tidy.epilogue == NO_EPILOGUE and tidy.target.dtype == tidy.accumulator_type and tidy.target.strides[-1] == 1:
         yield launch_one_row(tidy, threads)
     else:
-        plain, finishing = matmuls.with_plain_sums(tidy)
+        plain, finishing = matmuls.with_separate_epilogue(tidy)
         yield launch_one_row(plain, threads)
         yield from select_loop(finishing, threads)
 
 
 def _plainer(matmul: Matmul, target: Target) -> list[Loop | Matmul]:
     """One step towards what the kernel takes, or nothing if it is there."""
-    rows, result, dtype = matmul.rows, matmul.target, matmul.sum_type
+    rows, result, dtype = matmul.rows, matmul.target, matmul.accumulator_type
     if matmul.is_integral and rows.dtype != INT32:
-        loops, packed = matmuls.in_form(matmul, form := form_of_bytes(target))
+        loops, packed = matmuls.in_format(matmul, form := form_of_bytes(target))
         dtypes = rows.dtype, matmul.weights.dtype
         return [*loops, *(corrected(packed, dtypes, matmul.zero_points) if form == QUADS else [packed])]
-    if matmul.is_fitted and (tidy := matmuls.tidied(matmul)) != matmul:
+    if matmul.is_specialized and (tidy := matmuls.canonicalized(matmul)) != matmul:
         return [tidy]
-    is_across = matmul.is_fitted and result.strides[-1] > 1 and 1 in result.strides[:-1]
-    can_swap = is_across and matmul.depth_rank == 1 and result.strides[-2] == 1 and 1 in rows.strides[-2:]
+    is_across = matmul.is_specialized and result.strides[-1] > 1 and 1 in result.strides[:-1]
+    can_swap = is_across and matmul.k_rank == 1 and result.strides[-2] == 1 and 1 in rows.strides[-2:]
     can_swap &= not (matmul.is_integral and target.multiplies_bytes)  # only the rows' bytes are unsigned
-    can_swap = can_swap and (matmul.has_fresh_weights or rows.strides[-2] == 1)  # or the rows would be turned to pack
+    can_swap = can_swap and (
+        matmul.has_non_constant_weights or rows.strides[-2] == 1
+    )  # or the rows would be turned to pack
     if can_swap and result.sizes[-2] >= min(matmul.row_count, SHORTEST_SWAPPED):
-        return [matmuls.swapped(matmul)]
+        return [matmuls.transposed(matmul)]
     if is_across or (_span(matmul) < matmul.weights.sizes[-1] and result.dtype != dtype):
-        return [*matmuls.with_plain_sums(matmul)]
-    is_readable = matmul.depth_rank > 1 or Access.along(rows, -1).step == Step.CONTIGUOUS
+        return [*matmuls.with_separate_epilogue(matmul)]
+    is_readable = matmul.k_rank > 1 or Access.along(rows, -1).step == Step.CONTIGUOUS
     if not _is_turned(matmul) and (rows.dtype != dtype or not is_readable):
-        copy = staged(p := Program({}, {}), rows, None, Form(dtype), len(rows.sizes) - 1, range(len(rows.sizes)))
+        copy = staged(
+            p := Program({}, {}), rows, None, OperandFormat(dtype), len(rows.sizes) - 1, range(len(rows.sizes))
+        )
         return [*matmuls.loops_of(p), replace(matmul, rows=copy)]
     return []
 
@@ -105,7 +109,7 @@ def _is_turned(matmul: Matmul) -> bool:
 
 
 def _packs_in_tasks(matmul: Matmul) -> bool:
-    return bool(matmul.batch) or (matmul.has_fresh_weights and matmul.row_count < MANY_ROWS)
+    return bool(matmul.batch) or (matmul.has_non_constant_weights and matmul.row_count < MANY_ROWS)
 
 
 def _span(matmul: Matmul) -> int:
@@ -116,7 +120,7 @@ def _span(matmul: Matmul) -> int:
 
 def _offsets(matmul: Matmul) -> Array:
     """Of each element in a row, in bytes."""
-    axes = range(-matmul.depth_rank, 0)
+    axes = range(-matmul.k_rank, 0)
     steps = (
         np.arange(matmul.rows.sizes[a]) * stride
         for a, stride in zip(axes, byte_strides(matmul.rows, axes), strict=True)
@@ -125,7 +129,7 @@ def _offsets(matmul: Matmul) -> Array:
 
 
 def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
-    rows, weights, result, dtype = matmul.rows, matmul.weights, matmul.target, matmul.sum_type
+    rows, weights, result, dtype = matmul.rows, matmul.weights, matmul.target, matmul.accumulator_type
     (columns, depth), span, lanes, is_turned = (
         weights.sizes[-2:],
         _span(matmul),
@@ -134,7 +138,7 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     )
     vectors, views = panel_vectors(target, columns, lanes), [rows, result, *matmul.epilogue.loads]
     kernel = PackedMatmul(
-        MicroKernel(dtype, vectors, matmul.depth_rank > 1),
+        MicroKernel(dtype, vectors, matmul.k_rank > 1),
         Access.along(result, -1),
         Access(rows.dtype) if is_turned else None,
         PackWeights.suiting(weights) if _packs_in_tasks(matmul) else None,
@@ -159,7 +163,7 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     nanoseconds = product_nanoseconds(row_count, panels * width * depth, lanes)
     own_threads, blocks = ceil_div(threads, batch), ceil_div(panels * panel_bytes, BLOCK_BYTES)
     # Threads divide the weights before the rows, so that each has fewer to cache, unless each would turn them again.
-    divides_rows = is_turned or (matmul.is_fitted and row_count >= 2 * columns and not kernel.packing)
+    divides_rows = is_turned or (matmul.is_specialized and row_count >= 2 * columns and not kernel.packing)
     block_panels = ceil_div(panels, blocks if divides_rows else round_up(blocks, own_threads))
     blocks = ceil_div(panels, block_panels)
     share = split_work(row_count, nanoseconds / blocks, ceil_div(own_threads, blocks))[1]

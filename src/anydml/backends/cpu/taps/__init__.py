@@ -11,14 +11,14 @@ from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.taps.across import launch_across
 from anydml.backends.cpu.taps.along import launch_along
 from anydml.backends.cpu.target import Target
-from anydml.ir.decompositions.taps import in_short_sums, in_whole_planes, with_channels_in_rows
+from anydml.ir.decompositions.taps import in_short_reductions, in_whole_planes, with_channels_in_rows
 from anydml.ir.taps import Taps
 
 SHORT_ROW = 20  # chosen by pooling and by the 2x gradients, on planes of 8 to 35 a side, on Skylake
 
 
 def select_taps(taps: Taps, target: Target, threads: int) -> Iterator[Launch]:
-    for part in in_short_sums(taps):
+    for part in in_short_reductions(taps):
         yield _launch_planes(part, target, threads) or _launch(part, target, threads)
 
 

@@ -18,7 +18,7 @@ from anydml.backends.cpu.taps.turning import emit_turned, plan_turned
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.taps import Table, Taps
+from anydml.ir.taps import Taps, TapTable
 
 PERMUTED_ROWS = 4
 HELD_ELEMENTS = 16384  # of all the rows that are worked on at a time, which bounds the scratch
@@ -66,7 +66,7 @@ class TapsAlongRows(Kernel):
             finish_streaming(f)
 
 
-def launch_along(taps: Taps, tables: Sequence[Table], target: Target, threads: int) -> Launch | None:
+def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads: int) -> Launch | None:
     """Several tables follow one another in the worker's memory, on whole rows. None where vectors cannot serve."""
     lanes, row_count = target.lanes(taps.dtype), math.prod(taps.target.sizes[:-1])
     turns = row_count >= lanes and _suits_turning(tables[-1], target)
@@ -77,7 +77,7 @@ def launch_along(taps: Taps, tables: Sequence[Table], target: Target, threads: i
     return _launch(taps, passes, rows, turns, target, threads) if len(passes) == len(tables) else None
 
 
-def _suits_turning(table: Table, target: Target) -> bool:
+def _suits_turning(table: TapTable, target: Target) -> bool:
     """AVX-512 picks from 32 elements at once. AVX2's 8 serve every lane only where the row grows, as timed on Zen 3."""
     return target.vector_bytes == 16 or (target.vector_bytes == 32 and table.size <= table.source_size)
 

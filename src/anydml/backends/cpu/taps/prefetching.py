@@ -15,7 +15,7 @@ from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Task
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, extent
-from anydml.ir.taps import Table, Taps
+from anydml.ir.taps import Taps, TapTable
 
 LEAD_BYTES = 32768  # beyond the furthest tap; chosen by the 2x gradients on Zen 4
 _FRACTION_BITS = 10  # the cursor counts in parts of a byte, so that it does not drift
@@ -41,7 +41,7 @@ def plan_cursor(taps: Taps, width: int, loops: Sequence[InnerLoop]) -> tuple[tup
     return tuple(ceil_div(pace, CACHE_LINE << _FRACTION_BITS) for pace in paces), [lead, row_pace, *paces]
 
 
-def _furthest_reach(table: Table) -> int:
+def _furthest_reach(table: TapTable) -> int:
     """How far a tap may lie ahead of an even progress through the source."""
     return int((table.index + 1 - table.row * table.source_size // table.size).max())
 

@@ -9,14 +9,14 @@ from anydml.backends.cpu.codegen.values import Value
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
-from anydml.ir.taps import Table
+from anydml.ir.taps import TapTable
 
 MAX_SPAN = 8192  # source elements behind one vector of outputs
 
 
 @dataclass(frozen=True)
 class Vectors:
-    table: Table
+    table: TapTable
     dtype: DType
     first_taps: Array  # for each vector and lane
     end_taps: Array
@@ -58,7 +58,7 @@ class Pass(NamedTuple):
     weights: Value
 
 
-def in_vectors(table: Table, dtype: DType, lanes: int, segment: int | None) -> Vectors | None:
+def in_vectors(table: TapTable, dtype: DType, lanes: int, segment: int | None) -> Vectors | None:
     """None where a vector's taps lie too far apart. Segments have about so many elements, or else a whole row."""
     count = ceil_div(table.size, lanes)
     bounds = np.pad(table.start, (0, count * lanes - table.size), mode="edge")

@@ -11,7 +11,7 @@ from anydml.backends.cuda.codegen.instructions import rounded_in_pairs
 from anydml.backends.cuda.codegen.normal import quick_normal_cdf
 from anydml.core.tensor import DType
 from anydml.ir.expr import BOOL, FLOAT32, Expr, Op, is_integer
-from anydml.ir.iteration import Step, evaluate_iterating
+from anydml.ir.iteration import IterationBody, evaluate_iterating
 
 _IN_LIBDEVICE = (
     *(Op.FLOOR, Op.SQRT, Op.EXP, Op.EXPM1, Op.LOG, Op.LOG1P, Op.ERF, Op.SIN, Op.COS, Op.TAN, Op.ASIN, Op.ACOS, Op.ATAN),
@@ -47,7 +47,7 @@ _FLOAT32_TEMPLATES = {**_TEMPLATES, Op.DIVIDE: "tl.div_rn({0}, {1})", Op.SQRT: "
 _INTEGER_TEMPLATES = {**_TEMPLATES, Op.MULTIPLY_ADD: "{0} * {1} + {2}"}
 
 Shortcuts = Mapping[Op, Callable[..., str]]
-Repeat = Callable[[Expr, str, list[str], Step[str]], list[str]]
+Repeat = Callable[[Expr, str, list[str], IterationBody[str]], list[str]]
 
 
 def _never_iterates(*_: object) -> list[str]:

@@ -16,13 +16,13 @@ from anydml.ir.decompositions.convolutions import (
     CHANNELS,
     SPATIAL,
     as_loops,
-    as_products,
+    as_matmuls,
     channels_last_order,
-    suits_products,
+    suits_matmuls,
     with_staged_source,
 )
 from anydml.ir.decompositions.matmuls import loops_of
-from anydml.ir.decompositions.operands import Form, staged
+from anydml.ir.decompositions.operands import OperandFormat, staged
 from anydml.ir.loop import Loop
 from anydml.ir.program import Program, with_views
 from anydml.ir.view import View
@@ -32,7 +32,7 @@ NARROW_GROUP = 4  # channels
 
 
 def select_convolution(convolution: Convolution, target: Target, backwards: bool) -> Iterator[Launch]:
-    if not suits_products(convolution, FEWEST_WEIGHTS):
+    if not suits_matmuls(convolution, FEWEST_WEIGHTS):
         yield from select_parts(as_loops(convolution), target)
         return
     if _suits_kernel(convolution):
@@ -42,8 +42,8 @@ def select_convolution(convolution: Convolution, target: Target, backwards: bool
             yield launch_convolution(prepared, tiling, target, backwards)
             return
     dtype = convolution.source.dtype
-    form = HALVES if convolution.is_integral else Form(dtype, VECTOR_BYTES // dtype.itemsize)
-    yield from select_parts(as_products(convolution, form, channels_last=not _reads_planes(convolution)), target)
+    form = HALVES if convolution.is_integral else OperandFormat(dtype, VECTOR_BYTES // dtype.itemsize)
+    yield from select_parts(as_matmuls(convolution, form, channels_last=not _reads_planes(convolution)), target)
 
 
 def _order_by_groups(convolution: Convolution) -> Sizes | None:
@@ -64,7 +64,7 @@ def _reads_planes(convolution: Convolution) -> bool:
 
 
 def _suits_kernel(convolution: Convolution) -> bool:
-    source, is_forward = convolution.source, all(reach.spacing == 1 for reach in convolution.reaches)
+    source, is_forward = convolution.source, all(window_axis.spacing == 1 for window_axis in convolution.window_axes)
     is_half = source.dtype.itemsize == 2 and not convolution.is_integral and convolution.weights.dtype == source.dtype
     return is_half and is_forward and (source.strides[CHANNELS] == 1 or not _reads_planes(convolution))
 
@@ -76,8 +76,10 @@ def _tidied(convolution: Convolution) -> Convolution:
         return replace(view, strides=view.steps)
 
     sizes = convolution.target.sizes[SPATIAL:]
-    reaches = tuple(r if n > 1 else r._replace(stride=0) for r, n in zip(convolution.reaches, sizes, strict=True))
-    return replace(with_views(convolution, tidy), reaches=reaches)
+    window_axes = tuple(
+        r if n > 1 else r._replace(stride=0) for r, n in zip(convolution.window_axes, sizes, strict=True)
+    )
+    return replace(with_views(convolution, tidy), window_axes=window_axes)
 
 
 def _prepared(convolution: Convolution) -> tuple[list[Loop], Convolution]:
@@ -87,7 +89,7 @@ def _prepared(convolution: Convolution) -> tuple[list[Loop], Convolution]:
     """
     p, source, weights = Program({}, {}), convolution.source, convolution.weights
     channels, vector = source.sizes[CHANNELS], VECTOR_BYTES // source.dtype.itemsize
-    form = Form(source.dtype, vector // 2 if 2 * channels <= vector else vector)
+    form = OperandFormat(source.dtype, vector // 2 if 2 * channels <= vector else vector)
     steps = [source.strides[axis] for axis in (1, *pixel_axes(source))]
     has_vectors = source.strides[CHANNELS] == 1 and math.gcd(channels, *steps) % form.multiple == 0
     loops: list[Loop] = []

@@ -7,21 +7,21 @@ from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import every, flat_offset, scaled, total
 from anydml.backends.cuda.convolution.tilings import pixel_axes
 from anydml.ir.convolution import Convolution
-from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, spans_of
+from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, input_ranges
 
 MOST_FLAGS = 30  # taps, added up over the axes that need masks
 
 
 def can_be_masked(convolution: Convolution) -> bool:
     """Not with more taps than flags, or where padding would take an index far from the source."""
-    sizes = zip(spans_of([convolution]), convolution.source.sizes[SPATIAL:], strict=True)
+    sizes = zip(input_ranges([convolution]), convolution.source.sizes[SPATIAL:], strict=True)
     is_near = all(span.start >= -size - MOST_FLAGS and span.stop <= 2 * size + MOST_FLAGS for span, size in sizes)
     return is_near and sum(convolution.weights.sizes[axis] for axis in _padded_axes(convolution)) <= MOST_FLAGS
 
 
 def _padded_axes(convolution: Convolution) -> list[int]:
     sizes = convolution.source.sizes
-    return [a for a, span in enumerate(spans_of([convolution]), SPATIAL) if span.start < 0 or span.stop > sizes[a]]
+    return [a for a, span in enumerate(input_ranges([convolution]), SPATIAL) if span.start < 0 or span.stop > sizes[a]]
 
 
 class Windows:
@@ -35,10 +35,10 @@ class Windows:
         self._k, self._convolution, self._exists = k, convolution, exists
         self._unsigned = f"tl.u{k.index_type.name}"
         source, target = convolution.source, convolution.target
-        steps = list(zip(source.strides[SPATIAL:], convolution.reaches, strict=True))
-        strides = (*source.strides[:SPATIAL], *(step * reach.stride for step, reach in steps))
+        steps = list(zip(source.strides[SPATIAL:], convolution.window_axes, strict=True))
+        strides = (*source.strides[:SPATIAL], *(step * window_axis.stride for step, window_axis in steps))
         corner = flat_offset(k, replace(source, sizes=target.sizes, strides=strides), pixel_axes(target), pixels, True)
-        shift = sum(step * reach.start for step, reach in steps)
+        shift = sum(step * window_axis.start for step, window_axis in steps)
         self._corners = k.let("corners", f"{start} + ({pixels} * 0 + {corner} + {shift})")
         self._first_flags: dict[int, int] = {}  # of each padded axis. Flag 1 is always set, for lanes past a row's end
         flags, next_flag = ["1"], 2
@@ -52,7 +52,7 @@ class Windows:
 
     def _flags_along(self, axis: int, pixels: str) -> list[str]:
         convolution, sizes = self._convolution, self._convolution.target.sizes
-        (start, stride, dilation, _), size = convolution.reaches[axis - SPATIAL], convolution.source.sizes[axis]
+        (start, stride, dilation, _), size = convolution.window_axes[axis - SPATIAL], convolution.source.sizes[axis]
         moved = self._k.let("moved", f"{pixels} // {math.prod(sizes[axis + 1 :])} % {sizes[axis]} * {stride}")
         return [
             f"tl.where(({moved} + {first}).to({self._unsigned}) < {size}, 0, {self._first_flags[axis] << tap})"
@@ -66,10 +66,12 @@ class Windows:
         terms, length = k.let("terms", f"{first} + {k.lanes(depth, 1)}"), math.prod(sizes[CHANNELS:])
         tap, channels = self._tap_and_channels(first, terms, depth)
         offsets, flags = [channels], []
-        for axis, reach in enumerate(convolution.reaches, SPATIAL):
+        for axis, window_axis in enumerate(convolution.window_axes, SPATIAL):
             index = f"{tap} // {math.prod(sizes[axis + 1 :])}" + f" % {sizes[axis]}" * (axis > SPATIAL)
             index = k.let("tap", f"({index}).to({type_name(k.index_type)})") if sizes[axis] > 1 else "0"
-            offsets.append(scaled(index, convolution.source.strides[axis] * reach.dilation) if index != "0" else "0")
+            offsets.append(
+                scaled(index, convolution.source.strides[axis] * window_axis.dilation) if index != "0" else "0"
+            )
             if axis in self._first_flags:
                 flags.append(f"tl.full([], {self._first_flags[axis]}, tl.int32) << tl.cast({index}, tl.int32)")
         is_term = f"{terms} < {length}" if length % depth else None

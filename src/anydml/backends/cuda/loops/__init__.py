@@ -11,8 +11,8 @@ from anydml.backends.cuda.loops.groups import COLUMN_VECTORS, fits_one_chunk, ti
 from anydml.backends.cuda.loops.sums import launch_sums
 from anydml.backends.cuda.loops.tiling import is_small, vector_length
 from anydml.backends.cuda.target import Target
-from anydml.ir.decompositions.loops import arranged
-from anydml.ir.decompositions.sums import PartialSums
+from anydml.ir.decompositions.loops import canonicalized
+from anydml.ir.decompositions.reductions import SplitReduction
 from anydml.ir.loop import Loop, Store
 
 SHORT_ROW = 32  # vectors; a plane with fewer is summed across the batch first
@@ -20,7 +20,7 @@ MIN_ROWS = 32  # to each partial sum, which keeps their traffic small
 
 
 def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iterator[Launch]:
-    loop = arranged(loop)
+    loop = canonicalized(loop)
     if not loop.reduced:
         yield launch_elementwise([loop], target, backwards=is_later_pass)
         return
@@ -39,12 +39,12 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
     axes, chunk_axis = range(len(loop.sizes)), loop.reduced[0]
     pieces = {chunk_axis: tiling.chunks} | {axis: loop.sizes[axis] for axis in loop.reduced[len(first.reduced) :]}
     # Programs that run side by side write side by side.
-    sums = PartialSums(loop, pieces, sorted(axes, key=lambda axis: (axis == chunk_axis) == (tiling.summed == 1)))
+    sums = SplitReduction(loop, pieces, sorted(axes, key=lambda axis: (axis == chunk_axis) == (tiling.summed == 1)))
     first_chunk = (*[slice(None)] * chunk_axis, slice(1))
     partial_stores = [Store(view[first_chunk].broadcast(loop.sizes), node) for node, view in sums.partials.items()]
     chunk_stride = next(iter(sums.partials.values())).strides[chunk_axis]
-    yield launch_sums(replace(first, stores=(*sums.stores_at_once, *partial_stores)), tiling, target, chunk_stride)
-    for later in sums.finishing_loops():
+    yield launch_sums(replace(first, stores=(*sums.first_pass_stores, *partial_stores)), tiling, target, chunk_stride)
+    for later in sums.final_loops():
         yield from select_loop(later, target, is_later_pass=True)
 
 

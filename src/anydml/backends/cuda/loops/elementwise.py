@@ -10,7 +10,7 @@ from anydml.backends.cuda.loops.tiles import Tiles, changes_along_lanes, slow_pa
 from anydml.backends.cuda.loops.tiling import WARPS, Side, Tiling, is_small, size_of, vector_length
 from anydml.backends.cuda.target import LINE_BYTES, VECTOR_BYTES, WARP, Target
 from anydml.core.layout import ceil_div
-from anydml.ir.decompositions.loops import crossing_axis
+from anydml.ir.decompositions.loops import transposed_axis
 from anydml.ir.expr import Expr, Op, walk
 from anydml.ir.loop import Loop
 from anydml.ir.printer import describe
@@ -81,7 +81,7 @@ class _Elementwise(Tiles):
 def tile_elementwise(loop: Loop) -> Tiling:
     axes, run = tuple(range(len(loop.sizes))), None
     sizes = {first: size_of(loop, axes[first:]) for first in axes}
-    if (crossing := crossing_axis(loop)) is not None:  # each view moves whole lines, and Triton transposes between
+    if (crossing := transposed_axis(loop)) is not None:  # each view moves whole lines, and Triton transposes between
         others, tile = tuple(axis for axis in axes if axis != crossing), TRANSPOSED_TILE
         if loop.sizes[crossing] <= SHORT_CROSSING < loop.sizes[-1]:
             outer, inner = axes[crossing : crossing + 1], others
@@ -107,7 +107,7 @@ def tile_elementwise(loop: Loop) -> Tiling:
 
 def _vectors_to_a_thread(loop: Loop) -> int:
     """One keeps memory busy, unless the programs end faster than they can be started, or mostly compute."""
-    if len(loop.sizes) > 1 or loop.displaced or is_small(loop):
+    if len(loop.sizes) > 1 or loop.indirect_views or is_small(loop):
         return 1
     if any(node.op in _COSTLY for node in walk(loop.values)):
         return VECTORS_OF_COSTLY

@@ -38,7 +38,9 @@ def _are_pieces(a: Primitive, b: Primitive) -> bool:
     if any(view.buffer in written for view in a.reads + b.reads):
         return False
     shared = _sharing(a.writes, b.writes) or _sharing(a.reads, b.reads)
-    return bool(shared) and all(x not in a.displaced and y not in b.displaced and _are_apart(x, y) for x, y in shared)
+    return bool(shared) and all(
+        x not in a.indirect_views and y not in b.indirect_views and _are_apart(x, y) for x, y in shared
+    )
 
 
 def _sharing(these: tuple[View, ...], those: tuple[View, ...]) -> list[tuple[View, View]]:

@@ -14,7 +14,7 @@ from anydml.backends.cuda.codegen.formulas import emit_formulas, power_or_square
 from anydml.backends.cuda.codegen.indexing import every, flat_offset, merged, total
 from anydml.backends.cuda.loops.tiling import Tiling, vector_length
 from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, evaluate, walk
-from anydml.ir.iteration import Step, is_turn
+from anydml.ir.iteration import IterationBody, is_iteration_counter
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import View
 
@@ -30,7 +30,7 @@ def changes_along_lanes(loop: Loop, *roots: Expr) -> bool:
 
 
 def slow_paths(loop: Loop) -> list[str]:
-    views = [view for view in loop.reads + loop.writes if not view.is_counter and view not in loop.displaced]
+    views = [view for view in loop.reads + loop.writes if not view.is_counter and view not in loop.indirect_views]
     is_scattered = any(view.distinct == view.count > 1 and 1 not in view.strides for view in views)
     return ["one element at a time, since no axis of a tensor is contiguous"] if is_scattered else []
 
@@ -43,7 +43,7 @@ class Tiles:
         self._inside: set[str | None] = {None}  # the indices that need no mask
         # Dividing by a number that only comes at run time is too slow to do for each element.
         inner = tiling.sides[1].axes
-        self._has_fixed_sizes = bool(loop.displaced or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop)))
+        self._has_fixed_sizes = bool(loop.indirect_views or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop)))
         self._is_whole = tiling.summed is not None and tiling.sides[tiling.summed].turns == tiling.chunks == 1
         self._spans = self._find_spans(tiling.summed)
         # Programs that run together work close together in memory: on the same chunk of neighbouring groups.
@@ -57,7 +57,7 @@ class Tiles:
         """For each node, the sides along which it changes."""
 
         def rule(node: Expr, args: list[set[int]]) -> set[int]:
-            if node.op == Op.RESULT or (node.op == Op.CARRIED and not is_turn(node)):
+            if node.op == Op.RESULT or (node.op == Op.CARRIED and not is_iteration_counter(node)):
                 return {0, 1}
             if node.op in REDUCTIONS:
                 return {0, 1} - {summed}
@@ -152,7 +152,9 @@ class Tiles:
         other = "" if _always_holds(node.args[1]) else ", other=0"
         return self._widened(node, k.let("gathered", f"tl.load({address}, {mask}{other})"))
 
-    def _repeat(self, indices: Indices, node: Expr, count: str, initial: list[str], step: Step[str]) -> list[str]:
+    def _repeat(
+        self, indices: Indices, node: Expr, count: str, initial: list[str], step: IterationBody[str]
+    ) -> list[str]:
         """The whole tile takes as many turns as its busiest lane. The turn stays a scalar, for the loads' sake."""
         k, turns, shape = self._k, node.args[0], self._shape()
         if turns.op != Op.CONSTANT:

@@ -31,8 +31,8 @@ from anydml.backends.cuda.products.tilings import (
 from anydml.backends.cuda.target import VECTOR_BYTES, Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.decompositions import matmuls
-from anydml.ir.decompositions.operands import Form
-from anydml.ir.epilogue import PLAIN
+from anydml.ir.decompositions.operands import OperandFormat
+from anydml.ir.epilogue import NO_EPILOGUE
 from anydml.ir.expr import FLOAT32, FLOAT64
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul, is_transposed
@@ -45,7 +45,7 @@ LARGE_TARGET = 1 << 18  # elements, for a product in chunks
 SHORT_ROW = 128  # up to here a large split tile is mostly its epilogue, which small ones overlap with others' loads
 
 CHUNKED_DEPTH = 1024  # from which on a fitted product with few tiles is taken in chunks
-HALVES = Form(np.dtype(np.float16), VECTOR_BYTES // 2)  # which hold the difference of two bytes exactly
+HALVES = OperandFormat(np.dtype(np.float16), VECTOR_BYTES // 2)  # which hold the difference of two bytes exactly
 
 
 def select_parts(parts: Sequence[Loop | Matmul], target: Target) -> Iterator[Launch]:
@@ -55,21 +55,21 @@ def select_parts(parts: Sequence[Loop | Matmul], target: Target) -> Iterator[Lau
 
 def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterator[Launch]:
     """`splits` supplies the operands that are already split, and collects the new ones."""
-    if not matmul.is_fitted:
+    if not matmul.is_specialized:
         yield from _for_any_length(matmul, target, splits)
     elif matmuls.is_vector_product(matmul) and not streams_one_row(matmul):
         yield from select_loop(matmuls.as_loop(matmul), target)
     elif any(matmul.zero_points) or np.uint8 in (matmul.rows.dtype, matmul.weights.dtype):
-        loops, centred = matmuls.in_form(matmul, HALVES)
+        loops, centred = matmuls.in_format(matmul, HALVES)
         yield from select_parts([*loops, centred], target)
     else:
-        yield from _fitted(matmuls.tidied(matmul), target, splits)
+        yield from _fitted(matmuls.canonicalized(matmul), target, splits)
 
 
 def _for_any_length(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterator[Launch]:
     matmul = replace(matmul, rows=_as_if_longer(matmul.rows))
     rows, weights, result, dtype = matmul.rows, matmul.weights, matmul.target, matmul.rows.dtype
-    in_chunks = len(rows.sizes) == 2 and is_transposed(rows) and not matmul.bias and matmul.epilogue == PLAIN
+    in_chunks = len(rows.sizes) == 2 and is_transposed(rows) and not matmul.bias and matmul.epilogue == NO_EPILOGUE
     is_large = result.count >= LARGE_TARGET if in_chunks else rows[0].count * weights.sizes[0] >= LARGE_PRODUCT
     large = HALF_TILE if dtype != FLOAT32 else SPLIT_TILE if in_chunks or rows.sizes[-1] > SHORT_ROW else SMALL_TILE
     may_be_one_row = rows.sizes[1:-1] == (1,) and weights.count <= FEW_WEIGHTS  # as when a stream goes step by step
@@ -78,7 +78,7 @@ def _for_any_length(matmul: Matmul, target: Target, splits: dict[View, Split]) -
     room = target.multiprocessors * min(int(target.shared_bytes // tiling.shared_bytes(matmul)), 4)
     chunk = chunk_length(rows.sizes[-1], tiling.count(matmul), room) if in_chunks else None
     chunks = ceil_div(rows.sizes[-1], chunk or rows.sizes[-1])
-    partials = temporary("partial products", matmul.sum_type, (chunks, *result.sizes)) if chunks > 1 else None
+    partials = temporary("partial products", matmul.accumulator_type, (chunks, *result.sizes)) if chunks > 1 else None
     yield from _launches(matmul, tiling, chunk, partials, target, splits if dtype == FLOAT32 else None)
     if partials:
         yield launch_adding(partials, result, target)
@@ -92,7 +92,7 @@ def _fitted(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterat
     if length < CHUNKED_DEPTH or chunk >= length:
         yield from _launches(matmul, tiling, None, None, target, own_splits)
         return
-    partials, adding = matmuls.with_partial_sums(matmul, ceil_div(length, chunk))
+    partials, adding = matmuls.split_k(matmul, ceil_div(length, chunk))
     yield from _launches(matmul, tiling, chunk, partials, target, own_splits)
     yield from select_loop(adding, target)
 
@@ -114,7 +114,7 @@ def _launches(
             yield from launches
     views = [*matmul.reads, partials or matmul.target, *(split.parts for split in parts)]
     k = Builder("matmul", target, (partials.sizes[0] if partials else 1) * tiling.count(matmul), tiling.warps, views)
-    own = replace(matmul, target=partials[0], epilogue=PLAIN) if partials else matmul
+    own = replace(matmul, target=partials[0], epilogue=NO_EPILOGUE) if partials else matmul
     tile = (SplitTile if parts else Tile)(k, own, tiling, chunk)
     if isinstance(tile, SplitTile):
         tile.emit_split(*parts)
@@ -126,7 +126,7 @@ def _launches(
         tile.emit_integral()
     else:
         # A fitted product's target has the type of whatever was fused in, which must not change the sums.
-        is_wide = (rows if matmul.is_fitted else matmul.target).dtype.itemsize > 2
+        is_wide = (rows if matmul.is_specialized else matmul.target).dtype.itemsize > 2
         is_long = chunk is not None or weights.sizes[-1] > LONGEST_HALF_SUM
         tile.emit_direct(in_blocks=is_long and is_wide and not matmul.is_integral)
     products = Products(2 * matmul.target.count * weights.sizes[-1], rows.dtype)

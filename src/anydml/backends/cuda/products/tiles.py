@@ -30,10 +30,10 @@ class Tile:
         """Each chunk's target lies behind that of the one before."""
         self._k, self._matmul, self._depth, self._shape = k, matmul, tiling.depth, [tiling.height, tiling.width]
         (height, width), (column_count, length) = self._shape, matmul.weights.sizes[-2:]
-        count = k.integer(matmul.row_count) if chunk or matmul.is_fitted else k.count(matmul.row_count)
+        count = k.integer(matmul.row_count) if chunk or matmul.is_specialized else k.count(matmul.row_count)
         columns, across, tile = k.integer(column_count), k.count(ceil_div(column_count, width)), k.program
         self._chunk, self._batch, self._start = "0", "0", "0"
-        self._end = self._length = k.count(length) if chunk and not matmul.is_fitted else k.integer(length)
+        self._end = self._length = k.count(length) if chunk and not matmul.is_specialized else k.integer(length)
         if chunk:
             self._chunk, tile = self._divide(tile, tiling.count(matmul))
             span = k.stride(chunk)
@@ -46,8 +46,8 @@ class Tile:
         self._columns = k.let("columns", f"{self._firsts[1]} + {k.lanes(width, 1)}")
         self._counts = count, columns
         self._masks = (
-            None if matmul.is_fitted and matmul.row_count % height == 0 else f"{self._rows} < {count}",
-            None if matmul.is_fitted and column_count % width == 0 else f"{self._columns} < {columns}",
+            None if matmul.is_specialized and matmul.row_count % height == 0 else f"{self._rows} < {count}",
+            None if matmul.is_specialized and column_count % width == 0 else f"{self._columns} < {columns}",
         )
         # Lanes past the end read the last row or column again, which is cheaper than a mask.
         self._read_rows = k.let("rows", f"tl.minimum({self._rows}, {count} - 1)")
@@ -67,7 +67,7 @@ class Tile:
 
     def emit_one_row(self) -> None:
         """On the ordinary cores, since memory is the limit. The row is read as a column."""
-        wide = type_name(self._matmul.sum_type)
+        wide = type_name(self._matmul.accumulator_type)
 
         def product(a: str, b: str, start: str) -> str:
             return f"{start} + tl.sum({a}.to({wide}) * {b}.to({wide}), 0, keep_dims=True)"
@@ -114,19 +114,21 @@ class Tile:
         return self._direct_sums(PLAIN_DEPTH, self._exact_product, is_long)
 
     def _exact_product(self, a: str, b: str, start: str) -> str:
-        return f'tl.dot({a}, {b}, {start}, input_precision="ieee", out_dtype={type_name(self._matmul.sum_type)})'
+        return (
+            f'tl.dot({a}, {b}, {start}, input_precision="ieee", out_dtype={type_name(self._matmul.accumulator_type)})'
+        )
 
     def _direct_sums(self, depth: int, product: Product, in_blocks: bool) -> str:
         k, matmul, rows, weights = self._k, self._matmul, self._matmul.rows, self._matmul.weights
         # A transposed operand is masked after all, so that it can be read as vectors. So is a fitted one: where most
         # lanes are past the end, all programs would queue for the same cache lines.
-        masks_rows, masks_columns = (matmul.is_fitted or is_transposed(view) for view in (rows, weights))
+        masks_rows, masks_columns = (matmul.is_specialized or is_transposed(view) for view in (rows, weights))
         row, row_mask = (self._rows, self._masks[0]) if masks_rows else (self._read_rows, None)
         column, column_mask = (self._columns, self._masks[1]) if masks_columns else (self._read_columns, None)
         row_starts = k.let("starts", f"{self._matrix(k.input(rows), rows)} + ({self._row_offset(rows, row)})")
         column_offset = f"{column} * {k.integer(weights.strides[-2])}"
         column_starts = k.let("starts", f"{self._matrix(k.input(weights), weights)} + {column_offset}")
-        is_whole = matmul.is_fitted and weights.sizes[-1] % depth == 0
+        is_whole = matmul.is_specialized and weights.sizes[-1] % depth == 0
 
         def operand(view: View, rank: int, starts: str, first: str, axis: int, mask: str | None) -> str:
             lanes = k.lanes(depth, axis)
@@ -135,7 +137,7 @@ class Tile:
             return k.let("operand", f"tl.load({address}{f', mask={mask}, other=0' if mask else ''})")
 
         def block(first: str, start: str) -> str:
-            a = operand(rows, matmul.depth_rank, row_starts, first, int(self._shape[0] > 1), row_mask)
+            a = operand(rows, matmul.k_rank, row_starts, first, int(self._shape[0] > 1), row_mask)
             return product(a, operand(weights, 1, column_starts, first, 0, column_mask), start)
 
         return self._sum(depth, block, in_blocks)
@@ -153,7 +155,7 @@ class Tile:
 
     def _sum(self, depth: int, block: Callable[[str, str], str], in_blocks: bool) -> str:
         k = self._k
-        sums = k.let("sums", f"tl.zeros({self._shape}, {type_name(self._matmul.sum_type)})")
+        sums = k.let("sums", f"tl.zeros({self._shape}, {type_name(self._matmul.accumulator_type)})")
         with k.loop("first", self._start, self._end, depth) as first:
             if in_blocks:
                 add_outside_tensor_cores(k, sums, block(first, "None"))
@@ -192,5 +194,5 @@ class Tile:
     def _row_offset(self, view: View, rows: str) -> str:
         k, matmul = self._k, self._matmul
         axes = range(len(matmul.batch), len(matmul.target.sizes) - 1)
-        is_general = matmul.is_fitted or matmul.batch
+        is_general = matmul.is_specialized or matmul.batch
         return f"{rows} * 0 + {flat_offset(k, view, axes, rows) if is_general else row_offset(k, view, rows)}"

@@ -64,15 +64,15 @@ ONE_ROW = Tiling(1, 16, 1024, 4, 1)  # chosen on an H200. So deep that most rows
 
 def splits_ahead(matmul: Matmul) -> bool:
     """Whether a pass that splits float32 operands pays. That over constant weights is free."""
-    fewest_rows = 256 if matmul.has_fresh_weights else 32
+    fewest_rows = 256 if matmul.has_non_constant_weights else 32
     is_large = matmul.row_count >= fewest_rows and matmul.target.sizes[-1] >= 256
-    return matmul.rows.dtype == FLOAT32 and matmul.depth_rank == 1 and is_large
+    return matmul.rows.dtype == FLOAT32 and matmul.k_rank == 1 and is_large
 
 
 def streams_one_row(matmul: Matmul) -> bool:
     """A single row by columns that lie side by side. A loop would take two launches for it."""
     is_wide = matmul.target.sizes[-1] >= 2 * ONE_ROW.width and is_transposed(matmul.weights)
-    return matmul.row_count == 1 and matmul.depth_rank == 1 and is_wide and not matmul.is_integral
+    return matmul.row_count == 1 and matmul.k_rank == 1 and is_wide and not matmul.is_integral
 
 
 def fitted_tiling(matmul: Matmul, target: Target) -> Tiling:

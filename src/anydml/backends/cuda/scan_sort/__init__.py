@@ -8,11 +8,11 @@ from anydml.backends.cuda.scan_sort.merging import merge_runs
 from anydml.backends.cuda.scan_sort.scan import chunk_length, launch_scan
 from anydml.backends.cuda.scan_sort.sort import LONGEST, RUN, launch_sort, launch_sort_runs
 from anydml.backends.cuda.target import Target
-from anydml.ir.decompositions.lines import scan_in_chunks, sort_best_groups, sort_by_halves
+from anydml.ir.decompositions.scan_sort import scan_in_chunks, sort_best_groups, sort_by_halves
 from anydml.ir.expr import UINT64
-from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop import Loop
 from anydml.ir.program import Primitive
+from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.view import temporary
 
 SPARSE = 16  # elements of a line for each that a sort keeps; from here on, most groups can be passed over

@@ -4,11 +4,11 @@ An entry's place is the number of entries before it in its own run, plus that in
 Neighbours take nearly the same path, so their loads coalesce.
 """
 
-from anydml.ir.decompositions.lines import at, place_in_line
+from anydml.ir.decompositions.scan_sort import gather_in_row, row_indices
 from anydml.ir.expr import UINT32, UINT64, Expr, cast, constant, where
-from anydml.ir.lines import Sort
 from anydml.ir.loop_builder import LoopBuilder, index_type
 from anydml.ir.program import Primitive, Program
+from anydml.ir.scan_sort import Sort
 from anydml.ir.view import View, temporary
 
 
@@ -22,7 +22,7 @@ def merge_runs(sort: Sort, entries: View, run: int) -> list[Primitive]:
     with p.loop(entries.sizes) as k:  # scattering drops the places that are not wanted
         place, index = _merged_place(k, entries, run), cast(k.load(entries), UINT32)
         k.scatter(sort.indices, place, index)
-        k.scatter(sort.values.as_bits(), place, at(k, sort.source.as_bits(), index))
+        k.scatter(sort.values.as_bits(), place, gather_in_row(k, sort.source.as_bits(), index))
     return p.primitives
 
 
@@ -32,10 +32,10 @@ def _merged_place(k: LoopBuilder, entries: View, run: int) -> list[Expr]:
     other = (position & -run) ^ run  # where the other run starts
 
     def step(found: Expr, distance: Expr | int) -> Expr:
-        return where(at(k, entries, found + distance - 1, outside=2**64 - 1) < own, found + distance, found)
+        return where(gather_in_row(k, entries, found + distance - 1, outside=2**64 - 1) < own, found + distance, found)
 
     def halve(_: Expr, found: Expr, distance: Expr) -> list[Expr]:
         return [step(found, distance), distance >> 1]
 
     found, _ = k.iterate(run.bit_length() - 1, halve, other, constant(run // 2, dtype))
-    return place_in_line(k, entries, (position & ~run) + step(found, 1) - other)
+    return row_indices(k, entries, (position & ~run) + step(found, 1) - other)

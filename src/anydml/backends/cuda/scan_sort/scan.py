@@ -8,9 +8,14 @@ from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.scan_sort.tiles import Lines, line_count
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div
-from anydml.ir.decompositions.lines import ContinuedScan, arranged_lines, lies_across, running_type
+from anydml.ir.decompositions.scan_sort import (
+    ContinuedScan,
+    coalesced_rows,
+    has_interleaved_rows,
+    scan_accumulator_type,
+)
 from anydml.ir.expr import Op, compute_type, identity
-from anydml.ir.lines import Scan
+from anydml.ir.scan_sort import Scan
 from anydml.ir.view import View
 
 TILE, PER_THREAD = 2048, 8
@@ -23,7 +28,7 @@ MAX_TURNS = 256  # it bounds the rounding error of float64 sums
 def _tile(source: View) -> tuple[int, int]:
     """Lines, by steps along them."""
     lines, length = power_of_two(line_count(source)), power_of_two(source.sizes[-1])
-    least = min(power_of_two(source.sizes[-2]), ACROSS) if lies_across(source, 2) else 1
+    least = min(power_of_two(source.sizes[-2]), ACROSS) if has_interleaved_rows(source, 2) else 1
     width = min(length, TILE // least)
     return min(lines, TILE // width), width
 
@@ -32,7 +37,7 @@ def chunk_length(scan: Scan) -> int | None:
     """None if whole lines give the card enough to do."""
     if isinstance(scan, ContinuedScan):
         return None
-    source = arranged_lines([scan.source, scan.target])[0]
+    source = coalesced_rows([scan.source, scan.target])[0]
     height, width = _tile(source)
     is_few = ceil_div(line_count(source), height) < ENOUGH_PROGRAMS
     return width if source.sizes[-1] > width * (FEW_TURNS if is_few else MAX_TURNS) else None
@@ -40,14 +45,14 @@ def chunk_length(scan: Scan) -> int | None:
 
 def launch_scan(scan: Scan, target: Target) -> Launch:
     """Limited by memory traffic. An exclusive scan loads each tile a second time, one step back."""
-    source, *start, result = views = arranged_lines([*scan.reads, scan.target])
+    source, *start, result = views = coalesced_rows([*scan.reads, scan.target])
     (height, width), length = _tile(source), source.sizes[-1]
     k = Builder(
         "scan", target, ceil_div(line_count(source), height), ceil_div(height * width, WARP * PER_THREAD), views
     )
     lines = Lines(k, views[:-1], [result], k.program, height)
     sign, scanning = ("+", "cumsum") if scan.reduction == Op.SUM else ("*", "cumprod")
-    wide, neutral = type_name(running_type(source.dtype)), identity(scan.reduction, source.dtype)
+    wide, neutral = type_name(scan_accumulator_type(source.dtype)), identity(scan.reduction, source.dtype)
 
     def load(view: int, positions: str, mask: str | None) -> str:
         loaded = k.load(lines.address(view, positions), views[view].dtype, mask)
@@ -65,4 +70,4 @@ def launch_scan(scan: Scan, target: Target) -> Launch:
             k.line(f"{total} {sign}= tl.reduce({terms}, 1, {join}, keep_dims=True)")
         k.barrier()  # in place, no thread may store what another has yet to load
         k.store(lines.address(-1, steps), f"{running}.to({type_name(compute_type(result.dtype))})", mask)
-    return k.launch(f"{scan.lines()[1]}, in tiles of {height} x {width}")
+    return k.launch(f"{scan.text_lines()[1]}, in tiles of {height} x {width}")

@@ -13,9 +13,9 @@ from anydml.backends.cuda.scan_sort.tiles import Lines, line_count
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
-from anydml.ir.decompositions.lines import arranged_lines, sort_key
+from anydml.ir.decompositions.scan_sort import coalesced_rows, sort_key
 from anydml.ir.expr import UINT32, UINT64, Op, cast, leaf, limits
-from anydml.ir.lines import Sort
+from anydml.ir.scan_sort import Sort
 from anydml.ir.view import View
 
 LONGEST = 4096  # line that a program takes whole
@@ -26,7 +26,7 @@ VECTOR = 4  # elements that a thread loads at once
 
 
 def launch_sort(sort: Sort, target: Target) -> Launch:
-    source, *results = views = arranged_lines([sort.source.as_bits(), sort.values.as_bits(), sort.indices])
+    source, *results = views = coalesced_rows([sort.source.as_bits(), sort.values.as_bits(), sort.indices])
     width, kept = (power_of_two(max(view.sizes[-1], 2)) for view in views[:2])
     height = min(max(LEAST_TILE // width, 1), power_of_two(line_count(source)))
     k = Builder("sort", target, ceil_div(line_count(source), height), _warps(height * width), views)
@@ -41,11 +41,11 @@ def launch_sort(sort: Sort, target: Target) -> Launch:
     mask = k.let("mask", f"{lines.mask} & ({places} < {k.integer(sort.values.sizes[-1])})")
     k.store(lines.address(1, places), k.load(lines.address(0, indices), source.dtype, mask), mask)
     k.store(lines.address(2, places), indices, mask)
-    return k.launch(f"{sort.lines()[1]}, in tiles of {height} x {width}")
+    return k.launch(f"{sort.text_lines()[1]}, in tiles of {height} x {width}")
 
 
 def launch_sort_runs(sort: Sort, entries: View, target: Target) -> Launch:
-    source, entries = views = arranged_lines([sort.source.as_bits(), entries])
+    source, entries = views = coalesced_rows([sort.source.as_bits(), entries])
     runs = ceil_div(source.sizes[-1], RUN)
     k = Builder("sort_runs", target, line_count(source) * runs, _warps(RUN), views)
     lines = Lines(k, [source], [entries], f"{k.program} // {k.integer(runs)}", 1)

@@ -11,7 +11,7 @@ from anydml.backends.cuda.taps.across import launch_across
 from anydml.backends.cuda.taps.along import launch_along, plan_windows
 from anydml.backends.cuda.taps.blending import vector_length
 from anydml.backends.cuda.target import VECTOR_BYTES, Target
-from anydml.ir.decompositions.taps import BLOCK, in_short_sums, with_channels_in_rows
+from anydml.ir.decompositions.taps import BLOCK, in_short_reductions, with_channels_in_rows
 from anydml.ir.taps import Taps
 
 FEW_CHANNELS, FEW_ODD_CHANNELS = 3, 48  # up to these, a pixel's channels join its row
@@ -23,7 +23,7 @@ def select_taps(taps: Taps, target: Target) -> Iterator[Launch]:
     is_skewed = any(
         t.size * min(t.lengths.max(), BLOCK) > MAX_PADDED_TABLE + 4 * len(t.index) for t in taps.tables if t
     )
-    for part in in_short_sums(taps, SHORT_BLOCK if is_skewed else BLOCK):
+    for part in in_short_reductions(taps, SHORT_BLOCK if is_skewed else BLOCK):
         is_odd = vector_length(part.source, part.target) * part.source.dtype.itemsize < VECTOR_BYTES // 2
         rows = with_channels_in_rows(part, FEW_ODD_CHANNELS if is_odd else FEW_CHANNELS)
         windows = plan_windows(rows)

@@ -31,7 +31,7 @@ from anydml.backends.cuda.target import DECLARED_SHARED_BYTES, VECTOR_BYTES, WAR
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.loop_builder import index_type
 from anydml.ir.printer import describe
-from anydml.ir.taps import Indices, Table, Taps
+from anydml.ir.taps import Indices, Taps, TapTable
 
 # Chosen on an H100 and an H200, by the NCHW cases of the benchmark.
 THREADS, NARROW_THREADS = 4 * WARP, 2 * WARP  # where loads are narrow, fewer threads make more of them each
@@ -49,7 +49,7 @@ BANKS = 32
 class Windows:
     """The row is cut into spans of `span` outputs, and the taps of each lie in one window of the source."""
 
-    table: Table
+    table: TapTable
     span: int
     starts: Indices
     length: int

@@ -16,7 +16,7 @@ from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import identity, is_integer, limits
-from anydml.ir.taps import Table, Taps
+from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import View
 
 MAX_UNROLLED = 32  # taps
@@ -74,7 +74,7 @@ def vector_length(*views: View) -> int:
     return min(lengths)
 
 
-def padded(table: Table, values: Array, filler: float) -> Array:
+def padded(table: TapTable, values: Array, filler: float) -> Array:
     """A value for each tap, as (place in its row, row)."""
     result = np.full((table.lengths.max(), table.size), filler, values.dtype)
     result[np.arange(len(values)) - table.start[table.row], table.row] = values

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from anydml.core.layout import Sizes, ceil_div
-from anydml.ir.convolution import Convolution, Reach
+from anydml.ir.convolution import Convolution, WindowAxis
 from anydml.ir.decompositions.convolutions.geometry import CHANNELS, SPATIAL, phase_count
 from anydml.ir.decompositions.matmuls import merged
-from anydml.ir.decompositions.operands import Form, staged
+from anydml.ir.decompositions.operands import OperandFormat, staged
 from anydml.ir.expr import ALWAYS, INT64, Expr, cast, maximum, where
 from anydml.ir.loop_builder import Index, LoopBuilder
 from anydml.ir.program import Primitive, Program
@@ -55,7 +55,7 @@ class _Axis:
     def all_of(cls, convolution: Convolution) -> list["_Axis"]:
         views = convolution.source, convolution.weights, convolution.target
         axes = []
-        for axis, (start, _, dilation, spacing) in enumerate(convolution.reaches, SPATIAL):
+        for axis, (start, _, dilation, spacing) in enumerate(convolution.window_axes, SPATIAL):
             frames, taps, positions = (view.sizes[axis] for view in views)
             start += (taps - 1) * max(dilation, 0)
             axes.append(cls(start, spacing, abs(dilation) if taps > 1 else 1, dilation > 0, frames, taps, positions))
@@ -114,7 +114,7 @@ class _Axis:
 
 
 def _suits(convolution: Convolution) -> bool:
-    if convolution.is_integral or any(reach.stride > 1 for reach in convolution.reaches):
+    if convolution.is_integral or any(window_axis.stride > 1 for window_axis in convolution.window_axes):
         return False
     axes = _Axis.all_of(convolution)
     by_phases = math.prod(ceil_div(axis.positions * axis.taps, axis.spacing) for axis in axes)
@@ -133,7 +133,7 @@ def _overlap_add(convolution: Convolution) -> list[Primitive]:
 
     sizes = (*target.sizes[:SPATIAL], *(size for axis in axes for size in axis.grid))
     order = (0, 1, *range(SPATIAL, len(sizes)), CHANNELS) if is_by_channel else None
-    sums = temporary("overlapped sums", convolution.sum_type, sizes, order)
+    sums = temporary("overlapped sums", convolution.accumulator_type, sizes, order)
 
     def term(k: LoopBuilder, indices: Sequence[Index]) -> Expr:
         channel, *terms = indices
@@ -153,24 +153,28 @@ def _overlap_add(convolution: Convolution) -> list[Primitive]:
     for place, axis in enumerate(axes, SPATIAL):
         sums = sums.merge(place).along(place, slice(axis.skipped, axis.skipped + axis.positions))
     with p.loop(target.sizes) as k:
-        k.store(target, convolution.epilogue.within(k, k.load(sums)))
+        k.store(target, convolution.epilogue.apply(k, k.load(sums)))
     return p.primitives
 
 
 def _add_frames(p: Program, convolution: Convolution, is_by_channel: bool) -> View:
     """Their axes are the image, the group, the output channel, those of the source, and those of the taps."""
-    source, weights, rank = convolution.source, convolution.weights, len(convolution.reaches)
+    source, weights, rank = convolution.source, convolution.weights, len(convolution.window_axes)
     spatial = range(SPATIAL, SPATIAL + rank)
     inner = (*spatial, 1) if is_by_channel else (1, *spatial)  # the axes of the weights that make up a frame
     matrix = merged(weights.pick_axes([0, CHANNELS, *inner]), 2)
     if len(matrix.sizes) > 3 or min(matrix.strides) < 0:
-        copy = staged(p, weights, None, Form(weights.dtype), CHANNELS, (0, CHANNELS, *inner))
+        copy = staged(p, weights, None, OperandFormat(weights.dtype), CHANNELS, (0, CHANNELS, *inner))
         matrix = merged(copy.pick_axes([0, CHANNELS, *inner]), 2)
     sizes = (*source.sizes[:CHANNELS], matrix.sizes[-1], *source.sizes[SPATIAL:])
-    products = temporary("frames", convolution.sum_type, sizes, (0, 1, *spatial, CHANNELS))
+    products = temporary("frames", convolution.accumulator_type, sizes, (0, 1, *spatial, CHANNELS))
     pointwise = matrix.pick_axes([0, 2, 1])[:, :, :, *[None] * rank]
-    reaches = (Reach(0, 1, 1),) * rank
-    p.add(Convolution(source, pointwise, products, reaches, has_fresh_weights=convolution.has_fresh_weights))
+    window_axes = (WindowAxis(0, 1, 1),) * rank
+    p.add(
+        Convolution(
+            source, pointwise, products, window_axes, has_non_constant_weights=convolution.has_non_constant_weights
+        )
+    )
     frames = products.moved_last(CHANNELS).split(CHANNELS + rank, *(weights.sizes[axis] for axis in inner))
     output, *taps = (CHANNELS + rank + inner.index(axis) for axis in (1, *spatial))
     return frames.pick_axes([0, 1, output, *range(CHANNELS, CHANNELS + rank), *taps])

@@ -15,11 +15,11 @@ from anydml.ir.decompositions.convolutions.geometry import (
     SPATIAL,
     can_be_padded,
     channels_last_order,
+    input_ranges,
     phases_of,
-    spans_of,
 )
 from anydml.ir.decompositions.matmuls import loops_of, merged
-from anydml.ir.decompositions.operands import Form, staged
+from anydml.ir.decompositions.operands import OperandFormat, staged
 from anydml.ir.expr import is_integer
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
@@ -27,18 +27,18 @@ from anydml.ir.program import Program
 from anydml.ir.view import View
 
 
-def suits_products(convolution: Convolution, fewest_weights: int) -> bool:
+def suits_matmuls(convolution: Convolution, fewest_weights: int) -> bool:
     """Not with fewer weights than that to a tap of a group."""
     has_weights = math.prod(convolution.weights.sizes[1:SPATIAL]) >= fewest_weights
     return has_weights and can_be_padded(convolution)
 
 
-def as_products(convolution: Convolution, form: Form, channels_last: bool) -> list[Loop | Matmul]:
+def as_matmuls(convolution: Convolution, form: OperandFormat, channels_last: bool) -> list[Loop | Matmul]:
     """`channels_last` asks for windows and weights in which the channels of a tap lie side by side."""
     p, source, (source_zero, weight_zero) = Program({}, {}), convolution.source, convolution.zero_points
     if not (phases := phases_of(p, convolution)):
         return [*loops_of(p)]
-    spans, channels = spans_of(phases), source.sizes[CHANNELS]
+    spans, channels = input_ranges(phases), source.sizes[CHANNELS]
     is_in_form = source.dtype == form.dtype and form.channels(channels) == channels
     is_inside = all(
         span.start >= 0 and span.stop <= size for span, size in zip(spans, source.sizes[SPATIAL:], strict=True)
@@ -61,30 +61,32 @@ def as_products(convolution: Convolution, form: Form, channels_last: bool) -> li
     return [*loops_of(p), *products]
 
 
-def with_product_axes(view: View) -> View:
+def with_matmul_axes(view: View) -> View:
     return view.pick_axes([1, 0, *range(SPATIAL, len(view.sizes)), CHANNELS])
 
 
 def _product(phase: Convolution, spans: Sequence[range], depth_axes: Sequence[int]) -> Matmul:
     """The groups are the batch."""
     source, spatial = phase.source, range(SPATIAL, len(phase.source.sizes))
-    reaches, starts = dict(zip(spatial, phase.reaches, strict=True)), [span.start for span in spans]
+    window_axes, starts = dict(zip(spatial, phase.window_axes, strict=True)), [span.start for span in spans]
     outer = [(source.sizes[axis], source.strides[axis]) for axis in (1, 0)]
-    outer += [(phase.target.sizes[axis], source.strides[axis] * reaches[axis].stride) for axis in spatial]
+    outer += [(phase.target.sizes[axis], source.strides[axis] * window_axes[axis].stride) for axis in spatial]
     depth = [
-        (phase.weights.sizes[axis], source.strides[axis] * (reaches[axis].dilation if axis in reaches else 1))
+        (phase.weights.sizes[axis], source.strides[axis] * (window_axes[axis].dilation if axis in window_axes else 1))
         for axis in depth_axes
     ]
-    first = source[:, :, :, *(reach.start - start for reach, start in zip(phase.reaches, starts, strict=True))]
+    first = source[
+        :, :, :, *(window_axis.start - start for window_axis, start in zip(phase.window_axes, starts, strict=True))
+    ]
     sizes, strides = zip(*outer, *depth, strict=True)
     return Matmul(
         replace(first, sizes=sizes, strides=strides),
         merged(phase.weights.pick_axes([0, 1, *depth_axes]), 2),
         None,
-        with_product_axes(phase.target),
-        phase.epilogue.with_axes(with_product_axes),
+        with_matmul_axes(phase.target),
+        phase.epilogue.with_axes(with_matmul_axes),
         len(depth_axes),
         phase.is_integral,
-        is_fitted=True,
-        has_fresh_weights=phase.has_fresh_weights,
+        is_specialized=True,
+        has_non_constant_weights=phase.has_non_constant_weights,
     )

@@ -9,15 +9,15 @@ import numpy as np
 from anydml.core.layout import memory_order
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT64, INT64, UINT32, Expr, Op, cast, is_integer, limits, where
-from anydml.ir.lines import Scan, Sort
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Primitive, Program
+from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.view import View, temporary
 
 
 @dataclass(frozen=True)
 class ContinuedScan(Scan):
-    """It starts from a total for each line, in the `running_type`, with size 1 on the last axis."""
+    """It starts from a total for each line, in the `scan_accumulator_type`, with size 1 on the last axis."""
 
     start: View | None = None
 
@@ -26,12 +26,12 @@ class ContinuedScan(Scan):
         return (self.source, self.start) if self.start else (self.source,)
 
 
-def running_type(dtype: DType) -> DType:
+def scan_accumulator_type(dtype: DType) -> DType:
     """Floats run in float64, so that a narrower result is as good as rounded once, however long its line is."""
     return dtype if is_integer(dtype) else FLOAT64
 
 
-def arranged_lines(views: Sequence[View]) -> list[View]:
+def coalesced_rows(views: Sequence[View]) -> list[View]:
     """With the axes of lines in the first view's memory order, and merged as far as they go. One is always left."""
     *sizes, _ = views[0].sizes
     order = [axis for axis in memory_order(sizes, views[0].strides[:-1]) if sizes[axis] > 1]
@@ -42,14 +42,14 @@ def arranged_lines(views: Sequence[View]) -> list[View]:
     return list(views)
 
 
-def lies_across(view: View, least: int) -> bool:
+def has_interleaved_rows(view: View, least: int) -> bool:
     """Whether at least so many neighbouring lines lie closer together than the elements of one. It is arranged."""
     return view.sizes[-2] >= least and (abs(view.strides[-2]) < abs(view.strides[-1]) or view.sizes[-1] == 1)
 
 
 def scan_in_chunks(scan: Scan, length: int) -> Iterator[Primitive]:
     """The total of each chunk, then a scan of the totals, from which all chunks go on at once."""
-    source, axis, dtype = scan.source, len(scan.source.sizes) - 1, running_type(scan.source.dtype)
+    source, axis, dtype = scan.source, len(scan.source.sizes) - 1, scan_accumulator_type(scan.source.dtype)
     chunks, left = divmod(source.sizes[-1], length)
     order = memory_order(source.sizes, source.strides)
     # One more than the whole chunks, for what is left over. An exclusive scan makes no use of its last element.
@@ -101,12 +101,12 @@ def sort_best_groups(sort: Sort) -> list[Primitive]:
 
     def position(k: LoopBuilder, slot: Expr, within: Expr) -> Expr:
         """The short group at the end is always a candidate."""
-        return cast(at(k, chosen, slot, outside=groups), INT64) * size + cast(within, INT64)
+        return cast(gather_in_row(k, chosen, slot, outside=groups), INT64) * size + cast(within, INT64)
 
     candidates = temporary("candidates", source.dtype, (*lines, (kept + (left > 0)) * size))
     with p.loop((*lines, kept + (left > 0), size)) as k:
         place = position(k, k.index(axis), k.index(axis + 1))
-        key = where(place < length, sort_key(at(k, source, place), sort), limits(source.dtype)[1])
+        key = where(place < length, sort_key(gather_in_row(k, source, place), sort), limits(source.dtype)[1])
         k.store(candidates.split(axis, kept + (left > 0), size), key)
     order = _sort_keys(p, candidates, kept).indices
     with p.loop(order.sizes) as k:
@@ -122,10 +122,10 @@ def sort_by_halves(sort: Sort) -> list[Primitive]:
         k.store(low, sort_key(k.load(source), sort))
     by_low = _sort_keys(p, low, source.sizes[-1]).indices
     with p.loop(source.sizes) as k:
-        k.store(high, sort_key(at(k, source, k.load(by_low)), sort) >> 32)
+        k.store(high, sort_key(gather_in_row(k, source, k.load(by_low)), sort) >> 32)
     by_high = _sort_keys(p, high, sort.values.sizes[-1]).indices
     with p.loop(by_high.sizes) as k:
-        store_sorted(k, sort, at(k, by_low, k.load(by_high)))
+        store_sorted(k, sort, gather_in_row(k, by_low, k.load(by_high)))
     return p.primitives
 
 
@@ -135,15 +135,15 @@ def _sort_keys(p: Program, keys: View, kept: int) -> Sort:
     return sort
 
 
-def place_in_line(k: LoopBuilder, view: View, position: Expr) -> list[Expr]:
+def row_indices(k: LoopBuilder, view: View, position: Expr) -> list[Expr]:
     """For a loop whose first axes are those of the lines."""
     return [*map(k.index, range(len(view.sizes) - 1)), position]
 
 
-def at(k: LoopBuilder, view: View, position: Expr, outside: int = 0) -> Expr:
-    return k.gather(view, place_in_line(k, view, position), outside)
+def gather_in_row(k: LoopBuilder, view: View, position: Expr, outside: int = 0) -> Expr:
+    return k.gather(view, row_indices(k, view, position), outside)
 
 
 def store_sorted(k: LoopBuilder, sort: Sort, index: Expr) -> None:
     k.store(sort.indices, index)
-    k.store(sort.values.as_bits(), at(k, sort.source.as_bits(), index))
+    k.store(sort.values.as_bits(), gather_in_row(k, sort.source.as_bits(), index))

@@ -30,7 +30,7 @@ class Scan:
         yield self.reduction in (Op.SUM, Op.PRODUCT_OF), "a scan adds or multiplies"
         yield (self.source.sizes, self.source.dtype) == (self.target.sizes, self.target.dtype), "both must be alike"
 
-    def lines(self) -> list[str]:
+    def text_lines(self) -> list[str]:
         running = f"{'exclusive ' * self.exclusive}running {self.reduction}({self.source.buffer.name})"
         return [f"scan over {self.source.sizes}", f"{self.target.buffer.name} = {running}"]
 
@@ -62,7 +62,7 @@ class Sort:
         yield self.values.dtype == self.source.dtype, "the values must keep their type"
         yield self.indices.sizes == self.values.sizes and is_integer(self.indices.dtype), "each value has an index"
 
-    def lines(self) -> list[str]:
+    def text_lines(self) -> list[str]:
         first = f"the {self.values.sizes[-1]} {'largest' if self.descending else 'smallest'}"
         targets = f"{self.values.buffer.name}, {self.indices.buffer.name}"
         return [f"sort over {self.source.sizes}", f"{targets} = {first} of {self.source.buffer.name}"]
