@@ -50,7 +50,7 @@ def test_a_batch_by_one_matrix_is_one_product_with_its_bias():
     feeds, weights = {"x": normal(3, 7, 32)}, {"w": normal(32, 48), "b": normal(48)}
     proto = model([node("MatMul", "x w", "p"), node("Add", "b p")], feeds, weights=weights)
     text = explanation(session(dml.Device("cpu"), proto), feeds)
-    assert text.count("FittedMatmul") == text.count("PackWeights") == 1
+    assert text.count("SpecializedMatmul") == text.count("PackWeights") == 1
     assert "Elementwise" not in text
 
 
@@ -126,7 +126,7 @@ def test_einsum_of_bytes_wraps(device):
 def test_einsum_packs_weights_that_come_first():
     feeds = {"x": normal(20, 32)}
     proto = model([node("Einsum", "w x", equation="oi,bi->bo")], feeds, weights={"w": normal(48, 32)})
-    assert "FittedMatmul" in explanation(session(dml.Device("cpu"), proto), feeds)
+    assert "SpecializedMatmul" in explanation(session(dml.Device("cpu"), proto), feeds)
 
 
 def test_det_pivots_and_takes_singular_matrices(device):

@@ -67,18 +67,20 @@ def channels_last(dtype, sizes):
 
 
 LAYERS = {
-    "pointwise": Layer("FittedMatmul", 24, 67, (9, 7), (1, 1), batch=2),
-    "deep pointwise": Layer("FittedMatmul", 1100, 200, (5, 5), (1, 1)),
-    "stem": Layer("FittedMatmul", 3, 32, (21, 18), (7, 7), (3, 3), stride=2),
-    "strided": Layer("FittedMatmul", 40, 24, (9, 10), (3, 3), (1, 0), stride=2),
-    "grouped": Layer("FittedMatmul", 64, 80, (6, 7), (2, 3), (1, 1), dilation=2, groups=2),
-    "depthwise": Layer("NarrowGroups", 37, 37, (11, 19), (3, 3), (1, 1), groups=37, batch=2),
-    "strided depthwise": Layer("NarrowGroups", 32, 32, (12, 23), (5, 5), (1, 2), stride=2, groups=32),
-    "flipped depthwise": Layer("NarrowGroups", 16, 16, (40,), (4,), (7, 0), dilation=3, groups=16, mode="convolution"),
-    "deep depthwise": Layer("NarrowGroups", 9, 9, (3, 4, 2), (2, 3, 3), (2, 2), groups=9),
-    "pairs": Layer("NarrowGroups", 26, 26, (7, 9), (3, 3), (1, 1), groups=13),
-    "to an image": Layer("Planes", 40, 2, (9, 37), (3, 3), (1, 1), batch=2),
-    "to a signal": Layer("Planes", 10, 4, (301,), (9,), (0, 5), dilation=2, groups=2, mode="convolution"),
+    "pointwise": Layer("SpecializedMatmul", 24, 67, (9, 7), (1, 1), batch=2),
+    "deep pointwise": Layer("SpecializedMatmul", 1100, 200, (5, 5), (1, 1)),
+    "stem": Layer("SpecializedMatmul", 3, 32, (21, 18), (7, 7), (3, 3), stride=2),
+    "strided": Layer("SpecializedMatmul", 40, 24, (9, 10), (3, 3), (1, 0), stride=2),
+    "grouped": Layer("SpecializedMatmul", 64, 80, (6, 7), (2, 3), (1, 1), dilation=2, groups=2),
+    "depthwise": Layer("DepthwiseConvolution", 37, 37, (11, 19), (3, 3), (1, 1), groups=37, batch=2),
+    "strided depthwise": Layer("DepthwiseConvolution", 32, 32, (12, 23), (5, 5), (1, 2), stride=2, groups=32),
+    "flipped depthwise": Layer(
+        "DepthwiseConvolution", 16, 16, (40,), (4,), (7, 0), dilation=3, groups=16, mode="convolution"
+    ),
+    "deep depthwise": Layer("DepthwiseConvolution", 9, 9, (3, 4, 2), (2, 3, 3), (2, 2), groups=9),
+    "pairs": Layer("DepthwiseConvolution", 26, 26, (7, 9), (3, 3), (1, 1), groups=13),
+    "to an image": Layer("DirectConvolution", 40, 2, (9, 37), (3, 3), (1, 1), batch=2),
+    "to a signal": Layer("DirectConvolution", 10, 4, (301,), (9,), (0, 5), dilation=2, groups=2, mode="convolution"),
     "winograd": Layer("Winograd", 32, 64, (14, 14), (3, 3), (1, 1)),
     "ragged winograd": Layer("Winograd", 19, 37, (9, 12), (3, 3), (3, 0), batch=2, mode="convolution"),
     "deep winograd": Layer("Winograd", 300, 100, (13, 11), (3, 3), (1, 1)),

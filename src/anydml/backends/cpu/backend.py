@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from anydml.backends.cpu.attention import select_attention
 from anydml.backends.cpu.convolution import select_convolution
-from anydml.backends.cpu.convolution.bands import launch_bands
-from anydml.backends.cpu.convolution.chains import Chain, with_chains
+from anydml.backends.cpu.convolution.depth_first import launch_depth_first
+from anydml.backends.cpu.convolution.row_tiles import DepthFirstGroup, with_depth_first_groups
 from anydml.backends.cpu.cores import available_threads
 from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.launch import Launch
-from anydml.backends.cpu.lines import select_scan, select_sort
 from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.pool import Team
 from anydml.backends.cpu.products.matmul import select_matmul
 from anydml.backends.cpu.products.recurrence_launch import select_recurrent
+from anydml.backends.cpu.scan_sort import select_scan, select_sort
 from anydml.backends.cpu.tables import MAX_THREADS
 from anydml.backends.cpu.taps import select_taps
 from anydml.backends.cpu.target import host_target
@@ -38,13 +38,13 @@ class CpuBackend:
         self._team = team
 
     def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
-        parts = with_chains(list(with_overlap_adds(primitives)), self.target, self.threads)
+        parts = with_depth_first_groups(list(with_overlap_adds(primitives)), self.target, self.threads)
         return [launch for part in tracked(parts, "choosing kernels") for launch in self._launches(part)]
 
     def load(self, plan: Plan[Launch], constants: Mapping[Buffer, Array]) -> CpuExecutable:
         return CpuExecutable(plan, constants, self.target, self.threads, self._team)
 
-    def _launches(self, primitive: Primitive | Chain) -> Iterator[Launch]:
+    def _launches(self, primitive: Primitive | DepthFirstGroup) -> Iterator[Launch]:
         match primitive:
             case Loop():
                 return select_loop(primitive, self.threads)
@@ -58,8 +58,8 @@ class CpuBackend:
                 return select_sort(primitive, self.target, self.threads)
             case Convolution():
                 return select_convolution(primitive, self.target, self.threads)
-            case Chain():
-                return launch_bands(primitive, self.target, self.threads)
+            case DepthFirstGroup():
+                return launch_depth_first(primitive, self.target, self.threads)
             case Attention():
                 return select_attention(primitive, self.target, self.threads)
             case Recurrent():

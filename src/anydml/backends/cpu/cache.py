@@ -36,7 +36,7 @@ _GENERATOR_PACKAGES = ("anydml.backends", "anydml.ir", "anydml.core")
 _writes = itertools.count()
 
 
-class File(NamedTuple):
+class CachedFile(NamedTuple):
     last_use: float
     nbytes: int
     path: Path
@@ -46,13 +46,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("ANYDML_CACHE_DIR") or platformdirs.user_cache_dir("anydml"))
 
 
-def files_in(folder: Path) -> list[File]:
+def files_in(folder: Path) -> list[CachedFile]:
     """This user's, the least recently used first."""
     files = []
     for path in filter(lambda path: _OWN_NAME.fullmatch(path.name), folder.glob("*.o*")):
         with contextlib.suppress(FileNotFoundError):  # another process may be trimming
             if _is_own(status := path.lstat()):
-                files.append(File(status.st_mtime, max(status.st_size, _BLOCK_BYTES), path))
+                files.append(CachedFile(status.st_mtime, max(status.st_size, _BLOCK_BYTES), path))
     return sorted(files)
 
 
@@ -103,7 +103,7 @@ def _files_under(folder: Traversable, path: str) -> Iterator[tuple[str, Traversa
             yield f"{path}/{item.name}", item
 
 
-class Entry:
+class CacheEntry:
     """The place for one kernel. `key` must say everything about it, apart from the code that writes it."""
 
     def __init__(self, folder: Path, name: str, key: str) -> None:

@@ -10,7 +10,7 @@ from anydml.backends.cpu import jit
 from anydml.backends.cpu.allocation import aligned_zeros, borrow_scratch, return_scratch, size_and_alignment
 from anydml.backends.cpu.launch import Argument, Launch
 from anydml.backends.cpu.limits import Limits
-from anydml.backends.cpu.pool import Entry, Team, shared_pool
+from anydml.backends.cpu.pool import EntryKind, Team, shared_pool
 from anydml.backends.cpu.profiling import judge, time_steps
 from anydml.backends.cpu.tables import FrameWord, PlanWord, RangeWord, StepWord
 from anydml.backends.cpu.target import Target
@@ -53,7 +53,7 @@ class CpuExecutable:
         }
         if plan.setup:
             scratch = aligned_zeros(plan.setup_scratch.nbytes, np.uint8)
-            self._new_entry(self._plan_table(plan.setup), Entry.BOUND, [scratch] * self._scratch_buffer)()
+            self._new_entry(self._plan_table(plan.setup), EntryKind.BOUND, [scratch] * self._scratch_buffer)()
         self._places |= {buffer: (0, array.ctypes.data) for buffer, array in plan.constants.items()}
         self._table = self._plan_table(plan.steps)
         self._idle: list[Callable[..., None]] = []
@@ -68,7 +68,7 @@ class CpuExecutable:
         try:
             entry = self._idle.pop()
         except IndexError:
-            entry = self._new_entry(self._table, Entry.ARRAYS)
+            entry = self._new_entry(self._table, EntryKind.ARRAYS)
         if nbytes := self._plan.scratch.nbytes:
             entry(*arrays, scratch := borrow_scratch(nbytes))
             return_scratch(scratch)
@@ -81,7 +81,7 @@ class CpuExecutable:
         try:
             entry = self._idle_at.pop()
         except IndexError:
-            entry = self._new_entry(self._table, Entry.ADDRESSES)
+            entry = self._new_entry(self._table, EntryKind.ADDRESSES)
         if nbytes := self._plan.scratch.nbytes:
             entry(*addresses, (scratch := borrow_scratch(nbytes)).ctypes.data)
             return_scratch(scratch)
@@ -90,7 +90,9 @@ class CpuExecutable:
         self._idle_at.append(entry)
 
     def bind(self, *arrays: Array) -> Callable[[], None]:
-        return self._new_entry(self._table, Entry.BOUND, [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)])
+        return self._new_entry(
+            self._table, EntryKind.BOUND, [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)]
+        )
 
     def profile(self, *arrays: Array) -> Profile:
         bound = [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)]
@@ -113,7 +115,7 @@ class CpuExecutable:
         lines.append(f"scratch: {plan.scratch.nbytes} bytes for each binding")
         return "\n".join(lines + [f"prepared constants: {plan.persistent.nbytes} bytes"] * bool(plan.setup))
 
-    def _new_entry(self, table: Array, kind: Entry, arrays: Sequence[Array] = ()) -> Callable[..., None]:
+    def _new_entry(self, table: Array, kind: EntryKind, arrays: Sequence[Array] = ()) -> Callable[..., None]:
         """The arrays of a bound entry are the arguments and then the scratch. The others take those at each call."""
         frame = self._new_frame(table, arrays)
         # Not `self`, which holds idle entries: a cycle would keep large buffers until the collector came by.
@@ -126,19 +128,23 @@ class CpuExecutable:
         return frame
 
     def _plan_table(self, launches: Sequence[Launch]) -> Array:
-        width = max(launch.width for launch in launches)
+        width = max(launch.thread_count for launch in launches)
         table = aligned_zeros(PlanWord.STEPS + len(launches) * len(StepWord))
         table[PlanWord.POOL] = self._pool.address
         self._pool.make_ready(width, self._team)
         table[PlanWord.TEAM_SIZE] = self._threads if self._team else 0
-        table[PlanWord.WIDTH], table[PlanWord.STEP_COUNT] = width, len(launches)
+        table[PlanWord.THREAD_COUNT], table[PlanWord.STEP_COUNT] = width, len(launches)
         table[PlanWord.NANOSECONDS] = sum(launch.nanoseconds for launch in launches)
         for step, launch in zip(table[PlanWord.STEPS :].reshape(-1, len(StepWord)), launches, strict=True):
             words = [self._words(value) for values in launch.listed_arguments.values() for value in values]
             step[StepWord.KERNEL] = self._address(launch.units[0])
             step[StepWord.ARGUMENTS] = self._address(np.array(words, np.int64))
             step[StepWord.RANGES] = self._address(_ranges(launch))
-            step[[StepWord.TASKS, StepWord.ROUNDS, StepWord.WIDTH]] = launch.tasks, launch.rounds, launch.width
+            step[[StepWord.TASKS, StepWord.ROUNDS, StepWord.THREAD_COUNT]] = (
+                launch.tasks,
+                launch.rounds,
+                launch.thread_count,
+            )
         return table
 
     def _words(self, argument: Argument) -> tuple[int, int]:
@@ -156,14 +162,14 @@ class CpuExecutable:
 
 
 def _ranges(launch: Launch) -> Array:
-    bounds = np.arange(launch.width + 1) * launch.tasks // launch.width
-    ranges = np.zeros((launch.width, RangeWord.SIZE), np.int64)
+    bounds = np.arange(launch.thread_count + 1) * launch.tasks // launch.thread_count
+    ranges = np.zeros((launch.thread_count, RangeWord.SIZE), np.int64)
     ranges[:, RangeWord.FIRST_TASK], ranges[:, RangeWord.TASKS] = bounds[:-1], bounds[1:] - bounds[:-1]
     return ranges
 
 
 def _explain(launch: Launch) -> str:
-    counts = {"task": launch.tasks, "round": launch.rounds, "thread": launch.width}
+    counts = {"task": launch.tasks, "round": launch.rounds, "thread": launch.thread_count}
     spread = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n > 1 or noun != "round")
     summary = launch.summary if isinstance(launch.summary, str) else describe(launch.summary)
     details = "\n".join([summary, *(f"slow path: {reason}" for reason in launch.slow_paths)])

@@ -49,7 +49,7 @@ class Launch:
     slow_paths: Sequence[str] = field(default_factory=tuple)
 
     @property
-    def width(self) -> int:
+    def thread_count(self) -> int:
         """How many threads take part."""
         return max(1, min(self.threads, self.tasks, int(self.nanoseconds / self.rounds / NANOSECONDS_PER_THREAD)))
 
@@ -59,7 +59,7 @@ class Launch:
 
     @functools.cached_property
     def _worker_memory(self) -> View:
-        return temporary("worker memory", np.dtype(np.uint8), (self.width, round_up(self.worker_bytes, 128)))
+        return temporary("worker memory", np.dtype(np.uint8), (self.thread_count, round_up(self.worker_bytes, 128)))
 
     @functools.cached_property
     def listed_arguments(self) -> dict[str, Sequence[Argument]]:

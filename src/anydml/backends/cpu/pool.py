@@ -51,7 +51,7 @@ class Team(NamedTuple):
         return cls(*(ctypes.c_size_t.from_buffer(library[name]).value for name in names))
 
 
-class Entry(enum.StrEnum):
+class EntryKind(enum.StrEnum):
     """What a function that dispatches a frame takes."""
 
     BOUND = "run_bound"  # nothing
@@ -65,9 +65,10 @@ class Pool:
     def __init__(self) -> None:
         (self._code,) = jit.load([Scheduler()], host_target())
         self.dispatch = self._code.addresses["dispatch"]  # a C function that takes a frame, and needs no GIL
-        flags = {kind: _METH_NOARGS if kind is Entry.BOUND else _METH_FASTCALL for kind in Entry}
+        flags = {kind: _METH_NOARGS if kind is EntryKind.BOUND else _METH_FASTCALL for kind in EntryKind}
         self._methods = {
-            kind: _PyMethodDef(b"run", self._code.addresses[kind], flags[kind], b"Dispatches once.") for kind in Entry
+            kind: _PyMethodDef(b"run", self._code.addresses[kind], flags[kind], b"Dispatches once.")
+            for kind in EntryKind
         }
         self._words = aligned_zeros(PoolWord.WORKERS + MAX_THREADS * WorkerWord.SIZE)
         self._words[PoolWord.GENERATION] = 1
@@ -104,7 +105,7 @@ class Pool:
         self._words[PoolWord.GENERATION], self._started = generation + 1, 1
         self._start_workers(self._widest)
 
-    def entry(self, frame: Array, kind: Entry, keep_alive: object) -> Callable[..., None]:
+    def entry(self, frame: Array, kind: EntryKind, keep_alive: object) -> Callable[..., None]:
         """A builtin function that dispatches the frame, without the GIL."""
         state, method = (frame.ctypes.data, None, frame, keep_alive), self._methods[kind]
         function: Callable[..., None] = _new_builtin(ctypes.addressof(method), state, None)

@@ -136,7 +136,7 @@ def _emit_walk(f: Function, is_timed: bool) -> None:
     patience = f.variable(expects_help.select(SPINS_BEFORE_HELPING, 0))
     for offset in f.range(first_step, end, step_size):
         step = _at(plan, offset)
-        rounds, width = _read(step, StepWord.ROUNDS), _read(step, StepWord.WIDTH)
+        rounds, width = _read(step, StepWord.ROUNDS), _read(step, StepWord.THREAD_COUNT)
         past_rounds = epoch * rounds
         for round in f.range(0, rounds):
             with f.when(thread < width):
@@ -193,7 +193,7 @@ def _emit_dispatch(f: Function, is_timed: bool) -> None:
     has_team = (_read(plan, PlanWord.TEAM_SIZE) > 0) & (_read(pool, PoolWord.START_TEAM) > 0)
     taken = _at(pool, has_team.select(PoolWord.TEAM_TAKEN, PoolWord.TAKEN))
     has_help = f.variable(f.constant(0, BOOL))
-    with f.when((_read(plan, PlanWord.WIDTH) > 1) & _observe(plan, PlanWord.UNDER_WAY).equals(0)):
+    with f.when((_read(plan, PlanWord.THREAD_COUNT) > 1) & _observe(plan, PlanWord.UNDER_WAY).equals(0)):
         has_help.value = _update("xchg", taken, 0, 1).equals(0)
     for shared in f.either(has_help.value):
         if shared:
@@ -224,13 +224,13 @@ def _emit_team_member(f: Function) -> None:
     plan = _read(frame, FrameWord.PLAN, POINTER)
     pool = _read(plan, PlanWord.POOL, POINTER)
     number = f.call(_read(pool, PoolWord.TEAM_NUMBER, POINTER), I32).convert("zext", "i64")
-    with f.when(number < _read(plan, PlanWord.WIDTH)):
+    with f.when(number < _read(plan, PlanWord.THREAD_COUNT)):
         f.call("walk", VOID, frame, _read(plan, PlanWord.EPOCH) - 1, number, f.constant(1, BOOL))
 
 
 def _share_with_workers(f: Function, frame: Value, plan: Value, pool: Value, epoch: Value) -> None:
     """The job carries its width, so a worker beyond that never looks at the frame, and need not be waited for."""
-    width, count = _read(plan, PlanWord.WIDTH), _read(pool, PoolWord.JOB_COUNT) + 1
+    width, count = _read(plan, PlanWord.THREAD_COUNT), _read(pool, PoolWord.JOB_COUNT) + 1
     job = count * JOB_STRIDE + width
     f.store(_at(pool, PoolWord.JOB_COUNT), count)
     f.store(_at(pool, PoolWord.FRAME), frame)

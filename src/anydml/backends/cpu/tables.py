@@ -20,7 +20,7 @@ class PlanWord(enum.IntEnum):
     """One compiled operator."""
 
     POOL = 0
-    WIDTH = 1  # the most threads that any step uses
+    THREAD_COUNT = 1  # the most threads that any step uses
     NANOSECONDS = 2
     STEP_COUNT = 3
     TEAM_SIZE = 4  # the threads of the OpenMP team that it runs on, or 0 if it runs on the workers
@@ -34,7 +34,7 @@ class StepWord(enum.IntEnum):
     ARGUMENTS = 1
     TASKS = 2
     ROUNDS = 3
-    WIDTH = 4
+    THREAD_COUNT = 4
     RANGES = 5
 
 

@@ -6,12 +6,12 @@ The choice decides the order of the sums, so neither the epilogue nor the target
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from anydml.backends.cpu.convolution.narrow_groups import launch_narrow_groups, suits_narrow_groups
-from anydml.backends.cpu.convolution.planes import launch_planes, suits_planes
+from anydml.backends.cpu.convolution.depthwise import launch_narrow_groups, suits_narrow_groups
+from anydml.backends.cpu.convolution.direct import launch_planes, suits_planes
 from anydml.backends.cpu.convolution.winograd_launch import launch_winograd, suits_winograd
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.products.matmul import select_parts
-from anydml.backends.cpu.products.quads import corrected, form_of_bytes
+from anydml.backends.cpu.products.zero_points import corrected, form_of_bytes
 from anydml.backends.cpu.target import Target
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions import convolutions

@@ -13,7 +13,7 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, Step, vector_type
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Kernel, Task, walk_grid
-from anydml.backends.cpu.products.finishing import Finish
+from anydml.backends.cpu.products.epilogue import Finish
 from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK
 from anydml.backends.cpu.products.register_tile import Ahead, Sums, Tile
 from anydml.core.alignment import CACHE_LINE

@@ -9,7 +9,7 @@ from anydml.backends.cpu.codegen.memory import Access
 from anydml.backends.cpu.convolution.winograd import POINTS, Winograd, square_bytes
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides
 from anydml.backends.cpu.loops import select_loop
-from anydml.backends.cpu.products.finishing import Finish
+from anydml.backends.cpu.products.epilogue import Finish
 from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.products.register_tile import Tile

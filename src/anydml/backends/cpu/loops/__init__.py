@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from anydml.backends.cpu.launch import Launch
-from anydml.backends.cpu.loops.columns import launch_column_sums
+from anydml.backends.cpu.loops.column_reduction import launch_column_sums
 from anydml.backends.cpu.loops.elementwise import launch_elementwise
-from anydml.backends.cpu.loops.rows import launch_row_sums
+from anydml.backends.cpu.loops.row_reduction import launch_row_sums
 from anydml.backends.cpu.loops.splitting import split_loop, sums_along_lanes
 from anydml.backends.cpu.loops.transposing import launch_transposing, turnable
 from anydml.ir.decompositions.loops import transposed_axis

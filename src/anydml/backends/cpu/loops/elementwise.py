@@ -8,7 +8,7 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Step, lane_mask, vectors
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Launch, Task
-from anydml.backends.cpu.loops import totals
+from anydml.backends.cpu.loops import accumulators
 from anydml.backends.cpu.loops.body import (
     Body,
     Emitter,
@@ -44,16 +44,18 @@ def emit_row(
     instructions = instruction_count(work.roots, {*work.recalls, *work.group_values})
     is_light = instructions < 20 and not any(access.is_slow for access in accesses)
     unroll = 4 // emit.body.vectors if is_light and not is_short else 1
-    sums = [f.variable(totals.start(f, node, emit.lanes)) for node in work.sums]
+    sums = [f.variable(accumulators.start(f, node, emit.lanes)) for node in work.sums]
     for columns, count in vectors(f, length, emit.lanes, unroll):
         emit.prefetch(work, row, columns[0], len(columns))
         terms = [emit.run(work, known, row, column, count, kept) for column in columns]
         for node, total, own in zip(work.sums, sums, zip(*terms, strict=True), strict=True):
-            term = totals.join_pairwise(node, own)
+            term = accumulators.join_pairwise(node, own)
             term = (
-                term if count is None else lane_mask(count, emit.lanes).select(term, totals.start(f, node, emit.lanes))
+                term
+                if count is None
+                else lane_mask(count, emit.lanes).select(term, accumulators.start(f, node, emit.lanes))
             )
-            total.value = totals.join(node, total.value, term)
+            total.value = accumulators.join(node, total.value, term)
     return [total.value for total in sums]
 
 

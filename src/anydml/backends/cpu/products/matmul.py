@@ -9,7 +9,6 @@ import numpy as np
 from anydml.backends.cpu.codegen.memory import Access, Step
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides, split_work
 from anydml.backends.cpu.loops import select_loop
-from anydml.backends.cpu.products.fitted_launch import launch_fitted
 from anydml.backends.cpu.products.microkernel import (
     DEPTH_BLOCK,
     MicroKernel,
@@ -17,10 +16,11 @@ from anydml.backends.cpu.products.microkernel import (
     product_nanoseconds,
     tile_rows,
 )
-from anydml.backends.cpu.products.one_row import launch_one_row, suits_one_row
+from anydml.backends.cpu.products.packed import PackedMatmul
 from anydml.backends.cpu.products.packing import PackWeights, pack
-from anydml.backends.cpu.products.quads import corrected, form_of_bytes
-from anydml.backends.cpu.products.tiles import PackedMatmul
+from anydml.backends.cpu.products.specialized_launch import launch_fitted
+from anydml.backends.cpu.products.vector_matrix import launch_one_row, suits_one_row
+from anydml.backends.cpu.products.zero_points import corrected, form_of_bytes
 from anydml.backends.cpu.target import Target
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
-from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, plan_blend
+from anydml.backends.cpu.taps.outer_axes import Blend, Blender, blend_nanoseconds, plan_blend
 from anydml.backends.cpu.target import Target
 from anydml.ir.taps import Taps
 

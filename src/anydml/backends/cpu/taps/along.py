@@ -10,11 +10,11 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths, vectors
 from anydml.backends.cpu.codegen.values import I64, POINTER, Type
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
-from anydml.backends.cpu.taps.blending import Blend, Blender, blend_nanoseconds, plan_blend
+from anydml.backends.cpu.taps.outer_axes import Blend, Blender, blend_nanoseconds, plan_blend
 from anydml.backends.cpu.taps.permutations import emit_permutations, plan_permutations, window_vectors
 from anydml.backends.cpu.taps.prefetching import InnerLoop
 from anydml.backends.cpu.taps.terms import Pass, Terms, in_vectors
-from anydml.backends.cpu.taps.turning import emit_turned, plan_turned
+from anydml.backends.cpu.taps.transposing import emit_turned, plan_turned
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from anydml.backends.cpu.codegen.values import I64, Type, Value, concatenate
-from anydml.backends.cpu.taps.blending import Blender
+from anydml.backends.cpu.taps.outer_axes import Blender
 from anydml.backends.cpu.taps.terms import Pass, Terms, Vectors
 from anydml.backends.cpu.target import Target
 from anydml.core.arrays import Array

@@ -3,7 +3,7 @@
 import math
 
 from anydml.backends.cpu.codegen import float64_math
-from anydml.backends.cpu.codegen.float32_math.pieces import (
+from anydml.backends.cpu.codegen.float32_math.building_blocks import (
     ROUNDER,
     bits_of,
     flip_sign,

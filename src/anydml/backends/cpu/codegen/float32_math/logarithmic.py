@@ -2,7 +2,7 @@
 
 import math
 
-from anydml.backends.cpu.codegen.float32_math.pieces import (
+from anydml.backends.cpu.codegen.float32_math.building_blocks import (
     any_lane,
     bits_of,
     flip_sign,

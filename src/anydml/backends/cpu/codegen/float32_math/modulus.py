@@ -1,7 +1,7 @@
 """C's fmod."""
 
 from anydml.backends.cpu.codegen import float64_math
-from anydml.backends.cpu.codegen.float32_math.pieces import has_fma, patched, with_sign_of
+from anydml.backends.cpu.codegen.float32_math.building_blocks import has_fma, patched, with_sign_of
 from anydml.backends.cpu.codegen.values import Value
 
 _LARGEST_QUOTIENT = 2.0**23  # adding it rounds any smaller one

@@ -9,7 +9,7 @@ from anydml.backends.cpu.codegen.function import Function, Variable
 from anydml.backends.cpu.codegen.memory import is_beyond_cache, vector_type
 from anydml.backends.cpu.codegen.values import Type, Uniform, Value
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
-from anydml.backends.cpu.loops import totals
+from anydml.backends.cpu.loops import accumulators
 from anydml.backends.cpu.loops.body import (
     Body,
     Emitter,
@@ -33,7 +33,7 @@ MOST_REMEMBERED = 1 << 17  # elements of a group, which then stay in L2
 
 
 @dataclass(frozen=True)
-class RowSums(LoopKernel):
+class RowReduction(LoopKernel):
     """A batch of groups at a time, which later stages find in the cache. Limited by memory."""
 
     is_short: bool  # each group is one row, too short to need float64 totals
@@ -60,7 +60,9 @@ class RowSums(LoopKernel):
                 place = f.variable(0)
                 for group, number, known in groups(first):
                     for node, total in self._emit_pass(emit, work, known, group, memos, place).items():
-                        new[node].store(number, totals.rounded(node, total.fold(functools.partial(totals.join, node))))
+                        new[node].store(
+                            number, accumulators.rounded(node, total.fold(functools.partial(accumulators.join, node)))
+                        )
                 results |= new
             for group, _, known in groups(first) if self.body.group_stores else ():
                 emit.run(Pass(self.body.group_stores, [], []), known, group)
@@ -78,7 +80,7 @@ class RowSums(LoopKernel):
         """`place` counts the elements of the batch, in whole vectors."""
         f, task = emit.f, emit.task
         emit.compute(work.group_values, known, group)
-        sums = {node: f.variable(totals.start(f, node, emit.lanes, is_total=True)) for node in work.sums}
+        sums = {node: f.variable(accumulators.start(f, node, emit.lanes, is_total=True)) for node in work.sums}
         for row, length in [(group, task.integer("length"))] if self.is_short else emit.walk("inner", group):
             kept = {}
             for number, node in enumerate(memos):
@@ -89,7 +91,7 @@ class RowSums(LoopKernel):
             if self.is_short:
                 return dict(zip(sums, terms, strict=True))
             for node, term in zip(sums, terms, strict=True):
-                sums[node].value = totals.join(node, sums[node].value, term)
+                sums[node].value = accumulators.join(node, sums[node].value, term)
         return {node: total.value for node, total in sums.items()}
 
 
@@ -97,7 +99,7 @@ def launch_row_sums(loop: Loop, threads: int) -> Launch:
     body, kept = Body.of(loop), [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     group = math.prod(loop.sizes[axis] for axis in loop.reduced[:-1]) * round_up(loop.sizes[-1], 16 * body.vectors)
     memos = {node for work in body.passes(group <= MOST_REMEMBERED) for node in work.remembers}
-    kernel = RowSums(body, len(loop.reduced) == 1 and group <= SHORT_GROUP, bool(memos))
+    kernel = RowReduction(body, len(loop.reduced) == 1 and group <= SHORT_GROUP, bool(memos))
     batch = min(max(BATCH_ELEMENTS // group, 1), MOST_BATCHED)
     memo_bytes = batch * group * max((node.dtype.itemsize for node in memos), default=0)
     more = grid_arguments(loop, "outer", kept, BLOCK) | grid_arguments(loop, "inner", loop.reduced, BLOCK)

@@ -17,7 +17,7 @@ LONGEST = 1 << 14  # beyond which the sums need blocks of their own
 
 
 @dataclass(frozen=True)
-class RowByMatrix(Kernel):
+class VectorMatrixProduct(Kernel):
     """target[n] = sum over k of row[k] * weights[n, k]. Limited by memory, which it reads in long runs."""
 
     row: DType
@@ -60,7 +60,7 @@ def launch_one_row(matmul: Matmul, threads: int) -> Launch:
     share = round_up(max(ceil_div(target.count, tasks), FEWEST_COLUMNS), 32)
     extents = [*weights.sizes, *byte_strides(row, [-1]), *byte_strides(weights, [-1])]
     return Launch(
-        RowByMatrix(row.dtype, weights.dtype),
+        VectorMatrixProduct(row.dtype, weights.dtype),
         {"row": row, "weights": weights, "target": target, "extents": extents, "share": share},
         (row, weights),
         (target,),

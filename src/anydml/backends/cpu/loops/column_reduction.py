@@ -7,7 +7,7 @@ from anydml.backends.cpu.codegen.memory import Access, Step, vector_type, vector
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
-from anydml.backends.cpu.loops import totals as arithmetic
+from anydml.backends.cpu.loops import accumulators as arithmetic
 from anydml.backends.cpu.loops.body import (
     Body,
     Emitter,
@@ -34,7 +34,7 @@ _SLOT_BYTES = 8 * LONG_ROW + 2 * CACHE_LINE  # the odd lines keep slots out of e
 
 
 @dataclass(frozen=True)
-class ColumnSums(LoopKernel):
+class ColumnReduction(LoopKernel):
     """A block of columns at a time, with their values and running sums in L1. Limited by memory traffic.
 
     A view that runs down the columns, as NCHW does beside NHWC, is *turned*: the body sees a transposed copy of the
@@ -185,7 +185,7 @@ def launch_column_sums(loop: Loop, threads: int) -> Launch:
     seen = [Access(compute_type(a.dtype)) if number in turned else a for number, a in enumerate(body.accesses)]
     if turned or columns > LONG_ROW:  # what follows in memory belongs to another block
         seen = [replace(access, is_far=False) for access in seen]
-    kernel = ColumnSums(replace(body, accesses=tuple(seen)), tuple(turned.items()))
+    kernel = ColumnReduction(replace(body, accesses=tuple(seen)), tuple(turned.items()))
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     most = TURNED_COLUMNS if turned else LONG_ROW
     width = round_up(ceil_div(columns, ceil_div(columns, most)), 32)

@@ -11,12 +11,12 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Step, prefetch_vectors, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, Value
 from anydml.backends.cpu.launch import Kernel, Task, walk_grid
-from anydml.backends.cpu.products.finishing import Finish
+from anydml.backends.cpu.products.epilogue import Finish
 from anydml.backends.cpu.products.register_tile import Ahead, Sums, Tile
 
 
 @dataclass(frozen=True)
-class FittedMatmul(Kernel):
+class SpecializedMatmul(Kernel):
     """A task takes a band of rows and a block of panels, and passes over them once for each *span* of the depth.
 
     A span is one or more *runs*, in which the elements of a row lie side by side. A convolution has a run for each
@@ -40,7 +40,7 @@ class FittedMatmul(Kernel):
 
 
 class _Emitter:
-    def __init__(self, f: Function, task: Task, kernel: FittedMatmul) -> None:
+    def __init__(self, f: Function, task: Task, kernel: SpecializedMatmul) -> None:
         self.f, self.task, self.kernel, self.tile = f, task, kernel, kernel.tile
         self.type = vector_type(self.tile.dtype, f.target.lanes(self.tile.dtype))
         self.width, self.line_bytes = self.tile.width(f.target), self.tile.line_bytes(f.target)

@@ -22,7 +22,7 @@ RANKED_VECTORS = 4  # for each byte of a key: up to so many, comparing all pairs
 
 
 @dataclass(frozen=True)
-class SortLines(Kernel):
+class SortRows(Kernel):
     """Elements that beat the K-th best so far join a list, which is sorted and cut back to K whenever it fills.
 
     For a small K few get in, and the kernel is limited by reading the line. For a large K all fit, and it is one sort.
@@ -179,7 +179,7 @@ def launch_sort(sort: Sort, threads: int) -> Launch:
         "steps": [byte_strides(view, [-1])[0] for view in views],
     }
     return Launch(
-        SortLines(Access.in_loop(views[0]), key, sort.indices.dtype),
+        SortRows(Access.in_loop(views[0]), key, sort.indices.dtype),
         {**arguments, "length": length, "kept": kept, "capacity": capacity, "room": room, "share": share},
         sort.reads,
         sort.writes,

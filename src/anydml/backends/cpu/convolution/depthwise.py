@@ -13,7 +13,7 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
-from anydml.backends.cpu.products.finishing import Finish
+from anydml.backends.cpu.products.epilogue import Finish
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.target import Target
 from anydml.core.arrays import Array
@@ -32,7 +32,7 @@ OUTSIDE = -1
 
 
 @dataclass(frozen=True)
-class NarrowGroups(Kernel):
+class DepthwiseConvolution(Kernel):
     """A tile is some pixels of a row of the target. Each source pixel that it loads serves all the taps that meet it.
 
     Where a group has several channels, each in turn is spread over the group's lanes.
@@ -122,7 +122,9 @@ def launch_narrow_groups(convolution: Convolution, weights: View, target: Target
     views = [arranged(view) for view in (result, *convolution.epilogue.loads)]
     (pixel_bytes,) = byte_strides(source, [-1])
     finish = Finish.of(views[0], convolution.epilogue.with_axes(arranged))
-    kernel = NarrowGroups(Access(source.dtype), finish, group, reads, tuple(edges), pixel_bytes, channels % lanes > 0)
+    kernel = DepthwiseConvolution(
+        Access(source.dtype), finish, group, reads, tuple(edges), pixel_bytes, channels % lanes > 0
+    )
     (packed,), offsets = (packing := pack_batch(weights[(None,)], 1, target, threads)).outputs, _offsets(convolution)
     outer, terms = range(len(result.sizes) - SPATIAL), weights.sizes[1]
     nanoseconds = 0.3 * (terms + 4) * result.count / lanes

@@ -13,7 +13,7 @@ from anydml.backends.cpu.codegen.function import Function, Variable
 from anydml.backends.cpu.codegen.memory import vector_type
 from anydml.backends.cpu.codegen.values import I64, Type, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
-from anydml.backends.cpu.products.finishing import Finish
+from anydml.backends.cpu.products.epilogue import Finish
 from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
@@ -25,7 +25,7 @@ MOST_VECTORS = 8  # each needs a register for its address
 
 
 @dataclass(frozen=True)
-class Planes(Kernel):
+class DirectConvolution(Kernel):
     """A tile is some vectors of a row, for all the outputs of a group. Those at the row's end repeat some pixels."""
 
     dtype: DType
@@ -113,7 +113,7 @@ def launch_planes(convolution: Convolution, target: Target, threads: int) -> Lau
         "share": share,
     }
     return Launch(
-        Planes(source.dtype, outputs, vectors, Finish.of(result, convolution.epilogue)),
+        DirectConvolution(source.dtype, outputs, vectors, Finish.of(result, convolution.epilogue)),
         arguments,
         convolution.reads,
         (result,),

@@ -10,7 +10,7 @@ import numpy as np
 
 from anydml.backends.cpu.codegen.transposing import transposed
 from anydml.backends.cpu.codegen.values import I32, I64, Type, Value
-from anydml.backends.cpu.taps.blending import Blender
+from anydml.backends.cpu.taps.outer_axes import Blender
 from anydml.backends.cpu.taps.terms import Pass, Terms, Vectors
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Iterator
 
 from anydml.backends.cpu.launch import Launch
-from anydml.backends.cpu.lines.scan import LEAST_ACROSS, STRIP, launch_scan
-from anydml.backends.cpu.lines.sort import launch_sort
 from anydml.backends.cpu.loops import select_loop
+from anydml.backends.cpu.scan_sort.scan import LEAST_ACROSS, STRIP, launch_scan
+from anydml.backends.cpu.scan_sort.sort import launch_sort
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.decompositions.scan_sort import coalesced_rows, has_interleaved_rows, scan_in_chunks, sort_best_groups

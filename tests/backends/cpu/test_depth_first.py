@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import anydml as dml
-from anydml.backends.cpu.convolution import chains
+from anydml.backends.cpu.convolution import row_tiles
 from anydml.core.layout import packed_strides
 from tests.support.guarded import POISON, guarded_buffer
 
@@ -64,10 +64,10 @@ def check(monkeypatch, x, layers, threads, **layout):
     actual, explanation = with_anydml(x, layers, threads, **layout)
     expected, tolerance = with_torch(x, layers, x.dtype), 4 * np.finfo(x.dtype).eps * len(layers)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
-    monkeypatch.setattr(chains, "LONGEST", 1)
+    monkeypatch.setattr(row_tiles, "LONGEST", 1)
     apart, plain = with_anydml(x, layers, 1, **layout)
     np.testing.assert_array_equal(actual, apart)
-    assert "Bands" not in plain
+    assert "DepthFirstTiling" not in plain
     return explanation
 
 
@@ -76,18 +76,18 @@ def test_an_inverted_residual_is_one_kernel_with_one_copy_of_its_weights(rng, mo
     layers = layer(rng, 16, 96), layer(rng, 96, 96, 3, 96, padding=(1, 1)), layer(rng, 96, 16)
     explanation = check(monkeypatch, rng.standard_normal((batch, 16, 61, 50)).astype(dtype), layers, threads)
     setup, steps = explanation.split("at each dispatch:")
-    assert steps.count("kernel") == steps.count("kernel Bands") == 1 and setup.count("PackWeights") == 3
+    assert steps.count("kernel") == steps.count("kernel DepthFirstTiling") == 1 and setup.count("PackWeights") == 3
 
 
 def test_a_stem_is_padded_band_by_band(rng, monkeypatch):
     layers = layer(rng, 3, 32, 3, stride=2, padding=(1, 1)), layer(rng, 32, 32, 3, 32, padding=(1, 1))
     x = rng.standard_normal((2, 3, 200, 131)).astype(np.float32)
-    assert "Bands" in check(monkeypatch, x, layers, 2, is_planar=True)
+    assert "DepthFirstTiling" in check(monkeypatch, x, layers, 2, is_planar=True)
 
 
 def test_random_windows_in_thin_bands(monkeypatch, seed):
-    monkeypatch.setattr(chains, "BAND_BYTES", 1 << 16)
-    monkeypatch.setattr(chains, "MOST_WORK", 100)
+    monkeypatch.setattr(row_tiles, "BAND_BYTES", 1 << 16)
+    monkeypatch.setattr(row_tiles, "MOST_WORK", 100)
     rng = np.random.default_rng(seed)
     rank, channels = rng.choice([2, 2, 3]), rng.choice([16, 20, 37])
 

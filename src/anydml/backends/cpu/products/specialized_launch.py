@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides, split_work
-from anydml.backends.cpu.products.finishing import Finish
-from anydml.backends.cpu.products.fitted import FittedMatmul
+from anydml.backends.cpu.products.epilogue import Finish
 from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.products.register_tile import Tile
+from anydml.backends.cpu.products.specialized import SpecializedMatmul
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.arrays import Array
@@ -61,7 +61,9 @@ def launch_fitted(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
     (packed,), views = packing.outputs, [matmul.rows, matmul.target, *matmul.epilogue.loads]
     outer = range(len(matmul.target.sizes) - 1)
     finish = Finish.of(matmul.target[0], matmul.epilogue.with_axes(lambda view: view[0]))
-    kernel = FittedMatmul(tile, finish, len(outer) == 2, columns % width > 0, has_spans, max(lengths) == tile.unroll)
+    kernel = SpecializedMatmul(
+        tile, finish, len(outer) == 2, columns % width > 0, has_spans, max(lengths) == tile.unroll
+    )
     before_partials = tile.rows * line_bytes + round_up(8 * len(views) * share, CACHE_LINE)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "weights": packed,

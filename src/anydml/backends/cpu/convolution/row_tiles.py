@@ -12,8 +12,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from anydml.backends.cpu.convolution import FEWEST_WEIGHTS
-from anydml.backends.cpu.convolution.narrow_groups import suits_narrow_groups
-from anydml.backends.cpu.convolution.planes import suits_planes
+from anydml.backends.cpu.convolution.depthwise import suits_narrow_groups
+from anydml.backends.cpu.convolution.direct import suits_planes
 from anydml.backends.cpu.convolution.winograd_launch import suits_winograd
 from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK
 from anydml.backends.cpu.target import Target
@@ -33,14 +33,16 @@ MOST_WORK = 1.15  # beside that of the plain convolutions
 Band = tuple[range, ...]  # the rows of the first source, and of each target
 
 
-class Chain(NamedTuple):
+class DepthFirstGroup(NamedTuple):
     convolutions: Sequence[Convolution]
     bands: Sequence[Band]  # of one image
 
 
-def with_chains(primitives: Sequence[Primitive], target: Target, threads: int) -> list[Primitive | Chain]:
+def with_depth_first_groups(
+    primitives: Sequence[Primitive], target: Target, threads: int
+) -> list[Primitive | DepthFirstGroup]:
     """A chain stands where its last convolution stood."""
-    parts: dict[int, Primitive | Chain] = dict(enumerate(primitives))
+    parts: dict[int, Primitive | DepthFirstGroup] = dict(enumerate(primitives))
     for run in _runs(primitives, target):
         if len(run) > 1 and (chain := _divided(list(run.values()), target, threads)):
             *earlier, last = run
@@ -96,7 +98,7 @@ def _keeps_its_sums(convolution: Convolution, target: Target) -> bool:
     return suits_narrow_groups(c, target) or (is_product and (is_one_run or weights[0, 0].count <= DEPTH_BLOCK))
 
 
-def _divided(convolutions: Sequence[Convolution], target: Target, threads: int) -> Chain | None:
+def _divided(convolutions: Sequence[Convolution], target: Target, threads: int) -> DepthFirstGroup | None:
     images, _, _, height, *_ = convolutions[-1].target.sizes
     edge_bytes = sum(convolution.target[0].nbytes for convolution in convolutions[:-1])
     count = round_up(ceil_div(edge_bytes, BAND_BYTES), threads // math.gcd(threads, images))
@@ -108,7 +110,7 @@ def _divided(convolutions: Sequence[Convolution], target: Target, threads: int) 
     plain = sum(work * c.target.sizes[SPATIAL] for work, c in zip(row_work, convolutions, strict=True))
     parts = (part for band in bands for part in map(narrowed, convolutions, band, band[1:]))
     is_worth_it = banded <= MOST_WORK * plain and all(_keeps_its_sums(part, target) for part in parts)
-    return Chain(convolutions, bands) if is_worth_it else None
+    return DepthFirstGroup(convolutions, bands) if is_worth_it else None
 
 
 def _band(convolutions: Sequence[Convolution], rows: range) -> Band:

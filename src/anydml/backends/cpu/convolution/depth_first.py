@@ -12,7 +12,7 @@ import numpy as np
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID
 from anydml.backends.cpu.convolution import select_convolution
-from anydml.backends.cpu.convolution.chains import Chain, narrowed
+from anydml.backends.cpu.convolution.row_tiles import DepthFirstGroup, narrowed
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
@@ -27,7 +27,7 @@ STEP_WORDS = 3  # the places of a kernel and of its arguments, and its number of
 
 
 @dataclass(frozen=True)
-class Bands(Kernel):
+class DepthFirstTiling(Kernel):
     """It gives its kernels a table of buffers of its own, whose *places* move with the image and the band."""
 
     def emit_task(self, f: Function, task: Task) -> None:
@@ -80,7 +80,7 @@ class _Places:
         return [self.add(launch.units[0]), self.add(np.array(words, np.int64)), launch.tasks]
 
 
-def launch_bands(chain: Chain, target: Target, threads: int) -> Iterator[Launch]:
+def launch_depth_first(chain: DepthFirstGroup, target: Target, threads: int) -> Iterator[Launch]:
     places, bands, ran, memory = _Places(), [], [], 0
     steps: list[list[int]] = []
     shapes: dict[Hashable, tuple[int, int, int, list[Launch]]] = {}
@@ -112,7 +112,7 @@ def launch_bands(chain: Chain, target: Target, threads: int) -> Iterator[Launch]
     described = textwrap.indent("\n".join(map(describe, chain.convolutions)), "  ")
     yield from shared.values()
     yield Launch(
-        Bands(),
+        DepthFirstTiling(),
         arguments,
         (first.source, *weights, *loads),
         (last.target,),
