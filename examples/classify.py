@@ -19,9 +19,11 @@ from safetensors.numpy import load_file
 
 import anydml as dml
 
-# How the model was trained to see: the middle of the picture, at this size, with each colour standardised.
-SIZE, CROP = 224, 0.95
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+# The preprocessing that the model expects: a centre crop, resized, with each colour channel standardised.
+SIZE = 224
+CROP = 0.95
+MEAN = np.float32([0.485, 0.456, 0.406])
+DEVIATION = np.float32([0.229, 0.224, 0.225])
 
 
 def load_weights():
@@ -30,21 +32,23 @@ def load_weights():
 
 def load_class_names():
     config = json.loads(Path(hf_hub_download("microsoft/resnet-50", "config.json")).read_bytes())
-    return {int(number): name for number, name in config["id2label"].items()}
+    return {int(index): name for index, name in config["id2label"].items()}
 
 
 def load_image(path):
-    """As a batch of one, with sizes (1, 3, SIZE, SIZE)."""
+    """Returns the preprocessed image as a batch of one, with the shape (1, 3, SIZE, SIZE)."""
     with Image.open(path) as file:
         image = ImageOps.exif_transpose(file).convert("RGB")
     side = CROP * min(image.size)
-    left, top = (image.width - side) / 2, (image.height - side) / 2
+    left = (image.width - side) / 2
+    top = (image.height - side) / 2
     image = image.resize((SIZE, SIZE), Image.Resampling.BICUBIC, box=(left, top, left + side, top + side))
-    return ((np.asarray(image, np.float32) / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None]
+    standardized = (np.asarray(image, np.float32) / 255 - MEAN) / DEVIATION
+    return standardized.transpose(2, 0, 1)[None]
 
 
 def resnet(x, weights):
-    """The logits of an expression. The weights are arrays, so they become constants of its graph."""
+    """Adds ResNet-18 to the graph of x, and returns the logits. The weights are arrays, so they become constants."""
 
     def layer(x, convolution, normalization, stride):
         filter = weights[f"{convolution}.weight"]
@@ -71,7 +75,7 @@ def resnet(x, weights):
 def compile_model(device, weights):
     graph = dml.Graph()
     logits = resnet(graph.input("image", dml.TensorDesc("float32", (1, 3, SIZE, SIZE))), weights)
-    return device.compile(graph, outputs={"logits": logits, "chances": dml.activation_softmax(logits)})
+    return device.compile(graph, outputs={"logits": logits, "probabilities": dml.activation_softmax(logits)})
 
 
 def main():
@@ -80,13 +84,15 @@ def main():
     parser.add_argument("--device", default="cpu", help="cpu, cuda or reference")
     arguments = parser.parse_args()
     try:
-        image, device = load_image(arguments.image), dml.Device(arguments.device)
-        weights, names = load_weights(), load_class_names()
+        image = load_image(arguments.image)
+        device = dml.Device(arguments.device)
+        weights = load_weights()
+        names = load_class_names()
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         sys.exit(f"Cannot classify {arguments.image!r}: {error}")
-    chances = compile_model(device, weights)(image=image)["chances"][0]
-    for number in np.argsort(-chances)[:5]:
-        print(f"{chances[number]:6.1%}  {names[number]}")
+    probabilities = compile_model(device, weights)(image=image)["probabilities"][0]
+    for index in np.argsort(-probabilities)[:5]:
+        print(f"{probabilities[index]:6.1%}  {names[index]}")
 
 
 if __name__ == "__main__":

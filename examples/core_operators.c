@@ -96,7 +96,7 @@ static void resample_grad(void) {
     expect("RESAMPLE_GRAD", dx, (float[]){3.25f, 7, 10.75f}, COUNT(dx));
 }
 
-/* Three steps of one row, with one input and two hidden units. The operator owns its weights, and packs them once. */
+/* Three steps of one sequence, with one input and two hidden units. The operator owns its weights, and packs them once. */
 static void gru(void) {
     DML_OPERATOR_DESC gates[] = {
         {DML_OPERATOR_ACTIVATION_SIGMOID, &(DML_ACTIVATION_SIGMOID_OPERATOR_DESC){0}},

@@ -237,7 +237,7 @@ fn resample_grad(device: &CStr) -> Outcome {
     expect("RESAMPLE_GRAD", &dx, |n| [0, 1, 6, 7].iter().map(|copy| dy[n / 3 * 12 + n % 3 * 2 + copy]).sum())
 }
 
-/// Four steps of one row, with two inputs and three hidden units.
+/// Four steps of one sequence, with two inputs and three hidden units.
 fn gru(device: &CStr) -> Outcome {
     let sigmoid = DML_ACTIVATION_SIGMOID_OPERATOR_DESC { InputTensor: null(), OutputTensor: null() };
     let tanh = DML_ACTIVATION_TANH_OPERATOR_DESC { InputTensor: null(), OutputTensor: null() };

@@ -23,12 +23,14 @@ LETTERS = ["<pad>", "<unk>", "</s>", *string.ascii_lowercase]
 SOUNDS = """<pad> <unk> <s> </s> AA0 AA1 AA2 AE0 AE1 AE2 AH0 AH1 AH2 AO0 AO1 AO2 AW0 AW1 AW2 AY0 AY1 AY2 B CH D DH
     EH0 EH1 EH2 ER0 ER1 ER2 EY0 EY1 EY2 F G HH IH0 IH1 IH2 IY0 IY1 IY2 JH K L M N NG OW0 OW1 OW2 OY0 OY1 OY2 P R S SH
     T TH UH0 UH1 UH2 UW UW0 UW1 UW2 V W Y Z ZH""".split()  # noqa: SIM905
-START, END = SOUNDS.index("<s>"), SOUNDS.index("</s>")
-MAX_LETTERS = MAX_SOUNDS = 64
+START = SOUNDS.index("<s>")
+END = SOUNDS.index("</s>")
+MAX_LETTERS = 64
+MAX_SOUNDS = 64
 
 
 def load_model():
-    try:  # importing the package would download data, so only look up where it lies
+    try:  # importing the package would download data, so only look up its folder
         package = importlib.metadata.distribution("g2p_en")
     except importlib.metadata.PackageNotFoundError:
         sys.exit("The model's weights are missing. Install them with: pip install --no-deps g2p_en==2.1.0")
@@ -41,7 +43,7 @@ def gru_weights(model, part):
 
 
 def encode(model, words):
-    """Reads all the words as one ragged batch, with a function on arrays. Returns a state for each."""
+    """Runs the encoder on all the words as one ragged batch, and returns the final state of each word."""
     lengths = np.array([len(word) + 1 for word in words], np.uint32)
     letters = np.zeros((lengths.max(), len(words)), int)
     for column, word in enumerate(words):
@@ -80,7 +82,7 @@ def decode(model, state):
 
 
 def spell(word):
-    """The word as the model knows words: in lower case, without accents or punctuation."""
+    """Returns the word in the model's alphabet: in lower case, without accents or punctuation."""
     letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", word).casefold()))
     if not (letters.isascii() and letters.isalpha() and len(letters) <= MAX_LETTERS):
         sys.exit(f"Cannot pronounce {word!r}: the model reads words of 1 to {MAX_LETTERS} letters from a to z.")

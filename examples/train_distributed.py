@@ -20,7 +20,8 @@ if __name__ == "__main__":
     dist.init_process_group("nccl" if has_gpus else "gloo")
     torch.manual_seed(dist.get_rank())
     model = torch.nn.parallel.DistributedDataParallel(anydml.torch.convert(Model()).to(device))
-    step, draw_batch = training_step(model, loss_of), batches(device)
+    step = training_step(model, loss_of)
+    draw_batch = batches(device)
     losses = [step(*draw_batch()) for _ in range(STEPS)]
     if dist.get_rank() == 0:
         print(f"loss {losses[0]:.4g} to {losses[-1]:.4g}, in {dist.get_world_size()} processes")

@@ -9,7 +9,9 @@ import torch
 from torch import nn
 from training import compare, parse_options
 
-STEPS, BATCH, HIDDEN = 100, 16, 256
+STEPS = 100
+BATCH = 16
+HIDDEN = 256
 
 
 class Model(nn.Module):
@@ -23,16 +25,17 @@ class Model(nn.Module):
         return self.scores(self.gru(self.embedding(text))[0])
 
 
-def loss_of(scores, following):
-    return nn.functional.cross_entropy(scores.flatten(0, 1), following.flatten())
+def loss_of(scores, next_bytes):
+    return nn.functional.cross_entropy(scores.flatten(0, 1), next_bytes.flatten())
 
 
 def batches(device):
-    """A function that draws passages, and the same one byte further on."""
+    """Returns a function that draws a batch of passages, and the byte that follows each of their bytes."""
     text = torch.tensor(list(" ".join(" ".join(topics.values()).split()).encode()), device=device)
 
     def draw():
-        passages = text[torch.randint(len(text) - STEPS, (BATCH,)) + torch.arange(STEPS + 1)[:, None]]
+        starts = torch.randint(len(text) - STEPS, (BATCH,))
+        passages = text[starts + torch.arange(STEPS + 1)[:, None]]
         return passages[:-1], passages[1:]
 
     return draw

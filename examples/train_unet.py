@@ -1,4 +1,4 @@
-"""Trains a small U-Net to take the noise out of a photograph, with PyTorch's kernels and with anydml's.
+"""Trains a small U-Net to remove the noise from a photograph, with PyTorch's kernels and with anydml's.
 
 The photograph is the US Navy's portrait of Grace Hopper (public domain), and comes with Matplotlib.
 """
@@ -9,7 +9,7 @@ from torch import nn
 from training import compare, parse_options
 
 NOISE = 0.2
-BATCHES = {"cpu": (8, 64), "cuda": (16, 256)}  # how many patches, and their side
+BATCHES = {"cpu": (8, 64), "cuda": (16, 256)}  # the number of square patches, and their side in pixels
 
 
 def block(inputs, outputs, stride=1):
@@ -27,7 +27,8 @@ class Model(nn.Module):
         self.last = nn.Conv2d(16, 3, 1)
 
     def forward(self, noisy):
-        x, skips = self.first(noisy), []
+        x = self.first(noisy)
+        skips = []
         for layer in self.down:
             skips.append(x)
             x = layer(x)
@@ -40,13 +41,16 @@ loss_of = nn.functional.mse_loss
 
 
 def batches(device):
-    """A function that draws noisy patches, and the clean ones."""
+    """Returns a function that draws a batch of noisy patches, and the clean ones."""
     with cbook.get_sample_data("grace_hopper.jpg") as file:
         photograph = torch.tensor(image.imread(file, format="jpeg"), device=device).permute(2, 0, 1) / 255
     count, side = BATCHES[device]
 
     def draw():
-        corners = zip(*(torch.randint(size - side, (count,)).tolist() for size in photograph.shape[1:]), strict=True)
+        _, height, width = photograph.shape
+        tops = torch.randint(height - side, (count,)).tolist()
+        lefts = torch.randint(width - side, (count,)).tolist()
+        corners = zip(tops, lefts, strict=True)
         clean = torch.stack([photograph[:, y : y + side, x : x + side] for y, x in corners]).contiguous()
         return clean + NOISE * torch.randn_like(clean), clean
 

@@ -1,4 +1,4 @@
-"""What the training examples share: train a model as it is and converted, then compare the curves and the times."""
+"""Common code of the training examples: trains a stock and a converted model, and compares their losses and times."""
 
 import argparse
 import copy
@@ -15,7 +15,7 @@ import anydml.torch
 def parse_options(description, plot):
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--steps", type=int, default=200, help="of training, for each model (200)")
+    parser.add_argument("--steps", type=int, default=200, help="the number of training steps for each model (200)")
     parser.add_argument("--plot", metavar="FILE", default=plot, help=f"where to save the loss curves ({plot})")
     options = parser.parse_args()
     if options.steps < 1:
@@ -26,14 +26,14 @@ def parse_options(description, plot):
 
 
 def training_step(model, loss_of):
-    """A function that takes a batch, improves the model on it, and returns the loss."""
-    optimiser = torch.optim.Adam(model.parameters(), lr=2e-3)
+    """Returns a function that takes a batch, runs one optimiser step on it, and returns the loss."""
+    optimizer = torch.optim.Adam(model.parameters(), lr=2e-3)
 
     def step(inputs, targets):
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         loss = loss_of(model(inputs), targets)
         loss.backward()
-        optimiser.step()
+        optimizer.step()
         return loss.item()
 
     return step
@@ -41,17 +41,20 @@ def training_step(model, loss_of):
 
 def compare(model, loss_of, draw_batch, options):
     model = model.to(options.device)
-    converted = anydml.torch.convert(copy.deepcopy(model))  # the one line
+    converted = anydml.torch.convert(copy.deepcopy(model))  # the only line that anydml needs
     axes = Figure(layout="constrained").subplots()
-    for name, own, style in ("PyTorch", model, "-"), ("anydml", converted, "--"):
+    for name, variant, line_style in [("PyTorch", model, "-"), ("anydml", converted, "--")]:
         torch.manual_seed(0)  # both see the same batches
-        step, losses, seconds = training_step(own, loss_of), [], []
+        step = training_step(variant, loss_of)
+        losses = []
+        seconds = []
         for _ in track(range(options.steps), f"{name:8}", transient=True):
-            batch, start = draw_batch(), time.perf_counter()
+            batch = draw_batch()
+            start = time.perf_counter()
             losses.append(step(*batch))
             seconds.append(time.perf_counter() - start)
         print(f"{name:8} loss {losses[0]:.4g} to {losses[-1]:.4g}, {1e3 * statistics.median(seconds):.1f} ms a step")
-        axes.semilogy(losses, style, label=name)
+        axes.semilogy(losses, line_style, label=name)
     axes.set(xlabel="step", ylabel="loss")
     axes.legend()
     axes.figure.savefig(options.plot)

@@ -23,7 +23,8 @@ from pathlib import Path
 import onnx
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from tests.support.paths import ROOT
+
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
@@ -31,7 +32,7 @@ FENCED_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE
 # training scripts have tests of their own.
 QUICK_COMMANDS = ("anydml ", "python -m anydml", "python examples/pronounce.py")
 
-# Stand-ins for the user's files that the manual's commands name. The second has the inputs of Silero's model.
+# Stand-ins for the user's files that the manual's commands name. The second model has the inputs of Silero's model.
 ONNX_MODELS = {
     "model.onnx": "m (float[batch, 2] input) => (float[batch, 2] output) { output = Neg(input) }",
     "silero_vad.onnx": """m (float[batch, samples] input, float[2, batch, 128] state, int64 sr)
@@ -41,7 +42,10 @@ ONNX_MODELS = {
             next_state = Tanh(state)
         }""",
 }
-USER_SCRIPT = "import sys\nassert {'onnxruntime', 'pydirectml'} & sys.modules.keys()\n"
+SCRIPTS = {
+    "your_script.py": "from onnxruntime import InferenceSession; assert 'anydml' in InferenceSession.__module__",
+    "your_sample.py": "from pydirectml import GraphBuilder; assert 'anydml' in GraphBuilder.__module__",
+}
 
 
 @dataclass(frozen=True)
@@ -110,12 +114,13 @@ def run_command(command, shown=None):
 def users_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
-    Path("your_script.py").write_text(USER_SCRIPT)
+    for name, script in SCRIPTS.items():
+        Path(name).write_text(script)
     for name, graph in ONNX_MODELS.items():
         onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}'), name)
 
 
-@pytest.mark.filterwarnings("ignore:RESAMPLE_GRAD", "ignore:.*ONNX export", "ignore:Exporting a model to ONNX")
+@pytest.mark.filterwarnings("ignore:RESAMPLE_GRAD", "ignore:.*ONNX export", "ignore:::torch.*")
 @pytest.mark.usefixtures("users_folder")
 @pytest.mark.parametrize("page", list(filter(code_blocks, PAGES)), ids=name_of)
 def test_examples_run(page, request, capsys):
