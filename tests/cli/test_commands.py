@@ -129,7 +129,7 @@ def test_feature_levels():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("command", ["run", "check"])
-def test_advice_is_given_once(command, tmp_path):
+def test_a_warning_is_given_once(command, tmp_path):
     exchanged = tmp_path / "exchanged.json"
     exchanged.write_text((MODELS / "resample_grad.json").read_text().replace("-0.5", "0.5"))
     assert anydml(command, exchanged).count("dispatchables.grad.desc: warning: RESAMPLE_GRAD: OutputPixelOffsets") == 1

@@ -101,12 +101,12 @@ def test_weights_are_read_from_under_the_folder(tmp_path, monkeypatch, location)
 def test_weights_that_onnx_saves_are_read_also_from_constants_and_functions(tmp_path):
     inner = [node("Constant", "", "k", value=onnx.numpy_helper.from_array(X + 1)), node("Add", "a k", "b")]
     nodes = [node("Constant", "", "c", value=onnx.numpy_helper.from_array(X)), node("own.F", "x", "f")]
-    weights = {"nibbles": np.array([-8, 7, 1], ml_dtypes.int4)}
+    weights = {"int4": np.array([-8, 7, 1], ml_dtypes.int4)}
     proto = model([*nodes, node("Mul", "f c")], {"x": X}, weights=weights, functions=[function("F", inner)])
     onnx.save(proto, tmp_path / "net.onnx", save_as_external_data=True, size_threshold=0, convert_attribute=True)
     opened = InferenceSession(tmp_path / "net.onnx")
     assert_close(opened.run(None, {"x": X}), [(2 * X + 1) * X])
-    assert opened._model.body.constants["nibbles"].read().tolist() == [-8, 7, 1]
+    assert opened._model.body.constants["int4"].read().tolist() == [-8, 7, 1]
 
 
 def test_the_cache_of_hugging_face_is_read(tmp_path):

@@ -9,7 +9,7 @@ import anydml as dml
 from anydml import ops
 from anydml.schema.fields import Kind
 from anydml.schema.operator import OPERATORS
-from anydml.schema.validation import findings
+from anydml.schema.validation import errors
 from tests.support import guarded
 from tests.support.examples import arrays_for, changed, example, random_example
 from tests.support.oracles import oracles
@@ -101,9 +101,9 @@ def test_mutations(request, rng, name):
         except dml.ValidationError:
             continue
         try:
-            strict_findings = findings(desc, strict=True)
-            if findings(desc, strict=False):
-                assert strict_findings, "only strict accepts it"
+            strict_errors = errors(desc, strict=True)
+            if errors(desc, strict=False):
+                assert strict_errors, "only strict accepts it"
                 continue
             if is_small:
                 guarded.run(device, desc, arrays_for(desc))

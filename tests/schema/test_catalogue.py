@@ -12,7 +12,7 @@ from anydml import abi
 from anydml.core.enums import c_name
 from anydml.schema.fields import Kind
 from anydml.schema.operator import OPERATORS
-from anydml.schema.validation import findings
+from anydml.schema.validation import errors
 from tests.support.examples import changed, example, random_example
 from tests.support.oracles import oracles
 
@@ -62,7 +62,7 @@ def test_fields(declared):
 
 
 def faults(desc):
-    return {finding.field for finding in findings(desc, strict=True)}
+    return {error.field for error in errors(desc, strict=True)}
 
 
 def slots(desc, *fields):
@@ -125,7 +125,7 @@ def test_ranks(declared):
     low, high = tensors[first.partition("[")[0]]["rank"]
     for rank in range(low, high + 1):
         desc = example(kind, rank)
-        assert (len(desc.tensor(first).Sizes), findings(desc, strict=True)) == (rank, [])
+        assert (len(desc.tensor(first).Sizes), errors(desc, strict=True)) == (rank, [])
 
 
 def members(declared, key):

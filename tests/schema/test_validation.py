@@ -7,7 +7,7 @@ import pytest
 import anydml as dml
 from anydml import TensorDesc, ops
 from anydml.schema.operator import OPERATORS
-from anydml.schema.validation import findings
+from anydml.schema.validation import errors
 from tests.support.examples import example, refused
 
 SIZES = (2, 3, 4, 6)
@@ -172,13 +172,13 @@ def test_always_refused(strict, desc, field, actual, expected):
 @pytest.mark.parametrize(("desc", "field", "actual", "expected"), REFUSED_WHEN_STRICT, ids=case_name)
 def test_refused_only_when_strict(desc, field, actual, expected):
     check(True, desc, field, actual, expected)
-    assert findings(desc, strict=False) == []
+    assert errors(desc, strict=False) == []
 
 
 @pytest.mark.parametrize(("desc", "field", "actual", "expected"), REFUSED_EVEN_WHEN_LENIENT, ids=case_name)
 def test_refused_even_when_lenient(desc, field, actual, expected):
     check(False, desc, field, actual, expected)
-    assert findings(desc, strict=True)
+    assert errors(desc, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -194,12 +194,12 @@ def test_refused_even_when_lenient(desc, field, actual, expected):
     ids=case_name,
 )
 def test_accepted_even_when_strict(desc):
-    assert findings(desc, strict=True) == []
+    assert errors(desc, strict=True) == []
 
 
-def test_every_finding_is_listed():
+def test_every_error_is_listed():
     desc = vary(ops.Gru, BiasTensor=tensor((1, 1, 1, 7), "float16"), ActivationDescs=[])
-    assert [error.field for error in findings(desc, strict=False)] == ["BiasTensor", "BiasTensor", "ActivationDescs"]
+    assert [error.field for error in errors(desc, strict=False)] == ["BiasTensor", "BiasTensor", "ActivationDescs"]
 
 
 def test_a_scale_of_nan(device):

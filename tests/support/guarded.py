@@ -70,7 +70,7 @@ class GuardedBuffer:
         assert not len(stray), f"{name} was written outside its elements, at the bytes {stray} of {self.flat.nbytes}"
 
 
-class GuardedNibbles(GuardedBuffer):
+class GuardedInt4Buffer(GuardedBuffer):
     """For a 4-bit type. `flat` holds the packed bytes, and the values come and go in arrays of ml_dtypes."""
 
     def __init__(self, tensor, placement="aligned", filler=FENCE):
@@ -103,7 +103,7 @@ class GuardedNibbles(GuardedBuffer):
 
 
 def guarded_buffer(tensor, placement="aligned", filler=FENCE):
-    return (GuardedNibbles if is_four_bit(numpy_type(tensor)) else GuardedBuffer)(tensor, placement, filler)
+    return (GuardedInt4Buffer if is_four_bit(numpy_type(tensor)) else GuardedBuffer)(tensor, placement, filler)
 
 
 def run(device, desc, inputs, rng=None, *, constants=(), in_place=None):

@@ -38,8 +38,8 @@ def is_four_bit(dtype):
 
 def pack(values):
     """A flat array of 4-bit numbers as bytes: two to each, the first in the low bits."""
-    nibbles = np.append(values.view(np.uint8) & 15, np.zeros(len(values) % 2, np.uint8))
-    return nibbles[::2] | nibbles[1::2] << 4
+    int4_values = np.append(values.view(np.uint8) & 15, np.zeros(len(values) % 2, np.uint8))
+    return int4_values[::2] | int4_values[1::2] << 4
 
 
 def unpack(data, dtype):

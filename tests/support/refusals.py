@@ -3,7 +3,7 @@
 import dataclasses
 
 import anydml as dml
-from anydml.schema.validation import findings
+from anydml.schema.validation import errors
 
 
 def tensor(*sizes, dtype="float32"):
@@ -12,8 +12,8 @@ def tensor(*sizes, dtype="float32"):
 
 def refused_field(desc, **changes):
     """A tuple in place of a tensor gives its new sizes."""
-    assert not findings(desc, strict=True)
+    assert not errors(desc, strict=True)
     for name, value in changes.items():
         if isinstance(old := getattr(desc, name), dml.TensorDesc) and isinstance(value, tuple):
             changes[name] = dml.TensorDesc(old.DataType, value)
-    return findings(dataclasses.replace(desc, **changes), strict=False)[0].field
+    return errors(dataclasses.replace(desc, **changes), strict=False)[0].field

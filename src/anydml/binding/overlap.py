@@ -9,6 +9,7 @@ import numpy as np
 
 from anydml.backends.cuda.arrays import GpuArray
 from anydml.binding.arrays import HostOrGpuArray, address_of
+from anydml.core.exceptions import raise_first
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, bit_width, strides_of
 from anydml.schema.operator import Signature
@@ -54,8 +55,7 @@ class OverlapRules:
             output, other = arrays[name], arrays[other_name]
             if name != other_name and self._meet(name, output, other_name, other):
                 is_exact = _placement(output) == _placement(other)
-                for finding in check_shared_memory(self.desc, name, other_name, is_exact, self.strict):
-                    raise finding
+                raise_first(check_shared_memory(self.desc, name, other_name, is_exact, self.strict))
 
     def allows_in_place(self, output: str, other: str) -> bool:
         """Whether buffers for the two may start at one address."""

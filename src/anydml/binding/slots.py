@@ -154,7 +154,7 @@ class Slot:
         return copy
 
 
-class NibbleSlot(Slot):
+class Int4Slot(Slot):
     """A tensor of 4-bit elements. It takes its buffer as flat bytes, or its elements in an array of ml_dtypes."""
 
     def take_constant(self, value: Any) -> Array:
@@ -190,7 +190,7 @@ class NibbleSlot(Slot):
 
 
 def slot_class(tensor: TensorDesc) -> type[Slot]:
-    return NibbleSlot if bit_width(tensor.DataType) < 8 else Slot
+    return Int4Slot if bit_width(tensor.DataType) < 8 else Slot
 
 
 def require_writable(array: HostOrGpuArray, name: str) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 from anydml.capi.native import MAX_NATIVE_SLOTS, NativePlan
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
-from anydml.core.exceptions import ValidationError
-from anydml.graphs.edge_list import EdgeList, findings
+from anydml.core.exceptions import ValidationError, raise_first
+from anydml.graphs.edge_list import EdgeList, errors
 from anydml.runtime.compiled_operator import CompiledOperator
 from anydml.runtime.deferred import compiler_of
 from anydml.runtime.device import Device
@@ -31,8 +31,7 @@ class HostedOperator:
         self._native: NativePlan | None = None
         self.struct = ffi.new("anydml_operator *")
         if self._owned:
-            for finding in findings(desc, device.strict):
-                raise finding
+            raise_first(errors(desc, device.strict))
         else:
             self._compile({})
 

@@ -120,16 +120,16 @@ def check(
     for name, dispatchable in contents.dispatchables.items():
         desc = dispatchable.desc
         say(f"Dispatchable '{name}': {desc.type_name}, since feature level {show_level(feature_level(desc))}")
-    errors, warnings = report.error_count, len(report.findings) - report.error_count
+    errors, warnings = report.error_count, len(report.diagnostics) - report.error_count
     _flush(report, err=False)
     say(f"{model}: {errors} error{'' if errors == 1 else 's'}, {warnings} warning{'' if warnings == 1 else 's'}")
     raise typer.Exit(1 if errors else 0)
 
 
 def _flush(report: Report, err: bool) -> None:
-    for finding in report.findings:
-        say(finding, err)
-    report.findings.clear()
+    for diagnostic in report.diagnostics:
+        say(diagnostic, err)
+    report.diagnostics.clear()
 
 
 def _parse_level(text: str | None) -> FeatureLevel | None:

@@ -16,7 +16,7 @@ from anydml.dxdispatch.onnx_settings import OnnxSettings
 from anydml.dxdispatch.paths import find_file
 from anydml.dxdispatch.report import Report
 from anydml.dxdispatch.resources import MAX_RESOURCE_BYTES, map_npy
-from anydml.onnx.checking import findings
+from anydml.onnx.checking import errors
 from anydml.onnx.dry_run import dry_run
 from anydml.onnx.feeds import check_shape, from_numbers
 from anydml.onnx.interface.options import SessionOptions, check_options, with_overrides
@@ -34,8 +34,8 @@ def read_dispatchable(
     """Nodes that cannot run go to the report. Any other fault is raised."""
     options = _read_options(source, settings)
     model = open_model(file)
-    for finding in findings(model):
-        report.add("error", path, str(finding))
+    for error in errors(model):
+        report.add("error", path, str(error))
     inputs, outputs = (
         {declared.name: with_overrides(declared, options) for declared in side}
         for side in (model.body.inputs, model.body.outputs)
@@ -68,7 +68,7 @@ def _read_options(source: Object, settings: OnnxSettings) -> SessionOptions:
 def bind(
     name: str, dispatchable: OnnxDispatchable, given: Mapping[str, OnnxBinding], settings: OnnxSettings
 ) -> tuple[OnnxDispatch, list[ValidationError]]:
-    """Returns the dispatch, which is whole only if there are no findings."""
+    """Returns the dispatch, which is whole only if there are no errors."""
     tensors, errors = {**dispatchable.outputs, **dispatchable.inputs}, []
     for unknown in (tensor for tensor in given if tensor not in tensors):
         errors.append(
@@ -184,8 +184,8 @@ def check_conversion(dispatchable: OnnxDispatchable, dispatch: OnnxDispatch, rep
     shapes = {name: bound.shape for name, bound in inputs if bound.shape is not None and not bound.is_shape_guessed}
     given = {name: bound.values for name, bound in inputs if bound.values is not None}
     result = dry_run(dispatchable.model, shapes, given)
-    for finding in result.findings:
-        report.add("error", path, str(finding))
+    for error in result.errors:
+        report.add("error", path, str(error))
     if result.unreached:
         unknown = [name for name in dispatch.inputs if name not in shapes]
         cause = "They follow a refused node, or the data decides their shapes or their branch. --value may settle that."

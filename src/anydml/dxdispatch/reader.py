@@ -106,8 +106,8 @@ class _Reader:
             for key in (key for key in IMAGE_KEYS if key in source and not names_image(source)):
                 self._report.add("warning", f"{path}.{key}", f"{key} is ignored, since sourcePath names no image.")
             if resource.offset:
-                remark = f"The values start at byte {resource.offset}. DxDispatch itself loads them at byte 0."
-                self._report.add("warning", f"{path}.initialValuesOffsetInBytes", remark)
+                warning = f"The values start at byte {resource.offset}. DxDispatch itself loads them at byte 0."
+                self._report.add("warning", f"{path}.initialValuesOffsetInBytes", warning)
 
     def _read_dispatchable(self, name: str, source: Object) -> None:
         path, flags, constants = f"dispatchables.{name}", ExecutionFlags.NONE, None
@@ -148,18 +148,18 @@ class _Reader:
         if fields_key(source):
             self._report.warn_of_typos(path, source, _DISPATCHABLE_KEYS)
         desc, desc_path = reading.desc, join(path, fields_key(source))
-        for field, remark in reading.remarks:
-            self._report.add("warning", join(desc_path, field), f"{field} {remark}")
-        errors = reading.errors if desc is None else validation.findings(desc, self._strict)
+        for field, warning in reading.warnings:
+            self._report.add("warning", join(desc_path, field), f"{field} {warning}")
+        errors = reading.errors if desc is None else validation.errors(desc, self._strict)
         for error in errors:
             self._report.refuse(path if error.field.lower() in ("type", "desc") else desc_path, error, name)
         if desc and not errors:
-            for advice in desc.advice():
-                self._report.add("warning", desc_path, advice)
+            for warning in desc.warnings():
+                self._report.add("warning", desc_path, warning)
         return desc
 
     def _read_graph(self, path: str, source: Object) -> SerializedGraph | None:
-        """Findings within the graph's file name their node, and have its sourcePath for a place."""
+        """Errors within the graph's file name their node, and have its sourcePath for a place."""
         self._report.warn_of_typos(path, source, _GRAPH_KEYS)
         place = f"{path}.sourcePath"
         try:
@@ -167,12 +167,12 @@ class _Reader:
         except ValidationError as error:
             self._report.add("error", place, str(error))
             return None
-        errors = list(graph.findings(self._strict))
-        for finding in errors:
-            self._report.add("error", place, str(finding))
+        errors = list(graph.errors(self._strict))
+        for error in errors:
+            self._report.add("error", place, str(error))
         for node in () if errors else graph.nodes:
-            for advice in node.desc.advice():
-                self._report.add("warning", place, f'"{node.label}": {advice}')
+            for warning in node.desc.warnings():
+                self._report.add("warning", place, f'"{node.label}": {warning}')
         return graph
 
     def _read_bindings(self, path: str, source: Object, desc: Description | None) -> Bindings:

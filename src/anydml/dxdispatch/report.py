@@ -14,7 +14,7 @@ Severity = Literal["error", "warning"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnostic:
     severity: Severity
     place: str  # the file, then a line and column or a path such as dispatchables.gru.desc.WeightTensor
     message: str
@@ -25,23 +25,23 @@ class Finding:
 
 @dataclass
 class Report:
-    """Collects findings, so that one fault does not hide the next."""
+    """Collects diagnostics, so that one fault does not hide the next."""
 
     file: Path
-    findings: list[Finding] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
     error_count: int = 0
 
     def add(self, severity: Severity, path: str, message: str) -> None:
-        self._add(Finding(severity, f"{self.file}: {path}" if path else str(self.file), message))
+        self._add(Diagnostic(severity, f"{self.file}: {path}" if path else str(self.file), message))
 
     def add_at_line(self, severity: Severity, before: str, message: str) -> None:
         """`before` is the file's text up to the place."""
         line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
-        self._add(Finding(severity, f"{self.file}:{line}:{column}", message))
+        self._add(Diagnostic(severity, f"{self.file}:{line}:{column}", message))
 
-    def _add(self, finding: Finding) -> None:
-        self.findings.append(finding)
-        self.error_count += finding.severity == "error"
+    def _add(self, diagnostic: Diagnostic) -> None:
+        self.diagnostics.append(diagnostic)
+        self.error_count += diagnostic.severity == "error"
 
     def refuse(self, path: str, error: ValidationError, label: str | None = None) -> None:
         """`path` leads to the object that holds the error's field, and `label` names its dispatchable."""

@@ -114,7 +114,7 @@ class Runner:
     def _compile(self, device: Device, dispatchable: Dispatchable) -> CompiledOperator:
         constants = _buffers(dispatchable.constants, self._memory)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r'(?s)(".*": )?[A-Z0-9_]+: ')  # advice is in the report already
+            warnings.filterwarnings("ignore", r'(?s)(".*": )?[A-Z0-9_]+: ')  # The warnings are in the report already
             return compiler_of(dispatchable.desc, dispatchable.flags)(device, constants)
 
     def _bind_all(self) -> None:

@@ -36,7 +36,7 @@ class SerializedGraph(EdgeList):
 
 
 def read_graph(path: Path) -> SerializedGraph:
-    """Raises the first fault in the file's structure. The rules of its operators are left to `findings`."""
+    """Raises the first fault in the file's structure. The rules of its operators are left to `errors`."""
     with _reading(path, "sourcePath"):
         if (size := path.stat().st_size) > MAX_FILE_SIZE:
             raise ValidationError("The file", verb="has byte size", actual=size, expected=f"at most {MAX_FILE_SIZE}")

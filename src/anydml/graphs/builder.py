@@ -152,8 +152,8 @@ class Graph(Stored):
     def _append(self, desc: Operator, inputs: Mapping[str, Expression], frames_to_user: int) -> dict[str, Expression]:
         for name, tensor in desc.tensors(Kind.INPUT).items():
             inputs[name]._require_room(name, tensor)
-        for advice in desc.advice():
-            warnings.warn(f'"{self._label()}": {advice}', stacklevel=1 + frames_to_user)
+        for warning in desc.warnings():
+            warnings.warn(f'"{self._label()}": {warning}', stacklevel=1 + frames_to_user)
         tensors = desc.tensors(Kind.OUTPUT)
         title = f"{'/'.join(self._labels)}/{desc.type_name.lower()} {len(self._nodes)}".removeprefix("/")
         outputs = {
@@ -205,8 +205,8 @@ def _require(value: object, kind: type, name: str, expected: str) -> None:
 
 def _require_tensor(tensor: TensorDesc, name: str) -> None:
     _require(tensor, TensorDesc, f"The tensor of {name}", "a TensorDesc")
-    for finding in check_alone(name, tensor):
-        raise finding.within(Network.type_name)
+    for error in check_alone(name, tensor):
+        raise error.within(Network.type_name)
 
 
 def _bare(tensor: TensorDesc) -> TensorDesc:

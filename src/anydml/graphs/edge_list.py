@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from anydml.core.enums import TensorDataType, TensorFlags
-from anydml.core.exceptions import ValidationError
+from anydml.core.exceptions import ValidationError, raise_first
 from anydml.core.tensor import TensorDesc, byte_extent
 from anydml.graphs.builder import Graph
 from anydml.graphs.expression import Expression
 from anydml.graphs.network import GraphSignature
 from anydml.schema import rules, validation
 from anydml.schema.fields import Kind
-from anydml.schema.operator import Findings, Operator
+from anydml.schema.operator import Errors, Operator
 from anydml.schema.tensor_lists import name_items
 
 MAX_NODES = 1 << 17
@@ -69,15 +69,14 @@ class EdgeList(GraphSignature):
         """Those as which an output is written or an input is read. Each node reads an input in its own way."""
         return {self._written(self.outputs[name]).DataType} if name in self.outputs else self._types_read[name]
 
-    def findings(self, strict: bool) -> Findings:
+    def errors(self, strict: bool) -> Errors:
         """All that is wrong with its nodes, or else with its edges. No constant is loaded."""
-        found = (replace(e, label=node.label) for node in self.nodes for e in validation.findings(node.desc, strict))
-        return rules.in_turn(found, self._check_edges())
+        found = (replace(e, label=node.label) for node in self.nodes for e in validation.errors(node.desc, strict))
+        return rules.in_order(found, self._check_edges())
 
     def build(self) -> tuple[Graph, dict[str, Expression]]:
-        """The graph and its outputs. Raises the first finding."""
-        for finding in self.findings(strict=False):
-            raise finding
+        """The graph and its outputs. Raises the first error."""
+        raise_first(self.errors(strict=False))
         graph = Graph()
         made: dict[Source, Expression] = {name: graph.input(name, self.tensor(name) or _UNREAD) for name in self.inputs}
         for source, tensor in self._as_read.items():
@@ -125,10 +124,10 @@ class EdgeList(GraphSignature):
             types.setdefault(source, set()).add(tensor.DataType)
         return types
 
-    def _check_edges(self) -> Findings:
+    def _check_edges(self) -> Errors:
         for node, slot, tensor, source in self._readings():
-            for finding in self._check_edge(slot, tensor, source):
-                yield replace(finding, operator=node.desc.type_name, label=node.label)
+            for error in self._check_edge(slot, tensor, source):
+                yield replace(error, operator=node.desc.type_name, label=node.label)
         try:
             self._order()
         except graphlib.CycleError as error:
@@ -137,7 +136,7 @@ class EdgeList(GraphSignature):
                 "The edges", verb="form the cycle", actual=cycle, expected="none", operator=self.type_name
             )
 
-    def _check_edge(self, slot: str, tensor: TensorDesc, source: Source) -> Findings:
+    def _check_edge(self, slot: str, tensor: TensorDesc, source: Source) -> Errors:
         if isinstance(source, str):
             if tensor.Flags != (flags := self._as_read[source].Flags):
                 why = f"Another tensor that reads {source} has those. An input is either owned or not."
@@ -171,8 +170,8 @@ class EdgeList(GraphSignature):
         return order
 
 
-def findings(desc: Operator | EdgeList, strict: bool) -> list[ValidationError]:
-    return list(desc.findings(strict)) if isinstance(desc, EdgeList) else validation.findings(desc, strict)
+def errors(desc: Operator | EdgeList, strict: bool) -> list[ValidationError]:
+    return list(desc.errors(strict)) if isinstance(desc, EdgeList) else validation.errors(desc, strict)
 
 
 def _flag_name(flags: TensorFlags) -> str:

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from anydml import ops
 from anydml.core.enums import TensorDataType
-from anydml.core.exceptions import ValidationError
+from anydml.core.exceptions import ValidationError, raise_first
 from anydml.core.layout import Sizes
 from anydml.core.stored import Stored
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
@@ -96,8 +96,7 @@ class Expression(Stored):
     ) -> "Expression":
         """The same bytes as another tensor. The strides count from the first byte, whatever this expression's are."""
         tensor = TensorDesc(self._tensor.DataType if data_type is None else data_type, sizes, strides)
-        for finding in check_alone("The reinterpretation", tensor):
-            raise finding
+        raise_first(check_alone("The reinterpretation", tensor))
         self._require_room("The reinterpretation", tensor)
         return Expression(self._graph, self._edge, tensor, self._nbytes)
 

@@ -25,17 +25,17 @@ _ITEM_TYPES = {_Type.INTS: int, _Type.FLOATS: float, _Type.STRINGS: str}
 
 
 def open_checked(source: Source) -> Model:
-    """Raises the first finding."""
+    """Raises the first error."""
     try:
         model = open_model(source)
-        if finding := next(findings(model), None):
-            raise finding
+        if error := next(errors(model), None):
+            raise error
     except ValidationError as error:
         raise classified(error, InvalidGraph) from None
     return model
 
 
-def findings(model: Model) -> Iterator[ValidationError]:
+def errors(model: Model) -> Iterator[ValidationError]:
     for declared in model.body.inputs:
         try:
             if declared.name not in model.body.constants:
@@ -44,7 +44,7 @@ def findings(model: Model) -> Iterator[ValidationError]:
             yield error
     checked_functions: set[int] = set()
     for node in model.body.nodes:
-        yield from node_findings(node, checked_functions)
+        yield from node_errors(node, checked_functions)
 
 
 def _check_input(declared: Declaration) -> None:
@@ -54,7 +54,7 @@ def _check_input(declared: Declaration) -> None:
         raise ValidationError(field, verb="has type", actual=declared.type_name, expected=expected)
 
 
-def node_findings(node: Node, checked_functions: set[int]) -> Iterator[ValidationError]:
+def node_errors(node: Node, checked_functions: set[int]) -> Iterator[ValidationError]:
     """Also those in its branches, and in its function unless that has been checked."""
     inner_bodies = node.bodies
     try:
@@ -65,7 +65,7 @@ def node_findings(node: Node, checked_functions: set[int]) -> Iterator[Validatio
     except ValidationError as error:
         yield node.blamed(error)
     for inner in (inner for body in inner_bodies for inner in body.nodes):
-        yield from map(node.blamed, node_findings(inner, checked_functions))
+        yield from map(node.blamed, node_errors(inner, checked_functions))
 
 
 def check_node(node: Node) -> None:

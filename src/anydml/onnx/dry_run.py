@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.builder import Builder
-from anydml.onnx.checking import node_findings
+from anydml.onnx.checking import node_errors
 from anydml.onnx.inference import infer_outputs
 from anydml.onnx.loading import graph_input, known_value
 from anydml.onnx.model import Model, Node
@@ -15,14 +15,14 @@ from anydml.runtime.device import Device
 
 
 class DryRun(NamedTuple):
-    findings: list[ValidationError]  # beyond those of `checking.findings`
+    errors: list[ValidationError]  # beyond those of `checking.errors`
     unreached: int  # the count of nodes whose inputs stayed unknown
 
 
 def dry_run(model: Model, shapes: Mapping[str, Sequence[int]], values: Mapping[str, Any]) -> DryRun:
     """`values` are arrays. An input that is in neither mapping is unknown, unless it has a default."""
     body, builder = model.body, Builder(Device("cpu"), model.weight_bytes, may_cut=True)
-    findings: list[ValidationError] = []
+    errors: list[ValidationError] = []
     known: dict[str, Value] = {name: known_value(array) for name, array in values.items()}
     unreached = 0
     with builder.as_current():
@@ -31,22 +31,22 @@ def dry_run(model: Model, shapes: Mapping[str, Sequence[int]], values: Mapping[s
                 if declared.name in shapes and declared.name not in known:
                     known[declared.name] = graph_input(builder, declared, shapes[declared.name])
             except ValidationError as error:
-                findings.append(error)
+                errors.append(error)
         for node in body.nodes:
             if not all(name in known or name in body.constants for name in node.reads):
                 unreached += 1
                 continue
             try:
-                if not any(node_findings(node, set())):
+                if not any(node_errors(node, set())):
                     convert(node, known, body)
                     continue
             except INTERRUPTIONS:
                 unreached += 1
                 continue
             except ValidationError as error:
-                findings.append(error)
+                errors.append(error)
             known |= _stand_ins(node, [value_of(name, known, body) for name in node.inputs], builder)
-    return DryRun(findings, unreached)
+    return DryRun(errors, unreached)
 
 
 def _stand_ins(node: Node, inputs: Sequence[Value], builder: Builder) -> dict[str, Tensor]:

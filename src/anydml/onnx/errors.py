@@ -26,7 +26,7 @@ class Fail(ValidationError):
 
 
 def classified(error: ValidationError, kind: type[ValidationError]) -> ValidationError:
-    """The same finding as that kind, unless it has a kind already."""
+    """The same error as that kind, unless it has a kind already."""
     if type(error) is not ValidationError:
         return error
     values = {field.name: getattr(error, field.name) for field in dataclasses.fields(error)}

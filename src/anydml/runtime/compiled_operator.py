@@ -12,7 +12,7 @@ from anydml.binding.arrays import HostOrGpuArray, converter_to_kind_of, mark_as_
 from anydml.binding.int4 import taking_unpacked
 from anydml.binding.overlap import OverlapRules
 from anydml.binding.plain_arrays import is_torch_tensor
-from anydml.binding.slots import NibbleSlot, Slot
+from anydml.binding.slots import Int4Slot, Slot
 from anydml.binding.torch_tensors import following
 from anydml.core.arrays import Array, flat_bits
 from anydml.core.exceptions import ValidationError
@@ -53,7 +53,7 @@ class CompiledOperator(Stored):
         }
 
     def _taking_any_array(self, run: Callable[..., None]) -> Callable[..., None]:
-        if any(isinstance(slot, NibbleSlot) for slot in self._slots.values()):
+        if any(isinstance(slot, Int4Slot) for slot in self._slots.values()):
             return taking_unpacked(run, sum(not slot.is_output for slot in self._slots.values()))
         return run
 

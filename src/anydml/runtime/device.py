@@ -126,8 +126,8 @@ class Device(Stored):
                     executable = compile_program(desc.program(), fixed, self._backend)
         except ValidationError as error:
             raise error if error.label else error.within(desc.type_name) from None
-        for advice in desc.advice() if isinstance(desc, Operator) else ():
-            warnings.warn(advice, stacklevel=1 + frames_to_user)
+        for warning in desc.warnings() if isinstance(desc, Operator) else ():
+            warnings.warn(warning, stacklevel=1 + frames_to_user)
         return {name: slot for name, slot in slots.items() if name not in fixed}, fixed, executable
 
     def _take_constants(

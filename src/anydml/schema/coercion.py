@@ -23,7 +23,7 @@ def convert(field: Field, values: Mapping[str, Any], operator_class: type) -> ob
     """`values` are those of all the fields, the earlier ones already converted."""
     value = values[field.name]
     if value is None and (field.optional or (field.is_tensor and not field.count)):
-        return None  # a missing tensor is a finding, not yet an error
+        return None  # Validation reports a missing tensor later.
     if field.typed_by:
         return to_scalar(value, values[field.typed_by], field.name, field.element or Element.VALUE)
     if field.count is None:

@@ -22,7 +22,7 @@ from anydml.schema.coercion import convert
 from anydml.schema.data_types import FLOATS
 from anydml.schema.fields import Field, Kind, read_field
 
-Findings = Iterator[ValidationError]
+Errors = Iterator[ValidationError]
 
 _declared: dict[str, type["Operator"]] = {}
 
@@ -178,15 +178,15 @@ class Operator(Stored):
     def is_output(self, name: str) -> bool:
         return name.partition("[")[0] in self.tensor_names()[1]
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         """The operator's own rules. The tensors are known to be present, and of a rank that it takes."""
         raise NotImplementedError
 
-    def check_strictly(self) -> Findings:
+    def check_strictly(self) -> Errors:
         """What `strict` asks of the attributes alone. It holds for a nested activation too."""
         yield from ()
 
-    def advice(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         """Warnings about what is valid but probably not meant."""
         yield from ()
 

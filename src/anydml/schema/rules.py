@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc
-from anydml.schema.operator import Findings, Operator
+from anydml.schema.operator import Errors, Operator
 
 WIDER_FLOATS = (TensorDataType.FLOAT64, TensorDataType.BFLOAT16)
 
 
-def in_turn(*checks: Findings) -> Findings:
-    """The findings of the first check that has any. A later one may thus rely on those before it."""
+def in_order(*checks: Errors) -> Errors:
+    """The errors of the first check that has any. A later one may thus rely on those before it."""
     for check in checks:
         if found := list(check):
             yield from found
@@ -24,7 +24,7 @@ def _present(desc: Operator, names: Sequence[str]) -> list[tuple[str, TensorDesc
     return [(name, tensor) for name in names if (tensor := desc.tensor(name)) is not None]
 
 
-def has_type(desc: Operator, name: str, allowed: Sequence[TensorDataType], strict: bool, why: str = "") -> Findings:
+def has_type(desc: Operator, name: str, allowed: Sequence[TensorDataType], strict: bool, why: str = "") -> Errors:
     """Without `strict`, the wider floats are taken wherever FLOAT32 is."""
     if TensorDataType.FLOAT32 in allowed and not strict:
         allowed = tuple(dict.fromkeys((*allowed, *WIDER_FLOATS)))
@@ -34,7 +34,7 @@ def has_type(desc: Operator, name: str, allowed: Sequence[TensorDataType], stric
             yield ValidationError(name, verb="has type", actual=tensor.DataType.name, expected=expected, why=why)
 
 
-def has_rank_from(desc: Operator, name: str, least: int) -> Findings:
+def has_rank_from(desc: Operator, name: str, least: int) -> Errors:
     for _, tensor in _present(desc, [name]):
         if len(tensor.Sizes) < least:
             yield ValidationError(
@@ -42,18 +42,18 @@ def has_rank_from(desc: Operator, name: str, least: int) -> Findings:
             )
 
 
-def has_sizes(desc: Operator, name: str, expected: Sequence[int], why: str) -> Findings:
+def has_sizes(desc: Operator, name: str, expected: Sequence[int], why: str) -> Errors:
     for _, tensor in _present(desc, [name]):
         if tensor.Sizes != tuple(expected):
             yield ValidationError(name, verb="has sizes", actual=tensor.Sizes, expected=tuple(expected), why=why)
 
 
-def same_sizes(desc: Operator, *names: str) -> Findings:
+def same_sizes(desc: Operator, *names: str) -> Errors:
     for (first, model), (name, _) in _beside_the_first(desc, names):
         yield from has_sizes(desc, name, model.Sizes, f"It must have the sizes of {first}.")
 
 
-def same_type(desc: Operator, *names: str) -> Findings:
+def same_type(desc: Operator, *names: str) -> Errors:
     for (first, model), (name, tensor) in _beside_the_first(desc, names):
         if tensor.DataType != model.DataType:
             why = f"It must have the type of {first}."
@@ -62,7 +62,7 @@ def same_type(desc: Operator, *names: str) -> Findings:
             )
 
 
-def same_rank(desc: Operator, *names: str) -> Findings:
+def same_rank(desc: Operator, *names: str) -> Errors:
     for (first, model), (name, tensor) in _beside_the_first(desc, names):
         if len(tensor.Sizes) != len(model.Sizes):
             why = f"It must have as many dimensions as {first}."
@@ -71,7 +71,7 @@ def same_rank(desc: Operator, *names: str) -> Findings:
             )
 
 
-def broadcasts_to(desc: Operator, *names: str) -> Findings:
+def broadcasts_to(desc: Operator, *names: str) -> Errors:
     """The others to the first."""
     for (first, model), (name, tensor) in _beside_the_first(desc, names):
         sizes, full = tensor.Sizes, model.Sizes
@@ -85,7 +85,7 @@ def _beside_the_first(desc: Operator, names: Sequence[str]) -> Iterator[tuple[tu
     return itertools.product(present[:1], present[1:])
 
 
-def within(desc: Operator, name: str, low: int, high: int | None = None, why: str = "") -> Findings:
+def within(desc: Operator, name: str, low: int, high: int | None = None, why: str = "") -> Errors:
     """For an attribute that is a whole number, or for each of an array of them. Both ends are included."""
     value = getattr(desc, name)
     for number, item in enumerate(value if isinstance(value, tuple) else [value]):
@@ -96,20 +96,20 @@ def within(desc: Operator, name: str, low: int, high: int | None = None, why: st
             )
 
 
-def has_length(desc: Operator, names: Sequence[str], expected: int, why: str) -> Findings:
+def has_length(desc: Operator, names: Sequence[str], expected: int, why: str) -> Errors:
     for name in names:
         if len(getattr(desc, name)) != expected:
             yield ValidationError(name, verb="has length", actual=len(getattr(desc, name)), expected=expected, why=why)
 
 
-def names_axes(desc: Operator, name: str, rank: int) -> Findings:
+def names_axes(desc: Operator, name: str, rank: int) -> Errors:
     """For one axis, or an array of at least one, all different."""
     yield from within(desc, name, 0, rank - 1, f"The input has {rank} dimension{'s' * (rank > 1)}.")
     if isinstance(axes := getattr(desc, name), tuple) and len(set(axes)) != max(len(axes), 1):
         yield ValidationError(name, actual=axes, expected="at least one axis, and none twice")
 
 
-def types_scalars(desc: Operator, name: str, tensor_name: str) -> Findings:
+def types_scalars(desc: Operator, name: str, tensor_name: str) -> Errors:
     """For the field that holds the type of scalar unions."""
     for _, tensor in _present(desc, [tensor_name]):
         if getattr(desc, name) != tensor.DataType:

@@ -4,10 +4,10 @@ import math
 
 from anydml.core import layout
 from anydml.core.enums import TensorFlags
-from anydml.core.exceptions import ValidationError
+from anydml.core.exceptions import ValidationError, raise_first
 from anydml.core.tensor import TensorDesc, bit_width, byte_extent, strides_of
 from anydml.schema.fields import Field, Kind
-from anydml.schema.operator import Findings, Operator, Signature
+from anydml.schema.operator import Errors, Operator, Signature
 from anydml.schema.rules import has_type
 
 MAX_RANK = 8
@@ -15,7 +15,7 @@ MAX_ELEMENTS = 2**48  # keeps every address and count far inside 64 bits
 MAX_STRICT_ELEMENTS = 2**32 - 1
 
 
-def findings(desc: Operator, strict: bool) -> list[ValidationError]:
+def errors(desc: Operator, strict: bool) -> list[ValidationError]:
     """All that is wrong with a description. With `strict`, that is all that DirectML documents as refused."""
     found: list[ValidationError] = []
     comparable = True
@@ -35,26 +35,25 @@ def findings(desc: Operator, strict: bool) -> list[ValidationError]:
         found += desc.check(strict)
     if strict:
         found += _check_strictly(desc)
-    return [finding.within(desc.type_name) for finding in found]
+    return [error.within(desc.type_name) for error in found]
 
 
-def _check_strictly(desc: Operator) -> Findings:
+def _check_strictly(desc: Operator) -> Errors:
     yield from desc.check_strictly()
     for field in (field for field in desc.fields() if field.kind is Kind.OPERATOR):
         value = getattr(desc, field.name)
         for number, nested in enumerate(value if field.count else [value]):
             name = f"{field.name}[{number}]" if field.count else field.name
             if nested is not None:
-                yield from (finding.within(None, name) for finding in nested.check_strictly())
+                yield from (error.within(None, name) for error in nested.check_strictly())
 
 
 def validate(desc: Operator, strict: bool) -> None:
-    """Raises the first finding."""
-    for finding in findings(desc, strict):
-        raise finding
+    """Raises the first error."""
+    raise_first(errors(desc, strict))
 
 
-def check_alone(name: str, tensor: TensorDesc) -> Findings:
+def check_alone(name: str, tensor: TensorDesc) -> Errors:
     """What holds for a tensor whatever reads it."""
     if not 1 <= len(tensor.Sizes) <= MAX_RANK:
         yield ValidationError(name, verb="has dimension count", actual=len(tensor.Sizes), expected=f"1 to {MAX_RANK}")
@@ -70,14 +69,14 @@ def _empty(name: str, tensor: TensorDesc) -> ValidationError:
     )
 
 
-def _check_count(name: str, tensor: TensorDesc, limit: int) -> Findings:
+def _check_count(name: str, tensor: TensorDesc, limit: int) -> Errors:
     elements = max(math.prod(tensor.Sizes), layout.extent(tensor.Sizes, strides_of(tensor)))
     if elements > limit:
         why = "The count is of elements, and includes the gaps between strides."
         yield ValidationError(name, verb="has element count", actual=elements, expected=f"at most {limit}", why=why)
 
 
-def _check_shape(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Findings:
+def _check_shape(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Errors:
     ranks = range(1, MAX_RANK + 1) if desc.rank_agnostic and not strict else field.takes.ranks or desc.ranks
     if len(tensor.Sizes) not in ranks:
         expected = ranks[0] if len(ranks) == 1 else f"{ranks[0]} to {ranks[-1]}"
@@ -86,11 +85,11 @@ def _check_shape(desc: Operator, field: Field, name: str, tensor: TensorDesc, st
         yield _empty(name, tensor)
 
 
-def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Findings:
+def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Errors:
     strides, size = strides_of(tensor), layout.ceil_div(bit_width(tensor.DataType), 8)
     limit = MAX_STRICT_ELEMENTS if strict else MAX_ELEMENTS
-    for finding in _check_count(name, tensor, limit):
-        yield finding
+    for error in _check_count(name, tensor, limit):
+        yield error
         return
     if strict and max(tensor.Strides or [0]) > limit:
         yield ValidationError(name, verb="has strides", actual=tensor.Strides, expected=f"none above {limit}")
@@ -123,7 +122,7 @@ def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, s
             yield ValidationError(f"{name}.Flags", actual="OWNED_BY_DML", expected="NONE", why=why)
 
 
-def check_shared_memory(desc: Signature, output: str, other: str, is_exact: bool, strict: bool) -> Findings:
+def check_shared_memory(desc: Signature, output: str, other: str, is_exact: bool, strict: bool) -> Errors:
     """For an output that is bound over another tensor. `is_exact` means the same start and the same strides."""
     if desc.is_output(other):
         why = "Two outputs may not overlap."

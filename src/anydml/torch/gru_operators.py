@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from anydml.core.exceptions import ValidationError
+from anydml.core.exceptions import ValidationError, raise_first
 from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops.elementwise.activations import Activation, check_nested
@@ -30,8 +30,7 @@ PARAMETERS = [name + suffix for suffix in ("", "_reverse") for name in ("weight_
 def read_activations(text: str) -> tuple[Activation, ...]:
     activations: Any = tuple(map(from_json, json.loads(text)))
     for number, activation in enumerate(activations):
-        for finding in check_nested(f"activations[{number}]", activation):
-            raise finding
+        raise_first(check_nested(f"activations[{number}]", activation))
     return tuple(activations)
 
 

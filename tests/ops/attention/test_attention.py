@@ -9,7 +9,7 @@ import torch
 
 import anydml as dml
 from anydml import TensorDesc, ops
-from anydml.schema.validation import findings
+from anydml.schema.validation import errors
 from tests.support import guarded
 from tests.support.accuracy import assert_close, assert_same_bits
 from tests.support.attention import attend, by_head, by_position, causal
@@ -93,7 +93,7 @@ def test_keys_may_be_the_past_alone(device, rng):
     (expected,) = contrib("MultiHeadAttention", list(arrays.values()), num_heads=2)
     np.testing.assert_allclose(run(device, arrays, head_count=2)[0], expected, atol=3e-6)
     desc, _ = describe(ops.MultiheadAttention, arrays, head_count=2)
-    assert [finding.field for finding in findings(desc, strict=True)] == ["KeyTensor"]
+    assert [error.field for error in errors(desc, strict=True)] == ["KeyTensor"]
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -358,5 +358,5 @@ REFUSALS = [
 
 @pytest.mark.parametrize(("changes", "field"), REFUSALS)
 def test_refusals(changes, field):
-    assert not findings(VALID, strict=True) and not findings(dataclasses.replace(VALID, **CACHE), strict=True)
-    assert findings(dataclasses.replace(VALID, **changes), strict=False)[0].field == field
+    assert not errors(VALID, strict=True) and not errors(dataclasses.replace(VALID, **CACHE), strict=True)
+    assert errors(dataclasses.replace(VALID, **changes), strict=False)[0].field == field

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 import anydml as dml
 from anydml import TensorDesc, ops
-from anydml.schema.validation import findings
+from anydml.schema.validation import errors
 from tests.support import guarded
 from tests.support.accuracy import assert_same_bits
 from tests.support.examples import example
@@ -184,7 +184,7 @@ def resized(desc, **sizes):
 
 
 def refused(desc, strict=False):
-    return [finding.field for finding in findings(desc, strict)][:1]
+    return [error.field for error in errors(desc, strict)][:1]
 
 
 def test_products_refuse_by_field():

@@ -13,7 +13,7 @@ from anydml.ops.attention.lowering import lower_attention
 from anydml.ops.attention.shapes import LENGTHS, Dimensions, Heads, expected_sizes, measure, sources, trailing
 from anydml.schema import rules
 from anydml.schema.fields import Float32, OptionalInput, OptionalOutput, Output, Takes, UInt
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 _Stack = Annotated[OptionalInput, Takes(ranks=range(5, 6))]
 _ByHead = Annotated[OptionalInput, Takes(ranks=range(4, 6))]
@@ -83,7 +83,7 @@ class _Attention(Operator):
             changes[name] = TensorDesc(query.DataType, (d.batch, d.groups, keys, depth))
         return Application(dataclasses.replace(draft, **changes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         tensors, mask_type = self.tensors(), vars(self)["MaskType"]
         yield from rules.same_type(self, *(name for name in tensors if name not in ("MaskTensor", LENGTHS)))
         if (self.MaskTensor is None) != (mask_type == _NONE):
@@ -91,8 +91,8 @@ class _Attention(Operator):
             yield ValidationError("MaskType", actual=mask_type.name, expected=expected, why=f"MaskTensor {why}.")
         try:
             d = self._measure()
-        except ValidationError as finding:
-            yield finding
+        except ValidationError as error:
+            yield error
             return
         if strict and not d.new_keys:
             yield ValidationError(
@@ -100,8 +100,8 @@ class _Attention(Operator):
             )
         keys = d.past_keys + d.new_keys
         if LENGTHS in tensors:
-            if findings := list(self._check_caches(d)):
-                yield from findings
+            if errors := list(self._check_caches(d)):
+                yield from errors
                 return
             keys = trailing(tensors[_PRESENT[0]], 4)[2]
         for name, sizes, meaning in expected_sizes(d, keys, mask_type):
@@ -112,7 +112,7 @@ class _Attention(Operator):
                     why = f"The sizes are {meaning}, {'or 1 to broadcast' if broadcasts else 'after any leading 1s'}."
                     yield ValidationError(name, verb="has sizes", actual=tensors[name].Sizes, expected=sizes, why=why)
 
-    def _check_caches(self, d: Dimensions) -> Findings:
+    def _check_caches(self, d: Dimensions) -> Errors:
         tensors, unknown = self.tensors(), f"What that would mean beside {LENGTHS} is not known."
         for name in "MaskTensor", "RelativePositionBiasTensor":
             if name in tensors:

@@ -24,7 +24,7 @@ from anydml.ir.program import Program
 from anydml.schema import rules
 from anydml.schema.data_types import FLOATS, SIGNED, UNSIGNED
 from anydml.schema.fields import Float32, Kind, UnlessNested
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class Activation(Operator):
     def describe(cls, input: TensorDesc, **attributes: Any) -> Application:
         return Application(cls.from_arguments(input=input, output=packed_like(input), **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
 
@@ -55,7 +55,7 @@ class Activation(Operator):
 Fused = Annotated[Activation | None, Kind.OPERATOR]
 
 
-def check_nested(field: str, activation: Operator | None, *also: str) -> Findings:
+def check_nested(field: str, activation: Operator | None, *also: str) -> Errors:
     """The rules for a FusedActivation or a gate. `also` names further operators that may stand there."""
     if activation is not None and (isinstance(activation, Activation) or activation.type_name in also):
         for name in activation.tensors():
@@ -219,7 +219,7 @@ class ActivationSoftplus(Activation, value=49, since="1_0"):
 
     Steepness: Float32 = 1.0
 
-    def check_strictly(self) -> Findings:
+    def check_strictly(self) -> Errors:
         if not self.Steepness >= 1:
             why = "DirectML takes less only from feature level 6.4 on."
             yield ValidationError("Steepness", actual=self.Steepness, expected="at least 1", why=why)

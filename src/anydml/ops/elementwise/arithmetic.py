@@ -8,7 +8,7 @@ from anydml.ir.expr import Expr, Op, apply, constant, is_integer, maximum, minim
 from anydml.ops.elementwise.activations import Fused, check_nested, fuse
 from anydml.ops.elementwise.base import Binary
 from anydml.schema.data_types import FLOATS, NUMBERS
-from anydml.schema.operator import Findings
+from anydml.schema.operator import Errors
 
 FLOATS_AND_WORDS = (*FLOATS, TensorDataType.INT32, TensorDataType.UINT32)
 BY_ZERO = "An integer divisor of 0 gives 0."
@@ -31,7 +31,7 @@ class ElementWiseAdd1(Binary, value=89, since="2_0"):
 
     FusedActivation: Fused = None
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         yield from check_nested("FusedActivation", self.FusedActivation)
 

@@ -12,7 +12,7 @@ from anydml.ir.program import Program
 from anydml.schema import rules
 from anydml.schema.arguments import broadcast_together
 from anydml.schema.fields import Input, Kind, OptionalScaleBias, Output
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 
 class Elementwise(Operator):
@@ -24,7 +24,7 @@ class Elementwise(Operator):
     in_place_inputs: ClassVar[tuple[str, ...]] = ("InputTensor", "ATensor", "BTensor")  # as DirectML documents
     works_on_bits: ClassVar[bool] = False  # `formula` sees every type as unsigned integers
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, *(name for name in self.tensors() if name not in self.own_types))
         yield from rules.same_sizes(self, *self.tensors())
 

@@ -14,7 +14,7 @@ from anydml.schema import rules
 from anydml.schema.coercion import as_element
 from anydml.schema.data_types import FLOATS, NUMBERS, SIGNED, UNSIGNED
 from anydml.schema.fields import Element, Float32, Input, Kind, Output, Scalar, TypedBy, UnlessNested
-from anydml.schema.operator import Application, Findings
+from anydml.schema.operator import Application, Errors
 from anydml.schema.wide_attributes import carried, needs_later_version
 
 Lower = Annotated[Float32, Element.LOWER_BOUND]
@@ -80,7 +80,7 @@ class ElementWiseClip1(Scaled, value=153, since="5_0"):
     ) -> Application:
         return super().describe(input, scale_bias=scale_bias, min_max_data_type=input.DataType, min=min, max=max)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         yield from rules.types_scalars(self, "MinMaxDataType", "OutputTensor")
 
@@ -190,7 +190,7 @@ class ElementWiseClipGrad1(Gradient, value=154, since="5_0"):
     ) -> Application:
         return super().describe(input, input_gradient, min_max_data_type=input.DataType, min=min, max=max)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         yield from rules.types_scalars(self, "MinMaxDataType", "OutputGradientTensor")
 

@@ -16,7 +16,7 @@ from anydml.ops.elementwise.base import SCALED_INTEGERS, Scaled, Unary
 from anydml.schema import rules
 from anydml.schema.data_types import MOVABLE
 from anydml.schema.fields import Count, Float32, Kind
-from anydml.schema.operator import Application, Basis, Findings
+from anydml.schema.operator import Application, Basis, Errors
 
 
 class ElementWiseIdentity(Scaled, value=1, since="1_0"):
@@ -96,7 +96,7 @@ class ValueScale2d(Unary, value=65, since="1_0", name="VALUE_SCALE_2D"):
     rank_agnostic = False
     in_place_inputs = ()
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         yield from rules.has_length(self, ["Bias"], self.InputTensor.Sizes[1], "Each channel has its own.")
         if strict and len(self.Bias) not in (1, 3):

@@ -24,7 +24,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import to_axis
 from anydml.schema.data_types import INDICES, MOVABLE
 from anydml.schema.fields import Input, Output, Takes, UInt
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 Indices = Annotated[Input, Takes(INDICES)]
 
@@ -39,12 +39,12 @@ class _Indexing(Operator):
 
     data_types = MOVABLE
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         names = list(self.tensors())
         yield from rules.same_type(self, *(name for name in names if name != "IndicesTensor"))
-        yield from rules.in_turn(rules.same_rank(self, *names), self.check_sizes())
+        yield from rules.in_order(rules.same_rank(self, *names), self.check_sizes())
 
-    def check_sizes(self) -> Findings:
+    def check_sizes(self) -> Errors:
         raise NotImplementedError
 
     @property
@@ -86,11 +86,11 @@ class Gather(_Indexing, value=67, since="1_0"):
         )
         return Application(desc, _last_axes("OutputTensor", rank, len(sizes)))
 
-    def check_sizes(self) -> Findings:
+    def check_sizes(self) -> Errors:
         count = self.IndexDimensions
         sizes = right_aligned(_gathered(self.InputTensor.Sizes, self.IndicesTensor.Sizes, self.Axis, count), self._rank)
         why = "They are the input's, with those of the indices in place of Axis. All tensors need that many dimensions."
-        return rules.in_turn(
+        return rules.in_order(
             rules.names_axes(self, "Axis", self._rank),
             rules.within(self, "IndexDimensions", 0, self._rank),
             ones_before(self, "IndicesTensor", count, f"IndexDimensions says that only the last {count} count."),
@@ -129,7 +129,7 @@ class GatherElements(_Indexing, value=107, since="2_1"):
         output, axis = packed_like(input, indices.Sizes), to_axis(axis, len(input.Sizes))
         return Application(cls(InputTensor=input, IndicesTensor=indices, OutputTensor=output, Axis=axis))
 
-    def check_sizes(self) -> Findings:
+    def check_sizes(self) -> Errors:
         return _check_elements(self, "OutputTensor")
 
     def lower(self, p: Program) -> None:
@@ -152,7 +152,7 @@ class ScatterElements(_Indexing, value=94, since="2_0"):
         output, axis = packed_like(input), to_axis(axis, len(input.Sizes))
         return Application(cls.from_arguments(input=input, indices=indices, updates=updates, output=output, axis=axis))
 
-    def check_sizes(self) -> Findings:
+    def check_sizes(self) -> Errors:
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         yield from _check_elements(self, "UpdatesTensor")
 
@@ -162,8 +162,8 @@ class ScatterElements(_Indexing, value=94, since="2_0"):
             k.scatter(bits(p, self.OutputTensor), _element_place(k, self), k.load(bits(p, self.UpdatesTensor)))
 
 
-def _check_elements(desc: GatherElements | ScatterElements, picked: str) -> Findings:
-    return rules.in_turn(
+def _check_elements(desc: GatherElements | ScatterElements, picked: str) -> Errors:
+    return rules.in_order(
         rules.names_axes(desc, "Axis", desc._rank),
         sized_but_for_axis(desc, "IndicesTensor", "InputTensor", desc.Axis),
         rules.same_sizes(desc, "IndicesTensor", picked),
@@ -191,16 +191,16 @@ class _Tuples(_Indexing):
         input, indices = self.InputTensor.Sizes, self.IndicesTensor.Sizes
         return input[-self.InputDimensionCount :], indices[-self.IndicesDimensionCount :]
 
-    def _check_blocks(self, picked: str) -> Findings:
+    def _check_blocks(self, picked: str) -> Errors:
         counts = {"InputTensor": "InputDimensionCount", "IndicesTensor": "IndicesDimensionCount"}
         why = "Only as many as {} says may differ from 1, at the end."
-        return rules.in_turn(
+        return rules.in_order(
             itertools.chain(*(rules.within(self, count, 1, self._rank) for count in counts.values())),
             itertools.chain(*(ones_before(self, t, getattr(self, n), why.format(n)) for t, n in counts.items())),
             self._check_tuples(picked),
         )
 
-    def _check_tuples(self, picked: str) -> Findings:
+    def _check_tuples(self, picked: str) -> Errors:
         (input, indices), batch = self._sizes, self._batch_rank
         if batch >= min(len(input), len(indices)):
             why = "It must be below InputDimensionCount and IndicesDimensionCount."
@@ -273,7 +273,7 @@ class GatherNd(_Tuples, value=108, since="2_1"):
         )
         return Application(desc, _last_axes("OutputTensor", rank, len(sizes)))
 
-    def check_sizes(self) -> Findings:
+    def check_sizes(self) -> Errors:
         return self._check_blocks("OutputTensor")
 
     def lower(self, p: Program) -> None:
@@ -312,7 +312,7 @@ class ScatterNd(_Tuples, value=109, since="2_1"):
         desc = cls.from_arguments(**{name: spread(t, rank) for name, t in tensors.items()}, **_counts(input, indices))
         return Application(desc, _last_axes("OutputTensor", rank, len(input.Sizes)))
 
-    def check_sizes(self) -> Findings:
+    def check_sizes(self) -> Errors:
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         yield from self._check_blocks("UpdatesTensor")
 

@@ -20,7 +20,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import to_axis
 from anydml.schema.data_types import FLOATS, INDICES, MOVABLE, NUMBERS, POSITIONS, SIGNED, UNSIGNED
 from anydml.schema.fields import Input, Output, Takes, UInt
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,17 +49,17 @@ class TopK(Operator, value=71, since="1_0"):
         desc = cls.from_arguments(input=input, output_value=values, output_index=indices, axis=axis, k=k, **attributes)
         return Application(desc)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "OutputValueTensor")
-        yield from rules.in_turn(rules.names_axes(self, "Axis", len(self.InputTensor.Sizes)), self._check_sizes())
+        yield from rules.in_order(rules.names_axes(self, "Axis", len(self.InputTensor.Sizes)), self._check_sizes())
 
-    def _check_sizes(self) -> Findings:
+    def _check_sizes(self) -> Errors:
         length = self.InputTensor.Sizes[self.Axis]
         if length > MAX_SORTED:
             yield ValidationError(
                 "InputTensor", verb="has on Axis the size", actual=length, expected=f"at most {MAX_SORTED}"
             )
-        yield from rules.in_turn(
+        yield from rules.in_order(
             rules.within(self, "K", 1, length, "That is the input's size on Axis."),
             sized_but_for_axis(self, "OutputValueTensor", "InputTensor", self.Axis, self.K),
             rules.same_sizes(self, "OutputValueTensor", "OutputIndexTensor"),
@@ -96,7 +96,7 @@ class NonzeroCoordinates(Operator, value=133, since="3_0"):
         count, rows = TensorDesc("uint32", (1,)), TensorDesc("uint32", (math.prod(input.Sizes), len(input.Sizes)))
         return Application(cls(InputTensor=input, OutputCountTensor=count, OutputCoordinatesTensor=rows))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         count, ones = math.prod(self.InputTensor.Sizes), (1,) * len(self.OutputCountTensor.Sizes)
         if count >= 2**32:
             why = "The count must fit in UINT32."
@@ -104,9 +104,9 @@ class NonzeroCoordinates(Operator, value=133, since="3_0"):
                 "InputTensor", verb="has element count", actual=count, expected=f"at most {2**32 - 1}", why=why
             )
         yield from rules.has_sizes(self, "OutputCountTensor", ones, "It is one number.")
-        yield from rules.in_turn(rules.has_rank_from(self, "OutputCoordinatesTensor", 2), self._check_rows())
+        yield from rules.in_order(rules.has_rank_from(self, "OutputCoordinatesTensor", 2), self._check_rows())
 
-    def _check_rows(self) -> Findings:
+    def _check_rows(self) -> Errors:
         sizes, (*leading, _, columns) = self.InputTensor.Sizes, self.OutputCoordinatesTensor.Sizes
         least = next((len(sizes) - axis for axis, size in enumerate(sizes) if size > 1), 1)
         expected = (*[1] * len(leading), math.prod(sizes), min(max(columns, least), len(sizes)))
@@ -156,12 +156,12 @@ class OneHot(Operator, value=95, since="2_0"):
         desc = cls(IndicesTensor=indices, ValuesTensor=spread(values, rank), OutputTensor=output, Axis=axis)
         return Application(desc)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "ValuesTensor", "OutputTensor")
         if math.prod(self.ValuesTensor.Sizes) < 2:
             why = "It holds the value for off, then the value for on."
             yield ValidationError("ValuesTensor", verb="has element count", actual=1, expected="at least 2", why=why)
-        yield from rules.in_turn(
+        yield from rules.in_order(
             rules.same_rank(self, "OutputTensor", "IndicesTensor", "ValuesTensor"),
             rules.names_axes(self, "Axis", len(self.OutputTensor.Sizes)),
             sized_but_for_axis(self, "IndicesTensor", "OutputTensor", self.Axis, 1),

@@ -14,7 +14,7 @@ from anydml.schema import rules
 from anydml.schema.coercion import as_element
 from anydml.schema.data_types import MOVABLE
 from anydml.schema.fields import Input, Output
-from anydml.schema.operator import Findings, Operator
+from anydml.schema.operator import Errors, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,11 +26,11 @@ class Move(Operator):
 
     data_types = MOVABLE
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
-        yield from rules.in_turn(rules.same_rank(self, "InputTensor", "OutputTensor"), self.check_sizes())
+        yield from rules.in_order(rules.same_rank(self, "InputTensor", "OutputTensor"), self.check_sizes())
 
-    def check_sizes(self) -> Findings:
+    def check_sizes(self) -> Errors:
         raise NotImplementedError
 
 
@@ -38,7 +38,7 @@ def resized(sizes: Sizes, axis: int, size: int) -> Sizes:
     return (*sizes[:axis], size, *sizes[axis + 1 :])
 
 
-def sized_but_for_axis(desc: Operator, name: str, model: str, axis: int, size: int | None = None) -> Findings:
+def sized_but_for_axis(desc: Operator, name: str, model: str, axis: int, size: int | None = None) -> Errors:
     """On the axis itself it must have `size`, or if that is None any size."""
     own, other = desc.tensor(name), desc.tensor(model)
     assert own and other
@@ -46,11 +46,11 @@ def sized_but_for_axis(desc: Operator, name: str, model: str, axis: int, size: i
     yield from rules.has_sizes(desc, name, resized(other.Sizes, axis, size or own.Sizes[axis]), why)
 
 
-def one_for_each_dimension(desc: Operator, names: Sequence[str], rank: int) -> Findings:
+def one_for_each_dimension(desc: Operator, names: Sequence[str], rank: int) -> Errors:
     return rules.has_length(desc, names, rank, "It has a value for each dimension of the tensors.")
 
 
-def ones_before(desc: Operator, name: str, count: int, why: str) -> Findings:
+def ones_before(desc: Operator, name: str, count: int, why: str) -> Errors:
     """Only the last `count` axes may be longer than 1."""
     tensor = desc.tensor(name)
     assert tensor

@@ -17,7 +17,7 @@ from anydml.schema import rules
 from anydml.schema.coercion import EXACT_IN_FLOAT32
 from anydml.schema.data_types import MOVABLE, NUMBERS
 from anydml.schema.fields import Element, Float32, Int, OptionalInput, Output, Scalar, TypedBy
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 from anydml.schema.wide_attributes import carried, needs_later_version
 
 TypedValue = Annotated[Scalar, TypedBy("ValueDataType")]
@@ -32,7 +32,7 @@ class _Fill(Operator):
     OutputTensor: Output
     ValueDataType: TensorDataType
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         return rules.types_scalars(self, "ValueDataType", "OutputTensor")
 
 
@@ -113,7 +113,7 @@ class DiagonalMatrix(Operator, value=93, since="2_0"):
         )
         return Application(desc)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         return rules.has_rank_from(self, "OutputTensor", 2)
 
     def lower(self, p: Program) -> None:
@@ -166,7 +166,7 @@ class DiagonalMatrix1(Operator, value=163, since="5_1"):
         )
         return Application(desc)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         yield from rules.types_scalars(self, "ValueDataType", "OutputTensor")

@@ -17,7 +17,7 @@ from anydml.ops.movement.bit_copies import Move, bits, bits_of, one_for_each_dim
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.fields import Element, Float32, PerDimension, Scalar, TypedBy
-from anydml.schema.operator import Application, Findings
+from anydml.schema.operator import Application, Errors
 from anydml.schema.wide_attributes import carried, needs_later_version
 
 LONG_ROW = 16  # elements; the middle of a shorter row gets no loop of its own
@@ -55,14 +55,14 @@ class _Padding(Move):
         )
         return Application(desc)
 
-    def check_sizes(self) -> Findings:
-        def check_output() -> Findings:
+    def check_sizes(self) -> Errors:
+        def check_output() -> Errors:
             sizes = _padded(self.InputTensor.Sizes, self.StartPadding, self.EndPadding)
             why = "They are the input's, plus StartPadding and EndPadding."
             yield from rules.has_sizes(self, "OutputTensor", sizes, why)
 
         rank = len(self.InputTensor.Sizes)
-        return rules.in_turn(one_for_each_dimension(self, ("StartPadding", "EndPadding"), rank), check_output())
+        return rules.in_order(one_for_each_dimension(self, ("StartPadding", "EndPadding"), rank), check_output())
 
     def lower(self, p: Program) -> None:
         source, target = bits(p, self.InputTensor), bits(p, self.OutputTensor)
@@ -100,7 +100,7 @@ class Padding1(_Padding, value=155, since="5_0"):
 
     caveat = "WRAP has no description, and is ONNX's."
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         yield from rules.types_scalars(self, "PaddingValueDataType", "OutputTensor")
 

@@ -16,7 +16,7 @@ from anydml.ir.view import View, temporary
 from anydml.ops.movement.bit_copies import right_aligned
 from anydml.schema import rules
 from anydml.schema.fields import Input, OptionalOutput, Output
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 ROUNDS = 10
 MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
@@ -47,7 +47,7 @@ class RandomGenerator(Operator, value=132, since="3_0"):
         output, state = TensorDesc("uint32", to_unsigned_tuple(sizes, "sizes")), packed_like(input_state)
         return Application(cls.from_arguments(input_state=input_state, output=output, output_state=state, type=type))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         sizes = right_aligned([6], len(self.InputStateTensor.Sizes))
         yield from rules.has_sizes(self, "InputStateTensor", sizes, "It is a counter of four words and a key of two.")
         yield from rules.same_sizes(self, "InputStateTensor", "OutputStateTensor")

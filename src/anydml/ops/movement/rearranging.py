@@ -17,7 +17,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import Integers, broadcast_to, per_dimension, to_axis
 from anydml.schema.data_types import MOVABLE, NUMBERS, POSITIONS
 from anydml.schema.fields import Count, Input, Kind, Output, Takes, UInt
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,13 +34,13 @@ class Tile(Move, value=70, since="1_0"):
         output = packed_like(input, _tiled(input.Sizes, repeats))
         return Application(cls(InputTensor=input, OutputTensor=output, Repeats=repeats))
 
-    def check_sizes(self) -> Findings:
-        def check_output() -> Findings:
+    def check_sizes(self) -> Errors:
+        def check_output() -> Errors:
             sizes = _tiled(self.InputTensor.Sizes, self.Repeats)
             yield from rules.has_sizes(self, "OutputTensor", sizes, "They are the input's, times Repeats.")
 
         rank = len(self.InputTensor.Sizes)
-        return rules.in_turn(
+        return rules.in_order(
             one_for_each_dimension(self, ["Repeats"], rank), rules.within(self, "Repeats", 1), check_output()
         )
 
@@ -71,21 +71,21 @@ class _Blocks(Move):
         return Application(cls.from_arguments(input=input, output=output, block_size=block, **attributes))
 
     @staticmethod
-    def _check_input(sizes: Sizes, block: int) -> Findings:
+    def _check_input(sizes: Sizes, block: int) -> Errors:
         raise NotImplementedError
 
     @staticmethod
     def _output_sizes(sizes: Sizes, block: int) -> Sizes:
         raise NotImplementedError
 
-    def check_sizes(self) -> Findings:
+    def check_sizes(self) -> Errors:
         sizes, block = self.InputTensor.Sizes, self.BlockSize
 
-        def check_output() -> Findings:
+        def check_output() -> Errors:
             why = f"Each {block} x {block} pixels of a channel stand for one pixel of {block**2} channels."
             yield from rules.has_sizes(self, "OutputTensor", self._output_sizes(sizes, block), why)
 
-        return rules.in_turn(rules.within(self, "BlockSize", 1), self._check_input(sizes, block), check_output())
+        return rules.in_order(rules.within(self, "BlockSize", 1), self._check_input(sizes, block), check_output())
 
     def _alike(self, deep: View, wide: View) -> tuple[View, View]:
         """Both as (batch, channel, row of blocks, row in a block, column of blocks, column in a block)."""
@@ -101,7 +101,7 @@ class DepthToSpace(_Blocks, value=69, since="1_0"):
     """Spreads the channels of an NCHW tensor over squares of BlockSize pixels, in ONNX's DCR order."""
 
     @staticmethod
-    def _check_input(sizes: Sizes, block: int) -> Findings:
+    def _check_input(sizes: Sizes, block: int) -> Errors:
         if sizes[1] % block**2:
             expected = f"a number whose square divides the input's {sizes[1]} channels"
             yield ValidationError("BlockSize", actual=block, expected=expected)
@@ -125,7 +125,7 @@ class SpaceToDepth(_Blocks, value=68, since="1_0"):
     """The inverse of DEPTH_TO_SPACE."""
 
     @staticmethod
-    def _check_input(sizes: Sizes, block: int) -> Findings:
+    def _check_input(sizes: Sizes, block: int) -> Errors:
         if sizes[2] % block or sizes[3] % block:
             expected = f"a divisor of the input's height {sizes[2]} and width {sizes[3]}"
             yield ValidationError("BlockSize", actual=block, expected=expected)
@@ -167,10 +167,10 @@ class ReverseSubsequences(Operator, value=106, since="2_1"):
         desc = cls(InputTensor=input, SequenceLengthsTensor=lengths, OutputTensor=packed_like(input), Axis=axis)
         return Application(desc)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
-        yield from rules.in_turn(
+        yield from rules.in_order(
             rules.names_axes(self, "Axis", len(self.InputTensor.Sizes)),
             sized_but_for_axis(self, "SequenceLengthsTensor", "InputTensor", self.Axis, 1),
         )

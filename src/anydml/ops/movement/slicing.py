@@ -26,7 +26,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension, to_axis
 from anydml.schema.data_types import MOVABLE
 from anydml.schema.fields import Count, Input, Kind, Output, PerDimension, UInt
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 SignedPerDimension = Annotated[Sequence[int], Kind.INT, Count("DimensionCount")]
 
@@ -56,14 +56,14 @@ class Slice(Move, value=60, since="1_0"):
         output = packed_like(input, sizes)
         return Application(cls(InputTensor=input, OutputTensor=output, Offsets=offsets, Sizes=sizes, Strides=strides))
 
-    def check_sizes(self) -> Findings:
-        yield from rules.in_turn(
+    def check_sizes(self) -> Errors:
+        yield from rules.in_order(
             one_for_each_dimension(self, ("Offsets", "Sizes", "Strides"), len(self.InputTensor.Sizes)),
             rules.has_sizes(self, "OutputTensor", self.Sizes, "They must be those in Sizes."),
             self._check_reach(),
         )
 
-    def _check_reach(self) -> Findings:
+    def _check_reach(self) -> Errors:
         axes = zip(self.InputTensor.Sizes, self.Offsets, self.Sizes, self.Strides, strict=True)
         for axis, (whole, offset, size, stride) in enumerate(axes):
             why = f"The slice must stay inside the input, which has size {whole} there."
@@ -102,7 +102,7 @@ class Slice1(Move, value=111, since="2_1"):
         output = packed_like(input, window.reach if sizes is None else to_unsigned_tuple(sizes, "sizes"))
         return Application(cls.from_arguments(input=input, output=output, **window.arguments))
 
-    def check_sizes(self) -> Findings:
+    def check_sizes(self) -> Errors:
         return _check_window(self, "InputTensor", "OutputTensor")
 
     def lower(self, p: Program) -> None:
@@ -140,10 +140,10 @@ class SliceGrad(Operator, value=135, since="3_0"):
             cls.from_arguments(input_gradient=input_gradient, output_gradient=output, **window.arguments)
         )
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         names = "InputGradientTensor", "OutputGradientTensor"
         yield from rules.same_type(self, *names)
-        yield from rules.in_turn(rules.same_rank(self, *names), _check_window(self, *reversed(names)))
+        yield from rules.in_order(rules.same_rank(self, *names), _check_window(self, *reversed(names)))
 
     def lower(self, p: Program) -> None:
         source, target = bits(p, self.InputGradientTensor), bits(p, self.OutputGradientTensor)
@@ -177,10 +177,10 @@ class _Window:
         return stepped(whole, starts, sizes, [stride for _, _, stride in self.axes])
 
 
-def _check_window(desc: Slice1 | SliceGrad, whole_name: str, part_name: str) -> Findings:
+def _check_window(desc: Slice1 | SliceGrad, whole_name: str, part_name: str) -> Errors:
     whole, part = getattr(desc, whole_name).Sizes, getattr(desc, part_name).Sizes
 
-    def check_axes() -> Findings:
+    def check_axes() -> Errors:
         for axis, (offset, size, stride) in enumerate(_Window.of(desc).axes):
             why = f"The window must lie inside {whole_name}, which has size {whole[axis]} there."
             if offset >= whole[axis]:
@@ -194,14 +194,14 @@ def _check_window(desc: Slice1 | SliceGrad, whole_name: str, part_name: str) -> 
             if not stride:
                 yield ValidationError(f"InputWindowStrides[{axis}]", actual=stride, expected="any other number")
 
-    def check_reach() -> Findings:
+    def check_reach() -> Errors:
         reach = _Window.of(desc).reach
         if any(size > most for size, most in zip(part, reach, strict=True)):
             why = "These are as many elements as the strides reach in the window."
             yield ValidationError(part_name, verb="has sizes", actual=part, expected=f"at most {reach}", why=why)
 
     names = "InputWindowOffsets", "InputWindowSizes", "InputWindowStrides"
-    return rules.in_turn(one_for_each_dimension(desc, names, len(whole)), check_axes(), check_reach())
+    return rules.in_order(one_for_each_dimension(desc, names, len(whole)), check_axes(), check_reach())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -223,7 +223,7 @@ class Join(Operator, value=63, since="1_0"):
         output = packed_like(inputs[0], resized(inputs[0].Sizes, axis, total))
         return Application(cls(InputTensors=inputs, OutputTensor=output, Axis=axis))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         return _check_parts(self, "InputTensors", "OutputTensor")
 
     def lower(self, p: Program) -> None:
@@ -253,7 +253,7 @@ class Split(Operator, value=62, since="1_0"):
         outputs = [packed_like(input, resized(input.Sizes, axis, n)) for n in to_unsigned_tuple(sections, "sections")]
         return Application(cls(InputTensor=input, OutputTensors=outputs, Axis=axis))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         return _check_parts(self, "OutputTensors", "InputTensor")
 
     def lower(self, p: Program) -> None:
@@ -261,22 +261,22 @@ class Split(Operator, value=62, since="1_0"):
         _copy_all(p, _places(bits(p, self.InputTensor), parts, self.Axis), parts)
 
 
-def _check_parts(desc: Join | Split, field: str, whole_name: str) -> Findings:
+def _check_parts(desc: Join | Split, field: str, whole_name: str) -> Errors:
     parts, whole = getattr(desc, field), getattr(desc, whole_name)
     names = [f"{field}[{number}]" for number in range(len(parts))]
     if not parts:
         yield ValidationError(field, verb="has length", actual=0, expected="at least 1")
         return
 
-    def check_total() -> Findings:
+    def check_total() -> Errors:
         total = resized(whole.Sizes, desc.Axis, sum(part.Sizes[desc.Axis] for part in parts))
         yield from rules.has_sizes(desc, whole_name, total, f"On Axis it must be as long as all {field} together.")
 
     yield from rules.same_type(desc, whole_name, *names)
-    yield from rules.in_turn(
+    yield from rules.in_order(
         rules.same_rank(desc, whole_name, *names),
         rules.names_axes(desc, "Axis", len(whole.Sizes)),
-        (finding for name in names for finding in sized_but_for_axis(desc, name, whole_name, desc.Axis)),
+        (error for name in names for error in sized_but_for_axis(desc, name, whole_name, desc.Axis)),
         check_total(),
     )
 

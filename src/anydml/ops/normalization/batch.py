@@ -18,7 +18,7 @@ from anydml.ops.normalization.moments import moments
 from anydml.ops.reduction.formulas import group_size
 from anydml.schema import rules
 from anydml.schema.fields import Bool, Float32, Input, OptionalInput, Output
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 Axis = int | Sequence[int] | None
 
@@ -44,7 +44,7 @@ def _rough_mean(p: Program, x: View, statistic: TensorDesc) -> View | None:
     return mean
 
 
-def check_types(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Findings:
+def check_types(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Errors:
     """One type throughout, except that without `strict` half-precision data may have float32 parameters."""
     data_type, parameter_type = (getattr(desc, names[0]).DataType for names in (data, parameters))
     is_half = data_type in (TensorDataType.FLOAT16, TensorDataType.BFLOAT16)
@@ -121,7 +121,7 @@ class BatchNormalization(Operator, value=72, since="1_0"):
         parameters = _place(input, axis, mean=mean, variance=variance, scale=scale, bias=bias)
         return Application(cls.from_arguments(input=input, output=packed_like(input), **parameters, **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         parameters = ("MeanTensor", "VarianceTensor", "ScaleTensor", "BiasTensor")
         yield from check_types(self, ("InputTensor", "OutputTensor"), parameters, strict)
         yield from rules.broadcasts_to(self, "InputTensor", *parameters)
@@ -172,7 +172,7 @@ class BatchNormalizationTraining(Operator, value=151, since="4_1"):
         )
         return Application(desc, {"OutputMeanTensor": axes, "OutputVarianceTensor": axes})
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         data = ("InputTensor", "FusedAddTensor", "OutputTensor")
         parameters = ("ScaleTensor", "BiasTensor", "OutputMeanTensor", "OutputVarianceTensor")
         yield from _check_alike(self, data, parameters, strict)
@@ -194,7 +194,7 @@ class BatchNormalizationTraining(Operator, value=151, since="4_1"):
             k.store(self.OutputVarianceTensor, variance)
 
 
-def _check_alike(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Findings:
+def _check_alike(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Errors:
     """All data has one shape, and all parameters have another that broadcasts to it."""
     yield from check_types(desc, data, parameters, strict)
     yield from rules.same_sizes(desc, *data)
@@ -239,7 +239,7 @@ class _Gradient(Operator):
         )
         return Application(desc, {"OutputScaleGradientTensor": axes, "OutputBiasGradientTensor": axes})
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         data = ("InputTensor", "InputGradientTensor", "OutputGradientTensor")
         gradients = ("OutputScaleGradientTensor", "OutputBiasGradientTensor")
         yield from _check_alike(self, data, ("MeanTensor", "VarianceTensor", "ScaleTensor", *gradients), strict)

@@ -14,7 +14,7 @@ from anydml.ops.reduction.formulas import group_size
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, to_axes, to_axis
 from anydml.schema.fields import AxisList, Bool, Float32, Input, OptionalInput, Output, UInt
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class _MeanVariance(Operator):
         tensors = {"input": input, "scale": scale, "bias": bias, "output": packed_like(input)}
         return Application(cls.from_arguments(**tensors, **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         parameters = [name for name in ("ScaleTensor", "BiasTensor") if self.tensor(name)]
         yield from check_types(self, ("InputTensor", "OutputTensor"), parameters or ["InputTensor"], strict)
         yield from rules.broadcasts_to(self, "InputTensor", *parameters)
@@ -150,7 +150,7 @@ class LpNormalization(Operator, value=75, since="1_0"):
         axis = to_axis(axis, len(input.Sizes))
         return Application(cls.from_arguments(input=input, output=packed_like(input), axis=axis, **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         yield from rules.names_axes(self, "Axis", len(self.InputTensor.Sizes))

@@ -12,7 +12,7 @@ from anydml.ir.program import Program
 from anydml.ir.view import View, temporary_like
 from anydml.schema import rules
 from anydml.schema.fields import Bool, Float32, Input, Output, UInt
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 
 class _LocalResponse(Operator):
@@ -30,7 +30,7 @@ class _LocalResponse(Operator):
     Beta: float
     Bias: float
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, *self.tensors())
         yield from rules.same_sizes(self, *self.tensors())
         yield from rules.within(self, "LocalSize", 1)

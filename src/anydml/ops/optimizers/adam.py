@@ -12,7 +12,7 @@ from anydml.ir.program import Program
 from anydml.schema import rules
 from anydml.schema.data_types import FLOATS
 from anydml.schema.fields import Float32, Input, Output, Takes
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,7 @@ class AdamOptimizer(Operator, value=136, since="3_0"):
         named = {field.argument: tensor for field, tensor in zip(cls.fields(), tensors, strict=False)}
         return Application(cls.from_arguments(**named, **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         alike = [name for name in self.tensors() if name != "TrainingStepTensor"]
         yield from rules.same_type(self, *alike)
         yield from rules.same_sizes(self, *alike)

@@ -24,7 +24,7 @@ from anydml.ops.pooling.window_norms import pool_norms
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.fields import Bool, Input, Output, PerDimension, UInt
-from anydml.schema.operator import Application, Basis, Findings
+from anydml.schema.operator import Application, Basis, Errors
 
 
 class Pooling(Sliding):
@@ -64,11 +64,11 @@ class Pooling(Sliding):
         sizes, arguments = cls.geometry(input.Sizes, window_size, *arrays)
         return cls.from_arguments(input=input, output=packed_like(input, sizes), **arguments, **others)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, self.image, self.pooled)
         yield from self.check_geometry()
 
-    def check_geometry(self) -> Findings:
+    def check_geometry(self) -> Errors:
         sizes = getattr(self, self.image).Sizes
         if found := list(check_sliding(self, "WindowSize", self.image)):
             yield from found
@@ -149,7 +149,7 @@ class _Norm(PlainPooling):
 
     P: int
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         yield from rules.within(self, "P", 1)
 

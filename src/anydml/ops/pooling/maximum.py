@@ -21,7 +21,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import Integers
 from anydml.schema.data_types import NUMBERS, POSITIONS
 from anydml.schema.fields import Input, OptionalOutput, Output, PerDimension, Takes
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 EMPTY_WINDOWS = "NaN wins. A window that holds nothing but padding gives minus infinity, or the least integer"
 
@@ -116,7 +116,7 @@ class MaxPooling1(Pooling, value=91, since="2_0"):
             replace(self, OutputIndicesTensor=indices) if to_bool(with_indices, "with_indices") else self
         )
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         yield from rules.same_sizes(self, "OutputTensor", "OutputIndicesTensor")
         indices, count = self.OutputIndicesTensor, math.prod(self.InputTensor.Sizes)
@@ -185,7 +185,7 @@ class MaxPoolingGrad(Pooling, value=131, since="3_0"):
             cls.from_arguments(input=input, input_gradient=input_gradient, output_gradient=packed_like(input), **window)
         )
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         yield from rules.same_type(self, "InputTensor", "OutputGradientTensor")
         yield from rules.same_sizes(self, "InputTensor", "OutputGradientTensor")
@@ -223,7 +223,7 @@ class MaxUnpooling(Operator, value=92, since="2_0"):
         output = packed_like(input, to_unsigned_tuple(sizes, "sizes"))
         return Application(cls(InputTensor=input, IndicesTensor=indices, OutputTensor=output))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         yield from rules.same_rank(self, "InputTensor", "OutputTensor")
         yield from rules.same_sizes(self, "InputTensor", "IndicesTensor")

@@ -17,7 +17,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import Integers
 from anydml.schema.data_types import QUANTIZED
 from anydml.schema.fields import Bool, Input, OptionalInput, Output, PerDimension, Takes
-from anydml.schema.operator import Application, Findings
+from anydml.schema.operator import Application, Errors
 
 Scale = Annotated[Input, Takes((TensorDataType.FLOAT32,), range(1, 6))]
 ZeroPoint = Annotated[OptionalInput, Takes(ranks=range(1, 6))]
@@ -81,7 +81,7 @@ class QuantizedLinearAveragePooling(Pooling, value=169, since="6_2"):
         )
         return Application(desc)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "InputZeroPointTensor")
         yield from rules.same_type(self, "OutputTensor", "OutputZeroPointTensor")
         yield from self.check_geometry()

@@ -26,7 +26,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.data_types import MOVABLE
 from anydml.schema.fields import Input, Output, PerDimension
-from anydml.schema.operator import Application, Findings
+from anydml.schema.operator import Application, Errors
 
 
 def _column_sizes(image: Sizes, window: Window) -> Sizes:
@@ -63,7 +63,7 @@ class _Folding(Sliding):
         window, arguments = window_arguments(sizes, *arrays)
         return window, {"window_sizes": sizes, **arguments}
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         image, columns = (getattr(self, name).Sizes for name in (self.image, self.columns))
         if len(columns) != 3:

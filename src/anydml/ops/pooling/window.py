@@ -8,7 +8,7 @@ from anydml.core.layout import Sizes
 from anydml.ir.expr import Expr
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
-from anydml.schema.operator import Findings, Operator
+from anydml.schema.operator import Errors, Operator
 
 Index = TypeVar("Index", int, Expr)
 
@@ -104,7 +104,7 @@ def positions(window: Window, lengths: Sequence[int]) -> Sizes:
     return tuple(max(slide.positions(length), 1) for slide, length in zip(window, lengths, strict=True))
 
 
-def check_arrays(desc: Operator, count: int, *others: str) -> Findings:
+def check_arrays(desc: Operator, count: int, *others: str) -> Errors:
     """Run it first: only if it finds nothing is there a window. Of the `others`, only the length is checked."""
     present = [name for name in LEAST if hasattr(desc, name)]
     yield from rules.has_length(desc, [*others, *present], count, "There is one value for each spatial dimension.")
@@ -112,7 +112,7 @@ def check_arrays(desc: Operator, count: int, *others: str) -> Findings:
         yield from rules.within(desc, name, LEAST[name], MAX_SPAN)
 
 
-def check_window(window: Window, lengths: Sequence[int], window_name: str, tensor_name: str) -> Findings:
+def check_window(window: Window, lengths: Sequence[int], window_name: str, tensor_name: str) -> Errors:
     """That it fits on the spatial axes of a tensor. The names are those of the fields that give the two sizes."""
     for axis, (slide, length) in enumerate(zip(window, lengths, strict=True)):
         padded, place = slide.padded(length), f"On spatial dimension {axis}"
@@ -130,7 +130,7 @@ def check_window(window: Window, lengths: Sequence[int], window_name: str, tenso
             )
 
 
-def check_sliding(desc: Sliding, window_name: str, tensor_name: str) -> Findings:
+def check_sliding(desc: Sliding, window_name: str, tensor_name: str) -> Errors:
     """The rank, `check_arrays` and then `check_window`, where an attribute holds the sizes of the window."""
     sizes = getattr(desc, tensor_name).Sizes
     if len(sizes) < 3:

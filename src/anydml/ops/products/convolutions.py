@@ -28,7 +28,7 @@ from anydml.ops.products.scales import check_parameters
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.fields import Input, OptionalInput, Output, PerDimension, UInt
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 Formula = Callable[[LoopBuilder, Expr], Expr]
 
@@ -66,7 +66,7 @@ class Convolving(Operator):
     def _window(self) -> Window:
         return window_of(self, self.FilterTensor.Sizes[2:])
 
-    def _check_structure(self, *other_arrays: str) -> Findings:
+    def _check_structure(self, *other_arrays: str) -> Errors:
         """Only if it finds nothing is there a window."""
         yield from rules.has_rank_from(self, "InputTensor", 3)
         yield from rules.same_rank(self, "InputTensor", "FilterTensor", "OutputTensor")
@@ -74,7 +74,7 @@ class Convolving(Operator):
         if (rank := len(self.InputTensor.Sizes)) >= 3:
             yield from check_arrays(self, rank - 2, *other_arrays)
 
-    def _check_forward(self, extra: Sizes) -> Findings:
+    def _check_forward(self, extra: Sizes) -> Errors:
         (batch, channels, *lengths), (filters, _, *taps) = self.InputTensor.Sizes, self.FilterTensor.Sizes
         if channels % self.GroupCount or filters % self.GroupCount:
             expected = f"a divisor of the input's {channels} channels and the output's {filters}"
@@ -88,7 +88,7 @@ class Convolving(Operator):
             why = "These are the batch, the filters, and how often the window fits on each padded axis."
             yield from rules.has_sizes(self, "OutputTensor", (batch, filters, *lengths), why)
 
-    def _check_bias(self, strict: bool) -> Findings:
+    def _check_bias(self, strict: bool) -> Errors:
         if "BiasTensor" not in self.tensors():
             return
         yield from (found := list(rules.broadcasts_to(self, "OutputTensor", "BiasTensor")))
@@ -175,7 +175,7 @@ class Convolution(Convolving, value=53, since="1_0"):
         attributes |= {"direction": direction, "output_padding": extra, "group_count": groups}
         return Application(cls.from_arguments(**arguments, bias=on_channels(bias, input), output=output, **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "FilterTensor", "BiasTensor", "OutputTensor")
         yield from check_fused(self.FusedActivation)
         found = [*self._check_structure("OutputPadding"), *rules.within(self, "OutputPadding", 0, MAX_SPAN)]
@@ -185,7 +185,7 @@ class Convolution(Convolving, value=53, since="1_0"):
             yield from self._check_forward(tuple(self.OutputPadding)) if is_forward else self._check_backward()
             yield from self._check_bias(strict)
 
-    def _check_backward(self) -> Findings:
+    def _check_backward(self) -> Errors:
         (batch, channels, *lengths), (_, filters, *taps) = self.InputTensor.Sizes, self.FilterTensor.Sizes
         if channels % self.GroupCount:
             yield ValidationError(

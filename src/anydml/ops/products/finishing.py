@@ -12,12 +12,12 @@ from anydml.ir.view import View
 from anydml.ops.elementwise.activations import Activation, check_nested
 from anydml.ops.elementwise.clipping import ElementWiseClip
 from anydml.schema.fields import Kind
-from anydml.schema.operator import Findings, Operator
+from anydml.schema.operator import Errors, Operator
 
 FusedIntoProduct = Annotated[Operator | None, Kind.OPERATOR]
 
 
-def check_fused(activation: Operator | None, *also: str) -> Findings:
+def check_fused(activation: Operator | None, *also: str) -> Errors:
     """Beside the usual activations, a product takes CLIP and the operators named."""
     return check_nested("FusedActivation", activation, "ELEMENT_WISE_CLIP", *also)
 

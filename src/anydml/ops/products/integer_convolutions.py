@@ -21,7 +21,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import Integers
 from anydml.schema.data_types import QUANTIZED
 from anydml.schema.fields import Input, Kind, Output, PerDimension, Takes, UInt
-from anydml.schema.operator import Application, Basis, Findings
+from anydml.schema.operator import Application, Basis, Errors
 
 
 class _IntegerConvolution(Convolving):
@@ -31,7 +31,7 @@ class _IntegerConvolution(Convolving):
     data_types = QUANTIZED
     ranks = range(3, 5)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         for name in self.tensors():
             if name.endswith("ZeroPointTensor"):
                 yield from rules.same_type(self, name.replace("ZeroPoint", ""), name)
@@ -100,7 +100,7 @@ class ConvolutionInteger(_IntegerConvolution, value=119, since="2_1"):
         arguments |= {"input_zero_point": input_zero_point, "filter_zero_point": filter_zero_point}
         return Application(cls.from_arguments(**arguments, output=output, **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         if strict:
             yield from rules.same_rank(self, "InputZeroPointTensor", "FilterZeroPointTensor")

@@ -27,7 +27,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import broadcast_to
 from anydml.schema.data_types import FLOATS, QUANTIZED, SIGNED, UNSIGNED
 from anydml.schema.fields import Input, Kind, Output, Takes
-from anydml.schema.operator import Application, Findings
+from anydml.schema.operator import Application, Errors
 
 
 class _IntegerProduct(MatrixProduct):
@@ -36,7 +36,7 @@ class _IntegerProduct(MatrixProduct):
 
     data_types: ClassVar[tuple[TensorDataType, ...]] = QUANTIZED
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from (found := list(self._check_matrices(MatrixTransform.NONE, MatrixTransform.NONE)))
         parameters = [name for name in self.tensors() if name.endswith(("ScaleTensor", "ZeroPointTensor"))]
         for name in parameters:
@@ -194,7 +194,7 @@ class MatrixMultiplyIntegerToFloat(_IntegerProduct, value=170, since="6_2"):
         )
         return Application(desc)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         yield from rules.same_type(self, "AScaleTensor", "BScaleTensor", "BiasTensor", "OutputTensor")
         yield from rules.same_sizes(self, "OutputTensor", "BiasTensor")

@@ -19,7 +19,7 @@ from anydml.ops.reduction.softmax import ActivationSoftmax, ActivationSoftmax1
 from anydml.schema import rules
 from anydml.schema.arguments import broadcast_to
 from anydml.schema.fields import Float32, Input, OptionalInput, Output
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 ROWS, COLUMNS = -2, -1
 
@@ -55,7 +55,7 @@ class MatrixProduct(Operator):
 
     ranks = range(2, 5)
 
-    def _check_matrices(self, trans_a: MatrixTransform, trans_b: MatrixTransform) -> Findings:
+    def _check_matrices(self, trans_a: MatrixTransform, trans_b: MatrixTransform) -> Errors:
         ranks = [*rules.has_rank_from(self, "ATensor", 2), *rules.same_rank(self, "ATensor", "BTensor", "OutputTensor")]
         yield from ranks
         if not ranks:
@@ -99,7 +99,7 @@ class Gemm(MatrixProduct, value=54, since="1_0"):
             cls.from_arguments(**operands, c=c, output=output, trans_a=trans_a, trans_b=trans_b, **attributes)
         )
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "ATensor", "BTensor", "CTensor", "OutputTensor")
         yield from self._check_matrices(self.TransA, self.TransB)
         yield from rules.same_sizes(self, "OutputTensor", "CTensor")

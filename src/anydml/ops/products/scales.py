@@ -13,7 +13,7 @@ from anydml.ir.view import View, temporary
 from anydml.ops.quantization.formulas import quantized
 from anydml.schema.data_types import QUANTIZED
 from anydml.schema.fields import Kind, Takes
-from anydml.schema.operator import Findings, Operator
+from anydml.schema.operator import Errors, Operator
 
 PARAMETER_RANKS = range(1, 5)
 Scale = Annotated[TensorDesc, Kind.INPUT, Takes((TensorDataType.FLOAT32,), PARAMETER_RANKS)]
@@ -21,7 +21,7 @@ ZeroPoint = Annotated[TensorDesc | None, Kind.INPUT, Takes(QUANTIZED, PARAMETER_
 Sums = Annotated[TensorDesc, Kind.OUTPUT, Takes((TensorDataType.INT32,))]
 
 
-def check_parameters(desc: Operator, names: Sequence[str], axis: int, count: int, item: str = "") -> Findings:
+def check_parameters(desc: Operator, names: Sequence[str], axis: int, count: int, item: str = "") -> Errors:
     """Scales and zero points hold one value, or `count` of them along `axis`, which in rank 1 is the only one."""
     for name, tensor in desc.tensors().items():
         if name in names and max(tensor.Sizes) > 1:

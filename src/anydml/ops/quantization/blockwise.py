@@ -19,7 +19,7 @@ from anydml.ops.quantization.formulas import dequantized, quantized, ratio
 from anydml.schema import rules
 from anydml.schema.data_types import FLOATS, QUANTIZED
 from anydml.schema.fields import Count, Input, Kind, Output, Takes
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 INTEGERS = (*QUANTIZED, TensorDataType.INT4, TensorDataType.UINT4)
 Parameters = Annotated[Sequence[TensorDesc], Kind.INPUT, Count("QuantizationTensorCount"), Takes(FLOATS + INTEGERS)]
@@ -57,7 +57,7 @@ class Blockwise(Operator):
             cls(InputTensor=input, QuantizationType=kind, QuantizationTensors=placed, OutputTensor=output)
         )
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         if (count := TENSOR_COUNTS.get(self.QuantizationType)) is None:
             why = "DirectML does not say what this operator does without a scale."

@@ -18,7 +18,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import broadcast_to, broadcast_together
 from anydml.schema.data_types import FLOATS, QUANTIZED, SIGNED, UNSIGNED
 from anydml.schema.fields import Input, OptionalInput, Output, Takes
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 REAL, SINGLE = Takes(FLOATS), Takes((TensorDataType.FLOAT32,))
 
@@ -32,7 +32,7 @@ def _quantized_type(data_type: TensorDataType | str | None, zero_point: TensorDe
     return data_type if data_type is not None else TensorDataType.UINT8 if zero_point is None else zero_point.DataType
 
 
-def _hold_one_number(desc: Operator, rank: int, names: Sequence[str]) -> Findings:
+def _hold_one_number(desc: Operator, rank: int, names: Sequence[str]) -> Errors:
     for name in names:
         yield from rules.has_sizes(desc, name, (1,) * rank, "It holds one number, in as many dimensions as the data.")
 
@@ -64,7 +64,7 @@ class ElementWiseQuantizeLinear(Operator, value=33, since="1_0"):
         output = result_like([input], _quantized_type(data_type, zero_point))
         return Application(cls(InputTensor=input, OutputTensor=output, **_over(input, scale, zero_point)))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_sizes(self, *self.tensors())
         yield from rules.same_type(self, "OutputTensor", "ZeroPointTensor")
         if self.InputTensor.DataType is TensorDataType.INT32:
@@ -102,7 +102,7 @@ class ElementWiseDequantizeLinear(Operator, value=34, since="1_0"):
         output = result_like([input], scale.DataType)
         return Application(cls(InputTensor=input, OutputTensor=output, **_over(input, scale, zero_point)))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_sizes(self, *self.tensors())
         yield from rules.same_type(self, "InputTensor", "ZeroPointTensor")
         yield from rules.same_type(self, "ScaleTensor", "OutputTensor")
@@ -150,7 +150,7 @@ class ElementWiseQuantizedLinearAdd(Operator, value=147, since="4_0"):
         output = result_like([a, b], _quantized_type(data_type, output_zero_point or a))
         return Application(cls.from_arguments(**tensors | {"a": a, "b": b, "output": output}))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_sizes(self, "ATensor", "BTensor", "OutputTensor")
         for name in "A", "B", "Output":
             yield from rules.same_type(self, f"{name}Tensor", f"{name}ZeroPointTensor")
@@ -189,7 +189,7 @@ class DynamicQuantizeLinear(Operator, value=148, since="4_0"):
             cls(InputTensor=input, OutputTensor=output, OutputScaleTensor=scale, OutputZeroPointTensor=zero_point)
         )
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         yield from rules.same_type(self, "OutputTensor", "OutputZeroPointTensor")
         yield from _hold_one_number(self, len(self.InputTensor.Sizes), ["OutputScaleTensor", "OutputZeroPointTensor"])

@@ -17,7 +17,7 @@ from anydml.ops.recurrent import gru_layer
 from anydml.ops.recurrent.gru_layer import Layer, Parameters, States, lower_layer, project_input
 from anydml.schema import rules
 from anydml.schema.fields import Bool, Count, Float32, Input, Kind, OptionalInput, OptionalOutput, Takes
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 Lengths = Annotated[OptionalInput, Takes((TensorDataType.UINT32,))]
 Activations = Annotated[Sequence[Activation], Kind.OPERATOR, Count("ActivationDescCount")]
@@ -71,7 +71,7 @@ class _Layer(Operator):
         fields |= {"ActivationDescs": usual if activations is None else activations, "Direction": direction}
         return Application(cls(**fields, **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, *(name for name in self.tensors() if name != "SequenceLengthsTensor"))
         _, steps, batch, inputs = self.InputTensor.Sizes
         hidden, directions, gates = self.RecurrenceTensor.Sizes[3], _direction_count(self.Direction), self.gates
@@ -302,7 +302,7 @@ class Lstm(_Layer, value=77, since="1_0"):
         clipping = {} if clip_threshold is None else {"ClipThreshold": clip_threshold, "UseClipThreshold": True}
         return cls._describe(inputs, direction, activations, CoupleInputForget=couple_input_forget, **clipping)
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         if self.UseClipThreshold and not self.ClipThreshold >= 0:
             why = "The gates are clipped to the range from -ClipThreshold to ClipThreshold."

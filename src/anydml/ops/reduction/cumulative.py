@@ -12,7 +12,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import to_axis
 from anydml.schema.data_types import FLOATS, INDICES
 from anydml.schema.fields import Bool, Input, Output, UInt
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class _Cumulative(Operator):
         attributes |= {"axis": to_axis(axis, len(input.Sizes)), "axis_direction": axis_direction}
         return Application(cls.from_arguments(input=input, output=packed_like(input), **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         yield from rules.names_axes(self, "Axis", len(self.InputTensor.Sizes))

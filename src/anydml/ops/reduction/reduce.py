@@ -19,7 +19,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import Integers, to_axes
 from anydml.schema.data_types import FLOATS, INDICES, NUMBERS
 from anydml.schema.fields import AxisList, Input, Output, Takes
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 MANY_GROUPS = 256  # for each element of a group. From here on, an ARGMAX across memory takes one pass
 
@@ -51,7 +51,7 @@ def _reduced(input: TensorDesc, axes: Sizes, data_type: Any) -> TensorDesc:
     return TensorDesc(to_data_type(data_type, "data_type"), output.Sizes, output.Strides)
 
 
-def _check_axes(desc: "Reduce | _Position", gives_positions: bool) -> Findings:
+def _check_axes(desc: "Reduce | _Position", gives_positions: bool) -> Errors:
     sizes, output_type = desc.InputTensor.Sizes, desc.OutputTensor.DataType
     if faults := list(rules.names_axes(desc, "Axes", len(sizes))):
         yield from faults
@@ -94,7 +94,7 @@ class Reduce(Operator, value=55, since="1_0"):
         output = _reduced(input, axes, usual if data_type is None else data_type)
         return Application(cls(Function=function, InputTensor=input, OutputTensor=output, Axes=axes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         why = f"Those are the types of Function={ReduceFunction(int(self.Function)).name}."
         if self.Function in _POSITIONAL:
             yield from rules.has_type(self, "OutputTensor", INDICES, strict, why)
@@ -159,7 +159,7 @@ class _Position(Operator):
         output = _reduced(input, axes, data_type)
         return Application(cls.from_arguments(input=input, output=output, axes=axes, **attributes))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from _check_axes(self, gives_positions=True)
 
     def lower(self, p: Program) -> None:

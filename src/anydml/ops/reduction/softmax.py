@@ -14,7 +14,7 @@ from anydml.ops.reduction.formulas import position_of_extreme
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, to_axes
 from anydml.schema.fields import AxisList, Input, Kind, Output, UnlessNested
-from anydml.schema.operator import Application, Findings, Operator
+from anydml.schema.operator import Application, Errors, Operator
 
 
 class _OverGroups(Operator):
@@ -29,7 +29,7 @@ class _OverGroups(Operator):
     def describe(cls, input: TensorDesc) -> Application:
         return Application(cls.from_arguments(input=input, output=packed_like(input)))
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         sizes = self.tensors()["InputTensor"].Sizes
         yield from rules.same_type(self, "InputTensor", "OutputTensor")
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")

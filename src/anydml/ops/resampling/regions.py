@@ -29,7 +29,7 @@ from anydml.ir.expr import (
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
-from anydml.schema.operator import Findings, Operator
+from anydml.schema.operator import Errors, Operator
 
 MAX_LENGTH = 2**24  # up to here, float32 can name each pixel
 CHANNELS_LAST = (0, 2, 3, 1)
@@ -38,7 +38,7 @@ READS_PER_OUTPUT = 16  # typically: four samples of four pixels
 SLACK = 2**-20  # of a pixel, so that rounding never puts a sample on the very edge outside
 
 
-def check_lengths(desc: Operator, *names: str) -> Findings:
+def check_lengths(desc: Operator, *names: str) -> Errors:
     for name in names:
         if max(sizes := getattr(desc, name).Sizes[2:]) > MAX_LENGTH:
             yield ValidationError(name, verb="has height and width", actual=sizes, expected=f"none above {MAX_LENGTH}")

@@ -18,7 +18,7 @@ from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.data_types import FLOATS
 from anydml.schema.fields import Bool, Count, Input, Kind, Output, WidthAndHeight
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 PerAxis = Annotated[Sequence[float], Kind.FLOAT, Count("DimensionCount")]
 Offsets = float | Sequence[float]
@@ -67,7 +67,7 @@ class _Resampling(Operator):
         rounded = {AxisDirection.DECREASING: Sampling.FLOOR, AxisDirection.INCREASING: Sampling.CEILING}
         return rounded[vars(self)["RoundingDirection"]] if "RoundingDirection" in vars(self) else Sampling.NEAREST
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         (source_name, source), (target_name, _) = self.tensors().items()
         rank = len(source.Sizes)
         yield from rules.same_type(self, source_name, target_name)
@@ -87,7 +87,7 @@ class _Resampling(Operator):
                 name, verb="has a resampled axis of size", actual=longest, expected=f"at most {MAX_RESAMPLED_SIZE}"
             )
 
-    def advice(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         exchanged = [
             number for number, axis in enumerate(self._axes()) if axis.scale != 1 and axis.output_offset == 0.5
         ]
@@ -236,7 +236,7 @@ class Resample3(Resample2, value=175, since="6_4"):
         plain = super()._sampling(axis)
         return Sampling.ANTIALIASED if self.Antialiased and plain is Sampling.LINEAR and 0 < axis.scale < 0.5 else plain
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
         for number, axis in enumerate(self._axes()):
             is_widened = self._sampling(axis) is Sampling.ANTIALIASED
@@ -268,7 +268,7 @@ class Upsample2D(_Resampling, value=66, since="1_0", name="UPSAMPLE_2D"):
     def _arrays(self) -> dict[str, Sequence[float]]:
         return {"Scales": _enlarged((1,) * len(self.InputTensor.Sizes), *self.ScaleSize)}
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         if len(self.InputTensor.Sizes) < 2:
             yield from rules.has_rank_from(self, "InputTensor", 2)
         elif 0 in self.ScaleSize:

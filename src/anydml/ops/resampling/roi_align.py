@@ -28,7 +28,7 @@ from anydml.ops.resampling.regions import (
 from anydml.schema import rules
 from anydml.schema.data_types import POSITIONS
 from anydml.schema.fields import Bool, Float32, Input, Output, Takes, UInt
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 Regions = Annotated[Input, Takes(ranks=range(2, 5))]
 BatchIndices = Annotated[Input, Takes(POSITIONS, range(1, 5))]
@@ -70,7 +70,7 @@ class RegionSampling(Operator):
     def is_nearest(self) -> bool:
         return self.InterpolationMode == Interpolation.NEAREST_NEIGHBOR
 
-    def check_sampling(self, image: str, crops: str) -> Findings:
+    def check_sampling(self, image: str, crops: str) -> Errors:
         """The names are of tensors with the sizes of the forward input and output."""
         regions, indices, count = self.ROITensor.Sizes, self.BatchIndicesTensor.Sizes, self.ROITensor.Sizes[-2]
         why = "Each region is [x1, y1, x2, y2]."
@@ -141,7 +141,7 @@ class _Forward(RegionSampling):
             cls.from_arguments(input=input, roi=roi, batch_indices=batch_indices, output=output, **attributes)
         )
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "ROITensor", "OutputTensor")
         yield from self.check_sampling("InputTensor", "OutputTensor")
 

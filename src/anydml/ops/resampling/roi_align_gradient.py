@@ -22,7 +22,7 @@ from anydml.ops.resampling.regions import AxisSamples, Patch, Sample, read_by_ch
 from anydml.ops.resampling.roi_align import UNLIMITED, Grid, Regions, RegionSampling, sample_weight, share_outside
 from anydml.schema import rules
 from anydml.schema.fields import Bool, Float32, Input, OptionalInput, OptionalOutput, Takes, UInt
-from anydml.schema.operator import Application, Findings
+from anydml.schema.operator import Application, Errors
 
 WORD = 32  # regions to a mask
 NOWHERE = -2  # a coordinate at which no pixel has any weight
@@ -147,7 +147,7 @@ class RoiAlignGrad(RegionSampling, value=150, since="4_1"):
     def _image(self) -> str:
         return "InputTensor" if self.InputTensor else "OutputGradientTensor"
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, *(name for name in self.tensors() if name != "BatchIndicesTensor"))
         yield from rules.same_sizes(self, "InputTensor", "OutputGradientTensor")
         yield from rules.same_sizes(self, "ROITensor", "OutputROIGradientTensor")

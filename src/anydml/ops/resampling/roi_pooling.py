@@ -13,7 +13,7 @@ from anydml.ops.resampling.regions import check_lengths, on_axis, read_by_channe
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.fields import Float32, Input, Output, WidthAndHeight
-from anydml.schema.operator import Application, Basis, Findings, Operator
+from anydml.schema.operator import Application, Basis, Errors, Operator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class RoiPooling(Operator, value=59, since="1_0"):
             cls.from_arguments(input=input, roi=roi, output=output, pooled_size=(width, height), **attributes)
         )
 
-    def check(self, strict: bool) -> Findings:
+    def check(self, strict: bool) -> Errors:
         count, (width, height) = self.ROITensor.Sizes[2], self.PooledSize
         yield from rules.same_type(self, "InputTensor", "ROITensor", "OutputTensor")
         yield from rules.has_sizes(self, "ROITensor", (1, 1, count, 5), "Each region is [batch, x1, y1, x2, y2].")

@@ -33,8 +33,8 @@ def from_json(source: Mapping[str, Any]) -> Operator:
     the fields gets a warning, as does a field outside "desc". The operator's own rules are checked when it is compiled.
     """
     reading = Reading(source)
-    for field, remark in reading.remarks:
-        warnings.warn(f"{reading.type_name}: {field} {remark}", stacklevel=2)
+    for field, warning in reading.warnings:
+        warnings.warn(f"{reading.type_name}: {field} {warning}", stacklevel=2)
     if reading.desc is None:
         raise reading.errors[0]
     return reading.desc
@@ -77,7 +77,7 @@ class Reading:
         self.desc: Operator | None = None
         self.type_name: str | None = None
         self.errors: list[ValidationError] = []
-        self.remarks: list[tuple[str, str]] = []  # a field, and the rest of a sentence about it
+        self.warnings: list[tuple[str, str]] = []  # a field, and the rest of a sentence about it
         self._depth = depth
         with self._collecting():
             self._read(values.read_object(source, "The description"), neighbours)
@@ -95,13 +95,13 @@ class Reading:
         self.type_name = kind.type_name
         known = [name for field in kind.fields() for name in (field.name, field.count) if name]
         if key := fields_key(source):
-            self.remarks += _misplaced(source, key, [name for name in known if name != type_key])
+            self.warnings += _misplaced(source, key, [name for name in known if name != type_key])
             if key == "Desc" and "desc" in source:
-                self.remarks.append(("desc", "is ignored, since there is a Desc too."))
+                self.warnings.append(("desc", "is ignored, since there is a Desc too."))
             source = values.read_object(source[key], key)
         else:
             known += [type_key, "desc", *neighbours]
-        self.remarks += values.unknown_keys(source, known)
+        self.warnings += values.unknown_keys(source, known)
 
         arguments: dict[str, Any] = {}
         for field in kind.fields():
@@ -144,9 +144,9 @@ class Reading:
         read = read_many if field.count else read_one
         if field.is_tensor and self._depth:
             if field.name in source:
-                self.remarks.append((field.name, "is ignored, since a nested activation has no tensors of its own."))
+                self.warnings.append((field.name, "is ignored, since a nested activation has no tensors of its own."))
             return None
-        if field.optional or (field.is_tensor and not field.count):  # a missing tensor is a finding of the operator
+        if field.optional or (field.is_tensor and not field.count):  # a missing tensor is an error of the operator
             return optional(source, field.name, read, None)
         if (key := (self.type_name, field.name)) in _DEFAULTS:
             return optional(source, field.name, read, _DEFAULTS[key])
@@ -156,7 +156,7 @@ class Reading:
         self, value: object, name: str, members: tuple[str, ...], read: Callable[[Any, str], float]
     ) -> list[float]:
         source = values.read_object(value, name)
-        self.remarks += ((f"{name}.{key}", remark) for key, remark in values.unknown_keys(source, members))
+        self.warnings += ((f"{name}.{key}", warning) for key, warning in values.unknown_keys(source, members))
         try:
             return [required(source, member, read) for member in members]
         except ValidationError as error:
@@ -167,7 +167,7 @@ class Reading:
             raise ValidationError(name, verb="is nested", actual="too deeply", expected=f"at most {MAX_NESTING} levels")
         nested = Reading(source, depth=self._depth + 1)
         self.errors += (error.within(self.type_name, name) for error in nested.errors)
-        self.remarks += ((f"{name}.{field}", remark) for field, remark in nested.remarks)
+        self.warnings += ((f"{name}.{field}", warning) for field, warning in nested.warnings)
         return nested.desc
 
     def _read_tensor(self, source: Object, name: str) -> TensorDesc:
@@ -177,10 +177,10 @@ class Reading:
                 raise ValidationError(
                     "Type", actual=show(tensor_type), expected="BUFFER", why="The element type is DataType."
                 )
-            remarks = _misplaced(source, "Desc", _TENSOR_KEYS) if "Desc" in source else []
+            warnings = _misplaced(source, "Desc", _TENSOR_KEYS) if "Desc" in source else []
             source = optional(source, "Desc", values.read_object, source)
-            remarks += values.unknown_keys(source, (*_TENSOR_KEYS, "Type"))
-            self.remarks += ((f"{name}.{key}", remark) for key, remark in remarks)
+            warnings += values.unknown_keys(source, (*_TENSOR_KEYS, "Type"))
+            self.warnings += ((f"{name}.{key}", warning) for key, warning in warnings)
             return _read_buffer_tensor(source)
         except ValidationError as error:
             raise error.within(None, name) from None
