@@ -62,7 +62,7 @@ def measure(loops: ctypes.CDLL, desc: dml.ops.Operator) -> list[float]:
         slots = [(arrays[name].ctypes.data, arrays[name].nbytes) if name in arrays else (0, 0) for name in names]
         arguments += address(np.array(slots, np.uint64)), ctypes.c_size_t(len(slots))
 
-    entry = callbacks._operators[op.value]._compiled._executable.native_entry()
+    entry = callbacks._operators[op.value]._compiled.executable.native_entry()
     scratch = empty([entry.scratch_bytes + 1], np.uint8)
     entry.frame[entry.first_address :] = [array.ctypes.data for array in (*arrays.values(), scratch)]
     repeats, function = ctypes.c_long(REPEATS), ctypes.c_void_p(entry.function)

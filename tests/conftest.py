@@ -110,8 +110,8 @@ def interpreter_as_the_gpu(request, monkeypatch):
     """In a test that has the interpreter, the functions and every new CUDA device use it too."""
     chosen = "device_name" in request.fixturenames and request.getfixturevalue("device_name") == "interpreter"
     if chosen or "interpreter" in request.fixturenames:
-        card = request.getfixturevalue("interpreter")._card
-        monkeypatch.setattr(discovery, "open_card", lambda index: card)
+        card = request.getfixturevalue("interpreter").memory
+        monkeypatch.setattr(discovery, "open_gpu", lambda index: card)
 
 
 @pytest.fixture(autouse=True)

@@ -44,7 +44,7 @@ def _compile() -> dict[str, float]:
     built = time.perf_counter()
     op = device.compile(graph, outputs=outputs)
     times = {"build": built - start, "compile": time.perf_counter() - built}
-    plan = op._executable._plan
+    plan = op.executable._plan
     return times | {"arena": plan.scratch.nbytes, "buffers": _peak_of_plan(plan), "tensors": _peak_of_module(network)}
 
 

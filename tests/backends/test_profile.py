@@ -103,7 +103,7 @@ def test_the_table():
 
 
 def test_only_the_timed_scheduler_reads_the_clock():
-    target = dml.Device("cpu")._backend.target
+    target = dml.Device("cpu").backend.target
     clock = "rdtsc" if target.is_x86 else "cntvct_el0"
     assert clock in jit.assembly(Scheduler(is_timed=True), target).lower()
     assert clock not in jit.assembly(Scheduler(), target).lower()

@@ -92,7 +92,7 @@ def test_other_libraries_get_the_buffer():
 
 
 def test_on_a_gpu(gpu):
-    x, scale = (Mirror(gpu._card, a.view(np.uint8).ravel()).view(a.ravel()) for a in (VALUES, SCALE))
+    x, scale = (Mirror(gpu.memory, a.view(np.uint8).ravel()).view(a.ravel()) for a in (VALUES, SCALE))
     op = gpu.compile(converting(ops.Quantize, (8, 1)))
     result = op(InputTensor=x, QuantizationTensors=[scale])["OutputTensor"]
     assert result.tolist() == [0xF8, 0, 0, 0, 0x21, 0x07]

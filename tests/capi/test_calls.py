@@ -126,7 +126,7 @@ def test_owned_and_absent_inputs_in_any_layout(library, device, rng):
 
 
 def test_a_gpu_takes_host_memory(library, gpu, rng, monkeypatch):
-    monkeypatch.setattr("anydml.backends.cuda.discovery.open_card", lambda index: gpu._card)
+    monkeypatch.setattr("anydml.backends.cuda.discovery.open_gpu", lambda index: gpu.memory)
     check_gru(library, "cuda", rng)
 
 

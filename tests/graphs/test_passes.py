@@ -14,7 +14,7 @@ def compiled(function, **arrays):
     graph = dml.Graph()
     y = function(*(graph.input(name, dml.TensorDesc(a.dtype, a.shape)) for name, a in arrays.items()))
     op = dml.Device("cpu", threads=2).compile(graph, outputs={"y": y})
-    return op._executable._plan, op(arrays)["y"]
+    return op.executable._plan, op(arrays)["y"]
 
 
 def normal(rng, *sizes, dtype=np.float32):

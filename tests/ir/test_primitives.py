@@ -66,7 +66,7 @@ def test_several_primitives_run_as_one_plan(device, dtype):
     a, b = (np.random.default_rng(seed).standard_normal(v.sizes).astype(dtype) for seed, v in enumerate((x, w)))
     powers = np.exp(a.astype(float))
     expected = (b.astype(float) ** 2)[:, ::-1] @ (powers / powers.sum(1, keepdims=True)).T
-    executable = compile_program(p, {"w": b}, device._backend)
+    executable = compile_program(p, {"w": b}, device.backend)
     b[:] = 0
     executable.run(a, result := np.empty(y.sizes, dtype))
     np.testing.assert_allclose(result, expected, rtol=1e-6 if dtype == "float32" else 2**-11 + 1e-6)
@@ -80,7 +80,7 @@ def test_a_product_of_transposed_matrices(gpu, device, rng, dtype, rows, columns
     p.add(Matmul(a[:, 2:].pick_axes([1, 0]), b.pick_axes([1, 0]), None, y))
     a, b = (rng.standard_normal(view.sizes).astype(dtype) for view in (a, b))
     for own in [device, gpu] if device.name == "cpu" else [device]:
-        compile_program(p, {}, own._backend).run(a, b, result := np.empty(y.sizes, dtype))
+        compile_program(p, {}, own.backend).run(a, b, result := np.empty(y.sizes, dtype))
         assert_close(result, a[:, 2:].T.astype(float) @ b.astype(float), 2e-6 * depth**0.5)
 
 
@@ -90,6 +90,6 @@ def test_an_activations_derivative_follows_from_its_formula(device, rng, kind):
     p, x, y = program_of({"x": values.shape}, {"y": values.shape})
     with p.loop(x.sizes) as k:
         k.store(y, derivative(activation.formula(loaded := k.load(x)), loaded, constant(1, FLOAT32)))
-    compile_program(p, {}, device._backend).run(values, slopes := np.empty_like(values))
+    compile_program(p, {}, device.backend).run(values, slopes := np.empty_like(values))
     (expected,) = torch.autograd.grad(activate(activation, points := wide(values).requires_grad_()).sum(), points)
     assert_close(slopes, expected, 6e-7 * max(1, expected.abs().max()))

@@ -23,8 +23,8 @@ def summing():
 @pytest.fixture(params=["cpu", "cuda"])
 def place(request, monkeypatch):
     if request.param == "cuda":
-        card = request.getfixturevalue("gpu")._card
-        monkeypatch.setattr(discovery, "open_card", lambda index: card)
+        card = request.getfixturevalue("gpu").memory
+        monkeypatch.setattr(discovery, "open_gpu", lambda index: card)
         monkeypatch.setattr(presence, "has_gpu", lambda: True)
     return request.param
 
@@ -65,7 +65,7 @@ def test_state_stays_on_the_device_and_earlier_results_stay_whole(session, place
     for turn in range(5):
         with monkeypatch.context() as patch:
             for copy in ("upload", "download") if turn and place == "cuda" else ():
-                patch.setattr(session._runner.device._card, copy, None)
+                patch.setattr(session._runner.device.memory, copy, None)
             binding.bind_ortvalue_input("state", totals[-1])
             session.run_with_iobinding(binding)
             totals += binding.get_outputs()

@@ -116,7 +116,7 @@ def dispatch(op, desc, inputs, rng=None, *, in_place=None):
     """Returns the outputs. With `rng`, alignments are random. `in_place` maps outputs to the inputs they replace."""
     in_place = in_place or {}
     buffers, outputs = {}, desc.tensors(Kind.OUTPUT)
-    card = getattr(op._executable, "_card", None)
+    card = getattr(op.executable, "_gpu", None)
     print(desc)  # pytest shows this, and the placements, for a test that fails
 
     def allocate(name, placements, filler):

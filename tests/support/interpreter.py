@@ -21,8 +21,8 @@ from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 import anydml as dml
 from anydml.backends.cuda import discovery
-from anydml.backends.cuda.card import Card
 from anydml.backends.cuda.compiling import triton_function
+from anydml.backends.cuda.gpu import Gpu
 from anydml.backends.cuda.target import Target
 from tests.support.gpu import lent_memory
 
@@ -34,11 +34,11 @@ _program = threading.local()
 
 def interpreted_device(multiprocessors=8, at_once=True):
     """Without `at_once`, the programs of a cooperative launch run one after another, so that their waits expire."""
-    with mock.patch.object(discovery, "open_card", return_value=InterpretedCard(multiprocessors, at_once)):
+    with mock.patch.object(discovery, "open_gpu", return_value=InterpretedGpu(multiprocessors, at_once)):
         return dml.Device("cuda")
 
 
-class InterpretedCard(Card):
+class InterpretedGpu(Gpu):
     """Work is done as soon as it is given, so there are no streams to order."""
 
     def __init__(self, multiprocessors, at_once):
@@ -70,8 +70,8 @@ class InterpretedCard(Card):
     def allocate(self, nbytes):
         return _known(super().allocate(nbytes).fill_(UNWRITTEN))
 
-    def allocator(self, dtype, shape, strides):
-        def allocate(new=super().allocator(dtype, shape, strides)):  # noqa: B008
+    def allocator(self, dtype, shape, strides, zeroed=False):
+        def allocate(new=super().allocator(dtype, shape, strides, zeroed)):  # noqa: B008
             _known((array := new()).source)
             return array
 
@@ -97,7 +97,7 @@ class InterpretedCard(Card):
     def is_capturing(self):
         return False
 
-    def synchronise(self):
+    def synchronize(self):
         pass
 
     def share(self, memory, stream):

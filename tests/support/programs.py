@@ -12,5 +12,5 @@ def run(device, inputs, outputs, write):
         for group, arrays in (("x", inputs), ("y", outputs))
     )
     write(p := Program(*groups), *p.views.values())
-    compile_program(p, {}, device._backend).run(*inputs, *outputs)
+    compile_program(p, {}, device.backend).run(*inputs, *outputs)
     return outputs

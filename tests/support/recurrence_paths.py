@@ -68,10 +68,10 @@ class Path:
 
 def take_path(request, gpu, rng, monkeypatch):
     """The body of the fixture `path`."""
-    target = dataclasses.replace(gpu._card.target, multiprocessors=PATHS[request.param][0])
+    target = dataclasses.replace(gpu.memory.target, multiprocessors=PATHS[request.param][0])
     if request.param == "cluster" and not target.clusters(5):
         pytest.skip("needs a GPU that has clusters")
-    monkeypatch.setattr(gpu._card, "target", target)
+    monkeypatch.setattr(gpu.memory, "target", target)
     monkeypatch.setattr(sharing, "ALONE_BLOCKS", 2)  # so that small layers take every path
     if not target.has_ptx:  # each idle program takes the interpreter time
         monkeypatch.setattr(splitting, "STRIPS", 2)

@@ -29,7 +29,7 @@ def run_host_tensors_on(device, monkeypatch):
     explanations = []
 
     def load(program, _):
-        executable, views = compile_program(program, {}, device._backend), program.views.values()
+        executable, views = compile_program(program, {}, device.backend), program.views.values()
         explanations.append(executable.explain())
         return loading.Loaded(lambda addresses: executable.run(*map(_array_at, addresses, views)), executable.nbytes)
 

@@ -1,13 +1,25 @@
 """What a back end is. The layers above know back ends only through these protocols."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
 
+from anydml.backends.device_memory import DeviceMemory
 from anydml.backends.profile import Profile
 from anydml.core.arrays import Array
 from anydml.ir.plan import AnyStep, Plan
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer
+
+
+class NativeEntry(NamedTuple):
+    """How C code dispatches an executable that is alive: copy the frame, fill in the addresses, call the function."""
+
+    function: int
+    frame: Array
+    first_address: int  # the index of the first argument's word. The other arguments follow, and then the scratch
+    scratch_bytes: int
+    scratch_alignment: int
 
 
 class Executable(Protocol):
@@ -23,16 +35,41 @@ class Executable(Protocol):
     def run(self, *arrays: Any) -> None:
         """Dispatches once. Several threads may call this at a time."""
 
+    def run_at(self, addresses: Sequence[int]) -> None:
+        """Dispatches once on the device's own memory, which the caller keeps alive until the work has ended."""
+
+    def native_entry(self) -> NativeEntry | None:
+        """None where a dispatch needs Python."""
+
     def bind(self, *arrays: Any) -> Callable[[], None]:
         """A function that dispatches on these arrays, and keeps them alive."""
 
     def profile(self, *arrays: Any) -> Profile:
-        """Dispatches many times on arrays as `run` takes them, and times each step in its place in the plan."""
+        """Dispatches many times on arrays as `run` takes them, and times each step where it stands in the plan."""
 
     def explain(self) -> str: ...
 
 
 class Backend(Protocol[AnyStep]):
+    @property
+    def description(self) -> str:
+        """The hardware, for `anydml devices`."""
+
+    @property
+    def memory(self) -> DeviceMemory | None:
+        """None for a back end that works in host memory."""
+
+    @property
+    def threads(self) -> int:
+        """The most host threads that a dispatch uses."""
+
+    @property
+    def optimizes_graphs(self) -> bool:
+        """Whether a graph's nodes are fused, folded and laid out before kernels are chosen."""
+
+    def compiling(self) -> AbstractContextManager[object]:
+        """The context in which a whole compilation runs."""
+
     def select(self, primitives: Sequence[Primitive]) -> list[AnyStep]:
         """Chooses the steps that carry out the primitives."""
 

@@ -1,16 +1,16 @@
-"""Sees other libraries' arrays as NumPy arrays or GPU arrays without a copy, and allocates arrays for tensors."""
+"""Sees other libraries' arrays as NumPy or device arrays without a copy, and allocates arrays for tensors."""
 
 import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
 
-from anydml.backends.cuda.arrays import GpuArray
-from anydml.backends.cuda.libraries import adopt, gpu_of
+from anydml.backends.device_memory import DeviceArray, DeviceMemory
+from anydml.backends.devices import device_holding
 from anydml.binding.int4 import UNPACKED_TYPES, pack
 from anydml.binding.plain_arrays import is_torch_tensor, require_plain
 from anydml.core import layout
@@ -19,23 +19,20 @@ from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, TensorDesc, byte_extent, strides_of, type_name
 
-if TYPE_CHECKING:
-    from anydml.backends.cuda.card import Card
-
-HostOrGpuArray: TypeAlias = Array | GpuArray
+HostOrDeviceArray: TypeAlias = Array | DeviceArray
 
 _WORTH_ALIGNING = 1 << 16  # bytes; below this, aligning costs more than straddled cache lines do
 
 
-def to_array(value: Any, name: str, card: "Card | None") -> HostOrGpuArray:
-    """For a device with this card, or with none. Every device takes host arrays."""
-    if card is None or (gpu := gpu_of(value)) is None:
+def to_array(value: Any, name: str, memory: DeviceMemory | None) -> HostOrDeviceArray:
+    """An array in host memory, which every device takes, or else in the device's own `memory`."""
+    if memory is None or (device := device_holding(value)) is None:
         return to_numpy(value, name)
-    if gpu != card.index:
-        raise misplaced(name, gpu, card.index, "Arrays are never moved between GPUs.")
+    if device != memory.name:
+        raise on_wrong_device(name, device, memory.name, "Arrays are never moved between GPUs.")
     require_plain(value, name)
     try:
-        return adopt(value, card)
+        return memory.adopt(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         expected = "an array whose memory can be shared"
         raise ValidationError(
@@ -43,8 +40,8 @@ def to_array(value: Any, name: str, card: "Card | None") -> HostOrGpuArray:
         ) from None
 
 
-def misplaced(name: str, gpu: int | None, wanted: int | None, why: str) -> ValidationError:
-    actual, expected = ("in host memory" if index is None else f"on cuda:{index}" for index in (gpu, wanted))
+def on_wrong_device(name: str, device: str | None, wanted: str | None, why: str) -> ValidationError:
+    actual, expected = ("in host memory" if where is None else f"on {where}" for where in (device, wanted))
     return ValidationError(name, verb="is bound to", actual=f"an array {actual}", expected=f"one {expected}", why=why)
 
 
@@ -57,8 +54,8 @@ def to_numpy(value: Any, name: str) -> Array:
             return np.asarray(memoryview(value))
         return _from_torch(value) if is_torch_tensor(value) else np.from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        if (gpu := gpu_of(value)) is not None:
-            raise misplaced(name, gpu, None, f"Only Device('cuda:{gpu}') can take it.") from None
+        if (device := device_holding(value)) is not None:
+            raise on_wrong_device(name, device, None, f"Only Device({device!r}) can take it.") from None
         expected = "an array in host memory, with DLPack or the buffer protocol"
         raise ValidationError(
             name, verb="is bound to a", actual=type(value).__name__, expected=expected, why=str(error)
@@ -107,22 +104,22 @@ def _to_torch(array: Array) -> Any:
     return torch.from_numpy(_packed(array))
 
 
-def address_of(array: HostOrGpuArray) -> int:
-    return array.address if isinstance(array, GpuArray) else array.ctypes.data
+def address_of(array: HostOrDeviceArray) -> int:
+    return array.address if isinstance(array, DeviceArray) else array.ctypes.data
 
 
-def is_addressable(array: HostOrGpuArray) -> bool:
+def is_addressable(array: HostOrDeviceArray) -> bool:
     """Unlike a CPU, a GPU reaches an element only at a multiple of its size."""
-    return not isinstance(array, GpuArray) or array.address % array.itemsize == 0
+    return not isinstance(array, DeviceArray) or array.address % array.itemsize == 0
 
 
-def is_describable(array: HostOrGpuArray) -> bool:
+def is_describable(array: HostOrDeviceArray) -> bool:
     """Whether kernels can use it where it lies. DirectML's strides are unsigned and count elements."""
     strides = (stride for size, stride in zip(array.shape, array.strides, strict=True) if size > 1)
     return is_addressable(array) and all(stride >= 0 and stride % max(array.itemsize, 1) == 0 for stride in strides)
 
 
-def describe_array(array: HostOrGpuArray, name: str) -> TensorDesc:
+def describe_array(array: HostOrDeviceArray, name: str) -> TensorDesc:
     """A single number counts as one dimension of size 1."""
     if array.dtype not in DATA_TYPES:
         why = "DirectML's truth values are UINT8, so view the array as that." if array.dtype == np.bool_ else ""
@@ -135,15 +132,15 @@ def describe_array(array: HostOrGpuArray, name: str) -> TensorDesc:
 
 
 def allocator(
-    tensor: TensorDesc, axes: layout.Sizes | None = None, card: "Card | None" = None, zeroed: bool = False
+    tensor: TensorDesc, axes: layout.Sizes | None = None, memory: DeviceMemory | None = None, zeroed: bool = False
 ) -> Callable[[], Any]:
     """Makes arrays with the tensor's sizes and strides, on all its axes or only on `axes`. Gaps hold zeros.
 
     A GPU has no arrays of 4-bit types, so there it makes the buffer.
     """
     dtype, strides = NUMPY_TYPES[tensor.DataType], strides_of(tensor)
-    if card and dtype in UNPACKED_TYPES:
-        return allocator(TensorDesc("uint8", (byte_extent(tensor),)), None, card, zeroed)
+    if memory and dtype in UNPACKED_TYPES:
+        return allocator(TensorDesc("uint8", (byte_extent(tensor),)), None, memory, zeroed)
     nbytes = layout.extent(tensor.Sizes, strides) * dtype.itemsize
     axes = tuple(range(len(strides))) if axes is None else axes
     shape = tuple(tensor.Sizes[axis] for axis in axes)
@@ -151,18 +148,9 @@ def allocator(
     steps = tuple(
         (strides[a] if tensor.Sizes[a] > 1 else p) * dtype.itemsize for a, p in zip(axes, packed, strict=True)
     )
-    if card:
-        allocate = card.allocator(dtype, shape, steps)
-        return _zeroing(allocate) if zeroed else allocate
+    if memory:
+        return memory.allocator(dtype, shape, steps, zeroed)
     if nbytes < _WORTH_ALIGNING and steps == tuple(stride * dtype.itemsize for stride in packed):
         return functools.partial(np.zeros if zeroed else np.empty, shape, dtype)
     has_gaps = nbytes != dtype.itemsize * math.prod(shape)
     return lambda: np.ndarray(shape, dtype, aligned_bytes(nbytes, zeroed=zeroed or has_gaps), 0, steps)
-
-
-def _zeroing(allocate: Callable[[], GpuArray]) -> Callable[[], GpuArray]:
-    def allocate_zeros() -> GpuArray:
-        (array := allocate()).source.zero_()
-        return array
-
-    return allocate_zeros

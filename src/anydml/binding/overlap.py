@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anydml.backends.cuda.arrays import GpuArray
-from anydml.binding.arrays import HostOrGpuArray, address_of
+from anydml.backends.device_memory import DeviceArray
+from anydml.binding.arrays import HostOrDeviceArray, address_of
 from anydml.core.exceptions import raise_first
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, bit_width, strides_of
@@ -49,7 +49,7 @@ class OverlapRules:
     desc: Signature
     strict: bool
 
-    def check(self, arrays: Mapping[str, HostOrGpuArray], outputs: Mapping[str, HostOrGpuArray]) -> None:
+    def check(self, arrays: Mapping[str, HostOrDeviceArray], outputs: Mapping[str, HostOrDeviceArray]) -> None:
         """`outputs` are those of `arrays` that are written."""
         for name, other_name in self._pairs(arrays, outputs):
             output, other = arrays[name], arrays[other_name]
@@ -68,14 +68,14 @@ class OverlapRules:
         return tensor
 
     def _pairs(
-        self, arrays: Mapping[str, HostOrGpuArray], outputs: Mapping[str, HostOrGpuArray]
+        self, arrays: Mapping[str, HostOrDeviceArray], outputs: Mapping[str, HostOrDeviceArray]
     ) -> Iterable[tuple[str, str]]:
         if len(outputs) <= FEW_OUTPUTS:
             return itertools.product(outputs, arrays)
         names, spans = list(arrays), [self._span(name, array, name in outputs) for name, array in arrays.items()]
         return ((names[output], names[other]) for output, other in pairs_that_may_meet(spans))
 
-    def _span(self, name: str, array: HostOrGpuArray, is_output: bool) -> Span:
+    def _span(self, name: str, array: HostOrDeviceArray, is_output: bool) -> Span:
         address = address_of(array)
         if self.strict:
             return Span(address, address + self._tensor(name).TotalTensorSizeInBytes, is_output)
@@ -90,13 +90,13 @@ class OverlapRules:
             width += abs(reach)
         return Span(start, end, is_output)
 
-    def _meet(self, name: str, array: HostOrGpuArray, other_name: str, other: HostOrGpuArray) -> bool:
+    def _meet(self, name: str, array: HostOrDeviceArray, other_name: str, other: HostOrDeviceArray) -> bool:
         if type(array) is not type(other):
             return False
         if self.strict:  # DirectML may write anywhere within TotalTensorSizeInBytes
             size, other_size = (self._tensor(field).TotalTensorSizeInBytes for field in (name, other_name))
             return bool(-other_size < address_of(other) - address_of(array) < size)
-        if isinstance(array, GpuArray) and isinstance(other, GpuArray):
+        if isinstance(array, DeviceArray) and isinstance(other, DeviceArray):
             array, other = array.outline(), other.outline()
         try:
             return np.shares_memory(array, other, max_work=100_000)  # type: ignore[arg-type]  # the stubs lag
@@ -104,7 +104,7 @@ class OverlapRules:
             return True
 
 
-def _placement(array: HostOrGpuArray) -> tuple[int, list[int]]:
+def _placement(array: HostOrDeviceArray) -> tuple[int, list[int]]:
     return address_of(array), _steps(array.shape, array.strides)
 
 

@@ -1,12 +1,12 @@
 """The rules for binding arrays to tensors. Whatever passes them is safe to hand to native code."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from anydml.backends.cuda.arrays import GpuArray
-from anydml.binding.arrays import HostOrGpuArray, address_of, allocator, is_addressable, to_array
+from anydml.backends.device_memory import DeviceArray, DeviceMemory
+from anydml.binding.arrays import HostOrDeviceArray, address_of, allocator, is_addressable, to_array
 from anydml.binding.int4 import pack
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
@@ -15,9 +15,6 @@ from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, byte_e
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Signature
 
-if TYPE_CHECKING:
-    from anydml.backends.cuda.card import Card
-
 DIRECTML_ALIGNMENT = 16
 
 _BUFFERS = (bytes, bytearray, memoryview)
@@ -25,7 +22,7 @@ _RAW_TYPES = (np.dtype(np.uint8), np.dtype("S1"))  # a memoryview's formats "B" 
 
 
 class Slot:
-    """One tensor of an operator, ready to take arrays: those in host memory, and those on `card`."""
+    """One tensor of an operator, ready to take arrays: those in host memory, and those on `memory`."""
 
     def __init__(
         self,
@@ -33,13 +30,13 @@ class Slot:
         tensor: TensorDesc,
         is_output: bool,
         strict: bool,
-        card: "Card | None" = None,
+        memory: DeviceMemory | None = None,
         zeroed: bool = False,
     ) -> None:
         """`zeroed` is for the arrays that it allocates."""
-        self.name, self.tensor, self.is_output, self._card = name, tensor, is_output, card
+        self.name, self.tensor, self.is_output, self._memory = name, tensor, is_output, memory
         self._allocate_on_host = allocator(tensor, zeroed=zeroed)
-        self._allocate_on_gpu = allocator(tensor, card=card, zeroed=zeroed) if card else self._allocate_on_host
+        self._allocate_on_device = allocator(tensor, memory=memory, zeroed=zeroed) if memory else self._allocate_on_host
         self._strict = strict
         self._dtype = NUMPY_TYPES[tensor.DataType]
         self._strides = tuple(stride * self._dtype.itemsize for stride in strides_of(tensor))
@@ -47,17 +44,17 @@ class Slot:
         self.least_bytes = tensor.TotalTensorSizeInBytes if strict else byte_extent(tensor)
         self.alignment = max(DIRECTML_ALIGNMENT, tensor.GuaranteedBaseOffsetAlignment) if strict else 1
 
-    def allocate(self, on_gpu: bool) -> Any:
-        return self._allocate_on_gpu() if on_gpu else self._allocate_on_host()
+    def allocate(self, on_device: bool) -> Any:
+        return self._allocate_on_device() if on_device else self._allocate_on_host()
 
     def take_constant(self, value: Any) -> Array:
         """The value in host memory, with the tensor's strides."""
         array = self.take(value)
-        return np.asarray(self.laid_out(array.to_host() if isinstance(array, GpuArray) else array))
+        return np.asarray(self.laid_out(array.to_host() if isinstance(array, DeviceArray) else array))
 
-    def take(self, value: Any) -> HostOrGpuArray:
+    def take(self, value: Any) -> HostOrDeviceArray:
         """The value as an array of the tensor's type and sizes. It may still lie differently in memory."""
-        array, sizes = to_array(value, self.name, self._card), self.tensor.Sizes
+        array, sizes = to_array(value, self.name, self._memory), self.tensor.Sizes
         if self.is_output:
             require_writable(array, self.name)
         is_buffer = isinstance(value, _BUFFERS)
@@ -72,7 +69,7 @@ class Slot:
             return self._over_buffer(array, self._dtype, sizes, self._strides)
         return array if array.shape == sizes else self._as_tensor(array)
 
-    def _as_tensor(self, array: HostOrGpuArray) -> HostOrGpuArray:
+    def _as_tensor(self, array: HostOrDeviceArray) -> HostOrDeviceArray:
         sizes = self.tensor.Sizes
         if without_leading_ones(array.shape) != without_leading_ones(sizes):
             why = "An array must have the tensor's sizes, unless it is a flat, contiguous buffer."
@@ -81,7 +78,7 @@ class Slot:
             )
         return array.reshape(sizes)
 
-    def _over_buffer(self, buffer: HostOrGpuArray, dtype: DType, sizes: Sizes, strides: Sizes) -> HostOrGpuArray:
+    def _over_buffer(self, buffer: HostOrDeviceArray, dtype: DType, sizes: Sizes, strides: Sizes) -> HostOrDeviceArray:
         if not buffer.flags.c_contiguous:
             raise ValidationError(
                 self.name, verb="is bound to", actual="a memoryview with gaps", expected="a contiguous one"
@@ -95,15 +92,15 @@ class Slot:
                 expected=f"at least {needed}",
                 why=why,
             )
-        if isinstance(buffer, GpuArray):
+        if isinstance(buffer, DeviceArray):
             return buffer.restrided(sizes, strides)
         return np.ndarray(sizes, dtype, buffer.reshape(-1).view(np.uint8), 0, strides)
 
-    def is_laid_out(self, array: HostOrGpuArray) -> bool:
+    def is_laid_out(self, array: HostOrDeviceArray) -> bool:
         steps = zip(array.shape, array.strides, self._strides, strict=True)
         return is_addressable(array) and all(size == 1 or seen == wanted for size, seen, wanted in steps)
 
-    def require_laid_out(self, array: HostOrGpuArray) -> None:
+    def require_laid_out(self, array: HostOrDeviceArray) -> None:
         if not is_addressable(array):
             raise self._misaligned(array, array.itemsize, "A GPU needs that, and bind() never copies.")
         if not self.is_laid_out(array):
@@ -113,23 +110,23 @@ class Slot:
                 self.name, verb="is bound with strides", actual=strides, expected=strides_of(self.tensor), why=why
             )
 
-    def require_aligned(self, array: HostOrGpuArray) -> None:
+    def require_aligned(self, array: HostOrDeviceArray) -> None:
         if self._strict and address_of(array) % self.alignment:
             raise self._misaligned(array, self.alignment)
 
-    def _misaligned(self, array: HostOrGpuArray, alignment: int, why: str = "") -> ValidationError:
+    def _misaligned(self, array: HostOrDeviceArray, alignment: int, why: str = "") -> ValidationError:
         actual = f"{address_of(array) % alignment} bytes past a multiple of {alignment}"
         return ValidationError(
             self.name, verb="starts at an address", actual=actual, expected=f"a multiple of {alignment}", why=why
         )
 
-    def laid_out(self, array: HostOrGpuArray) -> HostOrGpuArray:
+    def laid_out(self, array: HostOrDeviceArray) -> HostOrDeviceArray:
         """The array if it has the tensor's strides, and otherwise a copy that does."""
         if self.is_laid_out(array):
             return array
-        if isinstance(array, GpuArray):
-            return self._copy_on_gpu(array)
-        copy: Array = self.allocate(on_gpu=False)
+        if isinstance(array, DeviceArray):
+            return self._copy_on_device(array)
+        copy: Array = self.allocate(on_device=False)
         copy[...] = array
         bits = f"u{array.itemsize}"
         if overlaps_itself(copy.shape, copy.strides) and not np.array_equal(copy.view(bits), array.view(bits)):
@@ -139,7 +136,7 @@ class Slot:
             )
         return copy
 
-    def _copy_on_gpu(self, array: GpuArray) -> GpuArray:
+    def _copy_on_device(self, array: DeviceArray) -> DeviceArray:
         """Comparing values would mean waiting for the GPU, so the array must be broadcast where the tensor is."""
         steps = zip(array.shape, array.strides, self._strides, strict=True)
         distinct = tuple(size if seen or wanted else 1 for size, seen, wanted in steps)
@@ -149,7 +146,7 @@ class Slot:
             raise ValidationError(
                 self.name, verb="is bound with strides", actual=strides, expected=strides_of(self.tensor), why=why
             )
-        copy: GpuArray = self.allocate(on_gpu=True)
+        copy: DeviceArray = self.allocate(on_device=True)
         copy.restrided(distinct, copy.strides)[...] = array.restrided(distinct, array.strides)
         return copy
 
@@ -161,8 +158,8 @@ class Int4Slot(Slot):
         array = super().take_constant(value)
         return array if array.dtype == np.uint8 else pack(array)
 
-    def take(self, value: Any) -> HostOrGpuArray:
-        array = to_array(value, self.name, self._card)
+    def take(self, value: Any) -> HostOrDeviceArray:
+        array = to_array(value, self.name, self._memory)
         if self.is_output:
             require_writable(array, self.name)
         if array.dtype == self._dtype:
@@ -174,17 +171,17 @@ class Int4Slot(Slot):
             raise ValidationError(self.name, verb="is bound to", actual=actual, expected=expected)
         return self._over_buffer(array, np.dtype(np.uint8), (byte_extent(self.tensor),), (1,))
 
-    def is_laid_out(self, array: HostOrGpuArray) -> bool:
+    def is_laid_out(self, array: HostOrDeviceArray) -> bool:
         return array.dtype == np.uint8 or super().is_laid_out(array)
 
-    def require_laid_out(self, array: HostOrGpuArray) -> None:
+    def require_laid_out(self, array: HostOrDeviceArray) -> None:
         if array.dtype != np.uint8:
             why = "bind() never copies, and that type has one element to a byte. Pack it, or call the operator instead."
             raise ValidationError(
                 self.name, verb="is bound to", actual=f"ml_dtypes.{array.dtype}", expected="flat UINT8", why=why
             )
 
-    def require_aligned(self, array: HostOrGpuArray) -> None:
+    def require_aligned(self, array: HostOrDeviceArray) -> None:
         if array.dtype == np.uint8:
             super().require_aligned(array)
 
@@ -193,7 +190,7 @@ def slot_class(tensor: TensorDesc) -> type[Slot]:
     return Int4Slot if bit_width(tensor.DataType) < 8 else Slot
 
 
-def require_writable(array: HostOrGpuArray, name: str) -> None:
+def require_writable(array: HostOrDeviceArray, name: str) -> None:
     flags = array.flags
     if not flags.writeable:
         raise ValidationError(
@@ -209,10 +206,10 @@ def without_leading_ones(shape: Sizes) -> Sizes:
     return tuple(itertools.dropwhile(lambda size: size == 1, shape))
 
 
-def slots_of(desc: Signature, strict: bool, card: "Card | None") -> dict[str, Slot]:
+def slots_of(desc: Signature, strict: bool, memory: DeviceMemory | None) -> dict[str, Slot]:
     """Inputs, then outputs, each in DirectML's order."""
     return {
-        name: slot_class(tensor)(name, tensor, is_output, strict, card, is_output and desc.is_partly_written(name))
+        name: slot_class(tensor)(name, tensor, is_output, strict, memory, is_output and desc.is_partly_written(name))
         for kind, is_output in ((Kind.INPUT, False), (Kind.OUTPUT, True))
         for name, tensor in desc.tensors(kind).items()
     }

@@ -10,11 +10,12 @@ from typing import Any
 from anydml import abi
 from anydml.abi.graphs import read_edge_list
 from anydml.abi.reading import copy_from
+from anydml.backends.devices import GPU_NAME
 from anydml.capi.building import interface_digest
 from anydml.capi.hosted import HostedOperator
 from anydml.core.exceptions import ValidationError
 from anydml.graphs.edge_list import EdgeList
-from anydml.runtime.device import GPU_NAME, Device
+from anydml.runtime.device import Device
 from anydml.schema.operator import Operator
 from anydml.schema.validation import validate
 

@@ -37,9 +37,10 @@ class HostedOperator:
 
     def _compile(self, constants: dict[str, memoryview]) -> None:
         compiled = self._compiler(self._device, constants)
-        self._unused |= compiled._unused
-        if self._device.name == "cpu" and len(self._inputs + self._outputs) <= MAX_NATIVE_SLOTS:
-            self._native = NativePlan(self._ffi, compiled, self._inputs, self._outputs, self._unused)
+        self._unused |= compiled.unused_inputs
+        entry = compiled.executable.native_entry()
+        if entry and len(self._inputs + self._outputs) <= MAX_NATIVE_SLOTS:
+            self._native = NativePlan(self._ffi, compiled, entry, self._inputs, self._outputs, self._unused)
             self.struct.plan = self._native.struct
         self._compiled = compiled
 
@@ -67,7 +68,7 @@ class HostedOperator:
             )
         buffers = self._buffers("inputs", self._inputs, request.inputs, request.input_count)
         buffers |= self._buffers("outputs", self._outputs, request.outputs, request.output_count)
-        if buffers.keys() != self._compiled._slots.keys():
+        if buffers.keys() != self._compiled.slots.keys():
             self._compiled.bind(buffers)  # it refuses, where a call would allocate a missing output
         self._compiled(buffers)
         if self._native:

@@ -6,6 +6,7 @@ The tables can only accept a binding. Any other goes to Python, where the bindin
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from anydml.backends.interface import NativeEntry
 from anydml.binding.slots import Slot
 from anydml.runtime.compiled_operator import CompiledOperator
 
@@ -21,12 +22,11 @@ class NativePlan:
         self,
         ffi: Any,
         compiled: CompiledOperator,
+        entry: NativeEntry,
         inputs: Sequence[str],
         outputs: Sequence[str],
         unused: Collection[str],
     ) -> None:
-        executable: Any = compiled._executable
-        entry = executable.native_entry()
         self._ffi = ffi
         self._compiled = compiled
         self._entry = entry
@@ -53,14 +53,14 @@ class NativePlan:
     def _slot_rule(self, name: str, unused: Collection[str]) -> dict[str, int]:
         if name in unused:
             return {"is_ignored": True}
-        slot = self._compiled._slots.get(name)
+        slot = self._compiled.slots.get(name)
         if slot is None:
             return {"bytes": 0}
         return {"bytes": slot.least_bytes, "alignment_mask": slot.alignment - 1}
 
     def _pair_rules(self) -> list[dict[str, int]]:
         """Outputs come last, so pairing each with all the tensors before it covers every pair that has an output."""
-        bound = list(self._compiled._slots.values())
+        bound = list(self._compiled.slots.values())
         return [
             self._pair_rule(first, output, second, other)
             for first, output in enumerate(bound)
@@ -69,7 +69,7 @@ class NativePlan:
         ]
 
     def _pair_rule(self, first: int, output: Slot, second: int, other: Slot) -> dict[str, int]:
-        allowed = 0 if self._compiled._overlap.allows_in_place(output.name, other.name) else NO_DISTANCE
+        allowed = 0 if self._compiled.overlap_rules.allows_in_place(output.name, other.name) else NO_DISTANCE
         return {
             "first": first,
             "second": second,
@@ -81,7 +81,7 @@ class NativePlan:
     def allow(self, buffers: Mapping[str, memoryview]) -> None:
         """Records how the tensors of a binding that Python accepted interleave, so that C accepts that next time."""
         ffi = self._ffi
-        addresses = [int(ffi.cast("intptr_t", ffi.from_buffer(buffers[name]))) for name in self._compiled._slots]
+        addresses = [int(ffi.cast("intptr_t", ffi.from_buffer(buffers[name]))) for name in self._compiled.slots]
         for pair in self._pairs:
             distance = addresses[pair.second] - addresses[pair.first]
             if pair.low < distance < pair.high:

@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.table import Column, Table
 
 import anydml
-from anydml.backends.cuda import discovery
+from anydml.backends.devices import GPU_NAME, HOST_DEVICES, describe_gpus
 from anydml.cli.terminal import fail, say
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
-from anydml.runtime.device import GPU_NAME, HOST_DEVICES, Device
+from anydml.runtime.device import Device
 from anydml.schema.feature_levels import feature_level, show_level
 from anydml.schema.fields import Field, Kind, Takes
 from anydml.schema.json.descriptions import TYPE_PREFIX, find_operator
@@ -89,21 +89,12 @@ def devices() -> None:
     """List the devices."""
     for name in HOST_DEVICES:
         say(describe_device(Device(name)))
-    try:
-        for index in range(discovery.count_gpus()):
-            say(f"cuda:{index}: {discovery.describe_gpu(index)}")
-    except ValidationError as error:
-        say(f"cuda: none. {error}".replace("\n", " "))
+    for line in describe_gpus():
+        say(line)
 
 
 def describe_device(device: Device) -> str:
-    if device.name == "reference":
-        return "reference: float64 in NumPy, rounded once"
-    if device._card:
-        return f"{device.name}: {device._card.description}"
-    from anydml.backends.cpu.target import host_target  # loads LLVM, which most commands do without
-
-    return f"{device.name}: {host_target()}, {device.threads} thread{'s' if device.threads > 1 else ''}"
+    return f"{device.name}: {device.backend.description}"
 
 
 def choose_device(substring: str) -> Device:

@@ -48,7 +48,7 @@ def _elements(name: str, tensor: TensorDesc, buffer: memoryview) -> Array:
     taken = np.asarray(slot.take(buffer))
     if bit_width(tensor.DataType) >= 8:
         return taken
-    unpack(taken, elements := slot.allocate(on_gpu=False))
+    unpack(taken, elements := slot.allocate(on_device=False))
     return np.asarray(elements, np.int8)
 
 

@@ -1,7 +1,6 @@
 """Building a graph. Each node is checked as it is added, so that an error points at the line that is wrong."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,6 +17,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, overlaps_itself
 from anydml.core.stored import Stored
 from anydml.core.tensor import TensorDesc, byte_extent, spread, strides_of
+from anydml.core.user_warnings import warn_user
 from anydml.graphs.expression import Expression
 from anydml.graphs.network import Edge, Network, Node, Port, naming, pruned, with_tensors
 from anydml.schema.calls import describe_call
@@ -114,7 +114,7 @@ class Graph(Stored):
                     name, actual="not bound", expected=f"an expression of sizes {tensors[name].Sizes}"
                 )
             expressions = {name: self._take(given[name], name, tensor) for name, tensor in tensors.items()}
-            return with_lists(self._append(desc, expressions, frames_to_user=2))
+            return with_lists(self._append(desc, expressions))
 
     def _apply(
         self, kind: type[Operator], inputs: Mapping[str, Any], out: Any, attributes: Mapping[str, Any]
@@ -133,7 +133,7 @@ class Graph(Stored):
             if changed := {name: t for name, t in placed.items() if strides_of(t) != strides_of(outputs[name])}:
                 desc = with_tensors(desc, changed)
             validate(desc, strict=False)
-            made = self._append(desc, given, frames_to_user=5)
+            made = self._append(desc, given)
         return [
             Expression(self, made[name]._edge, results[name], made[name]._nbytes) if name in made else None
             for name in desc.all_slots(Kind.OUTPUT)
@@ -149,11 +149,11 @@ class Graph(Stored):
             raise ValidationError(name, actual="an expression of another graph", expected="one of this graph")
         return value
 
-    def _append(self, desc: Operator, inputs: Mapping[str, Expression], frames_to_user: int) -> dict[str, Expression]:
+    def _append(self, desc: Operator, inputs: Mapping[str, Expression]) -> dict[str, Expression]:
         for name, tensor in desc.tensors(Kind.INPUT).items():
             inputs[name]._require_room(name, tensor)
         for warning in desc.warnings():
-            warnings.warn(f'"{self._label()}": {warning}', stacklevel=1 + frames_to_user)
+            warn_user(f'"{self._label()}": {warning}')
         tensors = desc.tensors(Kind.OUTPUT)
         title = f"{'/'.join(self._labels)}/{desc.type_name.lower()} {len(self._nodes)}".removeprefix("/")
         outputs = {

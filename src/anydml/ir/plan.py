@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from anydml.core.arrays import Array
 from anydml.ir.view import Buffer, View
@@ -34,10 +34,24 @@ def changing_buffers(steps: Sequence[Step], arguments: tuple[Buffer, ...]) -> se
 
 @dataclass(frozen=True)
 class Arena:
-    """Temporaries placed in one block of memory."""
+    """Temporaries that share one block of memory."""
 
     offsets: Mapping[Buffer, int]
     nbytes: int
+
+    def locations(self, base: int = 0, address: int = 0) -> dict[Buffer, "Location"]:
+        """For a block that starts at a dispatch's base, or at a fixed address."""
+        return {buffer: Location(base, address + offset) for buffer, offset in self.offsets.items()}
+
+
+class Location(NamedTuple):
+    """Where a buffer lies at run time. A dispatch has a list of base addresses: null, each argument, and the scratch.
+
+    Base 0 is null, so an offset from it is an absolute address, or a plain number.
+    """
+
+    base: int
+    offset: int  # in bytes
 
 
 @dataclass(frozen=True)
@@ -49,3 +63,18 @@ class Plan(Generic[AnyStep]):
     persistent: Arena  # what the setup writes for the steps
     scratch: Arena  # what the steps write; each binding has its own
     setup_scratch: Arena  # what the setup writes for itself
+
+    @property
+    def scratch_base(self) -> int:
+        return 1 + len(self.arguments)
+
+    def dispatch_locations(self) -> dict[Buffer, Location]:
+        """The locations of the buffers that each dispatch supplies: the arguments and the scratch."""
+        arguments = {buffer: Location(1 + number, 0) for number, buffer in enumerate(self.arguments)}
+        return arguments | self.scratch.locations(base=self.scratch_base)
+
+
+def locate(view: View, locations: Mapping[Buffer, Location]) -> Location:
+    """The location of a view's first element."""
+    base, start = locations[view.buffer]
+    return Location(base, start + view.offset * view.dtype.itemsize)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from anydml.backends.cuda.arrays import GpuArray
+from anydml.backends.device_memory import DeviceArray
 from anydml.binding.arrays import is_addressable, to_array
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.interface.placement import moved
@@ -28,10 +28,12 @@ def take_feed(value: Any, declared: Declaration, device: Device, depth: int = 0)
         return [take_feed(item, declared, device, depth + 1) for item in value]
     if isinstance(value, np.generic):
         value = np.asarray(value)
-    if isinstance(value, GpuArray):  # from an OrtValue or a binding, which ONNX Runtime moves to the session's device
-        array = moved(value, device if device._card else None)
+    if isinstance(
+        value, DeviceArray
+    ):  # from an OrtValue or a binding, which ONNX Runtime moves to the session's device
+        array = moved(value, device if device.memory else None)
     else:
-        array = from_numbers(value, declared, field) if _is_python(value) else to_array(value, field, device._card)
+        array = from_numbers(value, declared, field) if _is_python(value) else to_array(value, field, device.memory)
     if array.dtype != declared.dtype:
         why = "Types are never converted silently."
         raise ValidationError(field, verb="has type", actual=array.dtype, expected=declared.dtype, why=why)
@@ -39,8 +41,8 @@ def take_feed(value: Any, declared: Declaration, device: Device, depth: int = 0)
         check_shape(array.shape, declared)
     if array.flags.c_contiguous and is_addressable(array):
         return array
-    if isinstance(array, GpuArray):
-        with array.card.ordered([array]):
+    if isinstance(array, DeviceArray):
+        with array.memory.ordered([array]):
             return array.copy()
     return array.copy()
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from anydml.backends.cuda.arrays import GpuArray
+from anydml.backends.device_memory import DeviceArray
 from anydml.core.alignment import aligned_bytes
 from anydml.core.arrays import Array
 from anydml.core.layout import Sizes, packed_strides
@@ -20,12 +20,12 @@ WORTH_ALIGNING = 256 << 10
 
 def allocator(shape: Sizes, dtype: DType, device: Device | None) -> Callable[[], Any]:
     """Makes packed arrays, which lie on the device if that is a GPU. Unlike a tensor's, they may be scalars or bool."""
-    if device and device._card:
-        return device._card.allocator(dtype, shape, tuple(step * dtype.itemsize for step in packed_strides(shape)))
+    if device and device.memory:
+        return device.memory.allocator(dtype, shape, tuple(step * dtype.itemsize for step in packed_strides(shape)))
     if (nbytes := math.prod(shape) * dtype.itemsize) < WORTH_ALIGNING:
         return functools.partial(np.empty, shape, dtype)
     return lambda: np.ndarray(shape, dtype, aligned_bytes(nbytes, zeroed=False))
 
 
-def to_host(array: Array | GpuArray) -> Array:
-    return array.to_host() if isinstance(array, GpuArray) else array
+def to_host(array: Array | DeviceArray) -> Array:
+    return array.to_host() if isinstance(array, DeviceArray) else array

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from anydml.backends.cuda.arrays import GpuArray
+from anydml.backends.device_memory import DeviceArray
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.checking import open_checked
 from anydml.onnx.errors import Fail, InvalidArgument, classified
@@ -64,7 +64,7 @@ class InferenceSession:
 
     def _use(self, provider: Provider) -> None:
         self._provider, self._runner = provider, Runner(provider.device, self._model.weight_bytes, environment.seed)
-        self._place = Place("cuda", provider.device) if provider.device._card else HOST
+        self._place = Place("cuda", provider.device) if provider.device.memory else HOST
 
     def get_inputs(self) -> list[NodeArg]:
         return [node_arg(self._inputs[name]) for name in self._required]
@@ -175,8 +175,8 @@ class InferenceSession:
             self._synchronise()
 
     def _synchronise(self) -> None:
-        if (card := self._runner.device._card) and not card.is_capturing():
-            card.synchronise()
+        if (memory := self._runner.device.memory) and not memory.is_capturing():
+            memory.synchronize()
 
     def _run_placed(
         self, output_names: Names, feeds: Mapping[str, Any], run_options: RunOptions | None, on_gpu: bool
@@ -189,12 +189,12 @@ class InferenceSession:
         self, output_names: Names, feeds: Mapping[str, Any], check: Check, keeps_results_on_gpu: bool
     ) -> list[Any]:
         routine = self._routine(output_names, feeds, keeps_results_on_gpu)
-        if (card := self._runner.device._card) and (stream := self._provider.users_stream) is not None:
-            card.wait_for(stream)
+        if (memory := self._runner.device.memory) and (stream := self._provider.users_stream) is not None:
+            memory.wait_for(stream)
         arguments = [self._take_feed(name, feeds.get(name)) for name in routine.parameters]
         on_gpu = list(_gpu_arrays(arguments))
         try:
-            with on_gpu[0].card.ordered(on_gpu) if on_gpu else contextlib.nullcontext():
+            with on_gpu[0].memory.ordered(on_gpu) if on_gpu else contextlib.nullcontext():
                 return self._runner.call(routine, arguments, check=check)
         except ValidationError as error:
             raise classified(error, Fail) from error.__cause__
@@ -237,9 +237,9 @@ class InferenceSession:
         return [declared.index(name) for name in output_names or declared]
 
 
-def _gpu_arrays(values: Sequence[Any]) -> Iterable[GpuArray]:
+def _gpu_arrays(values: Sequence[Any]) -> Iterable[DeviceArray]:
     for value in values:
         if isinstance(value, list):
             yield from _gpu_arrays(value)
-        elif isinstance(value, GpuArray):
+        elif isinstance(value, DeviceArray):
             yield value

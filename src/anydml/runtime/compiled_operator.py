@@ -4,11 +4,10 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from anydml.backends.cuda.arrays import GpuArray
-from anydml.backends.cuda.libraries import to_kind_of
+from anydml.backends.device_memory import DeviceArray
 from anydml.backends.interface import Executable
 from anydml.backends.profile import Profile
-from anydml.binding.arrays import HostOrGpuArray, converter_to_kind_of, mark_as_written
+from anydml.binding.arrays import HostOrDeviceArray, converter_to_kind_of, mark_as_written
 from anydml.binding.int4 import taking_unpacked
 from anydml.binding.overlap import OverlapRules
 from anydml.binding.plain_arrays import is_torch_tensor
@@ -42,9 +41,9 @@ class CompiledOperator(Stored):
         constants: Mapping[str, Array],
         executable: Executable,
     ) -> None:
-        self._device, self._desc, self._slots, self._executable = device, desc, slots, executable
-        self._overlap = OverlapRules(desc, device.strict)
-        self._unused = desc.unused_inputs if isinstance(desc, Network) else frozenset()
+        self.device, self.desc, self.slots, self.executable = device, desc, slots, executable
+        self.overlap_rules = OverlapRules(desc, device.strict)
+        self.unused_inputs = desc.unused_inputs if isinstance(desc, Network) else frozenset()
         self._run = self._taking_any_array(executable.run)
         # The executable may hold them only as packed for this processor.
         tensors = desc.tensors()
@@ -53,23 +52,14 @@ class CompiledOperator(Stored):
         }
 
     def _taking_any_array(self, run: Callable[..., None]) -> Callable[..., None]:
-        if any(isinstance(slot, Int4Slot) for slot in self._slots.values()):
-            return taking_unpacked(run, sum(not slot.is_output for slot in self._slots.values()))
+        if any(isinstance(slot, Int4Slot) for slot in self.slots.values()):
+            return taking_unpacked(run, sum(not slot.is_output for slot in self.slots.values()))
         return run
 
     @property
     def nbytes(self) -> int:
         """About how much memory it holds, on the host and its device: constants, tables and code."""
-        return self._executable.nbytes + footprint(self._desc, self._constants)
-
-    @property
-    def device(self) -> "Device":
-        return self._device
-
-    @property
-    def desc(self) -> Operator | Network:
-        """The description or the finished graph that was compiled."""
-        return self._desc
+        return self.executable.nbytes + footprint(self.desc, self._constants)
 
     def constant_bytes(self) -> dict[str, bytes]:
         return self._constants
@@ -84,7 +74,7 @@ class CompiledOperator(Stored):
         It dispatches many times, so a tensor that is updated in place is updated as often.
         """
         profiles: list[Profile] = []
-        run = self._taking_any_array(lambda *arrays: profiles.append(self._executable.profile(*arrays)))
+        run = self._taking_any_array(lambda *arrays: profiles.append(self.executable.profile(*arrays)))
         self._call(run, tensors, named)
         return profiles[0]
 
@@ -94,14 +84,17 @@ class CompiledOperator(Stored):
         try:
             given = self._gather(tensors, named, allocating=True)
             taken = self._take(given)
-            if on_gpu := [array for array in taken.values() if isinstance(array, GpuArray)]:
-                with on_gpu[0].card.ordered(on_gpu):
-                    return self._dispatch(run, given, taken, functools.partial(to_kind_of, on_gpu[0]), on_gpu=True)
+            if on_device := [array for array in taken.values() if isinstance(array, DeviceArray)]:
+                memory = on_device[0].memory
+                with memory.ordered(on_device):
+                    return self._dispatch(
+                        run, given, taken, functools.partial(memory.to_kind_of, on_device[0]), on_device=True
+                    )
             return self._dispatch(
-                run, given, taken, converter_to_kind_of(next(iter(given.values()), None)), on_gpu=False
+                run, given, taken, converter_to_kind_of(next(iter(given.values()), None)), on_device=False
             )
         except ValidationError as error:
-            raise error.within(self._desc.type_name) from None
+            raise error.within(self.desc.type_name) from None
 
     def _dispatch(
         self,
@@ -109,16 +102,16 @@ class CompiledOperator(Stored):
         given: Mapping[str, Any],
         taken: Mapping[str, Any],
         to_kind: Callable[[Any], Any],
-        on_gpu: bool,
+        on_device: bool,
     ) -> dict[str, Any]:
         # An output in another layout is copied in too, since it may be a cache.
         arrays: dict[str, Any] = {
-            name: slot.laid_out(taken[name]) if name in taken else slot.allocate(on_gpu)
-            for name, slot in self._slots.items()
+            name: slot.laid_out(taken[name]) if name in taken else slot.allocate(on_device)
+            for name, slot in self.slots.items()
         }
         run(*arrays.values())
         results = {}
-        for name, slot in self._slots.items():
+        for name, slot in self.slots.items():
             if slot.is_output:
                 if name in taken and taken[name] is not arrays[name]:
                     taken[name][...] = arrays[name]
@@ -127,7 +120,7 @@ class CompiledOperator(Stored):
         return self._as_passed(results)
 
     def _as_passed(self, by_slot: Mapping[str, Any]) -> dict[str, Any]:
-        return with_lists(by_slot) if self._desc.list_names() else dict(by_slot)
+        return with_lists(by_slot) if self.desc.list_names() else dict(by_slot)
 
     def bind(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> Callable[[], None]:
         """Checks every tensor once, and returns a function that dispatches on them and keeps them alive.
@@ -138,51 +131,49 @@ class CompiledOperator(Stored):
         try:
             given = self._gather(tensors, named, allocating=False)
         except ValidationError as error:
-            raise error.within(self._desc.type_name) from None
+            raise error.within(self.desc.type_name) from None
         if movable := {name: value for name, value in given.items() if is_torch_tensor(value)}:
-            written = [tensor for name, tensor in movable.items() if self._slots[name].is_output]
+            written = [tensor for name, tensor in movable.items() if self.slots[name].is_output]
             return following(list(movable.values()), written, functools.partial(self._bind, given))
         return self._bind(given)
 
     def _bind(self, given: Mapping[str, Any]) -> Callable[[], None]:
         try:
             taken = self._take(given)
-            for name, slot in self._slots.items():
+            for name, slot in self.slots.items():
                 slot.require_laid_out(taken[name])
         except ValidationError as error:
-            raise error.within(self._desc.type_name) from None
-        return self._executable.bind(*(taken[name] for name in self._slots))
+            raise error.within(self.desc.type_name) from None
+        return self.executable.bind(*(taken[name] for name in self.slots))
 
     def explain(self) -> str:
         """The kernels, their formulas, the scratch memory, and each slow path with its reason."""
-        return f"{self._desc.type_name}\n{self._executable.explain()}"
+        return f"{self.desc.type_name}\n{self.executable.explain()}"
 
     def __repr__(self) -> str:
-        return f"<compiled {self._desc.type_name}({', '.join(self._as_passed(self._slots))})>"
+        return f"<compiled {self.desc.type_name}({', '.join(self._as_passed(self.slots))})>"
 
     def _gather(self, tensors: Mapping[str, Any] | None, named: dict[str, Any], allocating: bool) -> dict[str, Any]:
         if tensors is not None and not isinstance(tensors, Mapping):
-            why = f"Tensors are passed by name: {', '.join(self._as_passed(self._slots))}."
+            why = f"Tensors are passed by name: {', '.join(self._as_passed(self.slots))}."
             raise ValidationError(
                 "The positional argument", verb="is a", actual=type(tensors).__name__, expected="a mapping", why=why
             )
         for name in named.keys() & (tensors or {}).keys():
             raise ValidationError(name, verb="is bound", actual="twice", expected="one binding")
-        merged = without_lists(self._desc, {**(tensors or {}), **named})
-        given = {name: value for name, value in merged.items() if value is not None and name not in self._unused}
-        for name in (name for name in given if name not in self._slots):
-            why = "It was given as a constant, so it is bound for good." if name in self._desc.tensors() else ""
-            raise ValidationError(
-                name, actual="no tensor to bind", expected="one of " + ", ".join(self._slots), why=why
-            )
-        for name, slot in self._slots.items():
+        merged = without_lists(self.desc, {**(tensors or {}), **named})
+        given = {name: value for name, value in merged.items() if value is not None and name not in self.unused_inputs}
+        for name in (name for name in given if name not in self.slots):
+            why = "It was given as a constant, so it is bound for good." if name in self.desc.tensors() else ""
+            raise ValidationError(name, actual="no tensor to bind", expected="one of " + ", ".join(self.slots), why=why)
+        for name, slot in self.slots.items():
             if name not in given and not (allocating and slot.is_output):
                 raise ValidationError(name, actual="not bound", expected=f"an array of sizes {slot.tensor.Sizes}")
         return given
 
-    def _take(self, given: Mapping[str, Any]) -> dict[str, HostOrGpuArray]:
-        taken = {name: self._slots[name].take(value) for name, value in given.items()}
+    def _take(self, given: Mapping[str, Any]) -> dict[str, HostOrDeviceArray]:
+        taken = {name: self.slots[name].take(value) for name, value in given.items()}
         for name, array in taken.items():
-            self._slots[name].require_aligned(array)
-        self._overlap.check(taken, {name: array for name, array in taken.items() if self._slots[name].is_output})
+            self.slots[name].require_aligned(array)
+        self.overlap_rules.check(taken, {name: array for name, array in taken.items() if self.slots[name].is_output})
         return taken

@@ -1,13 +1,10 @@
 """Devices, which compile descriptions."""
 
-import contextlib
-import re
-import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from anydml.backends.cuda import discovery
-from anydml.backends.interface import Backend, Executable
+from anydml.backends import devices
+from anydml.backends.interface import Executable
 from anydml.binding.slots import Slot, slots_of
 from anydml.compiler import compile_program
 from anydml.core import progress
@@ -15,6 +12,7 @@ from anydml.core.arrays import Array
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
 from anydml.core.exceptions import ValidationError
 from anydml.core.stored import Stored
+from anydml.core.user_warnings import warn_user
 from anydml.core.values import to_bool, to_unsigned
 from anydml.graphs.builder import Graph
 from anydml.graphs.compiling import compile_network
@@ -25,11 +23,6 @@ from anydml.schema.operator import Operator
 from anydml.schema.tensor_lists import without_lists
 from anydml.schema.validation import validate
 
-if TYPE_CHECKING:
-    from anydml.backends.cuda.card import Card
-
-HOST_DEVICES = ("cpu", "reference")
-GPU_NAME = re.compile(r"cuda(?::(0|[1-9][0-9]{0,8}))?")
 MAX_THREADS = 1024
 
 
@@ -42,31 +35,13 @@ class Device(Stored):
     """
 
     def __init__(self, name: str = "cpu", *, threads: int | None = None, strict: bool = False) -> None:
-        gpu = GPU_NAME.fullmatch(name) if isinstance(name, str) else None
-        if not gpu and name not in HOST_DEVICES:
-            raise ValidationError(
-                "The device", actual=repr(name), expected="'cpu', 'reference', 'cuda' or one such as 'cuda:1'"
-            )
+        devices.require_device_name(name)
         if threads is not None and not 1 <= (threads := to_unsigned(threads, "threads")) <= MAX_THREADS:
             raise ValidationError("threads", actual=threads, expected=f"1 to {MAX_THREADS}, or None")
         self._name, self._thread_limit, self._strict = name, threads, to_bool(strict, "strict")
-        self._backend: Backend[Any]
-        self._card: Card | None = None
-        # Each back end is imported only when asked for, which keeps `import anydml` quick.
-        if name == "cpu":
-            from anydml.backends.cpu import CpuBackend
-
-            self._backend = cpu = CpuBackend(threads)
-            self._threads = cpu.threads
-        elif gpu:
-            self._card = discovery.open_card(int(gpu[1]) if gpu[1] else None)
-            from anydml.backends.cuda.backend import CudaBackend
-
-            self._backend, self._threads = CudaBackend(self._card), 1
-        else:
-            from anydml.backends.reference import ReferenceBackend
-
-            self._backend, self._threads = ReferenceBackend(), 1
+        # The front ends use these two. They are not for users.
+        self.backend = devices.open_backend(name, threads)
+        self.memory = self.backend.memory
 
     @property
     def name(self) -> str:
@@ -74,7 +49,7 @@ class Device(Stored):
 
     @property
     def threads(self) -> int:
-        return self._threads
+        return self.backend.threads
 
     @property
     def thread_limit(self) -> int | None:
@@ -106,28 +81,26 @@ class Device(Stored):
         return CompiledOperator(self, compiled, *self._build(compiled, {} if constants is None else constants))
 
     def _build(
-        self, desc: Operator | Network, constants: Mapping[str, Any], frames_to_user: int = 2
+        self, desc: Operator | Network, constants: Mapping[str, Any]
     ) -> tuple[dict[str, Slot], dict[str, Array], Executable]:
-        """A warning points at the user's call, which is `frames_to_user` frames above this one."""
         if isinstance(desc, Operator):
             validate(desc, self.strict)
         elif self.strict:  # the other rules were checked as each node was added
             for node in desc.nodes:
                 with naming(node.desc.type_name, node.label):
                     validate(node.desc, strict=True)
-        slots = slots_of(desc, self.strict, self._card)
+        slots = slots_of(desc, self.strict, self.memory)
         try:
             fixed = self._take_constants(desc, slots, constants)
-            on_card = self._card.compiling() if self._card else contextlib.nullcontext()
-            with on_card, progress.shown(f"Compiling {desc.type_name}"):
+            with self.backend.compiling(), progress.shown(f"Compiling {desc.type_name}"):
                 if isinstance(desc, Network):
-                    executable = compile_network(desc, fixed, self._backend, optimize=self.name != "reference")
+                    executable = compile_network(desc, fixed, self.backend, optimize=self.backend.optimizes_graphs)
                 else:
-                    executable = compile_program(desc.program(), fixed, self._backend)
+                    executable = compile_program(desc.program(), fixed, self.backend)
         except ValidationError as error:
             raise error if error.label else error.within(desc.type_name) from None
         for warning in desc.warnings() if isinstance(desc, Operator) else ():
-            warnings.warn(warning, stacklevel=1 + frames_to_user)
+            warn_user(warning)
         return {name: slot for name, slot in slots.items() if name not in fixed}, fixed, executable
 
     def _take_constants(

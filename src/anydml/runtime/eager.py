@@ -4,18 +4,18 @@ On expressions they add a node to the graph instead.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from anydml.backends.cuda import discovery
-from anydml.backends.cuda.libraries import gpu_of, to_kind_of
+from anydml.backends import devices
+from anydml.backends.device_memory import DeviceMemory
 from anydml.binding.arrays import (
     converter_to_kind_of,
     describe_array,
     is_describable,
     mark_as_written,
-    misplaced,
+    on_wrong_device,
     to_array,
 )
 from anydml.binding.slots import require_writable
@@ -27,9 +27,6 @@ from anydml.runtime.plan_cache import key_of
 from anydml.runtime.prepared import Prepared
 from anydml.schema.operator import Operator
 from anydml.schema.tensor_lists import name_items
-
-if TYPE_CHECKING:
-    from anydml.backends.cuda.card import Card
 
 # A NumPy array, or anything with DLPack or the buffer protocol, or an Expression. No static type covers those.
 AnyArray: TypeAlias = Any
@@ -78,21 +75,21 @@ def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attr
 
     outs = {} if out is None else _name_outs(kind, out)
     values = {name: value for name, value in (named_inputs | outs).items() if value is not None}
-    card = _card_holding(values)
-    given: dict[str, Any] = {name: to_array(value, name, card) for name, value in values.items()}
+    memory = _memory_holding(values)
+    given: dict[str, Any] = {name: to_array(value, name, memory) for name, value in values.items()}
     for name in outs:
         if name in given:
             require_writable(given[name], name)
     names = list(named_inputs), None if out is None else list(outs)
-    if card is None:
+    if memory is None:
         results = _run(kind, variant, given, *names, attributes, None)
         to_kind = converter_to_kind_of(next(iter(values.values()), None))
         outputs = [values.get(name) if name in values or new is None else to_kind(new) for name, new in results.items()]
     else:
-        with card.ordered(arrays := list(given.values())):
-            results = _run(kind, variant, given, *names, attributes, card)
+        with memory.ordered(arrays := list(given.values())):
+            results = _run(kind, variant, given, *names, attributes, memory)
             outputs = [
-                values.get(name) if name in values or new is None else to_kind_of(arrays[0], new)
+                values.get(name) if name in values or new is None else memory.to_kind_of(arrays[0], new)
                 for name, new in results.items()
             ]
     for value in outs.values():  # only now, since a refused call has written nothing
@@ -118,15 +115,18 @@ def _name_outs(kind: type[Operator], out: Any) -> dict[str, Any]:
     return dict(zip(names, outs, strict=True))
 
 
-def _card_holding(values: Mapping[str, Any]) -> "Card | None":
+def _memory_holding(values: Mapping[str, Any]) -> DeviceMemory | None:
     """None if the arrays are in host memory."""
-    gpus = {name: gpu_of(value) for name, value in values.items()}
-    for first, gpu in gpus.items():
-        if gpu is not None:
-            for name in (name for name in gpus if gpus[name] != gpu):
-                raise misplaced(name, gpus[name], gpu, f"A function runs where its arrays live, and {first} is there.")
-            return discovery.open_card(gpu)
-    return None
+    locations = {name: devices.device_holding(value) for name, value in values.items()}
+    first = next((name for name in locations if locations[name]), None)
+    if first is None or (device := locations[first]) is None:
+        return None
+    for name, location in locations.items():
+        if location != device:
+            raise on_wrong_device(
+                name, location, device, f"A function runs where its arrays live, and {first} is there."
+            )
+    return devices.memory_of(device)
 
 
 def _run(
@@ -136,19 +136,19 @@ def _run(
     input_names: list[str],
     out_names: list[str] | None,
     attributes: dict[str, Any],
-    card: "Card | None",
+    memory: DeviceMemory | None,
 ) -> dict[str, Any]:
     """Returns every output by name."""
     staged = {name: array if is_describable(array) else array.copy() for name, array in given.items()}
     key = _key(variant, [staged.get(name) for name in input_names + (out_names or [])], attributes)
-    key = (key, card, out_names is None) if card or out_names is not None else key
+    key = (key, memory, out_names is None) if memory or out_names is not None else key
     prepared = plan_cache.shared.get(key)
     if prepared is None:
         tensors = {name: describe_array(array, name) for name, array in staged.items()}
         outs = None if out_names is None else {name: tensors.get(name) for name in out_names}
-        prepared = Prepared(kind, {name: tensors.get(name) for name in input_names}, outs, attributes, card)
+        prepared = Prepared(kind, {name: tensors.get(name) for name in input_names}, outs, attributes, memory)
         plan_cache.shared.add(key, prepared)
-    if card and card.is_capturing():
+    if memory and memory.is_capturing():
         plan_cache.shared.keep_captured(key, prepared)
 
     written = {name: given[name] for name in out_names or () if name in given}

@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from anydml.backends.device_memory import DeviceMemory
 from anydml.binding.arrays import allocator
 from anydml.binding.int4 import taking_unpacked
 from anydml.binding.overlap import OverlapRules
@@ -22,13 +23,10 @@ from anydml.schema.fields import Kind
 from anydml.schema.operator import Operator
 from anydml.schema.tensor_lists import with_lists
 
-if TYPE_CHECKING:
-    from anydml.backends.cuda.card import Card
-
 
 @functools.cache
-def _device(card: "Card | None") -> Device:
-    return Device(f"cuda:{card.index}" if card else "cpu")
+def _device(memory: DeviceMemory | None) -> Device:
+    return Device(memory.name if memory else "cpu")
 
 
 class Prepared:
@@ -40,12 +38,12 @@ class Prepared:
         inputs: Described,
         outs: Described | None,
         attributes: Mapping[str, Any],
-        card: "Card | None",
+        memory: DeviceMemory | None,
     ) -> None:
         desc, result_axes = describe_call(kind, inputs, attributes)
         if outs is not None:
             desc = _writing_to(desc, outs, result_axes)
-        executable = _device(card)._build(desc, {}, frames_to_user=6)[2]
+        executable = _device(memory).compile(desc).executable
         self.run: Callable[..., None] = executable.run
         self.nbytes = executable.nbytes + footprint(desc)
         if any(bit_width(tensor.DataType) < 8 for tensor in desc.tensors().values()):
@@ -53,7 +51,9 @@ class Prepared:
         outputs = desc.all_slots(Kind.OUTPUT)
         # An output that is absent is None.
         self.allocators = {
-            name: allocator(tensor, result_axes.get(name), card, desc.is_partly_written(name)) if tensor else type(None)
+            name: allocator(tensor, result_axes.get(name), memory, desc.is_partly_written(name))
+            if tensor
+            else type(None)
             for name, tensor in outputs.items()
         }
         self.overlap = OverlapRules(desc, strict=False)

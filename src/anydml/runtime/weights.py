@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anydml.backends.cuda import discovery
-from anydml.backends.cuda.arrays import GpuArray
-from anydml.backends.cuda.libraries import adopt, gpu_of, to_kind_of
+from anydml.backends import devices
+from anydml.backends.device_memory import DeviceArray
 from anydml.binding.arrays import converter_to_kind_of, to_array
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
@@ -56,21 +55,21 @@ def gru_weights_from_torch(
 
 
 def _on_host(value: AnyArray, name: str) -> Array:
-    gpu = gpu_of(value)
-    array = to_array(value, name, None if gpu is None else discovery.open_card(gpu))
-    return array.to_host() if isinstance(array, GpuArray) else array
+    device = devices.device_holding(value)
+    array = to_array(value, name, devices.memory_of(device) if device else None)
+    return array.to_host() if isinstance(array, DeviceArray) else array
 
 
 def _like(model: AnyArray, array: Array) -> AnyArray:
-    """A packed array as one of the model's kind, in the model's place."""
-    if (gpu := gpu_of(model)) is None:
+    """A packed array as one of the model's kind, on the model's device."""
+    if (device := devices.device_holding(model)) is None:
         return converter_to_kind_of(model)(array)
-    card = discovery.open_card(gpu)
-    with card.ordered([adopted := adopt(model, card)]):
-        result = card.allocator(array.dtype, array.shape, array.strides)()
-        card.upload(result.address, array, array.nbytes)
-        card.synchronise()
-        return to_kind_of(adopted, result)
+    memory = devices.memory_of(device)
+    with memory.ordered([adopted := memory.adopt(model)]):
+        result = memory.allocator(array.dtype, array.shape, array.strides)()
+        memory.upload(result.address, array, array.nbytes)
+        memory.synchronize()
+        return memory.to_kind_of(adopted, result)
 
 
 def _swap_gates(array: Array) -> Array:

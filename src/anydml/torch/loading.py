@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -28,7 +28,7 @@ def load(program: Program, device: torch.device) -> Loaded:
 
 
 def _load_on_cpu(program: Program) -> Loaded:
-    executable: Any = compile_program(program, {}, CpuBackend(torch.get_num_threads(), _team()))
+    executable = compile_program(program, {}, CpuBackend(torch.get_num_threads(), _team()))
     buffers = enumerate(view.buffer for view in program.views.values())
     large = [(number, b.nbytes) for number, b in buffers if b.role is Role.OUTPUT and b.nbytes >= 2 * HUGE_PAGE]
 
@@ -43,7 +43,7 @@ def _load_on_cpu(program: Program) -> Loaded:
 def _load_on_gpu(program: Program, device: torch.device) -> Loaded:
     """Its tables must outlive the call, but torch.compile's CUDA graphs claim all that the calling thread allocates."""
     with ThreadPoolExecutor(1) as elsewhere:
-        executable: Any = elsewhere.submit(compile_program, program, {}, Device(str(device))._backend).result()
+        executable = elsewhere.submit(compile_program, program, {}, Device(str(device)).backend).result()
     return Loaded(executable.run_at, executable.nbytes)
 
 

@@ -92,7 +92,7 @@ def test_another_processor_has_files_of_its_own(compilations):
     target = dataclasses.replace(host_target(), features=host_target().features + ",-sse4a")
     tensor = dml.TensorDesc("float32", (3,))
     op = dml.Device().compile(dml.ops.ActivationLeakyRelu(InputTensor=tensor, OutputTensor=tensor, Alpha=0.5))
-    jit.load(op._executable._plan.steps[0].units, target)
+    jit.load(op.executable._plan.steps[0].units, target)
     assert len(cache.files_in(cache.cache_folder())) == 2
 
 

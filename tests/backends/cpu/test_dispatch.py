@@ -156,7 +156,7 @@ def test_only_large_outputs_are_streamed(dtype):
     target = dataclasses.replace(host_target(), processor="x86-64")  # some processors never stream
     if not target.is_x86 or (target.vector_bytes, dtype) == (16, "float16"):
         pytest.skip("these vectors have no streaming store")
-    small, large = (leaky_relu(size, dtype)._executable._plan.steps[0].units[0] for size in (1 << 16, 1 << 24))
+    small, large = (leaky_relu(size, dtype).executable._plan.steps[0].units[0] for size in (1 << 16, 1 << 24))
     assert "movnt" in jit.assembly(large, target)
     assert "movnt" not in jit.assembly(small, target)
 

@@ -40,8 +40,8 @@ def test_kernels_agree_with_the_reference(name):
 def units_for(monkeypatch):
     def units(target):
         device, found = dml.Device(threads=2), [Scheduler(), Scheduler(is_timed=True)]
-        device._backend.target = target
-        monkeypatch.setattr(device._backend, "load", lambda plan, _: found.extend(units_of(plan)) or Unloaded())
+        device.backend.target = target
+        monkeypatch.setattr(device.backend, "load", lambda plan, _: found.extend(units_of(plan)) or Unloaded())
         for name in cpu_kernels.GRAPHS:
             y, _ = cpu_kernels.build(name)
             device.compile(y.graph, outputs={"y": y})

@@ -32,7 +32,7 @@ class Library:
         if name == "pretended":
             self.put, self.kind = lambda values: Pretended(values.copy()), torch.Tensor
             self.view = lambda array, function: Pretended(function(array.array))
-            request.getfixturevalue("monkeypatch").setattr(discovery, "open_card", lambda index: self.device._card)
+            request.getfixturevalue("monkeypatch").setattr(discovery, "open_gpu", lambda index: self.device.memory)
         elif name == "torch":
             self.put, self.kind = lambda values: torch.from_numpy(values).cuda(), torch.Tensor
         else:

@@ -90,7 +90,7 @@ def test_windows(gpu, rng, tilings, case, dtype):
 
 @pytest.mark.parametrize(("channels", "outputs", "taps", "walks"), [(8, 24, 2, True), (40, 24, 3, False)])
 def test_many_tiles(gpu, rng, tilings, channels, outputs, taps, walks):
-    batch = gpu._card.target.multiprocessors * (7 if walks else 1)
+    batch = gpu.memory.target.multiprocessors * (7 if walks else 1)
     check_with_epilogue(gpu, rng, Case(channels, outputs, (9, 11), (taps, taps), (1, 1), batch=batch), np.float16)
     assert bool(tilings[0].walkers) == walks
 
@@ -99,7 +99,7 @@ def test_many_tiles(gpu, rng, tilings, channels, outputs, taps, walks):
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_long_sums_are_shared_by_a_cluster(cuda, rng, tilings, outputs, batch, chunks, dtype):
     check_with_epilogue(cuda, rng, Case(488, outputs, (7, 9), (3, 3), (1, 1), batch=batch), dtype)
-    if cuda._card.target.clusters(8) >= 16:
+    if cuda.memory.target.clusters(8) >= 16:
         assert tilings[0].chunks == chunks
 
 

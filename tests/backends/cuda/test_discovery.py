@@ -21,7 +21,7 @@ LEAKY = str(ROOT / "examples/models/leaky_relu.json")
 def old_gpu(monkeypatch):
     """PyTorch reports one GPU, of compute capability 7.5."""
     pytest.importorskip("triton")
-    monkeypatch.setattr(discovery, "_open_card", discovery._open_card.__wrapped__)
+    monkeypatch.setattr(discovery, "_open_gpu", discovery._open_gpu.__wrapped__)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     gpu = SimpleNamespace(name="Tesla T4", major=7, minor=5, total_memory=15 << 30)
     answers = {"is_available": True, "device_count": 1, "current_device": 0}

@@ -30,7 +30,7 @@ TABLE = np.arange(8, dtype=np.int32)
 
 @pytest.fixture(params=["interpreter", "cuda"])
 def backend(request):
-    return request.getfixturevalue(request.param)._backend
+    return request.getfixturevalue(request.param).backend
 
 
 def adding(source, target, number=0, programs=2, **options):
@@ -84,12 +84,12 @@ def test_an_alarm_is_raised_once(backend, route):
 
 @pytest.mark.parametrize("route", ["run", "bind"])
 def test_on_gpu_arrays_an_alarm_is_raised_at_the_next_dispatch(backend, route):
-    x, y, card = tensor("x", Role.INPUT), tensor("y", Role.OUTPUT), backend._card
+    x, y, card = tensor("x", Role.INPUT), tensor("y", Role.OUTPUT), backend.memory
     executable, arrays = load(backend, [adding(x, y)], [x, y]), [card.allocator(INT32, (8,), (4,))() for _ in "xy"]
     run = executable.bind(*arrays) if route == "bind" else lambda: executable.run(*arrays)
     arrays[0].source.fill_(-1)
     run()
-    card.synchronise()
+    card.synchronize()
     arrays[0].source.fill_(1)
     with pytest.raises(RuntimeError, match="expired"):
         run()
@@ -100,13 +100,13 @@ def test_on_gpu_arrays_an_alarm_is_raised_at_the_next_dispatch(backend, route):
 def test_a_cooperative_launch_that_cannot_fit(cuda):
     x, y = tensor("x", Role.INPUT), tensor("y", Role.OUTPUT)
     with pytest.raises(RuntimeError, match="1000000 programs on the GPU at once"):
-        load(cuda._backend, [adding(x, y, programs=1_000_000, cooperative=True)], [x, y])
+        load(cuda.backend, [adding(x, y, programs=1_000_000, cooperative=True)], [x, y])
 
 
 def test_a_call_that_meets_the_same_addresses_again_is_recorded_once(gpu, rng, monkeypatch):
     """The graph must read what the memory holds at each call."""
     desc, _ = make_case(rng, (2, 2, 3, 4))
-    op, card, recorded = gpu.compile(desc), gpu._card, []
+    op, card, recorded = gpu.compile(desc), gpu.memory, []
     monkeypatch.setattr(card, "record", lambda enqueue, record=card.record: recorded.append(0) or record(enqueue))
     blocks, allocate = {}, card.allocate
     for _ in range(5):

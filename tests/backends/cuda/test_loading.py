@@ -14,7 +14,7 @@ from tests.support.mock_driver import MockDriver
 
 pytest.importorskip("triton")
 
-from anydml.backends.cuda import card as cards
+from anydml.backends.cuda import gpu as cards
 
 POOLED, LENT = 0x70, 0x80  # streams
 RECENT = 4
@@ -36,20 +36,20 @@ class Rig:
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: gpu)
         monkeypatch.setattr(torch.cuda, "get_stream_from_external", lambda handle, index: _stream(handle))
         monkeypatch.setattr(torch.cuda, "current_stream", lambda index: _stream(self.stream))
-        self.card = cards.Card(0)
+        self.memory = cards.Gpu(0)
 
     def load(self, source=None):
         kernel = Kernel("add", source or str(next(self._numbers)), (), 4, 1)
-        self.card.compile_ahead([(kernel, frozenset())])
-        return self.card.load(Launch(kernel, (), 1, (), (), ""), frozenset())
+        self.memory.compile_ahead([(kernel, frozenset())])
+        return self.memory.load(Launch(kernel, (), 1, (), (), ""), frozenset())
 
     def dispatch(self, route, stream):
         """As an operator does, which is then dropped. Returns its module."""
         self.stream = stream
         run = functools.partial(self.load(), [])
         module = max(self.driver.modules)
-        run = self.card.record(run) if route == "graph" else run
-        self.card.share([], stream)
+        run = self.memory.record(run) if route == "graph" else run
+        self.memory.share([], stream)
         for _ in range(2):
             run(stream)
         return module
@@ -86,7 +86,7 @@ def test_ever_new_kernels_do_not_pile_up(rig):
 
 
 def test_a_kernel_stays_while_it_is_held_and_is_loaded_once(rig):
-    replay = rig.card.record(functools.partial(rig.load("held"), []))
+    replay = rig.memory.record(functools.partial(rig.load("held"), []))
     (module,) = rig.driver.modules
     rig.load_many()
     replay(0)

@@ -15,7 +15,7 @@ def multiply(gpu, a, b):
 
 @pytest.mark.parametrize(("depth", "kernels"), [(1023, 1), (1024, 1), (1025, 2)])
 def test_one_row_around_the_depth_of_its_tile(gpu, rng, monkeypatch, depth, kernels):
-    monkeypatch.setattr(gpu._card, "target", dataclasses.replace(gpu._card.target, multiprocessors=132))
+    monkeypatch.setattr(gpu.memory, "target", dataclasses.replace(gpu.memory.target, multiprocessors=132))
     a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((1, depth), (depth, 32)))
     result, explanation = multiply(gpu, a, b)
     np.testing.assert_array_equal(result, a @ b)

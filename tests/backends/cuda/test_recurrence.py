@@ -121,11 +121,11 @@ def test_64_bit_indices(path, monkeypatch):
 
 @on_paths(*PATHS)
 def test_a_new_sequence_length_loads_no_kernel(path, monkeypatch):
-    monkeypatch.setattr(path.gpu._card, "_functions", {})
+    monkeypatch.setattr(path.gpu.memory, "_functions", {})
     counts = []
     for steps in 9, 1, 2, 16, 17:
         path.gpu.compile(path.case(steps)[0])
-        counts.append(len(path.gpu._card._functions))
+        counts.append(len(path.gpu.memory._functions))
     assert len(set(counts)) == 1
 
 
@@ -190,7 +190,7 @@ def test_a_wait_that_expires_gives_nan_and_an_error(path, monkeypatch):
     desc, inputs = path.case(2 if IS_INTERPRETED else 100)
     outputs = {name: np.zeros(getattr(desc, name).Sizes, np.float32) for name in desc.tensor_names()[1]}
     monkeypatch.setattr(exchange, "PATIENCE", 1)
-    monkeypatch.setattr(path.gpu._card, "at_once", False, raising=False)
+    monkeypatch.setattr(path.gpu.memory, "at_once", False, raising=False)
     with pytest.raises(RuntimeError, match="expired"):
         path.gpu.compile(desc)(inputs | outputs)
     assert all(np.isnan(values).all() for values in outputs.values())

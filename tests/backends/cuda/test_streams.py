@@ -184,7 +184,7 @@ def test_old_graphs_freed_while_compiling_do_not_spoil_a_capture(cuda, rng, monk
         return original(*arguments)
 
     monkeypatch.setattr(stage, collecting)
-    monkeypatch.setattr(cuda._card, "_functions", {})
+    monkeypatch.setattr(cuda.memory, "_functions", {})
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         sums, double = cuda.compile(desc), doubling(cuda)
         outputs, doubled = sums(inputs), double(InputTensor=x)["OutputTensor"]
@@ -247,8 +247,8 @@ def test_an_operator_may_be_dropped_while_its_work_is_queued(cuda, case, route):
     compile_it, inputs, expected = case
     op, outputs = compile_it(), {name: tensor.zero_() for name, tensor in on_gpu(expected).items()}
     run = op.bind(inputs, **outputs) if route == "bind" else lambda op=op: op(inputs, **outputs)
-    alive = weakref.ref(op._executable)
-    with cuda._card.aside():
+    alive = weakref.ref(op.executable)
+    with cuda.memory.aside():
         torch.full((1,), 0xFF, dtype=torch.uint8, device="cuda")  # loads the kernel, which may wait
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
@@ -256,7 +256,7 @@ def test_an_operator_may_be_dropped_while_its_work_is_queued(cuda, case, route):
         run()
     del op, run
     assert alive() is None
-    with cuda._card.aside():  # where the operator's memory came from, and would be handed out again
+    with cuda.memory.aside():  # where the operator's memory came from, and would be handed out again
         others = [torch.full((1 << n,), 0xFF, dtype=torch.uint8, device="cuda") for n in range(21) for _ in range(8)]
     torch.cuda.synchronize()
     assert_equal(outputs, expected)

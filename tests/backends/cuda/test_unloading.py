@@ -26,9 +26,9 @@ class Rig:
     """Counts the modules that are loaded."""
 
     def __init__(self):
-        from anydml.backends.cuda import card, driver
+        from anydml.backends.cuda import driver, gpu
 
-        card.RECENT_KERNELS = RECENT
+        gpu.RECENT_KERNELS = RECENT
         self.device, self.loads, self.unloads = dml.Device("cuda"), [], []
         self.x, self.y = torch.ones(1000, device="cuda"), torch.zeros(1000, device="cuda")
         self._factors, cuda = itertools.count(100), driver._library()

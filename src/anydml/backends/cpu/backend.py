@@ -1,5 +1,6 @@
 """Chooses the kernels for each primitive."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
 from anydml.backends.cpu.attention import select_attention
@@ -17,6 +18,7 @@ from anydml.backends.cpu.scan_sort import select_scan, select_sort
 from anydml.backends.cpu.tables import MAX_THREADS
 from anydml.backends.cpu.taps import select_taps
 from anydml.backends.cpu.target import host_target
+from anydml.backends.explaining import counted
 from anydml.core.arrays import Array
 from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
@@ -33,9 +35,19 @@ from anydml.ir.view import Buffer
 
 
 class CpuBackend:
+    memory = None
+    optimizes_graphs = True
+
     def __init__(self, threads: int | None, team: Team | None = None) -> None:
         self.target, self.threads = host_target(), min(threads or available_threads(), MAX_THREADS)
         self._team = team
+
+    @property
+    def description(self) -> str:
+        return f"{self.target}, {counted(self.threads, 'thread')}"
+
+    def compiling(self) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
 
     def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
         parts = with_depth_first_groups(list(with_overlap_adds(primitives)), self.target, self.threads)

@@ -1,8 +1,6 @@
 """A plan of launches, loaded: the tables that the scheduler reads, and the memory that they point to."""
 
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,22 +12,14 @@ from anydml.backends.cpu.pool import EntryKind, Team, shared_pool
 from anydml.backends.cpu.profiling import judge, time_steps
 from anydml.backends.cpu.tables import FrameWord, PlanWord, RangeWord, StepWord
 from anydml.backends.cpu.target import Target
+from anydml.backends.explaining import counted, explain_kernel, explain_plan
+from anydml.backends.interface import NativeEntry
 from anydml.backends.profile import Profile
 from anydml.core.arrays import Array
 from anydml.core.footprint import footprint
-from anydml.ir.plan import Arena, Plan
+from anydml.ir.plan import Arena, Location, Plan, locate
 from anydml.ir.printer import describe
 from anydml.ir.view import COUNTER, Buffer, View
-
-
-class NativeEntry(NamedTuple):
-    """For C code, while the executable lives. It copies the frame, fills in the addresses, and calls the function."""
-
-    function: int
-    frame: Array
-    first_address: int  # the word for the first argument. The others follow, and then the scratch
-    scratch_bytes: int
-    scratch_alignment: int
 
 
 class CpuExecutable:
@@ -42,26 +32,21 @@ class CpuExecutable:
         units = [unit for launch in plan.setup + plan.steps for unit in launch.units]
         self._code = dict(zip(units, jit.load(units, target), strict=True))
         self._kept: list[object] = []  # all the data that the tables point to
-        # A place is a buffer of the frame and an offset. Buffer 0 is null, so an offset into it is an address.
-        self._scratch_buffer = 1 + len(plan.arguments)
-        self._places = {COUNTER: (0, 0)} | {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}
-        for arena in plan.scratch, plan.setup_scratch:
-            self._places |= {buffer: (self._scratch_buffer, at) for buffer, at in arena.offsets.items()}
-        self._places |= {buffer: (0, array.ctypes.data) for buffer, array in constants.items()}
-        self._places |= {
-            buffer: (0, self._persistent.ctypes.data + at) for buffer, at in plan.persistent.offsets.items()
-        }
+        self._locations = plan.dispatch_locations() | plan.setup_scratch.locations(base=plan.scratch_base)
+        self._locations |= plan.persistent.locations(address=self._persistent.ctypes.data)
+        self._locations |= {buffer: Location(0, array.ctypes.data) for buffer, array in constants.items()}
+        self._locations[COUNTER] = Location(0, 0)
         if plan.setup:
             scratch = aligned_zeros(plan.setup_scratch.nbytes, np.uint8)
-            self._new_entry(self._plan_table(plan.setup), EntryKind.BOUND, [scratch] * self._scratch_buffer)()
-        self._places |= {buffer: (0, array.ctypes.data) for buffer, array in plan.constants.items()}
+            self._new_entry(self._plan_table(plan.setup), EntryKind.BOUND, [scratch] * plan.scratch_base)()
+        self._locations |= {buffer: Location(0, array.ctypes.data) for buffer, array in plan.constants.items()}
         self._table = self._plan_table(plan.steps)
         self._idle: list[Callable[..., None]] = []
         self._idle_at: list[Callable[..., None]] = []
 
     @property
     def nbytes(self) -> int:
-        objects = footprint(self._plan, self._persistent, self._kept, self._places, self._table)
+        objects = footprint(self._plan, self._persistent, self._kept, self._locations, self._table)
         return objects + sum(code.nbytes for code in self._code.values())
 
     def run(self, *arrays: Array) -> None:
@@ -77,7 +62,6 @@ class CpuExecutable:
         self._idle.append(entry)
 
     def run_at(self, addresses: Sequence[int]) -> None:
-        """As `run`, for memory that the caller keeps alive."""
         try:
             entry = self._idle_at.pop()
         except IndexError:
@@ -100,7 +84,16 @@ class CpuExecutable:
         return Profile(tuple(judge(self._plan, times, Limits(self._target, self._threads, self._bind_probe))))
 
     def _bind_probe(self, launch: Launch, memory: Array) -> Callable[[], None]:
-        plan = Plan((launch.outputs[0].buffer,), {}, (), (launch,), *[Arena({}, 0)] * 3)
+        empty = Arena({}, 0)
+        plan = Plan(
+            arguments=(launch.outputs[0].buffer,),
+            constants={},
+            setup=(),
+            steps=(launch,),
+            persistent=empty,
+            scratch=empty,
+            setup_scratch=empty,
+        )
         return CpuExecutable(plan, {}, self._target, self._threads, self._team).bind(memory)
 
     def native_entry(self) -> NativeEntry:
@@ -108,12 +101,7 @@ class CpuExecutable:
         return NativeEntry(self._pool.dispatch, self._new_frame(self._table), FrameWord.BUFFERS + 1, *scratch)
 
     def explain(self) -> str:
-        plan = self._plan
-        lines = [f"target: {self._target}"]
-        for title, launches in ("once, when compiled", plan.setup), ("at each dispatch", plan.steps):
-            lines += [f"{title}:"] * bool(launches) + [textwrap.indent(_explain(launch), "  ") for launch in launches]
-        lines.append(f"scratch: {plan.scratch.nbytes} bytes for each binding")
-        return "\n".join(lines + [f"prepared constants: {plan.persistent.nbytes} bytes"] * bool(plan.setup))
+        return explain_plan(self._plan, str(self._target), _explain)
 
     def _new_entry(self, table: Array, kind: EntryKind, arrays: Sequence[Array] = ()) -> Callable[..., None]:
         """The arrays of a bound entry are the arguments and then the scratch. The others take those at each call."""
@@ -122,7 +110,7 @@ class CpuExecutable:
         return self._pool.entry(frame, kind, (table, arrays, self._code, self._kept, self._persistent, self._plan))
 
     def _new_frame(self, table: Array, arrays: Sequence[Array] = ()) -> Array:
-        frame = aligned_zeros(FrameWord.BUFFERS + self._scratch_buffer + 1)
+        frame = aligned_zeros(FrameWord.BUFFERS + self._plan.scratch_base + 1)
         frame[FrameWord.PLAN] = table.ctypes.data
         frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
         return frame
@@ -149,8 +137,7 @@ class CpuExecutable:
 
     def _words(self, argument: Argument) -> tuple[int, int]:
         if isinstance(argument, View):
-            buffer, start = self._places[argument.buffer]
-            return buffer, start + argument.offset * argument.dtype.itemsize
+            return locate(argument, self._locations)
         return 0, self._address(argument) if isinstance(argument, np.ndarray | jit.Unit) else argument
 
     def _address(self, item: Array | jit.Unit) -> int:
@@ -169,8 +156,9 @@ def _ranges(launch: Launch) -> Array:
 
 
 def _explain(launch: Launch) -> str:
-    counts = {"task": launch.tasks, "round": launch.rounds, "thread": launch.thread_count}
-    spread = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n > 1 or noun != "round")
+    traits = [counted(launch.tasks, "task")]
+    if launch.rounds > 1:
+        traits.append(counted(launch.rounds, "round"))
+    traits.append(counted(launch.thread_count, "thread"))
     summary = launch.summary if isinstance(launch.summary, str) else describe(launch.summary)
-    details = "\n".join([summary, *(f"slow path: {reason}" for reason in launch.slow_paths)])
-    return f"kernel {launch.kernel.name} ({spread})\n{textwrap.indent(details, '  ')}"
+    return explain_kernel(launch.kernel.name, traits, summary, launch.slow_paths)

@@ -1,9 +1,10 @@
-"""Joins the choice of kernels to the card that runs them."""
+"""Joins the choice of kernels to the GPU that runs them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 
-from anydml.backends.cuda.card import Card
 from anydml.backends.cuda.executable import CudaExecutable
+from anydml.backends.cuda.gpu import Gpu
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.select import select
 from anydml.core.arrays import Array
@@ -13,11 +14,21 @@ from anydml.ir.view import Buffer
 
 
 class CudaBackend:
-    def __init__(self, card: Card) -> None:
-        self._card = card
+    threads = 1
+    optimizes_graphs = True
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.memory = gpu
+
+    @property
+    def description(self) -> str:
+        return self.memory.description
+
+    def compiling(self) -> AbstractContextManager[object]:
+        return self.memory.compiling()
 
     def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
-        return select(primitives, self._card.target)
+        return select(primitives, self.memory.target)
 
     def load(self, plan: Plan[Launch], constants: Mapping[Buffer, Array]) -> CudaExecutable:
-        return CudaExecutable(plan, constants, self._card)
+        return CudaExecutable(plan, constants, self.memory)

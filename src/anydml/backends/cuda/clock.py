@@ -1,4 +1,4 @@
-"""A kernel that reads the card's clock, for profiles."""
+"""A kernel that reads the GPU's clock, for profiles."""
 
 import numpy as np
 
@@ -17,4 +17,4 @@ def launch_clock(target: Target) -> Launch:
     k.admit_next_kernel()
     k.await_earlier_kernel()
     k.store(k.output(time), "tl.extra.cuda.globaltimer()")
-    return k.launch("the card's clock")
+    return k.launch("the GPU's clock")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from anydml.core.exceptions import ValidationError
 
 if TYPE_CHECKING:
-    from anydml.backends.cuda.card import Card
+    from anydml.backends.cuda.gpu import Gpu
 
 LEAST_CAPABILITY = (8, 0)
 
@@ -44,18 +44,18 @@ def describe_gpu(index: int) -> str:
     return f"{gpu.name}, compute capability {gpu.major}.{gpu.minor}, {gpu.total_memory / 2**30:.0f} GiB"
 
 
-def open_card(index: int | None) -> "Card":
+def open_gpu(index: int | None) -> "Gpu":
     """None means PyTorch's current GPU."""
     if index is not None:
-        return _open_card(index)
+        return _open_gpu(index)
     count_gpus()
     import torch
 
-    return _open_card(torch.cuda.current_device())
+    return _open_gpu(torch.cuda.current_device())
 
 
 @functools.cache
-def _open_card(index: int) -> "Card":
+def _open_gpu(index: int) -> "Gpu":
     if index >= (count := count_gpus()):
         expected = "'cuda:0'" + f" to 'cuda:{count - 1}'" * (count > 1)
         raise ValidationError(
@@ -63,12 +63,12 @@ def _open_card(index: int) -> "Card":
         )
     import torch
 
-    from anydml.backends.cuda.card import Card
+    from anydml.backends.cuda.gpu import Gpu
 
     if torch.cuda.get_device_capability(index) < LEAST_CAPABILITY:
         expected = "compute capability {}.{} or later".format(*LEAST_CAPABILITY)
         raise ValidationError(f"The device 'cuda:{index}'", actual=describe_gpu(index), expected=expected)
-    return Card(index)
+    return Gpu(index)
 
 
 def _unusable(finding: str, expected: str, why: str) -> ValidationError:

@@ -148,7 +148,7 @@ class Context:
 
 
 class Function:
-    """A kernel on the card. It is refused if it does not fit there."""
+    """A kernel on the GPU. It is refused if it does not fit there."""
 
     def __init__(self, context: Context, cubin: bytes, name: str, threads: int, shared_bytes: int) -> None:
         self.context, self.threads, self.shared_bytes = context, threads, shared_bytes

@@ -1,30 +1,26 @@
-"""A plan of launches, loaded on a card."""
+"""A plan of launches, loaded on a GPU."""
 
 import contextlib
 import ctypes
 import functools
 import math
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from anydml.backends.cuda.arrays import GpuArray, Library
-from anydml.backends.cuda.card import Card
+from anydml.backends.cuda.gpu import Gpu
 from anydml.backends.cuda.launch import Argument, Launch, Supplied
 from anydml.backends.cuda.profiling import judge, time_steps
 from anydml.backends.cuda.staging import Staging
 from anydml.backends.cuda.target import VECTOR_BYTES
+from anydml.backends.explaining import counted, explain_kernel, explain_plan
 from anydml.backends.profile import Profile
 from anydml.core.arrays import Array
 from anydml.core.footprint import footprint
-from anydml.ir.plan import Plan
+from anydml.ir.plan import Location, Plan, locate
 from anydml.ir.view import Buffer, View
-
-# A dispatch has a list of bases: null, the arguments and the scratch. Each kernel argument is a base's number and an
-# offset from it, so numbers and fixed addresses are offsets from null.
-Place = tuple[int, int]
 
 WORTH_A_GRAPH = 2  # steps
 SIGHTINGS_BEFORE_RECORDING = 3
@@ -39,22 +35,22 @@ def _usually_unaligned(launch: Launch) -> frozenset[int]:
 
 
 class _Step:
-    def __init__(self, card: Card, launch: Launch, places: Sequence[Place]) -> None:
-        self._card, self._launch, self._places = card, launch, places
+    def __init__(self, gpu: Gpu, launch: Launch, locations: Sequence[Location]) -> None:
+        self._gpu, self._launch, self._locations = gpu, launch, locations
         self._pointers = [n for n, kind in enumerate(launch.kernel.parameter_types) if kind.startswith("*")]
         self._counters = [n for n, argument in enumerate(launch.arguments) if argument is Supplied.ROUND]
         unaligned = _usually_unaligned(launch)
-        self._usual = card.load(launch, unaligned)
+        self._usual = gpu.load(launch, unaligned)
         self._launchers = {unaligned: self._usual}
 
     def _launcher(self, arguments: Sequence[int]) -> Callable[[list[int], int], None]:
         unaligned = frozenset([number for number in self._pointers if arguments[number] % VECTOR_BYTES])
         if unaligned not in self._launchers:
-            self._launchers[unaligned] = self._card.load(self._launch, unaligned)
+            self._launchers[unaligned] = self._gpu.load(self._launch, unaligned)
         return self._launchers[unaligned]
 
     def enqueue(self, bases: Sequence[int], are_aligned: bool, stream: int) -> None:
-        arguments = [bases[base] + offset for base, offset in self._places]
+        arguments = [bases[base] + offset for base, offset in self._locations]
         launcher = self._usual if are_aligned else self._launcher(arguments)
         for round_number in range(self._launch.rounds):
             for number in self._counters:
@@ -69,78 +65,76 @@ def _enqueue(steps: Sequence[_Step], bases: Sequence[int], stream: int) -> None:
 
 
 class CudaExecutable:
-    """Takes host arrays as well as the card's own. `run` is called within `Card.ordered`."""
+    """Takes host arrays as well as the GPU's own. `run` is called within `Gpu.ordered`."""
 
-    def __init__(self, plan: Plan[Launch], constants: Mapping[Buffer, Array], card: Card) -> None:
-        self._plan, self._card = plan, card
+    def __init__(self, plan: Plan[Launch], constants: Mapping[Buffer, Array], gpu: Gpu) -> None:
+        self._plan, self._gpu = plan, gpu
         self._memory: list[Any] = []  # all that the steps' fixed addresses point to
         self._streams: set[int] = set()  # those that share it
         self._sightings: dict[tuple[int, ...], int] = {}  # of each list of bases
         self._replays: dict[tuple[int, ...], Callable[[int], None]] = {}
         needs_alarm = any(a is Supplied.TIMEOUT_FLAG for launch in plan.setup + plan.steps for a in launch.arguments)
-        card.compile_ahead({(launch.kernel, _usually_unaligned(launch)) for launch in plan.setup + plan.steps})
-        with card.aside():
-            self._alarm = card.new_alarm() if needs_alarm else ctypes.c_int32()
+        gpu.compile_ahead({(launch.kernel, _usually_unaligned(launch)) for launch in plan.setup + plan.steps})
+        with gpu.aside():
+            self._alarm = gpu.new_alarm() if needs_alarm else ctypes.c_int32()
             self._steps = self._set_up(constants)
         self._check_alarm()
 
     def _set_up(self, constants: Mapping[Buffer, Array]) -> list[_Step]:
-        plan, card = self._plan, self._card
+        plan, gpu = self._plan, self._gpu
         for_setup: list[Any] = []  # dropped on return, which the allocator orders after the setup
 
         def reserve(nbytes: int, holder: list[Any], values: Array | None = None) -> int:
-            holder.append(memory := card.allocate(nbytes))
+            holder.append(memory := gpu.allocate(nbytes))
             if values is not None:
-                card.upload(memory.data_ptr(), values, nbytes)
-                card.synchronise()
+                gpu.upload(memory.data_ptr(), values, nbytes)
+                gpu.synchronize()
             return int(memory.data_ptr())
 
-        def place(argument: Argument, holder: list[Any]) -> Place:
+        def location_of(argument: Argument, holder: list[Any]) -> Location:
             if isinstance(argument, View):
-                base, start = places[argument.buffer]
-                return base, start + argument.offset * argument.dtype.itemsize
+                return locate(argument, locations)
             if isinstance(argument, np.ndarray):
-                return 0, reserve(argument.nbytes, holder, np.ascontiguousarray(argument))
+                return Location(0, reserve(argument.nbytes, holder, np.ascontiguousarray(argument)))
             if isinstance(argument, Supplied):
-                return 0, ctypes.addressof(self._alarm) if argument is Supplied.TIMEOUT_FLAG else 0
-            return 0, int(argument)
+                return Location(0, ctypes.addressof(self._alarm) if argument is Supplied.TIMEOUT_FLAG else 0)
+            return Location(0, int(argument))
 
-        places = {buffer: (1 + number, 0) for number, buffer in enumerate(plan.arguments)}
-        places |= {buffer: (1 + len(plan.arguments), at) for buffer, at in plan.scratch.offsets.items()}
+        locations = plan.dispatch_locations()
         for buffer, array in constants.items():
-            places[buffer] = 0, reserve(buffer.nbytes, self._memory if buffer in plan.constants else for_setup, array)
+            holder = self._memory if buffer in plan.constants else for_setup
+            locations[buffer] = Location(0, reserve(buffer.nbytes, holder, array))
         for arena, holder in (plan.persistent, self._memory), (plan.setup_scratch, for_setup):
             if arena.offsets:
-                address = reserve(arena.nbytes, holder)
-                places |= {buffer: (0, address + at) for buffer, at in arena.offsets.items()}
+                locations |= arena.locations(address=reserve(arena.nbytes, holder))
         for launch in plan.setup:
-            _Step(card, launch, [place(a, for_setup) for a in launch.arguments]).enqueue(
-                [0], True, card.current_stream()
+            _Step(gpu, launch, [location_of(a, for_setup) for a in launch.arguments]).enqueue(
+                [0], True, gpu.current_stream()
             )
-        return [_Step(card, launch, [place(a, self._memory) for a in launch.arguments]) for launch in plan.steps]
+        return [_Step(gpu, launch, [location_of(a, self._memory) for a in launch.arguments]) for launch in plan.steps]
 
     @property
     def nbytes(self) -> int:
-        on_card: int = sum(block.nbytes for block in self._memory)
-        return on_card + footprint(self._plan) + len(self._steps) * STEP_BYTES
+        on_gpu: int = sum(block.nbytes for block in self._memory)
+        return on_gpu + footprint(self._plan) + len(self._steps) * STEP_BYTES
 
     def run(self, *arrays: Any) -> None:
         if all(type(array) is GpuArray for array in arrays):
             self.run_at([array.address for array in arrays])
             return
-        staging = Staging(self._card, self._plan, arrays)
+        staging = Staging(self._gpu, self._plan, arrays)
         with staging.transferred():
             self.run_at(staging.addresses)
         self._check_alarm()
 
     def run_at(self, addresses: Sequence[int]) -> None:
-        """On the current stream, for memory on the card that lasts until the stream has done with it."""
+        """On the current stream, for memory on the GPU that lasts until the stream has done with it."""
         if self._alarm:
             self._check_alarm()
-        card, nbytes = self._card, self._plan.scratch.nbytes
-        scratch = card.allocate(nbytes) if nbytes else None
-        if (stream := card.current_stream()) not in self._streams:
-            card.share(self._memory, stream)
+        gpu, nbytes = self._gpu, self._plan.scratch.nbytes
+        scratch = gpu.allocate(nbytes) if nbytes else None
+        if (stream := gpu.current_stream()) not in self._streams:
+            gpu.share(self._memory, stream)
             self._streams.add(stream)
         bases = (0, *addresses, 0 if scratch is None else scratch.data_ptr())
         if replay := self._replays.get(bases) or self._record_if_frequent(bases):
@@ -158,30 +152,33 @@ class CudaExecutable:
         self._sightings[bases] = count = self._sightings.get(bases, 0) + 1
         if count < SIGHTINGS_BEFORE_RECORDING:
             return None
-        self._replays[bases] = replay = self._card.record(functools.partial(_enqueue, self._steps, bases))
+        self._replays[bases] = replay = self._gpu.record(functools.partial(_enqueue, self._steps, bases))
         return replay
 
+    def native_entry(self) -> None:
+        return None
+
     def bind(self, *arrays: Any) -> Callable[[], None]:
-        card, on_card = self._card, [array for array in arrays if isinstance(array, GpuArray)]
+        gpu, on_gpu = self._gpu, [array for array in arrays if isinstance(array, GpuArray)]
         # Memory from a capture's own pool stays with its graph, even if the binding does not.
-        with contextlib.nullcontext() if card.is_capturing() else card.aside():
-            staging, scratch = Staging(card, self._plan, arrays), card.allocate(self._plan.scratch.nbytes)
+        with contextlib.nullcontext() if gpu.is_capturing() else gpu.aside():
+            staging, scratch = Staging(gpu, self._plan, arrays), gpu.allocate(self._plan.scratch.nbytes)
         bases, memory = [0, *staging.addresses, scratch.data_ptr()], [*self._memory, *staging.memory, scratch]
-        replay = card.record(functools.partial(_enqueue, self._steps, bases))
-        libraries, alarm, streams = {array.library for array in on_card}, self._alarm, set()
-        is_direct = len(on_card) == len(arrays) and libraries in ({Library.TORCH}, {Library.CUPY})
-        current_stream = card.cupy_stream if is_direct and Library.CUPY in libraries else card.current_stream
+        replay = gpu.record(functools.partial(_enqueue, self._steps, bases))
+        libraries, alarm, streams = {array.library for array in on_gpu}, self._alarm, set()
+        is_direct = len(on_gpu) == len(arrays) and libraries in ({Library.TORCH}, {Library.CUPY})
+        current_stream = gpu.cupy_stream if is_direct and Library.CUPY in libraries else gpu.current_stream
 
         def dispatch() -> None:
             if alarm:
                 self._check_alarm()
             if (stream := current_stream()) not in streams:
-                card.share(memory, stream)
+                gpu.share(memory, stream)
                 streams.add(stream)
             replay(stream)
 
         def dispatch_in_general() -> None:
-            with card.ordered(on_card), staging.transferred():
+            with gpu.ordered(on_gpu), staging.transferred():
                 dispatch()
             if staging.memory:
                 self._check_alarm()
@@ -190,15 +187,15 @@ class CudaExecutable:
         return dispatch if is_direct else dispatch_in_general
 
     def profile(self, *arrays: Any) -> Profile:
-        card, plan = self._card, self._plan
-        if card.is_capturing():
+        gpu, plan = self._gpu, self._plan
+        if gpu.is_capturing():
             raise RuntimeError("A profile waits for the GPU, which it cannot while a CUDA graph is being captured.")
-        staging, scratch = Staging(card, plan, arrays), card.allocate(plan.scratch.nbytes)
+        staging, scratch = Staging(gpu, plan, arrays), gpu.allocate(plan.scratch.nbytes)
         bases = [0, *staging.addresses, scratch.data_ptr()]
         with staging.transferred():
-            times = time_steps(card, [functools.partial(_enqueue, [step], bases) for step in self._steps])
+            times = time_steps(gpu, [functools.partial(_enqueue, [step], bases) for step in self._steps])
         self._check_alarm()
-        return Profile(tuple(judge(launch, time, card.limits) for launch, time in zip(plan.steps, times, strict=True)))
+        return Profile(tuple(judge(launch, time, gpu.limits) for launch, time in zip(plan.steps, times, strict=True)))
 
     def _check_alarm(self) -> None:
         if self._alarm:
@@ -209,18 +206,15 @@ class CudaExecutable:
             )
 
     def explain(self) -> str:
-        plan, target = self._plan, self._card.target
+        plan, target = self._plan, self._gpu.target
         architecture = f"sm_{target.architecture}" if target.has_ptx else target.architecture
-        lines = [f"target: {architecture}, {target.multiprocessors} multiprocessors"]
-        for title, launches in ("once, when compiled", plan.setup), ("at each dispatch", plan.steps):
-            lines += [f"{title}:"] * bool(launches) + [textwrap.indent(_explain(launch), "  ") for launch in launches]
-        lines.append(f"scratch: {plan.scratch.nbytes} bytes for each binding")
-        return "\n".join(lines + [f"prepared constants: {plan.persistent.nbytes} bytes"] * bool(plan.setup))
+        return explain_plan(plan, f"{architecture}, {target.multiprocessors} multiprocessors", _explain)
 
 
 def _explain(launch: Launch) -> str:
-    counts = {"program": launch.programs, "warp": launch.kernel.warps, "round": launch.rounds}
-    spread = [f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n > 1 or noun != "round"]
-    details = "\n".join([launch.summary, *(f"slow path: {reason}" for reason in launch.slow_paths)])
-    heading = f"kernel {launch.kernel.name} ({', '.join(spread + ['cooperative'] * launch.cooperative)})"
-    return f"{heading}\n{textwrap.indent(details, '  ')}"
+    traits = [counted(launch.programs, "program"), counted(launch.kernel.warps, "warp")]
+    if launch.rounds > 1:
+        traits.append(counted(launch.rounds, "round"))
+    if launch.cooperative:
+        traits.append("cooperative")
+    return explain_kernel(launch.kernel.name, traits, launch.summary, launch.slow_paths)

@@ -1,4 +1,4 @@
-"""What a card can do at best, measured with PyTorch's own kernels."""
+"""What a GPU can do at best, measured with PyTorch's own kernels."""
 
 import functools
 from collections.abc import Callable

@@ -1,11 +1,11 @@
-"""Times each step in its place in the plan, and sets it against the card's limits."""
+"""Times each step in its place in the plan, and sets it against the GPU's limits."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from anydml.backends.cuda.card import Card
 from anydml.backends.cuda.clock import NANOSECONDS
+from anydml.backends.cuda.gpu import Gpu
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.limits import Limits
 from anydml.backends.cuda.target import VECTOR_BYTES
@@ -15,10 +15,10 @@ from anydml.core.arrays import Array
 IDLE_READINGS = 4  # of the clock before the first step, which tell what a reading costs
 
 
-def time_steps(card: Card, steps: Sequence[Callable[[int], None]]) -> list[float]:
+def time_steps(gpu: Gpu, steps: Sequence[Callable[[int], None]]) -> list[float]:
     """The median seconds of each, in one graph with a reading of the clock after each. A step takes a stream."""
     ticks = np.zeros((IDLE_READINGS + len(steps), VECTOR_BYTES // NANOSECONDS.itemsize), NANOSECONDS)
-    memory, read_clock = card.allocate(ticks.nbytes), card.clock()
+    memory, read_clock = gpu.allocate(ticks.nbytes), gpu.clock()
     samples: list[Array] = []
 
     def enqueue(stream: int) -> None:
@@ -28,12 +28,12 @@ def time_steps(card: Card, steps: Sequence[Callable[[int], None]]) -> list[float
             read_clock([memory.data_ptr() + number * VECTOR_BYTES], stream)
 
     def dispatch(_: int) -> None:
-        replay(card.current_stream())
-        card.download(ticks, memory.data_ptr(), ticks.nbytes)
+        replay(gpu.current_stream())
+        gpu.download(ticks, memory.data_ptr(), ticks.nbytes)
         samples.append(np.diff(ticks[:, 0]))
 
-    replay = card.record(enqueue)
-    replay(card.current_stream())  # fills the caches
+    replay = gpu.record(enqueue)
+    replay(gpu.current_stream())  # fills the caches
     repeat(dispatch)
     idle, times = np.split(1e-9 * np.median(samples, axis=0), [IDLE_READINGS - 1])
     return [max(float(time - idle.min()), 0.0) for time in times]

@@ -1,4 +1,4 @@
-"""Takes kernels that nothing uses off the card, without waiting for a stream or disturbing a capture."""
+"""Takes kernels that nothing uses off the GPU, without waiting for a stream or disturbing a capture."""
 
 import collections
 import ctypes

@@ -1,5 +1,7 @@
 """The reference device: NumPy in float64, with exact integers, rounded once as each output is stored."""
 
+import contextlib
+import ctypes
 import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +20,14 @@ from anydml.ir.view import Buffer
 
 
 class ReferenceBackend:
+    description = "float64 in NumPy, rounded once"
+    memory = None
+    threads = 1
+    optimizes_graphs = False  # Each node then runs as it was given, which makes this device a check on the passes.
+
+    def compiling(self) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
+
     def select(self, primitives: Sequence[Primitive]) -> list[Primitive]:
         return list(primitives)
 
@@ -42,6 +52,14 @@ class Interpreter:
 
     def run(self, *arrays: Array) -> None:
         _run(self._plan.steps, self._fixed | dict(zip(self._plan.arguments, arrays, strict=True)))
+
+    def run_at(self, addresses: Sequence[int]) -> None:
+        pairs = zip(self._plan.arguments, addresses, strict=True)
+        blocks = [(ctypes.c_uint8 * buffer.nbytes).from_address(address) for buffer, address in pairs]
+        self.run(*map(np.ctypeslib.as_array, blocks))
+
+    def native_entry(self) -> None:
+        return None
 
     def bind(self, *arrays: Array) -> Callable[[], None]:
         return functools.partial(self.run, *arrays)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anydml.backends.cuda import presence
-from anydml.backends.cuda.arrays import GpuArray
+from anydml.backends import devices
+from anydml.backends.device_memory import DeviceArray
 from anydml.core.layout import packed_strides
 from anydml.core.tensor import DType
 from anydml.core.values import to_unsigned_tuple
@@ -30,7 +30,7 @@ def find_place(device_type: str, device_id: int) -> Place:
     """As with its provider, "dml" is the GPU where there is one, and else the host."""
     if device_type not in ("cpu", "cuda", "dml"):
         raise InvalidArgument("device_type", actual=repr(device_type), expected="'cpu', 'cuda' or 'dml'")
-    is_gpu = device_type == "cuda" or (device_type == "dml" and presence.has_gpu())
+    is_gpu = device_type == "cuda" or (device_type == "dml" and devices.has_gpu())
     return Place(device_type, Device(f"cuda:{device_id or 0}") if is_gpu else None)
 
 
@@ -52,9 +52,9 @@ def array_at(address: int, shape: Sequence[int], dtype: DType, place: Place) -> 
         return allocator(sizes, dtype, place.gpu)()
     if address <= 0:
         raise InvalidArgument("buffer_ptr", actual=address, expected=f"the address of {nbytes} bytes")
-    if place.gpu and place.gpu._card:
+    if place.gpu and place.gpu.memory:
         strides = tuple(stride * dtype.itemsize for stride in packed_strides(sizes))
-        return GpuArray(place.gpu._card, address, dtype, sizes, strides, source=None)
+        return place.gpu.memory.array_at(address, dtype, sizes, strides)
     return np.ndarray(sizes, dtype, memoryview((ctypes.c_byte * nbytes).from_address(address)))
 
 
@@ -62,7 +62,7 @@ def moved(value: Any, gpu: Device | None) -> Any:
     """An array, a list of those or None, on that GPU or on the host. What lies there already is not copied."""
     if isinstance(value, list):
         return [moved(item, gpu) for item in value]
-    if value is None or _card_of(value) is (gpu._card if gpu else None):
+    if value is None or _memory_of(value) is (gpu.memory if gpu else None):
         return value
     copy_into(target := allocator(value.shape, value.dtype, gpu)(), value)
     return target
@@ -70,21 +70,21 @@ def moved(value: Any, gpu: Device | None) -> Any:
 
 def copy_into(target: Any, source: Any) -> None:
     """Both have one shape and type, and each may be anywhere."""
-    if not isinstance(target, GpuArray):
+    if not isinstance(target, DeviceArray):
         target[...] = to_host(source)
     elif target.nbytes:
-        card = target.card
-        with card.ordered([array for array in (target, source) if _card_of(array) is card]):
-            if _card_of(source) is card:
+        memory = target.memory
+        with memory.ordered([array for array in (target, source) if _memory_of(array) is memory]):
+            if _memory_of(source) is memory:
                 target[...] = source
                 return
             values = np.ascontiguousarray(to_host(source))
             packed = target if target.flags.c_contiguous else target.copy()
-            card.upload(packed.address, values, values.nbytes)
+            memory.upload(packed.address, values, values.nbytes)
             if packed is not target:
                 target[...] = packed
-            card.synchronise()
+            memory.synchronize()
 
 
-def _card_of(array: Any) -> Any:
-    return array.card if isinstance(array, GpuArray) else None
+def _memory_of(array: Any) -> Any:
+    return array.memory if isinstance(array, DeviceArray) else None

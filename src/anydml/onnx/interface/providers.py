@@ -1,11 +1,11 @@
 """ONNX Runtime's execution providers, as anydml's devices."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from anydml.backends.cuda import presence
+from anydml.backends import devices
 from anydml.core.exceptions import ValidationError
+from anydml.core.user_warnings import warn_user
 from anydml.onnx.errors import InvalidArgument
 from anydml.onnx.interface.options import SessionOptions
 from anydml.runtime.device import MAX_THREADS, Device
@@ -24,7 +24,7 @@ class Provider(NamedTuple):
     @property
     def users_stream(self) -> int | None:
         """The CUDA stream on which the caller computes the inputs that it binds."""
-        handle = self.options.get("user_compute_stream") if self.device._card else None
+        handle = self.options.get("user_compute_stream") if self.device.memory else None
         return None if handle is None else int(handle)
 
 
@@ -34,30 +34,32 @@ def get_all_providers() -> list[str]:
 
 def get_available_providers() -> list[str]:
     """It neither imports PyTorch nor initialises CUDA."""
-    return [CUDA, DML, CPU] if presence.has_gpu() else [DML, CPU]
+    return [CUDA, DML, CPU] if devices.has_gpu() else [DML, CPU]
 
 
 def get_device() -> str:
-    return "GPU" if presence.has_gpu() else "CPU"
+    return "GPU" if devices.has_gpu() else "CPU"
 
 
 def provider_of(device: Device) -> Provider:
-    return Provider(CUDA, {"device_id": str(device._card.index)}, device) if device._card else Provider(CPU, {}, device)
+    return (
+        Provider(CUDA, {"device_id": str(device.memory.index)}, device) if device.memory else Provider(CPU, {}, device)
+    )
 
 
 def choose_provider(providers: Providers, provider_options: ProviderOptions, options: SessionOptions) -> Provider:
     """The first that is available, and else the CPU. Each that is passed over gets a warning."""
     threads = min(options.intra_op_num_threads, MAX_THREADS) if options.intra_op_num_threads > 0 else None
     for name, settings in _paired(providers or options._providers, provider_options):
-        if name == CPU or (name == DML and not presence.has_gpu()):
+        if name == CPU or (name == DML and not devices.has_gpu()):
             return Provider(name, settings, Device("cpu", threads=threads))
         reason = f"anydml has {', '.join(get_available_providers())} here."
-        if name in (CUDA, DML) and presence.has_gpu():
+        if name in (CUDA, DML) and devices.has_gpu():
             try:
                 return Provider(name, settings, Device(f"cuda:{settings.get('device_id', 0)}"))
             except ValidationError as error:
                 reason = str(error)
-        warnings.warn(f"The provider {name!r} is not available, and is passed over. {reason}", stacklevel=3)
+        warn_user(f"The provider {name!r} is not available, and is passed over. {reason}")
     if options._entries.get("session.disable_cpu_ep_fallback") == "1":
         why = "session.disable_cpu_ep_fallback is set."
         raise InvalidArgument("providers", actual=providers, expected="one that is available", why=why)

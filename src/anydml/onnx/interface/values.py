@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from anydml.backends.cuda.arrays import GpuArray
-from anydml.backends.cuda.libraries import gpu_of
+from anydml.backends import devices
+from anydml.backends.device_memory import DeviceArray
 from anydml.binding.arrays import address_of, mark_as_written, to_array, to_numpy
 from anydml.core.arrays import Array
 from anydml.core.values import to_unsigned_tuple
@@ -45,7 +45,7 @@ class OrtValue:
         """It holds zeros."""
         place = find_place(device_type, device_id)
         array = allocator(to_unsigned_tuple(shape, "shape"), dtype_of(element_type), place.gpu)()
-        if isinstance(array, GpuArray):
+        if isinstance(array, DeviceArray):
             array.source.zero_()
         else:
             array.fill(0)
@@ -56,14 +56,18 @@ class OrtValue:
         """Shares the memory of another library's array, or of a capsule from PyTorch's `to_dlpack`."""
         if type(data).__name__ == "PyCapsule" and "torch" in sys.modules:
             data = sys.modules["torch"].from_dlpack(data)
-        place = HOST if (index := gpu_of(data)) is None else find_place("cuda", index)
-        return cls(to_array(data, "The value", place.gpu._card if place.gpu else None), place)
+        place = (
+            HOST
+            if (name := devices.device_holding(data)) is None
+            else find_place("cuda", devices.memory_of(name).index)
+        )
+        return cls(to_array(data, "The value", place.gpu.memory if place.gpu else None), place)
 
     def has_value(self) -> bool:
         return self._contents is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._contents, np.ndarray | GpuArray)
+        return isinstance(self._contents, np.ndarray | DeviceArray)
 
     def is_tensor_sequence(self) -> bool:
         return isinstance(self._contents, list)
@@ -108,8 +112,8 @@ class OrtValue:
     def __dlpack_device__(self) -> Any:
         return self._exportable().__dlpack_device__()
 
-    def _tensor(self) -> Array | GpuArray:
-        if not isinstance(self._contents, np.ndarray | GpuArray):
+    def _tensor(self) -> Array | DeviceArray:
+        if not isinstance(self._contents, np.ndarray | DeviceArray):
             raise InvalidArgument(
                 "The OrtValue", actual="a sequence" if self.has_value() else "empty", expected="a tensor"
             )
@@ -118,7 +122,7 @@ class OrtValue:
     def _fill(self, source: Any, field: str) -> None:
         target = self._tensor()
         actual, expected = (
-            f"{x.dtype}{list(x.shape)}" if isinstance(x, np.ndarray | GpuArray) else "no tensor"
+            f"{x.dtype}{list(x.shape)}" if isinstance(x, np.ndarray | DeviceArray) else "no tensor"
             for x in (source, target)
         )
         if actual != expected:
@@ -128,17 +132,14 @@ class OrtValue:
                 field, verb="is bound to", actual="read-only memory", expected="memory that can be written"
             )
         copy_into(target, source)
-        if isinstance(target, GpuArray):
+        if isinstance(target, DeviceArray):
             mark_as_written(target.source)
 
     def _exportable(self) -> Any:
         array = self._tensor()
-        if not isinstance(array, GpuArray):
+        if not isinstance(array, DeviceArray):
             return array
-        if array.source is not None:
-            return array.source
-        memory = array.card.integers_at(array.address, array.nbytes, 1)  # it was bound by its address
-        return memory.view(getattr(sys.modules["torch"], array.dtype.name)).view(array.shape)
+        return array.memory.exportable(array)
 
 
 def contents_of(value: Any) -> Any:

@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import difflib
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from anydml.core.enums import TensorDataType, TensorFlags, c_prefix
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import MAX_DIMENSIONS, TensorDesc
+from anydml.core.user_warnings import warn_user
 from anydml.core.values import to_tuple
 from anydml.schema.fields import Field, Kind, ScaleBias, Size2D
 from anydml.schema.json import json_numbers
@@ -34,7 +34,7 @@ def from_json(source: Mapping[str, Any]) -> Operator:
     """
     reading = Reading(source)
     for field, warning in reading.warnings:
-        warnings.warn(f"{reading.type_name}: {field} {warning}", stacklevel=2)
+        warn_user(f"{reading.type_name}: {field} {warning}")
     if reading.desc is None:
         raise reading.errors[0]
     return reading.desc

@@ -15,16 +15,18 @@ from typing import Any
 
 import torch
 
-from anydml.backends.cuda import dlpack, driver
-from anydml.backends.cuda.arrays import GpuArray, Library
+from anydml.backends.cuda import dlpack, driver, libraries
+from anydml.backends.cuda.arrays import GpuArray, Library, libraries_of
 from anydml.backends.cuda.clock import launch_clock
 from anydml.backends.cuda.compiling import compile_kernel
+from anydml.backends.cuda.copying import copy_array
 from anydml.backends.cuda.discovery import describe_gpu
 from anydml.backends.cuda.launch import Kernel, Launch
 from anydml.backends.cuda.limits import Limits
 from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
+from anydml.backends.device_memory import DeviceArray
 from anydml.core.arrays import Array
-from anydml.core.layout import Sizes, extent
+from anydml.core.layout import Sizes, extent, packed_strides
 from anydml.core.progress import tracked
 from anydml.core.tensor import DType
 
@@ -34,8 +36,11 @@ MOST_COMPILERS = 8  # threads
 RECENT_KERNELS = 64  # that stay loaded even if no operator uses them
 
 
-class Card:
-    """A stream is passed as its CUDA handle. Where none is, work goes on PyTorch's current stream."""
+class Gpu:
+    """The CUDA back end's `DeviceMemory`, and its loader of kernels.
+
+    A stream is passed as its CUDA handle. Where none is, work goes on PyTorch's current stream.
+    """
 
     def __init__(self, index: int) -> None:
         gpu = torch.cuda.get_device_properties(index)
@@ -55,6 +60,10 @@ class Card:
         self._unused_alarms: list[int] = []
         self._keeper = self._threads(1)
 
+    @property
+    def name(self) -> str:
+        return f"cuda:{self.index}"
+
     def _threads(self, count: int) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(count, "anydml", initializer=self._context.leave_captures)
 
@@ -65,7 +74,7 @@ class Card:
         return self._context.outside_capture()
 
     def compile_ahead(self, variants: Collection[tuple[Kernel, frozenset[int]]]) -> None:
-        """Side by side, for `load`. Each is a kernel, and the numbers of its unaligned pointers.
+        """Compiles in parallel what `load` will need. A variant is a kernel and the numbers of its unaligned pointers.
 
         Unused kernels make room for new ones. Unloading may wait for the GPU, but so may loading.
         """
@@ -79,7 +88,7 @@ class Card:
                 next(results)
 
     def load(self, launch: Launch, unaligned: frozenset[int]) -> Callable[[list[int], int], None]:
-        """A function that takes the kernel's arguments and a stream, and launches one round. It keeps it loaded."""
+        """A function that launches one round, given the arguments and a stream. It keeps the kernel loaded."""
         if (function := self._functions.get((launch.kernel, unaligned))) is None:
             with self.compiling():
                 compiled = compile_kernel(launch.kernel, self.target, unaligned)
@@ -117,22 +126,47 @@ class Card:
         except torch.OutOfMemoryError as error:
             raise MemoryError(str(error)) from None
 
-    def allocator(self, dtype: DType, shape: Sizes, strides: Sizes) -> Callable[[], GpuArray]:
+    def allocator(self, dtype: DType, shape: Sizes, strides: Sizes, zeroed: bool = False) -> Callable[[], GpuArray]:
         """Makes arrays on the current stream. The strides count bytes, and gaps hold zeros."""
         steps = tuple(stride // dtype.itemsize for stride in strides)
         count, torch_type = extent(shape, steps), getattr(torch, dtype.name)
-        has_gaps = count != math.prod(shape)
+        needs_zeros = zeroed or count != math.prod(shape)
 
         def allocate() -> GpuArray:
             try:
                 tensor = torch.empty_strided(shape, steps, dtype=torch_type, device=self.device)
             except torch.OutOfMemoryError as error:
                 raise MemoryError(str(error)) from None
-            if has_gaps:
+            if needs_zeros:
                 tensor.as_strided((count,), (1,)).zero_()
             return GpuArray(self, tensor.data_ptr(), dtype, shape, strides, tensor)
 
         return allocate
+
+    def adopt(self, value: Any) -> GpuArray:
+        return libraries.adopt(value, self)
+
+    def array_at(self, address: int, dtype: DType, shape: Sizes, strides: Sizes) -> GpuArray:
+        return GpuArray(self, address, dtype, shape, strides, source=None)
+
+    def to_kind_of(self, model: DeviceArray, result: DeviceArray) -> Any:
+        return libraries.to_kind_of(model, result)
+
+    def exportable(self, array: DeviceArray) -> Any:
+        if array.source is not None:
+            return array.source
+        as_bytes = self.integers_at(array.address, array.nbytes, 1)  # The array came from `array_at`.
+        return as_bytes.view(getattr(torch, array.dtype.name)).view(array.shape)
+
+    def packed_copy(self, array: DeviceArray) -> GpuArray:
+        memory = self.allocate(array.nbytes)
+        strides = tuple(stride * array.itemsize for stride in packed_strides(array.shape))
+        result = GpuArray(self, memory.data_ptr(), array.dtype, array.shape, strides, memory)
+        self.copy(result, array)
+        return result
+
+    def copy(self, target: DeviceArray, source: DeviceArray) -> None:
+        copy_array(self, target, source)
 
     def integers_at(self, address: int, count: int, itemsize: int) -> torch.Tensor:
         """A tensor over memory that someone else holds."""
@@ -140,7 +174,7 @@ class Card:
         return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device=self.device)
 
     def upload(self, address: int, array: Array, nbytes: int) -> None:
-        """Copies the memory from the array's first element on. It must not change before `synchronise`."""
+        """Copies the memory from the array's first element on. It must not change before `synchronize`."""
         with self._context as cuda:
             cuda.cuMemcpyHtoDAsync_v2(address, array.ctypes.data, nbytes, self.current_stream())
 
@@ -148,7 +182,7 @@ class Card:
         """Fills the memory from the array's first element on, and waits for that."""
         with self._context as cuda:
             cuda.cuMemcpyDtoHAsync_v2(array.ctypes.data, address, nbytes, self.current_stream())
-        self.synchronise()
+        self.synchronize()
 
     def new_alarm(self) -> ctypes.c_int32:
         """A zero in host memory that kernels can write. It is never reused, since a kernel may outlive its operator."""
@@ -175,7 +209,7 @@ class Card:
     def is_capturing(self) -> bool:
         return self._context.is_capturing(self.current_stream())
 
-    def synchronise(self) -> None:
+    def synchronize(self) -> None:
         with self._context as cuda:
             cuda.cuStreamSynchronize(self.current_stream())
 
@@ -194,7 +228,7 @@ class Card:
             self._context.unloader.lasting_streams.add(stream)
 
     def _lasts(self, stream: int) -> bool:
-        """Those of PyTorch's own pool do. It numbers one that it was lent by its handle."""
+        """Whether the stream lives for good, as PyTorch's own do. PyTorch numbers an external one by its handle."""
         if stream in self._cupy_streams:
             return stream != driver.STREAM_PER_THREAD
         current = torch.cuda.current_stream(self.index)
@@ -202,26 +236,27 @@ class Card:
 
     @contextlib.contextmanager
     def aside(self) -> Iterator[None]:
-        """For preparations. They neither wait for the caller's stream nor join its capture, and are done at the end."""
+        """Runs set-up work on a stream of our own, outside the caller's capture, and waits for it at the end."""
         with self._context.outside_capture(), torch.cuda.stream(self._own_stream):
             yield
-            self.synchronise()
+            self.synchronize()
 
-    def ordered(self, arrays: Sequence[GpuArray]) -> contextlib.AbstractContextManager[None]:
+    def ordered(self, arrays: Sequence[DeviceArray]) -> contextlib.AbstractContextManager[None]:
         """Within this, work on the current stream is in order with what the arrays' libraries do before and after."""
-        libraries = [array.library for array in arrays]
-        if libraries.count(Library.TORCH) == len(libraries):
+        owners = libraries_of(arrays)
+        if owners.count(Library.TORCH) == len(owners):
             return contextlib.nullcontext()
-        return self._ordered(arrays, libraries)
+        return self._ordered(arrays, owners)
 
     @contextlib.contextmanager
-    def _ordered(self, arrays: Sequence[GpuArray], libraries: Sequence[Library]) -> Iterator[None]:
+    def _ordered(self, arrays: Sequence[DeviceArray], owners: Sequence[Library]) -> Iterator[None]:
         torch_stream = torch.cuda.current_stream(self.index)
-        stream = self._as_torch_stream(self.cupy_stream()) if Library.CUPY in libraries else torch_stream
-        spans_streams = Library.TORCH in libraries and stream.cuda_stream != torch_stream.cuda_stream
+        stream = self._as_torch_stream(self.cupy_stream()) if Library.CUPY in owners else torch_stream
+        spans_streams = Library.TORCH in owners and stream.cuda_stream != torch_stream.cuda_stream
         if spans_streams:
             stream.wait_stream(torch_stream)
-        capsules = [dlpack.export(a.source, stream.cuda_stream) for a in arrays if a.library is Library.OTHER]
+        foreign = [array for array, owner in zip(arrays, owners, strict=True) if owner is Library.OTHER]
+        capsules = [dlpack.export(array.source, stream.cuda_stream) for array in foreign]
         with torch.cuda.device(self.index), torch.cuda.stream(stream):
             try:
                 yield
@@ -232,7 +267,7 @@ class Card:
                     self._keeper.submit(self._hold, capsules, stream.record_event(torch.cuda.Event(blocking=True)))
 
     def _hold(self, capsules: Sequence[Any], finished: torch.cuda.Event) -> None:
-        """Their library knows nothing of our stream, and would reuse the memory as soon as they were dropped."""
+        """Keeps DLPack capsules until our work ends, since their library would otherwise reuse the memory at once."""
         with self._context:
             finished.synchronize()
 
