@@ -44,7 +44,8 @@ def parameters(kind, spelling):
         required = default in (inspect.Parameter.empty, dataclasses.MISSING)
         return Parameter(name, spelling.annotation(hint), None if required else spelling.default(default))
 
-    positional, keywords = [], []
+    positional = []
+    keywords = []
     hints = typing.get_type_hints(kind.describe)
     for declared in inspect.signature(kind.describe).parameters.values():
         if declared.kind is declared.VAR_KEYWORD:
@@ -67,20 +68,28 @@ def hint_of(kind, field):
 def function_source(kind, spelling):
     positional, keywords = parameters(kind, spelling)
     input_count = len(kind.tensor_names()[0])
-    inputs, attributes = positional[:input_count], positional[input_count:] + keywords
-    listed = ", ".join(tensor.name for tensor in inputs) + "," * (len(inputs) == 1)
+    inputs = positional[:input_count]
+    attributes = positional[input_count:] + keywords
+    listed = ", ".join(tensor.name for tensor in inputs)
+    if len(inputs) == 1:
+        listed += ","
     call = ", ".join([f"ops.{kind.__name__}", f"({listed})", "out", *(f"{a.name}={a.name}" for a in attributes)])
 
     first, *others = outputs = [field for field in kind.fields() if field.kind is Kind.OUTPUT]
-    result_class, result, out, returned = "", "AnyArray", "AnyArray", f"call({call})[0]"
+    result_class = ""
+    result = "AnyArray"
+    out = "AnyArray"
+    returned = f"call({call})[0]"
     if first.count:
-        result, out = "list[AnyArray]", f"{spelling.name('collections.abc', 'Sequence')}[AnyArray | None]"
+        result = "list[AnyArray]"
+        out = f"{spelling.name('collections.abc', 'Sequence')}[AnyArray | None]"
         returned = f"call({call})"
     elif others:
         result = f"{kind.__name__}Result"
-        members = (f"    {field.argument}: AnyArray{' | None' * field.optional}\n" for field in outputs)
+        members = (f"    {field.argument}: AnyArray{' | None' if field.optional else ''}\n" for field in outputs)
         result_class = f"class {result}(NamedTuple):\n" + "".join(members)
-        out, returned = "tuple[AnyArray | None, ...]", f"{result}(*call({call}))"
+        out = "tuple[AnyArray | None, ...]"
+        returned = f"{result}(*call({call}))"
 
     declared = ", ".join(map(str, [*positional, "*", *keywords, Parameter("out", f"{out} | None", "None")]))
     docstring = textwrap.indent(f'"""{inspect.getdoc(kind)}\n"""', "    ")
@@ -89,7 +98,8 @@ def function_source(kind, spelling):
 
 
 def functions_source():
-    spelling, names = Spelling(), sorted(OPERATORS)
+    spelling = Spelling()
+    names = sorted(OPERATORS)
     functions = [function_source(OPERATORS[name], spelling) for name in names]
     lines = sorted(f"from {module} import {name}" for module, name in spelling.imports)
     deferred = [

@@ -17,7 +17,7 @@ NUMBERS = {
     ctypes.c_void_p: "const void *",
     ctypes.c_char_p: "const char *",
 }
-# ctypes has no types of their own for these.
+# The C types of the fields whose ctypes types do not tell them, such as enums.
 FIELD_TYPES = {
     ("DML_BUFFER_TENSOR_DESC", "DataType"): "DML_TENSOR_DATA_TYPE",
     ("DML_BUFFER_TENSOR_DESC", "Flags"): "DML_TENSOR_FLAGS",
@@ -43,7 +43,7 @@ RESULT_NOTES = {
 def enum_source(name, kind):
     prefix = enums.PREFIXES[kind]
     members = "".join(f"    {prefix}{member} = {int(value)},\n" for member, value in kind.__members__.items())
-    flags = f"\nANYDML_FLAGS({name})" * issubclass(kind, enum.Flag)
+    flags = f"\nANYDML_FLAGS({name})" if issubclass(kind, enum.Flag) else ""
     return f"typedef ANYDML_ENUM({name}) {{\n{members}}} {name};{flags}"
 
 
@@ -72,9 +72,8 @@ def layout_source(struct):
 
 def result_source(result):
     value = f"((int){result % 2**32:#010X}u)".replace("0X", "0x") if result else "0"
-    return f"#define ANYDML_{result.name} {value}" + (
-        f" /* {RESULT_NOTES[result]} */" if result in RESULT_NOTES else ""
-    )
+    comment = f" /* {RESULT_NOTES[result]} */" if result in RESULT_NOTES else ""
+    return f"#define ANYDML_{result.name} {value}{comment}"
 
 
 def header_source():

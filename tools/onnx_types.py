@@ -30,7 +30,7 @@ CONSTANT_ATTRIBUTES = "sparse_value, value, value_float, value_floats, value_int
 
 
 def attributes_of(name, schemas):
-    """Those of the converters' keywords, and those that later opsets made into inputs."""
+    """An operator type's attributes: its converters' keywords, and those that later opsets made into inputs."""
     declared = {attribute for schema in schemas.get(name, ()) for attribute in schema.attributes}
     parameters = [p for converter in CONVERTERS[name] for p in converter.signature.parameters.values()]
     names = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY or p.name in declared}

@@ -33,7 +33,7 @@ def short_types(data_types):
         widths = [
             bits for bits in (4, 8, 16, 32, 64) if TensorDataType.__members__.get(f"{prefix}{bits}") in data_types
         ]
-        is_range = len(widths) > 2 and widths[-1] == widths[0] << len(widths) - 1
+        is_range = len(widths) > 2 and widths[-1] == widths[0] * 2 ** (len(widths) - 1)
         words += [f"{letter}{widths[0]}-{widths[-1]}"] if is_range else [f"{letter}{bits}" for bits in widths]
     return " ".join(words)
 

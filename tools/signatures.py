@@ -23,10 +23,11 @@ class Spelling:
         return name
 
     def annotation(self, hint):
-        """Arrays stand where `describe` takes descriptions of them."""
+        """Spells a type hint. Where `describe` takes a TensorDesc, the function takes an array."""
         if hint is DTypeLike:
             return self.name("numpy.typing", "DTypeLike")
-        origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+        origin = typing.get_origin(hint)
+        arguments = typing.get_args(hint)
         if origin in (types.UnionType, typing.Union):
             return self._union(arguments)
         if origin is typing.Annotated:
@@ -54,9 +55,11 @@ class Spelling:
         if isinstance(value, enum.Enum):
             return repr(value.name.lower())
         if isinstance(value, float) and not math.isfinite(value):
-            return "-" * (value < 0) + self.name("math", repr(abs(value)))
+            name = self.name("math", repr(abs(value)))
+            return f"-{name}" if value < 0 else name
         if isinstance(value, tuple):
-            return f"({', '.join(map(self.default, value))}{',' * (len(value) == 1)})"
+            items = ", ".join(map(self.default, value))
+            return f"({items},)" if len(value) == 1 else f"({items})"
         if isinstance(value, type) or dataclasses.is_dataclass(value):
             raise TypeError(f"{value!r} cannot be a default in a generated function: use a string or None.")
         return repr(value)

@@ -47,7 +47,8 @@ def test_each_edge_reads_the_bytes_its_own_way(device):
 def test_a_long_chain_given_backwards():
     count = 1501  # past Python's limit on recursion
     shared = ctypes.pointer(abi.to_struct(negation()))
-    nodes, chain = dict.fromkeys(map(str, range(count))), [(n + 1, 0, n, 0) for n in range(count - 1)]
+    nodes = dict.fromkeys(map(str, range(count)))
+    chain = [(n + 1, 0, n, 0) for n in range(count - 1)]
     graph, _ = abi.graph_from_struct(graph_struct(nodes, [(0, count - 1, 0)], chain, [(0, 0, 0)], 1, lambda _: shared))
     assert f"{count} nodes" in repr(graph)
 
@@ -141,7 +142,7 @@ def test_a_name_may_end_where_memory_does():
 
 
 def test_a_constant_of_more_pages_than_a_pipe_holds_bytes():
-    """Each page is probed through one."""
+    """Each page is probed by writing one of its bytes to a pipe."""
     struct = graph_struct({"big": np.zeros((1 << 28) + (1 << 20), np.uint8)}, [], [], [(0, 0, 0)])
     assert '"big" is a constant' in refusal(struct)
 

@@ -177,7 +177,8 @@ def test_resample_grad_by_hand(device):
 
 
 def test_gru_by_hand(device):
-    sigmoid, tanh = abi.DML_ACTIVATION_SIGMOID_OPERATOR_DESC(), abi.DML_ACTIVATION_TANH_OPERATOR_DESC()
+    sigmoid = abi.DML_ACTIVATION_SIGMOID_OPERATOR_DESC()
+    tanh = abi.DML_ACTIVATION_TANH_OPERATOR_DESC()
     struct = abi.DML_GRU_OPERATOR_DESC(
         InputTensor=tensor(1, 4, 2, 5),
         WeightTensor=tensor(1, 1, 9, 5),

@@ -22,9 +22,9 @@ enum { THREADS = 6, LENGTH = 1 << 18 };
 
 static void *library;
 static anydml_operator *shared;
-static pthread_barrier_t meeting;
+static pthread_barrier_t barrier;
 
-/* Its description is gone by the time it returns. */
+/* The description has gone out of scope by the time the operator runs. */
 static anydml_operator *compile(float alpha) {
     UINT size = LENGTH;
     DML_BUFFER_TENSOR_DESC buffer = {DML_TENSOR_DATA_TYPE_FLOAT32, 0, 1, &size, NULL, 4 * LENGTH, 0};
@@ -54,9 +54,9 @@ static void *start_at_once(void *number) {
     feenableexcept(FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW);
 #endif
     volatile float three = 3, third = -1 / three;
-    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&barrier);
     anydml_operator *op = compile(alpha);
-    for (int turn = 0; turn < 20; turn++) run(op, alpha);
+    for (int iteration = 0; iteration < 20; iteration++) run(op, alpha);
     assert(!*CALL(anydml_last_error)());
     assert(CALL(anydml_dispatch)(op, NULL, 0, NULL, 0) == ANYDML_E_INVALIDARG);
     assert(strstr(CALL(anydml_last_error)(), "inputs has count 0"));
@@ -67,8 +67,8 @@ static void *start_at_once(void *number) {
 
 static void *hold_the_gil(void *unused) {
     int state = ((int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Ensure"))();
-    pthread_barrier_wait(&meeting);
-    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&barrier);
+    pthread_barrier_wait(&barrier);
     ((void (*)(int))dlsym(RTLD_DEFAULT, "PyGILState_Release"))(state);
     return unused;
 }
@@ -89,7 +89,7 @@ int main(int argc, char **argv) {
     pthread_attr_t small;
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, 64 << 10);
-    pthread_barrier_init(&meeting, NULL, THREADS);
+    pthread_barrier_init(&barrier, NULL, THREADS);
     for (size_t n = 0; n < THREADS; n++) assert(!pthread_create(&threads[n], &small, start_at_once, (void *)n));
     for (size_t n = 0; n < THREADS; n++) pthread_join(threads[n], NULL);
     assert(signal(SIGINT, SIG_DFL) == SIG_DFL && signal(SIGPIPE, SIG_DFL) == SIG_DFL);
@@ -99,11 +99,11 @@ int main(int argc, char **argv) {
     dlclose(library);
     assert((library = dlopen(argv[1], RTLD_NOW | RTLD_NOLOAD)));
 
-    pthread_barrier_init(&meeting, NULL, 2);
+    pthread_barrier_init(&barrier, NULL, 2);
     pthread_create(threads, NULL, hold_the_gil, NULL);
-    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&barrier);
     run(shared, 4);
-    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&barrier);
     pthread_join(threads[0], NULL);
 
     int status;

@@ -164,9 +164,10 @@ def test_an_operator_that_owns_nothing_may_be_initialised_with_nothing(library):
     ids=["in place", "transposed", "padded", "interleaved"],
 )
 def test_buffers_are_judged_as_python_judges_them(library, source, target, strict):
-    """At every distance and for sizes round the limit. Each comes twice, since the library remembers distances."""
+    """Tries every distance, and sizes near the limit. Each is tried twice, since the library remembers distances."""
     desc, memory = doubling(source, target), aligned(512, np.uint8)
-    op, peer = library.compile(desc, options=STRICT * strict or None), dml.Device("cpu", strict=strict).compile(desc)
+    op = library.compile(desc, options=STRICT if strict else None)
+    peer = dml.Device("cpu", strict=strict).compile(desc)
     placements = [(128, 80, start, 80) for start in range(48, 210, 2)] + [(144, 80, 256, 80)]
     for size in 0, 5, 6, 19, 20, 23, 24, 67, 68:
         placements += (0, size, 256, 80), (0, 80, 256, size)
@@ -188,7 +189,8 @@ def test_buffers_are_judged_as_python_judges_them(library, source, target, stric
 
 
 def test_python_sees_interleaved_tensors_once_and_those_in_place_never(library, python_dispatches):
-    op, x = library.compile(doubling(*[TensorDesc("float32", (3,), (2,))] * 2)), np.ones(6, "f")
+    op = library.compile(doubling(*[TensorDesc("float32", (3,), (2,))] * 2))
+    x = np.ones(6, "f")
     library.dispatch(op, [x], [x])
     assert x.tolist() == [2, 1] * 3 and not python_dispatches
     for _ in range(3):
@@ -198,7 +200,9 @@ def test_python_sees_interleaved_tensors_once_and_those_in_place_never(library, 
 
 def test_bad_slots_are_refused_and_nothing_is_written(library, device):
     desc = dataclasses.replace(example(ops.Gru), BiasTensor=None)
-    op, inputs, (y, z) = library.compile(desc, device.name), slots(desc, arrays_for(desc)), np.zeros((2, 99), "f")
+    op = library.compile(desc, device.name)
+    inputs = slots(desc, arrays_for(desc))
+    (y, z) = np.zeros((2, 99), "f")
     for arguments, words in [
         ((inputs[:5], [y, z]), "GRU: inputs has count 5; expected 6.\nThe slots are InputTensor, WeightTensor,"),
         ((inputs, [y, z, None]), "outputs has count 3; expected 2"),
@@ -285,10 +289,12 @@ def test_other_failures_have_their_own_results(library, monkeypatch):
 
 
 def test_scratch_memory_that_cannot_be_had(library):
-    """Its input is one number, repeated for every step of every row."""
-    steps, weight = TensorDesc("float32", (2**31, 2**13, 1), (0, 0, 0)), TensorDesc("float32", (3, 1))
+    """The GRU's input is one number, repeated for every step of every row."""
+    steps = TensorDesc("float32", (2**31, 2**13, 1), (0, 0, 0))
+    weight = TensorDesc("float32", (3, 1))
     desc, _ = ops.Gru.describe(steps, weight, weight, linear_before_reset=True)
-    op, x = library.compile(dataclasses.replace(desc, OutputSequenceTensor=None)), np.ones(3, "f")
+    op = library.compile(dataclasses.replace(desc, OutputSequenceTensor=None))
+    x = np.ones(3, "f")
     with refused("bytes of scratch", E_OUTOFMEMORY):
         library.dispatch(op, [x, x, x, None, None, None], [None, np.ones(2**13, "f")])
 
@@ -305,7 +311,8 @@ def test_each_thread_has_its_own_message(library):
 
 def test_threads_share_an_operator(library, rng):
     desc, inputs = make_case(rng, (30, 8, 32, 64))
-    op, cases = library.compile(desc), [inputs | {"InputTensor": inputs["InputTensor"] / n} for n in range(1, 21)]
+    op = library.compile(desc)
+    cases = [inputs | {"InputTensor": inputs["InputTensor"] / n} for n in range(1, 21)]
     expected = [results_of(library, op, desc, case) for case in cases]
     with ThreadPoolExecutor(len(cases)) as pool:
         actual = list(pool.map(lambda case: results_of(library, op, desc, case), 5 * cases))

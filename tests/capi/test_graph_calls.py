@@ -16,7 +16,7 @@ STRICT = [16, 0, 1, 0]  # the words of anydml_options
 
 
 def compiled(library, parts, device="cpu", options=None):
-    """Its operators are destroyed before it runs."""
+    """Compiles a graph and destroys its nodes' operators, which it must not need in order to run."""
     created = []
 
     def create(desc):
@@ -76,7 +76,9 @@ def test_owned_inputs_come_at_initialisation(library, arrays, options, python_di
 
 
 def test_wrong_buffers_are_refused(library, arrays):
-    op, (x, w), y = compiled(library, layer()), arrays, np.zeros(8, np.float32)
+    op = compiled(library, layer())
+    (x, w) = arrays
+    y = np.zeros(8, np.float32)
     assert "GRAPH: input1 has a buffer of byte size 24" in refusal(results, library, op, [x, x])
     assert "GRAPH: input0 is not bound" in refusal(results, library, op, [None, w])
     assert "The slots are input0, input1." in refusal(results, library, op, [x])

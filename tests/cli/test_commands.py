@@ -168,7 +168,8 @@ def test_timing_statistics():
     [(2, "0"), (2.5, "0.5 in Out at (2,), where the reference device gives 2"), (np.nan, "inf in Out at (2,)")],
 )
 def test_verifying_finds_the_largest_error_and_skips_gaps(last, text):
-    actual, expected = np.float32([np.nan, 7, np.inf, 7, last]), np.float32([np.nan, 0, np.inf, 0, 2])
+    actual = np.float32([np.nan, 7, np.inf, 7, last])
+    expected = np.float32([np.nan, 0, np.inf, 0, 2])
     outputs = {"Out": dml.TensorDesc("float32", (3,), (2,))}
     difference = largest_difference(outputs, {"Out": actual.data}, {"Out": expected.data})
     assert str(difference).startswith(f"largest error {text}") and (difference.error == 0) == (last == 2)

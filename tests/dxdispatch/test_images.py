@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.models import error_places, floats, printed, resource_model
+from tests.support.models import error_locations, floats, printed, resource_model
 
 Image = pytest.importorskip("PIL.Image")
 
@@ -52,7 +52,7 @@ def test_images_as_programs_save_them(anydml, save):
 
 
 def save_png_of_16_bits(pixels, **chunks):
-    """Pillow cannot write one in colour. Each row is stored as its difference from the one above."""
+    """Pillow cannot write a 16-bit PNG file in colour. Each row is stored as its difference from the one above."""
     height, width, samples = pixels.shape
     rows = np.diff(pixels.astype(">u2").view(np.uint8).reshape(height, -1), axis=0, prepend=np.uint8(0))
     header = struct.pack(">IIBBBBB", width, height, 16, {1: 0, 2: 4, 3: 2, 4: 6}[samples], 0, 0, 0)
@@ -120,14 +120,14 @@ def test_bad_images(anydml, resource, field, message):
     Path("in.EXR").write_bytes(bytes(24))
     Path("cut.png").write_bytes(Path("in.png").read_bytes()[:45])
     result = anydml("check", resource_model(resource))
-    assert error_places(result) == [f"resources.r.{field}"]
+    assert error_locations(result) == [f"resources.r.{field}"]
     assert message in result.output
 
 
 def test_an_image_of_too_many_pixels_is_not_decoded(anydml, monkeypatch):
     Image.fromarray(PIXELS).save("in.png")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1)
-    assert error_places(anydml("run", resource_model(from_image()))) == ["resources.r.initialValues.sourcePath"]
+    assert error_locations(anydml("run", resource_model(from_image()))) == ["resources.r.initialValues.sourcePath"]
 
 
 def test_a_file_with_another_suffix_is_raw_and_says_so(anydml):
@@ -158,7 +158,9 @@ def test_written_values_are_clamped_and_truncated(anydml, dimensions, pixels):
     "suffix", [".jpeg", ".JPEG", ".jfif", ".Bmp", ".gif", ".tif", ".tiff", ".webp", ".pnm", ".tga"]
 )
 def test_each_suffix_is_written_and_read_as_its_format(anydml, suffix, channels):
-    name, values, sizes = "out" + suffix, [0.2, 0.4, 0.8, 1][:channels], [1, channels, 1, 1]
+    name = "out" + suffix
+    values = [0.2, 0.4, 0.8, 1][:channels]
+    sizes = [1, channels, 1, 1]
     assert anydml("run", writing(values, name, sizes)).exit_code == 0
     with Image.open(name) as image:
         assert image.format == Image.registered_extensions()[suffix.lower()]
@@ -183,7 +185,7 @@ def test_a_jpeg_file_drops_alpha(anydml):
     ],
 )
 def test_what_cannot_be_an_image(anydml, model, field):
-    assert error_places(anydml("run", model)) == [f"commands[0].{field}"]
+    assert error_locations(anydml("run", model)) == [f"commands[0].{field}"]
 
 
 def test_without_pillow_the_extra_is_named(anydml, monkeypatch):

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from anydml.dxdispatch import document
-from tests.support.models import error_places, floats, printed, resource_model
+from tests.support.models import error_locations, floats, printed, resource_model
 
 TENSOR = {"DataType": "FLOAT32", "Sizes": [4]}
 
@@ -172,7 +172,7 @@ def test_bad_resources(anydml, resource, field, message):
     np.save("pickled.npy", np.array([{}]))
     Path("cut.npy").write_bytes(Path("doubles.npy").read_bytes()[:-1])
     result = anydml("run", resource_model(resource))
-    assert error_places(result) == [f"resources.r.{field}"]
+    assert error_locations(result) == [f"resources.r.{field}"]
     assert message in result.stderr
 
 
@@ -192,14 +192,14 @@ def test_paths_as_windows_takes_them(anydml):
 
 
 def test_a_deferred_resource_may_be_declared_but_not_used(anydml):
-    assert error_places(anydml("run", resource_model({"initialValues": "deferred"}))) == ["commands[0].resource"]
+    assert error_locations(anydml("run", resource_model({"initialValues": "deferred"}))) == ["commands[0].resource"]
 
 
 def test_huge_resources_are_checked_without_memory_and_not_run(anydml):
     huge = floats({"value": 1, "valueCount": 2**32})
     model = {"resources": {f"r{i}": huge for i in range(1000)}, "dispatchables": {}, "commands": []}
     assert anydml("check", model).exit_code == 0
-    assert error_places(anydml("run", model)) == ["resources"]
+    assert error_locations(anydml("run", model)) == ["resources"]
 
 
 # Dispatching
@@ -237,7 +237,7 @@ def test_an_array_of_tensors_takes_an_array_of_bindings(anydml):
     ids=["too few", "unknown", "overlapping"],
 )
 def test_a_wrong_array_of_bindings(anydml, outputs, field):
-    assert error_places(anydml("check", split_model(*outputs))) == [f"commands[0].bindings.{field}"]
+    assert error_locations(anydml("check", split_model(*outputs))) == [f"commands[0].bindings.{field}"]
 
 
 def test_an_owned_input_is_read_once(anydml):
@@ -256,7 +256,7 @@ def test_nothing_is_reset_between_iterations_and_verifying_changes_nothing(anydm
 def test_the_whole_model_is_validated_before_any_command_runs(anydml):
     overlapping = dispatch(InputTensor="x", OutputTensor={"name": "x", "elementOffset": 1})
     result = anydml("run", leaky_model({"type": "writeFile", "resource": "x", "targetPath": "x.dat"}, overlapping))
-    assert error_places(result) == ["commands[1].bindings.OutputTensor"]
+    assert error_locations(result) == ["commands[1].bindings.OutputTensor"]
     assert 'ACTIVATION_LEAKY_RELU "leaky": OutputTensor overlaps InputTensor' in result.stderr
     assert not Path("x.dat").exists()
 
@@ -264,7 +264,7 @@ def test_the_whole_model_is_validated_before_any_command_runs(anydml):
 @pytest.mark.parametrize("kind", ["hlsl", "HLSL"])
 def test_other_dispatchables_are_refused_by_name(anydml, kind):
     result = anydml("run", leaky_model(type=kind))
-    assert error_places(result) == ["dispatchables.leaky.type"]
+    assert error_locations(result) == ["dispatchables.leaky.type"]
     assert f'"{kind}"; expected a DirectML operator' in result.stderr
 
 
@@ -282,7 +282,7 @@ def test_check_reports_everything_at_once(anydml):
     model["dispatchables"]["wide"] = {"type": "ACTIVATION_RELU", "InputTensor": {**TENSOR, "DataType": "FLOAT64"}}
     model["dispatchables"]["bare"] = {"type": "ACTIVATION_LINEAR", "desc": {}}
     result = anydml("check", model)
-    assert error_places(result) == [
+    assert error_locations(result) == [
         "dispatchables.wide.InputTensor",
         "dispatchables.wide.OutputTensor",
         "dispatchables.bare.desc.Alpha",
@@ -299,7 +299,7 @@ def test_check_reports_everything_at_once(anydml):
 
 
 @pytest.mark.parametrize(
-    ("model", "place"),
+    ("model", "field"),
     [
         (leaky_model(dispatch(InputTensor={"name": "x", "elementOffset": 1}, OutputTensor="y")), "InputTensor"),
         (leaky_model(input={**TENSOR, "TotalTensorSizeInBytes": 64}), "InputTensor"),
@@ -314,20 +314,20 @@ def test_check_reports_everything_at_once(anydml):
     ],
     ids=["alignment", "total size", "constant not owned", "overlap of padding"],
 )
-def test_what_only_directml_refuses(anydml, model, place):
+def test_what_only_directml_refuses(anydml, model, field):
     assert anydml("run", model).exit_code == 0
     for result in anydml("check", model), anydml("run", model, "-d"):
-        assert [found.split(".bindings.")[1] for found in error_places(result)] == [place]
+        assert [found.split(".bindings.")[1] for found in error_locations(result)] == [field]
 
 
 def test_an_owned_input_is_bound_by_the_dispatchable_alone(anydml):
     result = anydml("check", leaky_model(input={**TENSOR, "Flags": ["OWNED_BY_DML"]}))
-    assert error_places(result) == ["dispatchables.leaky.bindings.InputTensor", "commands[0].bindings.InputTensor"]
+    assert error_locations(result) == ["dispatchables.leaky.bindings.InputTensor", "commands[0].bindings.InputTensor"]
 
 
-def places_in(value, path=()):
+def paths_in(value, path=()):
     keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    return [place for key in keys for place in [(*path, key), *places_in(value[key], (*path, key))]]
+    return [found for key in keys for found in [(*path, key), *paths_in(value[key], (*path, key))]]
 
 
 SAMPLE = leaky_model(
@@ -341,14 +341,14 @@ ODD_VALUES = [None, True, -1, 0, 2**64, 1.5, "", "x", "\0", "/", "a" * 5000, [],
 
 
 @settings(derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.sampled_from(places_in(SAMPLE)), st.sampled_from(ODD_VALUES))
-def test_any_value_in_any_place_runs_or_is_reported(anydml, place, value):
+@given(st.sampled_from(paths_in(SAMPLE)), st.sampled_from(ODD_VALUES))
+def test_any_value_at_any_path_runs_or_is_reported(anydml, path, value):
     model = parent = copy.deepcopy(SAMPLE)
-    for key in place[:-1]:
+    for key in path[:-1]:
         parent = parent[key]
-    parent[place[-1]] = value
+    parent[path[-1]] = value
     for result in anydml("check", model), anydml("run", model, "-a", "reference"):
-        assert result.exit_code == (": error: " in result.output)
+        assert result.exit_code == (1 if ": error: " in result.output else 0)
 
 
 # writeFile
@@ -373,7 +373,7 @@ def test_writing_stays_in_the_output_folder(anydml, tmp_path, target):
     Path("out/linked").symlink_to(tmp_path)
     Path("out/link.bin").symlink_to(tmp_path / "r.bin")
     model = writing(target.format(parent=tmp_path))
-    assert error_places(anydml("run", model, "--output_path", "out")) == ["commands[0].targetPath"]
+    assert error_locations(anydml("run", model, "--output_path", "out")) == ["commands[0].targetPath"]
     assert not Path("r.bin").exists()
     assert anydml("run", model, "--output_path", "out", "--write_anywhere").exit_code == 0
     assert Path("r.bin").stat().st_size == 8
@@ -384,7 +384,7 @@ def test_writing_stays_in_the_output_folder(anydml, tmp_path, target):
     [(writing("r.png"), "dimensions"), (writing("."), "targetPath"), (writing("r.npy", dimensions=[5]), "dimensions")],
 )
 def test_bad_targets(anydml, model, field):
-    assert error_places(anydml("run", model)) == [f"commands[0].{field}"]
+    assert error_locations(anydml("run", model)) == [f"commands[0].{field}"]
 
 
 def test_a_failed_write_keeps_the_old_file_and_the_run_carries_on(anydml, monkeypatch):
@@ -396,7 +396,7 @@ def test_a_failed_write_keeps_the_old_file_and_the_run_carries_on(anydml, monkey
     model["commands"].append({"type": "print", "resource": "r"})
     monkeypatch.setattr(os, "fsync", full_disk)
     result = anydml("run", model)
-    assert error_places(result) == ["commands[0].targetPath"]
+    assert error_locations(result) == ["commands[0].targetPath"]
     assert "No space left" in result.stderr and "Resource 'r': 1, 2, 3" in result.stdout
     assert Path("r.bin").read_text() == "old"
     assert sorted(path.name for path in Path().iterdir()) == ["model.json", "r.bin"]

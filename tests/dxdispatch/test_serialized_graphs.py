@@ -1,6 +1,5 @@
 """Serialized graphs, through the commands that read them."""
 
-import contextlib
 import dataclasses
 import os
 from pathlib import Path
@@ -15,7 +14,7 @@ from anydml.schema.fields import Kind
 from anydml.schema.operator import OPERATORS
 from tests.support.filled import filled
 from tests.support.graph_structs import BIAS, layer, layer_results
-from tests.support.models import error_places, floats, printed
+from tests.support.models import error_locations, floats, printed
 from tests.support.serialized import Writer, serialize
 
 X, W = np.float32([1, -2, 3, 4, 0, -1]), np.arange(-5, 7, dtype=np.float32)
@@ -36,7 +35,7 @@ def graph_file(outputs=("h", "é"), **changes):
 
 
 def model(data=None, bindings=None, **keys):
-    """Writes its files in the working directory."""
+    """The model's JSON. The graph's files are written in the working directory."""
     Path("net").mkdir(exist_ok=True)
     Path("net/graph.bin").write_bytes(graph_file() if data is None else data)
     W.tofile("net/w.bin")
@@ -61,14 +60,14 @@ def test_an_input_may_be_spare_or_bound_by_the_dispatchable(anydml):
     contents = model(bindings={"spare": "a", "h": "a", "é": "b"}, type="DMLSERIALIZEDGRAPH")
     contents["dispatchables"]["g"]["bindings"] = {"/in[0]": "x"}
     assert printed(anydml("run", contents)) == EXPECTED
-    assert error_places(anydml("check", contents)) == ["dispatchables.g.bindings./in[0]"]
+    assert error_locations(anydml("check", contents)) == ["dispatchables.g.bindings./in[0]"]
 
 
 def test_check_gives_the_feature_level_and_loads_no_weights(anydml, monkeypatch):
     contents = model()
     monkeypatch.setattr(np, "fromfile", None)
     assert "'g': GRAPH, since feature level 6.2\nmodel.json: 0 errors, 0 warnings" in anydml("check", contents).stdout
-    assert error_places(anydml("check", contents, "--dml_feature_level", "6.1")) == ["dispatchables.g.type"]
+    assert error_locations(anydml("check", contents, "--dml_feature_level", "6.1")) == ["dispatchables.g.type"]
     assert "since feature level 2.1" in anydml("check", model(graph_file(bias=("w", [], ["bias:0"])))).stdout
 
 
@@ -78,7 +77,7 @@ def test_check_names_every_node_that_directml_would_refuse(anydml):
     contents = model(graph_file(first=(relu, ["sum"], ["unused"]), second=(relu, ["sum"], ["unused"])))
     assert printed(anydml("run", contents)) == EXPECTED
     result = anydml("check", contents)
-    assert set(error_places(result)) == {"dispatchables.g.sourcePath"}
+    assert set(error_locations(result)) == {"dispatchables.g.sourcePath"}
     assert all(f'RELU "{name}": InputTensor has type FLOAT64' in result.stdout for name in ("first", "second"))
 
 
@@ -92,7 +91,7 @@ def test_every_operator_is_read(tmp_path, optional):
     nodes = {desc.type_name: (desc, edges(desc, Kind.INPUT, "x"), edges(desc, Kind.OUTPUT, "y")) for desc in descs}
     (path := tmp_path / "graph.bin").write_bytes(serialize(nodes, ["x"], ["y"]))
     for node, desc in zip(read_graph(path).nodes, descs, strict=True):
-        kept = {"Flags": "NONE", "GuaranteedBaseOffsetAlignment": 0}  # the format has no place for these
+        kept = {"Flags": "NONE", "GuaranteedBaseOffsetAlignment": 0}  # the format has no field for these
         assert node.desc == with_tensors(desc, {n: dataclasses.replace(t, **kept) for n, t in desc.tensors().items()})
 
 
@@ -122,7 +121,7 @@ def test_every_operator_is_read(tmp_path, optional):
 def test_a_wrong_graph(anydml, changes, message):
     for command in "run", "check":
         result = anydml(command, model(graph_file(**changes)))
-        assert error_places(result) == ["dispatchables.g.sourcePath"] and message in result.output
+        assert error_locations(result) == ["dispatchables.g.sourcePath"] and message in result.output
 
 
 @pytest.mark.parametrize(
@@ -157,13 +156,15 @@ def test_what_is_no_graph(anydml, data):
 
 def test_damage_anywhere_is_a_refusal_or_harmless(tmp_path, rng):
     W.tofile(tmp_path / "w.bin")
-    whole, path, refused = graph_file(), tmp_path / "graph.bin", 0
-    for place in rng.integers(len(whole), size=300):
-        path.write_bytes(whole[:place] + rng.bytes(1) + whole[place + 1 :])
-        refused += 1
-        with contextlib.suppress(dml.ValidationError):
+    whole = graph_file()
+    path = tmp_path / "graph.bin"
+    refused = 0
+    for offset in rng.integers(len(whole), size=300):
+        path.write_bytes(whole[:offset] + rng.bytes(1) + whole[offset + 1 :])
+        try:
             read_graph(path).build()
-            refused -= 1
+        except dml.ValidationError:
+            refused += 1
     assert 100 < refused < 300
 
 

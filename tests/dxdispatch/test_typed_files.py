@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from anydml import TensorDesc, ops
-from tests.support.models import error_places, floats, printed, resource_model
+from tests.support.models import error_locations, floats, printed, resource_model
 from tests.support.serialized import serialize
 
 ZEROS = {"value": 0, "valueCount": 4}
@@ -41,36 +41,41 @@ def test_a_file_of_another_type_is_neither_read_nor_written(anydml, command, dty
     typed, inline = saved(np.ones(16, dtype)), floats(ZEROS)
     constant = identity().to_json() | {"bindings": {"InputTensor": "x"}}
     constant["desc"]["InputTensor"]["Flags"] = "OWNED_BY_DML"
-    for place, model in {
+    for location, model in {
         "commands[0].bindings.InputTensor": copying(typed, InputTensor={"name": "x", "elementOffset": 0}),
         "commands[0].bindings.OutputTensor": copying(inline, typed),
         "dispatchables.d.bindings.InputTensor": copying(typed, dispatchable=constant, InputTensor=None),
     }.items():
         result = anydml(command, model)
-        assert error_places(result) == [place] and "expected FLOAT32" in result.output and "astype" in result.output
+        assert (
+            error_locations(result) == [location] and "expected FLOAT32" in result.output and "astype" in result.output
+        )
 
 
-@pytest.mark.parametrize(("second", "places"), [("FLOAT32", []), ("INT32", ["commands[0].bindings.InputTensor"])])
-def test_every_node_of_a_graph_must_read_the_files_type(anydml, second, places):
+@pytest.mark.parametrize(("second", "locations"), [("FLOAT32", []), ("INT32", ["commands[0].bindings.InputTensor"])])
+def test_every_node_of_a_graph_must_read_the_files_type(anydml, second, locations):
     nodes = {"a": (identity(), ["InputTensor"], ["OutputTensor"]), "b": (identity(second), ["InputTensor"], ["z"])}
     Path("graph.bin").write_bytes(serialize(nodes, ["InputTensor"], ["OutputTensor"]))
     graph = {"type": "dmlSerializedGraph", "sourcePath": "graph.bin"}
     result = anydml("run", copying(saved(np.float32([1, 2, 3, 4])), dispatchable=graph))
-    assert (error_places(result) == places) if places else (printed(result) == ["1, 2, 3, 4"])
+    assert (error_locations(result) == locations) if locations else (printed(result) == ["1, 2, 3, 4"])
 
 
 def test_an_image_is_not_read_as_another_type(anydml):
     pytest.importorskip("PIL.Image").new("L", (2, 2)).save("x.png")
     image = floats({"sourcePath": "x.png"}, resampleSize=[1, 1, 2, 2])
-    assert error_places(anydml("run", copying(image, data_type="FLOAT16"))) == ["commands[0].bindings.InputTensor"]
+    assert error_locations(anydml("run", copying(image, data_type="FLOAT16"))) == ["commands[0].bindings.InputTensor"]
 
 
 def test_no_offset_may_fall_inside_an_element(anydml):
-    x, binding = np.arange(5, dtype=np.float32), {"name": "x", "elementOffset": 2, "elementSizeInBytes": 1}
-    assert error_places(anydml("run", copying(saved(x), InputTensor=binding))) == ["commands[0].bindings.InputTensor"]
+    x = np.arange(5, dtype=np.float32)
+    binding = {"name": "x", "elementOffset": 2, "elementSizeInBytes": 1}
+    assert error_locations(anydml("run", copying(saved(x), InputTensor=binding))) == [
+        "commands[0].bindings.InputTensor"
+    ]
     assert printed(anydml("run", copying(saved(x), InputTensor=binding | {"elementOffset": 4}))) == ["1, 2, 3, 4"]
     shifted = saved(x, sizeInBytes=32, initialValuesOffsetInBytes=2)
-    assert error_places(anydml("run", copying(shifted))) == ["resources.x.initialValuesOffsetInBytes"]
+    assert error_locations(anydml("run", copying(shifted))) == ["resources.x.initialValuesOffsetInBytes"]
 
 
 def test_bytes_and_inline_values_are_any_type(anydml):
@@ -105,4 +110,4 @@ def test_a_header_is_never_read_as_numbers(anydml):
         resource_model(floats([1]), "writeFile", targetPath="y.NPZ"),
     ):
         result = anydml("run", model)
-        assert len(error_places(result)) == 1 and "an archive of arrays" in result.output
+        assert len(error_locations(result)) == 1 and "an archive of arrays" in result.output

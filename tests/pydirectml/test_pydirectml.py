@@ -19,7 +19,9 @@ class Script:
     """Gathers the bindings, as PyDirectML's scripts do."""
 
     def __init__(self, rng, device):
-        self.rng, self.device, self.bindings = rng, device, []
+        self.rng = rng
+        self.device = device
+        self.bindings = []
         self.builder = dml.GraphBuilder(device)
 
     def input(self, desc, data):
@@ -55,15 +57,15 @@ def on_each_device(script, device):
 
 def test_a_small_classifier(on_each_device):
     s = on_each_device
-    (x, tx), (w, tw), (b, tb) = s.random(1, 2, 9, 9), s.random(4, 2, 3, 3, flags=OWNED), s.random(1, 4, 1, 1)
+    (x, tx) = s.random(1, 2, 9, 9)
+    (w, tw) = s.random(4, 2, 3, 3, flags=OWNED)
+    (b, tb) = s.random(1, 4, 1, 1)
     y = dml.convolution(x, w, b, start_padding=[1, 0], end_padding=[1, 0], fused_activation=RELU)
     ty = functional.conv2d(tx, tw, tb.ravel(), padding=(1, 0)).relu()
     shift = s.rng.normal(size=4)  # float64, and broadcast by strides, of which the first is arbitrary
     y = dml.add(y, s.input(dml.TensorDesc(F32, [1, 4, 9, 7], [4, 1, 0, 0]), shift))
-    y, ty = (
-        dml.max_pooling(y, [3, 3], [2, 2]).values,
-        functional.max_pool2d(ty + torch.tensor(shift)[:, None, None], 3, 2),
-    )
+    y = dml.max_pooling(y, [3, 3], [2, 2]).values
+    ty = functional.max_pool2d(ty + torch.tensor(shift)[:, None, None], 3, 2)
     matrix, tm = s.random(4, 4, 3, 5, flags=OWNED)
     row = dml.reinterpret(y, F32, [1, 1, 1, 48], [48, 48, 48, 1])
     logits = dml.gemm(row, dml.reinterpret(dml.activation_identity(matrix), F32, [1, 1, 48, 5], None))
@@ -71,7 +73,9 @@ def test_a_small_classifier(on_each_device):
 
 
 def test_convolutions(script):
-    (x, tx), (w, tw), (t, tt) = script.random(1, 4, 5, 5), script.random(4, 2, 2, 2), script.random(4, 3, 3, 3)
+    (x, tx) = script.random(1, 4, 5, 5)
+    (w, tw) = script.random(4, 2, 2, 2)
+    (t, tt) = script.random(4, 3, 3, 3)
     modes = dml.ConvolutionMode.CONVOLUTION, dml.ConvolutionDirection.FORWARD
     backward = {"direction": dml.ConvolutionDirection.BACKWARD, "strides": [2, 2]}
     script.check(
@@ -113,10 +117,10 @@ def test_normalisations(script):
 def test_windows_and_movement(script):
     (x, tx), linear = script.random(1, 2, 4, 5), dml.InterpolationMode.LINEAR
     pooled = dml.max_pooling(x, [2, 2], dilations=[1, 2], output_indices=True)
-    values, places = functional.max_pool2d(tx, 2, 1, dilation=(1, 2), return_indices=True)
+    values, indices = functional.max_pool2d(tx, 2, 1, dilation=(1, 2), return_indices=True)
     script.check(
         (pooled.values, values),
-        (pooled.indices, places + torch.tensor([0, 20])[:, None, None]),
+        (pooled.indices, indices + torch.tensor([0, 20])[:, None, None]),
         (
             dml.average_pooling(x, [1, 2], [3, 3], [1, 1], [1, 1], 0),
             functional.avg_pool2d(tx, 3, (1, 2), 1, count_include_pad=False),
@@ -148,7 +152,9 @@ def test_arithmetic(script):
 
 
 def test_gru_is_pytorchs_by_default(script):
-    (x, tx), (w, tw), (r, tr) = script.random(1, 4, 2, 3), script.random(1, 1, 15, 3), script.random(1, 1, 15, 5)
+    (x, tx) = script.random(1, 4, 2, 3)
+    (w, tw) = script.random(1, 1, 15, 3)
+    (r, tr) = script.random(1, 1, 15, 5)
     layer = torch.nn.GRU(3, 5, bias=False).double().requires_grad_(False)
     for parameter, value in (layer.weight_ih_l0, tw), (layer.weight_hh_l0, tr):
         parameter[:] = value.reshape(3, 5, -1)[[1, 0, 2]].flatten(0, 1)
@@ -248,7 +254,8 @@ def test_tensor_descriptions():
 def test_the_enums_have_directmls_values(catalogue):
     assert (len(dml.OperatorType), len(dml.TensorDataType)) == (97, 12)
     for kind, name in (dml.OperatorType, "DML_OPERATOR_TYPE"), (dml.TensorDataType, "DML_TENSOR_DATA_TYPE"):
-        values, prefix = catalogue["enums"][name]["values"], name.replace("OPERATOR_TYPE", "OPERATOR")
+        values = catalogue["enums"][name]["values"]
+        prefix = name.replace("OPERATOR_TYPE", "OPERATOR")
         assert all(values[f"{prefix}_{member.name}"] == member == getattr(dml, member.name) for member in kind)
     assert all(hasattr(dml, name) for name in dml.__all__)
 

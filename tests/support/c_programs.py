@@ -29,7 +29,7 @@ def build(name, *arguments, source=None):
 
 
 def run_bare(program, *arguments, status=0, **environment):
-    """From the root folder, with no variables but the place of the tests' kernel cache."""
+    """Runs a program from the root folder, with no environment but the path of the tests' kernel cache."""
     environment |= {"ANYDML_CACHE_DIR": os.environ["ANYDML_CACHE_DIR"]}
     result = subprocess.run([program, *arguments], capture_output=True, text=True, cwd="/", env=environment, timeout=90)
     assert result.returncode == status, result.stdout + result.stderr[-3000:]
@@ -41,7 +41,7 @@ class Buffer(ctypes.Structure):
 
 
 class Refusal(Exception):
-    """Its arguments are the result and the message."""
+    """The arguments are the HRESULT and the message."""
 
 
 class Library:

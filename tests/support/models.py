@@ -16,6 +16,6 @@ def printed(result):
     return re.findall(r"^Resource '.*': (.*)$", result.stdout, re.MULTILINE)
 
 
-def error_places(result):
+def error_locations(result):
     assert result.exit_code == 1, result.output
     return re.findall(r"^model\.json:? ?(.*?): error:", result.output, re.MULTILINE)

@@ -12,16 +12,16 @@ def seeded(request):
 
 
 @pytest.fixture
-def place(device, device_name, monkeypatch):
-    """Where a test's tensors go. The reference device and the interpreter stand in for the CPU."""
+def torch_device(device, device_name, monkeypatch):
+    """The PyTorch device for a test's tensors. The reference device and the interpreter stand in for the CPU."""
     if device_name in ("reference", "interpreter"):
         run_host_tensors_on(device, monkeypatch)
     return "cuda" if device_name == "cuda" else "cpu"
 
 
 @pytest.fixture
-def native(device_name):
-    """The same, for tests of PyTorch's machinery, to which a stand-in adds nothing."""
+def native_device(device_name):
+    """The PyTorch device for tests of PyTorch's machinery, which skip the stand-in devices."""
     if device_name not in ("cpu", "cuda"):
         pytest.skip("it does not depend on the kernels")
     return device_name

@@ -19,12 +19,12 @@ WAYS = {
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("is_strided", [False, True])
-def test_the_average_is_that_of_the_batches(native, way, is_strided):
-    norm = anydml.torch.BatchNorm1d(2, momentum=None).to(native)
+def test_the_average_is_that_of_the_batches(native_device, way, is_strided):
+    norm = anydml.torch.BatchNorm1d(2, momentum=None).to(native_device)
     if is_strided:
-        norm.running_mean = torch.zeros(4, device=native)[::2]
+        norm.running_mean = torch.zeros(4, device=native_device)[::2]
     for mean in 0.0, 10.0, 20.0:
-        x = torch.tensor([[mean - 1] * 2, [mean + 1] * 2], device=native, requires_grad=True)
+        x = torch.tensor([[mean - 1] * 2, [mean + 1] * 2], device=native_device, requires_grad=True)
         checkpoint(norm, x, **WAYS[way]).sum().backward()
     assert norm.running_mean.tolist() == pytest.approx([10, 10]) and norm.running_var.tolist() == pytest.approx([2, 2])
 

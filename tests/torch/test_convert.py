@@ -93,7 +93,7 @@ def test_eval_reaches_a_module_that_is_also_held_elsewhere(holder):
 
 
 @pytest.mark.parametrize("holder", ["a list", "a bound method"])
-def test_so_does_it_reach_a_grus_dropout(holder):
+def test_eval_reaches_the_dropout_of_a_gru_that_is_held_elsewhere(holder):
     stock, x = nn.GRU(2, 3, 2, dropout=0.5), torch.randn(4, 5, 2)
     model = convert(HOLDERS[holder](copy.deepcopy(stock)))
     torch.testing.assert_close(model.eval()(x), stock.eval()(x))
@@ -108,14 +108,17 @@ def test_a_reference_from_before_still_changes_the_model():
 
 def test_hooks_carry_over_and_can_still_be_removed():
     stock = nn.LeakyReLU(0.5)
-    handle, ours = stock.register_forward_hook(lambda module, inputs, output: output + 10), convert(stock)
+    handle = stock.register_forward_hook(lambda module, inputs, output: output + 10)
+    ours = convert(stock)
     assert ours(torch.tensor(-2.0)) == 9
     handle.remove()
     assert ours(torch.tensor(-2.0)) == -1
 
 
 def test_a_loading_hook_gets_the_module_that_is_left():
-    model, stock, seen = nn.Sequential(nn.BatchNorm1d(2)), nn.BatchNorm1d(2), []
+    model = nn.Sequential(nn.BatchNorm1d(2))
+    stock = nn.BatchNorm1d(2)
+    seen = []
     model[0].register_load_state_dict_pre_hook(lambda module, *_: seen.append(module))
     stock.register_load_state_dict_pre_hook(lambda module, *_: seen.append(module))
     convert(model), convert(stock)

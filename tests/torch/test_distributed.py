@@ -14,18 +14,18 @@ import anydml.torch
 
 
 def make_model():
-    """Its BatchNorm is frozen, since in training each rank would have its own statistics."""
+    """The model's BatchNorm is frozen, since in training each rank would have its own statistics."""
     torch.manual_seed(0)
     layers = nn.BatchNorm1d(3).eval(), nn.LeakyReLU(), nn.Upsample(scale_factor=2, mode="linear")
     return nn.Sequential(*layers, nn.GRU(8, 5, 2, batch_first=True, bidirectional=True))
 
 
 def train(model, rows):
-    optimiser = torch.optim.SGD(model.parameters(), lr=0.5)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
     for batch in torch.randn(3, 6, 3, 4, generator=torch.Generator().manual_seed(1)):
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         (model(batch[rows])[0] - 0.3).square().mean().backward()
-        optimiser.step()
+        optimizer.step()
 
 
 def torchrun(script, *arguments):

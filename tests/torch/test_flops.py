@@ -12,7 +12,7 @@ from anydml.torch import GRU, convert
 
 
 def counts(run):
-    """Forwards, and backwards."""
+    """The FLOPs of the forward pass, and of the backward pass."""
     with FlopCounterMode(display=False) as counter:
         output, final = run()
         forwards = counter.get_total_flops()
@@ -38,9 +38,10 @@ def test_both_passes_count_as_stock(options, wanted, lengths):
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize("where", ["here", "meta"])
-def test_the_forward_pass_by_its_formula(native, mode, where):
-    device = native if where == "here" else where
-    gru, x = GRU(3, 4, linear_before_reset=False, device=device), torch.ones(5, 2, 3, device=device)
+def test_the_forward_pass_by_its_formula(native_device, mode, where):
+    device = native_device if where == "here" else where
+    gru = GRU(3, 4, linear_before_reset=False, device=device)
+    x = torch.ones(5, 2, 3, device=device)
     with mode(), FlopCounterMode(display=False) as counter:
         gru(x, lengths=[5, 5])
     assert counter.get_total_flops() == 2 * 5 * 2 * 12 * (3 + 4)

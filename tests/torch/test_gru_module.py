@@ -34,9 +34,9 @@ TYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
     ],
     ids=["plain", "two layers both ways", "batch first", "unbatched"],
 )
-def test_it_matches_stock(place, dtype, options, shape, state):
-    inputs = [torch.randn(s).to(place, dtype) for s in filter(None, [shape, state])]
-    assert_like_stock(nn.GRU(5, 20, **options).to(place, dtype), *inputs)
+def test_it_matches_stock(torch_device, dtype, options, shape, state):
+    inputs = [torch.randn(s).to(torch_device, dtype) for s in filter(None, [shape, state])]
+    assert_like_stock(nn.GRU(5, 20, **options).to(torch_device, dtype), *inputs)
 
 
 @pytest.mark.parametrize(
@@ -52,14 +52,16 @@ def test_it_matches_stock(place, dtype, options, shape, state):
     ids=str,
 )
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
-def test_awkward_sizes(place, sizes, dtype):
+def test_awkward_sizes(torch_device, sizes, dtype):
     steps, batch, features, hidden = sizes
-    x, hx = (torch.randn(shape).to(place, dtype) for shape in [(steps, batch, features), (1, batch, hidden)])
-    assert_like_stock(nn.GRU(features, hidden).to(place, dtype), x, hx)
+    x, hx = (torch.randn(shape).to(torch_device, dtype) for shape in [(steps, batch, features), (1, batch, hidden)])
+    assert_like_stock(nn.GRU(features, hidden).to(torch_device, dtype), x, hx)
 
 
-def test_every_size_may_be_one(place):
-    assert_like_stock(nn.GRU(1, 1).to(place, torch.float64), *torch.randn(2, 1, 1, 1).to(place, torch.float64))
+def test_every_size_may_be_one(torch_device):
+    assert_like_stock(
+        nn.GRU(1, 1).to(torch_device, torch.float64), *torch.randn(2, 1, 1, 1).to(torch_device, torch.float64)
+    )
 
 
 def test_it_starts_from_the_same_parameters_and_prints_alike():
@@ -76,30 +78,33 @@ def test_it_starts_from_the_same_parameters_and_prints_alike():
 
 
 @pytest.mark.parametrize("batch_first", [False, True])
-def test_results_lie_in_memory_as_those_of_stock(native, batch_first):
-    stock, x = nn.GRU(3, 4, 2, batch_first=batch_first, bidirectional=True).to(native), torch.randn(5, 6, 3).to(native)
+def test_results_lie_in_memory_as_those_of_stock(native_device, batch_first):
+    stock = nn.GRU(3, 4, 2, batch_first=batch_first, bidirectional=True).to(native_device)
+    x = torch.randn(5, 6, 3).to(native_device)
     assert [y.stride() for y in convert(stock)(x)] == [y.stride() for y in stock(x)]
 
 
 @pytest.mark.parametrize("linear", [True, False])
 @pytest.mark.parametrize("kind", ACTIVATIONS, ids=short_name)
-def test_every_activation_as_either_gate(place, rng, kind, linear):
+def test_every_activation_as_either_gate(torch_device, rng, kind, linear):
     """Each direction has its own pair."""
     own = random_activation(rng, kind, choices=(0.1, 0.3, 0.75))
     activations = [own, ops.ActivationTanh(), ops.ActivationSigmoid(), own]
-    case = gru_case(3, 3, 4, 5, device=place, bidirectional=True, activations=activations, linear_before_reset=linear)
+    case = gru_case(
+        3, 3, 4, 5, device=torch_device, bidirectional=True, activations=activations, linear_before_reset=linear
+    )
     assert_all_close(*gru_and_formula(*case, [3, 1, 2]), torch.float32)
 
 
 @pytest.mark.parametrize("linear", [True, False])
 @pytest.mark.parametrize("activation", [ops.ActivationTanh(), ops.ActivationGelu()], ids=["tanh", "gelu"])
-def test_gradcheck(place, linear, activation):
+def test_gradcheck(torch_device, linear, activation):
     options = {
         "bidirectional": True,
         "linear_before_reset": linear,
         "activations": [ops.ActivationSigmoid(), activation],
     }
-    module, *inputs = gru_case(3, 2, 2, 2, torch.float64, place, **options)
+    module, *inputs = gru_case(3, 2, 2, 2, torch.float64, torch_device, **options)
     names = [name for name, _ in module.named_parameters()]
 
     def run(x, hx, *parameters):
@@ -108,20 +113,20 @@ def test_gradcheck(place, linear, activation):
     assert torch.autograd.gradcheck(run, [t.detach().requires_grad_() for t in (*inputs, *module.parameters())])
 
 
-def test_a_relu_that_rests_at_zero_passes_nothing_back(place):
+def test_a_relu_that_rests_at_zero_passes_nothing_back(torch_device):
     module, x, hx = gru_case(
-        2, 2, 3, 4, device=place, bias=False, activations=[ops.ActivationSigmoid(), ops.ActivationRelu()]
+        2, 2, 3, 4, device=torch_device, bias=False, activations=[ops.ActivationSigmoid(), ops.ActivationRelu()]
     )
     assert_all_close(*gru_and_formula(module, x * 0, hx * 0), torch.float32)
 
 
 @pytest.mark.parametrize("linear", [True, False])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_padding_is_never_read(place, linear, dtype):
+def test_padding_is_never_read(torch_device, linear, dtype):
     lengths = [6, 0, 2, 9, 1, 5, 3]
-    module, x, hx = gru_case(6, 7, 5, 37, dtype, place, bidirectional=True, linear_before_reset=linear)
+    module, x, hx = gru_case(6, 7, 5, 37, dtype, torch_device, bidirectional=True, linear_before_reset=linear)
     is_padding = (torch.arange(6)[:, None] >= torch.tensor(lengths))[..., None]
-    x = x.masked_fill(is_padding.to(place), torch.nan)
+    x = x.masked_fill(is_padding.to(torch_device), torch.nan)
 
     def spoil_gradient(outputs):
         outputs[0].register_hook(lambda gradient: gradient.masked_fill(is_padding.to(gradient.device), torch.nan))
@@ -132,16 +137,20 @@ def test_padding_is_never_read(place, linear, dtype):
     assert_all_close(actual, expected, dtype)
 
 
-def test_lengths_of_any_kind(native):
-    module, x, _ = gru_case(4, 3, 2, 5, device=native)
+def test_lengths_of_any_kind(native_device):
+    module, x, _ = gru_case(4, 3, 2, 5, device=native_device)
     expected = module(x, lengths=[4, 1, 0])
-    for lengths in (4, 1, 0), torch.tensor([2**40, 1, 0]), torch.tensor([4, 1, 0], dtype=torch.uint8, device=native):
+    for lengths in (
+        (4, 1, 0),
+        torch.tensor([2**40, 1, 0]),
+        torch.tensor([4, 1, 0], dtype=torch.uint8, device=native_device),
+    ):
         torch.testing.assert_close(module(x, lengths=lengths), expected, rtol=0, atol=0)
     torch.testing.assert_close(module(x[:, 1], lengths=1)[0], expected[0][:, 1])
 
 
 @pytest.mark.parametrize("lengths", [[5, 3, 3, 1], [2, 5, 1, 4]], ids=["sorted", "unsorted"])
-def test_packed_sequences(place, lengths):
+def test_packed_sequences(torch_device, lengths):
     stock = nn.GRU(3, 6, 2, batch_first=True, bidirectional=True)
     inputs = torch.randn(5, 4, 3), torch.randn(4, 4, 6)
 
@@ -152,7 +161,7 @@ def test_packed_sequences(place, lengths):
 
         return results_of(run, inputs, module.parameters())
 
-    actual = results(convert(copy.deepcopy(stock)).to(place), [x.to(place) for x in inputs])
+    actual = results(convert(copy.deepcopy(stock)).to(torch_device), [x.to(torch_device) for x in inputs])
     assert_all_close(actual, results(stock.double(), in_float64(inputs)), torch.float32)
 
 
@@ -168,31 +177,31 @@ def test_dropout_falls_between_layers_and_only_in_training():
 
 @pytest.mark.parametrize("used", [0, 1], ids=["the sequence", "the final state"])
 @pytest.mark.parametrize("wanted", ["x", "hx", "weight_ih_l0", "weight_hh_l0_reverse", "bias_ih_l0", "bias_hh_l0"])
-def test_one_gradient_of_one_output(place, used, wanted):
+def test_one_gradient_of_one_output(torch_device, used, wanted):
     stock, gradients = nn.GRU(3, 5, bidirectional=True).requires_grad_(False), []
     x, hx = torch.randn(4, 2, 3), torch.randn(2, 2, 5)
-    for module in convert(copy.deepcopy(stock)).to(place), stock.double():
+    for module in convert(copy.deepcopy(stock)).to(torch_device), stock.double():
         tensors = {"x": x.to(module.weight_ih_l0, copy=True), "hx": hx.to(module.weight_ih_l0, copy=True)}
         leaf = (tensors | dict(module.named_parameters()))[wanted].requires_grad_()
         gradients.append(torch.autograd.grad(module(*tensors.values())[used].sum(), leaf))
     assert_all_close(*gradients, torch.float32)
 
 
-def test_a_gradient_that_fades_over_many_steps_keeps_its_accuracy(place):
-    actual, expected = gru_and_formula(*gru_case(30, 2, 3, 24, device=place), weigh=lambda outputs: outputs[1])
+def test_a_gradient_that_fades_over_many_steps_keeps_its_accuracy(torch_device):
+    actual, expected = gru_and_formula(*gru_case(30, 2, 3, 24, device=torch_device), weigh=lambda outputs: outputs[1])
     first_step = [results[1][0] for results in (actual, expected)]
     assert first_step[1].abs().max() < 1e-5
     assert_all_close(first_step[:1], first_step[1:], torch.float32, tolerance=1e-5)
 
 
-def test_the_output_may_be_changed_in_place(native):
-    module, x, _ = gru_case(4, 2, 3, 5, device=native)
+def test_the_output_may_be_changed_in_place(native_device):
+    module, x, _ = gru_case(4, 2, 3, 5, device=native_device)
     changed, copied = (results_of(lambda x, f=f: f(module(x)[0]), [x]) for f in (torch.relu_, torch.relu))
     torch.testing.assert_close(changed, copied, rtol=0, atol=0)
 
 
-def test_weights_are_never_stale(native):
-    stock, x = nn.GRU(3, 5).to(native), torch.randn(4, 2, 3).to(native)
+def test_weights_are_never_stale(native_device):
+    stock, x = nn.GRU(3, 5).to(native_device), torch.randn(4, 2, 3).to(native_device)
     ours = convert(stock)
 
     def step():
@@ -203,7 +212,7 @@ def test_weights_are_never_stale(native):
         step,
         lambda: ours.weight_hh_l0.data.mul_(2),  # which no version counter sees
         lambda: ours.load_state_dict(nn.GRU(3, 5).state_dict()),
-        lambda: setattr(ours, "weight_ih_l0", nn.Parameter(torch.randn(3, 15, device=native).T)),
+        lambda: setattr(ours, "weight_ih_l0", nn.Parameter(torch.randn(3, 15, device=native_device).T)),
     )
     for change in changes:
         before = ours(x)[0]

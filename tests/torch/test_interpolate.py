@@ -21,7 +21,7 @@ def random_arguments(rng, mode, rank):
         options["size"] = [int(rng.integers(1, 3 * size + 2)) for size in sizes]
     else:
         factors = [1, 1.02, 1.5, 1.7, 2, 2.05, 2.7, 3]
-        options["scale_factor"] = [pick(rng, factors + [0.3, 0.5] * (size > 3)) for size in sizes]
+        options["scale_factor"] = [pick(rng, [*factors, 0.3, 0.5] if size > 3 else factors) for size in sizes]
         options["recompute_scale_factor"] = pick(rng, [None, None, True])
     return sizes, options
 
@@ -29,11 +29,11 @@ def random_arguments(rng, mode, rank):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "linear"])
-def test_it_picks_the_pixels_that_pytorch_picks(place, rng, mode, rank, dtype):
+def test_it_picks_the_pixels_that_pytorch_picks(torch_device, rng, mode, rank, dtype):
     """PyTorch's gradient may pick others, so ours is held to be the transpose: <resized x, g> = <x, gradient>."""
-    for _ in range(12 if place == "cpu" else 4):
+    for _ in range(12 if torch_device == "cpu" else 4):
         sizes, options = random_arguments(rng, mode, rank)
-        x = torch.randn(2, pick(rng, [1, 4]), *sizes, dtype=dtype, device=place)
+        x = torch.randn(2, pick(rng, [1, 4]), *sizes, dtype=dtype, device=torch_device)
         x = pick(rng, [x, x.movedim(1, -1).contiguous().movedim(-1, 1)]).requires_grad_()
         actual, expected = interpolate(x, **options), F.interpolate(x, **options)
         assert_all_close([actual], [expected], dtype)
@@ -51,8 +51,8 @@ def test_it_picks_the_pixels_that_pytorch_picks(place, rng, mode, rank, dtype):
     [nn.Upsample(scale_factor=2), nn.Upsample(scale_factor=2, mode="bilinear"), nn.UpsamplingBilinear2d((17, 5))],
     ids=["nearest", "bilinear", "corners"],
 )
-def test_the_module_matches_stock(place, stock, layout, dtype):
-    results = assert_like_stock(stock, torch.randn(2, 5, 9, 11).to(place, dtype, memory_format=layout))
+def test_the_module_matches_stock(torch_device, stock, layout, dtype):
+    results = assert_like_stock(stock, torch.randn(2, 5, 9, 11).to(torch_device, dtype, memory_format=layout))
     assert results[0].is_contiguous(memory_format=layout)
 
 
@@ -67,8 +67,8 @@ def test_the_module_matches_stock(place, stock, layout, dtype):
     ],
     ids=str,
 )
-def test_gradcheck(place, shape, options):
-    x = torch.randn(shape, dtype=torch.float64, device=place, requires_grad=True)
+def test_gradcheck(torch_device, shape, options):
+    x = torch.randn(shape, dtype=torch.float64, device=torch_device, requires_grad=True)
     assert torch.autograd.gradcheck(lambda x: interpolate(x, **options), x)
 
 

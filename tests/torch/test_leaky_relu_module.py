@@ -14,9 +14,10 @@ SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1e-40, -1e-40]
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("slope", [0.01, 0, 3, -0.5])
-def test_it_gives_the_very_values_of_stock(native, dtype, slope):
+def test_it_gives_the_very_values_of_stock(native_device, dtype, slope):
     x = torch.cat([torch.randn(100), torch.tensor(SPECIAL)]).to(dtype)
-    actual, expected = results_of(LeakyReLU(slope), [x.to(native)]), results_of(nn.LeakyReLU(slope), [x])
+    actual = results_of(LeakyReLU(slope), [x.to(native_device)])
+    expected = results_of(nn.LeakyReLU(slope), [x])
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True, check_device=False)
 
 
@@ -31,8 +32,8 @@ VIEWS = {
 
 @pytest.mark.parametrize("inplace", [False, True], ids=["", "in place"])
 @pytest.mark.parametrize("view", VIEWS)
-def test_layouts(native, view, inplace):
-    x, results = torch.randn(2, 3, 4, 5, device=native), []
+def test_layouts(native_device, view, inplace):
+    x, results = torch.randn(2, 3, 4, 5, device=native_device), []
     for module in LeakyReLU(0.1, inplace), nn.LeakyReLU(0.1, inplace):
 
         def run(x, module=module):
@@ -47,14 +48,16 @@ def test_layouts(native, view, inplace):
     assert results[0][0].stride() == results[1][0].stride()
 
 
-def test_a_broadcast_input_and_gradient(place):
-    x = torch.randn(3, 1, device=place, requires_grad=True)
+def test_a_broadcast_input_and_gradient(torch_device):
+    x = torch.randn(3, 1, device=torch_device, requires_grad=True)
     gradients = (torch.autograd.grad(m(x.expand(3, 40)).sum(), x) for m in (LeakyReLU(0.25), nn.LeakyReLU(0.25)))
     torch.testing.assert_close(*gradients)
 
 
-def test_gradcheck(place):
-    assert torch.autograd.gradcheck(LeakyReLU(), torch.randn(9, dtype=torch.float64, device=place, requires_grad=True))
+def test_gradcheck(torch_device):
+    assert torch.autograd.gradcheck(
+        LeakyReLU(), torch.randn(9, dtype=torch.float64, device=torch_device, requires_grad=True)
+    )
 
 
 def test_in_place_with_a_slope_that_changes_signs():

@@ -32,11 +32,11 @@ MODULES = {
 
 
 @pytest.fixture(params=MODULES)
-def case(request, native):
-    """Stock, the same converted, and an input."""
+def case(request, native_device):
+    """A stock module, a converted copy of it, and an input."""
     make, shape = MODULES[request.param]
-    stock = make().to(native)
-    return stock, convert(copy.deepcopy(stock)), torch.randn(shape, device=native)
+    stock = make().to(native_device)
+    return stock, convert(copy.deepcopy(stock)), torch.randn(shape, device=native_device)
 
 
 @pytest.fixture(autouse=True)
@@ -78,9 +78,10 @@ class Recorder(TorchDispatchMode):
         return operator(*arguments, **options or {})
 
 
-def test_opcheck(native):
-    """On the calls that a model really makes, which a dispatch mode sees though plain tensors avoid the dispatcher."""
-    model, x = convert(Network()).to(native), torch.randn(2, 3, 4, 6, device=native)
+def test_opcheck(native_device):
+    """Checks the calls that a model really makes. A dispatch mode sees them, though plain tensors skip dispatch."""
+    model = convert(Network()).to(native_device)
+    x = torch.randn(2, 3, 4, 6, device=native_device)
     with Recorder() as recorder:
         results_of(lambda x: model(x, lengths=[6, 2]), [x], model.parameters())
     calls = dict(recorder.calls)
@@ -94,22 +95,25 @@ def test_opcheck(native):
 
 
 @pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
-def test_it_compiles_to_one_graph(native, backend, dynamic):
+def test_it_compiles_to_one_graph(native_device, backend, dynamic):
     torch.compiler.reset()
-    stock = Network().to(native)
+    stock = Network().to(native_device)
     ours = convert(copy.deepcopy(stock))
     compiled = torch.compile(ours, fullgraph=True, backend=backend, dynamic=dynamic)
-    for number, shape in enumerate([(2, 3, 4, 6), (5, 3, 7, 9)][: 1 + dynamic]):
-        x = torch.randn(shape, device=native)
+    shapes = [(2, 3, 4, 6), (5, 3, 7, 9)] if dynamic else [(2, 3, 4, 6)]
+    for number, shape in enumerate(shapes):
+        x = torch.randn(shape, device=native_device)
         with torch.compiler.set_stance("fail_on_recompile" if number else "default"):
             actual, expected = (results_of(m, [x], m.parameters()) + list(m.buffers()) for m in (compiled, stock))
         assert_all_close(actual, expected, torch.float32, tolerance=2e-5)
 
 
-def test_our_options_compile_too(native):
+def test_our_options_compile_too(native_device):
     torch.compiler.reset()
     module = GRU(3, 4, activations=[ops.ActivationHardSigmoid(), ops.ActivationElu()], linear_before_reset=False)
-    module, x, lengths = module.to(native), torch.randn(5, 2, 3, device=native), torch.tensor([2, 5])
+    module = module.to(native_device)
+    x = torch.randn(5, 2, 3, device=native_device)
+    lengths = torch.tensor([2, 5])
     compiled = torch.compile(module, fullgraph=True, backend="aot_eager")
     results = (results_of(lambda x, m=m: m(x, lengths=lengths), [x], m.parameters()) for m in (compiled, module))
     torch.testing.assert_close(*results, rtol=0, atol=0)
@@ -171,18 +175,18 @@ def test_autocast(case, dtype):
     assert_all_close(ours.buffers(), stock.buffers(), torch.float32)
 
 
-def test_autocast_of_a_float32_sequence(native):
+def test_autocast_of_a_float32_sequence(native_device):
     """cuDNN's GRU takes the lower precision, and the CPU's keeps its input's."""
-    stock, x = nn.GRU(3, 4).to(native), torch.randn(5, 2, 3, device=native)
-    with torch.autocast(native, torch.float16 if native == "cuda" else torch.bfloat16):
+    stock, x = nn.GRU(3, 4).to(native_device), torch.randn(5, 2, 3, device=native_device)
+    with torch.autocast(native_device, torch.float16 if native_device == "cuda" else torch.bfloat16):
         torch.testing.assert_close(convert(stock)(x), stock(x), rtol=0, atol=0.01)
 
 
-def test_deterministic_mode_repeats_its_bits(native):
+def test_deterministic_mode_repeats_its_bits(native_device):
     modules = nn.Sequential(
         Upsample(scale_factor=2.5, mode="bilinear"), BatchNorm2d(8), LeakyReLU(), nn.Flatten(2), GRU(400, 40)
     )
-    modules, x = modules.to(native), torch.randn(40, 8, 8, 8, device=native)
+    modules, x = modules.to(native_device), torch.randn(40, 8, 8, 8, device=native_device)
     torch.use_deterministic_algorithms(True)
     try:
         first, second = (results_of(modules, [x], modules.parameters()) for _ in range(2))
@@ -242,9 +246,10 @@ def test_other_derivatives_are_refused_by_name(case):
         torch.func.grad(lambda x: first_output(ours, x).sum())(x.detach())
 
 
-def test_copies_and_files_are_whole_and_independent(native):
-    model, x = convert(Network()).to(native).eval(), torch.randn(2, 3, 4, 5, device=native)
-    model.gru = GRU(4, 5, activations=[ops.ActivationSigmoid(), ops.ActivationLeakyRelu(Alpha=0.3)]).to(native)
+def test_copies_and_files_are_whole_and_independent(native_device):
+    model = convert(Network()).to(native_device).eval()
+    x = torch.randn(2, 3, 4, 5, device=native_device)
+    model.gru = GRU(4, 5, activations=[ops.ActivationSigmoid(), ops.ActivationLeakyRelu(Alpha=0.3)]).to(native_device)
     expected = model(x)
     torch.save(model, file := io.BytesIO())
     copies = copy.deepcopy(model), torch.load(io.BytesIO(file.getvalue()), weights_only=False)
@@ -261,7 +266,8 @@ def test_a_model_saved_by_the_first_release_opens():
 
 
 def test_results_do_not_depend_on_the_threads():
-    modules, x = nn.Sequential(BatchNorm2d(6), nn.Flatten(2), GRU(100, 150)), torch.randn(50, 6, 10, 10)
+    modules = nn.Sequential(BatchNorm2d(6), nn.Flatten(2), GRU(100, 150))
+    x = torch.randn(50, 6, 10, 10)
     before, results = torch.get_num_threads(), []
     try:
         for threads in 1, 2, 3:

@@ -42,9 +42,11 @@ def test_a_trace_follows_the_sizes_of_its_input(name):
 
 
 @pytest.mark.parametrize("name", ["bilinear", "fractions", "recomputed", "to a size"])
-def test_so_does_an_exported_program(name):
+def test_an_exported_program_follows_the_sizes_of_its_input(name):
     make, example, shape = MODULES[name]
-    stock, x, free = make(), torch.randn(shape), dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
+    stock = make()
+    x = torch.randn(shape)
+    free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
     program = torch.export.export(convert(make()), (torch.randn(example),), dynamic_shapes=(free,))
     torch.testing.assert_close(program.module()(x), stock(x))
 

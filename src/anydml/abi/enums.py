@@ -1,4 +1,4 @@
-"""The C enums and their members. Where anydml has the same member it is the same object, so either serves anywhere."""
+"""The C enums and their members. A member that anydml also has is the same object under both names."""
 
 import enum
 from typing import Any
@@ -22,7 +22,8 @@ DML_OPERATOR_TYPE = _c_enum("DML_OPERATOR_TYPE", _OPERATOR_VALUES)
 DML_GRAPH_EDGE_TYPE = _c_enum("DML_GRAPH_EDGE_TYPE", {"INVALID": 0, "INPUT": 1, "OUTPUT": 2, "INTERMEDIATE": 3})
 DML_GRAPH_NODE_TYPE = _c_enum("DML_GRAPH_NODE_TYPE", {"INVALID": 0, "OPERATOR": 1, "CONSTANT": 2})
 
-_OWN = {
+# The enums that only the C interface has, and then those of anydml.core.enums, by the prefix of their members.
+_C_ONLY = {
     "DML_TENSOR_DATA_TYPE_": DML_TENSOR_DATA_TYPE,
     "DML_TENSOR_TYPE_": DML_TENSOR_TYPE,
     "DML_OPERATOR_": DML_OPERATOR_TYPE,
@@ -32,8 +33,7 @@ _OWN = {
 _DECLARED: list[Any] = [kind for kind in vars(enums).values() if isinstance(kind, enum.EnumType)]
 _SHARED = {c_prefix(kind): kind for kind in _DECLARED if kind is not TensorDataType}
 
-ENUMS = {kind.__name__: kind for kind in _OWN.values()} | {c_name(kind): kind for kind in _SHARED.values()}
-PREFIXES = {kind: prefix for prefix, kind in (_OWN | _SHARED).items()}
-MEMBERS = {prefix + name: member for kind, prefix in PREFIXES.items() for name, member in kind.__members__.items()} | {
-    c_prefix(TensorDataType) + member.name: member for member in DATA_TYPES
-}
+ENUMS = {kind.__name__: kind for kind in _C_ONLY.values()} | {c_name(kind): kind for kind in _SHARED.values()}
+PREFIXES = {kind: prefix for prefix, kind in (_C_ONLY | _SHARED).items()}
+MEMBERS = {prefix + name: member for kind, prefix in PREFIXES.items() for name, member in kind.__members__.items()}
+MEMBERS |= {c_prefix(TensorDataType) + member.name: member for member in DATA_TYPES}

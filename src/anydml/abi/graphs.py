@@ -31,14 +31,14 @@ _EDGE_STRUCTS = {
 
 
 def graph_from_address(address: int) -> tuple[Graph, dict[str, Expression]]:
-    """As `graph_from_struct`, for the DML_GRAPH_DESC at an address."""
+    """Reads the DML_GRAPH_DESC at an address, as `graph_from_struct` does."""
     return graph_from_struct(copy_from(structs.DML_GRAPH_DESC, to_unsigned(address, "address"), "address"))
 
 
 def graph_from_struct(struct: ctypes.Structure) -> tuple[Graph, dict[str, Expression]]:
-    """The graph of a DML_GRAPH_DESC, and the `outputs` to compile it with. All is copied.
+    """The graph of a DML_GRAPH_DESC, and the `outputs` to compile it with. Everything is copied.
 
-    Its tensors are named input0, input1, output0 and so on. A node's Operator points to a DML_OPERATOR_DESC.
+    The graph's tensors are named input0, input1, output0 and so on. A node's Operator points to a DML_OPERATOR_DESC.
     """
     if not isinstance(struct, structs.DML_GRAPH_DESC):
         raise ValidationError("struct", verb="is a", actual=type(struct).__name__, expected="a DML_GRAPH_DESC")
@@ -50,24 +50,25 @@ def _description_at(address: int | None) -> Operator:
 
 
 def read_edge_list(struct: Any, find_operator: Callable[[int | None], Operator]) -> EdgeList:
-    """`find_operator` says what a node's Operator stands for."""
+    """`find_operator` returns the description that a node's Operator pointer stands for."""
     try:
-        return _Reader(struct, find_operator).read()
+        return _GraphDescReader(struct, find_operator).read()
     except ValidationError as error:
         raise error if error.operator else error.within(EdgeList.type_name) from None
 
 
-class _Reader:
+class _GraphDescReader:
     def __init__(self, struct: Any, find_operator: Callable[[int | None], Operator]) -> None:
-        self._struct, self._find_operator = struct, find_operator
+        self._struct = struct
+        self._find_operator = find_operator
         self._inputs = [f"input{number}" for number in range(self._count("InputCount", least=0))]
         self._outputs: list[NodeOutput | None] = [None] * self._count("OutputCount", least=1)
         self._nodes: list[EdgeListNode] = []
-        self._by_index: list[int | Constant] = []  # an operator's number among the nodes, or a constant
+        self._by_index: list[int | Constant] = []  # for each of Nodes: its index in self._nodes, or a constant
         self._slots: list[dict[Kind, list[str]]] = []
 
     def read(self) -> EdgeList:
-        for index, node in enumerate(self._array("EdgeListNode", structs.DML_GRAPH_NODE_DESC, least=1)):
+        for index, node in enumerate(self._array("Node", structs.DML_GRAPH_NODE_DESC, least=1)):
             self._read_node(f"Nodes[{index}]", node)
         for kind in _EDGE_STRUCTS:
             for index, edge in enumerate(self._array(f"{kind}Edge", structs.DML_GRAPH_EDGE_DESC, least=0)):
@@ -93,11 +94,12 @@ class _Reader:
         return count
 
     def _array(self, noun: str, element: Any, least: int) -> Any:
-        count, field = self._count(f"{noun}Count", least), f"{noun}s"
+        count = self._count(f"{noun}Count", least)
+        field = f"{noun}s"
         return copy_from(element * count, address_in(getattr(self._struct, field)), field) if count else ()
 
-    def _read_node(self, place: str, node: Any) -> None:
-        with _within(place):
+    def _read_node(self, location: str, node: Any) -> None:
+        with _errors_located_at(location):
             if node.Type == DML_GRAPH_NODE_TYPE.OPERATOR:
                 body = copy_from(structs.DML_OPERATOR_GRAPH_NODE_DESC, node.Desc, "Desc")
             elif node.Type == DML_GRAPH_NODE_TYPE.CONSTANT:
@@ -105,36 +107,38 @@ class _Reader:
             else:
                 raise ValidationError("Type", actual=node.Type, expected="DML_GRAPH_NODE_TYPE_OPERATOR or _CONSTANT")
             name = _name_of(body)
-        with _within(place, name):
+        with _errors_located_at(location, name):
             if node.Type == DML_GRAPH_NODE_TYPE.CONSTANT:
-                self._by_index.append(_constant(name or place, body))
+                self._by_index.append(_constant(name or location, body))
                 return
             desc = self._find_operator(address_in(body.Operator))
         self._by_index.append(len(self._nodes))
         self._slots.append({kind: list(desc.all_slots(kind)) for kind in (Kind.INPUT, Kind.OUTPUT)})
-        self._nodes.append(EdgeListNode(name or place, desc, {}))
+        self._nodes.append(EdgeListNode(name or location, desc, {}))
 
-    def _read_edge(self, place: str, kind: str, edge: Any) -> None:
-        with _within(place):
+    def _read_edge(self, location: str, kind: str, edge: Any) -> None:
+        with _errors_located_at(location):
             if edge.Type != DML_GRAPH_EDGE_TYPE[kind.upper()]:
                 raise ValidationError("Type", actual=edge.Type, expected=f"DML_GRAPH_EDGE_TYPE_{kind.upper()}")
             body = copy_from(_EDGE_STRUCTS[kind], edge.Desc, "Desc")
             name = _name_of(body)
-        with _within(place, name):
+        with _errors_located_at(location, name):
             if kind == "Input":
-                self._enter_node(body, self._inputs[_index(body, "GraphInputIndex", len(self._inputs), "InputCount")])
+                index = _checked_index(body, "GraphInputIndex", len(self._inputs), "InputCount")
+                self._connect_node_input(body, self._inputs[index])
             elif kind == "Intermediate":
-                self._enter_node(body, self._origin(body))
+                self._connect_node_input(body, self._edge_source(body))
             else:
-                self._leave_graph(body, self._origin(body))
+                self._connect_graph_output(body, self._edge_source(body))
 
     def _node(self, edge: Any, field: str) -> int | Constant:
-        return self._by_index[_index(edge, field, len(self._by_index), "NodeCount")]
+        return self._by_index[_checked_index(edge, field, len(self._by_index), "NodeCount")]
 
     def _slot(self, number: int, kind: Kind, edge: Any, field: str) -> str:
-        (label, desc, _), slots = self._nodes[number], self._slots[number][kind]
+        (label, desc, _) = self._nodes[number]
+        slots = self._slots[number][kind]
         title = f'{desc.type_name} "{label}"'
-        slot = slots[_index(edge, field, len(slots), f"The number of {kind.name.lower()}s of {title}")]
+        slot = slots[_checked_index(edge, field, len(slots), f"The number of {kind.name.lower()}s of {title}")]
         if desc.tensor(slot) is None:
             why = f"It stands for {slot}, which is null in {title}."
             raise ValidationError(
@@ -142,14 +146,14 @@ class _Reader:
             )
         return slot
 
-    def _origin(self, edge: Any) -> Constant | NodeOutput:
+    def _edge_source(self, edge: Any) -> Constant | NodeOutput:
         node = self._node(edge, "FromNodeIndex")
         if isinstance(node, Constant):
-            _index(edge, "FromNodeOutputIndex", 1, "The number of outputs of a constant")
+            _checked_index(edge, "FromNodeOutputIndex", 1, "The number of outputs of a constant")
             return node
         return NodeOutput(node, self._slot(node, Kind.OUTPUT, edge, "FromNodeOutputIndex"))
 
-    def _enter_node(self, edge: Any, source: Source) -> None:
+    def _connect_node_input(self, edge: Any, source: Source) -> None:
         node = self._node(edge, "ToNodeIndex")
         if isinstance(node, Constant):
             raise _not_an_operator(edge, "ToNodeIndex", node)
@@ -161,28 +165,29 @@ class _Reader:
             )
         self._nodes[node].sources[slot] = source
 
-    def _leave_graph(self, edge: Any, source: Constant | NodeOutput) -> None:
+    def _connect_graph_output(self, edge: Any, source: Constant | NodeOutput) -> None:
         if isinstance(source, Constant):
             raise _not_an_operator(edge, "FromNodeIndex", source)
-        index = _index(edge, "GraphOutputIndex", len(self._outputs), "OutputCount")
+        index = _checked_index(edge, "GraphOutputIndex", len(self._outputs), "OutputCount")
         if self._outputs[index]:
             raise ValidationError("GraphOutputIndex", actual=index, expected="an output that no other edge leads to")
         self._outputs[index] = source
 
 
 @contextlib.contextmanager
-def _within(place: str, name: str = "") -> Iterator[None]:
-    """Errors inside name the node or the edge."""
+def _errors_located_at(location: str, name: str = "") -> Iterator[None]:
+    """Adds the node's or the edge's location and name to any error that is raised inside."""
     try:
         yield
     except ValidationError as error:
         if error.operator:
-            raise replace(error, label=name or place) from None
-        why = f'{error.why} The Name of {place} is "{name}".'.lstrip() if name else error.why
-        raise replace(error.within(None, place), why=why) from None
+            raise replace(error, label=name or location) from None
+        why = f'{error.why} The Name of {location} is "{name}".'.lstrip() if name else error.why
+        raise replace(error.within(None, location), why=why) from None
 
 
-def _index(edge: Any, field: str, count: int, counted: str) -> int:
+def _checked_index(edge: Any, field: str, count: int, counted: str) -> int:
+    """An edge's index field, which must be below `count`. `counted` names that count in the error."""
     index: int = getattr(edge, field)
     if index >= count:
         raise ValidationError(field, actual=index, expected=f"less than {count}", why=f"{counted} is {count}.")
@@ -202,8 +207,9 @@ def _constant(label: str, body: Any) -> Constant:
 
 
 def _name_of(body: Any) -> str:
-    """It is read page by page, since the one after its end may not be there."""
-    address, text = ctypes.c_void_p.from_buffer(body, type(body).Name.offset).value, b""
+    """Reads a Name one page at a time, since the page after its end may not be mapped."""
+    address = ctypes.c_void_p.from_buffer(body, type(body).Name.offset).value
+    text = b""
     while address and b"\0" not in text and len(text) < MAX_NAME_BYTES:
         size = min(mmap.PAGESIZE - address % mmap.PAGESIZE, MAX_NAME_BYTES - len(text))
         text += copy_from(ctypes.c_char * size, address, "Name").raw

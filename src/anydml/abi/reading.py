@@ -28,12 +28,12 @@ _KINDS = {kind.type_value: kind for kind in OPERATORS.values()}
 
 
 def from_address(address: int) -> Operator:
-    """The description of the DML_OPERATOR_DESC at an address. All is copied, so the memory may then be freed."""
+    """The description of the DML_OPERATOR_DESC at an address. It is a deep copy, so the memory may then be freed."""
     return from_struct(copy_from(DML_OPERATOR_DESC, to_unsigned(address, "address"), "address"))
 
 
 def from_struct(struct: ctypes.Structure) -> Operator:
-    """The description of a DML_OPERATOR_DESC. All is copied. The operator's rules are checked when it is compiled."""
+    """The description of a DML_OPERATOR_DESC. It is a deep copy, and is validated only when it is compiled."""
     if not isinstance(struct, DML_OPERATOR_DESC):
         raise ValidationError("struct", verb="is a", actual=type(struct).__name__, expected="a DML_OPERATOR_DESC")
     kind = _kind_of(struct)
@@ -57,7 +57,8 @@ def _operator(kind: type[Operator], address: int | None) -> Operator:
 
 
 def _field(field: Field, struct: Any) -> object:
-    value, element = getattr(struct, field.name), ELEMENT_TYPES[field.kind]
+    value = getattr(struct, field.name)
+    element = ELEMENT_TYPES[field.kind]
     if field.typed_by:
         data_type = to_data_type(getattr(struct, field.typed_by), field.typed_by)
         return np.frombuffer(bytes(value), NUMPY_TYPES[data_type])[0].item()
@@ -99,14 +100,15 @@ def _tensor(struct: Any) -> TensorDesc:
         raise ValidationError("DimensionCount", actual=buffer.DimensionCount, expected=f"1 to {MAX_RANK}")
     per_axis = UINT * buffer.DimensionCount
     tensor = TensorDesc(
-        buffer.DataType,
-        list(copy_from(per_axis, address_in(buffer.Sizes), "Sizes")),
-        list(copy_from(per_axis, address_in(buffer.Strides), "Strides")) if buffer.Strides else None,
-        buffer.Flags,
-        buffer.TotalTensorSizeInBytes,
-        buffer.GuaranteedBaseOffsetAlignment,
+        DataType=buffer.DataType,
+        Sizes=list(copy_from(per_axis, address_in(buffer.Sizes), "Sizes")),
+        Strides=list(copy_from(per_axis, address_in(buffer.Strides), "Strides")) if buffer.Strides else None,
+        Flags=buffer.Flags,
+        TotalTensorSizeInBytes=buffer.TotalTensorSizeInBytes,
+        GuaranteedBaseOffsetAlignment=buffer.GuaranteedBaseOffsetAlignment,
     )
-    if tensor.TotalTensorSizeInBytes > buffer.TotalTensorSizeInBytes:  # a description fills in a 0; DirectML does not
+    # TensorDesc replaces a size of 0 by the least that fits, but DirectML refuses it.
+    if tensor.TotalTensorSizeInBytes > buffer.TotalTensorSizeInBytes:
         raise ValidationError("TotalTensorSizeInBytes", actual=0, expected=f"at least {tensor.TotalTensorSizeInBytes}")
     return tensor
 
@@ -128,7 +130,7 @@ def copy_from(c_type: Any, address: int | None, name: str) -> Any:
 
 
 def _is_readable(memory: memoryview) -> bool:
-    """Has the system write a byte of each page to a pipe: it reports a wild pointer where a read would crash."""
+    """Writes one byte of each page to a pipe. The system call reports a wild pointer, where a read would crash."""
     reader, writer = os.pipe()
     try:
         for offset in (*range(0, len(memory), mmap.PAGESIZE), len(memory) - 1):

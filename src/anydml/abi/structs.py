@@ -1,4 +1,4 @@
-"""The C structs. Those of the operators derive from their declarations."""
+"""The C structs. Each operator's struct is derived from its declaration."""
 
 import ctypes
 from ctypes import POINTER, c_char_p, c_float, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
@@ -117,7 +117,7 @@ def is_pointer(field: Field) -> bool:
 
 
 def require_nestable(kind: type[Operator]) -> None:
-    """An activation nests nothing itself, so this also ends every cycle."""
+    """An activation holds no other operator, so this check also stops a cycle of pointers."""
     if not kind.can_be_nested():
         raise ValidationError("Type", actual=kind.type_name, expected="an activation that can be fused")
 

@@ -25,7 +25,7 @@ from anydml.schema.operator import Operator
 
 
 def to_struct(desc: Operator) -> Any:
-    """A DML_OPERATOR_DESC. All that it points to lives as long as it does."""
+    """Returns a DML_OPERATOR_DESC, which keeps everything that it points to alive."""
     if not isinstance(desc, Operator) or not hasattr(desc, "type_value"):
         raise ValidationError("desc", verb="is a", actual=type(desc).__name__, expected="a description from anydml.ops")
     try:
@@ -79,8 +79,8 @@ def _tensor(tensor: TensorDesc) -> Any:
         DimensionCount=len(tensor.Sizes),
         Sizes=_uints(tensor.Sizes, "Sizes"),
         Strides=None if tensor.Strides is None else _uints(tensor.Strides, "Strides"),
-        TotalTensorSizeInBytes=_fitting(tensor.TotalTensorSizeInBytes, 64, "TotalTensorSizeInBytes"),
-        GuaranteedBaseOffsetAlignment=_fitting(
+        TotalTensorSizeInBytes=_checked_unsigned(tensor.TotalTensorSizeInBytes, 64, "TotalTensorSizeInBytes"),
+        GuaranteedBaseOffsetAlignment=_checked_unsigned(
             tensor.GuaranteedBaseOffsetAlignment, 32, "GuaranteedBaseOffsetAlignment"
         ),
     )
@@ -88,11 +88,11 @@ def _tensor(tensor: TensorDesc) -> Any:
 
 
 def _uints(values: Sequence[int], name: str) -> Any:
-    return (UINT * len(values))(*(_fitting(value, 32, f"{name}[{i}]") for i, value in enumerate(values)))
+    return (UINT * len(values))(*(_checked_unsigned(value, 32, f"{name}[{i}]") for i, value in enumerate(values)))
 
 
-def _fitting(value: int, bits: int, name: str) -> int:
-    """ctypes would wrap a value that is too large without a word."""
+def _checked_unsigned(value: int, bits: int, name: str) -> int:
+    """ctypes would silently wrap a value that is too large."""
     if not 0 <= value < 1 << bits:
         raise ValidationError(
             name, actual=value, expected=f"at most {(1 << bits) - 1}", why=f"The struct holds {bits} bits."

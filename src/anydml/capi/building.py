@@ -17,9 +17,10 @@ import platformdirs
 from anydml.core.exceptions import ValidationError
 
 HERE = Path(__file__).parent
-INCLUDE, SOURCES = HERE / "include", HERE / "library"
+INCLUDE = HERE / "include"
+SOURCES = HERE / "library"
 FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden")
-KEEP_LOADED = "-Wl,-z,nodelete"  # through a dlclose, since Python and the workers live on
+KEEP_LOADED = "-Wl,-z,nodelete"  # The library survives a dlclose, since Python and the worker threads live on.
 
 _PUBLIC_TYPES = """
 typedef struct anydml_operator anydml_operator;
@@ -42,7 +43,10 @@ def _declarations() -> str:
 
 
 def library() -> Path:
-    """Its place is not the cache, which may be deleted, and stays the same through upgrades: programs hold the path."""
+    """Returns the library's path, after building it if it is missing or stale.
+
+    Programs store this path, so it stays the same through upgrades, and lies outside the cache, which may be deleted.
+    """
     if sys.platform != "linux":
         raise ValidationError(
             "The system", actual=sys.platform, expected="Linux", why="The C library is built only there."
@@ -51,10 +55,12 @@ def library() -> Path:
         compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
     except ValueError as error:
         raise ValidationError("CC", actual=repr(os.environ["CC"]), expected="a command", why=f"{error}.") from None
-    owner = _digest(sys.prefix, sysconfig.get_python_version(), str(HERE), *compiler)
-    path = platformdirs.user_data_path("anydml").absolute() / owner / "libanydml.so"
+    environment_key = _digest(sys.prefix, sysconfig.get_python_version(), str(HERE), *compiler)
+    path = platformdirs.user_data_path("anydml").absolute() / environment_key / "libanydml.so"
     files = sorted([*SOURCES.iterdir(), *INCLUDE.iterdir(), Path(__file__)])
-    stamp = _digest(sys.version, sys.executable, _setup(), *(file.read_text(encoding="utf-8") for file in files))
+    stamp = _digest(
+        sys.version, sys.executable, _path_setup_code(), *(file.read_text(encoding="utf-8") for file in files)
+    )
     if not (path.exists() and stamp.encode() in path.read_bytes()):
         _build(path, compiler, stamp)
     return path
@@ -71,7 +77,8 @@ def _build(path: Path, compiler: list[str], stamp: str) -> None:
     linking = [KEEP_LOADED, python, "-Xlinker", "-rpath", "-Xlinker", python.parent, "-ldl", "-lm"]
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        glue, draft = Path(folder, "glue.c"), Path(folder, path.name)
+        glue = Path(folder, "glue.c")
+        draft = Path(folder, path.name)
         _write_glue(glue, stamp)
         command = [*compiler, *FLAGS, *includes, glue, *sorted(SOURCES.glob("*.c")), "-o", draft, *linking]
         result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
@@ -93,19 +100,21 @@ def _python_headers() -> Path:
 def _shared_python() -> Path:
     folder, version = sysconfig.get_config_vars("LIBDIR", "LDVERSION")
     name = f"libpython{version}.so"
-    for path in sorted(Path(folder).glob(f"{name}*")):
-        return path
+    if found := sorted(Path(folder).glob(f"{name}*")):
+        return found[0]
     why = "Install it, as with Debian's python3-dev, or use a Python that was built with --enable-shared."
     raise ValidationError(
         "This Python", verb="has", actual="no shared libpython", expected=f"{name} in {folder}", why=why
     )
 
 
-def _setup() -> str:
-    """Gives the hosted Python this one's search path, less the script's folder, unless anydml is there."""
-    home = str(HERE.parents[1])
+def _path_setup_code() -> str:
+    """Code that gives the embedded Python this one's sys.path, less the script's folder unless anydml is there."""
+    package_parent = str(HERE.parents[1])
     paths = [entry for entry in sys.path[0 if sys.flags.safe_path else 1 :] if Path(entry).is_absolute()]
-    return f"import sys; sys.path[:] = {[home] * (home not in paths) + paths!a}"
+    if package_parent not in paths:
+        paths.insert(0, package_parent)
+    return f"import sys; sys.path[:] = {paths!a}"
 
 
 def _write_glue(file: Path, stamp: str) -> None:
@@ -120,11 +129,11 @@ def _write_glue(file: Path, stamp: str) -> None:
     source = f"""
         #include "internal.h"
         int start_callbacks(void) {{ return cffi_start_python(); }}
-        const char python_executable[] = {_c_string(sys.executable)}, python_setup[] = {_c_string(_setup())};
+        const char python_executable[] = {_c_string(sys.executable)}, python_setup[] = {_c_string(_path_setup_code())};
         __attribute__((used)) static const char stamp[] = "{stamp}";
     """
     ffi.set_source("_anydml", source)
-    with contextlib.redirect_stdout(io.StringIO()):  # it reports its progress where our flags go
+    with contextlib.redirect_stdout(io.StringIO()):  # cffi prints its progress, and stdout is for the compiler's flags
         ffi.emit_c_code(str(file))
 
 

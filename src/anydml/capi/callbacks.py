@@ -1,4 +1,4 @@
-"""What the library calls: reads each request, and turns every exception into an HRESULT and a message."""
+"""The callbacks of the C library. Each reads a request, and reports any exception as an HRESULT and a message."""
 
 import ctypes
 import enum
@@ -32,7 +32,7 @@ class Result(enum.IntEnum):
 
 
 class Options(ctypes.Structure):
-    """anydml_options. A later release may add fields at the end, where zero must mean what happens today."""
+    """anydml_options. A later release may add fields at the end, where zero must stand for the default."""
 
     _fields_ = (
         ("size", ctypes.c_uint32),
@@ -43,7 +43,7 @@ class Options(ctypes.Structure):
 
 
 class _MissingDevice(ValidationError):
-    pass
+    """The device has a valid name, but this machine cannot use it."""
 
 
 _operators: dict[int, HostedOperator] = {}  # by address
@@ -64,44 +64,46 @@ def install(ffi: Any, digest: str, names: Collection[str]) -> None:
         "release": _release,
     }
     for name in names:
-        callback = functools.partial(_answer, functions[name], ffi)
+        callback = functools.partial(_run_callback, functions[name], ffi)
         ffi.def_extern(f"python_{name}", error=Result.E_FAIL)(callback)
 
 
-def _answer(function: Callable[[Any, Any], None], ffi: Any, request: Any) -> Result:
+def _run_callback(function: Callable[[Any, Any], None], ffi: Any, request: Any) -> Result:
     try:
         function(ffi, request)
     except ValidationError as error:
-        result, text = Result.E_UNSUPPORTED if isinstance(error, _MissingDevice) else Result.E_INVALIDARG, str(error)
+        result = Result.E_UNSUPPORTED if isinstance(error, _MissingDevice) else Result.E_INVALIDARG
+        text = str(error)
     except Exception as error:
         result = Result.E_OUTOFMEMORY if isinstance(error, MemoryError) else Result.E_FAIL
         text = "".join(traceback.format_exception_only(error)).strip()
     else:
         return Result.OK
-    whole = text.encode(errors="backslashreplace")[: request.message_bytes - 1].decode(errors="ignore").encode()
-    ffi.memmove(request.message, whole + b"\0", len(whole) + 1)
+    truncated = text.encode(errors="backslashreplace")[: request.message_bytes - 1]
+    message = truncated.decode(errors="ignore").encode() + b"\0"  # without a character that was cut in two
+    ffi.memmove(request.message, message, len(message))
     return result
 
 
 def _compile(ffi: Any, request: Any) -> None:
-    _host(ffi, request, _read_operator)
+    _compile_description(ffi, request, _read_operator)
 
 
 def _compile_graph(ffi: Any, request: Any) -> None:
-    _host(ffi, request, _read_graph)
+    _compile_description(ffi, request, _read_graph)
 
 
-def _host(ffi: Any, request: Any, read: Callable[[int], Operator | EdgeList]) -> None:
-    _require(device=request.device, desc=request.desc, out=request.out)
+def _compile_description(ffi: Any, request: Any, read: Callable[[int], Operator | EdgeList]) -> None:
+    _require_pointers(device=request.device, desc=request.desc, out=request.out)
     options = _read_options(_address(ffi, request.options))
     desc = read(_address(ffi, request.desc))
-    device = _open(ffi.string(request.device, MAX_DEVICE_NAME_BYTES).decode(errors="replace"), options)
+    device = _open_device(ffi.string(request.device, MAX_DEVICE_NAME_BYTES).decode(errors="replace"), options)
     hosted = HostedOperator(ffi, device, desc, options.flags)
     _operators[_address(ffi, hosted.struct)] = hosted
     request.out[0] = hosted.struct
 
 
-def _require(**pointers: Any) -> None:
+def _require_pointers(**pointers: Any) -> None:
     for name, pointer in pointers.items():
         if not pointer:
             raise ValidationError(name, actual="null", expected="a pointer")
@@ -116,7 +118,7 @@ def _read_graph(address: int) -> EdgeList:
 
 
 def _create_operator(ffi: Any, request: Any) -> None:
-    _require(desc=request.desc, out=request.node_operator_out)
+    _require_pointers(desc=request.desc, out=request.node_operator_out)
     desc = _read_operator(_address(ffi, request.desc))
     validate(desc, strict=False)
     handle = ffi.new_handle(desc)
@@ -138,19 +140,20 @@ def _find_created(address: int | None) -> Operator:
 def _read_options(address: int) -> Options:
     if not address:
         return Options()
-    size, known = copy_from(ctypes.c_uint32, address, "options").value, ctypes.sizeof(Options)
-    if not known <= size <= MAX_OPTIONS_BYTES:
-        raise ValidationError("options.size", actual=size, expected=f"sizeof(anydml_options), which is {known}")
+    size = copy_from(ctypes.c_uint32, address, "options").value
+    known_size = ctypes.sizeof(Options)
+    if not known_size <= size <= MAX_OPTIONS_BYTES:
+        raise ValidationError("options.size", actual=size, expected=f"sizeof(anydml_options), which is {known_size}")
     data = bytes(copy_from(ctypes.c_char * size, address, "options"))
-    if any(data[known:]):
+    if any(data[known_size:]):
         why = "They are options of a later release of anydml."
         raise ValidationError(
-            "options", verb="has", actual=f"values past byte {known}", expected="zeros there", why=why
+            "options", verb="has", actual=f"values past byte {known_size}", expected="zeros there", why=why
         )
     return Options.from_buffer_copy(data)
 
 
-def _open(name: str, options: Options) -> Device:
+def _open_device(name: str, options: Options) -> Device:
     try:
         return Device(name, threads=options.threads or None, strict=bool(options.strict))
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""An anydml_operator: a compiled operator or graph, whose tensors come by position, as pointers."""
+"""An anydml_operator: a compiled operator or graph, whose tensors are passed by position, as pointers."""
 
 import itertools
 from collections.abc import Sequence
@@ -15,17 +15,20 @@ from anydml.schema.fields import Kind
 from anydml.schema.operator import Operator
 
 MAX_BUFFER_BYTES = 2**62  # more than any tensor, and still a size that Python can hold
-MAX_LISTED = 16  # slots that a message names one by one. Only a graph has more that are no array's
+MAX_LISTED_SLOTS = 16  # A message gives a range for more than this. Outside array fields, only graphs have so many.
 
 
 class HostedOperator:
-    """With inputs that are OWNED_BY_DML, it is only checked until `initialize` brings their values."""
+    """An operator with OWNED_BY_DML inputs is validated at once, and compiled when `initialize` brings their values."""
 
     def __init__(self, ffi: Any, device: Device, desc: Operator | EdgeList, flags: int) -> None:
-        self._ffi, self._device, self._desc = ffi, device, desc
+        self._ffi = ffi
+        self._device = device
+        self._desc = desc
         self._compiler = compiler_of(desc, to_member(ExecutionFlags, flags, "flags"))
         self._owned = [name for name, tensor in desc.tensors().items() if TensorFlags.OWNED_BY_DML in tensor.Flags]
-        self._inputs, self._outputs = (list(desc.all_slots(kind)) for kind in (Kind.INPUT, Kind.OUTPUT))
+        self._inputs = list(desc.all_slots(Kind.INPUT))
+        self._outputs = list(desc.all_slots(Kind.OUTPUT))
         self._unused = set(desc.inputs - desc.tensors().keys() if isinstance(desc, EdgeList) else ())
         self._compiled: CompiledOperator | None = None
         self._native: NativePlan | None = None
@@ -69,15 +72,17 @@ class HostedOperator:
         buffers = self._buffers("inputs", self._inputs, request.inputs, request.input_count)
         buffers |= self._buffers("outputs", self._outputs, request.outputs, request.output_count)
         if buffers.keys() != self._compiled.slots.keys():
-            self._compiled.bind(buffers)  # it refuses, where a call would allocate a missing output
+            self._compiled.bind(buffers)  # this refuses a missing output, which a call would allocate
         self._compiled(buffers)
         if self._native:
             self._native.allow(buffers)
 
     def _buffers(self, argument: str, names: Sequence[str], buffers: Any, count: int) -> dict[str, memoryview]:
-        """Those that are not null, and that a graph has a use for."""
+        """The buffers by slot name, without null ones and those of inputs that a graph does not use."""
         if count != len(names):
-            why = f"The slots are {_listed(names)}. A tensor that is absent keeps its slot, with a null pointer."
+            why = (
+                f"The slots are {_describe_slots(names)}. A tensor that is absent keeps its slot, with a null pointer."
+            )
             raise ValidationError(
                 argument, verb="has count", actual=count, expected=len(names), why=why, operator=self._desc.type_name
             )
@@ -90,8 +95,11 @@ class HostedOperator:
         }
 
 
-def _listed(names: Sequence[str]) -> str:
-    if len(names) > MAX_LISTED and "[" not in "".join(names):
+def _describe_slots(names: Sequence[str]) -> str:
+    if len(names) > MAX_LISTED_SLOTS and "[" not in "".join(names):
         return f"{names[0]} to {names[-1]}"
-    fields = (list(slots) for _, slots in itertools.groupby(names, lambda name: name.partition("[")[0]))
-    return ", ".join(slots[0] if len(slots) == 1 else f"{slots[0]} to {slots[-1]}" for slots in fields) or "none"
+    fields = []
+    for _, group in itertools.groupby(names, key=lambda name: name.partition("[")[0]):
+        first, *others = group
+        fields.append(f"{first} to {others[-1]}" if others else first)
+    return ", ".join(fields) or "none"

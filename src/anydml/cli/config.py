@@ -13,14 +13,15 @@ from anydml.core.exceptions import ValidationError
 
 def config(
     cflags: Annotated[bool, typer.Option("--cflags", help="Print the flags that find anydml.h.")] = False,
-    libs: Annotated[bool, typer.Option("--libs", help="Print those that link the library, and build it.")] = False,
+    libs: Annotated[bool, typer.Option("--libs", help="Build the library, and print flags that link it.")] = False,
 ) -> None:
     """Print a C compiler's flags, as in: cc app.c $(anydml config --cflags --libs)"""
     if not (cflags or libs):
         fail("Give --cflags, --libs or both.")
-    flags = [f"-I{building.INCLUDE}"] * cflags
+    flags = [f"-I{building.INCLUDE}"] if cflags else []
     try:
-        flags += [str(building.library())] if libs else []
+        if libs:
+            flags.append(str(building.library()))
     except (ValidationError, OSError) as error:
         say(f"error: The library cannot be built. {error}", err=True)
         raise typer.Exit(1) from None
@@ -28,5 +29,5 @@ def config(
 
 
 def _quote(flag: str) -> str:
-    """`$(...)` would pass quotes on, so letters of any alphabet go without them."""
+    """Unlike shlex.quote, leaves letters of any alphabet unquoted, since `$(...)` would keep the quotes."""
     return flag if all(c.isalnum() or c in "/_-.,:+=@%~" for c in flag) else shlex.quote(flag)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from anydml.cli.terminal import say
+from anydml.cli.terminal import counted, say
 
 
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete the cached kernels.")] = False) -> None:
@@ -20,4 +20,4 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete the cached
         say(f"error: {error.filename}: {error.strerror}.", err=True)
         raise typer.Exit(1) from None
     size = f"{sum(file.nbytes for file in files) / 2**20:.1f} of {MAX_BYTES >> 20} MiB"
-    say(f"{folder}: {len(files)} kernel{'s' * (len(files) != 1)}, {size}")
+    say(f"{folder}: {counted(len(files), 'kernel')}, {size}")

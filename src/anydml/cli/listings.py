@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 import anydml
 from anydml.backends.devices import GPU_NAME, HOST_DEVICES, describe_gpus
-from anydml.cli.terminal import fail, say
+from anydml.cli.terminal import counted, fail, say
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
 from anydml.runtime.device import Device
@@ -57,14 +57,17 @@ def _show_operator(kind: type[Operator]) -> None:
             rows.setdefault(field.count, f"the length of {field.name}")
         rows[field.name] = _describe_field(field)
     _print_table(("Field", "Holds"), list(rows.items()))
-    unless = "".join({", unless a field says otherwise" for field in kind.fields() if field.takes != Takes()})
+    has_exceptions = any(field.takes != Takes() for field in kind.fields())
+    unless = ", unless a field says otherwise" if has_exceptions else ""
     types = ", ".join(data_type.name for data_type in kind.data_types)
     say(f"\nDirectML takes {types}, with {_dimensions(kind.ranks)}{unless}.")
     say(f"In Python: anydml.ops.{kind.__name__} and anydml.{kind.type_name.lower()}()")
 
 
 def _dimensions(ranks: range) -> str:
-    return f"{ranks[0]}{f' to {ranks[-1]}' * (len(ranks) > 1)} dimension{'s' * (ranks[-1] > 1)}"
+    if len(ranks) > 1:
+        return f"{ranks[0]} to {ranks[-1]} dimensions"
+    return counted(ranks[0], "dimension")
 
 
 def _describe_field(field: Field) -> str:
@@ -73,9 +76,13 @@ def _describe_field(field: Field) -> str:
     if field.enum:
         return "data type" if field.enum is TensorDataType else " or ".join(field.enum.__members__)
     parts = [f"array of {_KIND_NAMES[field.kind]}s" if field.count else _KIND_NAMES[field.kind]]
-    parts += [" or ".join(data_type.name for data_type in field.takes.data_types)] if field.takes.data_types else []
-    parts += [_dimensions(field.takes.ranks)] if field.takes.ranks else []
-    return ", ".join(parts + ["optional"] * field.optional)
+    if field.takes.data_types:
+        parts.append(" or ".join(data_type.name for data_type in field.takes.data_types))
+    if field.takes.ranks:
+        parts.append(_dimensions(field.takes.ranks))
+    if field.optional:
+        parts.append("optional")
+    return ", ".join(parts)
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -108,8 +115,9 @@ def choose_device(substring: str) -> Device:
             return Device(wanted)
         except ValidationError as error:
             fail(error)
-    for name in (name for name in HOST_DEVICES if wanted in name):
-        return Device(name)
+    for name in HOST_DEVICES:
+        if wanted in name:
+            return Device(name)
     described = [device for device in map(Device, HOST_DEVICES) if wanted in describe_device(device).lower()]
     if not described:
         fail(f"No device matches '{substring}'. The devices are cpu, reference and cuda; see `anydml devices`.")

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from anydml.cli import listings, onnx_flags
-from anydml.cli.terminal import fail, say, write
+from anydml.cli.terminal import counted, fail, say, write
 from anydml.dxdispatch.options import Options
 from anydml.dxdispatch.reader import read_model
 from anydml.dxdispatch.report import Report
@@ -83,18 +83,41 @@ def run(
         fail("Give one model file, as in `anydml run model.json`.")
 
     report = Report(file)
-    onnx = onnx_flags.parse_settings(shapes, values, binding_shapes, by_name, by_denotation, entries, extensions, trace)
-    contents = read_model(report, input_folder, debug, _parse_level(level), onnx)
-    _flush(report, err=True)
+    onnx = onnx_flags.parse_settings(
+        shapes=shapes,
+        values=values,
+        binding_shapes=binding_shapes,
+        sizes_by_name=by_name,
+        sizes_by_denotation=by_denotation,
+        config_entries=entries,
+        loads_extensions=extensions,
+        writes_trace=trace,
+    )
+    contents = read_model(report, input_folder, strict=debug, level=_parse_level(level), onnx=onnx)
+    _print_diagnostics(report, err=True)
     if not report.error_count:
         device = listings.choose_device(adapter)
         say(f"Running on '{listings.describe_device(device)}'")
-        timing = Timing(iterations, repeats, duration, interval, warmup, verbosity)
+        timing = Timing(
+            iterations=iterations,
+            repeats=repeats,
+            duration=duration,
+            interval=interval,
+            warmup=warmup,
+            verbosity=verbosity,
+        )
         options = Options(
-            output_folder, write_anywhere, verify, explain, print_commands, timing, profile, print_bindings
+            output_folder=output_folder,
+            write_anywhere=write_anywhere,
+            verify=verify,
+            explain=explain,
+            print_commands=print_commands,
+            timing=timing,
+            profile=profile,
+            print_onnx_bindings=print_bindings,
         )
         Runner(contents, report, device, options, write).run()
-        _flush(report, err=True)
+        _print_diagnostics(report, err=True)
     raise typer.Exit(1 if report.error_count else 0)
 
 
@@ -110,8 +133,14 @@ def check(
 ) -> None:
     """Report all that DirectML would refuse in a model file, or that anydml cannot run in an ONNX model."""
     report = Report(model)
-    onnx = onnx_flags.parse_settings(shapes, values, binding_shapes, by_name, by_denotation)
-    contents = read_model(report, input_folder, True, _parse_level(level), onnx)
+    onnx = onnx_flags.parse_settings(
+        shapes=shapes,
+        values=values,
+        binding_shapes=binding_shapes,
+        sizes_by_name=by_name,
+        sizes_by_denotation=by_denotation,
+    )
+    contents = read_model(report, input_folder, strict=True, level=_parse_level(level), onnx=onnx)
     for name, found in contents.onnx_dispatchables.items():
         say(f"Dispatchable '{name}': an ONNX model")
         for declared in found.inputs.values():
@@ -120,13 +149,14 @@ def check(
     for name, dispatchable in contents.dispatchables.items():
         desc = dispatchable.desc
         say(f"Dispatchable '{name}': {desc.type_name}, since feature level {show_level(feature_level(desc))}")
-    errors, warnings = report.error_count, len(report.diagnostics) - report.error_count
-    _flush(report, err=False)
-    say(f"{model}: {errors} error{'' if errors == 1 else 's'}, {warnings} warning{'' if warnings == 1 else 's'}")
+    errors = report.error_count
+    warnings = len(report.diagnostics) - report.error_count
+    _print_diagnostics(report, err=False)
+    say(f"{model}: {counted(errors, 'error')}, {counted(warnings, 'warning')}")
     raise typer.Exit(1 if errors else 0)
 
 
-def _flush(report: Report, err: bool) -> None:
+def _print_diagnostics(report: Report, err: bool) -> None:
     for diagnostic in report.diagnostics:
         say(diagnostic, err)
     report.diagnostics.clear()

@@ -35,6 +35,7 @@ ConfigEntries = Annotated[
 
 
 def parse_settings(
+    *,
     shapes: Texts,
     values: Texts,
     binding_shapes: Texts,
@@ -45,18 +46,19 @@ def parse_settings(
     writes_trace: bool = False,
 ) -> OnnxSettings:
     return OnnxSettings(
-        _pairs(binding_shapes, "-b", ":", _shape, "1,576") | _pairs(shapes, "--shape", "=", _shape, "1,576"),
-        _pairs(values, "--value", "=", _numbers, "16000, NAME=0,1.5 or NAME=FILE.npy"),
-        _pairs(sizes_by_name, "-f", ":", _size, "3"),
-        _pairs(sizes_by_denotation, "-F", ":", _size, "3"),
-        _pairs(config_entries, "-e", ":", str, "VALUE"),
-        loads_extensions,
-        writes_trace,
+        shapes=_pairs(binding_shapes, "-b", ":", _shape, example="1,576")
+        | _pairs(shapes, "--shape", "=", _shape, example="1,576"),
+        values=_pairs(values, "--value", "=", _numbers, example="16000, NAME=0,1.5 or NAME=FILE.npy"),
+        sizes_by_name=_pairs(sizes_by_name, "-f", ":", _size, example="3"),
+        sizes_by_denotation=_pairs(sizes_by_denotation, "-F", ":", _size, example="3"),
+        config_entries=_pairs(config_entries, "-e", ":", str, example="VALUE"),
+        loads_extensions=loads_extensions,
+        writes_trace=writes_trace,
     )
 
 
 def _pairs(texts: Texts, flag: str, separator: str, read: Callable[[str], Value], example: str) -> dict[str, Value]:
-    """The last separator counts, since names such as "input:0" are usual."""
+    """Parses NAME=VALUE pairs. Each is split at its last separator, since names such as "input:0" are common."""
     pairs = {}
     for text in texts or ():
         name, _, value = text.rpartition(separator)

@@ -1,4 +1,4 @@
-"""Writes text that may come from a user's file, so that it stays text."""
+"""Writes text that may come from a user's file, escaped so that it cannot control the terminal."""
 
 import sys
 from typing import NoReturn
@@ -19,7 +19,12 @@ def say(line: object, err: bool = False) -> None:
     write(f"{line}\n", err)
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 error" or "2 errors"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def fail(message: object) -> NoReturn:
-    """For a fault in the command line, with the exit status that other usage errors have."""
+    """Reports a mistake in the command line, and exits with the status that other usage errors have."""
     say(f"error: {message}", err=True)
     raise typer.Exit(2)

@@ -14,25 +14,28 @@ MAX_DEPTH = 64
 _TOO_DEEP = f"Arrays and objects are nested more than {MAX_DEPTH} deep."
 
 
-class _Members(dict[str, Any]):
-    """An object, which holds the first value of a repeated key and keeps the last aside."""
+class _JsonObject(dict[str, Any]):
+    """A JSON object. It maps a repeated key to its first value, and `repeated` maps it to its last."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         self.repeated: dict[str, Any] = {}
         for key, value in pairs:
-            (self.repeated if key in self else self)[key] = value
+            if key in self:
+                self.repeated[key] = value
+            else:
+                self[key] = value
 
 
 class _Decoder(rapidjson.Decoder):
     def start_object(self) -> list[tuple[str, Any]]:
         return []
 
-    def end_object(self, pairs: list[tuple[str, Any]]) -> _Members:
-        return _Members(pairs)
+    def end_object(self, pairs: list[tuple[str, Any]]) -> _JsonObject:
+        return _JsonObject(pairs)
 
 
 class _TooDeep(Exception):
-    pass
+    """Its message is the path of the container that is nested too deeply."""
 
 
 def by_name(source: Object) -> dict[str, Any]:
@@ -46,13 +49,13 @@ def read_document(report: Report) -> Object | None:
     root = None if text is None else _parse(text, report)
     if report.error_count:
         return None
-    if not isinstance(root, _Members):
+    if not isinstance(root, _JsonObject):
         report.add("error", "", f"The file holds {show(root)[:100]}; expected an object with resources and commands.")
         return None
     try:
-        _inspect(root, "", 1, report)
-    except _TooDeep as place:
-        report.add("error", str(place), _TOO_DEEP)
+        _check_structure(root, "", 1, report)
+    except _TooDeep as error:
+        report.add("error", str(error), _TOO_DEEP)
         return None
     return root
 
@@ -87,18 +90,20 @@ def _parse(text: str, report: Report) -> Any:
             report.add_at_line("warning", before, "The text after the model's closing brace is ignored.")
             return decode(before)
         seen = text[len(before) : len(before) + 20].partition("\n")[0]
-        reason += f" The text here is {seen!r}." if seen else ""
+        if seen:
+            reason += f" The text here is {seen!r}."
         if seen.lower().startswith(("nan", "inf")):
             reason += ' Write "nan", "inf" or "-inf", in quotes.'
         report.add_at_line("error", before, _TOO_DEEP if isinstance(error, RecursionError) else reason)
         return None
 
 
-def _inspect(container: _Members | list[Any], path: str, depth: int, report: Report) -> None:
+def _check_structure(container: _JsonObject | list[Any], path: str, depth: int, report: Report) -> None:
+    """Warns of repeated keys, and limits the nesting."""
     if depth > MAX_DEPTH:
         raise _TooDeep(path)
     if isinstance(container, list):
-        children = [(f"{path}[{i}]", item) for i, item in enumerate(container) if isinstance(item, _Members | list)]
+        children = [(f"{path}[{i}]", item) for i, item in enumerate(container) if isinstance(item, _JsonObject | list)]
     else:
         takes_last = path in ("resources", "dispatchables") or path.endswith(".bindings")
         for key in container.repeated:
@@ -106,6 +111,6 @@ def _inspect(container: _Members | list[Any], path: str, depth: int, report: Rep
                 "warning", join(path, key), f"{key} is repeated. The {'last' if takes_last else 'first'} counts."
             )
         members = (*container.items(), *container.repeated.items())
-        children = [(join(path, key), item) for key, item in members if isinstance(item, _Members | list)]
+        children = [(join(path, key), item) for key, item in members if isinstance(item, _JsonObject | list)]
     for child_path, child in children:
-        _inspect(child, child_path, depth + 1, report)
+        _check_structure(child, child_path, depth + 1, report)

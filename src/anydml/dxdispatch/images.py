@@ -11,7 +11,7 @@ import numpy as np
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DType, type_name
-from anydml.dxdispatch import deep_images
+from anydml.dxdispatch import high_bit_depth
 from anydml.schema.json.json_values import show
 
 # Pillow's name for each suffix's format. TGA comes last, since a file of it has no signature.
@@ -25,7 +25,7 @@ FORMATS = {
     ".webp": "WEBP",
     ".tga": "TGA",
 }
-# These are refused, since raw floats are not what such a name asks for.
+# Suffixes of other image formats. They are refused, since such a name does not ask for raw floats.
 _UNSUPPORTED = re.compile(
     r"\.(avifs?|blp|cr2|cur|dcx|dds|dib|dng|emf|eps|exr|fits|hdr|hei[cf]|icns|ico|j2[ck]|jp[2cfx]|jx[lr]|mpo|msp|nef"
     r"|pam|pbm|pcd|pcx|pfm|psd|qoi|ras|sgi|svg|wdp|wmf|xbm|xpm)"
@@ -71,16 +71,17 @@ def check_planes(dtype: DType, type_field: str, sizes: Sequence[int], sizes_fiel
 
 
 def decode(path: Path, field: str) -> Any:
-    """An RGBA image of Pillow's, or an array of pixels of 16 bits. The file's contents say which format it has."""
+    """Returns a Pillow RGBA image, or an array of 16-bit pixels. The format is found from the file's contents."""
     require_supported(path, field)
-    pillow, formats = load_pillow(field), list(dict.fromkeys(FORMATS.values()))
+    pillow = load_pillow(field)
+    formats = list(dict.fromkeys(FORMATS.values()))
     try:
         with (
             warnings.catch_warnings(action="error", category=pillow.DecompressionBombWarning),
             pillow.open(path, formats=formats) as image,
         ):
-            if deep_images.is_deep(image):
-                return deep_images.read_pixels(image, lambda: pillow.open(path, formats=formats), field)
+            if high_bit_depth.is_above_8_bits(image):
+                return high_bit_depth.read_pixels(image, lambda: pillow.open(path, formats=formats), field)
             return image.convert("RGBA")  # a palette may hold transparency
     except ValidationError:
         raise
@@ -98,9 +99,10 @@ def fill_planes(image: Any, planes: Array) -> None:
         return np.asarray(picture.resize((width, height), pillow.Resampling.BICUBIC))
 
     if isinstance(image, np.ndarray):
-        deep_images.fill_planes(image, planes, lambda plane: scaled(pillow.fromarray(plane)))
+        high_bit_depth.fill_planes(image, planes, lambda plane: scaled(pillow.fromarray(plane)))
     else:
-        planes[...] = np.moveaxis(np.atleast_3d(scaled(image.convert(_MODES[channels]))), 2, 0) / np.float32(255)
+        pixels = np.atleast_3d(scaled(image.convert(_MODES[channels])))
+        planes[...] = np.moveaxis(pixels, 2, 0) / np.float32(255)
 
 
 def save(planes: Array, suffix: str, file: IO[bytes]) -> None:
@@ -108,7 +110,8 @@ def save(planes: Array, suffix: str, file: IO[bytes]) -> None:
     file_format = FORMATS[suffix.lower()]
     with np.errstate(over="ignore"):
         pixels = (np.fmax(np.fmin(planes.astype(np.float32), 1), 0) * 255).astype(np.uint8)
-    pixels = pixels if file_format in _WITH_ALPHA else pixels[:3]
+    if file_format not in _WITH_ALPHA:
+        pixels = pixels[:3]
     image = load_pillow("targetPath").fromarray(pixels[0] if len(pixels) == 1 else np.moveaxis(pixels, 0, 2))
     try:
         image.save(file, file_format, **_SAVE_OPTIONS.get(file_format, {}))

@@ -51,7 +51,7 @@ class OnnxDispatch:
     dispatchable: str
     inputs: dict[str, OnnxBinding]
     outputs: dict[str, OnnxBinding]
-    shows_results: bool = False  # where there is no model file, which could print them
+    shows_results: bool = False  # set for a bare ONNX file, which has no print commands
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Command:
 
 @dataclass
 class Model:
-    """It holds only what could be read, so it is whole only if its report has no errors."""
+    """What could be read from a model file. It is complete only if the report has no errors."""
 
     resources: dict[str, Resource] = field(default_factory=dict)
     dispatchables: dict[str, Dispatchable] = field(default_factory=dict)

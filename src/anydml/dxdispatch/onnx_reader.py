@@ -25,7 +25,7 @@ from anydml.onnx.types import Declaration, stored_type
 from anydml.schema.json import json_values as values
 from anydml.schema.json.json_values import Object, optional
 
-_ANY_SHAPE = OnnxBinding(None, None)
+_UNBOUND = OnnxBinding(None, None)
 
 
 def read_dispatchable(
@@ -68,21 +68,23 @@ def _read_options(source: Object, settings: OnnxSettings) -> SessionOptions:
 def bind(
     name: str, dispatchable: OnnxDispatchable, given: Mapping[str, OnnxBinding], settings: OnnxSettings
 ) -> tuple[OnnxDispatch, list[ValidationError]]:
-    """Returns the dispatch, which is whole only if there are no errors."""
-    tensors, errors = {**dispatchable.outputs, **dispatchable.inputs}, []
-    for unknown in (tensor for tensor in given if tensor not in tensors):
-        errors.append(
-            ValidationError(f'"{unknown}"', actual="no tensor of the model", expected=f"one of {list(tensors)}")
-        )
+    """Returns the dispatch, which is complete only if there are no errors, and the errors."""
+    tensors = {**dispatchable.outputs, **dispatchable.inputs}
+    errors = []
+    for unknown in given:
+        if unknown not in tensors:
+            errors.append(
+                ValidationError(f'"{unknown}"', actual="no tensor of the model", expected=f"one of {list(tensors)}")
+            )
     dispatch = OnnxDispatch(name, {}, {})
     for tensor, declared in tensors.items():
-        binding = given.get(tensor, _ANY_SHAPE)
+        binding = given.get(tensor, _UNBOUND)
         binding = binding._replace(shape=settings.shapes.get(tensor, binding.shape))
         try:
             if tensor not in dispatchable.inputs:
-                dispatch.outputs[tensor] = _output(declared, binding)
-            elif binding != _ANY_SHAPE or tensor in settings.values or _is_required(declared, dispatchable):
-                dispatch.inputs[tensor] = _input(declared, binding, settings.values.get(tensor))
+                dispatch.outputs[tensor] = _bind_output(declared, binding)
+            elif binding != _UNBOUND or tensor in settings.values or _is_required(declared, dispatchable):
+                dispatch.inputs[tensor] = _bind_input(declared, binding, settings.values.get(tensor))
         except ValidationError as error:
             errors.append(error)
     return dispatch, errors
@@ -92,8 +94,8 @@ def _is_required(declared: Declaration, dispatchable: OnnxDispatchable) -> bool:
     return declared.name not in dispatchable.model.body.constants and declared.containers[:1] != ("optional",)
 
 
-def _output(declared: Declaration, binding: OnnxBinding) -> OnnxBinding:
-    """Its shape and type are known for certain only once the model has run."""
+def _bind_output(declared: Declaration, binding: OnnxBinding) -> OnnxBinding:
+    """Checks little, since an output's shape and type are certain only once the model has run."""
     if binding.target and declared.containers:
         raise ValidationError(
             f'The output "{declared.name}"', verb="has type", actual=declared.type_name, expected="a tensor"
@@ -101,7 +103,7 @@ def _output(declared: Declaration, binding: OnnxBinding) -> OnnxBinding:
     return binding
 
 
-def _input(declared: Declaration, binding: OnnxBinding, given: Sequence[float] | Path | None) -> OnnxBinding:
+def _bind_input(declared: Declaration, binding: OnnxBinding, given: Sequence[float] | Path | None) -> OnnxBinding:
     field = f'The input "{declared.name}"'
     if "seq" in declared.containers:
         raise ValidationError(
@@ -152,7 +154,7 @@ def _given_array(
 
 def _shape_for(count: int, declared: Declaration) -> tuple[int, ...]:
     if (default := _default_shape(declared)) is None:
-        return (count,) * (count > 1)
+        return (count,) if count > 1 else ()
     shape = list(default)
     if free := [axis for axis, size in enumerate(declared.shape or ()) if not isinstance(size, int)]:
         shape[free[-1]] = max(count // max(math.prod(shape), 1), 1)
@@ -188,7 +190,11 @@ def check_conversion(dispatchable: OnnxDispatchable, dispatch: OnnxDispatch, rep
         report.add("error", path, str(error))
     if result.unreached:
         unknown = [name for name in dispatch.inputs if name not in shapes]
-        cause = "They follow a refused node, or the data decides their shapes or their branch. --value may settle that."
-        cause = f"Give --shape for {', '.join(unknown)}." if unknown else cause
+        if unknown:
+            cause = f"Give --shape for {', '.join(unknown)}."
+        else:
+            cause = (
+                "They follow a refused node, or the data decides their shapes or their branch. --value may settle that."
+            )
         count = f"{result.unreached} of {len(dispatchable.model.body.nodes)} nodes"
         report.add("warning", path, f"{count} were checked only by their types and attributes. {cause}")

@@ -36,18 +36,23 @@ class OnnxRunner:
         deferred: dict[str, Array],
         say: Callable[[str], None],
     ) -> None:
-        self._dispatchable, self._options, self._say = dispatchable, options, say
-        self._memory, self._deferred = memory, deferred
+        self._dispatchable = dispatchable
+        self._options = options
+        self._say = say
+        self._memory = memory
+        self._deferred = deferred
         self._session = InferenceSession(dispatchable.model, dispatchable.options, device=device)
 
     def dispatch(self, action: OnnxDispatch) -> None:
-        name, timing, rng = action.dispatchable, self._options.timing, np.random.default_rng(SEED)
+        name = action.dispatchable
+        timing = self._options.timing
+        rng = np.random.default_rng(SEED)
         inputs = {tensor: self._input(tensor, binding, rng) for tensor, binding in action.inputs.items()}
-        flags = [tensor for tensor in inputs if self._dispatchable.inputs[tensor].dtype == BOOL]
+        booleans = [tensor for tensor in inputs if self._dispatchable.inputs[tensor].dtype == BOOL]
 
         def feeds() -> dict[str, Array]:
-            """Any byte but 0 is true."""
-            return inputs | {tensor: np.asarray(inputs[tensor] != 0) for tensor in flags}
+            """A resource holds a boolean as a byte, and any byte but 0 is true."""
+            return inputs | {tensor: np.asarray(inputs[tensor] != 0) for tensor in booleans}
 
         results = self._first_run(name, feeds())
         for tensor, binding in action.outputs.items():
@@ -65,17 +70,16 @@ class OnnxRunner:
         for line in timing.summary(name, timing.measure(run)):
             self._say(line)
         for tensor, result in _tensors(results) if action.shows_results else ():
-            shown = ", ".join(map("{:g}".format if result.dtype.kind not in "biu" else str, _first_elements(result)))
-            more = ", ..." * (result.size > SHOWN_ELEMENTS)
-            self._say(f"Output '{tensor}': {result.dtype}{list(result.shape)} {shown}{more}".rstrip())
+            self._say(f"Output '{tensor}': {result.dtype}{list(result.shape)} {_preview(result)}".rstrip())
 
     def _run(self, session: InferenceSession, feeds: Mapping[str, Array]) -> list[Any]:
         return session.run(list(self._dispatchable.outputs), feeds)
 
     def _first_run(self, name: str, feeds: Mapping[str, Array]) -> dict[str, Any]:
-        """It compiles, so it is not among the timed ones, and its results go to no resource."""
+        """The first run compiles, so it is not timed, and its results are stored in no resource."""
         stages: dict[Executable, list[Any]] = {}  # each once, however often a loop runs it
-        start, runner = time.perf_counter(), self._session._runner
+        start = time.perf_counter()
+        runner = self._session._runner
         runner.reseed(SEED)
         if self._options.explain or self._options.profile:
             runner.observer = lambda executable, arrays: stages.update({executable: stages.get(executable, arrays)})
@@ -84,7 +88,7 @@ class OnnxRunner:
         if self._options.timing.verbosity:
             self._say(f"Initialize '{name}': {1000 * (time.perf_counter() - start):.4f} ms")
         for number, (executable, arrays) in enumerate(stages.items(), 1):
-            title = f"'{name}'" + f", stage {number} of {len(stages)}" * (len(stages) > 1)
+            title = f"'{name}', stage {number} of {len(stages)}" if len(stages) > 1 else f"'{name}'"
             if self._options.explain:
                 self._say(f"Explain {title}: {executable.explain()}")
             if self._options.profile:
@@ -105,7 +109,8 @@ class OnnxRunner:
 
     def _input(self, name: str, binding: OnnxBinding, rng: np.random.Generator) -> Array:
         """Where nothing is bound, floats are random from 0 to 1, and all else is 1, which suits masks and lengths."""
-        dtype, shape = self._dispatchable.inputs[name].dtype, binding.shape
+        dtype = self._dispatchable.inputs[name].dtype
+        shape = binding.shape
         if binding.values is not None:
             return binding.values.copy()
         if isinstance(binding.target, str):
@@ -158,7 +163,7 @@ def _check_output(name: str, binding: OnnxBinding, result: Any) -> None:
 
 
 def _tensors(results: Mapping[str, Any]) -> Iterator[tuple[str, Array]]:
-    """A sequence gives each of its tensors."""
+    """The named tensors among the results, with each sequence flattened into its tensors."""
     for name, result in results.items():
         if isinstance(result, list):
             yield from _tensors({f"{name}[{number}]": item for number, item in enumerate(result)})
@@ -166,5 +171,10 @@ def _tensors(results: Mapping[str, Any]) -> Iterator[tuple[str, Array]]:
             yield name, result
 
 
-def _first_elements(array: Array) -> list[Any]:
-    return list(array.reshape(-1)[:SHOWN_ELEMENTS].tolist())
+def _preview(array: Array) -> str:
+    """The array's first few elements, as text."""
+    elements = array.reshape(-1)[:SHOWN_ELEMENTS].tolist()
+    texts = [str(value) if array.dtype.kind in "biu" else f"{value:g}" for value in elements]
+    if array.size > SHOWN_ELEMENTS:
+        texts.append("...")
+    return ", ".join(texts)

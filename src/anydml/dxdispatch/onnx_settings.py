@@ -1,4 +1,4 @@
-"""What the command line says about ONNX dispatchables. It takes priority over a model file."""
+"""The command line's settings for ONNX dispatchables, which take priority over a model file's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -22,7 +22,7 @@ _CHUNK = 1 << 16  # elements formatted at a time, so that printing takes little 
 
 
 def format_resource(name: str, resource: Resource, memory: Array, verbose: bool) -> Iterator[str]:
-    """DxDispatch's text, in pieces. It stops where the initial values did, which leaves out the padding."""
+    """Yields DxDispatch's text in chunks. Only the elements up to the end of the initial values are printed."""
     assert resource.dtype is not None
     width = resource.dtype.itemsize
     count = (resource.offset + resource.initial.nbytes) // width
@@ -83,7 +83,7 @@ def _write_contents(file: IO[bytes], resource: Resource, memory: Array, action: 
 
 
 def written_shape(resource: Resource, action: WriteFile) -> tuple[int, ...] | None:
-    """That of a .npy file or an image, and None for raw bytes."""
+    """The shape of the .npy file or the image that is written, or None for raw bytes."""
     if images.is_image(action.target):
         return _image_shape(resource, action.dimensions)
     return _npy_shape(resource, action.dimensions) if action.target.suffix.lower() == ".npy" else None

@@ -19,11 +19,12 @@ def read_path(value: object, field: str) -> Path:
 
 
 def in_any_case(folder: Path, given: Path, field: str) -> Path:
-    """The path within the folder. Each part that is not there as it is spelt may be there in another letter case."""
+    """Resolves a path within a folder. A part that does not exist as it is spelt is sought in any letter case."""
     path = folder
     for part in given.parts:
-        is_sought = path.is_dir() and not os.path.lexists(path / part)
-        found = sorted(own.name for own in path.iterdir() if own.name.lower() == part.lower()) if is_sought else []
+        found = []
+        if path.is_dir() and not os.path.lexists(path / part):
+            found = sorted(entry.name for entry in path.iterdir() if entry.name.lower() == part.lower())
         if len(found) > 1:
             why = f"{path} holds {' and '.join(found)}, which differ only in letter case."
             raise ValidationError(field, actual=show(str(given)), expected="the exact spelling", why=why)
@@ -32,6 +33,7 @@ def in_any_case(folder: Path, given: Path, field: str) -> Path:
 
 
 def find_file(given: Path, input_folder: Path) -> Path:
+    """Looks in the input folder and the working directory for the exact spelling, and then for any letter case."""
     try:
         paths = (in_any_case(folder, given, "sourcePath") for folder in (input_folder, Path()))
         path = next((path for path in (input_folder / given, given) if path.exists()), None)

@@ -12,7 +12,7 @@ from anydml.dxdispatch import images
 from anydml.dxdispatch.bindings import Binding, Bindings, check_constants, check_dispatch
 from anydml.dxdispatch.document import by_name, read_document
 from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, OnnxBinding, OnnxDispatch, Print, WriteFile
-from anydml.dxdispatch.onnx_parts import ONNX_KEYS, OnnxParts
+from anydml.dxdispatch.onnx_builder import ONNX_KEYS, OnnxDispatchBuilder
 from anydml.dxdispatch.onnx_settings import ONNX_SUFFIXES, OnnxSettings
 from anydml.dxdispatch.output import written_shape
 from anydml.dxdispatch.paths import find_file, read_path
@@ -51,7 +51,9 @@ def read_model(
     onnx: OnnxSettings | None = None,
 ) -> Model:
     """Reads the report's file. `strict` applies DirectML's own rules, and `level` refuses later operators."""
-    reader = _Reader(report, input_folder or report.file.parent, strict, level, onnx or OnnxSettings())
+    reader = _ModelReader(
+        report, input_folder or report.file.parent, strict=strict, level=level, onnx=onnx or OnnxSettings()
+    )
     if report.file.suffix.lower() in ONNX_SUFFIXES:
         reader.onnx.read_alone(report.file)
     elif (root := read_document(report)) is not None:
@@ -61,18 +63,23 @@ def read_model(
     return reader.model
 
 
-class _Reader:
+class _ModelReader:
     def __init__(
         self, report: Report, input_folder: Path, strict: bool, level: FeatureLevel | None, onnx: OnnxSettings
     ) -> None:
         self.model = Model()
-        self.onnx = OnnxParts(self.model, report, onnx, strict, level is not None)
-        self._report, self._input_folder, self._strict, self._level = report, input_folder, strict, level
-        # All that the file names. What is here but not in the model has been reported, and is not blamed again.
+        self.onnx = OnnxDispatchBuilder(
+            self.model, report, onnx, checks_conversion=strict, has_feature_level=level is not None
+        )
+        self._report = report
+        self._input_folder = input_folder
+        self._strict = strict
+        self._level = level
+        # Everything that the file declares. An entry that the model lacks has had its error, and gets no second one.
         self._resources: dict[str, Any] = {}
         self._dispatchables: dict[str, Any] = {}
         self._deferred: set[str] = set()
-        self._filled: set[str] = set()  # the deferred resources that the commands so far give a result
+        self._filled: set[str] = set()  # the deferred resources that the commands read so far have filled
 
     def read(self, root: Object) -> None:
         with self._report.at(""):
@@ -103,14 +110,17 @@ class _Reader:
                 self._deferred.add(name)
                 return
             self.model.resources[name] = resource
-            for key in (key for key in IMAGE_KEYS if key in source and not names_image(source)):
-                self._report.add("warning", f"{path}.{key}", f"{key} is ignored, since sourcePath names no image.")
+            for key in IMAGE_KEYS:
+                if key in source and not names_image(source):
+                    self._report.add("warning", f"{path}.{key}", f"{key} is ignored, since sourcePath names no image.")
             if resource.offset:
                 warning = f"The values start at byte {resource.offset}. DxDispatch itself loads them at byte 0."
                 self._report.add("warning", f"{path}.initialValuesOffsetInBytes", warning)
 
     def _read_dispatchable(self, name: str, source: Object) -> None:
-        path, flags, constants = f"dispatchables.{name}", ExecutionFlags.NONE, None
+        path = f"dispatchables.{name}"
+        flags = ExecutionFlags.NONE
+        constants = None
         kind = source.get("type")
         if isinstance(kind, str) and kind.lower() == "hlsl":
             why = "HLSL dispatchables need a shader compiler and Direct3D 12."
@@ -126,7 +136,8 @@ class _Reader:
         is_graph = isinstance(kind, str) and kind.lower() == "dmlserializedgraph"
         desc = self._read_graph(path, source) if is_graph else self._read_operator(name, source)
         if desc and self._level and feature_level(desc) > self._level:
-            actual, expected = show_level(feature_level(desc)), f"at most {show_level(self._level)}"
+            actual = show_level(feature_level(desc))
+            expected = f"at most {show_level(self._level)}"
             error = ValidationError(
                 "type", verb="needs feature level", actual=actual, expected=expected, operator=desc.type_name
             )
@@ -144,10 +155,12 @@ class _Reader:
             self.model.dispatchables[name] = Dispatchable(desc, join(path, fields_key(source)), flags, constants)
 
     def _read_operator(self, name: str, source: Object) -> Operator | None:
-        path, reading = f"dispatchables.{name}", Reading(source, _DISPATCHABLE_KEYS)
+        path = f"dispatchables.{name}"
+        reading = Reading(source, _DISPATCHABLE_KEYS)
         if fields_key(source):
             self._report.warn_of_typos(path, source, _DISPATCHABLE_KEYS)
-        desc, desc_path = reading.desc, join(path, fields_key(source))
+        desc = reading.desc
+        desc_path = join(path, fields_key(source))
         for field, warning in reading.warnings:
             self._report.add("warning", join(desc_path, field), f"{field} {warning}")
         errors = reading.errors if desc is None else validation.errors(desc, self._strict)
@@ -159,20 +172,20 @@ class _Reader:
         return desc
 
     def _read_graph(self, path: str, source: Object) -> SerializedGraph | None:
-        """Errors within the graph's file name their node, and have its sourcePath for a place."""
+        """Errors and warnings about the graph's file are located at its sourcePath, and name their node."""
         self._report.warn_of_typos(path, source, _GRAPH_KEYS)
-        place = f"{path}.sourcePath"
+        location = f"{path}.sourcePath"
         try:
             graph = read_graph(find_file(required(source, "sourcePath", read_path), self._input_folder))
         except ValidationError as error:
-            self._report.add("error", place, str(error))
+            self._report.add("error", location, str(error))
             return None
         errors = list(graph.errors(self._strict))
-        for error in errors:
-            self._report.add("error", place, str(error))
+        for node_error in errors:
+            self._report.add("error", location, str(node_error))
         for node in () if errors else graph.nodes:
             for warning in node.desc.warnings():
-                self._report.add("warning", place, f'"{node.label}": {warning}')
+                self._report.add("warning", location, f'"{node.label}": {warning}')
         return graph
 
     def _read_bindings(self, path: str, source: Object, desc: Description | None) -> Bindings:
@@ -184,7 +197,7 @@ class _Reader:
             items = value if isinstance(value, list) else [value]
             if desc and len(items) != len(names):
                 expected = f"{len(names)}, one for each tensor" if is_list else "one"
-                count = f"{len(items)} resource{'s' * (len(items) != 1)}"
+                count = "1 resource" if len(items) == 1 else f"{len(items)} resources"
                 self._report.refuse(
                     f"{path}.bindings", ValidationError(field, verb="is bound to", actual=count, expected=expected)
                 )
@@ -201,13 +214,14 @@ class _Reader:
         self._report.warn_of_typos(path, value, _BINDING_KEYS)
         with self._report.at(path):
             resource = required(value, "name", self._find_resource)
-            elements = optional(value, "elementOffset", values.read_integer, 0)
-            unit = optional(value, "elementSizeInBytes", values.read_integer, 0)
+            element_offset = optional(value, "elementOffset", values.read_integer, 0)
+            element_size = optional(value, "elementSizeInBytes", values.read_integer, 0)
             if resource is None:
                 return None
-            if elements and not unit:
-                unit = element_type(resource, "name", "elementOffset needs elementSizeInBytes here.").itemsize
-            return Binding(value["name"], elements * unit, max(resource.size - elements * unit, 0), resource.only_as)
+            if element_offset and not element_size:
+                element_size = element_type(resource, "name", "elementOffset needs elementSizeInBytes here.").itemsize
+            offset = element_offset * element_size
+            return Binding(value["name"], offset, max(resource.size - offset, 0), resource.only_as)
         return None
 
     def _refuse_bindings(self, path: str, name: str, desc: Description, errors: Iterable[ValidationError]) -> None:
@@ -254,7 +268,9 @@ class _Reader:
         return Dispatch(name, bindings)
 
     def _read_onnx_dispatch(self, path: str, name: str, listed: Object) -> OnnxDispatch:
-        given, errors_before, found = {}, self._report.error_count, self.model.onnx_dispatchables.get(name)
+        given = {}
+        errors_before = self._report.error_count
+        found = self.model.onnx_dispatchables.get(name)
         for field, value in by_name(listed).items():
             with self._report.at(f"{path}.bindings"):
                 is_input = found is not None and field in found.inputs
@@ -266,7 +282,8 @@ class _Reader:
 
     def _read_onnx_binding(self, path: str, value: Any, field: str, is_input: bool) -> OnnxBinding:
         value = value[0] if isinstance(value, list) and len(value) == 1 else value
-        source, shape = value if isinstance(value, dict) else {"name": value}, None
+        source = value if isinstance(value, dict) else {"name": value}
+        shape = None
         with self._report.at(path):
             shape = tuple(optional(source, "shape", values.array_of(values.read_integer), ())) or None
         name = source.get("name")
@@ -275,7 +292,7 @@ class _Reader:
         return OnnxBinding(self._read_binding(path, value, field), shape)
 
     def _find_readable(self, value: object, field: str) -> Resource | None:
-        """A deferred resource is known only once the model runs."""
+        """Returns None for a deferred resource that has been filled, since it is known only once the model runs."""
         # After a fault in a model with ONNX dispatchables, it is unknown which of them would have been filled.
         is_in_doubt = self._report.error_count and any(map(_is_onnx, self._dispatchables.values()))
         filled = self._deferred if is_in_doubt else self._filled
@@ -287,7 +304,8 @@ class _Reader:
         return Print(source["resource"], optional(source, "verbose", values.read_bool, False))
 
     def _read_write_file(self, source: Object) -> WriteFile:
-        resource, target = required(source, "resource", self._find_readable), required(source, "targetPath", read_path)
+        resource = required(source, "resource", self._find_readable)
+        target = required(source, "targetPath", read_path)
         dimensions = optional(source, "dimensions", values.array_of(values.read_integer), ())
         refuse_archive(target, "targetPath")
         if images.is_image(target):

@@ -1,4 +1,4 @@
-"""What is wrong with a model file, and where."""
+"""The errors and warnings about a model file, each with its location."""
 
 import contextlib
 import dataclasses
@@ -16,16 +16,16 @@ Severity = Literal["error", "warning"]
 @dataclass(frozen=True)
 class Diagnostic:
     severity: Severity
-    place: str  # the file, then a line and column or a path such as dispatchables.gru.desc.WeightTensor
+    location: str  # the file, then a line and column or a path such as dispatchables.gru.desc.WeightTensor
     message: str
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.severity}: " + self.message.replace("\n", "\n  ")
+        return f"{self.location}: {self.severity}: " + self.message.replace("\n", "\n  ")
 
 
 @dataclass
 class Report:
-    """Collects diagnostics, so that one fault does not hide the next."""
+    """Collects errors and warnings, so that one fault does not hide the next."""
 
     file: Path
     diagnostics: list[Diagnostic] = field(default_factory=list)
@@ -35,13 +35,15 @@ class Report:
         self._add(Diagnostic(severity, f"{self.file}: {path}" if path else str(self.file), message))
 
     def add_at_line(self, severity: Severity, before: str, message: str) -> None:
-        """`before` is the file's text up to the place."""
-        line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
+        """`before` is the file's text up to the location."""
+        line = before.count("\n") + 1
+        column = len(before) - before.rfind("\n")
         self._add(Diagnostic(severity, f"{self.file}:{line}:{column}", message))
 
     def _add(self, diagnostic: Diagnostic) -> None:
         self.diagnostics.append(diagnostic)
-        self.error_count += diagnostic.severity == "error"
+        if diagnostic.severity == "error":
+            self.error_count += 1
 
     def refuse(self, path: str, error: ValidationError, label: str | None = None) -> None:
         """`path` leads to the object that holds the error's field, and `label` names its dispatchable."""
@@ -57,9 +59,9 @@ class Report:
             self.refuse(path, error, label)
 
     def warn_of_typos(self, path: str, source: Object, known: Collection[str]) -> None:
-        """Outside descriptions, unknown keys such as $schema are usual, so only near misses are worth a word."""
-        for key in (key for key in source if key not in known):
-            if meant := nearest(key, known, cutoff=0.8):
+        """Outside descriptions, unknown keys such as $schema are usual, so only near misses get a warning."""
+        for key in source:
+            if key not in known and (meant := nearest(key, known, cutoff=0.8)):
                 self.add("warning", join(path, key), f"{key} is not a known key, and is ignored. Did you mean {meant}?")
 
 

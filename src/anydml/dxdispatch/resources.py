@@ -28,18 +28,18 @@ _TYPE_KEY = "initialValuesDataType"
 _ARCHIVES = (".npz", ".pt", ".pth", ".safetensors")
 
 
-class Initialiser(NamedTuple):
+class Initializer(NamedTuple):
     dtype: DType | None  # None for a mixed list
     nbytes: int
     fill: Callable[[Array], object]  # writes into nbytes of uint8
-    is_typed: bool = False  # they come from a file of numbers, so they are not bytes that any tensor may take
+    is_typed: bool = False  # the values come from a file that states their type, so only that type may read them
 
 
 @dataclass(frozen=True)
 class Resource:
     size: int
     offset: int  # of the initial values
-    initial: Initialiser
+    initial: Initializer
 
     @property
     def dtype(self) -> DType | None:
@@ -74,7 +74,7 @@ def read_resource(source: Object, input_folder: Path) -> Resource | None:
     if isinstance(initial_values, list):
         initial = _from_mixed_list(initial_values) if dtype is None else _from_list(initial_values, dtype)
     elif names_image(source):
-        initial = _from_image(source, _needed(dtype), input_folder)
+        initial = _from_image(source, _require_type(dtype), input_folder)
     elif isinstance(initial_values, dict):
         initial = _from_object(initial_values, dtype, input_folder)
     else:
@@ -109,15 +109,16 @@ def element_type(resource: Resource, field: str, why: str) -> DType:
     return resource.dtype
 
 
-def holding(result: Array) -> tuple[Resource, Array]:
-    """What a deferred resource becomes once an ONNX dispatchable has given it this result, and its bytes."""
+def resource_from_result(result: Array) -> tuple[Resource, Array]:
+    """The resource and the bytes that a deferred resource stands for, once an ONNX dispatchable has filled it."""
     memory = result.reshape(-1).view(np.uint8)
     dtype = np.dtype(np.uint8) if result.dtype == np.bool_ else result.dtype
-    return Resource(result.nbytes, 0, Initialiser(dtype, result.nbytes, lambda to: np.copyto(to, memory))), memory
+    initial = Initializer(dtype, result.nbytes, fill=lambda target: np.copyto(target, memory))
+    return Resource(size=result.nbytes, offset=0, initial=initial), memory
 
 
 def refuse_archive(path: Path, field: str) -> None:
-    """As raw bytes, its headers would be read as numbers, or be missing from what is written."""
+    """Treated as raw bytes, an archive's headers would be read as numbers, or left out of a written file."""
     if path.suffix.lower() in _ARCHIVES:
         why = f"A {path.suffix} file is an archive of arrays, and a resource is one array."
         raise ValidationError(field, actual=show(str(path)), expected="a .npy or raw file", why=why)
@@ -133,31 +134,33 @@ def _read_type(value: object, field: str) -> DType | None:
     return NUMPY_TYPES[data_type]
 
 
-def _needed(dtype: DType | None) -> DType:
+def _require_type(dtype: DType | None) -> DType:
     if dtype is None:
         raise ValidationError(_TYPE_KEY, actual="absent", expected="a type, such as FLOAT32")
     return dtype
 
 
-def _number_of(dtype: DType) -> Callable[[Any, str], float]:
+def _number_reader(dtype: DType) -> Callable[[Any, str], float]:
     if dtype.kind not in "iu":
         return values.read_float
     limits = np.iinfo(dtype)
-    low, high = limits.min, limits.max
+    low = limits.min
+    high = limits.max
     return lambda value, field: values.read_integer(value, field, low, high)
 
 
 def _to_array(numbers: Sequence[float], dtype: DType) -> Array:
     with np.errstate(over="ignore"):  # as in DxDispatch, halves are made from floats, and overflow gives infinity
-        return np.array(numbers, np.float32 if dtype.kind not in "iu" and dtype.itemsize == 2 else dtype).astype(dtype)
+        is_half = dtype.kind not in "iu" and dtype.itemsize == 2
+        return np.array(numbers, np.float32 if is_half else dtype).astype(dtype)
 
 
-def _from_list(items: Sequence[Any], dtype: DType) -> Initialiser:
-    array = _to_array(values.array_of(_number_of(dtype))(items, "initialValues"), dtype)
-    return Initialiser(dtype, array.nbytes, lambda memory: np.copyto(memory.view(dtype), array))
+def _from_list(items: Sequence[Any], dtype: DType) -> Initializer:
+    array = _to_array(values.array_of(_number_reader(dtype))(items, "initialValues"), dtype)
+    return Initializer(dtype, array.nbytes, lambda memory: np.copyto(memory.view(dtype), array))
 
 
-def _from_mixed_list(items: Sequence[Any]) -> Initialiser:
+def _from_mixed_list(items: Sequence[Any]) -> Initializer:
     def read(item: object, field: str) -> bytes:
         if not isinstance(item, dict):
             why = "Without one, initialValues is a list of objects, each with a type and a value."
@@ -166,15 +169,15 @@ def _from_mixed_list(items: Sequence[Any]) -> Initialiser:
             dtype = required(item, "type", _read_type)
             if dtype is None:
                 raise ValidationError("type", actual="UNKNOWN", expected="a type, such as FLOAT32")
-            return _to_array([required(item, "value", _number_of(dtype))], dtype).tobytes()
+            return _to_array([required(item, "value", _number_reader(dtype))], dtype).tobytes()
         except ValidationError as error:
             raise error.within(None, field) from None
 
     packed = np.frombuffer(b"".join(values.array_of(read)(items, "initialValues")), np.uint8)
-    return Initialiser(None, packed.nbytes, lambda memory: np.copyto(memory, packed))
+    return Initializer(None, packed.nbytes, lambda memory: np.copyto(memory, packed))
 
 
-def _from_object(source: Object, dtype: DType | None, input_folder: Path) -> Initialiser:
+def _from_object(source: Object, dtype: DType | None, input_folder: Path) -> Initializer:
     kinds = [key for key in ("value", "valueStart", "sourcePath") if key in source]
     if len(kinds) != 1:
         expected = "exactly one of value, valueStart and sourcePath"
@@ -182,14 +185,14 @@ def _from_object(source: Object, dtype: DType | None, input_folder: Path) -> Ini
     try:
         if "sourcePath" in source:
             return _from_file(required(source, "sourcePath", read_path), dtype, input_folder)
-        return _generated(source, _needed(dtype))
+        return _generated(source, _require_type(dtype))
     except ValidationError as error:
         raise error if error.field == _TYPE_KEY else error.within(None, "initialValues") from None
 
 
-def _generated(source: Object, dtype: DType) -> Initialiser:
+def _generated(source: Object, dtype: DType) -> Initializer:
     keys = ("value",) if "value" in source else ("valueStart", "valueDelta")
-    numbers = _to_array([required(source, key, _number_of(dtype)) for key in keys], dtype)
+    numbers = _to_array([required(source, key, _number_reader(dtype)) for key in keys], dtype)
 
     def fill(memory: Array) -> None:
         elements = memory.view(dtype)
@@ -198,21 +201,22 @@ def _generated(source: Object, dtype: DType) -> Initialiser:
             elements[0] = numbers[0]
             np.add.accumulate(elements, dtype=dtype, out=elements)
 
-    return Initialiser(dtype, required(source, "valueCount", values.read_integer) * dtype.itemsize, fill)
+    return Initializer(dtype, required(source, "valueCount", values.read_integer) * dtype.itemsize, fill)
 
 
-def _from_file(given: Path, dtype: DType | None, input_folder: Path) -> Initialiser:
+def _from_file(given: Path, dtype: DType | None, input_folder: Path) -> Initializer:
     refuse_archive(given, "sourcePath")
     path = find_file(given, input_folder)
     with path.open("rb") as file:  # under any other name, a .npy file's header would be read as numbers
         has_header = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
     if has_header or path.suffix.lower() == ".npy":
         return _from_npy(path, dtype)
-    dtype, size = _needed(dtype), path.stat().st_size
-    return Initialiser(dtype, size, lambda memory: np.copyto(memory, np.memmap(path, np.uint8, "r", shape=size)))
+    dtype = _require_type(dtype)
+    size = path.stat().st_size
+    return Initializer(dtype, size, lambda memory: np.copyto(memory, np.memmap(path, np.uint8, "r", shape=size)))
 
 
-def _from_image(source: Object, dtype: DType, input_folder: Path) -> Initialiser:
+def _from_image(source: Object, dtype: DType, input_folder: Path) -> Initializer:
     sizes = optional(source, "resampleSize", values.array_of(values.read_integer), ())
     images.check_planes(dtype, _TYPE_KEY, sizes, "resampleSize")
     if (mode := optional(source, "resampleMode", values.read_string, "scale")).lower() != "scale":
@@ -226,22 +230,23 @@ def _from_image(source: Object, dtype: DType, input_folder: Path) -> Initialiser
     def fill(memory: Array) -> None:
         images.fill_planes(image, memory.view(dtype).reshape(sizes[1:]))
 
-    return Initialiser(dtype, math.prod(sizes) * dtype.itemsize, fill, is_typed=True)
+    return Initializer(dtype, math.prod(sizes) * dtype.itemsize, fill, is_typed=True)
 
 
-def _from_npy(path: Path, dtype: DType | None) -> Initialiser:
-    array, name = map_npy(path), show(str(path))
-    own = np.dtype(np.uint8) if array.dtype == np.bool_ else array.dtype.newbyteorder("=")
-    if own not in DATA_TYPES or (dtype is not None and dtype != own):
+def _from_npy(path: Path, dtype: DType | None) -> Initializer:
+    array = map_npy(path)
+    name = show(str(path))
+    file_type = np.dtype(np.uint8) if array.dtype == np.bool_ else array.dtype.newbyteorder("=")
+    if file_type not in DATA_TYPES or (dtype is not None and dtype != file_type):
         expected = "one of DirectML's types" if dtype is None else f"{type_name(dtype)}, as {_TYPE_KEY} says"
-        raise ValidationError("sourcePath", verb=f"{name} holds", actual=type_name(own), expected=expected)
+        raise ValidationError("sourcePath", verb=f"{name} holds", actual=type_name(file_type), expected=expected)
     shape = array.shape
 
     def fill(memory: Array) -> None:
-        """In row-major order and this machine's byte order, whatever the file's are."""
-        np.copyto(memory.view(own).reshape(shape), map_npy(path))
+        """Copies in row-major order and this machine's byte order, whatever orders the file has."""
+        np.copyto(memory.view(file_type).reshape(shape), map_npy(path))
 
-    return Initialiser(own, array.nbytes, fill, is_typed=array.dtype != np.uint8)
+    return Initializer(file_type, array.nbytes, fill, is_typed=array.dtype != np.uint8)
 
 
 def map_npy(path: Path) -> Array:
@@ -249,7 +254,7 @@ def map_npy(path: Path) -> Array:
     try:
         with warnings.catch_warnings(action="ignore"):  # old headers are slow to parse, says NumPy
             return np.asarray(np.lib.format.open_memmap(path, "r"))
-    except Exception as error:  # a damaged header can raise anything that Python's own parser can
+    except Exception as error:  # a damaged header can raise anything that Python's file_type parser can
         expected = "a whole .npy file of numbers"
         raise ValidationError(
             "sourcePath", actual=show(str(path)), expected=expected, why=f"NumPy says: {error}"

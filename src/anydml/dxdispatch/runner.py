@@ -20,7 +20,7 @@ from anydml.dxdispatch.model import Command, Dispatch, Dispatchable, Model, Onnx
 from anydml.dxdispatch.options import Options
 from anydml.dxdispatch.output import format_resource, resolve_target, write_file
 from anydml.dxdispatch.report import Report
-from anydml.dxdispatch.resources import Resource, holding
+from anydml.dxdispatch.resources import Resource, resource_from_result
 from anydml.dxdispatch.verify import largest_difference
 from anydml.runtime.compiled_operator import CompiledOperator
 from anydml.runtime.deferred import compiler_of
@@ -34,12 +34,16 @@ _E_FAIL = 0x80004005  # the HRESULT that DxDispatch prints for a failed command
 
 
 class Runner:
-    """Takes a model whose report has no errors. What goes wrong now joins that report, and text goes to `write`."""
+    """Runs a model whose report has no errors. New errors go to that report, and printed text to `write`."""
 
     def __init__(
         self, model: Model, report: Report, device: Device, options: Options, write: Callable[[str], None]
     ) -> None:
-        self._model, self._report, self._device, self._options, self._write = model, report, device, options, write
+        self._model = model
+        self._report = report
+        self._device = device
+        self._options = options
+        self._write = write
         self._memory: dict[str, Array] = {}
         self._operators: dict[str, CompiledOperator] = {}
         self._references: dict[str, CompiledOperator] = {}
@@ -73,9 +77,10 @@ class Runner:
         return resolve_target(action.target, self._options.output_folder, self._options.write_anywhere)
 
     def _load(self) -> None:
-        total, available = sum(resource.size for resource in self._model.resources.values()), _physical_memory()
+        total = sum(resource.size for resource in self._model.resources.values())
+        available = _physical_memory()
         total += max(map(self._implicit_bytes, self._model.commands), default=0)
-        if available and total > available:  # the system would promise it, and end the process once it is used
+        if available and total > available:  # the system would overcommit, and then kill the process
             self._report.add("error", "resources", f"They take {total} bytes, and this machine has {available}.")
             return
         for name, resource in self._model.resources.items():
@@ -86,7 +91,7 @@ class Runner:
                 self._report.add("error", f"resources.{name}", f"Its file changed while it was being read: {error}")
 
     def _implicit_bytes(self, command: Command) -> int:
-        """Of the inputs that an ONNX dispatch makes for itself."""
+        """The total size of the inputs that an ONNX dispatch allocates, since no resource is bound to them."""
         if not isinstance(action := command.action, OnnxDispatch):
             return 0
         declared = self._model.onnx_dispatchables[action.dispatchable].inputs
@@ -98,7 +103,7 @@ class Runner:
             from anydml.dxdispatch.onnx_runner import OnnxRunner
 
             self._sessions[name] = OnnxRunner(
-                found, self._device, self._options, self._memory, self._deferred, self._say
+                found, self._device, self._options, memory=self._memory, deferred=self._deferred, say=self._say
             )
         for name, dispatchable in self._model.dispatchables.items():
             with self._at(dispatchable.desc_path, name):
@@ -114,7 +119,7 @@ class Runner:
     def _compile(self, device: Device, dispatchable: Dispatchable) -> CompiledOperator:
         constants = _buffers(dispatchable.constants, self._memory)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r'(?s)(".*": )?[A-Z0-9_]+: ')  # The warnings are in the report already
+            warnings.filterwarnings("ignore", r'(?s)(".*": )?[A-Z0-9_]+: ')  # the report has these already
             return compiler_of(dispatchable.desc, dispatchable.flags)(device, constants)
 
     def _bind_all(self) -> None:
@@ -140,17 +145,17 @@ class Runner:
     def _run_command(self, command: Command) -> None:
         match action := command.action:
             case Dispatch():
-                with _ended_at_once_by_ctrl_c():
+                with _default_sigint_handler():
                     self._dispatch(action, self._bound[command.path])
             case OnnxDispatch(name):
                 try:
-                    with _ended_at_once_by_ctrl_c():
+                    with _default_sigint_handler():
                         self._sessions[name].dispatch(action)
                 except ValidationError as error:  # which names a node, and no field of the model file
                     self._report.add("error", command.path, str(error))
             case Print(name, verbose):
-                for piece in format_resource(name, *self._contents(name), verbose):
-                    self._write(piece)
+                for text in format_resource(name, *self._contents(name), verbose):
+                    self._write(text)
             case WriteFile(name):
                 target = self._target(action)
                 if name in self._deferred and not action.dimensions:
@@ -170,10 +175,11 @@ class Runner:
             raise ValidationError(
                 "resource", verb="is the deferred", actual=f'"{name}"', expected="one that a dispatch has filled"
             )
-        return holding(self._deferred[name])
+        return resource_from_result(self._deferred[name])
 
     def _dispatch(self, action: Dispatch, dispatch: Callable[[], None]) -> None:
-        name, timing = action.dispatchable, self._options.timing
+        name = action.dispatchable
+        timing = self._options.timing
         if self._options.verify:
             outputs = self._model.dispatchables[name].desc.tensors(Kind.OUTPUT)
             actual = self._dispatch_on_copies(self._operators[name], action.bindings)
@@ -185,7 +191,8 @@ class Runner:
             self._say(line)
 
     def _dispatch_on_copies(self, op: CompiledOperator, bindings: Bindings) -> dict[str, memoryview]:
-        op.bind(buffers := self._copies(bindings))()
+        buffers = self._copies(bindings)
+        op.bind(buffers)()
         return buffers
 
     def _copies(self, bindings: Bindings) -> dict[str, memoryview]:
@@ -197,12 +204,13 @@ class Runner:
 
 
 @contextlib.contextmanager
-def _ended_at_once_by_ctrl_c() -> Iterator[None]:
-    """Python would wait for the native call to return, and a dispatch leaves nothing to tidy up."""
+def _default_sigint_handler() -> Iterator[None]:
+    """Lets Ctrl-C end the process. Python's handler would wait for the native call, which needs no cleaning up."""
     is_main = threading.current_thread() is threading.main_thread()
     with contextlib.ExitStack() as stack:
         if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_DFL))
+            previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+            stack.callback(signal.signal, signal.SIGINT, previous)
         yield
 
 

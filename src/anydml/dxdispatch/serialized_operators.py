@@ -1,4 +1,4 @@
-"""The operators of a serialized graph. As in DxDispatch, tensors and attributes count by position, not by name."""
+"""The operators of a serialized graph. As in DxDispatch, tensors and attributes are matched by position."""
 
 import enum
 from collections.abc import Collection, Iterator, Sequence
@@ -10,7 +10,7 @@ from anydml.core.enums import TensorFlags
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, to_data_type
 from anydml.core.values import to_tuple
-from anydml.dxdispatch.flatbuffer import Table
+from anydml.dxdispatch.flatbuffer import FlatBufferTable
 from anydml.schema.fields import Field, Kind
 from anydml.schema.json.descriptions import find_operator
 from anydml.schema.operator import Operator
@@ -44,7 +44,7 @@ class Variant(enum.IntEnum):
     Bool = 13
 
 
-_ONE = {
+_SINGLE_VARIANTS = {
     Kind.OPERATOR: [Variant.Activation],
     Kind.FLOAT: [Variant.Float32],
     Kind.BOOL: [Variant.Bool, Variant.UInt32],  # the older operators have the second
@@ -55,7 +55,7 @@ _ONE = {
     Kind.SCALE_BIAS: [Variant.ScaleBias],
     Kind.SIZE_2D: [Variant.Size2D],
 }
-_MANY = {
+_ARRAY_VARIANTS = {
     Kind.OPERATOR: [Variant.ActivationArray],
     Kind.FLOAT: [Variant.FloatArray],
     Kind.UINT: [Variant.UIntArray],
@@ -66,7 +66,9 @@ _PAIRS = {Variant.ScaleBias: "ff", Variant.Size2D: "II"}
 _ARRAYS = {Variant.UIntArray: "I", Variant.IntArray: "i", Variant.FloatArray: "f"}
 
 
-def read_operator(table: Table, inputs: Sequence[str], outputs: Sequence[str], owned: Collection[str]) -> Operator:
+def read_operator(
+    table: FlatBufferTable, inputs: Sequence[str], outputs: Sequence[str], owned: Collection[str]
+) -> Operator:
     """`inputs` and `outputs` name the edge of each slot, or are empty where the tensor is absent."""
     kind = find_operator(table.string(OPERATOR_TYPE), "type")
     try:
@@ -78,7 +80,7 @@ def read_operator(table: Table, inputs: Sequence[str], outputs: Sequence[str], o
 
 
 def _tensors(
-    kind: type[Operator], side: Kind, edges: Sequence[str], tables: Iterator[Table], owned: Collection[str]
+    kind: type[Operator], side: Kind, edges: Sequence[str], tables: Iterator[FlatBufferTable], owned: Collection[str]
 ) -> dict[str, Any]:
     def read(name: str, edge: str) -> TensorDesc | None:
         if not edge:
@@ -91,34 +93,41 @@ def _tensors(
             raise error.within(None, name) from None
 
     fields = [field for field in kind.fields() if field.kind is side]
-    spare = len(edges) - len(fields)  # they go to the field that is an array, of which a side has one at most
-    if spare < 0 or (spare and not any(field.count for field in fields)):
+    extra = len(edges) - len(fields)  # extra edges belong to the array field, of which a side has at most one
+    if extra < 0 or (extra and not any(field.count for field in fields)):
         why = "There is one for each tensor field, which is empty where the tensor is absent."
         raise ValidationError(
             f"{side.name.lower()}Names", verb="has length", actual=len(edges), expected=len(fields), why=why
         )
-    rest = iter(edges)
-    return {
-        f.name: [read(f"{f.name}[{i}]", next(rest)) for i in range(1 + spare)] if f.count else read(f.name, next(rest))
-        for f in fields
-    }
+    remaining = iter(edges)
+    tensors: dict[str, Any] = {}
+    for field in fields:
+        if field.count:
+            tensors[field.name] = [read(f"{field.name}[{i}]", next(remaining)) for i in range(1 + extra)]
+        else:
+            tensors[field.name] = read(field.name, next(remaining))
+    return tensors
 
 
-def _tensor(table: Table, flags: TensorFlags) -> TensorDesc:
+def _tensor(table: FlatBufferTable, flags: TensorFlags) -> TensorDesc:
     sizes = to_tuple(table.array(TENSOR_SIZES, "I"), "Sizes")
     strides = to_tuple(table.array(TENSOR_STRIDES, "I"), "Strides")
     return TensorDesc(
-        table.string(TENSOR_DATA_TYPE), sizes, strides or None, flags, table.number(TENSOR_TOTAL_SIZE, "Q")
+        DataType=table.string(TENSOR_DATA_TYPE),
+        Sizes=sizes,
+        Strides=strides or None,
+        Flags=flags,
+        TotalTensorSizeInBytes=table.number(TENSOR_TOTAL_SIZE, "Q"),
     )
 
 
-def _with_attributes(kind: type[Operator], tensors: dict[str, Any], attributes: Iterator[Table]) -> Operator:
+def _with_attributes(kind: type[Operator], tensors: dict[str, Any], attributes: Iterator[FlatBufferTable]) -> Operator:
     """The count of an array is an attribute too, where the C struct has it."""
     values: dict[str, Any] = dict(tensors)
     counts: dict[str, int] = {}
     for field in kind.fields():
         if field.count and field.count not in counts:
-            counts[field.count] = _value(next(attributes, None), field.count, _ONE[Kind.UINT])
+            counts[field.count] = _value(next(attributes, None), field.count, _SINGLE_VARIANTS[Kind.UINT])
         if not field.is_tensor:
             values[field.name] = _attribute(next(attributes, None), field, values)
         if field.count and (length := len(values[field.name])) != counts[field.count]:
@@ -128,16 +137,16 @@ def _with_attributes(kind: type[Operator], tensors: dict[str, Any], attributes: 
     return kind(**values)
 
 
-def _attribute(table: Table | None, field: Field, earlier: dict[str, Any]) -> Any:
+def _attribute(table: FlatBufferTable | None, field: Field, earlier: dict[str, Any]) -> Any:
     if field.optional and not (table and table.number(ATTRIBUTE_VARIANT, "B") and table.has(ATTRIBUTE_VALUE)):
         return None  # ONNX Runtime writes the variant of an absent activation, and no value
-    value = _value(table, field.name, (_MANY if field.count else _ONE)[field.kind])
+    value = _value(table, field.name, (_ARRAY_VARIANTS if field.count else _SINGLE_VARIANTS)[field.kind])
     if field.typed_by:
         return np.frombuffer(value, NUMPY_TYPES[to_data_type(earlier[field.typed_by], field.typed_by)])[0].item()
     return value
 
 
-def _value(table: Table | None, name: str, allowed: Sequence[Variant]) -> Any:
+def _value(table: FlatBufferTable | None, name: str, allowed: Sequence[Variant]) -> Any:
     variant = table.number(ATTRIBUTE_VARIANT, "B") if table else Variant.NONE
     if table is None or variant not in allowed:
         actual = Variant(variant).name if variant in list(Variant) else f"variant {variant}"
@@ -158,10 +167,10 @@ def _value(table: Table | None, name: str, allowed: Sequence[Variant]) -> Any:
     return value.member(SCALAR_VALUE, "8s")[0]
 
 
-def _activation(table: Table, name: str) -> Operator:
+def _activation(table: FlatBufferTable, name: str) -> Operator:
     try:
         kind = find_operator(table.string(ACTIVATION_TYPE), "Type")
-        if not kind.can_be_nested():  # those that can nest nothing themselves, so this ends the recursion
+        if not kind.can_be_nested():  # an activation holds no other operator, so this ends the recursion
             raise ValidationError("Type", actual=kind.type_name, expected="an activation that can be fused")
         return _with_attributes(kind, {}, table.tables(ACTIVATION_ATTRIBUTES))
     except ValidationError as error:

@@ -21,7 +21,9 @@ class Timing:
 
     def measure(self, dispatch: Callable[[], None]) -> Sequence[float]:
         """The time of one dispatch in each iteration."""
-        samples, repeats, first = array("d"), range(self.repeats), time.perf_counter()
+        samples = array("d")
+        repeats = range(self.repeats)
+        first = time.perf_counter()
         for _ in range(self.iterations) if self.duration is None else itertools.count():
             start = time.perf_counter()
             for _ in repeats:
@@ -39,7 +41,8 @@ class Timing:
         if not samples:
             return
         cold_count = min(self.warmup, len(samples) - 1)
-        cold, hot = samples[:cold_count], samples[cold_count:]
+        cold = samples[:cold_count]
+        hot = samples[cold_count:]
         heading = f"Dispatch '{name}': {len(samples)} iterations"
         if not self.verbosity:
             yield f"{heading}, {statistics.median_high(hot):.4f} ms median (CPU)"

@@ -21,7 +21,8 @@ class Difference(NamedTuple):
         exact = isinstance(self.error, int)
         where = f" in {self.tensor} at {self.position}, where the reference device gives "
         where += format(self.expected, "d" if exact else "g")
-        return f"largest error {self.error:{'d' if exact else '.3g'}}" + (where if self.error else "")
+        text = f"largest error {self.error:{'d' if exact else '.3g'}}"
+        return text + where if self.error else text
 
 
 def largest_difference(
@@ -36,8 +37,10 @@ def largest_difference(
 
 
 def difference(name: str, ours: Array, theirs: Array) -> Difference:
-    """The largest between two arrays of one shape and type, which are not empty."""
-    shape, ours, theirs = ours.shape, np.atleast_1d(ours), np.atleast_1d(theirs)
+    """The largest difference between two arrays of the same shape and type, which are not empty."""
+    shape = ours.shape
+    ours = np.atleast_1d(ours)
+    theirs = np.atleast_1d(theirs)
     errors = _integer_errors(ours, theirs) if ours.dtype.kind in "biu" else _float_errors(ours, theirs)
     position = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
     return Difference(errors[position].item(), name, position if shape else (), theirs[position].item())
@@ -53,7 +56,7 @@ def _elements(name: str, tensor: TensorDesc, buffer: memoryview) -> Array:
 
 
 def _integer_errors(ours: Array, theirs: Array) -> Array:
-    """Exact, which float64 would not be for 64 bits."""
+    """The absolute differences as uint64, since float64 would round those of 64-bit integers."""
     errors: Array = np.maximum(ours, theirs).astype(np.uint64) - np.minimum(ours, theirs).astype(np.uint64)
     return errors
 
@@ -61,7 +64,8 @@ def _integer_errors(ours: Array, theirs: Array) -> Array:
 def _float_errors(ours: Array, theirs: Array) -> Array:
     """Equal infinities agree, and so do two NaNs. A NaN on one side only is an infinite error."""
     with np.errstate(all="ignore"):
-        ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
+        ours = ours.astype(np.float64)
+        theirs = theirs.astype(np.float64)
         errors: Array = np.abs(ours - theirs)
     errors[np.isnan(errors)] = np.inf
     errors[(ours == theirs) | (np.isnan(ours) & np.isnan(theirs))] = 0

@@ -1,4 +1,4 @@
-"""PyDirectML's enums. Where anydml has all the members it is the same class."""
+"""PyDirectML's enums. One that has the same members as anydml's is the same class."""
 
 import enum
 from typing import Any
@@ -30,12 +30,12 @@ def _enum(name: str, values: dict[str, int]) -> Any:
 _TYPES = {member.name: int(member) for member in enums.TensorDataType if member <= enums.TensorDataType.INT64}
 TensorDataType = _enum("TensorDataType", {"UNKNOWN": 0} | _TYPES)
 
-# It lists the operators of the first two feature levels.
+# PyDirectML lists the operators of the first two feature levels.
 KINDS = {kind.type_value: kind for kind in OPERATORS.values() if kind.since in ("1_0", "2_0")}
 _OPERATORS = {OLDER_NAMES.get(kind.type_name, kind.type_name): value for value, kind in KINDS.items()}
 OperatorType = _enum("OperatorType", {"INVALID": 0} | _OPERATORS)
 
-# Their members are names of the module too. Where two have one name, as NONE and FORWARD do, the later counts.
+# These enums' members are names of the module too. Where two share a name, such as NONE or FORWARD, the later wins.
 _EXPORTED = (
     TensorDataType,
     TensorFlags,

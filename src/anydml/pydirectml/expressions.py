@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Any, Any, Any]:
-    """The operator, its reflection, and its form in place, which in PyDirectML changes the expression object."""
+    """The methods for `a + b`, `b + a` and `a += b`. As in PyDirectML, the last changes the expression object."""
 
     def forward(self: "Expression", other: Any) -> "Expression":
         return wrap(unwrap(self, "a")._calculate(function, [_operand(other, "b")], reflected=False))
@@ -50,11 +50,12 @@ class Expression:
         self._source: Inner | None = None  # before any reinterpretation
         self._tensor: dml.TensorDesc | None = None
 
-    def _seen_as(self, tensor: dml.TensorDesc) -> Self:
-        """The description keeps the flags and the total size, which anydml's expression has no use for."""
+    def _reinterpreted(self, tensor: dml.TensorDesc) -> Self:
+        """Reinterprets the bytes. `_tensor` keeps the flags and the total size, which anydml's expression drops."""
         other = type(self)()
         other._inner = unwrap(self, "input").reinterpret(tensor.Sizes, tensor.Strides, tensor.DataType)
-        other._source, other._tensor = self._source, tensor
+        other._source = self._source
+        other._tensor = tensor
         return other
 
     def get_output_desc(self) -> TensorDesc:
@@ -73,7 +74,9 @@ class Expression:
 def wrap(inner: "Inner | None") -> Expression:
     expression = Expression()
     if inner is not None:
-        expression._inner, expression._source, expression._tensor = inner, inner, inner.tensor
+        expression._inner = inner
+        expression._source = inner
+        expression._tensor = inner.tensor
     return expression
 
 

@@ -27,47 +27,51 @@ from anydml.pydirectml.expressions import (
     unwrap,
     wrap,
 )
-from anydml.pydirectml.tensors import plain
+from anydml.pydirectml.tensors import enum_number
 from anydml.schema.operator import Operator
 
 Integers = Sequence[int]
 
 _REQUIRED: Any = object()  # for an argument that has no default, yet follows one that has
+_LISTS_WITHOUT_DEFAULT = ("axes", "bias", "activations")
 
 
-def _given(**attributes: Any) -> dict[str, Any]:
-    """As anydml's functions take them."""
-    for name in (name for name, value in attributes.items() if value is _REQUIRED):
-        raise TypeError(f"The argument {name!r} is missing.")
-    return {
-        name: value._desc if isinstance(value, FusedActivation) else plain(value)
-        for name, value in attributes.items()
-        if not (isinstance(value, list | tuple) and not value and name not in ("axes", "bias", "activations"))
-    }
+def _keywords(**attributes: Any) -> dict[str, Any]:
+    """Converts attributes to the keywords of anydml's functions, leaving out those that ask for the default."""
+    keywords = {}
+    for name, value in attributes.items():
+        if value is _REQUIRED:
+            raise TypeError(f"The argument {name!r} is missing.")
+        is_empty_list = isinstance(value, list | tuple) and not value
+        if is_empty_list and name not in _LISTS_WITHOUT_DEFAULT:
+            continue
+        keywords[name] = value._desc if isinstance(value, FusedActivation) else enum_number(value)
+    return keywords
 
 
-def _inner(inputs: Sequence[Expression | None]) -> list[Any]:
+def _unwrap_all(inputs: Sequence[Expression | None]) -> list[Any]:
     return [None if value is None else unwrap(value, f"Argument {n + 1}") for n, value in enumerate(inputs)]
 
 
 def _apply(function: Callable[..., Any], *inputs: Expression | None, **attributes: Any) -> Expression:
-    return wrap(function(*_inner(inputs), **_given(**attributes)))
+    return wrap(function(*_unwrap_all(inputs), **_keywords(**attributes)))
 
 
 def _apply_with_sizes(
     kind: type[Operator], sizes: Integers, *inputs: Expression | None, **attributes: Any
 ) -> Expression:
-    """For an output whose sizes are not those that anydml's function would give it."""
-    expressions, graph = _inner(inputs), unwrap(inputs[0] or Expression(), "input").graph
+    """Adds an operator whose output has the given sizes, in place of those that anydml would infer."""
+    expressions = _unwrap_all(inputs)
+    graph = unwrap(inputs[0] or Expression(), "input").graph
     with naming(kind.type_name, graph._label()):
-        desc: Any = kind.describe(*(e if e is None else e.tensor for e in expressions), **_given(**attributes)).desc
+        desc: Any = kind.describe(*(e if e is None else e.tensor for e in expressions), **_keywords(**attributes)).desc
         desc = replace(desc, OutputTensor=dml.TensorDesc(desc.OutputTensor.DataType, sizes))
     return wrap(graph.add(desc, dict(zip(kind.tensor_names()[0], expressions, strict=True)))["OutputTensor"])
 
 
 def reinterpret(input: Expression, new_type: Any, new_size: Integers, new_strides: Integers | None) -> Expression:
     old = tensor_of(input, "input")
-    return input._seen_as(replace(old, DataType=plain(new_type), Sizes=new_size, Strides=new_strides))  # type: ignore[arg-type]
+    return input._reinterpreted(replace(old, DataType=enum_number(new_type), Sizes=new_size, Strides=new_strides))  # type: ignore[arg-type]
 
 
 def add(a: Expression, b: Expression, fused_activation: FusedActivation | None = None) -> Expression:
@@ -204,7 +208,7 @@ def average_pooling(
     end_padding: Integers,
     include_padding: bool,
 ) -> Expression:
-    window = _given(strides=strides, start_padding=start_padding, end_padding=end_padding)
+    window = _keywords(strides=strides, start_padding=start_padding, end_padding=end_padding)
     return _apply(dml.average_pooling, input, window_size=window_sizes, **window, include_padding=include_padding)
 
 
@@ -217,7 +221,7 @@ def max_pooling(
     dilations: Integers = (),
     output_indices: bool = False,
 ) -> MaxPoolingOutputs:
-    window = _given(strides=strides, start_padding=start_padding, end_padding=end_padding, dilations=dilations)
+    window = _keywords(strides=strides, start_padding=start_padding, end_padding=end_padding, dilations=dilations)
     results = dml.max_pooling2(unwrap(input, "input"), window_size=window_sizes, **window, with_indices=output_indices)
     return MaxPoolingOutputs(*map(wrap, results))
 
@@ -230,14 +234,14 @@ def up_sample_2d(input: Expression, scale_size: Size2D, interpolation_mode: Inte
 def padding(
     input: Expression, padding_mode: PaddingMode, padding_value: float, start_padding: Integers, end_padding: Integers
 ) -> Expression:
-    widths = _given(start_padding=start_padding, end_padding=end_padding)
+    widths = _keywords(start_padding=start_padding, end_padding=end_padding)
     return _apply(dml.padding, input, padding_mode=padding_mode, padding_value=padding_value, **widths)
 
 
 def slice(
     input: Expression, input_window_offsets: Integers, input_window_sizes: Integers, input_window_strides: Integers
 ) -> Expression:
-    window = _given(input_window_offsets=input_window_offsets, input_window_sizes=input_window_sizes)
+    window = _keywords(input_window_offsets=input_window_offsets, input_window_sizes=input_window_sizes)
     return _apply(dml.slice1, input, **window, input_window_strides=input_window_strides)
 
 
@@ -250,7 +254,8 @@ def join(input: Sequence[Expression], axis: int) -> Expression:
 def gather(input: Expression, indices: Expression, axis: int, index_dimensions: int) -> Expression:
     """The result has as many dimensions as the input."""
     gathered = _apply(dml.gather, input, indices, axis=axis, index_dimensions=index_dimensions)
-    tensor, rank = tensor_of(gathered, "input"), len(tensor_of(input, "input").Sizes)
+    tensor = tensor_of(gathered, "input")
+    rank = len(tensor_of(input, "input").Sizes)
     sizes = (1,) * rank + tensor.Sizes
     if set(sizes[:-rank]) != {1}:
         why = "To make room for the indices' dimensions, the input needs leading sizes of 1."
@@ -277,12 +282,12 @@ def gru(
     linear_before_reset: int = 1,
     output_options: OutputOptions = _REQUIRED,
 ) -> GRUOutputs:
-    _given(activation_descs=activation_descs, output_options=output_options)
+    _keywords(activation_descs=activation_descs, output_options=output_options)  # refuses missing ones
     wanted = to_member(OutputOptions, output_options, "output_options")
     sequence, single = dml.gru(
-        *_inner([input, weight, recurrence, bias, hidden_init, sequence_lengths]),
+        *_unwrap_all([input, weight, recurrence, bias, hidden_init, sequence_lengths]),
         activations=[activation._desc for activation in activation_descs],  # type: ignore[misc]
-        **_given(direction=direction, linear_before_reset=linear_before_reset),
+        **_keywords(direction=direction, linear_before_reset=linear_before_reset),
     )
     return GRUOutputs(
         wrap(None if wanted is OutputOptions.Single else sequence),

@@ -15,7 +15,7 @@ from anydml.core.layout import ceil_div
 from anydml.core.tensor import NUMPY_TYPES, byte_extent
 from anydml.core.values import to_unsigned
 from anydml.pydirectml.expressions import Expression, tensor_of, unwrap, wrap
-from anydml.pydirectml.tensors import TensorData, TensorDesc, buffer_from, data_over, plain
+from anydml.pydirectml.tensors import TensorData, TensorDesc, buffer_from, enum_number, view_as_tensor_data
 
 
 class Binding:
@@ -55,24 +55,25 @@ class GraphBuilder:
         self._owned: set[str] = set()
 
     def build(self, flags: ExecutionFlags, outputs: Sequence[Expression]) -> "Model":
-        return Model(self, to_member(ExecutionFlags, plain(flags), "flags"), outputs)
+        return Model(self, to_member(ExecutionFlags, enum_number(flags), "flags"), outputs)
 
 
 def input_tensor(scope: GraphBuilder, input_index: int, tensor_desc: TensorDesc) -> Expression:
-    """The input that has this place among the bindings."""
+    """Declares the input that has this index among the bindings."""
     for name, value, kind in ("scope", scope, GraphBuilder), ("tensor_desc", tensor_desc, TensorDesc):
         if not isinstance(value, kind):
             raise ValidationError(name, verb="is a", actual=type(value).__name__, expected=f"a {kind.__name__}")
-    tensor, name = tensor_desc._tensor, f"inputs[{to_unsigned(input_index, 'input_index')}]"
+    tensor = tensor_desc._tensor
+    name = f"inputs[{to_unsigned(input_index, 'input_index')}]"
     if name in scope._indices:  # the same binding, seen again
         name += f" as input {len(scope._indices)}"
-    # All of its bytes, which a reinterpretation may read.
+    # The graph's input covers all of the tensor's bytes, since a reinterpretation may read them.
     count = ceil_div(tensor.TotalTensorSizeInBytes, NUMPY_TYPES[tensor.DataType].itemsize)
     whole = wrap(scope._graph.input(name, dml.TensorDesc(tensor.DataType, [count])))
     scope._indices[name] = int(input_index)
     if TensorFlags.OWNED_BY_DML in tensor.Flags:
         scope._owned.add(name)
-    return whole._seen_as(tensor)
+    return whole._reinterpreted(tensor)
 
 
 class Model:
@@ -86,12 +87,14 @@ class Model:
             raise ValidationError("outputs", actual="empty", expected="at least one Expression")
         self._outputs: dict[str, Any] = {}
         for number, output in enumerate(outputs):
-            if unwrap(output, name := f"outputs[{number}]").graph is not builder._graph:
+            name = f"outputs[{number}]"
+            if unwrap(output, name).graph is not builder._graph:
                 raise ValidationError(name, actual="an Expression of another GraphBuilder", expected="one of this")
             self._outputs[name] = output._source  # as in DirectML, a reinterpretation only changes how it is seen
-        self._graph, self._flags = builder._graph, flags
+        self._graph = builder._graph
+        self._flags = flags
         self._indices = {name: builder._indices[name] for name in self._graph._network(self._outputs).inputs}
-        self._steady = builder._owned & self._indices.keys()
+        self._constant_inputs = builder._owned & self._indices.keys()
         self._compiled: dict[dml.Device, tuple[dml.CompiledOperator, dict[str, Array]]] = {}
 
     def _compute(
@@ -112,18 +115,19 @@ class Model:
         op, constants = self._compiled_for(device, buffers)
         results = {name: aligned_bytes(source.tensor.TotalTensorSizeInBytes) for name, source in self._outputs.items()}
         op({name: buffer.data for name, buffer in (buffers | results).items() if name not in constants})
-        return [data_over(results[name], tensor) for name, tensor in tensors.items()]
+        return [view_as_tensor_data(results[name], tensor) for name, tensor in tensors.items()]
 
     def _compiled_for(
         self, device: dml.Device, buffers: Mapping[str, Array]
     ) -> tuple[dml.CompiledOperator, Mapping[str, Array]]:
+        """The compiled graph and its constants. A constant whose value has changed becomes an ordinary input."""
         op, held = self._compiled.get(device, (None, {}))
         changed = {
             name for name, old in held.items() if not (old is buffers[name] or np.array_equal(old, buffers[name]))
         }
-        self._steady -= changed
+        self._constant_inputs -= changed
         if op is None or changed:
-            held = {name: buffers[name] for name in self._steady}
+            held = {name: buffers[name] for name in self._constant_inputs}
             constants = {name: buffer.data for name, buffer in held.items()}
             op = device.compile(self._graph, outputs=self._outputs, constants=constants, flags=self._flags)
         self._compiled[device] = op, {name: buffers[name] for name in held}

@@ -24,9 +24,10 @@ class TensorPolicy:
     interleaved_channel: ClassVar["TensorPolicy"]
 
 
-TensorPolicy.default, TensorPolicy.interleaved_channel = TensorPolicy(), TensorPolicy()
+TensorPolicy.default = TensorPolicy()
+TensorPolicy.interleaved_channel = TensorPolicy()
 
-_FORMS = [
+_OVERLOADS = [
     ("data_type", "sizes"),
     ("data_type", "sizes", "tensor_policy"),
     ("data_type", "sizes", "strides"),
@@ -40,17 +41,18 @@ class TensorDesc:
     """TensorDesc(data_type, [flags], sizes, [tensor_policy]), or (data_type, sizes, strides), or all six fields."""
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
-        given = _match_a_form(arguments, named)
+        given = _match_overload(arguments, named)
         self._tensor = tensor.TensorDesc(
-            plain(given["data_type"]),
-            given["sizes"],
-            given.get("strides"),
-            plain(given.get("flags", 0)),
-            given.get("total_tensor_size_in_bytes", 0),
-            given.get("guaranteed_base_offset_alignment", 0),
+            DataType=enum_number(given["data_type"]),
+            Sizes=given["sizes"],
+            Strides=given.get("strides"),
+            Flags=enum_number(given.get("flags", 0)),
+            TotalTensorSizeInBytes=given.get("total_tensor_size_in_bytes", 0),
+            GuaranteedBaseOffsetAlignment=given.get("guaranteed_base_offset_alignment", 0),
         )
         if given.get("tensor_policy") is TensorPolicy.interleaved_channel:
-            data_type, sizes = self._tensor.DataType, self._tensor.Sizes
+            data_type = self._tensor.DataType
+            sizes = self._tensor.Sizes
             axes = list(range(len(sizes)))
             strides = layout.packed_strides(sizes, (*axes[:1], *axes[2:], *axes[1:2]))
             self._tensor = tensor.TensorDesc(data_type, sizes, strides, self._tensor.Flags)
@@ -90,12 +92,14 @@ class TensorDesc:
         return f"dml.TensorDesc of type {int(self.data_type)} and shape [{sizes}] with flags {int(self.flags)}"
 
 
-def _match_a_form(arguments: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
-    for form in (form for form in _FORMS if len(form) == len(arguments) + len(named)):
-        given = dict(zip(form, arguments, strict=False)) | named
-        if given.keys() == set(form) and all(_fits(name, value) for name, value in given.items()):
+def _match_overload(arguments: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+    for overload in _OVERLOADS:
+        if len(overload) != len(arguments) + len(named):
+            continue
+        given = dict(zip(overload, arguments, strict=False)) | named
+        if given.keys() == set(overload) and all(_fits(name, value) for name, value in given.items()):
             return given
-    raise TypeError("TensorDesc takes one of:\n" + "\n".join(f"    ({', '.join(form)})" for form in _FORMS))
+    raise TypeError("TensorDesc takes one of:\n" + "\n".join(f"    ({', '.join(overload)})" for overload in _OVERLOADS))
 
 
 def _fits(name: str, value: object) -> bool:
@@ -104,8 +108,8 @@ def _fits(name: str, value: object) -> bool:
     return isinstance(value, {"flags": int, "tensor_policy": TensorPolicy}.get(name, object))
 
 
-def plain(member: Any) -> Any:
-    """An enum member's number. Several enums share names of the module, so `NONE` may be another's."""
+def enum_number(member: Any) -> Any:
+    """An enum member's number. Enums share the module's names, so `NONE` may belong to another enum."""
     return int(member) if isinstance(member, int) else member
 
 
@@ -118,7 +122,7 @@ class TensorData(np.ndarray[Any, Any]):
 
 
 def _require_plain_items(data: Any, owner: str, depth: int = 0) -> None:
-    """NumPy would drop the masks of arrays within lists too."""
+    """Refuses masked arrays and their like within lists too, where NumPy would also drop the masks."""
     try:
         require_plain(data, "data")
     except ValidationError as error:
@@ -132,7 +136,8 @@ def _require_plain_items(data: Any, owner: str, depth: int = 0) -> None:
 def buffer_from(data: Any, described: tensor.TensorDesc) -> Array:
     """A copy of the data in C order, whatever its shape, as the tensor's bytes."""
     _require_plain_items(data, "Binding")
-    array, dtype = np.ravel(data), tensor.NUMPY_TYPES[described.DataType]
+    array = np.ravel(data)
+    dtype = tensor.NUMPY_TYPES[described.DataType]
     if array.dtype.kind not in "biuf":
         raise ValidationError("data", verb="has type", actual=array.dtype, expected="real numbers", operator="Binding")
     needed = tensor.byte_extent(described) // dtype.itemsize
@@ -140,15 +145,22 @@ def buffer_from(data: Any, described: tensor.TensorDesc) -> Array:
         values = array.astype(dtype, copy=False)
     # PyDirectML itself passes only float32, so scripts that work there disguise other types with view(np.float32).
     may_be_disguised = array.dtype == np.float32 != dtype and array.nbytes == described.TotalTensorSizeInBytes
-    advice = f"Numbers are never read as bits. If these are bits, pass data.view(np.{dtype})." * may_be_disguised
-    if (lost := values != array if dtype.kind in "iu" else np.isinf(values) & np.isfinite(array)).any():
-        expected = "whole " * (dtype.kind in "iu") + f"numbers in the range of {described.DataType.name}"
+    hint = ""
+    if may_be_disguised:
+        hint = f"Numbers are never read as bits. If these are bits, pass data.view(np.{dtype})."
+    is_integer = dtype.kind in "iu"
+    lost = values != array if is_integer else np.isinf(values) & np.isfinite(array)
+    if lost.any():
+        numbers = "whole numbers" if is_integer else "numbers"
+        expected = f"{numbers} in the range of {described.DataType.name}"
         raise ValidationError(
-            "data", verb="holds", actual=array[lost][0], expected=expected, why=advice, operator="Binding"
+            "data", verb="holds", actual=array[lost][0], expected=expected, why=hint, operator="Binding"
         )
     if len(values) < needed:
-        why = f"The tensor has sizes {described.Sizes}" + f" and strides {described.Strides}" * bool(described.Strides)
-        why = f"{why}. {advice}".rstrip()
+        why = f"The tensor has sizes {described.Sizes}"
+        if described.Strides:
+            why += f" and strides {described.Strides}"
+        why = f"{why}. {hint}".rstrip()
         raise ValidationError(
             "data",
             verb="has element count",
@@ -162,8 +174,8 @@ def buffer_from(data: Any, described: tensor.TensorDesc) -> Array:
     return buffer.view(np.uint8)
 
 
-def data_over(buffer: Array, described: tensor.TensorDesc) -> TensorData:
+def view_as_tensor_data(buffer: Array, described: tensor.TensorDesc) -> TensorData:
     dtype = tensor.NUMPY_TYPES[described.DataType]
     strides = [stride * dtype.itemsize for stride in tensor.strides_of(described)]
-    packed = described.Strides is None
-    return np.ndarray(described.Sizes, dtype, buffer, 0, None if packed else strides).view(TensorData)
+    is_packed = described.Strides is None
+    return np.ndarray(described.Sizes, dtype, buffer, strides=None if is_packed else strides).view(TensorData)

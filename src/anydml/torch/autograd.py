@@ -7,18 +7,25 @@ import torch
 
 from anydml.torch.operator import TorchOperator, is_traced
 
-Remember = Callable[[Any, tuple[Any, ...], Any], None]  # takes the context, the arguments and the results
+SaveContext = Callable[[Any, tuple[Any, ...], Any], None]  # takes the context, the arguments and the results
 
 
-def differentiable(operator: TorchOperator, remember: Remember, backward: Callable[..., Any]) -> Callable[..., Any]:
-    """`backward` takes the context and each result's gradient, or None for one of zeros."""
+def differentiable(
+    operator: TorchOperator, save_context: SaveContext, backward: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Registers an operator's gradient, and returns a function that calls the operator under autograd.
+
+    `save_context` saves what `backward` needs. `backward` takes the context and each result's gradient, which is None
+    where it would be all zeros.
+    """
 
     def set_up(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.set_materialize_grads(False)
-        remember(ctx, inputs, output)
+        save_context(ctx, inputs, output)
 
     def forward(ctx: Any, *arguments: Any) -> Any:
-        set_up(ctx, arguments, results := operator(*arguments))
+        results = operator(*arguments)
+        set_up(ctx, arguments, results)
         return results
 
     def backward_if_any(ctx: Any, *gradients: Any) -> Any:
@@ -27,7 +34,8 @@ def differentiable(operator: TorchOperator, remember: Remember, backward: Callab
                 return backward(ctx, *gradients)
         return (None,) * len(ctx.needs_input_grad)
 
-    registered, apply = operator.registered, function_of(operator.title, forward, backward_if_any)
+    registered = operator.registered
+    apply = autograd_function(operator.title, forward, backward_if_any)
     torch.library.register_autograd(registered, backward_if_any, setup_context=set_up)
 
     def call(*arguments: Any) -> Any:
@@ -36,8 +44,11 @@ def differentiable(operator: TorchOperator, remember: Remember, backward: Callab
     return call
 
 
-def function_of(title: str, forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[..., Any]:
-    """An autograd.Function. Its `forward` takes the context, since the form that torch.func needs is much slower."""
+def autograd_function(title: str, forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes an autograd.Function, and returns its `apply`.
+
+    `forward` takes the context, since the separate `setup_context` that torch.func needs is much slower.
+    """
 
     def jvp(*_: Any) -> NoReturn:
         raise NotImplementedError(f"anydml's {title} has no forward-mode derivative. Use PyTorch's own for that.")
@@ -53,8 +64,8 @@ def function_of(title: str, forward: Callable[..., Any], backward: Callable[...,
     return apply
 
 
-def final_derivative(operator: TorchOperator) -> TorchOperator:
-    """For a gradient, whose own gradient is refused."""
+def refuse_second_derivative(operator: TorchOperator) -> TorchOperator:
+    """Makes differentiating a backward operator raise an error that names the module."""
 
     def refuse(*_: Any) -> NoReturn:
         raise NotImplementedError(f"anydml's {operator.title} has no second derivative. Use PyTorch's own for that.")

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from anydml.torch.batch_norm_operators import normalise_and_track, normalise_by_batch, normalise_frozen
+from anydml.torch.batch_norm_operators import normalize_and_track, normalize_by_batch, normalize_frozen
 from anydml.torch.tensors import compute_type
 
 
@@ -11,15 +11,19 @@ class _BatchNorm(torch.nn.modules.batchnorm._BatchNorm):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
         tensors = input, self.weight, self.bias, self.running_mean, self.running_var
-        has_statistics, eps = tensors[3] is not None, float(self.eps)
+        has_statistics = self.running_mean is not None
+        eps = float(self.eps)
         if has_statistics and not self.training:
-            return normalise_frozen(*tensors, eps)
+            return normalize_frozen(*tensors, eps)
         if not (has_statistics and self.track_running_stats):
-            return normalise_by_batch(*tensors[:3], None, None, None, 0.0, eps)[0]
-        batches, share = self.num_batches_tracked, None
-        if self.momentum is None and batches is not None:  # an average, and reading the count would mean waiting
-            share = (batches + 1).to(compute_type(input.dtype)).reciprocal()
-        return normalise_and_track(*tensors, share, float(self.momentum or 0), eps, batches)
+            no_tracking = None, None, None, 0.0  # the running mean and variance, and both forms of the momentum
+            return normalize_by_batch(input, self.weight, self.bias, *no_tracking, eps)[0]
+        batches = self.num_batches_tracked
+        momentum_tensor = None
+        if self.momentum is None and batches is not None:
+            # A cumulative average. Its momentum stays a tensor, since reading the count would wait for the GPU.
+            momentum_tensor = (batches + 1).to(compute_type(input.dtype)).reciprocal()
+        return normalize_and_track(*tensors, momentum_tensor, float(self.momentum or 0), eps, batches)
 
 
 class BatchNorm1d(_BatchNorm, torch.nn.BatchNorm1d):

@@ -22,7 +22,7 @@ _REPLACEMENTS = {
     nn.UpsamplingNearest2d: Upsample,
     nn.UpsamplingBilinear2d: Upsample,
 }
-_RELATIVES = (nn.GRU, nn.modules.batchnorm._BatchNorm, nn.LeakyReLU, nn.Upsample)
+_BASE_CLASSES = (nn.GRU, nn.modules.batchnorm._BatchNorm, nn.LeakyReLU, nn.Upsample)
 
 _log = logging.getLogger("anydml.torch")
 
@@ -40,15 +40,16 @@ def convert(model: nn.Module) -> nn.Module:
         )
     converted = model
     for path, module in model.named_modules():
-        if not isinstance(module, _RELATIVES) or isinstance(module, tuple(_REPLACEMENTS.values())):
+        if not isinstance(module, _BASE_CLASSES) or isinstance(module, tuple(_REPLACEMENTS.values())):
             continue
-        name, kind = path or "the model", type(module).__name__
+        name = path or "the model"
+        kind = type(module).__name__
         if reason := _reason_to_leave(module):
             _log.info("Left %s (%s): %s.", name, kind, reason)
             continue
         if module is model:
             module = converted = copy.copy(model)
-            _hand_over_loading_hooks(model, converted)
+            _rebind_loading_hooks(model, converted)
         _change_class(module)
         _log.info("Swapped %s (%s).", name, kind)
     return converted
@@ -60,9 +61,13 @@ def _change_class(module: nn.Module) -> None:
         module._set_formulas(None, linear_before_reset=True)
 
 
-def _hand_over_loading_hooks(original: nn.Module, replacement: nn.Module) -> None:
-    """Unlike other hooks, they hold a weak reference to their module. Either of the two may outlive the other."""
-    old, new = weakref.ref(original), weakref.ref(replacement)
+def _rebind_loading_hooks(original: nn.Module, replacement: nn.Module) -> None:
+    """Points the load_state_dict hooks at the replacement, or at the original once the replacement is gone.
+
+    Unlike other hooks, these hold a weak reference to their module, and either module may outlive the other.
+    """
+    old = weakref.ref(original)
+    new = weakref.ref(replacement)
     for hook in original._load_state_dict_pre_hooks.values():
         if getattr(hook, "with_module", False):
             hook.module = lambda: new() or old()

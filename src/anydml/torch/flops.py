@@ -1,4 +1,4 @@
-"""Tells PyTorch's FlopCounterMode about the GRU's matrix products. It counts nothing in the other modules."""
+"""Tells FlopCounterMode about the GRU's matrix products. As for PyTorch's own, the other modules count 0."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from anydml.torch.gru_operators import BACKWARD, FORWARD
 
 
 def _rows(input: Tensor, lengths: Tensor | None) -> tuple[int, tuple[int, int]]:
-    """The rows of the batch that run, over all steps, and at the first step of each direction. Padding does not."""
+    """Counts the rows that are not padding: over all steps, and at the first step of each direction."""
     steps, batch, _ = input.shape
     if lengths is None or type(lengths) is not Tensor or lengths.is_meta:  # only plain tensors have values
         return steps * batch, (batch, batch)
@@ -25,12 +25,23 @@ def _forward(input: Tensor, hx: Tensor | None, lengths: Tensor | None, *others: 
 
 def _backward(*arguments: Any, out_val: Any = None) -> int:
     _, _, wanted, _, _, _, lengths, input, _, *parameters = arguments
-    (rows, first_rows), (wants_input, wants_state, *wants_parameters), total = _rows(input, lengths), wanted, 0
+    rows, first_rows = _rows(input, lengths)
+    wants_input, wants_state, *wants_parameters = wanted
+    multiply_adds = 0
     for direction in range(1 if parameters[4] is None else 2):
-        (w, r), (wants_w, wants_r) = (listed[4 * direction :][:2] for listed in (parameters, wants_parameters))
-        passed_back = rows if wants_state else rows - first_rows[direction]
-        total += w.numel() * rows * (wants_input + wants_w) + r.numel() * (passed_back + rows * wants_r)
-    return 2 * total
+        weights = slice(4 * direction, 4 * direction + 2)
+        weight_ih, weight_hh = parameters[weights]
+        wants_weight_ih, wants_weight_hh = wants_parameters[weights]
+        if wants_input:
+            multiply_adds += weight_ih.numel() * rows
+        if wants_weight_ih:
+            multiply_adds += weight_ih.numel() * rows
+        if wants_weight_hh:
+            multiply_adds += weight_hh.numel() * rows
+        # Each step passes a gradient to the state before it. The first step does so only if hx wants one.
+        state_rows = rows if wants_state else rows - first_rows[direction]
+        multiply_adds += weight_hh.numel() * state_rows
+    return 2 * multiply_adds
 
 
 register_flop_formula(FORWARD.registered.overloadpacket, get_raw=True)(_forward)

@@ -13,12 +13,12 @@ from anydml.core.values import to_bool, to_tuple
 from anydml.ops.elementwise.activations import Activation, ActivationSigmoid, ActivationTanh
 from anydml.torch.gru_operators import gru_layer, read_activations
 
-_USUAL_ACTIVATIONS = (ActivationSigmoid(), ActivationTanh())
+_DEFAULT_ACTIVATIONS = (ActivationSigmoid(), ActivationTanh())
 _CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
 
 
 class GRU(torch.nn.RNNBase):
-    """As torch.nn.GRU. It is no subclass of that, since torch.compile refuses those.
+    """As torch.nn.GRU. It does not inherit from that class, whose subclasses torch.compile refuses.
 
     `activations` are descriptions from anydml.ops: f for the update and reset gates, then g for the new value. A
     bidirectional GRU may have a second pair for the reverse direction. Without `linear_before_reset`, the state is
@@ -41,16 +41,29 @@ class GRU(torch.nn.RNNBase):
         linear_before_reset: bool = True,
     ) -> None:
         super().__init__(
-            "GRU", input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, 0, device, dtype
+            "GRU",
+            input_size,
+            hidden_size,
+            num_layers=num_layers,
+            bias=bias,
+            batch_first=batch_first,
+            dropout=dropout,
+            bidirectional=bidirectional,
+            device=device,
+            dtype=dtype,
         )
         self._set_formulas(activations, linear_before_reset)
 
     def _set_formulas(self, activations: Sequence[Activation] | None, linear_before_reset: bool) -> None:
         try:
             self.linear_before_reset = to_bool(linear_before_reset, "linear_before_reset")
-            self._activations = _write_activations(activations, 1 + bool(self.bidirectional))
+            self._activations = _write_activations(activations, self._direction_count)
         except ValidationError as error:
             raise error.within("GRU") from None
+
+    @property
+    def _direction_count(self) -> int:
+        return 2 if self.bidirectional else 1
 
     @property
     def activations(self) -> tuple[Activation, ...]:
@@ -59,9 +72,11 @@ class GRU(torch.nn.RNNBase):
 
     def extra_repr(self) -> str:
         parts = [super().extra_repr()]
-        if self.activations != _USUAL_ACTIVATIONS * (1 + bool(self.bidirectional)):
+        if self.activations != _DEFAULT_ACTIVATIONS * self._direction_count:
             parts.append(f"activations=[{', '.join(type(activation).__name__ for activation in self.activations)}]")
-        return ", ".join(parts + ["linear_before_reset=False"] * (not self.linear_before_reset))
+        if not self.linear_before_reset:
+            parts.append("linear_before_reset=False")
+        return ", ".join(parts)
 
     def flatten_parameters(self) -> None:
         """Does nothing: the kernels read each parameter where it lies, at every call."""
@@ -89,7 +104,7 @@ class GRU(torch.nn.RNNBase):
         return output.transpose(0, 1) if self.batch_first else output, final
 
     def _check_state(self, hx: Tensor | None, *batch: int) -> None:
-        expected = (self.num_layers * (2 if self.bidirectional else 1), *batch, self.hidden_size)
+        expected = (self.num_layers * self._direction_count, *batch, self.hidden_size)
         if hx is not None and tuple(hx.shape) != expected:
             why = "Layers and directions come first, also with batch_first."
             raise ValidationError(
@@ -97,36 +112,39 @@ class GRU(torch.nn.RNNBase):
             )
 
     def _run_packed(self, packed: PackedSequence, hx: Tensor | None) -> tuple[PackedSequence, Tensor]:
-        """Pads it in one step. PyTorch's functions for that take one for each length, or for each time."""
+        """Pads with one indexed copy. PyTorch's own functions take one for each distinct length, or each step."""
         data, batch_sizes, sorted_indices, unsorted_indices = packed
         if data.dim() != 2:
             raise ValidationError(
                 "input.data", verb="has dimension count", actual=data.dim(), expected=2, operator="GRU"
             )
         is_present = torch.arange(batch_sizes[0], device="cpu") < batch_sizes[:, None]
-        (steps, batch), features = is_present.shape, data.shape[1]  # a trace follows shapes, but not Python's integers
+        steps, batch = is_present.shape  # a trace follows shapes, but not Python's integers
+        features = data.shape[1]
         self._check_state(hx, batch)
-        places = is_present.flatten().nonzero()[:, 0].to(data.device)
-        padded = data.new_zeros(steps * batch, features).index_copy_(0, places, data).view(steps, batch, features)
+        positions = is_present.flatten().nonzero()[:, 0].to(data.device)
+        padded = data.new_zeros(steps * batch, features).index_copy_(0, positions, data).view(steps, batch, features)
         hx = None if hx is None else self.permute_hidden(hx, sorted_indices)
         output, final = self._run(padded, hx, lengths=is_present.sum(0))
-        packed = PackedSequence(output.flatten(0, 1).index_select(0, places), *packed[1:])
+        packed = PackedSequence(output.flatten(0, 1).index_select(0, positions), *packed[1:])
         return packed, self.permute_hidden(final, unsorted_indices)
 
     def _run(self, x: Tensor, hx: Tensor | None, lengths: Tensor | Sequence[int] | None) -> tuple[Tensor, Tensor]:
-        """On a time-major batch."""
+        """Runs all the layers on a time-major batch."""
         if x.shape[2] != self.input_size:
             raise ValidationError(
                 "input", verb="has feature count", actual=x.shape[2], expected=self.input_size, operator="GRU"
             )
-        directions, finals = 2 if self.bidirectional else 1, []
+        directions = self._direction_count
+        finals = []
         lengths = None if lengths is None else _checked_lengths(lengths, x)
         for layer in range(self.num_layers):
             if layer and self.training and self.dropout:
                 x = torch.nn.functional.dropout(x, self.dropout)
-            own = slice(layer * directions, (layer + 1) * directions)
-            state = hx if hx is None or self.num_layers == 1 else hx[own]
-            x, state, *parameters = tensors = _autocast([x, state, *self._layer_parameters(own)])
+            layer_directions = slice(layer * directions, (layer + 1) * directions)
+            state = hx if hx is None or self.num_layers == 1 else hx[layer_directions]
+            tensors = _autocast([x, state, *self._layer_parameters(layer_directions)])
+            x, state, *parameters = tensors
             saves = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
             saves = saves or torch.jit.is_tracing()  # a trace serves with gradients and without
             x, final, _ = gru_layer(x, state, lengths, self._activations, self.linear_before_reset, saves, *parameters)
@@ -134,7 +152,7 @@ class GRU(torch.nn.RNNBase):
         return x, torch.cat(finals) if self.num_layers > 1 else finals[0]
 
     def _layer_parameters(self, directions: slice) -> list[Tensor | None]:
-        """They are looked up by name, so that parametrisations and pruning take effect."""
+        """A layer's eight parameters, or None. They are looked up by name, so parametrisations and pruning apply."""
         parameters: list[Tensor | None] = []
         for names in self._all_weights[directions]:
             parameters += [getattr(self, name).contiguous() for name in names] + [None] * (4 - len(names))
@@ -142,7 +160,7 @@ class GRU(torch.nn.RNNBase):
 
 
 def _write_activations(activations: Sequence[Activation] | None, directions: int) -> str:
-    listed: Any = _USUAL_ACTIVATIONS if activations is None else to_tuple(activations, "activations")
+    listed: Any = _DEFAULT_ACTIVATIONS if activations is None else to_tuple(activations, "activations")
     if len(listed) not in (2, 2 * directions):
         why = "They are f and then g, for all directions or for each."
         raise ValidationError(
@@ -158,7 +176,7 @@ def _write_activations(activations: Sequence[Activation] | None, directions: int
 
 
 def _checked_lengths(lengths: Tensor | Sequence[int], x: Tensor) -> Tensor:
-    """Those on a GPU are not read, since that would mean waiting. There, one below 0 counts as 0."""
+    """The lengths as int32. Reading them on a GPU would mean waiting, so a negative one there counts as 0."""
     if not isinstance(lengths, Tensor):
         lengths = torch.tensor(lengths, dtype=None if x.shape[1] else torch.int64, device="cpu")
     if lengths.is_floating_point() or lengths.is_complex() or lengths.dtype == torch.bool:
@@ -172,7 +190,7 @@ def _checked_lengths(lengths: Tensor | Sequence[int], x: Tensor) -> Tensor:
 
 
 def _autocast(tensors: list[Any]) -> list[Any]:
-    """They are the input, the state and the parameters. On the CPU, PyTorch's GRU keeps the type of the first two."""
+    """Casts the input, the state and the parameters. On the CPU, PyTorch's GRU keeps the type of the first two."""
     x, hx, *_ = tensors
     if not torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu") or x.dtype not in _CASTABLE:
         return tensors

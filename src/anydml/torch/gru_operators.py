@@ -1,7 +1,7 @@
 """One GRU layer and its gradient as PyTorch operators, on time-major sequences.
 
-Both end with eight parameters: weight_ih, weight_hh, bias_ih and bias_hh for each direction. `activations` is the
-JSON text of a list with f and g for each direction.
+Both operators' arguments end with eight parameters: weight_ih, weight_hh, bias_ih and bias_hh for each direction.
+`activations` is the JSON text of a list with f and g for each direction.
 """
 
 import json
@@ -20,7 +20,7 @@ from anydml.ops.elementwise.activations import Activation, check_nested
 from anydml.ops.recurrent.gru_gradient import lower_gradient
 from anydml.ops.recurrent.gru_layer import Direction, Layer, Parameters, States, lower_layer, saved_count
 from anydml.schema.json.descriptions import from_json
-from anydml.torch.autograd import differentiable, final_derivative
+from anydml.torch.autograd import differentiable, refuse_second_derivative
 from anydml.torch.operator import TorchOperator
 from anydml.torch.tensors import require, require_floats
 
@@ -43,7 +43,8 @@ def _check(
         raise ValidationError(
             "input", verb="has shape", actual=tuple(input.shape), expected="(steps, batch, features), with steps"
         )
-    (_, batch, features), hidden = input.shape, parameters[1].shape[-1]
+    (_, batch, features) = input.shape
+    hidden = parameters[1].shape[-1]
     directions = 1 if all(parameter is None for parameter in parameters[4:]) else 2
     shapes = (3 * hidden, features), (3 * hidden, hidden), (3 * hidden,), (3 * hidden,)
     for number, (name, parameter) in enumerate(zip(PARAMETERS[: 4 * directions], parameters, strict=False)):
@@ -89,9 +90,12 @@ def _allocate(
     *parameters: Tensor | None,
 ) -> list[Tensor]:
     """The sequence, the final states, and what the gradient will need."""
-    (directions, hidden), (steps, batch, _) = _check(input, hx, lengths, activations, parameters), input.shape
+    (directions, hidden) = _check(input, hx, lengths, activations, parameters)
+    (steps, batch, _) = input.shape
     saved = (directions, steps, batch, saved_count(linear_before_reset), hidden) if saves else (0,)
-    return list(map(input.new_empty, [(steps, batch, directions * hidden), (directions, batch, hidden), saved]))
+    sequence = (steps, batch, directions * hidden)
+    final = (directions, batch, hidden)
+    return [input.new_empty(shape) for shape in (sequence, final, saved)]
 
 
 def _lower(
@@ -121,8 +125,9 @@ def _allocate_gradients(
     hx: Tensor | None,
     *parameters: Tensor | None,
 ) -> list[Tensor]:
-    """Those of the input, of hx and of the parameters."""
-    (directions, hidden), (steps, batch, _) = _check(input, hx, lengths, activations, parameters), input.shape
+    """The gradients of the input, of hx and of the parameters."""
+    (directions, hidden) = _check(input, hx, lengths, activations, parameters)
+    (steps, batch, _) = input.shape
     require("The output's gradient", sequence_gradient, (steps, batch, directions * hidden), input.dtype)
     require("The final state's gradient", final_gradient, (directions, batch, hidden), input.dtype)
     why = "The forward pass saves nothing if it is traced with gradients disabled."
@@ -152,7 +157,10 @@ def _lower_gradients(
     lower_gradient(p, layer, saved, states, results[0], gradients)
 
 
-_PARAMETER_LIST = ", ".join(f"Tensor{'?' * (number > 1)} {name}" for number, name in enumerate(PARAMETERS))
+_REQUIRED_PARAMETERS = ("weight_ih", "weight_hh")
+_PARAMETER_LIST = ", ".join(
+    f"Tensor {name}" if name in _REQUIRED_PARAMETERS else f"Tensor? {name}" for name in PARAMETERS
+)
 FORWARD = TorchOperator(
     "GRU",
     "gru(Tensor input, Tensor? hx, Tensor? lengths, str activations, bool linear_before_reset, bool saves,"
@@ -168,20 +176,20 @@ BACKWARD = TorchOperator(
     _allocate_gradients,
     _lower_gradients,
 )
-final_derivative(BACKWARD)
+refuse_second_derivative(BACKWARD)
 
 
-def _remember(ctx: Any, arguments: tuple[Any, ...], results: tuple[Tensor, ...]) -> None:
+def _save_context(ctx: Any, arguments: tuple[Any, ...], results: tuple[Tensor, ...]) -> None:
     input, hx, lengths, ctx.activations, ctx.linear_before_reset, _, *parameters = arguments
     ctx.mark_non_differentiable(results[2])
     ctx.save_for_backward(results[2], lengths, input, hx, *parameters)
 
 
 def _backward(ctx: Any, sequence: Tensor | None, final: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-    wanted = ctx.needs_input_grad[:2] + ctx.needs_input_grad[6:]
+    wanted = ctx.needs_input_grad[:2] + ctx.needs_input_grad[6:]  # the input, hx and the parameters
     results = BACKWARD(sequence, final, wanted, ctx.activations, ctx.linear_before_reset, *ctx.saved_tensors)
     input, hx, *parameters = (result if is_wanted else None for result, is_wanted in zip(results, wanted, strict=True))
     return input, hx, None, None, None, None, *parameters
 
 
-gru_layer = differentiable(FORWARD, _remember, _backward)
+gru_layer = differentiable(FORWARD, _save_context, _backward)

@@ -1,4 +1,4 @@
-"""torch.nn.functional.interpolate and torch.nn.Upsample. The gradient applies the transposed tables."""
+"""torch.nn.functional.interpolate and torch.nn.Upsample. The gradient applies the transposed taps."""
 
 import math
 import operator
@@ -15,11 +15,11 @@ from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import View
 from anydml.ops.resampling.resample import MAX_RESAMPLED_SIZE
 from anydml.torch import pixels
-from anydml.torch.autograd import differentiable, final_derivative
+from anydml.torch.autograd import differentiable, refuse_second_derivative
 from anydml.torch.operator import TorchOperator
-from anydml.torch.tensors import FLOATS, new_images, require_floats
+from anydml.torch.tensors import FLOATS, empty_in_layout_of, require_floats
 
-# With the numbers of dimensions that each takes.
+# Each mode, with the numbers of input dimensions that it takes.
 MODES = {"nearest": (3, 4, 5), "nearest-exact": (3, 4, 5), "linear": (3,), "bilinear": (4,), "trilinear": (5,)}
 
 
@@ -81,6 +81,7 @@ def interpolate(
 
 
 def _stock_kernel(input: Tensor) -> str:
+    """Which of its kernels PyTorch would use for this input."""
     if input.is_cuda:
         return pixels.CUDA
     layout = torch.channels_last if input.dim() == 4 else torch.channels_last_3d
@@ -95,7 +96,8 @@ def _check_mode(mode: str, dimensions: int | None = None) -> None:
     if mode not in MODES:
         raise _refusal("mode", repr(mode), "one of " + ", ".join(MODES), "PyTorch's own interpolate has the others.")
     if dimensions is not None and dimensions not in MODES[mode]:
-        expected, why = " or ".join(map(str, MODES[mode])), f"The mode is {mode}, and batch and channels come first."
+        expected = " or ".join(map(str, MODES[mode]))
+        why = f"The mode is {mode}, and batch and channels come first."
         raise ValidationError(
             "input", verb="has dimension count", actual=dimensions, expected=expected, why=why, operator="interpolate"
         )
@@ -122,7 +124,7 @@ def _allocate(
             raise ValidationError(
                 name, verb="has spatial sizes", actual=tuple(shape), expected=f"1 to {MAX_RESAMPLED_SIZE} for each"
             )
-    return [new_images(input, (*input.shape[:2], *sizes), dtype)]
+    return [empty_in_layout_of(input, (*input.shape[:2], *sizes), dtype)]
 
 
 def _tables(original: View, resized: View, sampling: Sequence[Any]) -> tuple[TapTable | None, ...]:
@@ -145,12 +147,12 @@ _SIGNATURE = (
     " -> Tensor"
 )
 FORWARD = TorchOperator("interpolate", f"interpolate{_SIGNATURE}", _allocate, _lower)
-BACKWARD = final_derivative(
+BACKWARD = refuse_second_derivative(
     TorchOperator("interpolate", f"interpolate_backward{_SIGNATURE}", _allocate, _lower_gradient)
 )
 
 
-def _remember(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:
+def _save_context(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:
     input, _, _, *sampling = arguments
     ctx.attributes = list(input.shape[2:]), input.dtype, *sampling
 
@@ -159,4 +161,4 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return BACKWARD(gradient, *ctx.attributes), *[None] * len(ctx.attributes)
 
 
-_resample = differentiable(FORWARD, _remember, _backward)
+_resample = differentiable(FORWARD, _save_context, _backward)

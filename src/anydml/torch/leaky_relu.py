@@ -10,7 +10,7 @@ from anydml.ir.derivative import derivative
 from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops.elementwise.activations import ActivationLeakyRelu
-from anydml.torch.autograd import differentiable, final_derivative, function_of
+from anydml.torch.autograd import autograd_function, differentiable, refuse_second_derivative
 from anydml.torch.operator import TorchOperator, are_plain, is_traced
 from anydml.torch.tensors import require, require_floats
 
@@ -28,11 +28,15 @@ class LeakyReLU(torch.nn.LeakyReLU):
 
 
 def _can_overwrite(input: Tensor, slope: float) -> bool:
-    """The result must keep the input's signs for the gradient. PyTorch's own `copy_` deals with all that is unusual."""
+    """Whether the kernel may write over the input. Every other case is left to PyTorch's own `copy_`.
+
+    The gradient is then computed from the result, which must therefore keep the input's signs.
+    """
     if is_traced() or slope < 0 or not are_plain([input]):
         return False
-    is_guarded = input._base is not None or input.is_leaf if input.requires_grad else input.is_inference()
-    return not is_guarded and bool(is_non_overlapping_and_dense_or_false(input))
+    is_view_or_leaf = input._base is not None or input.is_leaf
+    is_protected = is_view_or_leaf if input.requires_grad else input.is_inference()
+    return not is_protected and bool(is_non_overlapping_and_dense_or_false(input))
 
 
 def _allocate(input: Tensor, slope: float) -> list[Tensor]:
@@ -58,10 +62,10 @@ def _lower_gradient(p: Program, results: list[View], gradient: View, input: View
 
 FORWARD = TorchOperator("LeakyReLU", "leaky_relu(Tensor input, float slope) -> Tensor", _allocate, _lower)
 _SCHEMA = "leaky_relu_backward(Tensor gradient, Tensor input, float slope) -> Tensor"
-BACKWARD = final_derivative(TorchOperator("LeakyReLU", _SCHEMA, _allocate_gradient, _lower_gradient))
+BACKWARD = refuse_second_derivative(TorchOperator("LeakyReLU", _SCHEMA, _allocate_gradient, _lower_gradient))
 
 
-def _remember(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:
+def _save_context(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:
     input, ctx.slope = arguments
     ctx.save_for_backward(input)
 
@@ -72,9 +76,9 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
 
 def _overwrite(ctx: Any, input: Tensor, slope: float) -> Tensor:
     ctx.mark_dirty(FORWARD.run(input, slope, out=[input]))
-    _remember(ctx, (input, slope), input)
+    _save_context(ctx, (input, slope), input)
     return input
 
 
-_leaky_relu = differentiable(FORWARD, _remember, _backward)
-_in_place = function_of("LeakyReLU", _overwrite, _backward)
+_leaky_relu = differentiable(FORWARD, _save_context, _backward)
+_in_place = autograd_function("LeakyReLU", _overwrite, _backward)

@@ -1,7 +1,7 @@
-"""The pixels that PyTorch picks.
+"""The source pixels and weights that PyTorch's interpolation picks.
 
-It works out coordinates in floating point, and each of its kernels rounds them and takes short cuts in its own way.
-These tables follow the forward kernel that it would use.
+PyTorch computes coordinates in floating point, and each of its kernels rounds them and takes short cuts in its own way.
+These tables follow the forward kernel that PyTorch would use.
 """
 
 import itertools
@@ -19,7 +19,9 @@ SMALL_IMAGE = 128  # in height plus width. Up to here, the CPU uses its channels
 
 
 # PyTorch's kernels.
-CPU, CPU_CHANNELS_LAST, CUDA = "cpu", "cpu, channels last", "cuda"
+CPU = "cpu"
+CPU_CHANNELS_LAST = "cpu, channels last"
+CUDA = "cuda"
 
 
 def tables(
@@ -31,7 +33,7 @@ def tables(
     align_corners: bool,
     kernel: str,
 ) -> list[TapTable | None]:
-    """For the spatial axes. `dtype` is the compute type."""
+    """One table of taps for each spatial axis. `dtype` is the compute type."""
     if kernel == CPU and len(sizes) == 2 and sum(sizes) <= SMALL_IMAGE:
         kernel = CPU_CHANNELS_LAST
     if kernel == CUDA and source_sizes == sizes and (len(sizes) == 2 or mode.endswith("linear")):
@@ -45,11 +47,13 @@ def tables(
 def _nearest(source_size: int, size: int, scale: float | None, is_exact: bool, dtype: DType, kernel: str) -> TapTable:
     if kernel == CPU_CHANNELS_LAST and not is_exact and size in (source_size, 2 * source_size):
         scale = None
-    rows, step = np.arange(size), _step(source_size, size, scale, dtype if kernel == CPU else FLOAT32)
+    rows = np.arange(size)
+    step = _step(source_size, size, scale, dtype if kernel == CPU else FLOAT32)
     if is_exact and kernel == CPU:
-        coordinates = np.maximum(_centres(size, step, dtype), 0) + 0.5
+        coordinates = np.maximum(_centers(size, step, dtype), 0) + 0.5
     else:
-        coordinates = (rows + 0.5 * is_exact) * step
+        offset = 0.5 if is_exact else 0.0
+        coordinates = (rows + offset) * step
     index = np.minimum(coordinates.astype(np.float32).astype(np.int64), source_size - 1)
     return TapTable.from_taps(rows, index, np.ones(size), size, source_size)
 
@@ -63,17 +67,18 @@ def _linear(
     if align_corners:
         coordinates = (rows * _step(source_size - 1, max(size - 1, 1), None, dtype)).astype(dtype).astype(np.float64)
     else:
-        coordinates = _centres(size, _step(source_size, size, scale, dtype), dtype)
-    share, below = np.modf(np.clip(coordinates, 0, source_size - 1))
-    between = share > 0  # elsewhere the upper tap would have weight zero, and is not read
-    row, index = np.concatenate([rows, rows[between]]), np.concatenate([below, below[between] + 1]).astype(np.int64)
-    return TapTable.from_taps(row, index, np.concatenate([1 - share, share[between]]), size, source_size)
+        coordinates = _centers(size, _step(source_size, size, scale, dtype), dtype)
+    fraction, below = np.modf(np.clip(coordinates, 0, source_size - 1))
+    between = fraction > 0  # elsewhere the upper tap would have weight zero, and is not read
+    row = np.concatenate([rows, rows[between]])
+    index = np.concatenate([below, below[between] + 1]).astype(np.int64)
+    return TapTable.from_taps(row, index, np.concatenate([1 - fraction, fraction[between]]), size, source_size)
 
 
 def _step(source_size: int, size: int, scale: float | None, dtype: DType) -> float:
     return float(dtype.type(1 / scale) if scale else dtype.type(source_size) / dtype.type(size))
 
 
-def _centres(size: int, step: float, dtype: DType) -> NDArray[np.float64]:
-    """By a fused multiply-add, which rounds once."""
+def _centers(size: int, step: float, dtype: DType) -> NDArray[np.float64]:
+    """The source coordinate of each output pixel's centre, rounded once, as by a fused multiply-add."""
     return ((np.arange(size, dtype=np.longdouble) + 0.5) * step - 0.5).astype(dtype).astype(np.float64)

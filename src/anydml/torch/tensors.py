@@ -13,7 +13,7 @@ FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 
 
 def describe(tensor: Tensor) -> TensorDesc:
-    """A single number counts as one dimension of size 1."""
+    """A tensor without dimensions is described as having one, of size 1."""
     return TensorDesc(str(tensor.dtype).removeprefix("torch."), tensor.shape or (1,), tensor.stride() or None)
 
 
@@ -21,10 +21,10 @@ def compute_type(dtype: torch.dtype) -> torch.dtype:
     return torch.promote_types(dtype, torch.float32)
 
 
-def new_images(model: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
-    """Channels last if the model has them so, and otherwise contiguous, as the results of PyTorch's own operators."""
+def empty_in_layout_of(template: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
+    """An empty tensor that is channels-last if the template is, and otherwise contiguous, as PyTorch's results are."""
     return torch.empty(
-        shape, dtype=dtype or model.dtype, device=model.device, memory_format=suggest_memory_format(model)
+        shape, dtype=dtype or template.dtype, device=template.device, memory_format=suggest_memory_format(template)
     )
 
 
@@ -34,7 +34,7 @@ def require_floats(name: str, tensor: Tensor) -> None:
 
 
 def require(name: str, tensor: Tensor | None, shape: Sequence[int], *dtypes: torch.dtype, why: str = "") -> None:
-    """For a tensor that may be absent."""
+    """Checks the shape and the type of a tensor, unless it is absent."""
     if tensor is not None and tuple(tensor.shape) != tuple(shape):
         raise ValidationError(name, verb="has shape", actual=tuple(tensor.shape), expected=tuple(shape), why=why)
     if tensor is not None and tensor.dtype not in dtypes:

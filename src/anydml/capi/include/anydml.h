@@ -2929,7 +2929,7 @@ ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, IntermediateEdges) == 64);
 struct IDMLOperator;
 struct DML_GRAPH_DESC; /* which an early DirectML.h lacks */
 
-/* These hold of either header's definitions. */
+/* These assertions hold for either header's definitions. */
 ANYDML_ASSERT(sizeof(DML_BUFFER_TENSOR_DESC) == 48);
 ANYDML_ASSERT(offsetof(DML_BUFFER_TENSOR_DESC, Flags) == 4);
 ANYDML_ASSERT(offsetof(DML_BUFFER_TENSOR_DESC, DimensionCount) == 8);
@@ -2946,7 +2946,7 @@ ANYDML_ASSERT(offsetof(DML_OPERATOR_DESC, Desc) == 8);
 extern "C" {
 #endif
 
-/* Results are HRESULTs, so a failure is negative. It has written no buffer, unless a GPU failed on the way. */
+/* Results are HRESULTs, so a failure is negative. A failed call has written no buffer, unless a GPU failed during it. */
 #define ANYDML_OK 0
 #define ANYDML_E_FAIL ((int)0x80004005u) /* anything else, as when Python cannot start */
 #define ANYDML_E_INVALIDARG ((int)0x80070057u) /* a description, a buffer or another argument is refused */
@@ -2961,7 +2961,7 @@ typedef struct {
     size_t size;
 } anydml_buffer;
 
-/* Fill it with zeros, which are the defaults, and then set its size. */
+/* Fill this struct with zeros, which are the defaults, and then set `size`. */
 typedef struct {
     uint32_t size; /* sizeof(anydml_options) */
     DML_EXECUTION_FLAGS flags;
@@ -2975,7 +2975,7 @@ ANYDML_ASSERT(sizeof(anydml_options) == 16);
    points to. On failure, *out is null. */
 int anydml_compile(const char *device, const DML_OPERATOR_DESC *desc, anydml_operator **out);
 
-/* The same, with options. Null stands for the defaults. */
+/* As anydml_compile, with options. Null options stand for the defaults. */
 int anydml_compile_with(const char *device, const DML_OPERATOR_DESC *desc, const anydml_options *options,
                         anydml_operator **out);
 
@@ -2983,11 +2983,12 @@ int anydml_compile_with(const char *device, const DML_OPERATOR_DESC *desc, const
    it points to. On failure, *out is null. */
 int anydml_create_operator(const DML_OPERATOR_DESC *desc, struct IDMLOperator **out);
 
-/* Takes null too. Graphs that were compiled with it stay usable. */
+/* Frees an IDMLOperator, or does nothing if it is null. Graphs that were compiled with it stay usable. */
 void anydml_destroy_operator(struct IDMLOperator *op);
 
-/* In place of IDMLDevice1::CompileGraph. All is copied, constants included. The result is used as any other, with a
-   buffer for each input and output of the graph, by its index. That of an input which is not used is ignored. */
+/* In place of IDMLDevice1::CompileGraph. The whole graph is copied, with its constants. The result is used as a
+   compiled operator is, with a buffer for each input and output of the graph, by index. An unused input's buffer is
+   ignored. */
 int anydml_compile_graph(const char *device, const struct DML_GRAPH_DESC *desc, const anydml_options *options,
                          anydml_operator **out);
 
@@ -2996,15 +2997,15 @@ int anydml_compile_graph(const char *device, const struct DML_GRAPH_DESC *desc, 
 int anydml_initialize(anydml_operator *op, const anydml_buffer *inputs, size_t count);
 
 /* Returns once the outputs are written. There is a buffer for each tensor field, in the description's order, and for
-   each tensor of a field that is an array. Those of absent tensors and of owned inputs are null. Several threads may
+   each tensor of a field that is an array. Absent tensors and owned inputs have null buffers. Several threads may
    dispatch one operator at once. */
 int anydml_dispatch(anydml_operator *op, const anydml_buffer *inputs, size_t input_count,
                     const anydml_buffer *outputs, size_t output_count);
 
-/* Takes null too. No other call on this operator may be under way, or come later. */
+/* Frees an operator, or does nothing if it is null. No other call on it may be under way, or come later. */
 void anydml_release(anydml_operator *op);
 
-/* Why this thread's last failed call failed, in UTF-8, or "" if none has. It lasts until the thread's next failure. */
+/* The message of this thread's last failure, in UTF-8, or "" if there was none. It lasts until the next failure. */
 const char *anydml_last_error(void);
 
 #ifdef __cplusplus

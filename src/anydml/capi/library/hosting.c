@@ -33,7 +33,8 @@ static void share_python_symbols(void) {
     if (dladdr((void *)Py_IsInitialized, &found)) dlopen(found.dli_fname, RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD);
 }
 
-/* cffi would start whichever Python the environment suggests. This one leaves the locale and the signals alone. */
+/* Starts the Python that built the library, leaving the locale and the signals alone. cffi would start whichever
+   Python the environment suggests. Returns null, or the reason for a failure. */
 static const char *start_interpreter(void) {
     PyPreConfig preconfig;
     PyConfig config;
@@ -46,7 +47,8 @@ static const char *start_interpreter(void) {
     PyConfig_Clear(&config);
     if (PyStatus_Exception(status)) return status.err_msg ? status.err_msg : "it exited";
     PyRun_SimpleString(python_setup);
-    PyRun_SimpleString("import signal\n" /* which takes over Ctrl-C, so it is done now, and undone */
+    /* The first import of `signal` takes over Ctrl-C, so import it now and give Ctrl-C back. */
+    PyRun_SimpleString("import signal\n"
                        "if signal.getsignal(signal.SIGINT) is signal.default_int_handler:\n"
                        "    signal.signal(signal.SIGINT, signal.SIG_DFL)");
     PyEval_SaveThread();
@@ -71,31 +73,31 @@ typedef struct {
     python_function *function;
     request arguments;
     int result;
-} job;
+} python_call;
 
-static void run(job *own) {
+static void run(python_call *call) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (__lsan_disable) __lsan_disable();
     pthread_once(&once, start);
-    own->result = start_failure ? ANYDML_E_FAIL : own->function(&own->arguments);
+    call->result = start_failure ? ANYDML_E_FAIL : call->function(&call->arguments);
     if (__lsan_enable) __lsan_enable();
 }
 
-static job new_job(python_function *function, request arguments) {
+static python_call new_python_call(python_function *function, request arguments) {
     arguments.message = message;
     arguments.message_bytes = sizeof message;
-    return (job){function, arguments, 0};
+    return (python_call){function, arguments, 0};
 }
 
 int call_python(python_function *function, request arguments) {
-    job own = new_job(function, arguments);
-    run(&own);
-    return own.result;
+    python_call call = new_python_call(function, arguments);
+    run(&call);
+    return call.result;
 }
 
-static void *run_aside(void *own) {
+static void *run_on_new_thread(void *call) {
     fesetenv(FE_DFL_ENV);
-    run(own);
+    run(call);
     return NULL;
 }
 
@@ -112,19 +114,19 @@ static void join(pthread_t thread) {
     PyGILState_Release(state);
 }
 
-/* On a new thread, since compiling needs a deep stack and the usual rounding, and the caller may have neither. */
-int call_python_aside(python_function *function, request arguments) {
-    job own = new_job(function, arguments);
+/* Compiling needs a deep stack and the default rounding mode, and the caller's thread may have neither. */
+int call_python_on_new_thread(python_function *function, request arguments) {
+    python_call call = new_python_call(function, arguments);
     pthread_t thread;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    int error = pthread_create(&thread, &attributes, run_aside, &own);
+    int error = pthread_create(&thread, &attributes, run_on_new_thread, &call);
     pthread_attr_destroy(&attributes);
     if (error) return fail(ANYDML_E_OUTOFMEMORY, "No thread could be started: %s.", strerror(error));
 
     join(thread);
-    if (!start_failure) return own.result;
+    if (!start_failure) return call.result;
     return fail(ANYDML_E_FAIL, "The Python at %s could not be started: %s.\n%s", python_executable, start_failure,
                 "If it or anydml was moved or upgraded, run `anydml config --libs` again.");
 }

@@ -20,4 +20,4 @@ extern const char python_executable[], python_setup[];
 /* In hosting.c. Each returns an HRESULT, and on failure leaves the message for anydml_last_error. */
 int fail(int result, const char *format, ...) __attribute__((format(printf, 2, 3)));
 int call_python(python_function *function, request arguments);
-int call_python_aside(python_function *function, request arguments);
+int call_python_on_new_thread(python_function *function, request arguments);

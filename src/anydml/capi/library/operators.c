@@ -1,5 +1,5 @@
-/* The functions of anydml.h. A dispatch on the CPU that keeps the rules runs here. All else goes to Python, which
-   therefore words every refusal. */
+/* The functions of anydml.h. A dispatch on the CPU that passes the binding rules runs here. Everything else goes to
+   Python, so every message about a binding is written there. */
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,14 +34,17 @@ static void return_scratch(anydml_operator *op, void *scratch) {
 }
 
 /* Appends the addresses that are bound. Returns their end, or null if a buffer breaks its rule. */
-static int64_t *take(const slot_rule *rules, const anydml_buffer *buffers, size_t count, int64_t *addresses) {
+static int64_t *append_addresses(const slot_rule *rules, const anydml_buffer *buffers, size_t count,
+                                 int64_t *addresses) {
     if (!addresses || (count && !buffers)) return NULL;
     for (size_t n = 0; n < count; n++) {
         if (rules[n].is_ignored) continue;
         uintptr_t address = (uintptr_t)buffers[n].data;
-        if (!address != !rules[n].bytes || buffers[n].size < rules[n].bytes || address & rules[n].alignment_mask)
+        bool is_bound = address != 0;
+        bool must_be_bound = rules[n].bytes != 0;
+        if (is_bound != must_be_bound || buffers[n].size < rules[n].bytes || address & rules[n].alignment_mask)
             return NULL;
-        if (address) *addresses++ = (int64_t)address;
+        if (is_bound) *addresses++ = (int64_t)address;
     }
     return addresses;
 }
@@ -55,25 +58,26 @@ static int by_start(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static bool all_lie_apart(const native_plan *plan, const int64_t *addresses) {
-    size_t slot_count = plan->input_count + plan->output_count, count = 0;
+static bool are_all_disjoint(const native_plan *plan, const int64_t *addresses) {
+    size_t slot_count = plan->input_count + plan->output_count;
+    size_t count = 0;
     span *spans = malloc(slot_count * sizeof *spans);
     if (!spans) return false;
     for (size_t n = 0; n < slot_count; n++)
         if (plan->slots[n].bytes) spans[count++] = (span){(uint64_t)*addresses++, plan->slots[n].bytes};
     qsort(spans, count, sizeof *spans, by_start);
-    bool apart = true;
-    for (size_t n = 1; n < count; n++) apart &= spans[n].start - spans[n - 1].start >= spans[n - 1].bytes;
+    bool disjoint = true;
+    for (size_t n = 1; n < count; n++) disjoint &= spans[n].start - spans[n - 1].start >= spans[n - 1].bytes;
     free(spans);
-    return apart;
+    return disjoint;
 }
 
-static bool lie_apart(const native_plan *plan, const int64_t *addresses) {
-    if (plan->checks_by_sorting) return all_lie_apart(plan, addresses);
+static bool passes_overlap_rules(const native_plan *plan, const int64_t *addresses) {
+    if (plan->checks_by_sorting) return are_all_disjoint(plan, addresses);
     for (const pair_rule *pair = plan->pairs; pair < plan->pairs + plan->pair_count; pair++) {
         int64_t distance = (int64_t)((uint64_t)addresses[pair->second] - (uint64_t)addresses[pair->first]);
-        bool meet = pair->low < distance && distance < pair->high;
-        if (meet && distance != __atomic_load_n(&pair->allowed, __ATOMIC_RELAXED)) return false;
+        bool overlaps = pair->low < distance && distance < pair->high;
+        if (overlaps && distance != __atomic_load_n(&pair->allowed, __ATOMIC_RELAXED)) return false;
     }
     return true;
 }
@@ -85,9 +89,9 @@ static int dispatch(anydml_operator *op, const anydml_buffer *inputs, size_t inp
         _Alignas(128) int64_t frame[plan->frame_words];
         memcpy(frame, plan->frame, sizeof frame);
         int64_t *addresses = frame + plan->first_address;
-        int64_t *end = take(plan->slots, inputs, input_count, addresses);
-        end = take(plan->slots + input_count, outputs, output_count, end);
-        if (end && lie_apart(plan, addresses)) {
+        int64_t *end = append_addresses(plan->slots, inputs, input_count, addresses);
+        end = append_addresses(plan->slots + input_count, outputs, output_count, end);
+        if (end && passes_overlap_rules(plan, addresses)) {
             void *scratch = plan->scratch_bytes ? borrow_scratch(op) : NULL;
             if (plan->scratch_bytes && !scratch)
                 return fail(ANYDML_E_OUTOFMEMORY, "Out of memory for %zu bytes of scratch.", plan->scratch_bytes);
@@ -107,10 +111,10 @@ int anydml_dispatch(anydml_operator *op, const anydml_buffer *inputs, size_t inp
     if (!op) return fail_for_null();
 #ifdef __x86_64__
     /* A program may flush to zero, as -ffast-math makes it, or trap. fesetenv would take longer than a small kernel. */
-    enum { STATUS_BITS = 0x3F, USUAL_MODE = 0x1F80 };
+    enum { STATUS_BITS = 0x3F, DEFAULT_MODE = 0x1F80 };
     unsigned mode = __builtin_ia32_stmxcsr();
-    if ((mode & ~STATUS_BITS) != USUAL_MODE) {
-        __builtin_ia32_ldmxcsr(USUAL_MODE);
+    if ((mode & ~STATUS_BITS) != DEFAULT_MODE) {
+        __builtin_ia32_ldmxcsr(DEFAULT_MODE);
         int result = dispatch(op, inputs, input_count, outputs, output_count);
         __builtin_ia32_ldmxcsr(mode);
         return result;
@@ -126,19 +130,20 @@ int anydml_compile(const char *device, const DML_OPERATOR_DESC *desc, anydml_ope
 int anydml_compile_with(const char *device, const DML_OPERATOR_DESC *desc, const anydml_options *options,
                         anydml_operator **out) {
     if (out) *out = NULL;
-    return call_python_aside(python_compile, (request){.device = device, .desc = desc, .options = options, .out = out});
+    request arguments = {.device = device, .desc = desc, .options = options, .out = out};
+    return call_python_on_new_thread(python_compile, arguments);
 }
 
 int anydml_compile_graph(const char *device, const DML_GRAPH_DESC *desc, const anydml_options *options,
                          anydml_operator **out) {
     if (out) *out = NULL;
     request arguments = {.device = device, .desc = desc, .options = options, .out = out};
-    return call_python_aside(python_compile_graph, arguments);
+    return call_python_on_new_thread(python_compile_graph, arguments);
 }
 
 int anydml_create_operator(const DML_OPERATOR_DESC *desc, IDMLOperator **out) {
     if (out) *out = NULL;
-    return call_python_aside(python_create_operator, (request){.desc = desc, .node_operator_out = out});
+    return call_python_on_new_thread(python_create_operator, (request){.desc = desc, .node_operator_out = out});
 }
 
 void anydml_destroy_operator(IDMLOperator *op) {
@@ -154,8 +159,8 @@ static void free_scratch(anydml_operator *op) {
 
 int anydml_initialize(anydml_operator *op, const anydml_buffer *inputs, size_t count) {
     if (!op) return fail_for_null();
-    free_scratch(op); /* it was made for the plan that is about to be replaced */
-    return call_python_aside(python_initialize, (request){.op = op, .inputs = inputs, .input_count = count});
+    free_scratch(op); /* the scratch memory fits the plan that is about to be replaced */
+    return call_python_on_new_thread(python_initialize, (request){.op = op, .inputs = inputs, .input_count = count});
 }
 
 void anydml_release(anydml_operator *op) {

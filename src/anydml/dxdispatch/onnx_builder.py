@@ -17,22 +17,28 @@ ONNX_KEYS = (
 )
 
 
-class OnnxParts:
-    """With `converts`, each dispatch is also checked at its shapes."""
+class OnnxDispatchBuilder:
+    """With `checks_conversion`, each dispatch's nodes are also checked, by converting them at the dispatch's shapes."""
 
-    def __init__(self, model: Model, report: Report, settings: OnnxSettings, converts: bool, has_level: bool) -> None:
-        self._model, self._report, self._settings = model, report, settings
-        self._converts, self._has_level = converts, has_level
+    def __init__(
+        self, model: Model, report: Report, settings: OnnxSettings, *, checks_conversion: bool, has_feature_level: bool
+    ) -> None:
+        self._model = model
+        self._report = report
+        self._settings = settings
+        self._checks_conversion = checks_conversion
+        self._has_feature_level = has_feature_level
 
     def read_alone(self, file: Path) -> None:
         """As in DxDispatch, an ONNX file stands for a model that dispatches it once, with nothing bound."""
-        self.read_dispatchable(file.name, file, {}, "")
+        self.read_dispatchable(file.name, file, source={}, path="")
         if file.name in self._model.onnx_dispatchables:
             text = json.dumps({"type": "dispatch", "dispatchable": file.name}, separators=(",", ":"))
-            self._model.commands.append(Command(replace(self.bind(file.name, {}, ""), shows_results=True), "", text))
+            dispatch = replace(self.bind(file.name, given={}, path=""), shows_results=True)
+            self._model.commands.append(Command(dispatch, path="", text=text))
 
     def read_dispatchable(self, name: str, file: Path, source: Object, path: str) -> None:
-        if self._has_level:
+        if self._has_feature_level:
             self._report.add("error", path, "An ONNX model has no feature level, so --dml_feature_level cannot hold.")
         try:
             from anydml.dxdispatch.onnx_reader import read_dispatchable
@@ -48,12 +54,12 @@ class OnnxParts:
         dispatch, errors = bind(name, dispatchable, given, self._settings)
         for error in errors:
             self._report.add("error", path, str(error))
-        if self._converts:
+        if self._checks_conversion:
             check_conversion(dispatchable, dispatch, self._report, path)
         return dispatch
 
     def check_settings(self) -> None:
-        """A name on the command line that no ONNX dispatchable has is a slip."""
+        """Reports each name on the command line that no ONNX dispatchable has."""
         dispatchables = self._model.onnx_dispatchables.values()
         inputs = [name for found in dispatchables for name in found.inputs]
         outputs = [name for found in dispatchables for name in found.outputs]

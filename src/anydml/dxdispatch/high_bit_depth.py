@@ -11,13 +11,16 @@ from anydml.core.exceptions import ValidationError
 _WHITE = 65535
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as Pillow has it for 8 bits
 
-# TIFF's tags, and the value of the last two for unsigned samples in which 0 is black.
-_BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339
-_ORDINARY = 1
+# TIFF's tags, and the values that anydml reads of the last two.
+_BITS_PER_SAMPLE = 258
+_PHOTOMETRIC = 262
+_SAMPLE_FORMAT = 339
+_BLACK_IS_ZERO = 1
+_UNSIGNED = 1
 
 
-def is_deep(image: Any) -> bool:
-    """For an image that is open and not yet loaded. Its mode does not say, since colour is always opened as 8 bits."""
+def is_above_8_bits(image: Any) -> bool:
+    """Takes an image that is open but not yet loaded. Its mode cannot tell, since Pillow opens colour as 8 bits."""
     match image.format:
         case "PNG":
             return ";16" in image.tile[0].args
@@ -30,25 +33,29 @@ def is_deep(image: Any) -> bool:
 
 
 def read_pixels(image: Any, reopen: Callable[[], Any], field: str) -> Array:
-    """As uint16 of sizes (height, width, samples). The samples are grey or RGB, and then alpha if there is any."""
+    """Returns uint16 of sizes (height, width, samples). The samples are grey or RGB, then alpha if there is any."""
     if image.format == "PNG":
         pixels = _png_pixels(image, reopen)
         if (key := image.info.get("transparency")) is None:
             return pixels
-        return np.dstack([pixels, (pixels != key).any(axis=2) * np.uint16(_WHITE)])
-    if not _is_grey_of_16_bits(image):
+        is_opaque = (pixels != key).any(axis=2)
+        return np.dstack([pixels, np.where(is_opaque, np.uint16(_WHITE), np.uint16(0))])
+    if not _is_16_bit_gray(image):
         actual = f"a {image.format} image of more than 8 bits"
         why = "It would lose its precision or its range. Save it as a PNG file of 16 bits, or as a .npy file."
         raise ValidationError(field, verb="names", actual=actual, expected="8 bits, or unsigned grey of 16", why=why)
     return np.atleast_3d(np.asarray(image).astype(np.uint16))
 
 
-def _is_grey_of_16_bits(image: Any) -> bool:
+def _is_16_bit_gray(image: Any) -> bool:
     if image.format == "PPM":
         return bool(image.mode == "I")
     tags = image.tag_v2
-    form = tags[_BITS_PER_SAMPLE], tags.get(_PHOTOMETRIC), tags.get(_SAMPLE_FORMAT, (_ORDINARY,))
-    return form == ((16,), _ORDINARY, (_ORDINARY,))
+    return bool(
+        tags[_BITS_PER_SAMPLE] == (16,)
+        and tags.get(_PHOTOMETRIC) == _BLACK_IS_ZERO
+        and tags.get(_SAMPLE_FORMAT, (_UNSIGNED,)) == (_UNSIGNED,)
+    )
 
 
 def _png_pixels(image: Any, reopen: Callable[[], Any]) -> Array:
@@ -69,15 +76,19 @@ def _png_pixels(image: Any, reopen: Callable[[], Any]) -> Array:
 
 
 def fill_planes(pixels: Array, planes: Array, scaled: Callable[[Array], Array]) -> None:
-    """`scaled` brings a plane of float32 to the height and width of `planes`."""
+    """Writes the pixels into `planes`. `scaled` resizes one float32 plane to their height and width."""
     samples = np.moveaxis(pixels, 2, 0) / np.float32(_WHITE)
-    colours, alpha = (samples, None) if len(samples) % 2 else (samples[:-1], samples[-1])
-    if len(planes) == 1 and len(colours) == 3:
-        colours = np.tensordot(_LUMA, colours, 1)[np.newaxis]
+    colors, alpha = (samples, None) if len(samples) % 2 else (samples[:-1], samples[-1])
+    if len(planes) == 1 and len(colors) == 3:
+        colors = np.tensordot(_LUMA, colors, 1)[np.newaxis]
     if len(planes) < 4 or alpha is None:
-        planes[:3], planes[3:] = np.clip([scaled(colour) for colour in colours], 0, 1), 1
+        planes[:3] = np.clip([scaled(color) for color in colors], 0, 1)
+        planes[3:] = 1
     elif planes.shape[1:] == alpha.shape:
-        planes[:3], planes[3] = colours, alpha
-    else:  # as for 8 bits, a pixel counts as much as it is opaque
-        weighted, weights = np.array([scaled(colour * alpha) for colour in colours]), scaled(alpha)
-        planes[:3], planes[3] = np.clip(weighted / np.where(weights > 0, weights, 1), 0, 1), np.clip(weights, 0, 1)
+        planes[:3] = colors
+        planes[3] = alpha
+    else:  # resize with premultiplied alpha, as Pillow does for 8 bits
+        weighted = np.array([scaled(color * alpha) for color in colors])
+        weights = scaled(alpha)
+        planes[:3] = np.clip(weighted / np.where(weights > 0, weights, 1), 0, 1)
+        planes[3] = np.clip(weights, 0, 1)
