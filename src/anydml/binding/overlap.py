@@ -9,7 +9,7 @@ import numpy as np
 
 from anydml.backends.device_memory import DeviceArray
 from anydml.binding.arrays import HostOrDeviceArray, address_of
-from anydml.core.exceptions import raise_first
+from anydml.core.exceptions import ValidationError, raise_first
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, bit_width, strides_of
 from anydml.schema.operator import Signature
@@ -29,7 +29,10 @@ class Span(NamedTuple):
 
 
 def pairs_that_may_meet(spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
-    """Numbers of an output and of another span. The outputs of a SPLIT are too many to try each pair."""
+    """The indices of each output span and any span that may overlap it, by a sweep in order of address.
+
+    A SPLIT has too many outputs to try every pair.
+    """
     order = sorted(range(len(spans)), key=lambda number: spans[number].start)
     start, end, is_output, pitch, width = np.array([spans[number] for number in order], np.int64).reshape(-1, 5).T
     for first, stop in enumerate(np.searchsorted(start, end).tolist()):
@@ -54,13 +57,17 @@ class OverlapRules:
         for name, other_name in self._pairs(arrays, outputs):
             output, other = arrays[name], arrays[other_name]
             if name != other_name and self._meet(name, output, other_name, other):
-                is_exact = _placement(output) == _placement(other)
+                is_exact = _address_and_steps(output) == _address_and_steps(other)
                 raise_first(check_shared_memory(self.desc, name, other_name, is_exact, self.strict))
 
     def allows_in_place(self, output: str, other: str) -> bool:
         """Whether buffers for the two may start at one address."""
-        first, second = (_byte_steps(self._tensor(name)) for name in (output, other))
-        return not list(check_shared_memory(self.desc, output, other, first == second, self.strict))
+        return not list(self.errors_of_shared_buffers(output, other, have_one_start=True))
+
+    def errors_of_shared_buffers(self, output: str, other: str, have_one_start: bool) -> Iterator[ValidationError]:
+        """For two tensors whose buffers are known to overlap."""
+        is_exact = have_one_start and _byte_steps(self._tensor(output)) == _byte_steps(self._tensor(other))
+        return check_shared_memory(self.desc, output, other, is_exact, self.strict)
 
     def _tensor(self, name: str) -> TensorDesc:
         tensor = self.desc.tensor(name)
@@ -104,7 +111,7 @@ class OverlapRules:
             return True
 
 
-def _placement(array: HostOrDeviceArray) -> tuple[int, list[int]]:
+def _address_and_steps(array: HostOrDeviceArray) -> tuple[int, list[int]]:
     return address_of(array), _steps(array.shape, array.strides)
 
 

@@ -26,7 +26,7 @@ def require_plain(value: Any, name: str) -> None:
 
 
 def _subclass_fault(array: Any) -> Fault | None:
-    """By attribute, since astropy and others have their own classes for these."""
+    """Looks at attributes, since astropy and others have their own classes for masks and units."""
     if hasattr(array, "mask"):
         return "a masked array", "The mask would be dropped: use array.filled(value), or numpy.asarray() to ignore it."
     if getattr(array, "unit", None) is not None or getattr(array, "units", None) is not None:
@@ -73,7 +73,7 @@ def _torch_subclass_fault(tensor: Any) -> Fault | None:
 
 
 def _storage_fault(tensor: Any) -> Fault | None:
-    """PyTorch exports these through DLPack all the same, with an address that is not theirs."""
+    """Finds tensors without enough memory, which PyTorch would export through DLPack all the same."""
     if tensor._is_zerotensor():
         return "a tensor of zeros that has no memory", "Use tensor.clone()."
     if tensor.is_meta:

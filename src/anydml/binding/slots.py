@@ -1,4 +1,4 @@
-"""The rules for binding arrays to tensors. Whatever passes them is safe to hand to native code."""
+"""A slot is one tensor of a compiled operator. It checks the arrays that are bound to the tensor."""
 
 import itertools
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from anydml.backends.device_memory import DeviceArray, DeviceMemory
 from anydml.binding.arrays import HostOrDeviceArray, address_of, allocator, is_addressable, to_array
 from anydml.binding.int4 import pack
+from anydml.binding.requirements import requirements_of
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, overlaps_itself
@@ -15,34 +16,30 @@ from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, byte_e
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Signature
 
-DIRECTML_ALIGNMENT = 16
-
 _BUFFERS = (bytes, bytearray, memoryview)
 _RAW_TYPES = (np.dtype(np.uint8), np.dtype("S1"))  # a memoryview's formats "B" and "c"
 
 
 class Slot:
-    """One tensor of an operator, ready to take arrays: those in host memory, and those on `memory`."""
+    """Takes arrays in host memory, and in the device's own `memory` if it has any."""
 
     def __init__(
         self,
         name: str,
         tensor: TensorDesc,
+        *,
         is_output: bool,
         strict: bool,
         memory: DeviceMemory | None = None,
         zeroed: bool = False,
     ) -> None:
-        """`zeroed` is for the arrays that it allocates."""
+        """With `zeroed`, the arrays that it allocates hold zeros."""
         self.name, self.tensor, self.is_output, self._memory = name, tensor, is_output, memory
         self._allocate_on_host = allocator(tensor, zeroed=zeroed)
         self._allocate_on_device = allocator(tensor, memory=memory, zeroed=zeroed) if memory else self._allocate_on_host
-        self._strict = strict
         self._dtype = NUMPY_TYPES[tensor.DataType]
         self._strides = tuple(stride * self._dtype.itemsize for stride in strides_of(tensor))
-        # What is asked of a buffer.
-        self.least_bytes = tensor.TotalTensorSizeInBytes if strict else byte_extent(tensor)
-        self.alignment = max(DIRECTML_ALIGNMENT, tensor.GuaranteedBaseOffsetAlignment) if strict else 1
+        self.requirements = requirements_of(tensor, strict)
 
     def allocate(self, on_device: bool) -> Any:
         return self._allocate_on_device() if on_device else self._allocate_on_host()
@@ -60,7 +57,8 @@ class Slot:
         is_buffer = isinstance(value, _BUFFERS)
         if array.dtype != self._dtype and not (is_buffer and array.dtype in _RAW_TYPES):
             why = "Types are never converted silently."
-            why += ' To bind the bytes of a memoryview, use view.cast("B").' if is_buffer else ""
+            if is_buffer:
+                why += ' To bind the bytes of a memoryview, use view.cast("B").'
             expected = self.tensor.DataType.name
             raise ValidationError(
                 self.name, verb="is bound to type", actual=type_name(array.dtype), expected=expected, why=why
@@ -83,8 +81,8 @@ class Slot:
             raise ValidationError(
                 self.name, verb="is bound to", actual="a memoryview with gaps", expected="a contiguous one"
             )
-        if buffer.nbytes < (needed := self.least_bytes):
-            why = "It must cover TotalTensorSizeInBytes." if self._strict else "It must reach the last element."
+        if buffer.nbytes < (needed := self.requirements.least_bytes):
+            why = self.requirements.reason_for_size
             raise ValidationError(
                 self.name,
                 verb="has a buffer of byte size",
@@ -111,8 +109,9 @@ class Slot:
             )
 
     def require_aligned(self, array: HostOrDeviceArray) -> None:
-        if self._strict and address_of(array) % self.alignment:
-            raise self._misaligned(array, self.alignment)
+        alignment = self.requirements.alignment
+        if alignment > 1 and address_of(array) % alignment:
+            raise self._misaligned(array, alignment)
 
     def _misaligned(self, array: HostOrDeviceArray, alignment: int, why: str = "") -> ValidationError:
         actual = f"{address_of(array) % alignment} bytes past a multiple of {alignment}"
@@ -130,7 +129,7 @@ class Slot:
         copy[...] = array
         bits = f"u{array.itemsize}"
         if overlaps_itself(copy.shape, copy.strides) and not np.array_equal(copy.view(bits), array.view(bits)):
-            why = f"The strides {self.tensor.Strides} give those elements one place in memory."
+            why = f"The strides {self.tensor.Strides} give those elements one address."
             raise ValidationError(
                 self.name, verb="holds", actual="differing values", expected="equal ones where it is broadcast", why=why
             )
@@ -198,7 +197,7 @@ def require_writable(array: HostOrDeviceArray, name: str) -> None:
         )
     if not flags.c_contiguous and overlaps_itself(array.shape, array.strides):
         raise ValidationError(
-            name, verb="is bound to", actual="an array that overlaps itself", expected="a place for each element"
+            name, verb="is bound to", actual="an array that overlaps itself", expected="an address for each element"
         )
 
 
@@ -207,9 +206,13 @@ def without_leading_ones(shape: Sizes) -> Sizes:
 
 
 def slots_of(desc: Signature, strict: bool, memory: DeviceMemory | None) -> dict[str, Slot]:
-    """Inputs, then outputs, each in DirectML's order."""
-    return {
-        name: slot_class(tensor)(name, tensor, is_output, strict, memory, is_output and desc.is_partly_written(name))
-        for kind, is_output in ((Kind.INPUT, False), (Kind.OUTPUT, True))
-        for name, tensor in desc.tensors(kind).items()
-    }
+    """The inputs and then the outputs, each in DirectML's order."""
+    slots = {}
+    for kind in Kind.INPUT, Kind.OUTPUT:
+        for name, tensor in desc.tensors(kind).items():
+            is_output = kind is Kind.OUTPUT
+            zeroed = is_output and desc.is_partly_written(name)
+            slots[name] = slot_class(tensor)(
+                name, tensor, is_output=is_output, strict=strict, memory=memory, zeroed=zeroed
+            )
+    return slots

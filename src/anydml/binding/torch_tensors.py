@@ -1,4 +1,4 @@
-"""A binding of PyTorch tensors. Unlike other arrays, those can move to other memory while they are held."""
+"""A binding of PyTorch tensors. Unlike other arrays, a tensor can move to other memory while it is held."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 Dispatch = Callable[[], None]
 
 
-def following(tensors: Sequence[Any], outputs: Sequence[Any], bind: Callable[[], Dispatch]) -> Dispatch:
+def rebinding_when_moved(tensors: Sequence[Any], outputs: Sequence[Any], bind: Callable[[], Dispatch]) -> Dispatch:
     """Dispatches as the result of `bind` does, and calls that again whenever a tensor has moved or changed its form.
 
     `outputs` are the tensors that are written, which autograd is told.

@@ -56,7 +56,7 @@ class NativePlan:
         slot = self._compiled.slots.get(name)
         if slot is None:
             return {"bytes": 0}
-        return {"bytes": slot.least_bytes, "alignment_mask": slot.alignment - 1}
+        return {"bytes": slot.requirements.least_bytes, "alignment_mask": slot.requirements.alignment - 1}
 
     def _pair_rules(self) -> list[dict[str, int]]:
         """Outputs come last, so pairing each with all the tensors before it covers every pair that has an output."""
@@ -73,8 +73,8 @@ class NativePlan:
         return {
             "first": first,
             "second": second,
-            "low": -other.least_bytes,
-            "high": output.least_bytes,
+            "low": -other.requirements.least_bytes,
+            "high": output.requirements.least_bytes,
             "allowed": allowed,
         }
 

@@ -5,15 +5,13 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from anydml.binding.overlap import Span, pairs_that_may_meet
-from anydml.binding.slots import DIRECTML_ALIGNMENT
-from anydml.core.enums import TensorFlags
+from anydml.binding.overlap import OverlapRules, Span, pairs_that_may_meet
+from anydml.binding.requirements import requirements_of
 from anydml.core.exceptions import ValidationError
-from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of, type_name
+from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, type_name
 from anydml.graphs.edge_list import EdgeList
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Operator
-from anydml.schema.validation import check_shared_memory
 
 MAX_OVERLAPS = 100  # reported for each resource; the outputs of a SPLIT could overlap in a million ways
 
@@ -38,11 +36,11 @@ def check_constants(desc: Operator | EdgeList, constants: Bindings, strict: bool
     for name in (name for name in constants if name not in inputs):
         yield ValidationError(name, actual="no input of this description", expected="one of " + ", ".join(inputs))
     for name, tensor in inputs.items():
-        owned = TensorFlags.OWNED_BY_DML in tensor.Flags
-        if owned and name not in constants:
+        requirements = requirements_of(tensor, strict)
+        if requirements.must_be_constant and name not in constants:
             why = "It is OWNED_BY_DML, so the dispatchable itself binds it."
             yield ValidationError(name, actual="not bound", expected="a resource", why=why)
-        elif strict and name in constants and not owned:
+        elif name in constants and not requirements.may_be_constant:
             why = "DirectML keeps only the inputs whose Flags are OWNED_BY_DML."
             yield ValidationError(
                 name, verb="is bound", actual="by the dispatchable", expected="it in the dispatch command", why=why
@@ -63,7 +61,7 @@ def check_dispatch(
     for name in (name for name in bindings if name not in known):
         yield ValidationError(name, actual="no tensor of this description", expected="one of " + ", ".join(tensors))
     for name, tensor in tensors.items():
-        if name in inputs and (name in constants or TensorFlags.OWNED_BY_DML in tensor.Flags):
+        if name in inputs and (name in constants or requirements_of(tensor, strict).must_be_constant):
             if name in bindings:
                 why = "An input that is OWNED_BY_DML, or in the dispatchable's own bindings, is read once at the start."
                 yield ValidationError(
@@ -100,19 +98,20 @@ def _check_type(
 
 
 def _check_range(name: str, tensor: TensorDesc, binding: Binding, strict: bool) -> Iterator[ValidationError]:
-    needed = tensor.TotalTensorSizeInBytes if strict else byte_extent(tensor)
+    requirements = requirements_of(tensor, strict)
+    needed, alignment = requirements.least_bytes, requirements.alignment
     if binding.size < needed:
         actual = f'{binding.size} bytes of "{binding.resource}", from byte {binding.offset}'
-        why = "It must cover TotalTensorSizeInBytes." if strict else "It must reach the last element."
+        why = requirements.reason_for_size
         yield ValidationError(name, verb="is bound to", actual=actual, expected=f"at least {needed}", why=why)
-    alignment = max(DIRECTML_ALIGNMENT, tensor.GuaranteedBaseOffsetAlignment)
-    if strict and binding.offset % alignment:
+    if binding.offset % alignment:
         yield ValidationError(name, verb="starts at byte", actual=binding.offset, expected=f"a multiple of {alignment}")
 
 
 def _check_overlap(desc: Operator | EdgeList, bindings: Mapping[str, Binding]) -> Iterator[ValidationError]:
     """DirectML may write anywhere within an output's TotalTensorSizeInBytes."""
     tensors, outputs = desc.tensors(), desc.tensors(Kind.OUTPUT)
+    rules = OverlapRules(desc, strict=True)
     by_resource = collections.defaultdict(list)
     for name in bindings:
         if bindings[name].size:  # otherwise it starts past the end, which has been reported
@@ -122,5 +121,4 @@ def _check_overlap(desc: Operator | EdgeList, bindings: Mapping[str, Binding]) -
         spans = [Span(start, start + size, name in outputs) for name, (start, size) in ranges.items()]
         for first, second in itertools.islice(pairs_that_may_meet(spans), MAX_OVERLAPS):
             name, other = names[first], names[second]
-            is_exact = ranges[name][0] == ranges[other][0] and strides_of(tensors[name]) == strides_of(tensors[other])
-            yield from check_shared_memory(desc, name, other, is_exact, strict=True)
+            yield from rules.errors_of_shared_buffers(name, other, have_one_start=ranges[name][0] == ranges[other][0])

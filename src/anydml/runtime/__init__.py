@@ -1,1 +1,1 @@
-"""Devices, compiled operators, and the rules by which arrays are bound to them."""
+"""Devices and compiled operators, and the eager calls that the functions make."""

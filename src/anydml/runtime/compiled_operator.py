@@ -12,7 +12,7 @@ from anydml.binding.int4 import taking_unpacked
 from anydml.binding.overlap import OverlapRules
 from anydml.binding.plain_arrays import is_torch_tensor
 from anydml.binding.slots import Int4Slot, Slot
-from anydml.binding.torch_tensors import following
+from anydml.binding.torch_tensors import rebinding_when_moved
 from anydml.core.arrays import Array, flat_bits
 from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
@@ -134,7 +134,7 @@ class CompiledOperator(Stored):
             raise error.within(self.desc.type_name) from None
         if movable := {name: value for name, value in given.items() if is_torch_tensor(value)}:
             written = [tensor for name, tensor in movable.items() if self.slots[name].is_output]
-            return following(list(movable.values()), written, functools.partial(self._bind, given))
+            return rebinding_when_moved(list(movable.values()), written, functools.partial(self._bind, given))
         return self._bind(given)
 
     def _bind(self, given: Mapping[str, Any]) -> Callable[[], None]:
@@ -159,11 +159,12 @@ class CompiledOperator(Stored):
             raise ValidationError(
                 "The positional argument", verb="is a", actual=type(tensors).__name__, expected="a mapping", why=why
             )
-        for name in named.keys() & (tensors or {}).keys():
-            raise ValidationError(name, verb="is bound", actual="twice", expected="one binding")
+        if repeated := named.keys() & (tensors or {}).keys():
+            raise ValidationError(min(repeated), verb="is bound", actual="twice", expected="one binding")
         merged = without_lists(self.desc, {**(tensors or {}), **named})
         given = {name: value for name, value in merged.items() if value is not None and name not in self.unused_inputs}
-        for name in (name for name in given if name not in self.slots):
+        if unknown := [name for name in given if name not in self.slots]:
+            name = unknown[0]
             why = "It was given as a constant, so it is bound for good." if name in self.desc.tensors() else ""
             raise ValidationError(name, actual="no tensor to bind", expected="one of " + ", ".join(self.slots), why=why)
         for name, slot in self.slots.items():

@@ -9,7 +9,7 @@ from anydml.binding.slots import Slot, slots_of
 from anydml.compiler import compile_program
 from anydml.core import progress
 from anydml.core.arrays import Array
-from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
+from anydml.core.enums import ExecutionFlags, to_member
 from anydml.core.exceptions import ValidationError
 from anydml.core.stored import Stored
 from anydml.core.user_warnings import warn_user
@@ -99,8 +99,9 @@ class Device(Stored):
                     executable = compile_program(desc.program(), fixed, self.backend)
         except ValidationError as error:
             raise error if error.label else error.within(desc.type_name) from None
-        for warning in desc.warnings() if isinstance(desc, Operator) else ():
-            warn_user(warning)
+        if isinstance(desc, Operator):
+            for warning in desc.warnings():
+                warn_user(warning)
         return {name: slot for name, slot in slots.items() if name not in fixed}, fixed, executable
 
     def _take_constants(
@@ -113,15 +114,16 @@ class Device(Stored):
         unused = desc.unused_inputs if isinstance(desc, Network) else ()
         constants = {name: value for name, value in without_lists(desc, constants).items() if name not in unused}
         inputs = {name: slot for name, slot in slots.items() if not slot.is_output}
-        for name in (name for name in constants if name not in inputs):
-            raise ValidationError(name, actual="no input to hold constant", expected="one of " + ", ".join(inputs))
+        if unknown := [name for name in constants if name not in inputs]:
+            raise ValidationError(
+                unknown[0], actual="no input to hold constant", expected="one of " + ", ".join(inputs)
+            )
         for name, slot in inputs.items():
-            owned = TensorFlags.OWNED_BY_DML in slot.tensor.Flags
-            if owned and name not in constants:
+            if slot.requirements.must_be_constant and name not in constants:
                 raise ValidationError(
                     name, actual="not among the constants", expected="it there", why="It is OWNED_BY_DML."
                 )
-            if self.strict and name in constants and not owned:
+            if name in constants and not slot.requirements.may_be_constant:
                 why = "DirectML keeps only the inputs that it owns."
                 raise ValidationError(f"{name}.Flags", actual="NONE", expected="OWNED_BY_DML for a constant", why=why)
         return {name: inputs[name].take_constant(value) for name, value in constants.items()}

@@ -2,7 +2,7 @@
 
 The functions and the PyTorch modules use `shared`. An object with plans of its own holds a `PlanCache`, whose entries
 go when it does. The newest entry of each cache is outside the budget, so a plan of any size is compiled only once for
-a run of like calls, and two large models that take turns do not evict each other.
+a run of like calls, and two large models that alternate do not evict each other.
 """
 
 import contextlib

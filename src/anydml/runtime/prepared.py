@@ -11,12 +11,13 @@ from anydml.backends.device_memory import DeviceMemory
 from anydml.binding.arrays import allocator
 from anydml.binding.int4 import taking_unpacked
 from anydml.binding.overlap import OverlapRules
+from anydml.binding.requirements import requirements_of
 from anydml.binding.slots import without_leading_ones
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.core.layout import Sizes
-from anydml.core.tensor import TensorDesc, bit_width, byte_extent, spread
+from anydml.core.tensor import TensorDesc, bit_width, spread
 from anydml.runtime.device import Device
 from anydml.schema.calls import Described, describe_call
 from anydml.schema.fields import Kind
@@ -93,13 +94,14 @@ def _writing_to(desc: Operator, outs: Described, result_axes: Mapping[str, Sizes
 
 
 def _in_place_of(wanted: TensorDesc | None, name: str, out: TensorDesc, axes: Sizes | None) -> TensorDesc:
-    """The description of an `out` array, with the axes of the output that it takes the place of."""
+    """The description of an `out` array, with the axes of the output that it replaces."""
     if wanted is None:
         why = "The other arguments do not ask for this output."
         raise ValidationError(name, verb="has", actual="an array in out", expected="None there", why=why)
     if bit_width(wanted.DataType) < 8 and out.DataType is TensorDataType.UINT8:
-        if len(out.Sizes) > 1 or out.Strides or out.Sizes[0] < byte_extent(wanted):
-            expected = f"a flat, contiguous buffer of at least {byte_extent(wanted)} bytes"
+        least_bytes = requirements_of(wanted, strict=False).least_bytes
+        if len(out.Sizes) > 1 or out.Strides or out.Sizes[0] < least_bytes:
+            expected = f"a flat, contiguous buffer of at least {least_bytes} bytes"
             raise ValidationError(name, verb="has sizes", actual=out.Sizes, expected=expected)
         return wanted
     if out.DataType != wanted.DataType:

@@ -57,13 +57,13 @@ class TorchOperator:
         return self.run(*arguments)
 
     def run(self, *arguments: Any, out: Sequence[Tensor] = ()) -> Any:
-        """`out` takes the place of the last results. They must have the strides that those would have."""
+        """`out` replaces the last results, and must have the strides that those would have."""
         parts: list[Hashable] = [self, torch.get_num_threads()]
         addresses = []
         settings: list[Any] = []
         for value in arguments:
             if isinstance(value, Tensor):
-                parts += len(settings), value.shape, value.stride(), value.dtype, value.device  # its place first
+                parts += len(settings), value.shape, value.stride(), value.dtype, value.device  # its position first
                 addresses.append(value.data_ptr())
             elif type(value) is torch.dtype:
                 parts.append(value)

@@ -11,7 +11,7 @@ NANOSECONDS = np.dtype(np.int64)
 
 
 def launch_clock(target: Target) -> Launch:
-    """Notes when the kernel ahead of it has ended. The one behind it may get ready meanwhile, as it would without."""
+    """Stores the time at which the previous kernel ended. The next kernel may still start early, as it usually does."""
     time = temporary("time", NANOSECONDS, (1,))
     k = Builder("clock", target, 1, 1, [time], waits_later=True)
     k.admit_next_kernel()

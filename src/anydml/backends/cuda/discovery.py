@@ -57,7 +57,7 @@ def open_gpu(index: int | None) -> "Gpu":
 @functools.cache
 def _open_gpu(index: int) -> "Gpu":
     if index >= (count := count_gpus()):
-        expected = "'cuda:0'" + f" to 'cuda:{count - 1}'" * (count > 1)
+        expected = f"'cuda:0' to 'cuda:{count - 1}'" if count > 1 else "'cuda:0'"
         raise ValidationError(
             "The device", actual=f"'cuda:{index}'", expected=expected, why="There is no GPU of that number."
         )
@@ -71,6 +71,6 @@ def _open_gpu(index: int) -> "Gpu":
     return Gpu(index)
 
 
-def _unusable(finding: str, expected: str, why: str) -> ValidationError:
-    verb, actual = finding.split(" ", 1)
+def _unusable(fault: str, expected: str, why: str) -> ValidationError:
+    verb, actual = fault.split(" ", 1)
     return ValidationError("The CUDA device", verb=verb, actual=actual, expected=expected, why=why)

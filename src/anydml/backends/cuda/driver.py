@@ -124,7 +124,7 @@ class Context:
 
     @contextlib.contextmanager
     def outside_capture(self) -> Iterator[ctypes.CDLL]:
-        """For work that is no part of a capture under way. It would otherwise be refused, and spoil that capture."""
+        """A context for work outside a stream capture. CUDA would otherwise refuse it, and spoil the capture."""
         with self as cuda:
             cuda.cuThreadExchangeStreamCaptureMode(mode := c_int(STREAM_CAPTURE_MODE_RELAXED))
             try:
@@ -133,7 +133,7 @@ class Context:
                 cuda.cuThreadExchangeStreamCaptureMode(mode)
 
     def leave_captures(self) -> None:
-        """The same for the rest of a thread's life."""
+        """Does what `outside_capture` does, for the rest of the calling thread's life."""
         with self as cuda:
             cuda.cuThreadExchangeStreamCaptureMode(c_int(STREAM_CAPTURE_MODE_RELAXED))
 
@@ -184,7 +184,7 @@ class Launcher:
             attributes=(LaunchAttribute * len(listed))(*listed),
             attribute_count=len(listed),
         )
-        # Each parameter has a word, of which a narrower one is the low end.
+        # Each parameter has a 64-bit word, and a narrower parameter is its low end.
         self._words = (c_int64 * parameter_count)()
         first = ctypes.addressof(self._words)
         self._parameters = (c_void_p * parameter_count)(*range(first, first + 8 * parameter_count, 8))
@@ -204,7 +204,7 @@ class Graph:
 
     def __init__(self, context: Context, enqueue: Callable[[int], None]) -> None:
         self._context, self._enqueue = context, enqueue
-        self._streams = {0}  # on which the unloader has seen its launches
+        self._streams = {0}  # the streams on which the unloader has seen this graph's launches
         with context.outside_capture() as cuda, contextlib.ExitStack() as afterwards:
             afterwards.callback(cuda.cuStreamDestroy_v2, stream := context.new_stream())
             context.unloader.recording_streams.add(stream)

@@ -22,9 +22,9 @@ from anydml.core.footprint import footprint
 from anydml.ir.plan import Location, Plan, locate
 from anydml.ir.view import Buffer, View
 
-WORTH_A_GRAPH = 2  # steps
-SIGHTINGS_BEFORE_RECORDING = 3
-MAX_SIGHTINGS = 256
+LEAST_STEPS_FOR_A_GRAPH = 2
+CALLS_BEFORE_RECORDING = 3
+MAX_COUNTED_ADDRESS_SETS = 256
 STEP_BYTES = 64 << 10  # an allowance for a step's machine code, its launcher and its nodes in recorded graphs
 
 
@@ -70,8 +70,8 @@ class CudaExecutable:
     def __init__(self, plan: Plan[Launch], constants: Mapping[Buffer, Array], gpu: Gpu) -> None:
         self._plan, self._gpu = plan, gpu
         self._memory: list[Any] = []  # all that the steps' fixed addresses point to
-        self._streams: set[int] = set()  # those that share it
-        self._sightings: dict[tuple[int, ...], int] = {}  # of each list of bases
+        self._streams: set[int] = set()  # the streams that use that memory
+        self._call_counts: dict[tuple[int, ...], int] = {}  # for each list of bases
         self._replays: dict[tuple[int, ...], Callable[[int], None]] = {}
         needs_alarm = any(a is Supplied.TIMEOUT_FLAG for launch in plan.setup + plan.steps for a in launch.arguments)
         gpu.compile_ahead({(launch.kernel, _usually_unaligned(launch)) for launch in plan.setup + plan.steps})
@@ -144,13 +144,13 @@ class CudaExecutable:
 
     def _record_if_frequent(self, bases: tuple[int, ...]) -> Callable[[int], None] | None:
         """In a loop, PyTorch's allocator hands out the same addresses again. One graph then replaces all launches."""
-        if len(self._steps) < WORTH_A_GRAPH:
+        if len(self._steps) < LEAST_STEPS_FOR_A_GRAPH:
             return None
-        if len(self._sightings) >= MAX_SIGHTINGS:
-            self._sightings.clear()
+        if len(self._call_counts) >= MAX_COUNTED_ADDRESS_SETS:
+            self._call_counts.clear()
             self._replays.clear()
-        self._sightings[bases] = count = self._sightings.get(bases, 0) + 1
-        if count < SIGHTINGS_BEFORE_RECORDING:
+        self._call_counts[bases] = count = self._call_counts.get(bases, 0) + 1
+        if count < CALLS_BEFORE_RECORDING:
             return None
         self._replays[bases] = replay = self._gpu.record(functools.partial(_enqueue, self._steps, bases))
         return replay

@@ -22,7 +22,7 @@ class Limits:
 
     @functools.cached_property
     def bytes_per_second(self) -> float:
-        """Read and written."""
+        """The bandwidth of a copy, counting the bytes read and the bytes written."""
         source = torch.ones(COPIED_BYTES // 4, dtype=torch.float32, device=self._device)
         return 2 * COPIED_BYTES / self._seconds(functools.partial(torch.neg, source, out=torch.empty_like(source)))
 

@@ -1,4 +1,4 @@
-"""Times each step in its place in the plan, and sets it against the GPU's limits."""
+"""Times each step where it stands in the plan, and sets it against the GPU's limits."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,7 +16,7 @@ IDLE_READINGS = 4  # of the clock before the first step, which tell what a readi
 
 
 def time_steps(gpu: Gpu, steps: Sequence[Callable[[int], None]]) -> list[float]:
-    """The median seconds of each, in one graph with a reading of the clock after each. A step takes a stream."""
+    """Each step's median seconds, from one graph that reads the clock after every step. A step takes a stream."""
     ticks = np.zeros((IDLE_READINGS + len(steps), VECTOR_BYTES // NANOSECONDS.itemsize), NANOSECONDS)
     memory, read_clock = gpu.allocate(ticks.nbytes), gpu.clock()
     samples: list[Array] = []

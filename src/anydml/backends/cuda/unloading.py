@@ -19,13 +19,13 @@ class Unloader:
     """
 
     def __init__(self, context: "Context") -> None:
-        self.lasting_streams = {0}  # that have been given work, and are never destroyed
-        self.recording_streams: set[int] = set()  # those of our own graphs, which hold their functions themselves
+        self.lasting_streams = {0}  # streams that have been given work, and are never destroyed
+        self.recording_streams: set[int] = set()  # streams of our own graphs, which hold their functions
         self.unused: collections.deque[int] = collections.deque()  # modules, which the garbage collector adds
         self._context, self._lock = context, threading.Lock()
         self._kept: set[Function] = set()
         self._waiting: list[int] = []  # modules
-        self._events: list[ctypes.c_void_p] = []  # that they wait for
+        self._events: list[ctypes.c_void_p] = []  # the events that those modules wait for
 
     def note_launch(self, function: "Function", stream: int) -> None:
         if stream in self.recording_streams:
@@ -34,7 +34,7 @@ class Unloader:
             self._kept.add(function)
 
     def collect(self, current_stream: int) -> None:
-        """Unloads those that the last call found unused, if their work is done. During a capture it does nothing."""
+        """Unloads the modules that the last call found unused, if their work is done. During a capture it does nothing."""
         with self._lock, self._context.outside_capture() as cuda:
             if not (self.unused or self._waiting) or self._is_any_capturing(current_stream):
                 return
