@@ -6,7 +6,7 @@ import torch
 
 import anydml as dml
 from anydml.onnx.windows import without_idle_taps
-from anydml.ops.pooling.window import Slide
+from anydml.ops.pooling.window import AxisWindow
 from tests.support.onnx_models import agree, assert_close, explanation, model, node, session
 
 
@@ -128,4 +128,4 @@ def test_taps_that_meet_only_padding_are_left_out(device, rng):
         window = {"strides": [stride], "dilations": [dilation], "pads": [start, end]}
         nodes.append(node("Conv", f"x{number} w{number}", f"y{number}", **window))
     agree(device, nodes, feeds, " ".join(each.output[0] for each in nodes), weights)
-    assert without_idle_taps(Slide(3, 1, 1, 1, 1), length=1) == (Slide(1), slice(1, 2))
+    assert without_idle_taps(AxisWindow(3, 1, 1, 1, 1), length=1) == (AxisWindow(1), slice(1, 2))

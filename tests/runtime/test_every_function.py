@@ -9,7 +9,7 @@ import anydml as dml
 from anydml.runtime import plan_cache, prepared
 from anydml.schema.fields import Kind
 from anydml.schema.operator import OPERATORS
-from anydml.schema.tensor_lists import with_lists, without_lists
+from anydml.schema.tensor_lists import flatten_lists, group_lists
 from tests.support.examples import arrays_for, example
 
 REFERENCE = dml.Device("reference")
@@ -42,9 +42,9 @@ def listed(result):
 @pytest.mark.parametrize("name", OPERATORS)
 def test_every_function(name):
     function, desc = getattr(dml, name.lower()), example(OPERATORS[name])
-    arrays, keywords = with_lists(arrays_for(desc)), keywords_for(function, desc)
+    arrays, keywords = group_lists(arrays_for(desc)), keywords_for(function, desc)
     inputs = [arrays.get(field) for field in desc.tensor_names()[0]]
-    expected = without_lists(desc, REFERENCE.compile(desc)(arrays))
+    expected = flatten_lists(desc, REFERENCE.compile(desc)(arrays))
     for _ in range(2):  # the second call finds what the first prepared
         result = function(*inputs, **keywords)
         for slot, actual in zip(desc.all_slots(Kind.OUTPUT), listed(result), strict=True):

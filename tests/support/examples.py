@@ -10,7 +10,7 @@ import pytest
 import anydml as dml
 from anydml import TensorDesc, ops
 from anydml.schema.fields import Kind
-from anydml.schema.tensor_lists import with_lists
+from anydml.schema.tensor_lists import group_lists
 from tests.support import normalization, recurrent, resampling
 from tests.support.activations import ACTIVATIONS, random_activation
 from tests.support.layouts import fit
@@ -90,4 +90,4 @@ def changed(desc, names, **changes):
         return dataclasses.replace(tensor, **{"TotalTensorSizeInBytes": 0, **values})
 
     slots = {name: change(tensor) if tensor and name in names else tensor for name, tensor in desc.all_slots().items()}
-    return dataclasses.replace(desc, **with_lists(slots))
+    return dataclasses.replace(desc, **group_lists(slots))

@@ -10,7 +10,7 @@ from anydml.compiler.simplify import simplify
 from anydml.ir.expr import sigmoid, tanh
 from anydml.ir.program import Program
 from anydml.ops.recurrent.gru_gradient import lower_gradient
-from anydml.ops.recurrent.gru_layer import Direction, Layer, Parameters, States
+from anydml.ops.recurrent.gru_layer import GateParameters, GruDirection, GruLayer, GruStates
 
 
 def gru(dtype, steps, batch, hidden, directions=1, linear=True):
@@ -83,8 +83,8 @@ class GruGradient:
 
     def program(self):
         x, dy, saved, w, r, dx, dw, dr = (p := Program(*self._tensors)).views.values()
-        layer = Layer(x, None, (Direction(Parameters(w, r, None, None), sigmoid, tanh, False),), True, True)
-        lower_gradient(p, layer, saved, States(None, dy[:, :, None], None), dx, [Parameters(dw, dr, None, None)])
+        layer = GruLayer(x, None, (GruDirection(GateParameters(w, r, None, None), sigmoid, tanh, False),), True, True)
+        lower_gradient(p, layer, saved, GruStates(None, dy[:, :, None], None), dx, [GateParameters(dw, dr, None, None)])
         return p
 
 

@@ -108,7 +108,7 @@ def packed_like(tensor: TensorDesc, sizes: Sequence[int] | None = None) -> Tenso
     return TensorDesc(tensor.DataType, sizes, None if row_major else layout.packed_strides(sizes, order))
 
 
-def spread(tensor: TensorDesc, rank: int, axes: Sequence[int] | None = None) -> TensorDesc:
+def expand_rank(tensor: TensorDesc, rank: int, axes: Sequence[int] | None = None) -> TensorDesc:
     """The same memory with its axes at `axes` (the last ones by default) of `rank`, and size 1 elsewhere."""
     if len(tensor.Sizes) > rank:
         return tensor

@@ -30,7 +30,7 @@ from anydml.dxdispatch.serialized_graph import SerializedGraph, read_graph
 from anydml.schema import validation
 from anydml.schema.feature_levels import FeatureLevel, feature_level, show_level
 from anydml.schema.json import json_values as values
-from anydml.schema.json.descriptions import Reading, fields_key
+from anydml.schema.json.descriptions import ParsedDescription, fields_key
 from anydml.schema.json.json_values import Object, optional, required, show
 from anydml.schema.operator import Operator
 
@@ -156,7 +156,7 @@ class _ModelReader:
 
     def _read_operator(self, name: str, source: Object) -> Operator | None:
         path = f"dispatchables.{name}"
-        reading = Reading(source, _DISPATCHABLE_KEYS)
+        reading = ParsedDescription(source, _DISPATCHABLE_KEYS)
         if fields_key(source):
             self._report.warn_of_typos(path, source, _DISPATCHABLE_KEYS)
         desc = reading.desc

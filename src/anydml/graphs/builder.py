@@ -16,15 +16,15 @@ from anydml.core.enums import TensorFlags
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, overlaps_itself
 from anydml.core.stored import Stored
-from anydml.core.tensor import TensorDesc, byte_extent, spread, strides_of
+from anydml.core.tensor import TensorDesc, byte_extent, expand_rank, strides_of
 from anydml.core.user_warnings import warn_user
 from anydml.graphs.expression import Expression
 from anydml.graphs.network import Edge, Network, Node, Port, naming, pruned, with_tensors
 from anydml.schema.calls import describe_call
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Operator
-from anydml.schema.tensor_lists import with_lists, without_lists
-from anydml.schema.validation import check_alone, validate
+from anydml.schema.tensor_lists import flatten_lists, group_lists
+from anydml.schema.validation import check_tensor, validate
 
 
 class Graph(Stored):
@@ -105,7 +105,7 @@ class Graph(Stored):
             for name in named.keys() & (inputs or {}).keys():
                 raise ValidationError(name, verb="is bound", actual="twice", expected="one binding")
             validate(desc, strict=False)
-            given = {k: v for k, v in without_lists(desc, {**(inputs or {}), **named}).items() if v is not None}
+            given = {k: v for k, v in flatten_lists(desc, {**(inputs or {}), **named}).items() if v is not None}
             tensors = desc.tensors(Kind.INPUT)
             for name in (name for name in given if name not in tensors):
                 raise ValidationError(name, actual="no input to bind", expected="one of " + ", ".join(tensors))
@@ -114,7 +114,7 @@ class Graph(Stored):
                     name, actual="not bound", expected=f"an expression of sizes {tensors[name].Sizes}"
                 )
             expressions = {name: self._take(given[name], name, tensor) for name, tensor in tensors.items()}
-            return with_lists(self._append(desc, expressions))
+            return group_lists(self._append(desc, expressions))
 
     def _apply(
         self, kind: type[Operator], inputs: Mapping[str, Any], out: Any, attributes: Mapping[str, Any]
@@ -129,7 +129,9 @@ class Graph(Stored):
             desc, result_axes = describe_call(kind, described, attributes)
             outputs = desc.tensors(Kind.OUTPUT)
             results = {name: _row_major(tensor, result_axes.get(name)) for name, tensor in outputs.items()}
-            placed = {name: spread(results[name], len(t.Sizes), result_axes.get(name)) for name, t in outputs.items()}
+            placed = {
+                name: expand_rank(results[name], len(t.Sizes), result_axes.get(name)) for name, t in outputs.items()
+            }
             if changed := {name: t for name, t in placed.items() if strides_of(t) != strides_of(outputs[name])}:
                 desc = with_tensors(desc, changed)
             validate(desc, strict=False)
@@ -205,7 +207,7 @@ def _require(value: object, kind: type, name: str, expected: str) -> None:
 
 def _require_tensor(tensor: TensorDesc, name: str) -> None:
     _require(tensor, TensorDesc, f"The tensor of {name}", "a TensorDesc")
-    for error in check_alone(name, tensor):
+    for error in check_tensor(name, tensor):
         raise error.within(Network.type_name)
 
 

@@ -22,7 +22,7 @@ from anydml.graphs.network import Edge
 from anydml.graphs.numpy_views import parse_index, reshaped_sizes, reshaped_strides
 from anydml.ir.expr import FLOAT32, FLOAT64
 from anydml.schema.arguments import to_axes
-from anydml.schema.validation import check_alone
+from anydml.schema.validation import check_tensor
 
 if TYPE_CHECKING:
     from anydml.graphs.builder import Graph
@@ -96,7 +96,7 @@ class Expression(Stored):
     ) -> "Expression":
         """The same bytes as another tensor. The strides count from the first byte, whatever this expression's are."""
         tensor = TensorDesc(self._tensor.DataType if data_type is None else data_type, sizes, strides)
-        raise_first(check_alone("The reinterpretation", tensor))
+        raise_first(check_tensor("The reinterpretation", tensor))
         self._require_room("The reinterpretation", tensor)
         return Expression(self._graph, self._edge, tensor, self._nbytes)
 

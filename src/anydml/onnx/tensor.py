@@ -17,7 +17,7 @@ from anydml import functions as dml
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, packed_strides
-from anydml.core.tensor import DType, spread, strides_of
+from anydml.core.tensor import DType, expand_rank, strides_of
 from anydml.graphs.expression import Expression
 from anydml.graphs.numpy_views import parse_index, reshaped_sizes
 from anydml.onnx.builder import current_builder
@@ -177,7 +177,7 @@ class Tensor:
             return self.reshape(sizes)
         if self.known is not None:
             return constant(np.broadcast_to(self.known, sizes))
-        strides = strides_of(spread(self.expression.tensor, len(sizes)))
+        strides = strides_of(expand_rank(self.expression.tensor, len(sizes)))
         return computed(self.expression.reinterpret(sizes, strides), dtype=self.dtype)
 
     def astype(self, dtype: DTypeLike) -> "Tensor":

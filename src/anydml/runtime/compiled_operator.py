@@ -20,7 +20,7 @@ from anydml.core.stored import Stored
 from anydml.core.tensor import byte_extent
 from anydml.graphs.network import Network
 from anydml.schema.operator import Operator
-from anydml.schema.tensor_lists import with_lists, without_lists
+from anydml.schema.tensor_lists import flatten_lists, group_lists
 
 if TYPE_CHECKING:
     from anydml.runtime.device import Device
@@ -120,7 +120,7 @@ class CompiledOperator(Stored):
         return self._as_passed(results)
 
     def _as_passed(self, by_slot: Mapping[str, Any]) -> dict[str, Any]:
-        return with_lists(by_slot) if self.desc.list_names() else dict(by_slot)
+        return group_lists(by_slot) if self.desc.list_names() else dict(by_slot)
 
     def bind(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> Callable[[], None]:
         """Checks every tensor once, and returns a function that dispatches on them and keeps them alive.
@@ -161,7 +161,7 @@ class CompiledOperator(Stored):
             )
         if repeated := named.keys() & (tensors or {}).keys():
             raise ValidationError(min(repeated), verb="is bound", actual="twice", expected="one binding")
-        merged = without_lists(self.desc, {**(tensors or {}), **named})
+        merged = flatten_lists(self.desc, {**(tensors or {}), **named})
         given = {name: value for name, value in merged.items() if value is not None and name not in self.unused_inputs}
         if unknown := [name for name in given if name not in self.slots]:
             name = unknown[0]

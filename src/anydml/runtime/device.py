@@ -20,7 +20,7 @@ from anydml.graphs.expression import Expression
 from anydml.graphs.network import Network, naming
 from anydml.runtime.compiled_operator import CompiledOperator
 from anydml.schema.operator import Operator
-from anydml.schema.tensor_lists import without_lists
+from anydml.schema.tensor_lists import flatten_lists
 from anydml.schema.validation import validate
 
 MAX_THREADS = 1024
@@ -112,7 +112,7 @@ class Device(Stored):
                 "constants", verb="is a", actual=type(constants).__name__, expected="a mapping from names to arrays"
             )
         unused = desc.unused_inputs if isinstance(desc, Network) else ()
-        constants = {name: value for name, value in without_lists(desc, constants).items() if name not in unused}
+        constants = {name: value for name, value in flatten_lists(desc, constants).items() if name not in unused}
         inputs = {name: slot for name, slot in slots.items() if not slot.is_output}
         if unknown := [name for name in constants if name not in inputs]:
             raise ValidationError(

@@ -17,12 +17,12 @@ from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.core.layout import Sizes
-from anydml.core.tensor import TensorDesc, bit_width, spread
+from anydml.core.tensor import TensorDesc, bit_width, expand_rank
 from anydml.runtime.device import Device
 from anydml.schema.calls import Described, describe_call
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Operator
-from anydml.schema.tensor_lists import with_lists
+from anydml.schema.tensor_lists import group_lists
 
 
 @functools.cache
@@ -90,7 +90,7 @@ def _writing_to(desc: Operator, outs: Described, result_axes: Mapping[str, Sizes
     for name, out in outs.items():
         if out:
             outputs[name] = _in_place_of(outputs[name], name, out, result_axes.get(name))
-    return dataclasses.replace(desc, **with_lists(outputs))
+    return dataclasses.replace(desc, **group_lists(outputs))
 
 
 def _in_place_of(wanted: TensorDesc | None, name: str, out: TensorDesc, axes: Sizes | None) -> TensorDesc:
@@ -113,4 +113,4 @@ def _in_place_of(wanted: TensorDesc | None, name: str, out: TensorDesc, axes: Si
     if not (rank := min(len(shape), len(out.Sizes))):
         return wanted
     out = TensorDesc(out.DataType, out.Sizes[-rank:], out.Strides and out.Strides[-rank:])
-    return spread(out, len(wanted.Sizes), axes[-rank:])
+    return expand_rank(out, len(wanted.Sizes), axes[-rank:])

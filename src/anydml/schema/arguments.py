@@ -8,7 +8,7 @@ import numpy as np
 
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
-from anydml.core.tensor import TensorDesc, spread, strides_of
+from anydml.core.tensor import TensorDesc, expand_rank, strides_of
 from anydml.core.values import is_whole_number, to_integer, to_tuple
 
 Integers = int | Sequence[int]
@@ -50,7 +50,7 @@ def broadcast_to(tensor: TensorDesc, sizes: Sizes, name: str) -> TensorDesc:
     """As in NumPy, through strides of 0."""
     if tensor.Sizes == sizes:
         return tensor
-    placed = spread(tensor, len(sizes))
+    placed = expand_rank(tensor, len(sizes))
     if len(placed.Sizes) > len(sizes) or any(
         own not in (1, size) for own, size in zip(placed.Sizes, sizes, strict=True)
     ):

@@ -6,7 +6,7 @@ from typing import Any
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc
 from anydml.schema.operator import Application, Operator
-from anydml.schema.tensor_lists import with_lists
+from anydml.schema.tensor_lists import group_lists
 
 Described = Mapping[str, TensorDesc | None]
 
@@ -23,5 +23,5 @@ def describe_call(kind: type[Operator], inputs: Described, attributes: Mapping[s
                 expected="none below 1",
                 why="DirectML has no empty tensors.",
             )
-    arguments = with_lists(inputs)
+    arguments = group_lists(inputs)
     return kind.describe(*(arguments.get(name, []) for name in kind.tensor_names()[0]), **attributes)

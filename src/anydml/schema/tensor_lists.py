@@ -15,7 +15,7 @@ def name_items(field: str, arrays: Any, count: int | None = None) -> dict[str, A
     return {f"{field}[{number}]": array for number, array in enumerate(arrays)}
 
 
-def without_lists(desc: Signature, values: Mapping[str, Any]) -> Mapping[str, Any]:
+def flatten_lists(desc: Signature, values: Mapping[str, Any]) -> Mapping[str, Any]:
     """None in a list binds nothing."""
     for field in desc.list_names():
         if values.get(field) is not None:
@@ -27,7 +27,7 @@ def without_lists(desc: Signature, values: Mapping[str, Any]) -> Mapping[str, An
     return values
 
 
-def with_lists(arrays: Mapping[str, Any]) -> dict[str, Any]:
+def group_lists(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """`arrays` are in order, and none of a list is missing."""
     gathered: dict[str, Any] = {}
     for name, array in arrays.items():

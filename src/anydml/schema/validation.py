@@ -53,7 +53,7 @@ def validate(desc: Operator, strict: bool) -> None:
     raise_first(errors(desc, strict))
 
 
-def check_alone(name: str, tensor: TensorDesc) -> Errors:
+def check_tensor(name: str, tensor: TensorDesc) -> Errors:
     """What holds for a tensor whatever reads it."""
     if not 1 <= len(tensor.Sizes) <= MAX_RANK:
         yield ValidationError(name, verb="has dimension count", actual=len(tensor.Sizes), expected=f"1 to {MAX_RANK}")

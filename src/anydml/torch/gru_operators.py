@@ -18,7 +18,7 @@ from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops.elementwise.activations import Activation, check_nested
 from anydml.ops.recurrent.gru_gradient import lower_gradient
-from anydml.ops.recurrent.gru_layer import Direction, Layer, Parameters, States, lower_layer, saved_count
+from anydml.ops.recurrent.gru_layer import GateParameters, GruDirection, GruLayer, GruStates, lower_layer, saved_count
 from anydml.schema.json.descriptions import from_json
 from anydml.torch.autograd import differentiable, refuse_second_derivative
 from anydml.torch.operator import TorchOperator
@@ -66,17 +66,19 @@ def _require_contiguous(name: str, tensor: Tensor | None) -> None:
 
 def _layer(
     input: View, lengths: View | None, activations: str, linear_before_reset: bool, parameters: Sequence[View | None]
-) -> Layer:
+) -> GruLayer:
     formulas = [activation.formula for activation in read_activations(activations)]
     directions = tuple(
-        Direction(Parameters(*parameters[4 * n : 4 * n + 4]), formulas[2 * n], formulas[2 * n + 1], reverse=n == 1)
+        GruDirection(
+            GateParameters(*parameters[4 * n : 4 * n + 4]), formulas[2 * n], formulas[2 * n + 1], reverse=n == 1
+        )
         for n in range(len(formulas) // 2)
     )
     lengths = lengths and replace(lengths, dtype=np.dtype(np.uint32))
-    return Layer(input, lengths, directions, linear_before_reset, reset_first=True)
+    return GruLayer(input, lengths, directions, linear_before_reset, reset_first=True)
 
 
-def _by_direction(sequence: View | None, layer: Layer) -> View | None:
+def _by_direction(sequence: View | None, layer: GruLayer) -> View | None:
     return sequence and sequence.split(2, len(layer.directions), sequence.sizes[2] // len(layer.directions))
 
 
@@ -110,7 +112,7 @@ def _lower(
     *parameters: View | None,
 ) -> None:
     layer = _layer(input, lengths, activations, linear_before_reset, parameters)
-    lower_layer(p, layer, States(hx, _by_direction(results[0], layer), results[1]), results[2])
+    lower_layer(p, layer, GruStates(hx, _by_direction(results[0], layer), results[1]), results[2])
 
 
 def _allocate_gradients(
@@ -152,8 +154,8 @@ def _lower_gradients(
     *parameters: View | None,
 ) -> None:
     layer = _layer(input, lengths, activations, linear_before_reset, parameters)
-    states = States(results[1], _by_direction(sequence_gradient, layer), final_gradient)
-    gradients = [Parameters(*results[2 + 4 * n : 6 + 4 * n]) for n in range(len(layer.directions))]
+    states = GruStates(results[1], _by_direction(sequence_gradient, layer), final_gradient)
+    gradients = [GateParameters(*results[2 + 4 * n : 6 + 4 * n]) for n in range(len(layer.directions))]
     lower_gradient(p, layer, saved, states, results[0], gradients)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
-from anydml.core.tensor import TensorDesc, packed_like, spread
+from anydml.core.tensor import TensorDesc, expand_rank, packed_like
 from anydml.core.values import to_integer
 from anydml.ir.expr import Expr
 from anydml.ir.loop_builder import LoopBuilder
@@ -78,9 +78,9 @@ class Gather(_Indexing, value=67, since="1_0"):
         sizes = _gathered(input.Sizes, indices.Sizes, axis, count)
         rank = max(len(input.Sizes), len(indices.Sizes), len(sizes))
         desc = cls(
-            InputTensor=spread(input, rank),
-            IndicesTensor=spread(indices, rank),
-            OutputTensor=spread(packed_like(input, sizes or (1,)), rank),
+            InputTensor=expand_rank(input, rank),
+            IndicesTensor=expand_rank(indices, rank),
+            OutputTensor=expand_rank(packed_like(input, sizes or (1,)), rank),
             Axis=axis + rank - len(input.Sizes),
             IndexDimensions=count,
         )
@@ -265,8 +265,8 @@ class GatherNd(_Tuples, value=108, since="2_1"):
         sizes = _blocks(input.Sizes, indices.Sizes, sum(batches.values()))
         rank = max(len(input.Sizes), len(indices.Sizes), len(sizes))
         desc = cls.from_arguments(
-            input=spread(input, rank),
-            indices=spread(indices, rank),
+            input=expand_rank(input, rank),
+            indices=expand_rank(indices, rank),
             output=TensorDesc(input.DataType, right_aligned(sizes, rank)),
             **_counts(input, indices),
             **batches,
@@ -309,7 +309,9 @@ class ScatterNd(_Tuples, value=109, since="2_1"):
     def describe(cls, input: TensorDesc, indices: TensorDesc, updates: TensorDesc) -> Application:
         rank = max(len(tensor.Sizes) for tensor in (input, indices, updates))
         tensors = {"input": input, "indices": indices, "updates": updates, "output": packed_like(input)}
-        desc = cls.from_arguments(**{name: spread(t, rank) for name, t in tensors.items()}, **_counts(input, indices))
+        desc = cls.from_arguments(
+            **{name: expand_rank(t, rank) for name, t in tensors.items()}, **_counts(input, indices)
+        )
         return Application(desc, _last_axes("OutputTensor", rank, len(input.Sizes)))
 
     def check_sizes(self) -> Errors:

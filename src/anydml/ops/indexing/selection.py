@@ -9,7 +9,7 @@ from anydml.core import enums
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import packed_strides
-from anydml.core.tensor import TensorDesc, packed_like, spread, to_data_type
+from anydml.core.tensor import TensorDesc, expand_rank, packed_like, to_data_type
 from anydml.core.values import to_integer
 from anydml.ir.expr import UINT32, Op
 from anydml.ir.program import Program
@@ -152,8 +152,8 @@ class OneHot(Operator, value=95, since="2_0"):
         rank = len(output.Sizes)
         axis = to_axis(axis, rank)
         if len(indices.Sizes) == rank - 1:
-            indices = spread(indices, rank, [other for other in range(rank) if other != axis])
-        desc = cls(IndicesTensor=indices, ValuesTensor=spread(values, rank), OutputTensor=output, Axis=axis)
+            indices = expand_rank(indices, rank, [other for other in range(rank) if other != axis])
+        desc = cls(IndicesTensor=indices, ValuesTensor=expand_rank(values, rank), OutputTensor=output, Axis=axis)
         return Application(desc)
 
     def check(self, strict: bool) -> Errors:

@@ -8,7 +8,7 @@ from typing import Any
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, ceil_div, memory_order
-from anydml.core.tensor import TensorDesc, packed_like, spread
+from anydml.core.tensor import TensorDesc, expand_rank, packed_like
 from anydml.core.values import is_whole_number, to_tuple
 from anydml.ir.expr import compute_type, multiply_add, sqrt
 from anydml.ir.program import Program
@@ -81,7 +81,7 @@ def _placing_axes(input: TensorDesc, axis: Axis, name: str, parameter: TensorDes
 
 def _place(input: TensorDesc, axis: Axis, **parameters: TensorDesc) -> dict[str, TensorDesc]:
     return {
-        name: spread(tensor, len(input.Sizes), _placing_axes(input, axis, f"{name.title()}Tensor", tensor))
+        name: expand_rank(tensor, len(input.Sizes), _placing_axes(input, axis, f"{name.title()}Tensor", tensor))
         for name, tensor in parameters.items()
     }
 
@@ -89,7 +89,7 @@ def _place(input: TensorDesc, axis: Axis, **parameters: TensorDesc) -> dict[str,
 def _statistic_like(scale: TensorDesc, input: TensorDesc, axis: Axis) -> tuple[TensorDesc, Sizes]:
     """An output that the function returns in the shape of its `scale`, and its axes."""
     axes = _placing_axes(input, axis, "ScaleTensor", scale)
-    return spread(TensorDesc(scale.DataType, scale.Sizes), len(input.Sizes), axes), axes
+    return expand_rank(TensorDesc(scale.DataType, scale.Sizes), len(input.Sizes), axes), axes
 
 
 @dataclass(frozen=True, kw_only=True)

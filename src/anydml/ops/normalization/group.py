@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anydml.core.layout import Sizes
-from anydml.core.tensor import TensorDesc, packed_like, spread
+from anydml.core.tensor import TensorDesc, expand_rank, packed_like
 from anydml.ir.expr import maximum, multiply_add, sqrt
 from anydml.ir.program import Program
 from anydml.ops.elementwise.activations import Fused, check_nested, fuse
@@ -45,7 +45,7 @@ class _MeanVariance(Operator):
 
     @classmethod
     def _applied(cls, input: TensorDesc, scale: Any, bias: Any, **attributes: Any) -> Application:
-        scale, bias = (tensor and spread(tensor, len(input.Sizes)) for tensor in (scale, bias))
+        scale, bias = (tensor and expand_rank(tensor, len(input.Sizes)) for tensor in (scale, bias))
         tensors = {"input": input, "scale": scale, "bias": bias, "output": packed_like(input)}
         return Application(cls.from_arguments(**tensors, **attributes))
 

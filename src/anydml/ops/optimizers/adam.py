@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
-from anydml.core.tensor import TensorDesc, packed_like, spread
+from anydml.core.tensor import TensorDesc, expand_rank, packed_like
 from anydml.ir.expr import Expr, cast, expm1, multiply_add, power, sqrt
 from anydml.ir.program import Program
 from anydml.schema import rules
@@ -52,7 +52,7 @@ class AdamOptimizer(Operator, value=136, since="3_0"):
         training_step: TensorDesc,
         **attributes: Any,
     ) -> Application:
-        step = spread(training_step, len(input_parameters.Sizes))
+        step = expand_rank(training_step, len(input_parameters.Sizes))
         updated = input_parameters, input_first_moment, input_second_moment
         tensors = *updated, gradient, step, *map(packed_like, updated)
         named = {field.argument: tensor for field, tensor in zip(cls.fields(), tensors, strict=False)}

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
-from anydml.core.tensor import TensorDesc, packed_like, spread
+from anydml.core.tensor import TensorDesc, expand_rank, packed_like
 from anydml.ir.expr import FLOAT32, Op, cast
 from anydml.ir.program import Program
 from anydml.ir.view import temporary_like
@@ -67,7 +67,7 @@ class QuantizedLinearAveragePooling(Pooling, value=169, since="6_2"):
         sizes, window = cls.geometry(input.Sizes, window_size, strides, dilations, start_padding, end_padding)
 
         def placed(tensor: TensorDesc | None) -> TensorDesc | None:
-            return spread(tensor, len(sizes), [1]) if tensor and len(tensor.Sizes) == 1 else tensor
+            return expand_rank(tensor, len(sizes), [1]) if tensor and len(tensor.Sizes) == 1 else tensor
 
         desc = cls.from_arguments(
             input=input,
@@ -89,7 +89,7 @@ class QuantizedLinearAveragePooling(Pooling, value=169, since="6_2"):
         per_channel = tuple(size if axis == 1 else 1 for axis, size in enumerate(sizes))
         for name in PARAMETERS:
             tensor = self.tensor(name)
-            if tensor and max(tensor.Sizes) > 1 and spread(tensor, len(sizes)).Sizes != per_channel:
+            if tensor and max(tensor.Sizes) > 1 and expand_rank(tensor, len(sizes)).Sizes != per_channel:
                 yield ValidationError(name, verb="has sizes", actual=tensor.Sizes, expected=f"all 1, or {per_channel}")
 
     def lower(self, p: Program) -> None:

@@ -17,7 +17,7 @@ MAX_SPAN = 2**30 - 1  # for a padded axis, a stride and a dilation: any sum of t
 LEAST = {"Strides": 1, "Dilations": 1, "StartPadding": 0, "EndPadding": 0}
 
 
-class Slide(NamedTuple):
+class AxisWindow(NamedTuple):
     """A window along one axis. It has `size` taps, and stops at a number of positions."""
 
     size: int
@@ -43,7 +43,7 @@ class Slide(NamedTuple):
         """How often it fits on an axis. That is below 1 if it does not."""
         return (self.padded(length) - self.extent) // self.stride + 1
 
-    def rounded_up(self, length: int) -> "Slide":
+    def rounded_up(self, length: int) -> "AxisWindow":
         """With one more position if some of the padded axis is left over, as with ONNX's ceil_mode."""
         overhang = (self.extent - self.padded(length)) % self.stride
         return self._replace(end_padding=self.end_padding + overhang, overhang=overhang)
@@ -61,7 +61,7 @@ class Slide(NamedTuple):
         return position * self.stride + tap * self.dilation - self.start_padding
 
 
-Window = tuple[Slide, ...]
+Window = tuple[AxisWindow, ...]
 
 
 class Sliding(Operator):
@@ -74,7 +74,7 @@ class Sliding(Operator):
 
 def window_of(desc: Operator, sizes: Sequence[int]) -> Window:
     """From the operator's Strides, Dilations if it has them, StartPadding and EndPadding."""
-    return tuple(map(Slide, sizes, *(getattr(desc, name, [least] * len(sizes)) for name, least in LEAST.items())))
+    return tuple(map(AxisWindow, sizes, *(getattr(desc, name, [least] * len(sizes)) for name, least in LEAST.items())))
 
 
 def spatial_rank(name: str, sizes: Sizes) -> int:
@@ -96,7 +96,7 @@ def window_arguments(
     given = zip(LEAST.items(), (strides, dilations, start_padding, end_padding), strict=True)
     arrays = [per_dimension(values, len(sizes), name, least) for (name, least), values in given]
     names = "strides", "dilations", "start_padding", "end_padding"
-    return tuple(map(Slide, sizes, *arrays)), dict(zip(names, arrays, strict=True))
+    return tuple(map(AxisWindow, sizes, *arrays)), dict(zip(names, arrays, strict=True))
 
 
 def positions(window: Window, lengths: Sequence[int]) -> Sizes:

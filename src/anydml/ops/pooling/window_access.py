@@ -19,7 +19,7 @@ from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import View
-from anydml.ops.pooling.window import Slide, Window
+from anydml.ops.pooling.window import AxisWindow, Window
 
 MAX_PHASES = 9  # `collect` writes out its formula once for each
 MAX_TABLE = 1 << 20  # taps on one axis; with more, tables are slow to build and take more traffic than the data
@@ -89,7 +89,9 @@ def collect(p: Program, target: View, window: Window, term: Callable[[LoopBuilde
                 k.store(target, total)
 
 
-def _holders(slide: Slide, length: int, index: Expr, step: int, phase: int) -> tuple[int, Callable[[Expr], list[Expr]]]:
+def _holders(
+    slide: AxisWindow, length: int, index: Expr, step: int, phase: int
+) -> tuple[int, Callable[[Expr], list[Expr]]]:
     """For the element index * step + phase: how many windows may hold it, and `on_next_axis`'s arguments for each."""
     element, positions = index * step + phase, slide.positions(length)
     if step == slide.stride and slide.size <= step * positions:
@@ -212,12 +214,12 @@ def _tables(window: Window, lengths: Sizes, counts_padding: bool | None) -> tupl
     return tuple(tables)
 
 
-def _turns(slide: Slide, length: int) -> int:
+def _turns(slide: AxisWindow, length: int) -> int:
     """The most taps that can lie on the axis."""
     return min(slide.size, ceil_div(length, slide.dilation))
 
 
-def _meet(outer: Meeting, slide: Slide, length: int, position: Expr, turn: Expr) -> Meeting:
+def _meet(outer: Meeting, slide: AxisWindow, length: int, position: Expr, turn: Expr) -> Meeting:
     tap, conditions = turn, []
     if _turns(slide, length) < slide.size:
         tap = turn + _taps_before(slide, position, 0)
@@ -226,7 +228,7 @@ def _meet(outer: Meeting, slide: Slide, length: int, position: Expr, turn: Expr)
     return outer.on_next_axis(element, position, tap, *conditions, *[_is_below(element, length)] * slide.is_padded)
 
 
-def _taps_before(slide: Slide, position: Expr, element: int) -> Expr:
+def _taps_before(slide: AxisWindow, position: Expr, element: int) -> Expr:
     distance = maximum(element - slide.element(position, 0), 0)
     return minimum((distance + (slide.dilation - 1)) / slide.dilation, slide.size)
 

@@ -8,7 +8,7 @@ from anydml.ir.expr import Expr, Op, compute_type, constant, maximum, power, sqr
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary_like
-from anydml.ops.pooling.window import Slide, Window
+from anydml.ops.pooling.window import AxisWindow, Window
 from anydml.ops.pooling.window_access import Meeting, over_taps, planes, pool, reduce_windows
 
 TINY_WINDOW = 4  # taps. With more, it pays to take one axis at a time
@@ -35,12 +35,12 @@ def pool_norms(p: Program, source: View, target: View, window: Window, order: in
 
 def _pool_axis_by_axis(p: Program, source: View, target: View, window: Window, order: int) -> None:
     """A window's norm is the norm of its lines' norms. The axis that shrinks most goes first."""
-    moving = [axis for axis, slide in enumerate(window, 2) if slide != Slide(1)]
+    moving = [axis for axis, slide in enumerate(window, 2) if slide != AxisWindow(1)]
     moving.sort(key=lambda axis: target.sizes[axis] / source.sizes[axis])
     for axis in moving:
         sizes = (*source.sizes[:axis], target.sizes[axis], *source.sizes[axis + 1 :])
         norms = target if axis == moving[-1] else temporary_like("norms", replace(source, sizes=sizes))
-        line = tuple(slide if own == axis else Slide(1) for own, slide in enumerate(window, 2))
+        line = tuple(slide if own == axis else AxisWindow(1) for own, slide in enumerate(window, 2))
         pool_norms(p, source, norms, line, order)
         source = norms
 

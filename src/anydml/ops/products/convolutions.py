@@ -7,7 +7,7 @@ from typing import Any
 from anydml.core.enums import ConvolutionDirection, ConvolutionMode, to_member
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
-from anydml.core.tensor import TensorDesc, packed_like, spread
+from anydml.core.tensor import TensorDesc, expand_rank, packed_like
 from anydml.core.values import to_integer
 from anydml.ir import convolution as primitive
 from anydml.ir.expr import INT32, Expr, compute_type, constant, is_integer
@@ -53,7 +53,7 @@ def output_of(input: TensorDesc, data_type: Any, channels: int, lengths: Sizes) 
 
 
 def on_channels(bias: TensorDesc | None, input: TensorDesc) -> TensorDesc | None:
-    return spread(bias, len(input.Sizes), [1]) if bias and len(bias.Sizes) == 1 else bias
+    return expand_rank(bias, len(input.Sizes), [1]) if bias and len(bias.Sizes) == 1 else bias
 
 
 class Convolving(Operator):

@@ -9,7 +9,7 @@ import ml_dtypes
 from anydml.core import enums
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
-from anydml.core.tensor import NUMPY_TYPES, TensorDesc, spread
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc, expand_rank
 from anydml.ir.expr import FLOAT32, FLOAT64, Expr, cast, constant
 from anydml.ir.program import Program
 from anydml.ir.view import View
@@ -52,7 +52,7 @@ class Blockwise(Operator):
     @classmethod
     def giving(cls, data_type: TensorDataType | str, input: TensorDesc, tensors: Sequence[TensorDesc]) -> Application:
         kind = enums.QuantizationType.SCALE if len(tensors) < 2 else enums.QuantizationType.SCALE_ZERO_POINT
-        placed, output = [spread(tensor, len(input.Sizes)) for tensor in tensors], result_like([input], data_type)
+        placed, output = [expand_rank(tensor, len(input.Sizes)) for tensor in tensors], result_like([input], data_type)
         return Application(
             cls(InputTensor=input, QuantizationType=kind, QuantizationTensors=placed, OutputTensor=output)
         )

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from anydml.core.enums import TensorDataType
-from anydml.core.tensor import NUMPY_TYPES, TensorDesc, spread
+from anydml.core.tensor import NUMPY_TYPES, TensorDesc, expand_rank
 from anydml.ir.expr import Expr, cast, clamp, multiply_add, where
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
@@ -146,7 +146,7 @@ class ElementWiseQuantizedLinearAdd(Operator, value=147, since="4_0"):
     ) -> Application:
         a, b = broadcast_together(ATensor=a, BTensor=b)
         inputs = a, a_scale, a_zero_point, b, b_scale, b_zero_point, output_scale, output_zero_point
-        tensors = {f.argument: t and spread(t, len(a.Sizes)) for f, t in zip(cls.fields(), inputs, strict=False)}
+        tensors = {f.argument: t and expand_rank(t, len(a.Sizes)) for f, t in zip(cls.fields(), inputs, strict=False)}
         output = result_like([a, b], _quantized_type(data_type, output_zero_point or a))
         return Application(cls.from_arguments(**tensors | {"a": a, "b": b, "output": output}))
 

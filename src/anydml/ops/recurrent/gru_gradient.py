@@ -15,13 +15,18 @@ from anydml.ir.matmul import Matmul
 from anydml.ir.program import Program
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
-from anydml.ops.recurrent.gru_layer import Layer, Parameters, States
+from anydml.ops.recurrent.gru_layer import GateParameters, GruLayer, GruStates
 
 PADDING = 16  # elements; rows a power of two apart would share a few cache sets as they are transposed
 
 
 def lower_gradient(
-    p: Program, layer: Layer, saved: View, states: States, input: View | None, parameters: Sequence[Parameters]
+    p: Program,
+    layer: GruLayer,
+    saved: View,
+    states: GruStates,
+    input: View | None,
+    parameters: Sequence[GateParameters],
 ) -> None:
     """The last three arguments are gradients. Those of the sequence and the final states are read, the rest written.
 
@@ -44,7 +49,7 @@ def _transposed(matrix: View) -> View:
     return matrix.pick_axes([1, 0])
 
 
-def _input_rows(p: Program, layer: Layer) -> View:
+def _input_rows(p: Program, layer: GruLayer) -> View:
     """One row for each step of each sequence. Padding is cleared, since NaN times a gradient of zero is NaN."""
     x, lengths = layer.input, layer.lengths
     if not lengths and x.can_merge(0):
@@ -71,7 +76,7 @@ def _lower_input(p: Program, directions: Sequence["_Direction"], gradient: View)
 
 
 class _Direction:
-    def __init__(self, p: Program, layer: Layer, number: int, saved: View, states: States) -> None:
+    def __init__(self, p: Program, layer: GruLayer, number: int, saved: View, states: GruStates) -> None:
         self._p, self._layer, self._direction, self._saved = p, layer, layer.directions[number], saved
         steps, batch, _, self._hidden = saved.sizes
         # The gradients of the three gates. Then that of the product which was reset, or else the state as it was reset.
@@ -110,7 +115,7 @@ class _Direction:
         """Some of the gates, with a column for each step of each sequence."""
         return _transposed(self._gates[:, :, first:end].merge(2).merge(0))
 
-    def lower_biases(self, gradients: Parameters) -> None:
+    def lower_biases(self, gradients: GateParameters) -> None:
         if not gradients.input_bias and not gradients.state_bias:
             return
         gates = self._gates.merge(0)
@@ -121,7 +126,7 @@ class _Direction:
                     for gate, total in enumerate([*sums[:2], sums[last]]):
                         k.store(bias.split(0, 3, self._hidden)[gate : gate + 1], total)
 
-    def lower_weights(self, gradients: Parameters, input_rows: View | None) -> None:
+    def lower_weights(self, gradients: GateParameters, input_rows: View | None) -> None:
         p, columns, target = self._p, self._columns, gradients.state_weights
         if gradients.input_weights and input_rows:
             p.add(Matmul(columns(0, 3), _transposed(input_rows), None, gradients.input_weights))

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Parameters:
+class GateParameters:
     """Those of one direction, or their gradients. Each has a row for every unit of every gate."""
 
     input_weights: View | None
@@ -25,18 +25,18 @@ class Parameters:
 
 
 @dataclass(frozen=True)
-class Direction:
-    parameters: Parameters
+class GruDirection:
+    parameters: GateParameters
     f: Callable[[Expr], Expr]  # of the update and reset gates
     g: Callable[[Expr], Expr]  # of the new value
     reverse: bool
 
 
 @dataclass(frozen=True)
-class Layer:
+class GruLayer:
     input: View  # (steps, batch, inputs)
     lengths: View | None
-    directions: tuple[Direction, ...]
+    directions: tuple[GruDirection, ...]
     linear_before_reset: bool
     reset_first: bool  # the gates are in PyTorch's order, and not in DirectML's
 
@@ -46,7 +46,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class States:
+class GruStates:
     """A layer's states, or their gradients."""
 
     initial: View | None  # (directions, batch, hidden)
@@ -59,7 +59,7 @@ def saved_count(linear_before_reset: bool) -> int:
     return 4 + linear_before_reset
 
 
-def project_input(p: Program, x: View, parameters: Parameters) -> View:
+def project_input(p: Program, x: View, parameters: GateParameters) -> View:
     """The input's share of every gate at every step. The other recurrent operators start with it too."""
     assert parameters.input_weights
     projected = temporary("projection", compute_type(x.dtype), (*x.sizes[:2], parameters.input_weights.sizes[0]))
@@ -67,13 +67,13 @@ def project_input(p: Program, x: View, parameters: Parameters) -> View:
     return projected
 
 
-def lower_layer(p: Program, layer: Layer, states: States, saved: View | None = None) -> None:
+def lower_layer(p: Program, layer: GruLayer, states: GruStates, saved: View | None = None) -> None:
     """`saved` has the sizes (directions, steps, batch, `saved_count`, hidden)."""
     cells = (_cell(p, layer, number, states, saved) for number in range(len(layer.directions)))
     p.add(Recurrent(tuple(cells), layer.lengths))
 
 
-def _cell(p: Program, layer: Layer, number: int, states: States, saved: View | None) -> Cell:
+def _cell(p: Program, layer: GruLayer, number: int, states: GruStates, saved: View | None) -> Cell:
     x, direction = layer.input, layer.directions[number]
     parameters, f, g = direction.parameters, direction.f, direction.g
     assert parameters.state_weights

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 from anydml.core.enums import RecurrentNetworkDirection, TensorDataType, to_member
 from anydml.core.exceptions import ValidationError
-from anydml.core.tensor import TensorDesc, spread
+from anydml.core.tensor import TensorDesc, expand_rank
 from anydml.ir.cell_builder import CellBuilder
 from anydml.ir.expr import Expr, clamp, multiply_add
 from anydml.ir.program import Program
@@ -14,7 +14,7 @@ from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View
 from anydml.ops.elementwise.activations import Activation, ActivationSigmoid, ActivationTanh, check_nested
 from anydml.ops.recurrent import gru_layer
-from anydml.ops.recurrent.gru_layer import Layer, Parameters, States, lower_layer, project_input
+from anydml.ops.recurrent.gru_layer import GateParameters, GruLayer, GruStates, lower_layer, project_input
 from anydml.schema import rules
 from anydml.schema.fields import Bool, Count, Float32, Input, Kind, OptionalInput, OptionalOutput, Takes
 from anydml.schema.operator import Application, Basis, Errors, Operator
@@ -62,7 +62,7 @@ class _Layer(Operator):
         **attributes: Any,
     ) -> Application:
         input_names, (sequence, *finals) = cls.tensor_names()
-        fields: dict[str, Any] = {name: t and spread(t, 4) for name, t in zip(input_names, inputs, strict=True)}
+        fields: dict[str, Any] = {name: t and expand_rank(t, 4) for name, t in zip(input_names, inputs, strict=True)}
         x, directions = fields["InputTensor"], _direction_count(direction)
         state = directions, x.Sizes[2], fields["RecurrenceTensor"].Sizes[3]
         fields[sequence] = TensorDesc(x.DataType, (x.Sizes[1], *state))
@@ -138,10 +138,10 @@ class _Layer(Operator):
             cell.output(sequence[:, :, number : number + 1], states[0])
         return cell.finish(*states)
 
-    def _parameters(self, p: Program, number: int) -> Parameters:
+    def _parameters(self, p: Program, number: int) -> GateParameters:
         weights, recurrence = (p.view(tensor)[0, number] for tensor in (self.WeightTensor, self.RecurrenceTensor))
         biases = p.view(self.BiasTensor)[0, 0, number].split(0, 2, weights.sizes[0]) if self.BiasTensor else None
-        return Parameters(weights, recurrence, biases and biases[0], biases and biases[1])
+        return GateParameters(weights, recurrence, biases and biases[0], biases and biases[1])
 
     def _activations(self, number: int) -> list[Callable[[Expr], Expr]]:
         count = len(self.usual_activations)
@@ -236,15 +236,15 @@ class Gru(_OneState, value=78, since="1_0"):
 
     def lower(self, p: Program) -> None:
         directions = tuple(self._direction(p, number) for number in range(_direction_count(self.Direction)))
-        layer = Layer(
+        layer = GruLayer(
             p.view(self.InputTensor)[0], self._lengths(p), directions, self.LinearBeforeReset, reset_first=False
         )
         initial, final = map(p.optional_view, (self.HiddenInitTensor, self.OutputSingleTensor))
-        lower_layer(p, layer, States(initial and initial[0], self._sequence(p), final and final[0]))
+        lower_layer(p, layer, GruStates(initial and initial[0], self._sequence(p), final and final[0]))
 
-    def _direction(self, p: Program, number: int) -> gru_layer.Direction:
+    def _direction(self, p: Program, number: int) -> gru_layer.GruDirection:
         f, g = self._activations(number)
-        return gru_layer.Direction(self._parameters(p, number), f, g, self._is_reverse(number))
+        return gru_layer.GruDirection(self._parameters(p, number), f, g, self._is_reverse(number))
 
 
 @dataclass(frozen=True, kw_only=True)

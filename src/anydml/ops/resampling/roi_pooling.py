@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anydml.core.exceptions import ValidationError
-from anydml.core.tensor import TensorDesc, packed_like, spread
+from anydml.core.tensor import TensorDesc, expand_rank, packed_like
 from anydml.ir.expr import FLOAT64, INT32, INT64, Expr, cast, clamp, compute_type, constant, floor, maximum, where
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
@@ -38,7 +38,7 @@ class RoiPooling(Operator, value=59, since="1_0"):
     @classmethod
     def describe(cls, input: TensorDesc, roi: TensorDesc, *, pooled_size: Integers, **attributes: Any) -> Application:
         width, height = per_dimension(pooled_size, 2, "PooledSize", least=1)
-        roi = spread(roi, 4)
+        roi = expand_rank(roi, 4)
         output = packed_like(input, (roi.Sizes[-2], *input.Sizes[1:2], height, width))
         return Application(
             cls.from_arguments(input=input, roi=roi, output=output, pooled_size=(width, height), **attributes)

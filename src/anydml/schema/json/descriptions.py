@@ -32,7 +32,7 @@ def from_json(source: Mapping[str, Any]) -> Operator:
     As in DxDispatch, every field but the optional ones must be there, count fields included. An unknown key among
     the fields gets a warning, as does a field outside "desc". The operator's own rules are checked when it is compiled.
     """
-    reading = Reading(source)
+    reading = ParsedDescription(source)
     for field, warning in reading.warnings:
         warn_user(f"{reading.type_name}: {field} {warning}")
     if reading.desc is None:
@@ -67,7 +67,7 @@ def fields_key(source: Object) -> str | None:
     return next((key for key in ("Desc", "desc") if key in source), None)
 
 
-class Reading:
+class ParsedDescription:
     """One operator's JSON, read to the end so that every fault is found. `desc` is None if there are `errors`.
 
     `neighbours` are keys that others read from the same object.
@@ -165,7 +165,7 @@ class Reading:
     def _read_nested(self, source: Object, name: str) -> Operator | None:
         if self._depth >= MAX_NESTING:
             raise ValidationError(name, verb="is nested", actual="too deeply", expected=f"at most {MAX_NESTING} levels")
-        nested = Reading(source, depth=self._depth + 1)
+        nested = ParsedDescription(source, depth=self._depth + 1)
         self.errors += (error.within(self.type_name, name) for error in nested.errors)
         self.warnings += ((f"{name}.{field}", warning) for field, warning in nested.warnings)
         return nested.desc
