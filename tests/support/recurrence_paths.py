@@ -6,9 +6,9 @@ import os
 import pytest
 import torch
 
-from anydml.backends.cuda.products import splitting
-from anydml.backends.cuda.recurrence import sharing
-from anydml.backends.cuda.recurrence.sharing import Group
+from anydml.backends.cuda.products import hi_lo_split
+from anydml.backends.cuda.recurrence import partition
+from anydml.backends.cuda.recurrence.partition import Scope
 from tests.support.accuracy import assert_close
 from tests.support.guarded import dispatch
 from tests.support.recurrent import expected_outputs, make_case
@@ -16,16 +16,16 @@ from tests.support.training import gru_and_formula, gru_case, run_host_tensors_o
 
 # The card's multiprocessors, the batch, the hidden size, and what `explain` then says.
 PATHS = {
-    "alone": (2, 3, 20, Group.ALONE),
-    "alone, four rows at a time": (2, 7, 20, Group.ALONE),
-    "cluster": (132, 3, 70, Group.CLUSTER),
-    "scattered": (5, 3, 70, Group.SCATTERED),
-    "in turns": (1, 11, 36, Group.SCATTERED),
-    "stepwise": (1, 3, 70, "a launch for each step"),
-    "stepwise, many rows": (1, 35, 70, "a launch for each step"),
+    "one CTA": (2, 3, 20, Scope.CTA),
+    "one CTA, four rows at a time": (2, 7, 20, Scope.CTA),
+    "cluster": (132, 3, 70, Scope.CLUSTER),
+    "grid": (5, 3, 70, Scope.GRID),
+    "grid, several tiles each": (1, 11, 36, Scope.GRID),
+    "per step": (1, 3, 70, "a launch for each step"),
+    "per step, many rows": (1, 35, 70, "a launch for each step"),
 }
 
-FEW_ROWS = ["alone", "cluster", "scattered"]
+FEW_ROWS = ["one CTA", "cluster", "grid"]
 IS_INTERPRETED = bool(os.environ.get("TRITON_INTERPRET"))
 
 
@@ -72,7 +72,7 @@ def take_path(request, gpu, rng, monkeypatch):
     if request.param == "cluster" and not target.clusters(5):
         pytest.skip("needs a GPU that has clusters")
     monkeypatch.setattr(gpu.memory, "target", target)
-    monkeypatch.setattr(sharing, "ALONE_BLOCKS", 2)  # so that small layers take every path
+    monkeypatch.setattr(partition, "SINGLE_CTA_GROUPS", 2)  # so that small layers take every path
     if not target.has_ptx:  # each idle program takes the interpreter time
-        monkeypatch.setattr(splitting, "STRIPS", 2)
+        monkeypatch.setattr(hi_lo_split, "STRIPS", 2)
     return Path(gpu, rng, request.param, monkeypatch)

@@ -236,7 +236,7 @@ def test_constants_may_be_on_the_gpu_and_are_copied(library):
     assert op()["OutputTensor"].tolist() == DOUBLED
 
 
-def test_arrays_in_the_wrong_place(any_library):
+def test_arrays_on_the_wrong_device(any_library):
     x = any_library.put(counting(2, 3))
     for name in "cpu", "reference":
         with refused("InputTensor", actual="an array on cuda:0", expected="one in host memory"):

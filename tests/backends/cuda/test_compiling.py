@@ -14,9 +14,9 @@ from anydml.backends.cuda.target import Target
 from tests.support import families
 
 FAMILIES = {
-    *("elementwise", "row_sums", "column_sums", "taps_along_rows", "taps_across_rows"),
-    *("split_rows", "matmul", "recurrence", "recurrence_step", "finish_recurrence"),
-    *("find_peaks", "split_transposed", "scale_rows", "add_chunks"),
+    *("elementwise", "row_reduction", "column_reduction", "taps_along_rows", "taps_across_rows"),
+    *("split_rows", "matmul", "recurrence", "recurrence_step", "finalize_recurrence"),
+    *("find_row_ranges", "split_transposed", "scale_rows", "reduce_split_k"),
     *("attention", "merge_attention", "scan", "sort", "sort_runs", "convolution"),
 }
 H100 = Target(90, 132)

@@ -88,11 +88,11 @@ def test_windows(gpu, rng, tilings, case, dtype):
     assert len(tilings) == 1
 
 
-@pytest.mark.parametrize(("channels", "outputs", "taps", "walks"), [(8, 24, 2, True), (40, 24, 3, False)])
-def test_many_tiles(gpu, rng, tilings, channels, outputs, taps, walks):
-    batch = gpu.memory.target.multiprocessors * (7 if walks else 1)
+@pytest.mark.parametrize(("channels", "outputs", "taps", "is_persistent"), [(8, 24, 2, True), (40, 24, 3, False)])
+def test_many_tiles(gpu, rng, tilings, channels, outputs, taps, is_persistent):
+    batch = gpu.memory.target.multiprocessors * (7 if is_persistent else 1)
     check_with_epilogue(gpu, rng, Case(channels, outputs, (9, 11), (taps, taps), (1, 1), batch=batch), np.float16)
-    assert bool(tilings[0].walkers) == walks
+    assert bool(tilings[0].persistent_ctas) == is_persistent
 
 
 @pytest.mark.parametrize(("outputs", "batch", "chunks"), [(24, 1, 8), (200, 3, 4), (500, 5, 2)])
@@ -104,7 +104,7 @@ def test_long_sums_are_shared_by_a_cluster(cuda, rng, tilings, outputs, batch, c
 
 
 def test_wide_indices_in_both_directions(gpu, rng, monkeypatch):
-    monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
+    monkeypatch.setattr(builder, "INT32_INDEX_LIMIT", 0)
     case = Case(16, 16, (9, 9), (2, 2), (1, 0))
     x, weights = case.operands(rng, np.float16)
     actual = run(gpu, lambda x, w: case.convolve(case.convolve(x, w), w), x=channels_last(x), w=weights)

@@ -18,11 +18,11 @@ import triton.language as tl
 
 
 @triton.jit
-def add(source, target, table, number, round, alarm):
+def add(source, target, table, number, round, timeout_flag):
     at = 4 * round + 2 * tl.program_id(0) + tl.arange(0, 2)
     values = tl.load(source + at)
     tl.store(target + at, values + tl.load(table + at) + (number >> 32).to(tl.int32))
-    tl.store(alarm + 0 * at, 1, mask=values < 0)
+    tl.store(timeout_flag + 0 * at, 1, mask=values < 0)
 """
 ADD = Kernel("add", SOURCE, ("*i32", "*i32", "*i32", "i64", "i32", "*i32"), warps=1, stages=1)
 TABLE = np.arange(8, dtype=np.int32)
@@ -71,7 +71,7 @@ def test_setup_scratch_offsets_tables_and_rounds(backend, cooperative):
 
 
 @pytest.mark.parametrize("route", ["run", "bind"])
-def test_an_alarm_is_raised_once(backend, route):
+def test_a_timeout_is_raised_once(backend, route):
     x, y = tensor("x", Role.INPUT), tensor("y", Role.OUTPUT)
     executable, arrays = load(backend, [adding(x, y)], [x, y]), (-TABLE, np.zeros(8, np.int32))
     run = executable.bind(*arrays) if route == "bind" else lambda: executable.run(*arrays)
@@ -83,7 +83,7 @@ def test_an_alarm_is_raised_once(backend, route):
 
 
 @pytest.mark.parametrize("route", ["run", "bind"])
-def test_on_gpu_arrays_an_alarm_is_raised_at_the_next_dispatch(backend, route):
+def test_on_gpu_arrays_a_timeout_is_raised_at_the_next_dispatch(backend, route):
     x, y, card = tensor("x", Role.INPUT), tensor("y", Role.OUTPUT), backend.memory
     executable, arrays = load(backend, [adding(x, y)], [x, y]), [card.allocator(INT32, (8,), (4,))() for _ in "xy"]
     run = executable.bind(*arrays) if route == "bind" else lambda: executable.run(*arrays)

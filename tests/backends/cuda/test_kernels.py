@@ -7,7 +7,7 @@ import pytest
 
 from anydml import TensorDesc, ops
 from anydml.backends.cuda.codegen import builder
-from anydml.backends.cuda.loops import groups, tiling
+from anydml.backends.cuda.loops import reduction_tiling, tiling
 from tests.support import normalization, resampling
 from tests.support.accuracy import assert_close, epsilon, wide
 from tests.support.activations import ACTIVATIONS, activate_with_error, random_activation, short_name
@@ -19,7 +19,7 @@ from tests.support.layouts import fit, lay_out, normal
 @pytest.fixture(params=["32-bit", "64-bit"])
 def index_width(request, monkeypatch):
     if request.param == "64-bit":
-        monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
+        monkeypatch.setattr(builder, "INT32_INDEX_LIMIT", 0)
 
 
 def run(gpu, rng, desc, inputs, kernels):
@@ -66,7 +66,7 @@ def test_integers_saturate(gpu, rng):
 
 
 GRADIENT, TRAINING = ops.BatchNormalizationGrad, ops.BatchNormalizationTraining
-ROWS, COLUMNS = "row_sums", "column_sums"
+ROWS, COLUMNS = "row_reduction", "column_reduction"
 
 
 @pytest.mark.parametrize(
@@ -86,9 +86,9 @@ ROWS, COLUMNS = "row_sums", "column_sums"
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
-def test_sums(gpu, rng, monkeypatch, index_width, kind, sizes, layout, kernels):
+def test_reductions(gpu, rng, monkeypatch, index_width, kind, sizes, layout, kernels):
     monkeypatch.setattr(tiling, "SMALL_LOOP", 9000)
-    monkeypatch.setattr(groups, "MAX_HELD", 4)
+    monkeypatch.setattr(reduction_tiling, "MAX_HELD", 4)
     desc, inputs = normalization.make_case(rng, kind, sizes, [1], layouts=layout)
     outputs = run(gpu, rng, desc, inputs, kernels)
     for name, (expected, error) in normalization.expected_outputs(desc, inputs).items():

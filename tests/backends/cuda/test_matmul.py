@@ -13,10 +13,10 @@ def multiply(gpu, a, b):
     return op(ATensor=a, BTensor=b)["OutputTensor"], op.explain()
 
 
-@pytest.mark.parametrize(("depth", "kernels"), [(1023, 1), (1024, 1), (1025, 2)])
-def test_one_row_around_the_depth_of_its_tile(gpu, rng, monkeypatch, depth, kernels):
+@pytest.mark.parametrize(("k_size", "kernels"), [(1023, 1), (1024, 1), (1025, 2)])
+def test_one_row_with_k_around_its_k_block(gpu, rng, monkeypatch, k_size, kernels):
     monkeypatch.setattr(gpu.memory, "target", dataclasses.replace(gpu.memory.target, multiprocessors=132))
-    a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((1, depth), (depth, 32)))
+    a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((1, k_size), (k_size, 32)))
     result, explanation = multiply(gpu, a, b)
     np.testing.assert_array_equal(result, a @ b)
     assert explanation.count("  kernel ") == kernels

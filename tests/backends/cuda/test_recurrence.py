@@ -12,7 +12,7 @@ import torch
 
 from anydml import TensorDesc, ops
 from anydml.backends.cuda.codegen import builder
-from anydml.backends.cuda.recurrence import exchange, sharing
+from anydml.backends.cuda.recurrence import exchange, partition
 from tests.support.accuracy import assert_close, assert_same_bits
 from tests.support.guarded import dispatch
 from tests.support.recurrence_paths import FEW_ROWS, IS_INTERPRETED, PATHS, Path, chosen, on_paths, take_path
@@ -25,18 +25,18 @@ path = pytest.fixture(take_path, name="path")
 
 # The cell, and the paths on which the interpreter runs it.
 CELLS = {
-    "gru": ({}, ["in turns", "stepwise, many rows"]),
+    "gru": ({}, ["grid, several tiles each", "per step, many rows"]),
     "gru, reset first": (
         {"direction": "backward", "dtype": "bfloat16", "LinearBeforeReset": False},
-        ["alone, four rows at a time", "scattered", "stepwise"],
+        ["one CTA, four rows at a time", "grid", "per step"],
     ),
-    "gru, both ways": ({"direction": "bidirectional", "dtype": "float16"}, ["alone", "stepwise, many rows"]),
-    "lstm": ({"kind": ops.Lstm, "direction": "backward"}, ["alone", "scattered", "stepwise"]),
+    "gru, both ways": ({"direction": "bidirectional", "dtype": "float16"}, ["one CTA", "per step, many rows"]),
+    "lstm": ({"kind": ops.Lstm, "direction": "backward"}, ["one CTA", "grid", "per step"]),
     "lstm, clipped and coupled": (
         {"kind": ops.Lstm, "dtype": "float16", "ClipThreshold": 1, "UseClipThreshold": True, "CoupleInputForget": True},
-        ["alone, four rows at a time", "in turns"],
+        ["one CTA, four rows at a time", "grid, several tiles each"],
     ),
-    "rnn": ({"kind": ops.Rnn, "direction": "bidirectional"}, ["alone", "scattered", "stepwise, many rows"]),
+    "rnn": ({"kind": ops.Rnn, "direction": "bidirectional"}, ["one CTA", "grid", "per step, many rows"]),
 }
 
 
@@ -54,23 +54,23 @@ def check_gradients(path, dtype, **options):
     assert_all_close(*path.gradients(2, dtype, [2, 0, 1] + [2] * (path.batch - 3), **options), dtype)
 
 
-@on_paths("alone, four rows at a time", "in turns", "stepwise")
+@on_paths("one CTA, four rows at a time", "grid, several tiles each", "per step")
 def test_gradients(path):
     check_gradients(path, torch.float32)
 
 
-@on_paths("alone", "scattered", "stepwise, many rows")
+@on_paths("one CTA", "grid", "per step, many rows")
 def test_gradients_with_two_products_in_half_precision(path):
     check_gradients(path, torch.float16, linear_before_reset=False)
 
 
-@on_paths("alone", among=FEW_ROWS)
+@on_paths("one CTA", among=FEW_ROWS)
 def test_gradients_whose_operands_do_not_all_fit_in_the_registers(path, monkeypatch):
-    monkeypatch.setattr(sharing, "REGISTERS", 2 * (24 + 4))
+    monkeypatch.setattr(partition, "REGISTERS", 2 * (24 + 4))
     assert_all_close(*path.gradients(2), torch.float32)
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 def test_gradients_of_any_size_keep_their_accuracy_in_each_row(path):
     factors = torch.tensor([1e-25, 1e20, 0] + [1e-7] * (path.batch - 3))[:, None]
     actual, expected = path.gradients(2, weigh=lambda outputs: [output * factors for output in outputs])
@@ -78,7 +78,7 @@ def test_gradients_of_any_size_keep_their_accuracy_in_each_row(path):
         assert_all_close(*([gradient[:, row] for gradient in own[2:4]] for own in (actual, expected)), torch.float32)
 
 
-@on_paths("alone", among=FEW_ROWS)
+@on_paths("one CTA", among=FEW_ROWS)
 def test_a_gradient_that_explodes_is_computed_again(path, monkeypatch):
     """The state rests at zero, where every step back multiplies the gradient by some tens."""
     run_host_tensors_on(path.gpu, monkeypatch)
@@ -89,14 +89,14 @@ def test_a_gradient_that_explodes_is_computed_again(path, monkeypatch):
     assert_all_close(actual, expected, torch.float32)
 
 
-@on_paths("alone", among=["alone", "in turns", "stepwise, many rows"])
+@on_paths("one CTA", among=["one CTA", "grid, several tiles each", "per step, many rows"])
 def test_gradients_with_64_bit_indices(path, monkeypatch):
-    monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
+    monkeypatch.setattr(builder, "INT32_INDEX_LIMIT", 0)
     steps = 1 if IS_INTERPRETED else 100
     assert_all_close(*path.gradients(steps, lengths=[steps] * path.batch), torch.float32)
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 def test_an_infinite_gradient_spoils_only_its_row(path):
     factors = torch.ones(path.batch, 1).index_fill(0, torch.tensor(1), torch.inf)
     actual, expected = path.gradients(2, weigh=lambda outputs: outputs[0] * factors)
@@ -104,7 +104,7 @@ def test_an_infinite_gradient_spoils_only_its_row(path):
     assert_all_close([actual[1][:, ::2]], [expected[1][:, ::2]], torch.float32)
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 def test_batch_major_order(path):
     desc, inputs = path.case(2)
     x, sequence = desc.InputTensor, desc.OutputSequenceTensor
@@ -113,9 +113,9 @@ def test_batch_major_order(path):
     path.check(dataclasses.replace(desc, InputTensor=x, OutputSequenceTensor=sequence), inputs)
 
 
-@on_paths("scattered", "stepwise")
+@on_paths("grid", "per step")
 def test_64_bit_indices(path, monkeypatch):
-    monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
+    monkeypatch.setattr(builder, "INT32_INDEX_LIMIT", 0)
     path.check(*path.case(2))
 
 
@@ -136,7 +136,7 @@ def test_float64(gpu, rng):
         assert_close(actual, expected[name], error, name)
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 @pytest.mark.parametrize("bits", [0xFFFFFFFF, 0xFFFFFFFE, 0x7F800001, 0x7F800000], ids=hex)
 def test_nan_of_any_payload_or_infinity_changes_only_its_row(path, bits):
     desc, inputs = path.case(2, absent=[LENGTHS])
@@ -154,10 +154,10 @@ def test_inputs_and_weights_that_make_up_for_each_other(gpu, rng, factor, which)
     features = slice(None if which == "all features" else 1)
     inputs["InputTensor"][..., features] *= factor
     inputs["WeightTensor"][..., features] /= factor
-    Path(gpu, rng, "alone").check(desc, inputs)
+    Path(gpu, rng, "one CTA").check(desc, inputs)
 
 
-@on_paths("alone", "stepwise")
+@on_paths("one CTA", "per step")
 @pytest.mark.parametrize("factor", [1e-12, 1e-3, 7e4, 1e12])
 def test_a_state_and_weights_that_make_up_for_each_other(path, factor):
     """With the update gate shut, the result is near 1 whatever the state, so it shows any error in the products."""
@@ -168,7 +168,7 @@ def test_a_state_and_weights_that_make_up_for_each_other(path, factor):
     path.check(desc, inputs, error=2e-6)
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 def test_an_lstm_row_that_is_computed_again_keeps_its_cell(path):
     desc, inputs = path.case(2, kind=ops.Lstm, absent=[LENGTHS])
     inputs[INITIAL][0, 0, 1] *= 1e6
@@ -176,7 +176,7 @@ def test_an_lstm_row_that_is_computed_again_keeps_its_cell(path):
     path.check(desc, inputs)
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 @pytest.mark.parametrize("factor", [0, 1e-25, 1e-6, 1e-3])
 def test_small_results_keep_their_relative_accuracy(path, factor):
     desc, inputs = path.case(2 if IS_INTERPRETED else 4, absent=[LENGTHS, "BiasTensor"])
@@ -185,11 +185,11 @@ def test_small_results_keep_their_relative_accuracy(path, factor):
     path.check(desc, inputs, error=2e-6 * factor)
 
 
-@on_paths("scattered", among=["cluster", "scattered"])
+@on_paths("grid", among=["cluster", "grid"])
 def test_a_wait_that_expires_gives_nan_and_an_error(path, monkeypatch):
     desc, inputs = path.case(2 if IS_INTERPRETED else 100)
     outputs = {name: np.zeros(getattr(desc, name).Sizes, np.float32) for name in desc.tensor_names()[1]}
-    monkeypatch.setattr(exchange, "PATIENCE", 1)
+    monkeypatch.setattr(exchange, "MAX_POLLS", 1)
     monkeypatch.setattr(path.gpu.memory, "at_once", False, raising=False)
     with pytest.raises(RuntimeError, match="expired"):
         path.gpu.compile(desc)(inputs | outputs)

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import anydml as dml
-from anydml.backends.cuda.products import matmul, splitting
-from anydml.backends.cuda.products.split_tiles import SplitTile
+from anydml.backends.cuda.products import hi_lo_split, matmul
+from anydml.backends.cuda.products.presplit_kernel import PresplitTile
 from anydml.ir.matmul import Matmul
 from tests.support.accuracy import assert_close, wide
 from tests.support.programs import run
@@ -19,14 +19,14 @@ SPREADS = [(1e2, 1e-8), (1, 1e-13), (1e30, 1e-30), (1e-3, 1e-36)]
 @pytest.fixture(autouse=True)
 def few_strips(monkeypatch):
     if IS_INTERPRETED:  # each idle program takes time
-        monkeypatch.setattr(splitting, "STRIPS", 2)
+        monkeypatch.setattr(hi_lo_split, "STRIPS", 2)
 
 
 @pytest.fixture
 def no_second_product(monkeypatch):
     """A tile that is multiplied again becomes wrong."""
     monkeypatch.setattr(
-        SplitTile, "_splitting_sums", lambda tile, depth: tile._k.let("sums", f"tl.zeros({tile._shape}, tl.float32)")
+        PresplitTile, "_tf32_sums", lambda tile, k_block: tile._k.let("sums", f"tl.zeros({tile._shape}, tl.float32)")
     )
 
 
@@ -113,7 +113,7 @@ def test_the_weight_gradient_of_a_feature_that_comes_only_where_it_has_faded(gpu
 
 
 def test_a_split_tile_deeper_than_the_padding_is_refused(gpu, rng, monkeypatch):
-    monkeypatch.setattr(matmul, "SMALL_TILE", matmul.SMALL_TILE._replace(height=16, width=16, depth=128))
+    monkeypatch.setattr(matmul, "SMALL_TILE", matmul.SMALL_TILE._replace(height=16, width=16, k_block=128))
     with pytest.raises(ValueError, match="128 deep"):
         weight_gradient(gpu, normal(rng, 200, 16), normal(rng, 200, 16))
 

@@ -11,7 +11,7 @@ import torch
 
 import anydml.torch
 from anydml import ops
-from anydml.backends.cuda.recurrence import finishing
+from anydml.backends.cuda.recurrence import finalize
 from tests.support.accuracy import wide
 from tests.support.recurrence_paths import IS_INTERPRETED, PATHS, chosen, on_paths, take_path
 from tests.support.recurrent import expected_outputs
@@ -25,11 +25,11 @@ path = pytest.fixture(take_path, name="path")
 
 # The cell, the gate that lets it forget, and the paths on which the interpreter runs it.
 CELLS = {
-    "gru": ({}, 0, ["alone"]),
-    "gru, reset first": ({"LinearBeforeReset": False}, 0, ["alone, four rows at a time"]),
+    "gru": ({}, 0, ["one CTA"]),
+    "gru, reset first": ({"LinearBeforeReset": False}, 0, ["one CTA, four rows at a time"]),
     "gru in bfloat16": ({"dtype": "bfloat16"}, 0, []),
-    "lstm": ({"kind": ops.Lstm}, 2, ["stepwise"]),
-    "rnn": ({"kind": ops.Rnn}, None, ["in turns"]),
+    "lstm": ({"kind": ops.Lstm}, 2, ["per step"]),
+    "rnn": ({"kind": ops.Rnn}, None, ["grid, several tiles each"]),
 }
 
 
@@ -42,7 +42,7 @@ def no_slow_path(monkeypatch):
             for address in access.output_addresses(time, row, "0"):
                 k.store(address, 'float("nan")')
 
-    monkeypatch.setattr(finishing, "_emit_again", spoil)
+    monkeypatch.setattr(finalize, "_emit_recomputation", spoil)
 
 
 def assert_each_vector_close(actual, expected, error):
@@ -96,7 +96,7 @@ def test_a_state_that_decays_to_nothing_and_wakes(path, cell, no_slow_path):
     assert states[399, 0, 0].abs().max() < LEAST_NORMAL
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 def test_rows_that_start_late_with_tiny_states(path, no_slow_path):
     desc, inputs = path.case(3, "backward", absent=[BIAS, INITIAL])
     inputs["InputTensor"] *= 1e-15
@@ -104,7 +104,7 @@ def test_rows_that_start_late_with_tiny_states(path, no_slow_path):
     check_states(path, desc, inputs)
 
 
-@on_paths("alone", "stepwise")
+@on_paths("one CTA", "per step")
 @pytest.mark.parametrize("side", ["states", "weights"])
 def test_small_numbers_beside_a_large_one_that_is_ignored(path, side):
     desc, inputs = forgetful_case(path, 1, "rnn")
@@ -116,7 +116,7 @@ def test_small_numbers_beside_a_large_one_that_is_ignored(path, side):
     check_states(path, desc, inputs)
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 def test_some_units_decay_beside_others_that_do_not(path):
     desc, inputs = forgetful_case(path, 3, "rnn")
     inputs["WeightTensor"][0, 0, :8] = inputs["RecurrenceTensor"][0, 0, :8, 8:] = 0
@@ -127,7 +127,7 @@ def test_some_units_decay_beside_others_that_do_not(path):
     assert_each_vector_close(actual[..., :8], expected[..., :8], ERRORS["float32"])
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 def test_tiny_units_among_ordinary_ones_stay_on_the_quick_path(path, no_slow_path):
     desc, inputs = path.case(2, absent=[LENGTHS, BIAS])
     inputs[INITIAL][..., ::2] *= 1e-20
@@ -148,7 +148,7 @@ def check_gradients(path, monkeypatch, case, weigh, lengths=None, error=ERRORS["
     return expected[1]
 
 
-@on_paths("alone")
+@on_paths("one CTA")
 @pytest.mark.parametrize("linear_before_reset", [True, chosen(False, False)])
 def test_a_gradient_that_falls_and_leaps(path, monkeypatch, no_slow_path, linear_before_reset):
     torch.manual_seed(0)

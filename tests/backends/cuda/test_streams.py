@@ -67,7 +67,7 @@ def case(request, cuda):
 
 
 @pytest.mark.parametrize("new_stream", [torch.cuda.default_stream, torch.cuda.Stream], ids=["default", "another"])
-def test_work_waits_its_turn_on_torchs_stream_and_the_host_does_not(prepare, new_stream):
+def test_work_is_queued_on_torchs_stream_and_the_host_does_not_wait(prepare, new_stream):
     x, y = torch.zeros(1000, device="cuda"), torch.ones(1000, device="cuda")
     run = prepare(x, y)
     with torch.cuda.stream(stream := new_stream()):
@@ -79,7 +79,7 @@ def test_work_waits_its_turn_on_torchs_stream_and_the_host_does_not(prepare, new
 
 
 @pytest.mark.parametrize("output", ["cupy", "torch"])
-def test_work_waits_its_turn_on_cupys_stream_and_the_host_does_not(prepare, output):
+def test_work_is_queued_on_cupys_stream_and_the_host_does_not_wait(prepare, output):
     cupy = pytest.importorskip("cupy")
     x, three = cupy.zeros(1000, "float32"), cupy.full(1000, 3, "float32")
     y = cupy.ones(1000, "float32") if output == "cupy" else torch.ones(1000, device="cuda")

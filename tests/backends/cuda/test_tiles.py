@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from anydml.backends.cuda.codegen import builder
-from anydml.backends.cuda.loops import elementwise, groups, pieces, tiling
-from anydml.backends.cuda.loops.extremes import as_search
-from anydml.backends.cuda.loops.pieces import in_pieces
+from anydml.backends.cuda.loops import elementwise, horizontal_fusion, reduction_tiling, tiling
+from anydml.backends.cuda.loops.argmax import as_argmax
+from anydml.backends.cuda.loops.horizontal_fusion import fuse_horizontally
 from anydml.compiler.simplify import simplify
 from anydml.ir.expr import FLOAT32, INT32, constant, exp, maximum, where
 from anydml.ir.loop import copy_loop
@@ -22,10 +22,10 @@ from tests.support.programs import run
 def nothing_is_small(request, monkeypatch):
     """The cases in half precision have 64-bit indices too."""
     monkeypatch.setattr(tiling, "SMALL_LOOP", 0)
-    monkeypatch.setattr(groups, "CACHED_ROWS", 2)
+    monkeypatch.setattr(reduction_tiling, "CACHED_ROWS", 2)
     monkeypatch.setattr(elementwise, "ROUND", 2)
     if "float16" in request.node.name:
-        monkeypatch.setattr(builder, "NARROW_LIMIT", 0)
+        monkeypatch.setattr(builder, "INT32_INDEX_LIMIT", 0)
 
 
 @pytest.mark.parametrize(
@@ -58,13 +58,13 @@ def test_whole_groups(gpu, rng, sizes, dtype):
 def test_a_search_in_chunks(gpu, rng, sizes, axes, dtype, largest, first):
     x = rng.integers(-100, 100, sizes).astype(dtype)
     x.flat[[x.size // 2, -1]] = np.nan if dtype == "float16" else -128
-    lines = np.moveaxis(x, axes, range(len(axes))).reshape(np.prod([sizes[axis] for axis in axes]), -1)
-    expected = lines.argmax(0) if first else len(lines) - 1 - lines[::-1].argmin(0)
+    rows = np.moveaxis(x, axes, range(len(axes))).reshape(np.prod([sizes[axis] for axis in axes]), -1)
+    expected = rows.argmax(0) if first else len(rows) - 1 - rows[::-1].argmin(0)
 
     def write(p, x, y):
         with p.loop(sizes, reduce=axes) as k:
             k.store(y, position_of_extreme(k, k.load(x), axes, largest, first))
-        assert as_search(simplify(p.primitives[0]))
+        assert as_argmax(simplify(p.primitives[0]))
 
     (actual,) = run(gpu, [x], [np.empty(x.max(axes, keepdims=True).shape, np.int64)], write)
     np.testing.assert_array_equal(actual.ravel(), expected)
@@ -99,16 +99,16 @@ def test_lanes_past_the_end_touch_nothing(gpu, rng, dtype):
     """The views that are displaced have no strides, and the counts past the end would be the greatest."""
     x = rng.normal(size=600).astype(dtype)
 
-    def write(p, x, scattered, turns):
-        with p.loop(turns.sizes) as k:
-            place = k.index(0, 1) ^ 1
-            k.scatter(scattered, [place], k.gather_clamped(x, [place]))
+    def write(p, x, scattered, iterations):
+        with p.loop(iterations.sizes) as k:
+            index = k.index(0, 1) ^ 1
+            k.scatter(scattered, [index], k.gather_clamped(x, [index]))
             count = maximum(k.index(0) - 4, k.index(1) - 119) * 2**20 + 3
-            k.store(turns, *k.iterate(count, lambda _, taken: [taken + 1], constant(0, INT32)))
+            k.store(iterations, *k.iterate(count, lambda _, taken: [taken + 1], constant(0, INT32)))
 
-    scattered, turns = run(gpu, [x], [np.empty_like(x), np.empty((5, 120), np.int32)], write)
+    scattered, iterations = run(gpu, [x], [np.empty_like(x), np.empty((5, 120), np.int32)], write)
     np.testing.assert_array_equal(scattered, x)
-    np.testing.assert_array_equal(turns, 3 * ((np.arange(5)[:, None] == 4) | (np.arange(120) == 119)))
+    np.testing.assert_array_equal(iterations, 3 * ((np.arange(5)[:, None] == 4) | (np.arange(120) == 119)))
 
 
 def test_windows_over_several_planes(gpu, rng):
@@ -125,26 +125,26 @@ def test_windows_over_several_planes(gpu, rng):
 
 
 @pytest.mark.parametrize(("axis", "dtype"), [(0, "float16"), (1, "float32")])
-def test_a_join_of_many_pieces(gpu, rng, monkeypatch, axis, dtype):
-    monkeypatch.setattr(pieces, "MAX_PIECES", 3)
+def test_a_join_of_many_inputs(gpu, rng, monkeypatch, axis, dtype):
+    monkeypatch.setattr(horizontal_fusion, "MAX_FUSED_LOOPS", 3)
     parts = [rng.normal(size=(n, 700)[:: 1 - 2 * axis]).astype(dtype) for n in (2, 16, 3, 1, 4)]
     expected, ends = np.concatenate(parts, axis), np.cumsum([0, *(part.shape[axis] for part in parts)]).tolist()
 
     def write(p, *views):
         for part, bounds in zip(views, itertools.pairwise(ends), strict=False):
             p.copy(part, views[-1].along(axis, slice(*bounds)))
-        assert len(list(in_pieces(p.primitives))) == 2
+        assert len(list(fuse_horizontally(p.primitives))) == 2
 
     np.testing.assert_array_equal(run(gpu, parts, [np.empty_like(expected)], write)[0], expected)
 
 
-def test_pieces_that_meet_keep_their_order(rng):
+def test_loops_that_overlap_keep_their_order(rng):
     whole, numbers, joined = temporary("whole", FLOAT32, (4, 6)), np.arange(24).reshape(4, 6), 0
     for _ in range(300):
         slices = [slice(*sorted(rng.choice(n + 1, 2, replace=False).tolist())) for n in (4, 6, 4, 6)]
         keys, step = (tuple(slices[:2]), tuple(slices[2:])), int(rng.choice([1, -1, 2]))
         views = whole[keys[0]], whole[keys[1]][:, ::step]
-        launches = list(in_pieces(copy_loop(temporary("part", FLOAT32, view.sizes), view) for view in views))
+        launches = list(fuse_horizontally(copy_loop(temporary("part", FLOAT32, view.sizes), view) for view in views))
         assert len(launches) == 2 or not np.isin(numbers[keys[0]], numbers[keys[1]][:, ::step]).any()
         joined += len(launches) == 1
     assert joined > 100

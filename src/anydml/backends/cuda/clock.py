@@ -13,7 +13,7 @@ NANOSECONDS = np.dtype(np.int64)
 def launch_clock(target: Target) -> Launch:
     """Stores the time at which the previous kernel ended. The next kernel may still start early, as it usually does."""
     time = temporary("time", NANOSECONDS, (1,))
-    k = Builder("clock", target, 1, 1, [time], waits_later=True)
+    k = Builder("clock", target, 1, 1, [time], defers_wait=True)
     k.admit_next_kernel()
     k.await_earlier_kernel()
     k.store(k.output(time), "tl.extra.cuda.globaltimer()")

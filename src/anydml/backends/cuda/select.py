@@ -9,9 +9,9 @@ from anydml.backends.cuda.convolution import select_convolution
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops import select_loop
 from anydml.backends.cuda.loops.elementwise import launch_elementwise
-from anydml.backends.cuda.loops.pieces import Pieces, in_pieces
+from anydml.backends.cuda.loops.horizontal_fusion import FusedLoops, fuse_horizontally
+from anydml.backends.cuda.products.hi_lo_split import HiLoSplit
 from anydml.backends.cuda.products.matmul import select_matmul
-from anydml.backends.cuda.products.splitting import Split
 from anydml.backends.cuda.recurrence import select_recurrent
 from anydml.backends.cuda.scan_sort import select_scan, select_sort
 from anydml.backends.cuda.taps import select_taps
@@ -32,13 +32,13 @@ from anydml.ir.view import View
 
 def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
     launches: list[Launch] = []
-    splits: dict[View, Split] = {}  # both directions of a layer multiply the same rows
+    splits: dict[View, HiLoSplit] = {}  # both directions of a layer multiply the same rows
     directions = itertools.cycle((False, True))  # each convolution starts where the one before ended
-    for primitive in tracked(list(in_pieces(list(with_overlap_adds(primitives)))), "choosing kernels"):
+    for primitive in tracked(list(fuse_horizontally(list(with_overlap_adds(primitives)))), "choosing kernels"):
         match primitive:
             case Loop():
                 launches += select_loop(primitive, target)
-            case Pieces(loops):
+            case FusedLoops(loops):
                 launches.append(launch_elementwise([canonicalized(loop) for loop in loops], target))
             case Taps():
                 launches += select_taps(primitive, target)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from anydml.backends.cuda.attention.kernel import launch_attention
-from anydml.backends.cuda.attention.merging import Partials, launch_merging
+from anydml.backends.cuda.attention.merging import PartialAttention, launch_merging
 from anydml.backends.cuda.attention.tiling import choose_tile
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.target import Target
@@ -12,7 +12,7 @@ from anydml.ir.attention import Attention
 
 def select_attention(attention: Attention, target: Target) -> Iterator[Launch]:
     tile = choose_tile(attention, target)
-    partials = Partials.of(attention, tile.chunks) if tile.chunks > 1 else None
+    partials = PartialAttention.of(attention, tile.chunks) if tile.chunks > 1 else None
     yield launch_attention(attention, tile, partials, target)
     if partials:
         yield launch_merging(attention, partials, target)

@@ -8,11 +8,11 @@ Half-precision weights are rounded to that type for their product with the value
 three bfloat16 parts, which keep their range and all their bits, and take six products.
 """
 
-from anydml.backends.cuda.attention.merging import Partials
+from anydml.backends.cuda.attention.merging import PartialAttention
 from anydml.backends.cuda.attention.softmax import MINUS_INFINITY, base_of, defers_scale, quotient, weight
-from anydml.backends.cuda.attention.tiling import Tile
+from anydml.backends.cuda.attention.tiling import AttentionTile
 from anydml.backends.cuda.codegen.builder import Builder, type_name
-from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores, product_of_thirds
+from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores, bfloat16x3_product
 from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import Access, every, total
 from anydml.backends.cuda.launch import Launch, Products
@@ -24,10 +24,10 @@ from anydml.ir.printer import describe
 from anydml.ir.view import View
 
 
-def launch_attention(a: Attention, tile: Tile, partials: Partials | None, target: Target) -> Launch:
+def launch_attention(a: Attention, tile: AttentionTile, partials: PartialAttention | None, target: Target) -> Launch:
     views = [*a.reads, a.target, *([partials.sums] if partials else [])]
     k = Builder("attention", target, tile.programs(a), tile.warps, views)
-    program = _Program(k, a, tile)
+    program = _AttentionProgram(k, a, tile)
     if partials:
         k.admit_next_kernel()
     start, whole, end = program.key_range()
@@ -40,17 +40,24 @@ def launch_attention(a: Attention, tile: Tile, partials: Partials | None, target
     return k.launch(describe(a), stages=tile.stages, products=Products(a.flops, a.query.dtype))
 
 
-class _Program:
-    def __init__(self, k: Builder, a: Attention, tile: Tile) -> None:
+class _AttentionProgram:
+    def __init__(self, k: Builder, a: Attention, tile: AttentionTile) -> None:
         self._k, self._a, self._tile, self._dtype = k, a, tile, compute_type(a.query.dtype)
-        (_, groups, _, self._depth), value_depth, tiles = a.key.sizes, a.value.sizes[3], ceil_div(a.rows, tile.rows)
+        (_, groups, _, self._head_size), value_size, tiles = a.key.sizes, a.value.sizes[3], ceil_div(a.rows, tile.rows)
         self._rest = k.program
-        across, self._chunk = self._digit(ceil_div(value_depth, tile.columns)), self._digit(tile.chunks)
+        across, self._chunk = (
+            self._next_coordinate(ceil_div(value_size, tile.columns)),
+            self._next_coordinate(tile.chunks),
+        )
         if a.past_lengths:  # the last queries are the slowest, so they start first
-            self._group, self._batch, number = self._digit(groups), self._digit(a.key.sizes[0]), self._rest
+            self._group, self._batch, number = (
+                self._next_coordinate(groups),
+                self._next_coordinate(a.key.sizes[0]),
+                self._rest,
+            )
             number = k.let("number", f"{k.count(tiles - 1)} - {number}")
         else:
-            number, self._group, self._batch = self._digit(tiles), self._digit(groups), self._rest
+            number, self._group, self._batch = self._next_coordinate(tiles), self._next_coordinate(groups), self._rest
         self._first_row, self._row_count = k.let("first_row", f"{number} * {tile.rows}"), k.count(a.rows)
         rows = k.let("rows", f"{self._first_row} + {k.lanes(tile.rows, 0)}")
         self._is_row = k.let("is_row", f"{rows} < {self._row_count}")
@@ -61,12 +68,12 @@ class _Program:
         if a.group_size > 1:
             self._heads = k.let("heads", f"{self._group} * {a.group_size} + {rows} % {a.group_size}")
         self._columns = k.let("columns", f"{across} * {tile.columns} + {k.lanes(tile.columns, 1)}")
-        self._is_column = f"{self._columns} < {value_depth}" if value_depth % tile.columns else None
+        self._is_column = f"{self._columns} < {value_size}" if value_size % tile.columns else None
         self._pointers = {view: k.input(view) for view in a.reads}
-        self._queries = self._load_queries("0") if self._depth <= tile.depth else None
+        self._queries = self._load_queries("0") if self._head_size <= tile.k_block else None
         name = type_name(self._dtype)
-        self._peak = k.let("peak", f"tl.full([{tile.rows}, 1], {MINUS_INFINITY}, {name})")
-        self._total = k.let("total", f"tl.zeros([{tile.rows}, 1], {name})")
+        self._maximum = k.let("maximum", f"tl.full([{tile.rows}, 1], {MINUS_INFINITY}, {name})")
+        self._denominator = k.let("total", f"tl.zeros([{tile.rows}, 1], {name})")
         self._sums = k.let("sums", f"tl.zeros({[tile.rows, tile.columns]}, {name})")
 
     def key_range(self) -> tuple[str, str, str]:
@@ -98,11 +105,11 @@ class _Program:
         if end:
             is_seen = every(is_across, f"{across} <= {self._past} + {self._positions}" if a.past_lengths else None)
             scores = k.let("scores", f"tl.where({is_seen}, {scores}, {MINUS_INFINITY})")
-        peak = k.let("peak", f"tl.maximum({self._peak}, tl.max({scores}, 1, keep_dims=True))")
-        base = base_of(k, peak)
-        weights, factor = weight(k, a, scores, base), weight(k, a, self._peak, base)
-        k.line(f"{self._peak} = {peak}")
-        k.line(f"{self._total} = tl.fma({self._total}, {factor}, tl.sum({weights}, 1, keep_dims=True))")
+        maximum = k.let("maximum", f"tl.maximum({self._maximum}, tl.max({scores}, 1, keep_dims=True))")
+        base = base_of(k, maximum)
+        weights, factor = weight(k, a, scores, base), weight(k, a, self._maximum, base)
+        k.line(f"{self._maximum} = {maximum}")
+        k.line(f"{self._denominator} = tl.fma({self._denominator}, {factor}, tl.sum({weights}, 1, keep_dims=True))")
         address = self._address(a.value, self._batch, self._group, down, self._columns)
         operands = f"{weights}.to({type_name(a.value.dtype)})", self._load(address, every(is_down, self._is_column))
         if a.value.dtype.itemsize == 2:
@@ -110,23 +117,23 @@ class _Program:
         else:  # the tensor cores round toward zero, so errors would pile up in a long sum
             k.line(f"{self._sums} = tl.fma({self._sums}, {factor}, {self._dot(*operands, 'None')})")
 
-    def finish(self, partials: Partials | None) -> None:
+    def finish(self, partials: PartialAttention | None) -> None:
         k, a, mask = self._k, self._a, every(self._is_row, self._is_column)
         if not partials:
             self._pointers[a.target] = k.output(a.target)
             address = self._address(a.target, self._batch, self._heads, self._positions, self._columns)
-            k.store(address, quotient(a, self._sums, self._total), mask)
+            k.store(address, quotient(a, self._sums, self._denominator), mask)
             return
         _, heads, positions, _ = a.query.sizes
         query = k.let("query", f"({self._batch} * {k.count(heads)} + {self._heads}) * {k.count(positions)}")
         query = k.let("query", f"{query} + {self._positions}")
         sums, statistics = (Access(k, k.output(view), view) for view in (partials.sums, partials.statistics))
         sums.store(self._sums, query, self._chunk, self._columns, mask=mask)
-        for which, value in enumerate((self._peak, self._total)):
+        for which, value in enumerate((self._maximum, self._denominator)):
             statistics.store(value, query, which, self._chunk, mask=self._is_row)
 
     def _scores(self, keys: str, is_key: str | None) -> str:
-        k, step = self._k, self._tile.depth
+        k, step = self._k, self._tile.k_block
 
         def product(queries: str, first: str) -> str:
             inner = k.let("inner", f"{first} + {k.lanes(step, 0)}")
@@ -136,7 +143,7 @@ class _Program:
         if self._queries:
             return k.let("scores", product(self._queries, "0"))
         scores = k.let("scores", f"tl.zeros({[self._tile.rows, self._tile.keys]}, {type_name(self._dtype)})")
-        with k.loop("start", 0, self._depth, step) as first:
+        with k.loop("start", 0, self._head_size, step) as first:
             add_outside_tensor_cores(k, scores, product(self._load_queries(first), first))
         return scores
 
@@ -161,20 +168,20 @@ class _Program:
         return k.let("scores", scores)
 
     def _load_queries(self, first: str) -> str:
-        inner = self._k.let("inner", f"{first} + {self._k.lanes(self._tile.depth, 1)}")
+        inner = self._k.let("inner", f"{first} + {self._k.lanes(self._tile.k_block, 1)}")
         address = self._address(self._a.query, self._batch, self._heads, self._positions, inner)
         return self._load(address, self._is_inner(inner))
 
     def _is_inner(self, inner: str) -> str | None:
-        return f"{inner} < {self._depth}" if self._depth % self._tile.depth else None
+        return f"{inner} < {self._head_size}" if self._head_size % self._tile.k_block else None
 
-    def _digit(self, size: int) -> str:
+    def _next_coordinate(self, size: int) -> str:
         """The next of the program's coordinates, innermost first."""
         if size == 1:
             return "0"
         k, count = self._k, self._k.count(size)
-        digit, self._rest = (k.let("place", f"{self._rest} {operator} {count}") for operator in ("%", "//"))
-        return digit
+        coordinate, self._rest = (k.let("coordinate", f"{self._rest} {operator} {count}") for operator in ("%", "//"))
+        return coordinate
 
     def _address(self, view: View, *indices: str) -> str:
         pairs = zip(indices, view.strides, strict=True)
@@ -186,5 +193,5 @@ class _Program:
 
     def _dot(self, a: str, b: str, start: str) -> str:
         if self._a.query.dtype == FLOAT32:
-            return product_of_thirds(self._k, a, b)
+            return bfloat16x3_product(self._k, a, b)
         return f'tl.dot({a}, {b}, {start}, input_precision="ieee", out_dtype={type_name(self._dtype)})'

@@ -16,34 +16,37 @@ WIDTH, WARPS = 64, 2
 
 
 @dataclass(frozen=True)
-class Partials:
+class PartialAttention:
     """For each query, counted through the batch, the heads and the positions."""
 
     sums: View  # (queries, chunks, value depth)
     statistics: View  # (queries, 2, chunks): the peaks, and the totals of the weights
 
     @classmethod
-    def of(cls, a: Attention, chunks: int) -> "Partials":
+    def of(cls, a: Attention, chunks: int) -> "PartialAttention":
         dtype, queries = compute_type(a.query.dtype), a.target[:, :, :, 0].count
         sums = temporary("partial sums", dtype, (queries, chunks, a.target.sizes[3]))
         return cls(sums, temporary("peaks and totals", dtype, (queries, 2, chunks)))
 
 
-def launch_merging(a: Attention, partials: Partials, target: Target) -> Launch:
-    queries, chunks, depth = partials.sums.sizes
-    across = ceil_div(depth, WIDTH)
+def launch_merging(a: Attention, partials: PartialAttention, target: Target) -> Launch:
+    queries, chunks, head_size = partials.sums.sizes
+    across = ceil_div(head_size, WIDTH)
     k = Builder("merge_attention", target, queries * across, WARPS, (partials.sums, a.target))
     query = k.let("query", f"{k.program} // {across}")
     columns = k.let("columns", f"{k.program} % {across} * {WIDTH} + {k.lanes(WIDTH)}")
     numbers = k.let("numbers", k.lanes(power_of_two(chunks)))
     is_chunk = k.let("is_chunk", f"{numbers} < {k.count(chunks)}")
-    is_column = k.let("is_column", f"{columns} < {depth}")
+    is_column = k.let("is_column", f"{columns} < {head_size}")
     sums, statistics = (Access(k, k.input(view), view) for view in (partials.sums, partials.statistics))
     parts = sums.load(query, f"{numbers}[:, None]", columns, mask=every(f"{is_chunk}[:, None]", is_column))
-    peaks, totals = (statistics.load(query, which, numbers, mask=is_chunk) for which in (0, 1))
-    peaks = k.let("peaks", f"tl.where({is_chunk}, {peaks}, {MINUS_INFINITY})")
-    factors = weight(k, a, peaks, base_of(k, k.let("peak", f"tl.max({peaks}, 0)")))
-    part, total = k.let("sums", f"tl.sum({parts} * {factors}[:, None], 0)"), f"tl.sum({totals} * {factors}, 0)"
+    maxima, denominators = (statistics.load(query, which, numbers, mask=is_chunk) for which in (0, 1))
+    maxima = k.let("maxima", f"tl.where({is_chunk}, {maxima}, {MINUS_INFINITY})")
+    factors = weight(k, a, maxima, base_of(k, k.let("maximum", f"tl.max({maxima}, 0)")))
+    part, denominator = (
+        k.let("sums", f"tl.sum({parts} * {factors}[:, None], 0)"),
+        f"tl.sum({denominators} * {factors}, 0)",
+    )
     offset = f"{flat_offset(k, a.target, (0, 1, 2), query)} + {columns} * {k.integer(a.target.strides[3])}"
-    k.store(f"{k.output(a.target)} + ({offset})", quotient(a, part, total), is_column)
+    k.store(f"{k.output(a.target)} + ({offset})", quotient(a, part, denominator), is_column)
     return k.launch(f"{a.target.buffer.name} from {chunks} chunks of keys")

@@ -16,9 +16,9 @@ def defers_scale(a: Attention) -> bool:
     return not (a.bias or a.mask) and a.query.dtype != FLOAT64 and 0 < a.scale < 2.0**64
 
 
-def base_of(k: Builder, peak: str) -> str:
+def base_of(k: Builder, maximum: str) -> str:
     """What scores are measured from. At minus infinity no key has counted yet, and a later one may."""
-    return k.let("base", f"tl.where({peak} == {MINUS_INFINITY}, 0, {peak})")
+    return k.let("base", f"tl.where({maximum} == {MINUS_INFINITY}, 0, {maximum})")
 
 
 def weight(k: Builder, a: Attention, score: str, base: str) -> str:
@@ -29,6 +29,6 @@ def weight(k: Builder, a: Attention, score: str, base: str) -> str:
     return exp2(k, f"({score} - {base}) * {constant(k, factor, FLOAT32)}")
 
 
-def quotient(a: Attention, sums: str, total: str) -> str:
-    inverse = f"1 / {total}" if a.query.dtype == FLOAT64 else f"tl.div_rn(1.0, {total})"
+def quotient(a: Attention, sums: str, denominator: str) -> str:
+    inverse = f"1 / {denominator}" if a.query.dtype == FLOAT64 else f"tl.div_rn(1.0, {denominator})"
     return f"{sums} * ({inverse})"

@@ -24,21 +24,21 @@ LONG_SEQUENCE = 2048  # keys, from which a tall tile pays in half precision
 
 
 @dataclass(frozen=True)
-class Tile:
+class AttentionTile:
     rows: int  # queries of one program
     keys: int  # that it takes at a time
-    depth: int
+    k_block: int
     columns: int  # of the values
     warps: int
     stages: int
     chunks: int = 1  # programs that share the keys, where the queries alone would leave the card idle
 
     def programs(self, a: Attention) -> int:
-        batch, groups, _, value_depth = a.value.sizes
-        return batch * groups * ceil_div(a.rows, self.rows) * ceil_div(value_depth, self.columns) * self.chunks
+        batch, groups, _, value_size = a.value.sizes
+        return batch * groups * ceil_div(a.rows, self.rows) * ceil_div(value_size, self.columns) * self.chunks
 
 
-def choose_tile(a: Attention, target: Target) -> Tile:
+def choose_tile(a: Attention, target: Target) -> AttentionTile:
     tile = _preferred(a, target)
     while _shared_bytes(a, tile) > target.shared_bytes:
         if tile.stages > (2 if tile.keys > LEAST_SIDE else 1):
@@ -51,32 +51,32 @@ def choose_tile(a: Attention, target: Target) -> Tile:
     return replace(tile, chunks=max(min(wanted, a.key.sizes[2] // (KEYS_PER_ROW * tile.rows), MOST_CHUNKS), 1))
 
 
-def _preferred(a: Attention, target: Target) -> Tile:
+def _preferred(a: Attention, target: Target) -> AttentionTile:
     size, key_count = a.query.dtype.itemsize, a.key.sizes[2]
-    depth, columns = (_side(view.sizes[3], WIDEST_BYTES // size) for view in (a.key, a.value))
+    k_block, columns = (_side(view.sizes[3], WIDEST_BYTES // size) for view in (a.key, a.value))
 
-    def fitted(rows: int, keys: int, warps: int, stages: int) -> Tile:
-        return Tile(_side(a.rows, rows), _side(key_count, keys), depth, columns, warps, stages)
+    def clipped(rows: int, keys: int, warps: int, stages: int) -> AttentionTile:
+        return AttentionTile(_side(a.rows, rows), _side(key_count, keys), k_block, columns, warps, stages)
 
     if size == 8:
-        return fitted(*FLOAT64_TILE)
-    tall = fitted(*(TALL_HALF_TILE if size == 2 else TALL_FLOAT32_TILE))
+        return clipped(*FLOAT64_TILE)
+    tall = clipped(*(TALL_HALF_TILE if size == 2 else TALL_FLOAT32_TILE))
     is_long = size == 4 or key_count >= LONG_SEQUENCE
     if columns == 128 and is_long and a.rows >= 128 and tall.programs(a) >= target.multiprocessors:
         return tall
-    return fitted(*(HALF_TILE if size == 2 else FLOAT32_TILE if a.rows > LEAST_SIDE else LOW_FLOAT32_TILE))
+    return clipped(*(HALF_TILE if size == 2 else FLOAT32_TILE if a.rows > LEAST_SIDE else LOW_FLOAT32_TILE))
 
 
 def _side(size: int, most: int) -> int:
     return max(min(power_of_two(size), most), LEAST_SIDE)
 
 
-def _shared_bytes(a: Attention, tile: Tile) -> int:
+def _shared_bytes(a: Attention, tile: AttentionTile) -> int:
     """At most."""
-    size, is_deep = a.query.dtype.itemsize, a.key.sizes[3] > tile.depth
-    queries, scores = tile.rows * tile.depth, tile.rows * tile.keys
-    loaded = (tile.keys * (tile.depth + tile.columns) + is_deep * queries) * size
+    size, is_deep = a.query.dtype.itemsize, a.key.sizes[3] > tile.k_block
+    queries, scores = tile.rows * tile.k_block, tile.rows * tile.keys
+    loaded = (tile.keys * (tile.k_block + tile.columns) + is_deep * queries) * size
     loaded += sum(scores * view.dtype.itemsize for view in (a.bias, a.mask) if view)
     if size == 4:  # the parts take the place of the last stage
-        return loaded * (tile.stages - 1) + 6 * (queries + tile.keys * max(tile.depth, tile.columns) + scores)
+        return loaded * (tile.stages - 1) + 6 * (queries + tile.keys * max(tile.k_block, tile.columns) + scores)
     return loaded * tile.stages + size * (queries + scores)

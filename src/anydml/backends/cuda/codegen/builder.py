@@ -16,7 +16,7 @@ from anydml.ir.expr import BOOL, compute_type
 from anydml.ir.view import View
 
 _IMPORTS = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
-NARROW_LIMIT = 2**30  # elements; it leaves 32-bit indices room to overshoot in masked lanes
+INT32_INDEX_LIMIT = 2**30  # elements; it leaves 32-bit indices room to overshoot in masked lanes
 _KNOWN_MULTIPLE = 16  # enough for the widest vector of the narrowest type
 
 
@@ -28,7 +28,7 @@ def _pointer_type(dtype: DType) -> str:
     return "*bf16" if dtype.name == "bfloat16" else f"*{dtype.kind.replace('f', 'fp')}{8 * dtype.itemsize}"
 
 
-def _reach(view: View) -> int:
+def _largest_index(view: View) -> int:
     """The largest index. A pointer holds its view's offset, but a counter has to add it."""
     return max(view.count, layout.extent(view.sizes, view.strides) + abs(view.offset) * view.is_counter)
 
@@ -37,13 +37,13 @@ class Builder:
     """Names come from the generator alone, never from a buffer, so no text of a user's reaches the source."""
 
     def __init__(
-        self, name: str, target: Target, programs: int, warps: int, views: Iterable[View], waits_later: bool = False
+        self, name: str, target: Target, programs: int, warps: int, views: Iterable[View], defers_wait: bool = False
     ) -> None:
-        """Indices have 64 bits where one of `views` needs them. One that `waits_later` calls `await_earlier_kernel`."""
+        """Indices have 64 bits where one of `views` needs them. One that `defers_wait` calls `await_earlier_kernel`."""
         self.target, self.programs, self.warps, self.threads = target, programs, warps, warps * WARP
-        reach = max(map(_reach, views))
-        self.index_type = np.dtype(np.int64 if reach > NARROW_LIMIT else np.int32)
-        self._name, self._numbers, self._depth = name, itertools.count(), 1
+        largest_index = max(map(_largest_index, views))
+        self.index_type = np.dtype(np.int64 if largest_index > INT32_INDEX_LIMIT else np.int32)
+        self._name, self._numbers, self._indent = name, itertools.count(), 1
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._integers: dict[int, str] = {}
         self._functions: dict[str, str] = {}
@@ -52,7 +52,7 @@ class Builder:
         self._reads: list[View] = []
         self._writes: list[View] = []
         self.declared_bytes = 0  # of shared memory, in the kernel's own arrays
-        if not waits_later:
+        if not defers_wait:
             self.await_earlier_kernel()
         self.program = self.let("program", self.as_index("tl.program_id(0)"))
 
@@ -103,7 +103,7 @@ class Builder:
         return f"{hint}_{next(self._numbers)}"
 
     def line(self, text: str) -> None:
-        self._lines.append("    " * self._depth + text)
+        self._lines.append("    " * self._indent + text)
 
     def let(self, hint: str, expression: str) -> str:
         name = self.name(hint)
@@ -118,9 +118,9 @@ class Builder:
     @contextmanager
     def block(self, heading: str) -> Iterator[None]:
         self.line(f"{heading}:")
-        self._depth += 1
+        self._indent += 1
         yield
-        self._depth -= 1
+        self._indent -= 1
 
     @contextmanager
     def loop(self, hint: str, *bounds: str | int) -> Iterator[str]:

@@ -84,7 +84,7 @@ def larger_word(k: Builder, first: str, second: str) -> str:
     return k.let("larger", f"tl.maximum({first} & 0x7FFFFFFF, {second} & 0x7FFFFFFF)")
 
 
-def from_lane(k: Builder, word: str, lane: str) -> str:
+def shuffle(k: Builder, word: str, lane: str) -> str:
     """The word that another thread of the warp has."""
     lane = k.let("lane", f"({lane}).to(tl.int32)")
     if k.target.has_ptx:
@@ -119,7 +119,7 @@ class WarpVote:
         return k.let("any", f"{ptx(k, 'vote', f'selp.s32 $0, 1, 0, {self._name};', [WORD], '')[0]} != 0")
 
 
-def warp_product(k: Builder, a: Sequence[str], b: Sequence[str], c: Sequence[str]) -> list[str]:
+def warp_mma(k: Builder, a: Sequence[str], b: Sequence[str], c: Sequence[str]) -> list[str]:
     """Each warp adds a 16 x 16 by 16 x 8 product of float16 to c, in float32.
 
     Thread 4g + t holds columns 4t to 4t + 3 of A's row g in the words a[0] and a[2], and of row g + 8 in a[1] and
@@ -151,16 +151,16 @@ def send_word(k: Builder, address: str, is_shared: bool, word: str, mask: str) -
         k.line(f'tl.atomic_xchg({address}, {word}, mask={mask}, sem="relaxed")')
 
 
-def wait_for_words(
-    k: Builder, address: str, is_shared: bool, offsets: Sequence[int], tag: str, patience: str
+def poll_words(
+    k: Builder, address: str, is_shared: bool, offsets: Sequence[int], tag: str, max_polls: str
 ) -> tuple[list[str], str]:
     """Reads four words at each offset, again and again until the last bit of each is `tag`, and clears that bit.
 
-    After `patience` tries it gives up. Returns the words and the patience that is left, which is none if it gave up.
+    After `max_polls` tries it gives up. Returns the words and the patience that is left, which is none if it gave up.
     """
     if not k.target.has_ptx:
         reads = [f"tl.load({address} + {offset + i}, volatile=True) ^ {tag}" for offset in offsets for i in range(4)]
-        words, left = [k.let("word", read) for read in reads], k.let("left", f"tl.min({patience})")
+        words, left = [k.let("word", read) for read in reads], k.let("left", f"tl.min({max_polls})")
         with k.block(f"while (tl.max(({' | '.join(words)}) & 1) != 0) & ({left} > 0)"):
             k.line(f"{', '.join(words)}, {left} = {', '.join(reads)}, {left} - 1")
         return words, k.let("left", f"tl.full([{k.threads}], {left}, tl.int32)")
@@ -174,5 +174,5 @@ def wait_for_words(
     lines += ["and.b32 stale, stale, 1;", "setp.ne.s32 again, stale, 0;", "vote.sync.any.pred again, again, -1;"]
     lines += [f"setp.gt.and.s32 again, {left}, 0, again;", f"@again sub.s32 {left}, {left}, 1;", "@again bra.uni READ;"]
     text, kinds = f"{{ {' '.join(lines)} }}", "rrr" if is_shared else "lrr"
-    *words, left = ptx(k, "word", text, [WORD] * (count + 1), kinds, address, tag, patience)
+    *words, left = ptx(k, "word", text, [WORD] * (count + 1), kinds, address, tag, max_polls)
     return words, left

@@ -6,18 +6,18 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import REDUCTIONS, Op
 
 
-def joined(reduction: Op, dtype: DType, a: str, b: str) -> str:
+def combined(reduction: Op, dtype: DType, a: str, b: str) -> str:
     return template(REDUCTIONS[reduction], dtype).format(a, b)
 
 
-def joining_function(k: Builder, reduction: Op, dtype: DType) -> str:
+def combine_function(k: Builder, reduction: Op, dtype: DType) -> str:
     """For `tl.reduce` and `tl.associative_scan`. Triton's own maximum and minimum would drop NaN."""
-    return k.function(f"{reduction}_{dtype.name}", "a, b", joined(reduction, dtype, "a", "b"))
+    return k.function(f"{reduction}_{dtype.name}", "a, b", combined(reduction, dtype, "a", "b"))
 
 
 def reduce_lanes(k: Builder, reduction: Op, dtype: DType, tile: str, axis: int) -> str:
     """The axis stays, at length 1."""
     if reduction != Op.SUM:
-        return k.let(reduction, f"tl.reduce({tile}, {axis}, {joining_function(k, reduction, dtype)}, keep_dims=True)")
+        return k.let(reduction, f"tl.reduce({tile}, {axis}, {combine_function(k, reduction, dtype)}, keep_dims=True)")
     narrowed = f".to({type_name(dtype)})" if dtype.itemsize < 4 else ""  # Triton adds those up in 32 bits
     return k.let(reduction, f"tl.sum({tile}, {axis}, keep_dims=True){narrowed}")

@@ -28,62 +28,62 @@ class SharedMemory:
 
     def locate(self, index: str) -> str:
         """The place of an element, for the methods below. They add constant offsets to it at no cost."""
-        return self._k.let("place", f"{self._base} + ({index}).to(tl.int32) * {self.step}")
+        return self._k.let("location", f"{self._base} + ({index}).to(tl.int32) * {self.step}")
 
-    def store(self, place: str, offset: int, value: str) -> None:
+    def store(self, location: str, offset: int, value: str) -> None:
         if self._k.target.has_ptx:
             text = f"st.shared.{self._bits} [$1 + {offset * self._dtype.itemsize}], $2;"
-            ptx(self._k, "unused", text, [WORD], "r" + CONSTRAINTS[self._dtype.name], place, value)
+            ptx(self._k, "unused", text, [WORD], "r" + CONSTRAINTS[self._dtype.name], location, value)
         else:
-            self._k.store(f"{place} + {offset}", value)
+            self._k.store(f"{location} + {offset}", value)
 
-    def load(self, place: str, offset: int = 0, count: int = 1) -> list[str]:
+    def load(self, location: str, offset: int = 0, count: int = 1) -> list[str]:
         """Reads `count` neighbours, whose first must lie at a multiple of it."""
         if not self._k.target.has_ptx:
-            return [self._k.load(f"{place} + {offset + i}", self._dtype) for i in range(count)]
+            return [self._k.load(f"{location} + {offset + i}", self._dtype) for i in range(count)]
         results = ", ".join(f"${i}" for i in range(count))
         kind = f"v{count}.{self._bits}" if count > 1 else self._bits
         text = f"ld.shared.{kind} {{{results}}}, [${count} + {offset * self._dtype.itemsize}];"
-        return ptx(self._k, "shared", text, [self._dtype] * count, "r", place)
+        return ptx(self._k, "shared", text, [self._dtype] * count, "r", location)
 
-    def start_copy(self, place: str, offset: int, address: str, mask: str) -> None:
+    def start_copy(self, location: str, offset: int, address: str, mask: str) -> None:
         """Copies an element from global memory in the background. Where it is masked, anything may result."""
         if self._k.target.has_ptx:
             size = self._dtype.itemsize
             text = f"@$3 cp.async.ca.shared.global [$1 + {offset * size}], [$2], {size};"
-            ptx(self._k, "unused", text, [WORD], "rlb", place, address, mask)
+            ptx(self._k, "unused", text, [WORD], "rlb", location, address, mask)
         else:
-            self.store(place, offset, self._k.load(address, self._dtype, mask))
+            self.store(location, offset, self._k.load(address, self._dtype, mask))
 
     def await_copies(self, unfinished: int) -> None:
         """Ends a batch of copies, and waits until only the thread's latest `unfinished` batches may be under way."""
         if self._k.target.has_ptx:
             ptx(self._k, "unused", f"cp.async.commit_group; cp.async.wait_group {unfinished};", [WORD], "")
 
-    def in_cluster(self, place: str, rank: str) -> str:
+    def in_cluster(self, location: str, rank: str) -> str:
         """A pointer to this place in the array of the program that has `rank` in the cluster, for `send_word`."""
         text = "cvt.u64.u32 $0, $1; cvta.shared.u64 $0, $0; mapa.u64 $0, $0, $2;"
-        (address,) = ptx(self._k, "remote", text, [np.dtype(np.int64)], "rr", place, rank)
+        (address,) = ptx(self._k, "remote", text, [np.dtype(np.int64)], "rr", location, rank)
         return self._k.let("remote", f"{address}.to(tl.pointer_type({type_name(self._dtype)}))")
 
 
-class Alternating:
+class DoubleBuffer:
     """Places in the first of two slots, which all move to the other one together. That is one addition for each."""
 
     def __init__(self, k: Builder, memory: SharedMemory, slot_size: int) -> None:
         self._k, self._memory = k, memory
-        self._places: dict[str, str] = {}
+        self._locations: dict[str, str] = {}
         self._distance = k.let("distance", f"tl.full([], {slot_size * memory.step}, tl.int32)")
 
-    def place(self, index: str) -> str:
+    def location(self, index: str) -> str:
         """The first call for an index comes before any loop, and before the first `switch`."""
-        if index not in self._places:
-            self._places[index] = self._memory.locate(index)
-        return self._places[index]
+        if index not in self._locations:
+            self._locations[index] = self._memory.locate(index)
+        return self._locations[index]
 
     def switch(self) -> None:
-        for place in self._places.values():
-            self._k.line(f"{place} += {self._distance}")
+        for location in self._locations.values():
+            self._k.line(f"{location} += {self._distance}")
         self._k.line(f"{self._distance} = -{self._distance}")
 
 
@@ -108,15 +108,15 @@ class ClusterSum:
         k, share, part = self._k, self.share, self.share * self._width
         even, odd = k.let_several("sums", 2, f"tl.split(tl.reshape({sums}, [{self._height}, {self._width // 2}, 2]))")
         rows = f"tl.arange(0, {self._height})[:, None]"
-        place = self._memory.locate(f"{self._rank} * {part} + {self._pairs(f'{rows} % {share}')}")
+        location = self._memory.locate(f"{self._rank} * {part} + {self._pairs(f'{rows} % {share}')}")
         ptx(k, "unused", "barrier.cluster.wait.aligned;", [WORD], "")  # all have started, so their memory exists
         send = (
             ".reg .b32 remote; mapa.shared::cluster.u32 remote, $1, $2; st.shared::cluster.v2.f32 [remote], {$3, $4};"
         )
-        ptx(k, "unused", f"{{ {send} }}", [WORD], "rrff", place, f"{rows} // {share}", even, odd)
+        ptx(k, "unused", f"{{ {send} }}", [WORD], "rrff", location, f"{rows} // {share}", even, odd)
         cluster_barrier(k)
-        place = self._memory.locate(self._pairs(f"tl.arange(0, {share})[:, None]"))
-        parts = [self._memory.load(place, rank * part, count=2) for rank in range(self._programs)]
+        location = self._memory.locate(self._pairs(f"tl.arange(0, {share})[:, None]"))
+        parts = [self._memory.load(location, rank * part, count=2) for rank in range(self._programs)]
         even, odd = map(" + ".join, zip(*parts, strict=True))
         return k.let("sums", f"tl.reshape(tl.join({even}, {odd}), [{share}, {self._width}])")
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from anydml.backends.cuda.convolution.im2col import can_be_masked
 from anydml.backends.cuda.convolution.kernel import launch_convolution
 from anydml.backends.cuda.convolution.tilings import choose_tiling, pixel_axes
-from anydml.backends.cuda.convolution.windows import can_be_masked
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.products.matmul import HALVES, select_parts
+from anydml.backends.cuda.products.matmul import HALVES, select_decomposition
 from anydml.backends.cuda.target import VECTOR_BYTES, Target
 from anydml.core.layout import Sizes, packed_strides
 from anydml.ir.convolution import Convolution
@@ -28,29 +28,29 @@ from anydml.ir.program import Program, with_views
 from anydml.ir.view import View
 
 FEWEST_WEIGHTS = 16  # to a tap of a group. With fewer, a tile would be nearly empty
-NARROW_GROUP = 4  # channels
+DEPTHWISE_CHANNELS = 4  # channels
 
 
 def select_convolution(convolution: Convolution, target: Target, backwards: bool) -> Iterator[Launch]:
     if not suits_matmuls(convolution, FEWEST_WEIGHTS):
-        yield from select_parts(as_loops(convolution), target)
+        yield from select_decomposition(as_loops(convolution), target)
         return
     if _suits_kernel(convolution):
         loops, prepared = _prepared(_tidied(convolution))
         if (tiling := choose_tiling(prepared, target)).chunks == 1 or target.clusters(tiling.chunks):
-            yield from select_parts(loops, target)
+            yield from select_decomposition(loops, target)
             yield launch_convolution(prepared, tiling, target, backwards)
             return
     dtype = convolution.source.dtype
     form = HALVES if convolution.is_integral else OperandFormat(dtype, VECTOR_BYTES // dtype.itemsize)
-    yield from select_parts(as_matmuls(convolution, form, channels_last=not _reads_planes(convolution)), target)
+    yield from select_decomposition(as_matmuls(convolution, form, channels_last=not _reads_planes(convolution)), target)
 
 
 def _order_by_groups(convolution: Convolution) -> Sizes | None:
     """Narrow groups get a plane each. A program has one group, and would use little of each cache line it reads."""
     groups, _, channels, *taps = convolution.weights.sizes
-    is_narrow = groups > 1 and channels <= NARROW_GROUP
-    return (0, 1, *range(SPATIAL, SPATIAL + len(taps)), CHANNELS) if is_narrow and math.prod(taps) > 1 else None
+    is_depthwise = groups > 1 and channels <= DEPTHWISE_CHANNELS
+    return (0, 1, *range(SPATIAL, SPATIAL + len(taps)), CHANNELS) if is_depthwise and math.prod(taps) > 1 else None
 
 
 def _reads_planes(convolution: Convolution) -> bool:

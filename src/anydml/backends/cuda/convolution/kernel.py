@@ -9,8 +9,8 @@ from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import every, flat_offset, power_of_two, total
 from anydml.backends.cuda.codegen.instructions import prefetch
 from anydml.backends.cuda.codegen.shared_memory import ClusterSum
-from anydml.backends.cuda.convolution.tilings import SIDE, Shape, Tiling, pixel_axes, varies_with_pixels
-from anydml.backends.cuda.convolution.windows import Windows
+from anydml.backends.cuda.convolution.im2col import Im2colLoader
+from anydml.backends.cuda.convolution.tilings import SIDE, ConvolutionTiling, GemmShape, pixel_axes, varies_with_pixels
 from anydml.backends.cuda.launch import Launch, Products
 from anydml.backends.cuda.target import LINE_BYTES, Target
 from anydml.core.layout import ceil_div
@@ -22,30 +22,30 @@ from anydml.ir.view import View
 MOST_PREFETCHED = 1024  # lines, by one program
 
 
-def launch_convolution(convolution: Convolution, tiling: Tiling, target: Target, backwards: bool) -> Launch:
+def launch_convolution(convolution: Convolution, tiling: ConvolutionTiling, target: Target, backwards: bool) -> Launch:
     """The source has its channels last, and the weights are packed in the order of the windows.
 
     Going `backwards` starts with what the kernel ahead has left in the L2 cache.
     """
-    shape = Shape.of(convolution)
+    shape = GemmShape.of(convolution)
     groups, down, across = shape.grid(tiling)
-    programs = groups * (tiling.walkers or down) * across * tiling.chunks
-    k = Builder("convolution", target, programs, tiling.warps, convolution.reads + convolution.writes, waits_later=True)
-    program = _Program(k, convolution, tiling, backwards)
-    if tiling.walkers:
-        program.emit_walk()
+    programs = groups * (tiling.persistent_ctas or down) * across * tiling.chunks
+    k = Builder("convolution", target, programs, tiling.warps, convolution.reads + convolution.writes, defers_wait=True)
+    program = _ConvolutionProgram(k, convolution, tiling, backwards)
+    if tiling.persistent_ctas:
+        program.emit_persistent()
     else:
         program.emit_one_tile()
-    products = Products(2 * convolution.target.count * shape.length, convolution.source.dtype)
+    products = Products(2 * convolution.target.count * shape.k_size, convolution.source.dtype)
     return k.launch(describe(convolution), stages=tiling.stages, cluster=tiling.chunks, products=products)
 
 
-class _Program:
-    def __init__(self, k: Builder, convolution: Convolution, tiling: Tiling, backwards: bool) -> None:
+class _ConvolutionProgram:
+    def __init__(self, k: Builder, convolution: Convolution, tiling: ConvolutionTiling, backwards: bool) -> None:
         self._k, self._convolution, self._tiling, self._backwards = k, convolution, tiling, backwards
-        self._shape = shape = Shape.of(convolution)
+        self._shape = shape = GemmShape.of(convolution)
         groups, self._down, across = shape.grid(tiling)
-        rows, tile = tiling.walkers or self._down, k.let("tile", f"{k.program} // {tiling.chunks}")
+        rows, tile = tiling.persistent_ctas or self._down, k.let("tile", f"{k.program} // {tiling.chunks}")
         self._group = k.let("group", f"{tile} // {rows * across}") if groups > 1 else None
         self._row = k.let("row", f"{tile} // {across}" + f" % {rows}" * (groups > 1))
         self._outputs = k.let("outputs", f"{tile} % {across} * {tiling.width} + {k.lanes(tiling.width, 1)}")
@@ -57,7 +57,7 @@ class _Program:
         self._prefetch()
 
     def emit_one_tile(self) -> None:
-        k, (height, width, depth, *_), chunks = self._k, self._tiling, self._tiling.chunks
+        k, (height, width, k_block, *_), chunks = self._k, self._tiling, self._tiling.chunks
         chunk, first_pixel = k.let("chunk", f"{k.program} % {chunks}"), self._first_pixel(self._row)
         pixels = k.let("pixels", f"{first_pixel} + {k.lanes(height, 0)}")
         windows = self._windows(pixels)
@@ -67,27 +67,30 @@ class _Program:
         self._await_source()
         if width <= SIDE:  # which leaves registers to hold them through the loop
             self._loaded = {view: self._load(view, pixels) for view in self._pointers}
-        sums, blocks = k.let("sums", f"tl.zeros([{height}, {width}], tl.float32)"), ceil_div(self._shape.length, depth)
+        sums, blocks = (
+            k.let("sums", f"tl.zeros([{height}, {width}], tl.float32)"),
+            ceil_div(self._shape.k_size, k_block),
+        )
         # Given a constant count, the assembler unrolls the loop, and has each product wait for the one before.
         count = k.count(blocks) if blocks > 1 else 1
         bounds = [f"({chunk} + {end}) * {count} // {chunks}" for end in (0, 1)] if cluster else [count]
         with k.loop("block", *bounds) as block:
-            first = k.let("first", f"{block} * {depth}")
-            k.line(f"{sums} = tl.dot({windows.load(first, depth)}, {self._load_weights(first)}, {sums})")
+            first = k.let("first", f"{block} * {k_block}")
+            k.line(f"{sums} = tl.dot({windows.load(first, k_block)}, {self._load_weights(first)}, {sums})")
         self._finish(cluster.total(sums) if cluster else sums, pixels)
 
-    def emit_walk(self) -> None:
+    def emit_persistent(self) -> None:
         """Down a column of tiles. The loads for the next ones are under way during each epilogue."""
-        k, (height, _, depth, *_) = self._k, self._tiling
+        k, (height, _, k_block, *_) = self._k, self._tiling
         self._await_source()
         self._loaded = {view: self._load(view, None) for view in self._pointers if not varies_with_pixels(view)}
-        weights = {first: self._load_weights(str(first)) for first in range(0, self._shape.length, depth)}
-        bounds = f"{self._row}, {k.count(self._down)}, {self._tiling.walkers}"
+        weights = {first: self._load_weights(str(first)) for first in range(0, self._shape.k_size, k_block)}
+        bounds = f"{self._row}, {k.count(self._down)}, {self._tiling.persistent_ctas}"
         with k.block(f"for row in tl.range({bounds}, num_stages={self._tiling.stages})"):
             pixels = k.let("pixels", f"{self._first_pixel('row')} + {k.lanes(height, 0)}")
             windows, sums = self._windows(pixels), "None"
             for first, block in weights.items():
-                sums = k.let("sums", f"tl.dot({windows.load(str(first), depth)}, {block}, {sums})")
+                sums = k.let("sums", f"tl.dot({windows.load(str(first), k_block)}, {block}, {sums})")
             self._finish(sums, pixels)
 
     def _prefetch(self) -> None:
@@ -98,8 +101,8 @@ class _Program:
         programs, step = min(k.programs, k.target.multiprocessors), LINE_BYTES // weights.dtype.itemsize
         lines = min(power_of_two(ceil_div(weights.distinct, step * programs)), MOST_PREFETCHED)
         with k.block(f"if {k.program} < {programs}"):
-            places = k.let("places", f"({k.program} * {lines} + {k.lanes(lines)}) * {step}")
-            prefetch(k, f"{self._weights} + {places}", f"{places} < {weights.distinct}")
+            offsets = k.let("offsets", f"({k.program} * {lines} + {k.lanes(lines)}) * {step}")
+            prefetch(k, f"{self._weights} + {offsets}", f"{offsets} < {weights.distinct}")
             for view, pointer in self._pointers.items():
                 if view.strides[2] and not varies_with_pixels(view):
                     prefetch(k, self._address(pointer, view, None), f"{self._outputs} < {self._shape.outputs}")
@@ -112,8 +115,8 @@ class _Program:
         k, (start, step) = self._k, (self._down - 1, -1) if self._backwards else (0, 1)
         return k.let("first", f"({k.count(start, 'start')} + {k.count(step, 'step')} * {row}) * {self._tiling.height}")
 
-    def _windows(self, pixels: str) -> Windows:
-        return Windows(self._k, self._convolution, self._source, pixels, self._is_pixel(pixels))
+    def _windows(self, pixels: str) -> Im2colLoader:
+        return Im2colLoader(self._k, self._convolution, self._source, pixels, self._is_pixel(pixels))
 
     def _is_pixel(self, pixels: str) -> str | None:
         return f"{pixels} < {self._shape.pixels}" if self._shape.pixels % self._tiling.height else None
@@ -122,10 +125,15 @@ class _Program:
         return f"{pointer} + {self._group} * {stride}" if self._group else pointer
 
     def _load_weights(self, first: str) -> str:
-        k, strides, depth, length = self._k, self._convolution.weights.strides, self._tiling.depth, self._shape.length
-        terms = k.let("terms", f"{first} + {k.lanes(depth, 0)}")
+        k, strides, k_block, k_size = (
+            self._k,
+            self._convolution.weights.strides,
+            self._tiling.k_block,
+            self._shape.k_size,
+        )
+        terms = k.let("terms", f"{first} + {k.lanes(k_block, 0)}")
         address = f"{self._in_group(self._weights, strides[0])} + {self._outputs} * {strides[1]} + {terms}"
-        mask = every(self._is_output, f"{terms} < {length}" if length % depth else None)
+        mask = every(self._is_output, f"{terms} < {k_size}" if k_size % k_block else None)
         return k.let("weights", f"tl.load({address}{f', {mask}, 0' if mask else ''})")
 
     def _address(self, pointer: str, view: View, pixels: str | None, has_outputs: bool = True) -> str:

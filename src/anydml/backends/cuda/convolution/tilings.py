@@ -14,47 +14,49 @@ from anydml.ir.view import View
 
 SIDE = 64  # the pixels that four warps multiply at once
 NARROWEST = 16
-DEPTH, LATENT_DEPTH = 64, 128  # the second where waiting for each block takes longer than multiplying it
+K_BLOCK, LATENCY_K_BLOCK = 64, 128  # the second where waiting for each block takes longer than multiplying it
 OPERAND_BYTES = 2
 
-CHUNKED_LENGTH, SHORTEST_CHUNK, MOST_CHUNKS = 2048, 512, 8
-RESIDENT_LENGTH = 256
-LEAST_TURNS = 3  # of a program that keeps its weights
-WALKERS, NARROW_WALKERS = 2, 4  # on a multiprocessor, at most
+MIN_SPLIT_K_SIZE, SHORTEST_CHUNK, MOST_CHUNKS = 2048, 512, 8
+MAX_STATIONARY_K = 256
+MIN_ITERATIONS = 3  # of a program that keeps its weights
+PERSISTENT_CTAS, NARROW_PERSISTENT_CTAS = 2, 4  # on a multiprocessor, at most
 STAGES, MOST_STAGES = 3, 8
 
 
-class Tiling(NamedTuple):
+class ConvolutionTiling(NamedTuple):
     height: int  # pixels
     width: int  # outputs
-    depth: int
+    k_block: int
     warps: int = 4
     stages: int = STAGES
     chunks: int = 1  # programs that share each sum, as a cluster
-    walkers: int | None = None  # programs that share a column of tiles, each with all the column's weights at hand
+    persistent_ctas: int | None = (
+        None  # programs that share a column of tiles, each with all the column's weights at hand
+    )
 
     @property
     def stage_bytes(self) -> int:
-        return (self.height + self.width) * self.depth * OPERAND_BYTES
+        return (self.height + self.width) * self.k_block * OPERAND_BYTES
 
 
-class Shape(NamedTuple):
+class GemmShape(NamedTuple):
     """A convolution as a matrix product for each group."""
 
     groups: int
     pixels: int
     outputs: int
-    length: int
+    k_size: int
 
     @classmethod
-    def of(cls, convolution: Convolution) -> "Shape":
+    def of(cls, convolution: Convolution) -> "GemmShape":
         groups, outputs, *terms = convolution.weights.sizes
         return cls(groups, convolution.target.count // (groups * outputs), outputs, math.prod(terms))
 
-    def grid(self, tiling: Tiling) -> Sizes:
+    def grid(self, tiling: ConvolutionTiling) -> Sizes:
         return self.groups, ceil_div(self.pixels, tiling.height), ceil_div(self.outputs, tiling.width)
 
-    def tiles(self, tiling: Tiling) -> int:
+    def tiles(self, tiling: ConvolutionTiling) -> int:
         return math.prod(self.grid(tiling))
 
 
@@ -66,71 +68,71 @@ def varies_with_pixels(view: View) -> bool:
     return any(view.strides[axis] and view.sizes[axis] > 1 for axis in pixel_axes(view))
 
 
-def choose_tiling(convolution: Convolution, target: Target) -> Tiling:
-    shape = Shape.of(convolution)
-    depth = next(d for d in (DEPTH, 32, 16) if d == 16 or 6 * round_up(shape.length, d) <= 7 * shape.length)
-    small = Tiling(SIDE, min(SIDE, max(power_of_two(shape.outputs), NARROWEST)), depth)
+def choose_tiling(convolution: Convolution, target: Target) -> ConvolutionTiling:
+    shape = GemmShape.of(convolution)
+    k_block = next(d for d in (K_BLOCK, 32, 16) if d == 16 or 6 * round_up(shape.k_size, d) <= 7 * shape.k_size)
+    small = ConvolutionTiling(SIDE, min(SIDE, max(power_of_two(shape.outputs), NARROWEST)), k_block)
     if shape.tiles(small) <= target.multiprocessors:
         return _for_latency(shape, small, target)
-    return _resident(convolution, small, target) or _for_throughput(shape, small, target)
+    return _weight_stationary(convolution, small, target) or _for_throughput(shape, small, target)
 
 
-def _for_latency(shape: Shape, tiling: Tiling, target: Target) -> Tiling:
+def _for_latency(shape: GemmShape, tiling: ConvolutionTiling, target: Target) -> ConvolutionTiling:
     """Up to half the card, and half the shared memory. The next kernel then gets ready in the rest."""
 
-    def has_room(tiling: Tiling, programs: int) -> bool:
+    def has_room(tiling: ConvolutionTiling, programs: int) -> bool:
         return 2 * shape.tiles(tiling) * tiling.chunks <= programs
 
     half = target.multiprocessors // 2
-    while shape.length >= CHUNKED_LENGTH and tiling.chunks < MOST_CHUNKS:
-        chunk = shape.length // (2 * tiling.chunks)
+    while shape.k_size >= MIN_SPLIT_K_SIZE and tiling.chunks < MOST_CHUNKS:
+        chunk = shape.k_size // (2 * tiling.chunks)
         if chunk < SHORTEST_CHUNK or not has_room(tiling, half if chunk < 2 * SHORTEST_CHUNK else 2 * half):
             break
         tiling = tiling._replace(chunks=2 * tiling.chunks)
-    if (length := shape.length // tiling.chunks) >= SHORTEST_CHUNK:
+    if (k_size := shape.k_size // tiling.chunks) >= SHORTEST_CHUNK:
         while tiling.width > NARROWEST and has_room(tiling, half):
             tiling = tiling._replace(width=tiling.width // 2)
-        tiling = tiling._replace(depth=LATENT_DEPTH)
-    return _with_stages(tiling, length, min(target.shared_bytes * 3 // 4, 120 << 10))
+        tiling = tiling._replace(k_block=LATENCY_K_BLOCK)
+    return _with_stages(tiling, k_size, min(target.shared_bytes * 3 // 4, 120 << 10))
 
 
-def _for_throughput(shape: Shape, small: Tiling, target: Target) -> Tiling:
+def _for_throughput(shape: GemmShape, small: ConvolutionTiling, target: Target) -> ConvolutionTiling:
     """The tile that gives the busiest multiprocessor the least to multiply and to load."""
 
-    def cost(tiling: Tiling) -> int:
+    def cost(tiling: ConvolutionTiling) -> int:
         each = tiling.height * tiling.width + SIDE * (tiling.height + tiling.width)
         return ceil_div(shape.tiles(tiling), target.multiprocessors) * each
 
     choices = [_doubled(small, shape), small]
     if shape.outputs > SIDE:
-        choices.append(Tiling(2 * SIDE, 2 * SIDE, small.depth, warps=8))
+        choices.append(ConvolutionTiling(2 * SIDE, 2 * SIDE, small.k_block, warps=8))
     tiling = min(choices, key=cost)
     is_alone = shape.tiles(tiling) <= target.multiprocessors
     room = target.shared_bytes * 7 // 8 if is_alone else max(STAGES * tiling.stage_bytes, 64 << 10)
-    return _with_stages(tiling, shape.length, min(room, target.shared_bytes * 7 // 8))
+    return _with_stages(tiling, shape.k_size, min(room, target.shared_bytes * 7 // 8))
 
 
-def _resident(convolution: Convolution, small: Tiling, target: Target) -> Tiling | None:
+def _weight_stationary(convolution: Convolution, small: ConvolutionTiling, target: Target) -> ConvolutionTiling | None:
     """Short sums, where starting a program and its epilogue would take longer than its products."""
-    shape, loads = Shape.of(convolution), convolution.epilogue.loads
-    length = round_up(shape.length, small.depth)
+    shape, loads = GemmShape.of(convolution), convolution.epilogue.loads
+    k_size = round_up(shape.k_size, small.k_block)
     streamed = sum(view.dtype.itemsize for view in loads if varies_with_pixels(view))
-    for tiling in (_doubled(small, shape), small) if length <= RESIDENT_LENGTH else ():
-        operands = (tiling.width + STAGES * tiling.height) * length * OPERAND_BYTES
+    for tiling in (_doubled(small, shape), small) if k_size <= MAX_STATIONARY_K else ():
+        operands = (tiling.width + STAGES * tiling.height) * k_size * OPERAND_BYTES
         rearranged = max(view.dtype.itemsize for view in (convolution.target, *filter(varies_with_pixels, loads)))
         nbytes = operands + tiling.height * tiling.width * (rearranged + (STAGES - 1) * streamed)
         groups, down, across = shape.grid(tiling)
-        most = NARROW_WALKERS if tiling.width == NARROWEST else WALKERS
-        walkers = min(target.shared_bytes // nbytes, most) * target.multiprocessors // (groups * across)
-        if 0 < LEAST_TURNS * walkers <= down:
-            return tiling._replace(walkers=walkers)
+        most = NARROW_PERSISTENT_CTAS if tiling.width == NARROWEST else PERSISTENT_CTAS
+        persistent_ctas = min(target.shared_bytes // nbytes, most) * target.multiprocessors // (groups * across)
+        if 0 < MIN_ITERATIONS * persistent_ctas <= down:
+            return tiling._replace(persistent_ctas=persistent_ctas)
     return None
 
 
-def _doubled(small: Tiling, shape: Shape) -> Tiling:
+def _doubled(small: ConvolutionTiling, shape: GemmShape) -> ConvolutionTiling:
     return small._replace(width=2 * SIDE) if shape.outputs > SIDE else small._replace(height=2 * SIDE)
 
 
-def _with_stages(tiling: Tiling, length: int, nbytes: int) -> Tiling:
-    blocks = ceil_div(length, tiling.depth)
+def _with_stages(tiling: ConvolutionTiling, k_size: int, nbytes: int) -> ConvolutionTiling:
+    blocks = ceil_div(k_size, tiling.k_block)
     return tiling._replace(stages=1 if blocks == 1 else min(blocks + 1, nbytes // tiling.stage_bytes, MOST_STAGES))

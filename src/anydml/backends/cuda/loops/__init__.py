@@ -5,10 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.loops.argmax import argmax_in_chunks, as_argmax
 from anydml.backends.cuda.loops.elementwise import launch_elementwise
-from anydml.backends.cuda.loops.extremes import as_search, search_in_chunks
-from anydml.backends.cuda.loops.groups import COLUMN_VECTORS, fits_one_chunk, tile_in_chunks, tile_whole_groups
-from anydml.backends.cuda.loops.sums import launch_sums
+from anydml.backends.cuda.loops.reduction import launch_reduction
+from anydml.backends.cuda.loops.reduction_tiling import (
+    COLUMN_VECTORS,
+    fits_one_chunk,
+    tile_in_chunks,
+    tile_whole_groups,
+)
 from anydml.backends.cuda.loops.tiling import is_small, vector_length
 from anydml.backends.cuda.target import Target
 from anydml.ir.decompositions.loops import canonicalized
@@ -24,27 +29,33 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
     if not loop.reduced:
         yield launch_elementwise([loop], target, backwards=is_later_pass)
         return
-    if not fits_one_chunk(loop) and (search := as_search(loop)):
-        launch, finishing = search_in_chunks(loop, search, target)
+    if not fits_one_chunk(loop) and (argmax := as_argmax(loop)):
+        launch, second_pass = argmax_in_chunks(loop, argmax, target)
         yield launch
-        yield from select_loop(finishing, target)
+        yield from select_loop(second_pass, target)
         return
     if (rows := _rows_to_join(loop)) > 1:
         loop = _in_blocks_of(rows, loop)
     first = replace(loop, reduced=loop.reduced[:-1]) if rows > 1 or _has_awkward_rows(loop) else loop
     tiling = (tile_whole_groups(loop) if first is loop else None) or tile_in_chunks(first)
     if first is loop and tiling.chunks == 1:
-        yield launch_sums(loop, tiling, target)
+        yield launch_reduction(loop, tiling, target)
         return
     axes, chunk_axis = range(len(loop.sizes)), loop.reduced[0]
-    pieces = {chunk_axis: tiling.chunks} | {axis: loop.sizes[axis] for axis in loop.reduced[len(first.reduced) :]}
+    partial_counts = {chunk_axis: tiling.chunks} | {
+        axis: loop.sizes[axis] for axis in loop.reduced[len(first.reduced) :]
+    }
     # Programs that run side by side write side by side.
-    sums = SplitReduction(loop, pieces, sorted(axes, key=lambda axis: (axis == chunk_axis) == (tiling.summed == 1)))
+    partial = SplitReduction(
+        loop, partial_counts, sorted(axes, key=lambda axis: (axis == chunk_axis) == (tiling.reduced_side == 1))
+    )
     first_chunk = (*[slice(None)] * chunk_axis, slice(1))
-    partial_stores = [Store(view[first_chunk].broadcast(loop.sizes), node) for node, view in sums.partials.items()]
-    chunk_stride = next(iter(sums.partials.values())).strides[chunk_axis]
-    yield launch_sums(replace(first, stores=(*sums.first_pass_stores, *partial_stores)), tiling, target, chunk_stride)
-    for later in sums.final_loops():
+    partial_stores = [Store(view[first_chunk].broadcast(loop.sizes), node) for node, view in partial.partials.items()]
+    chunk_stride = next(iter(partial.partials.values())).strides[chunk_axis]
+    yield launch_reduction(
+        replace(first, stores=(*partial.first_pass_stores, *partial_stores)), tiling, target, chunk_stride
+    )
+    for later in partial.final_loops():
         yield from select_loop(later, target, is_later_pass=True)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.loops.tiles import Tiles, changes_along_lanes, slow_paths
-from anydml.backends.cuda.loops.tiling import WARPS, Side, Tiling, is_small, size_of, vector_length
+from anydml.backends.cuda.loops.tile_emitter import TileEmitter, changes_along_lanes, slow_paths
+from anydml.backends.cuda.loops.tiling import WARPS, LoopTiling, TileSide, is_small, size_of, vector_length
 from anydml.backends.cuda.target import LINE_BYTES, VECTOR_BYTES, WARP, Target
 from anydml.core.layout import ceil_div
 from anydml.ir.decompositions.loops import transposed_axis
@@ -50,36 +50,36 @@ def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = 
     return k.launch("\n".join(map(describe, loops)), slow_paths=reasons)
 
 
-def _emit_in_rounds(k: Builder, loops: Sequence[Loop], tilings: Sequence[Tiling]) -> None:
+def _emit_in_rounds(k: Builder, loops: Sequence[Loop], tilings: Sequence[LoopTiling]) -> None:
     """The loops advance together, so that a cache line which they share is whole before it goes to memory."""
     rounds = min(ceil_div(k.programs, ROUND), *(tiling.programs for tiling in tilings))
     shares = [ceil_div(tiling.programs, rounds) for tiling in tilings]
     k.programs, length = rounds * sum(shares), k.count(sum(shares))
-    number, place = k.let("round", f"{k.program} // {length}"), k.let("place", f"{k.program} % {length}")
+    number, position = k.let("round", f"{k.program} // {length}"), k.let("position", f"{k.program} % {length}")
     for loop, tiling, start, share in zip(loops, tilings, itertools.accumulate([0, *shares]), shares, strict=False):
-        own, count = k.let("place", f"{place} - {k.count(start, 'start')}"), k.count(share)
+        own, count = k.let("position", f"{position} - {k.count(start, 'start')}"), k.count(share)
         program = k.let("program", f"{number} * {count} + {own}")
         with k.block(f"if ({own} >= 0) & ({own} < {count}) & ({program} < {k.count(tiling.programs)})"):
             _Elementwise(k, loop, tiling, program).emit()
 
 
-class _Elementwise(Tiles):
+class _Elementwise(TileEmitter):
     def emit(self) -> None:
         k, (outer, inner) = self._k, self._sides
-        indices = [self._index(side, self._places[side]) for side in (0, 1)]
-        if outer.axes or inner.run == 1 or inner.size % vector_length(self._loop) == 0:
+        indices = [self._index(side, self._positions[side]) for side in (0, 1)]
+        if outer.axes or inner.max_vector == 1 or inner.size % vector_length(self._loop) == 0:
             self._emit_stores(self._loop.stores, indices, {})
             return
         # A mask that ends inside a vector would make every access a scalar one, so only the last tile has it.
-        is_whole = f"{self._places[1]} + 1 < {k.count(inner.programs)}"
+        is_whole = f"{self._positions[1]} + 1 < {k.count(inner.programs)}"
         for heading, inside in (f"if {is_whole}", indices), ("else", []):
             self._inside = {None, *inside}
             with k.block(heading):
                 self._emit_stores(self._loop.stores, indices, {})
 
 
-def tile_elementwise(loop: Loop) -> Tiling:
-    axes, run = tuple(range(len(loop.sizes))), None
+def tile_elementwise(loop: Loop) -> LoopTiling:
+    axes, max_vector = tuple(range(len(loop.sizes))), None
     sizes = {first: size_of(loop, axes[first:]) for first in axes}
     if (crossing := transposed_axis(loop)) is not None:  # each view moves whole lines, and Triton transposes between
         others, tile = tuple(axis for axis in axes if axis != crossing), TRANSPOSED_TILE
@@ -91,7 +91,7 @@ def tile_elementwise(loop: Loop) -> Tiling:
             width = min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
     elif _has_many_scalar_gathers(loop):  # neighbouring threads take neighbouring windows, which share cache lines
         first = max((first for first, size in sizes.items() if size >= 4 * THREADS or size % THREADS == 0), default=0)
-        outer, inner, run, tile = axes[:first], axes[first:], 1, THREADS * ROWS_OF_WINDOWS
+        outer, inner, max_vector, tile = axes[:first], axes[first:], 1, THREADS * ROWS_OF_WINDOWS
         width = THREADS if first else min(tile, power_of_two(sizes[0]))
     else:  # rows of whole vectors, long enough that few lanes are idle
         vector = vector_length(loop)
@@ -102,7 +102,12 @@ def tile_elementwise(loop: Loop) -> Tiling:
         if first:
             tile *= ROWS_OF_PLANES if len(inner) > 1 else ROWS
     height = min(tile // width, power_of_two(size_of(loop, outer)))
-    return Tiling((Side(outer, size_of(loop, outer), height), Side(inner, size_of(loop, inner), width, run=run)))
+    return LoopTiling(
+        (
+            TileSide(outer, size_of(loop, outer), height),
+            TileSide(inner, size_of(loop, inner), width, max_vector=max_vector),
+        )
+    )
 
 
 def _vectors_to_a_thread(loop: Loop) -> int:

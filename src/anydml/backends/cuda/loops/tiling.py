@@ -15,26 +15,28 @@ SMALL_LOOP = 1 << 19  # elements; below this, the time goes in waiting for loads
 
 
 @dataclass(frozen=True)
-class Side:
+class TileSide:
     """One side of the tile, which counts through some of the loop's axes as if they were one."""
 
     axes: Sizes
     size: int
     length: int
     tiles: int = 1  # that a program takes along this side in one turn
-    turns: int = 1
-    run: int | None = None  # the most neighbours that one thread may take, where a whole vector would be too many
+    iterations: int = 1
+    max_vector: int | None = (
+        None  # the most neighbours that one thread may take, where a whole vector would be too many
+    )
 
     @property
     def programs(self) -> int:
-        return ceil_div(self.size, self.length * self.tiles * self.turns)
+        return ceil_div(self.size, self.length * self.tiles * self.iterations)
 
 
 @dataclass(frozen=True)
-class Tiling:
-    sides: tuple[Side, Side]  # the second holds the innermost axis
+class LoopTiling:
+    sides: tuple[TileSide, TileSide]  # the second holds the innermost axis
     most_warps: int = WARPS
-    summed: int | None = None  # the side that holds the reduced axes
+    reduced_side: int | None = None  # the side that holds the reduced axes
 
     @property
     def programs(self) -> int:
@@ -42,7 +44,7 @@ class Tiling:
 
     @property
     def chunks(self) -> int:
-        return 1 if self.summed is None else self.sides[self.summed].programs
+        return 1 if self.reduced_side is None else self.sides[self.reduced_side].programs
 
     @property
     def warps(self) -> int:

@@ -13,18 +13,18 @@ import numpy as np
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.launch import Launch, Products
 from anydml.backends.cuda.loops import select_loop
-from anydml.backends.cuda.products.chunks import chunk_length, launch_adding
-from anydml.backends.cuda.products.split_tiles import SplitTile
-from anydml.backends.cuda.products.splitting import LONGEST_HALF_SUM, Split, split_rows
-from anydml.backends.cuda.products.tiles import Tile
+from anydml.backends.cuda.products.hi_lo_split import LONGEST_HALF_SUM, HiLoSplit, split_rows
+from anydml.backends.cuda.products.kernel import MatmulTile
+from anydml.backends.cuda.products.presplit_kernel import PresplitTile
+from anydml.backends.cuda.products.split_k import chunk_length, launch_split_k_reduction
 from anydml.backends.cuda.products.tilings import (
+    FEW_ROWS_TILE,
     FLOAT64_TILE,
     HALF_TILE,
-    LOW_TILE,
     SMALL_TILE,
     SPLIT_TILE,
-    Tiling,
-    fitted_tiling,
+    MatmulTiling,
+    specialized_tiling,
     splits_ahead,
     streams_one_row,
 )
@@ -44,16 +44,16 @@ FEW_WEIGHTS = 1 << 18  # so few that a long sequence can afford to read them aga
 LARGE_TARGET = 1 << 18  # elements, for a product in chunks
 SHORT_ROW = 128  # up to here a large split tile is mostly its epilogue, which small ones overlap with others' loads
 
-CHUNKED_DEPTH = 1024  # from which on a fitted product with few tiles is taken in chunks
+MIN_SPLIT_K_SIZE = 1024  # from which on a fitted product with few tiles is taken in chunks
 HALVES = OperandFormat(np.dtype(np.float16), VECTOR_BYTES // 2)  # which hold the difference of two bytes exactly
 
 
-def select_parts(parts: Sequence[Loop | Matmul], target: Target) -> Iterator[Launch]:
+def select_decomposition(parts: Sequence[Loop | Matmul], target: Target) -> Iterator[Launch]:
     for part in parts:
         yield from select_loop(part, target) if isinstance(part, Loop) else select_matmul(part, target, {})
 
 
-def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterator[Launch]:
+def select_matmul(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit]) -> Iterator[Launch]:
     """`splits` supplies the operands that are already split, and collects the new ones."""
     if not matmul.is_specialized:
         yield from _for_any_length(matmul, target, splits)
@@ -61,19 +61,19 @@ def select_matmul(matmul: Matmul, target: Target, splits: dict[View, Split]) -> 
         yield from select_loop(matmuls.as_loop(matmul), target)
     elif any(matmul.zero_points) or np.uint8 in (matmul.rows.dtype, matmul.weights.dtype):
         loops, centred = matmuls.in_format(matmul, HALVES)
-        yield from select_parts([*loops, centred], target)
+        yield from select_decomposition([*loops, centred], target)
     else:
-        yield from _fitted(matmuls.canonicalized(matmul), target, splits)
+        yield from _specialized(matmuls.canonicalized(matmul), target, splits)
 
 
-def _for_any_length(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterator[Launch]:
+def _for_any_length(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit]) -> Iterator[Launch]:
     matmul = replace(matmul, rows=_as_if_longer(matmul.rows))
     rows, weights, result, dtype = matmul.rows, matmul.weights, matmul.target, matmul.rows.dtype
     in_chunks = len(rows.sizes) == 2 and is_transposed(rows) and not matmul.bias and matmul.epilogue == NO_EPILOGUE
     is_large = result.count >= LARGE_TARGET if in_chunks else rows[0].count * weights.sizes[0] >= LARGE_PRODUCT
     large = HALF_TILE if dtype != FLOAT32 else SPLIT_TILE if in_chunks or rows.sizes[-1] > SHORT_ROW else SMALL_TILE
     may_be_one_row = rows.sizes[1:-1] == (1,) and weights.count <= FEW_WEIGHTS  # as when a stream goes step by step
-    small = LOW_TILE if may_be_one_row else SMALL_TILE
+    small = FEW_ROWS_TILE if may_be_one_row else SMALL_TILE
     tiling = (FLOAT64_TILE if dtype == FLOAT64 else large if is_large else small).within(target, matmul)
     room = target.multiprocessors * min(int(target.shared_bytes // tiling.shared_bytes(matmul)), 4)
     chunk = chunk_length(rows.sizes[-1], tiling.count(matmul), room) if in_chunks else None
@@ -81,15 +81,15 @@ def _for_any_length(matmul: Matmul, target: Target, splits: dict[View, Split]) -
     partials = temporary("partial products", matmul.accumulator_type, (chunks, *result.sizes)) if chunks > 1 else None
     yield from _launches(matmul, tiling, chunk, partials, target, splits if dtype == FLOAT32 else None)
     if partials:
-        yield launch_adding(partials, result, target)
+        yield launch_split_k_reduction(partials, result, target)
 
 
-def _fitted(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterator[Launch]:
-    tiling, length = fitted_tiling(matmul, target), matmul.weights.sizes[-1]
+def _specialized(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit]) -> Iterator[Launch]:
+    tiling, length = specialized_tiling(matmul, target), matmul.weights.sizes[-1]
     own_splits = splits if splits_ahead(matmul) else None
-    chunks = min(target.multiprocessors // tiling.count(matmul), 4 * length // CHUNKED_DEPTH)
-    chunk = round_up(ceil_div(length, max(chunks, 1)), tiling.depth)
-    if length < CHUNKED_DEPTH or chunk >= length:
+    chunks = min(target.multiprocessors // tiling.count(matmul), 4 * length // MIN_SPLIT_K_SIZE)
+    chunk = round_up(ceil_div(length, max(chunks, 1)), tiling.k_block)
+    if length < MIN_SPLIT_K_SIZE or chunk >= length:
         yield from _launches(matmul, tiling, None, None, target, own_splits)
         return
     partials, adding = matmuls.split_k(matmul, ceil_div(length, chunk))
@@ -99,11 +99,11 @@ def _fitted(matmul: Matmul, target: Target, splits: dict[View, Split]) -> Iterat
 
 def _launches(
     matmul: Matmul,
-    tiling: Tiling,
+    tiling: MatmulTiling,
     chunk: int | None,
     partials: View | None,
     target: Target,
-    splits: dict[View, Split] | None,
+    splits: dict[View, HiLoSplit] | None,
 ) -> Iterator[Launch]:
     """With `splits`, the operands are split ahead. With `partials`, the sums of each chunk go there."""
     rows, weights, parts = matmul.rows, matmul.weights, []
@@ -112,28 +112,28 @@ def _launches(
             splits[view], launches = _earlier_split(view, splits) or split_rows(view, target)
             parts.append(splits[view])
             yield from launches
-    views = [*matmul.reads, partials or matmul.target, *(split.parts for split in parts)]
+    views = [*matmul.reads, partials or matmul.target, *(split.hi_lo for split in parts)]
     k = Builder("matmul", target, (partials.sizes[0] if partials else 1) * tiling.count(matmul), tiling.warps, views)
     own = replace(matmul, target=partials[0], epilogue=NO_EPILOGUE) if partials else matmul
-    tile = (SplitTile if parts else Tile)(k, own, tiling, chunk)
-    if isinstance(tile, SplitTile):
+    tile = (PresplitTile if parts else MatmulTile)(k, own, tiling, chunk)
+    if isinstance(tile, PresplitTile):
         tile.emit_split(*parts)
     elif tiling.height == 1:
         tile.emit_one_row()
     elif rows.dtype == FLOAT32:
-        tile.emit_splitting()
+        tile.emit_tf32()
     elif matmul.is_integral and rows.dtype.itemsize > 1:
         tile.emit_integral()
     else:
         # A fitted product's target has the type of whatever was fused in, which must not change the sums.
         is_wide = (rows if matmul.is_specialized else matmul.target).dtype.itemsize > 2
         is_long = chunk is not None or weights.sizes[-1] > LONGEST_HALF_SUM
-        tile.emit_direct(in_blocks=is_long and is_wide and not matmul.is_integral)
+        tile.emit_direct(adds_outside=is_long and is_wide and not matmul.is_integral)
     products = Products(2 * matmul.target.count * weights.sizes[-1], rows.dtype)
     yield k.launch(describe(matmul), stages=tiling.stages, registers=tiling.registers, products=products)
 
 
-def _earlier_split(view: View, splits: dict[View, Split]) -> tuple[Split, list[Launch]] | None:
+def _earlier_split(view: View, splits: dict[View, HiLoSplit]) -> tuple[HiLoSplit, list[Launch]] | None:
     """Of the same view, or of one that starts with its rows."""
     for other, split in splits.items():
         if other[: view.sizes[0]] == view:

@@ -10,14 +10,14 @@ from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32, FLOAT64
 from anydml.ir.matmul import Matmul, is_transposed
 
-PLAIN_DEPTH = 16  # on the ordinary cores
+CUDA_CORE_K_BLOCK = 16  # on the ordinary cores
 SMALLEST_SIDE = 16  # that the tensor cores take
 
 
-class Tiling(NamedTuple):
+class MatmulTiling(NamedTuple):
     height: int
     width: int
-    depth: int
+    k_block: int
     warps: int
     stages: int
     registers: int | None = None
@@ -27,39 +27,53 @@ class Tiling(NamedTuple):
         return math.prod(matmul.batch) * ceil_div(matmul.row_count, self.height) * across
 
     def shared_bytes(self, matmul: Matmul) -> float:
-        return (self.height + self.width) * self.depth * min(matmul.rows.dtype.itemsize, 4) * (self.stages + 0.25)
+        return (self.height + self.width) * self.k_block * min(matmul.rows.dtype.itemsize, 4) * (self.stages + 0.25)
 
-    def within(self, target: Target, matmul: Matmul) -> "Tiling":
+    def within(self, target: Target, matmul: Matmul) -> "MatmulTiling":
         """With as much of its depth as the shared memory holds."""
         fits = self.shared_bytes(matmul) <= target.shared_bytes
-        return self if fits else self._replace(depth=self.depth // 2).within(target, matmul)
+        return self if fits else self._replace(k_block=self.k_block // 2).within(target, matmul)
 
 
 # Chosen on an H100, by the GRU cases of the benchmark.
-LOW_TILE = Tiling(16, 32, 64, 4, 4)
-SMALL_TILE = Tiling(64, 64, 32, 4, 3, 128)
-HALF_TILE = Tiling(128, 128, 64, 4, 3)
-SPLIT_TILE = Tiling(128, 128, 64, 8, 3)
-FLOAT64_TILE = SMALL_TILE._replace(depth=PLAIN_DEPTH)
+FEW_ROWS_TILE = MatmulTiling(16, 32, 64, 4, 4)
+SMALL_TILE = MatmulTiling(64, 64, 32, 4, 3, 128)
+HALF_TILE = MatmulTiling(128, 128, 64, 4, 3)
+SPLIT_TILE = MatmulTiling(128, 128, 64, 8, 3)
+FLOAT64_TILE = SMALL_TILE._replace(k_block=CUDA_CORE_K_BLOCK)
 
 # For fitted products, from the largest down. Chosen on an H100, by the GEMM and convolution workloads.
 HALF_TILES = (
-    Tiling(128, 256, 64, 8, 3),
+    MatmulTiling(128, 256, 64, 8, 3),
     HALF_TILE,
-    Tiling(64, 128, 64, 4, 6),
-    Tiling(64, 64, 128, 4, 6),
-    Tiling(64, 32, 128, 4, 4),
+    MatmulTiling(64, 128, 64, 4, 6),
+    MatmulTiling(64, 64, 128, 4, 6),
+    MatmulTiling(64, 32, 128, 4, 4),
 )
-BYTE_TILES = (Tiling(128, 128, 128, 4, 3), Tiling(64, 128, 128, 4, 4), Tiling(64, 64, 128, 4, 6), HALF_TILES[-1])
-INTEGRAL_TILES = (Tiling(128, 64, 64, 4, 4), Tiling(64, 64, 128, 4, 4), HALF_TILES[-1])  # these hold their sums twice
-SPLIT_TILES = (SPLIT_TILE, Tiling(128, 64, 64, 8, 3), Tiling(64, 64, 64, 4, 5), Tiling(64, 32, 64, 4, 4))
-SPLITTING_TILES = (
-    Tiling(128, 128, 32, 8, 3),
-    Tiling(128, 64, 32, 4, 3),
-    Tiling(128, 32, 64, 8, 4),
-    Tiling(64, 32, 64, 4, 4),
+BYTE_TILES = (
+    MatmulTiling(128, 128, 128, 4, 3),
+    MatmulTiling(64, 128, 128, 4, 4),
+    MatmulTiling(64, 64, 128, 4, 6),
+    HALF_TILES[-1],
 )
-ONE_ROW = Tiling(1, 16, 1024, 4, 1)  # chosen on an H200. So deep that most rows wait for memory only once
+INTEGRAL_TILES = (
+    MatmulTiling(128, 64, 64, 4, 4),
+    MatmulTiling(64, 64, 128, 4, 4),
+    HALF_TILES[-1],
+)  # these hold their sums twice
+SPLIT_TILES = (
+    SPLIT_TILE,
+    MatmulTiling(128, 64, 64, 8, 3),
+    MatmulTiling(64, 64, 64, 4, 5),
+    MatmulTiling(64, 32, 64, 4, 4),
+)
+TF32_TILES = (
+    MatmulTiling(128, 128, 32, 8, 3),
+    MatmulTiling(128, 64, 32, 4, 3),
+    MatmulTiling(128, 32, 64, 8, 4),
+    MatmulTiling(64, 32, 64, 4, 4),
+)
+ONE_ROW = MatmulTiling(1, 16, 1024, 4, 1)  # chosen on an H200. So deep that most rows wait for memory only once
 
 
 def splits_ahead(matmul: Matmul) -> bool:
@@ -75,14 +89,17 @@ def streams_one_row(matmul: Matmul) -> bool:
     return matmul.row_count == 1 and matmul.k_rank == 1 and is_wide and not matmul.is_integral
 
 
-def fitted_tiling(matmul: Matmul, target: Target) -> Tiling:
+def specialized_tiling(matmul: Matmul, target: Target) -> MatmulTiling:
     """The first that keeps most of the card busy, cut down to the product's sizes."""
-    (columns, length), least_depth = matmul.weights.sizes[-2:], 32 if matmul.rows.dtype.itemsize == 1 else SMALLEST_SIDE
+    (columns, k_size), least_k_block = (
+        matmul.weights.sizes[-2:],
+        32 if matmul.rows.dtype.itemsize == 1 else SMALLEST_SIDE,
+    )
     for choice in _choices(matmul):
         tiling = choice._replace(
             height=min(choice.height, max(power_of_two(matmul.row_count), SMALLEST_SIDE)),
             width=min(choice.width, max(power_of_two(columns), SMALLEST_SIDE)),
-            depth=min(choice.depth, max(power_of_two(length), least_depth)),
+            k_block=min(choice.k_block, max(power_of_two(k_size), least_k_block)),
         )
         has_work_for_its_warps = tiling[:2] == choice[:2] or choice.warps <= 4
         if has_work_for_its_warps and 10 * tiling.count(matmul) >= 7 * target.multiprocessors:
@@ -90,12 +107,12 @@ def fitted_tiling(matmul: Matmul, target: Target) -> Tiling:
     return tiling.within(target, matmul)
 
 
-def _choices(matmul: Matmul) -> Sequence[Tiling]:
+def _choices(matmul: Matmul) -> Sequence[MatmulTiling]:
     dtype = matmul.rows.dtype
     if streams_one_row(matmul):
         return [ONE_ROW]
     if matmul.is_integral:
         return BYTE_TILES if dtype.itemsize == 1 else INTEGRAL_TILES
     if dtype == FLOAT32:
-        return SPLIT_TILES if splits_ahead(matmul) else SPLITTING_TILES
+        return SPLIT_TILES if splits_ahead(matmul) else TF32_TILES
     return [FLOAT64_TILE] if dtype == FLOAT64 else HALF_TILES

@@ -7,15 +7,15 @@ from dataclasses import replace
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops import select_loop
-from anydml.backends.cuda.products.splitting import split_rows
-from anydml.backends.cuda.recurrence.cells import Splits
-from anydml.backends.cuda.recurrence.exchange import FRESH, mailboxes
-from anydml.backends.cuda.recurrence.finishing import launch_finishing
-from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.products.hi_lo_split import split_rows
+from anydml.backends.cuda.recurrence.cell_access import Splits
+from anydml.backends.cuda.recurrence.exchange import EMPTY_SLOT, exchange_buffer
+from anydml.backends.cuda.recurrence.finalize import launch_finalize
+from anydml.backends.cuda.recurrence.layer import GpuLayer
+from anydml.backends.cuda.recurrence.partition import Partition, Scope, partition_layer
+from anydml.backends.cuda.recurrence.per_step import launch_per_step
 from anydml.backends.cuda.recurrence.persistent import launch_persistent
 from anydml.backends.cuda.recurrence.scaling import launch_scaling
-from anydml.backends.cuda.recurrence.sharing import Group, Sharing, share_layer
-from anydml.backends.cuda.recurrence.stepwise import launch_stepwise
 from anydml.backends.cuda.target import Target
 from anydml.ir.expr import FLOAT32, constant
 from anydml.ir.loop import Loop, Store
@@ -25,17 +25,17 @@ from anydml.ir.view import View, temporary
 
 def select_recurrent(recurrent: Recurrent, target: Target) -> Iterator[Launch]:
     for _, cells in itertools.groupby(recurrent.cells, lambda cell: repr(cell.formulas)):
-        yield from _select_layer(Layer(replace(recurrent, cells=tuple(cells))), target)
+        yield from _select_layer(GpuLayer(replace(recurrent, cells=tuple(cells))), target)
 
 
-def _select_layer(layer: Layer, target: Target) -> Iterator[Launch]:
+def _select_layer(layer: GpuLayer, target: Target) -> Iterator[Launch]:
     if layer.states.dtype != FLOAT32:
-        yield launch_stepwise(layer, target, (), "the type is FLOAT64")
-        yield launch_finishing(layer, target, None)
+        yield launch_per_step(layer, target, (), "the type is FLOAT64")
+        yield launch_finalize(layer, target, None)
         return
-    sharing = share_layer(layer, target)
-    singles = [Layer(replace(layer.recurrent, cells=(cell,))) for cell in layer.cells]
-    if not sharing and share_layer(singles[0], target):
+    partition = partition_layer(layer, target)
+    singles = [GpuLayer(replace(layer.recurrent, cells=(cell,))) for cell in layer.cells]
+    if not partition and partition_layer(singles[0], target):
         yield from (launch for single in singles for launch in _select_layer(single, target))
         return
     products = zip(*(cell.products for cell in layer.cells), strict=True)
@@ -44,22 +44,22 @@ def _select_layer(layer: Layer, target: Target) -> Iterator[Launch]:
     splits = [[split for split, _ in cells] for cells in splitting]
     if layer.is_scaled and (linear_in := layer.cells[0].linear_in) is not None:
         yield launch_scaling(layer, target, linear_in)
-    if sharing:
-        yield from _select_persistent(layer, target, sharing, splits)
+    if partition:
+        yield from _select_persistent(layer, target, partition, splits)
     else:
-        yield from _filled(layer.peaks, 0, target) if layer.is_scaled else ()
-        yield launch_stepwise(layer, target, splits, "the weights do not fit in the card's registers")
-        yield launch_finishing(layer, target, None)
+        yield from _filled(layer.maxima, 0, target) if layer.is_scaled else ()
+        yield launch_per_step(layer, target, splits, "the weights do not fit in the card's registers")
+        yield launch_finalize(layer, target, None)
 
 
 def _filled(words: View, value: int, target: Target) -> Iterator[Launch]:
     yield from select_loop(Loop(words.sizes, (), (), (Store(words, constant(value, WORD)),)), target)
 
 
-def _select_persistent(layer: Layer, target: Target, sharing: Sharing, splits: Splits) -> Iterator[Launch]:
-    reports = None if sharing.group is Group.ALONE else temporary("reports", WORD, (sharing.programs(layer),))
-    memory = mailboxes(layer, sharing) if sharing.group is Group.SCATTERED else None
+def _select_persistent(layer: GpuLayer, target: Target, partition: Partition, splits: Splits) -> Iterator[Launch]:
+    statuses = None if partition.scope is Scope.CTA else temporary("statuses", WORD, (partition.programs(layer),))
+    memory = exchange_buffer(layer, partition) if partition.scope is Scope.GRID else None
     if memory:
-        yield from _filled(memory, FRESH, target)
-    yield launch_persistent(layer, target, sharing, splits, reports, memory)
-    yield launch_finishing(layer, target, reports)
+        yield from _filled(memory, EMPTY_SLOT, target)
+    yield launch_persistent(layer, target, partition, splits, statuses, memory)
+    yield launch_finalize(layer, target, statuses)

@@ -13,20 +13,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from anydml.backends.cuda.codegen.builder import Builder
-from anydml.backends.cuda.codegen.instructions import WORD, pack_halves, send_word, wait_for_words
-from anydml.backends.cuda.codegen.shared_memory import Alternating, SharedMemory, cluster_barrier
-from anydml.backends.cuda.products.splitting import LOW_SCALE
-from anydml.backends.cuda.recurrence.layer import Layer
-from anydml.backends.cuda.recurrence.sharing import BLOCK, Sharing
+from anydml.backends.cuda.codegen.instructions import WORD, pack_halves, poll_words, send_word
+from anydml.backends.cuda.codegen.shared_memory import DoubleBuffer, SharedMemory, cluster_barrier
+from anydml.backends.cuda.products.hi_lo_split import LOW_SCALE
+from anydml.backends.cuda.recurrence.layer import GpuLayer
+from anydml.backends.cuda.recurrence.partition import UNIT_GROUP, Partition
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.view import View, temporary
 
-FRESH = -1  # what fills the slots before a dispatch; the first operands have the tag 0
-PATIENCE = 1 << 24  # reads of memory, which take from half a second to several
+EMPTY_SLOT = -1  # what fills the slots before a dispatch; the first operands have the tag 0
+MAX_POLLS = 1 << 24  # reads of memory, which take from half a second to several
 
 
 @dataclass(frozen=True)
-class Element:
+class ThreadElement:
     """One of the (row, unit) pairs whose formulas a thread computes. Where threads abound, several have the same."""
 
     row: str  # in its tile
@@ -35,91 +35,100 @@ class Element:
     copies: int
 
 
-class Value(NamedTuple):
+class OperandValue(NamedTuple):
     """Of an element in an operand."""
 
     number: str
     sticky: str | None  # low bits to set, which keep a tiny number from passing for zero
 
 
-def mailboxes(layer: Layer, sharing: Sharing) -> View:
+def exchange_buffer(layer: GpuLayer, partition: Partition) -> View:
     """For scattered groups: (cells, tiles, 2 slots, operands, blocks, rows, units) as one row."""
-    slot_words = max(layer.operands) * ceil_div(layer.hidden, BLOCK) * sharing.block_words
-    return temporary("mailboxes", WORD, (len(layer.cells) * sharing.tiles * 2 * slot_words,))
+    slot_words = max(layer.operands) * ceil_div(layer.hidden, UNIT_GROUP) * partition.group_words
+    return temporary("exchange_buffer", WORD, (len(layer.cells) * partition.tiles * 2 * slot_words,))
 
 
 class Exchange(ABC):
-    """In its methods, `box` counts through the tiles of all cells, and `number` through the products of one tile."""
+    """Sends and receives operands.
 
-    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, blocks: int) -> None:
-        self._k, self._sharing, self._operand_words = k, sharing, blocks * sharing.block_words
+    `tile_id` numbers the batch tiles of all cells, and `number` the products of one tile through all its steps.
+    """
+
+    def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, unit_groups: int) -> None:
+        self._k, self._partition, self._operand_words = k, partition, unit_groups * partition.group_words
         self._words = max(layer.operands) * self._operand_words  # in a slot
 
-    def _encode(self, value: Value) -> str:
+    def _encode(self, value: OperandValue) -> str:
         k, (number, sticky) = self._k, value
         high = f"{pack_halves(k, number, number)}.to(tl.int16).to(tl.float16, bitcast=True).to(tl.float32)"
         word = pack_halves(k, number, k.let("low", f"tl.fma({high}, {-LOW_SCALE}, {number} * {LOW_SCALE})"))
         return k.let("word", f"{word} | {sticky}") if sticky else word
 
-    def _index(self, element: Element) -> str:
-        unit, block_words = element.unit, self._sharing.block_words
-        return f"({unit} // {BLOCK} * {block_words} + {element.row} * {BLOCK} + {unit} % {BLOCK})"
+    def _index(self, element: ThreadElement) -> str:
+        unit, group_words = element.unit, self._partition.group_words
+        return f"({unit} // {UNIT_GROUP} * {group_words} + {element.row} * {UNIT_GROUP} + {unit} % {UNIT_GROUP})"
 
     def _offsets(self, operands: range) -> list[int]:
-        blocks = range(self._sharing.depth)
+        unit_groups = range(self._partition.k_groups)
         return [
-            number * self._operand_words + block * self._sharing.block_words for number in operands for block in blocks
+            number * self._operand_words + group * self._partition.group_words
+            for number in operands
+            for group in unit_groups
         ]
 
     def _slot(self, number: str) -> str:
         return f"({number} & 1) * {self._words}"
 
     @abstractmethod
-    def send(self, box: str, number: str, element: Element, values: Sequence[Value], mask: str) -> None:
+    def send(
+        self, tile_id: str, number: str, element: ThreadElement, values: Sequence[OperandValue], mask: str
+    ) -> None:
         """Takes the element's value in each operand."""
 
     def expect(self, index: str) -> None:  # noqa: B027
         """Comes after the first operands are sent, with the `index` that they will be received at."""
 
-    def move_on(self) -> None:  # noqa: B027
+    def advance(self) -> None:  # noqa: B027
         """Comes between receiving one product's operands and sending the next one's."""
 
     @abstractmethod
-    def receive(self, box: str, number: str, index: str, operands: range) -> list[str]:
+    def receive(self, tile_id: str, number: str, index: str, operands: range) -> list[str]:
         """For each operand, four words at `index` in each block that the warp multiplies."""
 
 
-class LoneExchange(Exchange):
+class CtaExchange(Exchange):
     """Within one program, whose barriers are all the waiting that it needs."""
 
-    def __init__(self, k: Builder, layer: Layer, sharing: Sharing) -> None:
-        super().__init__(k, layer, sharing, k.warps)  # with room for the warps that have no units
+    def __init__(self, k: Builder, layer: GpuLayer, partition: Partition) -> None:
+        super().__init__(k, layer, partition, k.warps)  # with room for the warps that have no units
         self._shared = SharedMemory(k, WORD, 2 * self._words)
-        self._slots = Alternating(k, self._shared, self._words)
+        self._slots = DoubleBuffer(k, self._shared, self._words)
 
-    def send(self, box: str, number: str, element: Element, values: Sequence[Value], mask: str) -> None:
-        place = self._slots.place(self._index(element))
+    def send(
+        self, tile_id: str, number: str, element: ThreadElement, values: Sequence[OperandValue], mask: str
+    ) -> None:
+        address = self._slots.location(self._index(element))
         for operand, value in enumerate(values):
-            self._shared.store(place, operand * self._operand_words, self._encode(value))
+            self._shared.store(address, operand * self._operand_words, self._encode(value))
 
     def expect(self, index: str) -> None:
-        self._slots.place(index)
+        self._slots.location(index)
 
-    def receive(self, box: str, number: str, index: str, operands: range) -> list[str]:
-        place = self._slots.place(index)
-        return [word for offset in self._offsets(operands) for word in self._shared.load(place, offset, 4)]
+    def receive(self, tile_id: str, number: str, index: str, operands: range) -> list[str]:
+        address = self._slots.location(index)
+        return [word for offset in self._offsets(operands) for word in self._shared.load(address, offset, 4)]
 
-    def move_on(self) -> None:
+    def advance(self) -> None:
         self._slots.switch()
 
 
-class WaitingExchange(Exchange):
-    """Each program ends by writing its word of `reports`, which is zero if one of its waits expired."""
+class PollingExchange(Exchange):
+    """Each program ends by writing its word of `statuses`, which is zero if one of its waits expired."""
 
-    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, reports: View) -> None:
-        super().__init__(k, layer, sharing, ceil_div(layer.hidden, BLOCK))
-        self._report = k.output(reports, "reports")
-        self._patience = k.let("patience", f"tl.full([{k.threads}], {PATIENCE}, tl.int32)")
+    def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, statuses: View) -> None:
+        super().__init__(k, layer, partition, ceil_div(layer.hidden, UNIT_GROUP))
+        self._status = k.output(statuses, "statuses")
+        self._polls = k.let("polls", f"tl.full([{k.threads}], {MAX_POLLS}, tl.int32)")
 
     def _tag(self, number: str) -> str:
         return self._k.let("tag", f"tl.cast({number} >> 1 & 1, tl.int32)")
@@ -128,42 +137,44 @@ class WaitingExchange(Exchange):
         for operand, word in enumerate(words):
             send_word(self._k, f"{address} + {operand * self._operand_words}", is_shared, word, mask)
 
-    def _tagged(self, values: Sequence[Value], number: str) -> list[str]:
+    def _tagged(self, values: Sequence[OperandValue], number: str) -> list[str]:
         return [self._k.let("word", f"{self._encode(value)} & -2 | {self._tag(number)}") for value in values]
 
     def _wait(self, address: str, is_shared: bool, number: str, operands: range) -> list[str]:
         k, tag = self._k, self._tag(number)
-        words, left = wait_for_words(k, address, is_shared, self._offsets(operands), tag, self._patience)
-        k.line(f"{self._patience} = tl.where({left} > 0, {self._patience}, 0)")  # so that it expires only once
+        words, left = poll_words(k, address, is_shared, self._offsets(operands), tag, self._polls)
+        k.line(f"{self._polls} = tl.where({left} > 0, {self._polls}, 0)")  # so that it expires only once
         return words
 
     def finish(self) -> None:
-        self._k.store(f"{self._report} + {self._k.program}", f"tl.min({self._patience})")
+        self._k.store(f"{self._status} + {self._k.program}", f"tl.min({self._polls})")
 
 
-class ClusterExchange(WaitingExchange):
+class ClusterExchange(PollingExchange):
     """Each program has the slots in its own shared memory, and a sender writes to all of them."""
 
-    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, reports: View) -> None:
-        super().__init__(k, layer, sharing, reports)
-        self._slices, size = sharing.slices, round_up(2 * self._words, k.threads)
+    def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, statuses: View) -> None:
+        super().__init__(k, layer, partition, statuses)
+        self._shards, size = partition.shards, round_up(2 * self._words, k.threads)
         self._shared = SharedMemory(k, WORD, size)
-        self._targets: dict[Element, list[str]] = {}  # the copies of an element share the sending
-        place = self._shared.locate(k.lanes(k.threads))
+        self._targets: dict[ThreadElement, list[str]] = {}  # the copies of an element share the sending
+        address = self._shared.locate(k.lanes(k.threads))
         for offset in range(0, size, k.threads):
-            self._shared.store(place, offset, f"tl.full([{k.threads}], {FRESH}, tl.int32)")
+            self._shared.store(address, offset, f"tl.full([{k.threads}], {EMPTY_SLOT}, tl.int32)")
         cluster_barrier(k)
 
-    def send(self, box: str, number: str, element: Element, values: Sequence[Value], mask: str) -> None:
+    def send(
+        self, tile_id: str, number: str, element: ThreadElement, values: Sequence[OperandValue], mask: str
+    ) -> None:
         words = self._tagged(values, number)
-        ranks = [f"({first} + {element.copy}).to(tl.int32)" for first in range(0, self._slices, element.copies)]
+        ranks = [f"({first} + {element.copy}).to(tl.int32)" for first in range(0, self._shards, element.copies)]
         if element not in self._targets:  # the first operand is sent before the loop
-            place = self._shared.locate(self._index(element))
-            self._targets[element] = [self._shared.in_cluster(place, f"{rank} % {self._slices}") for rank in ranks]
+            address = self._shared.locate(self._index(element))
+            self._targets[element] = [self._shared.in_cluster(address, f"{rank} % {self._shards}") for rank in ranks]
         for rank, target in zip(ranks, self._targets[element], strict=True):
-            self._send(f"{target} + {self._slot(number)}", True, words, f"{mask} & ({rank} < {self._slices})")
+            self._send(f"{target} + {self._slot(number)}", True, words, f"{mask} & ({rank} < {self._shards})")
 
-    def receive(self, box: str, number: str, index: str, operands: range) -> list[str]:
+    def receive(self, tile_id: str, number: str, index: str, operands: range) -> list[str]:
         return self._wait(self._shared.locate(f"{index} + {self._slot(number)}"), True, number, operands)
 
     def finish(self) -> None:
@@ -171,19 +182,23 @@ class ClusterExchange(WaitingExchange):
         cluster_barrier(self._k)  # a program's shared memory must last while others write to it
 
 
-class ScatteredExchange(WaitingExchange):
+class GridExchange(PollingExchange):
     """The slots are in `memory`, which is filled with FRESH before the launch."""
 
-    def __init__(self, k: Builder, layer: Layer, sharing: Sharing, reports: View, memory: View) -> None:
-        super().__init__(k, layer, sharing, reports)
-        self._pointer = k.output(memory, "mailboxes")
+    def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, statuses: View, memory: View) -> None:
+        super().__init__(k, layer, partition, statuses)
+        self._pointer = k.output(memory, "exchange_buffer")
 
-    def _address(self, box: str, number: str, index: str) -> str:
-        return self._k.let("address", f"{self._pointer} + {index} + ({box} * {2 * self._words} + {self._slot(number)})")
+    def _address(self, tile_id: str, number: str, index: str) -> str:
+        return self._k.let(
+            "address", f"{self._pointer} + {index} + ({tile_id} * {2 * self._words} + {self._slot(number)})"
+        )
 
-    def send(self, box: str, number: str, element: Element, values: Sequence[Value], mask: str) -> None:
-        address = self._address(box, number, self._index(element))
+    def send(
+        self, tile_id: str, number: str, element: ThreadElement, values: Sequence[OperandValue], mask: str
+    ) -> None:
+        address = self._address(tile_id, number, self._index(element))
         self._send(address, False, self._tagged(values, number), f"{mask} & ({element.copy} == 0)")
 
-    def receive(self, box: str, number: str, index: str, operands: range) -> list[str]:
-        return self._wait(self._address(box, number, index), False, number, operands)
+    def receive(self, tile_id: str, number: str, index: str, operands: range) -> list[str]:
+        return self._wait(self._address(tile_id, number, index), False, number, operands)

@@ -8,14 +8,14 @@ import numpy as np
 
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.launch import Products
-from anydml.backends.cuda.products.splitting import PADDING
+from anydml.backends.cuda.products.hi_lo_split import PADDING
 from anydml.core.layout import round_up
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
 
 
 @dataclass(frozen=True)
-class Layer:
+class GpuLayer:
     """Cells with equal formulas, which run side by side in one kernel."""
 
     recurrent: Recurrent
@@ -65,9 +65,9 @@ class Layer:
         return self.cells[0].products[0].weights.dtype != np.float16
 
     @cached_property
-    def doubts(self) -> View:
-        """(cells, B, H): what the finishing kernel judges each row by. See `doubts`."""
-        return temporary("doubts", WORD, (len(self.cells), self.batch, self.hidden))
+    def flags(self) -> View:
+        """(cells, B, H): what the finishing kernel judges each row by. See `flags`."""
+        return temporary("flags", WORD, (len(self.cells), self.batch, self.hidden))
 
     @cached_property
     def exponents(self) -> View:
@@ -75,9 +75,9 @@ class Layer:
         return temporary("first exponents", WORD, (len(self.cells), self.batch))
 
     @cached_property
-    def peaks(self) -> View:
+    def maxima(self) -> View:
         """(cells, 3 slots, B): the operands' largest `magnitude_bits`, where each step is a launch. They start at 0."""
-        return temporary("peaks", WORD, (len(self.cells), 3, self.batch))
+        return temporary("maxima", WORD, (len(self.cells), 3, self.batch))
 
     @property
     def products(self) -> Products:

@@ -11,49 +11,53 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.floats import magnitude_bits
 from anydml.backends.cuda.codegen.indexing import Access, every, power_of_two
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.products.splitting import REGISTERS
-from anydml.backends.cuda.recurrence.cells import LayerViews
-from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.products.hi_lo_split import REGISTERS
+from anydml.backends.cuda.recurrence.cell_access import CellViews
+from anydml.backends.cuda.recurrence.layer import GpuLayer
 from anydml.backends.cuda.target import Target
 
 WARPS = 16
 TILE = 16384
 
-USABLE_LEVELS = (15, 15 + 14)
-WANTED_LEVELS = (15 + 7, 15 + 12)  # a factor changes only to keep them here, so a dip leaves room to rise again
-OVERFLOW, FALL = 31, 16  # the level of infinity, and how far it lowers a factor's exponent
+USABLE_MAX_EXPONENTS = (15, 15 + 14)
+WANTED_MAX_EXPONENTS = (15 + 7, 15 + 12)  # a factor changes only to keep them here, so a dip leaves room to rise again
+OVERFLOW, OVERFLOW_BACKOFF = 31, 16  # the level of infinity, and how far it lowers a factor's exponent
 LARGEST_EXPONENT = 253  # biased, of a factor whose inverse is a normal number too
 STATE_EXPONENT = 127 + 10  # of the first factor, for states of about 1
 GRADIENT_POWER = 11  # of two, that the first factor takes a row's largest incoming gradient to
 
 
-class Level(NamedTuple):
+class MaxExponent(NamedTuple):
     value: str
-    counts: str  # a row of zeros has no level
+    is_nonzero: str  # a row of zeros has no level
     saturates: bool  # it was read from float16, so 0 and OVERFLOW stand for all beyond
 
 
-def level_of(k: Builder, largest: str, exponent: str) -> Level:
+def max_exponent_of(k: Builder, largest: str, exponent: str) -> MaxExponent:
     """From the `magnitude_bits` of a row before it is scaled, and its factor's exponent."""
-    return Level(k.let("level", f"({largest} >> 23) + {exponent} - {2 * 127 - 15}"), f"({largest} != 0)", False)
+    return MaxExponent(
+        k.let("max_exponent", f"({largest} >> 23) + {exponent} - {2 * 127 - 15}"), f"({largest} != 0)", False
+    )
 
 
-def moved(k: Builder, exponent: str, level: Level) -> tuple[str, str]:
+def next_exponent(k: Builder, exponent: str, max_exponent: MaxExponent) -> tuple[str, str]:
     """The exponent of the next factor, and whether the product fails. It does not if no factor would be better."""
-    value, (low, high), (least, most) = level.value, WANTED_LEVELS, USABLE_LEVELS
+    value, (low, high), (least, most) = max_exponent.value, WANTED_MAX_EXPONENTS, USABLE_MAX_EXPONENTS
     change = f"tl.minimum(tl.maximum({value}, {low}), {high}) - {value}"
-    change = f"tl.where({value} == {OVERFLOW}, {-FALL}, {change})" if level.saturates else f"({change})"
+    change = (
+        f"tl.where({value} == {OVERFLOW}, {-OVERFLOW_BACKOFF}, {change})" if max_exponent.saturates else f"({change})"
+    )
     new = k.let("exponent", f"tl.minimum(tl.maximum({exponent} + {change}, 1), {LARGEST_EXPONENT})")
-    new = k.let("exponent", f"tl.where({level.counts}, {new}, {exponent})")
+    new = k.let("exponent", f"tl.where({max_exponent.is_nonzero}, {new}, {exponent})")
     return new, k.let("fails", f"(({value} < {least}) | ({value} > {most})) & ({new} != {exponent})")
 
 
-def has_errors(level: str) -> str:
+def has_errors(max_exponent: str) -> str:
     """A row that does not fail at a lower level is zero, or as good as that."""
-    return f"({level} >= {USABLE_LEVELS[0]})"
+    return f"({max_exponent} >= {USABLE_MAX_EXPONENTS[0]})"
 
 
-def first_exponent(k: Builder, layer: Layer, cell: str, rows: str) -> str:
+def first_exponent(k: Builder, layer: GpuLayer, cell: str, rows: str) -> str:
     if layer.cells[0].linear_in is None:
         return k.let("exponent", f"({rows} * 0).to(tl.int32) + {STATE_EXPONENT}")
     return Access(k, k.input(layer.exponents), layer.exponents).load(cell, rows)
@@ -67,12 +71,12 @@ def inverse_of(k: Builder, factor: str) -> str:
     return k.let("inverse", f"({254 << 23} - {factor}.to(tl.int32, bitcast=True)).to(tl.float32, bitcast=True)")
 
 
-def launch_scaling(layer: Layer, target: Target, linear_in: int) -> Launch:
+def launch_scaling(layer: GpuLayer, target: Target, linear_in: int) -> Launch:
     """A gradient may be of any size, and each row of a ragged batch starts at its own step, where it would fail."""
     k = Builder("scale_rows", target, len(layer.cells) * layer.batch, WARPS, layer.views)
     batch, hidden, width = k.count(layer.batch), k.integer(layer.hidden), min(power_of_two(layer.hidden), TILE)
-    views = LayerViews(k, layer, f"{k.program} // {batch}")
-    row, source = k.let("row", f"{k.program} % {batch}"), views.reach([c.inputs[linear_in] for c in layer.cells])
+    views = CellViews(k, layer, f"{k.program} // {batch}")
+    row, source = k.let("row", f"{k.program} % {batch}"), views.access_to([c.inputs[linear_in] for c in layer.cells])
     length = views.length(row, None)
     steps = k.let("steps", f"tl.minimum({length}, {views.steps}).to({views.steps}.dtype)") if length else views.steps
     largest = k.let("largest", f"tl.zeros([{TILE // width}, {width}], tl.int32)")

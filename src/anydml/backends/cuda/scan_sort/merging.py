@@ -17,16 +17,17 @@ def merge_runs(sort: Sort, entries: View, run: int) -> list[Primitive]:
     while 2 * run < entries.sizes[-1]:
         merged = temporary("merged runs", UINT64, entries.sizes)
         with p.loop(entries.sizes) as k:
-            k.scatter(merged, _merged_place(k, entries, run), k.load(entries))
+            k.scatter(merged, _merged_position(k, entries, run), k.load(entries))
         entries, run = merged, 2 * run
     with p.loop(entries.sizes) as k:  # scattering drops the places that are not wanted
-        place, index = _merged_place(k, entries, run), cast(k.load(entries), UINT32)
-        k.scatter(sort.indices, place, index)
-        k.scatter(sort.values.as_bits(), place, gather_in_row(k, sort.source.as_bits(), index))
+        position = _merged_position(k, entries, run)
+        index = cast(k.load(entries), UINT32)
+        k.scatter(sort.indices, position, index)
+        k.scatter(sort.values.as_bits(), position, gather_in_row(k, sort.source.as_bits(), index))
     return p.primitives
 
 
-def _merged_place(k: LoopBuilder, entries: View, run: int) -> list[Expr]:
+def _merged_position(k: LoopBuilder, entries: View, run: int) -> list[Expr]:
     dtype = index_type(2 * entries.sizes[-1])
     own, position = k.load(entries), k.index(len(entries.sizes) - 1, dtype=dtype)
     other = (position & -run) ^ run  # where the other run starts

@@ -9,7 +9,7 @@ from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import constant, emit_formulas
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.scan_sort.tiles import Lines, line_count
+from anydml.backends.cuda.scan_sort.row_tile import RowTile, row_count
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
@@ -28,31 +28,34 @@ VECTOR = 4  # elements that a thread loads at once
 def launch_sort(sort: Sort, target: Target) -> Launch:
     source, *results = views = coalesced_rows([sort.source.as_bits(), sort.values.as_bits(), sort.indices])
     width, kept = (power_of_two(max(view.sizes[-1], 2)) for view in views[:2])
-    height = min(max(LEAST_TILE // width, 1), power_of_two(line_count(source)))
-    k = Builder("sort", target, ceil_div(line_count(source), height), _warps(height * width), views)
-    lines, dtype = Lines(k, [source], results, k.program, height), UINT64 if source.dtype.itemsize > 2 else UINT32
-    entries, places = _inverted_entries(k, sort, lines, k.lanes(width, 1), dtype), k.let("places", k.lanes(kept, 1))
+    height = min(max(LEAST_TILE // width, 1), power_of_two(row_count(source)))
+    k = Builder("sort", target, ceil_div(row_count(source), height), _warps(height * width), views)
+    rows, dtype = RowTile(k, [source], results, k.program, height), UINT64 if source.dtype.itemsize > 2 else UINT32
+    entries, positions = (
+        _inverted_entries(k, sort, rows, k.lanes(width, 1), dtype),
+        k.let("positions", k.lanes(kept, 1)),
+    )
     if kept == width or kept > FEW:
         first = _by_network(k, entries, height, width, kept)
     else:
-        first = _one_by_one(k, entries, places, height, sort.values.sizes[-1], dtype)
+        first = _one_by_one(k, entries, positions, height, sort.values.sizes[-1], dtype)
     entries = _inverted(k, first, dtype)
     indices = k.let("indices", f"({entries} & {16**dtype.itemsize - 1}).to({type_name(k.index_type)})")
-    mask = k.let("mask", f"{lines.mask} & ({places} < {k.integer(sort.values.sizes[-1])})")
-    k.store(lines.address(1, places), k.load(lines.address(0, indices), source.dtype, mask), mask)
-    k.store(lines.address(2, places), indices, mask)
+    mask = k.let("mask", f"{rows.mask} & ({positions} < {k.integer(sort.values.sizes[-1])})")
+    k.store(rows.address(1, positions), k.load(rows.address(0, indices), source.dtype, mask), mask)
+    k.store(rows.address(2, positions), indices, mask)
     return k.launch(f"{sort.text_lines()[1]}, in tiles of {height} x {width}")
 
 
 def launch_sort_runs(sort: Sort, entries: View, target: Target) -> Launch:
     source, entries = views = coalesced_rows([sort.source.as_bits(), entries])
     runs = ceil_div(source.sizes[-1], RUN)
-    k = Builder("sort_runs", target, line_count(source) * runs, _warps(RUN), views)
-    lines = Lines(k, [source], [entries], f"{k.program} // {k.integer(runs)}", 1)
-    places = k.let("places", f"{k.program} % {k.integer(runs)} * {RUN} + {k.lanes(RUN, 1)}")
-    mask = f"{places} < {k.integer(source.sizes[-1])}"
-    inverted = _inverted_entries(k, sort, lines, places, UINT64)
-    k.store(lines.address(1, places), _inverted(k, _by_network(k, inverted, 1, RUN, RUN), UINT64), mask)
+    k = Builder("sort_runs", target, row_count(source) * runs, _warps(RUN), views)
+    rows = RowTile(k, [source], [entries], f"{k.program} // {k.integer(runs)}", 1)
+    positions = k.let("positions", f"{k.program} % {k.integer(runs)} * {RUN} + {k.lanes(RUN, 1)}")
+    mask = f"{positions} < {k.integer(source.sizes[-1])}"
+    inverted = _inverted_entries(k, sort, rows, positions, UINT64)
+    k.store(rows.address(1, positions), _inverted(k, _by_network(k, inverted, 1, RUN, RUN), UINT64), mask)
     return k.launch(f"{source.buffer.name} sorted in runs of {RUN}")
 
 
@@ -60,13 +63,13 @@ def _warps(tile: int) -> int:
     return ceil_div(tile, WARP * PER_THREAD)
 
 
-def _inverted_entries(k: Builder, sort: Sort, lines: Lines, places: str, dtype: DType) -> str:
+def _inverted_entries(k: Builder, sort: Sort, rows: RowTile, positions: str, dtype: DType) -> str:
     """Triton's network keeps the largest, so the first must be that. Places beyond the line get 0."""
     bits = leaf(Op.LOAD, 0, np.dtype(f"u{sort.source.dtype.itemsize}"))
-    mask = k.let("mask", f"{lines.mask} & ({places} < {k.integer(sort.source.sizes[-1])})")
-    loaded = k.load(lines.address(0, places), bits.dtype, mask)
+    mask = k.let("mask", f"{rows.mask} & ({positions} < {k.integer(sort.source.sizes[-1])})")
+    loaded = k.load(rows.address(0, positions), bits.dtype, mask)
     (key,) = emit_formulas(k, [cast(sort_key(bits, sort), dtype)], lambda _: loaded)
-    entries = k.let("entries", f"({key} << {4 * dtype.itemsize}) | ({places}).to({type_name(dtype)})")
+    entries = k.let("entries", f"({key} << {4 * dtype.itemsize}) | ({positions}).to({type_name(dtype)})")
     return k.let("inverted", f"tl.where({mask}, {_inverted(k, entries, dtype)}, 0)")
 
 
@@ -82,11 +85,11 @@ def _by_network(k: Builder, entries: str, height: int, width: int, kept: int) ->
     return k.let("sorted", f"tl.topk({entries}, {kept})" if kept < width else f"tl.sort({entries}, descending=True)")
 
 
-def _one_by_one(k: Builder, entries: str, places: str, height: int, kept: int, dtype: DType) -> str:
+def _one_by_one(k: Builder, entries: str, positions: str, height: int, kept: int, dtype: DType) -> str:
     """Takes out the largest that is left, again and again."""
     found = k.let("found", f"tl.zeros([{height}, {power_of_two(max(kept, 2))}], {type_name(dtype)})")
-    with k.loop("place", k.count(kept)) as place:
+    with k.loop("position", k.count(kept)) as position:
         largest = k.let("largest", f"tl.max({entries}, 1, keep_dims=True)")
-        k.line(f"{found} = tl.where({places} == {place}, {largest}, {found})")
+        k.line(f"{found} = tl.where({positions} == {position}, {largest}, {found})")
         k.line(f"{entries} = tl.where({entries} == {largest}, 0, {entries})")
     return found

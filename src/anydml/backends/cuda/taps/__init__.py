@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.taps.across import launch_across
 from anydml.backends.cuda.taps.along import launch_along, plan_windows
-from anydml.backends.cuda.taps.blending import vector_length
+from anydml.backends.cuda.taps.resampler import vector_length
 from anydml.backends.cuda.target import VECTOR_BYTES, Target
 from anydml.ir.decompositions.taps import BLOCK, in_short_reductions, with_channels_in_rows
 from anydml.ir.taps import Taps

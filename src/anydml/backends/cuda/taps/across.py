@@ -8,7 +8,7 @@ import math
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import total
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.taps.blending import Blender, Digit, digits_of, locate, offset_of, storable, vector_length
+from anydml.backends.cuda.taps.resampler import Digit, Resampler, digits_of, locate, offset_of, storable, vector_length
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div
 from anydml.ir.printer import describe
@@ -16,7 +16,7 @@ from anydml.ir.taps import Taps
 
 # Chosen on an H100, by the NHWC cases of the benchmark.
 WARPS = 4
-RUN = 16  # vectors of one pixel that a program takes, so that it covers several pixels
+PIXEL_VECTORS = 16  # vectors of one pixel that a program takes, so that it covers several pixels
 LOADS = 4  # that a thread should have under way
 
 
@@ -26,10 +26,10 @@ def launch_across(taps: Taps, target: Target) -> Launch:
     digits = digits_of(taps, last + bool(taps.tables[last]))
     if not taps.tables[last]:
         vectors = taps.target.sizes[last] // vector
-        run = RUN if vectors % RUN == 0 else vectors
-        before = next(place for place, digit in enumerate(digits) if digit.axis == last - 1)
-        digits.insert(before, Digit(last, vectors // run, run * vector))
-        digits.append(Digit(last, run, vector))
+        pixel_vectors = PIXEL_VECTORS if vectors % PIXEL_VECTORS == 0 else vectors
+        before = next(position for position, digit in enumerate(digits) if digit.axis == last - 1)
+        digits.insert(before, Digit(last, vectors // pixel_vectors, pixel_vectors * vector))
+        digits.append(Digit(last, pixel_vectors, vector))
     count = math.prod(digit.size for digit in digits)
     loads = math.prod(int(table.lengths.max()) for table in taps.tables if table)
     lanes = WARPS * WARP * (1 if loads >= LOADS else LOADS if loads == 1 else 2)
@@ -37,10 +37,10 @@ def launch_across(taps: Taps, target: Target) -> Launch:
     number = k.let("number", f"{k.program} * {lanes} + {k.lanes(lanes, 0)}")
     indices, exists = locate(k, taps.target, digits, number, k.count(count))
     columns = k.let("columns", f"{number} * 0 + {k.lanes(vector, 1)}")
-    blended = Blender(k, taps, last + 1).blend(indices, columns, None, [lanes, vector])
+    resampled = Resampler(k, taps, last + 1).resample(indices, columns, None, [lanes, vector])
     k.store(
         f"{k.output(taps.target)} + ({total(offset_of(taps.target, indices), columns)})",
-        storable(k, taps, blended),
+        storable(k, taps, resampled),
         exists,
     )
     reason = "one element at a time, since the innermost axis is strided or odd, or its taps are far apart"

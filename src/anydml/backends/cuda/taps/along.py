@@ -14,16 +14,16 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import every, power_of_two, total
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.taps.blending import (
-    Blender,
+from anydml.backends.cuda.taps.resampler import (
     Digit,
-    Lookup,
+    Resampler,
+    TapLookup,
     digits_of,
-    joined,
+    empty_result,
     locate,
-    nothing,
     offset_of,
     padded,
+    reduce_taps,
     storable,
     vector_length,
 )
@@ -46,11 +46,11 @@ BANKS = 32
 
 
 @dataclass(frozen=True)
-class Windows:
-    """The row is cut into spans of `span` outputs, and the taps of each lie in one window of the source."""
+class SourceWindows:
+    """The row is cut into spans of `segment` outputs, and the taps of each lie in one window of the source."""
 
     table: TapTable
-    span: int
+    segment: int
     starts: Indices
     length: int
     vector: int
@@ -75,30 +75,30 @@ class Windows:
         return ceil_div(self.passes(rows) * self.threads, self.vectors) * self.pitch
 
 
-def plan_windows(taps: Taps) -> Windows | None:
+def plan_windows(taps: Taps) -> SourceWindows | None:
     """None if they would not fit, or if most of what they hold would not be used."""
     table, vector = taps.tables[-1], vector_length(taps.source)
     threads = THREADS if vector * taps.source.dtype.itemsize == VECTOR_BYTES else NARROW_THREADS
-    span = min(power_of_two(table.size), threads) if table else 0
-    while table and span:
-        first, last = (np.full(ceil_div(table.size, span), end) for end in (table.source_size - 1, 0))
-        np.minimum.at(first, table.row // span, table.index)
-        np.maximum.at(last, table.row // span, table.index)
+    segment = min(power_of_two(table.size), threads) if table else 0
+    while table and segment:
+        first, last = (np.full(ceil_div(table.size, segment), end) for end in (table.source_size - 1, 0))
+        np.minimum.at(first, table.row // segment, table.index)
+        np.maximum.at(last, table.row // segment, table.index)
         starts = first // vector * vector
         length = round_up(max(int((last - starts).max()) + 1, 1), vector)
-        rows_bytes = threads // span * length * taps.dtype.itemsize
-        if length > 4 * span * table.lengths.max() + vector or rows_bytes > MAX_ROWS_BYTES:
+        rows_bytes = threads // segment * length * taps.dtype.itemsize
+        if length > 4 * segment * table.lengths.max() + vector or rows_bytes > MAX_ROWS_BYTES:
             break
         if length <= MAX_WINDOW:
-            return Windows(table, span, starts, length, vector, threads)
-        span //= 2
+            return SourceWindows(table, segment, starts, length, vector, threads)
+        segment //= 2
     return None
 
 
-def launch_along(taps: Taps, windows: Windows, target: Target) -> Launch:
+def launch_along(taps: Taps, windows: SourceWindows, target: Target) -> Launch:
     if len(taps.tables) == 1:
         taps = taps.with_axes(lambda view: view[(None,)], (None, *taps.tables))
-    outer, at_once = len(taps.tables) - 1, windows.threads // windows.span
+    outer, at_once = len(taps.tables) - 1, windows.threads // windows.segment
     digits = digits_of(taps, outer)
     wanted = VECTORS * (2 if len(digits) > outer else 1)  # a block of rows in two axes has a larger rim
     rows = min(power_of_two(ceil_div(wanted * windows.vector, windows.length)), MAX_OUTPUTS * at_once)
@@ -110,13 +110,13 @@ def launch_along(taps: Taps, windows: Windows, target: Target) -> Launch:
     rows = max(min(rows // planes, power_of_two(count)), at_once)
     programs = ceil_div(count, rows) * len(windows.starts)
     k = Builder("taps_along_rows", target, programs, windows.threads // WARP, taps.reads + taps.writes)
-    tile = _Rows(k, taps, windows, digits, rows, planes)
-    tile.emit_blending()
+    tile = _StagedRows(k, taps, windows, digits, rows, planes)
+    tile.emit_staging()
     tile.emit_gathering()
     return k.launch(describe(taps), registers=REGISTERS)
 
 
-def _planes_to_share(taps: Taps, windows: Windows, rows: int) -> int:
+def _planes_to_share(taps: Taps, windows: SourceWindows, rows: int) -> int:
     """Finding a narrow vector's taps takes longer than blending it, and they are the same in every plane.
 
     Wider vectors gain more from taking neighbouring rows, which read the same lines of the cache.
@@ -124,19 +124,19 @@ def _planes_to_share(taps: Taps, windows: Windows, rows: int) -> int:
     has_planes = not taps.tables[0] and any(taps.tables[:-1])
     if not has_planes or windows.vector * taps.source.dtype.itemsize > SHARING_BYTES:
         return 1
-    steps = ceil_div(rows * windows.span, windows.threads)  # of gathering. A plane needs one of those, and a pass
+    steps = ceil_div(rows * windows.segment, windows.threads)  # of gathering. A plane needs one of those, and a pass
     return math.gcd(taps.target.sizes[0], PLANES, power_of_two(windows.passes(rows)), steps)
 
 
-class _Rows:
+class _StagedRows:
     """A program's rows, the same in each of its planes: one window of each, in shared memory."""
 
     def __init__(
-        self, k: Builder, taps: Taps, windows: Windows, digits: Sequence[Digit], rows: int, planes: int
+        self, k: Builder, taps: Taps, windows: SourceWindows, digits: Sequence[Digit], rows: int, planes: int
     ) -> None:
         self._k, self._taps, self._windows, self._digits, self._rows = k, taps, windows, digits, rows
         self._first_row = k.let("row", f"{k.program} // {len(windows.starts)} * {rows}")
-        self._span = k.let("span", f"{k.program} % {len(windows.starts)}")
+        self._segment = k.let("segment", f"{k.program} % {len(windows.starts)}")
         self._count, self._dtype = k.count(math.prod(digit.size for digit in digits)), taps.dtype
         self._vectors, self._passes = windows.vectors, windows.passes(rows)
         self._planes, self._plane_size = range(planes), windows.shared_size(rows)
@@ -145,14 +145,14 @@ class _Rows:
     def _locate(self, row: str) -> tuple[dict[int, str], str]:
         return locate(self._k, self._taps.target, self._digits, f"({self._first_row} + {row})", self._count)
 
-    def emit_blending(self) -> None:
+    def emit_staging(self) -> None:
         k, source, shared, threads = self._k, self._taps.source, self._shared, self._windows.threads
         vector, pitch, start = self._windows.vector, self._windows.pitch, "0"
         if self._windows.starts.any():
-            starts = Lookup(k, (self._windows.starts // vector).astype(index_type(source.sizes[-1]))[None])
-            start = k.let("start", f"{k.as_index(starts.at(0, self._span))} * {vector}")
+            starts = TapLookup(k, (self._windows.starts // vector).astype(index_type(source.sizes[-1]))[None])
+            start = k.let("start", f"{k.as_index(starts.at(0, self._segment))} * {vector}")
         most_unrolled = MAX_LOADS // (self._passes * len(self._planes))
-        blender, blended = Blender(k, self._taps, len(source.sizes) - 1, most_unrolled), []
+        resampler, resampled = Resampler(k, self._taps, len(source.sizes) - 1, most_unrolled), []
         for number in range(self._passes):
             lane = k.let("lane", f"{number * threads} + {k.lanes(threads, 0)}")
             row, first = (
@@ -165,36 +165,38 @@ class _Rows:
             is_wanted = f"{row} < {self._rows}" if (number + 1) * threads > self._rows * self._vectors else None
             index = f"{row} * {pitch} + {first} + {first} // {BANKS} + {k.lanes(vector, 1)}"
             for plane in self._planes:
-                values = blender.blend(indices, columns, is_wanted, [threads, vector], plane * source.strides[0])
-                blended.append((index, plane, values))
-        for index, plane, values in blended:  # after all the loads, so that they are under way together
+                values = resampler.resample(indices, columns, is_wanted, [threads, vector], plane * source.strides[0])
+                resampled.append((index, plane, values))
+        for index, plane, values in resampled:  # after all the loads, so that they are under way together
             shared.store(shared.locate(index), plane * self._plane_size, values)
         row = k.let("row", k.lanes(self._rows))  # each row's last gap holds what absent taps read
-        start, absent = shared.locate(f"{row} * {pitch}"), nothing(k, self._taps, [self._rows])
+        start, absent = shared.locate(f"{row} * {pitch}"), empty_result(k, self._taps, [self._rows])
         for plane in self._planes:
             shared.store(start, plane * self._plane_size + pitch - 1, absent)
 
     def emit_gathering(self) -> None:
         k, target, shared, threads = self._k, self._taps.target, self._shared, self._windows.threads
-        table, span, pitch = self._windows.table, self._windows.span, self._windows.pitch
-        places = table.index - self._windows.starts[table.row // span]
+        table, segment, pitch = self._windows.table, self._windows.segment, self._windows.pitch
+        positions = table.index - self._windows.starts[table.row // segment]
         lookups = (
-            Lookup(k, padded(table, (places + places // BANKS).astype(np.int32), pitch - 1)),
-            Lookup(k, padded(table, table.weight.astype(self._dtype), 0)),
+            TapLookup(k, padded(table, (positions + positions // BANKS).astype(np.int32), pitch - 1)),
+            TapLookup(k, padded(table, table.weight.astype(self._dtype), 0)),
         )
         thread, entries = k.let("thread", k.lanes(threads)), []
-        row, column = f"{thread} // {span}", k.let("column", f"{self._span} * {span} + {thread} % {span}")
+        row, column = f"{thread} // {segment}", k.let("column", f"{self._segment} * {segment} + {thread} % {segment}")
         for tap in range(table.lengths.max()):
-            place, weight = (lookup.at(tap, f"tl.minimum({column}, {table.size - 1})") for lookup in lookups)
-            entries.append((shared.locate(f"{row} * {pitch} + {place}"), weight))
+            position, weight = (lookup.at(tap, f"tl.minimum({column}, {table.size - 1})") for lookup in lookups)
+            entries.append((shared.locate(f"{row} * {pitch} + {position}"), weight))
         k.barrier()
 
         def gathered(offset: int) -> str:
-            return joined(k, self._taps, [(weight, shared.load(place, offset)[0]) for place, weight in entries])
+            return reduce_taps(
+                k, self._taps, [(weight, shared.load(position, offset)[0]) for position, weight in entries]
+            )
 
         results = {
             step: [gathered(plane * self._plane_size + step * pitch) for plane in self._planes]
-            for step in range(0, self._rows, threads // span)
+            for step in range(0, self._rows, threads // segment)
         }
         pointer = k.let("pointer", f"{k.output(target)} + {column} * {target.strides[-1]}")
         for step, of_planes in results.items():

@@ -1,6 +1,6 @@
 """The kernel that follows a recurrence, with one program for each row, and vouches for its results.
 
-The quick kernels note their `doubts` about each row, and a row that may be wrong is computed again here with ordinary
+The quick kernels note their `flags` about each row, and a row that may be wrong is computed again here with ordinary
 arithmetic. Only this kernel writes the final states, since they may replace the initial ones.
 """
 
@@ -10,53 +10,53 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch, Supplied
-from anydml.backends.cuda.recurrence.cells import CellAccess
-from anydml.backends.cuda.recurrence.doubts import SPOILT
-from anydml.backends.cuda.recurrence.layer import Layer
-from anydml.backends.cuda.recurrence.stepper import Stepper
+from anydml.backends.cuda.recurrence.cell_access import CellAccess
+from anydml.backends.cuda.recurrence.layer import GpuLayer
+from anydml.backends.cuda.recurrence.plain_step import PlainStep
+from anydml.backends.cuda.recurrence.precision_flags import RECOMPUTE
 from anydml.backends.cuda.target import Target
 from anydml.ir.view import View
 
 WARPS = 8
 WIDTH = 256  # units that are checked or copied at a time
-UNITS, DEPTH = 32, 64  # the block of weights
+UNITS, K_BLOCK = 32, 64  # the block of weights
 
 
-def launch_finishing(layer: Layer, target: Target, reports: View | None) -> Launch:
-    """A zero in `reports` tells of a wait that expired. Then all outputs become NaN, and the alarm is set."""
-    k = Builder("finish_recurrence", target, len(layer.cells) * layer.batch, WARPS, layer.views)
+def launch_finalize(layer: GpuLayer, target: Target, statuses: View | None) -> Launch:
+    """A zero in `statuses` tells of a wait that expired. Then all outputs become NaN, and the alarm is set."""
+    k = Builder("finalize_recurrence", target, len(layer.cells) * layer.batch, WARPS, layer.views)
     batch, hidden = k.count(layer.batch), k.integer(layer.hidden)
     access = CellAccess(k, layer, f"{k.program} // {batch}")
     row = k.let("row", f"{k.program} % {batch} + tl.zeros([1, 1], tl.int32)")
     has_expired = k.let("has_expired", f"{batch} < 0")
-    if reports:
-        lanes = k.lanes(power_of_two(reports.count))
-        words = f"tl.load({k.input(reports)} + {lanes}, {lanes} < {k.count(reports.count)}, 1)"
+    if statuses:
+        lanes = k.lanes(power_of_two(statuses.count))
+        words = f"tl.load({k.input(statuses)} + {lanes}, {lanes} < {k.count(statuses.count)}, 1)"
         has_expired = k.let("has_expired", f"tl.min({words}) == 0")
     nan = constant(k, math.nan, layer.states.dtype)
 
-    def block_of_units(first: str) -> tuple[str, str]:
+    def tile_of_units(first: str) -> tuple[str, str]:
         units = k.let("units", f"{first} + {k.lanes(WIDTH, 1)}")
         return units, f"{units} < {hidden}"
 
-    doubts = k.let("doubts", f"tl.zeros([1, {WIDTH}], tl.int32)")
+    flags = k.let("flags", f"tl.zeros([1, {WIDTH}], tl.int32)")
     with k.loop("first", 0, hidden, WIDTH) as first:
-        units, mask = block_of_units(first)
-        k.line(f"{doubts} |= {access.doubts.load(access.number, row, units, mask=mask)}")
+        units, mask = tile_of_units(first)
+        k.line(f"{flags} |= {access.flags.load(access.number, row, units, mask=mask)}")
     either = k.function("either", "a, b", "a | b")
-    doubts = k.let("doubts", f"tl.reduce({doubts}, None, {either})")
+    flags = k.let("flags", f"tl.reduce({flags}, None, {either})")
     with k.block(f"if {has_expired}"):
-        if reports:
+        if statuses:
             k.store(k.supplied(Supplied.TIMEOUT_FLAG), "1")
         with k.loop("time", access.steps) as time, k.loop("first", 0, hidden, WIDTH) as first:
-            units, mask = block_of_units(first)
+            units, mask = tile_of_units(first)
             for address in access.output_addresses(time, row, units):
                 k.store(address, nan, mask)
-    with k.block(f"elif {doubts} == {SPOILT}"):
-        _emit_again(k, layer, access, row)
+    with k.block(f"elif {flags} == {RECOMPUTE}"):
+        _emit_recomputation(k, layer, access, row)
     finals = access.finals()
     with k.loop("first", 0, hidden, WIDTH) as first:
-        units, mask = block_of_units(first)
+        units, mask = tile_of_units(first)
         for number, final in enumerate(finals):
             if final:
                 state = access.states.load(access.number, 0, number, row, units, mask=mask)
@@ -64,13 +64,13 @@ def launch_finishing(layer: Layer, target: Target, reports: View | None) -> Laun
     return k.launch("the final states, and once more any row that float16 parts could not hold")
 
 
-def _emit_again(k: Builder, layer: Layer, access: CellAccess, row: str) -> None:
-    stepper, hidden = Stepper(k, layer, access, row, UNITS, DEPTH), k.integer(layer.hidden)
+def _emit_recomputation(k: Builder, layer: GpuLayer, access: CellAccess, row: str) -> None:
+    emitter, hidden = PlainStep(k, layer, access, row, UNITS, K_BLOCK), k.integer(layer.hidden)
     with k.loop("first", 0, hidden, UNITS) as first:
-        stepper.emit_start(k.let("units", f"{first} + {k.lanes(UNITS, 1)}"))
+        emitter.emit_start(k.let("units", f"{first} + {k.lanes(UNITS, 1)}"))
     k.barrier()
     with k.loop("step", access.steps) as step:
         for product in range(len(layer.gates)):
             with k.loop("first", 0, hidden, UNITS) as first:
-                stepper.emit_product(product, step, k.let("units", f"{first} + {k.lanes(UNITS, 1)}"))
+                emitter.emit_product(product, step, k.let("units", f"{first} + {k.lanes(UNITS, 1)}"))
             k.barrier()

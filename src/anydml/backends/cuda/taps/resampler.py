@@ -52,8 +52,8 @@ def locate(k: Builder, view: View, digits: Sequence[Digit], number: str, count: 
     unsigned = k.let("number", f"tl.minimum({number}, {count} - 1).to(tl.u{k.index_type.name})")  # cheaper to divide
     indices: dict[int, str] = {}
     masks, inside = [f"{number} < {count}"], 1
-    for place, digit in reversed(list(enumerate(digits))):
-        value = f"({unsigned} // {inside}{f' % {digit.size}' if place else ''}).to({type_name(k.index_type)})"
+    for position, digit in reversed(list(enumerate(digits))):
+        value = f"({unsigned} // {inside}{f' % {digit.size}' if position else ''}).to({type_name(k.index_type)})"
         indices[digit.axis] = index = k.let("index", total(indices.get(digit.axis, "0"), scaled(value, digit.step)))
         if digit.size * digit.step > (size := view.sizes[digit.axis]):
             masks.append(f"{index} < {size}")
@@ -81,7 +81,7 @@ def padded(table: TapTable, values: Array, filler: float) -> Array:
     return result
 
 
-class Lookup:
+class TapLookup:
     """A padded table in a kernel. A line of it that follows a simple rule is computed, which saves waiting for it."""
 
     def __init__(self, k: Builder, values: Array) -> None:
@@ -94,21 +94,24 @@ class Lookup:
         self._pointer = self._pointer or k.table(values)
         return k.load(f"{self._pointer} + {tap} * {values.shape[1]} + {row}", values.dtype)
 
-    def _computed(self, line: Array, row: str) -> str | None:
+    def _computed(self, values: Array, row: str) -> str | None:
         """Weights that are all alike, or indices that take equal steps. The middle of the line sets the rule."""
-        k, middle, is_weight = self._k, len(line) // 2, line.dtype.kind == "f"
-        step = 0 if is_weight else int(line[middle]) - int(line[middle - 1])
-        start = line[middle].item() - step * middle
-        exceptions = np.flatnonzero(line != start + step * np.arange(len(line)))
-        if len(exceptions) > min(MAX_EXCEPTIONS, len(line) // 3):
+        k, middle, is_weight = self._k, len(values) // 2, values.dtype.kind == "f"
+        step = 0 if is_weight else int(values[middle]) - int(values[middle - 1])
+        start = values[middle].item() - step * middle
+        exceptions = np.flatnonzero(values != start + step * np.arange(len(values)))
+        if len(exceptions) > min(MAX_EXCEPTIONS, len(values) // 3):
             return None
-        entry = constant(k, start, line.dtype) if is_weight else k.let("entry", f"{row} * {step} + {start}")
+        entry = constant(k, start, values.dtype) if is_weight else k.let("entry", f"{row} * {step} + {start}")
         for number in exceptions:
-            entry = k.let("entry", f"tl.where({row} == {number}, {constant(k, line[number], line.dtype)}, {entry})")
+            entry = k.let(
+                "entry",
+                f"tl.where({row} == {number}, {constant(k, values[number], values.dtype)}, {entry})",
+            )
         return entry
 
 
-class Blender:
+class Resampler:
     """Joins the taps on the first `axes`, one axis inside another. Absent taps are masked, never weighted by zero."""
 
     def __init__(self, k: Builder, taps: Taps, axes: int, most_unrolled: int = MAX_UNROLLED) -> None:
@@ -117,13 +120,13 @@ class Blender:
         self._tables = {axis: table for axis, table in enumerate(taps.tables[:axes]) if table}
         self._lookups = {
             axis: (
-                Lookup(k, padded(t, t.index.astype(np.int32), -1)),
-                Lookup(k, padded(t, t.weight.astype(self._dtype), 0)),
+                TapLookup(k, padded(t, t.index.astype(np.int32), -1)),
+                TapLookup(k, padded(t, t.weight.astype(self._dtype), 0)),
             )
             for axis, t in self._tables.items()
         }
 
-    def blend(
+    def resample(
         self, indices: Mapping[int, str], columns: str, mask: str | None, shape: list[int], shift: int = 0
     ) -> str:
         """`indices` differ between the rows of the tile. `columns` is the offset of each element from there.
@@ -133,9 +136,9 @@ class Blender:
         untouched = {axis: index for axis, index in indices.items() if axis not in self._tables}
         self._indices, self._shape, self._shift = indices, shape, shift
         offset = self._k.let("offset", total(offset_of(self._source, untouched), columns))
-        return self._sum(list(self._tables), offset, mask)
+        return self._reduce(list(self._tables), offset, mask)
 
-    def _sum(self, axes: Sequence[int], offset: str, mask: str | None) -> str:
+    def _reduce(self, axes: Sequence[int], offset: str, mask: str | None) -> str:
         k = self._k
         if not axes:
             value = k.load(total(self._pointer, offset, str(self._shift)), self._source.dtype, mask)
@@ -150,30 +153,30 @@ class Blender:
             index, weight = (lookup.at(tap, self._indices[axis]) for lookup in self._lookups[axis])
             is_always = isinstance(tap, int) and tap < table.lengths.min()
             inner = k.let("offset", f"{offset} + {k.as_index(index)} * {self._source.strides[axis]}")
-            return weight, self._sum(axes[1:], inner, mask if is_always else every(mask, f"{index} >= 0"))
+            return weight, self._reduce(axes[1:], inner, mask if is_always else every(mask, f"{index} >= 0"))
 
         if math.prod(int(self._tables[inner].lengths.max()) for inner in axes) > self._most_unrolled:
-            result = k.let("blend", nothing(k, self._taps, self._shape))
+            result = k.let("resample", empty_result(k, self._taps, self._shape))
             with k.loop("tap", int(table.lengths.max())) as tap:
-                k.line(f"{result} = {_join(self._taps, result, *term(tap))}")
+                k.line(f"{result} = {_accumulate(self._taps, result, *term(tap))}")
             return result
-        return joined(k, self._taps, [term(tap) for tap in range(table.lengths.max())])
+        return reduce_taps(k, self._taps, [term(tap) for tap in range(table.lengths.max())])
 
 
-def nothing(k: Builder, taps: Taps, shape: list[int]) -> str:
+def empty_result(k: Builder, taps: Taps, shape: list[int]) -> str:
     """What no taps at all give."""
     return f"tl.broadcast_to({constant(k, identity(taps.reduction, taps.dtype), taps.dtype)}, {shape})"
 
 
-def joined(k: Builder, taps: Taps, terms: Sequence[tuple[str, str]]) -> str:
+def reduce_taps(k: Builder, taps: Taps, terms: Sequence[tuple[str, str]]) -> str:
     """Each term is a weight and a value."""
-    result = terms[0][1] if taps.is_maximum else k.let("blend", " * ".join(terms[0]))
+    result = terms[0][1] if taps.is_maximum else k.let("resample", " * ".join(terms[0]))
     for weight, value in terms[1:]:
-        result = k.let("blend", _join(taps, result, weight, value))
+        result = k.let("resample", _accumulate(taps, result, weight, value))
     return result
 
 
-def _join(taps: Taps, result: str, weight: str, value: str) -> str:
+def _accumulate(taps: Taps, result: str, weight: str, value: str) -> str:
     if taps.is_maximum:
         return f"tl.maximum({result}, {value}, propagate_nan=tl.PropagateNan.ALL)"
     return f"tl.fma({weight}, {value}, {result})"

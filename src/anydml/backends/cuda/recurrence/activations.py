@@ -29,4 +29,4 @@ def _tanh(k: Builder, x: str) -> str:
     return k.let("tanh", f"tl.where(tl.abs({x}) < {_NEAR_ZERO}, {near}, {far})")
 
 
-QUICK_GATES: Shortcuts = {Op.SIGMOID: _sigmoid, Op.TANH: _tanh}
+FAST_ACTIVATIONS: Shortcuts = {Op.SIGMOID: _sigmoid, Op.TANH: _tanh}

@@ -8,19 +8,19 @@ from anydml.backends.cuda.codegen.indexing import flat_offset, scaled
 from anydml.ir.view import View
 
 
-def line_count(view: View) -> int:
+def row_count(view: View) -> int:
     return math.prod(view.sizes[:-1])
 
 
-class Lines:
+class RowTile:
     """Some neighbouring lines, in each of several views."""
 
     def __init__(self, k: Builder, reads: Sequence[View], writes: Sequence[View], tile: str, height: int) -> None:
         self._k, self._views = k, [*reads, *writes]
-        lines = k.let("lines", f"{tile} * {height} + {k.lanes(height, 0)}")
-        self.mask = k.let("is_line", f"{lines} < {k.integer(line_count(reads[0]))}")
+        rows = k.let("rows", f"{tile} * {height} + {k.lanes(height, 0)}")
+        self.mask = k.let("is_row", f"{rows} < {k.integer(row_count(reads[0]))}")
         self._starts = [
-            k.let("start", f"{pointer} + {lines} * 0 + ({flat_offset(k, view, range(len(view.sizes) - 1), lines)})")
+            k.let("start", f"{pointer} + {rows} * 0 + ({flat_offset(k, view, range(len(view.sizes) - 1), rows)})")
             for pointer, view in zip([*map(k.input, reads), *map(k.output, writes)], self._views, strict=True)
         ]
 

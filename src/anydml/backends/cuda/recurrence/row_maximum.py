@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import as_tree
-from anydml.backends.cuda.codegen.instructions import WORD, from_lane, larger_word, largest_in_warp
-from anydml.backends.cuda.codegen.shared_memory import Alternating, SharedMemory
-from anydml.backends.cuda.recurrence.scaling import Level, level_of
-from anydml.backends.cuda.recurrence.sharing import TILE_ROWS, Sharing
+from anydml.backends.cuda.codegen.instructions import WORD, larger_word, largest_in_warp, shuffle
+from anydml.backends.cuda.codegen.shared_memory import DoubleBuffer, SharedMemory
+from anydml.backends.cuda.recurrence.partition import TILE_ROWS, Partition
+from anydml.backends.cuda.recurrence.scaling import MaxExponent, max_exponent_of
 from anydml.backends.cuda.target import WARP
 from anydml.core.layout import ceil_div, round_up
 
 
-class Levels(ABC):
+class RowMaximum(ABC):
     """Each warp covers all the rows of the tile."""
 
     row: str  # of the tile
@@ -31,45 +31,47 @@ class Levels(ABC):
 
     @abstractmethod
     def note_received(self, words: Sequence[str], are_last: bool) -> None:
-        """Takes the words of some operands. In a group, a barrier comes between the last ones and `level`."""
+        """Takes the words of some operands. In a group, a barrier comes between the last ones and `max_exponent`."""
 
     @abstractmethod
-    def level(self, exponent: str) -> Level: ...
+    def max_exponent(self, exponent: str) -> MaxExponent: ...
 
     def _larger(self, words: Sequence[str]) -> str:
         return as_tree(words, functools.partial(larger_word, self._k))
 
     def _across_lanes(self, magnitude: str, distances: Sequence[int]) -> str:
         for distance in distances:
-            magnitude = self._larger([magnitude, from_lane(self._k, magnitude, f"{self._lane} ^ {distance}")])
+            magnitude = self._larger([magnitude, shuffle(self._k, magnitude, f"{self._lane} ^ {distance}")])
         return magnitude
 
-    def _across_warps(self, memory: SharedMemory, place: str, distance: int) -> str:
+    def _across_warps(self, memory: SharedMemory, address: str, distance: int) -> str:
         """The words of four warps lie together, and those of the next four `distance` further on."""
-        fours = (memory.load(place, n * distance, min(self._k.warps, 4)) for n in range(ceil_div(self._k.warps, 4)))
+        fours = (memory.load(address, n * distance, min(self._k.warps, 4)) for n in range(ceil_div(self._k.warps, 4)))
         return self._larger([word for four in fours for word in four])
 
 
-class SentLevels(Levels):
+class SenderRowMaximum(RowMaximum):
     """In a lone program, each thread leaves the magnitude of what it sends. Its elements lie in one row."""
 
     needs_sticky_bit = False
 
-    def __init__(self, k: Builder, sharing: Sharing, row: str) -> None:
+    def __init__(self, k: Builder, partition: Partition, row: str) -> None:
         super().__init__(k)
-        self.row, self._is_doubled = row, sharing.is_doubled
+        self.row, self._is_doubled = row, partition.is_doubled
         size = round_up(k.warps, 4) * WARP  # of each of two slots
         self._memory = SharedMemory(k, WORD, 2 * size)
-        self._slots = Alternating(k, self._memory, size)
-        self._own = self._slots.place(f"{self._warp} // 4 * {4 * WARP} + {self._lane} * 4 + {self._warp} % 4")
-        self._same_lane = self._slots.place(f"{self._lane} * 4")
+        self._slots = DoubleBuffer(k, self._memory, size)
+        self._own_address = self._slots.location(
+            f"{self._warp} // 4 * {4 * WARP} + {self._lane} * 4 + {self._warp} % 4"
+        )
+        self._same_lane = self._slots.location(f"{self._lane} * 4")
 
     def note_sent(self, elements: Sequence[tuple[str, Sequence[str]]]) -> None:
         magnitudes = []
         for mask, values in elements:
             largest = self._larger([f"{value}.to(tl.int32, bitcast=True)" for value in values])
             magnitudes.append(f"({largest} & tl.where({mask}, 0x7FFFFFFF, 0))")
-        self._memory.store(self._own, 0, self._larger(magnitudes))
+        self._memory.store(self._own_address, 0, self._larger(magnitudes))
 
     def note_received(self, words: Sequence[str], are_last: bool) -> None:
         if are_last:
@@ -83,27 +85,27 @@ class SentLevels(Levels):
         rows = [largest_in_warp(k, f"tl.where({self.row} == {row}, {magnitude}, 0)") for row in (0, 1)]
         return k.let("largest", f"tl.where({self.row} == 0, {', '.join(rows)})")
 
-    def level(self, exponent: str) -> Level:
-        return level_of(self._k, self._largest, exponent)
+    def max_exponent(self, exponent: str) -> MaxExponent:
+        return max_exponent_of(self._k, self._largest, exponent)
 
 
-class ReceivedLevels(Levels):
+class ReceiverRowMaximum(RowMaximum):
     """Every program of a group receives the whole operand. A high part leads its word, so words compare as it does."""
 
     needs_sticky_bit = True
 
-    def __init__(self, k: Builder, sharing: Sharing, row: str) -> None:
+    def __init__(self, k: Builder, partition: Partition, row: str) -> None:
         super().__init__(k)
         self.row, self._memory = row, SharedMemory(k, WORD, TILE_ROWS * k.warps)
-        self._own = self._memory.locate(f"{self._lane} // 4 * {k.warps} + {self._warp}")
-        self._followed = self._memory.locate(f"{row} * {sharing.columns * k.warps}")
+        self._own_address = self._memory.locate(f"{self._lane} // 4 * {k.warps} + {self._warp}")
+        self._tracked = self._memory.locate(f"{row} * {partition.columns * k.warps}")
         self._largest: list[str] = []
 
     def note_received(self, words: Sequence[str], are_last: bool) -> None:
         self._largest = [self._larger([*self._largest, *words])]
         if are_last:
-            self._memory.store(self._own, 0, self._across_lanes(self._largest.pop(), (1, 2)))
+            self._memory.store(self._own_address, 0, self._across_lanes(self._largest.pop(), (1, 2)))
 
-    def level(self, exponent: str) -> Level:
-        word = self._across_warps(self._memory, self._followed, 4)
-        return Level(self._k.let("level", f"{word} >> 26"), f"({word} != 0)", saturates=True)
+    def max_exponent(self, exponent: str) -> MaxExponent:
+        word = self._across_warps(self._memory, self._tracked, 4)
+        return MaxExponent(self._k.let("max_exponent", f"{word} >> 26"), f"({word} != 0)", saturates=True)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import as_tree
-from anydml.backends.cuda.products.splitting import ROW_MAGNITUDE
+from anydml.backends.cuda.products.hi_lo_split import ROW_MAGNITUDE
 
-WEAK, LOSSY = 1, 2
-SPOILT = WEAK | LOSSY
+SMALL_SUM, UNDERFLOW = 1, 2
+RECOMPUTE = SMALL_SUM | UNDERFLOW
 
 SMALLEST_HELD_POWER = -14  # of two, in float16's least normal number. Below it the parts have fewer bits
 LARGEST_HALF = 65504.0
@@ -26,7 +26,7 @@ LOW_WEIGHT = 2.0**-3  # of a sum of low parts as a sample. Those of lossy elemen
 _SMALLEST_SIZE = (2 * 127 + SMALLEST_HELD_POWER) << 23  # the bits of an element that is held, plus those of its factor
 
 
-class Sum(NamedTuple):
+class SampledSum(NamedTuple):
     """Of products of parts."""
 
     total: str
@@ -35,46 +35,46 @@ class Sum(NamedTuple):
     samples: Sequence[tuple[str, float]]
 
 
-def of_weights(k: Builder, is_scaled: bool, scales: Sequence[str], peaks: Sequence[str]) -> str:
+def of_weights(k: Builder, is_scaled: bool, scales: Sequence[str], maxima: Sequence[str]) -> str:
     """A unit's first doubts, from the splits of all its gates."""
     limit = (SAFE_WEIGHT if is_scaled else SAFE_HALF_WEIGHT) / ROW_MAGNITUDE
     is_huge = " | ".join(f"({scale} > {limit!r})" for scale in scales)
-    others = f"tl.where(({' | '.join(peaks)}) < 0, {LOSSY}, 0)" if is_scaled else "0"
-    return k.let("doubts", f"tl.where({is_huge}, {SPOILT}, {others})")
+    others = f"tl.where(({' | '.join(maxima)}) < 0, {UNDERFLOW}, 0)" if is_scaled else "0"
+    return k.let("flags", f"tl.where({is_huge}, {RECOMPUTE}, {others})")
 
 
-def note_unscaled(k: Builder, doubts: str, operand: str) -> None:
-    k.line(f"{doubts} = tl.where(tl.abs({operand}) <= {LARGEST_HALF}, {doubts}, {SPOILT})")
+def flag_overflow(k: Builder, flags: str, operand: str) -> None:
+    k.line(f"{flags} = tl.where(tl.abs({operand}) <= {LARGEST_HALF}, {flags}, {RECOMPUTE})")
 
 
 def of_scaled(k: Builder, operand: str, factor: str) -> str:
     """Whether an element is not zero, but too small for the parts. With the largest factors, none is."""
     least = f"tl.maximum({_SMALLEST_SIZE} - {factor}.to(tl.int32, bitcast=True), 0)"
     doubled = f"{operand}.to(tl.uint32, bitcast=True) * 2 - 1"  # which drops the sign, and makes zero the largest
-    return k.let("doubts", f"tl.where({doubled} < {least}.to(tl.uint32) * 2, {LOSSY}, 0)")
+    return k.let("flags", f"tl.where({doubled} < {least}.to(tl.uint32) * 2, {UNDERFLOW}, 0)")
 
 
-def note_size(k: Builder, smallest: str, operand: str, factor: str) -> None:
+def track_smallest(k: Builder, smallest: str, operand: str, factor: str) -> None:
     """Takes fewer instructions than `of_scaled`. Sizes are ordered as scaled magnitudes are, but zero is large."""
     below = f"({operand}.to(tl.uint32, bitcast=True) - 1) & 0x7FFFFFFF"
     k.line(f"{smallest} = tl.minimum({smallest}, ({below}) + {factor}.to(tl.uint32, bitcast=True))")
 
 
-def of_size(k: Builder, smallest: str) -> str:
-    return k.let("doubts", f"tl.where({smallest} < {_SMALLEST_SIZE}, {LOSSY}, 0)")
+def of_smallest(k: Builder, smallest: str) -> str:
+    return k.let("flags", f"tl.where({smallest} < {_SMALLEST_SIZE}, {UNDERFLOW}, 0)")
 
 
-def of_strength(k: Builder, strength: str, length: str) -> str:
+def of_bound(k: Builder, bound: str, length: str) -> str:
     """It is NaN if an operand was not finite."""
-    is_strong = f"{strength} >= {SAFE_TERM} * {length}"
-    return k.let("doubts", f"tl.where({is_strong}, 0, tl.where({strength} == {strength}, {WEAK}, {SPOILT}))")
+    is_strong = f"{bound} >= {SAFE_TERM} * {length}"
+    return k.let("flags", f"tl.where({is_strong}, 0, tl.where({bound} == {bound}, {SMALL_SUM}, {RECOMPUTE}))")
 
 
-def weaker(k: Builder, first: str, second: str) -> str:
-    return k.let("strength", f"tl.minimum({first}, {second}, tl.PropagateNan.ALL)")
+def smaller_bound(k: Builder, first: str, second: str) -> str:
+    return k.let("bound", f"tl.minimum({first}, {second}, tl.PropagateNan.ALL)")
 
 
-class Strength:
+class TermBound:
     """How large the terms of a unit's sums in one product are known to be, in the scale of the parts.
 
     A bias counts as a term. Weights that are all zero lose nothing.
@@ -85,13 +85,13 @@ class Strength:
         self._k = k
         self._biases = [k.let("bias", f'tl.where({s} == 0, float("inf"), tl.abs({bias}) / {s})') for s, bias in pairs]
 
-    def of(self, sums: Sequence[Sum], factor: str) -> str:
+    def of(self, sums: Sequence[SampledSum], factor: str) -> str:
         """That of the weakest."""
-        k, strengths = self._k, []
+        k, bounds = self._k, []
         for own, bias in zip(sums, self._biases, strict=True):
             (first, weight), *others = own.samples
             known = k.let("known", f"tl.fma({bias}, {factor}, tl.abs({first}) * {weight})")
             for sample, weight in others:
                 known = k.let("known", f"tl.fma(tl.abs({sample}), {weight}, {known})")
-            strengths.append(known)
-        return as_tree(strengths, functools.partial(weaker, k))
+            bounds.append(known)
+        return as_tree(bounds, functools.partial(smaller_bound, k))

@@ -11,8 +11,8 @@ from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.floats import INFINITY_BITS, add_outside_tensor_cores, magnitude_bits
 from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, row_offset, total
-from anydml.backends.cuda.products.splitting import LONGEST_HALF_SUM
-from anydml.backends.cuda.products.tilings import PLAIN_DEPTH, Tiling
+from anydml.backends.cuda.products.hi_lo_split import LONGEST_HALF_SUM
+from anydml.backends.cuda.products.tilings import CUDA_CORE_K_BLOCK, MatmulTiling
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op
 from anydml.ir.matmul import Matmul, is_transposed
@@ -23,22 +23,22 @@ LOST_BITS = 13  # that TF32 has fewer than float32
 Product = Callable[[str, str, str], str]  # of two blocks, added to a third or to "None"
 
 
-class Tile:
+class MatmulTile:
     holds_bias = True  # through the loop
 
-    def __init__(self, k: Builder, matmul: Matmul, tiling: Tiling, chunk: int | None) -> None:
+    def __init__(self, k: Builder, matmul: Matmul, tiling: MatmulTiling, chunk: int | None) -> None:
         """Each chunk's target lies behind that of the one before."""
-        self._k, self._matmul, self._depth, self._shape = k, matmul, tiling.depth, [tiling.height, tiling.width]
-        (height, width), (column_count, length) = self._shape, matmul.weights.sizes[-2:]
+        self._k, self._matmul, self._k_block, self._shape = k, matmul, tiling.k_block, [tiling.height, tiling.width]
+        (height, width), (column_count, k_size) = self._shape, matmul.weights.sizes[-2:]
         count = k.integer(matmul.row_count) if chunk or matmul.is_specialized else k.count(matmul.row_count)
         columns, across, tile = k.integer(column_count), k.count(ceil_div(column_count, width)), k.program
         self._chunk, self._batch, self._start = "0", "0", "0"
-        self._end = self._length = k.count(length) if chunk and not matmul.is_specialized else k.integer(length)
+        self._end = self._k_size = k.count(k_size) if chunk and not matmul.is_specialized else k.integer(k_size)
         if chunk:
             self._chunk, tile = self._divide(tile, tiling.count(matmul))
-            span = k.stride(chunk)
-            self._start = k.let("start", f"{self._chunk} * {span}")
-            self._end = k.let("end", f"tl.minimum({self._start} + {span}, {self._end})")
+            chunk_size = k.stride(chunk)
+            self._start = k.let("start", f"{self._chunk} * {chunk_size}")
+            self._end = k.let("end", f"tl.minimum({self._start} + {chunk_size}, {self._end})")
         if matmul.batch:
             self._batch, tile = self._divide(tile, tiling.count(matmul) // math.prod(matmul.batch))
         self._firsts = k.let("first", f"{tile} // {across} * {height}"), k.let("first", f"{tile} % {across} * {width}")
@@ -60,10 +60,10 @@ class Tile:
 
     def _divide(self, number: str, divisor: int) -> list[str]:
         count = self._k.count(divisor)
-        return [self._k.let("place", f"{number} {operator} {count}") for operator in ("//", "%")]
+        return [self._k.let("position", f"{number} {operator} {count}") for operator in ("//", "%")]
 
-    def emit_direct(self, in_blocks: bool) -> None:
-        self._finish(self._direct_sums(self._depth, self._exact_product, in_blocks))
+    def emit_direct(self, adds_outside: bool) -> None:
+        self._finish(self._direct_sums(self._k_block, self._exact_product, adds_outside))
 
     def emit_one_row(self) -> None:
         """On the ordinary cores, since memory is the limit. The row is read as a column."""
@@ -72,21 +72,21 @@ class Tile:
         def product(a: str, b: str, start: str) -> str:
             return f"{start} + tl.sum({a}.to({wide}) * {b}.to({wide}), 0, keep_dims=True)"
 
-        self._finish(self._direct_sums(self._depth, product, in_blocks=False))
+        self._finish(self._direct_sums(self._k_block, product, adds_outside=False))
 
     def emit_integral(self) -> None:
         """For bytes that are held as float16. Float32 holds the sum of 256 of their products exactly."""
-        assert self._depth <= 256
-        self._finish(self._direct_sums(self._depth, lambda a, b, c: f"{c} + tl.dot({a}, {b}).to(tl.int32)", False))
+        assert self._k_block <= 256
+        self._finish(self._direct_sums(self._k_block, lambda a, b, c: f"{c} + tl.dot({a}, {b}).to(tl.int32)", False))
 
-    def emit_splitting(self) -> None:
-        sums = self._splitting_sums(self._depth)
+    def emit_tf32(self) -> None:
+        sums = self._tf32_sums(self._k_block)
         self._finish(sums)
-        with self._k.block(f"if {self._is_spoilt(sums)}"):
+        with self._k.block(f"if {self._is_not_finite(sums)}"):
             self._k.barrier()
-            self._finish(self._plain_sums())
+            self._finish(self._cuda_core_sums())
 
-    def _splitting_sums(self, depth: int) -> str:
+    def _tf32_sums(self, k_block: int) -> str:
         """Float32 as two TF32 parts. Half as fast as parts of float16, but it needs no scales, and so no pass ahead."""
         k = self._k
 
@@ -102,23 +102,23 @@ class Tile:
             small = f"tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {precision}), {precision})"
             return f"tl.dot({a_high}, {b_high}, {small} * {2.0**-LOST_BITS}, {precision})"
 
-        return self._direct_sums(depth, product, in_blocks=True)
+        return self._direct_sums(k_block, product, adds_outside=True)
 
-    def _is_spoilt(self, sums: str) -> str:
+    def _is_not_finite(self, sums: str) -> str:
         """Parts turn an infinity into NaN, and the largest finite numbers too."""
         return f"tl.max({magnitude_bits(sums)}) >= 0x{INFINITY_BITS:X}"
 
-    def _plain_sums(self) -> str:
+    def _cuda_core_sums(self) -> str:
         """On the ordinary cores."""
         is_long = self._chunk != "0" or self._matmul.weights.sizes[-1] > LONGEST_HALF_SUM
-        return self._direct_sums(PLAIN_DEPTH, self._exact_product, is_long)
+        return self._direct_sums(CUDA_CORE_K_BLOCK, self._exact_product, is_long)
 
     def _exact_product(self, a: str, b: str, start: str) -> str:
         return (
             f'tl.dot({a}, {b}, {start}, input_precision="ieee", out_dtype={type_name(self._matmul.accumulator_type)})'
         )
 
-    def _direct_sums(self, depth: int, product: Product, in_blocks: bool) -> str:
+    def _direct_sums(self, k_block: int, product: Product, adds_outside: bool) -> str:
         k, matmul, rows, weights = self._k, self._matmul, self._matmul.rows, self._matmul.weights
         # A transposed operand is masked after all, so that it can be read as vectors. So is a fitted one: where most
         # lanes are past the end, all programs would queue for the same cache lines.
@@ -128,11 +128,11 @@ class Tile:
         row_starts = k.let("starts", f"{self._matrix(k.input(rows), rows)} + ({self._row_offset(rows, row)})")
         column_offset = f"{column} * {k.integer(weights.strides[-2])}"
         column_starts = k.let("starts", f"{self._matrix(k.input(weights), weights)} + {column_offset}")
-        is_whole = matmul.is_specialized and weights.sizes[-1] % depth == 0
+        is_whole = matmul.is_specialized and weights.sizes[-1] % k_block == 0
 
         def operand(view: View, rank: int, starts: str, first: str, axis: int, mask: str | None) -> str:
-            lanes = k.lanes(depth, axis)
-            address = f"{starts} + {self._depth_offsets(view.pick_axes(range(-rank, 0)), first, lanes, depth)}"
+            lanes = k.lanes(k_block, axis)
+            address = f"{starts} + {self._k_offsets(view.pick_axes(range(-rank, 0)), first, lanes, k_block)}"
             mask = every(None if is_whole else f"{first} + {lanes} < {self._end}", mask)
             return k.let("operand", f"tl.load({address}{f', mask={mask}, other=0' if mask else ''})")
 
@@ -140,24 +140,24 @@ class Tile:
             a = operand(rows, matmul.k_rank, row_starts, first, int(self._shape[0] > 1), row_mask)
             return product(a, operand(weights, 1, column_starts, first, 0, column_mask), start)
 
-        return self._sum(depth, block, in_blocks)
+        return self._sum(k_block, block, adds_outside)
 
-    def _depth_offsets(self, row: View, first: str, lanes: str, depth: int) -> str:
+    def _k_offsets(self, row: View, first: str, lanes: str, k_block: int) -> str:
         """Terms to add to a row's address, one after another."""
         k, axes = self._k, range(len(row.sizes))
-        if len(axes) > 1 and row.sizes[-1] % depth:  # a block straddles taps
+        if len(axes) > 1 and row.sizes[-1] % k_block:  # a block straddles taps
             inner = k.let("inner", f"{first} + {lanes}")
             return f"({inner} * 0 + {flat_offset(k, row, axes, inner)})"
         start = flat_offset(k, row, axes, first)
         if len(axes) > 1:  # Triton 3.6 forgets the factors of a scalar's remainder
-            start = f"tl.multiple_of({start}, {math.gcd(depth, *row.strides[:-1])})"
+            start = f"tl.multiple_of({start}, {math.gcd(k_block, *row.strides[:-1])})"
         return f"{lanes} * {k.integer(row.strides[-1])} + ({start})"
 
-    def _sum(self, depth: int, block: Callable[[str, str], str], in_blocks: bool) -> str:
+    def _sum(self, k_block: int, block: Callable[[str, str], str], adds_outside: bool) -> str:
         k = self._k
         sums = k.let("sums", f"tl.zeros({self._shape}, {type_name(self._matmul.accumulator_type)})")
-        with k.loop("first", self._start, self._end, depth) as first:
-            if in_blocks:
+        with k.loop("first", self._start, self._end, k_block) as first:
+            if adds_outside:
                 add_outside_tensor_cores(k, sums, block(first, "None"))
             else:
                 k.line(f"{sums} = {block(first, sums)}")

@@ -24,7 +24,7 @@ def _padded_axes(convolution: Convolution) -> list[int]:
     return [a for a, span in enumerate(input_ranges([convolution]), SPATIAL) if span.start < 0 or span.stop > sizes[a]]
 
 
-class Windows:
+class Im2colLoader:
     """Those of one tile's pixels. Along a row the taps follow each other, each with all its channels.
 
     A pixel has a flag for each tap of each axis that falls outside the source, so that a load's mask is one test.
@@ -60,11 +60,11 @@ class Windows:
             if (first := start + tap * dilation) < 0 or first + (sizes[axis] - 1) * stride >= size
         ]
 
-    def load(self, first: str, depth: int) -> str:
+    def load(self, first: str, k_block: int) -> str:
         """A block of each row, from the term `first` on."""
         k, convolution, sizes = self._k, self._convolution, self._convolution.weights.sizes
-        terms, length = k.let("terms", f"{first} + {k.lanes(depth, 1)}"), math.prod(sizes[CHANNELS:])
-        tap, channels = self._tap_and_channels(first, terms, depth)
+        terms, k_size = k.let("terms", f"{first} + {k.lanes(k_block, 1)}"), math.prod(sizes[CHANNELS:])
+        tap, channels = self._tap_and_channels(first, terms, k_block)
         offsets, flags = [channels], []
         for axis, window_axis in enumerate(convolution.window_axes, SPATIAL):
             index = f"{tap} // {math.prod(sizes[axis + 1 :])}" + f" % {sizes[axis]}" * (axis > SPATIAL)
@@ -74,7 +74,7 @@ class Windows:
             )
             if axis in self._first_flags:
                 flags.append(f"tl.full([], {self._first_flags[axis]}, tl.int32) << tl.cast({index}, tl.int32)")
-        is_term = f"{terms} < {length}" if length % depth else None
+        is_term = f"{terms} < {k_size}" if k_size % k_block else None
         if flags:
             wanted = k.let("wanted", " | ".join(flags))
             mask = f"({self._flags} & {f'tl.where({is_term}, {wanted}, 1)' if is_term else wanted}) == 0"
@@ -82,12 +82,12 @@ class Windows:
             mask = every(self._exists, is_term) or ""
         return k.let("windows", f"tl.load({self._corners} + ({total(*offsets)}){f', {mask}, 0' if mask else ''})")
 
-    def _tap_and_channels(self, first: str, terms: str, depth: int) -> tuple[str, str]:
+    def _tap_and_channels(self, first: str, terms: str, k_block: int) -> tuple[str, str]:
         """The tap is unsigned, which is cheaper to divide, and a scalar where no block straddles two."""
         k, (channels, *taps) = self._k, self._convolution.weights.sizes[CHANNELS:]
         if math.prod(taps) == 1:
             return "0", terms
-        index, is_scalar = type_name(k.index_type), channels % depth == 0
+        index, is_scalar = type_name(k.index_type), channels % k_block == 0
         unsigned = k.let("term", f"tl.cast({first if is_scalar else terms}, {self._unsigned})")
         tap = k.let("tap", f"{unsigned} // {channels}")
         # Triton 3.6 forgets the factors of a scalar's remainder, and would not load vectors.

@@ -4,20 +4,27 @@ from collections.abc import Sequence
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import Access, every
-from anydml.backends.cuda.recurrence.cells import CellAccess
-from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.recurrence.cell_access import CellAccess
+from anydml.backends.cuda.recurrence.layer import GpuLayer
 from anydml.ir.expr import Expr, Op
 from anydml.ir.view import View, temporary
 
 
-class Stepper:
-    """Works on `width` units of one row, `depth` weights at a time, and multiplies as IEEE 754 says for any values."""
+class PlainStep:
+    """Computes `width` units of one row, `k_block` weights at a time, in IEEE 754 arithmetic for any values."""
 
-    def __init__(self, k: Builder, layer: Layer, access: CellAccess, rows: str, width: int, depth: int) -> None:
-        self._k, self._layer, self._access, self._rows, self._width, self._depth = k, layer, access, rows, width, depth
+    def __init__(self, k: Builder, layer: GpuLayer, access: CellAccess, rows: str, width: int, k_block: int) -> None:
+        self._k, self._layer, self._access, self._rows, self._width, self._k_block = (
+            k,
+            layer,
+            access,
+            rows,
+            width,
+            k_block,
+        )
         self._is_row = k.let("is_row", f"{rows} < {k.count(layer.batch)}")
         products = range(len(layer.gates))
-        self._weights = [access.reach(self._weights_of(product)) for product in products]
+        self._weights = [access.access_to(self._weights_of(product)) for product in products]
         if len(products) > 1:  # the gates of all products but the last, then the operands of all but the first
             sizes = (len(layer.cells), layer.gates[-1].start + sum(layer.operands[1:]), layer.batch, layer.hidden)
             kept = temporary("between products", layer.states.dtype, sizes)
@@ -37,7 +44,7 @@ class Stepper:
         states = access.initial_states(rows, units, mask)
         for number, state in enumerate(states):
             access.states.store(state, access.number, f"{access.steps} % 2", number, rows, units, mask=mask)
-        access.doubts.store(self._pass_on_first(units, states), access.number, rows, units, mask=mask)
+        access.flags.store(self._pass_on_first(units, states), access.number, rows, units, mask=mask)
 
     def _pass_on_first(self, units: str, states: Sequence[str]) -> str:
         """Returns the first doubts."""
@@ -65,8 +72,8 @@ class Stepper:
         is_last = product == len(layer.gates) - 1
         self._pass_on(product, step, units, results[: layer.operands[0]] if is_last else results)
         if not is_last:
-            for place, value in zip(layer.gates[product], gates, strict=True):
-                self._kept.store(value, cell, place, rows, units, mask=mask)
+            for index, value in zip(layer.gates[product], gates, strict=True):
+                self._kept.store(value, cell, index, rows, units, mask=mask)
             return
         for number, value in enumerate(results):
             access.states.store(value, cell, f"1 - {before}", number, rows, units, mask=mask)
@@ -81,18 +88,18 @@ class Stepper:
     def _pass_on(self, product: int, step: str, units: str, operands: Sequence[str]) -> None:
         """To the next product. That of the next step finds them among the states."""
         for number, operand in enumerate(operands if product < len(self._layer.gates) - 1 else ()):
-            place = self._kept_operand(product + 1, number)
-            self._kept.store(operand, self._access.number, place, self._rows, units, mask=self._mask(units))
+            index = self._kept_operand(product + 1, number)
+            self._kept.store(operand, self._access.number, index, self._rows, units, mask=self._mask(units))
 
     def _multiply(self, product: int, step: str, units: str, biases: Sequence[str]) -> list[str]:
         k, layer, access, operands = self._k, self._layer, self._access, range(self._layer.operands[product])
         source = self._kept if product else access.states
-        places = [(self._kept_operand(product, n),) if product else (self._slot_before(step), n) for n in operands]
-        zeros = f"tl.zeros([{self._depth}, {self._width}], {type_name(layer.states.dtype)})"
+        indices = [(self._kept_operand(product, n),) if product else (self._slot_before(step), n) for n in operands]
+        zeros = f"tl.zeros([{self._k_block}, {self._width}], {type_name(layer.states.dtype)})"
         sums = [k.let("sums", zeros) for _ in layer.gates[product]]
-        with k.loop("first", 0, k.integer(layer.hidden), self._depth) as first:
-            inner = k.let("inner", f"{first} + {k.lanes(self._depth, 0)}")
-            values = [source.load(access.number, *at, self._rows, inner, mask=self._mask(inner)) for at in places]
+        with k.loop("first", 0, k.integer(layer.hidden), self._k_block) as first:
+            inner = k.let("inner", f"{first} + {k.lanes(self._k_block, 0)}")
+            values = [source.load(access.number, *at, self._rows, inner, mask=self._mask(inner)) for at in indices]
             mask = every(self._is_unit(units), self._is_unit(inner))
             for gate, total in enumerate(sums):
                 weights = self._weights[product].load(gate, units, inner, mask=mask)

@@ -1,7 +1,7 @@
 """The tiles for a loop with reductions. Rows are groups that lie along the innermost axis, and columns cross it."""
 
 from anydml.backends.cuda.codegen.indexing import power_of_two
-from anydml.backends.cuda.loops.tiling import WARPS, Side, Tiling, is_small, size_of, vector_length
+from anydml.backends.cuda.loops.tiling import WARPS, LoopTiling, TileSide, is_small, size_of, vector_length
 from anydml.backends.cuda.target import WARP
 from anydml.core.layout import ceil_div
 from anydml.ir.loop import Loop, stages
@@ -14,8 +14,8 @@ ROW_PROGRAMS = 1 << 16  # where there are fewer groups, each is summed in chunks
 COLUMN_PROGRAMS = 528  # far fewer, since each leaves a whole row of partial sums
 READING_PROGRAMS = 2048  # where nothing is stored but the reductions
 READING_COLUMN_PROGRAMS = 1056
-FEW_TURNS = 4  # these take less time than a second kernel would
-MAX_TURNS = 64  # it bounds the rounding error of a lane's running sum
+FEW_ITERATIONS = 4  # these take less time than a second kernel would
+MAX_ITERATIONS = 64  # it bounds the rounding error of a lane's running sum
 # By the softmax and layer-norm cases.
 MAX_WARPS = 32
 HELD_VECTORS = 2  # for each thread, until a program would have too many
@@ -27,7 +27,7 @@ ROW_CHUNK, COLUMN_CHUNK = 4096, 128  # elements of a group that a program holds,
 CACHED_ROWS, CACHED_ROW_BYTES = 48, 1 << 20  # the fewest and the longest rows that are read again from the L2 cache
 
 
-def tile_whole_groups(loop: Loop) -> Tiling | None:
+def tile_whole_groups(loop: Loop) -> LoopTiling | None:
     """Each program has whole groups, and reads them from memory once however many stages there are.
 
     They stay in its registers or, if they are long rows, in the L2 cache.
@@ -50,8 +50,8 @@ def tile_whole_groups(loop: Loop) -> Tiling | None:
     if words == 1 and group <= LONGEST_HELD_ROW:
         length = MAX_WARPS * WARP * (vector_length(loop) if tiles > 1 else 4)
         return _tiling(loop, MAX_WARPS, 1, length, ceil_div(group, length))
-    turns = ceil_div(group, length * tiles)
-    return _tiling(loop, MAX_WARPS, 1, length, tiles, turns) if turns <= MAX_TURNS else None
+    iterations = ceil_div(group, length * tiles)
+    return _tiling(loop, MAX_WARPS, 1, length, tiles, iterations) if iterations <= MAX_ITERATIONS else None
 
 
 def fits_one_chunk(loop: Loop) -> bool:
@@ -59,7 +59,7 @@ def fits_one_chunk(loop: Loop) -> bool:
     return size_of(loop, loop.reduced) <= (4 * ROW_CHUNK if _is_along_rows(loop) else 2 * COLUMN_CHUNK)
 
 
-def tile_held_chunks(loop: Loop) -> Tiling:
+def tile_held_chunks(loop: Loop) -> LoopTiling:
     """Each program takes all the stages on its own chunk, as if that were the group."""
     return _hold_rows(loop, ROW_CHUNK) if _is_along_rows(loop) else _hold_columns(loop, COLUMN_CHUNK)
 
@@ -73,7 +73,7 @@ def _narrowest(loop: Loop) -> int:
     return min(power_of_two(_groups(loop)), NARROW_COLUMNS * vector_length(loop))
 
 
-def _hold_rows(loop: Loop, group: int) -> Tiling:
+def _hold_rows(loop: Loop, group: int) -> LoopTiling:
     """A row is cut into a few tiles, so that few threads share it and few lanes lie past its end."""
     padded = power_of_two(group)
     rows = min(max(WARPS * WARP * _held(loop, HELD_VECTORS) // padded, 1), power_of_two(_groups(loop)))
@@ -87,19 +87,19 @@ def _hold_rows(loop: Loop, group: int) -> Tiling:
     return _tiling(loop, warps, rows, length, ceil_div(group, length))
 
 
-def _hold_columns(loop: Loop, group: int) -> Tiling:
+def _hold_columns(loop: Loop, group: int) -> LoopTiling:
     """A short column stays within one thread, which then takes fewer of them."""
-    padded, vector, held, run = power_of_two(group), vector_length(loop), _held(loop, LONG_ROW_VECTORS), None
+    padded, vector, held, max_vector = power_of_two(group), vector_length(loop), _held(loop, LONG_ROW_VECTORS), None
     if padded <= MAX_HELD and not is_small(loop):
-        run = min(max(MAX_HELD // padded, vector // 4), vector)
-    width = WARPS * WARP * run if run else max(_narrowest(loop), WARPS * WARP * held // padded)
+        max_vector = min(max(MAX_HELD // padded, vector // 4), vector)
+    width = WARPS * WARP * max_vector if max_vector else max(_narrowest(loop), WARPS * WARP * held // padded)
     width = min(width, power_of_two(_groups(loop)))
-    warps = WARPS if run else min(ceil_div(padded * width, held * WARP), MAX_WARPS // 2)
+    warps = WARPS if max_vector else min(ceil_div(padded * width, held * WARP), MAX_WARPS // 2)
     length = padded if 4 * group > 3 * padded or is_small(loop) else padded // 4
-    return _tiling(loop, warps, width, length, ceil_div(group, length), run=run)
+    return _tiling(loop, warps, width, length, ceil_div(group, length), max_vector=max_vector)
 
 
-def tile_in_chunks(loop: Loop) -> Tiling:
+def tile_in_chunks(loop: Loop) -> LoopTiling:
     """Where that would leave the card idle, a group is shared among programs."""
     groups, group = _groups(loop), size_of(loop, loop.reduced)
     along_rows, vector, small = _is_along_rows(loop), vector_length(loop), is_small(loop)
@@ -113,24 +113,28 @@ def tile_in_chunks(loop: Loop) -> Tiling:
     if is_scalar and needed <= TILES and width == 1:  # with thin tiles, a thread keeps one running sum, and not several
         return _tiling(loop, warps, width, warps * WARP, ceil_div(group, warps * WARP))
     tiles = needed if needed <= TILES else 1 if is_scalar else TILES
-    turns = ceil_div(group, length * tiles)
+    iterations = ceil_div(group, length * tiles)
     if _only_reads(loop) and not small:
         programs = READING_PROGRAMS if along_rows else READING_COLUMN_PROGRAMS
     else:
         programs = ROW_PROGRAMS if along_rows else COLUMN_PROGRAMS
-    wanted = programs // ceil_div(groups, width) if turns > FEW_TURNS else 1
-    chunks = max(min(wanted, turns), ceil_div(turns, MAX_TURNS))
-    return _tiling(loop, warps, width, length, tiles, ceil_div(turns, chunks))
+    wanted = programs // ceil_div(groups, width) if iterations > FEW_ITERATIONS else 1
+    chunks = max(min(wanted, iterations), ceil_div(iterations, MAX_ITERATIONS))
+    return _tiling(loop, warps, width, length, tiles, ceil_div(iterations, chunks))
 
 
 def _tiling(
-    loop: Loop, warps: int, groups: int, length: int, tiles: int, turns: int = 1, run: int | None = None
-) -> Tiling:
+    loop: Loop, warps: int, groups: int, length: int, tiles: int, iterations: int = 1, max_vector: int | None = None
+) -> LoopTiling:
     """A tile has `length` elements of each of `groups` groups."""
     kept = tuple(axis for axis in range(len(loop.sizes)) if axis not in loop.reduced)
-    across = Side(kept, _groups(loop), groups, run=run)
-    summed = Side(loop.reduced, size_of(loop, loop.reduced), length, tiles, turns)
-    return Tiling((across, summed), warps, 1) if _is_along_rows(loop) else Tiling((summed, across), warps, 0)
+    across = TileSide(kept, _groups(loop), groups, max_vector=max_vector)
+    reduced_side = TileSide(loop.reduced, size_of(loop, loop.reduced), length, tiles, iterations)
+    return (
+        LoopTiling((across, reduced_side), warps, 1)
+        if _is_along_rows(loop)
+        else LoopTiling((reduced_side, across), warps, 0)
+    )
 
 
 def _groups(loop: Loop) -> int:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import emit_formulas, power_or_square
 from anydml.backends.cuda.codegen.indexing import every, flat_offset, merged, total
-from anydml.backends.cuda.loops.tiling import Tiling, vector_length
+from anydml.backends.cuda.loops.tiling import LoopTiling, vector_length
 from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, evaluate, walk
 from anydml.ir.iteration import IterationBody, is_iteration_counter
 from anydml.ir.loop import Loop, Store
@@ -35,8 +35,8 @@ def slow_paths(loop: Loop) -> list[str]:
     return ["one element at a time, since no axis of a tensor is contiguous"] if is_scattered else []
 
 
-class Tiles:
-    def __init__(self, k: Builder, loop: Loop, tiling: Tiling, program: str) -> None:
+class TileEmitter:
+    def __init__(self, k: Builder, loop: Loop, tiling: LoopTiling, program: str) -> None:
         self._k, self._loop, self._sides = k, loop, tiling.sides
         self._sources = {view: k.input(view) for view in loop.loads if not view.is_counter}
         self._targets = {store: k.output(store.view) for store in loop.stores}
@@ -44,56 +44,61 @@ class Tiles:
         # Dividing by a number that only comes at run time is too slow to do for each element.
         inner = tiling.sides[1].axes
         self._has_fixed_sizes = bool(loop.indirect_views or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop)))
-        self._is_whole = tiling.summed is not None and tiling.sides[tiling.summed].turns == tiling.chunks == 1
-        self._spans = self._find_spans(tiling.summed)
+        self._is_whole = (
+            tiling.reduced_side is not None and tiling.sides[tiling.reduced_side].iterations == tiling.chunks == 1
+        )
+        self._varying_sides = self._find_varying_sides(tiling.reduced_side)
         # Programs that run together work close together in memory: on the same chunk of neighbouring groups.
-        quick = 0 if tiling.summed == 1 else 1
-        self._places = ["0", program]
+        quick = 0 if tiling.reduced_side == 1 else 1
+        self._positions = ["0", program]
         if self._sides[0].axes:
             count = k.count(self._sides[quick].programs)
-            self._places = [k.let("place", f"{program} {'%' if side == quick else '//'} {count}") for side in (0, 1)]
+            self._positions = [
+                k.let("position", f"{program} {'%' if side == quick else '//'} {count}") for side in (0, 1)
+            ]
 
-    def _find_spans(self, summed: int | None) -> dict[Expr, set[int]]:
+    def _find_varying_sides(self, reduced_side: int | None) -> dict[Expr, set[int]]:
         """For each node, the sides along which it changes."""
 
         def rule(node: Expr, args: list[set[int]]) -> set[int]:
             if node.op == Op.RESULT or (node.op == Op.CARRIED and not is_iteration_counter(node)):
                 return {0, 1}
             if node.op in REDUCTIONS:
-                return {0, 1} - {summed}
-            return set().union(*args, self._span(self._loop.loads[node.index]) if node.op in READS else ())
+                return {0, 1} - {reduced_side}
+            return set().union(*args, self._sides_of(self._loop.loads[node.index]) if node.op in READS else ())
 
-        spans: dict[Expr, set[int]] = {}
-        evaluate(self._loop.values, rule, spans)
-        return spans
+        found: dict[Expr, set[int]] = {}
+        evaluate(self._loop.values, rule, found)
+        return found
 
-    def _span(self, view: View) -> set[int]:
+    def _sides_of(self, view: View) -> set[int]:
         return {number for number, side in enumerate(self._sides) if any(view.strides[axis] for axis in side.axes)}
 
-    def _shape(self, span: Collection[int] = (0, 1)) -> list[int]:
-        return [side.length if number in span else 1 for number, side in enumerate(self._sides)]
+    def _shape(self, varying: Collection[int] = (0, 1)) -> list[int]:
+        return [side.length if number in varying else 1 for number, side in enumerate(self._sides)]
 
     def _index(self, side: int, tile: str) -> str:
-        length, run = self._sides[side].length, self._sides[side].run
+        length = self._sides[side].length
+        vector = self._sides[side].max_vector
         index = f"{tile} * {length} + {self._k.lanes(length, side)}"
-        if run and run < length:
-            index = f"tl.max_contiguous(tl.multiple_of({index}, [1, {run}]), [1, {run}])"
+        if vector and vector < length:
+            index = f"tl.max_contiguous(tl.multiple_of({index}, [1, {vector}]), [1, {vector}])"
         return self._k.let("index", index)
 
-    def _mask(self, span: Collection[int], indices: Indices) -> str | None:
-        sides = [side for side in sorted(span) if indices[side] not in self._inside]
+    def _mask(self, varying: Collection[int], indices: Indices) -> str | None:
+        sides = [side for side in sorted(varying) if indices[side] not in self._inside]
         return every(*(f"{indices[side]} < {self._k.integer(self._sides[side].size)}" for side in sides))
 
-    def _offset(self, view: View, indices: Indices, span: Collection[int] = ()) -> str:
+    def _offset(self, view: View, indices: Indices, varying: Collection[int] = ()) -> str:
         pairs = zip(self._sides, indices, strict=True)
         offsets = [
             flat_offset(self._k, view, side.axes, index, self._has_fixed_sizes) for side, index in pairs if index
         ]
-        return total(f"tl.zeros({self._shape(span)}, tl.int32)", *offsets)
+        return total(f"tl.zeros({self._shape(varying)}, tl.int32)", *offsets)
 
     def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:
         """The addresses and their mask."""
-        span = self._span(view)
+        varying = self._sides_of(view)
         if spread := self._is_whole and all(indices):
             # They fill the tile, or parameters loaded once for several groups would pass through shared memory.
             # With the sides added apart, a thread reaches all its elements from one register.
@@ -101,31 +106,33 @@ class Tiles:
             address = f"{pointer} + ({outer}) + ({inner})"
         else:
             address = f"{pointer} + ({self._offset(view, indices)})"
-        return self._steered(address, view, (0, 1) if spread else span), self._mask(span, indices)
+        return self._with_layout_hint(address, view, (0, 1) if spread else varying), self._mask(varying, indices)
 
     def _displaced(
         self, pointer: str, view: View, node: Expr, indices: Indices, displacement: str, condition: str
     ) -> tuple[str, str | None]:
         """Likewise for a gather or a scatter. The pointer takes each part by itself, so their sum has 64 bits."""
-        span, (move, guard) = self._spans[node] | self._span(view), node.args[-2:]
-        address = f"{pointer} + ({self._offset(view, indices, span)})"
+        varying, (move, guard) = self._varying_sides[node] | self._sides_of(view), node.args[-2:]
+        address = f"{pointer} + ({self._offset(view, indices, varying)})"
         address += "" if move.op == Op.CONSTANT and not move.value else f" + {displacement}"
-        mask = every(self._mask(span, indices), None if _always_holds(guard) else condition)
-        return self._steered(address, view, span, move), mask
+        mask = every(self._mask(varying, indices), None if _always_holds(guard) else condition)
+        return self._with_layout_hint(address, view, varying, move), mask
 
-    def _steered(self, address: str, view: View, span: Collection[int], move: Expr | None = None) -> str:
+    def _with_layout_hint(self, address: str, view: View, varying: Collection[int], move: Expr | None = None) -> str:
         """Says along which side the threads should lie, where Triton sees no run of neighbours to go by.
 
         Version 3.6 would pick the outer one. A run of 2 with no alignment decides it, and permits no vector.
         """
-        if 1 in self._shape(span):
+        if 1 in self._shape(varying):
             return address
         is_irregular = move is not None and changes_along_lanes(self._loop, move)
         is_crossing = view.strides[self._sides[0].axes[-1]] == 1 and abs(view.strides[-1]) > 1 and not is_irregular
         side = self._sides[not is_crossing]
         own = merged(view, side.axes)
-        has_runs = own.strides[-1] == 1 and (len(own.sizes) == 1 or own.sizes[-1] % 2 == 0) and side.run != 1
-        if has_runs and not is_irregular and (move is None or len(side.axes) == 1 or view.sizes[-1] % 2 == 0):
+        is_contiguous = (
+            own.strides[-1] == 1 and (len(own.sizes) == 1 or own.sizes[-1] % 2 == 0) and side.max_vector != 1
+        )
+        if is_contiguous and not is_irregular and (move is None or len(side.axes) == 1 or view.sizes[-1] % 2 == 0):
             return address
         return f"tl.max_contiguous(tl.multiple_of({address}, [1, 1]), {[2, 1] if is_crossing else [1, 2]})"
 
@@ -141,14 +148,14 @@ class Tiles:
     def _widened(self, load: Expr, fetched: str) -> str:
         return self._k.let("loaded", f"{fetched}.to({type_name(load.dtype)})")
 
-    def _read(self, indices: Indices, node: Expr, *place: str) -> str:
+    def _read(self, indices: Indices, node: Expr, *indirection: str) -> str:
         k, view = self._k, self._loop.loads[node.index]
         if view.is_counter:
             position = total(self._offset(view, indices), k.integer(view.offset))
             return k.let("counter", f"({position}).to({type_name(node.dtype)})")
         if node.op == Op.LOAD:
             return self._widened(node, self._fetch(node, indices))
-        address, mask = self._displaced(self._sources[view], view, node, indices, *place)
+        address, mask = self._displaced(self._sources[view], view, node, indices, *indirection)
         other = "" if _always_holds(node.args[1]) else ", other=0"
         return self._widened(node, k.let("gathered", f"tl.load({address}, {mask}{other})"))
 
@@ -156,15 +163,18 @@ class Tiles:
         self, indices: Indices, node: Expr, count: str, initial: list[str], step: IterationBody[str]
     ) -> list[str]:
         """The whole tile takes as many turns as its busiest lane. The turn stays a scalar, for the loads' sake."""
-        k, turns, shape = self._k, node.args[0], self._shape()
-        if turns.op != Op.CONSTANT:
-            span, wide = self._spans[turns], "tl.int32" if node.dtype.itemsize < 4 or node.dtype == "i4" else "tl.int64"
-            count = k.let("count", f"{count}.to({wide}) + tl.zeros({self._shape(span)}, {wide})")
-            mask = self._mask(span, indices)
+        k, iterations, shape = self._k, node.args[0], self._shape()
+        if iterations.op != Op.CONSTANT:
+            varying, wide = (
+                self._varying_sides[iterations],
+                "tl.int32" if node.dtype.itemsize < 4 or node.dtype == "i4" else "tl.int64",
+            )
+            count = k.let("count", f"{count}.to({wide}) + tl.zeros({self._shape(varying)}, {wide})")
+            mask = self._mask(varying, indices)
             count = k.let("count", f"tl.max(tl.where({mask}, {count}, 0))" if mask else f"tl.max({count})")
         carried = [k.let("carried", f"tl.broadcast_to({value}, {shape})") for value in initial[1:]]
-        with k.block(f"for {(turn := k.name('turn'))} in range({count})"):
-            _, *updates = step([k.let("turn", f"tl.cast({turn}, {type_name(node.dtype)})"), *carried])
+        with k.block(f"for {(iteration := k.name('iteration'))} in range({count})"):
+            _, *updates = step([k.let("iteration", f"tl.cast({iteration}, {type_name(node.dtype)})"), *carried])
             spread = [k.let("update", f"tl.broadcast_to({update}, {shape})") for update in updates]
             for name, update in zip(carried, spread, strict=True):
                 k.line(f"{name} = {update}")
@@ -173,7 +183,7 @@ class Tiles:
     def _compute(self, roots: Sequence[Expr], indices: Indices, known: dict[Expr, str]) -> list[str]:
         read, repeat = functools.partial(self._read, indices), functools.partial(self._repeat, indices)
         exponents = [node.args[1] for node in walk(roots) if node.op == Op.POWER]
-        are_single = all(y.op == Op.LOAD and not self._spans[y] for y in exponents)
+        are_single = all(y.op == Op.LOAD and not self._varying_sides[y] for y in exponents)
         return emit_formulas(self._k, roots, read, known, {Op.POWER: power_or_square} if are_single else None, repeat)
 
     def _emit_stores(self, stores: Sequence[Store], indices: Indices, known: dict[Expr, str], shift: str = "0") -> None:
@@ -182,37 +192,37 @@ class Tiles:
             if others:
                 self._store_interleaved(store, [known[each.value] for each in (store, *others)], indices, shift)
                 continue
-            value, *place = (known[part] for part in stored_values([store]))
-            if place:
-                address, mask = self._displaced(self._targets[store], store.view, store.value, indices, *place)
+            value, *indirection = (known[part] for part in stored_values([store]))
+            if indirection:
+                address, mask = self._displaced(self._targets[store], store.view, store.value, indices, *indirection)
             else:
                 address, mask = self._locate(self._targets[store], store.view, indices)
             self._k.store(total(address, shift), value, mask)
 
     def _store_interleaved(self, first: Store, values: Sequence[str], indices: Indices, shift: str) -> None:
         """As one store of vectors, with a third side. Each by itself would write only a part of every cache line."""
-        k, span = self._k, self._span(first.view)
-        values = [f"tl.broadcast_to({value}, {self._shape(span)})" for value in values]
+        k, varying = self._k, self._sides_of(first.view)
+        values = [f"tl.broadcast_to({value}, {self._shape(varying)})" for value in values]
         count = len(values)
         while half := len(values) // 2:
             values = [k.let("joined", f"tl.join({a}, {b})") for a, b in zip(values[:half], values[half:], strict=True)]
         offset = total(self._offset(first.view, indices), shift)
         address = f"{self._targets[first]} + (({offset})[:, :, None] + tl.arange(0, {count})[None, None, :])"
-        mask = self._mask(span, indices)
-        k.store(address, f"tl.reshape({values[0]}, {[*self._shape(span), count]})", mask and f"({mask})[:, :, None]")
+        mask = self._mask(varying, indices)
+        k.store(address, f"tl.reshape({values[0]}, {[*self._shape(varying), count]})", mask and f"({mask})[:, :, None]")
 
 
 def interleaved(stores: Sequence[Store]) -> Iterator[Sequence[Store]]:
     """The stores, in runs. A run of several fills neighbouring elements between them."""
     while stores:
         first = stores[0].view
-        run = stores[: first.strides[-1] if first.strides[-1] in (2, 4) else 1]
-        are_neighbours = len(run) == first.strides[-1] and all(
+        segment = stores[: first.strides[-1] if first.strides[-1] in (2, 4) else 1]
+        are_neighbours = len(segment) == first.strides[-1] and all(
             store.view == replace(first, offset=first.offset + n) and store.value.op != Op.SCATTER
-            for n, store in enumerate(run)
+            for n, store in enumerate(segment)
         )
-        yield (run := run if are_neighbours else run[:1])
-        stores = stores[len(run) :]
+        yield (segment := segment if are_neighbours else segment[:1])
+        stores = stores[len(segment) :]
 
 
 def _always_holds(condition: Expr) -> bool:

@@ -7,11 +7,11 @@ from anydml.ir.loop import Loop
 from anydml.ir.program import Primitive
 from anydml.ir.view import View
 
-MAX_PIECES = 16  # each has its own code and arguments
+MAX_FUSED_LOOPS = 16  # each has its own code and arguments
 
 
 @dataclass
-class Pieces:
+class FusedLoops:
     loops: list[Loop]
 
     @property
@@ -19,31 +19,35 @@ class Pieces:
         return [view for loop in self.loops for view in loop.writes]
 
 
-def in_pieces(primitives: Iterable[Primitive]) -> Iterator[Primitive | Pieces]:
+def fuse_horizontally(primitives: Iterable[Primitive]) -> Iterator[Primitive | FusedLoops]:
     """Each run of such loops takes the place of its members."""
     runs: list[list[Primitive]] = []
     for primitive in primitives:
-        if runs and len(runs[-1]) < MAX_PIECES and all(_are_pieces(earlier, primitive) for earlier in runs[-1]):
+        if (
+            runs
+            and len(runs[-1]) < MAX_FUSED_LOOPS
+            and all(_can_share_launch(earlier, primitive) for earlier in runs[-1])
+        ):
             runs[-1].append(primitive)
         else:
             runs.append([primitive])
-    return (Pieces([loop for loop in run if isinstance(loop, Loop)]) if run[1:] else run[0] for run in runs)
+    return (FusedLoops([loop for loop in run if isinstance(loop, Loop)]) if run[1:] else run[0] for run in runs)
 
 
-def _are_pieces(a: Primitive, b: Primitive) -> bool:
+def _can_share_launch(a: Primitive, b: Primitive) -> bool:
     """Loops on different buffers need not be independent, since an output may be bound on top of an input."""
     if not (isinstance(a, Loop) and isinstance(b, Loop)) or a.reductions or b.reductions:
         return False
     written = {view.buffer for view in a.writes + b.writes}
     if any(view.buffer in written for view in a.reads + b.reads):
         return False
-    shared = _sharing(a.writes, b.writes) or _sharing(a.reads, b.reads)
+    shared = _on_same_buffer(a.writes, b.writes) or _on_same_buffer(a.reads, b.reads)
     return bool(shared) and all(
         x not in a.indirect_views and y not in b.indirect_views and _are_apart(x, y) for x, y in shared
     )
 
 
-def _sharing(these: tuple[View, ...], those: tuple[View, ...]) -> list[tuple[View, View]]:
+def _on_same_buffer(these: tuple[View, ...], those: tuple[View, ...]) -> list[tuple[View, View]]:
     return [(x, y) for x in these for y in those if x.buffer is y.buffer and not x.is_counter]
 
 

@@ -6,21 +6,21 @@ from itertools import chain
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import constant, emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access
-from anydml.backends.cuda.products.splitting import Split
-from anydml.backends.cuda.recurrence import doubts
-from anydml.backends.cuda.recurrence.gates import QUICK_GATES
-from anydml.backends.cuda.recurrence.layer import Layer
+from anydml.backends.cuda.products.hi_lo_split import HiLoSplit
+from anydml.backends.cuda.recurrence import precision_flags
+from anydml.backends.cuda.recurrence.activations import FAST_ACTIVATIONS
+from anydml.backends.cuda.recurrence.layer import GpuLayer
 from anydml.ir.expr import Expr, Op
 from anydml.ir.view import View
 
 Leaves = dict[Op, list[str]]
-Splits = Sequence[Sequence[Split]]  # the weights of each product, for each cell
+Splits = Sequence[Sequence[HiLoSplit]]  # the weights of each product, for each cell
 
 
-class LayerViews:
+class CellViews:
     """Reaches the tensors of the cell whose number a program works out at run time."""
 
-    def __init__(self, k: Builder, layer: Layer, number: str) -> None:
+    def __init__(self, k: Builder, layer: GpuLayer, number: str) -> None:
         self._k, self._layer, self._cell = k, layer, layer.cells[0]
         self._time_strides: dict[str, str] = {}
         self.number = k.let("cell", number) if len(layer.cells) > 1 else "0"
@@ -35,13 +35,13 @@ class LayerViews:
             picked = self._k.let("picked", f"tl.where({self.number} == {number}, {choice}, {picked})")
         return picked
 
-    def reach(self, views: Sequence[View], writes: bool = False) -> Access:
+    def access_to(self, views: Sequence[View], writes: bool = False) -> Access:
         """Takes one view for each cell."""
         add: Callable[[View], str] = self._k.output if writes else self._k.input
         return Access(self._k, self._pick(list(map(add, views))), views[0])
 
     def _optional(self, views: Sequence[View | None], writes: bool = False) -> Access | None:
-        return self.reach([view for view in views if view], writes) if views[0] else None
+        return self.access_to([view for view in views if view], writes) if views[0] else None
 
     def length(self, rows: str, mask: str | None) -> str | None:
         return self._k.let("length", f"{self._lengths.load(rows, mask=mask)}.to(tl.int64)") if self._lengths else None
@@ -68,18 +68,18 @@ class LayerViews:
         return [f"{first} + {gate * view.strides[2]}" for gate in range(view.sizes[2])]
 
 
-class CellAccess(LayerViews):
+class CellAccess(CellViews):
     """All that a kernel which steps through time reads and writes, and the formulas between."""
 
-    def __init__(self, k: Builder, layer: Layer, number: str) -> None:
+    def __init__(self, k: Builder, layer: GpuLayer, number: str) -> None:
         super().__init__(k, layer, number)
         cells = layer.cells
         self._is_reverse = self._pick([k.count(cell.reverse, "reverse") for cell in cells])
-        self._inputs = [self.reach(views) for views in zip(*(cell.inputs for cell in cells), strict=True)]
+        self._inputs = [self.access_to(views) for views in zip(*(cell.inputs for cell in cells), strict=True)]
         outputs = zip(*(cell.outputs for cell in cells), strict=True)
-        self._outputs = [self.reach([output.view for output in own], writes=True) for own in outputs]
+        self._outputs = [self.access_to([output.view for output in own], writes=True) for own in outputs]
         self.states = Access(k, k.output(layer.states, "states"), layer.states)
-        self.doubts = Access(k, k.output(layer.doubts, "doubts"), layer.doubts)
+        self.flags = Access(k, k.output(layer.flags, "flags"), layer.flags)
         self._biases = [self._optional([cell.products[n].bias for cell in cells]) for n in range(len(layer.gates))]
 
     def finals(self) -> list[Access | None]:
@@ -105,15 +105,15 @@ class CellAccess(LayerViews):
         """For each sum of each product."""
         return self._by_sum([[split.scales for split in product] for product in splits], units, mask)
 
-    def first_doubts(self, splits: Splits, scales: Sequence[Sequence[str]], units: str, mask: str | None) -> str:
-        views = [[split.peaks for split in product] for product in splits]
-        peaks = self._by_sum(views, units, mask) if self._layer.is_scaled else []
-        return doubts.of_weights(self._k, self._layer.is_scaled, [*chain(*scales)], [*chain(*peaks)])
+    def initial_flags(self, splits: Splits, scales: Sequence[Sequence[str]], units: str, mask: str | None) -> str:
+        views = [[split.maxima for split in product] for product in splits]
+        maxima = self._by_sum(views, units, mask) if self._layer.is_scaled else []
+        return precision_flags.of_weights(self._k, self._layer.is_scaled, [*chain(*scales)], [*chain(*maxima)])
 
     def _by_sum(self, views: Sequence[Sequence[View]], units: str, mask: str | None) -> list[list[str]]:
         return [
             [access.load(f"{gate * self._layer.hidden} + {units}", mask=mask) for gate in range(count)]
-            for access, count in zip(map(self.reach, views), self._layer.sums, strict=True)
+            for access, count in zip(map(self.access_to, views), self._layer.sums, strict=True)
         ]
 
     def as_gates(self, product: int, sums: list[str]) -> list[str]:
@@ -122,7 +122,7 @@ class CellAccess(LayerViews):
         return sums + [constant(self._k, -0.0, self._cell.dtype) for _ in others]
 
     def compute(self, roots: Sequence[Expr], leaves: Leaves, known: dict[Expr, str]) -> list[str]:
-        return emit_formulas(self._k, roots, lambda node: leaves[node.op][node.index], known, QUICK_GATES)
+        return emit_formulas(self._k, roots, lambda node: leaves[node.op][node.index], known, FAST_ACTIVATIONS)
 
     def results(self, product: int, leaves: Leaves, is_running: str | None, known: dict[Expr, str]) -> list[str]:
         """What follows from a product: the next one's operands, or after the last one the new states."""

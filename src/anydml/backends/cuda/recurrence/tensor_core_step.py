@@ -9,68 +9,68 @@ import numpy as np
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores, magnitude_bits
 from anydml.backends.cuda.codegen.indexing import Access, as_tree, every
-from anydml.backends.cuda.products.splitting import LONGEST_HALF_SUM, LOW_SCALE, parts_of
+from anydml.backends.cuda.products.hi_lo_split import LONGEST_HALF_SUM, LOW_SCALE, split_hi_lo
 from anydml.backends.cuda.products.tilings import SMALLEST_SIDE
-from anydml.backends.cuda.recurrence import doubts, scaling
-from anydml.backends.cuda.recurrence.cells import CellAccess, Splits
-from anydml.backends.cuda.recurrence.doubts import LOSSY, LOW_WEIGHT, Strength, Sum
-from anydml.backends.cuda.recurrence.layer import Layer
-from anydml.backends.cuda.recurrence.stepper import Stepper
+from anydml.backends.cuda.recurrence import precision_flags, scaling
+from anydml.backends.cuda.recurrence.cell_access import CellAccess, Splits
+from anydml.backends.cuda.recurrence.layer import GpuLayer
+from anydml.backends.cuda.recurrence.plain_step import PlainStep
+from anydml.backends.cuda.recurrence.precision_flags import LOW_WEIGHT, UNDERFLOW, SampledSum, TermBound
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32
 from anydml.ir.view import View, temporary
 
 
 @dataclass(frozen=True)
-class Tile:
+class StepTile:
     height: int  # rows
     width: int  # units
-    depth: int  # weights of each unit that are taken at a time
+    k_block: int  # weights of each unit that are taken at a time
     warps: int = 4
     stages: int = 3
-    shares_sums: bool = False  # each warp takes a share of the depth, and not of the rows
+    splits_k: bool = False  # each warp takes a share of the depth, and not of the rows
 
-    def programs(self, layer: Layer) -> int:
+    def programs(self, layer: GpuLayer) -> int:
         return len(layer.cells) * ceil_div(layer.batch, self.height) * ceil_div(layer.padded, self.width)
 
 
-def operand_parts(layer: Layer) -> View:
+def operand_parts(layer: GpuLayer) -> View:
     """(cells, 2 slots, operands, B, 2 parts, padded H). Products use the slots in turn."""
     sizes = (len(layer.cells), 2, max(layer.operands), layer.batch, 2, layer.padded)
     return temporary("operands", np.dtype(np.float16), sizes)
 
 
-class SplitStepper(Stepper):
+class TensorCoreStep(PlainStep):
     """In its methods, `number` counts the products through all steps."""
 
     def __init__(
-        self, k: Builder, layer: Layer, access: CellAccess, rows: str, tile: Tile, splits: Splits, operands: View
+        self, k: Builder, layer: GpuLayer, access: CellAccess, rows: str, tile: StepTile, splits: Splits, operands: View
     ) -> None:
         self._splits, self._tile = splits, tile
-        super().__init__(k, layer, access, rows, tile.width, tile.depth)
+        super().__init__(k, layer, access, rows, tile.width, tile.k_block)
         self._operands = Access(k, k.output(operands), operands)
         # Lanes past the end read the last row or unit again, which is cheaper than a mask.
         self._read_rows = k.let("rows", f"tl.minimum({rows}, {k.count(layer.batch)} - 1)")
 
     def _weights_of(self, product: int) -> list[View]:
-        return [split.parts for split in self._splits[product]]
+        return [split.hi_lo for split in self._splits[product]]
 
     def _number(self, product: int, step: str) -> str:
         return self._k.let("number", f"{step} * {len(self._layer.gates)} + {product}")
 
     def _pass_on_first(self, units: str, states: Sequence[str]) -> str:
         k, access, is_unit = self._k, self._access, self._is_unit(units)
-        first = access.first_doubts(self._splits, access.scales(self._splits, units, is_unit), units, is_unit)
-        self._doubts = k.let("doubts", f"tl.broadcast_to({first}, {[self._tile.height, self._tile.width]})")
+        first = access.initial_flags(self._splits, access.scales(self._splits, units, is_unit), units, is_unit)
+        self._flags = k.let("flags", f"tl.broadcast_to({first}, {[self._tile.height, self._tile.width]})")
         self._store("0", units, self._cleared(units, states[: self._layer.operands[0]]))
-        return self._doubts
+        return self._flags
 
     def _pass_on(self, product: int, step: str, units: str, operands: Sequence[str]) -> None:
         access = self._access
         self._store(self._number(product + 1, step), units, self._cleared(units, operands))
         # Few units ever have any, so this seldom touches memory.
-        place, mask = (access.number, self._rows, units), every(self._mask(units), f"{self._doubts} != 0")
-        access.doubts.store(f"{access.doubts.load(*place, mask=mask)} | {self._doubts}", *place, mask=mask)
+        index, mask = (access.number, self._rows, units), every(self._mask(units), f"{self._flags} != 0")
+        access.flags.store(f"{access.flags.load(*index, mask=mask)} | {self._flags}", *index, mask=mask)
 
     def _cleared(self, units: str, operands: Sequence[str]) -> list[str]:
         return [self._k.let("operand", f"tl.where({self._is_unit(units)}, {operand}, 0)") for operand in operands]
@@ -78,17 +78,17 @@ class SplitStepper(Stepper):
     def _store(self, number: str, units: str, operands: Sequence[str]) -> None:
         self._store_parts(number, units, operands)
         for operand in operands:
-            doubts.note_unscaled(self._k, self._doubts, operand)
+            precision_flags.flag_overflow(self._k, self._flags, operand)
 
     def _store_parts(self, number: str, units: str, operands: Sequence[str]) -> None:
         for which, operand in enumerate(operands):
-            for part, value in enumerate(parts_of(self._k, operand)):
-                place = self._access.number, f"{number} % 2", which, self._rows, part, units
-                self._operands.store(value, *place, mask=self._is_row)
+            for part, value in enumerate(split_hi_lo(self._k, operand)):
+                index = self._access.number, f"{number} % 2", which, self._rows, part, units
+                self._operands.store(value, *index, mask=self._is_row)
 
     def _multiply(self, product: int, step: str, units: str, biases: Sequence[str]) -> list[str]:
         k, sums = self._k, self._stored_sums(product, self._number(product, step), units)
-        self._doubts = k.let("doubts", f"tl.zeros({[self._tile.height, self._tile.width]}, tl.int32)")
+        self._flags = k.let("flags", f"tl.zeros({[self._tile.height, self._tile.width]}, tl.int32)")
         pairs = zip(sums, self._scales(product, units), strict=True)
         return self._access.as_gates(product, [k.let("sums", f"{own.total} * {scale}") for own, scale in pairs])
 
@@ -97,30 +97,32 @@ class SplitStepper(Stepper):
 
     def _load(self, access: Access, *indices: str | int) -> str:
         padded = self._layer.padded
-        masking = f", {indices[-1]} < {self._k.integer(padded)}, 0" if padded % self._tile.depth else ""
+        masking = f", {indices[-1]} < {self._k.integer(padded)}, 0" if padded % self._tile.k_block else ""
         return self._k.let("part", f"tl.load({access.address(*indices)}{masking})")
 
-    def _stored_sums(self, product: int, number: str, units: str) -> list[Sum]:
+    def _stored_sums(self, product: int, number: str, units: str) -> list[SampledSum]:
         def load_parts(which: int, along: str) -> list[str]:
-            place = self._access.number, f"{number} % 2", which, self._read_rows
-            return [self._load(self._operands, *place, part, along) for part in (0, 1)]
+            index = self._access.number, f"{number} % 2", which, self._read_rows
+            return [self._load(self._operands, *index, part, along) for part in (0, 1)]
 
         return self._sums(product, units, load_parts, self._tile)
 
-    def _sums(self, product: int, units: str, load_parts: Callable[[int, str], Sequence[str]], tile: Tile) -> list[Sum]:
+    def _sums(
+        self, product: int, units: str, load_parts: Callable[[int, str], Sequence[str]], tile: StepTile
+    ) -> list[SampledSum]:
         """`load_parts` takes an operand's number and some indices along it."""
         k, layer, weights = self._k, self._layer, self._weights[product]
         _, parts, padded = weights.view.sizes
-        shape, share, starts = [tile.height, tile.width], tile.depth, "0"
-        if tile.shares_sums:
-            shape, share = [tile.warps, *shape], tile.depth // tile.warps
+        shape, share, starts = [tile.height, tile.width], tile.k_block, "0"
+        if tile.splits_k:
+            shape, share = [tile.warps, *shape], tile.k_block // tile.warps
             starts = k.let("starts", f"{k.lanes(tile.warps)}[:, None, None] * {share}")
         highs, lows = (
             [k.let("sums", f"tl.zeros({shape}, tl.float32)") for _ in range(layer.sums[product])] for _ in "hl"
         )
         columns = k.let("columns", f"tl.minimum({units}, {k.integer(layer.hidden)} - 1)")
-        is_short = parts == 1 and layer.operands[product] * padded * share <= LONGEST_HALF_SUM * tile.depth
-        with k.loop("first", 0, k.integer(padded), tile.depth) as first:
+        is_short = parts == 1 and layer.operands[product] * padded * share <= LONGEST_HALF_SUM * tile.k_block
+        with k.loop("first", 0, k.integer(padded), tile.k_block) as first:
             along, down = (k.let("inner", f"{first} + {starts} + {k.lanes(share, axis)}") for axis in (1, 0))
             operands = [load_parts(which, along) for which in range(layer.operands[product])]
             for gate in range(len(layer.gates[product])):
@@ -136,28 +138,28 @@ class SplitStepper(Stepper):
                     add_outside_tensor_cores(k, high_sums, f"tl.dot({high}, {blocks[0]})")
         return list(map(self._sum, highs, lows))
 
-    def _sum(self, high: str, low: str) -> Sum:
+    def _sum(self, high: str, low: str) -> SampledSum:
         k = self._k
         total = k.let("sums", f"tl.fma({low}, {1 / LOW_SCALE}, {high})")
         known = k.let("known", f"tl.fma(tl.abs({low}), {LOW_WEIGHT}, tl.abs({high}))")
-        if self._tile.shares_sums and not self._layer.is_scaled:
+        if self._tile.splits_k and not self._layer.is_scaled:
             total = k.let("sums", f"tl.sum({total}, 0)")
-        elif self._tile.shares_sums:
+        elif self._tile.splits_k:
             total, known = k.let_several("sums", 2, f"tl.split(tl.sum(tl.join({total}, {known}), 0))")
-        return Sum(total, [(known, 1.0)])
+        return SampledSum(total, [(known, 1.0)])
 
 
-class ScalingStepper(SplitStepper):
+class ScaledTensorCoreStep(TensorCoreStep):
     """Scales each operand by a factor that suited the one before. It also keeps it whole, in case that was wrong."""
 
     def __init__(
-        self, k: Builder, layer: Layer, access: CellAccess, rows: str, tile: Tile, splits: Splits, operands: View
+        self, k: Builder, layer: GpuLayer, access: CellAccess, rows: str, tile: StepTile, splits: Splits, operands: View
     ) -> None:
         super().__init__(k, layer, access, rows, tile, splits, operands)
-        whole = temporary("whole operands", FLOAT32, operands[:, :, :, :, 0].sizes)
-        exponents = temporary("exponents", layer.peaks.dtype, (len(layer.cells), 2, layer.batch))
-        self._whole, self._exponents, self._peaks = (
-            Access(k, k.output(view), view) for view in (whole, exponents, layer.peaks)
+        unsplit = temporary("whole operands", FLOAT32, operands[:, :, :, :, 0].sizes)
+        exponents = temporary("exponents", layer.maxima.dtype, (len(layer.cells), 2, layer.batch))
+        self._unsplit, self._exponents, self._maxima = (
+            Access(k, k.output(view), view) for view in (unsplit, exponents, layer.maxima)
         )
 
     def _pass_on_first(self, units: str, states: Sequence[str]) -> str:
@@ -170,64 +172,66 @@ class ScalingStepper(SplitStepper):
         factor = scaling.factor_of(k, self._exponent)
         self._store_parts(number, units, [k.let("scaled", f"{operand} * {factor}") for operand in operands])
         for which, operand in enumerate(operands):
-            self._whole.store(operand, cell, f"{number} % 2", which, rows, units, mask=self._is_row)
-            k.line(f"{self._doubts} |= {doubts.of_scaled(k, operand, factor)}")
+            self._unsplit.store(operand, cell, f"{number} % 2", which, rows, units, mask=self._is_row)
+            k.line(f"{self._flags} |= {precision_flags.of_scaled(k, operand, factor)}")
             largest = k.let("largest", f"tl.maximum({magnitude_bits(operand)}, {largest})")
         self._exponents.store(self._exponent, cell, f"{number} % 2", rows, mask=self._is_row)
-        self._peaks.store("0", cell, f"({number} + 1) % 3", rows, mask=self._is_row)
-        address = self._peaks.address(cell, f"{number} % 3", rows)
+        self._maxima.store("0", cell, f"({number} + 1) % 3", rows, mask=self._is_row)
+        address = self._maxima.address(cell, f"{number} % 3", rows)
         k.line(f'tl.atomic_max({address}, tl.max({largest}, 1, keep_dims=True), {self._is_row}, sem="relaxed")')
 
     def _multiply(self, product: int, step: str, units: str, biases: Sequence[str]) -> list[str]:
         k, cell, number = self._k, self._access.number, self._number(product, step)
         exponent = self._exponents.load(cell, f"{number} % 2", self._read_rows)
-        peak = self._peaks.load(cell, f"{number} % 3", self._read_rows)
+        maximum = self._maxima.load(cell, f"{number} % 3", self._read_rows)
         sums = self._stored_sums(product, number, units)
-        self._exponent, fails = scaling.moved(k, exponent, scaling.level_of(k, peak, exponent))
+        self._exponent, fails = scaling.next_exponent(k, exponent, scaling.max_exponent_of(k, maximum, exponent))
         length = k.let("length", f"tl.cast({k.integer(self._layer.hidden)}, tl.float32)")
         known = [own.samples[0][0] for own in sums]
 
-        def again_if_failed() -> None:
+        def retry_if_failed() -> None:
             with k.block(f"if tl.max({fails}.to(tl.int32)) != 0"):
                 k.line(f"{exponent} = tl.where({fails}, {self._exponent}, {exponent})")
-                for old, new in zip(sums, self._whole_sums(product, number, units, exponent), strict=True):
+                for old, new in zip(sums, self._recomputed_sums(product, number, units, exponent), strict=True):
                     # These sums are in another order, which must not change the bits of the tile's other rows.
                     k.line(f"{old.total} = tl.where({fails}, {new.total}, {old.total})")
                     k.line(f"{old.samples[0][0]} = {new.samples[0][0]}")
 
-        if self._tile.shares_sums:  # each warp's share gives samples, so they are enough
-            again_if_failed()
+        if self._tile.splits_k:  # each warp's share gives samples, so they are enough
+            retry_if_failed()
         else:
-            weak = doubts.of_strength(k, as_tree(known, functools.partial(doubts.weaker, k)), length)
-            with k.block(f"if tl.max(({fails} | ({weak} != 0) & ({peak} != 0)).to(tl.int32)) != 0"):
-                again_if_failed()
+            small_sum = precision_flags.of_bound(
+                k, as_tree(known, functools.partial(precision_flags.smaller_bound, k)), length
+            )
+            with k.block(f"if tl.max(({fails} | ({small_sum} != 0) & ({maximum} != 0)).to(tl.int32)) != 0"):
+                retry_if_failed()
                 self._add_first_terms(product, number, units, exponent, known)
         scales, factor = self._scales(product, units), scaling.factor_of(k, exponent)
-        strength = Strength(k, scales, biases).of(sums, factor)
-        weak = doubts.of_strength(k, strength, length)
-        has_errors = scaling.has_errors(scaling.level_of(k, peak, exponent).value)
+        bound = TermBound(k, scales, biases).of(sums, factor)
+        small_sum = precision_flags.of_bound(k, bound, length)
+        has_errors = scaling.has_errors(scaling.max_exponent_of(k, maximum, exponent).value)
         # Whether the senders' parts were lossy says nothing of parts that were made again.
-        self._doubts = k.let("doubts", f"tl.where({has_errors}, {weak}, 0) | tl.where({fails}, {LOSSY}, 0)")
+        self._flags = k.let("flags", f"tl.where({has_errors}, {small_sum}, 0) | tl.where({fails}, {UNDERFLOW}, 0)")
         inverse = scaling.inverse_of(k, factor)
         totals = [k.let("sums", f"{own.total} * {scale} * {inverse}") for own, scale in zip(sums, scales, strict=True)]
         return self._access.as_gates(product, totals)
 
-    def _whole_parts(self, number: str, exponent: str, which: int, along: str) -> Sequence[str]:
+    def _split_again(self, number: str, exponent: str, which: int, along: str) -> Sequence[str]:
         k = self._k
-        operand = self._load(self._whole, self._access.number, f"{number} % 2", which, self._read_rows, along)
-        return parts_of(k, k.let("scaled", f"{operand} * {scaling.factor_of(k, exponent)}"))
+        operand = self._load(self._unsplit, self._access.number, f"{number} % 2", which, self._read_rows, along)
+        return split_hi_lo(k, k.let("scaled", f"{operand} * {scaling.factor_of(k, exponent)}"))
 
-    def _whole_sums(self, product: int, number: str, units: str, exponent: str) -> list[Sum]:
-        depth = SMALLEST_SIDE * (self._tile.warps if self._tile.shares_sums else 1)  # which takes the fewest registers
-        load_parts = functools.partial(self._whole_parts, number, exponent)
-        return self._sums(product, units, load_parts, replace(self._tile, depth=depth))
+    def _recomputed_sums(self, product: int, number: str, units: str, exponent: str) -> list[SampledSum]:
+        k_block = SMALLEST_SIDE * (self._tile.warps if self._tile.splits_k else 1)  # which takes the fewest registers
+        load_parts = functools.partial(self._split_again, number, exponent)
+        return self._sums(product, units, load_parts, replace(self._tile, k_block=k_block))
 
     def _add_first_terms(self, product: int, number: str, units: str, exponent: str, known: Sequence[str]) -> None:
         """Among so many sums, both samples of a few cancel by chance. The magnitudes of terms cannot."""
         k, layer = self._k, self._layer
         along, down = (k.lanes(2 * SMALLEST_SIDE, axis) for axis in (1, 0))
         columns = k.let("columns", f"tl.minimum({units}, {k.integer(layer.hidden)} - 1)")
-        operands = [self._whole_parts(number, exponent, which, along)[0] for which in range(layer.operands[product])]
+        operands = [self._split_again(number, exponent, which, along)[0] for which in range(layer.operands[product])]
         for gate in range(len(layer.gates[product])):
             weights = self._load(self._weights[product], f"{gate * layer.hidden} + {columns}", 0, down)
             k.line(f"{known[gate % len(known)]} += tl.dot(tl.abs({operands[gate % len(operands)]}), tl.abs({weights}))")

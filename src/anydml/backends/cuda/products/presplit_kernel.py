@@ -7,31 +7,38 @@ has larger terms, and without it is multiplied again from parts that have the ra
 
 from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores
 from anydml.backends.cuda.codegen.indexing import Access, every
-from anydml.backends.cuda.products.splitting import BLOCK_BITS, LOW_SCALE, PADDING, ROW_MAGNITUDE, Split, part_address
-from anydml.backends.cuda.products.tiles import Tile
+from anydml.backends.cuda.products.hi_lo_split import (
+    BLOCK_BITS,
+    LOW_SCALE,
+    PADDING,
+    ROW_MAGNITUDE,
+    HiLoSplit,
+    part_address,
+)
+from anydml.backends.cuda.products.kernel import MatmulTile
 from anydml.backends.cuda.products.tilings import SMALLEST_SIDE
 
 # A term of the scaled rows is off by at most 2^-20, and `_known_terms` counts none more than three times.
 SAFE_TERM = 8.0
 
 
-class SplitTile(Tile):
+class PresplitTile(MatmulTile):
     holds_bias = False  # two sets of sums leave no registers for it
 
-    def emit_split(self, rows: Split, weights: Split) -> None:
-        if PADDING % self._depth:
-            raise ValueError(f"a split tile is {self._depth} deep, and would read past rows padded to {PADDING}")
+    def emit_split(self, rows: HiLoSplit, weights: HiLoSplit) -> None:
+        if PADDING % self._k_block:
+            raise ValueError(f"a split tile is {self._k_block} deep, and would read past rows padded to {PADDING}")
         k, self._splits = self._k, (rows, weights)
         self._indices = self._in_batch(self._read_rows, self._read_columns)
-        self._parts = [Access(k, k.input(split.parts), split.parts) for split in self._splits]
-        peaks, sums = self._peaks(), self._scaled_sums()
+        self._parts = [Access(k, k.input(split.hi_lo), split.hi_lo) for split in self._splits]
+        maxima, sums = self._maxima(), self._scaled_sums()
         is_wrong = k.let("is_wrong", f"{k.program} < 0")
-        with k.block(f"if tl.min({' | '.join(peaks)}) < 0"):
-            k.line(f"{is_wrong} = {self._may_be_wrong(sums, peaks)}")
+        with k.block(f"if tl.min({' | '.join(maxima)}) < 0"):
+            k.line(f"{is_wrong} = {self._may_be_wrong(sums, maxima)}")
         with k.block(f"if {is_wrong}"):
-            again = self._splitting_sums(SMALLEST_SIDE)
-            with k.block(f"if {self._is_spoilt(again)}"):
-                k.line(f"{again} = {self._plain_sums()}")
+            again = self._tf32_sums(SMALLEST_SIDE)
+            with k.block(f"if {self._is_not_finite(again)}"):
+                k.line(f"{again} = {self._cuda_core_sums()}")
             self._finish(again)
         with k.block("else"):
             self._finish(k.let("sums", f"{sums} * {ROW_MAGNITUDE**-2!r} * {_largest(self._scales())}"))
@@ -44,12 +51,12 @@ class SplitTile(Tile):
             for index, count in zip((row, column), counts, strict=True)
         ]
 
-    def _peaks(self) -> list[str]:
+    def _maxima(self) -> list[str]:
         """Of the rows and of the columns, as two vectors of one length, which take a register each."""
         k, lanes = self._k, self._k.lanes(max(self._shape))
         sides = zip(self._firsts, self._shape, self._counts, strict=True)
         indices = self._in_batch(*(f"tl.minimum({first} + {lanes} % {side}, {n} - 1)" for first, side, n in sides))
-        views = (split.peaks for split in self._splits)
+        views = (split.maxima for split in self._splits)
         return [Access(k, k.input(view), view).load(index) for view, index in zip(views, indices, strict=True)]
 
     def _scales(self) -> list[str]:
@@ -59,14 +66,14 @@ class SplitTile(Tile):
     def _load(self, first: str, number: int) -> list[str]:
         """One part of a block of the rows, and of the weights. The padding saves the masks."""
         k = self._k
-        inner = [k.let("inner", f"{first} + {k.lanes(self._depth, axis)}") for axis in (1, 0)]
-        places = zip(self._parts, self._indices, inner, strict=True)
-        return [k.let("part", f"tl.load({part_address(parts, index, number, at)})") for parts, index, at in places]
+        inner = [k.let("inner", f"{first} + {k.lanes(self._k_block, axis)}") for axis in (1, 0)]
+        positions = zip(self._parts, self._indices, inner, strict=True)
+        return [k.let("part", f"tl.load({part_address(parts, index, number, at)})") for parts, index, at in positions]
 
     def _scaled_sums(self) -> str:
         k = self._k
         highs, lows = (k.let("sums", f"tl.zeros({self._shape}, tl.float32)") for _ in "hl")
-        with k.loop("first", self._start, self._end, self._depth) as first:
+        with k.loop("first", self._start, self._end, self._k_block) as first:
             (a_high, b_high), (a_low, b_low) = (self._load(first, number) for number in (0, 1))
             # The small products go on while the large ones are added up.
             products = k.let("products", f"tl.dot({a_high}, {b_high})")
@@ -74,21 +81,21 @@ class SplitTile(Tile):
             add_outside_tensor_cores(k, highs, products)
         return k.let("sums", f"tl.fma({lows}, {1 / LOW_SCALE}, {highs})")
 
-    def _may_be_wrong(self, sums: str, peaks: list[str]) -> str:
+    def _may_be_wrong(self, sums: str, maxima: list[str]) -> str:
         """Whether any sum lacks that proof, or has scales that overflow. A row of zeros needs none."""
-        known, scales = self._known_terms(sums, peaks), self._scales()
-        is_weak = every(f"{known} < {SAFE_TERM} * tl.cast({self._length}, tl.float32)", *(f"{s} != 0" for s in scales))
-        return self._is_spoilt(self._k.let("marked", f'tl.where({is_weak}, float("inf"), {_largest(scales)})'))
+        known, scales = self._known_terms(sums, maxima), self._scales()
+        is_small = every(f"{known} < {SAFE_TERM} * tl.cast({self._k_size}, tl.float32)", *(f"{s} != 0" for s in scales))
+        return self._is_not_finite(self._k.let("marked", f'tl.where({is_small}, float("inf"), {_largest(scales)})'))
 
-    def _known_terms(self, sums: str, peaks: list[str]) -> str:
+    def _known_terms(self, sums: str, maxima: list[str]) -> str:
         """A lower bound of three times the terms' magnitudes, in all chunks together.
 
         A sum may cancel by chance, or be that of a chunk in which a gradient has faded. The blocks around the peaks
         have large terms, if any have.
         """
         k, known = self._k, self._k.let("known", f"tl.abs({sums})")
-        highest = [k.let("peak", f"tl.max({own} & 0x7FFFFFFF)") for own in peaks]
-        with k.block(f"for inner in tl.range(0, {2 * PADDING}, {self._depth}, num_stages=1)"):
+        highest = [k.let("maximum", f"tl.max({own} & 0x7FFFFFFF)") for own in maxima]
+        with k.block(f"for inner in tl.range(0, {2 * PADDING}, {self._k_block}, num_stages=1)"):
             block = k.as_index(f"(tl.where(inner < {PADDING}, {', '.join(highest)}) & {BLOCK_BITS})")
             first = k.let("first", f"{block} * {PADDING} + tl.multiple_of(inner % {PADDING}, {SMALLEST_SIDE})")
             a, b = self._load(first, 0)

@@ -6,7 +6,7 @@ Each chunk has its own programs, and the results are added up in a fixed order.
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.products.splitting import PADDING, REGISTERS
+from anydml.backends.cuda.products.hi_lo_split import PADDING, REGISTERS
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.view import View
@@ -27,18 +27,18 @@ def chunk_length(length: int, tiles: int, room: int) -> int:
     return min(range(LONGEST_CHUNK, SHORTEST_CHUNK - 1, -PADDING), key=duration)
 
 
-def launch_adding(partials: View, result: View, target: Target) -> Launch:
+def launch_split_k_reduction(partials: View, result: View, target: Target) -> Launch:
     """A loop's kernel would depend on the number of chunks, and so on a sequence's length."""
     count, height = result.count, 32 if result.count < SMALL_RESULT else 4
     width = TILE // height
-    k = Builder("add_chunks", target, ceil_div(count, width), WARPS, (partials, result))
-    places = k.let("places", f"{k.program} * {width} + {k.lanes(width, 1)}")
-    is_place, chunks = k.let("is_place", f"{places} < {k.integer(count)}"), k.count(partials.sizes[0])
+    k = Builder("reduce_split_k", target, ceil_div(count, width), WARPS, (partials, result))
+    positions = k.let("positions", f"{k.program} * {width} + {k.lanes(width, 1)}")
+    is_inside, chunks = k.let("is_inside", f"{positions} < {k.integer(count)}"), k.count(partials.sizes[0])
     sums = k.let("sums", f"tl.zeros({[height, width]}, {type_name(partials.dtype)})")
     source = Access(k, k.input(partials), partials.merge(1))
     with k.loop("first", 0, chunks, height) as first:
         numbers = k.let("numbers", f"{first} + {k.lanes(height, 0)}")
-        k.line(f"{sums} += {source.load(numbers, places, mask=every(is_place, f'{numbers} < {chunks}'))}")
-    address = f"{k.output(result)} + {places} * 0 + ({flat_offset(k, result, (0, 1), places)})"
-    k.store(address, f"tl.sum({sums}, 0, keep_dims=True)", is_place)
+        k.line(f"{sums} += {source.load(numbers, positions, mask=every(is_inside, f'{numbers} < {chunks}'))}")
+    address = f"{k.output(result)} + {positions} * 0 + ({flat_offset(k, result, (0, 1), positions)})"
+    k.store(address, f"tl.sum({sums}, 0, keep_dims=True)", is_inside)
     return k.launch(f"{result.buffer.name} as the sum of {partials.sizes[0]} chunks", registers=REGISTERS)

@@ -37,16 +37,16 @@ _ALL_ZERO = (1 << 31) - 1  # in place of the smallest element
 
 
 @dataclass(frozen=True)
-class Split:
+class HiLoSplit:
     """Row r is scales[r] * (high + low / LOW_SCALE). The scale is 0 for zeros, and infinite for NaN or an infinity."""
 
-    parts: View  # (rows, 2, padded length); half-precision numbers need only the high part
+    hi_lo: View  # (rows, 2, padded length); half-precision numbers need only the high part
     scales: View  # (rows,)
     # (rows,): the exponent of the largest element and its BLOCK_BITS. Negative if the row is lossy, huge or not finite.
-    peaks: View
+    maxima: View
 
-    def __getitem__(self, rows: slice) -> "Split":
-        return Split(self.parts[rows], self.scales[rows], self.peaks[rows])
+    def __getitem__(self, rows: slice) -> "HiLoSplit":
+        return HiLoSplit(self.hi_lo[rows], self.scales[rows], self.maxima[rows])
 
 
 def part_address(parts: Access, row: str, number: int, column: str) -> str:
@@ -54,7 +54,7 @@ def part_address(parts: Access, row: str, number: int, column: str) -> str:
     return parts.address(row, number, column, as_stride=lambda stride: "1" if stride == 1 else parts.k.stride(stride))
 
 
-def parts_of(k: Builder, scaled: str) -> tuple[str, str]:
+def split_hi_lo(k: Builder, scaled: str) -> tuple[str, str]:
     high = k.let("high", f"{scaled}.to(tl.float16)")
     return high, k.let("low", f"(({scaled} - {high}.to(tl.float32)) * {LOW_SCALE}).to(tl.float16)")
 
@@ -63,62 +63,64 @@ def part_count(view: View) -> int:
     return view.dtype.itemsize // 2
 
 
-def split_rows(view: View, target: Target, shares_scales: bool = False) -> tuple[Split, list[Launch]]:
+def split_rows(view: View, target: Target, shares_scales: bool = False) -> tuple[HiLoSplit, list[Launch]]:
     """The rows lie along the last axis, and are counted through all the others.
 
     If it `shares_scales`, rows that differ only in their first index are scaled as one row.
     """
     count, padded = math.prod(view.sizes[:-1]), round_up(view.sizes[-1], PADDING)
     parts = temporary("parts", np.dtype(np.float16), (count, part_count(view), padded))
-    split = Split(parts, temporary("scales", FLOAT32, (count,)), temporary("peaks", WORD, (count,)))
+    split = HiLoSplit(parts, temporary("scales", FLOAT32, (count,)), temporary("maxima", WORD, (count,)))
     if is_transposed(view) or shares_scales:
         return split, _split_transposed(view, split, target, view.sizes[0] if shares_scales else 1)
     width = min(power_of_two(padded), TILE)
     k = Builder("split_rows", target, ceil_div(count, TILE // width), WARPS, (view, parts))
-    tile = _Tile(k, view, (TILE // width, width), k.program, k.count(count), k.integer(view.sizes[-1]))
+    tile = _RowSplitter(k, view, (TILE // width, width), k.program, k.count(count), k.integer(view.sizes[-1]))
     factor = tile.scale(split, *tile.extremes("0", str(width)))
     with k.loop("first", 0, k.integer(padded), width) as first:
         tile.emit_parts(split, first, factor)
     return split, [k.launch(f"{view.buffer.name} {view.sizes} as scaled float16 parts")]
 
 
-def _split_transposed(view: View, split: Split, target: Target, pieces: int) -> list[Launch]:
+def _split_transposed(view: View, split: HiLoSplit, target: Target, sharing_rows: int) -> list[Launch]:
     """Such rows may be few, and as long as a sequence, so many programs share each."""
     (height, width), count, length = TRANSPOSED_TILE, split.scales.count, view.sizes[-1]
     extremes, tiles = temporary("extremes", WORD, (2, count, STRIPS), order=(0, 2, 1)), ceil_div(count, height)
 
-    def start(name: str, across: int) -> tuple[Builder, _Tile, str]:
-        k = Builder(name, target, tiles * across, WARPS, (view, split.parts))
-        place, number = (k.let("place", f"{k.program} {operator} {k.count(tiles)}") for operator in ("//", "%"))
-        return k, _Tile(k, view, TRANSPOSED_TILE, number, k.integer(count), k.count(length)), place
+    def start(name: str, across: int) -> tuple[Builder, _RowSplitter, str]:
+        k = Builder(name, target, tiles * across, WARPS, (view, split.hi_lo))
+        position, number = (k.let("position", f"{k.program} {operator} {k.count(tiles)}") for operator in ("//", "%"))
+        return k, _RowSplitter(k, view, TRANSPOSED_TILE, number, k.integer(count), k.count(length)), position
 
-    k, tile, strip = start("find_peaks", STRIPS)
+    k, tile, strip = start("find_row_ranges", STRIPS)
     found = Access(k, k.output(extremes), extremes)
     for number, extreme in enumerate(tile.extremes(f"{strip} * {width}", str(STRIPS * width))):
         found.store(extreme, number, tile.rows, strip, mask=tile.is_row)
     finding = k.launch(f"the extreme magnitudes in {view.buffer.name} {view.sizes}", registers=REGISTERS)
 
-    k, tile, place = start("split_transposed", ceil_div(length, width))
+    k, tile, position = start("split_transposed", ceil_div(length, width))
     found = Access(k, k.input(extremes), extremes)
-    rows = [f"({tile.rows} + {k.integer(n * count // pieces)}) % {k.integer(count)}" for n in range(1, pieces)]
-    peaks, smallest = (
+    rows = [
+        f"({tile.rows} + {k.integer(n * count // sharing_rows)}) % {k.integer(count)}" for n in range(1, sharing_rows)
+    ]
+    maxima, smallest = (
         as_tree(
             [found.load(number, own, k.lanes(STRIPS, 1), mask=tile.is_row) for own in (tile.rows, *rows)],
             f"tl.{extreme}({{}}, {{}})".format,
         )
         for number, extreme in enumerate(("maximum", "minimum"))
     )
-    factor = tile.scale(split, *_joined(k, peaks, smallest), f"{tile.rows} * 0 == {place}")
-    tile.emit_parts(split, f"{place} * {width}", factor)
+    factor = tile.scale(split, *_reduce_extremes(k, maxima, smallest), f"{tile.rows} * 0 == {position}")
+    tile.emit_parts(split, f"{position} * {width}", factor)
     return [finding, k.launch(f"{view.buffer.name} {view.sizes} as scaled float16 parts", registers=REGISTERS)]
 
 
-def _joined(k: Builder, peaks: str, smallest: str) -> tuple[str, str]:
-    peak = k.let("peak", f"tl.max({peaks}, 1, keep_dims=True)")
-    return peak, k.let("smallest", f"tl.min({smallest}, 1, keep_dims=True)")
+def _reduce_extremes(k: Builder, maxima: str, smallest: str) -> tuple[str, str]:
+    maximum = k.let("maximum", f"tl.max({maxima}, 1, keep_dims=True)")
+    return maximum, k.let("smallest", f"tl.min({smallest}, 1, keep_dims=True)")
 
 
-class _Tile:
+class _RowSplitter:
     """Some rows, of which there are `count` in all, a few columns at a time."""
 
     def __init__(self, k: Builder, view: View, shape: tuple[int, int], number: str, count: str, length: str) -> None:
@@ -136,32 +138,32 @@ class _Tile:
     def extremes(self, start: str, step: str) -> tuple[str, str]:
         """For each row: its peak, and one less than the `magnitude_bits` of its smallest element that is not zero."""
         k = self._k
-        peaks = k.let("peaks", f"tl.zeros({list(self._shape)}, tl.int32)")
+        maxima = k.let("maxima", f"tl.zeros({list(self._shape)}, tl.int32)")
         smallest = k.let("smallest", f"tl.full({list(self._shape)}, {_ALL_ZERO}, tl.int32)")
         with k.loop("first", start, self._length, step) as first:
             columns, values = self._load(first)
             bits = k.let("bits", magnitude_bits(values))
             block = f"(({columns} // {PADDING}).to(tl.int32) & {BLOCK_BITS})"
-            k.line(f"{peaks} = tl.maximum({peaks}, {bits} & {INFINITY_BITS} | {block})")
+            k.line(f"{maxima} = tl.maximum({maxima}, {bits} & {INFINITY_BITS} | {block})")
             k.line(f"{smallest} = tl.minimum({smallest}, ({bits} - 1) & {_ALL_ZERO})")
-        return _joined(k, peaks, smallest)
+        return _reduce_extremes(k, maxima, smallest)
 
-    def scale(self, split: Split, peak: str, smallest: str, stores: str | None = None) -> str:
+    def scale(self, split: HiLoSplit, maximum: str, smallest: str, stores: str | None = None) -> str:
         """Stores the scales and the peaks, and returns the inverses of the scales."""
         k, mask = self._k, every(self.is_row, stores)
-        exponent = k.let("exponent", f"tl.maximum({peak} >> 23, 15)")
+        exponent = k.let("exponent", f"tl.maximum({maximum} >> 23, 15)")
         scale = k.let(
             "scale", f"tl.where({smallest} == {_ALL_ZERO}, 0, tl.where({exponent} < 255, {exponent} - 14, 255))"
         )
-        scales, peaks = (Access(k, k.output(view), view) for view in (split.scales, split.peaks))
+        scales, maxima = (Access(k, k.output(view), view) for view in (split.scales, split.maxima))
         scales.store(f"({scale} << 23).to(tl.float32, bitcast=True)", self.rows, mask=mask)
-        is_lossy = f"({exponent} - ({smallest} >> 23) > {HELD_EXPONENTS}) | ({exponent} >= {HUGE_EXPONENT})"
-        peaks.store(f"{peak} | ({is_lossy}).to(tl.int32) << 31", self.rows, mask=mask)
+        underflows = f"({exponent} - ({smallest} >> 23) > {HELD_EXPONENTS}) | ({exponent} >= {HUGE_EXPONENT})"
+        maxima.store(f"{maximum} | ({underflows}).to(tl.int32) << 31", self.rows, mask=mask)
         return k.let("factor", f"((268 - {exponent}) << 23).to(tl.float32, bitcast=True)")
 
-    def emit_parts(self, split: Split, first: str, factor: str) -> None:
+    def emit_parts(self, split: HiLoSplit, first: str, factor: str) -> None:
         k, (columns, values) = self._k, self._load(first)
-        targets, (_, parts, padded) = Access(k, k.output(split.parts), split.parts), split.parts.sizes
+        targets, (_, parts, padded) = Access(k, k.output(split.hi_lo), split.hi_lo), split.hi_lo.sizes
         mask = every(self.is_row, f"{columns} < {k.stride(padded)}")
-        for number, part in enumerate(parts_of(k, k.let("scaled", f"{values} * {factor}"))[:parts]):
+        for number, part in enumerate(split_hi_lo(k, k.let("scaled", f"{values} * {factor}"))[:parts]):
             k.store(part_address(targets, self.rows, number, columns), part, mask)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.loops.groups import tile_held_chunks
-from anydml.backends.cuda.loops.sums import launch_sums
+from anydml.backends.cuda.loops.reduction import launch_reduction
+from anydml.backends.cuda.loops.reduction_tiling import tile_held_chunks
 from anydml.backends.cuda.target import Target
 from anydml.ir.expr import Expr, Op, leaf, rewrite
 from anydml.ir.loop import Loop, Store
@@ -17,12 +17,12 @@ from anydml.ir.view import temporary
 _EXTREMES = (Op.MAXIMUM_OF, Op.MINIMUM_OF)
 
 
-class Search(NamedTuple):
+class Argmax(NamedTuple):
     values: Expr
     positions: Expr
 
 
-def as_search(loop: Loop) -> Search | None:
+def as_argmax(loop: Loop) -> Argmax | None:
     """If its only reductions are an extreme, and the first or last position at which that or NaN is found."""
     if len(loop.reductions) != 2 or not all(map(loop.is_per_group, loop.writes)):
         return None
@@ -36,20 +36,20 @@ def as_search(loop: Loop) -> Search | None:
         return None
     if (is_match.op, is_match.args, positions.op, elsewhere.op) != (Op.EQUAL, (x, extreme), Op.LOAD, Op.CONSTANT):
         return None
-    return Search(x, positions) if x.op == Op.LOAD and x.index != positions.index else None
+    return Argmax(x, positions) if x.op == Op.LOAD and x.index != positions.index else None
 
 
-def search_in_chunks(loop: Loop, search: Search, target: Target) -> tuple[Launch, Loop]:
+def argmax_in_chunks(loop: Loop, argmax: Argmax, target: Target) -> tuple[Launch, Loop]:
     """The first pass, and the loop that finishes."""
     tiling, axis = tile_held_chunks(loop), loop.reduced[0]
     sizes = tuple(tiling.chunks if a == axis else 1 if a in loop.reduced else n for a, n in enumerate(loop.sizes))
-    order = sorted(range(len(sizes)), key=lambda other: (other == axis) == (tiling.summed == 1))
-    partials = [temporary(f"partial{n}", node.dtype, sizes, order) for n, node in enumerate(search)]
+    order = sorted(range(len(sizes)), key=lambda other: (other == axis) == (tiling.reduced_side == 1))
+    partials = [temporary(f"partial{n}", node.dtype, sizes, order) for n, node in enumerate(argmax)]
     firsts = [view.along(axis, slice(1)).broadcast(loop.sizes) for view in partials]
     first = replace(loop, stores=tuple(map(Store, firsts, loop.reductions)))
 
-    loaded = {node: leaf(Op.LOAD, len(loop.loads) + n, node.dtype) for n, node in enumerate(search)}
+    loaded = {node: leaf(Op.LOAD, len(loop.loads) + n, node.dtype) for n, node in enumerate(argmax)}
     values = rewrite(loop.values, lambda node: node, loaded)
     loads, targets = ([replace(view, sizes=sizes) for view in views] for views in (loop.loads, loop.writes))
-    finishing = Loop(sizes, (axis,), (*loads, *partials), tuple(map(Store, targets, values)))
-    return launch_sums(first, tiling, target, partials[0].strides[axis]), finishing
+    second_pass = Loop(sizes, (axis,), (*loads, *partials), tuple(map(Store, targets, values)))
+    return launch_reduction(first, tiling, target, partials[0].strides[axis]), second_pass

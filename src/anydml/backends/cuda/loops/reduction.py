@@ -1,0 +1,111 @@
+"""The kernel for a loop with reductions: formulas over a tile, in one pass along the reduced axes for each stage.
+
+Limited by memory traffic. Each lane keeps its own running sum, and the lanes are added pairwise at the end: no
+atomics, and the same bits on every run. Where one turn covers a group, later passes find their values in registers.
+"""
+
+from collections.abc import Sequence
+
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.formulas import constant
+from anydml.backends.cuda.codegen.indexing import scaled
+from anydml.backends.cuda.codegen.reductions import combined, reduce_lanes
+from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.loops.tile_emitter import Indices, TileEmitter, slow_paths, stored_values
+from anydml.backends.cuda.loops.tiling import LoopTiling
+from anydml.backends.cuda.target import Target
+from anydml.ir.expr import Expr, Op, identity, walk
+from anydml.ir.loop import Loop, Store, stages, varying
+from anydml.ir.printer import describe
+
+
+def launch_reduction(loop: Loop, tiling: LoopTiling, target: Target, chunk_stride: int | None = None) -> Launch:
+    """Where the sums are partial, each chunk makes its own per-group stores, `chunk_stride` apart."""
+    name = "row_reduction" if tiling.reduced_side else "column_reduction"
+    k = Builder(name, target, tiling.programs, tiling.warps, loop.reads + loop.writes)
+    if chunk_stride is not None:
+        k.admit_next_kernel()
+    _Reduction(k, loop, tiling).emit(chunk_stride or 0)
+    return k.launch(describe(loop), slow_paths=slow_paths(loop))
+
+
+class _Reduction(TileEmitter):
+    def __init__(self, k: Builder, loop: Loop, tiling: LoopTiling) -> None:
+        super().__init__(k, loop, tiling, k.program)
+        reduced_side = tiling.reduced_side or 0
+        self._reduced_side, self._side, self._chunks = (
+            reduced_side,
+            tiling.sides[reduced_side],
+            k.count(tiling.chunks, "chunks"),
+        )
+        self._group = [None if side == reduced_side else self._index(side, self._positions[side]) for side in (0, 1)]
+        self._varies = varying(loop.values, [not loop.is_per_group(view) for view in loop.loads])
+        self._per_group: dict[Expr, str] = {}  # what is known so far of the nodes that are the same all over a group
+        self._is_held = self._side.iterations == 1
+        self._held: list[dict[Expr, str]] = [{} for _ in range(self._side.tiles)]  # and of the others, in each tile
+
+    def emit(self, chunk_stride: int) -> None:
+        k, loop, stage = self._k, self._loop, stages(self._loop.values)
+        parameters = [node for node in walk(loop.values) if node.op == Op.LOAD and node not in self._varies]
+        self._compute(parameters, self._group, self._per_group)
+        per_group = [store for store in loop.stores if loop.is_per_group(store.view)]
+        for number in range(max(stage.values()) + 1):
+            reductions = [node for node in loop.reductions if stage[node] == number + 1]
+            stores = [store for store in loop.stores if store not in per_group and stage[store.value] == number]
+            if reductions or stores:
+                self._emit_pass(reductions, stores)
+        shift = scaled(self._positions[self._reduced_side], k.integer(chunk_stride))
+        self._emit_stores(per_group, self._group, self._per_group, shift)
+
+    def _emit_pass(self, reductions: Sequence[Expr], stores: Sequence[Store]) -> None:
+        """A turn's loads are sent off during the turn before, and the first before any arithmetic on parameters."""
+        k, terms = self._k, [node.args[0] for node in reductions]
+        roots, known = terms + stored_values(stores), self._per_group | self._held[0]
+        needed = [node for node in walk(roots, known.__contains__) if node not in known]
+        loads = [node for node in needed if self._is_fetched(node) and node in self._varies]
+
+        def fetch(iteration: str) -> list[str]:
+            return [self._fetch(load, indices) for indices in self._tiles(iteration) for load in loads]
+
+        def work(iteration: str, fetched: Sequence[str]) -> None:
+            addends, values = [], iter(fetched)
+            for number, indices in enumerate(self._tiles(iteration)):
+                known = (
+                    self._per_group | self._held[number] | {load: self._widened(load, next(values)) for load in loads}
+                )
+                results = self._compute(roots, indices, known)
+                self._emit_stores(stores, indices, known)
+                addends.append([self._term(indices, *pair) for pair in zip(results, identities, strict=False)])
+                self._held[number] = known if self._is_held else {}
+            for node, name, first, *others in zip(reductions, accumulators, *addends, strict=True):
+                for other in others:
+                    first = k.let("terms", combined(node.op, node.dtype, first, other))
+                k.line(f"{name} = {combined(node.op, node.dtype, name, first)}")
+
+        ahead = fetch("0")
+        self._compute([node for node in needed if node not in self._varies], self._group, self._per_group)
+        identities = [constant(k, identity(node.op, node.dtype), node.dtype) for node in reductions]
+        accumulators = [k.let("accumulators", f"tl.broadcast_to({start}, {self._shape()})") for start in identities]
+        if self._side.iterations == 1:
+            work("0", ahead)
+        else:
+            with k.loop("iteration", k.count(self._side.iterations, "iterations")) as iteration:
+                fetched = [k.let("loaded", name) for name in ahead]
+                for name, following in zip(ahead, fetch(f"({iteration} + 1)"), strict=True):
+                    k.line(f"{name} = {following}")
+                work(iteration, fetched)
+        for node, name in zip(reductions, accumulators, strict=True):
+            self._per_group[node] = reduce_lanes(k, node.op, node.dtype, name, self._reduced_side)
+
+    def _term(self, indices: Indices, value: str, neutral: str) -> str:
+        """Lanes past the end of the group are `neutral`."""
+        mask = self._mask([self._reduced_side], indices)
+        return self._k.let("term", f"tl.where({mask}, {value}, {neutral})") if mask else value
+
+    def _tiles(self, iteration: str) -> list[Indices]:
+        """The chunks are woven together, so that all programs move through memory as one."""
+        first = f"({iteration} * {self._chunks} + {self._positions[self._reduced_side]}) * {self._side.tiles}"
+        tiles = [str(number) if self._is_whole else f"({first} + {number})" for number in range(self._side.tiles)]
+        indices = [self._index(self._reduced_side, tile) for tile in tiles]
+        self._inside.update(indices[: self._side.size // self._side.length] if self._is_whole else ())
+        return [[other or index for other in self._group] for index in indices]
