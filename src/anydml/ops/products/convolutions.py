@@ -106,7 +106,7 @@ class Convolving(Operator):
         source: View,
         weights: View,
         target: View,
-        reaches: list[primitive.Reach],
+        reaches: list[primitive.WindowAxis],
         formula: Formula,
         zero_points: tuple[View | None, View | None] = (None, None),
     ) -> None:
@@ -231,9 +231,9 @@ class Convolution(Convolving, value=53, since="1_0"):
         ]
         if self.Direction == ConvolutionDirection.BACKWARD:
             weights = weights.pick_axes([0, 2, 1, *range(3, len(weights.sizes))])
-            reaches = [primitive.Reach(-start, 1, -step, slide.stride) for slide, start, step in slides]
+            reaches = [primitive.WindowAxis(-start, 1, -step, slide.stride) for slide, start, step in slides]
         else:
-            reaches = [primitive.Reach(start, slide.stride, step) for slide, start, step in slides]
+            reaches = [primitive.WindowAxis(start, slide.stride, step) for slide, start, step in slides]
             if any(self.OutputPadding):
                 with p.loop(target.sizes) as k:
                     k.store(target, formula(k, constant(0, accumulator_type)))

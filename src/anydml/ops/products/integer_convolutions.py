@@ -56,7 +56,7 @@ class _IntegerConvolution(Convolving):
         return (self._grouped(p.view(self.InputTensor)), self._grouped(p.view(self.FilterTensor), 0)), zero_points
 
     def _convolve(self, p: Program, operands: Sequence[View], zero_points: ZeroPoints, formula: Formula) -> None:
-        reaches = [primitive.Reach(-slide.start_padding, slide.stride, slide.dilation) for slide in self._window]
+        reaches = [primitive.WindowAxis(-slide.start_padding, slide.stride, slide.dilation) for slide in self._window]
         source, weights = operands
         self._add(p, source, weights, p.view(self.OutputTensor), reaches, formula, zero_points)
 
