@@ -28,7 +28,7 @@ from anydml.ir.expr import (
     where,
 )
 from anydml.ir.iteration import carried_leaves
-from anydml.ir.loop import Store
+from anydml.ir.loop import Loop, Store
 from anydml.ir.view import COUNTER, View
 
 Index: TypeAlias = Expr | int
@@ -64,13 +64,22 @@ class _Affine:
 
 
 class LoopBuilder:
-    """Tensors that are loaded or stored are broadcast from their axes of size 1."""
+    """Builds a `Loop`. Tensors that are loaded or stored are broadcast from their axes of size 1."""
 
-    def __init__(self, view: Callable[[TensorDesc | View], View], sizes: Sizes) -> None:
-        self._view, self._sizes, self._depth = view, sizes, 0
+    def __init__(
+        self, sizes: Sizes, reduce: Sequence[int] = (), view_of: Callable[[TensorDesc], View] | None = None
+    ) -> None:
+        """`view_of` finds the view of an operator's tensor. Without it the builder takes only views."""
+        self._sizes = sizes
+        self._reduced = tuple(sorted(reduce))
+        self._view_of = view_of
+        self._nesting = 0  # how many calls of `iterate` are under way
         self.index_type = index_type(math.prod(sizes))
         self.loads: list[View] = []
         self.stores: list[Store] = []
+
+    def build(self) -> Loop:
+        return Loop(self._sizes, self._reduced, tuple(self.loads), tuple(self.stores))
 
     def load(self, tensor: TensorDesc | View) -> Expr:
         view = self._view(tensor).broadcast(self._sizes)
@@ -132,15 +141,21 @@ class LoopBuilder:
             return values
         turns = count if isinstance(count, Expr) else constant(count, index_type(max(count, math.prod(self._sizes))))
         starts = constant(0, turns.dtype), *initial
-        counter, *carried = carried_leaves(self._depth, starts)
-        self._depth += 1
+        counter, *carried = carried_leaves(self._nesting, starts)
+        self._nesting += 1
         updates = list(step(counter, *carried))
-        self._depth -= 1
+        self._nesting -= 1
         assert [update.dtype for update in updates] == [value.dtype for value in initial]
         if isinstance(count, Expr):
             updates = [where(counter < count, *choice) for choice in zip(updates, carried, strict=True)]
-        iteration = Expr(Op.ITERATE, turns.dtype, (turns, *starts, counter + 1, *updates), self._depth)
+        iteration = Expr(Op.ITERATE, turns.dtype, (turns, *starts, counter + 1, *updates), self._nesting)
         return [Expr(Op.RESULT, value.dtype, (iteration,), number) for number, value in enumerate(initial, 1)]
+
+    def _view(self, tensor: TensorDesc | View) -> View:
+        if isinstance(tensor, View):
+            return tensor
+        assert self._view_of is not None
+        return self._view_of(tensor)
 
     def _number(self, view: View) -> int:
         if view not in self.loads:

@@ -82,6 +82,7 @@ class Program:
 
     @contextmanager
     def loop(self, sizes: Sizes, reduce: Sequence[int] = ()) -> Iterator[LoopBuilder]:
-        builder = LoopBuilder(self.view, sizes)
+        """Adds the loop that the body of the `with` statement builds."""
+        builder = LoopBuilder(sizes, reduce, view_of=self.view)
         yield builder
-        self.add(Loop(sizes, tuple(sorted(reduce)), tuple(builder.loads), tuple(builder.stores)))
+        self.add(builder.build())

@@ -1,4 +1,4 @@
-"""Scans and sorts of long lines, as loops around scans and sorts of shorter ones."""
+"""Scans and sorts of long rows, as loops around scans and sorts of shorter rows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,20 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anydml.core.layout import memory_order
+from anydml.core.layout import ceil_div, memory_order
 from anydml.core.tensor import DType
+from anydml.ir.coalesce import coalesce
 from anydml.ir.expr import FLOAT64, INT64, UINT32, Expr, Op, cast, is_integer, limits, where
 from anydml.ir.loop_builder import LoopBuilder
-from anydml.ir.program import Primitive, Program
+from anydml.ir.program import Primitive
 from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.view import View, temporary
 
 
 @dataclass(frozen=True)
 class ContinuedScan(Scan):
-    """It starts from a total for each line, in the `scan_accumulator_type`, with size 1 on the last axis."""
+    """A scan with a carry-in: each row's accumulator starts from a given value."""
 
-    start: View | None = None
+    start: View | None = None  # in the `scan_accumulator_type`, with size 1 on the last axis
 
     @property
     def reads(self) -> tuple[View, ...]:
@@ -27,116 +28,140 @@ class ContinuedScan(Scan):
 
 
 def scan_accumulator_type(dtype: DType) -> DType:
-    """Floats run in float64, so that a narrower result is as good as rounded once, however long its line is."""
+    """Floats accumulate in float64, so that a narrower result is as good as rounded once, however long its row is."""
     return dtype if is_integer(dtype) else FLOAT64
 
 
 def coalesced_rows(views: Sequence[View]) -> list[View]:
-    """With the axes of lines in the first view's memory order, and merged as far as they go. One is always left."""
+    """The views with their outer axes in the first view's memory order, and coalesced. One outer axis always stays."""
     *sizes, _ = views[0].sizes
     order = [axis for axis in memory_order(sizes, views[0].strides[:-1]) if sizes[axis] > 1]
-    views = [view.pick_axes([*order, -1]) if order else view.pick_axes([-1])[(None,)] for view in views]
-    for axis in reversed(range(len(order) - 1)):
-        if all(view.can_merge(axis) for view in views):
-            views = [view.merge(axis) for view in views]
-    return list(views)
+    if not order:
+        return [view.pick_axes([-1])[(None,)] for view in views]
+    return coalesce((view.pick_axes([*order, -1]) for view in views), range(len(order) - 1)).views
 
 
 def has_interleaved_rows(view: View, least: int) -> bool:
-    """Whether at least so many neighbouring lines lie closer together than the elements of one. It is arranged."""
+    """Whether at least `least` adjacent rows lie closer together in memory than the elements of one row.
+
+    The view must come from `coalesced_rows`.
+    """
     return view.sizes[-2] >= least and (abs(view.strides[-2]) < abs(view.strides[-1]) or view.sizes[-1] == 1)
 
 
 def scan_in_chunks(scan: Scan, length: int) -> Iterator[Primitive]:
-    """The total of each chunk, then a scan of the totals, from which all chunks go on at once."""
-    source, axis, dtype = scan.source, len(scan.source.sizes) - 1, scan_accumulator_type(scan.source.dtype)
-    chunks, left = divmod(source.sizes[-1], length)
+    """Reduce-then-scan: reduces each chunk, scans those results, and then scans all chunks in parallel from them."""
+    source = scan.source
+    axis = len(source.sizes) - 1
+    dtype = scan_accumulator_type(source.dtype)
+    chunks, remainder = divmod(source.sizes[-1], length)
     order = memory_order(source.sizes, source.strides)
-    # One more than the whole chunks, for what is left over. An exclusive scan makes no use of its last element.
-    starts = temporary("chunk totals", dtype, (*source.sizes[:-1], chunks + (left > 0)), order)
+    # A partial last chunk needs a start too. It is not reduced, since an exclusive scan ignores its last element.
+    starts = temporary("chunk totals", dtype, (*source.sizes[:-1], ceil_div(source.sizes[-1], length)), order)
 
-    def whole(view: View, size: int) -> View:
+    def full_chunks(view: View, size: int) -> View:
         return view.along(axis, slice(chunks * size)).split(axis, chunks, size)
 
-    def rest(view: View, size: int) -> View:
+    def partial_chunk(view: View, size: int) -> View:
         return view.along(axis, slice(chunks * size, None))
 
-    p = Program({}, {})
-    with p.loop(whole(source, length).sizes, reduce=[axis + 1]) as k:
-        terms = cast(k.load(whole(source, length)), dtype)
-        k.store(whole(starts, 1), k.sum(terms) if scan.reduction == Op.SUM else k.product(terms))
-    yield from p.primitives
+    k = LoopBuilder(full_chunks(source, length).sizes, reduce=[axis + 1])
+    terms = cast(k.load(full_chunks(source, length)), dtype)
+    k.store(full_chunks(starts, 1), k.sum(terms) if scan.reduction == Op.SUM else k.product(terms))
+    yield k.build()
     yield Scan(starts, starts, scan.reduction, exclusive=True)
-    for part in (whole, rest) if left else (whole,):
-        views = part(source, length), part(scan.target, length)
-        yield ContinuedScan(*views, scan.reduction, scan.exclusive, part(starts, 1))
+    for select in (full_chunks, partial_chunk) if remainder else (full_chunks,):
+        yield ContinuedScan(
+            source=select(source, length),
+            target=select(scan.target, length),
+            reduction=scan.reduction,
+            exclusive=scan.exclusive,
+            start=select(starts, 1),
+        )
 
 
 def sort_key(bits: Expr, sort: Sort) -> Expr:
-    """From an element's bits, a number that is less for those that come first. It has no more bits than they have."""
-    dtype, largest = sort.source.dtype, 256**sort.source.dtype.itemsize - 1
-    key, sign = cast(bits, UINT32) if dtype.itemsize < 4 else bits, largest // 2 + 1
+    """Maps an element's bits to an unsigned key, no wider than the element, that ascends in the sort's order."""
+    dtype = sort.source.dtype
+    largest = 256**dtype.itemsize - 1
+    sign = largest // 2 + 1
+    key = cast(bits, UINT32) if dtype.itemsize < 4 else bits
     if dtype.kind == "i":
         key ^= sign
     elif dtype.kind != "u":
-        magnitude, infinity = key & (sign - 1), int(np.array(math.inf, dtype).view(bits.dtype))
+        magnitude = key & (sign - 1)
+        infinity = int(np.array(math.inf, dtype).view(bits.dtype))
         key = where(magnitude > infinity, largest, where(key < sign, key + sign, sign - magnitude))
     return key ^ largest if sort.descending else key
 
 
 def sort_best_groups(sort: Sort) -> list[Primitive]:
-    """The first K elements of a line lie in the K groups of neighbours whose own first elements come first.
+    """Top-K by groups of adjacent elements: a row's top K lie in the K groups with the least minimum keys.
 
-    So one pass finds the first of each group, and then only about sqrt(K * length) elements are sorted, twice.
+    One pass finds the minimum of each group. Then only about sqrt(K * length) elements are sorted, twice.
     """
-    source, p = sort.source.as_bits(), Program({}, {})
-    (*lines, length), kept, axis = source.sizes, sort.values.sizes[-1], len(source.sizes) - 1
-    size = 1 << (length // kept).bit_length() // 2
-    groups, left = divmod(length, size)
-    grouped = source.along(axis, slice(groups * size)).split(axis, groups, size)
-    firsts = temporary("first of each group", source.dtype, (*lines, groups))
-    with p.loop(grouped.sizes, reduce=[axis + 1]) as k:
-        k.store(firsts.split(axis, groups, 1), k.min(sort_key(k.load(grouped), sort)))
-    chosen = _sort_keys(p, _sort_keys(p, firsts, kept).indices, kept).values  # in their own order, which settles ties
+    source = sort.source.as_bits()
+    *outer_sizes, length = source.sizes
+    kept = sort.values.sizes[-1]
+    axis = len(outer_sizes)
+    group_size = 1 << ((length // kept).bit_length() // 2)
+    groups, remainder = divmod(length, group_size)
+    grouped = source.along(axis, slice(groups * group_size)).split(axis, groups, group_size)
+    minima = temporary("first of each group", source.dtype, (*outer_sizes, groups))
+    k = LoopBuilder(grouped.sizes, reduce=[axis + 1])
+    k.store(minima.split(axis, groups, 1), k.min(sort_key(k.load(grouped), sort)))
+    find_minima = k.build()
+    choose_groups = _sort_keys(minima, kept)
+    order_groups = _sort_keys(choose_groups.indices, kept)  # back in their original order, which keeps the sort stable
 
-    def position(k: LoopBuilder, slot: Expr, within: Expr) -> Expr:
-        """The short group at the end is always a candidate."""
-        return cast(gather_in_row(k, chosen, slot, outside=groups), INT64) * size + cast(within, INT64)
+    def source_index(k: LoopBuilder, candidate_group: Expr, offset: Expr) -> Expr:
+        """The partial group at the end of the row is always the last candidate."""
+        group = gather_in_row(k, order_groups.values, candidate_group, outside=groups)
+        return cast(group, INT64) * group_size + cast(offset, INT64)
 
-    candidates = temporary("candidates", source.dtype, (*lines, (kept + (left > 0)) * size))
-    with p.loop((*lines, kept + (left > 0), size)) as k:
-        place = position(k, k.index(axis), k.index(axis + 1))
-        key = where(place < length, sort_key(gather_in_row(k, source, place), sort), limits(source.dtype)[1])
-        k.store(candidates.split(axis, kept + (left > 0), size), key)
-    order = _sort_keys(p, candidates, kept).indices
-    with p.loop(order.sizes) as k:
-        store_sorted(k, sort, position(k, k.load(order) / size, k.load(order) % size))
-    return p.primitives
+    candidate_groups = kept + 1 if remainder else kept
+    candidates = temporary("candidates", source.dtype, (*outer_sizes, candidate_groups * group_size))
+    k = LoopBuilder((*outer_sizes, candidate_groups, group_size))
+    index = source_index(k, k.index(axis), k.index(axis + 1))
+    key = where(index < length, sort_key(gather_in_row(k, source, index), sort), limits(source.dtype)[1])
+    k.store(candidates.split(axis, candidate_groups, group_size), key)
+    gather_candidates = k.build()
+    sort_candidates = _sort_keys(candidates, kept)
+
+    order = sort_candidates.indices
+    k = LoopBuilder(order.sizes)
+    _store_sorted(k, sort, source_index(k, k.load(order) / group_size, k.load(order) % group_size))
+    return [find_minima, choose_groups, order_groups, gather_candidates, sort_candidates, k.build()]
 
 
 def sort_by_halves(sort: Sort) -> list[Primitive]:
-    """Keys of 64 bits are sorted by their low half, and then by their high half."""
-    source, p = sort.source.as_bits(), Program({}, {})
-    low, high = (temporary(name, UINT32, source.sizes) for name in ("low halves", "high halves"))
-    with p.loop(source.sizes) as k:
-        k.store(low, sort_key(k.load(source), sort))
-    by_low = _sort_keys(p, low, source.sizes[-1]).indices
-    with p.loop(source.sizes) as k:
-        k.store(high, sort_key(gather_in_row(k, source, k.load(by_low)), sort) >> 32)
-    by_high = _sort_keys(p, high, sort.values.sizes[-1]).indices
-    with p.loop(by_high.sizes) as k:
-        store_sorted(k, sort, gather_in_row(k, by_low, k.load(by_high)))
-    return p.primitives
+    """An LSD radix sort of 64-bit keys in two passes: by the low half, and then by the high half."""
+    source = sort.source.as_bits()
+    low = temporary("low halves", UINT32, source.sizes)
+    k = LoopBuilder(source.sizes)
+    k.store(low, sort_key(k.load(source), sort))
+    take_low = k.build()
+    by_low = _sort_keys(low, source.sizes[-1])
+
+    high = temporary("high halves", UINT32, source.sizes)
+    k = LoopBuilder(source.sizes)
+    k.store(high, sort_key(gather_in_row(k, source, k.load(by_low.indices)), sort) >> 32)
+    take_high = k.build()
+    by_high = _sort_keys(high, sort.values.sizes[-1])
+
+    k = LoopBuilder(by_high.indices.sizes)
+    _store_sorted(k, sort, gather_in_row(k, by_low.indices, k.load(by_high.indices)))
+    return [take_low, by_low, take_high, by_high, k.build()]
 
 
-def _sort_keys(p: Program, keys: View, kept: int) -> Sort:
+def _sort_keys(keys: View, kept: int) -> Sort:
     sizes = (*keys.sizes[:-1], kept)
-    p.add(sort := Sort(keys, temporary("sorted keys", keys.dtype, sizes), temporary("order", UINT32, sizes), False))
-    return sort
+    values = temporary("sorted keys", keys.dtype, sizes)
+    return Sort(keys, values, indices=temporary("order", UINT32, sizes), descending=False)
 
 
 def row_indices(k: LoopBuilder, view: View, position: Expr) -> list[Expr]:
-    """For a loop whose first axes are those of the lines."""
+    """The indices of `position` in the current row, in a loop whose first axes are the view's outer axes."""
     return [*map(k.index, range(len(view.sizes) - 1)), position]
 
 
@@ -144,6 +169,6 @@ def gather_in_row(k: LoopBuilder, view: View, position: Expr, outside: int = 0) 
     return k.gather(view, row_indices(k, view, position), outside)
 
 
-def store_sorted(k: LoopBuilder, sort: Sort, index: Expr) -> None:
+def _store_sorted(k: LoopBuilder, sort: Sort, index: Expr) -> None:
     k.store(sort.indices, index)
     k.store(sort.values.as_bits(), gather_in_row(k, sort.source.as_bits(), index))

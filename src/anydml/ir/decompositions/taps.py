@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from anydml.core.layout import memory_order
+from anydml.ir.coalesce import coalesce
 from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import temporary
 
@@ -34,10 +35,10 @@ def _arranged(taps: Taps) -> Taps:
         sorted((a for a in order if taps.tables[a] or larger.sizes[a] > 1), key=lambda a: larger.sizes[a] > 1)
     )
     taps = taps.with_axes(lambda view: view.pick_axes(order), (taps.tables[a] for a in order))
-    for axis in reversed(range(len(order) - 1)):
-        if taps.tables[axis : axis + 2] == (None, None) and _can_merge(taps, axis):
-            taps = _merged(taps, axis, None)
-    return taps
+    untouched = (axis for axis in range(len(order) - 1) if taps.tables[axis : axis + 2] == (None, None))
+    result = coalesce([taps.source, taps.target], untouched)
+    source, target = result.views
+    return Taps(source, target, tuple(taps.tables[axis] for axis in result.kept_axes(len(order))), taps.reduction)
 
 
 def with_channels_in_rows(taps: Taps, most: int) -> Taps:

@@ -31,6 +31,6 @@ def epilogue(
     p: Program, target: View, accumulator_type: DType, formula: Callable[[LoopBuilder, Expr], Expr]
 ) -> Epilogue:
     """`formula` takes the sums, and may load from tensors that broadcast to the target."""
-    k, sums = LoopBuilder(p.view, target.sizes), leaf(Op.PRODUCT, 0, accumulator_type)
+    k, sums = LoopBuilder(target.sizes, view_of=p.view), leaf(Op.PRODUCT, 0, accumulator_type)
     value = cast(formula(k, sums), compute_type(target.dtype))
     return NO_EPILOGUE if value is sums else Epilogue(value, tuple(k.loads))

@@ -15,12 +15,11 @@ from anydml.backends.cpu.products.zero_points import corrected, form_of_bytes
 from anydml.backends.cpu.target import Target
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions import convolutions
-from anydml.ir.decompositions.matmuls import loops_of, with_separate_epilogue
+from anydml.ir.decompositions.matmuls import with_separate_epilogue
 from anydml.ir.decompositions.operands import QUADS, OperandFormat, staged
 from anydml.ir.expr import FLOAT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
-from anydml.ir.program import Program
 
 FEWEST_WEIGHTS = 8  # to a tap of a group. With fewer, most lanes of a product would be idle
 
@@ -39,7 +38,9 @@ def select_convolution(convolution: Convolution, target: Target, threads: int) -
 
 def _select_by_pixel(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     """For the kernels whose vectors run along the channels, of the source and of the target."""
-    p, source, result, last = Program({}, {}), convolution.source, convolution.target, []
+    source, result = convolution.source, convolution.target
+    first: list[Loop] = []
+    last: list[Loop] = []
     order = convolutions.channels_last_order(result)
     can_merge_groups = all(view.can_merge(1) for view in (result, *convolution.epilogue.loads))
     if not convolutions.has_channels_last(result) or not can_merge_groups:
@@ -47,27 +48,27 @@ def _select_by_pixel(convolution: Convolution, target: Target, threads: int) -> 
         last.append(turning)
     if suits_winograd(convolution):
         if not convolutions.has_channels_last(source):
-            source = staged(p, source, None, OperandFormat(FLOAT32), convolutions.CHANNELS, order)
+            copy, source = staged(source, OperandFormat(FLOAT32), channel_axis=convolutions.CHANNELS, order=order)
+            first.append(copy)
         launches = launch_winograd(replace(convolution, source=source), target, threads)
     else:
-        launches = launch_narrow_groups(convolution, convolutions.as_matrix(p, convolution.weights), target, threads)
-    yield from select_parts(loops_of(p), target, threads)
+        first, matrix = convolutions.as_matrix(convolution.weights)
+        launches = launch_narrow_groups(convolution, matrix, target, threads)
+    yield from select_parts(first, target, threads)
     yield from launches
     yield from select_parts(last, target, threads)
 
 
 def _select_planes(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
-    p, form, axes = (
-        Program({}, {}),
-        OperandFormat(convolution.accumulator_type),
-        tuple(range(len(convolution.source.sizes))),
-    )
+    form = OperandFormat(convolution.accumulator_type)
+    axes = tuple(range(len(convolution.source.sizes)))
     padding, convolution = convolutions.with_staged_source(convolution, form, axes)
-    phases = [
-        replace(phase, weights=staged(p, phase.weights, None, form, 1, (0, *axes[2:], 1)))
-        for phase in convolutions.phases_of(p, convolution)
-    ]
-    yield from select_parts([*padding, *loops_of(p)], target, threads)
+    loops, phases = convolutions.phases_of(convolution)
+    for number, phase in enumerate(phases):
+        copy, weights = staged(phase.weights, form, channel_axis=1, order=(0, *axes[2:], 1))
+        loops.append(copy)
+        phases[number] = replace(phase, weights=weights)
+    yield from select_parts([*padding, *loops], target, threads)
     yield from (launch_planes(phase, target, threads) for phase in phases)
 
 

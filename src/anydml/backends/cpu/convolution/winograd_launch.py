@@ -17,9 +17,9 @@ from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, as_matrix
-from anydml.ir.decompositions.matmuls import loops_of
 from anydml.ir.expr import FLOAT32, FLOAT64, Expr, cast
-from anydml.ir.program import Program
+from anydml.ir.loop import Loop
+from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.view import View, temporary
 
 FEWEST_CHANNELS = 16  # with fewer on either side, the transforms cost what the products save
@@ -43,10 +43,10 @@ def suits_winograd(convolution: Convolution) -> bool:
 
 def launch_winograd(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     """The source must have its channels last."""
-    p, source, window_axes = Program({}, {}), _by_pixel(convolution.source), convolution.window_axes
+    source, window_axes = _by_pixel(convolution.source), convolution.window_axes
     weights = convolution.weights[:, :, :, *(slice(None, None, window_axis.dilation) for window_axis in window_axes)]
-    plain = as_matrix(p, weights)
-    transformed = _transformed(p, plain.split(1, 3, 3, source.sizes[-1]))
+    copies, plain = as_matrix(weights)
+    transform, transformed = _transformed(plain.split(1, 3, 3, source.sizes[-1]))
     views = [_by_pixel(view) for view in (convolution.target, *convolution.epilogue.loads)]
     (images, height, width, columns), channels, lanes = views[0].sizes, source.sizes[-1], target.lanes(FLOAT32)
     squares = images, ceil_div(height, 2), ceil_div(width, 2)
@@ -84,7 +84,7 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
         "layout": [row_bytes, square_bytes(row_bytes), share * square_bytes(row_bytes)],
         "share": share,
     }
-    for loop in loops_of(p):
+    for loop in (*copies, transform):
         yield from select_loop(loop, threads)
     yield from packings
     yield Launch(
@@ -105,7 +105,7 @@ def _by_pixel(view: View) -> View:
     return view.pick_axes([0, SPATIAL, SPATIAL + 1, CHANNELS])
 
 
-def _transformed(p: Program, weights: View) -> View:
+def _transformed(weights: View) -> tuple[Loop, View]:
     """From (columns, 3, 3, channels) to (columns, 16 * channels), each rounded once."""
     columns, *_, channels = weights.sizes
     points = temporary(f"transformed {weights.buffer.name}", FLOAT32, (columns, 4, 4, channels))
@@ -113,9 +113,9 @@ def _transformed(p: Program, weights: View) -> View:
     def spread(g: Sequence[Expr]) -> list[Expr]:
         return [g[0], (g[0] + g[2] + g[1]) * 0.5, (g[0] + g[2] - g[1]) * 0.5, g[2]]
 
-    with p.loop((columns, channels)) as k:
-        rows = [spread([cast(k.load(weights[:, i, j]), FLOAT64) for j in range(3)]) for i in range(3)]
-        for j, column in enumerate(zip(*rows, strict=True)):
-            for i, value in enumerate(spread(column)):
-                k.store(points[:, i, j], cast(value, FLOAT32))
-    return points.merge(2).merge(1)
+    k = LoopBuilder((columns, channels))
+    rows = [spread([cast(k.load(weights[:, i, j]), FLOAT64) for j in range(3)]) for i in range(3)]
+    for j, column in enumerate(zip(*rows, strict=True)):
+        for i, value in enumerate(spread(column)):
+            k.store(points[:, i, j], cast(value, FLOAT32))
+    return k.build(), points.merge(2).merge(1)

@@ -30,7 +30,6 @@ from anydml.ir.epilogue import NO_EPILOGUE
 from anydml.ir.expr import INT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul, is_transposed
-from anydml.ir.program import Program
 
 BLOCK_BYTES = 400 << 10  # of weights, which stay in a core's L2 while the rows pass
 LONGEST_ROW = 4 * DEPTH_BLOCK  # longer ones are multiplied a span at a time
@@ -97,10 +96,9 @@ def _plainer(matmul: Matmul, target: Target) -> list[Loop | Matmul]:
         return [*matmuls.with_separate_epilogue(matmul)]
     is_readable = matmul.k_rank > 1 or Access.along(rows, -1).step == Step.CONTIGUOUS
     if not _is_turned(matmul) and (rows.dtype != dtype or not is_readable):
-        copy = staged(
-            p := Program({}, {}), rows, None, OperandFormat(dtype), len(rows.sizes) - 1, range(len(rows.sizes))
-        )
-        return [*matmuls.loops_of(p), replace(matmul, rows=copy)]
+        rank = len(rows.sizes)
+        loop, copy = staged(rows, OperandFormat(dtype), channel_axis=rank - 1, order=range(rank))
+        return [loop, replace(matmul, rows=copy)]
     return []
 
 

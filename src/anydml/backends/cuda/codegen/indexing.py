@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.builder import Builder
-from anydml.ir.decompositions import matmuls
+from anydml.ir.coalesce import coalesce_from
 from anydml.ir.view import View
 
 
@@ -49,7 +49,7 @@ def row_offset(k: Builder, view: View, row: str) -> str:
 
 
 def merged(view: View, axes: Sequence[int]) -> View:
-    return matmuls.merged(view.pick_axes(axes), 0)
+    return coalesce_from(view.pick_axes(axes), 0)
 
 
 def _offset(view: View, index: str, as_size: Callable[[int], str], as_stride: Callable[[int], str]) -> str:

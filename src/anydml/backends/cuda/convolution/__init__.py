@@ -21,10 +21,9 @@ from anydml.ir.decompositions.convolutions import (
     suits_matmuls,
     with_staged_source,
 )
-from anydml.ir.decompositions.matmuls import loops_of
 from anydml.ir.decompositions.operands import OperandFormat, staged
 from anydml.ir.loop import Loop
-from anydml.ir.program import Program, with_views
+from anydml.ir.program import with_views
 from anydml.ir.view import View
 
 FEWEST_WEIGHTS = 16  # to a tap of a group. With fewer, a tile would be nearly empty
@@ -87,7 +86,7 @@ def _prepared(convolution: Convolution) -> tuple[list[Loop], Convolution]:
 
     A source that has to be copied gets its padding too, which saves the masks.
     """
-    p, source, weights = Program({}, {}), convolution.source, convolution.weights
+    source, weights = convolution.source, convolution.weights
     channels, vector = source.sizes[CHANNELS], VECTOR_BYTES // source.dtype.itemsize
     form = OperandFormat(source.dtype, vector // 2 if 2 * channels <= vector else vector)
     steps = [source.strides[axis] for axis in (1, *pixel_axes(source))]
@@ -98,5 +97,6 @@ def _prepared(convolution: Convolution) -> tuple[list[Loop], Convolution]:
     order = (0, 1, *range(SPATIAL, len(weights.sizes)), CHANNELS)
     packed = replace(weights, strides=packed_strides(weights.sizes, order))
     if channels % form.multiple or packed.steps != weights.steps:
-        packed = staged(p, weights, None, form, CHANNELS, order)
-    return loops + loops_of(p), replace(convolution, weights=packed)
+        copy, packed = staged(weights, form, channel_axis=CHANNELS, order=order)
+        loops.append(copy)
+    return loops, replace(convolution, weights=packed)

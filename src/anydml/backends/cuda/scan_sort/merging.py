@@ -7,24 +7,25 @@ Neighbours take nearly the same path, so their loads coalesce.
 from anydml.ir.decompositions.scan_sort import gather_in_row, row_indices
 from anydml.ir.expr import UINT32, UINT64, Expr, cast, constant, where
 from anydml.ir.loop_builder import LoopBuilder, index_type
-from anydml.ir.program import Primitive, Program
+from anydml.ir.program import Primitive
 from anydml.ir.scan_sort import Sort
 from anydml.ir.view import View, temporary
 
 
 def merge_runs(sort: Sort, entries: View, run: int) -> list[Primitive]:
-    p = Program({}, {})
+    loops: list[Primitive] = []
     while 2 * run < entries.sizes[-1]:
         merged = temporary("merged runs", UINT64, entries.sizes)
-        with p.loop(entries.sizes) as k:
-            k.scatter(merged, _merged_position(k, entries, run), k.load(entries))
+        k = LoopBuilder(entries.sizes)
+        k.scatter(merged, _merged_position(k, entries, run), k.load(entries))
+        loops.append(k.build())
         entries, run = merged, 2 * run
-    with p.loop(entries.sizes) as k:  # scattering drops the places that are not wanted
-        position = _merged_position(k, entries, run)
-        index = cast(k.load(entries), UINT32)
-        k.scatter(sort.indices, position, index)
-        k.scatter(sort.values.as_bits(), position, gather_in_row(k, sort.source.as_bits(), index))
-    return p.primitives
+    k = LoopBuilder(entries.sizes)  # scattering drops the positions that are not wanted
+    position = _merged_position(k, entries, run)
+    index = cast(k.load(entries), UINT32)
+    k.scatter(sort.indices, position, index)
+    k.scatter(sort.values.as_bits(), position, gather_in_row(k, sort.source.as_bits(), index))
+    return [*loops, k.build()]
 
 
 def _merged_position(k: LoopBuilder, entries: View, run: int) -> list[Expr]:

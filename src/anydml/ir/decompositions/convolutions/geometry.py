@@ -1,4 +1,4 @@
-"""A convolution's axes, the part of its source that it reads, and its phases."""
+"""A convolution's axes, the part of its source that it reads, and its polyphase decomposition."""
 
 import itertools
 import math
@@ -11,39 +11,46 @@ import numpy as np
 from anydml.core.layout import Sizes
 from anydml.ir.convolution import Convolution, WindowAxis
 from anydml.ir.expr import constant
-from anydml.ir.program import Program
+from anydml.ir.loop import Loop
+from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.view import View
 
-CHANNELS, SPATIAL = 2, 3  # axes of all three views
+# These axes are the same in the source, the weights and the target.
+CHANNELS = 2
+SPATIAL = 3  # the first spatial axis
 
 
 def can_be_padded(convolution: Convolution) -> bool:
-    """Not where the padding would outgrow all the windows."""
+    """Whether a padded copy of the source is affordable: no larger than four sources and all the windows."""
     source, weights, target = convolution.source, convolution.weights, convolution.target
     padded = math.prod(source.sizes[:SPATIAL]) * math.prod(map(len, input_ranges([convolution])))
-    return padded <= 4 * source.distinct + target.count // weights.sizes[1] * weights[0, 0].count
+    window_elements = target.count // weights.sizes[1] * weights[0, 0].count
+    return padded <= 4 * source.distinct + window_elements
 
 
 def has_channels_last(view: View) -> bool:
-    return any(
-        size > 1 and stride == 1 for size, stride in zip(view.sizes[1:SPATIAL], view.strides[1:SPATIAL], strict=True)
-    )
+    return any(view.sizes[axis] > 1 and view.strides[axis] == 1 for axis in range(1, SPATIAL))
 
 
 def channels_last_order(view: View) -> Sizes:
     return (0, *range(SPATIAL, len(view.sizes)), 1, CHANNELS)
 
 
-def input_ranges(parts: Sequence[Convolution]) -> list[range]:
-    """For each spatial axis, the indices that any of them reads, inside the source or not."""
+def input_ranges(convolutions: Sequence[Convolution]) -> list[range]:
+    """For each spatial axis, the source indices that any of the convolutions reads, padding included."""
 
-    def ends(part: Convolution, axis: int) -> list[int]:
-        (start, stride, dilation, spacing), taps = part.window_axes[axis], part.weights.sizes[SPATIAL + axis]
-        corners = itertools.product((0, part.target.sizes[SPATIAL + axis] - 1), (0, taps - 1))
+    def extremes(convolution: Convolution, axis: int) -> list[int]:
+        start, stride, dilation, spacing = convolution.window_axes[axis]
+        last_position = convolution.target.sizes[SPATIAL + axis] - 1
+        last_tap = convolution.weights.sizes[SPATIAL + axis] - 1
+        corners = itertools.product((0, last_position), (0, last_tap))
         return [(start + position * stride + tap * dilation) // spacing for position, tap in corners]
 
-    reads = ([end for part in parts for end in ends(part, axis)] for axis in range(len(parts[0].window_axes)))
-    return [range(min(own), max(own) + 1) for own in reads]
+    ranges = []
+    for axis in range(len(convolutions[0].window_axes)):
+        indices = [index for convolution in convolutions for index in extremes(convolution, axis)]
+        ranges.append(range(min(indices), max(indices) + 1))
+    return ranges
 
 
 def phase_count(convolution: Convolution) -> int:
@@ -52,42 +59,42 @@ def phase_count(convolution: Convolution) -> int:
 
 def _phases_by_axis(convolution: Convolution) -> list[int]:
     sizes = convolution.target.sizes[SPATIAL:]
-    return [min(window_axis.spacing, size) for window_axis, size in zip(convolution.window_axes, sizes, strict=True)]
+    return [min(axis.spacing, size) for axis, size in zip(convolution.window_axes, sizes, strict=True)]
 
 
-def phases_of(p: Program, convolution: Convolution) -> list[Convolution]:
-    """Positions that lie a spacing apart have terms for the same taps, and so form a convolution without spacing.
+def phases_of(convolution: Convolution) -> tuple[list[Loop], list[Convolution]]:
+    """The polyphase decomposition: loops that fill the phases without any terms, and a convolution for each other.
 
-    Those that have no terms at all are filled at once.
+    Positions that lie one spacing apart have terms for the same taps, so they form a convolution without spacing.
     """
-    phases, counts = [], _phases_by_axis(convolution)
+    fills, phases = [], []
+    counts = _phases_by_axis(convolution)
     for firsts in np.ndindex(*counts):
-        key = (
-            *[slice(None)] * SPATIAL,
-            *(slice(f, None, r.spacing) for f, r in zip(firsts, convolution.window_axes, strict=True)),
-        )
-        target, epilogue = convolution.target[key], convolution.epilogue.with_axes(operator.itemgetter(key))
-        axes = list(
-            filter(None, map(_phase_axis, convolution.window_axes, firsts, convolution.weights.sizes[SPATIAL:]))
-        )
+        positions = (slice(f, None, axis.spacing) for f, axis in zip(firsts, convolution.window_axes, strict=True))
+        key = (*[slice(None)] * SPATIAL, *positions)
+        target = convolution.target[key]
+        epilogue = convolution.epilogue.with_axes(operator.itemgetter(key))
+        tap_counts = convolution.weights.sizes[SPATIAL:]
+        axes = list(filter(None, map(_phase_axis, convolution.window_axes, firsts, tap_counts)))
         if len(axes) == len(counts):
             taps, window_axes = zip(*axes, strict=True)
             weights = convolution.weights[:, :, :, *taps]
-            phases.append(
-                replace(convolution, weights=weights, target=target, window_axes=window_axes, epilogue=epilogue)
-            )
+            phase = replace(convolution, weights=weights, target=target, window_axes=window_axes, epilogue=epilogue)
+            phases.append(phase)
         else:
-            with p.loop(target.sizes) as k:
-                k.store(target, epilogue.apply(k, constant(0, convolution.accumulator_type)))
-    return phases
+            k = LoopBuilder(target.sizes)
+            k.store(target, epilogue.apply(k, constant(0, convolution.accumulator_type)))
+            fills.append(k.build())
+    return fills, phases
 
 
 def _phase_axis(window_axis: WindowAxis, first: int, taps: int) -> tuple[slice, WindowAxis] | None:
-    """The taps that have terms, and their reach."""
+    """For the phase that starts at position `first`: the taps that have terms, and where they read. None if no tap."""
     start, stride, dilation, spacing = window_axis
-    shared = math.gcd(dilation, spacing)
-    step = spacing // shared
-    tap = -(start + first) // shared * pow(dilation // shared, -1, step) % step
-    if (start + first) % shared or tap >= taps:
+    divisor = math.gcd(dilation, spacing)
+    step = spacing // divisor
+    # The least solution of (start + first + tap * dilation) % spacing == 0, by the modular inverse.
+    tap = -(start + first) // divisor * pow(dilation // divisor, -1, step) % step
+    if (start + first) % divisor or tap >= taps:
         return None
-    return slice(tap, None, step), WindowAxis((start + first + tap * dilation) // spacing, stride, dilation // shared)
+    return slice(tap, None, step), WindowAxis((start + first + tap * dilation) // spacing, stride, dilation // divisor)
