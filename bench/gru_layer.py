@@ -53,6 +53,6 @@ class GruLayer:
         return dml.ops.Gru(
             **tensors,
             ActivationDescs=[dml.ops.ActivationSigmoid(), dml.ops.ActivationTanh()] * self.directions,
-            GruDirection=self.direction,
+            Direction=self.direction,
             LinearBeforeReset=self.linear_before_reset,
         )
