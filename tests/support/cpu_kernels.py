@@ -29,7 +29,7 @@ def inverted_residual(x):
     return dml.convolution(dml.max_pooling(dense, window_size=3), weights(2, 24, 3, 3))
 
 
-def turned(x):
+def transposed(x):
     return x.reinterpret(x.shape[::-1], (1, x.shape[1]))
 
 
@@ -39,9 +39,11 @@ GRAPHS = {
     "float16": lambda x: dml.activation_leaky_relu(x(300, 301, dtype=np.float16)),
     "bfloat16": lambda x: dml.activation_tanh(x(67, dtype=ml_dtypes.bfloat16)),
     "integers": lambda x: dml.element_wise_bit_count(dml.cast(x(67) * 1e9, data_type="int64") / x(67, dtype=np.int64)),
-    "transposing": lambda x: turned(x(70, 90)) + x(90, 70),
-    "row sums": lambda x: dml.batch_normalization_grad(x(4, 5, 333), x(4, 5, 333), x(5), abs(x(5)), x(5), axis=1)[1],
-    "column sums": lambda x: dml.activation_softmax1(x(300, 70), axes=0),
+    "transposing": lambda x: transposed(x(70, 90)) + x(90, 70),
+    "row reductions": lambda x: dml.batch_normalization_grad(x(4, 5, 333), x(4, 5, 333), x(5), abs(x(5)), x(5), axis=1)[
+        1
+    ],
+    "column reductions": lambda x: dml.activation_softmax1(x(300, 70), axes=0),
     "scans": lambda x: dml.cumulative_summation(dml.cumulative_summation(x(40, 70), axis=0), axis=1),
     "sort": lambda x: dml.top_k(x(3, 300), k=100)[0],
     "gather": lambda x: dml.gather_elements(x(9, 200), x(9, 50, dtype=np.int32), axis=1),

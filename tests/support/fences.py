@@ -1,4 +1,4 @@
-"""Puts every buffer against a page that cannot be touched: the tensors, and each temporary, table and weight."""
+"""Puts a guard page beside every buffer: the tensors, and each temporary, table and weight."""
 
 import numpy as np
 

@@ -7,9 +7,10 @@ from typing import Literal
 
 from anydml.ir.view import Buffer, View
 
-# A back end dispatches until it has had this long or this many turns, and reports each kernel's median.
+# A back end dispatches for this long, within these counts, and reports each kernel's median.
 SECONDS = 0.25
-LEAST_DISPATCHES, MOST_DISPATCHES = 3, 2000
+MIN_DISPATCHES = 3
+MAX_DISPATCHES = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,8 +100,8 @@ def against_limits(
 def repeat(dispatch: Callable[[int], object]) -> int:
     """Calls `dispatch` with the numbers from 0 on, for long enough. Returns how often."""
     end = time.perf_counter() + SECONDS
-    for count in range(MOST_DISPATCHES):
-        if count >= LEAST_DISPATCHES and time.perf_counter() > end:
+    for count in range(MAX_DISPATCHES):
+        if count >= MIN_DISPATCHES and time.perf_counter() > end:
             return count
         dispatch(count)
-    return MOST_DISPATCHES
+    return MAX_DISPATCHES

@@ -108,14 +108,14 @@ import importlib.util
 class Frozen:
     def find_spec(self, name, *_):
         if name.partition(".")[0] == "anydml":
-            return importlib.util.spec_from_loader(name, self, is_package=self.place(name).is_dir())
-    def place(self, name):
+            return importlib.util.spec_from_loader(name, self, is_package=self.path(name).is_dir())
+    def path(self, name):
         return pathlib.Path(sys.argv[1], *name.split("."))
     def create_module(self, spec):
         return None
     def exec_module(self, module):
-        place = self.place(module.__name__)
-        file = place / "__init__.pyc" if place.is_dir() else place.with_suffix(".pyc")
+        path = self.path(module.__name__)
+        file = path / "__init__.pyc" if path.is_dir() else path.with_suffix(".pyc")
         exec(__import__("marshal").loads(file.read_bytes()[16:]), vars(module))
 sys.meta_path.insert(0, Frozen())
 """
@@ -127,7 +127,7 @@ Module.__str__ = lambda module: _text(module).replace("fadd", "fsub")
 
 @pytest.fixture(scope="module")
 def bytecode(tmp_path_factory):
-    """A copy of the package, with each module's bytecode in the place of its source."""
+    """A copy of the package, with each module's bytecode in place of its source."""
     folder = tmp_path_factory.mktemp("bytecode") / "anydml"
     for source in PACKAGE.rglob("*.py"):
         py_compile.compile(source, folder / source.relative_to(PACKAGE).with_suffix(".pyc"))
@@ -144,10 +144,10 @@ def release(bytecode, folder, addition=""):
 
 
 def five_plus_two(folder, form, cache_folder):
-    place = shutil.make_archive(folder, "zip", folder) if form == "zip" else folder
+    path = shutil.make_archive(folder, "zip", folder) if form == "zip" else folder
     script = SUM.format(loading=FROZEN if form == "frozen" else "sys.path.insert(0, sys.argv[1])")
     environment = os.environ | {"ANYDML_CACHE_DIR": str(cache_folder)}
-    return int(subprocess.check_output([sys.executable, "-c", script, place], env=environment, timeout=120))
+    return int(subprocess.check_output([sys.executable, "-c", script, path], env=environment, timeout=120))
 
 
 @pytest.mark.parametrize("form", ["folder", "zip", "frozen"])

@@ -1,4 +1,4 @@
-"""Convolutions that run together, band by band: against PyTorch, and bit for bit against the same ones apart."""
+"""Depth-first tiling of convolutions: against PyTorch, and bit for bit against the same convolutions run apart."""
 
 import numpy as np
 import pytest
@@ -64,7 +64,7 @@ def check(monkeypatch, x, layers, threads, **layout):
     actual, explanation = with_anydml(x, layers, threads, **layout)
     expected, tolerance = with_torch(x, layers, x.dtype), 4 * np.finfo(x.dtype).eps * len(layers)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
-    monkeypatch.setattr(row_tiles, "LONGEST", 1)
+    monkeypatch.setattr(row_tiles, "MAX_CONVOLUTIONS", 1)
     apart, plain = with_anydml(x, layers, 1, **layout)
     np.testing.assert_array_equal(actual, apart)
     assert "DepthFirstTiling" not in plain
@@ -79,15 +79,15 @@ def test_an_inverted_residual_is_one_kernel_with_one_copy_of_its_weights(rng, mo
     assert steps.count("kernel") == steps.count("kernel DepthFirstTiling") == 1 and setup.count("PackWeights") == 3
 
 
-def test_a_stem_is_padded_band_by_band(rng, monkeypatch):
+def test_a_stem_is_padded_tile_by_tile(rng, monkeypatch):
     layers = layer(rng, 3, 32, 3, stride=2, padding=(1, 1)), layer(rng, 32, 32, 3, 32, padding=(1, 1))
     x = rng.standard_normal((2, 3, 200, 131)).astype(np.float32)
     assert "DepthFirstTiling" in check(monkeypatch, x, layers, 2, is_planar=True)
 
 
-def test_random_windows_in_thin_bands(monkeypatch, seed):
-    monkeypatch.setattr(row_tiles, "BAND_BYTES", 1 << 16)
-    monkeypatch.setattr(row_tiles, "MOST_WORK", 100)
+def test_random_windows_in_thin_tiles(monkeypatch, seed):
+    monkeypatch.setattr(row_tiles, "TILE_BYTES", 1 << 16)
+    monkeypatch.setattr(row_tiles, "MAX_WORK", 100)
     rng = np.random.default_rng(seed)
     rank, channels = rng.choice([2, 2, 3]), rng.choice([16, 20, 37])
 

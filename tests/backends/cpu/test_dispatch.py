@@ -62,7 +62,7 @@ def test_python_runs_during_a_dispatch():
 
 
 @pytest.mark.parametrize("threads", [2, 3, 7])
-def test_many_dispatches_with_a_meeting_at_each_step(threads):
+def test_many_dispatches_with_a_barrier_at_each_step(threads):
     (alone, expected), (shared, y) = bound_gru(9, 304, 1), bound_gru(9, 304, threads)
     alone()
     for _ in range(300):

@@ -28,13 +28,16 @@ def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Arr
 
 
 def ask_for_huge_pages(address: int, nbytes: int) -> None:
-    """For another's memory that is about to be filled. Faulting it in by small pages takes longer than most kernels."""
+    """Asks for huge pages for memory that another library owns, and that is about to be filled.
+
+    Faulting the memory in by small pages takes longer than most kernels.
+    """
     if hasattr(mmap, "MADV_HUGEPAGE"):
         start, end = round_up(address, HUGE_PAGE), (address + nbytes) // HUGE_PAGE * HUGE_PAGE
         ctypes.pythonapi.madvise(ctypes.c_void_p(start), ctypes.c_size_t(max(end - start, 0)), mmap.MADV_HUGEPAGE)
 
 
-# Shared by all operators, so that a thousand compiled shapes do not each hold their own.
+# All operators share this scratch memory, so that a thousand compiled shapes do not each hold their own.
 _idle_scratch: list[Array] = []
 
 

@@ -47,7 +47,7 @@ def cache_folder() -> Path:
 
 
 def files_in(folder: Path) -> list[CachedFile]:
-    """This user's, the least recently used first."""
+    """This user's cached kernels, the least recently used first."""
     files = []
     for path in filter(lambda path: _OWN_NAME.fullmatch(path.name), folder.glob("*.o*")):
         with contextlib.suppress(FileNotFoundError):  # another process may be trimming
@@ -76,9 +76,9 @@ def _is_private(status: os.stat_result) -> bool:
 
 @functools.cache
 def generator_digest() -> bytes | None:
-    """Stands for all the code that writes kernels, so that an upgrade or an edit leaves no stale one in use.
+    """A digest of all the code that writes kernels, so that an upgrade or an edit leaves no stale kernel in use.
 
-    It is None where some of that code has no file to read, as in a frozen program.
+    Returns None where some of that code has no file to read, as in a frozen program.
     """
     files = {
         name: hashlib.sha256(file.read_bytes()).hexdigest()
@@ -104,11 +104,12 @@ def _files_under(folder: Traversable, path: str) -> Iterator[tuple[str, Traversa
 
 
 class CacheEntry:
-    """The place for one kernel. `key` must say everything about it, apart from the code that writes it."""
+    """The file for one kernel. `key` must say everything about the kernel, apart from the code that writes it."""
 
     def __init__(self, folder: Path, name: str, key: str) -> None:
         generator = generator_digest()
-        self._is_storable = generator is not None  # or it could not be told from another release's
+        # Without a digest, this kernel could not be told from another release's.
+        self._is_storable = generator is not None
         self._identity = hashlib.sha256((generator or b"") + key.encode()).digest()
         self.name = f"{name}_{self._identity.hex()[:32]}"
         self._path = folder / f"{self.name}.o"
@@ -119,7 +120,8 @@ class CacheEntry:
             if self._is_storable and _is_private(status := self._path.lstat()):
                 with self._path.open("rb") as file:
                     if os.path.samestat(status, os.fstat(file.fileno())):
-                        stored = file.read(min(status.st_size, MAX_BYTES))  # which first allocates that much
+                        # Read() allocates the size that it is given.
+                        stored = file.read(min(status.st_size, MAX_BYTES))
                 os.utime(self._path)  # for `trim`
         code, checksum = stored[:-_DIGEST_BYTES], stored[-_DIGEST_BYTES:]
         return code if checksum == self._checksum(code) else None

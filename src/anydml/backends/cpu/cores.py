@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-OWN_GROUPS, ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+OWN_GROUPS = Path("/proc/self/cgroup")
+ALL_GROUPS = Path("/sys/fs/cgroup")
 
 
 def available_threads() -> int:
@@ -16,7 +17,7 @@ def available_threads() -> int:
 
 
 def _quotas() -> Iterator[float]:
-    """In cores: those of the process's control group and of each one above it, in either version of Linux's."""
+    """The CPU quotas, in cores, of the process's cgroup and of each one above it, under cgroup v1 or v2."""
     lines = OWN_GROUPS.read_text(errors="surrogateescape").splitlines() if OWN_GROUPS.exists() else []
     for _, controllers, name in (line.split(":", 2) for line in lines):
         if controllers and "cpu" not in controllers.split(","):
@@ -26,4 +27,5 @@ def _quotas() -> Iterator[float]:
         for folder in (ALL_GROUPS / controllers / own for own in (group, *group.parents)):
             with contextlib.suppress(OSError, ValueError):  # a container hides some, and "max" is no quota
                 quota, period = map(int, " ".join((folder / file).read_text() for file in files).split())
-                yield from [quota / period] * (quota > 0)
+                if quota > 0:
+                    yield quota / period

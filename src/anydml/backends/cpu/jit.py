@@ -36,7 +36,7 @@ class Unit:
 
 
 class _Library:
-    """Once this has gone, the next load unmaps its code."""
+    """A linked library. Once this object has been collected, the next load unmaps its code."""
 
     def __init__(self, builder: Any, target: Target) -> None:
         number = next(_library_numbers)
@@ -78,7 +78,7 @@ def load(units: Sequence[Unit], target: Target) -> list[Code]:
 
 
 def _link(units: dict[str, Unit], target: Target) -> dict[str, Code]:
-    """Into one library, since making a library costs more than all that goes into it."""
+    """Links all the units into one library, since making a library costs more than all that goes into it."""
     builder, folder = llvm.JITLibraryBuilder().add_current_process(), cache.cache_folder()
     entries = {key: cache.CacheEntry(folder, unit.name, key) for key, unit in units.items()}
     sizes = {}
@@ -100,13 +100,13 @@ def _link(units: dict[str, Unit], target: Target) -> dict[str, Code]:
 
 
 def assembly(unit: Unit, target: Target) -> str:
-    """For reading, when tuning a kernel."""
+    """The unit's assembly, to read when tuning a kernel."""
     with _lock:
         return str(_generate(unit, target, unit.name, lambda machine, ir: machine.emit_assembly(ir)))
 
 
 def keep_forever(*objects: object) -> None:
-    """For what native threads may still be using while the interpreter shuts down."""
+    """Leaks objects that native threads may still be using while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))
 
 
@@ -140,8 +140,9 @@ def _passes() -> Any:
 @functools.cache
 def _machine(target: Target) -> Any:
     _start_llvm()
-    # LLVM cannot link Windows' own format in memory unless the system happens to place its sections in order.
-    family = llvm.Target.from_triple(target.triple + "-elf" * ("windows" in target.triple))
+    # LLVM cannot link COFF in memory unless the system happens to map its sections in order, so Windows gets ELF.
+    triple = f"{target.triple}-elf" if "windows" in target.triple else target.triple
+    family = llvm.Target.from_triple(triple)
     relocation, code_model = ("pic", "small") if _has_jitlink(target) else ("static", "large")
     return family.create_target_machine(target.processor, target.features, 2, relocation, code_model, jit=True)
 

@@ -44,7 +44,7 @@ class Launch:
     rounds: int = 1  # each ends before the next begins
     threads: int = 1  # at most
     worker_bytes: int = 0  # scratch memory for each thread
-    flops: int = 0  # of the multiplications and additions in its products
+    flops: int = 0  # the multiplications and additions of its matrix products
     summary: Primitive | str = ""
     slow_paths: Sequence[str] = field(default_factory=tuple)
 
@@ -70,7 +70,7 @@ class Launch:
 
     @functools.cached_property
     def units(self) -> list[Unit]:
-        """The kernel's own, then those that it calls."""
+        """The kernel's unit, and then the units that it calls."""
         counts = tuple((name, len(values)) for name, values in self.listed_arguments.items())
         called = (value for values in self.listed_arguments.values() for value in values if isinstance(value, Unit))
         return [KernelUnit(self.kernel, counts), *called]
@@ -100,18 +100,18 @@ class Task:
         self._f, self._counts = f, counts
         self._arguments, self._buffers, self.number, self.round, self._worker = f.parameters
 
-    def _place(self, name: str, index: Number) -> Value:
+    def _argument_address(self, name: str, index: Number) -> Value:
         names = list(self._counts)
         return self._arguments + 16 * (sum(self._counts[before] for before in names[: names.index(name)]) + index)
 
     def integer(self, name: str, index: Number = 0) -> Value:
-        return self._f.load(I64, self._place(name, index) + 8)
+        return self._f.load(I64, self._argument_address(name, index) + 8)
 
     def integers(self, name: str) -> list[Value]:
         return [self.integer(name, index) for index in range(self._counts[name])]
 
     def pointer(self, name: str, index: Number = 0) -> Value:
-        buffer = self._f.load(I64, self._place(name, index))
+        buffer = self._f.load(I64, self._argument_address(name, index))
         return self._f.load(POINTER, self._buffers + 8 * buffer) + self.integer(name, index)
 
     def pointers(self, name: str) -> list[Value]:
@@ -124,7 +124,7 @@ class Task:
         return [values[row * width : (row + 1) * width] for row in range(rows)]
 
     def share(self, total: Value, number: Value | None = None) -> tuple[Value, Value]:
-        """This task's span of `total` items, given an argument "share" from `split_work`."""
+        """This task's first and end item among `total`, given an argument "share" from `split_work`."""
         size = self.integer("share")
         first = (self.number if number is None else number) * size
         return first, (first + size).minimum(total)

@@ -52,7 +52,7 @@ class Team(NamedTuple):
 
 
 class EntryKind(enum.StrEnum):
-    """What a function that dispatches a frame takes."""
+    """Which arguments the Python function that dispatches a frame takes."""
 
     BOUND = "run_bound"  # nothing
     ARRAYS = "run_on_arrays"
@@ -60,7 +60,7 @@ class EntryKind(enum.StrEnum):
 
 
 class Pool:
-    """The process has one, with as many workers as its widest plan has needed. They use no CPU while idle."""
+    """The process's one pool, with as many workers as any plan has needed. Idle workers use no CPU."""
 
     def __init__(self) -> None:
         (self._code,) = jit.load([Scheduler()], host_target())
@@ -74,23 +74,23 @@ class Pool:
         self._words[PoolWord.GENERATION] = 1
         self.address = self._words.ctypes.data
         self._started = 1  # threads, counting the caller's
-        self._widest = 1  # of all plans, even those that run on a team
+        self._max_threads = 1  # over all plans, even those that run on a team
         jit.keep_forever(self)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._restart)
 
-    def make_ready(self, width: int, team: Team | None) -> None:
-        """For a plan that runs on so many threads: the team's, or else the workers."""
+    def make_ready(self, thread_count: int, team: Team | None) -> None:
+        """Prepares the threads for a plan: the team's if there is one, or else the workers."""
         with _lock:
-            self._widest = max(self._widest, width)
+            self._max_threads = max(self._max_threads, thread_count)
             if team and self._words[PoolWord.GENERATION] == 1:
                 self._words[PoolWord.TEAM_NUMBER], self._words[PoolWord.START_TEAM] = team.number, team.start
             else:
-                self._start_workers(width)
+                self._start_workers(thread_count)
 
-    def _start_workers(self, width: int) -> None:
-        """A worker that the system refuses is no loss but of speed."""
-        while (number := self._started) < width:
+    def _start_workers(self, thread_count: int) -> None:
+        """If the system refuses to start a worker, only speed is lost."""
+        while (number := self._started) < thread_count:
             self._started += 1
             worker = self._words[PoolWord.WORKERS + number * WorkerWord.SIZE :]
             semaphore = _new_lock()
@@ -99,11 +99,11 @@ class Pool:
             _start_thread(self._code.addresses["worker"], worker.ctypes.data)
 
     def _restart(self) -> None:
-        """Threads do not survive a fork. A team's runtime would wait for them for ever, so workers take its place."""
+        """Threads do not survive a fork. A team's runtime would wait for them for ever, so workers replace the team."""
         generation = self._words[PoolWord.GENERATION]
         self._words[: PoolWord.WORKERS + self._started * WorkerWord.SIZE] = 0
         self._words[PoolWord.GENERATION], self._started = generation + 1, 1
-        self._start_workers(self._widest)
+        self._start_workers(self._max_threads)
 
     def entry(self, frame: Array, kind: EntryKind, keep_alive: object) -> Callable[..., None]:
         """A builtin function that dispatches the frame, without the GIL."""
@@ -116,5 +116,5 @@ _make_pool_once = functools.cache(Pool)
 
 
 def shared_pool() -> Pool:
-    with _lock:  # or two threads could each make one
+    with _lock:  # without the lock, two threads could each make a pool
         return _make_pool_once()

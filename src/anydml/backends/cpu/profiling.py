@@ -1,4 +1,4 @@
-"""Times each step in its place in the plan, and sets it against the processor's limits."""
+"""Times each step as part of its whole plan, and sets it against the processor's limits."""
 
 import ctypes
 import time
@@ -12,7 +12,7 @@ from anydml.backends.cpu.limits import Limits
 from anydml.backends.cpu.scheduler import Scheduler
 from anydml.backends.cpu.tables import FrameWord
 from anydml.backends.cpu.target import Target
-from anydml.backends.profile import MOST_DISPATCHES, KernelProfile, against_limits, bytes_touched, repeat
+from anydml.backends.profile import MAX_DISPATCHES, KernelProfile, against_limits, bytes_touched, repeat
 from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32, FLOAT64
@@ -24,7 +24,7 @@ def time_steps(frame: Array, steps: int, target: Target) -> list[float]:
     """The median seconds of each step of a frame's plan. A first dispatch fills the caches, and does not count."""
     (code,) = jit.load([Scheduler(is_timed=True)], target)
     dispatch, address = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(code.addresses["dispatch"]), frame.ctypes.data
-    ticks = np.zeros((MOST_DISPATCHES, 1 + steps), np.int64)
+    ticks = np.zeros((MAX_DISPATCHES, 1 + steps), np.int64)
     first, stride = ticks.ctypes.data, ticks.strides[0]
 
     def record(row: int) -> None:
@@ -39,21 +39,24 @@ def time_steps(frame: Array, steps: int, target: Target) -> list[float]:
 
 
 def judge(plan: Plan[Launch], times: Sequence[float], limits: Limits) -> Iterator[KernelProfile]:
-    """A kernel's working set is its own bytes. That of its constants is all the plan's, which come round in turn."""
+    """A kernel's working set is its own bytes.
+
+    For its constants, the working set is all the plan's constants, since the others are read between two of its runs.
+    """
     touched = [bytes_touched(launch.reads + launch.outputs) for launch in plan.steps]
-    fixed = {b: n for own in touched for b, n in own.items() if b in plan.constants or b in plan.persistent.offsets}
-    all_fixed = sum(fixed.values())
+    constants = {b: n for own in touched for b, n in own.items() if b in plan.constants or b in plan.persistent.offsets}
+    all_constants = sum(constants.values())
     for launch, seconds, own in zip(plan.steps, times, touched, strict=True):
-        nbytes, own_fixed = sum(own.values()), sum(count for buffer, count in own.items() if buffer in fixed)
-        memory = max(
-            nbytes / limits.bytes_per_second(nbytes), own_fixed and own_fixed / limits.bytes_per_second(all_fixed)
-        )
-        flops = launch.flops * limits.packing(dtype := _sum_type(launch))
-        arithmetic = flops and flops / limits.flops_per_second(dtype)
+        nbytes, own_constants = sum(own.values()), sum(count for buffer, count in own.items() if buffer in constants)
+        memory = nbytes / limits.bytes_per_second(nbytes)
+        if own_constants:
+            memory = max(memory, own_constants / limits.bytes_per_second(all_constants))
+        flops = launch.flops * limits.packing(dtype := _accumulator_type(launch))
+        arithmetic = flops / limits.flops_per_second(dtype) if flops else 0
         yield against_limits(launch.kernel.name, launch.outputs, seconds, flops, nbytes, arithmetic, memory)
 
 
-def _sum_type(launch: Launch) -> DType:
+def _accumulator_type(launch: Launch) -> DType:
     if isinstance(launch.summary, Matmul):
         return launch.summary.accumulator_type
     return FLOAT64 if any(view.dtype == FLOAT64 for view in launch.reads) else FLOAT32

@@ -33,22 +33,22 @@ def _read(table: Value, word: Number, type: Type = I64) -> Value:
     return table.function.load(type, _at(table, word))
 
 
-def _observe(table: Value, word: int) -> Value:
+def _atomic_load(table: Value, word: int) -> Value:
     return table.function.emit(I64, f"load atomic i64, {_at(table, word)} seq_cst, align 8")
 
 
-def _release(table: Value, word: int, value: Number) -> None:
+def _store_release(table: Value, word: int, value: Number) -> None:
     f = table.function
     f.emit(VOID, f"store atomic {f.as_value(value)}, {_at(table, word)} release, align 8")
 
 
-def _update(operation: str, table: Value, word: int, value: Number) -> Value:
+def _atomic_update(operation: str, table: Value, word: int, value: Number) -> Value:
     """Returns the old value."""
     f = table.function
     return f.emit(I64, f"atomicrmw {operation} {_at(table, word)}, {f.as_value(value)} seq_cst")
 
 
-def _replace(table: Value, word: int, old: Value, new: Value) -> Value:
+def _compare_and_swap(table: Value, word: int, old: Value, new: Value) -> Value:
     f, pair = table.function, Type("{i64, i1}")
     outcome = f.emit(pair, f"cmpxchg {_at(table, word)}, {old}, {new} seq_cst seq_cst")
     return f.emit(BOOL, f"extractvalue {outcome}, 1")
@@ -66,16 +66,16 @@ def _spin(f: Function, spins: Value) -> Value:
     return spins + 1
 
 
-def _note_time(frame: Value) -> None:
+def _record_time(frame: Value) -> None:
     """The processor's own clock ticks at a steady rate, and reading it takes a few nanoseconds."""
-    f, place = frame.function, _read(frame, FrameWord.TICKS, POINTER)
-    f.store(place, f.call("llvm.readcyclecounter", I64))  # on Arm, the counter that any process may read
-    f.store(_at(frame, FrameWord.TICKS), place + 8)
+    f, address = frame.function, _read(frame, FrameWord.TICKS, POINTER)
+    f.store(address, f.call("llvm.readcyclecounter", I64))  # on Arm, the counter that any process may read
+    f.store(_at(frame, FrameWord.TICKS), address + 8)
 
 
 @dataclass(frozen=True)
 class Scheduler(Unit):
-    is_timed: bool = False  # its `dispatch` notes the clock, and is helped by the plain scheduler's workers
+    is_timed: bool = False  # a timed `dispatch` records the clock, and uses the untimed scheduler's workers
 
     exports = ("worker", "dispatch", "run_bound", "run_on_arrays", "run_at_addresses")
 
@@ -109,22 +109,22 @@ def _range_of(step: Value, owner: Value) -> tuple[Value, Value, Value]:
 
 
 def _emit_claim(f: Function) -> None:
-    """Runs what is unclaimed of one range in one round. Returns whether there was any."""
+    """Runs the unclaimed tasks of one range in one round. Returns whether there were any."""
     step, frame, owner, past_rounds, round, thread = f.parameters
     counters, first, count = _range_of(step, owner)
     base, ran = (past_rounds + round) * count, f.variable(0)
     with f.loop() as claiming:
-        claimed = _observe(counters, RangeWord.CLAIMED)
+        claimed = _atomic_load(counters, RangeWord.CLAIMED)
         claiming.leave_if(claimed >= base + count)
-        with f.when(_replace(counters, RangeWord.CLAIMED, claimed, claimed + 1)):
+        with f.when(_compare_and_swap(counters, RangeWord.CLAIMED, claimed, claimed + 1)):
             _run_task(step, frame, first + claimed - base, round, thread)
             ran.value += 1
     for alone in f.either(ran.value.equals(count)):
         if alone:  # a plain store does not stall this thread while the line is fetched
-            _release(counters, RangeWord.DONE, base + count)
+            _store_release(counters, RangeWord.DONE, base + count)
         else:
             with f.when(ran.value > 0):
-                _update("add", counters, RangeWord.DONE, ran.value)
+                _atomic_update("add", counters, RangeWord.DONE, ran.value)
     f.finish(ran.value > 0)
 
 
@@ -133,37 +133,40 @@ def _emit_walk(f: Function, is_timed: bool) -> None:
     frame, epoch, thread, expects_help = f.parameters
     plan = _read(frame, FrameWord.PLAN, POINTER)
     first_step, end, step_size = _steps(plan)
-    patience = f.variable(expects_help.select(SPINS_BEFORE_HELPING, 0))
+    spin_limit = f.variable(expects_help.select(SPINS_BEFORE_HELPING, 0))
     for offset in f.range(first_step, end, step_size):
         step = _at(plan, offset)
-        rounds, width = _read(step, StepWord.ROUNDS), _read(step, StepWord.THREAD_COUNT)
+        rounds, thread_count = _read(step, StepWord.ROUNDS), _read(step, StepWord.THREAD_COUNT)
         past_rounds = epoch * rounds
         for round in f.range(0, rounds):
-            with f.when(thread < width):
+            with f.when(thread < thread_count):
                 f.call("claim", BOOL, step, frame, thread, past_rounds, round, thread)
             is_last = (offset + step_size >= end) & (round + 1 >= rounds)
             may_leave = is_last & (thread > 0)  # only the caller must see the end
-            helps = (thread < width) & ~(may_leave & (_read(plan, PlanWord.NANOSECONDS) < BRIEF_NANOSECONDS))
+            helps = (thread < thread_count) & ~(may_leave & (_read(plan, PlanWord.NANOSECONDS) < BRIEF_NANOSECONDS))
             helped = f.variable(f.constant(0, BOOL))
-            for turn in f.range(1, helps.select(width, 0)):
-                owner = thread + turn - (thread + turn >= width).select(width, 0)
-                with f.when(~_await(step, owner, past_rounds + round, patience.value)):
+            for distance in f.range(1, helps.select(thread_count, 0)):
+                owner = thread + distance - (thread + distance >= thread_count).select(thread_count, 0)
+                with f.when(~_await(step, owner, past_rounds + round, spin_limit.value)):
                     helped.value |= f.call("claim", BOOL, step, frame, owner, past_rounds, round, thread)
-            patience.value = (width > 1).select(helped.value.select(0, SPINS_BEFORE_HELPING), patience.value)
-            for owner in f.range(0, may_leave.select(0, width)):
+            spin_limit.value = (thread_count > 1).select(helped.value.select(0, SPINS_BEFORE_HELPING), spin_limit.value)
+            for owner in f.range(0, may_leave.select(0, thread_count)):
                 _await(step, owner, past_rounds + round, f.constant(2**63 - 1))
         if is_timed:
             with f.when(thread.equals(0)):
-                _note_time(frame)
+                _record_time(frame)
 
 
-def _await(step: Value, owner: Value, round: Value, patience: Value) -> Value:
-    """Whether a range was done with a round, counted over all dispatches, within so many spins."""
+def _await(step: Value, owner: Value, round: Value, spin_limit: Value) -> Value:
+    """Spins until a range has finished a round, or for `spin_limit` spins, and returns whether it has.
+
+    Rounds are counted over all dispatches.
+    """
     f, (counters, _, count) = step.function, _range_of(step, owner)
     spins = f.variable(0)
     with f.loop() as waiting:
-        is_done = _observe(counters, RangeWord.DONE) >= (round + 1) * count
-        waiting.leave_if(is_done | (spins.value >= patience))
+        is_done = _atomic_load(counters, RangeWord.DONE) >= (round + 1) * count
+        waiting.leave_if(is_done | (spins.value >= spin_limit))
         spins.value = _spin(f, spins.value)
     return is_done
 
@@ -177,36 +180,37 @@ def _emit_walk_alone(f: Function, is_timed: bool) -> None:
             for task in f.range(0, _read(step, StepWord.TASKS)):
                 _run_task(step, frame, task, round, 0)
         if is_timed:
-            _note_time(frame)
+            _record_time(frame)
 
 
 def _emit_dispatch(f: Function, is_timed: bool) -> None:
     (frame,) = f.parameters
     if is_timed:
-        _note_time(frame)
+        _record_time(frame)
     plan = _read(frame, FrameWord.PLAN, POINTER)
     pool, spins = _read(plan, PlanWord.POOL, POINTER), f.variable(0)
     generation = _read(pool, PoolWord.GENERATION)
-    with f.loop() as turn:
-        turn.leave_if(~_update("xchg", frame, FrameWord.BUSY, generation).equals(generation))
+    with f.loop() as locking:
+        locking.leave_if(~_atomic_update("xchg", frame, FrameWord.BUSY, generation).equals(generation))
         spins.value = _spin(f, spins.value)
     has_team = (_read(plan, PlanWord.TEAM_SIZE) > 0) & (_read(pool, PoolWord.START_TEAM) > 0)
     taken = _at(pool, has_team.select(PoolWord.TEAM_TAKEN, PoolWord.TAKEN))
     has_help = f.variable(f.constant(0, BOOL))
-    with f.when((_read(plan, PlanWord.THREAD_COUNT) > 1) & _observe(plan, PlanWord.UNDER_WAY).equals(0)):
-        has_help.value = _update("xchg", taken, 0, 1).equals(0)
+    with f.when((_read(plan, PlanWord.THREAD_COUNT) > 1) & _atomic_load(plan, PlanWord.UNDER_WAY).equals(0)):
+        has_help.value = _atomic_update("xchg", taken, 0, 1).equals(0)
     for shared in f.either(has_help.value):
         if shared:
             f.store(_at(plan, PlanWord.UNDER_WAY), 1)
             epoch = _read(plan, PlanWord.EPOCH)
             f.store(_at(plan, PlanWord.EPOCH), epoch + 1)
             for with_team in f.either(has_team):
-                (_share_with_team if with_team else _share_with_workers)(f, frame, plan, pool, epoch)
-            _release(plan, PlanWord.UNDER_WAY, 0)
-            _release(taken, 0, 0)
+                share = _share_with_team if with_team else _share_with_workers
+                share(f, frame, plan, pool, epoch)
+            _store_release(plan, PlanWord.UNDER_WAY, 0)
+            _store_release(taken, 0, 0)
         else:
             f.call("walk_alone", VOID, frame)
-    _release(frame, FrameWord.BUSY, 0)
+    _store_release(frame, FrameWord.BUSY, 0)
 
 
 def _share_with_team(f: Function, frame: Value, plan: Value, pool: Value, epoch: Value) -> None:
@@ -229,35 +233,35 @@ def _emit_team_member(f: Function) -> None:
 
 
 def _share_with_workers(f: Function, frame: Value, plan: Value, pool: Value, epoch: Value) -> None:
-    """The job carries its width, so a worker beyond that never looks at the frame, and need not be waited for."""
-    width, count = _read(plan, PlanWord.THREAD_COUNT), _read(pool, PoolWord.JOB_COUNT) + 1
-    job = count * JOB_STRIDE + width
+    """The job holds its thread count, so a worker beyond that never reads the frame, and need not be waited for."""
+    thread_count, count = _read(plan, PlanWord.THREAD_COUNT), _read(pool, PoolWord.JOB_COUNT) + 1
+    job = count * JOB_STRIDE + thread_count
     f.store(_at(pool, PoolWord.JOB_COUNT), count)
     f.store(_at(pool, PoolWord.FRAME), frame)
     f.store(_at(pool, PoolWord.EPOCH), epoch)
-    _release(pool, PoolWord.JOB, job)
+    _store_release(pool, PoolWord.JOB, job)
 
     # A short job alone does not repay waking anyone, but a run of them does. A worker that is just falling asleep
     # may be missed here, which costs only its help.
     unaided = _read(pool, PoolWord.UNAIDED_NANOSECONDS) + _read(plan, PlanWord.NANOSECONDS)
     should_wake, all_awake = unaided >= WAKING_NANOSECONDS, f.variable(f.constant(1, BOOL))
-    for worker in _workers(pool, width):
-        with f.when(_observe(worker, WorkerWord.ASLEEP) > 0):
+    for worker in _workers(pool, thread_count):
+        with f.when(_atomic_load(worker, WorkerWord.ASLEEP) > 0):
             all_awake.value = 0
             with f.when(should_wake):
-                _release(worker, WorkerWord.ASLEEP, 0)
+                _store_release(worker, WorkerWord.ASLEEP, 0)
                 f.call("PyThread_release_lock", VOID, _read(worker, WorkerWord.SEMAPHORE, POINTER))
     f.store(_at(pool, PoolWord.UNAIDED_NANOSECONDS), should_wake.select(0, unaided))
 
     f.call("walk", VOID, frame, epoch, 0, all_awake.value)
 
     # The frame may be freed once this returns, so every worker must be out of it, and unable to come in.
-    for worker in _workers(pool, width):
-        with f.when(_observe(worker, WorkerWord.PROGRESS) < 2 * job - 1):
-            _update("xchg", pool, PoolWord.JOB, 0)
+    for worker in _workers(pool, thread_count):
+        with f.when(_atomic_load(worker, WorkerWord.PROGRESS) < 2 * job - 1):
+            _atomic_update("xchg", pool, PoolWord.JOB, 0)
         spins = f.variable(0)
         with f.loop() as waiting:
-            waiting.leave_if((_observe(worker, WorkerWord.PROGRESS) & 1).equals(0))
+            waiting.leave_if((_atomic_load(worker, WorkerWord.PROGRESS) & 1).equals(0))
             spins.value = _spin(f, spins.value)
 
 
@@ -272,21 +276,21 @@ def _emit_worker(f: Function) -> None:
     pool, number = _read(worker, WorkerWord.POOL, POINTER), _read(worker, WorkerWord.NUMBER)
     last_job, spins = f.variable(0), f.variable(SPINS_BEFORE_SLEEP)
     with f.loop():
-        job = _observe(pool, PoolWord.JOB)
+        job = _atomic_load(pool, PoolWord.JOB)
         for is_new in f.either((job > last_job.value) & (number < job % JOB_STRIDE)):
             if is_new:
                 last_job.value = job
-                _update("xchg", worker, WorkerWord.PROGRESS, 2 * job - 1)
-                with f.when(_observe(pool, PoolWord.JOB).equals(job)):
+                _atomic_update("xchg", worker, WorkerWord.PROGRESS, 2 * job - 1)
+                with f.when(_atomic_load(pool, PoolWord.JOB).equals(job)):
                     frame = _read(pool, PoolWord.FRAME, POINTER)
                     f.call("walk", VOID, frame, _read(pool, PoolWord.EPOCH), number, f.constant(1, BOOL))
                     spins.value = 0
-                _release(worker, WorkerWord.PROGRESS, 2 * job)
+                _store_release(worker, WorkerWord.PROGRESS, 2 * job)
             else:
                 prefetch(_at(worker, WorkerWord.PROGRESS), level=1, to_write=True)  # the caller read it last
                 spins.value = _spin(f, spins.value)
                 with f.when(spins.value > SPINS_BEFORE_SLEEP):
-                    _release(worker, WorkerWord.ASLEEP, 1)
+                    _store_release(worker, WorkerWord.ASLEEP, 1)
                     semaphore = _read(worker, WorkerWord.SEMAPHORE, POINTER)
                     f.call("PyThread_acquire_lock", I32, semaphore, f.constant(1, I32))
                     spins.value = 0

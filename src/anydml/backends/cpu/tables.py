@@ -11,7 +11,9 @@ class FrameWord(enum.IntEnum):
     """One binding."""
 
     PLAN = 0
-    BUSY = LINE  # the pool's generation during a call. Calls of one binding take turns, since they share its scratch
+    # A lock, which holds the pool's generation during a call. Calls of one binding share its scratch, so they run one
+    # at a time.
+    BUSY = LINE
     TICKS = LINE + 1  # where a timed dispatch next notes the clock: as it starts, and after each step
     BUFFERS = 2 * LINE  # then the address of each buffer, starting with null and the arguments
 
@@ -25,7 +27,8 @@ class PlanWord(enum.IntEnum):
     STEP_COUNT = 3
     TEAM_SIZE = 4  # the threads of the OpenMP team that it runs on, or 0 if it runs on the workers
     EPOCH = LINE  # how often the pool has run it
-    UNDER_WAY = LINE + 1  # while the pool runs it. A fork at such a time leaves the child's counters beyond repair
+    # Set while the pool runs the plan. A fork at such a time leaves the child's counters beyond repair.
+    UNDER_WAY = LINE + 1
     STEPS = 2 * LINE
 
 
@@ -50,20 +53,20 @@ class RangeWord(enum.IntEnum):
 
 class PoolWord(enum.IntEnum):
     TAKEN = 0  # one dispatch has the workers at a time; any other runs on its caller alone
-    TEAM_TAKEN = 1  # the same for the team
+    TEAM_TAKEN = 1  # one dispatch has the team at a time
     UNAIDED_NANOSECONDS = 2  # work done while workers slept
     JOB_COUNT = 3
-    JOB = LINE  # the job that workers may join, or 0: its number times JOB_STRIDE, plus its width
+    JOB = LINE  # the job that workers may join, or 0: its number times JOB_STRIDE, plus its thread count
     FRAME = LINE + 1
     EPOCH = LINE + 2
-    GENERATION = 2 * LINE  # one more in a forked child, where the parent's other threads hold nothing any longer
+    GENERATION = 2 * LINE  # rises in a forked child, which voids the locks that the parent's threads held
     START_TEAM = 2 * LINE + 1  # the functions of an OpenMP runtime whose threads stand in for the workers, or null
     TEAM_NUMBER = 2 * LINE + 2
     WORKERS = 3 * LINE  # then a record for each thread; that of thread 0, the caller, is unused
 
 
 class WorkerWord(enum.IntEnum):
-    PROGRESS = 0  # twice its last job, less 1 while it is still in it
+    PROGRESS = 0  # twice the worker's last job, less 1 while the worker is still in that job
     ASLEEP = LINE
     SEMAPHORE = LINE + 1
     POOL = LINE + 2

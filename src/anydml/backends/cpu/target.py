@@ -41,16 +41,18 @@ class Target:
 
     @property
     def streams(self) -> bool:
-        """Whether to write large outputs round the cache. On Skylake's Xeons, fetching their lines early is quicker."""
+        """Whether large outputs get non-temporal stores. On Skylake's Xeons, prefetching their lines is quicker."""
         return self.is_x86 and self.processor not in ("skylake-avx512", "cascadelake", "cooperlake")
 
-    def fetches_ahead(self, reads_memory: bool) -> bool:
-        """Whether a plain stream gains by asking for its lines early. On Zen 3 only reads from beyond the cache do."""
+    def gains_from_prefetch(self, reads_memory: bool) -> bool:
+        """Whether a sequential stream gains from software prefetch. On Zen 3, only reads from beyond the cache do."""
         return self.is_intel or (self.is_x86 and self.vector_bytes < 64 and reads_memory)
 
     @property
     def vector_bytes(self) -> int:
-        return 64 if self.has(*_AVX512) else 32 if self.has(*_AVX2) else 16
+        if self.has(*_AVX512):
+            return 64
+        return 32 if self.has(*_AVX2) else 16
 
     @property
     def registers(self) -> int:
@@ -62,8 +64,10 @@ class Target:
 
     @property
     def multiplies_bytes(self) -> bool:
-        """Whether one instruction adds four products of bytes to each lane, without saturating."""
-        return self.has("avx512vnni") if self.vector_bytes == 64 else self.vector_bytes == 32 and self.has("avxvnni")
+        """Whether it has VNNI: one instruction adds four products of bytes to each lane, without saturating."""
+        if self.vector_bytes == 64:
+            return self.has("avx512vnni")
+        return self.vector_bytes == 32 and self.has("avxvnni")
 
     def lanes(self, dtype: DType) -> int:
         """Elements to a vector. Narrow types get as many as float32, which is what they are computed in."""

@@ -44,14 +44,14 @@ def _run(primitives: Sequence[Primitive], arrays: dict[Buffer, Array]) -> None:
 class Interpreter:
     def __init__(self, plan: Plan[Primitive], constants: Mapping[Buffer, Array]) -> None:
         _run(plan.setup, arrays := dict(constants))
-        self._plan, self._fixed = plan, {**plan.constants, **{b: arrays[b] for b in plan.persistent.offsets}}
+        self._plan, self._constants = plan, {**plan.constants, **{b: arrays[b] for b in plan.persistent.offsets}}
 
     @property
     def nbytes(self) -> int:
         return footprint(self)
 
     def run(self, *arrays: Array) -> None:
-        _run(self._plan.steps, self._fixed | dict(zip(self._plan.arguments, arrays, strict=True)))
+        _run(self._plan.steps, self._constants | dict(zip(self._plan.arguments, arrays, strict=True)))
 
     def run_at(self, addresses: Sequence[int]) -> None:
         pairs = zip(self._plan.arguments, addresses, strict=True)
@@ -65,8 +65,8 @@ class Interpreter:
         return functools.partial(self.run, *arrays)
 
     def profile(self, *arrays: Array) -> Profile:
-        """Of one dispatch, and without limits, since this device is not meant to be quick."""
-        memory, kernels = self._fixed | dict(zip(self._plan.arguments, arrays, strict=True)), []
+        """Times one dispatch, and gives no limits, since this device is not meant to be quick."""
+        memory, kernels = self._constants | dict(zip(self._plan.arguments, arrays, strict=True)), []
         for step in self._plan.steps:
             start = time.perf_counter()
             _run([step], memory)

@@ -50,7 +50,8 @@ FUNCTIONS: dict[Op, Callable[..., Array]] = {
     Op.ROUND_TO_BFLOAT16: lambda x: x.astype(ml_dtypes.bfloat16).astype(x.dtype),
     Op.FLOOR: np.floor,
     Op.SQRT: np.sqrt,
-    Op.POWER: lambda x, y: np.power(*map(np.array, np.broadcast_arrays(x, y))),  # a lone 0.5 would mean sqrt
+    # NumPy takes a scalar 0.5 as sqrt.
+    Op.POWER: lambda x, y: np.power(*map(np.array, np.broadcast_arrays(x, y))),
     Op.LOG: np.log,
     Op.SIN: np.sin,
     Op.COS: np.cos,
@@ -90,7 +91,7 @@ def compute(
 
 
 def _repeat(_: Expr, count: Array, carried: list[Array], step: IterationBody[Array]) -> list[Array]:
-    for _turn in range(count.max()):
+    for _iteration in range(count.max()):
         carried = step(carried)
     return carried
 
@@ -99,6 +100,6 @@ def _cast(values: Array, dtype: DType) -> Array:
     if not is_integer(dtype) or values.dtype.kind != "f":
         return values.astype(dtype)
     limits = np.iinfo(dtype)
-    too_large = values >= float(limits.max)  # which float64 may not hold, so it is put in afterwards
+    too_large = values >= float(limits.max)  # float64 may not hold the limit, so it is put in afterwards
     inside = np.where(too_large | np.isnan(values), 0, np.maximum(values, limits.min)).astype(dtype)
     return np.where(too_large, np.array(limits.max, dtype), inside)

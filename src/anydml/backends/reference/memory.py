@@ -27,19 +27,19 @@ class Memory:
         return np.broadcast_to(self.read(view), view.sizes)
 
     def gather(self, view: View, displacement: Array, condition: Array) -> Array:
-        values = self._flat(view)[np.where(condition, self._places(view, displacement, condition), 0)]
+        values = self._flat(view)[np.where(condition, self._indices(view, displacement, condition), 0)]
         return np.where(condition, values.astype(wide_type(view.dtype)), np.zeros((), wide_type(view.dtype)))
 
     def scatter(self, view: View, values: Array, displacement: Array, condition: Array) -> None:
-        places = self._places(view, displacement, condition)
-        places, values, condition = (np.broadcast_to(array, view.sizes) for array in (places, values, condition))
-        self._flat(view)[places[condition]] = _storable(values[condition], self._flat(view).dtype)
+        indices = self._indices(view, displacement, condition)
+        indices, values, condition = (np.broadcast_to(array, view.sizes) for array in (indices, values, condition))
+        self._flat(view)[indices[condition]] = _storable(values[condition], self._flat(view).dtype)
 
-    def _places(self, view: View, displacement: Array, condition: Array) -> Array:
-        places: Array = _positions(view) + displacement
-        if np.any(condition & ((places < 0) | (places >= len(self._flat(view))))):
+    def _indices(self, view: View, displacement: Array, condition: Array) -> Array:
+        indices: Array = _positions(view) + displacement
+        if np.any(condition & ((indices < 0) | (indices >= len(self._flat(view))))):
             raise IndexError(f"a lowering reaches outside {view.buffer.name}")
-        return places
+        return indices
 
     def write(self, view: View, values: Array) -> None:
         window = self._window(view)
@@ -70,7 +70,7 @@ def _storable(values: Array, dtype: DType) -> Array:
 
 
 def _round_to_odd(values: Array) -> Array:
-    """To float32, such that rounding on to bfloat16 equals rounding once. A plain cast would round twice."""
+    """Rounds to float32 such that rounding on to bfloat16 equals rounding once. A plain cast would round twice."""
     near = values.astype(np.float32)
     bits = near.view(np.uint32) - (np.abs(near) > np.abs(values))
     return np.where(np.isnan(values) | (near == values), near, (bits | 1).view(np.float32))

@@ -54,22 +54,25 @@ def _run_loop(loop: Loop, memory: Memory) -> None:
         if node.op == Op.GATHER:
             return memory.gather(loop.loads[node.index], *args)
         terms = np.broadcast_to(args[0], loop.sizes)
-        return np.asarray(_joining(node.op).reduce(terms, loop.reduced, terms.dtype, keepdims=True))
+        return np.asarray(_ufunc_of(node.op).reduce(terms, loop.reduced, terms.dtype, keepdims=True))
 
     known: dict[Expr, Array] = {}
     parts = [value.args if value.op == Op.SCATTER else (value,) for value in loop.values]
     results = [compute(own, supply, known) for own in parts]  # all before any store, which may be in place
-    for view, (values, *place) in zip(loop.writes, results, strict=True):
-        (memory.scatter if place else memory.write)(view, values, *place)
+    for view, (values, *indirection) in zip(loop.writes, results, strict=True):
+        if indirection:
+            memory.scatter(view, values, *indirection)
+        else:
+            memory.write(view, values)
 
 
-def _joining(reduction: Op) -> Any:
+def _ufunc_of(reduction: Op) -> Any:
     return FUNCTIONS[REDUCTIONS[reduction]]
 
 
 def _run_scan(scan: Scan, memory: Memory) -> None:
     values = memory.read_whole(scan.source)
-    values = _joining(scan.reduction).accumulate(values, -1, values.dtype)
+    values = _ufunc_of(scan.reduction).accumulate(values, -1, values.dtype)
     if scan.exclusive:
         values = np.insert(values[..., :-1], 0, identity(scan.reduction, values.dtype), -1)
     memory.write(scan.target, values)

@@ -14,7 +14,7 @@ from anydml.ir.view import View
 def run_matmul(matmul: Matmul, memory: Memory) -> None:
     rows, weights = _operands(matmul, matmul.rows, memory)
     sums = rows.reshape(*matmul.batch, matmul.row_count, -1) @ weights.swapaxes(-1, -2)
-    _finish(matmul, sums + memory.read(matmul.bias) if matmul.bias else sums, memory)
+    _apply_epilogue(matmul, sums + memory.read(matmul.bias) if matmul.bias else sums, memory)
 
 
 def run_convolution(convolution: Convolution, memory: Memory) -> None:
@@ -33,18 +33,18 @@ def run_convolution(convolution: Convolution, memory: Memory) -> None:
             positions.append(with_terms)
         terms = weights[:, :, :, *tap] @ read.reshape(*read.shape[:3], -1)
         sums[:, :, :, *positions] += terms.reshape(*sums.shape[:3], *read.shape[3:])
-    _finish(convolution, sums, memory)
+    _apply_epilogue(convolution, sums, memory)
 
 
 def _operands(product: Matmul | Convolution, first: View, memory: Memory) -> list[Array]:
-    """In float64, where a sum of products of bytes is exact."""
+    """The operands less their zero points, in float64, where a sum of products of bytes is exact."""
     return [
         memory.read_whole(view).astype(np.float64) - (memory.read(zero_point) if zero_point else 0)
         for view, zero_point in zip((first, product.weights), product.zero_points, strict=True)
     ]
 
 
-def _finish(product: Matmul | Convolution, sums: Array, memory: Memory) -> None:
+def _apply_epilogue(product: Matmul | Convolution, sums: Array, memory: Memory) -> None:
     sums, epilogue = sums.reshape(product.target.sizes), product.epilogue
     if product.is_integral:
         sums = sums.astype(INT64).astype(INT32)

@@ -14,21 +14,29 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.attention import Attention
 from anydml.ir.expr import compute_type
 
-MOST_DIRECT_ROWS = 16  # more pay for packing the keys and values: decoding from 2048 keys on a Skylake Xeon
-TASK_BYTES = 400 << 10  # of queries and their sums, which stay in a core's L2 while the keys pass
+# With more queries, packing the keys and values pays. Chosen by decoding from 2048 keys on a Skylake Xeon.
+MAX_DIRECT_ROWS = 16
+# A task's queries and their sums take this much, and stay in a core's L2 while the keys pass.
+TASK_BYTES = 400 << 10
 
 
 def select_attention(attention: Attention, target: Target, threads: int) -> Iterator[Launch]:
-    a, dtype = attention, compute_type(attention.query.dtype)
-    (batch, groups, keys, depth), value_depth, lanes = a.key.sizes, a.value.sizes[3], target.lanes(dtype)
+    a = attention
+    dtype = compute_type(a.query.dtype)
+    batch, groups, keys, head_size = a.key.sizes
+    value_head_size = a.value.sizes[3]
+    lanes = target.lanes(dtype)
     products = _choose_products(a, target)
-    padded_depth, padded_value_depth = round_up(depth, lanes), round_up(value_depth, products.value_vectors * lanes)
-    task_rows = _task_rows(a, TASK_BYTES // ((padded_depth + padded_value_depth) * dtype.itemsize), threads)
-    workspace = Workspace.of(task_rows, padded_depth, padded_value_depth, dtype)
+    padded_head_size, padded_value_head_size = (
+        round_up(head_size, lanes),
+        round_up(value_head_size, products.value_vectors * lanes),
+    )
+    task_rows = _task_rows(a, TASK_BYTES // ((padded_head_size + padded_value_head_size) * dtype.itemsize), threads)
+    workspace = Workspace.of(task_rows, padded_head_size, padded_value_head_size, dtype)
     tasks_per_group = ceil_div(a.rows, task_rows)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "sizes": [groups, a.group_size, a.rows, keys, task_rows, tasks_per_group],
-        "depths": [depth, value_depth, padded_depth, padded_value_depth],
+        "head_sizes": [head_size, value_head_size, padded_head_size, padded_value_head_size],
         "numbers": np.array([a.scale, a.masked_score], dtype),
         "workspace": list(workspace),
     }
@@ -41,12 +49,16 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
     query, result = Access.along(a.query, -1), Access.along(a.target, -1)
     bias, mask = (Access.along(view, -1) if view else None for view in (a.bias, a.mask))
     yield Launch(
-        FusedAttention(query, result, bias, mask, a.past_lengths is not None, products),
+        FusedAttention(
+            query=query, target=result, bias=bias, mask=mask, is_causal=a.past_lengths is not None, products=products
+        ),
         arguments,
-        a.reads,
-        a.writes,
-        batch * groups * tasks_per_group,
-        batch * groups * product_nanoseconds(a.rows + 8, keys * (padded_depth + padded_value_depth), lanes),
+        reads=a.reads,
+        outputs=a.writes,
+        tasks=batch * groups * tasks_per_group,
+        nanoseconds=batch
+        * groups
+        * product_nanoseconds(a.rows + 8, keys * (padded_head_size + padded_value_head_size), lanes),
         threads=threads,
         worker_bytes=workspace.end,
         flops=a.flops,
@@ -56,22 +68,23 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
 
 
 def _choose_products(a: Attention, target: Target) -> Products:
-    """Never by the thread count, since the two kinds add in different orders."""
+    """The thread count has no part in this choice, since the two kinds of product add in different orders."""
     key, value, lanes = Access.along(a.key, -1), Access.along(a.value, -1), target.lanes(a.key.dtype)
-    depth, value_depth = a.key.sizes[3], a.value.sizes[3]
-    if a.rows > MOST_DIRECT_ROWS:
-        value_vectors, key_vectors = (panel_vectors(target, size, lanes) for size in (value_depth, KEY_BLOCK))
+    head_size, value_head_size = a.key.sizes[3], a.value.sizes[3]
+    if a.rows > MAX_DIRECT_ROWS:
+        value_vectors, key_vectors = (panel_vectors(target, size, lanes) for size in (value_head_size, KEY_BLOCK))
         return PackedProducts(key, value, value_vectors, key_vectors)
     value_vectors = target.registers // 8
-    is_whole = depth % lanes == 0 and value_depth % (value_vectors * lanes) == 0
-    return DirectProducts(key, value, value_vectors, min(a.rows if a.rows <= 2 else 4, lanes), is_whole)
+    is_whole = head_size % lanes == 0 and value_head_size % (value_vectors * lanes) == 0
+    height = min(a.rows if a.rows <= 2 else 4, lanes)
+    return DirectProducts(key, value, value_vectors, height=height, is_whole=is_whole)
 
 
-def _task_rows(a: Attention, most: int, threads: int) -> int:
+def _task_rows(a: Attention, max_rows: int, threads: int) -> int:
     """Each task packs all its keys again, so tasks are as few as keep the threads evenly busy."""
     groups, tiles = a.key.sizes[0] * a.key.sizes[1], ceil_div(a.rows, TILE_ROWS)
 
     def duration(task_tiles: int) -> float:
         return ceil_div(groups * ceil_div(tiles, task_tiles), threads) * (task_tiles + 0.3)
 
-    return min(range(min(tiles, max(most // TILE_ROWS, 1)), 0, -1), key=duration) * TILE_ROWS
+    return min(range(min(tiles, max(max_rows // TILE_ROWS, 1)), 0, -1), key=duration) * TILE_ROWS

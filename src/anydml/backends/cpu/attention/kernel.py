@@ -1,8 +1,9 @@
-"""Attention with an online softmax, in memory that does not grow with the sequence.
+"""Fused attention with an online softmax, as in FlashAttention, in memory that does not grow with the sequence.
 
 A task takes some of the queries that share a head of keys, and passes over those keys a block at a time. Each query
-keeps the *peak* of its scores so far, the *total* of its weights exp(score - peak), and its *sums* of weighted values.
-When the peak rises, the other two shrink to match. A query's arithmetic is the same whatever task it falls in.
+keeps the maximum of its scores so far, the denominator that sums its weights exp(score - maximum), and its sums of
+weighted values. When the maximum rises, the other two are rescaled to match. A query's arithmetic is the same whatever
+task it falls in.
 """
 
 import functools
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from anydml.backends.cpu.attention.products import KEY_BLOCK, Block, Products, Rows
+from anydml.backends.cpu.attention.products import KEY_BLOCK, KeyBlock, Products, Rows
 from anydml.backends.cpu.codegen.formulas import emit_formulas
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, lane_mask, vector_type
@@ -24,11 +25,13 @@ from anydml.core.layout import round_up
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32, Op, compute_type, exp, leaf
 
-TILE_ROWS = 48  # whose scores exist at a time: whole vectors, and whole tiles of the micro-kernel
+# The scores of this many queries exist at a time. It is a whole number of vectors, and of the micro-kernel's tiles.
+TILE_ROWS = 48
 UNROLL = 4  # vectors of scores
 SCORE_PITCH = KEY_BLOCK + 16 * (UNROLL + 1)  # elements, with room to pad any row
-# Weights below this count as 0 beside the peak's 1. They would be subnormal, and slow the products a hundredfold.
-LEAST_FLOAT32_EXPONENT = -87.0
+# Smaller weights count as 0 beside the maximum's weight of 1. They would be subnormal, and slow the products a
+# hundredfold.
+MIN_FLOAT32_EXPONENT = -87.0
 
 
 class Workspace(NamedTuple):
@@ -36,9 +39,9 @@ class Workspace(NamedTuple):
 
     factors: int
     scores: int
-    places: int  # for each query: how many keys it sees, and where its bias and its mask start
-    peaks: int
-    totals: int
+    row_records: int  # for each query: how many keys it sees, and where its bias and its mask start
+    maxima: int
+    denominators: int
     queries: int
     sums: int
     packed_keys: int
@@ -46,9 +49,20 @@ class Workspace(NamedTuple):
     end: int
 
     @classmethod
-    def of(cls, rows: int, depth: int, value_depth: int, dtype: DType) -> "Workspace":
-        counts = [TILE_ROWS * 4, TILE_ROWS * 2, TILE_ROWS * SCORE_PITCH, rows * 6, rows, rows * 16, rows * depth]
-        counts += [rows * value_depth, SCORE_PITCH * depth, KEY_BLOCK * value_depth]
+    def of(cls, rows: int, head_size: int, value_head_size: int, dtype: DType) -> "Workspace":
+        # Each count is that of the elements that lie before the field named beside it.
+        counts = [
+            TILE_ROWS * 4,  # factors
+            TILE_ROWS * 2,  # scores
+            TILE_ROWS * SCORE_PITCH,  # row_records
+            rows * 6,  # maxima
+            rows,  # denominators
+            rows * 16,  # queries
+            rows * head_size,  # sums
+            rows * value_head_size,  # packed_keys
+            SCORE_PITCH * head_size,  # packed_values
+            KEY_BLOCK * value_head_size,  # end
+        ]
         return cls(*itertools.accumulate(round_up(count * dtype.itemsize, CACHE_LINE) for count in counts))
 
 
@@ -80,18 +94,23 @@ class _Emitter:
         self.vector = vector_type(self.dtype, self.lanes)
         self.scalar = Type(self.vector.element)
         groups, self.group_size, all_rows, self.keys, task_rows, tasks_per_group = task.integers("sizes")
-        self.depth, self.value_depth, padded_depth, padded_value_depth = task.integers("depths")
+        self.head_size, self.value_head_size, padded_head_size, padded_value_head_size = task.integers("head_sizes")
         self.batch, self.group = task.number // tasks_per_group // groups, task.number // tasks_per_group % groups
         # The last queries come first, since they are the slowest where attention is causal.
         self.first_row = (tasks_per_group - 1 - task.number % tasks_per_group) * task_rows
         self.rows = (all_rows - self.first_row).minimum(task_rows)
         starts = (task.worker_memory() + offset for offset in task.integers("workspace"))
         self.memory = memory = dict(zip(Workspace._fields, starts, strict=True))
-        self.scores, self.places = Rows(memory["scores"], SCORE_PITCH * self.size), Rows(memory["places"], 24)
-        self.peaks, self.totals = Rows(memory["peaks"], self.size), Rows(memory["totals"], self.vector.nbytes)
-        self.queries = Rows(memory["queries"], padded_depth * self.size)
-        self.sums = Rows(memory["sums"], padded_value_depth * self.size)
-        # For each row of a tile: first its new peak and then what its scores are measured from; how its sums shrink.
+        self.scores = Rows(memory["scores"], SCORE_PITCH * self.size)
+        self.row_records = Rows(memory["row_records"], 24)
+        self.maxima, self.denominators = (
+            Rows(memory["maxima"], self.size),
+            Rows(memory["denominators"], self.vector.nbytes),
+        )
+        self.queries = Rows(memory["queries"], padded_head_size * self.size)
+        self.sums = Rows(memory["sums"], padded_value_head_size * self.size)
+        # For each row of a tile, `bases` holds first its new maximum and then what is subtracted from its scores, and
+        # `factors` holds the factor that rescales its sums.
         self.bases, self.factors = (Rows(memory["factors"] + n * TILE_ROWS * self.size, self.size) for n in (0, 1))
 
     def start_rows(self) -> None:
@@ -99,35 +118,35 @@ class _Emitter:
         scale, step = self._number(0), self.task.integer("query_strides", 3)
         for row in f.range(0, self.rows):
             source = self._row_start("query", row)
-            for column in f.range(0, self.depth, self.lanes):
-                left = self.depth - column
+            for column in f.range(0, self.head_size, self.lanes):
+                left = self.head_size - column
                 query = kernel.query.load(kernel.query.advance(source, column, step), self.lanes, step, left)
                 f.store(self.queries[row] + column * self.size, lane_mask(left, self.lanes).select(query * scale, 0))
-            for place in self._vectors(self.sums, row):
-                f.store(place, zero)
-            f.store(self.totals[row], zero)
-            f.store(self.peaks[row], f.constant(-math.inf, self.scalar))
-            f.store(self.places[row], self._count_keys_seen(row))
+            for address in self._vectors(self.sums, row):
+                f.store(address, zero)
+            f.store(self.denominators[row], zero)
+            f.store(self.maxima[row], f.constant(-math.inf, self.scalar))
+            f.store(self.row_records[row], self._count_keys_seen(row))
             for offset, name in (8, "bias"), (16, "mask"):
                 if getattr(kernel, name):
-                    f.store(self.places[row] + offset, self._row_start(name, row))
+                    f.store(self.row_records[row] + offset, self._row_start(name, row))
         for row in f.range(self.rows, (self.rows + 3) & -4):  # `DirectProducts` multiplies these too
-            for place in self._vectors(self.queries, row):
-                f.store(place, zero)
+            for address in self._vectors(self.queries, row):
+                f.store(address, zero)
 
     def keys_seen(self, row: Value) -> Value:
-        return self.f.load(I64, self.places[row])
+        return self.f.load(I64, self.row_records[row])
 
-    def block(self, first_key: Value) -> Block:
+    def block(self, first_key: Value) -> KeyBlock:
         def matrix(name: str, access: Access) -> Matrix:
             batch, group, key, column = self.task.integers(f"{name}_strides")
             start = self.task.pointer(name) + self.batch * batch + self.group * group + first_key * key
             return Matrix(access, start, key, column)
 
         keys, values = matrix("key", self.kernel.products.key), matrix("value", self.kernel.products.value)
-        return Block(keys, values, self.memory["packed_keys"], self.memory["packed_values"])
+        return KeyBlock(keys, values, self.memory["packed_keys"], self.memory["packed_values"])
 
-    def emit_tile(self, block: Block, first_row: Value, first_key: Value) -> None:
+    def emit_tile(self, block: KeyBlock, first_row: Value, first_key: Value) -> None:
         f, products, rows = self.f, self.kernel.products, (self.rows - first_row).minimum(TILE_ROWS)
         keys = (self.keys_seen(first_row + rows - 1) - first_key).minimum(KEY_BLOCK)
         queries, sums = (Rows(whole[first_row], whole.pitch) for whole in (self.queries, self.sums))
@@ -136,72 +155,75 @@ class _Emitter:
             for row in f.range(0, rows):
                 self._adjust_scores(self.scores[row], first_row + row, first_key, keys)
             for row in f.range(0, rows):
-                f.store(self.bases[row], self._peak(self.scores[row], keys))
+                f.store(self.bases[row], self._row_maximum(self.scores[row], keys))
             for row in f.range(0, rows, self.lanes):
-                self._raise_peaks(row, first_row + row)
+                self._update_maxima(row, first_row + row)
             for row in f.range(0, rows):
-                self._weigh(row, first_row + row, keys)
-            products.blend(self.task, block, keys, rows, self.scores, sums)
+                self._exponentiate(row, first_row + row, keys)
+            products.add_weighted_values(self.task, block, keys, rows, self.scores, sums)
 
     def finish_rows(self) -> None:
         f, target, step = self.f, self.kernel.target, self.task.integer("target_strides", 3)
         for row in f.range(0, self.rows):
-            start, total = self._row_start("target", row), f.load(self.vector, self.totals[row]).total()
+            start, total = self._row_start("target", row), f.load(self.vector, self.denominators[row]).total()
             inverse = (total.like(1) / total).splat(self.lanes)
-            for column in f.range(0, self.value_depth, self.lanes):
+            for column in f.range(0, self.value_head_size, self.lanes):
                 result = f.load(self.vector, self.sums[row] + column * self.size) * inverse
-                target.store(target.advance(start, column, step), result, step, self.value_depth - column)
+                target.store(target.advance(start, column, step), result, step, self.value_head_size - column)
 
     def _adjust_scores(self, scores: Value, row: Value, first_key: Value, keys: Value) -> None:
         """Adds the bias and the mask, and hides the keys that the query does not see, and the padding."""
         f, bias, mask = self.f, self.kernel.bias, self.kernel.mask
 
         def load(name: str, access: Access, offset: int, key: Value) -> Value:
-            start, step = f.load(POINTER, self.places[row] + offset), self.task.integer(f"{name}_strides", 3)
+            start, step = f.load(POINTER, self.row_records[row] + offset), self.task.integer(f"{name}_strides", 3)
             return access.load(access.advance(start, first_key + key, step), self.lanes, step, keys - key)
 
         masked_score = self._number(1)
-        for key in f.range(0, keys, self.lanes) if bias or mask else ():
-            score = f.load(self.vector, scores + key * self.size)
-            score = score + load("bias", bias, 8, key) if bias else score
-            score = load("mask", mask, 16, key).equals(0).select(score + masked_score, score) if mask else score
-            f.store(scores + key * self.size, score)
+        if bias or mask:
+            for key in f.range(0, keys, self.lanes):
+                score = f.load(self.vector, scores + key * self.size)
+                if bias:
+                    score += load("bias", bias, 8, key)
+                if mask:
+                    score = load("mask", mask, 16, key).equals(0).select(score + masked_score, score)
+                f.store(scores + key * self.size, score)
         seen = (self.keys_seen(row) - first_key).maximum(0).minimum(keys)
         for key in f.range(seen, (keys + (UNROLL * self.lanes - 1)) & -(UNROLL * self.lanes), self.lanes):
             f.store(scores + key * self.size, f.constant(-math.inf, self.vector))
 
-    def _peak(self, scores: Value, keys: Value) -> Value:
-        """It may pass over NaN, which reaches the result through its own weight."""
-        peaks = self.f.variable(self.f.constant(-math.inf, self.vector))
-        for places in self._unrolled(scores, keys):
-            loaded = [self.f.load(self.vector, place) for place in places]
-            peaks.value = peaks.value.maximum(functools.reduce(Value.maximum, loaded))
-        return peaks.value.fold(Value.maximum)
+    def _row_maximum(self, scores: Value, keys: Value) -> Value:
+        """The maximum may ignore a NaN, which still reaches the result through its own weight."""
+        maxima = self.f.variable(self.f.constant(-math.inf, self.vector))
+        for addresses in self._unrolled(scores, keys):
+            loaded = [self.f.load(self.vector, address) for address in addresses]
+            maxima.value = maxima.value.maximum(functools.reduce(Value.maximum, loaded))
+        return maxima.value.fold(Value.maximum)
 
-    def _raise_peaks(self, tile_row: Value, row: Value) -> None:
+    def _update_maxima(self, tile_row: Value, row: Value) -> None:
         f = self.f
-        old = f.load(self.vector, self.peaks[row])
+        old = f.load(self.vector, self.maxima[row])
         new = old.maximum(f.load(self.vector, self.bases[tile_row]))
         base = new.equals(-math.inf).select(0, new)  # no key has counted yet, and a later one may
-        f.store(self.peaks[row], new)
+        f.store(self.maxima[row], new)
         f.store(self.bases[tile_row], base)
         f.store(self.factors[tile_row], self._weight(old - base))
 
-    def _weigh(self, tile_row: Value, row: Value, keys: Value) -> None:
+    def _exponentiate(self, tile_row: Value, row: Value, keys: Value) -> None:
         f = self.f
         base, factor = (f.load(self.scalar, rows[tile_row]).splat(self.lanes) for rows in (self.bases, self.factors))
         total = f.variable(f.constant(0, self.vector))
-        for places in self._unrolled(self.scores[tile_row], keys):
-            weights = [self._weight(f.load(self.vector, place) - base) for place in places]
+        for addresses in self._unrolled(self.scores[tile_row], keys):
+            weights = [self._weight(f.load(self.vector, address) - base) for address in addresses]
             total.value += functools.reduce(Value.__add__, weights)
-            for place, weight in zip(places, weights, strict=True):
-                f.store(place, weight)
-        f.store(self.totals[row], f.load(self.vector, self.totals[row]).multiply_add(factor, total.value))
-        for place in self._vectors(self.sums, row):
-            f.store(place, f.load(self.vector, place) * factor)
+            for address, weight in zip(addresses, weights, strict=True):
+                f.store(address, weight)
+        f.store(self.denominators[row], f.load(self.vector, self.denominators[row]).multiply_add(factor, total.value))
+        for address in self._vectors(self.sums, row):
+            f.store(address, f.load(self.vector, address) * factor)
 
     def _weight(self, x: Value) -> Value:
-        x = (x < LEAST_FLOAT32_EXPONENT).select(-math.inf, x) if self.dtype == FLOAT32 else x
+        x = (x < MIN_FLOAT32_EXPONENT).select(-math.inf, x) if self.dtype == FLOAT32 else x
         return emit_formulas(self.f, self.lanes, [exp(leaf(Op.LOAD, 0, self.dtype))], lambda _: x, {})[0]
 
     def _unrolled(self, scores: Value, keys: Value) -> Iterator[list[Value]]:
@@ -223,6 +245,6 @@ class _Emitter:
     def _count_keys_seen(self, row: Value) -> Value:
         if not self.kernel.is_causal:
             return self.keys
-        place = self.task.pointer("past_lengths") + self.batch * self.task.integer("past_lengths_strides")
-        past = self.f.load(I32, place).convert("sext", "i64").maximum(0)
+        address = self.task.pointer("past_lengths") + self.batch * self.task.integer("past_lengths_strides")
+        past = self.f.load(I32, address).convert("sext", "i64").maximum(0)
         return (past + (self.first_row + row) // self.group_size + 1).minimum(self.keys)

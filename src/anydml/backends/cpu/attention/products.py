@@ -12,7 +12,7 @@ from anydml.backends.cpu.products.microkernel import multiply
 from anydml.ir.expr import compute_type
 
 KEY_BLOCK = 256
-ROWS_AHEAD = 16  # of keys or values, which are prefetched
+ROWS_AHEAD = 16  # keys and values are prefetched this many rows ahead
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Block:
-    """Keys and their values, where the caller has them."""
+class KeyBlock:
+    """A block of keys and their values in the caller's tensors, and the memory into which they may be packed."""
 
     keys: Matrix
     values: Matrix
@@ -40,16 +40,18 @@ class Block:
 class Products:
     key: Access
     value: Access
-    value_vectors: int  # of each row's sums, that are worked on together
+    value_vectors: int  # how many vectors of a row's sums are worked on together
 
-    def prepare(self, task: Task, block: Block, keys: Value) -> None:
-        """Once for each block."""
+    def prepare(self, task: Task, block: KeyBlock, keys: Value) -> None:
+        """Is called once for each block, before the products."""
 
-    def score(self, task: Task, block: Block, keys: Value, rows: Value, queries: Rows, scores: Rows) -> None:
-        """scores = queries @ transposed keys. Those past the last key may become anything."""
+    def score(self, task: Task, block: KeyBlock, keys: Value, rows: Value, queries: Rows, scores: Rows) -> None:
+        """scores = queries @ transposed keys. Scores past the last key are left undefined."""
         raise NotImplementedError
 
-    def blend(self, task: Task, block: Block, keys: Value, rows: Value, weights: Rows, sums: Rows) -> None:
+    def add_weighted_values(
+        self, task: Task, block: KeyBlock, keys: Value, rows: Value, weights: Rows, sums: Rows
+    ) -> None:
         """sums += weights @ values."""
         raise NotImplementedError
 
@@ -63,40 +65,71 @@ class PackedProducts(Products):
 
     key_vectors: int
 
-    def prepare(self, task: Task, block: Block, keys: Value) -> None:
-        f, (depth, value_depth, _, padded_value_depth) = keys.function, task.integers("depths")
+    def prepare(self, task: Task, block: KeyBlock, keys: Value) -> None:
+        f, (head_size, value_head_size, _, padded_value_head_size) = keys.function, task.integers("head_sizes")
         vector, source = self._vector(f), block.keys
         lanes, size, width = vector.lanes, vector.bits // 8, self.key_vectors * vector.lanes
         lead = ROWS_AHEAD * f.as_value(source.row_stride)
         for first in f.range(0, keys, width):
-            some = replace(source, start=source.start + first * source.row_stride, prefetch_lead=lead)
-            panel = Matrix(Access(compute_type(self.key.dtype)), block.packed_keys + first * depth * size, width * size)
-            copy_transposed(some, panel, (keys - first).minimum(width), depth, lanes)
+            source_panel = replace(source, start=source.start + first * source.row_stride, prefetch_lead=lead)
+            panel = Matrix(
+                Access(compute_type(self.key.dtype)), block.packed_keys + first * head_size * size, width * size
+            )
+            copy_transposed(source_panel, panel, (keys - first).minimum(width), head_size, lanes)
         source, width = block.values, self.value_vectors * lanes
         for key in f.range(0, keys):
-            for first in f.range(0, padded_value_depth, width):
-                line = block.packed_values + (first * KEY_BLOCK + key * width) * size
+            for first in f.range(0, padded_value_head_size, width):
+                panel_row = block.packed_values + (first * KEY_BLOCK + key * width) * size
                 for column in range(0, width, lanes):
-                    place, left = source.place(key, first + column), value_depth - first - column
-                    prefetch(source.place(key + ROWS_AHEAD, first + column))
-                    f.store(line + column * size, self.value.load(place, lanes, source.column_stride, left))
+                    address, left = source.address(key, first + column), value_head_size - first - column
+                    prefetch(source.address(key + ROWS_AHEAD, first + column))
+                    f.store(panel_row + column * size, self.value.load(address, lanes, source.column_stride, left))
 
-    def score(self, task: Task, block: Block, keys: Value, rows: Value, queries: Rows, scores: Rows) -> None:
-        f, depth, code, zeros = keys.function, task.integer("depths"), task.pointer("code"), task.pointer("zeros")
+    def score(self, task: Task, block: KeyBlock, keys: Value, rows: Value, queries: Rows, scores: Rows) -> None:
+        f, head_size, code, zeros = (
+            keys.function,
+            task.integer("head_sizes"),
+            task.pointer("code"),
+            task.pointer("zeros"),
+        )
         vector, (sources, targets) = self._vector(f), _list_rows(task, rows, queries, scores)
         for at in f.range(0, keys * (vector.bits // 8), self.key_vectors * vector.nbytes):
-            multiply(code, sources, targets, rows, block.packed_keys + at * depth, zeros, depth, at, vector.nbytes)
+            panel = block.packed_keys + at * head_size
+            multiply(
+                code,
+                sources,
+                targets,
+                count=rows,
+                panel=panel,
+                bias=zeros,
+                k_size=head_size,
+                offset=at,
+                vector_stride=vector.nbytes,
+            )
 
-    def blend(self, task: Task, block: Block, keys: Value, rows: Value, weights: Rows, sums: Rows) -> None:
+    def add_weighted_values(
+        self, task: Task, block: KeyBlock, keys: Value, rows: Value, weights: Rows, sums: Rows
+    ) -> None:
         f, code = keys.function, task.pointer("code", 1)
         vector, (sources, targets) = self._vector(f), _list_rows(task, rows, weights, sums)
         for at in f.range(0, sums.pitch, self.value_vectors * vector.nbytes):
             panel = block.packed_values + at * KEY_BLOCK
-            multiply(code, sources, targets, rows, panel, Value(f, "null", POINTER), keys, at, vector.nbytes)
+            no_bias = Value(f, "null", POINTER)
+            multiply(
+                code,
+                sources,
+                targets,
+                count=rows,
+                panel=panel,
+                bias=no_bias,
+                k_size=keys,
+                offset=at,
+                vector_stride=vector.nbytes,
+            )
 
 
 def _list_rows(task: Task, count: Value, sources: Rows, targets: Rows) -> tuple[Value, Value]:
-    """The tables of addresses that the micro-kernel takes. They open the worker's memory."""
+    """Fills the tables of addresses that the micro-kernel takes, at the start of the worker's memory."""
     f, table = count.function, task.worker_memory()
     for row in f.range(0, count):
         f.store(table + 8 * row, sources[row])
@@ -108,62 +141,64 @@ def _list_rows(task: Task, count: Value, sources: Rows, targets: Rows) -> tuple[
 class DirectProducts(Products):
     """For a few queries, as in decoding: keys and values are used where they lie. Limited by memory traffic."""
 
-    height: int  # rows that share each load. The last may be padding
+    height: int  # how many rows share each load. The last rows may be padding
     is_whole: bool  # no vector reaches past the end of a key or a value
 
-    def score(self, task: Task, block: Block, keys: Value, rows: Value, queries: Rows, scores: Rows) -> None:
-        f, depth, vector = keys.function, task.integer("depths"), self._vector(keys.function)
+    def score(self, task: Task, block: KeyBlock, keys: Value, rows: Value, queries: Rows, scores: Rows) -> None:
+        f, head_size, vector = keys.function, task.integer("head_sizes"), self._vector(keys.function)
         count, size = vector.lanes // self.height, vector.bits // 8
         for first in f.range(0, keys, count):
             listed = [(first + number).minimum(keys - 1) for number in range(count)]
             for row in f.range(0, rows, self.height):
                 sums = [[f.variable(f.constant(0, vector)) for _ in listed] for _ in range(self.height)]
-                for column in f.range(0, depth, vector.lanes):
-                    loaded = [self._load(block.keys, key, column, depth, vector.lanes) for key in listed]
-                    for number, own in enumerate(sums):
+                for column in f.range(0, head_size, vector.lanes):
+                    loaded = [self._load(block.keys, key, column, head_size, vector.lanes) for key in listed]
+                    for number, row_sums in enumerate(sums):
                         query = f.load(vector, queries[row + number] + column * size)
-                        for total, key in zip(own, loaded, strict=True):
+                        for total, key in zip(row_sums, loaded, strict=True):
                             total.value = query.multiply_add(key, total.value)
-                totals = _totals([total.value for own in sums for total in own])
+                totals = _horizontal_sums([total.value for row_sums in sums for total in row_sums])
                 for number in range(self.height):
                     own_lanes = range(number * count, (number + 1) * count)
                     f.store(scores[row + number] + first * size, totals.shuffle(own_lanes))
 
-    def blend(self, task: Task, block: Block, keys: Value, rows: Value, weights: Rows, sums: Rows) -> None:
-        f, depth, vector = keys.function, task.integer("depths", 1), self._vector(keys.function)
+    def add_weighted_values(
+        self, task: Task, block: KeyBlock, keys: Value, rows: Value, weights: Rows, sums: Rows
+    ) -> None:
+        f, head_size, vector = keys.function, task.integer("head_sizes", 1), self._vector(keys.function)
         lanes, size = vector.lanes, vector.bits // 8
-        for row, first, some_keys in self._tiles(rows, depth, keys, self.value_vectors * lanes):
+        for row, first, some_keys in self._tiles(rows, head_size, keys, self.value_vectors * lanes):
             columns = [first + number * lanes for number in range(self.value_vectors)]
-            parts = [[f.variable(f.constant(0, vector)) for _ in columns] for _ in range(self.height)]
+            partial_sums = [[f.variable(f.constant(0, vector)) for _ in columns] for _ in range(self.height)]
             for key in some_keys:
-                loaded = [self._load(block.values, key, column, depth, lanes) for column in columns]
-                for number, own in enumerate(parts):
+                loaded = [self._load(block.values, key, column, head_size, lanes) for column in columns]
+                for number, row_sums in enumerate(partial_sums):
                     weight = f.load(Type(vector.element), weights[row + number] + key * size).splat(lanes)
-                    for part, value in zip(own, loaded, strict=True):
-                        part.value = weight.multiply_add(value, part.value)
-            for number, own in enumerate(parts):
-                for part, column in zip(own, columns, strict=True):
-                    place = sums[row + number] + column * size
-                    f.store(place, f.load(vector, place) + part.value)
+                    for partial_sum, value in zip(row_sums, loaded, strict=True):
+                        partial_sum.value = weight.multiply_add(value, partial_sum.value)
+            for number, row_sums in enumerate(partial_sums):
+                for partial_sum, column in zip(row_sums, columns, strict=True):
+                    address = sums[row + number] + column * size
+                    f.store(address, f.load(vector, address) + partial_sum.value)
 
     def _tiles(
-        self, rows: Value, depth: Value, keys: Value, width: int
+        self, rows: Value, head_size: Value, keys: Value, width: int
     ) -> Iterator[tuple[Value, Value, Iterator[Value]]]:
-        """A few values at a time, so that memory is read nearly in order."""
+        """Takes a few rows of values at a time, so that memory is read nearly in order."""
         f = keys.function
         for key in f.range(0, keys, ROWS_AHEAD):
             for row in f.range(0, rows, self.height):
-                for column in f.range(0, depth, width):
+                for column in f.range(0, head_size, width):
                     yield row, column, f.range(key, (key + ROWS_AHEAD).minimum(keys))
 
-    def _load(self, matrix: Matrix, row: Value, column: Value, depth: Value, lanes: int) -> Value:
-        place = matrix.place(row, column)
-        prefetch(place + ROWS_AHEAD * matrix.row_stride)
-        return matrix.access.load(place, lanes, matrix.column_stride, None if self.is_whole else depth - column)
+    def _load(self, matrix: Matrix, row: Value, column: Value, head_size: Value, lanes: int) -> Value:
+        address = matrix.address(row, column)
+        prefetch(address + ROWS_AHEAD * matrix.row_stride)
+        return matrix.access.load(address, lanes, matrix.column_stride, None if self.is_whole else head_size - column)
 
 
-def _totals(vectors: Sequence[Value]) -> Value:
-    """Of as many vectors as each has lanes: lane i is the sum of vector i, added pairwise."""
+def _horizontal_sums(vectors: Sequence[Value]) -> Value:
+    """Lane i of the result is the sum of vector i, added pairwise. There must be as many vectors as lanes."""
     lanes, size = len(vectors), 1
     while size < lanes:
         low = [lane - size + lanes if lane & size else lane for lane in range(lanes)]

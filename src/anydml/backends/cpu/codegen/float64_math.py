@@ -7,15 +7,17 @@ from anydml.backends.cpu.codegen.values import Type, Value
 
 
 def c_library(name: str, *arguments: Value) -> Value:
-    """A function of doubles. Narrower arguments give a result of their own type."""
+    """Calls a function of doubles on each lane. Narrower arguments give a result of their own type."""
     f, given = arguments[0].function, arguments[0].type
     wide, double = given.of("double"), Type("double")
-    places = [f.stack_memory(wide) for _ in arguments]
-    for place, argument in zip(places, arguments, strict=True):
-        f.store(place, argument.to_float("double"))
+    addresses = [f.stack_memory(wide) for _ in arguments]
+    for address, argument in zip(addresses, arguments, strict=True):
+        f.store(address, argument.to_float("double"))
     for offset in f.range(0, wide.nbytes, double.nbytes):
-        f.store(places[0] + offset, f.call(name, double, *(f.load(double, place + offset) for place in places)))
-    return f.load(wide, places[0]).to_float(given.element)
+        f.store(
+            addresses[0] + offset, f.call(name, double, *(f.load(double, address + offset) for address in addresses))
+        )
+    return f.load(wide, addresses[0]).to_float(given.element)
 
 
 exp = functools.partial(c_library, "exp")

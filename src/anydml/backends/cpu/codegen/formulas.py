@@ -9,7 +9,7 @@ import numpy as np
 from anydml.backends.cpu.codegen import float32_math, float64_math, half_precision, integers
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import vector_type
-from anydml.backends.cpu.codegen.values import Both, Uniform, Value
+from anydml.backends.cpu.codegen.values import Conjunction, Uniform, Value
 from anydml.core.tensor import DType
 from anydml.ir.expr import BOOL, FLOAT64, READS, Expr, Op, is_integer, walk
 from anydml.ir.iteration import IterationBody, evaluate_iterating, updates
@@ -46,7 +46,7 @@ _TRANSCENDENTAL = (
     *(Op.SIN, Op.COS, Op.TAN, Op.ASIN, Op.ACOS, Op.ATAN, Op.ATAN2),
     *(Op.SINH, Op.COSH, Op.TANH, Op.ASINH, Op.ACOSH, Op.ATANH),
 )
-USUAL_TURNS = 8  # a guess, where the data decides
+USUAL_ITERATIONS = 8  # a guess at the trip count, where the data decides it
 
 
 def emit_formulas(
@@ -65,16 +65,16 @@ def emit_formulas(
             return leaf(node, *args)
         singles = [arg.single for arg in args if isinstance(arg, Uniform)]
         if len(singles) < len(args):
-            return Both(*args) if node.op == Op.AND and node.dtype == BOOL else _compute(node, args)
+            return Conjunction(*args) if node.op == Op.AND and node.dtype == BOOL else _compute(node, args)
         if is_transcendental(node):
             return Uniform(result := _compute(node, args), result.shuffle([0]))
         return Uniform.spread(_compute(node, singles), lanes)
 
     def repeat(_: Expr, count: Value, initial: list[Value], step: IterationBody[Value]) -> list[Value]:
         variables = [f.variable(value) for value in initial[1:]]
-        most = count.single if isinstance(count, Uniform) else count.fold(Value.maximum)
-        for turn in f.range(0, most.lane(0).convert("sext", "i64")):
-            counter = Uniform.spread(turn.convert("trunc", count.type.element).splat(1), lanes)
+        max_count = count.single if isinstance(count, Uniform) else count.fold(Value.maximum)
+        for iteration in f.range(0, max_count.lane(0).convert("sext", "i64")):
+            counter = Uniform.spread(iteration.convert("trunc", count.type.element).splat(1), lanes)
             for variable, update in zip(variables, step([counter, *(v.value for v in variables)])[1:], strict=True):
                 variable.value = update
         return [count, *(variable.value for variable in variables)]
@@ -107,7 +107,9 @@ def _cast(value: Value, source: DType, target: DType) -> Value:
         return value.to_float(element) if target.kind == "f" else integers.saturating(value, target)
     if target.kind == "f":
         return value.convert("sitofp" if is_signed else "uitofp", element)
-    return value.convert("trunc" if 8 * target.itemsize < value.type.bits else "sext" if is_signed else "zext", element)
+    if 8 * target.itemsize < value.type.bits:
+        return value.convert("trunc", element)
+    return value.convert("sext" if is_signed else "zext", element)
 
 
 def is_transcendental(node: Expr) -> bool:
@@ -115,16 +117,18 @@ def is_transcendental(node: Expr) -> bool:
 
 
 def instruction_count(roots: Sequence[Expr], known: Collection[Expr] = ()) -> int:
-    """Roughly, for choosing how far to unroll and how many threads are worth having."""
+    """A rough count, for choosing how far to unroll and how many threads are worth having."""
     total = 0
     for node in walk(roots, lambda node: node.op == Op.ITERATE or node in known):
         if node in known:
             total += 1
         elif node.op == Op.ITERATE:
-            turns = node.args[0].index if node.args[0].op == Op.CONSTANT else USUAL_TURNS
-            total += turns * instruction_count(updates(node)) + instruction_count(node.args[: -len(updates(node))])
-        else:
-            total += 20 if node.op in _TRANSCENDENTAL else node.op != Op.CONSTANT
+            iterations = node.args[0].index if node.args[0].op == Op.CONSTANT else USUAL_ITERATIONS
+            total += iterations * instruction_count(updates(node)) + instruction_count(node.args[: -len(updates(node))])
+        elif node.op in _TRANSCENDENTAL:
+            total += 20
+        elif node.op != Op.CONSTANT:
+            total += 1
     return total
 
 

@@ -13,7 +13,7 @@ from anydml.backends.cpu.target import Target
 
 class Module:
     def __init__(self, target: Target, name: str) -> None:
-        """The name prefixes those of the functions, so that modules can be linked together."""
+        """The module's name prefixes its functions' names, so that modules can be linked together."""
         self.target, self.name = target, name
         self.functions: dict[str, Function] = {}
         self.called: dict[str, str] = {}  # the declaration of each outside function and constant that is used
@@ -47,7 +47,7 @@ class Variable:
         self._address.function.store(self._address, self._initial.like(value))
 
 
-class Loop:
+class LoopExit:
     def __init__(self, function: "Function", end: str) -> None:
         self._function, self._end = function, end
 
@@ -92,7 +92,7 @@ class Function:
         return self.emit(result, f"call {result} {name}({', '.join(map(str, values))})")
 
     def address_of(self, name: str) -> Value:
-        """Of an earlier function."""
+        """The address of a function that this module has already defined."""
         return Value(self, f"@{self.module.name}_{name}", Type("ptr"))
 
     def load(self, type: Type, address: Value) -> Value:
@@ -107,7 +107,7 @@ class Function:
         return Value(self, name, Type("ptr"))
 
     def zeros(self, nbytes: int) -> Value:
-        """Memory to read only."""
+        """The address of read-only memory that holds zeros."""
         name = f"@zeros{nbytes}"
         self.module.called[name] = f"{name} = private constant [{nbytes} x i8] zeroinitializer, align 64"
         return Value(self, name, Type("ptr"))
@@ -158,15 +158,15 @@ class Function:
         listed = " ".join(f"{selector.like(case)}, label %{label}" for case, label in zip(cases, labels, strict=True))
         self.emit(VOID, f"switch {selector}, label %{labels[0]} [{listed}]")
         self.start(labels[0])
-        for case, following in zip(cases, [*labels[1:], end], strict=True):
+        for case, next_label in zip(cases, [*labels[1:], end], strict=True):
             yield case
-            self._jump(end, then_start=following)
+            self._jump(end, then_start=next_label)
 
     @contextmanager
-    def loop(self) -> Iterator[Loop]:
+    def loop(self) -> Iterator[LoopExit]:
         top, end = self.new_label(), self.new_label()
         self._jump(top, then_start=top)
-        yield Loop(self, end)
+        yield LoopExit(self, end)
         self._jump(top, then_start=end)
 
     def range(self, start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:

@@ -1,4 +1,4 @@
-"""Loads and stores at computed places. Where the displacement is the same in every lane, they are plain ones."""
+"""Gathers and scatters. Where the displacement is the same in every lane, they become plain loads and stores."""
 
 import functools
 import operator
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from anydml.backends.cpu.codegen.memory import MOST_SPACING, Access, Step, lane_mask, vector_type
-from anydml.backends.cpu.codegen.values import I32, VOID, Both, Type, Uniform, Value, concatenate
+from anydml.backends.cpu.codegen.memory import MAX_SPACING, Access, LaneStep, lane_mask, vector_type
+from anydml.backends.cpu.codegen.values import I32, VOID, Conjunction, Type, Uniform, Value, concatenate
 
 
 @dataclass(frozen=True)
-class Place:
+class IndirectAccess:
     """One vector's worth of a gather or a scatter. `address` and `stride` are those of the view's own elements."""
 
     access: Access
@@ -23,19 +23,19 @@ class Place:
 
     @property
     def conditions(self) -> list[Value]:
-        """All must hold."""
-        parts = self.condition.parts if isinstance(self.condition, Both) else [self.condition]
+        """The conditions that must all hold for a lane to touch memory."""
+        parts = self.condition.parts if isinstance(self.condition, Conjunction) else [self.condition]
         return [part for part in parts if not part.literal]
 
     def load(self) -> Value:
         access, lanes = self.access, self.displacement.type.lanes
         if not isinstance(self.displacement, Uniform):
             return self._gather(self._mask(self.conditions))
-        if access.step == Step.STRIDED and not access.spacing:
+        if access.step == LaneStep.STRIDED and not access.spacing:
             return access.load(self._start(), lanes, self.stride, self._mask(self.conditions))
-        whole, by_lane = self._sorted_conditions()
-        start = self._start() if whole is None else whole.select(self._start(), self._zeros())
-        if access.step != Step.BROADCAST:
+        uniform, by_lane = self._split_conditions()
+        start = self._start() if uniform is None else uniform.select(self._start(), self._zeros())
+        if access.step != LaneStep.BROADCAST:
             return access.load(start, lanes, self.stride, self._mask(by_lane) if by_lane else self.count)
         # Unless some lane may read it, the element may lie outside the buffer.
         mask = self._mask(by_lane) if by_lane else None
@@ -44,9 +44,9 @@ class Place:
 
     def store(self, value: Value) -> None:
         f, access = value.function, self.access
-        if isinstance(self.displacement, Uniform) and access.step != Step.BROADCAST:
-            whole, by_lane = self._sorted_conditions()
-            with nullcontext() if whole is None else f.when(whole):
+        if isinstance(self.displacement, Uniform) and access.step != LaneStep.BROADCAST:
+            uniform, by_lane = self._split_conditions()
+            with nullcontext() if uniform is None else f.when(uniform):
                 access.store(self._start(), value, self.stride, self._mask(by_lane) if by_lane else self.count)
             return
         bits, addresses, mask = access.to_stored(value), self._addresses(), self._mask(self.conditions)
@@ -74,21 +74,23 @@ class Place:
     def _addresses(self) -> Value:
         f, offsets, element = self.address.function, self.displacement, vector_type(self.access.dtype, 0)
         lanes = f.constant(range(offsets.type.lanes), offsets.type)
-        if self.access.step == Step.CONTIGUOUS:
+        if self.access.step == LaneStep.CONTIGUOUS:
             offsets += lanes
-        elif self.access.step == Step.STRIDED:
+        elif self.access.step == LaneStep.STRIDED:
             stride = self.stride >> self.access.dtype.itemsize.bit_length() - 1
             offsets = offsets.convert("sext", "i64") + lanes.convert("sext", "i64") * stride.splat(lanes.type.lanes)
         return f.emit(offsets.type.of("ptr"), f"getelementptr {element}, {self.address}, {offsets}")
 
-    def _sorted_conditions(self) -> tuple[Value | None, list[Value]]:
-        """Whether those hold that concern the whole vector, and the others."""
-        whole = [c.single.lane(0) for c in self.conditions if isinstance(c, Uniform)]
+    def _split_conditions(self) -> tuple[Value | None, list[Value]]:
+        """The conjunction of the uniform conditions, if there are any, and the conditions that differ by lane."""
+        uniform = [c.single.lane(0) for c in self.conditions if isinstance(c, Uniform)]
         by_lane = [c for c in self.conditions if not isinstance(c, Uniform)]
-        return functools.reduce(operator.and_, whole) if whole else None, by_lane
+        return functools.reduce(operator.and_, uniform) if uniform else None, by_lane
 
     def _mask(self, conditions: Sequence[Value]) -> Value | None:
-        masks = [*conditions, *([] if self.count is None else [lane_mask(self.count, self.displacement.type.lanes)])]
+        masks = list(conditions)
+        if self.count is not None:
+            masks.append(lane_mask(self.count, self.displacement.type.lanes))
         return functools.reduce(operator.and_, masks) if masks else None
 
     def _every_lane(self) -> Value:
@@ -96,5 +98,5 @@ class Place:
 
     def _zeros(self) -> Value:
         """An address from which a vector of zeros can be loaded, in either direction."""
-        reach = self.displacement.type.lanes * MOST_SPACING * 8
+        reach = self.displacement.type.lanes * MAX_SPACING * 8
         return self.address.function.zeros(2 * reach) + reach

@@ -1,4 +1,4 @@
-"""Between float32 and the bits of float16 or bfloat16. Narrowing rounds to nearest, halves to even."""
+"""Converts between float32 and the bits of float16 or bfloat16. Narrowing rounds to nearest, ties to even."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def narrow(value: Value, dtype: DType) -> Value:
     if dtype != np.float16:
         return (magnitude > _INFINITY).select((bits >> 16) | 0x40, _drop_bits(bits, 16)).convert("trunc", "i16")
     normal = _drop_bits(magnitude - (112 << 23), 13).minimum(0x7C00)
-    subnormal = _as_bits(abs(value) + 0.5) & 0x7FF  # the sum's last place is float16's smallest step
+    subnormal = _as_bits(abs(value) + 0.5) & 0x7FF  # the sum's ULP is float16's smallest step
     half = (magnitude > _INFINITY).select(0x7E00, (magnitude < 113 << 23).select(subnormal, normal))
     return (half | ((bits >> 16) & 0x8000)).convert("trunc", "i16")
 

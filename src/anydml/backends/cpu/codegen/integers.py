@@ -15,7 +15,8 @@ def emit(op: Op, is_signed: bool, a: Value, *others: Value) -> Value:
         case Op.MAXIMUM | Op.MINIMUM, (b,):
             return a.intrinsic(sign + op[:3], b)
         case Op.SHIFT_LEFT | Op.SHIFT_RIGHT, (b,):
-            return a.binary("shl" if op == Op.SHIFT_LEFT else "ashr" if is_signed else "lshr", "", b & a.type.bits - 1)
+            right_shift = "ashr" if is_signed else "lshr"
+            return a.binary("shl" if op == Op.SHIFT_LEFT else right_shift, "", b & a.type.bits - 1)
         case Op.DIVIDE, (b,):
             return _quotient(a, b, is_signed)
         case Op.REMAINDER, (b,):
@@ -32,7 +33,8 @@ def _quotient(a: Value, b: Value, is_signed: bool) -> Value:
     sign, divisor = "s" if is_signed else "u", b.literal
     if divisor is not None and divisor > 0:  # LLVM multiplies instead
         return a.binary(f"{sign}div", "", b)
-    is_zero, negates = b.equals(0), b.equals(-1) if is_signed else b.equals(0)  # the least over -1 would trap
+    is_zero = b.equals(0)
+    negates = b.equals(-1) if is_signed else b.equals(0)  # dividing the least integer by -1 would trap
     safe = (is_zero | negates).select(1, b)
     return is_zero.select(0, negates.select(-a, _plain_quotient(a, safe, sign)))
 
@@ -40,22 +42,22 @@ def _quotient(a: Value, b: Value, is_signed: bool) -> Value:
 def _plain_quotient(a: Value, b: Value, sign: str) -> Value:
     """No processor divides vectors of integers, but a float with a bit to spare truncates to the exact quotient."""
 
-    def through(element: str, sign: str) -> Value:
+    def via_float(element: str, sign: str) -> Value:
         x, y = (value.convert(f"{sign}itofp", element) for value in (a, b))
         return (x / y).convert(f"fpto{sign}i", a.type.element)
 
     if a.type.bits < 32:
-        return through("float", sign)
+        return via_float("float", sign)
     element, limit = ("float", 2**23) if a.type.bits == 32 else ("double", 2**51)
     magnitudes = abs(a) | abs(b) if sign == "s" else a | b
     quotient = a.function.variable(a)
     for is_large in a.function.either(magnitudes.compare("uge", "", limit).any()):
         if is_large:
-            quotient.value = through("double", sign) if a.type.bits == 32 else a.binary(f"{sign}div", "", b)
+            quotient.value = via_float("double", sign) if a.type.bits == 32 else a.binary(f"{sign}div", "", b)
         elif a.type.bits == 64 and a.function.target.vector_bytes == 32:
             quotient.value = _quotient_through_mantissas(a, b)
         else:
-            quotient.value = through(element, "s")
+            quotient.value = via_float(element, "s")
     return quotient.value
 
 

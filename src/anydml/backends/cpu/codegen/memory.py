@@ -15,20 +15,21 @@ from anydml.core.alignment import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.view import View
 
-# Past this footprint an output would leave the cache before anyone reads it, so it is written round the cache,
-# which saves reading each line before it is overwritten. Three quarters of a 32 MB L3, as on Zen 4.
+# Past this footprint an output would leave the cache before anyone reads it. So it is written by streaming
+# (non-temporal) stores, which save reading each line before it is overwritten. This is three quarters of a 32 MB L3, as
+# on Zen 4.
 STREAMING_BYTES = 24 << 20
 
 
-# Past this, reads come from beyond a core's own cache, and are worth asking for early.
+# Past this footprint, reads come from beyond a core's own cache, and are worth prefetching.
 PREFETCHING_BYTES = 2 << 20
-LEAD_BYTES = 2048  # chosen by fills, additions and exponentials on a Skylake Xeon
+LEAD_BYTES = 2048  # The prefetch distance, chosen by fills, additions and exponentials on a Skylake Xeon.
 
-MOST_SPACING = 4  # elements; up to this stride, whole vectors are moved and shuffled
+MAX_SPACING = 4  # elements; up to this stride, whole vectors are moved and shuffled
 
 
-class Step(enum.StrEnum):
-    """From one lane's element to the next."""
+class LaneStep(enum.StrEnum):
+    """How the address moves from one lane's element to the next."""
 
     CONTIGUOUS = enum.auto()
     BROADCAST = enum.auto()
@@ -43,7 +44,7 @@ def vector_type(dtype: DType, lanes: int) -> Type:
 
 
 def lane_mask(count: Value, lanes: int) -> Value:
-    """The first `count` lanes, which may be none or more than there are. A mask stays as it is."""
+    """A mask of the first `count` lanes, for any count. A `count` that is a mask already is returned as it is."""
     if count.type.lanes:
         return count
     limit = count.minimum(lanes).convert("trunc", "i32").splat(lanes)
@@ -55,46 +56,48 @@ class Access:
     """All that a kernel's code knows about a view. With a `count` or a mask, only those lanes touch memory."""
 
     dtype: DType
-    step: Step = Step.CONTIGUOUS
+    step: LaneStep = LaneStep.CONTIGUOUS
     streaming: bool = False
     spacing: int = 0  # a small stride that is part of the code
     is_counter: bool = False
-    is_far: bool = False  # it is beyond the core's own cache, and walked in memory order
-    is_uncached: bool = False  # it is a load from beyond the shared cache too
+    is_beyond_l2: bool = False  # the view is too large for a core's own cache, and is walked in memory order
+    is_beyond_l3: bool = False  # the view is loaded, and is too large for the shared cache too
 
     @classmethod
     def along(cls, view: View, axis: int, streaming: bool = False) -> "Access":
         stride = view.strides[axis] if view.sizes[axis] > 1 else 1
-        step = {0: Step.BROADCAST, 1: Step.CONTIGUOUS}.get(stride, Step.STRIDED)
-        return cls(view.dtype, step, streaming and step == Step.CONTIGUOUS, is_far=streaming)
+        step = {0: LaneStep.BROADCAST, 1: LaneStep.CONTIGUOUS}.get(stride, LaneStep.STRIDED)
+        return cls(view.dtype, step, streaming=streaming and step == LaneStep.CONTIGUOUS, is_beyond_l2=streaming)
 
     @classmethod
-    def in_loop(cls, view: View, streaming: bool = False, is_far: bool = False) -> "Access":
-        """Along the last axis."""
+    def in_loop(cls, view: View, streaming: bool = False, is_beyond_l2: bool = False) -> "Access":
+        """The access of a loop kernel, whose vectors run along the last axis."""
         access, stride = cls.along(view, -1, streaming), view.strides[-1]
-        is_small = access.step == Step.STRIDED and -1 <= stride <= MOST_SPACING
-        return replace(access, spacing=stride if is_small else 0, is_counter=view.is_counter, is_far=is_far)
+        is_small = access.step == LaneStep.STRIDED and -1 <= stride <= MAX_SPACING
+        return replace(access, spacing=stride if is_small else 0, is_counter=view.is_counter, is_beyond_l2=is_beyond_l2)
 
     @property
     def is_slow(self) -> bool:
-        return self.step == Step.STRIDED and not self.spacing and not self.is_counter
+        return self.step == LaneStep.STRIDED and not self.spacing and not self.is_counter
 
     def advance(self, address: Value, elements: Number, stride: Value) -> Value:
         """`stride` is in bytes. It is used only where the code cannot know it."""
-        known = {Step.CONTIGUOUS: 1, Step.BROADCAST: 0}.get(self.step, self.spacing or None)
+        known = {LaneStep.CONTIGUOUS: 1, LaneStep.BROADCAST: 0}.get(self.step, self.spacing or None)
         return address + elements * (stride if known is None else known * self.dtype.itemsize)
 
     def load(self, address: Value, lanes: int, stride: Value | None = None, count: Value | None = None) -> Value:
         f, stored = address.function, vector_type(self.dtype, lanes)
-        if self.step == Step.BROADCAST:
+        if self.step == LaneStep.BROADCAST:
             single = self._position(address) if self.is_counter else f.load(Type(stored.element, 1), address)
             return Uniform.spread(self.from_stored(single), lanes)
-        self._fetch_ahead(address, lanes, to_write=False)
+        self._prefetch(address, lanes, to_write=False)
         if self.is_counter:
             assert stride is not None
-            step = 1 if self.step == Step.CONTIGUOUS else self.spacing or self._position(stride).shuffle([0] * lanes)
+            step = (
+                1 if self.step == LaneStep.CONTIGUOUS else self.spacing or self._position(stride).shuffle([0] * lanes)
+            )
             bits = self._position(address).shuffle([0] * lanes) + f.constant(range(lanes), stored) * step
-        elif self.step == Step.CONTIGUOUS and count is None:
+        elif self.step == LaneStep.CONTIGUOUS and count is None:
             bits = f.load(stored, address)
         elif count is not None and self.avoids_masks(f, count, to_store=False):
             loaded = f.variable(f.constant(0, stored))
@@ -104,11 +107,11 @@ class Access:
                 )
             bits = loaded.value
         elif self._shuffles(f, masks=count is not None or self.spacing > 1, to_store=False):
-            start, picks, mask = self._run(address, lanes, count)
-            run = Access(np.dtype(f"u{self.dtype.itemsize}")).load(start, len(picks), None, mask)
-            bits = run.shuffle([picks.index(lane) for lane in range(lanes)]).convert("bitcast", stored.element)
+            start, picks, mask = self._covering_segment(address, lanes, count)
+            segment = Access(np.dtype(f"u{self.dtype.itemsize}")).load(start, len(picks), None, mask)
+            bits = segment.shuffle([picks.index(lane) for lane in range(lanes)]).convert("bitcast", stored.element)
         elif count is None:
-            bits = concatenate([f.load(Type(stored.element, 1), place) for place in spaced(address, stride, lanes)])
+            bits = concatenate([f.load(Type(stored.element, 1), at) for at in spaced(address, stride, lanes)])
         else:
             bits = self._load_masked(address, stored, stride, count)
         return self.from_stored(bits)
@@ -124,8 +127,12 @@ class Access:
     def to_stored(self, value: Value) -> Value:
         return half_precision.narrow(value, self.dtype) if self._is_half else value
 
-    def _fetch_ahead(self, address: Value, lanes: int, to_write: bool) -> None:
-        if self.is_far and self.step == Step.CONTIGUOUS and address.function.target.fetches_ahead(self.is_uncached):
+    def _prefetch(self, address: Value, lanes: int, to_write: bool) -> None:
+        if (
+            self.is_beyond_l2
+            and self.step == LaneStep.CONTIGUOUS
+            and address.function.target.gains_from_prefetch(self.is_beyond_l3)
+        ):
             prefetch_vectors(address + LEAD_BYTES, lanes * self.dtype.itemsize, 1, to_write)
 
     def _position(self, address: Value) -> Value:
@@ -138,20 +145,25 @@ class Access:
         return f.target.vector_bytes == 64 or (f.target.has("avx2") and self.dtype.itemsize >= 4 and not to_store)
 
     def avoids_masks(self, f: Function, count: Value, to_store: bool) -> bool:
-        """Whether it pays to look if the count covers the whole vector."""
-        return self.step == Step.CONTIGUOUS and not count.type.lanes and not self._masks_quickly(f, to_store)
+        """Whether it pays to branch to an unmasked access where the count covers the whole vector."""
+        return self.step == LaneStep.CONTIGUOUS and not count.type.lanes and not self._masks_quickly(f, to_store)
 
     def _shuffles(self, f: Function, masks: bool, to_store: bool) -> bool:
         return bool(self.spacing) and (self._masks_quickly(f, to_store) or not masks)
 
-    def _run(self, address: Value, lanes: int, count: Value | None) -> tuple[Value, list[int], Value | None]:
-        """The contiguous elements that a vector spans: their start, the lane of each or else -1, and their mask."""
+    def _covering_segment(
+        self, address: Value, lanes: int, count: Value | None
+    ) -> tuple[Value, list[int], Value | None]:
+        """The contiguous segment that covers a strided vector.
+
+        Returns the segment's start, the lane that each of its elements belongs to (or -1), and its mask.
+        """
         f = address.function
         if self.spacing < 0:
             picks = list(reversed(range(lanes)))
             mask = None if count is None else lane_mask(count, lanes).shuffle(picks)
             return address + (1 - lanes) * self.dtype.itemsize, picks, mask
-        picks = [-1 if place % self.spacing else place // self.spacing for place in range(lanes * self.spacing)]
+        picks = [-1 if index % self.spacing else index // self.spacing for index in range(lanes * self.spacing)]
         if count is not None and count.type.lanes:
             return address, picks, count.shuffle([lanes if pick < 0 else pick for pick in picks], count.like(0))
         mask = f.constant([pick >= 0 for pick in picks], Type("i1", len(picks)))
@@ -168,7 +180,7 @@ class Access:
         f = address.function
         bits = self.to_stored(value)
         if not (self.streaming and f.target.streams and bits.type.nbytes >= 16):
-            self._fetch_ahead(address, bits.type.lanes, to_write=True)
+            self._prefetch(address, bits.type.lanes, to_write=True)
             self._store_plainly(address, bits, stride, count)
             return
         # Streaming stores need alignment. In pieces of 16 bytes, that of any ordinary allocation is enough.
@@ -186,19 +198,19 @@ class Access:
 
     def _store_plainly(self, address: Value, bits: Value, stride: Value | None, count: Value | None) -> None:
         f = address.function
-        if self.step == Step.BROADCAST:
+        if self.step == LaneStep.BROADCAST:
             f.store(address, bits.lane(0))
-        elif self.step == Step.CONTIGUOUS and count is None:
+        elif self.step == LaneStep.CONTIGUOUS and count is None:
             f.store(address, bits)
         elif count is not None and self.avoids_masks(f, count, to_store=True):
             for is_whole in f.either(count >= bits.type.lanes):
                 self._store_plainly(address, bits, stride, None if is_whole else lane_mask(count, bits.type.lanes))
         elif self._shuffles(f, masks=count is not None or self.spacing > 1, to_store=True):
-            start, picks, mask = self._run(address, bits.type.lanes, count)
+            start, picks, mask = self._covering_segment(address, bits.type.lanes, count)
             Access(self.dtype)._store_plainly(start, bits.shuffle(picks), None, mask)
         elif count is None:
-            for lane, place in enumerate(spaced(address, stride, bits.type.lanes)):
-                f.store(place, bits.lane(lane))
+            for lane, at in enumerate(spaced(address, stride, bits.type.lanes)):
+                f.store(at, bits.lane(lane))
         else:
             name, where, mask = self._masked("store", "scatter", address, bits.type, stride, count)
             f.call(name, VOID, bits, where, f.constant(1, I32), mask)
@@ -215,7 +227,7 @@ class Access:
         """The intrinsic, its address or addresses, and its mask."""
         f, lanes = address.function, stored.lanes
         mask = f.constant(1, stored.of("i1")) if count is None else lane_mask(count, lanes)
-        if self.step == Step.CONTIGUOUS:
+        if self.step == LaneStep.CONTIGUOUS:
             return f"llvm.masked.{if_contiguous}.{stored.suffix}.p0", address, mask
         assert stride is not None
         addresses = address + stride.splat(lanes) * f.constant(range(lanes), stored.of("i64"))
@@ -223,19 +235,20 @@ class Access:
 
 
 def spaced(address: Value, stride: Value | float | None, count: int) -> list[Value]:
-    """Addresses for single loads or stores, since gather and scatter are microcoded on many processors."""
+    """The addresses for scalar loads or stores, since gather and scatter are microcoded on many processors."""
     assert stride is not None
     return list(itertools.accumulate([address.function.as_value(stride)] * (count - 1), initial=address))
 
 
 def _stream(address: Value, bits: Value) -> None:
-    """In assembly, because LLVM may drop its own non-temporal hint without a word."""
+    """A non-temporal store. It is inline assembly, because LLVM may silently drop its own non-temporal hint."""
     f, words = address.function, Type("i32", bits.type.nbytes // 4)
     value = f.emit(words, f"bitcast {bits} to {words}")
     instruction = "vmovntdq" if f.target.has("avx2") else "movntdq"
     for first in range(0, words.lanes, 4):
-        piece, place = value.shuffle(range(first, first + 4)), address + 4 * first
-        operands = f"ptr elementtype({piece.type}) {place.text}, {piece}"
+        piece = value.shuffle(range(first, first + 4))
+        at = address + 4 * first
+        operands = f"ptr elementtype({piece.type}) {at.text}, {piece}"
         f.emit(VOID, f'call void asm sideeffect "{instruction} $1, $0", "=*m,x"({operands})')
 
 
@@ -246,7 +259,7 @@ def finish_streaming(f: Function) -> None:
 
 
 def prefetch(address: Value, level: int = 2, to_write: bool = False) -> None:
-    """Any address will do, valid or not. Streams go to L2, which can wait for far more lines at a time than L1."""
+    """The address need not be valid. The default level is L2, which can have far more misses pending than L1."""
     f = address.function
     f.call("llvm.prefetch.p0", VOID, address, *(f.constant(n, I32) for n in (to_write, 4 - level, 1)))
 
@@ -270,12 +283,16 @@ def strided_slow_paths(views: Sequence[View]) -> list[str]:
     return [
         f"{view.buffer.name} is reached element by element: its stride along the vectors is {view.strides[-1]}"
         for view in views
-        if Access.along(view, -1).step == Step.STRIDED
+        if Access.along(view, -1).step == LaneStep.STRIDED
     ]
 
 
 def vectors(f: Function, length: Value, lanes: int, unroll: int = 1) -> Iterator[tuple[list[Value], Value | None]]:
-    """Walks a row. Yields where `unroll` whole vectors start, then where one starts and how many elements are left."""
+    """Emits a row's main loop, and then its remainder loop.
+
+    The main loop yields the first elements of `unroll` whole vectors, and None. The remainder loop yields the first
+    element of one vector, and how many elements are left.
+    """
     whole = length - length % (lanes * unroll)
     for first in f.range(0, whole, lanes * unroll):
         yield [first + number * lanes for number in range(unroll)], None

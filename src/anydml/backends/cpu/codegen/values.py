@@ -27,7 +27,9 @@ class Type:
 
     @property
     def bits(self) -> int:
-        return _FLOAT_BITS[self.element] if self.is_float else 64 if self.element == "ptr" else int(self.element[1:])
+        if self.is_float:
+            return _FLOAT_BITS[self.element]
+        return 64 if self.element == "ptr" else int(self.element[1:])
 
     @property
     def nbytes(self) -> int:
@@ -35,7 +37,7 @@ class Type:
 
     @property
     def suffix(self) -> str:
-        """As in the names of intrinsics: v16f32."""
+        """The type as the names of intrinsics spell it, such as v16f32."""
         element = "p0" if self.element == "ptr" else f"{'f' if self.is_float else 'i'}{self.bits}"
         return f"v{self.lanes}{element}" if self.lanes else element
 
@@ -54,7 +56,11 @@ class Type:
         return "0x" + struct.pack(">d", rounded).hex()
 
 
-VOID, BOOL, I32, I64, POINTER = Type("void"), Type("i1"), Type("i32"), Type("i64"), Type("ptr")
+VOID = Type("void")
+BOOL = Type("i1")
+I32 = Type("i32")
+I64 = Type("i64")
+POINTER = Type("ptr")
 
 Number: TypeAlias = "Value | float"
 
@@ -107,7 +113,7 @@ class Value:
         return self.binary("", "fdiv", other)
 
     def __floordiv__(self, other: Number) -> "Value":
-        """Of counts, which are never negative."""
+        """Unsigned division, since only counts are divided."""
         return self.binary("udiv", "", other)
 
     def __mod__(self, other: Number) -> "Value":
@@ -150,7 +156,7 @@ class Value:
         return self.compare("eq", "oeq", other)
 
     def select(self, if_true: Number, if_false: Number) -> "Value":
-        """On a condition. Two plain numbers give an i64."""
+        """Chooses by this value, which is a condition. Two plain numbers give an i64."""
         model = next((v for v in (if_true, if_false) if isinstance(v, Value)), self.function.constant(0))
         return self.function.emit(model.type, f"select {self}, {model.like(if_true)}, {model.like(if_false)}")
 
@@ -168,12 +174,12 @@ class Value:
         return self.intrinsic("fmuladd", factor, addend)
 
     def convert(self, instruction: str, element: str) -> "Value":
-        """Such as bitcast or sext, lane by lane."""
+        """Applies a conversion, such as bitcast or sext, to each lane."""
         result = self.type.of(element)
         return self if result == self.type else self.function.emit(result, f"{instruction} {self} to {result}")
 
     def to_float(self, element: str) -> "Value":
-        """From another width of float."""
+        """Converts from another width of float."""
         return self.convert("fpext" if Type(element).bits > self.type.bits else "fptrunc", element)
 
     def splat(self, lanes: int) -> "Value":
@@ -190,7 +196,7 @@ class Value:
         return self.function.emit(Type(self.type.element, len(picks)), f"{instruction}, <{len(picks)} x i32> <{mask}>")
 
     def fold(self, join: Callable[["Value", "Value"], "Value"]) -> "Value":
-        """Joins the lanes pairwise, into a vector of one."""
+        """A horizontal reduction: joins the lanes pairwise, into a vector of one lane."""
         value = self
         while (half := value.type.lanes // 2) >= 1:
             value = join(value.shuffle(range(half)), value.shuffle(range(half, 2 * half)))
@@ -200,7 +206,7 @@ class Value:
         return self.fold(Value.__add__).lane(0)
 
     def any(self) -> "Value":
-        """Of a vector of conditions."""
+        """Whether any lane of a vector of conditions is true."""
         return self.function.call(f"llvm.vector.reduce.or.{self.type.suffix}", BOOL, self)
 
 
@@ -216,17 +222,19 @@ class Uniform(Value):
         return cls(single.shuffle([0] * lanes), single)
 
 
-class Both(Value):
-    """Two conditions, which can still be told apart: one that is uniform may need no mask."""
+class Conjunction(Value):
+    """The AND of two conditions, which remembers its parts, since a uniform part may need no mask."""
 
     def __init__(self, *parts: Value) -> None:
         joined = parts[0] & parts[1]
         super().__init__(joined.function, joined.text, joined.type)
-        self.parts: list[Value] = [own for part in parts for own in (part.parts if isinstance(part, Both) else [part])]
+        self.parts: list[Value] = [
+            own for part in parts for own in (part.parts if isinstance(part, Conjunction) else [part])
+        ]
 
 
 def concatenate(parts: Sequence[Value]) -> Value:
-    """Joins a power of two of equal vectors."""
+    """Concatenates vectors of one type, whose number is a power of two."""
     while len(parts) > 1:
         picks = range(2 * parts[0].type.lanes)
         parts = [low.shuffle(picks, high) for low, high in zip(parts[::2], parts[1::2], strict=True)]

@@ -1,17 +1,17 @@
-"""Chooses how to convolve. In general that is a product whose rows are the windows, read in place.
+"""Chooses a convolution's kernel. The general case is an implicit GEMM, whose rows are the windows, read in place.
 
-The choice decides the order of the sums, so neither the epilogue nor the target's layout has a say in it.
+The choice decides the order of the sums, so it depends on neither the epilogue nor the target's layout.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from anydml.backends.cpu.convolution.depthwise import launch_narrow_groups, suits_narrow_groups
-from anydml.backends.cpu.convolution.direct import launch_planes, suits_planes
+from anydml.backends.cpu.convolution.depthwise import launch_depthwise, suits_depthwise
+from anydml.backends.cpu.convolution.direct import launch_direct, suits_direct
 from anydml.backends.cpu.convolution.winograd_launch import launch_winograd, suits_winograd
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.products.matmul import select_parts
-from anydml.backends.cpu.products.zero_points import corrected, form_of_bytes
+from anydml.backends.cpu.products.zero_points import format_of_bytes, with_zero_point_correction
 from anydml.backends.cpu.target import Target
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions import convolutions
@@ -21,31 +21,31 @@ from anydml.ir.expr import FLOAT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 
-FEWEST_WEIGHTS = 8  # to a tap of a group. With fewer, most lanes of a product would be idle
+MIN_WEIGHTS = 8  # For each tap of a group. With fewer weights, most lanes of a matmul would be idle.
 
 
 def select_convolution(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
-    if suits_winograd(convolution) or suits_narrow_groups(convolution, target):
-        return _select_by_pixel(convolution, target, threads)
-    if not convolutions.suits_matmuls(convolution, FEWEST_WEIGHTS):
-        return _select_sparse(convolution, target, threads)
-    if suits_planes(convolution, target):
-        return _select_planes(convolution, target, threads)
-    form = form_of_bytes(target) if convolution.is_integral else OperandFormat(convolution.accumulator_type)
-    parts = _as_products(convolution, form)
-    return select_parts([*_corrected(parts, convolution)] if form == QUADS else parts, target, threads)
+    if suits_winograd(convolution) or suits_depthwise(convolution, target):
+        return _select_channels_last(convolution, target, threads)
+    if not convolutions.suits_matmuls(convolution, MIN_WEIGHTS):
+        return _select_tiny_groups(convolution, target, threads)
+    if suits_direct(convolution, target):
+        return _select_direct(convolution, target, threads)
+    operand_format = format_of_bytes(target) if convolution.is_integral else OperandFormat(convolution.accumulator_type)
+    parts = _as_matmuls(convolution, operand_format)
+    return select_parts([*_with_corrections(parts, convolution)] if operand_format == QUADS else parts, target, threads)
 
 
-def _select_by_pixel(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+def _select_channels_last(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     """For the kernels whose vectors run along the channels, of the source and of the target."""
     source, result = convolution.source, convolution.target
     first: list[Loop] = []
-    last: list[Loop] = []
+    afterwards: list[Loop] = []
     order = convolutions.channels_last_order(result)
     can_merge_groups = all(view.can_merge(1) for view in (result, *convolution.epilogue.loads))
     if not convolutions.has_channels_last(result) or not can_merge_groups:
-        convolution, turning = with_separate_epilogue(convolution, order)
-        last.append(turning)
+        convolution, transpose = with_separate_epilogue(convolution, order)
+        afterwards.append(transpose)
     if suits_winograd(convolution):
         if not convolutions.has_channels_last(source):
             copy, source = staged(source, OperandFormat(FLOAT32), channel_axis=convolutions.CHANNELS, order=order)
@@ -53,26 +53,26 @@ def _select_by_pixel(convolution: Convolution, target: Target, threads: int) -> 
         launches = launch_winograd(replace(convolution, source=source), target, threads)
     else:
         first, matrix = convolutions.as_matrix(convolution.weights)
-        launches = launch_narrow_groups(convolution, matrix, target, threads)
+        launches = launch_depthwise(convolution, matrix, target, threads)
     yield from select_parts(first, target, threads)
     yield from launches
-    yield from select_parts(last, target, threads)
+    yield from select_parts(afterwards, target, threads)
 
 
-def _select_planes(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
-    form = OperandFormat(convolution.accumulator_type)
+def _select_direct(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+    operand_format = OperandFormat(convolution.accumulator_type)
     axes = tuple(range(len(convolution.source.sizes)))
-    padding, convolution = convolutions.with_staged_source(convolution, form, axes)
+    padding, convolution = convolutions.with_staged_source(convolution, operand_format, axes)
     loops, phases = convolutions.phases_of(convolution)
     for number, phase in enumerate(phases):
-        copy, weights = staged(phase.weights, form, channel_axis=1, order=(0, *axes[2:], 1))
+        copy, weights = staged(phase.weights, operand_format, channel_axis=1, order=(0, *axes[2:], 1))
         loops.append(copy)
         phases[number] = replace(phase, weights=weights)
     yield from select_parts([*padding, *loops], target, threads)
-    yield from (launch_planes(phase, target, threads) for phase in phases)
+    yield from (launch_direct(phase, target, threads) for phase in phases)
 
 
-def _corrected(parts: Sequence[Loop | Matmul], convolution: Convolution) -> Iterator[Loop | Matmul]:
+def _with_corrections(parts: Sequence[Loop | Matmul], convolution: Convolution) -> Iterator[Loop | Matmul]:
     source_zero, weight_zero = convolution.zero_points
     zero_points = (
         source_zero and convolutions.with_matmul_axes(source_zero),
@@ -80,21 +80,22 @@ def _corrected(parts: Sequence[Loop | Matmul], convolution: Convolution) -> Iter
     )
     dtypes = convolution.source.dtype, convolution.weights.dtype
     for part in parts:
-        yield from corrected(part, dtypes, zero_points) if isinstance(part, Matmul) else [part]
+        yield from with_zero_point_correction(part, dtypes, zero_points) if isinstance(part, Matmul) else [part]
 
 
-def _as_products(convolution: Convolution, form: OperandFormat) -> Sequence[Loop | Matmul]:
-    result, last = convolution.target, []
+def _as_matmuls(convolution: Convolution, operand_format: OperandFormat) -> Sequence[Loop | Matmul]:
+    result = convolution.target
+    afterwards = []
     if any(window_axis.spacing > 1 for window_axis in convolution.window_axes) and not convolutions.has_channels_last(
         result
     ):
-        convolution, turning = with_separate_epilogue(convolution, convolutions.channels_last_order(result))
-        last.append(turning)  # once for all phases, each of which would write with gaps
+        convolution, transpose = with_separate_epilogue(convolution, convolutions.channels_last_order(result))
+        afterwards.append(transpose)  # once for all phases, each of which would write with gaps
     channels_last = convolutions.has_channels_last(convolution.source) and not convolution.has_non_constant_weights
-    return [*convolutions.as_matmuls(convolution, form, channels_last), *last]
+    return [*convolutions.as_matmuls(convolution, operand_format, channels_last), *afterwards]
 
 
-def _select_sparse(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+def _select_tiny_groups(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     """For groups with too few weights to fill a product."""
     if convolution.is_integral and convolutions.is_unrolled(convolution) and convolutions.can_be_padded(convolution):
         loops, floats = convolutions.in_floats(convolution)

@@ -1,6 +1,6 @@
-"""The kernel for a chain of convolutions. A task runs the usual kernels of each in turn, on one band of one image.
+"""The kernel for depth-first tiling. A task runs each convolution's usual kernels in order, on one row tile.
 
-Bands of one shape share their launches, and differ only in where their views start.
+Row tiles of one shape share their launches, and differ only in where their views start.
 """
 
 import textwrap
@@ -23,22 +23,22 @@ from anydml.ir.plan import changing_buffers
 from anydml.ir.printer import describe
 from anydml.ir.view import COUNTER, Buffer, View, temporary
 
-STEP_WORDS = 3  # the places of a kernel and of its arguments, and its number of tasks
+STEP_WORDS = 3  # the indices of a kernel and of its arguments in the pointer table, and its number of tasks
 
 
 @dataclass(frozen=True)
 class DepthFirstTiling(Kernel):
-    """It gives its kernels a table of buffers of its own, whose *places* move with the image and the band."""
+    """Calls the inner kernels with a table of buffers of its own, whose pointers follow the image and the tile."""
 
     def emit_task(self, f: Function, task: Task) -> None:
-        places, bands, memory_offset = task.integers("extents")
-        image, band = task.number // bands, task.pointer("bands") + 24 * (task.number % bands)
-        first_step, end_step, row = (f.load(I64, band + 8 * word) for word in range(3))
+        pointers, row_tiles, memory_offset = task.integers("extents")
+        image, tile = task.number // row_tiles, task.pointer("row_tiles") + 24 * (task.number % row_tiles)
+        first_step, end_step, row = (f.load(I64, tile + 8 * word) for word in range(3))
         buffers, strides = task.worker_memory(), task.pointer("strides")
-        for place in f.range(0, places):
-            by_image, by_row = (f.load(I64, strides + 16 * place + 8 * word) for word in range(2))
-            f.store(buffers + 8 * place, task.pointer("places", place) + image * by_image + row * by_row)
-        f.store(buffers + 8 * _Places.OWN_MEMORY, buffers + memory_offset)
+        for index in f.range(0, pointers):
+            by_image, by_row = (f.load(I64, strides + 16 * index + 8 * word) for word in range(2))
+            f.store(buffers + 8 * index, task.pointer("pointers", index) + image * by_image + row * by_row)
+        f.store(buffers + 8 * _PointerTable.OWN_MEMORY, buffers + memory_offset)
         for step in f.range(first_step, end_step):
             words = task.pointer("steps") + 8 * STEP_WORDS * step
             kernel, arguments = (f.load(POINTER, buffers + 8 * f.load(I64, words + 8 * word)) for word in range(2))
@@ -46,10 +46,15 @@ class DepthFirstTiling(Kernel):
                 f.call(kernel, VOID, arguments, buffers, number, 0, 0)
 
 
-class _Places:
-    """What the kernels of all bands point to. Each is an argument, with its bytes for each image and each last row."""
+class _PointerTable:
+    """All that the inner kernels point to.
 
-    NULL, OWN_MEMORY = 0, 1
+    Each pointer has a start, which is an argument of the launch, and two strides in bytes: for each image, and for each
+    row of the group's result.
+    """
+
+    NULL = 0
+    OWN_MEMORY = 1
 
     def __init__(self) -> None:
         self.starts: list[Argument] = [0, 0]
@@ -61,8 +66,8 @@ class _Places:
         self.strides.append(strides)
         return len(self.starts) - 1
 
-    def moving(self, view: View, step: int) -> View:
-        """A stand-in for a view that moves so many rows with each row of the chain's result."""
+    def moving_view(self, view: View, step: int) -> View:
+        """A stand-in for a view that moves on by `step` rows with each row of the group's result."""
         by_image, by_row = byte_strides(view, [0, SPATIAL])
         self.of_buffers[buffer := replace(view.buffer)] = self.add(view, (by_image, by_row * step)), 0
         return replace(view, buffer=buffer, offset=0)
@@ -72,68 +77,71 @@ class _Places:
             return (self.NULL, argument) if isinstance(argument, int | np.integer) else (self.add(argument), 0)
         if argument.buffer not in self.of_buffers:
             self.of_buffers[argument.buffer] = self.add(replace(argument, offset=0)), 0
-        place, start = self.of_buffers[argument.buffer]
-        return place, start + argument.offset * argument.dtype.itemsize
+        index, start = self.of_buffers[argument.buffer]
+        return index, start + argument.offset * argument.dtype.itemsize
 
     def step(self, launch: Launch) -> list[int]:
         words = [self.words(value) for values in launch.listed_arguments.values() for value in values]
         return [self.add(launch.units[0]), self.add(np.array(words, np.int64)), launch.tasks]
 
 
-def launch_depth_first(chain: DepthFirstGroup, target: Target, threads: int) -> Iterator[Launch]:
-    places, bands, ran, memory = _Places(), [], [], 0
+def launch_depth_first(group: DepthFirstGroup, target: Target, threads: int) -> Iterator[Launch]:
+    pointers = _PointerTable()
+    row_tiles = []
+    all_launches = []
+    memory = 0
     steps: list[list[int]] = []
     shapes: dict[Hashable, tuple[int, int, int, list[Launch]]] = {}
     shared: dict[Hashable, Launch] = {}
-    for band in chain.bands:
-        parts = list(map(narrowed, chain.convolutions, band, band[1:]))
-        if (shape := (*map(len, band), *(part.window_axes for part in parts))) not in shapes:
-            launches = _launches(_detached(parts, places), target, places, shared)
-            memory = max(memory, _place_temporaries(launches, places))
-            shapes[shape] = len(steps), len(steps) + len(launches), band[-1].start, launches
-            steps += map(places.step, launches)
+    for tile in group.row_tiles:
+        parts = list(map(narrowed, group.convolutions, tile, tile[1:]))
+        if (shape := (*map(len, tile), *(part.window_axes for part in parts))) not in shapes:
+            launches = _launches(_with_tile_buffers(parts, pointers), target, pointers, shared)
+            memory = max(memory, _allocate_temporaries(launches, pointers))
+            shapes[shape] = len(steps), len(steps) + len(launches), tile[-1].start, launches
+            steps += map(pointers.step, launches)
         first_step, end_step, first_row, launches = shapes[shape]
-        bands.append([first_step, end_step, band[-1].start - first_row])
-        ran += launches
+        row_tiles.append([first_step, end_step, tile[-1].start - first_row])
+        all_launches += launches
 
-    first, last = chain.convolutions[0], chain.convolutions[-1]
-    images, table_bytes = last.target.sizes[0], round_up(8 * len(places.starts), CACHE_LINE)
+    first, last = group.convolutions[0], group.convolutions[-1]
+    images, table_bytes = last.target.sizes[0], round_up(8 * len(pointers.starts), CACHE_LINE)
     arguments: dict[str, Argument | Sequence[Argument]] = {
-        "extents": [len(places.starts), len(bands), table_bytes],
-        "bands": np.array(bands, np.int64),
+        "extents": [len(pointers.starts), len(row_tiles), table_bytes],
+        "row_tiles": np.array(row_tiles, np.int64),
         "steps": np.array(steps, np.int64),
-        "strides": np.array(places.strides, np.int64),
-        # A round number of them, so that chains share their code.
-        "places": places.starts + [0] * (-len(places.starts) % 128),
+        "strides": np.array(pointers.strides, np.int64),
+        # The count is padded to a round number, so that different groups share the kernel's code.
+        "pointers": pointers.starts + [0] * (-len(pointers.starts) % 128),
     }
-    loads = (view for convolution in chain.convolutions for view in convolution.epilogue.loads)
-    read = {view.buffer for view in places.starts if isinstance(view, View)}
+    loads = (view for convolution in group.convolutions for view in convolution.epilogue.loads)
+    read = {view.buffer for view in pointers.starts if isinstance(view, View)}
     weights = (launch.outputs[0] for launch in shared.values() if launch.outputs[0].buffer in read)
-    described = textwrap.indent("\n".join(map(describe, chain.convolutions)), "  ")
+    described = textwrap.indent("\n".join(map(describe, group.convolutions)), "  ")
     yield from shared.values()
     yield Launch(
         DepthFirstTiling(),
         arguments,
-        (first.source, *weights, *loads),
-        (last.target,),
-        images * len(bands),
-        images * sum(launch.nanoseconds for launch in ran),
+        reads=(first.source, *weights, *loads),
+        outputs=(last.target,),
+        tasks=images * len(row_tiles),
+        nanoseconds=images * sum(launch.nanoseconds for launch in all_launches),
         threads=threads,
         worker_bytes=table_bytes + memory,
-        flops=images * sum(launch.flops for launch in ran),
-        summary=f"in {len(bands)} bands of each image:\n{described}",
+        flops=images * sum(launch.flops for launch in all_launches),
+        summary=f"in {len(row_tiles)} row tiles of each image:\n{described}",
     )
 
 
-def _detached(parts: Sequence[Convolution], places: _Places) -> list[Convolution]:
-    """With temporaries for the edges between them, and stand-ins for the other images."""
+def _with_tile_buffers(parts: Sequence[Convolution], pointers: _PointerTable) -> list[Convolution]:
+    """The convolutions, with temporaries for the results between them, and stand-ins for the other tensors."""
     detached: list[Convolution] = []
-    step, result = 1, places.moving(parts[-1].target, 1)
+    step, result = 1, pointers.moving_view(parts[-1].target, 1)
     for part in reversed(parts):
-        loads = tuple(places.moving(view, step) for view in part.epilogue.loads)
+        loads = tuple(pointers.moving_view(view, step) for view in part.epilogue.loads)
         step, source = step * part.window_axes[0].stride, part.source
         if part is parts[0]:
-            source = places.moving(source, step)
+            source = pointers.moving_view(source, step)
         else:
             source = temporary(source.buffer.name, source.dtype, source.sizes, channels_last_order(source))
         result = result.merge(1).split(1, *part.target.sizes[1:SPATIAL])
@@ -143,26 +151,30 @@ def _detached(parts: Sequence[Convolution], places: _Places) -> list[Convolution
 
 
 def _launches(
-    parts: Sequence[Convolution], target: Target, places: _Places, shared: dict[Hashable, Launch]
+    parts: Sequence[Convolution], target: Target, pointers: _PointerTable, shared: dict[Hashable, Launch]
 ) -> list[Launch]:
-    """Those that a band runs. The others prepare weights, and are `shared` with any band that wants them alike."""
+    """The launches that a row tile runs.
+
+    Launches that only prepare weights go into `shared` instead, once for all the tiles that need the same weights.
+    """
     launches = [launch for part in parts for launch in select_convolution(part, target, 1)]
-    moving, same = changing_buffers(launches, tuple(part.source.buffer for part in parts)), dict[Buffer, View]()
-    for launch in (launch for launch in launches if launch.outputs[0].buffer not in moving):
+    changing = changing_buffers(launches, tuple(part.source.buffer for part in parts))
+    same: dict[Buffer, View] = {}
+    for launch in (launch for launch in launches if launch.outputs[0].buffer not in changing):
         reads = tuple(replace(view, buffer=same.get(view.buffer, view).buffer) for view in launch.reads)
         (output,) = launch.outputs
         same[output.buffer] = shared.setdefault((launch.kernel, reads, output.sizes, output.strides), launch).outputs[0]
-    launches = [launch for launch in launches if launch.outputs[0].buffer in moving]
+    launches = [launch for launch in launches if launch.outputs[0].buffer in changing]
     for buffer in same.keys() & {view.buffer for launch in launches for view in launch.reads}:
-        places.of_buffers[buffer] = places.words(replace(same[buffer], offset=0))
+        pointers.of_buffers[buffer] = pointers.words(replace(same[buffer], offset=0))
     return launches
 
 
-def _place_temporaries(launches: Sequence[Launch], places: _Places) -> int:
-    """In the worker's memory. Returns the bytes that they take."""
+def _allocate_temporaries(launches: Sequence[Launch], pointers: _PointerTable) -> int:
+    """Lays the temporaries out in the worker's memory, and returns the bytes that they take."""
     end = 0
     for buffer in (view.buffer for launch in launches for view in launch.writes):
-        if buffer not in places.of_buffers:
-            places.of_buffers[buffer] = places.OWN_MEMORY, end
+        if buffer not in pointers.of_buffers:
+            pointers.of_buffers[buffer] = pointers.OWN_MEMORY, end
             end += round_up(buffer.nbytes, CACHE_LINE)
     return end

@@ -1,7 +1,7 @@
-"""Convolutions whose groups are narrower than a vector, with their channels last: depthwise ones above all.
+"""Depthwise convolutions with their channels last, and any others whose groups are narrower than a vector.
 
-Vectors run along the channels of all groups. Limited by memory traffic, so the source is read in order, once, and its
-padding is never written out.
+Vectors run along the channels of all groups. The kernel is limited by memory traffic, so the source is read once, in
+order, and its padding is never written out.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
-from anydml.backends.cpu.products.epilogue import Finish
+from anydml.backends.cpu.products.epilogue import VectorEpilogue
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.target import Target
 from anydml.core.arrays import Array
@@ -24,25 +24,25 @@ from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL
 from anydml.ir.expr import compute_type
 from anydml.ir.view import View
 
-MOST_PIXELS = 8  # of a tile
-MOST_TERMS = 512  # they are summed one after another, so the rounding error grows with their number
-MOST_UNROLLED = 32  # terms in a row of the window
-MOST_ZEROS = 1 << 20  # bytes that stand in for a tile's row of padding
+MAX_PIXELS = 8  # of a tile
+MAX_TERMS = 512  # terms are summed one after another, so the rounding error grows with their number
+MAX_UNROLLED = 32  # terms in a row of the window
+MAX_ZEROS = 1 << 20  # bytes that stand in for a tile's row of padding
 OUTSIDE = -1
 
 
 @dataclass(frozen=True)
 class DepthwiseConvolution(Kernel):
-    """A tile is some pixels of a row of the target. Each source pixel that it loads serves all the taps that meet it.
+    """A tile is a few pixels of a row of the target. Each source pixel is loaded once, for all the taps that read it.
 
-    Where a group has several channels, each in turn is spread over the group's lanes.
+    Where a group has several channels, one channel after another is broadcast to the group's lanes.
     """
 
     source: Access
-    finish: Finish
+    epilogue: VectorEpilogue
     group: int  # channels, in the source and in the target
     reads: tuple[tuple[int, ...], ...]  # for each pixel of a tile and each tap of a row, the source pixel
-    may_be_outside: tuple[int, ...]  # of those source pixels
+    may_be_outside: tuple[int, ...]  # the source pixels that may lie in the padding
     pixel_bytes: int
     is_ragged: bool  # the channels do not fill whole vectors
 
@@ -52,7 +52,7 @@ class DepthwiseConvolution(Kernel):
 
     def emit_task(self, f: Function, task: Task) -> None:
         row_count, tap_rows, width, source_width, start, stride = task.integers("extents")
-        starts, pixels, lines = task.pointers("views"), len(self.reads), task.worker_memory()
+        starts, pixels, row_table = task.pointers("views"), len(self.reads), task.worker_memory()
         strides, (first_row, end_row) = task.table("strides", len(starts)), task.share(row_count)
         offsets = f.variable(task.pointer("offsets") + 8 * tap_rows * first_row)
         for _, rows in walk_grid(f, task.integers("sizes"), starts, strides, (first_row, end_row)):
@@ -61,8 +61,8 @@ class DepthwiseConvolution(Kernel):
                 first = start + x * stride
                 for row in f.range(0, tap_rows):
                     offset = f.load(I64, offsets.value + 8 * row)
-                    line = task.pointer("source") + offset + first * self.pixel_bytes
-                    f.store(lines + 8 * row, offset.equals(OUTSIDE).select(task.pointer("zeros"), line))
+                    source_row = task.pointer("source") + offset + first * self.pixel_bytes
+                    f.store(row_table + 8 * row, offset.equals(OUTSIDE).select(task.pointer("zeros"), source_row))
                 is_inside = {at: (first + at >= 0) & (first + at < source_width) for at in self.may_be_outside}
                 steps = task.integers("pixel_strides")
                 self._emit_tile(f, task, is_inside, [row + x * step for row, step in zip(rows, steps, strict=True)])
@@ -71,61 +71,71 @@ class DepthwiseConvolution(Kernel):
     def _emit_tile(self, f: Function, task: Task, is_inside: dict[int, Value], outputs: list[Value]) -> None:
         channels, tap_rows, lanes = task.integer("channels"), task.integer("extents", 1), f.target.lanes(self.dtype)
         type, size, taps = vector_type(self.dtype, lanes), self.source.dtype.itemsize, len(self.reads[0])
-        lines, zeros, steps = task.worker_memory(), task.pointer("zeros"), task.integers("lane_strides")
+        row_table, zeros, steps = task.worker_memory(), task.pointer("zeros"), task.integers("lane_strides")
         pixel_steps, weights = task.integers("pixel_strides"), f.variable(task.pointer("weights"))
         for channel in f.range(0, channels, lanes):
             left = channels - channel if self.is_ragged else None
             sums = [f.variable(f.constant(0, type)) for _ in self.reads]
             for row in f.range(0, tap_rows):
-                line, pixels = f.load(POINTER, lines + 8 * row) + channel * size, {}
+                source_row, pixels = f.load(POINTER, row_table + 8 * row) + channel * size, {}
                 for total, reads in zip(sums, self.reads, strict=True):
                     for tap, at in enumerate(reads):
                         if at not in pixels:
-                            place = line + at * self.pixel_bytes
-                            place = is_inside[at].select(place, zeros) if at in is_inside else place
-                            pixels[at] = self.source.load(place, lanes, None, left)
+                            address = source_row + at * self.pixel_bytes
+                            address = is_inside[at].select(address, zeros) if at in is_inside else address
+                            pixels[at] = self.source.load(address, lanes, None, left)
                         for c in range(self.group):
                             spread = pixels[at].shuffle([lane - lane % self.group + c for lane in range(lanes)])
                             weight = f.load(type, weights.value + (tap * self.group + c) * type.nbytes)
                             total.value = spread.multiply_add(weight, total.value)
                 weights.value += taps * self.group * type.nbytes
             for number, total in enumerate(sums):
-                places = [output + number * step for output, step in zip(outputs, pixel_steps, strict=True)]
-                self.finish.emit(total.value, places, channel, steps, left)
+                addresses = [output + number * step for output, step in zip(outputs, pixel_steps, strict=True)]
+                self.epilogue.emit(total.value, addresses, channel, steps, left)
 
 
-def suits_narrow_groups(convolution: Convolution, target: Target) -> bool:
+def suits_depthwise(convolution: Convolution, target: Target) -> bool:
     source, weights, window_axes = convolution.source, convolution.weights, convolution.window_axes
     (groups, group), lanes = source.sizes[1:SPATIAL], target.lanes(convolution.accumulator_type)
     is_narrow = weights.sizes[1] == group < lanes and lanes % group == 0 and groups * group >= lanes // 2
-    is_short = weights[0, 0].count <= MOST_TERMS and weights.sizes[-1] * group <= MOST_UNROLLED
-    window_axis = MOST_PIXELS * window_axes[-1].stride + weights.sizes[-1] * abs(window_axes[-1].dilation)
-    is_near = (window_axis * source.strides[-1] + groups * group) * source.dtype.itemsize <= MOST_ZEROS
+    is_short = weights[0, 0].count <= MAX_TERMS and weights.sizes[-1] * group <= MAX_UNROLLED
+    tile_extent = MAX_PIXELS * window_axes[-1].stride + weights.sizes[-1] * abs(window_axes[-1].dilation)
+    is_near = (tile_extent * source.strides[-1] + groups * group) * source.dtype.itemsize <= MAX_ZEROS
     is_dense = source.can_merge(1) and source.merge(1).strides[1] == 1 and all(r.spacing == 1 for r in window_axes)
     return is_narrow and is_short and is_near and is_dense and not convolution.is_integral
 
 
-def launch_narrow_groups(convolution: Convolution, weights: View, target: Target, threads: int) -> Iterator[Launch]:
+def launch_depthwise(convolution: Convolution, weights: View, target: Target, threads: int) -> Iterator[Launch]:
     """`weights` is from `as_matrix`. In the target and the epilogue's loads, groups and channels must merge."""
     source, result, (start, stride, dilation, _) = convolution.source, convolution.target, convolution.window_axes[-1]
     group, width, taps = source.sizes[CHANNELS], result.sizes[-1], convolution.weights.sizes[-1]
     channels, lanes = source.sizes[1] * group, target.lanes(convolution.accumulator_type)
-    pixels = min(range(min(MOST_PIXELS, width), 0, -1), key=lambda count: (count + 2) * ceil_div(width, count))
+    pixels = min(range(min(MAX_PIXELS, width), 0, -1), key=lambda count: (count + 2) * ceil_div(width, count))
     leftmost = min(0, (taps - 1) * dilation)
     reads = tuple(tuple(x * stride + tap * dilation - leftmost for tap in range(taps)) for x in range(pixels))
-    ends = [start + leftmost + x * stride for x in (0, width - pixels)]
-    edges = sorted({at for own in reads for at in own if ends[0] + at < 0 or ends[1] + at >= source.sizes[-1]})
+    first_pixels = [start + leftmost + x * stride for x in (0, width - pixels)]
+    may_be_outside = sorted(
+        {at for own in reads for at in own if first_pixels[0] + at < 0 or first_pixels[1] + at >= source.sizes[-1]}
+    )
 
     def arranged(view: View) -> View:
         return view.merge(1).moved_last(1)
 
     views = [arranged(view) for view in (result, *convolution.epilogue.loads)]
     (pixel_bytes,) = byte_strides(source, [-1])
-    finish = Finish.of(views[0], convolution.epilogue.with_axes(arranged))
+    epilogue = VectorEpilogue.of(views[0], convolution.epilogue.with_axes(arranged))
     kernel = DepthwiseConvolution(
-        Access(source.dtype), finish, group, reads, tuple(edges), pixel_bytes, channels % lanes > 0
+        source=Access(source.dtype),
+        epilogue=epilogue,
+        group=group,
+        reads=reads,
+        may_be_outside=tuple(may_be_outside),
+        pixel_bytes=pixel_bytes,
+        is_ragged=channels % lanes > 0,
     )
-    (packed,), offsets = (packing := pack_batch(weights[(None,)], 1, target, threads)).outputs, _offsets(convolution)
+    packing = pack_batch(weights[(None,)], 1, target, threads)
+    (packed,) = packing.outputs
+    offsets = _offsets(convolution)
     outer, terms = range(len(result.sizes) - SPATIAL), weights.sizes[1]
     nanoseconds = 0.3 * (terms + 4) * result.count / lanes
     tasks, share = split_work(len(offsets), nanoseconds, threads)
@@ -147,10 +157,10 @@ def launch_narrow_groups(convolution: Convolution, weights: View, target: Target
     yield Launch(
         kernel,
         arguments,
-        (source, packed, *convolution.epilogue.loads),
-        (result,),
-        tasks,
-        nanoseconds,
+        reads=(source, packed, *convolution.epilogue.loads),
+        outputs=(result,),
+        tasks=tasks,
+        nanoseconds=nanoseconds,
         threads=threads,
         worker_bytes=8 * offsets.shape[1],
         flops=2 * result.count * terms,
@@ -159,7 +169,7 @@ def launch_narrow_groups(convolution: Convolution, weights: View, target: Target
 
 
 def _offsets(convolution: Convolution) -> Array:
-    """For each row of the target and each row of the window, where it starts in the source, in bytes."""
+    """For each row of the target and each row of the window, the offset of the source's row in bytes, or OUTSIDE."""
     source = convolution.source
     offsets = np.arange(source.sizes[0]).reshape(-1, 1) * source.strides[0]
     is_inside = np.ones(offsets.shape, bool)

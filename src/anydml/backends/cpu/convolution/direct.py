@@ -1,6 +1,6 @@
-"""Convolutions with a few outputs to a group, such as the last layer of a network that makes an image.
+"""Direct NCHW convolution, for few outputs to a group, as in the last layer of a network that makes an image.
 
-Those would leave most lanes of a product idle, so here vectors run along the rows of padded planes.
+So few outputs would leave most lanes of a matmul idle, so here vectors run along the rows of padded planes.
 """
 
 import math
@@ -13,25 +13,25 @@ from anydml.backends.cpu.codegen.function import Function, Variable
 from anydml.backends.cpu.codegen.memory import vector_type
 from anydml.backends.cpu.codegen.values import I64, Type, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
-from anydml.backends.cpu.products.epilogue import Finish
-from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
+from anydml.backends.cpu.products.epilogue import VectorEpilogue
+from anydml.backends.cpu.products.microkernel import K_BLOCK, product_nanoseconds
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL
 
-MOST_VECTORS = 8  # each needs a register for its address
+MAX_VECTORS = 8  # each needs a register for its address
 
 
 @dataclass(frozen=True)
 class DirectConvolution(Kernel):
-    """A tile is some vectors of a row, for all the outputs of a group. Those at the row's end repeat some pixels."""
+    """A tile is a few vectors of a row, for all the outputs of a group. At the row's end, the vectors overlap."""
 
     dtype: DType
     outputs: int
     vectors: int
-    finish: Finish
+    epilogue: VectorEpilogue
 
     def emit_task(self, f: Function, task: Task) -> None:
         (row_count, width), lanes = task.integers("extents"), f.target.lanes(self.dtype)
@@ -40,24 +40,26 @@ class DirectConvolution(Kernel):
         for _, (source, weights, *results) in walk_grid(f, task.integers("sizes"), starts, strides, span):
             for first in f.range(0, width, self.vectors * lanes):
                 columns = [(first + vector * lanes).minimum(width - lanes) for vector in range(self.vectors)]
-                self._sum_up(f, task, [source + column * self.dtype.itemsize for column in columns], weights)
+                self._accumulate(f, task, [source + column * self.dtype.itemsize for column in columns], weights)
                 for output in f.range(0, self.outputs):
                     rows = [row + output * by for row, by in zip(results, task.integers("by_output"), strict=True)]
                     for vector, column in enumerate(columns):
-                        sums = f.load(vector_type(self.dtype, lanes), self._total(f, task, output, vector))
-                        self.finish.emit(sums, rows, column, steps)
+                        sums = f.load(
+                            vector_type(self.dtype, lanes), self._accumulator_address(f, task, output, vector)
+                        )
+                        self.epilogue.emit(sums, rows, column, steps)
 
-    def _total(self, f: Function, task: Task, output: Value | int, vector: int) -> Value:
+    def _accumulator_address(self, f: Function, task: Task, output: Value | int, vector: int) -> Value:
         return task.worker_memory() + (output * self.vectors + vector) * f.target.vector_bytes
 
-    def _sum_up(self, f: Function, task: Task, pixels: Sequence[Value], weights: Value) -> None:
+    def _accumulate(self, f: Function, task: Task, pixels: Sequence[Value], weights: Value) -> None:
         terms, offsets, size = task.integer("terms"), task.pointer("offsets"), self.dtype.itemsize
         type = vector_type(self.dtype, f.target.lanes(self.dtype))
-        for start in f.range(0, terms, DEPTH_BLOCK):
+        for start in f.range(0, terms, K_BLOCK):
             sums: list[list[Variable]] = [
                 [f.variable(f.constant(0, type)) for _ in pixels] for _ in range(self.outputs)
             ]
-            for term in f.range(start, (start + DEPTH_BLOCK).minimum(terms)):
+            for term in f.range(start, (start + K_BLOCK).minimum(terms)):
                 offset = f.load(I64, offsets + 8 * term)
                 values = [f.load(type, pixel + offset) for pixel in pixels]
                 for output, own in enumerate(sums):
@@ -66,18 +68,18 @@ class DirectConvolution(Kernel):
                         total.value = value.multiply_add(weight.splat(type.lanes), total.value)
             for output, own in enumerate(sums):
                 for vector, total in enumerate(own):
-                    place = self._total(f, task, output, vector)
-                    f.store(place, f.load(type, (start > 0).select(place, f.zeros(type.nbytes))) + total.value)
+                    address = self._accumulator_address(f, task, output, vector)
+                    f.store(address, f.load(type, (start > 0).select(address, f.zeros(type.nbytes))) + total.value)
 
 
-def suits_planes(convolution: Convolution, target: Target) -> bool:
+def suits_direct(convolution: Convolution, target: Target) -> bool:
     (_, outputs, _, *taps), last = convolution.weights.sizes, convolution.window_axes[-1]
     lanes, width = target.lanes(convolution.accumulator_type), convolution.target.sizes[-1] // last.spacing
     return 2 * outputs <= lanes <= width and last.stride == 1 and math.prod(taps) > 1 and not convolution.is_integral
 
 
-def launch_planes(convolution: Convolution, target: Target, threads: int) -> Launch:
-    """It has no spacing, and reads only inside the source's rows. The weights are packed with their outputs last."""
+def launch_direct(convolution: Convolution, target: Target, threads: int) -> Launch:
+    """The convolution has no spacing, and reads only inside the source's rows. The weights have their outputs last."""
     source, weights, result, window_axes = (
         convolution.source,
         convolution.weights,
@@ -85,8 +87,8 @@ def launch_planes(convolution: Convolution, target: Target, threads: int) -> Lau
         convolution.window_axes,
     )
     outputs, width, lanes = weights.sizes[1], result.sizes[-1], target.lanes(source.dtype)
-    most = min((target.registers - 1) // (outputs + 1), MOST_VECTORS)
-    vectors = ceil_div(row_vectors := ceil_div(width, lanes), ceil_div(row_vectors, most))
+    max_vectors = min((target.registers - 1) // (outputs + 1), MAX_VECTORS)
+    vectors = ceil_div(row_vectors := ceil_div(width, lanes), ceil_div(row_vectors, max_vectors))
     by_image, by_group, by_channel, *by_pixel = byte_strides(source, range(len(source.sizes)))
     by_tap = [
         by_channel,
@@ -113,12 +115,12 @@ def launch_planes(convolution: Convolution, target: Target, threads: int) -> Lau
         "share": share,
     }
     return Launch(
-        DirectConvolution(source.dtype, outputs, vectors, Finish.of(result, convolution.epilogue)),
+        DirectConvolution(source.dtype, outputs, vectors, VectorEpilogue.of(result, convolution.epilogue)),
         arguments,
-        convolution.reads,
-        (result,),
-        tasks,
-        nanoseconds,
+        reads=convolution.reads,
+        outputs=(result,),
+        tasks=tasks,
+        nanoseconds=nanoseconds,
         threads=threads,
         worker_bytes=outputs * vectors * target.vector_bytes,
         flops=2 * result.count * offsets.size,

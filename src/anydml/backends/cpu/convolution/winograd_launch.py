@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from anydml.backends.cpu.codegen.memory import Access
-from anydml.backends.cpu.convolution.winograd import POINTS, Winograd, square_bytes
+from anydml.backends.cpu.convolution.winograd import POINTS, Winograd, transformed_tile_bytes
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides
 from anydml.backends.cpu.loops import select_loop
-from anydml.backends.cpu.products.epilogue import Finish
-from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
+from anydml.backends.cpu.products.epilogue import VectorEpilogue
+from anydml.backends.cpu.products.microkernel import K_BLOCK, product_nanoseconds
 from anydml.backends.cpu.products.packing import pack_batch
-from anydml.backends.cpu.products.register_tile import Tile
+from anydml.backends.cpu.products.register_tile import RegisterTile
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.convolution import Convolution
@@ -22,11 +22,12 @@ from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.view import View, temporary
 
-FEWEST_CHANNELS = 16  # with fewer on either side, the transforms cost what the products save
+MIN_CHANNELS = 16  # with fewer on either side, the transforms cost what the products save
 # These were chosen by ResNet-50 on Zen 5.
-FEWEST_SQUARES = 32  # with fewer, the time goes on fetching the weights, of which there are 16 for every 9
+MIN_TILES = 32  # with fewer, the time goes on fetching the weights, of which there are 16 for every 9
 RESIDENT_BYTES = 400 << 10  # of weights that stay in a core's L2 from task to task
-SHORT_BAND, LONG_BAND = 24, 50  # squares to a task where they do, and where they do not
+TILES_IF_RESIDENT = 24  # tiles to a task, where the weights stay in L2
+TILES_IF_STREAMED = 50  # tiles to a task, where each task fetches the weights again
 
 
 def suits_winograd(convolution: Convolution) -> bool:
@@ -36,7 +37,7 @@ def suits_winograd(convolution: Convolution) -> bool:
         for window_axis in convolution.window_axes
     )
     is_known = convolution.accumulator_type == FLOAT32 and convolution.has_dense_filter
-    is_large = min(columns, channels) >= FEWEST_CHANNELS and convolution.target.count >= 4 * FEWEST_SQUARES * columns
+    is_large = min(columns, channels) >= MIN_CHANNELS and convolution.target.count >= 4 * MIN_TILES * columns
     is_plane = taps == [3, 3] and min(convolution.target.sizes[SPATIAL:]) > 1
     return is_plane and groups == 1 and is_dense and is_known and is_large
 
@@ -49,24 +50,41 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
     transform, transformed = _transformed(plain.split(1, 3, 3, source.sizes[-1]))
     views = [_by_pixel(view) for view in (convolution.target, *convolution.epilogue.loads)]
     (images, height, width, columns), channels, lanes = views[0].sizes, source.sizes[-1], target.lanes(FLOAT32)
-    squares = images, ceil_div(height, 2), ceil_div(width, 2)
-    count = math.prod(squares)
+    tiles = images, ceil_div(height, 2), ceil_div(width, 2)
+    count = math.prod(tiles)
 
     is_resident = POINTS * channels * columns * FLOAT32.itemsize <= RESIDENT_BYTES
-    bands = ceil_div(count, SHORT_BAND if is_resident else LONG_BAND)
-    bands = round_up(bands, threads) if count >= SHORT_BAND * threads else bands
-    tile = Tile.fitting(target, FLOAT32, ceil_div(count, bands), columns)
-    share, panels = tile.whole(ceil_div(count, bands)), ceil_div(columns, tile.width(target))
-    bands, tiles, line_bytes = ceil_div(count, share), share // tile.rows, tile.line_bytes(target)
-    block_panels = ceil_div(panels, ceil_div(threads, bands))
-    blocks = ceil_div(panels, block_panels)
-    tile = tile.streaming(target, math.gcd(channels, DEPTH_BLOCK), 0 if is_resident else tiles)
+    row_blocks = ceil_div(count, TILES_IF_RESIDENT if is_resident else TILES_IF_STREAMED)
+    row_blocks = round_up(row_blocks, threads) if count >= TILES_IF_RESIDENT * threads else row_blocks
+    register_tile = RegisterTile.for_shape(target, FLOAT32, ceil_div(count, row_blocks), columns)
+    share, panels = (
+        register_tile.round_up_rows(ceil_div(count, row_blocks)),
+        ceil_div(columns, register_tile.width(target)),
+    )
+    row_blocks, register_tiles, panel_row_bytes = (
+        ceil_div(count, share),
+        share // register_tile.rows,
+        register_tile.panel_row_bytes(target),
+    )
+    block_panels = ceil_div(panels, ceil_div(threads, row_blocks))
+    column_blocks = ceil_div(panels, block_panels)
+    register_tile = register_tile.with_inner_loop(
+        target, math.gcd(channels, K_BLOCK), 0 if is_resident else register_tiles
+    )
 
-    packings = [pack_batch(w[(None,)], n, target, threads) for w, n in ((transformed, tile.vectors), (plain, 1))]
+    packings = [
+        pack_batch(w[(None,)], n, target, threads) for w, n in ((transformed, register_tile.vectors), (plain, 1))
+    ]
     row_bytes = round_up(channels, lanes) * FLOAT32.itemsize
-    finish = Finish.of(views[0], convolution.epilogue.with_axes(_by_pixel))
-    is_ragged = channels % lanes > 0, columns % lanes > 0
-    kernel = Winograd(Access(source.dtype), tile, finish, *is_ragged, has_spans=channels > DEPTH_BLOCK)
+    epilogue = VectorEpilogue.of(views[0], convolution.epilogue.with_axes(_by_pixel))
+    kernel = Winograd(
+        source=Access(source.dtype),
+        register_tile=register_tile,
+        epilogue=epilogue,
+        has_ragged_channels=channels % lanes > 0,
+        has_ragged_columns=columns % lanes > 0,
+        has_k_blocks=channels > K_BLOCK,
+    )
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "source": source,
         "source_sizes": source.sizes[1:3],
@@ -79,9 +97,16 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
         "sizes": [height, width],
         "strides": [stride for view in views for stride in byte_strides(view, range(3))],
         "lane_strides": [byte_strides(view, [-1])[0] for view in views],
-        "squares": squares,
-        "extents": [count, channels, columns, block_panels * tile.width(target), blocks, ceil_div(line_bytes, tiles)],
-        "layout": [row_bytes, square_bytes(row_bytes), share * square_bytes(row_bytes)],
+        "tiles": tiles,
+        "extents": [
+            count,
+            channels,
+            columns,
+            block_panels * register_tile.width(target),
+            column_blocks,
+            ceil_div(panel_row_bytes, register_tiles),
+        ],
+        "layout": [row_bytes, transformed_tile_bytes(row_bytes), share * transformed_tile_bytes(row_bytes)],
         "share": share,
     }
     for loop in (*copies, transform):
@@ -90,12 +115,12 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
     yield Launch(
         kernel,
         arguments,
-        (source, *(packing.outputs[0] for packing in packings), *convolution.epilogue.loads),
-        (convolution.target,),
-        bands * blocks,
-        product_nanoseconds(count, POINTS * channels * columns, lanes),
+        reads=(source, *(packing.outputs[0] for packing in packings), *convolution.epilogue.loads),
+        outputs=(convolution.target,),
+        tasks=row_blocks * column_blocks,
+        nanoseconds=product_nanoseconds(count, POINTS * channels * columns, lanes),
         threads=threads,
-        worker_bytes=share * (square_bytes(row_bytes) + square_bytes(line_bytes)),
+        worker_bytes=share * (transformed_tile_bytes(row_bytes) + transformed_tile_bytes(panel_row_bytes)),
         flops=2 * count * POINTS * channels * columns,
         summary=convolution,
     )
@@ -106,16 +131,16 @@ def _by_pixel(view: View) -> View:
 
 
 def _transformed(weights: View) -> tuple[Loop, View]:
-    """From (columns, 3, 3, channels) to (columns, 16 * channels), each rounded once."""
+    """The filter transform, from (columns, 3, 3, channels) to (columns, 16 * channels). Each value is rounded once."""
     columns, *_, channels = weights.sizes
     points = temporary(f"transformed {weights.buffer.name}", FLOAT32, (columns, 4, 4, channels))
 
-    def spread(g: Sequence[Expr]) -> list[Expr]:
+    def filter_transform(g: Sequence[Expr]) -> list[Expr]:
         return [g[0], (g[0] + g[2] + g[1]) * 0.5, (g[0] + g[2] - g[1]) * 0.5, g[2]]
 
     k = LoopBuilder((columns, channels))
-    rows = [spread([cast(k.load(weights[:, i, j]), FLOAT64) for j in range(3)]) for i in range(3)]
+    rows = [filter_transform([cast(k.load(weights[:, i, j]), FLOAT64) for j in range(3)]) for i in range(3)]
     for j, column in enumerate(zip(*rows, strict=True)):
-        for i, value in enumerate(spread(column)):
+        for i, value in enumerate(filter_transform(column)):
             k.store(points[:, i, j], cast(value, FLOAT32))
     return k.build(), points.merge(2).merge(1)

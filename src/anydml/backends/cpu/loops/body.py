@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 
 from anydml.backends.cpu.codegen import formulas
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.gathering import Place
+from anydml.backends.cpu.codegen.gathering import IndirectAccess
 from anydml.backends.cpu.codegen.memory import (
     LEAD_BYTES,
     PREFETCHING_BYTES,
     Access,
-    Step,
+    LaneStep,
     finish_streaming,
     is_beyond_cache,
     prefetch_vectors,
@@ -30,12 +30,14 @@ from anydml.ir.loop import Loop, stages, varying
 from anydml.ir.view import View
 
 PREFETCH_BYTES = 16384  # chosen by the batch-norm gradients on Zen 4
-CACHED_ROW_BYTES = 2048  # rows in the cache count as long from here; by those of 37x37 planes, on Zen 3 and a Xeon
+# Where the data fits the cache, longer rows are not prefetched. Chosen by the batch-norm gradients on 37x37 planes, on
+# Zen 3 and a Xeon.
+CACHED_ROW_BYTES = 2048
 
 
 @dataclass(frozen=True)
 class Body:
-    """Views are numbered loads first, then stores."""
+    """A loop's formulas and accesses. Views are numbered with the loads first, and then the stores."""
 
     accesses: tuple[Access, ...]
     per_group: tuple[bool, ...]
@@ -45,18 +47,20 @@ class Body:
     @classmethod
     def of(cls, loop: Loop) -> "Body":
         is_large = is_beyond_cache(*loop.reads, *loop.writes)
-        is_far = sum(view.nbytes for view in loop.reads + loop.writes) > PREFETCHING_BYTES
+        is_beyond_l2 = sum(view.nbytes for view in loop.reads + loop.writes) > PREFETCHING_BYTES
         is_read_once = len({stage for node, stage in stages(loop.values).items() if node in loop.reductions}) < 2
         accesses = [
-            replace(Access.in_loop(view, is_far=is_far and is_read_once and _is_one_stream(view)), is_uncached=is_large)
+            replace(
+                Access.in_loop(view, is_beyond_l2=is_beyond_l2 and is_read_once and _is_one_stream(view)),
+                is_beyond_l3=is_large,
+            )
             for view in loop.reads
         ]
         for view in loop.writes:
             is_whole = view.distinct == view.count and view not in loop.indirect_views
+            streaming = is_large and is_whole and suits_streaming(view, -1)
             accesses.append(
-                Access.in_loop(
-                    view, is_large and is_whole and suits_streaming(view, -1), is_far and _is_one_stream(view)
-                )
+                Access.in_loop(view, streaming=streaming, is_beyond_l2=is_beyond_l2 and _is_one_stream(view))
             )
         per_group = tuple(bool(loop.reductions) and loop.is_per_group(view) for view in loop.reads + loop.writes)
         return cls(tuple(accesses), per_group, tuple(loop.values), _vectors_at_once(loop, accesses))
@@ -70,61 +74,65 @@ class Body:
         return {view: value for view, value in self.stores.items() if self.per_group[view]}
 
     def lanes(self, target: Target) -> int:
-        """As many as fill a vector with the widest values that differ from lane to lane."""
-        nodes = varying(self.values, [access.step != Step.BROADCAST for access in self.accesses])
+        """The lane count at which the widest values that differ from lane to lane fill the vectors."""
+        nodes = varying(self.values, [access.step != LaneStep.BROADCAST for access in self.accesses])
         widest = max(node.dtype.itemsize for node in (*nodes, *self.values) if node.op != Op.ITERATE)
-        is_plain = all(access.step != Step.STRIDED for access in self.accesses) and not any(self.per_group)
+        is_plain = all(access.step != LaneStep.STRIDED for access in self.accesses) and not any(self.per_group)
         is_plain &= all(
             node.op not in (Op.GATHER, Op.SCATTER) or not nodes & {*node.args[-2:]} for node in walk(self.values)
         )
-        # With AVX2, long chains take a tenth less time on Zen 3 with as many lanes as AVX-512 has.
+        # With AVX2 on Zen 3, long dependency chains take a tenth less time with as many lanes as AVX-512 has.
         vectors = 2 * self.vectors if self.vectors > 1 and target.vector_bytes == 32 else self.vectors
         return vectors * target.vector_bytes // max(widest, 1 if is_plain else 4)
 
-    def passes(self, remembering: bool = False) -> list["Pass"]:
-        """One for each time that a group must be walked. They may remember what is costly to compute again."""
+    def passes(self, memoizing: bool = False) -> list["GroupPass"]:
+        """The passes over a reduction group. With `memoizing`, transcendental values are saved for later passes."""
         passes = list(self._plain_passes())
-        varies, computed_by = varying(self.values, [not alike for alike in self.per_group]), dict[Expr, Pass]()
-        for work in passes if remembering else ():
+        if not memoizing:
+            return passes
+        varies = varying(self.values, [not alike for alike in self.per_group])
+        computed_by: dict[Expr, GroupPass] = {}
+        for work in passes:
             for node in walk(
                 work.roots, lambda node: node in computed_by or node not in varies or node.op == Op.RESULT
             ):
                 if node in computed_by:
-                    work.recalls.append(node)
-                    computed_by[node].remembers.append(node)
+                    work.reloads.append(node)
+                    computed_by[node].saves.append(node)
                 elif node in varies and formulas.is_transcendental(node):
                     computed_by[node] = work
-        for work in (work for work in passes if work.remembers):
-            work.prepares.extend(passes[-1].stores)
-        # One pass asks for the groups to come: that with the most time to spare.
-        costliest = max(passes, key=lambda work: formulas.instruction_count(work.roots, work.recalls), default=None)
-        return [replace(work, prefetches=work is costliest) for work in passes] if remembering else passes
+        for work in passes:
+            if work.saves:
+                work.prefetched_stores.extend(passes[-1].stores)
+        # Only the costliest pass prefetches the next groups, since it has the most time to hide the loads behind.
+        costliest = max(passes, key=lambda work: formulas.instruction_count(work.roots, work.reloads), default=None)
+        return [replace(work, prefetches=work is costliest) for work in passes]
 
-    def _plain_passes(self) -> Iterator["Pass"]:
+    def _plain_passes(self) -> Iterator["GroupPass"]:
         stage, varies = stages(self.values), varying(self.values, [not alike for alike in self.per_group])
         for number in range(max(stage.values()) + 1):
-            sums = [node for node in walk(self.values) if node.op in REDUCTIONS and stage[node] == number + 1]
+            reductions = [node for node in walk(self.values) if node.op in REDUCTIONS and stage[node] == number + 1]
             stores = {v: value for v, value in self.stores.items() if not self.per_group[v] and stage[value] == number}
-            roots = [*stores.values(), *(node.args[0] for node in sums)]
+            roots = [*stores.values(), *(node.args[0] for node in reductions)]
             if roots:
-                yield Pass(stores, sums, frontier(roots, lambda node: node not in varies))
+                yield GroupPass(stores, reductions, frontier(roots, lambda node: node not in varies))
 
 
 def _is_one_stream(view: View) -> bool:
-    """Its rows are long, or each is soon followed by the next."""
+    """Whether the view is read as one sequential stream: its rows are long, or the gaps between them are small."""
     length, pitch = view.sizes[-1], view.strides[-2] if len(view.sizes) > 1 else 0
-    runs_on = length * view.dtype.itemsize >= 4 * LEAD_BYTES or 0 <= pitch <= 1.25 * length
-    return view.distinct == view.count and not view.is_counter and view.strides[-1] == 1 and runs_on
+    is_continuous = length * view.dtype.itemsize >= 4 * LEAD_BYTES or 0 <= pitch <= 1.25 * length
+    return view.distinct == view.count and not view.is_counter and view.strides[-1] == 1 and is_continuous
 
 
 def _vectors_at_once(loop: Loop, accesses: Sequence[Access]) -> int:
     """A long chain of dependent instructions leaves the core idle, unless a second runs beside it."""
     nodes, length = list(walk(loop.values)), loop.sizes[-1]
-    has_chains = any(node.op == Op.ITERATE or formulas.is_transcendental(node) for node in nodes)
+    has_long_dependencies = any(node.op == Op.ITERATE or formulas.is_transcendental(node) for node in nodes)
     is_simple = not any(access.is_slow for access in accesses) and not formulas.slow_paths(loop.values)
     wastes_lanes = round_up(length, 32) > 1.1 * round_up(length, 16)
     is_small = math.prod(loop.sizes) < SMALL_LOOP  # where the time to compile matters more
-    return 2 if has_chains and is_simple and not wastes_lanes and not is_small else 1
+    return 2 if has_long_dependencies and is_simple and not wastes_lanes and not is_small else 1
 
 
 @dataclass(frozen=True)
@@ -133,27 +141,29 @@ class LoopKernel(Kernel):
 
 
 @dataclass(frozen=True)
-class Pass:
+class GroupPass:
     stores: dict[int, Expr]
-    sums: list[Expr]
-    group_values: list[Expr]  # what it needs that is the same all over a group
-    remembers: list[Expr] = field(default_factory=list)  # for a later pass
-    recalls: list[Expr] = field(default_factory=list)
-    prepares: list[int] = field(default_factory=list)  # later stores, whose lines can arrive during its arithmetic
+    reductions: list[Expr]
+    group_values: list[Expr]  # the values that it needs which are the same all over a group
+    # Values that it computes and memoizes for a later pass.
+    saves: list[Expr] = field(default_factory=list)
+    reloads: list[Expr] = field(default_factory=list)
+    # A later pass's stores, whose lines can arrive during this pass's arithmetic.
+    prefetched_stores: list[int] = field(default_factory=list)
     prefetches: bool = True
 
     @property
     def roots(self) -> list[Expr]:
-        return [*self.stores.values(), *(node.args[0] for node in self.sums)]
+        return [*self.stores.values(), *(node.args[0] for node in self.reductions)]
 
     @property
     def loads(self) -> list[int]:
-        known = {*self.group_values, *self.recalls}
+        known = {*self.group_values, *self.reloads}
         return sorted({node.index for node in walk(self.roots, known.__contains__) if node.op == Op.LOAD})
 
 
 @dataclass(frozen=True)
-class Slot:
+class ColumnBuffer:
     """A value for each column, in the worker's memory."""
 
     start: Value
@@ -193,50 +203,50 @@ class Emitter:
         column: Value | int = 0,
         count: Value | None = None,
     ) -> list[Value]:
-        def load(node: Expr, *place: Value) -> Value:
+        def load(node: Expr, *indirection: Value) -> Value:
             view, access = node.index, self.body.accesses[node.index]
             address, stride = self.address(view, row, column), self._lane_strides[view]
             if node.op == Op.LOAD:
                 return access.load(address, self.lanes, stride, count)
-            return Place(access, address, stride, place[0], place[1], count).load()
+            return IndirectAccess(access, address, stride, indirection[0], indirection[1], count).load()
 
         return formulas.emit_formulas(self.f, self.lanes, roots, load, known)
 
     def run(
         self,
-        work: Pass,
+        work: GroupPass,
         known: dict[Expr, Value],
         row: Sequence[Value],
         column: Value | int = 0,
         count: Value | None = None,
-        kept: Mapping[Expr, Slot] = {},
+        memos: Mapping[Expr, ColumnBuffer] = {},
     ) -> list[Value]:
         """Makes the stores, and returns a term for each reduction."""
-        known = known | {node: kept[node].load(column) for node in work.recalls}
+        known = known | {node: memos[node].load(column) for node in work.reloads}
         self.compute([part for root in work.roots for part in _parts(root)], known, row, column, count)
         for view, root in work.stores.items():
-            access, address, stride = (
-                self.body.accesses[view],
-                self.address(view, row, column),
-                self._lane_strides[view],
-            )
-            value, *place = (known[part] for part in _parts(root))
-            if place:
-                Place(access, address, stride, place[0], place[1], count).store(value)
+            access = self.body.accesses[view]
+            address = self.address(view, row, column)
+            stride = self._lane_strides[view]
+            value, *indirection = (known[part] for part in _parts(root))
+            if indirection:
+                IndirectAccess(access, address, stride, indirection[0], indirection[1], count).store(value)
             else:
                 access.store(address, value, stride, count, self._is_apart.get(view))
-        for node in work.remembers:
-            kept[node].store(column, known[node])
-        return [known[node.args[0]] for node in work.sums]
+        for node in work.saves:
+            memos[node].store(column, known[node])
+        return [known[node.args[0]] for node in work.reductions]
 
-    def prefetch(self, work: Pass, row: Sequence[Value], column: Value, vectors: int) -> None:
-        """Asks for what will be read a while after these vectors."""
-        for view in work.prepares:
-            if (access := self.body.accesses[view]).step == Step.CONTIGUOUS and not access.streaming:
+    def prefetch(self, work: GroupPass, row: Sequence[Value], column: Value, vectors: int) -> None:
+        """Prefetches what will be touched a while after these vectors."""
+        for view in work.prefetched_stores:
+            if (access := self.body.accesses[view]).step == LaneStep.CONTIGUOUS and not access.streaming:
                 prefetch_vectors(self.address(view, row, column), vectors * self.lanes * access.dtype.itemsize)
-        for view in work.loads if self._leads and work.prefetches else ():
+        if not (self._leads and work.prefetches):
+            return
+        for view in work.loads:
             access = self.body.accesses[view]
-            if access.step == Step.CONTIGUOUS and not self.body.per_group[view] and not access.is_counter:
+            if access.step == LaneStep.CONTIGUOUS and not self.body.per_group[view] and not access.is_counter:
                 ahead = self.address(view, row, column) + self._leads[view]
                 prefetch_vectors(ahead, vectors * self.lanes * access.dtype.itemsize)
 
@@ -265,10 +275,10 @@ def _parts(root: Expr) -> tuple[Expr, ...]:
 def grid_arguments(
     loop: Loop, name: str, axes: Sequence[int], segment: int, blocks: Mapping[int, int] = {}
 ) -> dict[str, list[int]]:
-    """Describes a grid to `Emitter.walk`. Where it has the lanes' axis, that steps by `segment` elements.
+    """Describes a grid to `Emitter.walk`. The lanes' axis, if the grid has it, steps by `segment` elements.
 
-    An extra row of strides counts columns, so that the kernel knows how much of a row is left. So does one before
-    it for each axis that steps by one of the `blocks`.
+    After the views' strides come rows of strides that count indices: one for each axis that steps by one of the
+    `blocks`, and a last one that counts columns, so that the kernel knows how much of a row is left.
     """
     last, views = len(loop.sizes) - 1, loop.reads + loop.writes
     axes = [axis for axis in axes if axis != last or loop.sizes[last] > segment]
@@ -280,9 +290,9 @@ def grid_arguments(
 
 
 def prefetch_leads(loop: Loop, next_axis: int | None, width: int) -> dict[str, list[int]]:
-    """How far ahead each load prefetches, where a row of `width` elements is followed by the next along an axis.
+    """Each load's prefetch distance, where a row of `width` elements is followed by the next along an axis.
 
-    Long rows get no leads: the processor's own prefetcher follows those better.
+    Long rows get none, since the hardware prefetcher follows them better.
     """
     row_bytes = width * max(view.dtype.itemsize for view in loop.reads + loop.writes)
     longest = PREFETCH_BYTES if is_beyond_cache(*loop.reads, *loop.writes) else CACHED_ROW_BYTES
@@ -295,32 +305,32 @@ def launch_loop(
     kernel: LoopKernel,
     loop: Loop,
     segment: int,
-    more: dict[str, list[int]],
+    extra_arguments: dict[str, list[int]],
     threads: int,
     worker_bytes: int = 0,
 ) -> Launch:
-    """Tasks share the grid "outer", which is among the `more` arguments."""
+    """Tasks share the grid "outer", which is among the `extra_arguments`."""
     views = loop.reads + loop.writes
     strided = [view for view, access in zip(views, kernel.body.accesses, strict=True) if access.is_slow]
     vectors = math.prod(loop.sizes[:-1]) * ceil_div(loop.sizes[-1], 16)
     nanoseconds = vectors * (0.25 * max(_instructions_per_vector(loop), len(views)) + 10 * len(strided))
-    tasks, share = split_work(math.prod(more["outer_sizes"]), nanoseconds, threads)
+    tasks, share = split_work(math.prod(extra_arguments["outer_sizes"]), nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "views": views,
         "lane_strides": [byte_strides(view, [-1])[0] for view in views],
         "length": loop.sizes[-1],
         "segment": segment,
         "share": share,
-        **more,
+        **extra_arguments,
     }
     slow_paths = formulas.slow_paths(loop.values) + strided_slow_paths(strided)
     return Launch(
         kernel,
         arguments,
-        loop.reads,
-        loop.writes,
-        tasks,
-        nanoseconds,
+        reads=loop.reads,
+        outputs=loop.writes,
+        tasks=tasks,
+        nanoseconds=nanoseconds,
         threads=threads,
         worker_bytes=worker_bytes,
         summary=loop,

@@ -1,6 +1,6 @@
 """Rewrites a loop as several where that fills the vectors, saves arithmetic or gives threads their share.
 
-What is decided here fixes the order of each sum, so it depends on the loop alone and never on the thread count.
+What is decided here fixes the order of each reduction, so it depends on the loop alone and never on the thread count.
 """
 
 import math
@@ -18,7 +18,7 @@ from anydml.ir.view import View, temporary
 SMALL_LOOP = 1 << 12  # elements; below this, one more step costs more than it can save
 LARGE_LOOP = 1 << 16
 SHORT_ROW = 256
-LONG_ROW = 1024  # what short rows are joined into, and the most columns that a task sums
+LONG_ROW = 1024  # the length that short rows are joined to, and the most columns that a task reduces
 REUSE = 16  # a temporary must be this many times smaller than the loop
 CHUNKS = 64  # for threads to share, where there are few groups
 MIN_CHUNK_ROWS = 64
@@ -26,16 +26,23 @@ MIN_CHUNK_ROWS = 64
 TINY_ROW = 4
 
 
-def sums_along_lanes(loop: Loop) -> bool:
+def reduces_along_lanes(loop: Loop) -> bool:
     return len(loop.sizes) - 1 in loop.reduced
 
 
 def split_loop(loop: Loop, first_rewrite: int = 0) -> Iterator[Loop]:
-    """Each part meets only the later rewrites, unless it has fewer stages. So this always ends."""
+    """Applies the first rewrite that suits the loop, and then splits its parts.
+
+    A part is offered only the later rewrites, unless it has fewer stages than the loop, so the recursion ends.
+    """
     loop = canonicalized(loop)
-    rewrites = (_join_short_rows, _share_groups if loop.reductions else _hoist_from_lanes)
-    first_rewrite = max(first_rewrite, 2 - bool(loop.reductions)) if loop.indirect_views else first_rewrite
-    for number in range(first_rewrite, len(rewrites)) if math.prod(loop.sizes) >= SMALL_LOOP else ():
+    rewrites = (_join_short_rows, _split_reductions if loop.reductions else _hoist_row_invariants)
+    if math.prod(loop.sizes) < SMALL_LOOP:
+        first_rewrite = len(rewrites)
+    elif loop.indirect_views:
+        # A loop that gathers or scatters takes only one rewrite: the splitting of its reductions, if it has any.
+        first_rewrite = max(first_rewrite, 1) if loop.reductions else len(rewrites)
+    for number in range(first_rewrite, len(rewrites)):
         if parts := rewrites[number](loop):
             for part in parts:
                 yield from split_loop(part, 0 if _stage_count(part) < _stage_count(loop) else number + 1)
@@ -49,8 +56,8 @@ def _with_best_lanes(loop: Loop) -> Loop:
     best = last
     if loop.sizes[last] <= TINY_ROW:
         best = max(reversed(range(last + 1)), key=lambda axis: min(loop.sizes[axis], 4 * TINY_ROW))
-    elif last in loop.reduced and (crossing := transposed_axis(loop)) is not None and crossing not in loop.reduced:
-        best = crossing  # summing one group at a time would fetch each line of that view once for each group
+    elif last in loop.reduced and (across := transposed_axis(loop)) is not None and across not in loop.reduced:
+        best = across  # reducing one group at a time would fetch each line of that view once for each group
     return reordered(loop, [axis for axis in (*others, last) if axis != best] + [best])
 
 
@@ -63,9 +70,10 @@ def _is_parameter(view: View) -> bool:
 
 
 def _join_short_rows(loop: Loop) -> list[Loop]:
-    """Small planes, or few channels in NHWC: only the parameters keep such rows from merging into long ones.
+    """Joins short rows, as of small planes or of few channels in NHWC, into long ones.
 
-    So the parameters are written out along a long row, and any sums are first taken for each place in that row.
+    Only the parameters keep such rows from merging. So the parameters are written out along a long row, and any
+    reductions are first taken for each position in that row.
     """
     outer, inner = len(loop.sizes) - 2, len(loop.sizes) - 1
     if outer < 0 or loop.sizes[inner] >= SHORT_ROW:
@@ -85,11 +93,11 @@ def _join_short_rows(loop: Loop) -> list[Loop]:
         return []
     main, *others = _cut(loop, axis, length, keep_inner=True)
     hoisted = _hoist_parameters(main, along={outer, outer + 1, outer + 2} - {axis})
-    return hoisted and hoisted + others
+    return hoisted + others if hoisted else []
 
 
-def _hoist_from_lanes(loop: Loop) -> list[Loop]:
-    """Arithmetic on parameters that change along a row is done once, not for each row."""
+def _hoist_row_invariants(loop: Loop) -> list[Loop]:
+    """Loop-invariant code motion: arithmetic on parameters that vary along a row is done once, not for each row."""
     changing = varying(_parameter_values(loop), [view.strides[-1] != 0 for view in _with_best_lanes(loop).loads])
     return _hoist_parameters(loop, along=()) if any(node.args for node in changing) else []
 
@@ -100,7 +108,10 @@ def _parameter_values(loop: Loop) -> list[Expr]:
 
 
 def _hoist_parameters(loop: Loop, along: Collection[int]) -> list[Loop]:
-    """A loop that computes all that depends on parameters alone, repeated `along` some axes, and the loop less that."""
+    """Splits off a loop that computes all that depends on parameters alone, repeated `along` some axes.
+
+    Returns that loop, and then the given loop, which now loads those values.
+    """
     parameters = list(filter(_is_parameter, loop.loads))
     moves = [axis in along or any(view.strides[axis] for view in parameters) for axis in range(len(loop.sizes))]
     sizes = tuple(size if is_moving else 1 for size, is_moving in zip(loop.sizes, moves, strict=True))
@@ -113,11 +124,11 @@ def _hoist_parameters(loop: Loop, along: Collection[int]) -> list[Loop]:
     return [*first, with_nodes_loaded(loop, loop.stores, values, kept)]
 
 
-def _share_groups(loop: Loop) -> list[Loop]:
-    """Where there are few groups, each is summed in chunks."""
+def _split_reductions(loop: Loop) -> list[Loop]:
+    """Where there are too few groups for the threads, each group is reduced in chunks."""
     loop = _with_best_lanes(loop)
     count, group = math.prod(loop.sizes), math.prod(loop.sizes[axis] for axis in loop.reduced)
-    along_lanes = sums_along_lanes(loop)
+    along_lanes = reduces_along_lanes(loop)
     tasks = count // group if along_lanes else count // group // loop.sizes[-1] * ceil_div(loop.sizes[-1], LONG_ROW)
     chunks = min(CHUNKS // tasks, count // tasks // (LARGE_LOOP // 4), group // MIN_CHUNK_ROWS)
     if count < LARGE_LOOP or tasks >= CHUNKS // 4 or chunks < 2:
@@ -134,23 +145,28 @@ def _share_groups(loop: Loop) -> list[Loop]:
 def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
     """Cuts an axis into blocks of `length`, and a remainder.
 
-    The first stage's sums are left partial: one for each place in a block (`keep_inner`), or else for each block.
-    Returns the loops for the blocks, for the remainder, for adding up the partial sums, and for the later stages.
+    The first stage's reductions are left partial: one for each position in a block (`keep_inner`), or else one for each
+    block. Returns the loops for the blocks, for the remainder, for joining the partial results, and for the later
+    stages.
     """
     blocks, left = divmod(loop.sizes[axis], length)
-    pieces, extra = (length, left) if keep_inner else (blocks, min(left, 1))
-    sums = SplitReduction(loop, {axis: pieces + extra})
+    partial_count, extra = (length, left) if keep_inner else (blocks, min(left, 1))
+    split = SplitReduction(loop, {axis: partial_count + extra})
 
-    def part(start: int, outer: int, inner: int, first_piece: int) -> Loop:
+    def part(start: int, outer: int, inner: int, first_partial: int) -> Loop:
         def narrowed(view: View, first: int, *sizes: int) -> View:
             return view[(*[slice(None)] * axis, slice(first, first + math.prod(sizes)))].split(axis, *sizes)
 
         sizes = (*loop.sizes[:axis], outer, inner, *loop.sizes[axis + 1 :])
         kept = (1, inner) if keep_inner else (outer, 1)
-        stores = [Store(narrowed(store.view, start, outer, inner), store.value) for store in sums.first_pass_stores]
-        stores += [Store(narrowed(view, first_piece, *kept).broadcast(sizes), s) for s, view in sums.partials.items()]
-        reduced = tuple(a + (a > axis or (a == axis and not keep_inner)) for a in loop.reduced)
+        stores = [Store(narrowed(store.view, start, outer, inner), store.value) for store in split.first_pass_stores]
+        stores += [
+            Store(narrowed(view, first_partial, *kept).broadcast(sizes), s) for s, view in split.partials.items()
+        ]
+        # Later axes move up by one. The cut axis is reduced over its blocks with `keep_inner`, and else within them.
+        first_moved = axis + 1 if keep_inner else axis
+        reduced = tuple(a + 1 if a >= first_moved else a for a in loop.reduced)
         return Loop(sizes, reduced, tuple(narrowed(view, start, outer, inner) for view in loop.loads), tuple(stores))
 
-    loops = [part(0, blocks, length, 0)] + ([part(blocks * length, 1, left, pieces)] if left else [])
-    return loops + sums.final_loops()
+    loops = [part(0, blocks, length, 0)] + ([part(blocks * length, 1, left, partial_count)] if left else [])
+    return loops + split.final_loops()

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, Step, prefetch_vectors
+from anydml.backends.cpu.codegen.memory import Access, LaneStep, prefetch_vectors
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
-from anydml.backends.cpu.loops.body import Body, Emitter, LoopKernel, Pass, grid_arguments, launch_loop
+from anydml.backends.cpu.loops.body import Body, Emitter, GroupPass, LoopKernel, grid_arguments, launch_loop
 from anydml.backends.cpu.loops.elementwise import emit_row
 from anydml.core.alignment import CACHE_LINE
 from anydml.ir.expr import compute_type
@@ -14,24 +14,24 @@ from anydml.ir.loop import Loop
 
 TILE_ROWS = 32
 TILE_COLUMNS = 128
-LEAST_ROWS = 6  # with fewer, most of each square would be wasted
+MIN_ROWS = 6  # with fewer, most of each square would be wasted
 _PITCH = 8 * TILE_COLUMNS + CACHE_LINE
 
 
 @dataclass(frozen=True)
 class Transposing(LoopKernel):
-    """out[i] = formula(in[i]), a tile at a time. The body sees each *turned* input as a transposed copy in L1."""
+    """out[i] = formula(in[i]), a tile at a time. The body reads each input in `transposed` from a copy in L1."""
 
-    turned: tuple[tuple[int, Access], ...]
+    transposed: tuple[tuple[int, Access], ...]
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit, strides = Emitter(f, task, self.body), task.integers("row_strides")
         tiles = {
-            view: task.worker_memory() + number * TILE_ROWS * _PITCH for number, (view, _) in enumerate(self.turned)
+            view: task.worker_memory() + number * TILE_ROWS * _PITCH for number, (view, _) in enumerate(self.transposed)
         }
         for (*starts, first_row), width in emit.walk("outer", [*task.pointers("views"), f.constant(0)], emit.share()):
             height = (task.integer("rows") - first_row).minimum(TILE_ROWS)
-            for view, access in self.turned:
+            for view, access in self.transposed:
                 lead = TILE_ROWS * access.dtype.itemsize
                 source = Matrix(access, starts[view], task.integer("lane_strides", view), prefetch_lead=lead)
                 target = Matrix(self.body.accesses[view], tiles[view], _PITCH)
@@ -42,31 +42,36 @@ class Transposing(LoopKernel):
                     for view, start in enumerate(starts)
                 ]
                 for view, access in enumerate(self.body.accesses):  # the same row of the next tile
-                    if view not in tiles and access.step == Step.CONTIGUOUS and not access.is_counter:
+                    if view not in tiles and access.step == LaneStep.CONTIGUOUS and not access.is_counter:
                         prefetch_vectors(row[view] + TILE_ROWS * strides[view], TILE_COLUMNS * access.dtype.itemsize)
-                emit_row(emit, Pass(self.body.stores, [], []), {}, row, width)
+                emit_row(emit, GroupPass(self.body.stores, [], []), {}, row, width)
         emit.finish()
 
 
-def turnable(loop: Loop, axis: int) -> list[int]:
+def transposable_loads(loop: Loop, axis: int) -> list[int]:
     """The loads that are contiguous along this axis and not along the lanes."""
     return [
         number
         for number, view in enumerate(loop.loads)
-        if loop.sizes[axis] >= LEAST_ROWS and view.strides[axis] == 1 and view.strides[-1] not in (0, 1)
+        if loop.sizes[axis] >= MIN_ROWS and view.strides[axis] == 1 and view.strides[-1] not in (0, 1)
         if not view.is_counter and view not in loop.indirect_views
     ]
 
 
 def launch_transposing(loop: Loop, axis: int, threads: int) -> Launch:
-    body, turned = Body.of(loop), {number: Access(loop.loads[number].dtype) for number in turnable(loop, axis)}
+    body, transposed = (
+        Body.of(loop),
+        {number: Access(loop.loads[number].dtype) for number in transposable_loads(loop, axis)},
+    )
     seen = [
-        Access(compute_type(access.dtype)) if number in turned else replace(access, streaming=False, is_far=False)
+        Access(compute_type(access.dtype))
+        if number in transposed
+        else replace(access, streaming=False, is_beyond_l2=False)
         for number, access in enumerate(body.accesses)
     ]
-    kernel = Transposing(replace(body, accesses=tuple(seen)), tuple(turned.items()))
+    kernel = Transposing(replace(body, accesses=tuple(seen)), tuple(transposed.items()))
     axes = [*(other for other in range(len(loop.sizes)) if other != axis), axis]
-    more = grid_arguments(loop, "outer", axes, TILE_COLUMNS, {axis: TILE_ROWS})
-    more |= {"rows": [loop.sizes[axis]], "leads": []}
-    more["row_strides"] = [byte_strides(view, [axis])[0] for view in loop.reads + loop.writes]
-    return launch_loop(kernel, loop, TILE_COLUMNS, more, threads, len(turned) * TILE_ROWS * _PITCH)
+    arguments = grid_arguments(loop, "outer", axes, TILE_COLUMNS, {axis: TILE_ROWS})
+    arguments |= {"rows": [loop.sizes[axis]], "leads": []}
+    arguments["row_strides"] = [byte_strides(view, [axis])[0] for view in loop.reads + loop.writes]
+    return launch_loop(kernel, loop, TILE_COLUMNS, arguments, threads, len(transposed) * TILE_ROWS * _PITCH)

@@ -1,1 +1,1 @@
-"""Kernels for matrix products and recurrences, which share one way of packing weights and one micro-kernel."""
+"""Kernels for matrix products and recurrences, which share one way of packing weights and one inner loop."""

@@ -1,11 +1,11 @@
-"""The one place where matrices are multiplied: some rows by one panel of packed weights.
+"""The GEMM micro-kernel for shapes that are known only at run time: some rows by one panel of packed weights.
 
-A panel holds, for each k in turn, a few vectors of weights. A tile of rows keeps its sums in registers while the panel
-streams past, so each weight that is loaded serves every row. Limited by multiply-adds from about three rows up, and
-below that by how fast the cache delivers the panel. Each sum runs in the same order whatever tile it falls in.
+`PackedMatmul`, `Recurrence` and `FusedAttention` call it through a pointer. The shape-specialised kernels inline
+`register_tile` instead, and both are built on `inner_loop`.
 
-An element of int32 holds four bytes where the processor multiplies those, or else two int16. All their products join
-its sum.
+A panel has a row for each k, of a few vectors of weights. A tile of rows keeps its sums in registers while the panel
+streams past, so each weight that is loaded serves every row. It is limited by multiply-adds from about three rows up,
+and below that by how fast the cache delivers the panel. Each sum runs in the same order whatever tile it falls in.
 """
 
 from collections.abc import Sequence
@@ -13,25 +13,29 @@ from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function, Module, Variable
 from anydml.backends.cpu.codegen.memory import prefetch_vectors, vector_type
-from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Type, Value
+from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Value
 from anydml.backends.cpu.jit import Unit
+from anydml.backends.cpu.products.inner_loop import add_outer_product, fits_registers
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.core.tensor import DType
 
-DEPTH_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
+K_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
 PREFETCH_BYTES = 4096  # chosen by the batch-16 GRU on Zen 4
-UNROLL, UNROLLED_SUMS = 4, 9  # chosen by the batched GRUs on Zen 3
-TILE_ROWS = (1, 2, 3, 4, 6, 8)  # each is compiled, so those that two others make up well are left out
+# Tiles with at least UNROLLED_SUMS accumulators are unrolled. Both were chosen by the batched GRUs on Zen 3.
+UNROLL = 4
+UNROLLED_SUMS = 9
+# Each height is compiled, so heights that two others add up to well are left out.
+TILE_ROWS = (1, 2, 3, 4, 6, 8)
 
 
 def tile_rows(target: Target, vectors: int) -> int:
-    """Registers must hold the sums, a row of the panel and one broadcast element."""
-    return max(rows for rows in TILE_ROWS if (rows + 1) * vectors + 1 <= target.registers)
+    """The height of the tallest tile that fits the registers."""
+    return max(rows for rows in TILE_ROWS if fits_registers(target, rows, vectors))
 
 
 def panel_vectors(target: Target, columns: int, lanes: int) -> int:
-    """Of the widths whose tiles fill the registers, that which leaves the fewest lanes idle."""
+    """A panel's width in vectors: of the widths whose tiles fill the registers, the one with the fewest idle lanes."""
     if columns <= 2 * lanes:
         return ceil_div(columns, lanes)
     choices = (3, 4) if target.registers > 16 else (3, 2)
@@ -57,14 +61,15 @@ class MicroKernel(Unit):
     dtype: DType
     vectors: int
     is_indexed: bool = False  # a table says where each element lies in its row, as for the windows of a convolution
-    panels: int = 1  # several serve single rows, whose few sums would each wait on its last multiply-add
+    # A single row takes several panels at once, since its few sums would each wait for their last multiply-add.
+    panels: int = 1
 
     def emit(self, module: Module) -> None:
-        tables = [POINTER] * self.is_indexed
+        tables = [POINTER] if self.is_indexed else []
         f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64, *tables)
-        sources, targets, count, panel, bias, depth, offset, vector_stride = f.parameters[:8]
-        most = tile_rows(f.target, self.vectors) if self.panels == 1 else 1
-        sizes, done = [rows for rows in TILE_ROWS if rows <= most], f.variable(0)
+        sources, targets, count, panel, bias, k_size, offset, vector_stride = f.parameters[:8]
+        max_rows = tile_rows(f.target, self.vectors) if self.panels == 1 else 1
+        sizes, done = [rows for rows in TILE_ROWS if rows <= max_rows], f.variable(0)
         with f.loop() as tiles:
             left = count - done.value
             tiles.leave_if(left <= 0)
@@ -76,81 +81,63 @@ class MicroKernel(Unit):
                     [f.load(POINTER, table + 8 * (done.value + row)) for row in range(rows)]
                     for table in (sources, targets)
                 )
-                places = [[row + offset + vector * vector_stride for vector in range(self.vectors)] for row in c]
+                addresses = [[row + offset + vector * vector_stride for vector in range(self.vectors)] for row in c]
                 shifts = range(self.panels)
-                places = [[place + n * f.target.vector_bytes for n in shifts for place in row] for row in places]
-                self._emit_tile(f, a, places, panel, bias, depth)
+                addresses = [
+                    [address + n * f.target.vector_bytes for n in shifts for address in row] for row in addresses
+                ]
+                self._emit_tile(f, a, addresses, panel, bias, k_size)
             done.value += size
 
     def _emit_tile(
-        self, f: Function, rows: Sequence[Value], places: list[list[Value]], panel: Value, bias: Value, depth: Value
+        self, f: Function, rows: Sequence[Value], addresses: list[list[Value]], panel: Value, bias: Value, k_size: Value
     ) -> None:
         type = vector_type(self.dtype, f.target.lanes(self.dtype))
-        has_bias, line_bytes = bias.convert("ptrtoint", "i64") > 0, self.vectors * type.nbytes
-        starts = [panel, *(panel + depth * (number * line_bytes) for number in range(1, self.panels))]
+        has_bias, panel_row_bytes = bias.convert("ptrtoint", "i64") > 0, self.vectors * type.nbytes
+        starts = [panel, *(panel + k_size * (number * panel_row_bytes) for number in range(1, self.panels))]
         unroll = _unroll(f.target, len(rows) * self.vectors)
-        for first in f.range(0, depth, DEPTH_BLOCK):
-            sums = [[f.variable(f.constant(0, type)) for _ in row] for row in places]
-            end = (first + DEPTH_BLOCK).minimum(depth)
+        for first in f.range(0, k_size, K_BLOCK):
+            sums = [[f.variable(f.constant(0, type)) for _ in row] for row in addresses]
+            end = (first + K_BLOCK).minimum(k_size)
             rest = first
             if unroll > 1:
                 rest = end - end % unroll
                 for k in f.range(first, rest, unroll):
-                    self._emit_turn(f, rows, sums, starts, k, unroll)
+                    self._emit_iteration(f, rows, sums, starts, k, unroll)
             for k in f.range(rest, end):
-                self._emit_turn(f, rows, sums, starts, k, 1)
-            for row_places, own in zip(places, sums, strict=True):
-                for vector, (place, total) in enumerate(zip(row_places, own, strict=True)):
-                    so_far = (first.equals(0) & has_bias).select(bias + vector * type.nbytes, place)
-                    f.store(place, f.load(type, so_far) + total.value)
+                self._emit_iteration(f, rows, sums, starts, k, 1)
+            for row_addresses, own in zip(addresses, sums, strict=True):
+                for vector, (address, total) in enumerate(zip(row_addresses, own, strict=True)):
+                    so_far = (first.equals(0) & has_bias).select(bias + vector * type.nbytes, address)
+                    f.store(address, f.load(type, so_far) + total.value)
 
-    def _emit_turn(
+    def _emit_iteration(
         self, f: Function, rows: Sequence[Value], sums: list[list[Variable]], panels: list[Value], k: Value, steps: int
     ) -> None:
         type, size = vector_type(self.dtype, f.target.lanes(self.dtype)), self.dtype.itemsize
-        line_bytes = self.vectors * type.nbytes
-        lines = [start + k * line_bytes for start in panels]
+        panel_row_bytes = self.vectors * type.nbytes
+        panel_rows = [start + k * panel_row_bytes for start in panels]
         if len(rows) > 2:
-            prefetch_vectors(lines[0] + PREFETCH_BYTES, steps * line_bytes, _prefetch_level(f.target))
+            prefetch_vectors(panel_rows[0] + PREFETCH_BYTES, steps * panel_row_bytes, _prefetch_level(f.target))
         for step in range(steps):
-            parts = range(step * line_bytes, (step + 1) * line_bytes, type.nbytes)
-            weights = [f.load(type, line + part) for line in lines for part in parts]
+            parts = range(step * panel_row_bytes, (step + 1) * panel_row_bytes, type.nbytes)
+            weights = [f.load(type, panel_row + part) for panel_row in panel_rows for part in parts]
             offset = f.load(I64, f.parameters[-1] + 8 * k + 8 * step) if self.is_indexed else k * size + step * size
-            for row, own in zip(rows, sums, strict=True):
-                element = f.load(Type(type.element), row + offset).splat(type.lanes)
-                for total, weight in zip(own, weights, strict=True):
-                    total.value = multiply_add(element, weight, total.value)
-
-
-def multiply_add(a: Value, b: Value, total: Value) -> Value:
-    if a.type.is_float:
-        return a.multiply_add(b, total)
-    f = a.function
-    if f.target.multiplies_bytes:
-        quads = (_reinterpreted(x, Type("i8", a.type.nbytes)) for x in (a, b))
-        return f.call(f"llvm.x86.avx512.vpdpbusd.{8 * a.type.nbytes}", a.type, total, *quads)
-    if not f.target.is_x86:
-        return total + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
-    halves = Type("i16", 2 * a.type.lanes)
-    name = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}[halves.nbytes]
-    return total + f.call(f"llvm.x86.{name}", a.type, _reinterpreted(a, halves), _reinterpreted(b, halves))
-
-
-def _reinterpreted(x: Value, type: Type) -> Value:
-    return x.function.emit(type, f"bitcast {x} to {type}")
+            add_outer_product(sums, (row + offset for row in rows), weights)
 
 
 def multiply(
     code: Value,
     sources: Value,
     targets: Value,
+    *,
     count: Value,
     panel: Value,
     bias: Value,
-    depth: Value,
+    k_size: Value,
     offset: Number,
     vector_stride: Number,
-    *offsets: Value,
+    offsets: Sequence[Value] = (),
 ) -> None:
     """Calls a micro-kernel on `count` rows, whose addresses the tables `sources` and `targets` list.
 
@@ -158,4 +145,4 @@ def multiply(
     is null, the result is added to what is there. An indexed micro-kernel also takes its table of `offsets`.
     Where it takes several panels, each follows the last in the weights and the bias, and lands one vector further on.
     """
-    code.function.call(code, VOID, sources, targets, count, panel, bias, depth, offset, vector_stride, *offsets)
+    code.function.call(code, VOID, sources, targets, count, panel, bias, k_size, offset, vector_stride, *offsets)

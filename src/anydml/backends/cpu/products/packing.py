@@ -21,21 +21,21 @@ ROWS_AHEAD = 16
 ROWS_AT_ONCE = 8
 
 
-class Block(NamedTuple):
+class PackingBlock(NamedTuple):
     """Weights to pack. Vector v of panel p starts at unit p * panel_units + v * vector_units of gate v."""
 
     source: Value
     packed: Value
     first_panel: Number
     end_panel: Number
-    depth: Value
+    k_size: Value
     vectors: Number
     units: Value
     panel_units: Number
     vector_units: Number
     gate_stride: Number
     unit_stride: Value
-    depth_stride: Value
+    k_stride: Value
 
 
 @dataclass(frozen=True)
@@ -60,46 +60,52 @@ class PackWeights(Kernel):
             source = task.pointer("source") + batch * source_bytes
             packed = task.pointer("packed") + batch * packed_bytes
             own = (first - batch * panels).maximum(0), (end - batch * panels).minimum(panels)
-            self.emit_block(f, Block(source, packed, *own, *sizes, *task.integers("strides")))
+            self.emit_block(f, PackingBlock(source, packed, *own, *sizes, *task.integers("strides")))
 
-    def emit_block(self, f: Function, block: Block) -> None:
+    def emit_block(self, f: Function, block: PackingBlock) -> None:
         dtype, vector_bytes = compute_type(self.source.dtype), f.target.vector_bytes
-        lanes, line_bytes = f.target.lanes(dtype), block.vectors * vector_bytes
+        lanes, panel_row_bytes = f.target.lanes(dtype), block.vectors * vector_bytes
 
         def each_vector() -> Iterator[tuple[Value, Value, Value]]:
-            """Where it starts in the source and in the panels, and how many units are left from there."""
+            """Yields each vector's address in the source and in the panels, and how many units are left from there."""
             for panel in f.range(block.first_panel, block.end_panel):
                 for vector in f.range(0, block.vectors):
                     first_unit = panel * block.panel_units + vector * block.vector_units
                     first = block.source + vector * block.gate_stride + first_unit * block.unit_stride
-                    place = block.packed + panel * block.depth * line_bytes + vector * vector_bytes
-                    yield first, place, block.units - first_unit
+                    address = block.packed + panel * block.k_size * panel_row_bytes + vector * vector_bytes
+                    yield first, address, block.units - first_unit
 
         if self.is_transposed:
-            for band in f.range(0, block.depth, ROWS_AT_ONCE):
-                for first, place, left in each_vector():
+            for first_k in f.range(0, block.k_size, ROWS_AT_ONCE):
+                for first, address, left in each_vector():
                     for is_whole in f.either(left >= lanes):
-                        for k in f.range(band, (band + ROWS_AT_ONCE).minimum(block.depth)):
-                            prefetch(first + (k + ROWS_AHEAD) * block.depth_stride)
+                        for k in f.range(first_k, (first_k + ROWS_AT_ONCE).minimum(block.k_size)):
+                            prefetch(first + (k + ROWS_AHEAD) * block.k_stride)
                             vector = self.source.load(
-                                first + k * block.depth_stride, lanes, None, None if is_whole else left
+                                first + k * block.k_stride, lanes, None, None if is_whole else left
                             )
-                            f.store(place + k * line_bytes, vector)
+                            f.store(address + k * panel_row_bytes, vector)
             return
-        for first, place, left in each_vector():
-            for k in f.range(0, (left < lanes).select(block.depth, 0)):
-                f.store(place + k * line_bytes, f.constant(0, vector_type(dtype, lanes)))
+        for first, address, left in each_vector():
+            for k in f.range(0, (left < lanes).select(block.k_size, 0)):
+                f.store(address + k * panel_row_bytes, f.constant(0, vector_type(dtype, lanes)))
             weights = Matrix(
-                self.source, first, block.unit_stride, block.depth_stride, block.unit_stride * block.panel_units
+                self.source,
+                first,
+                row_stride=block.unit_stride,
+                column_stride=block.k_stride,
+                prefetch_lead=block.unit_stride * block.panel_units,
             )
-            copy_transposed(weights, Matrix(Access(dtype), place, line_bytes), left.minimum(lanes), block.depth, lanes)
+            copy_transposed(
+                weights, Matrix(Access(dtype), address, panel_row_bytes), left.minimum(lanes), block.k_size, lanes
+            )
 
 
 @dataclass(frozen=True)
 class Packed:
     """Weights and biases as the micro-kernel takes them, with the launches that make them."""
 
-    weights: View  # (panels, depth, vectors, lanes)
+    weights: View  # (panels, K, vectors, lanes)
     bias: Argument  # (panels, vectors, lanes)
     launches: list[Launch]
 
@@ -109,9 +115,11 @@ class Packed:
 
 
 def pack(weights: View, bias: View | None, vectors: int, target: Target, threads: int, together: int = 1) -> Packed:
-    """Weights (units, depth) give panels of neighbouring vectors; (vectors, units, depth) one vector of each gate.
+    """Packs weights and their bias.
 
-    Panels of zeros make their number a multiple of those that are multiplied `together`.
+    Weights of sizes (units, K) give panels of neighbouring vectors. Weights of sizes (vectors, units, K) give panels
+    with one vector of each gate. Panels of zeros pad the count to a multiple of `together`, the number that are
+    multiplied at once.
     """
     launches = [pack_batch(weights[(None,)], vectors, target, threads, together)]
     packed = launches[0].outputs[0][0]
@@ -123,24 +131,33 @@ def pack(weights: View, bias: View | None, vectors: int, target: Target, threads
 
 
 def pack_batch(source: View, vectors: int, target: Target, threads: int, together: int = 1) -> Launch:
-    """As `pack`, with a first axis for the batch. Its output is (batch, panels, depth, vectors, lanes)."""
-    lanes, batch, (units, depth) = target.lanes(source.dtype), source.sizes[0], source.sizes[-2:]
+    """Packs as `pack` does, with a first axis for the batch. The output is (batch, panels, K, vectors, lanes)."""
+    lanes, batch, (units, k_size) = target.lanes(source.dtype), source.sizes[0], source.sizes[-2:]
     if len(source.sizes) == 4:
         panel_units, vector_units = lanes, 0
     else:
         source, panel_units, vector_units = source[:, None], vectors * lanes, lanes
     panels, dtype = round_up(ceil_div(units, panel_units), together), compute_type(source.dtype)
-    packed = temporary(f"packed {source.buffer.name}", dtype, (batch, panels, depth, vectors, lanes))
-    nanoseconds = 40 * batch * panels * vectors * ceil_div(depth, lanes)
+    packed = temporary(f"packed {source.buffer.name}", dtype, (batch, panels, k_size, vectors, lanes))
+    nanoseconds = 40 * batch * panels * vectors * ceil_div(k_size, lanes)
     tasks, share = split_work(batch * panels, nanoseconds, threads)
     arguments: dict[str, Argument | list[int]] = {
         "source": source,
         "packed": packed,
-        "sizes": [batch * panels, panels, depth, vectors, units, panel_units, vector_units],
+        "sizes": [batch * panels, panels, k_size, vectors, units, panel_units, vector_units],
         "batch_strides": [*byte_strides(source, [0]), *byte_strides(packed, [0])],
         "strides": byte_strides(source, range(1, 4)),
         "share": share,
     }
     summary = f"packs {source.buffer.name}, which is done only once where it is a constant"
     kernel = PackWeights.suiting(source)
-    return Launch(kernel, arguments, (source,), (packed,), tasks, nanoseconds, threads=threads, summary=summary)
+    return Launch(
+        kernel,
+        arguments,
+        reads=(source,),
+        outputs=(packed,),
+        tasks=tasks,
+        nanoseconds=nanoseconds,
+        threads=threads,
+        summary=summary,
+    )

@@ -1,9 +1,9 @@
 """The kernel for the recurrent primitive.
 
 Time is cut into *phases*: one that sets up the states, then one for each product of each step. A task has one cell,
-some of its rows and a slice of its hidden units. With all the units it needs nobody, and runs every phase at one go.
-With a slice, each phase is a round, and the threads meet after it. That is how a small batch uses several cores: each
-keeps its share of the weights in its own cache.
+some of its rows and a slice of its hidden units. A task with all the units depends on no other, and runs every phase at
+one go. With a slice, each phase is a round, and a barrier follows it. That is how a small batch uses several cores:
+each keeps its share of the weights in its own cache (weight-stationary).
 """
 
 import itertools
@@ -24,20 +24,20 @@ VECTORS_AT_ONCE = 2  # in the formulas, whose long chains of dependent instructi
 
 
 @dataclass(frozen=True)
-class Formulas:
+class CellFormulas:
     operands: tuple[tuple[Expr, ...], ...]  # for each product
     updates: tuple[Expr, ...]  # for each state
     outputs: tuple[tuple[Expr, ...], ...]
 
 
 @dataclass(frozen=True)
-class Panels:
+class PanelLayout:
     """How a product's weights are packed. A panel has one vector of each gate, or else neighbours in a single gate."""
 
     gates: int
     operands: int
     vectors: int
-    interleaves_gates: bool  # which needs them to share their operand
+    interleaves_gates: bool  # the gates must then share their operand
     together: int = 1  # interleaved panels that are multiplied at once
 
     @property
@@ -59,12 +59,14 @@ class Recurrence(Kernel):
     """
 
     dtype: DType
-    products: tuple[Panels, ...]
+    products: tuple[PanelLayout, ...]
     input_gates: tuple[int, ...]  # for each input
-    variants: tuple[Formulas, ...]  # cells with equal formulas share their code
-    views: tuple[tuple[str, Access], ...]  # those present of: input, output, initial and final, each with a number
+    variants: tuple[CellFormulas, ...]  # cells with equal formulas share their code
+    # The inputs, outputs, initial and final states that exist, by numbered name.
+    views: tuple[tuple[str, Access], ...]
     is_ragged: bool
-    has_many_rows: bool  # inputs and outputs are then fetched a row ahead, since a whole step's would stall the core
+    # With many rows, inputs and outputs are prefetched a row ahead, since a whole step's would stall the core.
+    has_many_rows: bool
 
     @property
     def states(self) -> int:
@@ -76,7 +78,7 @@ class Recurrence(Kernel):
 
     @property
     def inputs(self) -> list[tuple[str, int]]:
-        """The view and the gate of each."""
+        """The view and the gate of each input."""
         return [(f"input{number}", gate) for number, gates in enumerate(self.input_gates) for gate in range(gates)]
 
     @property
@@ -109,9 +111,9 @@ class _Emitter:
         self.f, self.task, self.kernel = f, task, kernel
         self.lanes, self.size = f.target.lanes(kernel.dtype), kernel.dtype.itemsize
         self.steps, self.batch, self.hidden, self.slot_bytes = task.integers("sizes")
-        # Rows are dealt out in turn, so that lengths in sorted order still share the work evenly.
+        # Rows are dealt out round-robin, so that lengths in sorted order still share the work evenly.
         self.cell, self.first_row, self.row_step, self.first_unit, self.end_unit = (
-            f.load(I64, task.pointer("shares") + 8 * (5 * task.number + word)) for word in range(5)
+            f.load(I64, task.pointer("task_table") + 8 * (5 * task.number + word)) for word in range(5)
         )
         self.records = task.pointer("records", self.cell)
         self.gates, self.gate_bytes = task.pointer("gates", task.number), task.integer("gate_bytes")
@@ -125,30 +127,32 @@ class _Emitter:
         for row in self.f.range(self.first_row, self.batch if until is None else until, self.row_step):
             length = self.steps
             if self.kernel.is_ragged:
-                place = self.task.pointer("lengths") + row * self.task.integer("lengths_stride")
-                length = self.f.load(I32, place).convert("zext", "i64").minimum(self.steps)
+                address = self.task.pointer("lengths") + row * self.task.integer("lengths_stride")
+                length = self.f.load(I32, address).convert("zext", "i64").minimum(self.steps)
             yield row, length
 
     def slot(self, row: Value, slot: Value | int, unit: Value | int = 0) -> Value:
         return self.records + (row * self.kernel.slots + slot) * self.slot_bytes + unit * self.size
 
-    def gate(self, rank: Value, gate: int, unit: Value) -> Value:
-        """For the row that is at `rank` among this step's active ones."""
+    def gate(self, active_index: Value, gate: int, unit: Value) -> Value:
+        """The address of a gate, for the row at `active_index` among this step's active rows."""
         return (
-            self.gates + (rank * sum(self.kernel.gates) + gate) * self.gate_bytes + (unit - self.first_unit) * self.size
+            self.gates
+            + (active_index * sum(self.kernel.gates) + gate) * self.gate_bytes
+            + (unit - self.first_unit) * self.size
         )
 
-    def place(self, name: str, indices: Sequence[Value | int], unit: Value) -> Value:
+    def address(self, name: str, indices: Sequence[Value | int], unit: Value) -> Value:
         *outer, inner = self.strides[name]
         row = self.starts[name] + sum(index * stride for index, stride in zip(indices, outer, strict=True))
         return self.accesses[name].advance(row, unit, inner)
 
     def load(self, name: str, indices: Sequence[Value | int], unit: Value, lanes: int, count: Value | None) -> Value:
-        return self.accesses[name].load(self.place(name, indices, unit), lanes, self.strides[name][-1], count)
+        return self.accesses[name].load(self.address(name, indices, unit), lanes, self.strides[name][-1], count)
 
     def store(self, name: str, indices: Sequence[Value | int], unit: Value, value: Value, count: Value | None) -> None:
         if name in self.accesses:
-            self.accesses[name].store(self.place(name, indices, unit), value, self.strides[name][-1], count)
+            self.accesses[name].store(self.address(name, indices, unit), value, self.strides[name][-1], count)
 
     def single_vectors(self, first: Value) -> Iterator[tuple[Value, Value]]:
         for unit in self.f.range(first, self.end_unit, self.lanes):
@@ -171,14 +175,16 @@ class _Emitter:
         f, kernel = self.f, self.kernel
         time = self.reverse.select(self.steps - 1 - step, step)
         self._emit_product(step, time, product)
-        rank = f.variable(0)
+        active_index = f.variable(0)
         for row, length in self.rows():
             for is_active in f.either(time < length):
                 if is_active:
                     is_last = time.equals(self.reverse.select(0, length - 1))
                     for variant in f.switch(self.task.integer("variant", self.cell), range(len(kernel.variants))):
-                        self._emit_formulas(kernel.variants[variant], product, row, rank.value, step, time, is_last)
-                    rank.value += 1
+                        self._emit_formulas(
+                            kernel.variants[variant], product, row, active_index.value, step, time, is_last
+                        )
+                    active_index.value += 1
                 elif product == 0 and kernel.is_ragged:
                     for unit, count in self.single_vectors(self.first_unit):
                         zero = f.constant(0, vector_type(kernel.dtype, self.lanes))
@@ -190,7 +196,7 @@ class _Emitter:
         return [first + number for number in range(self.kernel.products[product].operands)]
 
     def _result_slots(self, step: Value, product: int) -> list[Value | int]:
-        """Of the formulas that follow a product: the next product's operands, or else the new states."""
+        """Where the formulas that follow a product store: the next product's operands, or else the new states."""
         if product + 1 < len(self.kernel.products):
             return self._operand_slots(step, product + 1)
         return [(~step & 1) * self.kernel.states + state for state in range(self.kernel.states)]
@@ -220,12 +226,22 @@ class _Emitter:
                 if product == 0 and not kernel.has_many_rows:  # the formulas' data arrives during the multiplication
                     self._prefetch_step((kernel.inputs + kernel.outputs)[number :: panels.matrices], time, unit, width)
                 weights, bias = (task.pointer(name, first_pack + number) for name in ("weights", "biases"))
-                place = (unit - self.first_unit) * self.size + number * self.gate_bytes
+                target_offset = (unit - self.first_unit) * self.size + number * self.gate_bytes
                 panel, own_bias = weights + offset * self.hidden, bias + offset
-                multiply(code, table, targets, active.value, panel, own_bias, self.hidden, place, stride)
+                multiply(
+                    code,
+                    table,
+                    targets,
+                    count=active.value,
+                    panel=panel,
+                    bias=own_bias,
+                    k_size=self.hidden,
+                    offset=target_offset,
+                    vector_stride=stride,
+                )
 
     def _prefetch_shared(self, operands: Sequence[Value | int], results: Sequence[Value | int]) -> None:
-        """Where other cores wrote parts of an operand, or last read what is about to be written, fetch it at once."""
+        """Prefetches the operands that other cores wrote, and the result slots that other cores last read."""
         for row, _ in self.rows(until=(self.end_unit - self.first_unit < self.hidden).select(self.batch, 0)):
             for unit in self.f.range(0, self.hidden, CACHE_LINE // self.size):
                 for slot in operands:
@@ -243,7 +259,7 @@ class _Emitter:
     ) -> None:
         for name, gate in gates:
             for unit in range(0, width, CACHE_LINE // self.accesses[name].dtype.itemsize):
-                prefetch(self.place(name, [time, row, gate], first + unit))
+                prefetch(self.address(name, [time, row, gate], first + unit))
 
     def _next_row(self, time: Value, row: Value) -> tuple[Value, Value]:
         """The time and the number of the row whose formulas this task computes next."""
@@ -251,9 +267,16 @@ class _Emitter:
         return is_last.select(later, time), is_last.select(self.first_row, row + self.row_step)
 
     def _emit_formulas(
-        self, formulas: Formulas, product: int, row: Value, rank: Value, step: Value, time: Value, is_last: Value
+        self,
+        formulas: CellFormulas,
+        product: int,
+        row: Value,
+        active_index: Value,
+        step: Value,
+        time: Value,
+        is_last: Value,
     ) -> None:
-        """Those that follow a product: the next product's operands, or else the new states and the outputs."""
+        """Emits the formulas that follow a product: the next product's operands, or else the new states and outputs."""
         f, kernel, ends_step = self.f, self.kernel, product + 1 == len(self.kernel.products)
         ahead = self._next_row(time, row) if kernel.has_many_rows and product == 0 else None
 
@@ -265,7 +288,7 @@ class _Emitter:
                     name, gate = kernel.inputs[node.index]
                     return self.load(name, [time, row, gate], unit, lanes, count)
                 if node.op == Op.PRODUCT:
-                    return f.load(type, self.gate(rank, node.index, unit))
+                    return f.load(type, self.gate(active_index, node.index, unit))
                 return f.load(type, self.slot(row, (step & 1) * kernel.states + node.index, unit))
 
             if ahead:

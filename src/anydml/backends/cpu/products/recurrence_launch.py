@@ -10,7 +10,7 @@ from anydml.backends.cpu.codegen.memory import Access
 from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch, byte_strides
 from anydml.backends.cpu.products.microkernel import MicroKernel, product_nanoseconds, tile_rows
 from anydml.backends.cpu.products.packing import pack
-from anydml.backends.cpu.products.recurrence import Formulas, Panels, Recurrence
+from anydml.backends.cpu.products.recurrence import CellFormulas, PanelLayout, Recurrence
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
@@ -20,8 +20,8 @@ from anydml.ir.view import View, temporary
 PAGE_BYTES = 4096  # prefetchers do not cross a page
 ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
 MANY_ROWS = 16  # chosen by GRUs and LSTMs of 256 and 512 units on a Skylake Xeon
-LEAST_TILE_ROWS = 3  # below this, a tile waits on its weights
-SUMS_AT_ONCE = 8  # two multipliers that take four cycles; chosen by the batch-1 GRUs on Zen 3
+MIN_TILE_ROWS = 3  # below this, a tile waits on its weights
+SUMS_AT_ONCE = 8  # two FMA units with a latency of four cycles; chosen by the batch-1 GRUs on Zen 3
 UNITS_IN_L1 = 64  # with more, AVX-512 waits on the cache however many sums there are
 
 
@@ -42,17 +42,24 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     variants = {repr(own): own for own in formulas}
     accesses = tuple((name, Access.along(view, -1)) for name, view in views[0].items())
     input_gates = tuple(view.sizes[2] for view in cells[0].inputs)
-    is_ragged, has_many_rows = lengths is not None, batch >= MANY_ROWS
-    kernel = Recurrence(dtype, products, input_gates, tuple(variants.values()), accesses, is_ragged, has_many_rows)
+    kernel = Recurrence(
+        dtype=dtype,
+        products=products,
+        input_gates=input_gates,
+        variants=tuple(variants.values()),
+        views=accesses,
+        is_ragged=lengths is not None,
+        has_many_rows=batch >= MANY_ROWS,
+    )
     gates = kernel.gates
     # A spare line keeps rows out of each other's cache sets.
     slot = (round_up(hidden * dtype.itemsize, CACHE_LINE) + CACHE_LINE) // dtype.itemsize
     records = temporary("states", dtype, (len(cells), batch, kernel.slots, slot))
 
     step_nanoseconds = product_nanoseconds(batch, sum(gates) * hidden * round_up(hidden, lanes), lanes)
-    row_groups, slices = _sharing(ceil_div(threads, len(cells)), batch, step_nanoseconds / len(gates))
+    row_groups, slices = _task_grid(ceil_div(threads, len(cells)), batch, step_nanoseconds / len(gates))
     slice_units = round_up(ceil_div(hidden, slices), lanes * math.lcm(*(panels.width for panels in products)))
-    shares = [
+    task_table = [
         (cell, group, row_groups, unit, min(unit + slice_units, hidden))
         for cell in range(len(cells))
         for group in range(row_groups)
@@ -60,15 +67,15 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     ]
     gate_bytes = slice_units * dtype.itemsize + CACHE_LINE
     task_bytes = round_up(ceil_div(batch, row_groups) * sum(gates) * gate_bytes, CACHE_LINE) + PAGE_BYTES
-    own_gates = temporary("gates", np.dtype(np.uint8), (len(shares), task_bytes))
+    own_gates = temporary("gates", np.dtype(np.uint8), (len(task_table), task_bytes))
     phases = 1 + steps * len(gates)
     rounds = phases if slice_units < hidden else 1
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "sizes": [steps, batch, hidden, slot * dtype.itemsize],
-        "shares": np.array(shares, np.int64),
+        "task_table": np.array(task_table, np.int64),
         "phases_per_round": phases // rounds,
         "records": [records[cell] for cell in range(len(cells))],
-        "gates": [own_gates[task] for task in range(len(shares))],
+        "gates": [own_gates[task] for task in range(len(task_table))],
         "gate_bytes": gate_bytes,
         "reverse": [int(cell.reverse) for cell in cells],
         "variant": [list(variants).index(repr(own)) for own in formulas],
@@ -88,10 +95,10 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     yield Launch(
         kernel,
         arguments,
-        tuple(reads),
-        (*written, records, own_gates),
-        len(shares),
-        len(cells) * steps * step_nanoseconds,
+        reads=tuple(reads),
+        outputs=(*written, records, own_gates),
+        tasks=len(task_table),
+        nanoseconds=len(cells) * steps * step_nanoseconds,
         rounds=rounds,
         threads=threads,
         worker_bytes=8 * batch * (1 + max(panels.operands for panels in products)),
@@ -101,28 +108,28 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     )
 
 
-def _panels(product: Product, batch: int, target: Target) -> Panels:
-    """With few rows, it takes more vectors to keep the multipliers busy."""
+def _panels(product: Product, batch: int, target: Target) -> PanelLayout:
+    """Chooses a product's panels. With few rows, it takes more vectors to keep the FMA units busy."""
     gates, operands = product.weights.sizes[0], len(product.operands)
     if operands < gates:
-        if batch >= LEAST_TILE_ROWS > tile_rows(target, gates):  # as for an LSTM's four gates in 16 registers
-            return Panels(gates, operands, 3, interleaves_gates=False)
+        if batch >= MIN_TILE_ROWS > tile_rows(target, gates):  # as for an LSTM's four gates in 16 registers
+            return PanelLayout(gates, operands, 3, interleaves_gates=False)
         waits_on_sums = batch == 1 and (target.vector_bytes < 64 or product.weights.sizes[1] <= UNITS_IN_L1)
         together = max(SUMS_AT_ONCE // gates, 1) if waits_on_sums else 1
-        return Panels(gates, operands, gates, interleaves_gates=True, together=together)
-    return Panels(gates, operands, 2 if batch >= ROWS_FOR_A_THREAD else 4, interleaves_gates=False)
+        return PanelLayout(gates, operands, gates, interleaves_gates=True, together=together)
+    return PanelLayout(gates, operands, 2 if batch >= ROWS_FOR_A_THREAD else 4, interleaves_gates=False)
 
 
-def _matrices(product: Product, panels: Panels) -> list[tuple[View, View | None]]:
+def _matrices(product: Product, panels: PanelLayout) -> list[tuple[View, View | None]]:
     """The weights and the bias that each operand meets."""
     if panels.interleaves_gates:
         return [(product.weights, product.bias)]
     return [(product.weights[gate], product.bias and product.bias[gate]) for gate in range(panels.gates)]
 
 
-def _formulas(cell: Cell) -> Formulas:
+def _formulas(cell: Cell) -> CellFormulas:
     operands, updates = tuple(p.operands for p in cell.products), tuple(state.update for state in cell.states)
-    return Formulas(operands, updates, tuple(output.values for output in cell.outputs))
+    return CellFormulas(operands, updates, tuple(output.values for output in cell.outputs))
 
 
 def _named_views(cell: Cell) -> dict[str, View]:
@@ -133,8 +140,8 @@ def _named_views(cell: Cell) -> dict[str, View]:
     return {name: view for name, view in views.items() if view}
 
 
-def _sharing(threads: int, batch: int, phase_nanoseconds: float) -> tuple[int, int]:
-    """How many groups of rows, and slices of units, to cut one cell into. The results do not depend on it."""
+def _task_grid(threads: int, batch: int, phase_nanoseconds: float) -> tuple[int, int]:
+    """How many groups of rows, and slices of units, to cut one cell into. No bit of the result depends on them."""
     row_groups = max(1, min(threads, batch // ROWS_FOR_A_THREAD))
     slices = min(threads // row_groups, int(phase_nanoseconds / row_groups / NANOSECONDS_PER_THREAD))
     return (row_groups, slices) if slices > 1 else (min(threads, batch), 1)

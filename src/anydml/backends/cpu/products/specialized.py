@@ -1,76 +1,76 @@
-"""The kernel for a product whose shape is known and whose weights are packed: the layers of a network.
+"""The shape-specialised matmul kernel, for packed weights and a known shape, as in the layers of a network.
 
-Limited by multiply-adds, provided that weights arrive from memory while others are multiplied, and that a short sum
-goes from the registers straight through its epilogue.
+It is limited by multiply-adds, provided that the next weights are prefetched while others are multiplied, and that a
+short sum goes from the registers straight through its epilogue.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Step, prefetch_vectors, vector_type
+from anydml.backends.cpu.codegen.memory import LaneStep, prefetch_vectors, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, Value
 from anydml.backends.cpu.launch import Kernel, Task, walk_grid
-from anydml.backends.cpu.products.epilogue import Finish
-from anydml.backends.cpu.products.register_tile import Ahead, Sums, Tile
+from anydml.backends.cpu.products.epilogue import VectorEpilogue
+from anydml.backends.cpu.products.register_tile import RegisterTile, TileAccumulators, WeightPrefetch
 
 
 @dataclass(frozen=True)
 class SpecializedMatmul(Kernel):
-    """A task takes a band of rows and a block of panels, and passes over them once for each *span* of the depth.
+    """A task takes a block of rows and a block of panels, and passes over them once for each K-block.
 
-    A span is one or more *runs*, in which the elements of a row lie side by side. A convolution has a run for each
-    row of its window. A tile at the end repeats the last row.
+    A K-block is one or more segments, in which the elements of a row are contiguous. A convolution has a segment for
+    each row of its window. A tile at the end repeats the last row.
     """
 
-    tile: Tile
-    finish: Finish
+    tile: RegisterTile
+    epilogue: VectorEpilogue
     is_flat: bool  # the rows are evenly spaced, so their addresses need no tables
     is_ragged: bool  # the last panel is not full
-    has_spans: bool  # more than one
-    has_short_runs: bool  # each is one turn of the loop
+    has_k_blocks: bool  # more than one
+    has_short_segments: bool  # each segment is one iteration of the inner loop
 
     def emit_task(self, f: Function, task: Task) -> None:
         emitter = _Emitter(f, task, self)
-        for span in f.range(0, emitter.span_count):
+        for k_block in f.range(0, emitter.k_block_count):
             for first in f.range(0, emitter.row_count, self.tile.rows):
-                sources = [emitter.address(0, first + row) for row in range(self.tile.rows)]
+                sources = [emitter.row_address(0, first + row) for row in range(self.tile.rows)]
                 for column in f.range(emitter.first_column, emitter.end_column, emitter.width):
-                    emitter.emit_tile(span, first, column, sources)
+                    emitter.emit_tile(k_block, first, column, sources)
 
 
 class _Emitter:
     def __init__(self, f: Function, task: Task, kernel: SpecializedMatmul) -> None:
         self.f, self.task, self.kernel, self.tile = f, task, kernel, kernel.tile
         self.type = vector_type(self.tile.dtype, f.target.lanes(self.tile.dtype))
-        self.width, self.line_bytes = self.tile.width(f.target), self.tile.line_bytes(f.target)
-        rows, self.columns, self.depth, self.span_count, self.pace = task.integers("extents")
-        self.block_columns, blocks, bands = task.integers("division")
-        batch, band = task.number // (blocks * bands), task.number // blocks % bands
-        self.first_row, end_row = task.share(rows, band)
-        self.row_count, self.first_column = end_row - self.first_row, task.number % blocks * self.block_columns
+        self.width, self.panel_row_bytes = self.tile.width(f.target), self.tile.panel_row_bytes(f.target)
+        rows, self.columns, self.k_size, self.k_block_count, self.prefetch_pace = task.integers("extents")
+        self.block_columns, column_blocks, row_blocks = task.integers("division")
+        batch, row_block = task.number // (column_blocks * row_blocks), task.number // column_blocks % row_blocks
+        self.first_row, end_row = task.share(rows, row_block)
+        self.row_count, self.first_column = end_row - self.first_row, task.number % column_blocks * self.block_columns
         self.end_column = (self.first_column + self.block_columns).minimum(self.columns)
         self.weights = task.pointer("weights") + batch * task.integer("batch_bytes")
         # The views are the rows, the target and the epilogue's loads.
-        self.by_row, self.steps = (True, *kernel.finish.by_row), task.integers("lane_strides")
+        self.by_row, self.steps = (True, *kernel.epilogue.by_row), task.integers("lane_strides")
         self.strides = task.table("strides", len(self.by_row))
         self.starts = [start + batch * own[0] for start, own in zip(task.pointers("views"), self.strides, strict=True)]
         self.spare = task.worker_memory()
-        self.tables = self.spare + self.tile.rows * self.line_bytes
+        self.tables = self.spare + self.tile.rows * self.panel_row_bytes
         self.partials = self.spare + task.integer("partials_offset")
         if not kernel.is_flat:
             self._fill_tables()
 
     def _fill_tables(self) -> None:
-        entry, span = self.f.variable(self.tables), (self.first_row, self.first_row + self.row_count)
+        entry, rows = self.f.variable(self.tables), (self.first_row, self.first_row + self.row_count)
         strides = [own[1:] for own in self.strides]
-        for _, places in walk_grid(self.f, self.task.integers("sizes"), self.starts, strides, span):
-            for view, place in enumerate(places):
+        for _, addresses in walk_grid(self.f, self.task.integers("sizes"), self.starts, strides, rows):
+            for view, address in enumerate(addresses):
                 if self.by_row[view]:
-                    self.f.store(entry.value + 8 * view, place)
-            entry.value += 8 * len(places)
+                    self.f.store(entry.value + 8 * view, address)
+            entry.value += 8 * len(addresses)
 
-    def address(self, view: int, row: Value) -> Value:
+    def row_address(self, view: int, row: Value) -> Value:
         if not self.by_row[view]:
             return self.starts[view]
         row = row.minimum(self.row_count - 1)
@@ -79,62 +79,71 @@ class _Emitter:
         return self.f.load(POINTER, self.tables + 8 * (row * len(self.starts) + view))
 
     def _outputs(self, row: Value) -> list[Value]:
-        return [self.address(view, row) for view in range(1, len(self.starts))]
+        return [self.row_address(view, row) for view in range(1, len(self.starts))]
 
-    def emit_tile(self, span: Value, first: Value, column: Value, sources: Sequence[Value]) -> None:
-        f, size, spans = self.f, self.tile.dtype.itemsize, self.task.pointer("spans") + 16 * span
-        first_run, start, end_run, end = (f.load(I64, spans + 8 * word) for word in range(4))
-        panel, is_last = self.weights + column * self.depth * size, span + 1 >= self.span_count
-        following = is_last.select(panel + self.block_columns * self.depth * size, panel + end * self.line_bytes)
-        ahead = Ahead(following + first // self.tile.rows * self.pace * (end - start), self.pace)
+    def emit_tile(self, k_block: Value, first: Value, column: Value, sources: Sequence[Value]) -> None:
+        f, size, k_blocks = self.f, self.tile.dtype.itemsize, self.task.pointer("k_blocks") + 16 * k_block
+        first_segment, start, end_segment, end = (f.load(I64, k_blocks + 8 * word) for word in range(4))
+        panel, is_last = self.weights + column * self.k_size * size, k_block + 1 >= self.k_block_count
+        next_weights = is_last.select(
+            panel + self.block_columns * self.k_size * size, panel + end * self.panel_row_bytes
+        )
+        weight_prefetch = WeightPrefetch(
+            next_weights + first // self.tile.rows * self.prefetch_pace * (end - start), self.prefetch_pace
+        )
         with f.when(is_last):
             self._prefetch_outputs(first, column)
-        sums = Sums(f, self.tile, panel + start * self.line_bytes, ahead)
-        for run in f.range(first_run, end_run):
-            ends = self.task.pointer("runs") + 16 * run
-            if self.kernel.has_short_runs:
-                sums.add_turn(sources, f.load(I64, ends))
+        sums = TileAccumulators(f, self.tile, panel + start * self.panel_row_bytes, weight_prefetch)
+        for segment in f.range(first_segment, end_segment):
+            ends = self.task.pointer("segments") + 16 * segment
+            if self.kernel.has_short_segments:
+                sums.add_iteration(sources, f.load(I64, ends))
             else:
-                sums.add_run(sources, f.load(I64, ends), f.load(I64, ends + 8))
-        if not self.kernel.has_spans:
-            self._finish(sums.values, first, column)
+                sums.add_segment(sources, f.load(I64, ends), f.load(I64, ends + 8))
+        if not self.kernel.has_k_blocks:
+            self._emit_epilogue(sums.values, first, column)
             return
         partial = self.partials + (first * self.block_columns + (column - self.first_column) * self.tile.rows) * size
-        so_far = (span > 0).select(partial, f.zeros(self.tile.rows * self.line_bytes))
-        totals = [[f.load(self.type, so_far + at) + value for at, value in row] for row in self._placed(sums.values)]
-        for finishes in f.either(is_last):
-            self._finish(totals, first, column) if finishes else self._store(partial, totals)
+        so_far = (k_block > 0).select(partial, f.zeros(self.tile.rows * self.panel_row_bytes))
+        totals = [
+            [f.load(self.type, so_far + at) + value for at, value in row] for row in self._with_offsets(sums.values)
+        ]
+        for is_complete in f.either(is_last):
+            if is_complete:
+                self._emit_epilogue(totals, first, column)
+            else:
+                self._store(partial, totals)
 
     def _prefetch_outputs(self, first: Value, column: Value) -> None:
-        finish = self.kernel.finish
+        epilogue = self.kernel.epilogue
         for row in range(self.tile.rows):
-            for view, access in enumerate(finish.accesses):
-                if finish.by_row[view] and access.step == Step.CONTIGUOUS:
-                    place = self.address(1 + view, first + row) + column * access.dtype.itemsize
-                    prefetch_vectors(place, self.width * access.dtype.itemsize, 1, to_write=view == 0)
+            for view, access in enumerate(epilogue.accesses):
+                if epilogue.by_row[view] and access.step == LaneStep.CONTIGUOUS:
+                    address = self.row_address(1 + view, first + row) + column * access.dtype.itemsize
+                    prefetch_vectors(address, self.width * access.dtype.itemsize, 1, to_write=view == 0)
 
-    def _placed(self, sums: list[list[Value]]) -> Iterator[list[tuple[int, Value]]]:
-        """Each with its offset in a tile in memory."""
+    def _with_offsets(self, sums: list[list[Value]]) -> Iterator[list[tuple[int, Value]]]:
+        """Each sum, with its offset in a tile in memory."""
         for row, values in enumerate(sums):
-            yield [(row * self.line_bytes + v * self.type.nbytes, value) for v, value in enumerate(values)]
+            yield [(row * self.panel_row_bytes + v * self.type.nbytes, value) for v, value in enumerate(values)]
 
-    def _store(self, address: Value, sums: list[list[Value]]) -> None:
-        for offset, value in (item for row in self._placed(sums) for item in row):
-            self.f.store(address + offset, value)
+    def _store(self, row_address: Value, sums: list[list[Value]]) -> None:
+        for offset, value in (item for row in self._with_offsets(sums) for item in row):
+            self.f.store(row_address + offset, value)
 
-    def _finish(self, sums: list[list[Value]], first: Value, column: Value) -> None:
-        f, finish, lanes = self.f, self.kernel.finish, self.type.lanes
+    def _emit_epilogue(self, sums: list[list[Value]], first: Value, column: Value) -> None:
+        f, epilogue, lanes = self.f, self.kernel.epilogue, self.type.lanes
         for is_whole in f.either(column + self.width <= self.columns) if self.kernel.is_ragged else [True]:
-            if is_whole and finish.is_brief:
+            if is_whole and epilogue.is_short:
                 for row, values in enumerate(sums):
                     outputs = self._outputs(first + row)
                     for vector, value in enumerate(values):
-                        finish.emit(value, outputs, column + vector * lanes, self.steps)
+                        epilogue.emit(value, outputs, column + vector * lanes, self.steps)
                 continue
             self._store(self.spare, sums)
             for spare_row in f.range(0, self.tile.rows):
                 outputs = self._outputs(first + spare_row)
                 for vector in range(self.tile.vectors):
                     at = column + vector * lanes
-                    value = f.load(self.type, self.spare + spare_row * self.line_bytes + vector * self.type.nbytes)
-                    finish.emit(value, outputs, at, self.steps, None if is_whole else (self.columns - at).maximum(0))
+                    value = f.load(self.type, self.spare + spare_row * self.panel_row_bytes + vector * self.type.nbytes)
+                    epilogue.emit(value, outputs, at, self.steps, None if is_whole else (self.columns - at).maximum(0))

@@ -1,4 +1,4 @@
-"""Cuts a product into the spans and tasks of the fitted kernel."""
+"""Cuts a matmul into the K-blocks and tasks of the shape-specialised kernel."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides, split_work
-from anydml.backends.cpu.products.epilogue import Finish
-from anydml.backends.cpu.products.microkernel import DEPTH_BLOCK, product_nanoseconds
+from anydml.backends.cpu.products.epilogue import VectorEpilogue
+from anydml.backends.cpu.products.microkernel import K_BLOCK, product_nanoseconds
 from anydml.backends.cpu.products.packing import pack_batch
-from anydml.backends.cpu.products.register_tile import Tile
+from anydml.backends.cpu.products.register_tile import RegisterTile
 from anydml.backends.cpu.products.specialized import SpecializedMatmul
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
@@ -20,51 +20,68 @@ from anydml.ir.matmul import Matmul
 
 # All chosen by ResNet-50 and MobileNetV2, on Zen 5 and Sapphire Rapids.
 RESIDENT_BYTES = 300 << 10  # of weights that stay in a core's L2 while all the rows pass
-# The first tile waits for all of those, which is cheap only for so few bytes, or beside so many rows to a thread.
-SMALL_BYTES, PATIENT_ROWS = 16 << 10, 300
-CHUNK_BYTES = 64 << 10  # of larger weights, that are multiplied while as many are fetched
+# Resident weights are not prefetched, so a thread's first tile stalls while it fetches them all. That is cheap only if
+# the weights are small, or if each thread has enough rows to amortise the stall.
+SMALL_WEIGHT_BYTES = 16 << 10
+AMORTIZING_ROWS = 300
+CHUNK_BYTES = 64 << 10  # larger weights are multiplied in chunks of this size, while the next is prefetched
 BRIEF_NANOSECONDS = 4000  # sharing less work would save less than passing its rows between the cores costs
-MOST_BAND_ROWS = 256
-FEWEST_BAND_ROWS = 96  # that hide the fetching of large weights behind their multiply-adds
+MAX_BLOCK_ROWS = 256
+MIN_BLOCK_ROWS = 96  # enough rows to hide the fetching of large weights behind their multiply-adds
 
 
-class Division(NamedTuple):
-    """A task for each band of rows and each block of panels."""
+class TaskShape(NamedTuple):
+    """A task takes a block of `block_tiles` tiles of rows, and a block of `block_panels` panels."""
 
-    band_tiles: int
+    block_tiles: int
     block_panels: int
 
 
-def launch_fitted(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
+def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     if not matmul.batch:
         matmul = matmul.with_outer_axes(lambda view: view[(None,)])
     weights = matmul.weights.with_rank(3)
-    (batch, columns, depth), rows, size = (
-        weights.sizes,
-        math.prod(matmul.target.sizes[1:-1]),
-        matmul.accumulator_type.itemsize,
-    )
-    runs, spans = _runs_and_spans(matmul)
-    tile = Tile.fitting(target, matmul.accumulator_type, rows, columns)
-    width, line_bytes = tile.width(target), tile.line_bytes(target)
+    batch, columns, k_size = weights.sizes
+    rows = math.prod(matmul.target.sizes[1:-1])
+    size = matmul.accumulator_type.itemsize
+    segments, k_blocks = _segments_and_k_blocks(matmul)
+    tile = RegisterTile.for_shape(target, matmul.accumulator_type, rows, columns)
+    width, panel_row_bytes = tile.width(target), tile.panel_row_bytes(target)
     tiles, panels = ceil_div(rows, tile.rows), ceil_div(columns, width)
-    nanoseconds = product_nanoseconds(rows, panels * width * depth, target.lanes(matmul.accumulator_type))
-    if batch * nanoseconds < BRIEF_NANOSECONDS and weights.nbytes <= 2 * SMALL_BYTES:
+    nanoseconds = product_nanoseconds(rows, panels * width * k_size, target.lanes(matmul.accumulator_type))
+    if batch * nanoseconds < BRIEF_NANOSECONDS and weights.nbytes <= 2 * SMALL_WEIGHT_BYTES:
         threads = 1
-    sizes = tile.rows, tiles, panels, depth * line_bytes, int(spans[1, 1]) * line_bytes
-    band_tiles, block_panels = _divide(*sizes, nanoseconds, ceil_div(threads, batch))
-    bands, blocks, share = ceil_div(tiles, band_tiles), ceil_div(panels, block_panels), band_tiles * tile.rows
-    lengths, has_spans = ((runs[:, 1] - runs[:, 0]) // size).tolist(), len(spans) > 2
-    tile = tile.streaming(target, math.gcd(*lengths), band_tiles if blocks > 1 or has_spans else 0)
+    block_tiles, block_panels = _divide(
+        tile_rows=tile.rows,
+        tiles=tiles,
+        panels=panels,
+        panel_bytes=k_size * panel_row_bytes,
+        k_block_bytes=int(k_blocks[1, 1]) * panel_row_bytes,
+        nanoseconds=nanoseconds,
+        threads=ceil_div(threads, batch),
+    )
+    row_blocks, column_blocks, share = (
+        ceil_div(tiles, block_tiles),
+        ceil_div(panels, block_panels),
+        block_tiles * tile.rows,
+    )
+    lengths, has_k_blocks = ((segments[:, 1] - segments[:, 0]) // size).tolist(), len(k_blocks) > 2
+    tile = tile.with_inner_loop(target, math.gcd(*lengths), block_tiles if column_blocks > 1 or has_k_blocks else 0)
 
     packing = pack_batch(weights, tile.vectors, target, threads)
     (packed,), views = packing.outputs, [matmul.rows, matmul.target, *matmul.epilogue.loads]
     outer = range(len(matmul.target.sizes) - 1)
-    finish = Finish.of(matmul.target[0], matmul.epilogue.with_axes(lambda view: view[0]))
+    epilogue = VectorEpilogue.of(matmul.target[0], matmul.epilogue.with_axes(lambda view: view[0]))
     kernel = SpecializedMatmul(
-        tile, finish, len(outer) == 2, columns % width > 0, has_spans, max(lengths) == tile.unroll
+        tile,
+        epilogue,
+        is_flat=len(outer) == 2,
+        is_ragged=columns % width > 0,
+        has_k_blocks=has_k_blocks,
+        has_short_segments=max(lengths) == tile.unroll,
     )
-    before_partials = tile.rows * line_bytes + round_up(8 * len(views) * share, CACHE_LINE)
+    before_partials = tile.rows * panel_row_bytes + round_up(8 * len(views) * share, CACHE_LINE)
+    partial_bytes = share * block_panels * panel_row_bytes if has_k_blocks else 0
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "weights": packed,
         "batch_bytes": byte_strides(packed, [0]),
@@ -72,10 +89,10 @@ def launch_fitted(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
         "sizes": list(matmul.target.sizes[1:-1]),
         "strides": [stride for view in views for stride in byte_strides(view, outer)],
         "lane_strides": [stride for view in views[1:] for stride in byte_strides(view, [-1])],
-        "runs": runs,
-        "spans": spans,
-        "extents": [rows, columns, depth, len(spans) - 1, ceil_div(line_bytes, band_tiles)],
-        "division": [block_panels * width, blocks, bands],
+        "segments": segments,
+        "k_blocks": k_blocks,
+        "extents": [rows, columns, k_size, len(k_blocks) - 1, ceil_div(panel_row_bytes, block_tiles)],
+        "division": [block_panels * width, column_blocks, row_blocks],
         "share": share,
         "partials_offset": before_partials,
     }
@@ -83,41 +100,47 @@ def launch_fitted(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
     yield Launch(
         kernel,
         arguments,
-        (matmul.rows, packed, *matmul.epilogue.loads),
-        (matmul.target,),
-        batch * bands * blocks,
-        batch * nanoseconds,
+        reads=(matmul.rows, packed, *matmul.epilogue.loads),
+        outputs=(matmul.target,),
+        tasks=batch * row_blocks * column_blocks,
+        nanoseconds=batch * nanoseconds,
         threads=threads,
-        worker_bytes=before_partials + has_spans * share * block_panels * line_bytes,
-        flops=2 * matmul.target.count * depth,
+        worker_bytes=before_partials + partial_bytes,
+        flops=2 * matmul.target.count * k_size,
         summary=matmul,
     )
 
 
-def _runs_and_spans(matmul: Matmul) -> tuple[Array, Array]:
-    """The first and the end byte of each run in a row. For each span and for the end, the runs and the depth before."""
+def _segments_and_k_blocks(matmul: Matmul) -> tuple[Array, Array]:
+    """Two tables that divide K.
+
+    The first has a pair for each contiguous segment of a row: its first byte and its end. The second has a pair for
+    each K-block: the index of its first segment, and its first k. A last pair marks the end, with the number of
+    segments and K.
+    """
     rows, size = matmul.rows, matmul.accumulator_type.itemsize
     axes = list(range(-matmul.k_rank, 0))
     length = rows.sizes[axes.pop()] if rows.strides[-1] == 1 else 1
     steps = [np.arange(rows.sizes[axis]) * rows.strides[axis] for axis in axes]
-    lines = np.asarray(sum(np.ix_(*steps)), np.int64).reshape(-1, 1)
-    firsts = np.arange(0, length, DEPTH_BLOCK)
-    runs = np.stack([lines + firsts, lines + np.minimum(firsts + DEPTH_BLOCK, length)], -1).reshape(-1, 2)
-    before = np.append(np.arange(0, len(runs), max(DEPTH_BLOCK // length, 1)), len(runs))
-    return runs * size, np.stack([before, np.append(0, np.cumsum(runs[:, 1] - runs[:, 0]))[before]], -1)
+    row_starts = np.asarray(sum(np.ix_(*steps)), np.int64).reshape(-1, 1)
+    firsts = np.arange(0, length, K_BLOCK)
+    segments = np.stack([row_starts + firsts, row_starts + np.minimum(firsts + K_BLOCK, length)], -1).reshape(-1, 2)
+    first_segments = np.append(np.arange(0, len(segments), max(K_BLOCK // length, 1)), len(segments))
+    first_ks = np.append(0, np.cumsum(segments[:, 1] - segments[:, 0]))[first_segments]
+    return segments * size, np.stack([first_segments, first_ks], -1)
 
 
 def _divide(
-    tile_rows: int, tiles: int, panels: int, panel_bytes: int, span_bytes: int, nanoseconds: float, threads: int
-) -> Division:
-    most_tiles = MOST_BAND_ROWS // tile_rows
+    tile_rows: int, tiles: int, panels: int, panel_bytes: int, k_block_bytes: int, nanoseconds: float, threads: int
+) -> TaskShape:
+    max_tiles = MAX_BLOCK_ROWS // tile_rows
     nbytes = panels * panel_bytes
-    is_worth_waiting = nbytes <= SMALL_BYTES or tiles * tile_rows >= threads * PATIENT_ROWS
-    if nbytes <= RESIDENT_BYTES and is_worth_waiting and (tiles >= 4 * threads or panels == 1):
-        return Division(min(split_work(tiles, nanoseconds, threads)[1], most_tiles), panels)
-    # Each band fetches all the weights, and each thread that shares a band fetches all its rows.
-    bands = ceil_div(tiles, most_tiles)
-    if tiles * tile_rows >= threads * FEWEST_BAND_ROWS or panels * bands < threads:
-        bands = round_up(bands, threads)
-    _, share = split_work(panels, nanoseconds / bands, ceil_div(threads, bands))
-    return Division(ceil_div(tiles, bands), min(max(CHUNK_BYTES // span_bytes, 1), share))
+    first_fetch_is_cheap = nbytes <= SMALL_WEIGHT_BYTES or tiles * tile_rows >= threads * AMORTIZING_ROWS
+    if nbytes <= RESIDENT_BYTES and first_fetch_is_cheap and (tiles >= 4 * threads or panels == 1):
+        return TaskShape(min(split_work(tiles, nanoseconds, threads)[1], max_tiles), panels)
+    # Each block of rows fetches all the weights, and each thread that shares a block of rows fetches all its rows.
+    row_blocks = ceil_div(tiles, max_tiles)
+    if tiles * tile_rows >= threads * MIN_BLOCK_ROWS or panels * row_blocks < threads:
+        row_blocks = round_up(row_blocks, threads)
+    _, share = split_work(panels, nanoseconds / row_blocks, ceil_div(threads, row_blocks))
+    return TaskShape(ceil_div(tiles, row_blocks), min(max(CHUNK_BYTES // k_block_bytes, 1), share))

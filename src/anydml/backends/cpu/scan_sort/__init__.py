@@ -1,11 +1,14 @@
-"""Kernels for scan and sort. Where a few long lines would leave threads idle, they are first rewritten as many."""
+"""Kernels for scan and sort. A row is one 1-D slice along the scan or sort axis.
+
+Where a few long rows would leave threads idle, they are first rewritten as many short ones.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
 
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.loops import select_loop
-from anydml.backends.cpu.scan_sort.scan import LEAST_ACROSS, STRIP, launch_scan
+from anydml.backends.cpu.scan_sort.scan import MIN_ACROSS, STRIP, launch_scan
 from anydml.backends.cpu.scan_sort.sort import launch_sort
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
@@ -15,22 +18,22 @@ from anydml.ir.loop import Loop
 from anydml.ir.program import Primitive
 from anydml.ir.scan_sort import Scan, Sort
 
-FEW_LINES = 4
+FEW_ROWS = 4
 LARGE = 1 << 17  # elements
-CHUNK = 2048  # it also bounds the rounding error of float64 sums, which have no wider type to run in
-SPARSE = 1024  # elements of a line for each that a sort keeps
+CHUNK = 2048  # elements; this also bounds the rounding error of float64 sums, which have no wider accumulator
+SPARSE = 1024  # a sort is split only where it keeps fewer than one in this many elements of a row
 
 
 def select_scan(scan: Scan, target: Target, threads: int) -> Iterator[Launch]:
-    """Chunks fix the order of a sum, so the thread count has no say in them.
+    """Chunks fix the order of a sum, so they do not depend on the thread count.
 
-    Floats are multiplied in their own order, since the product of a chunk may overflow where the running one does not.
+    Products of floats are not chunked, since a chunk's product may overflow where the running product does not.
     """
     views = coalesced_rows([*scan.reads, scan.target])
     source, length = views[0], scan.source.sizes[-1]
-    is_across = has_interleaved_rows(source, LEAST_ACROSS)
+    is_across = has_interleaved_rows(source, MIN_ACROSS)
     tasks = math.prod(source.sizes[:-2]) * ceil_div(source.sizes[-2], STRIP if is_across else 1)
-    is_long = length > 2 * CHUNK and (source.dtype == FLOAT64 or (tasks < FEW_LINES and source.count > LARGE))
+    is_long = length > 2 * CHUNK and (source.dtype == FLOAT64 or (tasks < FEW_ROWS and source.count > LARGE))
     if is_long and (scan.reduction == Op.SUM or is_integer(source.dtype)):
         yield from _select_each(scan_in_chunks(scan, CHUNK), target, threads)
     else:

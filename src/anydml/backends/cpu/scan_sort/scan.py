@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, Step, vector_type, vectors
+from anydml.backends.cpu.codegen.memory import Access, LaneStep, vector_type, vectors
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.core.layout import ceil_div
@@ -15,13 +15,13 @@ from anydml.ir.expr import FLOAT64, Op, compute_type, identity
 from anydml.ir.scan_sort import Scan
 from anydml.ir.view import View
 
-STRIP = 512  # lines that run side by side; their totals stay in the nearest cache
-LEAST_ACROSS = 4
+STRIP = 512  # rows that are scanned side by side; their accumulators stay in L1
+MIN_ACROSS = 4
 
 
 @dataclass(frozen=True)
-class _Scanning(Kernel):
-    """The views are the source, then the totals to start from if there are any, then the target."""
+class _ScanKernel(Kernel):
+    """The views are the source, then the accumulators' initial values if there are any, then the target."""
 
     accesses: tuple[Access, ...]
     reduction: Op
@@ -48,8 +48,8 @@ class _Scanning(Kernel):
 
 
 @dataclass(frozen=True)
-class ScanAlong(_Scanning):
-    """Each vector is scanned by doubling, apart from the total so far, which thus waits for one addition only."""
+class ScanAlong(_ScanKernel):
+    """Scans each vector in log steps (Hillis-Steele). The carry between vectors then waits for one operation only."""
 
     def emit_task(self, f: Function, task: Task) -> None:
         lanes = f.target.lanes(scan_accumulator_type(self.dtype))
@@ -63,52 +63,52 @@ class ScanAlong(_Scanning):
 
         span = task.share(math.prod(sizes[1:], start=sizes[0]))
         for _, (source, *start, target) in walk_grid(f, sizes, task.pointers("views"), strides, span):
-            total = f.variable(self.accesses[1].load(start[0], lanes) if start else neutral)
+            accumulator = f.variable(self.accesses[1].load(start[0], lanes) if start else neutral)
             for (first,), count in vectors(f, length, lanes):
                 running = self.load(0, source, steps[0], first, lanes, count)
                 for power in range(lanes.bit_length() - 1):
                     running = self.join(running, shifted(running, 1 << power))
-                result = self.join(total.value, shifted(running, 1) if self.exclusive else running)
+                result = self.join(accumulator.value, shifted(running, 1) if self.exclusive else running)
                 self.store(result, target, steps[-1], first, count)
-                total.value = self.join(total.value, running.shuffle([lanes - 1] * lanes))
+                accumulator.value = self.join(accumulator.value, running.shuffle([lanes - 1] * lanes))
 
 
 @dataclass(frozen=True)
-class ScanAcross(_Scanning):
-    """Each lane has a line of its own, and a strip of lines takes each step together. Limited by memory traffic."""
+class ScanAcross(_ScanKernel):
+    """Each lane has a row of its own, and a strip of rows takes each step together. Limited by memory traffic."""
 
     def emit_task(self, f: Function, task: Task) -> None:
         lanes, itemsize = f.target.lanes(scan_accumulator_type(self.dtype)), scan_accumulator_type(self.dtype).itemsize
         sizes, strides = task.integers("sizes"), task.table("strides", len(self.accesses))
-        steps, across, totals = task.integers("steps"), task.integers("across"), task.worker_memory()
+        steps, across, accumulators = task.integers("steps"), task.integers("across"), task.worker_memory()
         length, neutral = task.integer("length"), self.neutral(f, lanes)
         span = task.share(math.prod(sizes[1:], start=sizes[0]))
         for indices, (source, *start, target) in walk_grid(f, sizes, task.pointers("views"), strides, span):
-            width = (task.integer("lines") - indices[-1] * STRIP).minimum(STRIP)
+            width = (task.integer("rows") - indices[-1] * STRIP).minimum(STRIP)
             for first in f.range(0, width, lanes):
                 initial = self.load(1, start[0], across[1], first, lanes, width - first) if start else neutral
-                f.store(totals + first * itemsize, initial)
+                f.store(accumulators + first * itemsize, initial)
             for step in f.range(0, length):
                 source_row, target_row = source + step * steps[0], target + step * steps[-1]
                 for (first,), count in vectors(f, width, lanes):
-                    before = f.load(neutral.type, totals + first * itemsize)
+                    before = f.load(neutral.type, accumulators + first * itemsize)
                     after = self.join(before, self.load(0, source_row, across[0], first, lanes, count))
-                    f.store(totals + first * itemsize, after)
+                    f.store(accumulators + first * itemsize, after)
                     self.store(before if self.exclusive else after, target_row, across[-1], first, count)
 
 
 def launch_scan(scan: Scan, views: Sequence[View], is_across: bool, threads: int) -> Launch:
-    """The views are arranged."""
+    """The views come from `coalesced_rows`."""
     *sizes, length = views[0].sizes
-    lines, strides = sizes[-1], [byte_strides(view, range(len(sizes))) for view in views]
+    rows, strides = sizes[-1], [byte_strides(view, range(len(sizes))) for view in views]
     kernel: Kernel
     if is_across:
         accesses = [Access.in_loop(view.pick_axes([-2])) for view in views]
-        kernel, sizes[-1] = ScanAcross(tuple(accesses), scan.reduction, scan.exclusive), ceil_div(lines, STRIP)
+        kernel, sizes[-1] = ScanAcross(tuple(accesses), scan.reduction, scan.exclusive), ceil_div(rows, STRIP)
         strides = [[*own[:-1], own[-1] * STRIP] for own in strides]
     else:
         accesses = list(map(Access.in_loop, views))
-        accesses[1:-1] = [Access(view.dtype, Step.BROADCAST) for view in views[1:-1]]
+        accesses[1:-1] = [Access(view.dtype, LaneStep.BROADCAST) for view in views[1:-1]]
         kernel = ScanAlong(tuple(accesses), scan.reduction, scan.exclusive)
     nanoseconds = 0.4 * views[0].count
     tasks, share = split_work(math.prod(sizes), nanoseconds, threads)
@@ -121,12 +121,12 @@ def launch_scan(scan: Scan, views: Sequence[View], is_across: bool, threads: int
     }
     return Launch(
         kernel,
-        {**arguments, "lines": lines, "length": length, "share": share},
-        scan.reads,
-        scan.writes,
-        tasks,
-        nanoseconds,
+        {**arguments, "rows": rows, "length": length, "share": share},
+        reads=scan.reads,
+        outputs=scan.writes,
+        tasks=tasks,
+        nanoseconds=nanoseconds,
         threads=threads,
-        worker_bytes=8 * STRIP * is_across,
+        worker_bytes=8 * STRIP if is_across else 0,
         summary=scan,
     )

@@ -1,4 +1,4 @@
-"""The first K elements of each line, in order."""
+"""Top-K: the first K elements of each row, in sorted order."""
 
 import math
 from collections.abc import Sequence
@@ -15,18 +15,18 @@ from anydml.ir.decompositions.scan_sort import coalesced_rows, sort_key
 from anydml.ir.expr import Expr, Op, leaf
 from anydml.ir.scan_sort import Sort
 
-DIGITS = 256
-MOST_LANES = 16
-COUNTS_BYTES = 8 * DIGITS * 4  # for each byte of a key; they also serve for ranks
-RANKED_VECTORS = 4  # for each byte of a key: up to so many, comparing all pairs beats a radix sort
+RADIX = 256
+MAX_LANES = 16
+COUNTS_BYTES = 8 * RADIX * 4  # a histogram for each byte of a key; the memory also serves for ranks
+RANKED_VECTORS = 4  # Up to this many vectors for each byte of a key, comparing all pairs beats a radix sort.
 
 
 @dataclass(frozen=True)
 class SortRows(Kernel):
     """Elements that beat the K-th best so far join a list, which is sorted and cut back to K whenever it fills.
 
-    For a small K few get in, and the kernel is limited by reading the line. For a large K all fit, and it is one sort.
-    The list is filled in the line's order and its sorts are stable, so that of equal elements the earliest wins.
+    For a small K few get in, and the kernel is limited by reading the row. For a large K all fit, and there is one
+    sort. The list is filled in the row's order and its sorts are stable, so that of equal elements the earliest wins.
     """
 
     source: Access
@@ -37,8 +37,8 @@ class SortRows(Kernel):
         lanes, sizes = f.target.lanes(self.key.dtype), task.integers("sizes")
         (step, value_step, index_step), length, kept = task.integers("steps"), *map(task.integer, ("length", "kept"))
         capacity, span = task.integer("capacity"), task.share(math.prod(sizes[1:], start=sizes[0]))
-        best = _List(f, task, vector_type(self.key.dtype, lanes), self.source.dtype.itemsize)
-        for _, (line, values, indices) in walk_grid(f, sizes, task.pointers("views"), task.table("strides", 3), span):
+        best = _Candidates(f, task, vector_type(self.key.dtype, lanes), self.source.dtype.itemsize)
+        for _, (row, values, indices) in walk_grid(f, sizes, task.pointers("views"), task.table("strides", 3), span):
             position, limit = f.variable(0), f.variable(f.constant(-1, best.key_type))
             best.count.value = 0
             with f.loop() as rounds:
@@ -48,7 +48,7 @@ class SortRows(Kernel):
                     filling.leave_if((first >= length) | (best.count.value >= capacity))
                     for is_whole in f.either(first + lanes <= length):
                         count = None if is_whole else length - first
-                        keys = self._keys(self.source.load(self.source.advance(line, first, step), lanes, step, count))
+                        keys = self._keys(self.source.load(self.source.advance(row, first, step), lanes, step, count))
                         is_good = keys.compare("ule", "", worst)
                         best.add(keys, first, is_good if count is None else is_good & lane_mask(count, lanes))
                     position.value = first + lanes
@@ -58,15 +58,15 @@ class SortRows(Kernel):
                 limit.value = last - 1
             for number in f.range(0, kept):
                 index = best.index(number).convert("zext", "i64")
-                f.store(values + number * value_step, f.load(vector_type(self.source.dtype, 0), line + index * step))
+                f.store(values + number * value_step, f.load(vector_type(self.source.dtype, 0), row + index * step))
                 f.store(indices + number * index_step, index.convert("trunc", vector_type(self.index_type, 0).element))
 
     def _keys(self, bits: Value) -> Value:
         return emit_formulas(bits.function, bits.type.lanes, [self.key], lambda _: bits, {})[0]
 
 
-class _List:
-    """Keys and their indices. Each step of a sort moves them to a spare list, which then trades places with this."""
+class _Candidates:
+    """Keys and their indices, double-buffered: each pass of a sort moves them to the spare buffer."""
 
     def __init__(self, f: Function, task: Task, vector: Type, key_bytes: int) -> None:
         """Only the low `key_bytes` of a key differ from 0."""
@@ -76,30 +76,38 @@ class _List:
         self._own, self._spare = f.variable(start), f.variable(start + self._to_indices + 4 * room)
         self.count = f.variable(0)
 
-    def _places(self, start: Value, number: Value) -> tuple[Value, Value]:
+    def _addresses(self, start: Value, number: Value) -> tuple[Value, Value]:
         return start + number * self.key_type.nbytes, start + self._to_indices + number * 4
 
     def key(self, number: Value, type: Type | None = None) -> Value:
-        return self._f.load(type or self.key_type, self._places(self._own.value, number)[0])
+        return self._f.load(type or self.key_type, self._addresses(self._own.value, number)[0])
 
     def index(self, number: Value) -> Value:
-        return self._f.load(I32, self._places(self._own.value, number)[1])
+        return self._f.load(I32, self._addresses(self._own.value, number)[1])
 
     def add(self, keys: Value, first: Value, mask: Value) -> None:
         f, lanes = self._f, keys.type.lanes
         with f.when(mask.any()):
             indices = first.convert("trunc", "i32").splat(lanes) + f.constant(range(lanes), keys.type.of("i32"))
-            for place, vector in zip(self._places(self._own.value, self.count.value), (keys, indices), strict=True):
-                f.store(place, vector.intrinsic("experimental.vector.compress", mask, _undefined(vector)))
+            for address, vector in zip(
+                self._addresses(self._own.value, self.count.value), (keys, indices), strict=True
+            ):
+                f.store(address, vector.intrinsic("experimental.vector.compress", mask, _undefined(vector)))
             bits = f.emit(Type(f"i{lanes}"), f"bitcast {mask} to i{lanes}")
             self.count.value += bits.convert("zext", "i64").intrinsic("ctpop")
 
     def sort(self) -> None:
         for is_short in self._f.either(self.count.value <= RANKED_VECTORS * self._key_bytes * self._vector.lanes):
-            self._sort_by_rank() if is_short else self._sort_by_digits()
+            if is_short:
+                self._sort_by_rank()
+            else:
+                self._sort_by_digits()
 
     def _sort_by_rank(self) -> None:
-        """An element's place is the number of others that come before it. No branch depends on the data."""
+        """A rank sort: an element's position is the number of elements that precede it.
+
+        No branch depends on the data.
+        """
         f, count, lanes = self._f, self.count.value, self._vector.lanes
         for first in f.range(0, count, lanes):
             keys, ranks = self.key(first, self._vector), f.variable(f.constant(0, self._vector))
@@ -114,48 +122,50 @@ class _List:
             f.store(self._counts + 4 * first, ranks.value.convert("trunc", "i32"))
         for number in f.range(0, count):
             self._move(number, self.key(number), f.load(I32, self._counts + 4 * number))
-        self._trade()
+        self._swap_buffers()
 
     def _sort_by_digits(self) -> None:
-        """A radix sort, lowest byte first. It passes over a byte that all keys share."""
+        """An LSD radix sort, which skips any byte that all keys share."""
         f, count = self._f, self.count.value
-        for offset in f.range(0, 4 * DIGITS * self._key_bytes, 64):
+        for offset in f.range(0, 4 * RADIX * self._key_bytes, 64):
             f.store(self._counts + offset, f.constant(0, Type("i32", 16)))
         for number in f.range(0, count):
             key = self.key(number)
             for byte in map(f.constant, range(self._key_bytes)):
-                self._counted(key, byte)
+                self._post_increment(key, byte)
         for byte in f.range(0, self._key_bytes):
             shared = f.load(I32, self._counter(self.key(f.constant(0)), byte))
             with f.when(shared.convert("zext", "i64") < count):
-                self._to_starts(self._counts + byte * (4 * DIGITS))
+                self._exclusive_prefix_sum(self._counts + byte * (4 * RADIX))
                 for number in f.range(0, count):
                     key = self.key(number)
-                    self._move(number, key, self._counted(key, byte))
-                self._trade()
+                    self._move(number, key, self._post_increment(key, byte))
+                self._swap_buffers()
 
     def _counter(self, key: Value, byte: Value) -> Value:
-        return self._counts + byte * (4 * DIGITS) + ((key.convert("zext", "i64") >> 8 * byte) & (DIGITS - 1)) * 4
+        return self._counts + byte * (4 * RADIX) + ((key.convert("zext", "i64") >> 8 * byte) & (RADIX - 1)) * 4
 
-    def _counted(self, key: Value, byte: Value) -> Value:
-        """The counter of the key's digit, before it goes up by one."""
+    def _post_increment(self, key: Value, byte: Value) -> Value:
+        """Counts the key's digit in the histogram, and returns the count from before."""
         before = self._f.load(I32, counter := self._counter(key, byte))
         self._f.store(counter, before + 1)
         return before
 
-    def _to_starts(self, counts: Value) -> None:
+    def _exclusive_prefix_sum(self, counts: Value) -> None:
         total = self._f.variable(self._f.constant(0, I32))
-        for offset in self._f.range(0, 4 * DIGITS, 4):
+        for offset in self._f.range(0, 4 * RADIX, 4):
             own = self._f.load(I32, counts + offset)
             self._f.store(counts + offset, total.value)
             total.value += own
 
-    def _move(self, number: Value, key: Value, place: Value) -> None:
+    def _move(self, number: Value, key: Value, position: Value) -> None:
         entry: Sequence[Value] = key, self.index(number)
-        for address, value in zip(self._places(self._spare.value, place.convert("zext", "i64")), entry, strict=True):
+        for address, value in zip(
+            self._addresses(self._spare.value, position.convert("zext", "i64")), entry, strict=True
+        ):
             self._f.store(address, value)
 
-    def _trade(self) -> None:
+    def _swap_buffers(self) -> None:
         self._own.value, self._spare.value = self._spare.value, self._own.value
 
 
@@ -168,8 +178,8 @@ def launch_sort(sort: Sort, threads: int) -> Launch:
     (*sizes, length), kept = views[0].sizes, sort.values.sizes[-1]
     key = sort_key(leaf(Op.LOAD, 0, views[0].dtype), sort)
     capacity = min(2 * kept, length) if 3 * kept < length else length
-    capacity = max(capacity, MOST_LANES)
-    room = round_up(capacity + 2 * MOST_LANES, MOST_LANES)  # whole vectors are stored, whatever they hold
+    capacity = max(capacity, MAX_LANES)
+    room = round_up(capacity + 2 * MAX_LANES, MAX_LANES)  # whole vectors are stored, whatever they hold
     nanoseconds = math.prod(sizes) * (0.2 * length + 10 * min(length, 8 * capacity))
     tasks, share = split_work(math.prod(sizes), nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
@@ -181,10 +191,10 @@ def launch_sort(sort: Sort, threads: int) -> Launch:
     return Launch(
         SortRows(Access.in_loop(views[0]), key, sort.indices.dtype),
         {**arguments, "length": length, "kept": kept, "capacity": capacity, "room": room, "share": share},
-        sort.reads,
-        sort.writes,
-        tasks,
-        nanoseconds,
+        reads=sort.reads,
+        outputs=sort.writes,
+        tasks=tasks,
+        nanoseconds=nanoseconds,
         threads=threads,
         worker_bytes=COUNTS_BYTES + 2 * room * (key.dtype.itemsize + 4),
         summary=sort,

@@ -1,4 +1,4 @@
-"""Kernels for the taps primitive.
+"""Kernels for the taps primitive: a separable sparse resampling, with a CSR matrix for each axis.
 
 Each output element has one writer, which gathers its taps: no atomics, no clearing pass, and the same bits at any
 thread count. Both kernels are limited by memory traffic.
@@ -19,10 +19,10 @@ SHORT_ROW = 20  # chosen by pooling and by the 2x gradients, on planes of 8 to 3
 
 def select_taps(taps: Taps, target: Target, threads: int) -> Iterator[Launch]:
     for part in in_short_reductions(taps):
-        yield _launch_planes(part, target, threads) or _launch(part, target, threads)
+        yield _launch_whole_planes(part, target, threads) or _launch(part, target, threads)
 
 
-def _launch_planes(taps: Taps, target: Target, threads: int) -> Launch | None:
+def _launch_whole_planes(taps: Taps, target: Target, threads: int) -> Launch | None:
     if not (planes := in_whole_planes(taps, SHORT_ROW)):
         return None
     launch = launch_along(*planes, target, threads)

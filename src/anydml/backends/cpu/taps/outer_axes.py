@@ -1,4 +1,4 @@
-"""What both taps kernels do first: add up whole source rows, as the tables of the outer axes weigh them."""
+"""What both taps kernels do first: apply the outer axes' tables, which combine whole source rows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import (
     Access,
-    Step,
+    LaneStep,
     is_beyond_cache,
     lane_mask,
     suits_streaming,
@@ -22,12 +22,14 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import is_integer, limits
 from anydml.ir.taps import Taps
 
-# Summed at once. Twice as many made the NHWC gradients slower on Zen 4, and half as many on Zen 3.
-MAX_VECTORS, MAX_BYTES = 8, 256
+# How much of a row is accumulated at once. Twice as much made the NHWC gradients slower on Zen 4, and half as much did
+# so on Zen 3.
+MAX_VECTORS = 8
+MAX_BYTES = 256
 
 
 @dataclass(frozen=True)
-class Blend:
+class OuterTaps:
     source: Access
     target: Access
     dtype: DType
@@ -37,24 +39,33 @@ class Blend:
     prefetch_lines: tuple[int, ...]  # for each inner loop, starting with that over the taps
 
 
-def plan_blend(
+def plan_outer_taps(
     taps: Taps, width: int, target: Target, *other_loops: InnerLoop
-) -> tuple[Blend, dict[str, Argument | Sequence[Argument]]]:
+) -> tuple[OuterTaps, dict[str, Argument | Sequence[Argument]]]:
     """For a kernel that works on `width` elements of a source row at a time."""
     source, outer = Access.along(taps.source, -1), range(len(taps.tables) - 1)
     row_vectors = ceil_div(width, target.lanes(taps.dtype))
-    most = 1 if source.step == Step.STRIDED else min(MAX_VECTORS, MAX_BYTES // target.vector_bytes)
-    vectors = ceil_div(row_vectors, ceil_div(row_vectors, most))
+    max_vectors = 1 if source.step == LaneStep.STRIDED else min(MAX_VECTORS, MAX_BYTES // target.vector_bytes)
+    vectors = ceil_div(row_vectors, ceil_div(row_vectors, max_vectors))
     source_strides = byte_strides(taps.source, outer)
     tabled = [(table, stride) for table, stride in zip(taps.tables, source_strides, strict=False) if table]
 
-    blending = InnerLoop(_row_reads(taps) * ceil_div(row_vectors, vectors), 2 + 1.5 * vectors)
-    prefetch_lines, cursor = plan_cursor(taps, width, [blending, *other_loops])
+    tap_loop = InnerLoop(_row_reads(taps) * ceil_div(row_vectors, vectors), 2 + 1.5 * vectors)
+    prefetch_lines, cursor = plan_cursor(taps, width, [tap_loop, *other_loops])
     written = Access.along(
         taps.target, -1, is_beyond_cache(taps.source, taps.target) and suits_streaming(taps.target, -1)
     )
     has_table = tuple(table is not None for table in taps.tables[:-1])
-    return Blend(source, written, taps.dtype, taps.is_maximum, has_table, vectors, prefetch_lines), {
+    outer_taps = OuterTaps(
+        source=source,
+        target=written,
+        dtype=taps.dtype,
+        is_maximum=taps.is_maximum,
+        has_table=has_table,
+        vectors=vectors,
+        prefetch_lines=prefetch_lines,
+    )
+    return outer_taps, {
         "source": taps.source,
         "target": taps.target,
         "sizes": taps.target.sizes[:-1],
@@ -72,23 +83,23 @@ def _row_reads(taps: Taps) -> int:
     return math.prod(len(t.index) if t else size for t, size in zip(taps.tables[:-1], taps.target.sizes, strict=False))
 
 
-def blend_nanoseconds(taps: Taps) -> float:
+def outer_taps_nanoseconds(taps: Taps) -> float:
     return _row_reads(taps) * (2 + taps.source.sizes[-1] / 32) + taps.target.count / 32
 
 
-class Blender:
-    def __init__(self, f: Function, task: Task, blend: Blend, share: Value) -> None:
+class OuterTapsEmitter:
+    def __init__(self, f: Function, task: Task, outer_taps: OuterTaps, share: Value) -> None:
         """`share` is the number of this task's share of the output rows."""
-        self.f, self._task, self._blend = f, task, blend
-        self.dtype, self.is_maximum = blend.dtype, blend.is_maximum
-        self.lanes = f.target.lanes(blend.dtype)
-        self.type = vector_type(blend.dtype, self.lanes)
+        self.f, self._task, self._outer_taps = f, task, outer_taps
+        self.dtype, self.is_maximum = outer_taps.dtype, outer_taps.is_maximum
+        self.lanes = f.target.lanes(outer_taps.dtype)
+        self.type = vector_type(outer_taps.dtype, self.lanes)
         self.least = f.constant(-math.inf, self.type)
         self._sizes = task.integers("sizes")
         self._source_step, self._target_step = task.integers("lane_strides")
         self._tables = list(zip(*map(task.pointers, ("starts", "offsets", "weights")), strict=True))
         self.span = task.share(math.prod(self._sizes, start=f.constant(1)), share)
-        self.cursor = Cursor(f, task, blend.prefetch_lines, self.span[0])
+        self.cursor = Cursor(f, task, outer_taps.prefetch_lines, self.span[0])
 
     def rows(self) -> Iterator[tuple[list[tuple[Value, Value]], Value, Value]]:
         """Visits output rows. Yields each table's range of taps, where their offsets count from, and the row."""
@@ -96,15 +107,15 @@ class Blender:
         starts = [task.pointer("source"), task.pointer("target")]
         strides = [task.integers("source_strides"), task.integers("target_strides")]
         for indices, (source, target) in walk_grid(f, self._sizes, starts, strides, self.span):
-            tabled = [index for index, has_table in zip(indices, self._blend.has_table, strict=True) if has_table]
-            places = [table[0] + 8 * index for table, index in zip(self._tables, tabled, strict=True)]
-            yield [(f.load(I64, place), f.load(I64, place + 8)) for place in places], source, target
+            tabled = [index for index, has_table in zip(indices, self._outer_taps.has_table, strict=True) if has_table]
+            entries = [table[0] + 8 * index for table, index in zip(self._tables, tabled, strict=True)]
+            yield [(f.load(I64, at), f.load(I64, at + 8)) for at in entries], source, target
 
-    def sums(
+    def reduced_vectors(
         self, ranges: list[tuple[Value, Value]], source: Value, first: Value, end: Value
     ) -> Iterator[tuple[Value, Value, Value | None]]:
-        """Yields the column, the blended vector and any count of lanes, for the columns from `first` to `end`."""
-        f, access, step = self.f, self._blend.source, self._blend.vectors * self.lanes
+        """Yields each vector from column `first` to `end`: its column, its value, and its count of lanes if partial."""
+        f, access, step = self.f, self._outer_taps.source, self._outer_taps.vectors * self.lanes
         has_taps = f.constant(1, BOOL)
         for start, stop in ranges:
             has_taps &= start < stop
@@ -120,27 +131,27 @@ class Blender:
                     else lane_mask(count, self.lanes)
                     for count in counts
                 ]
-                totals = [f.variable(initial) for _ in offsets]
+                accumulators = [f.variable(initial) for _ in offsets]
                 for address, weight in self._taps(ranges, access.advance(source, column, self._source_step), None):
                     self.cursor.advance(0)
-                    for total, offset, mask in zip(totals, offsets, masks, strict=True):
-                        place = access.advance(address, offset, self._source_step)
-                        value = access.load(place, self.lanes, self._source_step, mask)
+                    for accumulator, offset, mask in zip(accumulators, offsets, masks, strict=True):
+                        at = access.advance(address, offset, self._source_step)
+                        value = access.load(at, self.lanes, self._source_step, mask)
                         if is_integer(access.dtype):
                             value = value.convert("sitofp" if access.dtype.kind == "i" else "uitofp", "float")
-                        total.value = (
-                            value if weight is None else self.join(total.value, value, weight.splat(self.lanes))
+                        accumulator.value = (
+                            value if weight is None else self.join(accumulator.value, value, weight.splat(self.lanes))
                         )
-                for total, offset, count in zip(totals, offsets, counts, strict=True):
-                    yield column + offset, total.value, count
+                for accumulator, offset, count in zip(accumulators, offsets, counts, strict=True):
+                    yield column + offset, accumulator.value, count
 
-    def join(self, total: Value, value: Value, weights: Value) -> Value:
+    def join(self, accumulator: Value, value: Value, weights: Value) -> Value:
         if self.is_maximum:
-            return value.equals(value).select(total.maximum(value), value)
-        return value.multiply_add(weights, total)
+            return value.equals(value).select(accumulator.maximum(value), value)
+        return value.multiply_add(weights, accumulator)
 
     def store(self, row: Value, column: Value, value: Value, count: Value | None) -> None:
-        access = self._blend.target
+        access = self._outer_taps.target
         if is_integer(access.dtype):
             least, greatest = limits(access.dtype)
             whole = value.maximum(least).minimum(greatest).intrinsic("rint").convert("fptosi", "i32")

@@ -1,7 +1,7 @@
 """Resamples rows by permuting their vectors, so that one kernel serves every scale.
 
 A term loads a window of the source row, lets each lane pick one element of it, and multiplies by a weight for each
-lane. A lane with weight 0 sits the term out.
+lane. A lane with weight 0 is masked out of the term.
 """
 
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from anydml.backends.cpu.codegen.values import I64, Type, Value, concatenate
-from anydml.backends.cpu.taps.outer_axes import Blender
-from anydml.backends.cpu.taps.terms import Pass, Terms, Vectors
+from anydml.backends.cpu.taps.outer_axes import OuterTapsEmitter
+from anydml.backends.cpu.taps.terms import ResamplingPass, Terms, Vectors
 from anydml.backends.cpu.target import Target
 from anydml.core.arrays import Array
 from anydml.core.tensor import DType
@@ -26,7 +26,7 @@ def window_vectors(dtype: DType, target: Target) -> int:
 
 
 def plan_permutations(vectors: Vectors, target: Target) -> Terms | None:
-    """None where the terms would be too many."""
+    """Returns None where the terms would be too many."""
     table, dtype, cursor, end = vectors.table, vectors.dtype, vectors.first_taps.copy(), vectors.end_taps
     lanes, index = target.lanes(dtype), np.append(table.index, 0)
     window = lanes * window_vectors(dtype, target)
@@ -54,32 +54,38 @@ def plan_permutations(vectors: Vectors, target: Target) -> Terms | None:
 
 
 def emit_permutations(
-    blender: Blender, passes: Sequence[Pass], rows: Value, spare: Value, pitch: Value, count: int
+    emitter: OuterTapsEmitter, passes: Sequence[ResamplingPass], rows: Value, spare: Value, pitch: Value, count: int
 ) -> Value:
-    """Returns which of the two areas holds the resampled rows. They share each load of a term's picks and weights."""
-    for own in passes:
-        _emit_pass(blender, own, *([area + row * pitch for row in range(count)] for area in (rows, spare)))
+    """Returns which of the two areas holds the resampled rows. The rows share each load of a term's tables."""
+    for resampling in passes:
+        _emit_pass(emitter, resampling, *([area + row * pitch for row in range(count)] for area in (rows, spare)))
         rows, spare = spare, rows
     return rows
 
 
-def _emit_pass(blender: Blender, own: Pass, sources: list[Value], targets: list[Value]) -> None:
-    f, type = blender.f, blender.type
-    parts = window_vectors(blender.dtype, f.target)
-    for vector in f.range(own.first_vector, own.end_vector):
-        start = blender.least if blender.is_maximum else f.load(type, own.zeros + vector * type.nbytes)
-        totals = [f.variable(start) for _ in sources]
-        for term in f.range(f.load(I64, own.starts + 8 * vector), f.load(I64, own.starts + 8 * vector + 8)):
-            blender.cursor.advance(1)
-            offset = f.load(I64, own.offsets + 8 * term)
-            picks = f.load(type.of("i32"), own.picks + term * type.of("i32").nbytes)
-            weights = f.load(type, own.weights + term * type.nbytes)
+def _emit_pass(
+    emitter: OuterTapsEmitter, resampling: ResamplingPass, sources: list[Value], targets: list[Value]
+) -> None:
+    f, type = emitter.f, emitter.type
+    parts = window_vectors(emitter.dtype, f.target)
+    for vector in f.range(resampling.first_vector, resampling.end_vector):
+        start = emitter.least if emitter.is_maximum else f.load(type, resampling.zeros + vector * type.nbytes)
+        accumulators = [f.variable(start) for _ in sources]
+        for term in f.range(
+            f.load(I64, resampling.starts + 8 * vector), f.load(I64, resampling.starts + 8 * vector + 8)
+        ):
+            emitter.cursor.advance(1)
+            offset = f.load(I64, resampling.offsets + 8 * term)
+            picks = f.load(type.of("i32"), resampling.picks + term * type.of("i32").nbytes)
+            weights = f.load(type, resampling.weights + term * type.nbytes)
             takes_part = ~weights.equals(0)
-            for total, source in zip(totals, sources, strict=True):
+            for accumulator, source in zip(accumulators, sources, strict=True):
                 window = [f.load(type, source + offset + part * type.nbytes) for part in range(parts)]
-                total.value = takes_part.select(blender.join(total.value, _pick(window, picks), weights), total.value)
-        for target, total in zip(targets, totals, strict=True):
-            f.store(target + (vector - own.first_vector) * type.nbytes, total.value)
+                accumulator.value = takes_part.select(
+                    emitter.join(accumulator.value, _pick(window, picks), weights), accumulator.value
+                )
+        for target, accumulator in zip(targets, accumulators, strict=True):
+            f.store(target + (vector - resampling.first_vector) * type.nbytes, accumulator.value)
 
 
 def _pick(window: list[Value], picks: Value) -> Value:

@@ -1,7 +1,7 @@
-"""Reads the source ahead of the taps.
+"""Software prefetch for the taps kernels' source.
 
-Taps jump about and repeat, which defeats the processor's own prefetcher. So a cursor runs ahead of them and asks for
-each line once, in order. Every inner loop moves it on, in proportion to its cost, so that memory is never left idle.
+Taps jump about and repeat, which defeats the hardware prefetcher. So a cursor runs ahead of them and prefetches each
+line once, in order. Every inner loop moves it on, in proportion to its cost, so that memory is never left idle.
 """
 
 from collections.abc import Sequence
@@ -18,23 +18,26 @@ from anydml.core.layout import ceil_div, extent
 from anydml.ir.taps import Taps, TapTable
 
 LEAD_BYTES = 32768  # beyond the furthest tap; chosen by the 2x gradients on Zen 4
-_FRACTION_BITS = 10  # the cursor counts in parts of a byte, so that it does not drift
+_FRACTION_BITS = 10  # the cursor is a fixed-point count of bytes, so that it does not drift
 
 
 @dataclass(frozen=True)
 class InnerLoop:
-    turns: int  # in the whole launch
+    iterations: int  # in the whole launch
     cycles: float  # roughly, for each
 
 
 def plan_cursor(taps: Taps, width: int, loops: Sequence[InnerLoop]) -> tuple[tuple[int, ...], list[int]]:
-    """The lines that each loop asks for in a turn, and the argument "cursor". `width` is of the rows as worked on."""
+    """Returns how many lines each loop prefetches in an iteration, and the argument "cursor".
+
+    `width` is how many elements of a source row are worked on at a time.
+    """
     source = taps.source
     tabled = [(table, stride) for table, stride in zip(taps.tables[:-1], source.strides, strict=False) if table]
     is_swept = extent(source.sizes, source.strides) == source.count and 2 * width > source.sizes[-1]
     is_swept &= source.strides[-1] == 1 and all(np.bincount(t.index, minlength=t.source_size).all() for t, _ in tabled)
     nbytes = source.nbytes << _FRACTION_BITS if is_swept and source.nbytes > PREFETCHING_BYTES else 0
-    cycles = sum(loop.turns * loop.cycles for loop in loops)
+    cycles = sum(loop.iterations * loop.cycles for loop in loops)
     paces = [int(nbytes * loop.cycles / cycles) for loop in loops]
     lead = sum(stride * _furthest_reach(table) for table, stride in tabled) * source.dtype.itemsize + LEAD_BYTES
     row_pace = nbytes * taps.target.sizes[-1] // taps.target.count

@@ -46,8 +46,8 @@ class Terms:
         return [self.starts, self.vectors.zeros, self.offsets, self.picks, self.weights]
 
 
-class Pass(NamedTuple):
-    """Terms as a kernel sees them."""
+class ResamplingPass(NamedTuple):
+    """`Terms` as the generated code sees them."""
 
     first_vector: Value
     end_vector: Value
@@ -59,7 +59,10 @@ class Pass(NamedTuple):
 
 
 def in_vectors(table: TapTable, dtype: DType, lanes: int, segment: int | None) -> Vectors | None:
-    """None where a vector's taps lie too far apart. Segments have about so many elements, or else a whole row."""
+    """Cuts a table into vectors, or returns None where a vector's taps lie too far apart.
+
+    Segments have about `segment` elements. Without that, a segment is a whole row.
+    """
     count = ceil_div(table.size, lanes)
     bounds = np.pad(table.start, (0, count * lanes - table.size), mode="edge")
     first, end = bounds[:-1].reshape(count, lanes), bounds[1:].reshape(count, lanes)
@@ -74,7 +77,7 @@ def in_vectors(table: TapTable, dtype: DType, lanes: int, segment: int | None) -
 
 
 def _segments(low: Array, high: Array, lanes: int, segment: int) -> Array:
-    """Runs of vectors, given the source elements that each reads."""
+    """Groups neighbouring vectors into segments, given the range of source elements that each reads."""
     widest = max(int((high - low).max()), 1)
     step = max(int(high.max() - low.min()) // len(low), lanes)
     length = max((segment - widest) // step + 1, 1)

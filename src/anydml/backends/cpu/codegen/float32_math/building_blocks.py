@@ -24,7 +24,7 @@ def with_sign_of(x: Value, model: Value) -> Value:
 
 
 def flip_sign(x: Value, bits: Value) -> Value:
-    """Where the top one of `bits` is set."""
+    """Negates the lanes in which the top bit of `bits` is set."""
     return from_bits(bits_of(x).binary("xor", "", bits & SIGN_BIT))
 
 
@@ -44,7 +44,10 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def long_polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """In two chains of half the length, since the processor cannot look far enough ahead to overlap whole ones."""
+    """Second-order Horner: two dependency chains of half the length.
+
+    The processor cannot look far enough ahead to overlap the full chains of neighbouring vectors.
+    """
     square = x * x
     return polynomial(square, coefficients[1::2]).multiply_add(x, polynomial(square, coefficients[::2]))
 
@@ -54,11 +57,12 @@ def has_avx512(x: Value) -> bool:
 
 
 def _avx512(name: str, *operands: Value, immediate: int | None = None, rounds: bool = True) -> Value:
-    """An instruction on 16 lanes, for any number of them."""
+    """Applies a 16-lane AVX-512 instruction to vectors of any length."""
     f, lanes, whole = operands[0].function, operands[0].type.lanes, Type("float", 16)
     rest = [] if immediate is None else [f.constant(immediate, I32)]
     rest += [f.constant(0, whole), f.constant(-1, Type("i16"))]  # no mask
-    rest += [f.constant(4, I32)] if rounds else []  # as the thread rounds
+    if rounds:
+        rest.append(f.constant(4, I32))  # the thread's current rounding mode
     parts = []
     for start in range(0, lanes, 16):
         picks = [lane if lane < lanes else 0 for lane in range(start, start + 16)]
@@ -67,7 +71,7 @@ def _avx512(name: str, *operands: Value, immediate: int | None = None, rounds: b
 
 
 def power_of_two(n: Value) -> Value:
-    """For a whole n from -126 to 127."""
+    """2^n, for a whole n from -126 to 127."""
     if has_avx512(n):
         return _avx512("mask.scalef", n.like(1), n)
     return from_bits(bits_of(n + (ROUNDER + 127)) << 23)
@@ -83,12 +87,12 @@ def scale(x: Value, n: Value) -> Value:
 
 
 def scale_down(x: Value, n: Value) -> Value:
-    """The same for n from -190 to 0, which takes fewer instructions."""
+    """x * 2^n for a whole n from -190 to 0, in fewer instructions than `scale`."""
     return scale(x, n) if has_avx512(x) else x * from_bits(bits_of(n + (ROUNDER + 127 + 64)) << 23) * 2.0**-64
 
 
 def split_exponent(x: Value) -> tuple[Value, Value]:
-    """x as m * 2^e with m from 0.75 to 1.5. Where ln x is not finite, that is the value of e + ln m."""
+    """x as m * 2^e, with m from 0.75 to 1.5. Where ln x is infinite or NaN, so is e + ln m."""
     if has_avx512(x):
         m = _avx512("mask.getmant", x, immediate=0b1111)  # that interval, and NaN below zero
         return m, _avx512("mask.getexp", x) - _avx512("mask.getexp", m)
@@ -102,12 +106,15 @@ def split_exponent(x: Value) -> tuple[Value, Value]:
         special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
         return [m, ((x > 0) & (x < 1)).select(e - 24, special)]
 
-    m, e = patched(~((x >= SMALLEST_NORMAL) & (x < math.inf)), of_normal(x), of_others)
+    m, e = with_rare_lanes(~((x >= SMALLEST_NORMAL) & (x < math.inf)), of_normal(x), of_others)
     return m, e
 
 
 def short_sqrt(x: Value) -> Value:
-    """Within 0.6 ULP, for 0, NaN and magnitudes from 2^-100 to 2^100. AVX-512's exact root takes 19 cycles."""
+    """A square root within 0.6 ULP, for 0, NaN and magnitudes from 2^-100 to 2^100.
+
+    AVX-512's exact root takes 19 cycles, so there an estimate is refined by one step of Newton's method.
+    """
     if not has_avx512(x):
         return x.intrinsic("sqrt")
     inverse = _avx512("rsqrt14", x + SMALLEST_NORMAL, rounds=False)
@@ -120,8 +127,8 @@ def any_lane(condition: Value) -> Value:
     return condition.function.emit(mask, f"bitcast {condition} to {mask}").compare("ne", "", 0)
 
 
-def patched(is_rare: Value, usual: Sequence[Value], rare: Callable[[], Sequence[Value]]) -> list[Value]:
-    """`usual`, with the lanes of `rare` where the condition holds. Those are computed only if any lane needs them."""
+def with_rare_lanes(is_rare: Value, usual: Sequence[Value], rare: Callable[[], Sequence[Value]]) -> list[Value]:
+    """Returns `usual`, with the values of `rare()` in the rare lanes. `rare()` runs only if a lane needs it."""
     f = is_rare.function
     results, patch, end = [f.variable(value) for value in usual], f.new_label(), f.new_label()
     f.emit(VOID, f'br {any_lane(is_rare)}, label %{patch}, label %{end}, !prof !{{!"branch_weights", i32 1, i32 2000}}')

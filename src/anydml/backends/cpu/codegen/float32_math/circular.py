@@ -9,9 +9,9 @@ from anydml.backends.cpu.codegen.float32_math.building_blocks import (
     flip_sign,
     has_fma,
     long_polynomial,
-    patched,
     polynomial,
     short_sqrt,
+    with_rare_lanes,
     with_sign_of,
 )
 from anydml.backends.cpu.codegen.values import Value
@@ -21,7 +21,8 @@ _PI_IN_FLOATS = (3.1415927410125732, -8.742277657347586e-08, -3.4302490200117637
 _PI_IN_DOUBLES = (3.1415926534682512, 1.2154201013012384e-10)
 _LARGEST_ANGLE = 2.0**20  # the C library reduces larger ones
 
-# Each is (f(r) - r) / r^3 in r^2. The first two reach 0.1 past pi / 2 and pi / 4, as large angles reduce roughly.
+# Each polynomial approximates (f(r) - r) / r^3 in r^2. The first two hold up to 0.1 past pi / 2 and pi / 4, since large
+# angles are reduced only roughly.
 _SIN = (-0.16666667, 0.008333348, -0.00019842504, 2.7589558e-06, -2.4761839e-08)
 _TAN_NUMERATOR = (-0.11111117, 0.0010583409)
 _ASIN = (0.16666752, 0.074953094, 0.045469154, 0.02418474, 0.042158406)  # up to 1 / 2
@@ -37,7 +38,10 @@ def _odd_series(r: Value, coefficients: tuple[float, ...], square: Value | None 
 
 
 def _reduce(a: Value, period: float, offset: float = 0) -> tuple[Value, Value]:
-    """a is r + (n - offset) * period * pi, for a whole n. Returns r, and bits of which the top one says if n is odd."""
+    """Range reduction: a = r + (n - offset) * period * pi, for a whole n.
+
+    Returns r, and an integer whose top bit is set if n is odd.
+    """
     if offset:
         rounded = a.multiply_add(1 / (period * math.pi), offset) + ROUNDER
     else:
@@ -54,7 +58,7 @@ def _reduce(a: Value, period: float, offset: float = 0) -> tuple[Value, Value]:
 
 
 def _unless_huge(name: str, x: Value, usual: Value) -> Value:
-    return patched(abs(x) > _LARGEST_ANGLE, [usual], lambda: [float64_math.c_library(name, x)])[0]
+    return with_rare_lanes(abs(x) > _LARGEST_ANGLE, [usual], lambda: [float64_math.c_library(name, x)])[0]
 
 
 def _sin_of_reduced(r: Value) -> Value:
@@ -74,25 +78,25 @@ def cos(x: Value) -> Value:
 def tan(x: Value) -> Value:
     r, odd = _reduce(abs(x), 0.5)
     square, is_odd = r * r, odd < 0
-    above, below = _odd_series(r, _TAN_NUMERATOR, square), polynomial(square, _TAN_DENOMINATOR)
-    ratio = is_odd.select(below, above) / is_odd.select(above, below)
+    numerator, denominator = _odd_series(r, _TAN_NUMERATOR, square), polynomial(square, _TAN_DENOMINATOR)
+    ratio = is_odd.select(denominator, numerator) / is_odd.select(numerator, denominator)
     return _unless_huge("tan", x, flip_sign(ratio, odd.binary("xor", "", bits_of(x))))
 
 
-def _asin_of_part(x: Value) -> tuple[Value, Value]:
-    """Whether |x| is above 1 / 2, and there acos(|x|) / 2, but elsewhere asin(|x|)."""
+def _asin_of_reduced(x: Value) -> tuple[Value, Value]:
+    """Returns whether |x| is above 1 / 2, and an angle: acos(|x|) / 2 where it is, and asin(|x|) elsewhere."""
     a = abs(x)
     is_large, from_one = a > 0.5, a.multiply_add(-0.5, 0.5)
     return is_large, _odd_series(is_large.select(short_sqrt(from_one), a), _ASIN, is_large.select(from_one, a * a))
 
 
 def asin(x: Value) -> Value:
-    is_large, angle = _asin_of_part(x)
+    is_large, angle = _asin_of_reduced(x)
     return with_sign_of(is_large.select(angle.multiply_add(-2, math.pi / 2), angle), x)
 
 
 def acos(x: Value) -> Value:
-    is_large, angle = _asin_of_part(x)
+    is_large, angle = _asin_of_reduced(x)
     start = is_large.select((x < 0).select(x.like(math.pi), 0), math.pi / 2)
     return with_sign_of(angle, x).multiply_add(is_large.select(x.like(2), -1), start)
 

@@ -42,7 +42,7 @@ _UNDERFLOW = -104
 
 
 def _reduce(x: Value) -> tuple[Value, Value]:
-    """r and a whole n, such that x is r + n ln 2."""
+    """Range reduction: returns r and a whole n, such that x = r + n ln 2."""
     n = x.multiply_add(math.log2(math.e), ROUNDER) - ROUNDER
     return n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x)), n
 
@@ -122,7 +122,7 @@ def normal_cdf(x: Value) -> Value:
 
 
 def _reduce_gaussian(a: Value) -> tuple[Value, Value]:
-    """As `_reduce`, for -a^2 / 2 without its rounding error."""
+    """The range reduction of -a^2 / 2, without the rounding error of the square."""
     half = a * -0.5
     n = (a * half).multiply_add(math.log2(math.e), ROUNDER) - ROUNDER
     if has_fma(a):

@@ -8,11 +8,11 @@ from anydml.backends.cpu.codegen.float32_math.building_blocks import (
     flip_sign,
     is_nan,
     long_polynomial,
-    patched,
     polynomial,
     power_of_two,
     short_sqrt,
     split_exponent,
+    with_rare_lanes,
     with_sign_of,
 )
 from anydml.backends.cpu.codegen.values import Value
@@ -42,10 +42,10 @@ def log(x: Value) -> Value:
 
 
 def _log1p(x: Value, doubled: Value | None = None) -> Value:
-    """Where `doubled` holds, it is the logarithm of 2 * (1 + x). The sign of zero is lost."""
+    """ln(1 + x), or ln(2 * (1 + x)) in the lanes where `doubled` holds. The sign of zero is lost."""
     whole = 1 + x
     m, e = split_exponent(whole)
-    lost = (x - (whole - 1)) * power_of_two(-e)  # in rounding 1 + x
+    lost = (x - (whole - 1)) * power_of_two(-e)  # the rounding error of 1 + x
     f = (abs(e) < 64).select((m - 1) + lost, m - 1)
     return _log_of_parts(f, e if doubled is None else doubled.select(e + 1, e))
 
@@ -98,4 +98,4 @@ def _any_power(x: Value, y: Value) -> Value:
         is_one = y.equals(0) | x.equals(1) | (x.equals(-1) & abs(y).equals(math.inf))
         return [is_one.select(1, is_whole.select(flip_sign(size, bits_of(x) & (whole << 31)), of_fraction))]
 
-    return patched((bits_of(x) < 0) | is_nan(size), [size], with_special_cases)[0]
+    return with_rare_lanes((bits_of(x) < 0) | is_nan(size), [size], with_special_cases)[0]

@@ -1,14 +1,14 @@
 """C's fmod."""
 
 from anydml.backends.cpu.codegen import float64_math
-from anydml.backends.cpu.codegen.float32_math.building_blocks import has_fma, patched, with_sign_of
+from anydml.backends.cpu.codegen.float32_math.building_blocks import has_fma, with_rare_lanes, with_sign_of
 from anydml.backends.cpu.codegen.values import Value
 
-_LARGEST_QUOTIENT = 2.0**23  # adding it rounds any smaller one
+_LARGEST_QUOTIENT = 2.0**23  # adding this rounds any smaller quotient to a whole number
 
 
 def remainder(x: Value, y: Value) -> Value:
-    """What the nearest whole quotient leaves is exact, if the product is not rounded."""
+    """x less y times the nearest whole quotient is exact, provided that the product is not rounded."""
     a, b = abs(x), abs(y)
     quotient = a / b
     times = _LARGEST_QUOTIENT - (quotient + _LARGEST_QUOTIENT)
@@ -17,4 +17,4 @@ def remainder(x: Value, y: Value) -> Value:
     else:
         left = times.to_float("double").multiply_add(b.to_float("double"), a.to_float("double")).to_float("float")
     usual = with_sign_of((a < b).select(a, (left < 0).select(left + b, left)), x)
-    return patched(quotient >= _LARGEST_QUOTIENT, [usual], lambda: [float64_math.c_library("fmod", x, y)])[0]
+    return with_rare_lanes(quotient >= _LARGEST_QUOTIENT, [usual], lambda: [float64_math.c_library("fmod", x, y)])[0]
