@@ -4,12 +4,12 @@ import textwrap
 
 import onnx
 
-import anydml.onnx.operators  # noqa: F401  (registers the converters)
-from anydml.onnx.registry import CONVERTERS
+import anydml.onnx.converters  # noqa: F401  (registers the converters)
+from anydml.onnx.evaluation.registry import CONVERTERS
 
 HEAD = """# ONNX operator types
 
-<!-- Generated from anydml.onnx.operators by tools/generate.py. -->
+<!-- Generated from anydml.onnx.converters by tools/generate.py. -->
 
 [`anydml.onnx`](onnx.md) runs {count} types, on every device, at opsets 7 to {opset}. A node with any other
 attribute than those that are listed is refused. `anydml check MODEL.onnx` names every node that cannot run.

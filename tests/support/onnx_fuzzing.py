@@ -7,7 +7,9 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import anydml as dml
-from anydml.onnx import InferenceSession, limits, running
+from anydml.onnx import InferenceSession
+from anydml.onnx.execution import runner
+from anydml.onnx.model import limits
 from tests.support.onnx_models import declare, graph, model, node
 
 X = np.ones((1, 2, 4, 4), np.float32)
@@ -69,13 +71,13 @@ class _Lowered(Exception):
 def read_as_onnx(data, folder):
     """Returns whether the first stage was lowered. It is not run, since a valid model may run for ever."""
 
-    def build_and_stop(*arguments, build=running.build_stage):
+    def build_and_stop(*arguments, build=runner.build_stage):
         build(*arguments)
         raise _Lowered
 
     (path := folder / "model.onnx").write_bytes(data)
     try:
-        with mock.patch.multiple(limits, **SMALL_LIMITS), mock.patch.object(running, "build_stage", build_and_stop):
+        with mock.patch.multiple(limits, **SMALL_LIMITS), mock.patch.object(runner, "build_stage", build_and_stop):
             session = InferenceSession(path, device=dml.Device("reference"))
             session.get_modelmeta(), session.get_outputs()
             session.run(None, {arg.name: _feed(arg, session._inputs[arg.name].dtype) for arg in session.get_inputs()})

@@ -16,12 +16,12 @@ from anydml.dxdispatch.onnx_settings import OnnxSettings
 from anydml.dxdispatch.paths import find_file
 from anydml.dxdispatch.report import Report
 from anydml.dxdispatch.resources import MAX_RESOURCE_BYTES, map_npy
-from anydml.onnx.checking import errors
-from anydml.onnx.dry_run import dry_run
-from anydml.onnx.feeds import check_shape, from_numbers
+from anydml.onnx.evaluation.dry_run import dry_run
+from anydml.onnx.evaluation.validation import errors
+from anydml.onnx.interface.feeds import check_shape, from_numbers
 from anydml.onnx.interface.options import SessionOptions, check_options, with_overrides
-from anydml.onnx.parsing import open_model
-from anydml.onnx.types import Declaration, stored_type
+from anydml.onnx.model.parser import open_model
+from anydml.onnx.model.types import Declaration, stored_type
 from anydml.schema.json import json_values as values
 from anydml.schema.json.json_values import Object, optional
 

@@ -5,6 +5,7 @@ import importlib.util
 if not importlib.util.find_spec("onnx"):
     raise ModuleNotFoundError("ONNX models need the onnx package: pip install 'anydml[onnx]'", name="onnx")
 
+from anydml.onnx.evaluation.single_graph import load
 from anydml.onnx.interface.binding import IOBinding
 from anydml.onnx.interface.environment import (
     __version__,
@@ -17,8 +18,8 @@ from anydml.onnx.interface.environment import (
     set_default_logger_verbosity,
     set_seed,
 )
-from anydml.onnx.interface.installing import install
 from anydml.onnx.interface.metadata import ModelMetadata, NodeArg
+from anydml.onnx.interface.module_aliases import install
 from anydml.onnx.interface.options import (
     ExecutionMode,
     ExecutionOrder,
@@ -27,9 +28,8 @@ from anydml.onnx.interface.options import (
     SessionOptions,
 )
 from anydml.onnx.interface.providers import get_all_providers, get_available_providers, get_device
+from anydml.onnx.interface.session import InferenceSession
 from anydml.onnx.interface.values import OrtValue
-from anydml.onnx.loading import load
-from anydml.onnx.session import InferenceSession
 
 __all__ = [
     "ExecutionMode",

@@ -1,1 +1,1 @@
-"""What ONNX Runtime's Python interface has around its InferenceSession, under the same names."""
+"""ONNX Runtime's Python interface, under the same names."""

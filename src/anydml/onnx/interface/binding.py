@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from anydml.onnx.errors import InvalidArgument
-from anydml.onnx.interface.placement import Place, array_at, dtype_of, find_place, moved
+from anydml.onnx.interface.devices import Place, array_at, dtype_of, find_place, moved
 from anydml.onnx.interface.values import OrtValue
 
 if TYPE_CHECKING:
     from anydml.onnx.interface.options import RunOptions
-    from anydml.onnx.session import InferenceSession
+    from anydml.onnx.interface.session import InferenceSession
 
 
 class IOBinding:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from anydml.onnx.model import Model
-from anydml.onnx.types import Declaration
+from anydml.onnx.model.structure import Model
+from anydml.onnx.model.types import Declaration
 
 
 @dataclass(frozen=True)

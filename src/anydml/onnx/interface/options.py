@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from anydml.core.values import to_unsigned
 from anydml.onnx.errors import Fail, InvalidArgument
-from anydml.onnx.types import Declaration
+from anydml.onnx.model.types import Declaration
 
 _NO_OTHER_FORM = "anydml writes no other form of a model. Its kernels are cached on disk by themselves."
 _NO_TRACE = "anydml writes no trace. `anydml run MODEL.onnx --profile` times each kernel."

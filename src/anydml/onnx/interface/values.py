@@ -12,9 +12,9 @@ from anydml.binding.arrays import address_of, mark_as_written, to_array, to_nump
 from anydml.core.arrays import Array
 from anydml.core.values import to_unsigned_tuple
 from anydml.onnx.errors import InvalidArgument
-from anydml.onnx.interface.placement import HOST, Place, copy_into, dtype_of, find_place, moved
-from anydml.onnx.memory import allocator, to_host
-from anydml.onnx.types import Declaration, to_element_type
+from anydml.onnx.execution.memory import allocator, to_host
+from anydml.onnx.interface.devices import HOST, Place, copy_into, dtype_of, find_place, moved
+from anydml.onnx.model.types import Declaration, to_element_type
 
 
 class OrtValue:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from anydml import functions as dml
 from anydml.core.layout import Sizes
 from anydml.core.tensor import strides_of
-from anydml.onnx.attending import attention
-from anydml.onnx.composing import apply, where
+from anydml.onnx.converters.attention.primitives import attention
+from anydml.onnx.converters.composition import apply, where
+from anydml.onnx.evaluation.registry import recognises
+from anydml.onnx.evaluation.tensor import Origin, Tensor, broadcast_shape
+from anydml.onnx.model.types import FLOAT32
 from anydml.onnx.patterns.matching import either_order, number, operands, with_number
-from anydml.onnx.registry import recognises
-from anydml.onnx.tensor import Origin, Tensor, broadcast_shape
-from anydml.onnx.types import FLOAT32
 
 _DEPTH = 6  # of the nodes between the first product and the softmax
 _SCALES = 2.0**-20, 2.0**20  # a factor beyond these is not moved, since the product might then overflow

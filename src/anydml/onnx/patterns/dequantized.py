@@ -6,14 +6,20 @@ A product of dequantised bytes is their exact integer product, scaled. A gather 
 import math
 
 from anydml.core.layout import Sizes
-from anydml.onnx.composing import look_up, take
-from anydml.onnx.integer_products import COLUMNS, ROWS, integer_convolution, scaled_matmul, suits_matrix
-from anydml.onnx.operators.quantization import dequantize_linear, is_blocked, on_axis
-from anydml.onnx.quantizing import BYTES, Quantized, as_bytes
-from anydml.onnx.registry import recognises
-from anydml.onnx.tensor import Origin, Tensor
-from anydml.onnx.types import FLOAT32
-from anydml.onnx.windows import filter_window, window_keywords
+from anydml.onnx.converters.composition import look_up, take
+from anydml.onnx.converters.quantization.integer_products import (
+    COLUMNS,
+    ROWS,
+    integer_convolution,
+    scaled_matmul,
+    suits_matrix,
+)
+from anydml.onnx.converters.quantization.linear import dequantize_linear, is_blocked, on_axis
+from anydml.onnx.converters.quantization.quantized_tensor import BYTES, Quantized, as_bytes
+from anydml.onnx.converters.windows.geometry import filter_window, window_keywords
+from anydml.onnx.evaluation.registry import recognises
+from anydml.onnx.evaluation.tensor import Origin, Tensor
+from anydml.onnx.model.types import FLOAT32
 from anydml.schema.arguments import to_axis
 
 _DEQUANTIZE = "DequantizeLinear", "com.microsoft.DequantizeLinear"

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from anydml.core.arrays import Array
-from anydml.onnx.operators.activations import exact_gelu, fast_gelu
+from anydml.onnx.converters.elementwise.activations import exact_gelu, fast_gelu
+from anydml.onnx.evaluation.registry import recognises
+from anydml.onnx.evaluation.tensor import Origin, Tensor
 from anydml.onnx.patterns.matching import either_order, number, operands, with_number
-from anydml.onnx.registry import recognises
-from anydml.onnx.tensor import Origin, Tensor
 
 _GAIN = math.sqrt(2 / math.pi)
 _COEFFICIENTS = {"Erf": (0, math.sqrt(0.5)), "Tanh": (0, _GAIN, 0, 0.044715 * _GAIN)}  # of their arguments

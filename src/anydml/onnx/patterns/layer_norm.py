@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from anydml.core.layout import Sizes
-from anydml.onnx.normalizing import normalize
+from anydml.onnx.converters.normalization.statistics import normalize
+from anydml.onnx.evaluation.registry import recognises
+from anydml.onnx.evaluation.tensor import Origin, Tensor, broadcast_shape
 from anydml.onnx.patterns.matching import base_of, either_order, number, operands, reduced, with_number
-from anydml.onnx.registry import recognises
-from anydml.onnx.tensor import Origin, Tensor, broadcast_shape
 
 
 class _Norm(NamedTuple):

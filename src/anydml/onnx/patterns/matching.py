@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from anydml.core.layout import Sizes
-from anydml.onnx.tensor import Origin, Tensor
+from anydml.onnx.evaluation.tensor import Origin, Tensor
 
 
 def operands(x: Tensor, *types: str) -> Sequence[Tensor]:

@@ -2,10 +2,10 @@
 
 from anydml import functions as dml
 from anydml.core.layout import Sizes
-from anydml.onnx.composing import apply
+from anydml.onnx.converters.composition import apply
+from anydml.onnx.evaluation.registry import recognises
+from anydml.onnx.evaluation.tensor import Origin, Tensor
 from anydml.onnx.patterns.matching import operands, reduced
-from anydml.onnx.registry import recognises
-from anydml.onnx.tensor import Origin, Tensor
 
 
 @recognises("Div")

@@ -1,0 +1,1 @@
+"""Attention, its key-value caches and rotary embeddings."""

@@ -1,0 +1,190 @@
+"""What converters compose ONNX's operators from: anydml's functions on tensors, and the commonest of them by name."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from anydml import functions as dml
+from anydml.core.exceptions import ValidationError
+from anydml.core.layout import Sizes
+from anydml.core.tensor import strides_of
+from anydml.onnx.evaluation.requirements import require_indices
+from anydml.onnx.evaluation.tensor import (
+    Join,
+    Operand,
+    Tensor,
+    can_fold,
+    computed,
+    constant,
+    elementwise,
+    empty,
+    require_one_type,
+)
+from anydml.onnx.model.types import BOOL, stored_type
+from anydml.schema.arguments import to_axis
+from anydml.schema.validation import MAX_RANK
+
+
+def apply(function: Callable[..., Any], /, *operands: Tensor | Sequence[Tensor] | None, **attributes: Any) -> Tensor:
+    """Calls a function that has one result. A scalar goes in with the shape (1,), and booleans go as UINT8."""
+    return computed(function(*map(_expressions, operands), **attributes))
+
+
+def apply_for_all(
+    function: Callable[..., Any], *operands: Tensor | Sequence[Tensor] | None, **attributes: Any
+) -> list[Tensor]:
+    """As `apply`, for a function that has several results. Those that are absent are left out."""
+    results = function(*map(_expressions, operands), **attributes)
+    return [computed(result) for result in results if result is not None]
+
+
+def _expressions(operand: Tensor | Sequence[Tensor] | None) -> Any:
+    if isinstance(operand, Tensor):
+        return operand.expression
+    return None if operand is None else [tensor.expression for tensor in operand]
+
+
+def moved(result: Tensor, source: Tensor) -> Tensor:
+    """The result of a function that only moves elements, with the source's type again if that is stored as another."""
+    is_plain = source.dtype == stored_type(source.dtype)
+    return result if is_plain else computed(result.expression, result.shape, source.dtype)
+
+
+def integers(values: Tensor | Sequence[int]) -> Sizes:
+    """Axes, sizes and the like, which older opsets have as an attribute and newer ones as an input."""
+    if not isinstance(values, Tensor):
+        return tuple(values)
+    if values.is_float or values.rank > 1:
+        raise ValidationError("An input", actual=values, expected="a list of integers")
+    return tuple(values.read().ravel().tolist())
+
+
+def distinct_axes(axes: Tensor | Sequence[int], rank: int) -> Sizes:
+    """Negative ones count from the end."""
+    result = tuple(to_axis(axis, rank, "axes") for axis in integers(axes))
+    if len(set(result)) < len(result):
+        raise ValidationError("axes", actual=integers(axes), expected="each axis at most once")
+    return result
+
+
+def choice(name: str, value: Any, *allowed: Any) -> None:
+    """Refuses a value of an attribute that is not among those allowed."""
+    if value not in allowed:
+        raise ValidationError(name, actual=repr(value), expected=" or ".join(map(repr, allowed)))
+
+
+def like(model: Tensor, operand: Operand) -> Tensor:
+    """A number as a scalar of the model's type."""
+    return operand if isinstance(operand, Tensor) else constant(operand, model.dtype)
+
+
+def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
+    """At least one of the choices is a tensor."""
+    model = a if isinstance(a, Tensor) else b
+    assert isinstance(model, Tensor)
+    a, b = like(model, a), like(model, b)
+    require_one_type(a, b)
+    return elementwise(dml.element_wise_if, condition, a, b, fold=np.where, dtype=model.dtype)
+
+
+def maximum(a: Tensor, b: Operand) -> Tensor:
+    require_one_type(a, b := like(a, b))
+    return elementwise(dml.element_wise_max, a, b, fold=np.maximum)
+
+
+def minimum(a: Tensor, b: Operand) -> Tensor:
+    require_one_type(a, b := like(a, b))
+    return elementwise(dml.element_wise_min, a, b, fold=np.minimum)
+
+
+def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
+    first = parts[0]
+    axis = to_axis(axis, first.rank)
+    require_one_type(*parts)
+    before, after = first.shape[:axis], first.shape[axis + 1 :]
+    if any(part.rank != first.rank or (part.shape[:axis], part.shape[axis + 1 :]) != (before, after) for part in parts):
+        shapes = [part.shape for part in parts]
+        raise ValidationError(
+            "The inputs", verb="have shapes", actual=shapes, expected=f"shapes that differ only on axis {axis}"
+        )
+    shape = (*before, sum(part.shape[axis] for part in parts), *after)
+    parts = [part for part in parts if part.size]
+    if len(parts) <= 1:
+        return parts[0] if parts else empty(shape, first.dtype)
+    if can_fold(parts, math.prod(shape)):
+        return constant(np.concatenate([part.read() for part in parts], axis))
+    joined = moved(apply(dml.join, parts, axis=axis), first)
+    joined.join = Join(axis, parts, [0, *itertools.accumulate(part.shape[axis] for part in parts[:-1])])
+    return joined
+
+
+def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
+    axis = to_axis(axis, parts[0].rank + 1)
+    return concatenate([part.reshape((*part.shape[:axis], 1, *part.shape[axis:])) for part in parts], axis)
+
+
+def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
+    axis = to_axis(axis, x.rank)
+    if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
+        raise ValidationError("The split", actual=tuple(sizes), expected=f"sizes that add up to {x.shape[axis]}")
+    ends = np.cumsum(sizes).tolist()
+    return [x.along(axis, slice(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
+
+
+def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """NumPy's `take`. Known indices are checked, and evenly spaced ones become a view. Others are clamped."""
+    axis = to_axis(axis, x.rank)
+    length, shape = x.shape[axis], (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    if indices.is_float or indices.dtype == BOOL:
+        raise ValidationError("indices", verb="has type", actual=indices.dtype, expected="an integer type")
+    if 0 in shape:
+        return empty(shape, x.dtype)
+    if indices.known is not None or not length:
+        positions = checked_indices(indices.read(), length)
+        if can_fold([x, indices], math.prod(shape)):
+            return constant(np.take(x.read(), positions, axis))
+        if (picked := as_slice(positions.ravel())) is not None:
+            return x.along(axis, picked).reshape(shape)
+        if len(shape) <= MAX_RANK and (steps := _even_steps(positions)):
+            return _strided(x.along(axis, slice(int(positions.flat[0]), None)), axis, shape, steps)
+    gathered = apply(dml.gather, x, indices.reshape((-1,)), axis=axis)
+    return moved(gathered, x).reshape(shape)
+
+
+def look_up(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """`take`, for indices that come from the model and may be out of range."""
+    require_indices(indices, x.shape[to_axis(axis, x.rank)])
+    return take(x, indices, axis)
+
+
+def _even_steps(positions: Any) -> list[int] | None:
+    """The step along each axis of positions that rise evenly along all, as in the windows of an exported unfold."""
+    steps = [int(np.diff(positions, axis=axis).max(initial=0)) for axis in range(positions.ndim)]
+    ramps = np.ix_(*(np.arange(size) * step for size, step in zip(positions.shape, steps, strict=True)))
+    return steps if np.array_equal(positions, sum(ramps, positions.flat[0])) else None
+
+
+def _strided(x: Tensor, axis: int, shape: Sizes, steps: Sequence[int]) -> Tensor:
+    strides = list(strides_of(x.expression.tensor))
+    strides[axis : axis + 1] = [strides[axis] * step for step in steps]
+    return computed(x.expression.reinterpret(shape, strides), dtype=x.dtype)
+
+
+def checked_indices(indices: Any, length: Any) -> Any:
+    """Negative ones count from the end. `length` may be an array that broadcasts with them."""
+    indices = np.asarray(indices, np.int64)
+    if (outside := (indices < -np.asarray(length)) | (indices >= length)).any():
+        raise ValidationError("An index", actual=indices[outside].flat[0], expected=f"one within a size of {length}")
+    return np.where(indices < 0, indices + length, indices)
+
+
+def as_slice(positions: Any) -> slice | None:
+    """The slice that picks these positions, if they are evenly spaced."""
+    first, last = int(positions[0]), int(positions[-1])
+    step = int(positions[1]) - first if len(positions) > 1 else 1
+    if step == 0 or (np.diff(positions) != step).any():
+        return None
+    return slice(first, None if last + step < 0 else last + step, step)

@@ -1,0 +1,1 @@
+"""The types that ONNX Runtime writes for its DirectML provider."""

@@ -1,0 +1,1 @@
+"""Types that make a tensor from a shape or a few numbers."""

@@ -1,0 +1,1 @@
+"""Types that read or write at indices, or that compute indices."""

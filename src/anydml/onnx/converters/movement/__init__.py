@@ -1,0 +1,1 @@
+"""Types that reshape, slice, pad or rearrange elements without arithmetic."""

@@ -1,0 +1,1 @@
+"""Quantisation, dequantisation and the types that work on quantised tensors."""

@@ -1,0 +1,159 @@
+"""Quantised tensors, and the way between them and floats."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from anydml import functions as dml
+from anydml.core.exceptions import ValidationError
+from anydml.core.tensor import DType
+from anydml.onnx.converters.composition import concatenate, maximum, minimum
+from anydml.onnx.evaluation.tensor import Tensor, computed, constant, elementwise, empty
+from anydml.onnx.model.types import FLOAT32, FLOAT64, INT8, INT32, NARROW_TYPES, UINT8, stored_type
+from anydml.schema.arguments import to_axis
+
+BYTES = (INT8, UINT8)
+_WIDE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), INT32, np.dtype(np.uint32))
+
+
+class Quantized(NamedTuple):
+    """It stands for (values - zero_point) * scale. The scale and the zero point broadcast to the values."""
+
+    values: Tensor
+    scale: Tensor
+    zero_point: Tensor | None
+
+    def dequantized(self) -> Tensor:
+        """In the scale's type."""
+        check_zero_point(self.values.dtype, self.zero_point)
+        parameters = filter(None, (_float_scale(self.scale), unless_zero(self.zero_point)))
+        return elementwise(dml.element_wise_dequantize_linear, self.values, *parameters, dtype=self.scale.dtype)
+
+    def transposed(self, axes: Sequence[int]) -> "Quantized":
+        def turned(x: Tensor) -> Tensor:
+            return x.reshape((1,) * (len(axes) - x.rank) + x.shape).transpose(axes) if x.rank else x
+
+        return Quantized(turned(self.values), turned(self.scale), self.zero_point and turned(self.zero_point))
+
+
+def per_tensor(values: Tensor, scale: Tensor, zero_point: Tensor | None) -> Quantized:
+    return Quantized(values, single(scale), zero_point and single(zero_point))
+
+
+def single(parameter: Tensor) -> Tensor:
+    if parameter.size != 1:
+        raise ValidationError(
+            "A scale or a zero point", verb="has shape", actual=parameter.shape, expected="one element"
+        )
+    return parameter.reshape(())
+
+
+def unless_zero(zero_point: Tensor | None) -> Tensor | None:
+    """Symmetric quantisation writes zeros, which the kernels need not subtract."""
+    is_zero = zero_point and zero_point.known is not None and not zero_point.known.astype(bool).any()
+    return None if is_zero else zero_point
+
+
+def as_bytes(x: Tensor) -> Tensor:
+    """Narrow integers under the type that holds them."""
+    if x.dtype not in NARROW_TYPES:
+        return x
+    return computed(x.expression, x.shape) if x.known is None else constant(x.known.astype(NARROW_TYPES[x.dtype]))
+
+
+def check_zero_point(dtype: DType, zero_point: Tensor | None) -> None:
+    """`dtype` is that of the quantised values."""
+    if dtype not in (*NARROW_TYPES, *BYTES, *_WIDE_TYPES):
+        raise ValidationError(
+            "The quantised tensor", verb="has type", actual=dtype, expected="an integer of 2 to 32 bits"
+        )
+    if zero_point and zero_point.dtype != dtype:
+        raise ValidationError(
+            "The zero point", verb="has type", actual=zero_point.dtype, expected=f"the quantised tensor's {dtype}"
+        )
+
+
+def _float_scale(scale: Tensor) -> Tensor:
+    if not scale.is_float:
+        raise ValidationError("The scale", verb="has type", actual=scale.dtype, expected="a float of 16 to 64 bits")
+    return scale
+
+
+def quantize(x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
+    """round(x / scale) + zero_point, with halves to even, held within the range of the type."""
+    check_zero_point(dtype, zero_point)
+    if not x.size:
+        return empty(x.shape, dtype)
+    real = FLOAT64 if FLOAT64 in (x.dtype, scale.dtype) else FLOAT32
+    x, scale = x.astype(real), _float_scale(scale).astype(real)
+    parameters = filter(None, (scale, unless_zero(zero_point)))
+    if dtype in _WIDE_TYPES:  # DirectML quantises only to bytes.
+        whole = elementwise(dml.element_wise_round, x / scale)
+        return (whole + zero_point.astype(real) if zero_point else whole).astype(dtype)
+    byte = stored_type(dtype)
+    y = elementwise(dml.element_wise_quantize_linear, x, *parameters, dtype=byte, data_type=byte.name)
+    if dtype == byte:
+        return y
+    limits = ml_dtypes.iinfo(dtype)
+    return computed(minimum(maximum(y, limits.min), limits.max).expression, x.shape, dtype)
+
+
+def requantize(x: Tensor, scale: Tensor, zero_point: Tensor | None, default: DType) -> Tensor:
+    """The last step of an operator on quantised tensors, with one scale and one zero point."""
+    return quantize(x, single(scale), zero_point and single(zero_point), zero_point.dtype if zero_point else default)
+
+
+def quantize_dynamically(x: Tensor) -> Quantized:
+    """To uint8, with the scale and the zero point that just fit its values and 0."""
+    if not x.size:
+        return Quantized(empty(x.shape, UINT8), constant(1, FLOAT32), constant(0, UINT8))
+    values, scale, zero_point = dml.dynamic_quantize_linear(x.expression)
+    return Quantized(computed(values, x.shape), computed(scale, ()), computed(zero_point, ()))
+
+
+def along_axis(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
+    """One value, or one for each index of an axis, in a shape that broadcasts to x."""
+    if parameter.size == 1:
+        return parameter.reshape(())
+    axis = to_axis(axis, x.rank)
+    if parameter.shape != (x.shape[axis],):
+        expected = f"one element, or {(x.shape[axis],)} for axis {axis} of {x.shape}"
+        raise ValidationError("A scale or a zero point", verb="has shape", actual=parameter.shape, expected=expected)
+    return parameter.reshape(parameter.shape + (1,) * (x.rank - 1 - axis))
+
+
+def by_blocks(
+    function: Callable[..., Tensor], x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int, block_size: int
+) -> Tensor:
+    """Calls a function of x, scale and zero point, each of which serves one block of an axis. The last may be short."""
+    axis = to_axis(axis, x.rank)
+    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if block_size < 1:
+        raise ValidationError("block_size", actual=block_size, expected="at least 1")
+    shape = (*before, -(-length // block_size), *after)
+    for parameter in filter(None, (scale, zero_point)):
+        if parameter.shape != shape:
+            why = f"Axis {axis} of {x.shape} is in blocks of {block_size}."
+            raise ValidationError(
+                "A scale or a zero point", verb="has shape", actual=parameter.shape, expected=shape, why=why
+            )
+
+    def blocks(first: int, count: int, size: int) -> Tensor:
+        def cut(tensor: Tensor, start: int, each: int) -> Tensor:
+            part = tensor.along(axis, slice(start, start + count * each))
+            return part.reshape((math.prod(before), count, each, math.prod(after)))
+
+        y = function(cut(x, first * block_size, size), cut(scale, first, 1), zero_point and cut(zero_point, first, 1))
+        return y.reshape((*before, count * size, *after))
+
+    whole, rest = divmod(length, block_size)
+    if not (whole and rest):
+        return blocks(0, shape[axis], rest or block_size)
+    return concatenate([blocks(0, whole, block_size), blocks(whole, 1, rest)], axis)
+
+
+def dequantize_blocks(x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int, block_size: int) -> Tensor:
+    return by_blocks(lambda *operands: Quantized(*operands).dequantized(), x, scale, zero_point, axis, block_size)

@@ -1,0 +1,1 @@
+"""Types that read an image at fractional coordinates."""

@@ -1,0 +1,217 @@
+"""Resize and Upsample. What DirectML's resampling cannot do is gathered and weighed, one axis at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from anydml import functions as dml
+from anydml.core.exceptions import ValidationError
+from anydml.onnx.converters.composition import apply, as_slice, choice, distinct_axes, integers, take, where
+from anydml.onnx.converters.resampling.interpolation import clamp, cubic, floor, triangle
+from anydml.onnx.converters.resampling.resized_axes import (
+    CROP,
+    TRANSFORMATIONS,
+    ResizedAxis,
+    sizes_and_scales,
+    sizes_by_scales,
+)
+from anydml.onnx.evaluation.builder import current_builder
+from anydml.onnx.evaluation.registry import converts
+from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, empty
+from anydml.onnx.model.types import BOOL, FLOAT32, FLOAT64, INT32
+from anydml.ops.resampling.coordinates import Sampling, axis_table
+
+_TIE = 1e-6  # ONNX Runtime takes a coordinate this near to a half as a tie
+_UNROLLED_TAPS = 4  # more than these are summed by a reduction
+_UNTOUCHED = 1.0, 0.0, 0.0
+
+Line = tuple[float, float, float]  # as `ResizedAxis.line`
+
+
+@converts("Upsample")
+def upsample_by_attribute(x: Tensor, *, scales: Sequence[float], mode: str = "nearest") -> Tensor:
+    return upsample(x, constant(scales, FLOAT32), mode=mode)
+
+
+@converts("Upsample", since=9)
+@converts("Resize")
+def upsample(x: Tensor, scales: Tensor, *, mode: str = "nearest") -> Tensor:
+    choice("mode", mode, "nearest", "linear", "bilinear")
+    axes = _axes(x, None, scales, None, None, "asymmetric", "stretch")
+    if any(axis.size == 0 for axis in axes):
+        return empty([axis.size for axis in axes], x.dtype)
+    axes = [axis for axis in axes if not axis.is_untouched]
+    if mode != "nearest":
+        return _rounded(_resampled(_as_floats(x), axes), x) if axes else x
+    return _nearest(x, axes, ["ceil" if axis.scale < 1 else "floor" for axis in axes])
+
+
+@converts("Resize", since=11)
+def resize(
+    x: Tensor,
+    roi: Tensor | None = None,
+    scales: Tensor | None = None,
+    sizes: Tensor | None = None,
+    *,
+    antialias: int = 0,
+    axes: Sequence[int] | None = None,
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Tensor:
+    choice("mode", mode, "nearest", "linear", "cubic")
+    every_axis = _axes(x, roi, scales, sizes, axes, coordinate_transformation_mode, keep_aspect_ratio_policy)
+    if any(axis.size == 0 for axis in every_axis):
+        return empty([axis.size for axis in every_axis], x.dtype)
+    # Axes that shrink go first, so that no step is larger than both the input and the output.
+    resized = sorted((axis for axis in every_axis if not axis.is_untouched), key=lambda axis: axis.size / axis.length)
+    if mode == "nearest" or not resized:
+        choice("nearest_mode", nearest_mode, "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+        y = _nearest(x, resized, [nearest_mode] * len(resized))
+    else:
+        radius, weigh = (1, triangle) if mode == "linear" else (2, partial(cubic, a=cubic_coeff_a))
+        y, plain = _as_floats(x), []
+        for axis in resized:
+            stretch = max(1 / axis.scale, 1) if antialias else 1
+            if mode == "linear" and stretch == 1 and axis.region is None:
+                plain.append(axis)
+            else:
+                y = _filtered(y.widened(), axis, weigh, radius, stretch, bool(exclude_outside))
+        y = _rounded(_resampled(y, plain), x)
+    for axis in resized if coordinate_transformation_mode == CROP else ():
+        coordinates = _on_axis(axis.rounded_coordinates(), axis.axis, x.rank)
+        outside = (coordinates < 0) | (coordinates > axis.length - 1)
+        y = where(outside, constant(extrapolation_value, FLOAT32).astype(x.dtype), y)
+    return y
+
+
+def _axes(
+    x: Tensor,
+    roi: Tensor | None,
+    scales: Tensor | None,
+    sizes: Tensor | None,
+    axes: Sequence[int] | None,
+    transformation: str,
+    policy: str,
+) -> list[ResizedAxis]:
+    """One for each of the input's axes. An empty input stands for an absent one, as opset 11 has no other way."""
+    choice("coordinate_transformation_mode", transformation, *TRANSFORMATIONS)
+    named = distinct_axes(axes, x.rank) if axes else tuple(range(x.rank))
+    lengths = tuple(x.shape[axis] for axis in named)
+    scales, sizes, roi = (given if given is not None and given.size else None for given in (scales, sizes, roi))
+    if scales is not None and sizes is None:
+        factors = scales.read().astype(FLOAT32).ravel().tolist()
+        counts = sizes_by_scales(lengths, factors)
+    elif sizes is not None and scales is None:
+        counts, factors = sizes_and_scales(lengths, integers(sizes), policy)
+    else:
+        raise ValidationError(
+            "scales and sizes", verb="are", actual="both absent" if sizes is None else "both given", expected="one"
+        )
+    if transformation == CROP and (roi is None or roi.size != 2 * len(named)):
+        raise ValidationError("roi", actual=roi, expected=f"{2 * len(named)} numbers: the starts, and then the ends")
+    if counts == lengths and transformation != CROP:  # ONNX Runtime and PyTorch then copy, whatever the scales.
+        factors = [1.0] * len(named)
+    result = [ResizedAxis(axis, length, length, 1, "asymmetric") for axis, length in enumerate(x.shape)]
+    for place, axis in enumerate(named):
+        region = roi.reshape((2, -1))[:, place] if roi is not None and transformation == CROP else None
+        result[axis] = ResizedAxis(axis, x.shape[axis], counts[place], factors[place], transformation, region)
+    return result
+
+
+def _nearest(x: Tensor, axes: Sequence[ResizedAxis], roundings: Sequence[str]) -> Tensor:
+    """The axes on which DirectML's resampling picks the same pixels share one node."""
+    lines: dict[ResizedAxis, Line] = {}
+    for axis, rounding in zip(axes, roundings, strict=True):
+        pixels = clamp(_whole(axis.rounded_coordinates(), rounding).astype(INT32), 0, axis.length - 1)
+        if x.is_float and (line := _line_through(pixels, axis)):
+            lines[axis] = line
+        else:
+            x = take(x, pixels, axis.axis)
+    return _along_lines(x, lines, "nearest_neighbor")
+
+
+def _whole(coordinates: Tensor, rounding: str) -> Tensor:
+    below = floor(coordinates)
+    if rounding == "floor":
+        return below
+    if rounding == "ceil":
+        return -floor(-coordinates)
+    beyond_half = coordinates - below - 0.5
+    return where(beyond_half > _TIE if rounding == "round_prefer_floor" else beyond_half >= -_TIE, below + 1, below)
+
+
+def _line_through(pixels: Tensor, axis: ResizedAxis) -> Line | None:
+    """One whose coordinates round down to these pixels, unless a slice picks them, which costs nothing."""
+    if pixels.known is None or as_slice(pixels.known):
+        return None
+    scale = float(np.float32(axis.size / axis.length))
+    for line in (scale, 0.0, 0.0), (scale, 0.0, -0.5):
+        if np.array_equal(axis_table(Sampling.FLOOR, axis.length, axis.size, *line).index, pixels.known):
+            return line
+    return None
+
+
+def _resampled(x: Tensor, axes: Sequence[ResizedAxis]) -> Tensor:
+    return _along_lines(x, {axis: axis.line for axis in axes}, "linear")
+
+
+def _along_lines(x: Tensor, lines: dict[ResizedAxis, Line], mode: str) -> Tensor:
+    if not lines:
+        return x
+    sizes, every_line = list(x.shape), [_UNTOUCHED] * x.rank
+    for axis, line in lines.items():
+        sizes[axis.axis], every_line[axis.axis] = axis.size, line
+    arrays = dict(
+        zip(("scales", "input_pixel_offsets", "output_pixel_offsets"), np.transpose(every_line).tolist(), strict=True)
+    )
+    return apply(dml.resample2, x, interpolation_mode=mode, rounding_direction="decreasing", sizes=sizes, **arrays)
+
+
+def _filtered(
+    x: Tensor, axis: ResizedAxis, weigh: Callable[[Tensor], Tensor], radius: int, stretch: float, excludes_outside: bool
+) -> Tensor:
+    """Antialiasing stretches the filter. A tap outside the axis reads the edge, unless it is excluded."""
+    count = 2 * math.ceil(radius * stretch)
+    current_builder().count_constant(count * axis.size * 8 * FLOAT64.itemsize)  # with the steps on the way
+    coordinates = axis.coordinates()
+    places = floor(coordinates) + constant(np.arange(count)[:, None] + 1 - count // 2, FLOAT64)
+    weights = weigh((places - coordinates) / stretch)
+    if excludes_outside:
+        weights = where((places < 0) | (places > axis.length - 1), 0, weights)
+    weights = (weights / _sum(weights, 0)).astype(x.dtype)
+    indices = clamp(places.astype(INT32), 0, axis.length - 1)
+    if count > _UNROLLED_TAPS:
+        return _sum(take(x, indices, axis.axis) * _on_axis(weights, axis.axis, x.rank), axis.axis)
+    terms = (take(x, indices[tap], axis.axis) * _on_axis(weights[tap], axis.axis, x.rank) for tap in range(count))
+    return reduce(add, terms)
+
+
+def _sum(x: Tensor, axis: int) -> Tensor:
+    if x.known is not None and x.dtype == FLOAT64:
+        return constant(x.known.sum(axis))
+    return apply(dml.reduce, x, function="sum", axes=[axis]).along(axis, 0)
+
+
+def _on_axis(table: Tensor, axis: int, rank: int) -> Tensor:
+    """So that its last axis broadcasts along that one."""
+    return table.reshape((*table.shape, *[1] * (rank - 1 - axis)))
+
+
+def _as_floats(x: Tensor) -> Tensor:
+    if x.dtype == BOOL:
+        raise ValidationError(
+            "The input", verb="has type", actual=x.dtype, expected="numbers, unless the mode is nearest"
+        )
+    return x if x.is_float else x.astype(FLOAT32 if x.dtype.itemsize <= 2 else FLOAT64)
+
+
+def _rounded(y: Tensor, model: Tensor) -> Tensor:
+    return (y if model.is_float else elementwise(dml.element_wise_round, y)).astype(model.dtype)

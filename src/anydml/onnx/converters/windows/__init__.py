@@ -1,0 +1,1 @@
+"""Convolution and pooling, which slide a window over the spatial axes."""

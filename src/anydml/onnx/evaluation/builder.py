@@ -1,0 +1,121 @@
+"""The anydml graph that a stage of a model becomes, and what is known about it while it is built."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import NamedTuple
+
+import numpy as np
+
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
+from anydml.core.tensor import TensorDesc, strides_of
+from anydml.graphs.builder import Graph
+from anydml.graphs.expression import Expression
+from anydml.graphs.network import Edge
+from anydml.onnx.model import limits
+from anydml.onnx.model.types import NARROW_TYPES, stored_type
+from anydml.runtime.device import Device
+
+RANDOM_STATE = "random_state"  # the input of a graph that draws random numbers: Philox's counter and key
+RANDOM_STATE_WORDS = 6
+
+_current: ContextVar["Builder"] = ContextVar("builder")
+
+
+def current_builder() -> "Builder":
+    """Converters reach it this way, so that a known tensor need belong to no graph."""
+    return _current.get()
+
+
+class Requirement(NamedTuple):
+    holds: Expression  # one byte, which is 0 where the data breaks it
+    error: ValidationError
+
+
+class Builder:
+    """`may_cut` is false where the whole model must become one graph."""
+
+    def __init__(self, device: Device, weight_bytes: int, may_cut: bool) -> None:
+        self.graph, self.device, self.may_cut = Graph(), device, may_cut
+        self.decisions: list[Array] = []  # what earlier stages computed for the first node, in the order it asks
+        self.depth = 0  # of the branches, loops and functions around the node that is being converted
+        self.routine_depth = 0  # of those around the whole stage, which Python drives
+        self.requirements: list[Requirement] = []
+        self.node_count = 0
+        self.random_draws = 0
+        self._constant_limit = limits.MAX_CONSTANT_BYTES + limits.CONSTANT_BYTES_PER_WEIGHT_BYTE * weight_bytes
+        self._constant_bytes = 0
+        self._constants: dict[int, tuple[Array, Expression]] = {}  # by the array's identity
+        self._random_state: Expression | None = None
+        self._varying: set[Edge] = set()
+        self._nodes_seen = 0
+
+    @contextlib.contextmanager
+    def as_current(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[None]:
+        if self.routine_depth + self.depth >= limits.MAX_NESTING:
+            raise ValidationError("The nesting", actual="deeper", expected=f"at most {limits.MAX_NESTING} levels")
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth -= 1
+
+    def count_node(self, count: int = 1) -> None:
+        self.node_count += count
+        if self.node_count > limits.MAX_NODES:
+            why = "Functions are expanded and loops unrolled."
+            raise ValidationError(
+                "The count of nodes", actual="greater", expected=f"at most {limits.MAX_NODES}", why=why
+            )
+
+    def count_constant(self, nbytes: int) -> None:
+        self._constant_bytes += nbytes
+        if self._constant_bytes > self._constant_limit:
+            field = "What is computed from constants"
+            raise ValidationError(
+                field, verb="has byte size", actual=self._constant_bytes, expected=f"at most {self._constant_limit}"
+            )
+
+    def input(self, name: str, tensor: TensorDesc) -> Expression:
+        expression = self.graph.input(name, tensor)
+        self._varying.add(expression._edge)
+        return expression
+
+    def constant(self, array: Array) -> Expression:
+        """An array that is broadcast stays so."""
+        if id(array) not in self._constants:
+            stored = stored_type(array.dtype)
+            values = np.atleast_1d(array.astype(stored) if array.dtype in NARROW_TYPES else array.view(stored))
+            distinct = self.graph.constant(values[tuple(slice(None if step else 1) for step in values.strides)])
+            if distinct.shape != values.shape:
+                distinct = distinct.reinterpret(values.shape, strides_of(distinct.tensor))
+            self._constants[id(array)] = array, distinct
+        return self._constants[id(array)][1]
+
+    def random_state(self) -> Expression:
+        """An input that differs at every run. Each node that draws from it takes the next of `random_draws`."""
+        if self._random_state is None:
+            self._random_state = self.input(RANDOM_STATE, TensorDesc("uint32", (RANDOM_STATE_WORDS,)))
+        return self._random_state
+
+    def is_constant(self, expression: Expression) -> bool:
+        """Whether it depends on no input."""
+        for node in self.graph._nodes[self._nodes_seen :]:
+            if not self._varying.isdisjoint(node.edges.values()):
+                self._varying.update(edge for name, edge in node.edges.items() if node.desc.is_output(name))
+        self._nodes_seen = len(self.graph._nodes)
+        return expression._edge not in self._varying
+
+    def evaluate(self, expression: Expression) -> Array:
+        """The value of a constant expression."""
+        name = "the value"
+        return np.array(self.device.compile(self.graph, outputs={name: expression})()[name])

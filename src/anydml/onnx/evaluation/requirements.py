@@ -1,0 +1,30 @@
+"""What a node requires of its data, such as indices within their axis. A session refuses a run that breaks it.
+
+The kernels stay in bounds whatever the data holds, so all of a stage's requirements are looked at after it has run.
+"""
+
+from anydml import functions as dml
+from anydml.core.exceptions import ValidationError
+from anydml.onnx.evaluation.builder import Requirement, current_builder
+from anydml.onnx.evaluation.tensor import Tensor
+from anydml.onnx.model.types import BOOL, INT64
+
+
+def require_range(values: Tensor, least: int, most: int, field: str) -> None:
+    if values.is_float or values.dtype == BOOL:
+        raise ValidationError(field, verb="has type", actual=values.dtype, expected="an integer type")
+    expected = f"one from {least} to {most}"
+    if values.is_constant:
+        if (outside := (values.read() < least) | (values.read() > most)).any():
+            raise ValidationError(field, actual=values.read()[outside].flat[0], expected=expected)
+    elif (builder := current_builder()).may_cut:  # a graph alone has no way to refuse
+        wide = values.astype(INT64)
+        holds = dml.reduce(((wide >= least) & (wide <= most)).expression, function="min").reshape(1)
+        builder.requirements.append(
+            Requirement(holds, ValidationError(field, actual="out of range", expected=expected))
+        )
+
+
+def require_indices(indices: Tensor, length: int) -> None:
+    """Negative ones count from the end."""
+    require_range(indices, -length, length - 1, "An index")

@@ -1,0 +1,382 @@
+"""An ONNX tensor while a model is converted: its values are either known, or an expression of the graph.
+
+Unlike DirectML's tensors, it may be a scalar, hold booleans or be empty. An empty one is always known.
+"""
+
+import bisect
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike
+
+from anydml import functions as dml
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
+from anydml.core.layout import Sizes, packed_strides
+from anydml.core.tensor import DType, expand_rank, strides_of
+from anydml.graphs.expression import Expression
+from anydml.graphs.numpy_views import parse_index, reshaped_sizes
+from anydml.onnx.evaluation.builder import current_builder
+from anydml.onnx.model.types import BOOL, FLOAT32, FLOAT_TYPES, HALF_TYPES, stored_type
+
+if TYPE_CHECKING:
+    from anydml.onnx.model.structure import Node
+
+Value: TypeAlias = "Tensor | list[Value] | None"  # a list is a sequence, and None an absent input or an empty optional
+Operand: TypeAlias = "Tensor | float"
+
+FOLDED_ELEMENTS = 1 << 20  # a result beyond both this and its operands is left to the kernels, which allocate later
+
+
+class Origin(NamedTuple):
+    """The node that made a tensor, and its inputs. Patterns are recognised by following these backwards."""
+
+    node: "Node"
+    inputs: Sequence[Any]
+
+
+class Join(NamedTuple):
+    """The parts that a tensor was concatenated from. A slice that lies within one of them is taken from that part."""
+
+    axis: int
+    parts: Sequence["Tensor"]
+    starts: Sequence[int]
+
+
+class Undecided(Exception):
+    """A converter needs the values of a tensor that depends on the data, so the graph must be cut and run."""
+
+    def __init__(self, tensor: "Tensor") -> None:
+        self.tensor = tensor
+
+
+class Tensor:
+    """Made by `constant` or `computed`. Its methods and operators have NumPy's meaning, but never change a type."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `np.float32(2) * tensor` to the tensor
+
+    def __init__(self, shape: Sizes, dtype: DType, known: Array | None, expression: Expression | None) -> None:
+        self.shape, self.dtype, self.known, self._expression = shape, dtype, known, expression
+        self.origin: Origin | None = None
+        self.join: Join | None = None
+        self.decided: Array | None = None  # its values, where an earlier stage computed them for the current node
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in FLOAT_TYPES
+
+    @property
+    def expression(self) -> Expression:
+        """With the shape (1,) for a scalar, and UINT8 for booleans."""
+        if self.known is not None:
+            return current_builder().constant(self.known)
+        assert self._expression is not None
+        return self._expression
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is the same at every run, so that `read` costs no cut."""
+        return self.known is not None or current_builder().is_constant(self.expression)
+
+    def read(self) -> Array:
+        """The values, for what must be settled before kernels are chosen, such as a shape.
+
+        If they depend on the data, the graph is cut and run, and the converter is called again for each new value.
+        """
+        if self.known is not None:
+            return self.known
+        builder = current_builder()
+        if self.is_constant:
+            self.known = builder.evaluate(self.expression).view(self.dtype).reshape(self.shape)
+            return self.known
+        if self.decided is None:
+            if builder.depth or not builder.decisions:
+                raise Undecided(self)
+            self.decided = builder.decisions.pop(0)
+        return self.decided
+
+    def item(self) -> Any:
+        """`read`, for a single number."""
+        if self.size != 1:
+            raise ValidationError("An input", verb="has shape", actual=self.shape, expected="one element")
+        return self.read().item()
+
+    def made_by(self, *types: str) -> Origin | None:
+        return self.origin if self.origin and self.origin.node.type in types else None
+
+    def reshape(self, shape: Sequence[int]) -> "Tensor":
+        sizes = reshaped_sizes(self.shape, shape)
+        if sizes == self.shape:
+            return self
+        if self.known is not None:
+            return constant(self.known.reshape(sizes))
+        return computed(self.expression, sizes, self.dtype)
+
+    def transpose(self, axes: Sequence[int]) -> "Tensor":
+        if list(axes) == list(range(self.rank)):
+            return self
+        if self.known is not None:
+            return constant(self.known.transpose(axes))
+        return computed(self.expression.transpose(axes), dtype=self.dtype)
+
+    def move_axis(self, source: int, target: int) -> "Tensor":
+        axes = list(range(self.rank))
+        axes.insert(target % self.rank, axes.pop(source))
+        return self.transpose(axes)
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        """Takes numbers, slices, None and an ellipsis."""
+        if self.known is not None:
+            return constant(self.known[key])
+        shape = np.shape(np.broadcast_to(False, self.shape)[key])
+        if 0 in shape:
+            return empty(shape, self.dtype)
+        if self.join and (inner := self._slice_of_part(self.join, key)):
+            return inner.reshape(shape)
+        return computed(self.expression[key] if self.shape else self.expression, shape, self.dtype)
+
+    def _slice_of_part(self, join: Join, key: Any) -> "Tensor | None":
+        ranges, _ = parse_index(key, self.shape)
+        picked = ranges[join.axis]
+        first, last = (bisect.bisect_right(join.starts, picked[end]) - 1 for end in (0, -1))
+        if first != last:
+            return None
+        ranges[join.axis] = range(picked.start - join.starts[first], picked.stop - join.starts[first], picked.step)
+        part = join.parts[first]
+        if ranges == [range(size) for size in part.shape]:
+            return part
+        return part[tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in ranges)]
+
+    def along(self, axis: int, key: int | slice) -> "Tensor":
+        return self[(*[slice(None)] * (axis % self.rank), key)]
+
+    def broadcast_to(self, shape: Sequence[int]) -> "Tensor":
+        sizes = tuple(shape)
+        if broadcast_shape(self.shape, sizes) != sizes:
+            raise ValidationError(
+                "An input", verb="has shape", actual=self.shape, expected=f"one that broadcasts to {sizes}"
+            )
+        if 0 in sizes:
+            return empty(sizes, self.dtype)
+        if math.prod(sizes) == self.size:
+            return self.reshape(sizes)
+        if self.known is not None:
+            return constant(np.broadcast_to(self.known, sizes))
+        strides = strides_of(expand_rank(self.expression.tensor, len(sizes)))
+        return computed(self.expression.reinterpret(sizes, strides), dtype=self.dtype)
+
+    def astype(self, dtype: DTypeLike) -> "Tensor":
+        target = np.dtype(dtype)
+        if target == self.dtype:
+            return self
+        if target == BOOL:
+            return ~self.equals(0)
+        # NumPy leaves a float beyond an integer's range undefined, where the kernels saturate.
+        is_plain = not self.is_float or target in FLOAT_TYPES or (self.known is not None and _fits(self.known, target))
+        return elementwise(
+            lambda x: dml.cast(x, data_type=stored_type(target).name),
+            self,
+            fold=np.asarray if is_plain else None,
+            dtype=target,
+        )
+
+    def widened(self) -> "Tensor":
+        """Half precision as float32, so that an operator which is composed of several rounds only once."""
+        return self.astype(FLOAT32) if self.dtype in HALF_TYPES else self
+
+    def packed(self) -> Expression:
+        """An expression that lies in row-major order without gaps."""
+        tensor = self.expression.tensor
+        steps = zip(tensor.Sizes, strides_of(tensor), packed_strides(tensor.Sizes), strict=True)
+        if all(size == 1 or stride == packed for size, stride, packed in steps):
+            return self.expression
+        copy: Expression = dml.element_wise_identity(self.expression)
+        return copy
+
+    def __add__(self, other: Operand) -> "Tensor":
+        return _binary(operator.add, self, other)
+
+    def __radd__(self, other: float) -> "Tensor":
+        return _binary(operator.add, other, self)
+
+    def __sub__(self, other: Operand) -> "Tensor":
+        return _binary(operator.sub, self, other)
+
+    def __rsub__(self, other: float) -> "Tensor":
+        return _binary(operator.sub, other, self)
+
+    def __mul__(self, other: Operand) -> "Tensor":
+        return _binary(operator.mul, self, other)
+
+    def __rmul__(self, other: float) -> "Tensor":
+        return _binary(operator.mul, other, self)
+
+    def __truediv__(self, other: Operand) -> "Tensor":
+        """A quotient of integers is truncated, as in ONNX."""
+        return _binary(operator.truediv, self, other, fold=_divide)
+
+    def __rtruediv__(self, other: float) -> "Tensor":
+        return _binary(operator.truediv, other, self, fold=_divide)
+
+    def __neg__(self) -> "Tensor":
+        return elementwise(operator.neg, self, fold=operator.neg)
+
+    def __abs__(self) -> "Tensor":
+        return self if self.dtype.kind == "u" else elementwise(abs, self, fold=abs)
+
+    def __lt__(self, other: Operand) -> "Tensor":
+        return _binary(operator.lt, self, other, dtype=BOOL)
+
+    def __le__(self, other: Operand) -> "Tensor":
+        return _binary(operator.le, self, other, dtype=BOOL)
+
+    def __gt__(self, other: Operand) -> "Tensor":
+        return _binary(operator.gt, self, other, dtype=BOOL)
+
+    def __ge__(self, other: Operand) -> "Tensor":
+        return _binary(operator.ge, self, other, dtype=BOOL)
+
+    def equals(self, other: Operand) -> "Tensor":
+        """`==` is Python's own."""
+        return _binary(operator.eq, self, other, dtype=BOOL)
+
+    def __and__(self, other: "Tensor") -> "Tensor":
+        kernel = dml.element_wise_logical_and if self.dtype == BOOL else dml.element_wise_bit_and
+        return _binary(kernel, self, other, fold=operator.and_)
+
+    def __or__(self, other: "Tensor") -> "Tensor":
+        kernel = dml.element_wise_logical_or if self.dtype == BOOL else dml.element_wise_bit_or
+        return _binary(kernel, self, other, fold=operator.or_)
+
+    def __xor__(self, other: "Tensor") -> "Tensor":
+        kernel = dml.element_wise_logical_xor if self.dtype == BOOL else dml.element_wise_bit_xor
+        return _binary(kernel, self, other, fold=operator.xor)
+
+    def __invert__(self) -> "Tensor":
+        kernel = dml.element_wise_logical_not if self.dtype == BOOL else dml.element_wise_bit_not
+        return elementwise(kernel, self, fold=operator.invert)
+
+
+def constant(values: Any, dtype: DTypeLike | None = None) -> Tensor:
+    array = np.asarray(values, dtype)
+    return Tensor(array.shape, array.dtype, array, None)
+
+
+def full(shape: Sequence[int], value: Any, dtype: DTypeLike) -> Tensor:
+    """Takes no memory, whatever its size."""
+    return constant(np.broadcast_to(np.asarray(value, dtype), tuple(shape)))
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike) -> Tensor:
+    """For a shape with a 0 in it."""
+    return constant(np.empty(shape, dtype))
+
+
+def computed(expression: Expression, shape: Sequence[int] | None = None, dtype: DType | None = None) -> Tensor:
+    """`shape` reshapes it, and `dtype` says whether UINT8 stands for booleans."""
+    sizes = expression.shape if shape is None else tuple(shape)
+    if (sizes or (1,)) != expression.shape:
+        expression = expression.reshape(sizes)
+    return Tensor(sizes, expression.dtype if dtype is None else dtype, None, expression)
+
+
+def broadcast_shape(*shapes: Sizes) -> Sizes:
+    if all(shape == shapes[0] for shape in shapes):
+        return shapes[0]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValidationError(
+            "The inputs", verb="have shapes", actual=shapes, expected="shapes that broadcast together"
+        ) from None
+
+
+def require_one_type(*tensors: Tensor) -> None:
+    if any(tensor.dtype != tensors[0].dtype for tensor in tensors):
+        raise ValidationError(
+            "The inputs", verb="have types", actual=", ".join(str(t.dtype) for t in tensors), expected="one type"
+        )
+
+
+def require_shape(name: str, tensor: Tensor | None, shape: Sequence[int], meaning: str = "") -> None:
+    """An absent input passes. `meaning` names the axes for the error."""
+    if tensor is not None and tensor.shape != shape:
+        raise ValidationError(
+            name, verb="has shape", actual=tensor.shape, expected=shape, why=meaning and f"That is {meaning}."
+        )
+
+
+def can_fold(operands: Sequence[Tensor], result_size: int) -> bool:
+    """Whether NumPy should compute a result now."""
+    count = 0
+    for operand in operands:
+        if (array := operand.known) is None:
+            return False
+        count += math.prod(size for size, step in zip(array.shape, array.strides, strict=True) if step)
+    return result_size <= max(FOLDED_ELEMENTS, count)
+
+
+def elementwise(
+    kernel: Callable[..., Any],
+    *operands: Operand,
+    fold: Callable[..., Any] | None = None,
+    dtype: DType | None = None,
+    **attributes: Any,
+) -> Tensor:
+    """Applies one of anydml's functions to operands that broadcast. Only Python's operators take plain numbers.
+
+    `fold` does the same in NumPy, for known operands, and must give the same bits. The result has the first tensor's
+    type unless `dtype` is given.
+    """
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    shape = broadcast_shape(*(tensor.shape for tensor in tensors))
+    dtype = tensors[0].dtype if dtype is None else dtype
+    if 0 in shape:
+        return empty(shape, dtype)
+    if fold and can_fold(tensors, math.prod(shape)):
+        with np.errstate(all="ignore"):
+            return constant(np.asarray(fold(*map(_for_folding, operands))).astype(dtype, copy=False))
+    expressions = (operand.expression if isinstance(operand, Tensor) else operand for operand in operands)
+    return computed(kernel(*expressions, **attributes), shape, dtype)
+
+
+def _for_folding(operand: Operand) -> Any:
+    """As in the kernels, half precision is worked on in float32."""
+    if not isinstance(operand, Tensor):
+        return operand
+    return operand.read().astype(FLOAT32) if operand.dtype in HALF_TYPES else operand.read()
+
+
+def _binary(
+    kernel: Callable[..., Any],
+    a: Operand,
+    b: Operand,
+    fold: Callable[..., Any] | None = None,
+    dtype: DType | None = None,
+) -> Tensor:
+    require_one_type(*(operand for operand in (a, b) if isinstance(operand, Tensor)))
+    return elementwise(kernel, a, b, fold=fold or kernel, dtype=dtype)
+
+
+def _divide(a: Any, b: Any) -> Any:
+    return a / b if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _fits(values: Array, integer_type: DType) -> bool:
+    limits, wide = ml_dtypes.iinfo(integer_type), values.astype(np.float64)
+    return bool(np.all((wide >= limits.min) & (wide < limits.max)))

@@ -1,0 +1,174 @@
+"""Runs a model stage by stage, and compiles each stage when it is first reached with new shapes or decisions."""
+
+import functools
+import itertools
+import os
+import secrets
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anydml.backends.interface import Executable
+from anydml.core.exceptions import ValidationError
+from anydml.onnx.errors import InvalidArgument, classified
+from anydml.onnx.evaluation.evaluator import Routine, name_outputs
+from anydml.onnx.evaluation.stages import (
+    Cut,
+    Decision,
+    Finish,
+    Held,
+    Interlude,
+    Saved,
+    Stage,
+    build_stage,
+    saved_arguments,
+)
+from anydml.onnx.execution.memory import to_host
+from anydml.runtime.device import Device
+from anydml.runtime.plan_cache import PlanCache
+
+Path: TypeAlias = dict[Hashable, Stage]  # the stages that one run has been through
+Observer: TypeAlias = Callable[[Executable, list[Any]], None]
+Check: TypeAlias = Callable[[], None] | None  # called before each stage, and raises to end the run
+
+
+class Runner:
+    """Several threads may use it at once. Its arguments are packed arrays, lists of those, or None."""
+
+    def __init__(self, device: Device, weight_bytes: int, seed: int | None = None) -> None:
+        self.device, self._weight_bytes = device, weight_bytes
+        self.stages = PlanCache[Stage]()
+        self.observer: Observer | None = None  # sees each executable with its arrays, before it runs
+        # However large they are, the stages of one run must not evict one another.
+        self._latest_path: Path = {}
+        self._compiling = threading.Lock()
+        self.reseed(secrets.randbits(64) if seed is None else seed)
+        _runners.add(self)
+
+    def reseed(self, seed: int) -> None:
+        self._random_key, self._draws = seed, itertools.count()
+
+    def call(
+        self, routine: Routine, arguments: Sequence[Any], path: Path | None = None, check: Check = None
+    ) -> list[Any]:
+        if check:
+            check()
+        path = {} if path is None else path
+        arrays: list[Any] = []
+        key = (routine, *_signature(arguments, arrays))
+        stage = self._find(key, path) or self._build(key, _start_of(routine, arguments, len(arrays)), path)
+        return self.run_from(stage, key, arrays, path, check)
+
+    def run_from(
+        self, stage: Stage, key: Hashable, arrays: list[Any], path: Path | None = None, check: Check = None
+    ) -> list[Any]:
+        """`key` is the stage's, and `arrays` are those of the run so far."""
+        while True:
+            outputs = [allocate() for allocate in stage.allocators]
+            if stage.executable:
+                inputs = [arrays[number] for number in stage.inputs]
+                if stage.draws_random_numbers:
+                    inputs.append(self._random_state())
+                if self.observer:
+                    self.observer(stage.executable, inputs + outputs)
+                stage.executable.run(*inputs, *outputs)
+            if stage.refusals and (broken := outputs.pop().tobytes().find(0)) >= 0:
+                raise classified(stage.refusals[broken], InvalidArgument)
+            if stage.gives_results:
+                return outputs
+            arrays += outputs
+            end = stage.end
+            if isinstance(end, Finish):
+                return [_array_of(result, arrays) for result in end.results]
+            if check:
+                check()
+            path = {key: stage} if path is None else path
+            if isinstance(end, Decision):
+                decided = to_host(arrays[end.array])
+                key = key, decided.tobytes()
+                stage = self._find(key, path) or self._build(key, _after_decision(end.cut, decided), path)
+            else:
+                stage, key = self._run_interlude(end, key, arrays, path, check)
+
+    def _run_interlude(
+        self, end: Interlude, key: Hashable, arrays: list[Any], path: Path, check: Check
+    ) -> tuple[Stage, Hashable]:
+        """Returns the stage that follows, and its key."""
+        node = end.cut.body.nodes[end.cut.position]
+        try:
+            operands = [_array_of(operand, arrays) for operand in end.operands]
+            results = end.function(functools.partial(self.call, path=path, check=check), operands)
+            key = key, *_signature(results, arrays)
+            if stage := self._find(key, path):
+                return stage, key
+            values = dict(end.cut.values)
+            name_outputs(end.outputs, saved_arguments(results, end.cut.array_count), values)
+        except ValidationError as error:
+            raise node.blamed(error) from error.__cause__
+        cut = replace(end.cut, position=end.cut.position + 1, values=values, array_count=len(arrays))
+        return self._build(key, cut, path), key
+
+    def _find(self, key: Hashable, path: Path) -> Stage | None:
+        if stage := self.stages.get(key) or self._latest_path.get(key):
+            path[key] = stage
+        return stage
+
+    def _build(self, key: Hashable, cut: Cut, path: Path) -> Stage:
+        with self._compiling:
+            if not (stage := self._find(key, path)):
+                path[key] = stage = self.stages.add(key, build_stage(cut, self.device, self._weight_bytes))
+                self._latest_path = path
+        return stage
+
+    def _random_state(self) -> Any:
+        """Philox's counter, whose upper half counts the dispatches, and its key."""
+        return np.array([0, next(self._draws), self._random_key], np.uint64).view(np.uint32)
+
+
+_runners = weakref.WeakSet[Runner]()
+
+
+def _unlock_in_child() -> None:
+    """A thread that was compiling at the fork does not exist in the child."""
+    for runner in _runners:
+        runner._compiling = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)
+
+
+def _signature(values: Sequence[Any], arrays: list[Any]) -> list[Hashable]:
+    """What a plan for these values depends on. Their arrays are appended to `arrays`."""
+    parts: list[Hashable] = []
+    for value in values:
+        if isinstance(value, list):
+            parts.append(("sequence", *_signature(value, arrays)))
+        elif value is None:
+            parts.append(None)
+        else:
+            parts += value.shape, value.dtype
+            arrays.append(value)
+    return parts
+
+
+def _start_of(routine: Routine, arguments: Sequence[Any], array_count: int) -> Cut:
+    values: dict[str, Any] = dict(routine.known)
+    values.update(zip(routine.parameters, saved_arguments(arguments, 0), strict=True))
+    return Cut(routine.body, 0, values, array_count, routine.keeps_results_on_gpu, routine.depth)
+
+
+def _after_decision(cut: Cut, decided: Any) -> Cut:
+    return replace(cut, decisions=(*cut.decisions, decided.copy()))
+
+
+def _array_of(saved: Saved, arrays: Sequence[Any]) -> Any:
+    if isinstance(saved, Held):
+        return arrays[saved.number]
+    if isinstance(saved, list):
+        return [_array_of(item, arrays) for item in saved]
+    return None if saved is None else saved.read().copy()

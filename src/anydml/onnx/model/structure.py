@@ -1,0 +1,98 @@
+"""A model as plain data: bodies of nodes in an order in which they can run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import onnx
+
+from anydml.core.exceptions import ValidationError
+from anydml.onnx.model.types import Declaration
+
+if TYPE_CHECKING:
+    from anydml.onnx.evaluation.tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    type: str  # with its domain in front, unless that is ONNX's own: Conv, or com.microsoft.FusedConv
+    opset: int  # of that domain
+    name: str
+    inputs: tuple[str, ...]  # "" for one that is absent
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]  # numbers, strings, tuples of those, arrays and bodies
+    serialized: bytes = field(repr=False)  # the NodeProto, from which a function's body is made
+    scope: "Scope" = field(repr=False)
+
+    @cached_property
+    def bodies(self) -> list["Body"]:
+        return [value for value in self.attributes.values() if isinstance(value, Body)]
+
+    @cached_property
+    def reads(self) -> list[str]:
+        """Its inputs, and what its bodies take from the graphs around them."""
+        return [*filter(None, self.inputs), *(name for body in self.bodies for name in body.captured)]
+
+    def wants(self, output: int) -> bool:
+        """Whether the node has this optional output."""
+        return output < len(self.outputs) and bool(self.outputs[output])
+
+    def blamed(self, error: ValidationError) -> ValidationError:
+        """The error with this node's name in front of whatever it names already."""
+        inner = f'{error.operator} "{error.label}"' if error.label else error.operator
+        named = f"{inner}: {error.field}" if inner else error.field
+        return replace(error, operator=f"{self.type} (opset {self.opset})", label=self.name, field=named)
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """The graph of a model, a branch, a loop or a function. Each node comes after those that it reads from."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[Declaration, ...]
+    outputs: tuple[Declaration, ...]
+    results: tuple[str, ...]  # the value that each output is, which has another name where nodes were merged
+    constants: Mapping[str, "Tensor"]  # an input's is its default
+
+    @cached_property
+    def last_reads(self) -> dict[str, int]:
+        """For each value, the position of the last node that reads it. Outputs are read after the last node."""
+        reads = {name: position for position, node in enumerate(self.nodes) for name in node.reads}
+        return reads | dict.fromkeys(self.results, len(self.nodes))
+
+    @cached_property
+    def captured(self) -> tuple[str, ...]:
+        """The values that it takes from the graphs around it."""
+        own = {name for node in self.nodes for name in node.outputs}
+        own |= {declared.name for declared in self.inputs} | self.constants.keys()
+        return tuple(name for name in self.last_reads if name not in own)
+
+    def for_outputs(self, positions: list[int]) -> "Body":
+        """With only these outputs, and the nodes that they need."""
+        results = tuple(self.results[position] for position in positions)
+        needed, nodes = set(results), []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.reads)
+                nodes.append(node)
+        outputs = tuple(self.outputs[position] for position in positions)
+        return replace(self, nodes=tuple(reversed(nodes)), outputs=outputs, results=results)
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """What gives the nodes of a model or a function their meaning."""
+
+    opsets: Mapping[str, int]  # by domain, which is "" for ONNX's own
+    functions: Mapping[tuple[str, str], onnx.FunctionProto]  # the model's own, by type and overload
+    attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)  # those of the call, in a function
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    body: Body
+    weight_bytes: int
+    header: onnx.ModelProto  # without its graph's contents: the producer, the metadata and so on
+    graph_name: str
+    graph_description: str

@@ -1,0 +1,106 @@
+"""A model's tensors as arrays. Nothing is allocated for one until its data is known to fill its shape."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from anydml.core.arrays import Array
+from anydml.core.exceptions import ValidationError
+from anydml.core.layout import packed_strides
+from anydml.core.tensor import DType
+from anydml.onnx.model import limits
+from anydml.onnx.model.external_data import ExternalData
+from anydml.onnx.model.names import text_of
+from anydml.onnx.model.types import BOOL
+
+MAX_RANK = 64  # NumPy's
+
+
+class WeightReader:
+    """`model_path` is that of the model's file, beside which external weights lie."""
+
+    def __init__(self, model_path: Path | None) -> None:
+        self._external = ExternalData(model_path)
+        self._own_bytes = self._dense_bytes = 0
+
+    @property
+    def nbytes(self) -> int:
+        """Of the data that it has read."""
+        return self._own_bytes + self._external.nbytes
+
+    def array(self, proto: onnx.TensorProto) -> Array:
+        field = f'The tensor "{text_of(proto.name)}"'
+        shape = _shape_of(proto, field)
+        dtype, bits = _type_of(proto, field)
+        nbytes = (math.prod(shape) * bits + 7) // 8
+        try:
+            if proto.data_location == onnx.TensorProto.EXTERNAL:
+                array = _from_bytes(self._external.read(proto, nbytes, field), proto, shape, dtype, bits)
+            elif proto.HasField("raw_data"):
+                _require_count(len(data := proto.raw_data), nbytes, "bytes", shape, field)
+                array = _from_bytes(data, proto, shape, dtype, bits)
+                self._own_bytes += array.nbytes
+            else:
+                count = nbytes if bits in (2, 4) else math.prod(shape) * (2 if dtype.kind == "c" else 1)
+                values = getattr(proto, onnx.helper.tensor_dtype_to_field(proto.data_type))
+                _require_count(len(values), count, "values", shape, field)
+                array = onnx.numpy_helper.to_array(proto)
+                self._own_bytes += array.nbytes
+        except ValidationError:
+            raise
+        except ValueError as error:
+            raise ValidationError(
+                field, actual="malformed", expected="data of its type and shape", why=f"{error}"
+            ) from None
+        return np.asarray(array.view(np.uint8) != 0) if dtype == BOOL else array  # the kernels count on 0 and 1
+
+    def sparse_array(self, proto: onnx.SparseTensorProto) -> Array:
+        field = f'The sparse tensor "{text_of(proto.values.name)}"'
+        values, indices, shape = self.array(proto.values), self.array(proto.indices), _shape_of(proto, field)
+        self._dense_bytes += math.prod(max(size, 1) for size in shape) * values.itemsize
+        if self._dense_bytes > limits.MAX_CONSTANT_BYTES:
+            expected = f"at most {limits.MAX_CONSTANT_BYTES} bytes in all sparse tensors, once they are dense"
+            raise ValidationError(field, verb="has shape", actual=list(shape), expected=expected)
+        bounds = math.prod(shape) if indices.ndim == 1 else shape
+        is_listed = values.ndim == 1 and indices.shape in ((values.size,), (values.size, len(shape)))
+        if not (is_listed and indices.dtype.kind == "i" and ((indices >= 0) & (indices < bounds)).all()):
+            raise ValidationError(
+                field, verb="has", actual="wrong indices", expected=f"one within {list(shape)} for each value"
+            )
+        dense = np.zeros(shape, values.dtype)
+        dense.flat[indices if indices.ndim == 1 else indices @ np.array(packed_strides(shape), np.int64)] = values
+        return dense
+
+
+def _shape_of(proto: onnx.TensorProto | onnx.SparseTensorProto, field: str) -> tuple[int, ...]:
+    if len(proto.dims) > MAX_RANK:
+        raise ValidationError(field, verb="has rank", actual=len(proto.dims), expected=f"at most {MAX_RANK}")
+    if min(shape := tuple(proto.dims), default=0) < 0:
+        raise ValidationError(field, verb="has shape", actual=list(shape), expected="no negative size")
+    return shape
+
+
+def _type_of(proto: onnx.TensorProto, field: str) -> tuple[DType, int]:
+    """With the bits that an element takes in a file. Types narrower than a byte have that number in their names."""
+    if proto.data_type not in onnx.helper.get_all_tensor_dtypes():
+        expected = "one that the installed onnx package knows"
+        raise ValidationError(field, verb="has the type number", actual=proto.data_type, expected=expected)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(proto.data_type)
+    narrow = re.match(r"\D+([1-7])(E|$)", onnx.TensorProto.DataType.Name(proto.data_type))
+    return dtype, int(narrow[1]) if narrow else 8 * dtype.itemsize
+
+
+def _require_count(actual: int, expected: int, unit: str, shape: tuple[int, ...], field: str) -> None:
+    if actual != expected:
+        raise ValidationError(
+            field, verb="holds", actual=f"{actual} {unit}", expected=f"{expected}, for the shape {list(shape)}"
+        )
+
+
+def _from_bytes(data: bytes, proto: onnx.TensorProto, shape: tuple[int, ...], dtype: DType, bits: int) -> Array:
+    if bits >= 8:
+        return np.frombuffer(data, dtype).reshape(shape)
+    return onnx.numpy_helper.to_array(onnx.TensorProto(dims=shape, data_type=proto.data_type, raw_data=data))
