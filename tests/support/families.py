@@ -17,9 +17,8 @@ def gru(dtype, steps, batch, hidden, directions=1, linear=True):
     sizes = (steps, batch, hidden), (directions, 3 * hidden, hidden), (directions, 3 * hidden, hidden)
     tensors = [TensorDesc(dtype, s) for s in (*sizes, (directions, 6 * hidden), (directions, batch, hidden))]
     direction = "forward" if directions == 1 else "bidirectional"
-    return ops.Gru.describe(*tensors, TensorDesc("uint32", (batch,)), linear_before_reset=linear, direction=direction)[
-        0
-    ]
+    lengths = TensorDesc("uint32", (batch,))
+    return ops.Gru.describe(*tensors, lengths, linear_before_reset=linear, direction=direction).desc
 
 
 def descriptions():
@@ -96,9 +95,8 @@ def forms(kernel, target):
     """What a compiler could stumble on: each call, instruction and type, and the tiles of products."""
     found = set(re.findall(r"\b(?:tl|libdevice)\.[\w.]+|\b(?:while|volatile)\b|\b[a-z]\w+(?:\.\w+)+ ", kernel.source))
     found |= {kernel.name, *kernel.parameter_types}
-    if (
-        "tl.dot" in found
-    ):  # each architecture has its own instructions for it, and all but the H100 little shared memory
+    # Each architecture has its own instructions for a product, and all but the H100 have little shared memory.
+    if "tl.dot" in found:
         found.add((target.architecture, *([kernel.name, kernel.warps] if target.architecture != 90 else [])))
     return {(form, target.has_ptx) for form in found} | {target.architecture}
 

@@ -31,12 +31,12 @@ REGISTERS = 1 << 16  # of a multiprocessor
 MOST_THREADS = 1024  # of a program
 
 
-def gemm(dtype, rows, depth, columns, **options):
-    return ops.Gemm.describe(TensorDesc(dtype, (rows, depth)), TensorDesc(dtype, (depth, columns)), **options)[0]
+def gemm(dtype, rows, k_size, columns, **options):
+    return ops.Gemm.describe(TensorDesc(dtype, (rows, k_size)), TensorDesc(dtype, (k_size, columns)), **options)[0]
 
 
-def attention(dtype, batch, length, depth, is_masked=False):
-    x = TensorDesc(dtype, (batch, length, 4 * depth))
+def attention(dtype, batch, length, head_size, is_masked=False):
+    x = TensorDesc(dtype, (batch, length, 4 * head_size))
     mask = {"mask": families.integers(length, length), "mask_type": "boolean"} if is_masked else {}
     return ops.MultiheadAttention.describe(x, x, x, head_count=4, **mask)[0]
 

@@ -58,7 +58,7 @@ class Path:
         return outputs
 
     def gradients(self, steps, dtype=torch.float32, lengths=None, weigh=lambda outputs: outputs, **options):
-        """Of the PyTorch module, and of its formula."""
+        """The results and gradients of the PyTorch module, and those of its formula."""
         torch.manual_seed(0)
         explanations = run_host_tensors_on(self.gpu, self._monkeypatch)
         results = gru_and_formula(*gru_case(steps, self.batch, 9, self.hidden, dtype, **options), lengths, weigh)

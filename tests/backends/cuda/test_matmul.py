@@ -1,4 +1,4 @@
-"""The matmul kernel where its tiles and parts reach their limits."""
+"""The matmul kernel at the limits of its tiles and of its hi/lo split."""
 
 import dataclasses
 

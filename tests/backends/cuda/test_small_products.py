@@ -112,9 +112,9 @@ def test_the_weight_gradient_of_a_feature_that_comes_only_where_it_has_faded(gpu
     assert_product(weight_gradient(gpu, gradients, inputs), gradients.T, inputs)
 
 
-def test_a_split_tile_deeper_than_the_padding_is_refused(gpu, rng, monkeypatch):
+def test_a_k_block_longer_than_the_padding_is_refused(gpu, rng, monkeypatch):
     monkeypatch.setattr(matmul, "SMALL_TILE", matmul.SMALL_TILE._replace(height=16, width=16, k_block=128))
-    with pytest.raises(ValueError, match="128 deep"):
+    with pytest.raises(ValueError, match="K-block of 128"):
         weight_gradient(gpu, normal(rng, 200, 16), normal(rng, 200, 16))
 
 

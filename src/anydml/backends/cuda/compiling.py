@@ -13,8 +13,8 @@ from triton.compiler import ASTSource
 from anydml.backends.cuda.launch import Kernel
 from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target, require_room
 
-# Triton lowers for this as it does for Blackwell's smaller cards: each warp multiplies in its own registers. The result
-# is still assembled for the card at hand, and the choice holds for one compilation, unlike DISABLE_MMA_V5.
+# For this architecture Triton keeps accumulators in registers, as on consumer Blackwell GPUs. The result is still
+# assembled for the real GPU, and the choice holds for one compilation only, unlike DISABLE_MMA_V5.
 WITHOUT_TENSOR_MEMORY = "sm120"
 
 _file_numbers = itertools.count()
@@ -30,18 +30,18 @@ def triton_function(kernel: Kernel) -> Any:
     return namespace[kernel.name]
 
 
-@functools.lru_cache(maxsize=128)  # each holds the text of every stage, which can be megabytes
+@functools.lru_cache(maxsize=128)  # an entry holds the text of every compiler stage, which can be megabytes
 def compile_kernel(kernel: Kernel, target: Target, unaligned: frozenset[int] = frozenset()) -> Any:
-    """Pointers are taken to be multiples of VECTOR_BYTES, except for the parameters numbered in `unaligned`.
+    """Pointers are assumed to be aligned to VECTOR_BYTES, except for the parameters numbered in `unaligned`.
 
-    Tilings only estimate their memory, since Triton lays it out, differently for each card and in each release. A
-    kernel that turns out too large is compiled again with fewer loads in flight, or without tensor memory.
+    Tilings only estimate their memory, since Triton lays it out differently for each GPU and in each release. A kernel
+    that turns out too large is compiled again with fewer pipeline stages, or without tensor memory.
     """
     stages, architecture = kernel.stages, None
     while True:
         try:
             compiled = _compile(kernel, target, unaligned, stages, architecture)
-        except RuntimeError:  # Triton's passes for tensor memory give up on some loops that its others take
+        except RuntimeError:  # Triton's tensor-memory passes fail on some loops that compile without them
             if architecture or not target.tensor_memory_columns:
                 raise
             stages, architecture = kernel.stages, WITHOUT_TENSOR_MEMORY
@@ -65,7 +65,7 @@ def _compile(kernel: Kernel, target: Target, unaligned: frozenset[int], stages: 
     source = ASTSource(function, dict(zip(function.arg_names, kernel.parameter_types, strict=True)), attrs=hints)
     # Formulas say where they want a fused multiply-add, and subnormal numbers are kept.
     options: dict[str, Any] = {"num_warps": kernel.warps, "num_stages": stages, "enable_fp_fusion": False}
-    options["sanitize_overflow"] = False  # checks that only a debug build keeps, but that every build would first write
+    options["sanitize_overflow"] = False  # only debug builds keep these checks, but all would generate them
     if target.has_ptx:
         options |= {"enable_reflect_ftz": False, "maxnreg": kernel.registers, "arch": architecture}
     gpu = GPUTarget("cuda" if target.has_ptx else "hip", target.architecture, WARP)

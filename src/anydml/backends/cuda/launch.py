@@ -14,10 +14,10 @@ class Supplied(enum.Enum):
     """Arguments that the executable supplies."""
 
     ROUND = enum.auto()  # the number of this launch among its rounds
-    TIMEOUT_FLAG = enum.auto()  # points to an int32 in host memory, which a kernel sets if a bounded wait has expired
+    TIMEOUT_FLAG = enum.auto()  # points to an int32 in host memory, which a kernel sets if a wait timed out
 
 
-# A view stands for the address of its first element, and an array for that of a copy on the card.
+# A view stands for the address of its first element, and an array for the address of its copy on the GPU.
 Argument: TypeAlias = View | Array | int | Supplied
 
 
@@ -30,12 +30,13 @@ class Kernel:
     parameter_types: tuple[str, ...]  # as Triton spells them: "*fp16", "i32"
     warps: int
     stages: int
-    registers: int | None = None  # that a thread may use. Left to itself, the assembler saves some by delaying loads
-    dependent_launch: bool = False  # it may start before the kernel ahead of it has ended, and waits for that itself
+    registers: int | None = None  # A thread's limit. Without one, the assembler saves registers by delaying loads
+    # Programmatic dependent launch: the kernel may start before the previous one ends, and waits for it itself.
+    dependent_launch: bool = False
 
 
 class Products(NamedTuple):
-    """The arithmetic that a profile counts."""
+    """The matrix arithmetic of a launch, which a profile counts."""
 
     flops: int
     dtype: DType  # of the operands
@@ -53,7 +54,7 @@ class Launch:
     writes: tuple[View, ...]
     summary: str  # for `explain`
     slow_paths: tuple[str, ...] = ()
-    rounds: int = 1  # it is launched this many times in a row
-    cooperative: bool = False  # its programs wait for each other, so all must be on the card at once
-    cluster: int = 1  # each run of this many programs is on the card at once, and shares its shared memory
+    rounds: int = 1  # the kernel is launched this many times in succession
+    cooperative: bool = False  # the programs wait for each other, so all must be resident at once
+    cluster: int = 1  # programs in a thread block cluster, which share their shared memory
     products: Products = NO_PRODUCTS

@@ -33,7 +33,8 @@ from anydml.ir.view import View
 def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
     launches: list[Launch] = []
     splits: dict[View, HiLoSplit] = {}  # both directions of a layer multiply the same rows
-    directions = itertools.cycle((False, True))  # each convolution starts where the one before ended
+    # Convolutions alternate direction, so that each starts with what the one before left in the L2 cache.
+    directions = itertools.cycle((False, True))
     for primitive in tracked(list(fuse_horizontally(list(with_overlap_adds(primitives)))), "choosing kernels"):
         match primitive:
             case Loop():
@@ -49,7 +50,7 @@ def select(primitives: Sequence[Primitive], target: Target) -> list[Launch]:
             case Sort():
                 launches += select_sort(primitive, target)
             case Convolution():
-                launches += select_convolution(primitive, target, next(directions))
+                launches += select_convolution(primitive, target, backwards=next(directions))
             case Attention():
                 launches += select_attention(primitive, target)
             case Recurrent():

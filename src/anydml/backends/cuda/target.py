@@ -1,11 +1,11 @@
-"""What kernels need to know about the card that they are written for."""
+"""What kernels need to know about the GPU that they are written for."""
 
 from dataclasses import dataclass
 
 WARP = 32  # threads
 VECTOR_BYTES = 16  # the widest load or store
 LINE_BYTES = 128  # of the cache
-DECLARED_SHARED_BYTES = 48 << 10  # that a kernel's own arrays may take on every card
+DECLARED_SHARED_BYTES = 48 << 10  # the static shared memory that every GPU allows a kernel
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Target:
 
     @property
     def has_ptx(self) -> bool:
-        """Without it, each piece of inline PTX gives way to its portable form."""
+        """Whether inline PTX can be used. Otherwise kernels use its portable form in plain Triton."""
         return isinstance(self.architecture, int)
 
     @property
@@ -27,18 +27,18 @@ class Target:
 
     @property
     def tensor_memory_columns(self) -> int:
-        """Of the memory in which Blackwell's larger cards keep the sums of their products. Other cards have none."""
+        """The size of the tensor memory in which data-centre Blackwell GPUs keep accumulators. Others have none."""
         return 512 if isinstance(self.architecture, int) and 100 <= self.architecture < 120 else 0
 
     @property
-    def overlaps_launches(self) -> bool:
-        """Whether a kernel can be set up while the one ahead of it still runs, which saves about a microsecond."""
+    def has_dependent_launch(self) -> bool:
+        """Whether the GPU has programmatic dependent launch, which saves about a microsecond for each kernel."""
         return isinstance(self.architecture, int) and self.architecture >= 90
 
     def clusters(self, size: int) -> int:
-        """About how many clusters of this many programs there is room for. More would only wait their turn.
+        """About how many clusters of `size` programs can be resident at once.
 
-        A cluster lies within one of the card's 8 parts. A full-sized H100 has 16 multiprocessors in all parts but one.
+        A cluster lies within one of the GPU's 8 GPCs. A full-sized H100 has 16 multiprocessors in all GPCs but one.
         """
         if self.architecture != 90 or size > 16:
             return 0

@@ -1,11 +1,11 @@
-"""Attention with an online softmax. A program takes a tile of the queries that share a head of keys.
+"""Attention with an online softmax, as in FlashAttention. A program takes a tile of the queries of one key head.
 
-It passes over those keys a block at a time. Each query keeps the peak of its scores so far, the total of its weights
-and its sums of weighted values, and the last two shrink when the peak rises. Limited by the tensor cores and the
+It passes over the keys a block at a time. Each query keeps its maximum score so far, its softmax denominator and its
+sums of weighted values, and the last two are rescaled when the maximum rises. Limited by the tensor cores and the
 exponentials, or with few queries by memory traffic.
 
-Half-precision weights are rounded to that type for their product with the values. Float32 operands are split into
-three bfloat16 parts, which keep their range and all their bits, and take six products.
+Half-precision weights are rounded to that type for their product with the values. Float32 operands are split into three
+bfloat16 parts, which keep their range and all their bits, and take six products.
 """
 
 from anydml.backends.cuda.attention.merging import PartialAttention
@@ -50,14 +50,13 @@ class _AttentionProgram:
             self._next_coordinate(tile.chunks),
         )
         if a.past_lengths:  # the last queries are the slowest, so they start first
-            self._group, self._batch, number = (
-                self._next_coordinate(groups),
-                self._next_coordinate(a.key.sizes[0]),
-                self._rest,
-            )
-            number = k.let("number", f"{k.count(tiles - 1)} - {number}")
+            self._group = self._next_coordinate(groups)
+            self._batch = self._next_coordinate(a.key.sizes[0])
+            number = k.let("number", f"{k.count(tiles - 1)} - {self._rest}")
         else:
-            number, self._group, self._batch = self._next_coordinate(tiles), self._next_coordinate(groups), self._rest
+            number = self._next_coordinate(tiles)
+            self._group = self._next_coordinate(groups)
+            self._batch = self._rest
         self._first_row, self._row_count = k.let("first_row", f"{number} * {tile.rows}"), k.count(a.rows)
         rows = k.let("rows", f"{self._first_row} + {k.lanes(tile.rows, 0)}")
         self._is_row = k.let("is_row", f"{rows} < {self._row_count}")
@@ -77,7 +76,7 @@ class _AttentionProgram:
         self._sums = k.let("sums", f"tl.zeros({[tile.rows, tile.columns]}, {name})")
 
     def key_range(self) -> tuple[str, str, str]:
-        """Its first key, the end of the whole blocks that all its queries see, and the end of all that any sees."""
+        """Three key indices: the first, the end of the whole blocks that all queries see, and the end of all seen."""
         k, a, block = self._k, self._a, self._tile.keys
         seen_by_all = end = k.integer(a.key.sizes[2]) if a.key.sizes[2] > 1 else k.count(1)
         if a.past_lengths:
@@ -97,7 +96,7 @@ class _AttentionProgram:
         return start, whole, end
 
     def emit_block(self, first: str, end: str | None) -> None:
-        """With an `end`, some of its keys may be hidden."""
+        """Accumulates one block of keys. With an `end`, the block is masked, since some of its keys may be hidden."""
         k, a = self._k, self._a
         across, down = (k.let("keys", f"{first} + {k.lanes(self._tile.keys, axis)}") for axis in (1, 0))
         is_across, is_down = (end and f"{keys} < {end}" for keys in (across, down))
@@ -176,7 +175,7 @@ class _AttentionProgram:
         return f"{inner} < {self._head_size}" if self._head_size % self._tile.k_block else None
 
     def _next_coordinate(self, size: int) -> str:
-        """The next of the program's coordinates, innermost first."""
+        """Takes the next coordinate off the program's number, innermost first."""
         if size == 1:
             return "0"
         k, count = self._k, self._k.count(size)

@@ -1,4 +1,4 @@
-"""Joins the results of the programs that shared a query's keys, in a fixed order."""
+"""Merges, in a fixed order, the results of the programs that split a query's keys among them (flash decoding)."""
 
 from dataclasses import dataclass
 
@@ -12,21 +12,22 @@ from anydml.ir.attention import Attention
 from anydml.ir.expr import compute_type
 from anydml.ir.view import View, temporary
 
-WIDTH, WARPS = 64, 2
+WIDTH = 64
+WARPS = 2
 
 
 @dataclass(frozen=True)
 class PartialAttention:
-    """For each query, counted through the batch, the heads and the positions."""
+    """Each chunk's results for each query. Queries are counted through the batch, the heads and the positions."""
 
-    sums: View  # (queries, chunks, value depth)
-    statistics: View  # (queries, 2, chunks): the peaks, and the totals of the weights
+    sums: View  # (queries, chunks, value size)
+    statistics: View  # (queries, 2, chunks): the maximum scores, and the softmax denominators
 
     @classmethod
     def of(cls, a: Attention, chunks: int) -> "PartialAttention":
         dtype, queries = compute_type(a.query.dtype), a.target[:, :, :, 0].count
         sums = temporary("partial sums", dtype, (queries, chunks, a.target.sizes[3]))
-        return cls(sums, temporary("peaks and totals", dtype, (queries, 2, chunks)))
+        return cls(sums, temporary("softmax statistics", dtype, (queries, 2, chunks)))
 
 
 def launch_merging(a: Attention, partials: PartialAttention, target: Target) -> Launch:

@@ -1,4 +1,4 @@
-"""The arithmetic of a softmax that is taken in parts, each measured from the *peak* of its own scores."""
+"""The arithmetic of an online softmax, in which each block of scores is taken relative to a running maximum."""
 
 import math
 
@@ -12,17 +12,17 @@ MINUS_INFINITY = 'float("-inf")'
 
 
 def defers_scale(a: Attention) -> bool:
-    """Whether scores and peaks are left unscaled, and the scale joins the exponential's own factor."""
+    """Whether scores are left unscaled, and the scale is folded into the exponential's own factor."""
     return not (a.bias or a.mask) and a.query.dtype != FLOAT64 and 0 < a.scale < 2.0**64
 
 
 def base_of(k: Builder, maximum: str) -> str:
-    """What scores are measured from. At minus infinity no key has counted yet, and a later one may."""
+    """The value to subtract from scores. It is 0 while the maximum is minus infinity, since a later key may count."""
     return k.let("base", f"tl.where({maximum} == {MINUS_INFINITY}, 0, {maximum})")
 
 
 def weight(k: Builder, a: Attention, score: str, base: str) -> str:
-    """The difference comes first: it is exact near the peak, however large the scores are."""
+    """exp(score - base). The difference comes first, since it is exact near the maximum, however large the scores."""
     if a.query.dtype == FLOAT64:
         return k.let("weight", f"libdevice.exp({score} - {base})")
     factor = math.log2(math.e) * (a.scale if defers_scale(a) else 1)

@@ -8,9 +8,9 @@ from anydml.core.layout import ceil_div
 from anydml.ir.attention import Attention
 
 LEAST_SIDE = 16  # of a product on the tensor cores
-WIDEST_BYTES = 512  # of a head, that are taken at a time
-PROGRAMS_PER_MULTIPROCESSOR = 2  # that chunks should make up
-KEYS_PER_ROW = 8  # of its tile, that a chunk should have to pay for storing its sums
+WIDEST_BYTES = 512  # of a head, in one K-block
+PROGRAMS_PER_MULTIPROCESSOR = 2  # that splitting the keys aims for
+KEYS_PER_ROW = 8  # the keys that a chunk needs, for each row of its tile, to pay for storing its sums
 MOST_CHUNKS = 64
 
 # Rows, keys, warps and stages. All but the last were chosen on an H100, by the attention workloads of the benchmark.
@@ -26,12 +26,12 @@ LONG_SEQUENCE = 2048  # keys, from which a tall tile pays in half precision
 @dataclass(frozen=True)
 class AttentionTile:
     rows: int  # queries of one program
-    keys: int  # that it takes at a time
+    keys: int  # in one block
     k_block: int
     columns: int  # of the values
     warps: int
     stages: int
-    chunks: int = 1  # programs that share the keys, where the queries alone would leave the card idle
+    chunks: int = 1  # programs that share the keys, where the queries alone would leave the GPU idle
 
     def programs(self, a: Attention) -> int:
         batch, groups, _, value_size = a.value.sizes
@@ -64,7 +64,9 @@ def _preferred(a: Attention, target: Target) -> AttentionTile:
     is_long = size == 4 or key_count >= LONG_SEQUENCE
     if columns == 128 and is_long and a.rows >= 128 and tall.programs(a) >= target.multiprocessors:
         return tall
-    return clipped(*(HALF_TILE if size == 2 else FLOAT32_TILE if a.rows > LEAST_SIDE else LOW_FLOAT32_TILE))
+    if size == 2:
+        return clipped(*HALF_TILE)
+    return clipped(*(FLOAT32_TILE if a.rows > LEAST_SIDE else LOW_FLOAT32_TILE))
 
 
 def _side(size: int, most: int) -> int:
@@ -72,11 +74,11 @@ def _side(size: int, most: int) -> int:
 
 
 def _shared_bytes(a: Attention, tile: AttentionTile) -> int:
-    """At most."""
-    size, is_deep = a.query.dtype.itemsize, a.key.sizes[3] > tile.k_block
+    """An upper bound on the tile's shared memory."""
+    size, reloads_queries = a.query.dtype.itemsize, a.key.sizes[3] > tile.k_block
     queries, scores = tile.rows * tile.k_block, tile.rows * tile.keys
-    loaded = (tile.keys * (tile.k_block + tile.columns) + is_deep * queries) * size
+    loaded = (tile.keys * (tile.k_block + tile.columns) + (queries if reloads_queries else 0)) * size
     loaded += sum(scores * view.dtype.itemsize for view in (a.bias, a.mask) if view)
-    if size == 4:  # the parts take the place of the last stage
+    if size == 4:  # the bfloat16 parts replace the last stage
         return loaded * (tile.stages - 1) + 6 * (queries + tile.keys * max(tile.k_block, tile.columns) + scores)
     return loaded * tile.stages + size * (queries + scores)

@@ -29,17 +29,18 @@ def _pointer_type(dtype: DType) -> str:
 
 
 def _largest_index(view: View) -> int:
-    """The largest index. A pointer holds its view's offset, but a counter has to add it."""
-    return max(view.count, layout.extent(view.sizes, view.strides) + abs(view.offset) * view.is_counter)
+    """The largest index that addressing `view` needs. A pointer includes the view's offset, but a counter adds it."""
+    offset = abs(view.offset) if view.is_counter else 0
+    return max(view.count, layout.extent(view.sizes, view.strides) + offset)
 
 
 class Builder:
-    """Names come from the generator alone, never from a buffer, so no text of a user's reaches the source."""
+    """Writes one kernel. Names never come from a buffer, so no text of a user's reaches the source."""
 
     def __init__(
         self, name: str, target: Target, programs: int, warps: int, views: Iterable[View], defers_wait: bool = False
     ) -> None:
-        """Indices have 64 bits where one of `views` needs them. One that `defers_wait` calls `await_earlier_kernel`."""
+        """Indices have 64 bits if one of `views` needs them. With `defers_wait`, call `await_earlier_kernel` later."""
         self.target, self.programs, self.warps, self.threads = target, programs, warps, warps * WARP
         largest_index = max(map(_largest_index, views))
         self.index_type = np.dtype(np.int64 if largest_index > INT32_INDEX_LIMIT else np.int32)
@@ -51,7 +52,7 @@ class Builder:
         self._lines: list[str] = []
         self._reads: list[View] = []
         self._writes: list[View] = []
-        self.declared_bytes = 0  # of shared memory, in the kernel's own arrays
+        self.declared_bytes = 0  # of static shared memory
         if not defers_wait:
             self.await_earlier_kernel()
         self.program = self.let("program", self.as_index("tl.program_id(0)"))
@@ -85,7 +86,7 @@ class Builder:
         return self._integers[value]
 
     def stride(self, value: int, *multiples: int) -> str:
-        """One that changes with a sequence's length. The code knows only the factors it shares with `multiples`."""
+        """A stride that varies with a sequence's length. The code knows only the factors it shares with `multiples`."""
         known = math.gcd(value, *multiples, _KNOWN_MULTIPLE)
         return f"({self.count(value // known, 'stride')} * {known})"
 
@@ -95,7 +96,7 @@ class Builder:
         return name
 
     def function(self, name: str, parameters: str, result: str) -> str:
-        """One that the kernel may call, or hand to a reduction."""
+        """Defines a helper function, for the kernel to call or to pass to a reduction."""
         self._functions[name] = f"@triton.jit\ndef {name}({parameters}):\n    return {result}\n"
         return name
 
@@ -132,7 +133,7 @@ class Builder:
         return f"tl.cast({value}, tl.int64)" if self.index_type.itemsize > 4 else value
 
     def lanes(self, length: int, axis: int | None = None) -> str:
-        """0 to `length`, as a vector or along one axis of a tile."""
+        """The indices from 0 up to `length`, as a vector or along one axis of a tile."""
         narrow = f"tl.arange(0, {length})"
         lanes = self.as_index(narrow)
         if self.index_type.itemsize > 4 and self.target.has_ptx:
@@ -142,7 +143,7 @@ class Builder:
         return lanes + {None: "", 0: "[:, None]", 1: "[None, :]"}[axis]
 
     def load(self, address: str, dtype: DType, mask: str | None = None) -> str:
-        """In the compute type, with zeros where it is masked."""
+        """Loads and widens to the compute type. Masked lanes get zero."""
         masking = f", mask={mask}, other=0" if mask else ""
         return self.let("loaded", f"tl.load({address}{masking}).to({type_name(compute_type(dtype))})")
 
@@ -151,17 +152,17 @@ class Builder:
         self.line(f"tl.store({address}, {value}, mask={mask})")
 
     def barrier(self) -> None:
-        """What any thread of the program stored before it, all of them see after it."""
+        """Synchronises the program's threads, and makes their earlier stores visible to one another."""
         self.line("tl.debug_barrier()")
 
     def await_earlier_kernel(self) -> None:
-        """Until this, the kernel ahead may still run, so memory may only be prefetched."""
-        if self.target.overlaps_launches:
+        """The wait of a programmatic dependent launch. Before it, the previous kernel may still run: only prefetch."""
+        if self.target.has_dependent_launch:
             self.line("tl.extra.cuda.gdc_wait()")
 
     def admit_next_kernel(self) -> None:
-        """Lets it start at once, up to its wait, and not only when this one's programs end. It should be small."""
-        if self.target.overlaps_launches:
+        """Lets the next kernel start now and run up to its wait. It takes up room meanwhile, so it should be small."""
+        if self.target.has_dependent_launch:
             self.line("tl.extra.cuda.gdc_launch_dependents()")
 
     def launch(
@@ -179,8 +180,25 @@ class Builder:
         heading = f"@triton.jit\ndef {self._name}({', '.join(self._parameters)}):"
         source = "\n".join([_IMPORTS, *self._functions.values(), heading, *self._prologue, *self._lines, ""])
         kinds, arguments = zip(*self._parameters.values(), strict=True)
-        kernel = Kernel(self._name, source, kinds, self.warps, stages, registers, self.target.overlaps_launches)
-        reads, writes, reasons = tuple(self._reads), tuple(self._writes), tuple(slow_paths)
+        kernel = Kernel(
+            name=self._name,
+            source=source,
+            parameter_types=kinds,
+            warps=self.warps,
+            stages=stages,
+            registers=registers,
+            dependent_launch=self.target.has_dependent_launch,
+        )
         return Launch(
-            kernel, arguments, self.programs, reads, writes, summary, reasons, rounds, cooperative, cluster, products
+            kernel=kernel,
+            arguments=arguments,
+            programs=self.programs,
+            reads=tuple(self._reads),
+            writes=tuple(self._writes),
+            summary=summary,
+            slow_paths=tuple(slow_paths),
+            rounds=rounds,
+            cooperative=cooperative,
+            cluster=cluster,
+            products=products,
         )

@@ -1,9 +1,9 @@
-"""Small pieces of float32 arithmetic that the kernels on the tensor cores share."""
+"""Float32 helpers that the tensor-core kernels share."""
 
 from anydml.backends.cuda.codegen.builder import Builder
 
 INFINITY_BITS = 0x7F800000
-BFLOAT16_PART_SCALE = 2.0**7  # of each bfloat16 part over the one before. It keeps them clear of the subnormal numbers
+BFLOAT16_PART_SCALE = 2.0**7  # of each part over the one before, which keeps the parts from being subnormal
 
 
 def magnitude_bits(x: str) -> str:
@@ -12,12 +12,15 @@ def magnitude_bits(x: str) -> str:
 
 
 def add_outside_tensor_cores(k: Builder, sums: str, products: str) -> None:
-    """They round toward zero, so errors pile up in a long sum. Triton would move a plain addition back into them."""
+    """Accumulates on the CUDA cores, since tensor cores round toward zero and so bias a long sum.
+
+    It subtracts the negation, because Triton would fold a plain addition back into the `tl.dot`.
+    """
     k.line(f"{sums} -= {products} * -1")
 
 
 def bfloat16x3_product(k: Builder, a: str, b: str) -> str:
-    """Of two float32 blocks, each as three bfloat16 parts, which have its range and all its bits."""
+    """Multiplies two float32 blocks, each split into three bfloat16 parts, which keep its range and all its bits."""
     (a0, a1, a2), (b0, b1, b2) = _bfloat16_parts(k, a), _bfloat16_parts(k, b)
     small = f"tl.dot({a0}, {b2}, tl.dot({a2}, {b0}, tl.dot({a1}, {b1})))"
     rest = k.let(
@@ -28,9 +31,8 @@ def bfloat16x3_product(k: Builder, a: str, b: str) -> str:
 
 
 def _bfloat16_parts(k: Builder, x: str) -> list[str]:
-    parts = [
-        k.let("part", f"({x} * {1 - 2.0**-9!r}).to(tl.bfloat16)")
-    ]  # or the largest numbers would round to infinity
+    # The first part is shrunk a little, or the largest numbers would round to infinity.
+    parts = [k.let("part", f"({x} * {1 - 2.0**-9!r}).to(tl.bfloat16)")]
     for _ in range(2):
         x = k.let("rest", f"({x} - {parts[-1]}.to(tl.float32)) * {BFLOAT16_PART_SCALE}")
         parts.append(k.let("part", f"{x}.to(tl.bfloat16)"))

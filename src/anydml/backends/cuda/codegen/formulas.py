@@ -27,11 +27,11 @@ _TEMPLATES = {
     Op.SUBTRACT: "{0} - {1}",
     Op.MULTIPLY: "{0} * {1}",
     Op.DIVIDE: "{0} / {1}",
-    Op.REMAINDER: "libdevice.fmod({0}, {1})",  # Triton's own goes through a rounded quotient
+    Op.REMAINDER: "libdevice.fmod({0}, {1})",  # Triton's `%` goes through a rounded quotient
     Op.MAXIMUM: "tl.maximum({0}, {1}, tl.PropagateNan.ALL)",
     Op.MINIMUM: "tl.minimum({0}, {1}, tl.PropagateNan.ALL)",
     Op.MULTIPLY_ADD: "tl.fma({0}, {1}, {2})",
-    Op.NEGATE: "{0} * -1",  # Triton's own minus subtracts from zero, which loses the sign of one
+    Op.NEGATE: "{0} * -1",  # Triton's unary minus subtracts from zero, which loses the sign of a zero
     Op.ABS: "tl.abs({0})",
     Op.ROUND: "libdevice.rint({0})",
     Op.AND: "{0} & {1}",
@@ -42,7 +42,7 @@ _TEMPLATES = {
     **{op: f"{{0}}.to(tl.{half}).to(tl.float32)" for op, half in _ROUNDINGS.items()},
     **{op: f"libdevice.{op}({{0}})" for op in _IN_LIBDEVICE},
 }
-# In float32 the plain forms are approximations.
+# In float32, Triton's plain division and square root are approximations.
 _FLOAT32_TEMPLATES = {**_TEMPLATES, Op.DIVIDE: "tl.div_rn({0}, {1})", Op.SQRT: "tl.sqrt_rn({0})"}
 _INTEGER_TEMPLATES = {**_TEMPLATES, Op.MULTIPLY_ADD: "{0} * {1} + {2}"}
 
@@ -62,10 +62,10 @@ def emit_formulas(
     shortcuts: Shortcuts | None = None,
     repeat: Repeat = _never_iterates,
 ) -> list[str]:
-    """`known` supplies the nodes that are already computed, and collects the new ones.
+    """Emits `roots` and returns their values. `known` supplies nodes already computed, and collects the new ones.
 
-    `leaf` takes a leaf, or a gather and its arguments. `shortcuts` are other ways to compute some functions in
-    float32, and `repeat` is that of `evaluate_iterating`.
+    `leaf` emits a leaf, or a gather given its arguments. `shortcuts` replace some functions in float32, and `repeat`
+    emits an iteration, as `evaluate_iterating` describes.
     """
 
     def rule(node: Expr, args: list[str]) -> str:
@@ -100,7 +100,9 @@ def constant(k: Builder, value: float, dtype: DType) -> str:
 
 
 def template(op: Op, dtype: DType) -> str:
-    return (_FLOAT32_TEMPLATES if dtype == FLOAT32 else _INTEGER_TEMPLATES if is_integer(dtype) else _TEMPLATES)[op]
+    if dtype == FLOAT32:
+        return _FLOAT32_TEMPLATES[op]
+    return _INTEGER_TEMPLATES[op] if is_integer(dtype) else _TEMPLATES[op]
 
 
 def power_or_square(k: Builder, x: str, y: str) -> str:

@@ -9,16 +9,17 @@ from anydml.ir.view import View
 
 
 def power_of_two(size: int) -> int:
-    """The least that holds `size`. Each side of a Triton tile is one."""
+    """The least power of two that is at least `size`. Each side of a Triton tile must be a power of two."""
     return 1 << (size - 1).bit_length()
 
 
 def total(*terms: str) -> str:
+    """The sum of `terms`, leaving out zeros."""
     return " + ".join(term for term in terms if term != "0") or "0"
 
 
 def as_tree(terms: Sequence[str], join: Callable[[str, str], str]) -> str:
-    """Joins them in pairs, so that each result waits for few others."""
+    """Combines `terms` as a balanced tree, which keeps the dependency chain short."""
     half = len(terms) // 2
     return join(as_tree(terms[:half], join), as_tree(terms[half:], join)) if half else terms[0]
 
@@ -28,21 +29,25 @@ def scaled(index: str, stride: str | int) -> str:
 
 
 def every(*masks: str | None) -> str | None:
+    """The conjunction of the masks that are given, or None if there are none."""
     return " & ".join(f"({mask})" for mask in masks if mask) or None
 
 
 def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str, fixed: bool = False) -> str:
-    """Where element `index` lies, counting through `axes` as if they were one.
+    """The offset of element `index`, counting through `axes` as if they were one axis.
 
-    Axes that are one in memory stay so, which lets Triton see the runs that it can load as vectors. If `fixed`,
-    the strides and all sizes but the first are part of the code.
+    Axes that are contiguous in memory are merged, so that Triton sees segments that it can load as vectors. If `fixed`,
+    the strides and all sizes but the first are constants in the code.
     """
     as_number = str if fixed else k.integer
     return _offset(merged(view, axes), index, as_number, as_number)
 
 
 def row_offset(k: Builder, view: View, row: str) -> str:
-    """Where a row starts, counting through all axes but the last. In batch-major order a stride holds the length."""
+    """The offset of a row, counting through all axes but the last.
+
+    In batch-major order a stride depends on the sequence's length, so strides are run-time arguments.
+    """
     rows = merged(view, range(len(view.sizes) - 1))
     as_stride = k.integer if len(rows.sizes) == 1 else lambda stride: k.stride(stride, *rows.strides)
     return _offset(rows, row, k.integer, as_stride)
@@ -65,7 +70,7 @@ def _offset(view: View, index: str, as_size: Callable[[int], str], as_stride: Ca
 
 @dataclass(frozen=True)
 class Access:
-    """A view inside a kernel. Indices are numbers, scalars or tensors, and the result has their joint shape."""
+    """A view inside a kernel. Indices are numbers, scalars or tensors, and a result has their broadcast shape."""
 
     k: Builder
     pointer: str

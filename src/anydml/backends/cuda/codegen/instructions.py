@@ -1,4 +1,4 @@
-"""Inline PTX, each piece with a portable form in plain Triton. `shared_memory` has the rest.
+"""Inline PTX instructions, each with a portable form in plain Triton. `shared_memory` has those for shared memory.
 
 Arguments are tensors with one element for each thread, unless a function says otherwise.
 """
@@ -58,9 +58,9 @@ def pack_halves(k: Builder, high: str, low: str) -> str:
 
 
 def rounded_in_pairs(k: Builder, x: str, half: str) -> str:
-    """A tile of float32 as float16 or bfloat16, for sums that come straight from the tensor cores.
+    """Rounds a float32 tile to float16 or bfloat16, for accumulators that come straight from the tensor cores.
 
-    Left to pair single conversions, the assembler of Triton 3.6 has each product wait for the one before.
+    If the assembler of Triton 3.6 has to pair single conversions itself, it makes each product wait for the one before.
     """
     if not k.target.has_ptx:
         return k.let("halves", f"{x}.to(tl.{half})")
@@ -69,7 +69,7 @@ def rounded_in_pairs(k: Builder, x: str, half: str) -> str:
 
 
 def pick_halves(k: Builder, first: str, second: str, selector: str) -> str:
-    """One word from the low halves of two, or from their high halves."""
+    """Packs the low halves of two words, or their high halves, into one word."""
     if k.target.has_ptx:
         return ptx(k, "halves", "prmt.b32 $0, $1, $2, $3;", [WORD], "rrr", first, second, selector)[0]
     shift = k.let("shift", f"tl.where({selector} == {HIGH_HALVES}, 16, 0)")
@@ -77,7 +77,7 @@ def pick_halves(k: Builder, first: str, second: str, selector: str) -> str:
 
 
 def larger_word(k: Builder, first: str, second: str) -> str:
-    """The larger magnitude of two words that lead with a sign. Taken as float32, they lose their signs for free."""
+    """The larger magnitude of two words whose top bit is a sign. As float32, their absolute values are free."""
     if k.target.has_ptx:
         text = "{ .reg .f32 x, y; abs.f32 x, $1; abs.f32 y, $2; max.NaN.f32 $0, x, y; }"
         return ptx(k, "larger", text, [WORD], "rr", first, second)[0]
@@ -85,7 +85,7 @@ def larger_word(k: Builder, first: str, second: str) -> str:
 
 
 def shuffle(k: Builder, word: str, lane: str) -> str:
-    """The word that another thread of the warp has."""
+    """The value of `word` in another lane of the warp."""
     lane = k.let("lane", f"({lane}).to(tl.int32)")
     if k.target.has_ptx:
         return ptx(k, "word", "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", [WORD], "rr", word, lane)[0]
@@ -93,7 +93,7 @@ def shuffle(k: Builder, word: str, lane: str) -> str:
 
 
 def largest_in_warp(k: Builder, word: str) -> str:
-    """Of signed words, for all its threads."""
+    """The maximum of a signed word over the warp, in all its threads."""
     if k.target.has_ptx:
         return ptx(k, "largest", "redux.sync.max.s32 $0, $1, -1;", [WORD], "r", word)[0]
     largest = f"tl.max(tl.reshape({word}, [{k.warps}, {WARP}]), 1, keep_dims=True)"
@@ -101,7 +101,7 @@ def largest_in_warp(k: Builder, word: str) -> str:
 
 
 class WarpVote:
-    """Turns a condition into a scalar, to branch on. All warps of a program must come to the same result.
+    """Reduces a condition to a scalar, to branch on. All warps of a program must come to the same result.
 
     Triton's own reduction would take two barriers. So the result passes through a register that Triton never sees.
     """
@@ -143,7 +143,7 @@ def warp_mma(k: Builder, a: Sequence[str], b: Sequence[str], c: Sequence[str]) -
 
 
 def send_word(k: Builder, address: str, is_shared: bool, word: str, mask: str) -> None:
-    """A store to global memory or to a cluster's, which other programs may read while it is made."""
+    """A relaxed store to global or distributed shared memory, which other programs may be polling."""
     if k.target.has_ptx:
         text = f"@$3 st.relaxed.{'cluster' if is_shared else 'gpu.global'}.b32 [$1], $2;"
         ptx(k, "unused", text, [WORD], "lrb", address, word, mask)
@@ -154,9 +154,9 @@ def send_word(k: Builder, address: str, is_shared: bool, word: str, mask: str) -
 def poll_words(
     k: Builder, address: str, is_shared: bool, offsets: Sequence[int], tag: str, max_polls: str
 ) -> tuple[list[str], str]:
-    """Reads four words at each offset, again and again until the last bit of each is `tag`, and clears that bit.
+    """Polls four words at each offset until the lowest bit of each is `tag`, and clears that bit.
 
-    After `max_polls` tries it gives up. Returns the words and the patience that is left, which is none if it gave up.
+    Returns the words and the number of polls left out of `max_polls`, which is zero after a timeout.
     """
     if not k.target.has_ptx:
         reads = [f"tl.load({address} + {offset + i}, volatile=True) ^ {tag}" for offset in offsets for i in range(4)]

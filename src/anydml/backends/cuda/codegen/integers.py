@@ -1,4 +1,4 @@
-"""Integer arithmetic with the corners that the IR defines and the hardware does not."""
+"""Integer arithmetic, with the corner cases that the IR defines and the hardware does not."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def _unsigned(dtype: DType) -> str:
 
 
 def negate(k: Builder, node: Expr, x: str) -> str:
-    """NVIDIA's assembler negates 16 bits in 32, and forgets to wrap. It is given a zero that it cannot see through."""
+    """NVIDIA's assembler negates 16 bits in 32 and fails to wrap, so those subtract from a run-time zero."""
     zero = f"{k.count(0, 'zero')}.to({type_name(node.dtype)})" if node.dtype.itemsize == 2 else "0"
     return k.let("negated", f"{zero} - {x}")
 
@@ -26,8 +26,8 @@ def absolute(k: Builder, node: Expr, x: str) -> str:
 def divide(k: Builder, node: Expr, a: str, b: str) -> str:
     """The quotient or the remainder.
 
-    Signed numbers go by their magnitudes. That makes the minimum over -1 wrap, and keeps a negative run of indices
-    from Triton, which would take their quotients to be equal and their remainders to be contiguous.
+    Signed numbers are divided as magnitudes. That makes the minimum over -1 wrap. It also hides ranges of negative
+    indices from Triton, which would assume that their quotients are equal and their remainders contiguous.
     """
     (dividend, divisor), sign, is_signed = node.args, _SIGNS[node.op], node.dtype.kind == "i"
     if divisor.op == Op.CONSTANT and divisor.value > 0 and (not is_signed or dividend.op == Op.LOAD):

@@ -1,4 +1,4 @@
-"""Joins the lanes of a tile, pairwise and in a fixed order."""
+"""Reduces the lanes of a tile, pairwise and in a fixed order."""
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.formulas import template
@@ -11,13 +11,13 @@ def combined(reduction: Op, dtype: DType, a: str, b: str) -> str:
 
 
 def combine_function(k: Builder, reduction: Op, dtype: DType) -> str:
-    """For `tl.reduce` and `tl.associative_scan`. Triton's own maximum and minimum would drop NaN."""
+    """The combiner for `tl.reduce` and `tl.associative_scan`. Triton's own maximum and minimum would drop NaN."""
     return k.function(f"{reduction}_{dtype.name}", "a, b", combined(reduction, dtype, "a", "b"))
 
 
 def reduce_lanes(k: Builder, reduction: Op, dtype: DType, tile: str, axis: int) -> str:
-    """The axis stays, at length 1."""
+    """Reduces `tile` along `axis`, which is kept with length 1."""
     if reduction != Op.SUM:
         return k.let(reduction, f"tl.reduce({tile}, {axis}, {combine_function(k, reduction, dtype)}, keep_dims=True)")
-    narrowed = f".to({type_name(dtype)})" if dtype.itemsize < 4 else ""  # Triton adds those up in 32 bits
+    narrowed = f".to({type_name(dtype)})" if dtype.itemsize < 4 else ""  # Triton adds narrow types in 32 bits
     return k.let(reduction, f"tl.sum({tile}, {axis}, keep_dims=True){narrowed}")

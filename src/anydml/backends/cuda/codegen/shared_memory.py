@@ -1,6 +1,6 @@
-"""Shared memory that a kernel indexes freely, in inline PTX. The portable form is a part of a temporary buffer.
+"""Shared memory that a kernel indexes freely, in inline PTX. The portable form is a slice of a temporary buffer.
 
-Only NVIDIA's cards have clusters. Elsewhere the same words travel through global memory.
+Only NVIDIA's GPUs have clusters. On others, programs exchange the same words through global memory.
 """
 
 import numpy as np
@@ -13,11 +13,11 @@ from anydml.ir.view import temporary
 
 
 class SharedMemory:
-    """An array for each program."""
+    """A static array in each program's shared memory."""
 
     def __init__(self, k: Builder, dtype: DType, size: int) -> None:
         self._k, self._dtype, self._bits = k, dtype, f"b{8 * dtype.itemsize}"
-        self.step = dtype.itemsize if k.target.has_ptx else 1  # from the place of one element to the next
+        self.step = dtype.itemsize if k.target.has_ptx else 1  # from one element's location to the next
         k.declared_bytes += size * dtype.itemsize
         if k.target.has_ptx:
             text = f"{{ .shared .align 16 .{self._bits} array[{size}]; mov.u32 $0, array; }}"
@@ -27,7 +27,7 @@ class SharedMemory:
             self._base = k.let("shared", f"{pointer} + {k.program}.to(tl.int64) * {size}")
 
     def locate(self, index: str) -> str:
-        """The place of an element, for the methods below. They add constant offsets to it at no cost."""
+        """The location of an element, for the methods below. They add constant offsets to it at no cost."""
         return self._k.let("location", f"{self._base} + ({index}).to(tl.int32) * {self.step}")
 
     def store(self, location: str, offset: int, value: str) -> None:
@@ -38,7 +38,7 @@ class SharedMemory:
             self._k.store(f"{location} + {offset}", value)
 
     def load(self, location: str, offset: int = 0, count: int = 1) -> list[str]:
-        """Reads `count` neighbours, whose first must lie at a multiple of it."""
+        """Reads `count` consecutive elements, aligned to `count`."""
         if not self._k.target.has_ptx:
             return [self._k.load(f"{location} + {offset + i}", self._dtype) for i in range(count)]
         results = ", ".join(f"${i}" for i in range(count))
@@ -47,7 +47,7 @@ class SharedMemory:
         return ptx(self._k, "shared", text, [self._dtype] * count, "r", location)
 
     def start_copy(self, location: str, offset: int, address: str, mask: str) -> None:
-        """Copies an element from global memory in the background. Where it is masked, anything may result."""
+        """Starts an asynchronous copy of an element from global memory. Masked lanes get undefined values."""
         if self._k.target.has_ptx:
             size = self._dtype.itemsize
             text = f"@$3 cp.async.ca.shared.global [$1 + {offset * size}], [$2], {size};"
@@ -56,19 +56,19 @@ class SharedMemory:
             self.store(location, offset, self._k.load(address, self._dtype, mask))
 
     def await_copies(self, unfinished: int) -> None:
-        """Ends a batch of copies, and waits until only the thread's latest `unfinished` batches may be under way."""
+        """Commits a group of copies, and waits until at most the thread's latest `unfinished` groups are pending."""
         if self._k.target.has_ptx:
             ptx(self._k, "unused", f"cp.async.commit_group; cp.async.wait_group {unfinished};", [WORD], "")
 
     def in_cluster(self, location: str, rank: str) -> str:
-        """A pointer to this place in the array of the program that has `rank` in the cluster, for `send_word`."""
+        """A pointer to `location` in the array of the cluster's program number `rank`, for `send_word`."""
         text = "cvt.u64.u32 $0, $1; cvta.shared.u64 $0, $0; mapa.u64 $0, $0, $2;"
         (address,) = ptx(self._k, "remote", text, [np.dtype(np.int64)], "rr", location, rank)
         return self._k.let("remote", f"{address}.to(tl.pointer_type({type_name(self._dtype)}))")
 
 
 class DoubleBuffer:
-    """Places in the first of two slots, which all move to the other one together. That is one addition for each."""
+    """Locations in one of two slots. `switch` moves all of them to the other slot, at one addition each."""
 
     def __init__(self, k: Builder, memory: SharedMemory, slot_size: int) -> None:
         self._k, self._memory = k, memory
@@ -76,7 +76,7 @@ class DoubleBuffer:
         self._distance = k.let("distance", f"tl.full([], {slot_size * memory.step}, tl.int32)")
 
     def location(self, index: str) -> str:
-        """The first call for an index comes before any loop, and before the first `switch`."""
+        """The first call for an index must come before any loop, and before the first `switch`."""
         if index not in self._locations:
             self._locations[index] = self._memory.locate(index)
         return self._locations[index]
@@ -92,10 +92,10 @@ def cluster_barrier(k: Builder) -> None:
 
 
 class ClusterSum:
-    """Adds up a tile of float32 from each program of a cluster, in order. Each program gets a share of the rows.
+    """A reduce-scatter in a cluster: adds up a float32 tile from each program, in order. Each gets some of the rows.
 
-    Each sends its sums to the program that is to add them. They lie there in blocks of 8 columns, so that what a warp
-    has from the tensor cores goes to neighbouring words.
+    A program writes its partial sums to the shared memory of the program that adds them. They lie there in panels of 8
+    columns, so that a warp's accumulator fragment goes to consecutive words.
     """
 
     def __init__(self, k: Builder, height: int, width: int, programs: int, rank: str) -> None:

@@ -46,14 +46,17 @@ def select_convolution(convolution: Convolution, target: Target, backwards: bool
 
 
 def _order_by_groups(convolution: Convolution) -> Sizes | None:
-    """Narrow groups get a plane each. A program has one group, and would use little of each cache line it reads."""
+    """For a depthwise or nearly depthwise convolution, an axis order that gives each group its own plane.
+
+    A program has one group, and with channels last it would use little of each cache line that it reads.
+    """
     groups, _, channels, *taps = convolution.weights.sizes
     is_depthwise = groups > 1 and channels <= DEPTHWISE_CHANNELS
     return (0, 1, *range(SPATIAL, SPATIAL + len(taps)), CHANNELS) if is_depthwise and math.prod(taps) > 1 else None
 
 
 def _reads_planes(convolution: Convolution) -> bool:
-    """Tiles are read as vectors. Those of a single tap can also run along the source's planes."""
+    """Whether a 1 x 1 convolution can load vectors along the source's planes, and so needs no channels-last copy."""
     source = convolution.source
     return (
         math.prod(convolution.weights.sizes[SPATIAL:]) == 1
@@ -69,7 +72,7 @@ def _suits_kernel(convolution: Convolution) -> bool:
 
 
 def _tidied(convolution: Convolution) -> Convolution:
-    """Strides that never matter may be too large for the kernel's constants."""
+    """Zeroes the strides that never matter, since they may be too large for the kernel's constants."""
 
     def tidy(view: View) -> View:
         return replace(view, strides=view.steps)

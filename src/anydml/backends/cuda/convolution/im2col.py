@@ -1,4 +1,4 @@
-"""Reads a convolution's windows straight from its source, as the rows of a matrix product."""
+"""Implicit im2col: reads a convolution's windows straight from its source, as the rows of a matrix product."""
 
 import math
 from dataclasses import replace
@@ -13,19 +13,25 @@ MOST_FLAGS = 30  # taps, added up over the axes that need masks
 
 
 def can_be_masked(convolution: Convolution) -> bool:
-    """Not with more taps than flags, or where padding would take an index far from the source."""
+    """Whether masks can stand for the padding: the taps fit in the flags, and no index lies far from the source."""
     sizes = zip(input_ranges([convolution]), convolution.source.sizes[SPATIAL:], strict=True)
-    is_near = all(span.start >= -size - MOST_FLAGS and span.stop <= 2 * size + MOST_FLAGS for span, size in sizes)
+    is_near = all(
+        reached.start >= -size - MOST_FLAGS and reached.stop <= 2 * size + MOST_FLAGS for reached, size in sizes
+    )
     return is_near and sum(convolution.weights.sizes[axis] for axis in _padded_axes(convolution)) <= MOST_FLAGS
 
 
 def _padded_axes(convolution: Convolution) -> list[int]:
     sizes = convolution.source.sizes
-    return [a for a, span in enumerate(input_ranges([convolution]), SPATIAL) if span.start < 0 or span.stop > sizes[a]]
+    return [
+        a
+        for a, reached in enumerate(input_ranges([convolution]), SPATIAL)
+        if reached.start < 0 or reached.stop > sizes[a]
+    ]
 
 
 class Im2colLoader:
-    """Those of one tile's pixels. Along a row the taps follow each other, each with all its channels.
+    """Loads the windows of one tile's pixels. Along K the taps follow each other, each with all its channels.
 
     A pixel has a flag for each tap of each axis that falls outside the source, so that a load's mask is one test.
     """
@@ -37,7 +43,9 @@ class Im2colLoader:
         source, target = convolution.source, convolution.target
         steps = list(zip(source.strides[SPATIAL:], convolution.window_axes, strict=True))
         strides = (*source.strides[:SPATIAL], *(step * window_axis.stride for step, window_axis in steps))
-        corner = flat_offset(k, replace(source, sizes=target.sizes, strides=strides), pixel_axes(target), pixels, True)
+        corner = flat_offset(
+            k, replace(source, sizes=target.sizes, strides=strides), pixel_axes(target), pixels, fixed=True
+        )
         shift = sum(step * window_axis.start for step, window_axis in steps)
         self._corners = k.let("corners", f"{start} + ({pixels} * 0 + {corner} + {shift})")
         self._first_flags: dict[int, int] = {}  # of each padded axis. Flag 1 is always set, for lanes past a row's end
@@ -61,13 +69,15 @@ class Im2colLoader:
         ]
 
     def load(self, first: str, k_block: int) -> str:
-        """A block of each row, from the term `first` on."""
+        """Loads one K-block of each window, from index `first` on."""
         k, convolution, sizes = self._k, self._convolution, self._convolution.weights.sizes
         terms, k_size = k.let("terms", f"{first} + {k.lanes(k_block, 1)}"), math.prod(sizes[CHANNELS:])
         tap, channels = self._tap_and_channels(first, terms, k_block)
         offsets, flags = [channels], []
         for axis, window_axis in enumerate(convolution.window_axes, SPATIAL):
-            index = f"{tap} // {math.prod(sizes[axis + 1 :])}" + f" % {sizes[axis]}" * (axis > SPATIAL)
+            index = f"{tap} // {math.prod(sizes[axis + 1 :])}"
+            if axis > SPATIAL:
+                index += f" % {sizes[axis]}"
             index = k.let("tap", f"({index}).to({type_name(k.index_type)})") if sizes[axis] > 1 else "0"
             offsets.append(
                 scaled(index, convolution.source.strides[axis] * window_axis.dilation) if index != "0" else "0"
@@ -83,7 +93,7 @@ class Im2colLoader:
         return k.let("windows", f"tl.load({self._corners} + ({total(*offsets)}){f', {mask}, 0' if mask else ''})")
 
     def _tap_and_channels(self, first: str, terms: str, k_block: int) -> tuple[str, str]:
-        """The tap is unsigned, which is cheaper to divide, and a scalar where no block straddles two."""
+        """The tap is unsigned, which is cheaper to divide, and a scalar where no K-block straddles two taps."""
         k, (channels, *taps) = self._k, self._convolution.weights.sizes[CHANNELS:]
         if math.prod(taps) == 1:
             return "0", terms

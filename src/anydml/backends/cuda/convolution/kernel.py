@@ -1,7 +1,7 @@
-"""The kernel for convolutions in half precision: windows by weights on the tensor cores, and then the epilogue.
+"""The implicit-GEMM kernel for half-precision convolutions, with a fused epilogue.
 
-A small one mostly waits. So while the kernel ahead of it still runs, it works out its addresses and has its weights
-brought into the L2 cache. Sizes and strides are constants, which makes division cheap.
+A small convolution is limited by latency. So while the previous kernel still runs, it computes its addresses and
+prefetches its weights into the L2 cache. Sizes and strides are constants, which makes division cheap.
 """
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
@@ -19,7 +19,7 @@ from anydml.ir.expr import Expr, Op, compute_type
 from anydml.ir.printer import describe
 from anydml.ir.view import View
 
-MOST_PREFETCHED = 1024  # lines, by one program
+MOST_PREFETCHED = 1024  # cache lines, by one program
 
 
 def launch_convolution(convolution: Convolution, tiling: ConvolutionTiling, target: Target, backwards: bool) -> Launch:
@@ -47,7 +47,7 @@ class _ConvolutionProgram:
         groups, self._down, across = shape.grid(tiling)
         rows, tile = tiling.persistent_ctas or self._down, k.let("tile", f"{k.program} // {tiling.chunks}")
         self._group = k.let("group", f"{tile} // {rows * across}") if groups > 1 else None
-        self._row = k.let("row", f"{tile} // {across}" + f" % {rows}" * (groups > 1))
+        self._row = k.let("row", f"{tile} // {across} % {rows}" if groups > 1 else f"{tile} // {across}")
         self._outputs = k.let("outputs", f"{tile} % {across} * {tiling.width} + {k.lanes(tiling.width, 1)}")
         self._is_output = f"{self._outputs} < {shape.outputs}" if shape.outputs % tiling.width else None
         self._source = self._in_group(k.input(convolution.source), convolution.source.strides[1])
@@ -65,7 +65,7 @@ class _ConvolutionProgram:
         if cluster:
             pixels = k.let("pixels", f"{first_pixel} + {chunk} * {cluster.share} + {k.lanes(cluster.share, 0)}")
         self._await_source()
-        if width <= SIDE:  # which leaves registers to hold them through the loop
+        if width <= SIDE:  # a narrow tile has registers to hold the epilogue's loads through the K loop
             self._loaded = {view: self._load(view, pixels) for view in self._pointers}
         sums, blocks = (
             k.let("sums", f"tl.zeros([{height}, {width}], tl.float32)"),
@@ -80,7 +80,7 @@ class _ConvolutionProgram:
         self._finish(cluster.total(sums) if cluster else sums, pixels)
 
     def emit_persistent(self) -> None:
-        """Down a column of tiles. The loads for the next ones are under way during each epilogue."""
+        """A persistent, weight-stationary CTA goes down a column of tiles. Later tiles load during each epilogue."""
         k, (height, _, k_block, *_) = self._k, self._tiling
         self._await_source()
         self._loaded = {view: self._load(view, None) for view in self._pointers if not varies_with_pixels(view)}
@@ -94,9 +94,9 @@ class _ConvolutionProgram:
             self._finish(sums, pixels)
 
     def _prefetch(self) -> None:
-        """The first programs share all the weights between them."""
+        """The first wave of programs prefetches all the weights, a share each."""
         k, weights = self._k, self._convolution.weights
-        if not k.target.overlaps_launches:
+        if not k.target.has_dependent_launch:
             return
         programs, step = min(k.programs, k.target.multiprocessors), LINE_BYTES // weights.dtype.itemsize
         lines = min(power_of_two(ceil_div(weights.distinct, step * programs)), MOST_PREFETCHED)
@@ -142,7 +142,7 @@ class _ConvolutionProgram:
         return f"{self._in_group(pointer, view.strides[1])} + ({total(row, column)})"
 
     def _load(self, view: View, pixels: str | None) -> str:
-        """In its stored type, and of size 1 where it is broadcast."""
+        """Loads an operand of the epilogue, in its stored type and with size 1 where it is broadcast."""
         pixels, has_outputs = pixels if varies_with_pixels(view) else None, bool(view.strides[2])
         mask = every(pixels and self._is_pixel(pixels), self._is_output if has_outputs else None)
         return self._k.let(

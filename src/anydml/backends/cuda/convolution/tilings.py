@@ -1,6 +1,6 @@
 """How a convolution is cut into tiles of pixels by outputs. Tuned on an H100, by ResNet-50 at batch 1 to 32.
 
-Only the chunks affect the order of a sum, and they do not depend on the epilogue.
+Only split-K affects the order of a sum, and its number of chunks does not depend on the epilogue.
 """
 
 import math
@@ -14,14 +14,19 @@ from anydml.ir.view import View
 
 SIDE = 64  # the pixels that four warps multiply at once
 NARROWEST = 16
-K_BLOCK, LATENCY_K_BLOCK = 64, 128  # the second where waiting for each block takes longer than multiplying it
+K_BLOCK = 64
+LATENCY_K_BLOCK = 128  # where waiting for a K-block takes longer than multiplying it
 OPERAND_BYTES = 2
 
-MIN_SPLIT_K_SIZE, SHORTEST_CHUNK, MOST_CHUNKS = 2048, 512, 8
+MIN_SPLIT_K_SIZE = 2048
+SHORTEST_CHUNK = 512
+MOST_CHUNKS = 8
 MAX_STATIONARY_K = 256
-MIN_ITERATIONS = 3  # of a program that keeps its weights
-PERSISTENT_CTAS, NARROW_PERSISTENT_CTAS = 2, 4  # on a multiprocessor, at most
-STAGES, MOST_STAGES = 3, 8
+MIN_ITERATIONS = 3  # tiles for each persistent CTA
+PERSISTENT_CTAS = 2  # on a multiprocessor, at most
+NARROW_PERSISTENT_CTAS = 4  # the limit for the narrowest tiles
+STAGES = 3
+MOST_STAGES = 8
 
 
 class ConvolutionTiling(NamedTuple):
@@ -30,10 +35,8 @@ class ConvolutionTiling(NamedTuple):
     k_block: int
     warps: int = 4
     stages: int = STAGES
-    chunks: int = 1  # programs that share each sum, as a cluster
-    persistent_ctas: int | None = (
-        None  # programs that share a column of tiles, each with all the column's weights at hand
-    )
+    chunks: int = 1  # programs that split K, as a cluster
+    persistent_ctas: int | None = None  # for each column of tiles; each keeps all the column's weights on chip
 
     @property
     def stage_bytes(self) -> int:
@@ -78,7 +81,7 @@ def choose_tiling(convolution: Convolution, target: Target) -> ConvolutionTiling
 
 
 def _for_latency(shape: GemmShape, tiling: ConvolutionTiling, target: Target) -> ConvolutionTiling:
-    """Up to half the card, and half the shared memory. The next kernel then gets ready in the rest."""
+    """Uses up to half the GPU and half the shared memory, so that the next kernel can start in the rest."""
 
     def has_room(tiling: ConvolutionTiling, programs: int) -> bool:
         return 2 * shape.tiles(tiling) * tiling.chunks <= programs
@@ -113,11 +116,13 @@ def _for_throughput(shape: GemmShape, small: ConvolutionTiling, target: Target) 
 
 
 def _weight_stationary(convolution: Convolution, small: ConvolutionTiling, target: Target) -> ConvolutionTiling | None:
-    """Short sums, where starting a program and its epilogue would take longer than its products."""
+    """Persistent CTAs for a short K, where a program's start and epilogue would take longer than its products."""
     shape, loads = GemmShape.of(convolution), convolution.epilogue.loads
     k_size = round_up(shape.k_size, small.k_block)
     streamed = sum(view.dtype.itemsize for view in loads if varies_with_pixels(view))
-    for tiling in (_doubled(small, shape), small) if k_size <= MAX_STATIONARY_K else ():
+    if k_size > MAX_STATIONARY_K:
+        return None
+    for tiling in _doubled(small, shape), small:
         operands = (tiling.width + STAGES * tiling.height) * k_size * OPERAND_BYTES
         rearranged = max(view.dtype.itemsize for view in (convolution.target, *filter(varies_with_pixels, loads)))
         nbytes = operands + tiling.height * tiling.width * (rearranged + (STAGES - 1) * streamed)

@@ -1,4 +1,8 @@
-"""Kernels for the loop primitive. A group too large for one program is summed in chunks, which are then added up."""
+"""Kernels for the loop primitive.
+
+A *group* is the elements that reduce to one result. A group too large for one program is reduced in chunks, and a
+second kernel combines their partial results.
+"""
 
 import math
 from collections.abc import Iterator
@@ -20,8 +24,8 @@ from anydml.ir.decompositions.loops import canonicalized
 from anydml.ir.decompositions.reductions import SplitReduction
 from anydml.ir.loop import Loop, Store
 
-SHORT_ROW = 32  # vectors; a plane with fewer is summed across the batch first
-MIN_ROWS = 32  # to each partial sum, which keeps their traffic small
+SHORT_ROW = 32  # vectors; a shorter plane is reduced across the batch first
+MIN_ROWS = 32  # for each partial result, which keeps their traffic small
 
 
 def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iterator[Launch]:
@@ -35,20 +39,17 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
         yield from select_loop(second_pass, target)
         return
     if (rows := _rows_to_join(loop)) > 1:
-        loop = _in_blocks_of(rows, loop)
+        loop = _with_rows_joined(rows, loop)
     first = replace(loop, reduced=loop.reduced[:-1]) if rows > 1 or _has_awkward_rows(loop) else loop
     tiling = (tile_whole_groups(loop) if first is loop else None) or tile_in_chunks(first)
     if first is loop and tiling.chunks == 1:
         yield launch_reduction(loop, tiling, target)
         return
-    axes, chunk_axis = range(len(loop.sizes)), loop.reduced[0]
+    chunk_axis = loop.reduced[0]
     partial_counts = {chunk_axis: tiling.chunks} | {
         axis: loop.sizes[axis] for axis in loop.reduced[len(first.reduced) :]
     }
-    # Programs that run side by side write side by side.
-    partial = SplitReduction(
-        loop, partial_counts, sorted(axes, key=lambda axis: (axis == chunk_axis) == (tiling.reduced_side == 1))
-    )
+    partial = SplitReduction(loop, partial_counts, tiling.partials_order(len(loop.sizes), chunk_axis))
     first_chunk = (*[slice(None)] * chunk_axis, slice(1))
     partial_stores = [Store(view[first_chunk].broadcast(loop.sizes), node) for node, view in partial.partials.items()]
     chunk_stride = next(iter(partial.partials.values())).strides[chunk_axis]
@@ -60,7 +61,7 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
 
 
 def _has_awkward_rows(loop: Loop) -> bool:
-    """Small or odd planes. Summed across the batch first, they join into long rows of whole vectors."""
+    """Whether planes are small or odd. Reduced across the batch first, they merge into long rows of whole vectors."""
     *outer, inner = loop.reduced
     if inner != len(loop.sizes) - 1 or is_small(loop):
         return False
@@ -69,7 +70,7 @@ def _has_awkward_rows(loop: Loop) -> bool:
 
 
 def _rows_to_join(loop: Loop) -> int:
-    """Few or odd channels, as in NHWC. This many rows, side by side, fill whole tiles."""
+    """How many rows to treat as one, so that few or odd channels, as in NHWC, fill whole tiles."""
     outer, views = len(loop.sizes) - 2, loop.reads + loop.writes
     if loop.reduced[-1:] != (outer,) or is_small(loop):
         return 1
@@ -82,6 +83,6 @@ def _rows_to_join(loop: Loop) -> int:
     return joined if rows >= joined * MIN_ROWS else 1
 
 
-def _in_blocks_of(rows: int, loop: Loop) -> Loop:
+def _with_rows_joined(rows: int, loop: Loop) -> Loop:
     axis = loop.reduced[-1]
     return loop.with_axes(lambda view: view.split(axis, loop.sizes[axis] // rows, rows), (*loop.reduced, axis + 1))

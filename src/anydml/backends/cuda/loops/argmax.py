@@ -1,6 +1,6 @@
-"""Finds where a long group's extreme lies in one pass over memory, although the formula has two stages.
+"""Argmax and argmin of a long group in one pass over memory, although the formula has two stages.
 
-Each chunk finds its own extreme and that one's position. The same formula, over those, gives the group's.
+Each chunk finds its own extreme and the position of that. The same formula, applied to those, gives the group's.
 """
 
 from dataclasses import replace
@@ -23,7 +23,7 @@ class Argmax(NamedTuple):
 
 
 def as_argmax(loop: Loop) -> Argmax | None:
-    """If its only reductions are an extreme, and the first or last position at which that or NaN is found."""
+    """Matches a loop whose only reductions are an extreme, and the first or last position that holds it or NaN."""
     if len(loop.reductions) != 2 or not all(map(loop.is_per_group, loop.writes)):
         return None
     extreme, found = loop.reductions
@@ -40,10 +40,11 @@ def as_argmax(loop: Loop) -> Argmax | None:
 
 
 def argmax_in_chunks(loop: Loop, argmax: Argmax, target: Target) -> tuple[Launch, Loop]:
-    """The first pass, and the loop that finishes."""
+    """The launch of the first pass, and the loop of the second."""
     tiling, axis = tile_held_chunks(loop), loop.reduced[0]
-    sizes = tuple(tiling.chunks if a == axis else 1 if a in loop.reduced else n for a, n in enumerate(loop.sizes))
-    order = sorted(range(len(sizes)), key=lambda other: (other == axis) == (tiling.reduced_side == 1))
+    partial_sizes = dict.fromkeys(loop.reduced, 1) | {axis: tiling.chunks}
+    sizes = tuple(partial_sizes.get(number, size) for number, size in enumerate(loop.sizes))
+    order = tiling.partials_order(len(sizes), axis)
     partials = [temporary(f"partial{n}", node.dtype, sizes, order) for n, node in enumerate(argmax)]
     firsts = [view.along(axis, slice(1)).broadcast(loop.sizes) for view in partials]
     first = replace(loop, stores=tuple(map(Store, firsts, loop.reductions)))

@@ -17,11 +17,12 @@ from anydml.ir.printer import describe
 
 # Chosen on an H100, by the leaky ReLU, batch-norm, cast, copy and pooling cases of the benchmarks.
 THREADS = WARPS * WARP
-TRANSPOSED_TILE, TRANSPOSED_SIDE = 4096, 64
-SHORT_CROSSING = 16
+TRANSPOSED_TILE = 4096  # elements
+TRANSPOSED_SIDE = 64
+SHORT_TRANSPOSED_AXIS = 16
 SHORTEST_ROW = 64
-ROWS = 2  # for each thread, so that its arithmetic on parameters and indices serves more than one
-ROWS_OF_PLANES = 4  # where a row holds many small planes, each element works out its own
+ROWS = 2  # for each thread, so that its arithmetic on parameters and indices serves several rows
+ROWS_OF_PLANES = 4  # where a row holds many small planes, so that each element computes its own parameters
 FEW_GATHERS = 2
 ROWS_OF_WINDOWS = 4
 ROUND = 256  # programs
@@ -33,7 +34,7 @@ _COSTLY = (Op.POWER, Op.LOG1P, Op.EXPM1, Op.SINH, Op.ATAN, Op.ASINH, Op.ACOSH, O
 
 
 def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = False) -> Launch:
-    """The loops must be arranged, and independent of each other. Each has its own programs.
+    """The loops must be canonicalised, and independent of each other. Each gets its own programs.
 
     Going `backwards` starts with what an earlier pass has left in the L2 cache.
     """
@@ -51,7 +52,7 @@ def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = 
 
 
 def _emit_in_rounds(k: Builder, loops: Sequence[Loop], tilings: Sequence[LoopTiling]) -> None:
-    """The loops advance together, so that a cache line which they share is whole before it goes to memory."""
+    """Interleaves the loops' programs, so that a cache line which they share is complete before it is evicted."""
     rounds = min(ceil_div(k.programs, ROUND), *(tiling.programs for tiling in tilings))
     shares = [ceil_div(tiling.programs, rounds) for tiling in tilings]
     k.programs, length = rounds * sum(shares), k.count(sum(shares))
@@ -81,13 +82,13 @@ class _Elementwise(TileEmitter):
 def tile_elementwise(loop: Loop) -> LoopTiling:
     axes, max_vector = tuple(range(len(loop.sizes))), None
     sizes = {first: size_of(loop, axes[first:]) for first in axes}
-    if (crossing := transposed_axis(loop)) is not None:  # each view moves whole lines, and Triton transposes between
-        others, tile = tuple(axis for axis in axes if axis != crossing), TRANSPOSED_TILE
-        if loop.sizes[crossing] <= SHORT_CROSSING < loop.sizes[-1]:
-            outer, inner = axes[crossing : crossing + 1], others
-            width = min(tile // power_of_two(loop.sizes[crossing]), power_of_two(size_of(loop, inner)))
+    if (transposed := transposed_axis(loop)) is not None:  # Triton transposes, so each view moves whole cache lines
+        others, tile = tuple(axis for axis in axes if axis != transposed), TRANSPOSED_TILE
+        if loop.sizes[transposed] <= SHORT_TRANSPOSED_AXIS < loop.sizes[-1]:
+            outer, inner = axes[transposed : transposed + 1], others
+            width = min(tile // power_of_two(loop.sizes[transposed]), power_of_two(size_of(loop, inner)))
         else:
-            outer, inner = (*others[:-1], crossing), axes[-1:]
+            outer, inner = (*others[:-1], transposed), axes[-1:]
             width = min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
     elif _has_many_scalar_gathers(loop):  # neighbouring threads take neighbouring windows, which share cache lines
         first = max((first for first, size in sizes.items() if size >= 4 * THREADS or size % THREADS == 0), default=0)
@@ -97,8 +98,8 @@ def tile_elementwise(loop: Loop) -> LoopTiling:
         vector = vector_length(loop)
         first = max((first for first, size in sizes.items() if size % vector == 0 and size >= SHORTEST_ROW), default=0)
         outer, inner, tile = axes[:first], axes[first:], THREADS * vector * _vectors_to_a_thread(loop)
-        size, line = power_of_two(sizes[first]), vector * LINE_BYTES // VECTOR_BYTES
-        width = min(tile, max(sizes[first] & -sizes[first], size // (8 if first else 1), min(size, line)))
+        size, cache_line = power_of_two(sizes[first]), vector * LINE_BYTES // VECTOR_BYTES
+        width = min(tile, max(sizes[first] & -sizes[first], size // (8 if first else 1), min(size, cache_line)))
         if first:
             tile *= ROWS_OF_PLANES if len(inner) > 1 else ROWS
     height = min(tile // width, power_of_two(size_of(loop, outer)))
@@ -111,7 +112,7 @@ def tile_elementwise(loop: Loop) -> LoopTiling:
 
 
 def _vectors_to_a_thread(loop: Loop) -> int:
-    """One keeps memory busy, unless the programs end faster than they can be started, or mostly compute."""
+    """One vector keeps memory busy, unless programs end faster than they can be started, or mostly compute."""
     if len(loop.sizes) > 1 or loop.indirect_views or is_small(loop):
         return 1
     if any(node.op in _COSTLY for node in walk(loop.values)):

@@ -1,4 +1,4 @@
-"""Finds loops that fill or read separate pieces of one tensor, as in a join. One launch then serves them all."""
+"""Horizontal fusion: one launch for loops that write or read disjoint slices of one tensor, as in a join."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,18 +20,21 @@ class FusedLoops:
 
 
 def fuse_horizontally(primitives: Iterable[Primitive]) -> Iterator[Primitive | FusedLoops]:
-    """Each run of such loops takes the place of its members."""
-    runs: list[list[Primitive]] = []
+    """Replaces each sequence of such loops by one FusedLoops."""
+    sequences: list[list[Primitive]] = []
     for primitive in primitives:
         if (
-            runs
-            and len(runs[-1]) < MAX_FUSED_LOOPS
-            and all(_can_share_launch(earlier, primitive) for earlier in runs[-1])
+            sequences
+            and len(sequences[-1]) < MAX_FUSED_LOOPS
+            and all(_can_share_launch(earlier, primitive) for earlier in sequences[-1])
         ):
-            runs[-1].append(primitive)
+            sequences[-1].append(primitive)
         else:
-            runs.append([primitive])
-    return (FusedLoops([loop for loop in run if isinstance(loop, Loop)]) if run[1:] else run[0] for run in runs)
+            sequences.append([primitive])
+    return (
+        FusedLoops([loop for loop in sequence if isinstance(loop, Loop)]) if sequence[1:] else sequence[0]
+        for sequence in sequences
+    )
 
 
 def _can_share_launch(a: Primitive, b: Primitive) -> bool:
@@ -52,7 +55,7 @@ def _on_same_buffer(these: tuple[View, ...], those: tuple[View, ...]) -> list[tu
 
 
 def _are_apart(a: View, b: View) -> bool:
-    """Whether they take different columns, when the buffer is cut into rows of some length."""
+    """Whether two views are disjoint, because they take different columns when the buffer is cut into equal rows."""
     for row in (a.buffer.nbytes, *(abs(stride) for stride in a.strides if stride)):
         (first, width), (other_first, other_width) = _columns(a, row), _columns(b, row)
         if a.dtype.itemsize == b.dtype.itemsize and width <= (other_first - first) % row <= row - other_width:
@@ -61,6 +64,6 @@ def _are_apart(a: View, b: View) -> bool:
 
 
 def _columns(view: View, row: int) -> tuple[int, int]:
-    """The first and the count."""
+    """The first column of a view, and the number of columns that it covers, in rows of length `row`."""
     reaches = [(size - 1) * stride for size, stride in zip(view.sizes, view.strides, strict=True) if stride % row]
     return view.offset + sum(min(reach, 0) for reach in reaches), 1 + sum(map(abs, reaches))

@@ -1,7 +1,8 @@
-"""The kernel for a loop with reductions: formulas over a tile, in one pass along the reduced axes for each stage.
+"""The kernel for a loop with reductions. It makes one pass along the reduced axes for each stage of the formulas.
 
-Limited by memory traffic. Each lane keeps its own running sum, and the lanes are added pairwise at the end: no
-atomics, and the same bits on every run. Where one turn covers a group, later passes find their values in registers.
+Limited by memory traffic. Each lane has its own accumulator, and the lanes are combined pairwise at the end: no
+atomics, and the same bits on every run. Where one iteration covers a group, later passes find their values in
+registers.
 """
 
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from anydml.ir.printer import describe
 
 
 def launch_reduction(loop: Loop, tiling: LoopTiling, target: Target, chunk_stride: int | None = None) -> Launch:
-    """Where the sums are partial, each chunk makes its own per-group stores, `chunk_stride` apart."""
+    """With a `chunk_stride`, each chunk stores partial results, that many elements after the previous chunk's."""
     name = "row_reduction" if tiling.reduced_side else "column_reduction"
     k = Builder(name, target, tiling.programs, tiling.warps, loop.reads + loop.writes)
     if chunk_stride is not None:
@@ -40,9 +41,9 @@ class _Reduction(TileEmitter):
         )
         self._group = [None if side == reduced_side else self._index(side, self._positions[side]) for side in (0, 1)]
         self._varies = varying(loop.values, [not loop.is_per_group(view) for view in loop.loads])
-        self._per_group: dict[Expr, str] = {}  # what is known so far of the nodes that are the same all over a group
+        self._per_group: dict[Expr, str] = {}  # the values computed so far that are constant within a group
         self._is_held = self._side.iterations == 1
-        self._held: list[dict[Expr, str]] = [{} for _ in range(self._side.tiles)]  # and of the others, in each tile
+        self._held: list[dict[Expr, str]] = [{} for _ in range(self._side.tiles)]  # the other values, for each tile
 
     def emit(self, chunk_stride: int) -> None:
         k, loop, stage = self._k, self._loop, stages(self._loop.values)
@@ -58,7 +59,7 @@ class _Reduction(TileEmitter):
         self._emit_stores(per_group, self._group, self._per_group, shift)
 
     def _emit_pass(self, reductions: Sequence[Expr], stores: Sequence[Store]) -> None:
-        """A turn's loads are sent off during the turn before, and the first before any arithmetic on parameters."""
+        """Loads are issued one iteration ahead, and the first ones before any arithmetic on parameters."""
         k, terms = self._k, [node.args[0] for node in reductions]
         roots, known = terms + stored_values(stores), self._per_group | self._held[0]
         needed = [node for node in walk(roots, known.__contains__) if node not in known]
@@ -98,12 +99,12 @@ class _Reduction(TileEmitter):
             self._per_group[node] = reduce_lanes(k, node.op, node.dtype, name, self._reduced_side)
 
     def _term(self, indices: Indices, value: str, neutral: str) -> str:
-        """Lanes past the end of the group are `neutral`."""
+        """Lanes past the end of the group get the `neutral` element."""
         mask = self._mask([self._reduced_side], indices)
         return self._k.let("term", f"tl.where({mask}, {value}, {neutral})") if mask else value
 
     def _tiles(self, iteration: str) -> list[Indices]:
-        """The chunks are woven together, so that all programs move through memory as one."""
+        """The tiles of one iteration. Chunks are interleaved, so that all programs sweep through memory together."""
         first = f"({iteration} * {self._chunks} + {self._positions[self._reduced_side]}) * {self._side.tiles}"
         tiles = [str(number) if self._is_whole else f"({first} + {number})" for number in range(self._side.tiles)]
         indices = [self._index(self._reduced_side, tile) for tile in tiles]

@@ -1,4 +1,8 @@
-"""The tiles for a loop with reductions. Rows are groups that lie along the innermost axis, and columns cross it."""
+"""Tilings for a loop with reductions.
+
+A row reduction includes the innermost axis, and a column reduction keeps it. A group is *held* if it stays in a
+program's registers through all the loop's stages.
+"""
 
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.loops.tiling import WARPS, LoopTiling, TileSide, is_small, size_of, vector_length
@@ -9,33 +13,40 @@ from anydml.ir.loop import Loop, stages
 # Chosen on an H100, by the batch-norm and reduction cases of the benchmarks.
 COLUMN_WARPS = 2
 COLUMN_VECTORS = 16  # across a tile
-TILES = 4  # that a program sums in a turn. A tile has one vector for each thread
-ROW_PROGRAMS = 1 << 16  # where there are fewer groups, each is summed in chunks
-COLUMN_PROGRAMS = 528  # far fewer, since each leaves a whole row of partial sums
+TILES = 4  # that a program reduces in one iteration. A tile has one vector for each thread
+ROW_PROGRAMS = 1 << 16  # with fewer groups than this, each is reduced in chunks
+COLUMN_PROGRAMS = 528  # far fewer, since each writes a whole row of partial results
 READING_PROGRAMS = 2048  # where nothing is stored but the reductions
 READING_COLUMN_PROGRAMS = 1056
-FEW_ITERATIONS = 4  # these take less time than a second kernel would
-MAX_ITERATIONS = 64  # it bounds the rounding error of a lane's running sum
-# By the softmax and layer-norm cases.
+FEW_ITERATIONS = 4  # this many take less time than a second kernel would
+MAX_ITERATIONS = 64  # bounds the rounding error of a lane's accumulator
+# Chosen by the softmax and layer-norm cases.
 MAX_WARPS = 32
 HELD_VECTORS = 2  # for each thread, until a program would have too many
-LONG_ROW_VECTORS = 4  # likewise, once a row has a whole program
+LONG_ROW_VECTORS = 4  # for each thread, once a row has a whole program
 MAX_HELD = 32  # words of a thread's 64 registers
 LONGEST_HELD_ROW = 52 << 10  # words; it takes nearly all of a multiprocessor's registers
 NARROW_COLUMNS = 8  # vectors
-ROW_CHUNK, COLUMN_CHUNK = 4096, 128  # elements of a group that a program holds, in a search for its extreme
-CACHED_ROWS, CACHED_ROW_BYTES = 48, 1 << 20  # the fewest and the longest rows that are read again from the L2 cache
+# The elements of a group that a program holds, in an argmax.
+ROW_CHUNK = 4096
+COLUMN_CHUNK = 128
+# The fewest and the longest rows that later stages read again from the L2 cache.
+CACHED_ROWS = 48
+CACHED_ROW_BYTES = 1 << 20
 
 
 def tile_whole_groups(loop: Loop) -> LoopTiling | None:
-    """Each program has whole groups, and reads them from memory once however many stages there are.
+    """A tiling that reads each group from memory once, however many stages there are, or None.
 
-    They stay in its registers or, if they are long rows, in the L2 cache.
+    Each program has whole groups. They stay in its registers or, if they are long rows, in the L2 cache.
     """
-    group, loads = size_of(loop, loop.reduced), [v for v in loop.loads if not (v.is_counter or loop.is_per_group(v))]
+    group = size_of(loop, loop.reduced)
+    loads = [view for view in loop.loads if not (view.is_counter or loop.is_per_group(view))]
     data = [view for view in loads if view.distinct == view.count]
-    words = max(sum(ceil_div(view.dtype.itemsize, 4) for view in data) + (data != loads), 1)
-    room, has_stages = MAX_WARPS * WARP * MAX_HELD // words, _passes(loop) > 1
+    broadcast_words = 1 if data != loads else 0
+    words = max(sum(ceil_div(view.dtype.itemsize, 4) for view in data) + broadcast_words, 1)  # for each element
+    room = MAX_WARPS * WARP * MAX_HELD // words
+    has_stages = _passes(loop) > 1
     if not _is_along_rows(loop):
         fits = power_of_two(group) * _narrowest(loop) <= room // 2
         return _hold_columns(loop, group) if has_stages and fits else None
@@ -46,21 +57,22 @@ def tile_whole_groups(loop: Loop) -> LoopTiling | None:
     nbytes = group * sum(view.dtype.itemsize for view in data)
     if len(loop.reduced) > 1 or _groups(loop) < CACHED_ROWS or nbytes > CACHED_ROW_BYTES:
         return None
-    length, tiles = MAX_WARPS * WARP * vector_length(loop), 1 if group % vector_length(loop) else 2
+    length = MAX_WARPS * WARP * vector_length(loop)
+    tiles = 1 if group % vector_length(loop) else 2
     if words == 1 and group <= LONGEST_HELD_ROW:
         length = MAX_WARPS * WARP * (vector_length(loop) if tiles > 1 else 4)
-        return _tiling(loop, MAX_WARPS, 1, length, ceil_div(group, length))
+        return _tiling(loop, MAX_WARPS, groups=1, length=length, tiles=ceil_div(group, length))
     iterations = ceil_div(group, length * tiles)
     return _tiling(loop, MAX_WARPS, 1, length, tiles, iterations) if iterations <= MAX_ITERATIONS else None
 
 
 def fits_one_chunk(loop: Loop) -> bool:
-    """Or in so few that a second kernel would not pay."""
+    """Whether a group fits in one chunk, or in so few that a second kernel would not pay."""
     return size_of(loop, loop.reduced) <= (4 * ROW_CHUNK if _is_along_rows(loop) else 2 * COLUMN_CHUNK)
 
 
 def tile_held_chunks(loop: Loop) -> LoopTiling:
-    """Each program takes all the stages on its own chunk, as if that were the group."""
+    """A tiling in which each program runs all the stages on its own chunk, as if that were the group."""
     return _hold_rows(loop, ROW_CHUNK) if _is_along_rows(loop) else _hold_columns(loop, COLUMN_CHUNK)
 
 
@@ -88,8 +100,11 @@ def _hold_rows(loop: Loop, group: int) -> LoopTiling:
 
 
 def _hold_columns(loop: Loop, group: int) -> LoopTiling:
-    """A short column stays within one thread, which then takes fewer of them."""
-    padded, vector, held, max_vector = power_of_two(group), vector_length(loop), _held(loop, LONG_ROW_VECTORS), None
+    """A short column stays within one thread, which then takes fewer columns."""
+    padded = power_of_two(group)
+    vector = vector_length(loop)
+    held = _held(loop, LONG_ROW_VECTORS)
+    max_vector = None
     if padded <= MAX_HELD and not is_small(loop):
         max_vector = min(max(MAX_HELD // padded, vector // 4), vector)
     width = WARPS * WARP * max_vector if max_vector else max(_narrowest(loop), WARPS * WARP * held // padded)
@@ -100,19 +115,21 @@ def _hold_columns(loop: Loop, group: int) -> LoopTiling:
 
 
 def tile_in_chunks(loop: Loop) -> LoopTiling:
-    """Where that would leave the card idle, a group is shared among programs."""
+    """Shares each group among several programs, where whole groups would leave the GPU idle."""
     groups, group = _groups(loop), size_of(loop, loop.reduced)
     along_rows, vector, small = _is_along_rows(loop), vector_length(loop), is_small(loop)
     warps = WARPS if along_rows or small else COLUMN_WARPS  # a small loop gets narrow tiles, and so many programs
     tile = warps * WARP * vector
-    least_width = 1 if along_rows else vector if small else COLUMN_VECTORS * vector
+    column_width = vector if small else COLUMN_VECTORS * vector
+    least_width = 1 if along_rows else column_width
     length = min(power_of_two(group), tile // min(power_of_two(groups), least_width))
     width = min(power_of_two(groups), max(least_width, (warps * WARP if small else tile) // length))
     is_scalar = along_rows and loop.sizes[-1] % vector and not small  # each element then needs its own registers
     needed = ceil_div(group, length)
-    if is_scalar and needed <= TILES and width == 1:  # with thin tiles, a thread keeps one running sum, and not several
+    if is_scalar and needed <= TILES and width == 1:  # thin tiles give a thread a single accumulator
         return _tiling(loop, warps, width, warps * WARP, ceil_div(group, warps * WARP))
-    tiles = needed if needed <= TILES else 1 if is_scalar else TILES
+    tiles_of_long_group = 1 if is_scalar else TILES
+    tiles = needed if needed <= TILES else tiles_of_long_group
     iterations = ceil_div(group, length * tiles)
     if _only_reads(loop) and not small:
         programs = READING_PROGRAMS if along_rows else READING_COLUMN_PROGRAMS
@@ -151,4 +168,5 @@ def _only_reads(loop: Loop) -> bool:
 
 def _passes(loop: Loop) -> int:
     stage = stages(loop.values)
-    return max(stage[store.value] + (not loop.is_per_group(store.view)) for store in loop.stores)
+    # A store to every element takes one more pass, after the reductions that it needs.
+    return max(stage[store.value] + (0 if loop.is_per_group(store.view) else 1) for store in loop.stores)

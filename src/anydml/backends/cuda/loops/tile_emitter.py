@@ -1,7 +1,7 @@
 """A loop's formulas on one tile: its loads, counters, gathers, iterations and stores.
 
-A value has length 1 on a side of the tile along which it does not change. Lanes past the end of a side hold anything,
-so whatever changes along that side is masked before it reaches memory or counts turns.
+A value has length 1 on a side of the tile along which it does not vary. Lanes past the end of a side hold undefined
+values, so whatever varies along that side is masked before it reaches memory or sets an iteration count.
 """
 
 import functools
@@ -41,24 +41,24 @@ class TileEmitter:
         self._sources = {view: k.input(view) for view in loop.loads if not view.is_counter}
         self._targets = {store: k.output(store.view) for store in loop.stores}
         self._inside: set[str | None] = {None}  # the indices that need no mask
-        # Dividing by a number that only comes at run time is too slow to do for each element.
+        # Division by a run-time number is too slow to do for each element.
         inner = tiling.sides[1].axes
         self._has_fixed_sizes = bool(loop.indirect_views or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop)))
         self._is_whole = (
             tiling.reduced_side is not None and tiling.sides[tiling.reduced_side].iterations == tiling.chunks == 1
         )
         self._varying_sides = self._find_varying_sides(tiling.reduced_side)
-        # Programs that run together work close together in memory: on the same chunk of neighbouring groups.
-        quick = 0 if tiling.reduced_side == 1 else 1
+        # Consecutive programs take the same chunk of neighbouring groups, so they work close together in memory.
+        fastest = 0 if tiling.reduced_side == 1 else 1
         self._positions = ["0", program]
         if self._sides[0].axes:
-            count = k.count(self._sides[quick].programs)
+            count = k.count(self._sides[fastest].programs)
             self._positions = [
-                k.let("position", f"{program} {'%' if side == quick else '//'} {count}") for side in (0, 1)
+                k.let("position", f"{program} {'%' if side == fastest else '//'} {count}") for side in (0, 1)
             ]
 
     def _find_varying_sides(self, reduced_side: int | None) -> dict[Expr, set[int]]:
-        """For each node, the sides along which it changes."""
+        """For each node, the sides along which it varies."""
 
         def rule(node: Expr, args: list[set[int]]) -> set[int]:
             if node.op == Op.RESULT or (node.op == Op.CARRIED and not is_iteration_counter(node)):
@@ -100,47 +100,50 @@ class TileEmitter:
         """The addresses and their mask."""
         varying = self._sides_of(view)
         if spread := self._is_whole and all(indices):
-            # They fill the tile, or parameters loaded once for several groups would pass through shared memory.
-            # With the sides added apart, a thread reaches all its elements from one register.
+            # The addresses are broadcast to the whole tile, or parameters loaded once for several groups would pass
+            # through shared memory. With the sides added separately, a thread reaches all its elements from one
+            # register.
             outer, inner = self._offset(view, [indices[0], None]), self._offset(view, [None, indices[1]], (0, 1))
             address = f"{pointer} + ({outer}) + ({inner})"
         else:
             address = f"{pointer} + ({self._offset(view, indices)})"
         return self._with_layout_hint(address, view, (0, 1) if spread else varying), self._mask(varying, indices)
 
-    def _displaced(
+    def _locate_indirect(
         self, pointer: str, view: View, node: Expr, indices: Indices, displacement: str, condition: str
     ) -> tuple[str, str | None]:
-        """Likewise for a gather or a scatter. The pointer takes each part by itself, so their sum has 64 bits."""
+        """The addresses and mask of a gather or scatter. Each offset is added to the pointer separately, in 64 bits."""
         varying, (move, guard) = self._varying_sides[node] | self._sides_of(view), node.args[-2:]
         address = f"{pointer} + ({self._offset(view, indices, varying)})"
-        address += "" if move.op == Op.CONSTANT and not move.value else f" + {displacement}"
+        if move.op != Op.CONSTANT or move.value:
+            address += f" + {displacement}"
         mask = every(self._mask(varying, indices), None if _always_holds(guard) else condition)
         return self._with_layout_hint(address, view, varying, move), mask
 
     def _with_layout_hint(self, address: str, view: View, varying: Collection[int], move: Expr | None = None) -> str:
-        """Says along which side the threads should lie, where Triton sees no run of neighbours to go by.
+        """Tells Triton along which side to lay out the threads, where it sees no contiguous segment to go by.
 
-        Version 3.6 would pick the outer one. A run of 2 with no alignment decides it, and permits no vector.
+        Version 3.6 would pick the outer side. A claim of 2 contiguous, unaligned elements decides it, and permits no
+        vector access.
         """
         if 1 in self._shape(varying):
             return address
         is_irregular = move is not None and changes_along_lanes(self._loop, move)
-        is_crossing = view.strides[self._sides[0].axes[-1]] == 1 and abs(view.strides[-1]) > 1 and not is_irregular
-        side = self._sides[not is_crossing]
+        is_transposed = view.strides[self._sides[0].axes[-1]] == 1 and abs(view.strides[-1]) > 1 and not is_irregular
+        side = self._sides[0 if is_transposed else 1]
         own = merged(view, side.axes)
         is_contiguous = (
             own.strides[-1] == 1 and (len(own.sizes) == 1 or own.sizes[-1] % 2 == 0) and side.max_vector != 1
         )
         if is_contiguous and not is_irregular and (move is None or len(side.axes) == 1 or view.sizes[-1] % 2 == 0):
             return address
-        return f"tl.max_contiguous(tl.multiple_of({address}, [1, 1]), {[2, 1] if is_crossing else [1, 2]})"
+        return f"tl.max_contiguous(tl.multiple_of({address}, [1, 1]), {[2, 1] if is_transposed else [1, 2]})"
 
     def _is_fetched(self, node: Expr) -> bool:
         return node.op == Op.LOAD and not self._loop.loads[node.index].is_counter
 
     def _fetch(self, load: Expr, indices: Indices) -> str:
-        """In the stored type, which takes the fewest registers."""
+        """Loads in the stored type, which takes the fewest registers."""
         view = self._loop.loads[load.index]
         address, mask = self._locate(self._sources[view], view, indices)
         return self._k.let("loaded", f"tl.load({address}, {mask})")
@@ -155,14 +158,17 @@ class TileEmitter:
             return k.let("counter", f"({position}).to({type_name(node.dtype)})")
         if node.op == Op.LOAD:
             return self._widened(node, self._fetch(node, indices))
-        address, mask = self._displaced(self._sources[view], view, node, indices, *indirection)
+        address, mask = self._locate_indirect(self._sources[view], view, node, indices, *indirection)
         other = "" if _always_holds(node.args[1]) else ", other=0"
         return self._widened(node, k.let("gathered", f"tl.load({address}, {mask}{other})"))
 
     def _repeat(
         self, indices: Indices, node: Expr, count: str, initial: list[str], step: IterationBody[str]
     ) -> list[str]:
-        """The whole tile takes as many turns as its busiest lane. The turn stays a scalar, for the loads' sake."""
+        """The whole tile iterates as often as its busiest lane.
+
+        The counter stays a scalar, so that loads stay simple.
+        """
         k, iterations, shape = self._k, node.args[0], self._shape()
         if iterations.op != Op.CONSTANT:
             varying, wide = (
@@ -194,13 +200,18 @@ class TileEmitter:
                 continue
             value, *indirection = (known[part] for part in stored_values([store]))
             if indirection:
-                address, mask = self._displaced(self._targets[store], store.view, store.value, indices, *indirection)
+                address, mask = self._locate_indirect(
+                    self._targets[store], store.view, store.value, indices, *indirection
+                )
             else:
                 address, mask = self._locate(self._targets[store], store.view, indices)
             self._k.store(total(address, shift), value, mask)
 
     def _store_interleaved(self, first: Store, values: Sequence[str], indices: Indices, shift: str) -> None:
-        """As one store of vectors, with a third side. Each by itself would write only a part of every cache line."""
+        """Makes interleaved stores one vector store, on a third side.
+
+        Each alone would write a part of every cache line.
+        """
         k, varying = self._k, self._sides_of(first.view)
         values = [f"tl.broadcast_to({value}, {self._shape(varying)})" for value in values]
         count = len(values)
@@ -213,16 +224,16 @@ class TileEmitter:
 
 
 def interleaved(stores: Sequence[Store]) -> Iterator[Sequence[Store]]:
-    """The stores, in runs. A run of several fills neighbouring elements between them."""
+    """Batches the stores. A batch of several writes consecutive elements between them."""
     while stores:
         first = stores[0].view
-        segment = stores[: first.strides[-1] if first.strides[-1] in (2, 4) else 1]
-        are_neighbours = len(segment) == first.strides[-1] and all(
+        batch = stores[: first.strides[-1] if first.strides[-1] in (2, 4) else 1]
+        are_neighbours = len(batch) == first.strides[-1] and all(
             store.view == replace(first, offset=first.offset + n) and store.value.op != Op.SCATTER
-            for n, store in enumerate(segment)
+            for n, store in enumerate(batch)
         )
-        yield (segment := segment if are_neighbours else segment[:1])
-        stores = stores[len(segment) :]
+        yield (batch := batch if are_neighbours else batch[:1])
+        stores = stores[len(batch) :]
 
 
 def _always_holds(condition: Expr) -> bool:

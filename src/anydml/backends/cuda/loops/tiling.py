@@ -1,6 +1,6 @@
-"""How a loop is cut into two-dimensional tiles, and how they are shared among programs.
+"""How a loop is cut into two-dimensional tiles, and how those are shared among programs.
 
-This fixes the order of each sum, so it depends on the loop alone and never on the card.
+The tiling fixes the order of each reduction, so it depends on the loop alone and never on the GPU.
 """
 
 import math
@@ -21,11 +21,9 @@ class TileSide:
     axes: Sizes
     size: int
     length: int
-    tiles: int = 1  # that a program takes along this side in one turn
+    tiles: int = 1  # that a program takes along this side in one iteration
     iterations: int = 1
-    max_vector: int | None = (
-        None  # the most neighbours that one thread may take, where a whole vector would be too many
-    )
+    max_vector: int | None = None  # the most consecutive elements for one thread, where a whole vector is too many
 
     @property
     def programs(self) -> int:
@@ -36,7 +34,7 @@ class TileSide:
 class LoopTiling:
     sides: tuple[TileSide, TileSide]  # the second holds the innermost axis
     most_warps: int = WARPS
-    reduced_side: int | None = None  # the side that holds the reduced axes
+    reduced_side: int | None = None  # the number of the side that holds the reduced axes
 
     @property
     def programs(self) -> int:
@@ -49,6 +47,15 @@ class LoopTiling:
     @property
     def warps(self) -> int:
         return min(self.most_warps, ceil_div(self.sides[0].length * self.sides[1].length, WARP))
+
+    def partials_order(self, rank: int, chunk_axis: int) -> list[int]:
+        """The memory order of the partial results' axes, outermost first.
+
+        Neighbouring programs must store to neighbouring addresses, so that their stores coalesce. They take
+        neighbouring chunks in a row reduction, and neighbouring groups in a column reduction.
+        """
+        others = [axis for axis in range(rank) if axis != chunk_axis]
+        return [*others, chunk_axis] if self.reduced_side == 1 else [chunk_axis, *others]
 
 
 def vector_length(loop: Loop) -> int:

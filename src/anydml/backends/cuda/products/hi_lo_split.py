@@ -1,8 +1,9 @@
-"""Splits float32 numbers into two float16 parts, whose products the tensor cores take at full speed.
+"""The hi/lo split: a float32 number as two float16 parts, which the tensor cores multiply at full speed.
 
 Each row is first scaled by a power of two, so that its largest magnitude lies between 2^14 and 2^15. The *high* part is
-then the nearest float16 number, and the *low* part is what that lost, times 2^11. They hold an element to within 2^-23
-of itself, unless it is some 2^28 times smaller than the largest. Then its error is up to 2^-36, and its row is *lossy*.
+then the nearest float16 number, and the *low* part is the rounding error times 2^11. Together they hold an element to
+within 2^-23 of itself, unless it is some 2^28 times smaller than the largest. Then its error is up to 2^-36, and its
+row *underflows*.
 """
 
 import math
@@ -23,16 +24,16 @@ from anydml.ir.view import View, temporary
 
 ROW_MAGNITUDE = 2.0**14  # a row's largest magnitude over its scale, to within a factor of 2
 LOW_SCALE = 2.0**11  # keeps the low part clear of the subnormal numbers
-HELD_EXPONENTS = 27  # so far below its row's largest, a scaled element is still a normal float16 number
+HELD_EXPONENTS = 27  # this far below its row's largest, a scaled element is still a normal float16 number
 HUGE_EXPONENT = 127 + 63  # biased; from here on, the product of two rows' largest magnitudes may overflow
-BLOCK_BITS = (1 << 23) - 1  # of a peak, which say in which block of PADDING elements it lies
+BLOCK_BITS = (1 << 23) - 1  # of a row's maximum, which say in which K-block of PADDING elements it lies
 PADDING = 64  # rows are filled with zeros to a multiple of this
-LONGEST_HALF_SUM = 1024  # that the tensor cores take in one go, for a half-precision result
+LONGEST_HALF_SUM = 1024  # the longest K that the tensor cores accumulate themselves, for a half-precision result
 TILE = 2048
 TRANSPOSED_TILE = (32, 128)  # rows, and their length
 STRIPS = 32  # programs that share the search for a transposed row's largest magnitude
 WARPS = 4
-REGISTERS = 128  # room to send off all of a tile's loads at once
+REGISTERS = 128  # enough to issue all of a tile's loads at once
 _ALL_ZERO = (1 << 31) - 1  # in place of the smallest element
 
 
@@ -42,7 +43,7 @@ class HiLoSplit:
 
     hi_lo: View  # (rows, 2, padded length); half-precision numbers need only the high part
     scales: View  # (rows,)
-    # (rows,): the exponent of the largest element and its BLOCK_BITS. Negative if the row is lossy, huge or not finite.
+    # (rows,): the largest element's exponent and BLOCK_BITS. Negative if the row underflows, is huge or is not finite.
     maxima: View
 
     def __getitem__(self, rows: slice) -> "HiLoSplit":
@@ -64,9 +65,9 @@ def part_count(view: View) -> int:
 
 
 def split_rows(view: View, target: Target, shares_scales: bool = False) -> tuple[HiLoSplit, list[Launch]]:
-    """The rows lie along the last axis, and are counted through all the others.
+    """Splits the rows of `view`, which lie along the last axis and are counted through all the others.
 
-    If it `shares_scales`, rows that differ only in their first index are scaled as one row.
+    With `shares_scales`, rows that differ only in their first index are scaled as one row.
     """
     count, padded = math.prod(view.sizes[:-1]), round_up(view.sizes[-1], PADDING)
     parts = temporary("parts", np.dtype(np.float16), (count, part_count(view), padded))
@@ -83,7 +84,7 @@ def split_rows(view: View, target: Target, shares_scales: bool = False) -> tuple
 
 
 def _split_transposed(view: View, split: HiLoSplit, target: Target, sharing_rows: int) -> list[Launch]:
-    """Such rows may be few, and as long as a sequence, so many programs share each."""
+    """Two passes, in which many programs share each row: such rows may be few, and as long as a sequence."""
     (height, width), count, length = TRANSPOSED_TILE, split.scales.count, view.sizes[-1]
     extremes, tiles = temporary("extremes", WORD, (2, count, STRIPS), order=(0, 2, 1)), ceil_div(count, height)
 
@@ -103,13 +104,13 @@ def _split_transposed(view: View, split: HiLoSplit, target: Target, sharing_rows
     rows = [
         f"({tile.rows} + {k.integer(n * count // sharing_rows)}) % {k.integer(count)}" for n in range(1, sharing_rows)
     ]
-    maxima, smallest = (
-        as_tree(
-            [found.load(number, own, k.lanes(STRIPS, 1), mask=tile.is_row) for own in (tile.rows, *rows)],
-            f"tl.{extreme}({{}}, {{}})".format,
-        )
-        for number, extreme in enumerate(("maximum", "minimum"))
-    )
+
+    def load_extremes(number: int, function: str) -> str:
+        loaded = [found.load(number, own, k.lanes(STRIPS, 1), mask=tile.is_row) for own in (tile.rows, *rows)]
+        return as_tree(loaded, lambda a, b: f"{function}({a}, {b})")
+
+    maxima = load_extremes(0, "tl.maximum")
+    smallest = load_extremes(1, "tl.minimum")
     factor = tile.scale(split, *_reduce_extremes(k, maxima, smallest), f"{tile.rows} * 0 == {position}")
     tile.emit_parts(split, f"{position} * {width}", factor)
     return [finding, k.launch(f"{view.buffer.name} {view.sizes} as scaled float16 parts", registers=REGISTERS)]
@@ -121,7 +122,7 @@ def _reduce_extremes(k: Builder, maxima: str, smallest: str) -> tuple[str, str]:
 
 
 class _RowSplitter:
-    """Some rows, of which there are `count` in all, a few columns at a time."""
+    """Splits one tile of rows, a few columns at a time. There are `count` rows in all."""
 
     def __init__(self, k: Builder, view: View, shape: tuple[int, int], number: str, count: str, length: str) -> None:
         self._k, self._view, self._shape, self._length = k, view, shape, length
@@ -136,7 +137,7 @@ class _RowSplitter:
         return columns, k.load(f"{self._starts} + {columns} * {k.integer(view.strides[-1])}", view.dtype, mask)
 
     def extremes(self, start: str, step: str) -> tuple[str, str]:
-        """For each row: its peak, and one less than the `magnitude_bits` of its smallest element that is not zero."""
+        """For each row: its maximum, and one less than the `magnitude_bits` of its smallest non-zero element."""
         k = self._k
         maxima = k.let("maxima", f"tl.zeros({list(self._shape)}, tl.int32)")
         smallest = k.let("smallest", f"tl.full({list(self._shape)}, {_ALL_ZERO}, tl.int32)")
@@ -149,7 +150,7 @@ class _RowSplitter:
         return _reduce_extremes(k, maxima, smallest)
 
     def scale(self, split: HiLoSplit, maximum: str, smallest: str, stores: str | None = None) -> str:
-        """Stores the scales and the peaks, and returns the inverses of the scales."""
+        """Stores the scales and the maxima, and returns the inverses of the scales."""
         k, mask = self._k, every(self.is_row, stores)
         exponent = k.let("exponent", f"tl.maximum({maximum} >> 23, 15)")
         scale = k.let(

@@ -1,7 +1,8 @@
-"""The kernel for the matmul primitive: one tile of the target to a program.
+"""The kernel for the matmul primitive, with one tile of the target for each program.
 
 Half-precision operands and bytes go to the tensor cores as they are, since their products are exact there. Float32
-operands are split in two as they are read, and take three products. `split_tiles` has those that are split ahead.
+operands get a hi/lo split into TF32 as they are read, and take three products (3xTF32). `presplit_kernel` handles
+operands that were split beforehand.
 """
 
 import math
@@ -18,16 +19,16 @@ from anydml.ir.expr import Expr, Op
 from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.view import View
 
-LOST_BITS = 13  # that TF32 has fewer than float32
+LOST_BITS = 13  # the bits of float32 that TF32 lacks
 
-Product = Callable[[str, str, str], str]  # of two blocks, added to a third or to "None"
+Product = Callable[[str, str, str], str]  # multiplies two blocks, and adds an accumulator or "None"
 
 
 class MatmulTile:
-    holds_bias = True  # through the loop
+    holds_bias = True  # whether the bias is loaded before the K loop
 
     def __init__(self, k: Builder, matmul: Matmul, tiling: MatmulTiling, chunk: int | None) -> None:
-        """Each chunk's target lies behind that of the one before."""
+        """With split-K, `chunk` is the length of a chunk, and each chunk's target follows the previous chunk's."""
         self._k, self._matmul, self._k_block, self._shape = k, matmul, tiling.k_block, [tiling.height, tiling.width]
         (height, width), (column_count, k_size) = self._shape, matmul.weights.sizes[-2:]
         count = k.integer(matmul.row_count) if chunk or matmul.is_specialized else k.count(matmul.row_count)
@@ -66,7 +67,7 @@ class MatmulTile:
         self._finish(self._direct_sums(self._k_block, self._exact_product, adds_outside))
 
     def emit_one_row(self) -> None:
-        """On the ordinary cores, since memory is the limit. The row is read as a column."""
+        """A matrix-vector product on the CUDA cores, since memory is the limit. The row is read as a column."""
         wide = type_name(self._matmul.accumulator_type)
 
         def product(a: str, b: str, start: str) -> str:
@@ -77,7 +78,9 @@ class MatmulTile:
     def emit_integral(self) -> None:
         """For bytes that are held as float16. Float32 holds the sum of 256 of their products exactly."""
         assert self._k_block <= 256
-        self._finish(self._direct_sums(self._k_block, lambda a, b, c: f"{c} + tl.dot({a}, {b}).to(tl.int32)", False))
+        self._finish(
+            self._direct_sums(self._k_block, lambda a, b, c: f"{c} + tl.dot({a}, {b}).to(tl.int32)", adds_outside=False)
+        )
 
     def emit_tf32(self) -> None:
         sums = self._tf32_sums(self._k_block)
@@ -87,7 +90,7 @@ class MatmulTile:
             self._finish(self._cuda_core_sums())
 
     def _tf32_sums(self, k_block: int) -> str:
-        """Float32 as two TF32 parts. Half as fast as parts of float16, but it needs no scales, and so no pass ahead."""
+        """3xTF32. It is half as fast as a float16 split, but needs no scales and so no earlier pass."""
         k = self._k
 
         def parts(x: str) -> tuple[str, str]:
@@ -105,11 +108,11 @@ class MatmulTile:
         return self._direct_sums(k_block, product, adds_outside=True)
 
     def _is_not_finite(self, sums: str) -> str:
-        """Parts turn an infinity into NaN, and the largest finite numbers too."""
+        """Whether a sum is not finite. A hi/lo split makes NaN of an infinity, and of the largest finite numbers."""
         return f"tl.max({magnitude_bits(sums)}) >= 0x{INFINITY_BITS:X}"
 
     def _cuda_core_sums(self) -> str:
-        """On the ordinary cores."""
+        """The sums in IEEE float32 arithmetic, without tensor cores."""
         is_long = self._chunk != "0" or self._matmul.weights.sizes[-1] > LONGEST_HALF_SUM
         return self._direct_sums(CUDA_CORE_K_BLOCK, self._exact_product, is_long)
 
@@ -120,8 +123,8 @@ class MatmulTile:
 
     def _direct_sums(self, k_block: int, product: Product, adds_outside: bool) -> str:
         k, matmul, rows, weights = self._k, self._matmul, self._matmul.rows, self._matmul.weights
-        # A transposed operand is masked after all, so that it can be read as vectors. So is a fitted one: where most
-        # lanes are past the end, all programs would queue for the same cache lines.
+        # A transposed operand is masked and not clamped, so that it can be read as vectors. So is a shape-specialised
+        # one: where most lanes are past the end, all programs would queue for the same cache lines.
         masks_rows, masks_columns = (matmul.is_specialized or is_transposed(view) for view in (rows, weights))
         row, row_mask = (self._rows, self._masks[0]) if masks_rows else (self._read_rows, None)
         column, column_mask = (self._columns, self._masks[1]) if masks_columns else (self._read_columns, None)
@@ -137,15 +140,15 @@ class MatmulTile:
             return k.let("operand", f"tl.load({address}{f', mask={mask}, other=0' if mask else ''})")
 
         def block(first: str, start: str) -> str:
-            a = operand(rows, matmul.k_rank, row_starts, first, int(self._shape[0] > 1), row_mask)
+            a = operand(rows, matmul.k_rank, row_starts, first, 1 if self._shape[0] > 1 else 0, row_mask)
             return product(a, operand(weights, 1, column_starts, first, 0, column_mask), start)
 
         return self._sum(k_block, block, adds_outside)
 
     def _k_offsets(self, row: View, first: str, lanes: str, k_block: int) -> str:
-        """Terms to add to a row's address, one after another."""
+        """The offsets of a K-block within a row, as terms to add to the row's address one after another."""
         k, axes = self._k, range(len(row.sizes))
-        if len(axes) > 1 and row.sizes[-1] % k_block:  # a block straddles taps
+        if len(axes) > 1 and row.sizes[-1] % k_block:  # a K-block straddles taps
             inner = k.let("inner", f"{first} + {lanes}")
             return f"({inner} * 0 + {flat_offset(k, row, axes, inner)})"
         start = flat_offset(k, row, axes, first)
@@ -186,7 +189,7 @@ class MatmulTile:
         return f"{self._matrix(pointer, view)} + ({total(row, column)})"
 
     def _matrix(self, pointer: str, view: View) -> str:
-        """Where this program's product starts, in a batch."""
+        """The address of this program's matrix in a batch."""
         if not self._matmul.batch:
             return pointer
         return f"{pointer} + ({flat_offset(self._k, view, range(len(self._matmul.batch)), self._batch)})"

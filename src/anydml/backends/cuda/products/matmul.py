@@ -1,7 +1,7 @@
-"""Chooses how a matmul is multiplied, and in which tiles. The kernel is in `tiles`.
+"""Chooses how a matmul is multiplied, and in which tiles. The code is in `kernel` and `presplit_kernel`.
 
-Unless it is fitted, nothing depends on the outermost size, which is a sequence's length. Transposed rows have that
-length as their depth instead, and are multiplied in `chunks`.
+Unless the matmul is shape-specialised, no kernel depends on its outermost size, which is a sequence's length. With
+transposed rows that length is K instead, and the product uses `split_k`.
 """
 
 import math
@@ -40,12 +40,13 @@ from anydml.ir.printer import describe
 from anydml.ir.view import View, temporary
 
 LARGE_PRODUCT = 1 << 23  # multiplications for each index of the outermost axis
-FEW_WEIGHTS = 1 << 18  # so few that a long sequence can afford to read them again for each low tile
-LARGE_TARGET = 1 << 18  # elements, for a product in chunks
-SHORT_ROW = 128  # up to here a large split tile is mostly its epilogue, which small ones overlap with others' loads
+FEW_WEIGHTS = 1 << 18  # so few that a long sequence can afford to read them again for each tile of few rows
+LARGE_TARGET = 1 << 18  # elements, for a split-K product
+# Up to this K a large presplit tile is mostly its epilogue, which small tiles overlap with one another's loads.
+SHORT_ROW = 128
 
-MIN_SPLIT_K_SIZE = 1024  # from which on a fitted product with few tiles is taken in chunks
-HALVES = OperandFormat(np.dtype(np.float16), VECTOR_BYTES // 2)  # which hold the difference of two bytes exactly
+MIN_SPLIT_K_SIZE = 1024  # from this K on, a shape-specialised product with few tiles uses split-K
+HALVES = OperandFormat(np.dtype(np.float16), VECTOR_BYTES // 2)  # Float16 holds the difference of two bytes exactly
 
 
 def select_decomposition(parts: Sequence[Loop | Matmul], target: Target) -> Iterator[Launch]:
@@ -54,7 +55,7 @@ def select_decomposition(parts: Sequence[Loop | Matmul], target: Target) -> Iter
 
 
 def select_matmul(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit]) -> Iterator[Launch]:
-    """`splits` supplies the operands that are already split, and collects the new ones."""
+    """`splits` supplies the operands that already have a hi/lo split, and collects the new ones."""
     if not matmul.is_specialized:
         yield from _for_any_length(matmul, target, splits)
     elif matmuls.is_vector_product(matmul) and not streams_one_row(matmul):
@@ -71,10 +72,16 @@ def _for_any_length(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit
     rows, weights, result, dtype = matmul.rows, matmul.weights, matmul.target, matmul.rows.dtype
     in_chunks = len(rows.sizes) == 2 and is_transposed(rows) and not matmul.bias and matmul.epilogue == NO_EPILOGUE
     is_large = result.count >= LARGE_TARGET if in_chunks else rows[0].count * weights.sizes[0] >= LARGE_PRODUCT
-    large = HALF_TILE if dtype != FLOAT32 else SPLIT_TILE if in_chunks or rows.sizes[-1] > SHORT_ROW else SMALL_TILE
+    if dtype != FLOAT32:
+        large = HALF_TILE
+    elif in_chunks or rows.sizes[-1] > SHORT_ROW:
+        large = SPLIT_TILE
+    else:
+        large = SMALL_TILE
     may_be_one_row = rows.sizes[1:-1] == (1,) and weights.count <= FEW_WEIGHTS  # as when a stream goes step by step
     small = FEW_ROWS_TILE if may_be_one_row else SMALL_TILE
-    tiling = (FLOAT64_TILE if dtype == FLOAT64 else large if is_large else small).within(target, matmul)
+    preferred = large if is_large else small
+    tiling = (FLOAT64_TILE if dtype == FLOAT64 else preferred).within(target, matmul)
     room = target.multiprocessors * min(int(target.shared_bytes // tiling.shared_bytes(matmul)), 4)
     chunk = chunk_length(rows.sizes[-1], tiling.count(matmul), room) if in_chunks else None
     chunks = ceil_div(rows.sizes[-1], chunk or rows.sizes[-1])
@@ -90,7 +97,7 @@ def _specialized(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit]) 
     chunks = min(target.multiprocessors // tiling.count(matmul), 4 * length // MIN_SPLIT_K_SIZE)
     chunk = round_up(ceil_div(length, max(chunks, 1)), tiling.k_block)
     if length < MIN_SPLIT_K_SIZE or chunk >= length:
-        yield from _launches(matmul, tiling, None, None, target, own_splits)
+        yield from _launches(matmul, tiling, chunk=None, partials=None, target=target, splits=own_splits)
         return
     partials, adding = matmuls.split_k(matmul, ceil_div(length, chunk))
     yield from _launches(matmul, tiling, chunk, partials, target, own_splits)
@@ -105,7 +112,7 @@ def _launches(
     target: Target,
     splits: dict[View, HiLoSplit] | None,
 ) -> Iterator[Launch]:
-    """With `splits`, the operands are split ahead. With `partials`, the sums of each chunk go there."""
+    """With `splits`, the operands get their hi/lo split beforehand. With `partials`, each chunk's sums go there."""
     rows, weights, parts = matmul.rows, matmul.weights, []
     if splits is not None:
         for view in rows, weights:
@@ -125,7 +132,7 @@ def _launches(
     elif matmul.is_integral and rows.dtype.itemsize > 1:
         tile.emit_integral()
     else:
-        # A fitted product's target has the type of whatever was fused in, which must not change the sums.
+        # A shape-specialised product's target has the type of its fused epilogue, which must not change the sums.
         is_wide = (rows if matmul.is_specialized else matmul.target).dtype.itemsize > 2
         is_long = chunk is not None or weights.sizes[-1] > LONGEST_HALF_SUM
         tile.emit_direct(adds_outside=is_long and is_wide and not matmul.is_integral)
@@ -134,7 +141,7 @@ def _launches(
 
 
 def _earlier_split(view: View, splits: dict[View, HiLoSplit]) -> tuple[HiLoSplit, list[Launch]] | None:
-    """Of the same view, or of one that starts with its rows."""
+    """An existing split of `view`, or of a view that starts with its rows."""
     for other, split in splits.items():
         if other[: view.sizes[0]] == view:
             return split[: math.prod(view.sizes[:-1])], []

@@ -1,8 +1,8 @@
-"""A tile of a float32 product whose operands were split ahead into float16 parts. It takes three products.
+"""The matmul kernel for float32 operands whose hi/lo split into float16 was made beforehand. It takes three products.
 
-A lossy row's small elements have errors beyond their own rounding. Those count only in a sum whose terms are all tiny
-beside the largest elements of its row and its column. So a tile with a lossy row looks for proof that each of its sums
-has larger terms, and without it is multiplied again from parts that have the range of float32.
+Where a row underflows, its small elements have errors beyond their own rounding. Those matter only in a sum whose terms
+are all tiny beside the largest elements of its row and its column. So a tile with such a row looks for proof that each
+of its sums has larger terms. Without proof it is recomputed from a TF32 split, which has float32's range.
 """
 
 from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores
@@ -23,11 +23,11 @@ SAFE_TERM = 8.0
 
 
 class PresplitTile(MatmulTile):
-    holds_bias = False  # two sets of sums leave no registers for it
+    holds_bias = False  # two sets of accumulators leave no registers for it
 
     def emit_split(self, rows: HiLoSplit, weights: HiLoSplit) -> None:
         if PADDING % self._k_block:
-            raise ValueError(f"a split tile is {self._k_block} deep, and would read past rows padded to {PADDING}")
+            raise ValueError(f"a K-block of {self._k_block} would read past rows padded to {PADDING}")
         k, self._splits = self._k, (rows, weights)
         self._indices = self._in_batch(self._read_rows, self._read_columns)
         self._parts = [Access(k, k.input(split.hi_lo), split.hi_lo) for split in self._splits]
@@ -44,7 +44,7 @@ class PresplitTile(MatmulTile):
             self._finish(k.let("sums", f"{sums} * {ROW_MAGNITUDE**-2!r} * {_largest(self._scales())}"))
 
     def _in_batch(self, row: str, column: str) -> list[str]:
-        """Their numbers in the splits."""
+        """The indices of a row and a column in the splits, which count through the whole batch."""
         k, counts = self._k, (self._matmul.row_count, self._matmul.target.sizes[-1])
         return [
             index if self._batch == "0" else k.let("index", f"{self._batch} * {k.integer(count)} + {index}")
@@ -52,7 +52,7 @@ class PresplitTile(MatmulTile):
         ]
 
     def _maxima(self) -> list[str]:
-        """Of the rows and of the columns, as two vectors of one length, which take a register each."""
+        """The `maxima` of the tile's rows and columns, as two vectors of one length, which take a register each."""
         k, lanes = self._k, self._k.lanes(max(self._shape))
         sides = zip(self._firsts, self._shape, self._counts, strict=True)
         indices = self._in_batch(*(f"tl.minimum({first} + {lanes} % {side}, {n} - 1)" for first, side, n in sides))
@@ -64,7 +64,7 @@ class PresplitTile(MatmulTile):
         return [Access(k, k.input(own.scales), own.scales).load(index, mask=mask) for own, index, mask in sides]
 
     def _load(self, first: str, number: int) -> list[str]:
-        """One part of a block of the rows, and of the weights. The padding saves the masks."""
+        """Loads the high or the low part of a K-block, of the rows and of the weights. The padding saves the masks."""
         k = self._k
         inner = [k.let("inner", f"{first} + {k.lanes(self._k_block, axis)}") for axis in (1, 0)]
         positions = zip(self._parts, self._indices, inner, strict=True)
@@ -72,26 +72,27 @@ class PresplitTile(MatmulTile):
 
     def _scaled_sums(self) -> str:
         k = self._k
-        highs, lows = (k.let("sums", f"tl.zeros({self._shape}, tl.float32)") for _ in "hl")
+        highs = k.let("highs", f"tl.zeros({self._shape}, tl.float32)")
+        lows = k.let("lows", f"tl.zeros({self._shape}, tl.float32)")
         with k.loop("first", self._start, self._end, self._k_block) as first:
             (a_high, b_high), (a_low, b_low) = (self._load(first, number) for number in (0, 1))
-            # The small products go on while the large ones are added up.
+            # The low parts' products run while the high parts' are accumulated.
             products = k.let("products", f"tl.dot({a_high}, {b_high})")
             k.line(f"{lows} = tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {lows}))")
             add_outside_tensor_cores(k, highs, products)
         return k.let("sums", f"tl.fma({lows}, {1 / LOW_SCALE}, {highs})")
 
     def _may_be_wrong(self, sums: str, maxima: list[str]) -> str:
-        """Whether any sum lacks that proof, or has scales that overflow. A row of zeros needs none."""
+        """Whether any sum lacks proof of large terms, or has scales that overflow. A row of zeros needs no proof."""
         known, scales = self._known_terms(sums, maxima), self._scales()
         is_small = every(f"{known} < {SAFE_TERM} * tl.cast({self._k_size}, tl.float32)", *(f"{s} != 0" for s in scales))
         return self._is_not_finite(self._k.let("marked", f'tl.where({is_small}, float("inf"), {_largest(scales)})'))
 
     def _known_terms(self, sums: str, maxima: list[str]) -> str:
-        """A lower bound of three times the terms' magnitudes, in all chunks together.
+        """A lower bound on three times the sum of the terms' magnitudes, over all chunks of K.
 
-        A sum may cancel by chance, or be that of a chunk in which a gradient has faded. The blocks around the peaks
-        have large terms, if any have.
+        A sum may cancel by chance, or belong to a chunk in which a gradient has vanished. So the K-blocks that hold the
+        maxima are added in, since they have large terms if any K-block does.
         """
         k, known = self._k, self._k.let("known", f"tl.abs({sums})")
         highest = [k.let("maximum", f"tl.max({own} & 0x7FFFFFFF)") for own in maxima]
@@ -104,5 +105,5 @@ class PresplitTile(MatmulTile):
 
 
 def _largest(scales: list[str]) -> str:
-    """About the largest term. Two scales alone could multiply to less than float32 holds, although that is normal."""
+    """About the largest term. The two scales alone could underflow when multiplied, although the term is normal."""
     return f"(({scales[0]} * {ROW_MAGNITUDE}) * ({scales[1]} * {ROW_MAGNITUDE}))"

@@ -1,6 +1,6 @@
-"""A product with few tiles and a long depth, as in the gradient of a layer's weights, is taken in *chunks* of depth.
+"""Split-K, for a product with few tiles and a long K, as in the gradient of a layer's weights.
 
-Each chunk has its own programs, and the results are added up in a fixed order.
+Each *chunk* of K has its own programs, and the partial results are added in a fixed order.
 """
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
@@ -11,14 +11,15 @@ from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.view import View
 
-SHORTEST_CHUNK = 256  # multiplying it takes a program about as long as starting and finishing do
+SHORTEST_CHUNK = 256  # a program takes about as long to multiply this as to start and finish
 LONGEST_CHUNK = 8192
-TILE, WARPS = 1024, 2
-SMALL_RESULT = 1 << 16  # elements; it has many chunks, so a tile of their sum takes more of those
+TILE = 1024
+WARPS = 2
+SMALL_RESULT = 1 << 16  # elements; a smaller result has many chunks, so its tiles cover more of them
 
 
 def chunk_length(length: int, tiles: int, room: int) -> int:
-    """That with which the last wave of programs ends soonest. A wave has `room` of them."""
+    """The length of chunk with which the last wave of programs ends soonest. A wave has `room` programs."""
 
     def duration(chunk: int) -> int:
         waves = ceil_div(tiles * ceil_div(length, chunk), room)
@@ -28,7 +29,7 @@ def chunk_length(length: int, tiles: int, room: int) -> int:
 
 
 def launch_split_k_reduction(partials: View, result: View, target: Target) -> Launch:
-    """A loop's kernel would depend on the number of chunks, and so on a sequence's length."""
+    """Adds the chunks' results. A loop's kernel would depend on their number, and so on a sequence's length."""
     count, height = result.count, 32 if result.count < SMALL_RESULT else 4
     width = TILE // height
     k = Builder("reduce_split_k", target, ceil_div(count, width), WARPS, (partials, result))

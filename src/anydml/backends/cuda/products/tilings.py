@@ -10,8 +10,8 @@ from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32, FLOAT64
 from anydml.ir.matmul import Matmul, is_transposed
 
-CUDA_CORE_K_BLOCK = 16  # on the ordinary cores
-SMALLEST_SIDE = 16  # that the tensor cores take
+CUDA_CORE_K_BLOCK = 16
+SMALLEST_SIDE = 16  # of a product on the tensor cores
 
 
 class MatmulTiling(NamedTuple):
@@ -30,19 +30,19 @@ class MatmulTiling(NamedTuple):
         return (self.height + self.width) * self.k_block * min(matmul.rows.dtype.itemsize, 4) * (self.stages + 0.25)
 
     def within(self, target: Target, matmul: Matmul) -> "MatmulTiling":
-        """With as much of its depth as the shared memory holds."""
+        """This tiling, with its K-block halved until it fits in shared memory."""
         fits = self.shared_bytes(matmul) <= target.shared_bytes
         return self if fits else self._replace(k_block=self.k_block // 2).within(target, matmul)
 
 
-# Chosen on an H100, by the GRU cases of the benchmark.
+# Height, width, K-block, warps, stages and registers. Chosen on an H100, by the GRU cases of the benchmark.
 FEW_ROWS_TILE = MatmulTiling(16, 32, 64, 4, 4)
 SMALL_TILE = MatmulTiling(64, 64, 32, 4, 3, 128)
 HALF_TILE = MatmulTiling(128, 128, 64, 4, 3)
 SPLIT_TILE = MatmulTiling(128, 128, 64, 8, 3)
 FLOAT64_TILE = SMALL_TILE._replace(k_block=CUDA_CORE_K_BLOCK)
 
-# For fitted products, from the largest down. Chosen on an H100, by the GEMM and convolution workloads.
+# For shape-specialised products, from the largest down. Chosen on an H100, by the GEMM and convolution workloads.
 HALF_TILES = (
     MatmulTiling(128, 256, 64, 8, 3),
     HALF_TILE,
@@ -60,7 +60,7 @@ INTEGRAL_TILES = (
     MatmulTiling(128, 64, 64, 4, 4),
     MatmulTiling(64, 64, 128, 4, 4),
     HALF_TILES[-1],
-)  # these hold their sums twice
+)  # These have both a float32 and an int32 accumulator
 SPLIT_TILES = (
     SPLIT_TILE,
     MatmulTiling(128, 64, 64, 8, 3),
@@ -73,28 +73,27 @@ TF32_TILES = (
     MatmulTiling(128, 32, 64, 8, 4),
     MatmulTiling(64, 32, 64, 4, 4),
 )
-ONE_ROW = MatmulTiling(1, 16, 1024, 4, 1)  # chosen on an H200. So deep that most rows wait for memory only once
+# Chosen on an H200. The K-block is so long that most rows wait for memory only once.
+ONE_ROW = MatmulTiling(1, 16, 1024, 4, 1)
 
 
 def splits_ahead(matmul: Matmul) -> bool:
-    """Whether a pass that splits float32 operands pays. That over constant weights is free."""
+    """Whether a separate pass for the hi/lo split of float32 operands pays. Constant weights are split only once."""
     fewest_rows = 256 if matmul.has_non_constant_weights else 32
     is_large = matmul.row_count >= fewest_rows and matmul.target.sizes[-1] >= 256
     return matmul.rows.dtype == FLOAT32 and matmul.k_rank == 1 and is_large
 
 
 def streams_one_row(matmul: Matmul) -> bool:
-    """A single row by columns that lie side by side. A loop would take two launches for it."""
+    """Whether this is a single row times contiguous columns, for which a loop would take two launches."""
     is_wide = matmul.target.sizes[-1] >= 2 * ONE_ROW.width and is_transposed(matmul.weights)
     return matmul.row_count == 1 and matmul.k_rank == 1 and is_wide and not matmul.is_integral
 
 
 def specialized_tiling(matmul: Matmul, target: Target) -> MatmulTiling:
-    """The first that keeps most of the card busy, cut down to the product's sizes."""
-    (columns, k_size), least_k_block = (
-        matmul.weights.sizes[-2:],
-        32 if matmul.rows.dtype.itemsize == 1 else SMALLEST_SIDE,
-    )
+    """The first tiling that keeps most of the GPU busy, cut down to the product's sizes."""
+    columns, k_size = matmul.weights.sizes[-2:]
+    least_k_block = 32 if matmul.rows.dtype.itemsize == 1 else SMALLEST_SIDE
     for choice in _choices(matmul):
         tiling = choice._replace(
             height=min(choice.height, max(power_of_two(matmul.row_count), SMALLEST_SIDE)),

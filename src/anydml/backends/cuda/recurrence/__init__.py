@@ -1,4 +1,22 @@
-"""Kernels for the recurrent primitive. This chooses between the persistent one and a launch for each step."""
+"""Kernels for the recurrent primitive: RNN, GRU and LSTM layers, and their gradients.
+
+A time step is one or two *products*, each the recurrent weights times an *operand* (the state, or a value computed from
+it), followed by the cell's formulas. A *unit* is a hidden unit, a *row* is one sequence of the batch, and a Triton
+*program* is a CTA. There are two ways to run a layer:
+
+- `persistent`: one launch for the whole sequence, with the weights in registers. `partition` shards them over CTAs,
+  `register_weights` multiplies them with `mma.sync`, `exchange` all-gathers the operand before each product, and
+  `prefetch_pipeline` loads the inputs some steps ahead.
+- `per_step`: one launch for each product of each step, for weights too large for the registers (`tensor_core_step`) and
+  for float64 (`plain_step`).
+
+The tensor cores reach float32 accuracy through a hi/lo split into two float16 numbers. `scaling` keeps each row of an
+operand in float16's range by delayed scaling, which `row_maximum` and `scale_tracking` do for the persistent kernel.
+`precision_flags` record where the split may have lost accuracy. The last kernel, `finalize`, recomputes the flagged
+rows in plain float32 and writes the final states.
+
+`layer`, `cell_access` and `activations` serve all of these kernels.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -7,7 +25,7 @@ from dataclasses import replace
 from anydml.backends.cuda.codegen.instructions import WORD
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops import select_loop
-from anydml.backends.cuda.products.hi_lo_split import split_rows
+from anydml.backends.cuda.products.hi_lo_split import HiLoSplit, split_rows
 from anydml.backends.cuda.recurrence.cell_access import Splits
 from anydml.backends.cuda.recurrence.exchange import EMPTY_SLOT, exchange_buffer
 from anydml.backends.cuda.recurrence.finalize import launch_finalize
@@ -30,26 +48,30 @@ def select_recurrent(recurrent: Recurrent, target: Target) -> Iterator[Launch]:
 
 def _select_layer(layer: GpuLayer, target: Target) -> Iterator[Launch]:
     if layer.states.dtype != FLOAT32:
-        yield launch_per_step(layer, target, (), "the type is FLOAT64")
-        yield launch_finalize(layer, target, None)
+        yield launch_per_step(layer, target, splits=(), reason="the type is FLOAT64")
+        yield launch_finalize(layer, target, statuses=None)
         return
     partition = partition_layer(layer, target)
     singles = [GpuLayer(replace(layer.recurrent, cells=(cell,))) for cell in layer.cells]
-    if not partition and partition_layer(singles[0], target):
+    if not partition and partition_layer(singles[0], target):  # the registers hold one cell's weights at a time
         yield from (launch for single in singles for launch in _select_layer(single, target))
         return
-    products = zip(*(cell.products for cell in layer.cells), strict=True)
-    splitting = [[split_rows(own.weights, target, len(own.operands) > 1) for own in cells] for cells in products]
-    yield from (launch for cells in splitting for _, launches in cells for launch in launches)
-    splits = [[split for split, _ in cells] for cells in splitting]
+    splits: list[list[HiLoSplit]] = []
+    for product_of_each_cell in zip(*(cell.products for cell in layer.cells), strict=True):
+        splits.append([])
+        for product in product_of_each_cell:
+            split, launches = split_rows(product.weights, target, shares_scales=len(product.operands) > 1)
+            splits[-1].append(split)
+            yield from launches
     if layer.is_scaled and (linear_in := layer.cells[0].linear_in) is not None:
         yield launch_scaling(layer, target, linear_in)
     if partition:
         yield from _select_persistent(layer, target, partition, splits)
     else:
-        yield from _filled(layer.maxima, 0, target) if layer.is_scaled else ()
-        yield launch_per_step(layer, target, splits, "the weights do not fit in the card's registers")
-        yield launch_finalize(layer, target, None)
+        if layer.is_scaled:
+            yield from _filled(layer.maxima, 0, target)
+        yield launch_per_step(layer, target, splits, "the weights do not fit in the GPU's registers")
+        yield launch_finalize(layer, target, statuses=None)
 
 
 def _filled(words: View, value: int, target: Target) -> Iterator[Launch]:

@@ -1,4 +1,4 @@
-"""Sigmoid and tanh for a recurrence, where each instruction between one state and the next adds to every step.
+"""Sigmoid and tanh with short dependency chains, since they lie on the critical path of every time step.
 
 Both are within 2e-7 of the true value, and tanh keeps its relative accuracy near zero.
 """

@@ -1,4 +1,4 @@
-"""How a program of any recurrent kernel reaches its cell's tensors, and computes its formulas."""
+"""Loads, stores and formulas of a recurrent cell, for all the recurrent kernels."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -14,11 +14,11 @@ from anydml.ir.expr import Expr, Op
 from anydml.ir.view import View
 
 Leaves = dict[Op, list[str]]
-Splits = Sequence[Sequence[HiLoSplit]]  # the weights of each product, for each cell
+Splits = Sequence[Sequence[HiLoSplit]]  # the split weights, by product and by cell
 
 
 class CellViews:
-    """Reaches the tensors of the cell whose number a program works out at run time."""
+    """Addresses the tensors of one cell of a layer. Each program works out its cell's number at run time."""
 
     def __init__(self, k: Builder, layer: GpuLayer, number: str) -> None:
         self._k, self._layer, self._cell = k, layer, layer.cells[0]
@@ -36,7 +36,7 @@ class CellViews:
         return picked
 
     def access_to(self, views: Sequence[View], writes: bool = False) -> Access:
-        """Takes one view for each cell."""
+        """Selects this program's view from `views`, which has one for each cell."""
         add: Callable[[View], str] = self._k.output if writes else self._k.input
         return Access(self._k, self._pick(list(map(add, views))), views[0])
 
@@ -53,9 +53,10 @@ class CellViews:
         return [view.load(rows, units, mask=mask) if view else self.zeros(rows, units) for view in self._initial]
 
     def gate_addresses(self, access: Access, time: str, rows: str, units: str) -> list[str]:
-        """The time comes last, so that the rest is worked out once. Its stride and larger ones vary with the length.
+        """The address of each gate's element.
 
-        The distance between gates is a constant, which loads add at no cost.
+        The time is added last, so that the rest is loop-invariant. Its stride and all larger ones vary with the
+        sequence's length. The distance between gates is a constant, which a load adds at no cost.
         """
         k, hidden, view = self._k, self._layer.hidden, access.view
         step = view.strides[0] if view.sizes[0] > 1 else 0
@@ -69,7 +70,7 @@ class CellViews:
 
 
 class CellAccess(CellViews):
-    """All that a kernel which steps through time reads and writes, and the formulas between."""
+    """Adds what a time step needs: the inputs, biases, states and outputs, and the cell's formulas."""
 
     def __init__(self, k: Builder, layer: GpuLayer, number: str) -> None:
         super().__init__(k, layer, number)
@@ -84,10 +85,12 @@ class CellAccess(CellViews):
 
     def finals(self) -> list[Access | None]:
         cells = self._layer.cells
-        return [self._optional([cell.states[n].final for cell in cells], True) for n in range(len(self._cell.states))]
+        return [
+            self._optional([cell.states[n].final for cell in cells], writes=True) for n in range(len(self._cell.states))
+        ]
 
     def time(self, step: str) -> str:
-        """In reverse, a row keeps its initial state until the time falls below its length."""
+        """The time index of a step. In reverse, a row keeps its initial state until this falls below its length."""
         return self._k.let("time", f"tl.where({self._is_reverse} != 0, {self.steps} - 1 - ({step}), {step})")
 
     def input_addresses(self, time: str, rows: str, units: str) -> list[str]:
@@ -102,7 +105,7 @@ class CellAccess(CellViews):
         return [view.load(gate, units, mask=mask) if view else self.zeros("0", units) for gate in gates]
 
     def scales(self, splits: Splits, units: str, mask: str | None) -> list[list[str]]:
-        """For each sum of each product."""
+        """The scales of the split weights, by product and by sum."""
         return self._by_sum([[split.scales for split in product] for product in splits], units, mask)
 
     def initial_flags(self, splits: Splits, scales: Sequence[Sequence[str]], units: str, mask: str | None) -> str:
@@ -117,7 +120,7 @@ class CellAccess(CellViews):
         ]
 
     def as_gates(self, product: int, sums: list[str]) -> list[str]:
-        """Where gates have been added up, the first takes their sum. Adding minus zero to it costs nothing."""
+        """One value for each gate. If the gates were added up, the others get minus zero, which is free to add."""
         others = range(len(sums), len(self._layer.gates[product]))
         return sums + [constant(self._k, -0.0, self._cell.dtype) for _ in others]
 
@@ -125,16 +128,16 @@ class CellAccess(CellViews):
         return emit_formulas(self._k, roots, lambda node: leaves[node.op][node.index], known, FAST_ACTIVATIONS)
 
     def results(self, product: int, leaves: Leaves, is_running: str | None, known: dict[Expr, str]) -> list[str]:
-        """What follows from a product: the next one's operands, or after the last one the new states."""
+        """Computes the next product's operands or, after the last product, the new states."""
         k, products = self._k, self._cell.products
         is_last = product == len(products) - 1
         roots = [state.update for state in self._cell.states] if is_last else products[product + 1].operands
         values = self.compute(roots, leaves, known)
-        kept = leaves[Op.STATE] if is_last else ["0"] * len(roots)  # whatever pads an input must not reach the products
-        pairs = zip(values, kept, strict=True)
-        return (
-            [k.let("result", f"tl.where({is_running}, {new}, {old})") for new, old in pairs] if is_running else values
-        )
+        if not is_running:
+            return values
+        # Past its length a row keeps its states. Its operands are zero, so that an input's padding reaches no product.
+        kept = leaves[Op.STATE] if is_last else ["0"] * len(roots)
+        return [k.let("result", f"tl.where({is_running}, {new}, {old})") for new, old in zip(values, kept, strict=True)]
 
     def outputs(self, leaves: Leaves, is_running: str | None, known: dict[Expr, str]) -> list[str]:
         values = self.compute([value for output in self._cell.outputs for value in output.values], leaves, known)

@@ -1,10 +1,11 @@
-"""How the programs of a group pass each product's operands to one another.
+"""The all-gather of each product's operands among the programs that share a layer's weights.
 
-An element travels as one word: its float16 value, and below that what this lost in rounding, times 2^11. The last
-bit is a tag, so a reader waits on the data itself, with no flag and no fence, and no value can be taken for a signal.
+An element travels as one 32-bit word: its float16 value in the upper half, and its rounding error times 2^11 in the
+lower half. The lowest bit is a tag, so a reader polls the data itself, with no flag and no fence, and no value can be
+mistaken for a signal.
 
-Products are numbered through all steps. They use two slots in turn, and the tag changes each time that a slot is used.
-Nobody can be two products ahead, since each needs everybody's share of the one before.
+Products are numbered through all steps. They alternate between two slots, and the tag flips each time that a slot is
+reused. No program can be two products ahead of another, since each needs every program's share of the product before.
 """
 
 from abc import ABC, abstractmethod
@@ -21,29 +22,29 @@ from anydml.backends.cuda.recurrence.partition import UNIT_GROUP, Partition
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.view import View, temporary
 
-EMPTY_SLOT = -1  # what fills the slots before a dispatch; the first operands have the tag 0
-MAX_POLLS = 1 << 24  # reads of memory, which take from half a second to several
+EMPTY_SLOT = -1  # fills the slots before a dispatch; the first operands have the tag 0
+MAX_POLLS = 1 << 24  # before a wait times out, which takes from half a second to several
 
 
 @dataclass(frozen=True)
 class ThreadElement:
-    """One of the (row, unit) pairs whose formulas a thread computes. Where threads abound, several have the same."""
+    """A (row, unit) pair whose formulas a thread computes. With spare threads, several compute the same pair."""
 
-    row: str  # in its tile
+    row: str  # within its batch tile
     unit: str
-    copy: str  # which of them this thread is
+    copy: str  # this thread's number among those that compute the pair
     copies: int
 
 
 class OperandValue(NamedTuple):
-    """Of an element in an operand."""
+    """One element of an operand, ready to send."""
 
     number: str
-    sticky: str | None  # low bits to set, which keep a tiny number from passing for zero
+    sticky: str | None  # a sticky bit, which keeps a tiny number from passing for zero
 
 
 def exchange_buffer(layer: GpuLayer, partition: Partition) -> View:
-    """For scattered groups: (cells, tiles, 2 slots, operands, blocks, rows, units) as one row."""
+    """The slots in global memory, for Scope.GRID: (cells, tiles, 2 slots, operands, unit groups, rows, units), flat."""
     slot_words = max(layer.operands) * ceil_div(layer.hidden, UNIT_GROUP) * partition.group_words
     return temporary("exchange_buffer", WORD, (len(layer.cells) * partition.tiles * 2 * slot_words,))
 
@@ -83,21 +84,21 @@ class Exchange(ABC):
     def send(
         self, tile_id: str, number: str, element: ThreadElement, values: Sequence[OperandValue], mask: str
     ) -> None:
-        """Takes the element's value in each operand."""
+        """Sends an element's value in each operand."""
 
     def expect(self, index: str) -> None:  # noqa: B027
-        """Comes after the first operands are sent, with the `index` that they will be received at."""
+        """Called after the first operands are sent, with the `index` at which they will be received."""
 
     def advance(self) -> None:  # noqa: B027
-        """Comes between receiving one product's operands and sending the next one's."""
+        """Called between receiving one product's operands and sending the next product's."""
 
     @abstractmethod
     def receive(self, tile_id: str, number: str, index: str, operands: range) -> list[str]:
-        """For each operand, four words at `index` in each block that the warp multiplies."""
+        """For each operand, the four words at `index` in each unit group that the warp multiplies."""
 
 
 class CtaExchange(Exchange):
-    """Within one program, whose barriers are all the waiting that it needs."""
+    """Exchanges through one program's shared memory, where barriers are enough and no tags are needed."""
 
     def __init__(self, k: Builder, layer: GpuLayer, partition: Partition) -> None:
         super().__init__(k, layer, partition, k.warps)  # with room for the warps that have no units
@@ -123,7 +124,10 @@ class CtaExchange(Exchange):
 
 
 class PollingExchange(Exchange):
-    """Each program ends by writing its word of `statuses`, which is zero if one of its waits expired."""
+    """Exchanges between programs, which poll the tags.
+
+    Each program ends by writing its word of `statuses`, which is zero if one of its waits timed out.
+    """
 
     def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, statuses: View) -> None:
         super().__init__(k, layer, partition, ceil_div(layer.hidden, UNIT_GROUP))
@@ -143,7 +147,7 @@ class PollingExchange(Exchange):
     def _wait(self, address: str, is_shared: bool, number: str, operands: range) -> list[str]:
         k, tag = self._k, self._tag(number)
         words, left = poll_words(k, address, is_shared, self._offsets(operands), tag, self._polls)
-        k.line(f"{self._polls} = tl.where({left} > 0, {self._polls}, 0)")  # so that it expires only once
+        k.line(f"{self._polls} = tl.where({left} > 0, {self._polls}, 0)")  # after one timeout, no later wait polls
         return words
 
     def finish(self) -> None:
@@ -151,7 +155,7 @@ class PollingExchange(Exchange):
 
 
 class ClusterExchange(PollingExchange):
-    """Each program has the slots in its own shared memory, and a sender writes to all of them."""
+    """Exchanges through distributed shared memory. Each program has its own slots, and a sender writes to all."""
 
     def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, statuses: View) -> None:
         super().__init__(k, layer, partition, statuses)
@@ -183,7 +187,7 @@ class ClusterExchange(PollingExchange):
 
 
 class GridExchange(PollingExchange):
-    """The slots are in `memory`, which is filled with FRESH before the launch."""
+    """Exchanges through global memory, and so the L2 cache. `memory` is filled with EMPTY_SLOT before the launch."""
 
     def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, statuses: View, memory: View) -> None:
         super().__init__(k, layer, partition, statuses)

@@ -1,7 +1,7 @@
-"""The kernel that follows a recurrence, with one program for each row, and vouches for its results.
+"""The kernel that runs after a recurrence, with one program for each row of the batch.
 
-The quick kernels note their `flags` about each row, and a row that may be wrong is computed again here with ordinary
-arithmetic. Only this kernel writes the final states, since they may replace the initial ones.
+It recomputes in plain IEEE arithmetic each row whose `precision_flags` say that it may be wrong. Only this kernel
+writes the final states, since they may overwrite the initial ones.
 """
 
 import math
@@ -19,20 +19,22 @@ from anydml.ir.view import View
 
 WARPS = 8
 WIDTH = 256  # units that are checked or copied at a time
-UNITS, K_BLOCK = 32, 64  # the block of weights
+# The tile of weights with which a row is recomputed.
+UNITS = 32
+K_BLOCK = 64
 
 
 def launch_finalize(layer: GpuLayer, target: Target, statuses: View | None) -> Launch:
-    """A zero in `statuses` tells of a wait that expired. Then all outputs become NaN, and the alarm is set."""
+    """A zero in `statuses` means that a wait timed out. Then all outputs become NaN, and the timeout flag is set."""
     k = Builder("finalize_recurrence", target, len(layer.cells) * layer.batch, WARPS, layer.views)
     batch, hidden = k.count(layer.batch), k.integer(layer.hidden)
     access = CellAccess(k, layer, f"{k.program} // {batch}")
     row = k.let("row", f"{k.program} % {batch} + tl.zeros([1, 1], tl.int32)")
-    has_expired = k.let("has_expired", f"{batch} < 0")
+    has_timed_out = k.let("has_timed_out", f"{batch} < 0")
     if statuses:
         lanes = k.lanes(power_of_two(statuses.count))
         words = f"tl.load({k.input(statuses)} + {lanes}, {lanes} < {k.count(statuses.count)}, 1)"
-        has_expired = k.let("has_expired", f"tl.min({words}) == 0")
+        has_timed_out = k.let("has_timed_out", f"tl.min({words}) == 0")
     nan = constant(k, math.nan, layer.states.dtype)
 
     def tile_of_units(first: str) -> tuple[str, str]:
@@ -45,7 +47,7 @@ def launch_finalize(layer: GpuLayer, target: Target, statuses: View | None) -> L
         k.line(f"{flags} |= {access.flags.load(access.number, row, units, mask=mask)}")
     either = k.function("either", "a, b", "a | b")
     flags = k.let("flags", f"tl.reduce({flags}, None, {either})")
-    with k.block(f"if {has_expired}"):
+    with k.block(f"if {has_timed_out}"):
         if statuses:
             k.store(k.supplied(Supplied.TIMEOUT_FLAG), "1")
         with k.loop("time", access.steps) as time, k.loop("first", 0, hidden, WIDTH) as first:
@@ -60,8 +62,8 @@ def launch_finalize(layer: GpuLayer, target: Target, statuses: View | None) -> L
         for number, final in enumerate(finals):
             if final:
                 state = access.states.load(access.number, 0, number, row, units, mask=mask)
-                final.store(f"tl.where({has_expired}, {nan}, {state})", row, units, mask=mask)
-    return k.launch("the final states, and once more any row that float16 parts could not hold")
+                final.store(f"tl.where({has_timed_out}, {nan}, {state})", row, units, mask=mask)
+    return k.launch("the final states, and any row that float16 parts could not hold, recomputed")
 
 
 def _emit_recomputation(k: Builder, layer: GpuLayer, access: CellAccess, row: str) -> None:

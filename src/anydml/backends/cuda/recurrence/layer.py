@@ -16,7 +16,7 @@ from anydml.ir.view import View, temporary
 
 @dataclass(frozen=True)
 class GpuLayer:
-    """Cells with equal formulas, which run side by side in one kernel."""
+    """Cells with equal formulas, such as the two directions of a layer, which run concurrently in one kernel."""
 
     recurrent: Recurrent
 
@@ -34,12 +34,12 @@ class GpuLayer:
 
     @property
     def padded(self) -> int:
-        """The length of a row of parts."""
+        """The hidden size, padded as the hi/lo split pads its rows."""
         return round_up(self.hidden, PADDING)
 
     @cached_property
     def operands(self) -> list[int]:
-        """How many each product has."""
+        """The number of operands of each product."""
         return [len(product.operands) for product in self.cells[0].products]
 
     @cached_property
@@ -50,33 +50,36 @@ class GpuLayer:
 
     @cached_property
     def sums(self) -> list[int]:
-        """How many each product has on the tensor cores. Gates that have their own operands are added up there."""
+        """The number of accumulators of each product. Gates that have their own operands are added into one."""
         return [len(gates) if count == 1 else 1 for gates, count in zip(self.gates, self.operands, strict=True)]
 
     @cached_property
     def states(self) -> View:
-        """(cells, 2, states, B, H): the states before and after a step, in turns. The last step leaves them in 0."""
+        """(cells, 2, states, B, H): the states, double-buffered. The last step leaves them in slot 0."""
         sizes = (len(self.cells), 2, len(self.cells[0].states), self.batch, self.hidden)
         return temporary("states", self.cells[0].dtype, sizes)
 
     @property
     def is_scaled(self) -> bool:
-        """Whether operands are scaled before they are split into float16 parts. Float16 tensors lie in range."""
+        """Whether operands are scaled before their hi/lo split. Float16 tensors are in range already."""
         return self.cells[0].products[0].weights.dtype != np.float16
 
     @cached_property
     def flags(self) -> View:
-        """(cells, B, H): what the finishing kernel judges each row by. See `flags`."""
+        """(cells, B, H): the `precision_flags` of each unit."""
         return temporary("flags", WORD, (len(self.cells), self.batch, self.hidden))
 
     @cached_property
     def exponents(self) -> View:
-        """(cells, B): in a gradient, those of the factors that each row starts with. See `scaling`."""
+        """(cells, B): in a gradient, the exponent of each row's first factor. See `scaling`."""
         return temporary("first exponents", WORD, (len(self.cells), self.batch))
 
     @cached_property
     def maxima(self) -> View:
-        """(cells, 3 slots, B): the operands' largest `magnitude_bits`, where each step is a launch. They start at 0."""
+        """(cells, 3 slots, B): the largest `magnitude_bits` of each operand, for the per-step kernel.
+
+        They start at 0.
+        """
         return temporary("maxima", WORD, (len(self.cells), 3, self.batch))
 
     @property

@@ -1,6 +1,6 @@
-"""A recurrence in one launch for each product of each step. It takes any size and type.
+"""A recurrence as one launch for each product of each time step. It takes any size and type.
 
-Limited by the L2 cache, from which each step reads all the weights, and the whole operand once for each slice of units.
+Limited by the L2 cache, from which each step reads all the weights, and the whole operand once for each shard of units.
 """
 
 from dataclasses import replace
@@ -22,14 +22,14 @@ from anydml.core.layout import ceil_div
 from anydml.ir.printer import describe
 
 # Chosen on an H100, by GRUs of 2048 units.
-EXACT_TILE = StepTile(1, 16, 64)
-SMALL_BATCH_TILE = StepTile(32, 16, 256, splits_k=True)
-HALF_TILES = (StepTile(64, 32, 64), StepTile(64, 16, 128, stages=4))
-SPLIT_TILES = (StepTile(128, 32, 64, warps=8), *HALF_TILES)
+EXACT_TILE = StepTile(height=1, width=16, k_block=64)
+SMALL_BATCH_TILE = StepTile(height=32, width=16, k_block=256, splits_k=True)
+HALF_TILES = (StepTile(height=64, width=32, k_block=64), StepTile(height=64, width=16, k_block=128, stages=4))
+SPLIT_TILES = (StepTile(height=128, width=32, k_block=64, warps=8), *HALF_TILES)
 
 
 def launch_per_step(layer: GpuLayer, target: Target, splits: Splits, reason: str) -> Launch:
-    """Without `splits`, the arithmetic is ordinary, and each program takes a single row."""
+    """Without `splits`, each program computes a single row on the CUDA cores."""
     tile = _choose_tile(layer, target, splits[0][0].hi_lo.sizes[1]) if splits else EXACT_TILE
     operands = operand_parts(layer) if splits else None
     views = [*layer.views, *(split.hi_lo for product in splits for split in product), *filter(None, [operands])]
@@ -49,14 +49,15 @@ def launch_per_step(layer: GpuLayer, target: Target, splits: Splits, reason: str
     for product in range(count):
         with k.block(f"elif ({round_number} - 1) % {count} == {product}"):
             emitter.emit_product(product, k.let("step", k.as_index(f"({round_number} - 1) // {count}")), units)
-    slow_path, rounds = f"a launch for each step, since {reason}", 1 + count * layer.cells[0].sizes[0]
+    slow_path = f"a launch for each step, since {reason}"
+    rounds = 1 + count * layer.cells[0].sizes[0]
     return k.launch(
         describe(layer.recurrent), slow_paths=[slow_path], stages=tile.stages, rounds=rounds, products=layer.products
     )
 
 
 def _choose_tile(layer: GpuLayer, target: Target, parts: int) -> StepTile:
-    """The largest that keeps most of the card busy."""
+    """The largest tile that keeps most of the GPU busy and fits in shared memory."""
     if layer.batch <= SMALL_BATCH_TILE.height:
         tile = replace(SMALL_BATCH_TILE, height=max(power_of_two(layer.batch), 16))
     else:

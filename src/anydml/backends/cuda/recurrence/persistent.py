@@ -1,7 +1,8 @@
-"""A whole recurrence in one launch, with the weights in registers, or a few of them in shared memory.
+"""The persistent kernel: a whole recurrence in one launch, with the weights in registers.
 
-Limited by latency: a step is one exchange of the state, a few tensor-core products, a sum across warps and the
-formulas. A group with several tiles takes them in turn at each step, so one's state travels while it works on another.
+Limited by latency: a step is one exchange of the state, a few tensor-core products, a reduction across warps and the
+formulas. A replica with several batch tiles goes through them all at each step, so one tile's state travels while it
+computes another.
 """
 
 import functools
@@ -37,7 +38,8 @@ from anydml.ir.expr import Expr, Op
 from anydml.ir.printer import describe
 from anydml.ir.view import View
 
-MOST_REGISTERS = 255  # of a thread. Unless it is told to use them, the assembler takes a gradient's products in turn
+# For a thread. Unless told that it may use them all, the assembler serialises a gradient's products.
+MOST_REGISTERS = 255
 
 
 def launch_persistent(
@@ -70,7 +72,7 @@ def launch_persistent(
 
 @dataclass
 class _ElementRegisters:
-    """What a thread keeps for one of its elements."""
+    """The kernel variables that a thread keeps for one of its elements."""
 
     element: ThreadElement
     scales: list[list[str]]  # for each sum of each product
@@ -79,15 +81,15 @@ class _ElementRegisters:
     # In the current tile:
     row: str = ""
     mask: str = ""
-    is_sent: str = ""  # the units that pad the last block are sent too, as zeros
+    is_sent: str = ""  # the units that pad the last unit group are sent too, as zeros
     length: str | None = None
     # From step to step:
     states: list[str] = field(default_factory=list)
-    factors: list[str] = field(default_factory=list)  # likewise
+    factors: list[str] = field(default_factory=list)  # for each product, if operands are scaled
     flags: str = ""
-    # The least so far, which have yet to join the doubts:
-    least_bound: str = ""  # strength
-    smallest: str = ""  # size of an element, where none has a sticky bit
+    # Running minima, which are folded into the flags when those are stored:
+    least_bound: str = ""  # see `TermBound`
+    smallest: str = ""  # see `track_smallest`; used only where there is no sticky bit
 
     @property
     def unit(self) -> str:
@@ -104,18 +106,18 @@ class _PersistentKernel:
     ) -> None:
         self._splits = splits
         self._k, self._layer, self._partition, self._exchange = k, layer, partition, exchange
-        self._replicas, self._tiles, self._rows, self._batch = map(
-            k.count, (partition.replicas, partition.tiles, partition.rows, layer.batch)
-        )
+        self._replicas = k.count(partition.replicas)
+        self._tiles = k.count(partition.tiles)
+        self._rows = k.count(partition.rows)
+        self._batch = k.count(layer.batch)
         self._replica = k.let("replica", f"{k.program} // {partition.shards} % {self._replicas}")
         self._access = access = CellAccess(k, layer, f"{k.program} // {partition.shards} // {self._replicas}")
         words = [access.access_to([as_words(split.hi_lo) for split in product]) for product in splits]
         self._weights = RegisterWeights(k, layer, partition, f"{k.program} % {partition.shards}", words)
         self._tracker = None
         if layer.is_scaled:
-            row_maximum = (SenderRowMaximum if partition.scope is Scope.CTA else ReceiverRowMaximum)(
-                k, partition, self._weights.tracked_row
-            )
+            kind = SenderRowMaximum if partition.scope is Scope.CTA else ReceiverRowMaximum
+            row_maximum = kind(k, partition, self._weights.tracked_row)
             self._tracker = ScaleTracker(k, layer, partition, row_maximum, saved)
         self._variables = []
         for element in self._weights.elements:
@@ -127,9 +129,9 @@ class _PersistentKernel:
 
     def emit(self) -> None:
         k = self._k
-        if self._partition.tiles_per_replica == 1:  # what is carried stays in registers
+        if self._partition.tiles_per_replica == 1:  # the states stay in registers
             self._start_tile(self._replica)
-        else:  # it waits in memory for its turn
+        else:  # each tile's states are kept in memory between its steps
             with k.loop("tile", self._replica, self._tiles, self._replicas) as tile:
                 self._start_tile(tile)
                 self._suspend()
@@ -171,7 +173,8 @@ class _PersistentKernel:
             return
         tile, failures = k.let("tile", self._replica), k.let("failures", f"{step} * 0")
         with k.block(f"while {tile} < {self._tiles}"):
-            # A step is repeated until the slots and tags are those of its first attempt, so no tile needs a count.
+            # A step is retried until the slots and tags are those of its first attempt, so no tile needs its own
+            # counter.
             must_fail = k.let("must_fail", f"{failures} * {len(self._layer.gates)} % 4 != 0")
             with self._resumed(tile):
                 self._emit_step(step, f"({step} + {failures})", pipeline, must_fail)
@@ -197,6 +200,7 @@ class _PersistentKernel:
 
     @contextmanager
     def _resumed(self, tile: str) -> Iterator[None]:
+        """Loads a tile's states from memory, and stores them again afterwards."""
         access = self._access
         self._enter(tile)
         if self._tracker:
@@ -215,7 +219,7 @@ class _PersistentKernel:
             self._tracker.suspend(self._tile_id)
 
     def _enter(self, tile: str) -> str:
-        """Returns how many rows it has."""
+        """Makes `tile` the current batch tile, and returns its number of rows."""
         k, hidden = self._k, self._layer.hidden
         rows = k.let("rows", f"tl.minimum({self._rows}, {self._batch} - {tile} * {self._rows})")
         self._tile_id = k.let("tile_id", f"{self._access.number} * {self._tiles} + {tile}")
@@ -223,9 +227,8 @@ class _PersistentKernel:
         for v in self._variables:
             is_row = k.let("is_row", f"{v.element.row} < {rows}")
             v.row = k.let("row", f"{tile} * {self._rows} + {v.element.row}")
-            v.mask, v.is_sent = (
-                k.let("mask", f"{is_row} & ({v.unit} < {n})") for n in (hidden, round_up(hidden, UNIT_GROUP))
-            )
+            v.mask = k.let("mask", f"{is_row} & ({v.unit} < {hidden})")
+            v.is_sent = k.let("is_sent", f"{is_row} & ({v.unit} < {round_up(hidden, UNIT_GROUP)})")
             v.length = self._access.length(v.row, is_row)
             v.least_bound = k.let("least_bound", f'tl.full([{k.threads}], float("inf"), tl.float32)')
             v.smallest = k.let("smallest", f"tl.full([{k.threads}], {2**32 - 1}, tl.uint32)")
@@ -247,17 +250,21 @@ class _PersistentKernel:
             access.flags.store(v.flags, access.number, v.row, v.unit, mask=v.is_stored)
 
     def _emit_step(self, step: str, attempt: str, pipeline: PrefetchPipeline, must_fail: str | None = None) -> None:
-        """Attempts number the exchanges. One that fails keeps its states, and the next replaces its outputs."""
+        """One attempt at a step. `attempt` numbers the exchanges.
+
+        An attempt that fails keeps its states, and the next one overwrites its outputs.
+        """
         k, access, count = self._k, self._access, len(self._layer.gates)
         time = access.time(step)
         running = [v.length and k.let("is_running", f"{time} < {v.length}") for v in self._variables]
         known: list[dict[Expr, str]] = [{} for _ in self._variables]
-        inputs, is_single_cta = pipeline.take(step, self._element_indices()), self._partition.scope is Scope.CTA
+        inputs = pipeline.take(step, self._element_indices())
+        is_single_cta = self._partition.scope is Scope.CTA
         leaves: list[Leaves] = [
             {Op.INPUT: own, Op.STATE: [k.let("before", state) for state in v.states], Op.PRODUCT: []}
             for v, own in zip(self._variables, inputs, strict=True)
         ]
-        if not is_single_cta:  # it is about to wait anyway
+        if not is_single_cta:  # the exchange is about to wait anyway
             pipeline.prefetch_ahead(step, self._element_indices())
 
         def receive(product: int, number: str, operands: range) -> list[str]:
@@ -270,18 +277,19 @@ class _PersistentKernel:
 
         tracker = self._tracker
         for product in range(count):
-            number, is_last = k.let("number", f"{attempt} * {count} + {product}"), product == count - 1
+            number = k.let("number", f"{attempt} * {count} + {product}")
+            is_last = product == count - 1
             products = self._weights.multiply(product, functools.partial(receive, product, number))
-            if is_single_cta and not product and self._weights.is_spilled:  # the feed would hold up their loads
+            # An earlier prefetch would delay the spilled weights' loads.
+            if is_single_cta and not product and self._weights.is_spilled:
                 pipeline.prefetch_ahead(step, self._element_indices())
             self._exchange.advance()
             is_valid = self._update_scales(product, must_fail)
             results = []
             for n, (v, sums) in enumerate(zip(self._variables, products, strict=True)):
                 leaves[n][Op.PRODUCT] += access.as_gates(product, self._unscaled(v, product, sums))
-                results.append(
-                    access.results(product, leaves[n], every(running[n], is_valid if is_last else None), known[n])
-                )
+                advances = every(running[n], is_valid if is_last else None)
+                results.append(access.results(product, leaves[n], advances, known[n]))
                 if is_last:
                     k.line(f"{', '.join(v.states)} = {', '.join(results[n])}")
             self._send((product + 1) % count, f"({number} + 1)", results)
@@ -290,18 +298,19 @@ class _PersistentKernel:
             access.store_outputs(access.outputs(leaves[n], running[n], known[n]), time, v.row, v.unit, v.is_stored)
 
     def _update_scales(self, product: int, must_fail: str | None) -> str | None:
-        """Returns whether the attempt counts so far."""
+        """Returns the condition that the attempt has not failed so far, or None if operands are not scaled."""
         if not (tracker := self._tracker):
             return None
-        if (
-            self._partition.tiles_per_replica > 1 and not product
-        ):  # only now, since it waits for the exponents to be loaded
+        if self._partition.tiles_per_replica > 1 and not product:  # this late, since it waits for the exponents' loads
             self._take_factors()
         tracker.update(product)
         return every(f"~{tracker.has_failed}", must_fail and f"~{must_fail}")
 
     def _unscaled(self, v: _ElementRegisters, product: int, sums: Sequence[SampledSum]) -> list[str]:
-        """The sums with their biases. The element notes their strength, and takes its next factor."""
+        """Unscales the sums and adds their biases.
+
+        Also records their `TermBound`, and takes the element's next factor.
+        """
         k, tracker = self._k, self._tracker
         terms = list(zip((own.total for own in sums), v.scales[product], v.biases[product], strict=False))
         if not tracker:
@@ -314,7 +323,7 @@ class _PersistentKernel:
         return results
 
     def _send(self, product: int, number: str, results: Sequence[Sequence[str]]) -> None:
-        """Each element's results start with the product's operands."""
+        """Sends the operands of `product`, which are the first of each element's `results`."""
         pairs = [(v, own[: self._layer.operands[product]]) for v, own in zip(self._variables, results, strict=True)]
         if self._tracker:
             self._tracker.row_maximum.note_sent([(v.mask, operands) for v, operands in pairs])
@@ -332,8 +341,7 @@ class _PersistentKernel:
         if not self._tracker.row_maximum.needs_sticky_bit:
             precision_flags.track_smallest(k, v.smallest, operand, v.factors[product])
             return OperandValue(scaled, None)
-        underflow = precision_flags.of_scaled(
-            k, operand, v.factors[product]
-        )  # the bit above the tag, so it serves as the sticky bit
+        # UNDERFLOW is the bit above the tag, so it also serves as the sticky bit.
+        underflow = precision_flags.of_scaled(k, operand, v.factors[product])
         k.line(f"{v.flags} |= {underflow}")
         return OperandValue(scaled, underflow)

@@ -1,4 +1,4 @@
-"""One product of a recurrence and the formulas that follow it, with everything in memory before and after."""
+"""One product of a time step and the formulas after it, on the CUDA cores. States and operands are in memory."""
 
 from collections.abc import Sequence
 
@@ -47,14 +47,14 @@ class PlainStep:
         access.flags.store(self._pass_on_first(units, states), access.number, rows, units, mask=mask)
 
     def _pass_on_first(self, units: str, states: Sequence[str]) -> str:
-        """Returns the first doubts."""
+        """Stores the first product's operands, and returns the initial flags. Here the operands are the states."""
         return "0"
 
     def emit_product(self, product: int, step: str, units: str) -> None:
         k, layer, access, rows = self._k, self._layer, self._access, self._rows
         cell, mask = access.number, self._mask(units)
         time, before = access.time(step), self._slot_before(step)
-        inputs = access.load_inputs(time, rows, units, mask)  # they come from furthest away
+        inputs = access.load_inputs(time, rows, units, mask)  # first, since these loads take longest
         biases = access.biases(product, units, self._is_unit(units))
         sums = self._multiply(product, step, units, biases)
         gates = [k.let("gate", f"{total} + {bias}") for total, bias in zip(sums, biases, strict=True)]
@@ -86,8 +86,10 @@ class PlainStep:
         return self._layer.gates[-1].start + sum(self._layer.operands[1:product]) + operand
 
     def _pass_on(self, product: int, step: str, units: str, operands: Sequence[str]) -> None:
-        """To the next product. That of the next step finds them among the states."""
-        for number, operand in enumerate(operands if product < len(self._layer.gates) - 1 else ()):
+        """Stores the next product's operands. The first product of the next step finds its own among the states."""
+        if product == len(self._layer.gates) - 1:
+            return
+        for number, operand in enumerate(operands):
             index = self._kept_operand(product + 1, number)
             self._kept.store(operand, self._access.number, index, self._rows, units, mask=self._mask(units))
 

@@ -1,4 +1,4 @@
-"""Brings each step's inputs to the persistent kernel in time. A read of the card's memory lasts several steps."""
+"""Prefetches each step's inputs for the persistent kernel, since a read of global memory lasts several steps."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ ElementIndex = tuple[str, str, str]  # an element's row, unit and mask
 
 
 class PrefetchPipeline:
-    """Through the L2 cache, for steps that wait on it anyway."""
+    """Prefetches into the L2 cache. That is enough for steps whose exchange waits on the L2 cache anyway."""
 
     def __init__(self, k: Builder, access: CellAccess, steps_ahead: int) -> None:
         self._k, self._access, self._ahead = k, access, steps_ahead
@@ -30,21 +30,21 @@ class PrefetchPipeline:
         ]
 
     def start(self, step: str, elements: Sequence[ElementIndex]) -> None:
-        """Before the first step, and before one that is taken again."""
+        """Fills the pipeline, before the first step and before a step that is retried."""
 
     def take(self, step: str, elements: Sequence[ElementIndex]) -> list[list[str]]:
-        """For each element, the input of each gate."""
+        """The step's inputs, by element and by gate."""
         time = self._access.time(step)
         return [self._access.load_inputs(time, *element) for element in elements]
 
     def prefetch_ahead(self, step: str, elements: Sequence[ElementIndex]) -> None:
-        """Sends for a later step's inputs, once those of `step` are taken."""
+        """Requests a later step's inputs, once those of `step` are taken."""
         for address, mask in self._addresses(f"{step} + {self._ahead}", elements):
             prefetch(self._k, address, mask)
 
 
 class SharedRingPipeline(PrefetchPipeline):
-    """Through a ring in shared memory, for steps that are shorter than a read of the L2 cache."""
+    """Copies into a ring buffer in shared memory with `cp.async`, for steps shorter than a read of the L2 cache."""
 
     def __init__(self, k: Builder, access: CellAccess, step_size: int) -> None:
         super().__init__(k, access, STEPS_AHEAD)
@@ -72,7 +72,7 @@ class SharedRingPipeline(PrefetchPipeline):
 
 
 class RegisterPipeline(PrefetchPipeline):
-    """Through the L2 cache, and from there into registers a step early."""
+    """Prefetches into the L2 cache, and loads from there into registers one step ahead."""
 
     def start(self, step: str, elements: Sequence[ElementIndex]) -> None:
         self._next = [
@@ -96,7 +96,7 @@ def _by_element(values: list[str], elements: Sequence[ElementIndex]) -> list[lis
 def choose_pipeline(
     k: Builder, access: CellAccess, layer: GpuLayer, partition: Partition, elements: Sequence[ElementIndex]
 ) -> PrefetchPipeline:
-    """A ring is filled a word at a time, and a plain load of half precision is waited for where it is widened."""
+    """Half precision needs the register pipeline: the ring copies whole words, and widening a plain load stalls."""
     inputs, is_single_cta = layer.cells[0].inputs, partition.scope is Scope.CTA
     words = len(elements) * sum(view.sizes[2] for view in inputs) * k.threads
     is_half = any(view.dtype != FLOAT32 for view in inputs)

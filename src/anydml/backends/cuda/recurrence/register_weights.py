@@ -1,6 +1,7 @@
-"""A program's slice of the recurrent weights, held in registers from the first step to the last, and its products.
+"""A program's shard of the recurrent weights, held in registers for the whole sequence, and its `mma.sync` products.
 
-Tensors have one element for each thread, so Triton has no layout to choose. See `warp_mma` for who holds what.
+Tensors have one element for each thread, so Triton has no layout to choose. `warp_mma` gives the fragments' layout, in
+which a lane's number is 4g + t.
 """
 
 import functools
@@ -29,25 +30,24 @@ from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32
 from anydml.ir.view import View
 
-# Of a thread's registers, for its weights and its share of the operand where that is scaled. Chosen on an H200.
+# The registers of a thread that hold weights and operand fragments, where operands are scaled. Chosen on an H200.
 SCALED_REGISTERS = 160
 
 Registers = list[str]
-GateWeights = list[list[Registers]]  # by part and by block of the operand
-Operand = list[
-    list[Registers]
-]  # by block and by form: the two parts, or the paired parts and then perhaps the high ones alone
+GateWeights = list[list[Registers]]  # by hi/lo part and by unit group along K
+# By unit group and by form. The forms are the two parts, or the paired parts and perhaps the high parts alone.
+Operand = list[list[Registers]]
 
 
 class _HiLoSums(NamedTuple):
-    """The sums of the products of high parts, and of those of a high part and a low one."""
+    """Accumulators: one for high times high parts, and some for high times low parts."""
 
     high: str
     lows: Sequence[str]
 
 
 def as_words(parts: View) -> View:
-    """Pairs of float16 numbers."""
+    """Reinterprets pairs of float16 numbers as 32-bit words."""
     *outer, length = parts.sizes
     return replace(parts, dtype=WORD, sizes=(*outer, length // 2), strides=(*(s // 2 for s in parts.strides[:-1]), 1))
 
@@ -56,11 +56,12 @@ class RegisterWeights:
     def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, shard: str, words: Sequence[Access]) -> None:
         """`words` has the split weights of each product."""
         self._k, self._layer, self._partition = k, layer, partition
-        warp, lane = (k.let("thread", f"{k.lanes(k.threads)} {operator} {WARP}") for operator in ("//", "%"))
+        warp = k.let("warp", f"{k.lanes(k.threads)} // {WARP}")
+        lane = k.let("lane", f"{k.lanes(k.threads)} % {WARP}")
         self._g, self._t = k.let("g", f"{lane} // 4"), k.let("t", f"{lane} % 4")
-        self._values = 2 if partition.is_paired else 4  # that a thread has of a block's sums
-        # Paired high parts may also meet the weights' low parts in the odd columns. That saves a set of sums, which a
-        # wide slice has no registers for.
+        self._values = 2 if partition.is_paired else 4  # accumulator values of a thread, for one unit group
+        # The paired operand's high parts can also multiply the weights' low parts in the odd columns. That saves a set
+        # of accumulators, for which a wide shard has no registers.
         self._moves_highs = partition.is_paired and partition.m_groups > 1 and words[0].view.sizes[1] > 1
         self._masks = [""] * partition.k_groups
         if partition.scope is Scope.CTA:
@@ -73,7 +74,7 @@ class RegisterWeights:
         else:
             self._first_unit = k.let("unit", f"{shard} * {partition.m_groups * UNIT_GROUP}")
             self._split_k_over_warps(warp, lane)
-        # Each warp has all rows among these.
+        # The row whose scale this thread tracks. The threads of a warp cover all rows.
         self.tracked_row = self.elements[0].row if partition.is_paired else self._g
         self._spilled: dict[str, Callable[[], Registers]] = {}  # by their first register
         self._weights = [
@@ -82,12 +83,12 @@ class RegisterWeights:
         ]
 
     def _split_k_over_warps(self, warp: str, lane: str) -> None:
-        """Each warp takes some blocks of the operand, and then adds up all the warps' sums for some elements."""
-        k, k_group, groups = self._k, self._partition.k_groups, ceil_div(self._layer.hidden, UNIT_GROUP)
-        # The last warps move back to stay inside the operand, and hold zeros for the blocks of those before them.
-        self._first_k_group = k.let("group", f"tl.minimum({warp} * {k_group}, {groups - k_group})")
+        """Each warp multiplies some unit groups along K, and later adds all warps' partial sums for some elements."""
+        k, k_groups, groups = self._k, self._partition.k_groups, ceil_div(self._layer.hidden, UNIT_GROUP)
+        # The last warps move back to stay inside the operand, and hold zero weights where they overlap earlier warps.
+        self._first_k_group = k.let("group", f"tl.minimum({warp} * {k_groups}, {groups - k_groups})")
         if groups % k.warps:
-            self._masks = [f", {self._first_k_group} + {group} >= {warp} * {k_group}, 0" for group in range(k_group)]
+            self._masks = [f", {self._first_k_group} + {group} >= {warp} * {k_groups}, 0" for group in range(k_groups)]
         count = self._partition.m_groups * self._values
         self._warp_sums = count * WARP
         self._sums = SharedMemory(k, FLOAT32, max(self._layer.sums) * k.warps * self._warp_sums)
@@ -103,7 +104,7 @@ class RegisterWeights:
         return ThreadElement(row, unit, copy, copies)
 
     def _load(self, words: Access, group: int, gate: int) -> GateWeights:
-        """Units past the last one read its weights again."""
+        """Loads one gate's fragments for one unit group. Units past the last one repeat its weights."""
         k, hidden = self._k, self._layer.hidden
         column = f"{self._first_k_group} * {UNIT_GROUP // 2} + {self._t} * 2"
         units = [f"tl.minimum({self._first_unit} + {group * UNIT_GROUP + g} + {self._g}, {hidden - 1})" for g in (0, 8)]
@@ -117,9 +118,9 @@ class RegisterWeights:
         return [list(fragments(part)) for part in range(words.view.sizes[1])]
 
     def spill(self) -> None:
-        """Moves some weights to what is left of shared memory, if scaling needs their registers.
+        """Spills some weights to the free shared memory, if scaling needs their registers.
 
-        They lie evenly among the others, so that each can be loaded while those before it are multiplied.
+        The spilled fragments are evenly spaced, so that each is loaded while the ones before it are multiplied.
         """
         k, partition = self._k, self._partition
         groups = (gates for product in self._weights for gates in product)
@@ -136,9 +137,8 @@ class RegisterWeights:
             return
         memory = SharedMemory(k, WORD, count * 4 * k.threads)
         address = memory.locate(f"{k.lanes(k.threads)} * 4")
-        for offset, registers in zip(
-            itertools.count(0, 4 * k.threads), fragments[:: -(len(fragments) // count)][:count]
-        ):
+        spacing = len(fragments) // count
+        for offset, registers in zip(itertools.count(0, 4 * k.threads), fragments[::-spacing][:count]):
             for number, register in enumerate(registers):
                 memory.store(address, offset + number, register)
             self._spilled[registers[0]] = functools.partial(memory.load, address, offset, 4)
@@ -155,9 +155,9 @@ class RegisterWeights:
         )
 
     def multiply(self, product: int, receive: Callable[[range], Sequence[str]]) -> list[list[SampledSum]]:
-        """For each element, its sums, still to be scaled. A barrier must follow before the next call."""
+        """Each element's sums, still to be unscaled. A barrier must follow before the next call."""
         weights, count = self._weights[product], self._layer.operands[product]
-        sums: list[list[list[_HiLoSums]]] = [[] for _ in weights]  # by block, gate and value
+        sums: list[list[list[_HiLoSums]]] = [[] for _ in weights]  # by unit group, gate and value
         for first in range(0, count, self._partition.operands):
             operands = self._operands(receive(numbers := range(first, min(first + self._partition.operands, count))))
             for group_sums, gates in zip(sums, weights, strict=True):
@@ -178,7 +178,10 @@ class RegisterWeights:
         return _HiLoSums(self._added([gate.high for gate in gates]), list(map(self._added, lows)))
 
     def _own_sums(self, sums: Sequence[Sequence[_HiLoSums]]) -> list[list[SampledSum]]:
-        """The sums of low parts have terms like the high one's, and cancel independently of it."""
+        """For warps that cover all of K.
+
+        The low accumulators serve as samples: they cancel independently of the high.
+        """
 
         def pick(upper: str, lower: str) -> str:
             return self._k.let("sum", f"tl.where({self._t} % 2 == 0, {upper}, {lower})")
@@ -191,7 +194,10 @@ class RegisterWeights:
         return [list(map(sampled, values)) for values in zip(*sums, strict=True)]
 
     def _reduce_across_warps(self, sums: Sequence[Sequence[Sequence[_HiLoSums]]]) -> list[list[SampledSum]]:
-        """The warps' shares of a sum cancel independently of one another."""
+        """Adds the warps' partial sums through shared memory.
+
+        They serve as samples, since they cancel independently.
+        """
         k, gate_sums = self._k, self._k.warps * self._warp_sums
         for group, group_sums in enumerate(sums):
             for number, values in enumerate(group_sums):
@@ -209,7 +215,7 @@ class RegisterWeights:
         return [[sampled(address, number) for number in range(len(sums[0]))] for address in self._addresses]
 
     def _operands(self, words: Sequence[str]) -> list[Operand]:
-        k, k_group, is_even = self._k, self._partition.k_groups, f"{self._g} % 2 == 0"
+        k, k_groups, is_even = self._k, self._partition.k_groups, f"{self._g} % 2 == 0"
         highs, lows = (k.let("selector", f"tl.full([{k.threads}], {s}, tl.int32)") for s in (HIGH_HALVES, LOW_HALVES))
         paired = k.let("selector", f"tl.where({is_even}, {highs}, {lows})")
 
@@ -225,23 +231,24 @@ class RegisterWeights:
             return [picked(first, paired), moved]
 
         groups = list(map(forms, range(0, len(words), 4)))
-        return [groups[first : first + k_group] for first in range(0, len(groups), k_group)]
+        return [groups[first : first + k_groups] for first in range(0, len(groups), k_groups)]
 
     def _group_sums(self, gates: Sequence[tuple[GateWeights, Operand]]) -> list[list[_HiLoSums]]:
-        """For each gate, the thread's values. Low by low is too small to count."""
+        """One unit group's accumulators, by gate and by value. The product of two low parts is negligible."""
         k, parts, is_paired = self._k, len(gates[0][0]), self._partition.is_paired
-        # Which part of the weights meets which form of the operand, and in which of two sets of sums.
-        terms_to_add = [(0, 0, 0), (0, 1, 1), (1, 0, 1)]
+        # The products to issue, each as (part of the weights, form of the operand, set of accumulators).
+        products = [(0, 0, 0), (0, 1, 1), (1, 0, 1)]
         if is_paired:
-            terms_to_add = [(0, 0, 0), (1, 1, 0) if self._moves_highs else (1, 0, 1)]
+            products = [(0, 0, 0), (1, 1, 0) if self._moves_highs else (1, 0, 1)]
         zeros = [k.let("zero", f"tl.zeros([{k.threads}], tl.float32)")] * 4
         sums = [[zeros, zeros] for _ in gates]
         for k_group, part in itertools.product(range(self._partition.k_groups), range(parts)):
             for (weights, operand), own in zip(gates, sums, strict=True):
                 fragment = weights[part][k_group]
                 fragment = self._spilled[fragment[0]]() if fragment[0] in self._spilled else fragment
-                for _, registers, which in (term for term in terms_to_add if term[0] == part):
-                    own[which] = warp_mma(k, fragment, operand[k_group][registers], own[which])
+                for weights_part, form, which in products:
+                    if weights_part == part:
+                        own[which] = warp_mma(k, fragment, operand[k_group][form], own[which])
         if is_paired:
             sets = 1 if self._moves_highs else parts
             return [[_HiLoSums(first[n], [first[n + 1], second[n]][:sets]) for n in (0, 2)] for first, second in sums]

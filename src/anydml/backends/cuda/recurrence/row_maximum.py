@@ -1,4 +1,4 @@
-"""How each thread of the persistent kernel learns the level of one row of an operand. See `scaling` for levels."""
+"""Reduces each row of an operand to its largest magnitude, for the persistent kernel's `scaling`."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -15,23 +15,25 @@ from anydml.core.layout import ceil_div, round_up
 
 
 class RowMaximum(ABC):
-    """Each warp covers all the rows of the tile."""
+    """Gives each thread the maximum of one row. The threads of a warp cover all rows of the tile."""
 
-    row: str  # of the tile
+    row: str  # this thread's row of the tile
     needs_sticky_bit: bool  # to tell a tiny element from zero
 
     def __init__(self, k: Builder) -> None:
         self._k = k
-        self._warp, self._lane = (
-            k.let("thread", f"{k.lanes(k.threads)} {operator} {WARP}") for operator in ("//", "%")
-        )
+        self._warp = k.let("warp", f"{k.lanes(k.threads)} // {WARP}")
+        self._lane = k.let("lane", f"{k.lanes(k.threads)} % {WARP}")
 
     def note_sent(self, elements: Sequence[tuple[str, Sequence[str]]]) -> None:  # noqa: B027
-        """Takes each element's mask, and its value in each operand before that is scaled."""
+        """Takes each element's mask, and its unscaled value in each operand."""
 
     @abstractmethod
     def note_received(self, words: Sequence[str], are_last: bool) -> None:
-        """Takes the words of some operands. In a group, a barrier comes between the last ones and `max_exponent`."""
+        """Takes the words of some operands.
+
+        With several programs, a barrier must come between the last words and `max_exponent`.
+        """
 
     @abstractmethod
     def max_exponent(self, exponent: str) -> MaxExponent: ...
@@ -45,20 +47,20 @@ class RowMaximum(ABC):
         return magnitude
 
     def _across_warps(self, memory: SharedMemory, address: str, distance: int) -> str:
-        """The words of four warps lie together, and those of the next four `distance` further on."""
+        """The largest of all warps' words. Those of four warps are adjacent, and the next four lie `distance` on."""
         fours = (memory.load(address, n * distance, min(self._k.warps, 4)) for n in range(ceil_div(self._k.warps, 4)))
         return self._larger([word for four in fours for word in four])
 
 
 class SenderRowMaximum(RowMaximum):
-    """In a lone program, each thread leaves the magnitude of what it sends. Its elements lie in one row."""
+    """For a single program: each thread stores the magnitude of what it sends. Its elements lie in one row."""
 
     needs_sticky_bit = False
 
     def __init__(self, k: Builder, partition: Partition, row: str) -> None:
         super().__init__(k)
         self.row, self._is_doubled = row, partition.is_doubled
-        size = round_up(k.warps, 4) * WARP  # of each of two slots
+        size = round_up(k.warps, 4) * WARP  # words in each of two slots
         self._memory = SharedMemory(k, WORD, 2 * size)
         self._slots = DoubleBuffer(k, self._memory, size)
         self._own_address = self._slots.location(
@@ -80,7 +82,7 @@ class SenderRowMaximum(RowMaximum):
             self._largest = self._across_two_rows(own) if self._is_doubled else self._across_lanes(own, (4, 8, 16))
 
     def _across_two_rows(self, magnitude: str) -> str:
-        """Two reductions side by side take less time than four shuffles one after another."""
+        """Two independent warp reductions take less time than four dependent shuffles."""
         k = self._k
         rows = [largest_in_warp(k, f"tl.where({self.row} == {row}, {magnitude}, 0)") for row in (0, 1)]
         return k.let("largest", f"tl.where({self.row} == 0, {', '.join(rows)})")
@@ -90,7 +92,10 @@ class SenderRowMaximum(RowMaximum):
 
 
 class ReceiverRowMaximum(RowMaximum):
-    """Every program of a group receives the whole operand. A high part leads its word, so words compare as it does."""
+    """For several programs, each of which receives the whole operand.
+
+    The high part is in a word's upper half, so words compare as their high parts do.
+    """
 
     needs_sticky_bit = True
 

@@ -1,8 +1,9 @@
-"""Brings each row of an operand into float16's range, and keeps it there as a state decays or a gradient fades.
+"""Delayed scaling: keeps each row of an operand in float16's range, as a state decays or a gradient vanishes.
 
-The row is multiplied by a power of two, its *factor*, before it is split. Its *level* is then the exponent of its
-largest element, biased as in float16. Those who send a row cannot wait to learn its level, so they choose the factor by
-the level of the row before. Where that turns out to be far off, the product *fails*, and is taken again.
+Before its hi/lo split, a row is multiplied by a power of two, its *factor*. Its *max exponent* is then the exponent of
+its largest element, biased as in float16. The senders of a row cannot wait for that reduction, so they choose the
+factor from the row's previous operand. If the max exponent turns out to be out of range, the product *fails* and is
+retried with a better factor.
 """
 
 from typing import NamedTuple
@@ -20,29 +21,33 @@ WARPS = 16
 TILE = 16384
 
 USABLE_MAX_EXPONENTS = (15, 15 + 14)
-WANTED_MAX_EXPONENTS = (15 + 7, 15 + 12)  # a factor changes only to keep them here, so a dip leaves room to rise again
-OVERFLOW, OVERFLOW_BACKOFF = 31, 16  # the level of infinity, and how far it lowers a factor's exponent
+# A factor changes only to keep the max exponent in this range, so that a row has room to grow again after a dip.
+WANTED_MAX_EXPONENTS = (15 + 7, 15 + 12)
+OVERFLOW = 31  # the max exponent of infinity
+OVERFLOW_BACKOFF = 16  # how far an overflow lowers the factor's exponent
 LARGEST_EXPONENT = 253  # biased, of a factor whose inverse is a normal number too
 STATE_EXPONENT = 127 + 10  # of the first factor, for states of about 1
-GRADIENT_POWER = 11  # of two, that the first factor takes a row's largest incoming gradient to
+GRADIENT_POWER = 11  # the first factor brings a row's largest incoming gradient to this power of two
 
 
 class MaxExponent(NamedTuple):
     value: str
-    is_nonzero: str  # a row of zeros has no level
-    saturates: bool  # it was read from float16, so 0 and OVERFLOW stand for all beyond
+    is_nonzero: str  # a row of zeros has no max exponent
+    saturates: bool  # it was read from float16, so 0 and OVERFLOW also stand for everything beyond them
 
 
 def max_exponent_of(k: Builder, largest: str, exponent: str) -> MaxExponent:
-    """From the `magnitude_bits` of a row before it is scaled, and its factor's exponent."""
+    """Takes the largest `magnitude_bits` of the unscaled row, and the exponent of its factor."""
     return MaxExponent(
-        k.let("max_exponent", f"({largest} >> 23) + {exponent} - {2 * 127 - 15}"), f"({largest} != 0)", False
+        k.let("max_exponent", f"({largest} >> 23) + {exponent} - {2 * 127 - 15}"), f"({largest} != 0)", saturates=False
     )
 
 
 def next_exponent(k: Builder, exponent: str, max_exponent: MaxExponent) -> tuple[str, str]:
-    """The exponent of the next factor, and whether the product fails. It does not if no factor would be better."""
-    value, (low, high), (least, most) = max_exponent.value, WANTED_MAX_EXPONENTS, USABLE_MAX_EXPONENTS
+    """The exponent of the next factor, and whether the product fails. It fails only if another factor is better."""
+    value = max_exponent.value
+    low, high = WANTED_MAX_EXPONENTS
+    least, most = USABLE_MAX_EXPONENTS
     change = f"tl.minimum(tl.maximum({value}, {low}), {high}) - {value}"
     change = (
         f"tl.where({value} == {OVERFLOW}, {-OVERFLOW_BACKOFF}, {change})" if max_exponent.saturates else f"({change})"
@@ -53,7 +58,7 @@ def next_exponent(k: Builder, exponent: str, max_exponent: MaxExponent) -> tuple
 
 
 def has_errors(max_exponent: str) -> str:
-    """A row that does not fail at a lower level is zero, or as good as that."""
+    """Whether the split may have rounded the row. A smaller row that did not fail is zero, or as good as zero."""
     return f"({max_exponent} >= {USABLE_MAX_EXPONENTS[0]})"
 
 
@@ -72,7 +77,11 @@ def inverse_of(k: Builder, factor: str) -> str:
 
 
 def launch_scaling(layer: GpuLayer, target: Target, linear_in: int) -> Launch:
-    """A gradient may be of any size, and each row of a ragged batch starts at its own step, where it would fail."""
+    """Chooses each row's first factor in a gradient, from the largest incoming gradient.
+
+    A gradient may be of any size, and each row of a ragged batch starts at its own step, where a fixed guess would
+    fail.
+    """
     k = Builder("scale_rows", target, len(layer.cells) * layer.batch, WARPS, layer.views)
     batch, hidden, width = k.count(layer.batch), k.integer(layer.hidden), min(power_of_two(layer.hidden), TILE)
     views = CellViews(k, layer, f"{k.program} // {batch}")

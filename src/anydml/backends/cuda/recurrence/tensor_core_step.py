@@ -1,4 +1,4 @@
-"""One product of a recurrence for a tile of rows, on the tensor cores. Each operand is stored as two float16 parts."""
+"""One product of a time step for a tile of rows, on the tensor cores. Operands are stored as a hi/lo split."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -28,20 +28,20 @@ class StepTile:
     k_block: int  # weights of each unit that are taken at a time
     warps: int = 4
     stages: int = 3
-    splits_k: bool = False  # each warp takes a share of the depth, and not of the rows
+    splits_k: bool = False  # the warps divide K among them, and not the rows
 
     def programs(self, layer: GpuLayer) -> int:
         return len(layer.cells) * ceil_div(layer.batch, self.height) * ceil_div(layer.padded, self.width)
 
 
 def operand_parts(layer: GpuLayer) -> View:
-    """(cells, 2 slots, operands, B, 2 parts, padded H). Products use the slots in turn."""
+    """(cells, 2 slots, operands, B, 2 parts, padded H). Successive products alternate between the slots."""
     sizes = (len(layer.cells), 2, max(layer.operands), layer.batch, 2, layer.padded)
     return temporary("operands", np.dtype(np.float16), sizes)
 
 
 class TensorCoreStep(PlainStep):
-    """In its methods, `number` counts the products through all steps."""
+    """For float16 layers, whose operands need no scaling. `number` counts the products through all steps."""
 
     def __init__(
         self, k: Builder, layer: GpuLayer, access: CellAccess, rows: str, tile: StepTile, splits: Splits, operands: View
@@ -68,7 +68,7 @@ class TensorCoreStep(PlainStep):
     def _pass_on(self, product: int, step: str, units: str, operands: Sequence[str]) -> None:
         access = self._access
         self._store(self._number(product + 1, step), units, self._cleared(units, operands))
-        # Few units ever have any, so this seldom touches memory.
+        # Few units ever have flags, so this seldom touches memory.
         index, mask = (access.number, self._rows, units), every(self._mask(units), f"{self._flags} != 0")
         access.flags.store(f"{access.flags.load(*index, mask=mask)} | {self._flags}", *index, mask=mask)
 
@@ -110,16 +110,15 @@ class TensorCoreStep(PlainStep):
     def _sums(
         self, product: int, units: str, load_parts: Callable[[int, str], Sequence[str]], tile: StepTile
     ) -> list[SampledSum]:
-        """`load_parts` takes an operand's number and some indices along it."""
+        """The product's sums. `load_parts` takes an operand's number and indices along K, and returns its two parts."""
         k, layer, weights = self._k, self._layer, self._weights[product]
         _, parts, padded = weights.view.sizes
         shape, share, starts = [tile.height, tile.width], tile.k_block, "0"
         if tile.splits_k:
             shape, share = [tile.warps, *shape], tile.k_block // tile.warps
             starts = k.let("starts", f"{k.lanes(tile.warps)}[:, None, None] * {share}")
-        highs, lows = (
-            [k.let("sums", f"tl.zeros({shape}, tl.float32)") for _ in range(layer.sums[product])] for _ in "hl"
-        )
+        highs = [k.let("highs", f"tl.zeros({shape}, tl.float32)") for _ in range(layer.sums[product])]
+        lows = [k.let("lows", f"tl.zeros({shape}, tl.float32)") for _ in range(layer.sums[product])]
         columns = k.let("columns", f"tl.minimum({units}, {k.integer(layer.hidden)} - 1)")
         is_short = parts == 1 and layer.operands[product] * padded * share <= LONGEST_HALF_SUM * tile.k_block
         with k.loop("first", 0, k.integer(padded), tile.k_block) as first:
@@ -150,13 +149,13 @@ class TensorCoreStep(PlainStep):
 
 
 class ScaledTensorCoreStep(TensorCoreStep):
-    """Scales each operand by a factor that suited the one before. It also keeps it whole, in case that was wrong."""
+    """Adds delayed `scaling`. Each operand is also kept in float32, to be split again if its factor was wrong."""
 
     def __init__(
         self, k: Builder, layer: GpuLayer, access: CellAccess, rows: str, tile: StepTile, splits: Splits, operands: View
     ) -> None:
         super().__init__(k, layer, access, rows, tile, splits, operands)
-        unsplit = temporary("whole operands", FLOAT32, operands[:, :, :, :, 0].sizes)
+        unsplit = temporary("float32 operands", FLOAT32, operands[:, :, :, :, 0].sizes)
         exponents = temporary("exponents", layer.maxima.dtype, (len(layer.cells), 2, layer.batch))
         self._unsplit, self._exponents, self._maxima = (
             Access(k, k.output(view), view) for view in (unsplit, exponents, layer.maxima)
@@ -167,7 +166,7 @@ class ScaledTensorCoreStep(TensorCoreStep):
         return super()._pass_on_first(units, states)
 
     def _store(self, number: str, units: str, operands: Sequence[str]) -> None:
-        """All programs of these rows store the same exponents, and clear the peaks for the next operand."""
+        """All programs of these rows store the same exponents, and clear the maxima for the next operand."""
         k, cell, rows, largest = self._k, self._access.number, self._rows, "0"
         factor = scaling.factor_of(k, self._exponent)
         self._store_parts(number, units, [k.let("scaled", f"{operand} * {factor}") for operand in operands])
@@ -197,7 +196,7 @@ class ScaledTensorCoreStep(TensorCoreStep):
                     k.line(f"{old.total} = tl.where({fails}, {new.total}, {old.total})")
                     k.line(f"{old.samples[0][0]} = {new.samples[0][0]}")
 
-        if self._tile.splits_k:  # each warp's share gives samples, so they are enough
+        if self._tile.splits_k:  # each warp's partial sum is a sample, which is enough for the bound
             retry_if_failed()
         else:
             small_sum = precision_flags.of_bound(
@@ -210,7 +209,7 @@ class ScaledTensorCoreStep(TensorCoreStep):
         bound = TermBound(k, scales, biases).of(sums, factor)
         small_sum = precision_flags.of_bound(k, bound, length)
         has_errors = scaling.has_errors(scaling.max_exponent_of(k, maximum, exponent).value)
-        # Whether the senders' parts were lossy says nothing of parts that were made again.
+        # The senders' UNDERFLOW flags say nothing of an operand that was split again.
         self._flags = k.let("flags", f"tl.where({has_errors}, {small_sum}, 0) | tl.where({fails}, {UNDERFLOW}, 0)")
         inverse = scaling.inverse_of(k, factor)
         totals = [k.let("sums", f"{own.total} * {scale} * {inverse}") for own, scale in zip(sums, scales, strict=True)]
@@ -222,12 +221,12 @@ class ScaledTensorCoreStep(TensorCoreStep):
         return split_hi_lo(k, k.let("scaled", f"{operand} * {scaling.factor_of(k, exponent)}"))
 
     def _recomputed_sums(self, product: int, number: str, units: str, exponent: str) -> list[SampledSum]:
-        k_block = SMALLEST_SIDE * (self._tile.warps if self._tile.splits_k else 1)  # which takes the fewest registers
+        k_block = SMALLEST_SIDE * (self._tile.warps if self._tile.splits_k else 1)  # the least, to save registers
         load_parts = functools.partial(self._split_again, number, exponent)
         return self._sums(product, units, load_parts, replace(self._tile, k_block=k_block))
 
     def _add_first_terms(self, product: int, number: str, units: str, exponent: str, known: Sequence[str]) -> None:
-        """Among so many sums, both samples of a few cancel by chance. The magnitudes of terms cannot."""
+        """Tightens the bound by the magnitudes of the first terms. Among so many sums, some cancel in both samples."""
         k, layer = self._k, self._layer
         along, down = (k.lanes(2 * SMALLEST_SIDE, axis) for axis in (1, 0))
         columns = k.let("columns", f"tl.minimum({units}, {k.integer(layer.hidden)} - 1)")

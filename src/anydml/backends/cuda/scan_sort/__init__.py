@@ -1,4 +1,7 @@
-"""Kernels for scan and sort. Each works within one program, and longer lines are rewritten to suit them."""
+"""Kernels for scan and sort. A *row* is one 1-D slice along the scan or sort axis.
+
+Each kernel handles a row within one program, and longer rows are decomposed to suit them.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,7 +18,7 @@ from anydml.ir.program import Primitive
 from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.view import temporary
 
-SPARSE = 16  # elements of a line for each that a sort keeps; from here on, most groups can be passed over
+SPARSE = 16  # elements of a row for each that a sort keeps; from here on, most groups can be skipped
 
 
 def select_scan(scan: Scan, target: Target) -> Iterator[Launch]:

@@ -1,7 +1,7 @@
 """Merges sorted runs of entries in pairs, as loops.
 
-An entry's place is the number of entries before it in its own run, plus that in the other, which bisection finds.
-Neighbours take nearly the same path, so their loads coalesce.
+An entry's position is the number of entries before it in its own run, plus that in the other run, which a binary search
+finds. Neighbouring entries take nearly the same path, so their loads coalesce.
 """
 
 from anydml.ir.decompositions.scan_sort import gather_in_row, row_indices
@@ -20,7 +20,7 @@ def merge_runs(sort: Sort, entries: View, run: int) -> list[Primitive]:
         k.scatter(merged, _merged_position(k, entries, run), k.load(entries))
         loops.append(k.build())
         entries, run = merged, 2 * run
-    k = LoopBuilder(entries.sizes)  # scattering drops the positions that are not wanted
+    k = LoopBuilder(entries.sizes)  # the scatter drops the positions that the sort does not keep
     position = _merged_position(k, entries, run)
     index = cast(k.load(entries), UINT32)
     k.scatter(sort.indices, position, index)

@@ -1,4 +1,4 @@
-"""Tiles whose rows are lines."""
+"""Addresses a tile of rows, for the scan and sort kernels."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ def row_count(view: View) -> int:
 
 
 class RowTile:
-    """Some neighbouring lines, in each of several views."""
+    """The same `height` consecutive rows, in each of several views."""
 
     def __init__(self, k: Builder, reads: Sequence[View], writes: Sequence[View], tile: str, height: int) -> None:
         self._k, self._views = k, [*reads, *writes]

@@ -1,4 +1,4 @@
-"""Running sums and products, a tile at a time. The order of each depends on the scan alone, and never on the card."""
+"""Cumulative sums and products, a tile at a time. Their order depends on the scan alone, and never on the GPU."""
 
 from contextlib import nullcontext
 
@@ -18,15 +18,16 @@ from anydml.ir.expr import Op, compute_type, identity
 from anydml.ir.scan_sort import Scan
 from anydml.ir.view import View
 
-TILE, PER_THREAD = 2048, 8
-ACROSS = 32  # lines to a tile, where they lie side by side
+TILE = 2048
+PER_THREAD = 8
+ACROSS = 32  # rows in a tile, where they are interleaved in memory
 ENOUGH_PROGRAMS = 256
-FEW_ITERATIONS = 8  # these take less time than two more kernels would
-MAX_ITERATIONS = 256  # it bounds the rounding error of float64 sums
+FEW_ITERATIONS = 8  # this many take less time than two more kernels would
+MAX_ITERATIONS = 256  # bounds the rounding error of float64 sums
 
 
 def _tile(source: View) -> tuple[int, int]:
-    """Lines, by steps along them."""
+    """The number of rows in a tile, and of elements in each."""
     rows, length = power_of_two(row_count(source)), power_of_two(source.sizes[-1])
     least = min(power_of_two(source.sizes[-2]), ACROSS) if has_interleaved_rows(source, 2) else 1
     width = min(length, TILE // least)
@@ -34,7 +35,7 @@ def _tile(source: View) -> tuple[int, int]:
 
 
 def chunk_length(scan: Scan) -> int | None:
-    """None if whole lines give the card enough to do."""
+    """The length of the chunks to cut rows into, or None if whole rows give the GPU enough to do."""
     if isinstance(scan, ContinuedScan):
         return None
     source = coalesced_rows([scan.source, scan.target])[0]

@@ -18,10 +18,11 @@ from anydml.ir.expr import UINT32, UINT64, Op, cast, leaf, limits
 from anydml.ir.scan_sort import Sort
 from anydml.ir.view import View
 
-LONGEST = 4096  # line that a program takes whole
-RUN = 2048  # what it takes of a longer one
+LONGEST = 4096  # the longest row that one program sorts whole
+RUN = 2048  # the elements of a longer row that one program sorts
 FEW = 16  # elements to keep; up to here, a pass for each takes fewer instructions than the network
-LEAST_TILE, PER_THREAD = 512, 8
+LEAST_TILE = 512
+PER_THREAD = 8
 VECTOR = 4  # elements that a thread loads at once
 
 
@@ -64,7 +65,7 @@ def _warps(tile: int) -> int:
 
 
 def _inverted_entries(k: Builder, sort: Sort, rows: RowTile, positions: str, dtype: DType) -> str:
-    """Triton's network keeps the largest, so the first must be that. Places beyond the line get 0."""
+    """Entries with their bits inverted, since Triton's top-k keeps the largest. Positions past the row's end get 0."""
     bits = leaf(Op.LOAD, 0, np.dtype(f"u{sort.source.dtype.itemsize}"))
     mask = k.let("mask", f"{rows.mask} & ({positions} < {k.integer(sort.source.sizes[-1])})")
     loaded = k.load(rows.address(0, positions), bits.dtype, mask)
@@ -78,7 +79,10 @@ def _inverted(k: Builder, entries: str, dtype: DType) -> str:
 
 
 def _by_network(k: Builder, entries: str, height: int, width: int, kept: int) -> str:
-    """It compares near neighbours most, and entries may start in any order. So a thread's own are made neighbours."""
+    """The network mostly compares near neighbours, so each thread's entries are first made adjacent.
+
+    That is allowed, since the entries may start in any order.
+    """
     if height == 1 and width > k.threads * VECTOR:
         loaded = f"tl.reshape({entries}, [{width // k.threads // VECTOR}, {k.threads}, {VECTOR}])"
         entries = k.let("entries", f"tl.reshape(tl.permute({loaded}, [1, 0, 2]), [1, {width}])")
@@ -86,7 +90,7 @@ def _by_network(k: Builder, entries: str, height: int, width: int, kept: int) ->
 
 
 def _one_by_one(k: Builder, entries: str, positions: str, height: int, kept: int, dtype: DType) -> str:
-    """Takes out the largest that is left, again and again."""
+    """Selection sort: takes out the largest remaining entry, `kept` times."""
     found = k.let("found", f"tl.zeros([{height}, {power_of_two(max(kept, 2))}], {type_name(dtype)})")
     with k.loop("position", k.count(kept)) as position:
         largest = k.let("largest", f"tl.max({entries}, 1, keep_dims=True)")

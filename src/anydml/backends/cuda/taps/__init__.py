@@ -1,4 +1,4 @@
-"""Kernels for the taps primitive.
+"""Kernels for the taps primitive: a separable sparse resampling, with a CSR matrix for each axis.
 
 Each output element has one writer, which gathers its taps: no atomics, no clearing pass, and the same bits on every
 run. Both kernels are limited by memory traffic, and rely on the L1 cache for the elements that neighbours share.
@@ -14,7 +14,9 @@ from anydml.backends.cuda.target import VECTOR_BYTES, Target
 from anydml.ir.decompositions.taps import BLOCK, in_short_reductions, with_channels_in_rows
 from anydml.ir.taps import Taps
 
-FEW_CHANNELS, FEW_ODD_CHANNELS = 3, 48  # up to these, a pixel's channels join its row
+# With up to this many channels, or this many that make no wide vectors, a pixel's channels become part of its row.
+FEW_CHANNELS = 3
+FEW_ODD_CHANNELS = 48
 SHORT_BLOCK = 4  # taps, in place of BLOCK where a few long rows would make the padded table too large
 MAX_PADDED_TABLE = 1 << 24  # entries, once every row is as long as the longest
 

@@ -1,6 +1,6 @@
-"""Taps across rows: each thread blends whole vectors of an untouched innermost axis, as in NHWC.
+"""Taps across rows: each thread resamples whole vectors of an untouched innermost axis, as in NHWC.
 
-With vectors of one element it takes any taps at all.
+With vectors of one element, this kernel handles any taps at all.
 """
 
 import math
@@ -17,13 +17,13 @@ from anydml.ir.taps import Taps
 # Chosen on an H100, by the NHWC cases of the benchmark.
 WARPS = 4
 PIXEL_VECTORS = 16  # vectors of one pixel that a program takes, so that it covers several pixels
-LOADS = 4  # that a thread should have under way
+LOADS = 4  # that a thread should have in flight
 
 
 def launch_across(taps: Taps, target: Target) -> Launch:
     last = len(taps.tables) - 1
     vector = 1 if taps.tables[last] else vector_length(taps.source, taps.target)
-    digits = digits_of(taps, last + bool(taps.tables[last]))
+    digits = digits_of(taps, last + 1 if taps.tables[last] else last)
     if not taps.tables[last]:
         vectors = taps.target.sizes[last] // vector
         pixel_vectors = PIXEL_VECTORS if vectors % PIXEL_VECTORS == 0 else vectors
@@ -32,7 +32,13 @@ def launch_across(taps: Taps, target: Target) -> Launch:
         digits.append(Digit(last, pixel_vectors, vector))
     count = math.prod(digit.size for digit in digits)
     loads = math.prod(int(table.lengths.max()) for table in taps.tables if table)
-    lanes = WARPS * WARP * (1 if loads >= LOADS else LOADS if loads == 1 else 2)
+    if loads >= LOADS:
+        outputs_per_thread = 1
+    elif loads == 1:
+        outputs_per_thread = LOADS
+    else:
+        outputs_per_thread = 2
+    lanes = WARPS * WARP * outputs_per_thread
     k = Builder("taps_across_rows", target, ceil_div(count, lanes), WARPS, taps.reads + taps.writes)
     number = k.let("number", f"{k.program} * {lanes} + {k.lanes(lanes, 0)}")
     indices, exists = locate(k, taps.target, digits, number, k.count(count))

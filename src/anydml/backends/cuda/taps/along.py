@@ -1,7 +1,7 @@
 """Taps along rows: the innermost axis is resampled too, as in NCHW.
 
-A program first blends some rows along the other axes, with vector loads, into shared memory. Then each thread gathers
-the taps of one column from there, for several rows. Any table will do, whether or not it repeats.
+A program first resamples some rows along the other axes, with vector loads, and stages them in shared memory. Then each
+thread gathers the taps of one column from there, for several rows. Any table will do, periodic or not.
 """
 
 import math
@@ -34,11 +34,14 @@ from anydml.ir.printer import describe
 from anydml.ir.taps import Indices, Taps, TapTable
 
 # Chosen on an H100 and an H200, by the NCHW cases of the benchmark.
-THREADS, NARROW_THREADS = 4 * WARP, 2 * WARP  # where loads are narrow, fewer threads make more of them each
-VECTORS = 256  # that a program blends
+THREADS = 4 * WARP
+NARROW_THREADS = 2 * WARP  # where loads are narrow, fewer threads make more loads each
+VECTORS = 256  # that a program stages
 MAX_OUTPUTS = 16  # that a thread gathers
 REGISTERS = 96
-PLANES, SHARING_BYTES = 4, 4  # where a load is no wider, a program takes the same rows of up to this many planes
+# Where a load has at most NARROW_LOAD_BYTES, a program takes the same rows of up to PLANES planes.
+PLANES = 4
+NARROW_LOAD_BYTES = 4
 MAX_WINDOW = 1024
 MAX_ROWS_BYTES = 32 << 10  # of the rows that the threads gather at once, which leaves room for their gaps
 MAX_LOADS = 128  # that are unrolled, which keeps compiling quick
@@ -47,7 +50,7 @@ BANKS = 32
 
 @dataclass(frozen=True)
 class SourceWindows:
-    """The row is cut into spans of `segment` outputs, and the taps of each lie in one window of the source."""
+    """A row is cut into segments of `segment` outputs, and the taps of each lie in one window of the source."""
 
     table: TapTable
     segment: int
@@ -58,25 +61,25 @@ class SourceWindows:
 
     @property
     def pitch(self) -> int:
-        """In shared memory. A gap after every 32 elements spreads strided accesses over the banks."""
+        """A window's size in shared memory. Padding after every 32 elements avoids bank conflicts."""
         return self.length + ceil_div(self.length, BANKS)
 
     @property
     def vectors(self) -> int:
-        """In a row."""
+        """The number of vectors in a window."""
         return self.length // self.vector
 
     def passes(self, rows: int) -> int:
-        """In each, every thread blends one vector."""
+        """The passes that staging `rows` takes. In each pass, every thread resamples one vector."""
         return ceil_div(rows * self.vectors, self.threads)
 
     def shared_size(self, rows: int) -> int:
-        """In elements. The last pass may run on into further rows."""
+        """The elements of shared memory for `rows`. The last pass may run on into further rows."""
         return ceil_div(self.passes(rows) * self.threads, self.vectors) * self.pitch
 
 
 def plan_windows(taps: Taps) -> SourceWindows | None:
-    """None if they would not fit, or if most of what they hold would not be used."""
+    """The windows, or None if they would not fit in shared memory or would be mostly unused."""
     table, vector = taps.tables[-1], vector_length(taps.source)
     threads = THREADS if vector * taps.source.dtype.itemsize == VECTOR_BYTES else NARROW_THREADS
     segment = min(power_of_two(table.size), threads) if table else 0
@@ -100,7 +103,7 @@ def launch_along(taps: Taps, windows: SourceWindows, target: Target) -> Launch:
         taps = taps.with_axes(lambda view: view[(None,)], (None, *taps.tables))
     outer, at_once = len(taps.tables) - 1, windows.threads // windows.segment
     digits = digits_of(taps, outer)
-    wanted = VECTORS * (2 if len(digits) > outer else 1)  # a block of rows in two axes has a larger rim
+    wanted = VECTORS * (2 if len(digits) > outer else 1)  # a tile of rows in two axes has a larger halo
     rows = min(power_of_two(ceil_div(wanted * windows.vector, windows.length)), MAX_OUTPUTS * at_once)
     while rows > 1 and windows.shared_size(rows) * taps.dtype.itemsize > DECLARED_SHARED_BYTES:
         rows //= 2
@@ -117,14 +120,15 @@ def launch_along(taps: Taps, windows: SourceWindows, target: Target) -> Launch:
 
 
 def _planes_to_share(taps: Taps, windows: SourceWindows, rows: int) -> int:
-    """Finding a narrow vector's taps takes longer than blending it, and they are the same in every plane.
+    """How many planes a program takes. They share their taps, which cost more to find than a narrow vector to load.
 
-    Wider vectors gain more from taking neighbouring rows, which read the same lines of the cache.
+    Wider vectors gain more from taking neighbouring rows, which read the same cache lines.
     """
     has_planes = not taps.tables[0] and any(taps.tables[:-1])
-    if not has_planes or windows.vector * taps.source.dtype.itemsize > SHARING_BYTES:
+    if not has_planes or windows.vector * taps.source.dtype.itemsize > NARROW_LOAD_BYTES:
         return 1
-    steps = ceil_div(rows * windows.segment, windows.threads)  # of gathering. A plane needs one of those, and a pass
+    # Each plane needs at least one gathering step and one staging pass.
+    steps = ceil_div(rows * windows.segment, windows.threads)
     return math.gcd(taps.target.sizes[0], PLANES, power_of_two(windows.passes(rows)), steps)
 
 
@@ -167,7 +171,7 @@ class _StagedRows:
             for plane in self._planes:
                 values = resampler.resample(indices, columns, is_wanted, [threads, vector], plane * source.strides[0])
                 resampled.append((index, plane, values))
-        for index, plane, values in resampled:  # after all the loads, so that they are under way together
+        for index, plane, values in resampled:  # after all the loads, so that they are in flight together
             shared.store(shared.locate(index), plane * self._plane_size, values)
         row = k.let("row", k.lanes(self._rows))  # each row's last gap holds what absent taps read
         start, absent = shared.locate(f"{row} * {pitch}"), empty_result(k, self._taps, [self._rows])

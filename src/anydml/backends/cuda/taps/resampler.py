@@ -1,4 +1,4 @@
-"""What both taps kernels do: number the target's elements, and blend the source's along some of the axes.
+"""What both taps kernels share: numbering the target's elements, and resampling the source along some axes.
 
 Tables belong to one pair of sizes, so here sizes and strides are constants, which also makes division cheap.
 """
@@ -20,13 +20,13 @@ from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import View
 
 MAX_UNROLLED = 32  # taps
-MAX_EXCEPTIONS = 2  # to the rule of a computed line. At a whole scale, the first row and the last are such
+MAX_EXCEPTIONS = 2  # to the formula of a computed tap. At an integer scale, the first and last rows are exceptions
 NEIGHBOURS = 4  # along the outer of two resampled axes, that one program takes. Chosen on an H100, by trilinear 2x
 
 
 @dataclass(frozen=True)
 class Digit:
-    """A place in the number of a target's element. It adds `step` times itself to the index on its axis."""
+    """A digit of the mixed-radix number of a target's element. It adds `step` times itself to the index on its axis."""
 
     axis: int
     size: int
@@ -34,7 +34,7 @@ class Digit:
 
 
 def digits_of(taps: Taps, axes: int) -> list[Digit]:
-    """For the first `axes`, outermost first. Consecutive numbers fill blocks, which share more of their taps."""
+    """The digits of the first `axes`, outermost first. Consecutive numbers fill tiles, which share more taps."""
     digits = [Digit(axis, size) for axis, size in enumerate(taps.target.sizes[:axes])]
     resampled = [digit for digit in digits if taps.tables[digit.axis]]
     if len(resampled) >= 2 and resampled[-2].size >= 2 * NEIGHBOURS:
@@ -47,7 +47,7 @@ def digits_of(taps: Taps, axes: int) -> list[Digit]:
 def locate(k: Builder, view: View, digits: Sequence[Digit], number: str, count: str) -> tuple[dict[int, str], str]:
     """The index on each axis, and whether the element exists. `count` is the product of the digits' sizes.
 
-    One that does not exist gets the indices of one that does, so that only its store needs a mask.
+    An element that does not exist gets valid indices, so that only its store needs a mask.
     """
     unsigned = k.let("number", f"tl.minimum({number}, {count} - 1).to(tl.u{k.index_type.name})")  # cheaper to divide
     indices: dict[int, str] = {}
@@ -75,14 +75,14 @@ def vector_length(*views: View) -> int:
 
 
 def padded(table: TapTable, values: Array, filler: float) -> Array:
-    """A value for each tap, as (place in its row, row)."""
+    """A value for each tap in ELL format, as (position in its row, row)."""
     result = np.full((table.lengths.max(), table.size), filler, values.dtype)
     result[np.arange(len(values)) - table.start[table.row], table.row] = values
     return result
 
 
 class TapLookup:
-    """A padded table in a kernel. A line of it that follows a simple rule is computed, which saves waiting for it."""
+    """Reads a padded table in a kernel. A tap whose values follow a simple formula is computed, which saves a load."""
 
     def __init__(self, k: Builder, values: Array) -> None:
         self._k, self._values, self._pointer = k, values, ""
@@ -95,7 +95,10 @@ class TapLookup:
         return k.load(f"{self._pointer} + {tap} * {values.shape[1]} + {row}", values.dtype)
 
     def _computed(self, values: Array, row: str) -> str | None:
-        """Weights that are all alike, or indices that take equal steps. The middle of the line sets the rule."""
+        """A formula for weights that are all equal or indices that take equal steps, or None.
+
+        The middle row sets it.
+        """
         k, middle, is_weight = self._k, len(values) // 2, values.dtype.kind == "f"
         step = 0 if is_weight else int(values[middle]) - int(values[middle - 1])
         start = values[middle].item() - step * middle
@@ -112,7 +115,7 @@ class TapLookup:
 
 
 class Resampler:
-    """Joins the taps on the first `axes`, one axis inside another. Absent taps are masked, never weighted by zero."""
+    """Reduces the taps on the first `axes`, one axis inside another. Absent taps are masked, not weighted by zero."""
 
     def __init__(self, k: Builder, taps: Taps, axes: int, most_unrolled: int = MAX_UNROLLED) -> None:
         self._k, self._taps, self._source, self._dtype = k, taps, taps.source, taps.dtype
@@ -131,7 +134,7 @@ class Resampler:
     ) -> str:
         """`indices` differ between the rows of the tile. `columns` is the offset of each element from there.
 
-        Blends that differ only in `shift`, a further offset, share the arithmetic on their taps.
+        Calls that differ only in `shift`, a further offset, share the arithmetic on their taps.
         """
         untouched = {axis: index for axis, index in indices.items() if axis not in self._tables}
         self._indices, self._shape, self._shift = indices, shape, shift
@@ -164,12 +167,12 @@ class Resampler:
 
 
 def empty_result(k: Builder, taps: Taps, shape: list[int]) -> str:
-    """What no taps at all give."""
+    """The result of an output that has no taps."""
     return f"tl.broadcast_to({constant(k, identity(taps.reduction, taps.dtype), taps.dtype)}, {shape})"
 
 
 def reduce_taps(k: Builder, taps: Taps, terms: Sequence[tuple[str, str]]) -> str:
-    """Each term is a weight and a value."""
+    """The weighted sum or the maximum of `terms`, each of which is a weight and a value."""
     result = terms[0][1] if taps.is_maximum else k.let("resample", " * ".join(terms[0]))
     for weight, value in terms[1:]:
         result = k.let("resample", _accumulate(taps, result, weight, value))
