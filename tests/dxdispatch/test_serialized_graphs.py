@@ -162,7 +162,7 @@ def test_damage_anywhere_is_a_refusal_or_harmless(tmp_path, rng):
     for offset in rng.integers(len(whole), size=300):
         path.write_bytes(whole[:offset] + rng.bytes(1) + whole[offset + 1 :])
         try:
-            read_graph(path).build()
+            read_graph(path).network()
         except dml.ValidationError:
             refused += 1
     assert 100 < refused < 300

@@ -24,7 +24,7 @@ from anydml.abi import graphs, reading
 from anydml.dxdispatch.reader import read_model
 from anydml.dxdispatch.report import Report
 from anydml.dxdispatch.serialized_graph import read_graph
-from anydml.runtime.deferred import compiler_of
+from anydml.graphs.edge_list import compilable
 from anydml.schema.fields import Kind
 from anydml.schema.operator import OPERATORS
 from tests.support.examples import example
@@ -39,7 +39,7 @@ EDIT = struct.Struct("<BBI")  # which block of memory, which word of it, and its
 
 def _lower(desc):
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(dml.ValidationError):
-        compiler_of(desc, dml.ExecutionFlags.NONE)(dml.Device("reference"), {})
+        dml.Device("reference").compile(compilable(desc))
         return True
     return False
 

@@ -42,7 +42,7 @@ def graph_from_struct(struct: ctypes.Structure) -> tuple[Graph, dict[str, Expres
     """
     if not isinstance(struct, structs.DML_GRAPH_DESC):
         raise ValidationError("struct", verb="is a", actual=type(struct).__name__, expected="a DML_GRAPH_DESC")
-    return read_edge_list(struct, _description_at).build()
+    return read_edge_list(struct, _description_at).as_graph()
 
 
 def _description_at(address: int | None) -> Operator:

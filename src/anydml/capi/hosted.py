@@ -7,9 +7,8 @@ from typing import Any
 from anydml.capi.native import MAX_NATIVE_SLOTS, NativePlan
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
 from anydml.core.exceptions import ValidationError, raise_first
-from anydml.graphs.edge_list import EdgeList, errors
+from anydml.graphs.edge_list import EdgeList, compilable, errors
 from anydml.runtime.compiled_operator import CompiledOperator
-from anydml.runtime.deferred import compiler_of
 from anydml.runtime.device import Device
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Operator
@@ -25,7 +24,8 @@ class HostedOperator:
         self._ffi = ffi
         self._device = device
         self._desc = desc
-        self._compiler = compiler_of(desc, to_member(ExecutionFlags, flags, "flags"))
+        self._flags = to_member(ExecutionFlags, flags, "flags")
+        self._compilable = compilable(desc)
         self._owned = [name for name, tensor in desc.tensors().items() if TensorFlags.OWNED_BY_DML in tensor.Flags]
         self._inputs = list(desc.all_slots(Kind.INPUT))
         self._outputs = list(desc.all_slots(Kind.OUTPUT))
@@ -39,7 +39,7 @@ class HostedOperator:
             self._compile({})
 
     def _compile(self, constants: dict[str, memoryview]) -> None:
-        compiled = self._compiler(self._device, constants)
+        compiled = self._device.compile(self._compilable, constants=constants, flags=self._flags)
         self._unused |= compiled.unused_inputs
         entry = compiled.executable.native_entry()
         if entry and len(self._inputs + self._outputs) <= MAX_NATIVE_SLOTS:

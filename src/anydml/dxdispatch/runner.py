@@ -22,8 +22,8 @@ from anydml.dxdispatch.output import format_resource, resolve_target, write_file
 from anydml.dxdispatch.report import Report
 from anydml.dxdispatch.resources import Resource, resource_from_result
 from anydml.dxdispatch.verify import largest_difference
+from anydml.graphs.edge_list import compilable
 from anydml.runtime.compiled_operator import CompiledOperator
-from anydml.runtime.deferred import compiler_of
 from anydml.runtime.device import Device
 from anydml.schema.fields import Kind
 
@@ -120,7 +120,7 @@ class Runner:
         constants = _buffers(dispatchable.constants, self._memory)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r'(?s)(".*": )?[A-Z0-9_]+: ')  # the report has these already
-            return compiler_of(dispatchable.desc, dispatchable.flags)(device, constants)
+            return device.compile(compilable(dispatchable.desc), constants=constants, flags=dispatchable.flags)
 
     def _bind_all(self) -> None:
         for command in self._model.commands:

@@ -9,15 +9,13 @@ import numpy as np
 
 from anydml import ops
 from anydml.binding.arrays import describe_array, to_numpy
-from anydml.binding.slots import slot_class
-from anydml.core.alignment import aligned_bytes
-from anydml.core.arrays import flat_bytes
 from anydml.core.enums import TensorFlags
-from anydml.core.exceptions import ValidationError
+from anydml.core.exceptions import ValidationError, raise_first
 from anydml.core.layout import Sizes, overlaps_itself
 from anydml.core.stored import Stored
 from anydml.core.tensor import TensorDesc, byte_extent, expand_rank, strides_of
 from anydml.core.user_warnings import warn_user
+from anydml.graphs.edges import constant_edge, output_edges
 from anydml.graphs.expression import Expression
 from anydml.graphs.network import Edge, Network, Node, Port, naming, pruned, with_tensors
 from anydml.schema.calls import describe_call
@@ -46,7 +44,9 @@ class Graph(Stored):
     def resuming(cls, network: Network, constant_count: int) -> "Graph":
         """For anydml's own use: a graph that goes on from what `so_far` gave."""
         graph = cls()
-        graph._nodes, graph._inputs, graph._constant_count = list(network.nodes), dict(network.inputs), constant_count
+        graph._nodes = list(network.nodes)
+        graph._inputs = dict(network.inputs)
+        graph._constant_count = constant_count
         return graph
 
     def so_far(self) -> Network:
@@ -76,10 +76,7 @@ class Graph(Stored):
             value = to_numpy(np.asarray(value) if isinstance(value, np.generic) else value, name)
             tensor = _row_major(describe_array(value, name), None)
         _require_tensor(tensor, name)
-        array = slot_class(tensor)(name, tensor, is_output=False, strict=False).take_constant(value)
-        data = aligned_bytes(byte_extent(tensor), zeroed=False)
-        data[:] = flat_bytes(array, len(data))
-        return Expression(self, Edge(name, data), tensor, len(data))
+        return Expression(self, constant_edge(name, value, tensor), tensor, byte_extent(tensor))
 
     @contextlib.contextmanager
     def label(self, text: str) -> Iterator[None]:
@@ -102,49 +99,53 @@ class Graph(Stored):
         _require(desc, Operator, "desc", "a description from anydml.ops")
         _require({} if inputs is None else inputs, Mapping, "inputs", "a mapping from fields to expressions")
         with contextlib.nullcontext() if label is None else self.label(label), naming(desc.type_name, self._label()):
-            for name in named.keys() & (inputs or {}).keys():
-                raise ValidationError(name, verb="is bound", actual="twice", expected="one binding")
+            if repeated := [name for name in named if name in (inputs or {})]:
+                raise ValidationError(repeated[0], verb="is bound", actual="twice", expected="one binding")
             validate(desc, strict=False)
-            given = {k: v for k, v in flatten_lists(desc, {**(inputs or {}), **named}).items() if v is not None}
+            bindings = flatten_lists(desc, {**(inputs or {}), **named})
+            given = {name: value for name, value in bindings.items() if value is not None}
             tensors = desc.tensors(Kind.INPUT)
-            for name in (name for name in given if name not in tensors):
-                raise ValidationError(name, actual="no input to bind", expected="one of " + ", ".join(tensors))
-            for name in (name for name in tensors if name not in given):
-                raise ValidationError(
-                    name, actual="not bound", expected=f"an expression of sizes {tensors[name].Sizes}"
-                )
-            expressions = {name: self._take(given[name], name, tensor) for name, tensor in tensors.items()}
+            if unknown := [name for name in given if name not in tensors]:
+                raise ValidationError(unknown[0], actual="no input to bind", expected="one of " + ", ".join(tensors))
+            if missing := [name for name in tensors if name not in given]:
+                expected = f"an expression of sizes {tensors[missing[0]].Sizes}"
+                raise ValidationError(missing[0], actual="not bound", expected=expected)
+            expressions = {name: self._as_expression(given[name], name, tensor) for name, tensor in tensors.items()}
             return group_lists(self._append(desc, expressions))
 
-    def _apply(
+    def apply(
         self, kind: type[Operator], inputs: Mapping[str, Any], out: Any, attributes: Mapping[str, Any]
     ) -> list[Expression | None]:
-        """What a function does with expressions. Its results are packed in row-major order."""
+        """For anydml's own use: adds the node for a function's call. The results are packed in row-major order."""
         with naming(kind.type_name, self._label()):
             if out is not None:
                 why = "A node makes its own outputs. To lay one out, add a description with Graph.add()."
                 raise ValidationError("out", actual="given", expected="None with expressions", why=why)
-            given = {name: self._take(value, name, None) for name, value in inputs.items() if value is not None}
-            described = {name: _bare(given[name].tensor) if name in given else None for name in inputs}
+            given = {
+                name: self._as_expression(value, name, None) for name, value in inputs.items() if value is not None
+            }
+            described = {name: _layout_only(given[name].tensor) if name in given else None for name in inputs}
             desc, result_axes = describe_call(kind, described, attributes)
             outputs = desc.tensors(Kind.OUTPUT)
             results = {name: _row_major(tensor, result_axes.get(name)) for name, tensor in outputs.items()}
-            placed = {
+            expanded = {
                 name: expand_rank(results[name], len(t.Sizes), result_axes.get(name)) for name, t in outputs.items()
             }
-            if changed := {name: t for name, t in placed.items() if strides_of(t) != strides_of(outputs[name])}:
+            if changed := {name: t for name, t in expanded.items() if strides_of(t) != strides_of(outputs[name])}:
                 desc = with_tensors(desc, changed)
             validate(desc, strict=False)
-            made = self._append(desc, given)
+            appended = self._append(desc, given)
         return [
-            Expression(self, made[name]._edge, results[name], made[name]._nbytes) if name in made else None
+            Expression(self, appended[name].edge, results[name], appended[name].edge_bytes)
+            if name in appended
+            else None
             for name in desc.all_slots(Kind.OUTPUT)
         ]
 
     def _label(self) -> str:
         return "/".join(self._labels) or f"node {len(self._nodes)}"
 
-    def _take(self, value: Any, name: str, tensor: TensorDesc | None) -> Expression:
+    def _as_expression(self, value: Any, name: str, tensor: TensorDesc | None) -> Expression:
         if not isinstance(value, Expression):
             return self._constant(value, tensor, name)
         if value.graph is not self:
@@ -153,26 +154,27 @@ class Graph(Stored):
 
     def _append(self, desc: Operator, inputs: Mapping[str, Expression]) -> dict[str, Expression]:
         for name, tensor in desc.tensors(Kind.INPUT).items():
-            inputs[name]._require_room(name, tensor)
+            inputs[name].require_fits(name, tensor)
         for warning in desc.warnings():
             warn_user(f'"{self._label()}": {warning}')
-        tensors = desc.tensors(Kind.OUTPUT)
-        title = f"{'/'.join(self._labels)}/{desc.type_name.lower()} {len(self._nodes)}".removeprefix("/")
+        new_edges = output_edges(desc, "/".join(self._labels), len(self._nodes))
         outputs = {
-            name: Expression(self, Edge(title + f".{name}" * (len(tensors) > 1)), t, t.TotalTensorSizeInBytes)
-            for name, t in tensors.items()
+            name: Expression(self, new_edges[name], tensor, tensor.TotalTensorSizeInBytes)
+            for name, tensor in desc.tensors(Kind.OUTPUT).items()
         }
-        edges = {name: expression._edge for name, expression in {**inputs, **outputs}.items()}
+        edges = {name: expression.edge for name, expression in {**inputs, **outputs}.items()}
         self._nodes.append(Node(desc, edges, self._label()))
         return outputs
 
-    def _network(self, outputs: Mapping[str, Expression] | None) -> Network:
+    def network(self, outputs: Mapping[str, Expression] | None) -> Network:
+        """For anydml's own use: the nodes and inputs that these outputs depend on."""
         if not isinstance(outputs, Mapping) or not outputs:
             actual = "empty" if isinstance(outputs, Mapping) else f"a {type(outputs).__name__}"
             raise ValidationError(
                 "outputs", actual=actual, expected="a mapping from names to expressions", operator=Network.type_name
             )
-        nodes, ports = list(self._nodes), {}
+        nodes = list(self._nodes)
+        ports = {}
         for name, value in outputs.items():
             _require(name, str, "An output's name", "a string")
             _require(value, Expression, name, "an expression")
@@ -188,11 +190,11 @@ class Graph(Stored):
                     expected="one of this graph",
                     operator=Network.type_name,
                 )
-            ports[name] = Port(value._edge, replace(value.tensor, Flags=TensorFlags.NONE))
-            if overlaps_itself(value.shape, strides_of(value.tensor)):  # no output may, so it is spelt out
+            ports[name] = Port(value.edge, replace(value.tensor, Flags=TensorFlags.NONE))
+            if overlaps_itself(value.shape, strides_of(value.tensor)):  # an output may not, so it gets a packed copy
                 ports[name] = Port(Edge(name), _row_major(value.tensor, None))
-                copy = ops.ElementWiseIdentity(InputTensor=_bare(value.tensor), OutputTensor=ports[name].tensor)
-                nodes.append(Node(copy, {"InputTensor": value._edge, "OutputTensor": ports[name].edge}, name))
+                copy = ops.ElementWiseIdentity(InputTensor=_layout_only(value.tensor), OutputTensor=ports[name].tensor)
+                nodes.append(Node(copy, {"InputTensor": value.edge, "OutputTensor": ports[name].edge}, name))
                 with naming(copy.type_name, name):
                     validate(copy, strict=False)
         return pruned(Network(tuple(nodes), dict(self._inputs), ports))
@@ -207,12 +209,11 @@ def _require(value: object, kind: type, name: str, expected: str) -> None:
 
 def _require_tensor(tensor: TensorDesc, name: str) -> None:
     _require(tensor, TensorDesc, f"The tensor of {name}", "a TensorDesc")
-    for error in check_tensor(name, tensor):
-        raise error.within(Network.type_name)
+    raise_first(error.within(Network.type_name) for error in check_tensor(name, tensor))
 
 
-def _bare(tensor: TensorDesc) -> TensorDesc:
-    """As an array would be described. A function's rules know nothing of ownership."""
+def _layout_only(tensor: TensorDesc) -> TensorDesc:
+    """The tensor as an array would be described, without flags: a function's rules know nothing of ownership."""
     return TensorDesc(tensor.DataType, tensor.Sizes, tensor.Strides)
 
 

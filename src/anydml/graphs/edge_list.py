@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 from anydml.core.enums import TensorDataType, TensorFlags
 from anydml.core.exceptions import ValidationError, raise_first
 from anydml.core.tensor import TensorDesc, byte_extent
+from anydml.core.user_warnings import warn_user
 from anydml.graphs.builder import Graph
+from anydml.graphs.edges import check_fits_edge, constant_edge, output_edges
 from anydml.graphs.expression import Expression
-from anydml.graphs.network import GraphSignature
+from anydml.graphs.network import Edge, GraphSignature, Network, Node, Port, pruned
 from anydml.schema import rules, validation
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Errors, Operator
-from anydml.schema.tensor_lists import name_items
 
 MAX_NODES = 1 << 17
 
@@ -27,7 +28,7 @@ _UNREAD = TensorDesc("uint8", (1,))  # for an input that nothing reads, so that 
 class Constant:
     label: str
     size: int
-    load: Callable[[int], Any]  # a buffer with at least so many of its first bytes
+    load: Callable[[int], Any]  # given n, returns a buffer with at least the first n bytes
 
 
 class NodeOutput(NamedTuple):
@@ -48,7 +49,7 @@ class EdgeListNode(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EdgeList(GraphSignature):
-    """An input's tensor comes from the nodes that read it, so one that nothing reads has none."""
+    """Nodes with the source of each of their inputs. A graph input gets its tensor from the nodes that read it."""
 
     inputs: Sequence[str]
     nodes: Sequence[EdgeListNode]
@@ -66,46 +67,66 @@ class EdgeList(GraphSignature):
         return self._written(self.outputs[name]) if name in self.outputs else self._as_read.get(name)
 
     def types_of(self, name: str) -> set[TensorDataType]:
-        """Those as which an output is written or an input is read. Each node reads an input in its own way."""
+        """The data types in which an output is written or an input is read. Each reader may use its own."""
         return {self._written(self.outputs[name]).DataType} if name in self.outputs else self._types_read[name]
 
     def errors(self, strict: bool) -> Errors:
-        """All that is wrong with its nodes, or else with its edges. No constant is loaded."""
+        """The errors of the nodes or, if there are none, of the edges. No constant is loaded."""
         found = (replace(e, label=node.label) for node in self.nodes for e in validation.errors(node.desc, strict))
         return rules.in_order(found, self._check_edges())
 
-    def build(self) -> tuple[Graph, dict[str, Expression]]:
-        """The graph and its outputs. Raises the first error."""
-        raise_first(self.errors(strict=False))
-        graph = Graph()
-        made: dict[Source, Expression] = {name: graph.input(name, self.tensor(name) or _UNREAD) for name in self.inputs}
-        for source, tensor in self._as_read.items():
-            if isinstance(source, Constant):
-                with graph.label(source.label):
-                    made[source] = graph.constant(memoryview(source.load(byte_extent(tensor))), tensor)
-        for number in self._order():
-            label, desc, sources = self.nodes[number]
-            outputs = graph.add(desc, {slot: made[source] for slot, source in sources.items()}, label=label)
-            for field, value in outputs.items():
-                slots = name_items(field, value) if field in desc.list_names() else {field: value}
-                made |= {NodeOutput(number, slot): expression for slot, expression in slots.items()}
-        return graph, {name: made[result] for name, result in self.outputs.items()}
+    def network(self) -> Network:
+        """The nodes that the outputs depend on, sorted and ready to compile. Raises the first error."""
+        return pruned(self._whole_network())
 
-    def _written(self, result: NodeOutput) -> TensorDesc:
-        tensor = self.nodes[result.node].desc.tensor(result.slot)
+    def as_graph(self) -> tuple[Graph, dict[str, Expression]]:
+        """A `Graph` of all the nodes, which a caller may extend, and its outputs. Raises the first error."""
+        network = self._whole_network()
+        graph = Graph.resuming(network, constant_count=len(self._constants()))
+        outputs = {
+            name: Expression(graph, edge, tensor, tensor.TotalTensorSizeInBytes)
+            for name, (edge, tensor) in network.outputs.items()
+        }
+        return graph, outputs
+
+    def _whole_network(self) -> Network:
+        raise_first(self.errors(strict=False))
+        inputs = {name: Port(Edge(name), self._as_read.get(name, _UNREAD)) for name in self.inputs}
+        edges: dict[Source, Edge] = {name: port.edge for name, port in inputs.items()}
+        for number, (constant, tensor) in enumerate(self._constants().items(), 1):
+            data = memoryview(constant.load(byte_extent(tensor)))
+            edges[constant] = constant_edge(f"{constant.label}/constant {number}", data, tensor)
+        nodes: list[Node] = []
+        for number in self._topological_order:
+            given_label, desc, sources = self.nodes[number]
+            label = given_label or f"node {len(nodes)}"
+            for warning in desc.warnings():
+                warn_user(f'"{label}": {warning}')
+            read = {slot: edges[sources[slot]] for slot in desc.tensors(Kind.INPUT)}
+            written = output_edges(desc, given_label, len(nodes))
+            edges |= {NodeOutput(number, slot): edge for slot, edge in written.items()}
+            nodes.append(Node(desc, read | written, label))
+        outputs = {name: Port(edges[output], self._written(output)) for name, output in self.outputs.items()}
+        return Network(tuple(nodes), inputs, outputs)
+
+    def _constants(self) -> dict[Constant, TensorDesc]:
+        return {source: tensor for source, tensor in self._as_read.items() if isinstance(source, Constant)}
+
+    def _written(self, output: NodeOutput) -> TensorDesc:
+        tensor = self.nodes[output.node].desc.tensor(output.slot)
         assert tensor
         return tensor
 
-    def _readings(self) -> Iterator[tuple[EdgeListNode, str, TensorDesc, Source]]:
+    def _node_inputs(self) -> Iterator[tuple[EdgeListNode, str, TensorDesc, Source]]:
         for node in self.nodes:
             for slot, tensor in node.desc.tensors(Kind.INPUT).items():
                 yield node, slot, tensor, node.sources[slot]
 
     @cached_property
     def _as_read(self) -> dict[Source, TensorDesc]:
-        """For an input or a constant: the tensor that reaches furthest, asking as much of a buffer as any does."""
+        """For each input and constant, the reader's tensor that extends furthest, with the strictest requirements."""
         readers: dict[Source, list[TensorDesc]] = {}
-        for _, _, tensor, source in self._readings():
+        for _, _, tensor, source in self._node_inputs():
             if not isinstance(source, NodeOutput):
                 readers.setdefault(source, []).append(tensor)
         return {
@@ -120,16 +141,16 @@ class EdgeList(GraphSignature):
     @cached_property
     def _types_read(self) -> dict[Source, set[TensorDataType]]:
         types: dict[Source, set[TensorDataType]] = {}
-        for _, _, tensor, source in self._readings():
+        for _, _, tensor, source in self._node_inputs():
             types.setdefault(source, set()).add(tensor.DataType)
         return types
 
     def _check_edges(self) -> Errors:
-        for node, slot, tensor, source in self._readings():
+        for node, slot, tensor, source in self._node_inputs():
             for error in self._check_edge(slot, tensor, source):
                 yield replace(error, operator=node.desc.type_name, label=node.label)
         try:
-            self._order()
+            _ = self._topological_order
         except graphlib.CycleError as error:
             cycle = " -> ".join(f'"{self.nodes[number].label}"' for number in error.args[1])
             yield ValidationError(
@@ -149,13 +170,10 @@ class EdgeList(GraphSignature):
         else:
             size = self._written(source).TotalTensorSizeInBytes
             origin = f'{source.slot} of "{self.nodes[source.node].label}"'
-        if byte_extent(tensor) > size:
-            why = f"That is the size of {origin}, which it reads."
-            yield ValidationError(
-                slot, verb="has byte size", actual=byte_extent(tensor), expected=f"at most {size}", why=why
-            )
+        yield from check_fits_edge(slot, tensor, size, origin)
 
-    def _order(self) -> list[int]:
+    @cached_property
+    def _topological_order(self) -> list[int]:
         """Each node after its sources, and otherwise as given, since the order decides what is in memory at once."""
         sources = ([s.node for s in node.sources.values() if isinstance(s, NodeOutput)] for node in self.nodes)
         sorter = graphlib.TopologicalSorter(dict(enumerate(sources)))
@@ -172,6 +190,11 @@ class EdgeList(GraphSignature):
 
 def errors(desc: Operator | EdgeList, strict: bool) -> list[ValidationError]:
     return list(desc.errors(strict)) if isinstance(desc, EdgeList) else validation.errors(desc, strict)
+
+
+def compilable(desc: Operator | EdgeList) -> Operator | Network:
+    """The form that `Device.compile` takes."""
+    return desc.network() if isinstance(desc, EdgeList) else desc
 
 
 def _flag_name(flags: TensorFlags) -> str:

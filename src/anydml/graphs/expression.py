@@ -1,4 +1,4 @@
-"""What stands for an array while a graph is built."""
+"""`Expression`: the symbolic tensor that stands for an array while a graph is built."""
 
 import functools
 import itertools
@@ -17,7 +17,8 @@ from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError, raise_first
 from anydml.core.layout import Sizes
 from anydml.core.stored import Stored
-from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
+from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, strides_of
+from anydml.graphs.edges import check_fits_edge
 from anydml.graphs.network import Edge
 from anydml.graphs.numpy_views import parse_index, reshaped_sizes, reshaped_strides
 from anydml.ir.expr import FLOAT32, FLOAT64
@@ -28,9 +29,9 @@ if TYPE_CHECKING:
     from anydml.graphs.builder import Graph
 
 
-def _arithmetic(operator: str, reflected: bool = False) -> Callable[..., "Expression"]:
+def _arithmetic(operator: str, *, reflected: bool = False) -> Callable[..., "Expression"]:
     def apply(self: "Expression", *others: Any) -> "Expression":
-        return self._calculate(functools.partial(self._apply, operator), others, reflected)
+        return self.calculate(functools.partial(self._apply, operator), others, reflected)
 
     return apply
 
@@ -43,12 +44,12 @@ def _holds(dtype: DType, number: Any) -> bool:
     """Whether a float type changes the number by no more than ordinary rounding, and a whole number not at all."""
     if abs(number) == math.inf or number != number:
         return True
-    facts = ml_dtypes.finfo(dtype)
-    if abs(number) > float(facts.max):
+    limits = ml_dtypes.finfo(dtype)
+    if abs(number) > float(limits.max):
         return False
     is_whole = isinstance(number, numbers.Integral) or (number == int(number) and abs(number) < 2**53)
     is_exact = float(np.array(float(number)).astype(dtype)) == number
-    return is_exact or (not is_whole and abs(number) >= float(facts.smallest_normal))
+    return is_exact or (not is_whole and abs(number) >= float(limits.smallest_normal))
 
 
 class Expression(Stored):
@@ -61,7 +62,10 @@ class Expression(Stored):
     __array_ufunc__ = None  # so that NumPy leaves `array + expression` to the expression
 
     def __init__(self, graph: "Graph", edge: Edge, tensor: TensorDesc, nbytes: int) -> None:
-        self._graph, self._edge, self._tensor, self._nbytes = graph, edge, tensor, nbytes
+        self._graph = graph
+        self._edge = edge
+        self._tensor = tensor
+        self._nbytes = nbytes
 
     @property
     def graph(self) -> "Graph":
@@ -97,7 +101,7 @@ class Expression(Stored):
         """The same bytes as another tensor. The strides count from the first byte, whatever this expression's are."""
         tensor = TensorDesc(self._tensor.DataType if data_type is None else data_type, sizes, strides)
         raise_first(check_tensor("The reinterpretation", tensor))
-        self._require_room("The reinterpretation", tensor)
+        self.require_fits("The reinterpretation", tensor)
         return Expression(self._graph, self._edge, tensor, self._nbytes)
 
     def reshape(self, *shape: int | Sequence[int]) -> "Expression":
@@ -111,7 +115,8 @@ class Expression(Stored):
 
     def transpose(self, *axes: int | Sequence[int] | None) -> "Expression":
         """The axes in the given order, and by default in reverse."""
-        rank, given = len(self.shape), _unwrapped(axes)
+        rank = len(self.shape)
+        given = _unwrapped(axes)
         order = to_axes(given, rank) if given else range(rank)[::-1]
         if sorted(order) != list(range(rank)):
             raise ValidationError("axes", actual=given, expected=f"each of the {rank} axes once")
@@ -140,14 +145,15 @@ class Expression(Stored):
         return (self[row] for row in range(self.shape[0]))
 
     def _apply(self, operator: str, *operands: Any, **attributes: Any) -> "Expression":
-        """The operator is named, since its family is imported only when it is used."""
+        """Adds a node. The operator is given by name, since its module is imported only when it is used."""
         kind = getattr(ops, operator)
         inputs = dict(itertools.zip_longest(kind.tensor_names()[0], operands))
-        (result,) = self._graph._apply(kind, inputs, None, attributes)
+        (result,) = self._graph.apply(kind, inputs, None, attributes)
         assert result is not None
         return result
 
-    def _calculate(self, function: Callable[..., "Expression"], others: Sequence[Any], reflected: bool) -> "Expression":
+    def calculate(self, function: Callable[..., "Expression"], others: Sequence[Any], reflected: bool) -> "Expression":
+        """For anydml's own use: applies an arithmetic function, and casts back if a number widened the operands."""
         operands = self._operands(others)
         result = function(*(operands[::-1] if reflected else operands))
         return result if operands[0] is self else result._cast(self.dtype)
@@ -155,15 +161,12 @@ class Expression(Stored):
     def _cast(self, dtype: DType) -> "Expression":
         return self if dtype == self.dtype else self._apply("Cast", self, data_type=dtype)
 
-    def _require_room(self, name: str, tensor: TensorDesc) -> None:
-        if byte_extent(tensor) > self._nbytes:
-            why = f'That is the size of "{self._edge.name}", which it reads.'
-            raise ValidationError(
-                name, verb="has byte size", actual=byte_extent(tensor), expected=f"at most {self._nbytes}", why=why
-            )
+    def require_fits(self, name: str, tensor: TensorDesc) -> None:
+        """For anydml's own use: raises if the tensor would read past the end of this expression's edge."""
+        raise_first(check_fits_edge(name, tensor, self._nbytes, f'"{self._edge.name}"'))
 
     def _operands(self, others: Sequence[Any]) -> list[Any]:
-        """This expression and the others. Beside a number that its own type cannot hold, it takes a wider type."""
+        """This expression and the others. The expression is cast to a wider type if its own cannot hold a number."""
         if not others or not isinstance(others[0], numbers.Real | ml_dtypes.bfloat16):
             return [self, *others]
         number = others[0].item() if isinstance(others[0], np.generic) else others[0]
@@ -187,16 +190,25 @@ class Expression(Stored):
             raise ValidationError("The number", actual=number, expected="one that FLOAT64 can hold", why=why)
         return FLOAT64
 
-    __add__, __radd__ = _arithmetic("ElementWiseAdd"), _arithmetic("ElementWiseAdd", True)
-    __sub__, __rsub__ = _arithmetic("ElementWiseSubtract"), _arithmetic("ElementWiseSubtract", True)
-    __mul__, __rmul__ = _arithmetic("ElementWiseMultiply"), _arithmetic("ElementWiseMultiply", True)
-    __truediv__, __rtruediv__ = _arithmetic("ElementWiseDivide"), _arithmetic("ElementWiseDivide", True)
-    __pow__, __rpow__ = _arithmetic("ElementWisePow"), _arithmetic("ElementWisePow", True)
-    __matmul__, __rmatmul__ = _arithmetic("Gemm"), _arithmetic("Gemm", True)
-    __neg__, __abs__ = _arithmetic("ElementWiseNegate"), _arithmetic("ElementWiseAbs")
+    __add__ = _arithmetic("ElementWiseAdd")
+    __radd__ = _arithmetic("ElementWiseAdd", reflected=True)
+    __sub__ = _arithmetic("ElementWiseSubtract")
+    __rsub__ = _arithmetic("ElementWiseSubtract", reflected=True)
+    __mul__ = _arithmetic("ElementWiseMultiply")
+    __rmul__ = _arithmetic("ElementWiseMultiply", reflected=True)
+    __truediv__ = _arithmetic("ElementWiseDivide")
+    __rtruediv__ = _arithmetic("ElementWiseDivide", reflected=True)
+    __pow__ = _arithmetic("ElementWisePow")
+    __rpow__ = _arithmetic("ElementWisePow", reflected=True)
+    __matmul__ = _arithmetic("Gemm")
+    __rmatmul__ = _arithmetic("Gemm", reflected=True)
+    __neg__ = _arithmetic("ElementWiseNegate")
+    __abs__ = _arithmetic("ElementWiseAbs")
 
-    __lt__, __le__ = _comparison("ElementWiseLogicalLessThan"), _comparison("ElementWiseLogicalLessThanOrEqual")
-    __gt__, __ge__ = _comparison("ElementWiseLogicalGreaterThan"), _comparison("ElementWiseLogicalGreaterThanOrEqual")
+    __lt__ = _comparison("ElementWiseLogicalLessThan")
+    __le__ = _comparison("ElementWiseLogicalLessThanOrEqual")
+    __gt__ = _comparison("ElementWiseLogicalGreaterThan")
+    __ge__ = _comparison("ElementWiseLogicalGreaterThanOrEqual")
     __hash__ = object.__hash__  # as a PyTorch tensor's, so that an expression can be a key
 
     def __eq__(self, other: Any) -> "Expression":  # type: ignore[override]

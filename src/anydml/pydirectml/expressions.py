@@ -21,10 +21,10 @@ def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Any, Any, Any]:
     """The methods for `a + b`, `b + a` and `a += b`. As in PyDirectML, the last changes the expression object."""
 
     def forward(self: "Expression", other: Any) -> "Expression":
-        return wrap(unwrap(self, "a")._calculate(function, [_operand(other, "b")], reflected=False))
+        return wrap(unwrap(self, "a").calculate(function, [_operand(other, "b")], reflected=False))
 
     def reflected(self: "Expression", other: Any) -> "Expression":
-        return wrap(unwrap(self, "b")._calculate(function, [_operand(other, "a")], reflected=True))
+        return wrap(unwrap(self, "b").calculate(function, [_operand(other, "a")], reflected=True))
 
     def in_place(self: "Expression", other: Any) -> "Expression":
         vars(self).update(vars(forward(self, other)))

@@ -93,7 +93,7 @@ class Model:
             self._outputs[name] = output._source  # as in DirectML, a reinterpretation only changes how it is seen
         self._graph = builder._graph
         self._flags = flags
-        self._indices = {name: builder._indices[name] for name in self._graph._network(self._outputs).inputs}
+        self._indices = {name: builder._indices[name] for name in self._graph.network(self._outputs).inputs}
         self._constant_inputs = builder._owned & self._indices.keys()
         self._compiled: dict[dml.Device, tuple[dml.CompiledOperator, dict[str, Array]]] = {}
 

@@ -139,4 +139,4 @@ def _network_of(graph: object, outputs: Mapping[str, Expression] | None) -> Netw
         raise ValidationError(
             "desc", verb="is a", actual=type(graph).__name__, expected="a description from anydml.ops, or a Graph"
         )
-    return graph._network(outputs)
+    return graph.network(outputs)

@@ -64,7 +64,7 @@ def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attr
     named_inputs = _name_inputs(kind, inputs)
     for value in named_inputs.values():
         if isinstance(value, Expression):
-            return value.graph._apply(kind, named_inputs, out, attributes)
+            return value.graph.apply(kind, named_inputs, out, attributes)
     # An array where a list belongs must not find what was prepared for a list.
     variant = (kind, len(named_inputs)) if kind.list_names() else kind
     if out is None and variant is not kind and all(type(array) is np.ndarray for array in named_inputs.values()):

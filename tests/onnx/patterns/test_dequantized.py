@@ -13,7 +13,7 @@ def operators_of(nodes, feeds, weights):
     """The descriptions that the last node became."""
     nodes[-1].name = "last"
     graph, _ = anydml.onnx.load(model(nodes, feeds, weights=weights))
-    return [added.desc for added in graph._nodes if "last" in added.label]
+    return [added.desc for added in graph.so_far().nodes if "last" in added.label]
 
 
 def is_integral(nodes, feeds, weights):

@@ -30,7 +30,7 @@ def recognised(device, text, feeds, weights, opset=13, tolerance=1e-5):
         proto.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
     assert_close(session(device, proto).run(None, feeds), peer(proto).run(None, feeds), tolerance)
     graph, _ = anydml.onnx.load(proto)
-    return [made.desc for made in graph._nodes]
+    return [made.desc for made in graph.so_far().nodes]
 
 
 def norms(descs):

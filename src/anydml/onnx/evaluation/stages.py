@@ -97,7 +97,7 @@ def build_stage(cut: Cut, device: Device, weight_bytes: int) -> Stage:
         allocators.append(allocator((len(requirements),), UINT8, None))
     executable, input_names = None, []
     if ports.outputs:
-        network = builder.graph._network(ports.outputs)
+        network = builder.graph.network(ports.outputs)
         executable, input_names = device._build(network, {})[2], list(network.inputs)
     return Stage(
         executable=executable,

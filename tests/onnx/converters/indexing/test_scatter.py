@@ -67,7 +67,7 @@ def test_an_index_out_of_range_is_refused_or_in_a_loaded_graph_dropped(device):
 
 def operator_counts(proto):
     graph, outputs = anydml.onnx.load(proto)
-    return collections.Counter(type(entry.desc).__name__ for entry in graph._network(outputs).nodes)
+    return collections.Counter(type(entry.desc).__name__ for entry in graph.network(outputs).nodes)
 
 
 @pytest.mark.parametrize(
