@@ -212,92 +212,92 @@ __all__ = [
 
 
 def activation_celu(input: AnyArray, *, alpha: float = 1.0, out: AnyArray | None = None) -> AnyArray:
-    """x where x > 0, otherwise Alpha * (exp(x / Alpha) - 1)."""
+    """Returns x where x > 0, otherwise Alpha * (exp(x / Alpha) - 1)."""
     return call(ops.ActivationCelu, (input,), out, alpha=alpha)[0]
 
 
 def activation_elu(input: AnyArray, *, alpha: float = 1.0, out: AnyArray | None = None) -> AnyArray:
-    """x where x >= 0, otherwise Alpha * (exp(x) - 1)."""
+    """Returns x where x >= 0, otherwise Alpha * (exp(x) - 1)."""
     return call(ops.ActivationElu, (input,), out, alpha=alpha)[0]
 
 
 def activation_gelu(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """x * (1 + erf(x / sqrt(2))) / 2."""
+    """Computes x * (1 + erf(x / sqrt(2))) / 2."""
     return call(ops.ActivationGelu, (input,), out)[0]
 
 
 def activation_hardmax(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """1 at the first largest value along the last axis, and 0 elsewhere."""
+    """Returns 1 at the first largest value along the last axis, and 0 elsewhere."""
     return call(ops.ActivationHardmax, (input,), out)[0]
 
 
 def activation_hardmax1(
     input: AnyArray, *, axes: int | Sequence[int] | None = -1, out: AnyArray | None = None
 ) -> AnyArray:
-    """1 at the first largest value over the Axes, and 0 elsewhere."""
+    """Returns 1 at the first largest value over the Axes, and 0 elsewhere."""
     return call(ops.ActivationHardmax1, (input,), out, axes=axes)[0]
 
 
 def activation_hard_sigmoid(
     input: AnyArray, *, alpha: float = 0.2, beta: float = 0.5, out: AnyArray | None = None
 ) -> AnyArray:
-    """Alpha * x + Beta, held between 0 and 1."""
+    """Computes Alpha * x + Beta, clamped to the range from 0 to 1."""
     return call(ops.ActivationHardSigmoid, (input,), out, alpha=alpha, beta=beta)[0]
 
 
 def activation_hard_swish(
     input: AnyArray, *, alpha: float = 0.16666666666666666, beta: float = 0.5, out: AnyArray | None = None
 ) -> AnyArray:
-    """x times Alpha * x + Beta, with that factor held between 0 and 1."""
+    """Computes x * max(0, min(Alpha * x + Beta, 1))."""
     return call(ops.ActivationHardSwish, (input,), out, alpha=alpha, beta=beta)[0]
 
 
 def activation_identity(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """x."""
+    """Returns x unchanged."""
     return call(ops.ActivationIdentity, (input,), out)[0]
 
 
 def activation_leaky_relu(input: AnyArray, *, alpha: float = 0.01, out: AnyArray | None = None) -> AnyArray:
-    """x where x >= 0, otherwise Alpha * x."""
+    """Returns x where x >= 0, otherwise Alpha * x."""
     return call(ops.ActivationLeakyRelu, (input,), out, alpha=alpha)[0]
 
 
 def activation_linear(input: AnyArray, *, alpha: float, beta: float, out: AnyArray | None = None) -> AnyArray:
-    """Alpha * x + Beta."""
+    """Computes Alpha * x + Beta."""
     return call(ops.ActivationLinear, (input,), out, alpha=alpha, beta=beta)[0]
 
 
 def activation_log_softmax(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """x less the logarithm of the sum of exp(x) along the last axis."""
+    """Computes x - ln(sum(exp(x))), with the sum along the last axis."""
     return call(ops.ActivationLogSoftmax, (input,), out)[0]
 
 
 def activation_log_softmax1(
     input: AnyArray, *, axes: int | Sequence[int] | None = -1, out: AnyArray | None = None
 ) -> AnyArray:
-    """x less the logarithm of the sum of exp(x) over the Axes."""
+    """Computes x - ln(sum(exp(x))), with the sum over the Axes."""
     return call(ops.ActivationLogSoftmax1, (input,), out, axes=axes)[0]
 
 
 def activation_parameterized_relu(input: AnyArray, slope: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """x where x >= 0, otherwise slope * x."""
+    """Returns x where x >= 0, otherwise slope * x."""
     return call(ops.ActivationParameterizedRelu, (input, slope), out)[0]
 
 
 def activation_parametric_softplus(
     input: AnyArray, *, alpha: float, beta: float, out: AnyArray | None = None
 ) -> AnyArray:
-    """Alpha * ln(1 + exp(Beta * x))."""
+    """Computes Alpha * ln(1 + exp(Beta * x))."""
     return call(ops.ActivationParametricSoftplus, (input,), out, alpha=alpha, beta=beta)[0]
 
 
 def activation_relu(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """max(0, x)."""
+    """Computes max(0, x)."""
     return call(ops.ActivationRelu, (input,), out)[0]
 
 
 def activation_relu_grad(input: AnyArray, input_gradient: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """The incoming gradient where x > 0, otherwise 0."""
+    """Computes the gradient of ACTIVATION_RELU: the incoming gradient where x > 0, otherwise 0."""
     return call(ops.ActivationReluGrad, (input, input_gradient), out)[0]
 
 
@@ -308,61 +308,61 @@ def activation_scaled_elu(
     gamma: float = 1.0507009873554805,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Gamma * x where x > 0, otherwise Gamma * Alpha * (exp(x) - 1)."""
+    """Returns Gamma * x where x > 0, otherwise Gamma * Alpha * (exp(x) - 1)."""
     return call(ops.ActivationScaledElu, (input,), out, alpha=alpha, gamma=gamma)[0]
 
 
 def activation_scaled_tanh(input: AnyArray, *, alpha: float, beta: float, out: AnyArray | None = None) -> AnyArray:
-    """Alpha * tanh(Beta * x)."""
+    """Computes Alpha * tanh(Beta * x)."""
     return call(ops.ActivationScaledTanh, (input,), out, alpha=alpha, beta=beta)[0]
 
 
 def activation_shrink(
     input: AnyArray, *, bias: float = 0.0, threshold: float = 0.5, out: AnyArray | None = None
 ) -> AnyArray:
-    """x - Bias where x > Threshold, x + Bias where x < -Threshold, otherwise 0."""
+    """Returns x - Bias where x > Threshold, x + Bias where x < -Threshold, otherwise 0."""
     return call(ops.ActivationShrink, (input,), out, bias=bias, threshold=threshold)[0]
 
 
 def activation_sigmoid(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """1 / (1 + exp(-x))."""
+    """Computes 1 / (1 + exp(-x))."""
     return call(ops.ActivationSigmoid, (input,), out)[0]
 
 
 def activation_softmax(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """exp(x) over the sum of exp(x) along the last axis. It can be fused into GEMM."""
+    """Computes exp(x) / sum(exp(x)), with the sum along the last axis. It can be fused into GEMM."""
     return call(ops.ActivationSoftmax, (input,), out)[0]
 
 
 def activation_softmax1(
     input: AnyArray, *, axes: int | Sequence[int] | None = -1, out: AnyArray | None = None
 ) -> AnyArray:
-    """exp(x) over the sum of exp(x) over the Axes. It can be fused into GEMM."""
+    """Computes exp(x) / sum(exp(x)), with the sum over the Axes. It can be fused into GEMM."""
     return call(ops.ActivationSoftmax1, (input,), out, axes=axes)[0]
 
 
 def activation_softplus(input: AnyArray, *, steepness: float = 1.0, out: AnyArray | None = None) -> AnyArray:
-    """ln(1 + exp(Steepness * x)) / Steepness."""
+    """Computes ln(1 + exp(Steepness * x)) / Steepness."""
     return call(ops.ActivationSoftplus, (input,), out, steepness=steepness)[0]
 
 
 def activation_softsign(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """x / (1 + |x|)."""
+    """Computes x / (1 + |x|)."""
     return call(ops.ActivationSoftsign, (input,), out)[0]
 
 
 def activation_swish(input: AnyArray, *, sigmoid_input_scale: float = 1.0, out: AnyArray | None = None) -> AnyArray:
-    """x * sigmoid(SigmoidInputScale * x)."""
+    """Computes x * sigmoid(SigmoidInputScale * x)."""
     return call(ops.ActivationSwish, (input,), out, sigmoid_input_scale=sigmoid_input_scale)[0]
 
 
 def activation_tanh(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """tanh(x)."""
+    """Computes tanh(x)."""
     return call(ops.ActivationTanh, (input,), out)[0]
 
 
 def activation_thresholded_relu(input: AnyArray, *, alpha: float = 1.0, out: AnyArray | None = None) -> AnyArray:
-    """x where x > Alpha, otherwise 0."""
+    """Returns x where x > Alpha, otherwise 0."""
     return call(ops.ActivationThresholdedRelu, (input,), out, alpha=alpha)[0]
 
 
@@ -385,11 +385,11 @@ def adam_optimizer(
     epsilon: float = 1e-08,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> AdamOptimizerResult:
-    """One step of Adam, for the gradient g and the step number t, which counts from 1.
+    """Takes one step of Adam, for the gradient g and the step number t, which counts from 1.
 
     The moments become m = Beta1 * m + (1 - Beta1) * g and v = Beta2 * v + (1 - Beta2) * g^2. The parameters fall by
-    LearningRate * sqrt(1 - Beta2^t) / (1 - Beta1^t) * m / (sqrt(v) + Epsilon). Unlike in PyTorch, Epsilon meets v
-    before its correction.
+    LearningRate * sqrt(1 - Beta2^t) / (1 - Beta1^t) * m / (sqrt(v) + Epsilon). Unlike in PyTorch, Epsilon is
+    added before the bias correction of v.
     """
     return AdamOptimizerResult(
         *call(
@@ -412,7 +412,10 @@ def argmax(
     axis_direction: AxisDirection | str = "increasing",
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The row-major position, over the Axes, of the largest value or of NaN: the first, or if DECREASING the last."""
+    """Returns the row-major position of the largest value over the Axes. NaN counts as the largest.
+
+    Of equal values, the first is chosen, or the last if AxisDirection is DECREASING.
+    """
     return call(ops.Argmax, (input,), out, axes=axes, data_type=data_type, axis_direction=axis_direction)[0]
 
 
@@ -424,7 +427,10 @@ def argmin(
     axis_direction: AxisDirection | str = "increasing",
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The row-major position, over the Axes, of the smallest value or of NaN: the first, or if DECREASING the last."""
+    """Returns the row-major position of the smallest value over the Axes. NaN counts as the smallest.
+
+    Of equal values, the first is chosen, or the last if AxisDirection is DECREASING.
+    """
     return call(ops.Argmin, (input,), out, axes=axes, data_type=data_type, axis_direction=axis_direction)[0]
 
 
@@ -438,7 +444,10 @@ def average_pooling(
     end_padding: int | Sequence[int] = 0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The mean in each window. With IncludePadding the padding counts as zeros, and otherwise it does not count."""
+    """Computes the mean of each window.
+
+    With IncludePadding the padding counts as zeros, and otherwise it is skipped.
+    """
     return call(
         ops.AveragePooling,
         (input,),
@@ -462,7 +471,7 @@ def average_pooling1(
     dilations: int | Sequence[int] = 1,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """As AVERAGE_POOLING, with a dilated window."""
+    """Computes AVERAGE_POOLING with a dilated window."""
     return call(
         ops.AveragePooling1,
         (input,),
@@ -487,7 +496,7 @@ def average_pooling_grad(
     end_padding: int | Sequence[int] = 0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The gradient of AVERAGE_POOLING with the same window. The output has the sizes of the forward input."""
+    """Computes the gradient of AVERAGE_POOLING with the same window. The output has the sizes of the forward input."""
     return call(
         ops.AveragePoolingGrad,
         (input_gradient,),
@@ -514,7 +523,10 @@ def batch_normalization(
     fused_activation: Activation | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Scale * (x - Mean) / sqrt(Variance + Epsilon) + Bias, then the FusedActivation. Spatial has no effect."""
+    """Computes Scale * (x - Mean) / sqrt(Variance + Epsilon) + Bias, and then applies the FusedActivation.
+
+    Spatial has no effect.
+    """
     return call(
         ops.BatchNormalization,
         (input, mean, variance, scale, bias),
@@ -543,7 +555,7 @@ def batch_normalization_grad(
     epsilon: float = 1e-05,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> BatchNormalizationGradResult:
-    """The gradients of BATCH_NORMALIZATION for its input, Scale and Bias, with Mean and Variance held constant."""
+    """Computes the gradients of BATCH_NORMALIZATION for its input, Scale and Bias. Mean and Variance are constants."""
     return BatchNormalizationGradResult(
         *call(
             ops.BatchNormalizationGrad, (input, input_gradient, mean, variance, scale), out, axis=axis, epsilon=epsilon
@@ -568,7 +580,10 @@ def batch_normalization_training(
     fused_activation: Activation | None = None,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> BatchNormalizationTrainingResult:
-    """Batch normalisation by the input's own mean and variance (over N), plus FusedAdd, then the FusedActivation."""
+    """Normalises the input by its own mean and variance, adds FusedAdd, and then applies the FusedActivation.
+
+    The variance is biased: it is divided by the number of values. The mean and the variance are outputs too.
+    """
     return BatchNormalizationTrainingResult(
         *call(
             ops.BatchNormalizationTraining,
@@ -598,7 +613,7 @@ def batch_normalization_training_grad(
     epsilon: float = 1e-05,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> BatchNormalizationTrainingGradResult:
-    """The gradients of BATCH_NORMALIZATION_TRAINING, where Mean and Variance are those of the input."""
+    """Computes the gradients of BATCH_NORMALIZATION_TRAINING, where Mean and Variance are those of the input."""
     return BatchNormalizationTrainingGradResult(
         *call(
             ops.BatchNormalizationTrainingGrad,
@@ -611,10 +626,10 @@ def batch_normalization_training_grad(
 
 
 def cast(input: AnyArray, *, data_type: TensorDataType | str, out: AnyArray | None = None) -> AnyArray:
-    """x in the type of the output.
+    """Converts x to the type of the output.
 
-    A float result is the nearest. Floats become integers by truncating and saturating, with 0 for NaN. Integers that
-    become narrower ones wrap.
+    A float result is rounded to nearest. Floats become integers by truncating and saturating, with 0 for NaN.
+    Integers wrap when they are converted to a narrower type.
     """
     return call(ops.Cast, (input,), out, data_type=data_type)[0]
 
@@ -670,7 +685,7 @@ def convolution_integer(
     group_count: int = 1,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The forward cross-correlation of Input - InputZeroPoint with Filter - FilterZeroPoint, in int32.
+    """Computes the cross-correlation of Input - InputZeroPoint with Filter - FilterZeroPoint, in int32.
 
     The padding counts as the zero point. The filter may have a zero point for each output channel.
     """
@@ -694,7 +709,10 @@ def cumulative_product(
     has_exclusive_product: bool = False,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """As CUMULATIVE_SUMMATION, with products."""
+    """Computes the running product along Axis, from its end if AxisDirection is DECREASING.
+
+    With HasExclusiveProduct, each element is left out of its own product.
+    """
     return call(
         ops.CumulativeProduct,
         (input,),
@@ -713,7 +731,10 @@ def cumulative_summation(
     has_exclusive_sum: bool = False,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The sum so far along Axis, from its end if DECREASING. HasExclusiveSum leaves each element out of its own."""
+    """Computes the running sum along Axis, from its end if AxisDirection is DECREASING.
+
+    With HasExclusiveSum, each element is left out of its own sum.
+    """
     return call(
         ops.CumulativeSummation,
         (input,),
@@ -732,16 +753,16 @@ def depth_to_space(input: AnyArray, *, block_size: int, out: AnyArray | None = N
 def depth_to_space1(
     input: AnyArray, *, block_size: int, order: DepthSpaceOrder | str, out: AnyArray | None = None
 ) -> AnyArray:
-    """DEPTH_TO_SPACE in either Order. COLUMN_ROW_DEPTH is ONNX's CRD, and PyTorch's pixel_shuffle."""
+    """Computes DEPTH_TO_SPACE in either Order. COLUMN_ROW_DEPTH is ONNX's CRD, and PyTorch's pixel_shuffle."""
     return call(ops.DepthToSpace1, (input,), out, block_size=block_size, order=order)[0]
 
 
 def dequantize(input: AnyArray, quantization_tensors: Sequence[AnyArray], *, out: AnyArray | None = None) -> AnyArray:
-    """(x - zero point) * scale.
+    """Computes (x - zero point) * scale.
 
-    QuantizationTensors holds the scale, and then any zero point. Each of their elements serves one block of x: on
-    every axis, as many elements as the size of x over that of the scale. Without a zero point, it is 8 for UINT4, 128
-    for UINT8, and 0 for the signed types.
+    QuantizationTensors holds the scale, and then any zero point. Each of their elements serves one block of x: on every
+    axis, as many elements as the size of x over that of the scale. Without a zero point, it is 8 for UINT4, 128 for
+    UINT8, and 0 for the signed types.
     """
     return call(ops.Dequantize, (input, quantization_tensors), out)[0]
 
@@ -754,7 +775,7 @@ def diagonal_matrix(
     value: float = 1.0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Matrices of zeros, with Value where column - row is Offset. For integers, Value is truncated."""
+    """Returns matrices of zeros, with Value where column - row is Offset. For integers, Value is truncated."""
     return call(ops.DiagonalMatrix, (), out, sizes=sizes, data_type=data_type, offset=offset, value=value)[0]
 
 
@@ -768,7 +789,7 @@ def diagonal_matrix1(
     data_type: TensorDataType | str | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The input, or zeros, with Value where DiagonalFillBegin <= column - row < DiagonalFillEnd.
+    """Returns the input, or zeros, with Value where DiagonalFillBegin <= column - row < DiagonalFillEnd.
 
     If the end is below the beginning, Value goes everywhere but between them. Without an input, the function needs
     `sizes` and `data_type`.
@@ -794,117 +815,120 @@ class DynamicQuantizeLinearResult(NamedTuple):
 def dynamic_quantize_linear(
     input: AnyArray, *, data_type: TensorDataType | str = "uint8", out: tuple[AnyArray | None, ...] | None = None
 ) -> DynamicQuantizeLinearResult:
-    """Quantises x with the scale and zero point that fit its values, and 0, into the range of the output's type."""
+    """Quantises x, and returns the scale and zero point that it chose.
+
+    They map the range of x, extended to include 0, onto the range of the output's type.
+    """
     return DynamicQuantizeLinearResult(*call(ops.DynamicQuantizeLinear, (input,), out, data_type=data_type))
 
 
 def element_wise_abs(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """|x|. The least value of a signed integer type stays as it is."""
+    """Computes |x|. The least value of a signed integer type stays as it is."""
     return call(ops.ElementWiseAbs, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_acos(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The angle from 0 to pi whose cosine is x."""
+    """Computes the angle from 0 to pi whose cosine is x."""
     return call(ops.ElementWiseAcos, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_acosh(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """ln(x + sqrt(x^2 - 1)), the inverse of cosh."""
+    """Computes ln(x + sqrt(x^2 - 1)), the inverse of cosh."""
     return call(ops.ElementWiseAcosh, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_add(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """a + b."""
+    """Computes a + b."""
     return call(ops.ElementWiseAdd, (a, b), out)[0]
 
 
 def element_wise_add1(
     a: AnyArray, b: AnyArray, *, fused_activation: Activation | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """a + b, and then the FusedActivation."""
+    """Computes a + b, and then applies the FusedActivation."""
     return call(ops.ElementWiseAdd1, (a, b), out, fused_activation=fused_activation)[0]
 
 
 def element_wise_asin(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The angle from -pi / 2 to pi / 2 whose sine is x."""
+    """Computes the angle from -pi / 2 to pi / 2 whose sine is x."""
     return call(ops.ElementWiseAsin, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_asinh(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """ln(x + sqrt(x^2 + 1)), the inverse of sinh."""
+    """Computes ln(x + sqrt(x^2 + 1)), the inverse of sinh."""
     return call(ops.ElementWiseAsinh, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_atan(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The angle from -pi / 2 to pi / 2 whose tangent is x."""
+    """Computes the angle from -pi / 2 to pi / 2 whose tangent is x."""
     return call(ops.ElementWiseAtan, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_atanh(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """ln((1 + x) / (1 - x)) / 2, the inverse of tanh."""
+    """Computes ln((1 + x) / (1 - x)) / 2, the inverse of tanh."""
     return call(ops.ElementWiseAtanh, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_atan_yx(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """The angle, from -pi to pi, of the point whose y is a and whose x is b."""
+    """Computes atan2(a, b): the angle, from -pi to pi, of the point whose y is a and whose x is b."""
     return call(ops.ElementWiseAtanYx, (a, b), out)[0]
 
 
 def element_wise_bit_and(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """The bits that are set in both a and b. Floats count as their bits."""
+    """Returns the bits that are set in both a and b. Floats are treated as their bit patterns."""
     return call(ops.ElementWiseBitAnd, (a, b), out)[0]
 
 
 def element_wise_bit_count(
     input: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
 ) -> AnyArray:
-    """How many of the bits of x are set. Floats count as their bits."""
+    """Counts the bits of x that are set. Floats are treated as their bit patterns."""
     return call(ops.ElementWiseBitCount, (input,), out, data_type=data_type)[0]
 
 
 def element_wise_bit_not(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """x with every bit inverted. Floats count as their bits."""
+    """Inverts every bit of x. Floats are treated as their bit patterns."""
     return call(ops.ElementWiseBitNot, (input,), out)[0]
 
 
 def element_wise_bit_or(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """The bits that are set in a or in b. Floats count as their bits."""
+    """Returns the bits that are set in a or in b. Floats are treated as their bit patterns."""
     return call(ops.ElementWiseBitOr, (a, b), out)[0]
 
 
 def element_wise_bit_shift_left(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """The bits of a, moved up by b places, with zeros coming in."""
+    """Shifts a left by b bits, filling with zeros."""
     return call(ops.ElementWiseBitShiftLeft, (a, b), out)[0]
 
 
 def element_wise_bit_shift_right(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """The bits of a, moved down by b places, with zeros coming in."""
+    """Shifts a right by b bits, filling with zeros."""
     return call(ops.ElementWiseBitShiftRight, (a, b), out)[0]
 
 
 def element_wise_bit_xor(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """The bits that are set in just one of a and b. Floats count as their bits."""
+    """Returns the bits that are set in just one of a and b. Floats are treated as their bit patterns."""
     return call(ops.ElementWiseBitXor, (a, b), out)[0]
 
 
 def element_wise_ceil(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The least whole number that is not below x."""
+    """Returns the least whole number that is not below x."""
     return call(ops.ElementWiseCeil, (input,), out, scale_bias=scale_bias)[0]
 
 
@@ -916,7 +940,7 @@ def element_wise_clip(
     scale_bias: tuple[float, float] | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """max(Min, min(x, Max)), with the bounds cast to the type of x. Min wins if it is above Max.
+    """Computes max(Min, min(x, Max)), with the bounds cast to the type of x. Min wins if it is above Max.
 
     It can also be the FusedActivation of a convolution or a GEMM.
     """
@@ -931,49 +955,52 @@ def element_wise_clip1(
     scale_bias: tuple[float, float] | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """max(Min, min(x, Max)), with bounds of the type of x. Min wins if it is above Max."""
+    """Computes max(Min, min(x, Max)), with bounds of the type of x. Min wins if it is above Max."""
     return call(ops.ElementWiseClip1, (input,), out, min=min, max=max, scale_bias=scale_bias)[0]
 
 
 def element_wise_clip_grad(
     input: AnyArray, input_gradient: AnyArray, *, min: float, max: float, out: AnyArray | None = None
 ) -> AnyArray:
-    """0 where x is at or beyond Min or Max, otherwise the incoming gradient."""
+    """Computes the gradient of a clip: 0 where x is at or beyond Min or Max, otherwise the incoming gradient."""
     return call(ops.ElementWiseClipGrad, (input, input_gradient), out, min=min, max=max)[0]
 
 
 def element_wise_clip_grad1(
     input: AnyArray, input_gradient: AnyArray, *, min: float, max: float, out: AnyArray | None = None
 ) -> AnyArray:
-    """0 where x is at or beyond Min or Max, otherwise the incoming gradient. The bounds have the type of x."""
+    """Computes the gradient of a clip: 0 where x is at or beyond Min or Max, otherwise the incoming gradient.
+
+    The bounds have the type of x.
+    """
     return call(ops.ElementWiseClipGrad1, (input, input_gradient), out, min=min, max=max)[0]
 
 
 def element_wise_constant_pow(
     input: AnyArray, *, exponent: float, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """x to the power Exponent. A negative x needs a whole one, or gives NaN."""
+    """Raises x to the power Exponent. A negative x needs a whole exponent, or gives NaN."""
     return call(ops.ElementWiseConstantPow, (input,), out, exponent=exponent, scale_bias=scale_bias)[0]
 
 
 def element_wise_cos(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The cosine of x, in radians."""
+    """Computes the cosine of x, in radians."""
     return call(ops.ElementWiseCos, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_cosh(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """(exp(x) + exp(-x)) / 2."""
+    """Computes (exp(x) + exp(-x)) / 2."""
     return call(ops.ElementWiseCosh, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_dequantize_linear(
     input: AnyArray, scale: AnyArray, zero_point: AnyArray | None = None, *, out: AnyArray | None = None
 ) -> AnyArray:
-    """(x - zero point) * scale.
+    """Computes (x - zero point) * scale.
 
     The scale and the zero point have the sizes of x: strides of 0 share them along an axis.
     """
@@ -981,165 +1008,165 @@ def element_wise_dequantize_linear(
 
 
 def element_wise_difference_square(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """(a - b)^2."""
+    """Computes (a - b)^2."""
     return call(ops.ElementWiseDifferenceSquare, (a, b), out)[0]
 
 
 def element_wise_divide(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """a / b. A quotient of integers is truncated towards zero."""
+    """Computes a / b. A quotient of integers is truncated towards zero."""
     return call(ops.ElementWiseDivide, (a, b), out)[0]
 
 
 def element_wise_erf(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
+    """Computes the error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
     return call(ops.ElementWiseErf, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_exp(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """e to the power x."""
+    """Computes e to the power x."""
     return call(ops.ElementWiseExp, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_floor(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The greatest whole number that is not above x."""
+    """Returns the greatest whole number that is not above x."""
     return call(ops.ElementWiseFloor, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_identity(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """x. Between tensors with different strides it changes the layout, or broadcasts."""
+    """Copies x. Between tensors with different strides, that changes the layout or broadcasts."""
     return call(ops.ElementWiseIdentity, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_if(condition: AnyArray, a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """a where the condition is not 0, otherwise b."""
+    """Returns a where the condition is not 0, otherwise b."""
     return call(ops.ElementWiseIf, (condition, a, b), out)[0]
 
 
 def element_wise_is_infinity(
     input: AnyArray, *, infinity_mode: IsInfinityMode | str = "either", out: AnyArray | None = None
 ) -> AnyArray:
-    """1 where x is an infinity of the sign that InfinityMode names, otherwise 0."""
+    """Returns 1 where x is an infinity of the sign that InfinityMode names, otherwise 0."""
     return call(ops.ElementWiseIsInfinity, (input,), out, infinity_mode=infinity_mode)[0]
 
 
 def element_wise_is_nan(
     input: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
 ) -> AnyArray:
-    """1 where x is NaN, otherwise 0."""
+    """Returns 1 where x is NaN, otherwise 0."""
     return call(ops.ElementWiseIsNan, (input,), out, data_type=data_type)[0]
 
 
 def element_wise_log(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The natural logarithm of x: minus infinity at 0, and NaN below."""
+    """Computes the natural logarithm of x: minus infinity at 0, and NaN below."""
     return call(ops.ElementWiseLog, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_logical_and(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """1 where neither a nor b is 0, otherwise 0."""
+    """Returns 1 where neither a nor b is 0, otherwise 0."""
     return call(ops.ElementWiseLogicalAnd, (a, b), out)[0]
 
 
 def element_wise_logical_equals(
     a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
 ) -> AnyArray:
-    """1 where a == b, otherwise 0."""
+    """Returns 1 where a == b, otherwise 0."""
     return call(ops.ElementWiseLogicalEquals, (a, b), out, data_type=data_type)[0]
 
 
 def element_wise_logical_greater_than(
     a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
 ) -> AnyArray:
-    """1 where a > b, otherwise 0."""
+    """Returns 1 where a > b, otherwise 0."""
     return call(ops.ElementWiseLogicalGreaterThan, (a, b), out, data_type=data_type)[0]
 
 
 def element_wise_logical_greater_than_or_equal(
     a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
 ) -> AnyArray:
-    """1 where a >= b, otherwise 0."""
+    """Returns 1 where a >= b, otherwise 0."""
     return call(ops.ElementWiseLogicalGreaterThanOrEqual, (a, b), out, data_type=data_type)[0]
 
 
 def element_wise_logical_less_than(
     a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
 ) -> AnyArray:
-    """1 where a < b, otherwise 0."""
+    """Returns 1 where a < b, otherwise 0."""
     return call(ops.ElementWiseLogicalLessThan, (a, b), out, data_type=data_type)[0]
 
 
 def element_wise_logical_less_than_or_equal(
     a: AnyArray, b: AnyArray, *, data_type: TensorDataType | str = "uint8", out: AnyArray | None = None
 ) -> AnyArray:
-    """1 where a <= b, otherwise 0."""
+    """Returns 1 where a <= b, otherwise 0."""
     return call(ops.ElementWiseLogicalLessThanOrEqual, (a, b), out, data_type=data_type)[0]
 
 
 def element_wise_logical_not(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """1 where x is 0, otherwise 0."""
+    """Returns 1 where x is 0, otherwise 0."""
     return call(ops.ElementWiseLogicalNot, (input,), out)[0]
 
 
 def element_wise_logical_or(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """0 where both a and b are 0, otherwise 1."""
+    """Returns 0 where both a and b are 0, otherwise 1."""
     return call(ops.ElementWiseLogicalOr, (a, b), out)[0]
 
 
 def element_wise_logical_xor(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """1 where just one of a and b is 0, otherwise 0."""
+    """Returns 1 where just one of a and b is 0, otherwise 0."""
     return call(ops.ElementWiseLogicalXor, (a, b), out)[0]
 
 
 def element_wise_max(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """The greater of a and b, or NaN if either is."""
+    """Returns the greater of a and b, or NaN if either is."""
     return call(ops.ElementWiseMax, (a, b), out)[0]
 
 
 def element_wise_mean(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """(a + b) / 2."""
+    """Computes (a + b) / 2."""
     return call(ops.ElementWiseMean, (a, b), out)[0]
 
 
 def element_wise_min(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """The lesser of a and b, or NaN if either is."""
+    """Returns the lesser of a and b, or NaN if either is."""
     return call(ops.ElementWiseMin, (a, b), out)[0]
 
 
 def element_wise_modulus_floor(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """What is left of a after a division by b that rounds down. It has the sign of b, as in Python."""
+    """Computes the remainder of a / b, with the quotient rounded down. It has the sign of b, as in Python."""
     return call(ops.ElementWiseModulusFloor, (a, b), out)[0]
 
 
 def element_wise_modulus_truncate(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """What is left of a after a division by b that rounds towards zero. It has the sign of a, as in C."""
+    """Computes the remainder of a / b, with the quotient rounded towards zero. It has the sign of a, as in C."""
     return call(ops.ElementWiseModulusTruncate, (a, b), out)[0]
 
 
 def element_wise_multiply(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """a * b."""
+    """Computes a * b."""
     return call(ops.ElementWiseMultiply, (a, b), out)[0]
 
 
 def element_wise_negate(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """-x. The least value of a signed integer type stays as it is."""
+    """Computes -x. The least value of a signed integer type stays as it is."""
     return call(ops.ElementWiseNegate, (input,), out)[0]
 
 
 def element_wise_pow(
     input: AnyArray, exponent: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """x to the power of the exponent, which may have another type. A negative x needs a whole one, or gives NaN.
+    """Raises x to the power of the exponent, which may have another type.
 
-    An integer to an integer's power is exact, and wraps.
+    A negative x needs a whole exponent, or gives NaN. An integer to the power of an integer is exact, and wraps.
     """
     return call(ops.ElementWisePow, (input, exponent), out, scale_bias=scale_bias)[0]
 
@@ -1174,7 +1201,7 @@ def element_wise_quantize_linear(
     data_type: TensorDataType | str | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """round(x / scale) + zero point, held within the range of the output's type.
+    """Computes round(x / scale) + zero point, clamped to the range of the output's type.
 
     The scale and the zero point have the sizes of x: strides of 0 share them along an axis.
     """
@@ -1184,77 +1211,77 @@ def element_wise_quantize_linear(
 def element_wise_recip(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """1 / x."""
+    """Computes 1 / x."""
     return call(ops.ElementWiseRecip, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_round(
     input: AnyArray, *, rounding_mode: RoundingMode | str = "halves_to_nearest_even", out: AnyArray | None = None
 ) -> AnyArray:
-    """x as a whole number.
+    """Rounds x to a whole number.
 
-    HALVES_TO_NEAREST_EVEN and TOWARD_INFINITY both take the nearest, and the second sends halves away from zero.
-    TOWARD_ZERO drops the fraction.
+    HALVES_TO_NEAREST_EVEN rounds to nearest, with halves to even. TOWARD_INFINITY also rounds to nearest, with halves
+    away from zero. TOWARD_ZERO drops the fraction.
     """
     return call(ops.ElementWiseRound, (input,), out, rounding_mode=rounding_mode)[0]
 
 
 def element_wise_sign(input: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """1 where x > 0, -1 where x < 0, and otherwise 0, even for NaN."""
+    """Returns 1 where x > 0, -1 where x < 0, and otherwise 0, even for NaN."""
     return call(ops.ElementWiseSign, (input,), out)[0]
 
 
 def element_wise_sin(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The sine of x, in radians."""
+    """Computes the sine of x, in radians."""
     return call(ops.ElementWiseSin, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_sinh(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """(exp(x) - exp(-x)) / 2."""
+    """Computes (exp(x) - exp(-x)) / 2."""
     return call(ops.ElementWiseSinh, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_sqrt(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The square root of x, which is NaN below 0."""
+    """Computes the square root of x, which is NaN below 0."""
     return call(ops.ElementWiseSqrt, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_subtract(a: AnyArray, b: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """a - b."""
+    """Computes a - b."""
     return call(ops.ElementWiseSubtract, (a, b), out)[0]
 
 
 def element_wise_tan(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """The tangent of x, in radians."""
+    """Computes the tangent of x, in radians."""
     return call(ops.ElementWiseTan, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_tanh(
     input: AnyArray, *, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """sinh(x) / cosh(x)."""
+    """Computes sinh(x) / cosh(x)."""
     return call(ops.ElementWiseTanh, (input,), out, scale_bias=scale_bias)[0]
 
 
 def element_wise_threshold(
     input: AnyArray, *, min: float, scale_bias: tuple[float, float] | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """max(x, Min)."""
+    """Computes max(x, Min)."""
     return call(ops.ElementWiseThreshold, (input,), out, min=min, scale_bias=scale_bias)[0]
 
 
 def fill_value_constant(
     *, sizes: Sequence[int], data_type: TensorDataType | str, value: float, out: AnyArray | None = None
 ) -> AnyArray:
-    """Every element is Value."""
+    """Fills a tensor with Value."""
     return call(ops.FillValueConstant, (), out, sizes=sizes, data_type=data_type, value=value)[0]
 
 
@@ -1266,9 +1293,9 @@ def fill_value_sequence(
     value_delta: float = 1,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Element i, in row-major order, is ValueStart + i * ValueDelta.
+    """Fills a tensor with a sequence: element i, in row-major order, is ValueStart + i * ValueDelta.
 
-    Integers wrap, which is how an unsigned sequence falls. The function takes a negative `value_delta` for that.
+    Integers wrap, which lets an unsigned sequence decrease. The function takes a negative `value_delta` for that.
     """
     return call(
         ops.FillValueSequence,
@@ -1292,7 +1319,10 @@ def fold(
     end_padding: int | Sequence[int] = 0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The transpose of UNFOLD: where windows overlap, their values are added. `sizes` are all the output's."""
+    """Adds columns back into an image, as col2im does. It is the transpose of UNFOLD.
+
+    Where windows overlap, their values are added. The function's `sizes` are all the sizes of the output.
+    """
     return call(
         ops.Fold,
         (input,),
@@ -1309,22 +1339,27 @@ def fold(
 def gather(
     input: AnyArray, indices: AnyArray, *, axis: int, index_dimensions: int | None = None, out: AnyArray | None = None
 ) -> AnyArray:
-    """output[a..., i..., b...] = input[a..., indices[i...], b...], as numpy.take along Axis.
+    """Gathers along Axis, as numpy.take does: output[a..., i..., b...] = input[a..., indices[i...], b...].
 
-    The last IndexDimensions axes of the indices count. The function takes arrays of any ranks, and counts them all.
+    Only the last IndexDimensions axes of the indices are used. The function takes arrays of any ranks, and uses all
+    their axes.
     """
     return call(ops.Gather, (input, indices), out, axis=axis, index_dimensions=index_dimensions)[0]
 
 
 def gather_elements(input: AnyArray, indices: AnyArray, *, axis: int, out: AnyArray | None = None) -> AnyArray:
-    """Each output element is the input's at the same place, except that on Axis its index says where."""
+    """Gathers one element for each index, as numpy.take_along_axis does.
+
+    Each output element comes from the same position in the input, except that its index gives the position on Axis.
+    """
     return call(ops.GatherElements, (input, indices), out, axis=axis)[0]
 
 
 def gather_nd(input: AnyArray, indices: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """output[i..., b...] = input[*indices[i...], b...]: each tuple on the indices' last axis picks a block.
+    """Gathers a slice for each tuple on the indices' last axis: output[i..., b...] = input[*indices[i...], b...].
 
-    The two counts say how many of the last axes count. The function takes arrays of any ranks, and counts them all.
+    The two dimension counts say how many of each tensor's last axes are used. The function takes arrays of any ranks,
+    and uses all their axes.
     """
     return call(ops.GatherNd, (input, indices), out)[0]
 
@@ -1332,7 +1367,10 @@ def gather_nd(input: AnyArray, indices: AnyArray, *, out: AnyArray | None = None
 def gather_nd1(
     input: AnyArray, indices: AnyArray, *, batch_dimension_count: int = 0, out: AnyArray | None = None
 ) -> AnyArray:
-    """GATHER_ND within each batch. The first BatchDimensionCount axes that count are batches, in all three tensors."""
+    """Computes GATHER_ND within each batch.
+
+    Of the axes that are used, the first BatchDimensionCount are batch axes in all three tensors.
+    """
     return call(ops.GatherNd1, (input, indices), out, batch_dimension_count=batch_dimension_count)[0]
 
 
@@ -1348,7 +1386,10 @@ def gemm(
     fused_activation: Operator | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Alpha * TransA(A) @ TransB(B) + Beta * C, then the FusedActivation, which may also be a clip or a softmax."""
+    """Computes Alpha * TransA(A) @ TransB(B) + Beta * C, and then applies the FusedActivation.
+
+    The FusedActivation may also be a clip or a softmax.
+    """
     return call(
         ops.Gemm,
         (a, b, c),
@@ -1379,7 +1420,7 @@ def gru(
     activations: Sequence[Activation] | None = None,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> GruResult:
-    """One layer of gated recurrent units, time-major, with the gates in the order z, r, h.
+    """Runs one layer of gated recurrent units, time-major, with the gates in the order z, r, h.
 
     z = f(x Wz' + h Rz' + Wbz + Rbz), r likewise, and the new state is (1 - z) * n + z * h. With LinearBeforeReset,
     as in PyTorch, n = g(x Wh' + r * (h Rh' + Rbh) + Wbh); without, n = g(x Wh' + (r * h) Rh' + Rbh + Wbh).
@@ -1398,7 +1439,7 @@ def gru(
 
 
 def join(inputs: Sequence[AnyArray], *, axis: int, out: AnyArray | None = None) -> AnyArray:
-    """The inputs, one after another along Axis."""
+    """Concatenates the inputs along Axis."""
     return call(ops.Join, (inputs,), out, axis=axis)[0]
 
 
@@ -1412,7 +1453,10 @@ def local_response_normalization(
     bias: float = 1.0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """x / (Bias + Alpha / LocalSize * sum of x^2)^Beta, over LocalSize channels or else over a square of pixels."""
+    """Computes x / (Bias + Alpha / LocalSize * sum of x^2)^Beta.
+
+    With CrossChannel the sum is over LocalSize neighbouring channels, and otherwise over a square of pixels.
+    """
     return call(
         ops.LocalResponseNormalization,
         (input,),
@@ -1436,7 +1480,7 @@ def local_response_normalization_grad(
     bias: float = 1.0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The gradient of LOCAL_RESPONSE_NORMALIZATION with the same attributes."""
+    """Computes the gradient of LOCAL_RESPONSE_NORMALIZATION with the same attributes."""
     return call(
         ops.LocalResponseNormalizationGrad,
         (input, input_gradient),
@@ -1452,7 +1496,7 @@ def local_response_normalization_grad(
 def lp_normalization(
     input: AnyArray, *, axis: int, epsilon: float = 1e-05, p: int = 2, out: AnyArray | None = None
 ) -> AnyArray:
-    """x over its norm along the Axis, or over Epsilon if that is more. P is 1 or 2."""
+    """Divides x by its P-norm along the Axis, or by Epsilon if that is greater. P is 1 or 2."""
     return call(ops.LpNormalization, (input,), out, axis=axis, epsilon=epsilon, p=p)[0]
 
 
@@ -1466,7 +1510,7 @@ def lp_pooling(
     p: int = 2,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The P-norm of each window: the sum of |x|^P, to the power 1 / P."""
+    """Computes the P-norm of each window: the sum of |x|^P, to the power 1 / P."""
     return call(
         ops.LpPooling,
         (input,),
@@ -1490,7 +1534,7 @@ def lp_pooling1(
     p: int = 2,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """As LP_POOLING, with a dilated window."""
+    """Computes LP_POOLING with a dilated window."""
     return call(
         ops.LpPooling1,
         (input,),
@@ -1526,7 +1570,7 @@ def lstm(
     couple_input_forget: bool = False,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> LstmResult:
-    """One layer of long short-term memory, time-major, with the gates in the order i, o, f, c.
+    """Runs one layer of long short-term memory, time-major, with the gates in the order i, o, f, c.
 
     Each gate starts as x W' + h R' + Wb + Rb. The peepholes, in the order i, o, f, add P * C to it, where C is the old
     cell for i and f, and the new one for o. With UseClipThreshold, it is then clipped to within ClipThreshold of zero.
@@ -1554,7 +1598,10 @@ def matrix_multiply_integer(
     *,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """(A - AZeroPoint) @ (B - BZeroPoint) in int32. A may have a zero point for each row, and B for each column."""
+    """Computes (A - AZeroPoint) @ (B - BZeroPoint) in int32.
+
+    A may have a zero point for each row, and B for each column.
+    """
     return call(ops.MatrixMultiplyInteger, (a, a_zero_point, b, b_zero_point), out)[0]
 
 
@@ -1569,7 +1616,7 @@ def matrix_multiply_integer_to_float(
     *,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """(A - AZeroPoint) @ (B - BZeroPoint) * AScale * BScale + Bias.
+    """Computes (A - AZeroPoint) @ (B - BZeroPoint) * AScale * BScale + Bias.
 
     A may have a scale and a zero point for each row, and B for each column.
     """
@@ -1585,7 +1632,7 @@ def max_pooling(
     end_padding: int | Sequence[int] = 0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The maximum in each window. Padding takes no part."""
+    """Computes the maximum of each window. The padding is skipped."""
     return call(
         ops.MaxPooling,
         (input,),
@@ -1612,7 +1659,7 @@ def max_pooling1(
     with_indices: bool = False,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> MaxPooling1Result:
-    """As MAX_POOLING, with the index of each maximum in the flattened input. The first of a tie wins."""
+    """Computes MAX_POOLING, and the index of each maximum in the flattened input. Of equal values, the first wins."""
     return MaxPooling1Result(
         *call(
             ops.MaxPooling1,
@@ -1643,7 +1690,7 @@ def max_pooling2(
     with_indices: bool = False,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> MaxPooling2Result:
-    """As MAX_POOLING1, with a dilated window."""
+    """Computes MAX_POOLING1 with a dilated window."""
     return MaxPooling2Result(
         *call(
             ops.MaxPooling2,
@@ -1670,7 +1717,7 @@ def max_pooling_grad(
     dilations: int | Sequence[int] = 1,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The gradient of MAX_POOLING2: each window's gradient is added to its first maximum."""
+    """Computes the gradient of MAX_POOLING2: each window's gradient is added to its first maximum."""
     return call(
         ops.MaxPoolingGrad,
         (input, input_gradient),
@@ -1699,7 +1746,7 @@ def mean_variance_normalization(
     fused_activation: Activation | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """MEAN_VARIANCE_NORMALIZATION1 over the height and the width, and with CrossChannel over the channels too."""
+    """Computes MEAN_VARIANCE_NORMALIZATION1 over the height and width, and with CrossChannel over the channels too."""
     return call(
         ops.MeanVarianceNormalization,
         (input, scale, bias),
@@ -1722,9 +1769,9 @@ def mean_variance_normalization1(
     fused_activation: Activation | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Scale * (x - mean) / sqrt(variance + Epsilon) + Bias over the Axes, then the FusedActivation.
+    """Computes Scale * (x - mean) / sqrt(variance + Epsilon) + Bias, and then applies the FusedActivation.
 
-    Without NormalizeVariance there is no division.
+    The mean and the variance are taken over the Axes. Without NormalizeVariance there is no division.
     """
     return call(
         ops.MeanVarianceNormalization1,
@@ -1749,7 +1796,7 @@ def mean_variance_normalization2(
     fused_activation: Activation | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """As MEAN_VARIANCE_NORMALIZATION1. Without UseMean the mean counts as 0, which gives RMS normalisation."""
+    """Computes MEAN_VARIANCE_NORMALIZATION1. Without UseMean the mean counts as 0, which gives RMS normalisation."""
     return call(
         ops.MeanVarianceNormalization2,
         (input, scale, bias),
@@ -1788,15 +1835,18 @@ def multihead_attention(
     with_present: bool = False,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> MultiheadAttentionResult:
-    """softmax(Scale * Q K' + RelativePositionBias + MaskFilterValue where masked) V, for each head. It is not causal.
+    """Computes softmax(Scale * Q K' + RelativePositionBias + MaskFilterValue where masked) V for each head.
+
+    The attention is not causal.
 
     Q, K and V are each (batch, length, heads * head size), or part of a stack (batch, length, heads, 2 or 3, head
     size). Bias holds their biases end to end. Past keys and values, (batch, heads, length, head size), come before
     the new ones, and the present outputs hold both. In the function, the scale is 1 / sqrt(head size) unless given.
 
     A BOOLEAN mask broadcasts to (batch, heads, queries, keys), and masks where it is 0. KEY_SEQUENCE_LENGTH keeps each
-    batch row's first keys. KEY_SEQUENCE_END_START has a row of ends, then one of starts. The last type lists the key
-    lengths, then batch + 1 query offsets, then batch + 1 key offsets, which count tokens through the whole batch.
+    batch row's first keys. KEY_SEQUENCE_END_START has a row of ends, then one of starts.
+    KEY_QUERY_SEQUENCE_LENGTH_START_END lists the key lengths, then batch + 1 query offsets, then batch + 1 key offsets.
+    The offsets count tokens through the whole batch.
     """
     return MultiheadAttentionResult(
         *call(
@@ -1853,13 +1903,13 @@ def multihead_attention1(
     cache_length: int | None = None,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> MultiheadAttention1Result:
-    """MULTIHEAD_ATTENTION, where neighbouring heads of queries may share one of keys and values, and with a cache.
+    """Computes MULTIHEAD_ATTENTION with a cache. Neighbouring query heads may share one head of keys and values.
 
     With PastSequenceLengths it is causal, and the present outputs are a cache that is updated in place. A batch row of
     length n has its new keys and values stored from position n on, and its query i sees the positions up to n + i. The
     rest of the cache stays as it is. Past tensors, if there are any, are first copied to its start.
 
-    The function takes the cache in `out`, and its room as `cache_length` unless that is the past tensors' length.
+    The function takes the cache in `out`, and its capacity as `cache_length` unless that is the past tensors' length.
     """
     return MultiheadAttention1Result(
         *call(
@@ -1896,9 +1946,9 @@ class NonzeroCoordinatesResult(NamedTuple):
 
 
 def nonzero_coordinates(input: AnyArray, *, out: tuple[AnyArray | None, ...] | None = None) -> NonzeroCoordinatesResult:
-    """The number of elements that are not zero, and a row of coordinates for each, in row-major order.
+    """Counts the elements that are not zero, and returns a row of coordinates for each, in row-major order.
 
-    There must be a row for every element of the input. Those past the count are left as they were.
+    The output must have a row for every element of the input. The rows past the count are left unchanged.
     """
     return NonzeroCoordinatesResult(*call(ops.NonzeroCoordinates, (input,), out))
 
@@ -1906,10 +1956,10 @@ def nonzero_coordinates(input: AnyArray, *, out: tuple[AnyArray | None, ...] | N
 def one_hot(
     indices: AnyArray, values: AnyArray, *, sizes: Sequence[int], axis: int = -1, out: AnyArray | None = None
 ) -> AnyArray:
-    """Each line along Axis holds the second of the Values at its index, and the first elsewhere.
+    """Encodes each index along Axis, as the second of the Values at that index and the first everywhere else.
 
-    An index out of range picks nothing. The function's `sizes` are the output's; if the indices have one axis fewer,
-    `axis` is put in.
+    An index out of range selects nothing. The function's `sizes` are the output's. If the indices have one axis fewer,
+    `axis` is inserted.
     """
     return call(ops.OneHot, (indices, values), out, sizes=sizes, axis=axis)[0]
 
@@ -1923,9 +1973,11 @@ def padding(
     padding_value: float = 0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Surrounds the input with PaddingValue, its edge, its mirror image (SYMMETRIC repeats the edge), or itself.
+    """Pads the input at both ends of each axis.
 
-    The padding may be longer than the input. For integers, PaddingValue is truncated.
+    CONSTANT pads with PaddingValue, which is truncated for integers. EDGE repeats the outermost element. REFLECTION and
+    SYMMETRIC mirror the input, and only SYMMETRIC repeats its edge. WRAP continues from the other end. The padding may
+    be longer than the input.
     """
     return call(
         ops.Padding,
@@ -1947,7 +1999,7 @@ def padding1(
     padding_value: float = 0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """PADDING, with a PaddingValue of the tensors' own type."""
+    """Pads as PADDING does, with a PaddingValue of the tensors' own type."""
     return call(
         ops.Padding1,
         (input,),
@@ -1966,7 +2018,7 @@ def quantize(
     data_type: TensorDataType | str | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """round(x / scale) + zero point, with halves to even, held within the range of the output's type.
+    """Computes round(x / scale) + zero point, with halves to even, clamped to the range of the output's type.
 
     QuantizationTensors holds the scale, and then any zero point. Each of their elements serves one block of x: on
     every axis, as many elements as the size of x over that of the scale. Without a zero point, it is 8 for UINT4, 128
@@ -2091,9 +2143,9 @@ def random_generator(
     type: RandomGeneratorType | str = "philox_4x32_10",
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> RandomGeneratorResult:
-    """Uniform random bits, which depend on the state alone: a counter of four words, then a key of two.
+    """Generates uniform random bits, which depend only on the state: a counter of four words, then a key of two.
 
-    The output state has the counter moved on past the numbers that were drawn.
+    In the output state, the counter has advanced past the numbers that were drawn.
     """
     return RandomGeneratorResult(*call(ops.RandomGenerator, (input_state,), out, sizes=sizes, type=type))
 
@@ -2106,7 +2158,7 @@ def reduce(
     data_type: TensorDataType | DTypeLike | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Applies the Function over the Axes. Its ARGMAX and ARGMIN are those operators with the first of equal values.
+    """Reduces the input over the Axes with the Function. Of equal values, ARGMAX and ARGMIN choose the first.
 
     Only ARGMAX, ARGMIN, MAX and MIN take every type. L1, MULTIPLY, SUM and SUM_SQUARE take floats, and integers of 32
     or 64 bits. The others take floats.
@@ -2136,7 +2188,10 @@ def resample1(
     output_pixel_offsets: float | Sequence[float] = -0.5,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Resizes any axes. Output k reads (k - OutputPixelOffset) / Scale - InputPixelOffset; nearest ties go up."""
+    """Resizes any axes. Output k reads the coordinate (k - OutputPixelOffset) / Scale - InputPixelOffset.
+
+    Nearest-neighbour ties go up.
+    """
     return call(
         ops.Resample1,
         (input,),
@@ -2160,7 +2215,10 @@ def resample2(
     output_pixel_offsets: float | Sequence[float] = -0.5,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """As RESAMPLE1, but nearest sampling takes the coordinate's floor (DECREASING) or ceiling (INCREASING)."""
+    """Resizes as RESAMPLE1 does, but nearest-neighbour sampling rounds in the RoundingDirection.
+
+    DECREASING takes the floor of the coordinate, and INCREASING takes its ceiling.
+    """
     return call(
         ops.Resample2,
         (input,),
@@ -2186,7 +2244,10 @@ def resample3(
     antialiased: bool = False,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """As RESAMPLE2. With Antialiased, linear sampling widens its filter by 1 / Scale where Scale is below 1/2."""
+    """Resizes as RESAMPLE2 does, with optional antialiasing.
+
+    With Antialiased, linear sampling widens its filter by 1 / Scale where Scale is below 1/2.
+    """
     return call(
         ops.Resample3,
         (input,),
@@ -2211,7 +2272,10 @@ def resample_grad(
     output_pixel_offsets: float | Sequence[float] = -0.5,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The gradient of RESAMPLE1 with the same scales and offsets. The output has the sizes of the forward input."""
+    """Computes the gradient of RESAMPLE1 with the same scales and offsets.
+
+    The output has the sizes of the forward input.
+    """
     return call(
         ops.ResampleGrad,
         (input_gradient,),
@@ -2235,7 +2299,7 @@ def resample_grad1(
     output_pixel_offsets: float | Sequence[float] = -0.5,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The gradient of RESAMPLE2 with the same scales, offsets and rounding."""
+    """Computes the gradient of RESAMPLE2 with the same scales, offsets and rounding."""
     return call(
         ops.ResampleGrad1,
         (input_gradient,),
@@ -2252,9 +2316,9 @@ def resample_grad1(
 def reverse_subsequences(
     input: AnyArray, sequence_lengths: AnyArray, *, axis: int, out: AnyArray | None = None
 ) -> AnyArray:
-    """Reverses the start of each line along Axis, as far as that line's length, and copies the rest.
+    """Reverses the first n elements of each sequence along Axis, where n is its length, and copies the rest.
 
-    A length beyond the axis counts as all of it. The function broadcasts the lengths.
+    A length beyond the axis counts as the whole axis. The function broadcasts the lengths.
     """
     return call(ops.ReverseSubsequences, (input, sequence_lengths), out, axis=axis)[0]
 
@@ -2276,7 +2340,7 @@ def rnn(
     activations: Sequence[Activation] | None = None,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> RnnResult:
-    """One layer of a simple recurrent network, time-major. The new state is f(x W' + h R' + Wb + Rb).
+    """Runs one layer of a simple recurrent network, time-major. The new state is f(x W' + h R' + Wb + Rb).
 
     The activations are f for each direction.
     """
@@ -2344,7 +2408,10 @@ def roi_align1(
     align_regions_to_corners: bool = False,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """As ROI_ALIGN, with pixel offsets as in RESAMPLE1. AlignRegionsToCorners stretches the samples to the corners."""
+    """Computes ROI_ALIGN with pixel offsets, as in RESAMPLE1.
+
+    AlignRegionsToCorners stretches the grid of samples to the corners of the region.
+    """
     return call(
         ops.RoiAlign1,
         (input, roi, batch_indices),
@@ -2388,9 +2455,10 @@ def roi_align_grad(
     align_regions_to_corners: bool = False,
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> RoiAlignGradResult:
-    """The gradients of ROI_ALIGN1 for its input and for its regions. That for the regions, and MAX, need the input.
+    """Computes the gradients of ROI_ALIGN1 for its input and for its regions.
 
-    Without the input, `sizes` gives its sizes.
+    The gradient for the regions needs the forward input, and so does the ReductionFunction MAX. Without that input, the
+    function's `sizes` gives its sizes.
     """
     return RoiAlignGradResult(
         *call(
@@ -2421,19 +2489,22 @@ def roi_pooling(
     spatial_scale: float = 1.0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Maxima in a grid over each region [batch, x1, y1, x2, y2], corners included. PooledSize is (Width, Height)."""
+    """Divides each region into a grid of cells, and returns the maximum of each cell.
+
+    A region is [batch, x1, y1, x2, y2], with its corners included. PooledSize is the grid's (Width, Height).
+    """
     return call(ops.RoiPooling, (input, roi), out, pooled_size=pooled_size, spatial_scale=spatial_scale)[0]
 
 
 def scatter_elements(
     input: AnyArray, indices: AnyArray, updates: AnyArray, *, axis: int, out: AnyArray | None = None
 ) -> AnyArray:
-    """A copy of the input, in which the updates replace the elements that GATHER_ELEMENTS would read."""
+    """Copies the input, and replaces the elements that GATHER_ELEMENTS would read with the updates."""
     return call(ops.ScatterElements, (input, indices, updates), out, axis=axis)[0]
 
 
 def scatter_nd(input: AnyArray, indices: AnyArray, updates: AnyArray, *, out: AnyArray | None = None) -> AnyArray:
-    """A copy of the input, in which the updates replace the blocks that GATHER_ND would read."""
+    """Copies the input, and replaces the slices that GATHER_ND would read with the updates."""
     return call(ops.ScatterNd, (input, indices, updates), out)[0]
 
 
@@ -2445,7 +2516,10 @@ def slice(
     strides: int | Sequence[int] = 1,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """output[i] = input[Offsets + Strides * i]. The function's `sizes` default to all that the input has left."""
+    """Takes a strided slice: output[i] = input[Offsets + Strides * i].
+
+    The function's `sizes` default to the largest that stay inside the input.
+    """
     return call(ops.Slice, (input,), out, offsets=offsets, sizes=sizes, strides=strides)[0]
 
 
@@ -2458,9 +2532,10 @@ def slice1(
     sizes: Sequence[int] | None = None,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """Steps through a window of the input: from its start, or from its end where the stride is negative.
+    """Takes a strided slice of a window of the input: from its start, or from its end where the stride is negative.
 
-    The output may stop short. The function's window runs to the input's end by default, and its `sizes` take it all.
+    The output may be smaller than the window allows. By default, the function's window runs to the input's end, and its
+    `sizes` cover the whole window.
     """
     return call(
         ops.Slice1,
@@ -2482,7 +2557,7 @@ def slice_grad(
     input_window_strides: int | Sequence[int] = 1,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """The gradient of SLICE1: each value goes back to where it was read, and all else is 0.
+    """Computes the gradient of SLICE1: each value goes back to where it was read, and all other elements are 0.
 
     The function's `sizes` are those of the input of SLICE1.
     """
@@ -2498,26 +2573,26 @@ def slice_grad(
 
 
 def space_to_depth(input: AnyArray, *, block_size: int, out: AnyArray | None = None) -> AnyArray:
-    """The inverse of DEPTH_TO_SPACE."""
+    """Moves squares of BlockSize pixels into the channels of an NCHW tensor. It is the inverse of DEPTH_TO_SPACE."""
     return call(ops.SpaceToDepth, (input,), out, block_size=block_size)[0]
 
 
 def space_to_depth1(
     input: AnyArray, *, block_size: int, order: DepthSpaceOrder | str, out: AnyArray | None = None
 ) -> AnyArray:
-    """The inverse of DEPTH_TO_SPACE1."""
+    """Computes SPACE_TO_DEPTH in either Order. It is the inverse of DEPTH_TO_SPACE1."""
     return call(ops.SpaceToDepth1, (input,), out, block_size=block_size, order=order)[0]
 
 
 def split(
     input: AnyArray, *, sections: int | Sequence[int], axis: int, out: Sequence[AnyArray | None] | None = None
 ) -> list[AnyArray]:
-    """Cuts the input along Axis. The function's `sections` is a number of equal parts, or the size of each part."""
+    """Splits the input along Axis. The function's `sections` is a number of equal parts, or the size of each part."""
     return call(ops.Split, (input,), out, sections=sections, axis=axis)
 
 
 def tile(input: AnyArray, *, repeats: int | Sequence[int], out: AnyArray | None = None) -> AnyArray:
-    """The whole input, side by side Repeats times along each axis."""
+    """Repeats the whole input along each axis, as many times as Repeats says."""
     return call(ops.Tile, (input,), out, repeats=repeats)[0]
 
 
@@ -2534,9 +2609,9 @@ def top_k(
     data_type: TensorDataType | str = "uint32",
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> TopKResult:
-    """The K largest of each line along Axis, in order, and their indices. Of equal values the earlier comes first.
+    """Returns the K largest values along Axis, largest first, and their indices.
 
-    The function's `data_type` is that of the indices.
+    Of equal values, the earlier comes first. The function's `data_type` is the type of the indices.
     """
     return TopKResult(*call(ops.TopK, (input,), out, k=k, axis=axis, data_type=data_type))
 
@@ -2555,7 +2630,7 @@ def top_k1(
     data_type: TensorDataType | str = "uint32",
     out: tuple[AnyArray | None, ...] | None = None,
 ) -> TopK1Result:
-    """TOP_K if AxisDirection is DECREASING. If it is INCREASING, the K smallest, smallest first."""
+    """Computes TOP_K if AxisDirection is DECREASING. If it is INCREASING, returns the K smallest, smallest first."""
     return TopK1Result(
         *call(ops.TopK1, (input,), out, k=k, axis_direction=axis_direction, axis=axis, data_type=data_type)
     )
@@ -2571,7 +2646,10 @@ def unfold(
     end_padding: int | Sequence[int] = 0,
     out: AnyArray | None = None,
 ) -> AnyArray:
-    """From (batch, channels, *spatial) to (batch, channels * window elements, windows). Padding is zeros."""
+    """Copies each window of the input into a column, as im2col does. The padding is zeros.
+
+    The input is (batch, channels, *spatial), and the output is (batch, channels * window elements, windows).
+    """
     return call(
         ops.Unfold,
         (input,),
@@ -2596,5 +2674,5 @@ def upsample_2d(
 
 
 def value_scale_2d(input: AnyArray, *, scale: float, bias: Sequence[float], out: AnyArray | None = None) -> AnyArray:
-    """Scale * x + Bias[channel], for sizes (batch, channels, height, width)."""
+    """Computes Scale * x + Bias[channel], for sizes (batch, channels, height, width)."""
     return call(ops.ValueScale2d, (input,), out, scale=scale, bias=bias)[0]

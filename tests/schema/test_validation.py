@@ -58,7 +58,12 @@ ALWAYS_REFUSED = [
         for alignment in (2, 24)
     ],
     *[
-        (elu(tensor((3, 3)), tensor((3, 3), Strides=strides)), "OutputTensor", strides, "a place for each element")
+        (
+            elu(tensor((3, 3)), tensor((3, 3), Strides=strides)),
+            "OutputTensor",
+            strides,
+            "a separate offset for each element",
+        )
         for strides in [(0, 1), (1, 1), (2, 1), (4, 2)]
     ],
     (elu(tensor(), tensor(Flags="owned_by_dml")), "OutputTensor.Flags", "OWNED_BY_DML", "NONE"),

@@ -1,4 +1,4 @@
-"""Memory that starts on a boundary. NumPy itself promises only 16 bytes."""
+"""Aligned allocation. NumPy itself promises an alignment of only 16 bytes."""
 
 import ctypes
 

@@ -11,10 +11,13 @@ Array = NDArray[Any]
 
 
 def flat_bits(array: Array, nbytes: int) -> Array:
-    """The memory from an array's first element on, as unsigned integers. Unlike bfloat16, those can be restrided."""
+    """Views the memory from an array's first element on as unsigned integers of the element's size.
+
+    Unlike an array of bfloat16, an array of unsigned integers can be given new strides.
+    """
     return as_strided(array.view(f"u{array.itemsize}"), (nbytes // array.itemsize,), (array.itemsize,))
 
 
 def flat_bytes(array: Array, nbytes: int) -> Array:
-    """As `flat_bits`, for any number of bytes."""
+    """Views `nbytes` of memory from an array's first element on. They need not be a whole number of elements."""
     return flat_bits(array, round_up(nbytes, array.itemsize)).view("u1")[:nbytes]

@@ -149,7 +149,7 @@ def c_name(kind: type[enum.Enum]) -> str:
 
 
 def c_prefix(kind: type[enum.Enum]) -> str:
-    """What DirectML.h puts before each member's name, such as DML_TENSOR_FLAG_."""
+    """The prefix of each member's name in DirectML.h, such as DML_TENSOR_FLAG_."""
     return c_name(kind).removesuffix("S" if issubclass(kind, enum.Flag) else "") + "_"
 
 

@@ -23,12 +23,16 @@ class ValidationError(Stored, ValueError):
     label: str | None = None  # the user's name for the operator
 
     def __str__(self) -> str:
-        where = " ".join(filter(None, [self.operator, self.label and f'"{self.label}"']))
+        context = " ".join(filter(None, [self.operator, self.label and f'"{self.label}"']))
         message = f"{self.field} {self.verb} {_shorten(self.actual)}; expected {_shorten(self.expected)}."
-        return without_control_codes((f"{where}: " if where else "") + message + (f"\n{self.why}" if self.why else ""))
+        if context:
+            message = f"{context}: {message}"
+        if self.why:
+            message += f"\n{self.why}"
+        return without_control_codes(message)
 
     def within(self, operator: str | None, field: str = "") -> "ValidationError":
-        """This error as part of `operator` and nested in its `field`."""
+        """A copy of this error that names `operator`, and whose own field is nested in `field`."""
         return dataclasses.replace(self, operator=operator, field=f"{field}.{self.field}" if field else self.field)
 
 

@@ -12,9 +12,13 @@ _OVERHEAD = 32  # for each object: the allocator's rounding, and the attributes 
 
 
 def footprint(*roots: object) -> int:
-    """The bytes of all that the roots refer to, each object once. Classes, modules and functions belong to no one."""
+    """The bytes of every object that is reachable from the roots, each counted once.
+
+    Classes, modules and functions are shared by the whole process, so they do not count.
+    """
     seen: set[int] = set()
-    waiting, total = list(roots), 0
+    waiting = list(roots)
+    total = 0
     while waiting:
         if id(item := waiting.pop()) in seen:
             continue

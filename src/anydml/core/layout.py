@@ -26,10 +26,10 @@ def packed_strides(sizes: Sequence[int], order: Sequence[int] | None = None) -> 
 
 
 def memory_order(sizes: Sequence[int], strides: Sequence[int]) -> Sizes:
-    """The axes from outermost to innermost. Broadcast and unit axes, which have no say, keep their places."""
-    moving = [axis for axis, size in enumerate(sizes) if size > 1 and strides[axis]]
-    by_stride = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
-    return tuple(next(by_stride) if axis in moving else axis for axis in range(len(sizes)))
+    """The axes from outermost to innermost. Broadcast axes and axes of size 1 keep their positions."""
+    strided = [axis for axis, size in enumerate(sizes) if size > 1 and strides[axis]]
+    by_stride = iter(sorted(strided, key=lambda axis: -abs(strides[axis])))
+    return tuple(next(by_stride) if axis in strided else axis for axis in range(len(sizes)))
 
 
 def extent(sizes: Sequence[int], strides: Sequence[int]) -> int:
@@ -38,13 +38,16 @@ def extent(sizes: Sequence[int], strides: Sequence[int]) -> int:
 
 
 def overlaps_itself(sizes: Sequence[int], strides: Sequence[int]) -> bool:
-    """Whether two indices share an element. Interleaved axes too large to enumerate are taken to."""
+    """Whether two indices address the same element.
+
+    Interleaved axes are checked by listing every offset. Where there are too many, an overlap is assumed.
+    """
     axes = sorted((abs(stride), size) for size, stride in zip(sizes, strides, strict=True) if size > 1)
-    reach = 1
+    inner_extent = 1
     for stride, size in axes:
-        if stride < reach:
+        if stride < inner_extent:
             break
-        reach += (size - 1) * stride
+        inner_extent += (size - 1) * stride
     else:
         return False
     if math.prod(sizes) > 1 << 20:

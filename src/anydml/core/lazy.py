@@ -8,7 +8,10 @@ from typing import Any
 def lazy_attributes(
     namespace: dict[str, Any], modules: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A package's `__getattr__` and `__dir__`. `modules` says where each name is, which for a submodule is itself."""
+    """Returns a package's `__getattr__` and `__dir__`.
+
+    `modules` maps each name to the module that defines it. The name of a submodule maps to that submodule.
+    """
     package = namespace["__name__"]
 
     def get(name: str) -> Any:

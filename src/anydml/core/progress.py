@@ -1,4 +1,4 @@
-"""A bar on stderr for work that turns out to be long, where stderr is a terminal."""
+"""A progress bar for work that takes long. It is drawn on stderr, and only if that is a terminal."""
 
 import contextlib
 import sys
@@ -18,10 +18,11 @@ Item = TypeVar("Item")
 
 
 class _Bar:
-    """It is drawn between items, so it needs no thread, and quick work never pays for importing rich."""
+    """A bar that is redrawn between items, so it needs no thread. Quick work never pays for importing rich."""
 
     def __init__(self, title: str) -> None:
-        self._title, self._due = title, time.monotonic() + PATIENCE_SECONDS
+        self._title = title
+        self._due = time.monotonic() + PATIENCE_SECONDS
         self._progress: Progress | None = None
 
     def track(self, items: Collection[Item], what: str) -> Iterator[Item]:
@@ -62,12 +63,12 @@ def _new_progress() -> "Progress":
 
 
 _bar: ContextVar[_Bar | None] = ContextVar("bar", default=None)
-_terminal = threading.Lock()  # threads that drew at once would garble it
+_terminal = threading.Lock()  # Threads that drew at once would garble the terminal.
 
 
 @contextlib.contextmanager
 def shown(title: str) -> Iterator[None]:
-    """What is tracked inside gets a bar once a second has passed. The bar is erased at the end."""
+    """Shows a bar for the `tracked` loops inside the block, once a second has passed, and erases it at the end."""
     if not (_is_terminal(sys.stderr) and _terminal.acquire(blocking=False)):
         yield
         return
@@ -81,7 +82,7 @@ def shown(title: str) -> Iterator[None]:
 
 
 def _is_terminal(stream: object) -> bool:
-    """A program may have no stderr, a closed one, or an object of its own in that place."""
+    """A program may have no stderr, a closed one, or any object of its own instead."""
     try:
         return bool(stream.isatty())  # type: ignore[attr-defined]
     except (AttributeError, ValueError):

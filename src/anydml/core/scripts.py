@@ -7,17 +7,19 @@ from pathlib import Path
 
 
 def run_script(package: str, imported_name: str, install: Callable[[], object]) -> int:
-    """The whole of `python -m PACKAGE SCRIPT [ARG...]`. Returns the exit status."""
+    """Implements `python -m PACKAGE SCRIPT [ARG...]`, and returns the exit status."""
     usage = f"usage: python -m {package} SCRIPT [ARG...]\nRuns a script that says `import {imported_name}`."
     if sys.argv[1:2] in (["-h"], ["--help"]):
         print(usage)
         return 0
     if len(sys.argv) < 2 or not Path(sys.argv[1]).is_file():
-        print(*(f"error: {name!r} is not a file." for name in sys.argv[1:2]), usage, sep="\n", file=sys.stderr)
+        if len(sys.argv) >= 2:
+            print(f"error: {sys.argv[1]!r} is not a file.", file=sys.stderr)
+        print(usage, file=sys.stderr)
         return 2
     install()
     del sys.argv[0]
-    if not sys.flags.safe_path:  # as for `python SCRIPT`, its folder takes the place of the working directory
+    if not sys.flags.safe_path:  # As with `python SCRIPT`, the script's folder replaces the working directory.
         sys.path[0] = str(Path(sys.argv[0]).resolve().parent)
     runpy.run_path(sys.argv[0], run_name="__main__")
     return 0

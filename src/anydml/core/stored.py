@@ -5,7 +5,7 @@ from typing import Any, Self, SupportsIndex
 
 def reduce_to_stored_form(value: object, protocol: SupportsIndex) -> str | tuple[Any, ...]:
     """A `__reduce_ex__` that names no module of the implementation, so that modules are free to move."""
-    from anydml.pickles.version2 import reduce  # It imports every class that can be stored.
+    from anydml.pickles.version2 import reduce  # That module imports every class that can be stored.
 
     return reduce(value, protocol)
 

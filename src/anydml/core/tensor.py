@@ -17,7 +17,7 @@ from anydml.core.values import to_unsigned, to_unsigned_tuple
 
 DType = np.dtype[Any]
 
-MAX_DIMENSIONS = 64  # no operator takes above 8, and the packed strides of thousands would fill the memory
+MAX_DIMENSIONS = 64  # No operator takes more than 8, and packed strides for thousands would fill the memory.
 
 NUMPY_TYPES: dict[TensorDataType, DType] = {
     member: np.dtype(getattr(ml_dtypes, member.name.lower(), member.name.lower())) for member in TensorDataType
@@ -90,7 +90,7 @@ class TensorDesc(Stored):
 
 
 def strides_of(tensor: TensorDesc) -> layout.Sizes:
-    """The strides in force, whether given or implied. That of an axis of size 1 never matters, so it is 0."""
+    """The tensor's strides, whether given or implied. An axis of size 1 gets stride 0, since its stride is unused."""
     strides = layout.packed_strides(tensor.Sizes) if tensor.Strides is None else tensor.Strides
     return tuple(stride if size > 1 else 0 for size, stride in zip(tensor.Sizes, strides, strict=True))
 
@@ -109,7 +109,10 @@ def packed_like(tensor: TensorDesc, sizes: Sequence[int] | None = None) -> Tenso
 
 
 def expand_rank(tensor: TensorDesc, rank: int, axes: Sequence[int] | None = None) -> TensorDesc:
-    """The same memory with its axes at `axes` (the last ones by default) of `rank`, and size 1 elsewhere."""
+    """Describes the same memory with `rank` dimensions, by adding axes of size 1.
+
+    The tensor's own axes go to the positions in `axes`, which default to the last ones.
+    """
     if len(tensor.Sizes) > rank:
         return tensor
     sizes, strides = [1] * rank, [0] * rank

@@ -1,4 +1,4 @@
-"""Turns what users pass for a number, a flag or an array into plain Python values."""
+"""Converts what users pass for a number, a flag or an array to plain Python values."""
 
 import contextlib
 import numbers
@@ -20,7 +20,7 @@ def is_whole_number(value: object) -> bool:
 
 
 def is_real_number(value: object) -> bool:
-    """Unlike NumPy's own scalars, one of bfloat16 is not registered as Real."""
+    """Whether the value is a real number. Unlike NumPy's own scalars, bfloat16 is not registered as numbers.Real."""
     return isinstance(value, numbers.Real | ml_dtypes.bfloat16) and not isinstance(value, bool | np.timedelta64)
 
 
@@ -32,7 +32,7 @@ def to_unsigned(value: Any, field: str) -> int:
 
 
 def to_integer(value: Any, field: str, dtype: str) -> int:
-    """Within the range of a NumPy type."""
+    """Converts to an int, which must be within the range of the NumPy type `dtype`."""
     limits = np.iinfo(dtype)
     if is_whole_number(value) and limits.min <= value <= limits.max:
         return int(value)

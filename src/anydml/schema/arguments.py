@@ -1,4 +1,4 @@
-"""The conveniences that the functions share, from their arguments to DirectML's fields."""
+"""Converts the arguments of operators' functions, such as negative axes, to DirectML's fields."""
 
 import numbers
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ Integers = int | Sequence[int]
 
 
 def to_axis(axis: Any, rank: int, name: str = "axis") -> int:
-    """A negative one counts from the end."""
+    """Converts to an axis from 0 to rank - 1. A negative axis counts from the end."""
     if not is_whole_number(axis) or not -rank <= axis < rank:
         raise ValidationError(name, actual=repr(axis), expected=f"an axis from {-rank} to {rank - 1}")
     return int(axis) % rank
 
 
 def to_axes(axes: Integers | None, rank: int, name: str = "axes") -> Sizes:
-    """None means all of them."""
+    """Converts one axis or several to a tuple. None means every axis."""
     if axes is None:
         return tuple(range(rank))
     listed = (axes,) if isinstance(axes, numbers.Number) else to_tuple(axes, name)
@@ -30,7 +30,7 @@ def to_axes(axes: Integers | None, rank: int, name: str = "axes") -> Sizes:
 
 
 def per_dimension(values: Integers, count: int, name: str, least: int = 0) -> Sizes:
-    """One number serves every dimension."""
+    """Converts to a tuple of `count` integers, none below `least`. A single number is repeated for each dimension."""
     listed = (values,) * count if isinstance(values, numbers.Number) else to_tuple(values, name)
     if len(listed) != count:
         raise ValidationError(
@@ -47,19 +47,19 @@ def per_dimension(values: Integers, count: int, name: str, least: int = 0) -> Si
 
 
 def broadcast_to(tensor: TensorDesc, sizes: Sizes, name: str) -> TensorDesc:
-    """As in NumPy, through strides of 0."""
+    """Broadcasts a tensor to `sizes` by NumPy's rules, with strides of 0."""
     if tensor.Sizes == sizes:
         return tensor
-    placed = expand_rank(tensor, len(sizes))
-    if len(placed.Sizes) > len(sizes) or any(
-        own not in (1, size) for own, size in zip(placed.Sizes, sizes, strict=True)
+    expanded = expand_rank(tensor, len(sizes))
+    if len(expanded.Sizes) > len(sizes) or any(
+        own not in (1, size) for own, size in zip(expanded.Sizes, sizes, strict=True)
     ):
         raise ValidationError(name, verb="has sizes", actual=tensor.Sizes, expected=f"sizes that broadcast to {sizes}")
-    return TensorDesc(tensor.DataType, sizes, strides_of(placed))
+    return TensorDesc(tensor.DataType, sizes, strides_of(expanded))
 
 
 def broadcast_together(**tensors: TensorDesc) -> list[TensorDesc]:
-    """The keywords are the fields' names."""
+    """Broadcasts the tensors to common sizes. The keywords are the fields' names, for errors."""
     sizes: Sizes = ()
     for name, tensor in tensors.items():
         try:

@@ -1,4 +1,4 @@
-"""The description that a call of an operator's function stands for."""
+"""Builds the description for a call of an operator's function."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,7 @@ Described = Mapping[str, TensorDesc | None]
 
 
 def describe_call(kind: type[Operator], inputs: Described, attributes: Mapping[str, Any]) -> Application:
+    """Checks that the required inputs are present and not empty, and passes them to the operator's `describe`."""
     for name, tensor in inputs.items():
         if tensor is None and not any(field.name == name and field.optional for field in kind.fields()):
             raise ValidationError(name, actual=None, expected="an array")

@@ -1,4 +1,4 @@
-"""Turns what users pass for a field into what DirectML's struct would hold."""
+"""Converts the value that a user passes for a field to the value that DirectML's struct would hold."""
 
 import contextlib
 import math
@@ -16,11 +16,11 @@ from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, to_dat
 from anydml.core.values import is_real_number, is_whole_number, to_bool, to_float32, to_integer, to_tuple
 from anydml.schema.fields import Element, Field, Kind, ScaleBias, Size2D
 
-EXACT_IN_FLOAT32 = 2**24  # every whole number up to this
+EXACT_IN_FLOAT32 = 2**24  # FLOAT32 holds every whole number up to this one.
 
 
 def convert(field: Field, values: Mapping[str, Any], operator_class: type) -> object:
-    """`values` are those of all the fields, the earlier ones already converted."""
+    """Converts one field. `values` holds every field by name, with the earlier ones already converted."""
     value = values[field.name]
     if value is None and (field.optional or (field.is_tensor and not field.count)):
         return None  # Validation reports a missing tensor later.
@@ -43,9 +43,11 @@ def _convert_one(field: Field, value: object, name: str, values: Mapping[str, An
         case Kind.ENUM:
             return to_data_type(value, name) if field.enum is TensorDataType else to_member(field.enum, value, name)
         case Kind.SCALE_BIAS:
-            return ScaleBias(*(_to_float(field, *part, values) for part in _parts(value, name, ScaleBias._fields)))
+            return ScaleBias(
+                *(_to_float(field, *part, values) for part in _struct_members(value, name, ScaleBias._fields))
+            )
         case Kind.SIZE_2D:
-            return Size2D(*(to_integer(*part, "uint32") for part in _parts(value, name, Size2D._fields)))
+            return Size2D(*(to_integer(*part, "uint32") for part in _struct_members(value, name, Size2D._fields)))
     if isinstance(value, TensorDesc if field.is_tensor else operator_class):
         return value
     expected = "a TensorDesc" if field.is_tensor else "a description, such as ops.ActivationRelu()"
@@ -53,13 +55,13 @@ def _convert_one(field: Field, value: object, name: str, values: Mapping[str, An
 
 
 def _to_float(field: Field, value: object, name: str, values: Mapping[str, Any]) -> float:
-    """Rounds to a FLOAT, unless that gives another whole number and the operator's data could tell."""
+    """Rounds to a FLOAT. Refuses a number that would become another whole number, if that could change a result."""
     rounded, number = to_float32(value, name), to_number(value, name)
     tensor = next((tensor for tensor in values.values() if isinstance(tensor, TensorDesc)), None)
     if tensor is None:  # A nested activation works on floats.
         return rounded
     if field.element and isinstance(number, int):  # A float is cast as DirectML casts it, since C programs pass those.
-        require_held(number, tensor.DataType, name, field.element)
+        require_representable(number, tensor.DataType, name, field.element)
     if abs(number) > EXACT_IN_FLOAT32 and rounded != number and _needs_every_digit(field, number, tensor):
         why = f"A FLOAT would make it {rounded:.0f}."
         if field.element:
@@ -77,7 +79,7 @@ def _needs_every_digit(field: Field, number: float, tensor: TensorDesc) -> bool:
 
 
 def is_changed_by_float32(number: float, dtype: DType) -> bool:
-    """Whether it is another element of a type of integers, or of float64, for having been a FLOAT on the way."""
+    """Whether rounding the number to a FLOAT first changes its value as an integer type or as float64."""
     if math.isnan(number) or not (dtype.kind in "iu" or dtype == np.float64):
         return False
     rounded = float(as_element(float(number), np.dtype(np.float32)))
@@ -85,7 +87,7 @@ def is_changed_by_float32(number: float, dtype: DType) -> bool:
 
 
 def to_number(value: Any, name: str) -> float:
-    """A Python int or float, which compare exactly. NumPy's scalars round to compare."""
+    """Converts to a Python int or float. Those compare exactly, whereas NumPy's scalars round to compare."""
     if is_real_number(value):
         with contextlib.suppress(OverflowError):
             number = float(value)
@@ -93,24 +95,25 @@ def to_number(value: Any, name: str) -> float:
     raise ValidationError(name, actual=repr(value), expected="a number within the range of FLOAT64")
 
 
-def require_held(number: float, data_type: TensorDataType, name: str, element: Element) -> None:
-    """Refuses what a cast would saturate, or turn to 0 or infinity. Rounding and truncation are not refused."""
+def require_representable(number: float, data_type: TensorDataType, name: str, element: Element) -> None:
+    """Refuses what a cast would saturate, or change to 0 or infinity. Rounding and truncation are not refused."""
     dtype = NUMPY_TYPES[data_type]
     is_unbounded = element is (Element.LOWER_BOUND if number < 0 else Element.UPPER_BOUND) and not math.isnan(number)
     if math.isinf(number) or bit_width(data_type) < 8:  # An infinity asks for the end of the range.
         return
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
-        held, is_held = as_element(number, dtype).item(), is_unbounded or limits.min - 1 < number < limits.max + 1
+        stored = as_element(number, dtype).item()
+        is_representable = is_unbounded or limits.min - 1 < number < limits.max + 1
     else:
-        held = float(as_element(float(number), dtype))
-        is_held = is_unbounded if math.isinf(held) else held != 0 or number == 0
-    if not is_held:
-        why = f"In that type it would be {held}."
+        stored = float(as_element(float(number), dtype))
+        is_representable = is_unbounded if math.isinf(stored) else stored != 0 or number == 0
+    if not is_representable:
+        why = f"In that type it would be {stored}."
         raise ValidationError(name, actual=repr(number), expected=f"a number that {data_type.name} can hold", why=why)
 
 
-def _parts(value: object, name: str, members: tuple[str, ...]) -> list[tuple[object, str]]:
+def _struct_members(value: object, name: str, members: tuple[str, ...]) -> list[tuple[object, str]]:
     """The members of a small struct, each with its name."""
     if len(parts := to_tuple(value, name)) != len(members):
         raise ValidationError(name, actual=repr(value), expected=f"({', '.join(members)})")
@@ -118,25 +121,25 @@ def _parts(value: object, name: str, members: tuple[str, ...]) -> list[tuple[obj
 
 
 def to_scalar(value: Any, data_type: TensorDataType, name: str, element: Element = Element.VALUE) -> float:
-    """A scalar union's number. It is rounded to a type of floats, and must fit a type of integers exactly."""
+    """Converts a scalar union's number. It is rounded to a float type, and must fit an integer type exactly."""
     dtype = NUMPY_TYPES[data_type]
     if bit_width(data_type) < 8:
         raise ValidationError(name, verb="has type", actual=data_type.name, expected="a type of 8 bits or more")
     if dtype.kind in "iu":
         is_whole_float = is_real_number(value) and not isinstance(value, numbers.Rational) and float(value).is_integer()
         return to_integer(int(value) if is_whole_float else value, name, dtype.name)
-    require_held(number := to_number(value, name), data_type, name, element)
+    require_representable(number := to_number(value, name), data_type, name, element)
     return float(as_element(float(number), dtype))
 
 
 def as_element(value: float, dtype: DType) -> NDArray[Any]:
-    """What CAST makes of a number: for integers it is truncated and saturated, NaN giving 0."""
+    """Converts a number as CAST does: for an integer type it is truncated and saturated, and NaN gives 0."""
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         value = 0 if math.isnan(value) else int(min(max(value, limits.min), limits.max))
     with np.errstate(over="ignore"):
-        if dtype == ml_dtypes.bfloat16:  # which ml_dtypes reaches through float32, rounding twice
-            facts = ml_dtypes.finfo(dtype)
-            step = max(2.0 ** (math.frexp(value)[1] - 1 - facts.nmant), float(facts.smallest_subnormal))
+        if dtype == ml_dtypes.bfloat16:  # ml_dtypes would convert through float32, and so round twice.
+            info = ml_dtypes.finfo(dtype)
+            step = max(2.0 ** (math.frexp(value)[1] - 1 - info.nmant), float(info.smallest_subnormal))
             value = np.rint(value / step) * step
         return np.array(value, dtype)

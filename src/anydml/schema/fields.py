@@ -1,4 +1,4 @@
-"""The annotations with which an operator declares its fields, and the records that every door reads them through."""
+"""The annotations with which an operator declares its fields, and the `Field` records that front ends read."""
 
 import dataclasses
 import enum
@@ -74,7 +74,7 @@ class Element(enum.Enum):
     """Marks a FLOAT that is cast to the type of the tensors. A scalar union is a VALUE unless it is marked."""
 
     VALUE = enum.auto()
-    LOWER_BOUND = enum.auto()  # which may lie below the type's range, where it holds nothing back
+    LOWER_BOUND = enum.auto()  # which may lie below the type's range, where it clamps nothing
     UPPER_BOUND = enum.auto()
 
 
@@ -99,6 +99,8 @@ AxisList = Annotated[Sequence[int], Kind.UINT, Count("AxisCount")]
 
 @dataclass(frozen=True)
 class Field:
+    """One field of an operator's description, as read from its annotation."""
+
     name: str
     kind: Kind
     optional: bool  # DirectML takes a null pointer

@@ -1,4 +1,4 @@
-"""The base of every operator description, and the register of them all."""
+"""The base of every operator description, and the registry of all operators."""
 
 import copy
 import dataclasses
@@ -27,13 +27,15 @@ Errors = Iterator[ValidationError]
 _declared: dict[str, type["Operator"]] = {}
 
 
-class _Register(Mapping[str, type["Operator"]]):
-    """By DML_OPERATOR_TYPE member, less its prefix. Looking one up imports its family, and listing them imports all."""
+class _Registry(Mapping[str, type["Operator"]]):
+    """The operators by their DML_OPERATOR_TYPE member, less its prefix.
+
+    Looking one up imports its module, and listing them imports every module.
+    """
 
     def __getitem__(self, name: str) -> type["Operator"]:
-        if (
-            name in DECLARATIONS
-        ):  # also if it is declared already, since another thread may be in the midst of its module
+        # Import even if the class is declared already, since another thread may still be running its module.
+        if name in DECLARATIONS:
             importlib.import_module(DECLARATIONS[name][0])
         return _declared[name]
 
@@ -44,7 +46,7 @@ class _Register(Mapping[str, type["Operator"]]):
         return len({*DECLARATIONS, *_declared})
 
 
-OPERATORS = _Register()
+OPERATORS = _Registry()
 
 # Older names, which DirectML.h keeps for the enum member and the struct. DxDispatch knows only these.
 OLDER_NAMES = {"SCATTER_ELEMENTS": "SCATTER"}
@@ -59,7 +61,10 @@ class Basis(enum.StrEnum):
 
 
 class Application(NamedTuple):
-    """What an operator's function runs. A result has all the axes of its tensor, or only its `result_axes`."""
+    """The description that a call of an operator's function runs.
+
+    Each result has all the axes of its output tensor, unless `result_axes` lists fewer for that output.
+    """
 
     desc: "Operator"
     result_axes: Mapping[str, Sizes] = {}
@@ -108,7 +113,9 @@ class Operator(Stored):
 
     def __init_subclass__(cls, *, value: int | None = None, since: str = "", name: str = "") -> None:
         if value is not None:
-            cls.type_name, cls.type_value, cls.since = name or upper_snake(cls.__name__), value, since
+            cls.type_name = name or upper_snake(cls.__name__)
+            cls.type_value = value
+            cls.since = since
             _declared[cls.type_name] = cls
 
     def __post_init__(self) -> None:
@@ -151,7 +158,7 @@ class Operator(Stored):
 
     @classmethod
     def from_arguments(cls, **arguments: Any) -> Self:
-        """From fields named as in the operator's function."""
+        """Builds a description from fields that are named as in the operator's function, such as `input_gradient`."""
         names = {field.argument: field.name for field in cls.fields()}
         return cls(**{names[argument]: value for argument, value in arguments.items()})
 
@@ -160,17 +167,17 @@ class Operator(Stored):
         return {name: tensor for name, tensor in self.all_slots(kind).items() if tensor is not None}
 
     def all_slots(self, kind: Kind | None = None) -> dict[str, TensorDesc | None]:
-        """As `tensors`, but an absent one keeps its place, as it does when DirectML binds them."""
+        """Every tensor slot in DirectML's binding order, with None for a tensor that is absent."""
         fields = (field for field in self.fields() if field.is_tensor and kind in (None, field.kind))
         return {name: tensor for field in fields for name, tensor in self.slots(field).items()}
 
     def slots(self, field: Field) -> dict[str, TensorDesc | None]:
-        """A tensor field's tensors, present or not. Those of an array have names such as InputTensors[0]."""
+        """The tensors of one field, present or not. The items of an array have names such as InputTensors[0]."""
         value = getattr(self, field.name)
         return {f"{field.name}[{i}]": tensor for i, tensor in enumerate(value)} if field.count else {field.name: value}
 
     def tensor(self, name: str) -> TensorDesc | None:
-        """By a name as `slots` gives it."""
+        """The tensor in the slot of this name, such as BiasTensor or InputTensors[0]."""
         field, _, number = name.partition("[")
         tensor: TensorDesc | None = getattr(self, field)[int(number[:-1])] if number else getattr(self, field)
         return tensor
@@ -179,11 +186,11 @@ class Operator(Stored):
         return name.partition("[")[0] in self.tensor_names()[1]
 
     def check(self, strict: bool) -> Errors:
-        """The operator's own rules. The tensors are known to be present, and of a rank that it takes."""
+        """Checks the operator's own rules. The tensors are known to be present, and of a rank that it takes."""
         raise NotImplementedError
 
     def check_strictly(self) -> Errors:
-        """What `strict` asks of the attributes alone. It holds for a nested activation too."""
+        """Checks the rules that `strict` adds for the attributes alone. They apply to a nested activation too."""
         yield from ()
 
     def warnings(self) -> Iterator[str]:
@@ -191,33 +198,34 @@ class Operator(Stored):
         yield from ()
 
     def runs_in_place(self, output: str, input: str, strict: bool) -> bool:
-        """Whether this output may be bound to the very memory of this input."""
+        """Whether this output may be bound to the same memory as this input."""
         return False
 
     def is_partly_written(self, output: str) -> bool:
-        """Whether some of an output keeps what it held. If anydml allocates the output, that is zeros."""
+        """Whether part of an output keeps its old contents. If anydml allocates the output, that part is zeros."""
         tensor = self.tensor(output)
         assert tensor
         return bit_width(tensor.DataType) < 8 and 2 * byte_extent(tensor) != math.prod(tensor.Sizes)
 
     def lower(self, p: Program) -> None:
+        """Adds the primitives that compute this operator to the program."""
         raise NotImplementedError
 
     @classmethod
     def unrounded(cls, **fields: Any) -> Self:
-        """For anydml's own use: its numbers keep their double precision."""
+        """Builds a description whose floats keep their double precision. This is for anydml's own use."""
         numbers = {name: value for name, value in fields.items() if isinstance(value, float)}
-        desc = cls(**fields | dict.fromkeys(numbers, 0.0))  # A FLOAT's range does not bind them either.
+        desc = cls(**fields | dict.fromkeys(numbers, 0.0))  # The zeros get past the check of FLOAT's range.
         vars(desc).update(numbers)
         return desc
 
     @classmethod
     def lower_within(cls, p: Program, **fields: Any) -> None:
-        """As a part of a larger program, with views for tensors. Nothing is checked."""
+        """Lowers the operator as a part of a larger program, with views for its tensors. Nothing is validated."""
         cls.unrounded(**{name: p.describe(v) if isinstance(v, View) else v for name, v in fields.items()}).lower(p)
 
     def program(self) -> Program:
-        # One description may fill several fields, but each field has its own buffer.
+        # One TensorDesc may fill several fields, but each field has its own buffer.
         desc = copy.copy(self)
         for field in (field for field in self.fields() if field.is_tensor):
             value = getattr(self, field.name)

@@ -1,4 +1,4 @@
-"""The pieces from which operators build their own rules."""
+"""The checks from which operators build their own rules. Each yields its errors, and skips absent tensors."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ WIDER_FLOATS = (TensorDataType.FLOAT64, TensorDataType.BFLOAT16)
 
 
 def in_order(*checks: Errors) -> Errors:
-    """The errors of the first check that has any. A later one may thus rely on those before it."""
+    """Yields the errors of the first check that has any, so a later check may assume that the earlier ones passed."""
     for check in checks:
         if found := list(check):
             yield from found
@@ -20,12 +20,12 @@ def in_order(*checks: Errors) -> Errors:
 
 
 def _present(desc: Operator, names: Sequence[str]) -> list[tuple[str, TensorDesc]]:
-    """The rules below pass over tensors that are absent."""
+    """The named tensors that are present, each with its name."""
     return [(name, tensor) for name in names if (tensor := desc.tensor(name)) is not None]
 
 
 def has_type(desc: Operator, name: str, allowed: Sequence[TensorDataType], strict: bool, why: str = "") -> Errors:
-    """Without `strict`, the wider floats are taken wherever FLOAT32 is."""
+    """Checks a tensor's type. Without `strict`, FLOAT64 and BFLOAT16 are allowed wherever FLOAT32 is."""
     if TensorDataType.FLOAT32 in allowed and not strict:
         allowed = tuple(dict.fromkeys((*allowed, *WIDER_FLOATS)))
     for _, tensor in _present(desc, [name]):
@@ -49,51 +49,55 @@ def has_sizes(desc: Operator, name: str, expected: Sequence[int], why: str) -> E
 
 
 def same_sizes(desc: Operator, *names: str) -> Errors:
-    for (first, model), (name, _) in _beside_the_first(desc, names):
-        yield from has_sizes(desc, name, model.Sizes, f"It must have the sizes of {first}.")
+    for (first, reference), (name, _) in _paired_with_first(desc, names):
+        yield from has_sizes(desc, name, reference.Sizes, f"It must have the sizes of {first}.")
 
 
 def same_type(desc: Operator, *names: str) -> Errors:
-    for (first, model), (name, tensor) in _beside_the_first(desc, names):
-        if tensor.DataType != model.DataType:
+    for (first, reference), (name, tensor) in _paired_with_first(desc, names):
+        if tensor.DataType != reference.DataType:
             why = f"It must have the type of {first}."
             yield ValidationError(
-                name, verb="has type", actual=tensor.DataType.name, expected=model.DataType.name, why=why
+                name, verb="has type", actual=tensor.DataType.name, expected=reference.DataType.name, why=why
             )
 
 
 def same_rank(desc: Operator, *names: str) -> Errors:
-    for (first, model), (name, tensor) in _beside_the_first(desc, names):
-        if len(tensor.Sizes) != len(model.Sizes):
+    for (first, reference), (name, tensor) in _paired_with_first(desc, names):
+        if len(tensor.Sizes) != len(reference.Sizes):
             why = f"It must have as many dimensions as {first}."
             yield ValidationError(
-                name, verb="has dimension count", actual=len(tensor.Sizes), expected=len(model.Sizes), why=why
+                name, verb="has dimension count", actual=len(tensor.Sizes), expected=len(reference.Sizes), why=why
             )
 
 
 def broadcasts_to(desc: Operator, *names: str) -> Errors:
-    """The others to the first."""
-    for (first, model), (name, tensor) in _beside_the_first(desc, names):
-        sizes, full = tensor.Sizes, model.Sizes
-        if len(sizes) != len(full) or any(size not in (1, whole) for size, whole in zip(sizes, full, strict=True)):
+    """Checks that the other tensors broadcast to the first."""
+    for (first, reference), (name, tensor) in _paired_with_first(desc, names):
+        sizes, full = tensor.Sizes, reference.Sizes
+        if len(sizes) != len(full) or any(
+            size not in (1, full_size) for size, full_size in zip(sizes, full, strict=True)
+        ):
             why = f"Each of its sizes must be that of {first}, or 1 to broadcast."
             yield ValidationError(name, verb="has sizes", actual=sizes, expected=f"{full}, with 1 on any axes", why=why)
 
 
-def _beside_the_first(desc: Operator, names: Sequence[str]) -> Iterator[tuple[tuple[str, TensorDesc], ...]]:
+def _paired_with_first(desc: Operator, names: Sequence[str]) -> Iterator[tuple[tuple[str, TensorDesc], ...]]:
     present = _present(desc, names)
     return itertools.product(present[:1], present[1:])
 
 
 def within(desc: Operator, name: str, low: int, high: int | None = None, why: str = "") -> Errors:
-    """For an attribute that is a whole number, or for each of an array of them. Both ends are included."""
+    """Checks that an integer attribute, or each item of an array of them, is from `low` to `high` inclusive."""
+    if high is None:
+        expected: int | str = f"at least {low}"
+    else:
+        expected = low if low == high else f"{low} to {high}"
     value = getattr(desc, name)
-    for number, item in enumerate(value if isinstance(value, tuple) else [value]):
+    is_array = isinstance(value, tuple)
+    for number, item in enumerate(value if is_array else [value]):
         if item < low or (high is not None and item > high):
-            expected = f"at least {low}" if high is None else low if low == high else f"{low} to {high}"
-            yield ValidationError(
-                f"{name}[{number}]" if isinstance(value, tuple) else name, actual=item, expected=expected, why=why
-            )
+            yield ValidationError(f"{name}[{number}]" if is_array else name, actual=item, expected=expected, why=why)
 
 
 def has_length(desc: Operator, names: Sequence[str], expected: int, why: str) -> Errors:
@@ -103,14 +107,15 @@ def has_length(desc: Operator, names: Sequence[str], expected: int, why: str) ->
 
 
 def names_axes(desc: Operator, name: str, rank: int) -> Errors:
-    """For one axis, or an array of at least one, all different."""
-    yield from within(desc, name, 0, rank - 1, f"The input has {rank} dimension{'s' * (rank > 1)}.")
+    """Checks an attribute that is one axis, or an array of at least one axis with no repeats."""
+    dimensions = "dimensions" if rank > 1 else "dimension"
+    yield from within(desc, name, 0, rank - 1, f"The input has {rank} {dimensions}.")
     if isinstance(axes := getattr(desc, name), tuple) and len(set(axes)) != max(len(axes), 1):
         yield ValidationError(name, actual=axes, expected="at least one axis, and none twice")
 
 
 def types_scalars(desc: Operator, name: str, tensor_name: str) -> Errors:
-    """For the field that holds the type of scalar unions."""
+    """Checks that the field which gives the type of the scalar unions names the tensor's type."""
     for _, tensor in _present(desc, [tensor_name]):
         if getattr(desc, name) != tensor.DataType:
             why = f"It must be the type of {tensor_name}."

@@ -16,22 +16,22 @@ MAX_STRICT_ELEMENTS = 2**32 - 1
 
 
 def errors(desc: Operator, strict: bool) -> list[ValidationError]:
-    """All that is wrong with a description. With `strict`, that is all that DirectML documents as refused."""
+    """Every error in a description. With `strict`, that includes all that DirectML documents as refused."""
     found: list[ValidationError] = []
-    comparable = True
+    has_valid_shapes = True
     for field in (field for field in desc.fields() if field.is_tensor):
         for name, tensor in desc.slots(field).items():
             if tensor is None:
-                structural = [] if field.optional else [ValidationError(name, actual="absent", expected="a tensor")]
+                shape_errors = [] if field.optional else [ValidationError(name, actual="absent", expected="a tensor")]
             else:
-                structural = list(_check_shape(desc, field, name, tensor, strict))
-            found += structural
-            comparable &= not structural
+                shape_errors = list(_check_shape(desc, field, name, tensor, strict))
+            found += shape_errors
+            has_valid_shapes &= not shape_errors
             if tensor is not None:
                 found += has_type(desc, name, field.takes.data_types or desc.data_types, strict)
-            if tensor is not None and not structural:
+            if tensor is not None and not shape_errors:
                 found += _check_memory(desc, field, name, tensor, strict)
-    if comparable:
+    if has_valid_shapes:
         found += desc.check(strict)
     if strict:
         found += _check_strictly(desc)
@@ -54,7 +54,7 @@ def validate(desc: Operator, strict: bool) -> None:
 
 
 def check_tensor(name: str, tensor: TensorDesc) -> Errors:
-    """What holds for a tensor whatever reads it."""
+    """Checks the rules that hold for a tensor whichever operator reads it."""
     if not 1 <= len(tensor.Sizes) <= MAX_RANK:
         yield ValidationError(name, verb="has dimension count", actual=len(tensor.Sizes), expected=f"1 to {MAX_RANK}")
     elif 0 in tensor.Sizes:
@@ -88,8 +88,8 @@ def _check_shape(desc: Operator, field: Field, name: str, tensor: TensorDesc, st
 def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, strict: bool) -> Errors:
     strides, size = strides_of(tensor), layout.ceil_div(bit_width(tensor.DataType), 8)
     limit = MAX_STRICT_ELEMENTS if strict else MAX_ELEMENTS
-    for error in _check_count(name, tensor, limit):
-        yield error
+    if too_large := list(_check_count(name, tensor, limit)):
+        yield from too_large
         return
     if strict and max(tensor.Strides or [0]) > limit:
         yield ValidationError(name, verb="has strides", actual=tensor.Strides, expected=f"none above {limit}")
@@ -109,7 +109,7 @@ def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, s
     if field.kind is Kind.OUTPUT and layout.overlaps_itself(tensor.Sizes, strides):
         why = "An output may not overlap itself."
         yield ValidationError(
-            name, verb="has strides", actual=tensor.Strides, expected="a place for each element", why=why
+            name, verb="has strides", actual=tensor.Strides, expected="a separate offset for each element", why=why
         )
 
     if TensorFlags.OWNED_BY_DML in tensor.Flags:
@@ -123,7 +123,7 @@ def _check_memory(desc: Operator, field: Field, name: str, tensor: TensorDesc, s
 
 
 def check_shared_memory(desc: Signature, output: str, other: str, is_exact: bool, strict: bool) -> Errors:
-    """For an output that is bound over another tensor. `is_exact` means the same start and the same strides."""
+    """Checks an output that overlaps another tensor. `is_exact` means the same start and the same strides."""
     if desc.is_output(other):
         why = "Two outputs may not overlap."
     elif not desc.runs_in_place(output, other, strict):

@@ -1,4 +1,4 @@
-"""The two versions of multi-head attention. They share their rules and their lowering."""
+"""The two versions of multi-head attention. They share their rules and lowering."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -10,7 +10,15 @@ from anydml.core.tensor import TensorDesc
 from anydml.core.values import to_integer
 from anydml.ir.program import Program
 from anydml.ops.attention.lowering import lower_attention
-from anydml.ops.attention.shapes import LENGTHS, Dimensions, Heads, expected_sizes, measure, sources, trailing
+from anydml.ops.attention.shapes import (
+    LENGTHS,
+    Dimensions,
+    HeadsField,
+    expected_sizes,
+    infer_dimensions,
+    sources,
+    trailing_sizes,
+)
 from anydml.schema import rules
 from anydml.schema.fields import Float32, OptionalInput, OptionalOutput, Output, Takes, UInt
 from anydml.schema.operator import Application, Basis, Errors, Operator
@@ -42,12 +50,12 @@ class _Attention(Operator):
     rank_agnostic = False
     basis = Basis.INFERRED
 
-    def _heads(self) -> tuple[Heads, Heads]:
-        """Of the queries, and of the keys and values."""
+    def _heads(self) -> tuple[HeadsField, HeadsField]:
+        """The number of query heads, and the number of key and value heads."""
         raise NotImplementedError
 
-    def _measure(self) -> Dimensions:
-        return measure(self.tensors(), *self._heads())
+    def _dimensions(self) -> Dimensions:
+        return infer_dimensions(self.tensors(), *self._heads())
 
     @classmethod
     def _describe(
@@ -60,7 +68,7 @@ class _Attention(Operator):
     ) -> Application:
         fields: dict[str, Any] = dict(zip(cls.tensor_names()[0], inputs, strict=True))
         draft = cls(**fields, OutputTensor=TensorDesc("float32", (1,)), Scale=1.0, **attributes)  # type: ignore[call-arg]
-        d, query = draft._measure(), fields[sources(draft.tensors())["query"]]
+        d, query = draft._dimensions(), fields[sources(draft.tensors())["query"]]
         keys = d.past_keys + d.new_keys
         if fields.get(LENGTHS) is not None:
             with_present, keys = True, d.past_keys
@@ -76,11 +84,12 @@ class _Attention(Operator):
             )
         leading = (1,) * (len(query.Sizes) - 3) if draft.QueryTensor else ()
         changes: dict[str, Any] = {
-            "OutputTensor": TensorDesc(query.DataType, (*leading, d.batch, d.queries, d.heads * d.value_depth)),
-            "Scale": max(d.depth, 1) ** -0.5 if scale is None else scale,
+            "OutputTensor": TensorDesc(query.DataType, (*leading, d.batch, d.queries, d.heads * d.value_head_size)),
+            "Scale": max(d.head_size, 1) ** -0.5 if scale is None else scale,
         }
-        for name, depth in zip(_PRESENT, (d.depth, d.value_depth), strict=True) if with_present else ():
-            changes[name] = TensorDesc(query.DataType, (d.batch, d.groups, keys, depth))
+        if with_present:
+            for name, head_size in zip(_PRESENT, (d.head_size, d.value_head_size), strict=True):
+                changes[name] = TensorDesc(query.DataType, (d.batch, d.kv_heads, keys, head_size))
         return Application(dataclasses.replace(draft, **changes))
 
     def check(self, strict: bool) -> Errors:
@@ -90,7 +99,7 @@ class _Attention(Operator):
             expected, why = ("another type", "is present") if self.MaskTensor else ("NONE", "is absent")
             yield ValidationError("MaskType", actual=mask_type.name, expected=expected, why=f"MaskTensor {why}.")
         try:
-            d = self._measure()
+            d = self._dimensions()
         except ValidationError as error:
             yield error
             return
@@ -103,11 +112,11 @@ class _Attention(Operator):
             if errors := list(self._check_caches(d)):
                 yield from errors
                 return
-            keys = trailing(tensors[_PRESENT[0]], 4)[2]
+            keys = trailing_sizes(tensors[_PRESENT[0]], 4)[2]
         for name, sizes, meaning in expected_sizes(d, keys, mask_type):
             if name in tensors:
                 broadcasts = name == "RelativePositionBiasTensor" or (name, mask_type) == ("MaskTensor", _BOOLEAN)
-                pairs = zip(trailing(tensors[name], 5), (1, 1, 1, 1, *sizes)[-5:], strict=True)
+                pairs = zip(trailing_sizes(tensors[name], 5), (1, 1, 1, 1, *sizes)[-5:], strict=True)
                 if any(size != wanted and not (broadcasts and size == 1) for size, wanted in pairs):
                     why = f"The sizes are {meaning}, {'or 1 to broadcast' if broadcasts else 'after any leading 1s'}."
                     yield ValidationError(name, verb="has sizes", actual=tensors[name].Sizes, expected=sizes, why=why)
@@ -128,29 +137,32 @@ class _Attention(Operator):
                 yield ValidationError(
                     name, actual="absent", expected="a tensor", why=f"With {LENGTHS}, it is the cache."
                 )
-            elif (room := trailing(tensors[name], 4)[2]) < least:
+            elif (capacity := trailing_sizes(tensors[name], 4)[2]) < least:
                 why = "The cache must have room for the new keys, and for any past tensor."
                 yield ValidationError(
-                    name, verb="has sequence length", actual=room, expected=f"at least {least}", why=why
+                    name, verb="has sequence length", actual=capacity, expected=f"at least {least}", why=why
                 )
 
     def lower(self, p: Program) -> None:
         views = {name: p.view(tensor) for name, tensor in self.tensors().items()}
         scale, mask_type, masked_score = (vars(self)[name] for name in ("Scale", "MaskType", "MaskFilterValue"))
-        lower_attention(p, views, self._measure(), scale, mask_type, masked_score)
+        lower_attention(p, views, self._dimensions(), scale, mask_type, masked_score)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MultiheadAttention(_Attention, value=164, since="6_1"):
-    """softmax(Scale * Q K' + RelativePositionBias + MaskFilterValue where masked) V, for each head. It is not causal.
+    """Computes softmax(Scale * Q K' + RelativePositionBias + MaskFilterValue where masked) V for each head.
+
+    The attention is not causal.
 
     Q, K and V are each (batch, length, heads * head size), or part of a stack (batch, length, heads, 2 or 3, head
     size). Bias holds their biases end to end. Past keys and values, (batch, heads, length, head size), come before
     the new ones, and the present outputs hold both. In the function, the scale is 1 / sqrt(head size) unless given.
 
     A BOOLEAN mask broadcasts to (batch, heads, queries, keys), and masks where it is 0. KEY_SEQUENCE_LENGTH keeps each
-    batch row's first keys. KEY_SEQUENCE_END_START has a row of ends, then one of starts. The last type lists the key
-    lengths, then batch + 1 query offsets, then batch + 1 key offsets, which count tokens through the whole batch.
+    batch row's first keys. KEY_SEQUENCE_END_START has a row of ends, then one of starts.
+    KEY_QUERY_SEQUENCE_LENGTH_START_END lists the key lengths, then batch + 1 query offsets, then batch + 1 key offsets.
+    The offsets count tokens through the whole batch.
     """
 
     OutputTensor: Output
@@ -194,19 +206,19 @@ class MultiheadAttention(_Attention, value=164, since="6_1"):
             inputs, scale, with_present, MaskFilterValue=mask_filter_value, HeadCount=head_count, MaskType=mask_type
         )
 
-    def _heads(self) -> tuple[Heads, Heads]:
-        return Heads("HeadCount", self.HeadCount), Heads("HeadCount", self.HeadCount)
+    def _heads(self) -> tuple[HeadsField, HeadsField]:
+        return HeadsField("HeadCount", self.HeadCount), HeadsField("HeadCount", self.HeadCount)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MultiheadAttention1(_Attention, value=172, since="6_3"):
-    """MULTIHEAD_ATTENTION, where neighbouring heads of queries may share one of keys and values, and with a cache.
+    """Computes MULTIHEAD_ATTENTION with a cache. Neighbouring query heads may share one head of keys and values.
 
     With PastSequenceLengths it is causal, and the present outputs are a cache that is updated in place. A batch row of
     length n has its new keys and values stored from position n on, and its query i sees the positions up to n + i. The
     rest of the cache stays as it is. Past tensors, if there are any, are first copied to its start.
 
-    The function takes the cache in `out`, and its room as `cache_length` unless that is the past tensors' length.
+    The function takes the cache in `out`, and its capacity as `cache_length` unless that is the past tensors' length.
     """
 
     PastSequenceLengthsTensor: _Integers = None
@@ -256,8 +268,10 @@ class MultiheadAttention1(_Attention, value=172, since="6_3"):
             inputs, scale, with_present, cache_length, MaskFilterValue=mask_filter_value, MaskType=mask_type, **heads
         )
 
-    def _heads(self) -> tuple[Heads, Heads]:
-        return Heads("QueryHeadCount", self.QueryHeadCount), Heads("KeyValueHeadCount", self.KeyValueHeadCount)
+    def _heads(self) -> tuple[HeadsField, HeadsField]:
+        return HeadsField("QueryHeadCount", self.QueryHeadCount), HeadsField(
+            "KeyValueHeadCount", self.KeyValueHeadCount
+        )
 
     def runs_in_place(self, output: str, input: str, strict: bool) -> bool:
         is_pair = (output, input) in zip(_PRESENT, ("PastKeyTensor", "PastValueTensor"), strict=True)

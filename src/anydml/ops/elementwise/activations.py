@@ -56,7 +56,7 @@ Fused = Annotated[Activation | None, Kind.OPERATOR]
 
 
 def check_nested(field: str, activation: Operator | None, *also: str) -> Errors:
-    """The rules for a FusedActivation or a gate. `also` names further operators that may stand there."""
+    """Checks a FusedActivation or a gate's activation. `also` names further operators that are allowed there."""
     if activation is not None and (isinstance(activation, Activation) or activation.type_name in also):
         for name in activation.tensors():
             why = "A nested activation works on its host's values, so it has no tensors of its own."
@@ -66,18 +66,19 @@ def check_nested(field: str, activation: Operator | None, *also: str) -> Errors:
 
 
 def fuse(activation: Activation | None, x: Expr) -> Expr:
+    """Applies a fused activation, if there is one."""
     return x if activation is None else activation.formula(x)
 
 
 def _softplus_parts(x: Expr) -> tuple[Expr, Expr]:
-    """ln(1 + exp(x)) is x, where the condition holds, plus the rest. In this form it cannot overflow."""
+    """Returns x > 0 and a remainder, where ln(1 + exp(x)) = max(x, 0) + remainder. This form cannot overflow."""
     positive = x > 0
     return positive, log1p(exp(where(positive, -x, x)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationCelu(Activation, value=128, since="3_0"):
-    """x where x > 0, otherwise Alpha * (exp(x / Alpha) - 1)."""
+    """Returns x where x > 0, otherwise Alpha * (exp(x / Alpha) - 1)."""
 
     Alpha: Float32 = 1.0
 
@@ -87,7 +88,7 @@ class ActivationCelu(Activation, value=128, since="3_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationElu(Activation, value=35, since="1_0"):
-    """x where x >= 0, otherwise Alpha * (exp(x) - 1)."""
+    """Returns x where x >= 0, otherwise Alpha * (exp(x) - 1)."""
 
     Alpha: Float32 = 1.0
 
@@ -97,18 +98,18 @@ class ActivationElu(Activation, value=35, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationGelu(Activation, value=157, since="5_1"):
-    """x * (1 + erf(x / sqrt(2))) / 2."""
+    """Computes x * (1 + erf(x / sqrt(2))) / 2."""
 
     def formula(self, x: Expr) -> Expr:
         return x * normal_cdf(x)
 
     def runs_in_place(self, output: str, input: str, strict: bool) -> bool:
-        return not strict  # alone among these, its reference page does not allow it
+        return not strict  # Unlike the other activations', its reference page does not allow it.
 
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationHardSigmoid(Activation, value=37, since="1_0"):
-    """Alpha * x + Beta, held between 0 and 1."""
+    """Computes Alpha * x + Beta, clamped to the range from 0 to 1."""
 
     Alpha: Float32 = 0.2
     Beta: Float32 = 0.5
@@ -119,7 +120,7 @@ class ActivationHardSigmoid(Activation, value=37, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationIdentity(Activation, value=38, since="1_0"):
-    """x."""
+    """Returns x unchanged."""
 
     def formula(self, x: Expr) -> Expr:
         return x
@@ -127,7 +128,7 @@ class ActivationIdentity(Activation, value=38, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationLeakyRelu(Activation, value=39, since="1_0"):
-    """x where x >= 0, otherwise Alpha * x."""
+    """Returns x where x >= 0, otherwise Alpha * x."""
 
     Alpha: Float32 = 0.01
 
@@ -137,7 +138,7 @@ class ActivationLeakyRelu(Activation, value=39, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationLinear(Activation, value=40, since="1_0"):
-    """Alpha * x + Beta."""
+    """Computes Alpha * x + Beta."""
 
     Alpha: Float32
     Beta: Float32
@@ -148,7 +149,7 @@ class ActivationLinear(Activation, value=40, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationParametricSoftplus(Activation, value=43, since="1_0"):
-    """Alpha * ln(1 + exp(Beta * x))."""
+    """Computes Alpha * ln(1 + exp(Beta * x))."""
 
     Alpha: Float32
     Beta: Float32
@@ -161,7 +162,7 @@ class ActivationParametricSoftplus(Activation, value=43, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationRelu(Activation, value=44, since="1_0"):
-    """max(0, x)."""
+    """Computes max(0, x)."""
 
     data_types = FLOATS + SIGNED
 
@@ -171,7 +172,7 @@ class ActivationRelu(Activation, value=44, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationScaledElu(Activation, value=45, since="1_0"):
-    """Gamma * x where x > 0, otherwise Gamma * Alpha * (exp(x) - 1)."""
+    """Returns Gamma * x where x > 0, otherwise Gamma * Alpha * (exp(x) - 1)."""
 
     Alpha: Float32 = 1.6732632423543772
     Gamma: Float32 = 1.0507009873554805
@@ -182,7 +183,7 @@ class ActivationScaledElu(Activation, value=45, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationScaledTanh(Activation, value=46, since="1_0"):
-    """Alpha * tanh(Beta * x)."""
+    """Computes Alpha * tanh(Beta * x)."""
 
     Alpha: Float32
     Beta: Float32
@@ -193,7 +194,7 @@ class ActivationScaledTanh(Activation, value=46, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationShrink(Activation, value=90, since="2_0"):
-    """x - Bias where x > Threshold, x + Bias where x < -Threshold, otherwise 0."""
+    """Returns x - Bias where x > Threshold, x + Bias where x < -Threshold, otherwise 0."""
 
     Bias: Float32 = 0.0
     Threshold: Float32 = 0.5
@@ -201,13 +202,13 @@ class ActivationShrink(Activation, value=90, since="2_0"):
     data_types = FLOATS + SIGNED + UNSIGNED
 
     def formula(self, x: Expr) -> Expr:
-        x = cast(x, FLOAT64) if is_integer(x.dtype) else x  # which holds each of these integers exactly
+        x = cast(x, FLOAT64) if is_integer(x.dtype) else x  # FLOAT64 holds these integers exactly.
         return where(x > self.Threshold, x - self.Bias, where(x < -self.Threshold, x + self.Bias, 0))
 
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationSigmoid(Activation, value=47, since="1_0"):
-    """1 / (1 + exp(-x))."""
+    """Computes 1 / (1 + exp(-x))."""
 
     def formula(self, x: Expr) -> Expr:
         return sigmoid(x)
@@ -215,7 +216,7 @@ class ActivationSigmoid(Activation, value=47, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationSoftplus(Activation, value=49, since="1_0"):
-    """ln(1 + exp(Steepness * x)) / Steepness."""
+    """Computes ln(1 + exp(Steepness * x)) / Steepness."""
 
     Steepness: Float32 = 1.0
 
@@ -231,7 +232,7 @@ class ActivationSoftplus(Activation, value=49, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationSoftsign(Activation, value=50, since="1_0"):
-    """x / (1 + |x|)."""
+    """Computes x / (1 + |x|)."""
 
     def formula(self, x: Expr) -> Expr:
         return x / (1 + abs(x))
@@ -239,7 +240,7 @@ class ActivationSoftsign(Activation, value=50, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationTanh(Activation, value=51, since="1_0"):
-    """tanh(x)."""
+    """Computes tanh(x)."""
 
     def formula(self, x: Expr) -> Expr:
         return tanh(x)
@@ -247,7 +248,7 @@ class ActivationTanh(Activation, value=51, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationThresholdedRelu(Activation, value=52, since="1_0"):
-    """x where x > Alpha, otherwise 0."""
+    """Returns x where x > Alpha, otherwise 0."""
 
     Alpha: Float32 = 1.0
 

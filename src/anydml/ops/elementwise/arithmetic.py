@@ -10,7 +10,7 @@ from anydml.ops.elementwise.base import Binary
 from anydml.schema.data_types import FLOATS, NUMBERS
 from anydml.schema.operator import Errors
 
-FLOATS_AND_WORDS = (*FLOATS, TensorDataType.INT32, TensorDataType.UINT32)
+FLOATS_AND_32_BIT_INTEGERS = (*FLOATS, TensorDataType.INT32, TensorDataType.UINT32)
 BY_ZERO = "An integer divisor of 0 gives 0."
 
 
@@ -19,7 +19,7 @@ class Arithmetic(Binary):
 
 
 class ElementWiseAdd(Arithmetic, value=4, since="1_0"):
-    """a + b."""
+    """Computes a + b."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a + b
@@ -27,7 +27,7 @@ class ElementWiseAdd(Arithmetic, value=4, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseAdd1(Binary, value=89, since="2_0"):
-    """a + b, and then the FusedActivation."""
+    """Computes a + b, and then applies the FusedActivation."""
 
     FusedActivation: Fused = None
 
@@ -40,21 +40,21 @@ class ElementWiseAdd1(Binary, value=89, since="2_0"):
 
 
 class ElementWiseSubtract(Arithmetic, value=30, since="1_0"):
-    """a - b."""
+    """Computes a - b."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a - b
 
 
 class ElementWiseMultiply(Arithmetic, value=24, since="1_0"):
-    """a * b."""
+    """Computes a * b."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a * b
 
 
 class ElementWiseDivide(Arithmetic, value=10, since="1_0"):
-    """a / b. A quotient of integers is truncated towards zero."""
+    """Computes a / b. A quotient of integers is truncated towards zero."""
 
     caveat = BY_ZERO
 
@@ -63,7 +63,7 @@ class ElementWiseDivide(Arithmetic, value=10, since="1_0"):
 
 
 class ElementWiseModulusTruncate(Arithmetic, value=101, since="2_1"):
-    """What is left of a after a division by b that rounds towards zero. It has the sign of a, as in C."""
+    """Computes the remainder of a / b, with the quotient rounded towards zero. It has the sign of a, as in C."""
 
     caveat = BY_ZERO
 
@@ -72,50 +72,50 @@ class ElementWiseModulusTruncate(Arithmetic, value=101, since="2_1"):
 
 
 class ElementWiseModulusFloor(Arithmetic, value=102, since="2_1"):
-    """What is left of a after a division by b that rounds down. It has the sign of b, as in Python."""
+    """Computes the remainder of a / b, with the quotient rounded down. It has the sign of b, as in Python."""
 
     caveat = BY_ZERO
 
     def formula(self, a: Expr, b: Expr) -> Expr:
-        left = a % b
+        remainder = a % b
         if a.dtype.kind == "u":
-            return left
+            return remainder
         zero = where(b < 0, -0.0, constant(0, a.dtype))
-        return where(left.equals(0), zero, where((left < 0) ^ (b < 0), left + b, left))
+        return where(remainder.equals(0), zero, where((remainder < 0) ^ (b < 0), remainder + b, remainder))
 
 
 class ElementWiseMax(Arithmetic, value=21, since="1_0"):
-    """The greater of a and b, or NaN if either is."""
+    """Returns the greater of a and b, or NaN if either is."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return maximum(a, b)
 
 
 class ElementWiseMin(Arithmetic, value=23, since="1_0"):
-    """The lesser of a and b, or NaN if either is."""
+    """Returns the lesser of a and b, or NaN if either is."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return minimum(a, b)
 
 
 class ElementWiseMean(Binary, value=22, since="1_0"):
-    """(a + b) / 2."""
+    """Computes (a + b) / 2."""
 
-    data_types = FLOATS_AND_WORDS
+    data_types = FLOATS_AND_32_BIT_INTEGERS
     caveat = "The sum never overflows, and a mean of integers is truncated towards zero."
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         if is_integer(a.dtype):
             rounded_down = (a & b) + ((a ^ b) >> 1)
             return where(rounded_down < 0, rounded_down + ((a ^ b) & 1), rounded_down)
-        total = a + b  # halving first would round subnormal numbers
+        total = a + b  # Halving first would round subnormal numbers.
         return where(abs(total) < math.inf, total * 0.5, multiply_add(a, 0.5, b * 0.5))
 
 
 class ElementWiseDifferenceSquare(Binary, value=143, since="3_1"):
-    """(a - b)^2."""
+    """Computes (a - b)^2."""
 
-    data_types = FLOATS_AND_WORDS
+    data_types = FLOATS_AND_32_BIT_INTEGERS
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         difference = a - b
@@ -123,7 +123,7 @@ class ElementWiseDifferenceSquare(Binary, value=143, since="3_1"):
 
 
 class ElementWiseAtanYx(Binary, value=141, since="3_1"):
-    """The angle, from -pi to pi, of the point whose y is a and whose x is b."""
+    """Computes atan2(a, b): the angle, from -pi to pi, of the point whose y is a and whose x is b."""
 
     caveat = "At the origin, where DirectML leaves it undefined, it is C's atan2."
 

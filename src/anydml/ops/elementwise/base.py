@@ -16,7 +16,7 @@ from anydml.schema.operator import Application, Errors, Operator
 
 
 class Elementwise(Operator):
-    """All the tensors have the same sizes, and `formula` takes a value from each input, in order."""
+    """An operator whose tensors all have the same sizes. `formula` takes one value from each input, in order."""
 
     formula: ClassVar[Callable[..., Expr]]
 
@@ -30,8 +30,8 @@ class Elementwise(Operator):
 
     def runs_in_place(self, output: str, input: str, strict: bool) -> bool:
         target, source = self.tensor(output), self.tensor(input)
-        alike = target is not None and source is not None and target.DataType == source.DataType
-        return alike and (input in self.in_place_inputs or not strict)
+        has_same_type = target is not None and source is not None and target.DataType == source.DataType
+        return has_same_type and (input in self.in_place_inputs or not strict)
 
     def lower(self, p: Program) -> None:
         views = [p.view(tensor) for tensor in self.tensors().values()]
@@ -52,13 +52,13 @@ class Elementwise(Operator):
 
 
 def result_like(inputs: list[TensorDesc], data_type: TensorDataType | str) -> TensorDesc:
-    """In the memory order of the input that is broadcast least."""
+    """A packed output tensor, in the memory order of the input that is broadcast least."""
 
-    def distinct(tensor: TensorDesc) -> int:
+    def distinct_count(tensor: TensorDesc) -> int:
         return math.prod(size for size, stride in zip(tensor.Sizes, strides_of(tensor), strict=True) if stride)
 
-    model = packed_like(max(inputs, key=distinct))
-    return TensorDesc(to_data_type(data_type, "data_type"), model.Sizes, model.Strides)
+    packed = packed_like(max(inputs, key=distinct_count))
+    return TensorDesc(to_data_type(data_type, "data_type"), packed.Sizes, packed.Strides)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +118,7 @@ SCALED_INTEGERS = (
 
 
 def scaled(x: Expr, scale_bias: tuple[float, float] | None) -> Expr:
+    """Applies a ScaleBias, if there is one. Integers are scaled in FLOAT64."""
     if scale_bias is None or (is_integer(x.dtype) and scale_bias == (1, 0)):
         return x
     return multiply_add(cast(x, FLOAT64) if is_integer(x.dtype) else x, *scale_bias)

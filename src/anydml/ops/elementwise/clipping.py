@@ -1,4 +1,4 @@
-"""The operators that hold values between bounds, and their gradients."""
+"""The operators that clamp values between bounds, and their gradients."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from anydml.schema.coercion import as_element
 from anydml.schema.data_types import FLOATS, NUMBERS, SIGNED, UNSIGNED
 from anydml.schema.fields import Element, Float32, Input, Kind, Output, Scalar, TypedBy, UnlessNested
 from anydml.schema.operator import Application, Errors
-from anydml.schema.wide_attributes import carried, needs_later_version
+from anydml.schema.wide_attributes import cast_exactly, needs_later_version
 
 Lower = Annotated[Float32, Element.LOWER_BOUND]
 Upper = Annotated[Float32, Element.UPPER_BOUND]
@@ -24,19 +24,19 @@ TypedUpper = Annotated[Scalar, TypedBy("MinMaxDataType"), Element.UPPER_BOUND]
 
 
 def _as_bound(bound: float, tensor: TensorDesc | None) -> float:
-    """What CAST would make of a bound. A fused clip has no tensor, and is rounded with its host's result."""
+    """Casts a bound to the tensor's type. A fused clip has no tensor, and is rounded with its host's result."""
     element: float = as_element(bound, NUMPY_TYPES[tensor.DataType]).item() if tensor else bound
     return element
 
 
 def _as_output(x: Expr, tensor: TensorDesc | None) -> Expr:
-    """Scaled integers become integers again before they meet the bounds, which FLOAT64 might not hold."""
+    """Casts scaled integers back to their type before they are compared with bounds that FLOAT64 might not hold."""
     return cast(x, dtype) if tensor and is_integer(dtype := NUMPY_TYPES[tensor.DataType]) else x
 
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseClip(Scaled, value=8, since="1_0"):
-    """max(Min, min(x, Max)), with the bounds cast to the type of x. Min wins if it is above Max.
+    """Computes max(Min, min(x, Max)), with the bounds cast to the type of x. Min wins if it is above Max.
 
     It can also be the FusedActivation of a convolution or a GEMM.
     """
@@ -54,7 +54,7 @@ class ElementWiseClip(Scaled, value=8, since="1_0"):
         cls, input: TensorDesc, *, min: float, max: float, scale_bias: tuple[float, float] | None = None
     ) -> Application:
         if needs_later_version(cls, input, Min=min, Max=max):
-            low, high = carried(min, input), carried(max, input)
+            low, high = cast_exactly(min, input), cast_exactly(max, input)
             return ElementWiseClip1.describe(input, min=low, max=high, scale_bias=scale_bias)
         return super().describe(input, scale_bias=scale_bias, min=min, max=max)
 
@@ -65,7 +65,7 @@ class ElementWiseClip(Scaled, value=8, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseClip1(Scaled, value=153, since="5_0"):
-    """max(Min, min(x, Max)), with bounds of the type of x. Min wins if it is above Max."""
+    """Computes max(Min, min(x, Max)), with bounds of the type of x. Min wins if it is above Max."""
 
     MinMaxDataType: TensorDataType
     Min: TypedLower
@@ -90,7 +90,7 @@ class ElementWiseClip1(Scaled, value=153, since="5_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseThreshold(Scaled, value=32, since="1_0"):
-    """max(x, Min)."""
+    """Computes max(x, Min)."""
 
     Min: Lower
 
@@ -101,9 +101,9 @@ class ElementWiseThreshold(Scaled, value=32, since="1_0"):
     def describe(  # type: ignore[override]
         cls, input: TensorDesc, *, min: float, scale_bias: tuple[float, float] | None = None
     ) -> Application:
-        is_taken = input.DataType in (*cls.data_types, TensorDataType.FLOAT64)  # CLIP1 takes more types.
-        if needs_later_version(cls, input, Min=min) and is_taken:
-            low, high = carried(min, input), carried(math.inf, input)
+        is_supported = input.DataType in (*cls.data_types, TensorDataType.FLOAT64)  # CLIP1 takes more types.
+        if needs_later_version(cls, input, Min=min) and is_supported:
+            low, high = cast_exactly(min, input), cast_exactly(math.inf, input)
             return ElementWiseClip1.describe(input, min=low, max=high, scale_bias=scale_bias)
         return super().describe(input, scale_bias=scale_bias, min=min)
 
@@ -123,7 +123,7 @@ class Gradient(Elementwise):
 
 
 class ActivationReluGrad(Gradient, value=129, since="3_0"):
-    """The incoming gradient where x > 0, otherwise 0."""
+    """Computes the gradient of ACTIVATION_RELU: the incoming gradient where x > 0, otherwise 0."""
 
     data_types = FLOATS + SIGNED
     in_place_inputs = ()
@@ -136,35 +136,35 @@ def _between(x: Expr, gradient: Expr, low: float, high: float) -> Expr:
     return where((x <= low) | (x >= high), 0, gradient)
 
 
-def _are_reached(low: float, high: float, tensor: TensorDesc) -> tuple[bool, bool]:
-    """Whether each bound is within the tensor's range. The FLOAT nearest to the greatest integer stands for that."""
+def _bounds_in_range(low: float, high: float, tensor: TensorDesc) -> tuple[bool, bool]:
+    """Whether each bound is within the type's range. The FLOAT nearest to the greatest integer counts as within it."""
     least, greatest = limits(NUMPY_TYPES[tensor.DataType])
     return not low < least, not high > float(np.float32(greatest))
 
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseClipGrad(Gradient, value=142, since="3_1"):
-    """0 where x is at or beyond Min or Max, otherwise the incoming gradient."""
+    """Computes the gradient of a clip: 0 where x is at or beyond Min or Max, otherwise the incoming gradient."""
 
     Min: Lower
     Max: Upper
 
     data_types = NUMBERS
-    caveat = "The bounds are cast to the tensor's type, as in ELEMENT_WISE_CLIP. No integer is at one beyond it."
+    caveat = "The bounds are cast to the tensor's type, as in ELEMENT_WISE_CLIP. A bound beyond it clips no integer."
 
     @classmethod
     def describe(  # type: ignore[override]
         cls, input: TensorDesc, input_gradient: TensorDesc, *, min: float, max: float
     ) -> Application:
         # CLIP_GRAD1 cannot express a bound that no element reaches.
-        if needs_later_version(cls, input, Min=min, Max=max) and all(_are_reached(min, max, input)):
-            low, high = carried(min, input), carried(max, input)
+        if needs_later_version(cls, input, Min=min, Max=max) and all(_bounds_in_range(min, max, input)):
+            low, high = cast_exactly(min, input), cast_exactly(max, input)
             return ElementWiseClipGrad1.describe(input, input_gradient, min=low, max=high)
         return super().describe(input, input_gradient, min=min, max=max)
 
     def formula(self, x: Expr, gradient: Expr) -> Expr:
         low, high = _as_bound(self.Min, self.InputTensor), _as_bound(self.Max, self.InputTensor)
-        match _are_reached(self.Min, self.Max, self.InputTensor):
+        match _bounds_in_range(self.Min, self.Max, self.InputTensor):
             case True, True:
                 return _between(x, gradient, low, high)
             case True, False:
@@ -176,7 +176,10 @@ class ElementWiseClipGrad(Gradient, value=142, since="3_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseClipGrad1(Gradient, value=154, since="5_0"):
-    """0 where x is at or beyond Min or Max, otherwise the incoming gradient. The bounds have the type of x."""
+    """Computes the gradient of a clip: 0 where x is at or beyond Min or Max, otherwise the incoming gradient.
+
+    The bounds have the type of x.
+    """
 
     MinMaxDataType: TensorDataType
     Min: TypedLower

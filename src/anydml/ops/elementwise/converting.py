@@ -20,7 +20,7 @@ from anydml.schema.operator import Application, Basis, Errors
 
 
 class ElementWiseIdentity(Scaled, value=1, since="1_0"):
-    """x. Between tensors with different strides it changes the layout, or broadcasts."""
+    """Copies x. Between tensors with different strides, that changes the layout or broadcasts."""
 
     data_types = MOVABLE
     caveat = SCALED_INTEGERS
@@ -36,10 +36,10 @@ class ElementWiseIdentity(Scaled, value=1, since="1_0"):
 
 
 class Cast(Unary, value=61, since="1_0"):
-    """x in the type of the output.
+    """Converts x to the type of the output.
 
-    A float result is the nearest. Floats become integers by truncating and saturating, with 0 for NaN. Integers that
-    become narrower ones wrap.
+    A float result is rounded to nearest. Floats become integers by truncating and saturating, with 0 for NaN.
+    Integers wrap when they are converted to a narrower type.
     """
 
     data_types = MOVABLE
@@ -62,32 +62,36 @@ class Cast(Unary, value=61, since="1_0"):
 
 
 def _would_round_twice(source: DType, target: DType) -> bool:
-    """Half precision is reached through float32, which holds every integer within the range of float16."""
+    """Whether a plain copy would round twice, since it converts to half precision through float32.
+
+    float32 holds every integer within the range of float16 exactly.
+    """
     is_half = target != compute_type(target)
     return is_half and (source == FLOAT64 or (is_integer(source) and source.itemsize >= 4 and target != np.float16))
 
 
 def _as_float64(x: Expr) -> Expr:
-    """An integer that does not fit is rounded to odd, so that it cannot land on a tie of the narrower type."""
+    """Converts to float64. A 64-bit integer is rounded to odd, so that it cannot land on a tie of a narrower type."""
     if not is_integer(x.dtype) or x.dtype.itemsize < 8:
         return cast(x, FLOAT64)
     spare = 2**11 - 1  # the bits that 64 have beyond the 53 of a float64
-    odd, nearest = (x | (x & spare) + spare) & ~spare, cast(x, FLOAT64)
+    odd = (x | (x & spare) + spare) & ~spare
+    nearest = cast(x, FLOAT64)
     return where(abs(nearest) < 2.0**53, nearest, cast(odd, FLOAT64))
 
 
 def _rounded(x: Expr, half: DType) -> Expr:
-    """A float64 as the nearest number of a half-precision type, by Veltkamp's splitting where that is normal."""
-    facts = ml_dtypes.finfo(half)
-    step = float(facts.smallest_subnormal)
-    large = multiply_add(x, 2.0 ** (52 - facts.nmant), x)
+    """Rounds a float64 to the nearest value of a half-precision type. Normal numbers use Veltkamp's splitting."""
+    info = ml_dtypes.finfo(half)
+    step = float(info.smallest_subnormal)
+    large = multiply_add(x, 2.0 ** (52 - info.nmant), x)
     normal = where(abs(x) < 2.0**128, large - (large - x), x)
-    return where(abs(x) < float(facts.smallest_normal), round_to_even(x * (1 / step)) * step, normal)
+    return where(abs(x) < float(info.smallest_normal), round_to_even(x * (1 / step)) * step, normal)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ValueScale2d(Unary, value=65, since="1_0", name="VALUE_SCALE_2D"):
-    """Scale * x + Bias[channel], for sizes (batch, channels, height, width)."""
+    """Computes Scale * x + Bias[channel], for sizes (batch, channels, height, width)."""
 
     Scale: Float32
     Bias: Annotated[Sequence[float], Kind.FLOAT, Count("ChannelCount")]

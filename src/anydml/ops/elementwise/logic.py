@@ -1,4 +1,7 @@
-"""Comparisons, truth values and bits. DirectML has no type for truth: all but 0 is true, and results are 0 or 1."""
+"""Comparisons, logical operators and bitwise operators.
+
+DirectML has no boolean type: any value but 0 is true, and results are 0 or 1.
+"""
 
 import math
 from dataclasses import dataclass
@@ -32,43 +35,43 @@ class Comparison(Elementwise):
 
 
 class ElementWiseLogicalEquals(Comparison, value=15, since="1_0"):
-    """1 where a == b, otherwise 0."""
+    """Returns 1 where a == b, otherwise 0."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a.equals(b)
 
 
 class ElementWiseLogicalGreaterThan(Comparison, value=16, since="1_0"):
-    """1 where a > b, otherwise 0."""
+    """Returns 1 where a > b, otherwise 0."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a > b
 
 
 class ElementWiseLogicalGreaterThanOrEqual(Comparison, value=126, since="3_0"):
-    """1 where a >= b, otherwise 0."""
+    """Returns 1 where a >= b, otherwise 0."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a >= b
 
 
 class ElementWiseLogicalLessThan(Comparison, value=17, since="1_0"):
-    """1 where a < b, otherwise 0."""
+    """Returns 1 where a < b, otherwise 0."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a < b
 
 
 class ElementWiseLogicalLessThanOrEqual(Comparison, value=127, since="3_0"):
-    """1 where a <= b, otherwise 0."""
+    """Returns 1 where a <= b, otherwise 0."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a <= b
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inspection(Elementwise):
-    """Gives a small number for each element."""
+class ElementProperty(Elementwise):
+    """An operator that returns a property of each element, as a small unsigned integer."""
 
     InputTensor: Input
     OutputTensor: Truth
@@ -81,8 +84,8 @@ class Inspection(Elementwise):
         return cls.broadcasting([input], data_type)
 
 
-class ElementWiseIsNan(Inspection, value=80, since="2_0"):
-    """1 where x is NaN, otherwise 0."""
+class ElementWiseIsNan(ElementProperty, value=80, since="2_0"):
+    """Returns 1 where x is NaN, otherwise 0."""
 
     def formula(self, x: Expr) -> Expr:
         return is_nan(x)
@@ -90,7 +93,7 @@ class ElementWiseIsNan(Inspection, value=80, since="2_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseIsInfinity(Elementwise, value=100, since="2_1"):
-    """1 where x is an infinity of the sign that InfinityMode names, otherwise 0."""
+    """Returns 1 where x is an infinity of the sign that InfinityMode names, otherwise 0."""
 
     InputTensor: Input
     OutputTensor: Annotated[Output, BYTE]
@@ -111,7 +114,7 @@ class ElementWiseIsInfinity(Elementwise, value=100, since="2_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseIf(Elementwise, value=88, since="2_0"):
-    """a where the condition is not 0, otherwise b."""
+    """Returns a where the condition is not 0, otherwise b."""
 
     ConditionTensor: Annotated[Input, BYTE]
     ATensor: Input
@@ -132,7 +135,7 @@ class ElementWiseIf(Elementwise, value=88, since="2_0"):
 
 
 class ElementWiseLogicalAnd(Binary, value=14, since="1_0"):
-    """1 where neither a nor b is 0, otherwise 0."""
+    """Returns 1 where neither a nor b is 0, otherwise 0."""
 
     data_types = TRUTHS
 
@@ -141,7 +144,7 @@ class ElementWiseLogicalAnd(Binary, value=14, since="1_0"):
 
 
 class ElementWiseLogicalOr(Binary, value=19, since="1_0"):
-    """0 where both a and b are 0, otherwise 1."""
+    """Returns 0 where both a and b are 0, otherwise 1."""
 
     data_types = TRUTHS
 
@@ -150,7 +153,7 @@ class ElementWiseLogicalOr(Binary, value=19, since="1_0"):
 
 
 class ElementWiseLogicalXor(Binary, value=20, since="1_0"):
-    """1 where just one of a and b is 0, otherwise 0."""
+    """Returns 1 where just one of a and b is 0, otherwise 0."""
 
     data_types = TRUTHS
 
@@ -159,7 +162,7 @@ class ElementWiseLogicalXor(Binary, value=20, since="1_0"):
 
 
 class ElementWiseLogicalNot(Unary, value=18, since="1_0"):
-    """1 where x is 0, otherwise 0."""
+    """Returns 1 where x is 0, otherwise 0."""
 
     data_types = TRUTHS
 
@@ -173,28 +176,28 @@ class Bitwise(Binary):
 
 
 class ElementWiseBitAnd(Bitwise, value=121, since="3_0"):
-    """The bits that are set in both a and b. Floats count as their bits."""
+    """Returns the bits that are set in both a and b. Floats are treated as their bit patterns."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a & b
 
 
 class ElementWiseBitOr(Bitwise, value=122, since="3_0"):
-    """The bits that are set in a or in b. Floats count as their bits."""
+    """Returns the bits that are set in a or in b. Floats are treated as their bit patterns."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a | b
 
 
 class ElementWiseBitXor(Bitwise, value=123, since="3_0"):
-    """The bits that are set in just one of a and b. Floats count as their bits."""
+    """Returns the bits that are set in just one of a and b. Floats are treated as their bit patterns."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return a ^ b
 
 
 class ElementWiseBitNot(Unary, value=124, since="3_0"):
-    """x with every bit inverted. Floats count as their bits."""
+    """Inverts every bit of x. Floats are treated as their bit patterns."""
 
     data_types = MOVABLE
     works_on_bits = True
@@ -203,8 +206,8 @@ class ElementWiseBitNot(Unary, value=124, since="3_0"):
         return ~x
 
 
-class ElementWiseBitCount(Inspection, value=125, since="3_0"):
-    """How many of the bits of x are set. Floats count as their bits."""
+class ElementWiseBitCount(ElementProperty, value=125, since="3_0"):
+    """Counts the bits of x that are set. Floats are treated as their bit patterns."""
 
     data_types = MOVABLE
     works_on_bits = True
@@ -219,14 +222,14 @@ class Shift(Binary):
 
 
 class ElementWiseBitShiftLeft(Shift, value=97, since="2_1"):
-    """The bits of a, moved up by b places, with zeros coming in."""
+    """Shifts a left by b bits, filling with zeros."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return where(b < 8 * a.dtype.itemsize, a << b, 0)
 
 
 class ElementWiseBitShiftRight(Shift, value=98, since="2_1"):
-    """The bits of a, moved down by b places, with zeros coming in."""
+    """Shifts a right by b bits, filling with zeros."""
 
     def formula(self, a: Expr, b: Expr) -> Expr:
         return where(b < 8 * a.dtype.itemsize, a >> b, 0)

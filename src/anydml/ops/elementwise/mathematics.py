@@ -10,7 +10,7 @@ from anydml.schema.data_types import FLOATS, NUMBERS, SIGNED
 
 
 class OneOp(Scaled):
-    """A function that formulas have as it is."""
+    """An operator whose function is a single operation of the IR."""
 
     op: ClassVar[Op]
 
@@ -19,7 +19,7 @@ class OneOp(Scaled):
 
 
 class ElementWiseAbs(OneOp, value=2, since="1_0"):
-    """|x|. The least value of a signed integer type stays as it is."""
+    """Computes |x|. The least value of a signed integer type stays as it is."""
 
     op = Op.ABS
     data_types = (*FLOATS, enums.TensorDataType.INT64, *SIGNED)
@@ -27,123 +27,123 @@ class ElementWiseAbs(OneOp, value=2, since="1_0"):
 
 
 class ElementWiseAcos(OneOp, value=3, since="1_0"):
-    """The angle from 0 to pi whose cosine is x."""
+    """Computes the angle from 0 to pi whose cosine is x."""
 
     op = Op.ACOS
 
 
 class ElementWiseAcosh(OneOp, value=86, since="2_0"):
-    """ln(x + sqrt(x^2 - 1)), the inverse of cosh."""
+    """Computes ln(x + sqrt(x^2 - 1)), the inverse of cosh."""
 
     op = Op.ACOSH
 
 
 class ElementWiseAsin(OneOp, value=5, since="1_0"):
-    """The angle from -pi / 2 to pi / 2 whose sine is x."""
+    """Computes the angle from -pi / 2 to pi / 2 whose sine is x."""
 
     op = Op.ASIN
 
 
 class ElementWiseAsinh(OneOp, value=85, since="2_0"):
-    """ln(x + sqrt(x^2 + 1)), the inverse of sinh."""
+    """Computes ln(x + sqrt(x^2 + 1)), the inverse of sinh."""
 
     op = Op.ASINH
 
 
 class ElementWiseAtan(OneOp, value=6, since="1_0"):
-    """The angle from -pi / 2 to pi / 2 whose tangent is x."""
+    """Computes the angle from -pi / 2 to pi / 2 whose tangent is x."""
 
     op = Op.ATAN
 
 
 class ElementWiseAtanh(OneOp, value=87, since="2_0"):
-    """ln((1 + x) / (1 - x)) / 2, the inverse of tanh."""
+    """Computes ln((1 + x) / (1 - x)) / 2, the inverse of tanh."""
 
     op = Op.ATANH
 
 
 class ElementWiseCos(OneOp, value=9, since="1_0"):
-    """The cosine of x, in radians."""
+    """Computes the cosine of x, in radians."""
 
     op = Op.COS
 
 
 class ElementWiseCosh(OneOp, value=83, since="2_0"):
-    """(exp(x) + exp(-x)) / 2."""
+    """Computes (exp(x) + exp(-x)) / 2."""
 
     op = Op.COSH
 
 
 class ElementWiseErf(OneOp, value=81, since="2_0"):
-    """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
+    """Computes the error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
 
     op = Op.ERF
 
 
 class ElementWiseExp(OneOp, value=11, since="1_0"):
-    """e to the power x."""
+    """Computes e to the power x."""
 
     op = Op.EXP
 
 
 class ElementWiseFloor(OneOp, value=12, since="1_0"):
-    """The greatest whole number that is not above x."""
+    """Returns the greatest whole number that is not above x."""
 
     op = Op.FLOOR
 
 
 class ElementWiseLog(OneOp, value=13, since="1_0"):
-    """The natural logarithm of x: minus infinity at 0, and NaN below."""
+    """Computes the natural logarithm of x: minus infinity at 0, and NaN below."""
 
     op = Op.LOG
 
 
 class ElementWiseSin(OneOp, value=28, since="1_0"):
-    """The sine of x, in radians."""
+    """Computes the sine of x, in radians."""
 
     op = Op.SIN
 
 
 class ElementWiseSinh(OneOp, value=82, since="2_0"):
-    """(exp(x) - exp(-x)) / 2."""
+    """Computes (exp(x) - exp(-x)) / 2."""
 
     op = Op.SINH
 
 
 class ElementWiseSqrt(OneOp, value=29, since="1_0"):
-    """The square root of x, which is NaN below 0."""
+    """Computes the square root of x, which is NaN below 0."""
 
     op = Op.SQRT
 
 
 class ElementWiseTan(OneOp, value=31, since="1_0"):
-    """The tangent of x, in radians."""
+    """Computes the tangent of x, in radians."""
 
     op = Op.TAN
 
 
 class ElementWiseTanh(OneOp, value=84, since="2_0"):
-    """sinh(x) / cosh(x)."""
+    """Computes sinh(x) / cosh(x)."""
 
     op = Op.TANH
 
 
 class ElementWiseCeil(Scaled, value=7, since="1_0"):
-    """The least whole number that is not below x."""
+    """Returns the least whole number that is not below x."""
 
     def function(self, x: Expr) -> Expr:
         return ceiling(x)
 
 
 class ElementWiseRecip(Scaled, value=27, since="1_0"):
-    """1 / x."""
+    """Computes 1 / x."""
 
     def function(self, x: Expr) -> Expr:
         return 1 / x
 
 
 class ElementWiseNegate(Unary, value=156, since="5_0"):
-    """-x. The least value of a signed integer type stays as it is."""
+    """Computes -x. The least value of a signed integer type stays as it is."""
 
     data_types = ElementWiseAbs.data_types
 
@@ -152,7 +152,7 @@ class ElementWiseNegate(Unary, value=156, since="5_0"):
 
 
 class ElementWiseSign(Unary, value=79, since="2_0"):
-    """1 where x > 0, -1 where x < 0, and otherwise 0, even for NaN."""
+    """Returns 1 where x > 0, -1 where x < 0, and otherwise 0, even for NaN."""
 
     data_types = NUMBERS
 
@@ -162,10 +162,10 @@ class ElementWiseSign(Unary, value=79, since="2_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseRound(Unary, value=99, since="2_1"):
-    """x as a whole number.
+    """Rounds x to a whole number.
 
-    HALVES_TO_NEAREST_EVEN and TOWARD_INFINITY both take the nearest, and the second sends halves away from zero.
-    TOWARD_ZERO drops the fraction.
+    HALVES_TO_NEAREST_EVEN rounds to nearest, with halves to even. TOWARD_INFINITY also rounds to nearest, with halves
+    away from zero. TOWARD_ZERO drops the fraction.
     """
 
     RoundingMode: enums.RoundingMode = enums.RoundingMode.HALVES_TO_NEAREST_EVEN

@@ -15,9 +15,9 @@ from anydml.schema.operator import Application
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWisePow(Elementwise, value=25, since="1_0"):
-    """x to the power of the exponent, which may have another type. A negative x needs a whole one, or gives NaN.
+    """Raises x to the power of the exponent, which may have another type.
 
-    An integer to an integer's power is exact, and wraps.
+    A negative x needs a whole exponent, or gives NaN. An integer to the power of an integer is exact, and wraps.
     """
 
     InputTensor: Input
@@ -45,7 +45,7 @@ class ElementWisePow(Elementwise, value=25, since="1_0"):
             if is_integer(x.dtype) and is_integer(exponent.dtype):
                 k.store(self.OutputTensor, _integer_power(k, x, exponent))
             elif is_integer(given.dtype):
-                k.store(self.OutputTensor, _snapped(_float_power(cast(x, FLOAT64), exponent)))
+                k.store(self.OutputTensor, _snap_to_integer(_float_power(cast(x, FLOAT64), exponent)))
             else:
                 k.store(self.OutputTensor, _float_power(x, exponent))
 
@@ -55,32 +55,32 @@ def _float_power(x: Expr, exponent: Expr) -> Expr:
     result = power(x, cast(exponent, x.dtype))
     if not is_integer(exponent.dtype) or exponent.dtype.itemsize < x.dtype.itemsize:
         return result
-    # A large exponent is even once it is a float, so an odd one takes its sign from x. That of -0 shows in 1 / x.
+    # A large exponent is even once it is a float, so an odd one takes its sign from x. 1 / x shows the sign of -0.
     is_negative = (x < 0) | (1 / x < 0)
     return where((exponent & 1).equals(1) & is_negative, -abs(result), result)
 
 
-def _snapped(x: Expr) -> Expr:
-    """Not every library's pow is exact where it could be, and 8.99... must not be truncated to 8."""
+def _snap_to_integer(x: Expr) -> Expr:
+    """Rounds a result that is almost whole. A library's pow may give 8.99..., which must not be truncated to 8."""
     whole = round_to_even(x)
     return where(abs(x - whole) <= abs(whole) * 2.0**-50, whole, x)
 
 
 def _integer_power(k: LoopBuilder, x: Expr, exponent: Expr) -> Expr:
-    """By squaring, with a turn for each bit of the exponent."""
+    """Exponentiation by squaring, with one iteration for each bit of the exponent."""
 
     def step(_: Expr, result: Expr, square: Expr, bits: Expr) -> list[Expr]:
         return [where((bits & 1).equals(1), result * square, result), square * square, bits >> 1]
 
-    turns = where(exponent < 4, 2, where(exponent < 32, 5, constant(8 * exponent.dtype.itemsize, INT32)))
-    result = k.iterate(turns, step, constant(1, x.dtype), x, exponent)[0]
+    iterations = where(exponent < 4, 2, where(exponent < 32, 5, constant(8 * exponent.dtype.itemsize, INT32)))
+    result = k.iterate(iterations, step, constant(1, x.dtype), x, exponent)[0]
     is_unit = x.equals(1) | x.equals(-1) if x.dtype.kind == "i" else x.equals(1)
     return where((exponent < 0) & ~is_unit, 0, result)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseConstantPow(Scaled, value=26, since="1_0"):
-    """x to the power Exponent. A negative x needs a whole one, or gives NaN."""
+    """Raises x to the power Exponent. A negative x needs a whole exponent, or gives NaN."""
 
     Exponent: Float32
 
@@ -89,7 +89,7 @@ class ElementWiseConstantPow(Scaled, value=26, since="1_0"):
             case 0.5:
                 base = where(x.equals(-math.inf), math.inf, abs(sqrt(x)))  # as C's pow has it for -inf and -0
                 return base if self.Exponent > 0 else 1 / base
-            case 1 | 2 | 3 if self.Exponent != -3:  # which would round too often
+            case 1 | 2 | 3 if self.Exponent != -3:  # x^-3 as a product would round too often.
                 factor = x if self.Exponent > 0 else 1 / x
                 return math.prod([factor] * int(abs(self.Exponent) - 1), start=factor)
         return power(x, self.Exponent)

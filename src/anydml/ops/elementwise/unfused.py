@@ -12,7 +12,7 @@ from anydml.schema.operator import Application
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationParameterizedRelu(Elementwise, value=42, since="1_0"):
-    """x where x >= 0, otherwise slope * x."""
+    """Returns x where x >= 0, otherwise slope * x."""
 
     InputTensor: Input
     SlopeTensor: Input
@@ -30,7 +30,7 @@ class ActivationParameterizedRelu(Elementwise, value=42, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationSwish(Unary, value=167, since="6_2"):
-    """x * sigmoid(SigmoidInputScale * x)."""
+    """Computes x * sigmoid(SigmoidInputScale * x)."""
 
     SigmoidInputScale: Float32 = 1.0
 
@@ -40,7 +40,7 @@ class ActivationSwish(Unary, value=167, since="6_2"):
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationHardSwish(Unary, value=168, since="6_2"):
-    """x times Alpha * x + Beta, with that factor held between 0 and 1."""
+    """Computes x * max(0, min(Alpha * x + Beta, 1))."""
 
     Alpha: Float32 = 1 / 6
     Beta: Float32 = 0.5

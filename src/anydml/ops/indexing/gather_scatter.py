@@ -1,4 +1,7 @@
-"""Reading and writing at indices. A negative index counts from the end; reads clamp, and wild writes are dropped."""
+"""Gathers and scatters.
+
+A negative index counts from the end. A read out of range is clamped, and a write out of range is dropped.
+"""
 
 import itertools
 from dataclasses import dataclass
@@ -12,13 +15,13 @@ from anydml.ir.expr import Expr
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops.movement.bit_copies import (
+from anydml.ops.movement.base import (
     bits,
-    from_the_end,
-    ones_before,
+    has_leading_ones,
     right_aligned,
-    sized_but_for_axis,
+    same_sizes_except_axis,
     with_unit_axes,
+    wrap_negative,
 )
 from anydml.schema import rules
 from anydml.schema.arguments import to_axis
@@ -58,9 +61,10 @@ def _last_axes(name: str, rank: int, count: int) -> dict[str, Sizes]:
 
 @dataclass(frozen=True, kw_only=True)
 class Gather(_Indexing, value=67, since="1_0"):
-    """output[a..., i..., b...] = input[a..., indices[i...], b...], as numpy.take along Axis.
+    """Gathers along Axis, as numpy.take does: output[a..., i..., b...] = input[a..., indices[i...], b...].
 
-    The last IndexDimensions axes of the indices count. The function takes arrays of any ranks, and counts them all.
+    Only the last IndexDimensions axes of the indices are used. The function takes arrays of any ranks, and uses all
+    their axes.
     """
 
     OutputTensor: Output
@@ -75,7 +79,7 @@ class Gather(_Indexing, value=67, since="1_0"):
     ) -> Application:
         axis, count = to_axis(axis, len(input.Sizes)), len(indices.Sizes)
         count = count if index_dimensions is None else to_integer(index_dimensions, "IndexDimensions", "uint32")
-        sizes = _gathered(input.Sizes, indices.Sizes, axis, count)
+        sizes = _gathered_sizes(input.Sizes, indices.Sizes, axis, count)
         rank = max(len(input.Sizes), len(indices.Sizes), len(sizes))
         desc = cls(
             InputTensor=expand_rank(input, rank),
@@ -88,12 +92,14 @@ class Gather(_Indexing, value=67, since="1_0"):
 
     def check_sizes(self) -> Errors:
         count = self.IndexDimensions
-        sizes = right_aligned(_gathered(self.InputTensor.Sizes, self.IndicesTensor.Sizes, self.Axis, count), self._rank)
+        sizes = right_aligned(
+            _gathered_sizes(self.InputTensor.Sizes, self.IndicesTensor.Sizes, self.Axis, count), self._rank
+        )
         why = "They are the input's, with those of the indices in place of Axis. All tensors need that many dimensions."
         return rules.in_order(
             rules.names_axes(self, "Axis", self._rank),
             rules.within(self, "IndexDimensions", 0, self._rank),
-            ones_before(self, "IndicesTensor", count, f"IndexDimensions says that only the last {count} count."),
+            has_leading_ones(self, "IndicesTensor", count, f"IndexDimensions says that only the last {count} count."),
             rules.has_sizes(self, "OutputTensor", sizes, why),
         )
 
@@ -106,18 +112,21 @@ class Gather(_Indexing, value=67, since="1_0"):
             target = with_unit_axes(target[0], axis, 1)
         target = target.with_rank(len(indices.sizes))
         with p.loop(target.sizes) as k:
-            place = [k.index(own) for own in range(len(target.sizes))]
-            place[axis : axis + count] = [from_the_end(k.load(indices), source.sizes[axis])]
-            k.store(target, k.gather_clamped(source, place))
+            source_index = [k.index(loop_axis) for loop_axis in range(len(target.sizes))]
+            source_index[axis : axis + count] = [wrap_negative(k.load(indices), source.sizes[axis])]
+            k.store(target, k.gather_clamped(source, source_index))
 
 
-def _gathered(input: Sizes, indices: Sizes, axis: int, count: int) -> Sizes:
+def _gathered_sizes(input: Sizes, indices: Sizes, axis: int, count: int) -> Sizes:
     return input[:axis] + indices[max(len(indices) - count, 0) :] + input[axis + 1 :]
 
 
 @dataclass(frozen=True, kw_only=True)
 class GatherElements(_Indexing, value=107, since="2_1"):
-    """Each output element is the input's at the same place, except that on Axis its index says where."""
+    """Gathers one element for each index, as numpy.take_along_axis does.
+
+    Each output element comes from the same position in the input, except that its index gives the position on Axis.
+    """
 
     OutputTensor: Output
     Axis: UInt
@@ -134,12 +143,12 @@ class GatherElements(_Indexing, value=107, since="2_1"):
 
     def lower(self, p: Program) -> None:
         with p.loop(self.IndicesTensor.Sizes) as k:
-            k.store(bits(p, self.OutputTensor), k.gather_clamped(bits(p, self.InputTensor), _element_place(k, self)))
+            k.store(bits(p, self.OutputTensor), k.gather_clamped(bits(p, self.InputTensor), _element_index(k, self)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScatterElements(_Indexing, value=94, since="2_0"):
-    """A copy of the input, in which the updates replace the elements that GATHER_ELEMENTS would read."""
+    """Copies the input, and replaces the elements that GATHER_ELEMENTS would read with the updates."""
 
     UpdatesTensor: Input
     OutputTensor: Output
@@ -159,24 +168,28 @@ class ScatterElements(_Indexing, value=94, since="2_0"):
     def lower(self, p: Program) -> None:
         p.copy(self.InputTensor, self.OutputTensor)
         with p.loop(self.IndicesTensor.Sizes) as k:
-            k.scatter(bits(p, self.OutputTensor), _element_place(k, self), k.load(bits(p, self.UpdatesTensor)))
+            k.scatter(bits(p, self.OutputTensor), _element_index(k, self), k.load(bits(p, self.UpdatesTensor)))
 
 
-def _check_elements(desc: GatherElements | ScatterElements, picked: str) -> Errors:
+def _check_elements(desc: GatherElements | ScatterElements, selected: str) -> Errors:
     return rules.in_order(
         rules.names_axes(desc, "Axis", desc._rank),
-        sized_but_for_axis(desc, "IndicesTensor", "InputTensor", desc.Axis),
-        rules.same_sizes(desc, "IndicesTensor", picked),
+        same_sizes_except_axis(desc, "IndicesTensor", "InputTensor", desc.Axis),
+        rules.same_sizes(desc, "IndicesTensor", selected),
     )
 
 
-def _element_place(k: LoopBuilder, desc: GatherElements | ScatterElements) -> list[Expr]:
-    index = from_the_end(k.load(desc.IndicesTensor), desc.InputTensor.Sizes[desc.Axis])
+def _element_index(k: LoopBuilder, desc: GatherElements | ScatterElements) -> list[Expr]:
+    index = wrap_negative(k.load(desc.IndicesTensor), desc.InputTensor.Sizes[desc.Axis])
     return [index if axis == desc.Axis else k.index(axis) for axis in range(desc._rank)]
 
 
-class _Tuples(_Indexing):
-    """The indices' last axis holds a tuple, which picks a block of the input. Both may begin with axes of batches."""
+class _NdIndexing(_Indexing):
+    """The base of GATHER_ND and SCATTER_ND.
+
+    The last axis of the indices holds a tuple, which selects a slice of the input. Both tensors may begin with batch
+    axes.
+    """
 
     InputDimensionCount: int
     IndicesDimensionCount: int
@@ -187,20 +200,20 @@ class _Tuples(_Indexing):
 
     @property
     def _sizes(self) -> tuple[Sizes, Sizes]:
-        """Those that count, of the input and of the indices."""
+        """The sizes of the input and of the indices, without the leading axes that the dimension counts exclude."""
         input, indices = self.InputTensor.Sizes, self.IndicesTensor.Sizes
         return input[-self.InputDimensionCount :], indices[-self.IndicesDimensionCount :]
 
-    def _check_blocks(self, picked: str) -> Errors:
+    def _check_slices(self, selected: str) -> Errors:
         counts = {"InputTensor": "InputDimensionCount", "IndicesTensor": "IndicesDimensionCount"}
         why = "Only as many as {} says may differ from 1, at the end."
         return rules.in_order(
             itertools.chain(*(rules.within(self, count, 1, self._rank) for count in counts.values())),
-            itertools.chain(*(ones_before(self, t, getattr(self, n), why.format(n)) for t, n in counts.items())),
-            self._check_tuples(picked),
+            itertools.chain(*(has_leading_ones(self, t, getattr(self, n), why.format(n)) for t, n in counts.items())),
+            self._check_tuples(selected),
         )
 
-    def _check_tuples(self, picked: str) -> Errors:
+    def _check_tuples(self, selected: str) -> Errors:
         (input, indices), batch = self._sizes, self._batch_rank
         if batch >= min(len(input), len(indices)):
             why = "It must be below InputDimensionCount and IndicesDimensionCount."
@@ -217,37 +230,40 @@ class _Tuples(_Indexing):
             )
         else:
             why = "They are those of the indices less the last, then those of the input that no tuple indexes."
-            yield from rules.has_sizes(self, picked, right_aligned(_blocks(input, indices, batch), self._rank), why)
+            yield from rules.has_sizes(
+                self, selected, right_aligned(_slice_sizes(input, indices, batch), self._rank), why
+            )
 
-    def _as_blocks(self, picked: View) -> View:
-        """With one more leading axis, so that there is one at all."""
-        return picked.with_rank(1 + len(_blocks(*self._sizes, self._batch_rank)))
+    def _as_slices(self, selected: View) -> View:
+        """Views the output or the updates with one extra leading axis, so that there is always at least one axis."""
+        return selected.with_rank(1 + len(_slice_sizes(*self._sizes, self._batch_rank)))
 
-    def _place(self, p: Program, k: LoopBuilder) -> list[Expr | int]:
-        """In the input, for a loop over `_as_blocks`."""
+    def _input_index(self, p: Program, k: LoopBuilder) -> list[Expr | int]:
+        """The index into the input, in a loop over the sizes of `_as_slices`."""
         (input, indices), batch = self._sizes, self._batch_rank
         tuples, inner = p.view(self.IndicesTensor).with_rank(1 + len(indices)), len(input) - batch - indices[-1]
-        place: list[Expr | int] = [0] * (self._rank - len(input))
-        place += [k.index(1 + axis) for axis in range(batch)]
+        source_index: list[Expr | int] = [0] * (self._rank - len(input))
+        source_index += [k.index(1 + axis) for axis in range(batch)]
         for number, size in enumerate(input[batch : batch + indices[-1]]):
-            part = with_unit_axes(tuples.along(len(indices), number), len(indices), inner)
-            place.append(from_the_end(k.load(part), size))
-        return place + [k.index(len(indices) + axis) for axis in range(inner)]
+            component = with_unit_axes(tuples.along(len(indices), number), len(indices), inner)
+            source_index.append(wrap_negative(k.load(component), size))
+        return source_index + [k.index(len(indices) + axis) for axis in range(inner)]
 
 
-def _blocks(input: Sizes, indices: Sizes, batch: int) -> Sizes:
+def _slice_sizes(input: Sizes, indices: Sizes, batch: int) -> Sizes:
     return indices[:-1] + input[batch + indices[-1] :]
 
 
-def _counts(input: TensorDesc, indices: TensorDesc) -> dict[str, int]:
+def _dimension_counts(input: TensorDesc, indices: TensorDesc) -> dict[str, int]:
     return {"input_dimension_count": len(input.Sizes), "indices_dimension_count": len(indices.Sizes)}
 
 
 @dataclass(frozen=True, kw_only=True)
-class GatherNd(_Tuples, value=108, since="2_1"):
-    """output[i..., b...] = input[*indices[i...], b...]: each tuple on the indices' last axis picks a block.
+class GatherNd(_NdIndexing, value=108, since="2_1"):
+    """Gathers a slice for each tuple on the indices' last axis: output[i..., b...] = input[*indices[i...], b...].
 
-    The two counts say how many of the last axes count. The function takes arrays of any ranks, and counts them all.
+    The two dimension counts say how many of each tensor's last axes are used. The function takes arrays of any ranks,
+    and uses all their axes.
     """
 
     OutputTensor: Output
@@ -262,29 +278,32 @@ class GatherNd(_Tuples, value=108, since="2_1"):
 
     @classmethod
     def _described(cls, input: TensorDesc, indices: TensorDesc, **batches: int) -> Application:
-        sizes = _blocks(input.Sizes, indices.Sizes, sum(batches.values()))
+        sizes = _slice_sizes(input.Sizes, indices.Sizes, sum(batches.values()))
         rank = max(len(input.Sizes), len(indices.Sizes), len(sizes))
         desc = cls.from_arguments(
             input=expand_rank(input, rank),
             indices=expand_rank(indices, rank),
             output=TensorDesc(input.DataType, right_aligned(sizes, rank)),
-            **_counts(input, indices),
+            **_dimension_counts(input, indices),
             **batches,
         )
         return Application(desc, _last_axes("OutputTensor", rank, len(sizes)))
 
     def check_sizes(self) -> Errors:
-        return self._check_blocks("OutputTensor")
+        return self._check_slices("OutputTensor")
 
     def lower(self, p: Program) -> None:
-        target = self._as_blocks(bits(p, self.OutputTensor))
+        target = self._as_slices(bits(p, self.OutputTensor))
         with p.loop(target.sizes) as k:
-            k.store(target, k.gather_clamped(bits(p, self.InputTensor), self._place(p, k)))
+            k.store(target, k.gather_clamped(bits(p, self.InputTensor), self._input_index(p, k)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class GatherNd1(GatherNd, value=140, since="3_0"):
-    """GATHER_ND within each batch. The first BatchDimensionCount axes that count are batches, in all three tensors."""
+    """Computes GATHER_ND within each batch.
+
+    Of the axes that are used, the first BatchDimensionCount are batch axes in all three tensors.
+    """
 
     BatchDimensionCount: UInt = 0
 
@@ -295,8 +314,8 @@ class GatherNd1(GatherNd, value=140, since="3_0"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScatterNd(_Tuples, value=109, since="2_1"):
-    """A copy of the input, in which the updates replace the blocks that GATHER_ND would read."""
+class ScatterNd(_NdIndexing, value=109, since="2_1"):
+    """Copies the input, and replaces the slices that GATHER_ND would read with the updates."""
 
     UpdatesTensor: Input
     OutputTensor: Output
@@ -310,16 +329,16 @@ class ScatterNd(_Tuples, value=109, since="2_1"):
         rank = max(len(tensor.Sizes) for tensor in (input, indices, updates))
         tensors = {"input": input, "indices": indices, "updates": updates, "output": packed_like(input)}
         desc = cls.from_arguments(
-            **{name: expand_rank(t, rank) for name, t in tensors.items()}, **_counts(input, indices)
+            **{name: expand_rank(t, rank) for name, t in tensors.items()}, **_dimension_counts(input, indices)
         )
         return Application(desc, _last_axes("OutputTensor", rank, len(input.Sizes)))
 
     def check_sizes(self) -> Errors:
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
-        yield from self._check_blocks("UpdatesTensor")
+        yield from self._check_slices("UpdatesTensor")
 
     def lower(self, p: Program) -> None:
         p.copy(self.InputTensor, self.OutputTensor)
-        updates = self._as_blocks(bits(p, self.UpdatesTensor))
+        updates = self._as_slices(bits(p, self.UpdatesTensor))
         with p.loop(updates.sizes) as k:
-            k.scatter(bits(p, self.OutputTensor), self._place(p, k), k.load(updates))
+            k.scatter(bits(p, self.OutputTensor), self._input_index(p, k), k.load(updates))

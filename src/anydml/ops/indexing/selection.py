@@ -1,4 +1,4 @@
-"""Between values and their positions: the largest or smallest, those that are not zero, and one-hot encoding."""
+"""The operators that convert between values and their positions: top K, non-zero coordinates and one-hot encoding."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from anydml.ir.expr import UINT32, Op
 from anydml.ir.program import Program
 from anydml.ir.scan_sort import MAX_SORTED, Scan, Sort
 from anydml.ir.view import View, temporary
-from anydml.ops.movement.bit_copies import bits, from_the_end, resized, sized_but_for_axis
+from anydml.ops.movement.base import bits, resized, same_sizes_except_axis, wrap_negative
 from anydml.schema import rules
 from anydml.schema.arguments import to_axis
 from anydml.schema.data_types import FLOATS, INDICES, MOVABLE, NUMBERS, POSITIONS, SIGNED, UNSIGNED
@@ -25,9 +25,9 @@ from anydml.schema.operator import Application, Errors, Operator
 
 @dataclass(frozen=True, kw_only=True)
 class TopK(Operator, value=71, since="1_0"):
-    """The K largest of each line along Axis, in order, and their indices. Of equal values the earlier comes first.
+    """Returns the K largest values along Axis, largest first, and their indices.
 
-    The function's `data_type` is that of the indices.
+    Of equal values, the earlier comes first. The function's `data_type` is the type of the indices.
     """
 
     InputTensor: Input
@@ -61,7 +61,7 @@ class TopK(Operator, value=71, since="1_0"):
             )
         yield from rules.in_order(
             rules.within(self, "K", 1, length, "That is the input's size on Axis."),
-            sized_but_for_axis(self, "OutputValueTensor", "InputTensor", self.Axis, self.K),
+            same_sizes_except_axis(self, "OutputValueTensor", "InputTensor", self.Axis, self.K),
             rules.same_sizes(self, "OutputValueTensor", "OutputIndexTensor"),
         )
 
@@ -72,16 +72,16 @@ class TopK(Operator, value=71, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class TopK1(TopK, value=112, since="2_1"):
-    """TOP_K if AxisDirection is DECREASING. If it is INCREASING, the K smallest, smallest first."""
+    """Computes TOP_K if AxisDirection is DECREASING. If it is INCREASING, returns the K smallest, smallest first."""
 
     AxisDirection: enums.AxisDirection
 
 
 @dataclass(frozen=True, kw_only=True)
 class NonzeroCoordinates(Operator, value=133, since="3_0"):
-    """The number of elements that are not zero, and a row of coordinates for each, in row-major order.
+    """Counts the elements that are not zero, and returns a row of coordinates for each, in row-major order.
 
-    There must be a row for every element of the input. Those past the count are left as they were.
+    The output must have a row for every element of the input. The rows past the count are left unchanged.
     """
 
     InputTensor: Annotated[Input, Takes((*FLOATS, *SIGNED, *UNSIGNED))]
@@ -110,7 +110,7 @@ class NonzeroCoordinates(Operator, value=133, since="3_0"):
         sizes, (*leading, _, columns) = self.InputTensor.Sizes, self.OutputCoordinatesTensor.Sizes
         least = next((len(sizes) - axis for axis, size in enumerate(sizes) if size > 1), 1)
         expected = (*[1] * len(leading), math.prod(sizes), min(max(columns, least), len(sizes)))
-        why = "It has a row for each element of the input, and a column for each axis. Leading 1s may go without."
+        why = "It has a row for each element of the input, and a column for each axis. Leading 1s need no column."
         yield from rules.has_sizes(self, "OutputCoordinatesTensor", expected, why)
 
     def is_partly_written(self, output: str) -> bool:
@@ -126,17 +126,17 @@ class NonzeroCoordinates(Operator, value=133, since="3_0"):
         p.add(Scan(running, running, Op.SUM))
         p.copy(running[-1:], p.view(self.OutputCountTensor).with_rank(1))
         with p.loop(source.sizes) as k:
-            row, is_hit = k.load(counts) - 1, ~k.load(source).equals(0)
+            row, is_nonzero = k.load(counts) - 1, ~k.load(source).equals(0)
             for axis in range(len(source.sizes)):
-                k.scatter(rows[:, axis], [row], k.index(axis), when=is_hit)
+                k.scatter(rows[:, axis], [row], k.index(axis), when=is_nonzero)
 
 
 @dataclass(frozen=True, kw_only=True)
 class OneHot(Operator, value=95, since="2_0"):
-    """Each line along Axis holds the second of the Values at its index, and the first elsewhere.
+    """Encodes each index along Axis, as the second of the Values at that index and the first everywhere else.
 
-    An index out of range picks nothing. The function's `sizes` are the output's; if the indices have one axis fewer,
-    `axis` is put in.
+    An index out of range selects nothing. The function's `sizes` are the output's. If the indices have one axis fewer,
+    `axis` is inserted.
     """
 
     IndicesTensor: Annotated[Input, Takes(INDICES)]
@@ -164,7 +164,7 @@ class OneHot(Operator, value=95, since="2_0"):
         yield from rules.in_order(
             rules.same_rank(self, "OutputTensor", "IndicesTensor", "ValuesTensor"),
             rules.names_axes(self, "Axis", len(self.OutputTensor.Sizes)),
-            sized_but_for_axis(self, "IndicesTensor", "OutputTensor", self.Axis, 1),
+            same_sizes_except_axis(self, "IndicesTensor", "OutputTensor", self.Axis, 1),
         )
 
     def lower(self, p: Program) -> None:
@@ -173,6 +173,6 @@ class OneHot(Operator, value=95, since="2_0"):
         off, on = (values[number].with_rank(len(target.sizes)) for number in (0, 1))
         p.copy(off, target)
         with p.loop(self.IndicesTensor.Sizes) as k:
-            place = [k.index(axis) for axis in range(len(target.sizes))]
-            place[self.Axis] = from_the_end(k.load(self.IndicesTensor), target.sizes[self.Axis])
-            k.scatter(target, place, k.load(on))
+            target_index = [k.index(axis) for axis in range(len(target.sizes))]
+            target_index[self.Axis] = wrap_negative(k.load(self.IndicesTensor), target.sizes[self.Axis])
+            k.scatter(target, target_index, k.load(on))

@@ -12,13 +12,13 @@ from anydml.core.tensor import NUMPY_TYPES, TensorDesc, packed_like, to_data_typ
 from anydml.core.values import is_whole_number, to_integer, to_unsigned_tuple
 from anydml.ir.expr import FLOAT64, cast, compute_type, constant, is_integer, multiply_add, where
 from anydml.ir.program import Program
-from anydml.ops.movement.bit_copies import bits, bits_of, fill
+from anydml.ops.movement.base import bits, bits_of, fill
 from anydml.schema import rules
 from anydml.schema.coercion import EXACT_IN_FLOAT32
 from anydml.schema.data_types import MOVABLE, NUMBERS
 from anydml.schema.fields import Element, Float32, Int, OptionalInput, Output, Scalar, TypedBy
 from anydml.schema.operator import Application, Errors, Operator
-from anydml.schema.wide_attributes import carried, needs_later_version
+from anydml.schema.wide_attributes import cast_exactly, needs_later_version
 
 TypedValue = Annotated[Scalar, TypedBy("ValueDataType")]
 
@@ -38,7 +38,7 @@ class _Fill(Operator):
 
 @dataclass(frozen=True, kw_only=True)
 class FillValueConstant(_Fill, value=103, since="2_1"):
-    """Every element is Value."""
+    """Fills a tensor with Value."""
 
     Value: TypedValue
 
@@ -55,9 +55,9 @@ class FillValueConstant(_Fill, value=103, since="2_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class FillValueSequence(_Fill, value=104, since="2_1"):
-    """Element i, in row-major order, is ValueStart + i * ValueDelta.
+    """Fills a tensor with a sequence: element i, in row-major order, is ValueStart + i * ValueDelta.
 
-    Integers wrap, which is how an unsigned sequence falls. The function takes a negative `value_delta` for that.
+    Integers wrap, which lets an unsigned sequence decrease. The function takes a negative `value_delta` for that.
     """
 
     ValueStart: TypedValue = 0
@@ -79,7 +79,8 @@ class FillValueSequence(_Fill, value=104, since="2_1"):
     def lower(self, p: Program) -> None:
         target = p.view(self.OutputTensor)
         is_long = target.count > EXACT_IN_FLOAT32 and not is_integer(target.dtype)
-        dtype, ones = FLOAT64 if is_long else compute_type(target.dtype), [1] * len(target.sizes)
+        dtype = FLOAT64 if is_long else compute_type(target.dtype)
+        ones = [1] * len(target.sizes)
         with p.loop(target.sizes) as k:
             # Both are loaded, so that a sequence which starts elsewhere needs no new kernel.
             start = k.load(p.constant("start", np.full(ones, self.ValueStart, dtype)))
@@ -90,7 +91,7 @@ class FillValueSequence(_Fill, value=104, since="2_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class DiagonalMatrix(Operator, value=93, since="2_0"):
-    """Matrices of zeros, with Value where column - row is Offset. For integers, Value is truncated."""
+    """Returns matrices of zeros, with Value where column - row is Offset. For integers, Value is truncated."""
 
     OutputTensor: Output
     Offset: Int = 0
@@ -109,7 +110,7 @@ class DiagonalMatrix(Operator, value=93, since="2_0"):
         begin = to_integer(offset, "Offset", "int32")
         diagonal = {"diagonal_fill_begin": begin, "diagonal_fill_end": min(begin + 1, 2**31 - 1)}
         desc = DiagonalMatrix1.from_arguments(
-            output=output, value_data_type=output.DataType, value=carried(value, output), **diagonal
+            output=output, value_data_type=output.DataType, value=cast_exactly(value, output), **diagonal
         )
         return Application(desc)
 
@@ -122,7 +123,7 @@ class DiagonalMatrix(Operator, value=93, since="2_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class DiagonalMatrix1(Operator, value=163, since="5_1"):
-    """The input, or zeros, with Value where DiagonalFillBegin <= column - row < DiagonalFillEnd.
+    """Returns the input, or zeros, with Value where DiagonalFillBegin <= column - row < DiagonalFillEnd.
 
     If the end is below the beginning, Value goes everywhere but between them. Without an input, the function needs
     `sizes` and `data_type`.

@@ -13,12 +13,12 @@ from anydml.ir.expr import Expr, maximum, minimum, where
 from anydml.ir.loop_builder import index_type
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops.movement.bit_copies import Move, bits, bits_of, one_for_each_dimension
+from anydml.ops.movement.base import Move, bits, bits_of, one_for_each_dimension
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.fields import Element, Float32, PerDimension, Scalar, TypedBy
 from anydml.schema.operator import Application, Errors
-from anydml.schema.wide_attributes import carried, needs_later_version
+from anydml.schema.wide_attributes import cast_exactly, needs_later_version
 
 LONG_ROW = 16  # elements; the middle of a shorter row gets no loop of its own
 
@@ -43,7 +43,7 @@ class _Padding(Move):
         ends = per_dimension(end_padding, len(input.Sizes), "EndPadding")
         kind: type[_Padding] = cls
         if cls is Padding and needs_later_version(cls, input, PaddingValue=padding_value):
-            kind, padding_value = Padding1, carried(padding_value, input)
+            kind, padding_value = Padding1, cast_exactly(padding_value, input)
         desc = kind.from_arguments(
             input=input,
             output=packed_like(input, _padded(input.Sizes, starts, ends)),
@@ -75,9 +75,11 @@ class _Padding(Move):
 
 @dataclass(frozen=True, kw_only=True)
 class Padding(_Padding, value=64, since="1_0"):
-    """Surrounds the input with PaddingValue, its edge, its mirror image (SYMMETRIC repeats the edge), or itself.
+    """Pads the input at both ends of each axis.
 
-    The padding may be longer than the input. For integers, PaddingValue is truncated.
+    CONSTANT pads with PaddingValue, which is truncated for integers. EDGE repeats the outermost element. REFLECTION and
+    SYMMETRIC mirror the input, and only SYMMETRIC repeats its edge. WRAP continues from the other end. The padding may
+    be longer than the input.
     """
 
     PaddingMode: enums.PaddingMode = enums.PaddingMode.CONSTANT
@@ -85,12 +87,12 @@ class Padding(_Padding, value=64, since="1_0"):
     StartPadding: PerDimension
     EndPadding: PerDimension
 
-    caveat = "WRAP has no description, and is ONNX's."
+    caveat = "DirectML does not describe WRAP, so it follows ONNX."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Padding1(_Padding, value=155, since="5_0"):
-    """PADDING, with a PaddingValue of the tensors' own type."""
+    """Pads as PADDING does, with a PaddingValue of the tensors' own type."""
 
     PaddingMode: enums.PaddingMode = enums.PaddingMode.CONSTANT
     PaddingValueDataType: TensorDataType
@@ -98,7 +100,7 @@ class Padding1(_Padding, value=155, since="5_0"):
     StartPadding: PerDimension
     EndPadding: PerDimension
 
-    caveat = "WRAP has no description, and is ONNX's."
+    caveat = "DirectML does not describe WRAP, so it follows ONNX."
 
     def check(self, strict: bool) -> Errors:
         yield from super().check(strict)
@@ -115,23 +117,26 @@ def pad_with_constant(p: Program, source: View, target: View, starts: Sequence[i
 
 
 def _pad_with_elements(p: Program, source: View, target: View, starts: Sequence[int], mode: PaddingMode) -> None:
-    """The middle of each row is a loop of its own, which keeps its loads contiguous."""
+    """Pads with the input's own elements. The middle of each row gets its own loop, whose loads are contiguous."""
     order = memory_order(target.sizes, target.strides)
     inner = next((axis for axis in reversed(order) if target.sizes[axis] > 1), 0)
     middle = (starts[inner], starts[inner] + source.sizes[inner]) if source.sizes[inner] >= LONG_ROW else ()
     for first, end in itertools.pairwise(sorted({0, *middle, target.sizes[inner]})):
-        part = target.along(inner, slice(first, end))
-        with p.loop(part.sizes) as k:
-            place = []
+        segment = target.along(inner, slice(first, end))
+        with p.loop(segment.sizes) as k:
+            source_index = []
             for axis, (size, start) in enumerate(zip(source.sizes, starts, strict=True)):
-                low = first * (axis == inner) - start
+                low = first - start if axis == inner else -start
                 index = k.index(axis, dtype=index_type(2 * target.sizes[axis])) + low
-                place.append(_folded(index, size, max(-low, low + part.sizes[axis] - size), mode))
-            k.store(part, k.gather_clamped(source, place))
+                source_index.append(_source_index(index, size, max(-low, low + segment.sizes[axis] - size), mode))
+            k.store(segment, k.gather_clamped(source, source_index))
 
 
-def _folded(index: Expr, size: int, overhang: int, mode: PaddingMode) -> Expr:
-    """Where an index points that is at most `overhang` beyond the ends of its axis. An edge is left to clamping."""
+def _source_index(index: Expr, size: int, overhang: int, mode: PaddingMode) -> Expr:
+    """Reflects or wraps an index that is at most `overhang` beyond the ends of its axis.
+
+    For EDGE the index is unchanged, since the gather clamps it.
+    """
     if overhang <= 0 or size == 1 or mode == PaddingMode.EDGE:
         return index
     if mode == PaddingMode.WRAP:

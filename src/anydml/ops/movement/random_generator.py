@@ -13,7 +13,7 @@ from anydml.ir.expr import UINT32, UINT64, Expr, cast
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
-from anydml.ops.movement.bit_copies import right_aligned
+from anydml.ops.movement.base import right_aligned
 from anydml.schema import rules
 from anydml.schema.fields import Input, OptionalOutput, Output
 from anydml.schema.operator import Application, Basis, Errors, Operator
@@ -26,9 +26,9 @@ WORDS = 4  # of a counter, and of a block of output
 
 @dataclass(frozen=True, kw_only=True)
 class RandomGenerator(Operator, value=132, since="3_0"):
-    """Uniform random bits, which depend on the state alone: a counter of four words, then a key of two.
+    """Generates uniform random bits, which depend only on the state: a counter of four words, then a key of two.
 
-    The output state has the counter moved on past the numbers that were drawn.
+    In the output state, the counter has advanced past the numbers that were drawn.
     """
 
     InputStateTensor: Input
@@ -54,19 +54,20 @@ class RandomGenerator(Operator, value=132, since="3_0"):
 
     def lower(self, p: Program) -> None:
         state, target = p.view(self.InputStateTensor).with_rank(1), p.view(self.OutputTensor)
-        blocks, line = ceil_div(target.count, WORDS), target
-        while len(line.sizes) > 1 and line.can_merge(0):
-            line = line.merge(0)
-        if len(line.sizes) > 1:
-            line = temporary("random bits", UINT32, (target.count,))
+        blocks = ceil_div(target.count, WORDS)
+        flat = target
+        while len(flat.sizes) > 1 and flat.can_merge(0):
+            flat = flat.merge(0)
+        if len(flat.sizes) > 1:
+            flat = temporary("random bits", UINT32, (target.count,))
         with p.loop((blocks,)) as k:
             for number, word in enumerate(_philox(*_advanced(k, state, cast(k.index(0), UINT64)))):
                 if target.count % WORDS:
-                    k.scatter(line, [k.index(0) * WORDS + number], word)
+                    k.scatter(flat, [k.index(0) * WORDS + number], word)
                 else:
-                    k.store(line[number::WORDS], word)
-        if line.buffer is not target.buffer:
-            p.copy(replace(line, sizes=target.sizes, strides=packed_strides(target.sizes)), target)
+                    k.store(flat[number::WORDS], word)
+        if flat.buffer is not target.buffer:
+            p.copy(replace(flat, sizes=target.sizes, strides=packed_strides(target.sizes)), target)
         if self.OutputStateTensor:
             with p.loop((1,)) as k:
                 counter, key = _advanced(k, state, k.load(p.constant("blocks", np.array([blocks], UINT64))))
@@ -75,7 +76,7 @@ class RandomGenerator(Operator, value=132, since="3_0"):
 
 
 def _advanced(k: LoopBuilder, state: View, steps: Expr) -> tuple[list[Expr], list[Expr]]:
-    """The counter after some steps, and the key."""
+    """Loads the state, and returns its 128-bit counter advanced by `steps`, and its key."""
     words = [k.load(state[number : number + 1]) for number in range(6)]
     low, high = (cast(words[n], UINT64) | cast(words[n + 1], UINT64) << 32 for n in (0, 2))
     low += steps
@@ -84,7 +85,7 @@ def _advanced(k: LoopBuilder, state: View, steps: Expr) -> tuple[list[Expr], lis
 
 
 def _halves(value: Expr) -> tuple[Expr, Expr]:
-    """The low one first."""
+    """The low 32 bits of a 64-bit value, and then the high 32 bits."""
     return cast(value, UINT32), cast(value >> 32, UINT32)
 
 

@@ -12,7 +12,7 @@ from anydml.core.values import to_integer
 from anydml.ir.expr import cast, limits, minimum, where
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops.movement.bit_copies import Move, bits, one_for_each_dimension, resized, sized_but_for_axis
+from anydml.ops.movement.base import Move, bits, one_for_each_dimension, resized, same_sizes_except_axis
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, broadcast_to, per_dimension, to_axis
 from anydml.schema.data_types import MOVABLE, NUMBERS, POSITIONS
@@ -22,7 +22,7 @@ from anydml.schema.operator import Application, Errors, Operator
 
 @dataclass(frozen=True, kw_only=True)
 class Tile(Move, value=70, since="1_0"):
-    """The whole input, side by side Repeats times along each axis."""
+    """Repeats the whole input along each axis, as many times as Repeats says."""
 
     Repeats: Annotated[Sequence[int], Kind.UINT, Count("RepeatsCount")]
 
@@ -56,7 +56,7 @@ def _tiled(sizes: Sizes, repeats: Sequence[int]) -> Sizes:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Blocks(Move):
+class _DepthSpace(Move):
     BlockSize: UInt
 
     ranks = range(4, 5)
@@ -65,7 +65,7 @@ class _Blocks(Move):
     @classmethod
     def describe(cls, input: TensorDesc, *, block_size: int, **attributes: Any) -> Application:
         block = to_integer(block_size, "BlockSize", "uint32")
-        output = input  # for `check` to refuse
+        output = input  # a placeholder for invalid arguments, which `check` then refuses
         if len(input.Sizes) == 4 and block and not any(cls._check_input(input.Sizes, block)):
             output = packed_like(input, cls._output_sizes(input.Sizes, block))
         return Application(cls.from_arguments(input=input, output=output, block_size=block, **attributes))
@@ -87,8 +87,8 @@ class _Blocks(Move):
 
         return rules.in_order(rules.within(self, "BlockSize", 1), self._check_input(sizes, block), check_output())
 
-    def _alike(self, deep: View, wide: View) -> tuple[View, View]:
-        """Both as (batch, channel, row of blocks, row in a block, column of blocks, column in a block)."""
+    def _matching_views(self, deep: View, wide: View) -> tuple[View, View]:
+        """Views both as (batch, channel, row of blocks, row in a block, column of blocks, column in a block)."""
         block, channels, (height, width) = self.BlockSize, wide.sizes[1], deep.sizes[2:]
         if getattr(self, "Order", None) == DepthSpaceOrder.COLUMN_ROW_DEPTH:
             deep = deep.split(1, channels, block, block).pick_axes([0, 1, 4, 2, 5, 3])
@@ -97,7 +97,7 @@ class _Blocks(Move):
         return deep, wide.split(3, width, block).split(2, height, block)
 
 
-class DepthToSpace(_Blocks, value=69, since="1_0"):
+class DepthToSpace(_DepthSpace, value=69, since="1_0"):
     """Spreads the channels of an NCHW tensor over squares of BlockSize pixels, in ONNX's DCR order."""
 
     @staticmethod
@@ -111,18 +111,18 @@ class DepthToSpace(_Blocks, value=69, since="1_0"):
         return sizes[0], sizes[1] // block**2, sizes[2] * block, sizes[3] * block
 
     def lower(self, p: Program) -> None:
-        p.copy(*self._alike(p.view(self.InputTensor), p.view(self.OutputTensor)))
+        p.copy(*self._matching_views(p.view(self.InputTensor), p.view(self.OutputTensor)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class DepthToSpace1(DepthToSpace, value=113, since="2_1"):
-    """DEPTH_TO_SPACE in either Order. COLUMN_ROW_DEPTH is ONNX's CRD, and PyTorch's pixel_shuffle."""
+    """Computes DEPTH_TO_SPACE in either Order. COLUMN_ROW_DEPTH is ONNX's CRD, and PyTorch's pixel_shuffle."""
 
     Order: DepthSpaceOrder
 
 
-class SpaceToDepth(_Blocks, value=68, since="1_0"):
-    """The inverse of DEPTH_TO_SPACE."""
+class SpaceToDepth(_DepthSpace, value=68, since="1_0"):
+    """Moves squares of BlockSize pixels into the channels of an NCHW tensor. It is the inverse of DEPTH_TO_SPACE."""
 
     @staticmethod
     def _check_input(sizes: Sizes, block: int) -> Errors:
@@ -135,22 +135,22 @@ class SpaceToDepth(_Blocks, value=68, since="1_0"):
         return sizes[0], sizes[1] * block**2, sizes[2] // block, sizes[3] // block
 
     def lower(self, p: Program) -> None:
-        target, source = self._alike(p.view(self.OutputTensor), p.view(self.InputTensor))
+        target, source = self._matching_views(p.view(self.OutputTensor), p.view(self.InputTensor))
         p.copy(source, target)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SpaceToDepth1(SpaceToDepth, value=114, since="2_1"):
-    """The inverse of DEPTH_TO_SPACE1."""
+    """Computes SPACE_TO_DEPTH in either Order. It is the inverse of DEPTH_TO_SPACE1."""
 
     Order: DepthSpaceOrder
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReverseSubsequences(Operator, value=106, since="2_1"):
-    """Reverses the start of each line along Axis, as far as that line's length, and copies the rest.
+    """Reverses the first n elements of each sequence along Axis, where n is its length, and copies the rest.
 
-    A length beyond the axis counts as all of it. The function broadcasts the lengths.
+    A length beyond the axis counts as the whole axis. The function broadcasts the lengths.
     """
 
     InputTensor: Input
@@ -172,14 +172,14 @@ class ReverseSubsequences(Operator, value=106, since="2_1"):
         yield from rules.same_sizes(self, "InputTensor", "OutputTensor")
         yield from rules.in_order(
             rules.names_axes(self, "Axis", len(self.InputTensor.Sizes)),
-            sized_but_for_axis(self, "SequenceLengthsTensor", "InputTensor", self.Axis, 1),
+            same_sizes_except_axis(self, "SequenceLengthsTensor", "InputTensor", self.Axis, 1),
         )
 
     def lower(self, p: Program) -> None:
         sizes = self.InputTensor.Sizes
         with p.loop(sizes) as k:
-            length, place = k.load(self.SequenceLengthsTensor), [k.index(axis) for axis in range(len(sizes))]
+            length, source_index = k.load(self.SequenceLengthsTensor), [k.index(axis) for axis in range(len(sizes))]
             length = cast(minimum(length, min(sizes[self.Axis], limits(length.dtype)[1])), k.index_type)
-            own = place[self.Axis]
-            place[self.Axis] = where(own < length, length - 1 - own, own)
-            k.store(bits(p, self.OutputTensor), k.gather_clamped(bits(p, self.InputTensor), place))
+            position = source_index[self.Axis]
+            source_index[self.Axis] = where(position < length, length - 1 - position, position)
+            k.store(bits(p, self.OutputTensor), k.gather_clamped(bits(p, self.InputTensor), source_index))

@@ -1,4 +1,4 @@
-"""Cutting tensors up, and putting them together."""
+"""Slicing, splitting and joining tensors."""
 
 import itertools
 import numbers
@@ -12,14 +12,14 @@ from anydml.core.tensor import TensorDesc, packed_like
 from anydml.core.values import MAX_ARRAY_LENGTH, to_integer, to_unsigned_tuple
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops.movement.bit_copies import (
+from anydml.ops.movement.base import (
     Move,
     bits,
     fill,
     one_for_each_dimension,
     resized,
-    sized_but_for_axis,
-    stepped,
+    same_sizes_except_axis,
+    strided_slice,
 )
 from anydml.ops.movement.padding import pad_with_constant
 from anydml.schema import rules
@@ -30,12 +30,15 @@ from anydml.schema.operator import Application, Errors, Operator
 
 SignedPerDimension = Annotated[Sequence[int], Kind.INT, Count("DimensionCount")]
 
-COPIES_PER_LOOP = 4  # each takes two of the streams that a processor can prefetch
+COPIES_PER_LOOP = 4  # Each copy takes two of the streams that a hardware prefetcher can follow.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Slice(Move, value=60, since="1_0"):
-    """output[i] = input[Offsets + Strides * i]. The function's `sizes` default to all that the input has left."""
+    """Takes a strided slice: output[i] = input[Offsets + Strides * i].
+
+    The function's `sizes` default to the largest that stay inside the input.
+    """
 
     Offsets: PerDimension
     Sizes: PerDimension
@@ -60,10 +63,10 @@ class Slice(Move, value=60, since="1_0"):
         yield from rules.in_order(
             one_for_each_dimension(self, ("Offsets", "Sizes", "Strides"), len(self.InputTensor.Sizes)),
             rules.has_sizes(self, "OutputTensor", self.Sizes, "They must be those in Sizes."),
-            self._check_reach(),
+            self._check_bounds(),
         )
 
-    def _check_reach(self) -> Errors:
+    def _check_bounds(self) -> Errors:
         axes = zip(self.InputTensor.Sizes, self.Offsets, self.Sizes, self.Strides, strict=True)
         for axis, (whole, offset, size, stride) in enumerate(axes):
             why = f"The slice must stay inside the input, which has size {whole} there."
@@ -74,14 +77,15 @@ class Slice(Move, value=60, since="1_0"):
                 yield ValidationError(f"Sizes[{axis}]", actual=size, expected=f"at most {most}", why=why)
 
     def lower(self, p: Program) -> None:
-        p.copy(stepped(p.view(self.InputTensor), self.Offsets, self.Sizes, self.Strides), self.OutputTensor)
+        p.copy(strided_slice(p.view(self.InputTensor), self.Offsets, self.Sizes, self.Strides), self.OutputTensor)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Slice1(Move, value=111, since="2_1"):
-    """Steps through a window of the input: from its start, or from its end where the stride is negative.
+    """Takes a strided slice of a window of the input: from its start, or from its end where the stride is negative.
 
-    The output may stop short. The function's window runs to the input's end by default, and its `sizes` take it all.
+    The output may be smaller than the window allows. By default, the function's window runs to the input's end, and its
+    `sizes` cover the whole window.
     """
 
     InputWindowOffsets: PerDimension
@@ -98,20 +102,20 @@ class Slice1(Move, value=111, since="2_1"):
         input_window_strides: Integers = 1,
         sizes: Sequence[int] | None = None,
     ) -> Application:
-        window = _Window.within(input.Sizes, input_window_offsets, input_window_sizes, input_window_strides)
-        output = packed_like(input, window.reach if sizes is None else to_unsigned_tuple(sizes, "sizes"))
+        window = _SliceWindow.within(input.Sizes, input_window_offsets, input_window_sizes, input_window_strides)
+        output = packed_like(input, window.max_sizes if sizes is None else to_unsigned_tuple(sizes, "sizes"))
         return Application(cls.from_arguments(input=input, output=output, **window.arguments))
 
     def check_sizes(self) -> Errors:
         return _check_window(self, "InputTensor", "OutputTensor")
 
     def lower(self, p: Program) -> None:
-        p.copy(_Window.of(self).view(p.view(self.InputTensor), self.OutputTensor.Sizes), self.OutputTensor)
+        p.copy(_SliceWindow.of(self).view(p.view(self.InputTensor), self.OutputTensor.Sizes), self.OutputTensor)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SliceGrad(Operator, value=135, since="3_0"):
-    """The gradient of SLICE1: each value goes back to where it was read, and all else is 0.
+    """Computes the gradient of SLICE1: each value goes back to where it was read, and all other elements are 0.
 
     The function's `sizes` are those of the input of SLICE1.
     """
@@ -135,7 +139,7 @@ class SliceGrad(Operator, value=135, since="3_0"):
         input_window_strides: Integers = 1,
     ) -> Application:
         output = packed_like(input_gradient, to_unsigned_tuple(sizes, "sizes"))
-        window = _Window.within(output.Sizes, input_window_offsets, input_window_sizes, input_window_strides)
+        window = _SliceWindow.within(output.Sizes, input_window_offsets, input_window_sizes, input_window_strides)
         return Application(
             cls.from_arguments(input_gradient=input_gradient, output_gradient=output, **window.arguments)
         )
@@ -151,21 +155,23 @@ class SliceGrad(Operator, value=135, since="3_0"):
             pad_with_constant(p, source, target, self.InputWindowOffsets, 0)
         else:
             fill(p, target, 0)
-            p.copy(source, _Window.of(self).view(target, source.sizes))
+            p.copy(source, _SliceWindow.of(self).view(target, source.sizes))
 
 
-class _Window:
+class _SliceWindow:
+    """The window of SLICE1 and of its gradient: an offset, a size and a signed stride for each axis."""
+
     def __init__(self, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]) -> None:
         self.arguments = {"input_window_offsets": offsets, "input_window_sizes": sizes, "input_window_strides": strides}
         self.axes = list(zip(offsets, sizes, strides, strict=True))
-        self.reach = tuple(ceil_div(size, abs(stride) or 1) for _, size, stride in self.axes)
+        self.max_sizes = tuple(ceil_div(size, abs(stride) or 1) for _, size, stride in self.axes)
 
     @classmethod
-    def of(cls, desc: Slice1 | SliceGrad) -> "_Window":
+    def of(cls, desc: Slice1 | SliceGrad) -> "_SliceWindow":
         return cls(desc.InputWindowOffsets, desc.InputWindowSizes, desc.InputWindowStrides)
 
     @classmethod
-    def within(cls, whole: Sizes, offsets: Integers, sizes: Integers | None, strides: Integers) -> "_Window":
+    def within(cls, whole: Sizes, offsets: Integers, sizes: Integers | None, strides: Integers) -> "_SliceWindow":
         offsets = per_dimension(offsets, len(whole), "InputWindowOffsets")
         if sizes is None:
             sizes = [max(size - offset, 1) for size, offset in zip(whole, offsets, strict=True)]
@@ -173,15 +179,15 @@ class _Window:
         return cls(offsets, sizes, per_dimension(strides, len(whole), "InputWindowStrides", least=-(2**31)))
 
     def view(self, whole: View, sizes: Sizes) -> View:
-        starts = [offset + (size - 1) * (stride < 0) for offset, size, stride in self.axes]
-        return stepped(whole, starts, sizes, [stride for _, _, stride in self.axes])
+        starts = [offset + size - 1 if stride < 0 else offset for offset, size, stride in self.axes]
+        return strided_slice(whole, starts, sizes, [stride for _, _, stride in self.axes])
 
 
 def _check_window(desc: Slice1 | SliceGrad, whole_name: str, part_name: str) -> Errors:
     whole, part = getattr(desc, whole_name).Sizes, getattr(desc, part_name).Sizes
 
     def check_axes() -> Errors:
-        for axis, (offset, size, stride) in enumerate(_Window.of(desc).axes):
+        for axis, (offset, size, stride) in enumerate(_SliceWindow.of(desc).axes):
             why = f"The window must lie inside {whole_name}, which has size {whole[axis]} there."
             if offset >= whole[axis]:
                 yield ValidationError(
@@ -194,19 +200,19 @@ def _check_window(desc: Slice1 | SliceGrad, whole_name: str, part_name: str) -> 
             if not stride:
                 yield ValidationError(f"InputWindowStrides[{axis}]", actual=stride, expected="any other number")
 
-    def check_reach() -> Errors:
-        reach = _Window.of(desc).reach
-        if any(size > most for size, most in zip(part, reach, strict=True)):
+    def check_output() -> Errors:
+        max_sizes = _SliceWindow.of(desc).max_sizes
+        if any(size > most for size, most in zip(part, max_sizes, strict=True)):
             why = "These are as many elements as the strides reach in the window."
-            yield ValidationError(part_name, verb="has sizes", actual=part, expected=f"at most {reach}", why=why)
+            yield ValidationError(part_name, verb="has sizes", actual=part, expected=f"at most {max_sizes}", why=why)
 
     names = "InputWindowOffsets", "InputWindowSizes", "InputWindowStrides"
-    return rules.in_order(one_for_each_dimension(desc, names, len(whole)), check_axes(), check_reach())
+    return rules.in_order(one_for_each_dimension(desc, names, len(whole)), check_axes(), check_output())
 
 
 @dataclass(frozen=True, kw_only=True)
 class Join(Operator, value=63, since="1_0"):
-    """The inputs, one after another along Axis."""
+    """Concatenates the inputs along Axis."""
 
     InputTensors: Annotated[Sequence[TensorDesc], Kind.INPUT, Count("InputCount")]
     OutputTensor: Output
@@ -228,12 +234,12 @@ class Join(Operator, value=63, since="1_0"):
 
     def lower(self, p: Program) -> None:
         parts = [bits(p, tensor) for tensor in self.InputTensors]
-        _copy_all(p, parts, _places(bits(p, self.OutputTensor), parts, self.Axis))
+        _copy_all(p, parts, _sections(bits(p, self.OutputTensor), parts, self.Axis))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Split(Operator, value=62, since="1_0"):
-    """Cuts the input along Axis. The function's `sections` is a number of equal parts, or the size of each part."""
+    """Splits the input along Axis. The function's `sections` is a number of equal parts, or the size of each part."""
 
     InputTensor: Input
     OutputTensors: Annotated[Sequence[TensorDesc], Kind.OUTPUT, Count("OutputCount")]
@@ -258,7 +264,7 @@ class Split(Operator, value=62, since="1_0"):
 
     def lower(self, p: Program) -> None:
         parts = [bits(p, tensor) for tensor in self.OutputTensors]
-        _copy_all(p, _places(bits(p, self.InputTensor), parts, self.Axis), parts)
+        _copy_all(p, _sections(bits(p, self.InputTensor), parts, self.Axis), parts)
 
 
 def _check_parts(desc: Join | Split, field: str, whole_name: str) -> Errors:
@@ -276,22 +282,26 @@ def _check_parts(desc: Join | Split, field: str, whole_name: str) -> Errors:
     yield from rules.in_order(
         rules.same_rank(desc, whole_name, *names),
         rules.names_axes(desc, "Axis", len(whole.Sizes)),
-        (error for name in names for error in sized_but_for_axis(desc, name, whole_name, desc.Axis)),
+        (error for name in names for error in same_sizes_except_axis(desc, name, whole_name, desc.Axis)),
         check_total(),
     )
 
 
-def _places(whole: View, parts: Sequence[View], axis: int) -> list[View]:
+def _sections(whole: View, parts: Sequence[View], axis: int) -> list[View]:
+    """The slices of `whole` that correspond to the parts, which follow each other along the axis."""
     ends = itertools.accumulate((part.sizes[axis] for part in parts), initial=0)
     return [whole.along(axis, slice(start, end)) for start, end in itertools.pairwise(ends)]
 
 
 def _copy_all(p: Program, sources: Sequence[View], targets: Sequence[View]) -> None:
-    """Copies that are alike share a loop, which saves launches, and visits interleaved parts together."""
-    alike: dict[tuple[Sizes, ...], list[tuple[View, View]]] = {}
+    """Copies each source to its target.
+
+    Copies with the same sizes and strides share a loop, which saves launches and visits interleaved parts together.
+    """
+    by_layout: dict[tuple[Sizes, ...], list[tuple[View, View]]] = {}
     for source, target in zip(sources, targets, strict=True):
-        alike.setdefault((source.sizes, source.strides, target.strides), []).append((source, target))
-    for (sizes, *_), copies in alike.items():
+        by_layout.setdefault((source.sizes, source.strides, target.strides), []).append((source, target))
+    for (sizes, *_), copies in by_layout.items():
         for first in range(0, len(copies), COPIES_PER_LOOP):
             with p.loop(sizes) as k:
                 for source, target in copies[first : first + COPIES_PER_LOOP]:

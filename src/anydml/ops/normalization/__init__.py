@@ -1,4 +1,10 @@
-"""The normalisations and their gradients."""
+"""The normalisations and their gradients.
+
+- batch.py: batch normalisation, for inference and for training, and its two gradients.
+- group.py: mean-variance normalisation (layer, instance, group and RMS) and LP_NORMALIZATION.
+- local_response.py: local response normalisation and its gradient.
+- moments.py: the numerically stable mean and variance that the first two use.
+"""
 
 from anydml.pickles.version1 import forwarding_getattr
 

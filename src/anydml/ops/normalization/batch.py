@@ -1,4 +1,7 @@
-"""Batch normalisation and its gradients. There is no channel axis: sums run wherever the statistics have size 1."""
+"""Batch normalisation and its gradients.
+
+There is no channel axis: the reductions run over every axis on which the statistics have size 1.
+"""
 
 import numbers
 from collections.abc import Sequence
@@ -29,10 +32,11 @@ def unit_axes(tensor: TensorDesc) -> Sizes:
     return tuple(axis for axis, size in enumerate(tensor.Sizes) if size == 1)
 
 
-def _rough_mean(p: Program, x: View, statistic: TensorDesc) -> View | None:
-    """For an input too large to cache: the mean of a sample, which saves a pass over the whole.
+def _sampled_mean(p: Program, x: View, statistic: TensorDesc) -> View | None:
+    """The mean of a sample of an input that is too large for the cache, which saves a pass over the whole input.
 
-    A sixteenth of the values has its mean within 4 deviations of the true one, so little cancels in sums about it.
+    The mean of a sixteenth of the values is within 4 standard deviations of the true mean, so sums about it suffer
+    little cancellation. Returns None for a small input.
     """
     axes = [axis for axis in memory_order(x.sizes, x.strides) if statistic.Sizes[axis] == 1 and x.sizes[axis] >= 8]
     if x.nbytes < CACHED_BYTES or not axes:
@@ -45,7 +49,7 @@ def _rough_mean(p: Program, x: View, statistic: TensorDesc) -> View | None:
 
 
 def check_types(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Errors:
-    """One type throughout, except that without `strict` half-precision data may have float32 parameters."""
+    """Checks that all tensors have one type. Without `strict`, half-precision data may have float32 parameters."""
     data_type, parameter_type = (getattr(desc, names[0]).DataType for names in (data, parameters))
     is_half = data_type in (TensorDataType.FLOAT16, TensorDataType.BFLOAT16)
     if is_half and parameter_type == TensorDataType.FLOAT32 and not strict:
@@ -55,8 +59,8 @@ def check_types(desc: Operator, data: Sequence[str], parameters: Sequence[str], 
         yield from rules.same_type(desc, *data, *parameters)
 
 
-def _placing_axes(input: TensorDesc, axis: Axis, name: str, parameter: TensorDesc) -> Sizes:
-    """The axes of the input on which those of a function's parameter lie. The channel is never guessed."""
+def _parameter_axes(input: TensorDesc, axis: Axis, name: str, parameter: TensorDesc) -> Sizes:
+    """The axes of the input that a parameter's own axes correspond to. The channel axis is never guessed."""
     rank, own_rank = len(input.Sizes), len(parameter.Sizes)
     if axis is None:
         if own_rank < rank:
@@ -79,22 +83,26 @@ def _placing_axes(input: TensorDesc, axis: Axis, name: str, parameter: TensorDes
     )
 
 
-def _place(input: TensorDesc, axis: Axis, **parameters: TensorDesc) -> dict[str, TensorDesc]:
+def _align_parameters(input: TensorDesc, axis: Axis, **parameters: TensorDesc) -> dict[str, TensorDesc]:
+    """Gives each of a function's parameters the rank of the input."""
     return {
-        name: expand_rank(tensor, len(input.Sizes), _placing_axes(input, axis, f"{name.title()}Tensor", tensor))
+        name: expand_rank(tensor, len(input.Sizes), _parameter_axes(input, axis, f"{name.title()}Tensor", tensor))
         for name, tensor in parameters.items()
     }
 
 
 def _statistic_like(scale: TensorDesc, input: TensorDesc, axis: Axis) -> tuple[TensorDesc, Sizes]:
-    """An output that the function returns in the shape of its `scale`, and its axes."""
-    axes = _placing_axes(input, axis, "ScaleTensor", scale)
+    """Describes an output that the function returns in the shape of its `scale`, and gives that output's axes."""
+    axes = _parameter_axes(input, axis, "ScaleTensor", scale)
     return expand_rank(TensorDesc(scale.DataType, scale.Sizes), len(input.Sizes), axes), axes
 
 
 @dataclass(frozen=True, kw_only=True)
 class BatchNormalization(Operator, value=72, since="1_0"):
-    """Scale * (x - Mean) / sqrt(Variance + Epsilon) + Bias, then the FusedActivation. Spatial has no effect."""
+    """Computes Scale * (x - Mean) / sqrt(Variance + Epsilon) + Bias, and then applies the FusedActivation.
+
+    Spatial has no effect.
+    """
 
     InputTensor: Input
     MeanTensor: Input
@@ -118,7 +126,7 @@ class BatchNormalization(Operator, value=72, since="1_0"):
         axis: Axis = None,
         **attributes: Any,
     ) -> Application:
-        parameters = _place(input, axis, mean=mean, variance=variance, scale=scale, bias=bias)
+        parameters = _align_parameters(input, axis, mean=mean, variance=variance, scale=scale, bias=bias)
         return Application(cls.from_arguments(input=input, output=packed_like(input), **parameters, **attributes))
 
     def check(self, strict: bool) -> Errors:
@@ -137,7 +145,10 @@ class BatchNormalization(Operator, value=72, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class BatchNormalizationTraining(Operator, value=151, since="4_1"):
-    """Batch normalisation by the input's own mean and variance (over N), plus FusedAdd, then the FusedActivation."""
+    """Normalises the input by its own mean and variance, adds FusedAdd, and then applies the FusedActivation.
+
+    The variance is biased: it is divided by the number of values. The mean and the variance are outputs too.
+    """
 
     InputTensor: Input
     ScaleTensor: Input
@@ -163,7 +174,7 @@ class BatchNormalizationTraining(Operator, value=151, since="4_1"):
         statistic, axes = _statistic_like(scale, input, axis)
         desc = cls.from_arguments(
             input=input,
-            **_place(input, axis, scale=scale, bias=bias),
+            **_align_parameters(input, axis, scale=scale, bias=bias),
             fused_add=fused_add,
             output=packed_like(input),
             output_mean=statistic,
@@ -175,15 +186,15 @@ class BatchNormalizationTraining(Operator, value=151, since="4_1"):
     def check(self, strict: bool) -> Errors:
         data = ("InputTensor", "FusedAddTensor", "OutputTensor")
         parameters = ("ScaleTensor", "BiasTensor", "OutputMeanTensor", "OutputVarianceTensor")
-        yield from _check_alike(self, data, parameters, strict)
+        yield from _check_data_and_parameters(self, data, parameters, strict)
         yield from check_nested("FusedActivation", self.FusedActivation)
 
     def lower(self, p: Program) -> None:
-        rough = _rough_mean(p, p.view(self.InputTensor), self.ScaleTensor)
+        sampled_mean = _sampled_mean(p, p.view(self.InputTensor), self.ScaleTensor)
         with p.loop(self.InputTensor.Sizes, reduce=unit_axes(self.ScaleTensor)) as k:
             x = k.load(self.InputTensor)
             count = group_size(p, k, self.InputTensor.Sizes, unit_axes(self.ScaleTensor), x.dtype)
-            pivot = k.load(rough) if rough else k.sum(x) / count
+            pivot = k.load(sampled_mean) if sampled_mean else k.sum(x) / count
             mean, variance, centred, remainder = moments(k, x, count, pivot)
             gain = k.load(self.ScaleTensor) / sqrt(variance + self.Epsilon)
             y = multiply_add(centred, gain, k.load(self.BiasTensor) - remainder * gain)
@@ -194,8 +205,8 @@ class BatchNormalizationTraining(Operator, value=151, since="4_1"):
             k.store(self.OutputVarianceTensor, variance)
 
 
-def _check_alike(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Errors:
-    """All data has one shape, and all parameters have another that broadcasts to it."""
+def _check_data_and_parameters(desc: Operator, data: Sequence[str], parameters: Sequence[str], strict: bool) -> Errors:
+    """Checks that all the data have one shape, and that all the parameters have another that broadcasts to it."""
     yield from check_types(desc, data, parameters, strict)
     yield from rules.same_sizes(desc, *data)
     yield from rules.broadcasts_to(desc, data[0], parameters[0])
@@ -226,7 +237,7 @@ class _Gradient(Operator):
         axis: Axis = None,
         **attributes: Any,
     ) -> Application:
-        parameters = _place(input, axis, mean=mean, variance=variance, scale=scale)
+        parameters = _align_parameters(input, axis, mean=mean, variance=variance, scale=scale)
         statistic, axes = _statistic_like(scale, input, axis)
         desc = cls.from_arguments(
             input=input,
@@ -242,12 +253,14 @@ class _Gradient(Operator):
     def check(self, strict: bool) -> Errors:
         data = ("InputTensor", "InputGradientTensor", "OutputGradientTensor")
         gradients = ("OutputScaleGradientTensor", "OutputBiasGradientTensor")
-        yield from _check_alike(self, data, ("MeanTensor", "VarianceTensor", "ScaleTensor", *gradients), strict)
+        yield from _check_data_and_parameters(
+            self, data, ("MeanTensor", "VarianceTensor", "ScaleTensor", *gradients), strict
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class BatchNormalizationGrad(_Gradient, value=146, since="3_1"):
-    """The gradients of BATCH_NORMALIZATION for its input, Scale and Bias, with Mean and Variance held constant."""
+    """Computes the gradients of BATCH_NORMALIZATION for its input, Scale and Bias. Mean and Variance are constants."""
 
     def lower(self, p: Program) -> None:
         with p.loop(self.InputTensor.Sizes, reduce=unit_axes(self.MeanTensor)) as k:
@@ -260,7 +273,7 @@ class BatchNormalizationGrad(_Gradient, value=146, since="3_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class BatchNormalizationTrainingGrad(_Gradient, value=152, since="4_1"):
-    """The gradients of BATCH_NORMALIZATION_TRAINING, where Mean and Variance are those of the input."""
+    """Computes the gradients of BATCH_NORMALIZATION_TRAINING, where Mean and Variance are those of the input."""
 
     def lower(self, p: Program) -> None:
         with p.loop(self.InputTensor.Sizes, reduce=unit_axes(self.MeanTensor)) as k:
@@ -268,8 +281,10 @@ class BatchNormalizationTrainingGrad(_Gradient, value=152, since="4_1"):
             count = group_size(p, k, self.InputTensor.Sizes, unit_axes(self.MeanTensor), dtype)
             dy, centred = k.load(self.InputGradientTensor), k.load(self.InputTensor) - k.load(self.MeanTensor)
             variance = k.load(self.VarianceTensor) + self.Epsilon
-            deviation, total, moment = sqrt(variance), k.sum(dy), k.sum(dy * centred)
-            residual = multiply_add(centred, -(moment / count / variance), dy - total / count)
+            deviation = sqrt(variance)
+            sum_dy = k.sum(dy)
+            sum_dy_centred = k.sum(dy * centred)
+            residual = multiply_add(centred, -(sum_dy_centred / count / variance), dy - sum_dy / count)
             k.store(self.OutputGradientTensor, residual * (k.load(self.ScaleTensor) / deviation))
-            k.store(self.OutputScaleGradientTensor, moment / deviation)
-            k.store(self.OutputBiasGradientTensor, total)
+            k.store(self.OutputScaleGradientTensor, sum_dy_centred / deviation)
+            k.store(self.OutputBiasGradientTensor, sum_dy)

@@ -28,7 +28,7 @@ class _MeanVariance(Operator):
         return tuple(vars(self)["Axes"])
 
     def _uses(self) -> tuple[bool, bool]:
-        """Whether the mean is taken off, and whether the rest is divided by its root mean square."""
+        """Whether the mean is subtracted, and whether the result is divided by its root mean square."""
         return True, vars(self)["NormalizeVariance"]
 
     @classmethod
@@ -59,7 +59,8 @@ class _MeanVariance(Operator):
         yield from check_nested("FusedActivation", vars(self)["FusedActivation"])
 
     def lower(self, p: Program) -> None:
-        (uses_mean, uses_variance), sizes = self._uses(), self.InputTensor.Sizes
+        uses_mean, uses_variance = self._uses()
+        sizes = self.InputTensor.Sizes
         with p.loop(sizes, reduce=self._axes()) as k:
             y = k.load(self.InputTensor)
             count = group_size(p, k, sizes, self._axes(), y.dtype)
@@ -82,7 +83,7 @@ class _MeanVariance(Operator):
 
 @dataclass(frozen=True, kw_only=True)
 class MeanVarianceNormalization(_MeanVariance, value=73, since="1_0"):
-    """MEAN_VARIANCE_NORMALIZATION1 over the height and the width, and with CrossChannel over the channels too."""
+    """Computes MEAN_VARIANCE_NORMALIZATION1 over the height and width, and with CrossChannel over the channels too."""
 
     CrossChannel: Bool
     NormalizeVariance: Bool = True
@@ -104,9 +105,9 @@ class MeanVarianceNormalization(_MeanVariance, value=73, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class MeanVarianceNormalization1(_MeanVariance, value=115, since="2_1"):
-    """Scale * (x - mean) / sqrt(variance + Epsilon) + Bias over the Axes, then the FusedActivation.
+    """Computes Scale * (x - mean) / sqrt(variance + Epsilon) + Bias, and then applies the FusedActivation.
 
-    Without NormalizeVariance there is no division.
+    The mean and the variance are taken over the Axes. Without NormalizeVariance there is no division.
     """
 
     Axes: AxisList
@@ -117,7 +118,7 @@ class MeanVarianceNormalization1(_MeanVariance, value=115, since="2_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class MeanVarianceNormalization2(_MeanVariance, value=171, since="6_3"):
-    """As MEAN_VARIANCE_NORMALIZATION1. Without UseMean the mean counts as 0, which gives RMS normalisation."""
+    """Computes MEAN_VARIANCE_NORMALIZATION1. Without UseMean the mean counts as 0, which gives RMS normalisation."""
 
     Axes: AxisList
     UseMean: Bool = True
@@ -134,7 +135,7 @@ class MeanVarianceNormalization2(_MeanVariance, value=171, since="6_3"):
 
 @dataclass(frozen=True, kw_only=True)
 class LpNormalization(Operator, value=75, since="1_0"):
-    """x over its norm along the Axis, or over Epsilon if that is more. P is 1 or 2."""
+    """Divides x by its P-norm along the Axis, or by Epsilon if that is greater. P is 1 or 2."""
 
     InputTensor: Input
     OutputTensor: Output
@@ -143,7 +144,7 @@ class LpNormalization(Operator, value=75, since="1_0"):
     P: UInt = 2
 
     basis = Basis.OURS
-    caveat = "The page does not say where Epsilon enters. Here it is the least divisor, as in PyTorch."
+    caveat = "DirectML's reference does not say where Epsilon enters. Here it is the least divisor, as in PyTorch."
 
     @classmethod
     def describe(cls, input: TensorDesc, *, axis: int, **attributes: Any) -> Application:

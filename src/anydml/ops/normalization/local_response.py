@@ -21,7 +21,7 @@ class _LocalResponse(Operator):
     basis = Basis.INFERRED
     caveat = (
         "An even LocalSize reaches further ahead than behind, as in ONNX. Without CrossChannel the region is a square, "
-        "and Alpha is still divided by LocalSize alone, as the page's formula has it."
+        "and Alpha is still divided by LocalSize alone, as in DirectML's formula."
     )
 
     CrossChannel: bool
@@ -35,26 +35,31 @@ class _LocalResponse(Operator):
         yield from rules.same_sizes(self, *self.tensors())
         yield from rules.within(self, "LocalSize", 1)
 
-    def _sum_around(self, k: LoopBuilder, view: View, behind: int, add: Callable[[Expr, Expr], Expr]) -> Expr:
-        """Over the region that starts `behind` each element. `add` takes a value and the total so far."""
+    def _sum_around(self, k: LoopBuilder, view: View, reach_back: int, add: Callable[[Expr, Expr], Expr]) -> Expr:
+        """Sums over each element's region, which starts `reach_back` before it.
 
-        def nest(axes: Sizes, indices: list[Expr], total: Expr) -> Sequence[Expr]:
+        `add` takes a value and the sum so far.
+        """
+
+        def sum_over(axes: Sizes, indices: list[Expr], total: Expr) -> Sequence[Expr]:
             if not axes:
                 return [add(k.gather(view, indices), total)]
             axis = axes[0]
-            before, after = (min(reach, view.sizes[axis] - 1) for reach in (behind, self.LocalSize - 1 - behind))
+            before, after = (
+                min(reach, view.sizes[axis] - 1) for reach in (reach_back, self.LocalSize - 1 - reach_back)
+            )
 
-            def step(turn: Expr, total: Expr) -> Sequence[Expr]:
-                moved = indices[axis] + cast(turn, k.index_type) - before
-                return nest(axes[1:], [*indices[:axis], moved, *indices[axis + 1 :]], total)
+            def step(offset: Expr, total: Expr) -> Sequence[Expr]:
+                moved = indices[axis] + cast(offset, k.index_type) - before
+                return sum_over(axes[1:], [*indices[:axis], moved, *indices[axis + 1 :]], total)
 
             return k.iterate(before + 1 + after, step, total)
 
         own = [k.index(axis) for axis in range(4)]
-        return nest((1,) if self.CrossChannel else (2, 3), own, constant(0, compute_type(view.dtype)))[0]
+        return sum_over((1,) if self.CrossChannel else (2, 3), own, constant(0, compute_type(view.dtype)))[0]
 
     def _divisor(self, k: LoopBuilder, source: View) -> tuple[Expr, Expr]:
-        """Before and after it is raised to Beta."""
+        """The divisor, before and after it is raised to the power Beta."""
         squares = self._sum_around(k, source, (self.LocalSize - 1) // 2, lambda x, total: multiply_add(x, x, total))
         base = multiply_add(squares, self.Alpha / self.LocalSize, self.Bias)
         root = sqrt(base)
@@ -63,7 +68,10 @@ class _LocalResponse(Operator):
 
 @dataclass(frozen=True, kw_only=True)
 class LocalResponseNormalization(_LocalResponse, value=74, since="1_0"):
-    """x / (Bias + Alpha / LocalSize * sum of x^2)^Beta, over LocalSize channels or else over a square of pixels."""
+    """Computes x / (Bias + Alpha / LocalSize * sum of x^2)^Beta.
+
+    With CrossChannel the sum is over LocalSize neighbouring channels, and otherwise over a square of pixels.
+    """
 
     InputTensor: Input
     OutputTensor: Output
@@ -84,7 +92,7 @@ class LocalResponseNormalization(_LocalResponse, value=74, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class LocalResponseNormalizationGrad(_LocalResponse, value=144, since="3_1"):
-    """The gradient of LOCAL_RESPONSE_NORMALIZATION with the same attributes."""
+    """Computes the gradient of LOCAL_RESPONSE_NORMALIZATION with the same attributes."""
 
     InputTensor: Input
     InputGradientTensor: Input

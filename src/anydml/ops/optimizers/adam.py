@@ -17,11 +17,11 @@ from anydml.schema.operator import Application, Errors, Operator
 
 @dataclass(frozen=True, kw_only=True)
 class AdamOptimizer(Operator, value=136, since="3_0"):
-    """One step of Adam, for the gradient g and the step number t, which counts from 1.
+    """Takes one step of Adam, for the gradient g and the step number t, which counts from 1.
 
     The moments become m = Beta1 * m + (1 - Beta1) * g and v = Beta2 * v + (1 - Beta2) * g^2. The parameters fall by
-    LearningRate * sqrt(1 - Beta2^t) / (1 - Beta1^t) * m / (sqrt(v) + Epsilon). Unlike in PyTorch, Epsilon meets v
-    before its correction.
+    LearningRate * sqrt(1 - Beta2^t) / (1 - Beta1^t) * m / (sqrt(v) + Epsilon). Unlike in PyTorch, Epsilon is
+    added before the bias correction of v.
     """
 
     InputParametersTensor: Input
@@ -38,8 +38,8 @@ class AdamOptimizer(Operator, value=136, since="3_0"):
     Epsilon: Float32 = 1e-8
 
     caveat = (
-        "The page's text wants a UINT32 step, and its table a float: both run, and strict follows the table. "
-        "At step 0 the formula gives NaN."
+        "DirectML's reference asks for a UINT32 step in its text, and a float in its table. Both run, and strict "
+        "follows the table. At step 0 the formula gives NaN."
     )
 
     @classmethod
@@ -59,9 +59,9 @@ class AdamOptimizer(Operator, value=136, since="3_0"):
         return Application(cls.from_arguments(**named, **attributes))
 
     def check(self, strict: bool) -> Errors:
-        alike = [name for name in self.tensors() if name != "TrainingStepTensor"]
-        yield from rules.same_type(self, *alike)
-        yield from rules.same_sizes(self, *alike)
+        others = [name for name in self.tensors() if name != "TrainingStepTensor"]
+        yield from rules.same_type(self, *others)
+        yield from rules.same_sizes(self, *others)
         step = self.TrainingStepTensor
         yield from rules.has_sizes(self, "TrainingStepTensor", (1,) * len(step.Sizes), "It holds one number.")
         if strict and step.DataType is TensorDataType.UINT32:
@@ -75,7 +75,7 @@ class AdamOptimizer(Operator, value=136, since="3_0"):
         with p.loop(sizes) as k:
             x, g = k.load(self.InputParametersTensor), k.load(self.GradientTensor)
             t = cast(k.load(replace(p.view(self.TrainingStepTensor), sizes=sizes, strides=(0,) * len(sizes))), x.dtype)
-            rate = self.LearningRate * sqrt(_one_less_power(self.Beta2, t)) / _one_less_power(self.Beta1, t)
+            rate = self.LearningRate * sqrt(_bias_correction(self.Beta2, t)) / _bias_correction(self.Beta1, t)
             m = multiply_add(self.Beta1, k.load(self.InputFirstMomentTensor), (1 - self.Beta1) * g)
             v = multiply_add(self.Beta2, k.load(self.InputSecondMomentTensor), (1 - self.Beta2) * g * g)
             k.store(self.OutputParametersTensor, x - rate * m / (sqrt(v) + self.Epsilon))
@@ -83,6 +83,6 @@ class AdamOptimizer(Operator, value=136, since="3_0"):
             k.store(self.OutputSecondMomentTensor, v)
 
 
-def _one_less_power(beta: float, t: Expr) -> Expr:
-    """1 - beta^t, which would lose three digits in the first steps if it were written so."""
+def _bias_correction(beta: float, t: Expr) -> Expr:
+    """1 - beta^t, through expm1. The plain formula would lose three digits in the first steps."""
     return -expm1(t * math.log(beta)) if beta > 0 else 1 - power(beta, t)

@@ -1,4 +1,4 @@
-"""Pooling by sums: averages, their gradient, and Lp norms. `Pooling` is also the base of the maxima."""
+"""Average pooling and its gradient, and Lp pooling. `Pooling` is also the base class of max pooling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from anydml.ops.pooling.window import (
     window_arguments,
     window_of,
 )
-from anydml.ops.pooling.window_access import pool, spread_averages
+from anydml.ops.pooling.window_access import average_gradient, pool
 from anydml.ops.pooling.window_norms import pool_norms
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
@@ -28,7 +28,10 @@ from anydml.schema.operator import Application, Basis, Errors
 
 
 class Pooling(Sliding):
-    """A window slides over the axes after batch and channel of the `image`, which gives the `pooled` tensor."""
+    """An operator that slides a window over the spatial axes of one tensor, which gives another.
+
+    `image` and `pooled` are the names of those two fields. The spatial axes follow the batch and the channel.
+    """
 
     ranks = range(4, 6)
     image: ClassVar[str] = "InputTensor"
@@ -38,7 +41,7 @@ class Pooling(Sliding):
 
     @property
     def window(self) -> Window:
-        """No field says how the pooled sizes were rounded, so the sizes themselves tell, axis by axis."""
+        """The window. No field says whether the pooled sizes were rounded up, so that is inferred for each axis."""
         window = list(window_of(self, self.WindowSize))
         lengths, counts = (getattr(self, name).Sizes[2:] for name in (self.image, self.pooled))
         for axis, (slide, length, count) in enumerate(zip(window, lengths, counts, strict=False)):
@@ -54,9 +57,9 @@ class Pooling(Sliding):
         if not any(field.name == "Dilations" for field in cls.fields()):
             del arguments["dilations"]
         # The functions round down, so their window must fit. A gradient's may have been rounded up.
-        misfit = next(check_window(window, sizes[2:], "WindowSize", cls.image), None)
-        if misfit and cls.pooled == "OutputTensor":
-            raise misfit
+        error = next(check_window(window, sizes[2:], "WindowSize", cls.image), None)
+        if error and cls.pooled == "OutputTensor":
+            raise error
         return (*sizes[:2], *positions(window, sizes[2:])), {"window_size": window_size, **arguments}
 
     @classmethod
@@ -131,21 +134,24 @@ class _Average(PlainPooling):
 
 @dataclass(frozen=True, kw_only=True)
 class AveragePooling(_Average, value=56, since="1_0"):
-    """The mean in each window. With IncludePadding the padding counts as zeros, and otherwise it does not count."""
+    """Computes the mean of each window.
+
+    With IncludePadding the padding counts as zeros, and otherwise it is skipped.
+    """
 
     IncludePadding: Bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class AveragePooling1(_DilatedPooling, _Average, value=166, since="6_2"):
-    """As AVERAGE_POOLING, with a dilated window."""
+    """Computes AVERAGE_POOLING with a dilated window."""
 
     IncludePadding: Bool
 
 
 class _Norm(PlainPooling):
     basis = Basis.INFERRED
-    caveat = "The powers are of magnitudes, as ONNX Runtime needs. The page's formula keeps the signs."
+    caveat = "The powers are of magnitudes, as ONNX Runtime needs. DirectML's formula keeps the signs."
 
     P: int
 
@@ -159,23 +165,24 @@ class _Norm(PlainPooling):
 
 @dataclass(frozen=True, kw_only=True)
 class LpPooling(_Norm, value=57, since="1_0"):
-    """The P-norm of each window: the sum of |x|^P, to the power 1 / P."""
+    """Computes the P-norm of each window: the sum of |x|^P, to the power 1 / P."""
 
     P: UInt = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class LpPooling1(_DilatedPooling, _Norm, value=165, since="6_2"):
-    """As LP_POOLING, with a dilated window."""
+    """Computes LP_POOLING with a dilated window."""
 
     P: UInt = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class AveragePoolingGrad(Pooling, value=130, since="3_0"):
-    """The gradient of AVERAGE_POOLING with the same window. The output has the sizes of the forward input."""
+    """Computes the gradient of AVERAGE_POOLING with the same window. The output has the sizes of the forward input."""
 
-    image, pooled = "OutputGradientTensor", "InputGradientTensor"
+    image = "OutputGradientTensor"
+    pooled = "InputGradientTensor"
 
     InputGradientTensor: Input
     OutputGradientTensor: Output
@@ -205,4 +212,4 @@ class AveragePoolingGrad(Pooling, value=130, since="3_0"):
 
     def lower(self, p: Program) -> None:
         source, target = p.view(self.InputGradientTensor), p.view(self.OutputGradientTensor)
-        spread_averages(p, source, target, self.window, self.IncludePadding)
+        average_gradient(p, source, target, self.window, self.IncludePadding)

@@ -16,7 +16,7 @@ from anydml.ir.taps import Taps
 from anydml.ir.view import View, temporary_like
 from anydml.ops.pooling.average_and_lp import PlainPooling, Pooling
 from anydml.ops.pooling.window import Window
-from anydml.ops.pooling.window_access import Meeting, collect, over_taps, planes, pool
+from anydml.ops.pooling.window_access import TapAccess, over_taps, plane_indices, pool, sum_over_windows
 from anydml.schema import rules
 from anydml.schema.arguments import Integers
 from anydml.schema.data_types import NUMBERS, POSITIONS
@@ -26,64 +26,65 @@ from anydml.schema.operator import Application, Errors, Operator
 EMPTY_WINDOWS = "NaN wins. A window that holds nothing but padding gives minus infinity, or the least integer"
 
 
-def _place_in_plane(elements: Sequence[Expr], lengths: Sizes) -> Expr:
-    place, *others = (cast(element, index_type(math.prod(lengths))) for element in elements)
+def _plane_offset(elements: Sequence[Expr], lengths: Sizes) -> Expr:
+    """The row-major offset of an element within its plane."""
+    offset, *others = (cast(element, index_type(math.prod(lengths))) for element in elements)
     for element, length in zip(others, lengths[1:], strict=True):
-        place = place * length + element
-    return place
+        offset = offset * length + element
+    return offset
 
 
-def _winner(k: LoopBuilder, source: View, window: Window) -> Sequence[Expr]:
-    """A window's maximum, and the first place of that in its plane, or -1."""
+def _argmax(k: LoopBuilder, source: View, window: Window) -> Sequence[Expr]:
+    """A window's maximum, and the offset of its first occurrence in the plane, or -1 for a window of only padding."""
     lengths, dtype = source.sizes[2:], compute_type(source.dtype)
 
-    def compare(meeting: Meeting, best: Expr, place: Expr) -> list[Expr]:
-        value = k.gather(source, (*planes(k), *meeting.elements), when=meeting.when)
-        wins = meeting.when & (value >= best if is_integer(dtype) else (value >= best) | is_nan(value))
-        return [where(wins, value, best), where(wins, _place_in_plane(meeting.elements, lengths), place)]
+    def compare(access: TapAccess, best: Expr, offset: Expr) -> list[Expr]:
+        value = k.gather(source, (*plane_indices(k), *access.elements), when=access.when)
+        wins = access.when & (value >= best if is_integer(dtype) else (value >= best) | is_nan(value))
+        return [where(wins, value, best), where(wins, _plane_offset(access.elements, lengths), offset)]
 
-    nothing = constant(limits(dtype)[0], dtype), constant(-1, index_type(math.prod(lengths)))
-    return over_taps(k, window, lengths, compare, *nothing)
+    initial = constant(limits(dtype)[0], dtype), constant(-1, index_type(math.prod(lengths)))
+    return over_taps(k, window, lengths, compare, *initial)
 
 
-def _greatest(k: LoopBuilder, source: View, window: Window) -> Expr:
+def _maximum(k: LoopBuilder, source: View, window: Window) -> Expr:
     least = limits(source.dtype)[0]
 
-    def compare(meeting: Meeting, best: Expr) -> list[Expr]:
-        return [maximum(best, k.gather(source, (*planes(k), *meeting.elements), least, meeting.when))]
+    def compare(access: TapAccess, best: Expr) -> list[Expr]:
+        return [maximum(best, k.gather(source, (*plane_indices(k), *access.elements), least, access.when))]
 
     return over_taps(k, window, source.sizes[2:], compare, constant(least, source.dtype))[0]
 
 
-def _maxima(p: Program, source: View, target: View, indices: View | None, window: Window) -> None:
-    # Taps work on floats, while a loop across channels fills its vectors with more of the narrow integers.
+def _lower_max_pooling(p: Program, source: View, target: View, indices: View | None, window: Window) -> None:
+    # The taps primitive works on floats. With channels last, a loop fits more narrow integers into each vector.
     suits_taps = Taps.takes(source.dtype) and not (is_integer(source.dtype) and source.strides[1] == 1)
     if indices is None and (suits_taps or math.prod(target.sizes[2:]) == 1):
         pool(p, source, target, window, Op.MAXIMUM_OF)
         return
     with p.loop(target.sizes) as k:
         if indices:
-            best, place = _winner(k, source, window)
+            best, offset = _argmax(k, source, window)
             plane = cast(k.index(0, 1), indices.dtype) * math.prod(source.sizes[2:])
             k.store(target, best)
-            k.store(indices, where(place < 0, limits(indices.dtype)[1], plane + cast(place, indices.dtype)))
+            k.store(indices, where(offset < 0, limits(indices.dtype)[1], plane + cast(offset, indices.dtype)))
         else:
-            k.store(target, _greatest(k, source, window))
+            k.store(target, _maximum(k, source, window))
 
 
 class MaxPooling(PlainPooling, value=58, since="1_0"):
-    """The maximum in each window. Padding takes no part."""
+    """Computes the maximum of each window. The padding is skipped."""
 
     data_types = NUMBERS
     caveat = f"{EMPTY_WINDOWS}."
 
     def lower(self, p: Program) -> None:
-        _maxima(p, p.view(self.InputTensor), p.view(self.OutputTensor), None, self.window)
+        _lower_max_pooling(p, p.view(self.InputTensor), p.view(self.OutputTensor), None, self.window)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MaxPooling1(Pooling, value=91, since="2_0"):
-    """As MAX_POOLING, with the index of each maximum in the flattened input. The first of a tie wins."""
+    """Computes MAX_POOLING, and the index of each maximum in the flattened input. Of equal values, the first wins."""
 
     data_types = NUMBERS
     caveat = f"{EMPTY_WINDOWS}, and the greatest index that the type holds."
@@ -128,12 +129,12 @@ class MaxPooling1(Pooling, value=91, since="2_0"):
 
     def lower(self, p: Program) -> None:
         indices = p.optional_view(self.OutputIndicesTensor)
-        _maxima(p, p.view(self.InputTensor), p.view(self.OutputTensor), indices, self.window)
+        _lower_max_pooling(p, p.view(self.InputTensor), p.view(self.OutputTensor), indices, self.window)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MaxPooling2(MaxPooling1, value=110, since="2_1"):
-    """As MAX_POOLING1, with a dilated window."""
+    """Computes MAX_POOLING1 with a dilated window."""
 
     Dilations: PerDimension
 
@@ -154,7 +155,7 @@ class MaxPooling2(MaxPooling1, value=110, since="2_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class MaxPoolingGrad(Pooling, value=131, since="3_0"):
-    """The gradient of MAX_POOLING2: each window's gradient is added to its first maximum."""
+    """Computes the gradient of MAX_POOLING2: each window's gradient is added to its first maximum."""
 
     pooled = "InputGradientTensor"
     caveat = "The first NaN in a window counts as its maximum."
@@ -191,19 +192,19 @@ class MaxPoolingGrad(Pooling, value=131, since="3_0"):
         yield from rules.same_sizes(self, "InputTensor", "OutputGradientTensor")
 
     def lower(self, p: Program) -> None:
-        """Each element collects from the windows that it won, so it has one writer and needs no atomics."""
+        """Each element sums the gradients of the windows whose maximum it is, so it has one writer and no atomics."""
         source, gradient, target = map(p.view, self.tensors().values())
         lengths = source.sizes[2:]
         winners = temporary_like("winners", gradient, index_type(math.prod(lengths)))
         with p.loop(winners.sizes) as k:
-            k.store(winners, _winner(k, source, self.window)[1])
+            k.store(winners, _argmax(k, source, self.window)[1])
 
-        def prize(k: LoopBuilder, meeting: Meeting) -> Expr:
-            place = (*planes(k), *meeting.positions)
-            won = k.gather(winners, place, when=meeting.when).equals(_place_in_plane(meeting.elements, lengths))
-            return where(won, k.gather(gradient, place, when=meeting.when), 0)
+        def routed_gradient(k: LoopBuilder, access: TapAccess) -> Expr:
+            pooled_index = (*plane_indices(k), *access.positions)
+            won = k.gather(winners, pooled_index, when=access.when).equals(_plane_offset(access.elements, lengths))
+            return where(won, k.gather(gradient, pooled_index, when=access.when), 0)
 
-        collect(p, target, self.window, prize)
+        sum_over_windows(p, target, self.window, routed_gradient)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,15 +66,15 @@ class QuantizedLinearAveragePooling(Pooling, value=169, since="6_2"):
     ) -> Application:
         sizes, window = cls.geometry(input.Sizes, window_size, strides, dilations, start_padding, end_padding)
 
-        def placed(tensor: TensorDesc | None) -> TensorDesc | None:
+        def on_channel_axis(tensor: TensorDesc | None) -> TensorDesc | None:
             return expand_rank(tensor, len(sizes), [1]) if tensor and len(tensor.Sizes) == 1 else tensor
 
         desc = cls.from_arguments(
             input=input,
-            input_scale=placed(input_scale),
-            input_zero_point=placed(input_zero_point),
-            output_scale=placed(output_scale),
-            output_zero_point=placed(output_zero_point),
+            input_scale=on_channel_axis(input_scale),
+            input_zero_point=on_channel_axis(input_zero_point),
+            output_scale=on_channel_axis(output_scale),
+            output_zero_point=on_channel_axis(output_zero_point),
             output=TensorDesc((output_zero_point or input).DataType, sizes, packed_like(input, sizes).Strides),
             **window,
             **attributes,
@@ -95,7 +95,7 @@ class QuantizedLinearAveragePooling(Pooling, value=169, since="6_2"):
     def lower(self, p: Program) -> None:
         source, target = p.view(self.InputTensor), p.view(self.OutputTensor)
         rank = len(source.sizes)
-        sums = temporary_like("sums", target, FLOAT32)  # of the integers, so exact in any ordinary window
+        sums = temporary_like("sums", target, FLOAT32)  # Sums of bytes are exact in any ordinary window.
         pool(p, source, sums, self.window, Op.SUM)
         with p.loop(target.sizes) as k:
             given = {name: k.load(parameter(p, t, rank, 1)) for name in PARAMETERS if (t := self.tensor(name))}

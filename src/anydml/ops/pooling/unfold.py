@@ -21,7 +21,7 @@ from anydml.ops.pooling.window import (
     window_arguments,
     window_of,
 )
-from anydml.ops.pooling.window_access import Meeting, collect, planes
+from anydml.ops.pooling.window_access import TapAccess, plane_indices, sum_over_windows
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.data_types import MOVABLE
@@ -39,8 +39,8 @@ class _Folding(Sliding):
     ranks = range(3, 9)
     rank_agnostic = False
     caveat = (
-        "The page lists no types, so all of 8 bits or more are taken. The columns have three dimensions, as in its "
-        "examples, or leading 1s as well, as its constraints ask."
+        "DirectML's reference lists no types, so all of 8 bits or more are taken. The columns have three "
+        "dimensions, as in its examples, or leading 1s as well, as its constraints ask."
     )
     image: ClassVar[str]
     columns: ClassVar[str]
@@ -83,9 +83,13 @@ class _Folding(Sliding):
 
 
 class Unfold(_Folding, value=177, since="6_4"):
-    """From (batch, channels, *spatial) to (batch, channels * window elements, windows). Padding is zeros."""
+    """Copies each window of the input into a column, as im2col does. The padding is zeros.
 
-    image, columns = "InputTensor", "OutputTensor"
+    The input is (batch, channels, *spatial), and the output is (batch, channels * window elements, windows).
+    """
+
+    image = "InputTensor"
+    columns = "OutputTensor"
 
     @classmethod
     def describe(
@@ -103,18 +107,23 @@ class Unfold(_Folding, value=177, since="6_4"):
         return Application(cls.from_arguments(input=input, output=output, **arguments))
 
     def lower(self, p: Program) -> None:
-        (image, columns), count = self._views(p), len(self.window)
+        image, columns = self._views(p)
+        count = len(self.window)
         with p.loop(columns.sizes) as k:
             elements = (
                 slide.element(k.index(axis + count), k.index(axis)) for axis, slide in enumerate(self.window, 2)
             )
-            k.store(columns.as_bits(), k.gather(image.as_bits(), (*planes(k), *elements)))
+            k.store(columns.as_bits(), k.gather(image.as_bits(), (*plane_indices(k), *elements)))
 
 
 class Fold(_Folding, value=176, since="6_4"):
-    """The transpose of UNFOLD: where windows overlap, their values are added. `sizes` are all the output's."""
+    """Adds columns back into an image, as col2im does. It is the transpose of UNFOLD.
 
-    image, columns = "OutputTensor", "InputTensor"
+    Where windows overlap, their values are added. The function's `sizes` are all the sizes of the output.
+    """
+
+    image = "OutputTensor"
+    columns = "InputTensor"
 
     @classmethod
     def describe(
@@ -135,7 +144,7 @@ class Fold(_Folding, value=176, since="6_4"):
     def lower(self, p: Program) -> None:
         image, columns = self._views(p)
 
-        def value(k: LoopBuilder, meeting: Meeting) -> Expr:
-            return k.gather(columns, (*planes(k), *meeting.taps, *meeting.positions), when=meeting.when)
+        def value(k: LoopBuilder, access: TapAccess) -> Expr:
+            return k.gather(columns, (*plane_indices(k), *access.taps, *access.positions), when=access.when)
 
-        collect(p, image, self.window, value)
+        sum_over_windows(p, image, self.window, value)

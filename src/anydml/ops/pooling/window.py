@@ -13,12 +13,12 @@ from anydml.schema.operator import Errors, Operator
 Index = TypeVar("Index", int, Expr)
 
 MAX_SPAN = 2**30 - 1  # for a padded axis, a stride and a dilation: any sum of two indices then fits in 32 bits
-# The arrays of a window, in the order of a Slide's fields, each with its least value. That is also its default.
+# The arrays of a window, in the order of AxisWindow's fields, each with its least value. That is also its default.
 LEAST = {"Strides": 1, "Dilations": 1, "StartPadding": 0, "EndPadding": 0}
 
 
 class AxisWindow(NamedTuple):
-    """A window along one axis. It has `size` taps, and stops at a number of positions."""
+    """A sliding window along one axis. It has `size` taps, and each of its positions gives one output."""
 
     size: int
     stride: int = 1
@@ -29,7 +29,7 @@ class AxisWindow(NamedTuple):
 
     @property
     def extent(self) -> int:
-        """From the first tap to the last."""
+        """The number of elements from the first tap to the last, gaps included."""
         return (self.size - 1) * self.dilation + 1
 
     @property
@@ -40,11 +40,11 @@ class AxisWindow(NamedTuple):
         return self.start_padding + length + self.end_padding
 
     def positions(self, length: int) -> int:
-        """How often it fits on an axis. That is below 1 if it does not."""
+        """The number of positions on an axis of this length, which is below 1 if the window does not fit."""
         return (self.padded(length) - self.extent) // self.stride + 1
 
     def rounded_up(self, length: int) -> "AxisWindow":
-        """With one more position if some of the padded axis is left over, as with ONNX's ceil_mode."""
+        """The window with one more position if part of the padded axis is left over, as with ONNX's ceil_mode."""
         overhang = (self.extent - self.padded(length)) % self.stride
         return self._replace(end_padding=self.end_padding + overhang, overhang=overhang)
 
@@ -73,12 +73,12 @@ class Sliding(Operator):
 
 
 def window_of(desc: Operator, sizes: Sequence[int]) -> Window:
-    """From the operator's Strides, Dilations if it has them, StartPadding and EndPadding."""
+    """Builds a window from the operator's Strides, Dilations if it has them, StartPadding and EndPadding."""
     return tuple(map(AxisWindow, sizes, *(getattr(desc, name, [least] * len(sizes)) for name, least in LEAST.items())))
 
 
 def spatial_rank(name: str, sizes: Sizes) -> int:
-    """For a `describe`."""
+    """The number of axes after the batch and the channel. Raises an error if there are none."""
     if len(sizes) < 3:
         raise _too_few_axes(name, sizes)
     return len(sizes) - 2
@@ -92,7 +92,7 @@ def _too_few_axes(name: str, sizes: Sizes) -> ValidationError:
 def window_arguments(
     sizes: Sequence[int], strides: Integers, dilations: Integers, start_padding: Integers, end_padding: Integers
 ) -> tuple[Window, dict[str, Sizes]]:
-    """For a `describe`: the window, and those four arguments with one number for each axis."""
+    """Converts a function's arguments to the window, and to those four arguments with one number for each axis."""
     given = zip(LEAST.items(), (strides, dilations, start_padding, end_padding), strict=True)
     arrays = [per_dimension(values, len(sizes), name, least) for (name, least), values in given]
     names = "strides", "dilations", "start_padding", "end_padding"
@@ -100,12 +100,15 @@ def window_arguments(
 
 
 def positions(window: Window, lengths: Sequence[int]) -> Sizes:
-    """On each axis. Where the window does not fit it is 1, so that it is `check_window` that gives the reason."""
+    """The number of positions on each axis. It is 1 where the window does not fit, which `check_window` reports."""
     return tuple(max(slide.positions(length), 1) for slide, length in zip(window, lengths, strict=True))
 
 
 def check_arrays(desc: Operator, count: int, *others: str) -> Errors:
-    """Run it first: only if it finds nothing is there a window. Of the `others`, only the length is checked."""
+    """Checks the strides, dilations and padding, and the lengths of the `others`.
+
+    A window can be built only if this finds no error.
+    """
     present = [name for name in LEAST if hasattr(desc, name)]
     yield from rules.has_length(desc, [*others, *present], count, "There is one value for each spatial dimension.")
     for name in present:
@@ -113,25 +116,26 @@ def check_arrays(desc: Operator, count: int, *others: str) -> Errors:
 
 
 def check_window(window: Window, lengths: Sequence[int], window_name: str, tensor_name: str) -> Errors:
-    """That it fits on the spatial axes of a tensor. The names are those of the fields that give the two sizes."""
+    """Checks that the window fits on the spatial axes of a tensor. The two names are of fields, for the errors."""
     for axis, (slide, length) in enumerate(zip(window, lengths, strict=True)):
-        padded, place = slide.padded(length), f"On spatial dimension {axis}"
+        padded = slide.padded(length)
+        where = f"On spatial dimension {axis}"
         if padded > MAX_SPAN:
-            why = f"{place}, that is its size of {length} plus StartPadding and EndPadding."
+            why = f"{where}, that is its size of {length} plus StartPadding and EndPadding."
             yield ValidationError(
                 tensor_name, verb="has a padded size of", actual=padded, expected=f"at most {MAX_SPAN}", why=why
             )
         elif slide.size < 1 or slide.extent > padded:
             largest = (padded - 1) // slide.dilation + 1
-            dilated = f", dilated by {slide.dilation}," * (slide.dilation > 1)
-            why = f"{place}, the window{dilated} must fit in {tensor_name}, which with its padding has size {padded}."
+            dilated = f", dilated by {slide.dilation}," if slide.dilation > 1 else ""
+            why = f"{where}, the window{dilated} must fit in {tensor_name}, which with its padding has size {padded}."
             yield ValidationError(
                 window_name, verb="has a window of size", actual=slide.size, expected=f"1 to {largest}", why=why
             )
 
 
 def check_sliding(desc: Sliding, window_name: str, tensor_name: str) -> Errors:
-    """The rank, `check_arrays` and then `check_window`, where an attribute holds the sizes of the window."""
+    """Checks the rank, the arrays and then the fit of a window whose sizes are in an attribute."""
     sizes = getattr(desc, tensor_name).Sizes
     if len(sizes) < 3:
         yield _too_few_axes(tensor_name, sizes)

@@ -21,91 +21,102 @@ from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import View
 from anydml.ops.pooling.window import AxisWindow, Window
 
-MAX_PHASES = 9  # `collect` writes out its formula once for each
+MAX_PHASES = 9  # `sum_over_windows` repeats its formula for each phase
 MAX_TABLE = 1 << 20  # taps on one axis; with more, tables are slow to build and take more traffic than the data
 
 
-class Meeting(NamedTuple):
-    """Of a window and an element, with one index for each spatial axis. It takes place only `when`."""
+class TapAccess(NamedTuple):
+    """One tap of one window position, and the element that it reads. Each has an index for every spatial axis.
+
+    The access is valid only where `when` holds.
+    """
 
     elements: tuple[Expr, ...] = ()
     positions: tuple[Expr, ...] = ()
     taps: tuple[Expr, ...] = ()
     when: Expr = ALWAYS
 
-    def on_next_axis(self, element: Expr, position: Expr, tap: Expr, *conditions: Expr) -> "Meeting":
+    def on_next_axis(self, element: Expr, position: Expr, tap: Expr, *conditions: Expr) -> "TapAccess":
         when = self.when
         for condition in conditions:
             when = condition if when is ALWAYS else when & condition
-        return Meeting((*self.elements, element), (*self.positions, position), (*self.taps, tap), when)
+        return TapAccess((*self.elements, element), (*self.positions, position), (*self.taps, tap), when)
 
 
-Visit: TypeAlias = Callable[..., Sequence[Expr]]  # from a meeting and the carried values to their updates
+Visit: TypeAlias = Callable[..., Sequence[Expr]]  # maps an access and the loop-carried values to the new values
 
 
-def planes(k: LoopBuilder) -> tuple[Expr, Expr]:
+def plane_indices(k: LoopBuilder) -> tuple[Expr, Expr]:
+    """The loop's batch index and channel index."""
     return k.index(0), k.index(1)
 
 
 def over_taps(k: LoopBuilder, window: Window, lengths: Sizes, visit: Visit, *initial: Expr) -> Sequence[Expr]:
-    """In a loop over the positions: visits the elements in the window, from the last to the first."""
+    """Visits the elements of the current window, from the last to the first, in a loop over the window positions."""
 
-    def nest(outer: Meeting, *values: Expr) -> Sequence[Expr]:
+    def nest(outer: TapAccess, *values: Expr) -> Sequence[Expr]:
         if (axis := len(outer.taps)) == len(window):
             return visit(outer, *values)
         slide, length = window[axis], lengths[axis]
-        count = _turns(slide, length)
+        count = _max_taps_inside(slide, length)
 
-        def step(turn: Expr, *values: Expr) -> Sequence[Expr]:
-            return nest(_meet(outer, slide, length, k.index(2 + axis), count - 1 - turn), *values)
+        def step(iteration: Expr, *values: Expr) -> Sequence[Expr]:
+            return nest(_access_on_axis(outer, slide, length, k.index(2 + axis), count - 1 - iteration), *values)
 
         return k.iterate(count, step, *values)
 
-    return nest(Meeting(), *initial)
+    return nest(TapAccess(), *initial)
 
 
-def collect(p: Program, target: View, window: Window, term: Callable[[LoopBuilder, Meeting], Expr]) -> None:
+def sum_over_windows(p: Program, target: View, window: Window, term: Callable[[LoopBuilder, TapAccess], Expr]) -> None:
     """The transpose of pooling: each element is the sum of a term for every window that holds it.
 
-    Elements that are a stride apart meet the same taps. So where strides are short, the loop steps by them and takes
-    each such phase on its own, with no division and with contiguous loads.
+    Elements that are a stride apart are read by the same taps. So where strides are short, the loop steps by them and
+    handles each phase on its own (a polyphase decomposition), with no division and with contiguous loads.
     """
     lengths, steps = target.sizes[2:], [slide.stride for slide in window]
     steps = steps if math.prod(steps) <= MAX_PHASES else [1] * len(steps)
     with p.loop((*target.sizes[:2], *map(ceil_div, lengths, steps))) as k:
 
-        def nest(outer: Meeting, phase: Sizes, total: Expr) -> Sequence[Expr]:
+        def nest(outer: TapAccess, phase: Sizes, total: Expr) -> Sequence[Expr]:
             if (axis := len(outer.taps)) == len(window):
                 return [total + term(k, outer)]
-            count, meet = _holders(window[axis], lengths[axis], k.index(2 + axis), steps[axis], phase[axis])
-            return k.iterate(count, lambda turn, total: nest(outer.on_next_axis(*meet(turn)), phase, total), total)
+            count, access_of = _covering_windows(
+                window[axis], lengths[axis], k.index(2 + axis), steps[axis], phase[axis]
+            )
+            return k.iterate(
+                count, lambda iteration, total: nest(outer.on_next_axis(*access_of(iteration)), phase, total), total
+            )
 
         for phase in itertools.product(*map(range, map(min, steps, lengths))):
-            (total,) = nest(Meeting(), phase, constant(0, compute_type(target.dtype)))
+            (total,) = nest(TapAccess(), phase, constant(0, compute_type(target.dtype)))
             elements = (k.index(2 + axis) * steps[axis] + offset for axis, offset in enumerate(phase))
             if max(steps) > 1:
-                k.scatter(target, (*planes(k), *elements), total)
+                k.scatter(target, (*plane_indices(k), *elements), total)
             else:
                 k.store(target, total)
 
 
-def _holders(
+def _covering_windows(
     slide: AxisWindow, length: int, index: Expr, step: int, phase: int
 ) -> tuple[int, Callable[[Expr], list[Expr]]]:
-    """For the element index * step + phase: how many windows may hold it, and `on_next_axis`'s arguments for each."""
+    """Finds the windows that may cover the element index * step + phase.
+
+    Returns how many there can be, and a function from an iteration to the arguments of `on_next_axis` for that window.
+    """
     element, positions = index * step + phase, slide.positions(length)
     if step == slide.stride and slide.size <= step * positions:
         period, reach = step // math.gcd(step, slide.dilation), phase + slide.start_padding
         first = next((tap for tap in range(period) if (reach - tap * slide.dilation) % step == 0), slide.size)
 
-        def by_tap(turn: Expr) -> list[Expr]:
-            position = index + (reach - first * slide.dilation) // step - turn * (period * slide.dilation // step)
-            return [element, position, first + turn * period, _is_below(position, positions)]
+        def by_tap(iteration: Expr) -> list[Expr]:
+            position = index + (reach - first * slide.dilation) // step - iteration * (period * slide.dilation // step)
+            return [element, position, first + iteration * period, _is_in_range(position, positions)]
 
         return len(range(first, slide.size, period)), by_tap
 
-    def by_position(turn: Expr) -> list[Expr]:
-        position = minimum((element + slide.start_padding) / slide.stride, positions - 1) - turn
+    def by_position(iteration: Expr) -> list[Expr]:
+        position = minimum((element + slide.start_padding) / slide.stride, positions - 1) - iteration
         distance = element - slide.element(position, 0)
         conditions = [position >= 0, distance < slide.extent]
         if slide.dilation == 1:
@@ -116,7 +127,7 @@ def _holders(
 
 
 def count_inside(window: Window, lengths: Sizes, positions: Sequence[Expr], dtype: DType) -> Expr:
-    """The taps of a window that are not in the padding."""
+    """The number of a window's taps that are not in the padding."""
     count = constant(1, dtype)
     for slide, length, position in zip(window, lengths, positions, strict=True):
         first, end = (_taps_before(slide, position, element) for element in (0, length))
@@ -125,7 +136,7 @@ def count_inside(window: Window, lengths: Sizes, positions: Sequence[Expr], dtyp
 
 
 def divisor(window: Window, lengths: Sizes, positions: Sequence[Expr], dtype: DType, counts_padding: bool) -> Expr:
-    """Of an average. That of nothing but padding is 0."""
+    """The divisor of an average. It is at least 1, so that a window of nothing but padding gives 0."""
     if not counts_padding:
         return maximum(count_inside(window, lengths, positions, dtype), 1)
     count = constant(math.prod(slide.size for slide in window if not slide.overhang), dtype)
@@ -138,7 +149,10 @@ def divisor(window: Window, lengths: Sizes, positions: Sequence[Expr], dtype: DT
 def pool(
     p: Program, source: View, target: View, window: Window, reduction: Op, counts_padding: bool | None = None
 ) -> None:
-    """The sum or the maximum in each window, or with `counts_padding` the average. Integers are summed as floats."""
+    """Lowers the sum or the maximum of each window, or the average if `counts_padding` is not None.
+
+    Integers are summed as floats.
+    """
     lengths, dtype = source.sizes[2:], compute_type(target.dtype)
     has_tables = not _is_global(window, lengths) and Taps.takes(source.dtype)
     if has_tables and (tables := _tables(window, lengths, counts_padding)):
@@ -160,28 +174,31 @@ def reduce_windows(
     padding: float,
     formula: Callable[[LoopBuilder, Expr, Sequence[Expr]], Expr],
 ) -> None:
-    """A loop whose groups are the windows. The formula takes an element, and its window's position on each axis."""
+    """Adds a loop that reduces over each window.
+
+    The formula takes an element, and the window's position on each axis.
+    """
     lengths, rank = source.sizes[2:], len(source.sizes)
     is_global = _is_global(window, lengths)
-    sizes = source.sizes if is_global else (*target.sizes, *map(_turns, window, lengths))
+    sizes = source.sizes if is_global else (*target.sizes, *map(_max_taps_inside, window, lengths))
     with p.loop(sizes, reduce=range(len(sizes) - len(window), len(sizes))) as k:
         if is_global:
-            meeting, value = Meeting(positions=(constant(0, k.index_type),) * len(window)), k.load(source)
+            access, value = TapAccess(positions=(constant(0, k.index_type),) * len(window)), k.load(source)
         else:
-            meeting, target = Meeting(), target[(*[slice(None)] * rank, *[None] * len(window))]
+            access, target = TapAccess(), target[(*[slice(None)] * rank, *[None] * len(window))]
             for axis, (slide, length) in enumerate(zip(window, lengths, strict=True)):
-                meeting = _meet(meeting, slide, length, k.index(2 + axis), k.index(rank + axis))
-            value = k.gather(source, (*planes(k), *meeting.elements), padding, meeting.when)
-        k.store(target, formula(k, value, meeting.positions))
+                access = _access_on_axis(access, slide, length, k.index(2 + axis), k.index(rank + axis))
+            value = k.gather(source, (*plane_indices(k), *access.elements), padding, access.when)
+        k.store(target, formula(k, value, access.positions))
 
 
-def spread_averages(p: Program, source: View, target: View, window: Window, counts_padding: bool) -> None:
-    """The gradient of the average."""
+def average_gradient(p: Program, source: View, target: View, window: Window, counts_padding: bool) -> None:
+    """Lowers the gradient of average pooling."""
     lengths, dtype = target.sizes[2:], compute_type(target.dtype)
 
-    def share(k: LoopBuilder, meeting: Meeting) -> Expr:
-        gradient = k.gather(source, (*planes(k), *meeting.positions), when=meeting.when)
-        return gradient / divisor(window, lengths, meeting.positions, dtype, counts_padding)
+    def term(k: LoopBuilder, access: TapAccess) -> Expr:
+        gradient = k.gather(source, (*plane_indices(k), *access.positions), when=access.when)
+        return gradient / divisor(window, lengths, access.positions, dtype, counts_padding)
 
     if _is_global(window, lengths):
         with p.loop(target.sizes) as k:
@@ -189,7 +206,7 @@ def spread_averages(p: Program, source: View, target: View, window: Window, coun
     elif tables := _tables(window, lengths, counts_padding):
         p.add(Taps(source, target, tuple(table and table.transposed() for table in tables)))
     else:
-        collect(p, target, window, share)
+        sum_over_windows(p, target, window, term)
 
 
 def _is_global(window: Window, lengths: Sizes) -> bool:
@@ -197,10 +214,10 @@ def _is_global(window: Window, lengths: Sizes) -> bool:
 
 
 def _tables(window: Window, lengths: Sizes, counts_padding: bool | None) -> tuple[TapTable | None, ...] | None:
-    """None where one would be too large, or empty."""
+    """The tap table of each axis, or None if any table would be too large or empty."""
     tables: list[TapTable | None] = [None, None]
     for slide, length in zip(window, lengths, strict=True):
-        if slide.positions(length) * _turns(slide, length) > MAX_TABLE:
+        if slide.positions(length) * _max_taps_inside(slide, length) > MAX_TABLE:
             return None
         origins = np.arange(slide.positions(length)) * slide.stride - slide.start_padding
         bounds = 0, length, slide.padding_end(length)
@@ -214,25 +231,29 @@ def _tables(window: Window, lengths: Sizes, counts_padding: bool | None) -> tupl
     return tuple(tables)
 
 
-def _turns(slide: AxisWindow, length: int) -> int:
+def _max_taps_inside(slide: AxisWindow, length: int) -> int:
     """The most taps that can lie on the axis."""
     return min(slide.size, ceil_div(length, slide.dilation))
 
 
-def _meet(outer: Meeting, slide: AxisWindow, length: int, position: Expr, turn: Expr) -> Meeting:
-    tap, conditions = turn, []
-    if _turns(slide, length) < slide.size:
-        tap = turn + _taps_before(slide, position, 0)
+def _access_on_axis(outer: TapAccess, slide: AxisWindow, length: int, position: Expr, iteration: Expr) -> TapAccess:
+    """Extends an access by one axis. The iteration counts from the first tap that can lie inside the axis."""
+    tap, conditions = iteration, []
+    if _max_taps_inside(slide, length) < slide.size:
+        tap = iteration + _taps_before(slide, position, 0)
         conditions.append(tap < slide.size)
     element = slide.element(position, tap)
-    return outer.on_next_axis(element, position, tap, *conditions, *[_is_below(element, length)] * slide.is_padded)
+    if slide.is_padded:
+        conditions.append(_is_in_range(element, length))
+    return outer.on_next_axis(element, position, tap, *conditions)
 
 
 def _taps_before(slide: AxisWindow, position: Expr, element: int) -> Expr:
+    """The number of a window's taps that lie before this element."""
     distance = maximum(element - slide.element(position, 0), 0)
     return minimum((distance + (slide.dilation - 1)) / slide.dilation, slide.size)
 
 
-def _is_below(index: Expr, size: int) -> Expr:
-    """Taken as unsigned, a negative index is too large."""
+def _is_in_range(index: Expr, size: int) -> Expr:
+    """Whether 0 <= index < size, in one comparison: as an unsigned number, a negative index is too large."""
     return cast(index, np.dtype(f"u{index.dtype.itemsize}")) < size

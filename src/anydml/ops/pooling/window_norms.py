@@ -9,14 +9,14 @@ from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary_like
 from anydml.ops.pooling.window import AxisWindow, Window
-from anydml.ops.pooling.window_access import Meeting, over_taps, planes, pool, reduce_windows
+from anydml.ops.pooling.window_access import TapAccess, over_taps, plane_indices, pool, reduce_windows
 
-TINY_WINDOW = 4  # taps. With more, it pays to take one axis at a time
-SMALL_WINDOW = 32  # a running sum of more taps would drift
+TINY_WINDOW = 4  # With more taps than this, it is faster to pool one axis at a time.
+SMALL_WINDOW = 32  # A running sum of more taps than this would gather too much rounding error.
 
 
 def pool_norms(p: Program, source: View, target: View, window: Window, order: int) -> None:
-    """Above the order 2, powers soon leave the range of floats, so each window is first divided by its peak."""
+    """Lowers Lp pooling. Above order 2, powers soon overflow, so each window is first divided by its peak magnitude."""
     taps, is_global = math.prod(slide.size for slide in window), math.prod(target.sizes[2:]) == 1
     if order <= 2:
         _pool_unscaled(p, source, target, window, order)
@@ -34,19 +34,23 @@ def pool_norms(p: Program, source: View, target: View, window: Window, order: in
 
 
 def _pool_axis_by_axis(p: Program, source: View, target: View, window: Window, order: int) -> None:
-    """A window's norm is the norm of its lines' norms. The axis that shrinks most goes first."""
-    moving = [axis for axis, slide in enumerate(window, 2) if slide != AxisWindow(1)]
-    moving.sort(key=lambda axis: target.sizes[axis] / source.sizes[axis])
-    for axis in moving:
+    """Pools one axis at a time, since a window's norm is the norm of its rows' norms.
+
+    The axis that shrinks most goes first.
+    """
+    pooled_axes = [axis for axis, slide in enumerate(window, 2) if slide != AxisWindow(1)]
+    pooled_axes.sort(key=lambda axis: target.sizes[axis] / source.sizes[axis])
+    for axis in pooled_axes:
         sizes = (*source.sizes[:axis], target.sizes[axis], *source.sizes[axis + 1 :])
-        norms = target if axis == moving[-1] else temporary_like("norms", replace(source, sizes=sizes))
-        line = tuple(slide if own == axis else AxisWindow(1) for own, slide in enumerate(window, 2))
-        pool_norms(p, source, norms, line, order)
+        norms = target if axis == pooled_axes[-1] else temporary_like("norms", replace(source, sizes=sizes))
+        one_axis = tuple(slide if own == axis else AxisWindow(1) for own, slide in enumerate(window, 2))
+        pool_norms(p, source, norms, one_axis, order)
         source = norms
 
 
 def _pool_unscaled(p: Program, source: View, target: View, window: Window, order: int) -> None:
-    powers, sums = temporary_like("powers", source), temporary_like("sums", target) if order == 2 else target
+    powers = temporary_like("powers", source)
+    sums = temporary_like("sums", target) if order == 2 else target
     with p.loop(source.sizes) as k:
         x = k.load(source)
         k.store(powers, x * x if order == 2 else abs(x))
@@ -57,17 +61,17 @@ def _pool_unscaled(p: Program, source: View, target: View, window: Window, order
 
 
 def _pool_tap_by_tap(p: Program, source: View, target: View, window: Window, order: int) -> None:
-    """Each lane has a window of its own."""
+    """Loops over the taps of a small window, so that each vector lane has a window of its own."""
     zero, lengths = constant(0, compute_type(source.dtype)), source.sizes[2:]
     with p.loop(target.sizes) as k:
 
-        def magnitude(meeting: Meeting) -> Expr:
-            return abs(k.gather(source, (*planes(k), *meeting.elements), when=meeting.when))
+        def magnitude(access: TapAccess) -> Expr:
+            return abs(k.gather(source, (*plane_indices(k), *access.elements), when=access.when))
 
-        def add_power(meeting: Meeting, total: Expr) -> list[Expr]:
-            return [total + _whole_power(magnitude(meeting) / scale, order)]
+        def add_power(access: TapAccess, total: Expr) -> list[Expr]:
+            return [total + _whole_power(magnitude(access) / scale, order)]
 
-        scale = _scale(*over_taps(k, window, lengths, lambda meeting, peak: [maximum(peak, magnitude(meeting))], zero))
+        scale = _scale(*over_taps(k, window, lengths, lambda access, peak: [maximum(peak, magnitude(access))], zero))
         (total,) = over_taps(k, window, lengths, add_power, zero)
         k.store(target, scale * power(total, 1 / order))
 
@@ -78,7 +82,7 @@ def _scale(peak: Expr) -> Expr:
 
 
 def _whole_power(x: Expr, exponent: int) -> Expr:
-    """By squaring. Its error grows with the exponent, and the root takes as much away again."""
+    """Exponentiation by squaring. Its error grows with the exponent, and the root reduces it by as much again."""
     result = x
     for bit in f"{exponent:b}"[1:]:
         result = result * result * x if bit == "1" else result * result

@@ -1,4 +1,7 @@
-"""The convolution of floats, and what the others share with it. Batch and channel come before the spatial axes."""
+"""CONVOLUTION, and the base class that the integer convolutions share with it.
+
+The batch and the channel come before the spatial axes.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +26,7 @@ from anydml.ops.pooling.window import (
     window_arguments,
     window_of,
 )
-from anydml.ops.products.finishing import FusedIntoProduct, activated, check_fused, epilogue
+from anydml.ops.products.epilogues import FusedIntoProduct, activated, check_fused, epilogue
 from anydml.ops.products.scales import check_parameters
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
@@ -34,7 +37,7 @@ Formula = Callable[[LoopBuilder, Expr], Expr]
 
 
 def arguments_of(input: TensorDesc, filter: TensorDesc, *arrays: Integers) -> tuple[Window, dict[str, Any]]:
-    """A function's window, and its arguments for the two tensors and the four arrays."""
+    """Converts a function's arguments to its window, and to the fields for the two tensors and the four arrays."""
     if len(input.Sizes) < 3:
         raise ValidationError("InputTensor", verb="has dimension count", actual=len(input.Sizes), expected="at least 3")
     if len(filter.Sizes) != len(input.Sizes):
@@ -47,16 +50,17 @@ def arguments_of(input: TensorDesc, filter: TensorDesc, *arrays: Integers) -> tu
 
 
 def output_of(input: TensorDesc, data_type: Any, channels: int, lengths: Sizes) -> TensorDesc:
-    """Lengths out of range are left for `check` to explain."""
-    model = packed_like(input, (input.Sizes[0], channels, *(min(max(length, 1), MAX_SPAN) for length in lengths)))
-    return TensorDesc(data_type, model.Sizes, model.Strides)
+    """Describes the output in the input's memory order. Lengths out of range are clamped, and `check` reports them."""
+    packed = packed_like(input, (input.Sizes[0], channels, *(min(max(length, 1), MAX_SPAN) for length in lengths)))
+    return TensorDesc(data_type, packed.Sizes, packed.Strides)
 
 
 def on_channels(bias: TensorDesc | None, input: TensorDesc) -> TensorDesc | None:
+    """Puts a one-dimensional bias on the channel axis."""
     return expand_rank(bias, len(input.Sizes), [1]) if bias and len(bias.Sizes) == 1 else bias
 
 
-class Convolving(Operator):
+class ConvolutionBase(Operator):
     InputTensor: TensorDesc
     FilterTensor: TensorDesc
     OutputTensor: TensorDesc
@@ -67,7 +71,7 @@ class Convolving(Operator):
         return window_of(self, self.FilterTensor.Sizes[2:])
 
     def _check_structure(self, *other_arrays: str) -> Errors:
-        """Only if it finds nothing is there a window."""
+        """Checks the ranks and the window's arrays. `_window` can be built only if this finds no error."""
         yield from rules.has_rank_from(self, "InputTensor", 3)
         yield from rules.same_rank(self, "InputTensor", "FilterTensor", "OutputTensor")
         yield from rules.within(self, "GroupCount", 1)
@@ -96,7 +100,7 @@ class Convolving(Operator):
             yield from check_parameters(self, ["BiasTensor"], 1, self.OutputTensor.Sizes[1], "output channel")
 
     def _grouped(self, view: View, axis: int = 1) -> View:
-        """With an axis for the groups before that of the channels. Size 1 broadcasts on both."""
+        """Splits the channel axis into groups and channels within a group. A size of 1 broadcasts on both."""
         groups = self.GroupCount if view.sizes[axis] > 1 else 1
         return view.split(axis, groups, view.sizes[axis] // groups)
 
@@ -111,13 +115,13 @@ class Convolving(Operator):
         zero_points: tuple[View | None, View | None] = (None, None),
     ) -> None:
         is_integral = is_integer(source.dtype)
-        finish = epilogue(p, target, INT32 if is_integral else compute_type(source.dtype), formula)
-        rest = finish.with_axes(self._grouped), is_integral, zero_points
+        fused = epilogue(p, target, INT32 if is_integral else compute_type(source.dtype), formula)
+        rest = fused.with_axes(self._grouped), is_integral, zero_points
         p.add(primitive.Convolution(source, weights, self._grouped(target), tuple(reaches), *rest))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Convolution(Convolving, value=53, since="1_0"):
+class Convolution(ConvolutionBase, value=53, since="1_0"):
     """Slides each filter over the input, adds the Bias, and applies the FusedActivation, which may also be a clip.
 
     The usual Mode is CROSS_CORRELATION, and CONVOLUTION flips the window. FORWARD takes a filter of sizes (output
@@ -162,10 +166,8 @@ class Convolution(Convolving, value=53, since="1_0"):
         **attributes: Any,
     ) -> Application:
         window, arguments = arguments_of(input, filter, strides, dilations, start_padding, end_padding)
-        extra, groups = (
-            per_dimension(output_padding, len(window), "OutputPadding"),
-            to_integer(group_count, "GroupCount", "uint32"),
-        )
+        extra = per_dimension(output_padding, len(window), "OutputPadding")
+        groups = to_integer(group_count, "GroupCount", "uint32")
         if to_member(ConvolutionDirection, direction, "Direction") == ConvolutionDirection.FORWARD:
             channels, lengths = filter.Sizes[0], positions(window, input.Sizes[2:])
         else:
@@ -217,7 +219,8 @@ class Convolution(Convolving, value=53, since="1_0"):
 
     def lower(self, p: Program) -> None:
         weights, target = self._grouped(p.view(self.FilterTensor), 0), p.view(self.OutputTensor)
-        bias, accumulator_type = p.optional_view(self.BiasTensor), compute_type(target.dtype)
+        accumulator_type = compute_type(target.dtype)
+        bias = p.optional_view(self.BiasTensor)
         bias = bias and bias.broadcast(target.sizes)
 
         def formula(k: LoopBuilder, x: Expr) -> Expr:

@@ -14,9 +14,9 @@ from anydml.ir.matmul import ZeroPoints
 from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops.pooling.window import positions
-from anydml.ops.products.convolutions import Convolving, Formula, arguments_of, on_channels, output_of
-from anydml.ops.products.long_sums import INT32_MAX, as_float64, largest_sum
-from anydml.ops.products.scales import Scale, Sums, ZeroPoint, check_parameters, parameter, real_type, requantizing
+from anydml.ops.products.convolutions import ConvolutionBase, Formula, arguments_of, on_channels, output_of
+from anydml.ops.products.scales import Scale, Sums, ZeroPoint, check_parameters, parameter, real_type, requantizer
+from anydml.ops.products.wide_accumulation import INT32_MAX, as_float64, largest_sum
 from anydml.schema import rules
 from anydml.schema.arguments import Integers
 from anydml.schema.data_types import QUANTIZED
@@ -24,7 +24,7 @@ from anydml.schema.fields import Input, Kind, Output, PerDimension, Takes, UInt
 from anydml.schema.operator import Application, Basis, Errors
 
 
-class _IntegerConvolution(Convolving):
+class _IntegerConvolution(ConvolutionBase):
     InputZeroPointTensor: TensorDesc | None
     FilterZeroPointTensor: TensorDesc | None
 
@@ -35,10 +35,10 @@ class _IntegerConvolution(Convolving):
         for name in self.tensors():
             if name.endswith("ZeroPointTensor"):
                 yield from rules.same_type(self, name.replace("ZeroPoint", ""), name)
-        whole = [f"{tensor}{part}Tensor" for tensor in ("Input", "Output") for part in ("Scale", "ZeroPoint")]
-        yield from check_parameters(self, whole, 0, 1)
-        by_channel = ["FilterScaleTensor", "FilterZeroPointTensor"]
-        yield from check_parameters(self, by_channel, 1, self.FilterTensor.Sizes[0], "output channel")
+        per_tensor = [f"{tensor}{part}Tensor" for tensor in ("Input", "Output") for part in ("Scale", "ZeroPoint")]
+        yield from check_parameters(self, per_tensor, 0, 1)
+        per_channel = ["FilterScaleTensor", "FilterZeroPointTensor"]
+        yield from check_parameters(self, per_channel, 1, self.FilterTensor.Sizes[0], "output channel")
         yield from (found := list(self._check_structure()))
         if not found:
             yield from self._check_forward((0,) * len(self._window))
@@ -63,7 +63,7 @@ class _IntegerConvolution(Convolving):
 
 @dataclass(frozen=True, kw_only=True)
 class ConvolutionInteger(_IntegerConvolution, value=119, since="2_1"):
-    """The forward cross-correlation of Input - InputZeroPoint with Filter - FilterZeroPoint, in int32.
+    """Computes the cross-correlation of Input - InputZeroPoint with Filter - FilterZeroPoint, in int32.
 
     The padding counts as the zero point. The filter may have a zero point for each output channel.
     """
@@ -177,24 +177,25 @@ class QuantizedLinearConvolution(_IntegerConvolution, value=120, since="2_1"):
             self._parameter(p, s) for s in (self.InputScaleTensor, self.FilterScaleTensor, self.OutputScaleTensor)
         ]
         zero_point = self._parameter(p, self.OutputZeroPointTensor) if self.OutputZeroPointTensor else None
-        requantize, bias = requantizing(p, scales, zero_point, p.view(self.OutputTensor).dtype), self.BiasTensor
+        requantize = requantizer(p, scales, zero_point, p.view(self.OutputTensor).dtype)
+        bias = self.BiasTensor
         operands, zero_points = self._operands(p)
-        room = INT32_MAX - largest_sum(operands, zero_points, math.prod(self.FilterTensor.Sizes[1:]))
+        headroom = INT32_MAX - largest_sum(operands, zero_points, math.prod(self.FilterTensor.Sizes[1:]))
 
         def formula(k: LoopBuilder, sums: Expr) -> Expr:
-            return requantize(k, _with_bias(sums, k.load(bias), room, real_type(scales)) if bias else sums)
+            return requantize(k, _with_bias(sums, k.load(bias), headroom, real_type(scales)) if bias else sums)
 
-        if room >= 0:
+        if headroom >= 0:
             self._convolve(p, operands, zero_points, formula)
         else:
             centred = [as_float64(p, *operand) for operand in zip(operands, zero_points, strict=True)]
             self._convolve(p, centred, (None, None), formula)
 
 
-def _with_bias(sums: Expr, bias: Expr, room: int, real: DType) -> Expr:
-    """Any part of the bias that int32 sums have no `room` for joins them as a float."""
+def _with_bias(sums: Expr, bias: Expr, headroom: int, real: DType) -> Expr:
+    """Adds the bias: exactly, up to the `headroom` that the int32 sums have left, and the rest as a float."""
     if sums.dtype == FLOAT64:
         return sums + cast(bias, FLOAT64)
-    limit = min(room, 2**30)  # the same for most layers, which then share a kernel
-    fitting = clamp(bias, -limit, limit)
-    return cast(sums + fitting, real) + cast(bias - fitting, real)
+    limit = min(headroom, 2**30)  # the same for most layers, which then share a kernel
+    integer_part = clamp(bias, -limit, limit)
+    return cast(sums + integer_part, real) + cast(bias - integer_part, real)

@@ -11,8 +11,7 @@ from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Program
 from anydml.ir.view import View
-from anydml.ops.products.finishing import epilogue
-from anydml.ops.products.long_sums import INT32_MAX, add_in_chunks, as_float64, largest_sum
+from anydml.ops.products.epilogues import epilogue
 from anydml.ops.products.matrices import COLUMNS, ROWS, MatrixProduct, operands_of, transposed
 from anydml.ops.products.scales import (
     PARAMETER_RANKS,
@@ -21,8 +20,9 @@ from anydml.ops.products.scales import (
     ZeroPoint,
     check_parameters,
     parameter,
-    requantizing,
+    requantizer,
 )
+from anydml.ops.products.wide_accumulation import INT32_MAX, add_in_k_blocks, as_float64, largest_sum
 from anydml.schema import rules
 from anydml.schema.arguments import broadcast_to
 from anydml.schema.data_types import FLOATS, QUANTIZED, SIGNED, UNSIGNED
@@ -56,7 +56,8 @@ class _IntegerProduct(MatrixProduct):
         row_zero, weight_zero = (
             self._parameter(p, z, ROWS) if z else None for z in (self.AZeroPointTensor, self.BZeroPointTensor)
         )
-        zero_points, product = (row_zero, weight_zero), Matmul(rows, weights, None, target, is_specialized=True)
+        zero_points = (row_zero, weight_zero)
+        product = Matmul(rows, weights, None, target, is_specialized=True)
         if rows.dtype.itemsize > 1 or weights.dtype.itemsize > 1:  # a single product may overflow 32 bits
             rows, weights = as_float64(p, rows, row_zero), as_float64(p, weights, weight_zero)
             p.add(replace(product, rows=rows, weights=weights, epilogue=epilogue(p, target, FLOAT64, formula)))
@@ -65,12 +66,15 @@ class _IntegerProduct(MatrixProduct):
         if target.dtype == INT32 or largest_sum((rows, weights), zero_points, rows.sizes[-1]) <= INT32_MAX:
             p.add(replace(product, epilogue=epilogue(p, target, INT32, formula)))
         else:
-            add_in_chunks(p, replace(product, epilogue=epilogue(p, target, INT64, formula)))
+            add_in_k_blocks(p, replace(product, epilogue=epilogue(p, target, INT64, formula)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixMultiplyInteger(_IntegerProduct, value=117, since="2_1"):
-    """(A - AZeroPoint) @ (B - BZeroPoint) in int32. A may have a zero point for each row, and B for each column."""
+    """Computes (A - AZeroPoint) @ (B - BZeroPoint) in int32.
+
+    A may have a zero point for each row, and B for each column.
+    """
 
     ATensor: Input
     AZeroPointTensor: ZeroPoint = None
@@ -140,9 +144,11 @@ class QuantizedLinearMatrixMultiply(_IntegerProduct, value=118, since="2_1"):
 
     def lower(self, p: Program) -> None:
         tensors = self.AScaleTensor, self.BScaleTensor, self.OutputScaleTensor
-        scales = [self._parameter(p, *placed) for placed in zip(tensors, (ROWS, COLUMNS, ROWS), strict=True)]
+        scales = [
+            self._parameter(p, *scale_and_axis) for scale_and_axis in zip(tensors, (ROWS, COLUMNS, ROWS), strict=True)
+        ]
         zero_point = self._parameter(p, self.OutputZeroPointTensor, ROWS) if self.OutputZeroPointTensor else None
-        self._multiply(p, requantizing(p, scales, zero_point, p.view(self.OutputTensor).dtype))
+        self._multiply(p, requantizer(p, scales, zero_point, p.view(self.OutputTensor).dtype))
 
 
 FloatScale = Annotated[TensorDesc, Kind.INPUT, Takes(FLOATS, PARAMETER_RANKS)]
@@ -151,7 +157,7 @@ WideZeroPoint = Annotated[TensorDesc | None, Kind.INPUT, Takes(ranks=PARAMETER_R
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixMultiplyIntegerToFloat(_IntegerProduct, value=170, since="6_2"):
-    """(A - AZeroPoint) @ (B - BZeroPoint) * AScale * BScale + Bias.
+    """Computes (A - AZeroPoint) @ (B - BZeroPoint) * AScale * BScale + Bias.
 
     A may have a scale and a zero point for each row, and B for each column.
     """

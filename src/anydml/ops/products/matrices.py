@@ -1,4 +1,4 @@
-"""GEMM, and what the products of integers share with it. All axes before the last two are a batch."""
+"""GEMM, and the base class that the integer products share with it. All axes before the last two are a batch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,17 +14,18 @@ from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
-from anydml.ops.products.finishing import FusedIntoProduct, activated, check_fused, epilogue
+from anydml.ops.products.epilogues import FusedIntoProduct, activated, check_fused, epilogue
 from anydml.ops.reduction.softmax import ActivationSoftmax, ActivationSoftmax1
 from anydml.schema import rules
 from anydml.schema.arguments import broadcast_to
 from anydml.schema.fields import Float32, Input, OptionalInput, Output
 from anydml.schema.operator import Application, Errors, Operator
 
-ROWS, COLUMNS = -2, -1
+ROWS = -2
+COLUMNS = -1
 
 
-def _turned(sizes: Sizes, transform: MatrixTransform) -> Sizes:
+def _transformed_sizes(sizes: Sizes, transform: MatrixTransform) -> Sizes:
     return (*sizes[:-2], sizes[-1], sizes[-2]) if transform == MatrixTransform.TRANSPOSE else sizes
 
 
@@ -43,7 +44,7 @@ def operands_of(a: TensorDesc, b: TensorDesc, *transforms: MatrixTransform) -> t
         raise ValidationError(
             "BTensor", verb="has sizes", actual=b.Sizes, expected=f"a batch that broadcasts with {a.Sizes[:-2]}"
         ) from None
-    left, right = map(_turned, (a.Sizes, b.Sizes), transforms or [MatrixTransform.NONE] * 2)
+    left, right = map(_transformed_sizes, (a.Sizes, b.Sizes), transforms or [MatrixTransform.NONE] * 2)
     a, b = broadcast_to(a, batch + a.Sizes[-2:], "ATensor"), broadcast_to(b, batch + b.Sizes[-2:], "BTensor")
     return {"a": a, "b": b}, (*batch, left[ROWS], right[COLUMNS])
 
@@ -59,17 +60,20 @@ class MatrixProduct(Operator):
         ranks = [*rules.has_rank_from(self, "ATensor", 2), *rules.same_rank(self, "ATensor", "BTensor", "OutputTensor")]
         yield from ranks
         if not ranks:
-            *batch, rows, depth = _turned(self.ATensor.Sizes, trans_a)
-            columns = _turned(self.BTensor.Sizes, trans_b)[COLUMNS]
-            why = f"It must have the batch of ATensor, and meet its {depth} columns. A stride of 0 broadcasts."
-            yield from rules.has_sizes(self, "BTensor", _turned((*batch, depth, columns), trans_b), why)
+            *batch, rows, k_size = _transformed_sizes(self.ATensor.Sizes, trans_a)
+            columns = _transformed_sizes(self.BTensor.Sizes, trans_b)[COLUMNS]
+            why = f"It must have the batch of ATensor, and match its {k_size} columns. A stride of 0 broadcasts."
+            yield from rules.has_sizes(self, "BTensor", _transformed_sizes((*batch, k_size, columns), trans_b), why)
             why = "These are the batch, the rows of ATensor and the columns of BTensor."
             yield from rules.has_sizes(self, "OutputTensor", (*batch, rows, columns), why)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gemm(MatrixProduct, value=54, since="1_0"):
-    """Alpha * TransA(A) @ TransB(B) + Beta * C, then the FusedActivation, which may also be a clip or a softmax."""
+    """Computes Alpha * TransA(A) @ TransB(B) + Beta * C, and then applies the FusedActivation.
+
+    The FusedActivation may also be a clip or a softmax.
+    """
 
     ATensor: Input
     BTensor: Input
@@ -94,7 +98,8 @@ class Gemm(MatrixProduct, value=54, since="1_0"):
     ) -> Application:
         transforms = to_member(MatrixTransform, trans_a, "TransA"), to_member(MatrixTransform, trans_b, "TransB")
         operands, sizes = operands_of(a, b, *transforms)
-        c, output = c and broadcast_to(c, sizes, "CTensor"), TensorDesc(a.DataType, sizes)
+        c = c and broadcast_to(c, sizes, "CTensor")
+        output = TensorDesc(a.DataType, sizes)
         return Application(
             cls.from_arguments(**operands, c=c, output=output, trans_a=trans_a, trans_b=trans_b, **attributes)
         )
@@ -109,7 +114,8 @@ class Gemm(MatrixProduct, value=54, since="1_0"):
                 yield ValidationError(f"FusedActivation.{found.field}", actual=found.actual, expected=found.expected)
 
     def lower(self, p: Program) -> None:
-        a, b, output, fused = *map(p.view, (self.ATensor, self.BTensor, self.OutputTensor)), self.FusedActivation
+        a, b, output = map(p.view, (self.ATensor, self.BTensor, self.OutputTensor))
+        fused = self.FusedActivation
         softmax = fused if isinstance(fused, ActivationSoftmax | ActivationSoftmax1) else None
         target = temporary("logits", compute_type(a.dtype), output.sizes) if softmax else output
 
@@ -119,9 +125,10 @@ class Gemm(MatrixProduct, value=54, since="1_0"):
                 x += k.load(self.CTensor) if self.Beta == 1 else k.load(self.CTensor) * self.Beta
             return activated(fused, x)
 
-        rows, weights = transposed(a) if self.TransA else a, b if self.TransB else transposed(b)
-        finish = epilogue(p, target, compute_type(a.dtype), formula)
-        p.add(Matmul(rows, weights, None, target, finish, is_specialized=True))
+        rows = transposed(a) if self.TransA else a
+        weights = b if self.TransB else transposed(b)
+        gemm_epilogue = epilogue(p, target, compute_type(a.dtype), formula)
+        p.add(Matmul(rows, weights, None, target, gemm_epilogue, is_specialized=True))
         if softmax:
             with p.loop(output.sizes, reduce=softmax.axes_of(len(output.sizes))) as k:
                 k.store(output, softmax.formula_over(k, k.load(target)))

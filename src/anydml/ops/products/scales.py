@@ -22,33 +22,37 @@ Sums = Annotated[TensorDesc, Kind.OUTPUT, Takes((TensorDataType.INT32,))]
 
 
 def check_parameters(desc: Operator, names: Sequence[str], axis: int, count: int, item: str = "") -> Errors:
-    """Scales and zero points hold one value, or `count` of them along `axis`, which in rank 1 is the only one."""
+    """Checks that each scale or zero point holds one value, or `count` values along `axis` or along its only axis."""
     for name, tensor in desc.tensors().items():
         if name in names and max(tensor.Sizes) > 1:
             sizes = [1] * len(tensor.Sizes)
             sizes[axis if len(sizes) > 1 else 0] = count
             if tensor.Sizes != tuple(sizes):
-                expected = f"{(1,) * len(sizes)}" + f" or {tuple(sizes)}" * (count > 1)
+                ones = (1,) * len(sizes)
+                expected = f"{ones} or {tuple(sizes)}" if count > 1 else str(ones)
                 why = "It holds one value for the whole tensor" + (f", or one for each {item}." if item else ".")
                 yield ValidationError(name, verb="has sizes", actual=tensor.Sizes, expected=expected, why=why)
 
 
 def parameter(p: Program, tensor: TensorDesc, rank: int, axis: int) -> View:
-    """Its values along one of `rank` axes."""
+    """Views a scale or a zero point with `rank` axes, and its values along `axis`."""
     view = p.view(tensor)
-    line = view.pick_axes([view.sizes.index(view.count)])
-    return line[(*[None] * (axis % rank), slice(None), *[None] * (rank - 1 - axis % rank))]
+    vector = view.pick_axes([view.sizes.index(view.count)])
+    return vector[(*[None] * (axis % rank), slice(None), *[None] * (rank - 1 - axis % rank))]
 
 
 def real_type(scales: Sequence[View]) -> DType:
-    """That in which sums are scaled."""
+    """The float type in which the accumulators are scaled."""
     return FLOAT64 if any(scale.dtype == FLOAT64 for scale in scales) else FLOAT32
 
 
-def requantizing(
+def requantizer(
     p: Program, scales: Sequence[View], zero_point: View | None, dtype: DType
 ) -> Callable[[LoopBuilder, Expr], Expr]:
-    """From the scales of the input, the weights and the output. The first and the last have the same sizes, or 1."""
+    """Returns the formula that scales an accumulator and quantises it to `dtype`.
+
+    `scales` are of the input, the weights and the output. The first and the last have the same sizes, or one value.
+    """
     input_scale, weight_scale, output_scale = scales
     real = real_type(scales)
     ratio = temporary("ratio of scales", real, max(input_scale.sizes, output_scale.sizes))

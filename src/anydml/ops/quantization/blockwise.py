@@ -29,7 +29,10 @@ TENSOR_COUNTS = {enums.QuantizationType.SCALE: 1, enums.QuantizationType.SCALE_Z
 
 
 def _zero_point(given: Sequence[Expr], integers: TensorDesc) -> Expr | None:
-    """Without one, DirectML takes an unsigned type's midpoint. Its other quantising operators take 0."""
+    """The zero point that was given, or else an unsigned type's midpoint, as in DirectML.
+
+    DirectML's other quantising operators default to 0.
+    """
     if given:
         return given[0]
     limits = ml_dtypes.iinfo(NUMPY_TYPES[integers.DataType])
@@ -50,11 +53,14 @@ class Blockwise(Operator):
     )
 
     @classmethod
-    def giving(cls, data_type: TensorDataType | str, input: TensorDesc, tensors: Sequence[TensorDesc]) -> Application:
+    def _describe(
+        cls, data_type: TensorDataType | str, input: TensorDesc, tensors: Sequence[TensorDesc]
+    ) -> Application:
         kind = enums.QuantizationType.SCALE if len(tensors) < 2 else enums.QuantizationType.SCALE_ZERO_POINT
-        placed, output = [expand_rank(tensor, len(input.Sizes)) for tensor in tensors], result_like([input], data_type)
+        expanded = [expand_rank(tensor, len(input.Sizes)) for tensor in tensors]
+        output = result_like([input], data_type)
         return Application(
-            cls(InputTensor=input, QuantizationType=kind, QuantizationTensors=placed, OutputTensor=output)
+            cls(InputTensor=input, QuantizationType=kind, QuantizationTensors=expanded, OutputTensor=output)
         )
 
     def check(self, strict: bool) -> Errors:
@@ -78,7 +84,7 @@ class Blockwise(Operator):
                 yield from rules.same_sizes(self, SCALE, ZERO_POINT)
 
     def _in_blocks(self, view: View) -> View:
-        """With two axes for each: which block, and where in it."""
+        """Splits each axis in two: the block, and the position within the block."""
         for axis, blocks in reversed(list(enumerate(self.QuantizationTensors[0].Sizes))):
             view = view.split(axis, blocks, view.sizes[axis] // blocks)
         return view
@@ -91,7 +97,7 @@ class Blockwise(Operator):
 
 @dataclass(frozen=True, kw_only=True)
 class Quantize(Blockwise, value=173, since="6_3"):
-    """round(x / scale) + zero point, with halves to even, held within the range of the output's type.
+    """Computes round(x / scale) + zero point, with halves to even, clamped to the range of the output's type.
 
     QuantizationTensors holds the scale, and then any zero point. Each of their elements serves one block of x: on
     every axis, as many elements as the size of x over that of the scale. Without a zero point, it is 8 for UINT4, 128
@@ -110,7 +116,7 @@ class Quantize(Blockwise, value=173, since="6_3"):
     ) -> Application:
         if data_type is None:
             data_type = quantization_tensors[1].DataType if len(quantization_tensors) > 1 else "uint8"
-        return cls.giving(data_type, input, quantization_tensors)
+        return cls._describe(data_type, input, quantization_tensors)
 
     def lower(self, p: Program) -> None:
         operands, output = self._operands(p), p.view(self.OutputTensor)
@@ -122,11 +128,11 @@ class Quantize(Blockwise, value=173, since="6_3"):
 
 @dataclass(frozen=True, kw_only=True)
 class Dequantize(Blockwise, value=174, since="6_3"):
-    """(x - zero point) * scale.
+    """Computes (x - zero point) * scale.
 
-    QuantizationTensors holds the scale, and then any zero point. Each of their elements serves one block of x: on
-    every axis, as many elements as the size of x over that of the scale. Without a zero point, it is 8 for UINT4, 128
-    for UINT8, and 0 for the signed types.
+    QuantizationTensors holds the scale, and then any zero point. Each of their elements serves one block of x: on every
+    axis, as many elements as the size of x over that of the scale. Without a zero point, it is 8 for UINT4, 128 for
+    UINT8, and 0 for the signed types.
     """
 
     InputTensor: Annotated[Input, Takes(INTEGERS)]
@@ -134,7 +140,7 @@ class Dequantize(Blockwise, value=174, since="6_3"):
     @classmethod
     def describe(cls, input: TensorDesc, quantization_tensors: Sequence[TensorDesc]) -> Application:
         data_type = quantization_tensors[0].DataType if quantization_tensors else "float32"
-        return cls.giving(data_type, input, quantization_tensors)
+        return cls._describe(data_type, input, quantization_tensors)
 
     def lower(self, p: Program) -> None:
         operands, target = self._operands(p), self._in_blocks(p.view(self.OutputTensor))

@@ -1,4 +1,4 @@
-"""The operators that turn floats into small integers and back, element by element."""
+"""The operators that convert floats to small integers and back, element by element."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,8 @@ from anydml.schema.data_types import FLOATS, QUANTIZED, SIGNED, UNSIGNED
 from anydml.schema.fields import Input, OptionalInput, Output, Takes
 from anydml.schema.operator import Application, Basis, Errors, Operator
 
-REAL, SINGLE = Takes(FLOATS), Takes((TensorDataType.FLOAT32,))
+ANY_FLOAT = Takes(FLOATS)
+ONLY_FLOAT32 = Takes((TensorDataType.FLOAT32,))
 
 
 def _load(k: LoopBuilder, tensor: TensorDesc | View | None) -> Expr | None:
@@ -28,8 +29,10 @@ def _load(k: LoopBuilder, tensor: TensorDesc | View | None) -> Expr | None:
 
 
 def _quantized_type(data_type: TensorDataType | str | None, zero_point: TensorDesc | None) -> TensorDataType | str:
-    """Without either it is UINT8, as in ONNX."""
-    return data_type if data_type is not None else TensorDataType.UINT8 if zero_point is None else zero_point.DataType
+    """The type that was asked for, or else the zero point's type, or else UINT8, as in ONNX."""
+    if data_type is not None:
+        return data_type
+    return TensorDataType.UINT8 if zero_point is None else zero_point.DataType
 
 
 def _hold_one_number(desc: Operator, rank: int, names: Sequence[str]) -> Errors:
@@ -39,13 +42,13 @@ def _hold_one_number(desc: Operator, rank: int, names: Sequence[str]) -> Errors:
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseQuantizeLinear(Operator, value=33, since="1_0"):
-    """round(x / scale) + zero point, held within the range of the output's type.
+    """Computes round(x / scale) + zero point, clamped to the range of the output's type.
 
     The scale and the zero point have the sizes of x: strides of 0 share them along an axis.
     """
 
     InputTensor: Annotated[Input, Takes((*FLOATS, TensorDataType.INT32))]
-    ScaleTensor: Annotated[Input, REAL]
+    ScaleTensor: Annotated[Input, ANY_FLOAT]
     ZeroPointTensor: OptionalInput = None
     OutputTensor: Output
 
@@ -62,7 +65,9 @@ class ElementWiseQuantizeLinear(Operator, value=33, since="1_0"):
         data_type: TensorDataType | str | None = None,
     ) -> Application:
         output = result_like([input], _quantized_type(data_type, zero_point))
-        return Application(cls(InputTensor=input, OutputTensor=output, **_over(input, scale, zero_point)))
+        return Application(
+            cls(InputTensor=input, OutputTensor=output, **_broadcast_parameters(input, scale, zero_point))
+        )
 
     def check(self, strict: bool) -> Errors:
         yield from rules.same_sizes(self, *self.tensors())
@@ -78,29 +83,31 @@ class ElementWiseQuantizeLinear(Operator, value=33, since="1_0"):
             k.store(target, quantized(real, _load(k, self.ZeroPointTensor), target.dtype))
 
 
-def _over(input: TensorDesc, scale: TensorDesc, zero_point: TensorDesc | None) -> dict[str, TensorDesc]:
+def _broadcast_parameters(input: TensorDesc, scale: TensorDesc, zero_point: TensorDesc | None) -> dict[str, TensorDesc]:
     given = {"ScaleTensor": scale, "ZeroPointTensor": zero_point}
     return {name: broadcast_to(tensor, input.Sizes, name) for name, tensor in given.items() if tensor}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ElementWiseDequantizeLinear(Operator, value=34, since="1_0"):
-    """(x - zero point) * scale.
+    """Computes (x - zero point) * scale.
 
     The scale and the zero point have the sizes of x: strides of 0 share them along an axis.
     """
 
     InputTensor: Input
-    ScaleTensor: Annotated[Input, REAL]
+    ScaleTensor: Annotated[Input, ANY_FLOAT]
     ZeroPointTensor: OptionalInput = None
-    OutputTensor: Annotated[Output, REAL]
+    OutputTensor: Annotated[Output, ANY_FLOAT]
 
     data_types = SIGNED + UNSIGNED
 
     @classmethod
     def describe(cls, input: TensorDesc, scale: TensorDesc, zero_point: TensorDesc | None = None) -> Application:
         output = result_like([input], scale.DataType)
-        return Application(cls(InputTensor=input, OutputTensor=output, **_over(input, scale, zero_point)))
+        return Application(
+            cls(InputTensor=input, OutputTensor=output, **_broadcast_parameters(input, scale, zero_point))
+        )
 
     def check(self, strict: bool) -> Errors:
         yield from rules.same_sizes(self, *self.tensors())
@@ -118,12 +125,12 @@ class ElementWiseQuantizedLinearAdd(Operator, value=147, since="4_0"):
     """Dequantises a and b, adds them, and quantises the sum. Each has one scale, and one zero point or else 0."""
 
     ATensor: Input
-    AScaleTensor: Annotated[Input, SINGLE]
+    AScaleTensor: Annotated[Input, ONLY_FLOAT32]
     AZeroPointTensor: OptionalInput = None
     BTensor: Input
-    BScaleTensor: Annotated[Input, SINGLE]
+    BScaleTensor: Annotated[Input, ONLY_FLOAT32]
     BZeroPointTensor: OptionalInput = None
-    OutputScaleTensor: Annotated[Input, SINGLE]
+    OutputScaleTensor: Annotated[Input, ONLY_FLOAT32]
     OutputZeroPointTensor: OptionalInput = None
     OutputTensor: Output
 
@@ -159,7 +166,7 @@ class ElementWiseQuantizedLinearAdd(Operator, value=147, since="4_0"):
     def lower(self, p: Program) -> None:
         target = p.view(self.OutputTensor)
         with p.loop(target.sizes) as k:
-            # The scales are divided once, in place of each sum.
+            # The scales are divided once, rather than every sum.
             output_scale = k.load(self.OutputScaleTensor)
             a_scale, b_scale = (ratio(k.load(scale), output_scale) for scale in (self.AScaleTensor, self.BScaleTensor))
             a = centred(k.load(self.ATensor), _load(k, self.AZeroPointTensor), a_scale.dtype)
@@ -170,11 +177,14 @@ class ElementWiseQuantizedLinearAdd(Operator, value=147, since="4_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class DynamicQuantizeLinear(Operator, value=148, since="4_0"):
-    """Quantises x with the scale and zero point that fit its values, and 0, into the range of the output's type."""
+    """Quantises x, and returns the scale and zero point that it chose.
 
-    InputTensor: Annotated[Input, REAL]
+    They map the range of x, extended to include 0, onto the range of the output's type.
+    """
+
+    InputTensor: Annotated[Input, ANY_FLOAT]
     OutputTensor: Output
-    OutputScaleTensor: Annotated[Output, SINGLE]
+    OutputScaleTensor: Annotated[Output, ONLY_FLOAT32]
     OutputZeroPointTensor: Output
 
     data_types = QUANTIZED

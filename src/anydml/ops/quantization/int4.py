@@ -1,6 +1,7 @@
-"""Tensors of 4-bit integers, which lie two to a byte, low bits first. Loops meet them widened to a byte each.
+"""Tensors of 4-bit integers, which are packed two to a byte, low bits first. Loops see them unpacked to bytes.
 
-The whole buffer is widened as it lies, so the same strides serve, and both passes are contiguous whatever those are.
+The whole buffer is unpacked in memory order, so the tensor's strides still apply, and both unpacking and packing are
+contiguous whatever those strides are.
 """
 
 from collections.abc import Iterator
@@ -19,21 +20,24 @@ _WIDENED = {np.dtype(ml_dtypes.int4): np.dtype(np.int8), np.dtype(ml_dtypes.uint
 
 
 def widened(p: Program, view: View) -> View:
-    """A view that loops can read. One of a wider type stays as it is."""
+    """Unpacks a 4-bit view into one that loops can read. A view of a wider type is returned unchanged."""
     if view.dtype not in _WIDENED:
         return view
-    packed, pairs, elements = _stand_in(view)
+    packed, pairs, elements = _unpacking_views(view)
     _unpack(p, packed, pairs, elements.dtype.kind == "i")
     return elements
 
 
 @contextmanager
 def narrowing(p: Program, view: View) -> Iterator[View]:
-    """A view that loops can fill, with values that fit. The other halves of the buffer's bytes keep their values."""
+    """Yields a view for loops to fill with values that fit in 4 bits, and packs it afterwards.
+
+    The 4-bit elements of the buffer that are outside the view keep their values.
+    """
     if view.dtype not in _WIDENED:
         yield view
         return
-    packed, pairs, elements = _stand_in(view)
+    packed, pairs, elements = _unpacking_views(view)
     if view.count < extent(view.sizes, view.strides):
         _unpack(p, packed, pairs, is_signed=False)
     elif view.count % 2:
@@ -44,7 +48,7 @@ def narrowing(p: Program, view: View) -> Iterator[View]:
         k.store(packed, pair & 0x0F | pair >> 4 & 0xF0)
 
 
-def _stand_in(view: View) -> tuple[View, View, View]:
+def _unpacking_views(view: View) -> tuple[View, View, View]:
     """The view's bytes, a temporary with 16 bits for each of them, and the view's elements in that."""
     packed = View(view.buffer, UINT8, (view.buffer.nbytes,), (1,))
     pairs = temporary(f"{view.buffer.name} widened", np.dtype(np.uint16), packed.sizes)

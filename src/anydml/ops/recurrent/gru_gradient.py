@@ -1,7 +1,7 @@
-"""A GRU layer's gradient through time, which DirectML does not have.
+"""Backpropagation through time for a GRU layer, which DirectML does not have.
 
-A recurrence runs the other way and leaves the gradient of every gate at every step. All else is then a few large
-matrix products and sums.
+A recurrence runs in the opposite direction, and stores the gradient of every gate at every step. The gradients of the
+weights, the biases and the input are then a few large matrix products and sums.
 """
 
 from collections.abc import Sequence
@@ -28,11 +28,12 @@ def lower_gradient(
     input: View | None,
     parameters: Sequence[GateParameters],
 ) -> None:
-    """The last three arguments are gradients. Those of the sequence and the final states are read, the rest written.
+    """Lowers the backward pass from the values that the forward pass `saved`.
 
-    Any of them may be absent.
+    `states`, `input` and `parameters` hold gradients, any of which may be absent. The gradients of the sequence and of
+    the final states are read, and the others are written.
     """
-    directions = [_Direction(p, layer, n, saved[n], states) for n in range(len(layer.directions))]
+    directions = [_DirectionGradient(p, layer, n, saved[n], states) for n in range(len(layer.directions))]
     p.add(Recurrent(tuple(direction.cell for direction in directions), layer.lengths))
     needs_rows = any(gradients.input_weights for gradients in parameters)
     input_rows = _input_rows(p, layer) if needs_rows else None
@@ -64,41 +65,49 @@ def _input_rows(p: Program, layer: GruLayer) -> View:
     return rows.merge(0)
 
 
-def _lower_input(p: Program, directions: Sequence["_Direction"], gradient: View) -> None:
+def _lower_input(p: Program, directions: Sequence["_DirectionGradient"], gradient: View) -> None:
     if len(directions) == 1:
         directions[0].lower_input(gradient)
         return
-    shares = [temporary("input share", compute_type(gradient.dtype), gradient.sizes) for _ in directions]
-    for direction, share in zip(directions, shares, strict=True):
-        direction.lower_input(share)
+    contributions = [temporary("input share", compute_type(gradient.dtype), gradient.sizes) for _ in directions]
+    for direction, contribution in zip(directions, contributions, strict=True):
+        direction.lower_input(contribution)
     with p.loop(gradient.sizes) as k:
-        k.store(gradient, k.load(shares[0]) + k.load(shares[1]))
+        k.store(gradient, k.load(contributions[0]) + k.load(contributions[1]))
 
 
-class _Direction:
+class _DirectionGradient:
+    """The backward pass of one direction of a layer."""
+
     def __init__(self, p: Program, layer: GruLayer, number: int, saved: View, states: GruStates) -> None:
-        self._p, self._layer, self._direction, self._saved = p, layer, layer.directions[number], saved
+        self._p = p
+        self._layer = layer
+        self._direction = layer.directions[number]
+        self._saved = saved
         steps, batch, _, self._hidden = saved.sizes
-        # The gradients of the three gates. Then that of the product which was reset, or else the state as it was reset.
+        # Four blocks of columns: the gradients of the three gates, and then, with linear_before_reset, the gradient of
+        # the recurrent product that the reset gate scales. Without it, the fourth block is r * h.
         rows = temporary("gate gradients", saved.dtype, (steps, batch, 4 * self._hidden + PADDING))
         self._gates = rows[:, :, :-PADDING].split(2, 4, self._hidden)
-        # What the last step passes back: some gradients through the weights, and one past them.
-        self._through = temporary("last gradients", saved.dtype, (batch, 2 + layer.linear_before_reset, self._hidden))
-        self._past = temporary("last gradient", compute_type(saved.dtype), (batch, self._hidden))
+        # Each step passes back gate gradients, which go through the recurrent weights, and one gradient that skips
+        # those weights. These two hold the last step's, from which the initial state's gradient follows.
+        gate_count = 3 if layer.linear_before_reset else 2
+        self._last_gates = temporary("last gradients", saved.dtype, (batch, gate_count, self._hidden))
+        self._last_skip = temporary("last gradient", compute_type(saved.dtype), (batch, self._hidden))
         zeros = p.constant("zero", np.zeros((1, 1, 1, 1), saved.dtype)).broadcast((steps, batch, 1, self._hidden))
         sequence = states.sequence[:, :, number : number + 1] if states.sequence else zeros
         self.cell = self._cell(sequence, states.final and states.final[number], keeps_last=bool(states.initial))
 
     def _cell(self, sequence: View, final: View | None, keeps_last: bool) -> Cell:
-        layer, direction, count = self._layer, self._direction, self._through.sizes[1]
+        layer, direction, count = self._layer, self._direction, self._last_gates.sizes[1]
         assert direction.parameters.state_weights
         weights = direction.parameters.state_weights.split(0, 3, self._hidden).pick_axes([0, 2, 1])
-        cell = CellBuilder(self._past.dtype, not direction.reverse, linear_in=1)
+        cell = CellBuilder(self._last_skip.dtype, not direction.reverse, linear_in=1)
         az, ar, an, h, *unreset = cell.inputs(self._saved)
         (dy,) = cell.inputs(sequence)
-        through = [cell.state(None, self._through[:, gate] if keeps_last else None) for gate in range(count)]
-        past = cell.state(final, self._past if keeps_last else None)
-        dh: Expr = sum(cell.product(through, weights[:count], None), dy + past)
+        carried_gates = [cell.state(None, self._last_gates[:, gate] if keeps_last else None) for gate in range(count)]
+        skip = cell.state(final, self._last_skip if keeps_last else None)
+        dh: Expr = sum(cell.product(carried_gates, weights[:count], None), dy + skip)
 
         z, r, n = direction.f(az), direction.f(ar), direction.g(an)
         dz, dn = dh * derivative(z, az, h - n), dh * derivative(n, an, 1 - z)
@@ -112,7 +121,7 @@ class _Direction:
         return cell.finish(*first_two, multiply_add(d_reset, r, dh * z))
 
     def _columns(self, first: int, end: int) -> View:
-        """Some of the gates, with a column for each step of each sequence."""
+        """The gate gradients from `first` to `end`, as a matrix with a column for each step of each sequence."""
         return _transposed(self._gates[:, :, first:end].merge(2).merge(0))
 
     def lower_biases(self, gradients: GateParameters) -> None:
@@ -121,7 +130,8 @@ class _Direction:
         gates = self._gates.merge(0)
         with self._p.loop(gates[:, 0].sizes, reduce=[0]) as k:
             sums = [k.sum(k.load(gates[:, gate])) for gate in range(4)]
-            for bias, last in (gradients.input_bias, 2), (gradients.state_bias, 2 + self._layer.linear_before_reset):
+            state_bias_last = 3 if self._layer.linear_before_reset else 2
+            for bias, last in (gradients.input_bias, 2), (gradients.state_bias, state_bias_last):
                 if bias:
                     for gate, total in enumerate([*sums[:2], sums[last]]):
                         k.store(bias.split(0, 3, self._hidden)[gate : gate + 1], total)
@@ -137,12 +147,12 @@ class _Direction:
             p.add(Matmul(*new, None, target[2 * self._hidden :]))
 
     def lower_initial_state(self, gradient: View) -> None:
-        through, weights = self._through.merge(1), self._direction.parameters.state_weights
+        carried_gates, weights = self._last_gates.merge(1), self._direction.parameters.state_weights
         assert weights
-        product = temporary("last product", self._past.dtype, gradient.sizes)
-        self._p.add(Matmul(through, _transposed(weights[: through.sizes[1]]), None, product))
+        product = temporary("last product", self._last_skip.dtype, gradient.sizes)
+        self._p.add(Matmul(carried_gates, _transposed(weights[: carried_gates.sizes[1]]), None, product))
         with self._p.loop(gradient.sizes) as k:
-            k.store(gradient, k.load(product) + k.load(self._past))
+            k.store(gradient, k.load(product) + k.load(self._last_skip))
 
     def lower_input(self, gradient: View) -> None:
         weights = self._direction.parameters.input_weights

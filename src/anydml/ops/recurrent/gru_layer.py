@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class GateParameters:
-    """Those of one direction, or their gradients. Each has a row for every unit of every gate."""
+    """The weights and biases of one direction, or their gradients. Each has a row for every unit of every gate."""
 
     input_weights: View | None
     state_weights: View | None
@@ -27,8 +27,8 @@ class GateParameters:
 @dataclass(frozen=True)
 class GruDirection:
     parameters: GateParameters
-    f: Callable[[Expr], Expr]  # of the update and reset gates
-    g: Callable[[Expr], Expr]  # of the new value
+    f: Callable[[Expr], Expr]  # the activation of the update and reset gates
+    g: Callable[[Expr], Expr]  # the activation of the candidate state
     reverse: bool
 
 
@@ -41,7 +41,7 @@ class GruLayer:
     reset_first: bool  # the gates are in PyTorch's order, and not in DirectML's
 
     def in_order(self, update: T, reset: T) -> tuple[T, T]:
-        """As they lie in the parameters. It also turns that order back."""
+        """Puts the update and reset gates in the order of the parameters. Applied again, it restores their order."""
         return (reset, update) if self.reset_first else (update, reset)
 
 
@@ -55,12 +55,16 @@ class GruStates:
 
 
 def saved_count(linear_before_reset: bool) -> int:
-    """For the gradient: the three gates before their activations, the state, and any product that was reset."""
-    return 4 + linear_before_reset
+    """The number of values that each unit saves at each step for the backward pass.
+
+    They are the three gates before their activations and the state. With linear_before_reset, the recurrent product
+    that the reset gate scales is saved too.
+    """
+    return 5 if linear_before_reset else 4
 
 
 def project_input(p: Program, x: View, parameters: GateParameters) -> View:
-    """The input's share of every gate at every step. The other recurrent operators start with it too."""
+    """The input projection of every gate at every step, as one matrix product. RNN and LSTM use it too."""
     assert parameters.input_weights
     projected = temporary("projection", compute_type(x.dtype), (*x.sizes[:2], parameters.input_weights.sizes[0]))
     p.add(Matmul(x, parameters.input_weights, parameters.input_bias, projected))
@@ -68,7 +72,7 @@ def project_input(p: Program, x: View, parameters: GateParameters) -> View:
 
 
 def lower_layer(p: Program, layer: GruLayer, states: GruStates, saved: View | None = None) -> None:
-    """`saved` has the sizes (directions, steps, batch, `saved_count`, hidden)."""
+    """Lowers the forward pass. `saved` has the sizes (directions, steps, batch, `saved_count`, hidden)."""
     cells = (_cell(p, layer, number, states, saved) for number in range(len(layer.directions)))
     p.add(Recurrent(tuple(cells), layer.lengths))
 
@@ -84,8 +88,8 @@ def _cell(p: Program, layer: GruLayer, number: int, states: GruStates, saved: Vi
     cell = CellBuilder(projected.dtype, direction.reverse)
     x0, x1, xn = cell.inputs(projected.split(2, 3, hidden))
     h = cell.state(states.initial and states.initial[number], states.final and states.final[number])
-    early = slice(3 if layer.linear_before_reset else 2)
-    h0, h1, *unreset = cell.product([h], weights[early], bias and bias[early])
+    before_reset = slice(3 if layer.linear_before_reset else 2)
+    h0, h1, *unreset = cell.product([h], weights[before_reset], bias and bias[before_reset])
     az, ar = layer.in_order(x0 + h0, x1 + h1)
     if layer.linear_before_reset:
         an = multiply_add(f(ar), unreset[0], xn)

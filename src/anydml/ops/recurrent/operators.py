@@ -1,4 +1,4 @@
-"""The recurrent operators. Each hoists its input's share of the gates into one matrix product over all steps."""
+"""RNN, GRU and LSTM. Each computes its input projection for all steps at once, in one matrix product."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,8 +31,8 @@ def _direction_count(direction: RecurrentNetworkDirection | str) -> int:
     return 2 if member == RecurrentNetworkDirection.BIDIRECTIONAL else 1
 
 
-class _Layer(Operator):
-    """What the three have in common. Their fields lie in different orders, so these annotations declare none."""
+class _RecurrentOperator(Operator):
+    """The base of RNN, GRU and LSTM. Their fields are in different orders, so these annotations declare no fields."""
 
     InputTensor: TensorDesc
     WeightTensor: TensorDesc
@@ -46,7 +46,7 @@ class _Layer(Operator):
     Direction: RecurrentNetworkDirection | str
 
     gates: ClassVar[int]
-    usual_activations: ClassVar[tuple[type[Activation], ...]]  # of one direction
+    default_activations: ClassVar[tuple[type[Activation], ...]]  # of one direction
 
     ranks = range(4, 5)
     rank_agnostic = False
@@ -67,8 +67,8 @@ class _Layer(Operator):
         state = directions, x.Sizes[2], fields["RecurrenceTensor"].Sizes[3]
         fields[sequence] = TensorDesc(x.DataType, (x.Sizes[1], *state))
         fields |= dict.fromkeys(finals, TensorDesc(x.DataType, (1, *state)))
-        usual = [kind() for kind in cls.usual_activations] * directions
-        fields |= {"ActivationDescs": usual if activations is None else activations, "Direction": direction}
+        defaults = [kind() for kind in cls.default_activations] * directions
+        fields |= {"ActivationDescs": defaults if activations is None else activations, "Direction": direction}
         return Application(cls(**fields, **attributes))
 
     def check(self, strict: bool) -> Errors:
@@ -102,7 +102,9 @@ class _Layer(Operator):
                 f"{' and '.join(finals)} {'are' if finals[1:] else 'is'} absent too, and at least one output is needed."
             )
             yield ValidationError(sequence, actual="absent", expected="a tensor", why=why)
-        if (length := len(self.ActivationDescs)) != (count := len(self.usual_activations)) * directions:
+        length = len(self.ActivationDescs)
+        count = len(self.default_activations)
+        if length != count * directions:
             why = f"Each direction takes {' and then '.join('fgh'[:count])}, and {meaning}."
             yield ValidationError(
                 "ActivationDescs", verb="has length", actual=length, expected=count * directions, why=why
@@ -118,13 +120,16 @@ class _Layer(Operator):
         p.add(Recurrent(cells, self._lengths(p)))
 
     def _step(self, p: Program, number: int, cell: CellBuilder, gates: Sequence[Expr]) -> list[Expr]:
-        """From the sums of the gates to the new states, of which the hidden one is the first."""
+        """Maps the gates' pre-activations to the new states, of which the hidden state is the first."""
         raise NotImplementedError
 
-    # `number` counts the directions.
+    # In the methods below, `number` is the index of a direction.
 
     def _cell(self, p: Program, number: int) -> Cell:
-        """Each gate is the sum of a product of the input, one of the hidden state, and two biases."""
+        """Builds the cell.
+
+        Each gate is the sum of the input projection, a product of the hidden state, and two biases.
+        """
         parameters, hidden = self._parameters(p, number), self.RecurrenceTensor.Sizes[3]
         assert parameters.state_weights
         projected = project_input(p, p.view(self.InputTensor)[0], parameters)
@@ -144,7 +149,7 @@ class _Layer(Operator):
         return GateParameters(weights, recurrence, biases and biases[0], biases and biases[1])
 
     def _activations(self, number: int) -> list[Callable[[Expr], Expr]]:
-        count = len(self.usual_activations)
+        count = len(self.default_activations)
         return [activation.formula for activation in self.ActivationDescs[number * count : (number + 1) * count]]
 
     def _is_reverse(self, number: int) -> bool:
@@ -154,7 +159,7 @@ class _Layer(Operator):
         return p.view(self.SequenceLengthsTensor)[0, 0, 0] if self.SequenceLengthsTensor else None
 
     def _sequence(self, p: Program) -> View | None:
-        """(steps, batch, directions, hidden)."""
+        """The output sequence, viewed as (steps, batch, directions, hidden)."""
         return p.view(self.OutputSequenceTensor).pick_axes([0, 2, 1, 3]) if self.OutputSequenceTensor else None
 
 
@@ -163,7 +168,7 @@ def _state(p: Program, number: int, cell: CellBuilder, initial: TensorDesc | Non
 
 
 @dataclass(frozen=True, kw_only=True)
-class _OneState(_Layer):
+class _OneState(_RecurrentOperator):
     InputTensor: Input
     WeightTensor: Input
     RecurrenceTensor: Input
@@ -177,12 +182,13 @@ class _OneState(_Layer):
 
 
 class Rnn(_OneState, value=76, since="1_0"):
-    """One layer of a simple recurrent network, time-major. The new state is f(x W' + h R' + Wb + Rb).
+    """Runs one layer of a simple recurrent network, time-major. The new state is f(x W' + h R' + Wb + Rb).
 
     The activations are f for each direction.
     """
 
-    gates, usual_activations = 1, (ActivationTanh,)
+    gates = 1
+    default_activations = (ActivationTanh,)
 
     @classmethod
     def describe(
@@ -206,7 +212,7 @@ class Rnn(_OneState, value=76, since="1_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class Gru(_OneState, value=78, since="1_0"):
-    """One layer of gated recurrent units, time-major, with the gates in the order z, r, h.
+    """Runs one layer of gated recurrent units, time-major, with the gates in the order z, r, h.
 
     z = f(x Wz' + h Rz' + Wbz + Rbz), r likewise, and the new state is (1 - z) * n + z * h. With LinearBeforeReset,
     as in PyTorch, n = g(x Wh' + r * (h Rh' + Rbh) + Wbh); without, n = g(x Wh' + (r * h) Rh' + Rbh + Wbh).
@@ -215,7 +221,8 @@ class Gru(_OneState, value=78, since="1_0"):
 
     LinearBeforeReset: Bool
 
-    gates, usual_activations = 3, (ActivationSigmoid, ActivationTanh)
+    gates = 3
+    default_activations = (ActivationSigmoid, ActivationTanh)
 
     @classmethod
     def describe(
@@ -248,8 +255,8 @@ class Gru(_OneState, value=78, since="1_0"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lstm(_Layer, value=77, since="1_0"):
-    """One layer of long short-term memory, time-major, with the gates in the order i, o, f, c.
+class Lstm(_RecurrentOperator, value=77, since="1_0"):
+    """Runs one layer of long short-term memory, time-major, with the gates in the order i, o, f, c.
 
     Each gate starts as x W' + h R' + Wb + Rb. The peepholes, in the order i, o, f, add P * C to it, where C is the old
     cell for i and f, and the new one for o. With UseClipThreshold, it is then clipped to within ClipThreshold of zero.
@@ -274,7 +281,8 @@ class Lstm(_Layer, value=77, since="1_0"):
     UseClipThreshold: Bool = False
     CoupleInputForget: Bool = False
 
-    gates, usual_activations = 4, (ActivationSigmoid, ActivationTanh, ActivationTanh)
+    gates = 4
+    default_activations = (ActivationSigmoid, ActivationTanh, ActivationTanh)
     basis = Basis.INFERRED
     caveat = (
         "As in ONNX Runtime, the output peephole reads the new cell, the cell itself is never clipped, and a coupled "
@@ -313,16 +321,16 @@ class Lstm(_Layer, value=77, since="1_0"):
         old = _state(p, number, cell, self.CellMemInitTensor, self.OutputCellSingleTensor)
         peepholes = cell.inputs(self._peepholes(p.view(self.PeepholeTensor), number)) if self.PeepholeTensor else []
 
-        def total(gate: int, seen: Expr) -> Expr:
-            x = multiply_add(peepholes[gate], seen, gates[gate]) if gate < len(peepholes) else gates[gate]
+        def preactivation(gate: int, cell_state: Expr) -> Expr:
+            x = multiply_add(peepholes[gate], cell_state, gates[gate]) if gate < len(peepholes) else gates[gate]
             return clamp(x, -self.ClipThreshold, self.ClipThreshold) if self.UseClipThreshold else x
 
-        admitted = f(total(0, old))
-        kept = 1 - admitted if self.CoupleInputForget else f(total(2, old))
-        new = multiply_add(kept, old, admitted * g(total(3, old)))
-        return [f(total(1, new)) * h(new), new]
+        input_gate = f(preactivation(0, old))
+        forget_gate = 1 - input_gate if self.CoupleInputForget else f(preactivation(2, old))
+        new = multiply_add(forget_gate, old, input_gate * g(preactivation(3, old)))
+        return [f(preactivation(1, new)) * h(new), new]
 
     def _peepholes(self, whole: View, number: int) -> View:
-        """As an input that is the same for every step and row."""
+        """The peephole weights, as an input of the cell that is the same for every step and batch row."""
         steps_and_rows, hidden = self.InputTensor.Sizes[1:3], self.RecurrenceTensor.Sizes[3]
         return whole[:, :, number].split(2, 3, hidden).broadcast((*steps_and_rows, 3, hidden))

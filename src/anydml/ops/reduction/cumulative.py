@@ -52,7 +52,10 @@ class _Cumulative(Operator):
 
 @dataclass(frozen=True, kw_only=True)
 class CumulativeSummation(_Cumulative, value=105, since="2_1"):
-    """The sum so far along Axis, from its end if DECREASING. HasExclusiveSum leaves each element out of its own."""
+    """Computes the running sum along Axis, from its end if AxisDirection is DECREASING.
+
+    With HasExclusiveSum, each element is left out of its own sum.
+    """
 
     HasExclusiveSum: Bool = False
 
@@ -62,11 +65,14 @@ class CumulativeSummation(_Cumulative, value=105, since="2_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class CumulativeProduct(_Cumulative, value=145, since="3_1"):
-    """As CUMULATIVE_SUMMATION, with products."""
+    """Computes the running product along Axis, from its end if AxisDirection is DECREASING.
+
+    With HasExclusiveProduct, each element is left out of its own product.
+    """
 
     HasExclusiveProduct: Bool = False
 
-    caveat = "Factors are grouped. On a GPU, a run of them whose own product is beyond float64 can give NaN."
+    caveat = "Factors are grouped. On a GPU, a segment whose own product overflows float64 can give NaN."
 
     def lower(self, p: Program) -> None:
         self._scan(p, Op.PRODUCT_OF, self.HasExclusiveProduct)

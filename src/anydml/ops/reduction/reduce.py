@@ -21,13 +21,14 @@ from anydml.schema.data_types import FLOATS, INDICES, NUMBERS
 from anydml.schema.fields import AxisList, Input, Output, Takes
 from anydml.schema.operator import Application, Errors, Operator
 
-MANY_GROUPS = 256  # for each element of a group. From here on, an ARGMAX across memory takes one pass
+# With at least this many groups for each element of a group, an ARGMAX over an outer axis is done in one pass.
+MANY_GROUPS = 256
 
 _POSITIONAL = (ReduceFunction.ARGMAX, ReduceFunction.ARGMIN)
 _ON_WIDE_INTEGERS = (ReduceFunction.L1, ReduceFunction.MULTIPLY, ReduceFunction.SUM, ReduceFunction.SUM_SQUARE)
 
 
-def _lower_position(p: Program, desc: "Reduce | _Position", largest: bool, first: bool = True) -> None:
+def _lower_arg_extreme(p: Program, desc: "Reduce | _ArgExtreme", largest: bool, first: bool = True) -> None:
     x, axis = p.view(desc.InputTensor), desc.Axes[0]
     is_innermost = all(stride >= x.strides[axis] for stride in x.strides if stride)
     if len(desc.Axes) > 1 or is_innermost or x.sizes[axis] ** 2 * MANY_GROUPS > x.count:
@@ -37,10 +38,10 @@ def _lower_position(p: Program, desc: "Reduce | _Position", largest: bool, first
     x = x if first else x.along(axis, slice(None, None, -1))
     with p.loop(desc.OutputTensor.Sizes) as k:  # one pass, with the best so far in a register
 
-        def step(turn: Expr, best: Expr, position: Expr) -> list[Expr]:
-            value = k.gather_clamped(x, [turn if own == axis else k.index(own) for own in range(len(x.sizes))])
+        def step(index: Expr, best: Expr, position: Expr) -> list[Expr]:
+            value = k.gather_clamped(x, [index if own == axis else k.index(own) for own in range(len(x.sizes))])
             wins = ~(value <= best if largest else value >= best) & best.equals(best)
-            return [where(wins, value, best), where(wins, turn, position)]
+            return [where(wins, value, best), where(wins, index, position)]
 
         _, position = k.iterate(x.sizes[axis], step, k.load(x.along(axis, slice(1))), constant(0, k.index_type))
         k.store(desc.OutputTensor, position if first else x.sizes[axis] - 1 - position)
@@ -51,10 +52,10 @@ def _reduced(input: TensorDesc, axes: Sizes, data_type: Any) -> TensorDesc:
     return TensorDesc(to_data_type(data_type, "data_type"), output.Sizes, output.Strides)
 
 
-def _check_axes(desc: "Reduce | _Position", gives_positions: bool) -> Errors:
+def _check_axes(desc: "Reduce | _ArgExtreme", gives_positions: bool) -> Errors:
     sizes, output_type = desc.InputTensor.Sizes, desc.OutputTensor.DataType
-    if faults := list(rules.names_axes(desc, "Axes", len(sizes))):
-        yield from faults
+    if errors := list(rules.names_axes(desc, "Axes", len(sizes))):
+        yield from errors
         return
     expected = [1 if axis in desc.Axes else size for axis, size in enumerate(sizes)]
     yield from rules.has_sizes(desc, "OutputTensor", expected, "They are those of InputTensor, with 1 on the Axes.")
@@ -67,7 +68,7 @@ def _check_axes(desc: "Reduce | _Position", gives_positions: bool) -> Errors:
 
 @dataclass(frozen=True, kw_only=True)
 class Reduce(Operator, value=55, since="1_0"):
-    """Applies the Function over the Axes. Its ARGMAX and ARGMIN are those operators with the first of equal values.
+    """Reduces the input over the Axes with the Function. Of equal values, ARGMAX and ARGMIN choose the first.
 
     Only ARGMAX, ARGMIN, MAX and MIN take every type. L1, MULTIPLY, SUM and SUM_SQUARE take floats, and integers of 32
     or 64 bits. The others take floats.
@@ -107,7 +108,7 @@ class Reduce(Operator, value=55, since="1_0"):
 
     def lower(self, p: Program) -> None:
         if self.Function in _POSITIONAL:
-            _lower_position(p, self, self.Function == ReduceFunction.ARGMAX)
+            _lower_arg_extreme(p, self, self.Function == ReduceFunction.ARGMAX)
             return
         with p.loop(self.InputTensor.Sizes, reduce=self.Axes) as k:
             k.store(self.OutputTensor, self._formula(p, k, k.load(self.InputTensor)))
@@ -137,7 +138,7 @@ class Reduce(Operator, value=55, since="1_0"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Position(Operator):
+class _ArgExtreme(Operator):
     InputTensor: Input
     OutputTensor: Annotated[Output, Takes(INDICES)]
     Axes: AxisList
@@ -163,16 +164,22 @@ class _Position(Operator):
         yield from _check_axes(self, gives_positions=True)
 
     def lower(self, p: Program) -> None:
-        _lower_position(p, self, self.finds_largest, self.AxisDirection == Direction.INCREASING)
+        _lower_arg_extreme(p, self, self.finds_largest, self.AxisDirection == Direction.INCREASING)
 
 
-class Argmax(_Position, value=138, since="3_0"):
-    """The row-major position, over the Axes, of the largest value or of NaN: the first, or if DECREASING the last."""
+class Argmax(_ArgExtreme, value=138, since="3_0"):
+    """Returns the row-major position of the largest value over the Axes. NaN counts as the largest.
+
+    Of equal values, the first is chosen, or the last if AxisDirection is DECREASING.
+    """
 
     finds_largest = True
 
 
-class Argmin(_Position, value=137, since="3_0"):
-    """The row-major position, over the Axes, of the smallest value or of NaN: the first, or if DECREASING the last."""
+class Argmin(_ArgExtreme, value=137, since="3_0"):
+    """Returns the row-major position of the smallest value over the Axes. NaN counts as the smallest.
+
+    Of equal values, the first is chosen, or the last if AxisDirection is DECREASING.
+    """
 
     finds_largest = False

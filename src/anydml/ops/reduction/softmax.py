@@ -22,7 +22,7 @@ class _OverGroups(Operator):
         return tuple(vars(self).get("Axes", [rank - 1]))
 
     def formula_over(self, k: LoopBuilder, x: Expr) -> Expr:
-        """For a loop that reduces over `axes_of`."""
+        """The result for each element, in a loop that reduces over `axes_of`."""
         raise NotImplementedError
 
     @classmethod
@@ -88,33 +88,33 @@ class _Hardmax(_OverGroups):
 
 
 class ActivationSoftmax(_Softmax, value=48, since="1_0"):
-    """exp(x) over the sum of exp(x) along the last axis. It can be fused into GEMM."""
+    """Computes exp(x) / sum(exp(x)), with the sum along the last axis. It can be fused into GEMM."""
 
 
 class ActivationLogSoftmax(_LogSoftmax, value=41, since="1_0"):
-    """x less the logarithm of the sum of exp(x) along the last axis."""
+    """Computes x - ln(sum(exp(x))), with the sum along the last axis."""
 
 
 class ActivationHardmax(_Hardmax, value=36, since="1_0"):
-    """1 at the first largest value along the last axis, and 0 elsewhere."""
+    """Returns 1 at the first largest value along the last axis, and 0 elsewhere."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationSoftmax1(_OverAxes, _Softmax, value=158, since="5_1"):
-    """exp(x) over the sum of exp(x) over the Axes. It can be fused into GEMM."""
+    """Computes exp(x) / sum(exp(x)), with the sum over the Axes. It can be fused into GEMM."""
 
     Axes: AxisList
 
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationLogSoftmax1(_OverAxes, _LogSoftmax, value=159, since="5_1"):
-    """x less the logarithm of the sum of exp(x) over the Axes."""
+    """Computes x - ln(sum(exp(x))), with the sum over the Axes."""
 
     Axes: AxisList
 
 
 @dataclass(frozen=True, kw_only=True)
 class ActivationHardmax1(_OverAxes, _Hardmax, value=160, since="5_1"):
-    """1 at the first largest value over the Axes, and 0 elsewhere."""
+    """Returns 1 at the first largest value over the Axes, and 0 elsewhere."""
 
     Axes: AxisList

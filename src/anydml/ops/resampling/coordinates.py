@@ -46,17 +46,17 @@ def axis_table(
 
 
 def _triangles(centres: NDArray[np.float64], radius: float, source_size: int) -> TapTable:
-    """The weights of each row add up to 1, also where a part of its triangle lies outside the axis."""
+    """The table of a triangle filter. Each row's weights add up to 1, even where its triangle extends past the axis."""
     reach = min(radius * (1 - 2**-40), source_size)  # a weight that is zero but for rounding is not read
     first = np.maximum(np.ceil(centres - reach), 0).astype(np.int64)
     last = np.minimum(np.floor(centres + reach), source_size - 1).astype(np.int64)
-    runs = TapTable.from_ranges(first, last - first + 1, 1, source_size)
-    weights = 1 - abs(runs.index - centres[runs.row]) / radius
-    return replace(runs, weight=weights / np.bincount(runs.row, weights)[runs.row])
+    table = TapTable.from_ranges(first, last - first + 1, 1, source_size)
+    weights = 1 - abs(table.index - centres[table.row]) / radius
+    return replace(table, weight=weights / np.bincount(table.row, weights)[table.row])
 
 
 def _coordinates(first: Fraction, step: Fraction, count: int, last: int) -> tuple[Indices, NDArray[Any], int]:
-    """first + k * step, held between 0 and `last`, as a whole part and a remainder over a denominator."""
+    """The coordinates first + k * step, clamped to [0, last], as whole parts and remainders over a denominator."""
     denominator = math.lcm(first.denominator, step.denominator)
     start, increment = int(first * denominator), int(step * denominator)
     fits = max(abs(start) + increment * count, (last + 1) * denominator) < 2**62
@@ -66,7 +66,11 @@ def _coordinates(first: Fraction, step: Fraction, count: int, last: int) -> tupl
 
 
 def exact_scale(scale: float, source_size: int, size: int) -> Fraction:
-    """The ratio of the sizes, or else that which aligns the corners, if it rounds to `scale`."""
+    """The fraction that a float32 scale stands for.
+
+    That is the ratio of the sizes, or the ratio that aligns the corners, if either rounds to `scale`. Otherwise it is
+    the simplest fraction that does.
+    """
     for numerator, denominator in (size, source_size), (size - 1, source_size - 1):
         if denominator and float(np.float32(numerator / denominator)) == scale:
             return Fraction(numerator, denominator)
@@ -83,7 +87,7 @@ def simplest_fraction(value: float) -> Fraction:
 
 
 def _simplest_between(low: Fraction, high: Fraction) -> Fraction:
-    """Follows the continued fractions of both ends until they part. The ends themselves are excluded."""
+    """The simplest fraction strictly between two others, from their continued fractions up to where those differ."""
     whole = math.floor(low)
     if whole + 1 < high:
         return Fraction(whole + 1)

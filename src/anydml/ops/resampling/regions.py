@@ -48,8 +48,11 @@ def _lacks_channel_vectors(view: View) -> bool:
     return view.sizes[1] >= MANY_CHANNELS and view.strides[1] != 1
 
 
-def read_by_channels(p: Program, view: View, outputs: int) -> View:
-    """Channels share their samples, so with channels last every gather is one vector load. A copy may be worth that."""
+def read_channels_last(p: Program, view: View, outputs: int) -> View:
+    """Returns the view, or a channels-last copy of it where the reads will repay the copy.
+
+    All channels share their samples, so with channels last every gather is one vector load.
+    """
     if not _lacks_channel_vectors(view) or view.count > READS_PER_OUTPUT * outputs:
         return view
     p.copy(view, copy := temporary("channels last", view.dtype, view.sizes, CHANNELS_LAST))
@@ -57,8 +60,8 @@ def read_by_channels(p: Program, view: View, outputs: int) -> View:
 
 
 @contextmanager
-def written_by_channels(p: Program, view: View) -> Iterator[View]:
-    """Stands in for the view, with channels last."""
+def write_channels_last(p: Program, view: View) -> Iterator[View]:
+    """Yields a view for a loop to fill: the view itself, or a channels-last temporary that is then copied to it."""
     if not _lacks_channel_vectors(view):
         yield view
         return
@@ -67,12 +70,12 @@ def written_by_channels(p: Program, view: View) -> Iterator[View]:
 
 
 def on_axis(table: View, axis: int) -> View:
-    """A table by region and output, for a loop. The axis is 0 for rows and 1 for columns."""
+    """Views a table of (region, output) so that it broadcasts in a loop. The axis is 0 for rows and 1 for columns."""
     return table[:, None, None, :] if axis else table[:, None, :, None]
 
 
 class Sample(NamedTuple):
-    """On one axis."""
+    """The position of a sample on one axis."""
 
     coordinate: Expr  # inside the input, and whole in nearest mode
     progress: Expr  # through the region, from 0 to 1
@@ -87,27 +90,30 @@ class Sample(NamedTuple):
 
 
 def weight_of(pixel: Expr, coordinate: Expr) -> Expr:
-    """In a sample at the coordinate."""
+    """The weight of a pixel in the linear interpolation at a coordinate."""
     return clamp(1 - abs(coordinate - cast(pixel, coordinate.dtype)), low=0)
 
 
 @dataclass(frozen=True)
 class SampleRule:
-    """The attributes that place the samples on one axis."""
+    """The attributes that position the samples on one axis."""
 
     length: int  # of the input
     outputs: int
     scale: float
     input_offset: float
     output_offset: float
-    fewest: int
-    most: int
+    min_samples: int
+    max_samples: int
     to_corners: bool
     is_nearest: bool
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """A sample beyond them is out of bounds. Between them and the outermost pixels it takes those."""
+        """The least and greatest coordinates in bounds.
+
+        A sample past the outermost pixel but in bounds takes its value.
+        """
         margin = SLACK + (min(abs(self.input_offset), 1) if self.to_corners else 1)
         return -margin, self.length - 1 + margin
 
@@ -115,52 +121,67 @@ class SampleRule:
 class AxisSamples:
     """For each region and output, the samples on one axis that are in bounds.
 
-    Beyond the fewest, samples are over half a pixel apart. So however wild a region is, few of them are in bounds.
+    Above the minimum count, samples are over half a pixel apart. So however large a region is, few are in bounds.
     """
 
     def __init__(self, p: Program, rule: SampleRule, starts: View, ends: View) -> None:
-        """The views hold a coordinate for each region."""
-        self.rule, self.dtype, sizes = rule, compute_type(starts.dtype), (starts.sizes[0], rule.outputs)
+        """`starts` and `ends` hold one coordinate for each region."""
+        self.rule = rule
+        self.dtype = compute_type(starts.dtype)
+        sizes = (starts.sizes[0], rule.outputs)
         self.count = temporary("sample counts", INT32, sizes)
         self.weight = temporary("sample weights", self.dtype, sizes)  # in an average
-        self.share = temporary("shares in bounds", self.dtype, sizes)
-        self._lines = [temporary("sample lines", self.dtype, sizes) for _ in range(4)]
+        self.fraction_inside = temporary("fractions in bounds", self.dtype, sizes)
+        # The first value and the step of the coordinate, and then those of the progress through the region.
+        self._progressions = [temporary("sample progressions", self.dtype, sizes) for _ in range(4)]
         with p.loop(sizes) as k:
             start, end = (cast(k.load(view[:, None]), FLOAT64) * rule.scale for view in (starts, ends))
             size = end - start
-            taken = where(is_nan(size), rule.fewest, clamp(ceiling(abs(size) / rule.outputs), rule.fewest, rule.most))
-            gaps = taken * rule.outputs - rule.to_corners
-            pace = where(gaps > 0, 1 / gaps, 0)
-            progress = where(gaps > 0, (cast(k.index(1), FLOAT64) * taken - rule.output_offset) / gaps, 0.5)
-            origin, step = start + size * progress - rule.input_offset, size * pace
+            sample_count = where(
+                is_nan(size),
+                rule.min_samples,
+                clamp(ceiling(abs(size) / rule.outputs), rule.min_samples, rule.max_samples),
+            )
+            gaps = sample_count * rule.outputs - (1 if rule.to_corners else 0)
+            progress_step = where(gaps > 0, 1 / gaps, 0)
+            progress = where(gaps > 0, (cast(k.index(1), FLOAT64) * sample_count - rule.output_offset) / gaps, 0.5)
+            origin, step = start + size * progress - rule.input_offset, size * progress_step
             crossings = [(bound - origin) / step for bound in rule.bounds]  # infinite where the step is 0
-            first, last = maximum(ceiling(minimum(*crossings)), 0), minimum(floor(maximum(*crossings)), taken - 1)
-            longest = max(rule.fewest, 2 * (rule.length + 2))
+            first, last = (
+                maximum(ceiling(minimum(*crossings)), 0),
+                minimum(floor(maximum(*crossings)), sample_count - 1),
+            )
+            longest = max(rule.min_samples, 2 * (rule.length + 2))
             count = clamp(cast(last - first + 1, INT32), 0, longest)
             k.store(self.count, count)
-            k.store(self.weight, 1 / taken)
-            k.store(self.share, cast(count, FLOAT64) / taken)
-            lines = (origin + first * step, 0), (step, 1), (progress + first * pace, 0), (pace, 1)
-            for view, (value, needed_above) in zip(self._lines, lines, strict=True):
+            k.store(self.weight, 1 / sample_count)
+            k.store(self.fraction_inside, cast(count, FLOAT64) / sample_count)
+            progressions = (
+                (origin + first * step, 0),
+                (step, 1),
+                (progress + first * progress_step, 0),
+                (progress_step, 1),
+            )
+            for view, (value, needed_above) in zip(self._progressions, progressions, strict=True):
                 k.store(view, where(count > needed_above, value, 0))
 
     def iterate(
         self, k: LoopBuilder, load: Callable[[View], Expr], visit: Callable[..., Sequence[Expr]], *initial: Expr
     ) -> list[Expr]:
-        """`load` reads a table, and `visit` takes a sample and the carried values."""
-        first, step, progress, pace = map(load, self._lines)
+        """Loops over one output's samples. `load` reads a table, and `visit` takes a sample and the carried values."""
+        first, step, progress, progress_step = map(load, self._progressions)
 
-        def turn(number: Expr, *values: Expr) -> Sequence[Expr]:
+        def iteration(number: Expr, *values: Expr) -> Sequence[Expr]:
             steps = cast(number, self.dtype)
             coordinate = clamp(multiply_add(steps, step, first), 0, self.rule.length - 1)
             coordinate = floor(coordinate + 0.5) if self.rule.is_nearest else coordinate
-            return visit(Sample(coordinate, multiply_add(steps, pace, progress)), *values)
+            return visit(Sample(coordinate, multiply_add(steps, progress_step, progress)), *values)
 
-        return k.iterate(load(self.count), turn, *initial)
+        return k.iterate(load(self.count), iteration, *initial)
 
 
 class Patch:
-    """The pixels round a sample. One whose weight is 0 is not read, and counts as 0."""
+    """The 2 x 2 pixels round a sample. A pixel whose weight is 0 is not read, and counts as 0."""
 
     def __init__(self, k: LoopBuilder, source: View, image: Expr, y: Sample, x: Sample) -> None:
         self.y, self.x = y, x
@@ -172,23 +193,23 @@ class Patch:
 
         self.nearest = pixel(0, 0)
         self._right, self._down = pixel(0, 1, self._between[1]), pixel(1, 0, self._between[0])
-        self._across = pixel(1, 1, self._between[0] & self._between[1])
+        self._diagonal = pixel(1, 1, self._between[0] & self._between[1])
 
     @property
     def _rows(self) -> tuple[Expr, Expr]:
-        return _blend(self.nearest, self._right, self.x.fraction), _blend(self._down, self._across, self.x.fraction)
+        return _lerp(self.nearest, self._right, self.x.fraction), _lerp(self._down, self._diagonal, self.x.fraction)
 
     @property
-    def blended(self) -> Expr:
-        return _blend(*self._rows, self.y.fraction)
+    def interpolated(self) -> Expr:
+        return _lerp(*self._rows, self.y.fraction)
 
     @property
     def slopes(self) -> tuple[Expr, Expr]:
-        """Downwards and to the right. On a whole coordinate, it is 0."""
+        """The derivatives of the interpolated value downwards and to the right. Each is 0 on a whole coordinate."""
         upper, lower = self._rows
-        rightwards = _blend(self._right - self.nearest, self._across - self._down, self.y.fraction)
+        rightwards = _lerp(self._right - self.nearest, self._diagonal - self._down, self.y.fraction)
         return where(self._between[0], lower - upper, 0), where(self._between[1], rightwards, 0)
 
 
-def _blend(first: Expr, second: Expr, fraction: Expr) -> Expr:
+def _lerp(first: Expr, second: Expr, fraction: Expr) -> Expr:
     return multiply_add(second, fraction, first * (1 - fraction))

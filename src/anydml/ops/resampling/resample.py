@@ -27,7 +27,7 @@ MAX_RESAMPLED_SIZE = 2**25  # an axis's table has an entry or two for each eleme
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _ResampledAxis:
     """One axis of the forward operator."""
 
     source_size: int
@@ -45,7 +45,7 @@ class _Axis:
 
 
 class _Resampling(Operator):
-    """What they all share. Their fields differ in order and in name, so each declares its own."""
+    """The base of the resampling operators. Their fields differ in order and in name, so each declares its own."""
 
     ranks = range(1, 5)
     is_gradient: ClassVar[bool]
@@ -53,15 +53,15 @@ class _Resampling(Operator):
     def _arrays(self) -> dict[str, Sequence[float]]:
         return {field.name: getattr(self, field.name) for field in self.fields() if field.count}
 
-    def _axes(self) -> list[_Axis]:
+    def _axes(self) -> list[_ResampledAxis]:
         original, resized = (tensor.Sizes for tensor in self.tensors().values())
         if self.is_gradient:
             original, resized = resized, original
         arrays, rank = self._arrays(), len(original)
         offsets = arrays.get("InputPixelOffsets", [0.5] * rank), arrays.get("OutputPixelOffsets", [-0.5] * rank)
-        return list(map(_Axis, original, resized, arrays["Scales"], *offsets))
+        return list(map(_ResampledAxis, original, resized, arrays["Scales"], *offsets))
 
-    def _sampling(self, axis: _Axis) -> Sampling:
+    def _sampling(self, axis: _ResampledAxis) -> Sampling:
         if vars(self)["InterpolationMode"] == Interpolation.LINEAR:
             return Sampling.LINEAR
         rounded = {AxisDirection.DECREASING: Sampling.FLOOR, AxisDirection.INCREASING: Sampling.CEILING}
@@ -116,7 +116,10 @@ def _offset_fields(rank: int, input_offsets: Offsets, output_offsets: Offsets) -
 
 
 def _forward_fields(input: TensorDesc, sizes: Sequence[int] | None, scales: Sequence[float] | None) -> dict[str, Any]:
-    """Either of `sizes` and `scales` follows from the other, where sizes round down."""
+    """The tensors and scales for a function's arguments. Given one of `sizes` and `scales`, it derives the other.
+
+    Derived sizes are rounded down.
+    """
     if sizes is not None:
         sizes = to_unsigned_tuple(sizes, "sizes")
     elif scales is None:
@@ -197,7 +200,10 @@ class Resample(_Forward, value=96, since="2_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class Resample1(_Forward, value=116, since="2_1"):
-    """Resizes any axes. Output k reads (k - OutputPixelOffset) / Scale - InputPixelOffset; nearest ties go up."""
+    """Resizes any axes. Output k reads the coordinate (k - OutputPixelOffset) / Scale - InputPixelOffset.
+
+    Nearest-neighbour ties go up.
+    """
 
     InputTensor: Input
     OutputTensor: Output
@@ -209,7 +215,10 @@ class Resample1(_Forward, value=116, since="2_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class Resample2(_Forward, value=161, since="5_1"):
-    """As RESAMPLE1, but nearest sampling takes the coordinate's floor (DECREASING) or ceiling (INCREASING)."""
+    """Resizes as RESAMPLE1 does, but nearest-neighbour sampling rounds in the RoundingDirection.
+
+    DECREASING takes the floor of the coordinate, and INCREASING takes its ceiling.
+    """
 
     InputTensor: Input
     OutputTensor: Output
@@ -222,17 +231,20 @@ class Resample2(_Forward, value=161, since="5_1"):
 
 @dataclass(frozen=True, kw_only=True)
 class Resample3(Resample2, value=175, since="6_4"):
-    """As RESAMPLE2. With Antialiased, linear sampling widens its filter by 1 / Scale where Scale is below 1/2."""
+    """Resizes as RESAMPLE2 does, with optional antialiasing.
+
+    With Antialiased, linear sampling widens its filter by 1 / Scale where Scale is below 1/2.
+    """
 
     basis = Basis.OURS
     caveat = (
-        "Antialiasing is the widened triangle that the page describes, with the weights inside the input adding up "
+        "Antialiasing is the widened triangle that DirectML describes, with the weights inside the input adding up "
         "to 1, as in Pillow and PyTorch. DirectML itself is reported to halve the input repeatedly instead."
     )
 
     Antialiased: Bool = False
 
-    def _sampling(self, axis: _Axis) -> Sampling:
+    def _sampling(self, axis: _ResampledAxis) -> Sampling:
         plain = super()._sampling(axis)
         return Sampling.ANTIALIASED if self.Antialiased and plain is Sampling.LINEAR and 0 < axis.scale < 0.5 else plain
 
@@ -285,7 +297,10 @@ def _enlarged(sizes: Sizes, width: int, height: int) -> Sizes:
 
 @dataclass(frozen=True, kw_only=True)
 class ResampleGrad(_Gradient, value=134, since="3_0"):
-    """The gradient of RESAMPLE1 with the same scales and offsets. The output has the sizes of the forward input."""
+    """Computes the gradient of RESAMPLE1 with the same scales and offsets.
+
+    The output has the sizes of the forward input.
+    """
 
     InputGradientTensor: Input
     OutputGradientTensor: Output
@@ -297,7 +312,7 @@ class ResampleGrad(_Gradient, value=134, since="3_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class ResampleGrad1(_Gradient, value=162, since="5_1"):
-    """The gradient of RESAMPLE2 with the same scales, offsets and rounding."""
+    """Computes the gradient of RESAMPLE2 with the same scales, offsets and rounding."""
 
     InputGradientTensor: Input
     OutputGradientTensor: Output

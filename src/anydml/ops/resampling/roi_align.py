@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeAlias
 
 from anydml.core.enums import InterpolationMode as Interpolation
@@ -22,8 +22,8 @@ from anydml.ops.resampling.regions import (
     SampleRule,
     check_lengths,
     on_axis,
-    read_by_channels,
-    written_by_channels,
+    read_channels_last,
+    write_channels_last,
 )
 from anydml.schema import rules
 from anydml.schema.data_types import POSITIONS
@@ -39,7 +39,10 @@ UNLIMITED = 2**32 - 1
 
 
 class RegionSampling(Operator):
-    """What the two versions and the gradient share. The values here are those of the first, which lacks the fields."""
+    """The base of ROI_ALIGN, ROI_ALIGN1 and the gradient.
+
+    The defaults here are the behaviour of ROI_ALIGN, which lacks those three fields.
+    """
 
     ranks = range(4, 5)
     rank_agnostic = False
@@ -71,7 +74,7 @@ class RegionSampling(Operator):
         return self.InterpolationMode == Interpolation.NEAREST_NEIGHBOR
 
     def check_sampling(self, image: str, crops: str) -> Errors:
-        """The names are of tensors with the sizes of the forward input and output."""
+        """Checks the shared fields. `image` and `crops` name tensors with the sizes of the forward input and output."""
         regions, indices, count = self.ROITensor.Sizes, self.BatchIndicesTensor.Sizes, self.ROITensor.Sizes[-2]
         why = "Each region is [x1, y1, x2, y2]."
         yield from rules.has_sizes(self, "ROITensor", (*[1] * (len(regions) - 2), count, 4), why)
@@ -90,29 +93,34 @@ class RegionSampling(Operator):
 
     def grid(self, p: Program, image: Sizes, crops: Sizes) -> Grid:
         regions = p.view(self.ROITensor).pick_axes([-2, -1])
-        shared = (
-            self.InputPixelOffset,
-            self.OutputPixelOffset,
-            max(self.MinimumSamplesPerOutput, 1),
-            self.MaximumSamplesPerOutput,
-            self.AlignRegionsToCorners,
-            self.is_nearest,
+        down = SampleRule(
+            length=image[2],
+            outputs=crops[2],
+            scale=self.SpatialScaleY,
+            input_offset=self.InputPixelOffset,
+            output_offset=self.OutputPixelOffset,
+            min_samples=max(self.MinimumSamplesPerOutput, 1),
+            max_samples=self.MaximumSamplesPerOutput,
+            to_corners=self.AlignRegionsToCorners,
+            is_nearest=self.is_nearest,
         )
-        down = SampleRule(image[2], crops[2], self.SpatialScaleY, *shared)
-        across = SampleRule(image[3], crops[3], self.SpatialScaleX, *shared)
+        across = replace(down, length=image[3], outputs=crops[3], scale=self.SpatialScaleX)
         return AxisSamples(p, down, regions[:, 1], regions[:, 3]), AxisSamples(p, across, regions[:, 0], regions[:, 2])
 
     def over_samples(
         self, p: Program, k: LoopBuilder, grid: Grid, source: View, visit: Callable[..., Sequence[Expr]], *initial: Expr
     ) -> list[Expr]:
-        """Those of one output that are in bounds. `visit` takes the patch, its value and the carried values."""
+        """Loops over one output's samples that are in bounds.
+
+        `visit` takes a patch, its value and the carried values.
+        """
         index = k.load(p.view(self.BatchIndicesTensor).pick_axes([-1])[:, None, None, None])
         image = cast(minimum(index, min(source.sizes[0] - 1, UNLIMITED)), index_type(source.sizes[0]))
 
         def row(y: Sample, *values: Expr) -> Sequence[Expr]:
             def column(x: Sample, *values: Expr) -> Sequence[Expr]:
                 patch = Patch(k, source, image, y, x)
-                return visit(patch, patch.nearest if self.is_nearest else patch.blended, *values)
+                return visit(patch, patch.nearest if self.is_nearest else patch.interpolated, *values)
 
             return grid[1].iterate(k, lambda table: k.load(on_axis(table, 1)), column, *values)
 
@@ -123,8 +131,8 @@ def sample_weight(k: LoopBuilder, grid: Grid) -> Expr:
     return k.load(on_axis(grid[0].weight, 0)) * k.load(on_axis(grid[1].weight, 1))
 
 
-def share_outside(k: LoopBuilder, grid: Grid) -> Expr:
-    return 1 - k.load(on_axis(grid[0].share, 0)) * k.load(on_axis(grid[1].share, 1))
+def fraction_outside(k: LoopBuilder, grid: Grid) -> Expr:
+    return 1 - k.load(on_axis(grid[0].fraction_inside, 0)) * k.load(on_axis(grid[1].fraction_inside, 1))
 
 
 class _Forward(RegionSampling):
@@ -148,9 +156,9 @@ class _Forward(RegionSampling):
     def lower(self, p: Program) -> None:
         output = p.view(self.OutputTensor)
         grid, fill = self.grid(p, self.InputTensor.Sizes, output.sizes), self.OutOfBoundsInputValue
-        source = read_by_channels(p, p.view(self.InputTensor), output.count)
-        with written_by_channels(p, output) as target, p.loop(target.sizes) as k:
-            outside = share_outside(k, grid)
+        source = read_channels_last(p, p.view(self.InputTensor), output.count)
+        with write_channels_last(p, output) as target, p.loop(target.sizes) as k:
+            outside = fraction_outside(k, grid)
             if self.is_maximum:
                 first = where(outside > 0, constant(fill, outside.dtype), -math.inf)
                 (result,) = self.over_samples(p, k, grid, source, lambda _, value, best: [maximum(best, value)], first)
@@ -184,7 +192,10 @@ class RoiAlign(_Forward, value=139, since="3_0"):
 
 @dataclass(frozen=True, kw_only=True)
 class RoiAlign1(_Forward, value=149, since="4_0"):
-    """As ROI_ALIGN, with pixel offsets as in RESAMPLE1. AlignRegionsToCorners stretches the samples to the corners."""
+    """Computes ROI_ALIGN with pixel offsets, as in RESAMPLE1.
+
+    AlignRegionsToCorners stretches the grid of samples to the corners of the region.
+    """
 
     InputTensor: Input
     ROITensor: Regions

@@ -1,6 +1,6 @@
 """The gradients of ROI_ALIGN1.
 
-Each pixel collects from the regions that touch it, in their order, so it has one writer and the same bits on every run.
+Each pixel sums over the regions that touch it, in their order, so it has one writer and the same bits on every run.
 """
 
 import math
@@ -18,18 +18,18 @@ from anydml.ir.expr import INT32, UINT32, Expr, Op, apply, cast, constant, is_na
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary, temporary_like
-from anydml.ops.resampling.regions import AxisSamples, Patch, Sample, read_by_channels, weight_of, written_by_channels
-from anydml.ops.resampling.roi_align import UNLIMITED, Grid, Regions, RegionSampling, sample_weight, share_outside
+from anydml.ops.resampling.regions import AxisSamples, Patch, Sample, read_channels_last, weight_of, write_channels_last
+from anydml.ops.resampling.roi_align import UNLIMITED, Grid, Regions, RegionSampling, fraction_outside, sample_weight
 from anydml.schema import rules
 from anydml.schema.fields import Bool, Float32, Input, OptionalInput, OptionalOutput, Takes, UInt
 from anydml.schema.operator import Application, Errors
 
-WORD = 32  # regions to a mask
+MASK_BITS = 32  # Each word of a mask has a bit for this many regions.
 NOWHERE = -2  # a coordinate at which no pixel has any weight
 
 
 class _Coverage:
-    """One axis of the samples, as the pixels see it."""
+    """The transpose of the sampling on one axis: for each pixel, the regions and outputs that read it, with weights."""
 
     def __init__(self, p: Program, samples: AxisSamples, batch: int = 1, batch_indices: View | None = None) -> None:
         regions, outputs, length = sizes = (*samples.count.sizes, samples.rule.length)
@@ -48,23 +48,23 @@ class _Coverage:
             k.store(self._first[:, None], first := k.min(where(touches, output, outputs)))
             k.store(self._count[:, None], maximum(k.max(where(touches, output + 1, 0)) - first, 0))
 
-        # A bit for each region that touches the pixel, which spares it a look at all the others.
-        self.masks = temporary("regions of pixels", UINT32, (batch, length, ceil_div(regions, WORD)))
+        # A bit for each region that touches the pixel, so that the pixel can skip all other regions.
+        self.masks = temporary("regions of pixels", UINT32, (batch, length, ceil_div(regions, MASK_BITS)))
         with p.loop(self.masks.sizes) as k:
 
             def mark(bit: Expr, mask: Expr) -> list[Expr]:
-                region = k.index(2) * WORD + bit
+                region = k.index(2) * MASK_BITS + bit
                 touches = k.gather(self._count, (region, k.index(1))) > 0
                 if batch_indices:
                     touches &= k.gather(batch_indices, [region]).equals(k.index(0, dtype=UINT32))
                 return [mask | cast(touches, UINT32) << cast(bit, UINT32)]
 
-            k.store(self.masks, *k.iterate(min(regions, WORD), mark, constant(0, UINT32)))
+            k.store(self.masks, *k.iterate(min(regions, MASK_BITS), mark, constant(0, UINT32)))
 
     def add_up(self, k: LoopBuilder, region: Expr, pixel: Expr, add: Callable[[Expr, Expr], Expr], total: Expr) -> Expr:
-        """Over the outputs of a region that read the pixel. `add` takes one of them and the total so far."""
+        """Sums over the outputs of a region that read the pixel. `add` takes an output's index and the sum so far."""
         first, count = (k.gather(table, (region, pixel)) for table in (self._first, self._count))
-        return k.iterate(count, lambda turn, total: [add(first + turn, total)], total)[0]
+        return k.iterate(count, lambda number, total: [add(first + number, total)], total)[0]
 
 
 def _bit_count(mask: Expr) -> Expr:
@@ -72,11 +72,11 @@ def _bit_count(mask: Expr) -> Expr:
 
 
 def _over_regions(k: LoopBuilder, down: _Coverage, across: _Coverage, add: Callable[[Expr, Expr], Expr]) -> Expr:
-    """Those that touch a pixel. `add` takes one of them and the total so far."""
+    """Sums over the regions that touch the loop's pixel. `add` takes a region's index and the sum so far."""
 
     def word(number: Expr, total: Expr) -> list[Expr]:
         def lowest_bit(_: Expr, mask: Expr, total: Expr) -> list[Expr]:
-            region = number * WORD + cast(_bit_count(~mask & (mask - 1)), number.dtype)
+            region = number * MASK_BITS + cast(_bit_count(~mask & (mask - 1)), number.dtype)
             return [mask & (mask - 1), add(region, total)]
 
         mask = k.gather(down.masks, (k.index(0), k.index(2), number)) & k.gather(across.masks, (0, k.index(3), number))
@@ -87,14 +87,16 @@ def _over_regions(k: LoopBuilder, down: _Coverage, across: _Coverage, add: Calla
 
 @dataclass(frozen=True, kw_only=True)
 class RoiAlignGrad(RegionSampling, value=150, since="4_1"):
-    """The gradients of ROI_ALIGN1 for its input and for its regions. That for the regions, and MAX, need the input.
+    """Computes the gradients of ROI_ALIGN1 for its input and for its regions.
 
-    Without the input, `sizes` gives its sizes.
+    The gradient for the regions needs the forward input, and so does the ReductionFunction MAX. Without that input, the
+    function's `sizes` gives its sizes.
     """
 
     caveat = (
         "Samples lie as in ROI_ALIGN1, and are 0 out of bounds. The regions' gradient is the true derivative, as "
-        "TensorFlow needs, and not the page's sketch. A region whose batch index is out of range adds to no pixel."
+        "TensorFlow needs, and not the sketch in DirectML's reference. A region whose batch index is out of range "
+        "adds to no pixel."
     )
 
     InputTensor: OptionalInput = None
@@ -163,46 +165,52 @@ class RoiAlignGrad(RegionSampling, value=150, since="4_1"):
     def lower(self, p: Program) -> None:
         incoming = p.view(self.InputGradientTensor)
         grid = self.grid(p, getattr(self, self._image).Sizes, incoming.sizes)
-        gradient, winners = read_by_channels(p, incoming, incoming.count), []
+        gradient, winners = read_channels_last(p, incoming, incoming.count), []
         if self.InputTensor and (self.is_maximum or self.OutputROIGradientTensor):
-            source = read_by_channels(p, p.view(self.InputTensor), incoming.count)
+            source = read_channels_last(p, p.view(self.InputTensor), incoming.count)
             if self.OutputROIGradientTensor:
-                self._for_regions(p, grid, source, gradient, p.view(self.OutputROIGradientTensor).pick_axes([-2, -1]))
+                self._lower_region_gradient(
+                    p, grid, source, gradient, p.view(self.OutputROIGradientTensor).pick_axes([-2, -1])
+                )
             if self.is_maximum and self.OutputGradientTensor:
                 winners = [temporary_like("winners", gradient) for _ in range(2)]
                 with p.loop(gradient.sizes) as k:
-                    place = self._of_winner(
-                        p, k, grid, source, lambda at: [at.y.coordinate, at.x.coordinate], NOWHERE, 2
+                    coordinates = self._at_maximum(
+                        p, k, grid, source, lambda at: [at.y.coordinate, at.x.coordinate], otherwise=NOWHERE, count=2
                     )
-                    for view, coordinate in zip(winners, place, strict=True):
+                    for view, coordinate in zip(winners, coordinates, strict=True):
                         k.store(view, coordinate)
         if self.OutputGradientTensor:
-            self._for_pixels(p, grid, gradient, winners, p.view(self.OutputGradientTensor))
+            self._lower_input_gradient(p, grid, gradient, winners, p.view(self.OutputGradientTensor))
 
-    def _of_winner(
+    def _at_maximum(
         self,
         p: Program,
         k: LoopBuilder,
         grid: Grid,
         source: View,
-        facts: Callable[[Patch], Sequence[Expr]],
+        properties: Callable[[Patch], Sequence[Expr]],
         otherwise: float,
         count: int,
     ) -> list[Expr]:
-        """The `count` facts about the first greatest sample. Each is `otherwise` where that is out of bounds."""
+        """Evaluates `count` properties of the first greatest sample.
+
+        Each is `otherwise` if that sample is out of bounds.
+        """
 
         def compare(patch: Patch, value: Expr, best: Expr, *kept: Expr) -> list[Expr]:
             wins = ~(value <= best) & ~is_nan(best)
-            return [where(wins, *pair) for pair in zip([value, *facts(patch)], [best, *kept], strict=True)]
+            return [where(wins, *pair) for pair in zip([value, *properties(patch)], [best, *kept], strict=True)]
 
         least, absent = (constant(value, grid[0].dtype) for value in (-math.inf, otherwise))
         best, *found = self.over_samples(p, k, grid, source, compare, least, *[absent] * count)
-        return [where((share_outside(k, grid) > 0) & (best < 0), otherwise, fact) for fact in found]
+        return [where((fraction_outside(k, grid) > 0) & (best < 0), otherwise, value) for value in found]
 
-    def _for_regions(self, p: Program, grid: Grid, source: View, gradient: View, target: View) -> None:
+    def _lower_region_gradient(self, p: Program, grid: Grid, source: View, gradient: View, target: View) -> None:
         def derivatives(patch: Patch) -> list[Expr]:
-            """Of a sample, by each of the region's scaled coordinates."""
-            (down, across), y, x = patch.slopes, patch.y.progress, patch.x.progress
+            """The derivatives of a sample with respect to the region's four scaled coordinates."""
+            down, across = patch.slopes
+            y, x = patch.y.progress, patch.x.progress
             return [across * (1 - x), down * (1 - y), across * x, down * y]
 
         def add(patch: Patch, _: Expr, *totals: Expr) -> list[Expr]:
@@ -210,7 +218,10 @@ class RoiAlignGrad(RegionSampling, value=150, since="4_1"):
 
         with p.loop(gradient.sizes, reduce=[1, 2, 3]) as k:
             if self.is_maximum:
-                weight, terms = k.load(gradient), self._of_winner(p, k, grid, source, derivatives, 0, 4)
+                weight, terms = (
+                    k.load(gradient),
+                    self._at_maximum(p, k, grid, source, derivatives, otherwise=0, count=4),
+                )
             else:
                 weight = k.load(gradient) * sample_weight(k, grid)
                 terms = self.over_samples(p, k, grid, source, add, *[constant(0, weight.dtype)] * 4)
@@ -219,19 +230,23 @@ class RoiAlignGrad(RegionSampling, value=150, since="4_1"):
             ):
                 k.store(target[:, column, None, None, None], k.sum(term * weight) * scale)
 
-    def _for_pixels(self, p: Program, grid: Grid, gradient: View, winners: Sequence[View], output: View) -> None:
+    def _lower_input_gradient(
+        self, p: Program, grid: Grid, gradient: View, winners: Sequence[View], output: View
+    ) -> None:
         down = _Coverage(p, grid[0], output.sizes[0], p.view(self.BatchIndicesTensor).pick_axes([-1]))
         across = _Coverage(p, grid[1])
-        with written_by_channels(p, output) as target, p.loop(target.sizes) as k:
+        with write_channels_last(p, output) as target, p.loop(target.sizes) as k:
             y, x = k.index(2), k.index(3)
 
             def add_output(region: Expr, row: Expr, column: Expr, total: Expr) -> Expr:
-                place = region, k.index(1), row, column
+                output_index = region, k.index(1), row, column
                 if not winners:
                     weight = k.gather(down.weights, (region, row, y)) * k.gather(across.weights, (region, column, x))
-                    return multiply_add(k.gather(gradient, place), weight, total)
-                weight = weight_of(y, k.gather(winners[0], place)) * weight_of(x, k.gather(winners[1], place))
-                return where(weight > 0, multiply_add(k.gather(gradient, place), weight, total), total)
+                    return multiply_add(k.gather(gradient, output_index), weight, total)
+                weight = weight_of(y, k.gather(winners[0], output_index)) * weight_of(
+                    x, k.gather(winners[1], output_index)
+                )
+                return where(weight > 0, multiply_add(k.gather(gradient, output_index), weight, total), total)
 
             def add_region(region: Expr, total: Expr) -> Expr:
                 def add_row(row: Expr, total: Expr) -> Expr:

@@ -9,7 +9,7 @@ from anydml.core.tensor import TensorDesc, expand_rank, packed_like
 from anydml.ir.expr import FLOAT64, INT32, INT64, Expr, cast, clamp, compute_type, constant, floor, maximum, where
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
-from anydml.ops.resampling.regions import check_lengths, on_axis, read_by_channels, written_by_channels
+from anydml.ops.resampling.regions import check_lengths, on_axis, read_channels_last, write_channels_last
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.fields import Float32, Input, Output, WidthAndHeight
@@ -18,7 +18,10 @@ from anydml.schema.operator import Application, Basis, Errors, Operator
 
 @dataclass(frozen=True, kw_only=True)
 class RoiPooling(Operator, value=59, since="1_0"):
-    """Maxima in a grid over each region [batch, x1, y1, x2, y2], corners included. PooledSize is (Width, Height)."""
+    """Divides each region into a grid of cells, and returns the maximum of each cell.
+
+    A region is [batch, x1, y1, x2, y2], with its corners included. PooledSize is the grid's (Width, Height).
+    """
 
     ranks = range(4, 5)
     rank_agnostic = False
@@ -57,7 +60,7 @@ class RoiPooling(Operator, value=59, since="1_0"):
         yield from rules.has_sizes(self, "OutputTensor", (count, self.InputTensor.Sizes[1], height, width), why)
 
     def _cells(self, p: Program, regions: View, axis: int) -> list[View]:
-        """For each region and output on an axis, the first pixel and the number of them."""
+        """Two tables by region and output, on one axis: each cell's first pixel, and its number of pixels."""
         length, outputs = self.InputTensor.Sizes[2 + axis], self.OutputTensor.Sizes[2 + axis]
         tables = [temporary("cells", INT32, (regions.sizes[0], outputs)) for _ in range(2)]
         with p.loop(tables[0].sizes) as k:
@@ -72,8 +75,8 @@ class RoiPooling(Operator, value=59, since="1_0"):
     def lower(self, p: Program) -> None:
         regions, output = p.view(self.ROITensor)[0, 0], p.view(self.OutputTensor)
         cells = [*self._cells(p, regions, 0), *self._cells(p, regions, 1)]
-        source = read_by_channels(p, p.view(self.InputTensor), output.count)
-        with written_by_channels(p, output) as target, p.loop(target.sizes) as k:
+        source = read_channels_last(p, p.view(self.InputTensor), output.count)
+        with write_channels_last(p, output) as target, p.loop(target.sizes) as k:
             top, height, left, width = map(k.load, cells)
             image = clamp(cast(k.load(regions[:, 0, None, None, None]), INT32), 0, min(source.sizes[0], 2**31) - 1)
 

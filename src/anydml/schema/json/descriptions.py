@@ -1,4 +1,4 @@
-"""Descriptions as JSON, in the spelling of DxDispatch's model files."""
+"""Reads and writes whole operator descriptions as JSON, in the spelling of DxDispatch's model files."""
 
 import contextlib
 import dataclasses
@@ -32,12 +32,12 @@ def from_json(source: Mapping[str, Any]) -> Operator:
     As in DxDispatch, every field but the optional ones must be there, count fields included. An unknown key among
     the fields gets a warning, as does a field outside "desc". The operator's own rules are checked when it is compiled.
     """
-    reading = ParsedDescription(source)
-    for field, warning in reading.warnings:
-        warn_user(f"{reading.type_name}: {field} {warning}")
-    if reading.desc is None:
-        raise reading.errors[0]
-    return reading.desc
+    parsed = ParsedDescription(source)
+    for field, warning in parsed.warnings:
+        warn_user(f"{parsed.type_name}: {field} {warning}")
+    if parsed.desc is None:
+        raise parsed.errors[0]
+    return parsed.desc
 
 
 def to_json(desc: Operator) -> dict[str, Any]:
@@ -56,10 +56,10 @@ def find_operator(name: str, field: str) -> type[Operator]:
 
 
 def _mistyped(name: str) -> str | None:
-    """Operators that differ have similar names, so only a slip of a letter or two is a typo."""
+    """The operator whose name is within two edits of this one. Further names are likely to be other operators."""
     match = values.nearest(name, OPERATORS)
-    slips = match and sum(change[0] != " " for change in difflib.ndiff(name, match))
-    return match if slips and slips <= 2 else None
+    edit_count = match and sum(change[0] != " " for change in difflib.ndiff(name, match))
+    return match if edit_count and edit_count <= 2 else None
 
 
 def fields_key(source: Object) -> str | None:
@@ -68,9 +68,9 @@ def fields_key(source: Object) -> str | None:
 
 
 class ParsedDescription:
-    """One operator's JSON, read to the end so that every fault is found. `desc` is None if there are `errors`.
+    """One operator's JSON, parsed to the end so that every error is found. `desc` is None if there are `errors`.
 
-    `neighbours` are keys that others read from the same object.
+    `neighbours` are keys of the same object that the caller reads, and which therefore get no warning.
     """
 
     def __init__(self, source: object, neighbours: Collection[str] = (), depth: int = 0) -> None:
@@ -124,7 +124,7 @@ class ParsedDescription:
                     return values.read_integer(value, name, -(2**31), 2**31 - 1)
                 case Kind.SCALAR_UNION if field.typed_by and field.typed_by in earlier:
                     return json_numbers.read_scalar(value, earlier[field.typed_by], name)
-                case Kind.SCALAR_UNION:  # its type is at fault, which has been reported
+                case Kind.SCALAR_UNION:  # The field for its type has an error, which is reported already.
                     return None
                 case Kind.SCALE_BIAS:
                     return self._read_members(value, name, ScaleBias._fields, json_numbers.read_float32)
@@ -146,7 +146,7 @@ class ParsedDescription:
             if field.name in source:
                 self.warnings.append((field.name, "is ignored, since a nested activation has no tensors of its own."))
             return None
-        if field.optional or (field.is_tensor and not field.count):  # a missing tensor is an error of the operator
+        if field.optional or (field.is_tensor and not field.count):  # Validation reports a missing tensor.
             return optional(source, field.name, read, None)
         if (key := (self.type_name, field.name)) in _DEFAULTS:
             return optional(source, field.name, read, _DEFAULTS[key])
@@ -177,17 +177,17 @@ class ParsedDescription:
                 raise ValidationError(
                     "Type", actual=show(tensor_type), expected="BUFFER", why="The element type is DataType."
                 )
-            warnings = _misplaced(source, "Desc", _TENSOR_KEYS) if "Desc" in source else []
+            ignored = _misplaced(source, "Desc", _TENSOR_KEYS) if "Desc" in source else []
             source = optional(source, "Desc", values.read_object, source)
-            warnings += values.unknown_keys(source, (*_TENSOR_KEYS, "Type"))
-            self.warnings += ((f"{name}.{key}", warning) for key, warning in warnings)
+            ignored += values.unknown_keys(source, (*_TENSOR_KEYS, "Type"))
+            self.warnings += ((f"{name}.{key}", warning) for key, warning in ignored)
             return _read_buffer_tensor(source)
         except ValidationError as error:
             raise error.within(None, name) from None
 
 
 def _misplaced(source: Object, key: str, fields: Collection[str]) -> list[tuple[str, str]]:
-    """Remarks on the fields that stand beside the `key` which holds them. One brace too early puts them there."""
+    """Warnings for fields that stand beside the `key` that should hold them, as after a misplaced brace."""
     return [(name, f"is ignored, since it is beside {key} and not inside it.") for name in source if name in fields]
 
 
@@ -196,12 +196,12 @@ def _read_buffer_tensor(source: Object) -> TensorDesc:
     if "DimensionCount" in source:
         _check_count(source, "DimensionCount", {"Sizes": sizes})
     return TensorDesc(
-        required(source, "DataType", values.enum_of(TensorDataType)),
-        sizes,
-        optional(source, "Strides", _read_per_axis, None) or None,
-        optional(source, "Flags", values.flags_of(TensorFlags), TensorFlags.NONE),
-        optional(source, "TotalTensorSizeInBytes", values.read_integer, 0),
-        optional(source, "GuaranteedBaseOffsetAlignment", values.read_integer, 0),
+        DataType=required(source, "DataType", values.enum_of(TensorDataType)),
+        Sizes=sizes,
+        Strides=optional(source, "Strides", _read_per_axis, None) or None,
+        Flags=optional(source, "Flags", values.flags_of(TensorFlags), TensorFlags.NONE),
+        TotalTensorSizeInBytes=optional(source, "TotalTensorSizeInBytes", values.read_integer, 0),
+        GuaranteedBaseOffsetAlignment=optional(source, "GuaranteedBaseOffsetAlignment", values.read_integer, 0),
     )
 
 

@@ -24,7 +24,7 @@ def read_uint(value: object, field: str) -> int:
 
 
 def write_float32(value: float) -> float | str:
-    """0.1 rather than 0.10000000149011612, where both are the same FLOAT."""
+    """Writes the shortest number that is the same FLOAT: 0.1 rather than 0.10000000149011612."""
     if not math.isfinite(value):
         return str(value)
     short = float(str(np.float32(value)))
@@ -41,7 +41,7 @@ def _member(data_type: TensorDataType) -> str:
 
 
 def read_scalar(value: object, data_type: TensorDataType, field: str) -> float:
-    """A number, or an object that holds the union's member for the type."""
+    """Reads a scalar union: either a number, or an object that holds the union's member for the type."""
     if not isinstance(value, Mapping):
         return _read_number(value, data_type, field)
     try:

@@ -43,7 +43,7 @@ def suggestion(name: str, known: Collection[str]) -> str:
 
 
 def unknown_keys(source: Object, known: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each key that is not known, with the rest of a sentence about it."""
+    """Yields each key that is not known, with the rest of a warning's sentence about it."""
     for key in (str(key) for key in source if key not in known):
         match = nearest(key, known, cutoff=0)
         yield key, "is not a known key, and is ignored." + (f" The nearest known key is {match}." if match else "")

@@ -1,4 +1,7 @@
-"""What the operators that only move or fill in values share. They work on bits, which keeps those of NaN."""
+"""The base class, rules and views of the operators that only move or fill in values.
+
+These operators copy bits as unsigned integers, which preserves the payload of a NaN.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +22,7 @@ from anydml.schema.operator import Errors, Operator
 
 @dataclass(frozen=True, kw_only=True)
 class Move(Operator):
-    """From one input to one output of its type and rank."""
+    """An operator with one input, and one output of the same type and rank."""
 
     InputTensor: Input
     OutputTensor: Output
@@ -35,14 +38,15 @@ class Move(Operator):
 
 
 def resized(sizes: Sizes, axis: int, size: int) -> Sizes:
+    """The sizes, with the one on `axis` replaced."""
     return (*sizes[:axis], size, *sizes[axis + 1 :])
 
 
-def sized_but_for_axis(desc: Operator, name: str, model: str, axis: int, size: int | None = None) -> Errors:
-    """On the axis itself it must have `size`, or if that is None any size."""
-    own, other = desc.tensor(name), desc.tensor(model)
+def same_sizes_except_axis(desc: Operator, name: str, reference: str, axis: int, size: int | None = None) -> Errors:
+    """Checks that a tensor has the sizes of `reference` on every other axis, and `size` on `axis` if that is given."""
+    own, other = desc.tensor(name), desc.tensor(reference)
     assert own and other
-    why = f"It must have the sizes of {model}, " + (f"with {size} on Axis." if size else "except on Axis.")
+    why = f"It must have the sizes of {reference}, " + (f"with {size} on Axis." if size else "except on Axis.")
     yield from rules.has_sizes(desc, name, resized(other.Sizes, axis, size or own.Sizes[axis]), why)
 
 
@@ -50,8 +54,8 @@ def one_for_each_dimension(desc: Operator, names: Sequence[str], rank: int) -> E
     return rules.has_length(desc, names, rank, "It has a value for each dimension of the tensors.")
 
 
-def ones_before(desc: Operator, name: str, count: int, why: str) -> Errors:
-    """Only the last `count` axes may be longer than 1."""
+def has_leading_ones(desc: Operator, name: str, count: int, why: str) -> Errors:
+    """Checks that only the last `count` axes are longer than 1."""
     tensor = desc.tensor(name)
     assert tensor
     ignored = len(tensor.Sizes) - count
@@ -59,20 +63,21 @@ def ones_before(desc: Operator, name: str, count: int, why: str) -> Errors:
 
 
 def right_aligned(sizes: Sequence[int], rank: int) -> Sizes:
-    """With leading 1s added or dropped to reach `rank`, as far as that can be done."""
+    """Adds or drops leading 1s to reach `rank`. The result is longer if there are too few 1s to drop."""
     first = next((axis for axis, size in enumerate(sizes) if size != 1), len(sizes))
     return (1,) * (rank - len(sizes) + first) + tuple(sizes[first:])
 
 
 def with_unit_axes(view: View, axis: int, count: int) -> View:
-    """They go before `axis`."""
+    """Inserts `count` axes of size 1 before `axis`."""
     return view[(slice(None),) * axis + (None,) * count]
 
 
-def stepped(view: View, starts: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> View:
-    """Element i is the view's element starts + steps * i."""
+def strided_slice(view: View, starts: Sequence[int], sizes: Sequence[int], steps: Sequence[int]) -> View:
+    """The view whose element i is this view's element starts + steps * i."""
     offset = view.offset + sum(start * stride for start, stride in zip(starts, view.strides, strict=True))
-    strides = (step * stride * (size > 1) for step, stride, size in zip(steps, view.strides, sizes, strict=True))
+    axes = zip(steps, view.strides, sizes, strict=True)
+    strides = (step * stride if size > 1 else 0 for step, stride, size in axes)
     return replace(view, sizes=tuple(sizes), strides=tuple(strides), offset=offset)
 
 
@@ -85,12 +90,12 @@ def bits_of(value: float, dtype: DType) -> int:
 
 
 def fill(p: Program, target: View, value: int) -> None:
-    """The value is loaded, so that a new one needs no new kernel."""
+    """Fills the target. The value is loaded from a constant buffer, so that another value needs no new kernel."""
     p.copy(p.constant("value", np.full([1] * len(target.sizes), value, target.dtype)), target)
 
 
-def from_the_end(index: Expr, size: int) -> Expr:
-    """Where a negative index points on an axis of `size`. A wild one stays outside it."""
+def wrap_negative(index: Expr, size: int) -> Expr:
+    """Adds `size` to a negative index, so that it counts from the end. An index out of range stays out of range."""
     if index.dtype.kind == "u":
         return index
     index = cast(index, INT64) if size > limits(index.dtype)[1] else index

@@ -1,4 +1,4 @@
-"""What GEMM and the convolutions do to their sums: fused activations, and the epilogues that hold them."""
+"""The epilogues of GEMM and the convolutions: what is applied to the accumulators before they are stored."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -18,19 +18,20 @@ FusedIntoProduct = Annotated[Operator | None, Kind.OPERATOR]
 
 
 def check_fused(activation: Operator | None, *also: str) -> Errors:
-    """Beside the usual activations, a product takes CLIP and the operators named."""
+    """Checks a product's FusedActivation, which may also be ELEMENT_WISE_CLIP or one of the operators in `also`."""
     return check_nested("FusedActivation", activation, "ELEMENT_WISE_CLIP", *also)
 
 
 def activated(activation: Operator | None, x: Expr) -> Expr:
-    """A softmax is left to the caller."""
+    """Applies an elementwise fused activation. A softmax is left to the caller."""
     return activation.formula(x) if isinstance(activation, Activation | ElementWiseClip) else x
 
 
 def epilogue(
     p: Program, target: View, accumulator_type: DType, formula: Callable[[LoopBuilder, Expr], Expr]
 ) -> Epilogue:
-    """`formula` takes the sums, and may load from tensors that broadcast to the target."""
-    k, sums = LoopBuilder(target.sizes, view_of=p.view), leaf(Op.PRODUCT, 0, accumulator_type)
-    value = cast(formula(k, sums), compute_type(target.dtype))
-    return NO_EPILOGUE if value is sums else Epilogue(value, tuple(k.loads))
+    """Builds an epilogue. `formula` takes the accumulator, and may load from tensors that broadcast to the target."""
+    k = LoopBuilder(target.sizes, view_of=p.view)
+    accumulator = leaf(Op.PRODUCT, 0, accumulator_type)
+    value = cast(formula(k, accumulator), compute_type(target.dtype))
+    return NO_EPILOGUE if value is accumulator else Epilogue(value, tuple(k.loads))
