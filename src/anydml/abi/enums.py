@@ -30,7 +30,9 @@ _C_ONLY = {
     "DML_GRAPH_EDGE_TYPE_": DML_GRAPH_EDGE_TYPE,
     "DML_GRAPH_NODE_TYPE_": DML_GRAPH_NODE_TYPE,
 }
-_DECLARED: list[Any] = [kind for kind in vars(enums).values() if isinstance(kind, enum.EnumType)]
+_DECLARED: list[Any] = [
+    kind for name, kind in vars(enums).items() if isinstance(kind, enum.EnumType) and not name.startswith("_")
+]
 _SHARED = {c_prefix(kind): kind for kind in _DECLARED if kind is not TensorDataType}
 
 ENUMS = {kind.__name__: kind for kind in _C_ONLY.values()} | {c_name(kind): kind for kind in _SHARED.values()}

@@ -51,10 +51,10 @@ class HostedOperator:
         """DirectML's programs initialise every operator, so one that owns nothing takes no buffers, or null ones."""
         names = self._inputs if self._owned or request.input_count else ()
         constants = self._buffers("inputs", names, request.inputs, request.input_count)
-        for name in sorted(constants.keys() - self._owned):
+        if not_owned := constants.keys() - self._owned:
             why = "Only inputs that are OWNED_BY_DML are bound at initialisation."
             raise ValidationError(
-                name, actual="bound", expected="a null buffer", why=why, operator=self._desc.type_name
+                min(not_owned), actual="bound", expected="a null buffer", why=why, operator=self._desc.type_name
             )
         if self._owned:
             self._compile(constants)

@@ -35,7 +35,7 @@ class _Decoder(rapidjson.Decoder):
 
 
 class _TooDeep(Exception):
-    """Its message is the path of the container that is nested too deeply."""
+    """The message is the path of the container that is nested too deeply."""
 
 
 def by_name(source: Object) -> dict[str, Any]:
