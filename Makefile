@@ -22,7 +22,7 @@ lint: .venv/test.installed
 	$(BIN)/lint-imports
 
 bench: .venv/bench.installed
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench
+	$(BIN)/python -m bench $(SUITES)
 
 fuzz: .venv/test.installed
 	$(BIN)/pip install --quiet atheris

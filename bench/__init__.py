@@ -1,1 +1,1 @@
-"""Times anydml beside its peers and the hardware's limits: `python -m bench`, and `python -m bench.overheads`."""
+"""Measures anydml beside its peers and the hardware's limits. docs/performance/method.md explains `python -m bench`."""

@@ -1,11 +1,6 @@
-"""Times every family of operators beside its peers, on the CPU or the GPU: `python -m bench.families`.
+"""Every family of operators beside its peers, on the CPU or the GPU.
 
-A family is a module in `workloads/` with a list WORKLOADS. Each names a function that makes the job, on either device:
-
-    import torch
-
-    import anydml as dml
-    from bench.families.workload import Job, Node, Workload, apply
+A family is a module with a list WORKLOADS. Each names a function that makes the job, on either device:
 
     def gemm(on, rows):
         a = on.random((rows, 768), on.pick(cpu="float32", gpu="float16"))  # a PyTorch tensor on the device
@@ -13,10 +8,10 @@ A family is a module in `workloads/` with a list WORKLOADS. Each names a functio
         return Job(
             apply(dml.ops.Gemm, a, b),  # the arguments of dml.gemm
             torch=lambda out: torch.mm(a, b, out=out),  # it is given as many preallocated outputs as it takes
-            onnx=Node("MatMul", a, b),  # for ONNX Runtime and OpenVINO, if they have the operator
+            onnx=OnnxNode("MatMul", a, b),  # for ONNX Runtime and OpenVINO, if they have the operator
         )
 
     WORKLOADS = [Workload(f"gemm/{rows}x768x3072", gemm, rows, required=0.95) for rows in (1, 16, 128)]
 
-`workload.py` has the options. A workload's module must import neither onnx nor a peer other than PyTorch.
+`workload.py` has the options. A family's module must import neither onnx nor a peer other than PyTorch.
 """

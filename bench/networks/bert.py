@@ -63,7 +63,7 @@ def _fused_onnx(module: Layers) -> bytes:
         nodes.append(onnx.helper.make_node(kind, [*map(name_of, inputs)], [output], domain=domain, **attributes))
         return output
 
-    def project_and_normalise(x: str, linear: nn.Linear, skip: str, norm: nn.LayerNorm) -> str:
+    def project_and_normalize(x: str, linear: nn.Linear, skip: str, norm: nn.LayerNorm) -> str:
         product = node("MatMul", x, linear.weight.T)
         return node("SkipLayerNormalization", product, skip, norm.weight, norm.bias, linear.bias, epsilon=EPSILON)
 
@@ -71,9 +71,9 @@ def _fused_onnx(module: Layers) -> bytes:
     for layer in module:
         stack = layer.query, layer.key, layer.value
         weight, bias = torch.cat([part.weight for part in stack]).T, torch.cat([part.bias for part in stack])
-        x = project_and_normalise(node("Attention", x, weight, bias, num_heads=HEADS), layer.output, x, layer.norm1)
+        x = project_and_normalize(node("Attention", x, weight, bias, num_heads=HEADS), layer.output, x, layer.norm1)
         wide = node("BiasGelu", node("MatMul", x, layer.feed.up.weight.T), layer.feed.up.bias)
-        x = project_and_normalise(wide, layer.feed.down, x, layer.norm2)
+        x = project_and_normalize(wide, layer.feed.down, x, layer.norm2)
     nodes[-1].output[0] = "encoded"
     first, last = (
         onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, TOKENS, WIDTH))

@@ -1,40 +1,35 @@
 """How long ResNet-50 takes to compile, and how much memory its intermediates get."""
 
-import statistics
-import tempfile
 import time
 
 import torch
 from torch.fx.passes.shape_prop import ShapeProp
 
 import anydml as dml
-from bench import report
-from bench.case import THREADS
+from bench.harness.case import THREADS, Case, Figures, Settings
+from bench.harness.processes import cold_and_warm
 from bench.networks import resnet
 from bench.networks.network import Network
-from bench.process import in_fresh_process
+
+COLD = "compile, empty cache, s"
+WARM = "compile, disk cache, s"
+OVER_PLAN = "arena ÷ plan's peak"
+OVER_UNFUSED = "arena ÷ unfused peak"
 
 
-def table(runs: int) -> str:
-    colds, warms = [], []
-    for _ in range(runs):
-        with tempfile.TemporaryDirectory() as cache:
-            for figures in colds, warms:
-                figures.append(in_fresh_process(_compile, environment={"ANYDML_CACHE_DIR": cache}))
-    cold, warm = ({name: statistics.median(run[name] for run in own) for name in own[0]} for own in (colds, warms))
-    rows = [
-        ("Build the graph, s", warm["build"], None),
-        ("`Device.compile`, empty cache, s", cold["compile"], 5),
-        ("`Device.compile`, from the disk cache, s", warm["compile"], 0.5),
-        ("Arena, MB", warm["arena"] / 1e6, None),
-        ("Arena ÷ peak of the plan's live buffers", warm["arena"] / warm["buffers"], 1.3),
-        ("Arena ÷ peak of the unfused network's live tensors", warm["arena"] / warm["tensors"], 1.3),
-    ]
-    cells = [
-        [name, report.number(figure), (f"{limit:g}" + " **missed**" * (figure > limit)) if limit else "-"]
-        for name, figure, limit in rows
-    ]
-    return report.table(["ResNet-50", "measured", "at most"], cells)
+def measure(_: Settings) -> Figures:
+    cold, warm = cold_and_warm(_compile)
+    return {
+        "build the graph, s": warm["build"],
+        COLD: cold["compile"],
+        WARM: warm["compile"],
+        "arena, MB": warm["arena"] / 1e6,
+        OVER_PLAN: warm["arena"] / warm["buffers"],
+        OVER_UNFUSED: warm["arena"] / warm["tensors"],
+    }
+
+
+CASE = Case("resnet50", measure, at_most={COLD: 5, WARM: 0.5, OVER_PLAN: 1.3, OVER_UNFUSED: 1.3})
 
 
 def _compile() -> dict[str, float]:

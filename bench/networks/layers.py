@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import anydml as dml
-from bench.case import aligned
+from bench.problem import aligned
 
 
 def array(tensor: torch.Tensor, like) -> np.ndarray:
@@ -59,7 +59,7 @@ def _sliding(layer: nn.Module) -> dict:
 
 
 class Layers(nn.Sequential):
-    """One after another, with names that become the nodes' labels."""
+    """Layers in sequence, with names that become the nodes' labels."""
 
     def __init__(self, **layers: nn.Module | None) -> None:
         super().__init__()
@@ -71,17 +71,17 @@ class Layers(nn.Sequential):
         return express(self, x)
 
 
-def normalised_convolution(
+def normalized_convolution(
     inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1, activation=None, gain: float = 1
 ) -> Layers:
     convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
     return Layers(conv=convolution, bn=varied(nn.BatchNorm2d(outputs), gain), act=activation and activation())
 
 
-def varied(normalisation: nn.Module, gain: float = 1) -> nn.Module:
-    nn.init.uniform_(normalisation.weight, 0.5 * gain, 1.5 * gain)
-    nn.init.normal_(normalisation.bias, 0.2 * gain, 0.2 * gain)
-    return normalisation
+def varied(normalization: nn.Module, gain: float = 1) -> nn.Module:
+    nn.init.uniform_(normalization.weight, 0.5 * gain, 1.5 * gain)
+    nn.init.normal_(normalization.bias, 0.2 * gain, 0.2 * gain)
+    return normalization
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from bench.networks.layers import Layers, calibrated, noise, normalised_convolution, seeded
+from bench.networks.layers import Layers, calibrated, noise, normalized_convolution, seeded
 from bench.networks.network import Network
 
 # Expansion, channels, blocks and stride.
@@ -15,9 +15,9 @@ class InvertedResidual(nn.Module):
         super().__init__()
         wide, self.is_residual = inputs * expansion, inputs == outputs and stride == 1
         self.branch = Layers(
-            expand=normalised_convolution(inputs, wide, 1, activation=nn.ReLU6) if expansion > 1 else None,
-            depthwise=normalised_convolution(wide, wide, 3, stride, groups=wide, activation=nn.ReLU6),
-            project=normalised_convolution(wide, outputs, 1, gain=0.3 if self.is_residual else 1),
+            expand=normalized_convolution(inputs, wide, 1, activation=nn.ReLU6) if expansion > 1 else None,
+            depthwise=normalized_convolution(wide, wide, 3, stride, groups=wide, activation=nn.ReLU6),
+            project=normalized_convolution(wide, outputs, 1, gain=0.3 if self.is_residual else 1),
         )
 
     def forward(self, x):
@@ -29,12 +29,12 @@ class InvertedResidual(nn.Module):
 
 def network(batch: int = 1, dtype="float32") -> Network:
     with seeded():
-        layers, channels = {"stem": normalised_convolution(3, 32, 3, 2, activation=nn.ReLU6)}, 32
+        layers, channels = {"stem": normalized_convolution(3, 32, 3, 2, activation=nn.ReLU6)}, 32
         for stage, (expansion, outputs, blocks, stride) in enumerate(STAGES, 1):
             for block in range(blocks):
                 layers[f"stage{stage}_{block}"] = InvertedResidual(channels, outputs, expansion, 1 if block else stride)
                 channels = outputs
-        layers["head"] = normalised_convolution(channels, 1280, 1, activation=nn.ReLU6)
+        layers["head"] = normalized_convolution(channels, 1280, 1, activation=nn.ReLU6)
         module = Layers(**layers, mean=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), fc=nn.Linear(1280, 1000))
         calibrated(module, torch.randn(2, 3, 224, 224))
         return Network(module, {"image": noise(batch, 3, 224, 224, dtype=dtype)}, ("logits",))

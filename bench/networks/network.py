@@ -32,7 +32,7 @@ class Network:
 
     @torch.no_grad()
     def expected(self, calls: int = 1) -> dict[str, np.ndarray]:
-        """PyTorch's float32 outputs after so many calls."""
+        """PyTorch's float32 outputs after this many calls."""
         inputs = dict(zip(self.inputs, self.tensors(), strict=True))
         for _ in range(calls if self.carried else 1):
             outputs = self._named(self.module(*inputs.values()))
@@ -41,7 +41,7 @@ class Network:
 
     @torch.no_grad()
     def multiply_adds(self) -> int:
-        """Of the products, with convolutions computed directly."""
+        """The count for the matrix products and convolutions, as if each were computed directly."""
         with FlopCounterMode(display=False) as counter:
             self.module(*self.tensors())
         return counter.get_total_flops() // 2

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 import anydml as dml
-from bench.networks.layers import Layers, calibrated, noise, normalised_convolution, seeded
+from bench.networks.layers import Layers, calibrated, noise, normalized_convolution, seeded
 from bench.networks.network import Network
 
 STAGES = ((64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2))  # width, blocks, stride
@@ -14,11 +14,11 @@ class Bottleneck(nn.Module):
     def __init__(self, inputs: int, width: int, stride: int) -> None:
         super().__init__()
         self.branch = Layers(
-            reduce=normalised_convolution(inputs, width, 1, activation=nn.ReLU),
-            spatial=normalised_convolution(width, width, 3, stride, activation=nn.ReLU),
-            expand=normalised_convolution(width, 4 * width, 1, gain=0.3),
+            reduce=normalized_convolution(inputs, width, 1, activation=nn.ReLU),
+            spatial=normalized_convolution(width, width, 3, stride, activation=nn.ReLU),
+            expand=normalized_convolution(width, 4 * width, 1, gain=0.3),
         )
-        projection = normalised_convolution(inputs, 4 * width, 1, stride) if inputs != 4 * width else None
+        projection = normalized_convolution(inputs, 4 * width, 1, stride) if inputs != 4 * width else None
         self.shortcut = Layers(shortcut=projection)
 
     def forward(self, x):
@@ -30,7 +30,7 @@ class Bottleneck(nn.Module):
 
 def network(batch: int = 1, dtype="float32") -> Network:
     with seeded():
-        layers = {"stem": normalised_convolution(3, 64, 7, 2, activation=nn.ReLU), "pool": nn.MaxPool2d(3, 2, 1)}
+        layers = {"stem": normalized_convolution(3, 64, 7, 2, activation=nn.ReLU), "pool": nn.MaxPool2d(3, 2, 1)}
         channels = 64
         for stage, (width, blocks, stride) in enumerate(STAGES, 1):
             for block in range(blocks):

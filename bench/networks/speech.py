@@ -1,6 +1,6 @@
 """A small noise suppressor, which takes one frame of a spectrum at each call and returns it masked.
 
-Four convolutions with LeakyReLU halve the bins in turn, and the first also sees the two frames before. A GRU of 256
+Four convolutions with LeakyReLU each halve the bins, and the first also sees the two frames before. A GRU of 256
 units and a linear layer give the mask. The two frames and the GRU's state are carried from call to call.
 """
 

@@ -1,1 +1,1 @@
-"""Times forward plus backward through autograd, beside stock PyTorch: `python -m bench.training`."""
+"""Forward plus backward through autograd, beside stock PyTorch."""

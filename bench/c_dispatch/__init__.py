@@ -1,0 +1,1 @@
+"""anydml_dispatch from C, beside a bare call of the same kernels."""

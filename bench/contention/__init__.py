@@ -1,0 +1,1 @@
+"""Two threads against one, where they cannot have two processors to themselves."""

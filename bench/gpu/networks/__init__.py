@@ -1,1 +1,0 @@
-"""Times ResNet-50 in float16 on the GPU beside PyTorch: `python -m bench.gpu.networks`."""

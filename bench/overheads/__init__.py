@@ -1,0 +1,1 @@
+"""What surrounds the kernels: importing, compiling, calling and allocating."""

@@ -1,0 +1,215 @@
+"""The modules, shapes and required ratios. Each workload runs once as PyTorch has it, and once converted."""
+
+import importlib
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+import torch
+from torch import nn
+
+import anydml.torch
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+TrainingStep = Callable[[], list[torch.Tensor]]  # returns what the two sides must agree on
+
+
+@dataclass(frozen=True)
+class Workload:
+    shape: tuple[int, ...]
+    _: KW_ONLY
+    required: float | None = 1.0  # stock's time over ours
+    required_eager: float | None = None  # on a GPU, where it differs from that under graph replay
+    dtype: str = "float32"
+    nhwc: bool = False
+
+    title: ClassVar[str]
+
+    @property
+    def name(self) -> str:
+        traits = ["x".join(map(str, self.shape)), *self.traits(), self.nhwc and "nhwc", self.dtype]
+        return f"{self.title}/{'-'.join(filter(None, traits))}"
+
+    def traits(self) -> list[str | bool]:
+        return []
+
+    def module(self) -> nn.Module:
+        raise NotImplementedError
+
+    def least_traffic(self) -> float:
+        """The elements that must be read or written, for each one of the input. Zero where memory is not the limit."""
+        return 0
+
+    def multiply_adds(self) -> int:
+        return 0
+
+    @property
+    def least_bytes(self) -> float:
+        return self.least_traffic() * math.prod(self.shape) * getattr(torch, self.dtype).itemsize
+
+    def small(self) -> "Workload":
+        """A workload that loads the same libraries, and takes next to no memory."""
+        return replace(
+            self, shape=(2, 2, *self.shape[2:]) if len(self.shape) == 3 else (2, *[4] * (len(self.shape) - 1))
+        )
+
+    def step(self, device: str, converts: bool) -> TrainingStep:
+        torch.manual_seed(0)
+        dtype, layout = getattr(torch, self.dtype), torch.channels_last if self.nhwc else torch.contiguous_format
+        module = self.module().to(device, torch.float32 if isinstance(self, BatchNorm) else dtype)
+        module = anydml.torch.convert(module) if converts else module
+        x = torch.empty(self.shape, dtype=dtype, device=device, memory_format=layout).normal_().requires_grad_()
+
+        def forward() -> torch.Tensor:
+            return result[0] if isinstance(result := module(x), tuple) else result
+
+        with torch.no_grad():
+            shape = forward().shape
+        gradient = torch.empty(shape, dtype=dtype, device=device, memory_format=layout).normal_()
+        leaves = [x, *module.parameters()]
+        return lambda: [(y := forward()).detach(), *torch.autograd.grad(y, leaves, gradient)]
+
+
+@dataclass(frozen=True)
+class Gru(Workload):
+    """The shape is (steps, batch, inputs), and there are as many hidden units as inputs."""
+
+    title = "gru"
+    bidirectional: bool = False
+
+    def traits(self) -> list[str | bool]:
+        return [self.bidirectional and "bidirectional"]
+
+    def module(self) -> nn.Module:
+        return nn.GRU(self.shape[2], self.shape[2], bidirectional=self.bidirectional)
+
+    def multiply_adds(self) -> int:
+        return 18 * math.prod(self.shape) * self.shape[2] * (2 if self.bidirectional else 1)
+
+
+@dataclass(frozen=True)
+class Upsample(Workload):
+    title = "upsample"
+    mode: str = "bilinear"
+    scale: float = 2
+
+    def traits(self) -> list[str | bool]:
+        return [self.mode, f"{self.scale:g}x"]
+
+    def module(self) -> nn.Module:
+        return nn.Upsample(scale_factor=self.scale, mode=self.mode)
+
+    def least_traffic(self) -> float:
+        return 2 + 2 * self.scale ** (len(self.shape) - 2)
+
+
+@dataclass(frozen=True)
+class BatchNorm(Workload):
+    """The parameters are float32 whatever the data, as under autocast."""
+
+    title = "batch_norm"
+    frozen: bool = False
+
+    def traits(self) -> list[str | bool]:
+        return [self.frozen and "frozen"]
+
+    def module(self) -> nn.Module:
+        return (nn.BatchNorm2d if len(self.shape) == 4 else nn.BatchNorm1d)(self.shape[1]).train(not self.frozen)
+
+    def least_traffic(self) -> float:
+        return 5
+
+
+class LeakyRelu(Workload):
+    title = "leaky_relu"
+
+    def module(self) -> nn.Module:
+        return nn.LeakyReLU(0.1)
+
+    def least_traffic(self) -> float:
+        return 5
+
+
+@dataclass(frozen=True)
+class Example(Workload):
+    """A whole training step, with the optimiser."""
+
+    title = "example"
+    script: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.title}/{self.script}"
+
+    def small(self) -> "Example":
+        return replace(self, shape=(2, 8))
+
+    def step(self, device: str, converts: bool) -> TrainingStep:
+        sys.path.append(str(EXAMPLES))
+        example, training = map(importlib.import_module, (self.script, "training"))
+        torch.manual_seed(0)
+        model, batch = example.Model().to(device), example.batches(device)()
+        batch = [tensor[: self.shape[0], ..., : self.shape[1]] for tensor in batch] if self.shape else batch
+        step = training.training_step(anydml.torch.convert(model) if converts else model, example.loss_of)
+        return lambda: [torch.tensor(step(*batch))]
+
+
+def _in_both_types(*workloads: Workload) -> list[Workload]:
+    return [replace(workload, dtype=dtype) for workload in workloads for dtype in ("float32", "float16")]
+
+
+WORKLOADS: dict[str, list[Workload]] = {
+    "cpu": [
+        Gru((100, 16, 256), required=2.5),
+        Gru((100, 1, 256)),
+        Gru((50, 64, 512)),
+        Gru((100, 8, 256), bidirectional=True),
+        Gru((53, 5, 101)),
+        Gru((100, 16, 256), dtype="bfloat16"),
+        Upsample((8, 128, 64, 64), required=3),
+        Upsample((8, 128, 64, 64), required=3, nhwc=True),
+        Upsample((8, 128, 64, 64), mode="nearest"),
+        Upsample((8, 37, 53, 53), scale=1.5),
+        BatchNorm((32, 64, 112, 112)),
+        BatchNorm((32, 256, 56, 56)),
+        BatchNorm((32, 256, 56, 56), nhwc=True),
+        BatchNorm((32, 256, 56, 56), frozen=True),
+        BatchNorm((32, 256, 56, 56), dtype="bfloat16", nhwc=True),
+        BatchNorm((64, 2048, 7, 7)),
+        BatchNorm((16384, 512)),
+        BatchNorm((4, 16, 8, 8), required=None),
+        LeakyRelu((32, 64, 112, 112)),
+        LeakyRelu((4, 16, 8, 8), required=None),
+        Example((), script="train_gru"),
+        Example((), script="train_unet"),
+    ],
+    "cuda": [
+        *_in_both_types(
+            Gru((128, 16, 256), required=2, required_eager=3),
+            Gru((128, 64, 512), required=1.5, required_eager=1),
+            Gru((256, 1, 256)),
+            Gru((128, 32, 256), bidirectional=True),
+            Gru((1024, 32, 64)),
+            Gru((100, 21, 300)),
+            Gru((128, 64, 1024)),
+            Upsample((32, 256, 64, 64), required=3),
+            Upsample((32, 256, 64, 64), required=3, nhwc=True),
+            Upsample((32, 256, 64, 64), mode="nearest"),
+            BatchNorm((64, 64, 112, 112)),
+            BatchNorm((64, 256, 56, 56)),
+            BatchNorm((64, 256, 56, 56), nhwc=True),
+            BatchNorm((64, 256, 56, 56), frozen=True),
+            BatchNorm((256, 2048, 7, 7)),
+            BatchNorm((65536, 512)),
+            LeakyRelu((64, 256, 112, 112)),
+        ),
+        BatchNorm((4, 16, 8, 8), required=None),
+        LeakyRelu((4, 16, 8, 8), required=None),
+        Example((), script="train_gru"),
+        Example((), script="train_unet"),
+    ],
+}
