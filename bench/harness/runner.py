@@ -29,7 +29,6 @@ def tables_of(suite: str, device: str) -> Sequence[Table]:
     for table in found:
         if len({case.name for case in table.cases}) < len(table.cases):
             raise ValueError(f"two cases of {suite}/{table.name} have the same name")
-    gc.freeze()  # the libraries that were imported would slow every later collection down
     return found
 
 
@@ -111,7 +110,11 @@ def _table(suite: str, device: str, name: str) -> Table:
 
 
 def _case(address: Address) -> Case:
-    return next(case for case in _table(*address[:3]).cases if case.name == address[3])
+    suite, device, table, name = address
+    cases = _table(suite, device, table).cases
+    if not gc.get_freeze_count():
+        gc.freeze()  # the libraries that were imported would slow every later collection down
+    return next(case for case in cases if case.name == name)
 
 
 def _measure(address: Address, settings: Settings) -> Figures:
