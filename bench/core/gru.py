@@ -7,7 +7,7 @@ from torch.nn.utils import rnn
 import anydml as dml
 from bench.core.workload import CoreWorkload, in_both_types
 from bench.harness import probes
-from bench.harness.case import hyphenated, spell
+from bench.harness.case import OURS, hyphenated, spell
 from bench.harness.contender import rotating
 from bench.operands import Call, describe
 from bench.peers import pytorch
@@ -143,7 +143,7 @@ class Gru(CoreWorkload):
         return [self.pose("cuda")] * max(1, STEPS_PER_GRAPH // self.steps)
 
     def gpu_variants(self):
-        return {"weights bound": replace(self, bound_weights=True)}
+        return {f"{OURS}, weights bound": replace(self, bound_weights=True)}
 
     def _torch_weights(self, posed):
         """The weights in PyTorch's order of gates, and on a GPU flattened for cuDNN."""

@@ -95,17 +95,18 @@ class CoreWorkload:
         return Posed(on, list(call.inputs.values()), Operands(call, on))
 
     def case(self) -> Case:
-        ours = [workload._compile_ours for workload in (self, *self.gpu_variants().values())]
-        peers = [functools.partial(self._compile_peer, index) for index in range(len(self.inductor_options))]
+        ours = {name: own._compile_ours for name, own in ({OURS: self} | self.gpu_variants()).items()}
+        compiled = (f"torch.compile#{index}" for index in range(len(self.inductor_options)))
+        peers = {name: functools.partial(self._compile_peer, name) for name in compiled}
         targets = {"at_least": {SPEEDUP: self.required}, "at_most": {OVER_LIMIT: self.over_limit}}
-        return Case(self.name, self._measure, **targets, compile_ahead=ours + peers)
+        return Case(self.name, self._measure, **targets, compile_ahead=ours | peers)
 
     def _compile_ours(self) -> None:
         operands = self.pose("cuda").operands
         operands.contender(operands.compile()).run()
 
-    def _compile_peer(self, index: int) -> None:
-        pytorch.compile_ahead(self.gpu_peers([self.pose("cuda")])[f"torch.compile#{index}"])
+    def _compile_peer(self, name: str) -> None:
+        pytorch.compile_ahead(self.gpu_peers([self.pose("cuda")])[name])
 
     def _measure(self, settings: Settings) -> Figures:
         pytorch.configure_for_inference()

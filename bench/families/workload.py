@@ -69,7 +69,7 @@ class Workload:
                 name,
                 functools.partial(_measure, job),
                 at_least={SPEEDUP: required[device]},
-                compile_ahead=[functools.partial(_compile, job)],
+                compile_ahead={OURS: functools.partial(_compile, job)},
                 mark="†" if in_mean else "",
             )
             for device in devices

@@ -42,8 +42,8 @@ class Case:
     _: KW_ONLY
     at_least: Mapping[str, float | None] = field(default_factory=dict)  # targets, by column
     at_most: Mapping[str, float | None] = field(default_factory=dict)
-    # For a GPU, many processes call these functions beforehand, which fills the compilers' disk caches.
-    compile_ahead: Sequence[Callable[[], object]] = ()
+    # By contender. For a GPU, many processes call these beforehand, which fills the compilers' disk caches.
+    compile_ahead: Mapping[str, Callable[[], object]] = field(default_factory=dict)
     mark: str = ""  # printed after the name
 
 
@@ -56,6 +56,15 @@ class Table:
     rounds: int = 5  # how often each contender is timed in a run
     environment: Mapping[str, str] = field(default_factory=KEEP_MEMORY.copy)
     timeout: float = 120  # seconds, for one case
+
+
+def library_of(contender: str) -> str:
+    """A name such as "torch#fused" is one of several ways to use a library. The quickest way gives its time."""
+    return contender.partition("#")[0]
+
+
+def is_left_out(contender: str, without: Sequence[str]) -> bool:
+    return library_of(contender) in without or ("peers" in without and not contender.startswith(OURS))
 
 
 def spell(sizes: Sequence[int]) -> str:

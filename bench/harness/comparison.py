@@ -10,7 +10,7 @@ import torch
 
 import anydml as dml
 from bench.harness import checks, timing
-from bench.harness.case import LIMIT, OURS, OVER_LIMIT, SPEEDUP, Figures, Settings
+from bench.harness.case import LIMIT, OURS, OVER_LIMIT, SPEEDUP, Figures, Settings, is_left_out, library_of
 from bench.harness.contender import Contender
 from bench.harness.processes import summary
 
@@ -19,7 +19,7 @@ SetUps = Mapping[str, Callable[[], Contender]]
 
 @dataclass(frozen=True)
 class Comparison:
-    """A name such as "torch#fused" is one of several ways to use a library. The quickest way gives its time."""
+    """The contenders are named for their columns, and perhaps for a way, as `library_of` explains."""
 
     ours: Mapping[str, Contender]  # anydml, and any variants of it that have columns of their own
     peers: SetUps
@@ -59,13 +59,13 @@ def compare(comparison: Comparison, settings: Settings) -> Figures:
     if not all(map(torch.equal, map(_bits, repeated), map(_bits, first_results))):
         raise checks.MismatchError("a timed run gave other bits than the first")
 
-    best = {_library(name): times[name] for name in sorted(times, key=times.get, reverse=True)}
-    libraries = map(_library, [*comparison.ours, *comparison.peers, *comparison.bystanders])
+    best = {library_of(name): times[name] for name in sorted(times, key=times.get, reverse=True)}
+    libraries = map(library_of, [*comparison.ours, *comparison.peers, *comparison.bystanders])
     figures = {name: (notes | best)[name] for name in libraries if name in notes | best}
     if peer_times := [times[name] for name in comparison.peers if name in times]:
         figures[comparison.speedup_column] = min(peer_times) / times[OURS]
     if probes:
-        figures[LIMIT] = max(best[_library(name)] for name in probes)
+        figures[LIMIT] = max(best[library_of(name)] for name in probes)
         figures[OVER_LIMIT] = times[OURS] / figures[LIMIT]
     return figures | ({"error": error} if comparison.is_exact else {})
 
@@ -86,7 +86,7 @@ def _checked_peers(
     """The peers that agree, and for the others a word for the table."""
     agreeing, notes = {}, {}
     for name, set_up in {**comparison.peers, **comparison.bystanders}.items():
-        if {"peers", _library(name)} & set(settings.without):
+        if is_left_out(name, settings.without):
             continue
         try:
             peer = set_up()
@@ -97,10 +97,10 @@ def _checked_peers(
                 checks.check(name, peer.outputs(result), expected, comparison.metric, tolerances)
             agreeing[name] = peer
         except Exception as error:  # each library has its own kinds
-            if _library(name) not in comparison.optional:
+            if library_of(name) not in comparison.optional:
                 raise
             print(f"    {name} is left out. {summary(error)}", file=sys.stderr)
-            notes[_library(name)] = "differs" if isinstance(error, checks.MismatchError) else "-"
+            notes[library_of(name)] = "differs" if isinstance(error, checks.MismatchError) else "-"
     if notes and not agreeing:
         raise checks.MismatchError(f"no peer both runs the case and agrees with {OURS}")
     return agreeing, notes
@@ -110,10 +110,6 @@ def _tolerances(comparison: Comparison, outputs: Sequence[torch.Tensor]) -> list
     if comparison.tolerance is not None:
         return [comparison.tolerance] * len(outputs)
     return [checks.TOLERANCES.get(output.dtype, checks.EXACT).largest for output in outputs]
-
-
-def _library(name: str) -> str:
-    return name.partition("#")[0]
 
 
 def _bits(tensor: torch.Tensor) -> torch.Tensor:

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.harness import machine, tables
-from bench.harness.case import KEEP_MEMORY, Case, Figures, Settings, Table
+from bench.harness.case import KEEP_MEMORY, Case, Figures, Settings, Table, is_left_out
 from bench.harness.processes import Worker, WorkerError
 from bench.harness.tables import Row, TableResult
 
@@ -37,7 +37,7 @@ def run(
 ) -> None:
     """Reports a table's results so far after each case. `options` are further fields of `Settings`."""
     if device == "cuda":
-        _compile_ahead(suite, chosen)
+        _compile_ahead(suite, chosen, options["without"])
     results: dict[str, TableResult] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for run_number in range(max(table.runs for table in chosen)):
@@ -75,13 +75,14 @@ def _measure_row(worker: Worker, address: Address, settings: Settings, timeout: 
     print(f"{address[2]}/{row.name}: {outcome}", file=sys.stderr)
 
 
-def _compile_ahead(suite: str, chosen: Sequence[Table]) -> None:
+def _compile_ahead(suite: str, chosen: Sequence[Table], without: Sequence[str]) -> None:
     """Nothing is timed until all of these processes have ended. A failure will show when its case is measured."""
     jobs = [
-        ((suite, "cuda", table.name, case.name), index)
+        ((suite, "cuda", table.name, case.name), contender)
         for table in chosen
         for case in table.cases
-        for index in range(len(case.compile_ahead))
+        for contender in case.compile_ahead
+        if not is_left_out(contender, without)
     ]
     queue = iter(jobs[::-1])  # the later tables tend to have the slowest kernels to compile
 
@@ -123,8 +124,8 @@ def _measure(address: Address, settings: Settings) -> Figures:
     return figures
 
 
-def _compile(address: Address, index: int) -> None:
-    _case(address).compile_ahead[index]()
+def _compile(address: Address, contender: str) -> None:
+    _case(address).compile_ahead[contender]()
     _release_memory()
 
 

@@ -88,8 +88,8 @@ def _gpu_case(batch: int) -> Case:
         plain = [figures[name] for name in on_gpu.PLAIN if name in figures]
         return figures | ({OVER_PLAIN: min(plain) / figures[OURS]} if plain else {})
 
-    compiled = [_ours_on_gpu, *(set_up for name, set_up in on_gpu.PEERS.items() if "compile" in name)]
-    ahead = [functools.partial(compile_ahead, set_up) for set_up in compiled]
+    compiled = {OURS: _ours_on_gpu} | {name: set_up for name, set_up in on_gpu.PEERS.items() if "compile" in name}
+    ahead = {name: functools.partial(compile_ahead, set_up) for name, set_up in compiled.items()}
     return Case(f"resnet50-batch{batch}-float16", measure, at_least={OVER_PLAIN: 1.1}, compile_ahead=ahead)
 
 

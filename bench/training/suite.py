@@ -23,7 +23,7 @@ EAGER_CALLS = 10
 
 def tables(device: str) -> list[Table]:
     def case(workload: Workload, measure, required: float | None, **options) -> Case:
-        ahead = [lambda: workload.step("cuda", converts=True)()]
+        ahead = {OURS: lambda: workload.step("cuda", converts=True)()}
         measure = functools.partial(measure, workload, **options)
         return Case(workload.name, measure, at_least={SPEEDUP: required}, compile_ahead=ahead)
 
