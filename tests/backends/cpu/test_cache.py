@@ -165,7 +165,7 @@ def test_the_digest_follows_all_that_a_back_end_can_import(tmp_path, monkeypatch
     digest = cache.generator_digest.__wrapped__
     seen = [digest()]
     assert seen == [cache.generator_digest()]
-    for folder in "backends/cpu/loops", "backends/rewrites", "ir", "core":
+    for folder in "backends/cpu/loops", "ir/decompositions", "ir", "core":
         with (copy / folder / "__init__.py").open("a") as file:
             file.write("# An edit.\n")
         seen.append(digest())
