@@ -41,7 +41,8 @@ class Profile:
         return sum(kernel.seconds for kernel in self.kernels)
 
     def __str__(self) -> str:
-        total, limits = self.seconds, [k.limit_seconds for k in self.kernels if k.limit_seconds is not None]
+        total = self.seconds
+        limits = [k.limit_seconds for k in self.kernels if k.limit_seconds is not None]
 
         def figures(seconds: float, limit: float | None) -> list[str]:
             return [f"{1e6 * seconds:,.1f}", _percentage(seconds, total, 1), _percentage(limit, seconds, 0)]

@@ -33,7 +33,8 @@ def ask_for_huge_pages(address: int, nbytes: int) -> None:
     Faulting the memory in by small pages takes longer than most kernels.
     """
     if hasattr(mmap, "MADV_HUGEPAGE"):
-        start, end = round_up(address, HUGE_PAGE), (address + nbytes) // HUGE_PAGE * HUGE_PAGE
+        start = round_up(address, HUGE_PAGE)
+        end = (address + nbytes) // HUGE_PAGE * HUGE_PAGE
         ctypes.pythonapi.madvise(ctypes.c_void_p(start), ctypes.c_size_t(max(end - start, 0)), mmap.MADV_HUGEPAGE)
 
 

@@ -123,7 +123,8 @@ class CacheEntry:
                         # Read() allocates the size that it is given.
                         stored = file.read(min(status.st_size, MAX_BYTES))
                 os.utime(self._path)  # for `trim`
-        code, checksum = stored[:-_DIGEST_BYTES], stored[-_DIGEST_BYTES:]
+        code = stored[:-_DIGEST_BYTES]
+        checksum = stored[-_DIGEST_BYTES:]
         return code if checksum == self._checksum(code) else None
 
     def write(self, code: bytes) -> None:

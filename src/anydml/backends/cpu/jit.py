@@ -79,7 +79,8 @@ def load(units: Sequence[Unit], target: Target) -> list[Code]:
 
 def _link(units: dict[str, Unit], target: Target) -> dict[str, Code]:
     """Links all the units into one library, since making a library costs more than all that goes into it."""
-    builder, folder = llvm.JITLibraryBuilder().add_current_process(), cache.cache_folder()
+    builder = llvm.JITLibraryBuilder().add_current_process()
+    folder = cache.cache_folder()
     entries = {key: cache.CacheEntry(folder, unit.name, key) for key, unit in units.items()}
     sizes = {}
     for key, unit in tracked(units.items(), "generating code"):

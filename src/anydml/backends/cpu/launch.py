@@ -97,7 +97,8 @@ class Task:
     """
 
     def __init__(self, f: Function, counts: Mapping[str, int]) -> None:
-        self._f, self._counts = f, counts
+        self._f = f
+        self._counts = counts
         self._arguments, self._buffers, self.number, self.round, self._worker = f.parameters
 
     def _argument_address(self, name: str, index: Number) -> Value:
@@ -158,7 +159,8 @@ def walk_grid(
     if not sizes:
         yield [], list(starts)
         return
-    position, stop = f.variable(span[0]), f.as_value(span[1])
+    position = f.variable(span[0])
+    stop = f.as_value(span[1])
     with f.loop() as rows:
         rows.leave_if(position.value >= stop)
         indices: list[Value] = []

@@ -51,8 +51,10 @@ class MoveMemory(Kernel):
     store: Access | None
 
     def emit_task(self, f: Function, task: Task) -> None:
-        type, share = vector_type(INT32, f.target.lanes(INT32)), task.integer("share")
-        own, span = task.pointer("memory") + task.number * share, share // STREAMS
+        type = vector_type(INT32, f.target.lanes(INT32))
+        share = task.integer("share")
+        own = task.pointer("memory") + task.number * share
+        span = share // STREAMS
         seen = [f.variable(f.constant(0, type)) for _ in range(STREAMS)]
         for _ in f.range(0, task.integer("passes")):
             for offset in f.range(0, span, type.nbytes):
@@ -75,7 +77,9 @@ class Limits:
 
     def __init__(self, target: Target, threads: int, bind: Callable[[Launch, Array], Callable[[], None]]) -> None:
         """`bind` loads a launch, on the array that it writes."""
-        self._target, self._threads, self._bind = target, threads, bind
+        self._target = target
+        self._threads = threads
+        self._bind = bind
         self._peaks: dict[DType, float] = {}
         self._bandwidths: dict[int, float] = {}
 
@@ -98,7 +102,8 @@ class Limits:
         if nbytes not in self._bandwidths:
             # Five lines more keep the streams out of each other's cache sets.
             share = (nbytes // self._threads // (STREAMS * 64) + 5) * STREAMS * 64
-            passes, memory = max(1, BYTES_PER_THREAD // share), aligned_zeros(share * self._threads, np.uint8)
+            passes = max(1, BYTES_PER_THREAD // share)
+            memory = aligned_zeros(share * self._threads, np.uint8)
             memory.view(np.uint32)[:] = np.arange(memory.size // 4, dtype=np.uint32)  # zeros move faster
             stores = [None, Access(INT32)]
             if nbytes >= STREAMING_BYTES // 2:

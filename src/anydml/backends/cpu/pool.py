@@ -15,7 +15,8 @@ from anydml.backends.cpu.tables import MAX_THREADS, PoolWord, WorkerWord
 from anydml.backends.cpu.target import host_target
 from anydml.core.arrays import Array
 
-_METH_NOARGS, _METH_FASTCALL = 0x4, 0x80
+_METH_NOARGS = 0x4
+_METH_FASTCALL = 0x80
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -84,7 +85,8 @@ class Pool:
         with _lock:
             self._max_threads = max(self._max_threads, thread_count)
             if team and self._words[PoolWord.GENERATION] == 1:
-                self._words[PoolWord.TEAM_NUMBER], self._words[PoolWord.START_TEAM] = team.number, team.start
+                self._words[PoolWord.TEAM_NUMBER] = team.number
+                self._words[PoolWord.START_TEAM] = team.start
             else:
                 self._start_workers(thread_count)
 
@@ -102,12 +104,14 @@ class Pool:
         """Threads do not survive a fork. A team's runtime would wait for them for ever, so workers replace the team."""
         generation = self._words[PoolWord.GENERATION]
         self._words[: PoolWord.WORKERS + self._started * WorkerWord.SIZE] = 0
-        self._words[PoolWord.GENERATION], self._started = generation + 1, 1
+        self._words[PoolWord.GENERATION] = generation + 1
+        self._started = 1
         self._start_workers(self._max_threads)
 
     def entry(self, frame: Array, kind: EntryKind, keep_alive: object) -> Callable[..., None]:
         """A builtin function that dispatches the frame, without the GIL."""
-        state, method = (frame.ctypes.data, None, frame, keep_alive), self._methods[kind]
+        state = (frame.ctypes.data, None, frame, keep_alive)
+        method = self._methods[kind]
         function: Callable[..., None] = _new_builtin(ctypes.addressof(method), state, None)
         return function
 

@@ -23,9 +23,11 @@ from anydml.ir.plan import Plan
 def time_steps(frame: Array, steps: int, target: Target) -> list[float]:
     """The median seconds of each step of a frame's plan. A first dispatch fills the caches, and does not count."""
     (code,) = jit.load([Scheduler(is_timed=True)], target)
-    dispatch, address = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(code.addresses["dispatch"]), frame.ctypes.data
+    dispatch = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(code.addresses["dispatch"])
+    address = frame.ctypes.data
     ticks = np.zeros((MAX_DISPATCHES, 1 + steps), np.int64)
-    first, stride = ticks.ctypes.data, ticks.strides[0]
+    first = ticks.ctypes.data
+    stride = ticks.strides[0]
 
     def record(row: int) -> None:
         frame[FrameWord.TICKS] = first + row * stride
@@ -47,7 +49,8 @@ def judge(plan: Plan[Launch], times: Sequence[float], limits: Limits) -> Iterato
     constants = {b: n for own in touched for b, n in own.items() if b in plan.constants or b in plan.persistent.offsets}
     all_constants = sum(constants.values())
     for launch, seconds, own in zip(plan.steps, times, touched, strict=True):
-        nbytes, own_constants = sum(own.values()), sum(count for buffer, count in own.items() if buffer in constants)
+        nbytes = sum(own.values())
+        own_constants = sum(count for buffer, count in own.items() if buffer in constants)
         memory = nbytes / limits.bytes_per_second(nbytes)
         if own_constants:
             memory = max(memory, own_constants / limits.bytes_per_second(all_constants))

@@ -49,7 +49,8 @@ def _atomic_update(operation: str, table: Value, word: int, value: Number) -> Va
 
 
 def _compare_and_swap(table: Value, word: int, old: Value, new: Value) -> Value:
-    f, pair = table.function, Type("{i64, i1}")
+    f = table.function
+    pair = Type("{i64, i1}")
     outcome = f.emit(pair, f"cmpxchg {_at(table, word)}, {old}, {new} seq_cst seq_cst")
     return f.emit(BOOL, f"extractvalue {outcome}, 1")
 
@@ -68,7 +69,8 @@ def _spin(f: Function, spins: Value) -> Value:
 
 def _record_time(frame: Value) -> None:
     """The processor's own clock ticks at a steady rate, and reading it takes a few nanoseconds."""
-    f, address = frame.function, _read(frame, FrameWord.TICKS, POINTER)
+    f = frame.function
+    address = _read(frame, FrameWord.TICKS, POINTER)
     f.store(address, f.call("llvm.readcyclecounter", I64))  # on Arm, the counter that any process may read
     f.store(_at(frame, FrameWord.TICKS), address + 8)
 
@@ -98,7 +100,8 @@ def _steps(plan: Value) -> tuple[Value, Value, int]:
 
 
 def _run_task(step: Value, frame: Value, task: Value, round: Value, thread: Number) -> None:
-    kernel, arguments = _read(step, StepWord.KERNEL, POINTER), _read(step, StepWord.ARGUMENTS, POINTER)
+    kernel = _read(step, StepWord.KERNEL, POINTER)
+    arguments = _read(step, StepWord.ARGUMENTS, POINTER)
     step.function.call(kernel, VOID, arguments, _at(frame, FrameWord.BUFFERS), task, round, thread)
 
 
@@ -112,7 +115,8 @@ def _emit_claim(f: Function) -> None:
     """Runs the unclaimed tasks of one range in one round. Returns whether there were any."""
     step, frame, owner, past_rounds, round, thread = f.parameters
     counters, first, count = _range_of(step, owner)
-    base, ran = (past_rounds + round) * count, f.variable(0)
+    base = (past_rounds + round) * count
+    ran = f.variable(0)
     with f.loop() as claiming:
         claimed = _atomic_load(counters, RangeWord.CLAIMED)
         claiming.leave_if(claimed >= base + count)
@@ -136,7 +140,8 @@ def _emit_walk(f: Function, is_timed: bool) -> None:
     spin_limit = f.variable(expects_help.select(SPINS_BEFORE_HELPING, 0))
     for offset in f.range(first_step, end, step_size):
         step = _at(plan, offset)
-        rounds, thread_count = _read(step, StepWord.ROUNDS), _read(step, StepWord.THREAD_COUNT)
+        rounds = _read(step, StepWord.ROUNDS)
+        thread_count = _read(step, StepWord.THREAD_COUNT)
         past_rounds = epoch * rounds
         for round in f.range(0, rounds):
             with f.when(thread < thread_count):
@@ -162,7 +167,8 @@ def _await(step: Value, owner: Value, round: Value, spin_limit: Value) -> Value:
 
     Rounds are counted over all dispatches.
     """
-    f, (counters, _, count) = step.function, _range_of(step, owner)
+    f = step.function
+    counters, _, count = _range_of(step, owner)
     spins = f.variable(0)
     with f.loop() as waiting:
         is_done = _atomic_load(counters, RangeWord.DONE) >= (round + 1) * count
@@ -188,7 +194,8 @@ def _emit_dispatch(f: Function, is_timed: bool) -> None:
     if is_timed:
         _record_time(frame)
     plan = _read(frame, FrameWord.PLAN, POINTER)
-    pool, spins = _read(plan, PlanWord.POOL, POINTER), f.variable(0)
+    pool = _read(plan, PlanWord.POOL, POINTER)
+    spins = f.variable(0)
     generation = _read(pool, PoolWord.GENERATION)
     with f.loop() as locking:
         locking.leave_if(~_atomic_update("xchg", frame, FrameWord.BUSY, generation).equals(generation))
@@ -217,7 +224,8 @@ def _share_with_team(f: Function, frame: Value, plan: Value, pool: Value, epoch:
     """The whole team always comes, since GNU's runtime would end the threads that a smaller one leaves out."""
     for is_worth_it in f.either(_read(plan, PlanWord.NANOSECONDS) >= TEAM_NANOSECONDS):
         if is_worth_it:
-            start, threads = _read(pool, PoolWord.START_TEAM, POINTER), _read(plan, PlanWord.TEAM_SIZE, I32)
+            start = _read(pool, PoolWord.START_TEAM, POINTER)
+            threads = _read(plan, PlanWord.TEAM_SIZE, I32)
             f.call(start, VOID, f.address_of("team_member"), frame, threads, f.constant(0, I32))
         else:
             f.call("walk", VOID, frame, epoch, 0, f.constant(0, BOOL))
@@ -234,7 +242,8 @@ def _emit_team_member(f: Function) -> None:
 
 def _share_with_workers(f: Function, frame: Value, plan: Value, pool: Value, epoch: Value) -> None:
     """The job holds its thread count, so a worker beyond that never reads the frame, and need not be waited for."""
-    thread_count, count = _read(plan, PlanWord.THREAD_COUNT), _read(pool, PoolWord.JOB_COUNT) + 1
+    thread_count = _read(plan, PlanWord.THREAD_COUNT)
+    count = _read(pool, PoolWord.JOB_COUNT) + 1
     job = count * JOB_STRIDE + thread_count
     f.store(_at(pool, PoolWord.JOB_COUNT), count)
     f.store(_at(pool, PoolWord.FRAME), frame)
@@ -244,7 +253,8 @@ def _share_with_workers(f: Function, frame: Value, plan: Value, pool: Value, epo
     # A short job alone does not repay waking anyone, but a run of them does. A worker that is just falling asleep
     # may be missed here, which costs only its help.
     unaided = _read(pool, PoolWord.UNAIDED_NANOSECONDS) + _read(plan, PlanWord.NANOSECONDS)
-    should_wake, all_awake = unaided >= WAKING_NANOSECONDS, f.variable(f.constant(1, BOOL))
+    should_wake = unaided >= WAKING_NANOSECONDS
+    all_awake = f.variable(f.constant(1, BOOL))
     for worker in _workers(pool, thread_count):
         with f.when(_atomic_load(worker, WorkerWord.ASLEEP) > 0):
             all_awake.value = 0
@@ -273,8 +283,10 @@ def _workers(pool: Value, threads: Value) -> Iterator[Value]:
 def _emit_worker(f: Function) -> None:
     """A worker's whole life. It sleeps on one of CPython's portable locks, which needs no GIL."""
     (worker,) = f.parameters
-    pool, number = _read(worker, WorkerWord.POOL, POINTER), _read(worker, WorkerWord.NUMBER)
-    last_job, spins = f.variable(0), f.variable(SPINS_BEFORE_SLEEP)
+    pool = _read(worker, WorkerWord.POOL, POINTER)
+    number = _read(worker, WorkerWord.NUMBER)
+    last_job = f.variable(0)
+    spins = f.variable(SPINS_BEFORE_SLEEP)
     with f.loop():
         job = _atomic_load(pool, PoolWord.JOB)
         for is_new in f.either((job > last_job.value) & (number < job % JOB_STRIDE)):
@@ -297,7 +309,8 @@ def _emit_worker(f: Function) -> None:
 
 
 def _address_of_array(array: Value) -> Value:
-    f, py_buffer = array.function, array.function.stack_memory(Type("i64", 16))
+    f = array.function
+    py_buffer = array.function.stack_memory(Type("i64", 16))
     with f.when(f.call("PyObject_GetBuffer", I32, array, py_buffer, f.constant(_PYBUF_STRIDES, I32)) < 0):
         f.finish(Value(f, "null", POINTER))
     address = _read(py_buffer, 0, POINTER)

@@ -44,7 +44,8 @@ def _run(primitives: Sequence[Primitive], arrays: dict[Buffer, Array]) -> None:
 class Interpreter:
     def __init__(self, plan: Plan[Primitive], constants: Mapping[Buffer, Array]) -> None:
         _run(plan.setup, arrays := dict(constants))
-        self._plan, self._constants = plan, {**plan.constants, **{b: arrays[b] for b in plan.persistent.offsets}}
+        self._plan = plan
+        self._constants = {**plan.constants, **{b: arrays[b] for b in plan.persistent.offsets}}
 
     @property
     def nbytes(self) -> int:
@@ -66,12 +67,15 @@ class Interpreter:
 
     def profile(self, *arrays: Array) -> Profile:
         """Times one dispatch, and gives no limits, since this device is not meant to be quick."""
-        memory, kernels = self._constants | dict(zip(self._plan.arguments, arrays, strict=True)), []
+        memory = self._constants | dict(zip(self._plan.arguments, arrays, strict=True))
+        kernels = []
         for step in self._plan.steps:
             start = time.perf_counter()
             _run([step], memory)
-            seconds, nbytes = time.perf_counter() - start, sum(bytes_touched(step.reads + step.writes).values())
-            name, writes = type(step).__name__, names_of(step.writes)
+            seconds = time.perf_counter() - start
+            nbytes = sum(bytes_touched(step.reads + step.writes).values())
+            name = type(step).__name__
+            writes = names_of(step.writes)
             kernels.append(KernelProfile(name=name, writes=writes, seconds=seconds, flops=0, nbytes=nbytes))
         return Profile(tuple(kernels))
 

@@ -90,7 +90,8 @@ def _run_sort(sort: Sort, memory: Memory) -> None:
 
 
 def _run_cell(cell: Cell, lengths_view: View | None, memory: Memory) -> None:
-    inputs, (steps, batch, hidden) = np.concatenate(list(map(memory.read_whole, cell.inputs)), 2), cell.sizes
+    inputs = np.concatenate(list(map(memory.read_whole, cell.inputs)), 2)
+    steps, batch, hidden = cell.sizes
     lengths = np.full(batch, steps) if lengths_view is None else memory.read_whole(lengths_view)
     weights = [(memory.read_whole(product.weights), _read_or_zero(product.bias, memory)) for product in cell.products]
     states = np.stack([np.broadcast_to(_read_or_zero(s.initial, memory), (batch, hidden)) for s in cell.states])

@@ -19,9 +19,11 @@ def run_matmul(matmul: Matmul, memory: Memory) -> None:
 
 def run_convolution(convolution: Convolution, memory: Memory) -> None:
     source, weights = _operands(convolution, convolution.source, memory)
-    sums, axes = np.zeros(convolution.target.sizes), range(3, source.ndim)
+    sums = np.zeros(convolution.target.sizes)
+    axes = range(3, source.ndim)
     for tap in np.ndindex(weights.shape[3:]):
-        read, positions = source, []
+        read = source
+        positions = []
         for axis, own_tap, window_axis in zip(axes, tap, convolution.window_axes, strict=True):
             first = window_axis.start + own_tap * window_axis.dilation
             with_terms = slice(-first % window_axis.spacing, None, window_axis.spacing)
@@ -45,7 +47,8 @@ def _operands(product: Matmul | Convolution, first: View, memory: Memory) -> lis
 
 
 def _apply_epilogue(product: Matmul | Convolution, sums: Array, memory: Memory) -> None:
-    sums, epilogue = sums.reshape(product.target.sizes), product.epilogue
+    sums = sums.reshape(product.target.sizes)
+    epilogue = product.epilogue
     if product.is_integral:
         sums = sums.astype(INT64).astype(INT32)
 

@@ -19,6 +19,7 @@ def run_taps(taps: Taps, memory: Memory) -> None:
 
 def _apply_table(table: TapTable, reduction: Op, values: Array) -> Array:
     result = np.full((*values.shape[:-1], table.size), identity(reduction, FLOAT64), FLOAT64)
-    filled, join = table.lengths > 0, np.maximum if reduction == Op.MAXIMUM_OF else np.add
+    filled = table.lengths > 0
+    join = np.maximum if reduction == Op.MAXIMUM_OF else np.add
     result[..., filled] = join.reduceat(values[..., table.index] * table.weight, table.start[:-1][filled], axis=-1)
     return result

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from anydml.backends.cpu.attention.kernel import TILE_ROWS, FusedAttention, Workspace
-from anydml.backends.cpu.attention.products import KEY_BLOCK, DirectProducts, PackedProducts, Products
+from anydml.backends.cpu.attention.products import KEY_BLOCK, AttentionProducts, DirectProducts, PackedProducts
 from anydml.backends.cpu.codegen.memory import Access, strided_slow_paths
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides
 from anydml.backends.cpu.products.microkernel import MicroKernel, panel_vectors, product_nanoseconds
@@ -27,10 +27,8 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
     value_head_size = a.value.sizes[3]
     lanes = target.lanes(dtype)
     products = _choose_products(a, target)
-    padded_head_size, padded_value_head_size = (
-        round_up(head_size, lanes),
-        round_up(value_head_size, products.value_vectors * lanes),
-    )
+    padded_head_size = round_up(head_size, lanes)
+    padded_value_head_size = round_up(value_head_size, products.value_vectors * lanes)
     task_rows = _task_rows(a, TASK_BYTES // ((padded_head_size + padded_value_head_size) * dtype.itemsize), threads)
     workspace = Workspace.of(task_rows, padded_head_size, padded_value_head_size, dtype)
     tasks_per_group = ceil_div(a.rows, task_rows)
@@ -46,7 +44,8 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
     if isinstance(products, PackedProducts):
         arguments["code"] = [MicroKernel(dtype, products.key_vectors), MicroKernel(dtype, products.value_vectors)]
         arguments["zeros"] = np.zeros(products.key_vectors * lanes, dtype)
-    query, result = Access.along(a.query, -1), Access.along(a.target, -1)
+    query = Access.along(a.query, -1)
+    result = Access.along(a.target, -1)
     bias, mask = (Access.along(view, -1) if view else None for view in (a.bias, a.mask))
     yield Launch(
         FusedAttention(
@@ -67,10 +66,13 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
     )
 
 
-def _choose_products(a: Attention, target: Target) -> Products:
+def _choose_products(a: Attention, target: Target) -> AttentionProducts:
     """The thread count has no part in this choice, since the two kinds of product add in different orders."""
-    key, value, lanes = Access.along(a.key, -1), Access.along(a.value, -1), target.lanes(a.key.dtype)
-    head_size, value_head_size = a.key.sizes[3], a.value.sizes[3]
+    key = Access.along(a.key, -1)
+    value = Access.along(a.value, -1)
+    lanes = target.lanes(a.key.dtype)
+    head_size = a.key.sizes[3]
+    value_head_size = a.value.sizes[3]
     if a.rows > MAX_DIRECT_ROWS:
         value_vectors, key_vectors = (panel_vectors(target, size, lanes) for size in (value_head_size, KEY_BLOCK))
         return PackedProducts(key, value, value_vectors, key_vectors)
@@ -82,7 +84,8 @@ def _choose_products(a: Attention, target: Target) -> Products:
 
 def _task_rows(a: Attention, max_rows: int, threads: int) -> int:
     """Each task packs all its keys again, so tasks are as few as keep the threads evenly busy."""
-    groups, tiles = a.key.sizes[0] * a.key.sizes[1], ceil_div(a.rows, TILE_ROWS)
+    groups = a.key.sizes[0] * a.key.sizes[1]
+    tiles = ceil_div(a.rows, TILE_ROWS)
 
     def duration(task_tiles: int) -> float:
         return ceil_div(groups * ceil_div(tiles, task_tiles), threads) * (task_tiles + 0.3)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from anydml.backends.cpu.attention.products import KEY_BLOCK, KeyBlock, Products, Rows
+from anydml.backends.cpu.attention.products import KEY_BLOCK, AttentionProducts, KeyBlock, WorkerRows
 from anydml.backends.cpu.codegen.formulas import emit_formulas
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, lane_mask, vector_type
@@ -73,10 +73,10 @@ class FusedAttention(Kernel):
     bias: Access | None
     mask: Access | None
     is_causal: bool
-    products: Products
+    products: AttentionProducts
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emitter = _Emitter(f, task, self)
+        emitter = _AttentionEmitter(f, task, self)
         emitter.start_rows()
         end = emitter.keys_seen(emitter.rows - 1)
         for first_key in f.range(0, end, KEY_BLOCK):
@@ -87,35 +87,43 @@ class FusedAttention(Kernel):
         emitter.finish_rows()
 
 
-class _Emitter:
+class _AttentionEmitter:
     def __init__(self, f: Function, task: Task, kernel: FusedAttention) -> None:
-        self.f, self.task, self.kernel, self.dtype = f, task, kernel, compute_type(kernel.query.dtype)
-        self.lanes, self.size = f.target.lanes(self.dtype), self.dtype.itemsize
+        self.f = f
+        self.task = task
+        self.kernel = kernel
+        self.dtype = compute_type(kernel.query.dtype)
+        self.lanes = f.target.lanes(self.dtype)
+        self.size = self.dtype.itemsize
         self.vector = vector_type(self.dtype, self.lanes)
         self.scalar = Type(self.vector.element)
         groups, self.group_size, all_rows, self.keys, task_rows, tasks_per_group = task.integers("sizes")
         self.head_size, self.value_head_size, padded_head_size, padded_value_head_size = task.integers("head_sizes")
-        self.batch, self.group = task.number // tasks_per_group // groups, task.number // tasks_per_group % groups
+        self.batch = task.number // tasks_per_group // groups
+        self.group = task.number // tasks_per_group % groups
         # The last queries come first, since they are the slowest where attention is causal.
         self.first_row = (tasks_per_group - 1 - task.number % tasks_per_group) * task_rows
         self.rows = (all_rows - self.first_row).minimum(task_rows)
         starts = (task.worker_memory() + offset for offset in task.integers("workspace"))
         self.memory = memory = dict(zip(Workspace._fields, starts, strict=True))
-        self.scores = Rows(memory["scores"], SCORE_PITCH * self.size)
-        self.row_records = Rows(memory["row_records"], 24)
-        self.maxima, self.denominators = (
-            Rows(memory["maxima"], self.size),
-            Rows(memory["denominators"], self.vector.nbytes),
-        )
-        self.queries = Rows(memory["queries"], padded_head_size * self.size)
-        self.sums = Rows(memory["sums"], padded_value_head_size * self.size)
+        self.scores = WorkerRows(memory["scores"], SCORE_PITCH * self.size)
+        self.row_records = WorkerRows(memory["row_records"], 24)
+        self.maxima = WorkerRows(memory["maxima"], self.size)
+        self.denominators = WorkerRows(memory["denominators"], self.vector.nbytes)
+        self.queries = WorkerRows(memory["queries"], padded_head_size * self.size)
+        self.sums = WorkerRows(memory["sums"], padded_value_head_size * self.size)
         # For each row of a tile, `bases` holds first its new maximum and then what is subtracted from its scores, and
         # `factors` holds the factor that rescales its sums.
-        self.bases, self.factors = (Rows(memory["factors"] + n * TILE_ROWS * self.size, self.size) for n in (0, 1))
+        self.bases, self.factors = (
+            WorkerRows(memory["factors"] + n * TILE_ROWS * self.size, self.size) for n in (0, 1)
+        )
 
     def start_rows(self) -> None:
-        f, kernel, zero = self.f, self.kernel, self.f.constant(0, self.vector)
-        scale, step = self._number(0), self.task.integer("query_strides", 3)
+        f = self.f
+        kernel = self.kernel
+        zero = self.f.constant(0, self.vector)
+        scale = self._number(0)
+        step = self.task.integer("query_strides", 3)
         for row in f.range(0, self.rows):
             source = self._row_start("query", row)
             for column in f.range(0, self.head_size, self.lanes):
@@ -143,13 +151,16 @@ class _Emitter:
             start = self.task.pointer(name) + self.batch * batch + self.group * group + first_key * key
             return Matrix(access, start, key, column)
 
-        keys, values = matrix("key", self.kernel.products.key), matrix("value", self.kernel.products.value)
+        keys = matrix("key", self.kernel.products.key)
+        values = matrix("value", self.kernel.products.value)
         return KeyBlock(keys, values, self.memory["packed_keys"], self.memory["packed_values"])
 
     def emit_tile(self, block: KeyBlock, first_row: Value, first_key: Value) -> None:
-        f, products, rows = self.f, self.kernel.products, (self.rows - first_row).minimum(TILE_ROWS)
+        f = self.f
+        products = self.kernel.products
+        rows = (self.rows - first_row).minimum(TILE_ROWS)
         keys = (self.keys_seen(first_row + rows - 1) - first_key).minimum(KEY_BLOCK)
-        queries, sums = (Rows(whole[first_row], whole.pitch) for whole in (self.queries, self.sums))
+        queries, sums = (WorkerRows(whole[first_row], whole.pitch) for whole in (self.queries, self.sums))
         with f.when(keys > 0):
             products.score(self.task, block, keys, rows, queries, self.scores)
             for row in f.range(0, rows):
@@ -163,9 +174,12 @@ class _Emitter:
             products.add_weighted_values(self.task, block, keys, rows, self.scores, sums)
 
     def finish_rows(self) -> None:
-        f, target, step = self.f, self.kernel.target, self.task.integer("target_strides", 3)
+        f = self.f
+        target = self.kernel.target
+        step = self.task.integer("target_strides", 3)
         for row in f.range(0, self.rows):
-            start, total = self._row_start("target", row), f.load(self.vector, self.denominators[row]).total()
+            start = self._row_start("target", row)
+            total = f.load(self.vector, self.denominators[row]).total()
             inverse = (total.like(1) / total).splat(self.lanes)
             for column in f.range(0, self.value_head_size, self.lanes):
                 result = f.load(self.vector, self.sums[row] + column * self.size) * inverse
@@ -173,10 +187,13 @@ class _Emitter:
 
     def _adjust_scores(self, scores: Value, row: Value, first_key: Value, keys: Value) -> None:
         """Adds the bias and the mask, and hides the keys that the query does not see, and the padding."""
-        f, bias, mask = self.f, self.kernel.bias, self.kernel.mask
+        f = self.f
+        bias = self.kernel.bias
+        mask = self.kernel.mask
 
         def load(name: str, access: Access, offset: int, key: Value) -> Value:
-            start, step = f.load(POINTER, self.row_records[row] + offset), self.task.integer(f"{name}_strides", 3)
+            start = f.load(POINTER, self.row_records[row] + offset)
+            step = self.task.integer(f"{name}_strides", 3)
             return access.load(access.advance(start, first_key + key, step), self.lanes, step, keys - key)
 
         masked_score = self._number(1)
@@ -230,7 +247,7 @@ class _Emitter:
         for at in self.f.range(0, keys * self.size, UNROLL * self.vector.nbytes):
             yield [scores + at + number * self.vector.nbytes for number in range(UNROLL)]
 
-    def _vectors(self, rows: Rows, row: Value) -> Iterator[Value]:
+    def _vectors(self, rows: WorkerRows, row: Value) -> Iterator[Value]:
         for at in self.f.range(0, rows.pitch, self.vector.nbytes):
             yield rows[row] + at
 
@@ -238,7 +255,8 @@ class _Emitter:
         return self.f.load(self.scalar, self.task.pointer("numbers") + index * self.size).splat(self.lanes)
 
     def _row_start(self, name: str, row: Value) -> Value:
-        (batch, head, position, _), row = self.task.integers(f"{name}_strides"), self.first_row + row
+        batch, head, position, _ = self.task.integers(f"{name}_strides")
+        row = self.first_row + row
         own_head = self.group * self.group_size + row % self.group_size
         return self.task.pointer(name) + self.batch * batch + own_head * head + row // self.group_size * position
 

@@ -16,7 +16,7 @@ ROWS_AHEAD = 16  # keys and values are prefetched this many rows ahead
 
 
 @dataclass(frozen=True)
-class Rows:
+class WorkerRows:
     """Rows in the worker's memory, in the compute type. They are padded to whole vectors or panels."""
 
     start: Value
@@ -37,7 +37,7 @@ class KeyBlock:
 
 
 @dataclass(frozen=True)
-class Products:
+class AttentionProducts:
     key: Access
     value: Access
     value_vectors: int  # how many vectors of a row's sums are worked on together
@@ -45,12 +45,14 @@ class Products:
     def prepare(self, task: Task, block: KeyBlock, keys: Value) -> None:
         """Is called once for each block, before the products."""
 
-    def score(self, task: Task, block: KeyBlock, keys: Value, rows: Value, queries: Rows, scores: Rows) -> None:
+    def score(
+        self, task: Task, block: KeyBlock, keys: Value, rows: Value, queries: WorkerRows, scores: WorkerRows
+    ) -> None:
         """scores = queries @ transposed keys. Scores past the last key are left undefined."""
         raise NotImplementedError
 
     def add_weighted_values(
-        self, task: Task, block: KeyBlock, keys: Value, rows: Value, weights: Rows, sums: Rows
+        self, task: Task, block: KeyBlock, keys: Value, rows: Value, weights: WorkerRows, sums: WorkerRows
     ) -> None:
         """sums += weights @ values."""
         raise NotImplementedError
@@ -60,15 +62,19 @@ class Products:
 
 
 @dataclass(frozen=True)
-class PackedProducts(Products):
+class PackedProducts(AttentionProducts):
     """For many queries: each block is packed, and goes through the micro-kernel. Limited by multiply-adds."""
 
     key_vectors: int
 
     def prepare(self, task: Task, block: KeyBlock, keys: Value) -> None:
-        f, (head_size, value_head_size, _, padded_value_head_size) = keys.function, task.integers("head_sizes")
-        vector, source = self._vector(f), block.keys
-        lanes, size, width = vector.lanes, vector.bits // 8, self.key_vectors * vector.lanes
+        f = keys.function
+        head_size, value_head_size, _, padded_value_head_size = task.integers("head_sizes")
+        vector = self._vector(f)
+        source = block.keys
+        lanes = vector.lanes
+        size = vector.bits // 8
+        width = self.key_vectors * vector.lanes
         lead = ROWS_AHEAD * f.as_value(source.row_stride)
         for first in f.range(0, keys, width):
             source_panel = replace(source, start=source.start + first * source.row_stride, prefetch_lead=lead)
@@ -76,23 +82,26 @@ class PackedProducts(Products):
                 Access(compute_type(self.key.dtype)), block.packed_keys + first * head_size * size, width * size
             )
             copy_transposed(source_panel, panel, (keys - first).minimum(width), head_size, lanes)
-        source, width = block.values, self.value_vectors * lanes
+        source = block.values
+        width = self.value_vectors * lanes
         for key in f.range(0, keys):
             for first in f.range(0, padded_value_head_size, width):
                 panel_row = block.packed_values + (first * KEY_BLOCK + key * width) * size
                 for column in range(0, width, lanes):
-                    address, left = source.address(key, first + column), value_head_size - first - column
+                    address = source.address(key, first + column)
+                    left = value_head_size - first - column
                     prefetch(source.address(key + ROWS_AHEAD, first + column))
                     f.store(panel_row + column * size, self.value.load(address, lanes, source.column_stride, left))
 
-    def score(self, task: Task, block: KeyBlock, keys: Value, rows: Value, queries: Rows, scores: Rows) -> None:
-        f, head_size, code, zeros = (
-            keys.function,
-            task.integer("head_sizes"),
-            task.pointer("code"),
-            task.pointer("zeros"),
-        )
-        vector, (sources, targets) = self._vector(f), _list_rows(task, rows, queries, scores)
+    def score(
+        self, task: Task, block: KeyBlock, keys: Value, rows: Value, queries: WorkerRows, scores: WorkerRows
+    ) -> None:
+        f = keys.function
+        head_size = task.integer("head_sizes")
+        code = task.pointer("code")
+        zeros = task.pointer("zeros")
+        vector = self._vector(f)
+        sources, targets = _list_rows(task, rows, queries, scores)
         for at in f.range(0, keys * (vector.bits // 8), self.key_vectors * vector.nbytes):
             panel = block.packed_keys + at * head_size
             multiply(
@@ -108,10 +117,12 @@ class PackedProducts(Products):
             )
 
     def add_weighted_values(
-        self, task: Task, block: KeyBlock, keys: Value, rows: Value, weights: Rows, sums: Rows
+        self, task: Task, block: KeyBlock, keys: Value, rows: Value, weights: WorkerRows, sums: WorkerRows
     ) -> None:
-        f, code = keys.function, task.pointer("code", 1)
-        vector, (sources, targets) = self._vector(f), _list_rows(task, rows, weights, sums)
+        f = keys.function
+        code = task.pointer("code", 1)
+        vector = self._vector(f)
+        sources, targets = _list_rows(task, rows, weights, sums)
         for at in f.range(0, sums.pitch, self.value_vectors * vector.nbytes):
             panel = block.packed_values + at * KEY_BLOCK
             no_bias = Value(f, "null", POINTER)
@@ -128,9 +139,10 @@ class PackedProducts(Products):
             )
 
 
-def _list_rows(task: Task, count: Value, sources: Rows, targets: Rows) -> tuple[Value, Value]:
+def _list_rows(task: Task, count: Value, sources: WorkerRows, targets: WorkerRows) -> tuple[Value, Value]:
     """Fills the tables of addresses that the micro-kernel takes, at the start of the worker's memory."""
-    f, table = count.function, task.worker_memory()
+    f = count.function
+    table = task.worker_memory()
     for row in f.range(0, count):
         f.store(table + 8 * row, sources[row])
         f.store(table + 8 * (count + row), targets[row])
@@ -138,15 +150,20 @@ def _list_rows(task: Task, count: Value, sources: Rows, targets: Rows) -> tuple[
 
 
 @dataclass(frozen=True)
-class DirectProducts(Products):
+class DirectProducts(AttentionProducts):
     """For a few queries, as in decoding: keys and values are used where they lie. Limited by memory traffic."""
 
     height: int  # how many rows share each load. The last rows may be padding
     is_whole: bool  # no vector reaches past the end of a key or a value
 
-    def score(self, task: Task, block: KeyBlock, keys: Value, rows: Value, queries: Rows, scores: Rows) -> None:
-        f, head_size, vector = keys.function, task.integer("head_sizes"), self._vector(keys.function)
-        count, size = vector.lanes // self.height, vector.bits // 8
+    def score(
+        self, task: Task, block: KeyBlock, keys: Value, rows: Value, queries: WorkerRows, scores: WorkerRows
+    ) -> None:
+        f = keys.function
+        head_size = task.integer("head_sizes")
+        vector = self._vector(keys.function)
+        count = vector.lanes // self.height
+        size = vector.bits // 8
         for first in f.range(0, keys, count):
             listed = [(first + number).minimum(keys - 1) for number in range(count)]
             for row in f.range(0, rows, self.height):
@@ -163,10 +180,13 @@ class DirectProducts(Products):
                     f.store(scores[row + number] + first * size, totals.shuffle(own_lanes))
 
     def add_weighted_values(
-        self, task: Task, block: KeyBlock, keys: Value, rows: Value, weights: Rows, sums: Rows
+        self, task: Task, block: KeyBlock, keys: Value, rows: Value, weights: WorkerRows, sums: WorkerRows
     ) -> None:
-        f, head_size, vector = keys.function, task.integer("head_sizes", 1), self._vector(keys.function)
-        lanes, size = vector.lanes, vector.bits // 8
+        f = keys.function
+        head_size = task.integer("head_sizes", 1)
+        vector = self._vector(keys.function)
+        lanes = vector.lanes
+        size = vector.bits // 8
         for row, first, some_keys in self._tiles(rows, head_size, keys, self.value_vectors * lanes):
             columns = [first + number * lanes for number in range(self.value_vectors)]
             partial_sums = [[f.variable(f.constant(0, vector)) for _ in columns] for _ in range(self.height)]
@@ -199,7 +219,8 @@ class DirectProducts(Products):
 
 def _horizontal_sums(vectors: Sequence[Value]) -> Value:
     """Lane i of the result is the sum of vector i, added pairwise. There must be as many vectors as lanes."""
-    lanes, size = len(vectors), 1
+    lanes = len(vectors)
+    size = 1
     while size < lanes:
         low = [lane - size + lanes if lane & size else lane for lane in range(lanes)]
         high = [lane + lanes if lane & size else lane + size for lane in range(lanes)]

@@ -8,8 +8,10 @@ from anydml.backends.cpu.codegen.values import Type, Value
 
 def c_library(name: str, *arguments: Value) -> Value:
     """Calls a function of doubles on each lane. Narrower arguments give a result of their own type."""
-    f, given = arguments[0].function, arguments[0].type
-    wide, double = given.of("double"), Type("double")
+    f = arguments[0].function
+    given = arguments[0].type
+    wide = given.of("double")
+    double = Type("double")
     addresses = [f.stack_memory(wide) for _ in arguments]
     for address, argument in zip(addresses, arguments, strict=True):
         f.store(address, argument.to_float("double"))

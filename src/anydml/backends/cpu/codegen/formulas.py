@@ -100,7 +100,8 @@ def _compute(node: Expr, args: list[Value]) -> Value:
 
 
 def _cast(value: Value, source: DType, target: DType) -> Value:
-    element, is_signed = vector_type(target, 0).element, source.kind == "i"
+    element = vector_type(target, 0).element
+    is_signed = source.kind == "i"
     if target == BOOL:
         return ~value.equals(0)
     if source.kind == "f":

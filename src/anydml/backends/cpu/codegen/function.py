@@ -14,7 +14,8 @@ from anydml.backends.cpu.target import Target
 class Module:
     def __init__(self, target: Target, name: str) -> None:
         """The module's name prefixes its functions' names, so that modules can be linked together."""
-        self.target, self.name = target, name
+        self.target = target
+        self.name = name
         self.functions: dict[str, Function] = {}
         self.called: dict[str, str] = {}  # the declaration of each outside function and constant that is used
 
@@ -35,7 +36,8 @@ class Variable:
     """A value that changes inside loops and branches. LLVM keeps it in a register."""
 
     def __init__(self, address: Value, initial: Value) -> None:
-        self._address, self._initial = address, initial
+        self._address = address
+        self._initial = initial
         self.value = initial
 
     @property
@@ -49,7 +51,8 @@ class Variable:
 
 class LoopExit:
     def __init__(self, function: "Function", end: str) -> None:
-        self._function, self._end = function, end
+        self._function = function
+        self._end = end
 
     def leave_if(self, condition: Value) -> None:
         stay = self._function.new_label()
@@ -59,7 +62,10 @@ class LoopExit:
 
 class Function:
     def __init__(self, module: Module, name: str, result: Type, parameters: Sequence[Type]) -> None:
-        self.module, self.target, self._name, self._result = module, module.target, name, result
+        self.module = module
+        self.target = module.target
+        self._name = name
+        self._result = result
         self.parameters = [Value(self, f"%p{number}", type) for number, type in enumerate(parameters)]
         self._numbers = itertools.count()
         self._stack_slots: list[str] = []
@@ -136,7 +142,8 @@ class Function:
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
-        body, end = self.new_label(), self.new_label()
+        body = self.new_label()
+        end = self.new_label()
         self.branch(condition, body, end)
         self.start(body)
         yield
@@ -144,7 +151,9 @@ class Function:
 
     def either(self, condition: Value) -> Iterator[bool]:
         """Traces the body for True, then for False."""
-        yes, no, end = self.new_label(), self.new_label(), self.new_label()
+        yes = self.new_label()
+        no = self.new_label()
+        end = self.new_label()
         self.branch(condition, yes, no)
         self.start(yes)
         yield True
@@ -154,7 +163,8 @@ class Function:
 
     def switch(self, selector: Value, cases: Sequence[int]) -> Iterator[int]:
         """Traces the body once for each case. The selector must be one of them."""
-        labels, end = [self.new_label() for _ in cases], self.new_label()
+        labels = [self.new_label() for _ in cases]
+        end = self.new_label()
         listed = " ".join(f"{selector.like(case)}, label %{label}" for case, label in zip(cases, labels, strict=True))
         self.emit(VOID, f"switch {selector}, label %{labels[0]} [{listed}]")
         self.start(labels[0])
@@ -164,7 +174,8 @@ class Function:
 
     @contextmanager
     def loop(self) -> Iterator[LoopExit]:
-        top, end = self.new_label(), self.new_label()
+        top = self.new_label()
+        end = self.new_label()
         self._jump(top, then_start=top)
         yield LoopExit(self, end)
         self._jump(top, then_start=end)

@@ -28,7 +28,8 @@ class IndirectAccess:
         return [part for part in parts if not part.literal]
 
     def load(self) -> Value:
-        access, lanes = self.access, self.displacement.type.lanes
+        access = self.access
+        lanes = self.displacement.type.lanes
         if not isinstance(self.displacement, Uniform):
             return self._gather(self._mask(self.conditions))
         if access.step == LaneStep.STRIDED and not access.spacing:
@@ -43,18 +44,22 @@ class IndirectAccess:
         return value if mask is None else mask.select(value, 0)
 
     def store(self, value: Value) -> None:
-        f, access = value.function, self.access
+        f = value.function
+        access = self.access
         if isinstance(self.displacement, Uniform) and access.step != LaneStep.BROADCAST:
             uniform, by_lane = self._split_conditions()
             with nullcontext() if uniform is None else f.when(uniform):
                 access.store(self._start(), value, self.stride, self._mask(by_lane) if by_lane else self.count)
             return
-        bits, addresses, mask = access.to_stored(value), self._addresses(), self._mask(self.conditions)
+        bits = access.to_stored(value)
+        addresses = self._addresses()
+        mask = self._mask(self.conditions)
         name = f"llvm.masked.scatter.{bits.type.suffix}.{addresses.type.suffix}"
         f.call(name, VOID, bits, addresses, f.constant(1, I32), self._every_lane() if mask is None else mask)
 
     def _gather(self, mask: Value | None) -> Value:
-        f, addresses = self.address.function, self._addresses()
+        f = self.address.function
+        addresses = self._addresses()
         stored = vector_type(self.access.dtype, addresses.type.lanes)
         if stored.bits >= 32 and f.target.has("avx2"):
             name = f"llvm.masked.gather.{stored.suffix}.{addresses.type.suffix}"
@@ -72,7 +77,9 @@ class IndirectAccess:
         return self.address + self.displacement.single.lane(0).convert("sext", "i64") * self.access.dtype.itemsize
 
     def _addresses(self) -> Value:
-        f, offsets, element = self.address.function, self.displacement, vector_type(self.access.dtype, 0)
+        f = self.address.function
+        offsets = self.displacement
+        element = vector_type(self.access.dtype, 0)
         lanes = f.constant(range(offsets.type.lanes), offsets.type)
         if self.access.step == LaneStep.CONTIGUOUS:
             offsets += lanes

@@ -5,7 +5,8 @@ import numpy as np
 from anydml.backends.cpu.codegen.values import Value
 from anydml.core.tensor import DType
 
-_SIGN, _INFINITY = -(1 << 31), 0x7F800000
+_SIGN = -(1 << 31)
+_INFINITY = 0x7F800000
 
 
 def widen(bits: Value, dtype: DType) -> Value:

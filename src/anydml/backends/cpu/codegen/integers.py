@@ -30,7 +30,8 @@ def emit(op: Op, is_signed: bool, a: Value, *others: Value) -> Value:
 
 
 def _quotient(a: Value, b: Value, is_signed: bool) -> Value:
-    sign, divisor = "s" if is_signed else "u", b.literal
+    sign = "s" if is_signed else "u"
+    divisor = b.literal
     if divisor is not None and divisor > 0:  # LLVM multiplies instead
         return a.binary(f"{sign}div", "", b)
     is_zero = b.equals(0)
@@ -71,7 +72,8 @@ def _quotient_through_mantissas(a: Value, b: Value) -> Value:
 
 def saturating(x: Value, dtype: DType) -> Value:
     """Truncates a float, NaN giving 0. LLVM's own intrinsic would take one lane at a time."""
-    limits, element = np.iinfo(dtype), f"i{8 * dtype.itemsize}"
+    limits = np.iinfo(dtype)
+    element = f"i{8 * dtype.itemsize}"
     x = x.equals(x).select(x, 0).maximum(limits.min)
     if dtype.itemsize < 4:
         return x.minimum(limits.max).convert("fptosi", "i32").convert("trunc", element)

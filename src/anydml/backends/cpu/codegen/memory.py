@@ -72,7 +72,8 @@ class Access:
     @classmethod
     def in_loop(cls, view: View, streaming: bool = False, is_beyond_l2: bool = False) -> "Access":
         """The access of a loop kernel, whose vectors run along the last axis."""
-        access, stride = cls.along(view, -1, streaming), view.strides[-1]
+        access = cls.along(view, -1, streaming)
+        stride = view.strides[-1]
         is_small = access.step == LaneStep.STRIDED and -1 <= stride <= MAX_SPACING
         return replace(access, spacing=stride if is_small else 0, is_counter=view.is_counter, is_beyond_l2=is_beyond_l2)
 
@@ -86,7 +87,8 @@ class Access:
         return address + elements * (stride if known is None else known * self.dtype.itemsize)
 
     def load(self, address: Value, lanes: int, stride: Value | None = None, count: Value | None = None) -> Value:
-        f, stored = address.function, vector_type(self.dtype, lanes)
+        f = address.function
+        stored = vector_type(self.dtype, lanes)
         if self.step == LaneStep.BROADCAST:
             single = self._position(address) if self.is_counter else f.load(Type(stored.element, 1), address)
             return Uniform.spread(self.from_stored(single), lanes)
@@ -225,7 +227,8 @@ class Access:
         count: Value | None,
     ) -> tuple[str, Value, Value]:
         """The intrinsic, its address or addresses, and its mask."""
-        f, lanes = address.function, stored.lanes
+        f = address.function
+        lanes = stored.lanes
         mask = f.constant(1, stored.of("i1")) if count is None else lane_mask(count, lanes)
         if self.step == LaneStep.CONTIGUOUS:
             return f"llvm.masked.{if_contiguous}.{stored.suffix}.p0", address, mask
@@ -242,7 +245,8 @@ def spaced(address: Value, stride: Value | float | None, count: int) -> list[Val
 
 def _stream(address: Value, bits: Value) -> None:
     """A non-temporal store. It is inline assembly, because LLVM may silently drop its own non-temporal hint."""
-    f, words = address.function, Type("i32", bits.type.nbytes // 4)
+    f = address.function
+    words = Type("i32", bits.type.nbytes // 4)
     value = f.emit(words, f"bitcast {bits} to {words}")
     instruction = "vmovntdq" if f.target.has("avx2") else "movntdq"
     for first in range(0, words.lanes, 4):

@@ -69,7 +69,9 @@ def transposed(square: list[Value]) -> list[Value]:
         low = [lane - size + lanes if lane & size else lane for lane in range(lanes)]
         high = [lane + lanes if lane & size else lane + size for lane in range(lanes)]
         for row in (row for row in range(lanes) if not row & size):
-            upper, lower = square[row], square[row + size]
-            square[row], square[row + size] = upper.shuffle(low, lower), upper.shuffle(high, lower)
+            upper = square[row]
+            lower = square[row + size]
+            square[row] = upper.shuffle(low, lower)
+            square[row + size] = upper.shuffle(high, lower)
         size *= 2
     return square

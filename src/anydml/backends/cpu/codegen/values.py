@@ -69,7 +69,10 @@ class Value:
     """Integers are signed, and a pointer plus an integer counts bytes. `==` is Python's own: use `equals`."""
 
     def __init__(self, function: "Function", text: str, type: Type, literal: float | None = None) -> None:
-        self.function, self.text, self.type, self.literal = function, text, type, literal
+        self.function = function
+        self.text = text
+        self.type = type
+        self.literal = literal
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"

@@ -38,7 +38,8 @@ def select_convolution(convolution: Convolution, target: Target, threads: int) -
 
 def _select_channels_last(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     """For the kernels whose vectors run along the channels, of the source and of the target."""
-    source, result = convolution.source, convolution.target
+    source = convolution.source
+    result = convolution.target
     first: list[Loop] = []
     afterwards: list[Loop] = []
     order = convolutions.channels_last_order(result)

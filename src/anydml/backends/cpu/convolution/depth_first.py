@@ -32,9 +32,11 @@ class DepthFirstTiling(Kernel):
 
     def emit_task(self, f: Function, task: Task) -> None:
         pointers, row_tiles, memory_offset = task.integers("extents")
-        image, tile = task.number // row_tiles, task.pointer("row_tiles") + 24 * (task.number % row_tiles)
+        image = task.number // row_tiles
+        tile = task.pointer("row_tiles") + 24 * (task.number % row_tiles)
         first_step, end_step, row = (f.load(I64, tile + 8 * word) for word in range(3))
-        buffers, strides = task.worker_memory(), task.pointer("strides")
+        buffers = task.worker_memory()
+        strides = task.pointer("strides")
         for index in f.range(0, pointers):
             by_image, by_row = (f.load(I64, strides + 16 * index + 8 * word) for word in range(2))
             f.store(buffers + 8 * index, task.pointer("pointers", index) + image * by_image + row * by_row)
@@ -104,8 +106,10 @@ def launch_depth_first(group: DepthFirstGroup, target: Target, threads: int) -> 
         row_tiles.append([first_step, end_step, tile[-1].start - first_row])
         all_launches += launches
 
-    first, last = group.convolutions[0], group.convolutions[-1]
-    images, table_bytes = last.target.sizes[0], round_up(8 * len(pointers.starts), CACHE_LINE)
+    first = group.convolutions[0]
+    last = group.convolutions[-1]
+    images = last.target.sizes[0]
+    table_bytes = round_up(8 * len(pointers.starts), CACHE_LINE)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "extents": [len(pointers.starts), len(row_tiles), table_bytes],
         "row_tiles": np.array(row_tiles, np.int64),
@@ -136,10 +140,12 @@ def launch_depth_first(group: DepthFirstGroup, target: Target, threads: int) -> 
 def _with_tile_buffers(parts: Sequence[Convolution], pointers: _PointerTable) -> list[Convolution]:
     """The convolutions, with temporaries for the results between them, and stand-ins for the other tensors."""
     detached: list[Convolution] = []
-    step, result = 1, pointers.moving_view(parts[-1].target, 1)
+    step = 1
+    result = pointers.moving_view(parts[-1].target, 1)
     for part in reversed(parts):
         loads = tuple(pointers.moving_view(view, step) for view in part.epilogue.loads)
-        step, source = step * part.window_axes[0].stride, part.source
+        step = step * part.window_axes[0].stride
+        source = part.source
         if part is parts[0]:
             source = pointers.moving_view(source, step)
         else:

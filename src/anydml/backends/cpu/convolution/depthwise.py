@@ -52,8 +52,11 @@ class DepthwiseConvolution(Kernel):
 
     def emit_task(self, f: Function, task: Task) -> None:
         row_count, tap_rows, width, source_width, start, stride = task.integers("extents")
-        starts, pixels, row_table = task.pointers("views"), len(self.reads), task.worker_memory()
-        strides, (first_row, end_row) = task.table("strides", len(starts)), task.share(row_count)
+        starts = task.pointers("views")
+        pixels = len(self.reads)
+        row_table = task.worker_memory()
+        strides = task.table("strides", len(starts))
+        first_row, end_row = task.share(row_count)
         offsets = f.variable(task.pointer("offsets") + 8 * tap_rows * first_row)
         for _, rows in walk_grid(f, task.integers("sizes"), starts, strides, (first_row, end_row)):
             for wanted in f.range(0, width, pixels):
@@ -69,15 +72,23 @@ class DepthwiseConvolution(Kernel):
             offsets.value += 8 * tap_rows
 
     def _emit_tile(self, f: Function, task: Task, is_inside: dict[int, Value], outputs: list[Value]) -> None:
-        channels, tap_rows, lanes = task.integer("channels"), task.integer("extents", 1), f.target.lanes(self.dtype)
-        type, size, taps = vector_type(self.dtype, lanes), self.source.dtype.itemsize, len(self.reads[0])
-        row_table, zeros, steps = task.worker_memory(), task.pointer("zeros"), task.integers("lane_strides")
-        pixel_steps, weights = task.integers("pixel_strides"), f.variable(task.pointer("weights"))
+        channels = task.integer("channels")
+        tap_rows = task.integer("extents", 1)
+        lanes = f.target.lanes(self.dtype)
+        type = vector_type(self.dtype, lanes)
+        size = self.source.dtype.itemsize
+        taps = len(self.reads[0])
+        row_table = task.worker_memory()
+        zeros = task.pointer("zeros")
+        steps = task.integers("lane_strides")
+        pixel_steps = task.integers("pixel_strides")
+        weights = f.variable(task.pointer("weights"))
         for channel in f.range(0, channels, lanes):
             left = channels - channel if self.is_ragged else None
             sums = [f.variable(f.constant(0, type)) for _ in self.reads]
             for row in f.range(0, tap_rows):
-                source_row, pixels = f.load(POINTER, row_table + 8 * row) + channel * size, {}
+                source_row = f.load(POINTER, row_table + 8 * row) + channel * size
+                pixels = {}
                 for total, reads in zip(sums, self.reads, strict=True):
                     for tap, at in enumerate(reads):
                         if at not in pixels:
@@ -95,8 +106,11 @@ class DepthwiseConvolution(Kernel):
 
 
 def suits_depthwise(convolution: Convolution, target: Target) -> bool:
-    source, weights, window_axes = convolution.source, convolution.weights, convolution.window_axes
-    (groups, group), lanes = source.sizes[1:SPATIAL], target.lanes(convolution.accumulator_type)
+    source = convolution.source
+    weights = convolution.weights
+    window_axes = convolution.window_axes
+    groups, group = source.sizes[1:SPATIAL]
+    lanes = target.lanes(convolution.accumulator_type)
     is_narrow = weights.sizes[1] == group < lanes and lanes % group == 0 and groups * group >= lanes // 2
     is_short = weights[0, 0].count <= MAX_TERMS and weights.sizes[-1] * group <= MAX_UNROLLED
     tile_extent = MAX_PIXELS * window_axes[-1].stride + weights.sizes[-1] * abs(window_axes[-1].dilation)
@@ -107,9 +121,14 @@ def suits_depthwise(convolution: Convolution, target: Target) -> bool:
 
 def launch_depthwise(convolution: Convolution, weights: View, target: Target, threads: int) -> Iterator[Launch]:
     """`weights` is from `as_matrix`. In the target and the epilogue's loads, groups and channels must merge."""
-    source, result, (start, stride, dilation, _) = convolution.source, convolution.target, convolution.window_axes[-1]
-    group, width, taps = source.sizes[CHANNELS], result.sizes[-1], convolution.weights.sizes[-1]
-    channels, lanes = source.sizes[1] * group, target.lanes(convolution.accumulator_type)
+    source = convolution.source
+    result = convolution.target
+    start, stride, dilation, _ = convolution.window_axes[-1]
+    group = source.sizes[CHANNELS]
+    width = result.sizes[-1]
+    taps = convolution.weights.sizes[-1]
+    channels = source.sizes[1] * group
+    lanes = target.lanes(convolution.accumulator_type)
     pixels = min(range(min(MAX_PIXELS, width), 0, -1), key=lambda count: (count + 2) * ceil_div(width, count))
     leftmost = min(0, (taps - 1) * dilation)
     reads = tuple(tuple(x * stride + tap * dilation - leftmost for tap in range(taps)) for x in range(pixels))
@@ -136,7 +155,8 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
     packing = pack_batch(weights[(None,)], 1, target, threads)
     (packed,) = packing.outputs
     offsets = _offsets(convolution)
-    outer, terms = range(len(result.sizes) - SPATIAL), weights.sizes[1]
+    outer = range(len(result.sizes) - SPATIAL)
+    terms = weights.sizes[1]
     nanoseconds = 0.3 * (terms + 4) * result.count / lanes
     tasks, share = split_work(len(offsets), nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {

@@ -34,9 +34,12 @@ class DirectConvolution(Kernel):
     epilogue: VectorEpilogue
 
     def emit_task(self, f: Function, task: Task) -> None:
-        (row_count, width), lanes = task.integers("extents"), f.target.lanes(self.dtype)
-        starts, steps = task.pointers("views"), task.integers("lane_strides")
-        strides, span = task.table("strides", len(starts)), task.share(row_count)
+        row_count, width = task.integers("extents")
+        lanes = f.target.lanes(self.dtype)
+        starts = task.pointers("views")
+        steps = task.integers("lane_strides")
+        strides = task.table("strides", len(starts))
+        span = task.share(row_count)
         for _, (source, weights, *results) in walk_grid(f, task.integers("sizes"), starts, strides, span):
             for first in f.range(0, width, self.vectors * lanes):
                 columns = [(first + vector * lanes).minimum(width - lanes) for vector in range(self.vectors)]
@@ -53,7 +56,9 @@ class DirectConvolution(Kernel):
         return task.worker_memory() + (output * self.vectors + vector) * f.target.vector_bytes
 
     def _accumulate(self, f: Function, task: Task, pixels: Sequence[Value], weights: Value) -> None:
-        terms, offsets, size = task.integer("terms"), task.pointer("offsets"), self.dtype.itemsize
+        terms = task.integer("terms")
+        offsets = task.pointer("offsets")
+        size = self.dtype.itemsize
         type = vector_type(self.dtype, f.target.lanes(self.dtype))
         for start in f.range(0, terms, K_BLOCK):
             sums: list[list[Variable]] = [
@@ -73,20 +78,22 @@ class DirectConvolution(Kernel):
 
 
 def suits_direct(convolution: Convolution, target: Target) -> bool:
-    (_, outputs, _, *taps), last = convolution.weights.sizes, convolution.window_axes[-1]
-    lanes, width = target.lanes(convolution.accumulator_type), convolution.target.sizes[-1] // last.spacing
+    _, outputs, _, *taps = convolution.weights.sizes
+    last = convolution.window_axes[-1]
+    lanes = target.lanes(convolution.accumulator_type)
+    width = convolution.target.sizes[-1] // last.spacing
     return 2 * outputs <= lanes <= width and last.stride == 1 and math.prod(taps) > 1 and not convolution.is_integral
 
 
 def launch_direct(convolution: Convolution, target: Target, threads: int) -> Launch:
     """The convolution has no spacing, and reads only inside the source's rows. The weights have their outputs last."""
-    source, weights, result, window_axes = (
-        convolution.source,
-        convolution.weights,
-        convolution.target,
-        convolution.window_axes,
-    )
-    outputs, width, lanes = weights.sizes[1], result.sizes[-1], target.lanes(source.dtype)
+    source = convolution.source
+    weights = convolution.weights
+    result = convolution.target
+    window_axes = convolution.window_axes
+    outputs = weights.sizes[1]
+    width = result.sizes[-1]
+    lanes = target.lanes(source.dtype)
     max_vectors = min((target.registers - 1) // (outputs + 1), MAX_VECTORS)
     vectors = ceil_div(row_vectors := ceil_div(width, lanes), ceil_div(row_vectors, max_vectors))
     by_image, by_group, by_channel, *by_pixel = byte_strides(source, range(len(source.sizes)))
@@ -97,7 +104,8 @@ def launch_direct(convolution: Convolution, target: Target, threads: int) -> Lau
     steps = (np.arange(size) * step for size, step in zip(weights.sizes[CHANNELS:], by_tap, strict=True))
     offsets = np.asarray(sum(np.ix_(*steps)), np.int64)
 
-    outer, views = [0, 1, *range(SPATIAL, len(result.sizes) - 1)], [result, *convolution.epilogue.loads]
+    outer = [0, 1, *range(SPATIAL, len(result.sizes) - 1)]
+    views = [result, *convolution.epilogue.loads]
     by_row = [step * window_axis.stride for step, window_axis in zip(by_pixel[:-1], window_axes, strict=False)]
     strides = [by_image, by_group, *by_row, 0, *byte_strides(weights, [0]), *[0] * len(by_row)]
     row_count = result.count // (outputs * width)

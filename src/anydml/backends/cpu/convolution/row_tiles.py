@@ -57,7 +57,8 @@ def with_depth_first_groups(
 
 def narrowed(convolution: Convolution, source_rows: range, rows: range) -> Convolution:
     """The convolution for some rows of the first image, which read no more than `source_rows`."""
-    (first, *others), whole = convolution.window_axes, slice(None)
+    first, *others = convolution.window_axes
+    whole = slice(None)
     source, target = ((slice(1), whole, whole, slice(own.start, own.stop)) for own in (source_rows, rows))
     return replace(
         convolution,
@@ -78,7 +79,8 @@ def _sequences(primitives: Sequence[Primitive], target: Target) -> Iterator[dict
     for index, convolution in enumerate(primitives):
         if not isinstance(convolution, Convolution) or not _has_fixed_summation_order(convolution, target):
             continue
-        source, sequence = convolution.source, {}
+        source = convolution.source
+        sequence = {}
         if source.buffer in ending_in and source.buffer.role == Role.EDGE and uses[source.buffer] == 2:
             *_, before = (earlier := ending_in[source.buffer]).values()
             is_same = source.can_merge(1) and before.target.merge(1) == source.merge(1)
@@ -91,7 +93,9 @@ def _sequences(primitives: Sequence[Primitive], target: Target) -> Iterator[dict
 
 def _has_fixed_summation_order(convolution: Convolution, target: Target) -> bool:
     """Whether the convolution gets a kernel that adds in the same order for any part of the image."""
-    c, weights, result = convolution, convolution.weights, convolution.target
+    c = convolution
+    weights = convolution.weights
+    result = convolution.target
     is_special = c.is_integral or c.has_non_constant_weights or suits_winograd(c)
     is_plain = not is_special and all(axis.spacing == 1 for axis in c.window_axes)
     has_rows = len(c.window_axes) > 1 and result.sizes[-1] >= MIN_PIXELS
@@ -114,20 +118,18 @@ def _tiled(convolutions: Sequence[Convolution], target: Target, threads: int) ->
     tiled_work = sum(work * len(rows) for tile in row_tiles for work, rows in zip(row_work, tile[1:], strict=True))
     untiled_work = sum(work * c.target.sizes[SPATIAL] for work, c in zip(row_work, convolutions, strict=True))
     parts = (part for tile in row_tiles for part in map(narrowed, convolutions, tile, tile[1:]))
-    is_worth_it = tiled_work <= MAX_WORK * untiled_work and all(
-        _has_fixed_summation_order(part, target) for part in parts
-    )
-    return DepthFirstGroup(convolutions, row_tiles) if is_worth_it else None
+    if tiled_work > MAX_WORK * untiled_work or not all(_has_fixed_summation_order(part, target) for part in parts):
+        return None
+    return DepthFirstGroup(convolutions, row_tiles)
 
 
 def _row_tile(convolutions: Sequence[Convolution], rows: range) -> RowTile:
     tile = [rows]
     for convolution in reversed(convolutions):
-        (start, stride, dilation, _), size = convolution.window_axes[0], convolution.source.sizes[SPATIAL]
+        start, stride, dilation, _ = convolution.window_axes[0]
+        size = convolution.source.sizes[SPATIAL]
         window_extent = (convolution.weights.sizes[SPATIAL] - 1) * dilation
-        first, last = (
-            start + tile[0][0] * stride + min(window_extent, 0),
-            start + tile[0][-1] * stride + max(window_extent, 0),
-        )
+        first = start + tile[0][0] * stride + min(window_extent, 0)
+        last = start + tile[0][-1] * stride + max(window_extent, 0)
         tile.insert(0, range(min(max(first, 0), size - 1), min(max(last, 0), size - 1) + 1))
     return tuple(tile)

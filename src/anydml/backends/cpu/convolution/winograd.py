@@ -39,7 +39,7 @@ class Winograd(Kernel):
     has_k_blocks: bool
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emitter = _Emitter(f, task, self)
+        emitter = _WinogradEmitter(f, task, self)
         emitter.transform_source()
         for column in f.range(emitter.first_column, emitter.end_column, self.register_tile.width(f.target)):
             emitter.multiply(column)
@@ -51,13 +51,14 @@ def transformed_tile_bytes(row_bytes: int) -> int:
     return POINTS * row_bytes + CACHE_LINE
 
 
-class _Emitter:
+class _WinogradEmitter:
     def __init__(self, f: Function, task: Task, kernel: Winograd) -> None:
-        self.f, self.task, self.kernel, self.register_tile = f, task, kernel, kernel.register_tile
-        self.type, self.size = (
-            vector_type(self.register_tile.dtype, f.target.lanes(self.register_tile.dtype)),
-            self.register_tile.dtype.itemsize,
-        )
+        self.f = f
+        self.task = task
+        self.kernel = kernel
+        self.register_tile = kernel.register_tile
+        self.type = vector_type(self.register_tile.dtype, f.target.lanes(self.register_tile.dtype))
+        self.size = self.register_tile.dtype.itemsize
         self.panel_row_bytes = self.register_tile.panel_row_bytes(f.target)
         tiles, self.channels, self.columns, block_columns, blocks, self.prefetch_pace = task.integers("extents")
         self.span = task.share(tiles, task.number // blocks)
@@ -70,14 +71,20 @@ class _Emitter:
 
     def _source_pixel(self, image: Value, y: Value, x: Value) -> Value:
         """The address that the first tap reads for this pixel of the target. Padding gives the address of zeros."""
-        (height, width), (top, left) = self.task.integers("source_sizes"), self.task.integers("starts")
-        y, x, (by_image, by_y, by_x) = y + top, x + left, self.task.integers("source_strides")
+        height, width = self.task.integers("source_sizes")
+        top, left = self.task.integers("starts")
+        y = y + top
+        x = x + left
+        by_image, by_y, by_x = self.task.integers("source_strides")
         is_inside = y.compare("ult", "", height) & x.compare("ult", "", width)
         address = self.task.pointer("source") + image * by_image + y * by_y + x * by_x
         return is_inside.select(address, self.task.pointer("zeros"))
 
     def transform_source(self) -> None:
-        f, source, lanes, tile = self.f, self.kernel.source, self.type.lanes, self.f.variable(self.points)
+        f = self.f
+        source = self.kernel.source
+        lanes = self.type.lanes
+        tile = self.f.variable(self.points)
         for (image, y, x), _ in walk_grid(f, self.task.integers("tiles"), [], [], self.span):
             pixels = [[self._source_pixel(image, 2 * y + i, 2 * x + j) for j in range(4)] for i in range(4)]
             for channel in f.range(0, self.channels, lanes):
@@ -94,12 +101,15 @@ class _Emitter:
             tile.value += self.pitch
 
     def multiply(self, column: Value) -> None:
-        f, register_tile, pitch = self.f, self.register_tile, transformed_tile_bytes(self.panel_row_bytes)
+        f = self.f
+        register_tile = self.register_tile
+        pitch = transformed_tile_bytes(self.panel_row_bytes)
         panel = self.task.pointer("weights") + column * self.channels * (POINTS * self.size)
         for point in f.range(0, POINTS):
             for start in f.range(0, self.channels, K_BLOCK) if self.kernel.has_k_blocks else [f.constant(0)]:
                 length = (self.channels - start).minimum(K_BLOCK)
-                weights, at = panel + (point * self.channels + start) * self.panel_row_bytes, start * self.size
+                weights = panel + (point * self.channels + start) * self.panel_row_bytes
+                at = start * self.size
                 for first in f.range(0, self.count, register_tile.rows):
                     tiles = [(first + row).minimum(self.count - 1) for row in range(register_tile.rows)]
                     next_weights = weights + length * (
@@ -117,13 +127,16 @@ class _Emitter:
                             f.store(sums_row + offset, total)
 
     def transform_sums(self, column: Value) -> None:
-        f, task, epilogue, lanes = self.f, self.task, self.kernel.epilogue, self.type.lanes
+        f = self.f
+        task = self.task
+        epilogue = self.kernel.epilogue
+        lanes = self.type.lanes
         tile = f.variable(self.sums)
-        starts, steps, (height, width) = task.pointers("views"), task.integers("lane_strides"), task.integers("sizes")
-        strides, end = (
-            task.table("strides", len(starts)),
-            (column + self.register_tile.width(f.target)).minimum(self.columns),
-        )
+        starts = task.pointers("views")
+        steps = task.integers("lane_strides")
+        height, width = task.integers("sizes")
+        strides = task.table("strides", len(starts))
+        end = (column + self.register_tile.width(f.target)).minimum(self.columns)
         for (image, y, x), _ in walk_grid(f, task.integers("tiles"), [], [], self.span):
             corners = [a + image * s[0] + 2 * y * s[1] + 2 * x * s[2] for a, s in zip(starts, strides, strict=True)]
             for at in f.range(column, end, lanes):
@@ -146,11 +159,13 @@ class _Emitter:
             tile.value += transformed_tile_bytes(self.panel_row_bytes)
 
     def _direct_sums(self, image: Value, y: Value, x: Value, column: Value) -> Value:
-        f, element = self.f, Access(self.kernel.source.dtype, LaneStep.BROADCAST)
+        f = self.f
+        element = Access(self.kernel.source.dtype, LaneStep.BROADCAST)
         weight = f.variable(self.task.pointer("plain_weights") + column * self.channels * (9 * self.size))
         total = f.variable(f.constant(0, self.type))
         for tap in f.range(0, 9):
-            pixel, part = self._source_pixel(image, y + tap // 3, x + tap % 3), f.variable(f.constant(0, self.type))
+            pixel = self._source_pixel(image, y + tap // 3, x + tap % 3)
+            part = f.variable(f.constant(0, self.type))
             for channel in f.range(0, self.channels):
                 value = element.load(pixel + channel * element.dtype.itemsize, self.type.lanes)
                 part.value = value.multiply_add(f.load(self.type, weight.value), part.value)

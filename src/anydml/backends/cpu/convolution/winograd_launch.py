@@ -44,12 +44,15 @@ def suits_winograd(convolution: Convolution) -> bool:
 
 def launch_winograd(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     """The source must have its channels last."""
-    source, window_axes = _by_pixel(convolution.source), convolution.window_axes
+    source = _by_pixel(convolution.source)
+    window_axes = convolution.window_axes
     weights = convolution.weights[:, :, :, *(slice(None, None, window_axis.dilation) for window_axis in window_axes)]
     copies, plain = as_matrix(weights)
     transform, transformed = _transformed(plain.split(1, 3, 3, source.sizes[-1]))
     views = [_by_pixel(view) for view in (convolution.target, *convolution.epilogue.loads)]
-    (images, height, width, columns), channels, lanes = views[0].sizes, source.sizes[-1], target.lanes(FLOAT32)
+    images, height, width, columns = views[0].sizes
+    channels = source.sizes[-1]
+    lanes = target.lanes(FLOAT32)
     tiles = images, ceil_div(height, 2), ceil_div(width, 2)
     count = math.prod(tiles)
 
@@ -57,15 +60,11 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
     row_blocks = ceil_div(count, TILES_IF_RESIDENT if is_resident else TILES_IF_STREAMED)
     row_blocks = round_up(row_blocks, threads) if count >= TILES_IF_RESIDENT * threads else row_blocks
     register_tile = RegisterTile.for_shape(target, FLOAT32, ceil_div(count, row_blocks), columns)
-    share, panels = (
-        register_tile.round_up_rows(ceil_div(count, row_blocks)),
-        ceil_div(columns, register_tile.width(target)),
-    )
-    row_blocks, register_tiles, panel_row_bytes = (
-        ceil_div(count, share),
-        share // register_tile.rows,
-        register_tile.panel_row_bytes(target),
-    )
+    share = register_tile.round_up_rows(ceil_div(count, row_blocks))
+    panels = ceil_div(columns, register_tile.width(target))
+    row_blocks = ceil_div(count, share)
+    register_tiles = share // register_tile.rows
+    panel_row_bytes = register_tile.panel_row_bytes(target)
     block_panels = ceil_div(panels, ceil_div(threads, row_blocks))
     column_blocks = ceil_div(panels, block_panels)
     register_tile = register_tile.with_inner_loop(

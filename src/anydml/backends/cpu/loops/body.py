@@ -109,7 +109,8 @@ class Body:
         return [replace(work, prefetches=work is costliest) for work in passes]
 
     def _plain_passes(self) -> Iterator["GroupPass"]:
-        stage, varies = stages(self.values), varying(self.values, [not alike for alike in self.per_group])
+        stage = stages(self.values)
+        varies = varying(self.values, [not alike for alike in self.per_group])
         for number in range(max(stage.values()) + 1):
             reductions = [node for node in walk(self.values) if node.op in REDUCTIONS and stage[node] == number + 1]
             stores = {v: value for v, value in self.stores.items() if not self.per_group[v] and stage[value] == number}
@@ -120,14 +121,16 @@ class Body:
 
 def _is_one_stream(view: View) -> bool:
     """Whether the view is read as one sequential stream: its rows are long, or the gaps between them are small."""
-    length, pitch = view.sizes[-1], view.strides[-2] if len(view.sizes) > 1 else 0
+    length = view.sizes[-1]
+    pitch = view.strides[-2] if len(view.sizes) > 1 else 0
     is_continuous = length * view.dtype.itemsize >= 4 * LEAD_BYTES or 0 <= pitch <= 1.25 * length
     return view.distinct == view.count and not view.is_counter and view.strides[-1] == 1 and is_continuous
 
 
 def _vectors_at_once(loop: Loop, accesses: Sequence[Access]) -> int:
     """A long chain of dependent instructions leaves the core idle, unless a second runs beside it."""
-    nodes, length = list(walk(loop.values)), loop.sizes[-1]
+    nodes = list(walk(loop.values))
+    length = loop.sizes[-1]
     has_long_dependencies = any(node.op == Op.ITERATE or formulas.is_transcendental(node) for node in nodes)
     is_simple = not any(access.is_slow for access in accesses) and not formulas.slow_paths(loop.values)
     wastes_lanes = round_up(length, 32) > 1.1 * round_up(length, 16)
@@ -180,11 +183,14 @@ class Emitter:
     """Emits a body's formulas for one vector at a time. `row` always holds an address for each view."""
 
     def __init__(self, f: Function, task: Task, body: Body) -> None:
-        self.f, self.task, self.body = f, task, body
+        self.f = f
+        self.task = task
+        self.body = body
         self.lanes = body.lanes(f.target)
         self._lane_strides = task.integers("lane_strides")
         self._leads = task.integers("leads")
-        starts, loads = task.pointers("views"), len(body.accesses) - len(body.values)
+        starts = task.pointers("views")
+        loads = len(body.accesses) - len(body.values)
         # In place, an output's lines have been read anyway, and streaming would only drive them from the cache.
         self._is_apart = {
             view: functools.reduce(operator.and_, (~starts[view].equals(start) for start in starts[:loads]))
@@ -204,8 +210,10 @@ class Emitter:
         count: Value | None = None,
     ) -> list[Value]:
         def load(node: Expr, *indirection: Value) -> Value:
-            view, access = node.index, self.body.accesses[node.index]
-            address, stride = self.address(view, row, column), self._lane_strides[view]
+            view = node.index
+            access = self.body.accesses[node.index]
+            address = self.address(view, row, column)
+            stride = self._lane_strides[view]
             if node.op == Op.LOAD:
                 return access.load(address, self.lanes, stride, count)
             return IndirectAccess(access, address, stride, indirection[0], indirection[1], count).load()
@@ -258,7 +266,8 @@ class Emitter:
         self, grid: str, starts: Sequence[Value], span: tuple[Value, Value] | None = None
     ) -> Iterator[tuple[list[Value], Value]]:
         """Visits the rows of a grid, or a span of them. Yields each row and its length."""
-        sizes, strides = self.task.integers(f"{grid}_sizes"), self.task.table(f"{grid}_strides", len(starts) + 1)
+        sizes = self.task.integers(f"{grid}_sizes")
+        strides = self.task.table(f"{grid}_strides", len(starts) + 1)
         span = span or (self.f.constant(0), functools.reduce(operator.mul, sizes))
         for _, (*row, column) in walk_grid(self.f, sizes, [*starts, self.f.constant(0)], strides, span):
             yield row, (self.task.integer("length") - column).minimum(self.task.integer("segment"))
@@ -280,7 +289,8 @@ def grid_arguments(
     After the views' strides come rows of strides that count indices: one for each axis that steps by one of the
     `blocks`, and a last one that counts columns, so that the kernel knows how much of a row is left.
     """
-    last, views = len(loop.sizes) - 1, loop.reads + loop.writes
+    last = len(loop.sizes) - 1
+    views = loop.reads + loop.writes
     axes = [axis for axis in axes if axis != last or loop.sizes[last] > segment]
     steps = [segment if axis == last else blocks.get(axis, 1) for axis in axes]
     rows = [byte_strides(view, axes) for view in views] + [[int(a == own) for a in axes] for own in (*blocks, last)]

@@ -68,26 +68,29 @@ class ColumnReduction(LoopKernel):
                     for n in work.reductions
                 }
                 for column in f.range(0, width, emit.lanes):
-                    computed = emit.compute(
-                        work.group_values, _rounded(final_level, column), block, column, width - column
-                    )
+                    results = _rounded(final_level, column)
+                    computed = emit.compute(work.group_values, results, block, column, width - column)
                     for buffer, value in zip(values.values(), computed, strict=True):
                         buffer.store(column, value)
                     for level in first_level, second_level, new_final_level:
                         for node, buffer in level.items():
-                            buffer.store(column, accumulators.start(f, node, emit.lanes, level is new_final_level))
+                            is_wide = level is new_final_level
+                            buffer.store(column, accumulators.start(f, node, emit.lanes, is_wide=is_wide))
                 final_level |= new_final_level
-                _PassEmitter(emit, work, width, values, first_level, second_level, final_level, transposed).emit_block(
-                    block
+                pass_emitter = _PassEmitter(
+                    emit=emit,
+                    work=work,
+                    width=width,
+                    values=values,
+                    first_level=first_level,
+                    second_level=second_level,
+                    final_level=final_level,
+                    transposed=transposed,
                 )
+                pass_emitter.emit_block(block)
             for column in f.range(0, width, emit.lanes):
-                emit.run(
-                    GroupPass(self.body.group_stores, [], []),
-                    _rounded(final_level, column),
-                    block,
-                    column,
-                    width - column,
-                )
+                results = _rounded(final_level, column)
+                emit.run(GroupPass(self.body.group_stores, [], []), results, block, column, width - column)
         emit.finish()
 
 
@@ -107,8 +110,10 @@ class _PassEmitter:
     transposed: dict[int, tuple[Access, Value]]  # with its tile
 
     def emit_block(self, block: list[Value]) -> None:
-        f, task = self.emit.f, self.emit.task
-        rows, strides = task.integer("rows"), task.integers("row_strides")
+        f = self.emit.f
+        task = self.emit.task
+        rows = task.integer("rows")
+        strides = task.integers("row_strides")
         pitches = [
             f.constant(_TILE_PITCH) if view in self.transposed else stride for view, stride in enumerate(strides)
         ]
@@ -137,7 +142,8 @@ class _PassEmitter:
 
     def _block_and_tile(self, view: int, firsts: list[Value]) -> tuple[Matrix, Matrix]:
         """A transposed view's current block, and its tile."""
-        (access, tile), stride = self.transposed[view], self.emit.task.integer("lane_strides", view)
+        access, tile = self.transposed[view]
+        stride = self.emit.task.integer("lane_strides", view)
         block = Matrix(access, firsts[view], stride, prefetch_lead=BLOCK_ROWS * access.dtype.itemsize)
         return block, Matrix(self.emit.body.accesses[view], tile, _TILE_PITCH)
 
@@ -148,9 +154,8 @@ class _PassEmitter:
         """
         f = self.emit.f
         is_whole = (end - first).equals(UNROLLED_ROWS)
-        for is_unrolled in (
-            f.either(is_whole & self._fills_lines(starts, strides)) if self._can_unroll_rows() else [False]
-        ):
+        cases = f.either(is_whole & self._fills_lines(starts, strides)) if self._can_unroll_rows() else [False]
+        for is_unrolled in cases:
             if is_unrolled:
                 self._emit_rows(starts, strides, first, UNROLLED_ROWS, self.second_level)
                 continue
@@ -207,7 +212,9 @@ class _PassEmitter:
 
 
 def launch_column_reduction(loop: Loop, threads: int) -> Launch:
-    body, views, columns = Body.of(loop), loop.reads + loop.writes, loop.sizes[-1]
+    body = Body.of(loop)
+    views = loop.reads + loop.writes
+    columns = loop.sizes[-1]
     transposed = {
         number: Access(view.dtype)
         for number, view in enumerate(views)

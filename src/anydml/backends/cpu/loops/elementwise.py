@@ -38,8 +38,10 @@ def emit_row(
     is_short: bool = False,
 ) -> list[Value]:
     """Returns each reduction over the row, still spread over the lanes. `memos` holds the memoized values."""
-    f, accesses = emit.f, emit.body.accesses
-    changing, known = varying(work.roots, [access.step != LaneStep.BROADCAST for access in accesses]), dict(known)
+    f = emit.f
+    accesses = emit.body.accesses
+    changing = varying(work.roots, [access.step != LaneStep.BROADCAST for access in accesses])
+    known = dict(known)
     emit.compute(frontier(work.roots, lambda node: node not in changing), known, row)
     instructions = instruction_count(work.roots, {*work.reloads, *work.group_values})
     is_light = instructions < 20 and not any(access.is_slow for access in accesses)
@@ -70,7 +72,8 @@ class Elementwise(LoopKernel):
 
 
 def launch_elementwise(loop: Loop, threads: int) -> Launch:
-    axes, across = list(range(len(loop.sizes))), transposed_axis(loop)
+    axes = list(range(len(loop.sizes)))
+    across = transposed_axis(loop)
     if across is not None:
         axes.append(axes.pop(across))
     segment = SEGMENT if across is None else TRANSPOSED_SEGMENT

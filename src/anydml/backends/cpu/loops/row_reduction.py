@@ -41,7 +41,8 @@ class RowReduction(LoopKernel):
     memoizes: bool
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emit, batch = Emitter(f, task, self.body), task.integer("batch")
+        emit = Emitter(f, task, self.body)
+        batch = task.integer("batch")
         starts = task.pointers("views")
         start, stop = emit.share()
         results: dict[Expr, ColumnBuffer] = {}
@@ -83,7 +84,8 @@ class RowReduction(LoopKernel):
         position: Variable,
     ) -> dict[Expr, Value]:
         """`position` counts the elements of the batch, in whole vectors."""
-        f, task = emit.f, emit.task
+        f = emit.f
+        task = emit.task
         emit.compute(work.group_values, known, group)
         running = {node: f.variable(accumulators.start(f, node, emit.lanes, is_wide=True)) for node in work.reductions}
         for row, length in [(group, task.integer("length"))] if self.is_short else emit.walk("inner", group):
@@ -103,7 +105,8 @@ class RowReduction(LoopKernel):
 
 
 def launch_row_reduction(loop: Loop, threads: int) -> Launch:
-    body, kept = Body.of(loop), [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
+    body = Body.of(loop)
+    kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     group = math.prod(loop.sizes[axis] for axis in loop.reduced[:-1]) * round_up(loop.sizes[-1], 16 * body.vectors)
     memos = {node for work in body.passes(group <= MAX_MEMOIZED) for node in work.saves}
     kernel = RowReduction(body, is_short=len(loop.reduced) == 1 and group <= SHORT_GROUP, memoizes=bool(memos))

@@ -75,7 +75,8 @@ def _join_short_rows(loop: Loop) -> list[Loop]:
     Only the parameters keep such rows from merging. So the parameters are written out along a long row, and any
     reductions are first taken for each position in that row.
     """
-    outer, inner = len(loop.sizes) - 2, len(loop.sizes) - 1
+    outer = len(loop.sizes) - 2
+    inner = len(loop.sizes) - 1
     if outer < 0 or loop.sizes[inner] >= SHORT_ROW:
         return []
     if not all(view.can_merge(outer) or _is_parameter(view) for view in loop.reads + loop.writes):
@@ -84,9 +85,11 @@ def _join_short_rows(loop: Loop) -> list[Loop]:
     if not any(view.strides[outer] for view in parameters):
         line = CACHE_LINE // min(view.dtype.itemsize for view in loop.reads + loop.writes)
         whole_lines = line // math.gcd(line, loop.sizes[inner])
-        axis, length = outer, round_up(ceil_div(LONG_ROW // 2, loop.sizes[inner]), whole_lines)
+        axis = outer
+        length = round_up(ceil_div(LONG_ROW // 2, loop.sizes[inner]), whole_lines)
     elif inner in loop.reduced or not loop.reductions:
-        axis, length = inner, loop.sizes[inner]
+        axis = inner
+        length = loop.sizes[inner]
     else:
         return []
     if length > loop.sizes[axis] or (loop.reductions and axis not in loop.reduced):
@@ -103,7 +106,8 @@ def _hoist_row_invariants(loop: Loop) -> list[Loop]:
 
 
 def _parameter_values(loop: Loop) -> list[Expr]:
-    from_data, stage = varying(loop.values, [not _is_parameter(view) for view in loop.loads]), stages(loop.values)
+    from_data = varying(loop.values, [not _is_parameter(view) for view in loop.loads])
+    stage = stages(loop.values)
     return frontier(loop.values, lambda node: node not in from_data and stage[node] == 0)
 
 
@@ -127,7 +131,8 @@ def _hoist_parameters(loop: Loop, along: Collection[int]) -> list[Loop]:
 def _split_reductions(loop: Loop) -> list[Loop]:
     """Where there are too few groups for the threads, each group is reduced in chunks."""
     loop = _with_best_lanes(loop)
-    count, group = math.prod(loop.sizes), math.prod(loop.sizes[axis] for axis in loop.reduced)
+    count = math.prod(loop.sizes)
+    group = math.prod(loop.sizes[axis] for axis in loop.reduced)
     along_lanes = reduces_along_lanes(loop)
     tasks = count // group if along_lanes else count // group // loop.sizes[-1] * ceil_div(loop.sizes[-1], LONG_ROW)
     chunks = min(CHUNKS // tasks, count // tasks // (LARGE_LOOP // 4), group // MIN_CHUNK_ROWS)

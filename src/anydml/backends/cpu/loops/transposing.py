@@ -25,7 +25,8 @@ class Transposing(LoopKernel):
     transposed: tuple[tuple[int, Access], ...]
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emit, strides = Emitter(f, task, self.body), task.integers("row_strides")
+        emit = Emitter(f, task, self.body)
+        strides = task.integers("row_strides")
         tiles = {
             view: task.worker_memory() + number * TILE_ROWS * _PITCH for number, (view, _) in enumerate(self.transposed)
         }
@@ -59,10 +60,8 @@ def transposable_loads(loop: Loop, axis: int) -> list[int]:
 
 
 def launch_transposing(loop: Loop, axis: int, threads: int) -> Launch:
-    body, transposed = (
-        Body.of(loop),
-        {number: Access(loop.loads[number].dtype) for number in transposable_loads(loop, axis)},
-    )
+    body = Body.of(loop)
+    transposed = {number: Access(loop.loads[number].dtype) for number in transposable_loads(loop, axis)}
     seen = [
         Access(compute_type(access.dtype))
         if number in transposed

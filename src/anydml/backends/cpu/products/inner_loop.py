@@ -20,7 +20,8 @@ def add_outer_product(
     accumulators: Sequence[Sequence[Variable]], addresses: Iterable[Value], weights: Sequence[Value]
 ) -> None:
     """For one k: accumulators[row][vector] += the element at addresses[row] * weights[vector]."""
-    f, type = weights[0].function, weights[0].type
+    f = weights[0].function
+    type = weights[0].type
     for address, row in zip(addresses, accumulators, strict=True):
         element = f.load(Type(type.element), address).splat(type.lanes)
         for accumulator, weight in zip(row, weights, strict=True):

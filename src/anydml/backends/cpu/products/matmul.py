@@ -82,7 +82,9 @@ def _select_vector_product(matmul: Matmul, threads: int) -> Iterator[Launch]:
 
 def _legalized(matmul: Matmul, target: Target) -> list[Loop | Matmul]:
     """One rewrite towards a form that a kernel takes, or an empty list if the matmul has such a form."""
-    rows, result, dtype = matmul.rows, matmul.target, matmul.accumulator_type
+    rows = matmul.rows
+    result = matmul.target
+    dtype = matmul.accumulator_type
     if matmul.is_integral and rows.dtype != INT32:
         loops, packed = matmuls.in_format(matmul, operand_format := format_of_bytes(target))
         dtypes = rows.dtype, matmul.weights.dtype
@@ -135,12 +137,16 @@ def _offsets(matmul: Matmul) -> Array:
 
 
 def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
-    rows, weights, result, dtype = matmul.rows, matmul.weights, matmul.target, matmul.accumulator_type
+    rows = matmul.rows
+    weights = matmul.weights
+    result = matmul.target
+    dtype = matmul.accumulator_type
     columns, k_size = weights.sizes[-2:]
     k_block_size = _k_block_size(matmul)
     lanes = target.lanes(dtype)
     transposes_rows = _transposes_rows(matmul)
-    vectors, views = panel_vectors(target, columns, lanes), [rows, result, *matmul.epilogue.loads]
+    vectors = panel_vectors(target, columns, lanes)
+    views = [rows, result, *matmul.epilogue.loads]
     kernel = PackedMatmul(
         code=MicroKernel(dtype, vectors, is_indexed=matmul.k_rank > 1),
         target=Access.along(result, -1),
@@ -149,11 +155,15 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
         epilogue=matmul.epilogue.value,
         loads=tuple(Access.along(view, -1) for view in matmul.epilogue.loads),
     )
-    width, batch, row_count = vectors * lanes, math.prod(matmul.batch), matmul.row_count
-    panels, panel_bytes = ceil_div(columns, width), k_block_size * width * dtype.itemsize
+    width = vectors * lanes
+    batch = math.prod(matmul.batch)
+    row_count = matmul.row_count
+    panels = ceil_div(columns, width)
+    panel_bytes = k_block_size * width * dtype.itemsize
     arguments: dict[str, Argument | Sequence[Argument]]
     if kernel.packing:
-        bias, reads = np.zeros(panels * width, dtype), [weights]
+        bias = np.zeros(panels * width, dtype)
+        reads = [weights]
         arguments = {
             "weights": weights,
             "bias": bias,
@@ -162,10 +172,12 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     else:
         packed = pack(weights, matmul.bias, vectors, target, threads)
         yield from packed.launches
-        arguments, reads = {"weights": packed.weights, "bias": packed.bias}, list(packed.views)
+        arguments = {"weights": packed.weights, "bias": packed.bias}
+        reads = list(packed.views)
 
     nanoseconds = product_nanoseconds(row_count, panels * width * k_size, lanes)
-    own_threads, blocks = ceil_div(threads, batch), ceil_div(panels * panel_bytes, BLOCK_BYTES)
+    own_threads = ceil_div(threads, batch)
+    blocks = ceil_div(panels * panel_bytes, BLOCK_BYTES)
     # Threads divide the weights first, so that each caches fewer, unless each would then transpose the rows again.
     divides_rows = transposes_rows or (matmul.is_specialized and row_count >= 2 * columns and not kernel.packing)
     block_panels = ceil_div(panels, blocks if divides_rows else round_up(blocks, own_threads))
@@ -176,7 +188,8 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     elif k_block_size < k_size:  # each task fetches its weights from beyond L2
         share = ceil_div(row_count, threads // math.gcd(threads, blocks))
     share = round_up(share, lanes if transposes_rows else tile_rows(target, vectors))
-    tasks_per_block, outer = ceil_div(row_count, share), range(len(result.sizes) - 1)
+    tasks_per_block = ceil_div(row_count, share)
+    outer = range(len(result.sizes) - 1)
     arguments |= {
         "code": kernel.code,
         "views": views,

@@ -69,7 +69,8 @@ class MicroKernel(Unit):
         f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64, *tables)
         sources, targets, count, panel, bias, k_size, offset, vector_stride = f.parameters[:8]
         max_rows = tile_rows(f.target, self.vectors) if self.panels == 1 else 1
-        sizes, done = [rows for rows in TILE_ROWS if rows <= max_rows], f.variable(0)
+        sizes = [rows for rows in TILE_ROWS if rows <= max_rows]
+        done = f.variable(0)
         with f.loop() as tiles:
             left = count - done.value
             tiles.leave_if(left <= 0)
@@ -93,7 +94,8 @@ class MicroKernel(Unit):
         self, f: Function, rows: Sequence[Value], addresses: list[list[Value]], panel: Value, bias: Value, k_size: Value
     ) -> None:
         type = vector_type(self.dtype, f.target.lanes(self.dtype))
-        has_bias, panel_row_bytes = bias.convert("ptrtoint", "i64") > 0, self.vectors * type.nbytes
+        has_bias = bias.convert("ptrtoint", "i64") > 0
+        panel_row_bytes = self.vectors * type.nbytes
         starts = [panel, *(panel + k_size * (number * panel_row_bytes) for number in range(1, self.panels))]
         unroll = _unroll(f.target, len(rows) * self.vectors)
         for first in f.range(0, k_size, K_BLOCK):
@@ -114,7 +116,8 @@ class MicroKernel(Unit):
     def _emit_iteration(
         self, f: Function, rows: Sequence[Value], sums: list[list[Variable]], panels: list[Value], k: Value, steps: int
     ) -> None:
-        type, size = vector_type(self.dtype, f.target.lanes(self.dtype)), self.dtype.itemsize
+        type = vector_type(self.dtype, f.target.lanes(self.dtype))
+        size = self.dtype.itemsize
         panel_row_bytes = self.vectors * type.nbytes
         panel_rows = [start + k * panel_row_bytes for start in panels]
         if len(rows) > 2:

@@ -44,7 +44,7 @@ class PackedMatmul(Kernel):
         return spare + (TRANSPOSED_ROWS * self.pitch if self.transposed else 0)
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emitter = _Emitter(f, task, self)
+        emitter = _PackedEmitter(f, task, self)
         group = TRANSPOSED_ROWS if self.transposed else emitter.rows
         for start in f.range(0, emitter.k_size, emitter.k_block_size):
             length = (emitter.k_size - start).minimum(emitter.k_block_size)
@@ -59,16 +59,21 @@ class PackedMatmul(Kernel):
                     emitter.emit_tile(count, start, length)
 
 
-class _Emitter:
+class _PackedEmitter:
     def __init__(self, f: Function, task: Task, kernel: PackedMatmul) -> None:
-        self.f, self.task, self.kernel, self.dtype = f, task, kernel, kernel.code.dtype
+        self.f = f
+        self.task = task
+        self.kernel = kernel
+        self.dtype = kernel.code.dtype
         self.rows = tile_rows(f.target, kernel.code.vectors)
         self.type = vector_type(self.dtype, f.target.lanes(self.dtype))
-        self.width, self.panel_row_bytes = kernel.code.vectors * self.type.lanes, kernel.code.vectors * self.type.nbytes
+        self.width = kernel.code.vectors * self.type.lanes
+        self.panel_row_bytes = kernel.code.vectors * self.type.nbytes
         extents = task.integers("extents")
         row_count, self.columns, self.k_size, self.k_block_size, block_columns, blocks, tasks_per_block = extents
         block = task.number // tasks_per_block
-        self.batch, self.first_column = block // blocks, block % blocks * block_columns
+        self.batch = block // blocks
+        self.first_column = block % blocks * block_columns
         self.end_column = (self.first_column + block_columns).minimum(self.columns)
         self.first_row, self.end_row = (
             self.batch * row_count + row for row in task.share(row_count, task.number % tasks_per_block)
@@ -86,7 +91,8 @@ class _Emitter:
 
     def pack(self, packing: PackWeights, start: Value, length: Value) -> None:
         *batch_strides, unit_stride, k_stride = self.task.integers("weight_strides")
-        sizes, weights = self.task.integers("sizes")[: len(batch_strides)], self.task.pointers("weights")
+        sizes = self.task.integers("sizes")[: len(batch_strides)]
+        weights = self.task.pointers("weights")
         units = self.end_column - self.first_column
         for _, (first,) in walk_grid(self.f, sizes, weights, [batch_strides], (self.batch, self.batch + 1)):
             block = PackingBlock(
@@ -106,7 +112,8 @@ class _Emitter:
             packing.emit_block(self.f, block)
 
     def transpose_rows(self, access: Access, first: Value, end: Value, start: Value, length: Value) -> None:
-        stride, size = self.task.integer("k_stride"), access.dtype.itemsize
+        stride = self.task.integer("k_stride")
+        size = access.dtype.itemsize
         source = Matrix(
             access,
             self.task.pointer("views") + start * stride + first * size,
@@ -118,8 +125,11 @@ class _Emitter:
 
     def list_rows(self, first: Value, end: Value, first_transposed: Value, start: Value) -> Value:
         """Fills the tables, and returns their length."""
-        f, task, count = self.f, self.task, self.f.variable(0)
-        sizes, starts = task.integers("sizes"), task.pointers("views")
+        f = self.f
+        task = self.task
+        count = self.f.variable(0)
+        sizes = task.integers("sizes")
+        starts = task.pointers("views")
         for _, (source, *addresses) in walk_grid(f, sizes, starts, task.table("strides", len(starts)), (first, end)):
             if self.kernel.transposed:
                 source = self.transposed_rows + (first_transposed + count.value) * self.kernel.pitch
@@ -132,8 +142,13 @@ class _Emitter:
 
     def emit_tile(self, count: Value, start: Value, length: Value) -> None:
         """With several K-blocks, the target holds the partial sums between them, so it must have their type."""
-        f, kernel, task, size = self.f, self.kernel, self.task, self.dtype.itemsize
-        target, step, holds_sums = kernel.target, task.integer("lane_strides"), kernel.target.dtype == self.dtype
+        f = self.f
+        kernel = self.kernel
+        task = self.task
+        size = self.dtype.itemsize
+        target = kernel.target
+        step = task.integer("lane_strides")
+        holds_sums = kernel.target.dtype == self.dtype
         is_plain = f.constant(holds_sums and target.step == LaneStep.CONTIGUOUS, BOOL)
         needs_epilogue = (start + length).equals(self.k_size) & (kernel.epilogue is not None)
         offsets = [task.pointer("offsets") + 8 * start] if kernel.code.is_indexed else []
@@ -150,7 +165,8 @@ class _Emitter:
                 panel = self.own_panels + (column - self.first_column) * length * size
             else:
                 panel = task.pointer("weights") + column * self.k_size * size + start * self.panel_row_bytes
-            table, offset = is_direct.select(self.outputs[0], self.spares), is_direct.select(column * size, 0)
+            table = is_direct.select(self.outputs[0], self.spares)
+            offset = is_direct.select(column * size, 0)
             bias = start.equals(0).select(task.pointer("bias") + column * size, Value(f, "null", POINTER))
             multiply(
                 task.pointer("code"),
@@ -177,7 +193,8 @@ class _Emitter:
         A vector has its address in the spare tile, its addresses in the outputs, and the count of columns that are
         left, or None if the vector is whole.
         """
-        f, accesses = self.f, (self.kernel.target, *self.kernel.loads)
+        f = self.f
+        accesses = (self.kernel.target, *self.kernel.loads)
         steps = self.task.integers("lane_strides")
         for at in f.range(column, (column + self.width).minimum(self.columns), self.type.lanes):
             left = self.columns - at

@@ -63,8 +63,10 @@ class PackWeights(Kernel):
             self.emit_block(f, PackingBlock(source, packed, *own, *sizes, *task.integers("strides")))
 
     def emit_block(self, f: Function, block: PackingBlock) -> None:
-        dtype, vector_bytes = compute_type(self.source.dtype), f.target.vector_bytes
-        lanes, panel_row_bytes = f.target.lanes(dtype), block.vectors * vector_bytes
+        dtype = compute_type(self.source.dtype)
+        vector_bytes = f.target.vector_bytes
+        lanes = f.target.lanes(dtype)
+        panel_row_bytes = block.vectors * vector_bytes
 
         def each_vector() -> Iterator[tuple[Value, Value, Value]]:
             """Yields each vector's address in the source and in the panels, and how many units are left from there."""
@@ -132,12 +134,18 @@ def pack(weights: View, bias: View | None, vectors: int, target: Target, threads
 
 def pack_batch(source: View, vectors: int, target: Target, threads: int, together: int = 1) -> Launch:
     """Packs as `pack` does, with a first axis for the batch. The output is (batch, panels, K, vectors, lanes)."""
-    lanes, batch, (units, k_size) = target.lanes(source.dtype), source.sizes[0], source.sizes[-2:]
+    lanes = target.lanes(source.dtype)
+    batch = source.sizes[0]
+    units, k_size = source.sizes[-2:]
     if len(source.sizes) == 4:
-        panel_units, vector_units = lanes, 0
+        panel_units = lanes
+        vector_units = 0
     else:
-        source, panel_units, vector_units = source[:, None], vectors * lanes, lanes
-    panels, dtype = round_up(ceil_div(units, panel_units), together), compute_type(source.dtype)
+        source = source[:, None]
+        panel_units = vectors * lanes
+        vector_units = lanes
+    panels = round_up(ceil_div(units, panel_units), together)
+    dtype = compute_type(source.dtype)
     packed = temporary(f"packed {source.buffer.name}", dtype, (batch, panels, k_size, vectors, lanes))
     nanoseconds = 40 * batch * panels * vectors * ceil_div(k_size, lanes)
     tasks, share = split_work(batch * panels, nanoseconds, threads)

@@ -94,7 +94,7 @@ class Recurrence(Kernel):
         return self.operand_slot(len(self.products))
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emitter = _Emitter(f, task, self)
+        emitter = _RecurrenceEmitter(f, task, self)
         phases = task.integer("phases_per_round")
         for phase in f.range(task.round * phases, (task.round + 1) * phases):
             for is_first in f.either(phase.equals(0)):
@@ -106,17 +106,21 @@ class Recurrence(Kernel):
                     emitter.emit_phase(step, product)
 
 
-class _Emitter:
+class _RecurrenceEmitter:
     def __init__(self, f: Function, task: Task, kernel: Recurrence) -> None:
-        self.f, self.task, self.kernel = f, task, kernel
-        self.lanes, self.size = f.target.lanes(kernel.dtype), kernel.dtype.itemsize
+        self.f = f
+        self.task = task
+        self.kernel = kernel
+        self.lanes = f.target.lanes(kernel.dtype)
+        self.size = kernel.dtype.itemsize
         self.steps, self.batch, self.hidden, self.slot_bytes = task.integers("sizes")
         # Rows are dealt out round-robin, so that lengths in sorted order still share the work evenly.
         self.cell, self.first_row, self.row_step, self.first_unit, self.end_unit = (
             f.load(I64, task.pointer("task_table") + 8 * (5 * task.number + word)) for word in range(5)
         )
         self.records = task.pointer("records", self.cell)
-        self.gates, self.gate_bytes = task.pointer("gates", task.number), task.integer("gate_bytes")
+        self.gates = task.pointer("gates", task.number)
+        self.gate_bytes = task.integer("gate_bytes")
         self.reverse = task.integer("reverse", self.cell) > 0
         self.accesses = dict(kernel.views)
         self.starts = {name: task.pointer(name, self.cell) for name in self.accesses}
@@ -159,7 +163,8 @@ class _Emitter:
             yield unit, self.end_unit - unit
 
     def emit_start(self) -> None:
-        f, states = self.f, self.kernel.states
+        f = self.f
+        states = self.kernel.states
         for row, length in self.rows():
             for unit, count in self.single_vectors(self.first_unit):
                 for state in range(states):
@@ -172,7 +177,8 @@ class _Emitter:
                         self.store(f"final{state}", [row], unit, value, count)
 
     def emit_phase(self, step: Value, product: int) -> None:
-        f, kernel = self.f, self.kernel
+        f = self.f
+        kernel = self.kernel
         time = self.reverse.select(self.steps - 1 - step, step)
         self._emit_product(step, time, product)
         active_index = f.variable(0)
@@ -202,10 +208,14 @@ class _Emitter:
         return [(~step & 1) * self.kernel.states + state for state in range(self.kernel.states)]
 
     def _emit_product(self, step: Value, time: Value, product: int) -> None:
-        f, kernel, task = self.f, self.kernel, self.task
-        panels, slots = kernel.products[product], self._operand_slots(step, product)
+        f = self.f
+        kernel = self.kernel
+        task = self.task
+        panels = kernel.products[product]
+        slots = self._operand_slots(step, product)
         targets, *sources = (task.worker_memory() + 8 * table * self.batch for table in range(1 + len(slots)))
-        active, first_gate = f.variable(0), sum(kernel.gates[:product])
+        active = f.variable(0)
+        first_gate = sum(kernel.gates[:product])
         for row, length in self.rows():
             with f.when(time < length):
                 for table, slot in zip(sources, slots, strict=True):
@@ -217,7 +227,8 @@ class _Emitter:
         width = panels.width * self.lanes
         last_unit = self.first_unit + (self.end_unit - self.first_unit - 1) // width * width
         packs = [earlier.matrices for earlier in kernel.products]
-        first_pack, code = self.cell * sum(packs) + sum(packs[:product]), task.pointer("code", product)
+        first_pack = self.cell * sum(packs) + sum(packs[:product])
+        code = task.pointer("code", product)
         stride = self.gate_bytes if panels.interleaves_gates else self.lanes * self.size
         for forward in f.range(self.first_unit, self.end_unit, width):
             unit = (step & 1).equals(0).select(forward, self.first_unit + last_unit - forward)
@@ -227,7 +238,8 @@ class _Emitter:
                     self._prefetch_step((kernel.inputs + kernel.outputs)[number :: panels.matrices], time, unit, width)
                 weights, bias = (task.pointer(name, first_pack + number) for name in ("weights", "biases"))
                 target_offset = (unit - self.first_unit) * self.size + number * self.gate_bytes
-                panel, own_bias = weights + offset * self.hidden, bias + offset
+                panel = weights + offset * self.hidden
+                own_bias = bias + offset
                 multiply(
                     code,
                     table,
@@ -263,7 +275,8 @@ class _Emitter:
 
     def _next_row(self, time: Value, row: Value) -> tuple[Value, Value]:
         """The time and the number of the row whose formulas this task computes next."""
-        is_last, later = row + self.row_step >= self.batch, self.reverse.select(time - 1, time + 1)
+        is_last = row + self.row_step >= self.batch
+        later = self.reverse.select(time - 1, time + 1)
         return is_last.select(later, time), is_last.select(self.first_row, row + self.row_step)
 
     def _emit_formulas(
@@ -277,11 +290,14 @@ class _Emitter:
         is_last: Value,
     ) -> None:
         """Emits the formulas that follow a product: the next product's operands, or else the new states and outputs."""
-        f, kernel, ends_step = self.f, self.kernel, product + 1 == len(self.kernel.products)
+        f = self.f
+        kernel = self.kernel
+        ends_step = product + 1 == len(self.kernel.products)
         ahead = self._next_row(time, row) if kernel.has_many_rows and product == 0 else None
 
         def emit(unit: Value, lanes: int, count: Value | None) -> None:
-            type, known = vector_type(kernel.dtype, lanes), dict[Expr, Value]()
+            type = vector_type(kernel.dtype, lanes)
+            known = dict[Expr, Value]()
 
             def leaf(node: Expr) -> Value:
                 if node.op == Op.INPUT:

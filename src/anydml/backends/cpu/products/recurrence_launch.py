@@ -26,9 +26,12 @@ UNITS_IN_L1 = 64  # with more, AVX-512 waits on the cache however many sums ther
 
 
 def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iterator[Launch]:
-    cells, lengths = recurrent.cells, recurrent.lengths
-    (steps, batch, hidden), dtype = cells[0].sizes, cells[0].dtype
-    lanes, products = target.lanes(dtype), tuple(_panels(product, batch, target) for product in cells[0].products)
+    cells = recurrent.cells
+    lengths = recurrent.lengths
+    steps, batch, hidden = cells[0].sizes
+    dtype = cells[0].dtype
+    lanes = target.lanes(dtype)
+    products = tuple(_panels(product, batch, target) for product in cells[0].products)
     packs = [
         pack(weights, bias, panels.vectors, target, threads, panels.together)
         for cell in cells
@@ -38,7 +41,8 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     for packed in packs:
         yield from packed.launches
 
-    formulas, views = list(map(_formulas, cells)), list(map(_named_views, cells))
+    formulas = list(map(_formulas, cells))
+    views = list(map(_named_views, cells))
     variants = {repr(own): own for own in formulas}
     accesses = tuple((name, Access.along(view, -1)) for name, view in views[0].items())
     input_gates = tuple(view.sizes[2] for view in cells[0].inputs)
@@ -110,7 +114,8 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
 
 def _panels(product: Product, batch: int, target: Target) -> PanelLayout:
     """Chooses a product's panels. With few rows, it takes more vectors to keep the FMA units busy."""
-    gates, operands = product.weights.sizes[0], len(product.operands)
+    gates = product.weights.sizes[0]
+    operands = len(product.operands)
     if operands < gates:
         if batch >= MIN_TILE_ROWS > tile_rows(target, gates):  # as for an LSTM's four gates in 16 registers
             return PanelLayout(gates, operands, 3, interleaves_gates=False)
@@ -128,7 +133,8 @@ def _matrices(product: Product, panels: PanelLayout) -> list[tuple[View, View | 
 
 
 def _formulas(cell: Cell) -> CellFormulas:
-    operands, updates = tuple(p.operands for p in cell.products), tuple(state.update for state in cell.states)
+    operands = tuple(p.operands for p in cell.products)
+    updates = tuple(state.update for state in cell.states)
     return CellFormulas(operands, updates, tuple(output.values for output in cell.outputs))
 
 

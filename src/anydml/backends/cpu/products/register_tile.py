@@ -75,9 +75,12 @@ class TileAccumulators:
     """The sums of one tile of rows by one panel. The position in the panel moves on as segments are multiplied."""
 
     def __init__(self, f: Function, tile: RegisterTile, panel: Value, weight_prefetch: WeightPrefetch) -> None:
-        self._f, self._tile, self._pace = f, tile, weight_prefetch.pace
+        self._f = f
+        self._tile = tile
+        self._pace = weight_prefetch.pace
         self._type = vector_type(tile.dtype, f.target.lanes(tile.dtype))
-        self._panel, self._prefetch_address = f.variable(panel), f.variable(weight_prefetch.address)
+        self._panel = f.variable(panel)
+        self._prefetch_address = f.variable(weight_prefetch.address)
         zero = f.constant(0, self._type)
         self._sums: list[list[Variable]] = [[f.variable(zero) for _ in range(tile.vectors)] for _ in range(tile.rows)]
 
@@ -87,7 +90,8 @@ class TileAccumulators:
 
     def add_segment(self, rows: Sequence[Value], start: Number, end: Number) -> None:
         """Multiplies the bytes from `start` to `end` of each row, which make one or more whole iterations."""
-        f, iteration_bytes = self._f, self._tile.unroll * self._tile.dtype.itemsize
+        f = self._f
+        iteration_bytes = self._tile.unroll * self._tile.dtype.itemsize
         at = f.variable(start)
         with f.loop() as iterations:
             self.add_iteration(rows, at.value)
@@ -95,7 +99,10 @@ class TileAccumulators:
             iterations.leave_if(at.value >= end)
 
     def add_iteration(self, rows: Sequence[Value], at: Value) -> None:
-        f, tile, type, panel = self._f, self._tile, self._type, self._panel.value
+        f = self._f
+        tile = self._tile
+        type = self._type
+        panel = self._panel.value
         for number in range(tile.prefetches):
             prefetch(self._prefetch_address.value + number * CACHE_LINE)
         if tile.prefetches:

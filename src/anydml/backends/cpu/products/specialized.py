@@ -31,7 +31,7 @@ class SpecializedMatmul(Kernel):
     has_short_segments: bool  # each segment is one iteration of the inner loop
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emitter = _Emitter(f, task, self)
+        emitter = _SpecializedEmitter(f, task, self)
         for k_block in f.range(0, emitter.k_block_count):
             for first in f.range(0, emitter.row_count, self.tile.rows):
                 sources = [emitter.row_address(0, first + row) for row in range(self.tile.rows)]
@@ -39,20 +39,27 @@ class SpecializedMatmul(Kernel):
                     emitter.emit_tile(k_block, first, column, sources)
 
 
-class _Emitter:
+class _SpecializedEmitter:
     def __init__(self, f: Function, task: Task, kernel: SpecializedMatmul) -> None:
-        self.f, self.task, self.kernel, self.tile = f, task, kernel, kernel.tile
+        self.f = f
+        self.task = task
+        self.kernel = kernel
+        self.tile = kernel.tile
         self.type = vector_type(self.tile.dtype, f.target.lanes(self.tile.dtype))
-        self.width, self.panel_row_bytes = self.tile.width(f.target), self.tile.panel_row_bytes(f.target)
+        self.width = self.tile.width(f.target)
+        self.panel_row_bytes = self.tile.panel_row_bytes(f.target)
         rows, self.columns, self.k_size, self.k_block_count, self.prefetch_pace = task.integers("extents")
         self.block_columns, column_blocks, row_blocks = task.integers("division")
-        batch, row_block = task.number // (column_blocks * row_blocks), task.number // column_blocks % row_blocks
+        batch = task.number // (column_blocks * row_blocks)
+        row_block = task.number // column_blocks % row_blocks
         self.first_row, end_row = task.share(rows, row_block)
-        self.row_count, self.first_column = end_row - self.first_row, task.number % column_blocks * self.block_columns
+        self.row_count = end_row - self.first_row
+        self.first_column = task.number % column_blocks * self.block_columns
         self.end_column = (self.first_column + self.block_columns).minimum(self.columns)
         self.weights = task.pointer("weights") + batch * task.integer("batch_bytes")
         # The views are the rows, the target and the epilogue's loads.
-        self.by_row, self.steps = (True, *kernel.epilogue.by_row), task.integers("lane_strides")
+        self.by_row = (True, *kernel.epilogue.by_row)
+        self.steps = task.integers("lane_strides")
         self.strides = task.table("strides", len(self.by_row))
         self.starts = [start + batch * own[0] for start, own in zip(task.pointers("views"), self.strides, strict=True)]
         self.spare = task.worker_memory()
@@ -62,7 +69,8 @@ class _Emitter:
             self._fill_tables()
 
     def _fill_tables(self) -> None:
-        entry, rows = self.f.variable(self.tables), (self.first_row, self.first_row + self.row_count)
+        entry = self.f.variable(self.tables)
+        rows = (self.first_row, self.first_row + self.row_count)
         strides = [own[1:] for own in self.strides]
         for _, addresses in walk_grid(self.f, self.task.integers("sizes"), self.starts, strides, rows):
             for view, address in enumerate(addresses):
@@ -82,9 +90,12 @@ class _Emitter:
         return [self.row_address(view, row) for view in range(1, len(self.starts))]
 
     def emit_tile(self, k_block: Value, first: Value, column: Value, sources: Sequence[Value]) -> None:
-        f, size, k_blocks = self.f, self.tile.dtype.itemsize, self.task.pointer("k_blocks") + 16 * k_block
+        f = self.f
+        size = self.tile.dtype.itemsize
+        k_blocks = self.task.pointer("k_blocks") + 16 * k_block
         first_segment, start, end_segment, end = (f.load(I64, k_blocks + 8 * word) for word in range(4))
-        panel, is_last = self.weights + column * self.k_size * size, k_block + 1 >= self.k_block_count
+        panel = self.weights + column * self.k_size * size
+        is_last = k_block + 1 >= self.k_block_count
         next_weights = is_last.select(
             panel + self.block_columns * self.k_size * size, panel + end * self.panel_row_bytes
         )
@@ -132,7 +143,9 @@ class _Emitter:
             self.f.store(row_address + offset, value)
 
     def _emit_epilogue(self, sums: list[list[Value]], first: Value, column: Value) -> None:
-        f, epilogue, lanes = self.f, self.kernel.epilogue, self.type.lanes
+        f = self.f
+        epilogue = self.kernel.epilogue
+        lanes = self.type.lanes
         for is_whole in f.either(column + self.width <= self.columns) if self.kernel.is_ragged else [True]:
             if is_whole and epilogue.is_short:
                 for row, values in enumerate(sums):

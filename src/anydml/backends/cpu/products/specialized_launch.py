@@ -25,7 +25,8 @@ RESIDENT_BYTES = 300 << 10  # of weights that stay in a core's L2 while all the 
 SMALL_WEIGHT_BYTES = 16 << 10
 AMORTIZING_ROWS = 300
 CHUNK_BYTES = 64 << 10  # larger weights are multiplied in chunks of this size, while the next is prefetched
-BRIEF_NANOSECONDS = 4000  # sharing less work would save less than passing its rows between the cores costs
+# With less work than this, a second thread saves less than it costs to pass the rows between the cores.
+BRIEF_NANOSECONDS = 4000
 MAX_BLOCK_ROWS = 256
 MIN_BLOCK_ROWS = 96  # enough rows to hide the fetching of large weights behind their multiply-adds
 
@@ -46,8 +47,10 @@ def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator
     size = matmul.accumulator_type.itemsize
     segments, k_blocks = _segments_and_k_blocks(matmul)
     tile = RegisterTile.for_shape(target, matmul.accumulator_type, rows, columns)
-    width, panel_row_bytes = tile.width(target), tile.panel_row_bytes(target)
-    tiles, panels = ceil_div(rows, tile.rows), ceil_div(columns, width)
+    width = tile.width(target)
+    panel_row_bytes = tile.panel_row_bytes(target)
+    tiles = ceil_div(rows, tile.rows)
+    panels = ceil_div(columns, width)
     nanoseconds = product_nanoseconds(rows, panels * width * k_size, target.lanes(matmul.accumulator_type))
     if batch * nanoseconds < BRIEF_NANOSECONDS and weights.nbytes <= 2 * SMALL_WEIGHT_BYTES:
         threads = 1
@@ -60,16 +63,16 @@ def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator
         nanoseconds=nanoseconds,
         threads=ceil_div(threads, batch),
     )
-    row_blocks, column_blocks, share = (
-        ceil_div(tiles, block_tiles),
-        ceil_div(panels, block_panels),
-        block_tiles * tile.rows,
-    )
-    lengths, has_k_blocks = ((segments[:, 1] - segments[:, 0]) // size).tolist(), len(k_blocks) > 2
+    row_blocks = ceil_div(tiles, block_tiles)
+    column_blocks = ceil_div(panels, block_panels)
+    share = block_tiles * tile.rows
+    lengths = ((segments[:, 1] - segments[:, 0]) // size).tolist()
+    has_k_blocks = len(k_blocks) > 2
     tile = tile.with_inner_loop(target, math.gcd(*lengths), block_tiles if column_blocks > 1 or has_k_blocks else 0)
 
     packing = pack_batch(weights, tile.vectors, target, threads)
-    (packed,), views = packing.outputs, [matmul.rows, matmul.target, *matmul.epilogue.loads]
+    (packed,) = packing.outputs
+    views = [matmul.rows, matmul.target, *matmul.epilogue.loads]
     outer = range(len(matmul.target.sizes) - 1)
     epilogue = VectorEpilogue.of(matmul.target[0], matmul.epilogue.with_axes(lambda view: view[0]))
     kernel = SpecializedMatmul(
@@ -118,7 +121,8 @@ def _segments_and_k_blocks(matmul: Matmul) -> tuple[Array, Array]:
     each K-block: the index of its first segment, and its first k. A last pair marks the end, with the number of
     segments and K.
     """
-    rows, size = matmul.rows, matmul.accumulator_type.itemsize
+    rows = matmul.rows
+    size = matmul.accumulator_type.itemsize
     axes = list(range(-matmul.k_rank, 0))
     length = rows.sizes[axes.pop()] if rows.strides[-1] == 1 else 1
     steps = [np.arange(rows.sizes[axis]) * rows.strides[axis] for axis in axes]

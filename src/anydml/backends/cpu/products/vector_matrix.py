@@ -24,14 +24,14 @@ class VectorMatrixProduct(Kernel):
     weights: DType
 
     def emit_task(self, f: Function, task: Task) -> None:
-        row, weights, target = (
-            Access(self.row, LaneStep.BROADCAST),
-            Access(self.weights),
-            Access(compute_type(self.row)),
-        )
-        lanes, (columns, k_size, row_stride, k_stride) = f.target.lanes(target.dtype), task.integers("extents")
+        row = Access(self.row, LaneStep.BROADCAST)
+        weights = Access(self.weights)
+        target = Access(compute_type(self.row))
+        lanes = f.target.lanes(target.dtype)
+        columns, k_size, row_stride, k_stride = task.integers("extents")
         first, end = task.share(columns)
-        sums, whole = task.pointer("target") + first * target.dtype.itemsize, k_size - k_size % STREAMS
+        sums = task.pointer("target") + first * target.dtype.itemsize
+        whole = k_size - k_size % STREAMS
         for (at,), left in vectors(f, end - first, lanes):
             target.store(sums + at * target.dtype.itemsize, f.constant(0, vector_type(target.dtype, lanes)), None, left)
         for start, stop, count in (0, whole, STREAMS), (whole, k_size, 1):
@@ -61,7 +61,9 @@ def suits_vector_matrix(matmul: Matmul) -> bool:
 
 def launch_vector_matrix(matmul: Matmul, threads: int) -> Launch:
     """The target must be contiguous, and the matmul must have no epilogue."""
-    row, weights, target = matmul.rows, matmul.weights, matmul.target
+    row = matmul.rows
+    weights = matmul.weights
+    target = matmul.target
     tasks = round_up(ceil_div(target.count, MAX_COLUMNS), threads)
     share = round_up(max(ceil_div(target.count, tasks), MIN_COLUMNS), 32)
     extents = [*weights.sizes, *byte_strides(row, [-1]), *byte_strides(weights, [-1])]

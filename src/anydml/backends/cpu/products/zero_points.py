@@ -29,16 +29,19 @@ def with_zero_point_correction(
 
     `dtypes` and `zero_points` are those of the original operands. The rows' zero point has the target's rank.
     """
-    every, batch = slice(None), len(matmul.batch)
+    every = slice(None)
+    batch = len(matmul.batch)
     loops: list[Loop] = []
     row_zero, weight_zero = zero_points
     k = LoopBuilder(matmul.target.sizes)
-    row_shift, weight_shift = byte_shift(dtypes[0], UINT8), byte_shift(dtypes[1], INT8)
+    row_shift = byte_shift(dtypes[0], UINT8)
+    weight_shift = byte_shift(dtypes[1], INT8)
 
     def by_column(view: View) -> View:
         return view[(*[every] * batch, *[None] * (len(matmul.target.sizes) - batch - 1), every, 0)]
 
-    sums, z = leaf(Op.PRODUCT, 0, INT32), _zero(k, weight_zero and by_column(weight_zero), weight_shift)
+    sums = leaf(Op.PRODUCT, 0, INT32)
+    z = _zero(k, weight_zero and by_column(weight_zero), weight_shift)
     if weight_zero or weight_shift:
         loop, row_totals = _byte_sums(matmul.rows, matmul.k_rank, UINT8)
         loops.append(loop)

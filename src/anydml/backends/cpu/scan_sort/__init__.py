@@ -30,7 +30,8 @@ def select_scan(scan: Scan, target: Target, threads: int) -> Iterator[Launch]:
     Products of floats are not chunked, since a chunk's product may overflow where the running product does not.
     """
     views = coalesced_rows([*scan.reads, scan.target])
-    source, length = views[0], scan.source.sizes[-1]
+    source = views[0]
+    length = scan.source.sizes[-1]
     is_across = has_interleaved_rows(source, MIN_ACROSS)
     tasks = math.prod(source.sizes[:-2]) * ceil_div(source.sizes[-2], STRIP if is_across else 1)
     is_long = length > 2 * CHUNK and (source.dtype == FLOAT64 or (tasks < FEW_ROWS and source.count > LARGE))

@@ -43,7 +43,8 @@ class _ScanKernel(Kernel):
         return value.to_float("double") if value.type.is_float else value
 
     def store(self, value: Value, row: Value, step: Value, first: Value, count: Value | None) -> None:
-        access, element = self.accesses[-1], vector_type(compute_type(self.dtype), 0).element
+        access = self.accesses[-1]
+        element = vector_type(compute_type(self.dtype), 0).element
         access.store(access.advance(row, first, step), value.to_float(element), step, count)
 
 
@@ -55,8 +56,11 @@ class ScanAlong(_ScanKernel):
         lanes = f.target.lanes(scan_accumulator_type(self.dtype))
         if self.reduction == Op.PRODUCT_OF and self.dtype == FLOAT64:
             lanes = 1  # two neighbours could overflow where the running product does not
-        sizes, strides = task.integers("sizes"), task.table("strides", len(self.accesses))
-        steps, length, neutral = task.integers("steps"), task.integer("length"), self.neutral(f, lanes)
+        sizes = task.integers("sizes")
+        strides = task.table("strides", len(self.accesses))
+        steps = task.integers("steps")
+        length = task.integer("length")
+        neutral = self.neutral(f, lanes)
 
         def shifted(value: Value, distance: int) -> Value:
             return neutral.shuffle(range(lanes - distance, 2 * lanes - distance), value)
@@ -78,10 +82,15 @@ class ScanAcross(_ScanKernel):
     """Each lane has a row of its own, and a strip of rows takes each step together. Limited by memory traffic."""
 
     def emit_task(self, f: Function, task: Task) -> None:
-        lanes, itemsize = f.target.lanes(scan_accumulator_type(self.dtype)), scan_accumulator_type(self.dtype).itemsize
-        sizes, strides = task.integers("sizes"), task.table("strides", len(self.accesses))
-        steps, across, accumulators = task.integers("steps"), task.integers("across"), task.worker_memory()
-        length, neutral = task.integer("length"), self.neutral(f, lanes)
+        lanes = f.target.lanes(scan_accumulator_type(self.dtype))
+        itemsize = scan_accumulator_type(self.dtype).itemsize
+        sizes = task.integers("sizes")
+        strides = task.table("strides", len(self.accesses))
+        steps = task.integers("steps")
+        across = task.integers("across")
+        accumulators = task.worker_memory()
+        length = task.integer("length")
+        neutral = self.neutral(f, lanes)
         span = task.share(math.prod(sizes[1:], start=sizes[0]))
         for indices, (source, *start, target) in walk_grid(f, sizes, task.pointers("views"), strides, span):
             width = (task.integer("rows") - indices[-1] * STRIP).minimum(STRIP)
@@ -89,7 +98,8 @@ class ScanAcross(_ScanKernel):
                 initial = self.load(1, start[0], across[1], first, lanes, width - first) if start else neutral
                 f.store(accumulators + first * itemsize, initial)
             for step in f.range(0, length):
-                source_row, target_row = source + step * steps[0], target + step * steps[-1]
+                source_row = source + step * steps[0]
+                target_row = target + step * steps[-1]
                 for (first,), count in vectors(f, width, lanes):
                     before = f.load(neutral.type, accumulators + first * itemsize)
                     after = self.join(before, self.load(0, source_row, across[0], first, lanes, count))
@@ -100,11 +110,13 @@ class ScanAcross(_ScanKernel):
 def launch_scan(scan: Scan, views: Sequence[View], is_across: bool, threads: int) -> Launch:
     """The views come from `coalesced_rows`."""
     *sizes, length = views[0].sizes
-    rows, strides = sizes[-1], [byte_strides(view, range(len(sizes))) for view in views]
+    rows = sizes[-1]
+    strides = [byte_strides(view, range(len(sizes))) for view in views]
     kernel: Kernel
     if is_across:
         accesses = [Access.in_loop(view.pick_axes([-2])) for view in views]
-        kernel, sizes[-1] = ScanAcross(tuple(accesses), scan.reduction, scan.exclusive), ceil_div(rows, STRIP)
+        kernel = ScanAcross(tuple(accesses), scan.reduction, scan.exclusive)
+        sizes[-1] = ceil_div(rows, STRIP)
         strides = [[*own[:-1], own[-1] * STRIP] for own in strides]
     else:
         accesses = list(map(Access.in_loop, views))

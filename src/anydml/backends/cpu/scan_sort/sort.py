@@ -34,12 +34,15 @@ class SortRows(Kernel):
     index_type: DType
 
     def emit_task(self, f: Function, task: Task) -> None:
-        lanes, sizes = f.target.lanes(self.key.dtype), task.integers("sizes")
+        lanes = f.target.lanes(self.key.dtype)
+        sizes = task.integers("sizes")
         (step, value_step, index_step), length, kept = task.integers("steps"), *map(task.integer, ("length", "kept"))
-        capacity, span = task.integer("capacity"), task.share(math.prod(sizes[1:], start=sizes[0]))
+        capacity = task.integer("capacity")
+        span = task.share(math.prod(sizes[1:], start=sizes[0]))
         best = _Candidates(f, task, vector_type(self.key.dtype, lanes), self.source.dtype.itemsize)
         for _, (row, values, indices) in walk_grid(f, sizes, task.pointers("views"), task.table("strides", 3), span):
-            position, limit = f.variable(0), f.variable(f.constant(-1, best.key_type))
+            position = f.variable(0)
+            limit = f.variable(f.constant(-1, best.key_type))
             best.count.value = 0
             with f.loop() as rounds:
                 worst = limit.value.splat(lanes)
@@ -70,10 +73,16 @@ class _Candidates:
 
     def __init__(self, f: Function, task: Task, vector: Type, key_bytes: int) -> None:
         """Only the low `key_bytes` of a key differ from 0."""
-        self._f, self._vector, self._key_bytes, self.key_type = f, vector, key_bytes, Type(vector.element)
-        self._counts, room = task.worker_memory(), task.integer("room")
-        start, self._to_indices = self._counts + COUNTS_BYTES, room * self.key_type.nbytes
-        self._own, self._spare = f.variable(start), f.variable(start + self._to_indices + 4 * room)
+        self._f = f
+        self._vector = vector
+        self._key_bytes = key_bytes
+        self.key_type = Type(vector.element)
+        self._counts = task.worker_memory()
+        room = task.integer("room")
+        start = self._counts + COUNTS_BYTES
+        self._to_indices = room * self.key_type.nbytes
+        self._own = f.variable(start)
+        self._spare = f.variable(start + self._to_indices + 4 * room)
         self.count = f.variable(0)
 
     def _addresses(self, start: Value, number: Value) -> tuple[Value, Value]:
@@ -86,7 +95,8 @@ class _Candidates:
         return self._f.load(I32, self._addresses(self._own.value, number)[1])
 
     def add(self, keys: Value, first: Value, mask: Value) -> None:
-        f, lanes = self._f, keys.type.lanes
+        f = self._f
+        lanes = keys.type.lanes
         with f.when(mask.any()):
             indices = first.convert("trunc", "i32").splat(lanes) + f.constant(range(lanes), keys.type.of("i32"))
             for address, vector in zip(
@@ -108,9 +118,12 @@ class _Candidates:
 
         No branch depends on the data.
         """
-        f, count, lanes = self._f, self.count.value, self._vector.lanes
+        f = self._f
+        count = self.count.value
+        lanes = self._vector.lanes
         for first in f.range(0, count, lanes):
-            keys, ranks = self.key(first, self._vector), f.variable(f.constant(0, self._vector))
+            keys = self.key(first, self._vector)
+            ranks = f.variable(f.constant(0, self._vector))
             end = (first + lanes).minimum(count)
             for start, stop, comparison in (0, first, "ule"), (first, end, "ult"), (end, count, "ult"):
                 for number in f.range(start, stop):
@@ -126,7 +139,8 @@ class _Candidates:
 
     def _sort_by_digits(self) -> None:
         """An LSD radix sort, which skips any byte that all keys share."""
-        f, count = self._f, self.count.value
+        f = self._f
+        count = self.count.value
         for offset in f.range(0, 4 * RADIX * self._key_bytes, 64):
             f.store(self._counts + offset, f.constant(0, Type("i32", 16)))
         for number in f.range(0, count):
@@ -175,7 +189,8 @@ def _undefined(like: Value) -> Value:
 
 def launch_sort(sort: Sort, threads: int) -> Launch:
     views = coalesced_rows([sort.source.as_bits(), sort.values, sort.indices])
-    (*sizes, length), kept = views[0].sizes, sort.values.sizes[-1]
+    *sizes, length = views[0].sizes
+    kept = sort.values.sizes[-1]
     key = sort_key(leaf(Op.LOAD, 0, views[0].dtype), sort)
     capacity = min(2 * kept, length) if 3 * kept < length else length
     capacity = max(capacity, MAX_LANES)

@@ -18,7 +18,8 @@ class TapsAcrossRows(Kernel):
     outer_taps: OuterTaps
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emitter, length = OuterTapsEmitter(f, task, self.outer_taps, task.number), task.integer("length")
+        emitter = OuterTapsEmitter(f, task, self.outer_taps, task.number)
+        length = task.integer("length")
         for ranges, source, target in emitter.rows():
             for column, value, count in emitter.reduced_vectors(ranges, source, f.constant(0), length):
                 emitter.store(target, column, value, count)
@@ -27,7 +28,8 @@ class TapsAcrossRows(Kernel):
 
 
 def launch_across(taps: Taps, target: Target, threads: int) -> Launch:
-    length, nanoseconds = taps.target.sizes[-1], outer_taps_nanoseconds(taps)
+    length = taps.target.sizes[-1]
+    nanoseconds = outer_taps_nanoseconds(taps)
     tasks, share = split_work(math.prod(taps.target.sizes[:-1]), nanoseconds, threads)
     outer_taps, arguments = plan_outer_taps(taps, length, target)
     return Launch(

@@ -33,15 +33,19 @@ class TapsAlongRows(Kernel):
     transposes: bool  # or else it permutes
 
     def emit_task(self, f: Function, task: Task) -> None:
-        pitch, tasks_per_segment = task.integer("pitch"), task.integer("tasks_per_segment")
+        pitch = task.integer("pitch")
+        tasks_per_segment = task.integer("tasks_per_segment")
         emitter = OuterTapsEmitter(f, task, self.outer_taps, task.number % tasks_per_segment)
-        size, lanes = emitter.type.bits // 8, emitter.lanes
-        held_rows, targets = task.worker_memory() + CACHE_LINE, f.stack_memory(Type("ptr", self.rows))
+        size = emitter.type.bits // 8
+        lanes = emitter.lanes
+        held_rows = task.worker_memory() + CACHE_LINE
+        targets = f.stack_memory(Type("ptr", self.rows))
         segment = task.pointer("segments") + 32 * (task.number // tasks_per_segment)
         first_vector, end_vector, first, end = (f.load(I64, segment + 8 * word) for word in range(4))
         width = (end_vector * lanes).minimum(task.integer("length")) - first_vector * lanes
 
-        held, left = f.variable(0), f.variable(emitter.span[1] - emitter.span[0])
+        held = f.variable(0)
+        left = f.variable(emitter.span[1] - emitter.span[0])
         for ranges, source, target in emitter.rows():
             row = held_rows + held.value * pitch
             for column, value, _ in emitter.reduced_vectors(ranges, source, first, end):
@@ -50,10 +54,8 @@ class TapsAlongRows(Kernel):
             held.value += 1
             left.value -= 1
             with f.when(held.value.equals(self.rows) | left.value.equals(0)):
-                ends, spare = (
-                    [*task.integers("vectors_between"), end_vector],
-                    held_rows + self.rows * pitch + CACHE_LINE,
-                )
+                ends = [*task.integers("vectors_between"), end_vector]
+                spare = held_rows + self.rows * pitch + CACHE_LINE
                 passes = [
                     ResamplingPass(first_vector, stop, *task.pointers(f"pass{index}"))
                     for index, stop in enumerate(ends)
@@ -63,7 +65,8 @@ class TapsAlongRows(Kernel):
                 else:
                     resampled = emit_permutations(emitter, passes, held_rows, spare, pitch, self.rows)
                 for number in f.range(0, held.value):
-                    row, target = resampled + number * pitch, f.load(POINTER, targets + 8 * number)
+                    row = resampled + number * pitch
+                    target = f.load(POINTER, targets + 8 * number)
                     for (column,), count in vectors(f, width, lanes):
                         value = f.load(emitter.type, row + column * size)
                         emitter.store(target, first_vector * lanes + column, value, count)
@@ -77,7 +80,8 @@ def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads
 
     Several tables are applied one after another in the worker's memory, to whole rows.
     """
-    lanes, row_count = target.lanes(taps.dtype), math.prod(taps.target.sizes[:-1])
+    lanes = target.lanes(taps.dtype)
+    row_count = math.prod(taps.target.sizes[:-1])
     transposes = row_count >= lanes and _suits_transposing(tables[-1], target)
     permuted_rows = PERMUTED_ROWS if row_count > 1 else 1
     rows = lanes if transposes else permuted_rows
@@ -100,9 +104,11 @@ def _suits_transposing(table: TapTable, target: Target) -> bool:
 
 def _launch(taps: Taps, passes: list[Terms], rows: int, transposes: bool, target: Target, threads: int) -> Launch:
     segments = np.hstack([passes[-1].vectors.segments[:, :2], passes[0].vectors.segments[:, 2:]])
-    lanes, row_count = target.lanes(taps.dtype), math.prod(taps.target.sizes[:-1])
+    lanes = target.lanes(taps.dtype)
+    row_count = math.prod(taps.target.sizes[:-1])
     source_span, vector_span = (int((segments[:, end] - segments[:, end - 1]).max()) for end in (3, 1))
-    vectors_between, terms = [len(own.starts) - 1 for own in passes[:-1]], sum(len(own.picks) for own in passes)
+    vectors_between = [len(own.starts) - 1 for own in passes[:-1]]
+    terms = sum(len(own.picks) for own in passes)
     resampling = InnerLoop(ceil_div(row_count, rows) * terms, 2 + 3 * rows)
     outer_taps, arguments = plan_outer_taps(taps, source_span, target, resampling)
     # Both the outer axes' loads and a window may run past the end of the source.

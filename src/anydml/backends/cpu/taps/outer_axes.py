@@ -43,7 +43,8 @@ def plan_outer_taps(
     taps: Taps, width: int, target: Target, *other_loops: InnerLoop
 ) -> tuple[OuterTaps, dict[str, Argument | Sequence[Argument]]]:
     """For a kernel that works on `width` elements of a source row at a time."""
-    source, outer = Access.along(taps.source, -1), range(len(taps.tables) - 1)
+    source = Access.along(taps.source, -1)
+    outer = range(len(taps.tables) - 1)
     row_vectors = ceil_div(width, target.lanes(taps.dtype))
     max_vectors = 1 if source.step == LaneStep.STRIDED else min(MAX_VECTORS, MAX_BYTES // target.vector_bytes)
     vectors = ceil_div(row_vectors, ceil_div(row_vectors, max_vectors))
@@ -90,8 +91,11 @@ def outer_taps_nanoseconds(taps: Taps) -> float:
 class OuterTapsEmitter:
     def __init__(self, f: Function, task: Task, outer_taps: OuterTaps, share: Value) -> None:
         """`share` is the number of this task's share of the output rows."""
-        self.f, self._task, self._outer_taps = f, task, outer_taps
-        self.dtype, self.is_maximum = outer_taps.dtype, outer_taps.is_maximum
+        self.f = f
+        self._task = task
+        self._outer_taps = outer_taps
+        self.dtype = outer_taps.dtype
+        self.is_maximum = outer_taps.is_maximum
         self.lanes = f.target.lanes(outer_taps.dtype)
         self.type = vector_type(outer_taps.dtype, self.lanes)
         self.least = f.constant(-math.inf, self.type)
@@ -103,7 +107,8 @@ class OuterTapsEmitter:
 
     def rows(self) -> Iterator[tuple[list[tuple[Value, Value]], Value, Value]]:
         """Visits output rows. Yields each table's range of taps, where their offsets count from, and the row."""
-        f, task = self.f, self._task
+        f = self.f
+        task = self._task
         starts = [task.pointer("source"), task.pointer("target")]
         strides = [task.integers("source_strides"), task.integers("target_strides")]
         for indices, (source, target) in walk_grid(f, self._sizes, starts, strides, self.span):
@@ -115,7 +120,9 @@ class OuterTapsEmitter:
         self, ranges: list[tuple[Value, Value]], source: Value, first: Value, end: Value
     ) -> Iterator[tuple[Value, Value, Value | None]]:
         """Yields each vector from column `first` to `end`: its column, its value, and its count of lanes if partial."""
-        f, access, step = self.f, self._outer_taps.source, self._outer_taps.vectors * self.lanes
+        f = self.f
+        access = self._outer_taps.source
+        step = self._outer_taps.vectors * self.lanes
         has_taps = f.constant(1, BOOL)
         for start, stop in ranges:
             has_taps &= start < stop

@@ -27,8 +27,12 @@ def window_vectors(dtype: DType, target: Target) -> int:
 
 def plan_permutations(vectors: Vectors, target: Target) -> Terms | None:
     """Returns None where the terms would be too many."""
-    table, dtype, cursor, end = vectors.table, vectors.dtype, vectors.first_taps.copy(), vectors.end_taps
-    lanes, index = target.lanes(dtype), np.append(table.index, 0)
+    table = vectors.table
+    dtype = vectors.dtype
+    cursor = vectors.first_taps.copy()
+    end = vectors.end_taps
+    lanes = target.lanes(dtype)
+    index = np.append(table.index, 0)
     window = lanes * window_vectors(dtype, target)
     terms: list[tuple[Array, ...]] = []
     budget = MAX_TABLE_BYTES // (2 * lanes * dtype.itemsize)
@@ -66,7 +70,8 @@ def emit_permutations(
 def _emit_pass(
     emitter: OuterTapsEmitter, resampling: ResamplingPass, sources: list[Value], targets: list[Value]
 ) -> None:
-    f, type = emitter.f, emitter.type
+    f = emitter.f
+    type = emitter.type
     parts = window_vectors(emitter.dtype, f.target)
     for vector in f.range(resampling.first_vector, resampling.end_vector):
         start = emitter.least if emitter.is_maximum else f.load(type, resampling.zeros + vector * type.nbytes)
@@ -89,7 +94,8 @@ def _emit_pass(
 
 
 def _pick(window: list[Value], picks: Value) -> Value:
-    f, type = picks.function, window[0].type
+    f = picks.function
+    type = window[0].type
     if len(window) == 2:
         return f.call("llvm.x86.avx512.vpermi2var.ps.512", type, window[0], picks, window[1])
     # LLVM knows this pattern, and uses the processor's permutation where it has one.

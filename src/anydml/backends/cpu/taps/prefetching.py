@@ -52,7 +52,8 @@ def _furthest_reach(table: TapTable) -> int:
 class Cursor:
     def __init__(self, f: Function, task: Task, lines: tuple[int, ...], first_row: Value) -> None:
         lead, row_pace, *self._paces = task.integers("cursor")
-        self._lines, self._start = lines, task.pointer("source") + lead
+        self._lines = lines
+        self._start = task.pointer("source") + lead
         self._progress = f.variable(first_row * row_pace)
 
     def advance(self, loop: int) -> None:

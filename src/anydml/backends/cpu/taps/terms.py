@@ -65,7 +65,8 @@ def in_vectors(table: TapTable, dtype: DType, lanes: int, segment: int | None) -
     """
     count = ceil_div(table.size, lanes)
     bounds = np.pad(table.start, (0, count * lanes - table.size), mode="edge")
-    first, end = bounds[:-1].reshape(count, lanes), bounds[1:].reshape(count, lanes)
+    first = bounds[:-1].reshape(count, lanes)
+    end = bounds[1:].reshape(count, lanes)
     if segment is None:
         return Vectors(table, dtype, first, end, np.array([[0, count, 0, table.source_size]]))
     index = np.append(table.index, 0)
@@ -82,5 +83,6 @@ def _segments(low: Array, high: Array, lanes: int, segment: int) -> Array:
     step = max(int(high.max() - low.min()) // len(low), lanes)
     length = max((segment - widest) // step + 1, 1)
     first = np.arange(0, len(low), ceil_div(len(low), ceil_div(len(low), length)))
-    start, stop = np.minimum.reduceat(low, first), np.maximum.reduceat(high, first)
+    start = np.minimum.reduceat(low, first)
+    stop = np.maximum.reduceat(high, first)
     return np.stack([first, np.append(first[1:], len(low)), np.minimum(start, stop), stop], axis=1)

@@ -21,7 +21,8 @@ IDENTITY_OFFSET = -CACHE_LINE
 
 def plan_transposed(vectors: Vectors, target: Target) -> Terms:
     """A term is the next tap of each output of a vector. Its picks are the columns' offsets, in bytes."""
-    table, counts = vectors.table, (vectors.end_taps - vectors.first_taps).max(axis=1)
+    table = vectors.table
+    counts = (vectors.end_taps - vectors.first_taps).max(axis=1)
     vector = np.repeat(np.arange(len(counts)), counts)
     starts = np.concatenate([[0], np.cumsum(counts)])
     taps = vectors.first_taps[vector] + (np.arange(len(vector)) - starts[vector])[:, None]
@@ -37,19 +38,20 @@ def emit_transposed(
     emitter: OuterTapsEmitter, passes: Sequence[ResamplingPass], rows: Value, spare: Value, pitch: Value, columns: Value
 ) -> Value:
     """Returns which of the two areas holds the resampled rows."""
-    f, type, lanes = emitter.f, emitter.type, emitter.lanes
+    f = emitter.f
+    type = emitter.type
+    lanes = emitter.lanes
     for column in f.range(0, columns, lanes):
         square = [f.load(type, rows + row * pitch + column * (type.bits // 8)) for row in range(lanes)]
         for lane, vector in enumerate(transposed(square)):
             f.store(spare + column * type.nbytes + lane * type.nbytes, vector)
-    source, target = spare, rows
+    source = spare
+    target = rows
     for resampling in passes:
         f.store(source + IDENTITY_OFFSET, emitter.least if emitter.is_maximum else f.constant(-0.0, type))
         for vector in f.range(resampling.first_vector, resampling.end_vector):
-            results, offset = (
-                _reduce_taps(emitter, resampling, vector, source),
-                (vector - resampling.first_vector) * type.nbytes,
-            )
+            results = _reduce_taps(emitter, resampling, vector, source)
+            offset = (vector - resampling.first_vector) * type.nbytes
             if resampling is passes[-1]:
                 for row, value in enumerate(transposed(results)):
                     f.store(target + (offset + row * pitch), value)
@@ -61,7 +63,9 @@ def emit_transposed(
 
 
 def _reduce_taps(emitter: OuterTapsEmitter, resampling: ResamplingPass, vector: Value, columns: Value) -> list[Value]:
-    f, type, lanes = emitter.f, emitter.type, emitter.lanes
+    f = emitter.f
+    type = emitter.type
+    lanes = emitter.lanes
 
     def broadcast(array: Value, vector_index: Value, lane: int) -> Value:
         return f.load(Type(type.element), array + vector_index * type.nbytes + lane * (type.bits // 8)).splat(lanes)

@@ -58,7 +58,9 @@ def has_avx512(x: Value) -> bool:
 
 def _avx512(name: str, *operands: Value, immediate: int | None = None, rounds: bool = True) -> Value:
     """Applies a 16-lane AVX-512 instruction to vectors of any length."""
-    f, lanes, whole = operands[0].function, operands[0].type.lanes, Type("float", 16)
+    f = operands[0].function
+    lanes = operands[0].type.lanes
+    whole = Type("float", 16)
     rest = [] if immediate is None else [f.constant(immediate, I32)]
     rest += [f.constant(0, whole), f.constant(-1, Type("i16"))]  # no mask
     if rounds:
@@ -130,7 +132,9 @@ def any_lane(condition: Value) -> Value:
 def with_rare_lanes(is_rare: Value, usual: Sequence[Value], rare: Callable[[], Sequence[Value]]) -> list[Value]:
     """Returns `usual`, with the values of `rare()` in the rare lanes. `rare()` runs only if a lane needs it."""
     f = is_rare.function
-    results, patch, end = [f.variable(value) for value in usual], f.new_label(), f.new_label()
+    results = [f.variable(value) for value in usual]
+    patch = f.new_label()
+    end = f.new_label()
     f.emit(VOID, f'br {any_lane(is_rare)}, label %{patch}, label %{end}, !prof !{{!"branch_weights", i32 1, i32 2000}}')
     f.start(patch)
     for result, value in zip(results, rare(), strict=True):

@@ -77,8 +77,10 @@ def cos(x: Value) -> Value:
 
 def tan(x: Value) -> Value:
     r, odd = _reduce(abs(x), 0.5)
-    square, is_odd = r * r, odd < 0
-    numerator, denominator = _odd_series(r, _TAN_NUMERATOR, square), polynomial(square, _TAN_DENOMINATOR)
+    square = r * r
+    is_odd = odd < 0
+    numerator = _odd_series(r, _TAN_NUMERATOR, square)
+    denominator = polynomial(square, _TAN_DENOMINATOR)
     ratio = is_odd.select(denominator, numerator) / is_odd.select(numerator, denominator)
     return _unless_huge("tan", x, flip_sign(ratio, odd.binary("xor", "", bits_of(x))))
 
@@ -86,7 +88,8 @@ def tan(x: Value) -> Value:
 def _asin_of_reduced(x: Value) -> tuple[Value, Value]:
     """Returns whether |x| is above 1 / 2, and an angle: acos(|x|) / 2 where it is, and asin(|x|) elsewhere."""
     a = abs(x)
-    is_large, from_one = a > 0.5, a.multiply_add(-0.5, 0.5)
+    is_large = a > 0.5
+    from_one = a.multiply_add(-0.5, 0.5)
     return is_large, _odd_series(is_large.select(short_sqrt(from_one), a), _ASIN, is_large.select(from_one, a * a))
 
 
@@ -112,7 +115,8 @@ def atan(x: Value) -> Value:
 
 
 def atan2(y: Value, x: Value) -> Value:
-    up, across = abs(y), abs(x)
+    up = abs(y)
+    across = abs(x)
     is_steep = up > across
     ratio = is_steep.select(across, up) / is_steep.select(up, across)
     ratio = up.equals(across).select(up.equals(0).select(up, 1), ratio)  # two zeros, or two infinities

@@ -74,7 +74,8 @@ def tanh(x: Value) -> Value:
     """u / (1 - u), where u is expm1(-2 |x|) / -2. An error in ln 2 shrinks with 2^n, so one part of it is enough."""
     a = abs(x).minimum(9.1)
     n = a.multiply_add(-2 * math.log2(math.e), ROUNDER) - ROUNDER
-    r, power = n.multiply_add(math.log(2) / 2, a), power_of_two(n)
+    r = n.multiply_add(math.log(2) / 2, a)
+    power = power_of_two(n)
     series = polynomial(r, [c * (-2) ** (degree + 1) for degree, c in enumerate(_EXPM1)])
     u = power.multiply_add((r * r).multiply_add(series, r), power.multiply_add(-0.5, 0.5))
     return with_sign_of(u / (1 - u), x)
@@ -88,7 +89,8 @@ def sigmoid(x: Value) -> Value:
 def _hyperbolic(x: Value, is_odd: bool) -> Value:
     """With c = 4^-n, sinh(r + n ln 2) is 2^(n - 1) * ((1 - c) cosh r + (1 + c) sinh r). For cosh, c is negated."""
     r, n = _reduce(abs(x).minimum(90))
-    square, c = r * r, power_of_two(n.minimum(30) * -2)
+    square = r * r
+    c = power_of_two(n.minimum(30) * -2)
     of_cosh, of_sinh = (1 - c, 1 + c) if is_odd else (1 + c, 1 - c)
     sinh_r = (r * square).multiply_add(polynomial(square, _SINH), r)
     small_part = of_sinh.multiply_add(sinh_r, (of_cosh * square) * polynomial(square, _COSH))

@@ -56,12 +56,14 @@ def log1p(x: Value) -> Value:
 
 def asinh(x: Value) -> Value:
     a = abs(x)
-    square, is_huge = a * a, a > _HUGE
+    square = a * a
+    is_huge = a > _HUGE
     return with_sign_of(_log1p(is_huge.select(a - 1, a + square / (1 + short_sqrt(1 + square))), is_huge), x)
 
 
 def acosh(x: Value) -> Value:
-    t, is_huge = (x < 1).select(math.nan, x - 1), x > _HUGE
+    t = (x < 1).select(math.nan, x - 1)
+    is_huge = x > _HUGE
     return _log1p(is_huge.select(t, t + short_sqrt(t.multiply_add(t, t + t))), is_huge)
 
 
@@ -72,7 +74,8 @@ def atanh(x: Value) -> Value:
 
 def power(x: Value, y: Value) -> Value:
     """Squares and cubes, which models often write as powers, are products, and a vector of them skips the rest."""
-    f, is_cube = x.function, y.equals(3)
+    f = x.function
+    is_cube = y.equals(3)
     is_product = y.equals(2) | is_cube
     result = f.variable(x * x * is_cube.select(x, 1))
     with f.when(any_lane(~is_product)):

@@ -9,7 +9,8 @@ _LARGEST_QUOTIENT = 2.0**23  # adding this rounds any smaller quotient to a whol
 
 def remainder(x: Value, y: Value) -> Value:
     """x less y times the nearest whole quotient is exact, provided that the product is not rounded."""
-    a, b = abs(x), abs(y)
+    a = abs(x)
+    b = abs(y)
     quotient = a / b
     times = _LARGEST_QUOTIENT - (quotient + _LARGEST_QUOTIENT)
     if has_fma(x):
