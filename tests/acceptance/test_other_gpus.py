@@ -5,7 +5,7 @@ import pytest
 from tests.support import fitting
 
 
-@pytest.mark.parametrize("architecture", fitting.CARDS)
+@pytest.mark.parametrize("architecture", fitting.GPUS)
 def test_every_kind_of_kernel_compiles_and_fits(architecture, tmp_path):
     pytest.importorskip("triton")
     names = fitting.names_that_fit(fitting.sweep, [architecture], tmp_path)

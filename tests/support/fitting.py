@@ -1,4 +1,4 @@
-"""Run as a script, this compiles for a card that need not be there, and holds each kernel to that card's limits.
+"""Run as a script, this compiles for a GPU that need not be there, and holds each kernel to that GPU's limits.
 
 The limits are those of the CUDA programming guide's table of compute capabilities, and what a kernel needs is read from
 its machine code, so neither comes from the back end.
@@ -19,13 +19,17 @@ from tests.support import families
 from tests.support.paths import ROOT
 
 
-class Card(NamedTuple):
+class GpuLimits(NamedTuple):
     multiprocessors: int
     shared_bytes: int  # of a multiprocessor, of which the system takes RESERVED_BYTES for each program
     tensor_memory_columns: int = 0
 
 
-CARDS = {86: Card(82, 100 << 10), 100: Card(148, 228 << 10, 512), 120: Card(170, 100 << 10)}  # RTX 3090, B200, RTX 5090
+GPUS = {
+    86: GpuLimits(82, 100 << 10),
+    100: GpuLimits(148, 228 << 10, 512),
+    120: GpuLimits(170, 100 << 10),
+}  # RTX 3090, B200, RTX 5090
 RESERVED_BYTES = 1 << 10
 REGISTERS = 1 << 16  # of a multiprocessor
 MOST_THREADS = 1024  # of a program
@@ -98,29 +102,29 @@ def needs(compiled, has_reserve):
 def check(launch, architecture):
     from anydml.backends.cuda.compiling import compile_kernel
 
-    card, name = CARDS[architecture], launch.kernel.name
-    compiled = compile_kernel(launch.kernel, Target(architecture, card.multiprocessors))
+    gpu, name = GPUS[architecture], launch.kernel.name
+    compiled = compile_kernel(launch.kernel, Target(architecture, gpu.multiprocessors))
     assert re.search(rf"\.target sm_{architecture}a?\b", compiled.asm["ptx"])
     registers, declared = needs(compiled, has_reserve=architecture >= 90)
     threads, shared_bytes = 32 * compiled.metadata.num_warps, declared + compiled.metadata.shared + RESERVED_BYTES
     columns = sum(map(int, re.findall(r"tcgen05\.alloc.*, (\d+);", compiled.asm["ptx"])))
-    assert columns <= card.tensor_memory_columns and bool(columns) == ("tcgen05" in compiled.asm["ptx"]), name
+    assert columns <= gpu.tensor_memory_columns and bool(columns) == ("tcgen05" in compiled.asm["ptx"]), name
     assert threads <= MOST_THREADS, name
-    at_once = min(card.shared_bytes // shared_bytes, REGISTERS // (threads * -(-registers // 8) * 8))
+    at_once = min(gpu.shared_bytes // shared_bytes, REGISTERS // (threads * -(-registers // 8) * 8))
     assert at_once >= 1, (name, shared_bytes, threads, registers)
     if launch.cooperative:
-        assert not columns and launch.programs <= at_once * card.multiprocessors, (name, launch.programs, at_once)
+        assert not columns and launch.programs <= at_once * gpu.multiprocessors, (name, launch.programs, at_once)
 
 
 def launches(descriptions, architecture):
     """One of each kind."""
-    target = Target(architecture, CARDS[architecture].multiprocessors)
+    target = Target(architecture, GPUS[architecture].multiprocessors)
     every = (launch for d in descriptions for launch in select([simplify(p) for p in d.program().primitives], target))
     return {kind(launch): launch for launch in every}.values()
 
 
 def kind(launch):
-    """Only products come near a card's limits, so they are told apart by their tiles, and others by their names."""
+    """Only products come near a GPU's limits, so they are told apart by their tiles, and others by their names."""
     kernel = launch.kernel
     if not launch.products.flops:
         return kernel.name

@@ -1,4 +1,4 @@
-"""The ways in which a recurrence can run on a GPU, each reached by a small layer on a pretended card."""
+"""The ways in which a recurrence can run on a GPU, each reached by a small layer on a pretended GPU."""
 
 import dataclasses
 import os
@@ -14,7 +14,7 @@ from tests.support.guarded import dispatch
 from tests.support.recurrent import expected_outputs, make_case
 from tests.support.training import gru_and_formula, gru_case, run_host_tensors_on
 
-# The card's multiprocessors, the batch, the hidden size, and what `explain` then says.
+# The GPU's multiprocessors, the batch, the hidden size, and what `explain` then says.
 PATHS = {
     "one CTA": (2, 3, 20, Scope.CTA),
     "one CTA, four rows at a time": (2, 7, 20, Scope.CTA),

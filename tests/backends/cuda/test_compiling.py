@@ -81,7 +81,7 @@ def test_a_recurrence_with_32_bit_indices_can_reach_its_working_memory(batch):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16"])
-def test_taps_declare_no_more_shared_memory_than_every_card_allows(dtype):
+def test_taps_declare_no_more_shared_memory_than_every_gpu_allows(dtype):
     words = []
     for width in range(256, 529, 16):
         desc, *_ = ops.Resample.describe(

@@ -84,12 +84,12 @@ def test_a_timeout_is_raised_once(backend, route):
 
 @pytest.mark.parametrize("route", ["run", "bind"])
 def test_on_gpu_arrays_a_timeout_is_raised_at_the_next_dispatch(backend, route):
-    x, y, card = tensor("x", Role.INPUT), tensor("y", Role.OUTPUT), backend.memory
-    executable, arrays = load(backend, [adding(x, y)], [x, y]), [card.allocator(INT32, (8,), (4,))() for _ in "xy"]
+    x, y, memory = tensor("x", Role.INPUT), tensor("y", Role.OUTPUT), backend.memory
+    executable, arrays = load(backend, [adding(x, y)], [x, y]), [memory.allocator(INT32, (8,), (4,))() for _ in "xy"]
     run = executable.bind(*arrays) if route == "bind" else lambda: executable.run(*arrays)
     arrays[0].source.fill_(-1)
     run()
-    card.synchronize()
+    memory.synchronize()
     arrays[0].source.fill_(1)
     with pytest.raises(RuntimeError, match="expired"):
         run()
@@ -106,12 +106,12 @@ def test_a_cooperative_launch_that_cannot_fit(cuda):
 def test_a_call_that_meets_the_same_addresses_again_is_recorded_once(gpu, rng, monkeypatch):
     """The graph must read what the memory holds at each call."""
     desc, _ = make_case(rng, (2, 2, 3, 4))
-    op, card, recorded = gpu.compile(desc), gpu.memory, []
-    monkeypatch.setattr(card, "record", lambda enqueue, record=card.record: recorded.append(0) or record(enqueue))
-    blocks, allocate = {}, card.allocate
+    op, memory, recorded = gpu.compile(desc), gpu.memory, []
+    monkeypatch.setattr(memory, "record", lambda enqueue, record=memory.record: recorded.append(0) or record(enqueue))
+    blocks, allocate = {}, memory.allocate
     for _ in range(5):
         numbers, inputs = itertools.count(), make_inputs(rng, desc)
-        monkeypatch.setattr(card, "allocate", lambda size, n=numbers: blocks.setdefault(next(n), allocate(size)))
+        monkeypatch.setattr(memory, "allocate", lambda size, n=numbers: blocks.setdefault(next(n), allocate(size)))
         expected, error = expected_outputs(desc, inputs)
         assert_close(op(inputs)["OutputSequenceTensor"], expected["OutputSequenceTensor"], error)
     assert len(recorded) == 1

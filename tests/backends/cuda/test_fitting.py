@@ -1,4 +1,4 @@
-"""A kernel is made to fit its card, or refused before it is launched. This needs no GPU."""
+"""A kernel is made to fit its GPU, or refused before it is launched. This needs no GPU."""
 
 import dataclasses
 from types import SimpleNamespace
@@ -15,8 +15,8 @@ pytest.importorskip("triton")
 from anydml.backends.cuda import compiling
 
 
-def test_the_largest_kernels_compile_for_other_cards_and_fit(tmp_path):
-    assert {"attention", "matmul"} <= fitting.names_that_fit(fitting.sample, fitting.CARDS, tmp_path)
+def test_the_largest_kernels_compile_for_other_gpus_and_fit(tmp_path):
+    assert {"attention", "matmul"} <= fitting.names_that_fit(fitting.sample, fitting.GPUS, tmp_path)
 
 
 @pytest.fixture
@@ -53,12 +53,12 @@ def test_a_kernel_gives_up_no_more_than_it_must(compile_with, architecture, stag
     assert compile_with(architecture, stage_kib, columns) == expected
 
 
-def test_one_that_cannot_fit_is_refused(compile_with):
+def test_a_kernel_that_cannot_fit_is_refused(compile_with):
     with pytest.raises(RuntimeError, match=r"large needs 102,400 bytes of shared memory.* room for 101,376"):
         compile_with(86, 100)
 
 
-def test_one_that_triton_cannot_compile_with_tensor_memory_goes_without(compile_with):
+def test_a_kernel_that_triton_cannot_compile_with_tensor_memory_goes_without(compile_with):
     assert compile_with(100, 10, 128, fails_as=[None]) == (4, False)
     for architecture, fails_as in (90, [None]), (100, [None, compiling.WITHOUT_TENSOR_MEMORY]):
         with pytest.raises(RuntimeError, match="PassManager"):

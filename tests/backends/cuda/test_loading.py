@@ -14,7 +14,7 @@ from tests.support.mock_driver import MockDriver
 
 pytest.importorskip("triton")
 
-from anydml.backends.cuda import gpu as cards
+from anydml.backends.cuda import gpu as gpu_module
 
 POOLED, LENT = 0x70, 0x80  # streams
 RECENT = 4
@@ -29,14 +29,14 @@ class Rig:
             patch.setattr(driver.ctypes, "CDLL", lambda name: self.driver)
             library = driver._library.__wrapped__()
         monkeypatch.setattr(driver, "_library", lambda: library)
-        monkeypatch.setattr(cards, "RECENT_KERNELS", RECENT)
+        monkeypatch.setattr(gpu_module, "RECENT_KERNELS", RECENT)
         compiled = SimpleNamespace(asm={"cubin": b""}, metadata=self.needs)
-        monkeypatch.setattr(cards, "compile_kernel", lambda *_: compiled)
+        monkeypatch.setattr(gpu_module, "compile_kernel", lambda *_: compiled)
         monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda index: self.stream, raising=False)
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: gpu)
         monkeypatch.setattr(torch.cuda, "get_stream_from_external", lambda handle, index: _stream(handle))
         monkeypatch.setattr(torch.cuda, "current_stream", lambda index: _stream(self.stream))
-        self.memory = cards.Gpu(0)
+        self.memory = gpu_module.Gpu(0)
 
     def load(self, source=None):
         kernel = Kernel("add", source or str(next(self._numbers)), (), 4, 1)

@@ -37,7 +37,8 @@ def compile_kernel(kernel: Kernel, target: Target, unaligned: frozenset[int] = f
     Tilings only estimate their memory, since Triton lays it out differently for each GPU and in each release. A kernel
     that turns out too large is compiled again with fewer pipeline stages, or without tensor memory.
     """
-    stages, architecture = kernel.stages, None
+    stages = kernel.stages
+    architecture = None
     while True:
         try:
             compiled = _compile(kernel, target, unaligned, stages, architecture)
@@ -46,7 +47,8 @@ def compile_kernel(kernel: Kernel, target: Target, unaligned: frozenset[int] = f
                 raise
             stages, architecture = kernel.stages, WITHOUT_TENSOR_MEMORY
             continue
-        shared_bytes, columns = compiled.metadata.shared, getattr(compiled.metadata, "tmem_size", None) or 0
+        shared_bytes = compiled.metadata.shared
+        columns = getattr(compiled.metadata, "tmem_size", None) or 0
         if shared_bytes <= target.shared_bytes and columns <= target.tensor_memory_columns:
             return compiled
         if columns <= target.tensor_memory_columns and stages > (2 if columns else 1):

@@ -42,13 +42,16 @@ def launch_attention(a: Attention, tile: AttentionTile, partials: PartialAttenti
 
 class _AttentionProgram:
     def __init__(self, k: Builder, a: Attention, tile: AttentionTile) -> None:
-        self._k, self._a, self._tile, self._dtype = k, a, tile, compute_type(a.query.dtype)
-        (_, groups, _, self._head_size), value_size, tiles = a.key.sizes, a.value.sizes[3], ceil_div(a.rows, tile.rows)
+        self._k = k
+        self._a = a
+        self._tile = tile
+        self._dtype = compute_type(a.query.dtype)
+        (_, groups, _, self._head_size) = a.key.sizes
+        value_size = a.value.sizes[3]
+        tiles = ceil_div(a.rows, tile.rows)
         self._rest = k.program
-        across, self._chunk = (
-            self._next_coordinate(ceil_div(value_size, tile.columns)),
-            self._next_coordinate(tile.chunks),
-        )
+        across = self._next_coordinate(ceil_div(value_size, tile.columns))
+        self._chunk = self._next_coordinate(tile.chunks)
         if a.past_lengths:  # the last queries are the slowest, so they start first
             self._group = self._next_coordinate(groups)
             self._batch = self._next_coordinate(a.key.sizes[0])
@@ -57,7 +60,8 @@ class _AttentionProgram:
             number = self._next_coordinate(tiles)
             self._group = self._next_coordinate(groups)
             self._batch = self._rest
-        self._first_row, self._row_count = k.let("first_row", f"{number} * {tile.rows}"), k.count(a.rows)
+        self._first_row = k.let("first_row", f"{number} * {tile.rows}")
+        self._row_count = k.count(a.rows)
         rows = k.let("rows", f"{self._first_row} + {k.lanes(tile.rows, 0)}")
         self._is_row = k.let("is_row", f"{rows} < {self._row_count}")
         # Lanes past the end read the last query again, which is cheaper than a mask.
@@ -87,7 +91,8 @@ class _AttentionProgram:
                 k.let("end", f"tl.minimum({self._past} + {row} // {a.group_size} + 1, {end})")
                 for row in (self._first_row, last_row)
             )
-        start, whole = "0", k.let("whole", f"{seen_by_all} // {block} * {block}")
+        start = "0"
+        whole = k.let("whole", f"{seen_by_all} // {block} * {block}")
         if self._tile.chunks > 1:
             length = k.let("length", f"tl.cdiv({end}, {k.count(self._tile.chunks * block)}) * {block}")
             start = k.let("start", f"{self._chunk} * {length}")
@@ -106,7 +111,8 @@ class _AttentionProgram:
             scores = k.let("scores", f"tl.where({is_seen}, {scores}, {MINUS_INFINITY})")
         maximum = k.let("maximum", f"tl.maximum({self._maximum}, tl.max({scores}, 1, keep_dims=True))")
         base = base_of(k, maximum)
-        weights, factor = weight(k, a, scores, base), weight(k, a, self._maximum, base)
+        weights = weight(k, a, scores, base)
+        factor = weight(k, a, self._maximum, base)
         k.line(f"{self._maximum} = {maximum}")
         k.line(f"{self._denominator} = tl.fma({self._denominator}, {factor}, tl.sum({weights}, 1, keep_dims=True))")
         address = self._address(a.value, self._batch, self._group, down, self._columns)
@@ -117,7 +123,9 @@ class _AttentionProgram:
             k.line(f"{self._sums} = tl.fma({self._sums}, {factor}, {self._dot(*operands, 'None')})")
 
     def finish(self, partials: PartialAttention | None) -> None:
-        k, a, mask = self._k, self._a, every(self._is_row, self._is_column)
+        k = self._k
+        a = self._a
+        mask = every(self._is_row, self._is_column)
         if not partials:
             self._pointers[a.target] = k.output(a.target)
             address = self._address(a.target, self._batch, self._heads, self._positions, self._columns)
@@ -151,7 +159,8 @@ class _AttentionProgram:
 
         def load(view: View) -> str:
             # What is the same for all queries is loaded as a single row.
-            heads, positions = self._heads if view.strides[1] else "0", self._positions if view.strides[2] else "0"
+            heads = self._heads if view.strides[1] else "0"
+            positions = self._positions if view.strides[2] else "0"
             return self._load(self._address(view, self._batch, heads, positions, keys), is_key)
 
         if defers_scale(a):
@@ -178,7 +187,8 @@ class _AttentionProgram:
         """Takes the next coordinate off the program's number, innermost first."""
         if size == 1:
             return "0"
-        k, count = self._k, self._k.count(size)
+        k = self._k
+        count = self._k.count(size)
         coordinate, self._rest = (k.let("coordinate", f"{self._rest} {operator} {count}") for operator in ("%", "//"))
         return coordinate
 

@@ -25,7 +25,8 @@ class PartialAttention:
 
     @classmethod
     def of(cls, a: Attention, chunks: int) -> "PartialAttention":
-        dtype, queries = compute_type(a.query.dtype), a.target[:, :, :, 0].count
+        dtype = compute_type(a.query.dtype)
+        queries = a.target[:, :, :, 0].count
         sums = temporary("partial sums", dtype, (queries, chunks, a.target.sizes[3]))
         return cls(sums, temporary("softmax statistics", dtype, (queries, 2, chunks)))
 
@@ -44,10 +45,8 @@ def launch_merging(a: Attention, partials: PartialAttention, target: Target) -> 
     maxima, denominators = (statistics.load(query, which, numbers, mask=is_chunk) for which in (0, 1))
     maxima = k.let("maxima", f"tl.where({is_chunk}, {maxima}, {MINUS_INFINITY})")
     factors = weight(k, a, maxima, base_of(k, k.let("maximum", f"tl.max({maxima}, 0)")))
-    part, denominator = (
-        k.let("sums", f"tl.sum({parts} * {factors}[:, None], 0)"),
-        f"tl.sum({denominators} * {factors}, 0)",
-    )
+    part = k.let("sums", f"tl.sum({parts} * {factors}[:, None], 0)")
+    denominator = f"tl.sum({denominators} * {factors}, 0)"
     offset = f"{flat_offset(k, a.target, (0, 1, 2), query)} + {columns} * {k.integer(a.target.strides[3])}"
     k.store(f"{k.output(a.target)} + ({offset})", quotient(a, part, denominator), is_column)
     return k.launch(f"{a.target.buffer.name} from {chunks} chunks of keys")

@@ -52,7 +52,8 @@ def choose_tile(a: Attention, target: Target) -> AttentionTile:
 
 
 def _preferred(a: Attention, target: Target) -> AttentionTile:
-    size, key_count = a.query.dtype.itemsize, a.key.sizes[2]
+    size = a.query.dtype.itemsize
+    key_count = a.key.sizes[2]
     k_block, columns = (_side(view.sizes[3], WIDEST_BYTES // size) for view in (a.key, a.value))
 
     def clipped(rows: int, keys: int, warps: int, stages: int) -> AttentionTile:
@@ -75,8 +76,10 @@ def _side(size: int, most: int) -> int:
 
 def _shared_bytes(a: Attention, tile: AttentionTile) -> int:
     """An upper bound on the tile's shared memory."""
-    size, reloads_queries = a.query.dtype.itemsize, a.key.sizes[3] > tile.k_block
-    queries, scores = tile.rows * tile.k_block, tile.rows * tile.keys
+    size = a.query.dtype.itemsize
+    reloads_queries = a.key.sizes[3] > tile.k_block
+    queries = tile.rows * tile.k_block
+    scores = tile.rows * tile.keys
     loaded = (tile.keys * (tile.k_block + tile.columns) + (queries if reloads_queries else 0)) * size
     loaded += sum(scores * view.dtype.itemsize for view in (a.bias, a.mask) if view)
     if size == 4:  # the bfloat16 parts replace the last stage

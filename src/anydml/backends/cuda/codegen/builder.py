@@ -41,10 +41,15 @@ class Builder:
         self, name: str, target: Target, programs: int, warps: int, views: Iterable[View], defers_wait: bool = False
     ) -> None:
         """Indices have 64 bits if one of `views` needs them. With `defers_wait`, call `await_earlier_kernel` later."""
-        self.target, self.programs, self.warps, self.threads = target, programs, warps, warps * WARP
+        self.target = target
+        self.programs = programs
+        self.warps = warps
+        self.threads = warps * WARP
         largest_index = max(map(_largest_index, views))
         self.index_type = np.dtype(np.int64 if largest_index > INT32_INDEX_LIMIT else np.int32)
-        self._name, self._numbers, self._indent = name, itertools.count(), 1
+        self._name = name
+        self._numbers = itertools.count()
+        self._indent = 1
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._integers: dict[int, str] = {}
         self._functions: dict[str, str] = {}

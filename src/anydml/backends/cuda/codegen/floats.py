@@ -21,7 +21,8 @@ def add_outside_tensor_cores(k: Builder, sums: str, products: str) -> None:
 
 def bfloat16x3_product(k: Builder, a: str, b: str) -> str:
     """Multiplies two float32 blocks, each split into three bfloat16 parts, which keep its range and all its bits."""
-    (a0, a1, a2), (b0, b1, b2) = _bfloat16_parts(k, a), _bfloat16_parts(k, b)
+    (a0, a1, a2) = _bfloat16_parts(k, a)
+    (b0, b1, b2) = _bfloat16_parts(k, b)
     small = f"tl.dot({a0}, {b2}, tl.dot({a2}, {b0}, tl.dot({a1}, {b1})))"
     rest = k.let(
         "rest",

@@ -58,7 +58,8 @@ def merged(view: View, axes: Sequence[int]) -> View:
 
 
 def _offset(view: View, index: str, as_size: Callable[[int], str], as_stride: Callable[[int], str]) -> str:
-    terms, inside = [], 1
+    terms = []
+    inside = 1
     for axis in reversed(range(len(view.sizes))):
         if view.strides[axis]:
             digit = index if inside == 1 else f"{index} // {as_size(inside)}"

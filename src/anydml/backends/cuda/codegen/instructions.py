@@ -13,7 +13,9 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32
 
 WORD = np.dtype(np.int32)
-LOW_HALVES, HIGH_HALVES = 0x5410, 0x7632  # selectors for `pick_halves`
+# Selectors for `pick_halves`.
+LOW_HALVES = 0x5410
+HIGH_HALVES = 0x7632
 
 CONSTRAINTS = {"int32": "r", "int64": "l", "float32": "f", "float64": "d"}  # for registers of each type
 
@@ -107,7 +109,8 @@ class WarpVote:
     """
 
     def __init__(self, k: Builder) -> None:
-        self._k, self._name = k, k.name("vote")
+        self._k = k
+        self._name = k.name("vote")
         if k.target.has_ptx:
             ptx(k, "unused", f".reg .pred {self._name};", [WORD], "")
 
@@ -135,7 +138,8 @@ def warp_mma(k: Builder, a: Sequence[str], b: Sequence[str], c: Sequence[str]) -
         halves = f"tl.join({words}, {words} >> 16).to(tl.int16).to(tl.float16, bitcast=True)"
         return k.let("matrix", f"tl.reshape({halves}.to(tl.float32), {shape})")
 
-    columns, results = unpacked(b[0], b[1], [k.warps, 1, 8, 16]), []
+    columns = unpacked(b[0], b[1], [k.warps, 1, 8, 16])
+    results = []
     for half in 0, 1:
         products = f"tl.sum({unpacked(a[half], a[half + 2], [k.warps, 8, 1, 16])} * {columns}, 3)"
         results += k.let_several("product", 2, f"tl.split(tl.reshape({products}, [{k.threads}, 2]))")
@@ -160,11 +164,13 @@ def poll_words(
     """
     if not k.target.has_ptx:
         reads = [f"tl.load({address} + {offset + i}, volatile=True) ^ {tag}" for offset in offsets for i in range(4)]
-        words, left = [k.let("word", read) for read in reads], k.let("left", f"tl.min({max_polls})")
+        words = [k.let("word", read) for read in reads]
+        left = k.let("left", f"tl.min({max_polls})")
         with k.block(f"while (tl.max(({' | '.join(words)}) & 1) != 0) & ({left} > 0)"):
             k.line(f"{', '.join(words)}, {left} = {', '.join(reads)}, {left} - 1")
         return words, k.let("left", f"tl.full([{k.threads}], {left}, tl.int32)")
-    count, space = 4 * len(offsets), "cluster.shared" if is_shared else "gpu.global"
+    count = 4 * len(offsets)
+    space = "cluster.shared" if is_shared else "gpu.global"
     left, source, expected, limit = (f"${count + number}" for number in range(4))
     lines = [".reg .pred again; .reg .b32 stale;", f"mov.b32 {left}, {limit};", "READ: mov.b32 stale, 0;"]
     for number, offset in enumerate(offsets):
@@ -173,6 +179,7 @@ def poll_words(
     lines += [f"xor.b32 ${word}, ${word}, {expected}; or.b32 stale, stale, ${word};" for word in range(count)]
     lines += ["and.b32 stale, stale, 1;", "setp.ne.s32 again, stale, 0;", "vote.sync.any.pred again, again, -1;"]
     lines += [f"setp.gt.and.s32 again, {left}, 0, again;", f"@again sub.s32 {left}, {left}, 1;", "@again bra.uni READ;"]
-    text, kinds = f"{{ {' '.join(lines)} }}", "rrr" if is_shared else "lrr"
+    text = f"{{ {' '.join(lines)} }}"
+    kinds = "rrr" if is_shared else "lrr"
     *words, left = ptx(k, "word", text, [WORD] * (count + 1), kinds, address, tag, max_polls)
     return words, left

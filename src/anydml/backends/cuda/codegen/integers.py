@@ -29,7 +29,9 @@ def divide(k: Builder, node: Expr, a: str, b: str) -> str:
     Signed numbers are divided as magnitudes. That makes the minimum over -1 wrap. It also hides ranges of negative
     indices from Triton, which would assume that their quotients are equal and their remainders contiguous.
     """
-    (dividend, divisor), sign, is_signed = node.args, _SIGNS[node.op], node.dtype.kind == "i"
+    (dividend, divisor) = node.args
+    sign = _SIGNS[node.op]
+    is_signed = node.dtype.kind == "i"
     if divisor.op == Op.CONSTANT and divisor.value > 0 and (not is_signed or dividend.op == Op.LOAD):
         return k.let(node.op, f"{a} {sign} {b}")
     x, y = (k.let("magnitude", f"{absolute(k, node, value)}.to({_unsigned(node.dtype)})") for value in (a, b))

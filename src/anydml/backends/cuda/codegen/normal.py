@@ -20,7 +20,8 @@ def quick_normal_cdf(k: Builder, x: str) -> str:
     a = k.let("size", f"tl.minimum(tl.abs({x}), {_FAR}, tl.PropagateNan.ALL)")
     half = k.let("half", f"{a} * -0.5")
     t = reciprocal(k, f"tl.fma({a}, 0.25, 1.0)")
-    rest, series = k.let("rest", f"tl.fma({a} * 0.25, {t}, -0.625)"), repr(_TAIL[-1])
+    rest = k.let("rest", f"tl.fma({a} * 0.25, {t}, -0.625)")
+    series = repr(_TAIL[-1])
     for coefficient in reversed(_TAIL[:-1]):
         series = k.let("series", f"tl.fma({series}, {rest}, {coefficient!r})")
     # What the exponent loses in rounding is put back into the factor.

@@ -16,7 +16,9 @@ class SharedMemory:
     """A static array in each program's shared memory."""
 
     def __init__(self, k: Builder, dtype: DType, size: int) -> None:
-        self._k, self._dtype, self._bits = k, dtype, f"b{8 * dtype.itemsize}"
+        self._k = k
+        self._dtype = dtype
+        self._bits = f"b{8 * dtype.itemsize}"
         self.step = dtype.itemsize if k.target.has_ptx else 1  # from one element's location to the next
         k.declared_bytes += size * dtype.itemsize
         if k.target.has_ptx:
@@ -99,13 +101,19 @@ class ClusterSum:
     """
 
     def __init__(self, k: Builder, height: int, width: int, programs: int, rank: str) -> None:
-        self._k, self._height, self._width, self._programs, self._rank = k, height, width, programs, rank
+        self._k = k
+        self._height = height
+        self._width = width
+        self._programs = programs
+        self._rank = rank
         self.share = height // programs
         self._memory = SharedMemory(k, FLOAT32, height * width)
         ptx(k, "unused", "barrier.cluster.arrive.relaxed.aligned;", [WORD], "")
 
     def total(self, sums: str) -> str:
-        k, share, part = self._k, self.share, self.share * self._width
+        k = self._k
+        share = self.share
+        part = self.share * self._width
         even, odd = k.let_several("sums", 2, f"tl.split(tl.reshape({sums}, [{self._height}, {self._width // 2}, 2]))")
         rows = f"tl.arange(0, {self._height})[:, None]"
         location = self._memory.locate(f"{self._rank} * {part} + {self._pairs(f'{rows} % {share}')}")

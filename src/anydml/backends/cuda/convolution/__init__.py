@@ -66,7 +66,8 @@ def _reads_planes(convolution: Convolution) -> bool:
 
 
 def _suits_kernel(convolution: Convolution) -> bool:
-    source, is_forward = convolution.source, all(window_axis.spacing == 1 for window_axis in convolution.window_axes)
+    source = convolution.source
+    is_forward = all(window_axis.spacing == 1 for window_axis in convolution.window_axes)
     is_half = source.dtype.itemsize == 2 and not convolution.is_integral and convolution.weights.dtype == source.dtype
     return is_half and is_forward and (source.strides[CHANNELS] == 1 or not _reads_planes(convolution))
 
@@ -90,7 +91,8 @@ def _prepared(convolution: Convolution) -> tuple[list[Loop], Convolution]:
     A source that has to be copied gets its padding too, which saves the masks.
     """
     source, weights = convolution.source, convolution.weights
-    channels, vector = source.sizes[CHANNELS], VECTOR_BYTES // source.dtype.itemsize
+    channels = source.sizes[CHANNELS]
+    vector = VECTOR_BYTES // source.dtype.itemsize
     form = OperandFormat(source.dtype, vector // 2 if 2 * channels <= vector else vector)
     steps = [source.strides[axis] for axis in (1, *pixel_axes(source))]
     has_vectors = source.strides[CHANNELS] == 1 and math.gcd(channels, *steps) % form.multiple == 0

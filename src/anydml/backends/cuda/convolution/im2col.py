@@ -49,7 +49,8 @@ class Im2colLoader:
         shift = sum(step * window_axis.start for step, window_axis in steps)
         self._corners = k.let("corners", f"{start} + ({pixels} * 0 + {corner} + {shift})")
         self._first_flags: dict[int, int] = {}  # of each padded axis. Flag 1 is always set, for lanes past a row's end
-        flags, next_flag = ["1"], 2
+        flags = ["1"]
+        next_flag = 2
         for axis in _padded_axes(convolution):
             self._first_flags[axis] = next_flag
             flags += self._flags_along(axis, pixels)
@@ -60,7 +61,8 @@ class Im2colLoader:
 
     def _flags_along(self, axis: int, pixels: str) -> list[str]:
         convolution, sizes = self._convolution, self._convolution.target.sizes
-        (start, stride, dilation, _), size = convolution.window_axes[axis - SPATIAL], convolution.source.sizes[axis]
+        (start, stride, dilation, _) = convolution.window_axes[axis - SPATIAL]
+        size = convolution.source.sizes[axis]
         moved = self._k.let("moved", f"{pixels} // {math.prod(sizes[axis + 1 :])} % {sizes[axis]} * {stride}")
         return [
             f"tl.where(({moved} + {first}).to({self._unsigned}) < {size}, 0, {self._first_flags[axis] << tap})"
@@ -71,9 +73,11 @@ class Im2colLoader:
     def load(self, first: str, k_block: int) -> str:
         """Loads one K-block of each window, from index `first` on."""
         k, convolution, sizes = self._k, self._convolution, self._convolution.weights.sizes
-        terms, k_size = k.let("terms", f"{first} + {k.lanes(k_block, 1)}"), math.prod(sizes[CHANNELS:])
+        terms = k.let("terms", f"{first} + {k.lanes(k_block, 1)}")
+        k_size = math.prod(sizes[CHANNELS:])
         tap, channels = self._tap_and_channels(first, terms, k_block)
-        offsets, flags = [channels], []
+        offsets = [channels]
+        flags = []
         for axis, window_axis in enumerate(convolution.window_axes, SPATIAL):
             index = f"{tap} // {math.prod(sizes[axis + 1 :])}"
             if axis > SPATIAL:
@@ -94,10 +98,12 @@ class Im2colLoader:
 
     def _tap_and_channels(self, first: str, terms: str, k_block: int) -> tuple[str, str]:
         """The tap is unsigned, which is cheaper to divide, and a scalar where no K-block straddles two taps."""
-        k, (channels, *taps) = self._k, self._convolution.weights.sizes[CHANNELS:]
+        k = self._k
+        (channels, *taps) = self._convolution.weights.sizes[CHANNELS:]
         if math.prod(taps) == 1:
             return "0", terms
-        index, is_scalar = type_name(k.index_type), channels % k_block == 0
+        index = type_name(k.index_type)
+        is_scalar = channels % k_block == 0
         unsigned = k.let("term", f"tl.cast({first if is_scalar else terms}, {self._unsigned})")
         tap = k.let("tap", f"{unsigned} // {channels}")
         # Triton 3.6 forgets the factors of a scalar's remainder, and would not load vectors.

@@ -45,7 +45,8 @@ class _ConvolutionProgram:
         self._k, self._convolution, self._tiling, self._backwards = k, convolution, tiling, backwards
         self._shape = shape = GemmShape.of(convolution)
         groups, self._down, across = shape.grid(tiling)
-        rows, tile = tiling.persistent_ctas or self._down, k.let("tile", f"{k.program} // {tiling.chunks}")
+        rows = tiling.persistent_ctas or self._down
+        tile = k.let("tile", f"{k.program} // {tiling.chunks}")
         self._group = k.let("group", f"{tile} // {rows * across}") if groups > 1 else None
         self._row = k.let("row", f"{tile} // {across} % {rows}" if groups > 1 else f"{tile} // {across}")
         self._outputs = k.let("outputs", f"{tile} % {across} * {tiling.width} + {k.lanes(tiling.width, 1)}")
@@ -57,8 +58,11 @@ class _ConvolutionProgram:
         self._prefetch()
 
     def emit_one_tile(self) -> None:
-        k, (height, width, k_block, *_), chunks = self._k, self._tiling, self._tiling.chunks
-        chunk, first_pixel = k.let("chunk", f"{k.program} % {chunks}"), self._first_pixel(self._row)
+        k = self._k
+        (height, width, k_block, *_) = self._tiling
+        chunks = self._tiling.chunks
+        chunk = k.let("chunk", f"{k.program} % {chunks}")
+        first_pixel = self._first_pixel(self._row)
         pixels = k.let("pixels", f"{first_pixel} + {k.lanes(height, 0)}")
         windows = self._windows(pixels)
         cluster = ClusterSum(k, height, width, chunks, chunk) if chunks > 1 else None
@@ -67,10 +71,8 @@ class _ConvolutionProgram:
         self._await_source()
         if width <= SIDE:  # a narrow tile has registers to hold the epilogue's loads through the K loop
             self._loaded = {view: self._load(view, pixels) for view in self._pointers}
-        sums, blocks = (
-            k.let("sums", f"tl.zeros([{height}, {width}], tl.float32)"),
-            ceil_div(self._shape.k_size, k_block),
-        )
+        sums = k.let("sums", f"tl.zeros([{height}, {width}], tl.float32)")
+        blocks = ceil_div(self._shape.k_size, k_block)
         # Given a constant count, the assembler unrolls the loop, and has each product wait for the one before.
         count = k.count(blocks) if blocks > 1 else 1
         bounds = [f"({chunk} + {end}) * {count} // {chunks}" for end in (0, 1)] if cluster else [count]
@@ -81,14 +83,16 @@ class _ConvolutionProgram:
 
     def emit_persistent(self) -> None:
         """A persistent, weight-stationary CTA goes down a column of tiles. Later tiles load during each epilogue."""
-        k, (height, _, k_block, *_) = self._k, self._tiling
+        k = self._k
+        (height, _, k_block, *_) = self._tiling
         self._await_source()
         self._loaded = {view: self._load(view, None) for view in self._pointers if not varies_with_pixels(view)}
         weights = {first: self._load_weights(str(first)) for first in range(0, self._shape.k_size, k_block)}
         bounds = f"{self._row}, {k.count(self._down)}, {self._tiling.persistent_ctas}"
         with k.block(f"for row in tl.range({bounds}, num_stages={self._tiling.stages})"):
             pixels = k.let("pixels", f"{self._first_pixel('row')} + {k.lanes(height, 0)}")
-            windows, sums = self._windows(pixels), "None"
+            windows = self._windows(pixels)
+            sums = "None"
             for first, block in weights.items():
                 sums = k.let("sums", f"tl.dot({windows.load(str(first), k_block)}, {block}, {sums})")
             self._finish(sums, pixels)
@@ -98,7 +102,8 @@ class _ConvolutionProgram:
         k, weights = self._k, self._convolution.weights
         if not k.target.has_dependent_launch:
             return
-        programs, step = min(k.programs, k.target.multiprocessors), LINE_BYTES // weights.dtype.itemsize
+        programs = min(k.programs, k.target.multiprocessors)
+        step = LINE_BYTES // weights.dtype.itemsize
         lines = min(power_of_two(ceil_div(weights.distinct, step * programs)), MOST_PREFETCHED)
         with k.block(f"if {k.program} < {programs}"):
             offsets = k.let("offsets", f"({k.program} * {lines} + {k.lanes(lines)}) * {step}")
@@ -112,7 +117,8 @@ class _ConvolutionProgram:
         self._k.admit_next_kernel()
 
     def _first_pixel(self, row: str) -> str:
-        k, (start, step) = self._k, (self._down - 1, -1) if self._backwards else (0, 1)
+        k = self._k
+        (start, step) = (self._down - 1, -1) if self._backwards else (0, 1)
         return k.let("first", f"({k.count(start, 'start')} + {k.count(step, 'step')} * {row}) * {self._tiling.height}")
 
     def _windows(self, pixels: str) -> Im2colLoader:
@@ -125,12 +131,10 @@ class _ConvolutionProgram:
         return f"{pointer} + {self._group} * {stride}" if self._group else pointer
 
     def _load_weights(self, first: str) -> str:
-        k, strides, k_block, k_size = (
-            self._k,
-            self._convolution.weights.strides,
-            self._tiling.k_block,
-            self._shape.k_size,
-        )
+        k = self._k
+        strides = self._convolution.weights.strides
+        k_block = self._tiling.k_block
+        k_size = self._shape.k_size
         terms = k.let("terms", f"{first} + {k.lanes(k_block, 0)}")
         address = f"{self._in_group(self._weights, strides[0])} + {self._outputs} * {strides[1]} + {terms}"
         mask = every(self._is_output, f"{terms} < {k_size}" if k_size % k_block else None)
@@ -143,7 +147,8 @@ class _ConvolutionProgram:
 
     def _load(self, view: View, pixels: str | None) -> str:
         """Loads an operand of the epilogue, in its stored type and with size 1 where it is broadcast."""
-        pixels, has_outputs = pixels if varies_with_pixels(view) else None, bool(view.strides[2])
+        pixels = pixels if varies_with_pixels(view) else None
+        has_outputs = bool(view.strides[2])
         mask = every(pixels and self._is_pixel(pixels), self._is_output if has_outputs else None)
         return self._k.let(
             "loaded", f"tl.load({self._address(self._pointers[view], view, pixels, has_outputs)}, {mask})"

@@ -117,7 +117,8 @@ def _for_throughput(shape: GemmShape, small: ConvolutionTiling, target: Target) 
 
 def _weight_stationary(convolution: Convolution, small: ConvolutionTiling, target: Target) -> ConvolutionTiling | None:
     """Persistent CTAs for a short K, where a program's start and epilogue would take longer than its products."""
-    shape, loads = GemmShape.of(convolution), convolution.epilogue.loads
+    shape = GemmShape.of(convolution)
+    loads = convolution.epilogue.loads
     k_size = round_up(shape.k_size, small.k_block)
     streamed = sum(view.dtype.itemsize for view in loads if varies_with_pixels(view))
     if k_size > MAX_STATIONARY_K:

@@ -46,16 +46,14 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
         yield launch_reduction(loop, tiling, target)
         return
     chunk_axis = loop.reduced[0]
-    partial_counts = {chunk_axis: tiling.chunks} | {
-        axis: loop.sizes[axis] for axis in loop.reduced[len(first.reduced) :]
-    }
+    postponed_axes = loop.reduced[len(first.reduced) :]
+    partial_counts = {chunk_axis: tiling.chunks} | {axis: loop.sizes[axis] for axis in postponed_axes}
     partial = SplitReduction(loop, partial_counts, tiling.partials_order(len(loop.sizes), chunk_axis))
     first_chunk = (*[slice(None)] * chunk_axis, slice(1))
     partial_stores = [Store(view[first_chunk].broadcast(loop.sizes), node) for node, view in partial.partials.items()]
     chunk_stride = next(iter(partial.partials.values())).strides[chunk_axis]
-    yield launch_reduction(
-        replace(first, stores=(*partial.first_pass_stores, *partial_stores)), tiling, target, chunk_stride
-    )
+    first_pass = replace(first, stores=(*partial.first_pass_stores, *partial_stores))
+    yield launch_reduction(first_pass, tiling, target, chunk_stride)
     for later in partial.final_loops():
         yield from select_loop(later, target, is_later_pass=True)
 
@@ -71,10 +69,12 @@ def _has_awkward_rows(loop: Loop) -> bool:
 
 def _rows_to_join(loop: Loop) -> int:
     """How many rows to treat as one, so that few or odd channels, as in NHWC, fill whole tiles."""
-    outer, views = len(loop.sizes) - 2, loop.reads + loop.writes
+    outer = len(loop.sizes) - 2
+    views = loop.reads + loop.writes
     if loop.reduced[-1:] != (outer,) or is_small(loop):
         return 1
-    (rows, columns), vector = loop.sizes[outer:], vector_length(loop)
+    (rows, columns) = loop.sizes[outer:]
+    vector = vector_length(loop)
     width = COLUMN_VECTORS * vector
     is_awkward = columns % vector or -columns % width * 8 > columns  # an eighth more lanes than columns
     if not is_awkward or not all(view.can_merge(outer) or loop.is_per_group(view) for view in views):

@@ -29,7 +29,8 @@ def as_argmax(loop: Loop) -> Argmax | None:
     extreme, found = loop.reductions
     if extreme.op not in _EXTREMES or found.op not in _EXTREMES or found.args[0].op != Op.WHERE:
         return None
-    (x,), (is_match, positions, elsewhere) = extreme.args, found.args[0].args
+    (x,) = extreme.args
+    (is_match, positions, elsewhere) = found.args[0].args
     if is_match.op == Op.OR and repr(is_match.args[1]) == repr(~x.equals(x)):
         is_match = is_match.args[0]
     elif x.dtype.kind == "f":
@@ -41,7 +42,8 @@ def as_argmax(loop: Loop) -> Argmax | None:
 
 def argmax_in_chunks(loop: Loop, argmax: Argmax, target: Target) -> tuple[Launch, Loop]:
     """The launch of the first pass, and the loop of the second."""
-    tiling, axis = tile_held_chunks(loop), loop.reduced[0]
+    tiling = tile_held_chunks(loop)
+    axis = loop.reduced[0]
     partial_sizes = dict.fromkeys(loop.reduced, 1) | {axis: tiling.chunks}
     sizes = tuple(partial_sizes.get(number, size) for number, size in enumerate(loop.sizes))
     order = tiling.partials_order(len(sizes), axis)

@@ -39,7 +39,8 @@ def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = 
     Going `backwards` starts with what an earlier pass has left in the L2 cache.
     """
     tilings = [tile_elementwise(loop) for loop in loops]
-    programs, warps = sum(tiling.programs for tiling in tilings), max(tiling.warps for tiling in tilings)
+    programs = sum(tiling.programs for tiling in tilings)
+    warps = max(tiling.warps for tiling in tilings)
     k = Builder("elementwise", target, programs, warps, [view for loop in loops for view in loop.reads + loop.writes])
     if backwards:
         k.program = k.let("program", f"{k.count(programs - 1)} - {k.program}")
@@ -55,10 +56,13 @@ def _emit_in_rounds(k: Builder, loops: Sequence[Loop], tilings: Sequence[LoopTil
     """Interleaves the loops' programs, so that a cache line which they share is complete before it is evicted."""
     rounds = min(ceil_div(k.programs, ROUND), *(tiling.programs for tiling in tilings))
     shares = [ceil_div(tiling.programs, rounds) for tiling in tilings]
-    k.programs, length = rounds * sum(shares), k.count(sum(shares))
-    number, position = k.let("round", f"{k.program} // {length}"), k.let("position", f"{k.program} % {length}")
+    k.programs = rounds * sum(shares)
+    length = k.count(sum(shares))
+    number = k.let("round", f"{k.program} // {length}")
+    position = k.let("position", f"{k.program} % {length}")
     for loop, tiling, start, share in zip(loops, tilings, itertools.accumulate([0, *shares]), shares, strict=False):
-        own, count = k.let("position", f"{position} - {k.count(start, 'start')}"), k.count(share)
+        own = k.let("position", f"{position} - {k.count(start, 'start')}")
+        count = k.count(share)
         program = k.let("program", f"{number} * {count} + {own}")
         with k.block(f"if ({own} >= 0) & ({own} < {count}) & ({program} < {k.count(tiling.programs)})"):
             _Elementwise(k, loop, tiling, program).emit()
@@ -66,7 +70,8 @@ def _emit_in_rounds(k: Builder, loops: Sequence[Loop], tilings: Sequence[LoopTil
 
 class _Elementwise(TileEmitter):
     def emit(self) -> None:
-        k, (outer, inner) = self._k, self._sides
+        k = self._k
+        (outer, inner) = self._sides
         indices = [self._index(side, self._positions[side]) for side in (0, 1)]
         if outer.axes or inner.max_vector == 1 or inner.size % vector_length(self._loop) == 0:
             self._emit_stores(self._loop.stores, indices, {})
@@ -80,25 +85,35 @@ class _Elementwise(TileEmitter):
 
 
 def tile_elementwise(loop: Loop) -> LoopTiling:
-    axes, max_vector = tuple(range(len(loop.sizes))), None
+    axes = tuple(range(len(loop.sizes)))
+    max_vector = None
     sizes = {first: size_of(loop, axes[first:]) for first in axes}
     if (transposed := transposed_axis(loop)) is not None:  # Triton transposes, so each view moves whole cache lines
-        others, tile = tuple(axis for axis in axes if axis != transposed), TRANSPOSED_TILE
+        others = tuple(axis for axis in axes if axis != transposed)
+        tile = TRANSPOSED_TILE
         if loop.sizes[transposed] <= SHORT_TRANSPOSED_AXIS < loop.sizes[-1]:
-            outer, inner = axes[transposed : transposed + 1], others
+            outer = axes[transposed : transposed + 1]
+            inner = others
             width = min(tile // power_of_two(loop.sizes[transposed]), power_of_two(size_of(loop, inner)))
         else:
-            outer, inner = (*others[:-1], transposed), axes[-1:]
+            outer = (*others[:-1], transposed)
+            inner = axes[-1:]
             width = min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
     elif _has_many_scalar_gathers(loop):  # neighbouring threads take neighbouring windows, which share cache lines
         first = max((first for first, size in sizes.items() if size >= 4 * THREADS or size % THREADS == 0), default=0)
-        outer, inner, max_vector, tile = axes[:first], axes[first:], 1, THREADS * ROWS_OF_WINDOWS
+        outer = axes[:first]
+        inner = axes[first:]
+        max_vector = 1
+        tile = THREADS * ROWS_OF_WINDOWS
         width = THREADS if first else min(tile, power_of_two(sizes[0]))
     else:  # rows of whole vectors, long enough that few lanes are idle
         vector = vector_length(loop)
         first = max((first for first, size in sizes.items() if size % vector == 0 and size >= SHORTEST_ROW), default=0)
-        outer, inner, tile = axes[:first], axes[first:], THREADS * vector * _vectors_to_a_thread(loop)
-        size, cache_line = power_of_two(sizes[first]), vector * LINE_BYTES // VECTOR_BYTES
+        outer = axes[:first]
+        inner = axes[first:]
+        tile = THREADS * vector * _vectors_to_a_thread(loop)
+        size = power_of_two(sizes[first])
+        cache_line = vector * LINE_BYTES // VECTOR_BYTES
         width = min(tile, max(sizes[first] & -sizes[first], size // (8 if first else 1), min(size, cache_line)))
         if first:
             tile *= ROWS_OF_PLANES if len(inner) > 1 else ROWS

@@ -57,7 +57,8 @@ def _on_same_buffer(these: tuple[View, ...], those: tuple[View, ...]) -> list[tu
 def _are_apart(a: View, b: View) -> bool:
     """Whether two views are disjoint, because they take different columns when the buffer is cut into equal rows."""
     for row in (a.buffer.nbytes, *(abs(stride) for stride in a.strides if stride)):
-        (first, width), (other_first, other_width) = _columns(a, row), _columns(b, row)
+        (first, width) = _columns(a, row)
+        (other_first, other_width) = _columns(b, row)
         if a.dtype.itemsize == b.dtype.itemsize and width <= (other_first - first) % row <= row - other_width:
             return True
     return False

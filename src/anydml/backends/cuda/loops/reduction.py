@@ -34,11 +34,9 @@ class _Reduction(TileEmitter):
     def __init__(self, k: Builder, loop: Loop, tiling: LoopTiling) -> None:
         super().__init__(k, loop, tiling, k.program)
         reduced_side = tiling.reduced_side or 0
-        self._reduced_side, self._side, self._chunks = (
-            reduced_side,
-            tiling.sides[reduced_side],
-            k.count(tiling.chunks, "chunks"),
-        )
+        self._reduced_side = reduced_side
+        self._side = tiling.sides[reduced_side]
+        self._chunks = k.count(tiling.chunks, "chunks")
         self._group = [None if side == reduced_side else self._index(side, self._positions[side]) for side in (0, 1)]
         self._varies = varying(loop.values, [not loop.is_per_group(view) for view in loop.loads])
         self._per_group: dict[Expr, str] = {}  # the values computed so far that are constant within a group
@@ -46,7 +44,9 @@ class _Reduction(TileEmitter):
         self._held: list[dict[Expr, str]] = [{} for _ in range(self._side.tiles)]  # the other values, for each tile
 
     def emit(self, chunk_stride: int) -> None:
-        k, loop, stage = self._k, self._loop, stages(self._loop.values)
+        k = self._k
+        loop = self._loop
+        stage = stages(self._loop.values)
         parameters = [node for node in walk(loop.values) if node.op == Op.LOAD and node not in self._varies]
         self._compute(parameters, self._group, self._per_group)
         per_group = [store for store in loop.stores if loop.is_per_group(store.view)]
@@ -60,8 +60,10 @@ class _Reduction(TileEmitter):
 
     def _emit_pass(self, reductions: Sequence[Expr], stores: Sequence[Store]) -> None:
         """Loads are issued one iteration ahead, and the first ones before any arithmetic on parameters."""
-        k, terms = self._k, [node.args[0] for node in reductions]
-        roots, known = terms + stored_values(stores), self._per_group | self._held[0]
+        k = self._k
+        terms = [node.args[0] for node in reductions]
+        roots = terms + stored_values(stores)
+        known = self._per_group | self._held[0]
         needed = [node for node in walk(roots, known.__contains__) if node not in known]
         loads = [node for node in needed if self._is_fetched(node) and node in self._varies]
 
@@ -69,7 +71,8 @@ class _Reduction(TileEmitter):
             return [self._fetch(load, indices) for indices in self._tiles(iteration) for load in loads]
 
         def work(iteration: str, fetched: Sequence[str]) -> None:
-            addends, values = [], iter(fetched)
+            addends = []
+            values = iter(fetched)
             for number, indices in enumerate(self._tiles(iteration)):
                 known = (
                     self._per_group | self._held[number] | {load: self._widened(load, next(values)) for load in loads}

@@ -116,8 +116,11 @@ def _hold_columns(loop: Loop, group: int) -> LoopTiling:
 
 def tile_in_chunks(loop: Loop) -> LoopTiling:
     """Shares each group among several programs, where whole groups would leave the GPU idle."""
-    groups, group = _groups(loop), size_of(loop, loop.reduced)
-    along_rows, vector, small = _is_along_rows(loop), vector_length(loop), is_small(loop)
+    groups = _groups(loop)
+    group = size_of(loop, loop.reduced)
+    along_rows = _is_along_rows(loop)
+    vector = vector_length(loop)
+    small = is_small(loop)
     warps = WARPS if along_rows or small else COLUMN_WARPS  # a small loop gets narrow tiles, and so many programs
     tile = warps * WARP * vector
     column_width = vector if small else COLUMN_VECTORS * vector

@@ -103,7 +103,8 @@ class TileEmitter:
             # The addresses are broadcast to the whole tile, or parameters loaded once for several groups would pass
             # through shared memory. With the sides added separately, a thread reaches all its elements from one
             # register.
-            outer, inner = self._offset(view, [indices[0], None]), self._offset(view, [None, indices[1]], (0, 1))
+            outer = self._offset(view, [indices[0], None])
+            inner = self._offset(view, [None, indices[1]], (0, 1))
             address = f"{pointer} + ({outer}) + ({inner})"
         else:
             address = f"{pointer} + ({self._offset(view, indices)})"
@@ -113,7 +114,8 @@ class TileEmitter:
         self, pointer: str, view: View, node: Expr, indices: Indices, displacement: str, condition: str
     ) -> tuple[str, str | None]:
         """The addresses and mask of a gather or scatter. Each offset is added to the pointer separately, in 64 bits."""
-        varying, (move, guard) = self._varying_sides[node] | self._sides_of(view), node.args[-2:]
+        varying = self._varying_sides[node] | self._sides_of(view)
+        (move, guard) = node.args[-2:]
         address = f"{pointer} + ({self._offset(view, indices, varying)})"
         if move.op != Op.CONSTANT or move.value:
             address += f" + {displacement}"
@@ -152,7 +154,8 @@ class TileEmitter:
         return self._k.let("loaded", f"{fetched}.to({type_name(load.dtype)})")
 
     def _read(self, indices: Indices, node: Expr, *indirection: str) -> str:
-        k, view = self._k, self._loop.loads[node.index]
+        k = self._k
+        view = self._loop.loads[node.index]
         if view.is_counter:
             position = total(self._offset(view, indices), k.integer(view.offset))
             return k.let("counter", f"({position}).to({type_name(node.dtype)})")
@@ -169,12 +172,12 @@ class TileEmitter:
 
         The counter stays a scalar, so that loads stay simple.
         """
-        k, iterations, shape = self._k, node.args[0], self._shape()
+        k = self._k
+        iterations = node.args[0]
+        shape = self._shape()
         if iterations.op != Op.CONSTANT:
-            varying, wide = (
-                self._varying_sides[iterations],
-                "tl.int32" if node.dtype.itemsize < 4 or node.dtype == "i4" else "tl.int64",
-            )
+            varying = self._varying_sides[iterations]
+            wide = "tl.int32" if node.dtype.itemsize < 4 or node.dtype == "i4" else "tl.int64"
             count = k.let("count", f"{count}.to({wide}) + tl.zeros({self._shape(varying)}, {wide})")
             mask = self._mask(varying, indices)
             count = k.let("count", f"tl.max(tl.where({mask}, {count}, 0))" if mask else f"tl.max({count})")
@@ -187,7 +190,8 @@ class TileEmitter:
         return [count, *carried]
 
     def _compute(self, roots: Sequence[Expr], indices: Indices, known: dict[Expr, str]) -> list[str]:
-        read, repeat = functools.partial(self._read, indices), functools.partial(self._repeat, indices)
+        read = functools.partial(self._read, indices)
+        repeat = functools.partial(self._repeat, indices)
         exponents = [node.args[1] for node in walk(roots) if node.op == Op.POWER]
         are_single = all(y.op == Op.LOAD and not self._varying_sides[y] for y in exponents)
         return emit_formulas(self._k, roots, read, known, {Op.POWER: power_or_square} if are_single else None, repeat)
@@ -212,7 +216,8 @@ class TileEmitter:
 
         Each alone would write a part of every cache line.
         """
-        k, varying = self._k, self._sides_of(first.view)
+        k = self._k
+        varying = self._sides_of(first.view)
         values = [f"tl.broadcast_to({value}, {self._shape(varying)})" for value in values]
         count = len(values)
         while half := len(values) // 2:

@@ -69,7 +69,8 @@ def split_rows(view: View, target: Target, shares_scales: bool = False) -> tuple
 
     With `shares_scales`, rows that differ only in their first index are scaled as one row.
     """
-    count, padded = math.prod(view.sizes[:-1]), round_up(view.sizes[-1], PADDING)
+    count = math.prod(view.sizes[:-1])
+    padded = round_up(view.sizes[-1], PADDING)
     parts = temporary("parts", np.dtype(np.float16), (count, part_count(view), padded))
     split = HiLoSplit(parts, temporary("scales", FLOAT32, (count,)), temporary("maxima", WORD, (count,)))
     if is_transposed(view) or shares_scales:
@@ -85,8 +86,11 @@ def split_rows(view: View, target: Target, shares_scales: bool = False) -> tuple
 
 def _split_transposed(view: View, split: HiLoSplit, target: Target, sharing_rows: int) -> list[Launch]:
     """Two passes, in which many programs share each row: such rows may be few, and as long as a sequence."""
-    (height, width), count, length = TRANSPOSED_TILE, split.scales.count, view.sizes[-1]
-    extremes, tiles = temporary("extremes", WORD, (2, count, STRIPS), order=(0, 2, 1)), ceil_div(count, height)
+    (height, width) = TRANSPOSED_TILE
+    count = split.scales.count
+    length = view.sizes[-1]
+    extremes = temporary("extremes", WORD, (2, count, STRIPS), order=(0, 2, 1))
+    tiles = ceil_div(count, height)
 
     def start(name: str, across: int) -> tuple[Builder, _RowSplitter, str]:
         k = Builder(name, target, tiles * across, WARPS, (view, split.hi_lo))
@@ -151,7 +155,8 @@ class _RowSplitter:
 
     def scale(self, split: HiLoSplit, maximum: str, smallest: str, stores: str | None = None) -> str:
         """Stores the scales and the maxima, and returns the inverses of the scales."""
-        k, mask = self._k, every(self.is_row, stores)
+        k = self._k
+        mask = every(self.is_row, stores)
         exponent = k.let("exponent", f"tl.maximum({maximum} >> 23, 15)")
         scale = k.let(
             "scale", f"tl.where({smallest} == {_ALL_ZERO}, 0, tl.where({exponent} < 255, {exponent} - 14, 255))"
@@ -163,8 +168,10 @@ class _RowSplitter:
         return k.let("factor", f"((268 - {exponent}) << 23).to(tl.float32, bitcast=True)")
 
     def emit_parts(self, split: HiLoSplit, first: str, factor: str) -> None:
-        k, (columns, values) = self._k, self._load(first)
-        targets, (_, parts, padded) = Access(k, k.output(split.hi_lo), split.hi_lo), split.hi_lo.sizes
+        k = self._k
+        (columns, values) = self._load(first)
+        targets = Access(k, k.output(split.hi_lo), split.hi_lo)
+        (_, parts, padded) = split.hi_lo.sizes
         mask = every(self.is_row, f"{columns} < {k.stride(padded)}")
         for number, part in enumerate(split_hi_lo(k, k.let("scaled", f"{values} * {factor}"))[:parts]):
             k.store(part_address(targets, self.rows, number, columns), part, mask)

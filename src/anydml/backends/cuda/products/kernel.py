@@ -29,11 +29,19 @@ class MatmulTile:
 
     def __init__(self, k: Builder, matmul: Matmul, tiling: MatmulTiling, chunk: int | None) -> None:
         """With split-K, `chunk` is the length of a chunk, and each chunk's target follows the previous chunk's."""
-        self._k, self._matmul, self._k_block, self._shape = k, matmul, tiling.k_block, [tiling.height, tiling.width]
-        (height, width), (column_count, k_size) = self._shape, matmul.weights.sizes[-2:]
+        self._k = k
+        self._matmul = matmul
+        self._k_block = tiling.k_block
+        self._shape = [tiling.height, tiling.width]
+        (height, width) = self._shape
+        (column_count, k_size) = matmul.weights.sizes[-2:]
         count = k.integer(matmul.row_count) if chunk or matmul.is_specialized else k.count(matmul.row_count)
-        columns, across, tile = k.integer(column_count), k.count(ceil_div(column_count, width)), k.program
-        self._chunk, self._batch, self._start = "0", "0", "0"
+        columns = k.integer(column_count)
+        across = k.count(ceil_div(column_count, width))
+        tile = k.program
+        self._chunk = "0"
+        self._batch = "0"
+        self._start = "0"
         self._end = self._k_size = k.count(k_size) if chunk and not matmul.is_specialized else k.integer(k_size)
         if chunk:
             self._chunk, tile = self._divide(tile, tiling.count(matmul))
@@ -100,7 +108,8 @@ class MatmulTile:
             return high, low
 
         def product(a: str, b: str, start: str) -> str:
-            (a_high, a_low), (b_high, b_low) = parts(a), parts(b)
+            (a_high, a_low) = parts(a)
+            (b_high, b_low) = parts(b)
             precision = f'input_precision="{"tf32" if k.target.has_ptx else "ieee"}"'
             small = f"tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {precision}), {precision})"
             return f"tl.dot({a_high}, {b_high}, {small} * {2.0**-LOST_BITS}, {precision})"
@@ -147,7 +156,8 @@ class MatmulTile:
 
     def _k_offsets(self, row: View, first: str, lanes: str, k_block: int) -> str:
         """The offsets of a K-block within a row, as terms to add to the row's address one after another."""
-        k, axes = self._k, range(len(row.sizes))
+        k = self._k
+        axes = range(len(row.sizes))
         if len(axes) > 1 and row.sizes[-1] % k_block:  # a K-block straddles taps
             inner = k.let("inner", f"{first} + {lanes}")
             return f"({inner} * 0 + {flat_offset(k, row, axes, inner)})"

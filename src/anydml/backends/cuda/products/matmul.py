@@ -92,7 +92,8 @@ def _for_any_length(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit
 
 
 def _specialized(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit]) -> Iterator[Launch]:
-    tiling, length = specialized_tiling(matmul, target), matmul.weights.sizes[-1]
+    tiling = specialized_tiling(matmul, target)
+    length = matmul.weights.sizes[-1]
     own_splits = splits if splits_ahead(matmul) else None
     chunks = min(target.multiprocessors // tiling.count(matmul), 4 * length // MIN_SPLIT_K_SIZE)
     chunk = round_up(ceil_div(length, max(chunks, 1)), tiling.k_block)
@@ -113,7 +114,9 @@ def _launches(
     splits: dict[View, HiLoSplit] | None,
 ) -> Iterator[Launch]:
     """With `splits`, the operands get their hi/lo split beforehand. With `partials`, each chunk's sums go there."""
-    rows, weights, parts = matmul.rows, matmul.weights, []
+    rows = matmul.rows
+    weights = matmul.weights
+    parts = []
     if splits is not None:
         for view in rows, weights:
             splits[view], launches = _earlier_split(view, splits) or split_rows(view, target)

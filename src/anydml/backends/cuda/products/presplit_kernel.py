@@ -28,10 +28,12 @@ class PresplitTile(MatmulTile):
     def emit_split(self, rows: HiLoSplit, weights: HiLoSplit) -> None:
         if PADDING % self._k_block:
             raise ValueError(f"a K-block of {self._k_block} would read past rows padded to {PADDING}")
-        k, self._splits = self._k, (rows, weights)
+        k = self._k
+        self._splits = (rows, weights)
         self._indices = self._in_batch(self._read_rows, self._read_columns)
         self._parts = [Access(k, k.input(split.hi_lo), split.hi_lo) for split in self._splits]
-        maxima, sums = self._maxima(), self._scaled_sums()
+        maxima = self._maxima()
+        sums = self._scaled_sums()
         is_wrong = k.let("is_wrong", f"{k.program} < 0")
         with k.block(f"if tl.min({' | '.join(maxima)}) < 0"):
             k.line(f"{is_wrong} = {self._may_be_wrong(sums, maxima)}")
@@ -45,7 +47,8 @@ class PresplitTile(MatmulTile):
 
     def _in_batch(self, row: str, column: str) -> list[str]:
         """The indices of a row and a column in the splits, which count through the whole batch."""
-        k, counts = self._k, (self._matmul.row_count, self._matmul.target.sizes[-1])
+        k = self._k
+        counts = (self._matmul.row_count, self._matmul.target.sizes[-1])
         return [
             index if self._batch == "0" else k.let("index", f"{self._batch} * {k.integer(count)} + {index}")
             for index, count in zip((row, column), counts, strict=True)
@@ -53,14 +56,16 @@ class PresplitTile(MatmulTile):
 
     def _maxima(self) -> list[str]:
         """The `maxima` of the tile's rows and columns, as two vectors of one length, which take a register each."""
-        k, lanes = self._k, self._k.lanes(max(self._shape))
+        k = self._k
+        lanes = self._k.lanes(max(self._shape))
         sides = zip(self._firsts, self._shape, self._counts, strict=True)
         indices = self._in_batch(*(f"tl.minimum({first} + {lanes} % {side}, {n} - 1)" for first, side, n in sides))
         views = (split.maxima for split in self._splits)
         return [Access(k, k.input(view), view).load(index) for view, index in zip(views, indices, strict=True)]
 
     def _scales(self) -> list[str]:
-        k, sides = self._k, zip(self._splits, self._in_batch(self._rows, self._columns), self._masks, strict=True)
+        k = self._k
+        sides = zip(self._splits, self._in_batch(self._rows, self._columns), self._masks, strict=True)
         return [Access(k, k.input(own.scales), own.scales).load(index, mask=mask) for own, index, mask in sides]
 
     def _load(self, first: str, number: int) -> list[str]:
@@ -84,7 +89,8 @@ class PresplitTile(MatmulTile):
 
     def _may_be_wrong(self, sums: str, maxima: list[str]) -> str:
         """Whether any sum lacks proof of large terms, or has scales that overflow. A row of zeros needs no proof."""
-        known, scales = self._known_terms(sums, maxima), self._scales()
+        known = self._known_terms(sums, maxima)
+        scales = self._scales()
         is_small = every(f"{known} < {SAFE_TERM} * tl.cast({self._k_size}, tl.float32)", *(f"{s} != 0" for s in scales))
         return self._is_not_finite(self._k.let("marked", f'tl.where({is_small}, float("inf"), {_largest(scales)})'))
 
@@ -94,7 +100,8 @@ class PresplitTile(MatmulTile):
         A sum may cancel by chance, or belong to a chunk in which a gradient has vanished. So the K-blocks that hold the
         maxima are added in, since they have large terms if any K-block does.
         """
-        k, known = self._k, self._k.let("known", f"tl.abs({sums})")
+        k = self._k
+        known = self._k.let("known", f"tl.abs({sums})")
         highest = [k.let("maximum", f"tl.max({own} & 0x7FFFFFFF)") for own in maxima]
         with k.block(f"for inner in tl.range(0, {2 * PADDING}, {self._k_block}, num_stages=1)"):
             block = k.as_index(f"(tl.where(inner < {PADDING}, {', '.join(highest)}) & {BLOCK_BITS})")

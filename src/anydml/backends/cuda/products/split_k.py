@@ -30,11 +30,13 @@ def chunk_length(length: int, tiles: int, room: int) -> int:
 
 def launch_split_k_reduction(partials: View, result: View, target: Target) -> Launch:
     """Adds the chunks' results. A loop's kernel would depend on their number, and so on a sequence's length."""
-    count, height = result.count, 32 if result.count < SMALL_RESULT else 4
+    count = result.count
+    height = 32 if result.count < SMALL_RESULT else 4
     width = TILE // height
     k = Builder("reduce_split_k", target, ceil_div(count, width), WARPS, (partials, result))
     positions = k.let("positions", f"{k.program} * {width} + {k.lanes(width, 1)}")
-    is_inside, chunks = k.let("is_inside", f"{positions} < {k.integer(count)}"), k.count(partials.sizes[0])
+    is_inside = k.let("is_inside", f"{positions} < {k.integer(count)}")
+    chunks = k.count(partials.sizes[0])
     sums = k.let("sums", f"tl.zeros({[height, width]}, {type_name(partials.dtype)})")
     source = Access(k, k.input(partials), partials.merge(1))
     with k.loop("first", 0, chunks, height) as first:

@@ -56,11 +56,12 @@ BYTE_TILES = (
     MatmulTiling(64, 64, 128, 4, 6),
     HALF_TILES[-1],
 )
+# These have both a float32 and an int32 accumulator.
 INTEGRAL_TILES = (
     MatmulTiling(128, 64, 64, 4, 4),
     MatmulTiling(64, 64, 128, 4, 4),
     HALF_TILES[-1],
-)  # These have both a float32 and an int32 accumulator
+)
 SPLIT_TILES = (
     SPLIT_TILE,
     MatmulTiling(128, 64, 64, 8, 3),

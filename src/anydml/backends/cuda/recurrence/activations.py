@@ -21,11 +21,13 @@ def _sigmoid(k: Builder, x: str) -> str:
 
 def _tanh(k: Builder, x: str) -> str:
     half_gap = reciprocal(k, f"1 + {exp2(k, f'tl.abs({x}) * {2 * math.log2(math.e)!r}')}")
-    sign, square = k.let("sign", f"tl.where({x} < 0, -1.0, 1.0)"), k.let("square", f"{x} * {x}")
+    sign = k.let("sign", f"tl.where({x} < 0, -1.0, 1.0)")
+    square = k.let("square", f"{x} * {x}")
     series = repr(_TANH[-1])
     for coefficient in reversed(_TANH[:-1]):
         series = k.let("series", f"tl.fma({series}, {square}, {coefficient!r})")
-    near, far = f"tl.fma({series} * {square}, {x}, {x})", f"tl.fma({half_gap}, {sign} * -2, {sign})"
+    near = f"tl.fma({series} * {square}, {x}, {x})"
+    far = f"tl.fma({half_gap}, {sign} * -2, {sign})"
     return k.let("tanh", f"tl.where(tl.abs({x}) < {_NEAR_ZERO}, {near}, {far})")
 
 

@@ -21,11 +21,14 @@ class CellViews:
     """Addresses the tensors of one cell of a layer. Each program works out its cell's number at run time."""
 
     def __init__(self, k: Builder, layer: GpuLayer, number: str) -> None:
-        self._k, self._layer, self._cell = k, layer, layer.cells[0]
+        self._k = k
+        self._layer = layer
+        self._cell = layer.cells[0]
         self._time_strides: dict[str, str] = {}
         self.number = k.let("cell", number) if len(layer.cells) > 1 else "0"
         self.steps = k.count(self._cell.sizes[0], "steps")
-        lengths, states = layer.recurrent.lengths, range(len(self._cell.states))
+        lengths = layer.recurrent.lengths
+        states = range(len(self._cell.states))
         self._lengths = Access(k, k.input(lengths, "lengths"), lengths) if lengths else None
         self._initial = [self._optional([cell.states[n].initial for cell in layer.cells]) for n in states]
 

@@ -56,11 +56,14 @@ class Exchange(ABC):
     """
 
     def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, unit_groups: int) -> None:
-        self._k, self._partition, self._operand_words = k, partition, unit_groups * partition.group_words
+        self._k = k
+        self._partition = partition
+        self._operand_words = unit_groups * partition.group_words
         self._words = max(layer.operands) * self._operand_words  # in a slot
 
     def _encode(self, value: OperandValue) -> str:
-        k, (number, sticky) = self._k, value
+        k = self._k
+        (number, sticky) = value
         high = f"{pack_halves(k, number, number)}.to(tl.int16).to(tl.float16, bitcast=True).to(tl.float32)"
         word = pack_halves(k, number, k.let("low", f"tl.fma({high}, {-LOW_SCALE}, {number} * {LOW_SCALE})"))
         return k.let("word", f"{word} | {sticky}") if sticky else word
@@ -145,7 +148,8 @@ class PollingExchange(Exchange):
         return [self._k.let("word", f"{self._encode(value)} & -2 | {self._tag(number)}") for value in values]
 
     def _wait(self, address: str, is_shared: bool, number: str, operands: range) -> list[str]:
-        k, tag = self._k, self._tag(number)
+        k = self._k
+        tag = self._tag(number)
         words, left = poll_words(k, address, is_shared, self._offsets(operands), tag, self._polls)
         k.line(f"{self._polls} = tl.where({left} > 0, {self._polls}, 0)")  # after one timeout, no later wait polls
         return words
@@ -159,7 +163,8 @@ class ClusterExchange(PollingExchange):
 
     def __init__(self, k: Builder, layer: GpuLayer, partition: Partition, statuses: View) -> None:
         super().__init__(k, layer, partition, statuses)
-        self._shards, size = partition.shards, round_up(2 * self._words, k.threads)
+        self._shards = partition.shards
+        size = round_up(2 * self._words, k.threads)
         self._shared = SharedMemory(k, WORD, size)
         self._targets: dict[ThreadElement, list[str]] = {}  # the copies of an element share the sending
         address = self._shared.locate(k.lanes(k.threads))

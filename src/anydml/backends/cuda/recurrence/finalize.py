@@ -27,7 +27,8 @@ K_BLOCK = 64
 def launch_finalize(layer: GpuLayer, target: Target, statuses: View | None) -> Launch:
     """A zero in `statuses` means that a wait timed out. Then all outputs become NaN, and the timeout flag is set."""
     k = Builder("finalize_recurrence", target, len(layer.cells) * layer.batch, WARPS, layer.views)
-    batch, hidden = k.count(layer.batch), k.integer(layer.hidden)
+    batch = k.count(layer.batch)
+    hidden = k.integer(layer.hidden)
     access = CellAccess(k, layer, f"{k.program} // {batch}")
     row = k.let("row", f"{k.program} % {batch} + tl.zeros([1, 1], tl.int32)")
     has_timed_out = k.let("has_timed_out", f"{batch} < 0")
@@ -67,7 +68,8 @@ def launch_finalize(layer: GpuLayer, target: Target, statuses: View | None) -> L
 
 
 def _emit_recomputation(k: Builder, layer: GpuLayer, access: CellAccess, row: str) -> None:
-    emitter, hidden = PlainStep(k, layer, access, row, UNITS, K_BLOCK), k.integer(layer.hidden)
+    emitter = PlainStep(k, layer, access, row, UNITS, K_BLOCK)
+    hidden = k.integer(layer.hidden)
     with k.loop("first", 0, hidden, UNITS) as first:
         emitter.emit_start(k.let("units", f"{first} + {k.lanes(UNITS, 1)}"))
     k.barrier()

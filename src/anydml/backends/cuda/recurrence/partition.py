@@ -96,7 +96,8 @@ def partition_layer(layer: GpuLayer, target: Target) -> Partition | None:
 
 
 def _choices(layer: GpuLayer, target: Target) -> Iterator[Partition]:
-    unit_groups, cells = ceil_div(layer.hidden, UNIT_GROUP), len(layer.cells)
+    unit_groups = ceil_div(layer.hidden, UNIT_GROUP)
+    cells = len(layer.cells)
     # A thread's registers for 16 x 16 weights, in all gates and both parts.
     words = 4 * layer.gates[-1].stop * part_count(layer.cells[0].products[0].weights)
 

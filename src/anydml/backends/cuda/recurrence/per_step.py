@@ -34,7 +34,8 @@ def launch_per_step(layer: GpuLayer, target: Target, splits: Splits, reason: str
     operands = operand_parts(layer) if splits else None
     views = [*layer.views, *(split.hi_lo for product in splits for split in product), *filter(None, [operands])]
     k = Builder("recurrence_step", target, tile.programs(layer), tile.warps, views)
-    shards, tiles = k.count(ceil_div(layer.padded, tile.width)), k.count(ceil_div(layer.batch, tile.height))
+    shards = k.count(ceil_div(layer.padded, tile.width))
+    tiles = k.count(ceil_div(layer.batch, tile.height))
     access = CellAccess(k, layer, f"{k.program} // {shards} // {tiles}")
     rows = k.let("rows", f"{k.program} // {shards} % {tiles} * {tile.height} + {k.lanes(tile.height, 0)}")
     units = k.let("units", f"{k.program} % {shards} * {tile.width} + {k.lanes(tile.width, 1)}")
@@ -43,7 +44,8 @@ def launch_per_step(layer: GpuLayer, target: Target, splits: Splits, reason: str
         emitter: PlainStep = kind(k, layer, access, rows, tile, splits, operands)
     else:
         emitter = PlainStep(k, layer, access, rows, tile.width, tile.k_block)
-    round_number, count = k.supplied(Supplied.ROUND), len(layer.gates)
+    round_number = k.supplied(Supplied.ROUND)
+    count = len(layer.gates)
     with k.block(f"if {round_number} == 0"):
         emitter.emit_start(units)
     for product in range(count):

@@ -38,7 +38,7 @@ from anydml.ir.expr import Expr, Op
 from anydml.ir.printer import describe
 from anydml.ir.view import View
 
-# For a thread. Unless told that it may use them all, the assembler serialises a gradient's products.
+# Unless it is told that a thread may use all its registers, the assembler serialises a gradient's products.
 MOST_REGISTERS = 255
 
 
@@ -56,8 +56,10 @@ def launch_persistent(
     exchange: Exchange
     if statuses and exchange_buffer:
         exchange = GridExchange(k, layer, partition, statuses, exchange_buffer)
+    elif statuses:
+        exchange = ClusterExchange(k, layer, partition, statuses)
     else:
-        exchange = ClusterExchange(k, layer, partition, statuses) if statuses else CtaExchange(k, layer, partition)
+        exchange = CtaExchange(k, layer, partition)
     _PersistentKernel(k, layer, partition, splits, exchange, saved).emit()
     if isinstance(exchange, PollingExchange):
         exchange.finish()
@@ -156,7 +158,8 @@ class _PersistentKernel:
         step, attempt, failures = (k.let(name, f"{steps} * 0") for name in ("step", "attempt", "failures"))
         with k.block(f"while {step} < {steps}"):
             pipeline.start(step, self._element_indices())
-            first, continues = k.let("first", step), k.let("continues", f"{step} < {steps}")
+            first = k.let("first", step)
+            continues = k.let("continues", f"{step} < {steps}")
             has_failed = k.let("has_failed", f"~{continues}")
             with k.block(f"while {continues}"):
                 self._emit_step(step, attempt, pipeline)
@@ -171,7 +174,8 @@ class _PersistentKernel:
             with k.loop("tile", self._replica, self._tiles, self._replicas) as tile, self._resumed(tile):
                 self._emit_step(step, step, pipeline)
             return
-        tile, failures = k.let("tile", self._replica), k.let("failures", f"{step} * 0")
+        tile = k.let("tile", self._replica)
+        failures = k.let("failures", f"{step} * 0")
         with k.block(f"while {tile} < {self._tiles}"):
             # A step is retried until the slots and tags are those of its first attempt, so no tile needs its own
             # counter.
@@ -183,7 +187,9 @@ class _PersistentKernel:
             k.line(f"{tile} = tl.where({retries}, {tile}, {tile} + {self._replicas})")
 
     def _start_tile(self, tile: str) -> None:
-        k, access, rows = self._k, self._access, self._enter(tile)
+        k = self._k
+        access = self._access
+        rows = self._enter(tile)
         if self._tracker:
             self._tracker.start(access.number, f"{tile} * {self._rows}", rows)
         for v in self._variables:
@@ -254,7 +260,9 @@ class _PersistentKernel:
 
         An attempt that fails keeps its states, and the next one overwrites its outputs.
         """
-        k, access, count = self._k, self._access, len(self._layer.gates)
+        k = self._k
+        access = self._access
+        count = len(self._layer.gates)
         time = access.time(step)
         running = [v.length and k.let("is_running", f"{time} < {v.length}") for v in self._variables]
         known: list[dict[Expr, str]] = [{} for _ in self._variables]
@@ -315,7 +323,8 @@ class _PersistentKernel:
         terms = list(zip((own.total for own in sums), v.scales[product], v.biases[product], strict=False))
         if not tracker:
             return [k.let("gate", f"tl.fma({', '.join(term)})") for term in terms]
-        factor, inverse = v.factors[product], inverse_of(k, v.factors[product])
+        factor = v.factors[product]
+        inverse = inverse_of(k, v.factors[product])
         results = [k.let("gate", f"tl.fma({total} * {scale}, {inverse}, {bias})") for total, scale, bias in terms]
         least_bound = precision_flags.smaller_bound(k, v.least_bound, v.bounds[product].of(sums, factor))
         k.line(f"{v.least_bound} = tl.where({tracker.has_errors(v.element.row)}, {least_bound}, {v.least_bound})")

@@ -14,14 +14,12 @@ class PlainStep:
     """Computes `width` units of one row, `k_block` weights at a time, in IEEE 754 arithmetic for any values."""
 
     def __init__(self, k: Builder, layer: GpuLayer, access: CellAccess, rows: str, width: int, k_block: int) -> None:
-        self._k, self._layer, self._access, self._rows, self._width, self._k_block = (
-            k,
-            layer,
-            access,
-            rows,
-            width,
-            k_block,
-        )
+        self._k = k
+        self._layer = layer
+        self._access = access
+        self._rows = rows
+        self._width = width
+        self._k_block = k_block
         self._is_row = k.let("is_row", f"{rows} < {k.count(layer.batch)}")
         products = range(len(layer.gates))
         self._weights = [access.access_to(self._weights_of(product)) for product in products]
@@ -40,7 +38,9 @@ class PlainStep:
         return every(self._is_row, self._is_unit(units))
 
     def emit_start(self, units: str) -> None:
-        access, rows, mask = self._access, self._rows, self._mask(units)
+        access = self._access
+        rows = self._rows
+        mask = self._mask(units)
         states = access.initial_states(rows, units, mask)
         for number, state in enumerate(states):
             access.states.store(state, access.number, f"{access.steps} % 2", number, rows, units, mask=mask)
@@ -52,8 +52,10 @@ class PlainStep:
 
     def emit_product(self, product: int, step: str, units: str) -> None:
         k, layer, access, rows = self._k, self._layer, self._access, self._rows
-        cell, mask = access.number, self._mask(units)
-        time, before = access.time(step), self._slot_before(step)
+        cell = access.number
+        mask = self._mask(units)
+        time = access.time(step)
+        before = self._slot_before(step)
         inputs = access.load_inputs(time, rows, units, mask)  # first, since these loads take longest
         biases = access.biases(product, units, self._is_unit(units))
         sums = self._multiply(product, step, units, biases)
@@ -94,7 +96,10 @@ class PlainStep:
             self._kept.store(operand, self._access.number, index, self._rows, units, mask=self._mask(units))
 
     def _multiply(self, product: int, step: str, units: str, biases: Sequence[str]) -> list[str]:
-        k, layer, access, operands = self._k, self._layer, self._access, range(self._layer.operands[product])
+        k = self._k
+        layer = self._layer
+        access = self._access
+        operands = range(self._layer.operands[product])
         source = self._kept if product else access.states
         indices = [(self._kept_operand(product, n),) if product else (self._slot_before(step), n) for n in operands]
         zeros = f"tl.zeros([{self._k_block}, {self._width}], {type_name(layer.states.dtype)})"

@@ -97,7 +97,8 @@ class TermBound:
 
     def of(self, sums: Sequence[SampledSum], factor: str) -> str:
         """The least bound among `sums`."""
-        k, bounds = self._k, []
+        k = self._k
+        bounds = []
         for own, bias in zip(sums, self._biases, strict=True):
             (first, weight), *others = own.samples
             known = k.let("known", f"tl.fma({bias}, {factor}, tl.abs({first}) * {weight})")

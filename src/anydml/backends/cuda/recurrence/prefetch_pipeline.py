@@ -97,7 +97,8 @@ def choose_pipeline(
     k: Builder, access: CellAccess, layer: GpuLayer, partition: Partition, elements: Sequence[ElementIndex]
 ) -> PrefetchPipeline:
     """Half precision needs the register pipeline: the ring copies whole words, and widening a plain load stalls."""
-    inputs, is_single_cta = layer.cells[0].inputs, partition.scope is Scope.CTA
+    inputs = layer.cells[0].inputs
+    is_single_cta = partition.scope is Scope.CTA
     words = len(elements) * sum(view.sizes[2] for view in inputs) * k.threads
     is_half = any(view.dtype != FLOAT32 for view in inputs)
     if is_single_cta and not is_half and STEPS_AHEAD * words <= RING_WORDS:

@@ -58,14 +58,16 @@ class RegisterWeights:
         self._k, self._layer, self._partition = k, layer, partition
         warp = k.let("warp", f"{k.lanes(k.threads)} // {WARP}")
         lane = k.let("lane", f"{k.lanes(k.threads)} % {WARP}")
-        self._g, self._t = k.let("g", f"{lane} // 4"), k.let("t", f"{lane} % 4")
+        self._g = k.let("g", f"{lane} // 4")
+        self._t = k.let("t", f"{lane} % 4")
         self._values = 2 if partition.is_paired else 4  # accumulator values of a thread, for one unit group
         # The paired operand's high parts can also multiply the weights' low parts in the odd columns. That saves a set
         # of accumulators, for which a wide shard has no registers.
         self._moves_highs = partition.is_paired and partition.m_groups > 1 and words[0].view.sizes[1] > 1
         self._masks = [""] * partition.k_groups
         if partition.scope is Scope.CTA:
-            self._first_unit, self._first_k_group = k.let("unit", f"{warp} * {UNIT_GROUP}"), "0"
+            self._first_unit = k.let("unit", f"{warp} * {UNIT_GROUP}")
+            self._first_k_group = "0"
             if partition.is_doubled:  # two threads have a row's sums, and take one unit each
                 unit = k.let("unit", f"{self._first_unit} + {self._t} % 2 * 8 + {self._g}")
                 self.elements = [ThreadElement(k.let("row", f"{self._t} // 2"), unit, "0", 1)]
@@ -84,7 +86,9 @@ class RegisterWeights:
 
     def _split_k_over_warps(self, warp: str, lane: str) -> None:
         """Each warp multiplies some unit groups along K, and later adds all warps' partial sums for some elements."""
-        k, k_groups, groups = self._k, self._partition.k_groups, ceil_div(self._layer.hidden, UNIT_GROUP)
+        k = self._k
+        k_groups = self._partition.k_groups
+        groups = ceil_div(self._layer.hidden, UNIT_GROUP)
         # The last warps move back to stay inside the operand, and hold zero weights where they overlap earlier warps.
         self._first_k_group = k.let("group", f"tl.minimum({warp} * {k_groups}, {groups - k_groups})")
         if groups % k.warps:
@@ -156,7 +160,8 @@ class RegisterWeights:
 
     def multiply(self, product: int, receive: Callable[[range], Sequence[str]]) -> list[list[SampledSum]]:
         """Each element's sums, still to be unscaled. A barrier must follow before the next call."""
-        weights, count = self._weights[product], self._layer.operands[product]
+        weights = self._weights[product]
+        count = self._layer.operands[product]
         sums: list[list[list[_HiLoSums]]] = [[] for _ in weights]  # by unit group, gate and value
         for first in range(0, count, self._partition.operands):
             operands = self._operands(receive(numbers := range(first, min(first + self._partition.operands, count))))
@@ -198,7 +203,8 @@ class RegisterWeights:
 
         They serve as samples, since they cancel independently.
         """
-        k, gate_sums = self._k, self._k.warps * self._warp_sums
+        k = self._k
+        gate_sums = self._k.warps * self._warp_sums
         for group, group_sums in enumerate(sums):
             for number, values in enumerate(group_sums):
                 for value, own in enumerate(values, group * self._values):
@@ -215,7 +221,9 @@ class RegisterWeights:
         return [[sampled(address, number) for number in range(len(sums[0]))] for address in self._addresses]
 
     def _operands(self, words: Sequence[str]) -> list[Operand]:
-        k, k_groups, is_even = self._k, self._partition.k_groups, f"{self._g} % 2 == 0"
+        k = self._k
+        k_groups = self._partition.k_groups
+        is_even = f"{self._g} % 2 == 0"
         highs, lows = (k.let("selector", f"tl.full([{k.threads}], {s}, tl.int32)") for s in (HIGH_HALVES, LOW_HALVES))
         paired = k.let("selector", f"tl.where({is_even}, {highs}, {lows})")
 
@@ -235,7 +243,9 @@ class RegisterWeights:
 
     def _group_sums(self, gates: Sequence[tuple[GateWeights, Operand]]) -> list[list[_HiLoSums]]:
         """One unit group's accumulators, by gate and by value. The product of two low parts is negligible."""
-        k, parts, is_paired = self._k, len(gates[0][0]), self._partition.is_paired
+        k = self._k
+        parts = len(gates[0][0])
+        is_paired = self._partition.is_paired
         # The products to issue, each as (part of the weights, form of the operand, set of accumulators).
         products = [(0, 0, 0), (0, 1, 1), (1, 0, 1)]
         if is_paired:

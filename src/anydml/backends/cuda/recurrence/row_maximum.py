@@ -101,7 +101,8 @@ class ReceiverRowMaximum(RowMaximum):
 
     def __init__(self, k: Builder, partition: Partition, row: str) -> None:
         super().__init__(k)
-        self.row, self._memory = row, SharedMemory(k, WORD, TILE_ROWS * k.warps)
+        self.row = row
+        self._memory = SharedMemory(k, WORD, TILE_ROWS * k.warps)
         self._own_address = self._memory.locate(f"{self._lane} // 4 * {k.warps} + {self._warp}")
         self._tracked = self._memory.locate(f"{row} * {partition.columns * k.warps}")
         self._largest: list[str] = []

@@ -30,7 +30,11 @@ class ScaleTracker:
     def __init__(
         self, k: Builder, layer: GpuLayer, partition: Partition, row_maximum: RowMaximum, saved: View | None
     ) -> None:
-        self._k, self._layer, self._partition, self._row, self._vote = k, layer, partition, row_maximum.row, WarpVote(k)
+        self._k = k
+        self._layer = layer
+        self._partition = partition
+        self._row = row_maximum.row
+        self._vote = WarpVote(k)
         self._saved = saved and Access(k, k.output(saved), saved)
         self._exponents: list[str] = []
         self._max_exponent = ""
@@ -39,7 +43,8 @@ class ScaleTracker:
 
     def start(self, cell: str, first_row: str, rows: str) -> None:
         """Takes the initial exponents. Rows past the tile's last one repeat it."""
-        k, row = self._k, f"({first_row} + tl.minimum({self._row}, {rows} - 1))"
+        k = self._k
+        row = f"({first_row} + tl.minimum({self._row}, {rows} - 1))"
         first = scaling.first_exponent(k, self._layer, cell, row)
         self._exponents = [k.let("exponent", first) for _ in self._layer.gates]
 
@@ -62,7 +67,8 @@ class ScaleTracker:
 
     def update(self, product: int) -> None:
         """Checks the range of the operand that a product has received, and chooses the next factor."""
-        k, exponent = self._k, self._exponents[product]
+        k = self._k
+        exponent = self._exponents[product]
         max_exponent = self.row_maximum.max_exponent(exponent)
         if product:  # after a failed product, the operand is meaningless
             max_exponent = max_exponent._replace(is_nonzero=f"{max_exponent.is_nonzero} & ~{self.has_failed}")

@@ -83,9 +83,12 @@ def launch_scaling(layer: GpuLayer, target: Target, linear_in: int) -> Launch:
     fail.
     """
     k = Builder("scale_rows", target, len(layer.cells) * layer.batch, WARPS, layer.views)
-    batch, hidden, width = k.count(layer.batch), k.integer(layer.hidden), min(power_of_two(layer.hidden), TILE)
+    batch = k.count(layer.batch)
+    hidden = k.integer(layer.hidden)
+    width = min(power_of_two(layer.hidden), TILE)
     views = CellViews(k, layer, f"{k.program} // {batch}")
-    row, source = k.let("row", f"{k.program} % {batch}"), views.access_to([c.inputs[linear_in] for c in layer.cells])
+    row = k.let("row", f"{k.program} % {batch}")
+    source = views.access_to([c.inputs[linear_in] for c in layer.cells])
     length = views.length(row, None)
     steps = k.let("steps", f"tl.minimum({length}, {views.steps}).to({views.steps}.dtype)") if length else views.steps
     largest = k.let("largest", f"tl.zeros([{TILE // width}, {width}], tl.int32)")

@@ -59,7 +59,9 @@ class TensorCoreStep(PlainStep):
         return self._k.let("number", f"{step} * {len(self._layer.gates)} + {product}")
 
     def _pass_on_first(self, units: str, states: Sequence[str]) -> str:
-        k, access, is_unit = self._k, self._access, self._is_unit(units)
+        k = self._k
+        access = self._access
+        is_unit = self._is_unit(units)
         first = access.initial_flags(self._splits, access.scales(self._splits, units, is_unit), units, is_unit)
         self._flags = k.let("flags", f"tl.broadcast_to({first}, {[self._tile.height, self._tile.width]})")
         self._store("0", units, self._cleared(units, states[: self._layer.operands[0]]))
@@ -69,7 +71,8 @@ class TensorCoreStep(PlainStep):
         access = self._access
         self._store(self._number(product + 1, step), units, self._cleared(units, operands))
         # Few units ever have flags, so this seldom touches memory.
-        index, mask = (access.number, self._rows, units), every(self._mask(units), f"{self._flags} != 0")
+        index = (access.number, self._rows, units)
+        mask = every(self._mask(units), f"{self._flags} != 0")
         access.flags.store(f"{access.flags.load(*index, mask=mask)} | {self._flags}", *index, mask=mask)
 
     def _cleared(self, units: str, operands: Sequence[str]) -> list[str]:
@@ -87,7 +90,8 @@ class TensorCoreStep(PlainStep):
                 self._operands.store(value, *index, mask=self._is_row)
 
     def _multiply(self, product: int, step: str, units: str, biases: Sequence[str]) -> list[str]:
-        k, sums = self._k, self._stored_sums(product, self._number(product, step), units)
+        k = self._k
+        sums = self._stored_sums(product, self._number(product, step), units)
         self._flags = k.let("flags", f"tl.zeros({[self._tile.height, self._tile.width]}, tl.int32)")
         pairs = zip(sums, self._scales(product, units), strict=True)
         return self._access.as_gates(product, [k.let("sums", f"{own.total} * {scale}") for own, scale in pairs])
@@ -111,11 +115,16 @@ class TensorCoreStep(PlainStep):
         self, product: int, units: str, load_parts: Callable[[int, str], Sequence[str]], tile: StepTile
     ) -> list[SampledSum]:
         """The product's sums. `load_parts` takes an operand's number and indices along K, and returns its two parts."""
-        k, layer, weights = self._k, self._layer, self._weights[product]
+        k = self._k
+        layer = self._layer
+        weights = self._weights[product]
         _, parts, padded = weights.view.sizes
-        shape, share, starts = [tile.height, tile.width], tile.k_block, "0"
+        shape = [tile.height, tile.width]
+        share = tile.k_block
+        starts = "0"
         if tile.splits_k:
-            shape, share = [tile.warps, *shape], tile.k_block // tile.warps
+            shape = [tile.warps, *shape]
+            share = tile.k_block // tile.warps
             starts = k.let("starts", f"{k.lanes(tile.warps)}[:, None, None] * {share}")
         highs = [k.let("highs", f"tl.zeros({shape}, tl.float32)") for _ in range(layer.sums[product])]
         lows = [k.let("lows", f"tl.zeros({shape}, tl.float32)") for _ in range(layer.sums[product])]
@@ -126,7 +135,8 @@ class TensorCoreStep(PlainStep):
             operands = [load_parts(which, along) for which in range(layer.operands[product])]
             for gate in range(len(layer.gates[product])):
                 high, low = operands[gate % len(operands)]
-                high_sums, low_sums = highs[gate % len(highs)], lows[gate % len(lows)]
+                high_sums = highs[gate % len(highs)]
+                low_sums = lows[gate % len(lows)]
                 blocks = [self._load(weights, f"{gate * layer.hidden} + {columns}", n, down) for n in range(parts)]
                 k.line(f"{low_sums} = tl.dot({low}, {blocks[0]}, {low_sums})")
                 if parts == 2:
@@ -167,7 +177,10 @@ class ScaledTensorCoreStep(TensorCoreStep):
 
     def _store(self, number: str, units: str, operands: Sequence[str]) -> None:
         """All programs of these rows store the same exponents, and clear the maxima for the next operand."""
-        k, cell, rows, largest = self._k, self._access.number, self._rows, "0"
+        k = self._k
+        cell = self._access.number
+        rows = self._rows
+        largest = "0"
         factor = scaling.factor_of(k, self._exponent)
         self._store_parts(number, units, [k.let("scaled", f"{operand} * {factor}") for operand in operands])
         for which, operand in enumerate(operands):
@@ -180,7 +193,9 @@ class ScaledTensorCoreStep(TensorCoreStep):
         k.line(f'tl.atomic_max({address}, tl.max({largest}, 1, keep_dims=True), {self._is_row}, sem="relaxed")')
 
     def _multiply(self, product: int, step: str, units: str, biases: Sequence[str]) -> list[str]:
-        k, cell, number = self._k, self._access.number, self._number(product, step)
+        k = self._k
+        cell = self._access.number
+        number = self._number(product, step)
         exponent = self._exponents.load(cell, f"{number} % 2", self._read_rows)
         maximum = self._maxima.load(cell, f"{number} % 3", self._read_rows)
         sums = self._stored_sums(product, number, units)
@@ -205,7 +220,8 @@ class ScaledTensorCoreStep(TensorCoreStep):
             with k.block(f"if tl.max(({fails} | ({small_sum} != 0) & ({maximum} != 0)).to(tl.int32)) != 0"):
                 retry_if_failed()
                 self._add_first_terms(product, number, units, exponent, known)
-        scales, factor = self._scales(product, units), scaling.factor_of(k, exponent)
+        scales = self._scales(product, units)
+        factor = scaling.factor_of(k, exponent)
         bound = TermBound(k, scales, biases).of(sums, factor)
         small_sum = precision_flags.of_bound(k, bound, length)
         has_errors = scaling.has_errors(scaling.max_exponent_of(k, maximum, exponent).value)

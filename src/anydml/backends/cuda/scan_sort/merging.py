@@ -19,7 +19,8 @@ def merge_runs(sort: Sort, entries: View, run: int) -> list[Primitive]:
         k = LoopBuilder(entries.sizes)
         k.scatter(merged, _merged_position(k, entries, run), k.load(entries))
         loops.append(k.build())
-        entries, run = merged, 2 * run
+        entries = merged
+        run = 2 * run
     k = LoopBuilder(entries.sizes)  # the scatter drops the positions that the sort does not keep
     position = _merged_position(k, entries, run)
     index = cast(k.load(entries), UINT32)
@@ -30,7 +31,8 @@ def merge_runs(sort: Sort, entries: View, run: int) -> list[Primitive]:
 
 def _merged_position(k: LoopBuilder, entries: View, run: int) -> list[Expr]:
     dtype = index_type(2 * entries.sizes[-1])
-    own, position = k.load(entries), k.index(len(entries.sizes) - 1, dtype=dtype)
+    own = k.load(entries)
+    position = k.index(len(entries.sizes) - 1, dtype=dtype)
     other = (position & -run) ^ run  # where the other run starts
 
     def step(found: Expr, distance: Expr | int) -> Expr:

@@ -16,7 +16,8 @@ class RowTile:
     """The same `height` consecutive rows, in each of several views."""
 
     def __init__(self, k: Builder, reads: Sequence[View], writes: Sequence[View], tile: str, height: int) -> None:
-        self._k, self._views = k, [*reads, *writes]
+        self._k = k
+        self._views = [*reads, *writes]
         rows = k.let("rows", f"{tile} * {height} + {k.lanes(height, 0)}")
         self.mask = k.let("is_row", f"{rows} < {k.integer(row_count(reads[0]))}")
         self._starts = [

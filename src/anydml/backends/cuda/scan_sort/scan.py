@@ -28,7 +28,8 @@ MAX_ITERATIONS = 256  # bounds the rounding error of float64 sums
 
 def _tile(source: View) -> tuple[int, int]:
     """The number of rows in a tile, and of elements in each."""
-    rows, length = power_of_two(row_count(source)), power_of_two(source.sizes[-1])
+    rows = power_of_two(row_count(source))
+    length = power_of_two(source.sizes[-1])
     least = min(power_of_two(source.sizes[-2]), ACROSS) if has_interleaved_rows(source, 2) else 1
     width = min(length, TILE // least)
     return min(rows, TILE // width), width
@@ -47,11 +48,13 @@ def chunk_length(scan: Scan) -> int | None:
 def launch_scan(scan: Scan, target: Target) -> Launch:
     """Limited by memory traffic. An exclusive scan loads each tile a second time, one step back."""
     source, *start, result = views = coalesced_rows([*scan.reads, scan.target])
-    (height, width), length = _tile(source), source.sizes[-1]
+    (height, width) = _tile(source)
+    length = source.sizes[-1]
     k = Builder("scan", target, ceil_div(row_count(source), height), ceil_div(height * width, WARP * PER_THREAD), views)
     rows = RowTile(k, views[:-1], [result], k.program, height)
     sign, scanning = ("+", "cumsum") if scan.reduction == Op.SUM else ("*", "cumprod")
-    wide, neutral = type_name(scan_accumulator_type(source.dtype)), identity(scan.reduction, source.dtype)
+    wide = type_name(scan_accumulator_type(source.dtype))
+    neutral = identity(scan.reduction, source.dtype)
 
     def load(view: int, positions: str, mask: str | None) -> str:
         loaded = k.load(rows.address(view, positions), views[view].dtype, mask)

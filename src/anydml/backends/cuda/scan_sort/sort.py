@@ -31,11 +31,10 @@ def launch_sort(sort: Sort, target: Target) -> Launch:
     width, kept = (power_of_two(max(view.sizes[-1], 2)) for view in views[:2])
     height = min(max(LEAST_TILE // width, 1), power_of_two(row_count(source)))
     k = Builder("sort", target, ceil_div(row_count(source), height), _warps(height * width), views)
-    rows, dtype = RowTile(k, [source], results, k.program, height), UINT64 if source.dtype.itemsize > 2 else UINT32
-    entries, positions = (
-        _inverted_entries(k, sort, rows, k.lanes(width, 1), dtype),
-        k.let("positions", k.lanes(kept, 1)),
-    )
+    rows = RowTile(k, [source], results, k.program, height)
+    dtype = UINT64 if source.dtype.itemsize > 2 else UINT32
+    entries = _inverted_entries(k, sort, rows, k.lanes(width, 1), dtype)
+    positions = k.let("positions", k.lanes(kept, 1))
     if kept == width or kept > FEW:
         first = _by_network(k, entries, height, width, kept)
     else:

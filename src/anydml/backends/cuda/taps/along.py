@@ -80,7 +80,8 @@ class SourceWindows:
 
 def plan_windows(taps: Taps) -> SourceWindows | None:
     """The windows, or None if they would not fit in shared memory or would be mostly unused."""
-    table, vector = taps.tables[-1], vector_length(taps.source)
+    table = taps.tables[-1]
+    vector = vector_length(taps.source)
     threads = THREADS if vector * taps.source.dtype.itemsize == VECTOR_BYTES else NARROW_THREADS
     segment = min(power_of_two(table.size), threads) if table else 0
     while table and segment:
@@ -101,7 +102,8 @@ def plan_windows(taps: Taps) -> SourceWindows | None:
 def launch_along(taps: Taps, windows: SourceWindows, target: Target) -> Launch:
     if len(taps.tables) == 1:
         taps = taps.with_axes(lambda view: view[(None,)], (None, *taps.tables))
-    outer, at_once = len(taps.tables) - 1, windows.threads // windows.segment
+    outer = len(taps.tables) - 1
+    at_once = windows.threads // windows.segment
     digits = digits_of(taps, outer)
     wanted = VECTORS * (2 if len(digits) > outer else 1)  # a tile of rows in two axes has a larger halo
     rows = min(power_of_two(ceil_div(wanted * windows.vector, windows.length)), MAX_OUTPUTS * at_once)
@@ -138,12 +140,19 @@ class _StagedRows:
     def __init__(
         self, k: Builder, taps: Taps, windows: SourceWindows, digits: Sequence[Digit], rows: int, planes: int
     ) -> None:
-        self._k, self._taps, self._windows, self._digits, self._rows = k, taps, windows, digits, rows
+        self._k = k
+        self._taps = taps
+        self._windows = windows
+        self._digits = digits
+        self._rows = rows
         self._first_row = k.let("row", f"{k.program} // {len(windows.starts)} * {rows}")
         self._segment = k.let("segment", f"{k.program} % {len(windows.starts)}")
-        self._count, self._dtype = k.count(math.prod(digit.size for digit in digits)), taps.dtype
-        self._vectors, self._passes = windows.vectors, windows.passes(rows)
-        self._planes, self._plane_size = range(planes), windows.shared_size(rows)
+        self._count = k.count(math.prod(digit.size for digit in digits))
+        self._dtype = taps.dtype
+        self._vectors = windows.vectors
+        self._passes = windows.passes(rows)
+        self._planes = range(planes)
+        self._plane_size = windows.shared_size(rows)
         self._shared = SharedMemory(k, self._dtype, planes * self._plane_size)
 
     def _locate(self, row: str) -> tuple[dict[int, str], str]:
@@ -151,18 +160,19 @@ class _StagedRows:
 
     def emit_staging(self) -> None:
         k, source, shared, threads = self._k, self._taps.source, self._shared, self._windows.threads
-        vector, pitch, start = self._windows.vector, self._windows.pitch, "0"
+        vector = self._windows.vector
+        pitch = self._windows.pitch
+        start = "0"
         if self._windows.starts.any():
             starts = TapLookup(k, (self._windows.starts // vector).astype(index_type(source.sizes[-1]))[None])
             start = k.let("start", f"{k.as_index(starts.at(0, self._segment))} * {vector}")
         most_unrolled = MAX_LOADS // (self._passes * len(self._planes))
-        resampler, resampled = Resampler(k, self._taps, len(source.sizes) - 1, most_unrolled), []
+        resampler = Resampler(k, self._taps, len(source.sizes) - 1, most_unrolled)
+        resampled = []
         for number in range(self._passes):
             lane = k.let("lane", f"{number * threads} + {k.lanes(threads, 0)}")
-            row, first = (
-                k.let("row", f"{lane} // {self._vectors}"),
-                k.let("first", f"{lane} % {self._vectors} * {vector}"),
-            )
+            row = k.let("row", f"{lane} // {self._vectors}")
+            first = k.let("first", f"{lane} % {self._vectors} * {vector}")
             indices, _ = self._locate(row)
             inside = f"tl.minimum({start} + {first}, {source.sizes[-1] - vector})"
             columns = k.let("columns", f"({inside} + {k.lanes(vector, 1)}) * {source.strides[-1]}")
@@ -174,7 +184,8 @@ class _StagedRows:
         for index, plane, values in resampled:  # after all the loads, so that they are in flight together
             shared.store(shared.locate(index), plane * self._plane_size, values)
         row = k.let("row", k.lanes(self._rows))  # each row's last gap holds what absent taps read
-        start, absent = shared.locate(f"{row} * {pitch}"), empty_result(k, self._taps, [self._rows])
+        start = shared.locate(f"{row} * {pitch}")
+        absent = empty_result(k, self._taps, [self._rows])
         for plane in self._planes:
             shared.store(start, plane * self._plane_size + pitch - 1, absent)
 
@@ -186,8 +197,10 @@ class _StagedRows:
             TapLookup(k, padded(table, (positions + positions // BANKS).astype(np.int32), pitch - 1)),
             TapLookup(k, padded(table, table.weight.astype(self._dtype), 0)),
         )
-        thread, entries = k.let("thread", k.lanes(threads)), []
-        row, column = f"{thread} // {segment}", k.let("column", f"{self._segment} * {segment} + {thread} % {segment}")
+        thread = k.let("thread", k.lanes(threads))
+        entries = []
+        row = f"{thread} // {segment}"
+        column = k.let("column", f"{self._segment} * {segment} + {thread} % {segment}")
         for tap in range(table.lengths.max()):
             position, weight = (lookup.at(tap, f"tl.minimum({column}, {table.size - 1})") for lookup in lookups)
             entries.append((shared.locate(f"{row} * {pitch} + {position}"), weight))

@@ -51,7 +51,8 @@ def locate(k: Builder, view: View, digits: Sequence[Digit], number: str, count: 
     """
     unsigned = k.let("number", f"tl.minimum({number}, {count} - 1).to(tl.u{k.index_type.name})")  # cheaper to divide
     indices: dict[int, str] = {}
-    masks, inside = [f"{number} < {count}"], 1
+    masks = [f"{number} < {count}"]
+    inside = 1
     for position, digit in reversed(list(enumerate(digits))):
         value = f"({unsigned} // {inside}{f' % {digit.size}' if position else ''}).to({type_name(k.index_type)})"
         indices[digit.axis] = index = k.let("index", total(indices.get(digit.axis, "0"), scaled(value, digit.step)))
@@ -85,7 +86,9 @@ class TapLookup:
     """Reads a padded table in a kernel. A tap whose values follow a simple formula is computed, which saves a load."""
 
     def __init__(self, k: Builder, values: Array) -> None:
-        self._k, self._values, self._pointer = k, values, ""
+        self._k = k
+        self._values = values
+        self._pointer = ""
 
     def at(self, tap: int | str, row: str) -> str:
         k, values = self._k, self._values
@@ -99,7 +102,9 @@ class TapLookup:
 
         The middle row sets it.
         """
-        k, middle, is_weight = self._k, len(values) // 2, values.dtype.kind == "f"
+        k = self._k
+        middle = len(values) // 2
+        is_weight = values.dtype.kind == "f"
         step = 0 if is_weight else int(values[middle]) - int(values[middle - 1])
         start = values[middle].item() - step * middle
         exceptions = np.flatnonzero(values != start + step * np.arange(len(values)))
@@ -119,7 +124,8 @@ class Resampler:
 
     def __init__(self, k: Builder, taps: Taps, axes: int, most_unrolled: int = MAX_UNROLLED) -> None:
         self._k, self._taps, self._source, self._dtype = k, taps, taps.source, taps.dtype
-        self._pointer, self._most_unrolled = k.input(taps.source), min(most_unrolled, MAX_UNROLLED)
+        self._pointer = k.input(taps.source)
+        self._most_unrolled = min(most_unrolled, MAX_UNROLLED)
         self._tables = {axis: table for axis, table in enumerate(taps.tables[:axes]) if table}
         self._lookups = {
             axis: (
@@ -150,7 +156,8 @@ class Resampler:
             if mask and self._taps.is_maximum:
                 value = k.let("loaded", f"tl.where({mask}, {value}, {constant(k, -math.inf, self._dtype)})")
             return value
-        axis, table = axes[0], self._tables[axes[0]]
+        axis = axes[0]
+        table = self._tables[axes[0]]
 
         def term(tap: int | str) -> tuple[str, str]:
             index, weight = (lookup.at(tap, self._indices[axis]) for lookup in self._lookups[axis])
