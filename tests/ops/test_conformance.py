@@ -21,7 +21,7 @@ def read_cases(path):
 
 
 def by_slot(desc, fields):
-    """The flat values of each tensor, under names such as InputTensors[0]. Those of 4 bits are not yet packed."""
+    """The flat values of each tensor, under names such as InputTensors[0]. 4-bit values are not yet packed."""
     listed = {}
     for field in (field for field in desc.fields() if field.name in fields):
         listed |= zip(desc.slots(field), fields[field.name] if field.count else [fields[field.name]], strict=True)

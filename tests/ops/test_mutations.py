@@ -62,7 +62,7 @@ def field_changes(desc, field):
 
 
 def mutations(desc):
-    """Each as (what it is, a function that makes it, whether its numbers are small)."""
+    """Each mutation, as (its name, a function that makes it, whether its numbers are small)."""
     for field in desc.fields():
         for value in field_changes(desc, field):
             numbers = value if isinstance(value, tuple) else [value]

@@ -8,7 +8,7 @@ from tests.support.activations import ACTIVATIONS
 from tests.support.normalization import NORMALIZATIONS
 from tests.support.oracles import Draw, check, oracles
 
-# These have files of their own here, which go further.
+# These operators have test files of their own, which go further.
 RESAMPLINGS = (ops.Resample, ops.Resample1, ops.Resample2, ops.ResampleGrad, ops.ResampleGrad1)
 TESTED_APART = {*ACTIVATIONS, *NORMALIZATIONS, *RESAMPLINGS, ops.Gru}
 

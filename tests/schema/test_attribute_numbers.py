@@ -27,7 +27,7 @@ HELD = [
     ("float64", 1e-300),
 ]
 
-# Each takes zeros, and has the number as its result's last element.
+# Each function takes zeros, and has the number as its result's last element.
 STORES = {
     "PaddingValue": lambda x, number, **out: dml.padding(x, end_padding=1, padding_value=number, **out),
     "Min": lambda x, number, **out: dml.element_wise_clip(x, min=number, max=math.inf, **out),

@@ -90,7 +90,7 @@ def with_type(declared, field, data_type):
 
 
 def examples(declared):
-    """The plain one first. Others have the tensors, and allow the types, that it excludes."""
+    """The plain example, and then others with the tensors and types that it excludes."""
     kind = declared.kind
     yield example(kind)
     if kind in oracles():

@@ -16,7 +16,7 @@ def epsilon(dtype):
 
 
 def wide(values):
-    """As a float64 PyTorch tensor."""
+    """Converts values to a float64 PyTorch tensor."""
     with np.errstate(invalid="ignore"):  # signalling NaN
         return torch.from_numpy(np.asarray(values).astype(np.float64, order="C"))
 

@@ -1,4 +1,4 @@
-"""The 17 activations in PyTorch, and how far a float32 implementation of each may stray."""
+"""The 17 activations in PyTorch, with a bound on the error of a float32 implementation of each."""
 
 import math
 
@@ -31,7 +31,7 @@ ORACLES = {
 }
 ACTIVATIONS = list(ORACLES)
 
-# These round at most once.
+# The activations that round at most once.
 _EXACT = (
     ops.ActivationIdentity,
     ops.ActivationLeakyRelu,
@@ -39,7 +39,7 @@ _EXACT = (
     ops.ActivationShrink,
     ops.ActivationThresholdedRelu,
 )
-# These round a product of x before the function proper, which is as if x were off by a rounding or two.
+# The activations that round a product of x before the function proper, as if x were off by a rounding or two.
 _SCALE_THEIR_ARGUMENT = (
     ops.ActivationCelu,
     ops.ActivationGelu,
@@ -68,9 +68,9 @@ def activate_with_error(activation, x, eps, x_error=0.0):
     y = activate(activation, x)
     if isinstance(activation, _SCALE_THEIR_ARGUMENT):
         x_error = x_error + eps * x.abs()
-    moved = torch.maximum(*((activate(activation, x + step) - y).abs() for step in (x_error, -x_error)))
-    moved = moved.nan_to_num(0, posinf=0)
+    propagated = torch.maximum(*((activate(activation, x + step) - y).abs() for step in (x_error, -x_error)))
+    propagated = propagated.nan_to_num(0, posinf=0)
     if activation is None or isinstance(activation, _EXACT):
-        return y, moved + eps / 2 * y.abs()
+        return y, propagated + eps / 2 * y.abs()
     underflow = 64 * 2.0**-149  # a few ULP of a subnormal factor, times the other factor
-    return y, moved + 4 * eps * y.abs() + underflow
+    return y, propagated + 4 * eps * y.abs() + underflow

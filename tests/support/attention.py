@@ -20,12 +20,14 @@ def attend(query, key, value, scale, addend, dtype, *, biased=False, rounds_weig
     key, value = (x.repeat_interleave(query.shape[1] // key.shape[1], 1) for x in (key, value))
     weights = torch.softmax(query @ key.mT * scale + addend, 3)
     rounding = float(ml_dtypes.finfo(dtype).eps) / 2 if np.dtype(dtype).itemsize == 2 else 0
-    operands = SUM * epsilon(dtype) + biased * (2 * rounding + epsilon(dtype))
+    operands = SUM * epsilon(dtype) + (2 * rounding + epsilon(dtype) if biased else 0)
     scores = operands * abs(scale) * (abs(query) @ abs(key).mT) + epsilon(dtype) * abs(addend.nan_to_num(neginf=0))
-    moves = weights * torch.expm1((scores + (weights * scores).sum(3, keepdim=True)).clamp(max=50))
-    relative = 2 * SUM * epsilon(dtype) + (biased + rounds_weights) * rounding
-    underflow = 2.0**-25 * (rounds_weights and dtype == np.float16) * weights.amax(3, keepdim=True) * (weights > 0)
-    return result.numpy(), ((moves + relative * weights + underflow) @ abs(value)).numpy()
+    weight_errors = weights * torch.expm1((scores + (weights * scores).sum(3, keepdim=True)).clamp(max=50))
+    extra_roundings = (rounding if biased else 0) + (rounding if rounds_weights else 0)
+    relative = 2 * SUM * epsilon(dtype) + extra_roundings
+    subnormal_rounding = 2.0**-25 if rounds_weights and dtype == np.float16 else 0
+    underflow = subnormal_rounding * weights.amax(3, keepdim=True) * (weights > 0)
+    return result.numpy(), ((weight_errors + relative * weights + underflow) @ abs(value)).numpy()
 
 
 def by_head(sequence, heads):
@@ -38,6 +40,6 @@ def by_position(heads):
 
 
 def causal(past_lengths, queries, keys):
-    """The addend that hides the future."""
+    """The causal mask, as an addend to the scores: 0 for the keys that a query sees, and -inf for later ones."""
     last_seen = np.maximum(past_lengths, 0).astype(np.int64).reshape(-1, 1, 1, 1) + np.arange(queries)[:, None]
     return np.where(np.arange(keys) <= last_seen, 0, -np.inf)

@@ -32,7 +32,10 @@ def counting(*shape):
 
 @functools.cache
 def example(kind, rank=4, data_type=None):
-    """Packed, with every optional tensor, and of that rank and type (float32) where the operator allows."""
+    """A valid description of an operator, with packed tensors and every optional one present.
+
+    It has this rank and type (float32 by default) where the operator allows.
+    """
     rng, sizes = np.random.default_rng(0), ((1,) * rank + (2, 3, 4, 6))[-rank:]
     if kind in oracles():
         return oracles()[kind](Draw(rng, plain=True, wanted_rank=rank, wanted_type=data_type), kind).desc
@@ -48,7 +51,7 @@ def example(kind, rank=4, data_type=None):
 
 @functools.cache
 def random_example(kind, seed):
-    """With random attributes, strides and optional tensors, for an operator that has an oracle."""
+    """A valid description with random attributes, strides and optional tensors. The operator must have an oracle."""
     draw = Draw(np.random.default_rng(seed), wanted_type=kind.data_types[0].name.lower())
     return oracles()[kind](draw, kind).desc
 
@@ -83,7 +86,7 @@ def channel_vectors(count, channels=3):
 
 
 def changed(desc, names, **changes):
-    """With these changes to each of the tensors. A change may be a function of the tensor."""
+    """A copy of the description with these changes to each named tensor. A change may be a function of the tensor."""
 
     def change(tensor):
         values = {key: value(tensor) if callable(value) else value for key, value in changes.items()}

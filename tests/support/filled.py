@@ -5,7 +5,7 @@ from anydml.schema.fields import Kind
 
 
 def filled(kind, optional=True):
-    """A different value in every field. Without `optional`, those that may be absent are."""
+    """A description with a different value in every field. Without `optional`, the optional fields are left out."""
 
     def value(field, n):
         if field.is_tensor:

@@ -71,7 +71,7 @@ class GuardedBuffer:
 
 
 class GuardedInt4Buffer(GuardedBuffer):
-    """For a 4-bit type. `flat` holds the packed bytes, and the values come and go in arrays of ml_dtypes."""
+    """A guarded buffer of a 4-bit type. `flat` holds the packed bytes, and values are passed as ml_dtypes arrays."""
 
     def __init__(self, tensor, placement="aligned", filler=FENCE):
         self._tensor, strides = tensor, strides_of(tensor)
@@ -79,7 +79,7 @@ class GuardedInt4Buffer(GuardedBuffer):
         super().__init__(TensorDesc("uint8", (last // 2 + 1,)), placement, filler)
 
     def _unpacked(self):
-        """Every half of a byte, and those that are elements."""
+        """Every 4-bit value of the buffer, and a view of those that are the tensor's elements."""
         halves = unpack(self.flat, np.uint8)
         return halves, np.ndarray(self._tensor.Sizes, np.uint8, halves, 0, strides_of(self._tensor))
 
@@ -116,12 +116,12 @@ def dispatch(op, desc, inputs, rng=None, *, in_place=None):
     """Returns the outputs. With `rng`, alignments are random. `in_place` maps outputs to the inputs they replace."""
     in_place = in_place or {}
     buffers, outputs = {}, desc.tensors(Kind.OUTPUT)
-    card = getattr(op.executable, "_gpu", None)
+    gpu = getattr(op.executable, "_gpu", None)
     print(desc)  # pytest shows this, and the placements, for a test that fails
 
     def allocate(name, placements, filler):
         placement = pick(rng, placements) if rng else "aligned"
-        if card and placement == "odd address":  # which a GPU cannot reach
+        if gpu and placement == "odd address":  # A GPU cannot access a misaligned element.
             placement = "one element on"
         print(f"{name}: {placement}")
         return guarded_buffer(desc.tensor(name), placement, filler)
@@ -137,8 +137,8 @@ def dispatch(op, desc, inputs, rng=None, *, in_place=None):
             buffers[name].fill_elements(POISON)
 
     before = {name: buffers[name].memory.copy() for name in inputs if name not in in_place.values()}
-    if card:
-        mirrors = {buffer: Mirror(card, buffer.memory) for buffer in buffers.values()}
+    if gpu:
+        mirrors = {buffer: Mirror(gpu, buffer.memory) for buffer in buffers.values()}
         op.bind({name: mirrors[buffer].view(buffer.flat) for name, buffer in buffers.items()})()
         for mirror in mirrors.values():
             mirror.bring_back()

@@ -18,7 +18,7 @@ def pick_float_type(rng):
 
 
 def pick_sizes(rng, rank, most):
-    """Awkward sizes, with at most `most` elements in all."""
+    """Random sizes near multiples of vector widths, with at most `most` elements in all."""
     sizes = [1] * rank
     for axis in rng.permutation(rank):
         room = most // np.prod(sizes)

@@ -1,4 +1,4 @@
-"""Pieces of model files, and what the commands say of them."""
+"""Builds parts of DxDispatch model files, and parses what the commands print about them."""
 
 import re
 

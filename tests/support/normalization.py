@@ -102,7 +102,7 @@ def _gradient(desc, eps, x, dy, mean, variance, scale):
 
 
 def _training_gradient(desc, eps, x, dy, mean, variance, scale):
-    # What autograd calls for a training step. Called directly, it takes the very statistics that we are given.
+    # What autograd calls for a training step. Called directly, it uses the statistics that we are given.
     inverse = (variance + desc.Epsilon).rsqrt()
     gradients = torch.ops.aten.native_batch_norm_backward(
         dy, x, scale, None, None, mean, inverse, True, desc.Epsilon, [True] * 3

@@ -11,7 +11,8 @@ from tests.support.layouts import fit, lay_out, normal
 OPTIONAL_INPUTS = ("BiasTensor", "HiddenInitTensor", "SequenceLengthsTensor")
 WEIGHTS = ("WeightTensor", "RecurrenceTensor", "BiasTensor")
 GATES = {ops.Rnn: 1, ops.Gru: 3, ops.Lstm: 4}
-SIGMOID, TANH = ops.ActivationSigmoid(), ops.ActivationTanh()
+SIGMOID = ops.ActivationSigmoid()
+TANH = ops.ActivationTanh()
 USUAL_ACTIVATIONS = {ops.Rnn: [TANH], ops.Gru: [SIGMOID, TANH], ops.Lstm: [SIGMOID, TANH, TANH]}
 
 
@@ -20,7 +21,8 @@ def make_case(
 ):
     """A description and its inputs, with weights that keep each product near 1. `sizes` are (T, B, I, H)."""
     steps, batch, width, hidden = sizes
-    directions, rows = 2 if direction == "bidirectional" else 1, GATES[kind] * hidden
+    directions = 2 if direction == "bidirectional" else 1
+    rows = GATES[kind] * hidden
     state = (1, directions, batch, hidden)
     shapes = {
         "InputTensor": (1, steps, batch, width),
@@ -61,7 +63,7 @@ def make_inputs(rng, desc):
     return inputs
 
 
-# Each takes the input's share of the gates, a function that gives a state's share, and the peepholes and states.
+# Each step function takes the input projection, a function that projects a state, the peepholes and the states.
 
 
 def _rnn_step(desc, activations, x, product, peepholes, h, c):

@@ -11,7 +11,7 @@ def tensor(*sizes, dtype="float32"):
 
 
 def refused_field(desc, **changes):
-    """A tuple in place of a tensor gives its new sizes."""
+    """The field of the first error after these changes. A tuple in place of a tensor gives that tensor's new sizes."""
     assert not errors(desc, strict=True)
     for name, value in changes.items():
         if isinstance(old := getattr(desc, name), dml.TensorDesc) and isinstance(value, tuple):

@@ -83,5 +83,5 @@ def expected_output(kind, axes, sampling, values):
         exact, magnitude = (_forward(x, axes, sampling) for x in both)
     if sampling != "linear":
         return exact, SUM * epsilon(values.dtype) * magnitude if kind in GRADIENTS else 0
-    blended = sum(any(c % 1 for c in axis.coordinates()) for axis in axes)
-    return exact, (SUM + blended) * epsilon(values.dtype) * magnitude
+    interpolated_axes = sum(any(c % 1 for c in axis.coordinates()) for axis in axes)
+    return exact, (SUM + interpolated_axes) * epsilon(values.dtype) * magnitude

@@ -6,7 +6,11 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-WORDS, WIDTH, HEADS, LAYERS, POSITIONS = 50, 32, 2, 2, 32
+WORDS = 50
+WIDTH = 32
+HEADS = 2
+LAYERS = 2
+POSITIONS = 32
 HEAD_SIZE = WIDTH // HEADS
 
 
@@ -32,7 +36,7 @@ def attend(query, key, value, bias):
     return context.view(*context.size()[:-2], WIDTH)
 
 
-class Layer(nn.Module):
+class TransformerLayer(nn.Module):
     def __init__(self, gelu):
         super().__init__()
         self.query, self.key, self.value, self.output = (nn.Linear(WIDTH, WIDTH) for _ in range(4))
@@ -44,12 +48,12 @@ class Layer(nn.Module):
 
 
 class Encoder(nn.Module):
-    """As BERT."""
+    """An encoder in the style of BERT."""
 
     def __init__(self):
         super().__init__()
         self.words, self.segments, self.positions = (nn.Embedding(rows, WIDTH) for rows in (WORDS, 2, POSITIONS))
-        self.norm, self.layers = nn.LayerNorm(WIDTH), nn.ModuleList(Layer("none") for _ in range(LAYERS))
+        self.norm, self.layers = nn.LayerNorm(WIDTH), nn.ModuleList(TransformerLayer("none") for _ in range(LAYERS))
         self.register_buffer("position_ids", torch.arange(POSITIONS)[None])
 
     def forward(self, tokens, segments, mask):
@@ -63,12 +67,12 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    """As GPT-NeoX, with rotary embeddings. Each layer takes and returns its keys and values."""
+    """A decoder in the style of GPT-NeoX, with rotary embeddings. Each layer takes and returns its keys and values."""
 
     def __init__(self):
         super().__init__()
         self.words, self.norm, self.logits = nn.Embedding(WORDS, WIDTH), nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WORDS)
-        self.layers = nn.ModuleList(Layer("tanh") for _ in range(LAYERS))
+        self.layers = nn.ModuleList(TransformerLayer("tanh") for _ in range(LAYERS))
         self.register_buffer("frequencies", 100.0 ** -(torch.arange(0, HEAD_SIZE, 2) / HEAD_SIZE).repeat(2))
 
     def forward(self, tokens, *past):

@@ -20,7 +20,7 @@ OPERATORS = [
     for value in vars(module).values()
     if isinstance(value, TorchOperator)
 ]
-# Of a tensor's largest magnitude. The half types allow for a few roundings on the way.
+# Relative to a tensor's largest magnitude. The half types allow for a few roundings on the way.
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 
 
@@ -43,7 +43,10 @@ def _array_at(address, view):
 
 
 def results_of(function, inputs, parameters=(), rounding=torch.bfloat16):
-    """The outputs, then every gradient. Those that come in are the same for any type, since `rounding` holds them."""
+    """The function's outputs, and then the gradients of its inputs and parameters.
+
+    The incoming gradients are rounded to the type `rounding`, so they are the same whatever type is being tested.
+    """
     inputs = [x.detach().requires_grad_() for x in inputs]
     outputs = tree_leaves(function(*inputs))
     generator = torch.Generator().manual_seed(1)
@@ -63,7 +66,10 @@ def assert_all_close(actual, expected, dtype, tolerance=None):
 
 
 def assert_like_stock(stock, *inputs, tolerance=None):
-    """Outputs, gradients and buffers, against the stock module in float64. Returns the converted module's results."""
+    """Compares a converted module's outputs, gradients and buffers with the stock module's in float64.
+
+    Returns the converted module's results.
+    """
     ours, exact = anydml.torch.convert(copy.deepcopy(stock)), copy.deepcopy(stock).to("cpu", torch.float64)
     assert type(ours) is not type(stock) or list(stock.children())
     actual, expected = (
@@ -76,7 +82,7 @@ def assert_like_stock(stock, *inputs, tolerance=None):
 
 
 def plain_gru(module, x, hx, lengths):
-    """One layer, by its formula."""
+    """Computes one GRU layer by its formula."""
     outputs, finals = [], []
     running = torch.arange(len(x))[:, None, None] < torch.as_tensor(lengths)[:, None]
     for d, (w, r, *biases) in enumerate(module.all_weights):
@@ -95,7 +101,10 @@ def plain_gru(module, x, hx, lengths):
 
 
 def gru_and_formula(module, x, hx, lengths=None, weigh=lambda outputs: outputs):
-    """The `results_of` the module, and those of `plain_gru` in float64. Both outputs pass through `weigh`."""
+    """The `results_of` the module, and the `results_of` `plain_gru` in float64.
+
+    The outputs of both pass through `weigh`.
+    """
     exact, every_step = copy.deepcopy(module).to("cpu", torch.float64), [len(x)] * x.shape[1]
     return (
         results_of(lambda *own: weigh(module(*own, lengths=lengths)), [x, hx], module.parameters()),

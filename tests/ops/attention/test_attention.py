@@ -15,7 +15,7 @@ from tests.support.accuracy import assert_close, assert_same_bits
 from tests.support.attention import attend, by_head, by_position, causal
 from tests.support.processors import PROCESSORS, use_processor
 
-WILD = [-(2**31), -1, 2**31 - 1, 2**31 - 3]
+EXTREME = [-(2**31), -1, 2**31 - 1, 2**31 - 3]
 
 
 def normal(rng, *sizes, dtype="float32"):
@@ -23,7 +23,7 @@ def normal(rng, *sizes, dtype="float32"):
 
 
 def describe(kind, arrays, **attributes):
-    """From the function's arguments. Returns the description, and its inputs by name."""
+    """Returns the description for the function's arguments, and its inputs by name."""
     names = {field.argument: field.name for field in kind.fields()}
     desc, _ = kind.describe(**{name: TensorDesc(a.dtype, a.shape) for name, a in arrays.items()}, **attributes)
     return desc, {names[name]: array for name, array in arrays.items()}
@@ -34,15 +34,19 @@ def run(device, arrays, rng=None, **attributes):
     return list(guarded.run(device, *describe(kind, arrays, **attributes), rng).values())
 
 
-def sequences(rng, batch, queries, keys, heads, groups, depth, value_depth=None, dtype="float32"):
-    sizes = (queries, heads * depth), (keys, groups * depth), (keys, groups * (value_depth or depth))
+def sequences(rng, batch, queries, keys, heads, kv_heads, head_size, value_head_size=None, dtype="float32"):
+    sizes = (
+        (queries, heads * head_size),
+        (keys, kv_heads * head_size),
+        (keys, kv_heads * (value_head_size or head_size)),
+    )
     return {
         name: normal(rng, batch, *own, dtype=dtype) for name, own in zip(("query", "key", "value"), sizes, strict=True)
     }
 
 
-def assert_attends(device, actual, arrays, heads, groups, addend=0.0, scale=None):
-    query, key, value = by_head(arrays["query"], heads), *(by_head(arrays[name], groups) for name in ("key", "value"))
+def assert_attends(device, actual, arrays, heads, kv_heads, addend=0.0, scale=None):
+    query, key, value = by_head(arrays["query"], heads), *(by_head(arrays[name], kv_heads) for name in ("key", "value"))
     scale = float(np.float32(scale or query.shape[3] ** -0.5))
     expected, error = attend(query, key, value, scale, addend, query.dtype, rounds_weights=device.name == "cuda")
     assert_close(actual, by_position(expected), by_position(error))
@@ -116,8 +120,8 @@ def test_a_prompt_and_then_tokens_as_in_onnx_runtime(device, rng, order):
 
 
 @pytest.mark.parametrize("queries", [1, 20])
-def test_wild_past_lengths_stay_inside_a_cache_that_is_updated_in_place(device, rng, queries):
-    arrays, lengths = sequences(rng, 5, queries, queries, 2, 1, 4), np.int32([*WILD, 29])
+def test_extreme_past_lengths_stay_inside_a_cache_that_is_updated_in_place(device, rng, queries):
+    arrays, lengths = sequences(rng, 5, queries, queries, 2, 1, 4), np.int32([*EXTREME, 29])
     arrays |= {"past_key": normal(rng, 5, 1, 30, 4), "past_value": normal(rng, 5, 1, 30, 4)}
     heads = {"query_head_count": 2, "key_value_head_count": 1}
     desc, inputs = describe(ops.MultiheadAttention1, arrays | {"past_sequence_lengths": lengths}, **heads)
@@ -134,12 +138,12 @@ def test_wild_past_lengths_stay_inside_a_cache_that_is_updated_in_place(device, 
 @pytest.mark.parametrize(
     ("mask_type", "mask", "kept"),
     [
-        ("key_sequence_length", WILD, [0, 0, 1, 1]),
-        ("key_sequence_end_start", [WILD[::-1], WILD], [1, 1, 0, 0]),
-        ("key_query_sequence_length_start_end", [*WILD[::-1], *WILD, 0, -1, -1, *WILD[2:], -9], [1, 1, 0, 0]),
+        ("key_sequence_length", EXTREME, [0, 0, 1, 1]),
+        ("key_sequence_end_start", [EXTREME[::-1], EXTREME], [1, 1, 0, 0]),
+        ("key_query_sequence_length_start_end", [*EXTREME[::-1], *EXTREME, 0, -1, -1, *EXTREME[2:], -9], [1, 1, 0, 0]),
     ],
 )
-def test_wild_lengths_in_masks(device, rng, mask_type, mask, kept):
+def test_extreme_lengths_in_masks(device, rng, mask_type, mask, kept):
     """A row with no key left has NaN for its result, where the filter value is minus infinity."""
     arrays, attributes = sequences(rng, 4, 3, 5, 1, 1, 4), {"mask_type": mask_type, "mask_filter_value": -np.inf}
     (actual,) = run(device, arrays | {"mask": np.int32(mask)}, rng, head_count=1, **attributes)
@@ -176,16 +180,16 @@ def test_huge_scores_pick_one_value(device, rng, dtype, magnitude):
     np.testing.assert_array_equal(run(device, arrays, head_count=1)[0], arrays["value"][:, (query @ key.T).argmax(1)])
 
 
-@pytest.mark.parametrize(("queries", "depth"), [(70, 64), (4, 128)])
-def test_float32_keeps_its_accuracy_over_its_range(device, rng, queries, depth):
-    arrays = sequences(rng, 1, queries, 1500, 1, 1, depth)
+@pytest.mark.parametrize(("queries", "head_size"), [(70, 64), (4, 128)])
+def test_float32_keeps_its_accuracy_over_its_range(device, rng, queries, head_size):
+    arrays = sequences(rng, 1, queries, 1500, 1, 1, head_size)
     arrays = {name: array * np.float32(2.0**n) for (name, array), n in zip(arrays.items(), (80, -80, -70), strict=True)}
     (actual,) = run(device, arrays, head_count=1)
     expected = assert_attends(device, actual, arrays, 1, 1)
     assert abs(actual - expected).max() < 2e-6 * abs(expected).max()
 
 
-# Batch, queries, keys, heads, groups, head size and value head size.
+# Batch, queries, keys, query heads, key and value heads, head size and value head size.
 LARGE = {
     "encoder": (2, 300, 530, 2, 2, 64, 64),
     "grouped": (1, 130, 130, 6, 2, 128, 128),
@@ -197,14 +201,17 @@ LARGE = {
 
 def large_case(rng, name, dtype, is_causal):
     """The function's arguments, the arrays as an encoder would see them, and the addend."""
-    batch, queries, keys, heads, groups, *_ = LARGE[name]
-    whole, attributes = sequences(rng, *LARGE[name], dtype), {"query_head_count": heads, "key_value_head_count": groups}
+    batch, queries, keys, heads, kv_heads, *_ = LARGE[name]
+    whole, attributes = (
+        sequences(rng, *LARGE[name], dtype),
+        {"query_head_count": heads, "key_value_head_count": kv_heads},
+    )
     if not is_causal:
         return whole, attributes, whole, 0.0
     lengths = np.int32([keys - queries, 3][:batch])
     arrays = {"query": whole["query"], "past_sequence_lengths": lengths}
     for part in "key", "value":
-        arrays[f"past_{part}"] = by_head(whole[part], groups)
+        arrays[f"past_{part}"] = by_head(whole[part], kv_heads)
         arrays[part] = np.stack([whole[part][row, start : start + queries] for row, start in enumerate(lengths)])
     return arrays, attributes, whole, causal(lengths, queries, keys)
 

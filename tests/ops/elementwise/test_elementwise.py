@@ -19,7 +19,7 @@ LEAST, GREATEST = -(2**63), 2**63 - 1
 
 
 def run(device, kind, *arrays, **attributes):
-    """As the operator's function would, on any device."""
+    """Runs an operator as its function would, but on any device."""
     desc = kind.describe(*(TensorDesc(array.dtype, array.shape) for array in arrays), **attributes).desc
     (result,) = guarded.run(device, desc, dict(zip(desc.tensors(Kind.INPUT), arrays, strict=True))).values()
     return result
@@ -129,7 +129,7 @@ def test_casts(device, source, values, target, expected):
 
 @pytest.mark.parametrize(("source", "power", "sign"), [("i8", 53, 1), ("i8", 62, 1), ("i8", 62, -1), ("u8", 63, 1)])
 def test_long_integers_round_once_to_bfloat16(device, source, power, sign):
-    """Its numbers are 2^(power - 7) apart here. The ties go down to the even one, and then up to it."""
+    """bfloat16 values are 2^(power - 7) apart here. One tie rounds down to even, and the next rounds up."""
     base, step = 2**power, 2 ** (power - 7)
     x = [sign * (base + ties * step // 2 + off) for ties in (1, 3) for off in (-1, 0, 1)]
     expected = [sign * (base + steps * step) for steps in (0, 0, 1, 1, 2, 2)]

@@ -1,4 +1,4 @@
-"""Gathers, scatters, one-hot and non-zero: the documented examples, wild indices and refusals."""
+"""Gathers, scatters, one-hot and non-zero: the documented examples, indices out of range and refusals."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 import anydml as dml
 from anydml import ops
 from tests.support import guarded
-from tests.support.oracles.indexing import INDEX_TYPES, meant
+from tests.support.oracles.indexing import INDEX_TYPES, decode_indices
 from tests.support.refusals import refused_field, tensor
 
 NINE = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
@@ -75,26 +75,26 @@ def test_nonzero_of_many_special_values(device, rng):
 
 
 @pytest.mark.parametrize("index_type", INDEX_TYPES)
-def test_wild_indices_stay_inside(device, rng, index_type):
-    """Also those that would be in range if they lost their high bits, or if adding the size made them wrap."""
+def test_indices_out_of_range_stay_inside(device, rng, index_type):
+    """Some of the indices would be in range if they lost their high bits, or if adding the size made them wrap."""
     size, x = 41, rng.integers(1, 99, (41, 41), np.int32)
     near = np.array([0, 2**30, 2**31, 2**32, 2**62, 2**63], np.uint64)[:, None] + np.uint64([1, size, size + 1])
-    wild = np.concatenate([near.ravel(), -near.ravel(), rng.integers(0, 2**64, 5, np.uint64)]).astype(index_type)
-    places, grid = meant(wild, size), np.tile(wild, (size, 1))
-    clamped, inside = places.clip(0, size - 1), places[(places >= 0) & (places < size)]
-    np.testing.assert_array_equal(run(device, ops.Gather, x, wild, axis=0)[0], x[clamped])
+    indices = np.concatenate([near.ravel(), -near.ravel(), rng.integers(0, 2**64, 5, np.uint64)]).astype(index_type)
+    positions, grid = decode_indices(indices, size), np.tile(indices, (size, 1))
+    clamped, inside = positions.clip(0, size - 1), positions[(positions >= 0) & (positions < size)]
+    np.testing.assert_array_equal(run(device, ops.Gather, x, indices, axis=0)[0], x[clamped])
     np.testing.assert_array_equal(run(device, ops.GatherElements, x, grid, axis=1)[0], x[:, clamped])
-    pairs = np.stack([wild, wild[::-1]], 1)
+    pairs = np.stack([indices, indices[::-1]], 1)
     np.testing.assert_array_equal(run(device, ops.GatherNd, x, pairs)[0], x[clamped, clamped[::-1]])
     kept = ~np.isin(np.arange(size), inside)
     np.testing.assert_array_equal(run(device, ops.ScatterElements, x, grid, 0 * x, axis=1)[0], x * kept)
-    np.testing.assert_array_equal(run(device, ops.ScatterNd, x, wild[:, None], 0 * x)[0], x * kept[:, None])
-    (hot,) = run(device, ops.OneHot, wild, np.arange(2, dtype=np.int32), sizes=x.shape)
-    np.testing.assert_array_equal(hot, places[:, None] == np.arange(size))
+    np.testing.assert_array_equal(run(device, ops.ScatterNd, x, indices[:, None], 0 * x)[0], x * kept[:, None])
+    (hot,) = run(device, ops.OneHot, indices, np.arange(2, dtype=np.int32), sizes=x.shape)
+    np.testing.assert_array_equal(hot, positions[:, None] == np.arange(size))
 
 
 def test_an_axis_longer_than_its_indices_can_count(device):
-    """It is broadcast, and so takes no memory."""
+    """The input is broadcast, and so takes no memory."""
     desc = ops.Gather.describe(dml.TensorDesc("int32", (2**31 + 9, 2), (0, 1)), tensor(2, dtype="int32"), axis=0).desc
     y = device.compile(desc)(InputTensor=indices([5, 6]), IndicesTensor=indices([-1, -(2**31)]))["OutputTensor"]
     assert y.tolist() == [[5, 6]] * 2

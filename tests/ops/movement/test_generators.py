@@ -102,7 +102,7 @@ def test_refusals(desc, changes, field):
     ],
 )
 def test_a_value_is_rounded_once_to_bfloat16(value, nearest):
-    """It has 7 bits after the point, and its least number is 2^-133."""
+    """bfloat16 has 7 bits after the point, and its least number is 2^-133."""
     assert repr(ops.FillValueConstant.describe(sizes=[1], data_type="bfloat16", value=value).desc.Value) == repr(
         nearest
     )

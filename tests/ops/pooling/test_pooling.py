@@ -1,4 +1,4 @@
-"""Pooling, folding and local response normalisation: the pages' examples, corners, refusals and larger sizes."""
+"""Pooling, folding and local response normalisation: the documented examples, corners, refusals and larger sizes."""
 
 import dataclasses
 
@@ -22,7 +22,7 @@ def plane(rows, dtype=np.float32):
     return np.array([[rows]], dtype)
 
 
-def test_the_pages_pooling_examples(device):
+def test_documented_pooling_examples(device):
     window = {"window_size": 2, "include_padding": True}
     assert applied(device, ops.AveragePooling, counting(1, 1, 3, 3) + 1, **window)[0].tolist() == [[[[3, 4], [6, 7]]]]
     (spread,) = applied(device, ops.AveragePoolingGrad, plane([[1, 2], [3, 4]]), sizes=(1, 1, 3, 3), **window)
@@ -34,7 +34,7 @@ def test_the_pages_pooling_examples(device):
     assert gradient.tolist() == [[[[0, 0, 0], [0, 3, 0], [0, 4, 5]]]]
 
 
-def test_the_pages_folding_examples(device):
+def test_documented_folding_examples(device):
     window = {"window_sizes": 3, "start_padding": (1, 0), "end_padding": (1, 0)}
     (folded,) = applied(device, ops.Fold, counting(1, 18, 8), sizes=(1, 2, 4, 4), **window)
     assert folded[0, 0].tolist() == [[26, 70, 102, 60], [78, 183, 231, 129], [84, 195, 243, 135], [82, 182, 214, 116]]

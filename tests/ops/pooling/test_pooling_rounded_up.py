@@ -88,7 +88,7 @@ def test_dilated_windows_against_onnx_runtime(device, kind, node, attributes):
     [ops.AveragePooling1, ops.AveragePoolingGrad, ops.MaxPooling2, ops.LpPooling, ops.QuantizedLinearAveragePooling],
 )
 def test_a_last_window_that_starts_beyond_the_padding(device, rng, kind):
-    """ONNX Runtime's DirectML provider keeps it."""
+    """ONNX Runtime's DirectML provider keeps such a window."""
     geometry = Geometry((1, 3, 5, 8), [1, 3], [3, 2], [1, 1], [0, 1], [0, 1], rounds_up=True)
     assert geometry.pooled == (1, 3, 3, 5)
     check(device, oracles()[kind](Draw(rng), kind, geometry), rng)

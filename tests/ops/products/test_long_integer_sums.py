@@ -16,11 +16,11 @@ def run(device, kind, *arrays, constants=(), **attributes):
     return guarded.run(device, desc, inputs, constants=constants)["OutputTensor"]
 
 
-@pytest.mark.parametrize(("batch", "rows", "depth"), [((), 1, 34_000), ((), 3, 65_536), ((2,), 2, 70_001)], ids=str)
+@pytest.mark.parametrize(("batch", "rows", "k_size"), [((), 1, 34_000), ((), 3, 65_536), ((2,), 2, 70_001)], ids=str)
 @pytest.mark.parametrize("constants", [(), ("BTensor",)], ids=["fresh", "constant"])
-def test_matrix_products(device, rng, batch, rows, depth, constants):
-    a = rng.integers(254, 256, (*batch, rows, depth), np.uint8)
-    b, b_zero = rng.integers(-128, -126, (*batch, depth, 3), np.int8), np.int8([127, -128, 126])
+def test_matrix_products(device, rng, batch, rows, k_size, constants):
+    a = rng.integers(254, 256, (*batch, rows, k_size), np.uint8)
+    b, b_zero = rng.integers(-128, -126, (*batch, k_size, 3), np.int8), np.int8([127, -128, 126])
     a_zero = np.arange(rows, dtype=np.uint8)
     exact = (a - a_zero[:, None].astype(np.int64)) @ (b - b_zero.astype(np.int64))
     assert exact.min() < -(2**31)
@@ -32,12 +32,12 @@ def test_matrix_products(device, rng, batch, rows, depth, constants):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "value", "depth"), [("uint8", 255, 33_025), ("uint8", 255, 33_026), ("int8", -128, 2**17)]
+    ("dtype", "value", "k_size"), [("uint8", 255, 33_025), ("uint8", 255, 33_026), ("int8", -128, 2**17)]
 )
-def test_the_first_depth_that_passes_32_bits(device, dtype, value, depth):
-    a = np.full((1, depth), value, dtype)
+def test_the_first_k_that_passes_32_bits(device, dtype, value, k_size):
+    a = np.full((1, k_size), value, dtype)
     y = run(device, ops.MatrixMultiplyIntegerToFloat, a, ONE, None, a.T, ONE)
-    assert y.item() == np.float32(value * value * depth)
+    assert y.item() == np.float32(value * value * k_size)
 
 
 @pytest.mark.parametrize(("channels", "bias"), [(3800, -(2**28)), (3600, 2**29), (8, 2**31 - 1)])

@@ -21,14 +21,14 @@ from tests.support.processors import PROCESSORS, use_processor
 HUGE = 2**32 - 1
 
 
-def gemm(dtype, rows, depth, columns, batch=(), trans_a=0, trans_b=0, **attributes):
-    a, b = (rows, depth)[:: -1 if trans_a else 1], (depth, columns)[:: -1 if trans_b else 1]
+def gemm(dtype, rows, k_size, columns, batch=(), trans_a=0, trans_b=0, **attributes):
+    a, b = (rows, k_size)[:: -1 if trans_a else 1], (k_size, columns)[:: -1 if trans_b else 1]
     tensors = (TensorDesc(dtype, sizes) for sizes in ((*batch, *a), (*batch, *b), (columns,)))
     return ops.Gemm.describe(*tensors, trans_a=trans_a, trans_b=trans_b, **attributes).desc
 
 
 def run(device, kind, *arrays, **attributes):
-    """As the operator's function, but on any device."""
+    """Runs an operator as its function would, but on any device."""
     desc = kind.describe(*(None if a is None else TensorDesc(a.dtype, a.shape) for a in arrays), **attributes).desc
     inputs = {name: a for name, a in zip(kind.tensor_names()[0], arrays, strict=False) if a is not None}
     return guarded.run(device, desc, inputs)["OutputTensor"]

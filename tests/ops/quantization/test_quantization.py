@@ -22,7 +22,7 @@ def run_node():
 
 
 def run(device, kind, *arrays, **attributes):
-    """As the operator's function would, on any device. The arrays after the first may be for an array field."""
+    """Runs an operator as its function would, on any device. The arrays after the first may fill an array field."""
     tensors = [TensorDesc(array.dtype, array.shape) for array in arrays]
     tensors = [tensors[0], tensors[1:]] if kind in (ops.Quantize, ops.Dequantize) else tensors
     desc = kind.describe(*tensors, **attributes).desc

@@ -80,7 +80,7 @@ def test_large_layers(device, rng, sizes, direction, dtype, constants):
 
 @pytest.mark.parametrize("number", range(len(ACTIVATIONS)), ids=map(short_name, ACTIVATIONS))
 def test_each_activation_as_each_gate(device, rng, number):
-    """It is f going forward and g going backward. Few steps keep unbounded gates from amplifying errors."""
+    """The activation is f going forward and g going backward. Few steps keep unbounded gates from amplifying errors."""
     gate = random_activation(rng, ACTIVATIONS[number], (0.2, 0.4, 0.7))
     if isinstance(gate, ops.ActivationSoftplus):
         gate = ops.ActivationSoftplus(Steepness=2)
@@ -126,7 +126,7 @@ def test_nan_stays_within_its_row(device, rng, direction, linear):
 
 @each_form
 def test_an_infinite_input_saturates_the_gates(device, rng, linear):
-    """Weights padded with zeros would turn it into NaN."""
+    """Weights padded with zeros would make the infinity a NaN."""
     desc, inputs = make_case(rng, (5, 8, 4, 18), LinearBeforeReset=linear)
     inputs[LENGTHS][...], inputs["InputTensor"][0, 1, 3, 3] = 5, np.inf
     assert all(np.isfinite(values).all() for values in check(device, rng, desc, inputs).values())

@@ -61,7 +61,7 @@ def test_agrees_with_pytorch_on_a_packed_sequence(device, rng, kind):
     ids=str,
 )
 def test_agrees_with_onnx_runtime(device, rng, kind, direction, gates, attributes):
-    """With peepholes, and with cells that lie beyond the clipping threshold."""
+    """The LSTM has peepholes, and cells that lie beyond the clipping threshold."""
     pytest.importorskip("onnxruntime")
     from tests.support.onnx_runtime import run_node
 

@@ -1,4 +1,4 @@
-"""Reductions, softmaxes and the normalisations of groups: the pages' examples, special values and large sizes."""
+"""Reductions, softmaxes and the normalisations of groups: the documented examples, special values and large sizes."""
 
 import dataclasses
 import math
@@ -26,13 +26,13 @@ def run(device, kind, x, **attributes):
     ("axes", "sums", "positions"),
     [(0, [[6, 7, 9]], [[1, 2, 1]]), (1, [[6], [7], [9]], [[2], [2], [1]]), (None, [[22]], [[7]])],
 )
-def test_the_matrix_of_the_pages(device, axes, sums, positions):
+def test_the_documented_matrix(device, axes, sums, positions):
     x = [[1, 2, 3], [3, 0, 4], [2, 5, 2]]
     assert run(device, ops.Reduce, x, function="sum", axes=axes).tolist() == sums
     assert run(device, ops.Argmax, x, axes=axes, data_type="uint32").tolist() == positions
 
 
-def test_the_pages_ties(device):
+def test_documented_ties(device):
     assert run(device, ops.Argmax, [3, 2, 1, 2, 3]) == 0
     assert run(device, ops.Argmax, [3, 2, 1, 2, 3], axis_direction="decreasing") == 4
     x = [[[12, 0], [-101, 11]], [[3, 234], [0, -101]]]
@@ -41,9 +41,9 @@ def test_the_pages_ties(device):
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_values_that_are_not_finite(device, axis):
-    lines = np.tile(np.arange(37, dtype=np.float32), (6, 1))
-    lines[0, [3, 20]], lines[1, 36], lines[2, 5], lines[3], lines[4, ::2], lines[5] = NAN, NAN, INF, -INF, -INF, 1e30
-    x = np.ascontiguousarray(lines if axis else lines.T)
+    rows = np.tile(np.arange(37, dtype=np.float32), (6, 1))
+    rows[0, [3, 20]], rows[1, 36], rows[2, 5], rows[3], rows[4, ::2], rows[5] = NAN, NAN, INF, -INF, -INF, 1e30
+    x = np.ascontiguousarray(rows if axis else rows.T)
     t = torch.from_numpy(x)
     for function, expected in ("max", t.amax), ("min", t.amin), ("log_sum_exp", t.logsumexp), ("argmin", t.argmin):
         np.testing.assert_allclose(run(device, ops.Reduce, x, function=function, axes=axis), expected(axis, True), 1e-6)

@@ -127,7 +127,7 @@ def test_nan_is_largest_and_zeros_are_equal(device, rng, dtype, descending):
         ("uint64", (1, 140_001), 3),
     ],
 )
-def test_long_lines(device, rng, dtype, sizes, k):
+def test_long_rows(device, rng, dtype, sizes, k):
     x = (
         rng.normal(0, 9, sizes).astype(dtype)
         if "float" in dtype
@@ -138,11 +138,11 @@ def test_long_lines(device, rng, dtype, sizes, k):
 
 
 @pytest.mark.parametrize("pattern", ["rising", "falling", "level", "least"])
-def test_lines_that_are_already_in_order(device, rng, pattern):
+def test_rows_that_are_already_in_order(device, rng, pattern):
     steps = np.arange(140_001, dtype=np.int32)[None] // 3
     x = {"rising": steps, "falling": -steps, "level": steps | (2**31 - 1), "least": steps * 0 + -(2**31)}[pattern]
     check_top_k(device, rng, x, 20)
 
 
-def test_long_strided_lines(device, rng):
+def test_long_strided_rows(device, rng):
     check_top_k(device, rng, rng.integers(0, 99, (4500, 3), np.uint16), 9, descending=False, axis=0, layout="strided")

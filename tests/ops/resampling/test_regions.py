@@ -1,4 +1,4 @@
-"""The operators on regions of interest: ONNX Runtime, the pages' example, wild regions and refusals."""
+"""The operators on regions of interest: ONNX Runtime, the documented example, extreme regions and refusals."""
 
 import dataclasses
 
@@ -12,11 +12,11 @@ from tests.support.applying import applied
 from tests.support.examples import counting, example, noise, refused
 from tests.support.oracles import Draw, check, oracles, regions
 
-WILD = [np.nan, np.inf, -np.inf, 1e30, -1e30, 3e38, 4e9, -7, 0, 2.5]
+EXTREME = [np.nan, np.inf, -np.inf, 1e30, -1e30, 3e38, 4e9, -7, 0, 2.5]
 
 
 def boxes(rng, count):
-    """Upright, at least a pixel in size once halved, and some partly outside."""
+    """Regions that are upright and at least a pixel in size once halved. Some lie partly outside the image."""
     corners = rng.uniform(-6, 20, (count, 2))
     return np.hstack([corners, corners + rng.uniform(2, 25, (count, 2))]).astype(np.float32)
 
@@ -53,8 +53,8 @@ def test_roi_pooling_and_its_oracle_against_onnx_runtime(run_node, rng):
     )
 
 
-def test_the_pages_example(device):
-    """It states no offsets. These are those that RESAMPLE_GRAD's example needs too."""
+def test_the_documented_example(device):
+    """The example states no offsets. The ones here are also what RESAMPLE_GRAD's example needs."""
     x, corners = (
         counting(1, 1, 4, 4) + 1,
         np.array([[0, 0, 2, 2], [2, 0, 4, 2], [0, 2, 2, 4], [2, 2, 4, 4]], np.float32),
@@ -79,15 +79,15 @@ def test_regions_aligned_to_corners_as_tensorflow_passes_them(device):
     assert applied(device, ops.RoiAlign1, *given, sizes=(3, 1, 1, 1), **options)[0].ravel().tolist() == [2.5, 2.5, 1]
 
 
-def test_wild_regions_stay_in_bounds_and_end_quickly(device, rng):
-    x, corners = np.ones((2, 3, 5, 6), np.float32), rng.choice(WILD, (200, 4)).astype(np.float32)
+def test_extreme_regions_stay_in_bounds_and_end_quickly(device, rng):
+    x, corners = np.ones((2, 3, 5, 6), np.float32), rng.choice(EXTREME, (200, 4)).astype(np.float32)
     images = rng.choice([0, 1, 2, 2**31, 2**32 - 1], 200).astype(np.uint32)
     (crops,) = applied(device, ops.RoiAlign, x, corners, images, sizes=(200, 3, 2, 2), out_of_bounds_input_value=3)
     assert ((crops > 0.999) & (crops < 3.001)).all()
     assert (crops[~np.isfinite(corners).all(1)] == 3).all()
     pixels, moves = applied(device, ops.RoiAlignGrad, x, crops, corners, images, with_roi_gradient=True)
     assert np.isfinite(pixels).all() and not moves.any()
-    both = np.column_stack([rng.choice(WILD, 200), corners]).astype(np.float32)[None, None]
+    both = np.column_stack([rng.choice(EXTREME, 200), corners]).astype(np.float32)[None, None]
     assert set(applied(device, ops.RoiPooling, x, both, pooled_size=3)[0].ravel()) == {0, 1}
 
 

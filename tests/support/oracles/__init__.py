@@ -29,7 +29,10 @@ class Case:
 
 @dataclass
 class Draw:
-    """The choices of one case. A plain one is small and packed, has all the tensors it can, and suits `strict`."""
+    """The random choices of one case.
+
+    A plain case is small and packed, has every optional tensor, and passes `strict`.
+    """
 
     rng: np.random.Generator
     plain: bool = False
@@ -37,14 +40,14 @@ class Draw:
     wanted_type: str | None = None  # of the operator's main tensors
 
     def pick(self, choices):
-        """The first, if plain."""
+        """A random choice, or the first one in a plain case."""
         return choices[0] if self.plain else pick(self.rng, choices)
 
     def chance(self):
         return self.pick([True, False])
 
     def integer(self, low, high):
-        """Both ends included."""
+        """A random integer from `low` to `high` inclusive."""
         return int(self.rng.integers(low, high + 1))
 
     def rank(self, ranks):
@@ -70,7 +73,10 @@ class Draw:
         return lay_out(self.rng, dtype, tuple(map(int, sizes)), "packed" if self.plain else "any output")
 
     def values(self, tensor, low=None, high=None):
-        """Evenly between both bounds. Without them, floats are normal and integers fill their type."""
+        """Random values, uniform between the bounds.
+
+        Without bounds, floats are normal and integers cover their type.
+        """
         dtype = numpy_type(tensor)
         if dtype.kind in "iu" or is_four_bit(dtype):
             limits = ml_dtypes.iinfo(dtype)

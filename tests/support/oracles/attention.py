@@ -38,7 +38,7 @@ class Tensors:
 
 
 def draw_mask(tensors, mask_type, scores):
-    """Where the scores are kept."""
+    """Draws a mask tensor, and returns where it keeps the scores."""
     draw, (batch, _, _, keys) = tensors.draw, scores
     position = np.arange(keys)
     if mask_type == "boolean":
@@ -59,23 +59,24 @@ def draw_mask(tensors, mask_type, scores):
     return kept[:, None, None]
 
 
-def draw_parts(tensors, stack, shapes):
+def draw_operands(tensors, stack, shapes):
     """The query, key and value by head, with any bias added."""
-    parts = {}
+    operands = {}
     if stack:
-        batch, heads, length, depth = shapes["Key"]
-        values = tensors.input(stack, (batch, length, heads, len(STACKS[stack]), depth))
-        parts = dict(zip(STACKS[stack], values.transpose(3, 0, 2, 1, 4), strict=True))
-    for part, (batch, heads, length, depth) in shapes.items():
-        if part not in parts:
-            parts[part] = by_head(tensors.input(f"{part}Tensor", (batch, length, heads * depth)), heads)
+        batch, heads, length, head_size = shapes["Key"]
+        values = tensors.input(stack, (batch, length, heads, len(STACKS[stack]), head_size))
+        operands = dict(zip(STACKS[stack], values.transpose(3, 0, 2, 1, 4), strict=True))
+    for role, (batch, heads, length, head_size) in shapes.items():
+        if role not in operands:
+            operands[role] = by_head(tensors.input(f"{role}Tensor", (batch, length, heads * head_size)), heads)
     if tensors.draw.chance():
-        hidden = [heads * depth for _, heads, _, depth in shapes.values()]
+        hidden = [heads * head_size for _, heads, _, head_size in shapes.values()]
         biases = np.split(tensors.input("BiasTensor", [sum(hidden)]), np.cumsum(hidden)[:2])
-        parts = {
-            part: parts[part] + bias.reshape(shapes[part][1], 1, -1) for part, bias in zip(shapes, biases, strict=True)
+        operands = {
+            role: operands[role] + bias.reshape(shapes[role][1], 1, -1)
+            for role, bias in zip(shapes, biases, strict=True)
         }
-    return parts
+    return operands
 
 
 @oracle(ops.MultiheadAttention, ops.MultiheadAttention1)
@@ -83,49 +84,49 @@ def attention(draw, kind):
     tensors, is_first = Tensors(draw, draw.data_type(kind)), kind is ops.MultiheadAttention
     stack, has_cache = draw.pick([None, None, *STACKS]), not is_first and draw.pick([False, True])
     stacked = STACKS.get(stack, ())
-    batch, groups, queries = draw.pick([2, 1, 3]), draw.pick([2, 1, 3]), draw.pick([3, 1, 1, 2, 17, 70])
-    heads = groups if is_first or "Query" in stacked else groups * draw.pick([2, 1, 3, 4])
+    batch, kv_heads, queries = draw.pick([2, 1, 3]), draw.pick([2, 1, 3]), draw.pick([3, 1, 1, 2, 17, 70])
+    heads = kv_heads if is_first or "Query" in stacked else kv_heads * draw.pick([2, 1, 3, 4])
     new = queries if has_cache or "Query" in stacked else draw.pick([4, 1, 16, 33, 70])
-    depth, past = draw.pick([4, 1, 7, 16, 40, 64]), draw.pick([2, 0, 0, 31, 290])
-    value_depth = depth if "Value" in stacked else draw.pick([depth, depth, 3, 64, 70])
+    head_size, past = draw.pick([4, 1, 7, 16, 40, 64]), draw.pick([2, 0, 0, 31, 290])
+    value_head_size = head_size if "Value" in stacked else draw.pick([head_size, head_size, 3, 64, 70])
     past = max(past, new) if has_cache else past
     shapes = {
-        "Query": (batch, heads, queries, depth),
-        "Key": (batch, groups, new, depth),
-        "Value": (batch, groups, new, value_depth),
+        "Query": (batch, heads, queries, head_size),
+        "Key": (batch, kv_heads, new, head_size),
+        "Value": (batch, kv_heads, new, value_head_size),
     }
-    parts, addend, mask_type = draw_parts(tensors, stack, shapes), np.zeros(1), "none"
+    operands, addend, mask_type = draw_operands(tensors, stack, shapes), np.zeros(1), "none"
     pasts = {
-        part: tensors.input(f"Past{part}Tensor", (batch, groups, past, shapes[part][3]))
-        for part in ("Key", "Value")
+        role: tensors.input(f"Past{role}Tensor", (batch, kv_heads, past, shapes[role][3]))
+        for role in ("Key", "Value")
         if past
     }
     masked_score = draw.pick([-10000.0, -10000.0, -3.0])
     if has_cache:
         lengths = tensors.input("PastSequenceLengthsTensor", [batch], integers=draw.rng.integers(-1, past + 2, batch))
         addend = causal(lengths, queries, past)
-        for part, cache in pasts.items():
+        for role, cache in pasts.items():
             for row, start in enumerate(np.clip(lengths, 0, past)):
-                cache[row, :, start : start + new] = parts[part][row, :, : past - start]
-        parts |= pasts
+                cache[row, :, start : start + new] = operands[role][row, :, : past - start]
+        operands |= pasts
     else:
-        parts |= {part: np.concatenate([old, parts[part]], 2) for part, old in pasts.items()}
+        operands |= {role: np.concatenate([old, operands[role]], 2) for role, old in pasts.items()}
         scores = (batch, heads, queries, past + new)
         if draw.chance():
             addend = tensors.input("RelativePositionBiasTensor", [draw.pick([size, size, 1]) for size in scores])
         if (mask_type := draw.pick([*MASK_TYPES, "boolean", "none", "none"])) != "none":
             addend = addend + np.where(draw_mask(tensors, mask_type, scores), 0, masked_score)
 
-    scale = float(np.float32(draw.pick([depth**-0.5, depth**-0.5, 0.05, -0.3])))
+    scale = float(np.float32(draw.pick([head_size**-0.5, head_size**-0.5, 0.05, -0.3])))
     dtype, biased = next(iter(tensors.inputs.values())).dtype, "BiasTensor" in tensors.inputs
-    result, error = attend(parts["Query"], parts["Key"], parts["Value"], scale, addend, dtype, biased=biased)
+    result, error = attend(operands["Query"], operands["Key"], operands["Value"], scale, addend, dtype, biased=biased)
     expected = {"OutputTensor": tensors.output("OutputTensor", by_position(result))}
     errors = {"OutputTensor": by_position(error).reshape(expected["OutputTensor"].shape)}
-    for part in "Key", "Value":
+    for role in "Key", "Value":
         if has_cache or draw.chance():
-            name = f"OutputPresent{part}Tensor"
-            expected[name] = tensors.output(name, parts[part])
-            errors[name] = abs(expected[name]) * 2.0**-24 * (biased and dtype.itemsize == 2)
-    counts = {"HeadCount": heads} if is_first else {"QueryHeadCount": heads, "KeyValueHeadCount": groups}
+            name = f"OutputPresent{role}Tensor"
+            expected[name] = tensors.output(name, operands[role])
+            errors[name] = abs(expected[name]) * (2.0**-24 if biased and dtype.itemsize == 2 else 0)
+    counts = {"HeadCount": heads} if is_first else {"QueryHeadCount": heads, "KeyValueHeadCount": kv_heads}
     desc = kind(**tensors.fields, Scale=scale, MaskFilterValue=masked_score, MaskType=mask_type, **counts)
     return Case(desc, tensors.inputs, expected, errors)

@@ -38,7 +38,7 @@ def lay_out_all(draw, kind, **own_types):
 
 
 def values_for(draw, tensor, low=-8, high=8, coarse=False):
-    """With special values among them. Coarse floats have so few bits that a ScaleBias from here is exact."""
+    """Random values, with special ones among them. Coarse floats have so few bits that each ScaleBias here is exact."""
     if is_integral(tensor):
         limits = np.iinfo(numpy_type(tensor))
         special = np.array([limits.min, limits.max, limits.max - 1, 0], limits.dtype)
@@ -333,8 +333,8 @@ def nearest(number, dtype):
     """Rounds once, which NumPy's own conversions to bfloat16 do not."""
     if not math.isfinite(number) or number == 0:
         return float(number)
-    facts = ml_dtypes.finfo(dtype)
-    step = Fraction(2) ** (max(math.frexp(number)[1] - 1, facts.minexp) - facts.nmant)
+    info = ml_dtypes.finfo(dtype)
+    step = Fraction(2) ** (max(math.frexp(number)[1] - 1, info.minexp) - info.nmant)
     return float(round(Fraction(number) / step) * step)
 
 

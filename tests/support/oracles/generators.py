@@ -66,7 +66,7 @@ def words(number):
 
 
 def philox(counter, key):
-    """One block, in Python's integers. test_generators.py holds it to the published vectors."""
+    """One block, in Python's integers. test_generators.py checks it against the published vectors."""
     (a, b, c, d), (k0, k1) = words(counter), key
     for _ in range(10):
         (high0, low0), (high1, low1) = divmod(a * 0xD2511F53, 2**32), divmod(c * 0xCD9E8D57, 2**32)

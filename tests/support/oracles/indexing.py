@@ -18,31 +18,39 @@ def resized(sizes, axis, size):
     return (*sizes[:axis], size, *sizes[axis + 1 :])
 
 
-def aligned(sizes, rank):
-    """With leading 1s added or dropped."""
+def right_aligned(sizes, rank):
+    """The sizes with leading 1s added or dropped to reach `rank`."""
     return ((1,) * rank + tuple(sizes))[-rank:]
 
 
-def spelt(draw, tensor, places, limits):
-    """The places as indices of the tensor's type. Some count from the end, and in half of the cases some are wild."""
+def encode_indices(draw, tensor, positions, limits):
+    """Writes positions as indices of the tensor's type.
+
+    Some are negative, and in half the cases some are out of range.
+    """
     dtype = numpy_type(tensor)
-    indices = (places - limits * (draw.rng.random(places.shape) < 0.3 * (dtype.kind == "i"))).astype(dtype)
+    is_negative = draw.rng.random(positions.shape) < (0.3 if dtype.kind == "i" else 0)
+    indices = np.where(is_negative, positions - limits, positions).astype(dtype)
     if not draw.chance():
         info = np.iinfo(dtype)
-        wild = np.array([info.max, info.max // 2 + 1, info.min or info.max - 1, min(2**32 + 1, info.max), 70], dtype)
-        indices = np.where(draw.rng.random(places.shape) < 0.2, draw.rng.choice(wild, places.shape), indices)
+        out_of_range = np.array(
+            [info.max, info.max // 2 + 1, info.min or info.max - 1, min(2**32 + 1, info.max), 70], dtype
+        )
+        indices = np.where(
+            draw.rng.random(positions.shape) < 0.2, draw.rng.choice(out_of_range, positions.shape), indices
+        )
     return fit(tensor, indices.reshape(tensor.Sizes))
 
 
-def meant(indices, limits):
-    """Counted from the start, and -1 or the limit where out of range."""
+def decode_indices(indices, limits):
+    """The positions that indices stand for, counted from the start. Out of range, they are -1 or the limit."""
     indices = indices.astype(object)
     return np.clip(np.where(indices < 0, indices + limits, indices), -1, limits).astype(np.int64)
 
 
 def draw_indices(draw, sizes, limits):
     tensor = draw.input(draw.pick(INDEX_TYPES), sizes)
-    return tensor, spelt(draw, tensor, draw.rng.integers(0, limits, sizes), limits)
+    return tensor, encode_indices(draw, tensor, draw.rng.integers(0, limits, sizes), limits)
 
 
 @oracle(ops.Gather)
@@ -51,10 +59,10 @@ def gather(draw, kind):
     count = 1 if draw.plain else draw.integer(0, min(rank, 3))
     sizes = draw.sizes(rank - max(count - 1, 0), 500)
     axis, picks = draw.integer(0, len(sizes) - 1), draw.sizes(count, 40) if count else ()
-    tensor = draw.input(draw.data_type(kind), aligned(sizes, rank))
-    x, (index_tensor, indices) = draw.values(tensor), draw_indices(draw, aligned(picks, rank), sizes[axis])
-    y = np.take(x.reshape(sizes), meant(indices, sizes[axis]).reshape(picks), axis, mode="clip")
-    output = draw.output(tensor.DataType, aligned(y.shape, rank))
+    tensor = draw.input(draw.data_type(kind), right_aligned(sizes, rank))
+    x, (index_tensor, indices) = draw.values(tensor), draw_indices(draw, right_aligned(picks, rank), sizes[axis])
+    y = np.take(x.reshape(sizes), decode_indices(indices, sizes[axis]).reshape(picks), axis, mode="clip")
+    output = draw.output(tensor.DataType, right_aligned(y.shape, rank))
     desc = kind(
         InputTensor=tensor,
         IndicesTensor=index_tensor,
@@ -70,22 +78,25 @@ def gather_elements(draw, kind):
     tensor, x = draw_input(draw, kind, 600)
     axis = draw.integer(0, x.ndim - 1)
     index_tensor, indices = draw_indices(draw, resized(x.shape, axis, draw.pick([2, 1, 5, 19])), x.shape[axis])
-    y = np.take_along_axis(x, meant(indices, x.shape[axis]).clip(0, x.shape[axis] - 1), axis)
+    y = np.take_along_axis(x, decode_indices(indices, x.shape[axis]).clip(0, x.shape[axis] - 1), axis)
     output = draw.output(tensor.DataType, y.shape)
     desc = kind(InputTensor=tensor, IndicesTensor=index_tensor, OutputTensor=output, Axis=axis)
     return Case(desc, {"InputTensor": x, "IndicesTensor": indices}, {"OutputTensor": y})
 
 
-def scattered(draw, kind, tensor, x, index_tensor, indices, sizes, place, **attributes):
-    """A margin round the input takes the updates that are dropped. Contested elements are masked."""
-    updates_tensor = draw.input(tensor.DataType, aligned(sizes, len(tensor.Sizes)))
-    updates, margins = draw.values(updates_tensor), [(int(own is not None),) * 2 for own in place]
-    at = tuple(slice(None) if own is None else own + 1 for own in place)
+def scattered(draw, kind, tensor, x, index_tensor, indices, sizes, index, **attributes):
+    """The case of a scatter.
+
+    A margin round the input takes the updates that are dropped. Elements with several updates are masked.
+    """
+    updates_tensor = draw.input(tensor.DataType, right_aligned(sizes, len(tensor.Sizes)))
+    updates, margins = draw.values(updates_tensor), [(int(own is not None),) * 2 for own in index]
+    at = tuple(slice(None) if own is None else own + 1 for own in index)
     y = np.pad(x, margins)
     writers = np.zeros(y.shape, int)
     y[at] = updates.reshape(sizes)
     np.add.at(writers, at, 1)
-    inside = tuple(slice(None) if own is None else slice(1, -1) for own in place)
+    inside = tuple(slice(None) if own is None else slice(1, -1) for own in index)
     desc = kind(
         InputTensor=tensor,
         IndicesTensor=index_tensor,
@@ -101,11 +112,11 @@ def scattered(draw, kind, tensor, x, index_tensor, indices, sizes, place, **attr
 def scatter_elements(draw, kind):
     tensor, x = draw_input(draw, kind)
     axis = draw.integer(0, x.ndim - 1)
-    places = draw.rng.random(x.shape).argsort(axis).take(range(draw.integer(1, x.shape[axis])), axis)
-    index_tensor = draw.input(draw.pick(INDEX_TYPES), places.shape)
-    indices = spelt(draw, index_tensor, places, x.shape[axis])
-    place = resized(np.indices(places.shape), axis, meant(indices, x.shape[axis]))
-    return scattered(draw, kind, tensor, x, index_tensor, indices, places.shape, place, Axis=axis)
+    positions = draw.rng.random(x.shape).argsort(axis).take(range(draw.integer(1, x.shape[axis])), axis)
+    index_tensor = draw.input(draw.pick(INDEX_TYPES), positions.shape)
+    indices = encode_indices(draw, index_tensor, positions, x.shape[axis])
+    index = resized(np.indices(positions.shape), axis, decode_indices(indices, x.shape[axis]))
+    return scattered(draw, kind, tensor, x, index_tensor, indices, positions.shape, index, Axis=axis)
 
 
 @oracle(ops.GatherNd, ops.GatherNd1, ops.ScatterNd)
@@ -116,19 +127,19 @@ def tuples(draw, kind):
     length = draw.integer(1, len(sizes) - batch)
     own = draw.integer(0, min(rank - 1 - batch, rank - len(sizes) + length, 2))
     lead, limits = sizes[:batch] + (draw.sizes(own, 40) if own else ()), np.array(sizes[batch : batch + length])
-    tensor = draw.input(draw.data_type(kind), aligned(sizes, rank))
-    index_tensor = draw.input(draw.pick(INDEX_TYPES), aligned((*lead, length), rank))
+    tensor = draw.input(draw.data_type(kind), right_aligned(sizes, rank))
+    index_tensor = draw.input(draw.pick(INDEX_TYPES), right_aligned((*lead, length), rank))
     flat = np.resize(draw.rng.permutation(math.prod(limits)), lead)
-    indices = spelt(draw, index_tensor, np.stack(np.unravel_index(flat, limits), -1), limits)
-    x, place = draw.values(tensor).reshape(sizes), meant(indices, limits).reshape(*lead, length)
+    indices = encode_indices(draw, index_tensor, np.stack(np.unravel_index(flat, limits), -1), limits)
+    x, index = draw.values(tensor).reshape(sizes), decode_indices(indices, limits).reshape(*lead, length)
     picked = lead + sizes[batch + length :]
     attributes = {"InputDimensionCount": len(sizes), "IndicesDimensionCount": len(lead) + 1}
     if kind is ops.ScatterNd:
-        place = [*np.moveaxis(place, -1, 0), *[None] * (len(sizes) - length)]
-        return scattered(draw, kind, tensor, x, index_tensor, indices, picked, place, **attributes)
-    y = np.asarray(x[(*np.indices(lead)[:batch], *np.moveaxis(place.clip(0, limits - 1), -1, 0))])
+        index = [*np.moveaxis(index, -1, 0), *[None] * (len(sizes) - length)]
+        return scattered(draw, kind, tensor, x, index_tensor, indices, picked, index, **attributes)
+    y = np.asarray(x[(*np.indices(lead)[:batch], *np.moveaxis(index.clip(0, limits - 1), -1, 0))])
     attributes |= {"BatchDimensionCount": batch} if kind is ops.GatherNd1 else {}
-    output = draw.output(tensor.DataType, aligned(picked, rank))
+    output = draw.output(tensor.DataType, right_aligned(picked, rank))
     desc = kind(InputTensor=tensor, IndicesTensor=index_tensor, OutputTensor=output, **attributes)
     inputs = {"InputTensor": x.reshape(tensor.Sizes), "IndicesTensor": indices}
     return Case(desc, inputs, {"OutputTensor": y.reshape(output.Sizes)})
@@ -139,9 +150,11 @@ def one_hot(draw, kind):
     sizes = draw.sizes(draw.rank(kind.ranks))
     axis = draw.integer(0, len(sizes) - 1)
     index_tensor, indices = draw_indices(draw, resized(sizes, axis, 1), sizes[axis])
-    tensor = draw.input(draw.data_type(kind), aligned(draw.pick([(2,), (3, 1), (2, 2)][: len(sizes)]), len(sizes)))
+    tensor = draw.input(
+        draw.data_type(kind), right_aligned(draw.pick([(2,), (3, 1), (2, 2)][: len(sizes)]), len(sizes))
+    )
     values, output = draw.values(tensor), draw.output(tensor.DataType, sizes)
-    y = values.ravel()[(np.indices(sizes)[axis] == meant(indices, sizes[axis])).astype(int)]
+    y = values.ravel()[(np.indices(sizes)[axis] == decode_indices(indices, sizes[axis])).astype(int)]
     desc = kind(IndicesTensor=index_tensor, ValuesTensor=tensor, OutputTensor=output, Axis=axis)
     return Case(desc, {"IndicesTensor": indices, "ValuesTensor": values}, {"OutputTensor": y})
 
@@ -186,7 +199,10 @@ def nonzero_coordinates(draw, kind):
     columns, hits = draw.pick([rank, least]), np.argwhere(x != 0)
     rows = np.ma.masked_all((x.size, columns), np.uint32)
     rows[: len(hits)] = hits[:, -columns:]
-    count, coordinates = draw.output("uint32", (1,) * rank), draw.output("uint32", aligned(rows.shape, max(rank, 2)))
+    count, coordinates = (
+        draw.output("uint32", (1,) * rank),
+        draw.output("uint32", right_aligned(rows.shape, max(rank, 2))),
+    )
     desc = kind(InputTensor=tensor, OutputCountTensor=count, OutputCoordinatesTensor=coordinates)
     expected = {
         "OutputCountTensor": np.full(count.Sizes, len(hits)),
@@ -196,14 +212,14 @@ def nonzero_coordinates(draw, kind):
 
 
 def running(x, axis, is_sum, reverse=False, exclusive=False):
-    """The results, and for floats their error bounds."""
+    """The running sums or products, and for floats their error bounds."""
     is_exact = x.dtype.kind in "iu"
-    lines = np.moveaxis(x if is_exact else x.astype(np.longdouble), axis, -1)[..., :: -1 if reverse else 1]
+    rows = np.moveaxis(x if is_exact else x.astype(np.longdouble), axis, -1)[..., :: -1 if reverse else 1]
     if exclusive:
-        lines = np.insert(lines[..., :-1], 0, 0 if is_sum else 1, -1)
-    y = (np.cumsum if is_sum else np.cumprod)(lines, -1, lines.dtype)
+        rows = np.insert(rows[..., :-1], 0, 0 if is_sum else 1, -1)
+    y = (np.cumsum if is_sum else np.cumprod)(rows, -1, rows.dtype)
     # Each multiplication rounds once, however they are grouped.
-    error = SUM * np.cumsum(abs(lines), -1) if is_sum else abs(y) * np.arange(1, lines.shape[-1] + 1) / 2
+    error = SUM * np.cumsum(abs(rows), -1) if is_sum else abs(y) * np.arange(1, rows.shape[-1] + 1) / 2
     y, error = (np.moveaxis(array[..., :: -1 if reverse else 1], -1, axis) for array in (y, error))
     return (y, {}) if is_exact else (y.astype(np.float64), {"OutputTensor": np.float64(error) * epsilon(x.dtype)})
 

@@ -9,7 +9,7 @@ from tests.support.oracles import Case, oracle
 
 
 def bits(values):
-    """For PyTorch, which lacks some of the types."""
+    """The values' bits as a tensor of signed integers, since PyTorch lacks some of the types."""
     return torch.from_numpy(values.view(f"i{values.itemsize}"))
 
 
@@ -24,7 +24,7 @@ def moved(draw, kind, tensor, x, y, **attributes):
 
 
 def draw_scalar(draw, tensor):
-    """As a description holds it."""
+    """A random number of the tensor's type, as the Python int or float that a description holds."""
     value = draw.values(draw.output(tensor.DataType, (1,)))[0]
     return 3 if draw.plain else int(value) if value.dtype.kind in "iu" else float(value)
 
@@ -126,7 +126,7 @@ def tile(draw, kind):
 
 @oracle(ops.DepthToSpace, ops.DepthToSpace1, ops.SpaceToDepth, ops.SpaceToDepth1)
 def blocks(draw, kind):
-    """PyTorch has the order COLUMN_ROW_DEPTH. Shuffling the channels turns either into the other."""
+    """PyTorch has the order COLUMN_ROW_DEPTH. Permuting the channels converts either order to the other."""
     (n, c, h, w), block = draw.sizes(4, 500), draw.pick([2, 2, 1, 3, 4])
     attributes = {"BlockSize": block}
     if kind in (ops.DepthToSpace1, ops.SpaceToDepth1):
@@ -149,9 +149,9 @@ def reverse_subsequences(draw, kind):
     axis = draw.integer(0, x.ndim - 1)
     lengths_tensor = draw.input(draw.pick(["uint32", "uint64"]), (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
     lengths, y = draw.values(lengths_tensor, *draw.pick([(0, x.shape[axis] + 1)] * 3 + [()])), x.copy()
-    lines, counts = np.moveaxis(y, axis, -1), np.moveaxis(lengths, axis, -1)
-    for at in np.ndindex(lines.shape[:-1]):
-        start = lines[at][: min(int(counts[at][0]), x.shape[axis])]
+    rows, counts = np.moveaxis(y, axis, -1), np.moveaxis(lengths, axis, -1)
+    for at in np.ndindex(rows.shape[:-1]):
+        start = rows[at][: min(int(counts[at][0]), x.shape[axis])]
         start[...] = start[::-1].copy()
     case = moved(draw, kind, tensor, x, y, SequenceLengthsTensor=lengths_tensor, Axis=axis)
     case.inputs["SequenceLengthsTensor"] = lengths

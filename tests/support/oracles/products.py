@@ -11,14 +11,14 @@ from tests.support.activations import activate_with_error, random_activation
 from tests.support.layouts import numpy_type
 from tests.support.oracles import Case, oracle
 
-# None of them has a step, at which a rounding would change the result by much.
+# None of these activations has a discontinuity, at which a rounding would change the result by much.
 ACTIVATIONS = (ops.ActivationRelu, ops.ActivationSigmoid, ops.ActivationLeakyRelu, ops.ActivationGelu)
 BYTES = ("int8", "uint8")
 
 
-def sum_error(dtype, depth, magnitudes):
+def sum_error(dtype, k_size, magnitudes):
     """Blocks of up to 256 terms are summed in order, and then the blocks are. A few more roundings follow."""
-    return epsilon(dtype) * (min(depth, 256) / 2 + depth / 64 + 4) * magnitudes
+    return epsilon(dtype) * (min(k_size, 256) / 2 + k_size / 64 + 4) * magnitudes
 
 
 def _activation(draw, *others):
@@ -38,7 +38,7 @@ def _activated(activation, x, error, dtype):
 
 
 def _matrix_sizes(draw):
-    """The batch, the rows, the depth and the columns."""
+    """The batch, the rows, K and the columns."""
     rank = draw.rank(range(2, 5))
     batch = [draw.pick([2, 1, 1, 3]) for _ in range(rank - 2)]
     return batch, draw.pick([3, 1, 2, 9, 17, 40]), draw.pick([4, 1, 7, 32, 67, 300]), draw.pick([5, 1, 16, 20, 49, 70])
@@ -46,19 +46,20 @@ def _matrix_sizes(draw):
 
 @oracle(ops.Gemm)
 def gemm(draw, kind):
-    dtype, (batch, rows, depth, columns) = draw.data_type(kind), _matrix_sizes(draw)
-    turned = {"ATensor": not draw.chance(), "BTensor": not draw.chance()}
-    shapes = {"ATensor": (rows, depth), "BTensor": (depth, columns)} | (
+    dtype, (batch, rows, k_size, columns) = draw.data_type(kind), _matrix_sizes(draw)
+    transposed = {"ATensor": not draw.chance(), "BTensor": not draw.chance()}
+    shapes = {"ATensor": (rows, k_size), "BTensor": (k_size, columns)} | (
         {"CTensor": (rows, columns)} if draw.chance() else {}
     )
     tensors = {
-        name: draw.input(dtype, (*batch, *sizes[:: -1 if turned.get(name) else 1])) for name, sizes in shapes.items()
+        name: draw.input(dtype, (*batch, *sizes[:: -1 if transposed.get(name) else 1]))
+        for name, sizes in shapes.items()
     }
     desc = kind(
         **tensors,
         OutputTensor=draw.output(dtype, (*batch, rows, columns)),
-        TransA=int(turned["ATensor"]),
-        TransB=int(turned["BTensor"]),
+        TransA=int(transposed["ATensor"]),
+        TransB=int(transposed["BTensor"]),
         Alpha=draw.pick([0.5, 1, 1, -1.3]),
         Beta=draw.pick([2, 1, 1, -0.7]),
         FusedActivation=_activation(draw, draw.pick([ops.ActivationSoftmax(), ops.ActivationSoftmax1(Axes=[0, 1])])),
@@ -85,10 +86,10 @@ def _inputs(draw, desc):
     }
 
 
-def _parameters(draw, kind, types, placings):
-    """Scales and zero points. `placings` has, for each tensor, the axis and the count of its values."""
+def _parameters(draw, kind, types, axes_and_counts):
+    """Scales and zero points. `axes_and_counts` has, for each tensor, the axis and the count of its values."""
     rank, names, tensors = draw.rank(range(1, 5)), kind.tensor_names()[0], {}
-    for owner, (axis, count) in placings.items():
+    for owner, (axis, count) in axes_and_counts.items():
         for name, dtype in (f"{owner}ScaleTensor", types["Scale"]), (f"{owner}ZeroPointTensor", types[owner]):
             if name in names and ("Scale" in name or draw.chance()):
                 sizes = [1] * rank
@@ -97,18 +98,18 @@ def _parameters(draw, kind, types, placings):
     return tensors
 
 
-def _placed(inputs, name, trailing):
-    """A scale or a zero point, with so many axes after its own."""
+def _broadcastable(inputs, name, trailing):
+    """A scale or a zero point, reshaped to have `trailing` axes of size 1 after its own."""
     return wide(inputs.get(name, 0)).reshape(-1, *[1] * trailing)
 
 
 def _quantized_case(desc, inputs, real, trailing):
     """Three float32 roundings come before the last one, which may then go either way at a tie."""
-    real, limits = real / _placed(inputs, "OutputScaleTensor", trailing), np.iinfo(numpy_type(desc.OutputTensor))
+    real, limits = real / _broadcastable(inputs, "OutputScaleTensor", trailing), np.iinfo(numpy_type(desc.OutputTensor))
     low, high = (
-        ((real + side * 2.0**-21 * real.abs()).round() + _placed(inputs, "OutputZeroPointTensor", trailing)).clamp(
-            limits.min, limits.max
-        )
+        (
+            (real + side * 2.0**-21 * real.abs()).round() + _broadcastable(inputs, "OutputZeroPointTensor", trailing)
+        ).clamp(limits.min, limits.max)
         for side in (-1, 1)
     )
     return Case(desc, inputs, {"OutputTensor": (low + high) / 2}, {"OutputTensor": (high - low) / 2})
@@ -116,7 +117,7 @@ def _quantized_case(desc, inputs, real, trailing):
 
 @oracle(ops.MatrixMultiplyInteger, ops.QuantizedLinearMatrixMultiply, ops.MatrixMultiplyIntegerToFloat)
 def integer_product(draw, kind):
-    batch, rows, depth, columns = _matrix_sizes(draw)
+    batch, rows, k_size, columns = _matrix_sizes(draw)
     types = {
         "A": draw.wanted_type or draw.pick(BYTES),
         "B": draw.pick(BYTES),
@@ -132,8 +133,8 @@ def integer_product(draw, kind):
         types["Scale"] = types["Output"] = draw.pick(["float32", "float32", "float16"])
         tensors = {"BiasTensor": draw.input(types["Output"], (*batch, rows, columns))} if draw.chance() else {}
     desc = kind(
-        ATensor=draw.input(types["A"], (*batch, rows, depth)),
-        BTensor=draw.input(types["B"], (*batch, depth, columns)),
+        ATensor=draw.input(types["A"], (*batch, rows, k_size)),
+        BTensor=draw.input(types["B"], (*batch, k_size, columns)),
         OutputTensor=draw.output(types["Output"], (*batch, rows, columns)),
         **_parameters(draw, kind, types, {"A": (-2, rows), "B": (-1, columns), "Output": (-2, rows)}),
         **tensors,
@@ -143,11 +144,11 @@ def integer_product(draw, kind):
 
 def integer_product_case(draw, desc):
     inputs = _inputs(draw, desc)
-    a = wide(inputs["ATensor"]) - _placed(inputs, "AZeroPointTensor", 1)
-    b = wide(inputs["BTensor"]) - _placed(inputs, "BZeroPointTensor", 0)
+    a = wide(inputs["ATensor"]) - _broadcastable(inputs, "AZeroPointTensor", 1)
+    b = wide(inputs["BTensor"]) - _broadcastable(inputs, "BZeroPointTensor", 0)
     if isinstance(desc, ops.MatrixMultiplyInteger):
         return Case(desc, inputs, {"OutputTensor": (a @ b).numpy()})
-    scale = _placed(inputs, "AScaleTensor", 1) * _placed(inputs, "BScaleTensor", 0)
+    scale = _broadcastable(inputs, "AScaleTensor", 1) * _broadcastable(inputs, "BScaleTensor", 0)
     if isinstance(desc, ops.QuantizedLinearMatrixMultiply):
         return _quantized_case(desc, inputs, a @ b * scale, 1)
     real, bias = a @ b * scale, wide(inputs.get("BiasTensor", 0))
@@ -172,7 +173,8 @@ def _convolution_sizes(draw, kind, is_backward=False):
         else:
             length = max(length, extent - start - end)
             results.append((length + start + end - extent) // stride + 1)
-        lengths.append(length), window.append(taps)
+        lengths.append(length)
+        window.append(taps)
         for name, value in ("Strides", stride), ("Dilations", dilation), ("StartPadding", start), ("EndPadding", end):
             attributes.setdefault(name, []).append(value)
     batch, leading = draw.pick([1, 1, 2]), (groups * channels, filters) if is_backward else (groups * filters, channels)
@@ -198,7 +200,9 @@ def convolution(draw, kind):
     dtype, is_backward = draw.data_type(kind), draw.pick([False, False, True])
     attributes, source, weights, (batch, filters, *lengths) = _convolution_sizes(draw, kind, is_backward)
     extra = [draw.pick([0, 0, 0, 1, 2] if is_backward else [0] * 9 + [1]) for _ in lengths]
-    slack = [draw.pick([0, 0, stride - 1]) * is_backward for stride in attributes["Strides"]]
+    slack = [draw.pick([0, 0, stride - 1]) for stride in attributes["Strides"]]
+    if not is_backward:
+        slack = [0] * len(slack)
     desc = kind(
         InputTensor=draw.input(dtype, source),
         FilterTensor=draw.input(dtype, weights),
@@ -216,8 +220,8 @@ def convolution(draw, kind):
 def convolution_case(draw, desc):
     inputs, dtype = _inputs(draw, desc), numpy_type(desc.InputTensor)
     x, w, bias = (wide(inputs.get(name, 0)) for name in ("InputTensor", "FilterTensor", "BiasTensor"))
-    depth = x.shape[1] // desc.GroupCount * w[0, 0].numel()
-    error = sum_error(dtype, depth, _convolved(desc, x.abs(), w.abs()) + bias.abs())
+    k_size = x.shape[1] // desc.GroupCount * w[0, 0].numel()
+    error = sum_error(dtype, k_size, _convolved(desc, x.abs(), w.abs()) + bias.abs())
     expected, error = _activated(desc.FusedActivation, _convolved(desc, x, w) + bias, error, dtype)
     return Case(desc, inputs, {"OutputTensor": expected}, {"OutputTensor": error})
 
@@ -241,9 +245,11 @@ def integer_convolution(draw, kind):
 
 def integer_convolution_case(draw, desc):
     inputs, count = _inputs(draw, desc), len(desc.Strides)
-    x = wide(inputs["InputTensor"]) - _placed(inputs, "InputZeroPointTensor", 0)
-    sums = _convolved(desc, x, wide(inputs["FilterTensor"]) - _placed(inputs, "FilterZeroPointTensor", count + 1))
+    x = wide(inputs["InputTensor"]) - _broadcastable(inputs, "InputZeroPointTensor", 0)
+    sums = _convolved(
+        desc, x, wide(inputs["FilterTensor"]) - _broadcastable(inputs, "FilterZeroPointTensor", count + 1)
+    )
     if isinstance(desc, ops.ConvolutionInteger):
         return Case(desc, inputs, {"OutputTensor": sums.numpy()})
-    scale = _placed(inputs, "InputScaleTensor", 0) * _placed(inputs, "FilterScaleTensor", count)
+    scale = _broadcastable(inputs, "InputScaleTensor", 0) * _broadcastable(inputs, "FilterScaleTensor", count)
     return _quantized_case(desc, inputs, (sums + wide(inputs.get("BiasTensor", 0))) * scale, 0)

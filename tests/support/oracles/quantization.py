@@ -1,4 +1,4 @@
-"""The quantising operators, in NumPy. The tests in tests/ops/quantization hold them against ONNX Runtime too."""
+"""The quantising operators, in NumPy. The tests in tests/ops/quantization check them against ONNX Runtime too."""
 
 import ml_dtypes
 import numpy as np
@@ -17,7 +17,7 @@ def wide(values):
 
 
 def scales_for(draw, tensor):
-    """Often powers of two, which give exact ties."""
+    """Random scales. They are often powers of two, which give exact ties."""
     if draw.chance():
         return fit(tensor, 2.0 ** draw.rng.integers(-3, 2, tensor.Sizes))
     return draw.values(tensor, 0.05, 1.5)

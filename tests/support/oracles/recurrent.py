@@ -1,4 +1,4 @@
-"""RNN and LSTM against their formulas in PyTorch. Their own tests hold those against PyTorch's and ONNX's layers."""
+"""RNN and LSTM against their formulas in PyTorch. Their own tests check those against PyTorch's and ONNX's layers."""
 
 from anydml import ops
 from anydml.schema.fields import Kind

@@ -145,12 +145,12 @@ def mean_variance(draw, kind):
     desc, inputs = kind(**tensors, **fields), {name: draw.values(tensor) for name, tensor in tensors.items()}
 
     x, eps = wide(inputs["InputTensor"]), epsilon(dtype if dtype == "float64" else "float32")
-    centred = x - x.mean(axes, keepdim=True) * centres
+    centred = x - x.mean(axes, keepdim=True) if centres else x
     gain = 1 / (centred.square().mean(axes, keepdim=True) + desc.Epsilon).sqrt() if divides else 1
     normalise = F.layer_norm if centres else F.rms_norm
     y = as_rows(lambda r: normalise(wide(r), r.shape[1:], eps=desc.Epsilon), x.numpy(), axes) if divides else centred
     y, scale, bias = wide(y), wide(inputs.get("ScaleTensor", 1)), wide(inputs.get("BiasTensor", 0))
-    of_mean = (SUM + 0.5) * eps * x.abs().mean(axes, keepdim=True) * gain * centres
+    of_mean = (SUM + 0.5) * eps * x.abs().mean(axes, keepdim=True) * gain if centres else 0
     error = (of_mean + (SUM + 3) * eps * y.abs()) * scale.abs() + eps * (y * scale + bias).abs()
     expected, error = activate_with_error(activation, y * scale + bias, eps, error)
     return Case(desc, inputs, {"OutputTensor": expected.numpy()}, {"OutputTensor": error})

@@ -1,6 +1,6 @@
-"""The operators on regions of interest, by their pages' pseudocode. Gradients come from autograd.
+"""The operators on regions of interest, by DirectML's documented pseudocode. Gradients come from autograd.
 
-tests/ops/resampling/test_regions.py holds the two functions here against ONNX Runtime.
+tests/ops/resampling/test_regions.py checks `roi_pool` and `roi_align` against ONNX Runtime.
 """
 
 import dataclasses
@@ -31,7 +31,7 @@ def roi_pool(x, regions, scale, height, width):
 
 
 def _samples(desc, start, end, length, outputs):
-    """On one axis, by output and sample: the coordinates, and which are in bounds."""
+    """The coordinates of the samples on one axis, and which are in bounds, both by output and sample."""
     size = end - start
     wanted = math.ceil(abs(size.item()) / outputs)
     count = min(max(wanted, desc.MinimumSamplesPerOutput, 1), desc.MaximumSamplesPerOutput)
@@ -48,14 +48,14 @@ def _grids(desc, region, lengths, outputs):
 
 
 def _sampled(desc, image, region, outputs):
-    """By channel, output row, output column and sample."""
+    """The samples of one region, by channel, output row, output column and sample."""
     (ys, rows_inside), (xs, columns_inside) = _grids(desc, region, image.shape[1:], outputs)
     for coordinates in ys, xs:
-        image, held = image.movedim(1, -1), coordinates.clamp(0, image.shape[1] - 1)
+        image, clamped = image.movedim(1, -1), coordinates.clamp(0, image.shape[1] - 1)
         if desc.InterpolationMode.name == "LINEAR":
-            image = torch.lerp(image[..., held.floor().long()], image[..., held.ceil().long()], held % 1)
+            image = torch.lerp(image[..., clamped.floor().long()], image[..., clamped.ceil().long()], clamped % 1)
         else:
-            image = image[..., (held + 0.5).floor().long()] + 0 * held
+            image = image[..., (clamped + 0.5).floor().long()] + 0 * clamped
     inside = rows_inside[:, :, None, None] & columns_inside
     return torch.where(inside, image, getattr(desc, "OutOfBoundsInputValue", 0)).transpose(2, 3).flatten(3)
 
@@ -67,7 +67,10 @@ def roi_align(desc, x, regions, images, outputs):
 
 
 def _draw_regions(draw, desc, lengths, outputs):
-    """Some are inverted or partly outside. No sample is so near a whole or half pixel that rounding would matter."""
+    """Random regions, some inverted or partly outside the image.
+
+    No sample is so near a whole or half pixel that rounding would matter.
+    """
     regions, scales = [], np.array([desc.SpatialScaleX, desc.SpatialScaleY] * 2)
     dtype = draw.values(desc.ROITensor).dtype
     while len(regions) < desc.ROITensor.Sizes[-2]:

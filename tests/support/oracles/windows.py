@@ -55,7 +55,10 @@ class Geometry:
         return {"WindowSize": self.window, "WindowSizes": self.window, "EndPadding": self.end, **arrays}
 
     def windows(self, image, padding=0, beyond=None):
-        """With the axes batch, channel, the positions, and last a window's elements. `beyond` follows the padding."""
+        """The image's windows, with the axes batch, channel, the positions, and last a window's elements.
+
+        `beyond` fills what rounding up adds after the padding.
+        """
         amounts = [amount for pair in zip(self.start[::-1], self.end[::-1], strict=True) for amount in pair]
         image = functional.pad(image, amounts, value=padding)
         for axis, (size, stride, dilation) in enumerate(zip(self.window, self.strides, self.dilations, strict=True), 2):
@@ -84,7 +87,7 @@ class Geometry:
         return self.windows(image).movedim(-1, 2).flatten(3).flatten(1, 2)
 
     def sum_error(self, dtype):
-        """Relative to the magnitudes: a short sum and a rounded weight on each axis."""
+        """The error relative to the sum of magnitudes: that of a short sum and a rounded weight on each axis."""
         return sum(1 + min(size, 32) ** 0.5 for size in self.window) * epsilon(dtype)
 
 
@@ -154,7 +157,7 @@ def quantized_average(draw, kind, geometry=None):
         tensors[f"{side}ZeroPointTensor"] = draw.input(dtype, draw.pick(shapes)) if draw.chance() else None
     output = draw.output(types["Output"], geometry.pooled)
     desc = fields_of(kind, **tensors, OutputTensor=output, IncludePadding=draw.chance(), **geometry.fields)
-    inputs = {name: draw.values(t, *[0.5, 2] * ("Scale" in name)) for name, t in tensors.items() if t}
+    inputs = {name: draw.values(t, 0.5, 2) if "Scale" in name else draw.values(t) for name, t in tensors.items() if t}
     x, scale, zero, output_scale, output_zero = (wide(inputs.get(name, np.zeros(1))) for name in tensors)
     real = geometry.average((x - zero) * scale, desc.IncludePadding) / output_scale
     limits = np.iinfo(types["Output"])
@@ -209,31 +212,33 @@ def maximum_gradient(draw, kind, geometry=None):
 def unpooling(draw, kind):
     sizes, dtype = draw.sizes(4, most=500), draw.data_type(kind)
     output = draw.output(dtype, [size * draw.pick([1, 2]) for size in sizes])
-    source, places = draw.input(dtype, sizes), draw.output(draw.pick(["uint32", "uint64"]), sizes)
-    count, index_type = math.prod(output.Sizes), places.DataType.name.lower()
+    source, index_tensor = draw.input(dtype, sizes), draw.output(draw.pick(["uint32", "uint64"]), sizes)
+    count, index_type = math.prod(output.Sizes), index_tensor.DataType.name.lower()
     x, indices = draw.values(source), draw.rng.permutation(count)[: math.prod(sizes)].reshape(sizes).astype(index_type)
-    is_wild = draw.rng.random(sizes) < 0.1
-    indices[is_wild] = draw.values(places, count, 2**64)[is_wild]
+    is_out_of_range = draw.rng.random(sizes) < 0.1
+    indices[is_out_of_range] = draw.values(index_tensor, count, 2**64)[is_out_of_range]
     expected = np.zeros(output.Sizes, x.dtype)
-    expected.flat[indices[~is_wild].astype(int)] = x[~is_wild]
-    desc = kind(InputTensor=source, IndicesTensor=places, OutputTensor=output)
+    expected.flat[indices[~is_out_of_range].astype(int)] = x[~is_out_of_range]
+    desc = kind(InputTensor=source, IndicesTensor=index_tensor, OutputTensor=output)
     return Case(desc, {"InputTensor": x, "IndicesTensor": indices}, {"OutputTensor": expected})
 
 
 @oracle(ops.Fold, ops.Unfold)
 def folding(draw, kind, geometry=None):
     geometry, dtype = geometry or Geometry.drawn(draw, kind), draw.data_type(kind)
-    places = geometry.columns(torch.arange(1, math.prod(geometry.sizes) + 1).reshape(geometry.sizes)).numpy()
-    places = places.reshape(draw.pick([(1,) * (len(geometry.sizes) - 3), ()]) + places.shape)  # 0 is the padding
-    sizes = (geometry.sizes, places.shape)[:: 1 if kind is ops.Unfold else -1]
+    element_numbers = geometry.columns(torch.arange(1, math.prod(geometry.sizes) + 1).reshape(geometry.sizes)).numpy()
+    element_numbers = element_numbers.reshape(
+        draw.pick([(1,) * (len(geometry.sizes) - 3), ()]) + element_numbers.shape
+    )  # 0 is the padding
+    sizes = (geometry.sizes, element_numbers.shape)[:: 1 if kind is ops.Unfold else -1]
     source, target = draw.input(dtype, sizes[0]), draw.output(dtype, sizes[1])
     desc, x = fields_of(kind, InputTensor=source, OutputTensor=target, **geometry.fields), draw.values(source)
     if kind is ops.Unfold:
-        return Case(desc, {"InputTensor": x}, {"OutputTensor": np.append(np.zeros(1, x.dtype), x)[places]})
+        return Case(desc, {"InputTensor": x}, {"OutputTensor": np.append(np.zeros(1, x.dtype), x)[element_numbers]})
 
     def folded(values):
         sums = np.zeros(math.prod(geometry.sizes) + 1, values.dtype)
-        np.add.at(sums, places, values)
+        np.add.at(sums, element_numbers, values)
         return sums[1:].reshape(geometry.sizes)
 
     if x.dtype.kind in "iu":
@@ -319,6 +324,7 @@ def antialiased(draw, kind):
             rows.reshape(1, -1, 1, axis.source_size), (1, axis.size), mode="bilinear", antialias=widens
         )
         both = flat.reshape(*rows.shape[:-1], axis.size).movedim(-1, number)
-        roundings += (axis.scale != 1) * (1 + SUM * widens)
+        if axis.scale != 1:
+            roundings += 1 + SUM if widens else 1
     error = (SUM + roundings) * epsilon(dtype) * both[1] + 1e-13 * float(both[1].max())
     return Case(desc, {"InputTensor": x}, {"OutputTensor": both[0]}, {"OutputTensor": error})
