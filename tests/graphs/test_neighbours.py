@@ -1,4 +1,4 @@
-"""An operator among nodes that change no value must still satisfy its oracle, whatever is fused or forwarded."""
+"""An operator among nodes that change no value must still satisfy its oracle, whatever is fused or propagated."""
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Surroundings:
 
     def unchanged(self, x, strides=None):
         """A copy, or a product with ones."""
-        source, target = (dml.TensorDesc(x.dtype, x.shape, own) for own in (x.tensor.Strides, strides))
+        source, target = (dml.TensorDesc(x.dtype, x.shape, layout) for layout in (x.tensor.Strides, strides))
         if pick(self.rng, [True, False]):
             desc = dml.ops.ElementWiseIdentity(InputTensor=source, OutputTensor=target)
             return self.graph.add(desc, InputTensor=x)["OutputTensor"]
@@ -54,8 +54,8 @@ def test_an_operator_between_others(device, rng, name):
     inputs = {field: around.before(case.desc.tensor(field), values) for field, values in case.inputs.items()}
     outputs = {}
     for field, made in around.graph.add(case.desc, inputs).items():
-        named = {f"{field}[{n}]": own for n, own in enumerate(made)} if isinstance(made, list) else {field: made}
-        outputs |= {own: around.after(y) for own, y in named.items()}
+        named = {f"{field}[{n}]": item for n, item in enumerate(made)} if isinstance(made, list) else {field: made}
+        outputs |= {slot: around.after(y) for slot, y in named.items()}
     op = device.compile(around.graph, outputs=outputs)
     print(case.desc, op.explain(), sep="\n")  # pytest shows this for a test that fails
     assert_expected(case, op(around.arrays))

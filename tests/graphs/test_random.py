@@ -1,4 +1,4 @@
-"""Random graphs of many kinds of nodes. `--cases` says how many of each sort, and a failure prints its graph."""
+"""Random graphs of many kinds of nodes. `--cases` says how many of each family, and a failure prints its graph."""
 
 import numpy as np
 import pytest
@@ -40,10 +40,10 @@ def widened(array):
         return array.astype(np.float64) if is_float(array.dtype) else array
 
 
-@pytest.mark.parametrize("sort", ["EVERYTHING", "CONVOLUTIONAL"])
-def test_graphs_match_the_reference_whichever_values_are_outputs(device, sort, seed):
+@pytest.mark.parametrize("family", ["EVERYTHING", "CONVOLUTIONAL"])
+def test_graphs_match_the_reference_whichever_values_are_outputs(device, family, seed):
     """An intermediate that is an output can neither be fused away nor be laid out otherwise."""
-    recipe = random_graphs.draw(seed, getattr(random_graphs, sort))
+    recipe = random_graphs.draw(seed, getattr(random_graphs, family))
     expected = recipe.run(dml.Device("reference"), recipe.values)
     assert_close(recipe, recipe.run(device, recipe.outputs), expected)
     assert_close(recipe, recipe.run(device, recipe.values), expected)

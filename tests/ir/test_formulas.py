@@ -59,7 +59,7 @@ def assert_same(actual, expected, name, ulps=0, signed_zeros=True):
 
 
 def quotient(a, b):
-    return b and abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+    return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
 def integer_functions(bits):
@@ -68,7 +68,7 @@ def integer_functions(bits):
         Op.SUBTRACT: operator.sub,
         Op.MULTIPLY: operator.mul,
         Op.DIVIDE: quotient,
-        Op.REMAINDER: lambda a, b: b and a - b * quotient(a, b),
+        Op.REMAINDER: lambda a, b: 0 if b == 0 else a - b * quotient(a, b),
         Op.MAXIMUM: max,
         Op.MINIMUM: min,
         Op.AND: operator.and_,
@@ -168,13 +168,13 @@ def test_casts(device, source):
             numbers = [0 if math.isnan(number) else min(max(number, limits.min), limits.max) for number in numbers]
         np.testing.assert_array_equal(actual, wrapped(numbers, target), str(target))
     for target, actual in zip(FLOATS, results[len(INTEGERS) :], strict=True):
-        assert_same(actual, x.astype(np.longdouble), target, ulps=source.itemsize == 8 and source.kind != "f")
+        assert_same(actual, x.astype(np.longdouble), target, ulps=1 if source in (np.int64, np.uint64) else 0)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS + FLOATS, ids=str)
 @pytest.mark.parametrize("axis", [0, 1])
 def test_reductions(device, dtype, axis):
-    """Each group is a pair of corners and a 1, so the order in which they are joined hardly matters."""
+    """Each group is a pair of corners and a 1, so the order in which they are reduced hardly matters."""
     a, b = pairs(dtype)
     x = np.ascontiguousarray(np.stack([a, b, np.where(a == b, a, 1)], axis))
     functions = {Op.MAXIMUM_OF: np.maximum, Op.MINIMUM_OF: np.minimum}

@@ -51,10 +51,10 @@ def test_wild_indices_stay_inside(device, rng, index_type, axis):
         with p.loop(x.sizes) as k:
             k.store(scattered, 0)
         with p.loop(x.sizes) as k:
-            place = [k.load(indices) if own == axis else k.index(own) for own in (0, 1)]
-            k.store(masked, k.gather(x, place, outside=-7))
-            k.store(nearest, k.gather_clamped(x, place))
-            k.scatter(scattered, place, 1)
+            position = [k.load(indices) if other == axis else k.index(other) for other in (0, 1)]
+            k.store(masked, k.gather(x, position, outside=-7))
+            k.store(nearest, k.gather_clamped(x, position))
+            k.scatter(scattered, position, 1)
 
     masked, nearest, scattered = run(device, [x, indices], [np.empty_like(x) for _ in range(3)], write)
     np.testing.assert_array_equal(nearest, x.take(clamped, axis))
@@ -73,9 +73,9 @@ def test_windows(device, rng, window, stride, dilation):
     def write(p, x, y):
         with p.loop(y.sizes) as k:
 
-            def at(*turns):
-                place = (k.index(1 + axis) * stride + turn * dilation - pad for axis, turn in enumerate(turns))
-                return k.gather(x, [k.index(0), *place], outside=-np.inf)
+            def at(*taps):
+                position = (k.index(1 + axis) * stride + tap * dilation - pad for axis, tap in enumerate(taps))
+                return k.gather(x, [k.index(0), *position], outside=-np.inf)
 
             def row(i, best):
                 return k.iterate(window, lambda j, best: [maximum(best, at(i, j))], best)
@@ -85,19 +85,19 @@ def test_windows(device, rng, window, stride, dilation):
     np.testing.assert_array_equal(run(device, [x], [np.empty(expected.shape, np.float32)], write)[0], expected)
 
 
-def test_each_element_takes_its_own_number_of_turns(device, rng):
+def test_each_element_takes_its_own_number_of_iterations(device, rng):
     x, counts = rng.integers(-9, 9, (9,)).astype(np.float32), rng.integers(-1, 10, (3, 37)).astype(np.int32)
 
-    def write(p, x, counts, totals, turns):
+    def write(p, x, counts, totals, iterations):
         with p.loop(counts.sizes) as k:
 
-            def step(turn, total, taken):
-                return total + k.gather(x, [turn]) * cast(k.index(0), FLOAT32), taken + 1
+            def step(iteration, total, taken):
+                return total + k.gather(x, [iteration]) * cast(k.index(0), FLOAT32), taken + 1
 
             total, taken = k.iterate(k.load(counts), step, constant(0, FLOAT32), constant(0, INT32))
             k.store(totals, total)
-            k.store(turns, taken)
+            k.store(iterations, taken)
 
-    totals, turns = run(device, [x, counts], [np.empty(counts.shape, np.float32), np.empty_like(counts)], write)
-    np.testing.assert_array_equal(turns, np.maximum(counts, 0))
-    np.testing.assert_array_equal(totals, np.cumsum([0, *x])[turns] * np.arange(3)[:, None])
+    totals, iterations = run(device, [x, counts], [np.empty(counts.shape, np.float32), np.empty_like(counts)], write)
+    np.testing.assert_array_equal(iterations, np.maximum(counts, 0))
+    np.testing.assert_array_equal(totals, np.cumsum([0, *x])[iterations] * np.arange(3)[:, None])

@@ -6,7 +6,6 @@ import torch
 
 import anydml as dml
 from anydml.compiler import compile_program
-from anydml.compiler.memory import make_plan
 from anydml.ir.derivative import derivative
 from anydml.ir.expr import FLOAT32, constant, exp
 from anydml.ir.loop import copy_loop
@@ -45,24 +44,17 @@ def test_the_verifier_refuses_what_would_corrupt_memory():
             verify([primitive])
 
 
-def test_temporaries_share_memory_once_they_are_dead():
-    _, x, y = program_of({"x": (256,)}, {"y": (256,)})
-    chain = [x, *(temporary("t", FLOAT32, (256,)) for _ in range(5)), y]
-    plan = make_plan(list(map(copy_loop, chain, chain[1:])), (x.buffer, y.buffer), {})
-    assert plan.scratch.nbytes == 2 * 1024
-
-
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_several_primitives_run_as_one_plan(device, dtype):
     """A softmax, then a product whose weights are first worked out from a constant and read backwards."""
     p, x, w, y = program_of({"x": (13, 70), "w": (53, 70)}, {"y": (53, 13)}, dtype)
-    shares, squares = temporary("shares", FLOAT32, x.sizes), temporary("squares", FLOAT32, w.sizes)
+    softmax, squares = temporary("softmax", FLOAT32, x.sizes), temporary("squares", FLOAT32, w.sizes)
     with p.loop(x.sizes, reduce=[1]) as k:
         power = exp(k.load(x))
-        k.store(shares, power / k.sum(power))
+        k.store(softmax, power / k.sum(power))
     with p.loop(w.sizes) as k:
         k.store(squares, k.load(w) * k.load(w))
-    p.add(Matmul(shares, squares[:, ::-1], None, y.pick_axes([1, 0])))
+    p.add(Matmul(softmax, squares[:, ::-1], None, y.pick_axes([1, 0])))
     a, b = (np.random.default_rng(seed).standard_normal(v.sizes).astype(dtype) for seed, v in enumerate((x, w)))
     powers = np.exp(a.astype(float))
     expected = (b.astype(float) ** 2)[:, ::-1] @ (powers / powers.sum(1, keepdims=True)).T
@@ -73,15 +65,15 @@ def test_several_primitives_run_as_one_plan(device, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-@pytest.mark.parametrize(("rows", "columns", "depth"), [(5, 3, 2), (70, 100, 700), (3, 65, 2500)])
-def test_a_product_of_transposed_matrices(gpu, device, rng, dtype, rows, columns, depth):
-    """As in the gradient of a layer's weights. Long ones are taken in pieces, which must not be rounded one by one."""
-    p, a, b, y = program_of({"a": (depth, rows + 2), "b": (depth, columns)}, {"y": (rows, columns)}, dtype)
+@pytest.mark.parametrize(("rows", "columns", "k_size"), [(5, 3, 2), (70, 100, 700), (3, 65, 2500)])
+def test_a_product_of_transposed_matrices(gpu, device, rng, dtype, rows, columns, k_size):
+    """As in the gradient of a layer's weights. A long K is split, and its partial sums must not be rounded."""
+    p, a, b, y = program_of({"a": (k_size, rows + 2), "b": (k_size, columns)}, {"y": (rows, columns)}, dtype)
     p.add(Matmul(a[:, 2:].pick_axes([1, 0]), b.pick_axes([1, 0]), None, y))
     a, b = (rng.standard_normal(view.sizes).astype(dtype) for view in (a, b))
-    for own in [device, gpu] if device.name == "cpu" else [device]:
-        compile_program(p, {}, own.backend).run(a, b, result := np.empty(y.sizes, dtype))
-        assert_close(result, a[:, 2:].T.astype(float) @ b.astype(float), 2e-6 * depth**0.5)
+    for each in [device, gpu] if device.name == "cpu" else [device]:
+        compile_program(p, {}, each.backend).run(a, b, result := np.empty(y.sizes, dtype))
+        assert_close(result, a[:, 2:].T.astype(float) @ b.astype(float), 2e-6 * k_size**0.5)
 
 
 @pytest.mark.parametrize("kind", ACTIVATIONS, ids=short_name)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from anydml.backends.interface import Backend, Executable
 from anydml.compiler.constant_folding import fold_constants
-from anydml.compiler.copy_propagation import propagate_copies, with_copies_apart
+from anydml.compiler.copy_propagation import propagate_copies, with_copies_split
 from anydml.compiler.dense_filters import with_dense_filters_marked
 from anydml.compiler.fusion import fuse
 from anydml.compiler.memory import make_plan
-from anydml.compiler.simplify import simplify, without_unused_work
+from anydml.compiler.simplify import simplify, without_dead_code
 from anydml.core.arrays import Array
 from anydml.ir.convolution import Convolution
 from anydml.ir.matmul import Matmul
@@ -24,19 +24,19 @@ def compile_program(
 ) -> Executable:
     """The executable takes the program's tensors in order, less the constants. `fusing` is for graphs."""
     arguments = tuple(view.buffer for name, view in program.views.items() if name not in constants)
-    primitives = [simplify(primitive) for primitive in without_unused_work(program.primitives)]
+    primitives = [simplify(primitive) for primitive in without_dead_code(program.primitives)]
     changing = changing_buffers(primitives, arguments)
     if fusing:
-        fused = fuse(list(with_copies_apart(primitives)), changing)
+        fused = fuse(list(with_copies_split(primitives)), changing)
         primitives = list(fold_constants(propagate_copies(fused, changing), changing))
-    primitives = [_knowing_its_weights(primitive, changing) for primitive in primitives]
+    primitives = [_with_weights_marked(primitive, changing) for primitive in primitives]
     verify(primitives)
-    fixed = program.constants | {program.views[name].buffer: array for name, array in constants.items()}
-    primitives = with_dense_filters_marked(primitives, fixed, backend)
-    return backend.load(make_plan(backend.select(primitives), arguments, fixed), fixed)
+    all_constants = program.constants | {program.views[name].buffer: array for name, array in constants.items()}
+    primitives = with_dense_filters_marked(primitives, all_constants, backend)
+    return backend.load(make_plan(backend.select(primitives), arguments, all_constants), all_constants)
 
 
-def _knowing_its_weights(primitive: Primitive, changing: Collection[Buffer]) -> Primitive:
+def _with_weights_marked(primitive: Primitive, changing: Collection[Buffer]) -> Primitive:
     if isinstance(primitive, Convolution) or (isinstance(primitive, Matmul) and primitive.is_specialized):
         return replace(primitive, has_non_constant_weights=primitive.weights.buffer in changing)
     return primitive

@@ -11,7 +11,7 @@ import numpy as np
 
 from anydml.backends.interface import Backend
 from anydml.compiler.memory import make_plan
-from anydml.compiler.simplify import without_unused_work
+from anydml.compiler.simplify import without_dead_code
 from anydml.core.arrays import Array, flat_bytes
 from anydml.core.layout import packed_strides
 from anydml.ir.convolution import Convolution
@@ -28,15 +28,15 @@ def with_dense_filters_marked(
     primitives: Sequence[Primitive], constants: Mapping[Buffer, Array], backend: Backend[AnyStep]
 ) -> list[Primitive]:
     candidates = {
-        place: primitive
-        for place, primitive in enumerate(primitives)
+        position: primitive
+        for position, primitive in enumerate(primitives)
         if isinstance(primitive, Convolution) and _is_candidate(primitive)
     }
     filters = list(dict.fromkeys(convolution.weights for convolution in candidates.values()))
     values = {view: _read(view, constants[view.buffer]) for view in filters if view.buffer in constants}
     values |= _computed([view for view in filters if view not in values], primitives, constants, backend)
-    marked = {place: replace(c, has_dense_filter=_is_dense(values[c.weights])) for place, c in candidates.items()}
-    return [marked.get(place, primitive) for place, primitive in enumerate(primitives)]
+    marked = {position: replace(c, has_dense_filter=_is_dense(values[c.weights])) for position, c in candidates.items()}
+    return [marked.get(position, primitive) for position, primitive in enumerate(primitives)]
 
 
 def _is_candidate(convolution: Convolution) -> bool:
@@ -45,7 +45,7 @@ def _is_candidate(convolution: Convolution) -> bool:
 
 
 def _is_dense(weights: Array) -> bool:
-    """A window that is all zeros stays so when it is transformed, so a dead channel does not count."""
+    """Whether there are next to no zeros. An all-zero window does not count, since its transform is zero too."""
     is_zero = weights == 0
     if not (zeros := np.count_nonzero(is_zero)):
         return True
@@ -54,14 +54,15 @@ def _is_dense(weights: Array) -> bool:
 
 
 def _read(view: View, array: Array) -> Array:
-    size, memory = view.dtype.itemsize, flat_bytes(array, view.buffer.nbytes)
+    size = view.dtype.itemsize
+    memory = flat_bytes(array, view.buffer.nbytes)
     return np.ndarray(view.sizes, view.dtype, memory, view.offset * size, [stride * size for stride in view.strides])
 
 
 def _computed(
     views: Sequence[View], primitives: Sequence[Primitive], constants: Mapping[Buffer, Array], backend: Backend[AnyStep]
 ) -> dict[View, Array]:
-    """Filters that a graph derives from its constants, as by a cast or a mask."""
+    """Computes the filters that a graph derives from its constants, as by a cast or a mask."""
     if not views:
         return {}
     values = {view: np.empty(view.sizes, view.dtype) for view in views}
@@ -71,6 +72,6 @@ def _computed(
         for view, output in zip(views, outputs, strict=True)
     ]
     internal = [primitive for primitive in primitives if all(view.buffer.is_internal for view in primitive.writes)]
-    steps = backend.select(without_unused_work([*internal, *copies]))
+    steps = backend.select(without_dead_code([*internal, *copies]))
     backend.load(make_plan(steps, outputs, constants), constants).run(*values.values())
     return values

@@ -1,4 +1,4 @@
-"""Decides which steps run once, and where each temporary lies."""
+"""Memory planning: decides which steps run once, and the offset of each temporary in its arena."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -21,22 +21,31 @@ def make_plan(
 ) -> Plan[AnyStep]:
     changing = changing_buffers(steps, arguments)
     setup = tuple(step for step in steps if step.writes[0].buffer not in changing)
-    each_time = tuple(step for step in steps if step.writes[0].buffer in changing)
-    read = {view.buffer for step in each_time for view in step.reads}
+    per_dispatch = tuple(step for step in steps if step.writes[0].buffer in changing)
+    read = {view.buffer for step in per_dispatch for view in step.reads}
     constants = {
         buffer: flat_bits(array, buffer.nbytes).copy() for buffer, array in constants.items() if buffer in read
     }
-    persistent = _one_after_another([buffer for buffer in _written(setup) if buffer in read])
-    passing = _place(setup, [buffer for buffer in _written(setup) if buffer not in read])
-    return Plan(arguments, constants, setup, each_time, persistent, _place(each_time, _written(each_time)), passing)
+    persistent = _consecutive([buffer for buffer in _written(setup) if buffer in read])
+    setup_scratch = _packed_by_lifetime(setup, [buffer for buffer in _written(setup) if buffer not in read])
+    scratch = _packed_by_lifetime(per_dispatch, _written(per_dispatch))
+    return Plan(
+        arguments=arguments,
+        constants=constants,
+        setup=setup,
+        steps=per_dispatch,
+        persistent=persistent,
+        scratch=scratch,
+        setup_scratch=setup_scratch,
+    )
 
 
 def _written(steps: Sequence[Step]) -> list[Buffer]:
     return list(dict.fromkeys(view.buffer for step in steps for view in step.writes if view.buffer.is_internal))
 
 
-def _one_after_another(buffers: Sequence[Buffer]) -> Arena:
-    """In the order of their use, so that a kernel which fetches ahead of its own weights meets the next one's."""
+def _consecutive(buffers: Sequence[Buffer]) -> Arena:
+    """Lays buffers out in order of use, so that prefetching past one kernel's weights fetches the next one's."""
     *starts, end = itertools.accumulate((round_up(buffer.nbytes, ALIGNMENT) for buffer in buffers), initial=0)
     return Arena(dict(zip(buffers, starts, strict=True)), _within_limit(end))
 
@@ -49,25 +58,25 @@ def _within_limit(nbytes: int) -> int:
     return nbytes
 
 
-def _place(steps: Sequence[Step], buffers: Sequence[Buffer]) -> Arena:
+def _packed_by_lifetime(steps: Sequence[Step], buffers: Sequence[Buffer]) -> Arena:
     """Gives each buffer the lowest gap that is free from its first step to its last.
 
-    The largest choose first, since small ones then fill the holes that they leave.
+    This is greedy by size: the largest go first, and small ones then fill the holes that they leave.
     """
     last_use = {view.buffer: number for number, step in enumerate(steps) for view in step.reads + step.writes}
     first_use = {view.buffer: number for number, step in reversed(list(enumerate(steps))) for view in step.writes}
     offsets: dict[Buffer, int] = {}
-    placed = np.zeros((4, len(buffers)), np.int64)  # the first step, last step, start and end of each
+    assigned = np.zeros((4, len(buffers)), np.int64)  # the first step, last step, start and end of each
     nbytes = 0
     for buffer in sorted(buffers, key=lambda buffer: -buffer.nbytes):
         first, last = first_use[buffer], last_use[buffer]
-        firsts, lasts, starts, ends = placed[:, : len(offsets)]
-        meets = np.flatnonzero((firsts <= last) & (lasts >= first))
-        meets = meets[np.argsort(starts[meets], kind="stable")]
-        free_from = np.maximum.accumulate(np.append(0, ends[meets]))
-        fits = np.append(starts[meets] - free_from[:-1] >= min(buffer.nbytes, MAX_ARENA_BYTES), True)
+        firsts, lasts, starts, ends = assigned[:, : len(offsets)]
+        live = np.flatnonzero((firsts <= last) & (lasts >= first))
+        live = live[np.argsort(starts[live], kind="stable")]
+        free_from = np.maximum.accumulate(np.append(0, ends[live]))
+        fits = np.append(starts[live] - free_from[:-1] >= min(buffer.nbytes, MAX_ARENA_BYTES), True)
         start = int(free_from[fits.argmax()])
         nbytes = _within_limit(max(nbytes, start + buffer.nbytes))
-        placed[:, len(offsets)] = first, last, start, round_up(start + buffer.nbytes, ALIGNMENT)
+        assigned[:, len(offsets)] = first, last, start, round_up(start + buffer.nbytes, ALIGNMENT)
         offsets[buffer] = start
     return Arena(offsets, nbytes)

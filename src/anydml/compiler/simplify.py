@@ -10,8 +10,8 @@ from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer, View
 
 
-def without_unused_work(primitives: Sequence[Primitive]) -> list[Primitive]:
-    """Nothing need fill a buffer that is never read, nor a loop load what it does not use."""
+def without_dead_code(primitives: Sequence[Primitive]) -> list[Primitive]:
+    """Dead-code elimination: drops the stores to buffers that are never read, and the loads that are not used."""
     read: set[Buffer] = set()
 
     def is_used(view: View) -> bool:

@@ -1,4 +1,4 @@
-"""A list of primitives that knows who reads and writes each buffer, so that a rewrite costs no search."""
+"""Def-use information: a list of primitives with the readers and writers of each buffer, to save searches."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,36 +9,36 @@ from anydml.ir.view import Buffer, Role
 
 class Uses:
     def __init__(self, primitives: Sequence[Primitive]) -> None:
-        self.primitives: dict[int, Primitive] = {}  # by their places in the order
+        self.primitives: dict[int, Primitive] = {}  # by position in the program
         self.readers: dict[Buffer, set[int]] = defaultdict(set)
         self.writers: dict[Buffer, set[int]] = defaultdict(set)
-        for place, primitive in enumerate(primitives):
-            self.put(place, primitive)
+        for position, primitive in enumerate(primitives):
+            self.put(position, primitive)
 
-    def put(self, place: int, primitive: Primitive) -> None:
-        if place in self.primitives:
-            self.remove(place)
-        self.primitives[place] = primitive
+    def put(self, position: int, primitive: Primitive) -> None:
+        if position in self.primitives:
+            self.remove(position)
+        self.primitives[position] = primitive
         for view in primitive.reads:
-            self.readers[view.buffer].add(place)
+            self.readers[view.buffer].add(position)
         for view in primitive.writes:
-            self.writers[view.buffer].add(place)
+            self.writers[view.buffer].add(position)
 
-    def remove(self, place: int) -> None:
-        primitive = self.primitives.pop(place)
+    def remove(self, position: int) -> None:
+        primitive = self.primitives.pop(position)
         for view in primitive.reads:
-            self.readers[view.buffer].discard(place)
+            self.readers[view.buffer].discard(position)
         for view in primitive.writes:
-            self.writers[view.buffer].discard(place)
+            self.writers[view.buffer].discard(position)
 
     def movable_writer(self, buffer: Buffer) -> int | None:
-        """The place of the primitive that alone makes this edge, if it does nothing else and could run later."""
+        """The position of the primitive that alone writes this edge, if it does nothing else and could run later."""
         if buffer.role != Role.EDGE or len(self.writers[buffer]) != 1:
             return None
-        (place,) = self.writers[buffer]
-        primitive = self.primitives[place]
-        is_settled = all(max(self.writers[view.buffer], default=-1) < place for view in primitive.reads)
-        return place if is_settled and len(primitive.writes) == 1 else None
+        (position,) = self.writers[buffer]
+        primitive = self.primitives[position]
+        inputs_are_final = all(max(self.writers[view.buffer], default=-1) < position for view in primitive.reads)
+        return position if inputs_are_final and len(primitive.writes) == 1 else None
 
     def in_order(self) -> list[Primitive]:
-        return [self.primitives[place] for place in sorted(self.primitives)]
+        return [self.primitives[position] for position in sorted(self.primitives)]

@@ -21,13 +21,13 @@ def compile_network(
 
     Without `optimize` each node runs as it was given, which makes the reference device a check on the passes.
     """
-    network = _holding_constant(network, constants)
+    network = _with_inputs_as_constants(network, constants)
     if optimize:
         network = with_channels_last(fold_batch_norms(network))
     return compile_program(lower(network), {}, backend, fusing=optimize)
 
 
-def _holding_constant(network: Network, constants: Mapping[str, Array]) -> Network:
+def _with_inputs_as_constants(network: Network, constants: Mapping[str, Array]) -> Network:
     if not constants:
         return network
     fixed = {

@@ -20,9 +20,9 @@ BYTE = np.dtype(np.uint8)
 def lower(network: Network) -> Program:
     program = Program(network.tensors(Kind.INPUT), network.tensors(Kind.OUTPUT))
     buffers = {port.edge: program.views[name].buffer for name, port in network.inputs.items()}
-    reach = _bytes_reached(network)
+    edge_bytes = _edge_sizes(network)
     # An output that is all of its edge is written where the caller wants it. The others are copied there.
-    direct = {port.edge: name for name, port in network.outputs.items() if _covers(port.tensor, reach[port.edge])}
+    direct = {port.edge: name for name, port in network.outputs.items() if _covers(port.tensor, edge_bytes[port.edge])}
 
     def buffer_of(edge: Edge) -> Buffer:
         if edge not in buffers:
@@ -32,11 +32,11 @@ def lower(network: Network) -> Program:
 
     for node in tracked(network.nodes, "lowering nodes"):
         for name, (edge, tensor) in node.ports(Kind.OUTPUT).items():
-            own = Buffer(edge.name, Role.EDGE, reach[edge])
-            buffers[edge] = program.views[direct[edge]].buffer if edge in direct else own
-            if node.desc.is_partly_written(name) or not _covers(tensor, reach[edge]):
-                with program.loop((reach[edge],)) as k:  # what a node leaves unwritten reads as zeros
-                    k.store(View(buffers[edge], BYTE, (reach[edge],), (1,)), 0)
+            internal = Buffer(edge.name, Role.EDGE, edge_bytes[edge])
+            buffers[edge] = program.views[direct[edge]].buffer if edge in direct else internal
+            if node.desc.is_partly_written(name) or not _covers(tensor, edge_bytes[edge]):
+                with program.loop((edge_bytes[edge],)) as k:  # what a node leaves unwritten reads as zeros
+                    k.store(View(buffers[edge], BYTE, (edge_bytes[edge],), (1,)), 0)
         _add_node(program, node, {name: buffer_of(edge) for name, edge in node.edges.items()})
     for name, port in network.outputs.items():
         if buffer_of(port.edge) is not (target := program.views[name].buffer):
@@ -46,23 +46,23 @@ def lower(network: Network) -> Program:
 
 def _add_node(program: Program, node: Node, edges: Mapping[str, Buffer]) -> None:
     with naming(node.desc.type_name, node.label):
-        own = node.desc.program()
-    buffers = {view.buffer: edges[name] for name, view in own.views.items()} | {COUNTER: COUNTER}
+        alone = node.desc.program()
+    buffers = {view.buffer: edges[name] for name, view in alone.views.items()} | {COUNTER: COUNTER}
 
     def rebound(view: View) -> View:
         return replace(view, buffer=buffers.get(view.buffer, view.buffer))
 
-    program.primitives += [with_views(primitive, rebound) for primitive in own.primitives]
-    program.constants |= own.constants
+    program.primitives += [with_views(primitive, rebound) for primitive in alone.primitives]
+    program.constants |= alone.constants
 
 
-def _bytes_reached(network: Network) -> dict[Edge, int]:
-    """A reader may go past the last element that was written, up to TotalTensorSizeInBytes."""
+def _edge_sizes(network: Network) -> dict[Edge, int]:
+    """The bytes that each edge needs. A reader may go past the last written element, up to TotalTensorSizeInBytes."""
     ports = [Port(node.edges[name], tensor) for node in network.nodes for name, tensor in node.desc.tensors().items()]
-    reach: dict[Edge, int] = {}
+    edge_bytes: dict[Edge, int] = {}
     for edge, tensor in (*ports, *network.outputs.values()):
-        reach[edge] = max(reach.get(edge, 0), byte_extent(tensor))
-    return reach
+        edge_bytes[edge] = max(edge_bytes.get(edge, 0), byte_extent(tensor))
+    return edge_bytes
 
 
 def _covers(tensor: TensorDesc, nbytes: int) -> bool:
@@ -72,7 +72,7 @@ def _covers(tensor: TensorDesc, nbytes: int) -> bool:
 
 
 def _elements(buffer: Buffer, tensor: TensorDesc) -> View:
-    """Those of 4 bits are reached by the byte."""
+    """A view of the tensor's elements, or of its bytes if the elements have 4 bits."""
     if bit_width(tensor.DataType) < 8:
         return View(buffer, BYTE, (byte_extent(tensor),), (1,))
     return View(buffer, NUMPY_TYPES[tensor.DataType], tensor.Sizes, strides_of(tensor))

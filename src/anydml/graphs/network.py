@@ -16,7 +16,7 @@ from anydml.schema.operator import Operator
 
 @dataclass(frozen=True, eq=False)
 class Edge(Stored):
-    """The bytes of an input, a constant or a node's output. Whoever reads them has a tensor of their own."""
+    """The bytes of an input, a constant or a node's output. Each reader has its own tensor over them."""
 
     name: str
     data: Array | None = None  # a constant's bytes
@@ -40,7 +40,7 @@ class Node:
 
 
 class GraphSignature:
-    """What all graphs share of a `Signature`, through which the rules for binding see them as they do a description."""
+    """The part of a `Signature` that all graphs share. With it, the binding rules treat a graph as a description."""
 
     type_name: ClassVar[str] = "GRAPH"
     outputs: Mapping[str, object]
@@ -60,7 +60,7 @@ class GraphSignature:
 
 @dataclass(frozen=True, eq=False)
 class Network(GraphSignature, Stored):
-    """Each node comes after those that it reads from."""
+    """A graph whose nodes are in topological order."""
 
     nodes: tuple[Node, ...]
     inputs: Mapping[str, Port]
@@ -76,8 +76,9 @@ class Network(GraphSignature, Stored):
 
 
 def pruned(network: Network) -> Network:
-    """Without the nodes and the inputs that no output depends on."""
-    needed, nodes = {port.edge for port in network.outputs.values()}, []
+    """The network without the nodes and the inputs that no output depends on."""
+    needed = {port.edge for port in network.outputs.values()}
+    nodes = []
     for node in reversed(network.nodes):
         if any(port.edge in needed for port in node.ports(Kind.OUTPUT).values()):
             needed.update(node.edges.values())
@@ -98,7 +99,7 @@ def with_tensors(desc: Operator, tensors: Mapping[str, TensorDesc | None]) -> Op
 
 @contextlib.contextmanager
 def naming(type_name: str, label: str) -> Iterator[None]:
-    """Errors inside name the node."""
+    """Adds the node's operator and label to any `ValidationError` that is raised inside."""
     try:
         yield
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The cell of a recurrence, as operators write it."""
+"""Builds the cell of a recurrence."""
 
 from collections.abc import Sequence
 
@@ -9,10 +9,12 @@ from anydml.ir.view import View
 
 
 class CellBuilder:
-    """One step of a recurrence, written as it stands on paper. See `Cell` for the shapes."""
+    """One step of a recurrence, written as its equations. See `Cell` for the shapes."""
 
     def __init__(self, dtype: DType, reverse: bool, linear_in: int | None = None) -> None:
-        self._dtype, self._reverse, self._linear_in = dtype, reverse, linear_in
+        self._dtype = dtype
+        self._reverse = reverse
+        self._linear_in = linear_in
         self._inputs: list[View] = []
         self._products: list[Product] = []
         self._states: list[tuple[View | None, View | None]] = []
@@ -36,7 +38,13 @@ class CellBuilder:
         self._outputs.append(Output(view, values))
 
     def finish(self, *updates: Expr) -> Cell:
-        """Takes the next value of each state."""
+        """The finished cell. `updates` are the next value of each state."""
         states = tuple(State(update, *views) for update, views in zip(updates, self._states, strict=True))
-        inputs, products, outputs = tuple(self._inputs), tuple(self._products), tuple(self._outputs)
-        return Cell(inputs, products, states, outputs, self._reverse, self._linear_in)
+        return Cell(
+            inputs=tuple(self._inputs),
+            products=tuple(self._products),
+            states=states,
+            outputs=tuple(self._outputs),
+            reverse=self._reverse,
+            linear_in=self._linear_in,
+        )

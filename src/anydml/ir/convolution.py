@@ -28,8 +28,8 @@ class WindowAxis(NamedTuple):
 class Convolution:
     """target[b, g, n, *position] = epilogue(sum over c and taps of source[b, g, c, *read] * weights[g, n, c, *tap]).
 
-    Axis g is that of the groups. Any view may have any layout. The fields that a `Matmul` has too mean
-    the same.
+    Axis g is that of the groups. Any view may have any layout. The epilogue, the zero points and the flags are as
+    in a `Matmul`.
     """
 
     source: View
@@ -40,7 +40,7 @@ class Convolution:
     is_integral: bool = False
     zero_points: ZeroPoints = (None, None)
     has_non_constant_weights: bool = False
-    has_dense_filter: bool = False  # the compiler found constant 3 x 3 windows whose zeros need hide no pixel
+    has_dense_filter: bool = False  # the 3 x 3 filter is constant and has next to no zeros, so Winograd is safe
 
     @property
     def reads(self) -> tuple[View, ...]:
@@ -55,14 +55,12 @@ class Convolution:
         return INT32 if self.is_integral else compute_type(self.source.dtype)
 
     def rules(self) -> Iterator[tuple[bool, str]]:
-        (batch, groups, channels), views = self.source.sizes[:3], (self.source, self.weights, self.target)
-        yield all(len(view.sizes) == 3 + len(self.window_axes) for view in views), "each spatial axis must have a reach"
+        batch, groups, channels = self.source.sizes[:3]
+        ranks = {len(view.sizes) for view in (self.source, self.weights, self.target)}
+        yield ranks == {3 + len(self.window_axes)}, "each spatial axis must have a window axis"
         yield self.target.sizes[:2] == (batch, groups), "each group of each image must have a target"
         yield self.weights.sizes[:3] == (groups, self.target.sizes[2], channels), "the weights must join the channels"
-        yield (
-            all(window_axis.spacing == 1 or window_axis.stride == 1 for window_axis in self.window_axes),
-            "a spaced axis has no stride",
-        )
+        yield all(axis.spacing == 1 or axis.stride == 1 for axis in self.window_axes), "a spaced axis has no stride"
         yield all(view.sizes == self.target.sizes for view in self.epilogue.loads), "an epilogue is pointwise"
 
     def text_lines(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Differentiates formulas, so that an activation is written once and its gradient follows."""
+"""Forward-mode differentiation of formulas, so that an activation is written once and its gradient follows."""
 
 import math
 from collections.abc import Callable
@@ -18,48 +18,48 @@ _SLOPES: dict[Op, Callable[[Expr, Expr], Expr]] = {
 }
 
 
-def derivative(y: Expr, x: Expr, change: Expr) -> Expr:
-    """`change` times dy/dx, where `x` is a part of `y`. At a kink it takes the slope from below, as PyTorch's ReLUs do.
+def derivative(y: Expr, x: Expr, tangent: Expr) -> Expr:
+    """`tangent` times dy/dx, where `x` is a node of `y`. At a kink the slope is that from below, as in PyTorch.
 
-    It works forwards from `x`, so that nothing from the branch that a `where` did not take can spoil the result.
+    In forward mode, an infinity or NaN in the branch that a `where` did not take cannot spoil the result.
     """
-    known: dict[Expr, Expr | None] = {x: change}
+    known: dict[Expr, Expr | None] = {x: tangent}
     (result,) = evaluate([y], _rule, known)
     return constant(0, y.dtype) if result is None else result
 
 
-def _rule(node: Expr, changes: list[Expr | None]) -> Expr | None:
-    """None stands for no change at all, which unlike zero stays so beside an infinity."""
-    if all(change is None for change in changes) or node.op in (Op.LESS, Op.LESS_EQUAL, Op.ROUND):
+def _rule(node: Expr, tangents: list[Expr | None]) -> Expr | None:
+    """The tangent of a node. None is a symbolic zero, which unlike 0.0 stays zero when multiplied by an infinity."""
+    if all(tangent is None for tangent in tangents) or node.op in (Op.LESS, Op.LESS_EQUAL, Op.ROUND):
         return None
     a, *others = node.args
     match node.op:
         case Op.WHERE:
-            return _choose(a, *(constant(0, node.dtype) if change is None else change for change in changes[1:]))
+            return _choose(a, *(constant(0, node.dtype) if tangent is None else tangent for tangent in tangents[1:]))
         case Op.ADD:
-            return _sum(*changes)
+            return _sum(*tangents)
         case Op.SUBTRACT:
-            return _sum(changes[0], _times(changes[1], -1))
+            return _sum(tangents[0], _times(tangents[1], -1))
         case Op.NEGATE:
-            return _times(changes[0], -1)
+            return _times(tangents[0], -1)
         case Op.MULTIPLY | Op.MULTIPLY_ADD:
-            return _sum(_times(changes[0], others[0]), _times(changes[1], a), *changes[2:])
+            return _sum(_times(tangents[0], others[0]), _times(tangents[1], a), *tangents[2:])
         case Op.DIVIDE:
-            return _times(_sum(changes[0], _times(changes[1], -node)), 1 / others[0])
-    return _times(changes[0], _SLOPES[node.op](a, node))
+            return _times(_sum(tangents[0], _times(tangents[1], -node)), 1 / others[0])
+    return _times(tangents[0], _SLOPES[node.op](a, node))
 
 
 def _choose(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
-    """In `x < limit`, a tie goes with the values above the limit. Here it must go with those below."""
+    """The tangent of a `where`. In `x < limit` a tie goes with the values above, but its slope is from below."""
     if condition.op == Op.LESS and condition.args[1].op == Op.CONSTANT:
         return where(condition.args[0] > condition.args[1], if_false, if_true)
     return where(condition, if_true, if_false)
 
 
-def _times(change: Expr | None, factor: Expr | float) -> Expr | None:
-    return None if change is None else change * factor
+def _times(tangent: Expr | None, factor: Expr | float) -> Expr | None:
+    return None if tangent is None else tangent * factor
 
 
-def _sum(*changes: Expr | None) -> Expr | None:
-    terms = [change for change in changes if change is not None]
+def _sum(*tangents: Expr | None) -> Expr | None:
+    terms = [tangent for tangent in tangents if tangent is not None]
     return sum(terms[1:], terms[0]) if terms else None

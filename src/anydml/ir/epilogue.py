@@ -1,4 +1,4 @@
-"""What becomes of a product's sums on their way to its target: a bias, an activation, a quantisation."""
+"""The epilogue of a product: what is applied to each accumulator before it is stored, such as a bias or activation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,9 +10,9 @@ from anydml.ir.view import View
 
 @dataclass(frozen=True)
 class Epilogue:
-    """A pointwise formula of the sum, which is its PRODUCT leaf, and of `loads`, which have the target's sizes.
+    """A pointwise formula of the accumulator (the PRODUCT leaf) and of `loads`, which have the target's sizes.
 
-    Its value has the target's compute type. Without one, the sum itself is stored.
+    `value` has the target's compute type. If it is None, the accumulator itself is stored.
     """
 
     value: Expr | None = None
@@ -22,7 +22,7 @@ class Epilogue:
         return replace(self, loads=tuple(map(change, self.loads)))
 
     def apply(self, k: LoopBuilder, sums: Expr) -> Expr:
-        """As a part of a loop over the target."""
+        """The epilogue's value for the accumulator `sums`, in a loop over the target."""
         if self.value is None:
             return sums
         leaves = (node for node in walk([self.value]) if node.op in (Op.PRODUCT, Op.LOAD))
@@ -34,7 +34,8 @@ class Epilogue:
             return []
         steps = dict.fromkeys(node.op for node in walk([self.value]) if node.args)
         names = ", ".join(view.buffer.name for view in self.loads)
-        return [f"then {', '.join(steps)}" + f", with {names}" * bool(names)]
+        text = f"then {', '.join(steps)}"
+        return [f"{text}, with {names}" if names else text]
 
 
 NO_EPILOGUE = Epilogue()

@@ -15,9 +15,14 @@ import numpy as np
 
 from anydml.core.tensor import DType
 
-BOOL, FLOAT32, FLOAT64 = np.dtype(np.bool_), np.dtype(np.float32), np.dtype(np.float64)
-UINT8, UINT32, UINT64 = np.dtype(np.uint8), np.dtype(np.uint32), np.dtype(np.uint64)
-INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
+BOOL = np.dtype(np.bool_)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+UINT8 = np.dtype(np.uint8)
+UINT32 = np.dtype(np.uint32)
+UINT64 = np.dtype(np.uint64)
+INT32 = np.dtype(np.int32)
+INT64 = np.dtype(np.int64)
 
 
 class Op(enum.StrEnum):
@@ -25,15 +30,15 @@ class Op(enum.StrEnum):
     # Leaves, numbered by `Expr.value`.
     LOAD = enum.auto()  # an element of one of a loop's views
     STATE = enum.auto()  # a cell's state before the step
-    INPUT = enum.auto()  # a gate of a cell's inputs, counted through all of them
-    PRODUCT = enum.auto()  # a gate of a cell's matrix products, counted through all of them; in an epilogue, the sum
-    # Over the reduced axes of a loop.
+    INPUT = enum.auto()  # a gate of a cell's inputs, numbered across them
+    PRODUCT = enum.auto()  # a gate of a cell's matrix products, numbered across them; in an epilogue, the accumulator
+    # Reductions over the reduced axes of a loop.
     SUM = enum.auto()
     PRODUCT_OF = enum.auto()
     MAXIMUM_OF = enum.auto()
     MINIMUM_OF = enum.auto()
-    # Away from a view's own element, by a displacement in elements. Where the condition fails, no memory is touched.
-    GATHER = enum.auto()  # (displacement, condition) from the view numbered `Expr.value`, or else 0
+    # Indirect accesses, displaced from a view's own element. Where the condition fails, no memory is touched.
+    GATHER = enum.auto()  # (displacement in elements, condition) from the view numbered `Expr.value`, or else 0
     SCATTER = enum.auto()  # (value, displacement, condition); only as the whole value of a store
     # A loop inside a formula: see `ir.iteration`.
     ITERATE = enum.auto()
@@ -92,7 +97,7 @@ class Op(enum.StrEnum):
     NORMAL_CDF = enum.auto()  # (1 + erf(x / sqrt 2)) / 2, without the cancellation below 0
 
 
-# How each reduction joins two values.
+# The binary operation of each reduction.
 REDUCTIONS = {Op.SUM: Op.ADD, Op.PRODUCT_OF: Op.MULTIPLY, Op.MAXIMUM_OF: Op.MAXIMUM, Op.MINIMUM_OF: Op.MINIMUM}
 READS = (Op.LOAD, Op.GATHER)  # the nodes whose `index` is that of a loop's view
 
@@ -158,20 +163,20 @@ class Expr:
         return apply(Op.ABS, self)
 
     def __lt__(self, other: Operand) -> "Expr":
-        return Expr(Op.LESS, BOOL, _alike(self, other))
+        return Expr(Op.LESS, BOOL, _same_typed(self, other))
 
     def __le__(self, other: Operand) -> "Expr":
-        return Expr(Op.LESS_EQUAL, BOOL, _alike(self, other))
+        return Expr(Op.LESS_EQUAL, BOOL, _same_typed(self, other))
 
     def __gt__(self, other: Operand) -> "Expr":
-        return Expr(Op.LESS, BOOL, _alike(other, self))
+        return Expr(Op.LESS, BOOL, _same_typed(other, self))
 
     def __ge__(self, other: Operand) -> "Expr":
-        return Expr(Op.LESS_EQUAL, BOOL, _alike(other, self))
+        return Expr(Op.LESS_EQUAL, BOOL, _same_typed(other, self))
 
     def equals(self, other: Operand) -> "Expr":
-        """`==` is Python's own."""
-        return Expr(Op.EQUAL, BOOL, _alike(self, other))
+        """Elementwise equality. `==` compares nodes by identity, so that they can be keys."""
+        return Expr(Op.EQUAL, BOOL, _same_typed(self, other))
 
     def __bool__(self) -> bool:
         raise TypeError("a formula has no value until it runs: use where()")
@@ -195,14 +200,14 @@ class Expr:
         return int(self.value)
 
 
-def _alike(*operands: Operand) -> tuple[Expr, ...]:
+def _same_typed(*operands: Operand) -> tuple[Expr, ...]:
     """Plain numbers take the type of the formulas beside them, which must agree."""
     (dtype,) = {operand.dtype for operand in operands if isinstance(operand, Expr)}
     return tuple(operand if isinstance(operand, Expr) else constant(operand, dtype) for operand in operands)
 
 
 def apply(op: Op, *operands: Operand) -> Expr:
-    args = _alike(*operands)
+    args = _same_typed(*operands)
     return Expr(op, args[0].dtype, args)
 
 
@@ -221,13 +226,13 @@ def limits(dtype: DType) -> tuple[float, float]:
 
 
 def identity(reduction: Op, dtype: DType) -> float:
-    """What a reduction starts from."""
+    """The identity element, from which a reduction starts."""
     least, greatest = limits(dtype)
     return {Op.SUM: 0, Op.PRODUCT_OF: 1, Op.MAXIMUM_OF: least, Op.MINIMUM_OF: greatest}[reduction]
 
 
 def constant(value: float, dtype: DType) -> Expr:
-    """An integer wraps into its type."""
+    """A constant node. An integer wraps into its type."""
     if is_integer(dtype):
         least = int(limits(dtype)[0])
         return Expr(Op.CONSTANT, dtype, value=(int(value) - least) % 256**dtype.itemsize + least)
@@ -246,17 +251,17 @@ def cast(x: Expr, dtype: DType) -> Expr:
 
 
 def as_stored(x: Expr, dtype: DType) -> Expr:
-    """The value that would come back from a tensor of this type, of which it has the compute type."""
+    """Rounds `x` as storing it in a tensor of `dtype` would. `x` must have that type's compute type."""
     return x if x.dtype == dtype else apply(Op(f"round_to_{dtype.name}"), x)
 
 
 def where(condition: Expr, a: Operand, b: Operand) -> Expr:
-    branches = _alike(a, b)
+    branches = _same_typed(a, b)
     return Expr(Op.WHERE, branches[0].dtype, (condition, *branches))
 
 
 def clamp(x: Expr, low: float | None = None, high: float | None = None) -> Expr:
-    """Keeps NaN, and the sign of zero."""
+    """Clamps to the given bounds, keeping NaN and the sign of zero."""
     x = x if high is None else where(x > high, high, x)
     return x if low is None else where(x < low, low, x)
 
@@ -340,8 +345,8 @@ def rewrite(roots: Sequence[Expr], change: Callable[[Expr], Expr], known: dict[E
 def frontier(roots: Iterable[Expr], is_early: Callable[[Expr], bool]) -> list[Expr]:
     """The largest parts of `roots` that can be computed early: what has to be kept for later.
 
-    Constants are not worth keeping, and neither are conditions, whose arguments are kept instead. Nor is what has
-    no single value.
+    Constants are not worth keeping, and neither are conditions, whose arguments are kept instead. A SCATTER or
+    an ITERATE has no single value to keep.
     """
 
     def is_kept(node: Expr) -> bool:

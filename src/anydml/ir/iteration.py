@@ -1,9 +1,9 @@
-"""A loop inside a formula, for windows that are large or whose size depends on the data.
+"""A sequential loop inside a formula, for windows that are large or whose size depends on the data.
 
-ITERATE has the arguments (count, *initial values, *updates). The updates are formulas of CARRIED leaves, which hold
-the initial values in the first turn and the last updates after that. RESULT picks one of the final values. The first
-carried value counts the turns. A back end may take as many turns as the largest count in a vector, since the updates
-change nothing past their own count.
+ITERATE has the arguments (count, *initial values, *updates). The updates are formulas of CARRIED leaves, which are the
+loop-carried values: the initial values in the first iteration, and the latest updates after that. RESULT picks one of
+the final values. The first carried value counts the iterations. A back end may run as many iterations as the largest
+count in a vector, since the updates change nothing past their own count.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from anydml.ir.expr import Expr, Op, evaluate, leaf, walk
 T = TypeVar("T")
 IterationBody: TypeAlias = Callable[[list[T]], list[T]]  # from the carried values to their updates
 
-MAX_CARRIED = 16  # a leaf's number is its own, plus this times the depth of its iteration in others
+MAX_CARRIED = 16  # a leaf's number is its position among the carried values, plus this times its nesting depth
 
 
 def carried_leaves(depth: int, initial: Sequence[Expr]) -> list[Expr]:
@@ -31,7 +31,7 @@ def updates(iteration: Expr) -> tuple[Expr, ...]:
 
 
 def is_iteration_counter(node: Expr) -> bool:
-    """Whether it is the leaf that counts an iteration's turns."""
+    """Whether the node is the carried value that counts the iterations."""
     return node.op == Op.CARRIED and node.index % MAX_CARRIED == 0
 
 
@@ -41,9 +41,9 @@ def evaluate_iterating(
     repeat: Callable[[Expr, T, list[T], IterationBody[T]], list[T]],
     known: dict[Expr, T] | None = None,
 ) -> list[T]:
-    """As `evaluate`. `repeat` takes an ITERATE node, its count, its initial values and its step, to the final values.
+    """`evaluate` for formulas that may contain ITERATE. Loop-invariant parts are evaluated once, before their loop.
 
-    What does not change from turn to turn is evaluated beforehand.
+    `repeat` takes an ITERATE node, its count, its initial values and its body, and returns the final values.
     """
 
     def run(roots: Sequence[Expr], known: dict[Expr, T], carried: dict[int, T]) -> list[T]:
@@ -55,28 +55,28 @@ def evaluate_iterating(
                 if (iteration := node.args[0]) not in finals:
                     finals[iteration] = run_iteration(iteration, known, carried)
                 known[node] = finals[iteration][node.index]
+            elif node.op == Op.CARRIED:
+                known[node] = carried[node.index]
             else:
-                known[node] = (
-                    carried[node.index] if node.op == Op.CARRIED else rule(node, [known[a] for a in node.args])
-                )
+                known[node] = rule(node, [known[arg] for arg in node.args])
         return [known[root] for root in roots]
 
     def run_iteration(node: Expr, known: dict[Expr, T], carried: dict[int, T]) -> list[T]:
-        def step(values: list[T]) -> list[T]:
+        def body(values: list[T]) -> list[T]:
             return run(updates(node), dict(known), carried | dict(enumerate(values, node.index * MAX_CARRIED)))
 
         count, *initial = run([node.args[0], *initial_values(node)], known, carried)
-        run(_steady_parts(node), known, carried)
-        return repeat(node, count, initial, step)
+        run(_invariant_parts(node), known, carried)
+        return repeat(node, count, initial, body)
 
     return run(roots, {} if known is None else known, {})
 
 
-def _steady_parts(iteration: Expr) -> list[Expr]:
-    """The largest parts of its updates that use none of its own carried values."""
+def _invariant_parts(iteration: Expr) -> list[Expr]:
+    """The largest parts of an ITERATE node's updates that use none of its own carried values."""
 
     def rule(node: Expr, args: list[frozenset[int]]) -> frozenset[int]:
-        """The depths of the iterations, around this node, whose values it uses."""
+        """The nesting depths of the enclosing loops whose carried values the node uses."""
         if node.op == Op.CARRIED:
             return frozenset([node.index // MAX_CARRIED])
         return frozenset().union(*args) - ({node.index} if node.op == Op.ITERATE else set())
@@ -84,7 +84,7 @@ def _steady_parts(iteration: Expr) -> list[Expr]:
     depths: dict[Expr, frozenset[int]] = {}
     evaluate(updates(iteration), rule, depths)
 
-    def is_steady(node: Expr) -> bool:
+    def is_invariant(node: Expr) -> bool:
         return node.op != Op.ITERATE and all(depth < iteration.index for depth in depths[node])
 
-    return [node for node in walk(updates(iteration), is_steady) if is_steady(node)]
+    return [node for node in walk(updates(iteration), is_invariant) if is_invariant(node)]

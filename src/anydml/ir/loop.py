@@ -17,7 +17,7 @@ class Store:
 
 @dataclass(frozen=True)
 class Loop:
-    """Every view has the loop's sizes, with stride 0 where it is broadcast.
+    """Every view of a loop has the loop's sizes, with stride 0 where it is broadcast.
 
     The indices that differ only on the `reduced` axes form a *group*, and a reduction runs over one group. It may
     use the result of another, which makes it a later *stage*: one more pass over the group. A store whose view has
@@ -56,7 +56,7 @@ class Loop:
 
     @cached_property
     def is_pointwise(self) -> bool:
-        """Whether it has one result, each element of which depends on one element of each load."""
+        """Whether the loop has one result, each element of which depends on one element of each load."""
         is_plain = not any(node.op in (Op.GATHER, Op.SCATTER, Op.ITERATE) for node in walk(self.values))
         return is_plain and not self.reduced and len(self.stores) == 1
 
@@ -69,13 +69,13 @@ class Loop:
         return all(view.strides[axis] == 0 or self.sizes[axis] == 1 for axis in self.reduced)
 
     def with_axes(self, change: Callable[[View], View], reduced: Sizes) -> "Loop":
-        """The same formulas, with the axes of every view rearranged by `change`."""
+        """The loop with the axes of every view rearranged by `change`."""
         stores = tuple(Store(change(store.view), store.value) for store in self.stores)
         return Loop(stores[0].view.sizes, reduced, tuple(map(change, self.loads)), stores)
 
 
 def copy_loop(source: View, target: View) -> Loop:
-    """Between tensors of one type it moves the bits, which is quickest and keeps those of NaN."""
+    """A loop that copies or casts. A copy moves the bits, which is quickest and keeps NaN payloads."""
     if source.dtype == target.dtype and Role.TEMPORARY not in (source.buffer.role, target.buffer.role):
         source, target = source.as_bits(), target.as_bits()
     value = cast(leaf(Op.LOAD, 0, compute_type(source.dtype)), compute_type(target.dtype))
@@ -86,7 +86,11 @@ def without_unused_loads(loop: Loop) -> Loop:
     used = sorted({node.index for node in walk(loop.values) if node.op in READS})
     if len(used) == len(loop.loads):
         return loop
-    values = rewrite(loop.values, lambda n: replace(n, value=used.index(n.index)) if n.op in READS else n)
+
+    def renumbered(node: Expr) -> Expr:
+        return replace(node, value=used.index(node.index)) if node.op in READS else node
+
+    values = rewrite(loop.values, renumbered)
     return Loop(loop.sizes, loop.reduced, tuple(loop.loads[i] for i in used), tuple(map(Store, loop.writes, values)))
 
 
@@ -98,7 +102,7 @@ def stages(roots: Sequence[Expr]) -> dict[Expr, int]:
 
 
 def varying(roots: Sequence[Expr], load_varies: Sequence[bool]) -> set[Expr]:
-    """The nodes that differ within a group, given which loads do. Those of an iteration count among them."""
+    """The nodes that differ within a group, given which loads do. Loop-carried values always count as varying."""
     found: dict[Expr, bool] = {}
 
     def rule(node: Expr, args: list[bool]) -> bool:

@@ -1,4 +1,4 @@
-"""The body of a loop, as operators write it. Whatever the indices hold, its gathers and scatters stay in bounds."""
+"""Builds the body of a loop. Whatever the indices hold, gathers and scatters stay in bounds."""
 
 import functools
 import math
@@ -33,12 +33,12 @@ from anydml.ir.view import COUNTER, View
 
 Index: TypeAlias = Expr | int
 
-NARROW = 2**30  # sums of two numbers below this fit in 32 bits
-UNROLLED = 4  # `iterate` writes out a known count of up to this many turns
+INT32_INDEX_LIMIT = 2**30  # sums of two numbers below this fit in 32 bits
+MAX_UNROLLED = 4  # `iterate` unrolls a constant count of up to this many iterations
 
 
 def index_type(largest: int) -> DType:
-    return INT32 if largest < NARROW else INT64
+    return INT32 if largest < INT32_INDEX_LIMIT else INT64
 
 
 @dataclass(frozen=True)
@@ -50,17 +50,20 @@ class _Affine:
     rest: Expr | None = None
 
     def __add__(self, other: "_Affine") -> "_Affine":
-        rest = other.rest if self.rest is None else self.rest if other.rest is None else self.rest + other.rest
+        if self.rest is None or other.rest is None:
+            rest = other.rest if self.rest is None else self.rest
+        else:
+            rest = self.rest + other.rest
         return _Affine(tuple(map(operator.add, self.steps, other.steps)), self.start + other.start, rest)
 
     def __mul__(self, factor: int) -> "_Affine":
         rest = None if self.rest is None else self.rest * factor
         return _Affine(tuple(step * factor for step in self.steps), self.start * factor, rest)
 
-    def span(self, sizes: Sizes) -> tuple[int, int]:
+    def bounds(self, sizes: Sizes) -> tuple[int, int]:
         """The least and the greatest value, without the rest."""
-        reaches = [step * (size - 1) for step, size in zip(self.steps, sizes, strict=True)]
-        return self.start + sum(min(r, 0) for r in reaches), self.start + sum(max(r, 0) for r in reaches)
+        extents = [step * (size - 1) for step, size in zip(self.steps, sizes, strict=True)]
+        return self.start + sum(min(r, 0) for r in extents), self.start + sum(max(r, 0) for r in extents)
 
 
 class LoopBuilder:
@@ -83,7 +86,7 @@ class LoopBuilder:
 
     def load(self, tensor: TensorDesc | View) -> Expr:
         view = self._view(tensor).broadcast(self._sizes)
-        return leaf(Op.LOAD, self._number(view), compute_type(view.dtype))
+        return leaf(Op.LOAD, self._load_number(view), compute_type(view.dtype))
 
     def store(self, tensor: TensorDesc | View, value: Operand) -> None:
         view = self._view(tensor).broadcast(self._sizes)
@@ -114,33 +117,35 @@ class LoopBuilder:
         Sums and multiples of the loop's own indices become strides, so they cost nothing and keep loads contiguous.
         """
         view, displacement, condition = self._locate(self._view(tensor), indices, when, clamped=False)
-        value = Expr(Op.GATHER, compute_type(view.dtype), (displacement, condition), self._number(view))
+        value = Expr(Op.GATHER, compute_type(view.dtype), (displacement, condition), self._load_number(view))
         is_zero = not isinstance(outside, Expr) and outside == 0 and math.copysign(1, outside) > 0
         return value if is_zero or condition is ALWAYS else where(condition, value, outside)
 
     def gather_clamped(self, tensor: TensorDesc | View, indices: Sequence[Index]) -> Expr:
-        """As `gather`, but an index beyond an end of its axis counts as that end."""
-        view, *place = self._locate(self._view(tensor), indices, ALWAYS, clamped=True)
-        return Expr(Op.GATHER, compute_type(view.dtype), tuple(place), self._number(view))
+        """Gathers an element with each index clamped to its axis."""
+        view, displacement, condition = self._locate(self._view(tensor), indices, ALWAYS, clamped=True)
+        return Expr(Op.GATHER, compute_type(view.dtype), (displacement, condition), self._load_number(view))
 
     def scatter(self, tensor: TensorDesc | View, indices: Sequence[Index], value: Operand, when: Expr = ALWAYS) -> None:
         """Stores at an index for each of the tensor's axes. Beyond its sizes, or unless `when`, nothing is stored."""
-        view, *place = self._locate(self._view(tensor), indices, when, clamped=False)
+        view, displacement, condition = self._locate(self._view(tensor), indices, when, clamped=False)
         dtype = compute_type(view.dtype)
-        self.stores.append(Store(view, Expr(Op.SCATTER, dtype, (_as_type(value, dtype), *place))))
+        self.stores.append(Store(view, Expr(Op.SCATTER, dtype, (_as_type(value, dtype), displacement, condition))))
 
     def iterate(self, count: Index, step: Callable[..., Sequence[Expr]], *initial: Expr) -> list[Expr]:
-        """What is left after `count` turns of `values = step(turn, *values)`. Calls may nest.
+        """The values after `count` iterations of `values = step(iteration, *values)`. Calls may nest.
 
         A count that is a formula must be bounded whatever the data holds, or a kernel could run for hours.
         """
-        if isinstance(count, int) and count <= UNROLLED:
+        if isinstance(count, int) and count <= MAX_UNROLLED:
             values = list(initial)
-            for turn in range(count):
-                values = list(step(constant(turn, self.index_type), *values))
+            for iteration in range(count):
+                values = list(step(constant(iteration, self.index_type), *values))
             return values
-        turns = count if isinstance(count, Expr) else constant(count, index_type(max(count, math.prod(self._sizes))))
-        starts = constant(0, turns.dtype), *initial
+        trip_count = (
+            count if isinstance(count, Expr) else constant(count, index_type(max(count, math.prod(self._sizes))))
+        )
+        starts = constant(0, trip_count.dtype), *initial
         counter, *carried = carried_leaves(self._nesting, starts)
         self._nesting += 1
         updates = list(step(counter, *carried))
@@ -148,8 +153,8 @@ class LoopBuilder:
         assert [update.dtype for update in updates] == [value.dtype for value in initial]
         if isinstance(count, Expr):
             updates = [where(counter < count, *choice) for choice in zip(updates, carried, strict=True)]
-        iteration = Expr(Op.ITERATE, turns.dtype, (turns, *starts, counter + 1, *updates), self._nesting)
-        return [Expr(Op.RESULT, value.dtype, (iteration,), number) for number, value in enumerate(initial, 1)]
+        node = Expr(Op.ITERATE, trip_count.dtype, (trip_count, *starts, counter + 1, *updates), self._nesting)
+        return [Expr(Op.RESULT, value.dtype, (node,), number) for number, value in enumerate(initial, 1)]
 
     def _view(self, tensor: TensorDesc | View) -> View:
         if isinstance(tensor, View):
@@ -157,7 +162,7 @@ class LoopBuilder:
         assert self._view_of is not None
         return self._view_of(tensor)
 
-    def _number(self, view: View) -> int:
+    def _load_number(self, view: View) -> int:
         if view not in self.loads:
             self.loads.append(view)
         return self.loads.index(view)
@@ -166,9 +171,9 @@ class LoopBuilder:
         return self.load(View(COUNTER, dtype, self._sizes, steps))
 
     def _affine(self, index: Index) -> _Affine:
-        still = (0,) * len(self._sizes)
+        no_steps = (0,) * len(self._sizes)
         if isinstance(index, int) or index.op == Op.CONSTANT:
-            return _Affine(still, index if isinstance(index, int) else int(index.value))
+            return _Affine(no_steps, index if isinstance(index, int) else int(index.value))
         if index.op == Op.LOAD and self.loads[index.index].is_counter:
             return _Affine(self.loads[index.index].strides)
         if index.dtype in (INT32, INT64):
@@ -181,37 +186,44 @@ class LoopBuilder:
                     return self._affine(a) * -1
                 case (Op.MULTIPLY, (a, Expr(op=Op.CONSTANT) as b)) | (Op.MULTIPLY, (Expr(op=Op.CONSTANT) as b, a)):
                     return self._affine(a) * int(b.value)
-        return _Affine(still, 0, index)
+        return _Affine(no_steps, 0, index)
 
     def _locate(self, view: View, indices: Sequence[Index], when: Expr, clamped: bool) -> tuple[View, Expr, Expr]:
         """A view with the loop's sizes, the displacement from it, and the condition for touching memory."""
-        regular, terms, conditions = self._affine(0), [], [] if when is ALWAYS else [when]
-        reach = 0  # bounds the displacement wherever the conditions hold
+        regular = self._affine(0)  # the part of the address that becomes strides
+        irregular: list[tuple[Expr, int]] = []  # the other parts, each with its stride
+        conditions = [] if when is ALWAYS else [when]
+        max_displacement = 0  # wherever the conditions hold
         for index, size, stride in zip(indices, view.sizes, view.strides, strict=True):
-            parts = self._affine(index)
-            low, high = parts.span(self._sizes)
-            largest = max(-low, high, abs(parts.start)) + size
-            if parts.rest is not None or low < 0 or high >= size:
+            affine = self._affine(index)
+            low, high = affine.bounds(self._sizes)
+            largest = max(-low, high, abs(affine.start)) + size
+            if affine.rest is not None or low < 0 or high >= size:
                 if clamped:
-                    parts, largest = replace(self._affine(0), rest=_clamped(index, size)), size
+                    affine = replace(self._affine(0), rest=_clamped(index, size))
+                    largest = size
                 else:
-                    conditions.append(self._is_below(parts, size, largest))
-            regular += replace(parts, rest=None) * stride
-            terms += [(parts.rest, stride)] if parts.rest is not None and stride else []
-            reach += 2 * largest * abs(stride)
-        dtype = index_type(reach // 2)
-        moves = [cast(rest, dtype) * stride if stride != 1 else cast(rest, dtype) for rest, stride in terms]
-        moves += [constant(regular.start, dtype)] if regular.start or not moves else []
+                    conditions.append(self._in_bounds(affine, size, largest))
+            regular += replace(affine, rest=None) * stride
+            if affine.rest is not None and stride:
+                irregular.append((affine.rest, stride))
+            max_displacement += 2 * largest * abs(stride)
+        dtype = index_type(max_displacement // 2)
+        terms = [cast(rest, dtype) * stride if stride != 1 else cast(rest, dtype) for rest, stride in irregular]
+        if regular.start or not terms:
+            terms.append(constant(regular.start, dtype))
         strides = tuple(step if size > 1 else 0 for step, size in zip(regular.steps, self._sizes, strict=True))
         condition = functools.reduce(operator.and_, conditions) if conditions else ALWAYS
-        return replace(view, sizes=self._sizes, strides=strides), sum(moves[1:], moves[0]), condition
+        return replace(view, sizes=self._sizes, strides=strides), sum(terms[1:], terms[0]), condition
 
-    def _is_below(self, index: _Affine, size: int, largest: int) -> Expr:
-        """Taken as unsigned, a negative index is too large, so one comparison guards both ends."""
+    def _in_bounds(self, index: _Affine, size: int, largest: int) -> Expr:
+        """The condition 0 <= index < size. As unsigned, a negative index is too large, so one comparison does."""
         dtype = INT64 if index.rest is not None and index.rest.dtype.itemsize > 4 else index_type(largest)
         terms = [self._counter(index.steps, dtype)] if any(index.steps) else []
-        terms += [] if index.rest is None else [cast(index.rest, dtype)]
-        terms += [constant(index.start, dtype)] if index.start or not terms else []
+        if index.rest is not None:
+            terms.append(cast(index.rest, dtype))
+        if index.start or not terms:
+            terms.append(constant(index.start, dtype))
         return cast(sum(terms[1:], terms[0]), np.dtype(f"u{dtype.itemsize}")) < size
 
 

@@ -30,10 +30,8 @@ class Matmul:
     k_rank: int = 1
     is_integral: bool = False  # the operands hold bytes, less their zero points. The sums are exact, and wrap in int32
     zero_points: ZeroPoints = (None, None)
-    is_specialized: bool = (
-        False  # kernels may be chosen for this many rows, and need not serve a sequence of any length
-    )
-    has_non_constant_weights: bool = False  # the compiler found that they change, so no work on them can be done ahead
+    is_specialized: bool = False  # kernels may be specialised for this row count, and need not serve any other
+    has_non_constant_weights: bool = False  # set by the compiler: such weights cannot be packed ahead of time
 
     @property
     def reads(self) -> tuple[View, ...]:
@@ -49,7 +47,7 @@ class Matmul:
 
     @property
     def row_count(self) -> int:
-        """In each product of the batch."""
+        """The number of rows in each product of the batch."""
         return math.prod(self.target.sizes[len(self.batch) : -1])
 
     @property
@@ -65,8 +63,8 @@ class Matmul:
     def rules(self) -> Iterator[tuple[bool, str]]:
         *outer, columns = self.target.sizes
         yield self.rows.sizes[: -self.k_rank] == tuple(outer), "each row must have a target"
-        joining = (*outer[: len(self.batch)], columns, math.prod(self.rows.sizes[-self.k_rank :]))
-        yield self.weights.sizes == joining, "the weights must join rows and target"
+        weight_sizes = (*outer[: len(self.batch)], columns, math.prod(self.rows.sizes[-self.k_rank :]))
+        yield self.weights.sizes == weight_sizes, "the weights must fit rows and target"
         yield self.bias is None or self.bias.sizes == (columns,), "each column must have a bias"
         yield (
             self.bias is None or not (self.is_specialized or self.batch),
@@ -81,5 +79,5 @@ class Matmul:
 
 
 def is_transposed(matrix: View) -> bool:
-    """Whether its rows lie side by side in memory, and not the elements of a row."""
+    """Whether the matrix is column-major: adjacent elements in memory belong to adjacent rows."""
     return len(matrix.sizes) > 1 and matrix.strides[-2] == 1 and matrix.strides[-1] > 1 and matrix.sizes[-1] > 1

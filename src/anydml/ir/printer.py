@@ -25,8 +25,8 @@ def describe(primitive: Primitive) -> str:
             assignments = [(store.view.buffer.name, store.value) for store in stores]
             lines = _formulas(assignments, lambda node: loads[node.index].buffer.name)
         case Taps(source, target, tables):
-            heading = "maximum of " * primitive.is_maximum
-            heading += f"taps from {source.buffer.name} {source.sizes} to {target.buffer.name} {target.sizes}"
+            kind = "maximum of taps" if primitive.is_maximum else "taps"
+            heading = f"{kind} from {source.buffer.name} {source.sizes} to {target.buffer.name} {target.sizes}"
             lines = [f"axis {axis}: up to {table.lengths.max()} taps" for axis, table in enumerate(tables) if table]
         case Scan() | Sort() | Matmul() | Convolution() | Attention():
             heading, *lines = primitive.text_lines()
@@ -38,13 +38,16 @@ def describe(primitive: Primitive) -> str:
 
 
 def _cell_lines(cell: Cell) -> list[str]:
-    assignments, first = [], 0
+    assignments = []
+    first_gate = 0
     for product in cell.products:
-        gates = range(first, first + product.weights.sizes[0])
+        gates = range(first_gate, first_gate + product.weights.sizes[0])
         names = [f"product{gate}" for gate in gates]
-        for name, operand in zip(names if product.operands[1:] else [", ".join(names)], product.operands, strict=True):
+        if len(product.operands) == 1:
+            names = [", ".join(names)]
+        for name, operand in zip(names, product.operands, strict=True):
             assignments.append((f"{name} = {product.weights.buffer.name} @", operand))
-        first = gates.stop
+        first_gate = gates.stop
     assignments += [(f"state{number}", state.update) for number, state in enumerate(cell.states)]
     for output in cell.outputs:
         assignments += [(f"{output.view.buffer.name}[{gate}]", value) for gate, value in enumerate(output.values)]
@@ -53,7 +56,7 @@ def _cell_lines(cell: Cell) -> list[str]:
 
 
 def _formulas(assignments: Sequence[tuple[str, Expr]], leaf_name: Callable[[Expr], str]) -> list[str]:
-    """One line for each assignment, after one for each part that is used twice."""
+    """One line for each assignment, after one for each common subexpression."""
     roots = [value for _, value in assignments]
     uses = Counter(roots + [arg for node in walk(roots) for arg in node.args])
     lines: list[str] = []
@@ -62,10 +65,12 @@ def _formulas(assignments: Sequence[tuple[str, Expr]], leaf_name: Callable[[Expr
     def text(node: Expr, args: list[str]) -> str:
         if node.op == Op.CONSTANT:
             return f"{node.value:.7g}"
-        is_numbered = node.op in (Op.CARRIED, Op.RESULT)
-        name = (
-            f"{node.op}{node.index}" if is_numbered else node.op if args and node.op != Op.GATHER else leaf_name(node)
-        )
+        if node.op in (Op.CARRIED, Op.RESULT):
+            name = f"{node.op}{node.index}"
+        elif args and node.op != Op.GATHER:
+            name = node.op
+        else:
+            name = leaf_name(node)
         if not args:
             return name
         call = f"({f' {_INFIX[node.op]} '.join(args)})" if node.op in _INFIX else f"{name}({', '.join(args)})"

@@ -70,14 +70,15 @@ class Program:
 
     def constant(self, name: str, values: NDArray[Any]) -> View:
         """Packed values that kernels read as they run. A number in a formula would be part of their code."""
-        self.constants[buffer := Buffer(name, Role.INPUT, values.nbytes)] = values
+        buffer = Buffer(name, Role.INPUT, values.nbytes)
+        self.constants[buffer] = values
         return View(buffer, values.dtype, values.shape, packed_strides(values.shape))
 
     def add(self, primitive: Primitive) -> None:
         self.primitives.append(primitive)
 
     def copy(self, source: TensorDesc | View, target: TensorDesc | View) -> None:
-        """The source is broadcast from its axes of size 1."""
+        """Adds a copy, in which the source is broadcast from its axes of size 1."""
         self.add(copy_loop(self.view(source).broadcast(self.view(target).sizes), self.view(target)))
 
     @contextmanager

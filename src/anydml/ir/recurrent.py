@@ -15,8 +15,8 @@ class Product:
     """gate[g][b, h] = sum over k of operand[b, k] * weights[g, h, k], plus bias[g, h].
 
     There is one operand for all the gates. Or there is one for each, and then the cell uses only the gates' sum, which
-    has no bias. Operands are formulas of the inputs, the states and earlier products. Those of a cell's first product
-    are its first states, as they are.
+    has no bias. Operands are formulas of the inputs, the states and earlier products. The operands of a cell's first
+    product are the cell's first states, unchanged.
     """
 
     operands: tuple[Expr, ...]
@@ -35,7 +35,7 @@ class State:
 
 @dataclass(frozen=True)
 class Output:
-    """What each step leaves behind, with zeros past a row's length."""
+    """Values that are stored at each step, with zeros past a row's length."""
 
     view: View  # (T, B, G, H)
     values: tuple[Expr, ...]  # for each gate
@@ -43,7 +43,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Cell:
-    """One direction. In reverse, each row starts at its own last step, and results stay at their own time."""
+    """One direction of a recurrence. In reverse, each row starts at its own last step, and outputs keep their step."""
 
     inputs: tuple[View, ...]  # each (T, B, G, H): all that does not depend on the state, computed beforehand
     products: tuple[Product, ...]
@@ -66,13 +66,18 @@ class Cell:
     @property
     def formulas(self) -> list[Expr]:
         operands = [operand for product in self.products for operand in product.operands]
-        return operands + [s.update for s in self.states] + [v for output in self.outputs for v in output.values]
+        updates = [state.update for state in self.states]
+        return operands + updates + [value for output in self.outputs for value in output.values]
 
     def stages(self) -> dict[Expr, int]:
         """For each node, the number of the last product that it waits for, or -1."""
         owners = [number for number, product in enumerate(self.products) for _ in range(product.weights.sizes[0])]
         found: dict[Expr, int] = {}
-        evaluate(self.formulas, lambda n, args: owners[n.index] if n.op == Op.PRODUCT else max([-1, *args]), found)
+
+        def rule(node: Expr, args: list[int]) -> int:
+            return owners[node.index] if node.op == Op.PRODUCT else max(args, default=-1)
+
+        evaluate(self.formulas, rule, found)
         return found
 
     @property

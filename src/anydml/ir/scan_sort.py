@@ -1,4 +1,4 @@
-"""The primitives that work on whole lines: along the last axis of their views, for each index of the others."""
+"""The scan and sort primitives. They work on rows: the 1-D slices along the last axis of their views."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from anydml.ir.expr import Op, is_integer
 from anydml.ir.view import View
 
-MAX_SORTED = 2**32 - 1  # elements in a line, so that kernels can keep their indices in 32 bits
+MAX_SORTED = 2**32 - 1  # elements in a row, so that kernels can keep their indices in 32 bits
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,22 @@ class Scan:
 
     def rules(self) -> Iterator[tuple[bool, str]]:
         yield self.reduction in (Op.SUM, Op.PRODUCT_OF), "a scan adds or multiplies"
-        yield (self.source.sizes, self.source.dtype) == (self.target.sizes, self.target.dtype), "both must be alike"
+        yield (
+            (self.source.sizes, self.source.dtype) == (self.target.sizes, self.target.dtype),
+            "sizes and types must match",
+        )
 
     def text_lines(self) -> list[str]:
-        running = f"{'exclusive ' * self.exclusive}running {self.reduction}({self.source.buffer.name})"
+        kind = "exclusive running" if self.exclusive else "running"
+        running = f"{kind} {self.reduction}({self.source.buffer.name})"
         return [f"scan over {self.source.sizes}", f"{self.target.buffer.name} = {running}"]
 
 
 @dataclass(frozen=True)
 class Sort:
-    """The first elements of each line once it is sorted, as many as the targets hold, and where they were.
+    """Top-K: the first elements of each sorted row, as many as the targets hold, and their indices in the source.
 
-    In both directions, equal elements keep their order. NaN is above everything else, and the two zeros are equal.
+    The sort is stable in both directions. NaN is above everything else, and the two zeros are equal.
     """
 
     source: View
@@ -56,8 +60,8 @@ class Sort:
         return self.values, self.indices
 
     def rules(self) -> Iterator[tuple[bool, str]]:
-        *lines, kept = self.values.sizes
-        yield self.source.sizes[:-1] == tuple(lines) and kept <= self.source.sizes[-1], "each line must have a target"
+        *outer, kept = self.values.sizes
+        yield self.source.sizes[:-1] == tuple(outer) and kept <= self.source.sizes[-1], "each row must have a target"
         yield self.source.sizes[-1] <= MAX_SORTED, "an index must fit in 32 bits"
         yield self.values.dtype == self.source.dtype, "the values must keep their type"
         yield self.indices.sizes == self.values.sizes and is_integer(self.indices.dtype), "each value has an index"

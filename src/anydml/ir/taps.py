@@ -1,4 +1,7 @@
-"""The taps primitive: each element is a weighted sum or the maximum of elements, picked axis by axis from tables."""
+"""The taps primitive: a separable sparse resampling, with a CSR matrix for each axis.
+
+Each output element is a weighted sum, or the maximum, of the source elements that those matrices pick.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class TapTable:
-    """A sparse matrix: out[i] = sum of weight[t] * source[index[t]], for t in start[i]:start[i + 1].
+    """A CSR matrix: out[i] = sum of weight[t] * source[index[t]], for t in start[i]:start[i + 1].
 
     A row's indices ascend. Rows keep their own lengths, since padding with zero weights would turn an infinity into
     NaN. An empty row gives 0.
@@ -31,14 +34,14 @@ class TapTable:
     def from_taps(
         cls, row: Indices, index: Indices, weight: NDArray[np.float64], size: int, source_size: int
     ) -> "TapTable":
-        """From taps listed so that those of any one row ascend by index."""
+        """Builds a table from COO form. The taps of any one row must be listed in ascending order of index."""
         order = np.argsort(row, kind="stable")
         start = np.concatenate([[0], np.cumsum(np.bincount(row, minlength=size))])
         return cls(start, index[order], weight[order], source_size)
 
     @classmethod
     def from_ranges(cls, first: Indices, lengths: Indices, step: int, source_size: int) -> "TapTable":
-        """Each row has evenly spaced taps of weight 1."""
+        """Builds a table in which each row has evenly spaced taps of weight 1."""
         start = np.concatenate([[0], np.cumsum(lengths)])
         index = np.repeat(first - start[:-1] * step, lengths) + np.arange(start[-1]) * step
         return cls(start, index, np.ones(len(index)), source_size)
@@ -66,9 +69,10 @@ class TapTable:
         return TapTable.from_taps(self.index, self.row, self.weight, self.source_size, self.size)
 
     def in_blocks(self, length: int) -> tuple["TapTable", "TapTable"]:
-        """Two tables that do the same, one after the other: the first adds up each row's taps `length` at a time."""
-        blocks = -(-self.lengths // length)
-        count, first_block = int(blocks.sum()), np.cumsum(blocks) - blocks
+        """Factors the table in two: the first adds up each row's taps `length` at a time, the second those sums."""
+        blocks = (self.lengths + length - 1) // length
+        count = int(blocks.sum())
+        first_block = np.cumsum(blocks) - blocks
         block = first_block[self.row] + (np.arange(len(self.index)) - self.start[self.row]) // length
         owners = np.repeat(np.arange(self.size), blocks)
         first = TapTable.from_taps(block, self.index, self.weight, count, self.source_size)
@@ -83,7 +87,8 @@ class TapTable:
     def interleaved(self, channels: int) -> "TapTable":
         """The table for this axis merged with an untouched one inside it."""
         channel = np.arange(channels)
-        row, index = (np.add.outer(part * channels, channel).ravel() for part in (self.row, self.index))
+        row = np.add.outer(self.row * channels, channel).ravel()
+        index = np.add.outer(self.index * channels, channel).ravel()
         weight = np.repeat(self.weight, channels)
         return TapTable.from_taps(row, index, weight, self.size * channels, self.source_size * channels)
 
@@ -107,7 +112,7 @@ class Taps:
 
     @property
     def dtype(self) -> DType:
-        """Of the arithmetic."""
+        """The type in which the arithmetic is done."""
         return FLOAT32 if is_integer(self.source.dtype) else compute_type(self.source.dtype)
 
     @property

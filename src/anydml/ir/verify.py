@@ -33,9 +33,9 @@ def verify(primitives: Iterable[Primitive]) -> None:
 
 
 def _rules(primitive: Primitive, written: set[Buffer]) -> Rules:
-    displaced = primitive.indirect_views if isinstance(primitive, Loop) else ()  # the loop's builder guards those
+    indirect = primitive.indirect_views if isinstance(primitive, Loop) else ()  # the loop's builder guards these
     for view in primitive.reads + primitive.writes:
-        yield view.is_counter or view in displaced or _is_inside(view), "a view must stay inside its buffer"
+        yield view.is_counter or view in indirect or _is_inside(view), "a view must stay inside its buffer"
     for view in primitive.reads:
         yield not view.buffer.is_internal or view.buffer in written, "a buffer must be written before it is read"
     for view in primitive.writes:
@@ -70,7 +70,10 @@ def _loop_rules(loop: Loop) -> Rules:
 
 
 def _taps_rules(taps: Taps) -> Rules:
-    yield Taps.takes(taps.source.dtype) and Taps.takes(taps.target.dtype), "taps work on what float32 can hold"
+    yield (
+        Taps.takes(taps.source.dtype) and Taps.takes(taps.target.dtype),
+        "taps take floats, and integers of up to 16 bits",
+    )
     for table, source_size, size in zip(taps.tables, taps.source.sizes, taps.target.sizes, strict=True):
         if table is None:
             yield source_size == size, "an axis without a table must keep its size"
@@ -84,7 +87,8 @@ def _layouts(cell: Cell) -> list[tuple[DType, layout.Sizes, layout.Sizes]]:
 
 
 def _cell_rules(cell: Cell) -> Rules:
-    (steps, batch, hidden), stages = cell.sizes, cell.stages()
+    steps, batch, hidden = cell.sizes
+    stages = cell.stages()
     yield len(cell.products) <= 2, "a cell may have two products"
     for number, operand in enumerate(cell.products[0].operands):
         yield (operand.op, operand.index) == (Op.STATE, number), "the first product must be of the first states"

@@ -30,7 +30,7 @@ class Buffer:
 
     @property
     def is_internal(self) -> bool:
-        """Whether its memory is the plan's own."""
+        """Whether the memory is the plan's own."""
         return self.role in (Role.TEMPORARY, Role.EDGE)
 
 
@@ -59,7 +59,7 @@ class View:
 
     @property
     def steps(self) -> Sizes:
-        """The strides, with 0 for those that never matter."""
+        """The strides, with 0 on the axes of size 1, whose strides never matter."""
         return tuple(stride if size > 1 else 0 for size, stride in zip(self.sizes, self.strides, strict=True))
 
     @property
@@ -77,7 +77,8 @@ class View:
     def __getitem__(self, key: int | slice | tuple[int | slice | None, ...]) -> "View":
         """As in NumPy: a number picks, a slice narrows and None adds an axis."""
         axes = iter(zip(self.sizes, self.strides, strict=True))
-        kept, offset = [], self.offset
+        kept = []
+        offset = self.offset
         for item in key if isinstance(key, tuple) else (key,):
             if item is None:
                 kept.append((1, 0))
@@ -91,13 +92,13 @@ class View:
         return replace(self, sizes=tuple(a[0] for a in kept), strides=tuple(a[1] for a in kept), offset=offset)
 
     def pick_axes(self, axes: Sequence[int]) -> "View":
-        """The given axes in the given order. Those left out stay at index 0."""
+        """The given axes in the given order. Axes that are left out stay at index 0."""
         return replace(self, sizes=tuple(self.sizes[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
 
     def with_rank(self, rank: int) -> "View":
-        """With leading axes of size 1 added or dropped."""
+        """The view with leading axes of size 1 added or dropped."""
         extra = len(self.sizes) - rank
-        return self[(0,) * extra + (None,) * -extra]
+        return self[(0,) * extra] if extra > 0 else self[(None,) * -extra]
 
     def moved_last(self, axis: int) -> "View":
         return self.pick_axes([*(other for other in range(len(self.sizes)) if other != axis), axis])
@@ -121,17 +122,18 @@ class View:
 
     def merge(self, axis: int) -> "View":
         outer, inner = self.sizes[axis : axis + 2]
+        stride = self.strides[axis + 1] if inner > 1 else self.strides[axis]
         return replace(
             self,
             sizes=(*self.sizes[:axis], outer * inner, *self.sizes[axis + 2 :]),
-            strides=(*self.strides[:axis], self.strides[axis + (inner > 1)], *self.strides[axis + 2 :]),
+            strides=(*self.strides[:axis], stride, *self.strides[axis + 2 :]),
         )
 
     def broadcast(self, sizes: Sizes) -> "View":
         """Repeats the axes of size 1 to reach `sizes`."""
-        if any(own not in (1, size) for own, size in zip(self.sizes, sizes, strict=True)):
+        if any(old not in (1, size) for old, size in zip(self.sizes, sizes, strict=True)):
             raise ValueError(f"cannot broadcast {self.sizes} to {sizes}")
-        strides = tuple(stride if own > 1 else 0 for own, stride in zip(self.sizes, self.strides, strict=True))
+        strides = tuple(stride if old > 1 else 0 for old, stride in zip(self.sizes, self.strides, strict=True))
         return replace(self, sizes=sizes, strides=strides)
 
 
@@ -142,6 +144,6 @@ def temporary(name: str, dtype: DType, sizes: Sizes, order: Sequence[int] | None
 
 
 def temporary_like(name: str, model: View, dtype: DType | None = None) -> View:
-    """With the model's sizes and order in memory, and by default in its compute type."""
+    """A temporary with the model's sizes and memory order, and by default its compute type."""
     order = layout.memory_order(model.sizes, model.strides)
     return temporary(name, dtype or compute_type(model.dtype), model.sizes, order)

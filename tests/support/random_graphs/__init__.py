@@ -3,15 +3,16 @@
 from tests.support.random_graphs import layers, movement, pointwise
 from tests.support.random_graphs.recipe import Recipe
 
-POINTWISE = pointwise.MOVES | {movement.reinterpret: 4, movement.retype: 1}
-EVERYTHING = pointwise.MOVES | movement.MOVES | layers.MOVES
+# Each table maps a generator, which adds a few nodes to a recipe, to its relative probability.
+POINTWISE = pointwise.GENERATORS | {movement.reinterpret: 4, movement.retype: 1}
+EVERYTHING = pointwise.GENERATORS | movement.GENERATORS | layers.GENERATORS
 # Mostly what the compiler folds, fuses and lays out with channels last, and now and then anything.
-CONVOLUTIONAL = {move: weight / 4 for move, weight in EVERYTHING.items()} | layers.CONVOLUTIONAL
+CONVOLUTIONAL = {generator: weight / 4 for generator, weight in EVERYTHING.items()} | layers.CONVOLUTIONAL
 
 
-def draw(seed, moves, is_bit_exact=False):
+def draw(seed, generators, is_bit_exact=False):
     recipe = Recipe(seed, is_bit_exact)
-    total = sum(moves.values())
+    total = sum(generators.values())
     for _ in range(recipe.between(3, 12)):
-        recipe.rng.choice(list(moves), p=[weight / total for weight in moves.values()])(recipe)
+        recipe.rng.choice(list(generators), p=[weight / total for weight in generators.values()])(recipe)
     return recipe.finished()

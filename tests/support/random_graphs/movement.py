@@ -1,4 +1,4 @@
-"""Moves that rearrange values, or read their bytes in another way."""
+"""Generators that rearrange values, or read their bytes in another way."""
 
 import math
 
@@ -78,7 +78,7 @@ def retype(r):
 def relayout(r):
     x = r.pick()
     order = (0, 2, 3, 1) if len(x.shape) == 4 and r.chance(0.6) else r.rng.permutation(len(x.shape)).tolist()
-    padded = [size + r.chance(0.1) for size in x.shape]  # which leaves gaps
+    padded = [size + 1 if r.chance(0.1) else size for size in x.shape]  # which leaves gaps
     return r.call(written_with_strides, x, strides=packed_strides(padded, order), is_exact=True)
 
 
@@ -90,8 +90,10 @@ def join(r):
     x = r.pick_any()
     axis = _axis(r, x)
     rest = [(v.dtype, v.shape[:axis], v.shape[axis + 1 :], len(v.shape)) for v in (x, *r.values)]
-    fitting = [value for value, own in zip(r.values, rest[1:], strict=True) if own == rest[0]]
-    parts = [r.choose(*fitting) if r.chance(0.8) else r.partner(x, broadcasts=False) for _ in range(r.between(1, 2))]
+    fitting = [value for value, key in zip(r.values, rest[1:], strict=True) if key == rest[0]]
+    parts = [
+        r.choose(*fitting) if r.chance(0.8) else r.second_operand(x, broadcasts=False) for _ in range(r.between(1, 2))
+    ]
     parts.insert(r.between(0, len(parts)), x)
     return r.call(dml.join, parts, axis=axis, is_exact=True)
 
@@ -103,9 +105,9 @@ def split(r):
     return r.call(dml.split, x, sections=[n for n in (first, x.shape[axis] - first) if n], axis=axis, is_exact=True)
 
 
-def cut(r):
+def sliced(r):
     x = r.pick_any()
-    offsets = [r.between(0, size - 1) * r.chance(0.3) for size in x.shape]
+    offsets = [r.sometimes(r.between(0, size - 1), 0.3) for size in x.shape]
     strides = [r.choose(1, 1, 1, 1, 2, -1) for _ in x.shape]
     return r.call(dml.slice1, x, input_window_offsets=offsets, input_window_strides=strides, is_exact=True)
 
@@ -126,7 +128,9 @@ def scatter(r):
 
 def pad(r):
     x = r.pick_any()
-    start, end = ([r.choose(0, 0, 1, 2) * (axis >= len(x.shape) - 2) for axis in range(len(x.shape))] for _ in range(2))
+    start, end = ([r.choose(0, 0, 1, 2) for _ in x.shape] for _ in range(2))
+    for axis in range(len(x.shape) - 2):  # only the last two axes are padded
+        start[axis] = end[axis] = 0
     mode = {"padding_mode": r.choose("constant", "constant", "edge"), "padding_value": r.choose(0, 0, 1)}
     return r.call(dml.padding, x, start_padding=start, end_padding=end, **mode, is_exact=True)
 
@@ -138,4 +142,15 @@ def shuffle(r):
     return r.call(dml.tile, x, repeats=[r.choose(1, 1, 2) for _ in x.shape], is_exact=True)
 
 
-MOVES = {reinterpret: 7, retype: 1, relayout: 1, join: 3, split: 2, cut: 2, gather: 1, scatter: 0.5, pad: 1, shuffle: 1}
+GENERATORS = {
+    reinterpret: 7,
+    retype: 1,
+    relayout: 1,
+    join: 3,
+    split: 2,
+    sliced: 2,
+    gather: 1,
+    scatter: 0.5,
+    pad: 1,
+    shuffle: 1,
+}

@@ -1,4 +1,4 @@
-"""Moves that add pointwise nodes. Floats stay near 1, and only exact ones meet a function that jumps."""
+"""Generators that add pointwise nodes. Floats stay near 1, and only exact ones meet a discontinuous function."""
 
 import ml_dtypes
 import numpy as np
@@ -31,15 +31,15 @@ def activation(r, x=None):
 def arithmetic(r, x=None):
     functions = [dml.element_wise_add] * 3 + [dml.element_wise_multiply] * 2 + [dml.element_wise_subtract]
     x = x or r.pick_any()
-    operands = [x, r.partner(x)][:: r.choose(1, -1)]
+    operands = [x, r.second_operand(x)][:: r.choose(1, -1)]
     return r.call(r.choose(*functions, dml.element_wise_max, dml.element_wise_min), *operands, is_exact=True)
 
 
 def division(r):
     x = r.pick()
     if r.is_bit_exact:  # which brings infinities and NaN
-        return r.call(dml.element_wise_divide, r.call(dml.element_wise_sqrt, x), r.partner(x))
-    divisor = r.call(dml.element_wise_add, r.call(dml.element_wise_abs, r.partner(x)), np.ones(1, x.dtype))
+        return r.call(dml.element_wise_divide, r.call(dml.element_wise_sqrt, x), r.second_operand(x))
+    divisor = r.call(dml.element_wise_add, r.call(dml.element_wise_abs, r.second_operand(x)), np.ones(1, x.dtype))
     return r.call(dml.element_wise_divide, x, divisor)
 
 
@@ -47,7 +47,7 @@ def cast(r):
     x = r.pick_any()
     if not is_float(x.dtype):
         x = r.call(dml.element_wise_modulus_truncate, x, np.full(1, 3, x.dtype), is_exact=True)
-    elif r.may_jump(x) and r.chance(0.4):
+    elif r.allows_discontinuity(x) and r.chance(0.4):
         x = r.call(dml.element_wise_multiply, x, np.full(1, 200, x.dtype), is_exact=True)
         return r.call(dml.cast, x, data_type=np.dtype(r.choose(*INTEGERS)).name, is_exact=True)
     return r.call(dml.cast, x, data_type=np.dtype(r.choose(*FLOATS)).name, is_exact=True)
@@ -58,23 +58,23 @@ def integers(r):
     if is_float(x.dtype):
         x = r.call(dml.element_wise_negate, r.random(r.pick().shape, np.int32), is_exact=True)
     function = r.choose(dml.element_wise_divide, dml.element_wise_modulus_floor, dml.element_wise_bit_xor)
-    return r.call(function, x, r.partner(x), is_exact=True)
+    return r.call(function, x, r.second_operand(x), is_exact=True)
 
 
 def selection(r):
     x, tested = r.pick_any(), None
-    if r.may_jump(x) and r.may_jump(other := r.partner(x)):
+    if r.allows_discontinuity(x) and r.allows_discontinuity(other := r.second_operand(x)):
         tested = r.call(dml.element_wise_logical_less_than, x, other, is_exact=True)
     condition = tested or r.rng.integers(0, 2, x.shape[-2:]).astype(np.uint8)
-    return r.call(dml.element_wise_if, condition, x, r.partner(x), is_exact=True)
+    return r.call(dml.element_wise_if, condition, x, r.second_operand(x), is_exact=True)
 
 
 def rounding(r):
-    x = r.pick(lambda value: is_float(value.dtype) and r.may_jump(value))
+    x = r.pick(lambda value: is_float(value.dtype) and r.allows_discontinuity(value))
     return r.call(r.choose(dml.element_wise_floor, dml.element_wise_round, dml.element_wise_sign), x, is_exact=True)
 
 
-def normalisation(r, x=None):
+def batch_norm(r, x=None):
     x = x or r.pick()
     sizes = [size if axis == 1 or r.chance(0.05) else 1 for axis, size in enumerate(x.shape)]
     dtype = np.float32 if x.dtype.itemsize == 2 and r.chance(0.3) else x.dtype
@@ -87,4 +87,4 @@ def fused(r):
     return r.choose(*[None] * 6, dml.ops.ActivationRelu(), dml.ops.ActivationTanh())
 
 
-MOVES = {activation: 6, arithmetic: 8, division: 1, cast: 3, integers: 1, selection: 1, rounding: 1, normalisation: 2}
+GENERATORS = {activation: 6, arithmetic: 8, division: 1, cast: 3, integers: 1, selection: 1, rounding: 1, batch_norm: 2}

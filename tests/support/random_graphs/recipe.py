@@ -9,10 +9,11 @@ import numpy as np
 
 import anydml as dml
 
-MOST_ELEMENTS = 150_000
+MAX_ELEMENTS = 150_000
 CHANNELS = (1, 2, 3, 4, 8, 12, 16, 17, 32, 48, 64, 80)
 # Some graphs have layers whose weights outgrow a core's cache, or images with room for many tiles.
-LARGE_SHARE, MANY_CHANNELS = 0.12, (3, 16, 24, 64, 96, 130, 256, 272, 520)
+LARGE_SHARE = 0.12
+MANY_CHANNELS = (3, 16, 24, 64, 96, 130, 256, 272, 520)
 # What one value may be off by, as a share of the largest that it was computed from. Half precision gets 8 roundings.
 TOLERANCES = {"float64": 1e-13, "float32": 1e-5, "float16": 8 * 2.0**-10, "bfloat16": 8 * 2.0**-7}
 
@@ -38,7 +39,7 @@ class Value:
 
 class Recipe:
     def __init__(self, seed, is_bit_exact):
-        """With `is_bit_exact` it is compared only with its own device, so any value may be rounded or compared."""
+        """With `is_bit_exact` results are compared on one device only, so any value may be rounded or compared."""
         self.rng, self.is_bit_exact = np.random.default_rng(seed), is_bit_exact
         self.graph, self.values, self.calls = dml.Graph(), [], []
         self._numbers = itertools.count()
@@ -47,7 +48,11 @@ class Recipe:
         self._is_large = self.chance(LARGE_SHARE)
         channels = self.channels()
         least, most = (6, min(32, math.isqrt(60_000 // channels))) if self._is_large else (1, 15)
-        sizes = self.choose(1, 1, 2, 3 - 2 * self._is_large), channels, *(self.between(least, most) for _ in range(2))
+        sizes = (
+            self.choose(1, 1, 2, 1 if self._is_large else 3),
+            channels,
+            *(self.between(least, most) for _ in range(2)),
+        )
         self.values.append(self.leaf(self.random(sizes), "input"))
 
     def between(self, low, high):
@@ -58,6 +63,10 @@ class Recipe:
 
     def chance(self, probability):
         return bool(self.rng.random() < probability)
+
+    def sometimes(self, number, probability):
+        """The number with this probability, and otherwise 0."""
+        return number if self.chance(probability) else 0
 
     def channels(self):
         return self.choose(*(MANY_CHANNELS if self._is_large else CHANNELS))
@@ -82,8 +91,8 @@ class Recipe:
         return Value(name, expression)
 
     def pick(self, suits=lambda value: is_float(value.dtype)):
-        """Usually the latest that suits, which makes chains. An earlier one makes a branch."""
-        fitting = [value for value in self.values if suits(value) and math.prod(value.shape) <= MOST_ELEMENTS]
+        """A value that suits: usually the latest, which makes chains. An earlier one makes a branch."""
+        fitting = [value for value in self.values if suits(value) and math.prod(value.shape) <= MAX_ELEMENTS]
         if not fitting:
             return self.values[0]
         return fitting[-1] if self.chance(0.75) else self.choose(*fitting)
@@ -94,10 +103,10 @@ class Recipe:
     def pick_image(self):
         return self.pick(lambda value: is_float(value.dtype) and len(value.shape) == 4)
 
-    def may_jump(self, value):
+    def allows_discontinuity(self, value):
         return value.is_exact or self.is_bit_exact
 
-    def partner(self, x, broadcasts=True):
+    def second_operand(self, x, broadcasts=True):
         """Another operand: a value of the graph, or a new leaf, which may be smaller."""
         same = [value for value in self.values if (value.shape, value.dtype) == (x.shape, x.dtype)]
         if broadcasts:
@@ -116,17 +125,17 @@ class Recipe:
         made = _listed(function(*_mapped(arguments, Value, lambda value: value.expression), **attributes))
         is_exact &= all(operand.is_exact for operand in operands)
         sources = set().union(*(operand.sources for operand in operands))
-        values = [Value(f"v{next(self._numbers)}", own, is_exact, set(sources)) for own in made]
+        values = [Value(f"v{next(self._numbers)}", result, is_exact, set(sources)) for result in made]
         self.values += values
         self.calls.append((values, function, arguments, attributes))
         return values[0] if len(values) == 1 else values
 
     def hide(self, *values):
-        """From later moves, and from comparisons."""
+        """Keeps the values from later generators, and from comparisons."""
         self.values = [value for value in self.values if value not in values]
 
     def finished(self):
-        """Most ends are outputs, and the others are dead. So is an intermediate or the input, now and then."""
+        """Chooses the outputs: most unread values, and now and then an intermediate or the input."""
         used = {source for value in self.values for source in value.sources - {value}}
         self.outputs = [v for v in self.values[:-1] if self.chance(0.06 if v in used else 0.8)] + self.values[-1:]
         return self
@@ -158,7 +167,7 @@ def _broadcasts(sizes, to):
 
 
 def _listed(results):
-    return [own for own in results if own is not None] if isinstance(results, list | tuple) else [results]
+    return [result for result in results if result is not None] if isinstance(results, list | tuple) else [results]
 
 
 def _mapped(item, kind, function):

@@ -1,1 +1,1 @@
-"""The passes that rewrite a graph's descriptions. Those that rewrite primitives are in anydml.compiler."""
+"""The passes that rewrite a graph's descriptions. The passes that rewrite primitives are in anydml.compiler."""

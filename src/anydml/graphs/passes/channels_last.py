@@ -1,6 +1,6 @@
-"""Lays the edges around convolutions out with their channels last, wherever no one can tell.
+"""Layout propagation: gives the edges around convolutions a channels-last layout, wherever no reader can tell.
 
-The descriptions are changed before they are lowered, so each operator still fits its work to the layout it meets.
+The descriptions are changed before they are lowered, so each operator is still lowered to suit its layout.
 """
 
 from collections import defaultdict
@@ -15,53 +15,54 @@ from anydml.schema.fields import Kind
 
 CONVOLUTIONS = ("CONVOLUTION", "CONVOLUTION_INTEGER", "QUANTIZED_LINEAR_CONVOLUTION")
 # The layout does not spread through these, whose second axis is no channel.
-_OF_MATRICES = ("GEMM", "MATRIX_MULTIPLY", "QUANTIZED_LINEAR_MATRIX", "RNN", "GRU", "LSTM", "MULTIHEAD_ATTENTION")
-FEWEST_CHANNELS = 8  # with fewer, vectors are better filled with pixels
+_MATRIX_OPERATORS = ("GEMM", "MATRIX_MULTIPLY", "QUANTIZED_LINEAR_MATRIX", "RNN", "GRU", "LSTM", "MULTIHEAD_ATTENTION")
+MIN_CHANNELS = 8  # with fewer, vectors are better filled with pixels
 
 Tensors = dict[tuple[Node, str], TensorDesc]
 
 
 def with_channels_last(network: Network) -> Network:
-    made = {port.edge: port.tensor for node in network.nodes for port in node.ports(Kind.OUTPUT).values()}
+    written = {port.edge: port.tensor for node in network.nodes for port in node.ports(Kind.OUTPUT).values()}
     for port in network.outputs.values():
-        made.pop(port.edge, None)
-    touching: dict[Edge, Tensors] = defaultdict(dict)
+        written.pop(port.edge, None)
+    tensors_of_edge: dict[Edge, Tensors] = defaultdict(dict)
     for node in network.nodes:
         for name, tensor in node.desc.tensors().items():
-            touching[node.edges[name]][node, name] = tensor
+            tensors_of_edge[node.edges[name]][node, name] = tensor
 
     changes: dict[Node, dict[str, TensorDesc]] = defaultdict(dict)
-    waiting = [node for node in network.nodes if node.desc.type_name in CONVOLUTIONS]
-    reached = set(waiting)
-    while waiting:
-        node = waiting.pop()
+    worklist = [node for node in network.nodes if node.desc.type_name in CONVOLUTIONS]
+    visited = set(worklist)
+    while worklist:
+        node = worklist.pop()
         for name, tensor in node.desc.tensors().items():
             edge = node.edges[name]
             is_image = node.desc.type_name not in CONVOLUTIONS or name in ("InputTensor", "OutputTensor")
-            if not is_image or edge not in made or made[edge].Sizes != tensor.Sizes:
+            if not is_image or edge not in written or written[edge].Sizes != tensor.Sizes:
                 continue
-            for (other, field), new in _channels_last(made.pop(edge), touching[edge]).items():
+            for (other, field), new in _channels_last(written.pop(edge), tensors_of_edge[edge]).items():
                 changes[other][field] = new
-                is_alike = new.Sizes == tensor.Sizes and not other.desc.type_name.startswith(_OF_MATRICES)
-                if is_alike and other not in reached:
-                    reached.add(other)
-                    waiting.append(other)
+                spreads = new.Sizes == tensor.Sizes and not other.desc.type_name.startswith(_MATRIX_OPERATORS)
+                if spreads and other not in visited:
+                    visited.add(other)
+                    worklist.append(other)
     nodes = (replace(n, desc=with_tensors(n.desc, changes[n])) if n in changes else n for n in network.nodes)
     return replace(network, nodes=tuple(nodes))
 
 
-def _channels_last(made: TensorDesc, tensors: Tensors) -> Tensors:
-    """Every tensor of an edge as it would then be, or none if one has no such form."""
-    rank, bits = len(made.Sizes), bit_width(made.DataType)
-    if not 3 <= rank <= 5 or made.Sizes[1] < FEWEST_CHANNELS or bits < 8:
+def _channels_last(written: TensorDesc, tensors: Tensors) -> Tensors:
+    """Every tensor of an edge with its channels-last strides, or nothing if one of them cannot have any."""
+    rank = len(written.Sizes)
+    bits = bit_width(written.DataType)
+    if not 3 <= rank <= 5 or written.Sizes[1] < MIN_CHANNELS or bits < 8:
         return {}
-    moved = replace(_view(made), strides=packed_strides(made.Sizes, (0, *range(2, rank), 1)))
+    moved = replace(_view(written), strides=packed_strides(written.Sizes, (0, *range(2, rank), 1)))
     changed = {}
-    for place, tensor in tensors.items():
-        view = compose_views(_view(tensor), _view(made), moved)
+    for key, tensor in tensors.items():
+        view = compose_views(_view(tensor), _view(written), moved)
         if view is None or bit_width(tensor.DataType) != bits:
             return {}
-        changed[place] = TensorDesc(tensor.DataType, tensor.Sizes, view.strides)
+        changed[key] = TensorDesc(tensor.DataType, tensor.Sizes, view.strides)
     return changed
 
 

@@ -18,61 +18,73 @@ from anydml.schema.fields import Kind
 
 
 def fold_batch_norms(network: Network) -> Network:
-    readings = Counter(port.edge for node in network.nodes for port in node.ports(Kind.INPUT).values())
-    readings.update(port.edge for port in network.outputs.values())
+    reader_counts = Counter(port.edge for node in network.nodes for port in node.ports(Kind.INPUT).values())
+    reader_counts.update(port.edge for port in network.outputs.values())
     nodes: list[Node | None] = []
     convolutions: dict[Edge, int] = {}
     for node in network.nodes:
-        if node.desc.type_name == "BATCH_NORMALIZATION" and readings[edge := node.edges["InputTensor"]] == 1:
+        if node.desc.type_name == "BATCH_NORMALIZATION" and reader_counts[edge := node.edges["InputTensor"]] == 1:
             convolution = nodes[convolutions[edge]] if edge in convolutions else None
             if convolution and (folded := _folded(convolution, node)):
-                nodes[convolutions[edge]], node = None, folded
+                nodes[convolutions[edge]] = None
+                node = folded
         if node.desc.type_name == "CONVOLUTION":
             convolutions[node.edges["OutputTensor"]] = len(nodes)
         nodes.append(node)
     return replace(network, nodes=tuple(filter(None, nodes)))
 
 
-def _folded(convolution: Node, normalisation: Node) -> Node | None:
-    desc, after = convolution.desc, normalisation.desc
-    assert isinstance(desc, ops.Convolution) and isinstance(after, ops.BatchNormalization)
-    made, read = ((t.DataType, t.Sizes, strides_of(t)) for t in (desc.OutputTensor, after.InputTensor))
-    if made != read or desc.FusedActivation or made[0] not in (TensorDataType.FLOAT32, TensorDataType.FLOAT64):
+def _folded(convolution: Node, batch_norm: Node) -> Node | None:
+    desc = convolution.desc
+    norm = batch_norm.desc
+    assert isinstance(desc, ops.Convolution) and isinstance(norm, ops.BatchNormalization)
+    written, read = ((t.DataType, t.Sizes, strides_of(t)) for t in (desc.OutputTensor, norm.InputTensor))
+    is_wide = desc.OutputTensor.DataType in (TensorDataType.FLOAT32, TensorDataType.FLOAT64)
+    if written != read or desc.FusedActivation or not is_wide:
         return None
-    parameters = [_per_channel(normalisation, f"{name}Tensor") for name in ("Mean", "Variance", "Scale", "Bias")]
+    parameters = [_per_channel(batch_norm, f"{name}Tensor") for name in ("Mean", "Variance", "Scale", "Bias")]
     parameters.append(_per_channel(convolution, "BiasTensor") if desc.BiasTensor else np.zeros(1))
-    weights, known = _values(convolution, "FilterTensor"), [values for values in parameters if values is not None]
+    weights = _values(convolution, "FilterTensor")
+    known = [values for values in parameters if values is not None]
     if weights is None or len(known) < len(parameters) or not all(np.isfinite(values).all() for values in known):
         return None
 
     mean, variance, scale, shift, bias = np.broadcast_arrays(*known, np.zeros(desc.OutputTensor.Sizes[1]))[:-1]
-    groups, taps = desc.GroupCount, (1,) * (weights.ndim - 2)
+    groups = desc.GroupCount
+    taps = (1,) * (weights.ndim - 2)
     is_forward = desc.Direction == ConvolutionDirection.FORWARD
     by_group = weights.reshape(groups, -1, *weights.shape[1:])
-    new_weights, new_bias = _new(by_group.shape, weights), _new((1, len(mean), *taps), weights)
+    new_weights = _aligned_empty(by_group.shape, weights)
+    new_bias = _aligned_empty((1, len(mean), *taps), weights)
     try:
         with np.errstate(all="raise", under="ignore"):
-            gain = scale / np.sqrt(variance + after.Epsilon)
+            gain = scale / np.sqrt(variance + norm.Epsilon)
             factors = gain.astype(weights.dtype).reshape(groups, *((-1, 1) if is_forward else (1, -1)), *taps)
             np.multiply(by_group, factors, out=new_weights)
             new_bias.reshape(-1)[:] = (bias - mean) * gain + shift
     except FloatingPointError:
         return None
 
-    tensors = TensorDesc(weights.dtype, weights.shape), TensorDesc(weights.dtype, new_bias.shape), after.OutputTensor
-    desc = replace(desc, FilterTensor=tensors[0], BiasTensor=tensors[1], OutputTensor=tensors[2])
+    desc = replace(
+        desc,
+        FilterTensor=TensorDesc(weights.dtype, weights.shape),
+        BiasTensor=TensorDesc(weights.dtype, new_bias.shape),
+        OutputTensor=norm.OutputTensor,
+        FusedActivation=norm.FusedActivation,
+    )
     edges = {
         "InputTensor": convolution.edges["InputTensor"],
         "FilterTensor": Edge("folded filter", new_weights.reshape(-1).view(np.uint8)),
         "BiasTensor": Edge("folded bias", new_bias.reshape(-1).view(np.uint8)),
-        "OutputTensor": normalisation.edges["OutputTensor"],
+        "OutputTensor": batch_norm.edges["OutputTensor"],
     }
-    return Node(replace(desc, FusedActivation=after.FusedActivation), edges, convolution.label)
+    return Node(desc, edges, convolution.label)
 
 
 def _values(node: Node, name: str) -> Array | None:
-    """Those of an input, if it is a constant."""
-    data, tensor = node.edges[name].data, node.desc.tensors()[name]
+    """The values of one of the node's inputs, or None if it is not a constant."""
+    data = node.edges[name].data
+    tensor = node.desc.tensors()[name]
     dtype = NUMPY_TYPES[tensor.DataType]
     steps = [stride * dtype.itemsize for stride in strides_of(tensor)]
     return None if data is None else np.ndarray(tensor.Sizes, dtype, data, 0, steps)
@@ -85,5 +97,5 @@ def _per_channel(node: Node, name: str) -> Array | None:
     return np.array(np.moveaxis(values, 1, -1)[(0,) * (values.ndim - 1)], np.float64)
 
 
-def _new(shape: tuple[int, ...], like: Array) -> Array:
+def _aligned_empty(shape: tuple[int, ...], like: Array) -> Array:
     return np.ndarray(shape, like.dtype, aligned_bytes(int(np.prod(shape)) * like.itemsize, zeroed=False))

@@ -47,7 +47,7 @@ QUADS = OperandFormat(INT32, channel_type=UINT8)
 
 
 def centered(k: LoopBuilder, view: View, zero_point: View | None, indices: Sequence[Index] | None = None) -> Expr:
-    """An element less its zero point, with bytes widened. It is the loop's own, or that at `indices` and 0 outside."""
+    """Loads an element, or gathers it at `indices` with 0 outside, and subtracts its zero point. Bytes are widened."""
     value = _widened(k, view, zero_point, indices)
     return value - cast(k.load(zero_point), INT32) if zero_point else value
 

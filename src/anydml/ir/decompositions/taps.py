@@ -1,4 +1,4 @@
-"""Puts taps in the form that kernels expect: axes in memory order, and no long sums."""
+"""Puts taps in the form that kernels expect: axes in memory order, and no long reductions."""
 
 from collections.abc import Iterator
 
@@ -8,12 +8,14 @@ from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import temporary
 
 BLOCK = 32  # taps; longer sums are taken in blocks, which bounds their rounding error
-MAX_PLANE_ROWS, MIN_PLANES = 64, 16  # a plane's tables must be small, and serve many
+# Tables for a whole plane pay only if they are small, and serve many planes.
+MAX_PLANE_ROWS = 64
+MIN_PLANES = 16
 
 
 def in_short_reductions(taps: Taps, block: int = BLOCK) -> Iterator[Taps]:
-    """Arranged taps that do the same one after another, with at most `block` taps in any row."""
-    taps = _arranged(taps)
+    """An equivalent sequence of canonicalised taps, with at most `block` taps in any row."""
+    taps = _canonicalized(taps)
     blocks = [
         table.in_blocks(block) if table and table.lengths.max() > block else (table, None) for table in taps.tables
     ]
@@ -27,13 +29,11 @@ def in_short_reductions(taps: Taps, block: int = BLOCK) -> Iterator[Taps]:
     yield from in_short_reductions(Taps(sums, taps.target, second, taps.reduction), block)
 
 
-def _arranged(taps: Taps) -> Taps:
-    """In the memory order of the larger view, without idle unit axes, and with untouched neighbours merged."""
+def _canonicalized(taps: Taps) -> Taps:
+    """The taps in the larger view's memory order. Axes without a table are coalesced, or dropped if of size 1."""
     larger = max(taps.source, taps.target, key=lambda view: view.distinct)
-    order = memory_order(larger.sizes, larger.strides)
-    order = tuple(
-        sorted((a for a in order if taps.tables[a] or larger.sizes[a] > 1), key=lambda a: larger.sizes[a] > 1)
-    )
+    kept = [axis for axis in memory_order(larger.sizes, larger.strides) if taps.tables[axis] or larger.sizes[axis] > 1]
+    order = sorted(kept, key=lambda axis: larger.sizes[axis] > 1)  # axes of size 1 go outermost
     taps = taps.with_axes(lambda view: view.pick_axes(order), (taps.tables[a] for a in order))
     untouched = (axis for axis in range(len(order) - 1) if taps.tables[axis : axis + 2] == (None, None))
     result = coalesce([taps.source, taps.target], untouched)
@@ -43,7 +43,8 @@ def _arranged(taps: Taps) -> Taps:
 
 def with_channels_in_rows(taps: Taps, most: int) -> Taps:
     """Up to `most` channels, too few to fill a vector, become part of the resampled axis outside them."""
-    axis, channels = len(taps.tables) - 2, taps.target.sizes[-1]
+    axis = len(taps.tables) - 2
+    channels = taps.target.sizes[-1]
     if axis < 0 or taps.tables[-1] or channels > most or not _can_merge(taps, axis):
         return taps
     table = taps.tables[axis]
@@ -53,9 +54,10 @@ def with_channels_in_rows(taps: Taps, most: int) -> Taps:
 def in_whole_planes(taps: Taps, widest: int) -> tuple[Taps, list[TapTable]] | None:
     """Rows of up to `widest` elements cost more to visit than to work on. So each plane becomes one row.
 
-    Gives the taps of the outer axes, and the tables that such a row then goes through: down the plane, and across it.
+    Returns the taps of the outer axes, and the tables that such a row then goes through: down the plane, and across it.
     """
-    axis, (*_, down, across) = len(taps.tables) - 2, (None, None, *taps.tables)
+    axis = len(taps.tables) - 2
+    *_, down, across = (None, None, *taps.tables)
     if not (down and across and _can_merge(taps, axis)) or max(across.size, across.source_size) > widest:
         return None
     if max(down.size, down.source_size) > MAX_PLANE_ROWS or taps.target.count < MIN_PLANES * down.size * across.size:
