@@ -20,6 +20,7 @@ from bench.harness.case import THREADS
 ENVIRONMENT = {
     "OMP_NUM_THREADS": str(THREADS),
     "ORT_DISABLE_TELEMETRY": "1",
+    "PYTHONWARNINGS": "ignore:resource_tracker",  # which reports cleaning up after the workers that were killed
     "TORCHINDUCTOR_COMPILE_THREADS": "1",  # so that no pool of compiler processes runs beside the timing
     "TRITON_CACHE_DIR": str(Path.home() / ".triton" / "cache"),  # the default, which Inductor would otherwise move
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
