@@ -53,7 +53,19 @@ def lower_attention(
     if mask := views.get("MaskTensor"):
         mask = _boolean_mask(p, mask, mask_type, scores)
     target = _split_heads(views["OutputTensor"], d.heads)
-    p.add(Attention(query, key, value, target, scale, bias, mask, masked_score, lengths))
+    p.add(
+        Attention(
+            query,
+            key,
+            value,
+            target,
+            scale=scale,
+            bias=bias,
+            mask=mask,
+            masked_score=masked_score,
+            past_lengths=lengths,
+        )
+    )
 
 
 def _split_heads(view: View, heads: int) -> View:

@@ -121,7 +121,7 @@ def _sequence_sizes(tensors: Mapping[str, TensorDesc], name: str, heads: HeadsFi
 
 
 def expected_sizes(d: Dimensions, keys: int, mask_type: MaskType) -> Iterator[tuple[str, Sizes, str]]:
-    """Each tensor's name, its sizes less any leading 1s, and their meaning. `keys` counts the past and the new."""
+    """Yields each tensor's name, its sizes less any leading 1s, and their meaning. `keys` counts past and new keys."""
     yield "QueryTensor", (d.batch, d.queries, d.heads * d.head_size), "(batch, queries, heads * head size)"
     yield "KeyTensor", (d.batch, d.new_keys, d.kv_heads * d.head_size), "(batch, keys, heads * head size)"
     yield "ValueTensor", (d.batch, d.new_keys, d.kv_heads * d.value_head_size), "(batch, keys, heads * value head size)"

@@ -44,9 +44,9 @@ class Pooling(Sliding):
         """The window. No field says whether the pooled sizes were rounded up, so that is inferred for each axis."""
         window = list(window_of(self, self.WindowSize))
         lengths, counts = (getattr(self, name).Sizes[2:] for name in (self.image, self.pooled))
-        for axis, (slide, length, count) in enumerate(zip(window, lengths, counts, strict=False)):
-            if count == slide.rounded_up(length).positions(length):
-                window[axis] = slide.rounded_up(length)
+        for axis, (window1d, length, count) in enumerate(zip(window, lengths, counts, strict=False)):
+            if count == window1d.rounded_up(length).positions(length):
+                window[axis] = window1d.rounded_up(length)
         return tuple(window)
 
     @classmethod

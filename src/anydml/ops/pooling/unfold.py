@@ -30,7 +30,7 @@ from anydml.schema.operator import Application, Errors
 
 
 def _column_sizes(image: Sizes, window: Window) -> Sizes:
-    return image[0], image[1] * math.prod(slide.size for slide in window), math.prod(positions(window, image[2:]))
+    return image[0], image[1] * math.prod(window1d.size for window1d in window), math.prod(positions(window, image[2:]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +111,7 @@ class Unfold(_Folding, value=177, since="6_4"):
         count = len(self.window)
         with p.loop(columns.sizes) as k:
             elements = (
-                slide.element(k.index(axis + count), k.index(axis)) for axis, slide in enumerate(self.window, 2)
+                window1d.element(k.index(axis + count), k.index(axis)) for axis, window1d in enumerate(self.window, 2)
             )
             k.store(columns.as_bits(), k.gather(image.as_bits(), (*plane_indices(k), *elements)))
 

@@ -12,12 +12,13 @@ from anydml.schema.operator import Errors, Operator
 
 Index = TypeVar("Index", int, Expr)
 
-MAX_SPAN = 2**30 - 1  # for a padded axis, a stride and a dilation: any sum of two indices then fits in 32 bits
-# The arrays of a window, in the order of AxisWindow's fields, each with its least value. That is also its default.
+# The limit for a padded axis, a stride and a dilation. Any sum of two indices then fits in 32 bits.
+MAX_PADDED_SIZE = 2**30 - 1
+# The arrays of a window, in the order of Window1d's fields, each with its least value. That is also its default.
 LEAST = {"Strides": 1, "Dilations": 1, "StartPadding": 0, "EndPadding": 0}
 
 
-class AxisWindow(NamedTuple):
+class Window1d(NamedTuple):
     """A sliding window along one axis. It has `size` taps, and each of its positions gives one output."""
 
     size: int
@@ -43,7 +44,7 @@ class AxisWindow(NamedTuple):
         """The number of positions on an axis of this length, which is below 1 if the window does not fit."""
         return (self.padded(length) - self.extent) // self.stride + 1
 
-    def rounded_up(self, length: int) -> "AxisWindow":
+    def rounded_up(self, length: int) -> "Window1d":
         """The window with one more position if part of the padded axis is left over, as with ONNX's ceil_mode."""
         overhang = (self.extent - self.padded(length)) % self.stride
         return self._replace(end_padding=self.end_padding + overhang, overhang=overhang)
@@ -61,7 +62,7 @@ class AxisWindow(NamedTuple):
         return position * self.stride + tap * self.dilation - self.start_padding
 
 
-Window = tuple[AxisWindow, ...]
+Window = tuple[Window1d, ...]
 
 
 class Sliding(Operator):
@@ -74,7 +75,7 @@ class Sliding(Operator):
 
 def window_of(desc: Operator, sizes: Sequence[int]) -> Window:
     """Builds a window from the operator's Strides, Dilations if it has them, StartPadding and EndPadding."""
-    return tuple(map(AxisWindow, sizes, *(getattr(desc, name, [least] * len(sizes)) for name, least in LEAST.items())))
+    return tuple(map(Window1d, sizes, *(getattr(desc, name, [least] * len(sizes)) for name, least in LEAST.items())))
 
 
 def spatial_rank(name: str, sizes: Sizes) -> int:
@@ -96,12 +97,12 @@ def window_arguments(
     given = zip(LEAST.items(), (strides, dilations, start_padding, end_padding), strict=True)
     arrays = [per_dimension(values, len(sizes), name, least) for (name, least), values in given]
     names = "strides", "dilations", "start_padding", "end_padding"
-    return tuple(map(AxisWindow, sizes, *arrays)), dict(zip(names, arrays, strict=True))
+    return tuple(map(Window1d, sizes, *arrays)), dict(zip(names, arrays, strict=True))
 
 
 def positions(window: Window, lengths: Sequence[int]) -> Sizes:
     """The number of positions on each axis. It is 1 where the window does not fit, which `check_window` reports."""
-    return tuple(max(slide.positions(length), 1) for slide, length in zip(window, lengths, strict=True))
+    return tuple(max(window1d.positions(length), 1) for window1d, length in zip(window, lengths, strict=True))
 
 
 def check_arrays(desc: Operator, count: int, *others: str) -> Errors:
@@ -112,25 +113,25 @@ def check_arrays(desc: Operator, count: int, *others: str) -> Errors:
     present = [name for name in LEAST if hasattr(desc, name)]
     yield from rules.has_length(desc, [*others, *present], count, "There is one value for each spatial dimension.")
     for name in present:
-        yield from rules.within(desc, name, LEAST[name], MAX_SPAN)
+        yield from rules.within(desc, name, LEAST[name], MAX_PADDED_SIZE)
 
 
 def check_window(window: Window, lengths: Sequence[int], window_name: str, tensor_name: str) -> Errors:
     """Checks that the window fits on the spatial axes of a tensor. The two names are of fields, for the errors."""
-    for axis, (slide, length) in enumerate(zip(window, lengths, strict=True)):
-        padded = slide.padded(length)
+    for axis, (window1d, length) in enumerate(zip(window, lengths, strict=True)):
+        padded = window1d.padded(length)
         where = f"On spatial dimension {axis}"
-        if padded > MAX_SPAN:
+        if padded > MAX_PADDED_SIZE:
             why = f"{where}, that is its size of {length} plus StartPadding and EndPadding."
             yield ValidationError(
-                tensor_name, verb="has a padded size of", actual=padded, expected=f"at most {MAX_SPAN}", why=why
+                tensor_name, verb="has a padded size of", actual=padded, expected=f"at most {MAX_PADDED_SIZE}", why=why
             )
-        elif slide.size < 1 or slide.extent > padded:
-            largest = (padded - 1) // slide.dilation + 1
-            dilated = f", dilated by {slide.dilation}," if slide.dilation > 1 else ""
+        elif window1d.size < 1 or window1d.extent > padded:
+            largest = (padded - 1) // window1d.dilation + 1
+            dilated = f", dilated by {window1d.dilation}," if window1d.dilation > 1 else ""
             why = f"{where}, the window{dilated} must fit in {tensor_name}, which with its padding has size {padded}."
             yield ValidationError(
-                window_name, verb="has a window of size", actual=slide.size, expected=f"1 to {largest}", why=why
+                window_name, verb="has a window of size", actual=window1d.size, expected=f"1 to {largest}", why=why
             )
 
 

@@ -19,7 +19,7 @@ from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.taps import Taps, TapTable
 from anydml.ir.view import View
-from anydml.ops.pooling.window import AxisWindow, Window
+from anydml.ops.pooling.window import Window, Window1d
 
 MAX_PHASES = 9  # `sum_over_windows` repeats its formula for each phase
 MAX_TABLE = 1 << 20  # taps on one axis; with more, tables are slow to build and take more traffic than the data
@@ -57,11 +57,11 @@ def over_taps(k: LoopBuilder, window: Window, lengths: Sizes, visit: Visit, *ini
     def nest(outer: TapAccess, *values: Expr) -> Sequence[Expr]:
         if (axis := len(outer.taps)) == len(window):
             return visit(outer, *values)
-        slide, length = window[axis], lengths[axis]
-        count = _max_taps_inside(slide, length)
+        window1d, length = window[axis], lengths[axis]
+        count = _max_taps_inside(window1d, length)
 
         def step(iteration: Expr, *values: Expr) -> Sequence[Expr]:
-            return nest(_access_on_axis(outer, slide, length, k.index(2 + axis), count - 1 - iteration), *values)
+            return nest(_access_on_axis(outer, window1d, length, k.index(2 + axis), count - 1 - iteration), *values)
 
         return k.iterate(count, step, *values)
 
@@ -74,7 +74,7 @@ def sum_over_windows(p: Program, target: View, window: Window, term: Callable[[L
     Elements that are a stride apart are read by the same taps. So where strides are short, the loop steps by them and
     handles each phase on its own (a polyphase decomposition), with no division and with contiguous loads.
     """
-    lengths, steps = target.sizes[2:], [slide.stride for slide in window]
+    lengths, steps = target.sizes[2:], [window1d.stride for window1d in window]
     steps = steps if math.prod(steps) <= MAX_PHASES else [1] * len(steps)
     with p.loop((*target.sizes[:2], *map(ceil_div, lengths, steps))) as k:
 
@@ -98,40 +98,42 @@ def sum_over_windows(p: Program, target: View, window: Window, term: Callable[[L
 
 
 def _covering_windows(
-    slide: AxisWindow, length: int, index: Expr, step: int, phase: int
+    window1d: Window1d, length: int, index: Expr, step: int, phase: int
 ) -> tuple[int, Callable[[Expr], list[Expr]]]:
     """Finds the windows that may cover the element index * step + phase.
 
     Returns how many there can be, and a function from an iteration to the arguments of `on_next_axis` for that window.
     """
-    element, positions = index * step + phase, slide.positions(length)
-    if step == slide.stride and slide.size <= step * positions:
-        period, reach = step // math.gcd(step, slide.dilation), phase + slide.start_padding
-        first = next((tap for tap in range(period) if (reach - tap * slide.dilation) % step == 0), slide.size)
+    element, positions = index * step + phase, window1d.positions(length)
+    if step == window1d.stride and window1d.size <= step * positions:
+        period, reach = step // math.gcd(step, window1d.dilation), phase + window1d.start_padding
+        first = next((tap for tap in range(period) if (reach - tap * window1d.dilation) % step == 0), window1d.size)
 
         def by_tap(iteration: Expr) -> list[Expr]:
-            position = index + (reach - first * slide.dilation) // step - iteration * (period * slide.dilation // step)
+            position = (
+                index + (reach - first * window1d.dilation) // step - iteration * (period * window1d.dilation // step)
+            )
             return [element, position, first + iteration * period, _is_in_range(position, positions)]
 
-        return len(range(first, slide.size, period)), by_tap
+        return len(range(first, window1d.size, period)), by_tap
 
     def by_position(iteration: Expr) -> list[Expr]:
-        position = minimum((element + slide.start_padding) / slide.stride, positions - 1) - iteration
-        distance = element - slide.element(position, 0)
-        conditions = [position >= 0, distance < slide.extent]
-        if slide.dilation == 1:
+        position = minimum((element + window1d.start_padding) / window1d.stride, positions - 1) - iteration
+        distance = element - window1d.element(position, 0)
+        conditions = [position >= 0, distance < window1d.extent]
+        if window1d.dilation == 1:
             return [element, position, distance, *conditions]
-        return [element, position, distance / slide.dilation, *conditions, (distance % slide.dilation).equals(0)]
+        return [element, position, distance / window1d.dilation, *conditions, (distance % window1d.dilation).equals(0)]
 
-    return min(ceil_div(slide.extent, slide.stride), positions), by_position
+    return min(ceil_div(window1d.extent, window1d.stride), positions), by_position
 
 
 def count_inside(window: Window, lengths: Sizes, positions: Sequence[Expr], dtype: DType) -> Expr:
     """The number of a window's taps that are not in the padding."""
     count = constant(1, dtype)
-    for slide, length, position in zip(window, lengths, positions, strict=True):
-        first, end = (_taps_before(slide, position, element) for element in (0, length))
-        count *= cast(end - first, dtype) if slide.is_padded else slide.size
+    for window1d, length, position in zip(window, lengths, positions, strict=True):
+        first, end = (_taps_before(window1d, position, element) for element in (0, length))
+        count *= cast(end - first, dtype) if window1d.is_padded else window1d.size
     return count
 
 
@@ -139,10 +141,10 @@ def divisor(window: Window, lengths: Sizes, positions: Sequence[Expr], dtype: DT
     """The divisor of an average. It is at least 1, so that a window of nothing but padding gives 0."""
     if not counts_padding:
         return maximum(count_inside(window, lengths, positions, dtype), 1)
-    count = constant(math.prod(slide.size for slide in window if not slide.overhang), dtype)
-    for slide, length, position in zip(window, lengths, positions, strict=True):
-        if slide.overhang:
-            count *= cast(maximum(_taps_before(slide, position, slide.padding_end(length)), 1), dtype)
+    count = constant(math.prod(window1d.size for window1d in window if not window1d.overhang), dtype)
+    for window1d, length, position in zip(window, lengths, positions, strict=True):
+        if window1d.overhang:
+            count *= cast(maximum(_taps_before(window1d, position, window1d.padding_end(length)), 1), dtype)
     return count
 
 
@@ -186,8 +188,8 @@ def reduce_windows(
             access, value = TapAccess(positions=(constant(0, k.index_type),) * len(window)), k.load(source)
         else:
             access, target = TapAccess(), target[(*[slice(None)] * rank, *[None] * len(window))]
-            for axis, (slide, length) in enumerate(zip(window, lengths, strict=True)):
-                access = _access_on_axis(access, slide, length, k.index(2 + axis), k.index(rank + axis))
+            for axis, (window1d, length) in enumerate(zip(window, lengths, strict=True)):
+                access = _access_on_axis(access, window1d, length, k.index(2 + axis), k.index(rank + axis))
             value = k.gather(source, (*plane_indices(k), *access.elements), padding, access.when)
         k.store(target, formula(k, value, access.positions))
 
@@ -210,19 +212,23 @@ def average_gradient(p: Program, source: View, target: View, window: Window, cou
 
 
 def _is_global(window: Window, lengths: Sizes) -> bool:
-    return all(slide.size == length and not slide.is_padded for slide, length in zip(window, lengths, strict=True))
+    return all(
+        window1d.size == length and not window1d.is_padded for window1d, length in zip(window, lengths, strict=True)
+    )
 
 
 def _tables(window: Window, lengths: Sizes, counts_padding: bool | None) -> tuple[TapTable | None, ...] | None:
     """The tap table of each axis, or None if any table would be too large or empty."""
     tables: list[TapTable | None] = [None, None]
-    for slide, length in zip(window, lengths, strict=True):
-        if slide.positions(length) * _max_taps_inside(slide, length) > MAX_TABLE:
+    for window1d, length in zip(window, lengths, strict=True):
+        if window1d.positions(length) * _max_taps_inside(window1d, length) > MAX_TABLE:
             return None
-        origins = np.arange(slide.positions(length)) * slide.stride - slide.start_padding
-        bounds = 0, length, slide.padding_end(length)
-        first, end, with_padding = (np.clip(-((origins - bound) // slide.dilation), 0, slide.size) for bound in bounds)
-        table = TapTable.from_ranges(origins + first * slide.dilation, end - first, slide.dilation, length)
+        origins = np.arange(window1d.positions(length)) * window1d.stride - window1d.start_padding
+        bounds = 0, length, window1d.padding_end(length)
+        first, end, with_padding = (
+            np.clip(-((origins - bound) // window1d.dilation), 0, window1d.size) for bound in bounds
+        )
+        table = TapTable.from_ranges(origins + first * window1d.dilation, end - first, window1d.dilation, length)
         if not len(table.index):
             return None
         if counts_padding is not None:
@@ -231,27 +237,27 @@ def _tables(window: Window, lengths: Sizes, counts_padding: bool | None) -> tupl
     return tuple(tables)
 
 
-def _max_taps_inside(slide: AxisWindow, length: int) -> int:
+def _max_taps_inside(window1d: Window1d, length: int) -> int:
     """The most taps that can lie on the axis."""
-    return min(slide.size, ceil_div(length, slide.dilation))
+    return min(window1d.size, ceil_div(length, window1d.dilation))
 
 
-def _access_on_axis(outer: TapAccess, slide: AxisWindow, length: int, position: Expr, iteration: Expr) -> TapAccess:
+def _access_on_axis(outer: TapAccess, window1d: Window1d, length: int, position: Expr, iteration: Expr) -> TapAccess:
     """Extends an access by one axis. The iteration counts from the first tap that can lie inside the axis."""
     tap, conditions = iteration, []
-    if _max_taps_inside(slide, length) < slide.size:
-        tap = iteration + _taps_before(slide, position, 0)
-        conditions.append(tap < slide.size)
-    element = slide.element(position, tap)
-    if slide.is_padded:
+    if _max_taps_inside(window1d, length) < window1d.size:
+        tap = iteration + _taps_before(window1d, position, 0)
+        conditions.append(tap < window1d.size)
+    element = window1d.element(position, tap)
+    if window1d.is_padded:
         conditions.append(_is_in_range(element, length))
     return outer.on_next_axis(element, position, tap, *conditions)
 
 
-def _taps_before(slide: AxisWindow, position: Expr, element: int) -> Expr:
+def _taps_before(window1d: Window1d, position: Expr, element: int) -> Expr:
     """The number of a window's taps that lie before this element."""
-    distance = maximum(element - slide.element(position, 0), 0)
-    return minimum((distance + (slide.dilation - 1)) / slide.dilation, slide.size)
+    distance = maximum(element - window1d.element(position, 0), 0)
+    return minimum((distance + (window1d.dilation - 1)) / window1d.dilation, window1d.size)
 
 
 def _is_in_range(index: Expr, size: int) -> Expr:

@@ -8,7 +8,7 @@ from anydml.ir.expr import Expr, Op, compute_type, constant, maximum, power, sqr
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary_like
-from anydml.ops.pooling.window import AxisWindow, Window
+from anydml.ops.pooling.window import Window, Window1d
 from anydml.ops.pooling.window_access import TapAccess, over_taps, plane_indices, pool, reduce_windows
 
 TINY_WINDOW = 4  # With more taps than this, it is faster to pool one axis at a time.
@@ -17,10 +17,10 @@ SMALL_WINDOW = 32  # A running sum of more taps than this would gather too much 
 
 def pool_norms(p: Program, source: View, target: View, window: Window, order: int) -> None:
     """Lowers Lp pooling. Above order 2, powers soon overflow, so each window is first divided by its peak magnitude."""
-    taps, is_global = math.prod(slide.size for slide in window), math.prod(target.sizes[2:]) == 1
+    taps, is_global = math.prod(window1d.size for window1d in window), math.prod(target.sizes[2:]) == 1
     if order <= 2:
         _pool_unscaled(p, source, target, window, order)
-    elif taps > max(TINY_WINDOW, *(slide.size for slide in window)) and not is_global:
+    elif taps > max(TINY_WINDOW, *(window1d.size for window1d in window)) and not is_global:
         _pool_axis_by_axis(p, source, target, window, order)
     elif taps <= SMALL_WINDOW:
         _pool_tap_by_tap(p, source, target, window, order)
@@ -38,12 +38,12 @@ def _pool_axis_by_axis(p: Program, source: View, target: View, window: Window, o
 
     The axis that shrinks most goes first.
     """
-    pooled_axes = [axis for axis, slide in enumerate(window, 2) if slide != AxisWindow(1)]
+    pooled_axes = [axis for axis, window1d in enumerate(window, 2) if window1d != Window1d(1)]
     pooled_axes.sort(key=lambda axis: target.sizes[axis] / source.sizes[axis])
     for axis in pooled_axes:
         sizes = (*source.sizes[:axis], target.sizes[axis], *source.sizes[axis + 1 :])
         norms = target if axis == pooled_axes[-1] else temporary_like("norms", replace(source, sizes=sizes))
-        one_axis = tuple(slide if own == axis else AxisWindow(1) for own, slide in enumerate(window, 2))
+        one_axis = tuple(window1d if own == axis else Window1d(1) for own, window1d in enumerate(window, 2))
         pool_norms(p, source, norms, one_axis, order)
         source = norms
 

@@ -18,7 +18,7 @@ from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.ops.pooling.window import (
-    MAX_SPAN,
+    MAX_PADDED_SIZE,
     Window,
     check_arrays,
     check_window,
@@ -51,7 +51,9 @@ def arguments_of(input: TensorDesc, filter: TensorDesc, *arrays: Integers) -> tu
 
 def output_of(input: TensorDesc, data_type: Any, channels: int, lengths: Sizes) -> TensorDesc:
     """Describes the output in the input's memory order. Lengths out of range are clamped, and `check` reports them."""
-    packed = packed_like(input, (input.Sizes[0], channels, *(min(max(length, 1), MAX_SPAN) for length in lengths)))
+    packed = packed_like(
+        input, (input.Sizes[0], channels, *(min(max(length, 1), MAX_PADDED_SIZE) for length in lengths))
+    )
     return TensorDesc(data_type, packed.Sizes, packed.Strides)
 
 
@@ -110,14 +112,22 @@ class ConvolutionBase(Operator):
         source: View,
         weights: View,
         target: View,
-        reaches: list[primitive.WindowAxis],
+        window_axes: list[primitive.WindowAxis],
         formula: Formula,
         zero_points: tuple[View | None, View | None] = (None, None),
     ) -> None:
         is_integral = is_integer(source.dtype)
         fused = epilogue(p, target, INT32 if is_integral else compute_type(source.dtype), formula)
-        rest = fused.with_axes(self._grouped), is_integral, zero_points
-        p.add(primitive.Convolution(source, weights, self._grouped(target), tuple(reaches), *rest))
+        convolution = primitive.Convolution(
+            source=source,
+            weights=weights,
+            target=self._grouped(target),
+            window_axes=tuple(window_axes),
+            epilogue=fused.with_axes(self._grouped),
+            is_integral=is_integral,
+            zero_points=zero_points,
+        )
+        p.add(convolution)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +182,7 @@ class Convolution(ConvolutionBase, value=53, since="1_0"):
             channels, lengths = filter.Sizes[0], positions(window, input.Sizes[2:])
         else:
             channels = filter.Sizes[1] * min(max(groups, 1), filter.Sizes[0])
-            lengths = tuple(slide.least_length(size) for slide, size in zip(window, input.Sizes[2:], strict=True))
+            lengths = tuple(window1d.least_length(size) for window1d, size in zip(window, input.Sizes[2:], strict=True))
         output = output_of(input, input.DataType, channels, tuple(map(sum, zip(lengths, extra, strict=True))))
         attributes |= {"direction": direction, "output_padding": extra, "group_count": groups}
         return Application(cls.from_arguments(**arguments, bias=on_channels(bias, input), output=output, **attributes))
@@ -180,7 +190,7 @@ class Convolution(ConvolutionBase, value=53, since="1_0"):
     def check(self, strict: bool) -> Errors:
         yield from rules.same_type(self, "InputTensor", "FilterTensor", "BiasTensor", "OutputTensor")
         yield from check_fused(self.FusedActivation)
-        found = [*self._check_structure("OutputPadding"), *rules.within(self, "OutputPadding", 0, MAX_SPAN)]
+        found = [*self._check_structure("OutputPadding"), *rules.within(self, "OutputPadding", 0, MAX_PADDED_SIZE)]
         yield from found
         if not found:
             is_forward = self.Direction == ConvolutionDirection.FORWARD
@@ -197,23 +207,27 @@ class Convolution(ConvolutionBase, value=53, since="1_0"):
         why = "Backward, these are the input's channels, the output's channels in one group, and the window."
         yield from rules.has_sizes(self, "FilterTensor", (channels, filters, *taps), why)
         sizes = [batch, filters * self.GroupCount]
-        for slide, length, extra, size in zip(
+        for window1d, length, extra, size in zip(
             self._window, lengths, self.OutputPadding, self.OutputTensor.Sizes[2:], strict=True
         ):
-            least = slide.least_length(length) + extra
-            if (padded := slide.padded(max(least, size))) > MAX_SPAN:
+            least = window1d.least_length(length) + extra
+            if (padded := window1d.padded(max(least, size))) > MAX_PADDED_SIZE:
                 why = "That is the size that the Strides and Dilations give it, before its padding is cut off."
                 yield ValidationError(
-                    "OutputTensor", verb="has a padded size of", actual=padded, expected=f"at most {MAX_SPAN}", why=why
+                    "OutputTensor",
+                    verb="has a padded size of",
+                    actual=padded,
+                    expected=f"at most {MAX_PADDED_SIZE}",
+                    why=why,
                 )
                 return
-            if least + slide.stride <= 1:
-                why = f"Backward, StartPadding and EndPadding are cut off its length of {slide.padded(least)}."
+            if least + window1d.stride <= 1:
+                why = f"Backward, StartPadding and EndPadding are cut off its length of {window1d.padded(least)}."
                 yield ValidationError(
                     "OutputTensor", verb="is left with a length of", actual=least, expected="at least 1", why=why
                 )
                 return
-            sizes.append(size if least <= size < least + slide.stride else max(least, 1))
+            sizes.append(size if least <= size < least + window1d.stride else max(least, 1))
         why = "Backward, a length is (input - 1) * stride + dilated window - StartPadding - EndPadding + OutputPadding."
         yield from rules.has_sizes(self, "OutputTensor", sizes, why)
 
@@ -229,17 +243,18 @@ class Convolution(ConvolutionBase, value=53, since="1_0"):
         # Where the window is flipped, its first tap reads what the last would have.
         is_flipped = self.Mode == ConvolutionMode.CONVOLUTION
         taps = [((s.extent - 1, -s.dilation) if is_flipped else (0, s.dilation)) for s in self._window]
-        slides = [
-            (slide, first - slide.start_padding, step) for slide, (first, step) in zip(self._window, taps, strict=True)
+        origins = [
+            (window1d, first - window1d.start_padding, step)
+            for window1d, (first, step) in zip(self._window, taps, strict=True)
         ]
         if self.Direction == ConvolutionDirection.BACKWARD:
             weights = weights.pick_axes([0, 2, 1, *range(3, len(weights.sizes))])
-            reaches = [primitive.WindowAxis(-start, 1, -step, slide.stride) for slide, start, step in slides]
+            window_axes = [primitive.WindowAxis(-start, 1, -step, window1d.stride) for window1d, start, step in origins]
         else:
-            reaches = [primitive.WindowAxis(start, slide.stride, step) for slide, start, step in slides]
+            window_axes = [primitive.WindowAxis(start, window1d.stride, step) for window1d, start, step in origins]
             if any(self.OutputPadding):
                 with p.loop(target.sizes) as k:
                     k.store(target, formula(k, constant(0, accumulator_type)))
                 reached = (slice(None), slice(None), *map(slice, positions(self._window, self.InputTensor.Sizes[2:])))
                 target, bias = target[reached], bias and bias[reached]
-        self._add(p, self._grouped(p.view(self.InputTensor)), weights, target, reaches, formula)
+        self._add(p, self._grouped(p.view(self.InputTensor)), weights, target, window_axes, formula)

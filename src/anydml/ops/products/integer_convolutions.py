@@ -56,9 +56,12 @@ class _IntegerConvolution(ConvolutionBase):
         return (self._grouped(p.view(self.InputTensor)), self._grouped(p.view(self.FilterTensor), 0)), zero_points
 
     def _convolve(self, p: Program, operands: Sequence[View], zero_points: ZeroPoints, formula: Formula) -> None:
-        reaches = [primitive.WindowAxis(-slide.start_padding, slide.stride, slide.dilation) for slide in self._window]
+        window_axes = [
+            primitive.WindowAxis(-window1d.start_padding, window1d.stride, window1d.dilation)
+            for window1d in self._window
+        ]
         source, weights = operands
-        self._add(p, source, weights, p.view(self.OutputTensor), reaches, formula, zero_points)
+        self._add(p, source, weights, p.view(self.OutputTensor), window_axes, formula, zero_points)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from typing import Any
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, ceil_div
 from anydml.onnx.converters.composition import choice
-from anydml.ops.pooling.window import AxisWindow, Window
+from anydml.ops.pooling.window import Window, Window1d
 
 Numbers = Sequence[int] | None
 
@@ -29,7 +29,7 @@ def read_window(
         raise ValidationError("pads", actual=pads, expected=f"none, since auto_pad is {auto_pad}")
     sizes = per_axis("kernel_shape", kernel_shape, count, least=1)
     steps = per_axis("strides", strides, count, least=1), per_axis("dilations", dilations, count, least=1)
-    window = tuple(map(AxisWindow, sizes, *steps, pads[:count], pads[count:]))
+    window = tuple(map(Window1d, sizes, *steps, pads[:count], pads[count:]))
     if not auto_pad.startswith("SAME"):
         return window
     return tuple(
@@ -62,14 +62,14 @@ def per_axis(name: str, values: Numbers, count: int, least: int) -> Sizes:
     return tuple(values)
 
 
-def with_padding(slide: AxisWindow, total: int, auto_pad: str) -> AxisWindow:
+def with_padding(slide: Window1d, total: int, auto_pad: str) -> Window1d:
     """Shares the padding between the two ends. An odd element goes to the start, except with SAME_UPPER."""
     total = max(total, 0)
     start = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
     return slide._replace(start_padding=start, end_padding=total - start)
 
 
-def without_idle_taps(slide: AxisWindow, length: int) -> tuple[AxisWindow, slice]:
+def without_idle_taps(slide: Window1d, length: int) -> tuple[Window1d, slice]:
     """The same window less the taps at its ends that only ever meet padding, and the taps that are left."""
     last_start = (slide.positions(length) - 1) * slide.stride - slide.start_padding
     first = max(ceil_div(-last_start, slide.dilation), 0)

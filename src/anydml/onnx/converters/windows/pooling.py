@@ -16,7 +16,7 @@ from anydml.onnx.evaluation.requirements import require_range
 from anydml.onnx.evaluation.tensor import Tensor, computed, empty
 from anydml.onnx.model.structure import Node
 from anydml.onnx.model.types import INT64
-from anydml.ops.pooling.window import AxisWindow, Window
+from anydml.ops.pooling.window import Window, Window1d
 from anydml.schema.operator import Operator
 
 
@@ -99,7 +99,7 @@ def max_unpool(
     strides: Numbers = None,
 ) -> Tensor:
     window = read_window(x.shape[2:], kernel_shape, strides, None, pads, "NOTSET")
-    shape = *x.shape[:2], *map(AxisWindow.least_length, window, x.shape[2:])
+    shape = *x.shape[:2], *map(Window1d.least_length, window, x.shape[2:])
     if output_shape is not None:
         shape = integers(output_shape)
     require_range(indices, 0, math.prod(shape) - 1, "An index")
