@@ -271,7 +271,7 @@ def test_bad_options(library, options, words):
 def test_options_reach_the_device_and_release_frees_it(library):
     op = library.compile(doubling(), options=[24, 7, -1, 3, 0, 0])
     compiled = weakref.ref(callbacks._operators[op.value]._compiled)
-    assert repr(compiled()._device) == "Device('cpu', threads=3, strict=True)"
+    assert repr(compiled().device) == "Device('cpu', threads=3, strict=True)"
     library.c.anydml_release(op)
     assert compiled() is None
 
