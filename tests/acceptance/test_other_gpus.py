@@ -1,4 +1,4 @@
-"""Cards that the suite has never run on: each kind of kernel compiles for them, and is within their limits."""
+"""GPUs that the suite has never run on: each kind of kernel compiles for them, and is within their limits."""
 
 import pytest
 

@@ -57,7 +57,7 @@ def peer(source):
 
 
 def assert_close(actual, expected, tolerance=1e-5):
-    """Floats agree to this share of the largest finite magnitude, and all else exactly, as do types and shapes."""
+    """Floats agree to this fraction of the largest finite magnitude, and all else exactly, as do types and shapes."""
     if isinstance(expected, list | tuple):
         assert len(actual) == len(expected)
         for ours, theirs in zip(actual, expected, strict=True):

@@ -27,7 +27,7 @@ def parameters(name, dtype, shape=()):
 
 
 def assert_within_a_step(actual, expected, share=0.01):
-    """A value within float32's rounding of a half may go either way, so a small share may differ, by one."""
+    """A value within float32's rounding of a half may go either way, so a small fraction may differ, by one."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     steps = np.abs(actual.astype(np.int64) - expected)
     assert steps.max() <= 1

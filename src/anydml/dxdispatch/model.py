@@ -13,7 +13,7 @@ from anydml.schema.operator import Operator
 
 if TYPE_CHECKING:  # the onnx package is optional
     from anydml.onnx.interface.options import SessionOptions
-    from anydml.onnx.model.structure import Model as OnnxModel
+    from anydml.onnx.model.structure import OnnxModel
     from anydml.onnx.model.types import Declaration
 
 

@@ -25,8 +25,8 @@ class Fail(ValidationError):
     """A run is refused, as where the shapes that are fed do not suit a node."""
 
 
-def classified(error: ValidationError, kind: type[ValidationError]) -> ValidationError:
-    """The same error as that kind, unless it has a kind already."""
+def as_error_type(error: ValidationError, kind: type[ValidationError]) -> ValidationError:
+    """Converts a plain ValidationError to one of ONNX Runtime's exception types. Any other is left as it is."""
     if type(error) is not ValidationError:
         return error
     values = {field.name: getattr(error, field.name) for field in dataclasses.fields(error)}

@@ -19,8 +19,8 @@ g (float[6] x, int64[2] shape) => (float[N] y, float[A, B] z) <float zero = {0}>
     doubled = Add (x, x)
     z = Reshape (doubled, shape)
     is_positive = Greater (z, zero)
-    places = NonZero (is_positive)
-    rows = Transpose (places)
+    positions = NonZero (is_positive)
+    rows = Transpose (positions)
     y = GatherND (z, rows)
 }
 """

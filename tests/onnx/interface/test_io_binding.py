@@ -21,17 +21,17 @@ def summing():
 
 
 @pytest.fixture(params=["cpu", "cuda"])
-def place(request, monkeypatch):
+def device_type(request, monkeypatch):
     if request.param == "cuda":
-        card = request.getfixturevalue("gpu").memory
-        monkeypatch.setattr(discovery, "open_gpu", lambda index: card)
+        memory = request.getfixturevalue("gpu").memory
+        monkeypatch.setattr(discovery, "open_gpu", lambda index: memory)
         monkeypatch.setattr(presence, "has_gpu", lambda: True)
     return request.param
 
 
 @pytest.fixture
-def session(place):
-    return ours.InferenceSession(summing(), providers=[CUDA if place == "cuda" else CPU])
+def session(device_type):
+    return ours.InferenceSession(summing(), providers=[CUDA if device_type == "cuda" else CPU])
 
 
 def test_a_value_describes_itself_as_in_onnx_runtime():
@@ -58,26 +58,26 @@ def test_outputs_come_in_the_order_of_binding_as_in_onnx_runtime(session):
     assert_close(*results)
 
 
-def test_state_stays_on_the_device_and_earlier_results_stay_whole(session, place, monkeypatch):
-    binding, totals = session.io_binding(), [OrtValue.ortvalue_from_shape_and_type([2, 3], np.float32, place)]
-    binding.bind_ortvalue_input("x", OrtValue.ortvalue_from_numpy(X, place, 0))
-    binding.bind_output("total", place)
-    for turn in range(5):
+def test_state_stays_on_the_device_and_earlier_results_stay_whole(session, device_type, monkeypatch):
+    binding, totals = session.io_binding(), [OrtValue.ortvalue_from_shape_and_type([2, 3], np.float32, device_type)]
+    binding.bind_ortvalue_input("x", OrtValue.ortvalue_from_numpy(X, device_type, 0))
+    binding.bind_output("total", device_type)
+    for iteration in range(5):
         with monkeypatch.context() as patch:
-            for copy in ("upload", "download") if turn and place == "cuda" else ():
+            for copy in ("upload", "download") if iteration and device_type == "cuda" else ():
                 patch.setattr(session._runner.device.memory, copy, None)
             binding.bind_ortvalue_input("state", totals[-1])
             session.run_with_iobinding(binding)
             totals += binding.get_outputs()
-    assert {total.device_name() for total in totals} == {place}
-    assert_close([total.numpy() for total in totals], [turn * X for turn in range(6)])
+    assert {total.device_name() for total in totals} == {device_type}
+    assert_close([total.numpy() for total in totals], [iteration * X for iteration in range(6)])
 
 
-def test_memory_is_bound_by_address_and_may_be_both_input_and_output(session, place):
-    binding, x, state = session.io_binding(), *(OrtValue.ortvalue_from_numpy(X.copy(), place) for _ in range(2))
-    binding.bind_input("x", place, 0, np.float32, x.shape(), x.data_ptr())
-    binding.bind_input("state", place, 0, state.element_type(), (2, 3), state.data_ptr())
-    binding.bind_output("total", place, 0, np.float32, (2, 3), state.data_ptr())
+def test_memory_is_bound_by_address_and_may_be_both_input_and_output(session, device_type):
+    binding, x, state = session.io_binding(), *(OrtValue.ortvalue_from_numpy(X.copy(), device_type) for _ in range(2))
+    binding.bind_input("x", device_type, 0, np.float32, x.shape(), x.data_ptr())
+    binding.bind_input("state", device_type, 0, state.element_type(), (2, 3), state.data_ptr())
+    binding.bind_output("total", device_type, 0, np.float32, (2, 3), state.data_ptr())
     binding.bind_ortvalue_output("above", OrtValue.ortvalue_from_numpy(above := np.zeros((2, 3), bool)))
     session.run_with_iobinding(binding)
     copied = binding.copy_outputs_to_cpu()
@@ -88,29 +88,32 @@ def test_memory_is_bound_by_address_and_may_be_both_input_and_output(session, pl
 
 
 @pytest.mark.parametrize("rows", [2, 0])
-def test_values_go_in_and_come_out(session, place, rows):
-    feeds = {"x": OrtValue.ortvalue_from_numpy(X[:rows], place), "state": OrtValue.ortvalue_from_numpy(X[:rows] + 1)}
+def test_values_go_in_and_come_out(session, device_type, rows):
+    feeds = {
+        "x": OrtValue.ortvalue_from_numpy(X[:rows], device_type),
+        "state": OrtValue.ortvalue_from_numpy(X[:rows] + 1),
+    }
     (total,) = session.run_with_ort_values(["total"], feeds)
-    assert total.device_name() == place
+    assert total.device_name() == device_type
     for result in total.numpy(), session.run(None, feeds)[0], ours.InferenceSession(summing()).run(None, feeds)[0]:
         assert_close(result, 2 * X[:rows] + 1)
 
 
-def test_wrong_bindings_are_refused(session, place):
+def test_wrong_bindings_are_refused(session, device_type):
     binding = session.io_binding()
     binding.bind_cpu_input("x", X)
     binding.bind_cpu_input("state", X)
-    small = OrtValue.ortvalue_from_shape_and_type([3, 2], np.float32, place)
+    small = OrtValue.ortvalue_from_shape_and_type([3, 2], np.float32, device_type)
     for call, cause in [
         (lambda: session.run_with_iobinding(binding), "no output"),
         (lambda: ours.InferenceSession(summing()).run_with_iobinding(binding), "another session"),
         (lambda: binding.bind_output("sum"), '"sum" is no output'),
         (lambda: binding.bind_cpu_input("y", X), '"y" is no input'),
         (lambda: binding.bind_ortvalue_input("x", X), "OrtValue"),
-        (lambda: binding.bind_input("x", place, 0, np.float32, (2, 3), 0), "buffer_ptr is 0"),
-        (lambda: binding.bind_input("x", place, 0, np.float32, (-1, 3), 8), "shape"),
+        (lambda: binding.bind_input("x", device_type, 0, np.float32, (2, 3), 0), "buffer_ptr is 0"),
+        (lambda: binding.bind_input("x", device_type, 0, np.float32, (-1, 3), 8), "shape"),
         (lambda: binding.bind_output("total", "npu"), "device_type"),
-        (lambda: binding.bind_output("total", place, buffer_ptr=small.data_ptr()), "element_type and shape"),
+        (lambda: binding.bind_output("total", device_type, buffer_ptr=small.data_ptr()), "element_type and shape"),
         (lambda: (binding.bind_ortvalue_output("total", small), session.run_with_iobinding(binding)), r"\[3, 2\]"),
         (lambda: small.update_inplace(X.T.astype(np.int32)), "int32"),
     ]:
@@ -119,10 +122,10 @@ def test_wrong_bindings_are_refused(session, place):
     assert not small.numpy().any()
 
 
-def test_the_directml_provider_takes_the_gpu_where_there_is_one(place, monkeypatch):
-    monkeypatch.setattr(presence, "has_gpu", lambda: place == "cuda")
+def test_the_directml_provider_takes_the_gpu_where_there_is_one(device_type, monkeypatch):
+    monkeypatch.setattr(presence, "has_gpu", lambda: device_type == "cuda")
     session = ours.InferenceSession(summing(), providers=[DML])
-    assert session.get_providers() == [DML, CPU] and session._runner.device.name.startswith(place)
+    assert session.get_providers() == [DML, CPU] and session._runner.device.name.startswith(device_type)
     value = OrtValue.ortvalue_from_numpy(X, "dml")
     assert_close(session.run(["total"], {"x": value, "state": value}), [2 * X])
 

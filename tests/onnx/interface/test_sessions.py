@@ -207,7 +207,10 @@ def test_threads_share_a_session():
     session, start = ours.InferenceSession(scaled()), threading.Barrier(6)
 
     def work(number):
-        inputs = [np.full((1 + (number + turn) % 3, 3), 1000 * number + turn, np.float32) for turn in range(300)]
+        inputs = [
+            np.full((1 + (number + iteration) % 3, 3), 1000 * number + iteration, np.float32)
+            for iteration in range(300)
+        ]
         start.wait()
         results = [session.run(None, {"x": x}) for x in inputs]
         return all((y == 2 * x).all() and (z == -x).all() for x, (y, z) in zip(inputs, results, strict=True))

@@ -206,7 +206,7 @@ def function(name, nodes):
 
 
 def chain_of_functions(length, calls):
-    """Each calls the next so many times."""
+    """A chain of functions, each of which calls the next several times."""
     functions = [function(f"F{length}", [node("Neg", "a", "b")])]
     names = ["a", *(f"t{number}" for number in range(calls - 1)), "b"]
     for level in range(length):
@@ -262,7 +262,7 @@ def test_too_many_nodes_are_refused(monkeypatch):
 
 
 def malformed_loop():
-    """Its condition has several elements."""
+    """A loop whose condition has several elements."""
     inputs = [declare("i", np.int64(0)), declare("c", True), declare("v", X)]
     return node("Loop", "n - x", body=graph([node("Greater", "v v", "d"), node("Neg", "v", "w")], inputs, "d w"))
 

@@ -40,7 +40,7 @@ def dequantized(name, **attributes):
     ],
 )
 def test_matrix_products(device, dtype, shape, attributes, last, expected):
-    """A scale that varies along the sum cannot be taken out of it."""
+    """A scale that varies along K cannot be factored out of the product."""
     nodes, feeds = [dequantized("a"), dequantized("b", **attributes), *last], {"a": integers((8, 8), np.uint8)}
     weights = {"b": integers((8, 8), dtype).T, "c": reals((8,))} | parameters("a", np.uint8)
     weights |= parameters("b", dtype, shape)

@@ -1,4 +1,4 @@
-"""What converters compose ONNX's operators from: anydml's functions on tensors, and the commonest of them by name."""
+"""The building blocks of all converters: anydml's functions applied to `Tensor`s, and NumPy-like helpers."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ from anydml.core.layout import Sizes
 from anydml.core.tensor import strides_of
 from anydml.onnx.evaluation.requirements import require_indices
 from anydml.onnx.evaluation.tensor import (
-    Join,
+    Concatenation,
     Operand,
     Tensor,
     can_fold,
@@ -33,10 +33,10 @@ def apply(function: Callable[..., Any], /, *operands: Tensor | Sequence[Tensor] 
     return computed(function(*map(_expressions, operands), **attributes))
 
 
-def apply_for_all(
+def apply_multi_output(
     function: Callable[..., Any], *operands: Tensor | Sequence[Tensor] | None, **attributes: Any
 ) -> list[Tensor]:
-    """As `apply`, for a function that has several results. Those that are absent are left out."""
+    """Calls a function that has several results, and returns those that are present."""
     results = function(*map(_expressions, operands), **attributes)
     return [computed(result) for result in results if result is not None]
 
@@ -47,14 +47,14 @@ def _expressions(operand: Tensor | Sequence[Tensor] | None) -> Any:
     return None if operand is None else [tensor.expression for tensor in operand]
 
 
-def moved(result: Tensor, source: Tensor) -> Tensor:
-    """The result of a function that only moves elements, with the source's type again if that is stored as another."""
+def with_type_of(result: Tensor, source: Tensor) -> Tensor:
+    """Gives the result of a data movement its source's type, where the graph stores that type as bytes."""
     is_plain = source.dtype == stored_type(source.dtype)
     return result if is_plain else computed(result.expression, result.shape, source.dtype)
 
 
 def integers(values: Tensor | Sequence[int]) -> Sizes:
-    """Axes, sizes and the like, which older opsets have as an attribute and newer ones as an input."""
+    """Reads axes, sizes or the like, which older opsets have as an attribute and newer ones as an input."""
     if not isinstance(values, Tensor):
         return tuple(values)
     if values.is_float or values.rank > 1:
@@ -63,40 +63,41 @@ def integers(values: Tensor | Sequence[int]) -> Sizes:
 
 
 def distinct_axes(axes: Tensor | Sequence[int], rank: int) -> Sizes:
-    """Negative ones count from the end."""
+    """Normalises axes, where negative ones count from the end, and refuses repeats."""
     result = tuple(to_axis(axis, rank, "axes") for axis in integers(axes))
     if len(set(result)) < len(result):
         raise ValidationError("axes", actual=integers(axes), expected="each axis at most once")
     return result
 
 
-def choice(name: str, value: Any, *allowed: Any) -> None:
+def require_one_of(name: str, value: Any, *allowed: Any) -> None:
     """Refuses a value of an attribute that is not among those allowed."""
     if value not in allowed:
         raise ValidationError(name, actual=repr(value), expected=" or ".join(map(repr, allowed)))
 
 
-def like(model: Tensor, operand: Operand) -> Tensor:
-    """A number as a scalar of the model's type."""
-    return operand if isinstance(operand, Tensor) else constant(operand, model.dtype)
+def as_tensor_like(template: Tensor, operand: Operand) -> Tensor:
+    """Converts a number to a scalar of the template's type. A tensor is returned as it is."""
+    return operand if isinstance(operand, Tensor) else constant(operand, template.dtype)
 
 
 def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
-    """At least one of the choices is a tensor."""
-    model = a if isinstance(a, Tensor) else b
-    assert isinstance(model, Tensor)
-    a, b = like(model, a), like(model, b)
+    """NumPy's `where`. At least one of `a` and `b` must be a tensor."""
+    template = a if isinstance(a, Tensor) else b
+    assert isinstance(template, Tensor)
+    a = as_tensor_like(template, a)
+    b = as_tensor_like(template, b)
     require_one_type(a, b)
-    return elementwise(dml.element_wise_if, condition, a, b, fold=np.where, dtype=model.dtype)
+    return elementwise(dml.element_wise_if, condition, a, b, fold=np.where, dtype=template.dtype)
 
 
 def maximum(a: Tensor, b: Operand) -> Tensor:
-    require_one_type(a, b := like(a, b))
+    require_one_type(a, b := as_tensor_like(a, b))
     return elementwise(dml.element_wise_max, a, b, fold=np.maximum)
 
 
 def minimum(a: Tensor, b: Operand) -> Tensor:
-    require_one_type(a, b := like(a, b))
+    require_one_type(a, b := as_tensor_like(a, b))
     return elementwise(dml.element_wise_min, a, b, fold=np.minimum)
 
 
@@ -104,7 +105,8 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
     first = parts[0]
     axis = to_axis(axis, first.rank)
     require_one_type(*parts)
-    before, after = first.shape[:axis], first.shape[axis + 1 :]
+    before = first.shape[:axis]
+    after = first.shape[axis + 1 :]
     if any(part.rank != first.rank or (part.shape[:axis], part.shape[axis + 1 :]) != (before, after) for part in parts):
         shapes = [part.shape for part in parts]
         raise ValidationError(
@@ -116,8 +118,8 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
         return parts[0] if parts else empty(shape, first.dtype)
     if can_fold(parts, math.prod(shape)):
         return constant(np.concatenate([part.read() for part in parts], axis))
-    joined = moved(apply(dml.join, parts, axis=axis), first)
-    joined.join = Join(axis, parts, [0, *itertools.accumulate(part.shape[axis] for part in parts[:-1])])
+    joined = with_type_of(apply(dml.join, parts, axis=axis), first)
+    joined.join = Concatenation(axis, parts, [0, *itertools.accumulate(part.shape[axis] for part in parts[:-1])])
     return joined
 
 
@@ -137,7 +139,8 @@ def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
 def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """NumPy's `take`. Known indices are checked, and evenly spaced ones become a view. Others are clamped."""
     axis = to_axis(axis, x.rank)
-    length, shape = x.shape[axis], (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    length = x.shape[axis]
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     if indices.is_float or indices.dtype == BOOL:
         raise ValidationError("indices", verb="has type", actual=indices.dtype, expected="an integer type")
     if 0 in shape:
@@ -151,10 +154,10 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
         if len(shape) <= MAX_RANK and (steps := _even_steps(positions)):
             return _strided(x.along(axis, slice(int(positions.flat[0]), None)), axis, shape, steps)
     gathered = apply(dml.gather, x, indices.reshape((-1,)), axis=axis)
-    return moved(gathered, x).reshape(shape)
+    return with_type_of(gathered, x).reshape(shape)
 
 
-def look_up(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+def checked_take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """`take`, for indices that come from the model and may be out of range."""
     require_indices(indices, x.shape[to_axis(axis, x.rank)])
     return take(x, indices, axis)
@@ -174,7 +177,7 @@ def _strided(x: Tensor, axis: int, shape: Sizes, steps: Sequence[int]) -> Tensor
 
 
 def checked_indices(indices: Any, length: Any) -> Any:
-    """Negative ones count from the end. `length` may be an array that broadcasts with them."""
+    """Checks known indices, and wraps the negative ones. `length` may be an array that broadcasts with them."""
     indices = np.asarray(indices, np.int64)
     if (outside := (indices < -np.asarray(length)) | (indices >= length)).any():
         raise ValidationError("An index", actual=indices[outside].flat[0], expected=f"one within a size of {length}")
@@ -183,7 +186,8 @@ def checked_indices(indices: Any, length: Any) -> Any:
 
 def as_slice(positions: Any) -> slice | None:
     """The slice that picks these positions, if they are evenly spaced."""
-    first, last = int(positions[0]), int(positions[-1])
+    first = int(positions[0])
+    last = int(positions[-1])
     step = int(positions[1]) - first if len(positions) > 1 else 1
     if step == 0 or (np.diff(positions) != step).any():
         return None

@@ -20,11 +20,11 @@ from anydml.runtime.device import Device
 RANDOM_STATE = "random_state"  # the input of a graph that draws random numbers: Philox's counter and key
 RANDOM_STATE_WORDS = 6
 
-_current: ContextVar["Builder"] = ContextVar("builder")
+_current: ContextVar["StageBuilder"] = ContextVar("builder")
 
 
-def current_builder() -> "Builder":
-    """Converters reach it this way, so that a known tensor need belong to no graph."""
+def current_builder() -> "StageBuilder":
+    """The builder of the stage being traced. It is a context variable so that constants belong to no graph."""
     return _current.get()
 
 
@@ -33,14 +33,16 @@ class Requirement(NamedTuple):
     error: ValidationError
 
 
-class Builder:
-    """`may_cut` is false where the whole model must become one graph."""
+class StageBuilder:
+    """Builds one stage's graph. `may_cut` allows graph breaks, and is false where a model must be one graph."""
 
     def __init__(self, device: Device, weight_bytes: int, may_cut: bool) -> None:
-        self.graph, self.device, self.may_cut = Graph(), device, may_cut
+        self.graph = Graph()
+        self.device = device
+        self.may_cut = may_cut
         self.decisions: list[Array] = []  # what earlier stages computed for the first node, in the order it asks
-        self.depth = 0  # of the branches, loops and functions around the node that is being converted
-        self.routine_depth = 0  # of those around the whole stage, which Python drives
+        self.depth = 0  # the nesting of branches, loops and functions around the current node
+        self.routine_depth = 0  # the nesting around the whole stage, which Python drives
         self.requirements: list[Requirement] = []
         self.node_count = 0
         self.random_draws = 0
@@ -91,7 +93,7 @@ class Builder:
         return expression
 
     def constant(self, array: Array) -> Expression:
-        """An array that is broadcast stays so."""
+        """Adds an array to the graph once. A broadcast array keeps its zero strides, and is not expanded."""
         if id(array) not in self._constants:
             stored = stored_type(array.dtype)
             values = np.atleast_1d(array.astype(stored) if array.dtype in NARROW_TYPES else array.view(stored))
@@ -108,7 +110,7 @@ class Builder:
         return self._random_state
 
     def is_constant(self, expression: Expression) -> bool:
-        """Whether it depends on no input."""
+        """Whether the expression depends on no input of the graph."""
         for node in self.graph._nodes[self._nodes_seen :]:
             if not self._varying.isdisjoint(node.edges.values()):
                 self._varying.update(edge for name, edge in node.edges.items() if node.desc.is_output(name))

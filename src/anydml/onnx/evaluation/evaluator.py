@@ -12,54 +12,55 @@ from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.function_bodies import body_of, local_function
 from anydml.onnx.evaluation.registry import converter_of, patterns_ending_in
 from anydml.onnx.evaluation.shape_inference import infer_outputs
-from anydml.onnx.evaluation.tensor import Origin, Tensor, Undecided, Value, empty
+from anydml.onnx.evaluation.tensor import NeedsValue, Producer, Tensor, Value, empty
 from anydml.onnx.model import limits
-from anydml.onnx.model.structure import Body, Node
+from anydml.onnx.model.structure import GraphBody, OnnxNode
 from anydml.onnx.model.types import Declaration
 
 # What NumPy and Python raise where a malformed model gives a converter inputs that do not fit together.
-_MISFITS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+_INPUT_MISMATCHES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, eq=False)
 class Routine:
-    """A body that is run on arrays, with plans of its own. Some of the values that it reads are known for good."""
+    """A body that is called on arrays and compiled to stages of its own. `known` holds its constants."""
 
-    body: Body
+    body: GraphBody
     known: Mapping[str, Value]
     parameters: tuple[str, ...]  # the names of the others, in the order of a call's arguments
     keeps_results_on_gpu: bool = False
-    depth: int = 0  # of the routines around it. An inner one's results may be its arguments, or one another
+    depth: int = 0  # the nesting. An inner routine's results may alias its arguments, or one another
 
 
 class Caller(Protocol):
     def __call__(self, routine: Routine, arguments: Sequence[Any]) -> list[Any]: ...
 
 
-class RunsBetweenStages(Exception):
+class NeedsHostCall(Exception):
     """A node cannot be part of a graph, as with a loop that the data ends. The graph is cut, and Python drives it.
 
     `function` takes the means to call routines and the operands as arrays, and returns the node's outputs, less
-    those that are `settled` already.
+    those that are `invariant_outputs` already.
     """
 
     def __init__(self, operands: Sequence[Value], function: Callable[[Caller, list[Any]], list[Any]]) -> None:
-        self.operands, self.function = operands, function
-        self.settled: Mapping[int, Value] = {}  # by their positions among the outputs
+        self.operands = operands
+        self.function = function
+        self.invariant_outputs: Mapping[int, Value] = {}  # by their positions among the outputs
 
 
-INTERRUPTIONS = (Undecided, RunsBetweenStages)
+GRAPH_BREAKS = (NeedsValue, NeedsHostCall)
 
 
 @dataclass(frozen=True)
 class Subgraph:
     """A branch, a loop's body or a function, with the values that it takes from the graphs around it."""
 
-    body: Body
+    body: GraphBody
     captured: Mapping[str, Value]
 
     def inline(self, arguments: Sequence[Value]) -> list[Value]:
-        """Adds its nodes to the current graph."""
+        """Adds the subgraph's nodes to the current graph."""
         values = {**self.captured, **self._named(arguments)}
         with current_builder().nested():
             for node in self.body.nodes:
@@ -67,17 +68,17 @@ class Subgraph:
         return [value_of(name, values, self.body) for name in self.body.results]
 
     def call(self, arguments: Sequence[Value]) -> list[Value]:
-        """Inlines it where it needs no cut, and else has it run between two stages."""
+        """Inlines the subgraph if it has no graph break, and else has it called between two stages."""
         try:
             return self.inline(arguments)
-        except INTERRUPTIONS:
+        except GRAPH_BREAKS:
             if not current_builder().may_cut:
                 raise
         routine, operands = _detach(self.body, {**self.captured, **self._named(arguments)}, ())
-        raise RunsBetweenStages(operands, lambda call, arrays: call(routine, arrays))
+        raise NeedsHostCall(operands, lambda call, arrays: call(routine, arrays))
 
     def detach(self) -> tuple[Routine, list[Value]]:
-        """A routine that takes the returned operands, and then the body's inputs."""
+        """Closure conversion: returns a routine, and the operands that it takes before the body's inputs."""
         return _detach(self.body, self.captured, tuple(declared.name for declared in self.body.inputs))
 
     def _named(self, arguments: Sequence[Value]) -> dict[str, Value]:
@@ -90,7 +91,7 @@ class Subgraph:
         return dict(zip(names, arguments, strict=False)) | absent
 
 
-def _detach(body: Body, values: Mapping[str, Value], inputs: tuple[str, ...]) -> tuple[Routine, list[Value]]:
+def _detach(body: GraphBody, values: Mapping[str, Value], inputs: tuple[str, ...]) -> tuple[Routine, list[Value]]:
     known: dict[str, Value] = {}
     operands: dict[str, Value] = {}
     for name, value in values.items():
@@ -98,12 +99,11 @@ def _detach(body: Body, values: Mapping[str, Value], inputs: tuple[str, ...]) ->
             known[name] = Tensor(value.shape, value.dtype, value.read(), None)
         else:
             operands[name] = value
-    return Routine(body, known, (*operands, *inputs), depth=current_builder().routine_depth + 1), list(
-        operands.values()
-    )
+    routine = Routine(body, known, (*operands, *inputs), depth=current_builder().routine_depth + 1)
+    return routine, list(operands.values())
 
 
-def value_of(name: str, values: Mapping[str, Value], body: Body) -> Value:
+def value_of(name: str, values: Mapping[str, Value], body: GraphBody) -> Value:
     if name in values:
         return values[name]
     if name and name not in body.constants:
@@ -113,28 +113,28 @@ def value_of(name: str, values: Mapping[str, Value], body: Body) -> Value:
     return body.constants.get(name)
 
 
-def convert(node: Node, values: dict[str, Value], body: Body) -> None:
-    """Adds the node's outputs to the values."""
+def convert(node: OnnxNode, values: dict[str, Value], body: GraphBody) -> None:
+    """Converts one node, and adds its outputs to `values`."""
     builder = current_builder()
     earlier = len(builder.requirements)
     try:
         builder.count_node()
         inputs = [value_of(name, values, body) for name in node.inputs]
         attributes = dict(node.attributes)
-        for name, inner in node.attributes.items() if node.bodies else ():
-            if isinstance(inner, Body):
+        for name, inner in node.attributes.items():
+            if isinstance(inner, GraphBody):
                 attributes[name] = Subgraph(inner, {outer: value_of(outer, values, body) for outer in inner.captured})
-        with builder.graph.label(node.name), _refusing_misfits(inputs):
+        with builder.graph.label(node.name), _mismatches_as_validation_errors(inputs):
             outputs = _outputs_of(node, inputs, attributes)
         name_outputs(node.outputs, outputs, values)
-        _note_origins(Origin(node, inputs), outputs)
+        _record_producers(Producer(node, inputs), outputs)
     except ValidationError as error:
-        raise node.blamed(error) from error.__cause__
-    except INTERRUPTIONS:
+        raise node.with_context(error) from error.__cause__
+    except GRAPH_BREAKS:
         del builder.requirements[earlier:]  # the node will be converted again
         raise
     builder.requirements[earlier:] = [
-        own._replace(error=node.blamed(own.error)) for own in builder.requirements[earlier:]
+        own._replace(error=node.with_context(own.error)) for own in builder.requirements[earlier:]
     ]
 
 
@@ -145,28 +145,28 @@ def name_outputs(names: Sequence[str], outputs: Sequence[Any], values: dict[str,
 
 
 @contextlib.contextmanager
-def _refusing_misfits(inputs: Sequence[Value]) -> Iterator[None]:
+def _mismatches_as_validation_errors(inputs: Sequence[Value]) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
         if error.operator and "(opset" not in error.operator:  # the label of one of DirectML's operators is the node's
             error.label = None
         raise
-    except _MISFITS as error:
+    except _INPUT_MISMATCHES as error:
         why = f"{type(error).__name__}: {error}"
         expected = "inputs that suit one another and the attributes"
         raise ValidationError("The inputs", verb="are", actual=list(inputs), expected=expected, why=why) from error
 
 
-def _outputs_of(node: Node, inputs: list[Value], attributes: dict[str, Any]) -> Sequence[Value]:
+def _outputs_of(node: OnnxNode, inputs: list[Value], attributes: dict[str, Any]) -> Sequence[Value]:
     if (converter := converter_of(node)) and not local_function(node):
         if current_builder().device.name != "reference":  # which runs each node as given, and so checks the patterns
             for pattern in patterns_ending_in(node):
-                if (recognised := pattern(Origin(node, inputs))) is not None:
-                    return [recognised]
+                if (recognized := pattern(Producer(node, inputs))) is not None:
+                    return [recognized]
         try:
             result = converter.function(*inputs, **attributes, **({"node": node} if converter.takes_node else {}))
-        except (ValidationError, *_MISFITS):
+        except (ValidationError, *_INPUT_MISMATCHES):
             if (nothing := _empty_outputs(node, inputs)) is None:
                 raise
             return nothing
@@ -185,8 +185,8 @@ def _outputs_of(node: Node, inputs: list[Value], attributes: dict[str, Any]) -> 
     return Subgraph(function, outer).call(inputs)
 
 
-def _empty_outputs(node: Node, inputs: Sequence[Value]) -> list[Value] | None:
-    """DirectML has no empty tensors. Where one goes in, ONNX's own rules tell whether only empty ones come out."""
+def _empty_outputs(node: OnnxNode, inputs: Sequence[Value]) -> list[Value] | None:
+    """The outputs, if an input is empty and shape inference finds all outputs empty. DirectML has no empty tensors."""
     if not any(isinstance(value, Tensor) and value.size == 0 for value in inputs):
         return None
     inferred = infer_outputs(node, inputs)
@@ -200,10 +200,10 @@ def _empty_outputs(node: Node, inputs: Sequence[Value]) -> list[Value] | None:
     return outputs
 
 
-def _note_origins(origin: Origin, outputs: Sequence[Value]) -> None:
+def _record_producers(producer: Producer, outputs: Sequence[Value]) -> None:
     """Records where new tensors came from, and counts those that constant folding allocates against its limit."""
     builder = current_builder()
-    sources = [value for value in origin.inputs if isinstance(value, Tensor)]
+    sources = [value for value in producer.inputs if isinstance(value, Tensor)]
     for tensor in outputs:
         if not isinstance(tensor, Tensor) or tensor in sources:
             continue
@@ -211,8 +211,8 @@ def _note_origins(origin: Origin, outputs: Sequence[Value]) -> None:
             raise ValidationError(
                 "An output", actual=tensor, expected=f"one of at most {limits.MAX_TENSOR_BYTES >> 30} GiB"
             )
-        if tensor.known is None and tensor.origin is None:
-            tensor.origin = origin
+        if tensor.known is None and tensor.producer is None:
+            tensor.producer = producer
         if tensor.is_constant and not any(_is_view(tensor, source) for source in sources):
             builder.count_constant(tensor.size * tensor.dtype.itemsize)
 

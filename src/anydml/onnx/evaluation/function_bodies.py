@@ -9,7 +9,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.onnx.evaluation.tensor import Tensor, Value
 from anydml.onnx.model.names import text_of
 from anydml.onnx.model.parser import Parser, opsets_of
-from anydml.onnx.model.structure import Body, Node, Scope
+from anydml.onnx.model.structure import GraphBody, OnnxNode, OpsetScope
 from anydml.onnx.model.types import to_element_type
 
 
@@ -22,19 +22,19 @@ def schema_of(type_name: str, opset: int) -> onnx.defs.OpSchema | None:
         return None
 
 
-def local_function(node: Node) -> onnx.FunctionProto | None:
+def local_function(node: OnnxNode) -> onnx.FunctionProto | None:
     if not node.scope.functions:
         return None
     return node.scope.functions.get((node.type, text_of(onnx.NodeProto.FromString(node.serialized).overload)))
 
 
-def has_standard_body(node: Node) -> bool:
+def has_standard_body(node: OnnxNode) -> bool:
     schema = schema_of(node.type, node.opset)
     return bool(schema and (schema.has_function or schema.has_context_dependent_function))  # type: ignore[attr-defined]
 
 
-def body_of(node: Node, inputs: Sequence[Value]) -> Body | None:
-    """A standard body may depend on the types of the inputs."""
+def body_of(node: OnnxNode, inputs: Sequence[Value]) -> GraphBody | None:
+    """The function body of a node, or None. One that ONNX defines may depend on the types of the inputs."""
     function = local_function(node)
     if function:
         defaults = {attribute.name: attribute for attribute in function.attribute_proto}
@@ -44,10 +44,12 @@ def body_of(node: Node, inputs: Sequence[Value]) -> Body | None:
         return None
     given = {attribute.name: attribute for attribute in onnx.NodeProto.FromString(node.serialized).attribute}
     opsets = {**node.scope.opsets, **opsets_of(function.opset_import)}
-    return Parser().function(function, Scope(opsets, node.scope.functions, defaults | given))
+    return Parser().function(function, OpsetScope(opsets, node.scope.functions, defaults | given))
 
 
-def _standard_function(schema: onnx.defs.OpSchema, node: Node, inputs: Sequence[Value]) -> onnx.FunctionProto | None:
+def _standard_function(
+    schema: onnx.defs.OpSchema, node: OnnxNode, inputs: Sequence[Value]
+) -> onnx.FunctionProto | None:
     def nearest(versions: Sequence[int]) -> int:
         return max((version for version in versions if version <= node.opset), default=min(versions))
 

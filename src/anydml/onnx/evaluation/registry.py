@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
-from anydml.onnx.evaluation.tensor import Origin, Tensor
-from anydml.onnx.model.structure import Node
+from anydml.onnx.evaluation.tensor import Producer, Tensor
+from anydml.onnx.model.structure import OnnxNode
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Given a node that is about to be converted, its one output by a better route, or None if the pattern is not there.
-Pattern: TypeAlias = Callable[[Origin], Tensor | None]
+Pattern: TypeAlias = Callable[[Producer], Tensor | None]
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ def converts(*types: str, since: int = 1) -> Callable[[Function], Function]:
     return register
 
 
-def recognises(*types: str) -> Callable[[Pattern], Pattern]:
-    """Registers a pattern by the type of its last node. Those before are pruned unless something else reads them."""
+def recognizes(*types: str) -> Callable[[Pattern], Pattern]:
+    """Registers a pattern by the type of its last node. Earlier nodes are pruned unless something else reads them."""
 
     def register(pattern: Pattern) -> Pattern:
         for name in types:
@@ -60,9 +60,9 @@ def recognises(*types: str) -> Callable[[Pattern], Pattern]:
     return register
 
 
-def converter_of(node: Node) -> Converter | None:
+def converter_of(node: OnnxNode) -> Converter | None:
     return next((converter for converter in CONVERTERS.get(node.type, ()) if converter.since <= node.opset), None)
 
 
-def patterns_ending_in(node: Node) -> Sequence[Pattern]:
+def patterns_ending_in(node: OnnxNode) -> Sequence[Pattern]:
     return _patterns.get(node.type, ())

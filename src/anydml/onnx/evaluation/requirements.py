@@ -1,4 +1,4 @@
-"""What a node requires of its data, such as indices within their axis. A session refuses a run that breaks it.
+"""Run-time assertions on a node's data, such as indices in range. A session refuses a run that breaks one.
 
 The kernels stay in bounds whatever the data holds, so all of a stage's requirements are looked at after it has run.
 """
@@ -26,5 +26,5 @@ def require_range(values: Tensor, least: int, most: int, field: str) -> None:
 
 
 def require_indices(indices: Tensor, length: int) -> None:
-    """Negative ones count from the end."""
+    """Requires indices to be within an axis. Negative ones count from the end."""
     require_range(indices, -length, length - 1, "An index")

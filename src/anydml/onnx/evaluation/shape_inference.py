@@ -6,14 +6,14 @@ import onnx
 
 from anydml.onnx.evaluation.function_bodies import schema_of
 from anydml.onnx.evaluation.tensor import Tensor, Value
-from anydml.onnx.model.structure import Node
+from anydml.onnx.model.structure import OnnxNode
 from anydml.onnx.model.types import Declaration, read_declaration, to_element_type
 
 SHAPE_ELEMENTS = 64  # a known input up to this size may hold a shape, axes or pads, which the rules then read
 
 
-def infer_outputs(node: Node, inputs: Sequence[Value]) -> dict[str, Declaration]:
-    """By name, those that the rules tell anything about. An attribute that the type does not have is left out."""
+def infer_outputs(node: OnnxNode, inputs: Sequence[Value]) -> dict[str, Declaration]:
+    """The outputs that shape inference tells anything about, by name. Unknown attributes are left out."""
     schema = schema_of(node.type, node.opset)
     tensors = {name: value for name, value in zip(node.inputs, inputs, strict=True) if isinstance(value, Tensor)}
     if not (schema and node.serialized and all(name in tensors for name in node.inputs if name)):

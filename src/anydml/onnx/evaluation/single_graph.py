@@ -8,13 +8,13 @@ from anydml.core.tensor import TensorDesc
 from anydml.core.values import to_unsigned_tuple
 from anydml.graphs.builder import Graph
 from anydml.graphs.expression import Expression
-from anydml.onnx.evaluation.builder import Builder
-from anydml.onnx.evaluation.evaluator import INTERRUPTIONS, convert, value_of
+from anydml.onnx.evaluation.builder import StageBuilder
+from anydml.onnx.evaluation.evaluator import GRAPH_BREAKS, convert, value_of
 from anydml.onnx.evaluation.tensor import Tensor, Value, computed, constant, empty
 from anydml.onnx.evaluation.validation import open_checked
 from anydml.onnx.interface.feeds import check_shape, take_feed
 from anydml.onnx.model.file import Source
-from anydml.onnx.model.structure import Model
+from anydml.onnx.model.structure import OnnxModel
 from anydml.onnx.model.types import Declaration, stored_type
 from anydml.runtime.device import Device
 
@@ -27,19 +27,22 @@ def load(
     `shapes` fixes the inputs whose sizes the model leaves free. `values` makes inputs constants, as it must for those
     that decide a shape or a branch. In the graph a scalar has the shape (1,), and booleans are UINT8.
     """
-    model, shapes, values = open_checked(source), shapes or {}, values or {}
-    body, builder = model.body, Builder(Device("cpu"), model.weight_bytes, may_cut=False)
+    model = open_checked(source)
+    shapes = shapes or {}
+    values = values or {}
+    body = model.body
+    builder = StageBuilder(Device("cpu"), model.weight_bytes, may_cut=False)
     with builder.as_current():
         known = starting_values(model, builder, shapes, values)
         for node in body.nodes:
             try:
                 convert(node, known, body)
-            except INTERRUPTIONS:
+            except GRAPH_BREAKS:
                 why = "Give the inputs that decide it in `values`, or run the model in an InferenceSession."
                 error = ValidationError(
                     "A shape, branch or loop", verb="depends on", actual="the data", expected="a constant", why=why
                 )
-                raise node.blamed(error) from None
+                raise node.with_context(error) from None
         results = zip(body.outputs, body.results, strict=True)
         return builder.graph, {
             declared.name: _output(declared, value_of(name, known, body)) for declared, name in results
@@ -47,7 +50,7 @@ def load(
 
 
 def starting_values(
-    model: Model, builder: Builder, shapes: Mapping[str, Sequence[int]], values: Mapping[str, Any]
+    model: OnnxModel, builder: StageBuilder, shapes: Mapping[str, Sequence[int]], values: Mapping[str, Any]
 ) -> dict[str, Value]:
     inputs = {declared.name: declared for declared in model.body.inputs}
     if unknown := [name for name in (*shapes, *values) if name not in inputs]:
@@ -67,7 +70,7 @@ def known_value(value: Any) -> Value:
     return None if value is None else constant(value.copy())
 
 
-def graph_input(builder: Builder, declared: Declaration, given: Sequence[int] | None) -> Tensor:
+def graph_input(builder: StageBuilder, declared: Declaration, given: Sequence[int] | None) -> Tensor:
     field = f'The input "{declared.name}"'
     if "seq" in declared.containers:
         raise ValidationError(

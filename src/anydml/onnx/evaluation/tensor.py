@@ -24,7 +24,7 @@ from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.model.types import BOOL, FLOAT32, FLOAT_TYPES, HALF_TYPES, stored_type
 
 if TYPE_CHECKING:
-    from anydml.onnx.model.structure import Node
+    from anydml.onnx.model.structure import OnnxNode
 
 Value: TypeAlias = "Tensor | list[Value] | None"  # a list is a sequence, and None an absent input or an empty optional
 Operand: TypeAlias = "Tensor | float"
@@ -32,14 +32,14 @@ Operand: TypeAlias = "Tensor | float"
 FOLDED_ELEMENTS = 1 << 20  # a result beyond both this and its operands is left to the kernels, which allocate later
 
 
-class Origin(NamedTuple):
-    """The node that made a tensor, and its inputs. Patterns are recognised by following these backwards."""
+class Producer(NamedTuple):
+    """The node that produced a tensor, and its inputs. Patterns are matched by following producers backwards."""
 
-    node: "Node"
+    node: "OnnxNode"
     inputs: Sequence[Any]
 
 
-class Join(NamedTuple):
+class Concatenation(NamedTuple):
     """The parts that a tensor was concatenated from. A slice that lies within one of them is taken from that part."""
 
     axis: int
@@ -47,7 +47,7 @@ class Join(NamedTuple):
     starts: Sequence[int]
 
 
-class Undecided(Exception):
+class NeedsValue(Exception):
     """A converter needs the values of a tensor that depends on the data, so the graph must be cut and run."""
 
     def __init__(self, tensor: "Tensor") -> None:
@@ -55,14 +55,17 @@ class Undecided(Exception):
 
 
 class Tensor:
-    """Made by `constant` or `computed`. Its methods and operators have NumPy's meaning, but never change a type."""
+    """A constant or a symbolic value. Its methods and operators have NumPy's meaning, but never change a type."""
 
     __array_ufunc__ = None  # so that NumPy leaves `np.float32(2) * tensor` to the tensor
 
     def __init__(self, shape: Sizes, dtype: DType, known: Array | None, expression: Expression | None) -> None:
-        self.shape, self.dtype, self.known, self._expression = shape, dtype, known, expression
-        self.origin: Origin | None = None
-        self.join: Join | None = None
+        self.shape = shape
+        self.dtype = dtype
+        self.known = known
+        self._expression = expression
+        self.producer: Producer | None = None
+        self.join: Concatenation | None = None
         self.decided: Array | None = None  # its values, where an earlier stage computed them for the current node
 
     def __repr__(self) -> str:
@@ -82,7 +85,7 @@ class Tensor:
 
     @property
     def expression(self) -> Expression:
-        """With the shape (1,) for a scalar, and UINT8 for booleans."""
+        """The tensor in the current graph, where a scalar has the shape (1,) and booleans are UINT8."""
         if self.known is not None:
             return current_builder().constant(self.known)
         assert self._expression is not None
@@ -90,7 +93,7 @@ class Tensor:
 
     @property
     def is_constant(self) -> bool:
-        """Whether it is the same at every run, so that `read` costs no cut."""
+        """Whether the tensor is the same at every run, so that `read` causes no graph break."""
         return self.known is not None or current_builder().is_constant(self.expression)
 
     def read(self) -> Array:
@@ -106,18 +109,18 @@ class Tensor:
             return self.known
         if self.decided is None:
             if builder.depth or not builder.decisions:
-                raise Undecided(self)
+                raise NeedsValue(self)
             self.decided = builder.decisions.pop(0)
         return self.decided
 
     def item(self) -> Any:
-        """`read`, for a single number."""
+        """Reads a tensor of one element as a Python number."""
         if self.size != 1:
             raise ValidationError("An input", verb="has shape", actual=self.shape, expected="one element")
         return self.read().item()
 
-    def made_by(self, *types: str) -> Origin | None:
-        return self.origin if self.origin and self.origin.node.type in types else None
+    def made_by(self, *types: str) -> Producer | None:
+        return self.producer if self.producer and self.producer.node.type in types else None
 
     def reshape(self, shape: Sequence[int]) -> "Tensor":
         sizes = reshaped_sizes(self.shape, shape)
@@ -140,7 +143,7 @@ class Tensor:
         return self.transpose(axes)
 
     def __getitem__(self, key: Any) -> "Tensor":
-        """Takes numbers, slices, None and an ellipsis."""
+        """NumPy's basic indexing, by numbers, slices, None and an ellipsis."""
         if self.known is not None:
             return constant(self.known[key])
         shape = np.shape(np.broadcast_to(False, self.shape)[key])
@@ -150,7 +153,7 @@ class Tensor:
             return inner.reshape(shape)
         return computed(self.expression[key] if self.shape else self.expression, shape, self.dtype)
 
-    def _slice_of_part(self, join: Join, key: Any) -> "Tensor | None":
+    def _slice_of_part(self, join: Concatenation, key: Any) -> "Tensor | None":
         ranges, _ = parse_index(key, self.shape)
         picked = ranges[join.axis]
         first, last = (bisect.bisect_right(join.starts, picked[end]) - 1 for end in (0, -1))
@@ -187,7 +190,9 @@ class Tensor:
         if target == BOOL:
             return ~self.equals(0)
         # NumPy leaves a float beyond an integer's range undefined, where the kernels saturate.
-        is_plain = not self.is_float or target in FLOAT_TYPES or (self.known is not None and _fits(self.known, target))
+        is_plain = (
+            not self.is_float or target in FLOAT_TYPES or (self.known is not None and _is_in_range(self.known, target))
+        )
         return elementwise(
             lambda x: dml.cast(x, data_type=stored_type(target).name),
             self,
@@ -252,7 +257,7 @@ class Tensor:
         return _binary(operator.ge, self, other, dtype=BOOL)
 
     def equals(self, other: Operand) -> "Tensor":
-        """`==` is Python's own."""
+        """Elementwise equality. `==` compares identities, so that tensors can be keys."""
         return _binary(operator.eq, self, other, dtype=BOOL)
 
     def __and__(self, other: "Tensor") -> "Tensor":
@@ -278,17 +283,17 @@ def constant(values: Any, dtype: DTypeLike | None = None) -> Tensor:
 
 
 def full(shape: Sequence[int], value: Any, dtype: DTypeLike) -> Tensor:
-    """Takes no memory, whatever its size."""
+    """A tensor of one repeated value, which takes no memory whatever its size."""
     return constant(np.broadcast_to(np.asarray(value, dtype), tuple(shape)))
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike) -> Tensor:
-    """For a shape with a 0 in it."""
+    """A tensor without elements. The shape must contain a 0."""
     return constant(np.empty(shape, dtype))
 
 
 def computed(expression: Expression, shape: Sequence[int] | None = None, dtype: DType | None = None) -> Tensor:
-    """`shape` reshapes it, and `dtype` says whether UINT8 stands for booleans."""
+    """Wraps an expression. `shape` reshapes it, and `dtype` gives the ONNX type that its bytes stand for."""
     sizes = expression.shape if shape is None else tuple(shape)
     if (sizes or (1,)) != expression.shape:
         expression = expression.reshape(sizes)
@@ -314,7 +319,7 @@ def require_one_type(*tensors: Tensor) -> None:
 
 
 def require_shape(name: str, tensor: Tensor | None, shape: Sequence[int], meaning: str = "") -> None:
-    """An absent input passes. `meaning` names the axes for the error."""
+    """Checks the shape of an input, if it is present. `meaning` names the axes in the error."""
     if tensor is not None and tensor.shape != shape:
         raise ValidationError(
             name, verb="has shape", actual=tensor.shape, expected=shape, why=meaning and f"That is {meaning}."
@@ -322,7 +327,7 @@ def require_shape(name: str, tensor: Tensor | None, shape: Sequence[int], meanin
 
 
 def can_fold(operands: Sequence[Tensor], result_size: int) -> bool:
-    """Whether NumPy should compute a result now."""
+    """Whether to constant-fold in NumPy: all operands are known, and the result is not too large."""
     count = 0
     for operand in operands:
         if (array := operand.known) is None:
@@ -356,7 +361,7 @@ def elementwise(
 
 
 def _for_folding(operand: Operand) -> Any:
-    """As in the kernels, half precision is worked on in float32."""
+    """An operand's values, with half precision widened to float32 as in the kernels."""
     if not isinstance(operand, Tensor):
         return operand
     return operand.read().astype(FLOAT32) if operand.dtype in HALF_TYPES else operand.read()
@@ -377,6 +382,7 @@ def _divide(a: Any, b: Any) -> Any:
     return a / b if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
 
 
-def _fits(values: Array, integer_type: DType) -> bool:
-    limits, wide = ml_dtypes.iinfo(integer_type), values.astype(np.float64)
+def _is_in_range(values: Array, integer_type: DType) -> bool:
+    limits = ml_dtypes.iinfo(integer_type)
+    wide = values.astype(np.float64)
     return bool(np.all((wide >= limits.min) & (wide < limits.max)))

@@ -1,4 +1,4 @@
-"""What can be refused before any shape is known: operator types, opsets, attributes and the types of inputs."""
+"""The checks that need no shapes: of operator types, opsets, attributes and the types of inputs."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,33 +9,39 @@ import onnx
 import anydml.onnx.converters  # registers the converters
 import anydml.onnx.patterns  # noqa: F401  (and the patterns)
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.errors import InvalidGraph, classified
+from anydml.onnx.errors import InvalidGraph, as_error_type
 from anydml.onnx.evaluation.function_bodies import body_of, has_standard_body, local_function, schema_of
 from anydml.onnx.evaluation.registry import Converter, converter_of
 from anydml.onnx.model.file import Source
 from anydml.onnx.model.parser import open_model
-from anydml.onnx.model.structure import Body, Model, Node
+from anydml.onnx.model.structure import GraphBody, OnnxModel, OnnxNode
 from anydml.onnx.model.types import NARROW_TYPES, Declaration, to_dtype
 
 OLDEST_OPSET = 7
 
 _Type = onnx.defs.OpSchema.AttrType
-_PYTHON_TYPES = {_Type.INT: int, _Type.FLOAT: float, _Type.STRING: str, _Type.TENSOR: np.ndarray, _Type.GRAPH: Body}
+_PYTHON_TYPES = {
+    _Type.INT: int,
+    _Type.FLOAT: float,
+    _Type.STRING: str,
+    _Type.TENSOR: np.ndarray,
+    _Type.GRAPH: GraphBody,
+}
 _ITEM_TYPES = {_Type.INTS: int, _Type.FLOATS: float, _Type.STRINGS: str}
 
 
-def open_checked(source: Source) -> Model:
-    """Raises the first error."""
+def open_checked(source: Source) -> OnnxModel:
+    """Opens a model, and raises the first of its errors."""
     try:
         model = open_model(source)
         if error := next(errors(model), None):
             raise error
     except ValidationError as error:
-        raise classified(error, InvalidGraph) from None
+        raise as_error_type(error, InvalidGraph) from None
     return model
 
 
-def errors(model: Model) -> Iterator[ValidationError]:
+def errors(model: OnnxModel) -> Iterator[ValidationError]:
     for declared in model.body.inputs:
         try:
             if declared.name not in model.body.constants:
@@ -54,8 +60,8 @@ def _check_input(declared: Declaration) -> None:
         raise ValidationError(field, verb="has type", actual=declared.type_name, expected=expected)
 
 
-def node_errors(node: Node, checked_functions: set[int]) -> Iterator[ValidationError]:
-    """Also those in its branches, and in its function unless that has been checked."""
+def node_errors(node: OnnxNode, checked_functions: set[int]) -> Iterator[ValidationError]:
+    """The errors of a node, of its subgraphs, and of its function unless that has been checked."""
     inner_bodies = node.bodies
     try:
         check_node(node)
@@ -63,12 +69,12 @@ def node_errors(node: Node, checked_functions: set[int]) -> Iterator[ValidationE
             checked_functions.add(id(function))
             inner_bodies = [*inner_bodies, *filter(None, [body_of(node, [])])]
     except ValidationError as error:
-        yield node.blamed(error)
+        yield node.with_context(error)
     for inner in (inner for body in inner_bodies for inner in body.nodes):
-        yield from map(node.blamed, node_errors(inner, checked_functions))
+        yield from map(node.with_context, node_errors(inner, checked_functions))
 
 
-def check_node(node: Node) -> None:
+def check_node(node: OnnxNode) -> None:
     if local_function(node):
         return
     if "." not in node.type and node.opset > (newest := onnx.defs.onnx_opset_version()):
@@ -91,12 +97,12 @@ def check_node(node: Node) -> None:
         )
 
 
-def _is_unchanged_at_oldest_opset(node: Node) -> bool:
+def _is_unchanged_at_oldest_opset(node: OnnxNode) -> bool:
     schema = schema_of(node.type, OLDEST_OPSET)
     return schema is not None and schema.since_version <= node.opset
 
 
-def _check_against_schema(node: Node, schema: onnx.defs.OpSchema) -> None:
+def _check_against_schema(node: OnnxNode, schema: onnx.defs.OpSchema) -> None:
     declared = schema.attributes
     for name, value in node.attributes.items():
         if name not in declared:
@@ -124,13 +130,13 @@ def _has_type(value: Any, kind: Any) -> bool:
     return isinstance(value, _PYTHON_TYPES.get(kind, object))
 
 
-def _check_against_converter(node: Node, converter: Converter) -> None:
+def _check_against_converter(node: OnnxNode, converter: Converter) -> None:
     parameters = converter.signature.parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    honoured = [name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY and name != "node"]
+    honored = [name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY and name != "node"]
     for name in node.attributes:
         if name == "node" or (name not in parameters and not takes_any):
-            raise _unknown_attribute(name, honoured)
+            raise _unknown_attribute(name, honored)
     try:
         converter.signature.bind(*node.inputs, **node.attributes, **({"node": node} if converter.takes_node else {}))
     except TypeError as error:

@@ -14,59 +14,70 @@ import numpy as np
 
 from anydml.backends.interface import Executable
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.errors import InvalidArgument, classified
+from anydml.onnx.errors import InvalidArgument, as_error_type
 from anydml.onnx.evaluation.evaluator import Routine, name_outputs
 from anydml.onnx.evaluation.stages import (
     Cut,
     Decision,
-    Finish,
-    Held,
-    Interlude,
-    Saved,
+    HostCall,
+    LiveValue,
+    Return,
+    RuntimeArray,
     Stage,
     build_stage,
-    saved_arguments,
+    live_arguments,
 )
 from anydml.onnx.execution.memory import to_host
 from anydml.runtime.device import Device
 from anydml.runtime.plan_cache import PlanCache
 
-Path: TypeAlias = dict[Hashable, Stage]  # the stages that one run has been through
+RunStages: TypeAlias = dict[Hashable, Stage]  # the stages that one run has been through
 Observer: TypeAlias = Callable[[Executable, list[Any]], None]
-Check: TypeAlias = Callable[[], None] | None  # called before each stage, and raises to end the run
+TerminationCheck: TypeAlias = Callable[[], None] | None  # called before each stage, and raises to end the run
 
 
-class Runner:
-    """Several threads may use it at once. Its arguments are packed arrays, lists of those, or None."""
+class StageRunner:
+    """Runs routines on packed arrays, lists of those, or None. Several threads may use one runner at once."""
 
     def __init__(self, device: Device, weight_bytes: int, seed: int | None = None) -> None:
-        self.device, self._weight_bytes = device, weight_bytes
+        self.device = device
+        self._weight_bytes = weight_bytes
         self.stages = PlanCache[Stage]()
         self.observer: Observer | None = None  # sees each executable with its arrays, before it runs
         # However large they are, the stages of one run must not evict one another.
-        self._latest_path: Path = {}
+        self._latest_run: RunStages = {}
         self._compiling = threading.Lock()
         self.reseed(secrets.randbits(64) if seed is None else seed)
         _runners.add(self)
 
     def reseed(self, seed: int) -> None:
-        self._random_key, self._draws = seed, itertools.count()
+        self._random_key = seed
+        self._draws = itertools.count()
 
     def call(
-        self, routine: Routine, arguments: Sequence[Any], path: Path | None = None, check: Check = None
+        self,
+        routine: Routine,
+        arguments: Sequence[Any],
+        visited: RunStages | None = None,
+        check: TerminationCheck = None,
     ) -> list[Any]:
         if check:
             check()
-        path = {} if path is None else path
+        visited = {} if visited is None else visited
         arrays: list[Any] = []
         key = (routine, *_signature(arguments, arrays))
-        stage = self._find(key, path) or self._build(key, _start_of(routine, arguments, len(arrays)), path)
-        return self.run_from(stage, key, arrays, path, check)
+        stage = self._find(key, visited) or self._build(key, _start_of(routine, arguments, len(arrays)), visited)
+        return self.run_from(stage, key, arrays, visited, check)
 
     def run_from(
-        self, stage: Stage, key: Hashable, arrays: list[Any], path: Path | None = None, check: Check = None
+        self,
+        stage: Stage,
+        key: Hashable,
+        arrays: list[Any],
+        visited: RunStages | None = None,
+        check: TerminationCheck = None,
     ) -> list[Any]:
-        """`key` is the stage's, and `arrays` are those of the run so far."""
+        """Runs a stage and all that follow. `key` is the stage's cache key, and `arrays` are the run's so far."""
         while True:
             outputs = [allocate() for allocate in stage.allocators]
             if stage.executable:
@@ -76,52 +87,52 @@ class Runner:
                 if self.observer:
                     self.observer(stage.executable, inputs + outputs)
                 stage.executable.run(*inputs, *outputs)
-            if stage.refusals and (broken := outputs.pop().tobytes().find(0)) >= 0:
-                raise classified(stage.refusals[broken], InvalidArgument)
+            if stage.requirement_errors and (broken := outputs.pop().tobytes().find(0)) >= 0:
+                raise as_error_type(stage.requirement_errors[broken], InvalidArgument)
             if stage.gives_results:
                 return outputs
             arrays += outputs
             end = stage.end
-            if isinstance(end, Finish):
+            if isinstance(end, Return):
                 return [_array_of(result, arrays) for result in end.results]
             if check:
                 check()
-            path = {key: stage} if path is None else path
+            visited = {key: stage} if visited is None else visited
             if isinstance(end, Decision):
                 decided = to_host(arrays[end.array])
                 key = key, decided.tobytes()
-                stage = self._find(key, path) or self._build(key, _after_decision(end.cut, decided), path)
+                stage = self._find(key, visited) or self._build(key, _after_decision(end.cut, decided), visited)
             else:
-                stage, key = self._run_interlude(end, key, arrays, path, check)
+                stage, key = self._run_host_call(end, key, arrays, visited, check)
 
-    def _run_interlude(
-        self, end: Interlude, key: Hashable, arrays: list[Any], path: Path, check: Check
+    def _run_host_call(
+        self, end: HostCall, key: Hashable, arrays: list[Any], visited: RunStages, check: TerminationCheck
     ) -> tuple[Stage, Hashable]:
-        """Returns the stage that follows, and its key."""
+        """Runs a node from Python, and returns the next stage and its cache key."""
         node = end.cut.body.nodes[end.cut.position]
         try:
             operands = [_array_of(operand, arrays) for operand in end.operands]
-            results = end.function(functools.partial(self.call, path=path, check=check), operands)
+            results = end.function(functools.partial(self.call, visited=visited, check=check), operands)
             key = key, *_signature(results, arrays)
-            if stage := self._find(key, path):
+            if stage := self._find(key, visited):
                 return stage, key
             values = dict(end.cut.values)
-            name_outputs(end.outputs, saved_arguments(results, end.cut.array_count), values)
+            name_outputs(end.outputs, live_arguments(results, end.cut.array_count), values)
         except ValidationError as error:
-            raise node.blamed(error) from error.__cause__
+            raise node.with_context(error) from error.__cause__
         cut = replace(end.cut, position=end.cut.position + 1, values=values, array_count=len(arrays))
-        return self._build(key, cut, path), key
+        return self._build(key, cut, visited), key
 
-    def _find(self, key: Hashable, path: Path) -> Stage | None:
-        if stage := self.stages.get(key) or self._latest_path.get(key):
-            path[key] = stage
+    def _find(self, key: Hashable, visited: RunStages) -> Stage | None:
+        if stage := self.stages.get(key) or self._latest_run.get(key):
+            visited[key] = stage
         return stage
 
-    def _build(self, key: Hashable, cut: Cut, path: Path) -> Stage:
+    def _build(self, key: Hashable, cut: Cut, visited: RunStages) -> Stage:
         with self._compiling:
-            if not (stage := self._find(key, path)):
-                path[key] = stage = self.stages.add(key, build_stage(cut, self.device, self._weight_bytes))
-                self._latest_path = path
+            if not (stage := self._find(key, visited)):
+                visited[key] = stage = self.stages.add(key, build_stage(cut, self.device, self._weight_bytes))
+                self._latest_run = visited
         return stage
 
     def _random_state(self) -> Any:
@@ -129,11 +140,11 @@ class Runner:
         return np.array([0, next(self._draws), self._random_key], np.uint64).view(np.uint32)
 
 
-_runners = weakref.WeakSet[Runner]()
+_runners = weakref.WeakSet[StageRunner]()
 
 
 def _unlock_in_child() -> None:
-    """A thread that was compiling at the fork does not exist in the child."""
+    """Replaces the locks after a fork, since a thread that was compiling does not exist in the child."""
     for runner in _runners:
         runner._compiling = threading.Lock()
 
@@ -143,7 +154,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def _signature(values: Sequence[Any], arrays: list[Any]) -> list[Hashable]:
-    """What a plan for these values depends on. Their arrays are appended to `arrays`."""
+    """The shapes and types of values, as part of a cache key. Their arrays are appended to `arrays`."""
     parts: list[Hashable] = []
     for value in values:
         if isinstance(value, list):
@@ -158,16 +169,23 @@ def _signature(values: Sequence[Any], arrays: list[Any]) -> list[Hashable]:
 
 def _start_of(routine: Routine, arguments: Sequence[Any], array_count: int) -> Cut:
     values: dict[str, Any] = dict(routine.known)
-    values.update(zip(routine.parameters, saved_arguments(arguments, 0), strict=True))
-    return Cut(routine.body, 0, values, array_count, routine.keeps_results_on_gpu, routine.depth)
+    values.update(zip(routine.parameters, live_arguments(arguments, 0), strict=True))
+    return Cut(
+        body=routine.body,
+        position=0,
+        values=values,
+        array_count=array_count,
+        keeps_results_on_gpu=routine.keeps_results_on_gpu,
+        depth=routine.depth,
+    )
 
 
 def _after_decision(cut: Cut, decided: Any) -> Cut:
     return replace(cut, decisions=(*cut.decisions, decided.copy()))
 
 
-def _array_of(saved: Saved, arrays: Sequence[Any]) -> Any:
-    if isinstance(saved, Held):
+def _array_of(saved: LiveValue, arrays: Sequence[Any]) -> Any:
+    if isinstance(saved, RuntimeArray):
         return arrays[saved.number]
     if isinstance(saved, list):
         return [_array_of(item, arrays) for item in saved]

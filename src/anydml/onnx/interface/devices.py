@@ -18,24 +18,24 @@ from anydml.onnx.model.types import NARROW_TYPES, to_dtype, to_element_type
 from anydml.runtime.device import Device
 
 
-class Place(NamedTuple):
+class OrtDevice(NamedTuple):
     name: str  # "cpu", "cuda" or "dml"
     gpu: Device | None
 
 
-HOST = Place("cpu", None)
+HOST = OrtDevice("cpu", None)
 
 
-def find_place(device_type: str, device_id: int) -> Place:
-    """As with its provider, "dml" is the GPU where there is one, and else the host."""
+def find_ort_device(device_type: str, device_id: int) -> OrtDevice:
+    """Looks up one of ONNX Runtime's device types. "dml" is the GPU where there is one, and else the host."""
     if device_type not in ("cpu", "cuda", "dml"):
         raise InvalidArgument("device_type", actual=repr(device_type), expected="'cpu', 'cuda' or 'dml'")
     is_gpu = device_type == "cuda" or (device_type == "dml" and devices.has_gpu())
-    return Place(device_type, Device(f"cuda:{device_id or 0}") if is_gpu else None)
+    return OrtDevice(device_type, Device(f"cuda:{device_id or 0}") if is_gpu else None)
 
 
 def dtype_of(element_type: Any) -> DType:
-    """Takes a NumPy type, or ONNX's number for one."""
+    """The dtype of a NumPy type, or of ONNX's number for one."""
     try:
         number = element_type if isinstance(element_type, int) else to_element_type(np.dtype(element_type))
     except (KeyError, TypeError, ValueError):
@@ -45,23 +45,23 @@ def dtype_of(element_type: Any) -> DType:
     return dtype
 
 
-def array_at(address: int, shape: Sequence[int], dtype: DType, place: Place) -> Any:
+def array_at(address: int, shape: Sequence[int], dtype: DType, ort_device: OrtDevice) -> Any:
     """A packed array over memory that the caller holds."""
     sizes = to_unsigned_tuple(shape, "shape")
     if not (nbytes := math.prod(sizes) * dtype.itemsize):
-        return allocator(sizes, dtype, place.gpu)()
+        return allocator(sizes, dtype, ort_device.gpu)()
     if address <= 0:
         raise InvalidArgument("buffer_ptr", actual=address, expected=f"the address of {nbytes} bytes")
-    if place.gpu and place.gpu.memory:
+    if ort_device.gpu and ort_device.gpu.memory:
         strides = tuple(stride * dtype.itemsize for stride in packed_strides(sizes))
-        return place.gpu.memory.array_at(address, dtype, sizes, strides)
+        return ort_device.gpu.memory.array_at(address, dtype, sizes, strides)
     return np.ndarray(sizes, dtype, memoryview((ctypes.c_byte * nbytes).from_address(address)))
 
 
-def moved(value: Any, gpu: Device | None) -> Any:
-    """An array, a list of those or None, on that GPU or on the host. What lies there already is not copied."""
+def to_device(value: Any, gpu: Device | None) -> Any:
+    """Copies an array, a list of arrays or None to a GPU or to the host, unless it is there already."""
     if isinstance(value, list):
-        return [moved(item, gpu) for item in value]
+        return [to_device(item, gpu) for item in value]
     if value is None or _memory_of(value) is (gpu.memory if gpu else None):
         return value
     copy_into(target := allocator(value.shape, value.dtype, gpu)(), value)
@@ -69,7 +69,7 @@ def moved(value: Any, gpu: Device | None) -> Any:
 
 
 def copy_into(target: Any, source: Any) -> None:
-    """Both have one shape and type, and each may be anywhere."""
+    """Copies between arrays of one shape and type, each of which may be on the host or on a GPU."""
     if not isinstance(target, DeviceArray):
         target[...] = to_host(source)
     elif target.nbytes:

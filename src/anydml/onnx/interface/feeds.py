@@ -8,7 +8,7 @@ import numpy as np
 from anydml.backends.device_memory import DeviceArray
 from anydml.binding.arrays import is_addressable, to_array
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.interface.devices import moved
+from anydml.onnx.interface.devices import to_device
 from anydml.onnx.interface.values import contents_of
 from anydml.onnx.model.types import Declaration
 from anydml.runtime.device import Device
@@ -31,7 +31,7 @@ def take_feed(value: Any, declared: Declaration, device: Device, depth: int = 0)
     if isinstance(
         value, DeviceArray
     ):  # from an OrtValue or a binding, which ONNX Runtime moves to the session's device
-        array = moved(value, device if device.memory else None)
+        array = to_device(value, device if device.memory else None)
     else:
         array = from_numbers(value, declared, field) if _is_python(value) else to_array(value, field, device.memory)
     if array.dtype != declared.dtype:
@@ -68,7 +68,8 @@ def from_numbers(value: Any, declared: Declaration, field: str) -> Any:
 def check_shape(shape: Sequence[int], declared: Declaration) -> None:
     if declared.shape is None:
         return
-    field, wanted = f'The input "{declared.name}"', list(declared.shape)
+    field = f'The input "{declared.name}"'
+    wanted = list(declared.shape)
     if len(shape) != len(wanted):
         raise ValidationError(
             field,

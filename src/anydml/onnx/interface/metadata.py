@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from anydml.onnx.model.structure import Model
+from anydml.onnx.model.structure import OnnxModel
 from anydml.onnx.model.types import Declaration
 
 
@@ -30,7 +30,7 @@ def node_arg(declared: Declaration) -> NodeArg:
     return NodeArg(declared.name, declared.type_name, [] if "seq" in declared.containers else [*(declared.shape or ())])
 
 
-def metadata_of(model: Model) -> ModelMetadata:
+def metadata_of(model: OnnxModel) -> ModelMetadata:
     header = model.header
     return ModelMetadata(
         producer_name=header.producer_name,

@@ -153,7 +153,7 @@ class RunOptions:
     def add_active_adapter(self, adapter: Any, /) -> NoReturn:
         raise InvalidArgument("An adapter", actual="given", expected="none", why="Feed its weights as inputs instead.")
 
-    def _require_going_on(self) -> None:
+    def _raise_if_terminated(self) -> None:
         if self.terminate:
             raise Fail("The run", verb="was", actual="ended by RunOptions.terminate", expected="it to go on")
 
@@ -163,7 +163,7 @@ def termination_check(options: RunOptions | None) -> Callable[[], None] | None:
         return None
     if not isinstance(options, RunOptions):
         raise InvalidArgument("run_options", actual=type(options), expected="an anydml.onnx.RunOptions, or None")
-    return options._require_going_on
+    return options._raise_if_terminated
 
 
 def _entry(entries: dict[str, str], key: str) -> str:

@@ -10,7 +10,9 @@ from anydml.onnx.errors import InvalidArgument
 from anydml.onnx.interface.options import SessionOptions
 from anydml.runtime.device import MAX_THREADS, Device
 
-CPU, CUDA, DML = "CPUExecutionProvider", "CUDAExecutionProvider", "DmlExecutionProvider"
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+DML = "DmlExecutionProvider"
 
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[Any, Any]]] | None
 ProviderOptions: TypeAlias = Sequence[Mapping[Any, Any]] | None
@@ -33,7 +35,7 @@ def get_all_providers() -> list[str]:
 
 
 def get_available_providers() -> list[str]:
-    """It neither imports PyTorch nor initialises CUDA."""
+    """The providers that this machine has, found without importing PyTorch or initialising CUDA."""
     return [CUDA, DML, CPU] if devices.has_gpu() else [DML, CPU]
 
 
@@ -48,7 +50,7 @@ def provider_of(device: Device) -> Provider:
 
 
 def choose_provider(providers: Providers, provider_options: ProviderOptions, options: SessionOptions) -> Provider:
-    """The first that is available, and else the CPU. Each that is passed over gets a warning."""
+    """The first provider that is available, and else the CPU. Each that is skipped gets a warning."""
     threads = min(options.intra_op_num_threads, MAX_THREADS) if options.intra_op_num_threads > 0 else None
     for name, settings in _paired(providers or options._providers, provider_options):
         if name == CPU or (name == DML and not devices.has_gpu()):

@@ -10,20 +10,20 @@ import numpy as np
 
 from anydml.backends.device_memory import DeviceArray
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.errors import Fail, InvalidArgument, classified
+from anydml.onnx.errors import Fail, InvalidArgument, as_error_type
 from anydml.onnx.evaluation.evaluator import Routine
 from anydml.onnx.evaluation.validation import open_checked
-from anydml.onnx.execution.runner import Check, Runner
+from anydml.onnx.execution.runner import StageRunner, TerminationCheck
 from anydml.onnx.interface import environment
 from anydml.onnx.interface.binding import IOBinding
-from anydml.onnx.interface.devices import HOST, Place, moved
+from anydml.onnx.interface.devices import HOST, OrtDevice, to_device
 from anydml.onnx.interface.feeds import take_feed
 from anydml.onnx.interface.metadata import ModelMetadata, NodeArg, metadata_of, node_arg
 from anydml.onnx.interface.options import RunOptions, SessionOptions, check_options, termination_check, with_overrides
 from anydml.onnx.interface.providers import CPU, Provider, ProviderOptions, Providers, choose_provider, provider_of
 from anydml.onnx.interface.values import OrtValue, contents_of
 from anydml.onnx.model.file import Source
-from anydml.onnx.model.structure import Model
+from anydml.onnx.model.structure import OnnxModel
 from anydml.onnx.model.types import Declaration
 from anydml.runtime.device import Device
 
@@ -33,13 +33,13 @@ Names = Sequence[str] | None
 class InferenceSession:
     """A model on one device. Each new combination of shapes is compiled when it is first run.
 
-    Several threads may run it at once, and every run returns arrays of its own. `device` takes the place of the
-    providers and of the options' threads. As in ONNX Runtime, other keywords are accepted.
+    Several threads may run it at once, and every run returns arrays of its own. `device` replaces the
+    providers and the options' threads. As in ONNX Runtime, other keywords are accepted.
     """
 
     def __init__(
         self,
-        path_or_bytes: Source | Model,
+        path_or_bytes: Source | OnnxModel,
         sess_options: SessionOptions | None = None,
         providers: Providers = None,
         provider_options: ProviderOptions = None,
@@ -53,18 +53,21 @@ class InferenceSession:
             expected = "an anydml.Device, with neither providers nor intra_op_num_threads"
             raise InvalidArgument("device", actual=repr(device), expected=expected)
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
-        self._model = path_or_bytes if isinstance(path_or_bytes, Model) else open_checked(path_or_bytes)
+        self._model = path_or_bytes if isinstance(path_or_bytes, OnnxModel) else open_checked(path_or_bytes)
         body = self._model.body
         self._inputs = {declared.name: with_overrides(declared, options) for declared in body.inputs}
         self._outputs = [with_overrides(declared, options) for declared in body.outputs]
         self._required = tuple(name for name in self._inputs if name not in body.constants)
         self._routines: dict[Hashable, Routine] = {}
-        self._usual_routines: dict[tuple[str, ...], Routine] = {}  # by output names, for just the required inputs
+        self._fast_path_routines: dict[tuple[str, ...], Routine] = {}  # by output names, for just the required inputs
         self._use(provider_of(device) if device else choose_provider(providers, provider_options, options))
 
     def _use(self, provider: Provider) -> None:
-        self._provider, self._runner = provider, Runner(provider.device, self._model.weight_bytes, environment.seed)
-        self._place = Place("cuda", provider.device) if provider.device.memory else HOST
+        self._provider, self._runner = (
+            provider,
+            StageRunner(provider.device, self._model.weight_bytes, environment.seed),
+        )
+        self._ort_device = OrtDevice("cuda", provider.device) if provider.device.memory else HOST
 
     def get_inputs(self) -> list[NodeArg]:
         return [node_arg(self._inputs[name]) for name in self._required]
@@ -99,7 +102,7 @@ class InferenceSession:
     enable_fallback = disable_fallback
 
     def end_profiling(self) -> str:
-        """No trace is written, so it has no name."""
+        """Returns an empty file name, since no trace is written."""
         return ""
 
     def io_binding(self) -> IOBinding:
@@ -110,8 +113,8 @@ class InferenceSession:
     ) -> list[Any]:
         """Returns the named outputs as NumPy arrays. None and [] both mean all of them."""
         check = None if run_options is None else termination_check(run_options)
-        # A stage exists only for arrays like some that passed the checks before, so finding one replaces them.
-        routine = self._usual_routines.get(tuple(output_names) if output_names else ())
+        # The fast path. A cached stage implies that arrays of these shapes and types have passed the checks.
+        routine = self._fast_path_routines.get(tuple(output_names) if output_names else ())
         if routine and isinstance(input_feed, dict) and len(input_feed) == len(self._required):
             arrays: list[Any] = []
             signature: list[Hashable] = [routine]
@@ -128,7 +131,7 @@ class InferenceSession:
                             check()
                         return self._runner.run_from(stage, key, arrays, None, check)
                     except ValidationError as error:
-                        raise classified(error, Fail) from error.__cause__
+                        raise as_error_type(error, Fail) from error.__cause__
         return self._run_checked(output_names, input_feed, check, keeps_results_on_gpu=False)
 
     def run_async(
@@ -144,9 +147,11 @@ class InferenceSession:
 
         def run() -> None:
             try:
-                results, message = self.run(output_names, feeds, run_options), ""
+                results = self.run(output_names, feeds, run_options)
+                message = ""
             except Exception as error:
-                results, message = [], str(error) or repr(error)
+                results = []
+                message = str(error) or repr(error)
             callback(results, user_data, message)
 
         threading.Thread(target=run, name="anydml").start()
@@ -154,11 +159,12 @@ class InferenceSession:
     def run_with_ort_values(
         self, output_names: Names, input_dict_ort_values: Mapping[str, OrtValue], run_options: RunOptions | None = None
     ) -> list[OrtValue]:
-        """The results lie on the session's device."""
-        feeds, place = {name: contents_of(value) for name, value in input_dict_ort_values.items()}, self._place
-        results = self._run_placed(output_names, feeds, run_options, on_gpu=True)
-        values = [OrtValue(moved(result, place.gpu), place) for result in results]
-        self._finish(run_options)
+        """Runs on OrtValues. The results are on the session's device."""
+        feeds = {name: contents_of(value) for name, value in input_dict_ort_values.items()}
+        ort_device = self._ort_device
+        results = self._run_on_device(output_names, feeds, run_options, on_gpu=True)
+        values = [OrtValue(to_device(result, ort_device.gpu), ort_device) for result in results]
+        self._wait_for_outputs(run_options)
         return values
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
@@ -167,26 +173,26 @@ class InferenceSession:
                 "iobinding", actual="of another session", expected="one from this session's io_binding()"
             )
         iobinding._run(run_options)
-        self._finish(run_options)
+        self._wait_for_outputs(run_options)
 
-    def _finish(self, run_options: RunOptions | None) -> None:
-        """Callers count on the outputs being whole, whichever stream they read them on."""
+    def _wait_for_outputs(self, run_options: RunOptions | None) -> None:
+        """Synchronises unless the options say not to, since callers may read the outputs on any stream."""
         if not (run_options and run_options._entries.get("disable_synchronize_execution_providers") == "1"):
-            self._synchronise()
+            self._synchronize()
 
-    def _synchronise(self) -> None:
+    def _synchronize(self) -> None:
         if (memory := self._runner.device.memory) and not memory.is_capturing():
             memory.synchronize()
 
-    def _run_placed(
+    def _run_on_device(
         self, output_names: Names, feeds: Mapping[str, Any], run_options: RunOptions | None, on_gpu: bool
     ) -> list[Any]:
-        if not self._place.gpu:
+        if not self._ort_device.gpu:
             return self.run(output_names, feeds, run_options)
         return self._run_checked(output_names, feeds, termination_check(run_options), on_gpu)
 
     def _run_checked(
-        self, output_names: Names, feeds: Mapping[str, Any], check: Check, keeps_results_on_gpu: bool
+        self, output_names: Names, feeds: Mapping[str, Any], check: TerminationCheck, keeps_results_on_gpu: bool
     ) -> list[Any]:
         routine = self._routine(output_names, feeds, keeps_results_on_gpu)
         if (memory := self._runner.device.memory) and (stream := self._provider.users_stream) is not None:
@@ -197,13 +203,13 @@ class InferenceSession:
             with on_gpu[0].memory.ordered(on_gpu) if on_gpu else contextlib.nullcontext():
                 return self._runner.call(routine, arguments, check=check)
         except ValidationError as error:
-            raise classified(error, Fail) from error.__cause__
+            raise as_error_type(error, Fail) from error.__cause__
 
     def _take_feed(self, name: str, value: Any) -> Any:
         try:
             return take_feed(value, self._declaration(name), self._runner.device)
         except ValidationError as error:
-            raise classified(error, InvalidArgument) from None
+            raise as_error_type(error, InvalidArgument) from None
 
     def _declaration(self, name: str) -> Declaration:
         if name not in self._inputs:
@@ -227,7 +233,7 @@ class InferenceSession:
             body = self._model.body.for_outputs(self._positions(names))
             routine = self._routines.setdefault(key, Routine(body, {}, self._required + overridden, on_gpu))
             if not overridden and not on_gpu:
-                self._usual_routines[names] = routine
+                self._fast_path_routines[names] = routine
         return self._routines[key]
 
     def _positions(self, output_names: Sequence[str]) -> list[int]:

@@ -13,23 +13,25 @@ from anydml.core.arrays import Array
 from anydml.core.values import to_unsigned_tuple
 from anydml.onnx.errors import InvalidArgument
 from anydml.onnx.execution.memory import allocator, to_host
-from anydml.onnx.interface.devices import HOST, Place, copy_into, dtype_of, find_place, moved
+from anydml.onnx.interface.devices import HOST, OrtDevice, copy_into, dtype_of, find_ort_device, to_device
 from anydml.onnx.model.types import Declaration, to_element_type
 
 
 class OrtValue:
-    """Made by the class's own functions, and by runs."""
+    """A value on one device. The class methods and runs create it."""
 
-    def __init__(self, contents: Any, place: Place) -> None:
-        self._contents, self._place = contents, place
+    def __init__(self, contents: Any, ort_device: OrtDevice) -> None:
+        self._contents = contents
+        self._ort_device = ort_device
 
     @classmethod
     def ortvalue_from_numpy(cls, array: Array, /, device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
-        """On the host it shares the array's memory."""
-        values, place = to_numpy(array, "The value"), find_place(device_type, device_id)
+        """Wraps an array. On the host, the value shares the array's memory."""
+        values = to_numpy(array, "The value")
+        ort_device = find_ort_device(device_type, device_id)
         if values.dtype != (native := dtype_of(values.dtype.newbyteorder("="))):
             values = values.astype(native)
-        return cls(moved(values if values.flags.c_contiguous else values.copy(), place.gpu), place)
+        return cls(to_device(values if values.flags.c_contiguous else values.copy(), ort_device.gpu), ort_device)
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> "OrtValue":
@@ -42,26 +44,26 @@ class OrtValue:
     def ortvalue_from_shape_and_type(
         cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
     ) -> "OrtValue":
-        """It holds zeros."""
-        place = find_place(device_type, device_id)
-        array = allocator(to_unsigned_tuple(shape, "shape"), dtype_of(element_type), place.gpu)()
+        """Allocates a value that is filled with zeros."""
+        ort_device = find_ort_device(device_type, device_id)
+        array = allocator(to_unsigned_tuple(shape, "shape"), dtype_of(element_type), ort_device.gpu)()
         if isinstance(array, DeviceArray):
             array.source.zero_()
         else:
             array.fill(0)
-        return cls(array, place)
+        return cls(array, ort_device)
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
         """Shares the memory of another library's array, or of a capsule from PyTorch's `to_dlpack`."""
         if type(data).__name__ == "PyCapsule" and "torch" in sys.modules:
             data = sys.modules["torch"].from_dlpack(data)
-        place = (
+        ort_device = (
             HOST
             if (name := devices.device_holding(data)) is None
-            else find_place("cuda", devices.memory_of(name).index)
+            else find_ort_device("cuda", devices.memory_of(name).index)
         )
-        return cls(to_array(data, "The value", place.gpu.memory if place.gpu else None), place)
+        return cls(to_array(data, "The value", ort_device.gpu.memory if ort_device.gpu else None), ort_device)
 
     def has_value(self) -> bool:
         return self._contents is not None
@@ -76,19 +78,20 @@ class OrtValue:
         return False
 
     def device_name(self) -> str:
-        return self._place.name
+        return self._ort_device.name
 
     def shape(self) -> list[int]:
         return list(self._tensor().shape)
 
     def element_type(self) -> int:
-        """ONNX's number for it. That of an empty sequence is 0."""
+        """ONNX's number for the element type, which is 0 for an empty sequence."""
         if isinstance(self._contents, list):
             return to_element_type(self._contents[0].dtype) if self._contents else 0
         return to_element_type(self._tensor().dtype)
 
     def data_type(self) -> str:
-        return Declaration("", self.element_type(), containers=("seq",) * self.is_tensor_sequence()).type_name
+        containers = ("seq",) if self.is_tensor_sequence() else ()
+        return Declaration("", self.element_type(), containers=containers).type_name
 
     def data_ptr(self) -> int:
         return address_of(self._tensor())
@@ -97,7 +100,7 @@ class OrtValue:
         return self._tensor().nbytes
 
     def numpy(self) -> Array:
-        """On the host it shares the value's memory."""
+        """The tensor as an array. On the host, the array shares the value's memory."""
         return to_host(self._tensor())
 
     def update_inplace(self, data: "Array | OrtValue") -> None:

@@ -33,7 +33,7 @@ def check_calls(graph: onnx.GraphProto, functions: Mapping[FunctionKey, onnx.Fun
 
 
 def _types_in(nodes: Iterable[onnx.NodeProto], defaults: Iterable[onnx.AttributeProto] = ()) -> Iterator[FunctionKey]:
-    """Of each node, also in branches and loops."""
+    """The type of each node, including those in branches and loops."""
     waiting = [nodes, *(attribute.g.node for attribute in defaults)]
     while waiting:
         for node in waiting.pop():

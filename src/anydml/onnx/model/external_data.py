@@ -8,7 +8,7 @@ import onnx
 
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.model import limits
-from anydml.onnx.model.file import LFS_ADVICE, LFS_POINTER
+from anydml.onnx.model.file import LFS_POINTER, LFS_REMEDY
 from anydml.onnx.model.names import text_of
 
 
@@ -24,9 +24,10 @@ class ExternalData:
         return self._bytes_read.total()
 
     def read(self, proto: onnx.TensorProto, nbytes: int, tensor: str) -> bytes:
-        """`nbytes` is what its type and shape need, and `tensor` names it in a refusal."""
+        """Reads a tensor's data. `nbytes` is what its type and shape need, and `tensor` names it in errors."""
         entries = {entry.key: text_of(entry.value) for entry in proto.external_data}
-        location, offset = entries.get("location", ""), _number(entries, "offset", tensor)
+        location = entries.get("location", "")
+        offset = _number(entries, "offset", tensor)
         if (length := _number(entries, "length", tensor) or nbytes) != nbytes:
             raise ValidationError(
                 tensor, verb="holds", actual=f"{length} bytes", expected=f"{nbytes}, for the shape {proto.dims}"
@@ -58,7 +59,7 @@ class ExternalData:
             raise ValidationError(field, actual=actual, expected=f"a file under {folder}", why=why)
         with path.open("rb") as file:
             if LFS_POINTER.match(file.read(64)):
-                raise ValidationError(field, actual="a Git LFS pointer", expected="its weights", why=LFS_ADVICE)
+                raise ValidationError(field, actual="a Git LFS pointer", expected="its weights", why=LFS_REMEDY)
         return path, path.stat().st_size
 
     def _read_range(self, path: Path, size: int, offset: int, nbytes: int, field: str) -> bytes:

@@ -15,12 +15,12 @@ from anydml.onnx.model import limits
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
 
 LFS_POINTER = re.compile(rb"version https://git-lfs")
-LFS_ADVICE = "Fetch the file that it stands for, with `git lfs pull`."
+LFS_REMEDY = "Fetch the file that it stands for, with `git lfs pull`."
 _EXPORT = "Export the model to ONNX first."
 # What a file may be instead: a pattern for its start, its kind, and what to do.
 _OTHER_FILES = (
     (rb"\Z", "empty", "Its download or export did not finish."),
-    (LFS_POINTER.pattern, "a Git LFS pointer", LFS_ADVICE),
+    (LFS_POINTER.pattern, "a Git LFS pointer", LFS_REMEDY),
     (rb"....ORTM", "in ONNX Runtime's own .ort format", "Give the .onnx file from which it was converted."),
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head)", "an HTML page", "Download the raw file, and not its page."),
     (rb"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", "Unpack it, or export the model to ONNX first."),
@@ -40,7 +40,7 @@ _EXAMINED_BYTES = 1024
 def read_model(source: Source) -> tuple[onnx.ModelProto, Path | None]:
     """The model without its external weights, and the path of its file if it has one."""
     if isinstance(source, onnx.ModelProto):
-        return _whole(source, "The model", b"\x08"), None
+        return _require_complete(source, "The model", b"\x08"), None
     if isinstance(source, bytes | bytearray | memoryview):
         return _decode(bytes(source), "The model"), None
     if not isinstance(source, str | os.PathLike):
@@ -71,26 +71,26 @@ def _read_file(path: Path, field: str) -> bytes:
 def _decode(data: bytes, field: str) -> onnx.ModelProto:
     start = data[:_EXAMINED_BYTES]
     try:
-        return _whole(onnx.ModelProto.FromString(data), field, start)
+        return _require_complete(onnx.ModelProto.FromString(data), field, start)
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise InvalidProtobuf(
                 field, actual="nested too deeply", expected=f"at most {limits.MAX_NESTING} levels"
             ) from None
         why = f"It has {len(data)} bytes. Compare that with its source, or download it again."
-        raise _refusal(field, start, "truncated or damaged", why) from None
+        raise _format_error(field, start, "truncated or damaged", why) from None
 
 
-def _whole(proto: onnx.ModelProto, field: str, start: bytes) -> onnx.ModelProto:
-    """Protobuf takes a file that ends between two fields, and some that are not its own."""
+def _require_complete(proto: onnx.ModelProto, field: str, start: bytes) -> onnx.ModelProto:
+    """Refuses an incomplete model. Protobuf accepts a file that ends between two fields, and some foreign files."""
     if not proto.HasField("graph"):
-        raise _refusal(field, start, "without a graph", "It may be truncated, or hold a tensor and no model.")
+        raise _format_error(field, start, "without a graph", "It may be truncated, or hold a tensor and no model.")
     if not proto.opset_import:
-        raise _refusal(field, start, "without its opsets", "It may be truncated, since they follow the graph.")
+        raise _format_error(field, start, "without its opsets", "It may be truncated, since they follow the graph.")
     return proto
 
 
-def _refusal(field: str, start: bytes, actual: str, why: str) -> InvalidProtobuf:
-    others = ((kind, advice) for pattern, kind, advice in _OTHER_FILES if re.match(pattern, start, re.DOTALL))
+def _format_error(field: str, start: bytes, actual: str, why: str) -> InvalidProtobuf:
+    others = ((kind, remedy) for pattern, kind, remedy in _OTHER_FILES if re.match(pattern, start, re.DOTALL))
     actual, why = next(others, (actual, why))
     return InvalidProtobuf(field, actual=actual, expected="an ONNX model", why=why)

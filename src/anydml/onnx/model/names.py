@@ -11,7 +11,7 @@ def text_of(value: str | bytes) -> str:
 
 
 def domain_of(name: str | bytes) -> str:
-    """ONNX's own is "", however the file spells it."""
+    """Normalises a domain's name, so that ONNX's own is "" however the file spells it."""
     return "" if name == "ai.onnx" else text_of(name)
 
 

@@ -1,4 +1,4 @@
-"""Puts a body's nodes in an order in which they can run, and merges those that compute the same."""
+"""Passes over a body's nodes: topological sorting, common subexpression elimination and constant sinking."""
 
 import graphlib
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -8,50 +8,52 @@ import numpy as np
 
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.evaluation.tensor import Tensor
-from anydml.onnx.model.structure import Body, Node
+from anydml.onnx.model.structure import GraphBody, OnnxNode
 
 MERGED_CONSTANT_BYTES = 64  # equal constants up to this size count as one, as in the shapes that exporters repeat
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
-def in_order(nodes: Sequence[Node], given: Collection[str]) -> list[Node]:
-    """`given` are the inputs and constants. The file's order is kept where it is valid, as it nearly always is."""
-    makers: dict[str, Node] = {}
+def topological_order(nodes: Sequence[OnnxNode], given: Collection[str]) -> list[OnnxNode]:
+    """Sorts nodes, but keeps the file's order if it is valid. `given` names the inputs and constants."""
+    producers: dict[str, OnnxNode] = {}
     for node in nodes:
         for name in filter(None, node.outputs):
-            if name in makers or name in given:
-                raise node.blamed(
+            if name in producers or name in given:
+                raise node.with_context(
                     ValidationError(f'The output "{name}"', actual="defined twice", expected="a name of its own")
                 )
-            makers[name] = node
+            producers[name] = node
     positions = {node: position for position, node in enumerate(nodes)}
-    needs = {node: [makers[name] for name in node.reads if name in makers] for node in nodes}
-    if all(positions[maker] < positions[node] for node in nodes for maker in needs[node]):
+    needs = {node: [producers[name] for name in node.reads if name in producers] for node in nodes}
+    if all(positions[producer] < positions[node] for node in nodes for producer in needs[node]):
         return list(nodes)
     try:
         return list(graphlib.TopologicalSorter(needs).static_order())
     except graphlib.CycleError as error:
         cycle = error.args[1]
         path = " -> ".join(f'"{node.name}"' for node in cycle)
-        raise cycle[0].blamed(
+        raise cycle[0].with_context(
             ValidationError("The graph", verb="has the cycle", actual=path, expected="none")
         ) from None
 
 
-def merged(nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> tuple[list[Node], dict[str, str]]:
-    """The nodes without those that repeat an earlier one, and the name that now stands for each lost value."""
+def merge_duplicates(
+    nodes: Sequence[OnnxNode], constants: Mapping[str, Tensor]
+) -> tuple[list[OnnxNode], dict[str, str]]:
+    """Common subexpression elimination. Returns the nodes that remain, and the new name of each merged value."""
     kept_names = {name for node in nodes for body in node.bodies for name in body.captured}
     names: dict[str, str] = {}
     first_constants: dict[Hashable, str] = {}
     for name, tensor in constants.items():
         if tensor.read().nbytes <= MERGED_CONSTANT_BYTES:
-            names[name] = first_constants.setdefault(_contents(tensor.read()), name)
+            names[name] = first_constants.setdefault(_hash_key(tensor.read()), name)
 
-    first_nodes: dict[Hashable, Node] = {}
+    first_nodes: dict[Hashable, OnnxNode] = {}
     kept = []
     for node in nodes:
         inputs = tuple([names.get(name, name) for name in node.inputs])
-        attributes = tuple([(name, _contents(value)) for name, value in node.attributes.items()])
+        attributes = tuple([(name, _hash_key(value)) for name, value in node.attributes.items()])
         key = node.type, inputs, attributes, tuple(map(bool, node.outputs))
         is_repeatable = not (node.bodies or node.scope.functions or node.type.startswith(_RANDOM))
         if is_repeatable and key in first_nodes and kept_names.isdisjoint(node.outputs):
@@ -62,20 +64,21 @@ def merged(nodes: Sequence[Node], constants: Mapping[str, Tensor]) -> tuple[list
     return kept, names
 
 
-def _contents(value: object) -> Hashable:
-    """Unlike ==, it tells 0.0 from -0.0."""
+def _hash_key(value: object) -> Hashable:
+    """A key by which attributes and constants are compared. Unlike ==, it tells 0.0 from -0.0."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
-    return value if isinstance(value, Body) else repr(value)
+    return value if isinstance(value, GraphBody) else repr(value)
 
 
-def with_constant_nodes_late(nodes: Sequence[Node], constants: Collection[str]) -> list[Node]:
+def sink_constant_nodes(nodes: Sequence[OnnxNode], constants: Collection[str]) -> list[OnnxNode]:
     """Moves each node that reads only constants to just before its first reader.
 
     Dequantised weights then never cross a cut, after which they would count as data.
     """
-    constant_names, waiting = set(constants), dict[str, tuple[int, Node]]()
-    ordered: list[Node] = []
+    constant_names = set(constants)
+    waiting = dict[str, tuple[int, OnnxNode]]()
+    ordered: list[OnnxNode] = []
 
     def release(names: list[str]) -> None:
         released = []

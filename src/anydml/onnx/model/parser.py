@@ -1,4 +1,4 @@
-"""From ONNX's protocol buffers to a `Model`."""
+"""From ONNX's protocol buffers to a `OnnxModel`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -13,33 +13,38 @@ from anydml.onnx.model import limits
 from anydml.onnx.model.call_graph import check_calls
 from anydml.onnx.model.file import Source, read_model
 from anydml.onnx.model.names import domain_of, function_key, qualified, text_of
-from anydml.onnx.model.node_order import in_order, merged, with_constant_nodes_late
-from anydml.onnx.model.structure import Body, Model, Node, Scope
+from anydml.onnx.model.node_order import merge_duplicates, sink_constant_nodes, topological_order
+from anydml.onnx.model.structure import GraphBody, OnnxModel, OnnxNode, OpsetScope
 from anydml.onnx.model.types import Declaration, read_declaration
 from anydml.onnx.model.weights import WeightReader
 
-_OF_CONSTANT = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
+_CONSTANT_ATTRIBUTE_TYPES = {
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+}
 
 
-def open_model(source: Source) -> Model:
-    """Takes a path, the bytes of a file, or a ModelProto."""
+def open_model(source: Source) -> OnnxModel:
+    """Parses a model from a path, the bytes of a file, or a ModelProto."""
     proto, path = read_model(source)
     weights = WeightReader(path)
     functions = {function_key(f.domain, f.name, f.overload): f for f in proto.functions}
     if functions:
         check_calls(proto.graph, functions)
     functions = {key: _self_contained(function, weights) for key, function in functions.items()}
-    body = Parser(weights).graph(proto.graph, Scope(opsets_of(proto.opset_import), functions))
+    body = Parser(weights).graph(proto.graph, OpsetScope(opsets_of(proto.opset_import), functions))
     if body.captured:
         name = body.captured[0]
         error = ValidationError(
             f'The value "{name}"', actual="never defined", expected="an input, a weight or a node's output"
         )
         reader = next((node for node in body.nodes if name in node.reads), None)
-        raise reader.blamed(error) if reader else error
+        raise reader.with_context(error) if reader else error
     if not body.outputs:
         raise ValidationError("The graph", verb="has", actual="no output", expected="at least one")
-    return Model(body, weights.nbytes, _header(proto), text_of(proto.graph.name), text_of(proto.graph.doc_string))
+    return OnnxModel(body, weights.nbytes, _header(proto), text_of(proto.graph.name), text_of(proto.graph.doc_string))
 
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
@@ -66,9 +71,11 @@ def _self_contained(function: onnx.FunctionProto, weights: WeightReader) -> onnx
 
 class Parser:
     def __init__(self, weights: WeightReader | None = None) -> None:
-        self._weights, self._node_count, self._depth = weights or WeightReader(None), 0, 0
+        self._weights = weights or WeightReader(None)
+        self._node_count = 0
+        self._depth = 0
 
-    def graph(self, proto: onnx.GraphProto, scope: Scope) -> Body:
+    def graph(self, proto: onnx.GraphProto, scope: OpsetScope) -> GraphBody:
         if self._depth > limits.MAX_NESTING:
             raise ValidationError("The nesting", actual="deeper", expected=f"at most {limits.MAX_NESTING} levels")
         sparse = proto.sparse_initializer
@@ -80,7 +87,7 @@ class Parser:
         self._depth -= 1
         return body
 
-    def function(self, proto: onnx.FunctionProto, scope: Scope) -> Body:
+    def function(self, proto: onnx.FunctionProto, scope: OpsetScope) -> GraphBody:
         inputs, outputs = ([Declaration(text_of(name)) for name in names] for names in (proto.input, proto.output))
         return self._body(proto.node, inputs, outputs, {}, scope)
 
@@ -90,8 +97,8 @@ class Parser:
         inputs: Sequence[Declaration],
         outputs: Sequence[Declaration],
         constants: dict[str, Tensor],
-        scope: Scope,
-    ) -> Body:
+        scope: OpsetScope,
+    ) -> GraphBody:
         self._node_count += len(protos)
         if self._node_count > limits.MAX_NODES:
             raise ValidationError("The count of nodes", actual=self._node_count, expected=f"at most {limits.MAX_NODES}")
@@ -100,24 +107,26 @@ class Parser:
             raise ValidationError(
                 "The inputs", verb="have the names", actual=[d.name for d in inputs], expected="no name twice"
             )
-        nodes = in_order([self._node(proto, scope) for proto in protos], input_names | constants.keys())
+        nodes = topological_order([self._node(proto, scope) for proto in protos], input_names | constants.keys())
         for node in nodes:
             if node.type == "Constant":
                 constants[node.outputs[0]] = _value_of(node)
         fixed = {name: tensor for name, tensor in constants.items() if name not in input_names}
-        nodes, names = merged([node for node in nodes if node.type != "Constant"], fixed)
+        nodes, names = merge_duplicates([node for node in nodes if node.type != "Constant"], fixed)
         results = tuple(names.get(declared.name, declared.name) for declared in outputs)
-        nodes = with_constant_nodes_late(nodes, constants)
-        body = Body(tuple(nodes), tuple(inputs), tuple(outputs), results, constants)
+        nodes = sink_constant_nodes(nodes, constants)
+        body = GraphBody(tuple(nodes), tuple(inputs), tuple(outputs), results, constants)
         return body.for_outputs(list(range(len(outputs))))
 
-    def _node(self, proto: onnx.NodeProto, scope: Scope) -> Node:
-        domain, attributes = domain_of(proto.domain), dict[str, Any]()
+    def _node(self, proto: onnx.NodeProto, scope: OpsetScope) -> OnnxNode:
+        domain = domain_of(proto.domain)
+        attributes = dict[str, Any]()
         if any(attribute.ref_attr_name for attribute in proto.attribute):
             proto = _with_attributes_of_call(proto, scope.attributes)
-        type_name, outputs = qualified(domain, proto.op_type), tuple(map(text_of, proto.output))
+        type_name = qualified(domain, proto.op_type)
+        outputs = tuple(map(text_of, proto.output))
         is_large = type_name in ("Constant", "If", "Loop", "Scan")  # and none of these is a function
-        node = Node(
+        node = OnnxNode(
             type=type_name,
             # ONNX Runtime needs no import of its own domains, and its optimisers may write none.
             opset=scope.opsets.get(domain, 1 if domain.startswith("com.microsoft") else 0),
@@ -134,10 +143,10 @@ class Parser:
                     raise ValidationError(name, actual="given twice", expected="one value")
                 attributes[name] = self._attribute(attribute, scope)
         except ValidationError as error:
-            raise node.blamed(error) from None
+            raise node.with_context(error) from None
         return node
 
-    def _attribute(self, proto: AttributeProto, scope: Scope) -> Any:
+    def _attribute(self, proto: AttributeProto, scope: OpsetScope) -> Any:
         match proto.type:
             case AttributeProto.INT:
                 return proto.i
@@ -166,26 +175,27 @@ class Parser:
 
 
 def _with_attributes_of_call(proto: onnx.NodeProto, given: Mapping[str, AttributeProto]) -> onnx.NodeProto:
-    """A node of a function may refer to the call's attributes. Where the call lacks one, so does the node."""
+    """Resolves a node's references to the attributes of its function's call. One that the call lacks is dropped."""
     resolved = onnx.NodeProto()
     resolved.CopyFrom(proto)
     del resolved.attribute[:]
     for attribute in proto.attribute:
-        if source := given.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute:
+        source = given.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute
+        if source:
             resolved.attribute.append(source)
             resolved.attribute[-1].name = text_of(attribute.name)
     return resolved
 
 
-def _value_of(node: Node) -> Tensor:
+def _value_of(node: OnnxNode) -> Tensor:
     """The tensor that a Constant node holds."""
     if len(node.attributes) != 1 or len(node.outputs) != 1:
-        raise node.blamed(
+        raise node.with_context(
             ValidationError("It", verb="has", actual=list(node.attributes), expected="one value and one output")
         )
     ((name, value),) = node.attributes.items()
     if name in ("value", "sparse_value") and isinstance(value, np.ndarray):
         return constant(value)
-    if name in _OF_CONSTANT and np.asarray(value).dtype.kind in "if":
-        return constant(value, _OF_CONSTANT[name])
-    raise node.blamed(ValidationError("Its attribute", actual=name, expected="a tensor, or numbers"))
+    if name in _CONSTANT_ATTRIBUTE_TYPES and np.asarray(value).dtype.kind in "if":
+        return constant(value, _CONSTANT_ATTRIBUTE_TYPES[name])
+    raise node.with_context(ValidationError("Its attribute", actual=name, expected="a tensor, or numbers"))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class OnnxNode:
     type: str  # with its domain in front, unless that is ONNX's own: Conv, or com.microsoft.FusedConv
     opset: int  # of that domain
     name: str
@@ -23,22 +23,22 @@ class Node:
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]  # numbers, strings, tuples of those, arrays and bodies
     serialized: bytes = field(repr=False)  # the NodeProto, from which a function's body is made
-    scope: "Scope" = field(repr=False)
+    scope: "OpsetScope" = field(repr=False)
 
     @cached_property
-    def bodies(self) -> list["Body"]:
-        return [value for value in self.attributes.values() if isinstance(value, Body)]
+    def bodies(self) -> list["GraphBody"]:
+        return [value for value in self.attributes.values() if isinstance(value, GraphBody)]
 
     @cached_property
     def reads(self) -> list[str]:
-        """Its inputs, and what its bodies take from the graphs around them."""
+        """The names of the node's inputs, and of the values that its subgraphs capture."""
         return [*filter(None, self.inputs), *(name for body in self.bodies for name in body.captured)]
 
     def wants(self, output: int) -> bool:
         """Whether the node has this optional output."""
         return output < len(self.outputs) and bool(self.outputs[output])
 
-    def blamed(self, error: ValidationError) -> ValidationError:
+    def with_context(self, error: ValidationError) -> ValidationError:
         """The error with this node's name in front of whatever it names already."""
         inner = f'{error.operator} "{error.label}"' if error.label else error.operator
         named = f"{inner}: {error.field}" if inner else error.field
@@ -46,14 +46,14 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class GraphBody:
     """The graph of a model, a branch, a loop or a function. Each node comes after those that it reads from."""
 
-    nodes: tuple[Node, ...]
+    nodes: tuple[OnnxNode, ...]
     inputs: tuple[Declaration, ...]
     outputs: tuple[Declaration, ...]
     results: tuple[str, ...]  # the value that each output is, which has another name where nodes were merged
-    constants: Mapping[str, "Tensor"]  # an input's is its default
+    constants: Mapping[str, "Tensor"]  # by name. A constant with an input's name is that input's default
 
     @cached_property
     def last_reads(self) -> dict[str, int]:
@@ -63,13 +63,13 @@ class Body:
 
     @cached_property
     def captured(self) -> tuple[str, ...]:
-        """The values that it takes from the graphs around it."""
+        """The names of the values that the body captures from enclosing graphs."""
         own = {name for node in self.nodes for name in node.outputs}
         own |= {declared.name for declared in self.inputs} | self.constants.keys()
         return tuple(name for name in self.last_reads if name not in own)
 
-    def for_outputs(self, positions: list[int]) -> "Body":
-        """With only these outputs, and the nodes that they need."""
+    def for_outputs(self, positions: list[int]) -> "GraphBody":
+        """The body with only these outputs, after dead-code elimination."""
         results = tuple(self.results[position] for position in positions)
         needed, nodes = set(results), []
         for node in reversed(self.nodes):
@@ -81,8 +81,8 @@ class Body:
 
 
 @dataclass(frozen=True, eq=False)
-class Scope:
-    """What gives the nodes of a model or a function their meaning."""
+class OpsetScope:
+    """The opsets, functions and call attributes against which the nodes of a model or a function are resolved."""
 
     opsets: Mapping[str, int]  # by domain, which is "" for ONNX's own
     functions: Mapping[tuple[str, str], onnx.FunctionProto]  # the model's own, by type and overload
@@ -90,8 +90,8 @@ class Scope:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    body: Body
+class OnnxModel:
+    body: GraphBody
     weight_bytes: int
     header: onnx.ModelProto  # without its graph's contents: the producer, the metadata and so on
     graph_name: str

@@ -10,9 +10,14 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DATA_TYPES, DType
 from anydml.onnx.model.names import text_of
 
-BOOL, UINT8, INT32, INT64 = np.dtype(np.bool_), np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.int64)
-FLOAT16, BFLOAT16 = np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+BOOL = np.dtype(np.bool_)
+UINT8 = np.dtype(np.uint8)
+INT32 = np.dtype(np.int32)
+INT64 = np.dtype(np.int64)
+FLOAT16 = np.dtype(np.float16)
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
 HALF_TYPES = (FLOAT16, BFLOAT16)
 FLOAT_TYPES = (*HALF_TYPES, FLOAT32, FLOAT64)
 INT8 = np.dtype(np.int8)
@@ -29,7 +34,7 @@ _NAMES = {number: name.lower() for name, number in onnx.TensorProto.DataType.ite
 
 
 def to_dtype(element_type: int, field: str) -> DType:
-    """Refuses the types that no kernel has, such as strings and 8-bit floats."""
+    """The NumPy type of an ONNX type. Those that no kernel has, such as strings and 8-bit floats, are refused."""
     if element_type not in _NUMPY_TYPES:
         expected = "bool, an integer of 2 to 64 bits, or a float of 16 to 64 bits"
         raise ValidationError(field, verb="has type", actual=_NAMES.get(element_type, element_type), expected=expected)
@@ -41,7 +46,7 @@ def to_element_type(dtype: DType) -> int:
 
 
 def stored_type(dtype: DType) -> DType:
-    """DirectML's truth values are bytes. Narrow integers become bytes too, since few operators take them."""
+    """The type that holds a tensor in a graph. Booleans are bytes, as are narrow integers, which few operators take."""
     return UINT8 if dtype == BOOL else NARROW_TYPES.get(dtype, dtype)
 
 
@@ -57,7 +62,7 @@ class Declaration:
 
     @property
     def type_name(self) -> str:
-        """As ONNX spells it: tensor(float), or seq(tensor(int64))."""
+        """The type as ONNX spells it: tensor(float), or seq(tensor(int64))."""
         name = f"tensor({_NAMES.get(self.element_type, self.element_type)})"
         for container in reversed(self.containers):
             name = f"{container}({name})"
@@ -80,5 +85,5 @@ def read_declaration(name: str, proto: onnx.TypeProto) -> Declaration:
 
 
 def _read_size(size: onnx.TensorShapeProto.Dimension) -> int | str | None:
-    """Some exporters write -1 for a free size."""
+    """A dimension's size, its name, or None. Some exporters write -1 for a free size."""
     return size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else text_of(size.dim_param) or None

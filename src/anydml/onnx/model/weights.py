@@ -20,7 +20,7 @@ MAX_RANK = 64  # NumPy's
 
 
 class WeightReader:
-    """`model_path` is that of the model's file, beside which external weights lie."""
+    """Reads a model's weights. External ones lie beside the file at `model_path`."""
 
     def __init__(self, model_path: Path | None) -> None:
         self._external = ExternalData(model_path)
@@ -28,7 +28,7 @@ class WeightReader:
 
     @property
     def nbytes(self) -> int:
-        """Of the data that it has read."""
+        """The byte size of all the data read so far."""
         return self._own_bytes + self._external.nbytes
 
     def array(self, proto: onnx.TensorProto) -> Array:
@@ -59,7 +59,9 @@ class WeightReader:
 
     def sparse_array(self, proto: onnx.SparseTensorProto) -> Array:
         field = f'The sparse tensor "{text_of(proto.values.name)}"'
-        values, indices, shape = self.array(proto.values), self.array(proto.indices), _shape_of(proto, field)
+        values = self.array(proto.values)
+        indices = self.array(proto.indices)
+        shape = _shape_of(proto, field)
         self._dense_bytes += math.prod(max(size, 1) for size in shape) * values.itemsize
         if self._dense_bytes > limits.MAX_CONSTANT_BYTES:
             expected = f"at most {limits.MAX_CONSTANT_BYTES} bytes in all sparse tensors, once they are dense"
@@ -84,7 +86,7 @@ def _shape_of(proto: onnx.TensorProto | onnx.SparseTensorProto, field: str) -> t
 
 
 def _type_of(proto: onnx.TensorProto, field: str) -> tuple[DType, int]:
-    """With the bits that an element takes in a file. Types narrower than a byte have that number in their names."""
+    """The type, and its bits in a file. Types narrower than a byte have that number in their names."""
     if proto.data_type not in onnx.helper.get_all_tensor_dtypes():
         expected = "one that the installed onnx package knows"
         raise ValidationError(field, verb="has the type number", actual=proto.data_type, expected=expected)

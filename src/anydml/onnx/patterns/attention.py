@@ -12,13 +12,13 @@ from anydml.core.layout import Sizes
 from anydml.core.tensor import strides_of
 from anydml.onnx.converters.attention.primitives import attention
 from anydml.onnx.converters.composition import apply, where
-from anydml.onnx.evaluation.registry import recognises
-from anydml.onnx.evaluation.tensor import Origin, Tensor, broadcast_shape
+from anydml.onnx.evaluation.registry import recognizes
+from anydml.onnx.evaluation.tensor import Producer, Tensor, broadcast_shape
 from anydml.onnx.model.types import FLOAT32
 from anydml.onnx.patterns.matching import either_order, number, operands, with_number
 
-_DEPTH = 6  # of the nodes between the first product and the softmax
-_SCALES = 2.0**-20, 2.0**20  # a factor beyond these is not moved, since the product might then overflow
+_MAX_NODES = 6  # between the first product and the softmax
+_SCALE_RANGE = 2.0**-20, 2.0**20  # a factor beyond these is not moved, since the product might then overflow
 
 
 class _Scores(NamedTuple):
@@ -28,12 +28,12 @@ class _Scores(NamedTuple):
     shape: Sizes  # at which the biases are added. Exporters reshape the axes before the last two
 
 
-@recognises("MatMul")
-def written_out_attention(origin: Origin) -> Tensor | None:
-    weights, value = origin.inputs
+@recognizes("MatMul")
+def written_out_attention(producer: Producer) -> Tensor | None:
+    weights, value = producer.inputs
     probabilities, zeroes_nan = _before_nan_guard(_before_casts(weights, value))
     softmax = _before_casts(probabilities, value).made_by("Softmax")
-    if not (softmax and _is_along_last_axis(softmax) and (scores := _scores(softmax.inputs[0], value, _DEPTH))):
+    if not (softmax and _is_along_last_axis(softmax) and (scores := _scores(softmax.inputs[0], value, _MAX_NODES))):
         return None
     (query, query_scale), (key, key_scale) = map(_unscaled, operands(scores.product, "MatMul"))
     tensors = query, key, value
@@ -49,17 +49,18 @@ def written_out_attention(origin: Origin) -> Tensor | None:
     ):
         return None
 
-    def placed(x: Tensor, product: Tensor) -> Tensor:
-        """With the batch of its product, regrouped as the biases have it."""
+    def regrouped(x: Tensor, product: Tensor) -> Tensor:
+        """Broadcasts an operand to its product's batch axes, and reshapes those to match the biases."""
         return x.broadcast_to((*product.shape[:-2], *x.shape[-2:])).reshape((*scores.shape[:-2], *x.shape[-2:]))
 
     groups = [_before_repetition(x, scores.shape[:-2]) for x in (_before_transposition(key), value)]
     if groups[0] and groups[1] and groups[0].shape[1] == groups[1].shape[1]:
         keys, values = groups[0], groups[1]
     else:
-        keys, values = placed(key, scores.product).move_axis(-1, -2), placed(value, weights)
+        keys = regrouped(key, scores.product).move_axis(-1, -2)
+        values = regrouped(value, weights)
     bias = functools.reduce(operator.add, scores.biases) if scores.biases else None
-    result = _attend(placed(query, scores.product), keys, values, scores.scale * query_scale * key_scale, bias)
+    result = _attend(regrouped(query, scores.product), keys, values, scores.scale * query_scale * key_scale, bias)
     result = result.reshape((*weights.shape[:-1], value.shape[-1]))
     if not zeroes_nan:
         return result
@@ -94,15 +95,17 @@ def _scores(x: Tensor, value: Tensor, depth: int) -> _Scores | None:
 
 
 def _unscaled(x: Tensor) -> tuple[Tensor, float]:
-    """Takes off constant factors, and the zero that Paddle adds after one."""
+    """Strips constant factors, and the zero that Paddle adds after one. Returns the tensor and their product."""
     scale = 1.0
-    for _ in range(_DEPTH):
+    for _ in range(_MAX_NODES):
         for operand in operands(x, "Div", "Mul"):
             if operand.size == 1 and operand.is_constant:
                 operand.read()  # which makes a scale known that was left to the kernels, such as a power
         if (terms := with_number(x.made_by("Add"))) and terms[1] == 0:
             x = terms[0]
-        elif (factors := with_number(x.made_by("Div", "Mul"))) and _SCALES[0] <= scale * factors[1] <= _SCALES[1]:
+        elif (factors := with_number(x.made_by("Div", "Mul"))) and _SCALE_RANGE[0] <= scale * factors[
+            1
+        ] <= _SCALE_RANGE[1]:
             x, scale = factors[0], scale * factors[1]
         else:
             break
@@ -110,7 +113,7 @@ def _unscaled(x: Tensor) -> tuple[Tensor, float]:
 
 
 def _before_casts(x: Tensor, value: Tensor) -> Tensor:
-    """Half precision is often widened for the softmax. The kernel works in float32 anyway."""
+    """Skips the casts that widen half precision for the softmax. The kernel works in float32 anyway."""
     types = (value.dtype, FLOAT32) if value.dtype.itemsize == 2 else ()
     while (inputs := operands(x, "Cast", "CastLike")) and x.dtype in types and inputs[0].dtype in types:
         x = inputs[0]
@@ -126,7 +129,7 @@ def _before_nan_guard(x: Tensor) -> tuple[Tensor, bool]:
     return x, False
 
 
-def _is_along_last_axis(softmax: Origin) -> bool:
+def _is_along_last_axis(softmax: Producer) -> bool:
     axis = softmax.node.attributes.get("axis", -1 if softmax.node.opset >= 13 else 1)
     return axis in (-1, softmax.inputs[0].rank - 1)
 
@@ -140,8 +143,9 @@ def _before_regrouping(x: Tensor) -> Tensor | None:
 def _before_transposition(x: Tensor) -> Tensor | None:
     """The input of a Transpose of the last two axes, but for any regrouping of the others."""
     inner = _before_regrouping(x) or x
-    origin, swap = inner.made_by("Transpose"), (*range(inner.rank - 2), inner.rank - 1, inner.rank - 2)
-    return origin.inputs[0] if origin and origin.node.attributes.get("perm") == swap else None
+    producer = inner.made_by("Transpose")
+    swap = (*range(inner.rank - 2), inner.rank - 1, inner.rank - 2)
+    return producer.inputs[0] if producer and producer.node.attributes.get("perm") == swap else None
 
 
 def _before_repetition(x: Tensor | None, batch_and_heads: Sizes) -> Tensor | None:

@@ -8,41 +8,44 @@ from numpy.polynomial import polynomial
 
 from anydml.core.arrays import Array
 from anydml.onnx.converters.elementwise.activations import exact_gelu, fast_gelu
-from anydml.onnx.evaluation.registry import recognises
-from anydml.onnx.evaluation.tensor import Origin, Tensor
+from anydml.onnx.evaluation.registry import recognizes
+from anydml.onnx.evaluation.tensor import Producer, Tensor
 from anydml.onnx.patterns.matching import either_order, number, operands, with_number
 
 _GAIN = math.sqrt(2 / math.pi)
 _COEFFICIENTS = {"Erf": (0, math.sqrt(0.5)), "Tanh": (0, _GAIN, 0, 0.044715 * _GAIN)}  # of their arguments
-_DEPTH = 5  # of the nodes between x and the argument
+_MAX_NODES = 5  # between x and the argument of erf or tanh
 
 
-@recognises("Div", "Mul")
-def gelu(origin: Origin) -> Tensor | None:
-    for x, gate in _halved_factors(origin):
+@recognizes("Div", "Mul")
+def gelu(producer: Producer) -> Tensor | None:
+    for x, gate in _halved_factors(producer):
         terms = with_number(gate.made_by("Add"))
         if not (terms and terms[1] == 1 and (function := terms[0].made_by(*_COEFFICIENTS))):
             continue
-        found, expected = _polynomial(function.inputs[0], x, _DEPTH), _COEFFICIENTS[function.node.type]
+        found = _polynomial(function.inputs[0], x, _MAX_NODES)
+        expected = _COEFFICIENTS[function.node.type]
         tolerance = 2 * float(ml_dtypes.finfo(gate.dtype).eps)  # the constants were rounded to their type
         if found is not None and len(found) == len(expected) and np.allclose(found, expected, tolerance, 0):
             return exact_gelu(x) if function.node.type == "Erf" else fast_gelu(x)
     return None
 
 
-def _halved_factors(origin: Origin) -> list[tuple[Tensor, Tensor]]:
-    """The ways to read it as a * b / 2."""
-    if whole := _doubled(origin):
+def _halved_factors(producer: Producer) -> list[tuple[Tensor, Tensor]]:
+    """The pairs (a, b) for which the node computes a * b / 2."""
+    if whole := _operand_of_halving(producer):
         return either_order(whole.made_by("Mul"))
+    if producer.node.type != "Mul":
+        return []
     pairs = []
-    for half, other in either_order(origin) if origin.node.type == "Mul" else ():
-        if whole := _doubled(half.made_by("Div", "Mul")):
+    for half, other in either_order(producer):
+        if whole := _operand_of_halving(half.made_by("Div", "Mul")):
             pairs += [(whole, other), (other, whole)]
     return pairs
 
 
-def _doubled(origin: Origin | None) -> Tensor | None:
-    factors = with_number(origin)
+def _operand_of_halving(producer: Producer | None) -> Tensor | None:
+    factors = with_number(producer)
     return factors[0] if factors and factors[1] == 0.5 else None
 
 

@@ -3,34 +3,34 @@
 from collections.abc import Sequence
 
 from anydml.core.layout import Sizes
-from anydml.onnx.evaluation.tensor import Origin, Tensor
+from anydml.onnx.evaluation.tensor import Producer, Tensor
 
 
 def operands(x: Tensor, *types: str) -> Sequence[Tensor]:
-    """The inputs of the node that made it, or none if that has another type."""
-    origin = x.made_by(*types)
-    return origin.inputs if origin else ()
+    """The inputs of the tensor's producer, or none if the producer has another type."""
+    producer = x.made_by(*types)
+    return producer.inputs if producer else ()
 
 
-def either_order(origin: Origin | None) -> list[tuple[Tensor, Tensor]]:
+def either_order(producer: Producer | None) -> list[tuple[Tensor, Tensor]]:
     """The two inputs of an Add or a Mul, both ways round."""
-    if origin is None:
+    if producer is None:
         return []
-    a, b = origin.inputs
+    a, b = producer.inputs
     return [(a, b), (b, a)]
 
 
 def number(x: Tensor, beside: Tensor) -> float | None:
-    """Its value, if it is one known number that leaves the shape of the other operand as it is."""
+    """The value of a known single element, if broadcasting it leaves the other operand's shape unchanged."""
     return float(x.item()) if x.size == 1 and x.rank <= beside.rank and x.known is not None else None
 
 
-def with_number(origin: Origin | None) -> tuple[Tensor, float] | None:
+def with_number(producer: Producer | None) -> tuple[Tensor, float] | None:
     """For x + c, the pair of x and c. Likewise for x * c, and for x / c with the reciprocal of c."""
-    if origin is None:
+    if producer is None:
         return None
-    is_quotient = origin.node.type == "Div"
-    for x, other in either_order(origin)[: 1 if is_quotient else 2]:
+    is_quotient = producer.node.type == "Div"
+    for x, other in either_order(producer)[: 1 if is_quotient else 2]:
         value = number(other, x)
         if value is not None and x.is_float and x.dtype == other.dtype and (value or not is_quotient):
             return x, 1 / value if is_quotient else value
@@ -38,13 +38,13 @@ def with_number(origin: Origin | None) -> tuple[Tensor, float] | None:
 
 
 def base_of(x: Tensor, exponent: float) -> Tensor | None:
-    """What a Pow raised to this exponent to make it."""
+    """The base, if a Pow with this exponent produced the tensor."""
     inputs = operands(x, "Pow")
     return inputs[0] if inputs and number(inputs[1], inputs[0]) == exponent else None
 
 
 def reduced(x: Tensor, *types: str) -> tuple[Tensor, Sizes] | None:
-    """What a reduction that keeps its axes made it from, and those axes. Any of size 1 do not matter."""
+    """The input and the axes of the keepdims reduction that produced the tensor. Axes of size 1 are left out."""
     inputs = operands(x, *types)
     if not inputs or inputs[0].rank != x.rank:
         return None

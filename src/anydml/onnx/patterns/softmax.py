@@ -3,32 +3,32 @@
 from anydml import functions as dml
 from anydml.core.layout import Sizes
 from anydml.onnx.converters.composition import apply
-from anydml.onnx.evaluation.registry import recognises
-from anydml.onnx.evaluation.tensor import Origin, Tensor
+from anydml.onnx.evaluation.registry import recognizes
+from anydml.onnx.evaluation.tensor import Producer, Tensor
 from anydml.onnx.patterns.matching import operands, reduced
 
 
-@recognises("Div")
-def softmax(origin: Origin) -> Tensor | None:
-    weights, total = origin.inputs
-    found = _from_total(total)
+@recognizes("Div")
+def softmax(producer: Producer) -> Tensor | None:
+    weights, denominator = producer.inputs
+    found = _match_denominator(denominator)
     if found and list(operands(weights, "Exp")) == [found[1]]:
         return apply(dml.activation_softmax1, found[0], axes=found[2])
     return None
 
 
-@recognises("Sub")
-def log_softmax(origin: Origin) -> Tensor | None:
-    shifted, logarithm = origin.inputs
-    found = _from_total(total[0]) if (total := operands(logarithm, "Log")) else None
+@recognizes("Sub")
+def log_softmax(producer: Producer) -> Tensor | None:
+    shifted, logarithm = producer.inputs
+    found = _match_denominator(denominator[0]) if (denominator := operands(logarithm, "Log")) else None
     if found and found[1] is shifted:
         return apply(dml.activation_log_softmax1, found[0], axes=found[2])
     return None
 
 
-def _from_total(total: Tensor) -> tuple[Tensor, Tensor, Sizes] | None:
-    """For sum(exp(x - max(x))): x, that difference, and the axes."""
-    if not ((summed := reduced(total, "ReduceSum")) and (exponent := operands(summed[0], "Exp"))):
+def _match_denominator(denominator: Tensor) -> tuple[Tensor, Tensor, Sizes] | None:
+    """Matches sum(exp(x - max(x))), and returns x, the difference x - max(x), and the axes."""
+    if not ((summed := reduced(denominator, "ReduceSum")) and (exponent := operands(summed[0], "Exp"))):
         return None
     terms = operands(exponent[0], "Sub")
     is_shifted = terms and reduced(terms[1], "ReduceMax") == (terms[0], summed[1])

@@ -21,13 +21,13 @@ def draw(device, tested, feeds=None, outputs="y", weights=None):
 
 
 def assert_distributed(samples, distribution_function):
-    """Kolmogorov and Smirnov's test, at the level of 0.001."""
+    """The Kolmogorov-Smirnov test, at a significance level of 0.001."""
     probabilities = distribution_function(torch.from_numpy(np.sort(samples.astype(np.float64)))).numpy()
     assert np.abs(probabilities - np.linspace(0, 1, len(samples))).max() < 1.95 / math.sqrt(len(samples))
 
 
-def assert_shares(hits, probabilities):
-    """Within four standard deviations."""
+def assert_frequencies(hits, probabilities):
+    """Each frequency is within four standard deviations of its probability."""
     probabilities = np.asarray(probabilities)
     assert (abs(hits.mean(0) - probabilities) <= 4 * np.sqrt(probabilities * (1 - probabilities) / len(hits))).all()
 
@@ -55,20 +55,20 @@ def test_bernoulli(device):
     probabilities = np.float32([0, 0.1, 0.7, 1])
     (y,) = draw(device, node("Bernoulli", "p", dtype=9, seed=1.0), {"p": np.tile(probabilities, (COUNT, 1))})
     assert y.dtype == bool
-    assert_shares(y, probabilities)
+    assert_frequencies(y, probabilities)
 
 
 def test_multinomial(device):
     logits = np.float32([[1000, -np.inf, 1001, 999, -np.inf], [-np.inf, 0, 0, 0, 2]])
     (y,) = draw(device, node("Multinomial", "x", sample_size=COUNT, seed=1.0), {"x": logits})
     assert y.dtype == np.int32
-    assert_shares(y.T[..., None] == np.arange(5), torch.from_numpy(logits).softmax(1).numpy())
+    assert_frequencies(y.T[..., None] == np.arange(5), torch.from_numpy(logits).softmax(1).numpy())
 
 
 def test_dropout_in_training_and_outside_it(device):
     x, tested = np.arange(1, COUNT + 1, dtype=np.float32), node("Dropout", "x ratio trains", "y mask", seed=1)
     y, mask = draw(device, tested, {"x": x, "ratio": np.array(0.75), "trains": np.array(True)}, "y mask")
-    assert_shares(mask, 0.25)
+    assert_frequencies(mask, 0.25)
     np.testing.assert_array_equal(y, x * mask * 4)
     agree(device, tested, {"x": x, "ratio": np.array(0.75), "trains": np.array(False)}, "y mask")
     agree(device, node("Dropout", "x", ratio=0.9), {"x": x}, opset=7)

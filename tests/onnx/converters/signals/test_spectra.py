@@ -41,7 +41,7 @@ def test_one_side_of_a_signal_that_is_cut_or_lengthened(device, length):
 
 
 def test_a_whole_signal_of_prime_length(device):
-    """A matrix for it would take 40 GB."""
+    """A DFT matrix of this length would take 40 GB."""
     x = normal(1, 100_003, 1)
     assert_close(dft(device, x, onesided=1), as_parts(np.fft.rfft(as_complex(x))), 2e-6)
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import anydml as dml
-from anydml.onnx.converters.windows.geometry import without_idle_taps
+from anydml.onnx.converters.windows.geometry import trim_padding_only_taps
 from anydml.ops.pooling.window import Window1d
 from tests.support.onnx_models import agree, assert_close, explanation, model, node, session
 
@@ -128,4 +128,4 @@ def test_taps_that_meet_only_padding_are_left_out(device, rng):
         window = {"strides": [stride], "dilations": [dilation], "pads": [start, end]}
         nodes.append(node("Conv", f"x{number} w{number}", f"y{number}", **window))
     agree(device, nodes, feeds, " ".join(each.output[0] for each in nodes), weights)
-    assert without_idle_taps(Window1d(3, 1, 1, 1, 1), length=1) == (Window1d(1), slice(1, 2))
+    assert trim_padding_only_taps(Window1d(3, 1, 1, 1, 1), length=1) == (Window1d(1), slice(1, 2))

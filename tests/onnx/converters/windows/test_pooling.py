@@ -51,7 +51,7 @@ def test_unpooling_takes_the_indices_of_pooling(device):
 @pytest.mark.parametrize("mode", ["avg", "max"])
 @pytest.mark.parametrize(("opset", "sampling_ratio"), [(10, 0), (16, 0), (16, 2)])
 def test_aligned_regions(device, mode, opset, sampling_ratio):
-    """Among them are some partly outside, one smaller than a pixel, and one without an area."""
+    """Regions, including some partly outside, one smaller than a pixel, and one without an area."""
     align = node("RoiAlign", "x regions images", mode=mode, output_height=2, sampling_ratio=sampling_ratio)
     agree(device, align, {"x": X, "regions": REGIONS, "images": np.int64([0, 1, 1, 0, 1])}, opset=opset)
 

@@ -4,10 +4,18 @@ import math
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.attention.key_value_cache import check_cache, positions, valid_part, written_at
+from anydml.onnx.converters.attention.key_value_cache import check_cache, positions, write_cache, zero_beyond
 from anydml.onnx.converters.attention.primitives import attention, merge_heads, rotate, split_heads
 from anydml.onnx.converters.attention.scores import scores_of, weighted_values, weights_of
-from anydml.onnx.converters.composition import apply_for_all, choice, concatenate, maximum, split, take, where
+from anydml.onnx.converters.composition import (
+    apply_multi_output,
+    concatenate,
+    maximum,
+    require_one_of,
+    split,
+    take,
+    where,
+)
 from anydml.onnx.converters.normalization.statistics import normalize
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_range
@@ -53,8 +61,8 @@ def group_query_attention(
     v_quant_type: str = "NONE",
 ) -> tuple[Tensor, ...]:
     """seqlens_k is the last position that each batch row fills. It stays data, so one plan serves a whole buffer."""
-    choice("qk_output", qk_output, 0, 1, 2)
-    choice("sliding_window_cache", sliding_window_cache, 0)
+    require_one_of("qk_output", qk_output, 0, 1, 2)
+    require_one_of("sliding_window_cache", sliding_window_cache, 0)
     if k_scale or v_scale or (k_quant_type, v_quant_type) != ("NONE", "NONE"):
         raise ValidationError("The cache", actual="quantised", expected="one of floats")
     if local_window_size != -1 and (local_window_size < 1 or not causal):
@@ -63,44 +71,50 @@ def group_query_attention(
         )
     query, key, value = _by_head(q, k, v, num_heads, kv_num_heads)
     check_cache(past_key, past_value, key, value)
-    queries, new_keys = query.shape[2], key.shape[2]
+    queries = query.shape[2]
+    new_keys = key.shape[2]
     if new_keys not in (0, queries):
         raise ValidationError("key", verb="has length", actual=new_keys, expected=f"0, or the queries' {queries}")
     filled = _per_row(seqlens_k, "seqlens_k", query) + 1
     # A first prompt may be padded at its end, and is then longer than what it fills.
     past = maximum(filled - (_per_row(query_seqlens, "query_seqlens", query) if query_seqlens else queries), 0)
-    own = past + positions(queries)[:, None]
+    query_positions = past + positions(queries)[:, None]
 
     if q_norm_weight:
-        query = normalize(query, [3], q_norm_epsilon or qk_norm_epsilon, q_norm_weight, centred=False)
+        query = normalize(query, [3], q_norm_epsilon or qk_norm_epsilon, q_norm_weight, centered=False)
     if k_norm_weight:
-        key = normalize(key, [3], k_norm_epsilon or qk_norm_epsilon, k_norm_weight, centred=False)
+        key = normalize(key, [3], k_norm_epsilon or qk_norm_epsilon, k_norm_weight, centered=False)
     if do_rotary:
         if not (cos_cache and sin_cache):
             raise ValidationError("cos_cache or sin_cache", actual="absent", expected="both", why="do_rotary is set.")
         if position_ids and not query_seqlens:  # A first prompt counts on from the very first position.
             is_first = total_sequence_length.reshape(()).equals(queries)
             position_ids = where(is_first, position_ids[:1, :1] + positions(queries), position_ids[:, :queries])
-        cos, sin = (rows[:, None] for rows in _angles(cos_cache, sin_cache, position_ids or own[:, 0, :, 0]))
+        cos, sin = (
+            rows[:, None] for rows in _angles(cos_cache, sin_cache, position_ids or query_positions[:, 0, :, 0])
+        )
         query, key = (rotate(x, cos, sin, bool(rotary_interleaved)) if x.size else x for x in (query, key))
 
-    # Only the greater of the two is read, which in a shared buffer is the same at every step.
-    held = past_key.shape[2] if past_key else 0
-    capacity = maximum(total_sequence_length, max(new_keys, held)).item()
+    # The stage is specialised on the capacity alone, which in a shared buffer is the same at every step.
+    cache_length = past_key.shape[2] if past_key else 0
+    capacity = maximum(total_sequence_length, max(new_keys, cache_length)).item()
     require_range(seqlens_k, 0, capacity - 1, "seqlens_k")
-    require_range(past, 0, min(held, capacity - new_keys), "The count of past keys that seqlens_k implies")
-    caches = [_grown(cache, new, capacity) for cache, new in ((past_key, key), (past_value, value))]
+    require_range(past, 0, min(cache_length, capacity - new_keys), "The count of past keys that seqlens_k implies")
+    caches = [_padded_to_capacity(cache, new, capacity) for cache, new in ((past_key, key), (past_value, value))]
     sink = head_sink or (full((1,), 0, query.dtype) if smooth_softmax == 1 else None)
-    has_window, needs_scores = 0 < local_window_size < capacity, softcap or sink or qk_output
+    has_window = 0 < local_window_size < capacity
+    needs_scores = softcap or sink or qk_output
     if causal and key.size and not (has_window or needs_scores or attention_bias):
         return _attend_and_append(query, key, value, caches, past, scale)
 
-    present = written_at(caches[0], key, past), written_at(caches[1], value, past)
-    key, value = (valid_part(cache, filled) for cache in present)
-    visible = positions(capacity) <= own if causal else positions(capacity) < filled
+    present = write_cache(caches[0], key, past), write_cache(caches[1], value, past)
+    key, value = (zero_beyond(cache, filled) for cache in present)
+    visible = positions(capacity) <= query_positions if causal else positions(capacity) < filled
     if has_window:
-        visible &= positions(capacity) > own - local_window_size
-    bias = where(visible, _fitted(attention_bias, capacity) if attention_bias else constant(0, q.dtype), -math.inf)
+        visible &= positions(capacity) > query_positions - local_window_size
+    bias = where(
+        visible, _resized_bias(attention_bias, capacity) if attention_bias else constant(0, q.dtype), -math.inf
+    )
     if not needs_scores:
         return merge_heads(attention(query, key, value, scale or None, bias)), *present
     scores = scores_of(query, key, scale or None, bias, softcap)
@@ -133,22 +147,22 @@ def _angles(cos_cache: Tensor, sin_cache: Tensor, position_ids: Tensor) -> tuple
     return take(cos_cache, position_ids, 0), take(sin_cache, position_ids, 0)
 
 
-def _grown(cache: Tensor | None, new: Tensor, capacity: int) -> Tensor:
+def _padded_to_capacity(cache: Tensor | None, new: Tensor, capacity: int) -> Tensor:
     batch, heads, _, size = new.shape
     cache = cache or empty((batch, heads, 0, size), new.dtype)
     return concatenate([cache, full((batch, heads, capacity - cache.shape[2], size), 0, new.dtype)], 2)
 
 
-def _fitted(bias: Tensor, keys: int) -> Tensor:
-    """A bias reaches as far as the longest row, and a buffer may reach further."""
+def _resized_bias(bias: Tensor, keys: int) -> Tensor:
+    """Crops or zero-pads a bias to the count of keys, since a cache may be longer than its longest sequence."""
     return concatenate([bias[..., :keys], full((*bias.shape[:-1], max(keys - bias.shape[-1], 0)), 0, bias.dtype)], -1)
 
 
 def _attend_and_append(
     query: Tensor, key: Tensor, value: Tensor, caches: list[Tensor], past: Tensor, scale: float
 ) -> tuple[Tensor, ...]:
-    """DirectML's operator has just this meaning, and visits only the keys that are filled."""
-    results = apply_for_all(
+    """Causal attention and the cache update as one DirectML operator, which visits only the filled keys."""
+    results = apply_multi_output(
         dml.multihead_attention1,
         *map(merge_heads, (query, key, value)),
         past_key=caches[0].expression,
@@ -175,8 +189,8 @@ def rotary_embedding(
     scale: float = 1.0,
 ) -> Tensor:
     """A single position is that of each row's first token. Packed sequences differ only in their positions."""
-    choice("is_packed_batching", is_packed_batching, 0, 1)
-    choice("scale", scale, 1.0)
+    require_one_of("is_packed_batching", is_packed_batching, 0, 1)
+    require_one_of("scale", scale, 1.0)
     if cos_cache.rank != 2 or rotary_embedding_dim not in (0, 2 * cos_cache.shape[1]):
         expected = f"(positions, {rotary_embedding_dim // 2 or 'head size / 2'})"
         raise ValidationError("cos_cache", verb="has shape", actual=cos_cache.shape, expected=expected)

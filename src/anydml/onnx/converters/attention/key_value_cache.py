@@ -27,7 +27,7 @@ def check_cache(past_key: Tensor | None, past_value: Tensor | None, key: Tensor,
         raise ValidationError("past_key and past_value", verb="have shapes", actual=shapes, expected=expected, why=why)
 
 
-def written_at(cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
+def write_cache(cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
     """The cache with new entries from `start` on, which is a scalar or (batch, 1, 1, 1)."""
     if new.shape[2] > cache.shape[2]:
         raise ValidationError(
@@ -39,6 +39,6 @@ def written_at(cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
     return apply(dml.scatter_elements, cache, indices, new, axis=2)
 
 
-def valid_part(cache: Tensor, length: Tensor) -> Tensor:
-    """With zeros from `length` on. A caller's buffer may hold anything there, and a weight of 0 hides no NaN."""
+def zero_beyond(cache: Tensor, length: Tensor) -> Tensor:
+    """Zeroes the cache from `length` on. A caller's buffer may hold NaN there, which a weight of 0 would not hide."""
     return where(positions(cache.shape[2])[:, None] < length, cache, 0)

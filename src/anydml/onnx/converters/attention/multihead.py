@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import ml_dtypes
 
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.attention.key_value_cache import check_cache, positions, valid_part, written_at
+from anydml.onnx.converters.attention.key_value_cache import check_cache, positions, write_cache, zero_beyond
 from anydml.onnx.converters.attention.primitives import attention, causal_attention, merge_heads, split_heads
 from anydml.onnx.converters.attention.scores import scores_of
-from anydml.onnx.converters.composition import choice, concatenate, split, stack, where
+from anydml.onnx.converters.composition import concatenate, require_one_of, split, stack, where
 from anydml.onnx.converters.products.matmul import matmul
 from anydml.onnx.converters.quantization.integer_products import COLUMNS, quantized_matrix, scaled_matmul
 from anydml.onnx.converters.quantization.quantized_tensor import per_tensor
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_range
 from anydml.onnx.evaluation.tensor import Tensor, constant
-from anydml.onnx.model.structure import Node
+from anydml.onnx.model.structure import OnnxNode
 from anydml.onnx.model.types import INT64
 
 MASK_FILTER_VALUE = -10000.0
@@ -40,20 +40,22 @@ def projected_attention(
     rotary_embedding_dim: int = 0,
     scale: float = 0.0,
     unidirectional: int = 0,
-    node: Node,
+    node: OnnxNode,
 ) -> tuple[Tensor, Tensor | None]:
     """Self-attention. The weights of the queries, keys and values lie side by side, and the past stacks two caches."""
-    choice("do_rotary", do_rotary, 0)  # without which rotary_embedding_dim has no meaning
+    require_one_of("do_rotary", do_rotary, 0)  # without which rotary_embedding_dim has no meaning
     if past_present_share_buffer and not (past and past_sequence_length):
         why = "past_present_share_buffer is set."
         raise ValidationError("past or past_sequence_length", actual="absent", expected="both", why=why)
+    projections = _queries_keys_values(matmul(x, weights, c=bias), qkv_hidden_sizes)
+    past_key, past_value = _unstacked(past)
     y, key, value, _ = multihead_attention(
-        *_queries_keys_values(matmul(x, weights, c=bias), qkv_hidden_sizes),
-        None,
-        mask_index,
-        attention_bias,
-        *_unstacked(past),
-        past_sequence_length if past_present_share_buffer else None,
+        *projections,
+        key_padding_mask=mask_index,
+        attention_bias=attention_bias,
+        past_key=past_key,
+        past_value=past_value,
+        past_sequence_length=past_sequence_length if past_present_share_buffer else None,
         num_heads=num_heads,
         mask_filter_value=mask_filter_value,
         scale=scale,
@@ -81,20 +83,22 @@ def quantized_attention(
     past_present_share_buffer: int = 0,
     scale: float = 0.0,
     unidirectional: int = 0,
-    node: Node,
+    node: OnnxNode,
 ) -> tuple[Tensor, Tensor | None]:
     """Only the projection is quantised."""
-    choice("do_rotary", do_rotary, 0)
-    choice("past_present_share_buffer", past_present_share_buffer, 0)
+    require_one_of("do_rotary", do_rotary, 0)
+    require_one_of("past_present_share_buffer", past_present_share_buffer, 0)
     product = scaled_matmul(
         per_tensor(x, x_scale, x_zero), quantized_matrix(weights, weight_scale, weight_zero, COLUMNS)
     )
+    projected = (product + bias.widened().broadcast_to(product.shape)).astype(bias.dtype)
+    projections = _queries_keys_values(projected, sizes=())
+    past_key, past_value = _unstacked(past)
     y, key, value, _ = multihead_attention(
-        *_queries_keys_values((product + bias.widened().broadcast_to(product.shape)).astype(bias.dtype), ()),
-        None,
-        mask_index,
-        None,
-        *_unstacked(past),
+        *projections,
+        key_padding_mask=mask_index,
+        past_key=past_key,
+        past_value=past_value,
         num_heads=num_heads,
         mask_filter_value=mask_filter_value,
         scale=scale,
@@ -136,15 +140,17 @@ def multihead_attention(
     mask_filter_value: float = MASK_FILTER_VALUE,
     scale: float = 0.0,
     unidirectional: int = 0,
-    node: Node,
+    node: OnnxNode,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
     """With past_sequence_length, the past tensors are buffers that are filled so far, and the present ones as long."""
     if cache_indirection:
         raise ValidationError("cache_indirection", actual="present", expected="none", why="anydml has no beam search.")
     query, key, value = _by_head(q, k, v, bias, num_heads)
     check_cache(past_key, past_value, key, value)
-    (batch, _, queries, _), new_keys = query.shape, key.shape[2]
-    is_causal, is_buffer = unidirectional and queries > 1, past_key and past_sequence_length
+    batch, _, queries, _ = query.shape
+    new_keys = key.shape[2]
+    is_causal = unidirectional and queries > 1
+    is_buffer = past_key and past_sequence_length
     is_plain = not (key_padding_mask or attention_bias or is_buffer or node.wants(3))
     if is_causal and is_plain and queries == new_keys and value.size:
         y, key, value = causal_attention(query, key, value, past_key, past_value, scale or None)
@@ -155,8 +161,8 @@ def multihead_attention(
     if past_key and past_value and past_sequence_length:
         require_range(past_sequence_length, 0, past_key.shape[2] - new_keys, "past_sequence_length")
         past = past_sequence_length.astype(INT64).reshape(())
-        present = written_at(past_key, key, past), written_at(past_value, value, past)
-        key, value = (valid_part(cache, past + new_keys) for cache in present)
+        present = write_cache(past_key, key, past), write_cache(past_value, value, past)
+        key, value = (zero_beyond(cache, past + new_keys) for cache in present)
     elif past_key and past_value:
         present = key, value = concatenate([past_key, key], 2), concatenate([past_value, value], 2)
     keys, offsets = key.shape[2], attention_bias
@@ -209,6 +215,6 @@ def _kept(mask: Tensor, batch: int, queries: int, keys: int) -> Tensor | None:
     raise ValidationError("The mask", verb="has shape", actual=mask.shape, expected=expected)
 
 
-def _within_range(number: float, model: Tensor) -> float:
-    """Exporters write float32's lowest number, which float16 would make infinite, and a row of padding NaN."""
-    return max(number, float(ml_dtypes.finfo(model.dtype).min)) if math.isfinite(number) else number
+def _within_range(number: float, template: Tensor) -> float:
+    """Clamps a mask value. Exporters write float32's lowest, which in float16 is -inf and makes padded rows NaN."""
+    return max(number, float(ml_dtypes.finfo(template.dtype).min)) if math.isfinite(number) else number

@@ -4,7 +4,7 @@ import math
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply_for_all, concatenate, stack
+from anydml.onnx.converters.composition import apply_multi_output, concatenate, stack
 from anydml.onnx.evaluation.tensor import Tensor, full, require_one_type
 from anydml.onnx.model.types import FLOAT64, INT32
 
@@ -19,7 +19,7 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
 
 
 def merge_heads(x: Tensor) -> Tensor:
-    """The inverse of `split_heads`. It is a view of what `attention` returns."""
+    """The inverse of `split_heads`. For a result of `attention` this is a view."""
     batch, heads, length, size = x.shape
     return x.move_axis(1, 2).reshape((batch, length, heads * size))
 
@@ -34,7 +34,8 @@ def attention(
     """
     require_one_type(query, key, value, *filter(None, [bias]))
     _check_shapes(query, key, value)
-    (batch, heads, queries, _), (_, groups, keys, value_size) = query.shape, value.shape
+    batch, heads, queries, _ = query.shape
+    _, groups, keys, value_size = value.shape
     if bias:
         bias.broadcast_to((batch, heads, queries, keys))  # which refuses one that does not fit
     if not (query.size and value.size):
@@ -44,7 +45,7 @@ def attention(
     operands = {"past_key": key, "past_value": value}
     if bias:
         operands["relative_position_bias"] = bias.reshape((1,) * (4 - bias.rank) + bias.shape)
-    (result,) = apply_for_all(
+    (result,) = apply_multi_output(
         dml.multihead_attention1,
         merge_heads(query),
         **{name: operand.expression for name, operand in operands.items()},
@@ -58,13 +59,14 @@ def attention(
 def causal_attention(
     query: Tensor, key: Tensor, value: Tensor, past_key: Tensor | None, past_value: Tensor | None, scale: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """As `attention`, where each query has a new key and sees none after it. The past and new are returned joined."""
+    """Causal `attention`, with one new key for each query. Also returns the keys and values with their past."""
     require_one_type(query, key, value)
     _check_shapes(query, key, value)
-    (batch, heads, queries, _), past = query.shape, past_key.shape[2] if past_key else 0
+    batch, heads, queries, _ = query.shape
+    past = past_key.shape[2] if past_key else 0
     query, scale = _with_float32_scale(query, scale)
     pasts = {"past_key": past_key, "past_value": past_value} if past else {}
-    result, keys, values = apply_for_all(
+    result, keys, values = apply_multi_output(
         dml.multihead_attention1,
         *map(merge_heads, (query, key, value)),
         **{name: operand and operand.expression for name, operand in pasts.items()},
@@ -78,17 +80,19 @@ def causal_attention(
 
 
 def _with_float32_scale(query: Tensor, scale: float | None) -> tuple[Tensor, float]:
-    """DirectML's attribute is too narrow for float64, so there the queries take the scale."""
+    """DirectML's scale is a float32, so for float64 the queries are multiplied by the scale instead."""
     scale = 1 / math.sqrt(query.shape[3]) if scale is None else scale
     return (query * scale, 1.0) if query.dtype == FLOAT64 else (query, scale)
 
 
 def _check_shapes(query: Tensor, key: Tensor, value: Tensor) -> None:
     if (query.rank, key.rank, value.rank) == (4, 4, 4):
-        (batch, heads, _, size), (_, groups, keys, _) = query.shape, value.shape
+        batch, heads, _, size = query.shape
+        _, groups, keys, _ = value.shape
         if key.shape == (batch, groups, keys, size) and value.shape[0] == batch and groups and not heads % groups:
             return
-    shapes, why = [query.shape, key.shape, value.shape], "The heads of the keys must divide those of the queries."
+    shapes = [query.shape, key.shape, value.shape]
+    why = "The heads of the keys must divide those of the queries."
     expected = "(batch, heads, length, head size) that agree"
     raise ValidationError("The queries, keys and values", verb="have shapes", actual=shapes, expected=expected, why=why)
 

@@ -1,4 +1,4 @@
-"""Attention step by step, for what DirectML's operator lacks: capped scores, sinks, and the scores as an output.
+"""Unfused attention, for what DirectML's operator lacks: soft-capped scores, sinks, and the scores as an output.
 
 Tensors are (batch, heads, length, size), and half precision is worked on in float32.
 """
@@ -21,7 +21,7 @@ def scores_of(query: Tensor, key: Tensor, scale: float | None, bias: Tensor | No
 
 
 def weights_of(scores: Tensor, sink: Tensor | None) -> Tensor:
-    """The softmax. A sink is one more score for each head, which takes its share and has no value."""
+    """The softmax of the scores. An attention sink is an extra score for each head, which has no value vector."""
     keys = scores.shape[3]
     if sink:
         scores = concatenate([scores, sink.widened().reshape((-1, 1, 1)).broadcast_to((*scores.shape[:3], 1))], 3)
@@ -33,7 +33,8 @@ def weighted_values(weights: Tensor, value: Tensor) -> Tensor:
 
 
 def _grouped_product(a: Tensor, b: Tensor) -> Tensor:
-    """Neighbouring heads of `a` share one of `b`."""
-    (batch, heads, rows, depth), groups = a.shape, b.shape[1]
-    product = matmul(a.widened().reshape((batch, groups, heads // groups * rows, depth)), b.widened())
+    """A batched product in which each group of neighbouring heads of `a` uses one head of `b`."""
+    batch, heads, rows, k_size = a.shape
+    groups = b.shape[1]
+    product = matmul(a.widened().reshape((batch, groups, heads // groups * rows, k_size)), b.widened())
     return product.reshape((batch, heads, rows, b.shape[3]))

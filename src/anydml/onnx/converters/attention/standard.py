@@ -9,11 +9,11 @@ import onnx
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.converters.attention.primitives import attention, causal_attention, merge_heads, rotate, split_heads
-from anydml.onnx.converters.composition import apply, choice, concatenate, look_up, where
+from anydml.onnx.converters.composition import apply, checked_take, concatenate, require_one_of, where
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, full
-from anydml.onnx.model.structure import Node
+from anydml.onnx.model.structure import OnnxNode
 from anydml.onnx.model.types import BOOL, FLOAT64, FLOAT_TYPES, INT64, to_element_type
 
 
@@ -36,11 +36,11 @@ def scaled_dot_product(
     scale: float | None = None,
     softcap: float = 0.0,
     softmax_precision: int | None = None,
-    node: Node,
+    node: OnnxNode,
 ) -> Any:
-    """What needs the scores themselves, or another type for them, is left to the function body."""
-    choice("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
-    choice("softmax_precision", softmax_precision, None, *map(to_element_type, FLOAT_TYPES))
+    """Fused attention. A node that needs the scores themselves, or another type for them, runs as its function body."""
+    require_one_of("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
+    require_one_of("softmax_precision", softmax_precision, None, *map(to_element_type, FLOAT_TYPES))
     if min(left_window_size, right_window_size) < -1:
         raise ValidationError("A window size", actual=min(left_window_size, right_window_size), expected="at least -1")
     if (past_key is None) != (past_value is None) or (past_key and nonpad_kv_seqlen):
@@ -52,15 +52,17 @@ def scaled_dot_product(
 
     query = _by_head(q, q_num_heads, "q_num_heads")
     key, value = (_by_head(tensor, kv_num_heads, "kv_num_heads") for tensor in (k, v))
-    queries, reach = query.shape[2], (left_window_size, 0 if is_causal else right_window_size)
-    if reach == (-1, 0) and not (attn_mask or nonpad_kv_seqlen) and queries == key.shape[2] > 1 and v.size:
+    queries = query.shape[2]
+    window = (left_window_size, 0 if is_causal else right_window_size)
+    if window == (-1, 0) and not (attn_mask or nonpad_kv_seqlen) and queries == key.shape[2] > 1 and v.size:
         y, key, value = causal_attention(query, key, value, past_key, past_value, scale)
     else:
         offset = constant(past_key.shape[2] if past_key else 0, INT64)
         if past_key and past_value:
-            key, value = concatenate([past_key, key], 2), concatenate([past_value, value], 2)
+            key = concatenate([past_key, key], 2)
+            value = concatenate([past_value, value], 2)
         lengths = nonpad_kv_seqlen and nonpad_kv_seqlen.reshape((-1, 1, 1, 1))
-        visible = _visible(queries, key.shape[2], lengths - queries if lengths else offset, reach, lengths)
+        visible = _visible(queries, key.shape[2], lengths - queries if lengths else offset, window, lengths)
         bias = _bias(attn_mask, visible, key)
         y = attention(query, key, value, scale, bias)
         if bias and bias.size:
@@ -76,19 +78,26 @@ def _by_head(x: Tensor, heads: int | None, name: str) -> Tensor:
     return split_heads(x, heads)
 
 
-def _visible(queries: int, keys: int, offset: Tensor, reach: tuple[int, int], lengths: Tensor | None) -> Tensor | None:
-    """Which keys each query sees, or None if it sees all. `reach` is to the left and right, with -1 for no bound."""
+def _visible(queries: int, keys: int, offset: Tensor, window: tuple[int, int], lengths: Tensor | None) -> Tensor | None:
+    """Which keys each query sees, or None if it sees all. `window` is to the left and right, with -1 for no bound."""
     current_builder().count_constant((queries + keys) * INT64.itemsize)
-    key, position = constant(np.arange(keys), INT64), constant(np.arange(queries)[:, None], INT64) + offset
-    (left, right), visible = (min(bound, 2**62) for bound in reach), key < lengths if lengths else None
-    for bound in (left >= 0 and key >= position - left), (right >= 0 and key <= position + right):
-        if bound and not (bound.known is not None and bound.known.all()):
+    key = constant(np.arange(keys), INT64)
+    position = constant(np.arange(queries)[:, None], INT64) + offset
+    left, right = (min(bound, 2**62) for bound in window)
+    visible = key < lengths if lengths else None
+    bounds = []
+    if left >= 0:
+        bounds.append(key >= position - left)
+    if right >= 0:
+        bounds.append(key <= position + right)
+    for bound in bounds:
+        if not (bound.known is not None and bound.known.all()):
             visible = visible & bound if visible else bound
     return visible
 
 
 def _bias(mask: Tensor | None, visible: Tensor | None, key: Tensor) -> Tensor | None:
-    """Keys beyond the end of a short mask are hidden."""
+    """The mask and the visibility as one additive bias. Keys beyond the end of a short mask are hidden."""
     bias = None
     if mask:
         bias = where(mask, constant(0, key.dtype), -math.inf) if mask.dtype == BOOL else mask.astype(key.dtype)
@@ -109,7 +118,7 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
     heads = _by_head(x, num_heads, "num_heads")
-    cos, sin = (look_up(cache, position_ids, 0) if position_ids else cache for cache in (cos_cache, sin_cache))
+    cos, sin = (checked_take(cache, position_ids, 0) if position_ids else cache for cache in (cos_cache, sin_cache))
     angles = (rotary_embedding_dim or heads.shape[3]) // 2
     if cos.rank != 3 or cos.shape[2] != angles:
         raise ValidationError("The cosines", verb="have shape", actual=cos.shape, expected=f"(batch, length, {angles})")

@@ -12,7 +12,7 @@ from anydml.onnx.converters.control_flow.loop_invariants import Invariants, sour
 from anydml.onnx.evaluation.evaluator import Subgraph
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, Value, constant
-from anydml.onnx.model.structure import Body
+from anydml.onnx.model.structure import GraphBody
 from anydml.onnx.model.types import INT64
 from anydml.schema.arguments import to_axis
 
@@ -33,24 +33,26 @@ def loop(
     """
     _check_body(body.body, 2 + len(initial), 1 + len(initial))
     invariants = Invariants(body, initial, first_input=2, first_output=1)
-    body, carried_count = invariants.body, len(invariants.changing)
-    declared, only_counts = body.body.outputs[1 + carried_count :], _keeps_condition(body.body)
-    if count is None and condition is None and only_counts:
+    body = invariants.body
+    carried_count = len(invariants.changing)
+    declared = body.body.outputs[1 + carried_count :]
+    is_for_loop = _keeps_condition(body.body)
+    if count is None and condition is None and is_for_loop:
         raise ValidationError(
             "The loop", verb="has", actual="neither a count nor a condition", expected="one that ends"
         )
     if count is not None and (count.size != 1 or count.dtype.kind not in "iu"):
         raise ValidationError("The count of iterations", actual=count, expected="one integer")
 
-    def run(iterations: Iterations, limit: Any, goes_on: Any, *carried: Any) -> list[Any]:
+    def run(iterations: Iterations, limit: Any, keep_going: Any, *carried: Any) -> list[Any]:
         last = None if limit is None else _one_number(iterations, limit, "The count")
         steps = []
         for number in itertools.count() if last is None else range(last):
-            if not _one_number(iterations, goes_on, "The condition"):
+            if not _one_number(iterations, keep_going, "The condition"):
                 break
-            if only_counts and last:
+            if is_for_loop and last:
                 iterations.expect(last)
-            goes_on, *results = iterations.run([iterations.constant(np.array(number, INT64)), goes_on, *carried])
+            keep_going, *results = iterations.run([iterations.constant(np.array(number, INT64)), keep_going, *carried])
             carried = tuple(results[:carried_count])
             steps.append(results[carried_count:])
         return [*carried, *(stacked(iterations, [step[n] for step in steps], out) for n, out in enumerate(declared))]
@@ -59,7 +61,7 @@ def loop(
     return invariants.repeat(operands, run)
 
 
-def _keeps_condition(body: Body) -> bool:
+def _keeps_condition(body: GraphBody) -> bool:
     """Whether a loop's body passes a true condition on, as it does for a `for` loop."""
     name = source_of(body.results[0], body)
     return name == body.inputs[1].name or (name in body.constants and bool(body.constants[name].read().all()))
@@ -73,7 +75,7 @@ def _one_number(iterations: Iterations, value: Any, field: str) -> Any:
     return iterations.read(value).item()
 
 
-def _check_body(body: Body, input_count: int, least_outputs: int) -> None:
+def _check_body(body: GraphBody, input_count: int, least_outputs: int) -> None:
     if len(body.inputs) != input_count:
         raise ValidationError("body", verb="has an input count of", actual=len(body.inputs), expected=input_count)
     if len(body.outputs) < least_outputs:
@@ -95,7 +97,8 @@ def scan(
     """The body takes the carried values and an item of each input. It gives those values, and items to stack."""
     initial = operands[: _carried_count(operands, num_scan_inputs, body.body)]
     invariants = Invariants(body, initial, first_input=0, first_output=0)
-    body, carried_count = invariants.body, len(invariants.changing)
+    body = invariants.body
+    carried_count = len(invariants.changing)
     declared = body.body.outputs[carried_count:]
     input_axes = _one_each(scan_input_axes, num_scan_inputs, "scan_input_axes")
     input_steps = _steps(scan_input_directions, num_scan_inputs, "scan_input_directions")
@@ -121,8 +124,10 @@ def scan_batches(
 ) -> tuple[Value, ...]:
     """At opset 8 every tensor starts with an axis of batches. Past a batch's own length, the outputs hold zeros."""
     carried_count = _carried_count(operands, num_scan_inputs, body.body)
-    declared, steps = body.body.outputs, _steps(directions, num_scan_inputs, "directions")
-    batches, longest = _common_size(operands, 0), _common_size(operands[carried_count:], 1)
+    declared = body.body.outputs
+    steps = _steps(directions, num_scan_inputs, "directions")
+    batches = _common_size(operands, 0)
+    longest = _common_size(operands[carried_count:], 1)
 
     def run(iterations: Iterations, given_lengths: Any, *values: Any) -> list[Any]:
         own_lengths = [longest] * batches if given_lengths is None else iterations.read(given_lengths).tolist()
@@ -131,7 +136,8 @@ def scan_batches(
                 "sequence_lens", actual=own_lengths, expected=f"{batches} lengths from 1 to {longest}"
             )
         iterations.expect(sum(own_lengths))
-        values, rows = tuple(map(iterations.indexable, values)), []
+        values = tuple(map(iterations.indexable, values))
+        rows = []
         for batch, length in enumerate(own_lengths):
             inputs = [x[batch, :length][::step] for x, step in zip(values[carried_count:], steps, strict=True)]
             initial = [x[batch, ...] for x in values[:carried_count]]
@@ -157,7 +163,7 @@ def _scan(
     return list(carried), [[step[n] for step in steps] for n in range(stacked_count)]
 
 
-def _carried_count(operands: Sequence[Tensor], scanned_count: int, body: Body) -> int:
+def _carried_count(operands: Sequence[Tensor], scanned_count: int, body: GraphBody) -> int:
     if not 1 <= scanned_count <= len(operands):
         raise ValidationError("num_scan_inputs", actual=scanned_count, expected=f"one from 1 to {len(operands)}")
     _check_body(body, len(operands), len(operands) - scanned_count)
@@ -165,7 +171,7 @@ def _carried_count(operands: Sequence[Tensor], scanned_count: int, body: Body) -
 
 
 def _one_each(values: Sequence[int], count: int, field: str) -> Sequence[int]:
-    """Zeros by default."""
+    """Checks that an attribute has `count` numbers, which default to zeros."""
     if len(values) not in (0, count):
         raise ValidationError(field, actual=values, expected=f"{count} numbers")
     return values or [0] * count

@@ -1,4 +1,4 @@
-"""Runs a body again and again. A short loop of known length is unrolled, and any other is driven from Python.
+"""Runs a loop's body. A short loop of known length is unrolled, and any other is driven from Python.
 
 Each kind of loop is written once, against `Iterations`. It gets tensors where it is unrolled, and else arrays.
 """
@@ -12,7 +12,7 @@ from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.converters.composition import stack
 from anydml.onnx.evaluation.builder import current_builder
-from anydml.onnx.evaluation.evaluator import INTERRUPTIONS, Caller, Routine, RunsBetweenStages, Subgraph
+from anydml.onnx.evaluation.evaluator import GRAPH_BREAKS, Caller, NeedsHostCall, Routine, Subgraph
 from anydml.onnx.evaluation.tensor import Tensor, Value, constant
 from anydml.onnx.execution.memory import to_host
 from anydml.onnx.model.types import Declaration
@@ -43,23 +43,23 @@ class Iterations(Protocol):
 
 
 def repeat(body: Subgraph, operands: Sequence[Value], loop: Callable[..., list[Any]]) -> tuple[Value, ...]:
-    """`loop` takes the `Iterations` and the operands, and returns the node's outputs. A stage may keep it for good."""
+    """Runs `loop(iterations, *operands)`, which returns the node's outputs. A cached stage may keep `loop`."""
     builder = current_builder()
     try:
         with builder.nested():
-            return tuple(loop(_Unrolled(body), *operands))
-    except (*INTERRUPTIONS, _TooLongToUnroll):
+            return tuple(loop(_UnrolledLoop(body), *operands))
+    except (*GRAPH_BREAKS, _TooLongToUnroll):
         if not builder.may_cut:
             raise
     routine, captured = body.detach()
     count = len(captured)
-    raise RunsBetweenStages(
-        [*captured, *operands], lambda call, arrays: loop(_Driven(call, routine, arrays[:count]), *arrays[count:])
+    raise NeedsHostCall(
+        [*captured, *operands], lambda call, arrays: loop(_HostLoop(call, routine, arrays[:count]), *arrays[count:])
     )
 
 
 def stacked(iterations: Iterations, items: Sequence[Any], declared: Declaration, axis: int = 0) -> Any:
-    """An output of the body, from all iterations. Without any, only the body's declaration tells the shape."""
+    """Stacks a scan output over all iterations. With no iterations, the body's declaration gives the shape."""
     if not items:
         shape = [size if isinstance(size, int) else 0 for size in declared.shape or ()]
         shape.insert(to_axis(axis, len(shape) + 1), 0)
@@ -78,9 +78,10 @@ class _TooLongToUnroll(Exception):
     pass
 
 
-class _Unrolled:
+class _UnrolledLoop:
     def __init__(self, body: Subgraph) -> None:
-        self._body, self._builder = body, current_builder()
+        self._body = body
+        self._builder = current_builder()
         self._nodes_before = self._builder.node_count
 
     def expect(self, count: int) -> None:
@@ -108,9 +109,11 @@ class _Unrolled:
         return stack(items, axis)
 
 
-class _Driven:
+class _HostLoop:
     def __init__(self, call: Caller, routine: Routine, captured: list[Any]) -> None:
-        self._call, self._routine, self._captured = call, routine, captured
+        self._call = call
+        self._routine = routine
+        self._captured = captured
 
     def expect(self, count: int) -> None:
         pass

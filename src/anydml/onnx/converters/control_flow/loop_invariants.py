@@ -8,15 +8,15 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from anydml.onnx.converters.control_flow import iteration
-from anydml.onnx.evaluation.evaluator import RunsBetweenStages, Subgraph
+from anydml.onnx.evaluation.evaluator import NeedsHostCall, Subgraph
 from anydml.onnx.evaluation.tensor import Value
-from anydml.onnx.model.structure import Body
+from anydml.onnx.model.structure import GraphBody
 
 Item = TypeVar("Item")
 
 
-def source_of(name: str, body: Body) -> str:
-    """The value that this one is a copy of, or else itself."""
+def source_of(name: str, body: GraphBody) -> str:
+    """Follows Identity nodes back, and returns the name of the value that they copy."""
     for node in reversed(body.nodes):
         if node.type == "Identity" and node.outputs == (name,):
             name = node.inputs[0]
@@ -24,7 +24,7 @@ def source_of(name: str, body: Body) -> str:
 
 
 class Invariants:
-    """The body's carried values start at its input `first_input` and at its output `first_output`."""
+    """A loop's invariants. Carried values start at the body's input `first_input` and output `first_output`."""
 
     def __init__(self, loop_body: Subgraph, initial: Sequence[Value], first_input: int, first_output: int) -> None:
         body = loop_body.body
@@ -43,11 +43,11 @@ class Invariants:
         return [item for position, item in enumerate(items) if position - first not in self._values]
 
     def repeat(self, operands: Sequence[Value], loop: Callable[..., list[Any]]) -> tuple[Value, ...]:
-        """As `iteration.repeat`, with the invariants in their places among the outputs again."""
+        """Calls `iteration.repeat`, and inserts the invariants among the outputs again."""
         try:
             outputs = list(iteration.repeat(self.body, operands, loop))
-        except RunsBetweenStages as interlude:
-            interlude.settled = self._values
+        except NeedsHostCall as host_call:
+            host_call.invariant_outputs = self._values
             raise
         for number, value in self._values.items():
             outputs.insert(number, value)

@@ -43,7 +43,7 @@ def erase(sequence: list[Tensor], position: Tensor | None = None) -> list[Tensor
 
 
 def _position(given: Tensor | None, sequence: list[Tensor], last: int) -> int:
-    """The last by default. A negative one counts from the end."""
+    """A position in a sequence, by default the last. A negative one counts from the end."""
     position: int = last if given is None else given.item()
     if not -len(sequence) <= position <= last:
         raise ValidationError("position", actual=position, expected=f"one within a sequence of {len(sequence)}")

@@ -12,7 +12,7 @@ from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    "Add": arithmetic.total,
+    "Add": arithmetic.variadic_sum,
     "BatchNormalization": batch_norm.batch_normalization,
     "Conv": convolutions.convolution,
     "ConvTranspose": convolutions.transposed_convolution,
@@ -20,7 +20,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "InstanceNormalization": norms.instance_normalization,
     "MatMul": matrices.matrix_product,
     "MeanVarianceNormalization": norms.mean_variance_normalization_1,
-    "Sum": arithmetic.total,
+    "Sum": arithmetic.variadic_sum,
 }
 
 

@@ -3,7 +3,7 @@
 import math
 
 from anydml import functions as dml
-from anydml.onnx.converters.composition import choice, split, where
+from anydml.onnx.converters.composition import require_one_of, split, where
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, elementwise, require_one_type
 from anydml.onnx.model.types import FLOAT64
@@ -98,7 +98,7 @@ def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
 
 @converts("Gelu")
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
-    choice("approximate", approximate, "none", "tanh")
+    require_one_of("approximate", approximate, "none", "tanh")
     return fast_gelu(x) if approximate == "tanh" else exact_gelu(x)
 
 
@@ -115,7 +115,8 @@ def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
 @converts("com.microsoft.FastGelu")
 def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     """The approximation by tanh, with (1 + tanh(u)) / 2 written as sigmoid(2 u), which does not cancel."""
-    wide, gain = _biased(x, bias), 2 * math.sqrt(2 / math.pi)
+    wide = _biased(x, bias)
+    gain = 2 * math.sqrt(2 / math.pi)
     return (wide * sigmoid(wide * (gain + 0.044715 * gain * (wide * wide)))).astype(x.dtype)
 
 

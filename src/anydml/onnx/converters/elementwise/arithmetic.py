@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anydml import functions as dml
-from anydml.onnx.converters.composition import choice, like, maximum, minimum, where
+from anydml.onnx.converters.composition import as_tensor_like, maximum, minimum, require_one_of, where
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, require_one_type
 from anydml.onnx.model.types import FLOAT64, INT64
@@ -67,7 +67,7 @@ def erf(x: Tensor) -> Tensor:
 
 @converts("Expm1")
 def expm1(x: Tensor) -> Tensor:
-    """Near 0 it is 2 t / (1 - t) for t = tanh(x / 2), which does not cancel."""
+    """exp(x) - 1. Near 0 this is 2 t / (1 - t) for t = tanh(x / 2), which does not cancel."""
     wide = x.widened()
     t = elementwise(dml.element_wise_tanh, wide * 0.5)
     near_zero = where(abs(wide) < 2.0**-60, wide, 2 * t / (1 - t))
@@ -76,7 +76,7 @@ def expm1(x: Tensor) -> Tensor:
 
 @converts("Log1p")
 def log1p(x: Tensor) -> Tensor:
-    """Near 0 it is 2 atanh(x / (2 + x)), which does not cancel."""
+    """log(1 + x). Near 0 this is 2 atanh(x / (2 + x)), which does not cancel."""
     wide = x.widened()
     near_zero = where(abs(wide) < 2.0**-60, wide, 2 * elementwise(dml.element_wise_atanh, wide / (2 + wide)))
     return where(abs(wide) < 0.5, near_zero, elementwise(dml.element_wise_log, 1 + wide)).astype(x.dtype)
@@ -99,9 +99,10 @@ def power(x: Tensor, exponent: Tensor) -> Tensor:
 
 
 def _integer_power(x: Tensor, exponent: Tensor) -> Tensor:
-    """By repeated squaring, which is exact. Past six bits only the exponent's parity matters, unless it overflows."""
+    """Exact exponentiation by squaring. Past six bits only the exponent's parity matters, unless it overflows."""
     rest = where((exponent >= 0) & (exponent < 64), exponent, 62 + modulus(exponent, constant(2, INT64)))
-    result, square = where((exponent < 0) & ~abs(x).equals(1), 0, like(x, 1)), x
+    result = where((exponent < 0) & ~abs(x).equals(1), 0, as_tensor_like(x, 1))
+    square = x
     for _ in range(6):
         result = where(modulus(rest, constant(2, INT64)).equals(1), result * square, result)
         rest, square = rest / 2, square * square
@@ -110,7 +111,7 @@ def _integer_power(x: Tensor, exponent: Tensor) -> Tensor:
 
 @converts("Mod")
 def modulus(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
-    choice("fmod", fmod, 0, 1)
+    require_one_of("fmod", fmod, 0, 1)
     require_one_type(a, b)
     if fmod:
         return elementwise(dml.element_wise_modulus_truncate, a, b, fold=np.fmod)
@@ -118,7 +119,7 @@ def modulus(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 
 
 @converts("Sum")
-def total(first: Tensor, *others: Tensor) -> Tensor:
+def variadic_sum(first: Tensor, *others: Tensor) -> Tensor:
     return _wide_sum(first, *others).astype(first.dtype)
 
 
@@ -133,12 +134,12 @@ def _wide_sum(*terms: Tensor) -> Tensor:
 
 
 @converts("Max")
-def greatest(first: Tensor, *others: Tensor) -> Tensor:
+def variadic_max(first: Tensor, *others: Tensor) -> Tensor:
     return functools.reduce(maximum, others, first)
 
 
 @converts("Min")
-def least(first: Tensor, *others: Tensor) -> Tensor:
+def variadic_min(first: Tensor, *others: Tensor) -> Tensor:
     return functools.reduce(minimum, others, first)
 
 
@@ -146,8 +147,8 @@ def least(first: Tensor, *others: Tensor) -> Tensor:
 def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
     """Where the bounds cross, the upper one wins."""
     with np.errstate(over="ignore"):  # the attributes' defaults are float32's extremes, whatever the type
-        x = x if min is None else maximum(x, like(x, min).reshape(()))
-        return x if max is None else minimum(x, like(x, max).reshape(()))
+        x = x if min is None else maximum(x, as_tensor_like(x, min).reshape(()))
+        return x if max is None else minimum(x, as_tensor_like(x, max).reshape(()))
 
 
 @converts("Affine")

@@ -26,8 +26,8 @@ def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Te
 
 
 @converts("CastLike")
-def cast_like(x: Tensor, model: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return cast(x, to=to_element_type(model.dtype))
+def cast_like(x: Tensor, template: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return cast(x, to=to_element_type(template.dtype))
 
 
 @converts("BitCast")

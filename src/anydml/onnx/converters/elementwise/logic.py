@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from anydml import functions as dml
-from anydml.onnx.converters.composition import choice, where
+from anydml.onnx.converters.composition import require_one_of, where
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, elementwise, full, require_one_type
 from anydml.onnx.model.types import BOOL
@@ -31,14 +31,15 @@ def is_nan(x: Tensor) -> Tensor:
 def is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
     if not (detect_negative or detect_positive):
         return full(x.shape, False, BOOL)
-    mode = "either" if detect_negative and detect_positive else "negative" if detect_negative else "positive"
+    one_sign = "negative" if detect_negative else "positive"
+    mode = "either" if detect_negative and detect_positive else one_sign
     return elementwise(dml.element_wise_is_infinity, x, dtype=BOOL, infinity_mode=mode)
 
 
 @converts("BitShift")
 def bit_shift(x: Tensor, amount: Tensor, *, direction: str) -> Tensor:
     """An amount that is negative, or the type's width or more, shifts every bit out."""
-    choice("direction", direction, "LEFT", "RIGHT")
+    require_one_of("direction", direction, "LEFT", "RIGHT")
     require_one_type(x, amount)
     unsigned = np.dtype(f"u{x.dtype.itemsize}")
     kernel = dml.element_wise_bit_shift_left if direction == "LEFT" else dml.element_wise_bit_shift_right

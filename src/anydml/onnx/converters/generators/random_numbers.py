@@ -10,7 +10,7 @@ from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
-from anydml.onnx.converters.composition import apply, apply_for_all, choice, concatenate, where
+from anydml.onnx.converters.composition import apply, apply_multi_output, concatenate, require_one_of, where
 from anydml.onnx.converters.reduction.reductions import reduce
 from anydml.onnx.evaluation.builder import RANDOM_STATE_WORDS, current_builder
 from anydml.onnx.evaluation.registry import converts
@@ -22,25 +22,27 @@ _DRAW_SHIFT = 8  # in the second word, which leaves 2**40 blocks to each of 2**2
 
 
 def _words(shape: Sizes, seed: float | None) -> Tensor:
-    """Random UINT32s. A seed takes the place of the session's key."""
+    """Random UINT32s. A seed replaces the session's key."""
     if min(shape, default=1) < 0:
         raise ValidationError("shape", actual=shape, expected="sizes of at least 0")
     if 0 in shape:
         return empty(shape, np.uint32)
-    builder, offset = current_builder(), np.zeros(RANDOM_STATE_WORDS, np.uint32)
+    builder = current_builder()
+    offset = np.zeros(RANDOM_STATE_WORDS, np.uint32)
     offset[1] = builder.random_draws << _DRAW_SHIFT
     builder.random_draws += 1
     state = computed(builder.random_state()) + constant(offset)
     if seed is not None:
         state = concatenate([state[:_COUNTER_WORDS], constant(np.array([seed], FLOAT64).view(np.uint32))], 0)
-    return apply_for_all(dml.random_generator, state, sizes=(math.prod(shape),))[0].reshape(shape)
+    return apply_multi_output(dml.random_generator, state, sizes=(math.prod(shape),))[0].reshape(shape)
 
 
-def _fractions(shape: Sizes, dtype: DType, seed: float | None) -> Tensor:
+def _unit_uniform(shape: Sizes, dtype: DType, seed: float | None) -> Tensor:
     """Uniform in [0, 1), with only as many bits as the type holds, so that none rounds to 1. Halves come as float32."""
     bits = ml_dtypes.finfo(dtype).nmant + 1
     if dtype == FLOAT64:
-        high, low = _words(shape, seed).astype(FLOAT64), _top_bits(_words(shape, seed), bits - 32).astype(FLOAT64)
+        high = _words(shape, seed).astype(FLOAT64)
+        low = _top_bits(_words(shape, seed), bits - 32).astype(FLOAT64)
         return high * 2.0**-32 + low * 2.0**-bits
     return _top_bits(_words(shape, seed), bits).astype(FLOAT32) * 2.0**-bits
 
@@ -64,7 +66,7 @@ def uniform(
     *, shape: Sequence[int], dtype: int = 1, low: float = 0.0, high: float = 1.0, seed: float | None = None
 ) -> Tensor:
     target = _float_type(dtype)
-    return (_fractions(tuple(shape), target, seed) * (high - low) + low).astype(target)
+    return (_unit_uniform(tuple(shape), target, seed) * (high - low) + low).astype(target)
 
 
 @converts("RandomUniformLike")
@@ -78,9 +80,9 @@ def uniform_like(
 def normal(
     *, shape: Sequence[int], dtype: int = 1, mean: float = 0.0, scale: float = 1.0, seed: float | None = None
 ) -> Tensor:
-    """By Box and Muller's transform."""
+    """Normal samples, by the Box-Muller transform."""
     target = _float_type(dtype)
-    u, v = (_fractions(tuple(shape), _wide(target), seed) for _ in range(2))
+    u, v = (_unit_uniform(tuple(shape), _wide(target), seed) for _ in range(2))
     radius = elementwise(dml.element_wise_sqrt, elementwise(dml.element_wise_log, 1 - u) * -2)
     return (radius * elementwise(dml.element_wise_cos, v * math.tau) * scale + mean).astype(target)
 
@@ -94,27 +96,28 @@ def normal_like(
 
 @converts("Bernoulli")
 def bernoulli(probabilities: Tensor, *, dtype: int | None = None, seed: float | None = None) -> Tensor:
-    hits = _fractions(probabilities.shape, _wide(probabilities.dtype), seed) < probabilities.widened()
+    hits = _unit_uniform(probabilities.shape, _wide(probabilities.dtype), seed) < probabilities.widened()
     return hits.astype(probabilities.dtype if dtype is None else to_dtype(dtype, "dtype"))
 
 
 @converts("Multinomial")
 def multinomial(logits: Tensor, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None) -> Tensor:
     """Each sample is a binary search in the running sum of its row's weights."""
-    choice("dtype", dtype, to_element_type(INT32), to_element_type(INT64))
+    require_one_of("dtype", dtype, to_element_type(INT32), to_element_type(INT64))
     if logits.rank != 2 or not logits.shape[1]:
         raise ValidationError(
             "The input", verb="has shape", actual=logits.shape, expected="a matrix with at least one class"
         )
-    (batches, classes), target = logits.shape, to_dtype(dtype, "dtype")
-    draws = _fractions((batches, sample_size), FLOAT64, seed)
+    batches, classes = logits.shape
+    target = to_dtype(dtype, "dtype")
+    draws = _unit_uniform((batches, sample_size), FLOAT64, seed)
     if not draws.size:
         return empty(draws.shape, target)
     weights = elementwise(dml.element_wise_exp, logits.widened() - reduce(logits, "max", (1,)).widened())
     sums = apply(dml.cumulative_summation, weights.astype(FLOAT64), axis=1)
     draws, picked = draws * sums[:, -1:], full(draws.shape, 0, INT64)
-    for level in reversed(range((classes - 1).bit_length())):
-        further = picked + (1 << level)
+    for bit in reversed(range((classes - 1).bit_length())):
+        further = picked + (1 << bit)
         is_passed = (further < classes) & (apply(dml.gather_elements, sums, further - 1, axis=1) <= draws)
         picked = where(is_passed, further, picked)
     return picked.astype(target)
@@ -134,9 +137,9 @@ def dropout(
     if training_mode is None or (training_mode.known is not None and not training_mode.item()):
         return x, full(x.shape, True, BOOL)
     wide = x.widened()
-    share = ratio.reshape(()).astype(wide.dtype) if isinstance(ratio, Tensor) else constant(0.5, wide.dtype)
-    if share.known is not None and not 0 <= share.item() < 1:
-        raise ValidationError("ratio", actual=share.item(), expected="at least 0, and below 1")
-    share = where(training_mode.reshape(()), share, 0)
-    is_kept = _fractions(x.shape, wide.dtype, seed) >= share
-    return where(is_kept, wide * (1 / (1 - share)), 0).astype(x.dtype), is_kept
+    drop_ratio = ratio.reshape(()).astype(wide.dtype) if isinstance(ratio, Tensor) else constant(0.5, wide.dtype)
+    if drop_ratio.known is not None and not 0 <= drop_ratio.item() < 1:
+        raise ValidationError("ratio", actual=drop_ratio.item(), expected="at least 0, and below 1")
+    drop_ratio = where(training_mode.reshape(()), drop_ratio, 0)
+    is_kept = _unit_uniform(x.shape, wide.dtype, seed) >= drop_ratio
+    return where(is_kept, wide * (1 / (1 - drop_ratio)), 0).astype(x.dtype), is_kept

@@ -27,14 +27,16 @@ def arithmetic_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type:
     if not start.is_float and not start.is_constant and (step := delta.item()):
         # Only the length is read, so one stage serves every position.
         count = max(ceil_div((limit.astype(INT64) - start.astype(INT64)).item(), step), 0)
-        return constant((step * counting(count)).astype(start.dtype)) + start.reshape(())
-    first, end, step = start.item(), limit.item(), delta.item()
+        return constant((step * arange(count)).astype(start.dtype)) + start.reshape(())
+    first = start.item()
+    end = limit.item()
+    step = delta.item()
     if step == 0 or not all(map(math.isfinite, (first, end, step))):
         raise ValidationError(
             "The range", actual=(first, end, step), expected="finite numbers, and a step other than 0"
         )
     count = max(math.ceil(_distance(start, first, end) / step) if start.is_float else ceil_div(end - first, step), 0)
-    return constant((first + step * counting(count).astype(FLOAT64 if start.is_float else INT64)).astype(start.dtype))
+    return constant((first + step * arange(count).astype(FLOAT64 if start.is_float else INT64)).astype(start.dtype))
 
 
 def _distance(start: Tensor, first: float, end: float) -> float:
@@ -42,7 +44,7 @@ def _distance(start: Tensor, first: float, end: float) -> float:
     return float(np.float32(end) - np.float32(first)) if start.dtype == FLOAT32 else end - first
 
 
-def counting(count: int) -> Array:
+def arange(count: int) -> Array:
     """0 to count - 1, within the limit on constants."""
     current_builder().count_constant(count * INT64.itemsize)
     return np.arange(count, dtype=INT64)
@@ -52,5 +54,5 @@ def counting(count: int) -> Array:
 def eye_like(x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
     if x.rank != 2:
         raise ValidationError("The input", verb="has rank", actual=x.rank, expected=2)
-    rows, columns = (constant(counting(size)) for size in x.shape)
+    rows, columns = (constant(arange(size)) for size in x.shape)
     return (rows[:, None] + k).equals(columns).astype(x.dtype if dtype is None else to_dtype(dtype, "dtype"))

@@ -1,4 +1,4 @@
-"""Reading at indices, and other rearrangements."""
+"""Gathers by element and by index tuple, with OneHot, Trilu, Tile and ReverseSequence."""
 
 import math
 
@@ -6,8 +6,16 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, checked_indices, choice, integers, moved, take, where
-from anydml.onnx.converters.generators.ranges import counting
+from anydml.onnx.converters.composition import (
+    apply,
+    checked_indices,
+    integers,
+    require_one_of,
+    take,
+    where,
+    with_type_of,
+)
+from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_indices, require_range
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty
@@ -18,7 +26,7 @@ from anydml.schema.arguments import to_axis
 @converts("GatherElements")
 def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = to_axis(axis, x.rank)
-    x = x[reach_of(indices, x, axis)]
+    x = x[addressable_slices(indices, x, axis)]
     if not indices.size:
         return empty(indices.shape, x.dtype)
     require_indices(indices, x.shape[axis])
@@ -26,10 +34,10 @@ def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
         positions = checked_indices(indices.read(), x.shape[axis])
         if can_fold([x, indices], indices.size):
             return constant(np.take_along_axis(x.read(), positions, axis))
-    return moved(apply(dml.gather_elements, x, indices, axis=axis), x)
+    return with_type_of(apply(dml.gather_elements, x, indices, axis=axis), x)
 
 
-def reach_of(indices: Tensor, x: Tensor, axis: int) -> tuple[slice, ...]:
+def addressable_slices(indices: Tensor, x: Tensor, axis: int) -> tuple[slice, ...]:
     """The part of the data that indices of elements can reach, since they may be shorter on the other axes."""
     if indices.rank != x.rank or any(indices.shape[own] > x.shape[own] for own in range(x.rank) if own != axis):
         expected = f"one within the data's {x.shape}, except on axis {axis}"
@@ -43,11 +51,13 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
         raise ValidationError(
             "batch_dims", actual=batch_dims, expected="one below the ranks of the data and the indices"
         )
-    batches, end = indices.shape[:batch_dims], batch_dims + indices.shape[-1]
+    batches = indices.shape[:batch_dims]
+    end = batch_dims + indices.shape[-1]
     if end > x.rank or batches != x.shape[:batch_dims]:
         expected = f"the batches of the data's {x.shape}, and at most one index for each of its other axes"
         raise ValidationError("indices", verb="has shape", actual=indices.shape, expected=expected)
-    indexed, shape = x.shape[batch_dims:end], indices.shape[:-1] + x.shape[end:]
+    indexed = x.shape[batch_dims:end]
+    shape = indices.shape[:-1] + x.shape[end:]
     if 0 in shape:
         return empty(shape, x.dtype)
     if not indexed:
@@ -60,12 +70,13 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     for axis, length in enumerate(indexed):
         require_indices(tuples[..., axis], length)
     blocks = x.reshape((tuples.shape[0], *indexed, -1))
-    return moved(apply(dml.gather_nd1, blocks, tuples, batch_dimension_count=1), x).reshape(shape)
+    return with_type_of(apply(dml.gather_nd1, blocks, tuples, batch_dimension_count=1), x).reshape(shape)
 
 
 @converts("OneHot")
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
-    axis, classes = to_axis(axis, indices.rank + 1), int(depth.item())
+    axis = to_axis(axis, indices.rank + 1)
+    classes = int(depth.item())
     if classes < 1:
         raise ValidationError("depth", actual=classes, expected="at least 1")
     if values.shape != (2,):
@@ -75,7 +86,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -
     picked = indices.astype(INT64).reshape((*indices.shape[:axis], 1, *indices.shape[axis:]))
     if indices.dtype.kind != "u":
         picked = where(picked < 0, picked + classes, picked)
-    labels = constant(counting(classes)).reshape((classes, *[1] * (indices.rank - axis)))
+    labels = constant(arange(classes)).reshape((classes, *[1] * (indices.rank - axis)))
     return where(picked.equals(labels), values[1], values[0])
 
 
@@ -83,8 +94,9 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -
 def triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     if x.rank < 2:
         raise ValidationError("The input", verb="has rank", actual=x.rank, expected="at least 2")
-    rows, columns = (constant(counting(size)) for size in x.shape[-2:])
-    diagonals, offset = columns - rows[:, None], 0 if k is None else k.reshape(())
+    rows, columns = (constant(arange(size)) for size in x.shape[-2:])
+    diagonals = columns - rows[:, None]
+    offset = 0 if k is None else k.reshape(())
     return where(diagonals >= offset if upper else diagonals <= offset, x, 0)
 
 
@@ -100,12 +112,12 @@ def tile(x: Tensor, repeats: Tensor) -> Tensor:
         return x.broadcast_to(shape)
     if can_fold([x], math.prod(shape)):
         return constant(np.tile(x.read(), times))
-    return moved(apply(dml.tile, x, repeats=times), x)
+    return with_type_of(apply(dml.tile, x, repeats=times), x)
 
 
 @converts("ReverseSequence")
 def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Tensor:
-    choice("The pair of batch_axis and time_axis", (batch_axis, time_axis), (0, 1), (1, 0))
+    require_one_of("The pair of batch_axis and time_axis", (batch_axis, time_axis), (0, 1), (1, 0))
     if x.rank < 2 or lengths.shape != (x.shape[batch_axis],):
         expected = f"one length for each sequence of {x.shape}"
         raise ValidationError("sequence_lens", verb="has shape", actual=lengths.shape, expected=expected)
@@ -117,4 +129,4 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_ax
         return x.along(time_axis, slice(None, None, -1))
     counts = where(lengths < 0, 0, lengths).astype(np.uint64)
     counts = counts.reshape([-1 if axis == batch_axis else 1 for axis in range(x.rank)])
-    return moved(apply(dml.reverse_subsequences, x, counts, axis=time_axis), x)
+    return with_type_of(apply(dml.reverse_subsequences, x, counts, axis=time_axis), x)

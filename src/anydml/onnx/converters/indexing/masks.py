@@ -1,10 +1,10 @@
-"""Selecting by a mask. Only the count of hits is read, so one stage serves all data with that count."""
+"""Selection by a mask. Only the count of true elements is read, so one stage serves all data with that count."""
 
 import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply_for_all, take
+from anydml.onnx.converters.composition import apply_multi_output, take
 from anydml.onnx.converters.reduction.reductions import reduce
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty
@@ -20,7 +20,7 @@ def nonzero(x: Tensor) -> Tensor:
         return constant(np.nonzero(mask.read()), INT64)
     if not (count := reduce(mask.astype(INT64), "sum", tuple(range(mask.rank))).item()):
         return empty((mask.rank, 0), INT64)
-    _, coordinates = apply_for_all(dml.nonzero_coordinates, mask)
+    _, coordinates = apply_multi_output(dml.nonzero_coordinates, mask)
     return coordinates[:count].astype(INT64).transpose((1, 0))
 
 

@@ -7,18 +7,18 @@ import onnx.parser
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, choice, maximum, minimum, where
-from anydml.onnx.converters.generators.ranges import counting
+from anydml.onnx.converters.composition import apply, maximum, minimum, require_one_of, where
+from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.converters.indexing.sort import top_k
 from anydml.onnx.converters.reduction.reductions import reduce
 from anydml.onnx.evaluation.evaluator import Subgraph
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, Value, constant, empty, full, require_one_type
 from anydml.onnx.model.parser import Parser
-from anydml.onnx.model.structure import Body, Scope
+from anydml.onnx.model.structure import GraphBody, OpsetScope
 from anydml.onnx.model.types import BOOL, INT64
 
-FEWEST_CANDIDATES = 64  # in a class. Their count is rounded up to this times a power of 4, so few stages are compiled
+FEWEST_CANDIDATES = 64  # per class. Counts are rounded up to this times a power of 4, so few stages are compiled
 
 # The axes are batch, class and candidate, with the best score first. In each class, an iteration keeps the first
 # candidate that is still open, and closes those that overlap it.
@@ -67,8 +67,8 @@ choose (limit, threshold, y1, x1, y2, x2, area, box_numbers, positions, candidat
 
 
 @functools.cache
-def _greedy_choice() -> Body:
-    return Parser().function(onnx.parser.parse_function(_GREEDY_CHOICE), Scope({"": _OPSET}, {}))
+def _greedy_choice() -> GraphBody:
+    return Parser().function(onnx.parser.parse_function(_GREEDY_CHOICE), OpsetScope({"": _OPSET}, {}))
 
 
 @converts("NonMaxSuppression")
@@ -82,7 +82,7 @@ def non_max_suppression(
     center_point_box: int = 0,
 ) -> Value:
     """A row of batch, class and box for each box that is kept: at most `limit` in a class, the best first."""
-    choice("center_point_box", center_point_box, 0, 1)
+    require_one_of("center_point_box", center_point_box, 0, 1)
     require_one_type(boxes, scores)
     if scores.rank != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
         expected = "(batches, boxes, 4) and (batches, classes, boxes)"
@@ -101,7 +101,8 @@ def non_max_suppression(
         for corner in _corners(boxes, bool(center_point_box))
     ]
     area = (corners[2] - corners[0]) * (corners[3] - corners[1])
-    positions, nothing = constant(counting(order.shape[2])), full(order.shape, False, BOOL)
+    positions = constant(arange(order.shape[2]))
+    nothing = full(order.shape, False, BOOL)
     arguments = [limit.reshape(()), maximum(threshold, 0), *corners, area, order, positions, candidates, nothing]
     return Subgraph(_greedy_choice(), {}).call(arguments)[0]
 
@@ -120,8 +121,8 @@ def _candidates(scores: Tensor, threshold: Tensor | None) -> tuple[Tensor, Tenso
     return best > threshold.reshape(()), order
 
 
-def _corners(boxes: Tensor, are_centred: bool) -> list[Tensor]:
+def _corners(boxes: Tensor, are_centered: bool) -> list[Tensor]:
     """The two lower coordinates, and then the two upper ones."""
     a, b = boxes[..., :2], boxes[..., 2:]
-    low, high = (a - b * 0.5, a + b * 0.5) if are_centred else (minimum(a, b), maximum(a, b))
+    low, high = (a - b * 0.5, a + b * 0.5) if are_centered else (minimum(a, b), maximum(a, b))
     return [low[..., 0], low[..., 1], high[..., 0], high[..., 1]]

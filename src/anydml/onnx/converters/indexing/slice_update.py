@@ -1,4 +1,4 @@
-"""Replacing a block of a tensor by joining slices, so that what is overwritten is never copied."""
+"""Updates a slice of a tensor by concatenating slices, so that what is overwritten is never copied."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ MERGED_PARTS = 32  # a join of more is sliced whole, which keeps the time to con
 
 
 def block_of(tuples: Array, shape: Sequence[int]) -> tuple[slice, ...] | None:
-    """The slices whose elements, in row-major order, are just those that rows of indices pick."""
+    """The slices that select just the elements that the index tuples do, in the same order, if there are any."""
     positions = [np.unique(column) for column in tuples.T]
     if math.prod(map(len, positions)) != len(tuples):
         return None
@@ -26,35 +26,42 @@ def block_of(tuples: Array, shape: Sequence[int]) -> tuple[slice, ...] | None:
     return tuple(block) if len(block) == len(positions) and len(shape) + strided_axes <= MAX_RANK else None
 
 
-def replaced(x: Tensor, block: Sequence[slice], values: Tensor, axis: int = 0) -> Tensor:
+def update_slice(x: Tensor, block: Sequence[slice], values: Tensor, axis: int = 0) -> Tensor:
     """The tensor with `values` in place of a block. Its slices run forwards, and are for the axes from `axis` on."""
     if values.shape == x.shape:
         return values
     size = x.shape[axis]
     if values.shape[axis] == size:
-        return replaced(x, block[1:], values, axis + 1)
+        return update_slice(x, block[1:], values, axis + 1)
     picked = range(size)[block[0]]
     if picked.step == 1 or len(picked) == 1:
         start, stop = picked[0], picked[-1] + 1
-        middle = replaced(x.along(axis, slice(start, stop)), block[1:], values, axis + 1)
+        middle = update_slice(x.along(axis, slice(start, stop)), block[1:], values, axis + 1)
     elif len(picked) * picked.step <= size:  # as a matrix with a row for each step, of which one column is replaced
         start = min(picked[0], size - len(picked) * picked.step)
-        stop, column = start + len(picked) * picked.step, picked[0] - start
-        span = x.along(axis, slice(start, stop))
-        matrix, columns = (_with_rows(tensor, axis, len(picked)) for tensor in (span, values))
-        middle = replaced(matrix, [slice(column, column + 1), *block[1:]], columns, axis + 1).reshape(span.shape)
+        stop = start + len(picked) * picked.step
+        column = picked[0] - start
+        segment = x.along(axis, slice(start, stop))
+        matrix, columns = (_with_rows(tensor, axis, len(picked)) for tensor in (segment, values))
+        middle = update_slice(matrix, [slice(column, column + 1), *block[1:]], columns, axis + 1).reshape(segment.shape)
     else:  # the last step is incomplete
-        x = replaced(x, [slice(picked[0], picked[-1], picked.step), *block[1:]], values.along(axis, slice(-1)), axis)
-        return replaced(x, [slice(picked[-1], picked[-1] + 1), *block[1:]], values.along(axis, slice(-1, None)), axis)
-    return concatenate([*_pieces(x, axis, 0, start), middle, *_pieces(x, axis, stop, size)], axis)
+        x = update_slice(
+            x, [slice(picked[0], picked[-1], picked.step), *block[1:]], values.along(axis, slice(-1)), axis
+        )
+        return update_slice(
+            x, [slice(picked[-1], picked[-1] + 1), *block[1:]], values.along(axis, slice(-1, None)), axis
+        )
+    return concatenate(
+        [*_split_at_join_boundaries(x, axis, 0, start), middle, *_split_at_join_boundaries(x, axis, stop, size)], axis
+    )
 
 
 def _with_rows(x: Tensor, axis: int, rows: int) -> Tensor:
     return x.reshape((*x.shape[:axis], rows, -1, *x.shape[axis + 1 :]))
 
 
-def _pieces(x: Tensor, axis: int, start: int, stop: int) -> list[Tensor]:
-    """A range of an axis, cut at the seams of the join that made the tensor, so that no piece reads that join."""
-    seams = x.join.starts if x.join and x.join.axis == axis and len(x.join.parts) <= MERGED_PARTS else ()
-    bounds = [start, *(seam for seam in seams if start < seam < stop), stop]
+def _split_at_join_boundaries(x: Tensor, axis: int, start: int, stop: int) -> list[Tensor]:
+    """A range of an axis, split where the tensor was concatenated, so that no slice reads the concatenation."""
+    boundaries = x.join.starts if x.join and x.join.axis == axis and len(x.join.parts) <= MERGED_PARTS else ()
+    bounds = [start, *(boundary for boundary in boundaries if start < boundary < stop), stop]
     return [x.along(axis, slice(*pair)) for pair in itertools.pairwise(bounds)]

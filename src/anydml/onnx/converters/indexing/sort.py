@@ -1,11 +1,11 @@
-"""What is found by sorting: the largest or smallest values, and the distinct ones."""
+"""TopK and Unique, which work by sorting."""
 
 import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, apply_for_all, concatenate, moved, take
-from anydml.onnx.converters.generators.ranges import counting
+from anydml.onnx.converters.composition import apply, apply_multi_output, concatenate, take, with_type_of
+from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty, full
 from anydml.onnx.model.types import INT64
@@ -15,18 +15,19 @@ from anydml.schema.arguments import to_axis
 @converts("TopK")
 def top_k(x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Tensor, Tensor]:
     """The results are always in order, which `sorted=0` allows. Of equal values the earlier comes first."""
-    axis, count = to_axis(axis, x.rank), k.item() if isinstance(k, Tensor) else k
+    axis = to_axis(axis, x.rank)
+    count = k.item() if isinstance(k, Tensor) else k
     if not 0 <= count <= x.shape[axis]:
         raise ValidationError("k", actual=count, expected=f"one from 0 to {x.shape[axis]}")
     if 0 in (shape := (*x.shape[:axis], count, *x.shape[axis + 1 :])):
         return empty(shape, x.dtype), empty(shape, INT64)
     direction = "decreasing" if largest else "increasing"
-    values, indices = apply_for_all(dml.top_k1, x, k=count, axis=axis, axis_direction=direction)
-    return moved(values, x), indices.astype(INT64)
+    values, indices = apply_multi_output(dml.top_k1, x, k=count, axis=axis, axis_direction=direction)
+    return with_type_of(values, x), indices.astype(INT64)
 
 
 def sort(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The values in rising order along the last axis, and where they were. It is stable."""
+    """A stable ascending sort along the last axis. Returns the values and their original indices."""
     if not x.is_float and can_fold([x], x.size):
         return constant(np.sort(x.read())), constant(np.argsort(x.read(), kind="stable"), INT64)
     return top_k(x, x.shape[-1], largest=0)
@@ -34,7 +35,8 @@ def sort(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def starts_of_runs(ordered: Tensor) -> Tensor:
     """Whether each value differs from the one before it on the last axis. NaN counts as one value, which is last."""
-    before, after = ordered[..., :-1], ordered[..., 1:]
+    before = ordered[..., :-1]
+    after = ordered[..., 1:]
     return concatenate([full((*ordered.shape[:-1], 1), True, bool), ~before.equals(after) & before.equals(before)], -1)
 
 
@@ -50,14 +52,15 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tens
     count = groups[-1].item() + 1
 
     # Only the first of each run writes its position, since the others' indices are out of range.
-    slots = groups + (~starts_of_runs(ordered)).astype(INT64) * count
-    starts = _placed(constant(counting(length)), slots, count)
-    firsts, inverse = take(order, starts, 0), _placed(groups, order, length)
+    targets = groups + (~starts_of_runs(ordered)).astype(INT64) * count
+    starts = _scattered(constant(arange(length)), targets, count)
+    firsts = take(order, starts, 0)
+    inverse = _scattered(groups, order, length)
     counts = concatenate([starts[1:], constant([length], INT64)], 0) - starts
     if not sorted:
         firsts, by_occurrence = sort(firsts)
         counts = take(counts, by_occurrence, 0)
-        inverse = take(_placed(constant(counting(count)), by_occurrence, count), inverse, 0)
+        inverse = take(_scattered(constant(arange(count)), by_occurrence, count), inverse, 0)
     return take(x, firsts, axis), firsts, inverse, counts
 
 
@@ -66,7 +69,8 @@ def _keys(columns: Tensor) -> Tensor:
     length = columns.shape[1]
     while (rows := columns.shape[0]) > 1:
         ordered, order = sort(columns)
-        ranks, paired = _placed(_run_numbers(ordered), order, length), rows - rows % 2
+        ranks = _scattered(_run_numbers(ordered), order, length)
+        paired = rows - rows % 2
         columns = concatenate([ranks[:paired:2] * length + ranks[1:paired:2], ranks[paired:]], 0)
     return columns[0] if rows else full((length,), 0, INT64)
 
@@ -75,7 +79,7 @@ def _run_numbers(ordered: Tensor) -> Tensor:
     return apply(dml.cumulative_summation, starts_of_runs(ordered).astype(INT64), axis=-1) - 1
 
 
-def _placed(values: Tensor, positions: Tensor, length: int) -> Tensor:
-    """Lines of this length, with each value at its position."""
-    lines = full((*values.shape[:-1], length), 0, values.dtype)
-    return apply(dml.scatter_elements, lines, positions, values, axis=-1)
+def _scattered(values: Tensor, positions: Tensor, length: int) -> Tensor:
+    """Rows of zeros of this length, into which each value is scattered at its position."""
+    rows = full((*values.shape[:-1], length), 0, values.dtype)
+    return apply(dml.scatter_elements, rows, positions, values, axis=-1)

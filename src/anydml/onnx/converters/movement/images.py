@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from anydml import functions as dml
-from anydml.onnx.converters.composition import apply, choice, moved
+from anydml.onnx.converters.composition import apply, require_one_of, with_type_of
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor
 
@@ -12,14 +12,14 @@ _ORDERS = {"DCR": "depth_column_row", "CRD": "column_row_depth"}
 
 @converts("DepthToSpace")
 def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    choice("mode", mode, *_ORDERS)
-    return moved(apply(dml.depth_to_space1, x, block_size=blocksize, order=_ORDERS[mode]), x)
+    require_one_of("mode", mode, *_ORDERS)
+    return with_type_of(apply(dml.depth_to_space1, x, block_size=blocksize, order=_ORDERS[mode]), x)
 
 
 @converts("SpaceToDepth")
 def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    choice("mode", mode, *_ORDERS)
-    return moved(apply(dml.space_to_depth1, x, block_size=blocksize, order=_ORDERS[mode]), x)
+    require_one_of("mode", mode, *_ORDERS)
+    return with_type_of(apply(dml.space_to_depth1, x, block_size=blocksize, order=_ORDERS[mode]), x)
 
 
 @converts("ImageScaler")

@@ -8,7 +8,7 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, choice, concatenate, distinct_axes, integers, moved
+from anydml.onnx.converters.composition import apply, concatenate, distinct_axes, integers, require_one_of, with_type_of
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty, full, require_one_type
 from anydml.onnx.model.types import stored_type
@@ -26,7 +26,7 @@ def pad_by_attributes(x: Tensor, *, pads: Sequence[int], mode: str = "constant",
 def pad(
     x: Tensor, pads: Tensor, value: Tensor | None = None, axes: Tensor | None = None, *, mode: str = "constant"
 ) -> Tensor:
-    choice("mode", mode, *_MODES)
+    require_one_of("mode", mode, *_MODES)
     starts, ends = _amounts(x.rank, pads, axes)
     shape = tuple(map(sum, zip(x.shape, starts, ends, strict=True)))
     if min(shape, default=0) < 0:
@@ -54,12 +54,13 @@ def pad(
 
 def zeros_added(y: Tensor) -> tuple[Tensor, list[int], list[int]] | None:
     """If a Pad made the tensor just by adding zeros: its input, and the amounts at the starts and at the ends."""
-    if not (origin := y.made_by("Pad")) or origin.node.attributes.get("mode", "constant") != "constant":
+    if not (producer := y.made_by("Pad")) or producer.node.attributes.get("mode", "constant") != "constant":
         return None
-    inputs: list[Any] = [*origin.inputs, None, None, None]
+    inputs: list[Any] = [*producer.inputs, None, None, None]
     x, pads, value, axes = inputs[:4]
-    if origin.node.opset < 11:
-        pads, value = constant(origin.node.attributes["pads"]), constant(origin.node.attributes.get("value", 0))
+    if producer.node.opset < 11:
+        pads = constant(producer.node.attributes["pads"])
+        value = constant(producer.node.attributes.get("value", 0))
     if not x.size or any(given and given.known is None for given in (pads, value, axes)):
         return None
     starts, ends = _amounts(x.rank, pads, axes)
@@ -67,21 +68,22 @@ def zeros_added(y: Tensor) -> tuple[Tensor, list[int], list[int]] | None:
 
 
 def _amounts(rank: int, pads: Tensor, axes: Tensor | None) -> tuple[list[int], list[int]]:
-    """At the start of each axis, and at its end."""
+    """The amounts of padding at the start of each axis, and at its end."""
     named = range(rank) if axes is None else distinct_axes(axes, rank)
     amounts = integers(pads.reshape((pads.size,)))
     if len(amounts) != 2 * len(named):
         raise ValidationError("pads", actual=amounts, expected=f"{2 * len(named)} numbers, two for each axis")
     starts, ends = [0] * rank, [0] * rank
-    for place, axis in enumerate(named):
-        starts[axis], ends[axis] = amounts[place], amounts[len(named) + place]
+    for position, axis in enumerate(named):
+        starts[axis] = amounts[position]
+        ends[axis] = amounts[len(named) + position]
     return starts, ends
 
 
 def padded(
     x: Tensor, starts: Sequence[int], ends: Sequence[int], mode: str = "constant", value: Tensor | None = None
 ) -> Tensor:
-    """For a tensor that is not empty, and amounts that are not negative. The value is a scalar, by default 0."""
+    """Pads a tensor that is not empty, by amounts that are not negative. The value is a scalar, by default 0."""
     value = full((), 0, x.dtype) if value is None else value
     if can_fold([x, value], math.prod(map(sum, zip(x.shape, starts, ends, strict=True)))):
         keywords: dict[str, Any] = {"mode": mode} | ({"constant_values": value.read()} if mode == "constant" else {})
@@ -89,7 +91,7 @@ def padded(
     if value.known is not None:
         number = value.known.astype(stored_type(x.dtype)).item()
         amounts = {"start_padding": starts, "end_padding": ends}
-        return moved(apply(dml.padding, x, padding_mode=_MODES[mode], padding_value=number, **amounts), x)
+        return with_type_of(apply(dml.padding, x, padding_mode=_MODES[mode], padding_value=number, **amounts), x)
     for axis, (start, end) in enumerate(zip(starts, ends, strict=True)):
         before, after = (value.broadcast_to((*x.shape[:axis], size, *x.shape[axis + 1 :])) for size in (start, end))
         x = concatenate([before, x, after], axis)

@@ -1,4 +1,4 @@
-"""Operators that read a shape, or give the same elements another."""
+"""Operators that read a tensor's shape, or give its elements another shape."""
 
 import math
 from collections.abc import Sequence

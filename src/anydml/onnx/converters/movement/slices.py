@@ -1,4 +1,4 @@
-"""Cutting tensors up, and putting them together."""
+"""Concat, Split, Slice and Gather."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,19 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, ceil_div
 from anydml.onnx.converters import composition
 from anydml.onnx.converters.composition import (
+    checked_take,
     concatenate,
     distinct_axes,
     integers,
-    look_up,
     maximum,
     minimum,
     take,
     where,
 )
-from anydml.onnx.converters.generators.ranges import counting
+from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant
-from anydml.onnx.model.structure import Node
+from anydml.onnx.model.structure import OnnxNode
 from anydml.onnx.model.types import INT64
 from anydml.schema.arguments import to_axis
 
@@ -35,9 +35,10 @@ def concat(*parts: Tensor, axis: int) -> Tensor:
 
 @converts("Split")
 def split_node(
-    x: Tensor, split: Integers | None = None, *, axis: int = 0, num_outputs: int | None = None, node: Node
+    x: Tensor, split: Integers | None = None, *, axis: int = 0, num_outputs: int | None = None, node: OnnxNode
 ) -> tuple[Tensor, ...]:
-    length, count = x.shape[to_axis(axis, x.rank)], len(node.outputs)
+    length = x.shape[to_axis(axis, x.rank)]
+    count = len(node.outputs)
     sizes = () if split is None else integers(split)
     if num_outputs not in (None, count) or len(sizes) not in (0, count):
         raise ValidationError(
@@ -85,10 +86,10 @@ def _moving_window(x: Tensor, starts: Tensor, ends: Tensor, axes: Sizes, steps: 
         if length == x.shape[axis]:
             x = x.along(axis, slice(None, None, step))
         else:
-            x = take(x, constant(counting(length)[::step]) + firsts[number], axis)
+            x = take(x, constant(arange(length)[::step]) + firsts[number], axis)
     return x
 
 
 @converts("Gather")
 def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    return look_up(x, indices, axis)
+    return checked_take(x, indices, axis)

@@ -2,11 +2,11 @@
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, apply_for_all
+from anydml.onnx.converters.composition import apply, apply_multi_output
 from anydml.onnx.converters.normalization.statistics import in_parameter_type, per_channel
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor
-from anydml.onnx.model.structure import Node
+from anydml.onnx.model.structure import OnnxNode
 
 _NAMES = ("scale", "B", "The mean", "The variance")
 
@@ -23,7 +23,7 @@ def batch_normalization(
     momentum: float = 0.9,
     spatial: int = 1,
     training_mode: int = 0,
-    node: Node,
+    node: OnnxNode,
 ) -> tuple[Tensor, ...]:
     """Without `spatial`, each element of a sample has its own statistics. Until opset 14 the outputs tell the mode."""
     if any(node.outputs[3:]):
@@ -31,17 +31,18 @@ def batch_normalization(
         raise ValidationError(
             "The outputs saved_mean and saved_var", verb="are", actual="present", expected="none", why=why
         )
-    data, given = x if x.rank > 1 else x.reshape((-1, 1)), (scale, bias, mean, variance)
+    data = x if x.rank > 1 else x.reshape((-1, 1))
+    given = (scale, bias, mean, variance)
     if spatial:
-        placed = [per_channel(parameter, data, name) for parameter, name in zip(given, _NAMES, strict=True)]
+        reshaped = [per_channel(parameter, data, name) for parameter, name in zip(given, _NAMES, strict=True)]
     else:
-        placed = [parameter.reshape((1, *data.shape[1:])) for parameter in given]
+        reshaped = [parameter.reshape((1, *data.shape[1:])) for parameter in given]
     if not (training_mode or (node.opset < 14 and any(node.outputs[1:]))):
-        parameters = in_parameter_type(data, *placed[2:], *placed[:2])
+        parameters = in_parameter_type(data, *reshaped[2:], *reshaped[:2])
         return (apply(dml.batch_normalization, data, *parameters, epsilon=epsilon).reshape(x.shape),)
 
-    parameters = in_parameter_type(data.widened(), *placed[:2])
-    y, *current = apply_for_all(dml.batch_normalization_training, data, *parameters, epsilon=epsilon)
+    parameters = in_parameter_type(data.widened(), *reshaped[:2])
+    y, *current = apply_multi_output(dml.batch_normalization_training, data, *parameters, epsilon=epsilon)
     running = (
         (old.astype(new.dtype) * momentum + new.reshape(old.shape) * (1 - momentum)).astype(old.dtype)
         for old, new in zip((mean, variance), current, strict=True)

@@ -7,12 +7,12 @@ import onnx
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, choice, distinct_axes, where
+from anydml.onnx.converters.composition import apply, distinct_axes, require_one_of, where
 from anydml.onnx.converters.elementwise.activations import swish
 from anydml.onnx.converters.normalization.statistics import inverse_deviation, mean, normalize, per_channel
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, elementwise
-from anydml.onnx.model.structure import Node
+from anydml.onnx.model.structure import OnnxNode
 from anydml.onnx.model.types import FLOAT64, FLOAT_TYPES, to_dtype, to_element_type
 from anydml.schema.arguments import to_axis
 
@@ -20,8 +20,8 @@ _FLOAT = int(onnx.TensorProto.FLOAT)
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:
-    """The type of the statistics is a least precision. The kernels work in float32, or in the data's float64."""
-    choice("stash_type", stash_type, *map(to_element_type, FLOAT_TYPES))
+    """Applies `stash_type`, the statistics' minimum precision. The kernels work in float32, or the data's float64."""
+    require_one_of("stash_type", stash_type, *map(to_element_type, FLOAT_TYPES))
     return x.astype(FLOAT64) if stash_type == onnx.TensorProto.DOUBLE else x
 
 
@@ -38,23 +38,26 @@ def layer_normalization(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = _FLOAT,
-    node: Node,
+    node: OnnxNode,
 ) -> tuple[Tensor, ...]:
     """ONNX Runtime's optimisers also write it before opset 17, where the scale may have another type than x."""
-    data, axes = _stashed(x, stash_type), _axes_from(axis, x)
+    data = _stashed(x, stash_type)
+    axes = _axes_from(axis, x)
     y = normalize(data if scale.dtype == x.dtype else data.widened(), axes, epsilon, scale, bias).astype(scale.dtype)
     if not any(node.outputs[1:]):
         return (y,)
-    centre, stash = mean(wide := data.widened(), axes), to_dtype(stash_type, "stash_type")
-    return y, centre.astype(stash), inverse_deviation(wide - centre, axes, epsilon).astype(stash)
+    center = mean(wide := data.widened(), axes)
+    stash = to_dtype(stash_type, "stash_type")
+    return y, center.astype(stash), inverse_deviation(wide - center, axes, epsilon).astype(stash)
 
 
 @converts("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_normalization(
-    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = _FLOAT, node: Node
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = _FLOAT, node: OnnxNode
 ) -> tuple[Tensor, ...]:
-    data, axes = _stashed(x, stash_type), _axes_from(axis, x)
-    y = normalize(data if scale.dtype == x.dtype else data.widened(), axes, epsilon, scale, centred=False)
+    data = _stashed(x, stash_type)
+    axes = _axes_from(axis, x)
+    y = normalize(data if scale.dtype == x.dtype else data.widened(), axes, epsilon, scale, centered=False)
     if not node.wants(1):
         return (y.astype(scale.dtype),)
     inverse = inverse_deviation(data.widened(), axes, epsilon)
@@ -70,7 +73,7 @@ def instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: f
 
 @converts("GroupNormalization", since=18)
 def group_normalization_18(x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5) -> Tensor:
-    """Here each group has one scale and one bias."""
+    """At opsets 18 to 20, each group has one scale and one bias."""
     return _by_groups(x, num_groups, epsilon, scale, bias, num_groups)
 
 
@@ -92,7 +95,7 @@ def group_norm(
     channels_last: int = 1,
     epsilon: float = 1e-5,
 ) -> Tensor:
-    choice("activation", activation, 0, 1)
+    require_one_of("activation", activation, 0, 1)
     data = x.move_axis(-1, 1) if channels_last else x
     y = _by_groups(data.widened() if activation else data, groups, epsilon, gamma, beta, data.shape[1])
     y = swish(y).astype(x.dtype) if activation else y
@@ -126,15 +129,15 @@ def mean_variance_normalization(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), e
     """Unlike DirectML's, this epsilon is added to the deviation."""
     wide = x.widened().reshape(x.shape or (1,))
     axes = distinct_axes(axes, x.rank) or range(wide.rank)
-    centred = wide - mean(wide, axes)
-    deviation = elementwise(dml.element_wise_sqrt, mean(centred * centred, axes))
-    return (centred / (deviation + epsilon)).astype(x.dtype).reshape(x.shape)
+    centered = wide - mean(wide, axes)
+    deviation = elementwise(dml.element_wise_sqrt, mean(centered * centered, axes))
+    return (centered / (deviation + epsilon)).astype(x.dtype).reshape(x.shape)
 
 
 @converts("LpNormalization")
 def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     """A norm of 0 gives 0, also where the squares underflow, which no epsilon of DirectML's operator would."""
-    choice("p", p, 1, 2)
+    require_one_of("p", p, 1, 2)
     wide = x.widened()
     norm = apply(dml.reduce, wide, function=f"l{p}", axes=to_axis(axis, x.rank))
     return (wide / where(norm.equals(0), math.inf, norm)).astype(x.dtype)

@@ -5,13 +5,13 @@ import operator
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, choice, look_up
+from anydml.onnx.converters.composition import apply, checked_take, require_one_of
 from anydml.onnx.converters.normalization.norms import group_norm
 from anydml.onnx.converters.normalization.statistics import inverse_deviation, mean, normalize
 from anydml.onnx.converters.quantization.quantized_tensor import per_tensor
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, full, require_one_type
-from anydml.onnx.model.structure import Node
+from anydml.onnx.model.structure import OnnxNode
 from anydml.onnx.model.types import FLOAT32, INT32
 
 
@@ -24,20 +24,22 @@ def skip_layer_normalization(
     bias: Tensor | None = None,
     *,
     epsilon: float = 1e-12,
-    node: Node,
+    node: OnnxNode,
 ) -> tuple[Tensor | None, ...]:
-    total, axes, centred = _sum(x, skip, bias), [x.rank - 1], "Simplified" not in node.type
-    y = normalize(total, axes, epsilon, gamma, beta, centred=centred).astype(x.dtype)
+    total = _sum(x, skip, bias)
+    axes = [x.rank - 1]
+    centered = "Simplified" not in node.type
+    y = normalize(total, axes, epsilon, gamma, beta, centered=centered).astype(x.dtype)
     if not (node.wants(1) or node.wants(2)):
         return y, None, None, total.astype(x.dtype)
-    centre = mean(total, axes) if centred else full((*x.shape[:-1], 1), 0, total.dtype)
-    inverse = inverse_deviation(total - centre, axes, epsilon)
-    return y, centre.astype(FLOAT32), inverse.astype(FLOAT32), total.astype(x.dtype)
+    center = mean(total, axes) if centered else full((*x.shape[:-1], 1), 0, total.dtype)
+    inverse = inverse_deviation(total - center, axes, epsilon)
+    return y, center.astype(FLOAT32), inverse.astype(FLOAT32), total.astype(x.dtype)
 
 
 @converts("com.microsoft.SkipSimplifiedLayerNormalization")
 def skip_rms_normalization(
-    x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12, node: Node
+    x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12, node: OnnxNode
 ) -> tuple[Tensor | None, ...]:
     return skip_layer_normalization(x, skip, gamma, None, bias, epsilon=epsilon, node=node)
 
@@ -56,7 +58,7 @@ def skip_group_norm(
     epsilon: float = 1e-5,
 ) -> tuple[Tensor, Tensor]:
     """A skip of (batch, channels) is the same at every pixel."""
-    choice("channels_last", channels_last, 1)
+    require_one_of("channels_last", channels_last, 1)
     total = _sum(x, skip[:, None, None] if skip.rank == 2 else skip, bias)
     y = group_norm(total, gamma, beta, activation=activation, groups=groups, epsilon=epsilon)
     return y.astype(x.dtype), total.astype(x.dtype)
@@ -78,11 +80,12 @@ def embed_layer_normalization(
     mask_index_type: int = 1,
 ) -> tuple[Tensor, ...]:
     """`mask_index_type` only tells shape inference whether the second output, each row's count of 1s, is there."""
-    choice("mask_index_type", mask_index_type, 0, 1)
+    require_one_of("mask_index_type", mask_index_type, 0, 1)
     words, positions, segments = _rows(
         input_ids, position_ids, segment_ids, word_embedding, position_embedding, segment_embedding
     )
-    total, dtype = _sum(words, positions, segments), word_embedding.dtype
+    total = _sum(words, positions, segments)
+    dtype = word_embedding.dtype
     return normalize(total, [2], epsilon, gamma, beta).astype(dtype), _counts(mask, input_ids), total.astype(dtype)
 
 
@@ -120,7 +123,7 @@ def _rows(
     positions: Tensor,
     segments: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    """What each token takes from the three tables."""
+    """Each token's word, position and segment embeddings."""
     if input_ids.rank != 2:
         raise ValidationError("input_ids", verb="has shape", actual=input_ids.shape, expected="(batch, length)")
     if (segment_ids is None) != (segments is None):
@@ -134,9 +137,9 @@ def _rows(
             "input_ids", verb="has length", actual=length, expected=f"at most {positions.shape[0]}", why=why
         )
     return (
-        look_up(words, input_ids, 0),
-        look_up(positions, position_ids, 0) if position_ids else positions[:length],
-        segments and segment_ids and look_up(segments, segment_ids, 0),
+        checked_take(words, input_ids, 0),
+        checked_take(positions, position_ids, 0) if position_ids else positions[:length],
+        segments and segment_ids and checked_take(segments, segment_ids, 0),
     )
 
 

@@ -17,7 +17,7 @@ NODES_PER_COLUMN = 16  # about what a column counts for against the limit on nod
 
 @converts("Det")
 def determinant(x: Tensor) -> Tensor:
-    """It works in float64, where the product of the pivots does not overflow on its way to a float32."""
+    """The determinant, in float64 so that the partial products of a float32 matrix's pivots do not overflow."""
     if x.rank < 2 or x.shape[-1] != x.shape[-2]:
         raise ValidationError("X", verb="has shape", actual=x.shape, expected="square matrices")
     if not x.size:

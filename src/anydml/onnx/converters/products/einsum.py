@@ -18,12 +18,12 @@ _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 MAX_OPERANDS = 256  # choosing the order of the products takes time that is quadratic in their count
 
 
-class _Term(NamedTuple):
+class _LabeledTensor(NamedTuple):
     tensor: Tensor
     labels: tuple[str, ...]  # one for each axis
 
     def arranged(self, labels: Sequence[str]) -> Tensor:
-        """With its axes in this order, and size 1 for a label that it lacks."""
+        """The tensor with its axes in this order, and with size 1 for a label that it lacks."""
         tensor = self.tensor.transpose([self.labels.index(label) for label in labels if label in self.labels])
         sizes = dict(zip(self.labels, self.tensor.shape, strict=True))
         return tensor.reshape([sizes.get(label, 1) for label in labels])
@@ -45,7 +45,7 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     is_one_step = len(terms) <= 2 and 1 not in (uses[label] for term in terms for label in term.labels)
     if not is_one_step:
         is_narrow_integer = dtype.kind in "iu" and dtype.itemsize < INT32.itemsize
-        terms = [_Term(x.astype(INT32) if is_narrow_integer else x.widened(), labels) for x, labels in terms]
+        terms = [_LabeledTensor(x.astype(INT32) if is_narrow_integer else x.widened(), labels) for x, labels in terms]
     terms = [_summed(term, [label for label in term.labels if uses[label] == 1]) for term in terms]
     while len(terms) > 1:  # the smallest term goes with the one that gives the smallest product
         first = terms.pop(min(range(len(terms)), key=lambda n: terms[n].tensor.size))
@@ -57,8 +57,8 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     return terms[0].arranged(output).astype(dtype)
 
 
-def _parse(equation: str, operands: Sequence[Tensor]) -> tuple[list[_Term], tuple[str, ...]]:
-    """The axes under an ellipsis are labelled by their distance from its end, so that they broadcast."""
+def _parse(equation: str, operands: Sequence[Tensor]) -> tuple[list[_LabeledTensor], tuple[str, ...]]:
+    """Labels the operands and the output. Axes under an ellipsis count from its end, so that they broadcast."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     matches = [_TERM.fullmatch(text) for text in (*left.split(","), right)]
     parts = [match.groups("") for match in matches if match]
@@ -74,9 +74,10 @@ def _parse(equation: str, operands: Sequence[Tensor]) -> tuple[list[_Term], tupl
         if (count := tensor.rank - len(before + after)) < 0 or (count and not ellipsis):
             expected = f"the axes of the term {before}{ellipsis}{after}"
             raise ValidationError("An input", verb="has shape", actual=tensor.shape, expected=expected)
-        terms.append(_Term(tensor, labels(before, count, after)))
+        terms.append(_LabeledTensor(tensor, labels(before, count, after)))
         widest = max(widest, count)
-    letters, (before, ellipsis, after) = Counter(filter(str.isalpha, left)), parts[-1]
+    letters = Counter(filter(str.isalpha, left))
+    before, ellipsis, after = parts[-1]
     if not arrow:
         return terms, labels("", widest, "".join(sorted(letter for letter, count in letters.items() if count == 1)))
     if len(letters.keys() & set(before + after)) != len(before + after):
@@ -84,12 +85,13 @@ def _parse(equation: str, operands: Sequence[Tensor]) -> tuple[list[_Term], tupl
     return terms, labels(before, widest if ellipsis else 0, after)
 
 
-def _sizes(terms: Sequence[_Term]) -> dict[str, int]:
-    """A size of 1 broadcasts between terms."""
+def _sizes(terms: Sequence[_LabeledTensor]) -> dict[str, int]:
+    """The size of each label. A size of 1 broadcasts between terms."""
     sizes: dict[str, int] = {}
     for tensor, labels in terms:
         for label, size in zip(labels, tensor.shape, strict=True):
-            own, earlier = tensor.shape[labels.index(label)], sizes.get(label, 1)
+            own = tensor.shape[labels.index(label)]
+            earlier = sizes.get(label, 1)
             if size != own or (size != earlier and 1 not in (size, earlier)):
                 both = f"{own if size != own else earlier} and {size}"
                 raise ValidationError(
@@ -99,44 +101,47 @@ def _sizes(terms: Sequence[_Term]) -> dict[str, int]:
     return sizes
 
 
-def _with_distinct_labels(term: _Term) -> _Term:
+def _with_distinct_labels(term: _LabeledTensor) -> _LabeledTensor:
     """Drops the axes of size 1, and takes the diagonal of those that share a label."""
     labels = [label for label, size in zip(term.labels, term.tensor.shape, strict=True) if size > 1]
     tensor = term.tensor.reshape([size for size in term.tensor.shape if size > 1])
-    while repeated := [axis for axis, label in enumerate(labels) if label == max(labels, key=labels.count)][1:2]:
-        pair = labels.index(labels[repeated[0]]), repeated[0]
-        others, size = [axis for axis in range(len(labels)) if axis not in pair], tensor.shape[pair[0]]
+    while len(set(labels)) < len(labels):
+        repeated = max(labels, key=labels.count)
+        pair = [axis for axis, label in enumerate(labels) if label == repeated][:2]
+        others = [axis for axis in range(len(labels)) if axis not in pair]
+        size = tensor.shape[pair[0]]
         tensor = tensor.transpose([*others, *pair])
         tensor = tensor.reshape((*tensor.shape[:-2], size * size))[..., :: size + 1]
         labels = [labels[axis] for axis in (*others, pair[0])]
-    return _Term(tensor, tuple(labels))
+    return _LabeledTensor(tensor, tuple(labels))
 
 
-def _summed(term: _Term, labels: Sequence[str]) -> _Term:
+def _summed(term: _LabeledTensor, labels: Sequence[str]) -> _LabeledTensor:
     if not labels:
         return term
     total = apply(dml.reduce, term.tensor, function="sum", axes=[term.labels.index(label) for label in labels])
     kept = {label: size for label, size in zip(term.labels, total.shape, strict=True) if label not in labels}
-    return _Term(total.reshape(list(kept.values())), tuple(kept))
+    return _LabeledTensor(total.reshape(list(kept.values())), tuple(kept))
 
 
-def _kept(a: _Term, b: _Term, uses: Mapping[str, int]) -> list[str]:
+def _kept(a: _LabeledTensor, b: _LabeledTensor, uses: Mapping[str, int]) -> list[str]:
     """The labels of a product: those that the output or a third term has too."""
     return [label for label, count in Counter(a.labels + b.labels).items() if uses[label] > count]
 
 
-def _product(a: _Term, b: _Term, kept: Collection[str], sizes: Mapping[str, int]) -> _Term:
+def _product(a: _LabeledTensor, b: _LabeledTensor, kept: Collection[str], sizes: Mapping[str, int]) -> _LabeledTensor:
     if a.tensor.is_constant:  # weights go on the right, where they are packed only once
         a, b = b, a
-    batch, depth = ([n for n in a.labels if n in b.labels and (n in kept) == stays] for stays in (True, False))
-    rows, columns = [n for n in a.labels if n not in b.labels], [n for n in b.labels if n not in a.labels]
+    batch, contracted = ([n for n in a.labels if n in b.labels and (n in kept) == stays] for stays in (True, False))
+    rows = [n for n in a.labels if n not in b.labels]
+    columns = [n for n in b.labels if n not in a.labels]
     labels = (*batch, *rows, *columns)
-    if not depth:
-        return _Term(a.arranged(labels) * b.arranged(labels), labels)
+    if not contracted:
+        return _LabeledTensor(a.arranged(labels) * b.arranged(labels), labels)
 
-    def matrices(term: _Term, first: list[str], second: list[str]) -> Tensor:
+    def matrices(term: _LabeledTensor, first: list[str], second: list[str]) -> Tensor:
         counts = [math.prod(sizes[label] for label in group) for group in (first, second)]
         return term.arranged(batch + first + second).reshape([*(sizes[label] for label in batch), *counts])
 
-    product = matmul(matrices(a, rows, depth), matrices(b, depth, columns))
-    return _Term(product.reshape([sizes[label] for label in labels]), labels)
+    product = matmul(matrices(a, rows, contracted), matrices(b, contracted, columns))
+    return _LabeledTensor(product.reshape([sizes[label] for label in labels]), labels)

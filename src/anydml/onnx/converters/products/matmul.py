@@ -23,10 +23,10 @@ def matmul(a: Tensor, b: Tensor, alpha: float = 1.0, c: Tensor | None = None, be
     sizes = product_shape(left, right)
     c = c.broadcast_to(shape).reshape(sizes) if c and beta else None
     if not (a.size and b.size):
-        return _combined(full(sizes, 0, a.dtype), 1, c, beta).reshape(shape)
+        return _scale_and_add(full(sizes, 0, a.dtype), 1, c, beta).reshape(shape)
     if a.is_float:
         return apply(dml.gemm, left, right, c, alpha=alpha, beta=beta).reshape(shape)
-    return _combined(_integer_product(left, right), alpha, c, beta).reshape(shape)
+    return _scale_and_add(_integer_product(left, right), alpha, c, beta).reshape(shape)
 
 
 def product_shape(a: Tensor, b: Tensor) -> Sizes:
@@ -51,14 +51,14 @@ def _integer_product(a: Tensor, b: Tensor) -> Tensor:
         return (shifted & constant(2**bits - 1, np.uint64)).astype(FLOAT64)
 
     left, right = ({shift: digit(x, shift) for shift in shifts} for x in (a, b))
-    pairs = [(i, j) for i in shifts for j in shifts if i + j in shifts]  # the others wrap away
+    pairs = [(i, j) for i in shifts for j in shifts if i + j in shifts]  # higher digits overflow the type
     terms = (apply(dml.gemm, left[i], right[j]).astype(np.uint64) * 2 ** (i + j) for i, j in pairs)
     total: Tensor = functools.reduce(operator.add, terms)
     return total.astype(a.dtype)
 
 
-def _combined(product: Tensor, alpha: float, c: Tensor | None, beta: float) -> Tensor:
-    """Integers stay exact where the factors are whole, and else the result is truncated."""
+def _scale_and_add(product: Tensor, alpha: float, c: Tensor | None, beta: float) -> Tensor:
+    """alpha * product + beta * c. Integers stay exact where the factors are whole, and are else truncated."""
     factors = (alpha, beta) if c else (alpha,)
     is_exact = all(float(f).is_integer() and abs(f) < 2**31 and (f >= 0 or product.dtype.kind != "u") for f in factors)
     dtype = product.dtype if is_exact else FLOAT64

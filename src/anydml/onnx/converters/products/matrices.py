@@ -1,7 +1,7 @@
 """Matrix products, ONNX's own and those that ONNX Runtime's optimisers write."""
 
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import choice
+from anydml.onnx.converters.composition import require_one_of
 from anydml.onnx.converters.products.matmul import matmul
 from anydml.onnx.evaluation.registry import CONVERTERS, converts
 from anydml.onnx.evaluation.tensor import Tensor
@@ -80,7 +80,8 @@ def fused_matmul(
     transBatchB: int = 0,
 ) -> Tensor:
     """With transBatch, an operand has its rows on the first axis, before the batch."""
-    a, b = a.move_axis(0, -2) if transBatchA else a, b.move_axis(0, -2) if transBatchB else b
+    a = a.move_axis(0, -2) if transBatchA else a
+    b = b.move_axis(0, -2) if transBatchB else b
     return matmul(_transposed(a, transA), _transposed(b, transB), alpha)
 
 
@@ -107,14 +108,15 @@ def fused_matmul_activation(
 
 
 def _transposed(x: Tensor, is_asked: int) -> Tensor:
-    """A vector stays as it is."""
+    """Swaps the last two axes if asked to. A vector is returned as it is."""
     return x.move_axis(-1, -2) if is_asked and x.rank > 1 else x
 
 
 def activated(x: Tensor, activation: str, **attributes: float | None) -> Tensor:
-    """By the newest converter of that type. The compiler fuses it into the product."""
-    choice("activation", activation, *_ACTIVATIONS)
-    converter, given = CONVERTERS[activation][0], {name: a for name, a in attributes.items() if a is not None}
+    """Applies an activation by the newest converter of its type. The compiler fuses it into the product."""
+    require_one_of("activation", activation, *_ACTIVATIONS)
+    converter = CONVERTERS[activation][0]
+    given = {name: a for name, a in attributes.items() if a is not None}
     if unknown := given.keys() - converter.signature.parameters.keys():
         raise ValidationError(
             f"activation_{min(unknown)}", actual="present", expected="none", why=f"{activation} takes none."

@@ -11,34 +11,36 @@ from anydml.onnx.converters.quantization.quantized_tensor import (
     BYTES,
     Quantized,
     check_zero_point,
+    none_if_zero,
     quantize,
-    unless_zero,
 )
 from anydml.onnx.evaluation.tensor import Tensor
 from anydml.onnx.model.types import FLOAT32, INT32
 
-ROWS, COLUMNS = -2, -1
+ROWS = -2
+COLUMNS = -1
 
 
 def on_matrix(parameter: Tensor, matrix: Tensor, axis: int) -> Tensor:
     """A scale or a zero point, in a shape that broadcasts to the matrix. It may vary by batch, and along `axis`."""
     if parameter.size == 1:
         return parameter.reshape(())
-    placed = parameter[:, None] if parameter.rank == 1 and axis == ROWS else parameter
-    if not suits_matrix(placed, matrix, axis):
+    reshaped = parameter[:, None] if parameter.rank == 1 and axis == ROWS else parameter
+    if not suits_matrix(reshaped, matrix, axis):
         expected = f"one element, or one for each {'row' if axis == ROWS else 'column'} of {matrix.shape}"
         raise ValidationError("A scale or a zero point", verb="has shape", actual=parameter.shape, expected=expected)
-    return placed
+    return reshaped
 
 
 def suits_matrix(parameter: Tensor, matrix: Tensor, axis: int) -> bool:
-    """Whether it broadcasts to the matrix, and is the same along the other axis, which is summed."""
+    """Whether a scale or a zero point broadcasts to the matrix, and is constant along K."""
     if parameter.size == 1:
         return True
     sizes = list(matrix.shape)
     if not max(parameter.rank, 2) <= len(sizes):
         return False
-    sizes[ROWS + COLUMNS - axis] = 1
+    k_axis = COLUMNS if axis == ROWS else ROWS
+    sizes[k_axis] = 1
     return all(own in (1, size) for own, size in zip(parameter.shape[::-1], sizes[::-1], strict=False))
 
 
@@ -48,17 +50,18 @@ def quantized_matrix(values: Tensor, scale: Tensor, zero_point: Tensor | None, a
 
 def integer_matmul(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) -> Tensor:
     """(a - a_zero) @ (b - b_zero) in int32. The zero points broadcast to their matrices."""
-    shape, a_zero, b_zero = _checked(a, a_zero, b, b_zero)
-    if not (a.size and b.size and _is_line(a_zero, ROWS) and _is_line(b_zero, COLUMNS)):
-        return matmul(_centred(a, a_zero), _centred(b, b_zero))
+    shape, a_zero, b_zero = _check_operands(a, a_zero, b, b_zero)
+    if not (a.size and b.size and _varies_only_along(a_zero, ROWS) and _varies_only_along(b_zero, COLUMNS)):
+        return matmul(_centered(a, a_zero), _centered(b, b_zero))
     left, right = as_matrices(a, b)
     return apply(dml.matrix_multiply_integer, left, _flat(a_zero), right, _flat(b_zero)).reshape(shape)
 
 
 def scaled_matmul(a: Quantized, b: Quantized) -> Tensor:
-    """The product of what the two stand for, in float32."""
-    shape, a_zero, b_zero = _checked(a.values, a.zero_point, b.values, b.zero_point)
-    a_scale, b_scale = a.scale.astype(FLOAT32), b.scale.astype(FLOAT32)
+    """The product of the dequantised matrices, in float32."""
+    shape, a_zero, b_zero = _check_operands(a.values, a.zero_point, b.values, b.zero_point)
+    a_scale = a.scale.astype(FLOAT32)
+    b_scale = b.scale.astype(FLOAT32)
     left, right = as_matrices(a.values, b.values)
     if not _suits_directml(a, b):
         return (integer_matmul(left, a_zero, right, b_zero).astype(FLOAT32) * (a_scale * b_scale)).reshape(shape)
@@ -67,10 +70,10 @@ def scaled_matmul(a: Quantized, b: Quantized) -> Tensor:
 
 
 def requantized_matmul(a: Quantized, b: Quantized, scale: Tensor, zero_point: Tensor) -> Tensor:
-    """The result has one scale and one zero point."""
+    """The product, quantised with one scale and one zero point."""
     if not _suits_directml(a, b):
         return quantize(scaled_matmul(a, b), scale, zero_point, zero_point.dtype)
-    shape, a_zero, b_zero = _checked(a.values, a.zero_point, b.values, b.zero_point)
+    shape, a_zero, b_zero = _check_operands(a.values, a.zero_point, b.values, b.zero_point)
     left, right = as_matrices(a.values, b.values)
     a_scale, b_scale, scale = (each.astype(FLOAT32).reshape((-1,)) for each in (a.scale, b.scale, scale))
     operands = left, a_scale, _flat(a_zero), right, b_scale, _flat(b_zero), scale, zero_point
@@ -80,10 +83,10 @@ def requantized_matmul(a: Quantized, b: Quantized, scale: Tensor, zero_point: Te
 def integer_convolution(
     x: Tensor, x_zero: Tensor | None, w: Tensor, w_zero: Tensor | None, **attributes: Any
 ) -> Tensor:
-    """In int32. The filter may have a zero point for each output channel."""
+    """A convolution of bytes, in int32. The filter may have a zero point for each output channel."""
     require_bytes(x, x_zero)
     require_bytes(w, w_zero)
-    return apply(dml.convolution_integer, x, unless_zero(x_zero), w, _flat(unless_zero(w_zero)), **attributes)
+    return apply(dml.convolution_integer, x, none_if_zero(x_zero), w, _flat(none_if_zero(w_zero)), **attributes)
 
 
 def require_bytes(values: Tensor, zero_point: Tensor | None) -> None:
@@ -92,22 +95,25 @@ def require_bytes(values: Tensor, zero_point: Tensor | None) -> None:
     check_zero_point(values.dtype, zero_point)
 
 
-def _checked(
+def _check_operands(
     a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None
 ) -> tuple[Sizes, Tensor | None, Tensor | None]:
-    """The product's shape, and the zero points that matter."""
+    """Returns the product's shape and both zero points, with None for one that is known to be 0."""
     require_bytes(a, a_zero)
     require_bytes(b, b_zero)
-    return product_shape(a, b), unless_zero(a_zero), unless_zero(b_zero)
+    return product_shape(a, b), none_if_zero(a_zero), none_if_zero(b_zero)
 
 
 def _suits_directml(a: Quantized, b: Quantized) -> bool:
-    """Its operators take no empty matrix, and no parameter that varies by batch."""
+    """Whether DirectML's operators apply. They take no empty matrix, and no parameter that varies by batch."""
     pairs = (a, ROWS), (b, COLUMNS)
-    return all(x.values.size and _is_line(x.scale, axis) and _is_line(x.zero_point, axis) for x, axis in pairs)
+    return all(
+        x.values.size and _varies_only_along(x.scale, axis) and _varies_only_along(x.zero_point, axis)
+        for x, axis in pairs
+    )
 
 
-def _is_line(parameter: Tensor | None, axis: int) -> bool:
+def _varies_only_along(parameter: Tensor | None, axis: int) -> bool:
     return parameter is None or parameter.size == 1 or parameter.size == parameter.shape[axis]
 
 
@@ -115,5 +121,5 @@ def _flat(parameter: Tensor | None) -> Tensor | None:
     return parameter and parameter.reshape((-1,))
 
 
-def _centred(values: Tensor, zero_point: Tensor | None) -> Tensor:
+def _centered(values: Tensor, zero_point: Tensor | None) -> Tensor:
     return values.astype(INT32) - zero_point.astype(INT32) if zero_point else values.astype(INT32)

@@ -8,12 +8,12 @@ from anydml.core.layout import Sizes
 from anydml.onnx.converters.composition import apply, concatenate, where
 from anydml.onnx.converters.elementwise import activations
 from anydml.onnx.converters.quantization.integer_products import require_bytes
-from anydml.onnx.converters.quantization.quantized_tensor import per_tensor, requantize, single
+from anydml.onnx.converters.quantization.quantized_tensor import as_scalar, per_tensor, requantize
 from anydml.onnx.converters.windows import pooling
-from anydml.onnx.converters.windows.geometry import Numbers
+from anydml.onnx.converters.windows.geometry import OptionalInts
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, broadcast_shape
-from anydml.onnx.model.structure import Node
+from anydml.onnx.model.structure import OnnxNode
 from anydml.schema.arguments import to_axis
 
 
@@ -35,7 +35,12 @@ def add(
 ) -> Tensor:
     if not (a.size and b.size):
         return requantize(_real(a, a_scale, a_zero) + _real(b, b_scale, b_zero), scale, zero, a.dtype)
-    operands = *per_tensor(a, a_scale, a_zero), *per_tensor(b, b_scale, b_zero), single(scale), zero and single(zero)
+    operands = (
+        *per_tensor(a, a_scale, a_zero),
+        *per_tensor(b, b_scale, b_zero),
+        as_scalar(scale),
+        zero and as_scalar(zero),
+    )
     return apply(dml.element_wise_quantized_linear_add, *operands).reshape(broadcast_shape(a.shape, b.shape))
 
 
@@ -85,7 +90,8 @@ def softmax(
     x: Tensor, x_scale: Tensor, x_zero: Tensor | None, scale: Tensor, zero: Tensor, *, opset: int, axis: int = -1
 ) -> Tensor:
     """`opset` is that of the Softmax that it replaces, which before 13 takes all the axes from `axis` on."""
-    real, first = _real(x, x_scale, x_zero), to_axis(axis, x.rank)
+    real = _real(x, x_scale, x_zero)
+    first = to_axis(axis, x.rank)
     axes = list(range(first, x.rank)) if opset < 13 else first
     return requantize(apply(dml.activation_softmax1, real, axes=axes) if x.size else real, scale, zero, x.dtype)
 
@@ -103,13 +109,13 @@ def concat(scale: Tensor, zero: Tensor, *inputs: Tensor, axis: int) -> Tensor:
 def channels_last_max_pool(
     x: Tensor,
     *,
-    node: Node,
+    node: OnnxNode,
     kernel_shape: Sizes,
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
-    dilations: Numbers = None,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    dilations: OptionalInts = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
     """The optimiser puts it between quantised convolutions. A maximum needs no scale."""
     window: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
@@ -130,8 +136,8 @@ def average_pool(
     ceil_mode: int = 0,
     channels_last: int = 0,
     count_include_pad: int = 0,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
     means = pooling.average_pool(
         _real(x.move_axis(-1, 1) if channels_last else x, x_scale, x_zero),

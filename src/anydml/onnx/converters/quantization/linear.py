@@ -30,7 +30,8 @@ def quantize_linear(
 
     As in ONNX Runtime, half precision is divided in float32 unless `precision` asks for less.
     """
-    dtype = to_dtype(output_dtype, "output_dtype") if output_dtype else zero_point.dtype if zero_point else UINT8
+    default_type = zero_point.dtype if zero_point else UINT8
+    dtype = to_dtype(output_dtype, "output_dtype") if output_dtype else default_type
     real = to_dtype(precision, "precision") if precision else None
     if real is not None and real not in FLOAT_TYPES:
         raise ValidationError("precision", actual=real, expected="a float of 16 to 64 bits")

@@ -12,10 +12,10 @@ from anydml.onnx.converters.quantization.integer_products import (
 )
 from anydml.onnx.converters.quantization.quantized_tensor import (
     Quantized,
+    as_scalar,
     per_tensor,
     quantize_dynamically,
     requantize,
-    single,
 )
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor
@@ -31,8 +31,9 @@ def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: T
 def quantized_matmul(
     a: Tensor, a_scale: Tensor, a_zero: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor, scale: Tensor, zero: Tensor
 ) -> Tensor:
-    left, right = quantized_matrix(a, a_scale, a_zero, ROWS), quantized_matrix(b, b_scale, b_zero, COLUMNS)
-    return requantized_matmul(left, right, single(scale), single(zero))
+    left = quantized_matrix(a, a_scale, a_zero, ROWS)
+    right = quantized_matrix(b, b_scale, b_zero, COLUMNS)
+    return requantized_matmul(left, right, as_scalar(scale), as_scalar(zero))
 
 
 @converts("com.microsoft.MatMulIntegerToFloat")
@@ -45,7 +46,8 @@ def matmul_integer_to_float(
     b_zero: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
-    left, right = quantized_matrix(a, a_scale, a_zero, ROWS), quantized_matrix(b, b_scale, b_zero, COLUMNS)
+    left = quantized_matrix(a, a_scale, a_zero, ROWS)
+    right = quantized_matrix(b, b_scale, b_zero, COLUMNS)
     return _biased_product(left, right, bias).astype(a_scale.dtype)
 
 

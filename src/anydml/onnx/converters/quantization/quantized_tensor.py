@@ -1,4 +1,4 @@
-"""Quantised tensors, and the way between them and floats."""
+"""Quantised tensors, and their conversion to and from floats."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,30 +20,30 @@ _WIDE_TYPES = (np.dtype(np.int16), np.dtype(np.uint16), INT32, np.dtype(np.uint3
 
 
 class Quantized(NamedTuple):
-    """It stands for (values - zero_point) * scale. The scale and the zero point broadcast to the values."""
+    """The real tensor (values - zero_point) * scale. The scale and the zero point broadcast to the values."""
 
     values: Tensor
     scale: Tensor
     zero_point: Tensor | None
 
     def dequantized(self) -> Tensor:
-        """In the scale's type."""
+        """The real values, in the scale's type."""
         check_zero_point(self.values.dtype, self.zero_point)
-        parameters = filter(None, (_float_scale(self.scale), unless_zero(self.zero_point)))
+        parameters = filter(None, (_float_scale(self.scale), none_if_zero(self.zero_point)))
         return elementwise(dml.element_wise_dequantize_linear, self.values, *parameters, dtype=self.scale.dtype)
 
     def transposed(self, axes: Sequence[int]) -> "Quantized":
-        def turned(x: Tensor) -> Tensor:
+        def transpose(x: Tensor) -> Tensor:
             return x.reshape((1,) * (len(axes) - x.rank) + x.shape).transpose(axes) if x.rank else x
 
-        return Quantized(turned(self.values), turned(self.scale), self.zero_point and turned(self.zero_point))
+        return Quantized(transpose(self.values), transpose(self.scale), self.zero_point and transpose(self.zero_point))
 
 
 def per_tensor(values: Tensor, scale: Tensor, zero_point: Tensor | None) -> Quantized:
-    return Quantized(values, single(scale), zero_point and single(zero_point))
+    return Quantized(values, as_scalar(scale), zero_point and as_scalar(zero_point))
 
 
-def single(parameter: Tensor) -> Tensor:
+def as_scalar(parameter: Tensor) -> Tensor:
     if parameter.size != 1:
         raise ValidationError(
             "A scale or a zero point", verb="has shape", actual=parameter.shape, expected="one element"
@@ -51,21 +51,21 @@ def single(parameter: Tensor) -> Tensor:
     return parameter.reshape(())
 
 
-def unless_zero(zero_point: Tensor | None) -> Tensor | None:
-    """Symmetric quantisation writes zeros, which the kernels need not subtract."""
+def none_if_zero(zero_point: Tensor | None) -> Tensor | None:
+    """Drops a zero point of zeros, as symmetric quantisation writes, so that the kernels need not subtract it."""
     is_zero = zero_point and zero_point.known is not None and not zero_point.known.astype(bool).any()
     return None if is_zero else zero_point
 
 
 def as_bytes(x: Tensor) -> Tensor:
-    """Narrow integers under the type that holds them."""
+    """Retypes integers of under 8 bits as the bytes that hold them."""
     if x.dtype not in NARROW_TYPES:
         return x
     return computed(x.expression, x.shape) if x.known is None else constant(x.known.astype(NARROW_TYPES[x.dtype]))
 
 
 def check_zero_point(dtype: DType, zero_point: Tensor | None) -> None:
-    """`dtype` is that of the quantised values."""
+    """Checks `dtype`, the type of the quantised values, and that the zero point has it too."""
     if dtype not in (*NARROW_TYPES, *BYTES, *_WIDE_TYPES):
         raise ValidationError(
             "The quantised tensor", verb="has type", actual=dtype, expected="an integer of 2 to 32 bits"
@@ -88,8 +88,9 @@ def quantize(x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType) 
     if not x.size:
         return empty(x.shape, dtype)
     real = FLOAT64 if FLOAT64 in (x.dtype, scale.dtype) else FLOAT32
-    x, scale = x.astype(real), _float_scale(scale).astype(real)
-    parameters = filter(None, (scale, unless_zero(zero_point)))
+    x = x.astype(real)
+    scale = _float_scale(scale).astype(real)
+    parameters = filter(None, (scale, none_if_zero(zero_point)))
     if dtype in _WIDE_TYPES:  # DirectML quantises only to bytes.
         whole = elementwise(dml.element_wise_round, x / scale)
         return (whole + zero_point.astype(real) if zero_point else whole).astype(dtype)
@@ -103,11 +104,13 @@ def quantize(x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType) 
 
 def requantize(x: Tensor, scale: Tensor, zero_point: Tensor | None, default: DType) -> Tensor:
     """The last step of an operator on quantised tensors, with one scale and one zero point."""
-    return quantize(x, single(scale), zero_point and single(zero_point), zero_point.dtype if zero_point else default)
+    return quantize(
+        x, as_scalar(scale), zero_point and as_scalar(zero_point), zero_point.dtype if zero_point else default
+    )
 
 
 def quantize_dynamically(x: Tensor) -> Quantized:
-    """To uint8, with the scale and the zero point that just fit its values and 0."""
+    """Quantises to uint8, with the scale and the zero point that just cover the values and 0."""
     if not x.size:
         return Quantized(empty(x.shape, UINT8), constant(1, FLOAT32), constant(0, UINT8))
     values, scale, zero_point = dml.dynamic_quantize_linear(x.expression)
@@ -115,7 +118,7 @@ def quantize_dynamically(x: Tensor) -> Quantized:
 
 
 def along_axis(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
-    """One value, or one for each index of an axis, in a shape that broadcasts to x."""
+    """Reshapes a per-tensor or per-axis scale or zero point, so that it broadcasts to x."""
     if parameter.size == 1:
         return parameter.reshape(())
     axis = to_axis(axis, x.rank)
@@ -128,9 +131,11 @@ def along_axis(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
 def by_blocks(
     function: Callable[..., Tensor], x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int, block_size: int
 ) -> Tensor:
-    """Calls a function of x, scale and zero point, each of which serves one block of an axis. The last may be short."""
+    """Calls function(x, scale, zero_point) for blockwise quantisation along an axis. The last block may be short."""
     axis = to_axis(axis, x.rank)
-    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    before = x.shape[:axis]
+    length = x.shape[axis]
+    after = x.shape[axis + 1 :]
     if block_size < 1:
         raise ValidationError("block_size", actual=block_size, expected="at least 1")
     shape = (*before, -(-length // block_size), *after)

@@ -1,4 +1,4 @@
-"""ONNX Runtime's operators whose weights alone are quantised here. They are widened once, if they are constant."""
+"""Weight-only quantisation, as in ONNX Runtime. Constant weights are dequantised once."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import ceil_div
-from anydml.onnx.converters.composition import choice, take, where
+from anydml.onnx.converters.composition import require_one_of, take, where
 from anydml.onnx.converters.products.matmul import matmul
 from anydml.onnx.converters.quantization.integer_products import require_bytes
 from anydml.onnx.converters.quantization.quantized_tensor import Quantized, by_blocks, dequantize_blocks
@@ -39,9 +39,9 @@ def matmul_of_packed_weights(
 
     `g_idx` says which block's scale each of the K takes. `accuracy_level` only allows less precision than A's.
     """
-    choice("bits", bits, 2, 4, 8)
-    choice("weight_prepacked", weight_prepacked, 0)
-    choice("accuracy_level", accuracy_level, *range(5))
+    require_one_of("bits", bits, 2, 4, 8)
+    require_one_of("weight_prepacked", weight_prepacked, 0)
+    require_one_of("accuracy_level", accuracy_level, *range(5))
     if block_size < 1 or block_size * bits % 8:
         raise ValidationError("block_size", actual=block_size, expected="a count of codes that fill whole bytes")
     if a.shape[-1:] != (K,):
@@ -58,9 +58,9 @@ def matmul_of_packed_weights(
     else:
         zero_points = _unpacked(_in_rows("zero_points", zero_points, N, ceil_div(blocks * bits, 8)), bits)[:, :blocks]
     if g_idx is None:
-        weights = by_blocks(_widened, codes, scales, zero_points, 1, block_size)[:, :K]
+        weights = by_blocks(_dequantized, codes, scales, zero_points, 1, block_size)[:, :K]
     else:
-        weights = _widened(codes[:, :K], take(scales, g_idx[:K], 1), take(zero_points, g_idx[:K], 1))
+        weights = _dequantized(codes[:, :K], take(scales, g_idx[:K], 1), take(zero_points, g_idx[:K], 1))
     return matmul(a, weights.transpose((1, 0)), c=bias)
 
 
@@ -76,17 +76,20 @@ def gather_from_blocks(
     gather_axis: int = 0,
     quantize_axis: int = 1,
 ) -> Tensor:
-    """Only what is gathered is widened. A table of uint8 packs its last axis. An index beyond it gives zeros."""
-    gather_axis, axis = to_axis(gather_axis, table.rank, "gather_axis"), to_axis(quantize_axis, table.rank)
-    is_packed, length = table.dtype == UINT8, table.shape[gather_axis]
+    """Dequantises only what is gathered. A table of uint8 packs its last axis. An index beyond it gives zeros."""
+    gather_axis = to_axis(gather_axis, table.rank, "gather_axis")
+    axis = to_axis(quantize_axis, table.rank)
+    is_packed = table.dtype == UINT8
+    length = table.shape[gather_axis]
     if is_packed:
-        choice("bits", bits, 2, 4, 8)
+        require_one_of("bits", bits, 2, 4, 8)
         if bits < 8 and gather_axis == table.rank - 1:
             raise ValidationError("gather_axis", actual=gather_axis, expected="another than the last, which is packed")
     is_inside = (indices >= -length) & (indices < length)
     positions = where(is_inside, where(indices < 0, indices + length, indices), 0).reshape((-1,))
     blocks = positions / block_size if axis == gather_axis else positions
-    codes, scales = take(table, positions, gather_axis), take(scales, blocks, gather_axis)
+    codes = take(table, positions, gather_axis)
+    scales = take(scales, blocks, gather_axis)
     zero_points = zero_points and take(zero_points, blocks, gather_axis)
     if is_packed:
         codes = _unpacked(codes, bits)
@@ -138,7 +141,7 @@ def lstm_of_quantized_weights(
 
 
 def _gate_weights(name: str, codes: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
-    """From (directions, inputs, 4 * hidden), which is the transpose of an LSTM's."""
+    """Dequantises and transposes weights of shape (directions, inputs, 4 * hidden) into an LSTM's layout."""
     require_bytes(codes, zero_point)
     for parameter in scale, zero_point:
         if codes.rank != 3 or parameter.shape not in (codes.shape[:1], codes.shape[::2]):
@@ -151,7 +154,7 @@ def _gate_weights(name: str, codes: Tensor, scale: Tensor, zero_point: Tensor) -
 
 
 def _in_rows(name: str, tensor: Tensor, rows: int, columns: int) -> Tensor:
-    """Older files have these flat."""
+    """Reshapes a tensor to a matrix, since older files store it flat."""
     if tensor.size != rows * columns:
         raise ValidationError(
             name, verb="has shape", actual=tensor.shape, expected=f"{rows} rows of {columns} elements"
@@ -160,7 +163,7 @@ def _in_rows(name: str, tensor: Tensor, rows: int, columns: int) -> Tensor:
 
 
 def _unpacked(packed: Tensor, bits: int) -> Tensor:
-    """A byte for each code on the last axis. The first code is in the lowest bits."""
+    """Unpacks the last axis to one byte for each code. The first code is in the lowest bits."""
     require_bytes(packed, constant(0, UINT8))
     if bits == 8:
         return packed
@@ -169,7 +172,7 @@ def _unpacked(packed: Tensor, bits: int) -> Tensor:
     return codes.reshape((*packed.shape[:-1], packed.shape[-1] * shifts.size))
 
 
-def _widened(codes: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
+def _dequantized(codes: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
     if zero_point is None or not zero_point.is_float:
         return Quantized(codes, scale, zero_point).dequantized()
     wide = scale.widened()

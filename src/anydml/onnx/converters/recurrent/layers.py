@@ -11,8 +11,8 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import packed_strides
 from anydml.core.tensor import TensorDesc
 from anydml.graphs.network import with_tensors
-from anydml.onnx.converters.composition import choice, maximum, where
-from anydml.onnx.converters.recurrent.gates import Gate, read_gates
+from anydml.onnx.converters.composition import maximum, require_one_of, where
+from anydml.onnx.converters.recurrent.gates import GateActivation, read_gates
 from anydml.onnx.converters.recurrent.unrolled_cells import unrolled
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
@@ -39,7 +39,19 @@ def rnn(
     hidden_size: int | None = None,
     layout: int = 0,
 ) -> tuple[Tensor, ...]:
-    layer = _Layer(1, x, w, r, b, sequence_lens, [initial_h], direction, hidden_size, layout, clip)
+    layer = _RecurrentLayer(
+        x,
+        w,
+        r,
+        b,
+        sequence_lens,
+        [initial_h],
+        gate_count=1,
+        direction=direction,
+        hidden_size=hidden_size,
+        layout=layout,
+        clip=clip,
+    )
     names = activations[: layer.directions] if len(activations) == 2 else activations  # the default has two
     gates = read_gates(names or ["Tanh"] * layer.directions, activation_alpha, activation_beta, layer.directions)
     return layer.run(ops.Rnn, gates) if clip == math.inf else layer.unroll(gates, clip)
@@ -63,7 +75,19 @@ def gru(
     layout: int = 0,
     linear_before_reset: int = 0,
 ) -> tuple[Tensor, ...]:
-    layer = _Layer(3, x, w, r, b, sequence_lens, [initial_h], direction, hidden_size, layout, clip)
+    layer = _RecurrentLayer(
+        x,
+        w,
+        r,
+        b,
+        sequence_lens,
+        [initial_h],
+        gate_count=3,
+        direction=direction,
+        hidden_size=hidden_size,
+        layout=layout,
+        clip=clip,
+    )
     names = activations or ["Sigmoid", "Tanh"] * layer.directions
     gates = read_gates(names, activation_alpha, activation_beta, 2 * layer.directions)
     if clip == math.inf:
@@ -91,42 +115,61 @@ def lstm(
     input_forget: int = 0,
     layout: int = 0,
 ) -> tuple[Tensor, ...]:
-    layer = _Layer(4, x, w, r, b, sequence_lens, [initial_h, initial_c], direction, hidden_size, layout, clip)
+    layer = _RecurrentLayer(
+        x,
+        w,
+        r,
+        b,
+        sequence_lens,
+        [initial_h, initial_c],
+        gate_count=4,
+        direction=direction,
+        hidden_size=hidden_size,
+        layout=layout,
+        clip=clip,
+    )
     require_shape("P", p, (layer.directions, 3 * layer.hidden), "(directions, 3 * hidden)")
     names = activations or ["Sigmoid", "Tanh", "Tanh"] * layer.directions
     gates = read_gates(names, activation_alpha, activation_beta, 3 * layer.directions)
     threshold = None if clip == math.inf else clip
-    return layer.run(ops.Lstm, gates, _unless_zero(p), clip_threshold=threshold, couple_input_forget=bool(input_forget))
+    return layer.run(
+        ops.Lstm, gates, _none_if_zero(p), clip_threshold=threshold, couple_input_forget=bool(input_forget)
+    )
 
 
-class _Layer:
+class _RecurrentLayer:
     """The checked inputs of a node, with the steps on the first axis."""
 
     def __init__(
         self,
-        gate_count: int,
         x: Tensor,
         w: Tensor,
         r: Tensor,
         b: Tensor | None,
         lengths: Tensor | None,
         states: Sequence[Tensor | None],
+        *,
+        gate_count: int,
         direction: str,
         hidden_size: int | None,
         layout: int,
         clip: float,
     ) -> None:
-        choice("direction", direction, *_DIRECTIONS)
-        choice("layout", layout, 0, 1)
+        require_one_of("direction", direction, *_DIRECTIONS)
+        require_one_of("layout", layout, 0, 1)
         if not clip > 0:
             raise ValidationError("clip", actual=clip, expected="a number above 0")
         if (x.rank, r.rank) != (3, 3):
             raise ValidationError("X and R", verb="have shapes", actual=[x.shape, r.shape], expected="three axes each")
         require_one_type(x, w, r, *filter(None, (b, *states)))
-        self.direction, self.is_batch_first = _DIRECTIONS[direction], bool(layout)
+        self.direction = _DIRECTIONS[direction]
+        self.is_batch_first = bool(layout)
         self.directions = directions = 2 if direction == "bidirectional" else 1
         self.hidden = hidden = r.shape[2] if hidden_size is None else hidden_size
-        self.x, self.w, self.r, self.b = self._swapped(x), w, r, b
+        self.x = self._swapped(x)
+        self.w = w
+        self.r = r
+        self.b = b
         steps, batch, inputs = self.x.shape
 
         rows = f"{gate_count} * hidden"
@@ -139,13 +182,13 @@ class _Layer:
                 require_shape(name, state, (batch, directions, hidden), "(batch, directions, hidden)")
             else:
                 require_shape(name, state, (directions, batch, hidden), "(directions, batch, hidden)")
-        self.states = [_unless_zero(state and self._swapped(state)) for state in states]
+        self.states = [_none_if_zero(state and self._swapped(state)) for state in states]
         self.lengths = _checked_lengths(lengths, steps)
 
     def run(
         self,
         kind: type[ops.Gru | ops.Lstm | ops.Rnn],
-        gates: Sequence[Gate],
+        gates: Sequence[GateActivation],
         *peepholes: Tensor | None,
         **attributes: Any,
     ) -> tuple[Tensor, ...]:
@@ -165,7 +208,9 @@ class _Layer:
         y, *finals = map(computed, made.values())
         return self._outputs(y, [final.reshape(final.shape[1:]) for final in finals])
 
-    def unroll(self, gates: Sequence[Gate], clip: float, linear_before_reset: bool = False) -> tuple[Tensor, ...]:
+    def unroll(
+        self, gates: Sequence[GateActivation], clip: float, linear_before_reset: bool = False
+    ) -> tuple[Tensor, ...]:
         if not all(self.x.shape[:2]):
             return self._without_steps()
         inputs = self.x, self.w, self.r, self.b, self.states[0], self.lengths
@@ -189,13 +234,13 @@ class _Layer:
         return tensor.move_axis(0, 1) if self.is_batch_first else tensor
 
 
-def _unless_zero(tensor: Tensor | None) -> Tensor | None:
-    """Exporters write zeros for what is absent, which the kernels need not read."""
+def _none_if_zero(tensor: Tensor | None) -> Tensor | None:
+    """Drops an optional input that is known to be all zeros, as exporters write, so that kernels need not read it."""
     return None if tensor and tensor.known is not None and not tensor.known.any() else tensor
 
 
 def _checked_lengths(lengths: Tensor | None, steps: int) -> Tensor | None:
-    """None if all rows are known to be whole. Lengths that are data cannot be checked, and are clamped."""
+    """Checks the sequence lengths, and returns None if all are known to be full."""
     if lengths is None:
         return None
     require_range(lengths, 0, steps, "A length in sequence_lens")

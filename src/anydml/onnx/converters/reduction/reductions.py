@@ -9,7 +9,7 @@ import numpy as np
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
-from anydml.onnx.converters.composition import apply, distinct_axes, moved
+from anydml.onnx.converters.composition import apply, distinct_axes, with_type_of
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty, full
 from anydml.onnx.model.types import BOOL, FLOAT64, INT64
@@ -27,9 +27,16 @@ _FUNCTIONS = {
     "ReduceSum": "sum",
     "ReduceSumSquare": "sum_square",
 }
-_KEEP_ONE_VALUE = ("average", "log_sum_exp", "max", "min", "multiply", "sum")  # of a single value, they give that value
+_IDENTITY_ON_ONE_VALUE = (
+    "average",
+    "log_sum_exp",
+    "max",
+    "min",
+    "multiply",
+    "sum",
+)  # of a single value, they give that value
 _INTEGER_FOLDS: dict[str, Callable[..., Any]] = {"max": np.max, "min": np.min, "multiply": np.prod, "sum": np.sum}
-_OF_NO_VALUES = {
+_EMPTY_RESULTS = {
     "log_sum": -math.inf,
     "log_sum_exp": -math.inf,
     "max": -math.inf,
@@ -39,11 +46,11 @@ _OF_NO_VALUES = {
 
 
 def reduce(x: Tensor, function: str, axes: Sizes) -> Tensor:
-    """One of DirectML's functions, for any type and shape. The axes stay, with size 1."""
+    """Reduces by one of DirectML's functions, for any type and shape. The axes are kept with size 1."""
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     if not x.size:
-        return full(shape, _saturated(_OF_NO_VALUES.get(function, 0), x), x.dtype)
-    if shape == x.shape and function in _KEEP_ONE_VALUE:
+        return full(shape, _saturated(_EMPTY_RESULTS.get(function, 0), x), x.dtype)
+    if shape == x.shape and function in _IDENTITY_ON_ONE_VALUE:
         return x
     if not axes:
         return reduce(x.reshape((-1, 1)), function, (1,)).reshape(shape)
@@ -55,11 +62,11 @@ def reduce(x: Tensor, function: str, axes: Sizes) -> Tensor:
             return (reduce(wide, "sum", axes) / (x.size // math.prod(shape))).astype(x.dtype)
         if function in ("l2", "log_sum", "log_sum_exp"):
             return reduce(x.astype(FLOAT64), function, axes).astype(x.dtype)
-    return moved(apply(dml.reduce, x, function=function, axes=sorted(axes)), x)
+    return with_type_of(apply(dml.reduce, x, function=function, axes=sorted(axes)), x)
 
 
 def _saturated(value: float, x: Tensor) -> float:
-    """An infinity stands for the end of the range, in a type that has none."""
+    """Replaces an infinity by the end of the range, if x's type has no infinity."""
     if x.is_float or math.isfinite(value):
         return value
     if x.dtype == BOOL:
@@ -83,7 +90,7 @@ def _with_axes(result: Tensor, reduced: Sizes, keepdims: int) -> Tensor:
     return result.reshape([size for axis, size in enumerate(result.shape) if keepdims or axis not in reduced])
 
 
-def _position(kernel: Callable[..., Any]) -> Callable[..., Tensor]:
+def _arg_reduction(kernel: Callable[..., Any]) -> Callable[..., Tensor]:
     def convert(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
         axis = to_axis(axis, x.rank)
         shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
@@ -99,9 +106,10 @@ def _position(kernel: Callable[..., Any]) -> Callable[..., Tensor]:
     return convert
 
 
-def _running(kernel: Callable[..., Any], exclusive_name: str) -> Callable[..., Tensor]:
+def _cumulative(kernel: Callable[..., Any], exclusive_name: str) -> Callable[..., Tensor]:
     def convert(x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
-        along, direction = to_axis(axis.item(), x.rank), "decreasing" if reverse else "increasing"
+        along = to_axis(axis.item(), x.rank)
+        direction = "decreasing" if reverse else "increasing"
         if not x.size:
             return x
         return apply(kernel, x, axis=along, axis_direction=direction, **{exclusive_name: bool(exclusive)})
@@ -111,7 +119,7 @@ def _running(kernel: Callable[..., Any], exclusive_name: str) -> Callable[..., T
 
 for name, function in _FUNCTIONS.items():
     converts(name)(_reduction(function))
-converts("ArgMax")(_position(dml.argmax))
-converts("ArgMin")(_position(dml.argmin))
-converts("CumSum")(_running(dml.cumulative_summation, "has_exclusive_sum"))
-converts("CumProd")(_running(dml.cumulative_product, "has_exclusive_product"))
+converts("ArgMax")(_arg_reduction(dml.argmax))
+converts("ArgMin")(_arg_reduction(dml.argmin))
+converts("CumSum")(_cumulative(dml.cumulative_summation, "has_exclusive_sum"))
+converts("CumProd")(_cumulative(dml.cumulative_product, "has_exclusive_product"))

@@ -11,10 +11,10 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, choice, minimum, moved, where
+from anydml.onnx.converters.composition import apply, minimum, require_one_of, where, with_type_of
 from anydml.onnx.converters.products.matmul import matmul
 from anydml.onnx.converters.resampling.interpolation import clamp, cubic, floor
-from anydml.onnx.converters.windows.geometry import Numbers, filter_window
+from anydml.onnx.converters.windows.geometry import OptionalInts, filter_window
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, require_one_type, require_shape
@@ -27,7 +27,7 @@ _CUBIC_REACH = 2
 
 
 class _Tap(NamedTuple):
-    """On one axis."""
+    """One tap of the interpolation filter, on one axis."""
 
     pixel: Tensor
     weight: Tensor | None  # None in nearest mode
@@ -40,8 +40,8 @@ def grid_sample(
     x: Tensor, grid: Tensor, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Tensor:
     mode = {"bilinear": "linear", "bicubic": "cubic"}.get(mode, mode)  # as they were called before opset 20
-    choice("mode", mode, "nearest", "linear", "cubic")
-    choice("padding_mode", padding_mode, "zeros", "border", "reflection")
+    require_one_of("mode", mode, "nearest", "linear", "cubic")
+    require_one_of("padding_mode", padding_mode, "zeros", "border", "reflection")
     if x.rank < 3 or grid.rank != x.rank or (grid.shape[0], grid.shape[-1]) != (x.shape[0], x.rank - 2):
         expected = f"the batch of the input {x.shape}, the output's sizes, and a coordinate for each spatial axis"
         raise ValidationError("The grid", verb="has shape", actual=grid.shape, expected=expected)
@@ -66,18 +66,21 @@ def deformable_convolution(
     bias: Tensor | None = None,
     mask: Tensor | None = None,
     *,
-    dilations: Numbers = None,
+    dilations: OptionalInts = None,
     group: int = 1,
-    kernel_shape: Numbers = None,
+    kernel_shape: OptionalInts = None,
     offset_group: int = 1,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
     """Samples each window into a column, and multiplies those by the filters."""
     require_one_type(x, w, offsets, *filter(None, [bias, mask]))
     window = filter_window(x.shape, w.shape, kernel_shape, strides, dilations, pads, "NOTSET")
-    (batch, channels), filters, lengths = x.shape[:2], w.shape[0], positions(window, x.shape[2:])
-    taps, outputs = math.prod(w.shape[2:]), math.prod(lengths)
+    batch, channels = x.shape[:2]
+    filters = w.shape[0]
+    lengths = positions(window, x.shape[2:])
+    taps = math.prod(w.shape[2:])
+    outputs = math.prod(lengths)
     if min(group, offset_group) < 1 or channels != w.shape[1] * group or channels % offset_group or filters % group:
         expected = f"counts that suit the input's {channels} channels and the filter {w.shape}"
         raise ValidationError("group and offset_group", verb="are", actual=(group, offset_group), expected=expected)
@@ -88,8 +91,8 @@ def deformable_convolution(
     current_builder().count_constant(taps * outputs * len(window) * shifts.dtype.itemsize)
     tap, position = (np.indices(sizes).reshape(len(window), -1) for sizes in (w.shape[2:], lengths))
     coordinates = []
-    for axis, slide in enumerate(window):
-        regular = position[axis] * slide.stride + tap[axis, :, None] * slide.dilation - slide.start_padding
+    for axis, window_1d in enumerate(window):
+        regular = position[axis] * window_1d.stride + tap[axis, :, None] * window_1d.dilation - window_1d.start_padding
         coordinates.append((shifts[:, :, axis] + constant(regular, shifts.dtype)).reshape((-1, taps * outputs)))
     images = x.widened().reshape((batch * offset_group, -1, *x.shape[2:]))
     columns = _sampled(images, coordinates, "linear", "zeros", aligns_corners=False)
@@ -104,8 +107,9 @@ def deformable_convolution(
 
 
 def _sampled(x: Tensor, coordinates: Sequence[Tensor], mode: str, padding: str, aligns_corners: bool) -> Tensor:
-    """The coordinates are in pixels, by batch and point. The result is by batch, channel and point."""
-    lengths, planes = x.shape[2:], x.reshape((*x.shape[:2], -1))
+    """Samples x at pixel coordinates of shape (batch, point). The result is (batch, channel, point)."""
+    lengths = x.shape[2:]
+    planes = x.reshape((*x.shape[:2], -1))
     index_type = INT32 if planes.shape[-1] < 2**31 else INT64
     axes = [
         _taps(coordinate[:, None], length, mode, padding, aligns_corners)
@@ -117,7 +121,7 @@ def _sampled(x: Tensor, coordinates: Sequence[Tensor], mode: str, padding: str, 
     for taps in itertools.product(*axes):
         steps = (tap.pixel.astype(index_type) * math.prod(lengths[axis:]) for axis, tap in enumerate(taps, 1))
         indices = reduce(add, steps).broadcast_to((*x.shape[:2], coordinates[0].shape[-1]))
-        term = moved(apply(dml.gather_elements, planes, indices, axis=2), x)
+        term = with_type_of(apply(dml.gather_elements, planes, indices, axis=2), x)
         if weights := [tap.weight.astype(x.dtype) for tap in taps if tap.weight]:
             term = term * reduce(mul, weights)
         if conditions := [tap.is_inside for tap in taps if tap.is_inside]:
@@ -131,24 +135,24 @@ def _taps(coordinate: Tensor, length: int, mode: str, padding: str, aligns_corne
         coordinate = clamp(coordinate, -_CUBIC_REACH - 1, length + _CUBIC_REACH)
     below = floor(coordinate)
     fraction = coordinate - below
-    weighed: list[tuple[Tensor, Tensor | None]]
+    weighted: list[tuple[Tensor, Tensor | None]]
     if mode == "nearest":
-        weighed = [(elementwise(dml.element_wise_round, coordinate), None)]
+        weighted = [(elementwise(dml.element_wise_round, coordinate), None)]
     elif mode == "linear":
-        weighed = [(below, 1 - fraction), (below + 1, fraction)]
+        weighted = [(below, 1 - fraction), (below + 1, fraction)]
     else:
-        weighed = [(below + step, cubic(fraction - step, _CUBIC_SLOPE)) for step in range(-1, 3)]
+        weighted = [(below + step, cubic(fraction - step, _CUBIC_SLOPE)) for step in range(-1, 3)]
     taps = []
-    for place, weight in weighed:
-        is_inside = (place >= 0) & (place < length) if padding == "zeros" else None
-        place = _reflected(place, length, aligns_corners) if padding == "reflection" else place
-        taps.append(_Tap(clamp(place.astype(INT32), 0, length - 1), weight, is_inside))
+    for pixel, weight in weighted:
+        is_inside = (pixel >= 0) & (pixel < length) if padding == "zeros" else None
+        pixel = _reflected(pixel, length, aligns_corners) if padding == "reflection" else pixel
+        taps.append(_Tap(clamp(pixel.astype(INT32), 0, length - 1), weight, is_inside))
     return taps
 
 
-def _reflected(place: Tensor, length: int, aligns_corners: bool) -> Tensor:
-    """The mirrors stand on the outermost pixels where the corners are aligned, and else half a pixel beyond."""
-    repeats_edge = int(not aligns_corners)
+def _reflected(pixel: Tensor, length: int, aligns_corners: bool) -> Tensor:
+    """Reflects a pixel into the axis: about the outermost pixels if corners are aligned, else half a pixel beyond."""
+    repeats_edge = 0 if aligns_corners else 1
     period = max(2 * (length - 1 + repeats_edge), 1)
-    place = elementwise(dml.element_wise_modulus_floor, place, constant(period, place.dtype))
-    return minimum(place, period - repeats_edge - place)
+    pixel = elementwise(dml.element_wise_modulus_floor, pixel, constant(period, pixel.dtype))
+    return minimum(pixel, period - repeats_edge - pixel)

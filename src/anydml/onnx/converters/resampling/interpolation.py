@@ -22,5 +22,6 @@ def triangle(distance: Tensor) -> Tensor:
 def cubic(distance: Tensor, a: float) -> Tensor:
     """Keys's cubic convolution, whose slope at a distance of 1 is `a`."""
     d = abs(distance)
-    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) * (d - 2)
+    near = ((a + 2) * d - (a + 3)) * d * d + 1
+    far = a * (d - 1) * (d - 2) * (d - 2)
     return where(d < 1, near, where(d < 2, far, 0))

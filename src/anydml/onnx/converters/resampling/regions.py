@@ -6,7 +6,7 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, choice, concatenate, maximum, minimum, stack, take, where
+from anydml.onnx.converters.composition import apply, concatenate, maximum, minimum, require_one_of, stack, take, where
 from anydml.onnx.converters.resampling.interpolation import clamp, floor
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
@@ -34,8 +34,8 @@ def roi_align(
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
 ) -> Tensor:
-    choice("coordinate_transformation_mode", coordinate_transformation_mode, "half_pixel", "output_half_pixel")
-    choice("mode", mode, "avg", "max")
+    require_one_of("coordinate_transformation_mode", coordinate_transformation_mode, "half_pixel", "output_half_pixel")
+    require_one_of("mode", mode, "avg", "max")
     require_one_type(x, regions)
     if x.rank != 4 or images.rank != 1 or regions.shape != (images.size, 4):
         expected = "4 dimensions, 4 numbers for each region, and a batch index for each"
@@ -48,13 +48,14 @@ def roi_align(
     if 0 in shape:
         return empty(shape, x.dtype)
 
-    is_centred = coordinate_transformation_mode == "half_pixel"
-    corners = regions.widened() * spatial_scale - 0.5 * is_centred
-    starts, sizes = corners[:, :2], corners[:, 2:] - corners[:, :2]
-    sizes = sizes if is_centred else maximum(sizes, 1)
+    is_centered = coordinate_transformation_mode == "half_pixel"
+    corners = regions.widened() * spatial_scale - (0.5 if is_centered else 0.0)
+    starts = corners[:, :2]
+    sizes = corners[:, 2:] - corners[:, :2]
+    sizes = sizes if is_centered else maximum(sizes, 1)
     pool = _averages if mode == "avg" else _greatest_terms
     y = pool(x.widened(), starts, sizes, images, shape, sampling_ratio)
-    if is_centred and not sampling_ratio:  # A region without an area gets no samples.
+    if is_centered and not sampling_ratio:  # A region without an area gets no samples.
         y = where((minimum(sizes[:, 0], sizes[:, 1]) > 0)[:, None, None, None], y, 0)
     return y.astype(x.dtype)
 
@@ -103,14 +104,16 @@ def _greatest_terms(
     x: Tensor, starts: Tensor, sizes: Tensor, images: Tensor, shape: Sequence[int], samples: int
 ) -> Tensor:
     """ONNX's maximum is over the four weighted terms of each sample, where DirectML's is over the samples."""
-    (batch, channels, height, width), count = x.shape, shape[0]
+    batch, channels, height, width = x.shape
+    count = shape[0]
     rows, row_weights = _terms(starts[:, 1], sizes[:, 1], height, shape[2], samples)
     columns, column_weights = _terms(starts[:, 0], sizes[:, 0], width, shape[3], samples)
     # The axes are the region, the output's row and column, their terms, and the channel.
-    down, across = np.s_[:, :, None, :, None], np.s_[:, None, :, None, :]
+    down = np.s_[:, :, None, :, None]
+    across = np.s_[:, None, :, None, :]
     image = clamp(images.astype(INT64), 0, batch - 1).reshape((count, 1, 1, 1, 1))
-    places = (image * height + rows[down]) * width + columns[across]
-    pixels = take(x.move_axis(1, -1).reshape((-1, channels)), places, 0)
+    offsets = (image * height + rows[down]) * width + columns[across]
+    pixels = take(x.move_axis(1, -1).reshape((-1, channels)), offsets, 0)
     terms = pixels * (row_weights[down] * column_weights[across])[..., None]
     return apply(dml.reduce, terms, function="max", axes=[3, 4])[:, :, :, 0, 0].move_axis(-1, 1)
 

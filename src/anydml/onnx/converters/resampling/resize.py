@@ -9,7 +9,7 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, as_slice, choice, distinct_axes, integers, take, where
+from anydml.onnx.converters.composition import apply, as_slice, distinct_axes, integers, require_one_of, take, where
 from anydml.onnx.converters.resampling.interpolation import clamp, cubic, floor, triangle
 from anydml.onnx.converters.resampling.resized_axes import (
     CROP,
@@ -26,9 +26,9 @@ from anydml.ops.resampling.coordinates import Sampling, axis_table
 
 _TIE = 1e-6  # ONNX Runtime takes a coordinate this near to a half as a tie
 _UNROLLED_TAPS = 4  # more than these are summed by a reduction
-_UNTOUCHED = 1.0, 0.0, 0.0
+_IDENTITY_MAP = 1.0, 0.0, 0.0
 
-Line = tuple[float, float, float]  # as `ResizedAxis.line`
+AffineMap = tuple[float, float, float]  # as `ResizedAxis.affine_map`
 
 
 @converts("Upsample")
@@ -39,11 +39,11 @@ def upsample_by_attribute(x: Tensor, *, scales: Sequence[float], mode: str = "ne
 @converts("Upsample", since=9)
 @converts("Resize")
 def upsample(x: Tensor, scales: Tensor, *, mode: str = "nearest") -> Tensor:
-    choice("mode", mode, "nearest", "linear", "bilinear")
-    axes = _axes(x, None, scales, None, None, "asymmetric", "stretch")
+    require_one_of("mode", mode, "nearest", "linear", "bilinear")
+    axes = _axes(x, roi=None, scales=scales, sizes=None, axes=None, transformation="asymmetric", policy="stretch")
     if any(axis.size == 0 for axis in axes):
         return empty([axis.size for axis in axes], x.dtype)
-    axes = [axis for axis in axes if not axis.is_untouched]
+    axes = [axis for axis in axes if not axis.is_identity]
     if mode != "nearest":
         return _rounded(_resampled(_as_floats(x), axes), x) if axes else x
     return _nearest(x, axes, ["ceil" if axis.scale < 1 else "floor" for axis in axes])
@@ -66,14 +66,14 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Tensor:
-    choice("mode", mode, "nearest", "linear", "cubic")
+    require_one_of("mode", mode, "nearest", "linear", "cubic")
     every_axis = _axes(x, roi, scales, sizes, axes, coordinate_transformation_mode, keep_aspect_ratio_policy)
     if any(axis.size == 0 for axis in every_axis):
         return empty([axis.size for axis in every_axis], x.dtype)
     # Axes that shrink go first, so that no step is larger than both the input and the output.
-    resized = sorted((axis for axis in every_axis if not axis.is_untouched), key=lambda axis: axis.size / axis.length)
+    resized = sorted((axis for axis in every_axis if not axis.is_identity), key=lambda axis: axis.size / axis.length)
     if mode == "nearest" or not resized:
-        choice("nearest_mode", nearest_mode, "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+        require_one_of("nearest_mode", nearest_mode, "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
         y = _nearest(x, resized, [nearest_mode] * len(resized))
     else:
         radius, weigh = (1, triangle) if mode == "linear" else (2, partial(cubic, a=cubic_coeff_a))
@@ -85,7 +85,9 @@ def resize(
             else:
                 y = _filtered(y.widened(), axis, weigh, radius, stretch, bool(exclude_outside))
         y = _rounded(_resampled(y, plain), x)
-    for axis in resized if coordinate_transformation_mode == CROP else ():
+    if coordinate_transformation_mode != CROP:
+        return y
+    for axis in resized:
         coordinates = _on_axis(axis.rounded_coordinates(), axis.axis, x.rank)
         outside = (coordinates < 0) | (coordinates > axis.length - 1)
         y = where(outside, constant(extrapolation_value, FLOAT32).astype(x.dtype), y)
@@ -101,8 +103,8 @@ def _axes(
     transformation: str,
     policy: str,
 ) -> list[ResizedAxis]:
-    """One for each of the input's axes. An empty input stands for an absent one, as opset 11 has no other way."""
-    choice("coordinate_transformation_mode", transformation, *TRANSFORMATIONS)
+    """How each of x's axes is resized. An empty input stands for an absent one, as opset 11 has no other way."""
+    require_one_of("coordinate_transformation_mode", transformation, *TRANSFORMATIONS)
     named = distinct_axes(axes, x.rank) if axes else tuple(range(x.rank))
     lengths = tuple(x.shape[axis] for axis in named)
     scales, sizes, roi = (given if given is not None and given.size else None for given in (scales, sizes, roi))
@@ -120,25 +122,25 @@ def _axes(
     if counts == lengths and transformation != CROP:  # ONNX Runtime and PyTorch then copy, whatever the scales.
         factors = [1.0] * len(named)
     result = [ResizedAxis(axis, length, length, 1, "asymmetric") for axis, length in enumerate(x.shape)]
-    for place, axis in enumerate(named):
-        region = roi.reshape((2, -1))[:, place] if roi is not None and transformation == CROP else None
-        result[axis] = ResizedAxis(axis, x.shape[axis], counts[place], factors[place], transformation, region)
+    for position, axis in enumerate(named):
+        region = roi.reshape((2, -1))[:, position] if roi is not None and transformation == CROP else None
+        result[axis] = ResizedAxis(axis, x.shape[axis], counts[position], factors[position], transformation, region)
     return result
 
 
 def _nearest(x: Tensor, axes: Sequence[ResizedAxis], roundings: Sequence[str]) -> Tensor:
-    """The axes on which DirectML's resampling picks the same pixels share one node."""
-    lines: dict[ResizedAxis, Line] = {}
+    """Nearest-neighbour resizing. Axes on which DirectML's resampling picks the same pixels go into one node."""
+    affine_maps: dict[ResizedAxis, AffineMap] = {}
     for axis, rounding in zip(axes, roundings, strict=True):
-        pixels = clamp(_whole(axis.rounded_coordinates(), rounding).astype(INT32), 0, axis.length - 1)
-        if x.is_float and (line := _line_through(pixels, axis)):
-            lines[axis] = line
+        pixels = clamp(_round_coordinates(axis.rounded_coordinates(), rounding).astype(INT32), 0, axis.length - 1)
+        if x.is_float and (affine_map := _matching_affine_map(pixels, axis)):
+            affine_maps[axis] = affine_map
         else:
             x = take(x, pixels, axis.axis)
-    return _along_lines(x, lines, "nearest_neighbor")
+    return _resample_by_maps(x, affine_maps, "nearest_neighbor")
 
 
-def _whole(coordinates: Tensor, rounding: str) -> Tensor:
+def _round_coordinates(coordinates: Tensor, rounding: str) -> Tensor:
     below = floor(coordinates)
     if rounding == "floor":
         return below
@@ -148,29 +150,31 @@ def _whole(coordinates: Tensor, rounding: str) -> Tensor:
     return where(beyond_half > _TIE if rounding == "round_prefer_floor" else beyond_half >= -_TIE, below + 1, below)
 
 
-def _line_through(pixels: Tensor, axis: ResizedAxis) -> Line | None:
-    """One whose coordinates round down to these pixels, unless a slice picks them, which costs nothing."""
+def _matching_affine_map(pixels: Tensor, axis: ResizedAxis) -> AffineMap | None:
+    """An affine map whose coordinates round down to these pixels. None is sought if a free slice picks them."""
     if pixels.known is None or as_slice(pixels.known):
         return None
     scale = float(np.float32(axis.size / axis.length))
-    for line in (scale, 0.0, 0.0), (scale, 0.0, -0.5):
-        if np.array_equal(axis_table(Sampling.FLOOR, axis.length, axis.size, *line).index, pixels.known):
-            return line
+    for affine_map in (scale, 0.0, 0.0), (scale, 0.0, -0.5):
+        if np.array_equal(axis_table(Sampling.FLOOR, axis.length, axis.size, *affine_map).index, pixels.known):
+            return affine_map
     return None
 
 
 def _resampled(x: Tensor, axes: Sequence[ResizedAxis]) -> Tensor:
-    return _along_lines(x, {axis: axis.line for axis in axes}, "linear")
+    return _resample_by_maps(x, {axis: axis.affine_map for axis in axes}, "linear")
 
 
-def _along_lines(x: Tensor, lines: dict[ResizedAxis, Line], mode: str) -> Tensor:
-    if not lines:
+def _resample_by_maps(x: Tensor, affine_maps: dict[ResizedAxis, AffineMap], mode: str) -> Tensor:
+    if not affine_maps:
         return x
-    sizes, every_line = list(x.shape), [_UNTOUCHED] * x.rank
-    for axis, line in lines.items():
-        sizes[axis.axis], every_line[axis.axis] = axis.size, line
+    sizes = list(x.shape)
+    every_map = [_IDENTITY_MAP] * x.rank
+    for axis, affine_map in affine_maps.items():
+        sizes[axis.axis] = axis.size
+        every_map[axis.axis] = affine_map
     arrays = dict(
-        zip(("scales", "input_pixel_offsets", "output_pixel_offsets"), np.transpose(every_line).tolist(), strict=True)
+        zip(("scales", "input_pixel_offsets", "output_pixel_offsets"), np.transpose(every_map).tolist(), strict=True)
     )
     return apply(dml.resample2, x, interpolation_mode=mode, rounding_direction="decreasing", sizes=sizes, **arrays)
 
@@ -178,16 +182,16 @@ def _along_lines(x: Tensor, lines: dict[ResizedAxis, Line], mode: str) -> Tensor
 def _filtered(
     x: Tensor, axis: ResizedAxis, weigh: Callable[[Tensor], Tensor], radius: int, stretch: float, excludes_outside: bool
 ) -> Tensor:
-    """Antialiasing stretches the filter. A tap outside the axis reads the edge, unless it is excluded."""
+    """Resizes one axis by a filter, which antialiasing stretches. A tap outside reads the edge, unless excluded."""
     count = 2 * math.ceil(radius * stretch)
     current_builder().count_constant(count * axis.size * 8 * FLOAT64.itemsize)  # with the steps on the way
     coordinates = axis.coordinates()
-    places = floor(coordinates) + constant(np.arange(count)[:, None] + 1 - count // 2, FLOAT64)
-    weights = weigh((places - coordinates) / stretch)
+    taps = floor(coordinates) + constant(np.arange(count)[:, None] + 1 - count // 2, FLOAT64)
+    weights = weigh((taps - coordinates) / stretch)
     if excludes_outside:
-        weights = where((places < 0) | (places > axis.length - 1), 0, weights)
+        weights = where((taps < 0) | (taps > axis.length - 1), 0, weights)
     weights = (weights / _sum(weights, 0)).astype(x.dtype)
-    indices = clamp(places.astype(INT32), 0, axis.length - 1)
+    indices = clamp(taps.astype(INT32), 0, axis.length - 1)
     if count > _UNROLLED_TAPS:
         return _sum(take(x, indices, axis.axis) * _on_axis(weights, axis.axis, x.rank), axis.axis)
     terms = (take(x, indices[tap], axis.axis) * _on_axis(weights[tap], axis.axis, x.rank) for tap in range(count))
@@ -201,7 +205,7 @@ def _sum(x: Tensor, axis: int) -> Tensor:
 
 
 def _on_axis(table: Tensor, axis: int, rank: int) -> Tensor:
-    """So that its last axis broadcasts along that one."""
+    """Reshapes a table so that its last axis broadcasts along `axis`."""
     return table.reshape((*table.shape, *[1] * (rank - 1 - axis)))
 
 
@@ -213,5 +217,5 @@ def _as_floats(x: Tensor) -> Tensor:
     return x if x.is_float else x.astype(FLOAT32 if x.dtype.itemsize <= 2 else FLOAT64)
 
 
-def _rounded(y: Tensor, model: Tensor) -> Tensor:
-    return (y if model.is_float else elementwise(dml.element_wise_round, y)).astype(model.dtype)
+def _rounded(y: Tensor, template: Tensor) -> Tensor:
+    return (y if template.is_float else elementwise(dml.element_wise_round, y)).astype(template.dtype)

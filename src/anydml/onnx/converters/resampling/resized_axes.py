@@ -8,7 +8,7 @@ import numpy as np
 
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
-from anydml.onnx.converters.composition import choice
+from anydml.onnx.converters.composition import require_one_of
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.tensor import Tensor, constant
 from anydml.onnx.model.types import FLOAT32, FLOAT64
@@ -34,16 +34,16 @@ class ResizedAxis:
     size: int  # of the output
     scale: float  # a float32, which need not be the ratio of the two
     transformation: str
-    region: Tensor | None = None  # where a crop starts and ends, as shares of the axis
+    region: Tensor | None = None  # where a crop starts and ends, as fractions of the axis
 
     @property
-    def is_untouched(self) -> bool:
+    def is_identity(self) -> bool:
         if self.region is None:
             return self.scale == 1 and self.size == self.length
         return self.size == self.length and self.region.is_constant and self.region.read().tolist() == [0, 1]
 
     @property
-    def line(self) -> tuple[float, float, float]:
+    def affine_map(self) -> tuple[float, float, float]:
         """The scale and the offsets of RESAMPLE1: output k reads (k - output offset) / scale - input offset."""
         if self.transformation == "align_corners":
             return ((self.size - 1) / (self.length - 1) if min(self.size, self.length) > 1 else self.size), 0, 0
@@ -54,17 +54,19 @@ class ResizedAxis:
         return self.scale, (0 if self.transformation == "tf_half_pixel_for_nn" else 0.5), -0.5
 
     def coordinates(self) -> Tensor:
-        """As float64. Only a crop's may depend on the data."""
+        """The input coordinate of each output, in float64. Only a crop's may depend on the data."""
         if self.region is not None:
             return self.rounded_coordinates().astype(FLOAT64)
-        scale, input_offset, output_offset = self.line
-        return (self._counter(FLOAT64) - output_offset) / self._exact(scale) - input_offset
+        scale, input_offset, output_offset = self.affine_map
+        return (self._output_indices(FLOAT64) - output_offset) / self._exact(scale) - input_offset
 
     def rounded_coordinates(self) -> Tensor:
-        """As float32, with each step rounded as in ONNX Runtime, which decides the pixel that is taken near a tie."""
-        k, last = self._counter(FLOAT32), self.length - 1
+        """The coordinates in float32, rounded at each step as in ONNX Runtime, which decides the pixel near a tie."""
+        k = self._output_indices(FLOAT32)
+        last = self.length - 1
         if self.region is not None:
-            start, end = self.region[:1].astype(FLOAT32), self.region[1:].astype(FLOAT32)
+            start = self.region[:1].astype(FLOAT32)
+            end = self.region[1:].astype(FLOAT32)
             if self.size == 1:
                 return (start + end) * (last / 2)
             return start * last + k * (end - start) * last / (self.size - 1)
@@ -74,13 +76,13 @@ class ResizedAxis:
             length = np.float32(self.length)
             offset = float(length / 2 * (1 - np.float32(self.size) / (np.float32(self.scale) * length)))
             return (offset + (k.astype(FLOAT64) + 0.5) / self.scale - 0.5).astype(FLOAT32)
-        scale, input_offset, output_offset = self.line
+        scale, input_offset, output_offset = self.affine_map
         return (k - output_offset) / scale - input_offset
 
     def _exact(self, scale: float) -> float:
         return float(exact_scale(float(np.float32(scale)), self.length, self.size))
 
-    def _counter(self, dtype: np.dtype) -> Tensor:
+    def _output_indices(self, dtype: np.dtype) -> Tensor:
         if self.size > MAX_RESAMPLED_SIZE:
             raise ValidationError(
                 "A resized axis", verb="has size", actual=self.size, expected=f"at most {MAX_RESAMPLED_SIZE}"
@@ -97,8 +99,8 @@ def sizes_by_scales(lengths: Sizes, scales: Sequence[float]) -> Sizes:
 
 
 def sizes_and_scales(lengths: Sizes, sizes: Sizes, policy: str) -> tuple[Sizes, list[float]]:
-    """A policy that keeps the aspect ratio takes the sizes as bounds."""
-    choice("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
+    """The output sizes and the scales. A policy that keeps the aspect ratio takes `sizes` as bounds."""
+    require_one_of("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
     if len(sizes) != len(lengths) or any(s < 0 or (s and not n) for s, n in zip(sizes, lengths, strict=True)):
         raise ValidationError("sizes", actual=sizes, expected=f"a size for each of {lengths}, with 0 for an empty axis")
     scales = [np.float32(size / length if length else 1) for size, length in zip(sizes, lengths, strict=True)]

@@ -26,13 +26,14 @@ def dft_by_attribute(
 def dft(
     x: Tensor, dft_length: Tensor | None = None, axis: Tensor | None = None, *, inverse: int = 0, onesided: int = 0
 ) -> Tensor:
-    _check_parts(x)
+    _check_components(x)
     if (time := to_axis(axis.item() if axis else -2, x.rank)) == x.rank - 1:
         raise ValidationError(
             "axis", actual=time, expected="any but the last, which holds the real and imaginary parts"
         )
     gives_real = inverse and onesided
-    length = dft_length.item() if dft_length else 2 * (x.shape[time] - 1) if gives_real else x.shape[time]
+    default_length = 2 * (x.shape[time] - 1) if gives_real else x.shape[time]
+    length = dft_length.item() if dft_length else default_length
     _require_positive("dft_length", length)
     others = x.shape[:time] + x.shape[time + 1 : -1]
     signals = x.widened().move_axis(time, 0).move_axis(-1, 0).reshape((x.shape[-1], x.shape[time], math.prod(others)))
@@ -46,7 +47,7 @@ def dft(
 
 
 def _real_signals(spectra: Tensor, length: int) -> Tensor:
-    """A bin and its absent mirror image add up to twice its real part. The first, and a middle one, have none."""
+    """The inverse real DFT. A bin and its conjugate add up to twice its real part, but DC and Nyquist have none."""
     bins = length // 2 + 1
     current_builder().count_constant(bins * FLOAT64.itemsize)
     multiples = constant(np.where(2 * np.arange(bins) % length, 2, 1)[:, None], spectra.dtype)
@@ -63,16 +64,18 @@ def short_time_dft(
     onesided: int = 1,
 ) -> Tensor:
     x = x[..., None] if x.rank == 2 else x  # as PyTorch exports a real signal
-    _check_parts(x)
-    batch, samples, parts = x.shape
-    step, length = frame_step.item(), frame_length.item() if frame_length else window.size if window else samples
+    _check_components(x)
+    batch, samples, components = x.shape
+    step = frame_step.item()
+    default_length = window.size if window else samples
+    length = frame_length.item() if frame_length else default_length
     _require_positive("frame_step", step)
     if not 1 <= length <= samples:
         raise ValidationError("The frame's length", actual=length, expected=f"1 to the signal's {samples}")
     require_shape("The window", window, (length,))
     count = (samples - length) // step + 1
-    strides = samples * parts, min(step, samples) * parts, parts, 1
-    frames = computed(x.widened().packed().reinterpret((batch, count, length, parts), strides))
+    strides = samples * components, min(step, samples) * components, components, 1
+    frames = computed(x.widened().packed().reinterpret((batch, count, length, components), strides))
     if window:
         require_one_type(x, window)
         frames = frames * window.widened()[:, None]
@@ -91,10 +94,13 @@ def mel_weight_matrix(
 ) -> Tensor:
     """Triangles between whole bins. As ONNX has it, their corners stop one step short of the upper edge."""
     dtype = to_dtype(output_datatype, "output_datatype")
-    count, length, rate = bands.item(), dft_length.item(), sample_rate.item()
+    count = bands.item()
+    length = dft_length.item()
+    rate = sample_rate.item()
     for name, value in ("num_mel_bins", count), ("dft_length", length), ("sample_rate", rate):
         _require_positive(name, value)
-    bins, edges = length // 2 + 1, (float(lower_edge_hertz.item()), float(upper_edge_hertz.item()))
+    bins = length // 2 + 1
+    edges = (float(lower_edge_hertz.item()), float(upper_edge_hertz.item()))
     if not 0 <= edges[0] <= edges[1] or (length + 1) * edges[1] / rate >= bins:
         raise ValidationError(
             "The edges", verb="are", actual=edges, expected=f"two in order, from 0 to half the rate of {rate}"
@@ -108,7 +114,7 @@ def mel_weight_matrix(
     return constant(np.maximum(1 - abs(offsets) / np.maximum(widths, 1), 0).astype(dtype))
 
 
-def _check_parts(x: Tensor) -> None:
+def _check_components(x: Tensor) -> None:
     if x.rank < 2 or x.shape[-1] not in (1, 2):
         raise ValidationError(
             "The input", verb="has shape", actual=x.shape, expected="a last axis of 1 if it is real, or else 2"

@@ -8,20 +8,20 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.composition import apply, choice, integers, maximum, minimum
+from anydml.onnx.converters.composition import apply, integers, maximum, minimum, require_one_of
 from anydml.onnx.converters.elementwise import activations
 from anydml.onnx.converters.movement.padding import zeros_added
 from anydml.onnx.converters.windows.geometry import (
-    Numbers,
+    OptionalInts,
     filter_window,
     per_axis,
     read_window,
+    trim_padding_only_taps,
     window_keywords,
     with_padding,
-    without_idle_taps,
 )
-from anydml.onnx.evaluation.registry import converts, recognises
-from anydml.onnx.evaluation.tensor import Origin, Tensor, elementwise, empty, require_shape
+from anydml.onnx.evaluation.registry import converts, recognizes
+from anydml.onnx.evaluation.tensor import Producer, Tensor, elementwise, empty, require_shape
 from anydml.ops.pooling.window import positions
 
 # What ONNX Runtime's optimiser fuses into a convolution, each with the count of its activation_params.
@@ -43,27 +43,28 @@ def convolution(
     bias: Tensor | None = None,
     *,
     auto_pad: str = "NOTSET",
-    dilations: Numbers = None,
+    dilations: OptionalInts = None,
     group: int = 1,
-    kernel_shape: Numbers = None,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    kernel_shape: OptionalInts = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
     window = filter_window(x.shape, w.shape, kernel_shape, strides, dilations, pads, auto_pad)
     require_shape("The bias", bias, (w.shape[0],))
     if x.shape[0] == 0:
         return empty((0, w.shape[0], *positions(window, x.shape[2:])), x.dtype)
     # On short axes, as in a streaming model, much of a filter may meet only zeros. Finite weights then add nothing.
-    trimmed, taps = zip(*map(without_idle_taps, window, x.shape[2:]), strict=True)
+    trimmed, taps = zip(*map(trim_padding_only_taps, window, x.shape[2:]), strict=True)
     if trimmed != window and w.known is not None and np.isfinite(w.known).all():
         window, w = trimmed, w[(..., *taps)]
     return apply(dml.convolution, x, w, bias, group_count=group, **window_keywords(window))
 
 
-@recognises("Conv")
-def padded_convolution(origin: Origin) -> Tensor | None:
+@recognizes("Conv")
+def padded_convolution(producer: Producer) -> Tensor | None:
     """Zeros that a Pad adds in front, as in models from TensorFlow, become the convolution's own padding."""
-    (x, *operands), attributes = origin.inputs, origin.node.attributes
+    x, *operands = producer.inputs
+    attributes = producer.node.attributes
     if not (padding := zeros_added(x)) or attributes.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
         return None
     source, starts, ends = padding
@@ -84,19 +85,19 @@ def fused_convolution(
     activation: str = "",
     activation_params: Sequence[float] = (),
     auto_pad: str = "NOTSET",
-    dilations: Numbers = None,
+    dilations: OptionalInts = None,
     group: int = 1,
-    kernel_shape: Numbers = None,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    kernel_shape: OptionalInts = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
-    """The compiler fuses the sum and the activation again."""
+    """A convolution, an addition and an activation, which the compiler fuses again."""
     window: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
     y = convolution(x, w, bias, auto_pad=auto_pad, group=group, **window)
     y = y if addend is None else y + addend.broadcast_to(y.shape)
     if not activation:
         return y
-    choice("activation", activation, *_ACTIVATIONS)
+    require_one_of("activation", activation, *_ACTIVATIONS)
     count, function = _ACTIVATIONS[activation]
     if count and len(activation_params) != count:
         raise ValidationError(
@@ -112,13 +113,13 @@ def channels_last_convolution(
     bias: Tensor | None = None,
     *,
     auto_pad: str = "NOTSET",
-    dilations: Numbers = None,
+    dilations: OptionalInts = None,
     group: int = 1,
-    kernel_shape: Numbers = None,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    kernel_shape: OptionalInts = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
-    """The filter has its channels last too."""
+    """A convolution whose input, filter and output all have their channels last."""
     window: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
     y = convolution(x.move_axis(-1, 1), w.move_axis(-1, 1), bias, auto_pad=auto_pad, group=group, **window)
     return y.move_axis(1, -1)
@@ -131,13 +132,13 @@ def transposed_convolution(
     bias: Tensor | None = None,
     *,
     auto_pad: str = "NOTSET",
-    dilations: Numbers = None,
+    dilations: OptionalInts = None,
     group: int = 1,
-    kernel_shape: Numbers = None,
-    output_padding: Numbers = None,
-    output_shape: Numbers = None,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    kernel_shape: OptionalInts = None,
+    output_padding: OptionalInts = None,
+    output_shape: OptionalInts = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
     window = list(filter_window(x.shape, w.shape, kernel_shape, strides, dilations, pads, auto_pad))
     extra = list(per_axis("output_padding", output_padding, len(window), least=0))
@@ -146,10 +147,10 @@ def transposed_convolution(
         spatial = output_shape[2:] if len(output_shape) == x.rank else output_shape
         output_shape = per_axis("output_shape", spatial, len(window), least=1)
     if output_shape or auto_pad.startswith("SAME"):
-        for axis, (slide, length) in enumerate(zip(window, x.shape[2:], strict=True)):
-            wanted = output_shape[axis] if output_shape else length * slide.stride
-            surplus = slide.padded(slide.least_length(length)) + extra[axis] - wanted
-            window[axis] = with_padding(slide, surplus, auto_pad)
+        for axis, (window_1d, length) in enumerate(zip(window, x.shape[2:], strict=True)):
+            wanted = output_shape[axis] if output_shape else length * window_1d.stride
+            surplus = window_1d.padded(window_1d.least_length(length)) + extra[axis] - wanted
+            window[axis] = with_padding(window_1d, surplus, auto_pad)
             extra[axis] += max(-surplus, 0) if output_shape else 0
     keywords = window_keywords(tuple(window))
     return apply(dml.convolution, x, w, bias, direction="backward", output_padding=extra, group_count=group, **keywords)
@@ -163,11 +164,11 @@ def transposed_convolution_with_pads(
     bias: Tensor | None = None,
     *,
     auto_pad: str = "NOTSET",
-    dilations: Numbers = None,
+    dilations: OptionalInts = None,
     group: int = 1,
-    kernel_shape: Numbers = None,
-    output_padding: Numbers = None,
-    strides: Numbers = None,
+    kernel_shape: OptionalInts = None,
+    output_padding: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
     window: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "strides": strides}
     window["pads"] = None if pads is None else integers(pads)
@@ -180,11 +181,12 @@ def columns_to_image(
     image_shape: Tensor,
     block_shape: Tensor,
     *,
-    dilations: Numbers = None,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    dilations: OptionalInts = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
-    lengths, block = integers(image_shape), integers(block_shape)
+    lengths = integers(image_shape)
+    block = integers(block_shape)
     window = read_window(lengths, block, strides, dilations, pads, "NOTSET")
     sizes = x.shape[0], x.shape[1] // math.prod(block), *lengths
     image = apply(dml.fold, x, sizes=sizes, window_sizes=block, **window_keywords(window))

@@ -5,17 +5,22 @@ from typing import Any
 
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, ceil_div
-from anydml.onnx.converters.composition import choice
+from anydml.onnx.converters.composition import require_one_of
 from anydml.ops.pooling.window import Window, Window1d
 
-Numbers = Sequence[int] | None
+OptionalInts = Sequence[int] | None
 
 
 def read_window(
-    lengths: Sizes, kernel_shape: Sequence[int], strides: Numbers, dilations: Numbers, pads: Numbers, auto_pad: str
+    lengths: Sizes,
+    kernel_shape: Sequence[int],
+    strides: OptionalInts,
+    dilations: OptionalInts,
+    pads: OptionalInts,
+    auto_pad: str,
 ) -> Window:
-    """`lengths` are the input's spatial sizes, and the rest are a node's attributes, with None for an absent one."""
-    choice("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
+    """Parses a node's window attributes, where None is an absent one. `lengths` are the input's spatial sizes."""
+    require_one_of("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
     count = len(lengths)
     if not count:
         why = "The dimensions are batch, channel, and then the spatial ones."
@@ -33,18 +38,18 @@ def read_window(
     if not auto_pad.startswith("SAME"):
         return window
     return tuple(
-        with_padding(slide, slide.least_length(-(-length // slide.stride)) - length, auto_pad)
-        for slide, length in zip(window, lengths, strict=True)
+        with_padding(window_1d, window_1d.least_length(-(-length // window_1d.stride)) - length, auto_pad)
+        for window_1d, length in zip(window, lengths, strict=True)
     )
 
 
 def filter_window(
     input_shape: Sizes,
     filter_shape: Sizes,
-    kernel_shape: Numbers,
-    strides: Numbers,
-    dilations: Numbers,
-    pads: Numbers,
+    kernel_shape: OptionalInts,
+    strides: OptionalInts,
+    dilations: OptionalInts,
+    pads: OptionalInts,
     auto_pad: str,
 ) -> Window:
     """A convolution's window, whose sizes are the filter's last ones. `kernel_shape` may only repeat them."""
@@ -53,8 +58,8 @@ def filter_window(
     return read_window(input_shape[2:], filter_shape[2:], strides, dilations, pads, auto_pad)
 
 
-def per_axis(name: str, values: Numbers, count: int, least: int) -> Sizes:
-    """The least value is also the default."""
+def per_axis(name: str, values: OptionalInts, count: int, least: int) -> Sizes:
+    """Checks an attribute that has one number for each axis. The least value is also the default."""
     if not values:
         return (least,) * count
     if len(values) != count or min(values) < least:
@@ -62,31 +67,35 @@ def per_axis(name: str, values: Numbers, count: int, least: int) -> Sizes:
     return tuple(values)
 
 
-def with_padding(slide: Window1d, total: int, auto_pad: str) -> Window1d:
-    """Shares the padding between the two ends. An odd element goes to the start, except with SAME_UPPER."""
+def with_padding(window_1d: Window1d, total: int, auto_pad: str) -> Window1d:
+    """Splits the padding between the two ends. An odd element goes to the start, except with SAME_UPPER."""
     total = max(total, 0)
     start = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-    return slide._replace(start_padding=start, end_padding=total - start)
+    return window_1d._replace(start_padding=start, end_padding=total - start)
 
 
-def without_idle_taps(slide: Window1d, length: int) -> tuple[Window1d, slice]:
-    """The same window less the taps at its ends that only ever meet padding, and the taps that are left."""
-    last_start = (slide.positions(length) - 1) * slide.stride - slide.start_padding
-    first = max(ceil_div(-last_start, slide.dilation), 0)
-    end = max(ceil_div(slide.start_padding + length, slide.dilation), slide.size - slide.end_padding // slide.dilation)
-    first, end = min(first, slide.start_padding // slide.dilation), min(end, slide.size)
-    if first >= end or slide.positions(length) < 1:
-        return slide, slice(None)
-    start_padding = slide.start_padding - first * slide.dilation
-    end_padding = slide.end_padding - (slide.size - end) * slide.dilation
-    return slide._replace(size=end - first, start_padding=start_padding, end_padding=end_padding), slice(first, end)
+def trim_padding_only_taps(window_1d: Window1d, length: int) -> tuple[Window1d, slice]:
+    """Trims the taps at a window's ends that only ever meet padding. Returns it, and the slice of taps left."""
+    last_start = (window_1d.positions(length) - 1) * window_1d.stride - window_1d.start_padding
+    first = max(ceil_div(-last_start, window_1d.dilation), 0)
+    end = max(
+        ceil_div(window_1d.start_padding + length, window_1d.dilation),
+        window_1d.size - window_1d.end_padding // window_1d.dilation,
+    )
+    first = min(first, window_1d.start_padding // window_1d.dilation)
+    end = min(end, window_1d.size)
+    if first >= end or window_1d.positions(length) < 1:
+        return window_1d, slice(None)
+    start_padding = window_1d.start_padding - first * window_1d.dilation
+    end_padding = window_1d.end_padding - (window_1d.size - end) * window_1d.dilation
+    return window_1d._replace(size=end - first, start_padding=start_padding, end_padding=end_padding), slice(first, end)
 
 
 def window_keywords(window: Window) -> dict[str, Any]:
     """The window as anydml's functions take it, but for its sizes."""
     return {
-        "strides": [slide.stride for slide in window],
-        "dilations": [slide.dilation for slide in window],
-        "start_padding": [slide.start_padding for slide in window],
-        "end_padding": [slide.end_padding for slide in window],
+        "strides": [window_1d.stride for window_1d in window],
+        "dilations": [window_1d.dilation for window_1d in window],
+        "start_padding": [window_1d.start_padding for window_1d in window],
+        "end_padding": [window_1d.end_padding for window_1d in window],
     }

@@ -8,13 +8,13 @@ from anydml import ops
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
-from anydml.onnx.converters.composition import apply, choice, integers
-from anydml.onnx.converters.windows.geometry import Numbers, read_window, window_keywords
+from anydml.onnx.converters.composition import apply, integers, require_one_of
+from anydml.onnx.converters.windows.geometry import OptionalInts, read_window, window_keywords
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_range
 from anydml.onnx.evaluation.tensor import Tensor, computed, empty
-from anydml.onnx.model.structure import Node
+from anydml.onnx.model.structure import OnnxNode
 from anydml.onnx.model.types import INT64
 from anydml.ops.pooling.window import Window, Window1d
 from anydml.schema.operator import Operator
@@ -24,16 +24,16 @@ from anydml.schema.operator import Operator
 def max_pool(
     x: Tensor,
     *,
-    node: Node,
+    node: OnnxNode,
     kernel_shape: Sizes,
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
-    dilations: Numbers = None,
-    pads: Numbers = None,
+    dilations: OptionalInts = None,
+    pads: OptionalInts = None,
     storage_order: int = 0,
-    strides: Numbers = None,
+    strides: OptionalInts = None,
 ) -> tuple[Tensor, ...]:
-    choice("storage_order", storage_order, 0, 1)
+    require_one_of("storage_order", storage_order, 0, 1)
     window = read_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
     if not node.wants(1):
         return (_pooled(ops.MaxPooling2, x, window, ceil_mode)[0],)
@@ -49,9 +49,9 @@ def average_pool(
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
     count_include_pad: int = 0,
-    dilations: Numbers = None,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    dilations: OptionalInts = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
     window = read_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
     return _pooled(ops.AveragePooling1, x, window, ceil_mode, include_padding=bool(count_include_pad))[0]
@@ -64,10 +64,10 @@ def lp_pool(
     kernel_shape: Sizes,
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
-    dilations: Numbers = None,
+    dilations: OptionalInts = None,
     p: int = 2,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
     window = read_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
     return _pooled(ops.LpPooling1, x, window, ceil_mode, p=p)[0]
@@ -95,8 +95,8 @@ def max_unpool(
     output_shape: Tensor | None = None,
     *,
     kernel_shape: Sizes,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    pads: OptionalInts = None,
+    strides: OptionalInts = None,
 ) -> Tensor:
     window = read_window(x.shape[2:], kernel_shape, strides, None, pads, "NOTSET")
     shape = *x.shape[:2], *map(Window1d.least_length, window, x.shape[2:])
@@ -109,15 +109,15 @@ def max_unpool(
 def pooled_lengths(window: Window, lengths: Sizes, ceil_mode: int) -> Sizes:
     """With `ceil_mode`, a window that is cut short at the end counts too, unless it starts in the padding.
 
-    So does a first window that does not fit, since ONNX Runtime and ONNX's shape inference divide towards zero.
+    A first window that does not fit also counts, since ONNX Runtime and ONNX's shape inference divide towards zero.
     """
     counts = []
-    for slide, length in zip(window, lengths, strict=True):
-        more = slide.rounded_up(length).positions(length)
-        rounds_up = ceil_mode or slide.extent > slide.padded(length)
-        counts.append(more if rounds_up and slide.element(more - 1, 0) < length else slide.positions(length))
+    for window_1d, length in zip(window, lengths, strict=True):
+        more = window_1d.rounded_up(length).positions(length)
+        rounds_up = ceil_mode or window_1d.extent > window_1d.padded(length)
+        counts.append(more if rounds_up and window_1d.element(more - 1, 0) < length else window_1d.positions(length))
     if min(counts) < 0:
-        sizes = tuple(slide.size for slide in window)
+        sizes = tuple(window_1d.size for window_1d in window)
         raise ValidationError("kernel_shape", actual=sizes, expected=f"a window that fits in {lengths} and its padding")
     return tuple(counts)
 
@@ -125,7 +125,7 @@ def pooled_lengths(window: Window, lengths: Sizes, ceil_mode: int) -> Sizes:
 def _pooled(
     kind: type[Operator], x: Tensor, window: Window, ceil_mode: int, with_indices: bool = False, **attributes: Any
 ) -> list[Tensor]:
-    """Adds a description, since that is how DirectML is told to round a size up. The functions round down."""
+    """Pools by a description, whose output sizes tell DirectML to round up. anydml's functions always round down."""
     shape = *x.shape[:2], *pooled_lengths(window, x.shape[2:], ceil_mode)
     if 0 in shape:
         return [empty(shape, x.dtype), empty(shape, INT64)]
@@ -134,7 +134,7 @@ def _pooled(
     desc = kind.from_arguments(
         input=x.expression.tensor,
         output=TensorDesc(x.dtype, shape),
-        window_size=[slide.size for slide in window],
+        window_size=[window_1d.size for window_1d in window],
         **window_keywords(window),
         **attributes,
     )
@@ -142,9 +142,9 @@ def _pooled(
 
 
 def _column_major(indices: Tensor, lengths: Sizes) -> Tensor:
-    """The same places, counted with the first spatial axis running fastest within each plane."""
-    rest, place = indices, indices * 0
+    """Converts row-major indices to column-major ones, where a plane's first spatial axis varies fastest."""
+    rest, offset = indices, indices * 0
     for length in reversed(lengths):
         rest, coordinate = rest / length, rest - rest / length * length
-        place = place * length + coordinate
-    return rest * math.prod(lengths) + place
+        offset = offset * length + coordinate
+    return rest * math.prod(lengths) + offset
