@@ -146,3 +146,11 @@ def anydml(tmp_path, monkeypatch):
         return CliRunner().invoke(app, [command, "model.json", *flags], catch_exceptions=False)
 
     return invoke
+
+
+@pytest.fixture
+def native_device(device_name):
+    """The PyTorch device for tests of PyTorch's machinery, which skip the stand-in devices."""
+    if device_name not in ("cpu", "cuda"):
+        pytest.skip("it does not depend on the kernels")
+    return device_name

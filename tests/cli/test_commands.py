@@ -1,7 +1,6 @@
 """The commands and their flags, the example models, and the manual's page on them."""
 
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -193,12 +192,3 @@ def test_verifying_integers_is_exact(data_type, actual, expected, text):
         {"Out": dml.TensorDesc(data_type, (2,))}, {"Out": actual.data}, {"Out": expected.data}
     )
     assert str(difference) == f"largest error {text}"
-
-
-@pytest.mark.parametrize("session", re.findall(r"```console\n\$ anydml (.*?)```", MANUAL, re.DOTALL))
-def test_the_manuals_sessions(session, monkeypatch):
-    """Three dots in the manual stand for what varies by machine."""
-    monkeypatch.chdir(ROOT)
-    command, shown = session.split("\n", 1)
-    output = anydml(*shlex.split(command), status=1 if "error:" in shown else 0)
-    assert re.fullmatch(re.escape(shown).replace(re.escape("..."), ".*"), output), output

@@ -10,10 +10,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize("script", ["train_gru.py", "train_unet.py"])
-def test_stock_and_converted_learn_alike(native, script, tmp_path, monkeypatch, capsys):
+def test_stock_and_converted_learn_alike(native_device, script, tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setattr(
-        sys, "argv", [script, "--steps", "12", "--device", native, "--plot", str(tmp_path / "loss.png")]
+        sys, "argv", [script, "--steps", "12", "--device", native_device, "--plot", str(tmp_path / "loss.png")]
     )
     runpy.run_path(str(EXAMPLES / script), run_name="__main__")
     lines = re.findall(r"loss (\S+) to (\S+), \S+ ms a step", capsys.readouterr().out)

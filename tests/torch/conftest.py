@@ -17,11 +17,3 @@ def torch_device(device, device_name, monkeypatch):
     if device_name in ("reference", "interpreter"):
         run_host_tensors_on(device, monkeypatch)
     return "cuda" if device_name == "cuda" else "cpu"
-
-
-@pytest.fixture
-def native_device(device_name):
-    """The PyTorch device for tests of PyTorch's machinery, which skip the stand-in devices."""
-    if device_name not in ("cpu", "cuda"):
-        pytest.skip("it does not depend on the kernels")
-    return device_name

@@ -34,7 +34,7 @@ class Unloader:
             self._kept.add(function)
 
     def collect(self, current_stream: int) -> None:
-        """Unloads the modules that the last call found unused, if their work is done. During a capture it does nothing."""
+        """Unloads the modules that the last call found unused, if their work is done and nothing is capturing."""
         with self._lock, self._context.outside_capture() as cuda:
             if not (self.unused or self._waiting) or self._is_any_capturing(current_stream):
                 return
