@@ -4,7 +4,6 @@ import math
 
 import ml_dtypes
 import numpy as np
-from numpy.polynomial import polynomial
 
 from anydml.core.arrays import Array
 from anydml.onnx.converters.elementwise.activations import exact_gelu, fast_gelu
@@ -59,6 +58,7 @@ def _polynomial(y: Tensor, x: Tensor, depth: int) -> Array | None:
     a, b = [_polynomial(operand, x, depth - 1) for operand in inputs] or (None, None)
     if a is None or b is None or max(len(a), len(b)) > 4:
         return None
+    polynomial = np.polynomial.polynomial  # NumPy imports this on first use
     if y.made_by("Add", "Mul"):
         return np.asarray((polynomial.polyadd if y.made_by("Add") else polynomial.polymul)(a, b))
     if y.made_by("Div"):
