@@ -13,10 +13,10 @@ DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 LOSS = 0.95  # a case above this speed-up is within the noise of a tie
 # A title, and a pattern for the names of the tables that it covers.
 GROUPS = {
-    "Leaky ReLU": "core/leaky_relu",
+    "GRU": "core/gru",
     "Batch-norm gradient": "core/batch_normalization_grad",
     "Resample gradient": "core/resample_grad",
-    "GRU": "core/gru",
+    "Leaky ReLU": "core/leaky_relu",
     "Other operators": r"families/\w+",
     "Whole networks": "networks/inference",
     "ONNX models": "models/inference",

@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 
 import anydml as dml
+import anydml.backends.cpu  # so that no other figure includes this import, which has a figure of its own
 from bench.harness.case import THREADS
 from bench.problem import Problem
 
-IMPORT = "import time, numpy; start = time.perf_counter(); import anydml; print(time.perf_counter() - start)"
+IMPORT = "import time, {after}; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
 
 
-def import_milliseconds() -> float:
-    return 1e3 * float(subprocess.check_output([sys.executable, "-c", IMPORT]))
+def import_milliseconds(module: str, after: str) -> float:
+    return 1e3 * float(subprocess.check_output([sys.executable, "-c", IMPORT.format(module=module, after=after)]))
 
 
 def device_milliseconds() -> float:

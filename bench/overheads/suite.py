@@ -31,7 +31,13 @@ def tables(device: str) -> list[Table]:
         *(Case(name, functools.partial(_compiling, name), at_most={COLD: 200, WARM: 5}) for name in COMPILED_CASES),
     ]
     calls = [
-        _figure("`import anydml` after NumPy, ms", on_cpu.import_milliseconds, at_most=150),
+        _figure(
+            "`import anydml` after NumPy, ms", lambda: on_cpu.import_milliseconds("anydml", after="numpy"), at_most=150
+        ),
+        _figure(
+            "importing the CPU back end and LLVM, ms",
+            lambda: on_cpu.import_milliseconds("anydml.backends.cpu", after="numpy, anydml"),
+        ),
         _figure(
             "a repeated function call on 16 elements, µs", lambda: in_fresh_process(on_cpu.call_microseconds), at_most=5
         ),
@@ -41,7 +47,7 @@ def tables(device: str) -> list[Table]:
     return [Table("compiling", compiling, runs=3, environment={}), Table("calls", calls, runs=3, environment={})]
 
 
-def _figure(name: str, measure: Callable[[], float], at_most: float) -> Case:
+def _figure(name: str, measure: Callable[[], float], at_most: float | None = None) -> Case:
     return Case(name, lambda _: {MEASURED: measure()}, at_most={MEASURED: at_most})
 
 
