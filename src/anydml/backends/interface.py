@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from anydml.backends.device_memory import DeviceMemory
 from anydml.backends.profile import Profile
 from anydml.core.arrays import Array
+from anydml.core.progress import tracked
 from anydml.ir.plan import AnyStep, Plan
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer
@@ -70,8 +71,16 @@ class Backend(Protocol[AnyStep]):
     def compiling(self) -> AbstractContextManager[object]:
         """The context in which a whole compilation runs."""
 
-    def select(self, primitives: Sequence[Primitive]) -> list[AnyStep]:
-        """Chooses the steps that carry out the primitives."""
+    def group(self, primitives: Sequence[Primitive]) -> Sequence[Any]:
+        """Divides the primitives into the smallest groups whose steps can be chosen without a look at the others."""
+
+    def select(self, group: Any) -> list[AnyStep]:
+        """Chooses the steps that carry out one group. They depend on nothing but the group and the back end."""
 
     def load(self, plan: Plan[AnyStep], constants: Mapping[Buffer, Array]) -> Executable:
         """Compiles the steps, and runs the setup. The `constants` are the caller's, and lent for the setup only."""
+
+
+def select_all(backend: Backend[AnyStep], primitives: Sequence[Primitive]) -> list[AnyStep]:
+    groups = tracked(backend.group(primitives), "choosing kernels")
+    return [step for group in groups for step in backend.select(group)]

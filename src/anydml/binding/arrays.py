@@ -17,7 +17,7 @@ from anydml.core import layout
 from anydml.core.alignment import aligned_bytes
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
-from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, TensorDesc, byte_extent, strides_of, type_name
+from anydml.core.tensor import DATA_TYPES, NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of, type_name
 
 HostOrDeviceArray: TypeAlias = Array | DeviceArray
 
@@ -120,15 +120,19 @@ def is_describable(array: HostOrDeviceArray) -> bool:
 
 
 def describe_array(array: HostOrDeviceArray, name: str) -> TensorDesc:
-    """A single number counts as one dimension of size 1."""
+    return TensorDesc(*layout_of(array, name))
+
+
+def layout_of(array: HostOrDeviceArray, name: str) -> tuple[DType, layout.Sizes, layout.Sizes | None]:
+    """The type, sizes and strides of its description. A single number counts as one dimension of size 1."""
     if array.dtype not in DATA_TYPES:
         why = "DirectML's truth values are UINT8, so view the array as that." if array.dtype == np.bool_ else ""
         raise ValidationError(
             name, verb="has type", actual=type_name(array.dtype), expected="one of DirectML's types", why=why
         )
     if array.flags.c_contiguous:
-        return TensorDesc(array.dtype, array.shape or (1,))
-    return TensorDesc(array.dtype, array.shape, [abs(stride) // array.itemsize for stride in array.strides])
+        return array.dtype, array.shape or (1,), None
+    return array.dtype, array.shape, tuple([abs(stride) // array.itemsize for stride in array.strides])
 
 
 def allocator(

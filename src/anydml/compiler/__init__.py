@@ -1,9 +1,10 @@
 """From a lowered program to a loaded plan: the passes that every back end shares."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from anydml.backends.interface import Backend, Executable
+from anydml.backends.interface import Backend, Executable, select_all
 from anydml.compiler.constant_folding import fold_constants
 from anydml.compiler.copy_propagation import propagate_copies, with_copies_split
 from anydml.compiler.dense_filters import with_dense_filters_marked
@@ -19,10 +20,25 @@ from anydml.ir.verify import verify
 from anydml.ir.view import Buffer
 
 
+class Optimized(NamedTuple):
+    """A program after the passes, ready for a back end to choose its kernels."""
+
+    primitives: Sequence[Primitive]
+    arguments: tuple[Buffer, ...]  # what each dispatch binds: the program's tensors in order, less the constants
+    constants: dict[Buffer, Array]
+
+
 def compile_program(
     program: Program, constants: Mapping[str, Array], backend: Backend[AnyStep], *, fusing: bool = False
 ) -> Executable:
-    """The executable takes the program's tensors in order, less the constants. `fusing` is for graphs."""
+    primitives, arguments, all_constants = optimize_program(program, constants, backend, fusing=fusing)
+    return backend.load(make_plan(select_all(backend, primitives), arguments, all_constants), all_constants)
+
+
+def optimize_program(
+    program: Program, constants: Mapping[str, Array], backend: Backend[AnyStep], *, fusing: bool = False
+) -> Optimized:
+    """`fusing` is for graphs."""
     arguments = tuple(view.buffer for name, view in program.views.items() if name not in constants)
     primitives = [simplify(primitive) for primitive in without_dead_code(program.primitives)]
     changing = changing_buffers(primitives, arguments)
@@ -32,8 +48,7 @@ def compile_program(
     primitives = [_with_weights_marked(primitive, changing) for primitive in primitives]
     verify(primitives)
     all_constants = program.constants | {program.views[name].buffer: array for name, array in constants.items()}
-    primitives = with_dense_filters_marked(primitives, all_constants, backend)
-    return backend.load(make_plan(backend.select(primitives), arguments, all_constants), all_constants)
+    return Optimized(with_dense_filters_marked(primitives, all_constants, backend), arguments, all_constants)
 
 
 def _with_weights_marked(primitive: Primitive, changing: Collection[Buffer]) -> Primitive:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anydml.backends.interface import Backend
+from anydml.backends.interface import Backend, select_all
 from anydml.compiler.memory import make_plan
 from anydml.compiler.simplify import without_dead_code
 from anydml.core.arrays import Array, flat_bytes
@@ -72,6 +72,6 @@ def _computed(
         for view, output in zip(views, outputs, strict=True)
     ]
     internal = [primitive for primitive in primitives if all(view.buffer.is_internal for view in primitive.writes)]
-    steps = backend.select(without_dead_code([*internal, *copies]))
+    steps = select_all(backend, without_dead_code([*internal, *copies]))
     backend.load(make_plan(steps, outputs, constants), constants).run(*values.values())
     return values

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,34 @@ def ceil_div(a: int, b: int) -> int:
 
 def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
+
+
+class Progression(NamedTuple):
+    """The indices that a slice picks. Unlike a `range`, it can hold symbols."""
+
+    start: int
+    length: int
+    step: int
+
+    @property
+    def last(self) -> int:
+        return self.start + (self.length - 1) * self.step
+
+
+def sliced(key: slice, size: int) -> Progression:
+    """What `range(size)[key]` holds."""
+    step = 1 if key.step is None else key.step
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    lowest, highest = (0, size) if step > 0 else (-1, size - 1)
+
+    def clamped(bound: int) -> int:
+        return max(bound + size, lowest) if bound < 0 else min(bound, highest)
+
+    start, stop = (lowest, highest) if step > 0 else (highest, lowest)
+    start = start if key.start is None else clamped(key.start)
+    stop = stop if key.stop is None else clamped(key.stop)
+    return Progression(start, max(ceil_div(stop - start, step), 0), step)
 
 
 def packed_strides(sizes: Sequence[int], order: Sequence[int] | None = None) -> Sizes:

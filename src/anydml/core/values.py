@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from anydml.core.exceptions import ValidationError
+from anydml.symbolic import as_int, is_symbol
 
 MAX_ARRAY_LENGTH = 1 << 16
 
@@ -25,6 +26,8 @@ def is_real_number(value: object) -> bool:
 
 
 def to_unsigned(value: Any, field: str) -> int:
+    if (type(value) is int or (is_symbol(value) and isinstance(value, int))) and 0 <= value < 1 << 64:
+        return value
     with contextlib.suppress(TypeError):
         if not isinstance(value, bool) and 0 <= operator.index(value) < 1 << 64:
             return operator.index(value)
@@ -35,7 +38,7 @@ def to_integer(value: Any, field: str, dtype: str) -> int:
     """Converts to an int, which must be within the range of the NumPy type `dtype`."""
     limits = np.iinfo(dtype)
     if is_whole_number(value) and limits.min <= value <= limits.max:
-        return int(value)
+        return as_int(value)
     raise ValidationError(field, actual=repr(value), expected=f"an integer from {limits.min} to {limits.max}")
 
 

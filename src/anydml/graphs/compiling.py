@@ -12,19 +12,22 @@ from anydml.graphs.network import Edge, Network
 from anydml.graphs.passes.channels_last import with_channels_last
 from anydml.graphs.passes.fold_batch_norm import fold_batch_norms
 from anydml.ir.plan import AnyStep
+from anydml.ir.program import Program
 
 
 def compile_network(
     network: Network, constants: Mapping[str, Array], backend: Backend[AnyStep], optimize: bool
 ) -> Executable:
-    """The executable takes the inputs, less the constants, and then the outputs.
+    """The executable takes the inputs, less the constants, and then the outputs."""
+    return compile_program(network_program(network, constants, optimize), {}, backend, fusing=optimize)
 
-    Without `optimize` each node runs as it was given, which makes the reference device a check on the passes.
-    """
+
+def network_program(network: Network, constants: Mapping[str, Array], optimize: bool) -> Program:
+    """Without `optimize` each node runs as it was given, which makes the reference device a check on the passes."""
     network = _with_inputs_as_constants(network, constants)
     if optimize:
         network = with_channels_last(fold_batch_norms(network))
-    return compile_program(lower(network), {}, backend, fusing=optimize)
+    return lower(network)
 
 
 def _with_inputs_as_constants(network: Network, constants: Mapping[str, Array]) -> Network:

@@ -11,6 +11,7 @@ from anydml.core import layout
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
 from anydml.ir.expr import compute_type
+from anydml.symbolic import Unchanging, is_recording
 
 
 class Role(enum.StrEnum):
@@ -34,8 +35,12 @@ class Buffer:
         return self.role in (Role.TEMPORARY, Role.EDGE)
 
 
+class _CounterBuffer(Buffer, Unchanging):
+    """There is only one, which a replay must not renew."""
+
+
 # Indices are loads from views of this, so they follow every rearrangement of a loop's axes.
-COUNTER = Buffer("index", Role.COUNTER, 0)
+COUNTER: Buffer = _CounterBuffer("index", Role.COUNTER, 0)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,11 @@ class View:
     sizes: Sizes
     strides: Sizes
     offset: int = 0
+
+    def __hash__(self) -> int:
+        if is_recording():  # Hashing a size would pin it. Comparing sizes leaves guards instead.
+            return hash((self.buffer, self.dtype, len(self.sizes)))
+        return hash((self.buffer, self.dtype, self.sizes, self.strides, self.offset))
 
     @property
     def count(self) -> int:
@@ -84,10 +94,14 @@ class View:
                 kept.append((1, 0))
                 continue
             size, stride = next(axes)
-            picked = range(size)[item]
-            if isinstance(picked, range):
-                kept.append((len(picked), stride * picked.step))
-            offset += stride * (picked.start if isinstance(picked, range) else picked)
+            if isinstance(item, slice):
+                start, count, step = layout.sliced(item, size)
+                kept.append((count, stride * step))
+            elif -size <= item < size:
+                start = item + size if item < 0 else item
+            else:
+                raise IndexError(f"index {item} is beyond an axis of size {size}")
+            offset += stride * start
         kept.extend(axes)
         return replace(self, sizes=tuple(a[0] for a in kept), strides=tuple(a[1] for a in kept), offset=offset)
 

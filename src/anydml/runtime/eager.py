@@ -12,8 +12,8 @@ from anydml.backends import devices
 from anydml.backends.device_memory import DeviceMemory
 from anydml.binding.arrays import (
     converter_to_kind_of,
-    describe_array,
     is_describable,
+    layout_of,
     mark_as_written,
     on_wrong_device,
     to_array,
@@ -144,9 +144,9 @@ def _run(
     key = (key, memory, out_names is None) if memory or out_names is not None else key
     prepared = plan_cache.shared.get(key)
     if prepared is None:
-        tensors = {name: describe_array(array, name) for name, array in staged.items()}
-        outs = None if out_names is None else {name: tensors.get(name) for name in out_names}
-        prepared = Prepared(kind, {name: tensors.get(name) for name in input_names}, outs, attributes, memory)
+        layouts = {name: layout_of(array, name) for name, array in staged.items()}
+        outs = None if out_names is None else {name: layouts.get(name) for name in out_names}
+        prepared = Prepared(kind, {name: layouts.get(name) for name in input_names}, outs, attributes, memory)
         plan_cache.shared.add(key, prepared)
     if memory and memory.is_capturing():
         plan_cache.shared.keep_captured(key, prepared)

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,17 +17,25 @@ from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.core.layout import Sizes
-from anydml.core.tensor import TensorDesc, bit_width, expand_rank
+from anydml.core.tensor import DType, TensorDesc, bit_width, expand_rank
+from anydml.core.user_warnings import warn_user
+from anydml.ir.program import Program
 from anydml.runtime.device import Device
+from anydml.runtime.families import compile_in_family
 from anydml.schema.calls import Described, describe_call
 from anydml.schema.fields import Kind
 from anydml.schema.operator import Operator
 from anydml.schema.tensor_lists import group_lists
+from anydml.schema.validation import validate
 
 
 @functools.cache
 def _device(memory: DeviceMemory | None) -> Device:
     return Device(memory.name if memory else "cpu")
+
+
+# An array's type, its shape, and its strides in elements or None where it is packed.
+Layout: TypeAlias = tuple[DType, Sizes, Sizes | None]
 
 
 class Prepared:
@@ -36,15 +44,28 @@ class Prepared:
     def __init__(
         self,
         kind: type[Operator],
-        inputs: Described,
-        outs: Described | None,
+        inputs: Mapping[str, Layout | None],
+        outs: Mapping[str, Layout | None] | None,
         attributes: Mapping[str, Any],
         memory: DeviceMemory | None,
     ) -> None:
-        desc, result_axes = describe_call(kind, inputs, attributes)
-        if outs is not None:
-            desc = _writing_to(desc, outs, result_axes)
-        executable = _device(memory).compile(desc).executable
+        def make_program(input_layouts: Any, out_layouts: Any, values: Any) -> tuple[Program, Any]:
+            desc, result_axes = describe_call(
+                kind, _described(inputs, input_layouts), dict(zip(attributes, values, strict=True))
+            )
+            if outs is not None:
+                desc = _writing_to(desc, _described(outs, out_layouts), result_axes)
+            validate(desc, strict=False)
+            return desc.program(), (desc, dict(result_axes), list(desc.warnings()))
+
+        device = _device(memory)
+        identity = kind, device, tuple(inputs), outs if outs is None else tuple(outs), tuple(attributes)
+        arguments = tuple(inputs.values()), tuple((outs or {}).values()), tuple(attributes.values())
+        executable, details = compile_in_family(identity, arguments, make_program, device.backend, kind.type_name)
+        assert executable
+        desc, result_axes, warnings = details
+        for warning in warnings:
+            warn_user(warning)
         self.run: Callable[..., None] = executable.run
         self.nbytes = executable.nbytes + footprint(desc)
         if any(bit_width(tensor.DataType) < 8 for tensor in desc.tensors().values()):
@@ -80,6 +101,10 @@ class Prepared:
                 self.overlap.check(dict(zip(self._names, (*arrays, out), strict=True)), {self._names[-1]: out})
                 break
         self.run(*arrays, out)
+
+
+def _described(names: Iterable[str], layouts: Sequence[Layout | None]) -> Described:
+    return {name: layout and TensorDesc(*layout) for name, layout in zip(names, layouts, strict=True)}
 
 
 def _writing_to(desc: Operator, outs: Described, result_axes: Mapping[str, Sizes]) -> Operator:

@@ -6,7 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from anydml.backends.cpu.attention import select_attention
 from anydml.backends.cpu.convolution import select_convolution
 from anydml.backends.cpu.convolution.depth_first import launch_depth_first
-from anydml.backends.cpu.convolution.row_tiles import DepthFirstGroup, with_depth_first_groups
+from anydml.backends.cpu.convolution.row_tiles import (
+    ConvolutionChain,
+    DepthFirstGroup,
+    depth_first_or_apart,
+    with_convolution_chains,
+)
 from anydml.backends.cpu.cores import available_threads
 from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.launch import Launch
@@ -20,7 +25,6 @@ from anydml.backends.cpu.taps import select_taps
 from anydml.backends.cpu.target import host_target
 from anydml.backends.explaining import counted
 from anydml.core.arrays import Array
-from anydml.core.progress import tracked
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import with_overlap_adds
@@ -49,9 +53,14 @@ class CpuBackend:
     def compiling(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
-        parts = with_depth_first_groups(list(with_overlap_adds(primitives)), self.target, self.threads)
-        return [launch for part in tracked(parts, "choosing kernels") for launch in self._launches(part)]
+    def group(self, primitives: Sequence[Primitive]) -> Sequence[Primitive | ConvolutionChain]:
+        return with_convolution_chains(list(with_overlap_adds(primitives)), self.target)
+
+    def select(self, group: Primitive | ConvolutionChain) -> list[Launch]:
+        parts = (
+            depth_first_or_apart(group, self.target, self.threads) if isinstance(group, ConvolutionChain) else [group]
+        )
+        return [launch for part in parts for launch in self._launches(part)]
 
     def load(self, plan: Plan[Launch], constants: Mapping[Buffer, Array]) -> CpuExecutable:
         return CpuExecutable(plan, constants, self.target, self.threads, self._team)

@@ -17,6 +17,7 @@ from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.program import Primitive
 from anydml.ir.view import View, temporary
+from anydml.symbolic import one_instruction
 
 # A number, the start of a view, a constant table, or the address of another unit's code.
 Argument: TypeAlias = int | View | Array | Unit
@@ -134,6 +135,7 @@ class Task:
         return self.pointer("worker_memory") + self._worker * self.integer("worker_bytes")
 
 
+@one_instruction
 def split_work(items: int, nanoseconds: float, threads: int) -> tuple[int, int]:
     """How many tasks to make of independent items, and how many items each gets."""
     wanted = threads * min(TASKS_PER_THREAD, max(1, int(nanoseconds / NANOSECONDS_PER_TASK / threads)))

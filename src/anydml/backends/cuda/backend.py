@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from anydml.backends.cuda.executable import CudaExecutable
 from anydml.backends.cuda.gpu import Gpu
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.select import select
+from anydml.backends.cuda.select import Group, groups_of, select_group
 from anydml.core.arrays import Array
 from anydml.ir.plan import Plan
 from anydml.ir.program import Primitive
@@ -27,8 +27,11 @@ class CudaBackend:
     def compiling(self) -> AbstractContextManager[object]:
         return self.memory.compiling()
 
-    def select(self, primitives: Sequence[Primitive]) -> list[Launch]:
-        return select(primitives, self.memory.target)
+    def group(self, primitives: Sequence[Primitive]) -> list[Group]:
+        return groups_of(primitives)
+
+    def select(self, group: Group) -> list[Launch]:
+        return select_group(group, self.memory.target)
 
     def load(self, plan: Plan[Launch], constants: Mapping[Buffer, Array]) -> CudaExecutable:
         return CudaExecutable(plan, constants, self.memory)

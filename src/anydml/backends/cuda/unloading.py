@@ -19,8 +19,8 @@ class Unloader:
     """
 
     def __init__(self, context: "Context") -> None:
-        self.lasting_streams = {0}  # streams that have been given work, and are never destroyed
-        self.recording_streams: set[int] = set()  # streams of our own graphs, which hold their functions
+        self.lasting_streams = {0}  # streams that have had work, and are never destroyed
+        self.recording_streams: set[int] = set()  # of our own graphs, which hold their functions
         self.unused: collections.deque[int] = collections.deque()  # modules, which the garbage collector adds
         self._context, self._lock = context, threading.Lock()
         self._kept: set[Function] = set()

@@ -28,8 +28,11 @@ class ReferenceBackend:
     def compiling(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def select(self, primitives: Sequence[Primitive]) -> list[Primitive]:
-        return list(primitives)
+    def group(self, primitives: Sequence[Primitive]) -> Sequence[Primitive]:
+        return primitives
+
+    def select(self, group: Primitive) -> list[Primitive]:
+        return [group]
 
     def load(self, plan: Plan[Primitive], constants: Mapping[Buffer, Array]) -> "Interpreter":
         return Interpreter(plan, constants)

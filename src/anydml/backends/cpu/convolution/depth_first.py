@@ -171,7 +171,8 @@ def _launches(
         (output,) = launch.outputs
         same[output.buffer] = shared.setdefault((launch.kernel, reads, output.sizes, output.strides), launch).outputs[0]
     launches = [launch for launch in launches if launch.outputs[0].buffer in changing]
-    for buffer in same.keys() & {view.buffer for launch in launches for view in launch.reads}:
+    read = {view.buffer for launch in launches for view in launch.reads}
+    for buffer in [buffer for buffer in same if buffer in read]:
         pointers.of_buffers[buffer] = pointers.words(replace(same[buffer], offset=0))
     return launches
 

@@ -41,18 +41,29 @@ class DepthFirstGroup(NamedTuple):
     row_tiles: Sequence[RowTile]  # of one image
 
 
-def with_depth_first_groups(
-    primitives: Sequence[Primitive], target: Target, threads: int
-) -> list[Primitive | DepthFirstGroup]:
-    """Replaces convolutions by groups. A group takes the position of its last convolution."""
-    parts: dict[int, Primitive | DepthFirstGroup] = dict(enumerate(primitives))
+class ConvolutionChain(NamedTuple):
+    """Each convolution is the only reader of the one before. Their sizes decide whether they are tiled together."""
+
+    convolutions: Sequence[Convolution]
+
+
+def with_convolution_chains(primitives: Sequence[Primitive], target: Target) -> list[Primitive | ConvolutionChain]:
+    """Replaces convolutions by chains. A chain takes the position of its last convolution."""
+    parts: dict[int, Primitive | ConvolutionChain] = dict(enumerate(primitives))
     for sequence in _sequences(primitives, target):
-        if len(sequence) > 1 and (group := _tiled(list(sequence.values()), target, threads)):
+        if len(sequence) > 1:
             *earlier, last = sequence
-            parts[last] = group
+            parts[last] = ConvolutionChain(tuple(sequence.values()))
             for index in earlier:
                 del parts[index]
     return list(parts.values())
+
+
+def depth_first_or_apart(
+    chain: ConvolutionChain, target: Target, threads: int
+) -> Sequence[Primitive | DepthFirstGroup]:
+    group = _tiled(chain.convolutions, target, threads)
+    return [group] if group else chain.convolutions
 
 
 def narrowed(convolution: Convolution, source_rows: range, rows: range) -> Convolution:

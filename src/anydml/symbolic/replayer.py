@@ -1,0 +1,107 @@
+"""The records of one function, and the search for one whose guards hold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Generic, TypeVar
+
+from anydml.symbolic.structures import Builder
+from anydml.symbolic.symbols import OpaqueSymbol, symbol_for
+from anydml.symbolic.tape import FailedGuard, Record, Tape, recording
+
+Result = TypeVar("Result")
+
+MAX_RECORDS = 64  # of one function. With more, it starts again from none
+FREE_RECORDS = 8  # Beyond these, a function that may run plainly is recorded only as often as it is replayed.
+
+
+@dataclass(eq=False, slots=True)
+class _Branch:
+    """A record, and for each of its guards the record to try if that one fails. Together they are a decision tree."""
+
+    record: Record
+    alternatives: dict[int, "_Branch"] = field(default_factory=dict)
+
+
+class Replayer(Generic[Result]):
+    """Stands for one pure function of some numbers and objects. Any thread may use it.
+
+    `renewed` are the classes whose instances must be new in each result. Without `must_record`, the function may be
+    run on plain numbers where records do not pay, so it must give the same result for those as for symbols.
+    """
+
+    def __init__(self, *, renewed: tuple[type, ...] = (), must_record: bool = False) -> None:
+        self._renewed, self.must_record = renewed, must_record
+        self._roots: dict[int, _Branch] = {}
+        self.record_count = 0
+        self.replay_count = 0
+        self.instruction_count = 0
+
+    def replay(self, inputs: Sequence[Any]) -> Result | None:
+        """The result for these numbers and objects, if a record's guards hold for them."""
+        result = self._search(inputs)[0]
+        return None if type(result) is FailedGuard else result
+
+    def call(self, function: Callable[..., Result], numbers: Sequence[float], objects: Sequence[Any] = ()) -> Result:
+        """What `function(*numbers, *objects)` gives.
+
+        The objects are distinct dataclass instances. While it is recorded, the function sees a stand-in for each.
+        """
+        inputs = (*numbers, *objects)
+        result, alternatives = self._search(inputs)
+        if type(result) is not FailedGuard:
+            return result  # type: ignore[no-any-return]
+        if self.record_count >= FREE_RECORDS + self.replay_count and not self.must_record:
+            return function(*inputs)
+        try:
+            record = self._record(function, numbers, objects)
+        except Exception:
+            record = None
+        if record is None:  # The plain call raises the error again, with plain numbers in it.
+            result = function(*inputs)
+            self.record_count += 1  # There was no error, so the function does something that symbols cannot do.
+            return result
+        if self.record_count >= MAX_RECORDS:
+            self._roots, self.record_count, self.instruction_count = {0: _Branch(record)}, 0, 0
+        else:
+            alternatives[result.position] = _Branch(record)
+        self.record_count += 1
+        self.instruction_count += len(record)
+        first: Result = record.replay(inputs)
+        assert type(first) is not FailedGuard, "a recorded call is not pure"
+        return first
+
+    def _search(self, inputs: Sequence[Any]) -> tuple[Any, dict[int, _Branch]]:
+        """The result or the last failed guard, and the alternatives among which a new record belongs."""
+        result, alternatives = FailedGuard(0), self._roots
+        while branch := alternatives.get(result.position):
+            try:
+                result = branch.record.replay(inputs)
+            except (ArithmeticError, ValueError):  # The function itself would raise too, and says why.
+                return FailedGuard(0), {}
+            if type(result) is not FailedGuard:
+                self.replay_count += 1
+                break
+            alternatives = branch.alternatives
+        return result, alternatives
+
+    def _record(self, function: Callable[..., Result], numbers: Sequence[float], objects: Sequence[Any]) -> Record:
+        tape = Tape(len(numbers) + len(objects))
+        try:
+            with recording():
+                symbols = [symbol_for(tape, slot, number) for slot, number in enumerate(numbers)]
+                stand_ins = [_stand_in(tape, slot, item) for slot, item in enumerate(objects, len(numbers))]
+                given = {id(item): slot for slot, item in enumerate(stand_ins, len(numbers))}
+                result = function(*symbols, *stand_ins)
+                return Record(tape, Builder(tape, given, self._renewed).slot_of(result))
+        finally:
+            tape.close()
+
+
+def _stand_in(tape: Tape, slot: int, item: Any) -> Any:
+    """A copy whose numbers are symbols, whose strings are opaque, and whose other fields are pinned."""
+    copy = object.__new__(type(item))
+    for name in (declared.name for declared in fields(item)):
+        value = getattr(item, name)
+        value_slot = tape.call(getattr, (slot, tape.constant(name)), may_be_dropped=True)
+        vars(copy)[name] = (OpaqueSymbol if type(value) is str else symbol_for)(tape, value_slot, value)
+    return copy
