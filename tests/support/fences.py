@@ -4,6 +4,8 @@ import numpy as np
 
 import anydml as dml
 from anydml.backends.cpu.executable import CpuExecutable
+from anydml.backends.cpu.setup import CpuSetup
+from anydml.backends.setup import Block
 from anydml.core.arrays import flat_bytes
 from anydml.ir.view import View
 from tests.support import guarded
@@ -18,10 +20,12 @@ def put_up_fences(monkeypatch, placement):
             memory[:] = flat_bytes(values, nbytes)
         return memory
 
-    def start_fenced(self, plan, constants, *rest):
-        written = (*plan.persistent.offsets, *plan.scratch.offsets, *plan.setup_scratch.offsets)
-        self.fenced = {buffer: fenced(buffer.nbytes, constants.get(buffer)) for buffer in (*written, *constants)}
-        start(self, plan, constants, *rest)
+    def fenced_block(nbytes, values=None):
+        return Block((memory := fenced(nbytes, values)).ctypes.data, memory)
+
+    def start_fenced(self, plan, *rest):
+        self.fenced = {buffer: fenced(buffer.nbytes) for buffer in plan.scratch.offsets}
+        start(self, plan, *rest)
         self._kept.append(self.fenced)  # which a binding keeps
 
     def fenced_words(self, argument):
@@ -37,5 +41,7 @@ def put_up_fences(monkeypatch, placement):
 
     for name, method in ("__init__", start_fenced), ("_words", fenced_words), ("_address", fenced_address):
         monkeypatch.setattr(CpuExecutable, name, method)
+    monkeypatch.setattr(CpuSetup, "allocate", lambda _, sizes: [fenced_block(nbytes) for nbytes in sizes])
+    monkeypatch.setattr(CpuSetup, "place", lambda _, constant: fenced_block(constant.nbytes, constant))
     for name in "INPUT_PLACEMENTS", "OUTPUT_PLACEMENTS":
         monkeypatch.setattr(guarded, name, [placement])

@@ -47,7 +47,7 @@ def checking_replays():
 
     def plan_of(compiler, outline):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(_Planned) as caught:
-            patch.setattr(compiler.backend, "load", lambda plan, constants: stop(plan))
+            patch.setattr(compiler.backend, "load", stop)
             load(compiler, outline)
         return plan_contents(caught.value.args[0])
 

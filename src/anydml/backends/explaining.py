@@ -14,7 +14,8 @@ def explain_plan(plan: Plan[AnyStep], target: str, explain_step: Callable[[AnySt
             lines += [textwrap.indent(explain_step(step), "  ") for step in steps]
     lines.append(f"scratch: {plan.scratch.nbytes} bytes for each binding")
     if plan.setup:
-        lines.append(f"prepared constants: {plan.persistent.nbytes} bytes")
+        nbytes = sum(buffer.nbytes for buffer in plan.prepared if buffer not in plan.constants)
+        lines.append(f"prepared constants: {nbytes} bytes")
     return "\n".join(lines)
 
 

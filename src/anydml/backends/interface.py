@@ -1,6 +1,6 @@
 """What a back end is. The layers above know back ends only through these protocols."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -10,7 +10,6 @@ from anydml.core.arrays import Array
 from anydml.core.progress import tracked
 from anydml.ir.plan import AnyStep, Plan
 from anydml.ir.program import Primitive
-from anydml.ir.view import Buffer
 
 
 class NativeEntry(NamedTuple):
@@ -77,8 +76,8 @@ class Backend(Protocol[AnyStep]):
     def select(self, group: Any) -> list[AnyStep]:
         """Chooses the steps that carry out one group. They depend on nothing but the group and the back end."""
 
-    def load(self, plan: Plan[AnyStep], constants: Mapping[Buffer, Array]) -> Executable:
-        """Compiles the steps, and runs the setup. The `constants` are the caller's, and lent for the setup only."""
+    def load(self, plan: Plan[AnyStep]) -> Executable:
+        """Compiles the steps, and runs the setup."""
 
 
 def select_all(backend: Backend[AnyStep], primitives: Sequence[Primitive]) -> list[AnyStep]:

@@ -32,7 +32,7 @@ def compile_program(
     program: Program, constants: Mapping[str, Array], backend: Backend[AnyStep], *, fusing: bool = False
 ) -> Executable:
     primitives, arguments, all_constants = optimize_program(program, constants, backend, fusing=fusing)
-    return backend.load(make_plan(select_all(backend, primitives), arguments, all_constants), all_constants)
+    return backend.load(make_plan(select_all(backend, primitives), arguments, all_constants))
 
 
 def optimize_program(

@@ -73,5 +73,5 @@ def _computed(
     ]
     internal = [primitive for primitive in primitives if all(view.buffer.is_internal for view in primitive.writes)]
     steps = select_all(backend, without_dead_code([*internal, *copies]))
-    backend.load(make_plan(steps, outputs, constants), constants).run(*values.values())
+    backend.load(make_plan(steps, outputs, constants)).run(*values.values())
     return values

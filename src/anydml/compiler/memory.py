@@ -1,11 +1,11 @@
 """Memory planning: decides which steps run once, and the offset of each temporary in its arena."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from anydml.core.arrays import Array, flat_bits
+from anydml.core.arrays import Array
+from anydml.core.constants import shared_constant
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import round_up
 from anydml.ir.plan import AnyStep, Arena, Plan, Step, changing_buffers
@@ -22,32 +22,14 @@ def make_plan(
     changing = changing_buffers(steps, arguments)
     setup = tuple(step for step in steps if step.writes[0].buffer not in changing)
     per_dispatch = tuple(step for step in steps if step.writes[0].buffer in changing)
-    read = {view.buffer for step in per_dispatch for view in step.reads}
-    constants = {
-        buffer: flat_bits(array, buffer.nbytes).copy() for buffer, array in constants.items() if buffer in read
-    }
-    persistent = _consecutive([buffer for buffer in _written(setup) if buffer in read])
-    setup_scratch = _packed_by_lifetime(setup, [buffer for buffer in _written(setup) if buffer not in read])
+    read = {view.buffer for step in steps for view in step.reads} if constants else ()
+    constants = {buffer: shared_constant(array, buffer.nbytes) for buffer, array in constants.items() if buffer in read}
     scratch = _packed_by_lifetime(per_dispatch, _written(per_dispatch))
-    return Plan(
-        arguments=arguments,
-        constants=constants,
-        setup=setup,
-        steps=per_dispatch,
-        persistent=persistent,
-        scratch=scratch,
-        setup_scratch=setup_scratch,
-    )
+    return Plan(arguments=arguments, constants=constants, setup=setup, steps=per_dispatch, scratch=scratch)
 
 
 def _written(steps: Sequence[Step]) -> list[Buffer]:
     return list(dict.fromkeys(view.buffer for step in steps for view in step.writes if view.buffer.is_internal))
-
-
-def _consecutive(buffers: Sequence[Buffer]) -> Arena:
-    """Lays buffers out in order of use, so that prefetching past one kernel's weights fetches the next one's."""
-    *starts, end = itertools.accumulate((round_up(buffer.nbytes, ALIGNMENT) for buffer in buffers), initial=0)
-    return Arena(dict(zip(buffers, starts, strict=True)), _within_limit(end))
 
 
 def _within_limit(nbytes: int) -> int:

@@ -92,7 +92,7 @@ class ReplayingCompiler(Generic[Result]):
                 steps += self._call(group.selector.replayer, group.selector.select, group.numbers, group.buffers)
             else:
                 steps += self.backend.select(group)
-        return self.backend.load(make_plan(steps, outline.arguments, outline.constants), outline.constants)
+        return self.backend.load(make_plan(steps, outline.arguments, outline.constants))
 
     def _call(self, replayer: Replayer[Any], function: Callable[..., Any], *inputs: Sequence[Any]) -> Any:
         before = replayer.record_count

@@ -1,5 +1,6 @@
 """The flat plan that a back end runs."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -57,12 +58,18 @@ class Location(NamedTuple):
 @dataclass(frozen=True)
 class Plan(Generic[AnyStep]):
     arguments: tuple[Buffer, ...]  # what each dispatch binds, in order
-    constants: Mapping[Buffer, Array]  # the plan's own copies of those that the steps read
+    constants: Mapping[Buffer, Array]  # all that the setup or the steps read, as `shared_constant` gives them
     setup: tuple[AnyStep, ...]  # run once, since they depend on constants alone
     steps: tuple[AnyStep, ...]  # run in order at each dispatch
-    persistent: Arena  # what the setup writes for the steps
     scratch: Arena  # what the steps write; each binding has its own
-    setup_scratch: Arena  # what the setup writes for itself
+
+    @functools.cached_property
+    def prepared(self) -> dict[Buffer, None]:
+        """The constants and the results of the setup that the steps read, in order of use."""
+        fixed = {*self.constants, *(view.buffer for step in self.setup for view in step.writes)}
+        if not fixed:
+            return {}
+        return dict.fromkeys(view.buffer for step in self.steps for view in step.reads if view.buffer in fixed)
 
     @property
     def scratch_base(self) -> int:
@@ -72,6 +79,11 @@ class Plan(Generic[AnyStep]):
         """The locations of the buffers that each dispatch supplies: the arguments and the scratch."""
         arguments = {buffer: Location(1 + number, 0) for number, buffer in enumerate(self.arguments)}
         return arguments | self.scratch.locations(base=self.scratch_base)
+
+
+def plan_of(steps: Sequence[AnyStep], arguments: tuple[Buffer, ...] = ()) -> Plan[AnyStep]:
+    """A plan of steps that need no setup and no scratch."""
+    return Plan(arguments=arguments, constants={}, setup=(), steps=tuple(steps), scratch=Arena({}, 0))
 
 
 def locate(view: View, locations: Mapping[Buffer, Location]) -> Location:

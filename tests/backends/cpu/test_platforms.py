@@ -41,7 +41,7 @@ def units_for(monkeypatch):
     def units(target):
         device, found = dml.Device(threads=2), [Scheduler(), Scheduler(is_timed=True)]
         device.backend.target = target
-        monkeypatch.setattr(device.backend, "load", lambda plan, _: found.extend(units_of(plan)) or Unloaded())
+        monkeypatch.setattr(device.backend, "load", lambda plan: found.extend(units_of(plan)) or Unloaded())
         for name in cpu_kernels.GRAPHS:
             y, _ = cpu_kernels.build(name)
             device.compile(y.graph, outputs={"y": y})

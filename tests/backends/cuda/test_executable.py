@@ -44,7 +44,7 @@ def tensor(name, role, count=8):
 
 def load(backend, launches, arguments, constants=None):
     constants = {view.buffer: array for view, array in (constants or {}).items()}
-    return backend.load(make_plan(launches, tuple(view.buffer for view in arguments), constants), constants)
+    return backend.load(make_plan(launches, tuple(view.buffer for view in arguments), constants))
 
 
 @pytest.mark.parametrize("cooperative", [False, True])

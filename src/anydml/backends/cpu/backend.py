@@ -1,7 +1,7 @@
 """Chooses the kernels for each primitive."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from anydml.backends.cpu.attention import select_attention
 from anydml.backends.cpu.convolution import select_convolution
@@ -20,11 +20,12 @@ from anydml.backends.cpu.pool import Team
 from anydml.backends.cpu.products.matmul import select_matmul
 from anydml.backends.cpu.products.recurrence_launch import select_recurrent
 from anydml.backends.cpu.scan_sort import select_scan, select_sort
+from anydml.backends.cpu.setup import CpuSetup
 from anydml.backends.cpu.tables import MAX_THREADS
 from anydml.backends.cpu.taps import select_taps
 from anydml.backends.cpu.target import host_target
 from anydml.backends.explaining import counted
-from anydml.core.arrays import Array
+from anydml.backends.setup import set_up
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import with_overlap_adds
@@ -35,7 +36,6 @@ from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Recurrent
 from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
-from anydml.ir.view import Buffer
 
 
 class CpuBackend:
@@ -45,6 +45,7 @@ class CpuBackend:
     def __init__(self, threads: int | None, team: Team | None = None) -> None:
         self.target, self.threads = host_target(), min(threads or available_threads(), MAX_THREADS)
         self._team = team
+        self._setup = CpuSetup(self.target, self.threads, team)
 
     @property
     def description(self) -> str:
@@ -62,8 +63,8 @@ class CpuBackend:
         )
         return [launch for part in parts for launch in self._launches(part)]
 
-    def load(self, plan: Plan[Launch], constants: Mapping[Buffer, Array]) -> CpuExecutable:
-        return CpuExecutable(plan, constants, self.target, self.threads, self._team)
+    def load(self, plan: Plan[Launch]) -> CpuExecutable:
+        return CpuExecutable(plan, set_up(plan, self._setup), self.target, self.threads, self._team)
 
     def _launches(self, primitive: Primitive | DepthFirstGroup) -> Iterator[Launch]:
         match primitive:

@@ -1,6 +1,6 @@
 """A plan of launches, loaded: the tables that the scheduler reads, and the memory that they point to."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,38 +15,30 @@ from anydml.backends.cpu.target import Target
 from anydml.backends.explaining import counted, explain_kernel, explain_plan
 from anydml.backends.interface import NativeEntry
 from anydml.backends.profile import Profile
+from anydml.backends.setup import Prepared
 from anydml.core.arrays import Array
 from anydml.core.footprint import footprint
-from anydml.ir.plan import Arena, Location, Plan, locate
+from anydml.ir.plan import Location, Plan, locate, plan_of
 from anydml.ir.printer import describe
-from anydml.ir.view import COUNTER, Buffer, View
+from anydml.ir.view import COUNTER, View
 
 
 class CpuExecutable:
-    def __init__(
-        self, plan: Plan[Launch], constants: Mapping[Buffer, Array], target: Target, threads: int, team: Team | None
-    ) -> None:
+    def __init__(self, plan: Plan[Launch], prepared: Prepared, target: Target, threads: int, team: Team | None) -> None:
         self._plan, self._target, self._threads, self._team = plan, target, threads, team
         self._pool = shared_pool()
-        self._persistent = aligned_zeros(plan.persistent.nbytes, np.uint8)
-        units = [unit for launch in plan.setup + plan.steps for unit in launch.units]
+        self._prepared = prepared
+        units = [unit for launch in plan.steps for unit in launch.units]
         self._code = dict(zip(units, jit.load(units, target), strict=True))
         self._kept: list[object] = []  # all the data that the tables point to
-        self._locations = plan.dispatch_locations() | plan.setup_scratch.locations(base=plan.scratch_base)
-        self._locations |= plan.persistent.locations(address=self._persistent.ctypes.data)
-        self._locations |= {buffer: Location(0, array.ctypes.data) for buffer, array in constants.items()}
-        self._locations[COUNTER] = Location(0, 0)
-        if plan.setup:
-            scratch = aligned_zeros(plan.setup_scratch.nbytes, np.uint8)
-            self._new_entry(self._plan_table(plan.setup), EntryKind.BOUND, [scratch] * plan.scratch_base)()
-        self._locations |= {buffer: Location(0, array.ctypes.data) for buffer, array in plan.constants.items()}
+        self._locations = {**plan.dispatch_locations(), **prepared.locations, COUNTER: Location(0, 0)}
         self._table = self._plan_table(plan.steps)
         self._idle: list[Callable[..., None]] = []
         self._idle_at: list[Callable[..., None]] = []
 
     @property
     def nbytes(self) -> int:
-        objects = footprint(self._plan, self._persistent, self._kept, self._locations, self._table)
+        objects = footprint(self._plan, self._prepared, self._kept, self._locations, self._table)
         return objects + sum(code.nbytes for code in self._code.values())
 
     def run(self, *arrays: Array) -> None:
@@ -84,17 +76,8 @@ class CpuExecutable:
         return Profile(tuple(judge(self._plan, times, Limits(self._target, self._threads, self._bind_probe))))
 
     def _bind_probe(self, launch: Launch, memory: Array) -> Callable[[], None]:
-        empty = Arena({}, 0)
-        plan = Plan(
-            arguments=(launch.outputs[0].buffer,),
-            constants={},
-            setup=(),
-            steps=(launch,),
-            persistent=empty,
-            scratch=empty,
-            setup_scratch=empty,
-        )
-        return CpuExecutable(plan, {}, self._target, self._threads, self._team).bind(memory)
+        plan = plan_of([launch], (launch.outputs[0].buffer,))
+        return CpuExecutable(plan, Prepared({}), self._target, self._threads, self._team).bind(memory)
 
     def native_entry(self) -> NativeEntry:
         scratch = size_and_alignment(self._plan.scratch.nbytes)
@@ -107,7 +90,7 @@ class CpuExecutable:
         """The arrays of a bound entry are the arguments and then the scratch. The others take those at each call."""
         frame = self._new_frame(table, arrays)
         # Not `self`, which holds idle entries: a cycle would keep large buffers until the collector came by.
-        return self._pool.entry(frame, kind, (table, arrays, self._code, self._kept, self._persistent, self._plan))
+        return self._pool.entry(frame, kind, (table, arrays, self._code, self._kept, self._prepared, self._plan))
 
     def _new_frame(self, table: Array, arrays: Sequence[Array] = ()) -> Array:
         frame = aligned_zeros(FrameWord.BUFFERS + self._plan.scratch_base + 1)

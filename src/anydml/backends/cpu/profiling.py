@@ -46,7 +46,7 @@ def judge(plan: Plan[Launch], times: Sequence[float], limits: Limits) -> Iterato
     For its constants, the working set is all the plan's constants, since the others are read between two of its runs.
     """
     touched = [bytes_touched(launch.reads + launch.outputs) for launch in plan.steps]
-    constants = {b: n for own in touched for b, n in own.items() if b in plan.constants or b in plan.persistent.offsets}
+    constants = {b: n for own in touched for b, n in own.items() if b in plan.prepared}
     all_constants = sum(constants.values())
     for launch, seconds, own in zip(plan.steps, times, touched, strict=True):
         nbytes = sum(own.values())

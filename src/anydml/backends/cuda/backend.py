@@ -1,16 +1,16 @@
 """Joins the choice of kernels to the GPU that runs them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from anydml.backends.cuda.executable import CudaExecutable
 from anydml.backends.cuda.gpu import Gpu
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.select import Group, groups_of, select_group
-from anydml.core.arrays import Array
+from anydml.backends.cuda.setup import CudaSetup
+from anydml.backends.setup import set_up
 from anydml.ir.plan import Plan
 from anydml.ir.program import Primitive
-from anydml.ir.view import Buffer
 
 
 class CudaBackend:
@@ -19,6 +19,7 @@ class CudaBackend:
 
     def __init__(self, gpu: Gpu) -> None:
         self.memory = gpu
+        self._setup = CudaSetup(gpu)
 
     @property
     def description(self) -> str:
@@ -33,5 +34,7 @@ class CudaBackend:
     def select(self, group: Group) -> list[Launch]:
         return select_group(group, self.memory.target)
 
-    def load(self, plan: Plan[Launch], constants: Mapping[Buffer, Array]) -> CudaExecutable:
-        return CudaExecutable(plan, constants, self.memory)
+    def load(self, plan: Plan[Launch]) -> CudaExecutable:
+        with self.memory.aside():
+            prepared = set_up(plan, self._setup)
+        return CudaExecutable(plan, prepared, self.memory)

@@ -17,7 +17,7 @@ from anydml.backends.cuda.staging import Staging
 from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.backends.explaining import counted, explain_kernel, explain_plan
 from anydml.backends.profile import Profile
-from anydml.core.arrays import Array
+from anydml.backends.setup import Prepared
 from anydml.core.footprint import footprint
 from anydml.ir.plan import Location, Plan, locate
 from anydml.ir.view import Buffer, View
@@ -67,51 +67,39 @@ def _enqueue(steps: Sequence[_Step], bases: Sequence[int], stream: int) -> None:
 class CudaExecutable:
     """Takes host arrays as well as the GPU's own. `run` is called within `Gpu.ordered`."""
 
-    def __init__(self, plan: Plan[Launch], constants: Mapping[Buffer, Array], gpu: Gpu) -> None:
-        self._plan, self._gpu = plan, gpu
-        self._memory: list[Any] = []  # all that the steps' fixed addresses point to
+    def __init__(self, plan: Plan[Launch], prepared: Prepared, gpu: Gpu) -> None:
+        self._plan, self._prepared, self._gpu = plan, prepared, gpu
+        self._memory = list(prepared.memory)  # all that the steps' fixed addresses point to
         self._streams: set[int] = set()  # the streams that use that memory
         self._call_counts: dict[tuple[int, ...], int] = {}  # for each list of bases
         self._replays: dict[tuple[int, ...], Callable[[int], None]] = {}
-        needs_alarm = any(a is Supplied.TIMEOUT_FLAG for launch in plan.setup + plan.steps for a in launch.arguments)
-        gpu.compile_ahead({(launch.kernel, _usually_unaligned(launch)) for launch in plan.setup + plan.steps})
+        needs_alarm = any(a is Supplied.TIMEOUT_FLAG for launch in plan.steps for a in launch.arguments)
+        gpu.compile_ahead({(launch.kernel, _usually_unaligned(launch)) for launch in plan.steps})
         with gpu.aside():
             self._alarm = gpu.new_alarm() if needs_alarm else ctypes.c_int32()
-            self._steps = self._set_up(constants)
+            locations = {**plan.dispatch_locations(), **prepared.locations}
+            self._steps = [
+                _Step(gpu, launch, [self._locate(argument, locations) for argument in launch.arguments])
+                for launch in plan.steps
+            ]
+
+    def _locate(self, argument: Argument, locations: Mapping[Buffer, Location]) -> Location:
+        if isinstance(argument, View):
+            return locate(argument, locations)
+        if isinstance(argument, np.ndarray):
+            self._memory.append(memory := self._gpu.allocate(argument.nbytes))
+            self._gpu.upload(memory.data_ptr(), table := np.ascontiguousarray(argument), table.nbytes)
+            self._gpu.synchronize()
+            return Location(0, memory.data_ptr())
+        if isinstance(argument, Supplied):
+            return Location(0, ctypes.addressof(self._alarm) if argument is Supplied.TIMEOUT_FLAG else 0)
+        return Location(0, int(argument))
+
+    def run_and_wait(self) -> None:
+        """For a plan with neither arguments nor scratch."""
+        _enqueue(self._steps, [0], self._gpu.current_stream())
+        self._gpu.synchronize()
         self._check_alarm()
-
-    def _set_up(self, constants: Mapping[Buffer, Array]) -> list[_Step]:
-        plan, gpu = self._plan, self._gpu
-        for_setup: list[Any] = []  # dropped on return, which the allocator orders after the setup
-
-        def reserve(nbytes: int, holder: list[Any], values: Array | None = None) -> int:
-            holder.append(memory := gpu.allocate(nbytes))
-            if values is not None:
-                gpu.upload(memory.data_ptr(), values, nbytes)
-                gpu.synchronize()
-            return int(memory.data_ptr())
-
-        def location_of(argument: Argument, holder: list[Any]) -> Location:
-            if isinstance(argument, View):
-                return locate(argument, locations)
-            if isinstance(argument, np.ndarray):
-                return Location(0, reserve(argument.nbytes, holder, np.ascontiguousarray(argument)))
-            if isinstance(argument, Supplied):
-                return Location(0, ctypes.addressof(self._alarm) if argument is Supplied.TIMEOUT_FLAG else 0)
-            return Location(0, int(argument))
-
-        locations = plan.dispatch_locations()
-        for buffer, array in constants.items():
-            holder = self._memory if buffer in plan.constants else for_setup
-            locations[buffer] = Location(0, reserve(buffer.nbytes, holder, array))
-        for arena, holder in (plan.persistent, self._memory), (plan.setup_scratch, for_setup):
-            if arena.offsets:
-                locations |= arena.locations(address=reserve(arena.nbytes, holder))
-        for launch in plan.setup:
-            _Step(gpu, launch, [location_of(a, for_setup) for a in launch.arguments]).enqueue(
-                [0], True, gpu.current_stream()
-            )
-        return [_Step(gpu, launch, [location_of(a, self._memory) for a in launch.arguments]) for launch in plan.steps]
 
     @property
     def nbytes(self) -> int:

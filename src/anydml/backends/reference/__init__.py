@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import functools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,8 +34,8 @@ class ReferenceBackend:
     def select(self, group: Primitive) -> list[Primitive]:
         return [group]
 
-    def load(self, plan: Plan[Primitive], constants: Mapping[Buffer, Array]) -> "Interpreter":
-        return Interpreter(plan, constants)
+    def load(self, plan: Plan[Primitive]) -> "Interpreter":
+        return Interpreter(plan)
 
 
 def _run(primitives: Sequence[Primitive], arrays: dict[Buffer, Array]) -> None:
@@ -45,10 +45,10 @@ def _run(primitives: Sequence[Primitive], arrays: dict[Buffer, Array]) -> None:
 
 
 class Interpreter:
-    def __init__(self, plan: Plan[Primitive], constants: Mapping[Buffer, Array]) -> None:
-        _run(plan.setup, arrays := dict(constants))
+    def __init__(self, plan: Plan[Primitive]) -> None:
+        _run(plan.setup, arrays := dict(plan.constants))
         self._plan = plan
-        self._constants = {**plan.constants, **{b: arrays[b] for b in plan.persistent.offsets}}
+        self._constants = {buffer: arrays[buffer] for buffer in plan.prepared}
 
     @property
     def nbytes(self) -> int:
