@@ -107,13 +107,13 @@ def cold_and_warm(function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [in_fresh_process(function, *arguments, ANYDML_CACHE_DIR=cache) for _ in range(2)]
 
 
+def resident_bytes(field: str = "VmRSS") -> int:
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def peak_resident_bytes(work: Callable[[], object]) -> int:
     """How far this process's resident memory rises during the work."""
-
-    def status(name: str) -> int:
-        return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = status("VmRSS")
+    before = resident_bytes()
     work()
-    return status("VmHWM") - before
+    return resident_bytes("VmHWM") - before
