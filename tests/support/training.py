@@ -8,7 +8,6 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import anydml.torch
-from anydml.compiler import compile_program
 from anydml.runtime import plan_cache
 from anydml.torch import batch_norm_operators, gru_operators, interpolation, leaky_relu, loading
 from anydml.torch.operator import TorchOperator
@@ -28,18 +27,18 @@ def run_host_tensors_on(device, monkeypatch):
     """Returns a list that collects what each compiled program explains."""
     explanations = []
 
-    def load(program, _):
-        executable, views = compile_program(program, {}, device.backend), program.views.values()
+    def load(compile_for, _):
+        executable, buffers = compile_for(device.backend)
         explanations.append(executable.explain())
-        return loading.Loaded(lambda addresses: executable.run(*map(_array_at, addresses, views)), executable.nbytes)
+        return loading.Loaded(lambda addresses: executable.run(*map(_array_at, addresses, buffers)), executable)
 
     monkeypatch.setattr(loading, "load", load)
     monkeypatch.setattr(plan_cache, "shared", plan_cache.PlanCache())
     return explanations
 
 
-def _array_at(address, view):
-    return np.frombuffer((ctypes.c_byte * view.buffer.nbytes).from_address(address), view.dtype)
+def _array_at(address, buffer):
+    return np.frombuffer((ctypes.c_byte * buffer.nbytes).from_address(address), np.uint8)
 
 
 def results_of(function, inputs, parameters=(), rounding=torch.bfloat16):

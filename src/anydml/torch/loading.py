@@ -1,52 +1,67 @@
-"""Compiles a program for the device that some tensors are on."""
+"""Compiles a PyTorch operator's program for the device that its tensors are on."""
 
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
 from anydml.backends.cpu import CpuBackend
 from anydml.backends.cpu.allocation import HUGE_PAGE, ask_for_huge_pages
 from anydml.backends.cpu.pool import Team
-from anydml.compiler import compile_program
-from anydml.ir.program import Program
-from anydml.ir.view import Role
+from anydml.backends.interface import Backend, Executable
+from anydml.ir.view import Buffer, Role
 from anydml.runtime.device import Device
 
-Run = Callable[[Sequence[int]], None]  # takes the address of each of the program's tensors
+# Compiles the program for a back end. The buffers are those of the program's tensors, in order.
+Compile: TypeAlias = Callable[[Backend[Any]], tuple[Executable, Sequence[Buffer]]]
+# Runs the program, given the address of each of its tensors.
+Run: TypeAlias = Callable[[Sequence[int]], None]
+
+_gpu_compilers = ThreadPoolExecutor(thread_name_prefix="anydml compiler")  # It starts threads only on demand.
 
 
 class Loaded(NamedTuple):
     run: Run
-    nbytes: int  # that it holds
+    executable: Executable
 
 
-def load(program: Program, device: torch.device) -> Loaded:
-    return _load_on_cpu(program) if device.type == "cpu" else _load_on_gpu(program, device)
+def load(compile_for: Compile, device: torch.device) -> Loaded:
+    return _load_on_cpu(compile_for) if device.type == "cpu" else _load_on_gpu(compile_for, device)
 
 
-def _load_on_cpu(program: Program) -> Loaded:
-    executable = compile_program(program, {}, CpuBackend(torch.get_num_threads(), _team()))
-    buffers = enumerate(view.buffer for view in program.views.values())
-    large = [(number, b.nbytes) for number, b in buffers if b.role is Role.OUTPUT and b.nbytes >= 2 * HUGE_PAGE]
+def _load_on_cpu(compile_for: Compile) -> Loaded:
+    executable, buffers = compile_for(_cpu_backend(torch.get_num_threads()))
+    large_outputs = [
+        (number, buffer.nbytes)
+        for number, buffer in enumerate(buffers)
+        if buffer.nbytes >= 2 * HUGE_PAGE and buffer.role is Role.OUTPUT
+    ]
 
-    def run(addresses: Sequence[int]) -> None:
-        for number, nbytes in large:
+    def run_on_huge_pages(addresses: Sequence[int]) -> None:
+        for number, nbytes in large_outputs:
             ask_for_huge_pages(addresses[number], nbytes)
         executable.run_at(addresses)
 
-    return Loaded(run, executable.nbytes)
+    return Loaded(run_on_huge_pages if large_outputs else executable.run_at, executable)
 
 
-def _load_on_gpu(program: Program, device: torch.device) -> Loaded:
-    """Its tables must outlive the call, but torch.compile's CUDA graphs claim all that the calling thread allocates."""
-    with ThreadPoolExecutor(1) as elsewhere:
-        executable = elsewhere.submit(compile_program, program, {}, Device(str(device)).backend).result()
-    return Loaded(executable.run_at, executable.nbytes)
+def _load_on_gpu(compile_for: Compile, device: torch.device) -> Loaded:
+    """Compiles on another thread.
+
+    A plan's tables must outlive the call, but torch.compile's CUDA graphs claim all that the calling thread allocates.
+    """
+    executable, _ = _gpu_compilers.submit(lambda: compile_for(_gpu_backend(device))).result()
+    return Loaded(executable.run_at, executable)
 
 
 @functools.cache
-def _team() -> Team | None:
-    return Team.of_library(torch._C.__file__)
+def _cpu_backend(threads: int) -> CpuBackend:
+    """Kernels run on PyTorch's own OpenMP threads."""
+    return CpuBackend(threads, Team.of_library(torch._C.__file__))
+
+
+@functools.cache
+def _gpu_backend(device: torch.device) -> Backend[Any]:
+    return Device(str(device)).backend

@@ -1,9 +1,10 @@
-"""Makes a PyTorch operator of a lowering: registered with torch.library, compiled once for each kind of call.
+"""Registers a lowering with torch.library, and compiles it for each combination of layouts and settings.
 
-Going through the dispatcher takes longer than a small kernel, so plain tensors in eager mode go round it. Both ways
-end in `TorchOperator.run`.
+PyTorch's dispatcher takes longer than a small kernel, so plain tensors in eager mode bypass it. Both paths end in
+`TorchOperator.run`.
 """
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +12,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from anydml.backends.interface import Backend, Executable
 from anydml.core.exceptions import ValidationError
-from anydml.core.footprint import footprint
+from anydml.core.layout import Sizes
+from anydml.core.tensor import TensorDesc
 from anydml.ir.program import Program
+from anydml.ir.view import Buffer
 from anydml.runtime import plan_cache
+from anydml.runtime.families import compile_in_family
 from anydml.runtime.plan_cache import key_of
 from anydml.torch import loading
 from anydml.torch.tensors import describe
+
+BYTES_PER_TENSOR = 400  # what a cached call holds for each argument and result: its key, or its layout
 
 _LIBRARY = torch.library.Library("anydml", "DEF")
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
@@ -25,19 +32,24 @@ _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 @dataclass(frozen=True, eq=False)
 class _Prepared:
+    """An operator, compiled for one combination of layouts and settings."""
+
     device: torch.device
-    is_on_gpu: bool  # asking the device for its type takes longer than finding the plan
-    results: list[tuple[torch.Size, tuple[int, ...], torch.dtype]]
-    written: list[int]  # the results that are not empty
-    run: loading.Run | None  # None where there is nothing to compute from
+    is_on_gpu: bool  # Asking the device for its type takes longer than finding the plan.
+    results: list[tuple[torch.Size, tuple[int, ...], torch.dtype]]  # the shape, strides and type of each
+    written: list[int]  # the indices of the results that are not empty
+    run: loading.Run | None  # None if an argument is empty, or every result is
     nbytes: int
 
 
 class TorchOperator:
-    """`allocate` takes the arguments, checks them all, and returns a list of results. Those not wanted are empty.
+    """A custom PyTorch operator, defined by two functions.
 
-    `lower` takes a program, a list of those results and then the arguments, with views for tensors. An empty result
-    is None there.
+    `allocate` takes the arguments, checks them all, and returns a list of uninitialised results. An unwanted result is
+    an empty tensor. It is also the operator's fake implementation, which tracing uses.
+
+    `lower` takes a program, a list of the results and then the arguments, with a view for each tensor and None for an
+    empty result. It must be pure, and its sizes and scalars may be symbols.
     """
 
     def __init__(
@@ -51,7 +63,7 @@ class TorchOperator:
         torch.library.register_fake(self.registered, lambda *arguments: _unwrap(self._checked(arguments)), lib=_LIBRARY)
 
     def __call__(self, *arguments: Any) -> Any:
-        """From inside autograd, where gradients are enabled only on the way to a second derivative."""
+        """For calls inside an autograd function, where grad mode is on only if a second derivative may follow."""
         if torch.is_grad_enabled() or not are_plain(arguments):
             return self.registered(*arguments)
         return self.run(*arguments)
@@ -62,18 +74,23 @@ class TorchOperator:
         addresses = []
         settings: list[Any] = []
         for value in arguments:
-            if isinstance(value, Tensor):
-                parts += len(settings), value.shape, value.stride(), value.dtype, value.device  # its position first
+            if isinstance(value, Tensor):  # The count of settings so far tells which argument this is.
+                parts += len(settings), value.shape, value.stride(), value.dtype, value.device
                 addresses.append(value.data_ptr())
             elif type(value) is torch.dtype:
                 parts.append(value)
             else:
                 settings.append(value)
         key = key_of(parts, settings)
-        prepared: _Prepared = plan_cache.shared.get(key) or plan_cache.shared.add(key, self._prepare(key, arguments))
-        device, results = prepared.device, []
-        for sizes, strides, dtype in prepared.results[: -len(out)] if out else prepared.results:
-            results.append(torch.empty_strided(sizes, strides, dtype=dtype, device=device))
+        prepared: _Prepared | None = plan_cache.shared.get(key)
+        if prepared is None:
+            results = self._checked(arguments)
+            prepared = plan_cache.shared.add(key, self._prepare(arguments, results))
+            del results[len(results) - len(out) :]
+        else:
+            results = []
+            for sizes, strides, dtype in prepared.results[: -len(out)] if out else prepared.results:
+                results.append(torch.empty_strided(sizes, strides, dtype=dtype, device=prepared.device))
         results += out
         if prepared.run is None:
             return _unwrap([result.zero_() for result in results])
@@ -87,15 +104,17 @@ class TorchOperator:
         return _unwrap(results)
 
     def _checked(self, arguments: Sequence[Any]) -> list[Tensor]:
-        (first, model), *others = self._tensors(arguments).items()
+        """Checks the arguments, and allocates the results."""
+        (first, first_tensor), *others = self._tensors(arguments).items()
+        device = first_tensor.device
         try:
             for name, tensor in others:
-                if tensor.device != model.device:
+                if tensor.device != device:
                     raise ValidationError(
-                        name, verb="is on", actual=tensor.device, expected=f"{model.device}, where {first} is"
+                        name, verb="is on", actual=tensor.device, expected=f"{device}, where {first} is"
                     )
-            if model.device.type not in ("cpu", "cuda", "meta"):
-                raise ValidationError(first, verb="is on", actual=model.device, expected="the CPU or a CUDA device")
+            if not (first_tensor.is_cpu or first_tensor.is_cuda or first_tensor.is_meta):
+                raise ValidationError(first, verb="is on", actual=device, expected="the CPU or a CUDA device")
             return self._allocate(*arguments)
         except ValidationError as error:
             raise error.within(self.title) from None
@@ -103,19 +122,42 @@ class TorchOperator:
     def _tensors(self, arguments: Sequence[Any]) -> dict[str, Tensor]:
         return {name: value for name, value in zip(self._names, arguments, strict=True) if isinstance(value, Tensor)}
 
-    def _prepare(self, key: tuple[Hashable, ...], arguments: Sequence[Any]) -> _Prepared:
-        results, tensors, run, nbytes = self._checked(arguments), self._tensors(arguments), None, 0
-        written = [number for number, result in enumerate(results) if result.numel()]
-        if written and all(tensor.numel() for tensor in tensors.values()):
-            inputs = {name: describe(tensor) for name, tensor in tensors.items()}
-            p = Program(inputs, {f"result{number}": describe(results[number]) for number in written})
-            views = [p.views.get(name, value) for name, value in zip(self._names, arguments, strict=True)]
-            self._lower(p, [p.views.get(f"result{number}") for number in range(len(results))], *views)
-            run, nbytes = loading.load(p, results[0].device)
+    def _prepare(self, arguments: Sequence[Any], results: list[Tensor]) -> _Prepared:
         layouts = [(result.shape, result.stride(), result.dtype) for result in results]
-        return _Prepared(
-            results[0].device, results[0].is_cuda, layouts, written, run, nbytes + footprint(key[1:], layouts)
-        )
+        written = [number for number, result in enumerate(results) if result.numel()]
+        tensors = self._tensors(arguments)
+        device = results[0].device
+        run = None
+        nbytes = BYTES_PER_TENSOR * (len(arguments) + len(results))
+        if written and all(tensor.numel() for tensor in tensors.values()):
+            for number in written:
+                tensors[f"result{number}"] = results[number]
+            settings = [None if isinstance(value, Tensor) else value for value in arguments]
+            run, executable = loading.load(functools.partial(self._compile, tensors, settings, len(results)), device)
+            nbytes += executable.nbytes
+        return _Prepared(device, results[0].is_cuda, layouts, written, run, nbytes)
+
+    def _compile(
+        self, tensors: dict[str, Tensor], settings: list[Any], result_count: int, backend: Backend[Any]
+    ) -> tuple[Executable, Sequence[Buffer]]:
+        """`tensors` are the arguments and the results that are not empty. `settings` has None for each tensor."""
+        dtypes = tuple([tensor.dtype for tensor in tensors.values()])
+        layouts = [(tuple(tensor.shape), tensor.stride()) for tensor in tensors.values()]
+
+        def make_program(layouts: list[tuple[Sizes, Sizes]], settings: list[Any]) -> tuple[Program, list[Buffer]]:
+            inputs: dict[str, TensorDesc] = {}
+            outputs: dict[str, TensorDesc] = {}
+            for name, dtype, layout in zip(tensors, dtypes, layouts, strict=True):
+                (inputs if name in self._names else outputs)[name] = describe(dtype, *layout)
+            p = Program(inputs, outputs)
+            results = [p.views.get(f"result{number}") for number in range(result_count)]
+            self._lower(p, results, *map(p.views.get, self._names, settings))
+            return p, [view.buffer for view in p.views.values()]
+
+        identity = self, backend, tuple(tensors), dtypes
+        executable, buffers = compile_in_family(identity, (layouts, settings), make_program, backend, self.title)
+        assert executable
+        return executable, buffers
 
 
 def _unwrap(results: list[Tensor]) -> Any:
@@ -127,7 +169,10 @@ def is_traced() -> bool:
 
 
 def are_plain(arguments: Sequence[Any]) -> bool:
-    """Whether nobody is watching, and each tensor is no more than its memory."""
+    """Whether the dispatcher may be bypassed: no dispatch mode or functorch transform is on, and no tensor is special.
+
+    A tensor is special if it is of a subclass, has no storage, or is a lazily negated view.
+    """
     if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
         return False
     for value in arguments:

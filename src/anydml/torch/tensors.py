@@ -12,9 +12,9 @@ from anydml.core.tensor import TensorDesc
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 
 
-def describe(tensor: Tensor) -> TensorDesc:
+def describe(dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]) -> TensorDesc:
     """A tensor without dimensions is described as having one, of size 1."""
-    return TensorDesc(str(tensor.dtype).removeprefix("torch."), tensor.shape or (1,), tensor.stride() or None)
+    return TensorDesc(str(dtype).removeprefix("torch."), shape or (1,), strides or None)
 
 
 def compute_type(dtype: torch.dtype) -> torch.dtype:
