@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from anydml.ir.expr import INT32
 from anydml.ir.view import View
+from anydml.symbolic import smaller
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Attention:
         """The lengths of causal attention are data, so the count is as if nothing came before the queries."""
         batch, heads, queries, head_size = self.query.sizes
         _, _, keys, value_size = self.value.sizes
-        scores = queries * (min(queries, keys) + 1) // 2 if self.past_lengths else queries * keys
+        scores = queries * (smaller(queries, keys) + 1) // 2 if self.past_lengths else queries * keys
         return 2 * batch * heads * scores * (head_size + value_size)
 
     def rules(self) -> Iterator[tuple[bool, str]]:

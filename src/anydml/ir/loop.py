@@ -49,10 +49,11 @@ class Loop:
         return [node for node in walk(self.values) if node.op in REDUCTIONS]
 
     @cached_property
-    def indirect_views(self) -> set[View]:
-        """The views that are gathered from or scattered to."""
-        gathered = {self.loads[node.index] for node in walk(self.values) if node.op == Op.GATHER}
-        return gathered | {store.view for store in self.stores if store.value.op == Op.SCATTER}
+    def indirect_views(self) -> tuple[View, ...]:
+        """The views that are gathered from or scattered to. A set would not do: views hash otherwise in a recording."""
+        gathered = sorted({node.index for node in walk(self.values) if node.op == Op.GATHER})
+        scattered = (store.view for store in self.stores if store.value.op == Op.SCATTER)
+        return *(self.loads[index] for index in gathered), *scattered
 
     @cached_property
     def is_pointwise(self) -> bool:

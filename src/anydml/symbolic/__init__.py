@@ -9,7 +9,7 @@ If all the guards hold for other inputs, the recorded function would take the sa
 then gives exactly what calling it would. A needless pin or guard costs only time. See docs/architecture.md.
 """
 
-from anydml.symbolic.calls import formatted, larger, one_instruction, opaque_result, smaller
+from anydml.symbolic.calls import formatted, gcd, larger, one_instruction, opaque_result, smaller
 from anydml.symbolic.replayer import Replayer
 from anydml.symbolic.structures import Unchanging, pinned
 from anydml.symbolic.symbols import as_float, as_int, is_symbol
@@ -21,6 +21,7 @@ __all__ = [
     "as_float",
     "as_int",
     "formatted",
+    "gcd",
     "is_recording",
     "is_symbol",
     "larger",

@@ -1,12 +1,13 @@
 """Pure functions that go onto a tape as one call, so that their own comparisons and loops leave no guards."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 from anydml.symbolic.structures import Builder, leaves_of
-from anydml.symbolic.symbols import SYMBOL_TYPES, OpaqueSymbol, example_of, is_symbol, symbol_for, tape_of
+from anydml.symbolic.symbols import SYMBOL_TYPES, OpaqueSymbol, calculate, example_of, is_symbol, symbol_for, tape_of
 from anydml.symbolic.tape import Function, Record, Tape, is_recording, outside_recording
 
 Parameters = ParamSpec("Parameters")
@@ -82,16 +83,26 @@ def _has_form(value: Any, form: tuple[type, int]) -> bool:
 Number = TypeVar("Number", int, float)
 
 
-@one_instruction
 def smaller(*numbers: Number) -> Number:
     """`min`, without a guard on which number is the least."""
-    return min(numbers)
+    return _extreme(min, numbers) if is_recording() else min(numbers)
 
 
-@one_instruction
 def larger(*numbers: Number) -> Number:
     """`max`, without a guard on which number is the greatest."""
-    return max(numbers)
+    return _extreme(max, numbers) if is_recording() else max(numbers)
+
+
+def _extreme(choose: Function, numbers: tuple[Number, ...]) -> Number:
+    """Among numbers of two types the choice decides the result's type, which then needs a guard."""
+    if len({type(example_of(number)) for number in numbers}) > 1:
+        return cast(Number, one_instruction(choose)(numbers))
+    return cast(Number, functools.reduce(functools.partial(calculate, choose), numbers))
+
+
+def gcd(a: int, b: int) -> int:
+    """`math.gcd` without pins."""
+    return cast(int, calculate(math.gcd, a, b))
 
 
 @opaque_result

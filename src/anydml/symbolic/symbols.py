@@ -70,7 +70,8 @@ def _open_tape(a: Any, b: Any = None) -> Tape | None:
     return b._tape if is_symbol(b) else None
 
 
-def _calculate(function: Function, *operands: Any) -> Any:
+def calculate(function: Function, *operands: Any) -> Any:
+    """Records a function of one or two numbers, whose result's type depends only on their types."""
     value = function(*map(example_of, operands))
     tape = _open_tape(*operands)
     if tape is None:
@@ -104,7 +105,7 @@ def _binary(function: Function, is_reflected: bool = False) -> Callable[[Any, An
                 return self
             if other == 0 and function is operator.mul:
                 return 0
-        return _calculate(function, other, self) if is_reflected else _calculate(function, self, other)
+        return calculate(function, other, self) if is_reflected else calculate(function, self, other)
 
     return method
 
@@ -133,7 +134,7 @@ def _comparison(holds: Function, opposite: Function) -> Callable[[Any, Any], Any
 
 
 def _unary(function: Function) -> Callable[..., Any]:
-    return lambda self, *arguments: _calculate(function, self, *arguments)
+    return lambda self, *arguments: calculate(function, self, *arguments)
 
 
 def _pinning(function: Function) -> Callable[..., Any]:
@@ -180,7 +181,7 @@ class _Number(Symbol):
 
     def __pow__(self, exponent: Any) -> Any:
         """The exponent is pinned, since it decides the result's type."""
-        return _calculate(operator.pow, self, pin(exponent)) if type(exponent) in _NUMBER_TYPES else NotImplemented
+        return calculate(operator.pow, self, pin(exponent)) if type(exponent) in _NUMBER_TYPES else NotImplemented
 
     def __rpow__(self, base: Any) -> Any:
         return pin(base) ** pin(self) if type(base) in _NUMBER_TYPES else NotImplemented
@@ -238,9 +239,9 @@ _NUMBER_TYPES = frozenset({int, float, bool, IntSymbol, FloatSymbol})
 
 def as_int(value: Any) -> int:
     """`int(value)` without a pin."""
-    return cast(int, value) if type(value) is IntSymbol else cast(int, _calculate(int, value))
+    return cast(int, value) if type(value) is IntSymbol else cast(int, calculate(int, value))
 
 
 def as_float(value: Any) -> float:
     """`float(value)` without a pin."""
-    return cast(float, value if type(value) is FloatSymbol else _calculate(float, value))
+    return cast(float, value if type(value) is FloatSymbol else calculate(float, value))

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anydml.core.layout import Sizes, ceil_div, memory_order, round_up
+from anydml.core.layout import Interval, Sizes, ceil_div, memory_order, round_up
 from anydml.core.tensor import DType
 from anydml.ir.expr import INT32, Expr, cast, is_integer, limits
 from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import Index, LoopBuilder
 from anydml.ir.view import View, temporary
+from anydml.symbolic import formatted
 
 UINT8 = np.dtype(np.uint8)
 INT8 = np.dtype(np.int8)
@@ -69,7 +70,7 @@ def staged(
     channel_axis: int,
     zero_point: View | None = None,
     order: Sequence[int] | None = None,
-    ranges: Sequence[range] = (),
+    ranges: Sequence[Interval] = (),
 ) -> tuple[Loop, View]:
     """The loop that copies an operand into a format, and the copy.
 
@@ -77,14 +78,14 @@ def staged(
     `ranges`, with zero padding where those lie outside the operand.
     """
     leading = len(view.sizes) - len(ranges)
-    copied = [*map(range, view.sizes[:leading]), *ranges]
-    copied[channel_axis] = range(form.channels(view.sizes[channel_axis]))
+    copied = [*(Interval(0, size) for size in view.sizes[:leading]), *ranges]
+    copied[channel_axis] = Interval(0, form.channels(view.sizes[channel_axis]))
     for axis in range(min(channel_axis, leading)):  # a broadcast axis stays broadcast
         if not view.strides[axis] and not (zero_point and zero_point.sizes[axis] > 1):
             view = view.along(axis, slice(1))
-    sizes: Sizes = (*view.sizes[:channel_axis], *map(len, copied[channel_axis:]))
+    sizes: Sizes = (*view.sizes[:channel_axis], *(indices.length for indices in copied[channel_axis:]))
     order = memory_order(view.sizes, view.strides) if order is None else order
-    copy = temporary(f"staged {view.buffer.name}", form.dtype, sizes, order)
+    copy = temporary(formatted("staged {}", view.buffer.name), form.dtype, sizes, order)
     k = LoopBuilder(sizes)
 
     def element(source: View, indices: Sequence[Index] | None) -> Expr:
@@ -101,7 +102,7 @@ def staged(
 
     channels = [channel(number * sizes[channel_axis]) for number in range(form.channels_per_element)]
     k.store(copy, _bit_packed(channels))
-    return k.build(), copy.broadcast(tuple(map(len, copied)))
+    return k.build(), copy.broadcast(tuple(indices.length for indices in copied))
 
 
 def _bit_packed(channels: Sequence[Expr]) -> Expr:

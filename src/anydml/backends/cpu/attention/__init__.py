@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
+from anydml.backends.cpu.argument_tables import table_of, zeros
 from anydml.backends.cpu.attention.kernel import TILE_ROWS, FusedAttention, Workspace
 from anydml.backends.cpu.attention.products import KEY_BLOCK, AttentionProducts, DirectProducts, PackedProducts
 from anydml.backends.cpu.codegen.memory import Access, strided_slow_paths
@@ -13,6 +12,7 @@ from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.attention import Attention
 from anydml.ir.expr import compute_type
+from anydml.symbolic import one_instruction
 
 # With more queries, packing the keys and values pays. Chosen by decoding from 2048 keys on a Skylake Xeon.
 MAX_DIRECT_ROWS = 16
@@ -29,13 +29,14 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
     products = _choose_products(a, target)
     padded_head_size = round_up(head_size, lanes)
     padded_value_head_size = round_up(value_head_size, products.value_vectors * lanes)
-    task_rows = _task_rows(a, TASK_BYTES // ((padded_head_size + padded_value_head_size) * dtype.itemsize), threads)
+    max_rows = TASK_BYTES // ((padded_head_size + padded_value_head_size) * dtype.itemsize)
+    task_rows = _task_rows(batch * groups, a.rows, max_rows, threads)
     workspace = Workspace.of(task_rows, padded_head_size, padded_value_head_size, dtype)
     tasks_per_group = ceil_div(a.rows, task_rows)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "sizes": [groups, a.group_size, a.rows, keys, task_rows, tasks_per_group],
         "head_sizes": [head_size, value_head_size, padded_head_size, padded_value_head_size],
-        "numbers": np.array([a.scale, a.masked_score], dtype),
+        "numbers": table_of([a.scale, a.masked_score], dtype),
         "workspace": list(workspace),
     }
     for name in "query", "key", "value", "target", "bias", "mask", "past_lengths":
@@ -43,7 +44,7 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
             arguments |= {name: view, f"{name}_strides": byte_strides(view, range(len(view.sizes)))}
     if isinstance(products, PackedProducts):
         arguments["code"] = [MicroKernel(dtype, products.key_vectors), MicroKernel(dtype, products.value_vectors)]
-        arguments["zeros"] = np.zeros(products.key_vectors * lanes, dtype)
+        arguments["zeros"] = zeros(products.key_vectors * lanes, dtype)
     query = Access.along(a.query, -1)
     result = Access.along(a.target, -1)
     bias, mask = (Access.along(view, -1) if view else None for view in (a.bias, a.mask))
@@ -82,10 +83,10 @@ def _choose_products(a: Attention, target: Target) -> AttentionProducts:
     return DirectProducts(key, value, value_vectors, height=height, is_whole=is_whole)
 
 
-def _task_rows(a: Attention, max_rows: int, threads: int) -> int:
+@one_instruction
+def _task_rows(groups: int, rows: int, max_rows: int, threads: int) -> int:
     """Each task packs all its keys again, so tasks are as few as keep the threads evenly busy."""
-    groups = a.key.sizes[0] * a.key.sizes[1]
-    tiles = ceil_div(a.rows, TILE_ROWS)
+    tiles = ceil_div(rows, TILE_ROWS)
 
     def duration(task_tiles: int) -> float:
         return ceil_div(groups * ceil_div(tiles, task_tiles), threads) * (task_tiles + 0.3)

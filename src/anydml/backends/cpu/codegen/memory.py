@@ -14,6 +14,7 @@ from anydml.backends.cpu.codegen.values import I32, VOID, Number, Type, Uniform,
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.view import View
+from anydml.symbolic import formatted
 
 # Past this footprint an output would leave the cache before anyone reads it. So it is written by streaming
 # (non-temporal) stores, which save reading each line before it is overwritten. This is three quarters of a 32 MB L3, as
@@ -66,7 +67,12 @@ class Access:
     @classmethod
     def along(cls, view: View, axis: int, streaming: bool = False) -> "Access":
         stride = view.strides[axis] if view.sizes[axis] > 1 else 1
-        step = {0: LaneStep.BROADCAST, 1: LaneStep.CONTIGUOUS}.get(stride, LaneStep.STRIDED)
+        if stride == 1:
+            step = LaneStep.CONTIGUOUS
+        elif stride == 0:
+            step = LaneStep.BROADCAST
+        else:
+            step = LaneStep.STRIDED
         return cls(view.dtype, step, streaming=streaming and step == LaneStep.CONTIGUOUS, is_beyond_l2=streaming)
 
     @classmethod
@@ -284,8 +290,9 @@ def suits_streaming(view: View, axis: int) -> bool:
 
 
 def strided_slow_paths(views: Sequence[View]) -> list[str]:
+    pattern = "{} is reached element by element: its stride along the vectors is {}"
     return [
-        f"{view.buffer.name} is reached element by element: its stride along the vectors is {view.strides[-1]}"
+        formatted(pattern, view.buffer.name, view.strides[-1])
         for view in views
         if Access.along(view, -1).step == LaneStep.STRIDED
     ]

@@ -4,11 +4,14 @@ Vectors run along the channels of all groups. The kernel is limited by memory tr
 order, and its padding is never written out.
 """
 
+import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from anydml.backends.cpu.argument_tables import zeros
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, Value
@@ -17,18 +20,20 @@ from anydml.backends.cpu.products.epilogue import VectorEpilogue
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.target import Target
 from anydml.core.arrays import Array
-from anydml.core.layout import ceil_div
+from anydml.core.layout import Sizes, ceil_div
 from anydml.core.tensor import DType
-from anydml.ir.convolution import Convolution
+from anydml.ir.convolution import Convolution, WindowAxis
 from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL
 from anydml.ir.expr import compute_type
 from anydml.ir.view import View
+from anydml.symbolic import one_instruction, opaque_result
 
 MAX_PIXELS = 8  # of a tile
 MAX_TERMS = 512  # terms are summed one after another, so the rounding error grows with their number
 MAX_UNROLLED = 32  # terms in a row of the window
 MAX_ZEROS = 1 << 20  # bytes that stand in for a tile's row of padding
 OUTSIDE = -1
+_FAR_OUTSIDE = -(1 << 58)  # an offset that stays far below any real one when those of the other axes are added
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class DepthwiseConvolution(Kernel):
         size = self.source.dtype.itemsize
         taps = len(self.reads[0])
         row_table = task.worker_memory()
-        zeros = task.pointer("zeros")
+        padding = task.pointer("zeros")
         steps = task.integers("lane_strides")
         pixel_steps = task.integers("pixel_strides")
         weights = f.variable(task.pointer("weights"))
@@ -93,7 +98,7 @@ class DepthwiseConvolution(Kernel):
                     for tap, at in enumerate(reads):
                         if at not in pixels:
                             address = source_row + at * self.pixel_bytes
-                            address = is_inside[at].select(address, zeros) if at in is_inside else address
+                            address = is_inside[at].select(address, padding) if at in is_inside else address
                             pixels[at] = self.source.load(address, lanes, None, left)
                         for c in range(self.group):
                             spread = pixels[at].shuffle([lane - lane % self.group + c for lane in range(lanes)])
@@ -112,11 +117,13 @@ def suits_depthwise(convolution: Convolution, target: Target) -> bool:
     groups, group = source.sizes[1:SPATIAL]
     lanes = target.lanes(convolution.accumulator_type)
     is_narrow = weights.sizes[1] == group < lanes and lanes % group == 0 and groups * group >= lanes // 2
+    if not is_narrow or convolution.is_integral:
+        return False
     is_short = weights[0, 0].count <= MAX_TERMS and weights.sizes[-1] * group <= MAX_UNROLLED
     tile_extent = MAX_PIXELS * window_axes[-1].stride + weights.sizes[-1] * abs(window_axes[-1].dilation)
     is_near = (tile_extent * source.strides[-1] + groups * group) * source.dtype.itemsize <= MAX_ZEROS
     is_dense = source.can_merge(1) and source.merge(1).strides[1] == 1 and all(r.spacing == 1 for r in window_axes)
-    return is_narrow and is_short and is_near and is_dense and not convolution.is_integral
+    return is_short and is_near and is_dense
 
 
 def launch_depthwise(convolution: Convolution, weights: View, target: Target, threads: int) -> Iterator[Launch]:
@@ -129,13 +136,11 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
     taps = convolution.weights.sizes[-1]
     channels = source.sizes[1] * group
     lanes = target.lanes(convolution.accumulator_type)
-    pixels = min(range(min(MAX_PIXELS, width), 0, -1), key=lambda count: (count + 2) * ceil_div(width, count))
-    leftmost = min(0, (taps - 1) * dilation)
-    reads = tuple(tuple(x * stride + tap * dilation - leftmost for tap in range(taps)) for x in range(pixels))
-    first_pixels = [start + leftmost + x * stride for x in (0, width - pixels)]
-    may_be_outside = sorted(
-        {at for own in reads for at in own if first_pixels[0] + at < 0 or first_pixels[1] + at >= source.sizes[-1]}
-    )
+    pixels = _tile_pixels(width)
+    window_extent = (taps - 1) * abs(dilation)
+    first_pixel = start + min(0, (taps - 1) * dilation)
+    last_tile_first_pixel = first_pixel + (width - pixels) * stride
+    reads = _reads(pixels, taps, stride, dilation)
 
     def arranged(view: View) -> View:
         return view.merge(1).moved_last(1)
@@ -148,28 +153,29 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
         epilogue=epilogue,
         group=group,
         reads=reads,
-        may_be_outside=tuple(may_be_outside),
+        may_be_outside=_outside(reads, -first_pixel, source.sizes[-1] - last_tile_first_pixel),
         pixel_bytes=pixel_bytes,
         is_ragged=channels % lanes > 0,
     )
     packing = pack_batch(weights[(None,)], 1, target, threads)
     (packed,) = packing.outputs
-    offsets = _offsets(convolution)
+    row_count = math.prod(views[0].sizes[:-2])
+    tap_rows = math.prod(convolution.weights.sizes[SPATIAL:-1])
     outer = range(len(result.sizes) - SPATIAL)
     terms = weights.sizes[1]
     nanoseconds = 0.3 * (terms + 4) * result.count / lanes
-    tasks, share = split_work(len(offsets), nanoseconds, threads)
+    tasks, share = split_work(row_count, nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "source": source,
         "weights": packed,
-        "offsets": offsets,
-        "zeros": np.zeros(max(map(max, reads)) * pixel_bytes + channels * source.dtype.itemsize, np.uint8),
+        "offsets": _offsets(source, result.sizes, convolution.weights.sizes, convolution.window_axes),
+        "zeros": zeros(((pixels - 1) * stride + window_extent) * pixel_bytes + channels * source.dtype.itemsize),
         "views": views,
         "sizes": views[0].sizes[:-2],
         "strides": [stride for view in views for stride in byte_strides(view, outer)],
         "pixel_strides": [byte_strides(view, [-2])[0] for view in views],
         "lane_strides": [byte_strides(view, [-1])[0] for view in views],
-        "extents": [*offsets.shape, width, source.sizes[-1], start + leftmost, stride],
+        "extents": [row_count, tap_rows, width, source.sizes[-1], first_pixel, stride],
         "channels": channels,
         "share": share,
     }
@@ -182,21 +188,38 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
         tasks=tasks,
         nanoseconds=nanoseconds,
         threads=threads,
-        worker_bytes=8 * offsets.shape[1],
+        worker_bytes=8 * tap_rows,
         flops=2 * result.count * terms,
         summary=convolution,
     )
 
 
-def _offsets(convolution: Convolution) -> Array:
+@one_instruction
+def _tile_pixels(width: int) -> int:
+    return min(range(min(MAX_PIXELS, width), 0, -1), key=lambda count: (count + 2) * ceil_div(width, count))
+
+
+@opaque_result
+@functools.lru_cache(maxsize=256)
+def _reads(pixels: int, taps: int, stride: int, dilation: int) -> tuple[tuple[int, ...], ...]:
+    leftmost = min(0, (taps - 1) * dilation)
+    return tuple(tuple(x * stride + tap * dilation - leftmost for tap in range(taps)) for x in range(pixels))
+
+
+@opaque_result
+def _outside(reads: Sequence[Sequence[int]], start: int, stop: int) -> tuple[int, ...]:
+    """The source pixels that a tile reads before `start`, or from `stop` on."""
+    return tuple(sorted({at for own in reads for at in own if not start <= at < stop}))
+
+
+@opaque_result
+def _offsets(source: View, target_sizes: Sizes, weight_sizes: Sizes, window_axes: Sequence[WindowAxis]) -> Array:
     """For each row of the target and each row of the window, the offset of the source's row in bytes, or OUTSIDE."""
-    source = convolution.source
-    offsets = np.arange(source.sizes[0]).reshape(-1, 1) * source.strides[0]
-    is_inside = np.ones(offsets.shape, bool)
-    for axis, (start, stride, dilation, _) in enumerate(convolution.window_axes[:-1], SPATIAL):
-        positions, taps = (np.arange(view.sizes[axis]) for view in (convolution.target, convolution.weights))
-        indices = start + np.add.outer(positions * stride, taps * dilation)
-        offsets = offsets[:, None, :, None] + (indices * source.strides[axis])[:, None]
-        offsets = offsets.reshape(len(offsets) * len(positions), -1)
-        is_inside = np.kron(is_inside, (indices >= 0) & (indices < source.sizes[axis]))
-    return np.where(is_inside, offsets * source.dtype.itemsize, OUTSIDE).astype(np.int64)
+    strides = byte_strides(source, range(len(source.sizes)))
+    offsets = np.arange(source.sizes[0])[:, None] * strides[0]
+    for axis, (start, stride, dilation, _) in enumerate(window_axes[:-1], SPATIAL):
+        positions = np.arange(start, start + target_sizes[axis] * stride, stride)
+        indices = positions[:, None] + np.arange(weight_sizes[axis]) * dilation
+        own = np.where((indices >= 0) & (indices < source.sizes[axis]), indices * strides[axis], _FAR_OUTSIDE)
+        offsets = (offsets[:, None, :, None] + own[:, None]).reshape(len(offsets) * len(positions), -1)
+    return np.where(offsets < _FAR_OUTSIDE // 2, OUTSIDE, offsets)

@@ -7,8 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
+from anydml.backends.cpu.argument_tables import grid_offsets
 from anydml.backends.cpu.codegen.function import Function, Variable
 from anydml.backends.cpu.codegen.memory import vector_type
 from anydml.backends.cpu.codegen.values import I64, Type, Value
@@ -82,7 +81,7 @@ def suits_direct(convolution: Convolution, target: Target) -> bool:
     last = convolution.window_axes[-1]
     lanes = target.lanes(convolution.accumulator_type)
     width = convolution.target.sizes[-1] // last.spacing
-    return 2 * outputs <= lanes <= width and last.stride == 1 and math.prod(taps) > 1 and not convolution.is_integral
+    return not convolution.is_integral and last.stride == 1 and math.prod(taps) > 1 and 2 * outputs <= lanes <= width
 
 
 def launch_direct(convolution: Convolution, target: Target, threads: int) -> Launch:
@@ -101,15 +100,14 @@ def launch_direct(convolution: Convolution, target: Target, threads: int) -> Lau
         by_channel,
         *(step * window_axis.dilation for step, window_axis in zip(by_pixel, window_axes, strict=True)),
     ]
-    steps = (np.arange(size) * step for size, step in zip(weights.sizes[CHANNELS:], by_tap, strict=True))
-    offsets = np.asarray(sum(np.ix_(*steps)), np.int64)
+    terms = math.prod(weights.sizes[CHANNELS:])
 
     outer = [0, 1, *range(SPATIAL, len(result.sizes) - 1)]
     views = [result, *convolution.epilogue.loads]
     by_row = [step * window_axis.stride for step, window_axis in zip(by_pixel[:-1], window_axes, strict=False)]
     strides = [by_image, by_group, *by_row, 0, *byte_strides(weights, [0]), *[0] * len(by_row)]
     row_count = result.count // (outputs * width)
-    nanoseconds = product_nanoseconds(outputs, row_count * width * offsets.size, lanes)
+    nanoseconds = product_nanoseconds(outputs, row_count * width * terms, lanes)
     tasks, share = split_work(row_count, nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "views": [source[:, :, :, *(window_axis.start for window_axis in window_axes)], weights, *views],
@@ -117,8 +115,8 @@ def launch_direct(convolution: Convolution, target: Target, threads: int) -> Lau
         "strides": strides + [stride for view in views for stride in byte_strides(view, outer)],
         "by_output": [stride for view in views for stride in byte_strides(view, [CHANNELS])],
         "lane_strides": [byte_strides(view, [-1])[0] for view in views],
-        "offsets": offsets,
-        "terms": offsets.size,
+        "offsets": grid_offsets(weights.sizes[CHANNELS:], by_tap),
+        "terms": terms,
         "extents": [row_count, width],
         "share": share,
     }
@@ -131,6 +129,6 @@ def launch_direct(convolution: Convolution, target: Target, threads: int) -> Lau
         nanoseconds=nanoseconds,
         threads=threads,
         worker_bytes=outputs * vectors * target.vector_bytes,
-        flops=2 * result.count * offsets.size,
+        flops=2 * result.count * terms,
         summary=convolution,
     )

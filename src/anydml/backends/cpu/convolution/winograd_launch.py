@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
+from anydml.backends.cpu.argument_tables import zeros
 from anydml.backends.cpu.codegen.memory import Access
 from anydml.backends.cpu.convolution.winograd import POINTS, Winograd, transformed_tile_bytes
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides
@@ -21,6 +20,7 @@ from anydml.ir.expr import FLOAT32, FLOAT64, Expr, cast
 from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.view import View, temporary
+from anydml.symbolic import formatted, gcd
 
 MIN_CHANNELS = 16  # with fewer on either side, the transforms cost what the products save
 # These were chosen by ResNet-50 on Zen 5.
@@ -37,9 +37,10 @@ def suits_winograd(convolution: Convolution) -> bool:
         for window_axis in convolution.window_axes
     )
     is_known = convolution.accumulator_type == FLOAT32 and convolution.has_dense_filter
-    is_large = min(columns, channels) >= MIN_CHANNELS and convolution.target.count >= 4 * MIN_TILES * columns
-    is_plane = taps == [3, 3] and min(convolution.target.sizes[SPATIAL:]) > 1
-    return is_plane and groups == 1 and is_dense and is_known and is_large
+    if not (is_known and taps == [3, 3] and groups == 1 and is_dense and min(columns, channels) >= MIN_CHANNELS):
+        return False
+    is_plane = all(size > 1 for size in convolution.target.sizes[SPATIAL:])
+    return is_plane and convolution.target.count >= 4 * MIN_TILES * columns
 
 
 def launch_winograd(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
@@ -67,9 +68,7 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
     panel_row_bytes = register_tile.panel_row_bytes(target)
     block_panels = ceil_div(panels, ceil_div(threads, row_blocks))
     column_blocks = ceil_div(panels, block_panels)
-    register_tile = register_tile.with_inner_loop(
-        target, math.gcd(channels, K_BLOCK), 0 if is_resident else register_tiles
-    )
+    register_tile = register_tile.with_inner_loop(target, gcd(channels, K_BLOCK), 0 if is_resident else register_tiles)
 
     packings = [
         pack_batch(w[(None,)], n, target, threads) for w, n in ((transformed, register_tile.vectors), (plain, 1))
@@ -89,7 +88,7 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
         "source_sizes": source.sizes[1:3],
         "source_strides": byte_strides(source, range(3)),
         "starts": [window_axis.start + min(0, 2 * window_axis.dilation) for window_axis in window_axes],
-        "zeros": np.zeros(row_bytes, np.uint8),
+        "zeros": zeros(row_bytes),
         "weights": packings[0].outputs[0],
         "plain_weights": packings[1].outputs[0],
         "views": views,
@@ -132,7 +131,7 @@ def _by_pixel(view: View) -> View:
 def _transformed(weights: View) -> tuple[Loop, View]:
     """The filter transform, from (columns, 3, 3, channels) to (columns, 16 * channels). Each value is rounded once."""
     columns, *_, channels = weights.sizes
-    points = temporary(f"transformed {weights.buffer.name}", FLOAT32, (columns, 4, 4, channels))
+    points = temporary(formatted("transformed {}", weights.buffer.name), FLOAT32, (columns, 4, 4, channels))
 
     def filter_transform(g: Sequence[Expr]) -> list[Expr]:
         return [g[0], (g[0] + g[2] + g[1]) * 0.5, (g[0] + g[2] - g[1]) * 0.5, g[2]]

@@ -28,6 +28,7 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import REDUCTIONS, Expr, Op, frontier, walk
 from anydml.ir.loop import Loop, stages, varying
 from anydml.ir.view import View
+from anydml.symbolic import one_instruction
 
 PREFETCH_BYTES = 16384  # chosen by the batch-norm gradients on Zen 4
 # Where the data fits the cache, longer rows are not prefetched. Chosen by the batch-norm gradients on 37x37 planes, on
@@ -123,7 +124,7 @@ def _is_one_stream(view: View) -> bool:
     """Whether the view is read as one sequential stream: its rows are long, or the gaps between them are small."""
     length = view.sizes[-1]
     pitch = view.strides[-2] if len(view.sizes) > 1 else 0
-    is_continuous = length * view.dtype.itemsize >= 4 * LEAD_BYTES or 0 <= pitch <= 1.25 * length
+    is_continuous = 0 <= pitch <= 1.25 * length or length * view.dtype.itemsize >= 4 * LEAD_BYTES
     return view.distinct == view.count and not view.is_counter and view.strides[-1] == 1 and is_continuous
 
 
@@ -133,9 +134,14 @@ def _vectors_at_once(loop: Loop, accesses: Sequence[Access]) -> int:
     length = loop.sizes[-1]
     has_long_dependencies = any(node.op == Op.ITERATE or formulas.is_transcendental(node) for node in nodes)
     is_simple = not any(access.is_slow for access in accesses) and not formulas.slow_paths(loop.values)
+    return _vectors_for_size(length, math.prod(loop.sizes)) if has_long_dependencies and is_simple else 1
+
+
+@one_instruction
+def _vectors_for_size(length: int, count: int) -> int:
     wastes_lanes = round_up(length, 32) > 1.1 * round_up(length, 16)
-    is_small = math.prod(loop.sizes) < SMALL_LOOP  # where the time to compile matters more
-    return 2 if has_long_dependencies and is_simple and not wastes_lanes and not is_small else 1
+    is_small = count < SMALL_LOOP  # where the time to compile matters more
+    return 1 if wastes_lanes or is_small else 2
 
 
 @dataclass(frozen=True)
@@ -306,7 +312,7 @@ def prefetch_leads(loop: Loop, next_axis: int | None, width: int) -> dict[str, l
     """
     row_bytes = width * max(view.dtype.itemsize for view in loop.reads + loop.writes)
     longest = PREFETCH_BYTES if is_beyond_cache(*loop.reads, *loop.writes) else CACHED_ROW_BYTES
-    if next_axis is None or row_bytes > longest or sum(view.nbytes for view in loop.reads) < PREFETCHING_BYTES:
+    if next_axis is None or sum(view.nbytes for view in loop.reads) < PREFETCHING_BYTES or row_bytes > longest:
         return {"leads": []}
     return {"leads": [ceil_div(PREFETCH_BYTES, row_bytes) * byte_strides(view, [next_axis])[0] for view in loop.loads]}
 

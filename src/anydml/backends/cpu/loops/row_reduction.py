@@ -24,6 +24,7 @@ from anydml.backends.cpu.loops.elementwise import emit_row
 from anydml.core.layout import round_up
 from anydml.ir.expr import Expr
 from anydml.ir.loop import Loop
+from anydml.symbolic import larger, smaller
 
 BLOCK = 1024  # elements that are reduced in the compute type, before they join a float64 accumulator
 # Short groups take each pass together, up to this many elements, which hides the latency of each group's result.
@@ -108,9 +109,11 @@ def launch_row_reduction(loop: Loop, threads: int) -> Launch:
     body = Body.of(loop)
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     group = math.prod(loop.sizes[axis] for axis in loop.reduced[:-1]) * round_up(loop.sizes[-1], 16 * body.vectors)
-    memos = {node for work in body.passes(group <= MAX_MEMOIZED) for node in work.saves}
+    memos = {node for work in body.passes(memoizing=True) for node in work.saves}
+    if memos and group > MAX_MEMOIZED:
+        memos.clear()
     kernel = RowReduction(body, is_short=len(loop.reduced) == 1 and group <= SHORT_GROUP, memoizes=bool(memos))
-    batch = min(max(BATCH_ELEMENTS // group, 1), MAX_BATCHED)
+    batch = smaller(larger(BATCH_ELEMENTS // group, 1), MAX_BATCHED)
     memo_bytes = batch * group * max((node.dtype.itemsize for node in memos), default=0)
     arguments = grid_arguments(loop, "outer", kept, BLOCK) | grid_arguments(loop, "inner", loop.reduced, BLOCK)
     arguments |= prefetch_leads(loop, max(loop.reduced[:-1] or kept, default=None), loop.sizes[-1])

@@ -14,6 +14,7 @@ from anydml.ir.decompositions.reductions import SplitReduction
 from anydml.ir.expr import Expr, frontier
 from anydml.ir.loop import Loop, Store, stages, varying
 from anydml.ir.view import View, temporary
+from anydml.symbolic import gcd, one_instruction, smaller
 
 SMALL_LOOP = 1 << 12  # elements; below this, one more step costs more than it can save
 LARGE_LOOP = 1 << 16
@@ -55,7 +56,7 @@ def _with_best_lanes(loop: Loop) -> Loop:
     *others, last = range(len(loop.sizes))
     best = last
     if loop.sizes[last] <= TINY_ROW:
-        best = max(reversed(range(last + 1)), key=lambda axis: min(loop.sizes[axis], 4 * TINY_ROW))
+        best = max(reversed(range(last + 1)), key=lambda axis: smaller(loop.sizes[axis], 4 * TINY_ROW))
     elif last in loop.reduced and (across := transposed_axis(loop)) is not None and across not in loop.reduced:
         best = across  # reducing one group at a time would fetch each line of that view once for each group
     return reordered(loop, [axis for axis in (*others, last) if axis != best] + [best])
@@ -84,7 +85,7 @@ def _join_short_rows(loop: Loop) -> list[Loop]:
     parameters = [view for view in loop.reads + loop.writes if _is_parameter(view)]
     if not any(view.strides[outer] for view in parameters):
         line = CACHE_LINE // min(view.dtype.itemsize for view in loop.reads + loop.writes)
-        whole_lines = line // math.gcd(line, loop.sizes[inner])
+        whole_lines = line // gcd(line, loop.sizes[inner])
         axis = outer
         length = round_up(ceil_div(LONG_ROW // 2, loop.sizes[inner]), whole_lines)
     elif inner in loop.reduced or not loop.reductions:
@@ -132,19 +133,24 @@ def _split_reductions(loop: Loop) -> list[Loop]:
     """Where there are too few groups for the threads, each group is reduced in chunks."""
     loop = _with_best_lanes(loop)
     count = math.prod(loop.sizes)
+    if count < LARGE_LOOP:
+        return []
     group = math.prod(loop.sizes[axis] for axis in loop.reduced)
     along_lanes = reduces_along_lanes(loop)
     tasks = count // group if along_lanes else count // group // loop.sizes[-1] * ceil_div(loop.sizes[-1], LONG_ROW)
-    chunks = min(CHUNKS // tasks, count // tasks // (LARGE_LOOP // 4), group // MIN_CHUNK_ROWS)
-    if count < LARGE_LOOP or tasks >= CHUNKS // 4 or chunks < 2:
+    chunks = smaller(CHUNKS // tasks, count // tasks // (LARGE_LOOP // 4), group // MIN_CHUNK_ROWS)
+    if tasks >= CHUNKS // 4 or chunks < 2:
         return []
-    axis = max(loop.reduced, key=lambda axis: min(loop.sizes[axis], CHUNKS // 4))  # the outermost that will do
-    size = loop.sizes[axis]
+    axis = max(loop.reduced, key=lambda axis: smaller(loop.sizes[axis], CHUNKS // 4))  # the outermost that will do
+    length = _chunk_length(loop.sizes[axis], chunks, axis == len(loop.sizes) - 1)
+    return _cut(loop, axis, length, keep_inner=False)
+
+
+@one_instruction
+def _chunk_length(size: int, chunks: int, is_along_lanes: bool) -> int:
     even = [size // n for n in range(chunks, max(chunks // 2, 1), -1) if size % n == 0]  # these need no second step
     length = even[0] if even else max(size // chunks, 1)
-    if axis == len(loop.sizes) - 1 and length > SHORT_ROW:
-        length -= length % 64
-    return _cut(loop, axis, length, keep_inner=False)
+    return length - length % 64 if is_along_lanes and length > SHORT_ROW else length
 
 
 def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
@@ -155,7 +161,7 @@ def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
     stages.
     """
     blocks, left = divmod(loop.sizes[axis], length)
-    partial_count, extra = (length, left) if keep_inner else (blocks, min(left, 1))
+    partial_count, extra = (length, left) if keep_inner else (blocks, smaller(left, 1))
     split = SplitReduction(loop, {axis: partial_count + extra})
 
     def part(start: int, outer: int, inner: int, first_partial: int) -> Loop:

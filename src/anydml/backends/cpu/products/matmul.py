@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
+from anydml.backends.cpu.argument_tables import grid_offsets, zeros
 from anydml.backends.cpu.codegen.memory import Access, LaneStep
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides, split_work
 from anydml.backends.cpu.loops import select_loop
@@ -30,6 +29,7 @@ from anydml.ir.epilogue import NO_EPILOGUE
 from anydml.ir.expr import INT32
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul, is_transposed
+from anydml.symbolic import gcd, smaller
 
 BLOCK_BYTES = 400 << 10  # of weights, which stay in a core's L2 while the rows pass
 LONGEST_ROW = 4 * K_BLOCK  # longer rows are multiplied a K-block at a time
@@ -100,7 +100,7 @@ def _legalized(matmul: Matmul, target: Target) -> list[Loop | Matmul]:
     can_swap = can_swap and (
         matmul.has_non_constant_weights or rows.strides[-2] == 1
     )  # Otherwise packing the rows would have to transpose them.
-    if can_swap and result.sizes[-2] >= min(matmul.row_count, MIN_SWAPPED_ROWS):
+    if can_swap and result.sizes[-2] >= smaller(matmul.row_count, MIN_SWAPPED_ROWS):
         return [matmuls.transposed(matmul)]
     if is_across or (_k_block_size(matmul) < matmul.weights.sizes[-1] and result.dtype != dtype):
         return [*matmuls.with_separate_epilogue(matmul)]
@@ -123,17 +123,12 @@ def _packs_in_tasks(matmul: Matmul) -> bool:
 def _k_block_size(matmul: Matmul) -> int:
     """The K-block decides the order of the sums, so it may not depend on the thread count."""
     k_size = matmul.weights.sizes[-1]
-    return min(k_size, K_BLOCK) if _transposes_rows(matmul) or k_size > LONGEST_ROW else k_size
+    return smaller(k_size, K_BLOCK) if _transposes_rows(matmul) or k_size > LONGEST_ROW else k_size
 
 
 def _offsets(matmul: Matmul) -> Array:
     """The offset of each element in a row, in bytes."""
-    axes = range(-matmul.k_rank, 0)
-    steps = (
-        np.arange(matmul.rows.sizes[a]) * stride
-        for a, stride in zip(axes, byte_strides(matmul.rows, axes), strict=True)
-    )
-    return np.asarray(sum(np.ix_(*steps)), np.int64)
+    return grid_offsets(matmul.rows.sizes[-matmul.k_rank :], byte_strides(matmul.rows, range(-matmul.k_rank, 0)))
 
 
 def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
@@ -162,7 +157,7 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     panel_bytes = k_block_size * width * dtype.itemsize
     arguments: dict[str, Argument | Sequence[Argument]]
     if kernel.packing:
-        bias = np.zeros(panels * width, dtype)
+        bias = zeros(panels * width, dtype)
         reads = [weights]
         arguments = {
             "weights": weights,
@@ -186,7 +181,7 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     if kernel.packing:  # each task packs its block anew
         share = ceil_div(row_count, ceil_div(own_threads, blocks))
     elif k_block_size < k_size:  # each task fetches its weights from beyond L2
-        share = ceil_div(row_count, threads // math.gcd(threads, blocks))
+        share = ceil_div(row_count, threads // gcd(threads, blocks))
     share = round_up(share, lanes if transposes_rows else tile_rows(target, vectors))
     tasks_per_block = ceil_div(row_count, share)
     outer = range(len(result.sizes) - 1)

@@ -8,6 +8,7 @@ streams past, so each weight that is loaded serves every row. It is limited by m
 and below that by how fast the cache delivers the panel. Each sum runs in the same order whatever tile it falls in.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ from anydml.backends.cpu.products.inner_loop import add_outer_product, fits_regi
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.core.tensor import DType
+from anydml.symbolic import larger, one_instruction
 
 K_BLOCK = 256  # products summed in a register before they join the total, which bounds the rounding error
 PREFETCH_BYTES = 4096  # chosen by the batch-16 GRU on Zen 4
@@ -29,11 +31,14 @@ UNROLLED_SUMS = 9
 TILE_ROWS = (1, 2, 3, 4, 6, 8)
 
 
+@one_instruction
+@functools.cache
 def tile_rows(target: Target, vectors: int) -> int:
     """The height of the tallest tile that fits the registers."""
     return max(rows for rows in TILE_ROWS if fits_registers(target, rows, vectors))
 
 
+@one_instruction
 def panel_vectors(target: Target, columns: int, lanes: int) -> int:
     """A panel's width in vectors: of the widths whose tiles fill the registers, the one with the fewest idle lanes."""
     if columns <= 2 * lanes:
@@ -53,7 +58,7 @@ def _unroll(target: Target, sums: int) -> int:
 
 
 def product_nanoseconds(rows: int, weights: int, lanes: int) -> float:
-    return 0.3 * max(rows, 2) * weights / lanes
+    return 0.3 * larger(rows, 2) * weights / lanes
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
+from anydml.backends.cpu.argument_tables import zeros
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, prefetch, vector_type
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
@@ -16,6 +15,7 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import compute_type
 from anydml.ir.matmul import is_transposed
 from anydml.ir.view import View, temporary
+from anydml.symbolic import formatted
 
 ROWS_AHEAD = 16
 ROWS_AT_ONCE = 8
@@ -126,7 +126,7 @@ def pack(weights: View, bias: View | None, vectors: int, target: Target, threads
     launches = [pack_batch(weights[(None,)], vectors, target, threads, together)]
     packed = launches[0].outputs[0][0]
     if bias is None:
-        return Packed(packed, np.zeros(packed[:, 0].count, packed.dtype), launches)
+        return Packed(packed, zeros(packed[:, 0].count, packed.dtype), launches)
     column = bias[(None, *[slice(None)] * len(bias.sizes), None)]
     launches.append(pack_batch(column, vectors, target, threads, together))
     return Packed(packed, launches[1].outputs[0], launches)
@@ -146,7 +146,7 @@ def pack_batch(source: View, vectors: int, target: Target, threads: int, togethe
         vector_units = lanes
     panels = round_up(ceil_div(units, panel_units), together)
     dtype = compute_type(source.dtype)
-    packed = temporary(f"packed {source.buffer.name}", dtype, (batch, panels, k_size, vectors, lanes))
+    packed = temporary(formatted("packed {}", source.buffer.name), dtype, (batch, panels, k_size, vectors, lanes))
     nanoseconds = 40 * batch * panels * vectors * ceil_div(k_size, lanes)
     tasks, share = split_work(batch * panels, nanoseconds, threads)
     arguments: dict[str, Argument | list[int]] = {
@@ -157,7 +157,7 @@ def pack_batch(source: View, vectors: int, target: Target, threads: int, togethe
         "strides": byte_strides(source, range(1, 4)),
         "share": share,
     }
-    summary = f"packs {source.buffer.name}, which is done only once where it is a constant"
+    summary = formatted("packs {}, which is done only once where it is a constant", source.buffer.name)
     kernel = PackWeights.suiting(source)
     return Launch(
         kernel,

@@ -13,9 +13,11 @@ from anydml.backends.cpu.products.packing import pack
 from anydml.backends.cpu.products.recurrence import CellFormulas, PanelLayout, Recurrence
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
+from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.recurrent import Cell, Product, Recurrent
 from anydml.ir.view import View, temporary
+from anydml.symbolic import one_instruction, opaque_result
 
 PAGE_BYTES = 4096  # prefetchers do not cross a page
 ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
@@ -63,23 +65,18 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     step_nanoseconds = product_nanoseconds(batch, sum(gates) * hidden * round_up(hidden, lanes), lanes)
     row_groups, slices = _task_grid(ceil_div(threads, len(cells)), batch, step_nanoseconds / len(gates))
     slice_units = round_up(ceil_div(hidden, slices), lanes * math.lcm(*(panels.width for panels in products)))
-    task_table = [
-        (cell, group, row_groups, unit, min(unit + slice_units, hidden))
-        for cell in range(len(cells))
-        for group in range(row_groups)
-        for unit in range(0, hidden, slice_units)
-    ]
+    tasks = len(cells) * row_groups * ceil_div(hidden, slice_units)
     gate_bytes = slice_units * dtype.itemsize + CACHE_LINE
     task_bytes = round_up(ceil_div(batch, row_groups) * sum(gates) * gate_bytes, CACHE_LINE) + PAGE_BYTES
-    own_gates = temporary("gates", np.dtype(np.uint8), (len(task_table), task_bytes))
+    own_gates = temporary("gates", np.dtype(np.uint8), (tasks, task_bytes))
     phases = 1 + steps * len(gates)
     rounds = phases if slice_units < hidden else 1
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "sizes": [steps, batch, hidden, slot * dtype.itemsize],
-        "task_table": np.array(task_table, np.int64),
+        "task_table": _task_table(len(cells), row_groups, hidden, slice_units),
         "phases_per_round": phases // rounds,
         "records": [records[cell] for cell in range(len(cells))],
-        "gates": [own_gates[task] for task in range(len(task_table))],
+        "gates": [own_gates[task] for task in range(tasks)],
         "gate_bytes": gate_bytes,
         "reverse": [int(cell.reverse) for cell in cells],
         "variant": [list(variants).index(repr(own)) for own in formulas],
@@ -101,7 +98,7 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         arguments,
         reads=tuple(reads),
         outputs=(*written, records, own_gates),
-        tasks=len(task_table),
+        tasks=tasks,
         nanoseconds=len(cells) * steps * step_nanoseconds,
         rounds=rounds,
         threads=threads,
@@ -146,6 +143,18 @@ def _named_views(cell: Cell) -> dict[str, View]:
     return {name: view for name, view in views.items() if view}
 
 
+@opaque_result
+def _task_table(cells: int, row_groups: int, hidden: int, slice_units: int) -> Array:
+    tasks = [
+        (cell, group, row_groups, unit, min(unit + slice_units, hidden))
+        for cell in range(cells)
+        for group in range(row_groups)
+        for unit in range(0, hidden, slice_units)
+    ]
+    return np.array(tasks, np.int64)
+
+
+@one_instruction
 def _task_grid(threads: int, batch: int, phase_nanoseconds: float) -> tuple[int, int]:
     """How many groups of rows, and slices of units, to cut one cell into. No bit of the result depends on them."""
     row_groups = max(1, min(threads, batch // ROWS_FOR_A_THREAD))

@@ -12,6 +12,7 @@ from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.core.tensor import DType
+from anydml.symbolic import one_instruction
 
 MAX_ROWS = 8  # each needs a register for its address
 MIN_SUMS = 16  # with fewer, the loads and the loop are no longer hidden behind the multiply-adds
@@ -56,8 +57,7 @@ class RegisterTile:
 
         `tiles` tiles share the prefetching of the next weights. If it is 0, nothing is prefetched.
         """
-        unroll = segment if segment <= SHORT_SEGMENT else next(count for count in (4, 3, 2, 1) if segment % count == 0)
-        prefetches = ceil_div(unroll * self.panel_row_bytes(target), tiles * CACHE_LINE) if tiles else 0
+        unroll, prefetches = _inner_loop(segment, self.panel_row_bytes(target), tiles)
         return RegisterTile(self.dtype, self.rows, self.vectors, unroll, prefetches)
 
     def panel_row_bytes(self, target: Target) -> int:
@@ -69,6 +69,13 @@ class RegisterTile:
 
     def round_up_rows(self, row_count: int) -> int:
         return round_up(row_count, self.rows)
+
+
+@one_instruction
+def _inner_loop(segment: int, panel_row_bytes: int, tiles: int) -> tuple[int, int]:
+    """The values of k, and the prefetches, in each iteration."""
+    unroll = segment if segment <= SHORT_SEGMENT else next(count for count in (4, 3, 2, 1) if segment % count == 0)
+    return unroll, ceil_div(unroll * panel_row_bytes, tiles * CACHE_LINE) if tiles else 0
 
 
 class TileAccumulators:

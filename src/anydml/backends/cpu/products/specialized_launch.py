@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anydml.backends.cpu.argument_tables import grid_offsets
 from anydml.backends.cpu.launch import Argument, Launch, byte_strides, split_work
 from anydml.backends.cpu.products.epilogue import VectorEpilogue
 from anydml.backends.cpu.products.microkernel import K_BLOCK, product_nanoseconds
@@ -17,6 +18,7 @@ from anydml.core.alignment import CACHE_LINE
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.matmul import Matmul
+from anydml.symbolic import gcd, larger, one_instruction, opaque_result, smaller
 
 # All chosen by ResNet-50 and MobileNetV2, on Zen 5 and Sapphire Rapids.
 RESIDENT_BYTES = 300 << 10  # of weights that stay in a core's L2 while all the rows pass
@@ -38,37 +40,47 @@ class TaskShape(NamedTuple):
     block_panels: int
 
 
+class KDivision(NamedTuple):
+    """How K is cut into contiguous segments, and how those are gathered into K-blocks."""
+
+    segments: Array  # for each segment of a row, its first byte and its end
+    blocks: Array  # for each K-block, the index of its first segment and its first k. A last pair marks the end
+    block_count: int
+    first_block_size: int
+    longest_segment: int
+    segment_gcd: int  # the greatest common divisor of the segments' lengths
+
+
 def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     if not matmul.batch:
         matmul = matmul.with_outer_axes(lambda view: view[(None,)])
     weights = matmul.weights.with_rank(3)
     batch, columns, k_size = weights.sizes
     rows = math.prod(matmul.target.sizes[1:-1])
-    size = matmul.accumulator_type.itemsize
-    segments, k_blocks = _segments_and_k_blocks(matmul)
+    k_division = _divide_k(matmul)
     tile = RegisterTile.for_shape(target, matmul.accumulator_type, rows, columns)
     width = tile.width(target)
     panel_row_bytes = tile.panel_row_bytes(target)
     tiles = ceil_div(rows, tile.rows)
     panels = ceil_div(columns, width)
     nanoseconds = product_nanoseconds(rows, panels * width * k_size, target.lanes(matmul.accumulator_type))
-    if batch * nanoseconds < BRIEF_NANOSECONDS and weights.nbytes <= 2 * SMALL_WEIGHT_BYTES:
+    if threads > 1 and weights.nbytes <= 2 * SMALL_WEIGHT_BYTES and batch * nanoseconds < BRIEF_NANOSECONDS:
         threads = 1
     block_tiles, block_panels = _divide(
         tile_rows=tile.rows,
         tiles=tiles,
         panels=panels,
         panel_bytes=k_size * panel_row_bytes,
-        k_block_bytes=int(k_blocks[1, 1]) * panel_row_bytes,
+        k_block_bytes=k_division.first_block_size * panel_row_bytes,
         nanoseconds=nanoseconds,
         threads=ceil_div(threads, batch),
     )
     row_blocks = ceil_div(tiles, block_tiles)
     column_blocks = ceil_div(panels, block_panels)
     share = block_tiles * tile.rows
-    lengths = ((segments[:, 1] - segments[:, 0]) // size).tolist()
-    has_k_blocks = len(k_blocks) > 2
-    tile = tile.with_inner_loop(target, math.gcd(*lengths), block_tiles if column_blocks > 1 or has_k_blocks else 0)
+    has_k_blocks = k_division.block_count > 1
+    prefetching_tiles = block_tiles if has_k_blocks or column_blocks > 1 else 0
+    tile = tile.with_inner_loop(target, k_division.segment_gcd, prefetching_tiles)
 
     packing = pack_batch(weights, tile.vectors, target, threads)
     (packed,) = packing.outputs
@@ -81,7 +93,7 @@ def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator
         is_flat=len(outer) == 2,
         is_ragged=columns % width > 0,
         has_k_blocks=has_k_blocks,
-        has_short_segments=max(lengths) == tile.unroll,
+        has_short_segments=k_division.longest_segment == tile.unroll,
     )
     before_partials = tile.rows * panel_row_bytes + round_up(8 * len(views) * share, CACHE_LINE)
     partial_bytes = share * block_panels * panel_row_bytes if has_k_blocks else 0
@@ -92,9 +104,9 @@ def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator
         "sizes": list(matmul.target.sizes[1:-1]),
         "strides": [stride for view in views for stride in byte_strides(view, outer)],
         "lane_strides": [stride for view in views[1:] for stride in byte_strides(view, [-1])],
-        "segments": segments,
-        "k_blocks": k_blocks,
-        "extents": [rows, columns, k_size, len(k_blocks) - 1, ceil_div(panel_row_bytes, block_tiles)],
+        "segments": k_division.segments,
+        "k_blocks": k_division.blocks,
+        "extents": [rows, columns, k_size, k_division.block_count, ceil_div(panel_row_bytes, block_tiles)],
         "division": [block_panels * width, column_blocks, row_blocks],
         "share": share,
         "partials_offset": before_partials,
@@ -114,26 +126,45 @@ def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator
     )
 
 
-def _segments_and_k_blocks(matmul: Matmul) -> tuple[Array, Array]:
-    """Two tables that divide K.
-
-    The first has a pair for each contiguous segment of a row: its first byte and its end. The second has a pair for
-    each K-block: the index of its first segment, and its first k. A last pair marks the end, with the number of
-    segments and K.
-    """
+def _divide_k(matmul: Matmul) -> KDivision:
+    """A row consists of stretches of contiguous elements. A stretch longer than a K-block is several segments."""
     rows = matmul.rows
     size = matmul.accumulator_type.itemsize
     axes = list(range(-matmul.k_rank, 0))
     length = rows.sizes[axes.pop()] if rows.strides[-1] == 1 else 1
-    steps = [np.arange(rows.sizes[axis]) * rows.strides[axis] for axis in axes]
-    row_starts = np.asarray(sum(np.ix_(*steps)), np.int64).reshape(-1, 1)
-    firsts = np.arange(0, length, K_BLOCK)
-    segments = np.stack([row_starts + firsts, row_starts + np.minimum(firsts + K_BLOCK, length)], -1).reshape(-1, 2)
-    first_segments = np.append(np.arange(0, len(segments), max(K_BLOCK // length, 1)), len(segments))
-    first_ks = np.append(0, np.cumsum(segments[:, 1] - segments[:, 0]))[first_segments]
-    return segments * size, np.stack([first_segments, first_ks], -1)
+    sizes = [rows.sizes[axis] for axis in axes]
+    stretches = math.prod(sizes)
+    stretches_per_block = larger(K_BLOCK // length, 1)
+    longest = smaller(length, K_BLOCK)
+    return KDivision(
+        segments=_segments(grid_offsets(sizes, [rows.strides[axis] for axis in axes]), length, size),
+        blocks=_k_blocks(stretches, length, stretches_per_block),
+        block_count=ceil_div(stretches * ceil_div(length, K_BLOCK), stretches_per_block),
+        first_block_size=longest * smaller(stretches, stretches_per_block),
+        longest_segment=longest,
+        segment_gcd=gcd(length, longest),
+    )
 
 
+@opaque_result
+def _segments(stretch_offsets: Array, length: int, itemsize: int) -> Array:
+    bounds = [(first, min(first + K_BLOCK, length)) for first in range(0, length, K_BLOCK)]
+    segments: Array = (stretch_offsets[:, None, None] + np.array(bounds, np.int64)).reshape(-1, 2) * itemsize
+    return segments
+
+
+@opaque_result
+def _k_blocks(stretches: int, length: int, stretches_per_block: int) -> Array:
+    firsts = range(0, length, K_BLOCK)
+    pairs = [
+        (stretch * len(firsts) + number, stretch * length + first)
+        for stretch in range(0, stretches, stretches_per_block)
+        for number, first in enumerate(firsts)
+    ]
+    return np.array([*pairs, (stretches * len(firsts), stretches * length)], np.int64)
+
+
+@one_instruction
 def _divide(
     tile_rows: int, tiles: int, panels: int, panel_bytes: int, k_block_bytes: int, nanoseconds: float, threads: int
 ) -> TaskShape:

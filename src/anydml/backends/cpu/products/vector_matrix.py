@@ -9,6 +9,7 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.core.tensor import DType
 from anydml.ir.expr import compute_type
 from anydml.ir.matmul import Matmul, is_transposed
+from anydml.symbolic import larger
 
 STREAMS = 8  # rows of weights that are read side by side, and summed before they join the target
 MIN_COLUMNS = 256  # for a task
@@ -65,7 +66,7 @@ def launch_vector_matrix(matmul: Matmul, threads: int) -> Launch:
     weights = matmul.weights
     target = matmul.target
     tasks = round_up(ceil_div(target.count, MAX_COLUMNS), threads)
-    share = round_up(max(ceil_div(target.count, tasks), MIN_COLUMNS), 32)
+    share = round_up(larger(ceil_div(target.count, tasks), MIN_COLUMNS), 32)
     extents = [*weights.sizes, *byte_strides(row, [-1]), *byte_strides(weights, [-1])]
     return Launch(
         VectorMatrixProduct(row.dtype, weights.dtype),

@@ -16,6 +16,7 @@ from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.matmul import Matmul, ZeroPoints
 from anydml.ir.view import View, temporary
+from anydml.symbolic import formatted
 
 
 def format_of_bytes(target: Target) -> OperandFormat:
@@ -67,7 +68,7 @@ def _byte_sums(quads: View, k_rank: int, byte: DType) -> tuple[Loop, View]:
     """Sums the bytes along the last `k_rank` axes, which become one axis of size 1."""
     rank = len(quads.sizes) - k_rank
     quads = quads[tuple(slice(None if stride else 1) for stride in quads.strides[:rank])]
-    byte_sums = temporary(f"byte sums of {quads.buffer.name}", INT32, (*quads.sizes[:rank], *[1] * k_rank))
+    byte_sums = temporary(formatted("byte sums of {}", quads.buffer.name), INT32, (*quads.sizes[:rank], *[1] * k_rank))
     k = LoopBuilder(quads.sizes, reduce=range(rank, len(quads.sizes)))
     parts = (cast(cast(k.load(quads) >> 8 * number, byte), INT32) for number in range(QUADS.channels_per_element))
     k.store(byte_sums, k.sum(functools.reduce(operator.add, parts)))

@@ -14,6 +14,7 @@ from anydml.core.tensor import DType
 from anydml.ir.decompositions.scan_sort import coalesced_rows, sort_key
 from anydml.ir.expr import Expr, Op, leaf
 from anydml.ir.scan_sort import Sort
+from anydml.symbolic import larger, smaller
 
 RADIX = 256
 MAX_LANES = 16
@@ -192,10 +193,10 @@ def launch_sort(sort: Sort, threads: int) -> Launch:
     *sizes, length = views[0].sizes
     kept = sort.values.sizes[-1]
     key = sort_key(leaf(Op.LOAD, 0, views[0].dtype), sort)
-    capacity = min(2 * kept, length) if 3 * kept < length else length
-    capacity = max(capacity, MAX_LANES)
+    capacity = 2 * kept if 3 * kept < length else length
+    capacity = larger(capacity, MAX_LANES)
     room = round_up(capacity + 2 * MAX_LANES, MAX_LANES)  # whole vectors are stored, whatever they hold
-    nanoseconds = math.prod(sizes) * (0.2 * length + 10 * min(length, 8 * capacity))
+    nanoseconds = math.prod(sizes) * (0.2 * length + 10 * smaller(length, 8 * capacity))
     tasks, share = split_work(math.prod(sizes), nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "views": views,

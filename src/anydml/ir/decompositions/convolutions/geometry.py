@@ -1,6 +1,5 @@
 """A convolution's axes, the part of its source that it reads, and its polyphase decomposition."""
 
-import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -8,12 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from anydml.core.layout import Sizes
+from anydml.core.layout import Interval, Sizes
 from anydml.ir.convolution import Convolution, WindowAxis
 from anydml.ir.expr import constant
 from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.view import View
+from anydml.symbolic import larger, smaller
 
 # These axes are the same in the source, the weights and the target.
 CHANNELS = 2
@@ -23,7 +23,7 @@ SPATIAL = 3  # the first spatial axis
 def can_be_padded(convolution: Convolution) -> bool:
     """Whether a padded copy of the source is affordable: no larger than four sources and all the windows."""
     source, weights, target = convolution.source, convolution.weights, convolution.target
-    padded = math.prod(source.sizes[:SPATIAL]) * math.prod(map(len, input_ranges([convolution])))
+    padded = math.prod(source.sizes[:SPATIAL]) * math.prod(own.length for own in input_ranges([convolution]))
     window_elements = target.count // weights.sizes[1] * weights[0, 0].count
     return padded <= 4 * source.distinct + window_elements
 
@@ -36,20 +36,19 @@ def channels_last_order(view: View) -> Sizes:
     return (0, *range(SPATIAL, len(view.sizes)), 1, CHANNELS)
 
 
-def input_ranges(convolutions: Sequence[Convolution]) -> list[range]:
+def input_ranges(convolutions: Sequence[Convolution]) -> list[Interval]:
     """For each spatial axis, the source indices that any of the convolutions reads, padding included."""
 
-    def extremes(convolution: Convolution, axis: int) -> list[int]:
+    def read_by(convolution: Convolution, axis: int) -> Interval:
         start, stride, dilation, spacing = convolution.window_axes[axis]
-        last_position = convolution.target.sizes[SPATIAL + axis] - 1
-        last_tap = convolution.weights.sizes[SPATIAL + axis] - 1
-        corners = itertools.product((0, last_position), (0, last_tap))
-        return [(start + position * stride + tap * dilation) // spacing for position, tap in corners]
+        last_start = start + (convolution.target.sizes[SPATIAL + axis] - 1) * stride
+        window_extent = (convolution.weights.sizes[SPATIAL + axis] - 1) * dilation
+        return Interval((start + min(window_extent, 0)) // spacing, (last_start + max(window_extent, 0)) // spacing + 1)
 
     ranges = []
     for axis in range(len(convolutions[0].window_axes)):
-        indices = [index for convolution in convolutions for index in extremes(convolution, axis)]
-        ranges.append(range(min(indices), max(indices) + 1))
+        intervals = [read_by(convolution, axis) for convolution in convolutions]
+        ranges.append(Interval(min(own.start for own in intervals), larger(*(own.stop for own in intervals))))
     return ranges
 
 
@@ -59,7 +58,7 @@ def phase_count(convolution: Convolution) -> int:
 
 def _phases_by_axis(convolution: Convolution) -> list[int]:
     sizes = convolution.target.sizes[SPATIAL:]
-    return [min(axis.spacing, size) for axis, size in zip(convolution.window_axes, sizes, strict=True)]
+    return [smaller(axis.spacing, size) for axis, size in zip(convolution.window_axes, sizes, strict=True)]
 
 
 def phases_of(convolution: Convolution) -> tuple[list[Loop], list[Convolution]]:

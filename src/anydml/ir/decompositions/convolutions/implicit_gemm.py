@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from anydml.core.layout import memory_order
+from anydml.core.layout import Interval, memory_order
 from anydml.ir.coalesce import coalesce_from
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions.geometry import (
@@ -48,7 +48,7 @@ def as_matmuls(convolution: Convolution, form: OperandFormat, channels_last: boo
     )
     needs_transpose = channels_last and channels > 1 and source.strides[CHANNELS] != 1
     if source.dtype == form.dtype and keeps_channels and is_inside and not needs_transpose:
-        ranges = list(map(range, source.sizes[SPATIAL:]))
+        ranges = [Interval(0, size) for size in source.sizes[SPATIAL:]]
     else:
         order = channels_last_order(source) if channels_last else None
         copy, source = staged(source, form, channel_axis=CHANNELS, zero_point=source_zero, order=order, ranges=ranges)
@@ -76,7 +76,7 @@ def with_matmul_axes(view: View) -> View:
     return view.pick_axes([1, 0, *range(SPATIAL, len(view.sizes)), CHANNELS])
 
 
-def _matmul(phase: Convolution, ranges: Sequence[range], k_axes: Sequence[int]) -> Matmul:
+def _matmul(phase: Convolution, ranges: Sequence[Interval], k_axes: Sequence[int]) -> Matmul:
     """The convolution's groups are the matmul's batch."""
     source = phase.source
     spatial = range(SPATIAL, len(source.sizes))

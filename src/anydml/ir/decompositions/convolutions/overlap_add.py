@@ -23,6 +23,7 @@ from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import Index, LoopBuilder
 from anydml.ir.program import Primitive
 from anydml.ir.view import View, temporary
+from anydml.symbolic import larger, smaller
 
 # In the polyphase decomposition each phase is a launch. More are worth it where the output channels fill a vector.
 MAX_PHASES = 16
@@ -101,7 +102,7 @@ class _OverlapAxis:
     @property
     def terms(self) -> int:
         """The most terms that land on one position."""
-        return min(ceil_div(self.taps, self.tap_step), ceil_div(self.frames, self.frame_step))
+        return smaller(ceil_div(self.taps, self.tap_step), ceil_div(self.frames, self.frame_step))
 
     @property
     def has_blocks(self) -> bool:
@@ -142,7 +143,7 @@ def _suits(convolution: Convolution) -> bool:
         return False
     axes = _OverlapAxis.all_of(convolution)
     terms_by_phases = math.prod(ceil_div(axis.positions * axis.taps, axis.spacing) for axis in axes)
-    existing_terms = math.prod(max(axis.frames * axis.taps, axis.positions) for axis in axes)
+    existing_terms = math.prod(larger(axis.frames * axis.taps, axis.positions) for axis in axes)
     max_phases = MAX_WIDE_PHASES if convolution.target.sizes[CHANNELS] >= WIDE_CHANNELS else MAX_PHASES
     return phase_count(convolution) > max_phases or terms_by_phases > MAX_WASTE * existing_terms
 
@@ -151,7 +152,7 @@ def _overlap_add(convolution: Convolution) -> Iterator[Primitive]:
     axes = _OverlapAxis.all_of(convolution)
     source, weights, target = convolution.source, convolution.weights, convolution.target
     channels_last = target.sizes[CHANNELS] >= MIN_LANES > axes[-1].spacing
-    max_frame_elements = max(MAX_GROWTH * (source.distinct + weights.distinct + target.count), FEW_FRAME_ELEMENTS)
+    max_frame_elements = larger(MAX_GROWTH * (source.distinct + weights.distinct + target.count), FEW_FRAME_ELEMENTS)
     frames = None
     if source.sizes[CHANNELS] > 1 and source[:, :, 0].count * weights[0, :, 0].count <= max_frame_elements:
         primitives, frames = _frames(convolution, channels_last)
