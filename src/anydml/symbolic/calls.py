@@ -96,7 +96,8 @@ def larger(*numbers: Number) -> Number:
 def _extreme(choose: Function, numbers: tuple[Number, ...]) -> Number:
     """Among numbers of two types the choice decides the result's type, which then needs a guard."""
     if len({type(example_of(number)) for number in numbers}) > 1:
-        return cast(Number, one_instruction(choose)(numbers))
+        chosen: Number = one_instruction(choose)(numbers)
+        return chosen
     return cast(Number, functools.reduce(functools.partial(calculate, choose), numbers))
 
 

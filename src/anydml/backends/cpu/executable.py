@@ -1,5 +1,6 @@
 """A plan of launches, loaded: the tables that the scheduler reads, and the memory that they point to."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -144,4 +145,5 @@ def _explain(launch: Launch) -> str:
         traits.append(counted(launch.rounds, "round"))
     traits.append(counted(launch.thread_count, "thread"))
     summary = launch.summary if isinstance(launch.summary, str) else describe(launch.summary)
+    summary = "\n".join([summary, *(textwrap.indent(describe(part), "  ") for part in launch.summary_parts)])
     return explain_kernel(launch.kernel.name, traits, summary, launch.slow_paths)

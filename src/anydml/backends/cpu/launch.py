@@ -47,11 +47,14 @@ class Launch:
     worker_bytes: int = 0  # scratch memory for each thread
     flops: int = 0  # the multiplications and additions of its matrix products
     summary: Primitive | str = ""
+    summary_parts: Sequence[Primitive] = ()  # listed under the summary, if the launch runs several primitives
     slow_paths: Sequence[str] = field(default_factory=tuple)
 
     @property
     def thread_count(self) -> int:
         """How many threads take part."""
+        if self.threads == 1:
+            return 1
         return max(1, min(self.threads, self.tasks, int(self.nanoseconds / self.rounds / NANOSECONDS_PER_THREAD)))
 
     @property

@@ -3,25 +3,26 @@
 Row tiles of one shape share their launches, and differ only in where their views start.
 """
 
-import textwrap
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from anydml.backends.cpu.argument_tables import table_of
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID
 from anydml.backends.cpu.convolution import select_convolution
-from anydml.backends.cpu.convolution.row_tiles import DepthFirstGroup, narrowed
+from anydml.backends.cpu.convolution.row_tiles import DepthFirstGroup
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
+from anydml.core.arrays import Array
 from anydml.core.layout import round_up
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import SPATIAL, channels_last_order
 from anydml.ir.plan import changing_buffers
-from anydml.ir.printer import describe
 from anydml.ir.view import COUNTER, Buffer, View, temporary
+from anydml.symbolic import formatted, larger, opaque_result
 
 STEP_WORDS = 3  # the indices of a kernel and of its arguments in the pointer table, and its number of tasks
 
@@ -83,58 +84,61 @@ class _PointerTable:
         return index, start + argument.offset * argument.dtype.itemsize
 
     def step(self, launch: Launch) -> list[int]:
-        words = [self.words(value) for values in launch.listed_arguments.values() for value in values]
-        return [self.add(launch.units[0]), self.add(np.array(words, np.int64)), launch.tasks]
+        words = [word for values in launch.listed_arguments.values() for value in values for word in self.words(value)]
+        return [self.add(launch.units[0]), self.add(table_of(words)), launch.tasks]
 
 
 def launch_depth_first(group: DepthFirstGroup, target: Target, threads: int) -> Iterator[Launch]:
     pointers = _PointerTable()
-    row_tiles = []
-    all_launches = []
     memory = 0
+    nanoseconds = 0.0
+    flops = 0
     steps: list[list[int]] = []
-    shapes: dict[Hashable, tuple[int, int, int, list[Launch]]] = {}
+    step_bounds = []  # of each shape
     shared: dict[Hashable, Launch] = {}
-    for tile in group.row_tiles:
-        parts = list(map(narrowed, group.convolutions, tile, tile[1:]))
-        if (shape := (*map(len, tile), *(part.window_axes for part in parts))) not in shapes:
-            launches = _launches(_with_tile_buffers(parts, pointers), target, pointers, shared)
-            memory = max(memory, _allocate_temporaries(launches, pointers))
-            shapes[shape] = len(steps), len(steps) + len(launches), tile[-1].start, launches
-            steps += map(pointers.step, launches)
-        first_step, end_step, first_row, launches = shapes[shape]
-        row_tiles.append([first_step, end_step, tile[-1].start - first_row])
-        all_launches += launches
+    for parts, tile_count in group.shapes:
+        launches = _launches(_with_tile_buffers(parts, pointers), target, pointers, shared)
+        memory = larger(memory, _allocate_temporaries(launches, pointers))
+        nanoseconds += tile_count * sum(launch.nanoseconds for launch in launches)
+        flops += tile_count * sum(launch.flops for launch in launches)
+        step_bounds.append((len(steps), len(steps) + len(launches)))
+        steps += map(pointers.step, launches)
 
     first = group.convolutions[0]
     last = group.convolutions[-1]
     images = last.target.sizes[0]
     table_bytes = round_up(8 * len(pointers.starts), CACHE_LINE)
     arguments: dict[str, Argument | Sequence[Argument]] = {
-        "extents": [len(pointers.starts), len(row_tiles), table_bytes],
-        "row_tiles": np.array(row_tiles, np.int64),
-        "steps": np.array(steps, np.int64),
-        "strides": np.array(pointers.strides, np.int64),
+        "extents": [len(pointers.starts), group.tile_count, table_bytes],
+        "row_tiles": _row_tile_table(group.row_tiles, step_bounds),
+        "steps": table_of(steps),
+        "strides": table_of(pointers.strides),
         # The count is padded to a round number, so that different groups share the kernel's code.
         "pointers": pointers.starts + [0] * (-len(pointers.starts) % 128),
     }
     loads = (view for convolution in group.convolutions for view in convolution.epilogue.loads)
     read = {view.buffer for view in pointers.starts if isinstance(view, View)}
     weights = (launch.outputs[0] for launch in shared.values() if launch.outputs[0].buffer in read)
-    described = textwrap.indent("\n".join(map(describe, group.convolutions)), "  ")
     yield from shared.values()
     yield Launch(
         DepthFirstTiling(),
         arguments,
         reads=(first.source, *weights, *loads),
         outputs=(last.target,),
-        tasks=images * len(row_tiles),
-        nanoseconds=images * sum(launch.nanoseconds for launch in all_launches),
+        tasks=images * group.tile_count,
+        nanoseconds=images * nanoseconds,
         threads=threads,
         worker_bytes=table_bytes + memory,
-        flops=images * sum(launch.flops for launch in all_launches),
-        summary=f"in {len(row_tiles)} row tiles of each image:\n{described}",
+        flops=images * flops,
+        summary=formatted("in {} row tiles of each image:", group.tile_count),
+        summary_parts=group.convolutions,
     )
+
+
+@opaque_result
+def _row_tile_table(row_tiles: Sequence[tuple[int, int]], step_bounds: Sequence[tuple[int, int]]) -> Array:
+    """For each row tile: its first step, its end step, and the rows by which its views move."""
+    return np.array([(*step_bounds[shape], row) for shape, row in row_tiles], np.int64)
 
 
 def _with_tile_buffers(parts: Sequence[Convolution], pointers: _PointerTable) -> list[Convolution]:

@@ -6,9 +6,8 @@ of the result depends on the tiles.
 """
 
 import math
-import operator
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,7 +21,8 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, has_channels_last, suits_matmuls
 from anydml.ir.program import Primitive
-from anydml.ir.view import Buffer, Role
+from anydml.ir.view import Buffer, Role, View
+from anydml.symbolic import gcd, one_instruction, opaque_result
 
 MAX_CONVOLUTIONS = 4
 # With fewer pixels in a row or fewer output channels, a tile's matmul would get a kernel that adds in another order.
@@ -33,12 +33,36 @@ TILE_BYTES = 512 << 10  # of a tile's intermediate results, which stay in a core
 MAX_WEIGHT_BYTES = 512 << 10  # each thread reads them all
 MAX_WORK = 1.15  # the work with the halos, relative to that of the untiled convolutions
 
-RowTile = tuple[range, ...]  # the rows of the first source, and of each target
+RowTile = tuple[tuple[int, int], ...]  # the first row and the end row of the first source, and of each target
+
+
+class TileShape(NamedTuple):
+    """Row tiles that differ only in where they start, and so share their launches."""
+
+    parts: Sequence[Convolution]  # the convolutions for the first of these tiles, in the first image
+    tile_count: int
 
 
 class DepthFirstGroup(NamedTuple):
     convolutions: Sequence[Convolution]
-    row_tiles: Sequence[RowTile]  # of one image
+    shapes: Sequence[TileShape]
+    # For each row tile of an image: its shape's index, and how many rows after that shape's first tile it starts.
+    row_tiles: Sequence[tuple[int, int]]
+    tile_count: int
+
+
+class _Layer(NamedTuple):
+    """How a convolution reads along the rows."""
+
+    start: int
+    stride: int
+    window_extent: int  # from the first tap to the last, which is negative in a flipped filter
+    source_rows: int
+
+
+class _Tiling(NamedTuple):
+    shapes: tuple[tuple[RowTile, int], ...]  # the first tile of each shape, and the number of such tiles
+    row_tiles: Sequence[tuple[int, int]]  # as in a `DepthFirstGroup`
 
 
 class ConvolutionChain(NamedTuple):
@@ -66,18 +90,21 @@ def depth_first_or_apart(
     return [group] if group else chain.convolutions
 
 
-def narrowed(convolution: Convolution, source_rows: range, rows: range) -> Convolution:
+def _narrowed(convolution: Convolution, source_rows: tuple[int, int], rows: tuple[int, int]) -> Convolution:
     """The convolution for some rows of the first image, which read no more than `source_rows`."""
     first, *others = convolution.window_axes
-    whole = slice(None)
-    source, target = ((slice(1), whole, whole, slice(own.start, own.stop)) for own in (source_rows, rows))
     return replace(
         convolution,
-        source=convolution.source[source],
-        target=convolution.target[target],
-        window_axes=(first._replace(start=first.start + rows.start * first.stride - source_rows.start), *others),
-        epilogue=convolution.epilogue.with_axes(operator.itemgetter(target)),
+        source=_rows_of(convolution.source, *source_rows),
+        target=_rows_of(convolution.target, *rows),
+        window_axes=(first._replace(start=first.start + rows[0] * first.stride - source_rows[0]), *others),
+        epilogue=convolution.epilogue.with_axes(lambda view: _rows_of(view, *rows)),
     )
+
+
+def _rows_of(view: View, start: int, stop: int) -> View:
+    sizes = (1, *view.sizes[1:SPATIAL], stop - start, *view.sizes[SPATIAL + 1 :])
+    return replace(view, sizes=sizes, offset=view.offset + start * view.strides[SPATIAL])
 
 
 def _sequences(primitives: Sequence[Primitive], target: Target) -> Iterator[dict[int, Convolution]]:
@@ -121,26 +148,69 @@ def _has_fixed_summation_order(convolution: Convolution, target: Target) -> bool
 def _tiled(convolutions: Sequence[Convolution], target: Target, threads: int) -> DepthFirstGroup | None:
     images, _, _, height, *_ = convolutions[-1].target.sizes
     edge_bytes = sum(convolution.target[0].nbytes for convolution in convolutions[:-1])
-    count = round_up(ceil_div(edge_bytes, TILE_BYTES), threads // math.gcd(threads, images))
+    count = round_up(ceil_div(edge_bytes, TILE_BYTES), threads // gcd(threads, images))
     if count > height or sum(convolution.weights.nbytes for convolution in convolutions) > MAX_WEIGHT_BYTES:
         return None
-    row_tiles = [_row_tile(convolutions, range(n * height // count, (n + 1) * height // count)) for n in range(count)]
-    row_work = [c.target[0, :, :, 0].count * c.weights[0, 0].count for c in convolutions]
-    tiled_work = sum(work * len(rows) for tile in row_tiles for work, rows in zip(row_work, tile[1:], strict=True))
-    untiled_work = sum(work * c.target.sizes[SPATIAL] for work, c in zip(row_work, convolutions, strict=True))
-    parts = (part for tile in row_tiles for part in map(narrowed, convolutions, tile, tile[1:]))
-    if tiled_work > MAX_WORK * untiled_work or not all(_has_fixed_summation_order(part, target) for part in parts):
+    tiling = _tiling(tuple(map(_layer_of, convolutions)), height, count)
+    shapes = [
+        TileShape(list(map(_narrowed, convolutions, tile, tile[1:])), tile_count)
+        for tile, tile_count in _shapes_of(tiling)
+    ]
+    tiled_work = sum(shape.tile_count * _work(shape.parts) for shape in shapes)
+    if tiled_work > MAX_WORK * _work(convolutions):
         return None
-    return DepthFirstGroup(convolutions, row_tiles)
+    if not all(_has_fixed_summation_order(part, target) for shape in shapes for part in shape.parts):
+        return None
+    return DepthFirstGroup(convolutions, shapes, _row_tiles_of(tiling), count)
 
 
-def _row_tile(convolutions: Sequence[Convolution], rows: range) -> RowTile:
-    tile = [rows]
-    for convolution in reversed(convolutions):
-        start, stride, dilation, _ = convolution.window_axes[0]
-        size = convolution.source.sizes[SPATIAL]
-        window_extent = (convolution.weights.sizes[SPATIAL] - 1) * dilation
-        first = start + tile[0][0] * stride + min(window_extent, 0)
-        last = start + tile[0][-1] * stride + max(window_extent, 0)
-        tile.insert(0, range(min(max(first, 0), size - 1), min(max(last, 0), size - 1) + 1))
-    return tuple(tile)
+def _work(convolutions: Sequence[Convolution]) -> int:
+    """The multiply-adds for one image."""
+    return sum(math.prod(c.target.sizes[1:]) * math.prod(c.weights.sizes[CHANNELS:]) for c in convolutions)
+
+
+def _layer_of(convolution: Convolution) -> _Layer:
+    start, stride, dilation, _ = convolution.window_axes[0]
+    window_extent = (convolution.weights.sizes[SPATIAL] - 1) * dilation
+    return _Layer(start, stride, window_extent, convolution.source.sizes[SPATIAL])
+
+
+@opaque_result
+def _tiling(layers: Sequence[_Layer], height: int, count: int) -> _Tiling:
+    """Cuts an image into `count` row tiles. A record holds only their few shapes, so it serves any number of tiles."""
+    numbers: dict[Hashable, int] = {}
+    firsts: list[RowTile] = []
+    row_tiles = []
+    for index in range(count):
+        tile, shape = _row_tile(layers, index * height // count, (index + 1) * height // count)
+        number = numbers.setdefault(shape, len(numbers))
+        if number == len(firsts):
+            firsts.append(tile)
+        row_tiles.append((number, tile[-1][0] - firsts[number][-1][0]))
+    counts = Counter(number for number, _ in row_tiles)
+    return _Tiling(tuple((tile, counts[number]) for number, tile in enumerate(firsts)), row_tiles)
+
+
+@one_instruction
+def _shapes_of(tiling: _Tiling) -> tuple[tuple[RowTile, int], ...]:
+    return tiling.shapes
+
+
+@opaque_result
+def _row_tiles_of(tiling: _Tiling) -> Sequence[tuple[int, int]]:
+    return tiling.row_tiles
+
+
+def _row_tile(layers: Sequence[_Layer], start: int, stop: int) -> tuple[RowTile, Hashable]:
+    """The tile for these rows of the result, and its shape: its numbers of rows, and where its windows start."""
+    tile = [(start, stop)]
+    shape = [stop - start]
+    for layer in reversed(layers):
+        first_window = layer.start + start * layer.stride
+        last_window = layer.start + (stop - 1) * layer.stride
+        last_row = layer.source_rows - 1
+        start = min(max(first_window + min(layer.window_extent, 0), 0), last_row)
+        stop = min(max(last_window + max(layer.window_extent, 0), 0), last_row) + 1
+        tile.insert(0, (start, stop))
+        shape += stop - start, first_window - start
+    return tuple(tile), tuple(shape)

@@ -1,5 +1,6 @@
 """The register tile of the shape-specialised kernels: its shape, and the loop that accumulates its sums."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -41,16 +42,7 @@ class RegisterTile:
 
         The micro-kernel chooses differently, since it learns the number of rows only at run time.
         """
-        lanes = target.lanes(dtype)
-
-        def cost(shape: tuple[int, int]) -> float:
-            rows, vectors = shape
-            cycles = max(max(rows, FETCH_ROWS) * vectors, rows + vectors, 8) + (rows + vectors + MIN_SUMS / 2) / 10
-            return cycles * ceil_div(row_count, rows) * ceil_div(columns, vectors * lanes)
-
-        shapes = [(rows, vectors) for vectors in range(1, 6) for rows in range(1, MAX_ROWS + 1)]
-        rows, vectors = min((shape for shape in shapes if fits_registers(target, *shape)), key=cost)
-        return cls(dtype, rows, vectors)
+        return cls(dtype, *_best_shape(target, target.lanes(dtype), row_count, columns))
 
     def with_inner_loop(self, target: Target, segment: int, tiles: int) -> "RegisterTile":
         """This tile, unrolled for segments whose lengths are multiples of `segment`.
@@ -69,6 +61,18 @@ class RegisterTile:
 
     def round_up_rows(self, row_count: int) -> int:
         return round_up(row_count, self.rows)
+
+
+@one_instruction
+@functools.lru_cache(maxsize=1024)
+def _best_shape(target: Target, lanes: int, row_count: int, columns: int) -> tuple[int, int]:
+    def cost(shape: tuple[int, int]) -> float:
+        rows, vectors = shape
+        cycles = max(max(rows, FETCH_ROWS) * vectors, rows + vectors, 8) + (rows + vectors + MIN_SUMS / 2) / 10
+        return cycles * ceil_div(row_count, rows) * ceil_div(columns, vectors * lanes)
+
+    shapes = [(rows, vectors) for vectors in range(1, 6) for rows in range(1, MAX_ROWS + 1)]
+    return min((shape for shape in shapes if fits_registers(target, *shape)), key=cost)
 
 
 @one_instruction
