@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from anydml.ir.expr import Expr, Op, constant, evaluate, exp, where
+from anydml.ir.expr import NUMBERS, Expr, Op, constant, evaluate, exp, where
 
 # The slope of each function of one argument, from that argument and the function's own value.
 _SLOPES: dict[Op, Callable[[Expr, Expr], Expr]] = {
@@ -51,7 +51,7 @@ def _rule(node: Expr, tangents: list[Expr | None]) -> Expr | None:
 
 def _choose(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
     """The tangent of a `where`. In `x < limit` a tie goes with the values above, but its slope is from below."""
-    if condition.op == Op.LESS and condition.args[1].op == Op.CONSTANT:
+    if condition.op == Op.LESS and condition.args[1].op in NUMBERS:
         return where(condition.args[0] > condition.args[1], if_false, if_true)
     return where(condition, if_true, if_false)
 

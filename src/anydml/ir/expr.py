@@ -2,6 +2,9 @@
 
 A formula knows nothing of memory. Its leaves stand for values that the primitive around it supplies, so one formula
 serves a loop, a fused activation and a gate alike. Nodes are compared by identity.
+
+A plain number in a formula becomes a *parameter*, which a kernel is given at run time. So a new attribute or size needs
+no new kernel. A *constant* is part of the code, and is kept for the few numbers that simplify it.
 """
 
 import enum
@@ -14,6 +17,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from anydml.core.tensor import DType
+from anydml.symbolic import as_float, as_int, one_instruction
 
 BOOL = np.dtype(np.bool_)
 FLOAT32 = np.dtype(np.float32)
@@ -27,7 +31,9 @@ INT64 = np.dtype(np.int64)
 
 class Op(enum.StrEnum):
     CONSTANT = enum.auto()
+    PARAMETER = enum.auto()  # a number whose value is no part of a kernel's code
     # Leaves, numbered by `Expr.value`.
+    ARGUMENT = enum.auto()  # a parameter, once a back end has moved its value to a launch's arguments
     LOAD = enum.auto()  # an element of one of a loop's views
     STATE = enum.auto()  # a cell's state before the step
     INPUT = enum.auto()  # a gate of a cell's inputs, numbered across them
@@ -100,6 +106,9 @@ class Op(enum.StrEnum):
 # The binary operation of each reduction.
 REDUCTIONS = {Op.SUM: Op.ADD, Op.PRODUCT_OF: Op.MULTIPLY, Op.MAXIMUM_OF: Op.MAXIMUM, Op.MINIMUM_OF: Op.MINIMUM}
 READS = (Op.LOAD, Op.GATHER)  # the nodes whose `index` is that of a loop's view
+NUMBERS = (Op.CONSTANT, Op.PARAMETER, Op.ARGUMENT)
+# Of integers, these are far cheaper with a constant operand, which is mostly a mask, a width or a window's stride.
+_WITH_CONSTANTS = (Op.DIVIDE, Op.REMAINDER, Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.AND, Op.OR, Op.XOR)
 
 Operand: TypeAlias = "Expr | float"
 
@@ -109,7 +118,7 @@ class Expr:
     op: Op
     dtype: DType
     args: tuple["Expr", ...] = ()
-    value: float = 0  # a constant's value, or a leaf's number
+    value: float = 0  # that of a constant or a parameter, or a leaf's number
 
     def __add__(self, other: Operand) -> "Expr":
         return apply(Op.ADD, self, other)
@@ -130,6 +139,8 @@ class Expr:
         return apply(Op.MULTIPLY, other, self)
 
     def __truediv__(self, other: Operand) -> "Expr":
+        if not isinstance(other, Expr) and not is_integer(self.dtype) and _has_exact_reciprocal(other):
+            return self * (1 / other)
         return apply(Op.DIVIDE, self, other)
 
     def __rtruediv__(self, other: float) -> "Expr":
@@ -200,14 +211,22 @@ class Expr:
         return int(self.value)
 
 
-def _same_typed(*operands: Operand) -> tuple[Expr, ...]:
+@one_instruction
+def _has_exact_reciprocal(value: float) -> bool:
+    """Whether the value is a power of two, and both it and its reciprocal are normal numbers in float32."""
+    mantissa, exponent = math.frexp(value)
+    return abs(mantissa) == 0.5 and abs(exponent - 1) <= 126
+
+
+def _same_typed(*operands: Operand, as_constants: bool = False) -> tuple[Expr, ...]:
     """Plain numbers take the type of the formulas beside them, which must agree."""
     (dtype,) = {operand.dtype for operand in operands if isinstance(operand, Expr)}
-    return tuple(operand if isinstance(operand, Expr) else constant(operand, dtype) for operand in operands)
+    node_for = constant if as_constants and dtype.kind != "f" else number
+    return tuple(operand if isinstance(operand, Expr) else node_for(operand, dtype) for operand in operands)
 
 
 def apply(op: Op, *operands: Operand) -> Expr:
-    args = _same_typed(*operands)
+    args = _same_typed(*operands, as_constants=op in _WITH_CONSTANTS)
     return Expr(op, args[0].dtype, args)
 
 
@@ -232,11 +251,38 @@ def identity(reduction: Op, dtype: DType) -> float:
 
 
 def constant(value: float, dtype: DType) -> Expr:
-    """A constant node. An integer wraps into its type."""
-    if is_integer(dtype):
-        least = int(limits(dtype)[0])
-        return Expr(Op.CONSTANT, dtype, value=(int(value) - least) % 256**dtype.itemsize + least)
-    return Expr(Op.CONSTANT, dtype, value=int(value) if dtype == BOOL else float(value))
+    """A number in the kernel's code, so that each value is another kernel."""
+    return Expr(Op.CONSTANT, dtype, value=_in_type(float(value) if dtype.kind == "f" else int(value), dtype))
+
+
+def parameter(value: float, dtype: DType) -> Expr:
+    """A number that the kernel is given at run time, whatever its value."""
+    return Expr(Op.PARAMETER, dtype, value=_in_type(value, dtype))
+
+
+def number(value: float, dtype: DType) -> Expr:
+    """What a plain number in a formula becomes: a parameter, unless its value may simplify the code."""
+    return constant(value, dtype) if dtype == BOOL or _is_special(value) else parameter(value, dtype)
+
+
+@one_instruction
+def _is_special(value: float) -> bool:
+    return abs(value) in (0, 1, math.inf)
+
+
+def _in_type(value: float, dtype: DType) -> float:
+    """An integer wraps into its type. A float keeps its precision until a back end rounds it."""
+    if dtype.kind == "f":
+        return as_float(value)
+    least = int(limits(dtype)[0]) if is_integer(dtype) else 0
+    return (as_int(value) - least) % (1 << 8 * dtype.itemsize) + least
+
+
+@one_instruction
+def argument_bits(value: float, dtype: DType) -> int:
+    """A parameter's value as a launch passes it: rounded to its type, and read as a signed integer of that width."""
+    with np.errstate(over="ignore"):
+        return int(np.array(value, dtype).view(f"i{dtype.itemsize}"))
 
 
 ALWAYS = constant(True, BOOL)
@@ -262,8 +308,13 @@ def where(condition: Expr, a: Operand, b: Operand) -> Expr:
 
 def clamp(x: Expr, low: float | None = None, high: float | None = None) -> Expr:
     """Clamps to the given bounds, keeping NaN and the sign of zero."""
-    x = x if high is None else where(x > high, high, x)
-    return x if low is None else where(x < low, low, x)
+    if high is not None:
+        upper = number(high, x.dtype)  # With one node for both uses, a compiler sees a minimum.
+        x = where(x > upper, upper, x)
+    if low is not None:
+        lower = number(low, x.dtype)
+        x = where(x < lower, lower, x)
+    return x
 
 
 def multiply_add(a: Operand, b: Operand, c: Operand) -> Expr:
@@ -321,6 +372,21 @@ def walk(roots: Iterable[Expr], stop: Callable[[Expr], bool] = lambda _: False) 
                 stack.extend((arg, False) for arg in reversed(node.args))
 
 
+def are_equal(first: Sequence[Expr], second: Sequence[Expr]) -> bool:
+    """Whether two lists hold the same formulas. Parameters are compared with `==`, which pins no symbol."""
+
+    def form(roots: Sequence[Expr]) -> tuple[list[object], list[float]]:
+        positions = {node: position for position, node in enumerate(walk(roots))}
+        code: list[object] = [positions[root] for root in roots]
+        for node in positions:
+            value = None if node.op == Op.PARAMETER else repr(node.value)
+            code.append((node.op, node.dtype, [positions[arg] for arg in node.args], value))
+        return code, [node.value for node in positions if node.op == Op.PARAMETER]
+
+    (code, values), (other_code, other_values) = form(first), form(second)
+    return code == other_code and all(a == b for a, b in zip(values, other_values, strict=True))
+
+
 T = TypeVar("T")
 
 
@@ -345,11 +411,11 @@ def rewrite(roots: Sequence[Expr], change: Callable[[Expr], Expr], known: dict[E
 def frontier(roots: Iterable[Expr], is_early: Callable[[Expr], bool]) -> list[Expr]:
     """The largest parts of `roots` that can be computed early: what has to be kept for later.
 
-    Constants are not worth keeping, and neither are conditions, whose arguments are kept instead. A SCATTER or
+    Numbers are not worth keeping, and neither are conditions, whose arguments are kept instead. A SCATTER or
     an ITERATE has no single value to keep.
     """
 
     def is_kept(node: Expr) -> bool:
-        return node.op not in (Op.CONSTANT, Op.SCATTER, Op.ITERATE) and node.dtype != BOOL and is_early(node)
+        return node.op not in (*NUMBERS, Op.SCATTER, Op.ITERATE) and node.dtype != BOOL and is_early(node)
 
     return [node for node in walk(roots, is_kept) if is_kept(node)]

@@ -15,6 +15,7 @@ from anydml.ir.expr import (
     ALWAYS,
     INT32,
     INT64,
+    NUMBERS,
     Expr,
     Op,
     Operand,
@@ -25,16 +26,20 @@ from anydml.ir.expr import (
     limits,
     maximum,
     minimum,
+    number,
+    parameter,
     where,
 )
 from anydml.ir.iteration import carried_leaves
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import COUNTER, View
+from anydml.symbolic import as_int, smaller
 
 Index: TypeAlias = Expr | int
 
 INT32_INDEX_LIMIT = 2**30  # sums of two numbers below this fit in 32 bits
 MAX_UNROLLED = 4  # `iterate` unrolls a constant count of up to this many iterations
+MAX_WINDOW = 8  # Offsets and counts up to this are mostly a window's, and seldom vary. They stay constants.
 
 
 def index_type(largest: int) -> DType:
@@ -77,6 +82,7 @@ class LoopBuilder:
         self._reduced = tuple(sorted(reduce))
         self._view_of = view_of
         self._nesting = 0  # how many calls of `iterate` are under way
+        self._axis_sizes: dict[tuple[int, int, DType], tuple[View, Expr]] = {}  # by a view's identity, axis and type
         self.index_type = index_type(math.prod(sizes))
         self.loads: list[View] = []
         self.stores: list[Store] = []
@@ -143,7 +149,7 @@ class LoopBuilder:
                 values = list(step(constant(iteration, self.index_type), *values))
             return values
         trip_count = (
-            count if isinstance(count, Expr) else constant(count, index_type(max(count, math.prod(self._sizes))))
+            count if isinstance(count, Expr) else _offset(count, index_type(max(count, math.prod(self._sizes))))
         )
         starts = constant(0, trip_count.dtype), *initial
         counter, *carried = carried_leaves(self._nesting, starts)
@@ -154,7 +160,7 @@ class LoopBuilder:
         if isinstance(count, Expr):
             updates = [where(counter < count, *choice) for choice in zip(updates, carried, strict=True)]
         node = Expr(Op.ITERATE, trip_count.dtype, (trip_count, *starts, counter + 1, *updates), self._nesting)
-        return [Expr(Op.RESULT, value.dtype, (node,), number) for number, value in enumerate(initial, 1)]
+        return [Expr(Op.RESULT, value.dtype, (node,), position) for position, value in enumerate(initial, 1)]
 
     def _view(self, tensor: TensorDesc | View) -> View:
         if isinstance(tensor, View):
@@ -172,8 +178,8 @@ class LoopBuilder:
 
     def _affine(self, index: Index) -> _Affine:
         no_steps = (0,) * len(self._sizes)
-        if isinstance(index, int) or index.op == Op.CONSTANT:
-            return _Affine(no_steps, index if isinstance(index, int) else int(index.value))
+        if isinstance(index, int) or index.op in NUMBERS:
+            return _Affine(no_steps, index if isinstance(index, int) else as_int(index.value))
         if index.op == Op.LOAD and self.loads[index.index].is_counter:
             return _Affine(self.loads[index.index].strides)
         if index.dtype in (INT32, INT64):
@@ -184,8 +190,10 @@ class LoopBuilder:
                     return self._affine(a) + self._affine(b) * -1
                 case Op.NEGATE, (a,):
                     return self._affine(a) * -1
-                case (Op.MULTIPLY, (a, Expr(op=Op.CONSTANT) as b)) | (Op.MULTIPLY, (Expr(op=Op.CONSTANT) as b, a)):
-                    return self._affine(a) * int(b.value)
+                case Op.MULTIPLY, (a, b) if b.op in NUMBERS:
+                    return self._affine(a) * as_int(b.value)
+                case Op.MULTIPLY, (a, b) if a.op in NUMBERS:
+                    return self._affine(b) * as_int(a.value)
         return _Affine(no_steps, 0, index)
 
     def _locate(self, view: View, indices: Sequence[Index], when: Expr, clamped: bool) -> tuple[View, Expr, Expr]:
@@ -194,7 +202,7 @@ class LoopBuilder:
         irregular: list[tuple[Expr, int]] = []  # the other parts, each with its stride
         conditions = [] if when is ALWAYS else [when]
         max_displacement = 0  # wherever the conditions hold
-        for index, size, stride in zip(indices, view.sizes, view.strides, strict=True):
+        for axis, (index, size, stride) in enumerate(zip(indices, view.sizes, view.strides, strict=True)):
             affine = self._affine(index)
             low, high = affine.bounds(self._sizes)
             largest = max(-low, high, abs(affine.start)) + size
@@ -203,7 +211,7 @@ class LoopBuilder:
                     affine = replace(self._affine(0), rest=_clamped(index, size))
                     largest = size
                 else:
-                    conditions.append(self._in_bounds(affine, size, largest))
+                    conditions.append(self._in_bounds(affine, view, axis, largest))
             regular += replace(affine, rest=None) * stride
             if affine.rest is not None and stride:
                 irregular.append((affine.rest, stride))
@@ -211,27 +219,36 @@ class LoopBuilder:
         dtype = index_type(max_displacement // 2)
         terms = [cast(rest, dtype) * stride if stride != 1 else cast(rest, dtype) for rest, stride in irregular]
         if regular.start or not terms:
-            terms.append(constant(regular.start, dtype))
+            terms.append(_offset(regular.start, dtype))
         strides = tuple(step if size > 1 else 0 for step, size in zip(regular.steps, self._sizes, strict=True))
         condition = functools.reduce(operator.and_, conditions) if conditions else ALWAYS
         return replace(view, sizes=self._sizes, strides=strides), sum(terms[1:], terms[0]), condition
 
-    def _in_bounds(self, index: _Affine, size: int, largest: int) -> Expr:
+    def _in_bounds(self, index: _Affine, view: View, axis: int, largest: int) -> Expr:
         """The condition 0 <= index < size. As unsigned, a negative index is too large, so one comparison does."""
         dtype = INT64 if index.rest is not None and index.rest.dtype.itemsize > 4 else index_type(largest)
         terms = [self._counter(index.steps, dtype)] if any(index.steps) else []
         if index.rest is not None:
             terms.append(cast(index.rest, dtype))
         if index.start or not terms:
-            terms.append(constant(index.start, dtype))
-        return cast(sum(terms[1:], terms[0]), np.dtype(f"u{dtype.itemsize}")) < size
+            terms.append(_offset(index.start, dtype))
+        unsigned = np.dtype(f"u{dtype.itemsize}")
+        return cast(sum(terms[1:], terms[0]), unsigned) < self._axis_size(view, axis, unsigned)
+
+    def _axis_size(self, view: View, axis: int, dtype: DType) -> Expr:
+        """The taps of a window share this parameter, so that a compiler can merge their equal comparisons."""
+        return self._axis_sizes.setdefault((id(view), axis, dtype), (view, parameter(view.sizes[axis], dtype)))[1]
+
+
+def _offset(value: int, dtype: DType) -> Expr:
+    return constant(value, dtype) if abs(value) <= MAX_WINDOW else parameter(value, dtype)
 
 
 def _clamped(index: Index, size: int) -> Expr:
-    index = index if isinstance(index, Expr) else constant(index, INT64)
-    index = minimum(index, min(size - 1, limits(index.dtype)[1]))
+    index = index if isinstance(index, Expr) else _offset(index, INT64)
+    index = minimum(index, parameter(smaller(size - 1, limits(index.dtype)[1]), index.dtype))
     return maximum(index, 0) if index.dtype.kind == "i" else index
 
 
 def _as_type(value: Operand, dtype: DType) -> Expr:
-    return cast(value, dtype) if isinstance(value, Expr) else constant(value, dtype)
+    return cast(value, dtype) if isinstance(value, Expr) else number(value, dtype)

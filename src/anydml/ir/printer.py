@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
-from anydml.ir.expr import Expr, Op, evaluate, walk
+from anydml.ir.expr import NUMBERS, Expr, Op, evaluate, walk
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 from anydml.ir.program import Primitive
@@ -63,7 +63,7 @@ def _formulas(assignments: Sequence[tuple[str, Expr]], leaf_name: Callable[[Expr
     shared: list[Expr] = []
 
     def text(node: Expr, args: list[str]) -> str:
-        if node.op == Op.CONSTANT:
+        if node.op in NUMBERS:
             return f"{node.value:.7g}"
         if node.op in (Op.CARRIED, Op.RESULT):
             name = f"{node.op}{node.index}"

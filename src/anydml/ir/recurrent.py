@@ -6,7 +6,7 @@ Sizes are written with T for steps, B for batch rows, G for gates and H for hidd
 from dataclasses import dataclass
 
 from anydml.core.tensor import DType
-from anydml.ir.expr import Expr, Op, compute_type, evaluate
+from anydml.ir.expr import Expr, Op, are_equal, compute_type, evaluate
 from anydml.ir.view import View
 
 
@@ -104,3 +104,8 @@ class Recurrent:
     @property
     def writes(self) -> tuple[View, ...]:
         return tuple(view for cell in self.cells for view in cell.writes)
+
+    @property
+    def has_equal_formulas(self) -> bool:
+        """Whether the cells can share their code and its parameters."""
+        return all(are_equal(self.cells[0].formulas, cell.formulas) for cell in self.cells[1:])

@@ -13,8 +13,10 @@ import numpy as np
 from anydml.backends.cpu.codegen.function import Function, Module
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Value
 from anydml.backends.cpu.jit import Unit
+from anydml.backends.cpu.parameters import number_parameters
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
+from anydml.ir.expr import argument_bits
 from anydml.ir.program import Primitive
 from anydml.ir.view import View, temporary
 from anydml.symbolic import one_instruction
@@ -49,6 +51,13 @@ class Launch:
     summary: Primitive | str = ""
     summary_parts: Sequence[Primitive] = ()  # listed under the summary, if the launch runs several primitives
     slow_paths: Sequence[str] = field(default_factory=tuple)
+
+    def __post_init__(self) -> None:
+        """Moves the parameters of the kernel's formulas to the arguments."""
+        kernel, parameters = number_parameters(self.kernel)
+        if parameters:
+            bits = [argument_bits(node.value, node.dtype) for node in parameters]
+            vars(self).update(kernel=kernel, arguments={**self.arguments, "parameters": bits})
 
     @property
     def thread_count(self) -> int:
@@ -91,7 +100,10 @@ class KernelUnit(Unit):
 
     def emit(self, module: Module) -> None:
         f = module.function("main", VOID, POINTER, POINTER, I64, I64, I64)
-        self.kernel.emit_task(f, Task(f, dict(self.argument_counts)))
+        task = Task(f, dict(self.argument_counts))
+        with f.in_prologue():
+            f.formula_arguments = task.parameter_addresses()
+        self.kernel.emit_task(f, task)
 
 
 class Task:
@@ -114,6 +126,10 @@ class Task:
 
     def integers(self, name: str) -> list[Value]:
         return [self.integer(name, index) for index in range(self._counts[name])]
+
+    def parameter_addresses(self) -> list[Value]:
+        """Where each parameter of the formulas lies. A narrow one is the start of its little-endian word."""
+        return [self._argument_address("parameters", index) + 8 for index in range(self._counts.get("parameters", 0))]
 
     def pointer(self, name: str, index: Number = 0) -> Value:
         buffer = self._f.load(I64, self._argument_address(name, index))

@@ -81,7 +81,7 @@ def compute(
     """`supply` gives the values that belong to the primitive: its leaves, gathers and reductions."""
 
     def rule(node: Expr, args: list[Array]) -> Array:
-        if node.op == Op.CONSTANT:
+        if node.op in (Op.CONSTANT, Op.PARAMETER):
             return np.array(node.value, wide_type(node.dtype))
         if node.op == Op.CAST:
             return _cast(args[0], wide_type(node.dtype))

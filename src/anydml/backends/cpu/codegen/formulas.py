@@ -11,8 +11,9 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import vector_type
 from anydml.backends.cpu.codegen.values import Conjunction, Uniform, Value
 from anydml.core.tensor import DType
-from anydml.ir.expr import BOOL, FLOAT64, READS, Expr, Op, is_integer, walk
+from anydml.ir.expr import BOOL, FLOAT64, NUMBERS, READS, Expr, Op, is_integer, walk
 from anydml.ir.iteration import IterationBody, evaluate_iterating, updates
+from anydml.symbolic import as_int
 
 _PLAIN: dict[Op, Callable[..., Value]] = {
     Op.WHERE: Value.select,
@@ -61,6 +62,9 @@ def emit_formulas(
         if node.op == Op.CONSTANT:
             wide, single = (f.constant(node.value, vector_type(node.dtype, count)) for count in (lanes, 1))
             return Uniform(wide, single)
+        if node.op == Op.ARGUMENT:
+            with f.in_prologue():
+                return Uniform.spread(f.load(vector_type(node.dtype, 1), f.formula_arguments[node.index]), lanes)
         if node.op in READS or not args:
             return leaf(node, *args)
         singles = [arg.single for arg in args if isinstance(arg, Uniform)]
@@ -124,11 +128,12 @@ def instruction_count(roots: Sequence[Expr], known: Collection[Expr] = ()) -> in
         if node in known:
             total += 1
         elif node.op == Op.ITERATE:
-            iterations = node.args[0].index if node.args[0].op == Op.CONSTANT else USUAL_ITERATIONS
+            count = node.args[0]
+            iterations = as_int(count.value) if count.op in (Op.CONSTANT, Op.PARAMETER) else USUAL_ITERATIONS
             total += iterations * instruction_count(updates(node)) + instruction_count(node.args[: -len(updates(node))])
         elif node.op in _TRANSCENDENTAL:
             total += 20
-        elif node.op != Op.CONSTANT:
+        elif node.op not in NUMBERS:
             total += 1
     return total
 

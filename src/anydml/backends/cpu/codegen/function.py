@@ -68,13 +68,15 @@ class Function:
         self._result = result
         self.parameters = [Value(self, f"%p{number}", type) for number, type in enumerate(parameters)]
         self._numbers = itertools.count()
+        self.formula_arguments: Sequence[Value] = ()  # the address of each formula parameter's bits
         self._stack_slots: list[str] = []
+        self._prologue: list[str] = []
         self._lines: list[str] = []
 
     def __str__(self) -> str:
         heading = f"define {self._result} @{self._name}({', '.join(map(str, self.parameters))}) #0 {{"
         ending = "ret void" if self._result == VOID else "unreachable"
-        return "\n".join([heading, *self._stack_slots, *self._lines, ending, "}"])
+        return "\n".join([heading, *self._stack_slots, *self._prologue, *self._lines, ending, "}"])
 
     def emit(self, type: Type, instruction: str) -> Value:
         name = "" if type == VOID else f"%v{next(self._numbers)}"
@@ -117,6 +119,13 @@ class Function:
         name = f"@zeros{nbytes}"
         self.module.called[name] = f"{name} = private constant [{nbytes} x i8] zeroinitializer, align 64"
         return Value(self, name, Type("ptr"))
+
+    @contextmanager
+    def in_prologue(self) -> Iterator[None]:
+        """What is emitted meanwhile runs once, as the function starts. It may use only other values of the prologue."""
+        lines, self._lines = self._lines, self._prologue
+        yield
+        self._lines = lines
 
     def variable(self, initial: Number) -> Variable:
         initial = self.as_value(initial)

@@ -43,16 +43,15 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     for packed in packs:
         yield from packed.launches
 
-    formulas = list(map(_formulas, cells))
     views = list(map(_named_views, cells))
-    variants = {repr(own): own for own in formulas}
+    variants = cells[:1] if recurrent.has_equal_formulas else cells
     accesses = tuple((name, Access.along(view, -1)) for name, view in views[0].items())
     input_gates = tuple(view.sizes[2] for view in cells[0].inputs)
     kernel = Recurrence(
         dtype=dtype,
         products=products,
         input_gates=input_gates,
-        variants=tuple(variants.values()),
+        variants=tuple(map(_formulas, variants)),
         views=accesses,
         is_ragged=lengths is not None,
         has_many_rows=batch >= MANY_ROWS,
@@ -79,7 +78,7 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         "gates": [own_gates[task] for task in range(tasks)],
         "gate_bytes": gate_bytes,
         "reverse": [int(cell.reverse) for cell in cells],
-        "variant": [list(variants).index(repr(own)) for own in formulas],
+        "variant": [cell % len(variants) for cell in range(len(cells))],
         "code": [MicroKernel(dtype, panels.vectors, panels=panels.together) for panels in products],
         "weights": [packed.weights for packed in packs],
         "biases": [packed.bias for packed in packs],

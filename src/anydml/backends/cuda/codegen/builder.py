@@ -12,7 +12,7 @@ from anydml.backends.cuda.target import WARP, Target
 from anydml.core import layout
 from anydml.core.arrays import Array
 from anydml.core.tensor import DType
-from anydml.ir.expr import BOOL, compute_type
+from anydml.ir.expr import BOOL, Expr, argument_bits, compute_type
 from anydml.ir.view import View
 
 _IMPORTS = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
@@ -52,6 +52,7 @@ class Builder:
         self._indent = 1
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._integers: dict[int, str] = {}
+        self._formula_parameters: dict[Expr, str] = {}
         self._functions: dict[str, str] = {}
         self._prologue: list[str] = []
         self._lines: list[str] = []
@@ -94,6 +95,15 @@ class Builder:
         """A stride that varies with a sequence's length. The code knows only the factors it shares with `multiples`."""
         known = math.gcd(value, *multiples, _KNOWN_MULTIPLE)
         return f"({self.count(value // known, 'stride')} * {known})"
+
+    def formula_parameter(self, node: Expr) -> str:
+        """A parameter of a formula, on whose value the code does not depend at all."""
+        if node not in self._formula_parameters:
+            width = 8 * node.dtype.itemsize
+            bits = self._parameter("bits", f"i{max(width, 32)}", argument_bits(node.value, node.dtype))
+            self._formula_parameters[node] = name = self.name("parameter")
+            self._prologue.append(f"    {name} = {bits}.to(tl.int{width}).to({type_name(node.dtype)}, bitcast=True)")
+        return self._formula_parameters[node]
 
     def _parameter(self, hint: str, kind: str, argument: Argument) -> str:
         name = self.name(hint)

@@ -71,6 +71,8 @@ def emit_formulas(
     def rule(node: Expr, args: list[str]) -> str:
         if node.op == Op.CONSTANT:
             return constant(k, node.value, node.dtype)
+        if node.op == Op.PARAMETER:
+            return k.formula_parameter(node)
         if not args or node.op == Op.GATHER:
             return leaf(node, *args)
         if node.op == Op.NOT:

@@ -10,7 +10,7 @@ from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops.reduction import launch_reduction
 from anydml.backends.cuda.loops.reduction_tiling import tile_held_chunks
 from anydml.backends.cuda.target import Target
-from anydml.ir.expr import Expr, Op, leaf, rewrite
+from anydml.ir.expr import NUMBERS, Expr, Op, leaf, rewrite
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import temporary
 
@@ -35,7 +35,7 @@ def as_argmax(loop: Loop) -> Argmax | None:
         is_match = is_match.args[0]
     elif x.dtype.kind == "f":
         return None
-    if (is_match.op, is_match.args, positions.op, elsewhere.op) != (Op.EQUAL, (x, extreme), Op.LOAD, Op.CONSTANT):
+    if (is_match.op, is_match.args, positions.op) != (Op.EQUAL, (x, extreme), Op.LOAD) or elsewhere.op not in NUMBERS:
         return None
     return Argmax(x, positions) if x.op == Op.LOAD and x.index != positions.index else None
 

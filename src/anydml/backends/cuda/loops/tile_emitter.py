@@ -9,14 +9,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.builder import INT32_INDEX_LIMIT, Builder, type_name
 from anydml.backends.cuda.codegen.formulas import emit_formulas, power_or_square
 from anydml.backends.cuda.codegen.indexing import every, flat_offset, merged, total
 from anydml.backends.cuda.loops.tiling import LoopTiling, vector_length
-from anydml.ir.expr import READS, REDUCTIONS, Expr, Op, evaluate, walk
+from anydml.ir.expr import NUMBERS, READS, REDUCTIONS, Expr, Op, evaluate, is_integer, walk
 from anydml.ir.iteration import IterationBody, is_iteration_counter
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import View
+from anydml.symbolic import as_int
 
 Indices: TypeAlias = Sequence[str | None]  # along each side of the tile
 
@@ -47,6 +48,7 @@ class TileEmitter:
         self._is_whole = (
             tiling.reduced_side is not None and tiling.sides[tiling.reduced_side].iterations == tiling.chunks == 1
         )
+        self._index_parameters = {node: self._index_parameter(node) for node in _index_parameters(loop)}
         self._varying_sides = self._find_varying_sides(tiling.reduced_side)
         # Consecutive programs take the same chunk of neighbouring groups, so they work close together in memory.
         fastest = 0 if tiling.reduced_side == 1 else 1
@@ -56,6 +58,10 @@ class TileEmitter:
             self._positions = [
                 k.let("position", f"{program} {'%' if side == fastest else '//'} {count}") for side in (0, 1)
             ]
+
+    def _index_parameter(self, node: Expr) -> str:
+        """Triton must know the factors of an offset or a bound to use vectors."""
+        return self._k.let("parameter", f"tl.cast({self._k.integer(as_int(node.value))}, {type_name(node.dtype)})")
 
     def _find_varying_sides(self, reduced_side: int | None) -> dict[Expr, set[int]]:
         """For each node, the sides along which it varies."""
@@ -175,7 +181,7 @@ class TileEmitter:
         k = self._k
         iterations = node.args[0]
         shape = self._shape()
-        if iterations.op != Op.CONSTANT:
+        if iterations.op not in NUMBERS:
             varying = self._varying_sides[iterations]
             wide = "tl.int32" if node.dtype.itemsize < 4 or node.dtype == "i4" else "tl.int64"
             count = k.let("count", f"{count}.to({wide}) + tl.zeros({self._shape(varying)}, {wide})")
@@ -192,6 +198,7 @@ class TileEmitter:
     def _compute(self, roots: Sequence[Expr], indices: Indices, known: dict[Expr, str]) -> list[str]:
         read = functools.partial(self._read, indices)
         repeat = functools.partial(self._repeat, indices)
+        known |= self._index_parameters
         exponents = [node.args[1] for node in walk(roots) if node.op == Op.POWER]
         are_single = all(y.op == Op.LOAD and not self._varying_sides[y] for y in exponents)
         return emit_formulas(self._k, roots, read, known, {Op.POWER: power_or_square} if are_single else None, repeat)
@@ -239,6 +246,13 @@ def interleaved(stores: Sequence[Store]) -> Iterator[Sequence[Store]]:
         )
         yield (batch := batch if are_neighbours else batch[:1])
         stores = stores[len(batch) :]
+
+
+def _index_parameters(loop: Loop) -> list[Expr]:
+    """The parameters in the displacements and conditions of gathers and scatters."""
+    parts = [part for node in walk(loop.values) if node.op in (Op.GATHER, Op.SCATTER) for part in node.args[-2:]]
+    parameters = (node for node in walk(parts) if node.op == Op.PARAMETER and is_integer(node.dtype))
+    return [node for node in parameters if abs(node.value) < INT32_INDEX_LIMIT]
 
 
 def _always_holds(condition: Expr) -> bool:

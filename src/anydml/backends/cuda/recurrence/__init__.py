@@ -18,7 +18,6 @@ rows in plain float32 and writes the final states.
 `layer`, `cell_access` and `activations` serve all of these kernels.
 """
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -42,8 +41,8 @@ from anydml.ir.view import View, temporary
 
 
 def select_recurrent(recurrent: Recurrent, target: Target) -> Iterator[Launch]:
-    for _, cells in itertools.groupby(recurrent.cells, lambda cell: repr(cell.formulas)):
-        yield from _select_layer(GpuLayer(replace(recurrent, cells=tuple(cells))), target)
+    for cells in [recurrent.cells] if recurrent.has_equal_formulas else [(cell,) for cell in recurrent.cells]:
+        yield from _select_layer(GpuLayer(replace(recurrent, cells=cells)), target)
 
 
 def _select_layer(layer: GpuLayer, target: Target) -> Iterator[Launch]:
