@@ -7,12 +7,12 @@ from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.setup import CpuSetup
 from anydml.backends.setup import Block
 from anydml.core.arrays import flat_bytes
-from anydml.ir.view import View
+from anydml.ir.plan import Location
 from tests.support import guarded
 
 
 def put_up_fences(monkeypatch, placement):
-    start, words, address = CpuExecutable.__init__, CpuExecutable._words, CpuExecutable._address
+    start, address = CpuExecutable.__init__, CpuExecutable._address
 
     def fenced(nbytes, values=None):
         memory = guarded.GuardedBuffer(dml.TensorDesc("uint8", (nbytes,)), placement, guarded.POISON).flat
@@ -23,23 +23,19 @@ def put_up_fences(monkeypatch, placement):
     def fenced_block(nbytes, values=None):
         return Block((memory := fenced(nbytes, values)).ctypes.data, memory)
 
-    def start_fenced(self, plan, *rest):
-        self.fenced = {buffer: fenced(buffer.nbytes) for buffer in plan.scratch.offsets}
-        start(self, plan, *rest)
-        self._kept.append(self.fenced)  # which a binding keeps
-
-    def fenced_words(self, argument):
-        if isinstance(argument, View) and argument.buffer in self.fenced:
-            return 0, self.fenced[argument.buffer].ctypes.data + argument.offset * argument.dtype.itemsize
-        return words(self, argument)
+    def start_fenced(self, plan, prepared, *rest):
+        scratch = {buffer: fenced(buffer.nbytes) for buffer in plan.scratch.offsets}
+        locations = {buffer: Location(0, memory.ctypes.data) for buffer, memory in scratch.items()}
+        start(self, plan, prepared._replace(locations={**prepared.locations, **locations}), *rest)
+        self._data.extend(scratch.values())  # which a binding keeps
 
     def fenced_address(self, item):
         if not isinstance(item, np.ndarray) or not item.size:
             return address(self, item)
-        self._kept.append(table := fenced(item.nbytes, item.ravel()))
+        self._data.append(table := fenced(item.nbytes, item.ravel()))
         return table.ctypes.data
 
-    for name, method in ("__init__", start_fenced), ("_words", fenced_words), ("_address", fenced_address):
+    for name, method in ("__init__", start_fenced), ("_address", fenced_address):
         monkeypatch.setattr(CpuExecutable, name, method)
     monkeypatch.setattr(CpuSetup, "allocate", lambda _, sizes: [fenced_block(nbytes) for nbytes in sizes])
     monkeypatch.setattr(CpuSetup, "place", lambda _, constant: fenced_block(constant.nbytes, constant))

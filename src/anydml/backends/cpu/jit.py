@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -35,6 +35,14 @@ class Unit:
         raise NotImplementedError
 
 
+class ObjectFile(NamedTuple):
+    """A compiled unit. The symbol of each export is NAME_EXPORT."""
+
+    name: str
+    exports: tuple[str, ...]
+    contents: bytes
+
+
 class _Library:
     """A linked library. Once this object has been collected, the next load unmaps its code."""
 
@@ -52,7 +60,11 @@ class Code:
 
     addresses: dict[str, int]  # by export
     library: _Library
-    nbytes: int
+    file: ObjectFile
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * len(self.file.contents) + LINKING_BYTES  # the file, and the code that is mapped from it
 
 
 _library_numbers = itertools.count()  # LLVM never lets a library's name be used again
@@ -67,37 +79,45 @@ def load(units: Sequence[Unit], target: Target) -> list[Code]:
     keys = [repr((unit, target)) for unit in units]
     with _lock:
         if missing := {key: unit for key, unit in zip(keys, units, strict=True) if key not in _loaded}:
-            _loaded.update(_link(missing, target))
+            _loaded.update(zip(missing, link(_object_files(missing, target), target), strict=True))
         codes = [_loaded.setdefault(key, _loaded.pop(key)) for key in keys]
         while len(_loaded) > MAX_LOADED:
             del _loaded[next(iter(_loaded))]
-        while _unused:
-            symbols, _linker_in_use = _unused.pop()
-            symbols.close()
+        _close_unused()
         return codes
 
 
-def _link(units: dict[str, Unit], target: Target) -> dict[str, Code]:
-    """Links all the units into one library, since making a library costs more than all that goes into it."""
-    builder = llvm.JITLibraryBuilder().add_current_process()
+def _object_files(units: dict[str, Unit], target: Target) -> list[ObjectFile]:
     folder = cache.cache_folder()
-    entries = {key: cache.CacheEntry(folder, unit.name, key) for key, unit in units.items()}
-    sizes = {}
+    files = []
     for key, unit in tracked(units.items(), "generating code"):
-        entry = entries[key]
+        entry = cache.CacheEntry(folder, unit.name, key)
         if (code := entry.read()) is None:
             entry.write(code := _generate(unit, target, entry.name, lambda machine, ir: machine.emit_object(ir)))
-        builder.add_object_img(code)
-        sizes[key] = len(code) + LINKING_BYTES
-        for export in unit.exports:
-            builder.export_symbol(f"{entry.name}_{export}")
-    library = _Library(builder, target)
-    return {
-        key: Code(
-            {export: library.symbols[f"{entries[key].name}_{export}"] for export in unit.exports}, library, sizes[key]
-        )
-        for key, unit in units.items()
-    }
+        files.append(ObjectFile(entry.name, unit.exports, code))
+    return files
+
+
+def link(files: Sequence[ObjectFile], target: Target) -> list[Code]:
+    """Links all the files into one library, since making a library costs more than all that goes into it."""
+    with _lock:
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for file in files:
+            builder.add_object_img(file.contents)
+            for export in file.exports:
+                builder.export_symbol(f"{file.name}_{export}")
+        library = _Library(builder, target)
+        _close_unused()
+    return [
+        Code({export: library.symbols[f"{file.name}_{export}"] for export in file.exports}, library, file)
+        for file in files
+    ]
+
+
+def _close_unused() -> None:
+    while _unused:
+        symbols, _linker_in_use = _unused.pop()
+        symbols.close()
 
 
 def assembly(unit: Unit, target: Target) -> str:

@@ -1,0 +1,60 @@
+"""Chooses the kernels for each primitive."""
+
+from collections.abc import Iterator, Sequence
+
+from anydml.backends.cpu.attention import select_attention
+from anydml.backends.cpu.convolution import select_convolution
+from anydml.backends.cpu.convolution.depth_first import launch_depth_first
+from anydml.backends.cpu.convolution.row_tiles import (
+    ConvolutionChain,
+    DepthFirstGroup,
+    depth_first_or_apart,
+    with_convolution_chains,
+)
+from anydml.backends.cpu.launch import Launch
+from anydml.backends.cpu.loops import select_loop
+from anydml.backends.cpu.products.matmul import select_matmul
+from anydml.backends.cpu.products.recurrence_launch import select_recurrent
+from anydml.backends.cpu.scan_sort import select_scan, select_sort
+from anydml.backends.cpu.taps import select_taps
+from anydml.backends.cpu.target import Target
+from anydml.ir.attention import Attention
+from anydml.ir.convolution import Convolution
+from anydml.ir.decompositions.convolutions import with_overlap_adds
+from anydml.ir.loop import Loop
+from anydml.ir.matmul import Matmul
+from anydml.ir.program import Primitive
+from anydml.ir.recurrent import Recurrent
+from anydml.ir.scan_sort import Scan, Sort
+from anydml.ir.taps import Taps
+
+
+def group_primitives(primitives: Sequence[Primitive], target: Target) -> Sequence[Primitive | ConvolutionChain]:
+    return with_convolution_chains(list(with_overlap_adds(primitives)), target)
+
+
+def select_launches(group: Primitive | ConvolutionChain, target: Target, threads: int) -> list[Launch]:
+    parts = depth_first_or_apart(group, target, threads) if isinstance(group, ConvolutionChain) else [group]
+    return [launch for part in parts for launch in _launches(part, target, threads)]
+
+
+def _launches(primitive: Primitive | DepthFirstGroup, target: Target, threads: int) -> Iterator[Launch]:
+    match primitive:
+        case Loop():
+            return select_loop(primitive, threads)
+        case Taps():
+            return select_taps(primitive, target, threads)
+        case Matmul():
+            return select_matmul(primitive, target, threads)
+        case Scan():
+            return select_scan(primitive, target, threads)
+        case Sort():
+            return select_sort(primitive, target, threads)
+        case Convolution():
+            return select_convolution(primitive, target, threads)
+        case DepthFirstGroup():
+            return launch_depth_first(primitive, target, threads)
+        case Attention():
+            return select_attention(primitive, target, threads)
+        case Recurrent():
+            return select_recurrent(primitive, target, threads)
