@@ -74,6 +74,20 @@ def memory_order(sizes: Sequence[int], strides: Sequence[int]) -> Sizes:
     return tuple(next(by_stride) if axis in strided else axis for axis in range(len(sizes)))
 
 
+def broadcast_sizes(*shapes: Sequence[int]) -> Sizes:
+    """As `np.broadcast_shapes`, whose ValueError it raises too, but symbols stay symbols."""
+    result = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if size is result[axis] or size == 1:
+                continue
+            if size >= 0 and result[axis] == 1:
+                result[axis] = size
+            elif size != result[axis]:
+                raise ValueError("The shapes do not broadcast together.")
+    return tuple(result)
+
+
 def extent(sizes: Sequence[int], strides: Sequence[int]) -> int:
     """The number of elements from the first to the last, gaps included."""
     return 1 + sum((size - 1) * abs(stride) for size, stride in zip(sizes, strides, strict=True))

@@ -132,11 +132,11 @@ class Expression(Stored):
         ranges, sizes = parse_index(key, self.shape)
         if all(picked.start == 0 for picked in ranges):
             steps = [stride * abs(picked.step) for stride, picked in zip(strides_of(self._tensor), ranges, strict=True)]
-            return self.reinterpret(list(map(len, ranges)), steps).reshape(sizes)
+            return self.reinterpret([picked.length for picked in ranges], steps).reshape(sizes)
         # DirectML's tensors have no offset and no negative stride, so this is a copy until the compiler removes it.
         window = {
-            "input_window_offsets": [min(picked[0], picked[-1]) for picked in ranges],
-            "input_window_sizes": [abs(picked[-1] - picked[0]) + 1 for picked in ranges],
+            "input_window_offsets": [picked.start if picked.step > 0 else picked.last for picked in ranges],
+            "input_window_sizes": [(picked.length - 1) * abs(picked.step) + 1 for picked in ranges],
             "input_window_strides": [picked.step for picked in ranges],
         }
         return self._apply("Slice1", self, **window).reshape(sizes)

@@ -85,10 +85,8 @@ class Device(Stored):
     ) -> tuple[dict[str, Slot], dict[str, Array], Executable]:
         if isinstance(desc, Operator):
             validate(desc, self.strict)
-        elif self.strict:  # the other rules were checked as each node was added
-            for node in desc.nodes:
-                with naming(node.desc.type_name, node.label):
-                    validate(node.desc, strict=True)
+        else:
+            self.check_nodes(desc)
         slots = slots_of(desc, self.strict, self.memory)
         try:
             fixed = self._take_constants(desc, slots, constants)
@@ -103,6 +101,12 @@ class Device(Stored):
             for warning in desc.warnings():
                 warn_user(warning)
         return {name: slot for name, slot in slots.items() if name not in fixed}, fixed, executable
+
+    def check_nodes(self, network: Network) -> None:
+        """For anydml's own use: applies a strict device's rules. The others were checked as each node was added."""
+        for node in network.nodes if self.strict else ():
+            with naming(node.desc.type_name, node.label):
+                validate(node.desc, strict=True)
 
     def _take_constants(
         self, desc: Operator | Network, slots: Mapping[str, Slot], constants: Mapping[str, Any]

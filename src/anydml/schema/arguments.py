@@ -4,10 +4,8 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from anydml.core.exceptions import ValidationError
-from anydml.core.layout import Sizes
+from anydml.core.layout import Sizes, broadcast_sizes
 from anydml.core.tensor import TensorDesc, expand_rank, strides_of
 from anydml.core.values import is_whole_number, to_integer, to_tuple
 
@@ -63,7 +61,7 @@ def broadcast_together(**tensors: TensorDesc) -> list[TensorDesc]:
     sizes: Sizes = ()
     for name, tensor in tensors.items():
         try:
-            sizes = np.broadcast_shapes(sizes, tensor.Sizes)
+            sizes = broadcast_sizes(sizes, tensor.Sizes)
         except ValueError:
             raise ValidationError(
                 name, verb="has sizes", actual=tensor.Sizes, expected=f"sizes that broadcast with {sizes}"

@@ -11,7 +11,7 @@ then gives exactly what calling it would. A needless pin or guard costs only tim
 
 from anydml.symbolic.calls import formatted, gcd, larger, one_instruction, opaque_result, smaller
 from anydml.symbolic.replayer import Replayer
-from anydml.symbolic.structures import Unchanging, pinned
+from anydml.symbolic.structures import Unchanging, has_symbols, pinned
 from anydml.symbolic.symbols import as_float, as_int, is_symbol
 from anydml.symbolic.tape import is_recording, outside_recording
 
@@ -22,6 +22,7 @@ __all__ = [
     "as_int",
     "formatted",
     "gcd",
+    "has_symbols",
     "is_recording",
     "is_symbol",
     "larger",

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from anydml.symbolic.symbols import SYMBOL_TYPES, example_of, is_symbol, pin, slot_of
-from anydml.symbolic.tape import Function, Record, Tape
+from anydml.symbolic.tape import Function, Record, Tape, is_recording
 
 T = TypeVar("T")
 
@@ -162,6 +162,11 @@ def leaves_of(root: Any) -> Iterator[Any]:
         elif id(value) not in seen:
             seen.add(id(value))
             stack += reversed(parts.items)
+
+
+def has_symbols(value: Any) -> bool:
+    """Whether a structure may differ when the recording is replayed."""
+    return is_recording() and any(map(is_symbol, leaves_of(value)))
 
 
 def pinned(value: T) -> T:

@@ -11,21 +11,26 @@ from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import strides_of
+from anydml.onnx.evaluation.elements import numbered, picked
 from anydml.onnx.evaluation.requirements import require_indices
 from anydml.onnx.evaluation.tensor import (
     Concatenation,
     Operand,
     Tensor,
     can_fold,
+    can_fold_elements,
     computed,
     constant,
     elementwise,
     empty,
+    from_elements,
+    full,
     require_one_type,
 )
 from anydml.onnx.model.types import BOOL, stored_type
 from anydml.schema.arguments import to_axis
 from anydml.schema.validation import MAX_RANK
+from anydml.symbolic import is_symbol
 
 
 def apply(function: Callable[..., Any], /, *operands: Tensor | Sequence[Tensor] | None, **attributes: Any) -> Tensor:
@@ -59,7 +64,7 @@ def integers(values: Tensor | Sequence[int]) -> Sizes:
         return tuple(values)
     if values.is_float or values.rank > 1:
         raise ValidationError("An input", actual=values, expected="a list of integers")
-    return tuple(values.read().ravel().tolist())
+    return values.read_elements()
 
 
 def distinct_axes(axes: Tensor | Sequence[int], rank: int) -> Sizes:
@@ -78,7 +83,7 @@ def require_one_of(name: str, value: Any, *allowed: Any) -> None:
 
 def as_tensor_like(template: Tensor, operand: Operand) -> Tensor:
     """Converts a number to a scalar of the template's type. A tensor is returned as it is."""
-    return operand if isinstance(operand, Tensor) else constant(operand, template.dtype)
+    return operand if isinstance(operand, Tensor) else full((), operand, template.dtype)
 
 
 def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
@@ -118,6 +123,11 @@ def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
         return parts[0] if parts else empty(shape, first.dtype)
     if can_fold(parts, math.prod(shape)):
         return constant(np.concatenate([part.read() for part in parts], axis))
+    if can_fold_elements(parts, math.prod(shape)):
+        firsts = itertools.accumulate((part.size for part in parts), initial=0)
+        numbers = np.concatenate([numbered(part.shape, at) for part, at in zip(parts, firsts, strict=False)], axis)
+        elements = [element for part in parts for element in part.read_elements()]
+        return from_elements(picked(elements, numbers), shape, first.dtype)
     joined = with_type_of(apply(dml.join, parts, axis=axis), first)
     joined.join = Concatenation(axis, parts, [0, *itertools.accumulate(part.shape[axis] for part in parts[:-1])])
     return joined
@@ -132,7 +142,7 @@ def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
     axis = to_axis(axis, x.rank)
     if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
         raise ValidationError("The split", actual=tuple(sizes), expected=f"sizes that add up to {x.shape[axis]}")
-    ends = np.cumsum(sizes).tolist()
+    ends = itertools.accumulate(sizes)
     return [x.along(axis, slice(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
 
 
@@ -145,12 +155,16 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
         raise ValidationError("indices", verb="has type", actual=indices.dtype, expected="an integer type")
     if 0 in shape:
         return empty(shape, x.dtype)
+    if indices.elements is not None and indices.size == 1:
+        return x.along(axis, indices.item()).reshape(shape)
     if indices.known is not None or not length:
         positions = checked_indices(indices.read(), length)
+        if x.elements is not None and can_fold_elements([x], math.prod(shape)):
+            return x.rearranged(lambda numbers: np.take(numbers, positions, axis))
         if can_fold([x, indices], math.prod(shape)):
             return constant(np.take(x.read(), positions, axis))
-        if (picked := as_slice(positions.ravel())) is not None:
-            return x.along(axis, picked).reshape(shape)
+        if (key := as_slice(positions.ravel())) is not None:
+            return x.along(axis, key).reshape(shape)
         if len(shape) <= MAX_RANK and (steps := _even_steps(positions)):
             return _strided(x.along(axis, slice(int(positions.flat[0]), None)), axis, shape, steps)
     gathered = apply(dml.gather, x, indices.reshape((-1,)), axis=axis)
@@ -179,6 +193,8 @@ def _strided(x: Tensor, axis: int, shape: Sizes, steps: Sequence[int]) -> Tensor
 def checked_indices(indices: Any, length: Any) -> Any:
     """Checks known indices, and wraps the negative ones. `length` may be an array that broadcasts with them."""
     indices = np.asarray(indices, np.int64)
+    if is_symbol(length) and indices.size and indices.min() >= 0 and int(indices.max()) < length:
+        return indices
     if (outside := (indices < -np.asarray(length)) | (indices >= length)).any():
         raise ValidationError("An index", actual=indices[outside].flat[0], expected=f"one within a size of {length}")
     return np.where(indices < 0, indices + length, indices)

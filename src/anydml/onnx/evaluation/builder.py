@@ -3,19 +3,22 @@
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from anydml import ops
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
-from anydml.core.tensor import TensorDesc, strides_of
+from anydml.core.tensor import DType, TensorDesc, strides_of
 from anydml.graphs.builder import Graph
 from anydml.graphs.expression import Expression
 from anydml.graphs.network import Edge
 from anydml.onnx.model import limits
 from anydml.onnx.model.types import NARROW_TYPES, stored_type
 from anydml.runtime.device import Device
+from anydml.schema.operator import Operator
+from anydml.symbolic import has_symbols, is_recording, outside_recording, pinned
 
 RANDOM_STATE = "random_state"  # the input of a graph that draws random numbers: Philox's counter and key
 RANDOM_STATE_WORDS = 6
@@ -40,7 +43,7 @@ class StageBuilder:
         self.graph = Graph()
         self.device = device
         self.may_cut = may_cut
-        self.decisions: list[Array] = []  # what earlier stages computed for the first node, in the order it asks
+        self.decisions: list[Any] = []  # the tensors that earlier stages computed for the first node, in its order
         self.depth = 0  # the nesting of branches, loops and functions around the current node
         self.routine_depth = 0  # the nesting around the whole stage, which Python drives
         self.requirements: list[Requirement] = []
@@ -51,6 +54,7 @@ class StageBuilder:
         self._constants: dict[int, tuple[Array, Expression]] = {}  # by the array's identity
         self._random_state: Expression | None = None
         self._varying: set[Edge] = set()
+        self._symbolic: set[Edge] = set()  # constants that depend on a symbol
         self._nodes_seen = 0
 
     @contextlib.contextmanager
@@ -103,6 +107,19 @@ class StageBuilder:
             self._constants[id(array)] = array, distinct
         return self._constants[id(array)][1]
 
+    def sequence(self, count: int, first: Any, step: Any, dtype: DType) -> Expression:
+        """Evenly spaced numbers that the setup computes, so that all three arguments may be symbols."""
+        output = TensorDesc(stored_type(dtype), (count,))
+        desc: Operator
+        if step == 0:
+            desc = ops.FillValueConstant(OutputTensor=output, ValueDataType=output.DataType, Value=first)
+        else:
+            desc = ops.FillValueSequence(
+                OutputTensor=output, ValueDataType=output.DataType, ValueStart=first, ValueDelta=step
+            )
+        result: Expression = self.graph.add(desc)["OutputTensor"]
+        return result
+
     def random_state(self) -> Expression:
         """An input that differs at every run. Each node that draws from it takes the next of `random_draws`."""
         if self._random_state is None:
@@ -112,12 +129,23 @@ class StageBuilder:
     def is_constant(self, expression: Expression) -> bool:
         """Whether the expression depends on no input of the graph."""
         for node in self.graph._nodes[self._nodes_seen :]:
+            outputs = (edge for name, edge in node.edges.items() if node.desc.is_output(name))
             if not self._varying.isdisjoint(node.edges.values()):
-                self._varying.update(edge for name, edge in node.edges.items() if node.desc.is_output(name))
+                self._varying.update(outputs)
+            elif is_recording() and (not self._symbolic.isdisjoint(node.edges.values()) or has_symbols(node.desc)):
+                self._symbolic.update(outputs)
         self._nodes_seen = len(self.graph._nodes)
         return expression._edge not in self._varying
 
+    def is_fixed(self, expression: Expression) -> bool:
+        """Whether the expression depends on no symbol either."""
+        if not self.is_constant(expression) or expression.edge in self._symbolic:
+            return False
+        return not has_symbols(expression.tensor)
+
     def evaluate(self, expression: Expression) -> Array:
-        """The value of a constant expression."""
+        """The value of a constant expression. Any symbol that it depends on is pinned."""
         name = "the value"
-        return np.array(self.device.compile(self.graph, outputs={name: expression})()[name])
+        network = pinned(self.graph.network({name: expression}))
+        with outside_recording():
+            return np.array(self.device.compile(network)()[name])

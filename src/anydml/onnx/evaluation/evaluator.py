@@ -1,7 +1,7 @@
 """Evaluates a body partially: what is known is computed now, and the rest becomes nodes of the current graph."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,10 +12,11 @@ from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.function_bodies import body_of, local_function
 from anydml.onnx.evaluation.registry import converter_of, patterns_ending_in
 from anydml.onnx.evaluation.shape_inference import infer_outputs
-from anydml.onnx.evaluation.tensor import NeedsValue, Producer, Tensor, Value, empty
+from anydml.onnx.evaluation.tensor import NeedsValue, Producer, Tensor, Value, constant, empty
 from anydml.onnx.model import limits
 from anydml.onnx.model.structure import GraphBody, OnnxNode
 from anydml.onnx.model.types import Declaration
+from anydml.symbolic import is_symbol
 
 # What NumPy and Python raise where a malformed model gives a converter inputs that do not fit together.
 _INPUT_MISMATCHES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
@@ -28,6 +29,7 @@ class Routine:
     body: GraphBody
     known: Mapping[str, Value]
     parameters: tuple[str, ...]  # the names of the others, in the order of a call's arguments
+    labels: tuple[tuple[Hashable, ...] | None, ...]  # for each parameter, as `Declaration.free_sizes` gives them
     keeps_results_on_gpu: bool = False
     depth: int = 0  # the nesting. An inner routine's results may alias its arguments, or one another
 
@@ -79,7 +81,7 @@ class Subgraph:
 
     def detach(self) -> tuple[Routine, list[Value]]:
         """Closure conversion: returns a routine, and the operands that it takes before the body's inputs."""
-        return _detach(self.body, self.captured, tuple(declared.name for declared in self.body.inputs))
+        return _detach(self.body, self.captured, self.body.inputs)
 
     def _named(self, arguments: Sequence[Value]) -> dict[str, Value]:
         names = [declared.name for declared in self.body.inputs]
@@ -91,16 +93,24 @@ class Subgraph:
         return dict(zip(names, arguments, strict=False)) | absent
 
 
-def _detach(body: GraphBody, values: Mapping[str, Value], inputs: tuple[str, ...]) -> tuple[Routine, list[Value]]:
+def _detach(body: GraphBody, values: Mapping[str, Value], inputs: Sequence[Declaration]) -> tuple[Routine, list[Value]]:
     known: dict[str, Value] = {}
     operands: dict[str, Value] = {}
     for name, value in values.items():
-        if isinstance(value, Tensor) and value.is_constant:
-            known[name] = Tensor(value.shape, value.dtype, value.read(), None)
+        if isinstance(value, Tensor) and value.is_fixed:
+            known[name] = constant(value.read())
         else:
             operands[name] = value
-    routine = Routine(body, known, (*operands, *inputs), depth=current_builder().routine_depth + 1)
+    parameters = (*operands, *(declared.name for declared in inputs))
+    labels = (*map(_free_sizes, operands.values()), *(declared.free_sizes for declared in inputs))
+    routine = Routine(body, known, parameters, labels, depth=current_builder().routine_depth + 1)
     return routine, list(operands.values())
+
+
+def _free_sizes(value: Value) -> tuple[Hashable, ...] | None:
+    if not isinstance(value, Tensor):
+        return None
+    return tuple(("captured", axis) if is_symbol(size) else None for axis, size in enumerate(value.shape))
 
 
 def value_of(name: str, values: Mapping[str, Value], body: GraphBody) -> Value:
@@ -205,7 +215,7 @@ def _record_producers(producer: Producer, outputs: Sequence[Value]) -> None:
     builder = current_builder()
     sources = [value for value in producer.inputs if isinstance(value, Tensor)]
     for tensor in outputs:
-        if not isinstance(tensor, Tensor) or tensor in sources:
+        if not isinstance(tensor, Tensor) or tensor in sources or not tensor.size:
             continue
         if tensor.size * tensor.dtype.itemsize > limits.MAX_TENSOR_BYTES:
             raise ValidationError(
@@ -218,6 +228,6 @@ def _record_producers(producer: Producer, outputs: Sequence[Value]) -> None:
 
 
 def _is_view(tensor: Tensor, source: Tensor) -> bool:
-    if tensor.known is None or source.known is None or tensor.size > source.size:
+    if not source.size or tensor.known is None or source.known is None or tensor.size > source.size:
         return False
     return np.may_share_memory(tensor.known, source.known)

@@ -8,15 +8,21 @@ from anydml.core.exceptions import ValidationError
 from anydml.onnx.evaluation.builder import Requirement, current_builder
 from anydml.onnx.evaluation.tensor import Tensor
 from anydml.onnx.model.types import BOOL, INT64
+from anydml.symbolic import formatted
 
 
 def require_range(values: Tensor, least: int, most: int, field: str) -> None:
     if values.is_float or values.dtype == BOOL:
         raise ValidationError(field, verb="has type", actual=values.dtype, expected="an integer type")
-    expected = f"one from {least} to {most}"
-    if values.is_constant:
-        if (outside := (values.read() < least) | (values.read() > most)).any():
-            raise ValidationError(field, actual=values.read()[outside].flat[0], expected=expected)
+    expected = formatted("one from {} to {}", least, most)
+    if values.elements is not None or not values.size:
+        for value in values.elements or ():
+            if not least <= value <= most:
+                raise ValidationError(field, actual=value, expected=expected)
+    elif values.is_fixed:
+        array = values.read()
+        if int(array.min()) < least or int(array.max()) > most:
+            raise ValidationError(field, actual=array[(array < least) | (array > most)].flat[0], expected=expected)
     elif (builder := current_builder()).may_cut:  # a graph alone has no way to refuse
         wide = values.astype(INT64)
         holds = dml.reduce(((wide >= least) & (wide <= most)).expression, function="min").reshape(1)

@@ -1,6 +1,9 @@
 """An ONNX tensor while a model is converted: its values are either known, or an expression of the graph.
 
 Unlike DirectML's tensors, it may be a scalar, hold booleans or be empty. An empty one is always known.
+
+While a stage is recorded, sizes may be symbols. A small tensor that was computed from sizes then has `elements` in
+place of a known array. A constant whose shape has a symbol is an expression of constants, which the setup computes.
 """
 
 import bisect
@@ -16,12 +19,14 @@ from numpy.typing import DTypeLike
 from anydml import functions as dml
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
-from anydml.core.layout import Sizes, packed_strides
+from anydml.core.layout import Sizes, broadcast_sizes, packed_strides
 from anydml.core.tensor import DType, expand_rank, strides_of
 from anydml.graphs.expression import Expression
 from anydml.graphs.numpy_views import parse_index, reshaped_sizes
 from anydml.onnx.evaluation.builder import current_builder
+from anydml.onnx.evaluation.elements import MAX_ELEMENTS, Elements, folded, numbered, picked
 from anydml.onnx.model.types import BOOL, FLOAT32, FLOAT_TYPES, HALF_TYPES, stored_type
+from anydml.symbolic import has_symbols, is_symbol, pinned
 
 if TYPE_CHECKING:
     from anydml.onnx.model.structure import OnnxNode
@@ -62,14 +67,21 @@ class Tensor:
     def __init__(self, shape: Sizes, dtype: DType, known: Array | None, expression: Expression | None) -> None:
         self.shape = shape
         self.dtype = dtype
-        self.known = known
+        self._known = known
+        self.elements: Elements | None = None  # in row-major order, if any of them is a symbol
         self._expression = expression
         self.producer: Producer | None = None
         self.join: Concatenation | None = None
-        self.decided: Array | None = None  # its values, where an earlier stage computed them for the current node
+        self.decided: Tensor | None = None  # its values, where an earlier stage computed them for the current node
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
+
+    @property
+    def known(self) -> Array | None:
+        if self._known is None and self._expression is None and self.elements is None:
+            self._known = np.empty(self.shape, self.dtype)  # only now, since this pins an empty tensor's other sizes
+        return self._known
 
     @property
     def rank(self) -> int:
@@ -88,13 +100,32 @@ class Tensor:
         """The tensor in the current graph, where a scalar has the shape (1,) and booleans are UINT8."""
         if self.known is not None:
             return current_builder().constant(self.known)
-        assert self._expression is not None
+        if self._expression is None:
+            assert self.elements is not None
+            fills = [current_builder().sequence(1, element, 0, self.dtype) for element in self.elements]
+            self._expression = (dml.join(fills, axis=0) if len(fills) > 1 else fills[0]).reshape(self.shape)
         return self._expression
 
     @property
     def is_constant(self) -> bool:
         """Whether the tensor is the same at every run, so that `read` causes no graph break."""
-        return self.known is not None or current_builder().is_constant(self.expression)
+        if self._known is not None or self.elements is not None or self._expression is None:
+            return True
+        return current_builder().is_constant(self._expression)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the tensor is a constant that depends on no symbol, so that `read` pins none."""
+        if self._known is not None:
+            return True
+        if self.elements is not None or self._expression is None:
+            return not has_symbols((self.elements, self.shape))
+        return current_builder().is_fixed(self._expression)
+
+    def become(self, values: "Tensor") -> None:
+        """Takes the values of a constant of the same shape."""
+        self.shape, self._known, self.elements = values.shape, values.known, values.elements
+        self._expression = None
 
     def read(self) -> Array:
         """The values, for what must be settled before kernels are chosen, such as a shape.
@@ -103,11 +134,24 @@ class Tensor:
         """
         if self.known is not None:
             return self.known
-        builder = current_builder()
-        if self.is_constant:
-            self.known = builder.evaluate(self.expression).view(self.dtype).reshape(self.shape)
-            return self.known
+        if self.elements is not None:
+            self.become(constant(np.array(pinned(self.elements), self.dtype).reshape(self.shape)))
+        elif self.is_constant:
+            self.become(constant(current_builder().evaluate(self.expression).view(self.dtype).reshape(self.shape)))
+        else:
+            return self._decision().read()
+        return self.read()
+
+    def read_elements(self) -> Elements:
+        """As `read`, but gives Python numbers in row-major order, and leaves symbols as they are."""
+        source = self if self.is_constant else self._decision()
+        if source.elements is not None:
+            return source.elements
+        return tuple(source.read().ravel().tolist()) if source.size else ()
+
+    def _decision(self) -> "Tensor":
         if self.decided is None:
+            builder = current_builder()
             if builder.depth or not builder.decisions:
                 raise NeedsValue(self)
             self.decided = builder.decisions.pop(0)
@@ -117,15 +161,19 @@ class Tensor:
         """Reads a tensor of one element as a Python number."""
         if self.size != 1:
             raise ValidationError("An input", verb="has shape", actual=self.shape, expected="one element")
-        return self.read().item()
+        return self.read_elements()[0]
 
     def made_by(self, *types: str) -> Producer | None:
         return self.producer if self.producer and self.producer.node.type in types else None
 
     def reshape(self, shape: Sequence[int]) -> "Tensor":
         sizes = reshaped_sizes(self.shape, shape)
-        if sizes == self.shape:
+        if len(sizes) == self.rank and sizes == self.shape:
             return self
+        if 0 in sizes:
+            return empty(sizes, self.dtype)
+        if self.elements is not None:
+            return from_elements(self.elements, sizes, self.dtype)
         if self.known is not None:
             return constant(self.known.reshape(sizes))
         return computed(self.expression, sizes, self.dtype)
@@ -133,9 +181,19 @@ class Tensor:
     def transpose(self, axes: Sequence[int]) -> "Tensor":
         if list(axes) == list(range(self.rank)):
             return self
+        if not self.size:
+            return empty([self.shape[axis] for axis in axes], self.dtype)
+        if self.elements is not None:
+            return self.rearranged(lambda numbers: numbers.transpose(axes))
         if self.known is not None:
             return constant(self.known.transpose(axes))
         return computed(self.expression.transpose(axes), dtype=self.dtype)
+
+    def rearranged(self, move: Callable[[Array], Any]) -> "Tensor":
+        """Applies a NumPy function that only moves elements to a tensor that has `elements`."""
+        assert self.elements is not None
+        numbers = move(numbered(self.shape))
+        return from_elements(picked(self.elements, numbers), np.shape(numbers), self.dtype)
 
     def move_axis(self, source: int, target: int) -> "Tensor":
         axes = list(range(self.rank))
@@ -144,9 +202,11 @@ class Tensor:
 
     def __getitem__(self, key: Any) -> "Tensor":
         """NumPy's basic indexing, by numbers, slices, None and an ellipsis."""
-        if self.known is not None:
-            return constant(self.known[key])
-        shape = np.shape(np.broadcast_to(False, self.shape)[key])
+        if self._known is not None and not has_symbols(key):
+            return constant(self._known[key])
+        if self.elements is not None:
+            return self.rearranged(lambda numbers: numbers[key])
+        _, shape = parse_index(key, self.shape, may_be_empty=True)
         if 0 in shape:
             return empty(shape, self.dtype)
         if self.join and (inner := self._slice_of_part(self.join, key)):
@@ -155,15 +215,15 @@ class Tensor:
 
     def _slice_of_part(self, join: Concatenation, key: Any) -> "Tensor | None":
         ranges, _ = parse_index(key, self.shape)
-        picked = ranges[join.axis]
-        first, last = (bisect.bisect_right(join.starts, picked[end]) - 1 for end in (0, -1))
+        along = ranges[join.axis]
+        first, last = (bisect.bisect_right(join.starts, end) - 1 for end in (along.start, along.last))
         if first != last:
             return None
-        ranges[join.axis] = range(picked.start - join.starts[first], picked.stop - join.starts[first], picked.step)
+        ranges[join.axis] = along._replace(start=along.start - join.starts[first])
         part = join.parts[first]
-        if ranges == [range(size) for size in part.shape]:
+        if ranges == [(0, size, 1) for size in part.shape]:
             return part
-        return part[tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in ranges)]
+        return part[tuple(slice(r.start, r.last + r.step if r.last + r.step >= 0 else None, r.step) for r in ranges)]
 
     def along(self, axis: int, key: int | slice) -> "Tensor":
         return self[(*[slice(None)] * (axis % self.rank), key)]
@@ -178,7 +238,9 @@ class Tensor:
             return empty(sizes, self.dtype)
         if math.prod(sizes) == self.size:
             return self.reshape(sizes)
-        if self.known is not None:
+        if self.elements is not None and not has_symbols(sizes) and math.prod(sizes) <= MAX_ELEMENTS:
+            return self.rearranged(lambda numbers: np.broadcast_to(numbers, sizes))
+        if self.known is not None and not has_symbols(sizes):
             return constant(np.broadcast_to(self.known, sizes))
         strides = strides_of(expand_rank(self.expression.tensor, len(sizes)))
         return computed(self.expression.reinterpret(sizes, strides), dtype=self.dtype)
@@ -190,9 +252,7 @@ class Tensor:
         if target == BOOL:
             return ~self.equals(0)
         # NumPy leaves a float beyond an integer's range undefined, where the kernels saturate.
-        is_plain = (
-            not self.is_float or target in FLOAT_TYPES or (self.known is not None and _is_in_range(self.known, target))
-        )
+        is_plain = not self.is_float or target in FLOAT_TYPES or _is_in_range(self, target)
         return elementwise(
             lambda x: dml.cast(x, data_type=stored_type(target).name),
             self,
@@ -282,29 +342,40 @@ def constant(values: Any, dtype: DTypeLike | None = None) -> Tensor:
     return Tensor(array.shape, array.dtype, array, None)
 
 
+def from_elements(elements: Sequence[Any], shape: Sequence[int], dtype: DType) -> Tensor:
+    """A constant from numbers in row-major order, which the type holds exactly. Any of them may be symbols."""
+    if not any(map(is_symbol, elements)):
+        return constant(np.array(elements, dtype).reshape(shape))
+    tensor = Tensor(pinned(tuple(shape)), dtype, None, None)
+    tensor.elements = tuple(elements)
+    return tensor
+
+
 def full(shape: Sequence[int], value: Any, dtype: DTypeLike) -> Tensor:
     """A tensor of one repeated value, which takes no memory whatever its size."""
+    if has_symbols((tuple(shape), value)):
+        return from_elements((value,), (), np.dtype(dtype)).broadcast_to(shape)
     return constant(np.broadcast_to(np.asarray(value, dtype), tuple(shape)))
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike) -> Tensor:
     """A tensor without elements. The shape must contain a 0."""
+    if has_symbols(tuple(shape)) and 0 in shape and all(size >= 0 for size in shape):
+        return Tensor(tuple(shape), np.dtype(dtype), None, None)
     return constant(np.empty(shape, dtype))
 
 
 def computed(expression: Expression, shape: Sequence[int] | None = None, dtype: DType | None = None) -> Tensor:
     """Wraps an expression. `shape` reshapes it, and `dtype` gives the ONNX type that its bytes stand for."""
     sizes = expression.shape if shape is None else tuple(shape)
-    if (sizes or (1,)) != expression.shape:
+    if max(len(sizes), 1) != len(expression.shape) or (sizes or (1,)) != expression.shape:
         expression = expression.reshape(sizes)
     return Tensor(sizes, expression.dtype if dtype is None else dtype, None, expression)
 
 
 def broadcast_shape(*shapes: Sizes) -> Sizes:
-    if all(shape == shapes[0] for shape in shapes):
-        return shapes[0]
     try:
-        return np.broadcast_shapes(*shapes)
+        return broadcast_sizes(*shapes)
     except ValueError:
         raise ValidationError(
             "The inputs", verb="have shapes", actual=shapes, expected="shapes that broadcast together"
@@ -328,12 +399,21 @@ def require_shape(name: str, tensor: Tensor | None, shape: Sequence[int], meanin
 
 def can_fold(operands: Sequence[Tensor], result_size: int) -> bool:
     """Whether to constant-fold in NumPy: all operands are known, and the result is not too large."""
+    if is_symbol(result_size):
+        return False
     count = 0
     for operand in operands:
         if (array := operand.known) is None:
             return False
         count += math.prod(size for size, step in zip(array.shape, array.strides, strict=True) if step)
     return result_size <= max(FOLDED_ELEMENTS, count)
+
+
+def can_fold_elements(operands: Sequence[Tensor], result_size: int) -> bool:
+    """Whether this is shape arithmetic: all operands are small constants whose elements can be read for nothing."""
+    if is_symbol(result_size) or result_size > MAX_ELEMENTS:
+        return False
+    return all(x.elements is not None or (x.known is not None and x.size <= MAX_ELEMENTS) for x in operands)
 
 
 def elementwise(
@@ -353,11 +433,37 @@ def elementwise(
     dtype = tensors[0].dtype if dtype is None else dtype
     if 0 in shape:
         return empty(shape, dtype)
+    if any(map(is_symbol, operands)):
+        number_type = tensors[0].dtype
+        operands = tuple(_as_scalar(operand, number_type) if is_symbol(operand) else operand for operand in operands)
+        tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     if fold and can_fold(tensors, math.prod(shape)):
         with np.errstate(all="ignore"):
             return constant(np.asarray(fold(*map(_for_folding, operands))).astype(dtype, copy=False))
+    if fold and can_fold_elements(tensors, math.prod(shape)):
+        return _fold_elements(fold, operands, shape, dtype)
     expressions = (operand.expression if isinstance(operand, Tensor) else operand for operand in operands)
     return computed(kernel(*expressions, **attributes), shape, dtype)
+
+
+def _as_scalar(symbol: Any, dtype: DType) -> "Tensor | float":
+    """A symbol as an operand. One that the type cannot hold is pinned, and is then treated as any other number."""
+    element = folded(np.asarray, dtype, symbol, None)
+    return from_elements((element,), (), dtype) if element == symbol else pinned(symbol)
+
+
+def _fold_elements(fold: Callable[..., Any], operands: Sequence[Operand], shape: Sizes, dtype: DType) -> Tensor:
+    columns: list[Sequence[Any]] = []
+    count = math.prod(shape)
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            columns += operand.broadcast_to(shape).read_elements(), [operand.dtype] * count
+        else:
+            columns += [operand] * count, [None] * count
+    rows = list(zip(*columns, strict=True))
+    if fold is np.where:  # A choice keeps its operands' own symbols, and leaves plain numbers plain.
+        return from_elements([a if condition else b for condition, _, a, _, b, _ in rows], shape, dtype)
+    return from_elements([folded(fold, dtype, *row) for row in rows], shape, dtype)
 
 
 def _for_folding(operand: Operand) -> Any:
@@ -382,7 +488,12 @@ def _divide(a: Any, b: Any) -> Any:
     return a / b if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
 
 
-def _is_in_range(values: Array, integer_type: DType) -> bool:
+def _is_in_range(x: Tensor, integer_type: DType) -> bool:
+    """Whether the tensor's values are known to be within the type's range."""
     limits = ml_dtypes.iinfo(integer_type)
-    wide = values.astype(np.float64)
+    if x.elements is not None:
+        return all(limits.min <= element < limits.max for element in x.elements)
+    if not x.size or x.known is None:
+        return False
+    wide = x.known.astype(np.float64)
     return bool(np.all((wide >= limits.min) & (wide < limits.max)))

@@ -15,19 +15,11 @@ import numpy as np
 from anydml.backends.interface import Executable
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.errors import InvalidArgument, as_error_type
+from anydml.onnx.evaluation.cuts import Cut, LiveValue, RuntimeArray, ShapeValue, live_arguments
 from anydml.onnx.evaluation.evaluator import Routine, name_outputs
-from anydml.onnx.evaluation.stages import (
-    Cut,
-    Decision,
-    HostCall,
-    LiveValue,
-    Return,
-    RuntimeArray,
-    Stage,
-    build_stage,
-    live_arguments,
-)
+from anydml.onnx.evaluation.stages import Decision, HostCall, Return
 from anydml.onnx.execution.memory import to_host
+from anydml.onnx.execution.planner import Families, Stage, build_stage
 from anydml.runtime.device import Device
 from anydml.runtime.plan_cache import PlanCache
 
@@ -43,6 +35,7 @@ class StageRunner:
         self.device = device
         self._weight_bytes = weight_bytes
         self.stages = PlanCache[Stage]()
+        self.families = Families()
         self.observer: Observer | None = None  # sees each executable with its arrays, before it runs
         # However large they are, the stages of one run must not evict one another.
         self._latest_run: RunStages = {}
@@ -101,7 +94,7 @@ class StageRunner:
             if isinstance(end, Decision):
                 decided = to_host(arrays[end.array])
                 key = key, decided.tobytes()
-                stage = self._find(key, visited) or self._build(key, _after_decision(end.cut, decided), visited)
+                stage = self._find(key, visited) or self._build(key, end.cut.after_decision(decided), visited)
             else:
                 stage, key = self._run_host_call(end, key, arrays, visited, check)
 
@@ -131,7 +124,8 @@ class StageRunner:
     def _build(self, key: Hashable, cut: Cut, visited: RunStages) -> Stage:
         with self._compiling:
             if not (stage := self._find(key, visited)):
-                visited[key] = stage = self.stages.add(key, build_stage(cut, self.device, self._weight_bytes))
+                stage = build_stage(cut, self.device, self._weight_bytes, self.families)
+                visited[key] = self.stages.add(key, stage)
                 self._latest_run = visited
         return stage
 
@@ -169,7 +163,7 @@ def _signature(values: Sequence[Any], arrays: list[Any]) -> list[Hashable]:
 
 def _start_of(routine: Routine, arguments: Sequence[Any], array_count: int) -> Cut:
     values: dict[str, Any] = dict(routine.known)
-    values.update(zip(routine.parameters, live_arguments(arguments, 0), strict=True))
+    values.update(zip(routine.parameters, live_arguments(arguments, 0, routine.labels), strict=True))
     return Cut(
         body=routine.body,
         position=0,
@@ -180,13 +174,11 @@ def _start_of(routine: Routine, arguments: Sequence[Any], array_count: int) -> C
     )
 
 
-def _after_decision(cut: Cut, decided: Any) -> Cut:
-    return replace(cut, decisions=(*cut.decisions, decided.copy()))
-
-
 def _array_of(saved: LiveValue, arrays: Sequence[Any]) -> Any:
     if isinstance(saved, RuntimeArray):
-        return arrays[saved.number]
+        return np.empty(saved.shape, saved.dtype) if 0 in saved.shape else arrays[saved.number]
+    if isinstance(saved, ShapeValue):
+        return np.array(saved.elements, saved.dtype).reshape(saved.shape)
     if isinstance(saved, list):
         return [_array_of(item, arrays) for item in saved]
     return None if saved is None else saved.read().copy()

@@ -231,7 +231,9 @@ class InferenceSession:
         overridden = tuple(sorted(fed.difference(self._required)))
         if (key := (names, overridden, on_gpu)) not in self._routines:
             body = self._model.body.for_outputs(self._positions(names))
-            routine = self._routines.setdefault(key, Routine(body, {}, self._required + overridden, on_gpu))
+            parameters = self._required + overridden
+            labels = tuple(self._inputs[name].free_sizes for name in parameters)
+            routine = self._routines.setdefault(key, Routine(body, {}, parameters, labels, on_gpu))
             if not overridden and not on_gpu:
                 self._fast_path_routines[names] = routine
         return self._routines[key]

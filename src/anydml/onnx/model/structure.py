@@ -9,13 +9,14 @@ import onnx
 
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.model.types import Declaration
+from anydml.symbolic import Unchanging
 
 if TYPE_CHECKING:
     from anydml.onnx.evaluation.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class OnnxNode:
+class OnnxNode(Unchanging):
     type: str  # with its domain in front, unless that is ONNX's own: Conv, or com.microsoft.FusedConv
     opset: int  # of that domain
     name: str
@@ -46,7 +47,7 @@ class OnnxNode:
 
 
 @dataclass(frozen=True, eq=False)
-class GraphBody:
+class GraphBody(Unchanging):
     """The graph of a model, a branch, a loop or a function. Each node comes after those that it reads from."""
 
     nodes: tuple[OnnxNode, ...]

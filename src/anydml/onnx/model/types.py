@@ -1,5 +1,6 @@
 """ONNX's element types as NumPy's, and the declared types of a graph's inputs and outputs."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -67,6 +68,15 @@ class Declaration:
         for container in reversed(self.containers):
             name = f"{container}({name})"
         return name
+
+    @property
+    def free_sizes(self) -> tuple[Hashable, ...] | None:
+        """A label for each size that is free, and None for each that is fixed. None if the rank is unknown too."""
+        if self.shape is None:
+            return None
+        return tuple(
+            None if isinstance(size, int) else size or (self.name, axis) for axis, size in enumerate(self.shape)
+        )
 
     @property
     def dtype(self) -> DType:

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.converters.composition import distinct_axes, integers
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, broadcast_shape, constant
+from anydml.onnx.evaluation.tensor import Tensor, broadcast_shape, from_elements
 from anydml.onnx.model.types import INT64
 
 
 @converts("Shape")
 def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
-    return constant(x.shape[start:end], INT64)
+    return from_elements(x.shape[start:end], (len(x.shape[start:end]),), INT64)
 
 
 @converts("Size")
 def size_of(x: Tensor) -> Tensor:
-    return constant(x.size, INT64)
+    return from_elements((x.size,), (), INT64)
 
 
 @converts("Reshape")
