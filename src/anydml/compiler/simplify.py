@@ -6,6 +6,7 @@ from dataclasses import replace
 from anydml.ir.expr import REDUCTIONS, rewrite
 from anydml.ir.loop import Loop, Store, copy_loop, without_unused_loads
 from anydml.ir.program import Primitive
+from anydml.ir.tap_tables import is_identity
 from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer, View
 
@@ -48,5 +49,5 @@ def _drop_single_reductions(loop: Loop) -> Loop:
 
 def _drop_identity_tables(taps: Taps) -> Taps | Loop:
     """Taps that move nothing are a copy."""
-    tables = tuple(None if table is None or table.is_identity else table for table in taps.tables)
+    tables = tuple(None if table is None or is_identity(table) else table for table in taps.tables)
     return replace(taps, tables=tables) if any(tables) else copy_loop(taps.source, taps.target)

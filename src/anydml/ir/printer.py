@@ -11,6 +11,7 @@ from anydml.ir.matmul import Matmul
 from anydml.ir.program import Primitive
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.scan_sort import Scan, Sort
+from anydml.ir.tap_tables import count_taps
 from anydml.ir.taps import Taps
 
 _INFIX = {Op.ADD: "+", Op.SUBTRACT: "-", Op.MULTIPLY: "*", Op.DIVIDE: "/", Op.LESS: "<", Op.LESS_EQUAL: "<="}
@@ -27,7 +28,9 @@ def describe(primitive: Primitive) -> str:
         case Taps(source, target, tables):
             kind = "maximum of taps" if primitive.is_maximum else "taps"
             heading = f"{kind} from {source.buffer.name} {source.sizes} to {target.buffer.name} {target.sizes}"
-            lines = [f"axis {axis}: up to {table.lengths.max()} taps" for axis, table in enumerate(tables) if table]
+            lines = [
+                f"axis {axis}: up to {count_taps(table).longest} taps" for axis, table in enumerate(tables) if table
+            ]
         case Scan() | Sort() | Matmul() | Convolution() | Attention():
             heading, *lines = primitive.text_lines()
         case Recurrent(cells, lengths):

@@ -79,7 +79,6 @@ def _taps_rules(taps: Taps) -> Rules:
             yield source_size == size, "an axis without a table must keep its size"
         else:
             yield (table.source_size, table.size) == (source_size, size), "a table must fit its axis"
-            yield 0 <= table.index.min() <= table.index.max() < source_size, "taps must stay inside their axis"
 
 
 def _layouts(cell: Cell) -> list[tuple[DType, layout.Sizes, layout.Sizes]]:

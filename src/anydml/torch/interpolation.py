@@ -11,7 +11,8 @@ from torch import Tensor
 from anydml.core.exceptions import ValidationError
 from anydml.ir.expr import compute_type
 from anydml.ir.program import Program
-from anydml.ir.taps import Taps, TapTable
+from anydml.ir.tap_tables import TapTable
+from anydml.ir.taps import Taps
 from anydml.ir.view import View
 from anydml.ops.resampling.resample import MAX_RESAMPLED_SIZE
 from anydml.torch import pixels

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from anydml.core.layout import memory_order
 from anydml.ir.coalesce import coalesce
-from anydml.ir.taps import Taps, TapTable
+from anydml.ir.decompositions.tap_tables import in_blocks, interleaved, repeated
+from anydml.ir.tap_tables import TapTable, count_taps
+from anydml.ir.taps import Taps
 from anydml.ir.view import temporary
 
 BLOCK = 32  # taps; longer sums are taken in blocks, which bounds their rounding error
@@ -17,7 +19,8 @@ def in_short_reductions(taps: Taps, block: int = BLOCK) -> Iterator[Taps]:
     """An equivalent sequence of canonicalised taps, with at most `block` taps in any row."""
     taps = _canonicalized(taps)
     blocks = [
-        table.in_blocks(block) if table and table.lengths.max() > block else (table, None) for table in taps.tables
+        in_blocks(table, block) if table and count_taps(table).longest > block else (table, None)
+        for table in taps.tables
     ]
     first, second = zip(*blocks, strict=True)
     if not any(second):
@@ -48,7 +51,7 @@ def with_channels_in_rows(taps: Taps, most: int) -> Taps:
     if axis < 0 or taps.tables[-1] or channels > most or not _can_merge(taps, axis):
         return taps
     table = taps.tables[axis]
-    return _merged(taps, axis, table and table.interleaved(channels))
+    return _merged(taps, axis, table and interleaved(table, channels))
 
 
 def in_whole_planes(taps: Taps, widest: int) -> tuple[Taps, list[TapTable]] | None:
@@ -62,7 +65,7 @@ def in_whole_planes(taps: Taps, widest: int) -> tuple[Taps, list[TapTable]] | No
         return None
     if max(down.size, down.source_size) > MAX_PLANE_ROWS or taps.target.count < MIN_PLANES * down.size * across.size:
         return None
-    return _merged(taps, axis, None), [down.interleaved(across.source_size), across.repeated(down.size)]
+    return _merged(taps, axis, None), [interleaved(down, across.source_size), repeated(across, down.size)]
 
 
 def _can_merge(taps: Taps, axis: int) -> bool:

@@ -7,7 +7,6 @@ so the work is bounded by the axis and never by the window alone.
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,9 +16,12 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import ALWAYS, Expr, Op, cast, compute_type, constant, identity, maximum, minimum
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
-from anydml.ir.taps import Taps, TapTable
+from anydml.ir.tap_tables import TapTable, count_taps
+from anydml.ir.taps import Taps
 from anydml.ir.view import View
 from anydml.ops.pooling.window import Window, Window1d
+from anydml.ops.pooling.window_table import WindowTable
+from anydml.symbolic import smaller
 
 MAX_PHASES = 9  # `sum_over_windows` repeats its formula for each phase
 MAX_TABLE = 1 << 20  # taps on one axis; with more, tables are slow to build and take more traffic than the data
@@ -213,7 +215,7 @@ def average_gradient(p: Program, source: View, target: View, window: Window, cou
 
 def _is_global(window: Window, lengths: Sizes) -> bool:
     return all(
-        window1d.size == length and not window1d.is_padded for window1d, length in zip(window, lengths, strict=True)
+        not window1d.is_padded and window1d.size == length for window1d, length in zip(window, lengths, strict=True)
     )
 
 
@@ -221,18 +223,11 @@ def _tables(window: Window, lengths: Sizes, counts_padding: bool | None) -> tupl
     """The tap table of each axis, or None if any table would be too large or empty."""
     tables: list[TapTable | None] = [None, None]
     for window1d, length in zip(window, lengths, strict=True):
-        if window1d.positions(length) * _max_taps_inside(window1d, length) > MAX_TABLE:
+        table = WindowTable(length, window1d.positions(length), window1d, counts_padding)
+        if table.size * smaller(window1d.size, ceil_div(length, window1d.dilation)) > MAX_TABLE:
             return None
-        origins = np.arange(window1d.positions(length)) * window1d.stride - window1d.start_padding
-        bounds = 0, length, window1d.padding_end(length)
-        first, end, with_padding = (
-            np.clip(-((origins - bound) // window1d.dilation), 0, window1d.size) for bound in bounds
-        )
-        table = TapTable.from_ranges(origins + first * window1d.dilation, end - first, window1d.dilation, length)
-        if not len(table.index):
+        if window1d.is_padded and count_taps(table).total == 0:
             return None
-        if counts_padding is not None:
-            table = replace(table, weight=table.weight / (with_padding if counts_padding else table.lengths)[table.row])
         tables.append(table)
     return tuple(tables)
 

@@ -12,13 +12,15 @@ from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, packed_like
 from anydml.core.values import is_real_number, to_float32, to_tuple, to_unsigned_tuple
 from anydml.ir.program import Program
-from anydml.ir.taps import Taps, TapTable
+from anydml.ir.tap_tables import TapTable
+from anydml.ir.taps import Taps
 from anydml.ops.resampling.coordinates import Sampling, axis_table, simplest_fraction
 from anydml.schema import rules
 from anydml.schema.arguments import Integers, per_dimension
 from anydml.schema.data_types import FLOATS
 from anydml.schema.fields import Bool, Count, Input, Kind, Output, WidthAndHeight
 from anydml.schema.operator import Application, Basis, Errors, Operator
+from anydml.symbolic import larger, one_instruction
 
 PerAxis = Annotated[Sequence[float], Kind.FLOAT, Count("DimensionCount")]
 Offsets = float | Sequence[float]
@@ -38,7 +40,7 @@ class _ResampledAxis:
 
     @property
     def is_untouched(self) -> bool:
-        return self.source_size == self.size and self.scale == 1 and self.input_offset == -self.output_offset
+        return self.scale == 1 and self.source_size == self.size and self.input_offset == -self.output_offset
 
     def table(self, sampling: Sampling) -> TapTable:
         return axis_table(sampling, self.source_size, self.size, self.scale, self.input_offset, self.output_offset)
@@ -76,11 +78,11 @@ class _Resampling(Operator):
             if len(values) != rank:
                 why = f"There is one value for each dimension of {source_name}, batch and channel included."
                 yield ValidationError(name, verb="has length", actual=len(values), expected=rank, why=why)
-            elif not all(map(math.isfinite, values)):
+            elif not all(abs(value) < math.inf for value in values):
                 yield ValidationError(name, actual=values, expected="finite numbers")
-            elif name == "Scales" and min(values) <= 0:
+            elif name == "Scales" and any(value <= 0 for value in values):
                 yield ValidationError(name, actual=values, expected="numbers above 0")
-        longest = max((max(a.size, a.source_size) for a in self._axes() if not a.is_untouched), default=0)
+        longest = larger(0, *(size for a in self._axes() if not a.is_untouched for size in (a.size, a.source_size)))
         if longest > MAX_RESAMPLED_SIZE:
             name = source_name if longest in source.Sizes else target_name
             yield ValidationError(
@@ -107,12 +109,17 @@ class _Resampling(Operator):
 
 
 def _ratios(resized: Sizes, original: Sizes) -> list[float]:
-    return [size / max(source_size, 1) for size, source_size in zip(resized, original, strict=False)]
+    return [size / larger(source_size, 1) for size, source_size in zip(resized, original, strict=False)]
 
 
 def _offset_fields(rank: int, input_offsets: Offsets, output_offsets: Offsets) -> dict[str, Any]:
     given = {"input_pixel_offsets": input_offsets, "output_pixel_offsets": output_offsets}
     return {name: [value] * rank if is_real_number(value) else value for name, value in given.items()}
+
+
+@one_instruction
+def _scaled_size(size: int, scale: float) -> int:
+    return math.floor(size * simplest_fraction(scale)) if 0 < scale < math.inf else size  # `check` reports a bad one
 
 
 def _forward_fields(input: TensorDesc, sizes: Sequence[int] | None, scales: Sequence[float] | None) -> dict[str, Any]:
@@ -126,8 +133,7 @@ def _forward_fields(input: TensorDesc, sizes: Sequence[int] | None, scales: Sequ
         raise ValidationError("sizes", actual=None, expected="sizes, scales or both")
     else:
         factors = [to_float32(scale, "Scales") for scale in to_tuple(scales, "Scales")]
-        exact = [simplest_fraction(f) if 0 < f < math.inf else 1 for f in factors]  # `check` reports the bad ones
-        sizes = tuple(math.floor(size * factor) for size, factor in zip(input.Sizes, exact, strict=False))
+        sizes = tuple(map(_scaled_size, input.Sizes, factors))
         sizes += input.Sizes[len(sizes) :]
     scales = _ratios(sizes, input.Sizes) if scales is None else scales
     return {"input": input, "output": packed_like(input, sizes), "scales": scales}

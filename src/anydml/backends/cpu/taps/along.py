@@ -18,7 +18,8 @@ from anydml.backends.cpu.taps.transposing import emit_transposed, plan_transpose
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.taps import Taps, TapTable
+from anydml.ir.tap_tables import TapTable
+from anydml.ir.taps import Taps
 
 PERMUTED_ROWS = 4
 HELD_ELEMENTS = 16384  # of all the rows that are worked on at a time, which bounds the scratch

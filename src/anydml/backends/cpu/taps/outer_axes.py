@@ -73,7 +73,7 @@ def plan_outer_taps(
         "source_strides": [0 if table else stride for table, stride in zip(taps.tables, source_strides, strict=False)],
         "target_strides": byte_strides(taps.target, outer),
         "lane_strides": [byte_strides(view, [-1])[0] for view in (taps.source, taps.target)],
-        "starts": [table.start for table, _ in tabled],
+        "starts": [table.starts for table, _ in tabled],
         "offsets": [table.index * stride for table, stride in tabled],
         "weights": [table.weight.astype(taps.dtype) for table, _ in tabled],
         "cursor": cursor,

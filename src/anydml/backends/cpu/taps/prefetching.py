@@ -15,7 +15,8 @@ from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Task
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, extent
-from anydml.ir.taps import Taps, TapTable
+from anydml.ir.tap_tables import TapTable
+from anydml.ir.taps import Taps
 
 LEAD_BYTES = 32768  # beyond the furthest tap; chosen by the 2x gradients on Zen 4
 _FRACTION_BITS = 10  # the cursor is a fixed-point count of bytes, so that it does not drift

@@ -9,7 +9,7 @@ from anydml.backends.cpu.codegen.values import Value
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
-from anydml.ir.taps import TapTable
+from anydml.ir.tap_tables import TapTable
 
 MAX_SPAN = 8192  # source elements behind one vector of outputs
 
@@ -64,7 +64,7 @@ def in_vectors(table: TapTable, dtype: DType, lanes: int, segment: int | None) -
     Segments have about `segment` elements. Without that, a segment is a whole row.
     """
     count = ceil_div(table.size, lanes)
-    bounds = np.pad(table.start, (0, count * lanes - table.size), mode="edge")
+    bounds = np.pad(table.starts, (0, count * lanes - table.size), mode="edge")
     first = bounds[:-1].reshape(count, lanes)
     end = bounds[1:].reshape(count, lanes)
     if segment is None:

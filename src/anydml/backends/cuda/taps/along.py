@@ -31,7 +31,9 @@ from anydml.backends.cuda.target import DECLARED_SHARED_BYTES, VECTOR_BYTES, WAR
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.loop_builder import index_type
 from anydml.ir.printer import describe
-from anydml.ir.taps import Indices, Taps, TapTable
+from anydml.ir.tap_matrix import Indices
+from anydml.ir.tap_tables import TapTable
+from anydml.ir.taps import Taps
 
 # Chosen on an H100 and an H200, by the NCHW cases of the benchmark.
 THREADS = 4 * WARP

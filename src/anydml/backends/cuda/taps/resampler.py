@@ -16,7 +16,8 @@ from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import identity, is_integer, limits
-from anydml.ir.taps import Taps, TapTable
+from anydml.ir.tap_tables import TapTable
+from anydml.ir.taps import Taps
 from anydml.ir.view import View
 
 MAX_UNROLLED = 32  # taps
@@ -78,7 +79,7 @@ def vector_length(*views: View) -> int:
 def padded(table: TapTable, values: Array, filler: float) -> Array:
     """A value for each tap in ELL format, as (position in its row, row)."""
     result = np.full((table.lengths.max(), table.size), filler, values.dtype)
-    result[np.arange(len(values)) - table.start[table.row], table.row] = values
+    result[np.arange(len(values)) - table.starts[table.row], table.row] = values
     return result
 
 

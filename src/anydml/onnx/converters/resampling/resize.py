@@ -156,7 +156,7 @@ def _matching_affine_map(pixels: Tensor, axis: ResizedAxis) -> AffineMap | None:
         return None
     scale = float(np.float32(axis.size / axis.length))
     for affine_map in (scale, 0.0, 0.0), (scale, 0.0, -0.5):
-        if np.array_equal(axis_table(Sampling.FLOOR, axis.length, axis.size, *affine_map).index, pixels.known):
+        if np.array_equal(axis_table(Sampling.FLOOR, axis.length, axis.size, *affine_map).matrix().index, pixels.known):
             return affine_map
     return None
 

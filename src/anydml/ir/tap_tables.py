@@ -1,0 +1,223 @@
+"""Tap tables: descriptions of the sparse matrix that resamples one axis.
+
+A table holds only a few numbers, which may be symbols. Its rows are built when a back end asks for them, in pieces of
+bounded size. Where exact arithmetic shows that they repeat, a back end builds one period and the two edges.
+"""
+
+import bisect
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from anydml.core.layout import round_up
+from anydml.core.memo import memoized
+from anydml.ir.tap_matrix import TapMatrix
+from anydml.symbolic import one_instruction, pinned
+
+PIECE_TAPS = 1 << 16  # about how many taps are built at a time
+
+
+class Period(NamedTuple):
+    """The rows from `first` to `end` belong to an endless pattern: row r + `rows` is row r, moved by `sources`."""
+
+    rows: int
+    sources: int
+    first: int
+    end: int
+
+
+class Repeat(NamedTuple):
+    """The `rows` stored rows from `first` on serve `count` more times, each time moved by another `sources`.
+
+    So row r is stored row r - n * rows, moved by n * sources, where n is (r - first) // rows clamped to [0, count].
+    """
+
+    first: int = 0
+    rows: int = 1
+    sources: int = 0
+    count: int = 0  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class TapTable:
+    """A matrix with a row for each of `size` outputs. Apart from `transposed`, its methods need plain numbers."""
+
+    source_size: int
+    size: int
+
+    def pieces(self) -> Iterator[TapMatrix]:
+        """Builds all the rows, in order."""
+        raise NotImplementedError
+
+    def period(self) -> Period | None:
+        return None
+
+    def shortened(self, period: Period, count: int) -> Self:
+        """The table with `count` periods cut out of its pattern, of which one at least must remain."""
+        return replace(
+            self, source_size=self.source_size - count * period.sources, size=self.size - count * period.rows
+        )
+
+    def transposed(self) -> "TapTable":
+        """The table of the gradient."""
+        raise NotImplementedError
+
+    def matrix(self) -> TapMatrix:
+        """Builds all the rows at once. This pins the table's numbers."""
+        return TapMatrix.stacked(list(pinned(self).pieces()))
+
+    @functools.cached_property
+    def _matrix(self) -> TapMatrix:
+        return self.matrix()
+
+    index = property(lambda self: self._matrix.index)
+    weight = property(lambda self: self._matrix.weight)
+    lengths = property(lambda self: self._matrix.lengths)
+    row = property(lambda self: self._matrix.row)
+    starts = property(lambda self: self._matrix.start)
+
+
+@dataclass(frozen=True)
+class BandedTable(TapTable):
+    """A table whose rows can be built in any order, and whose taps move forward from row to row."""
+
+    def rows(self, first: int, end: int) -> TapMatrix:
+        raise NotImplementedError
+
+    def band(self, row: int) -> tuple[int, int]:
+        """Inclusive bounds on a row's indices. Neither decreases from row to row, and both follow the period."""
+        raise NotImplementedError
+
+    def row_length(self) -> int:
+        """About how many taps a row has."""
+        return 2
+
+    def pieces(self) -> Iterator[TapMatrix]:
+        step = max(PIECE_TAPS // self.row_length(), 1)
+        return (self.rows(first, min(first + step, self.size)) for first in range(0, self.size, step))
+
+    def transposed(self) -> TapTable:
+        return TransposedTable(self.size, self.source_size, self)
+
+
+@dataclass(frozen=True)
+class DerivedTable(TapTable):
+    """A table that is made from another, and repeats as often."""
+
+    original: TapTable
+
+    def shortened(self, period: Period, count: int) -> Self:
+        inner = self.original.period()
+        assert inner is not None
+        return replace(
+            self,
+            source_size=self.source_size - count * period.sources,
+            size=self.size - count * period.rows,
+            original=self.original.shortened(inner, count),
+        )
+
+
+@dataclass(frozen=True)
+class TransposedTable(DerivedTable):
+    original: BandedTable
+
+    def pieces(self) -> Iterator[TapMatrix]:
+        original = self.original
+        if max(original.size * original.row_length(), self.size) <= PIECE_TAPS:
+            rows = original.rows(0, original.size)
+            yield TapMatrix.from_taps(rows.index, rows.row, rows.weight, self.size)
+            return
+        every_row = range(original.size)
+        first = 0
+        while first < self.size:
+            first_row = bisect.bisect_left(every_row, first, key=lambda row: original.band(row)[1])
+            end = min(first + PIECE_TAPS, self.size)
+            if (last_row := first_row + PIECE_TAPS // original.row_length()) < original.size:
+                end = min(max(original.band(last_row)[1], first + 1), end)
+            end_row = bisect.bisect_left(every_row, end, first_row, key=lambda row: original.band(row)[0])
+            yield self._columns(first, end, first_row, end_row)
+            first = end
+
+    def _columns(self, first: int, end: int, first_row: int, end_row: int) -> TapMatrix:
+        """Transposes some columns of the original, given the rows that may read them."""
+        rows = self.original.rows(first_row, end_row)
+        kept = (rows.index >= first) & (rows.index < end)
+        return TapMatrix.from_taps(rows.index[kept] - first, rows.row[kept] + first_row, rows.weight[kept], end - first)
+
+    def period(self) -> Period | None:
+        """A column repeats if it lies beyond the reach of every row that does not."""
+        if (period := self.original.period()) is None or period.first >= period.end:
+            return None
+        first, end = self.original.band(period.first)[1] + 1, self.original.band(period.end - 1)[0]
+        return Period(period.sources, period.rows, first, end)
+
+
+def folded(table: TapTable, multiple: int = 1) -> tuple[TapTable, Repeat]:
+    """A table as short as the period allows, and how to repeat it. `multiple` divides the repeat's start and steps."""
+    if period := table.period():
+        periods = multiple // math.gcd(multiple, period.rows, period.sources)
+        first, rows = round_up(period.first, multiple), period.rows * periods
+        if (count := (period.end - first) // rows - 1) > 0:
+            return table.shortened(period, count * periods), Repeat(first, rows, period.sources * periods, count)
+    return table, Repeat()
+
+
+def pieces_of(table: TapTable) -> Iterator[TapMatrix]:
+    """As `pieces`, but a short table is remembered, since planning looks at it several times."""
+    if max(table.size, table.source_size) <= PIECE_TAPS and (only := _only_piece(table)):
+        return iter([only])
+    return table.pieces()
+
+
+@memoized
+def _only_piece(table: TapTable) -> TapMatrix | None:
+    first = next(table.pieces())
+    return first if first.size == table.size else None
+
+
+class TapCounts(NamedTuple):
+    total: int
+    shortest: int  # in a row
+    longest: int
+
+
+@one_instruction
+def count_taps(table: TapTable) -> TapCounts:
+    stored, repeat = folded(table)
+    counts, in_period = _count_stored(stored, repeat.first, repeat.first + repeat.rows)
+    return TapCounts(counts.total + repeat.count * in_period, counts.shortest, counts.longest)
+
+
+@memoized
+def _count_stored(table: TapTable, first: int, end: int) -> tuple[TapCounts, int]:
+    """Also counts the taps in the rows from `first` to `end`."""
+    total = between = row = 0
+    extremes = []
+    for piece in pieces_of(table):
+        assert not len(piece.index) or 0 <= piece.index.min() <= piece.index.max() < table.source_size
+        lengths = piece.lengths
+        extremes += [int(lengths.min()), int(lengths.max())]
+        total += len(piece.index)
+        between += int(lengths[max(first - row, 0) : max(end - row, 0)].sum())
+        row += piece.size
+    return TapCounts(total, min(extremes), max(extremes)), between
+
+
+@one_instruction
+def is_identity(table: TapTable) -> bool:
+    return table.size == table.source_size and _is_identity(folded(table)[0])
+
+
+@memoized
+def _is_identity(table: TapTable) -> bool:
+    row = 0
+    for piece in pieces_of(table):
+        is_diagonal = (piece.lengths == 1).all() and (piece.index == np.arange(row, row + piece.size)).all()
+        if not (is_diagonal and (piece.weight == 1).all()):
+            return False
+        row += piece.size
+    return table.size == table.source_size
