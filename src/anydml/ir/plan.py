@@ -24,13 +24,21 @@ AnyStep = TypeVar("AnyStep", bound=Step)
 
 def changing_buffers(steps: Sequence[Step], arguments: tuple[Buffer, ...]) -> set[Buffer]:
     """The arguments, and all that is written by a step that touches a changing buffer."""
-    changing, before = set(arguments), -1
-    while len(changing) != before:  # twice is enough, unless several steps fill one buffer
-        before = len(changing)
+    changing = set(arguments)
+    while True:  # Twice is enough, unless several steps fill one buffer.
+        unchanging = []
         for step in steps:
-            if any(view.buffer in changing for view in step.reads + step.writes):
-                changing.update(view.buffer for view in step.writes)
-    return changing
+            writes = step.writes
+            for view in step.reads + writes:
+                if view.buffer in changing:
+                    for written in writes:
+                        changing.add(written.buffer)
+                    break
+            else:
+                unchanging.append(step)
+        if len(unchanging) in (0, len(steps)):
+            return changing
+        steps = unchanging
 
 
 @dataclass(frozen=True)

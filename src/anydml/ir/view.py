@@ -22,6 +22,9 @@ class Role(enum.StrEnum):
     COUNTER = enum.auto()  # no memory at all: each element is its own position
 
 
+_INTERNAL_ROLES = (Role.TEMPORARY, Role.EDGE)
+
+
 @dataclass(frozen=True, eq=False)
 class Buffer:
     name: str
@@ -32,7 +35,7 @@ class Buffer:
     @property
     def is_internal(self) -> bool:
         """Whether the memory is the plan's own."""
-        return self.role in (Role.TEMPORARY, Role.EDGE)
+        return self.role in _INTERNAL_ROLES
 
 
 class _CounterBuffer(Buffer, Unchanging):

@@ -5,7 +5,7 @@ import mmap
 
 import numpy as np
 
-from anydml.core.alignment import aligned_bytes
+from anydml.core.alignment import aligned_bytes, writable_address
 from anydml.core.arrays import Array
 from anydml.core.layout import round_up
 from anydml.core.tensor import DType
@@ -25,6 +25,15 @@ def size_and_alignment(nbytes: int) -> tuple[int, int]:
 def aligned_zeros(count: int, dtype: DType | type[np.generic] = np.int64) -> Array:
     # One huge page and the slack for aligning it make 4 MB, from which size NumPy asks the system for huge pages.
     return np.ndarray(count, dtype, aligned_bytes(*size_and_alignment(count * np.dtype(dtype).itemsize)))
+
+
+def aligned_words(count: int) -> tuple[Array, int]:
+    """Zeroed words for a table or a frame, and their address."""
+    nbytes, alignment = size_and_alignment(8 * count)
+    memory = np.zeros((nbytes + alignment) // 8, np.int64)
+    address = writable_address(memory)
+    skipped = -address % alignment
+    return memory[skipped // 8 : skipped // 8 + count], address + skipped
 
 
 def ask_for_huge_pages(address: int, nbytes: int) -> None:

@@ -31,6 +31,13 @@ class Unit:
     def name(self) -> str:
         return type(self).__name__
 
+    def key_for(self, target: Target) -> str:
+        """Text that stands for the unit's code. It is remembered, since writing out a formula is slow."""
+        remembered: tuple[Target, str] | None = vars(self).get("_key")
+        if remembered is None or remembered[0] is not target:
+            remembered = vars(self)["_key"] = target, repr((self, target))
+        return remembered[1]
+
     def emit(self, module: Module) -> None:
         raise NotImplementedError
 
@@ -76,7 +83,7 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM in the midd
 
 
 def load(units: Sequence[Unit], target: Target) -> list[Code]:
-    keys = [repr((unit, target)) for unit in units]
+    keys = [unit.key_for(target) for unit in units]
     with _lock:
         if missing := {key: unit for key, unit in zip(keys, units, strict=True) if key not in _loaded}:
             _loaded.update(zip(missing, link(_object_files(missing, target), target), strict=True))

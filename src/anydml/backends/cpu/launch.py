@@ -6,7 +6,7 @@ A kernel's fields are all that its code depends on. Sizes and strides are argume
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -35,11 +35,20 @@ class Kernel(Unit):
     def emit_task(self, f: Function, task: "Task") -> None:
         raise NotImplementedError
 
+    def unit_for(self, arguments: Mapping[str, Sequence[Argument]]) -> "KernelUnit":
+        """The replays of a record share their kernels, so they also share this unit, which remembers its key."""
+        units: dict[tuple[object, ...], KernelUnit] = vars(self).setdefault("_units", {})
+        signature = (*arguments, *map(len, arguments.values()))
+        if (unit := units.get(signature)) is None:
+            counts = tuple((name, len(values)) for name, values in arguments.items())
+            unit = units[signature] = KernelUnit(self, counts)
+        return unit
+
 
 @dataclass(frozen=True, eq=False)
 class Launch:
     kernel: Kernel
-    arguments: Mapping[str, Argument | Sequence[Argument]]
+    arguments: Mapping[str, Argument | Sequence[Argument]]  # A sequence is a list or a tuple.
     reads: tuple[View, ...]
     outputs: tuple[View, ...]
     tasks: int  # in each round; they may run in any order, on any thread
@@ -74,19 +83,22 @@ class Launch:
     def _worker_memory(self) -> View:
         return temporary("worker memory", np.dtype(np.uint8), (self.thread_count, round_up(self.worker_bytes, 128)))
 
-    @functools.cached_property
+    @property
     def listed_arguments(self) -> dict[str, Sequence[Argument]]:
-        listed = {name: value if isinstance(value, Sequence) else [value] for name, value in self.arguments.items()}
+        listed: dict[str, Any]
+        listed = {
+            name: value if isinstance(value, (list, tuple)) else (value,) for name, value in self.arguments.items()
+        }
         if self.worker_bytes:
             listed.update(worker_memory=[self._worker_memory], worker_bytes=[self._worker_memory.strides[0]])
         return listed
 
-    @functools.cached_property
+    @property
     def units(self) -> list[Unit]:
         """The kernel's unit, and then the units that it calls."""
-        counts = tuple((name, len(values)) for name, values in self.listed_arguments.items())
-        called = (value for values in self.listed_arguments.values() for value in values if isinstance(value, Unit))
-        return [KernelUnit(self.kernel, counts), *called]
+        listed = self.listed_arguments
+        called = (value for values in listed.values() for value in values if isinstance(value, Unit))
+        return [self.kernel.unit_for(listed), *called]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from anydml.backends.cpu.allocation import aligned_zeros
 from anydml.backends.cpu.scheduler import Scheduler
 from anydml.backends.cpu.tables import MAX_THREADS, PoolWord, WorkerWord
 from anydml.backends.cpu.target import host_target
+from anydml.core.alignment import writable_address
 from anydml.core.arrays import Array
 
 _METH_NOARGS = 0x4
@@ -110,7 +111,7 @@ class Pool:
 
     def entry(self, frame: Array, kind: EntryKind, keep_alive: object) -> Callable[..., None]:
         """A builtin function that dispatches the frame, without the GIL."""
-        state = (frame.ctypes.data, None, frame, keep_alive)
+        state = (writable_address(frame), None, frame, keep_alive)
         method = self._methods[kind]
         function: Callable[..., None] = _new_builtin(ctypes.addressof(method), state, None)
         return function
