@@ -4,10 +4,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from anydml.backends.cpu.allocation import aligned_zeros, borrow_scratch, return_scratch, size_and_alignment
+from anydml.backends.cpu.allocation import (
+    aligned_words,
+    aligned_zeros,
+    borrow_scratch,
+    return_scratch,
+    size_and_alignment,
+)
 from anydml.backends.cpu.pool import EntryKind, Team, shared_pool
 from anydml.backends.cpu.tables import FrameWord, PlanWord
 from anydml.backends.interface import NativeEntry
+from anydml.core.alignment import writable_address
 from anydml.core.arrays import Array
 
 
@@ -20,8 +27,10 @@ class Dispatcher:
         self._table, self._kept = table, kept
         self._argument_count, self._scratch_bytes = argument_count, scratch_bytes
         self._pool = shared_pool()
-        self._pool.make_ready(int(table[PlanWord.THREAD_COUNT]), team)
-        table[PlanWord.TEAM_SIZE] = threads if team else 0
+        words = table.data  # Its items are quicker to reach than an array's.
+        if (thread_count := words[PlanWord.THREAD_COUNT]) > 1:
+            self._pool.make_ready(thread_count, team)
+            words[PlanWord.TEAM_SIZE] = threads if team else 0
         self._idle: list[Callable[..., None]] = []
         self._idle_at: list[Callable[..., None]] = []
 
@@ -43,7 +52,7 @@ class Dispatcher:
         except IndexError:
             entry = self._new_entry(EntryKind.ADDRESSES)
         if nbytes := self._scratch_bytes:
-            entry(*addresses, (scratch := borrow_scratch(nbytes)).ctypes.data)
+            entry(*addresses, writable_address(scratch := borrow_scratch(nbytes)))
             return_scratch(scratch)
         else:
             entry(*addresses)
@@ -62,7 +71,8 @@ class Dispatcher:
         return self._pool.entry(self._new_frame(arrays), kind, (self._table, arrays, self._kept))
 
     def _new_frame(self, arrays: Sequence[Array] = ()) -> Array:
-        frame = aligned_zeros(FrameWord.BUFFERS + 1 + self._argument_count + 1)  # null, the arguments and the scratch
-        frame[FrameWord.PLAN] = self._table.ctypes.data
-        frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
+        frame, _ = aligned_words(FrameWord.BUFFERS + self._argument_count + 2)  # also null, and the scratch
+        frame[FrameWord.PLAN] = writable_address(self._table)
+        if arrays:
+            frame[FrameWord.BUFFERS + 1 :][: len(arrays)] = [array.ctypes.data for array in arrays]
         return frame

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from anydml.backends.cpu import jit
-from anydml.backends.cpu.allocation import aligned_zeros
+from anydml.backends.cpu.allocation import aligned_words, aligned_zeros
 from anydml.backends.cpu.dispatcher import Dispatcher
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.limits import Limits
-from anydml.backends.cpu.plan_table import Symbol, write_table
+from anydml.backends.cpu.plan_table import WORD_BYTES, Symbol, write_table
 from anydml.backends.cpu.pool import Team, shared_pool
 from anydml.backends.cpu.profiling import judge, time_steps
 from anydml.backends.cpu.target import Target
@@ -19,6 +19,7 @@ from anydml.backends.profile import Profile
 from anydml.backends.setup import Prepared
 from anydml.core.arrays import Array
 from anydml.core.footprint import footprint
+from anydml.core.layout import ceil_div
 from anydml.ir.plan import Location, Plan, plan_of
 from anydml.ir.printer import describe
 from anydml.ir.view import COUNTER
@@ -31,7 +32,7 @@ class CpuExecutable(Dispatcher):
         locations = {**plan.dispatch_locations(), **prepared.locations, COUNTER: Location(0, 0)}
         table, symbols = write_table(plan.steps, locations)
         units = [symbol for symbol in symbols if isinstance(symbol, jit.Unit)]
-        self._code = dict(zip(units, jit.load(units, target), strict=True))
+        self._code = dict(zip(map(id, units), jit.load(units, target), strict=True))
         self._data: list[Array] = []  # the kernels' constant tables
         super().__init__(
             table.linked([shared_pool().address, *map(self._address, symbols[2:])]),
@@ -61,11 +62,12 @@ class CpuExecutable(Dispatcher):
 
     def _address(self, symbol: Symbol) -> int:
         if isinstance(symbol, jit.Unit):
-            return self._code[symbol].addresses["main"]
+            return self._code[id(symbol)].addresses["main"]
         assert isinstance(symbol, np.ndarray), symbol
-        self._data.append(copy := aligned_zeros(symbol.size, symbol.dtype))
-        copy[:] = symbol.ravel()
-        return copy.ctypes.data
+        copy, address = aligned_words(ceil_div(symbol.nbytes, WORD_BYTES))
+        np.ndarray(symbol.shape, symbol.dtype, copy)[...] = symbol
+        self._data.append(copy)
+        return address
 
 
 def _explain(launch: Launch) -> str:

@@ -1,16 +1,17 @@
 """The table that the scheduler walks, in a relocatable form: words, and a list of those that need an address added."""
 
 import enum
-from collections.abc import Hashable, Mapping, Sequence
+import itertools
+import struct
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from anydml.backends.cpu.allocation import aligned_zeros
+from anydml.backends.cpu.allocation import aligned_words
 from anydml.backends.cpu.jit import Unit
 from anydml.backends.cpu.tables import LINE, PlanWord, RangeWord, StepWord
 from anydml.core.arrays import Array
-from anydml.core.layout import round_up
 from anydml.ir.plan import Location
 from anydml.ir.view import Buffer, View
 
@@ -19,11 +20,30 @@ if TYPE_CHECKING:
 
 WORD_BYTES = 8
 
+# A table is written for every new shape, and looking up an enum's member is slow.
+_POOL = int(PlanWord.POOL)
+_THREAD_COUNT = int(PlanWord.THREAD_COUNT)
+_NANOSECONDS = int(PlanWord.NANOSECONDS)
+_STEP_COUNT = int(PlanWord.STEP_COUNT)
+_STEPS = int(PlanWord.STEPS)
+_KERNEL = int(StepWord.KERNEL)
+_ARGUMENTS = int(StepWord.ARGUMENTS)
+_TASKS = int(StepWord.TASKS)
+_ROUNDS = int(StepWord.ROUNDS)
+_STEP_THREAD_COUNT = int(StepWord.THREAD_COUNT)
+_RANGES = int(StepWord.RANGES)
+_STEP_SIZE = len(StepWord)
+_FIRST_TASK = int(RangeWord.FIRST_TASK)
+_RANGE_TASKS = int(RangeWord.TASKS)
+_RANGE_SIZE = int(RangeWord.SIZE)
+
 
 class Anchor(enum.Enum):
     TABLE = "the table itself"
     POOL = "the process's pool"
 
+
+_ANCHORS = (Anchor.TABLE, Anchor.POOL)
 
 # What a relocation adds the address of. An array is a kernel's constant table, and a unit stands for its `main`.
 Symbol: TypeAlias = Anchor | Unit | Buffer | Array
@@ -37,59 +57,74 @@ class PlanTable(NamedTuple):
 
     def linked(self, addresses: Sequence[int]) -> Array:
         """A copy for the scheduler. `addresses` are those of the symbols after the first, which is the table."""
-        table = aligned_zeros(len(self.words))
+        table, address = aligned_words(len(self.words))
         table[:] = self.words
-        indices, symbols = self.relocations.T
-        table[indices] += np.array([table.ctypes.data, *addresses], np.int64)[symbols]
+        bases = (address, *addresses)
+        words = table.data
+        for index, symbol in self.relocations.tolist():
+            words[index] += bases[symbol]
         return table
 
 
 def write_table(launches: Sequence["Launch"], locations: Mapping[Buffer, Location]) -> tuple[PlanTable, list[Symbol]]:
     """The table, and its symbols by number. A buffer that has no location becomes a symbol."""
-    symbols: list[Symbol] = [Anchor.TABLE, Anchor.POOL]
-    numbers: dict[Hashable, int] = {}
-    words = [0] * (PlanWord.STEPS + len(launches) * len(StepWord))
-    relocations = [PlanWord.POOL, 1]
+    symbols: list[Symbol] = [*_ANCHORS]
+    numbers: dict[int, int] = {}  # by identity, since hashing a unit is slow
+    steps = range(_STEPS, _STEPS + len(launches) * _STEP_SIZE, _STEP_SIZE)
+    words = [0] * steps.stop
+    relocations = [_POOL, 1]
 
     def relocate(index: int, symbol: Symbol) -> None:
-        number = numbers.setdefault(id(symbol) if isinstance(symbol, np.ndarray) else symbol, len(symbols))
+        number = numbers.setdefault(id(symbol), len(symbols))
         if number == len(symbols):
             symbols.append(symbol)
         relocations.extend((index, number))
 
-    steps = range(PlanWord.STEPS, len(words), len(StepWord))
+    nanoseconds = 0.0
     for step, launch in zip(steps, launches, strict=True):
-        relocate(step + StepWord.KERNEL, launch.units[0])
-        relocations += step + StepWord.ARGUMENTS, 0, step + StepWord.RANGES, 0
-        words[step + StepWord.ARGUMENTS] = len(words) * WORD_BYTES
-        words[step + StepWord.TASKS] = launch.tasks
-        words[step + StepWord.ROUNDS] = launch.rounds
-        words[step + StepWord.THREAD_COUNT] = launch.thread_count
-        for values in launch.listed_arguments.values():
-            for value in values:
-                if isinstance(value, View):
-                    if (location := locations.get(value.buffer)) is None:
-                        relocate(len(words) + 1, value.buffer)
-                    base, start = location or (0, 0)
-                    words += base, start + value.offset * value.dtype.itemsize
-                elif isinstance(value, (np.ndarray, Unit)):
-                    relocate(len(words) + 1, value)
-                    words += 0, 0
-                else:
-                    words += 0, value
+        listed = launch.listed_arguments
+        relocate(step + _KERNEL, launch.kernel.unit_for(listed))
+        relocations += step + _ARGUMENTS, 0
+        words[step + _ARGUMENTS] = len(words) * WORD_BYTES
+        words[step + _TASKS] = launch.tasks
+        words[step + _ROUNDS] = launch.rounds
+        words[step + _STEP_THREAD_COUNT] = launch.thread_count
+        nanoseconds += launch.nanoseconds
+        for value in itertools.chain.from_iterable(listed.values()):
+            if type(value) is int:
+                words += 0, value
+            elif isinstance(value, View):
+                if (location := locations.get(value.buffer)) is None:
+                    relocate(len(words) + 1, value.buffer)
+                base, start = location or (0, 0)
+                words += base, start + value.offset * value.dtype.itemsize
+            elif isinstance(value, (np.ndarray, Unit)):
+                relocate(len(words) + 1, value)
+                words += 0, 0
+            else:
+                words += 0, int(value)
 
-    thread_counts = [words[step + StepWord.THREAD_COUNT] for step in steps]
-    words[PlanWord.THREAD_COUNT] = max(thread_counts)
-    words[PlanWord.STEP_COUNT] = len(launches)
-    words[PlanWord.NANOSECONDS] = int(sum(launch.nanoseconds for launch in launches))
-    next_range = round_up(len(words), LINE)
-    table = np.zeros(next_range + sum(thread_counts) * RangeWord.SIZE, np.int64)
-    table[: len(words)] = words
-    for step, launch, thread_count in zip(steps, launches, thread_counts, strict=True):
-        table[step + StepWord.RANGES] = next_range * WORD_BYTES
-        for thread in range(thread_count):
-            first = thread * launch.tasks // thread_count
-            table[next_range + RangeWord.FIRST_TASK] = first
-            table[next_range + RangeWord.TASKS] = (thread + 1) * launch.tasks // thread_count - first
-            next_range += RangeWord.SIZE
-    return PlanTable(table, np.array(relocations, np.int64).reshape(-1, 2)), symbols
+    words[_THREAD_COUNT] = max(words[_STEPS + _STEP_THREAD_COUNT : steps.stop : _STEP_SIZE])
+    words[_STEP_COUNT] = len(launches)
+    words[_NANOSECONDS] = int(nanoseconds)
+    if words[_THREAD_COUNT] > 1:  # A plan for one thread never reads its ranges.
+        words += [0] * (-len(words) % LINE)
+        for step in steps:
+            relocations += step + _RANGES, 0
+            words[step + _RANGES] = len(words) * WORD_BYTES
+            words += _ranges(words[step + _TASKS], words[step + _STEP_THREAD_COUNT])
+    return PlanTable(_array_of(words, (len(words),)), _array_of(relocations, (len(relocations) // 2, 2))), symbols
+
+
+def _ranges(tasks: int, thread_count: int) -> list[int]:
+    words = [0] * (thread_count * _RANGE_SIZE)
+    for thread in range(thread_count):
+        first = thread * tasks // thread_count
+        words[thread * _RANGE_SIZE + _FIRST_TASK] = first
+        words[thread * _RANGE_SIZE + _RANGE_TASKS] = (thread + 1) * tasks // thread_count - first
+    return words
+
+
+def _array_of(words: list[int], shape: tuple[int, ...]) -> Array:
+    """This takes less than half the time of `np.array`."""
+    return np.ndarray(shape, np.int64, struct.pack(f"{len(words)}q", *words))
