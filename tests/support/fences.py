@@ -3,6 +3,7 @@
 import numpy as np
 
 import anydml as dml
+from anydml.backends import setup
 from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.setup import CpuSetup
 from anydml.backends.setup import Block
@@ -21,7 +22,7 @@ def put_up_fences(monkeypatch, placement):
         return memory
 
     def fenced_block(nbytes, values=None):
-        return Block((memory := fenced(nbytes, values)).ctypes.data, memory)
+        return Block((memory := fenced(nbytes, values)).ctypes.data, nbytes, memory)
 
     def start_fenced(self, plan, prepared, *rest):
         scratch = {buffer: fenced(buffer.nbytes) for buffer in plan.scratch.offsets}
@@ -38,6 +39,8 @@ def put_up_fences(monkeypatch, placement):
     for name, method in ("__init__", start_fenced), ("_address", fenced_address):
         monkeypatch.setattr(CpuExecutable, name, method)
     monkeypatch.setattr(CpuSetup, "allocate", lambda _, sizes: [fenced_block(nbytes) for nbytes in sizes])
+    monkeypatch.setattr(CpuSetup, "allocate_temporary", lambda _, nbytes: fenced_block(nbytes))
+    monkeypatch.setattr(setup, "_blocks_on", lambda _: {})  # Another plan's results may have no fences.
     monkeypatch.setattr(CpuSetup, "place", lambda _, constant: fenced_block(constant.nbytes, constant))
     for name in "INPUT_PLACEMENTS", "OUTPUT_PLACEMENTS":
         monkeypatch.setattr(guarded, name, [placement])

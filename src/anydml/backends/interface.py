@@ -1,6 +1,6 @@
 """What a back end is. The layers above know back ends only through these protocols."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -31,6 +31,10 @@ class Executable(Protocol):
     @property
     def nbytes(self) -> int:
         """About how much memory it holds, on the host and its device. Scratch is only borrowed for each dispatch."""
+
+    @property
+    def shared(self) -> Mapping[int, int]:
+        """The parts of `nbytes` that other executables may hold too: the bytes of each, by its identity."""
 
     def run(self, *arrays: Any) -> None:
         """Dispatches once. Several threads may call this at a time."""

@@ -7,6 +7,8 @@ import types
 
 import numpy as np
 
+from anydml.core.constants import is_shared_constant
+
 _SHARED = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, enum.Enum, np.dtype)
 _OVERHEAD = 32  # for each object: the allocator's rounding, and the attributes that `getsizeof` leaves out
 
@@ -14,7 +16,7 @@ _OVERHEAD = 32  # for each object: the allocator's rounding, and the attributes 
 def footprint(*roots: object) -> int:
     """The bytes of every object that is reachable from the roots, each counted once.
 
-    Classes, modules and functions are shared by the whole process, so they do not count.
+    Classes, modules and functions are shared by the whole process, so they do not count. Nor do shared constants.
     """
     seen: set[int] = set()
     waiting = list(roots)
@@ -23,7 +25,7 @@ def footprint(*roots: object) -> int:
         if id(item := waiting.pop()) in seen:
             continue
         seen.add(id(item))
-        if not isinstance(item, _SHARED):
+        if not isinstance(item, _SHARED) and not (type(item) is np.ndarray and is_shared_constant(item)):
             total += sys.getsizeof(item) + _OVERHEAD  # which includes an array's elements, if it owns them
             waiting += [item.base] if isinstance(item, np.ndarray) else gc.get_referents(item)
     return total

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from anydml.backends.interface import Backend, Executable
 from anydml.compiler import compile_program
-from anydml.core.arrays import Array, flat_bytes
+from anydml.core.arrays import Array
+from anydml.core.constants import shared_constant
 from anydml.core.tensor import byte_extent
 from anydml.graphs.lowering import lower
 from anydml.graphs.network import Edge, Network
@@ -34,7 +35,7 @@ def _with_inputs_as_constants(network: Network, constants: Mapping[str, Array]) 
     if not constants:
         return network
     fixed = {
-        network.inputs[name].edge: Edge(name, flat_bytes(array, byte_extent(network.tensor(name))))
+        network.inputs[name].edge: Edge(name, shared_constant(array, byte_extent(network.tensor(name))))
         for name, array in constants.items()
     }
     return Network(

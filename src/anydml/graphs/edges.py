@@ -3,8 +3,7 @@
 from typing import Any
 
 from anydml.binding.slots import slot_class
-from anydml.core.alignment import aligned_bytes
-from anydml.core.arrays import flat_bytes
+from anydml.core.constants import shared_constant
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc, byte_extent
 from anydml.graphs.network import Edge
@@ -13,11 +12,9 @@ from anydml.schema.operator import Errors, Operator
 
 
 def constant_edge(name: str, value: Any, tensor: TensorDesc) -> Edge:
-    """An edge that holds a copy of `value`, which is bound to `tensor` as in a dispatch."""
+    """An edge that holds the shared copy of `value`, which is bound to `tensor` as in a dispatch."""
     array = slot_class(tensor)(name, tensor, is_output=False, strict=False).take_constant(value)
-    data = aligned_bytes(byte_extent(tensor), zeroed=False)
-    data[:] = flat_bytes(array, len(data))
-    return Edge(name, data)
+    return Edge(name, shared_constant(array, byte_extent(tensor)))
 
 
 def output_edges(desc: Operator, label: str, number: int) -> dict[str, Edge]:

@@ -19,7 +19,7 @@ class Edge(Stored):
     """The bytes of an input, a constant or a node's output. Each reader has its own tensor over them."""
 
     name: str
-    data: Array | None = None  # a constant's bytes
+    data: Array | None = None  # a constant's bytes, from `shared_constant`
 
 
 class Port(NamedTuple):

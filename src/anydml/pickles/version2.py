@@ -14,7 +14,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from anydml.core import enums
-from anydml.core.alignment import aligned_bytes
+from anydml.core.constants import shared_constant
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc
 from anydml.graphs.builder import Graph
@@ -108,11 +108,7 @@ def _ports(pairs: Mapping[str, tuple[Edge, TensorDesc]]) -> dict[str, Port]:
 
 
 def _edge(name: str, data: bytes | None) -> Edge:
-    if data is None:
-        return Edge(name)
-    aligned = aligned_bytes(len(data), zeroed=False)
-    aligned[:] = np.frombuffer(data, np.uint8)
-    return Edge(name, aligned)
+    return Edge(name, None if data is None else shared_constant(np.frombuffer(data, np.uint8), len(data)))
 
 
 def _compile(device: Device, desc: Operator | Network, constants: Mapping[str, bytes]) -> CompiledOperator:

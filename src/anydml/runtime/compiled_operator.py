@@ -1,6 +1,8 @@
 """A compiled operator: call it, or bind it once and dispatch many times."""
 
 import functools
+import weakref
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,17 +15,18 @@ from anydml.binding.overlap import OverlapRules
 from anydml.binding.plain_arrays import is_torch_tensor
 from anydml.binding.slots import Int4Slot, Slot
 from anydml.binding.torch_tensors import rebinding_when_moved
-from anydml.core.arrays import Array, flat_bits
+from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.core.stored import Stored
-from anydml.core.tensor import byte_extent
 from anydml.graphs.network import Network
 from anydml.schema.operator import Operator
 from anydml.schema.tensor_lists import flatten_lists, group_lists
 
 if TYPE_CHECKING:
     from anydml.runtime.device import Device
+
+_operators = weakref.WeakValueDictionary[int, "CompiledOperator"]()  # all that are alive, by identity
 
 
 class CompiledOperator(Stored):
@@ -45,11 +48,8 @@ class CompiledOperator(Stored):
         self.overlap_rules = OverlapRules(desc, device.strict)
         self.unused_inputs = desc.unused_inputs if isinstance(desc, Network) else frozenset()
         self._run = self._taking_any_array(executable.run)
-        # The executable may hold them only as packed for this processor.
-        tensors = desc.tensors()
-        self._constants = {
-            name: flat_bits(array, byte_extent(tensors[name])).tobytes() for name, array in constants.items()
-        }
+        self._constants = constants  # for pickling
+        _operators[id(self)] = self
 
     def _taking_any_array(self, run: Callable[..., None]) -> Callable[..., None]:
         if any(isinstance(slot, Int4Slot) for slot in self.slots.values()):
@@ -58,11 +58,25 @@ class CompiledOperator(Stored):
 
     @property
     def nbytes(self) -> int:
-        """About how much memory it holds, on the host and its device: constants, tables and code."""
-        return self.executable.nbytes + footprint(self.desc, self._constants)
+        """About how much memory it holds, on the host and its device: constants, tables and code.
+
+        Memory that several operators share is divided equally among them.
+        """
+        operators = filter(None, (reference() for reference in _operators.valuerefs()))
+        users = Counter(part for operator in operators for part in operator._shared())
+        own = self.executable.nbytes - sum(self.executable.shared.values()) + footprint(self.desc)
+        return own + sum(nbytes // users[part] for part, nbytes in self._shared().items())
+
+    def _shared(self) -> dict[int, int]:
+        """What the executable shares, and any constant that it does not read but a pickle needs."""
+        constants = list(self._constants.values())
+        if isinstance(self.desc, Network):
+            edges = (edge for node in self.desc.nodes for edge in node.edges.values())
+            constants += [edge.data for edge in edges if edge.data is not None]
+        return {**self.executable.shared, **{id(array): array.nbytes for array in constants}}
 
     def constant_bytes(self) -> dict[str, bytes]:
-        return self._constants
+        return {name: array.tobytes() for name, array in self._constants.items()}
 
     def __call__(self, tensors: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Any]:
         """Dispatches once, and returns the outputs. One that is passed is written, and the others are allocated."""

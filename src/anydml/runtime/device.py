@@ -9,9 +9,11 @@ from anydml.binding.slots import Slot, slots_of
 from anydml.compiler import compile_program
 from anydml.core import progress
 from anydml.core.arrays import Array
+from anydml.core.constants import shared_constant
 from anydml.core.enums import ExecutionFlags, to_member
 from anydml.core.exceptions import ValidationError
 from anydml.core.stored import Stored
+from anydml.core.tensor import byte_extent
 from anydml.core.user_warnings import warn_user
 from anydml.core.values import to_bool, to_unsigned
 from anydml.graphs.builder import Graph
@@ -130,7 +132,10 @@ class Device(Stored):
             if name in constants and not slot.requirements.may_be_constant:
                 why = "DirectML keeps only the inputs that it owns."
                 raise ValidationError(f"{name}.Flags", actual="NONE", expected="OWNED_BY_DML for a constant", why=why)
-        return {name: inputs[name].take_constant(value) for name, value in constants.items()}
+        return {
+            name: shared_constant(inputs[name].take_constant(value), byte_extent(inputs[name].tensor))
+            for name, value in constants.items()
+        }
 
 
 def _network_of(graph: object, outputs: Mapping[str, Expression] | None) -> Network:

@@ -3,6 +3,9 @@
 The functions and the PyTorch modules use `shared`. An object with plans of its own holds a `PlanCache`, whose entries
 go when it does. The newest entry of each cache is outside the budget, so a plan of any size is compiled only once for
 a run of like calls, and two large models that alternate do not evict each other.
+
+Plans may share memory, such as packed weights. A cache is charged once for each such part, and only as far as the parts
+together exceed both those of its newest entry and its own allowance.
 """
 
 import contextlib
@@ -11,7 +14,8 @@ import operator
 import os
 import threading
 import weakref
-from collections.abc import Hashable, Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -22,6 +26,8 @@ SHARE_LEFT_BY_EVICTION = 7 / 8  # of the budget, so that not every new plan pays
 
 
 class SizedPlan(Protocol):
+    """It may also have `shared`, as an executable does. Without that, all its bytes count as its own."""
+
     @property
     def nbytes(self) -> int: ...
 
@@ -33,8 +39,9 @@ AnyPlan = TypeVar("AnyPlan", bound=SizedPlan)
 class _Entry(Generic[AnyPlan]):
     key: Hashable
     plan: AnyPlan
-    nbytes: int
+    nbytes: int  # without the shared parts
     last_use: int
+    shared: Mapping[int, int]
 
 
 _clock = itertools.count()
@@ -48,10 +55,19 @@ if hasattr(os, "register_at_fork"):
 class PlanCache(Generic[AnyPlan]):
     """Any thread may use it. Two that miss the same key both compile, and the later plan stays."""
 
-    def __init__(self) -> None:
+    def __init__(self, allowance: int = 0) -> None:
+        """`allowance` is how many shared bytes are outside the budget, for an owner whose plans all need them."""
+        self._allowance = allowance
+        self._user_counts = Counter[int]()  # the entries that hold each shared part
+        self._shared_bytes = 0
         self._entries: dict[Hashable, _Entry[AnyPlan]] = {}
         self._newest: _Entry[AnyPlan] | None = None
-        self._charged_bytes = 0  # of all entries but the newest
+        self._own_bytes = 0  # of all entries but the newest
+
+    @property
+    def _charged_bytes(self) -> int:
+        exempt = max(self._allowance, sum(self._newest.shared.values()) if self._newest else 0)
+        return self._own_bytes + max(self._shared_bytes - exempt, 0)
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -65,11 +81,14 @@ class PlanCache(Generic[AnyPlan]):
 
     def add(self, key: Hashable, plan: AnyPlan) -> AnyPlan:
         """Returns the plan. Its size is read now, so add it again if it grows."""
-        entry = _Entry(key, plan, plan.nbytes, next(_clock))
+        shared: Mapping[int, int] = getattr(plan, "shared", {})
+        entry = _Entry(key, plan, plan.nbytes - sum(shared.values()), next(_clock), shared)
         with _lock:
             _caches.add(self)
             dropped = [self._remove(key)]
-            self._charged_bytes += self._newest.nbytes if self._newest else 0
+            self._own_bytes += self._newest.nbytes if self._newest else 0
+            self._shared_bytes += sum(nbytes for part, nbytes in shared.items() if part not in self._user_counts)
+            self._user_counts.update(shared.keys())
             self._entries[key] = self._newest = entry
             dropped += _evict()
         del dropped  # only now, since freeing code or a GPU's memory takes other locks
@@ -80,7 +99,7 @@ class PlanCache(Generic[AnyPlan]):
         with _lock:
             _captured[id(plan)] = plan
             dropped = self._remove(key)
-            self._entries[key] = _Entry(key, plan, 0, next(_clock))
+            self._entries[key] = _Entry(key, plan, 0, next(_clock), {})
         del dropped
 
     def clear(self) -> None:
@@ -88,12 +107,23 @@ class PlanCache(Generic[AnyPlan]):
             dropped = [self._remove(key) for key in list(self._entries)]
         del dropped
 
+    def _unshared_bytes(self, entry: _Entry[AnyPlan]) -> int:
+        """The bytes that an entry could share, and that no other entry holds."""
+        return sum(nbytes for part, nbytes in entry.shared.items() if self._user_counts[part] == 1)
+
     def _remove(self, key: Hashable) -> _Entry[AnyPlan] | None:
         entry = self._entries.pop(key, None)
+        if entry is None:
+            return None
         if entry is self._newest:
             self._newest = None
-        elif entry:
-            self._charged_bytes -= entry.nbytes
+        else:
+            self._own_bytes -= entry.nbytes
+        for part, nbytes in entry.shared.items():
+            self._user_counts[part] -= 1
+            if not self._user_counts[part]:
+                del self._user_counts[part]
+                self._shared_bytes -= nbytes
         return entry
 
 
@@ -103,15 +133,16 @@ def _evict() -> list[_Entry[Any] | None]:
     if charged <= MAX_BYTES:
         return []
     candidates = [
-        (entry.nbytes <= MAX_BYTES, entry.last_use, entry, cache)
+        (entry.nbytes + cache._unshared_bytes(entry) <= MAX_BYTES, entry.last_use, entry, cache)
         for cache in _caches
         for entry in cache._entries.values()
-        if entry.nbytes and entry is not cache._newest
+        if (entry.nbytes or entry.shared) and entry is not cache._newest
     ]
     evicted = []
     for _, _, entry, cache in sorted(candidates):
+        charged -= cache._charged_bytes
         evicted.append(cache._remove(entry.key))
-        charged -= entry.nbytes
+        charged += cache._charged_bytes
         if charged <= MAX_BYTES * SHARE_LEFT_BY_EVICTION:
             break
     return evicted

@@ -42,9 +42,19 @@ def ask_for_huge_pages(address: int, nbytes: int) -> None:
     Faulting the memory in by small pages takes longer than most kernels.
     """
     if hasattr(mmap, "MADV_HUGEPAGE"):
-        start = round_up(address, HUGE_PAGE)
-        end = (address + nbytes) // HUGE_PAGE * HUGE_PAGE
-        ctypes.pythonapi.madvise(ctypes.c_void_p(start), ctypes.c_size_t(max(end - start, 0)), mmap.MADV_HUGEPAGE)
+        _advise(address, nbytes, HUGE_PAGE, mmap.MADV_HUGEPAGE)
+
+
+def release_pages(memory: Array) -> None:
+    """Gives the system the whole pages within a part of an array that will never be read again."""
+    if hasattr(mmap, "MADV_DONTNEED"):
+        _advise(memory.ctypes.data, memory.nbytes, mmap.PAGESIZE, mmap.MADV_DONTNEED)
+
+
+def _advise(address: int, nbytes: int, page_bytes: int, advice: int) -> None:
+    start = round_up(address, page_bytes)
+    end = (address + nbytes) // page_bytes * page_bytes
+    ctypes.pythonapi.madvise(ctypes.c_void_p(start), ctypes.c_size_t(max(end - start, 0)), advice)
 
 
 # All operators share this scratch memory, so that a thousand compiled shapes do not each hold their own.

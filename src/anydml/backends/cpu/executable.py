@@ -1,7 +1,7 @@
 """A plan of launches, loaded: the table that the scheduler reads, and the memory that it points to."""
 
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -45,8 +45,12 @@ class CpuExecutable(Dispatcher):
 
     @property
     def nbytes(self) -> int:
-        objects = footprint(self._plan, self._prepared, self._data, self._table)
-        return objects + sum(code.nbytes for code in self._code.values())
+        objects = footprint(self._plan, self._data, self._table)
+        return objects + sum(self.shared.values()) + sum(code.nbytes for code in self._code.values())
+
+    @property
+    def shared(self) -> Mapping[int, int]:
+        return self._prepared.shared
 
     def profile(self, *arrays: Array) -> Profile:
         bound = [*arrays, aligned_zeros(self._plan.scratch.nbytes, np.uint8)]

@@ -19,7 +19,6 @@ class CudaBackend:
 
     def __init__(self, gpu: Gpu) -> None:
         self.memory = gpu
-        self._setup = CudaSetup(gpu)
 
     @property
     def description(self) -> str:
@@ -35,6 +34,5 @@ class CudaBackend:
         return select_group(group, self.memory.target)
 
     def load(self, plan: Plan[Launch]) -> CudaExecutable:
-        with self.memory.aside():
-            prepared = set_up(plan, self._setup)
+        prepared = set_up(plan, CudaSetup(self.memory, plan.steps))
         return CudaExecutable(plan, prepared, self.memory)

@@ -11,7 +11,7 @@ import numpy as np
 
 from anydml.backends.cuda.arrays import GpuArray, Library
 from anydml.backends.cuda.gpu import Gpu
-from anydml.backends.cuda.launch import Argument, Launch, Supplied
+from anydml.backends.cuda.launch import Argument, Kernel, Launch, Supplied
 from anydml.backends.cuda.profiling import judge, time_steps
 from anydml.backends.cuda.staging import Staging
 from anydml.backends.cuda.target import VECTOR_BYTES
@@ -32,6 +32,11 @@ def _usually_unaligned(launch: Launch) -> frozenset[int]:
     """The numbers of the pointers that are unaligned even if every buffer is aligned."""
     views = ((number, view) for number, view in enumerate(launch.arguments) if isinstance(view, View))
     return frozenset(number for number, view in views if view.offset * view.dtype.itemsize % VECTOR_BYTES)
+
+
+def usual_variants(launches: Sequence[Launch]) -> set[tuple[Kernel, frozenset[int]]]:
+    """What must be compiled for aligned buffers."""
+    return {(launch.kernel, _usually_unaligned(launch)) for launch in launches}
 
 
 class _Step:
@@ -69,12 +74,12 @@ class CudaExecutable:
 
     def __init__(self, plan: Plan[Launch], prepared: Prepared, gpu: Gpu) -> None:
         self._plan, self._prepared, self._gpu = plan, prepared, gpu
-        self._memory = list(prepared.memory)  # all that the steps' fixed addresses point to
+        self._memory = [block.memory for block in prepared.blocks]  # all that the steps' fixed addresses point to
         self._streams: set[int] = set()  # the streams that use that memory
         self._call_counts: dict[tuple[int, ...], int] = {}  # for each list of bases
         self._replays: dict[tuple[int, ...], Callable[[int], None]] = {}
         needs_alarm = any(a is Supplied.TIMEOUT_FLAG for launch in plan.steps for a in launch.arguments)
-        gpu.compile_ahead({(launch.kernel, _usually_unaligned(launch)) for launch in plan.steps})
+        gpu.compile_ahead(usual_variants(plan.steps))
         with gpu.aside():
             self._alarm = gpu.new_alarm() if needs_alarm else ctypes.c_int32()
             locations = {**plan.dispatch_locations(), **prepared.locations}
@@ -104,7 +109,12 @@ class CudaExecutable:
     @property
     def nbytes(self) -> int:
         on_gpu: int = sum(block.nbytes for block in self._memory)
-        return on_gpu + footprint(self._plan) + len(self._steps) * STEP_BYTES
+        constants = sum({id(array): array.nbytes for array in self._plan.constants.values()}.values())
+        return on_gpu + constants + footprint(self._plan) + len(self._steps) * STEP_BYTES
+
+    @property
+    def shared(self) -> Mapping[int, int]:
+        return self._prepared.shared
 
     def run(self, *arrays: Any) -> None:
         if all(type(array) is GpuArray for array in arrays):

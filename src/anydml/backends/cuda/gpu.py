@@ -222,8 +222,9 @@ class Gpu:
 
         Nor is a kernel unloaded until then. This is called before an operator's first work on the current stream.
         """
+        torch_stream = self._as_torch_stream(stream)
         for block in memory:
-            block.record_stream(self._as_torch_stream(stream))
+            block.record_stream(torch_stream)
         if self._lasts(stream):
             self._context.unloader.lasting_streams.add(stream)
 

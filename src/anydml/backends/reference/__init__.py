@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -52,7 +52,11 @@ class Interpreter:
 
     @property
     def nbytes(self) -> int:
-        return footprint(self)
+        return footprint(self) + sum(self.shared.values())
+
+    @property
+    def shared(self) -> Mapping[int, int]:
+        return {id(array): array.nbytes for array in self._plan.constants.values()}
 
     def run(self, *arrays: Array) -> None:
         _run(self._plan.steps, self._constants | dict(zip(self._plan.arguments, arrays, strict=True)))

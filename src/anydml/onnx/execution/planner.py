@@ -1,7 +1,7 @@
 """Compiles stages. Those that differ only in free sizes are a family, whose planning is recorded once and replayed."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -35,6 +35,10 @@ class Stage:
     def nbytes(self) -> int:
         ends_in = [] if isinstance(self.end, Return) else list(self.end.cut.values.values())
         return footprint(self.allocators, ends_in) + (self.executable.nbytes if self.executable else 0)
+
+    @property
+    def shared(self) -> Mapping[int, int]:
+        return self.executable.shared if self.executable else {}
 
 
 class _OutlinedStage(NamedTuple):

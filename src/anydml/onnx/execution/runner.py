@@ -27,6 +27,9 @@ RunStages: TypeAlias = dict[Hashable, Stage]  # the stages that one run has been
 Observer: TypeAlias = Callable[[Executable, list[Any]], None]
 TerminationCheck: TypeAlias = Callable[[], None] | None  # called before each stage, and raises to end the run
 
+# A model's weights are held as they came and as packed, which may take several times their size.
+FORMS_OF_A_WEIGHT = 4
+
 
 class StageRunner:
     """Runs routines on packed arrays, lists of those, or None. Several threads may use one runner at once."""
@@ -34,7 +37,7 @@ class StageRunner:
     def __init__(self, device: Device, weight_bytes: int, seed: int | None = None) -> None:
         self.device = device
         self._weight_bytes = weight_bytes
-        self.stages = PlanCache[Stage]()
+        self.stages = PlanCache[Stage](allowance=FORMS_OF_A_WEIGHT * weight_bytes)
         self.families = Families()
         self.observer: Observer | None = None  # sees each executable with its arrays, before it runs
         # However large they are, the stages of one run must not evict one another.

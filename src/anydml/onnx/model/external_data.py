@@ -4,8 +4,11 @@ import collections
 import os
 from pathlib import Path, PureWindowsPath
 
+import numpy as np
 import onnx
 
+from anydml.core.arrays import Array
+from anydml.core.constants import shared_constant
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.model import limits
 from anydml.onnx.model.file import LFS_POINTER, LFS_REMEDY
@@ -16,14 +19,14 @@ class ExternalData:
     def __init__(self, model_path: Path | None) -> None:
         self._model_path = model_path
         self._files: dict[str, tuple[Path, int]] = {}  # by location: the file with its links followed, and its size
-        self._ranges: dict[tuple[Path, int, int], bytes] = {}  # tied weights share one
+        self._ranges: dict[tuple[Path, int, int], Array] = {}  # tied weights share one
         self._bytes_read = collections.Counter[Path]()
 
     @property
     def nbytes(self) -> int:
         return self._bytes_read.total()
 
-    def read(self, proto: onnx.TensorProto, nbytes: int, tensor: str) -> bytes:
+    def read(self, proto: onnx.TensorProto, nbytes: int, tensor: str) -> Array:
         """Reads a tensor's data. `nbytes` is what its type and shape need, and `tensor` names it in errors."""
         entries = {entry.key: text_of(entry.value) for entry in proto.external_data}
         location = entries.get("location", "")
@@ -62,7 +65,7 @@ class ExternalData:
                 raise ValidationError(field, actual="a Git LFS pointer", expected="its weights", why=LFS_REMEDY)
         return path, path.stat().st_size
 
-    def _read_range(self, path: Path, size: int, offset: int, nbytes: int, field: str) -> bytes:
+    def _read_range(self, path: Path, size: int, offset: int, nbytes: int, field: str) -> Array:
         if (key := (path, offset, nbytes)) not in self._ranges and offset + nbytes <= size:
             self._bytes_read[path] += nbytes
             if self._bytes_read[path] > limits.MAX_READS_OF_A_FILE * size:
@@ -70,8 +73,9 @@ class ExternalData:
                 raise ValidationError(field, verb="has", actual="tensors that overlap", expected=expected)
             with path.open("rb") as file:
                 file.seek(offset)
-                self._ranges[key] = file.read(nbytes)
-        if len(data := self._ranges.get(key, b"")) != nbytes:
+                read = np.frombuffer(file.read(nbytes), np.uint8)
+            self._ranges[key] = shared_constant(read, len(read))
+        if len(data := self._ranges.get(key, np.empty(0, np.uint8))) != nbytes:
             why = "It is truncated, or belongs to another model."
             raise ValidationError(
                 field, verb="has", actual=f"{size} bytes", expected=f"at least {offset + nbytes}", why=why

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from anydml.core.arrays import Array
+from anydml.core.constants import shared_constant
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import packed_strides
 from anydml.core.tensor import DType
@@ -17,6 +18,7 @@ from anydml.onnx.model.names import text_of
 from anydml.onnx.model.types import BOOL
 
 MAX_RANK = 64  # NumPy's
+WORTH_SHARING = 1024  # bytes. A model holds a larger tensor as the same copy that its graphs and plans do.
 
 
 class WeightReader:
@@ -55,7 +57,11 @@ class WeightReader:
             raise ValidationError(
                 field, actual="malformed", expected="data of its type and shape", why=f"{error}"
             ) from None
-        return np.asarray(array.view(np.uint8) != 0) if dtype == BOOL else array  # the kernels count on 0 and 1
+        if dtype == BOOL:
+            array = np.asarray(array.view(np.uint8) != 0)  # the kernels count on 0 and 1
+        if array.nbytes < WORTH_SHARING or dtype.hasobject:
+            return array
+        return np.ndarray(shape, array.dtype, shared_constant(np.ascontiguousarray(array), array.nbytes))
 
     def sparse_array(self, proto: onnx.SparseTensorProto) -> Array:
         field = f'The sparse tensor "{text_of(proto.values.name)}"'
@@ -102,7 +108,7 @@ def _require_count(actual: int, expected: int, unit: str, shape: tuple[int, ...]
         )
 
 
-def _from_bytes(data: bytes, proto: onnx.TensorProto, shape: tuple[int, ...], dtype: DType, bits: int) -> Array:
+def _from_bytes(data: bytes | Array, proto: onnx.TensorProto, shape: tuple[int, ...], dtype: DType, bits: int) -> Array:
     if bits >= 8:
-        return np.frombuffer(data, dtype).reshape(shape)
-    return onnx.numpy_helper.to_array(onnx.TensorProto(dims=shape, data_type=proto.data_type, raw_data=data))
+        return np.ndarray(shape, dtype, data)
+    return onnx.numpy_helper.to_array(onnx.TensorProto(dims=shape, data_type=proto.data_type, raw_data=bytes(data)))
