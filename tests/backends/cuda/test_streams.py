@@ -168,7 +168,7 @@ def test_a_function_may_compile_within_a_capture(cuda):
     assert y.flatten().tolist() == [4] * 15
 
 
-@pytest.mark.parametrize("stage", ["backend.select", "gpu.compile_kernel"])
+@pytest.mark.parametrize("stage", ["backend.select_group", "gpu.compile_kernel"])
 def test_old_graphs_freed_while_compiling_do_not_spoil_a_capture(cuda, rng, monkeypatch, stage):
     desc, inputs = CASES["sums"](rng)  # its kernels are compiled in other threads
     expected, inputs = cuda.compile(desc)(inputs), on_gpu(inputs)

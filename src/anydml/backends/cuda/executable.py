@@ -20,6 +20,7 @@ from anydml.backends.profile import Profile
 from anydml.backends.setup import Prepared
 from anydml.core.footprint import footprint
 from anydml.ir.plan import Location, Plan, locate
+from anydml.ir.printer import describe
 from anydml.ir.view import Buffer, View
 
 LEAST_STEPS_FOR_A_GRAPH = 2
@@ -215,4 +216,5 @@ def _explain(launch: Launch) -> str:
         traits.append(counted(launch.rounds, "round"))
     if launch.cooperative:
         traits.append("cooperative")
-    return explain_kernel(launch.kernel.name, traits, launch.summary, launch.slow_paths)
+    summary = "\n".join(part if isinstance(part, str) else describe(part) for part in launch.summary)
+    return explain_kernel(launch.kernel.name, traits, summary, launch.slow_paths)

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32
+from anydml.ir.program import Primitive
 from anydml.ir.view import View
 
 
@@ -52,7 +53,7 @@ class Launch:
     programs: int
     reads: tuple[View, ...]
     writes: tuple[View, ...]
-    summary: str  # for `explain`
+    summary: tuple[Primitive | str, ...]  # for `explain`, which describes each part on lines of its own
     slow_paths: tuple[str, ...] = ()
     rounds: int = 1  # the kernel is launched this many times in succession
     cooperative: bool = False  # the programs wait for each other, so all must be resident at once

@@ -20,7 +20,6 @@ from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.attention import Attention
 from anydml.ir.expr import FLOAT32, compute_type
-from anydml.ir.printer import describe
 from anydml.ir.view import View
 
 
@@ -37,7 +36,7 @@ def launch_attention(a: Attention, tile: AttentionTile, partials: PartialAttenti
         with k.block(f"for first in tl.range({whole}, {end}, {tile.keys}, num_stages=1)"):
             program.emit_block(k.as_index("first"), end)
     program.finish(partials)
-    return k.launch(describe(a), stages=tile.stages, products=Products(a.flops, a.query.dtype))
+    return k.launch(a, stages=tile.stages, products=Products(a.flops, a.query.dtype))
 
 
 class _AttentionProgram:

@@ -11,6 +11,7 @@ from anydml.core.layout import ceil_div
 from anydml.ir.attention import Attention
 from anydml.ir.expr import compute_type
 from anydml.ir.view import View, temporary
+from anydml.symbolic import formatted
 
 WIDTH = 64
 WARPS = 2
@@ -49,4 +50,4 @@ def launch_merging(a: Attention, partials: PartialAttention, target: Target) -> 
     denominator = f"tl.sum({denominators} * {factors}, 0)"
     offset = f"{flat_offset(k, a.target, (0, 1, 2), query)} + {columns} * {k.integer(a.target.strides[3])}"
     k.store(f"{k.output(a.target)} + ({offset})", quotient(a, part, denominator), is_column)
-    return k.launch(f"{a.target.buffer.name} from {chunks} chunks of keys")
+    return k.launch(formatted("{} from {} chunks of keys", a.target.buffer.name, chunks))

@@ -6,6 +6,7 @@ from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.attention import Attention
+from anydml.symbolic import larger, smaller
 
 LEAST_SIDE = 16  # of a product on the tensor cores
 WIDEST_BYTES = 512  # of a head, in one K-block
@@ -48,7 +49,7 @@ def choose_tile(a: Attention, target: Target) -> AttentionTile:
         else:
             tile = replace(tile, keys=tile.keys // 2)
     wanted = target.multiprocessors * PROGRAMS_PER_MULTIPROCESSOR // tile.programs(a)
-    return replace(tile, chunks=max(min(wanted, a.key.sizes[2] // (KEYS_PER_ROW * tile.rows), MOST_CHUNKS), 1))
+    return replace(tile, chunks=larger(smaller(wanted, a.key.sizes[2] // (KEYS_PER_ROW * tile.rows), MOST_CHUNKS), 1))
 
 
 def _preferred(a: Attention, target: Target) -> AttentionTile:
@@ -71,7 +72,7 @@ def _preferred(a: Attention, target: Target) -> AttentionTile:
 
 
 def _side(size: int, most: int) -> int:
-    return max(min(power_of_two(size), most), LEAST_SIDE)
+    return larger(smaller(power_of_two(size), most), LEAST_SIDE)
 
 
 def _shared_bytes(a: Attention, tile: AttentionTile) -> int:

@@ -1,23 +1,24 @@
 """Collects one kernel's source and its arguments, and makes a launch of them."""
 
+import functools
 import itertools
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
 from anydml.backends.cuda.launch import NO_PRODUCTS, Argument, Kernel, Launch, Products, Supplied
-from anydml.backends.cuda.target import WARP, Target
+from anydml.backends.cuda.target import VECTOR_BYTES, WARP, Target
 from anydml.core import layout
 from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import BOOL, Expr, argument_bits, compute_type
+from anydml.ir.program import Primitive
 from anydml.ir.view import View
+from anydml.symbolic import gcd, larger
 
 _IMPORTS = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
 INT32_INDEX_LIMIT = 2**30  # elements; it leaves 32-bit indices room to overshoot in masked lanes
-_KNOWN_MULTIPLE = 16  # enough for the widest vector of the narrowest type
 
 
 def type_name(dtype: DType) -> str:
@@ -31,28 +32,31 @@ def _pointer_type(dtype: DType) -> str:
 def _largest_index(view: View) -> int:
     """The largest index that addressing `view` needs. A pointer includes the view's offset, but a counter adds it."""
     offset = abs(view.offset) if view.is_counter else 0
-    return max(view.count, layout.extent(view.sizes, view.strides) + offset)
+    return larger(view.count, layout.extent(view.sizes, view.strides) + offset)
 
 
 class Builder:
     """Writes one kernel. Names never come from a buffer, so no text of a user's reaches the source."""
 
     def __init__(
-        self, name: str, target: Target, programs: int, warps: int, views: Iterable[View], defers_wait: bool = False
+        self, name: str, target: Target, programs: int, warps: int, views: Sequence[View], defers_wait: bool = False
     ) -> None:
         """Indices have 64 bits if one of `views` needs them. With `defers_wait`, call `await_earlier_kernel` later."""
         self.target = target
         self.programs = programs
         self.warps = warps
         self.threads = warps * WARP
-        largest_index = max(map(_largest_index, views))
+        largest_index = larger(*map(_largest_index, views))
         self.index_type = np.dtype(np.int64 if largest_index > INT32_INDEX_LIMIT else np.int32)
+        # The code knows no larger factor of a size, since that would only make more kernels.
+        self._longest_vector = VECTOR_BYTES // min((v.dtype.itemsize for v in views if not v.is_counter), default=1)
         self._name = name
         self._numbers = itertools.count()
         self._indent = 1
         self._parameters: dict[str, tuple[str, Argument]] = {}
-        self._integers: dict[int, str] = {}
         self._formula_parameters: dict[Expr, str] = {}
+        self._integers: list[tuple[int, str]] = []  # no dictionary, since hashing a size would pin it
+        self._reciprocals: dict[str, tuple[str, str]] = {}
         self._functions: dict[str, str] = {}
         self._prologue: list[str] = []
         self._lines: list[str] = []
@@ -85,15 +89,36 @@ class Builder:
         """A run-time size or stride. The code knows only if it is 0 or 1, and enough of its factors to use vectors."""
         if value in (0, 1):
             return str(value)
-        if value not in self._integers:
-            multiple = min(value & -value, _KNOWN_MULTIPLE)
-            self._integers[value] = name = self.count(value // multiple, "integer")
-            self._prologue.append(f"    {name} *= {multiple}")
-        return self._integers[value]
+        for earlier, name in self._integers:
+            if earlier == value:
+                return name
+        multiple = gcd(value, self._longest_vector)
+        name = self.count(value // multiple, "integer")
+        self._integers.append((value, name))
+        self._prologue.append(f"    {name} *= {multiple}")
+        return name
+
+    def divided(self, index: str, size: int) -> tuple[str, str]:
+        """The quotient and remainder of an index that is not negative, as cheaply as if `size` were a constant.
+
+        With 64-bit indices it is a constant, since their product with the reciprocal would need 128 bits.
+        """
+        if self.index_type.itemsize > 4:
+            return f"({index} // {size})", f"({index} % {size})"
+        # The known factor is divided out first, so that Triton sees that a whole vector has one quotient.
+        multiple = gcd(size, self._longest_vector)
+        divisor = self.integer(size)
+        if divisor not in self._reciprocals:
+            shift = 31 + (size // multiple - 1).bit_length()
+            reciprocal = self._parameter("reciprocal", "u32", layout.ceil_div(1 << shift, size // multiple))
+            self._reciprocals[divisor] = reciprocal, self._parameter("shift", "u32", shift)
+        product = f"(tl.cast({index}, tl.uint32) // {multiple}).to(tl.uint64) * {self._reciprocals[divisor][0]}"
+        quotient = self.let("quotient", f"({product} >> {self._reciprocals[divisor][1]}).to(tl.int32)")
+        return quotient, f"({index} - {quotient} * {divisor})"
 
     def stride(self, value: int, *multiples: int) -> str:
         """A stride that varies with a sequence's length. The code knows only the factors it shares with `multiples`."""
-        known = math.gcd(value, *multiples, _KNOWN_MULTIPLE)
+        known = functools.reduce(gcd, multiples, gcd(value, self._longest_vector))
         return f"({self.count(value // known, 'stride')} * {known})"
 
     def formula_parameter(self, node: Expr) -> str:
@@ -182,8 +207,7 @@ class Builder:
 
     def launch(
         self,
-        summary: str,
-        *,
+        *summary: Primitive | str,
         slow_paths: Iterable[str] = (),
         stages: int = 1,
         registers: int | None = None,

@@ -33,14 +33,24 @@ def every(*masks: str | None) -> str | None:
     return " & ".join(f"({mask})" for mask in masks if mask) or None
 
 
-def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str, fixed: bool = False) -> str:
+def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str) -> str:
     """The offset of element `index`, counting through `axes` as if they were one axis.
 
-    Axes that are contiguous in memory are merged, so that Triton sees segments that it can load as vectors. If `fixed`,
-    the strides and all sizes but the first are constants in the code.
+    Axes that are contiguous in memory are merged, so that Triton sees segments that it can load as vectors.
     """
-    as_number = str if fixed else k.integer
-    return _offset(merged(view, axes), index, as_number, as_number)
+    return _offset(merged(view, axes), index, k.integer, k.integer)
+
+
+def flat_offset_by_reciprocals(k: Builder, view: View, axes: Sequence[int], index: str) -> str:
+    """As `flat_offset`, for kernels that divide too often to afford a division by a run-time number."""
+    view = merged(view, axes)
+    terms = []
+    for axis in reversed(range(len(view.sizes))):
+        if not any(view.strides[: axis + 1]):
+            break
+        index, digit = k.divided(index, view.sizes[axis]) if axis else ("0", index)
+        terms.append(scaled(digit, k.integer(view.strides[axis])))
+    return total(*terms)
 
 
 def row_offset(k: Builder, view: View, row: str) -> str:

@@ -95,7 +95,7 @@ def _prepared(convolution: Convolution) -> tuple[list[Loop], Convolution]:
     vector = VECTOR_BYTES // source.dtype.itemsize
     form = OperandFormat(source.dtype, vector // 2 if 2 * channels <= vector else vector)
     steps = [source.strides[axis] for axis in (1, *pixel_axes(source))]
-    has_vectors = source.strides[CHANNELS] == 1 and math.gcd(channels, *steps) % form.multiple == 0
+    has_vectors = source.strides[CHANNELS] == 1 and all(n % form.multiple == 0 for n in (channels, *steps))
     loops: list[Loop] = []
     if (by_groups := _order_by_groups(convolution)) or not has_vectors or not can_be_masked(convolution):
         loops, convolution = with_staged_source(convolution, form, by_groups or channels_last_order(source))

@@ -16,8 +16,8 @@ from anydml.backends.cuda.target import LINE_BYTES, Target
 from anydml.core.layout import ceil_div
 from anydml.ir.convolution import Convolution
 from anydml.ir.expr import Expr, Op, compute_type
-from anydml.ir.printer import describe
 from anydml.ir.view import View
+from anydml.symbolic import smaller
 
 MOST_PREFETCHED = 1024  # cache lines, by one program
 
@@ -37,7 +37,7 @@ def launch_convolution(convolution: Convolution, tiling: ConvolutionTiling, targ
     else:
         program.emit_one_tile()
     products = Products(2 * convolution.target.count * shape.k_size, convolution.source.dtype)
-    return k.launch(describe(convolution), stages=tiling.stages, cluster=tiling.chunks, products=products)
+    return k.launch(convolution, stages=tiling.stages, cluster=tiling.chunks, products=products)
 
 
 class _ConvolutionProgram:
@@ -102,9 +102,9 @@ class _ConvolutionProgram:
         k, weights = self._k, self._convolution.weights
         if not k.target.has_dependent_launch:
             return
-        programs = min(k.programs, k.target.multiprocessors)
+        programs = smaller(k.programs, k.target.multiprocessors)
         step = LINE_BYTES // weights.dtype.itemsize
-        lines = min(power_of_two(ceil_div(weights.distinct, step * programs)), MOST_PREFETCHED)
+        lines = smaller(power_of_two(ceil_div(weights.distinct, step * programs)), MOST_PREFETCHED)
         with k.block(f"if {k.program} < {programs}"):
             offsets = k.let("offsets", f"({k.program} * {lines} + {k.lanes(lines)}) * {step}")
             prefetch(k, f"{self._weights} + {offsets}", f"{offsets} < {weights.distinct}")

@@ -23,6 +23,7 @@ from anydml.backends.cuda.target import Target
 from anydml.ir.decompositions.loops import canonicalized
 from anydml.ir.decompositions.reductions import SplitReduction
 from anydml.ir.loop import Loop, Store
+from anydml.symbolic import gcd
 
 SHORT_ROW = 32  # vectors; a shorter plane is reduced across the batch first
 MIN_ROWS = 32  # for each partial result, which keeps their traffic small
@@ -79,7 +80,7 @@ def _rows_to_join(loop: Loop) -> int:
     is_awkward = columns % vector or -columns % width * 8 > columns  # an eighth more lanes than columns
     if not is_awkward or not all(view.can_merge(outer) or loop.is_per_group(view) for view in views):
         return 1
-    joined = math.gcd(rows, width // math.gcd(width, columns))
+    joined = gcd(rows, width // gcd(width, columns))
     return joined if rows >= joined * MIN_ROWS else 1
 
 

@@ -13,7 +13,7 @@ from anydml.core.layout import ceil_div
 from anydml.ir.decompositions.loops import transposed_axis
 from anydml.ir.expr import Expr, Op, walk
 from anydml.ir.loop import Loop
-from anydml.ir.printer import describe
+from anydml.symbolic import larger, smaller
 
 # Chosen on an H100, by the leaky ReLU, batch-norm, cast, copy and pooling cases of the benchmarks.
 THREADS = WARPS * WARP
@@ -40,7 +40,7 @@ def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = 
     """
     tilings = [tile_elementwise(loop) for loop in loops]
     programs = sum(tiling.programs for tiling in tilings)
-    warps = max(tiling.warps for tiling in tilings)
+    warps = larger(*(tiling.warps for tiling in tilings))
     k = Builder("elementwise", target, programs, warps, [view for loop in loops for view in loop.reads + loop.writes])
     if backwards:
         k.program = k.let("program", f"{k.count(programs - 1)} - {k.program}")
@@ -49,12 +49,12 @@ def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = 
     else:
         _emit_in_rounds(k, loops, tilings)
     reasons = dict.fromkeys(reason for loop in loops for reason in slow_paths(loop))
-    return k.launch("\n".join(map(describe, loops)), slow_paths=reasons)
+    return k.launch(*loops, slow_paths=reasons)
 
 
 def _emit_in_rounds(k: Builder, loops: Sequence[Loop], tilings: Sequence[LoopTiling]) -> None:
     """Interleaves the loops' programs, so that a cache line which they share is complete before it is evicted."""
-    rounds = min(ceil_div(k.programs, ROUND), *(tiling.programs for tiling in tilings))
+    rounds = smaller(ceil_div(k.programs, ROUND), *(tiling.programs for tiling in tilings))
     shares = [ceil_div(tiling.programs, rounds) for tiling in tilings]
     k.programs = rounds * sum(shares)
     length = k.count(sum(shares))
@@ -94,18 +94,18 @@ def tile_elementwise(loop: Loop) -> LoopTiling:
         if loop.sizes[transposed] <= SHORT_TRANSPOSED_AXIS < loop.sizes[-1]:
             outer = axes[transposed : transposed + 1]
             inner = others
-            width = min(tile // power_of_two(loop.sizes[transposed]), power_of_two(size_of(loop, inner)))
+            width = smaller(tile // power_of_two(loop.sizes[transposed]), power_of_two(size_of(loop, inner)))
         else:
             outer = (*others[:-1], transposed)
             inner = axes[-1:]
-            width = min(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
+            width = smaller(power_of_two(loop.sizes[-1]), TRANSPOSED_SIDE)
     elif _has_many_scalar_gathers(loop):  # neighbouring threads take neighbouring windows, which share cache lines
         first = max((first for first, size in sizes.items() if size >= 4 * THREADS or size % THREADS == 0), default=0)
         outer = axes[:first]
         inner = axes[first:]
         max_vector = 1
         tile = THREADS * ROWS_OF_WINDOWS
-        width = THREADS if first else min(tile, power_of_two(sizes[0]))
+        width = THREADS if first else smaller(tile, power_of_two(sizes[0]))
     else:  # rows of whole vectors, long enough that few lanes are idle
         vector = vector_length(loop)
         first = max((first for first, size in sizes.items() if size % vector == 0 and size >= SHORTEST_ROW), default=0)
@@ -114,10 +114,12 @@ def tile_elementwise(loop: Loop) -> LoopTiling:
         tile = THREADS * vector * _vectors_to_a_thread(loop)
         size = power_of_two(sizes[first])
         cache_line = vector * LINE_BYTES // VECTOR_BYTES
-        width = min(tile, max(sizes[first] & -sizes[first], size // (8 if first else 1), min(size, cache_line)))
+        width = smaller(
+            tile, larger(sizes[first] & -sizes[first], size // (8 if first else 1), smaller(size, cache_line))
+        )
         if first:
             tile *= ROWS_OF_PLANES if len(inner) > 1 else ROWS
-    height = min(tile // width, power_of_two(size_of(loop, outer)))
+    height = smaller(tile // width, power_of_two(size_of(loop, outer)))
     return LoopTiling(
         (
             TileSide(outer, size_of(loop, outer), height),

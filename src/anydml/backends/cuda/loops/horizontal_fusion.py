@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from anydml.ir.loop import Loop
 from anydml.ir.program import Primitive
 from anydml.ir.view import View
+from anydml.symbolic import smaller
 
 MAX_FUSED_LOOPS = 16  # each has its own code and arguments
 
@@ -67,4 +68,4 @@ def _are_apart(a: View, b: View) -> bool:
 def _columns(view: View, row: int) -> tuple[int, int]:
     """The first column of a view, and the number of columns that it covers, in rows of length `row`."""
     reaches = [(size - 1) * stride for size, stride in zip(view.sizes, view.strides, strict=True) if stride % row]
-    return view.offset + sum(min(reach, 0) for reach in reaches), 1 + sum(map(abs, reaches))
+    return view.offset + sum(smaller(reach, 0) for reach in reaches), 1 + sum(map(abs, reaches))

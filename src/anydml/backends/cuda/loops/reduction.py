@@ -17,7 +17,6 @@ from anydml.backends.cuda.loops.tiling import LoopTiling
 from anydml.backends.cuda.target import Target
 from anydml.ir.expr import Expr, Op, identity, walk
 from anydml.ir.loop import Loop, Store, stages, varying
-from anydml.ir.printer import describe
 
 
 def launch_reduction(loop: Loop, tiling: LoopTiling, target: Target, chunk_stride: int | None = None) -> Launch:
@@ -27,7 +26,7 @@ def launch_reduction(loop: Loop, tiling: LoopTiling, target: Target, chunk_strid
     if chunk_stride is not None:
         k.admit_next_kernel()
     _Reduction(k, loop, tiling).emit(chunk_stride or 0)
-    return k.launch(describe(loop), slow_paths=slow_paths(loop))
+    return k.launch(loop, slow_paths=slow_paths(loop))
 
 
 class _Reduction(TileEmitter):

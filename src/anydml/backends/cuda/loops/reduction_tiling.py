@@ -9,6 +9,7 @@ from anydml.backends.cuda.loops.tiling import WARPS, LoopTiling, TileSide, is_sm
 from anydml.backends.cuda.target import WARP
 from anydml.core.layout import ceil_div
 from anydml.ir.loop import Loop, stages
+from anydml.symbolic import larger, smaller
 
 # Chosen on an H100, by the batch-norm and reduction cases of the benchmarks.
 COLUMN_WARPS = 2
@@ -82,16 +83,16 @@ def _held(loop: Loop, vectors: int) -> int:
 
 
 def _narrowest(loop: Loop) -> int:
-    return min(power_of_two(_groups(loop)), NARROW_COLUMNS * vector_length(loop))
+    return smaller(power_of_two(_groups(loop)), NARROW_COLUMNS * vector_length(loop))
 
 
 def _hold_rows(loop: Loop, group: int) -> LoopTiling:
     """A row is cut into a few tiles, so that few threads share it and few lanes lie past its end."""
     padded = power_of_two(group)
-    rows = min(max(WARPS * WARP * _held(loop, HELD_VECTORS) // padded, 1), power_of_two(_groups(loop)))
-    warps = min(max(padded // (_held(loop, LONG_ROW_VECTORS) * WARP), WARPS), MAX_WARPS)
+    rows = smaller(larger(WARPS * WARP * _held(loop, HELD_VECTORS) // padded, 1), power_of_two(_groups(loop)))
+    warps = smaller(larger(padded // (_held(loop, LONG_ROW_VECTORS) * WARP), WARPS), MAX_WARPS)
     vector = 1 if loop.sizes[-1] % vector_length(loop) else vector_length(loop)
-    length = padded if is_small(loop) else max(padded // TILES, min(padded, 4 * vector))
+    length = padded if is_small(loop) else larger(padded // TILES, smaller(padded, 4 * vector))
     if vector == 1 and length == 2 * WARP and not is_small(loop):  # twice the tiles, but no second warp to wait for
         length = WARP
     if length >= warps * WARP * vector and group > padded - length:  # one tile puts the same values in each thread
@@ -106,10 +107,10 @@ def _hold_columns(loop: Loop, group: int) -> LoopTiling:
     held = _held(loop, LONG_ROW_VECTORS)
     max_vector = None
     if padded <= MAX_HELD and not is_small(loop):
-        max_vector = min(max(MAX_HELD // padded, vector // 4), vector)
-    width = WARPS * WARP * max_vector if max_vector else max(_narrowest(loop), WARPS * WARP * held // padded)
-    width = min(width, power_of_two(_groups(loop)))
-    warps = WARPS if max_vector else min(ceil_div(padded * width, held * WARP), MAX_WARPS // 2)
+        max_vector = smaller(larger(MAX_HELD // padded, vector // 4), vector)
+    width = WARPS * WARP * max_vector if max_vector else larger(_narrowest(loop), WARPS * WARP * held // padded)
+    width = smaller(width, power_of_two(_groups(loop)))
+    warps = WARPS if max_vector else smaller(ceil_div(padded * width, held * WARP), MAX_WARPS // 2)
     length = padded if 4 * group > 3 * padded or is_small(loop) else padded // 4
     return _tiling(loop, warps, width, length, ceil_div(group, length), max_vector=max_vector)
 
@@ -125,8 +126,8 @@ def tile_in_chunks(loop: Loop) -> LoopTiling:
     tile = warps * WARP * vector
     column_width = vector if small else COLUMN_VECTORS * vector
     least_width = 1 if along_rows else column_width
-    length = min(power_of_two(group), tile // min(power_of_two(groups), least_width))
-    width = min(power_of_two(groups), max(least_width, (warps * WARP if small else tile) // length))
+    length = smaller(power_of_two(group), tile // smaller(power_of_two(groups), least_width))
+    width = smaller(power_of_two(groups), larger(least_width, (warps * WARP if small else tile) // length))
     is_scalar = along_rows and loop.sizes[-1] % vector and not small  # each element then needs its own registers
     needed = ceil_div(group, length)
     if is_scalar and needed <= TILES and width == 1:  # thin tiles give a thread a single accumulator
@@ -139,7 +140,7 @@ def tile_in_chunks(loop: Loop) -> LoopTiling:
     else:
         programs = ROW_PROGRAMS if along_rows else COLUMN_PROGRAMS
     wanted = programs // ceil_div(groups, width) if iterations > FEW_ITERATIONS else 1
-    chunks = max(min(wanted, iterations), ceil_div(iterations, MAX_ITERATIONS))
+    chunks = larger(smaller(wanted, iterations), ceil_div(iterations, MAX_ITERATIONS))
     return _tiling(loop, warps, width, length, tiles, ceil_div(iterations, chunks))
 
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from anydml.backends.cuda.codegen.builder import INT32_INDEX_LIMIT, Builder, type_name
 from anydml.backends.cuda.codegen.formulas import emit_formulas, power_or_square
-from anydml.backends.cuda.codegen.indexing import every, flat_offset, merged, total
+from anydml.backends.cuda.codegen.indexing import every, flat_offset, flat_offset_by_reciprocals, merged, total
 from anydml.backends.cuda.loops.tiling import LoopTiling, vector_length
 from anydml.ir.expr import NUMBERS, READS, REDUCTIONS, Expr, Op, evaluate, is_integer, walk
 from anydml.ir.iteration import IterationBody, is_iteration_counter
@@ -44,7 +44,8 @@ class TileEmitter:
         self._inside: set[str | None] = {None}  # the indices that need no mask
         # Division by a run-time number is too slow to do for each element.
         inner = tiling.sides[1].axes
-        self._has_fixed_sizes = bool(loop.indirect_views or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop)))
+        is_scalar = loop.indirect_views or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop))
+        self._flat_offset = flat_offset_by_reciprocals if is_scalar else flat_offset
         self._is_whole = (
             tiling.reduced_side is not None and tiling.sides[tiling.reduced_side].iterations == tiling.chunks == 1
         )
@@ -97,9 +98,7 @@ class TileEmitter:
 
     def _offset(self, view: View, indices: Indices, varying: Collection[int] = ()) -> str:
         pairs = zip(self._sides, indices, strict=True)
-        offsets = [
-            flat_offset(self._k, view, side.axes, index, self._has_fixed_sizes) for side, index in pairs if index
-        ]
+        offsets = [self._flat_offset(self._k, view, side.axes, index) for side, index in pairs if index]
         return total(f"tl.zeros({self._shape(varying)}, tl.int32)", *offsets)
 
     def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from anydml.backends.cuda.target import VECTOR_BYTES, WARP
 from anydml.core.layout import Sizes, ceil_div
 from anydml.ir.loop import Loop
+from anydml.symbolic import smaller
 
 WARPS = 4
 SMALL_LOOP = 1 << 19  # elements; below this, the time goes in waiting for loads and not in moving bytes
@@ -46,7 +47,7 @@ class LoopTiling:
 
     @property
     def warps(self) -> int:
-        return min(self.most_warps, ceil_div(self.sides[0].length * self.sides[1].length, WARP))
+        return smaller(self.most_warps, ceil_div(self.sides[0].length * self.sides[1].length, WARP))
 
     def partials_order(self, rank: int, chunk_axis: int) -> list[int]:
         """The memory order of the partial results' axes, outermost first.

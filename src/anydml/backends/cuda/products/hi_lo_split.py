@@ -21,6 +21,7 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import FLOAT32
 from anydml.ir.matmul import is_transposed
 from anydml.ir.view import View, temporary
+from anydml.symbolic import formatted, smaller
 
 ROW_MAGNITUDE = 2.0**14  # a row's largest magnitude over its scale, to within a factor of 2
 LOW_SCALE = 2.0**11  # keeps the low part clear of the subnormal numbers
@@ -75,13 +76,13 @@ def split_rows(view: View, target: Target, shares_scales: bool = False) -> tuple
     split = HiLoSplit(parts, temporary("scales", FLOAT32, (count,)), temporary("maxima", WORD, (count,)))
     if is_transposed(view) or shares_scales:
         return split, _split_transposed(view, split, target, view.sizes[0] if shares_scales else 1)
-    width = min(power_of_two(padded), TILE)
+    width = smaller(power_of_two(padded), TILE)
     k = Builder("split_rows", target, ceil_div(count, TILE // width), WARPS, (view, parts))
     tile = _RowSplitter(k, view, (TILE // width, width), k.program, k.count(count), k.integer(view.sizes[-1]))
     factor = tile.scale(split, *tile.extremes("0", str(width)))
     with k.loop("first", 0, k.integer(padded), width) as first:
         tile.emit_parts(split, first, factor)
-    return split, [k.launch(f"{view.buffer.name} {view.sizes} as scaled float16 parts")]
+    return split, [k.launch(_summary(view))]
 
 
 def _split_transposed(view: View, split: HiLoSplit, target: Target, sharing_rows: int) -> list[Launch]:
@@ -101,7 +102,7 @@ def _split_transposed(view: View, split: HiLoSplit, target: Target, sharing_rows
     found = Access(k, k.output(extremes), extremes)
     for number, extreme in enumerate(tile.extremes(f"{strip} * {width}", str(STRIPS * width))):
         found.store(extreme, number, tile.rows, strip, mask=tile.is_row)
-    finding = k.launch(f"the extreme magnitudes in {view.buffer.name} {view.sizes}", registers=REGISTERS)
+    finding = k.launch(formatted("the extreme magnitudes in {} {}", view.buffer.name, view.sizes), registers=REGISTERS)
 
     k, tile, position = start("split_transposed", ceil_div(length, width))
     found = Access(k, k.input(extremes), extremes)
@@ -117,7 +118,11 @@ def _split_transposed(view: View, split: HiLoSplit, target: Target, sharing_rows
     smallest = load_extremes(1, "tl.minimum")
     factor = tile.scale(split, *_reduce_extremes(k, maxima, smallest), f"{tile.rows} * 0 == {position}")
     tile.emit_parts(split, f"{position} * {width}", factor)
-    return [finding, k.launch(f"{view.buffer.name} {view.sizes} as scaled float16 parts", registers=REGISTERS)]
+    return [finding, k.launch(_summary(view), registers=REGISTERS)]
+
+
+def _summary(view: View) -> str:
+    return formatted("{} {} as scaled float16 parts", view.buffer.name, view.sizes)
 
 
 def _reduce_extremes(k: Builder, maxima: str, smallest: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ operands get a hi/lo split into TF32 as they are read, and take three products (
 operands that were split beforehand.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -18,6 +19,7 @@ from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op
 from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.view import View
+from anydml.symbolic import gcd
 
 LOST_BITS = 13  # the bits of float32 that TF32 lacks
 
@@ -163,7 +165,7 @@ class MatmulTile:
             return f"({inner} * 0 + {flat_offset(k, row, axes, inner)})"
         start = flat_offset(k, row, axes, first)
         if len(axes) > 1:  # Triton 3.6 forgets the factors of a scalar's remainder
-            start = f"tl.multiple_of({start}, {math.gcd(k_block, *row.strides[:-1])})"
+            start = f"tl.multiple_of({start}, {functools.reduce(gcd, row.strides[:-1], k_block)})"
         return f"{lanes} * {k.integer(row.strides[-1])} + ({start})"
 
     def _sum(self, k_block: int, block: Callable[[str, str], str], adds_outside: bool) -> str:

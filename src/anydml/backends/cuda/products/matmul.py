@@ -36,8 +36,8 @@ from anydml.ir.epilogue import NO_EPILOGUE
 from anydml.ir.expr import FLOAT32, FLOAT64
 from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul, is_transposed
-from anydml.ir.printer import describe
 from anydml.ir.view import View, temporary
+from anydml.symbolic import larger, smaller
 
 LARGE_PRODUCT = 1 << 23  # multiplications for each index of the outermost axis
 FEW_WEIGHTS = 1 << 18  # so few that a long sequence can afford to read them again for each tile of few rows
@@ -95,8 +95,8 @@ def _specialized(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit]) 
     tiling = specialized_tiling(matmul, target)
     length = matmul.weights.sizes[-1]
     own_splits = splits if splits_ahead(matmul) else None
-    chunks = min(target.multiprocessors // tiling.count(matmul), 4 * length // MIN_SPLIT_K_SIZE)
-    chunk = round_up(ceil_div(length, max(chunks, 1)), tiling.k_block)
+    chunks = smaller(target.multiprocessors // tiling.count(matmul), 4 * length // MIN_SPLIT_K_SIZE)
+    chunk = round_up(ceil_div(length, larger(chunks, 1)), tiling.k_block)
     if length < MIN_SPLIT_K_SIZE or chunk >= length:
         yield from _launches(matmul, tiling, chunk=None, partials=None, target=target, splits=own_splits)
         return
@@ -140,7 +140,7 @@ def _launches(
         is_long = chunk is not None or weights.sizes[-1] > LONGEST_HALF_SUM
         tile.emit_direct(adds_outside=is_long and is_wide and not matmul.is_integral)
     products = Products(2 * matmul.target.count * weights.sizes[-1], rows.dtype)
-    yield k.launch(describe(matmul), stages=tiling.stages, registers=tiling.registers, products=products)
+    yield k.launch(matmul, stages=tiling.stages, registers=tiling.registers, products=products)
 
 
 def _earlier_split(view: View, splits: dict[View, HiLoSplit]) -> tuple[HiLoSplit, list[Launch]] | None:

@@ -10,6 +10,7 @@ from anydml.backends.cuda.products.hi_lo_split import PADDING, REGISTERS
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.view import View
+from anydml.symbolic import formatted, one_instruction
 
 SHORTEST_CHUNK = 256  # a program takes about as long to multiply this as to start and finish
 LONGEST_CHUNK = 8192
@@ -18,6 +19,7 @@ WARPS = 2
 SMALL_RESULT = 1 << 16  # elements; a smaller result has many chunks, so its tiles cover more of them
 
 
+@one_instruction
 def chunk_length(length: int, tiles: int, room: int) -> int:
     """The length of chunk with which the last wave of programs ends soonest. A wave has `room` programs."""
 
@@ -44,4 +46,4 @@ def launch_split_k_reduction(partials: View, result: View, target: Target) -> La
         k.line(f"{sums} += {source.load(numbers, positions, mask=every(is_inside, f'{numbers} < {chunks}'))}")
     address = f"{k.output(result)} + {positions} * 0 + ({flat_offset(k, result, (0, 1), positions)})"
     k.store(address, f"tl.sum({sums}, 0, keep_dims=True)", is_inside)
-    return k.launch(f"{result.buffer.name} as the sum of {partials.sizes[0]} chunks", registers=REGISTERS)
+    return k.launch(formatted("{} as the sum of {} chunks", result.buffer.name, partials.sizes[0]), registers=REGISTERS)

@@ -9,6 +9,7 @@ from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import FLOAT32, FLOAT64
 from anydml.ir.matmul import Matmul, is_transposed
+from anydml.symbolic import larger, smaller
 
 CUDA_CORE_K_BLOCK = 16
 SMALLEST_SIDE = 16  # of a product on the tensor cores
@@ -97,9 +98,9 @@ def specialized_tiling(matmul: Matmul, target: Target) -> MatmulTiling:
     least_k_block = 32 if matmul.rows.dtype.itemsize == 1 else SMALLEST_SIDE
     for choice in _choices(matmul):
         tiling = choice._replace(
-            height=min(choice.height, max(power_of_two(matmul.row_count), SMALLEST_SIDE)),
-            width=min(choice.width, max(power_of_two(columns), SMALLEST_SIDE)),
-            k_block=min(choice.k_block, max(power_of_two(k_size), least_k_block)),
+            height=smaller(choice.height, larger(power_of_two(matmul.row_count), SMALLEST_SIDE)),
+            width=smaller(choice.width, larger(power_of_two(columns), SMALLEST_SIDE)),
+            k_block=smaller(choice.k_block, larger(power_of_two(k_size), least_k_block)),
         )
         has_work_for_its_warps = tiling[:2] == choice[:2] or choice.warps <= 4
         if has_work_for_its_warps and 10 * tiling.count(matmul) >= 7 * target.multiprocessors:

@@ -14,6 +14,7 @@ from anydml.backends.cuda.products.hi_lo_split import part_count
 from anydml.backends.cuda.recurrence.layer import GpuLayer
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
+from anydml.symbolic import smaller
 
 UNIT_GROUP = 16
 TILE_ROWS = 8
@@ -105,7 +106,7 @@ def _choices(layer: GpuLayer, target: Target) -> Iterator[Partition]:
         return max(layer.operands) if k_groups * (m_groups * words + 4 * max(layer.operands)) <= REGISTERS else 1
 
     if unit_groups <= SINGLE_CTA_GROUPS and unit_groups * (words + 4) <= REGISTERS:
-        rows = min(ceil_div(layer.batch * cells, target.multiprocessors), PAIRED_ROWS)
+        rows = smaller(ceil_div(layer.batch * cells, target.multiprocessors), PAIRED_ROWS)
         tiles = ceil_div(layer.batch, rows)
         yield Partition(
             scope=Scope.CTA,

@@ -19,7 +19,7 @@ from anydml.backends.cuda.recurrence.tensor_core_step import (
 )
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
-from anydml.ir.printer import describe
+from anydml.symbolic import larger
 
 # Chosen on an H100, by GRUs of 2048 units.
 EXACT_TILE = StepTile(height=1, width=16, k_block=64)
@@ -53,15 +53,13 @@ def launch_per_step(layer: GpuLayer, target: Target, splits: Splits, reason: str
             emitter.emit_product(product, k.let("step", k.as_index(f"({round_number} - 1) // {count}")), units)
     slow_path = f"a launch for each step, since {reason}"
     rounds = 1 + count * layer.cells[0].sizes[0]
-    return k.launch(
-        describe(layer.recurrent), slow_paths=[slow_path], stages=tile.stages, rounds=rounds, products=layer.products
-    )
+    return k.launch(layer.recurrent, slow_paths=[slow_path], stages=tile.stages, rounds=rounds, products=layer.products)
 
 
 def _choose_tile(layer: GpuLayer, target: Target, parts: int) -> StepTile:
     """The largest tile that keeps most of the GPU busy and fits in shared memory."""
     if layer.batch <= SMALL_BATCH_TILE.height:
-        tile = replace(SMALL_BATCH_TILE, height=max(power_of_two(layer.batch), 16))
+        tile = replace(SMALL_BATCH_TILE, height=larger(power_of_two(layer.batch), 16))
     else:
         tiles = [tile for tile in (HALF_TILES if parts == 1 else SPLIT_TILES) if tile.height < 2 * layer.batch]
         tile = next((tile for tile in tiles if 4 * tile.programs(layer) >= 3 * target.multiprocessors), tiles[-1])

@@ -35,7 +35,6 @@ from anydml.backends.cuda.recurrence.scaling import inverse_of
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import round_up
 from anydml.ir.expr import Expr, Op
-from anydml.ir.printer import describe
 from anydml.ir.view import View
 
 # Unless it is told that a thread may use all its registers, the assembler serialises a gradient's products.
@@ -64,7 +63,8 @@ def launch_persistent(
     if isinstance(exchange, PollingExchange):
         exchange.finish()
     return k.launch(
-        f"{describe(layer.recurrent)}\n  weights in the registers of {partition.scope}",
+        layer.recurrent,
+        f"  weights in the registers of {partition.scope}",
         cooperative=partition.scope is Scope.GRID,
         cluster=partition.shards if partition.scope is Scope.CLUSTER else 1,
         registers=MOST_REGISTERS if layer.is_scaled else None,

@@ -17,6 +17,7 @@ from anydml.ir.decompositions.scan_sort import (
 from anydml.ir.expr import Op, compute_type, identity
 from anydml.ir.scan_sort import Scan
 from anydml.ir.view import View
+from anydml.symbolic import smaller
 
 TILE = 2048
 PER_THREAD = 8
@@ -30,9 +31,9 @@ def _tile(source: View) -> tuple[int, int]:
     """The number of rows in a tile, and of elements in each."""
     rows = power_of_two(row_count(source))
     length = power_of_two(source.sizes[-1])
-    least = min(power_of_two(source.sizes[-2]), ACROSS) if has_interleaved_rows(source, 2) else 1
-    width = min(length, TILE // least)
-    return min(rows, TILE // width), width
+    least = smaller(power_of_two(source.sizes[-2]), ACROSS) if has_interleaved_rows(source, 2) else 1
+    width = smaller(length, TILE // least)
+    return smaller(rows, TILE // width), width
 
 
 def chunk_length(scan: Scan) -> int | None:
@@ -72,4 +73,4 @@ def launch_scan(scan: Scan, target: Target) -> Launch:
             k.line(f"{carry} {sign}= tl.reduce({terms}, 1, {join}, keep_dims=True)")
         k.barrier()  # in place, no thread may store what another has yet to load
         k.store(rows.address(-1, steps), f"{running}.to({type_name(compute_type(result.dtype))})", mask)
-    return k.launch(f"{scan.text_lines()[1]}, in tiles of {height} x {width}")
+    return k.launch(scan, f"  in tiles of {height} x {width}")

@@ -17,6 +17,7 @@ from anydml.ir.decompositions.scan_sort import coalesced_rows, sort_key
 from anydml.ir.expr import UINT32, UINT64, Op, cast, leaf, limits
 from anydml.ir.scan_sort import Sort
 from anydml.ir.view import View
+from anydml.symbolic import formatted, larger, smaller
 
 LONGEST = 4096  # the longest row that one program sorts whole
 RUN = 2048  # the elements of a longer row that one program sorts
@@ -28,8 +29,8 @@ VECTOR = 4  # elements that a thread loads at once
 
 def launch_sort(sort: Sort, target: Target) -> Launch:
     source, *results = views = coalesced_rows([sort.source.as_bits(), sort.values.as_bits(), sort.indices])
-    width, kept = (power_of_two(max(view.sizes[-1], 2)) for view in views[:2])
-    height = min(max(LEAST_TILE // width, 1), power_of_two(row_count(source)))
+    width, kept = (power_of_two(larger(view.sizes[-1], 2)) for view in views[:2])
+    height = smaller(larger(LEAST_TILE // width, 1), power_of_two(row_count(source)))
     k = Builder("sort", target, ceil_div(row_count(source), height), _warps(height * width), views)
     rows = RowTile(k, [source], results, k.program, height)
     dtype = UINT64 if source.dtype.itemsize > 2 else UINT32
@@ -44,7 +45,7 @@ def launch_sort(sort: Sort, target: Target) -> Launch:
     mask = k.let("mask", f"{rows.mask} & ({positions} < {k.integer(sort.values.sizes[-1])})")
     k.store(rows.address(1, positions), k.load(rows.address(0, indices), source.dtype, mask), mask)
     k.store(rows.address(2, positions), indices, mask)
-    return k.launch(f"{sort.text_lines()[1]}, in tiles of {height} x {width}")
+    return k.launch(sort, f"  in tiles of {height} x {width}")
 
 
 def launch_sort_runs(sort: Sort, entries: View, target: Target) -> Launch:
@@ -56,7 +57,7 @@ def launch_sort_runs(sort: Sort, entries: View, target: Target) -> Launch:
     mask = f"{positions} < {k.integer(source.sizes[-1])}"
     inverted = _inverted_entries(k, sort, rows, positions, UINT64)
     k.store(rows.address(1, positions), _inverted(k, _by_network(k, inverted, 1, RUN, RUN), UINT64), mask)
-    return k.launch(f"{source.buffer.name} sorted in runs of {RUN}")
+    return k.launch(formatted("{} sorted in runs of {}", source.buffer.name, RUN))
 
 
 def _warps(tile: int) -> int:
@@ -90,7 +91,7 @@ def _by_network(k: Builder, entries: str, height: int, width: int, kept: int) ->
 
 def _one_by_one(k: Builder, entries: str, positions: str, height: int, kept: int, dtype: DType) -> str:
     """Selection sort: takes out the largest remaining entry, `kept` times."""
-    found = k.let("found", f"tl.zeros([{height}, {power_of_two(max(kept, 2))}], {type_name(dtype)})")
+    found = k.let("found", f"tl.zeros([{height}, {power_of_two(larger(kept, 2))}], {type_name(dtype)})")
     with k.loop("position", k.count(kept)) as position:
         largest = k.let("largest", f"tl.max({entries}, 1, keep_dims=True)")
         k.line(f"{found} = tl.where({positions} == {position}, {largest}, {found})")
