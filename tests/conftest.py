@@ -53,8 +53,9 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_kernel_cache(tmp_path_factory):
-    """The tests neither read nor fill the user's cache, unless one is named."""
+    """The tests neither read nor fill the user's cache, unless one is named. No test gets another's stored plans."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("anydml.onnx.execution.run_store.WORTH_STORING_SECONDS", float("inf"))
         patch.setenv("ANYDML_CACHE_DIR", os.environ.get("ANYDML_CACHE_DIR") or str(tmp_path_factory.mktemp("kernels")))
         yield
 

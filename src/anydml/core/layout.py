@@ -111,4 +111,4 @@ def overlaps_itself(sizes: Sequence[int], strides: Sequence[int]) -> bool:
     offsets = np.zeros(1, np.int64)
     for stride, size in axes:
         offsets = np.add.outer(offsets, np.arange(size) * stride).ravel()
-    return len(np.unique(offsets)) < len(offsets)
+    return bool((np.diff(np.sort(offsets)) == 0).any())

@@ -8,6 +8,7 @@ import numpy as np
 from anydml.backends.cpu import jit
 from anydml.backends.cpu.allocation import aligned_words, aligned_zeros
 from anydml.backends.cpu.dispatcher import Dispatcher
+from anydml.backends.cpu.image import PlanImage, image_of
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.limits import Limits
 from anydml.backends.cpu.plan_table import WORD_BYTES, Symbol, write_table
@@ -60,6 +61,9 @@ class CpuExecutable(Dispatcher):
     def _bind_probe(self, launch: Launch, memory: Array) -> Callable[[], None]:
         plan = plan_of([launch], (launch.outputs[0].buffer,))
         return CpuExecutable(plan, Prepared({}), self._target, self._threads, self._team).bind(memory)
+
+    def image(self) -> PlanImage:
+        return image_of(self._plan, self._target)
 
     def explain(self) -> str:
         return explain_plan(self._plan, str(self._target), _explain)

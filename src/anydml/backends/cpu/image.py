@@ -57,14 +57,14 @@ def image_of(plan: Plan["Launch"], target: Target) -> PlanImage:
     prepared = _consecutive([buffer for buffer in plan.prepared if buffer in written])
     temporary = _consecutive([buffer for buffer in written if buffer not in plan.prepared])
     locations = {**plan.dispatch_locations(), COUNTER: Location(0, 0)}
-    units: dict[jit.Unit, int] = {}
+    units: dict[str, tuple[int, jit.Unit]] = {}  # by key, with their numbers
     constants: dict[int, tuple[int, Array]] = {}  # by identity, with their numbers
 
     def position(symbol: Symbol) -> tuple[int, int]:
         if isinstance(symbol, Anchor):
             return Section.POOL, 0
         if isinstance(symbol, jit.Unit):
-            return Section.CODE, units.setdefault(symbol, len(units))
+            return Section.CODE, units.setdefault(symbol.key_for(target), (len(units), symbol))[0]
         if isinstance(symbol, Buffer):
             if symbol in prepared.offsets:
                 return Section.PREPARED, prepared.offsets[symbol]
@@ -80,7 +80,7 @@ def image_of(plan: Plan["Launch"], target: Target) -> PlanImage:
     setup = table_of(plan.setup) if plan.setup else None
     steps = table_of(plan.steps)
     return PlanImage(
-        objects=[code.file for code in jit.load(list(units), target)],
+        objects=[code.file for code in jit.load([unit for _, unit in units.values()], target)],
         constants=[array.ravel().view(np.uint8) for _, array in constants.values()],
         setup=setup,
         steps=steps,

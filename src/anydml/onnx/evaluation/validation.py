@@ -12,7 +12,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.onnx.errors import InvalidGraph, as_error_type
 from anydml.onnx.evaluation.function_bodies import body_of, has_standard_body, local_function, schema_of
 from anydml.onnx.evaluation.registry import Converter, converter_of
-from anydml.onnx.model.file import Source
+from anydml.onnx.model.file import ModelFile, Source
 from anydml.onnx.model.parser import open_model
 from anydml.onnx.model.structure import GraphBody, OnnxModel, OnnxNode
 from anydml.onnx.model.types import NARROW_TYPES, Declaration, to_dtype
@@ -30,7 +30,7 @@ _PYTHON_TYPES = {
 _ITEM_TYPES = {_Type.INTS: int, _Type.FLOATS: float, _Type.STRINGS: str}
 
 
-def open_checked(source: Source) -> OnnxModel:
+def open_checked(source: Source | ModelFile) -> OnnxModel:
     """Opens a model, and raises the first of its errors."""
     try:
         model = open_model(source)

@@ -61,7 +61,7 @@ class StageRunner:
             check()
         visited = {} if visited is None else visited
         arrays: list[Any] = []
-        key = (routine, *_signature(arguments, arrays))
+        key = (routine, *signature_of(arguments, arrays))
         stage = self._find(key, visited) or self._build(key, _start_of(routine, arguments, len(arrays)), visited)
         return self.run_from(stage, key, arrays, visited, check)
 
@@ -79,7 +79,7 @@ class StageRunner:
             if stage.executable:
                 inputs = [arrays[number] for number in stage.inputs]
                 if stage.draws_random_numbers:
-                    inputs.append(self._random_state())
+                    inputs.append(self.random_state())
                 if self.observer:
                     self.observer(stage.executable, inputs + outputs)
                 stage.executable.run(*inputs, *outputs)
@@ -109,7 +109,7 @@ class StageRunner:
         try:
             operands = [_array_of(operand, arrays) for operand in end.operands]
             results = end.function(functools.partial(self.call, visited=visited, check=check), operands)
-            key = key, *_signature(results, arrays)
+            key = key, *signature_of(results, arrays)
             if stage := self._find(key, visited):
                 return stage, key
             values = dict(end.cut.values)
@@ -132,7 +132,7 @@ class StageRunner:
                 self._latest_run = visited
         return stage
 
-    def _random_state(self) -> Any:
+    def random_state(self) -> Any:
         """Philox's counter, whose upper half counts the dispatches, and its key."""
         return np.array([0, next(self._draws), self._random_key], np.uint64).view(np.uint32)
 
@@ -150,12 +150,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unlock_in_child)
 
 
-def _signature(values: Sequence[Any], arrays: list[Any]) -> list[Hashable]:
+def signature_of(values: Sequence[Any], arrays: list[Any]) -> list[Hashable]:
     """The shapes and types of values, as part of a cache key. Their arrays are appended to `arrays`."""
     parts: list[Hashable] = []
     for value in values:
         if isinstance(value, list):
-            parts.append(("sequence", *_signature(value, arrays)))
+            parts.append(("sequence", *signature_of(value, arrays)))
         elif value is None:
             parts.append(None)
         else:

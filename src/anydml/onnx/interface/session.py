@@ -1,12 +1,14 @@
 """ONNX Runtime's InferenceSession, on anydml's kernels."""
 
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import onnx
 
 from anydml.backends.device_memory import DeviceArray
 from anydml.core.exceptions import ValidationError
@@ -22,12 +24,28 @@ from anydml.onnx.interface.metadata import ModelMetadata, NodeArg, metadata_of, 
 from anydml.onnx.interface.options import RunOptions, SessionOptions, check_options, termination_check, with_overrides
 from anydml.onnx.interface.providers import CPU, Provider, ProviderOptions, Providers, choose_provider, provider_of
 from anydml.onnx.interface.values import OrtValue, contents_of
-from anydml.onnx.model.file import Source
+from anydml.onnx.model.file import Source, read_file
 from anydml.onnx.model.structure import OnnxModel
 from anydml.onnx.model.types import Declaration
 from anydml.runtime.device import Device
 
+if TYPE_CHECKING:
+    from anydml.onnx.execution.cached_model import CachedModel
+    from anydml.onnx.execution.run_store import RunStore
+
 Names = Sequence[str] | None
+
+
+class _Request(NamedTuple):
+    """What a routine is made for."""
+
+    outputs: tuple[str, ...]  # none for all
+    overridden: tuple[str, ...]  # the inputs that are fed although they have defaults
+    on_gpu: bool  # whether the results stay there
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.overridden and not self.on_gpu
 
 
 class InferenceSession:
@@ -53,14 +71,16 @@ class InferenceSession:
             expected = "an anydml.Device, with neither providers nor intra_op_num_threads"
             raise InvalidArgument("device", actual=repr(device), expected=expected)
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
-        self._model = path_or_bytes if isinstance(path_or_bytes, OnnxModel) else open_checked(path_or_bytes)
+        provider = provider_of(device) if device else choose_provider(providers, provider_options, options)
+        self._model, self._cached_model = _open(path_or_bytes, provider.device)
         body = self._model.body
         self._inputs = {declared.name: with_overrides(declared, options) for declared in body.inputs}
         self._outputs = [with_overrides(declared, options) for declared in body.outputs]
         self._required = tuple(name for name in self._inputs if name not in body.constants)
         self._routines: dict[Hashable, Routine] = {}
-        self._fast_path_routines: dict[tuple[str, ...], Routine] = {}  # by output names, for just the required inputs
-        self._use(provider_of(device) if device else choose_provider(providers, provider_options, options))
+        # By output names, for just the required inputs. A request stands in until its routine is needed.
+        self._fast_path_routines: dict[tuple[str, ...], Routine | _Request] = {}
+        self._use(provider)
 
     def _use(self, provider: Provider) -> None:
         self._provider, self._runner = (
@@ -68,6 +88,11 @@ class InferenceSession:
             StageRunner(provider.device, self._model.weight_bytes, environment.seed),
         )
         self._ort_device = OrtDevice("cuda", provider.device) if provider.device.memory else HOST
+        self._store: RunStore | None = None
+        if self._cached_model and provider.device.name == "cpu":
+            from anydml.onnx.execution import run_store
+
+            self._store = run_store.RunStore(self._cached_model, self._runner, settings=self._inputs)
 
     def get_inputs(self) -> list[NodeArg]:
         return [node_arg(self._inputs[name]) for name in self._required]
@@ -125,13 +150,17 @@ class InferenceSession:
                 arrays.append(array)
                 signature += array.shape, array.dtype
             else:
-                if stage := self._runner.stages.get(key := tuple(signature)):
-                    try:
+                key = tuple(signature)
+                try:
+                    if self._store and type(routine) is _Request:
+                        if (results := self._store.run_loaded(key, arrays, check)) is not None:
+                            return results
+                    elif stage := self._runner.stages.get(key):
                         if check:
                             check()
                         return self._runner.run_from(stage, key, arrays, None, check)
-                    except ValidationError as error:
-                        raise as_error_type(error, Fail) from error.__cause__
+                except ValidationError as error:
+                    raise as_error_type(error, Fail) from error.__cause__
         return self._run_checked(output_names, input_feed, check, keeps_results_on_gpu=False)
 
     def run_async(
@@ -194,14 +223,16 @@ class InferenceSession:
     def _run_checked(
         self, output_names: Names, feeds: Mapping[str, Any], check: TerminationCheck, keeps_results_on_gpu: bool
     ) -> list[Any]:
-        routine = self._routine(output_names, feeds, keeps_results_on_gpu)
+        request = self._request(output_names, feeds, keeps_results_on_gpu)
         if (memory := self._runner.device.memory) and (stream := self._provider.users_stream) is not None:
             memory.wait_for(stream)
-        arguments = [self._take_feed(name, feeds.get(name)) for name in routine.parameters]
+        arguments = [self._take_feed(name, feeds.get(name)) for name in self._required + request.overridden]
         on_gpu = list(_gpu_arrays(arguments))
         try:
             with on_gpu[0].memory.ordered(on_gpu) if on_gpu else contextlib.nullcontext():
-                return self._runner.call(routine, arguments, check=check)
+                if self._store:
+                    return self._store.call(request, functools.partial(self._routine, request), arguments, check)
+                return self._runner.call(self._routine(request), arguments, check=check)
         except ValidationError as error:
             raise as_error_type(error, Fail) from error.__cause__
 
@@ -216,7 +247,7 @@ class InferenceSession:
             raise InvalidArgument(f'The feed "{name}"', actual="no input", expected=f"one of {list(self._required)}")
         return self._inputs[name]
 
-    def _routine(self, output_names: Names, feeds: Mapping[str, Any], on_gpu: bool) -> Routine:
+    def _request(self, output_names: Names, feeds: Mapping[str, Any], on_gpu: bool) -> _Request:
         if isinstance(output_names, str):
             raise InvalidArgument("output_names", actual=repr(output_names), expected="a list of names, or None")
         if not isinstance(feeds, Mapping):
@@ -228,21 +259,41 @@ class InferenceSession:
         for name in self._required:
             if feeds.get(name) is None and self._inputs[name].containers[:1] != ("optional",):
                 raise InvalidArgument(f'The input "{name}"', actual="not fed", expected=self._inputs[name].type_name)
-        overridden = tuple(sorted(fed.difference(self._required)))
-        if (key := (names, overridden, on_gpu)) not in self._routines:
-            body = self._model.body.for_outputs(self._positions(names))
-            parameters = self._required + overridden
+        request = _Request(names, tuple(sorted(fed.difference(self._required))), on_gpu)
+        if request not in self._routines:
+            self._positions(names)
+            if request.is_plain:
+                self._fast_path_routines.setdefault(names, request)
+        return request
+
+    def _routine(self, request: _Request) -> Routine:
+        if request not in self._routines:
+            model = self._cached_model.parsed() if self._cached_model else self._model
+            body = model.body.for_outputs(self._positions(request.outputs))
+            parameters = self._required + request.overridden
             labels = tuple(self._inputs[name].free_sizes for name in parameters)
-            routine = self._routines.setdefault(key, Routine(body, {}, parameters, labels, on_gpu))
-            if not overridden and not on_gpu:
-                self._fast_path_routines[names] = routine
-        return self._routines[key]
+            routine = self._routines.setdefault(request, Routine(body, {}, parameters, labels, request.on_gpu))
+            if request.is_plain:
+                self._fast_path_routines[request.outputs] = routine
+        return self._routines[request]
 
     def _positions(self, output_names: Sequence[str]) -> list[int]:
         declared = [output.name for output in self._outputs]
         if unknown := [name for name in output_names if name not in declared]:
             raise InvalidArgument(f'The name "{unknown[0]}"', actual="no output", expected=f"one of {declared}")
         return [declared.index(name) for name in output_names or declared]
+
+
+def _open(source: Source | OnnxModel, device: Device) -> tuple[OnnxModel, "CachedModel | None"]:
+    """The model as far as the session shows it, and its identity on disk. Only a file's bytes have one, on the CPU."""
+    if isinstance(source, OnnxModel):
+        return source, None
+    if isinstance(source, onnx.ModelProto) or device.name != "cpu":
+        return open_checked(source), None
+    from anydml.onnx.execution import cached_model  # which loads LLVM
+
+    cached = cached_model.CachedModel(read_file(source))
+    return cached.interface, cached
 
 
 def _gpu_arrays(values: Sequence[Any]) -> Iterable[DeviceArray]:

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -37,21 +37,35 @@ _OTHER_FILES = (
 _EXAMINED_BYTES = 1024
 
 
-def read_model(source: Source) -> tuple[onnx.ModelProto, Path | None]:
+class ModelFile(NamedTuple):
+    """A model's bytes, before they are decoded."""
+
+    contents: bytes
+    field: str  # names it in errors
+    path: Path | None
+
+
+def read_model(source: Source | ModelFile) -> tuple[onnx.ModelProto, Path | None]:
     """The model without its external weights, and the path of its file if it has one."""
     if isinstance(source, onnx.ModelProto):
         return _require_complete(source, "The model", b"\x08"), None
+    file = source if isinstance(source, ModelFile) else read_file(source)
+    return _decode(file.contents, file.field), file.path
+
+
+def read_file(source: Source) -> ModelFile:
+    """For any source but a ModelProto."""
     if isinstance(source, bytes | bytearray | memoryview):
-        return _decode(bytes(source), "The model"), None
+        return ModelFile(bytes(source), "The model", None)
     if not isinstance(source, str | os.PathLike):
         raise InvalidArgument(
             "The model", verb="is a", actual=type(source).__name__, expected="a path, bytes or a ModelProto"
         )
     field = f'The file "{os.fspath(source)}"'
-    return _decode(_read_file(Path(source), field), field), Path(source).absolute()
+    return ModelFile(_contents_of(Path(source), field), field, Path(source).absolute())
 
 
-def _read_file(path: Path, field: str) -> bytes:
+def _contents_of(path: Path, field: str) -> bytes:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):

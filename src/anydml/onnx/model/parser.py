@@ -11,7 +11,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.onnx.evaluation.tensor import Tensor, constant
 from anydml.onnx.model import limits
 from anydml.onnx.model.call_graph import check_calls
-from anydml.onnx.model.file import Source, read_model
+from anydml.onnx.model.file import ModelFile, Source, read_model
 from anydml.onnx.model.names import domain_of, function_key, qualified, text_of
 from anydml.onnx.model.node_order import merge_duplicates, sink_constant_nodes, topological_order
 from anydml.onnx.model.structure import GraphBody, OnnxModel, OnnxNode, OpsetScope
@@ -26,7 +26,7 @@ _CONSTANT_ATTRIBUTE_TYPES = {
 }
 
 
-def open_model(source: Source) -> OnnxModel:
+def open_model(source: Source | ModelFile) -> OnnxModel:
     """Parses a model from a path, the bytes of a file, or a ModelProto."""
     proto, path = read_model(source)
     weights = WeightReader(path)
@@ -44,7 +44,34 @@ def open_model(source: Source) -> OnnxModel:
         raise reader.with_context(error) if reader else error
     if not body.outputs:
         raise ValidationError("The graph", verb="has", actual="no output", expected="at least one")
-    return OnnxModel(body, weights.nbytes, _header(proto), text_of(proto.graph.name), text_of(proto.graph.doc_string))
+    return _model(proto, body, weights.nbytes, weights)
+
+
+def open_interface(file: ModelFile, weight_bytes: int) -> OnnxModel:
+    """A valid model without its nodes, and with no weights but its inputs' defaults."""
+    proto, path = read_model(file)
+    graph = proto.graph
+    names = {declared.name for declared in graph.input}
+    interface = onnx.GraphProto(
+        input=graph.input,
+        output=graph.output,
+        initializer=[tensor for tensor in graph.initializer if tensor.name in names],
+        sparse_initializer=[tensor for tensor in graph.sparse_initializer if tensor.values.name in names],
+    )
+    weights = WeightReader(path)
+    return _model(proto, Parser(weights).graph(interface, OpsetScope({}, {})), weight_bytes, weights)
+
+
+def _model(proto: onnx.ModelProto, body: GraphBody, weight_bytes: int, weights: WeightReader) -> OnnxModel:
+    return OnnxModel(
+        body=body,
+        weight_bytes=weight_bytes,
+        weights=weights.arrays,
+        external_weights=weights.external_arrays,
+        header=_header(proto),
+        graph_name=text_of(proto.graph.name),
+        graph_description=text_of(proto.graph.doc_string),
+    )
 
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:

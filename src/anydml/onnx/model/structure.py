@@ -1,12 +1,13 @@
 """A model as plain data: bodies of nodes in an order in which they can run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import onnx
 
+from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.model.types import Declaration
 from anydml.symbolic import Unchanging
@@ -94,6 +95,8 @@ class OpsetScope:
 class OnnxModel:
     body: GraphBody
     weight_bytes: int
+    weights: Sequence[Array]  # every dense tensor of the file, in the order that they were read
+    external_weights: Sequence[Array]  # those of them that lie in other files
     header: onnx.ModelProto  # without its graph's contents: the producer, the metadata and so on
     graph_name: str
     graph_description: str

@@ -27,6 +27,8 @@ class WeightReader:
     def __init__(self, model_path: Path | None) -> None:
         self._external = ExternalData(model_path)
         self._own_bytes = self._dense_bytes = 0
+        self.arrays: list[Array] = []
+        self.external_arrays: list[Array] = []
 
     @property
     def nbytes(self) -> int:
@@ -34,6 +36,12 @@ class WeightReader:
         return self._own_bytes + self._external.nbytes
 
     def array(self, proto: onnx.TensorProto) -> Array:
+        self.arrays.append(array := self._read(proto))
+        if proto.data_location == onnx.TensorProto.EXTERNAL:
+            self.external_arrays.append(array)
+        return array
+
+    def _read(self, proto: onnx.TensorProto) -> Array:
         field = f'The tensor "{text_of(proto.name)}"'
         shape = _shape_of(proto, field)
         dtype, bits = _type_of(proto, field)
