@@ -109,6 +109,7 @@ READS = (Op.LOAD, Op.GATHER)  # the nodes whose `index` is that of a loop's view
 NUMBERS = (Op.CONSTANT, Op.PARAMETER, Op.ARGUMENT)
 # Of integers, these are far cheaper with a constant operand, which is mostly a mask, a width or a window's stride.
 _WITH_CONSTANTS = (Op.DIVIDE, Op.REMAINDER, Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.AND, Op.OR, Op.XOR)
+MAX_WINDOW = 8  # Steps, offsets and counts up to this are mostly a window's, and seldom vary.
 
 Operand: TypeAlias = "Expr | float"
 
@@ -218,15 +219,15 @@ def _has_exact_reciprocal(value: float) -> bool:
     return abs(mantissa) == 0.5 and abs(exponent - 1) <= 126
 
 
-def _same_typed(*operands: Operand, as_constants: bool = False) -> tuple[Expr, ...]:
+def _same_typed(*operands: Operand, for_integers: Callable[[float, DType], Expr] | None = None) -> tuple[Expr, ...]:
     """Plain numbers take the type of the formulas beside them, which must agree."""
     (dtype,) = {operand.dtype for operand in operands if isinstance(operand, Expr)}
-    node_for = constant if as_constants and dtype.kind != "f" else number
+    node_for = for_integers if for_integers and is_integer(dtype) else number
     return tuple(operand if isinstance(operand, Expr) else node_for(operand, dtype) for operand in operands)
 
 
 def apply(op: Op, *operands: Operand) -> Expr:
-    args = _same_typed(*operands, as_constants=op in _WITH_CONSTANTS)
+    args = _same_typed(*operands, for_integers=constant if op in _WITH_CONSTANTS else index_number)
     return Expr(op, args[0].dtype, args)
 
 
@@ -263,6 +264,11 @@ def parameter(value: float, dtype: DType) -> Expr:
 def number(value: float, dtype: DType) -> Expr:
     """What a plain number in a formula becomes: a parameter, unless its value may simplify the code."""
     return constant(value, dtype) if dtype == BOOL or _is_special(value) else parameter(value, dtype)
+
+
+def index_number(value: float, dtype: DType) -> Expr:
+    """A number in integer arithmetic. A small one is a constant, which a compiler can fold into an address."""
+    return constant(value, dtype) if abs(value) <= MAX_WINDOW else parameter(value, dtype)
 
 
 @one_instruction

@@ -22,6 +22,7 @@ from anydml.ir.expr import (
     cast,
     compute_type,
     constant,
+    index_number,
     leaf,
     limits,
     maximum,
@@ -39,7 +40,6 @@ Index: TypeAlias = Expr | int
 
 INT32_INDEX_LIMIT = 2**30  # sums of two numbers below this fit in 32 bits
 MAX_UNROLLED = 4  # `iterate` unrolls a constant count of up to this many iterations
-MAX_WINDOW = 8  # Offsets and counts up to this are mostly a window's, and seldom vary. They stay constants.
 
 
 def index_type(largest: int) -> DType:
@@ -149,7 +149,7 @@ class LoopBuilder:
                 values = list(step(constant(iteration, self.index_type), *values))
             return values
         trip_count = (
-            count if isinstance(count, Expr) else _offset(count, index_type(max(count, math.prod(self._sizes))))
+            count if isinstance(count, Expr) else index_number(count, index_type(max(count, math.prod(self._sizes))))
         )
         starts = constant(0, trip_count.dtype), *initial
         counter, *carried = carried_leaves(self._nesting, starts)
@@ -219,7 +219,7 @@ class LoopBuilder:
         dtype = index_type(max_displacement // 2)
         terms = [cast(rest, dtype) * stride if stride != 1 else cast(rest, dtype) for rest, stride in irregular]
         if regular.start or not terms:
-            terms.append(_offset(regular.start, dtype))
+            terms.append(index_number(regular.start, dtype))
         strides = tuple(step if size > 1 else 0 for step, size in zip(regular.steps, self._sizes, strict=True))
         condition = functools.reduce(operator.and_, conditions) if conditions else ALWAYS
         return replace(view, sizes=self._sizes, strides=strides), sum(terms[1:], terms[0]), condition
@@ -231,7 +231,7 @@ class LoopBuilder:
         if index.rest is not None:
             terms.append(cast(index.rest, dtype))
         if index.start or not terms:
-            terms.append(_offset(index.start, dtype))
+            terms.append(index_number(index.start, dtype))
         unsigned = np.dtype(f"u{dtype.itemsize}")
         return cast(sum(terms[1:], terms[0]), unsigned) < self._axis_size(view, axis, unsigned)
 
@@ -240,12 +240,8 @@ class LoopBuilder:
         return self._axis_sizes.setdefault((id(view), axis, dtype), (view, parameter(view.sizes[axis], dtype)))[1]
 
 
-def _offset(value: int, dtype: DType) -> Expr:
-    return constant(value, dtype) if abs(value) <= MAX_WINDOW else parameter(value, dtype)
-
-
 def _clamped(index: Index, size: int) -> Expr:
-    index = index if isinstance(index, Expr) else _offset(index, INT64)
+    index = index if isinstance(index, Expr) else index_number(index, INT64)
     index = minimum(index, parameter(smaller(size - 1, limits(index.dtype)[1]), index.dtype))
     return maximum(index, 0) if index.dtype.kind == "i" else index
 

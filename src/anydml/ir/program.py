@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
 from anydml.core.layout import Sizes, packed_strides
-from anydml.core.tensor import NUMPY_TYPES, TensorDesc, byte_extent, strides_of
+from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
 from anydml.ir.epilogue import Epilogue
@@ -19,6 +20,7 @@ from anydml.ir.recurrent import Cell, Output, Product, Recurrent, State
 from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
 from anydml.ir.view import Buffer, Role, View
+from anydml.symbolic import opaque_result
 
 Primitive: TypeAlias = Loop | Scan | Sort | Taps | Matmul | Convolution | Attention | Recurrent
 
@@ -69,10 +71,16 @@ class Program:
         return None if tensor is None else self.view(tensor)
 
     def constant(self, name: str, values: NDArray[Any]) -> View:
-        """Packed values that kernels read as they run. A number in a formula would be part of their code."""
+        """Packed values that kernels read as they run."""
         buffer = Buffer(name, Role.INPUT, values.nbytes)
         self.constants[buffer] = values
         return View(buffer, values.dtype, values.shape, packed_strides(values.shape))
+
+    def numbers(self, name: str, values: Sequence[float], dtype: DType) -> View:
+        """A constant vector of numbers that may be symbols."""
+        buffer = Buffer(name, Role.INPUT, len(values) * dtype.itemsize)
+        self.constants[buffer] = _array_of(values, dtype)
+        return View(buffer, dtype, (len(values),), (1,))
 
     def add(self, primitive: Primitive) -> None:
         self.primitives.append(primitive)
@@ -87,3 +95,8 @@ class Program:
         builder = LoopBuilder(sizes, reduce, view_of=self.view)
         yield builder
         self.add(builder.build())
+
+
+@opaque_result
+def _array_of(values: Sequence[float], dtype: DType) -> NDArray[Any]:
+    return np.array(values, dtype)

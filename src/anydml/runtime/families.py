@@ -14,6 +14,8 @@ from anydml.compiler.replaying import ReplayingCompiler
 from anydml.core import progress
 from anydml.ir.program import Program
 from anydml.runtime.plan_cache import PlanCache, key_of
+from anydml.schema.fields import ScaleBias
+from anydml.schema.operator import Operator
 
 MAX_NUMBERS = 256  # A call with more, such as a JOIN of many arrays, is always planned plainly.
 
@@ -41,7 +43,7 @@ def compile_in_family(
     """Compiles the program of `make_program(*arguments)`, and returns that function's other result with it.
 
     The function must be pure, and `identity` must stand for it and for the back end. The numbers in the arguments, and
-    in their lists and tuples, may reach it as symbols.
+    in their lists, tuples and nested descriptions, may reach it as symbols.
     """
     numbers: list[float] = []
     key = identity, _form(arguments, numbers)
@@ -73,8 +75,10 @@ def _form(values: Sequence[Any], numbers: list[float]) -> tuple[Hashable, ...]:
     """The values with holes for their numbers, which are appended to `numbers`."""
     form: list[Any] = []
     for value in values:
-        if type(value) in (tuple, list):
+        if type(value) in (tuple, list, ScaleBias):
             form.append((type(value), _form(value, numbers)))
+        elif isinstance(value, Operator):
+            form.append((type(value), _form(list(vars(value).values()), numbers)))
         elif (number := _number(value)) is not None:
             numbers.append(number)
             form.append(_HOLES[type(number)])
@@ -89,6 +93,11 @@ def _filled(values: Sequence[Any], numbers: Iterator[float]) -> list[Any]:
     for value in values:
         if type(value) in (tuple, list):
             filled.append(type(value)(_filled(value, numbers)))
+        elif type(value) is ScaleBias:
+            filled.append(ScaleBias(*_filled(value, numbers)))
+        elif isinstance(value, Operator):  # Its fields were converted when it was made.
+            filled.append(nested := object.__new__(type(value)))
+            vars(nested).update(zip(vars(value), _filled(list(vars(value).values()), numbers), strict=True))
         else:
             filled.append(value if _number(value) is None else next(numbers))
     return filled

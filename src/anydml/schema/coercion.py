@@ -15,6 +15,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, bit_width, to_data_type
 from anydml.core.values import is_real_number, is_whole_number, to_bool, to_float32, to_integer, to_tuple
 from anydml.schema.fields import Element, Field, Kind, ScaleBias, Size2D
+from anydml.symbolic import as_float, as_int, one_instruction
 
 EXACT_IN_FLOAT32 = 2**24  # FLOAT32 holds every whole number up to this one.
 
@@ -55,29 +56,38 @@ def _convert_one(field: Field, value: object, name: str, values: Mapping[str, An
 
 
 def _to_float(field: Field, value: object, name: str, values: Mapping[str, Any]) -> float:
+    data_type = next((tensor.DataType for tensor in values.values() if isinstance(tensor, TensorDesc)), None)
+    return _to_float_for(data_type, value, name, field.element)
+
+
+@one_instruction
+def _to_float_for(data_type: TensorDataType | None, value: object, name: str, element: Element | None) -> float:
     """Rounds to a FLOAT. Refuses a number that would become another whole number, if that could change a result."""
     rounded, number = to_float32(value, name), to_number(value, name)
-    tensor = next((tensor for tensor in values.values() if isinstance(tensor, TensorDesc)), None)
-    if tensor is None:  # A nested activation works on floats.
+    if data_type is None:  # A nested activation works on floats.
         return rounded
-    if field.element and isinstance(number, int):  # A float is cast as DirectML casts it, since C programs pass those.
-        require_representable(number, tensor.DataType, name, field.element)
-    if abs(number) > EXACT_IN_FLOAT32 and rounded != number and _needs_every_digit(field, number, tensor):
+    if element and isinstance(number, int):  # A float is cast as DirectML casts it, since C programs pass those.
+        require_representable(number, data_type, name, element)
+    if (
+        abs(number) > EXACT_IN_FLOAT32
+        and rounded != number
+        and _needs_every_digit(number, NUMPY_TYPES[data_type], name, element)
+    ):
         why = f"A FLOAT would make it {rounded:.0f}."
-        if field.element:
+        if element:
             why += " The operator's function carries it in the tensor's own type."
         raise ValidationError(name, actual=repr(value), expected="a number that FLOAT32 holds exactly", why=why)
     return rounded
 
 
-def _needs_every_digit(field: Field, number: float, tensor: TensorDesc) -> bool:
-    dtype = NUMPY_TYPES[tensor.DataType]
+def _needs_every_digit(number: float, dtype: DType, name: str, element: Element | None) -> bool:
     if dtype.kind in "iu":
-        return is_changed_by_float32(number, dtype) if field.element else abs(number) <= 2**64
-    is_odd_power = field.name == "Exponent" and number % 2 == 1  # Rounded, it is even, and the sign is lost.
+        return is_changed_by_float32(number, dtype) if element else abs(number) <= 2**64
+    is_odd_power = name == "Exponent" and number % 2 == 1  # Rounded, it is even, and the sign is lost.
     return is_odd_power or (dtype == np.float64 and isinstance(number, int))
 
 
+@one_instruction
 def is_changed_by_float32(number: float, dtype: DType) -> bool:
     """Whether rounding the number to a FLOAT first changes its value as an integer type or as float64."""
     if math.isnan(number) or not (dtype.kind in "iu" or dtype == np.float64):
@@ -90,11 +100,12 @@ def to_number(value: Any, name: str) -> float:
     """Converts to a Python int or float. Those compare exactly, whereas NumPy's scalars round to compare."""
     if is_real_number(value):
         with contextlib.suppress(OverflowError):
-            number = float(value)
-            return int(value) if is_whole_number(value) else number
+            number = as_float(value)
+            return as_int(value) if is_whole_number(value) else number
     raise ValidationError(name, actual=repr(value), expected="a number within the range of FLOAT64")
 
 
+@one_instruction
 def require_representable(number: float, data_type: TensorDataType, name: str, element: Element) -> None:
     """Refuses what a cast would saturate, or change to 0 or infinity. Rounding and truncation are not refused."""
     dtype = NUMPY_TYPES[data_type]
@@ -103,7 +114,7 @@ def require_representable(number: float, data_type: TensorDataType, name: str, e
         return
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
-        stored = as_element(number, dtype).item()
+        stored = element_value(number, dtype)
         is_representable = is_unbounded or limits.min - 1 < number < limits.max + 1
     else:
         stored = float(as_element(float(number), dtype))
@@ -120,6 +131,7 @@ def _struct_members(value: object, name: str, members: tuple[str, ...]) -> list[
     return [(part, f"{name}.{member}") for part, member in zip(parts, members, strict=True)]
 
 
+@one_instruction
 def to_scalar(value: Any, data_type: TensorDataType, name: str, element: Element = Element.VALUE) -> float:
     """Converts a scalar union's number. It is rounded to a float type, and must fit an integer type exactly."""
     dtype = NUMPY_TYPES[data_type]
@@ -130,6 +142,13 @@ def to_scalar(value: Any, data_type: TensorDataType, name: str, element: Element
         return to_integer(int(value) if is_whole_float else value, name, dtype.name)
     require_representable(number := to_number(value, name), data_type, name, element)
     return float(as_element(float(number), dtype))
+
+
+@one_instruction
+def element_value(value: float, dtype: DType) -> float:
+    """What `as_element` gives, as a Python number."""
+    element: float = as_element(value, dtype).item()
+    return element
 
 
 def as_element(value: float, dtype: DType) -> NDArray[Any]:

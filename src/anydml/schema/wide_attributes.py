@@ -5,7 +5,7 @@ that version instead.
 """
 
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc
-from anydml.schema.coercion import as_element, is_changed_by_float32, require_representable, to_number
+from anydml.schema.coercion import element_value, is_changed_by_float32, require_representable, to_number
 from anydml.schema.operator import Operator
 
 
@@ -25,5 +25,4 @@ def needs_later_version(kind: type[Operator], tensor: TensorDesc, **numbers: flo
 
 def cast_exactly(number: float, tensor: TensorDesc) -> float:
     """Casts a number to the tensor's type as the earlier version would, but without rounding it to a FLOAT first."""
-    element: float = as_element(to_number(number, "The number"), NUMPY_TYPES[tensor.DataType]).item()
-    return element
+    return element_value(to_number(number, "The number"), NUMPY_TYPES[tensor.DataType])

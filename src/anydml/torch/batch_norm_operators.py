@@ -116,8 +116,8 @@ def _lower_training(
     if running_mean and running_var:
         count = x.count // mean.count
         with p.loop(mean.sizes) as k:
-            factor = k.load(momentum_tensor or p.constant("momentum", np.full(1, momentum, mean.dtype)))
-            bessel_correction = k.load(p.constant("unbiasing", np.full(1, count / (count - 1), mean.dtype)))
+            factor = k.load(momentum_tensor) if momentum_tensor else expr.parameter(momentum, mean.dtype)
+            bessel_correction = expr.parameter(count / (count - 1), mean.dtype)
             k.store(new_mean, factor * k.load(mean) + (1 - factor) * k.load(running_mean))
             k.store(new_var, factor * (k.load(variance) * bessel_correction) + (1 - factor) * k.load(running_var))
 

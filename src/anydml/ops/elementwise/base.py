@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from anydml.core.enums import TensorDataType
 from anydml.core.tensor import TensorDesc, packed_like, strides_of, to_data_type
-from anydml.ir.expr import FLOAT64, Expr, cast, is_integer, multiply_add, where
+from anydml.ir.expr import FLOAT64, Expr, cast, is_integer, multiply_add, number, where
 from anydml.ir.program import Program
 from anydml.schema import rules
 from anydml.schema.arguments import broadcast_together
@@ -96,11 +96,12 @@ class Scaled(Elementwise):
     def formula(self, x: Expr) -> Expr:
         estimate = scaled(x, self.ScaleBias)
         is_rounded = x.dtype.itemsize == 8 and estimate.dtype != x.dtype
-        if not (is_rounded and self.ScaleBias and all(float(number).is_integer() for number in self.ScaleBias)):
+        if not (is_rounded and self.ScaleBias and all(value % 1 == 0 for value in self.ScaleBias)):
             return self.function(estimate)
         # FLOAT64 cannot hold every 64-bit integer. So the result is worked out in integers, which wrap, and the
         # estimate only tells whether they did. If so, the two differ by a multiple of 2^64, which saturates.
-        exact = x * self.ScaleBias[0] + self.ScaleBias[1]
+        scale, bias = (number(value, x.dtype) for value in self.ScaleBias)
+        exact = x * scale + bias
         excess = estimate - cast(exact, FLOAT64)
         return where(abs(excess) < 2.0**63, self.function(exact), cast(self.function(2 * excess), x.dtype))
 

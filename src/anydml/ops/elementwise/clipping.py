@@ -11,7 +11,7 @@ from anydml.core.tensor import NUMPY_TYPES, TensorDesc
 from anydml.ir.expr import Expr, cast, clamp, is_integer, limits, where
 from anydml.ops.elementwise.base import SCALED_INTEGERS, Elementwise, Scaled
 from anydml.schema import rules
-from anydml.schema.coercion import as_element
+from anydml.schema.coercion import element_value
 from anydml.schema.data_types import FLOATS, NUMBERS, SIGNED, UNSIGNED
 from anydml.schema.fields import Element, Float32, Input, Kind, Output, Scalar, TypedBy, UnlessNested
 from anydml.schema.operator import Application, Errors
@@ -25,8 +25,7 @@ TypedUpper = Annotated[Scalar, TypedBy("MinMaxDataType"), Element.UPPER_BOUND]
 
 def _as_bound(bound: float, tensor: TensorDesc | None) -> float:
     """Casts a bound to the tensor's type. A fused clip has no tensor, and is rounded with its host's result."""
-    element: float = as_element(bound, NUMPY_TYPES[tensor.DataType]).item() if tensor else bound
-    return element
+    return element_value(bound, NUMPY_TYPES[tensor.DataType]) if tensor else bound
 
 
 def _as_output(x: Expr, tensor: TensorDesc | None) -> Expr:

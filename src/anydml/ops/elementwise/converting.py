@@ -107,7 +107,7 @@ class ValueScale2d(Unary, value=65, since="1_0", name="VALUE_SCALE_2D"):
             yield ValidationError("ChannelCount", actual=len(self.Bias), expected="1 or 3")
 
     def lower(self, p: Program) -> None:
-        bias = p.constant("Bias", np.array(self.Bias, FLOAT32).reshape(1, -1, 1, 1))
+        bias = p.numbers("Bias", self.Bias, FLOAT32)[None, :, None, None]
         with p.loop(self.InputTensor.Sizes) as k:
             x = k.load(self.InputTensor)
             k.store(self.OutputTensor, multiply_add(x, self.Scale, cast(k.load(bias), x.dtype)))

@@ -6,8 +6,6 @@ These operators copy bits as unsigned integers, which preserves the payload of a
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType, TensorDesc
 from anydml.ir.expr import INT64, Expr, cast, limits, where
@@ -18,6 +16,7 @@ from anydml.schema.coercion import as_element
 from anydml.schema.data_types import MOVABLE
 from anydml.schema.fields import Input, Output
 from anydml.schema.operator import Errors, Operator
+from anydml.symbolic import one_instruction
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,13 +84,14 @@ def bits(p: Program, tensor: TensorDesc) -> View:
     return p.view(tensor).as_bits()
 
 
+@one_instruction
 def bits_of(value: float, dtype: DType) -> int:
     return int(as_element(value, dtype).view(f"u{dtype.itemsize}"))
 
 
 def fill(p: Program, target: View, value: int) -> None:
-    """Fills the target. The value is loaded from a constant buffer, so that another value needs no new kernel."""
-    p.copy(p.constant("value", np.full([1] * len(target.sizes), value, target.dtype)), target)
+    """Fills the target. It is a copy, so that in a graph its readers can load the single value instead."""
+    p.copy(p.numbers("value", [value], target.dtype).with_rank(len(target.sizes)), target)
 
 
 def wrap_negative(index: Expr, size: int) -> Expr:

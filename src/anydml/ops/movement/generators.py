@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-import numpy as np
-
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, packed_like, to_data_type
 from anydml.core.values import is_whole_number, to_integer, to_unsigned_tuple
-from anydml.ir.expr import FLOAT64, cast, compute_type, constant, is_integer, multiply_add, where
+from anydml.ir.expr import FLOAT64, cast, compute_type, is_integer, multiply_add, parameter, where
 from anydml.ir.program import Program
 from anydml.ops.movement.base import bits, bits_of, fill
 from anydml.schema import rules
@@ -19,6 +17,7 @@ from anydml.schema.data_types import MOVABLE, NUMBERS
 from anydml.schema.fields import Element, Float32, Int, OptionalInput, Output, Scalar, TypedBy
 from anydml.schema.operator import Application, Errors, Operator
 from anydml.schema.wide_attributes import cast_exactly, needs_later_version
+from anydml.symbolic import as_int, larger, smaller
 
 TypedValue = Annotated[Scalar, TypedBy("ValueDataType")]
 
@@ -72,7 +71,7 @@ class FillValueSequence(_Fill, value=104, since="2_1"):
         output = _output(data_type, sizes)
         dtype = NUMPY_TYPES[output.DataType]
         if dtype.kind == "u" and is_whole_number(value_delta) and -(256**dtype.itemsize) < value_delta < 0:
-            value_delta = int(value_delta) + 256**dtype.itemsize
+            value_delta = as_int(value_delta) + 256**dtype.itemsize
         desc = cls(OutputTensor=output, ValueDataType=output.DataType, ValueStart=value_start, ValueDelta=value_delta)
         return Application(desc)
 
@@ -80,11 +79,8 @@ class FillValueSequence(_Fill, value=104, since="2_1"):
         target = p.view(self.OutputTensor)
         is_long = target.count > EXACT_IN_FLOAT32 and not is_integer(target.dtype)
         dtype = FLOAT64 if is_long else compute_type(target.dtype)
-        ones = [1] * len(target.sizes)
         with p.loop(target.sizes) as k:
-            # Both are loaded, so that a sequence which starts elsewhere needs no new kernel.
-            start = k.load(p.constant("start", np.full(ones, self.ValueStart, dtype)))
-            delta = k.load(p.constant("delta", np.full(ones, self.ValueDelta, dtype)))
+            start, delta = parameter(self.ValueStart, dtype), parameter(self.ValueDelta, dtype)
             position = cast(k.index(*range(len(target.sizes))), dtype)
             k.store(target, position * delta + start if is_integer(dtype) else multiply_add(position, delta, start))
 
@@ -182,10 +178,10 @@ def _fill_diagonals(
     p: Program, input: TensorDesc | None, output: TensorDesc, value: float, begin: int, end: int
 ) -> None:
     target, rank = bits(p, output), len(output.Sizes)
-    low, high = (min(max(bound, -target.sizes[-2]), target.sizes[-1]) for bound in sorted((begin, end)))
+    low, high = (smaller(larger(bound, -target.sizes[-2]), target.sizes[-1]) for bound in sorted((begin, end)))
     with p.loop(target.sizes) as k:
         diagonal = k.index(rank - 1) - k.index(rank - 2)
         is_between = (diagonal >= low) & (diagonal < high)
-        filled = constant(bits_of(value, p.view(output).dtype), target.dtype)
+        filled = parameter(bits_of(value, p.view(output).dtype), target.dtype)
         kept = k.load(bits(p, input)) if input else 0
         k.store(target, where(is_between, filled, kept) if begin <= end else where(is_between, kept, filled))

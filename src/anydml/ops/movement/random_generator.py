@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from anydml.core.enums import RandomGeneratorType, TensorDataType
 from anydml.core.layout import ceil_div, packed_strides
 from anydml.core.tensor import TensorDesc, packed_like
 from anydml.core.values import to_unsigned_tuple
-from anydml.ir.expr import UINT32, UINT64, Expr, cast
+from anydml.ir.expr import UINT32, UINT64, Expr, cast, constant, parameter
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
@@ -70,7 +68,7 @@ class RandomGenerator(Operator, value=132, since="3_0"):
             p.copy(replace(flat, sizes=target.sizes, strides=packed_strides(target.sizes)), target)
         if self.OutputStateTensor:
             with p.loop((1,)) as k:
-                counter, key = _advanced(k, state, k.load(p.constant("blocks", np.array([blocks], UINT64))))
+                counter, key = _advanced(k, state, parameter(blocks, UINT64))
                 for number, word in enumerate(counter + key):
                     k.store(p.view(self.OutputStateTensor).with_rank(1)[number : number + 1], word)
 
@@ -90,8 +88,9 @@ def _halves(value: Expr) -> tuple[Expr, Expr]:
 
 
 def _philox(counter: list[Expr], key: list[Expr]) -> list[Expr]:
+    multipliers = [constant(multiplier, UINT64) for multiplier in MULTIPLIERS]  # so a compiler sees 32-bit factors
     for _ in range(ROUNDS):
-        (low0, high0), (low1, high1) = (_halves(cast(counter[2 * n], UINT64) * MULTIPLIERS[n]) for n in (0, 1))
+        (low0, high0), (low1, high1) = (_halves(cast(counter[2 * n], UINT64) * multipliers[n]) for n in (0, 1))
         counter = [high1 ^ counter[1] ^ key[0], low1, high0 ^ counter[3] ^ key[1], low0]
-        key = [word + step for word, step in zip(key, KEY_STEPS, strict=True)]
+        key = [word + constant(step, UINT32) for word, step in zip(key, KEY_STEPS, strict=True)]
     return counter

@@ -44,7 +44,7 @@ def _sampled_mean(p: Program, x: View, statistic: TensorDesc) -> View | None:
     sample = x[(*[slice(None)] * axes[0], slice(ceil_div(x.sizes[axes[0]], 16)))]
     mean = temporary("rough mean", compute_type(x.dtype), statistic.Sizes)
     with p.loop(sample.sizes, reduce=unit_axes(statistic)) as k:
-        k.store(mean, k.sum(k.load(sample)) / group_size(p, k, sample.sizes, unit_axes(statistic), mean.dtype))
+        k.store(mean, k.sum(k.load(sample)) / group_size(sample.sizes, unit_axes(statistic), mean.dtype))
     return mean
 
 
@@ -193,7 +193,7 @@ class BatchNormalizationTraining(Operator, value=151, since="4_1"):
         sampled_mean = _sampled_mean(p, p.view(self.InputTensor), self.ScaleTensor)
         with p.loop(self.InputTensor.Sizes, reduce=unit_axes(self.ScaleTensor)) as k:
             x = k.load(self.InputTensor)
-            count = group_size(p, k, self.InputTensor.Sizes, unit_axes(self.ScaleTensor), x.dtype)
+            count = group_size(self.InputTensor.Sizes, unit_axes(self.ScaleTensor), x.dtype)
             pivot = k.load(sampled_mean) if sampled_mean else k.sum(x) / count
             mean, variance, centred, remainder = moments(k, x, count, pivot)
             gain = k.load(self.ScaleTensor) / sqrt(variance + self.Epsilon)
@@ -278,7 +278,7 @@ class BatchNormalizationTrainingGrad(_Gradient, value=152, since="4_1"):
     def lower(self, p: Program) -> None:
         with p.loop(self.InputTensor.Sizes, reduce=unit_axes(self.MeanTensor)) as k:
             dtype = compute_type(p.view(self.InputTensor).dtype)
-            count = group_size(p, k, self.InputTensor.Sizes, unit_axes(self.MeanTensor), dtype)
+            count = group_size(self.InputTensor.Sizes, unit_axes(self.MeanTensor), dtype)
             dy, centred = k.load(self.InputGradientTensor), k.load(self.InputTensor) - k.load(self.MeanTensor)
             variance = k.load(self.VarianceTensor) + self.Epsilon
             deviation = sqrt(variance)

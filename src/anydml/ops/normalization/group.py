@@ -63,7 +63,7 @@ class _MeanVariance(Operator):
         sizes = self.InputTensor.Sizes
         with p.loop(sizes, reduce=self._axes()) as k:
             y = k.load(self.InputTensor)
-            count = group_size(p, k, sizes, self._axes(), y.dtype)
+            count = group_size(sizes, self._axes(), y.dtype)
             if uses_mean and uses_variance:
                 _, variance, centred, remainder = moments(k, y, count, k.sum(y) / count)
                 gain = 1 / sqrt(variance + vars(self)["Epsilon"])

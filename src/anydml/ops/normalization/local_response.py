@@ -63,7 +63,14 @@ class _LocalResponse(Operator):
         squares = self._sum_around(k, source, (self.LocalSize - 1) // 2, lambda x, total: multiply_add(x, x, total))
         base = multiply_add(squares, self.Alpha / self.LocalSize, self.Bias)
         root = sqrt(base)
-        return base, {0.5: root, 0.75: root * sqrt(root), 1: base}.get(self.Beta, power(base, self.Beta))
+        match self.Beta:
+            case 0.5:
+                return base, root
+            case 0.75:
+                return base, root * sqrt(root)
+            case 1:
+                return base, base
+        return base, power(base, self.Beta)
 
 
 @dataclass(frozen=True, kw_only=True)

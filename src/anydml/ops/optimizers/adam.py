@@ -13,6 +13,9 @@ from anydml.schema import rules
 from anydml.schema.data_types import FLOATS
 from anydml.schema.fields import Float32, Input, Output, Takes
 from anydml.schema.operator import Application, Errors, Operator
+from anydml.symbolic import one_instruction
+
+_log = one_instruction(math.log)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,4 +88,4 @@ class AdamOptimizer(Operator, value=136, since="3_0"):
 
 def _bias_correction(beta: float, t: Expr) -> Expr:
     """1 - beta^t, through expm1. The plain formula would lose three digits in the first steps."""
-    return -expm1(t * math.log(beta)) if beta > 0 else 1 - power(beta, t)
+    return -expm1(t * _log(beta)) if beta > 0 else 1 - power(beta, t)

@@ -13,7 +13,7 @@ import numpy as np
 
 from anydml.core.layout import Sizes, ceil_div
 from anydml.core.tensor import DType
-from anydml.ir.expr import ALWAYS, Expr, Op, cast, compute_type, constant, identity, maximum, minimum
+from anydml.ir.expr import ALWAYS, Expr, Op, cast, compute_type, constant, identity, maximum, minimum, number
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.program import Program
 from anydml.ir.tap_tables import TapTable, count_taps
@@ -143,7 +143,7 @@ def divisor(window: Window, lengths: Sizes, positions: Sequence[Expr], dtype: DT
     """The divisor of an average. It is at least 1, so that a window of nothing but padding gives 0."""
     if not counts_padding:
         return maximum(count_inside(window, lengths, positions, dtype), 1)
-    count = constant(math.prod(window1d.size for window1d in window if not window1d.overhang), dtype)
+    count = number(math.prod(window1d.size for window1d in window if not window1d.overhang), dtype)
     for window1d, length, position in zip(window, lengths, positions, strict=True):
         if window1d.overhang:
             count *= cast(maximum(_taps_before(window1d, position, window1d.padding_end(length)), 1), dtype)

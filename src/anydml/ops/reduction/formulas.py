@@ -3,18 +3,15 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
-from anydml.ir.expr import Expr, is_integer, is_nan, limits, where
+from anydml.ir.expr import Expr, is_integer, is_nan, limits, parameter, where
 from anydml.ir.loop_builder import LoopBuilder
-from anydml.ir.program import Program
 
 
-def group_size(p: Program, k: LoopBuilder, sizes: Sizes, axes: Sequence[int], dtype: DType) -> Expr:
-    """The number of elements in a group. It is loaded from a constant buffer, so another size needs no new kernel."""
-    return k.load(p.constant("group size", np.full([1] * len(sizes), math.prod(sizes[a] for a in axes), dtype)))
+def group_size(sizes: Sizes, axes: Sequence[int], dtype: DType) -> Expr:
+    """The number of elements in a group."""
+    return parameter(math.prod(sizes[axis] for axis in axes), dtype)
 
 
 def position_of_extreme(k: LoopBuilder, x: Expr, axes: Sequence[int], largest: bool, first: bool = True) -> Expr:

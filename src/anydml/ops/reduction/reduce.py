@@ -116,7 +116,7 @@ class Reduce(Operator, value=55, since="1_0"):
     def _formula(self, p: Program, k: LoopBuilder, x: Expr) -> Expr:
         match self.Function:
             case ReduceFunction.AVERAGE:
-                return k.sum(x) / group_size(p, k, self.InputTensor.Sizes, self.Axes, x.dtype)
+                return k.sum(x) / group_size(self.InputTensor.Sizes, self.Axes, x.dtype)
             case ReduceFunction.L1:
                 return k.sum(abs(x))
             case ReduceFunction.L2:

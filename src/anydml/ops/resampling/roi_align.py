@@ -11,7 +11,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, packed_like
 from anydml.core.values import to_unsigned_tuple
-from anydml.ir.expr import Expr, cast, constant, maximum, minimum, multiply_add, where
+from anydml.ir.expr import Expr, cast, constant, maximum, minimum, multiply_add, number, where
 from anydml.ir.loop_builder import LoopBuilder, index_type
 from anydml.ir.program import Program
 from anydml.ir.view import View
@@ -88,7 +88,7 @@ class RegionSampling(Operator):
         yield from rules.within(self, "MinimumSamplesPerOutput", 0, MAX_MINIMUM_SAMPLES)
         yield from rules.within(self, "MaximumSamplesPerOutput", max(self.MinimumSamplesPerOutput, 1))
         for name in "SpatialScaleX", "SpatialScaleY", "InputPixelOffset", "OutputPixelOffset":
-            if not math.isfinite(getattr(self, name)):
+            if not abs(getattr(self, name)) < math.inf:
                 yield ValidationError(name, actual=getattr(self, name), expected="a finite number")
 
     def grid(self, p: Program, image: Sizes, crops: Sizes) -> Grid:
@@ -160,7 +160,7 @@ class _Forward(RegionSampling):
         with write_channels_last(p, output) as target, p.loop(target.sizes) as k:
             outside = fraction_outside(k, grid)
             if self.is_maximum:
-                first = where(outside > 0, constant(fill, outside.dtype), -math.inf)
+                first = where(outside > 0, number(fill, outside.dtype), -math.inf)
                 (result,) = self.over_samples(p, k, grid, source, lambda _, value, best: [maximum(best, value)], first)
             else:
                 zero = constant(0, outside.dtype)

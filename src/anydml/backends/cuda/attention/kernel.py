@@ -13,13 +13,12 @@ from anydml.backends.cuda.attention.softmax import MINUS_INFINITY, base_of, defe
 from anydml.backends.cuda.attention.tiling import AttentionTile
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores, bfloat16x3_product
-from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import Access, every, total
 from anydml.backends.cuda.launch import Launch, Products
 from anydml.backends.cuda.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.attention import Attention
-from anydml.ir.expr import FLOAT32, compute_type
+from anydml.ir.expr import FLOAT32, compute_type, parameter
 from anydml.ir.view import View
 
 
@@ -164,14 +163,15 @@ class _AttentionProgram:
 
         if defers_scale(a):
             return scores
-        scale = constant(k, a.scale, self._dtype)
+        scale = k.formula_parameter(parameter(a.scale, self._dtype))
         scores = (
             f"tl.fma({scores}, {scale}, {load(a.bias)}.to({type_name(self._dtype)}))"
             if a.bias
             else f"{scores} * {scale}"
         )
         if a.mask:
-            scores += f" + tl.where({load(a.mask)} == 0, {constant(k, a.masked_score, self._dtype)}, 0)"
+            masked_score = k.formula_parameter(parameter(a.masked_score, self._dtype))
+            scores += f" + tl.where({load(a.mask)} == 0, {masked_score}, 0)"
         return k.let("scores", scores)
 
     def _load_queries(self, first: str) -> str:

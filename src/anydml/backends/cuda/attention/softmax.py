@@ -3,10 +3,9 @@
 import math
 
 from anydml.backends.cuda.codegen.builder import Builder
-from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.instructions import exp2
 from anydml.ir.attention import Attention
-from anydml.ir.expr import FLOAT32, FLOAT64
+from anydml.ir.expr import FLOAT32, FLOAT64, parameter
 
 MINUS_INFINITY = 'float("-inf")'
 
@@ -26,7 +25,7 @@ def weight(k: Builder, a: Attention, score: str, base: str) -> str:
     if a.query.dtype == FLOAT64:
         return k.let("weight", f"libdevice.exp({score} - {base})")
     factor = math.log2(math.e) * (a.scale if defers_scale(a) else 1)
-    return exp2(k, f"({score} - {base}) * {constant(k, factor, FLOAT32)}")
+    return exp2(k, f"({score} - {base}) * {k.formula_parameter(parameter(factor, FLOAT32))}")
 
 
 def quotient(a: Attention, sums: str, denominator: str) -> str:
