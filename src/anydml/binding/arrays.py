@@ -4,7 +4,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -135,26 +135,43 @@ def layout_of(array: HostOrDeviceArray, name: str) -> tuple[DType, layout.Sizes,
     return array.dtype, array.shape, tuple([abs(stride) // array.itemsize for stride in array.strides])
 
 
-def allocator(
-    tensor: TensorDesc, axes: layout.Sizes | None = None, memory: DeviceMemory | None = None, zeroed: bool = False
-) -> Callable[[], Any]:
-    """Makes arrays with the tensor's sizes and strides, on all its axes or only on `axes`. Gaps hold zeros.
+class Allocation(NamedTuple):
+    """How to make an array. Planning works this out, so that a replay gives it for a new shape."""
 
-    A GPU has no arrays of 4-bit types, so there it makes the buffer.
+    dtype: DType
+    shape: layout.Sizes
+    strides: layout.Sizes  # in bytes
+    nbytes: int
+    is_packed: bool
+    zeroed: bool
+
+    def allocator(self, memory: DeviceMemory | None = None) -> Callable[[], Any]:
+        dtype, shape, strides, nbytes, is_packed, zeroed = self
+        if memory:
+            return memory.allocator(dtype, shape, strides, zeroed)
+        if is_packed and nbytes < _WORTH_ALIGNING:
+            return functools.partial(np.zeros if zeroed else np.empty, shape, dtype)
+        has_gaps = nbytes != dtype.itemsize * math.prod(shape)
+        return lambda: np.ndarray(shape, dtype, aligned_bytes(nbytes, zeroed=zeroed or has_gaps), 0, strides)
+
+
+def allocation_of(
+    tensor: TensorDesc, axes: layout.Sizes | None, memory: DeviceMemory | None, zeroed: bool
+) -> Allocation:
+    """For arrays with the tensor's sizes and strides, on all its axes or only on `axes`. Gaps hold zeros.
+
+    A GPU has no arrays of 4-bit types, so there it gives the buffer.
     """
     dtype, strides = NUMPY_TYPES[tensor.DataType], strides_of(tensor)
     if memory and dtype in UNPACKED_TYPES:
-        return allocator(TensorDesc("uint8", (byte_extent(tensor),)), None, memory, zeroed)
+        return allocation_of(TensorDesc("uint8", (byte_extent(tensor),)), None, memory, zeroed)
     nbytes = layout.extent(tensor.Sizes, strides) * dtype.itemsize
     axes = tuple(range(len(strides))) if axes is None else axes
     shape = tuple(tensor.Sizes[axis] for axis in axes)
     packed = layout.packed_strides(shape)
-    steps = tuple(
-        (strides[a] if tensor.Sizes[a] > 1 else p) * dtype.itemsize for a, p in zip(axes, packed, strict=True)
-    )
-    if memory:
-        return memory.allocator(dtype, shape, steps, zeroed)
-    if nbytes < _WORTH_ALIGNING and steps == tuple(stride * dtype.itemsize for stride in packed):
-        return functools.partial(np.zeros if zeroed else np.empty, shape, dtype)
-    has_gaps = nbytes != dtype.itemsize * math.prod(shape)
-    return lambda: np.ndarray(shape, dtype, aligned_bytes(nbytes, zeroed=zeroed or has_gaps), 0, steps)
+    steps = tuple(strides[a] if tensor.Sizes[a] > 1 else p for a, p in zip(axes, packed, strict=True))
+    return Allocation(dtype, shape, tuple(step * dtype.itemsize for step in steps), nbytes, steps == packed, zeroed)
+
+
+def allocator(tensor: TensorDesc, memory: DeviceMemory | None = None, zeroed: bool = False) -> Callable[[], Any]:
+    return allocation_of(tensor, None, memory, zeroed).allocator(memory)

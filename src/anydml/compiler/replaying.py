@@ -5,6 +5,7 @@ on a size. It gives an `Outline`. The choice of kernels depends on sizes far mor
 records of its own, which equal layers share. A new tile size then costs one small record rather than a whole one.
 """
 
+import functools
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,6 +14,7 @@ from anydml.backends.interface import Backend, Executable
 from anydml.compiler import optimize_program
 from anydml.compiler.memory import make_plan
 from anydml.core.arrays import Array
+from anydml.core.footprint import footprint
 from anydml.core.progress import tracked
 from anydml.ir.expr import Expr
 from anydml.ir.program import Program
@@ -21,7 +23,7 @@ from anydml.symbolic import Replayer, Unchanging, is_recording
 from anydml.symbolic.structures import template_of
 from anydml.symbolic.tape import Record
 
-BYTES_PER_INSTRUCTION = 400  # with its share of the constants that a record holds
+BYTES_PER_INSTRUCTION = 500  # for both its interpreted and its compiled form
 
 Result = TypeVar("Result")
 
@@ -33,8 +35,23 @@ class _Selector(Unchanging):
         self._backend, self._build_group = backend, build_group
         self.replayer = Replayer[list[Any]](renewed=(Buffer,))
 
+    @functools.cached_property
+    def template_bytes(self) -> int:
+        """The form by which a selector is found holds its constants once more."""
+        return 2 * _bytes_of(self._build_group)
+
     def select(self, *inputs: Any) -> list[Any]:
         return self._backend.select(self._build_group.replay(inputs))
+
+
+_record_bytes = weakref.WeakKeyDictionary[Record, int]()
+
+
+def _bytes_of(record: Record) -> int:
+    if (nbytes := _record_bytes.get(record)) is None:
+        constants = footprint(record.constants, skipping=(Unchanging,))
+        nbytes = _record_bytes[record] = constants + BYTES_PER_INSTRUCTION * len(record)
+    return nbytes
 
 
 class _Selection(NamedTuple):
@@ -72,7 +89,9 @@ class ReplayingCompiler(Generic[Result]):
     @property
     def nbytes(self) -> int:
         """About how much memory its records take, without the weights that they share with the plans."""
-        return BYTES_PER_INSTRUCTION * sum(replayer.instruction_count for replayer in self.replayers)
+        selectors = self._selectors.copy().values()
+        records = [record for replayer in self.replayers for record in replayer.records()]
+        return sum(selector.template_bytes for selector in selectors) + sum(map(_bytes_of, records))
 
     def call(self, function: Callable[..., Result], numbers: Sequence[float]) -> Result:
         """What `function(*numbers)` gives."""

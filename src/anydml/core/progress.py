@@ -1,11 +1,11 @@
 """A progress bar for work that takes long. It is drawn on stderr, and only if that is a terminal."""
 
-import contextlib
 import sys
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator
-from contextvars import ContextVar
+from contextlib import AbstractContextManager
+from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -18,12 +18,26 @@ Item = TypeVar("Item")
 
 
 class _Bar:
-    """A bar that is redrawn between items, so it needs no thread. Quick work never pays for importing rich."""
+    """A bar that is redrawn between items, so it needs no thread. Quick work pays for no system call or import."""
 
     def __init__(self, title: str) -> None:
         self._title = title
         self._due = time.monotonic() + PATIENCE_SECONDS
         self._progress: Progress | None = None
+        self._token: Token[_Bar | None] | None = None
+
+    def __enter__(self) -> None:
+        if _bar.get() is None:  # Otherwise the outer bar counts.
+            self._token = _bar.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        if self._token is not None:
+            _bar.reset(self._token)
+        if self._progress is not None:
+            try:
+                self._progress.stop()
+            finally:
+                _terminal.release()
 
     def track(self, items: Collection[Item], what: str) -> Iterator[Item]:
         for done, item in enumerate(items):
@@ -34,14 +48,15 @@ class _Bar:
 
     def _draw(self, text: str, done: int, total: int) -> None:
         if self._progress is None:
-            self._progress = _new_progress()
+            if not _is_terminal(sys.stderr):
+                return
+            progress = _new_progress()
+            if not _terminal.acquire(blocking=False):
+                return
+            self._progress = progress
             self._progress.add_task(text, total=total, completed=done)
             self._progress.start()
         self._progress.update(self._progress.task_ids[0], description=text, total=total, completed=done, refresh=True)
-
-    def erase(self) -> None:
-        if self._progress is not None:
-            self._progress.stop()
 
 
 def _new_progress() -> "Progress":
@@ -66,19 +81,9 @@ _bar: ContextVar[_Bar | None] = ContextVar("bar", default=None)
 _terminal = threading.Lock()  # Threads that drew at once would garble the terminal.
 
 
-@contextlib.contextmanager
-def shown(title: str) -> Iterator[None]:
+def shown(title: str) -> AbstractContextManager[None]:
     """Shows a bar for the `tracked` loops inside the block, once a second has passed, and erases it at the end."""
-    if not (_is_terminal(sys.stderr) and _terminal.acquire(blocking=False)):
-        yield
-        return
-    token = _bar.set(bar := _Bar(title))
-    try:
-        yield
-    finally:
-        _bar.reset(token)
-        _terminal.release()
-        bar.erase()
+    return _Bar(title)
 
 
 def _is_terminal(stream: object) -> bool:

@@ -40,8 +40,9 @@ def call(kind: type[Operator], inputs: Sequence[AnyArray], out: Any, /, **attrib
                 break
         else:
             if out is None:
-                prepared: Prepared | None = plan_cache.shared.get(_key(kind, inputs, attributes))
-                if prepared:
+                key = _key(kind, inputs, attributes)
+                prepared: Prepared | None = plan_cache.shared.get(key)
+                if prepared or (prepared := _prepare_if_simple(kind, inputs, attributes, key)):
                     return prepared.run_allocating(inputs)
             elif type(out) is np.ndarray and out.flags.writeable:
                 key = _key(kind, (*inputs, out), attributes), None, False
@@ -58,6 +59,21 @@ def _key(kind: object, arrays: Sequence[Array | None], attributes: Mapping[str, 
     for array in arrays:
         parts += (None,) if array is None else (array.dtype, array.shape, array.strides)
     return key_of(parts, attributes.values()) if attributes else tuple(parts)
+
+
+def _prepare_if_simple(
+    kind: type[Operator], inputs: Sequence[Array | None], attributes: Mapping[str, Any], key: Hashable
+) -> Prepared | None:
+    """A short cut for a new shape, where the inputs are contiguous NumPy arrays and no tensor is a list."""
+    if kind.list_names():
+        return None
+    layouts = {}
+    for name, array in zip(kind.tensor_names()[0], inputs, strict=True):
+        if array is not None and not array.flags.c_contiguous:
+            return None
+        layouts[name] = None if array is None else layout_of(array, name)
+    prepared: Prepared = plan_cache.shared.add(key, Prepared(kind, layouts, None, attributes, None))
+    return prepared
 
 
 def _call_in_general(kind: type[Operator], inputs: Sequence[Any], out: Any, attributes: dict[str, Any]) -> list[Any]:
@@ -152,8 +168,9 @@ def _run(
         plan_cache.shared.keep_captured(key, prepared)
 
     written = {name: given[name] for name in out_names or () if name in given}
-    prepared.overlap.check(given, written)
-    results = {name: staged[name] if name in written else new() for name, new in prepared.allocators.items()}
+    prepared.check_overlap(given, written)
+    allocators = zip(prepared.output_names, prepared.allocators, strict=True)
+    results = {name: staged[name] if name in written else allocate() for name, allocate in allocators}
     inputs = [staged[name] for name in input_names if name in staged]
     prepared.run(*inputs, *[array for array in results.values() if array is not None])
     for name, array in written.items():

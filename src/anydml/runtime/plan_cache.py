@@ -66,6 +66,8 @@ class PlanCache(Generic[AnyPlan]):
 
     @property
     def _charged_bytes(self) -> int:
+        if self._shared_bytes <= self._allowance:
+            return self._own_bytes
         exempt = max(self._allowance, sum(self._newest.shared.values()) if self._newest else 0)
         return self._own_bytes + max(self._shared_bytes - exempt, 0)
 
@@ -87,8 +89,9 @@ class PlanCache(Generic[AnyPlan]):
             _caches.add(self)
             dropped = [self._remove(key)]
             self._own_bytes += self._newest.nbytes if self._newest else 0
-            self._shared_bytes += sum(nbytes for part, nbytes in shared.items() if part not in self._user_counts)
-            self._user_counts.update(shared.keys())
+            if shared:
+                self._shared_bytes += sum(nbytes for part, nbytes in shared.items() if part not in self._user_counts)
+                self._user_counts.update(shared.keys())
             self._entries[key] = self._newest = entry
             dropped += _evict()
         del dropped  # only now, since freeing code or a GPU's memory takes other locks

@@ -3,19 +3,18 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from anydml.backends.device_memory import DeviceMemory
-from anydml.binding.arrays import allocator
+from anydml.binding.arrays import Allocation, allocation_of
 from anydml.binding.int4 import taking_unpacked
 from anydml.binding.overlap import OverlapRules
 from anydml.binding.requirements import requirements_of
 from anydml.binding.slots import without_leading_ones
 from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
-from anydml.core.footprint import footprint
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType, TensorDesc, bit_width, expand_rank
 from anydml.core.user_warnings import warn_user
@@ -28,6 +27,8 @@ from anydml.schema.operator import Operator
 from anydml.schema.tensor_lists import group_lists
 from anydml.schema.validation import validate
 
+BYTES_PER_TENSOR = 800  # its part of the key, its description and its allocator
+
 
 @functools.cache
 def _device(memory: DeviceMemory | None) -> Device:
@@ -36,6 +37,37 @@ def _device(memory: DeviceMemory | None) -> Device:
 
 # An array's type, its shape, and its strides in elements or None where it is packed.
 Layout: TypeAlias = tuple[DType, Sizes, Sizes | None]
+
+
+class _Details(NamedTuple):
+    """What a call needs besides its executable. It is part of the record, so a new shape need not work it out."""
+
+    input_names: tuple[str, ...]  # of the tensors that are present
+    output_names: tuple[str, ...]
+    all_output_names: tuple[str, ...]
+    allocations: tuple[Allocation | None, ...]  # for each of all the outputs
+    has_4_bit_types: bool
+    warnings: tuple[str, ...]
+    overlap: OverlapRules | None  # None for a call without `out`, whose results are all new
+
+
+def _details_of(
+    desc: Operator, result_axes: Mapping[str, Sizes], memory: DeviceMemory | None, has_outs: bool
+) -> _Details:
+    outputs = desc.all_slots(Kind.OUTPUT)
+    allocations = (
+        allocation_of(tensor, result_axes.get(name), memory, desc.is_partly_written(name)) if tensor else None
+        for name, tensor in outputs.items()
+    )
+    return _Details(
+        input_names=tuple(desc.tensors(Kind.INPUT)),
+        output_names=tuple(desc.tensors(Kind.OUTPUT)),
+        all_output_names=tuple(outputs),
+        allocations=tuple(allocations),
+        has_4_bit_types=any(bit_width(tensor.DataType) < 8 for tensor in desc.tensors().values()),
+        warnings=tuple(desc.warnings()),
+        overlap=OverlapRules(desc, strict=False) if has_outs else None,
+    )
 
 
 class Prepared:
@@ -49,43 +81,41 @@ class Prepared:
         attributes: Mapping[str, Any],
         memory: DeviceMemory | None,
     ) -> None:
-        def make_program(input_layouts: Any, out_layouts: Any, values: Any) -> tuple[Program, Any]:
+        def make_program(input_layouts: Any, out_layouts: Any, values: Any) -> tuple[Program, _Details]:
             desc, result_axes = describe_call(
                 kind, _described(inputs, input_layouts), dict(zip(attributes, values, strict=True))
             )
             if outs is not None:
                 desc = _writing_to(desc, _described(outs, out_layouts), result_axes)
             validate(desc, strict=False)
-            return desc.program(), (desc, dict(result_axes), list(desc.warnings()))
+            return desc.program(), _details_of(desc, result_axes, memory, has_outs=outs is not None)
 
         device = _device(memory)
         identity = kind, device, tuple(inputs), outs if outs is None else tuple(outs), tuple(attributes)
-        arguments = tuple(inputs.values()), tuple((outs or {}).values()), tuple(attributes.values())
+        arguments = tuple(inputs.values()), tuple(outs.values()) if outs else (), tuple(attributes.values())
         executable, details = compile_in_family(identity, arguments, make_program, device.backend, kind.type_name)
         assert executable
-        desc, result_axes, warnings = details
-        for warning in warnings:
+        for warning in details.warnings:
             warn_user(warning)
         self.run: Callable[..., None] = executable.run
-        self.nbytes = executable.nbytes + footprint(desc)
-        if any(bit_width(tensor.DataType) < 8 for tensor in desc.tensors().values()):
-            self.run = taking_unpacked(self.run, len(desc.tensors(Kind.INPUT)))
-        outputs = desc.all_slots(Kind.OUTPUT)
+        if details.has_4_bit_types:
+            self.run = taking_unpacked(self.run, len(details.input_names))
+        self.shared = executable.shared
+        self.nbytes = executable.nbytes + BYTES_PER_TENSOR * (len(inputs) + len(details.allocations))
+        self.output_names = details.all_output_names
         # An output that is absent is None.
-        self.allocators = {
-            name: allocator(tensor, result_axes.get(name), memory, desc.is_partly_written(name))
-            if tensor
-            else type(None)
-            for name, tensor in outputs.items()
-        }
-        self.overlap = OverlapRules(desc, strict=False)
-        self._allocators = list(self.allocators.values())
-        self._names = [*desc.tensors(Kind.INPUT), *desc.tensors(Kind.OUTPUT)]
-        self._all_present = all((*inputs.values(), *outputs.values()))
+        self.allocators = [type(None) if each is None else each.allocator(memory) for each in details.allocations]
+        self._details = details
+        self._all_present = len(details.input_names) == len(inputs) and None not in details.allocations
+
+    def check_overlap(self, arrays: Mapping[str, Any], written: Mapping[str, Any]) -> None:
+        """`written` are the arrays that came as `out`."""
+        if self._details.overlap:
+            self._details.overlap.check(arrays, written)
 
     def run_allocating(self, inputs: Sequence[Any]) -> list[Any]:
         results = []
-        for allocate in self._allocators:  # a comprehension would be one more call before Python 3.12
+        for allocate in self.allocators:  # a comprehension would be one more call before Python 3.12
             results.append(allocate())
         if self._all_present:
             self.run(*inputs, *results)
@@ -98,7 +128,8 @@ class Prepared:
         arrays = inputs if self._all_present else [array for array in inputs if array is not None]
         for array in arrays:
             if np.may_share_memory(array, out):
-                self.overlap.check(dict(zip(self._names, (*arrays, out), strict=True)), {self._names[-1]: out})
+                names = *self._details.input_names, *self._details.output_names
+                self.check_overlap(dict(zip(names, (*arrays, out), strict=True)), {names[-1]: out})
                 break
         self.run(*arrays, out)
 

@@ -77,7 +77,7 @@ def _form_of(value: Any) -> tuple[type, int]:
 
 
 def _has_form(value: Any, form: tuple[type, int]) -> bool:
-    return _form_of(value) == form
+    return type(value) is form[0] and (not isinstance(value, tuple) or len(value) == form[1])
 
 
 Number = TypeVar("Number", int, float)

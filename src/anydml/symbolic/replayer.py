@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic, TypeVar
 
+from anydml.symbolic.compiling import compile_record
 from anydml.symbolic.structures import Builder
 from anydml.symbolic.symbols import OpaqueSymbol, symbol_for
 from anydml.symbolic.tape import FailedGuard, Record, Tape, recording
@@ -12,6 +13,10 @@ Result = TypeVar("Result")
 
 MAX_RECORDS = 64  # of one function. With more, it starts again from none
 FREE_RECORDS = 8  # Beyond these, a function that may run plainly is recorded only as often as it is replayed.
+# Compiling a record takes about as long as interpreting it this many times.
+RUNS_BEFORE_COMPILING = 40
+
+_START = FailedGuard(0)
 
 
 @dataclass(eq=False, slots=True)
@@ -20,6 +25,14 @@ class _Branch:
 
     record: Record
     alternatives: dict[int, "_Branch"] = field(default_factory=dict)
+    compiled: Callable[[Sequence[Any]], Any] | None = None
+    run_count: int = 0
+
+    def interpret(self, inputs: Sequence[Any]) -> Any:
+        self.run_count += 1
+        if self.run_count >= RUNS_BEFORE_COMPILING:
+            self.compiled = compile_record(self.record)
+        return self.record.replay(inputs)
 
 
 class Replayer(Generic[Result]):
@@ -34,7 +47,12 @@ class Replayer(Generic[Result]):
         self._roots: dict[int, _Branch] = {}
         self.record_count = 0
         self.replay_count = 0
-        self.instruction_count = 0
+
+    def records(self) -> list[Record]:
+        branches = list(self._roots.values())
+        for branch in branches:
+            branches += list(branch.alternatives.values())
+        return [branch.record for branch in branches]
 
     def replay(self, inputs: Sequence[Any]) -> Result | None:
         """The result for these numbers and objects, if a record's guards hold for them."""
@@ -61,23 +79,22 @@ class Replayer(Generic[Result]):
             self.record_count += 1  # There was no error, so the function does something that symbols cannot do.
             return result
         if self.record_count >= MAX_RECORDS:
-            self._roots, self.record_count, self.instruction_count = {0: _Branch(record)}, 0, 0
+            self._roots, self.record_count = {0: _Branch(record)}, 0
         else:
             alternatives[result.position] = _Branch(record)
         self.record_count += 1
-        self.instruction_count += len(record)
         first: Result = record.replay(inputs)
         assert type(first) is not FailedGuard, "a recorded call is not pure"
         return first
 
     def _search(self, inputs: Sequence[Any]) -> tuple[Any, dict[int, _Branch]]:
         """The result or the last failed guard, and the alternatives among which a new record belongs."""
-        result, alternatives = FailedGuard(0), self._roots
+        result, alternatives = _START, self._roots
         while branch := alternatives.get(result.position):
             try:
-                result = branch.record.replay(inputs)
+                result = (branch.compiled or branch.interpret)(inputs)
             except (ArithmeticError, ValueError):  # The function itself would raise too, and says why.
-                return FailedGuard(0), {}
+                return _START, {}
             if type(result) is not FailedGuard:
                 self.replay_count += 1
                 break

@@ -36,53 +36,55 @@ _ATOMS = (
 _is_atom: Callable[[type], bool] = functools.cache(lambda kind: issubclass(kind, _ATOMS))
 
 
-def _make_tuple(*items: Any) -> tuple[Any, ...]:
+def make_tuple(*items: Any) -> tuple[Any, ...]:
     return items
 
 
-def _make_list(*items: Any) -> list[Any]:
+def make_list(*items: Any) -> list[Any]:
     return list(items)
 
 
-def _make_dict(*items: Any) -> dict[Any, Any]:
+def make_dict(*items: Any) -> dict[Any, Any]:
     return dict(zip(items[::2], items[1::2], strict=True))
 
 
-@functools.cache
-def _fields_and_builder(kind: Any) -> tuple[tuple[str, ...], Function]:
-    """The builder skips the constructor, whose checks are on the tape as guards."""
-    names, new = tuple(field.name for field in dataclasses.fields(kind)), object.__new__
+class DataclassBuilder:
+    """Makes an instance from its fields. It skips the constructor, whose checks are on the tape as guards."""
 
-    def build(*values: Any) -> Any:
-        instance: Any = new(kind)
-        instance.__dict__.update(zip(names, values, strict=False))
+    def __init__(self, kind: Any) -> None:
+        self.kind = kind
+        self.names = tuple(field.name for field in dataclasses.fields(kind))
+        self.has_slots = "__slots__" in vars(kind)
+
+    def build(self, *values: Any) -> Any:
+        instance = object.__new__(self.kind)
+        if self.has_slots:
+            for name, value in zip(self.names, values, strict=True):
+                object.__setattr__(instance, name, value)
+        else:
+            instance.__dict__.update(zip(self.names, values))  # noqa: B905 - the keyword makes `zip` slow
         return instance
 
-    def build_with_slots(*values: Any) -> Any:
-        instance: Any = new(kind)
-        for name, value in zip(names, values, strict=True):
-            object.__setattr__(instance, name, value)
-        return instance
 
-    return names, build_with_slots if "__slots__" in vars(kind) else build
+_builder_of: Callable[[type], DataclassBuilder] = functools.cache(DataclassBuilder)
 
 
 def parts_of(value: Any) -> Parts | None:
     """None for an object that cannot be built from parts."""
     kind: Any = type(value)
     if kind is tuple:
-        return Parts(_make_tuple, value)
+        return Parts(make_tuple, value)
     if kind is list:
-        return Parts(_make_list, value)
+        return Parts(make_list, value)
     if kind is dict:
-        return Parts(_make_dict, [item for pair in value.items() for item in pair])
+        return Parts(make_dict, [item for pair in value.items() for item in pair])
     if kind is slice:
         return Parts(slice, (value.start, value.stop, value.step))
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return Parts(kind, value)
     if hasattr(kind, "__dataclass_fields__") and not issubclass(kind, BaseException):
-        names, build = _fields_and_builder(kind)
-        return Parts(build, [getattr(value, name) for name in names])
+        builder = _builder_of(kind)
+        return Parts(builder.build, [getattr(value, name) for name in builder.names])
     return None
 
 

@@ -44,7 +44,7 @@ def pin(value: Any) -> Any:
 
 def is_same(a: Any, b: Any) -> bool:
     """Unlike `==`, this tells 0.0 from -0.0 and 1 from 1.0, and takes NaN as itself."""
-    return type(a) is type(b) and (a.hex() == b.hex() if isinstance(a, float) else bool(a == b))
+    return a is b or (type(a) is type(b) and (a.hex() == b.hex() if isinstance(a, float) else bool(a == b)))
 
 
 def slot_of(value: Any, tape: Tape) -> int:

@@ -85,24 +85,26 @@ class Record:
             if instruction.result in needed or not instruction.may_be_dropped:
                 needed.update(instruction.operands)
                 kept.append(instruction)
-        self._code = [(function, _getter(operands), slot) for function, operands, slot, _ in reversed(kept)]
-        self._slots = [value if slot in needed else None for slot, value in enumerate(tape.constants)]
-        self._input_count, self._result = tape.input_count, result
+        self.instructions = kept[::-1]
+        self.constants = [value if slot in needed else None for slot, value in enumerate(tape.constants)]  # by slot
+        self.input_count = tape.input_count
+        self.result = result
+        self._code = [(function, _getter(operands), slot) for function, operands, slot, _ in self.instructions]
 
     def __len__(self) -> int:
         return len(self._code)
 
     def replay(self, inputs: Sequence[Any]) -> Any:
         """The result, or a `FailedGuard`."""
-        slots = self._slots.copy()
-        slots[: self._input_count] = inputs
+        slots = self.constants.copy()
+        slots[: self.input_count] = inputs
         for instruction in (remaining := iter(self._code)):
             function, get_operands, result = instruction
             if result != GUARD:
                 slots[result] = function(*get_operands(slots))
             elif not function(*get_operands(slots)):
                 return FailedGuard(len(self._code) - operator.length_hint(remaining))
-        return slots[self._result]
+        return slots[self.result]
 
 
 def _getter(slots: tuple[int, ...]) -> Callable[[list[Any]], Sequence[Any]]:

@@ -5,7 +5,7 @@ PyTorch's dispatcher takes longer than a small kernel, so plain tensors in eager
 """
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +40,7 @@ class _Prepared:
     written: list[int]  # the indices of the results that are not empty
     run: loading.Run | None  # None if an argument is empty, or every result is
     nbytes: int
+    shared: Mapping[int, int]
 
 
 class TorchOperator:
@@ -128,6 +129,7 @@ class TorchOperator:
         tensors = self._tensors(arguments)
         device = results[0].device
         run = None
+        shared: Mapping[int, int] = {}
         nbytes = BYTES_PER_TENSOR * (len(arguments) + len(results))
         if written and all(tensor.numel() for tensor in tensors.values()):
             for number in written:
@@ -135,7 +137,8 @@ class TorchOperator:
             settings = [None if isinstance(value, Tensor) else value for value in arguments]
             run, executable = loading.load(functools.partial(self._compile, tensors, settings, len(results)), device)
             nbytes += executable.nbytes
-        return _Prepared(device, results[0].is_cuda, layouts, written, run, nbytes)
+            shared = executable.shared
+        return _Prepared(device, results[0].is_cuda, layouts, written, run, nbytes, shared)
 
     def _compile(
         self, tensors: dict[str, Tensor], settings: list[Any], result_count: int, backend: Backend[Any]

@@ -19,11 +19,13 @@ from anydml.backends.explaining import counted, explain_kernel, explain_plan
 from anydml.backends.profile import Profile
 from anydml.backends.setup import Prepared
 from anydml.core.arrays import Array
-from anydml.core.footprint import footprint
 from anydml.core.layout import ceil_div
 from anydml.ir.plan import Location, Plan, plan_of
 from anydml.ir.printer import describe
 from anydml.ir.view import COUNTER
+
+BYTES_PER_PLAN = 3000  # the executable, with an entry and its frame
+BYTES_PER_LAUNCH = 4000  # with its views, its arguments and its summary
 
 
 class CpuExecutable(Dispatcher):
@@ -46,8 +48,12 @@ class CpuExecutable(Dispatcher):
 
     @property
     def nbytes(self) -> int:
-        objects = footprint(self._plan, self._data, self._table)
-        return objects + sum(self.shared.values()) + sum(code.nbytes for code in self._code.values())
+        """Python's objects are estimated, since following every reference would take longer than loading."""
+        nbytes = BYTES_PER_PLAN + BYTES_PER_LAUNCH * (len(self._plan.setup) + len(self._plan.steps))
+        nbytes += self._table.nbytes + sum(self._prepared.shared.values())
+        for table in self._data:  # A launch holds the original.
+            nbytes += 2 * table.nbytes
+        return nbytes + sum({id(code): code.nbytes for code in self._code.values()}.values())
 
     @property
     def shared(self) -> Mapping[int, int]:
