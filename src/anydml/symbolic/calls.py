@@ -98,7 +98,7 @@ def _extreme(choose: Function, numbers: tuple[Number, ...]) -> Number:
     if len({type(example_of(number)) for number in numbers}) > 1:
         chosen: Number = one_instruction(choose)(numbers)
         return chosen
-    return cast(Number, functools.reduce(functools.partial(calculate, choose), numbers))
+    return functools.reduce(functools.partial(calculate, choose), numbers)
 
 
 def gcd(a: int, b: int) -> int:

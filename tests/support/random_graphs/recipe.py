@@ -119,10 +119,10 @@ class Recipe:
 
     def call(self, function, /, *arguments, is_exact=False, **attributes):
         """Adds a node. Arrays become leaves. Returns its value, or a list of them."""
-        arguments = _mapped(arguments, np.ndarray, self.leaf)
+        arguments = mapped(arguments, np.ndarray, self.leaf)
         operands = []
-        _mapped(arguments, Value, operands.append)
-        made = _listed(function(*_mapped(arguments, Value, lambda value: value.expression), **attributes))
+        mapped(arguments, Value, operands.append)
+        made = listed(function(*mapped(arguments, Value, lambda value: value.expression), **attributes))
         is_exact &= all(operand.is_exact for operand in operands)
         sources = set().union(*(operand.sources for operand in operands))
         values = [Value(f"v{next(self._numbers)}", result, is_exact, set(sources)) for result in made]
@@ -149,16 +149,16 @@ class Recipe:
         """`apply` calls a function on arrays. Its results are packed in row-major order, as a node's are."""
         arrays = dict(self.arrays)
         for values, function, arguments, attributes in self.calls:
-            results = apply(function, *_mapped(arguments, Value, lambda value: arrays[value.name]), **attributes)
-            arrays.update(zip(map(repr, values), _listed(results), strict=True))
+            results = apply(function, *mapped(arguments, Value, lambda value: arrays[value.name]), **attributes)
+            arrays.update(zip(map(repr, values), listed(results), strict=True))
         return {value: arrays[value.name] for value in self.values}
 
     def __str__(self):
         kinds = dict.fromkeys(self.inputs, "input") | dict.fromkeys(self.constants, "fixed input")
         lines = [f"{n}: {kinds.get(n, 'constant')} {a.dtype} {a.shape} {a.strides}" for n, a in self.arrays.items()]
         for values, function, arguments, attributes in self.calls:
-            listed = ", ".join([*map(repr, arguments), *(f"{name}={value!r}" for name, value in attributes.items())])
-            lines.append(f"{str(values)[1:-1]} = {function.__name__}({listed})  # {values[0].dtype} {values[0].shape}")
+            text = ", ".join([*map(repr, arguments), *(f"{name}={value!r}" for name, value in attributes.items())])
+            lines.append(f"{str(values)[1:-1]} = {function.__name__}({text})  # {values[0].dtype} {values[0].shape}")
         return "\n".join([*lines, f"outputs: {self.outputs}"])
 
 
@@ -166,11 +166,11 @@ def _broadcasts(sizes, to):
     return len(sizes) == len(to) and all(size in (1, other) for size, other in zip(sizes, to, strict=True))
 
 
-def _listed(results):
+def listed(results):
     return [result for result in results if result is not None] if isinstance(results, list | tuple) else [results]
 
 
-def _mapped(item, kind, function):
+def mapped(item, kind, function):
     if isinstance(item, list | tuple):
-        return [_mapped(part, kind, function) for part in item]
+        return [mapped(part, kind, function) for part in item]
     return function(item) if isinstance(item, kind) else item
