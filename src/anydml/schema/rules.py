@@ -89,15 +89,18 @@ def _paired_with_first(desc: Operator, names: Sequence[str]) -> Iterator[tuple[t
 
 def within(desc: Operator, name: str, low: int, high: int | None = None, why: str = "") -> Errors:
     """Checks that an integer attribute, or each item of an array of them, is from `low` to `high` inclusive."""
-    if high is None:
-        expected: int | str = f"at least {low}"
-    else:
-        expected = low if low == high else f"{low} to {high}"
     value = getattr(desc, name)
     is_array = isinstance(value, tuple)
     for number, item in enumerate(value if is_array else [value]):
         if item < low or (high is not None and item > high):
-            yield ValidationError(f"{name}[{number}]" if is_array else name, actual=item, expected=expected, why=why)
+            field = f"{name}[{number}]" if is_array else name
+            yield ValidationError(field, actual=item, expected=_range_text(low, high), why=why)
+
+
+def _range_text(low: int, high: int | None) -> int | str:
+    if high is None:
+        return f"at least {low}"
+    return low if low == high else f"{low} to {high}"
 
 
 def has_length(desc: Operator, names: Sequence[str], expected: int, why: str) -> Errors:

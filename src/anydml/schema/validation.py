@@ -9,6 +9,7 @@ from anydml.core.tensor import TensorDesc, bit_width, byte_extent, strides_of
 from anydml.schema.fields import Field, Kind
 from anydml.schema.operator import Errors, Operator, Signature
 from anydml.schema.rules import has_type
+from anydml.symbolic import larger
 
 MAX_RANK = 8
 MAX_ELEMENTS = 2**48  # keeps every address and count far inside 64 bits
@@ -70,7 +71,7 @@ def _empty(name: str, tensor: TensorDesc) -> ValidationError:
 
 
 def _check_count(name: str, tensor: TensorDesc, limit: int) -> Errors:
-    elements = max(math.prod(tensor.Sizes), layout.extent(tensor.Sizes, strides_of(tensor)))
+    elements = larger(math.prod(tensor.Sizes), layout.extent(tensor.Sizes, strides_of(tensor)))
     if elements > limit:
         why = "The count is of elements, and includes the gaps between strides."
         yield ValidationError(name, verb="has element count", actual=elements, expected=f"at most {limit}", why=why)

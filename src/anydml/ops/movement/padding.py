@@ -121,7 +121,9 @@ def _pad_with_elements(p: Program, source: View, target: View, starts: Sequence[
     order = memory_order(target.sizes, target.strides)
     inner = next((axis for axis in reversed(order) if target.sizes[axis] > 1), 0)
     middle = (starts[inner], starts[inner] + source.sizes[inner]) if source.sizes[inner] >= LONG_ROW else ()
-    for first, end in itertools.pairwise(sorted({0, *middle, target.sizes[inner]})):
+    for first, end in itertools.pairwise((0, *middle, target.sizes[inner])):
+        if first == end:
+            continue
         segment = target.along(inner, slice(first, end))
         with p.loop(segment.sizes) as k:
             source_index = []

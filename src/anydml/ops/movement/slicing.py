@@ -11,7 +11,7 @@ from anydml.core.layout import Sizes, ceil_div
 from anydml.core.tensor import TensorDesc, packed_like
 from anydml.core.values import MAX_ARRAY_LENGTH, to_integer, to_unsigned_tuple
 from anydml.ir.program import Program
-from anydml.ir.view import View
+from anydml.ir.view import COUNTER, View
 from anydml.ops.movement.base import (
     Move,
     bits,
@@ -69,10 +69,12 @@ class Slice(Move, value=60, since="1_0"):
     def _check_bounds(self) -> Errors:
         axes = zip(self.InputTensor.Sizes, self.Offsets, self.Sizes, self.Strides, strict=True)
         for axis, (whole, offset, size, stride) in enumerate(axes):
+            if offset + (size - 1) * stride < whole:
+                continue
             why = f"The slice must stay inside the input, which has size {whole} there."
             if offset >= whole:
                 yield ValidationError(f"Offsets[{axis}]", actual=offset, expected=f"at most {whole - 1}", why=why)
-            elif offset + (size - 1) * stride >= whole:
+            else:
                 most = ceil_div(whole - offset, stride)
                 yield ValidationError(f"Sizes[{axis}]", actual=size, expected=f"at most {most}", why=why)
 
@@ -151,7 +153,7 @@ class SliceGrad(Operator, value=135, since="3_0"):
 
     def lower(self, p: Program) -> None:
         source, target = bits(p, self.InputGradientTensor), bits(p, self.OutputGradientTensor)
-        if set(self.InputWindowStrides) == {1}:
+        if all(stride == 1 for stride in self.InputWindowStrides):
             pad_with_constant(p, source, target, self.InputWindowOffsets, 0)
         else:
             fill(p, target, 0)
@@ -186,17 +188,18 @@ class _SliceWindow:
 def _check_window(desc: Slice1 | SliceGrad, whole_name: str, part_name: str) -> Errors:
     whole, part = getattr(desc, whole_name).Sizes, getattr(desc, part_name).Sizes
 
+    def outside(axis: int, offset: int, size: int) -> ValidationError:
+        why = f"The window must lie inside {whole_name}, which has size {whole[axis]} there."
+        if offset >= whole[axis]:
+            expected = f"below {whole[axis]}"
+            return ValidationError(f"InputWindowOffsets[{axis}]", actual=offset, expected=expected, why=why)
+        expected = f"1 to {whole[axis] - offset}"
+        return ValidationError(f"InputWindowSizes[{axis}]", actual=size, expected=expected, why=why)
+
     def check_axes() -> Errors:
         for axis, (offset, size, stride) in enumerate(_SliceWindow.of(desc).axes):
-            why = f"The window must lie inside {whole_name}, which has size {whole[axis]} there."
-            if offset >= whole[axis]:
-                yield ValidationError(
-                    f"InputWindowOffsets[{axis}]", actual=offset, expected=f"below {whole[axis]}", why=why
-                )
-            elif not 1 <= size <= whole[axis] - offset:
-                yield ValidationError(
-                    f"InputWindowSizes[{axis}]", actual=size, expected=f"1 to {whole[axis] - offset}", why=why
-                )
+            if not 1 <= size <= whole[axis] - offset:
+                yield outside(axis, offset, size)
             if not stride:
                 yield ValidationError(f"InputWindowStrides[{axis}]", actual=stride, expected="any other number")
 
@@ -298,11 +301,16 @@ def _copy_all(p: Program, sources: Sequence[View], targets: Sequence[View]) -> N
 
     Copies with the same sizes and strides share a loop, which saves launches and visits interleaved parts together.
     """
-    by_layout: dict[tuple[Sizes, ...], list[tuple[View, View]]] = {}
+    by_layout: dict[tuple[View, View], list[tuple[View, View]]] = {}
     for source, target in zip(sources, targets, strict=True):
-        by_layout.setdefault((source.sizes, source.strides, target.strides), []).append((source, target))
-    for (sizes, *_), copies in by_layout.items():
+        by_layout.setdefault((_layout_of(source), _layout_of(target)), []).append((source, target))
+    for (layout, _), copies in by_layout.items():
         for first in range(0, len(copies), COPIES_PER_LOOP):
-            with p.loop(sizes) as k:
+            with p.loop(layout.sizes) as k:
                 for source, target in copies[first : first + COPIES_PER_LOOP]:
                     k.store(target, k.load(source))
+
+
+def _layout_of(view: View) -> View:
+    """The view without its memory, as a key. Unlike a tuple of sizes, a view is hashed without pinning them."""
+    return View(COUNTER, view.dtype, view.sizes, view.strides)

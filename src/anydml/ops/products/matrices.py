@@ -62,8 +62,10 @@ class MatrixProduct(Operator):
         if not ranks:
             *batch, rows, k_size = _transformed_sizes(self.ATensor.Sizes, trans_a)
             columns = _transformed_sizes(self.BTensor.Sizes, trans_b)[COLUMNS]
-            why = f"It must have the batch of ATensor, and match its {k_size} columns. A stride of 0 broadcasts."
-            yield from rules.has_sizes(self, "BTensor", _transformed_sizes((*batch, k_size, columns), trans_b), why)
+            expected = _transformed_sizes((*batch, k_size, columns), trans_b)
+            if self.BTensor.Sizes != expected:
+                why = f"It must have the batch of ATensor, and match its {k_size} columns. A stride of 0 broadcasts."
+                yield from rules.has_sizes(self, "BTensor", expected, why)
             why = "These are the batch, the rows of ATensor and the columns of BTensor."
             yield from rules.has_sizes(self, "OutputTensor", (*batch, rows, columns), why)
 
