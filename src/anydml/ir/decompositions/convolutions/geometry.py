@@ -13,7 +13,7 @@ from anydml.ir.expr import constant
 from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.view import View
-from anydml.symbolic import larger, smaller
+from anydml.symbolic import larger
 
 # These axes are the same in the source, the weights and the target.
 CHANNELS = 2
@@ -58,7 +58,7 @@ def phase_count(convolution: Convolution) -> int:
 
 def _phases_by_axis(convolution: Convolution) -> list[int]:
     sizes = convolution.target.sizes[SPATIAL:]
-    return [smaller(axis.spacing, size) for axis, size in zip(convolution.window_axes, sizes, strict=True)]
+    return [min(axis.spacing, size) for axis, size in zip(convolution.window_axes, sizes, strict=True)]
 
 
 def phases_of(convolution: Convolution) -> tuple[list[Loop], list[Convolution]]:
