@@ -4,7 +4,7 @@ import gc
 import threading
 import tracemalloc
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ import torch
 
 import anydml as dml
 import anydml.torch
+from anydml.backends.cpu.allocation import HUGE_PAGE
 from anydml.runtime import plan_cache
 from anydml.runtime.plan_cache import PlanCache, key_of
 
@@ -19,6 +20,7 @@ from anydml.runtime.plan_cache import PlanCache, key_of
 @dataclass
 class Plan:
     nbytes: int
+    shared: dict = field(default_factory=dict)
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +58,26 @@ def test_a_plan_that_is_added_again_is_charged_once(cache):
         cache.add("a", Plan(400)), cache.add("b", Plan(400))
     cache.add("c", Plan(1))
     assert kept(cache, "abc") == "abc"
+
+
+def test_shared_memory_is_charged_once_and_not_while_the_newest_plan_holds_it(cache):
+    for key in "abc":
+        cache.add(key, Plan(5100, {1: 5000}))
+    assert kept(cache, "abc") == "abc" and cache._charged_bytes == 200
+    cache.add("d", Plan(10))
+    assert kept(cache, "abcd") == "d"
+    for key in "efg":
+        cache.add(key, Plan(610, {2: 600}))
+    cache.add("h", Plan(10))
+    assert kept(cache, "defgh") == "defgh" and cache._charged_bytes == 640
+
+
+def test_shared_memory_beyond_an_owners_allowance_is_charged():
+    owner = PlanCache(allowance=3000)
+    for part, keys in enumerate(["ab", "cd", "ef"]):
+        for key in keys:
+            owner.add(key, Plan(1510, {part: 1500}))
+        assert kept(owner, "abcdef") == ["ab", "abcd", "cdef"][part]
 
 
 def test_entries_go_with_their_owner(cache):
@@ -174,7 +196,8 @@ def test_a_compiled_operator_states_the_bytes_that_it_holds(device):
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert op.nbytes == pytest.approx(held, rel=0.05)
+    slack = HUGE_PAGE if device == "cpu" else 0  # for aligning the packed weights, and never touched
+    assert op.nbytes == pytest.approx(held - slack, rel=0.05)
 
 
 def test_a_small_plan_is_charged_for_its_own_objects_and_code_alone(cache):

@@ -71,6 +71,10 @@ class Backend(Protocol[AnyStep]):
     def optimizes_graphs(self) -> bool:
         """Whether a graph's nodes are fused, folded and laid out before kernels are chosen."""
 
+    @property
+    def has_winograd(self) -> bool:
+        """Whether it may use Winograd's method, and so must be told which filters are dense."""
+
     def compiling(self) -> AbstractContextManager[object]:
         """The context in which a whole compilation runs."""
 

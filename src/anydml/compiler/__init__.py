@@ -12,6 +12,7 @@ from anydml.compiler.fusion import fuse
 from anydml.compiler.memory import make_plan
 from anydml.compiler.simplify import simplify, without_dead_code
 from anydml.core.arrays import Array
+from anydml.core.constants import shared_constant
 from anydml.ir.convolution import Convolution
 from anydml.ir.matmul import Matmul
 from anydml.ir.plan import AnyStep, changing_buffers
@@ -47,7 +48,8 @@ def optimize_program(
         primitives = list(fold_constants(propagate_copies(fused, changing), changing))
     primitives = [_with_weights_marked(primitive, changing) for primitive in primitives]
     verify(primitives)
-    all_constants = program.constants | {program.views[name].buffer: array for name, array in constants.items()}
+    given = program.constants | {program.views[name].buffer: array for name, array in constants.items()}
+    all_constants = {buffer: shared_constant(array, buffer.nbytes) for buffer, array in given.items()}
     return Optimized(with_dense_filters_marked(primitives, all_constants, backend), arguments, all_constants)
 
 

@@ -25,6 +25,7 @@ def make_plan(
     per_dispatch: list[AnyStep] = []
     for step in steps:
         (per_dispatch if step.writes[0].buffer in changing else setup).append(step)
+    _within_limit(sum(step.writes[0].buffer.nbytes for step in setup))
     read = {view.buffer for step in steps for view in step.reads} if constants else ()
     constants = {buffer: shared_constant(array, buffer.nbytes) for buffer, array in constants.items() if buffer in read}
     scratch = _packed_by_lifetime(per_dispatch)

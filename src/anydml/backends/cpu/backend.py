@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 class CpuBackend:
     memory = None
     optimizes_graphs = True
+    has_winograd = True
 
     def __init__(self, threads: int | None, team: Team | None = None) -> None:
         self.target, self.threads = host_target(), min(threads or available_threads(), MAX_THREADS)

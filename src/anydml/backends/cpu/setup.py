@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from anydml.backends.cpu.allocation import ALIGNMENT, aligned_zeros, release_pages
+from anydml.backends.cpu.allocation import ALIGNMENT, aligned_zeros, release_pages, size_and_alignment
 from anydml.backends.cpu.executable import CpuExecutable
 from anydml.backends.cpu.launch import Argument, Launch
 from anydml.backends.cpu.pool import Team
@@ -45,12 +45,13 @@ class CpuSetup:
         Another plan may keep only one of them, so each gives its pages back when it goes.
         """
         *starts, end = itertools.accumulate((round_up(nbytes, ALIGNMENT) for nbytes in sizes), initial=0)
-        memory = aligned_zeros(end, np.uint8)
+        memory = aligned_zeros(size_and_alignment(end)[0], np.uint8)  # The last block accounts for the padding.
         address = memory.ctypes.data
-        blocks = [Block(address + start, nbytes, memory) for start, nbytes in zip(starts, sizes, strict=True)]
-        for start, block in zip(starts, blocks, strict=True):
+        blocks = []
+        for start, stop in itertools.pairwise([*starts, len(memory)]):
+            blocks.append(block := Block(address + start, stop - start, memory))
             if block.nbytes >= WORTH_RELEASING:
-                weakref.finalize(block, release_pages, memory[start : start + block.nbytes]).atexit = False
+                weakref.finalize(block, release_pages, memory[start:stop]).atexit = False
         return blocks
 
     def allocate_temporary(self, nbytes: int) -> Block:

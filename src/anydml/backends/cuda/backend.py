@@ -16,6 +16,7 @@ from anydml.ir.program import Primitive
 class CudaBackend:
     threads = 1
     optimizes_graphs = True
+    has_winograd = False
 
     def __init__(self, gpu: Gpu) -> None:
         self.memory = gpu

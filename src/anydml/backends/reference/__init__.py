@@ -23,6 +23,7 @@ class ReferenceBackend:
     description = "float64 in NumPy, rounded once"
     memory = None
     threads = 1
+    has_winograd = False
     optimizes_graphs = False  # Each node then runs as it was given, which makes this device a check on the passes.
 
     def compiling(self) -> contextlib.AbstractContextManager[object]:

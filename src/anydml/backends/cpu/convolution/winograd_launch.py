@@ -60,7 +60,7 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
     is_resident = POINTS * channels * columns * FLOAT32.itemsize <= RESIDENT_BYTES
     row_blocks = ceil_div(count, TILES_IF_RESIDENT if is_resident else TILES_IF_STREAMED)
     row_blocks = round_up(row_blocks, threads) if count >= TILES_IF_RESIDENT * threads else row_blocks
-    register_tile = RegisterTile.for_shape(target, FLOAT32, ceil_div(count, row_blocks), columns)
+    register_tile = RegisterTile.for_shape(target, FLOAT32, ceil_div(count, row_blocks), columns, POINTS * channels)
     share = register_tile.round_up_rows(ceil_div(count, row_blocks))
     panels = ceil_div(columns, register_tile.width(target))
     row_blocks = ceil_div(count, share)

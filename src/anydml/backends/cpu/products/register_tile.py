@@ -16,9 +16,17 @@ from anydml.core.tensor import DType
 from anydml.symbolic import one_instruction
 
 MAX_ROWS = 8  # each needs a register for its address
+MAX_VECTORS = 5
 MIN_SUMS = 16  # with fewer, the loads and the loop are no longer hidden behind the multiply-adds
 FETCH_ROWS = 4  # the multiply-adds of this many rows take as long as their weights take to come from L2
 SHORT_SEGMENT = 8  # a segment of up to this many elements is unrolled whole
+TYPICAL_ROWS = 64  # The usual width of a panel is the best on average for fewer rows than this.
+# Each width of panel needs its own packed copy of constant weights, which would multiply with a network's shapes. Small
+# weights get the best width anyway, and large ones the usual width. Those between get another where it saves a tenth:
+# on Zen 5, 7 rows by 512 x 512 and 1024 x 1024 weights take 17% and 23% longer in panels of 4 vectors than of 3.
+SMALL_CONSTANT_BYTES = 128 << 10
+LARGE_CONSTANT_BYTES = 4 << 20
+WORTH_ANOTHER_COPY = 1.1
 
 
 class WeightPrefetch(NamedTuple):
@@ -37,12 +45,14 @@ class RegisterTile:
     prefetches: int = 0  # in each iteration
 
     @classmethod
-    def for_shape(cls, target: Target, dtype: DType, row_count: int, columns: int) -> "RegisterTile":
+    def for_shape(cls, target: Target, dtype: DType, row_count: int, columns: int, constant_k: int) -> "RegisterTile":
         """The shape that wastes least at the edges, and among equals the one with the most sums for each load.
 
-        The micro-kernel chooses differently, since it learns the number of rows only at run time.
+        `constant_k` is the K of constant weights, and otherwise 0. The micro-kernel chooses differently, since it
+        learns the number of rows only at run time.
         """
-        return cls(dtype, *_best_shape(target, target.lanes(dtype), row_count, columns))
+        constant_bytes = columns * constant_k * dtype.itemsize
+        return cls(dtype, *_best_shape(target, target.lanes(dtype), row_count, columns, constant_bytes))
 
     def with_inner_loop(self, target: Target, segment: int, tiles: int) -> "RegisterTile":
         """This tile, unrolled for segments whose lengths are multiples of `segment`.
@@ -65,14 +75,36 @@ class RegisterTile:
 
 @one_instruction
 @functools.lru_cache(maxsize=1024)
-def _best_shape(target: Target, lanes: int, row_count: int, columns: int) -> tuple[int, int]:
+def _best_shape(target: Target, lanes: int, row_count: int, columns: int, constant_bytes: int) -> tuple[int, int]:
     def cost(shape: tuple[int, int]) -> float:
         rows, vectors = shape
-        cycles = max(max(rows, FETCH_ROWS) * vectors, rows + vectors, 8) + (rows + vectors + MIN_SUMS / 2) / 10
-        return cycles * ceil_div(row_count, rows) * ceil_div(columns, vectors * lanes)
+        return _cycles(rows, vectors, row_count) * ceil_div(columns, vectors * lanes)
 
-    shapes = [(rows, vectors) for vectors in range(1, 6) for rows in range(1, MAX_ROWS + 1)]
-    return min((shape for shape in shapes if fits_registers(target, *shape)), key=cost)
+    widths = range(1, MAX_VECTORS + 1)
+    best = min(((rows, vectors) for vectors in widths for rows in _heights(target, vectors)), key=cost)
+    if constant_bytes <= SMALL_CONSTANT_BYTES:
+        return best
+    usual_width = min(widths, key=lambda vectors: _typical_cycles(target, vectors) * ceil_div(columns, vectors * lanes))
+    usual = min(((rows, usual_width) for rows in _heights(target, usual_width)), key=cost)
+    return best if constant_bytes <= LARGE_CONSTANT_BYTES and cost(usual) > WORTH_ANOTHER_COPY * cost(best) else usual
+
+
+def _heights(target: Target, vectors: int) -> list[int]:
+    return [rows for rows in range(1, MAX_ROWS + 1) if fits_registers(target, rows, vectors)]
+
+
+def _cycles(rows: int, vectors: int, row_count: int) -> float:
+    """For one k of one panel, in tiles of this shape."""
+    cycles = max(max(rows, FETCH_ROWS) * vectors, rows + vectors, 8) + (rows + vectors + MIN_SUMS / 2) / 10
+    return cycles * ceil_div(row_count, rows)
+
+
+@functools.cache
+def _typical_cycles(target: Target, vectors: int) -> float:
+    """The mean cycles for each row with a panel of this width, over the typical row counts."""
+    heights = _heights(target, vectors)
+    counts = range(FETCH_ROWS, TYPICAL_ROWS)
+    return sum(min(_cycles(rows, vectors, count) for rows in heights) / count for count in counts) / len(counts)
 
 
 @one_instruction

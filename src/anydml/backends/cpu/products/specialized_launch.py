@@ -58,7 +58,8 @@ def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator
     batch, columns, k_size = weights.sizes
     rows = math.prod(matmul.target.sizes[1:-1])
     k_division = _divide_k(matmul)
-    tile = RegisterTile.for_shape(target, matmul.accumulator_type, rows, columns)
+    constant_k = 0 if matmul.has_non_constant_weights else batch * k_size
+    tile = RegisterTile.for_shape(target, matmul.accumulator_type, rows, columns, constant_k)
     width = tile.width(target)
     panel_row_bytes = tile.panel_row_bytes(target)
     tiles = ceil_div(rows, tile.rows)
