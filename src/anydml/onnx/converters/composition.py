@@ -75,6 +75,16 @@ def distinct_axes(axes: Tensor | Sequence[int], rank: int) -> Sizes:
     return result
 
 
+def is_all(x: Tensor, number: float) -> bool:
+    """Whether every element is known to equal the number, which may be a symbol."""
+    x = x.repeated or x
+    if x.elements is not None:
+        return all(element == number for element in x.elements)
+    if x.known is None:
+        return False
+    return not x.size or (bool((x.known == x.known.flat[0]).all()) and x.known.flat[0].item() == number)
+
+
 def require_one_of(name: str, value: Any, *allowed: Any) -> None:
     """Refuses a value of an attribute that is not among those allowed."""
     if value not in allowed:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anydml import functions as dml
 from anydml import ops
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
@@ -107,18 +108,23 @@ class StageBuilder:
             self._constants[id(array)] = array, distinct
         return self._constants[id(array)][1]
 
-    def sequence(self, count: int, first: Any, step: Any, dtype: DType) -> Expression:
-        """Evenly spaced numbers that the setup computes, so that all three arguments may be symbols."""
-        output = TensorDesc(stored_type(dtype), (count,))
-        desc: Operator
-        if step == 0:
-            desc = ops.FillValueConstant(OutputTensor=output, ValueDataType=output.DataType, Value=first)
-        else:
-            desc = ops.FillValueSequence(
-                OutputTensor=output, ValueDataType=output.DataType, ValueStart=first, ValueDelta=step
-            )
+    def fill(self, value: Any, dtype: DType) -> Expression:
+        """One element, which the setup writes, so that it may be a symbol."""
+        return self._generated(ops.FillValueConstant.describe(sizes=(1,), data_type=dtype.name, value=value).desc)
+
+    def positions(self, count: int) -> Expression:
+        """0 to count - 1, which the setup writes, so that the count may be a symbol."""
+        return self._generated(ops.FillValueSequence.describe(sizes=(count,), data_type="int64").desc)
+
+    def _generated(self, desc: Operator) -> Expression:
         result: Expression = self.graph.add(desc)["OutputTensor"]
         return result
+
+    def as_data(self, expression: Expression) -> Expression:
+        """A copy of a constant that counts as depending on the inputs."""
+        copy: Expression = dml.element_wise_identity(expression)
+        self._varying.add(copy.edge)
+        return copy
 
     def random_state(self) -> Expression:
         """An input that differs at every run. Each node that draws from it takes the next of `random_draws`."""

@@ -15,6 +15,7 @@ def require_range(values: Tensor, least: int, most: int, field: str) -> None:
     if values.is_float or values.dtype == BOOL:
         raise ValidationError(field, verb="has type", actual=values.dtype, expected="an integer type")
     expected = formatted("one from {} to {}", least, most)
+    values = values.repeated or values
     if values.elements is not None or not values.size:
         for value in values.elements or ():
             if not least <= value <= most:

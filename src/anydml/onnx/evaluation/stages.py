@@ -12,7 +12,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc
 from anydml.graphs.expression import Expression
 from anydml.graphs.network import Network
-from anydml.onnx.evaluation.builder import StageBuilder
+from anydml.onnx.evaluation.builder import StageBuilder, current_builder
 from anydml.onnx.evaluation.cuts import Cut, Labels, LiveValue, RuntimeArray, ShapeValue
 from anydml.onnx.evaluation.evaluator import Caller, NeedsHostCall, convert, value_of
 from anydml.onnx.evaluation.tensor import NeedsValue, Tensor, Value, computed, constant, empty, from_elements
@@ -119,8 +119,10 @@ def _forget_provenance(value: Value) -> None:
             _forget_provenance(item)
     elif value is not None:
         value.producer = value.join = value.decided = None
-        if value.is_constant and value.elements is None and value.size:
+        if value.is_fixed:
             value.read()
+        elif value.size and value.elements is None and value.is_constant:  # It crosses the cut as an array.
+            value.become(computed(current_builder().as_data(value.expression), value.shape, value.dtype))
 
 
 class _StageBoundary:

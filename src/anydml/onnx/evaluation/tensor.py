@@ -69,6 +69,7 @@ class Tensor:
         self.dtype = dtype
         self._known = known
         self.elements: Elements | None = None  # in row-major order, if any of them is a symbol
+        self.repeated: Tensor | None = None  # the scalar that fills a constant whose shape has a symbol
         self._expression = expression
         self.producer: Producer | None = None
         self.join: Concatenation | None = None
@@ -102,7 +103,7 @@ class Tensor:
             return current_builder().constant(self.known)
         if self._expression is None:
             assert self.elements is not None
-            fills = [current_builder().sequence(1, element, 0, self.dtype) for element in self.elements]
+            fills = [current_builder().fill(element, self.dtype) for element in self.elements]
             self._expression = (dml.join(fills, axis=0) if len(fills) > 1 else fills[0]).reshape(self.shape)
         return self._expression
 
@@ -123,9 +124,9 @@ class Tensor:
         return current_builder().is_fixed(self._expression)
 
     def become(self, values: "Tensor") -> None:
-        """Takes the values of a constant of the same shape."""
+        """Takes the values of another tensor of the same shape."""
         self.shape, self._known, self.elements = values.shape, values.known, values.elements
-        self._expression = None
+        self._expression, self.repeated = values._expression, values.repeated
 
     def read(self) -> Array:
         """The values, for what must be settled before kernels are chosen, such as a shape.
@@ -136,6 +137,8 @@ class Tensor:
             return self.known
         if self.elements is not None:
             self.become(constant(np.array(pinned(self.elements), self.dtype).reshape(self.shape)))
+        elif self.repeated:
+            self.become(constant(np.broadcast_to(self.repeated.read(), pinned(self.shape))))
         elif self.is_constant:
             self.become(constant(current_builder().evaluate(self.expression).view(self.dtype).reshape(self.shape)))
         else:
@@ -172,6 +175,8 @@ class Tensor:
             return self
         if 0 in sizes:
             return empty(sizes, self.dtype)
+        if self.repeated:
+            return self.repeated.broadcast_to(sizes)
         if self.elements is not None:
             return from_elements(self.elements, sizes, self.dtype)
         if self.known is not None:
@@ -183,6 +188,8 @@ class Tensor:
             return self
         if not self.size:
             return empty([self.shape[axis] for axis in axes], self.dtype)
+        if self.repeated:
+            return self.repeated.broadcast_to([self.shape[axis] for axis in axes])
         if self.elements is not None:
             return self.rearranged(lambda numbers: numbers.transpose(axes))
         if self.known is not None:
@@ -209,6 +216,8 @@ class Tensor:
         _, shape = parse_index(key, self.shape, may_be_empty=True)
         if 0 in shape:
             return empty(shape, self.dtype)
+        if self.repeated:
+            return self.repeated.broadcast_to(shape)
         if self.join and (inner := self._slice_of_part(self.join, key)):
             return inner.reshape(shape)
         return computed(self.expression[key] if self.shape else self.expression, shape, self.dtype)
@@ -243,7 +252,20 @@ class Tensor:
         if self.known is not None and not has_symbols(sizes):
             return constant(np.broadcast_to(self.known, sizes))
         strides = strides_of(expand_rank(self.expression.tensor, len(sizes)))
-        return computed(self.expression.reinterpret(sizes, strides), dtype=self.dtype)
+        result = computed(self.expression.reinterpret(sizes, strides), dtype=self.dtype)
+        result.repeated = self.only_value()
+        return result
+
+    def only_value(self) -> "Tensor | None":
+        """The scalar that is every element of a constant, if that is known from how the constant was made."""
+        if self._known is not None:
+            is_uniform = self.size and all(
+                size == 1 or not step for size, step in zip(self.shape, self._known.strides, strict=True)
+            )
+            return self[(0,) * self.rank] if is_uniform else None
+        if self.elements is not None and all(element is self.elements[0] for element in self.elements):
+            return self[(0,) * self.rank]
+        return self.repeated
 
     def astype(self, dtype: DTypeLike) -> "Tensor":
         target = np.dtype(dtype)
@@ -353,8 +375,9 @@ def from_elements(elements: Sequence[Any], shape: Sequence[int], dtype: DType) -
 
 def full(shape: Sequence[int], value: Any, dtype: DTypeLike) -> Tensor:
     """A tensor of one repeated value, which takes no memory whatever its size."""
-    if has_symbols((tuple(shape), value)):
-        return from_elements((value,), (), np.dtype(dtype)).broadcast_to(shape)
+    if has_symbols((tuple(shape), value)) and all(size >= 0 for size in shape):
+        element = folded(np.asarray, np.dtype(dtype), value, None) if is_symbol(value) else value
+        return from_elements((element,), (), np.dtype(dtype)).broadcast_to(shape)
     return constant(np.broadcast_to(np.asarray(value, dtype), tuple(shape)))
 
 
@@ -442,6 +465,9 @@ def elementwise(
             return constant(np.asarray(fold(*map(_for_folding, operands))).astype(dtype, copy=False))
     if fold and can_fold_elements(tensors, math.prod(shape)):
         return _fold_elements(fold, operands, shape, dtype)
+    if fold and any(tensor.repeated for tensor in tensors) and all(tensor.only_value() for tensor in tensors):
+        scalars: list[Any] = [operand.only_value() if isinstance(operand, Tensor) else operand for operand in operands]
+        return elementwise(kernel, *scalars, fold=fold, dtype=dtype, **attributes).broadcast_to(shape)
     expressions = (operand.expression if isinstance(operand, Tensor) else operand for operand in operands)
     return computed(kernel(*expressions, **attributes), shape, dtype)
 
@@ -494,6 +520,6 @@ def _is_in_range(x: Tensor, integer_type: DType) -> bool:
     if x.elements is not None:
         return all(limits.min <= element < limits.max for element in x.elements)
     if not x.size or x.known is None:
-        return False
+        return x.repeated is not None and _is_in_range(x.repeated, integer_type)
     wide = x.known.astype(np.float64)
     return bool(np.all((wide >= limits.min) & (wide < limits.max)))

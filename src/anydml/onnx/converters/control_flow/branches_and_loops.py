@@ -47,7 +47,9 @@ def loop(
     def run(iterations: Iterations, limit: Any, keep_going: Any, *carried: Any) -> list[Any]:
         last = None if limit is None else _one_number(iterations, limit, "The count")
         steps = []
-        for number in itertools.count() if last is None else range(last):
+        for number in itertools.count():
+            if last is not None and number >= last:
+                break
             if not _one_number(iterations, keep_going, "The condition"):
                 break
             if is_for_loop and last:
@@ -72,7 +74,7 @@ def _one_number(iterations: Iterations, value: Any, field: str) -> Any:
         raise ValidationError(
             field, verb="has shape", actual=getattr(value, "shape", "of no tensor"), expected="one element"
         )
-    return iterations.read(value).item()
+    return iterations.number(value)
 
 
 def _check_body(body: GraphBody, input_count: int, least_outputs: int) -> None:
@@ -106,9 +108,10 @@ def scan(
     output_steps = _steps(scan_output_directions, len(declared), "scan_output_directions")
     layouts = zip(operands[len(initial) :], input_axes, input_steps, strict=True)
     scanned = [x.move_axis(to_axis(axis, x.rank), 0)[::step] for x, axis, step in layouts]
-    length = _common_size(scanned, 0)
+    _common_size(scanned, 0)
 
     def run(iterations: Iterations, *values: Any) -> list[Any]:
+        length = values[-1].shape[0]
         iterations.expect(length)
         inputs = [iterations.indexable(x) for x in values[carried_count:]]
         carried, items = _scan(iterations, values[:carried_count], inputs, length, len(declared))
@@ -184,6 +187,7 @@ def _steps(directions: Sequence[int], count: int, field: str) -> list[int]:
 
 
 def _common_size(tensors: Sequence[Tensor], axis: int) -> int:
-    if len(sizes := {x.shape[axis] for x in tensors}) > 1:
-        raise ValidationError("The inputs", verb="have lengths", actual=sorted(sizes), expected="one length")
-    return sizes.pop()
+    sizes = [x.shape[axis] for x in tensors]
+    if any(size != sizes[0] for size in sizes):
+        raise ValidationError("The inputs", verb="have lengths", actual=sorted(set(sizes)), expected="one length")
+    return sizes[0]

@@ -35,6 +35,9 @@ class Iterations(Protocol):
     def read(self, value: Any) -> Array:
         """The numbers in a value, to decide how the loop goes on."""
 
+    def number(self, value: Any) -> Any:
+        """As `read`, for a value of one element."""
+
     def indexable(self, value: Any) -> Any:
         """The value in a form that NumPy's indices work on."""
 
@@ -67,7 +70,8 @@ def stacked(iterations: Iterations, items: Sequence[Any], declared: Declaration,
     field = f'The output "{declared.name}"'
     if any(item is None or isinstance(item, list) for item in items):
         raise ValidationError(field, actual="a sequence or an optional", expected="a tensor, which can be stacked")
-    if len(kinds := {f"{item.dtype}{list(item.shape)}" for item in items}) > 1:
+    if any((item.dtype, item.shape) != (items[0].dtype, items[0].shape) for item in items):
+        kinds = {f"{item.dtype}{list(item.shape)}" for item in items}
         raise ValidationError(
             field, actual=" and ".join(sorted(kinds)[:2]), expected="one type and shape in all iterations"
         )
@@ -102,6 +106,9 @@ class _UnrolledLoop:
     def read(self, value: Tensor) -> Array:
         return value.read()
 
+    def number(self, value: Tensor) -> Any:
+        return value.item()
+
     def indexable(self, value: Tensor) -> Tensor:
         return value
 
@@ -126,6 +133,9 @@ class _HostLoop:
 
     def read(self, value: Any) -> Array:
         return to_host(value)
+
+    def number(self, value: Any) -> Any:
+        return to_host(value).item()
 
     def indexable(self, value: Any) -> Array:
         return to_host(value)

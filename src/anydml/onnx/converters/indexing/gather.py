@@ -10,6 +10,7 @@ from anydml.onnx.converters.composition import (
     apply,
     checked_indices,
     integers,
+    is_all,
     require_one_of,
     take,
     where,
@@ -18,9 +19,10 @@ from anydml.onnx.converters.composition import (
 from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_indices, require_range
-from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty
+from anydml.onnx.evaluation.tensor import Tensor, can_fold, can_fold_elements, constant, empty
 from anydml.onnx.model.types import INT64
 from anydml.schema.arguments import to_axis
+from anydml.symbolic import as_int
 
 
 @converts("GatherElements")
@@ -76,7 +78,7 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 @converts("OneHot")
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
     axis = to_axis(axis, indices.rank + 1)
-    classes = int(depth.item())
+    classes = as_int(depth.item())
     if classes < 1:
         raise ValidationError("depth", actual=classes, expected="at least 1")
     if values.shape != (2,):
@@ -86,7 +88,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -
     picked = indices.astype(INT64).reshape((*indices.shape[:axis], 1, *indices.shape[axis:]))
     if indices.dtype.kind != "u":
         picked = where(picked < 0, picked + classes, picked)
-    labels = constant(arange(classes)).reshape((classes, *[1] * (indices.rank - axis)))
+    labels = arange(classes).reshape((classes, *[1] * (indices.rank - axis)))
     return where(picked.equals(labels), values[1], values[0])
 
 
@@ -94,7 +96,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -
 def triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     if x.rank < 2:
         raise ValidationError("The input", verb="has rank", actual=x.rank, expected="at least 2")
-    rows, columns = (constant(arange(size)) for size in x.shape[-2:])
+    rows, columns = map(arange, x.shape[-2:])
     diagonals = columns - rows[:, None]
     offset = 0 if k is None else k.reshape(())
     return where(diagonals >= offset if upper else diagonals <= offset, x, 0)
@@ -110,6 +112,8 @@ def tile(x: Tensor, repeats: Tensor) -> Tensor:
         return empty(shape, x.dtype)
     if all(size == 1 or count == 1 for size, count in zip(x.shape, times, strict=True)):
         return x.broadcast_to(shape)
+    if x.elements is not None and can_fold_elements([x], math.prod(shape)):
+        return x.rearranged(lambda numbers: np.tile(numbers, times))
     if can_fold([x], math.prod(shape)):
         return constant(np.tile(x.read(), times))
     return with_type_of(apply(dml.tile, x, repeats=times), x)
@@ -125,7 +129,7 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_ax
         return x
     steps = x.shape[time_axis]
     require_range(lengths, 0, steps, "A length")
-    if lengths.known is not None and (lengths.known == steps).all():
+    if is_all(lengths, steps):
         return x.along(time_axis, slice(None, None, -1))
     counts = where(lengths < 0, 0, lengths).astype(np.uint64)
     counts = counts.reshape([-1 if axis == batch_axis else 1 for axis in range(x.rank)])

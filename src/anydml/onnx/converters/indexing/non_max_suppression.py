@@ -101,7 +101,7 @@ def non_max_suppression(
         for corner in _corners(boxes, bool(center_point_box))
     ]
     area = (corners[2] - corners[0]) * (corners[3] - corners[1])
-    positions = constant(arange(order.shape[2]))
+    positions = arange(order.shape[2])
     nothing = full(order.shape, False, BOOL)
     arguments = [limit.reshape(()), maximum(threshold, 0), *corners, area, order, positions, candidates, nothing]
     return Subgraph(_greedy_choice(), {}).call(arguments)[0]

@@ -110,7 +110,7 @@ def _combiner(reduction: str, x: Tensor) -> Combine:
 
 def _along(size: int, axis: int, rank: int) -> Tensor:
     """The positions on one axis, in a shape that broadcasts over the others."""
-    return constant(arange(size)).reshape((size, *[1] * (rank - axis - 1)))
+    return arange(size).reshape((size, *[1] * (rank - axis - 1)))
 
 
 def _row_numbers(coordinates: Sequence[Tensor], sizes: Sequence[int]) -> Tensor:
@@ -181,7 +181,7 @@ def _reduce_runs(keys: Tensor, values: Tensor, combine: Combine) -> Tensor:
     count = keys.size
     if count == 1 or (keys.known is not None and np.diff(keys.known).all()):
         return values
-    positions = arange(count)
+    positions = arange(count).read()
     run_continues = ~concatenate([starts_of_runs(keys)[1:], constant([True])], 0)[:, None]
     evens = values[::2]
     odds = _take_clamped(values, constant(positions[::2] + 1))

@@ -53,14 +53,14 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tens
 
     # Only the first of each run writes its position, since the others' indices are out of range.
     targets = groups + (~starts_of_runs(ordered)).astype(INT64) * count
-    starts = _scattered(constant(arange(length)), targets, count)
+    starts = _scattered(arange(length), targets, count)
     firsts = take(order, starts, 0)
     inverse = _scattered(groups, order, length)
-    counts = concatenate([starts[1:], constant([length], INT64)], 0) - starts
+    counts = concatenate([starts[1:], full((1,), length, INT64)], 0) - starts
     if not sorted:
         firsts, by_occurrence = sort(firsts)
         counts = take(counts, by_occurrence, 0)
-        inverse = take(_scattered(constant(arange(count)), by_occurrence, count), inverse, 0)
+        inverse = take(_scattered(arange(count), by_occurrence, count), inverse, 0)
     return take(x, firsts, axis), firsts, inverse, counts
 
 

@@ -17,7 +17,7 @@ from anydml.onnx.converters.composition import (
 )
 from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, constant
+from anydml.onnx.evaluation.tensor import Tensor, constant, from_elements
 from anydml.onnx.model.structure import OnnxNode
 from anydml.onnx.model.types import INT64
 from anydml.schema.arguments import to_axis
@@ -75,7 +75,7 @@ def slice_node(
 
 def _moving_window(x: Tensor, starts: Tensor, ends: Tensor, axes: Sizes, steps: Sizes) -> Tensor:
     """A slice whose starts are data. Only its sizes are read, so one stage serves every position."""
-    sizes = constant([x.shape[axis] for axis in axes], INT64)
+    sizes = from_elements([x.shape[axis] for axis in axes], (len(axes),), INT64)
 
     def clamped(bounds: Tensor) -> Tensor:
         return minimum(maximum(where(bounds < 0, bounds + sizes, bounds), 0), sizes)
@@ -86,7 +86,7 @@ def _moving_window(x: Tensor, starts: Tensor, ends: Tensor, axes: Sizes, steps: 
         if length == x.shape[axis]:
             x = x.along(axis, slice(None, None, step))
         else:
-            x = take(x, constant(arange(length)[::step]) + firsts[number], axis)
+            x = take(x, arange(length)[::step] + firsts[number], axis)
     return x
 
 

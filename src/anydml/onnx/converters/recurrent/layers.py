@@ -11,7 +11,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import packed_strides
 from anydml.core.tensor import TensorDesc
 from anydml.graphs.network import with_tensors
-from anydml.onnx.converters.composition import maximum, require_one_of, where
+from anydml.onnx.converters.composition import is_all, maximum, require_one_of, where
 from anydml.onnx.converters.recurrent.gates import GateActivation, read_gates
 from anydml.onnx.converters.recurrent.unrolled_cells import unrolled
 from anydml.onnx.evaluation.builder import current_builder
@@ -236,7 +236,7 @@ class _RecurrentLayer:
 
 def _none_if_zero(tensor: Tensor | None) -> Tensor | None:
     """Drops an optional input that is known to be all zeros, as exporters write, so that kernels need not read it."""
-    return None if tensor and tensor.known is not None and not tensor.known.any() else tensor
+    return None if tensor and is_all(tensor, 0) else tensor
 
 
 def _checked_lengths(lengths: Tensor | None, steps: int) -> Tensor | None:
@@ -244,4 +244,4 @@ def _checked_lengths(lengths: Tensor | None, steps: int) -> Tensor | None:
     if lengths is None:
         return None
     require_range(lengths, 0, steps, "A length in sequence_lens")
-    return None if lengths.known is not None and (lengths.known == steps).all() else lengths
+    return None if is_all(lengths, steps) else lengths

@@ -1,6 +1,8 @@
 """Reductions over axes, the positions of extremes, and running sums and products."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
-from anydml.onnx.converters.composition import apply, distinct_axes, with_type_of
+from anydml.onnx.converters.composition import apply, distinct_axes, maximum, minimum, with_type_of
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty, full
 from anydml.onnx.model.types import BOOL, FLOAT64, INT64
@@ -36,6 +38,12 @@ _IDENTITY_ON_ONE_VALUE = (
     "sum",
 )  # of a single value, they give that value
 _INTEGER_FOLDS: dict[str, Callable[..., Any]] = {"max": np.max, "min": np.min, "multiply": np.prod, "sum": np.sum}
+_PAIRWISE: dict[str, Callable[..., Tensor]] = {
+    "max": maximum,
+    "min": minimum,
+    "multiply": operator.mul,
+    "sum": operator.add,
+}
 _EMPTY_RESULTS = {
     "log_sum": -math.inf,
     "log_sum_exp": -math.inf,
@@ -57,6 +65,9 @@ def reduce(x: Tensor, function: str, axes: Sizes) -> Tensor:
     if not x.is_float:
         if function in _INTEGER_FOLDS and can_fold([x], x.size):
             return constant(_INTEGER_FOLDS[function](x.read(), axes, keepdims=True).astype(x.dtype))
+        if function in _INTEGER_FOLDS and x.elements is not None and x.rank == 1:
+            parts = (x[index : index + 1] for index in range(x.size))
+            return functools.reduce(_PAIRWISE[function], parts)
         if function == "average":
             wide = x if x.dtype.itemsize == 8 else x.astype(INT64)
             return (reduce(wide, "sum", axes) / (x.size // math.prod(shape))).astype(x.dtype)

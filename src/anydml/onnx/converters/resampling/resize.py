@@ -15,6 +15,7 @@ from anydml.onnx.converters.resampling.resized_axes import (
     CROP,
     TRANSFORMATIONS,
     ResizedAxis,
+    in_float32,
     sizes_and_scales,
     sizes_by_scales,
 )
@@ -23,6 +24,7 @@ from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, empty
 from anydml.onnx.model.types import BOOL, FLOAT32, FLOAT64, INT32
 from anydml.ops.resampling.coordinates import Sampling, axis_table
+from anydml.symbolic import as_float, one_instruction
 
 _TIE = 1e-6  # ONNX Runtime takes a coordinate this near to a half as a tie
 _UNROLLED_TAPS = 4  # more than these are summed by a reduction
@@ -109,7 +111,7 @@ def _axes(
     lengths = tuple(x.shape[axis] for axis in named)
     scales, sizes, roi = (given if given is not None and given.size else None for given in (scales, sizes, roi))
     if scales is not None and sizes is None:
-        factors = scales.read().astype(FLOAT32).ravel().tolist()
+        factors = [in_float32(scale) for scale in scales.read_elements()]
         counts = sizes_by_scales(lengths, factors)
     elif sizes is not None and scales is None:
         counts, factors = sizes_and_scales(lengths, integers(sizes), policy)
@@ -130,14 +132,19 @@ def _axes(
 
 def _nearest(x: Tensor, axes: Sequence[ResizedAxis], roundings: Sequence[str]) -> Tensor:
     """Nearest-neighbour resizing. Axes on which DirectML's resampling picks the same pixels go into one node."""
-    affine_maps: dict[ResizedAxis, AffineMap] = {}
+    affine_maps: list[tuple[ResizedAxis, AffineMap]] = []
     for axis, rounding in zip(axes, roundings, strict=True):
-        pixels = clamp(_round_coordinates(axis.rounded_coordinates(), rounding).astype(INT32), 0, axis.length - 1)
-        if x.is_float and (affine_map := _matching_affine_map(pixels, axis)):
-            affine_maps[axis] = affine_map
+        current_builder().count_constant(axis.size * FLOAT64.itemsize)
+        is_known = axis.region is None or axis.region.known is not None
+        if x.is_float and is_known and (affine_map := _matching_affine_map(axis, rounding)):
+            affine_maps.append((axis, affine_map))
         else:
-            x = take(x, pixels, axis.axis)
+            x = take(x, _nearest_pixels(axis, rounding), axis.axis)
     return _resample_by_maps(x, affine_maps, "nearest_neighbor")
+
+
+def _nearest_pixels(axis: ResizedAxis, rounding: str) -> Tensor:
+    return clamp(_round_coordinates(axis.rounded_coordinates(), rounding).astype(INT32), 0, axis.length - 1)
 
 
 def _round_coordinates(coordinates: Tensor, rounding: str) -> Tensor:
@@ -150,8 +157,10 @@ def _round_coordinates(coordinates: Tensor, rounding: str) -> Tensor:
     return where(beyond_half > _TIE if rounding == "round_prefer_floor" else beyond_half >= -_TIE, below + 1, below)
 
 
-def _matching_affine_map(pixels: Tensor, axis: ResizedAxis) -> AffineMap | None:
-    """An affine map whose coordinates round down to these pixels. None is sought if a free slice picks them."""
+@one_instruction
+def _matching_affine_map(axis: ResizedAxis, rounding: str) -> AffineMap | None:
+    """An affine map whose coordinates round down to the nearest pixels, unless a free slice picks those."""
+    pixels = _nearest_pixels(axis, rounding)
     if pixels.known is None or as_slice(pixels.known):
         return None
     scale = float(np.float32(axis.size / axis.length))
@@ -162,20 +171,19 @@ def _matching_affine_map(pixels: Tensor, axis: ResizedAxis) -> AffineMap | None:
 
 
 def _resampled(x: Tensor, axes: Sequence[ResizedAxis]) -> Tensor:
-    return _resample_by_maps(x, {axis: axis.affine_map for axis in axes}, "linear")
+    return _resample_by_maps(x, [(axis, axis.affine_map) for axis in axes], "linear")
 
 
-def _resample_by_maps(x: Tensor, affine_maps: dict[ResizedAxis, AffineMap], mode: str) -> Tensor:
+def _resample_by_maps(x: Tensor, affine_maps: Sequence[tuple[ResizedAxis, AffineMap]], mode: str) -> Tensor:
     if not affine_maps:
         return x
     sizes = list(x.shape)
     every_map = [_IDENTITY_MAP] * x.rank
-    for axis, affine_map in affine_maps.items():
+    for axis, affine_map in affine_maps:
         sizes[axis.axis] = axis.size
         every_map[axis.axis] = affine_map
-    arrays = dict(
-        zip(("scales", "input_pixel_offsets", "output_pixel_offsets"), np.transpose(every_map).tolist(), strict=True)
-    )
+    columns = ([as_float(number) for number in column] for column in zip(*every_map, strict=True))
+    arrays = dict(zip(("scales", "input_pixel_offsets", "output_pixel_offsets"), columns, strict=True))
     return apply(dml.resample2, x, interpolation_mode=mode, rounding_direction="decreasing", sizes=sizes, **arrays)
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.onnx.converters.composition import require_one_of
-from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.tensor import Tensor, constant
 from anydml.onnx.model.types import FLOAT32, FLOAT64
 from anydml.ops.resampling.coordinates import exact_scale
 from anydml.ops.resampling.resample import MAX_RESAMPLED_SIZE
+from anydml.symbolic import one_instruction
 
 CROP = "tf_crop_and_resize"
 TRANSFORMATIONS = (
@@ -87,15 +87,22 @@ class ResizedAxis:
             raise ValidationError(
                 "A resized axis", verb="has size", actual=self.size, expected=f"at most {MAX_RESAMPLED_SIZE}"
             )
-        current_builder().count_constant(self.size * dtype.itemsize)
         return constant(np.arange(self.size), dtype)
+
+
+@one_instruction
+def in_float32(number: float) -> float:
+    return float(np.float32(number))
 
 
 def sizes_by_scales(lengths: Sizes, scales: Sequence[float]) -> Sizes:
     if len(scales) != len(lengths) or not all(0 < scale < math.inf for scale in scales):
         raise ValidationError("scales", actual=tuple(scales), expected=f"{len(lengths)} finite numbers above 0")
     # The product is rounded to float32, as in ONNX Runtime, so that 0.7 of 10 is 7.
-    return tuple(math.floor(np.float32(scale * length)) for scale, length in zip(scales, lengths, strict=True))
+    return tuple(
+        length if scale == 1 else math.floor(in_float32(scale * length))
+        for scale, length in zip(scales, lengths, strict=True)
+    )
 
 
 def sizes_and_scales(lengths: Sizes, sizes: Sizes, policy: str) -> tuple[Sizes, list[float]]:
@@ -103,8 +110,9 @@ def sizes_and_scales(lengths: Sizes, sizes: Sizes, policy: str) -> tuple[Sizes, 
     require_one_of("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
     if len(sizes) != len(lengths) or any(s < 0 or (s and not n) for s, n in zip(sizes, lengths, strict=True)):
         raise ValidationError("sizes", actual=sizes, expected=f"a size for each of {lengths}, with 0 for an empty axis")
-    scales = [np.float32(size / length if length else 1) for size, length in zip(sizes, lengths, strict=True)]
+    pairs = zip(sizes, lengths, strict=True)
+    scales = [1.0 if size == length else in_float32(size / length) for size, length in pairs]
     if policy != "stretch":
         scales = [min(scales) if policy == "not_larger" else max(scales)] * len(scales)
-        sizes = tuple(math.floor(float(scales[0] * np.float32(length)) + 0.5) for length in lengths)
-    return sizes, [float(scale) for scale in scales]
+        sizes = tuple(math.floor(in_float32(scales[0] * in_float32(length)) + 0.5) for length in lengths)
+    return sizes, scales
