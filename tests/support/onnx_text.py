@@ -30,3 +30,8 @@ def feeds_of(proto, values):
 def stage_count(session):
     """How many stages the session has compiled and kept."""
     return len(session._runner.stages)
+
+
+def record_count(session):
+    """How often the session has recorded the planning of a stage."""
+    return sum(entry.plan.replayer.record_count for entry in session._runner.families._entries.values())

@@ -11,6 +11,7 @@ from anydml.onnx.model.names import text_of
 from anydml.onnx.model.parser import Parser, opsets_of
 from anydml.onnx.model.structure import GraphBody, OnnxNode, OpsetScope
 from anydml.onnx.model.types import to_element_type
+from anydml.symbolic import is_symbol
 
 
 @functools.lru_cache(maxsize=1024)
@@ -75,7 +76,8 @@ def _standard_function(
 
 def _type_of(value: Value) -> onnx.TypeProto:
     if isinstance(value, Tensor):
-        return onnx.helper.make_tensor_type_proto(to_element_type(value.dtype), value.shape)
+        shape = [None if is_symbol(size) else int(size) for size in value.shape]
+        return onnx.helper.make_tensor_type_proto(to_element_type(value.dtype), shape)
     if value is None:
         return onnx.TypeProto()
     first = value[0] if value else None

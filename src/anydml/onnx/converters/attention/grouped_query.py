@@ -4,7 +4,7 @@ import math
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.attention.key_value_cache import check_cache, positions, write_cache, zero_beyond
+from anydml.onnx.converters.attention.key_value_cache import check_cache, write_cache, zero_beyond
 from anydml.onnx.converters.attention.primitives import attention, merge_heads, rotate, split_heads
 from anydml.onnx.converters.attention.scores import scores_of, weighted_values, weights_of
 from anydml.onnx.converters.composition import (
@@ -16,6 +16,7 @@ from anydml.onnx.converters.composition import (
     take,
     where,
 )
+from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.converters.normalization.statistics import normalize
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_range
@@ -78,7 +79,7 @@ def group_query_attention(
     filled = _per_row(seqlens_k, "seqlens_k", query) + 1
     # A first prompt may be padded at its end, and is then longer than what it fills.
     past = maximum(filled - (_per_row(query_seqlens, "query_seqlens", query) if query_seqlens else queries), 0)
-    query_positions = past + positions(queries)[:, None]
+    query_positions = past + arange(queries)[:, None]
 
     if q_norm_weight:
         query = normalize(query, [3], q_norm_epsilon or qk_norm_epsilon, q_norm_weight, centered=False)
@@ -89,7 +90,7 @@ def group_query_attention(
             raise ValidationError("cos_cache or sin_cache", actual="absent", expected="both", why="do_rotary is set.")
         if position_ids and not query_seqlens:  # A first prompt counts on from the very first position.
             is_first = total_sequence_length.reshape(()).equals(queries)
-            position_ids = where(is_first, position_ids[:1, :1] + positions(queries), position_ids[:, :queries])
+            position_ids = where(is_first, position_ids[:1, :1] + arange(queries), position_ids[:, :queries])
         cos, sin = (
             rows[:, None] for rows in _angles(cos_cache, sin_cache, position_ids or query_positions[:, 0, :, 0])
         )
@@ -109,9 +110,9 @@ def group_query_attention(
 
     present = write_cache(caches[0], key, past), write_cache(caches[1], value, past)
     key, value = (zero_beyond(cache, filled) for cache in present)
-    visible = positions(capacity) <= query_positions if causal else positions(capacity) < filled
+    visible = arange(capacity) <= query_positions if causal else arange(capacity) < filled
     if has_window:
-        visible &= positions(capacity) > query_positions - local_window_size
+        visible &= arange(capacity) > query_positions - local_window_size
     bias = where(
         visible, _resized_bias(attention_bias, capacity) if attention_bias else constant(0, q.dtype), -math.inf
     )
@@ -198,7 +199,7 @@ def rotary_embedding(
     if x.rank != 4:
         heads = split_heads(x, num_heads if rotary_embedding_dim else x.shape[-1] // (2 * cos_cache.shape[1]))
     if position_ids.rank < 2:
-        position_ids = position_ids.reshape((1, 1)) + positions(heads.shape[2])
+        position_ids = position_ids.reshape((1, 1)) + arange(heads.shape[2])
     cos, sin = _angles(cos_cache, sin_cache, position_ids)
     if x.rank == 4:
         return rotate(x, cos[:, None], sin[:, None], bool(interleaved))

@@ -1,18 +1,10 @@
 """Caches of keys or values, (batch, heads, capacity, head size), which are filled to a length that is data."""
 
-import numpy as np
-
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.converters.composition import apply, where
-from anydml.onnx.evaluation.builder import current_builder
-from anydml.onnx.evaluation.tensor import Tensor, constant, require_one_type
-from anydml.onnx.model.types import INT64
-
-
-def positions(count: int) -> Tensor:
-    current_builder().count_constant(count * INT64.itemsize)
-    return constant(np.arange(count), INT64)
+from anydml.onnx.converters.generators.ranges import arange
+from anydml.onnx.evaluation.tensor import Tensor, require_one_type
 
 
 def check_cache(past_key: Tensor | None, past_value: Tensor | None, key: Tensor, value: Tensor) -> None:
@@ -35,10 +27,10 @@ def write_cache(cache: Tensor, new: Tensor, start: Tensor) -> Tensor:
         )
     if not new.size:
         return cache
-    indices = (start + positions(new.shape[2])[:, None]).broadcast_to(new.shape)
+    indices = (start + arange(new.shape[2])[:, None]).broadcast_to(new.shape)
     return apply(dml.scatter_elements, cache, indices, new, axis=2)
 
 
 def zero_beyond(cache: Tensor, length: Tensor) -> Tensor:
     """Zeroes the cache from `length` on. A caller's buffer may hold NaN there, which a weight of 0 would not hide."""
-    return where(positions(cache.shape[2])[:, None] < length, cache, 0)
+    return where(arange(cache.shape[2])[:, None] < length, cache, 0)

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 import ml_dtypes
 
 from anydml.core.exceptions import ValidationError
-from anydml.onnx.converters.attention.key_value_cache import check_cache, positions, write_cache, zero_beyond
+from anydml.onnx.converters.attention.key_value_cache import check_cache, write_cache, zero_beyond
 from anydml.onnx.converters.attention.primitives import attention, causal_attention, merge_heads, split_heads
 from anydml.onnx.converters.attention.scores import scores_of
 from anydml.onnx.converters.composition import concatenate, require_one_of, split, stack, where
+from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.converters.products.matmul import matmul
 from anydml.onnx.converters.quantization.integer_products import COLUMNS, quantized_matrix, scaled_matmul
 from anydml.onnx.converters.quantization.quantized_tensor import per_tensor
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_range
-from anydml.onnx.evaluation.tensor import Tensor, constant
+from anydml.onnx.evaluation.tensor import Tensor, constant, full
 from anydml.onnx.model.structure import OnnxNode
 from anydml.onnx.model.types import INT64
 
@@ -156,7 +157,7 @@ def multihead_attention(
         y, key, value = causal_attention(query, key, value, past_key, past_value, scale or None)
         return merge_heads(y), key, value, None
 
-    past = constant(past_key.shape[2] if past_key else 0, INT64)
+    past = full((), past_key.shape[2] if past_key else 0, INT64)
     present = key, value
     if past_key and past_value and past_sequence_length:
         require_range(past_sequence_length, 0, past_key.shape[2] - new_keys, "past_sequence_length")
@@ -170,8 +171,8 @@ def multihead_attention(
         penalty = where(kept, constant(0, query.dtype), _within_range(mask_filter_value, query))
         offsets = offsets + penalty if offsets else penalty
     if is_causal or is_buffer:
-        last = past + (positions(queries)[:, None] if is_causal else new_keys - 1)
-        offsets = where(positions(keys) <= last, offsets or constant(0, query.dtype), -math.inf)
+        last = past + (arange(queries)[:, None] if is_causal else new_keys - 1)
+        offsets = where(arange(keys) <= last, offsets or constant(0, query.dtype), -math.inf)
     y = merge_heads(attention(query, key, value, scale or None, offsets))
     return y, *present, scores_of(query, key, scale or None, offsets).astype(y.dtype) if node.wants(3) else None
 
@@ -201,8 +202,8 @@ def _kept(mask: Tensor, batch: int, queries: int, keys: int) -> Tensor | None:
     """Which keys a mask keeps, in a shape that broadcasts to (batch, heads, queries, keys)."""
     if mask.shape in ((batch,), (2 * batch,), (3 * batch + 2,)):  # The last has offsets after the lengths.
         bounds = mask.astype(INT64)[:, None, None, None]
-        kept = positions(keys) < bounds[:batch]
-        return kept & (positions(keys) >= bounds[batch:]) if mask.size == 2 * batch else kept
+        kept = arange(keys) < bounds[:batch]
+        return kept & (arange(keys) >= bounds[batch:]) if mask.size == 2 * batch else kept
     if mask.shape == (batch, keys):
         return mask[:, None, None] > 0
     if mask.shape in ((batch, 1), (1, 1)):  # It treats all keys alike.

@@ -3,18 +3,17 @@
 import math
 from typing import Any
 
-import numpy as np
 import onnx
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.converters.attention.primitives import attention, causal_attention, merge_heads, rotate, split_heads
 from anydml.onnx.converters.composition import apply, checked_take, concatenate, require_one_of, where
-from anydml.onnx.evaluation.builder import current_builder
+from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, full
 from anydml.onnx.model.structure import OnnxNode
-from anydml.onnx.model.types import BOOL, FLOAT64, FLOAT_TYPES, INT64, to_element_type
+from anydml.onnx.model.types import BOOL, FLOAT64, FLOAT_TYPES, to_element_type
 
 
 @converts("Attention")
@@ -57,12 +56,12 @@ def scaled_dot_product(
     if window == (-1, 0) and not (attn_mask or nonpad_kv_seqlen) and queries == key.shape[2] > 1 and v.size:
         y, key, value = causal_attention(query, key, value, past_key, past_value, scale)
     else:
-        offset = constant(past_key.shape[2] if past_key else 0, INT64)
+        offset = past_key.shape[2] if past_key else 0
         if past_key and past_value:
             key = concatenate([past_key, key], 2)
             value = concatenate([past_value, value], 2)
         lengths = nonpad_kv_seqlen and nonpad_kv_seqlen.reshape((-1, 1, 1, 1))
-        visible = _visible(queries, key.shape[2], lengths - queries if lengths else offset, window, lengths)
+        visible = _visible(queries, key.shape[2], offset, window, lengths)
         bias = _bias(attn_mask, visible, key)
         y = attention(query, key, value, scale, bias)
         if bias and bias.size:
@@ -78,17 +77,16 @@ def _by_head(x: Tensor, heads: int | None, name: str) -> Tensor:
     return split_heads(x, heads)
 
 
-def _visible(queries: int, keys: int, offset: Tensor, window: tuple[int, int], lengths: Tensor | None) -> Tensor | None:
+def _visible(queries: int, keys: int, offset: int, window: tuple[int, int], lengths: Tensor | None) -> Tensor | None:
     """Which keys each query sees, or None if it sees all. `window` is to the left and right, with -1 for no bound."""
-    current_builder().count_constant((queries + keys) * INT64.itemsize)
-    key = constant(np.arange(keys), INT64)
-    position = constant(np.arange(queries)[:, None], INT64) + offset
+    key = arange(keys)
+    position = arange(queries)[:, None] + (lengths - queries if lengths else offset)
     left, right = (min(bound, 2**62) for bound in window)
     visible = key < lengths if lengths else None
     bounds = []
-    if left >= 0:
+    if left >= 0 and (lengths or offset + queries - 1 > left):
         bounds.append(key >= position - left)
-    if right >= 0:
+    if right >= 0 and (lengths or offset + right < keys - 1):
         bounds.append(key <= position + right)
     for bound in bounds:
         if not (bound.known is not None and bound.known.all()):

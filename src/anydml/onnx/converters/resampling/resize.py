@@ -134,6 +134,7 @@ def _nearest(x: Tensor, axes: Sequence[ResizedAxis], roundings: Sequence[str]) -
     """Nearest-neighbour resizing. Axes on which DirectML's resampling picks the same pixels go into one node."""
     affine_maps: list[tuple[ResizedAxis, AffineMap]] = []
     for axis, rounding in zip(axes, roundings, strict=True):
+        axis.require_small()
         current_builder().count_constant(axis.size * FLOAT64.itemsize)
         is_known = axis.region is None or axis.region.known is not None
         if x.is_float and is_known and (affine_map := _matching_affine_map(axis, rounding)):

@@ -82,11 +82,14 @@ class ResizedAxis:
     def _exact(self, scale: float) -> float:
         return float(exact_scale(float(np.float32(scale)), self.length, self.size))
 
-    def _output_indices(self, dtype: np.dtype) -> Tensor:
+    def require_small(self) -> None:
         if self.size > MAX_RESAMPLED_SIZE:
             raise ValidationError(
                 "A resized axis", verb="has size", actual=self.size, expected=f"at most {MAX_RESAMPLED_SIZE}"
             )
+
+    def _output_indices(self, dtype: np.dtype) -> Tensor:
+        self.require_small()
         return constant(np.arange(self.size), dtype)
 
 
