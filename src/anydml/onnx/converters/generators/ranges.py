@@ -29,16 +29,19 @@ def arithmetic_range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type:
     require_one_type(start, limit, delta)
     if not start.is_float and not start.is_constant and (step := delta.item()):
         # Only the length is read, so one stage serves every position.
-        count = larger(ceil_div((limit.astype(INT64) - start.astype(INT64)).item(), step), 0)
-        return (arange(count) * step).astype(start.dtype) + start.reshape(())
+        count: int = larger(ceil_div((limit.astype(INT64) - start.astype(INT64)).item(), step), 0)
+        return _multiples(count, step, INT64).astype(start.dtype) + start.reshape(())
     first = start.item()
     end = limit.item()
     step = delta.item()
     count = _range_length(start.dtype, first, end, step)
     wide = FLOAT64 if start.is_float else INT64
-    values = arange(count).astype(wide)
-    values = values if step == 1 else values * step
-    return (values + start.reshape(()).astype(wide)).astype(start.dtype)
+    return (_multiples(count, step, wide) + start.reshape(()).astype(wide)).astype(start.dtype)
+
+
+def _multiples(count: int, step: float, dtype: DType) -> Tensor:
+    positions = arange(count).astype(dtype)
+    return positions if step == 1 else positions * step
 
 
 @one_instruction
@@ -48,7 +51,7 @@ def _range_length(dtype: DType, first: Any, end: Any, step: Any) -> int:
         raise ValidationError(
             "The range", actual=(first, end, step), expected="finite numbers, and a step other than 0"
         )
-    distance = float(np.float32(end) - np.float32(first)) if dtype == FLOAT32 else end - first
+    distance: Any = float(np.float32(end) - np.float32(first)) if dtype == FLOAT32 else end - first
     return max(math.ceil(distance / step) if dtype in FLOAT_TYPES else ceil_div(distance, step), 0)
 
 

@@ -17,7 +17,7 @@ from anydml.onnx.converters.resampling.interpolation import clamp, cubic, floor
 from anydml.onnx.converters.windows.geometry import OptionalInts, filter_window
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, require_one_type, require_shape
+from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, full, require_one_type, require_shape
 from anydml.onnx.model.types import FLOAT32, FLOAT64, INT32, INT64
 from anydml.ops.pooling.window import positions
 
@@ -154,5 +154,5 @@ def _reflected(pixel: Tensor, length: int, aligns_corners: bool) -> Tensor:
     """Reflects a pixel into the axis: about the outermost pixels if corners are aligned, else half a pixel beyond."""
     repeats_edge = 0 if aligns_corners else 1
     period = max(2 * (length - 1 + repeats_edge), 1)
-    pixel = elementwise(dml.element_wise_modulus_floor, pixel, constant(period, pixel.dtype))
+    pixel = elementwise(dml.element_wise_modulus_floor, pixel, full((), period, pixel.dtype))
     return minimum(pixel, period - repeats_edge - pixel)
