@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -34,7 +34,7 @@ from anydml.ir.expr import (
 from anydml.ir.iteration import carried_leaves
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import COUNTER, View
-from anydml.symbolic import as_int, smaller
+from anydml.symbolic import as_int, larger, smaller
 
 Index: TypeAlias = Expr | int
 
@@ -82,7 +82,7 @@ class LoopBuilder:
         self._reduced = tuple(sorted(reduce))
         self._view_of = view_of
         self._nesting = 0  # how many calls of `iterate` are under way
-        self._axis_sizes: dict[tuple[int, int, DType], tuple[View, Expr]] = {}  # by a view's identity, axis and type
+        self._bounds: dict[Hashable, list[Expr]] = {}
         self.index_type = index_type(math.prod(sizes))
         self.loads: list[View] = []
         self.stores: list[Store] = []
@@ -114,6 +114,14 @@ class LoopBuilder:
         """The loop's index on an axis, or its row-major position over several."""
         steps = dict(zip(axes, packed_strides([self._sizes[axis] for axis in axes]), strict=True))
         return self._counter(tuple(steps.get(axis, 0) for axis in range(len(self._sizes))), dtype or self.index_type)
+
+    def is_inside(self, index: Expr, size: int) -> Expr:
+        """Whether 0 <= index < size. It is the comparison that a gather makes, so a compiler can merge the two."""
+        affine = self._affine(index)
+        low, high = affine.bounds(self._sizes)
+        if affine.rest is None and low >= 0 and high < size:
+            return ALWAYS
+        return self._in_bounds(affine, size, larger(-low, high, abs(affine.start)) + size)
 
     def gather(
         self, tensor: TensorDesc | View, indices: Sequence[Index], outside: Operand = 0, when: Expr = ALWAYS
@@ -205,13 +213,13 @@ class LoopBuilder:
         for axis, (index, size, stride) in enumerate(zip(indices, view.sizes, view.strides, strict=True)):
             affine = self._affine(index)
             low, high = affine.bounds(self._sizes)
-            largest = max(-low, high, abs(affine.start)) + size
+            largest = larger(-low, high, abs(affine.start)) + size
             if affine.rest is not None or low < 0 or high >= size:
                 if clamped:
                     affine = replace(self._affine(0), rest=_clamped(index, size))
                     largest = size
                 else:
-                    conditions.append(self._in_bounds(affine, view, axis, largest))
+                    conditions.append(self._in_bounds(affine, size, largest, axis))
             regular += replace(affine, rest=None) * stride
             if affine.rest is not None and stride:
                 irregular.append((affine.rest, stride))
@@ -224,7 +232,7 @@ class LoopBuilder:
         condition = functools.reduce(operator.and_, conditions) if conditions else ALWAYS
         return replace(view, sizes=self._sizes, strides=strides), sum(terms[1:], terms[0]), condition
 
-    def _in_bounds(self, index: _Affine, view: View, axis: int, largest: int) -> Expr:
+    def _in_bounds(self, index: _Affine, size: int, largest: int, axis: int | None = None) -> Expr:
         """The condition 0 <= index < size. As unsigned, a negative index is too large, so one comparison does."""
         dtype = INT64 if index.rest is not None and index.rest.dtype.itemsize > 4 else index_type(largest)
         terms = [self._counter(index.steps, dtype)] if any(index.steps) else []
@@ -233,11 +241,18 @@ class LoopBuilder:
         if index.start or not terms:
             terms.append(index_number(index.start, dtype))
         unsigned = np.dtype(f"u{dtype.itemsize}")
-        return cast(sum(terms[1:], terms[0]), unsigned) < self._axis_size(view, axis, unsigned)
+        along = tuple(map(bool, index.steps)) if any(index.steps) else axis
+        return cast(sum(terms[1:], terms[0]), unsigned) < self._bound(size, unsigned, along)
 
-    def _axis_size(self, view: View, axis: int, dtype: DType) -> Expr:
-        """The taps of a window share this parameter, so that a compiler can merge their equal comparisons."""
-        return self._axis_sizes.setdefault((id(view), axis, dtype), (view, parameter(view.sizes[axis], dtype)))[1]
+    def _bound(self, size: int, dtype: DType, along: Hashable) -> Expr:
+        """The taps of a window share one parameter for a bound, so that a compiler can merge their comparisons.
+
+        Only the bounds `along` one axis are compared, so sizes that are equal by chance do not change the kernel.
+        """
+        bounds = self._bounds.setdefault((along, dtype), [])
+        if not any(bound.value == size for bound in bounds):
+            bounds.append(parameter(size, dtype))
+        return next(bound for bound in bounds if bound.value == size)
 
 
 def _clamped(index: Index, size: int) -> Expr:

@@ -9,7 +9,20 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc, bit_width, packed_like
 from anydml.core.values import to_bool, to_unsigned_tuple
-from anydml.ir.expr import UINT64, Expr, Op, cast, compute_type, constant, is_integer, is_nan, limits, maximum, where
+from anydml.ir.expr import (
+    UINT64,
+    Expr,
+    Op,
+    cast,
+    compute_type,
+    constant,
+    is_integer,
+    is_nan,
+    limits,
+    maximum,
+    parameter,
+    where,
+)
 from anydml.ir.loop_builder import LoopBuilder, index_type
 from anydml.ir.program import Program
 from anydml.ir.taps import Taps
@@ -26,9 +39,14 @@ from anydml.schema.operator import Application, Errors, Operator
 EMPTY_WINDOWS = "NaN wins. A window that holds nothing but padding gives minus infinity, or the least integer"
 
 
-def _plane_offset(elements: Sequence[Expr], lengths: Sizes) -> Expr:
+def _as_parameters(lengths: Sizes) -> list[Expr]:
+    """The taps share these, so that a compiler can merge their equal products."""
+    return [parameter(length, index_type(math.prod(lengths))) for length in lengths]
+
+
+def _plane_offset(elements: Sequence[Expr], lengths: Sequence[Expr]) -> Expr:
     """The row-major offset of an element within its plane."""
-    offset, *others = (cast(element, index_type(math.prod(lengths))) for element in elements)
+    offset, *others = (cast(element, lengths[0].dtype) for element in elements)
     for element, length in zip(others, lengths[1:], strict=True):
         offset = offset * length + element
     return offset
@@ -37,11 +55,12 @@ def _plane_offset(elements: Sequence[Expr], lengths: Sizes) -> Expr:
 def _argmax(k: LoopBuilder, source: View, window: Window) -> Sequence[Expr]:
     """A window's maximum, and the offset of its first occurrence in the plane, or -1 for a window of only padding."""
     lengths, dtype = source.sizes[2:], compute_type(source.dtype)
+    plane = _as_parameters(lengths)
 
     def compare(access: TapAccess, best: Expr, offset: Expr) -> list[Expr]:
         value = k.gather(source, (*plane_indices(k), *access.elements), when=access.when)
         wins = access.when & (value >= best if is_integer(dtype) else (value >= best) | is_nan(value))
-        return [where(wins, value, best), where(wins, _plane_offset(access.elements, lengths), offset)]
+        return [where(wins, value, best), where(wins, _plane_offset(access.elements, plane), offset)]
 
     initial = constant(limits(dtype)[0], dtype), constant(-1, index_type(math.prod(lengths)))
     return over_taps(k, window, lengths, compare, *initial)
@@ -199,9 +218,11 @@ class MaxPoolingGrad(Pooling, value=131, since="3_0"):
         with p.loop(winners.sizes) as k:
             k.store(winners, _argmax(k, source, self.window)[1])
 
+        plane = _as_parameters(lengths)
+
         def routed_gradient(k: LoopBuilder, access: TapAccess) -> Expr:
             pooled_index = (*plane_indices(k), *access.positions)
-            won = k.gather(winners, pooled_index, when=access.when).equals(_plane_offset(access.elements, lengths))
+            won = k.gather(winners, pooled_index, when=access.when).equals(_plane_offset(access.elements, plane))
             return where(won, k.gather(gradient, pooled_index, when=access.when), 0)
 
         sum_over_windows(p, target, self.window, routed_gradient)

@@ -9,8 +9,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from anydml.core.layout import Sizes, ceil_div
 from anydml.core.tensor import DType
 from anydml.ir.expr import ALWAYS, Expr, Op, cast, compute_type, constant, identity, maximum, minimum, number
@@ -41,7 +39,8 @@ class TapAccess(NamedTuple):
     def on_next_axis(self, element: Expr, position: Expr, tap: Expr, *conditions: Expr) -> "TapAccess":
         when = self.when
         for condition in conditions:
-            when = condition if when is ALWAYS else when & condition
+            if condition is not ALWAYS:
+                when = condition if when is ALWAYS else when & condition
         return TapAccess((*self.elements, element), (*self.positions, position), (*self.taps, tap), when)
 
 
@@ -63,7 +62,7 @@ def over_taps(k: LoopBuilder, window: Window, lengths: Sizes, visit: Visit, *ini
         count = _max_taps_inside(window1d, length)
 
         def step(iteration: Expr, *values: Expr) -> Sequence[Expr]:
-            return nest(_access_on_axis(outer, window1d, length, k.index(2 + axis), count - 1 - iteration), *values)
+            return nest(_access_on_axis(k, outer, window1d, length, k.index(2 + axis), count - 1 - iteration), *values)
 
         return k.iterate(count, step, *values)
 
@@ -84,7 +83,7 @@ def sum_over_windows(p: Program, target: View, window: Window, term: Callable[[L
             if (axis := len(outer.taps)) == len(window):
                 return [total + term(k, outer)]
             count, access_of = _covering_windows(
-                window[axis], lengths[axis], k.index(2 + axis), steps[axis], phase[axis]
+                k, window[axis], lengths[axis], k.index(2 + axis), steps[axis], phase[axis]
             )
             return k.iterate(
                 count, lambda iteration, total: nest(outer.on_next_axis(*access_of(iteration)), phase, total), total
@@ -100,7 +99,7 @@ def sum_over_windows(p: Program, target: View, window: Window, term: Callable[[L
 
 
 def _covering_windows(
-    window1d: Window1d, length: int, index: Expr, step: int, phase: int
+    k: LoopBuilder, window1d: Window1d, length: int, index: Expr, step: int, phase: int
 ) -> tuple[int, Callable[[Expr], list[Expr]]]:
     """Finds the windows that may cover the element index * step + phase.
 
@@ -115,7 +114,7 @@ def _covering_windows(
             position = (
                 index + (reach - first * window1d.dilation) // step - iteration * (period * window1d.dilation // step)
             )
-            return [element, position, first + iteration * period, _is_in_range(position, positions)]
+            return [element, position, first + iteration * period, k.is_inside(position, positions)]
 
         return len(range(first, window1d.size, period)), by_tap
 
@@ -191,7 +190,7 @@ def reduce_windows(
         else:
             access, target = TapAccess(), target[(*[slice(None)] * rank, *[None] * len(window))]
             for axis, (window1d, length) in enumerate(zip(window, lengths, strict=True)):
-                access = _access_on_axis(access, window1d, length, k.index(2 + axis), k.index(rank + axis))
+                access = _access_on_axis(k, access, window1d, length, k.index(2 + axis), k.index(rank + axis))
             value = k.gather(source, (*plane_indices(k), *access.elements), padding, access.when)
         k.store(target, formula(k, value, access.positions))
 
@@ -237,7 +236,9 @@ def _max_taps_inside(window1d: Window1d, length: int) -> int:
     return min(window1d.size, ceil_div(length, window1d.dilation))
 
 
-def _access_on_axis(outer: TapAccess, window1d: Window1d, length: int, position: Expr, iteration: Expr) -> TapAccess:
+def _access_on_axis(
+    k: LoopBuilder, outer: TapAccess, window1d: Window1d, length: int, position: Expr, iteration: Expr
+) -> TapAccess:
     """Extends an access by one axis. The iteration counts from the first tap that can lie inside the axis."""
     tap, conditions = iteration, []
     if _max_taps_inside(window1d, length) < window1d.size:
@@ -245,7 +246,7 @@ def _access_on_axis(outer: TapAccess, window1d: Window1d, length: int, position:
         conditions.append(tap < window1d.size)
     element = window1d.element(position, tap)
     if window1d.is_padded:
-        conditions.append(_is_in_range(element, length))
+        conditions.append(k.is_inside(element, length))
     return outer.on_next_axis(element, position, tap, *conditions)
 
 
@@ -253,8 +254,3 @@ def _taps_before(window1d: Window1d, position: Expr, element: int) -> Expr:
     """The number of a window's taps that lie before this element."""
     distance = maximum(element - window1d.element(position, 0), 0)
     return minimum((distance + (window1d.dilation - 1)) / window1d.dilation, window1d.size)
-
-
-def _is_in_range(index: Expr, size: int) -> Expr:
-    """Whether 0 <= index < size, in one comparison: as an unsigned number, a negative index is too large."""
-    return cast(index, np.dtype(f"u{index.dtype.itemsize}")) < size
