@@ -19,6 +19,9 @@ from anydml.ir.plan import AnyStep, changing_buffers
 from anydml.ir.program import Primitive, Program
 from anydml.ir.verify import verify
 from anydml.ir.view import Buffer
+from anydml.symbolic import opaque_result
+
+_shared = opaque_result(shared_constant)  # A constant may be made from symbols.
 
 
 class Optimized(NamedTuple):
@@ -49,7 +52,7 @@ def optimize_program(
     primitives = [_with_weights_marked(primitive, changing) for primitive in primitives]
     verify(primitives)
     given = program.constants | {program.views[name].buffer: array for name, array in constants.items()}
-    all_constants = {buffer: shared_constant(array, buffer.nbytes) for buffer, array in given.items()}
+    all_constants = {buffer: _shared(array, buffer.nbytes) for buffer, array in given.items()}
     return Optimized(with_dense_filters_marked(primitives, all_constants, backend), arguments, all_constants)
 
 

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from anydml.core.enums import MatrixTransform, to_member
 from anydml.core.exceptions import ValidationError
-from anydml.core.layout import Sizes
+from anydml.core.layout import Sizes, broadcast_sizes
 from anydml.core.tensor import TensorDesc
 from anydml.ir.expr import Expr, compute_type
 from anydml.ir.loop_builder import LoopBuilder
@@ -39,7 +37,7 @@ def operands_of(a: TensorDesc, b: TensorDesc, *transforms: MatrixTransform) -> t
         if len(tensor.Sizes) < 2:
             raise ValidationError(name, verb="has dimension count", actual=len(tensor.Sizes), expected="at least 2")
     try:
-        batch = np.broadcast_shapes(a.Sizes[:-2], b.Sizes[:-2])
+        batch = broadcast_sizes(a.Sizes[:-2], b.Sizes[:-2])
     except ValueError:
         raise ValidationError(
             "BTensor", verb="has sizes", actual=b.Sizes, expected=f"a batch that broadcasts with {a.Sizes[:-2]}"
