@@ -80,7 +80,7 @@ class _AttentionProgram:
     def key_range(self) -> tuple[str, str, str]:
         """Three key indices: the first, the end of the whole blocks that all queries see, and the end of all seen."""
         k, a, block = self._k, self._a, self._tile.keys
-        seen_by_all = end = k.integer(a.key.sizes[2]) if a.key.sizes[2] > 1 else k.count(1)
+        seen_by_all = end = k.count(a.key.sizes[2])
         if a.past_lengths:
             length = f"tl.load({self._address(a.past_lengths, self._batch)})"
             self._past = k.let("past", f"tl.minimum(tl.maximum({length}, 0), {end})")
@@ -192,7 +192,7 @@ class _AttentionProgram:
         return coordinate
 
     def _address(self, view: View, *indices: str) -> str:
-        pairs = zip(indices, view.strides, strict=True)
+        pairs = zip(indices, view.steps, strict=True)
         terms = (f"{index} * {self._k.integer(stride)}" for index, stride in pairs if index != "0")
         return f"{self._pointers[view]} + {total(*terms)}"
 

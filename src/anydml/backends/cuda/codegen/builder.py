@@ -55,8 +55,7 @@ class Builder:
         self._indent = 1
         self._parameters: dict[str, tuple[str, Argument]] = {}
         self._formula_parameters: dict[Expr, str] = {}
-        self._integers: list[tuple[int, str]] = []  # no dictionary, since hashing a size would pin it
-        self._reciprocals: dict[str, tuple[str, str]] = {}
+        self._integers: list[tuple[int, int, str]] = []  # no dictionary, since hashing a size would pin it
         self._functions: dict[str, str] = {}
         self._prologue: list[str] = []
         self._lines: list[str] = []
@@ -85,40 +84,34 @@ class Builder:
         """A run-time integer, on which the code does not depend at all."""
         return self._parameter(hint, _pointer_type(self.index_type)[1:], value)
 
-    def integer(self, value: int) -> str:
-        """A run-time size or stride. The code knows only if it is 0 or 1, and enough of its factors to use vectors."""
+    def unsigned(self, value: int, hint: str) -> str:
+        """As `count`, with 32 bits and no sign."""
+        return self._parameter(hint, "u32", value)
+
+    def integer(self, value: int, vector: int = 0) -> str:
+        """A run-time size or stride. The code knows only if it is 0 or 1, and enough of its factors to use vectors.
+
+        Each factor that is known makes more kernels, so pass `vector` where vectors can be no longer than that.
+        Equal numbers share one parameter, which lets the compiler share the arithmetic on them.
+        """
         if value in (0, 1):
             return str(value)
-        for earlier, name in self._integers:
-            if earlier == value:
+        multiple = self.vector_within(value, vector)
+        for earlier, earlier_multiple, name in self._integers:
+            if earlier_multiple == multiple and earlier == value:
                 return name
-        multiple = gcd(value, self._longest_vector)
         name = self.count(value // multiple, "integer")
-        self._integers.append((value, name))
+        self._integers.append((value, multiple, name))
         self._prologue.append(f"    {name} *= {multiple}")
         return name
 
-    def divided(self, index: str, size: int) -> tuple[str, str]:
-        """The quotient and remainder of an index that is not negative, as cheaply as if `size` were a constant.
-
-        With 64-bit indices it is a constant, since their product with the reciprocal would need 128 bits.
-        """
-        if self.index_type.itemsize > 4:
-            return f"({index} // {size})", f"({index} % {size})"
-        # The known factor is divided out first, so that Triton sees that a whole vector has one quotient.
-        multiple = gcd(size, self._longest_vector)
-        divisor = self.integer(size)
-        if divisor not in self._reciprocals:
-            shift = 31 + (size // multiple - 1).bit_length()
-            reciprocal = self._parameter("reciprocal", "u32", layout.ceil_div(1 << shift, size // multiple))
-            self._reciprocals[divisor] = reciprocal, self._parameter("shift", "u32", shift)
-        product = f"(tl.cast({index}, tl.uint32) // {multiple}).to(tl.uint64) * {self._reciprocals[divisor][0]}"
-        quotient = self.let("quotient", f"({product} >> {self._reciprocals[divisor][1]}).to(tl.int32)")
-        return quotient, f"({index} - {quotient} * {divisor})"
+    def vector_within(self, *numbers: int) -> int:
+        """The length of the longest vector that divides all these sizes or strides."""
+        return functools.reduce(gcd, numbers, self._longest_vector)
 
     def stride(self, value: int, *multiples: int) -> str:
         """A stride that varies with a sequence's length. The code knows only the factors it shares with `multiples`."""
-        known = functools.reduce(gcd, multiples, gcd(value, self._longest_vector))
+        known = self.vector_within(value, *multiples)
         return f"({self.count(value // known, 'stride')} * {known})"
 
     def formula_parameter(self, node: Expr) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.division import Divisors
 from anydml.ir.coalesce import coalesce_from
 from anydml.ir.view import View
 
@@ -33,23 +34,47 @@ def every(*masks: str | None) -> str | None:
     return " & ".join(f"({mask})" for mask in masks if mask) or None
 
 
-def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str) -> str:
+def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str, has_vectors: bool = True) -> str:
     """The offset of element `index`, counting through `axes` as if they were one axis.
 
-    Axes that are contiguous in memory are merged, so that Triton sees segments that it can load as vectors.
+    Axes that are contiguous in memory are merged, so that Triton sees segments that it can load as vectors. Without
+    `has_vectors`, vectors lie along other axes only, and the code knows no factor of the sizes.
     """
-    return _offset(merged(view, axes), index, k.integer, k.integer)
-
-
-def flat_offset_by_reciprocals(k: Builder, view: View, axes: Sequence[int], index: str) -> str:
-    """As `flat_offset`, for kernels that divide too often to afford a division by a run-time number."""
     view = merged(view, axes)
+    segment = vector_along(k, view) if has_vectors else 1
+    return merged_offset(k, view, index, segment, alignment(k, view))
+
+
+def vector_along(k: Builder, view: View) -> int:
+    """The longest vector that fits the innermost segments of a merged view. It may be a broadcast of one element."""
+    if view.strides[-1] not in (0, 1):
+        return 1
+    return k.vector_within(*view.sizes[1:][-1:])
+
+
+def alignment(k: Builder, view: View) -> int:
+    """The longest vector to which a merged view's strides keep its segments aligned."""
+    if view.strides[-1] != 1:
+        return k.vector_within(*view.strides)
+    return k.vector_within(vector_along(k, view), *view.strides[:-1])
+
+
+def merged_offset(k: Builder, view: View, index: str, segment: int, aligned: int) -> str:
+    """The code knows the factors that the sizes share with `segment`, and the strides with `aligned`."""
+    return _offset(view, index, lambda size: k.integer(size, segment), lambda stride: k.integer(stride, aligned))
+
+
+def offset_by_reciprocals(
+    divisors: Divisors, view: View, index: str, segment: int, as_stride: Callable[[int], str]
+) -> str:
+    """As `merged_offset`, for kernels that divide too often to afford a division by a run-time number."""
     terms = []
     for axis in reversed(range(len(view.sizes))):
         if not any(view.strides[: axis + 1]):
             break
-        index, digit = k.divided(index, view.sizes[axis]) if axis else ("0", index)
-        terms.append(scaled(digit, k.integer(view.strides[axis])))
+        index, digit = divisors.of(view.sizes[axis], segment).divide(index) if axis else ("0", index)
+        terms.append(scaled(digit, as_stride(view.strides[axis])))
+        segment = 1
     return total(*terms)
 
 

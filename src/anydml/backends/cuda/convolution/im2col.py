@@ -4,8 +4,9 @@ import math
 from dataclasses import replace
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
-from anydml.backends.cuda.codegen.indexing import every, flat_offset, scaled, total
-from anydml.backends.cuda.convolution.tilings import pixel_axes
+from anydml.backends.cuda.codegen.division import Divisor
+from anydml.backends.cuda.codegen.indexing import every, merged, scaled, total
+from anydml.backends.cuda.convolution.tilings import is_within_pixel, pixel_axes
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, input_ranges
 
@@ -43,31 +44,51 @@ class Im2colLoader:
         source, target = convolution.source, convolution.target
         steps = list(zip(source.strides[SPATIAL:], convolution.window_axes, strict=True))
         strides = (*source.strides[:SPATIAL], *(step * window_axis.stride for step, window_axis in steps))
-        corner = flat_offset(
-            k, replace(source, sizes=target.sizes, strides=strides), pixel_axes(target), pixels, fixed=True
-        )
-        shift = sum(step * window_axis.start for step, window_axis in steps)
+        corners = merged(replace(source, sizes=target.sizes, strides=strides), pixel_axes(target))
+        positions = self._positions(pixels)
+        if len(corners.sizes) == 1:
+            corner = scaled(pixels, self._stride(corners.strides[0], source.strides[-1]))
+        else:
+            corner = total(*(scaled(positions[a], self._stride(strides[a], source.strides[a])) for a in positions))
+        shift = total(*(self._stride(step * window_axis.start, step) for step, window_axis in steps))
         self._corners = k.let("corners", f"{start} + ({pixels} * 0 + {corner} + {shift})")
         self._first_flags: dict[int, int] = {}  # of each padded axis. Flag 1 is always set, for lanes past a row's end
         flags = ["1"]
         next_flag = 2
         for axis in _padded_axes(convolution):
             self._first_flags[axis] = next_flag
-            flags += self._flags_along(axis, pixels)
+            flags += self._flags_along(axis, positions[axis])
             next_flag <<= convolution.weights.sizes[axis]
         self._flags = k.let("outside", " | ".join(flags))
         if exists and self._first_flags:
             self._flags = k.let("outside", f"tl.where({exists}, {self._flags}, -1)")
 
-    def _flags_along(self, axis: int, pixels: str) -> list[str]:
-        convolution, sizes = self._convolution, self._convolution.target.sizes
+    def _positions(self, pixels: str) -> dict[int, str]:
+        """The pixels' indices along each of their axes. The compiler drops those that are not used."""
+        target = self._convolution.target
+        positions = {}
+        for axis in reversed(pixel_axes(target)[1:]):
+            pixels, positions[axis] = Divisor(self._k, target.sizes[axis]).divide(pixels)
+        return positions | {0: pixels}
+
+    def _stride(self, distance: int, step: int) -> str:
+        """A distance in the source, as a constant if it lies along an axis whose `step` does not vary with the size."""
+        source = self._convolution.source
+        if not distance or is_within_pixel(source, step):
+            return str(distance)
+        return self._k.stride(distance, source.sizes[CHANNELS])
+
+    def _flags_along(self, axis: int, position: str) -> list[str]:
+        convolution = self._convolution
         (start, stride, dilation, _) = convolution.window_axes[axis - SPATIAL]
         size = convolution.source.sizes[axis]
-        moved = self._k.let("moved", f"{pixels} // {math.prod(sizes[axis + 1 :])} % {sizes[axis]} * {stride}")
+        last = (convolution.target.sizes[axis] - 1) * stride
+        bound = self._k.let("bound", f"tl.cast({self._k.count(size)}, {self._unsigned})")
+        moved = self._k.let("moved", f"{position} * {stride}")
         return [
-            f"tl.where(({moved} + {first}).to({self._unsigned}) < {size}, 0, {self._first_flags[axis] << tap})"
+            f"tl.where(({moved} + {first}).to({self._unsigned}) < {bound}, 0, {self._first_flags[axis] << tap})"
             for tap in range(convolution.weights.sizes[axis])
-            if (first := start + tap * dilation) < 0 or first + (sizes[axis] - 1) * stride >= size
+            if (first := start + tap * dilation) < 0 or first + last >= size
         ]
 
     def load(self, first: str, k_block: int) -> str:
@@ -83,9 +104,9 @@ class Im2colLoader:
             if axis > SPATIAL:
                 index += f" % {sizes[axis]}"
             index = k.let("tap", f"({index}).to({type_name(k.index_type)})") if sizes[axis] > 1 else "0"
-            offsets.append(
-                scaled(index, convolution.source.strides[axis] * window_axis.dilation) if index != "0" else "0"
-            )
+            if index != "0":
+                step = convolution.source.strides[axis]
+                offsets.append(scaled(index, self._stride(step * window_axis.dilation, step)))
             if axis in self._first_flags:
                 flags.append(f"tl.full([], {self._first_flags[axis]}, tl.int32) << tl.cast({index}, tl.int32)")
         is_term = f"{terms} < {k_size}" if k_size % k_block else None

@@ -1,16 +1,27 @@
 """The implicit-GEMM kernel for half-precision convolutions, with a fused epilogue.
 
 A small convolution is limited by latency. So while the previous kernel still runs, it computes its addresses and
-prefetches its weights into the L2 cache. Sizes and strides are constants, which makes division cheap.
+prefetches its weights into the L2 cache. The filter's sizes are constants, and the batch and the
+picture's size are arguments.
 """
 
+import functools
+
 from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.division import Divisor, Divisors
 from anydml.backends.cuda.codegen.formulas import emit_formulas
-from anydml.backends.cuda.codegen.indexing import every, flat_offset, power_of_two, total
+from anydml.backends.cuda.codegen.indexing import every, merged, offset_by_reciprocals, total, vector_along
 from anydml.backends.cuda.codegen.instructions import prefetch
 from anydml.backends.cuda.codegen.shared_memory import ClusterSum
 from anydml.backends.cuda.convolution.im2col import Im2colLoader
-from anydml.backends.cuda.convolution.tilings import SIDE, ConvolutionTiling, GemmShape, pixel_axes, varies_with_pixels
+from anydml.backends.cuda.convolution.tilings import (
+    SIDE,
+    ConvolutionTiling,
+    GemmShape,
+    is_within_pixel,
+    pixel_axes,
+    varies_with_pixels,
+)
 from anydml.backends.cuda.launch import Launch, Products
 from anydml.backends.cuda.target import LINE_BYTES, Target
 from anydml.core.layout import ceil_div
@@ -47,11 +58,16 @@ class _ConvolutionProgram:
         groups, self._down, across = shape.grid(tiling)
         rows = tiling.persistent_ctas or self._down
         tile = k.let("tile", f"{k.program} // {tiling.chunks}")
-        self._group = k.let("group", f"{tile} // {rows * across}") if groups > 1 else None
-        self._row = k.let("row", f"{tile} // {across} % {rows}" if groups > 1 else f"{tile} // {across}")
+        self._divisors = Divisors(k)
+        self._group, self._row = None, k.let("row", f"{tile} // {across}")
+        if groups > 1:
+            self._group, self._row = Divisor(k, rows).divide(self._row)
+        self._has_vectors_of_pixels = merged(convolution.target, pixel_axes(convolution.target)).strides[-1] == 1
+        self._pixel_count = k.stride(shape.pixels) if self._has_vectors_of_pixels else k.count(shape.pixels)
         self._outputs = k.let("outputs", f"{tile} % {across} * {tiling.width} + {k.lanes(tiling.width, 1)}")
         self._is_output = f"{self._outputs} < {shape.outputs}" if shape.outputs % tiling.width else None
-        self._source = self._in_group(k.input(convolution.source), convolution.source.strides[1])
+        source = convolution.source
+        self._source = self._in_group(k.input(source), self._stride(source, source.strides[1]))
         self._weights = k.input(convolution.weights, "weights")
         self._pointers = {view: k.input(view) for view in dict.fromkeys(convolution.epilogue.loads)}
         self._loaded: dict[View, str] = {}
@@ -104,10 +120,12 @@ class _ConvolutionProgram:
             return
         programs = smaller(k.programs, k.target.multiprocessors)
         step = LINE_BYTES // weights.dtype.itemsize
-        lines = smaller(power_of_two(ceil_div(weights.distinct, step * programs)), MOST_PREFETCHED)
-        with k.block(f"if {k.program} < {programs}"):
-            offsets = k.let("offsets", f"({k.program} * {lines} + {k.lanes(lines)}) * {step}")
-            prefetch(k, f"{self._weights} + {offsets}", f"{offsets} < {weights.distinct}")
+        share = k.count(smaller(ceil_div(weights.distinct, step * programs), MOST_PREFETCHED), "share")  # cache lines
+        with k.block(f"if {k.program} < {k.count(programs)}"):
+            with k.loop("first", 0, share, k.threads) as first:
+                lines = k.let("lines", f"{first} + {k.lanes(k.threads)}")
+                offsets = k.let("offsets", f"({k.program} * {share} + {lines}) * {step}")
+                prefetch(k, f"{self._weights} + {offsets}", f"({lines} < {share}) & ({offsets} < {weights.distinct})")
             for view, pointer in self._pointers.items():
                 if view.strides[2] and not varies_with_pixels(view):
                     prefetch(k, self._address(pointer, view, None), f"{self._outputs} < {self._shape.outputs}")
@@ -125,9 +143,9 @@ class _ConvolutionProgram:
         return Im2colLoader(self._k, self._convolution, self._source, pixels, self._is_pixel(pixels))
 
     def _is_pixel(self, pixels: str) -> str | None:
-        return f"{pixels} < {self._shape.pixels}" if self._shape.pixels % self._tiling.height else None
+        return f"{pixels} < {self._pixel_count}" if self._shape.pixels % self._tiling.height else None
 
-    def _in_group(self, pointer: str, stride: int) -> str:
+    def _in_group(self, pointer: str, stride: int | str) -> str:
         return f"{pointer} + {self._group} * {stride}" if self._group else pointer
 
     def _load_weights(self, first: str) -> str:
@@ -140,10 +158,18 @@ class _ConvolutionProgram:
         mask = every(self._is_output, f"{terms} < {k_size}" if k_size % k_block else None)
         return k.let("weights", f"tl.load({address}{f', {mask}, 0' if mask else ''})")
 
+    def _stride(self, view: View, stride: int) -> str:
+        return str(stride) if is_within_pixel(view, stride) else self._k.integer(stride)
+
     def _address(self, pointer: str, view: View, pixels: str | None, has_outputs: bool = True) -> str:
-        row = f"{pixels} * 0 + {flat_offset(self._k, view, pixel_axes(view), pixels, fixed=True)}" if pixels else "0"
-        column = f"{self._outputs} * {view.strides[2]}" if has_outputs else "0"
-        return f"{self._in_group(pointer, view.strides[1])} + ({total(row, column)})"
+        as_stride = functools.partial(self._stride, view)
+        row = "0"
+        if pixels:
+            rows = merged(view, pixel_axes(view))
+            segment = vector_along(self._k, rows) if self._has_vectors_of_pixels else 1
+            row = f"{pixels} * 0 + {offset_by_reciprocals(self._divisors, rows, pixels, segment, as_stride)}"
+        column = f"{self._outputs} * {as_stride(view.strides[2])}" if has_outputs else "0"
+        return f"{self._in_group(pointer, as_stride(view.strides[1]))} + ({total(row, column)})"
 
     def _load(self, view: View, pixels: str | None) -> str:
         """Loads an operand of the epilogue, in its stored type and with size 1 where it is broadcast."""

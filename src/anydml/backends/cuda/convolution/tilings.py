@@ -71,6 +71,12 @@ def varies_with_pixels(view: View) -> bool:
     return any(view.strides[axis] and view.sizes[axis] > 1 for axis in pixel_axes(view))
 
 
+def is_within_pixel(view: View, stride: int) -> bool:
+    """Whether a stride reaches no further than the next pixel. It is then the same for any batch and picture."""
+    steps = (abs(view.strides[axis]) for axis in reversed(pixel_axes(view)))
+    return abs(stride) <= next(filter(None, steps), 0)
+
+
 def choose_tiling(convolution: Convolution, target: Target) -> ConvolutionTiling:
     shape = GemmShape.of(convolution)
     k_block = next(d for d in (K_BLOCK, 32, 16) if d == 16 or 6 * round_up(shape.k_size, d) <= 7 * shape.k_size)

@@ -7,7 +7,7 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops.tile_emitter import TileEmitter, changes_along_lanes, slow_paths
-from anydml.backends.cuda.loops.tiling import WARPS, LoopTiling, TileSide, is_small, size_of, vector_length
+from anydml.backends.cuda.loops.tiling import WARPS, LoopTiling, TileSide, is_small, is_tiny, size_of, vector_length
 from anydml.backends.cuda.target import LINE_BYTES, VECTOR_BYTES, WARP, Target
 from anydml.core.layout import ceil_div
 from anydml.ir.decompositions.loops import transposed_axis
@@ -86,6 +86,8 @@ class _Elementwise(TileEmitter):
 
 def tile_elementwise(loop: Loop) -> LoopTiling:
     axes = tuple(range(len(loop.sizes)))
+    if is_tiny(loop):
+        return LoopTiling((TileSide((), 1, 1), TileSide(axes, size_of(loop, axes), THREADS, max_vector=1)))
     max_vector = None
     sizes = {first: size_of(loop, axes[first:]) for first in axes}
     if (transposed := transposed_axis(loop)) is not None:  # Triton transposes, so each view moves whole cache lines

@@ -42,6 +42,8 @@ def tile_whole_groups(loop: Loop) -> LoopTiling | None:
     Each program has whole groups. They stay in its registers or, if they are long rows, in the L2 cache.
     """
     group = size_of(loop, loop.reduced)
+    if len(loop.reduced) == len(loop.sizes) and group <= WARPS * WARP:  # One kernel serves every short group.
+        return _tiling(loop, WARPS, groups=1, length=WARPS * WARP, tiles=1)
     loads = [view for view in loop.loads if not (view.is_counter or loop.is_per_group(view))]
     data = [view for view in loads if view.distinct == view.count]
     broadcast_words = 1 if data != loads else 0

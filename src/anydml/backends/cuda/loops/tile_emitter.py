@@ -10,14 +10,25 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from anydml.backends.cuda.codegen.builder import INT32_INDEX_LIMIT, Builder, type_name
+from anydml.backends.cuda.codegen.division import Divisors
 from anydml.backends.cuda.codegen.formulas import emit_formulas, power_or_square
-from anydml.backends.cuda.codegen.indexing import every, flat_offset, flat_offset_by_reciprocals, merged, total
+from anydml.backends.cuda.codegen.indexing import (
+    alignment,
+    every,
+    merged,
+    merged_offset,
+    offset_by_reciprocals,
+    total,
+    vector_along,
+)
 from anydml.backends.cuda.loops.tiling import LoopTiling, vector_length
+from anydml.backends.cuda.target import WARP
+from anydml.core.layout import ceil_div
 from anydml.ir.expr import NUMBERS, READS, REDUCTIONS, Expr, Op, evaluate, is_integer, walk
 from anydml.ir.iteration import IterationBody, is_iteration_counter
 from anydml.ir.loop import Loop, Store
 from anydml.ir.view import View
-from anydml.symbolic import as_int
+from anydml.symbolic import as_int, larger, smaller
 
 Indices: TypeAlias = Sequence[str | None]  # along each side of the tile
 
@@ -42,10 +53,12 @@ class TileEmitter:
         self._sources = {view: k.input(view) for view in loop.loads if not view.is_counter}
         self._targets = {store: k.output(store.view) for store in loop.stores}
         self._inside: set[str | None] = {None}  # the indices that need no mask
+        inner = tiling.sides[1]
+        self._max_vectors = self._find_max_vectors(tiling)
+        self._bounds: dict[int, str] = {}  # for each side
         # Division by a run-time number is too slow to do for each element.
-        inner = tiling.sides[1].axes
-        is_scalar = loop.indirect_views or (len(inner) > 1 and loop.sizes[-1] % vector_length(loop))
-        self._flat_offset = flat_offset_by_reciprocals if is_scalar else flat_offset
+        is_odd = len(inner.axes) > 1 and (inner.max_vector == 1 or loop.sizes[-1] % vector_length(loop))
+        self._divisors = Divisors(k) if loop.indirect_views or is_odd else None
         self._is_whole = (
             tiling.reduced_side is not None and tiling.sides[tiling.reduced_side].iterations == tiling.chunks == 1
         )
@@ -60,9 +73,20 @@ class TileEmitter:
                 k.let("position", f"{program} {'%' if side == fastest else '//'} {count}") for side in (0, 1)
             ]
 
+    def _find_max_vectors(self, tiling: LoopTiling) -> tuple[int, int]:
+        """For each side, the longest vector that can lie along it. The code need know no other factor of a size."""
+        outer, inner = self._sides
+        longest = self._k.vector_within(ceil_div(outer.length * inner.length, tiling.warps * WARP))
+        views = [view for view in self._loop.reads + self._loop.writes if not view.is_counter]
+        is_transposed = any(self._sides_of(view) == {0, 1} and view.strides[outer.axes[-1]] == 1 for view in views)
+        return longest if is_transposed else 1, smaller(longest, inner.max_vector or longest)
+
     def _index_parameter(self, node: Expr) -> str:
         """Triton must know the factors of an offset or a bound to use vectors."""
-        return self._k.let("parameter", f"tl.cast({self._k.integer(as_int(node.value))}, {type_name(node.dtype)})")
+        return self._k.let(
+            "parameter",
+            f"tl.cast({self._k.integer(as_int(node.value), larger(*self._max_vectors))}, {type_name(node.dtype)})",
+        )
 
     def _find_varying_sides(self, reduced_side: int | None) -> dict[Expr, set[int]]:
         """For each node, the sides along which it varies."""
@@ -94,11 +118,28 @@ class TileEmitter:
 
     def _mask(self, varying: Collection[int], indices: Indices) -> str | None:
         sides = [side for side in sorted(varying) if indices[side] not in self._inside]
-        return every(*(f"{indices[side]} < {self._k.integer(self._sides[side].size)}" for side in sides))
+        return every(*(f"{indices[side]} < {self._bound(side)}" for side in sides))
+
+    def _bound(self, side: int) -> str:
+        if side not in self._bounds:
+            self._bounds[side] = self._k.stride(self._sides[side].size, self._max_vectors[side])
+        return self._bounds[side]
 
     def _offset(self, view: View, indices: Indices, varying: Collection[int] = ()) -> str:
-        pairs = zip(self._sides, indices, strict=True)
-        offsets = [self._flat_offset(self._k, view, side.axes, index) for side, index in pairs if index]
+        k = self._k
+        parts = {number: merged(view, side.axes) for number, side in enumerate(self._sides) if side.axes}
+        aligned = k.vector_within(larger(*self._max_vectors), *(alignment(k, part) for part in parts.values()))
+        offsets = []
+        for side, part in parts.items():
+            if not (index := indices[side]):
+                continue
+            segment = k.vector_within(self._max_vectors[side], vector_along(k, part))
+            if self._divisors:
+                offsets.append(
+                    offset_by_reciprocals(self._divisors, part, index, segment, lambda n: k.integer(n, aligned))
+                )
+            else:
+                offsets.append(merged_offset(k, part, index, segment, aligned))
         return total(f"tl.zeros({self._shape(varying)}, tl.int32)", *offsets)
 
     def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:

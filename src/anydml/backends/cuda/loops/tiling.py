@@ -12,6 +12,7 @@ from anydml.ir.loop import Loop
 from anydml.symbolic import smaller
 
 WARPS = 4
+TINY_LOOP = 1024  # elements; up to this, vectors and fitted tiles gain nothing, and would only make more kernels
 SMALL_LOOP = 1 << 19  # elements; below this, the time goes in waiting for loads and not in moving bytes
 
 
@@ -66,6 +67,10 @@ def vector_length(loop: Loop) -> int:
 
 def size_of(loop: Loop, axes: Sizes) -> int:
     return math.prod(loop.sizes[axis] for axis in axes)
+
+
+def is_tiny(loop: Loop) -> bool:
+    return math.prod(loop.sizes) <= TINY_LOOP
 
 
 def is_small(loop: Loop) -> bool:

@@ -5,21 +5,19 @@ operands get a hi/lo split into TF32 as they are read, and take three products (
 operands that were split beforehand.
 """
 
-import functools
 import math
 from collections.abc import Callable
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.floats import INFINITY_BITS, add_outside_tensor_cores, magnitude_bits
 from anydml.backends.cuda.codegen.formulas import emit_formulas
-from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, row_offset, total
+from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, merged, row_offset, total
 from anydml.backends.cuda.products.hi_lo_split import LONGEST_HALF_SUM
 from anydml.backends.cuda.products.tilings import CUDA_CORE_K_BLOCK, MatmulTiling
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op
 from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.view import View
-from anydml.symbolic import gcd
 
 LOST_BITS = 13  # the bits of float32 that TF32 lacks
 
@@ -37,7 +35,11 @@ class MatmulTile:
         self._shape = [tiling.height, tiling.width]
         (height, width) = self._shape
         (column_count, k_size) = matmul.weights.sizes[-2:]
-        count = k.integer(matmul.row_count) if chunk or matmul.is_specialized else k.count(matmul.row_count)
+        views = (matmul.rows, matmul.target)
+        row_axes = range(len(matmul.batch), len(matmul.target.sizes) - 1)
+        self._has_vectors_of_rows = any(merged(view, row_axes).strides[-1] == 1 for view in views)
+        knows_factors = self._has_vectors_of_rows and (chunk or matmul.is_specialized)
+        count = k.stride(matmul.row_count) if knows_factors else k.count(matmul.row_count)
         columns = k.integer(column_count)
         across = k.count(ceil_div(column_count, width))
         tile = k.program
@@ -165,7 +167,7 @@ class MatmulTile:
             return f"({inner} * 0 + {flat_offset(k, row, axes, inner)})"
         start = flat_offset(k, row, axes, first)
         if len(axes) > 1:  # Triton 3.6 forgets the factors of a scalar's remainder
-            start = f"tl.multiple_of({start}, {functools.reduce(gcd, row.strides[:-1], k_block)})"
+            start = f"tl.multiple_of({start}, {k.vector_within(k_block, *row.strides[:-1])})"
         return f"{lanes} * {k.integer(row.strides[-1])} + ({start})"
 
     def _sum(self, k_block: int, block: Callable[[str, str], str], adds_outside: bool) -> str:
@@ -204,10 +206,13 @@ class MatmulTile:
         """The address of this program's matrix in a batch."""
         if not self._matmul.batch:
             return pointer
-        return f"{pointer} + ({flat_offset(self._k, view, range(len(self._matmul.batch)), self._batch)})"
+        return f"{pointer} + ({flat_offset(self._k, view, range(len(self._matmul.batch)), self._batch, has_vectors=False)})"
 
     def _row_offset(self, view: View, rows: str) -> str:
         k, matmul = self._k, self._matmul
         axes = range(len(matmul.batch), len(matmul.target.sizes) - 1)
         is_general = matmul.is_specialized or matmul.batch
-        return f"{rows} * 0 + {flat_offset(k, view, axes, rows) if is_general else row_offset(k, view, rows)}"
+        offset = (
+            flat_offset(k, view, axes, rows, self._has_vectors_of_rows) if is_general else row_offset(k, view, rows)
+        )
+        return f"{rows} * 0 + {offset}"

@@ -50,7 +50,7 @@ class PresplitTile(MatmulTile):
         k = self._k
         counts = (self._matmul.row_count, self._matmul.target.sizes[-1])
         return [
-            index if self._batch == "0" else k.let("index", f"{self._batch} * {k.integer(count)} + {index}")
+            index if self._batch == "0" else k.let("index", f"{self._batch} * {k.count(count)} + {index}")
             for index, count in zip((row, column), counts, strict=True)
         ]
 

@@ -19,7 +19,9 @@ class RowTile:
         self._k = k
         self._views = [*reads, *writes]
         rows = k.let("rows", f"{tile} * {height} + {k.lanes(height, 0)}")
-        self.mask = k.let("is_row", f"{rows} < {k.integer(row_count(reads[0]))}")
+        has_vectors = any(view.strides[-2:-1] == (1,) for view in self._views)  # across the rows
+        count = k.stride(row_count(reads[0])) if has_vectors else k.count(row_count(reads[0]))
+        self.mask = k.let("is_row", f"{rows} < {count}")
         self._starts = [
             k.let("start", f"{pointer} + {rows} * 0 + ({flat_offset(k, view, range(len(view.sizes) - 1), rows)})")
             for pointer, view in zip([*map(k.input, reads), *map(k.output, writes)], self._views, strict=True)
