@@ -42,7 +42,8 @@ def flat_offset(k: Builder, view: View, axes: Sequence[int], index: str, has_vec
     """
     view = merged(view, axes)
     segment = vector_along(k, view) if has_vectors else 1
-    return merged_offset(k, view, index, segment, alignment(k, view))
+    aligned = alignment(k, view)
+    return merged_offset(view, index, lambda size: k.integer(size, segment), lambda stride: k.integer(stride, aligned))
 
 
 def vector_along(k: Builder, view: View) -> int:
@@ -57,11 +58,6 @@ def alignment(k: Builder, view: View) -> int:
     if view.strides[-1] != 1:
         return k.vector_within(*view.strides)
     return k.vector_within(vector_along(k, view), *view.strides[:-1])
-
-
-def merged_offset(k: Builder, view: View, index: str, segment: int, aligned: int) -> str:
-    """The code knows the factors that the sizes share with `segment`, and the strides with `aligned`."""
-    return _offset(view, index, lambda size: k.integer(size, segment), lambda stride: k.integer(stride, aligned))
 
 
 def offset_by_reciprocals(
@@ -85,14 +81,15 @@ def row_offset(k: Builder, view: View, row: str) -> str:
     """
     rows = merged(view, range(len(view.sizes) - 1))
     as_stride = k.integer if len(rows.sizes) == 1 else lambda stride: k.stride(stride, *rows.strides)
-    return _offset(rows, row, k.integer, as_stride)
+    return merged_offset(rows, row, k.integer, as_stride)
 
 
 def merged(view: View, axes: Sequence[int]) -> View:
     return coalesce_from(view.pick_axes(axes), 0)
 
 
-def _offset(view: View, index: str, as_size: Callable[[int], str], as_stride: Callable[[int], str]) -> str:
+def merged_offset(view: View, index: str, as_size: Callable[[int], str], as_stride: Callable[[int], str]) -> str:
+    """The offset of element `index`, counting through all the axes of a merged view."""
     terms = []
     inside = 1
     for axis in reversed(range(len(view.sizes))):

@@ -30,6 +30,8 @@ from anydml.ir.loop import Loop, Store
 from anydml.ir.view import View
 from anydml.symbolic import as_int, larger, smaller
 
+INTERLEAVED_STORES = (2, 4)  # the numbers of stores that can become one
+
 Indices: TypeAlias = Sequence[str | None]  # along each side of the tile
 
 
@@ -83,10 +85,8 @@ class TileEmitter:
 
     def _index_parameter(self, node: Expr) -> str:
         """Triton must know the factors of an offset or a bound to use vectors."""
-        return self._k.let(
-            "parameter",
-            f"tl.cast({self._k.integer(as_int(node.value), larger(*self._max_vectors))}, {type_name(node.dtype)})",
-        )
+        value = self._k.integer(as_int(node.value), larger(*self._max_vectors))
+        return self._k.let("parameter", f"tl.cast({value}, {type_name(node.dtype)})")
 
     def _find_varying_sides(self, reduced_side: int | None) -> dict[Expr, set[int]]:
         """For each node, the sides along which it varies."""
@@ -128,18 +128,18 @@ class TileEmitter:
     def _offset(self, view: View, indices: Indices, varying: Collection[int] = ()) -> str:
         k = self._k
         parts = {number: merged(view, side.axes) for number, side in enumerate(self._sides) if side.axes}
-        aligned = k.vector_within(larger(*self._max_vectors), *(alignment(k, part) for part in parts.values()))
+        aligned = k.vector_within(*(alignment(k, part) for part in parts.values()))
+        if view.strides[-1] not in INTERLEAVED_STORES:
+            aligned = smaller(aligned, larger(*self._max_vectors))
+        as_stride = functools.partial(k.integer, vector=aligned)
         offsets = []
         for side, part in parts.items():
-            if not (index := indices[side]):
-                continue
-            segment = k.vector_within(self._max_vectors[side], vector_along(k, part))
-            if self._divisors:
-                offsets.append(
-                    offset_by_reciprocals(self._divisors, part, index, segment, lambda n: k.integer(n, aligned))
-                )
-            else:
-                offsets.append(merged_offset(k, part, index, segment, aligned))
+            if index := indices[side]:
+                segment = smaller(self._max_vectors[side], vector_along(k, part))
+                if self._divisors:
+                    offsets.append(offset_by_reciprocals(self._divisors, part, index, segment, as_stride))
+                else:
+                    offsets.append(merged_offset(part, index, functools.partial(k.integer, vector=segment), as_stride))
         return total(f"tl.zeros({self._shape(varying)}, tl.int32)", *offsets)
 
     def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:
@@ -178,11 +178,10 @@ class TileEmitter:
             return address
         is_irregular = move is not None and changes_along_lanes(self._loop, move)
         is_transposed = view.strides[self._sides[0].axes[-1]] == 1 and abs(view.strides[-1]) > 1 and not is_irregular
-        side = self._sides[0 if is_transposed else 1]
+        number = 0 if is_transposed else 1
+        side = self._sides[number]
         own = merged(view, side.axes)
-        is_contiguous = (
-            own.strides[-1] == 1 and (len(own.sizes) == 1 or own.sizes[-1] % 2 == 0) and side.max_vector != 1
-        )
+        is_contiguous = own.strides[-1] == 1 and self._max_vectors[number] > 1 and vector_along(self._k, own) > 1
         if is_contiguous and not is_irregular and (move is None or len(side.axes) == 1 or view.sizes[-1] % 2 == 0):
             return address
         return f"tl.max_contiguous(tl.multiple_of({address}, [1, 1]), {[2, 1] if is_transposed else [1, 2]})"
@@ -279,7 +278,7 @@ def interleaved(stores: Sequence[Store]) -> Iterator[Sequence[Store]]:
     """Batches the stores. A batch of several writes consecutive elements between them."""
     while stores:
         first = stores[0].view
-        batch = stores[: first.strides[-1] if first.strides[-1] in (2, 4) else 1]
+        batch = stores[: first.strides[-1] if first.strides[-1] in INTERLEAVED_STORES else 1]
         are_neighbours = len(batch) == first.strides[-1] and all(
             store.view == replace(first, offset=first.offset + n) and store.value.op != Op.SCATTER
             for n, store in enumerate(batch)

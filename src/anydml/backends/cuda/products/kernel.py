@@ -206,13 +206,14 @@ class MatmulTile:
         """The address of this program's matrix in a batch."""
         if not self._matmul.batch:
             return pointer
-        return f"{pointer} + ({flat_offset(self._k, view, range(len(self._matmul.batch)), self._batch, has_vectors=False)})"
+        offset = flat_offset(self._k, view, range(len(self._matmul.batch)), self._batch, has_vectors=False)
+        return f"{pointer} + ({offset})"
 
     def _row_offset(self, view: View, rows: str) -> str:
         k, matmul = self._k, self._matmul
         axes = range(len(matmul.batch), len(matmul.target.sizes) - 1)
-        is_general = matmul.is_specialized or matmul.batch
-        offset = (
-            flat_offset(k, view, axes, rows, self._has_vectors_of_rows) if is_general else row_offset(k, view, rows)
-        )
+        if matmul.is_specialized or matmul.batch:
+            offset = flat_offset(k, view, axes, rows, self._has_vectors_of_rows)
+        else:
+            offset = row_offset(k, view, rows)
         return f"{rows} * 0 + {offset}"
