@@ -121,12 +121,16 @@ class Builder:
         return self._operand(root)
 
     def _finish(self, value: Any, parts: Parts) -> None:
-        slots = self._slots
-        if isinstance(value, self._renewed) or any(slots.get(id(item)) is not None for item in parts.items):
-            operands = tuple(map(self._operand, parts.items))
-            slots[id(value)] = self._tape.call(parts.build, operands, may_be_dropped=True)
-        else:
+        slots, tape = self._slots, self._tape
+        is_renewed = isinstance(value, self._renewed)
+        if not is_renewed and all(slots.get(id(item)) is None for item in parts.items):
             slots[id(value)] = None
+            return
+        operands = tuple(map(self._operand, parts.items))
+        if not is_renewed and all(map(tape.is_constant, operands)):  # Its symbols are all pinned.
+            slots[id(value)] = tape.constant(parts.build(*[tape.constants[slot] for slot in operands]))
+        else:
+            slots[id(value)] = tape.call(parts.build, operands, may_be_dropped=True)
 
     def _operand(self, value: Any) -> int:
         slot = self._slots.get(id(value))

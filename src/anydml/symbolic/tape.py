@@ -54,6 +54,10 @@ class Tape:
             self.constants.append(value)
         return slot
 
+    def is_constant(self, slot: int) -> bool:
+        value = self.constants[slot]
+        return self._constant_slots.get(value if type(value) is int else (id(value),)) == slot
+
     def call(self, function: Function, operands: tuple[int, ...], may_be_dropped: bool = False) -> int:
         """Returns the result's slot."""
         slot = len(self.constants)
