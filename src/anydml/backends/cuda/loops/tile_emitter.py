@@ -21,7 +21,7 @@ from anydml.backends.cuda.codegen.indexing import (
     total,
     vector_along,
 )
-from anydml.backends.cuda.loops.tiling import LoopTiling, vector_length
+from anydml.backends.cuda.loops.tiling import LoopTiling, is_small, vector_length
 from anydml.backends.cuda.target import WARP
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import NUMBERS, READS, REDUCTIONS, Expr, Op, evaluate, is_integer, walk
@@ -78,6 +78,8 @@ class TileEmitter:
     def _find_max_vectors(self, tiling: LoopTiling) -> tuple[int, int]:
         """For each side, the longest vector that can lie along it. The code need know no other factor of a size."""
         outer, inner = self._sides
+        if self._loop.reduced and is_small(self._loop) and self._loop.sizes[-1] % 4:
+            return 1, 1  # Pairs save nothing where the time goes in waiting.
         longest = self._k.vector_within(ceil_div(outer.length * inner.length, tiling.warps * WARP))
         views = [view for view in self._loop.reads + self._loop.writes if not view.is_counter]
         is_transposed = any(self._sides_of(view) == {0, 1} and view.strides[outer.axes[-1]] == 1 for view in views)
