@@ -27,6 +27,7 @@ from anydml.core.constants import shared_constant
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.view import Buffer, Role, View, temporary
 from anydml.runtime import plan_cache
+from tests.support.replaying import checking_replays
 
 ROW_COUNTS = (1, 7, 8, 50, 300)
 INT32 = np.dtype(np.int32)
@@ -250,15 +251,52 @@ def test_a_filter_that_has_been_pruned_since_is_examined_again(cpu, rng):
     assert "Winograd" not in convolution_with_norm(cpu, 20, weights, parameters).explain()
 
 
+def session_of(device, nodes, shape, **weights):
+    x, y = (onnx.helper.make_tensor_value_info(name, 1, sizes) for name, sizes in (("x", shape), ("y", None)))
+    initializers = [onnx.numpy_helper.from_array(array, name) for name, array in weights.items()]
+    graph = onnx.helper.make_graph(nodes, "model", [x], [y], initializers)
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    return anydml.onnx.InferenceSession(model, device=device)
+
+
+def test_a_computed_filter_leaves_a_record_valid_for_other_sizes(cpu, rng):
+    weights, ones = rng.standard_normal((96, 96, 3, 3), np.float32), np.ones(96, np.float32)
+    nodes = [
+        onnx.helper.make_node("Conv", ["x", "w"], ["sums"]),
+        onnx.helper.make_node("BatchNormalization", ["sums", "two", "one", "one", "one"], ["y"], epsilon=3.0),
+    ]
+    session = session_of(cpu, nodes, [1, 96, "height", "width"], w=weights, one=ones, two=2 * ones)
+    with checking_replays() as compilers:
+        for size in 20, 22, 27:
+            x = rng.standard_normal((1, 96, size, size + 1), np.float32)
+            expected = F.conv2d(torch.from_numpy(x).double(), torch.from_numpy(weights).double())
+            np.testing.assert_allclose(session.run(None, {"x": x})[0], expected, atol=2e-4)
+    (compiler,) = compilers
+    assert compiler.replayer.record_count == 1 and compiler.nbytes > sum(compiler.shared.values()) >= weights.nbytes
+    assert "Winograd" in session._runner.stages._newest.plan.executable.explain()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_finds_the_packed_weights_and_frees_only_its_own(cpu, rng, launched):
+    operators = [new_graph_product(cpu, 4, weights := whole_numbers(rng, 300, 200))]
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            check_product(new_graph_product(cpu, 4, weights), weights)
+            operators.clear()
+            status = len(launched) - 1
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+    check_product(operators[0], weights)
+
+
 def test_a_session_keeps_every_length_of_a_model_beyond_the_budget_with_one_copy(cpu, rng, launched, monkeypatch):
     monkeypatch.setattr(plan_cache, "_caches", weakref.WeakSet())
     monkeypatch.setattr(plan_cache, "MAX_BYTES", 4 << 20)
     weights = whole_numbers(rng, 1500, 1000)
-    x, y = (onnx.helper.make_tensor_value_info(name, 1, ["rows", n]) for name, n in (("x", 1500), ("y", 1000)))
-    node = onnx.helper.make_node("MatMul", ["x", "w"], ["y"])
-    graph = onnx.helper.make_graph([node], "product", [x], [y], [onnx.numpy_helper.from_array(weights, "w")])
-    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
-    session = anydml.onnx.InferenceSession(model, device=cpu)
+    session = session_of(cpu, [onnx.helper.make_node("MatMul", ["x", "w"], ["y"])], ["rows", 1500], w=weights)
     for rows in range(1, 13):
         values = whole_numbers(rng, rows, 1500)
         np.testing.assert_array_equal(session.run(None, {"x": values})[0], values @ weights)

@@ -10,10 +10,13 @@ import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from anydml.backends.interface import Backend, Executable
 from anydml.compiler import optimize_program
 from anydml.compiler.memory import make_plan
 from anydml.core.arrays import Array
+from anydml.core.constants import is_shared_constant
 from anydml.core.footprint import footprint
 from anydml.core.progress import tracked
 from anydml.ir.expr import Expr
@@ -88,10 +91,18 @@ class ReplayingCompiler(Generic[Result]):
 
     @property
     def nbytes(self) -> int:
-        """About how much memory its records take, without the weights that they share with the plans."""
+        """About how much memory its records take."""
         selectors = self._selectors.copy().values()
         records = [record for replayer in self.replayers for record in replayer.records()]
-        return sum(selector.template_bytes for selector in selectors) + sum(map(_bytes_of, records))
+        own = sum(selector.template_bytes for selector in selectors) + sum(map(_bytes_of, records))
+        return own + sum(self.shared.values())
+
+    @property
+    def shared(self) -> Mapping[int, int]:
+        """The shared constants that its records keep alive, as an executable gives them."""
+        values = (value for record in self.replayer.records() for value in record.constants)
+        arrays = (value for value in values if type(value) is np.ndarray)
+        return {id(array): array.nbytes for array in arrays if is_shared_constant(array)}
 
     def call(self, function: Callable[..., Result], numbers: Sequence[float]) -> Result:
         """What `function(*numbers)` gives."""

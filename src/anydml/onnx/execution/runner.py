@@ -38,7 +38,7 @@ class StageRunner:
         self.device = device
         self._weight_bytes = weight_bytes
         self.stages = PlanCache[Stage](allowance=FORMS_OF_A_WEIGHT * weight_bytes)
-        self.families = Families()
+        self.families = Families(allowance=FORMS_OF_A_WEIGHT * weight_bytes)
         self.observer: Observer | None = None  # sees each executable with its arrays, before it runs
         # However large they are, the stages of one run must not evict one another.
         self._latest_run: RunStages = {}
