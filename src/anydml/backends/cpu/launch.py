@@ -4,6 +4,7 @@ A kernel's fields are all that its code depends on. Sizes and strides are argume
 """
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -127,24 +128,24 @@ class Task:
     def __init__(self, f: Function, counts: Mapping[str, int]) -> None:
         self._f = f
         self._counts = counts
+        self._starts = dict(zip(counts, itertools.accumulate(counts.values(), initial=0), strict=False))
         self._arguments, self._buffers, self.number, self.round, self._worker = f.parameters
 
-    def _argument_address(self, name: str, index: Number) -> Value:
-        names = list(self._counts)
-        return self._arguments + 16 * (sum(self._counts[before] for before in names[: names.index(name)]) + index)
+    def _word_address(self, name: str, index: Number, word: int) -> Value:
+        return self._arguments + (16 * index + (16 * self._starts[name] + 8 * word))
 
     def integer(self, name: str, index: Number = 0) -> Value:
-        return self._f.load(I64, self._argument_address(name, index) + 8)
+        return self._f.load(I64, self._word_address(name, index, 1))
 
     def integers(self, name: str) -> list[Value]:
         return [self.integer(name, index) for index in range(self._counts[name])]
 
     def parameter_addresses(self) -> list[Value]:
         """Where each parameter of the formulas lies. A narrow one is the start of its little-endian word."""
-        return [self._argument_address("parameters", index) + 8 for index in range(self._counts.get("parameters", 0))]
+        return [self._word_address("parameters", index, 1) for index in range(self._counts.get("parameters", 0))]
 
     def pointer(self, name: str, index: Number = 0) -> Value:
-        buffer = self._f.load(I64, self._argument_address(name, index))
+        buffer = self._f.load(I64, self._word_address(name, index, 0))
         return self._f.load(POINTER, self._buffers + 8 * buffer) + self.integer(name, index)
 
     def pointers(self, name: str) -> list[Value]:

@@ -45,8 +45,11 @@ class Type:
         return Type(element, self.lanes)
 
     def literal(self, number: float | Sequence[float]) -> str:
+        if type(number) is int and not self.lanes and not self.is_float:
+            return str(number)
         if isinstance(number, Sequence):
-            return "<" + ", ".join(f"{self.element} {Type(self.element).literal(n)}" for n in number) + ">"
+            scalar = Type(self.element)
+            return "<" + ", ".join([f"{self.element} {scalar.literal(n)}" for n in number]) + ">"
         if self.lanes:
             return f"splat ({self.element} {Type(self.element).literal(number)})"
         if not self.is_float:
@@ -91,7 +94,13 @@ class Value:
         instruction = f"fcmp {for_floats}" if self.type.is_float else f"icmp {for_integers}"
         return self.function.emit(self.type.of("i1"), f"{instruction} {self}, {self.like(other).text}")
 
+    def _is_unchanged_by(self, other: Number, identity: int) -> bool:
+        """Addresses are full of such steps, and LLVM takes time over each instruction that it must remove."""
+        return type(other) is int and other == identity and not self.type.is_float
+
     def __add__(self, other: Number) -> "Value":
+        if self._is_unchanged_by(other, 0):
+            return self
         if self.type != POINTER:
             return self.binary("add", "fadd", other)
         offset = other if isinstance(other, Value) else self.function.constant(other)
@@ -107,7 +116,7 @@ class Value:
         return self.like(other) - self
 
     def __mul__(self, other: Number) -> "Value":
-        return self.binary("mul", "fmul", other)
+        return self if self._is_unchanged_by(other, 1) else self.binary("mul", "fmul", other)
 
     def __rmul__(self, other: float) -> "Value":
         return self * other
