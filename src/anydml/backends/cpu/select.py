@@ -1,8 +1,7 @@
-"""Chooses the kernels for each primitive."""
+"""Chooses the kernels for each primitive. The rarer families of kernels are imported when they are first needed."""
 
 from collections.abc import Iterator, Sequence
 
-from anydml.backends.cpu.attention import select_attention
 from anydml.backends.cpu.convolution import select_convolution
 from anydml.backends.cpu.convolution.depth_first import launch_depth_first
 from anydml.backends.cpu.convolution.row_tiles import (
@@ -15,8 +14,6 @@ from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.products.matmul import select_matmul
 from anydml.backends.cpu.products.recurrence_launch import select_recurrent
-from anydml.backends.cpu.scan_sort import select_scan, select_sort
-from anydml.backends.cpu.taps import select_taps
 from anydml.backends.cpu.target import Target
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
@@ -43,18 +40,26 @@ def _launches(primitive: Primitive | DepthFirstGroup, target: Target, threads: i
         case Loop():
             return select_loop(primitive, threads)
         case Taps():
+            from anydml.backends.cpu.taps import select_taps
+
             return select_taps(primitive, target, threads)
         case Matmul():
             return select_matmul(primitive, target, threads)
         case Scan():
+            from anydml.backends.cpu.scan_sort import select_scan
+
             return select_scan(primitive, target, threads)
         case Sort():
+            from anydml.backends.cpu.scan_sort import select_sort
+
             return select_sort(primitive, target, threads)
         case Convolution():
             return select_convolution(primitive, target, threads)
         case DepthFirstGroup():
             return launch_depth_first(primitive, target, threads)
         case Attention():
+            from anydml.backends.cpu.attention import select_attention
+
             return select_attention(primitive, target, threads)
         case Recurrent():
             return select_recurrent(primitive, target, threads)

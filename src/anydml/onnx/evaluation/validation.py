@@ -1,5 +1,6 @@
 """The checks that need no shapes: of operator types, opsets, attributes and the types of inputs."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -87,7 +88,7 @@ def check_node(node: OnnxNode) -> None:
     if schema:
         _check_against_schema(node, schema)
     if converter := converter_of(node):
-        _check_against_converter(node, converter)
+        _check_against_converter(converter, len(node.inputs), tuple(node.attributes))
     elif node.type.startswith("com.microsoft.nchwc."):
         why = "ONNX Runtime saved it for one processor, at ORT_ENABLE_ALL. Use the original, or ORT_ENABLE_EXTENDED."
         raise ValidationError("The type", actual=node.type, expected="one that anydml runs", why=why)
@@ -130,17 +131,19 @@ def _has_type(value: Any, kind: Any) -> bool:
     return isinstance(value, _PYTHON_TYPES.get(kind, object))
 
 
-def _check_against_converter(node: OnnxNode, converter: Converter) -> None:
+@functools.lru_cache(maxsize=1024)  # A model has few kinds of node, and binding a signature is slow.
+def _check_against_converter(converter: Converter, input_count: int, attributes: tuple[str, ...]) -> None:
     parameters = converter.signature.parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     honored = [name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY and name != "node"]
-    for name in node.attributes:
+    for name in attributes:
         if name == "node" or (name not in parameters and not takes_any):
             raise _unknown_attribute(name, honored)
     try:
-        converter.signature.bind(*node.inputs, **node.attributes, **({"node": node} if converter.takes_node else {}))
+        keywords = (*attributes, "node") if converter.takes_node else attributes
+        converter.signature.bind(*range(input_count), **dict.fromkeys(keywords))
     except TypeError as error:
-        actual = f"{len(node.inputs)} inputs and the attributes {list(node.attributes)}"
+        actual = f"{input_count} inputs and the attributes {list(attributes)}"
         raise ValidationError(
             "The node", verb="has", actual=actual, expected="those that its type takes", why=f"{error}."
         ) from None

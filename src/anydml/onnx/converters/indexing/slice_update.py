@@ -16,7 +16,7 @@ MERGED_PARTS = 32  # a join of more is sliced whole, which keeps the time to con
 
 def block_of(tuples: Array, shape: Sequence[int]) -> tuple[slice, ...] | None:
     """The slices that select just the elements that the index tuples do, in the same order, if there are any."""
-    positions = [np.unique(column) for column in tuples.T]
+    positions = [np.unique(column, return_counts=True)[0] for column in tuples.T]  # Alone, it imports numpy.ma.
     if math.prod(map(len, positions)) != len(tuples):
         return None
     if (np.diff(np.ravel_multi_index(tuple(tuples.T), shape[: len(positions)])) <= 0).any():
