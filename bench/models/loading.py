@@ -11,7 +11,6 @@ from bench.models.catalogue import PublicModel
 def milliseconds(model: PublicModel, library: str, other_shapes: dict | None = None) -> tuple[float, float | None]:
     """The time from making a session to its first result, and the time that a new shape adds to a run."""
     runtime, path, rng = importlib.import_module(library), model.path(), np.random.default_rng(0)
-    importlib.import_module("anydml.backends.cpu")  # which the first session would import. No import is timed
     feeds, others = model.feeds(rng), model.feeds(rng, other_shapes)
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1

@@ -36,7 +36,7 @@ def tables(device: str) -> list[Table]:
         ),
         _figure(
             "importing the CPU back end and LLVM, ms",
-            lambda: on_cpu.import_milliseconds("anydml.backends.cpu", after="numpy, anydml"),
+            lambda: on_cpu.import_milliseconds("anydml.backends.cpu.select", after="numpy, anydml"),
         ),
         _figure(
             "a repeated function call on 16 elements, µs", lambda: in_fresh_process(on_cpu.call_microseconds), at_most=5

@@ -42,6 +42,19 @@ def test_a_model_agrees_with_onnx_runtime(device, find, name):
         assert_close(ours.run(None, feeds), theirs.run(None, feeds), workload.tolerance)
 
 
+@pytest.mark.parametrize("name", ["gtcrn", "silero_vad", "minilm", "minilm_int8", "ppocr_det"])
+def test_a_stored_run_gives_the_same_bits(find, name, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANYDML_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("anydml.onnx.execution.run_store.WORTH_STORING_SECONDS", 0)
+    model, path = find(name)
+    feeds = model.feeds(np.random.default_rng(0))
+    planned = anydml.onnx.InferenceSession(path).run(None, feeds)
+    later = anydml.onnx.InferenceSession(path)
+    assert [array.tobytes() for array in later.run(None, feeds)] == [array.tobytes() for array in planned]
+    assert not later._runner.stages
+    assert sum(file.stat().st_size for file in tmp_path.glob("*.plan")) < 2 << 20
+
+
 def test_a_quantised_model_is_as_near_to_its_original_as_onnx_runtimes_result_is(device, find):
     """The two results differ from each other as much as ONNX Runtime's differ between its optimisation levels."""
     (model, path), rng = find("minilm_int8"), np.random.default_rng(0)

@@ -168,8 +168,12 @@ class Operator(Stored):
 
     def all_slots(self, kind: Kind | None = None) -> dict[str, TensorDesc | None]:
         """Every tensor slot in DirectML's binding order, with None for a tensor that is absent."""
-        fields = (field for field in self.fields() if field.is_tensor and kind in (None, field.kind))
-        return {name: tensor for field in fields for name, tensor in self.slots(field).items()}
+        return {name: tensor for field in self._tensor_fields(kind) for name, tensor in self.slots(field).items()}
+
+    @classmethod
+    @functools.cache
+    def _tensor_fields(cls, kind: Kind | None) -> tuple[Field, ...]:
+        return tuple(field for field in cls.fields() if field.is_tensor and kind in (None, field.kind))
 
     def slots(self, field: Field) -> dict[str, TensorDesc | None]:
         """The tensors of one field, present or not. The items of an array have names such as InputTensors[0]."""

@@ -1,6 +1,7 @@
 """Takes the parameters out of a kernel's formulas, so that one kernel serves all their values."""
 
 import dataclasses
+import functools
 from typing import Any, TypeVar
 
 from anydml.ir.expr import Expr, Op, leaf, rewrite, walk
@@ -24,7 +25,7 @@ def _formulas_in(value: object) -> list[Expr]:
         return [value]
     if isinstance(value, tuple):
         return [formula for item in value for formula in _formulas_in(item)]
-    return [formula for name in _field_names(value) for formula in _formulas_in(getattr(value, name))]
+    return [formula for name in _field_names(type(value)) for formula in _formulas_in(getattr(value, name))]
 
 
 def _with_formulas(value: Any, rewritten: dict[Expr, Expr]) -> Any:
@@ -34,9 +35,10 @@ def _with_formulas(value: Any, rewritten: dict[Expr, Expr]) -> Any:
         return value
     if isinstance(value, tuple):
         return tuple(_with_formulas(item, rewritten) for item in value)
-    fields = {name: _with_formulas(getattr(value, name), rewritten) for name in _field_names(value)}
+    fields = {name: _with_formulas(getattr(value, name), rewritten) for name in _field_names(type(value))}
     return dataclasses.replace(value, **fields)
 
 
-def _field_names(value: object) -> list[str]:
-    return [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+@functools.cache
+def _field_names(kind: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
