@@ -27,23 +27,24 @@ PACKAGE = Path(dml.__file__).parent
 @pytest.fixture
 def compilations(tmp_path, monkeypatch):
     """Runs an operator as a new process would, and returns how many kernels that compiled."""
-    device, tensor, generate = dml.Device(), dml.TensorDesc("float32", (3,)), jit._generate
+    device, generate = dml.Device(), jit._generate
     shared_pool()  # whose scheduler is compiled once in a process
     monkeypatch.setenv("ANYDML_CACHE_DIR", str(tmp_path / "cache"))
 
-    def run(alpha=0.5):
-        compiled = []
+    def run(stride=1):
+        """Each small stride has a kernel of its own."""
+        compiled, spaced = [], dml.TensorDesc("float32", (3,), (stride,))
         monkeypatch.setattr(jit, "_loaded", {})
         monkeypatch.setattr(jit, "_generate", lambda *arguments: compiled.append(1) or generate(*arguments))
-        op = device.compile(dml.ops.ActivationLeakyRelu(InputTensor=tensor, OutputTensor=tensor, Alpha=alpha))
-        assert op(InputTensor=np.float32([-2, 0, 3]))["OutputTensor"].tolist() == [-2 * alpha, 0, 3]
+        op = device.compile(dml.ops.ActivationLeakyRelu(InputTensor=spaced, OutputTensor=spaced, Alpha=0.5))
+        assert op(InputTensor=np.float32([-2, 0, 3]).repeat(stride)[::stride])["OutputTensor"].tolist() == [-1, 0, 3]
         return len(compiled)
 
     return run
 
 
 def test_a_kernel_is_compiled_once(compilations):
-    assert [compilations(), compilations(), compilations(alpha=0.25)] == [1, 0, 1]
+    assert [compilations(), compilations(), compilations(stride=2)] == [1, 0, 1]
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:500], lambda b: b[:100] + bytes(50) + b[150:]])
@@ -55,10 +56,10 @@ def test_a_damaged_file_is_replaced(compilations, tmp_path, damage):
 
 
 def test_one_kernel_is_not_taken_for_another(compilations, tmp_path):
-    compilations(0.5), compilations(0.25)
+    compilations(1), compilations(2)
     first, second = (tmp_path / "cache").iterdir()
     second.write_bytes(first.read_bytes())
-    assert compilations(0.5) + compilations(0.25) == 1
+    assert compilations(1) + compilations(2) == 1
 
 
 def test_a_folder_that_cannot_be_made(compilations, tmp_path):
@@ -84,7 +85,7 @@ def test_a_read_only_cache_is_still_read(compilations, monkeypatch):
     compilations()
     monkeypatch.setattr(os, "utime", refuse)
     monkeypatch.setattr(tempfile, "mkstemp", refuse)
-    assert [compilations(), compilations(0.25), compilations(0.25)] == [0, 1, 1]
+    assert [compilations(), compilations(2), compilations(2)] == [0, 1, 1]
 
 
 def test_another_processor_has_files_of_its_own(compilations):
@@ -190,15 +191,15 @@ def test_only_private_files_are_read(compilations, tmp_path, monkeypatch):
 
 
 def test_the_least_recently_used_go_first_and_other_files_stay(compilations, tmp_path, monkeypatch):
-    for alpha in 2, 3, 4:
-        compilations(alpha)
+    for stride in 2, 3, 4:
+        compilations(stride)
     (other := tmp_path / "cache" / "main.o").write_bytes(bytes(1 << 16))
     for file in (files := cache.files_in(other.parent)):
         os.utime(file.path, (0, 0))
     assert compilations(3) == 0
     monkeypatch.setattr(cache, "MAX_BYTES", max(file.nbytes for file in files))
     monkeypatch.setattr(cache, "WRITES_PER_TRIM", 1)
-    compilations(5)
+    compilations(1)
     assert len(cache.files_in(other.parent)) == 2 and other.exists() and compilations(3) == 0
 
 
@@ -215,13 +216,14 @@ def test_many_writers_of_which_some_are_killed(tmp_path):
     """They die between writing a file and giving it its name."""
     script = """
 import os, pathlib, numpy as np, anydml as dml
-dml.Device(), dml.ops.ActivationLinear
+import anydml.backends.cpu.select
+dml.Device(), dml.ops.ElementWiseAdd
 for child in range(6):
     if not os.fork():
         if child % 3 == 0:
             pathlib.Path.replace = lambda *_: os._exit(0)
-        for alpha in range(2, 12):
-            assert dml.activation_linear(np.float32([1, 2]), alpha=alpha, beta=0).tolist() == [alpha, 2 * alpha]
+        for dtype in "f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4":
+            assert dml.element_wise_add(*np.array([[1, 2], [3, 4]], dtype)).tolist() == [4, 6]
         os._exit(0)
 assert not any(os.wait()[1] for _ in range(6))
 """

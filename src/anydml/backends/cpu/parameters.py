@@ -25,7 +25,7 @@ def _formulas_in(value: object) -> list[Expr]:
         return [value]
     if isinstance(value, tuple):
         return [formula for item in value for formula in _formulas_in(item)]
-    return [formula for name in _field_names(value.__class__) for formula in _formulas_in(getattr(value, name))]
+    return [formula for name in _field_names(value) for formula in _formulas_in(getattr(value, name))]
 
 
 def _with_formulas(value: Any, rewritten: dict[Expr, Expr]) -> Any:
@@ -35,10 +35,15 @@ def _with_formulas(value: Any, rewritten: dict[Expr, Expr]) -> Any:
         return value
     if isinstance(value, tuple):
         return tuple(_with_formulas(item, rewritten) for item in value)
-    fields = {name: _with_formulas(getattr(value, name), rewritten) for name in _field_names(value.__class__)}
+    fields = {name: _with_formulas(getattr(value, name), rewritten) for name in _field_names(value)}
     return dataclasses.replace(value, **fields)
 
 
+def _field_names(value: object) -> list[str]:
+    kind: type = type(value)
+    return _field_names_of(kind)
+
+
 @functools.cache
-def _field_names(kind: Any) -> list[str]:
+def _field_names_of(kind: type) -> list[str]:
     return [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
