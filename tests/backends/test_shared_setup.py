@@ -24,6 +24,7 @@ from anydml.backends.cuda.setup import CudaSetup
 from anydml.compiler import dense_filters
 from anydml.compiler.memory import make_plan
 from anydml.core.constants import shared_constant
+from anydml.graphs.passes import fold_batch_norm
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.view import Buffer, Role, View, temporary
 from anydml.runtime import plan_cache
@@ -241,6 +242,20 @@ def test_a_folded_filter_is_examined_transformed_and_packed_once(cpu, rng, launc
     sums = F.conv2d(torch.from_numpy(x).double(), torch.from_numpy(weights).double())
     expected = F.batch_norm(sums, *torch.from_numpy(parameters).double().flatten(1), eps=2**-10)
     np.testing.assert_allclose(second(x=x)["y"], expected, atol=2e-4)
+
+
+@pytest.mark.parametrize(("groups", "direction"), [(1, "forward"), (4, "forward"), (2, "backward")])
+def test_a_filter_that_the_setup_folds_is_scaled_by_output_channel(native, rng, monkeypatch, groups, direction):
+    monkeypatch.setattr(fold_batch_norm, "MAX_FOLDED_HERE", 0)
+    values, weights = whole_numbers(rng, 1, 16, 3, 3), whole_numbers(rng, 16, 16 // groups, 2, 2)
+    zeros, scale = np.zeros((1, 16, 1, 1), np.float32), whole_numbers(rng, 1, 16, 1, 1)
+    x = dml.Graph().input("x", dml.TensorDesc("float32", values.shape))
+    sums = dml.convolution(x, weights, group_count=groups, direction=direction)
+    op = native.compile(x.graph, outputs={"y": dml.batch_normalization(sums, zeros, zeros, scale, zeros, epsilon=1)})
+    assert any(buffer.name == "folded factors" for buffer in op.executable._plan.constants)
+    convolve = F.conv2d if direction == "forward" else F.conv_transpose2d
+    expected = convolve(torch.from_numpy(values), torch.from_numpy(weights), groups=groups).numpy() * scale
+    np.testing.assert_array_equal(op(x=values)["y"], expected)
 
 
 def test_a_filter_that_has_been_pruned_since_is_examined_again(cpu, rng):

@@ -38,7 +38,10 @@ def test_folding_a_batch_normalisation_stays_within_its_tolerance(rng, groups, d
     assert (abs(y - sum(terms).numpy()) <= FOLDING_TOLERANCE * sum(map(abs, terms)).numpy()).all()
 
 
-def test_weights_that_would_overflow_are_not_folded(rng):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_weights_that_would_overflow_are_not_folded(rng, monkeypatch, is_large):
+    if is_large:
+        monkeypatch.setattr("anydml.graphs.passes.fold_batch_norm.MAX_FOLDED_HERE", 0)
     x, weights = normal(rng, 1, 2, 3, 3) * np.float32(1e-30), normal(rng, 2, 2, 1, 1) * np.float32(1e30)
     parameters = batch_norm_parameters(rng, 2, 1e20)
     _, y = compiled(lambda x: dml.batch_normalization(dml.convolution(x, weights), *parameters), x=x)
