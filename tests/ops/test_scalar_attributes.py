@@ -1,4 +1,4 @@
-"""Another value of a scalar attribute needs no new kernel, and no new record of the planning."""
+"""Another value of a scalar attribute, or of a size in a formula, needs no new kernel and no new record."""
 
 from dataclasses import replace
 
@@ -102,3 +102,26 @@ def test_one_record_and_its_kernels_serve_every_value(device, kernels, rng, name
     assert all(own == kernels[0] for own in kernels) and len(kernels) == 5
     for output, values in outputs.items():
         np.testing.assert_allclose(values, expected[output], rtol=1e-4, atol=1e-5, err_msg=output)
+
+
+def floats(*sizes):
+    return TensorDesc("float32", sizes)
+
+
+SIZES_IN_FORMULAS = {
+    "a mean's count": lambda n: ops.Reduce.describe(floats(3, n), function="average", axes=[1]),
+    "a gather's bound": lambda n: ops.GatherElements.describe(floats(n, 16), TensorDesc("int32", (5, 16)), axis=0),
+    "a padding's bounds": lambda n: ops.Padding.describe(floats(n, n + 2), start_padding=2, padding_value=n),
+    "a reflection": lambda n: ops.Padding.describe(floats(n, 32), end_padding=(3, 0), padding_mode="reflection"),
+    "a sequence's start": lambda n: ops.FillValueSequence.describe(sizes=[40], data_type="int64", value_start=n),
+    "a window's bounds": lambda n: ops.MaxPooling1.describe(
+        floats(1, 2, n, 20), window_size=3, start_padding=1, with_indices=True
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SIZES_IN_FORMULAS)
+def test_another_size_in_a_formula_needs_no_new_kernel(device, kernels, name):
+    for size in 101, 105, 119:
+        device.compile(SIZES_IN_FORMULAS[name](size).desc)
+    assert kernels == [kernels[0]] * 3
