@@ -1,0 +1,55 @@
+"""Division by a run-time size, as a multiplication by its reciprocal (Granlund and Montgomery's method).
+
+That is what a compiler does for a constant divisor, so a kernel can serve every size at no cost.
+"""
+
+from anydml.backends.cuda.codegen.builder import Builder
+from anydml.core.layout import ceil_div
+
+INDEX_BITS = 31
+
+
+def reciprocal_of(size: int) -> tuple[int, int]:
+    """A 32-bit factor and a shift, for which `index * factor >> shift` is `index // size` below 2^31."""
+    shift = INDEX_BITS + (size - 1).bit_length()
+    return ceil_div(1 << shift, size), shift
+
+
+class Divisor:
+    """The code knows of `size` only its factor `vector`.
+
+    With 64-bit indices the size is a constant, since their product with the reciprocal would need 128 bits.
+    """
+
+    def __init__(self, k: Builder, size: int, vector: int = 1) -> None:
+        self._k, self._vector = k, vector
+        if k.index_type.itemsize > 4:
+            self._size, self._reciprocal = str(size), []
+        else:
+            self._size = k.stride(size, vector)
+            self._reciprocal = [k.unsigned(number, "reciprocal") for number in reciprocal_of(size // vector)]
+
+    def divide(self, index: str) -> tuple[str, str]:
+        """The quotient and the remainder of an index that is not negative."""
+        if not self._reciprocal:
+            return f"({index} // {self._size})", f"({index} % {self._size})"
+        factor, shift = self._reciprocal
+        # The known factor is divided out first, so that Triton sees that a whole vector has one quotient.
+        vectors = f"(tl.cast({index}, tl.uint32) // {self._vector})"
+        quotient = self._k.let("quotient", f"({vectors}.to(tl.uint64) * {factor} >> {shift}).to(tl.int32)")
+        return quotient, f"({index} - {quotient} * {self._size})"
+
+
+class Divisors:
+    """Gives equal sizes one `Divisor`, so that the compiler computes a quotient once for all the views."""
+
+    def __init__(self, k: Builder) -> None:
+        self._k = k
+        self._made: list[tuple[int, int, Divisor]] = []
+
+    def of(self, size: int, vector: int) -> Divisor:
+        for earlier_size, earlier_vector, divisor in self._made:
+            if earlier_vector == vector and earlier_size == size:
+                return divisor
+        self._made.append((size, vector, divisor := Divisor(self._k, size, vector)))
+        return divisor
