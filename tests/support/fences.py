@@ -5,6 +5,7 @@ import numpy as np
 import anydml as dml
 from anydml.backends import setup
 from anydml.backends.cpu.executable import CpuExecutable
+from anydml.backends.cpu.linking import LinkedPlan
 from anydml.backends.cpu.setup import CpuSetup
 from anydml.backends.setup import Block
 from anydml.core.arrays import flat_bytes
@@ -13,7 +14,7 @@ from tests.support import guarded
 
 
 def put_up_fences(monkeypatch, placement):
-    start, address = CpuExecutable.__init__, CpuExecutable._address
+    start, address = CpuExecutable.__init__, LinkedPlan._address
 
     def fenced(nbytes, values=None):
         memory = guarded.GuardedBuffer(dml.TensorDesc("uint8", (nbytes,)), placement, guarded.POISON).flat
@@ -36,8 +37,8 @@ def put_up_fences(monkeypatch, placement):
         self._data.append(table := fenced(item.nbytes, item.ravel()))
         return table.ctypes.data
 
-    for name, method in ("__init__", start_fenced), ("_address", fenced_address):
-        monkeypatch.setattr(CpuExecutable, name, method)
+    monkeypatch.setattr(CpuExecutable, "__init__", start_fenced)
+    monkeypatch.setattr(LinkedPlan, "_address", fenced_address)
     monkeypatch.setattr(CpuSetup, "allocate", lambda _, sizes: [fenced_block(nbytes) for nbytes in sizes])
     monkeypatch.setattr(CpuSetup, "allocate_temporary", lambda _, nbytes: fenced_block(nbytes))
     monkeypatch.setattr(setup, "_blocks_on", lambda _: {})  # Another plan's results may have no fences.

@@ -28,17 +28,19 @@ def run_host_tensors_on(device, monkeypatch):
     explanations = []
 
     def load(compile_for, _):
-        executable, buffers = compile_for(device.backend)
-        explanations.append(executable.explain())
-        return loading.Loaded(lambda addresses: executable.run(*map(_array_at, addresses, buffers)), executable)
+        executable, (input_bytes, output_bytes) = compile_for(device.backend)
+        sizes = input_bytes + output_bytes
+        if hasattr(executable, "explain"):
+            explanations.append(executable.explain())
+        return loading.Loaded(lambda addresses: executable.run(*map(_array_at, addresses, sizes)), executable)
 
     monkeypatch.setattr(loading, "load", load)
     monkeypatch.setattr(plan_cache, "shared", plan_cache.PlanCache())
     return explanations
 
 
-def _array_at(address, buffer):
-    return np.frombuffer((ctypes.c_byte * buffer.nbytes).from_address(address), np.uint8)
+def _array_at(address, nbytes):
+    return np.frombuffer((ctypes.c_byte * nbytes).from_address(address), np.uint8)
 
 
 def results_of(function, inputs, parameters=(), rounding=torch.bfloat16):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from anydml.backends.device_memory import DeviceMemory
 from anydml.backends.profile import Profile
@@ -22,7 +22,7 @@ class NativeEntry(NamedTuple):
     scratch_alignment: int
 
 
-class Executable(Protocol):
+class Runnable(Protocol):
     """A loaded plan. It trusts its arrays: each starts at its buffer's first byte and has been checked.
 
     They are NumPy arrays, or else lie in the memory of the back end's own device.
@@ -41,6 +41,10 @@ class Executable(Protocol):
 
     def run_at(self, addresses: Sequence[int]) -> None:
         """Dispatches once on the device's own memory, which the caller keeps alive until the work has ended."""
+
+
+class Executable(Runnable, Protocol):
+    """A loaded plan that still knows its steps."""
 
     def native_entry(self) -> NativeEntry | None:
         """None where a dispatch needs Python."""
@@ -86,6 +90,18 @@ class Backend(Protocol[AnyStep]):
 
     def load(self, plan: Plan[AnyStep]) -> Executable:
         """Compiles the steps, and runs the setup."""
+
+
+class Encoded(Protocol):
+    def load(self) -> Runnable: ...
+
+
+@runtime_checkable
+class Encoder(Protocol):
+    """A back end that can load a plan in two halves, of which the first is pure and so may be recorded."""
+
+    def encode(self, plan: Plan[Any]) -> Encoded:
+        """For a plan with no constants and no setup."""
 
 
 def select_all(backend: Backend[AnyStep], primitives: Sequence[Primitive]) -> list[AnyStep]:

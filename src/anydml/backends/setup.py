@@ -69,6 +69,9 @@ class Prepared(NamedTuple):
     shared: Mapping[int, int] = {}  # as an executable gives it
 
 
+NOTHING_PREPARED = Prepared({})
+
+
 @dataclass(frozen=True, eq=False)
 class _Source:
     """A constant or a step. Its number is never used again."""
@@ -86,8 +89,8 @@ def _blocks_on(identity: Hashable) -> weakref.WeakValueDictionary[Value, Block]:
 
 
 def set_up(plan: Plan[Any], device: SetupDevice) -> Prepared:
-    if not plan.prepared:
-        return Prepared({})
+    if not (plan.constants or plan.setup) or not plan.prepared:
+        return NOTHING_PREPARED
     values, sources = _number_values(plan, device)
     known = _blocks_on(device.identity)
     blocks: dict[Value, Block] = {}

@@ -41,19 +41,19 @@ class _Selector(Unchanging):
     @functools.cached_property
     def template_bytes(self) -> int:
         """The form by which a selector is found holds its constants once more."""
-        return 2 * _bytes_of(self._build_group)
+        return 2 * record_bytes(self._build_group)
 
     def select(self, *inputs: Any) -> list[Any]:
         return self._backend.select(self._build_group.replay(inputs))
 
 
-_record_bytes = weakref.WeakKeyDictionary[Record, int]()
+_known_bytes = weakref.WeakKeyDictionary[Record, int]()
 
 
-def _bytes_of(record: Record) -> int:
-    if (nbytes := _record_bytes.get(record)) is None:
+def record_bytes(record: Record) -> int:
+    if (nbytes := _known_bytes.get(record)) is None:
         constants = footprint(record.constants, skipping=(Unchanging,))
-        nbytes = _record_bytes[record] = constants + BYTES_PER_INSTRUCTION * len(record)
+        nbytes = _known_bytes[record] = constants + BYTES_PER_INSTRUCTION * len(record)
     return nbytes
 
 
@@ -94,7 +94,7 @@ class ReplayingCompiler(Generic[Result]):
         """About how much memory its records take."""
         selectors = self._selectors.copy().values()
         records = [record for replayer in self.replayers for record in replayer.records()]
-        own = sum(selector.template_bytes for selector in selectors) + sum(map(_bytes_of, records))
+        own = sum(selector.template_bytes for selector in selectors) + sum(map(record_bytes, records))
         return own + sum(self.shared.values())
 
     @property

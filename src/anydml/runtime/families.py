@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from anydml.backends.interface import Backend, Executable
+from anydml.backends.interface import Backend, Runnable
+from anydml.compiler.encoding import ReplayingEncoder
 from anydml.compiler.replaying import ReplayingCompiler
 from anydml.core import progress
 from anydml.ir.program import Program
@@ -32,13 +33,18 @@ class _Family:
 
     def __init__(self, backend: Backend[Any], numbers: list[float], varying: Sequence[int], restarts: int = 0) -> None:
         self.compiler = ReplayingCompiler[Any](backend)
+        self.encoder = ReplayingEncoder[Any](backend)
         self.numbers = numbers
         self.varying = varying
         self.restarts = restarts
 
     @property
     def nbytes(self) -> int:
-        return BYTES_PER_FAMILY + self.compiler.nbytes
+        return BYTES_PER_FAMILY + self.compiler.nbytes + self.encoder.nbytes
+
+    @property
+    def record_count(self) -> int:
+        return self.compiler.record_count + self.encoder.replayer.record_count
 
     def with_varying(self, values: Sequence[float]) -> list[float]:
         """All the numbers of a call in which the varying ones have these values."""
@@ -74,7 +80,7 @@ def compile_in_family(
     make_program: Callable[..., tuple[Program | None, Details]],
     backend: Backend[Any],
     title: str,
-) -> tuple[Executable | None, Details]:
+) -> tuple[Runnable | None, Details]:
     """Compiles the program of `make_program(*arguments)`, and returns that function's other result with it.
 
     The function must be pure, and `identity` must stand for it and for the back end. The numbers in the arguments, and
@@ -88,22 +94,37 @@ def compile_in_family(
     if family.with_varying(values) != numbers:
         family = family.widened_for(numbers)
         values = [numbers[index] for index in family.varying]
-    compiler = family.compiler
 
-    def plan(*values: float) -> Any:
-        program, details = make_program(*_filled(arguments, iter(family.with_varying(values))))
-        return program and compiler.outline(program), details
+    def lower(*values: float) -> tuple[Program | None, Details]:
+        return make_program(*_filled(arguments, iter(family.with_varying(values))))
 
-    with backend.compiling(), progress.shown(f"Compiling {title}"):
-        record_count = compiler.record_count
-        is_plain = known is None or len(numbers) > MAX_NUMBERS
-        outline, details = plan(*values) if is_plain else compiler.call(plan, values)
-        executable = outline and compiler.load(outline)
-    if family is not known or compiler.record_count != record_count:
+    record_count = family.record_count
+    is_plain = known is None or len(numbers) > MAX_NUMBERS
+    executable: Runnable | None
+    if not is_plain and (result := family.encoder.call(lower, values)) and result[0]:
+        executable, details = result[0].load(), result[1]
+    else:
+        with backend.compiling(), progress.shown(f"Compiling {title}"):
+            executable, details = _compile(family.compiler, lower, values, is_plain)
+    if family is not known or family.record_count != record_count:
         if family.nbytes > MAX_SHARE_OF_BUDGET * plan_cache.MAX_BYTES:
             family = _Family(backend, numbers, family.varying, family.restarts)
         families.add(key, family)  # This also counts its new size.
     return executable, details
+
+
+def _compile(
+    compiler: ReplayingCompiler[Any],
+    lower: Callable[..., tuple[Program | None, Details]],
+    values: Sequence[float],
+    is_plain: bool,
+) -> tuple[Runnable | None, Details]:
+    def plan(*values: float) -> Any:
+        program, details = lower(*values)
+        return program and compiler.outline(program), details
+
+    outline, details = plan(*values) if is_plain else compiler.call(plan, values)
+    return outline and compiler.load(outline), details
 
 
 def _float_zeros(numbers: Sequence[float]) -> list[int]:

@@ -10,12 +10,12 @@ import torch
 from anydml.backends.cpu import CpuBackend
 from anydml.backends.cpu.allocation import HUGE_PAGE, ask_for_huge_pages
 from anydml.backends.cpu.pool import Team
-from anydml.backends.interface import Backend, Executable
-from anydml.ir.view import Buffer, Role
+from anydml.backends.interface import Backend, Runnable
+from anydml.core.layout import Sizes
 from anydml.runtime.device import Device
 
-# Compiles the program for a back end. The buffers are those of the program's tensors, in order.
-Compile: TypeAlias = Callable[[Backend[Any]], tuple[Executable, Sequence[Buffer]]]
+# Compiles the program for a back end. It also gives the bytes of each of the program's inputs, and of each output.
+Compile: TypeAlias = Callable[[Backend[Any]], tuple[Runnable, tuple[Sizes, Sizes]]]
 # Runs the program, given the address of each of its tensors.
 Run: TypeAlias = Callable[[Sequence[int]], None]
 
@@ -24,7 +24,7 @@ _gpu_compilers = ThreadPoolExecutor(thread_name_prefix="anydml compiler")  # It 
 
 class Loaded(NamedTuple):
     run: Run
-    executable: Executable
+    executable: Runnable
 
 
 def load(compile_for: Compile, device: torch.device) -> Loaded:
@@ -32,19 +32,18 @@ def load(compile_for: Compile, device: torch.device) -> Loaded:
 
 
 def _load_on_cpu(compile_for: Compile) -> Loaded:
-    executable, buffers = compile_for(_cpu_backend(torch.get_num_threads()))
-    large_outputs = [
-        (number, buffer.nbytes)
-        for number, buffer in enumerate(buffers)
-        if buffer.nbytes >= 2 * HUGE_PAGE and buffer.role is Role.OUTPUT
-    ]
+    executable, (input_bytes, output_bytes) = compile_for(_cpu_backend(torch.get_num_threads()))
+    if max(output_bytes) < 2 * HUGE_PAGE:
+        return Loaded(executable.run_at, executable)
+    outputs = enumerate(output_bytes, start=len(input_bytes))
+    large_outputs = [(number, nbytes) for number, nbytes in outputs if nbytes >= 2 * HUGE_PAGE]
 
     def run_on_huge_pages(addresses: Sequence[int]) -> None:
         for number, nbytes in large_outputs:
             ask_for_huge_pages(addresses[number], nbytes)
         executable.run_at(addresses)
 
-    return Loaded(run_on_huge_pages if large_outputs else executable.run_at, executable)
+    return Loaded(run_on_huge_pages, executable)
 
 
 def _load_on_gpu(compile_for: Compile, device: torch.device) -> Loaded:

@@ -12,12 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from anydml.backends.interface import Backend, Executable
+from anydml.backends.interface import Backend, Runnable
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
 from anydml.ir.program import Program
-from anydml.ir.view import Buffer
 from anydml.runtime import plan_cache
 from anydml.runtime.families import compile_in_family
 from anydml.runtime.plan_cache import key_of
@@ -142,12 +141,14 @@ class TorchOperator:
 
     def _compile(
         self, tensors: dict[str, Tensor], settings: list[Any], result_count: int, backend: Backend[Any]
-    ) -> tuple[Executable, Sequence[Buffer]]:
+    ) -> tuple[Runnable, tuple[Sizes, Sizes]]:
         """`tensors` are the arguments and the results that are not empty. `settings` has None for each tensor."""
         dtypes = tuple([tensor.dtype for tensor in tensors.values()])
         layouts = [(tuple(tensor.shape), tensor.stride()) for tensor in tensors.values()]
 
-        def make_program(layouts: list[tuple[Sizes, Sizes]], settings: list[Any]) -> tuple[Program, list[Buffer]]:
+        def make_program(
+            layouts: list[tuple[Sizes, Sizes]], settings: list[Any]
+        ) -> tuple[Program, tuple[Sizes, Sizes]]:
             inputs: dict[str, TensorDesc] = {}
             outputs: dict[str, TensorDesc] = {}
             for name, dtype, layout in zip(tensors, dtypes, layouts, strict=True):
@@ -155,12 +156,13 @@ class TorchOperator:
             p = Program(inputs, outputs)
             results = [p.views.get(f"result{number}") for number in range(result_count)]
             self._lower(p, results, *map(p.views.get, self._names, settings))
-            return p, [view.buffer for view in p.views.values()]
+            nbytes = tuple([view.buffer.nbytes for view in p.views.values()])
+            return p, (nbytes[: len(inputs)], nbytes[len(inputs) :])
 
         identity = self, backend, tuple(tensors), dtypes
-        executable, buffers = compile_in_family(identity, (layouts, settings), make_program, backend, self.title)
+        executable, nbytes = compile_in_family(identity, (layouts, settings), make_program, backend, self.title)
         assert executable
-        return executable, buffers
+        return executable, nbytes
 
 
 def _unwrap(results: list[Tensor]) -> Any:

@@ -10,7 +10,7 @@ from anydml.backends.cpu.pool import Team
 from anydml.backends.cpu.tables import MAX_THREADS
 from anydml.backends.cpu.target import host_target
 from anydml.backends.explaining import counted
-from anydml.backends.setup import set_up
+from anydml.backends.setup import NOTHING_PREPARED, set_up
 from anydml.ir.plan import Plan
 from anydml.ir.program import Primitive
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from anydml.backends.cpu.convolution.row_tiles import ConvolutionChain
     from anydml.backends.cpu.executable import CpuExecutable
     from anydml.backends.cpu.launch import Launch
+    from anydml.backends.cpu.linking import EncodedPlan
     from anydml.backends.cpu.setup import CpuSetup
 
 
@@ -51,6 +52,11 @@ class CpuBackend:
         from anydml.backends.cpu.executable import CpuExecutable
 
         return CpuExecutable(plan, set_up(plan, self._setup), self.target, self.threads, self._team)
+
+    def encode(self, plan: Plan["Launch"]) -> "EncodedPlan":
+        from anydml.backends.cpu.linking import encode_plan
+
+        return encode_plan(plan, NOTHING_PREPARED, self.target, self.threads, self._team)
 
     @functools.cached_property
     def _setup(self) -> "CpuSetup":

@@ -74,7 +74,7 @@ class Launch:
         """How many threads take part."""
         if self.threads == 1:
             return 1
-        return max(1, min(self.threads, self.tasks, int(self.nanoseconds / self.rounds / NANOSECONDS_PER_THREAD)))
+        return _thread_count(self.threads, self.tasks, self.nanoseconds / self.rounds)
 
     @property
     def writes(self) -> tuple[View, ...]:
@@ -165,6 +165,11 @@ class Task:
 
     def worker_memory(self) -> Value:
         return self.pointer("worker_memory") + self._worker * self.integer("worker_bytes")
+
+
+@one_instruction
+def _thread_count(threads: int, tasks: int, nanoseconds: float) -> int:
+    return max(1, min(threads, tasks, int(nanoseconds / NANOSECONDS_PER_THREAD)))
 
 
 @one_instruction

@@ -14,6 +14,7 @@ from anydml.backends.cpu.tables import LINE, PlanWord, RangeWord, StepWord
 from anydml.core.arrays import Array
 from anydml.ir.plan import Location
 from anydml.ir.view import Buffer, View
+from anydml.symbolic import as_int, one_instruction
 
 if TYPE_CHECKING:
     from anydml.backends.cpu.launch import Launch
@@ -57,34 +58,52 @@ class PlanTable(NamedTuple):
 
     def linked(self, addresses: Sequence[int]) -> Array:
         """A copy for the scheduler. `addresses` are those of the symbols after the first, which is the table."""
-        table, address = aligned_words(len(self.words))
-        table[:] = self.words
-        bases = (address, *addresses)
-        words = table.data
-        for index, symbol in self.relocations.tolist():
-            words[index] += bases[symbol]
-        return table
+        return link_words(self.words.tolist(), self.relocations.tolist(), addresses)
+
+
+class EncodedSteps(NamedTuple):
+    """A `PlanTable` in Python's own types, with its symbols by number. Its numbers may be recorded and replayed."""
+
+    words: Sequence[int]
+    relocations: Sequence[Sequence[int]]
+    symbols: Sequence[Symbol]
+
+
+def link_words(words: Sequence[int], relocations: Sequence[Sequence[int]], addresses: Sequence[int]) -> Array:
+    table, address = aligned_words(len(words))
+    bases = (address, *addresses)
+    linked = list(words)
+    for index, symbol in relocations:
+        linked[index] += bases[symbol]
+    struct.pack_into(f"{len(linked)}q", table.data, 0, *linked)
+    return table
 
 
 def write_table(launches: Sequence["Launch"], locations: Mapping[Buffer, Location]) -> tuple[PlanTable, list[Symbol]]:
-    """The table, and its symbols by number. A buffer that has no location becomes a symbol."""
+    """The table, and its symbols by number."""
+    words, relocations, symbols = encode_steps(launches, locations)
+    return PlanTable(np.array(words, np.int64), np.array(relocations, np.int64)), list(symbols)
+
+
+def encode_steps(launches: Sequence["Launch"], locations: Mapping[Buffer, Location]) -> EncodedSteps:
+    """A buffer that has no location becomes a symbol."""
     symbols: list[Symbol] = [*_ANCHORS]
     numbers: dict[int, int] = {}  # by identity, since hashing a unit is slow
     steps = range(_STEPS, _STEPS + len(launches) * _STEP_SIZE, _STEP_SIZE)
     words = [0] * steps.stop
-    relocations = [_POOL, 1]
+    relocations = [(_POOL, 1)]
 
     def relocate(index: int, symbol: Symbol) -> None:
         number = numbers.setdefault(id(symbol), len(symbols))
         if number == len(symbols):
             symbols.append(symbol)
-        relocations.extend((index, number))
+        relocations.append((index, number))
 
     nanoseconds = 0.0
     for step, launch in zip(steps, launches, strict=True):
         listed = launch.listed_arguments
         relocate(step + _KERNEL, launch.kernel.unit_for(listed))
-        relocations += step + _ARGUMENTS, 0
+        relocations.append((step + _ARGUMENTS, 0))
         words[step + _ARGUMENTS] = len(words) * WORD_BYTES
         words[step + _TASKS] = launch.tasks
         words[step + _ROUNDS] = launch.rounds
@@ -98,22 +117,22 @@ def write_table(launches: Sequence["Launch"], locations: Mapping[Buffer, Locatio
                     relocate(len(words) + 1, value.buffer)
                 base, start = location or (0, 0)
                 words += base, start + value.offset * value.dtype.itemsize
-            elif isinstance(value, (np.ndarray, Unit)):
+            elif not isinstance(value, int) and _has_address(value):
                 relocate(len(words) + 1, value)
                 words += 0, 0
             else:
-                words += 0, int(value)
+                words += 0, as_int(value)
 
     words[_THREAD_COUNT] = max(words[_STEPS + _STEP_THREAD_COUNT : steps.stop : _STEP_SIZE])
     words[_STEP_COUNT] = len(launches)
-    words[_NANOSECONDS] = int(nanoseconds)
+    words[_NANOSECONDS] = as_int(nanoseconds)
     if words[_THREAD_COUNT] > 1:  # A plan for one thread never reads its ranges.
         words += [0] * (-len(words) % LINE)
         for step in steps:
-            relocations += step + _RANGES, 0
+            relocations.append((step + _RANGES, 0))
             words[step + _RANGES] = len(words) * WORD_BYTES
             words += _ranges(words[step + _TASKS], words[step + _STEP_THREAD_COUNT])
-    return PlanTable(_array_of(words, (len(words),)), _array_of(relocations, (len(relocations) // 2, 2))), symbols
+    return EncodedSteps(tuple(words), tuple(relocations), tuple(symbols))
 
 
 def _ranges(tasks: int, thread_count: int) -> list[int]:
@@ -125,6 +144,9 @@ def _ranges(tasks: int, thread_count: int) -> list[int]:
     return words
 
 
-def _array_of(words: list[int], shape: tuple[int, ...]) -> Array:
-    """This takes less than half the time of `np.array`."""
-    return np.ndarray(shape, np.int64, struct.pack(f"{len(words)}q", *words))
+@one_instruction
+def _has_address(argument: object) -> bool:
+    """While planning is recorded, this also sees what an opaque result is."""
+    if isinstance(argument, list | tuple):
+        raise TypeError("A list of arguments must not be opaque, since its length decides the table's layout.")
+    return isinstance(argument, (np.ndarray, Unit))
