@@ -290,9 +290,13 @@ def interleaved(stores: Sequence[Store]) -> Iterator[Sequence[Store]]:
 
 
 def _index_parameters(loop: Loop) -> list[Expr]:
-    """The parameters in the displacements and conditions of gathers and scatters."""
+    """The parameters in the displacements and conditions of gathers and scatters.
+
+    Those that clamp or wrap an index are left out, since no vector runs along such an index.
+    """
     parts = [part for node in walk(loop.values) if node.op in (Op.GATHER, Op.SCATTER) for part in node.args[-2:]]
-    parameters = (node for node in walk(parts) if node.op == Op.PARAMETER and is_integer(node.dtype))
+    nodes = walk(parts, stop=lambda node: node.op in (Op.MINIMUM, Op.MAXIMUM, Op.WHERE))
+    parameters = (node for node in nodes if node.op == Op.PARAMETER and is_integer(node.dtype))
     return [node for node in parameters if abs(node.value) < INT32_INDEX_LIMIT]
 
 
