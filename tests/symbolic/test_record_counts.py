@@ -29,7 +29,8 @@ def inverted_residual(x):
 
 def encoder(x):
     query, key, value = (dml.gemm(x, weights(64, 64), weights(64)) for _ in range(3))
-    x = dml.mean_variance_normalization1(x + dml.multihead_attention(query, key, value, head_count=4), axes=[2])
+    attended = dml.multihead_attention(query, key, value, head_count=4)[0]
+    x = dml.mean_variance_normalization1(x + attended, axes=[2])
     return dml.gemm(dml.activation_gelu(dml.gemm(x, weights(64, 256))), weights(256, 64))
 
 
@@ -45,6 +46,10 @@ def lstm(x):
     return dml.lstm(x, weights(1, 256, 64), weights(1, 256, 64))[0]
 
 
+def resample_gradient(x):
+    return dml.resample_grad(x, interpolation_mode="linear", sizes=(*x.shape[:3], x.shape[3] // 2))
+
+
 def image(n):
     return 1, 16, n, 240 - n // 2
 
@@ -53,7 +58,7 @@ def image(n):
 LAYERS = {
     "leaky relu": (image, dml.activation_leaky_relu, 2),
     "batch norm gradient": (image, lambda x: dml.batch_normalization_grad(x, x, *per_channel(x))[1], 6),
-    "resample gradient": (image, lambda x: dml.resample_grad(x, sizes=(*x.shape[:3], x.shape[3] // 2)), 6),
+    "resample gradient": (image, resample_gradient, 6),
     "gru by steps": (lambda n: (n, 8, 64), gru, 2),
     "gru by batch": (lambda n: (10, n, 64), gru, 2),
     "lstm": (lambda n: (n, 1, 64), lstm, 2),

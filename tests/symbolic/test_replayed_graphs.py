@@ -86,7 +86,7 @@ def test_a_dropped_guard_is_caught(dropped, monkeypatch, rng):
     """This shows that the shapes above do meet the guards."""
     guard = Tape.guard
     monkeypatch.setattr(Tape, "guard", lambda tape, test, slots: None if test in dropped else guard(tape, test, slots))
-    with pytest.raises(AssertionError, match="the plans for .* differ"):
+    with pytest.raises(AssertionError, match=r"the plans for .* differ"):
         for seed in range(6):
             recipe = random_graphs.draw(seed, random_graphs.CONVOLUTIONAL)
             planner = planner_of(recipe, threads=2)

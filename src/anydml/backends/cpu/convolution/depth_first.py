@@ -173,7 +173,8 @@ def _launches(
     for launch in (launch for launch in launches if launch.outputs[0].buffer not in changing):
         reads = tuple(replace(view, buffer=same.get(view.buffer, view).buffer) for view in launch.reads)
         (output,) = launch.outputs
-        same[output.buffer] = shared.setdefault((launch.kernel, reads, output.sizes, output.strides), launch).outputs[0]
+        layout = replace(output, buffer=COUNTER)  # Unlike a tuple of sizes, a view is hashed without pinning them.
+        same[output.buffer] = shared.setdefault((launch.kernel, reads, layout), launch).outputs[0]
     launches = [launch for launch in launches if launch.outputs[0].buffer in changing]
     read = {view.buffer for launch in launches for view in launch.reads}
     for buffer in [buffer for buffer in same if buffer in read]:
