@@ -9,6 +9,7 @@ from anydml.graphs.compiling import network_program
 from tests.support.symbolic_planning import Planner
 
 SIZES = np.random.default_rng(0).permutation(np.arange(40, 200))[:16].tolist()
+MAX_SELECT_RECORDS = 5  # of any one group. These sizes cross a few thresholds, which depend on the processor
 
 
 def weights(*sizes):
@@ -54,46 +55,43 @@ def image(n):
     return 1, 16, n, 240 - n // 2
 
 
-# For each layer: its input's sizes, its function, and the most records that any one group of primitives may need.
+# For each layer, its input's sizes and its function.
 LAYERS = {
-    "leaky relu": (image, dml.activation_leaky_relu, 2),
-    "batch norm gradient": (image, lambda x: dml.batch_normalization_grad(x, x, *per_channel(x))[1], 6),
-    "resample gradient": (image, resample_gradient, 6),
-    "gru by steps": (lambda n: (n, 8, 64), gru, 2),
-    "gru by batch": (lambda n: (10, n, 64), gru, 2),
-    "lstm": (lambda n: (n, 1, 64), lstm, 2),
-    "gemm": (lambda n: (n, 64), lambda x: dml.gemm(x, weights(64, 100)), 2),
-    "gemm of two inputs": (lambda n: (4, n, 32), lambda x: dml.gemm(x, x, trans_b="transpose"), 4),
+    "leaky relu": (image, dml.activation_leaky_relu),
+    "batch norm gradient": (image, lambda x: dml.batch_normalization_grad(x, x, *per_channel(x))[1]),
+    "resample gradient": (image, resample_gradient),
+    "gru by steps": (lambda n: (n, 8, 64), gru),
+    "gru by batch": (lambda n: (10, n, 64), gru),
+    "lstm": (lambda n: (n, 1, 64), lstm),
+    "gemm": (lambda n: (n, 64), lambda x: dml.gemm(x, weights(64, 100))),
+    "gemm of two inputs": (lambda n: (4, n, 32), lambda x: dml.gemm(x, x, trans_b="transpose")),
     "integer gemm": (
         lambda n: (n, 64),
         lambda x: dml.matrix_multiply_integer(dml.cast(x, data_type="int8"), None, np.ones((64, 48), np.int8)),
-        4,
     ),
-    "encoder": (lambda n: (1, n, 64), encoder, 3),
-    "softmax": (lambda n: (4, n, n), lambda x: dml.activation_softmax1(x, axes=[2]), 3),
-    "mean": (image, lambda x: dml.reduce(x, function="average", axes=[2, 3]), 3),
-    "convolution of sound": (lambda n: (8, 32, n), lambda x: convolved(x, 32, 5), 6),
-    "winograd": (image, lambda x: convolved(convolved(x, 32, 3), 32, 3), 6),
+    "encoder": (lambda n: (1, n, 64), encoder),
+    "softmax": (lambda n: (4, n, n), lambda x: dml.activation_softmax1(x, axes=[2])),
+    "mean": (image, lambda x: dml.reduce(x, function="average", axes=[2, 3])),
+    "convolution of sound": (lambda n: (8, 32, n), lambda x: convolved(x, 32, 5)),
+    "winograd": (image, lambda x: convolved(convolved(x, 32, 3), 32, 3)),
     "transposed convolution": (
         image,
         lambda x: dml.convolution(x, weights(16, 16, 2, 2), strides=2, direction="backward"),
-        6,
     ),
-    "depth-first tiling": (image, inverted_residual, 8),
-    "join and split": (image, lambda x: dml.join(dml.split(x, sections=2, axis=1)[::-1], axis=2), 3),
+    "depth-first tiling": (image, inverted_residual),
+    "join and split": (image, lambda x: dml.join(dml.split(x, sections=2, axis=1)[::-1], axis=2)),
     "slice and pad": (
         image,
         lambda x: dml.padding(dml.slice1(x, input_window_offsets=(0, 0, 1, 2)), start_padding=1, end_padding=1),
-        3,
     ),
-    "top k": (lambda n: (4, n), lambda x: dml.top_k(x, axis=1, k=5)[0], 2),
-    "cumulative sum": (lambda n: (4, n), lambda x: dml.cumulative_summation(x, axis=1), 2),
+    "top k": (lambda n: (4, n), lambda x: dml.top_k(x, axis=1, k=5)[0]),
+    "cumulative sum": (lambda n: (4, n), lambda x: dml.cumulative_summation(x, axis=1)),
 }
 
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_layer_needs_few_records(name):
-    sizes_for, layer, most_select_records = LAYERS[name]
+    sizes_for, layer = LAYERS[name]
 
     def make_program(n):
         graph = dml.Graph()
@@ -105,6 +103,5 @@ def test_a_layer_needs_few_records(name):
         planner.replayed([n])
     for n in SIZES[-2:]:
         assert planner.check([n])
-    print(planner.counts)
     assert planner.counts.outline_records == 1
-    assert planner.counts.most_select_records <= most_select_records
+    assert planner.counts.most_select_records <= MAX_SELECT_RECORDS

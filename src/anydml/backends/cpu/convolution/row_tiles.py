@@ -11,6 +11,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from anydml.backends.cpu.convolution import MIN_WEIGHTS
 from anydml.backends.cpu.convolution.depthwise import suits_depthwise
 from anydml.backends.cpu.convolution.direct import suits_direct
@@ -178,17 +180,25 @@ def _layer_of(convolution: Convolution) -> _Layer:
 @opaque_result
 def _tiling(layers: Sequence[_Layer], height: int, count: int) -> _Tiling:
     """Cuts an image into `count` row tiles. A record holds only their few shapes, so it serves any number of tiles."""
+    bounds = np.arange(count + 1) * height // count
+    start, stop = bounds[:-1], bounds[1:]
+    rows = [start, stop]  # of the first source and of each target, for every tile
+    traits = [stop - start]  # what the tiles of one shape share: their numbers of rows, and where their windows start
+    for layer in reversed(layers):
+        first_window = start * layer.stride + layer.start
+        last_window_end = stop * layer.stride + (layer.start - layer.stride + max(layer.window_extent, 0) + 1)
+        start = np.minimum(np.maximum(first_window + min(layer.window_extent, 0), 0), layer.source_rows - 1)
+        stop = np.minimum(np.maximum(last_window_end, 1), layer.source_rows)
+        rows[:0] = start, stop
+        traits += stop - start, first_window - start
     numbers: dict[Hashable, int] = {}
-    firsts: list[RowTile] = []
-    row_tiles = []
-    for index in range(count):
-        tile, shape = _row_tile(layers, index * height // count, (index + 1) * height // count)
-        number = numbers.setdefault(shape, len(numbers))
-        if number == len(firsts):
-            firsts.append(tile)
-        row_tiles.append((number, tile[-1][0] - firsts[number][-1][0]))
-    counts = Counter(number for number, _ in row_tiles)
-    return _Tiling(tuple((tile, counts[number]) for number, tile in enumerate(firsts)), row_tiles)
+    shapes = [numbers.setdefault(tuple(own), len(numbers)) for own in np.array(traits).T.tolist()]
+    firsts = np.array(rows).T[list(map(shapes.index, range(len(numbers))))].tolist()
+    tiles = [tuple(zip(first[::2], first[1::2], strict=True)) for first in firsts]
+    return _Tiling(
+        shapes=tuple((tile, shapes.count(number)) for number, tile in enumerate(tiles)),
+        row_tiles=[(shape, row - firsts[shape][-2]) for shape, row in zip(shapes, bounds[:-1].tolist(), strict=True)],
+    )
 
 
 @one_instruction
@@ -199,18 +209,3 @@ def _shapes_of(tiling: _Tiling) -> tuple[tuple[RowTile, int], ...]:
 @opaque_result
 def _row_tiles_of(tiling: _Tiling) -> Sequence[tuple[int, int]]:
     return tiling.row_tiles
-
-
-def _row_tile(layers: Sequence[_Layer], start: int, stop: int) -> tuple[RowTile, Hashable]:
-    """The tile for these rows of the result, and its shape: its numbers of rows, and where its windows start."""
-    tile = [(start, stop)]
-    shape = [stop - start]
-    for layer in reversed(layers):
-        first_window = layer.start + start * layer.stride
-        last_window = layer.start + (stop - 1) * layer.stride
-        last_row = layer.source_rows - 1
-        start = min(max(first_window + min(layer.window_extent, 0), 0), last_row)
-        stop = min(max(last_window + max(layer.window_extent, 0), 0), last_row) + 1
-        tile.insert(0, (start, stop))
-        shape += stop - start, first_window - start
-    return tuple(tile), tuple(shape)
