@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from anydml.core.enums import TensorDataType, to_member
 from anydml.core.layout import sliced
 from anydml.symbolic import Replayer, as_float, as_int, formatted, larger, one_instruction, opaque_result, pinned
+from anydml.symbolic.structures import template_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,6 +138,45 @@ def test_an_error_is_the_functions_own_and_is_not_recorded():
         replayer.call(operator.floordiv, [6, 0])
     assert replayer.call(operator.floordiv, [6, 3]) == 2
     assert replayer.record_count == 1
+
+
+@pytest.mark.parametrize("look_up", [lambda n: 6 // n, one_instruction(lambda n: {2: 3, 3: 2}[n])])
+@pytest.mark.parametrize("numbers", [[0, 2, 0, 3], [2, 0, 3, 0]])
+def test_a_caught_error_holds_only_for_its_own_numbers(look_up, numbers):
+    def function(n):
+        try:
+            return (look_up(n),)
+        except (ZeroDivisionError, KeyError):
+            return ("undefined",)
+
+    replayer = Replayer(must_record=True)
+    assert [replayer.call(function, [n]) for n in numbers] == list(map(function, numbers))
+
+
+def test_an_opaque_result_answers_for_its_type_and_for_none():
+    made = opaque_result(lambda n: [None, "text", b"bytes"][n % 3])
+
+    def function(n):
+        return made(n) is None, isinstance(made(n), str)
+
+    replayer = Replayer(must_record=True)
+    assert [replayer.call(function, [n]) for n in range(1, 8)] == list(map(function, range(1, 8)))
+    assert replayer.record_count == 3
+
+
+@pytest.mark.parametrize("pair", [(0.0, -0.0), (math.nan, -math.nan), (np.float32(0), np.float32(-0.0))])
+def test_forms_and_pins_tell_the_signs_of_zero_and_nan_apart(pair):
+    first, second = (template_of([number], lambda _: False, ()).form for number in pair)
+    assert first != second
+    replayer = Replayer(must_record=True)
+    assert [replayer.call(lambda x: (math.copysign(1, x),), [number]) for number in pair] == [(1,), (-1,)]
+
+
+def test_an_enum_may_be_given_by_a_symbol():
+    replayer = Replayer()
+    for number in 1, 2, 1:
+        assert replayer.call(lambda n: to_member(TensorDataType, n, "DataType"), [number]) == TensorDataType(number)
+    assert replayer.replay_count == 1
 
 
 def test_records_are_bounded():

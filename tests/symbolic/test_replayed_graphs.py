@@ -21,8 +21,10 @@ EDGES = (1, 2, 3, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33)
 
 
 def pytest_generate_tests(metafunc):
+    """Compiling takes far longer than planning, so fewer graphs are run."""
+    cases = metafunc.config.option.cases
     if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", range(metafunc.config.option.cases))
+        metafunc.parametrize("seed", range(cases * 2 // 3 if "bits" in metafunc.function.__name__ else cases))
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +83,9 @@ def test_replayed_plans_give_the_same_bits_against_protected_pages(seed, rng, mo
         assert replayed == plain, shape
 
 
-@pytest.mark.parametrize("dropped", [(operator.gt,), (operator.lt, operator.ge), (operator.eq,)], ids=str)
+@pytest.mark.parametrize(
+    "dropped", [(operator.gt,), (operator.lt, operator.ge), (operator.eq,)], ids=["gt", "lt and ge", "eq"]
+)
 def test_a_dropped_guard_is_caught(dropped, monkeypatch, rng):
     """This shows that the shapes above do meet the guards."""
     guard = Tape.guard

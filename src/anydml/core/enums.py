@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from anydml.core.exceptions import ValidationError
 from anydml.core.stored import reduce_to_stored_form
+from anydml.symbolic import is_symbol, pinned
 
 
 class _Enum(enum.IntEnum):
@@ -161,8 +162,9 @@ def to_member(kind: type[Member], value: object, field: str) -> Member:
         if isinstance(value, str):
             name = value.upper().removeprefix(c_prefix(kind))
             return kind[_SHORT_NAMES.get(name, name)]  # type: ignore[return-value]
-        if type(value) is int and value >= 0:  # not a bool, nor a member of another enum
-            return kind(value)
+        number = pinned(value) if is_symbol(value) else value
+        if type(number) is int and number >= 0:  # not a bool, nor a member of another enum
+            return kind(number)
     except (KeyError, ValueError):
         pass
     raise ValidationError(field, actual=repr(value), expected="one of " + ", ".join(kind.__members__))

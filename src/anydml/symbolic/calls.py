@@ -7,7 +7,16 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 from anydml.symbolic.structures import Builder, leaves_of
-from anydml.symbolic.symbols import SYMBOL_TYPES, OpaqueSymbol, calculate, example_of, is_symbol, symbol_for, tape_of
+from anydml.symbolic.symbols import (
+    SYMBOL_TYPES,
+    OpaqueSymbol,
+    calculate,
+    example_of,
+    is_symbol,
+    pin_all,
+    symbol_for,
+    tape_of,
+)
 from anydml.symbolic.tape import Function, Record, Tape, is_recording, outside_recording
 
 Parameters = ParamSpec("Parameters")
@@ -25,7 +34,7 @@ def one_instruction(function: Callable[Parameters, Result]) -> Callable[Paramete
 
 def opaque_result(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """As `one_instruction`, for a function whose result planning only passes on, such as a table for a kernel."""
-    return _decorated(function, OpaqueSymbol)
+    return _decorated(function, _opaque)
 
 
 def _decorated(function: Callable[Parameters, Result], wrap: Function) -> Callable[Parameters, Result]:
@@ -40,8 +49,12 @@ def _decorated(function: Callable[Parameters, Result], wrap: Function) -> Callab
         operands = (arguments, keywords) if keywords else arguments
         symbols = {id(leaf): leaf for leaf in leaves_of(operands) if type(leaf) in SYMBOL_TYPES}
         tape = next((tape_of(symbol) for symbol in symbols.values() if is_symbol(symbol)), None)
-        with outside_recording():
-            value = callee(*_with_examples(operands, symbols))
+        try:
+            with outside_recording():
+                value = callee(*_with_examples(operands, symbols))
+        except Exception:
+            pin_all(symbols)  # If the error is caught, the path that follows holds only for these operands.
+            raise
         if tape is None:
             return value
         slots = tuple(map(Builder(tape).slot_of, operands))
@@ -58,6 +71,12 @@ def _with_examples(operands: tuple[Any, ...], symbols: dict[int, Any]) -> Any:
     tape = Tape(len(symbols))
     builder = Builder(tape, given={identity: slot for slot, identity in enumerate(symbols)})
     return Record(tape, builder.slot_of(operands)).replay(list(map(example_of, symbols.values())))
+
+
+def _opaque(tape: Tape, slot: int, value: Any) -> Any:
+    """No symbol can intercept `is None`, so whether the result is None always has a guard."""
+    tape.guard(operator.is_ if value is None else operator.is_not, (slot, tape.constant(None)))
+    return None if value is None else OpaqueSymbol(tape, slot, value)
 
 
 def _symbols_in(tape: Tape, slot: int, value: Any) -> Any:

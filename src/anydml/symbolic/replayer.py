@@ -93,7 +93,7 @@ class Replayer(Generic[Result]):
         while branch := alternatives.get(result.position):
             try:
                 result = (branch.compiled or branch.interpret)(inputs)
-            except (ArithmeticError, ValueError):  # The function itself would raise too, and says why.
+            except Exception:  # The function itself meets that error too, and either handles it or says why.
                 return _START, {}
             if type(result) is not FailedGuard:
                 self.replay_count += 1

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from anydml.symbolic.symbols import SYMBOL_TYPES, example_of, is_symbol, pin, slot_of
+from anydml.symbolic.symbols import SYMBOL_TYPES, exact_key, example_of, is_symbol, pin, slot_of
 from anydml.symbolic.tape import Function, Record, Tape, is_recording
 
 T = TypeVar("T")
@@ -205,7 +205,7 @@ def template_of(root: Any, is_hole: Function, compared_by_identity: tuple[type, 
         if type(value) in SYMBOL_TYPES and not is_symbol(value):
             value = example_of(value)
         if _is_atom(type(value)):
-            form += type(value), value.hex() if isinstance(value, float) else value
+            form += type(value), exact_key(value)
         elif id(value) in first_seen:
             form += "again", first_seen[id(value)]
         elif type(value) in SYMBOL_TYPES or is_hole(value):

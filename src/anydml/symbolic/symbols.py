@@ -2,6 +2,7 @@
 
 import math
 import operator
+import struct
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -43,8 +44,15 @@ def pin(value: Any) -> Any:
 
 
 def is_same(a: Any, b: Any) -> bool:
-    """Unlike `==`, this tells 0.0 from -0.0 and 1 from 1.0, and takes NaN as itself."""
-    return a is b or (type(a) is type(b) and (a.hex() == b.hex() if isinstance(a, float) else bool(a == b)))
+    """Unlike `==`, this tells 0.0 from -0.0 and 1 from 1.0, and takes a NaN as itself."""
+    return a is b or (type(a) is type(b) and bool(exact_key(a) == exact_key(b)))
+
+
+def exact_key(value: Any) -> Any:
+    """A float's bits, which unlike the float tell all values apart. Any other value is its own key."""
+    if isinstance(value, np.generic):
+        return value.tobytes()
+    return struct.pack("d", value) if isinstance(value, float) else value
 
 
 def slot_of(value: Any, tape: Tape) -> int:
@@ -72,7 +80,11 @@ def _open_tape(a: Any, b: Any = None) -> Tape | None:
 
 def calculate(function: Function, *operands: Any) -> Any:
     """Records a function of one or two numbers, whose result's type depends only on their types."""
-    value = function(*map(example_of, operands))
+    try:
+        value = function(*map(example_of, operands))
+    except Exception:
+        pin_all(operands)  # If the error is caught, the path that follows holds only for these operands.
+        raise
     tape = _open_tape(*operands)
     if tape is None:
         return value
@@ -141,10 +153,10 @@ def _pinning(function: Function) -> Callable[..., Any]:
     return lambda self, *arguments: function(pin(self), *arguments)
 
 
-def _pin_all(values: Any) -> Any:
+def pin_all(values: Any) -> Any:
     if type(values) in (tuple, list):
-        return type(values)(map(_pin_all, values))
-    return {key: _pin_all(value) for key, value in values.items()} if type(values) is dict else pin(values)
+        return type(values)(map(pin_all, values))
+    return {key: pin_all(value) for key, value in values.items()} if type(values) is dict else pin(values)
 
 
 class _Number(Symbol):
@@ -198,10 +210,10 @@ class _Number(Symbol):
         return np.array(pin(self), dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any, **options: Any) -> Any:
-        return getattr(ufunc, method)(*_pin_all(arguments), **_pin_all(options))
+        return getattr(ufunc, method)(*pin_all(arguments), **pin_all(options))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return function(*_pin_all(arguments), **_pin_all(options))
+        return function(*pin_all(arguments), **pin_all(options))
 
 
 class IntSymbol(_Number):
@@ -227,10 +239,21 @@ class OpaqueSymbol(Symbol):
 
     __slots__ = ()
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this, and gets the value's own type, with a guard."""
+        if is_symbol(self):
+            self._tape.guard(_has_type, (self._slot, self._tape.constant(type(self._value))))
+        return type(self._value)
+
     def _refuse(self, *arguments: Any, **options: Any) -> Any:
         raise TypeError("An opaque result has no value while it is recorded.")
 
     __bool__ = __eq__ = __hash__ = __repr__ = __array__ = _refuse
+
+
+def _has_type(value: Any, kind: type) -> bool:
+    return type(value) is kind
 
 
 SYMBOL_TYPES = frozenset({IntSymbol, FloatSymbol, OpaqueSymbol})

@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,24 @@ OUTSIDE = -1
 _FAR_OUTSIDE = -(1 << 58)  # an offset that stays far below any real one when those of the other axes are added
 
 
+class PixelTile(NamedTuple):
+    """A few pixels of a row of the target, and the row of the window that slides over them."""
+
+    pixels: int
+    taps: int
+    stride: int
+    dilation: int
+
+    def reads(self) -> list[list[int]]:
+        """For each pixel and each tap, the source pixel, counted from the leftmost one."""
+        leftmost = min(0, (self.taps - 1) * self.dilation)
+        offsets = [tap * self.dilation - leftmost for tap in range(self.taps)]
+        return [[x * self.stride + offset for offset in offsets] for x in range(self.pixels)]
+
+    def source_pixels(self) -> list[int]:
+        return sorted({at for own in self.reads() for at in own})
+
+
 @dataclass(frozen=True)
 class DepthwiseConvolution(Kernel):
     """A tile is a few pixels of a row of the target. Each source pixel is loaded once, for all the taps that read it.
@@ -46,8 +65,8 @@ class DepthwiseConvolution(Kernel):
     source: Access
     epilogue: VectorEpilogue
     group: int  # channels, in the source and in the target
-    reads: tuple[tuple[int, ...], ...]  # for each pixel of a tile and each tap of a row, the source pixel
-    may_be_outside: tuple[int, ...]  # the source pixels that may lie in the padding
+    tile: PixelTile
+    always_inside: tuple[int, int]  # the first and the end of the source pixels that no tile finds in the padding
     pixel_bytes: int
     is_ragged: bool  # the channels do not fill whole vectors
 
@@ -58,7 +77,8 @@ class DepthwiseConvolution(Kernel):
     def emit_task(self, f: Function, task: Task) -> None:
         row_count, tap_rows, width, source_width, start, stride = task.integers("extents")
         starts = task.pointers("views")
-        pixels = len(self.reads)
+        pixels = self.tile.pixels
+        may_be_outside = [at for at in self.tile.source_pixels() if at not in range(*self.always_inside)]
         row_table = task.worker_memory()
         strides = task.table("strides", len(starts))
         first_row, end_row = task.share(row_count)
@@ -71,7 +91,7 @@ class DepthwiseConvolution(Kernel):
                     offset = f.load(I64, offsets.value + 8 * row)
                     source_row = task.pointer("source") + offset + first * self.pixel_bytes
                     f.store(row_table + 8 * row, offset.equals(OUTSIDE).select(task.pointer("zeros"), source_row))
-                is_inside = {at: (first + at >= 0) & (first + at < source_width) for at in self.may_be_outside}
+                is_inside = {at: (first + at >= 0) & (first + at < source_width) for at in may_be_outside}
                 steps = task.integers("pixel_strides")
                 self._emit_tile(f, task, is_inside, [row + x * step for row, step in zip(rows, steps, strict=True)])
             offsets.value += 8 * tap_rows
@@ -82,7 +102,7 @@ class DepthwiseConvolution(Kernel):
         lanes = f.target.lanes(self.dtype)
         type = vector_type(self.dtype, lanes)
         size = self.source.dtype.itemsize
-        taps = len(self.reads[0])
+        taps = self.tile.taps
         row_table = task.worker_memory()
         padding = task.pointer("zeros")
         steps = task.integers("lane_strides")
@@ -90,11 +110,11 @@ class DepthwiseConvolution(Kernel):
         weights = f.variable(task.pointer("weights"))
         for channel in f.range(0, channels, lanes):
             left = channels - channel if self.is_ragged else None
-            sums = [f.variable(f.constant(0, type)) for _ in self.reads]
+            sums = [f.variable(f.constant(0, type)) for _ in range(self.tile.pixels)]
             for row in f.range(0, tap_rows):
                 source_row = f.load(POINTER, row_table + 8 * row) + channel * size
                 pixels = {}
-                for total, reads in zip(sums, self.reads, strict=True):
+                for total, reads in zip(sums, self.tile.reads(), strict=True):
                     for tap, at in enumerate(reads):
                         if at not in pixels:
                             address = source_row + at * self.pixel_bytes
@@ -140,7 +160,7 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
     window_extent = (taps - 1) * abs(dilation)
     first_pixel = start + min(0, (taps - 1) * dilation)
     last_tile_first_pixel = first_pixel + (width - pixels) * stride
-    reads = _reads(pixels, taps, stride, dilation)
+    tile = PixelTile(pixels, taps, stride, dilation)
 
     def arranged(view: View) -> View:
         return view.merge(1).moved_last(1)
@@ -152,8 +172,8 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
         source=Access(source.dtype),
         epilogue=epilogue,
         group=group,
-        reads=reads,
-        may_be_outside=_outside(reads, -first_pixel, source.sizes[-1] - last_tile_first_pixel),
+        tile=tile,
+        always_inside=_always_inside(tile, -first_pixel, source.sizes[-1] - last_tile_first_pixel),
         pixel_bytes=pixel_bytes,
         is_ragged=channels % lanes > 0,
     )
@@ -199,17 +219,12 @@ def _tile_pixels(width: int) -> int:
     return min(range(min(MAX_PIXELS, width), 0, -1), key=lambda count: (count + 2) * ceil_div(width, count))
 
 
-@opaque_result
-@functools.lru_cache(maxsize=256)
-def _reads(pixels: int, taps: int, stride: int, dilation: int) -> tuple[tuple[int, ...], ...]:
-    leftmost = min(0, (taps - 1) * dilation)
-    return tuple(tuple(x * stride + tap * dilation - leftmost for tap in range(taps)) for x in range(pixels))
-
-
-@opaque_result
-def _outside(reads: Sequence[Sequence[int]], start: int, stop: int) -> tuple[int, ...]:
-    """The source pixels that a tile reads before `start`, or from `stop` on."""
-    return tuple(sorted({at for own in reads for at in own if not start <= at < stop}))
+@one_instruction
+@functools.lru_cache(maxsize=1024)
+def _always_inside(tile: PixelTile, start: int, stop: int) -> tuple[int, int]:
+    """Narrows the bounds to the source pixels that a tile reads, so that most widths share a kernel."""
+    inside = [at for at in tile.source_pixels() if start <= at < stop]
+    return (inside[0], inside[-1] + 1) if inside else (0, 0)
 
 
 @opaque_result
