@@ -16,6 +16,7 @@ from onnxruntime.transformers.optimizer import optimize_by_fusion
 import anydml as dml
 from tests.support import small_networks as networks
 from tests.support.onnx_models import assert_close, peer, session
+from tests.support.onnx_text import record_count
 
 CACHES = [f"{kind}_{layer}" for layer in range(networks.LAYERS) for kind in ("keys", "values")]
 STEPS = 12
@@ -160,3 +161,4 @@ def test_a_decoder_generates_from_an_empty_cache(device, exported, tools, fused_
             {"tokens": tokens, **dict(zip(CACHES, outputs[1:], strict=True))} for outputs in (actual, expected)
         )
     assert actual[1].shape[2] == 2 + STEPS
+    assert record_count(ours) <= 2  # for the prompt, and for all the steps

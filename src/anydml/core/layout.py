@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anydml.symbolic import is_recording, is_symbol
+
 Sizes = tuple[int, ...]
 
 
@@ -72,6 +74,14 @@ def memory_order(sizes: Sequence[int], strides: Sequence[int]) -> Sizes:
     strided = [axis for axis, size in enumerate(sizes) if size > 1 and strides[axis]]
     by_stride = iter(sorted(strided, key=lambda axis: -abs(strides[axis])))
     return tuple(next(by_stride) if axis in strided else axis for axis in range(len(sizes)))
+
+
+def are_equal(first: Sequence[int], second: Sequence[int]) -> bool:
+    """`==`, but with symbols compared last, so that a size which happens to equal another leaves no needless guard."""
+    if not is_recording() or len(first) != len(second):
+        return len(first) == len(second) and tuple(first) == tuple(second)
+    pairs = sorted(zip(first, second, strict=True), key=lambda pair: any(map(is_symbol, pair)))
+    return all(a == b for a, b in pairs)
 
 
 def broadcast_sizes(*shapes: Sequence[int]) -> Sizes:

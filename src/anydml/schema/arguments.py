@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from anydml.core.exceptions import ValidationError
-from anydml.core.layout import Sizes, broadcast_sizes
+from anydml.core.layout import Sizes, are_equal, broadcast_sizes
 from anydml.core.tensor import TensorDesc, expand_rank, strides_of
 from anydml.core.values import is_whole_number, to_integer, to_tuple
 
@@ -39,18 +39,18 @@ def per_dimension(values: Integers, count: int, name: str, least: int = 0) -> Si
             why="It is one number, or one for each dimension.",
         )
     converted = tuple(to_integer(value, name, "uint32" if least >= 0 else "int32") for value in listed)
-    if min(converted, default=least) < least:
+    if any(value < least for value in converted):
         raise ValidationError(name, actual=converted, expected=f"none below {least}")
     return converted
 
 
 def broadcast_to(tensor: TensorDesc, sizes: Sizes, name: str) -> TensorDesc:
     """Broadcasts a tensor to `sizes` by NumPy's rules, with strides of 0."""
-    if tensor.Sizes == sizes:
+    if are_equal(tensor.Sizes, sizes):
         return tensor
     expanded = expand_rank(tensor, len(sizes))
     if len(expanded.Sizes) > len(sizes) or any(
-        own not in (1, size) for own, size in zip(expanded.Sizes, sizes, strict=True)
+        own not in (size, 1) for own, size in zip(expanded.Sizes, sizes, strict=True)
     ):
         raise ValidationError(name, verb="has sizes", actual=tensor.Sizes, expected=f"sizes that broadcast to {sizes}")
     return TensorDesc(tensor.DataType, sizes, strides_of(expanded))

@@ -6,7 +6,7 @@ The descriptions are changed before they are lowered, so each operator is still 
 from collections import defaultdict
 from dataclasses import replace
 
-from anydml.core.layout import packed_strides
+from anydml.core.layout import are_equal, packed_strides
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, bit_width, strides_of
 from anydml.graphs.network import Edge, Network, Node, with_tensors
 from anydml.ir.composition import compose_views
@@ -38,11 +38,11 @@ def with_channels_last(network: Network) -> Network:
         for name, tensor in node.desc.tensors().items():
             edge = node.edges[name]
             is_image = node.desc.type_name not in CONVOLUTIONS or name in ("InputTensor", "OutputTensor")
-            if not is_image or edge not in written or written[edge].Sizes != tensor.Sizes:
+            if not is_image or edge not in written or not are_equal(written[edge].Sizes, tensor.Sizes):
                 continue
             for (other, field), new in _channels_last(written.pop(edge), tensors_of_edge[edge]).items():
                 changes[other][field] = new
-                spreads = new.Sizes == tensor.Sizes and not other.desc.type_name.startswith(_MATRIX_OPERATORS)
+                spreads = are_equal(new.Sizes, tensor.Sizes) and not other.desc.type_name.startswith(_MATRIX_OPERATORS)
                 if spreads and other not in visited:
                     visited.add(other)
                     worklist.append(other)

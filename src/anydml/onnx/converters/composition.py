@@ -150,7 +150,7 @@ def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
 
 def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
     axis = to_axis(axis, x.rank)
-    if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
+    if any(size < 0 for size in sizes) or sum(sizes) != x.shape[axis]:
         raise ValidationError("The split", actual=tuple(sizes), expected=f"sizes that add up to {x.shape[axis]}")
     ends = itertools.accumulate(sizes)
     return [x.along(axis, slice(end - size, end)) for size, end in zip(sizes, ends, strict=True)]

@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike
 from anydml import functions as dml
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
-from anydml.core.layout import Sizes, broadcast_sizes, packed_strides
+from anydml.core.layout import Sizes, are_equal, broadcast_sizes, packed_strides
 from anydml.core.tensor import DType, expand_rank, strides_of
 from anydml.graphs.expression import Expression
 from anydml.graphs.numpy_views import parse_index, reshaped_sizes
@@ -171,7 +171,7 @@ class Tensor:
 
     def reshape(self, shape: Sequence[int]) -> "Tensor":
         sizes = reshaped_sizes(self.shape, shape)
-        if len(sizes) == self.rank and sizes == self.shape:
+        if are_equal(sizes, self.shape):
             return self
         if 0 in sizes:
             return empty(sizes, self.dtype)
@@ -391,7 +391,7 @@ def empty(shape: Sequence[int], dtype: DTypeLike) -> Tensor:
 def computed(expression: Expression, shape: Sequence[int] | None = None, dtype: DType | None = None) -> Tensor:
     """Wraps an expression. `shape` reshapes it, and `dtype` gives the ONNX type that its bytes stand for."""
     sizes = expression.shape if shape is None else tuple(shape)
-    if max(len(sizes), 1) != len(expression.shape) or (sizes or (1,)) != expression.shape:
+    if not are_equal(sizes or (1,), expression.shape):
         expression = expression.reshape(sizes)
     return Tensor(sizes, expression.dtype if dtype is None else dtype, None, expression)
 

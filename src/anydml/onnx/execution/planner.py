@@ -17,8 +17,12 @@ from anydml.onnx.evaluation.cuts import Cut, RuntimeArray, family_of, with_numbe
 from anydml.onnx.evaluation.stages import Decision, HostCall, Return, trace_stage
 from anydml.onnx.execution.memory import allocator
 from anydml.onnx.model.types import UINT8
+from anydml.runtime import plan_cache
 from anydml.runtime.device import Device
 from anydml.runtime.plan_cache import PlanCache
+
+# The budget spares a cache's newest entry. So a family with more records than this starts again once it outgrows it.
+RECORDS_ALWAYS_KEPT = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +58,7 @@ Families = PlanCache[ReplayingCompiler[_OutlinedStage]]
 
 def build_stage(cut: Cut, device: Device, weight_bytes: int, families: Families) -> Stage:
     key, numbers = family_of(cut)
-    compiler = families.get(key) or ReplayingCompiler[_OutlinedStage](device.backend, must_record=True)
+    compiler = families.get(key) or _new_family(device)
     outline_stage = functools.partial(_outline_stage, cut, device, weight_bytes, compiler)
     record_count = compiler.record_count
     with device.backend.compiling(), progress.shown(f"Compiling {Network.type_name}"):
@@ -63,7 +67,8 @@ def build_stage(cut: Cut, device: Device, weight_bytes: int, families: Families)
         )
         executable = outline and compiler.load(outline)
     if compiler.record_count != record_count:
-        families.add(key, compiler)  # This also counts its new size.
+        is_overgrown = compiler.replayer.record_count > RECORDS_ALWAYS_KEPT and compiler.nbytes > plan_cache.MAX_BYTES
+        families.add(key, _new_family(device) if is_overgrown else compiler)  # This also counts its new size.
     on_gpu = cut.keeps_results_on_gpu or not isinstance(end, Return)
     allocators = [allocator(array.shape, array.dtype, device if on_gpu else None) for array in outputs]
     if errors:
@@ -77,6 +82,11 @@ def build_stage(cut: Cut, device: Device, weight_bytes: int, families: Families)
         end=end,
         gives_results=isinstance(end, Return) and end.results == outputs,
     )
+
+
+def _new_family(device: Device) -> ReplayingCompiler[_OutlinedStage]:
+    """Even the first shape is recorded, since a plain plan folds more constants, and could round them otherwise."""
+    return ReplayingCompiler(device.backend, must_record=True)
 
 
 def _outline_stage(

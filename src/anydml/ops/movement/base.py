@@ -45,8 +45,9 @@ def same_sizes_except_axis(desc: Operator, name: str, reference: str, axis: int,
     """Checks that a tensor has the sizes of `reference` on every other axis, and `size` on `axis` if that is given."""
     own, other = desc.tensor(name), desc.tensor(reference)
     assert own and other
-    why = f"It must have the sizes of {reference}, " + (f"with {size} on Axis." if size else "except on Axis.")
-    yield from rules.has_sizes(desc, name, resized(other.Sizes, axis, size or own.Sizes[axis]), why)
+    if own.Sizes != (sizes := resized(other.Sizes, axis, size or own.Sizes[axis])):
+        why = f"It must have the sizes of {reference}, " + (f"with {size} on Axis." if size else "except on Axis.")
+        yield from rules.has_sizes(desc, name, sizes, why)
 
 
 def one_for_each_dimension(desc: Operator, names: Sequence[str], rank: int) -> Errors:

@@ -45,7 +45,7 @@ class Pooling(Sliding):
         window = list(window_of(self, self.WindowSize))
         lengths, counts = (getattr(self, name).Sizes[2:] for name in (self.image, self.pooled))
         for axis, (window1d, length, count) in enumerate(zip(window, lengths, counts, strict=False)):
-            if count == window1d.rounded_up(length).positions(length):
+            if count > window1d.positions(length) and count == window1d.rounded_up(length).positions(length):
                 window[axis] = window1d.rounded_up(length)
         return tuple(window)
 

@@ -23,7 +23,7 @@ _DRAW_SHIFT = 8  # in the second word, which leaves 2**40 blocks to each of 2**2
 
 def _words(shape: Sizes, seed: float | None) -> Tensor:
     """Random UINT32s. A seed replaces the session's key."""
-    if min(shape, default=1) < 0:
+    if any(size < 0 for size in shape):
         raise ValidationError("shape", actual=shape, expected="sizes of at least 0")
     if 0 in shape:
         return empty(shape, np.uint32)

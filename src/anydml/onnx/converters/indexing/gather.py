@@ -105,7 +105,7 @@ def triangle(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
 @converts("Tile")
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
     times = integers(repeats)
-    if len(times) != x.rank or min(times, default=0) < 0:
+    if len(times) != x.rank or any(count < 0 for count in times):
         raise ValidationError("repeats", actual=times, expected=f"a count for each of the {x.rank} axes")
     shape = tuple(size * count for size, count in zip(x.shape, times, strict=True))
     if 0 in shape:

@@ -29,7 +29,7 @@ def pad(
     require_one_of("mode", mode, *_MODES)
     starts, ends = _amounts(x.rank, pads, axes)
     shape = tuple(map(sum, zip(x.shape, starts, ends, strict=True)))
-    if min(shape, default=0) < 0:
+    if any(size < 0 for size in shape):
         raise ValidationError(
             "pads", actual=starts + ends, expected=f"amounts that remove no more than the shape {x.shape} has"
         )
@@ -64,7 +64,7 @@ def zeros_added(y: Tensor) -> tuple[Tensor, list[int], list[int]] | None:
     if not x.size or any(given and given.known is None for given in (pads, value, axes)):
         return None
     starts, ends = _amounts(x.rank, pads, axes)
-    return None if min(starts + ends, default=0) < 0 or (value and value.read().any()) else (x, starts, ends)
+    return None if any(amount < 0 for amount in starts + ends) or (value and value.read().any()) else (x, starts, ends)
 
 
 def _amounts(rank: int, pads: Tensor, axes: Tensor | None) -> tuple[list[int], list[int]]:

@@ -46,7 +46,7 @@ class ResizedAxis:
     def affine_map(self) -> tuple[float, float, float]:
         """The scale and the offsets of RESAMPLE1: output k reads (k - output offset) / scale - input offset."""
         if self.transformation == "align_corners":
-            return ((self.size - 1) / (self.length - 1) if min(self.size, self.length) > 1 else self.size), 0, 0
+            return ((self.size - 1) / (self.length - 1) if self.size > 1 and self.length > 1 else self.size), 0, 0
         if self.transformation == "asymmetric" or (self.transformation == "pytorch_half_pixel" and self.size == 1):
             return self.scale, 0, 0
         if self.transformation == "half_pixel_symmetric":

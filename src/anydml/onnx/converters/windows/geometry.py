@@ -7,6 +7,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, ceil_div
 from anydml.onnx.converters.composition import require_one_of
 from anydml.ops.pooling.window import Window, Window1d
+from anydml.symbolic import larger, one_instruction, pinned
 
 OptionalInts = Sequence[int] | None
 
@@ -69,13 +70,24 @@ def per_axis(name: str, values: OptionalInts, count: int, least: int) -> Sizes:
 
 def with_padding(window_1d: Window1d, total: int, auto_pad: str) -> Window1d:
     """Splits the padding between the two ends. An odd element goes to the start, except with SAME_UPPER."""
-    total = max(total, 0)
+    total = larger(total, 0)
     start = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
     return window_1d._replace(start_padding=start, end_padding=total - start)
 
 
 def trim_padding_only_taps(window_1d: Window1d, length: int) -> tuple[Window1d, slice]:
     """Trims the taps at a window's ends that only ever meet padding. Returns it, and the slice of taps left."""
+    first, end = pinned(_useful_taps(window_1d, length))
+    if (first, end) == (0, window_1d.size):
+        return window_1d, slice(None)
+    start_padding = window_1d.start_padding - first * window_1d.dilation
+    end_padding = window_1d.end_padding - (window_1d.size - end) * window_1d.dilation
+    return window_1d._replace(size=end - first, start_padding=start_padding, end_padding=end_padding), slice(first, end)
+
+
+@one_instruction
+def _useful_taps(window_1d: Window1d, length: int) -> tuple[int, int]:
+    """The start and the end of the taps to keep."""
     last_start = (window_1d.positions(length) - 1) * window_1d.stride - window_1d.start_padding
     first = max(ceil_div(-last_start, window_1d.dilation), 0)
     end = max(
@@ -84,11 +96,7 @@ def trim_padding_only_taps(window_1d: Window1d, length: int) -> tuple[Window1d, 
     )
     first = min(first, window_1d.start_padding // window_1d.dilation)
     end = min(end, window_1d.size)
-    if first >= end or window_1d.positions(length) < 1:
-        return window_1d, slice(None)
-    start_padding = window_1d.start_padding - first * window_1d.dilation
-    end_padding = window_1d.end_padding - (window_1d.size - end) * window_1d.dilation
-    return window_1d._replace(size=end - first, start_padding=start_padding, end_padding=end_padding), slice(first, end)
+    return (0, window_1d.size) if first >= end or window_1d.positions(length) < 1 else (first, end)
 
 
 def window_keywords(window: Window) -> dict[str, Any]:

@@ -116,7 +116,7 @@ def pooled_lengths(window: Window, lengths: Sizes, ceil_mode: int) -> Sizes:
         more = window_1d.rounded_up(length).positions(length)
         rounds_up = ceil_mode or window_1d.extent > window_1d.padded(length)
         counts.append(more if rounds_up and window_1d.element(more - 1, 0) < length else window_1d.positions(length))
-    if min(counts) < 0:
+    if any(count < 0 for count in counts):
         sizes = tuple(window_1d.size for window_1d in window)
         raise ValidationError("kernel_shape", actual=sizes, expected=f"a window that fits in {lengths} and its padding")
     return tuple(counts)
