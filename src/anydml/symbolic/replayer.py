@@ -45,6 +45,7 @@ class Replayer(Generic[Result]):
     def __init__(self, *, renewed: tuple[type, ...] = (), must_record: bool = False) -> None:
         self._renewed, self.must_record = renewed, must_record
         self._roots: dict[int, _Branch] = {}
+        self._last: _Branch | None = None
         self.record_count = 0
         self.replay_count = 0
 
@@ -78,10 +79,11 @@ class Replayer(Generic[Result]):
             result = function(*inputs)
             self.record_count += 1  # There was no error, so the function does something that symbols cannot do.
             return result
+        self._last = branch = _Branch(record)
         if self.record_count >= MAX_RECORDS:
-            self._roots, self.record_count = {0: _Branch(record)}, 0
+            self._roots, self.record_count = {0: branch}, 0
         else:
-            alternatives[result.position] = _Branch(record)
+            alternatives[result.position] = branch
         self.record_count += 1
         first: Result = record.replay(inputs)
         assert type(first) is not FailedGuard, "a recorded call is not pure"
@@ -90,15 +92,22 @@ class Replayer(Generic[Result]):
     def _search(self, inputs: Sequence[Any]) -> tuple[Any, dict[int, _Branch]]:
         """The result or the last failed guard, and the alternatives among which a new record belongs."""
         result, alternatives = _START, self._roots
-        while branch := alternatives.get(result.position):
-            try:
-                result = (branch.compiled or branch.interpret)(inputs)
-            except Exception:  # The function itself meets that error too, and either handles it or says why.
-                return _START, {}
-            if type(result) is not FailedGuard:
+        try:
+            # Equal layers and close sizes come in runs, so the record that held last is tried before the tree.
+            last = self._last
+            last_result = (last.compiled or last.interpret)(inputs) if last else _START
+            if type(last_result) is not FailedGuard:
                 self.replay_count += 1
-                break
-            alternatives = branch.alternatives
+                return last_result, alternatives
+            while branch := alternatives.get(result.position):
+                result = last_result if branch is last else (branch.compiled or branch.interpret)(inputs)
+                if type(result) is not FailedGuard:
+                    self.replay_count += 1
+                    self._last = branch
+                    break
+                alternatives = branch.alternatives
+        except Exception:  # The function itself meets that error too, and either handles it or says why.
+            return _START, {}
         return result, alternatives
 
     def _record(self, function: Callable[..., Result], numbers: Sequence[float], objects: Sequence[Any]) -> Record:

@@ -13,14 +13,14 @@ import numpy as np
 
 from anydml.backends.cpu.codegen.function import Function, Module
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Value
-from anydml.backends.cpu.jit import Unit
+from anydml.backends.cpu.jit import MAX_LOADED, Unit
 from anydml.backends.cpu.parameters import number_parameters
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import argument_bits
 from anydml.ir.program import Primitive
 from anydml.ir.view import View, temporary
-from anydml.symbolic import one_instruction
+from anydml.symbolic import is_recording, one_instruction
 
 # A number, the start of a view, a constant table, or the address of another unit's code.
 Argument: TypeAlias = int | View | Array | Unit
@@ -41,8 +41,8 @@ class Kernel(Unit):
         units: dict[tuple[object, ...], KernelUnit] = vars(self).setdefault("_units", {})
         signature = (*arguments, *map(len, arguments.values()))
         if (unit := units.get(signature)) is None:
-            counts = tuple((name, len(values)) for name, values in arguments.items())
-            unit = units[signature] = KernelUnit(self, counts)
+            unit = KernelUnit(self, tuple([(name, len(values)) for name, values in arguments.items()]))
+            units[signature] = unit = unit if is_recording() else _first_equal(unit)
         return unit
 
 
@@ -117,6 +117,12 @@ class KernelUnit(Unit):
         with f.in_prologue():
             f.formula_arguments = task.parameter_addresses()
         self.kernel.emit_task(f, task)
+
+
+@functools.lru_cache(maxsize=MAX_LOADED)
+def _first_equal(unit: KernelUnit) -> KernelUnit:
+    """A replay builds a kernel anew if it has sizes among its fields. An equal one may know its key already."""
+    return unit
 
 
 class Task:
