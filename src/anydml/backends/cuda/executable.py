@@ -18,7 +18,6 @@ from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.backends.explaining import counted, explain_kernel, explain_plan
 from anydml.backends.profile import Profile
 from anydml.backends.setup import Prepared
-from anydml.core.footprint import footprint
 from anydml.ir.plan import Location, Plan, locate
 from anydml.ir.printer import describe
 from anydml.ir.view import Buffer, View
@@ -26,7 +25,8 @@ from anydml.ir.view import Buffer, View
 LEAST_STEPS_FOR_A_GRAPH = 2
 CALLS_BEFORE_RECORDING = 3
 MAX_COUNTED_ADDRESS_SETS = 256
-STEP_BYTES = 64 << 10  # an allowance for a step's machine code, its launcher and its nodes in recorded graphs
+STEP_BYTES = 64 << 10  # an allowance for a step's machine code, its launch and its nodes in recorded graphs
+SETUP_STEP_BYTES = 8 << 10  # for the launch alone
 
 
 def _usually_unaligned(launch: Launch) -> frozenset[int]:
@@ -81,7 +81,9 @@ class CudaExecutable:
         self._replays: dict[tuple[int, ...], Callable[[int], None]] = {}
         needs_alarm = any(a is Supplied.TIMEOUT_FLAG for launch in plan.steps for a in launch.arguments)
         gpu.compile_ahead(usual_variants(plan.steps))
-        with gpu.aside():
+        has_tables = any(isinstance(a, np.ndarray) for launch in plan.steps for a in launch.arguments)
+        # Changing streams and waiting take longer than all the rest of loading a small plan.
+        with gpu.aside() if has_tables or needs_alarm else contextlib.nullcontext():
             self._alarm = gpu.new_alarm() if needs_alarm else ctypes.c_int32()
             locations = {**plan.dispatch_locations(), **prepared.locations}
             self._steps = [
@@ -111,7 +113,8 @@ class CudaExecutable:
     def nbytes(self) -> int:
         on_gpu: int = sum(block.nbytes for block in self._memory)
         constants = sum({id(array): array.nbytes for array in self._plan.constants.values()}.values())
-        return on_gpu + constants + footprint(self._plan) + len(self._steps) * STEP_BYTES
+        tables = sum(a.nbytes for launch in self._plan.steps for a in launch.arguments if isinstance(a, np.ndarray))
+        return on_gpu + constants + tables + len(self._steps) * STEP_BYTES + len(self._plan.setup) * SETUP_STEP_BYTES
 
     @property
     def shared(self) -> Mapping[int, int]:
