@@ -13,9 +13,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from anydml.core.layout import round_up
+from anydml.core.arrays import Array
+from anydml.core.layout import ceil_div, round_up
 from anydml.core.memo import memoized
-from anydml.ir.tap_matrix import TapMatrix
+from anydml.ir.tap_matrix import Indices, TapMatrix
 from anydml.symbolic import one_instruction, pinned
 
 PIECE_TAPS = 1 << 16  # about how many taps are built at a time
@@ -40,6 +41,16 @@ class Repeat(NamedTuple):
     rows: int = 1
     sources: int = 0
     count: int = 0  # type: ignore[assignment]
+
+    def split(self, length: int) -> tuple["Repeat", "Repeat"]:
+        """Returns the repeats to write out, so that any `length` consecutive rows are stored together, and the rest."""
+        written = min(ceil_div(length, self.rows), self.count)
+        first, rows, sources, count = self
+        return Repeat(first, rows, sources, written), Repeat(first, rows, sources, count - written)
+
+    def before(self, rows: Indices) -> Indices:
+        """The number n for each row."""
+        return np.minimum(np.maximum(rows - self.first, 0) // self.rows, self.count)
 
 
 @dataclass(frozen=True)
@@ -164,6 +175,34 @@ def folded(table: TapTable, multiple: int = 1) -> tuple[TapTable, Repeat]:
         if (count := (period.end - first) // rows - 1) > 0:
             return table.shortened(period, count * periods), Repeat(first, rows, period.sources * periods, count)
     return table, Repeat()
+
+
+def unfolded(rows: TapMatrix, repeat: Repeat) -> TapMatrix:
+    """Writes out the repeats of some stored rows, which is quicker than building them."""
+    if not repeat.count:
+        return rows
+    first, end = repeat.first, repeat.first + repeat.rows
+    first_tap, end_tap = int(rows.start[first]), int(rows.start[end])
+    return TapMatrix(
+        with_copies(rows.start, first, end, repeat.count, end_tap - first_tap),
+        with_copies(rows.index, first_tap, end_tap, repeat.count, repeat.sources),
+        with_copies(rows.weight, first_tap, end_tap, repeat.count),
+    )
+
+
+def with_copies(values: Array, first: int, end: int, count: int, step: int = 0) -> Array:
+    """Inserts `count` copies of values[first:end] after it. Each adds another `step`, as does all that follows it."""
+    added = count * (end - first)
+    result = np.empty(len(values) + added, values.dtype)
+    result[:end] = values[:end]
+    copies = result[end : end + added].reshape(count, end - first)
+    if step:
+        np.add(values[first:end], np.arange(step, (count + 1) * step, step)[:, None], out=copies)
+        np.add(values[end:], count * step, out=result[end + added :])
+    else:
+        copies[:] = values[first:end]
+        result[end + added :] = values[end:]
+    return result
 
 
 def pieces_of(table: TapTable) -> Iterator[TapMatrix]:

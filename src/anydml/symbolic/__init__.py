@@ -9,7 +9,7 @@ If all the guards hold for other inputs, the recorded function would take the sa
 then gives exactly what calling it would. A needless pin or guard costs only time. See docs/architecture.md.
 """
 
-from anydml.symbolic.calls import formatted, gcd, larger, one_instruction, opaque_result, smaller
+from anydml.symbolic.calls import formatted, gcd, items_of, larger, one_instruction, opaque_result, smaller
 from anydml.symbolic.replayer import Replayer
 from anydml.symbolic.structures import Unchanging, has_symbols, pinned
 from anydml.symbolic.symbols import as_float, as_int, is_symbol
@@ -25,6 +25,7 @@ __all__ = [
     "has_symbols",
     "is_recording",
     "is_symbol",
+    "items_of",
     "larger",
     "one_instruction",
     "opaque_result",

@@ -125,6 +125,14 @@ def gcd(a: int, b: int) -> int:
     return cast(int, calculate(math.gcd, a, b))
 
 
+_item = opaque_result(operator.getitem)
+
+
+def items_of(sequence: Any, count: int) -> list[Any]:
+    """The first items of a sequence that may be an opaque result, in which case they are opaque too."""
+    return [_item(sequence, index) for index in range(count)]
+
+
 @opaque_result
 def formatted(pattern: str, *values: object) -> str:
     """`pattern.format(*values)` without pins, for text that planning only passes on."""

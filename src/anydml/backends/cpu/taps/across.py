@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
-from anydml.backends.cpu.taps.outer_axes import OuterTaps, OuterTapsEmitter, outer_taps_nanoseconds, plan_outer_taps
+from anydml.backends.cpu.taps.outer_axes import OuterTaps, OuterTapsEmitter, plan_outer_taps
 from anydml.backends.cpu.target import Target
 from anydml.ir.taps import Taps
 
@@ -29,9 +29,8 @@ class TapsAcrossRows(Kernel):
 
 def launch_across(taps: Taps, target: Target, threads: int) -> Launch:
     length = taps.target.sizes[-1]
-    nanoseconds = outer_taps_nanoseconds(taps)
+    outer_taps, arguments, nanoseconds = plan_outer_taps(taps, length, target)
     tasks, share = split_work(math.prod(taps.target.sizes[:-1]), nanoseconds, threads)
-    outer_taps, arguments = plan_outer_taps(taps, length, target)
     return Launch(
         TapsAcrossRows(outer_taps),
         {**arguments, "length": length, "share": share},

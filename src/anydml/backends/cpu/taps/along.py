@@ -4,22 +4,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths, vectors
 from anydml.backends.cpu.codegen.values import I64, POINTER, Type
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
-from anydml.backends.cpu.taps.outer_axes import OuterTaps, OuterTapsEmitter, outer_taps_nanoseconds, plan_outer_taps
-from anydml.backends.cpu.taps.permutations import emit_permutations, plan_permutations, window_vectors
+from anydml.backends.cpu.taps.outer_axes import OuterTaps, OuterTapsEmitter, plan_outer_taps
+from anydml.backends.cpu.taps.permutations import emit_permutations, window_vectors
 from anydml.backends.cpu.taps.prefetching import InnerLoop
-from anydml.backends.cpu.taps.terms import ResamplingPass, Terms, in_vectors
-from anydml.backends.cpu.taps.transposing import emit_transposed, plan_transposed
+from anydml.backends.cpu.taps.row_plan import plan_rows
+from anydml.backends.cpu.taps.terms import ResamplingPass, Segment
+from anydml.backends.cpu.taps.transposing import emit_transposed
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.tap_tables import TapTable
 from anydml.ir.taps import Taps
+from anydml.symbolic import larger, one_instruction
 
 PERMUTED_ROWS = 4
 HELD_ELEMENTS = 16384  # of all the rows that are worked on at a time, which bounds the scratch
@@ -32,6 +32,7 @@ class TapsAlongRows(Kernel):
     outer_taps: OuterTaps
     rows: int
     transposes: bool  # or else it permutes
+    has_narrow_picks: bool
 
     def emit_task(self, f: Function, task: Task) -> None:
         pitch = task.integer("pitch")
@@ -41,8 +42,10 @@ class TapsAlongRows(Kernel):
         lanes = emitter.lanes
         held_rows = task.worker_memory() + CACHE_LINE
         targets = f.stack_memory(Type("ptr", self.rows))
-        segment = task.pointer("segments") + 32 * (task.number // tasks_per_segment)
-        first_vector, end_vector, first, end = (f.load(I64, segment + 8 * word) for word in range(4))
+        words = len(Segment._fields)
+        entry = task.pointer("segments") + 8 * words * (task.number // tasks_per_segment)
+        segment = Segment(*(f.load(I64, entry + 8 * word) for word in range(words)))
+        first_vector, end_vector, first, end, stored_vector, origin = segment
         width = (end_vector * lanes).minimum(task.integer("length")) - first_vector * lanes
 
         held = f.variable(0)
@@ -55,16 +58,18 @@ class TapsAlongRows(Kernel):
             held.value += 1
             left.value -= 1
             with f.when(held.value.equals(self.rows) | left.value.equals(0)):
-                ends = [*task.integers("vectors_between"), end_vector]
+                ends = [*task.integers("vectors_between"), stored_vector + end_vector - first_vector]
                 spare = held_rows + self.rows * pitch + CACHE_LINE
                 passes = [
-                    ResamplingPass(first_vector, stop, *task.pointers(f"pass{index}"))
+                    ResamplingPass(stored_vector, stop, origin, *task.pointers(f"pass{index}"))
                     for index, stop in enumerate(ends)
                 ]
                 if self.transposes:
                     resampled = emit_transposed(emitter, passes, held_rows, spare, pitch, end - first)
                 else:
-                    resampled = emit_permutations(emitter, passes, held_rows, spare, pitch, self.rows)
+                    resampled = emit_permutations(
+                        emitter, passes, held_rows, spare, pitch, self.rows, self.has_narrow_picks
+                    )
                 for number in f.range(0, held.value):
                     row = resampled + number * pitch
                     target = f.load(POINTER, targets + 8 * number)
@@ -83,19 +88,44 @@ def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads
     """
     lanes = target.lanes(taps.dtype)
     row_count = math.prod(taps.target.sizes[:-1])
-    transposes = row_count >= lanes and _suits_transposing(tables[-1], target)
+    transposes = _suits_transposing(tables[-1], target) and row_count >= lanes
     permuted_rows = PERMUTED_ROWS if row_count > 1 else 1
     rows = lanes if transposes else permuted_rows
-    segment = HELD_ELEMENTS // max(rows, PERMUTED_ROWS) if len(tables) == 1 else None
-    plan = plan_transposed if transposes else plan_permutations
-    passes = []
-    for table in tables:
-        cut = in_vectors(table, taps.dtype, lanes, segment)
-        terms = plan(cut, target) if cut else None
-        if terms is None:
-            return None
-        passes.append(terms)
-    return _launch(taps, passes, rows, transposes, target, threads)
+    plan = plan_rows(tuple(tables), taps.dtype, lanes, transposes, HELD_ELEMENTS // max(rows, PERMUTED_ROWS))
+    if plan is None:
+        return None
+    facts = plan.facts
+    resampling = InnerLoop(ceil_div(row_count, rows) * facts.terms, 2 + 3 * rows)
+    outer_taps, arguments, nanoseconds = plan_outer_taps(taps, facts.source_span, target, resampling)
+    nanoseconds += row_count * facts.terms
+    vectors_between = [ceil_div(table.size, lanes) for table in tables[:-1]]
+    # Both the outer axes' loads and a window may run past the end of the source.
+    sources = [round_up(facts.source_span, outer_taps.vectors * lanes), *(count * lanes for count in vectors_between)]
+    longest = larger(larger(0, *sources) + lanes * window_vectors(taps.dtype, lanes), facts.vector_span * lanes)
+    pitch = longest * taps.dtype.itemsize
+    share = round_up(_rows_per_task(row_count, facts.segment_count, nanoseconds, threads), rows)
+    tasks = ceil_div(row_count, share)
+    arguments |= {
+        "length": taps.target.sizes[-1],
+        "segments": plan.segments,
+        "vectors_between": vectors_between,
+        "pitch": pitch,
+        "tasks_per_segment": tasks,
+        "share": share,
+        **{f"pass{index}": arrays for index, arrays in enumerate(plan.passes)},
+    }
+    return Launch(
+        TapsAlongRows(outer_taps, rows, transposes, facts.has_narrow_picks),
+        arguments,
+        reads=taps.reads,
+        outputs=taps.writes,
+        tasks=tasks * facts.segment_count,
+        nanoseconds=nanoseconds,
+        threads=threads,
+        worker_bytes=2 * (CACHE_LINE + rows * pitch),
+        summary=taps,
+        slow_paths=strided_slow_paths(taps.reads + taps.writes),
+    )
 
 
 def _suits_transposing(table: TapTable, target: Target) -> bool:
@@ -103,41 +133,6 @@ def _suits_transposing(table: TapTable, target: Target) -> bool:
     return target.vector_bytes == 16 or (target.vector_bytes == 32 and table.size <= table.source_size)
 
 
-def _launch(taps: Taps, passes: list[Terms], rows: int, transposes: bool, target: Target, threads: int) -> Launch:
-    segments = np.hstack([passes[-1].vectors.segments[:, :2], passes[0].vectors.segments[:, 2:]])
-    lanes = target.lanes(taps.dtype)
-    row_count = math.prod(taps.target.sizes[:-1])
-    source_span, vector_span = (int((segments[:, end] - segments[:, end - 1]).max()) for end in (3, 1))
-    vectors_between = [len(own.starts) - 1 for own in passes[:-1]]
-    terms = sum(len(own.picks) for own in passes)
-    resampling = InnerLoop(ceil_div(row_count, rows) * terms, 2 + 3 * rows)
-    outer_taps, arguments = plan_outer_taps(taps, source_span, target, resampling)
-    # Both the outer axes' loads and a window may run past the end of the source.
-    sources = [round_up(source_span, outer_taps.vectors * lanes), *(vectors * lanes for vectors in vectors_between)]
-    longest = max(max(sources) + lanes * window_vectors(taps.dtype, target), vector_span * lanes)
-    pitch = longest * taps.dtype.itemsize
-    nanoseconds = outer_taps_nanoseconds(taps) + row_count * terms
-    _, share = split_work(row_count, nanoseconds / len(segments), threads if len(segments) < threads else 1)
-    share = round_up(share, rows)
-    tasks = ceil_div(row_count, share)
-    arguments |= {
-        "length": taps.target.sizes[-1],
-        "segments": segments,
-        "vectors_between": vectors_between,
-        "pitch": pitch,
-        "tasks_per_segment": tasks,
-        "share": share,
-        **{f"pass{index}": own.arrays for index, own in enumerate(passes)},
-    }
-    return Launch(
-        TapsAlongRows(outer_taps, rows, transposes),
-        arguments,
-        reads=taps.reads,
-        outputs=taps.writes,
-        tasks=tasks * len(segments),
-        nanoseconds=nanoseconds,
-        threads=threads,
-        worker_bytes=2 * (CACHE_LINE + rows * pitch),
-        summary=taps,
-        slow_paths=strided_slow_paths(taps.reads + taps.writes),
-    )
+@one_instruction
+def _rows_per_task(rows: int, segments: int, nanoseconds: float, threads: int) -> int:
+    return split_work(rows, nanoseconds / segments, threads if segments < threads else 1)[1]

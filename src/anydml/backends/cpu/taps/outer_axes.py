@@ -13,13 +13,15 @@ from anydml.backends.cpu.codegen.memory import (
     suits_streaming,
     vector_type,
 )
-from anydml.backends.cpu.codegen.values import BOOL, I64, Type, Value
+from anydml.backends.cpu.codegen.values import BOOL, Type, Value
 from anydml.backends.cpu.launch import Argument, Task, byte_strides, walk_grid
+from anydml.backends.cpu.taps.outer_tables import OuterTable, is_long, table_arguments
 from anydml.backends.cpu.taps.prefetching import Cursor, InnerLoop, plan_cursor
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
 from anydml.ir.expr import is_integer, limits
+from anydml.ir.tap_tables import count_taps
 from anydml.ir.taps import Taps
 
 # How much of a row is accumulated at once. Twice as much made the NHWC gradients slower on Zen 4, and half as much did
@@ -35,14 +37,15 @@ class OuterTaps:
     dtype: DType
     is_maximum: bool
     has_table: tuple[bool, ...]  # for each outer axis
+    is_long: tuple[bool, ...]  # for each table
     vectors: int
     prefetch_lines: tuple[int, ...]  # for each inner loop, starting with that over the taps
 
 
 def plan_outer_taps(
     taps: Taps, width: int, target: Target, *other_loops: InnerLoop
-) -> tuple[OuterTaps, dict[str, Argument | Sequence[Argument]]]:
-    """For a kernel that works on `width` elements of a source row at a time."""
+) -> tuple[OuterTaps, dict[str, Argument | Sequence[Argument]], float]:
+    """For a kernel that works on `width` elements of a source row at a time. Also guesses the nanoseconds."""
     source = Access.along(taps.source, -1)
     outer = range(len(taps.tables) - 1)
     row_vectors = ceil_div(width, target.lanes(taps.dtype))
@@ -51,7 +54,12 @@ def plan_outer_taps(
     source_strides = byte_strides(taps.source, outer)
     tabled = [(table, stride) for table, stride in zip(taps.tables, source_strides, strict=False) if table]
 
-    tap_loop = InnerLoop(_row_reads(taps) * ceil_div(row_vectors, vectors), 2 + 1.5 * vectors)
+    row_reads = math.prod(
+        count_taps(table).total if table else size
+        for table, size in zip(taps.tables[:-1], taps.target.sizes, strict=False)
+    )
+
+    tap_loop = InnerLoop(row_reads * ceil_div(row_vectors, vectors), 2 + 1.5 * vectors)
     prefetch_lines, cursor = plan_cursor(taps, width, [tap_loop, *other_loops])
     written = Access.along(
         taps.target, -1, is_beyond_cache(taps.source, taps.target) and suits_streaming(taps.target, -1)
@@ -63,29 +71,22 @@ def plan_outer_taps(
         dtype=taps.dtype,
         is_maximum=taps.is_maximum,
         has_table=has_table,
+        is_long=tuple(is_long(table) for table, _ in tabled),
         vectors=vectors,
         prefetch_lines=prefetch_lines,
     )
-    return outer_taps, {
+    arguments: dict[str, Argument | Sequence[Argument]] = {
         "source": taps.source,
         "target": taps.target,
         "sizes": taps.target.sizes[:-1],
         "source_strides": [0 if table else stride for table, stride in zip(taps.tables, source_strides, strict=False)],
         "target_strides": byte_strides(taps.target, outer),
         "lane_strides": [byte_strides(view, [-1])[0] for view in (taps.source, taps.target)],
-        "starts": [table.starts for table, _ in tabled],
-        "offsets": [table.index * stride for table, stride in tabled],
-        "weights": [table.weight.astype(taps.dtype) for table, _ in tabled],
         "cursor": cursor,
     }
-
-
-def _row_reads(taps: Taps) -> int:
-    return math.prod(len(t.index) if t else size for t, size in zip(taps.tables[:-1], taps.target.sizes, strict=False))
-
-
-def outer_taps_nanoseconds(taps: Taps) -> float:
-    return _row_reads(taps) * (2 + taps.source.sizes[-1] / 32) + taps.target.count / 32
+    for number, (table, stride) in enumerate(tabled):
+        arguments[f"table{number}"] = table_arguments(table, stride, taps.dtype)
+    return outer_taps, arguments, row_reads * (2 + taps.source.sizes[-1] / 32) + taps.target.count / 32
 
 
 class OuterTapsEmitter:
@@ -101,7 +102,10 @@ class OuterTapsEmitter:
         self.least = f.constant(-math.inf, self.type)
         self._sizes = task.integers("sizes")
         self._source_step, self._target_step = task.integers("lane_strides")
-        self._tables = list(zip(*map(task.pointers, ("starts", "offsets", "weights")), strict=True))
+        self._tables = [
+            OuterTable(f, task, f"table{number}", long, Type(self.type.element))
+            for number, long in enumerate(outer_taps.is_long)
+        ]
         self.span = task.share(math.prod(self._sizes, start=f.constant(1)), share)
         self.cursor = Cursor(f, task, outer_taps.prefetch_lines, self.span[0])
 
@@ -113,8 +117,11 @@ class OuterTapsEmitter:
         strides = [task.integers("source_strides"), task.integers("target_strides")]
         for indices, (source, target) in walk_grid(f, self._sizes, starts, strides, self.span):
             tabled = [index for index, has_table in zip(indices, self._outer_taps.has_table, strict=True) if has_table]
-            entries = [table[0] + 8 * index for table, index in zip(self._tables, tabled, strict=True)]
-            yield [(f.load(I64, at), f.load(I64, at + 8)) for at in entries], source, target
+            ranges, origin = [], source
+            for table, index in zip(self._tables, tabled, strict=True):
+                taps, origin = table.locate(index, origin)
+                ranges.append(taps)
+            yield ranges, origin, target
 
     def reduced_vectors(
         self, ranges: list[tuple[Value, Value]], source: Value, first: Value, end: Value
@@ -172,10 +179,5 @@ class OuterTapsEmitter:
         if not ranges:
             yield address, weight
             return
-        _, offsets, weights = self._tables[-len(ranges)]
-        scalar = Type(self.type.element)
-        for tap in self.f.range(*ranges[0]):
-            own = self.f.load(scalar, weights + tap * scalar.nbytes)
-            yield from self._taps(
-                ranges[1:], address + self.f.load(I64, offsets + 8 * tap), own if weight is None else weight * own
-            )
+        for offset, own in self._tables[-len(ranges)].taps(*ranges[0]):
+            yield from self._taps(ranges[1:], address + offset, own if weight is None else weight * own)

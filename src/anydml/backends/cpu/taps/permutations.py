@@ -10,78 +10,86 @@ import numpy as np
 
 from anydml.backends.cpu.codegen.values import I64, Type, Value, concatenate
 from anydml.backends.cpu.taps.outer_axes import OuterTapsEmitter
-from anydml.backends.cpu.taps.terms import ResamplingPass, Terms, Vectors
-from anydml.backends.cpu.target import Target
+from anydml.backends.cpu.taps.terms import FAR, ResamplingPass, TermArrays, TermFormat, Vectors
 from anydml.core.arrays import Array
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32
 
 MAX_TERMS = 512  # for one vector
-MAX_TABLE_BYTES = 64 << 20
 
 
-def window_vectors(dtype: DType, target: Target) -> int:
+def window_vectors(dtype: DType, lanes: int) -> int:
     """AVX-512 can pick from two vectors at once."""
-    return 2 if target.vector_bytes == 64 and dtype == FLOAT32 else 1
+    return 2 if lanes == 16 and dtype == FLOAT32 else 1
 
 
-def plan_permutations(vectors: Vectors, target: Target) -> Terms | None:
-    """Returns None where the terms would be too many."""
-    table = vectors.table
-    dtype = vectors.dtype
-    cursor = vectors.first_taps.copy()
-    end = vectors.end_taps
-    lanes = target.lanes(dtype)
-    index = np.append(table.index, 0)
-    window = lanes * window_vectors(dtype, target)
-    terms: list[tuple[Array, ...]] = []
-    budget = MAX_TABLE_BYTES // (2 * lanes * dtype.itemsize)
-    while (live := np.flatnonzero((cursor < end).any(axis=1))).size:
-        budget -= live.size
-        if budget < 0 or len(terms) == MAX_TERMS:
-            return None
-        pending = cursor[live] < end[live]
-        wanted = np.where(pending, index[cursor[live]], table.source_size + window)
+def plan_permutations(vectors: Vectors, form: TermFormat) -> TermArrays | None:
+    """Each round gives every unfinished vector a term, for the lanes whose next taps lie near the earliest one.
+
+    Returns None where the terms would be too many.
+    """
+    lanes, count = form.lanes, len(vectors.low)
+    window = lanes * window_vectors(form.dtype, lanes)
+    vector, cursor, end = np.arange(count), vectors.first_taps, vectors.end_taps
+    rounds: list[tuple[Array, ...]] = []
+    while True:
+        taps = np.where(cursor < end, cursor, -1)
+        wanted = vectors.indices[taps]
         first = wanted.min(axis=1, keepdims=True)
-        taken = pending & (wanted < first + window)
-        aligned = first - first % lanes  # loads quicker, so it is preferred where it serves the same lanes
-        first = np.where((taken & (wanted >= aligned + window)).any(axis=1, keepdims=True), first, aligned)
-        weights = np.where(taken, table.weight[np.where(taken, cursor[live], 0)], 0)
-        terms.append((live, first[:, 0], np.where(taken, wanted - first, 0), weights))
-        cursor[live] += taken
+        if first.max() == FAR:
+            live = np.flatnonzero(first < FAR)
+            vector, cursor, end, taps, wanted, first = (a[live] for a in (vector, cursor, end, taps, wanted, first))
+        taken = wanted < first + window
+        rounds.append((vector, first, np.where(taken, taps, -1)))
+        cursor = cursor + taken
+        if not (cursor < end).any():
+            break
+        if len(rounds) == MAX_TERMS:
+            return None
 
-    vector, first, picks, weights = map(np.concatenate, zip(*terms, strict=True))
-    order = np.argsort(vector, kind="stable")
-    starts = np.concatenate([[0], np.cumsum(np.bincount(vector, minlength=len(end)))])
-    offsets = (first - vectors.origins[vector])[order] * dtype.itemsize
-    return Terms(vectors, starts, offsets, picks[order].astype(np.int32), weights[order].astype(dtype))
+    vector, first, taps = map(np.concatenate, zip(*rounds, strict=True))
+    order = vector.argsort(kind="stable")
+    first, taps = first[order], taps[order]
+    wanted = np.where(taps < 0, -1, vectors.indices[taps])
+    aligned = first - first % lanes  # loads quicker, so it is preferred where it serves the same lanes
+    first = np.where(wanted.max(axis=1, keepdims=True) < aligned + window, aligned, first)
+    picks = np.maximum(wanted - first, 0).astype(np.uint8 if form.has_narrow_picks else np.int32)
+    return TermArrays(np.bincount(vector, minlength=count), first, picks, vectors.weights[taps])
 
 
 def emit_permutations(
-    emitter: OuterTapsEmitter, passes: Sequence[ResamplingPass], rows: Value, spare: Value, pitch: Value, count: int
+    emitter: OuterTapsEmitter,
+    passes: Sequence[ResamplingPass],
+    rows: Value,
+    spare: Value,
+    pitch: Value,
+    count: int,
+    has_narrow_picks: bool,
 ) -> Value:
     """Returns which of the two areas holds the resampled rows. The rows share each load of a term's tables."""
     for resampling in passes:
-        _emit_pass(emitter, resampling, *([area + row * pitch for row in range(count)] for area in (rows, spare)))
+        sources, targets = ([area + row * pitch for row in range(count)] for area in (rows, spare))
+        _emit_pass(emitter, resampling, sources, targets, emitter.type.of("i8" if has_narrow_picks else "i32"))
         rows, spare = spare, rows
     return rows
 
 
 def _emit_pass(
-    emitter: OuterTapsEmitter, resampling: ResamplingPass, sources: list[Value], targets: list[Value]
+    emitter: OuterTapsEmitter, resampling: ResamplingPass, sources: list[Value], targets: list[Value], pick_type: Type
 ) -> None:
     f = emitter.f
     type = emitter.type
-    parts = window_vectors(emitter.dtype, f.target)
+    parts = window_vectors(emitter.dtype, emitter.lanes)
+    sources = [source + -resampling.origin * emitter.dtype.itemsize for source in sources]
     for vector in f.range(resampling.first_vector, resampling.end_vector):
         start = emitter.least if emitter.is_maximum else f.load(type, resampling.zeros + vector * type.nbytes)
         accumulators = [f.variable(start) for _ in sources]
-        for term in f.range(
-            f.load(I64, resampling.starts + 8 * vector), f.load(I64, resampling.starts + 8 * vector + 8)
-        ):
+        for term in f.range(*resampling.terms(f, vector)):
             emitter.cursor.advance(1)
-            offset = f.load(I64, resampling.offsets + 8 * term)
-            picks = f.load(type.of("i32"), resampling.picks + term * type.of("i32").nbytes)
+            offset = f.load(I64, resampling.offsets + 8 * term) * emitter.dtype.itemsize
+            picks = f.load(pick_type, resampling.picks + term * pick_type.nbytes)
+            if pick_type.element != "i32":
+                picks = picks.convert("zext", "i32")
             weights = f.load(type, resampling.weights + term * type.nbytes)
             takes_part = ~weights.equals(0)
             for accumulator, source in zip(accumulators, sources, strict=True):

@@ -6,6 +6,7 @@ line once, in order. Every inner loop moves it on, in proportion to its cost, so
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import PREFETCHING_BYTES, prefetch_vectors
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Task
+from anydml.backends.cpu.taps.outer_tables import is_long
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, extent
-from anydml.ir.tap_tables import TapTable
+from anydml.core.memo import memoized
+from anydml.ir.tap_tables import TapTable, folded, pieces_of
 from anydml.ir.taps import Taps
+from anydml.symbolic import as_int, one_instruction
 
 LEAD_BYTES = 32768  # beyond the furthest tap; chosen by the 2x gradients on Zen 4
 _FRACTION_BITS = 10  # the cursor is a fixed-point count of bytes, so that it does not drift
@@ -35,19 +39,43 @@ def plan_cursor(taps: Taps, width: int, loops: Sequence[InnerLoop]) -> tuple[tup
     """
     source = taps.source
     tabled = [(table, stride) for table, stride in zip(taps.tables[:-1], source.strides, strict=False) if table]
-    is_swept = extent(source.sizes, source.strides) == source.count and 2 * width > source.sizes[-1]
-    is_swept &= source.strides[-1] == 1 and all(np.bincount(t.index, minlength=t.source_size).all() for t, _ in tabled)
-    nbytes = source.nbytes << _FRACTION_BITS if is_swept and source.nbytes > PREFETCHING_BYTES else 0
+    is_swept = (
+        source.nbytes > PREFETCHING_BYTES
+        and extent(source.sizes, source.strides) == source.count
+        and 2 * width > source.sizes[-1]
+        and source.strides[-1] == 1
+        and all(_sweep(table).reads_everything for table, _ in tabled)
+    )
+    if not is_swept:
+        return (0,) * len(loops), [0] * (2 + len(loops))
+    nbytes = source.nbytes << _FRACTION_BITS
     cycles = sum(loop.iterations * loop.cycles for loop in loops)
-    paces = [int(nbytes * loop.cycles / cycles) for loop in loops]
-    lead = sum(stride * _furthest_reach(table) for table, stride in tabled) * source.dtype.itemsize + LEAD_BYTES
+    paces = [as_int(nbytes * loop.cycles / cycles) for loop in loops]
+    lead = sum(stride * _sweep(table).reach for table, stride in tabled) * source.dtype.itemsize + LEAD_BYTES
     row_pace = nbytes * taps.target.sizes[-1] // taps.target.count
     return tuple(ceil_div(pace, CACHE_LINE << _FRACTION_BITS) for pace in paces), [lead, row_pace, *paces]
 
 
-def _furthest_reach(table: TapTable) -> int:
-    """How far a tap may lie ahead of an even progress through the source."""
-    return int((table.index + 1 - table.row * table.source_size // table.size).max())
+class _Sweep(NamedTuple):
+    reads_everything: bool
+    reach: int  # how far a tap may lie ahead of an even progress through the source
+
+
+@one_instruction
+def _sweep(table: TapTable) -> _Sweep:
+    return _sweep_of_stored(folded(table)[0] if is_long(table) else table)
+
+
+@memoized
+def _sweep_of_stored(table: TapTable) -> _Sweep:
+    is_read = np.zeros(table.source_size, bool)
+    row = reach = 0
+    for piece in pieces_of(table):
+        is_read[piece.index] = True
+        ahead = piece.index + 1 - (row + piece.row) * table.source_size // table.size
+        reach = int(ahead.max(initial=reach))
+        row += piece.size
+    return _Sweep(bool(is_read.all()), reach)
 
 
 class Cursor:

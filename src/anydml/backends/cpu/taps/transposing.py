@@ -11,27 +11,23 @@ import numpy as np
 from anydml.backends.cpu.codegen.transposing import transposed
 from anydml.backends.cpu.codegen.values import I32, I64, Type, Value
 from anydml.backends.cpu.taps.outer_axes import OuterTapsEmitter
-from anydml.backends.cpu.taps.terms import ResamplingPass, Terms, Vectors
-from anydml.backends.cpu.target import Target
-from anydml.core.alignment import CACHE_LINE
-
-# Just before the columns lies one that holds the reduction's identity, for outputs whose taps have run out.
-IDENTITY_OFFSET = -CACHE_LINE
+from anydml.backends.cpu.taps.terms import ResamplingPass, TermArrays, TermFormat, Vectors
+from anydml.ir.tap_matrix import starts_of
 
 
-def plan_transposed(vectors: Vectors, target: Target) -> Terms:
-    """A term is the next tap of each output of a vector. Its picks are the columns' offsets, in bytes."""
-    table = vectors.table
+def plan_transposed(vectors: Vectors, form: TermFormat) -> TermArrays:
+    """A term is the next tap of each output of a vector. A vector's terms all have the same offset.
+
+    The picks are the columns' distances from there, in bytes. An output whose taps have run out picks the column before
+    the first, which the kernel fills with the reduction's identity for as long as it works on the vector.
+    """
     counts = (vectors.end_taps - vectors.first_taps).max(axis=1)
-    vector = np.repeat(np.arange(len(counts)), counts)
-    starts = np.concatenate([[0], np.cumsum(counts)])
-    taps = vectors.first_taps[vector] + (np.arange(len(vector)) - starts[vector])[:, None]
-    is_real = taps < vectors.end_taps[vector]
-    taps = np.where(is_real, taps, 0)
-    offsets = (table.index[taps] - vectors.origins[vector, None]) * target.vector_bytes
-    picks = np.where(is_real, offsets, IDENTITY_OFFSET).astype(np.int32)
-    weights = np.where(is_real, table.weight[taps], 0).astype(vectors.dtype)
-    return Terms(vectors, starts, np.zeros(1, np.int64), picks, weights)
+    vector = np.arange(len(counts)).repeat(counts)
+    taps = vectors.first_taps[vector] + (np.arange(len(vector)) - starts_of(counts)[vector])[:, None]
+    taps = np.where(taps < vectors.end_taps[vector], taps, -1)
+    columns = np.where(taps < 0, -1, vectors.indices[taps] - vectors.low[vector, None])
+    picks = (columns * (form.lanes * form.dtype.itemsize)).astype(np.int32)
+    return TermArrays(counts, vectors.low[vector], picks, vectors.weights[taps])
 
 
 def emit_transposed(
@@ -48,7 +44,6 @@ def emit_transposed(
     source = spare
     target = rows
     for resampling in passes:
-        f.store(source + IDENTITY_OFFSET, emitter.least if emitter.is_maximum else f.constant(-0.0, type))
         for vector in f.range(resampling.first_vector, resampling.end_vector):
             results = _reduce_taps(emitter, resampling, vector, source)
             offset = (vector - resampling.first_vector) * type.nbytes
@@ -62,7 +57,7 @@ def emit_transposed(
     return source
 
 
-def _reduce_taps(emitter: OuterTapsEmitter, resampling: ResamplingPass, vector: Value, columns: Value) -> list[Value]:
+def _reduce_taps(emitter: OuterTapsEmitter, resampling: ResamplingPass, vector: Value, source: Value) -> list[Value]:
     f = emitter.f
     type = emitter.type
     lanes = emitter.lanes
@@ -74,11 +69,18 @@ def _reduce_taps(emitter: OuterTapsEmitter, resampling: ResamplingPass, vector: 
         f.variable(emitter.least if emitter.is_maximum else broadcast(resampling.zeros, vector, n))
         for n in range(lanes)
     ]
-    for term in f.range(f.load(I64, resampling.starts + 8 * vector), f.load(I64, resampling.starts + 8 * vector + 8)):
+    first, end = resampling.terms(f, vector)
+    has_terms = first < end
+    column = f.load(I64, resampling.offsets + 8 * has_terms.select(first, 0)) - resampling.origin
+    columns = source + has_terms.select(column, 0) * type.nbytes
+    borrowed = f.load(type, columns + -type.nbytes)
+    f.store(columns + -type.nbytes, emitter.least if emitter.is_maximum else f.constant(-0.0, type))
+    for term in f.range(first, end):
         emitter.cursor.advance(1)
         for lane, accumulator in enumerate(accumulators):
             offset = f.load(I32, resampling.picks + 4 * lanes * term + 4 * lane).convert("sext", "i64")
             accumulator.value = emitter.join(
                 accumulator.value, f.load(type, columns + offset), broadcast(resampling.weights, term, lane)
             )
+    f.store(columns + -type.nbytes, borrowed)
     return [accumulator.value for accumulator in accumulators]
