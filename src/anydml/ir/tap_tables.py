@@ -5,7 +5,6 @@ bounded size. Where exact arithmetic shows that they repeat, a back end builds o
 """
 
 import bisect
-import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -50,7 +49,7 @@ class Repeat(NamedTuple):
 
     def before(self, rows: Indices) -> Indices:
         """The number n for each row."""
-        return np.minimum(np.maximum(rows - self.first, 0) // self.rows, self.count)
+        return np.asarray(np.minimum(np.maximum(rows - self.first, 0) // self.rows, self.count))
 
 
 @dataclass(frozen=True)
@@ -80,16 +79,6 @@ class TapTable:
     def matrix(self) -> TapMatrix:
         """Builds all the rows at once. This pins the table's numbers."""
         return TapMatrix.stacked(list(pinned(self).pieces()))
-
-    @functools.cached_property
-    def _matrix(self) -> TapMatrix:
-        return self.matrix()
-
-    index = property(lambda self: self._matrix.index)
-    weight = property(lambda self: self._matrix.weight)
-    lengths = property(lambda self: self._matrix.lengths)
-    row = property(lambda self: self._matrix.row)
-    starts = property(lambda self: self._matrix.start)
 
 
 @dataclass(frozen=True)
@@ -167,10 +156,15 @@ class TransposedTable(DerivedTable):
         return Period(period.sources, period.rows, first, end)
 
 
-def folded(table: TapTable, multiple: int = 1) -> tuple[TapTable, Repeat]:
-    """A table as short as the period allows, and how to repeat it. `multiple` divides the repeat's start and steps."""
+def folded(table: TapTable, multiple: int = 1, source_multiple: int = 1) -> tuple[TapTable, Repeat]:
+    """A table as short as the period allows, and how to repeat it.
+
+    `multiple` divides the repeat's `first` and `rows`, and `source_multiple` its `sources`.
+    """
     if period := table.period():
-        periods = multiple // math.gcd(multiple, period.rows, period.sources)
+        periods = math.lcm(
+            multiple // math.gcd(multiple, period.rows), source_multiple // math.gcd(source_multiple, period.sources)
+        )
         first, rows = round_up(period.first, multiple), period.rows * periods
         if (count := (period.end - first) // rows - 1) > 0:
             return table.shortened(period, count * periods), Repeat(first, rows, period.sources * periods, count)

@@ -15,7 +15,7 @@ from anydml.backends.cpu.codegen.memory import (
 )
 from anydml.backends.cpu.codegen.values import BOOL, Type, Value
 from anydml.backends.cpu.launch import Argument, Task, byte_strides, walk_grid
-from anydml.backends.cpu.taps.outer_tables import OuterTable, is_long, table_arguments
+from anydml.backends.cpu.taps.outer_tables import OuterTable, TableFormat, table_arguments, table_format
 from anydml.backends.cpu.taps.prefetching import Cursor, InnerLoop, plan_cursor
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
@@ -37,7 +37,7 @@ class OuterTaps:
     dtype: DType
     is_maximum: bool
     has_table: tuple[bool, ...]  # for each outer axis
-    is_long: tuple[bool, ...]  # for each table
+    formats: tuple[TableFormat, ...]  # for each table
     vectors: int
     prefetch_lines: tuple[int, ...]  # for each inner loop, starting with that over the taps
 
@@ -71,7 +71,7 @@ def plan_outer_taps(
         dtype=taps.dtype,
         is_maximum=taps.is_maximum,
         has_table=has_table,
-        is_long=tuple(is_long(table) for table, _ in tabled),
+        formats=tuple(table_format(table) for table, _ in tabled),
         vectors=vectors,
         prefetch_lines=prefetch_lines,
     )
@@ -85,7 +85,7 @@ def plan_outer_taps(
         "cursor": cursor,
     }
     for number, (table, stride) in enumerate(tabled):
-        arguments[f"table{number}"] = table_arguments(table, stride, taps.dtype)
+        arguments[f"table{number}"] = table_arguments(table, outer_taps.formats[number], stride, taps.dtype)
     return outer_taps, arguments, row_reads * (2 + taps.source.sizes[-1] / 32) + taps.target.count / 32
 
 
@@ -103,8 +103,8 @@ class OuterTapsEmitter:
         self._sizes = task.integers("sizes")
         self._source_step, self._target_step = task.integers("lane_strides")
         self._tables = [
-            OuterTable(f, task, f"table{number}", long, Type(self.type.element))
-            for number, long in enumerate(outer_taps.is_long)
+            OuterTable(f, task, f"table{number}", form, Type(self.type.element))
+            for number, form in enumerate(outer_taps.formats)
         ]
         self.span = task.share(math.prod(self._sizes, start=f.constant(1)), share)
         self.cursor = Cursor(f, task, outer_taps.prefetch_lines, self.span[0])

@@ -1,10 +1,11 @@
 """The tables of the outer axes, in CSR form.
 
-A short table is stored whole, with offsets in bytes, which is the quickest to read. A long one has 32-bit indices, and
-its rows are found a page at a time, so that all the pages in which it repeats can share their rows.
+A short table is stored whole, with offsets in bytes, which is the quickest to read. A long one that repeats finds its
+rows a page at a time, so that pages can share them. If many rows must be stored even so, they have 32-bit indices.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,39 +18,42 @@ from anydml.core.memo import memoized
 from anydml.core.tensor import DType
 from anydml.ir.tap_matrix import TapMatrix
 from anydml.ir.tap_tables import TapTable, folded, pieces_of, unfolded
-from anydml.symbolic import items_of, larger, opaque_result
+from anydml.symbolic import items_of, one_instruction, opaque_result
 
-MAX_SHORT = 1 << 16  # elements of the source's axis and of the target's
+MAX_SHORT = 1 << 16  # rows
 PAGE_BITS = 10
 PERIOD_MULTIPLE = 8  # NumPy is slow to copy a shorter period
 
 
-def is_long(table: TapTable) -> bool:
-    return larger(table.size, table.source_size) > MAX_SHORT
+class TableFormat(NamedTuple):
+    has_pages: bool
+    is_narrow: bool
 
 
-def table_arguments(table: TapTable, stride: int, dtype: DType) -> list[Argument]:
+@one_instruction
+def table_format(table: TapTable) -> TableFormat:
+    if table.size <= MAX_SHORT:
+        return TableFormat(has_pages=False, is_narrow=False)
+    stored, repeat = folded(table, PERIOD_MULTIPLE)
+    return TableFormat(has_pages=repeat.count > 0, is_narrow=stored.size > MAX_SHORT)
+
+
+def table_arguments(table: TapTable, form: TableFormat, stride: int, dtype: DType) -> list[Argument]:
     """What `OuterTable` reads. The stride is in bytes."""
-    if is_long(table):
-        return [*items_of(_long_arrays(table, stride, dtype), 4), stride]
-    return [*items_of(_short_arrays(table, stride, dtype), 3)]
+    return [stride, *items_of(_arrays(table, form, stride, dtype), 4 if form.has_pages else 3)]
 
 
 @opaque_result
-def _short_arrays(table: TapTable, stride: int, dtype: DType) -> list[Array]:
+def _arrays(table: TapTable, form: TableFormat, stride: int, dtype: DType) -> list[Array]:
+    """After the matrix come two offsets in bytes for each page, if there are pages: for the starts and the source."""
     stored, repeat = folded(table, PERIOD_MULTIPLE)
-    rows = unfolded(TapMatrix.stacked(list(pieces_of(stored))), repeat)
-    return [rows.start, rows.index * stride, rows.weight.astype(dtype)]
-
-
-@opaque_result
-def _long_arrays(table: TapTable, stride: int, dtype: DType) -> list[Array]:
-    """The last one has two offsets in bytes for each page: for the rows' starts, and for the source."""
-    stored, repeat = folded(table, PERIOD_MULTIPLE)
-    written, repeat = repeat.split(1 << PAGE_BITS)
-    rows = unfolded(_narrowed(stored, dtype), written)
-    skipped = repeat.before(np.arange(0, table.size, 1 << PAGE_BITS))
-    return [rows.start, rows.index, rows.weight, skipped[:, None] * [-4 * repeat.rows, repeat.sources * stride]]
+    written, left = repeat.split(1 << PAGE_BITS if form.has_pages else table.size)
+    rows = unfolded(_narrowed(stored, dtype) if form.is_narrow else TapMatrix.stacked(list(pieces_of(stored))), written)
+    arrays = [rows.start, rows.index if form.is_narrow else rows.index * stride, np.asarray(rows.weight, dtype)]
+    if form.has_pages:
+        skipped = left.before(np.arange(0, table.size, 1 << PAGE_BITS))
+        arrays.append(skipped[:, None] * [-left.rows * rows.start.itemsize, left.sources * stride])
+    return arrays
 
 
 @memoized
@@ -68,31 +72,28 @@ def _narrowed(table: TapTable, dtype: DType) -> TapMatrix:
 class OuterTable:
     """A table as the generated code sees it."""
 
-    def __init__(self, f: Function, task: Task, name: str, is_long: bool, weight: Type) -> None:
-        self._f, self._is_long, self._weight = f, is_long, weight
-        self._starts, self._indices, self._weights = (task.pointer(name, number) for number in range(3))
-        if is_long:
-            self._pages = task.pointer(name, 3)
-            self._stride = task.integer(name, 4)
+    def __init__(self, f: Function, task: Task, name: str, form: TableFormat, weight: Type) -> None:
+        self._f, self._form, self._weight = f, form, weight
+        self._integer = I32 if form.is_narrow else I64
+        self._stride = task.integer(name)
+        self._starts, self._indices, self._weights, *self._pages = task.pointers(name)[1:]
 
     def locate(self, row: Value, source: Value) -> tuple[tuple[Value, Value], Value]:
         """The row's range of taps, and `source` moved to where their offsets count from."""
-        if not self._is_long:
-            entry = self._starts + 8 * row
-            return (self._f.load(I64, entry), self._f.load(I64, entry + 8)), source
-        page = self._pages + 16 * (row >> PAGE_BITS)
-        entry = self._starts + (4 * row + self._f.load(I64, page))
-        return (self._load_narrow(entry), self._load_narrow(entry + 4)), source + self._f.load(I64, page + 8)
+        starts = self._starts
+        if self._form.has_pages:
+            page = self._pages[0] + 16 * (row >> PAGE_BITS)
+            starts += self._f.load(I64, page)
+            source += self._f.load(I64, page + 8)
+        return (self._load(starts, row), self._load(starts + self._integer.nbytes, row)), source
 
     def taps(self, first: Value, end: Value) -> Iterator[tuple[Value, Value]]:
         """Visits a range of taps. Yields each one's offset in bytes, and its weight."""
-        f = self._f
-        for tap in f.range(first, end):
-            weight = f.load(self._weight, self._weights + tap * self._weight.nbytes)
-            if self._is_long:
-                yield self._load_narrow(self._indices + 4 * tap) * self._stride, weight
-            else:
-                yield f.load(I64, self._indices + 8 * tap), weight
+        for tap in self._f.range(first, end):
+            weight = self._f.load(self._weight, self._weights + tap * self._weight.nbytes)
+            index = self._load(self._indices, tap)
+            yield index * self._stride if self._form.is_narrow else index, weight
 
-    def _load_narrow(self, address: Value) -> Value:
-        return self._f.load(I32, address).convert("zext", "i64")
+    def _load(self, array: Value, position: Value) -> Value:
+        value = self._f.load(self._integer, array + position * self._integer.nbytes)
+        return value.convert("zext", "i64") if self._form.is_narrow else value

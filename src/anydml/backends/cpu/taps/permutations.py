@@ -68,7 +68,8 @@ def emit_permutations(
 ) -> Value:
     """Returns which of the two areas holds the resampled rows. The rows share each load of a term's tables."""
     for resampling in passes:
-        sources, targets = ([area + row * pitch for row in range(count)] for area in (rows, spare))
+        start = rows + -resampling.origin * emitter.dtype.itemsize
+        sources, targets = ([area + row * pitch for row in range(count)] for area in (start, spare))
         _emit_pass(emitter, resampling, sources, targets, emitter.type.of("i8" if has_narrow_picks else "i32"))
         rows, spare = spare, rows
     return rows
@@ -80,13 +81,12 @@ def _emit_pass(
     f = emitter.f
     type = emitter.type
     parts = window_vectors(emitter.dtype, emitter.lanes)
-    sources = [source + -resampling.origin * emitter.dtype.itemsize for source in sources]
     for vector in f.range(resampling.first_vector, resampling.end_vector):
         start = emitter.least if emitter.is_maximum else f.load(type, resampling.zeros + vector * type.nbytes)
         accumulators = [f.variable(start) for _ in sources]
         for term in f.range(*resampling.terms(f, vector)):
             emitter.cursor.advance(1)
-            offset = f.load(I64, resampling.offsets + 8 * term) * emitter.dtype.itemsize
+            offset = f.load(I64, resampling.offsets + 8 * term)
             picks = f.load(pick_type, resampling.picks + term * pick_type.nbytes)
             if pick_type.element != "i32":
                 picks = picks.convert("zext", "i32")

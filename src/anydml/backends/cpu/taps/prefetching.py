@@ -14,7 +14,7 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import PREFETCHING_BYTES, prefetch_vectors
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Task
-from anydml.backends.cpu.taps.outer_tables import is_long
+from anydml.backends.cpu.taps.outer_tables import MAX_SHORT
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, extent
 from anydml.core.memo import memoized
@@ -63,7 +63,7 @@ class _Sweep(NamedTuple):
 
 @one_instruction
 def _sweep(table: TapTable) -> _Sweep:
-    return _sweep_of_stored(folded(table)[0] if is_long(table) else table)
+    return _sweep_of_stored(folded(table)[0] if table.size > MAX_SHORT else table)
 
 
 @memoized

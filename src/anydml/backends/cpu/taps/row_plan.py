@@ -56,7 +56,7 @@ def _plan(tables: tuple[TapTable, ...], dtype: DType, lanes: int, transposes: bo
         passes = [terms for table in tables if (terms := plan_terms(table, Repeat(), planner, form, most_bytes))]
         return _in_whole_rows(passes, tables[0].source_size) if len(passes) == len(tables) else None
 
-    stored, repeat = folded(tables[0], lanes)
+    stored, repeat = folded(tables[0], lanes, lanes)  # so that aligned loads stay aligned
     period = Repeat(repeat.first // lanes, repeat.rows // lanes, repeat.sources) if repeat.count else Repeat()
     form = TermFormat(dtype, lanes, has_narrow_picks=not transposes and stored.size > MAX_WIDE_PICKS)
     if (terms := plan_terms(stored, period, planner, form, most_bytes)) is None:

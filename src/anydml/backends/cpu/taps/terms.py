@@ -54,7 +54,7 @@ TermPlanner = Callable[[Vectors, TermFormat], TermArrays | None]
 class Terms:
     starts: Array  # for each stored vector, its first term; then the end
     zeros: Array  # what each sum starts from. Adding to -0 keeps the sign of any term
-    offsets: Array
+    offsets: Array  # in bytes
     picks: Array
     weights: Array
     low: Array  # for each stored vector, the first source element that it or any later one reads
@@ -85,7 +85,7 @@ def plan_terms(
             return None
         starts.extend(count + terms.counts.cumsum())
         zeros.extend(np.where(vectors.first_taps < vectors.end_taps, -0.0, 0.0).astype(form.dtype))
-        offsets.extend(terms.offsets)
+        offsets.extend(terms.offsets * form.dtype.itemsize)
         picks.extend(terms.picks)
         weights.extend(terms.weights)
         lows.extend(vectors.low)
@@ -156,7 +156,7 @@ def unfolded_terms(terms: Terms, repeat: Repeat, lanes: int) -> list[Array]:
     return [
         with_copies(terms.starts, first, end, count, end_term - first_term),
         with_copies(terms.zeros, first * lanes, end * lanes, count),
-        with_copies(terms.offsets, first_term, end_term, count, repeat.sources),
+        with_copies(terms.offsets, first_term, end_term, count, repeat.sources * terms.weights.itemsize),
         with_copies(terms.picks, first_term * lanes, end_term * lanes, count),
         with_copies(terms.weights, first_term * lanes, end_term * lanes, count),
     ]
@@ -170,7 +170,7 @@ class Segment(NamedTuple):
     first: Value  # source element
     end: Value
     stored_vector: Value  # whose terms the first vector uses
-    origin: Value  # the offset by which those terms mean the first source element
+    origin: Value  # the source element that those terms have in place of `first`
 
 
 class ResamplingPass(NamedTuple):

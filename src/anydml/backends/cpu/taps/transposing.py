@@ -71,8 +71,8 @@ def _reduce_taps(emitter: OuterTapsEmitter, resampling: ResamplingPass, vector: 
     ]
     first, end = resampling.terms(f, vector)
     has_terms = first < end
-    column = f.load(I64, resampling.offsets + 8 * has_terms.select(first, 0)) - resampling.origin
-    columns = source + has_terms.select(column, 0) * type.nbytes
+    start = f.load(I64, resampling.offsets + 8 * has_terms.select(first, 0)) * lanes - resampling.origin * type.nbytes
+    columns = source + has_terms.select(start, 0)
     borrowed = f.load(type, columns + -type.nbytes)
     f.store(columns + -type.nbytes, emitter.least if emitter.is_maximum else f.constant(-0.0, type))
     for term in f.range(first, end):

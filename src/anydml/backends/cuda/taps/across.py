@@ -8,10 +8,12 @@ import math
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import total
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.taps.resampler import Digit, Resampler, digits_of, locate, offset_of, storable, vector_length
+from anydml.backends.cuda.taps.resampler import Resampler, storable
+from anydml.backends.cuda.taps.sizes import Digit, KernelSizes, digits_of, vector_length
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div
 from anydml.ir.printer import describe
+from anydml.ir.tap_tables import count_taps
 from anydml.ir.taps import Taps
 
 # Chosen on an H100, by the NHWC cases of the benchmark.
@@ -28,10 +30,10 @@ def launch_across(taps: Taps, target: Target) -> Launch:
         vectors = taps.target.sizes[last] // vector
         pixel_vectors = PIXEL_VECTORS if vectors % PIXEL_VECTORS == 0 else vectors
         before = next(position for position, digit in enumerate(digits) if digit.axis == last - 1)
-        digits.insert(before, Digit(last, vectors // pixel_vectors, pixel_vectors * vector))
-        digits.append(Digit(last, pixel_vectors, vector))
+        digits.insert(before, Digit(last, vectors // pixel_vectors, pixel_vectors * vector, is_constant=True))
+        digits.append(Digit(last, pixel_vectors, vector, is_constant=True))
     count = math.prod(digit.size for digit in digits)
-    loads = math.prod(int(table.lengths.max()) for table in taps.tables if table)
+    loads = math.prod(count_taps(table).longest for table in taps.tables if table)
     if loads >= LOADS:
         outputs_per_thread = 1
     elif loads == 1:
@@ -41,11 +43,12 @@ def launch_across(taps: Taps, target: Target) -> Launch:
     lanes = WARPS * WARP * outputs_per_thread
     k = Builder("taps_across_rows", target, ceil_div(count, lanes), WARPS, taps.reads + taps.writes)
     number = k.let("number", f"{k.program} * {lanes} + {k.lanes(lanes, 0)}")
-    indices, exists = locate(k, taps.target, digits, number, k.count(count))
+    sizes = KernelSizes(k, taps, vector, vector)
+    indices, exists = sizes.locate(digits, number, k.count(count))
     columns = k.let("columns", f"{number} * 0 + {k.lanes(vector, 1)}")
-    resampled = Resampler(k, taps, last + 1).resample(indices, columns, None, [lanes, vector])
+    resampled = Resampler(sizes, last + 1).resample(indices, columns, None, [lanes, vector])
     k.store(
-        f"{k.output(taps.target)} + ({total(offset_of(taps.target, indices), columns)})",
+        f"{k.output(taps.target)} + ({total(sizes.target_offset(indices), columns)})",
         storable(k, taps, resampled),
         exists,
     )

@@ -14,25 +14,16 @@ from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import every, power_of_two, total
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.taps.resampler import (
-    Digit,
-    Resampler,
-    TapLookup,
-    digits_of,
-    empty_result,
-    locate,
-    offset_of,
-    padded,
-    reduce_taps,
-    storable,
-    vector_length,
-)
+from anydml.backends.cuda.taps.padded import MAX_SHORT, PaddedTable, TapLookup, padded, stored_row
+from anydml.backends.cuda.taps.resampler import Resampler, empty_result, reduce_taps, storable
+from anydml.backends.cuda.taps.sizes import Digit, KernelSizes, digits_of, is_small, vector_length
 from anydml.backends.cuda.target import DECLARED_SHARED_BYTES, VECTOR_BYTES, WARP, Target
+from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.loop_builder import index_type
 from anydml.ir.printer import describe
 from anydml.ir.tap_matrix import Indices
-from anydml.ir.tap_tables import TapTable
+from anydml.ir.tap_tables import Repeat
 from anydml.ir.taps import Taps
 
 # Chosen on an H100 and an H200, by the NCHW cases of the benchmark.
@@ -48,15 +39,17 @@ MAX_WINDOW = 1024
 MAX_ROWS_BYTES = 32 << 10  # of the rows that the threads gather at once, which leaves room for their gaps
 MAX_LOADS = 128  # that are unrolled, which keeps compiling quick
 BANKS = 32
+WINDOW_LENGTHS = 8  # that rows of one segment are rounded up to, from 0 to each power of two
 
 
 @dataclass(frozen=True)
 class SourceWindows:
     """A row is cut into segments of `segment` outputs, and the taps of each lie in one window of the source."""
 
-    table: TapTable
+    table: PaddedTable
     segment: int
-    starts: Indices
+    count: int  # of segments
+    starts: Indices  # for each stored segment
     length: int
     vector: int
     threads: int
@@ -71,6 +64,22 @@ class SourceWindows:
         """The number of vectors in a window."""
         return self.length // self.vector
 
+    @property
+    def repeat(self) -> Repeat:
+        """The table's repeat, counted in segments."""
+        repeat = self.table.repeat
+        return repeat._replace(first=repeat.first // self.segment, rows=ceil_div(repeat.rows, self.segment))
+
+    def positions(self) -> Array:
+        """Where each tap of the table lies in its window's shared memory. Absent taps read the last gap."""
+        indices = self.table.indices
+        result = np.empty(indices.shape, np.int16 if self.table.stored_rows > MAX_SHORT else np.int32)
+        for first in range(0, self.table.stored_rows, MAX_SHORT):
+            part = indices[:, first : first + MAX_SHORT]
+            positions = part - self.starts[np.arange(first, first + part.shape[1]) // self.segment]
+            result[:, first : first + MAX_SHORT] = np.where(part < 0, self.pitch - 1, positions + positions // BANKS)
+        return result
+
     def passes(self, rows: int) -> int:
         """The passes that staging `rows` takes. In each pass, every thread resamples one vector."""
         return ceil_div(rows * self.vectors, self.threads)
@@ -82,23 +91,35 @@ class SourceWindows:
 
 def plan_windows(taps: Taps) -> SourceWindows | None:
     """The windows, or None if they would not fit in shared memory or would be mostly unused."""
-    table = taps.tables[-1]
+    if taps.tables[-1] is None:
+        return None
+    size = taps.target.sizes[-1]
     vector = vector_length(taps.source)
     threads = THREADS if vector * taps.source.dtype.itemsize == VECTOR_BYTES else NARROW_THREADS
-    segment = min(power_of_two(table.size), threads) if table else 0
-    while table and segment:
-        first, last = (np.full(ceil_div(table.size, segment), end) for end in (table.source_size - 1, 0))
-        np.minimum.at(first, table.row // segment, table.index)
-        np.maximum.at(last, table.row // segment, table.index)
+    table = padded(taps.tables[-1], taps.dtype, threads, vector)
+    segment = min(power_of_two(size), threads)
+    while segment:
+        first, last = _bounds(table, segment)
         starts = first // vector * vector
         length = round_up(max(int((last - starts).max()) + 1, 1), vector)
         rows_bytes = threads // segment * length * taps.dtype.itemsize
-        if length > 4 * segment * table.lengths.max() + vector or rows_bytes > MAX_ROWS_BYTES:
+        if length > 4 * segment * table.longest + vector or rows_bytes > MAX_ROWS_BYTES:
             break
         if length <= MAX_WINDOW:
-            return SourceWindows(table, segment, starts, length, vector, threads)
+            if size <= segment and is_small(taps):  # Otherwise each length of a row would have a kernel of its own.
+                length = round_up(length, max(power_of_two(length) // WINDOW_LENGTHS, vector))
+            return SourceWindows(table, segment, ceil_div(size, segment), starts, length, vector, threads)
         segment //= 2
     return None
+
+
+def _bounds(table: PaddedTable, segment: int) -> tuple[Indices, Indices]:
+    """The first and the last source element that each stored segment reads."""
+    cuts = np.arange(0, table.stored_rows, segment)
+    leading = table.indices[0]
+    first = np.minimum.reduceat(np.where(leading < 0, table.source_size - 1, leading), cuts)
+    last = np.maximum.reduceat(table.indices, cuts, axis=1).max(axis=0, initial=0)
+    return first.astype(np.int64), last.astype(np.int64)
 
 
 def launch_along(taps: Taps, windows: SourceWindows, target: Target) -> Launch:
@@ -115,7 +136,7 @@ def launch_along(taps: Taps, windows: SourceWindows, target: Target) -> Launch:
         digits[0] = Digit(0, digits[0].size // planes, planes)
     count = math.prod(digit.size for digit in digits)
     rows = max(min(rows // planes, power_of_two(count)), at_once)
-    programs = ceil_div(count, rows) * len(windows.starts)
+    programs = ceil_div(count, rows) * windows.count
     k = Builder("taps_along_rows", target, programs, windows.threads // WARP, taps.reads + taps.writes)
     tile = _StagedRows(k, taps, windows, digits, rows, planes)
     tile.emit_staging()
@@ -147,8 +168,11 @@ class _StagedRows:
         self._windows = windows
         self._digits = digits
         self._rows = rows
-        self._first_row = k.let("row", f"{k.program} // {len(windows.starts)} * {rows}")
-        self._segment = k.let("segment", f"{k.program} % {len(windows.starts)}")
+        self._sizes = sizes = KernelSizes(k, taps, windows.vector, 1)
+        tile, segment = sizes.divided("segments", k.program, windows.count)
+        self._first_row = k.let("row", f"{tile} * {rows}")
+        self._segment = k.let("segment", segment)
+        self._stored_segment, self._moved = stored_row(sizes, "segments", self._segment, windows.repeat)
         self._count = k.count(math.prod(digit.size for digit in digits))
         self._dtype = taps.dtype
         self._vectors = windows.vectors
@@ -158,30 +182,32 @@ class _StagedRows:
         self._shared = SharedMemory(k, self._dtype, planes * self._plane_size)
 
     def _locate(self, row: str) -> tuple[dict[int, str], str]:
-        return locate(self._k, self._taps.target, self._digits, f"({self._first_row} + {row})", self._count)
+        return self._sizes.locate(self._digits, f"({self._first_row} + {row})", self._count)
 
     def emit_staging(self) -> None:
         k, source, shared, threads = self._k, self._taps.source, self._shared, self._windows.threads
+        sizes = self._sizes
         vector = self._windows.vector
         pitch = self._windows.pitch
-        start = "0"
+        start = self._moved
         if self._windows.starts.any():
-            starts = TapLookup(k, (self._windows.starts // vector).astype(index_type(source.sizes[-1]))[None])
-            start = k.let("start", f"{k.as_index(starts.at(0, self._segment))} * {vector}")
+            starts = TapLookup(sizes, (self._windows.starts // vector).astype(index_type(source.sizes[-1]))[None])
+            start = k.let("start", total(f"{k.as_index(starts.at(0, self._stored_segment))} * {vector}", self._moved))
         most_unrolled = MAX_LOADS // (self._passes * len(self._planes))
-        resampler = Resampler(k, self._taps, len(source.sizes) - 1, most_unrolled)
+        resampler = Resampler(sizes, len(source.sizes) - 1, most_unrolled)
         resampled = []
         for number in range(self._passes):
             lane = k.let("lane", f"{number * threads} + {k.lanes(threads, 0)}")
             row = k.let("row", f"{lane} // {self._vectors}")
             first = k.let("first", f"{lane} % {self._vectors} * {vector}")
             indices, _ = self._locate(row)
-            inside = f"tl.minimum({start} + {first}, {source.sizes[-1] - vector})"
-            columns = k.let("columns", f"({inside} + {k.lanes(vector, 1)}) * {source.strides[-1]}")
+            inside = f"tl.minimum({start} + {first}, {sizes.number('last vector', source.sizes[-1] - vector, vector)})"
+            columns = k.let("columns", f"({inside} + {k.lanes(vector, 1)}) * {sizes.source_stride(-1)}")
             is_wanted = f"{row} < {self._rows}" if (number + 1) * threads > self._rows * self._vectors else None
             index = f"{row} * {pitch} + {first} + {first} // {BANKS} + {k.lanes(vector, 1)}"
             for plane in self._planes:
-                values = resampler.resample(indices, columns, is_wanted, [threads, vector], plane * source.strides[0])
+                shift = sizes.number(("source plane", plane), plane * source.strides[0], vector) if plane else "0"
+                values = resampler.resample(indices, columns, is_wanted, [threads, vector], shift)
                 resampled.append((index, plane, values))
         for index, plane, values in resampled:  # after all the loads, so that they are in flight together
             shared.store(shared.locate(index), plane * self._plane_size, values)
@@ -194,17 +220,16 @@ class _StagedRows:
     def emit_gathering(self) -> None:
         k, target, shared, threads = self._k, self._taps.target, self._shared, self._windows.threads
         table, segment, pitch = self._windows.table, self._windows.segment, self._windows.pitch
-        positions = table.index - self._windows.starts[table.row // segment]
-        lookups = (
-            TapLookup(k, padded(table, (positions + positions // BANKS).astype(np.int32), pitch - 1)),
-            TapLookup(k, padded(table, table.weight.astype(self._dtype), 0)),
-        )
+        sizes = self._sizes
+        lookups = TapLookup(sizes, self._windows.positions()), TapLookup(sizes, table.weights)
         thread = k.let("thread", k.lanes(threads))
         entries = []
         row = f"{thread} // {segment}"
         column = k.let("column", f"{self._segment} * {segment} + {thread} % {segment}")
-        for tap in range(table.lengths.max()):
-            position, weight = (lookup.at(tap, f"tl.minimum({column}, {table.size - 1})") for lookup in lookups)
+        stored = f"{self._stored_segment} * {segment} + {thread} % {segment}" if table.repeat.count else column
+        last = sizes.number("last stored", table.stored_rows - 1)
+        for tap in range(table.longest):
+            position, weight = (lookup.at(tap, f"tl.minimum({stored}, {last})") for lookup in lookups)
             entries.append((shared.locate(f"{row} * {pitch} + {position}"), weight))
         k.barrier()
 
@@ -217,10 +242,11 @@ class _StagedRows:
             step: [gathered(plane * self._plane_size + step * pitch) for plane in self._planes]
             for step in range(0, self._rows, threads // segment)
         }
-        pointer = k.let("pointer", f"{k.output(target)} + {column} * {target.strides[-1]}")
+        pointer = k.let("pointer", f"{k.output(target)} + {column} * {sizes.target_stride(-1)}")
         for step, of_planes in results.items():
             indices, exists = self._locate(f"{row} + {step}")
-            mask = every(exists, f"{column} < {table.size}")
-            address = k.let("address", f"{pointer} + ({offset_of(target, indices)})")
+            mask = every(exists, f"{column} < {sizes.number('columns', target.sizes[-1])}")
+            address = k.let("address", f"{pointer} + ({sizes.target_offset(indices)})")
             for plane, result in enumerate(of_planes):
-                k.store(total(address, str(plane * target.strides[0])), storable(k, self._taps, result), mask)
+                shift = sizes.number(("target plane", plane), plane * target.strides[0]) if plane else "0"
+                k.store(total(address, shift), storable(k, self._taps, result), mask)
