@@ -130,7 +130,7 @@ LONG_CASES = {  # with the most megabytes that planning may take
     "the longest": (gradient(2**24, 2**25), 2),
     "160 to 441": (gradient(160 * 9000, 441 * 9000), 4),
     "channels last": (gradient(2**21, 2**22, "nhwc", 16), 1),
-    "long sums": (gradient(2**16, 2**22), 2),
+    "long sums": (gradient(2**17, 2**23), 2),
     "corners": (gradient(2**20, 2**21, make_axis=Axis.aligning_corners), 55),
     "pooling": (ops.MaxPooling.describe(dml.TensorDesc("float32", (1, 1, 1, 2**19)), window_size=(1, 2)).desc, 1),
 }

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
+from anydml.backends.cuda.codegen.division import Divisor
 from anydml.backends.cuda.codegen.indexing import every, scaled, total
 from anydml.backends.cuda.target import VECTOR_BYTES
 from anydml.core.layout import ceil_div
@@ -16,7 +17,6 @@ from anydml.ir.taps import Taps
 from anydml.ir.view import View
 
 MAX_SMALL = 1 << 21  # elements of the source and of the target
-DIVIDEND_BITS = 29  # enough for any number of an element or a program of a small tensor
 NEIGHBOURS = 4  # along the outer of two resampled axes, that one program takes. Chosen on an H100, by trilinear 2x
 
 
@@ -61,6 +61,7 @@ class KernelSizes:
         self.are_arguments = is_small(taps) and k.index_type.itemsize == 4
         self._source_vector, self._target_vector = source_vector, target_vector
         self._arguments: dict[Hashable, str] = {}
+        self._divisors: dict[Hashable, Divisor] = {}
 
     def number(self, role: Hashable, value: int, multiple: int = 1) -> str:
         """`role` names the number, so that the code does not depend on which numbers happen to be equal."""
@@ -89,16 +90,12 @@ class KernelSizes:
         return total(*(scaled(index, self.target_stride(axis)) for axis, index in indices.items()))
 
     def divided(self, role: Hashable, number: str, divisor: int) -> tuple[str, str]:
-        """The quotient and the remainder. A divisor that is an argument comes with its reciprocal."""
+        """The quotient and the remainder."""
         if not self.are_arguments:
             return f"{number} // {divisor}", f"{number} % {divisor}"
-        shift = DIVIDEND_BITS + (divisor - 1).bit_length()
-        reciprocal = self.number(("reciprocal", role), ceil_div(1 << shift, divisor))
-        product = f"{_widened(number)} * {_widened(reciprocal)}"
-        quotient = self.k.let(
-            "quotient", f"({product} >> {_widened(self.number(('shift', role), shift))}).to(tl.int32)"
-        )
-        return quotient, f"({number} - {quotient} * {self.number(('divisor', role), divisor)})"
+        if role not in self._divisors:
+            self._divisors[role] = Divisor(self.k, divisor)
+        return self._divisors[role].divide(number)
 
     def locate(self, digits: Sequence[Digit], number: str, count: str) -> tuple[dict[int, str], str]:
         """The index on each axis, and whether the element exists. `count` is the product of the digits' sizes.
@@ -141,7 +138,3 @@ class KernelSizes:
                 rest, value = self.divided(position, rest, digit.size)
             values.append(value)
         return [*values, rest]
-
-
-def _widened(number: str) -> str:
-    return f"tl.cast({number}, tl.uint32).to(tl.uint64)"
