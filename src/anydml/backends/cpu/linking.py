@@ -13,12 +13,14 @@ from anydml.backends.cpu.plan_table import WORD_BYTES, EncodedSteps, Symbol, enc
 from anydml.backends.cpu.pool import Team, shared_pool
 from anydml.backends.cpu.target import Target
 from anydml.backends.setup import NOTHING_PREPARED, Prepared
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div
 from anydml.ir.plan import Location, Plan
 from anydml.ir.view import COUNTER
 
 BYTES_PER_PLAN = 3000  # Python's objects, with an entry and its frame
+MAX_COPIED_BYTES = 1 << 16  # A larger table is used where it lies, if it is aligned.
 
 _NULL = Location(0, 0)
 
@@ -76,6 +78,9 @@ class LinkedPlan(Dispatcher):
 
     def _address(self, table: Symbol) -> int:
         assert isinstance(table, np.ndarray), table
+        if table.nbytes > MAX_COPIED_BYTES and table.flags.c_contiguous and table.ctypes.data % CACHE_LINE == 0:
+            self._data.append(table)
+            return table.ctypes.data
         copy, address = aligned_words(ceil_div(table.nbytes, WORD_BYTES))
         np.ndarray(table.shape, table.dtype, copy)[...] = table
         self._data.append(copy)
