@@ -23,6 +23,7 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import is_integer, limits
 from anydml.ir.tap_tables import count_taps
 from anydml.ir.taps import Taps
+from anydml.symbolic import pinned
 
 # How much of a row is accumulated at once. Twice as much made the NHWC gradients slower on Zen 4, and half as much did
 # so on Zen 3.
@@ -50,7 +51,7 @@ def plan_outer_taps(
     outer = range(len(taps.tables) - 1)
     row_vectors = ceil_div(width, target.lanes(taps.dtype))
     max_vectors = 1 if source.step == LaneStep.STRIDED else min(MAX_VECTORS, MAX_BYTES // target.vector_bytes)
-    vectors = ceil_div(row_vectors, ceil_div(row_vectors, max_vectors))
+    vectors = pinned(ceil_div(row_vectors, ceil_div(row_vectors, max_vectors)))
     source_strides = byte_strides(taps.source, outer)
     tabled = [(table, stride) for table, stride in zip(taps.tables, source_strides, strict=False) if table]
 
@@ -73,7 +74,7 @@ def plan_outer_taps(
         has_table=has_table,
         formats=tuple(table_format(table) for table, _ in tabled),
         vectors=vectors,
-        prefetch_lines=prefetch_lines,
+        prefetch_lines=pinned(prefetch_lines),
     )
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "source": taps.source,
