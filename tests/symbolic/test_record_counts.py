@@ -1,5 +1,7 @@
 """The common layers need few records, however many sizes they meet. A new pin would make one for each size."""
 
+import collections
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,8 @@ from tests.support.symbolic_planning import Planner
 
 SIZES = np.random.default_rng(0).permutation(np.arange(40, 200))[:16].tolist()
 MAX_SELECT_RECORDS = 5  # of any one group. These sizes cross a few thresholds, which depend on the processor
+MAX_KERNELS = 4  # for any one step
+MAX_REGISTER_TILES = 12  # A specialised matmul has a kernel for each.
 
 
 def weights(*sizes):
@@ -84,8 +88,7 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("name", LAYERS)
-def test_a_layer_needs_few_records(name):
+def planner_of(name):
     sizes_for, layer = LAYERS[name]
 
     def make_program(n):
@@ -93,10 +96,26 @@ def test_a_layer_needs_few_records(name):
         result = layer(graph.input("x", dml.TensorDesc("float32", sizes_for(n))))
         return network_program(graph.network({"y": result}), {}, optimize=True)
 
-    planner = Planner(CpuBackend(threads=2), make_program, fusing=True)
+    return Planner(CpuBackend(threads=2), make_program, fusing=True)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_needs_few_records(name):
+    planner = planner_of(name)
     for n in SIZES[:-2]:
         planner.replayed([n])
     for n in SIZES[-2:]:
         assert planner.check([n])
     assert planner.counts.outline_records == 1
     assert planner.counts.most_select_records <= MAX_SELECT_RECORDS
+
+
+@pytest.mark.parametrize("name", ["encoder", "gru by steps", "softmax", "mean", "slice and pad"])
+def test_few_kernels_follow_a_size(name):
+    planner = planner_of(name)
+    kernels = collections.defaultdict(set)
+    for n in range(40, 200, 3):
+        for position, step in enumerate(planner.replayed([n]).steps):
+            kernels[position, step.kernel.name].add(repr(step.units))
+    for (_, kind), variants in kernels.items():
+        assert len(variants) <= (MAX_REGISTER_TILES if kind == "SpecializedMatmul" else MAX_KERNELS), kind

@@ -5,6 +5,7 @@ import operator
 import numpy as np
 import pytest
 
+import anydml as dml
 from anydml.backends.cpu.backend import CpuBackend
 from anydml.backends.cpu.convolution import row_tiles
 from anydml.graphs.compiling import network_program
@@ -81,6 +82,34 @@ def test_replayed_plans_give_the_same_bits_against_protected_pages(seed, rng, mo
         network = resized_network(recipe, *shape)
         replayed, plain = (results_of(own, network, placement, seed) for own in planner.executables(shape))
         assert replayed == plain, shape
+
+
+@pytest.mark.parametrize(("threads", "stride"), [(1, 2), (3, 1)])
+def test_row_tiles_replay_at_any_height(threads, stride, rng, monkeypatch):
+    """Few random graphs get depth-first tiling, whose records hold the shapes of the tiles but not their number."""
+    put_up_fences(monkeypatch, "ending a page")
+    expand, filter, project = (rng.normal(size=sizes) for sizes in [(48, 8, 1, 1), (48, 1, 3, 3), (8, 48, 1, 1)])
+
+    def network_of(height, width):
+        graph = dml.Graph()
+        x = graph.input("x", dml.TensorDesc("float32", (1, 8, height, width), (0, 1, 8 * width, 8)))
+        x = dml.convolution(x, np.float32(expand))
+        x = dml.convolution(x, np.float32(filter), group_count=48, strides=stride, start_padding=1, end_padding=1)
+        return graph.network({"y": dml.convolution(dml.convolution(x, np.float32(project)), np.float32(expand))})
+
+    def make_program(*sizes):
+        return network_program(network_of(*sizes), {}, optimize=True)
+
+    planner = Planner(CpuBackend(threads), make_program, fusing=True)
+    for height in 40, 47, 1, 2, 3, 7, 16, 33, 61:
+        assert planner.check((height, 12))
+    shape = 54, 12
+    assert "DepthFirstTiling" in [step.kernel.name for step in planner.replayed(shape).steps]
+    replayed = planner.executables(shape)[0]
+    monkeypatch.setattr(row_tiles, "MAX_CONVOLUTIONS", 1)
+    untiled = planner.executables(shape)[1]
+    tiled_bits, untiled_bits = (results_of(own, network_of(*shape), "ending a page", 0) for own in (replayed, untiled))
+    assert tiled_bits == untiled_bits
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,9 @@ MAX_VECTORS = 5
 MIN_SUMS = 16  # with fewer, the loads and the loop are no longer hidden behind the multiply-adds
 FETCH_ROWS = 4  # the multiply-adds of this many rows take as long as their weights take to come from L2
 SHORT_SEGMENT = 8  # a segment of up to this many elements is unrolled whole
+# Each count of prefetches in an iteration is another kernel, so it is rounded up to one of these, or to all the lines.
+# The multiply-adds hide the spare ones: on Zen 5, 18 to 126 rows by 384 x 1536 weights take the same time within 1%.
+PREFETCH_COUNTS = (2, 6)
 TYPICAL_ROWS = 64  # The usual width of a panel is the best on average for fewer rows than this.
 # Each width of panel needs its own packed copy of constant weights, which would multiply with a network's shapes. Small
 # weights get the best width anyway, and large ones the usual width. Those between get another where it saves a tenth:
@@ -59,7 +62,7 @@ class RegisterTile:
 
         `tiles` tiles share the prefetching of the next weights. If it is 0, nothing is prefetched.
         """
-        unroll, prefetches = _inner_loop(segment, self.panel_row_bytes(target), tiles)
+        unroll, prefetches = _inner_loop(segment, self.panel_row_bytes(target), tiles, self.rows * self.vectors)
         return RegisterTile(self.dtype, self.rows, self.vectors, unroll, prefetches)
 
     def panel_row_bytes(self, target: Target) -> int:
@@ -108,10 +111,16 @@ def _typical_cycles(target: Target, vectors: int) -> float:
 
 
 @one_instruction
-def _inner_loop(segment: int, panel_row_bytes: int, tiles: int) -> tuple[int, int]:
+def _inner_loop(segment: int, panel_row_bytes: int, tiles: int, sums: int) -> tuple[int, int]:
     """The values of k, and the prefetches, in each iteration."""
     unroll = segment if segment <= SHORT_SEGMENT else next(count for count in (4, 3, 2, 1) if segment % count == 0)
-    return unroll, ceil_div(unroll * panel_row_bytes, tiles * CACHE_LINE) if tiles else 0
+    if not tiles:
+        return unroll, 0
+    lines = ceil_div(unroll * panel_row_bytes, CACHE_LINE)
+    needed = ceil_div(lines, tiles)
+    if sums < MIN_SUMS:
+        return unroll, needed
+    return unroll, min(count for count in (*PREFETCH_COUNTS, lines) if count >= needed)
 
 
 class TileAccumulators:
