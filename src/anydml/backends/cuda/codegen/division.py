@@ -1,12 +1,18 @@
 """Division by a run-time size, as a multiplication by its reciprocal (Granlund and Montgomery's method).
 
-That is what a compiler does for a constant divisor, so a kernel can serve every size at no cost.
+That is what a compiler does for a constant divisor, so one kernel can serve many sizes at little cost.
 """
 
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.core.layout import ceil_div
 
 INDEX_BITS = 31
+LARGEST_SMALL_SIZE = 8
+
+
+def is_worth_a_constant(number: int) -> bool:
+    """Whether a size or a stride is small or a power of two. Those are few, and make the cheapest arithmetic."""
+    return abs(number) <= LARGEST_SMALL_SIZE or number & (number - 1) == 0
 
 
 def reciprocal_of(size: int) -> tuple[int, int]:
@@ -16,14 +22,14 @@ def reciprocal_of(size: int) -> tuple[int, int]:
 
 
 class Divisor:
-    """The code knows of `size` only its factor `vector`.
+    """The code knows of `size` only its factor `vector`, unless it `is_worth_a_constant`.
 
-    With 64-bit indices the size is a constant, since their product with the reciprocal would need 128 bits.
+    With 64-bit indices any size is a constant, since their product with the reciprocal would need 128 bits.
     """
 
     def __init__(self, k: Builder, size: int, vector: int = 1) -> None:
         self._k, self._vector = k, vector
-        if k.index_type.itemsize > 4:
+        if k.index_type.itemsize > 4 or is_worth_a_constant(size):
             self._size, self._reciprocal = str(size), []
         else:
             self._size = k.stride(size, vector)

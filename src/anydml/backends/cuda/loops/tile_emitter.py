@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from anydml.backends.cuda.codegen.builder import INT32_INDEX_LIMIT, Builder, type_name
-from anydml.backends.cuda.codegen.division import Divisors
+from anydml.backends.cuda.codegen.division import LARGEST_SMALL_SIZE, Divisors, is_worth_a_constant
 from anydml.backends.cuda.codegen.formulas import emit_formulas, power_or_square
 from anydml.backends.cuda.codegen.indexing import (
     alignment,
@@ -21,7 +21,7 @@ from anydml.backends.cuda.codegen.indexing import (
     total,
     vector_along,
 )
-from anydml.backends.cuda.loops.tiling import LoopTiling, is_small, vector_length
+from anydml.backends.cuda.loops.tiling import LoopTiling, vector_length
 from anydml.backends.cuda.target import WARP
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import NUMBERS, READS, REDUCTIONS, Expr, Op, evaluate, is_integer, walk
@@ -57,6 +57,7 @@ class TileEmitter:
         self._inside: set[str | None] = {None}  # the indices that need no mask
         inner = tiling.sides[1]
         self._max_vectors = self._find_max_vectors(tiling)
+        self._displacements: list[tuple[int, str]] = []
         self._bounds: dict[int, str] = {}  # for each side
         # Division by a run-time number is too slow to do for each element.
         is_odd = len(inner.axes) > 1 and (inner.max_vector == 1 or loop.sizes[-1] % vector_length(loop))
@@ -78,8 +79,6 @@ class TileEmitter:
     def _find_max_vectors(self, tiling: LoopTiling) -> tuple[int, int]:
         """For each side, the longest vector that can lie along it. The code need know no other factor of a size."""
         outer, inner = self._sides
-        if self._loop.reduced and is_small(self._loop) and self._loop.sizes[-1] % 4:
-            return 1, 1  # Pairs save nothing where the time goes in waiting.
         longest = self._k.vector_within(ceil_div(outer.length * inner.length, tiling.warps * WARP))
         views = [view for view in self._loop.reads + self._loop.writes if not view.is_counter]
         is_transposed = any(self._sides_of(view) == {0, 1} and view.strides[outer.axes[-1]] == 1 for view in views)
@@ -133,7 +132,10 @@ class TileEmitter:
         aligned = k.vector_within(*(alignment(k, part) for part in parts.values()))
         if view.strides[-1] not in INTERLEAVED_STORES:
             aligned = smaller(aligned, larger(*self._max_vectors))
-        as_stride = functools.partial(k.integer, vector=aligned)
+
+        def as_stride(stride: int) -> str:
+            return str(stride) if self._divisors and is_worth_a_constant(stride) else k.integer(stride, aligned)
+
         offsets = []
         for side, part in parts.items():
             if index := indices[side]:
@@ -165,10 +167,20 @@ class TileEmitter:
         varying = self._varying_sides[node] | self._sides_of(view)
         (move, guard) = node.args[-2:]
         address = f"{pointer} + ({self._offset(view, indices, varying)})"
-        if move.op != Op.CONSTANT or move.value:
+        if move in self._index_parameters and self._max_vectors == (1, 1):
+            address += f" + {self._near_displacement(as_int(move.value), displacement)}"
+        elif move.op != Op.CONSTANT or move.value:
             address += f" + {displacement}"
         mask = every(self._mask(varying, indices), None if _always_holds(guard) else condition)
         return self._with_layout_hint(address, view, varying, move), mask
+
+    def _near_displacement(self, value: int, name: str) -> str:
+        """Writes a window's tap as its neighbour plus a constant, which a load adds at no cost."""
+        for earlier, earlier_name in self._displacements:
+            if abs(value - earlier) <= LARGEST_SMALL_SIZE:
+                return f"{earlier_name} + {value - earlier}"
+        self._displacements.append((value, name))
+        return name
 
     def _with_layout_hint(self, address: str, view: View, varying: Collection[int], move: Expr | None = None) -> str:
         """Tells Triton along which side to lay out the threads, where it sees no contiguous segment to go by.

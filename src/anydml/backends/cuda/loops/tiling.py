@@ -12,7 +12,7 @@ from anydml.ir.loop import Loop
 from anydml.symbolic import smaller
 
 WARPS = 4
-TINY_LOOP = 1024  # elements; up to this, vectors and fitted tiles gain nothing, and would only make more kernels
+TINY_LOOP = WARPS * WARP  # elements; up to this, a fitted tile gains nothing and would only make more kernels
 SMALL_LOOP = 1 << 19  # elements; below this, the time goes in waiting for loads and not in moving bytes
 
 
