@@ -12,7 +12,6 @@ from anydml.backends.cuda.taps.resampler import Resampler, storable
 from anydml.backends.cuda.taps.sizes import Digit, KernelSizes, digits_of, vector_length
 from anydml.backends.cuda.target import WARP, Target
 from anydml.core.layout import ceil_div
-from anydml.ir.printer import describe
 from anydml.ir.tap_tables import count_taps
 from anydml.ir.taps import Taps
 
@@ -53,4 +52,4 @@ def launch_across(taps: Taps, target: Target) -> Launch:
         exists,
     )
     reason = "one element at a time, since the innermost axis is strided or odd, or its taps are far apart"
-    return k.launch(describe(taps), slow_paths=[reason] if vector == 1 else [])
+    return k.launch(taps, slow_paths=[reason] if vector == 1 else [])

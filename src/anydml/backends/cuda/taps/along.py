@@ -21,7 +21,6 @@ from anydml.backends.cuda.target import DECLARED_SHARED_BYTES, VECTOR_BYTES, WAR
 from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.loop_builder import index_type
-from anydml.ir.printer import describe
 from anydml.ir.tap_matrix import Indices
 from anydml.ir.tap_tables import Repeat
 from anydml.ir.taps import Taps
@@ -141,7 +140,7 @@ def launch_along(taps: Taps, windows: SourceWindows, target: Target) -> Launch:
     tile = _StagedRows(k, taps, windows, digits, rows, planes)
     tile.emit_staging()
     tile.emit_gathering()
-    return k.launch(describe(taps), registers=REGISTERS)
+    return k.launch(taps, registers=REGISTERS)
 
 
 def _planes_to_share(taps: Taps, windows: SourceWindows, rows: int) -> int:
