@@ -19,6 +19,7 @@ from anydml.runtime.plan_cache import PlanCache
 from anydml.symbolic import replayer
 
 LENGTHS = [37, 38, 41, 1, 64, 39, 2, 65, 63, 16, 200, 47, 3, 201, 1000, 43, 17, 1003, 45, 203]
+LONG_LENGTHS = [9001, 9003, 30_001, 9005, 30_003]  # These are shared among threads.
 
 
 @pytest.fixture(autouse=True)
@@ -97,7 +98,7 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 def test_earlier_shapes_change_no_bit(name, level):
-    for n in LENGTHS:
+    for n in LENGTHS if name.lower() == "gru" else LENGTHS + LONG_LENGTHS:
         actual = contents(CALLS[name](n))
         with as_first_calls():
             assert actual == contents(CALLS[name](n)), n
@@ -125,7 +126,7 @@ def test_a_replayed_encoding_is_the_fresh_one(name, monkeypatch):
 
     monkeypatch.setattr(encoding, "MISSES_BEFORE_RECORDING", 0)
     monkeypatch.setattr(encoding.ReplayingEncoder, "call", checking_call)
-    for n in LENGTHS:
+    for n in LENGTHS if name == "gru" else LENGTHS + LONG_LENGTHS:
         CALLS[name](n)
     assert len(checked) > 10 and replay_count("encoded") > 5
 
