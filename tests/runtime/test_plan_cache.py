@@ -13,6 +13,7 @@ import torch
 import anydml as dml
 import anydml.torch
 from anydml.backends.cpu.allocation import HUGE_PAGE
+from anydml.core import memo
 from anydml.runtime import plan_cache
 from anydml.runtime.plan_cache import PlanCache, key_of
 
@@ -168,8 +169,9 @@ def test_a_module_tells_the_zeros_apart():
     ids=["resample", "pooling", "interpolate"],
 )
 def test_many_lengths_keep_no_more_than_the_budget(run, cache, monkeypatch):
-    monkeypatch.setattr(plan_cache, "MAX_BYTES", 4 << 20)
-    signals = [np.ones((1, 1, 1, 10_000 + 4 * number), np.float32) for number in range(25)]
+    monkeypatch.setattr(plan_cache, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(memo, "MAX_BYTES", 64 << 10)  # The tables that planning remembers have a limit of their own.
+    signals = [np.ones((1, 1, 1, 10_000 + 4 * number), np.float32) for number in range(50)]
     run(signals.pop())
     gc.disable()  # an evicted plan must not wait for the collector
     tracemalloc.start()
@@ -179,7 +181,7 @@ def test_many_lengths_keep_no_more_than_the_budget(run, cache, monkeypatch):
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop(), gc.enable()
-    assert 2 << 20 < held < 6 << 20 and 1 < len(cache) < len(signals)
+    assert 256 << 10 < held < 1536 << 10 and 1 < len(cache) < len(signals)
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])

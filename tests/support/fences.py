@@ -1,7 +1,5 @@
 """Puts a guard page beside every buffer: the tensors, and each temporary, table and weight."""
 
-import numpy as np
-
 import anydml as dml
 from anydml.backends import setup
 from anydml.backends.cpu.executable import CpuExecutable
@@ -14,7 +12,7 @@ from tests.support import guarded
 
 
 def put_up_fences(monkeypatch, placement):
-    start, address = CpuExecutable.__init__, LinkedPlan._address
+    start = CpuExecutable.__init__
 
     def fenced(nbytes, values=None):
         memory = guarded.GuardedBuffer(dml.TensorDesc("uint8", (nbytes,)), placement, guarded.POISON).flat
@@ -31,14 +29,13 @@ def put_up_fences(monkeypatch, placement):
         start(self, plan, prepared._replace(locations={**prepared.locations, **locations}), *rest)
         self._data.extend(scratch.values())  # which a binding keeps
 
-    def fenced_address(self, item):
-        if not isinstance(item, np.ndarray) or not item.size:
-            return address(self, item)
-        self._data.append(table := fenced(item.nbytes, item.ravel()))
-        return table.ctypes.data
+    def place_fenced(self, tables):
+        copies = [fenced(table.nbytes, table.ravel()) if table.size else table for table in tables]
+        self._data.extend(copies)
+        return [copy.ctypes.data for copy in copies]
 
     monkeypatch.setattr(CpuExecutable, "__init__", start_fenced)
-    monkeypatch.setattr(LinkedPlan, "_address", fenced_address)
+    monkeypatch.setattr(LinkedPlan, "_place", place_fenced)
     monkeypatch.setattr(CpuSetup, "allocate", lambda _, sizes: [fenced_block(nbytes) for nbytes in sizes])
     monkeypatch.setattr(CpuSetup, "allocate_temporary", lambda _, nbytes: fenced_block(nbytes))
     monkeypatch.setattr(setup, "_blocks_on", lambda _: {})  # Another plan's results may have no fences.

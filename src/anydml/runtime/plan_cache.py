@@ -47,6 +47,7 @@ class _Entry(Generic[AnyPlan]):
 _clock = itertools.count()
 _caches: weakref.WeakSet["PlanCache[Any]"] = weakref.WeakSet()
 _captured: dict[int, SizedPlan] = {}  # by identity
+_charged_bound = 0  # at least the bytes that all the caches are charged, so that few additions must add those up
 _lock = threading.RLock()  # for changes. A hit needs none
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -87,13 +88,14 @@ class PlanCache(Generic[AnyPlan]):
         entry = _Entry(key, plan, plan.nbytes - sum(shared.values()), next(_clock), shared)
         with _lock:
             _caches.add(self)
+            charged_before = self._charged_bytes
             dropped = [self._remove(key)]
             self._own_bytes += self._newest.nbytes if self._newest else 0
             if shared:
                 self._shared_bytes += sum(nbytes for part, nbytes in shared.items() if part not in self._user_counts)
                 self._user_counts.update(shared.keys())
             self._entries[key] = self._newest = entry
-            dropped += _evict()
+            dropped += _evict(self._charged_bytes - charged_before)
         del dropped  # only now, since freeing code or a GPU's memory takes other locks
         return plan
 
@@ -101,8 +103,11 @@ class PlanCache(Generic[AnyPlan]):
         """For a plan that a caller's CUDA graph points into. Nothing tells when that graph ends, so the plan stays."""
         with _lock:
             _captured[id(plan)] = plan
-            dropped = self._remove(key)
+            charged_before = self._charged_bytes
+            dropped = [self._remove(key)]
             self._entries[key] = _Entry(key, plan, 0, next(_clock), {})
+            if self._charged_bytes > charged_before:  # The newest entry's shared parts were exempt.
+                dropped += _evict(self._charged_bytes - charged_before)
         del dropped
 
     def clear(self) -> None:
@@ -130,9 +135,13 @@ class PlanCache(Generic[AnyPlan]):
         return entry
 
 
-def _evict() -> list[_Entry[Any] | None]:
+def _evict(added_bytes: int) -> list[_Entry[Any] | None]:
     """The least recently used go first, after any plan so large that it would push out all the others."""
-    charged = sum(cache._charged_bytes for cache in _caches)
+    global _charged_bound
+    _charged_bound += max(added_bytes, 0)
+    if _charged_bound <= MAX_BYTES:
+        return []
+    charged = _charged_bound = sum(cache._charged_bytes for cache in _caches)
     if charged <= MAX_BYTES:
         return []
     candidates = [
@@ -148,6 +157,7 @@ def _evict() -> list[_Entry[Any] | None]:
         charged += cache._charged_bytes
         if charged <= MAX_BYTES * SHARE_LEFT_BY_EVICTION:
             break
+    _charged_bound = charged
     return evicted
 
 

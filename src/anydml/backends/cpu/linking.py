@@ -9,13 +9,13 @@ from anydml.backends.cpu import jit
 from anydml.backends.cpu.allocation import aligned_words
 from anydml.backends.cpu.dispatcher import Dispatcher
 from anydml.backends.cpu.launch import Launch
-from anydml.backends.cpu.plan_table import WORD_BYTES, EncodedSteps, Symbol, encode_steps, link_words
+from anydml.backends.cpu.plan_table import WORD_BYTES, EncodedSteps, encode_steps, link_words
 from anydml.backends.cpu.pool import Team, shared_pool
 from anydml.backends.cpu.target import Target
 from anydml.backends.setup import NOTHING_PREPARED, Prepared
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.arrays import Array
-from anydml.core.layout import ceil_div
+from anydml.core.layout import round_up
 from anydml.ir.plan import Location, Plan
 from anydml.ir.view import COUNTER
 
@@ -50,9 +50,10 @@ class LinkedPlan(Dispatcher):
         self._data: list[Array] = []  # the kernels' constant tables
         self._code = jit.load([symbol for symbol in symbols if isinstance(symbol, jit.Unit)], target)
         code = iter(self._code)
+        tables = iter(self._place([symbol for symbol in symbols if isinstance(symbol, np.ndarray)]))
         addresses = [shared_pool().address]
         for symbol in symbols[2:]:
-            addresses.append(next(code).addresses["main"] if isinstance(symbol, jit.Unit) else self._address(symbol))
+            addresses.append(next(code).addresses["main"] if isinstance(symbol, jit.Unit) else next(tables))
         super().__init__(
             link_words(words, relocations, addresses),
             (self._code, self._data, prepared),
@@ -76,12 +77,24 @@ class LinkedPlan(Dispatcher):
     def shared(self) -> Mapping[int, int]:
         return self._prepared.shared
 
-    def _address(self, table: Symbol) -> int:
-        assert isinstance(table, np.ndarray), table
-        if table.nbytes > MAX_COPIED_BYTES and table.flags.c_contiguous and table.ctypes.data % CACHE_LINE == 0:
-            self._data.append(table)
-            return table.ctypes.data
-        copy, address = aligned_words(ceil_div(table.nbytes, WORD_BYTES))
-        np.ndarray(table.shape, table.dtype, copy)[...] = table
-        self._data.append(copy)
-        return address
+    def _place(self, tables: list[Array]) -> list[int]:
+        """The tables' addresses. Those that are copied share one allocation."""
+        if not tables:
+            return []
+        addresses = [0] * len(tables)
+        offsets = {}
+        nbytes = 0
+        for number, table in enumerate(tables):
+            if table.nbytes > MAX_COPIED_BYTES and table.flags.c_contiguous and table.ctypes.data % CACHE_LINE == 0:
+                self._data.append(table)
+                addresses[number] = table.ctypes.data
+            else:
+                offsets[number] = nbytes
+                nbytes += round_up(table.nbytes, CACHE_LINE)
+        memory, start = aligned_words(nbytes // WORD_BYTES)
+        self._data.append(memory)
+        for number, offset in offsets.items():
+            table = tables[number]
+            np.ndarray(table.shape, table.dtype, memory, offset)[...] = table
+            addresses[number] = start + offset
+        return addresses
