@@ -51,6 +51,10 @@ def lstm(x):
     return dml.lstm(x, weights(1, 256, 64), weights(1, 256, 64))[0]
 
 
+def resample_gradient(x):
+    return dml.resample_grad(x, interpolation_mode="linear", sizes=(*x.shape[:3], x.shape[3] // 2))
+
+
 def image(n):
     return 1, 16, n, 240 - n // 2
 
@@ -59,6 +63,7 @@ def image(n):
 LAYERS = {
     "leaky relu": (image, dml.activation_leaky_relu),
     "batch norm gradient": (image, lambda x: dml.batch_normalization_grad(x, x, *per_channel(x))[1]),
+    "resample gradient": (image, resample_gradient),
     "gru by steps": (lambda n: (n, 8, 64), gru),
     "gru by batch": (lambda n: (10, n, 64), gru),
     "lstm": (lambda n: (n, 1, 64), lstm),

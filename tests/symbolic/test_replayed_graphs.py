@@ -1,4 +1,4 @@
-"""Random graphs, recorded with symbolic sizes and replayed at others. `--cases` says how many of each family."""
+"""Random graphs, recorded with symbolic sizes and replayed at others. Each three `--cases` add two seeds."""
 
 import operator
 
@@ -19,13 +19,13 @@ from tests.support.symbolic_planning import Planner
 FAMILIES = "EVERYTHING", "CONVOLUTIONAL"
 # Sizes on either side of a register tile, of a vector and of a short row.
 EDGES = (1, 2, 3, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33)
+# These split reductions and leave the caches. They are only planned, which takes no longer than for small ones.
+LARGE_SHAPES = (1, 130, 200), (1, 141, 256)
 
 
 def pytest_generate_tests(metafunc):
-    """Compiling takes far longer than planning, so fewer graphs are run."""
-    cases = metafunc.config.option.cases
     if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", range(cases * 2 // 3 if "bits" in metafunc.function.__name__ else cases))
+        metafunc.parametrize("seed", range(metafunc.config.option.cases * 2 // 3))
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +66,7 @@ def test_replayed_plans_equal_plain_ones(family, seed, rng):
     recipe = random_graphs.draw(seed, getattr(random_graphs, family))
     print(recipe)  # pytest shows this for a test that fails
     planner = planner_of(recipe, threads=1 + seed % 3)
-    for shape in shapes_for(recipe, rng):
+    for shape in (*shapes_for(recipe, rng), *LARGE_SHAPES):
         assert planner.check(shape)
 
 

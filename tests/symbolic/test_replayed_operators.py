@@ -1,4 +1,4 @@
-"""Every operator, recorded with symbols for all its sizes and strides. `--cases` says how many random ones to add."""
+"""Every operator, recorded with symbols for all its sizes and strides. Each six `--cases` add a random description."""
 
 import functools
 
