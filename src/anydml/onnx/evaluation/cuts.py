@@ -1,7 +1,6 @@
 """Where a stage starts, and which of the numbers there are symbols while it is recorded.
 
 That choice follows from the model and the call alone, never from earlier calls, since it may change a result's bits.
-Sizes of 0 and 1 are always plain, because nearly every operator treats them apart.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -17,6 +16,7 @@ from anydml.onnx.model.structure import GraphBody
 # For each number, None if it is fixed. Free numbers with the same label and value are one symbol.
 Labels: TypeAlias = tuple[Hashable, ...]
 
+ALWAYS_PLAIN = (-1, 0, 1)  # Nearly every operator treats these apart.
 MAX_COMPARED_BYTES = 4096  # A larger known value is told from others by its identity.
 
 
@@ -110,7 +110,9 @@ def with_numbers(cut: Cut, numbers: Sequence[int]) -> Cut:
 def _with_free_numbers(cut: Cut, new: Callable[[Hashable, Any], Any]) -> Cut:
     def replaced(numbers: Sequence[Any], labels: Labels) -> tuple[Any, ...]:
         pairs = zip(numbers, labels, strict=True)
-        return tuple(new(label, number) if label is not None and number > 1 else number for number, label in pairs)
+        return tuple(
+            number if label is None or number in ALWAYS_PLAIN else new(label, number) for number, label in pairs
+        )
 
     def changed(value: Any) -> Any:
         if isinstance(value, list):

@@ -67,8 +67,9 @@ def build_stage(cut: Cut, device: Device, weight_bytes: int, families: Families)
         )
         executable = outline and compiler.load(outline)
     if compiler.record_count != record_count:
-        is_overgrown = compiler.replayer.record_count > RECORDS_ALWAYS_KEPT and compiler.nbytes > plan_cache.MAX_BYTES
-        families.add(key, _new_family(device) if is_overgrown else compiler)  # This also counts its new size.
+        families.add(
+            key, _new_family(device) if _is_overgrown(compiler) else compiler
+        )  # This also counts its new size.
     on_gpu = cut.keeps_results_on_gpu or not isinstance(end, Return)
     allocators = [allocator(array.shape, array.dtype, device if on_gpu else None) for array in outputs]
     if errors:
@@ -87,6 +88,12 @@ def build_stage(cut: Cut, device: Device, weight_bytes: int, families: Families)
 def _new_family(device: Device) -> ReplayingCompiler[_OutlinedStage]:
     """Even the first shape is recorded, since a plain plan folds more constants, and could round them otherwise."""
     return ReplayingCompiler(device.backend, must_record=True)
+
+
+def _is_overgrown(compiler: ReplayingCompiler[_OutlinedStage]) -> bool:
+    if compiler.replayer.record_count <= RECORDS_ALWAYS_KEPT:
+        return False
+    return compiler.nbytes - sum(compiler.shared.values()) > plan_cache.MAX_BYTES
 
 
 def _outline_stage(
