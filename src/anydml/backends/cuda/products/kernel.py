@@ -15,7 +15,7 @@ from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, me
 from anydml.backends.cuda.products.hi_lo_split import LONGEST_HALF_SUM
 from anydml.backends.cuda.products.tilings import CUDA_CORE_K_BLOCK, MatmulTiling
 from anydml.core.layout import ceil_div
-from anydml.ir.expr import FLOAT32, Expr, Op
+from anydml.ir.expr import Expr, Op
 from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.view import View
 
@@ -58,10 +58,8 @@ class MatmulTile:
         self._rows = k.let("rows", f"{self._firsts[0]} + {k.lanes(height, 0)}")
         self._columns = k.let("columns", f"{self._firsts[1]} + {k.lanes(width, 1)}")
         self._counts = count, columns
-        # Float32 has arithmetic enough to hide the mask of its rows, and so one kernel serves any number of them.
-        has_whole_rows = matmul.is_specialized and matmul.rows.dtype != FLOAT32 and matmul.row_count % height == 0
         self._masks = (
-            None if has_whole_rows else f"{self._rows} < {count}",
+            None if matmul.is_specialized and matmul.row_count % height == 0 else f"{self._rows} < {count}",
             None if matmul.is_specialized and column_count % width == 0 else f"{self._columns} < {columns}",
         )
         # Lanes past the end read the last row or column again, which is cheaper than a mask.
