@@ -144,9 +144,16 @@ class TransposedTable(DerivedTable):
 
     def _columns(self, first: int, end: int, first_row: int, end_row: int) -> TapMatrix:
         """Transposes some columns of the original, given the rows that may read them."""
-        rows = self.original.rows(first_row, end_row)
-        kept = (rows.index >= first) & (rows.index < end)
-        return TapMatrix.from_taps(rows.index[kept] - first, rows.row[kept] + first_row, rows.weight[kept], end - first)
+        step = max(PIECE_TAPS // self.original.row_length(), 1)  # One column alone may be read by more rows.
+        parts = []
+        for row in range(first_row, max(end_row, first_row + 1), step):
+            rows = self.original.rows(row, min(row + step, end_row))
+            kept = (rows.index >= first) & (rows.index < end)
+            parts.append(((rows.index[kept] - first).astype(np.int32), rows.row[kept] + row, rows.weight[kept]))
+        columns, index, weight = map(np.concatenate, zip(*parts, strict=True))
+        if end == first + 1:
+            return TapMatrix(np.array([0, len(index)]), index, weight)
+        return TapMatrix.from_taps(columns, index, weight, end - first)
 
     def period(self) -> Period | None:
         """A column repeats if it lies beyond the reach of every row that does not."""
@@ -212,6 +219,23 @@ def _only_piece(table: TapTable) -> TapMatrix | None:
     return first if first.size == table.size else None
 
 
+def row_lengths(table: TapTable) -> Iterator[Indices]:
+    """The rows' lengths, in pieces. Those of a table with few rows are remembered, since the rows may be very long."""
+    return iter([_all_lengths(table)]) if table.size <= 4 * PIECE_TAPS else _checked_lengths(table)
+
+
+@memoized
+def _all_lengths(table: TapTable) -> Indices:
+    return np.concatenate(list(_checked_lengths(table)))
+
+
+def _checked_lengths(table: TapTable) -> Iterator[Indices]:
+    for piece in pieces_of(table):
+        is_inside = not len(piece.index) or 0 <= piece.index.min() <= piece.index.max() < table.source_size
+        assert is_inside, "taps must stay inside their axis"
+        yield piece.lengths
+
+
 class TapCounts(NamedTuple):
     total: int
     shortest: int  # in a row
@@ -230,13 +254,11 @@ def _count_stored(table: TapTable, first: int, end: int) -> tuple[TapCounts, int
     """Also counts the taps in the rows from `first` to `end`."""
     total = between = row = 0
     extremes = []
-    for piece in pieces_of(table):
-        assert not len(piece.index) or 0 <= piece.index.min() <= piece.index.max() < table.source_size
-        lengths = piece.lengths
+    for lengths in row_lengths(table):
         extremes += [int(lengths.min()), int(lengths.max())]
-        total += len(piece.index)
+        total += int(lengths.sum())
         between += int(lengths[max(first - row, 0) : max(end - row, 0)].sum())
-        row += piece.size
+        row += len(lengths)
     return TapCounts(total, min(extremes), max(extremes)), between
 
 

@@ -92,7 +92,8 @@ def test_long_axes_on_the_cpu(processor, channels, layout, rng, low_limits, monk
     device = use_processor(processor, monkeypatch)
     for ratio in RATIOS:
         check_resampling(device, rng, ratio, channels, layout, pick(rng, [100, 700, 3000]))
-        check_pooling(device, rng, channels, layout, int(rng.integers(50, 3000)))
+    for length in 50, 700, 2500:
+        check_pooling(device, rng, channels, layout, length + int(rng.integers(40)))
 
 
 @pytest.mark.parametrize(("channels", "layout"), [(2, "packed"), (8, "nhwc")])
@@ -132,6 +133,7 @@ LONG_CASES = {  # with the most megabytes that planning may take
     "channels last": (gradient(2**21, 2**22, "nhwc", 16), 1),
     "long sums": (gradient(2**17, 2**23), 2),
     "corners": (gradient(2**20, 2**21, make_axis=Axis.aligning_corners), 55),
+    "three sums": (gradient(3, 2**20), 70),
     "pooling": (ops.MaxPooling.describe(dml.TensorDesc("float32", (1, 1, 1, 2**19)), window_size=(1, 2)).desc, 1),
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 from anydml.core.layout import ceil_div
 from anydml.core.memo import memoized
 from anydml.ir.tap_matrix import TapMatrix, starts_of
-from anydml.ir.tap_tables import PIECE_TAPS, DerivedTable, Period, TapTable, folded, pieces_of
+from anydml.ir.tap_tables import PIECE_TAPS, DerivedTable, Period, TapTable, folded, pieces_of, row_lengths
 from anydml.symbolic import one_instruction
 
 
@@ -45,9 +45,7 @@ class InterleavedTable(DerivedTable):
     def pieces(self) -> Iterator[TapMatrix]:
         channels, channel = self.channels, np.arange(self.channels)
         for piece in pieces_of(self.original):
-            step = ceil_div(piece.size, len(piece.index) * channels // PIECE_TAPS + 1)
-            for first in range(0, piece.size, step):
-                rows = piece.rows(first, min(first + step, piece.size))
+            for rows in _in_pieces(piece, channels):
                 row, index = (np.add.outer(own * channels, channel).ravel() for own in (rows.row, rows.index))
                 yield TapMatrix.from_taps(row, index, rows.weight.repeat(channels), rows.size * channels)
 
@@ -67,7 +65,7 @@ class BlockTable(DerivedTable):
             if count := len(piece.index):
                 blocks = -(-piece.lengths // self.length)
                 starts = TapMatrix.from_ranges(piece.start[:-1], blocks, self.length).index
-                yield TapMatrix(np.append(starts, count), piece.index, piece.weight)
+                yield from _in_pieces(TapMatrix(np.append(starts, count), piece.index, piece.weight))
 
     def period(self) -> Period | None:
         if (period := _whole_period(self.original)) is None:
@@ -85,9 +83,9 @@ class BlockSumTable(DerivedTable):
 
     def pieces(self) -> Iterator[TapMatrix]:
         done = 0
-        for piece in pieces_of(self.original):
-            start = starts_of(-(-piece.lengths // self.length))
-            yield TapMatrix(start, done + np.arange(start[-1]), np.ones(start[-1]))
+        for lengths in row_lengths(self.original):
+            start = starts_of(-(-lengths // self.length))
+            yield from _in_pieces(TapMatrix(start, done + np.arange(start[-1]), np.ones(start[-1])))
             done += start[-1]
 
     def period(self) -> Period | None:
@@ -96,6 +94,12 @@ class BlockSumTable(DerivedTable):
         rows = period.first, period.first + period.rows
         first, second = (_blocks_before(self.original, self.length, row) for row in rows)
         return period._replace(sources=second - first)
+
+
+def _in_pieces(rows: TapMatrix, growth: int = 1) -> Iterator[TapMatrix]:
+    """Cuts rows into pieces that are still small when each tap has become `growth` taps."""
+    step = ceil_div(rows.size, len(rows.index) * growth // PIECE_TAPS + 1)
+    return (rows.rows(first, min(first + step, rows.size)) for first in range(0, rows.size, step))
 
 
 def _whole_period(table: TapTable) -> Period | None:
@@ -117,8 +121,8 @@ def _blocks_before(table: TapTable, length: int, row: int) -> int:
 @memoized
 def _stored_blocks_before(table: TapTable, length: int, row: int) -> int:
     blocks = 0
-    for piece in pieces_of(table):
-        blocks -= int((-piece.lengths[:row] // length).sum())
-        if (row := row - piece.size) <= 0:
+    for lengths in row_lengths(table):
+        blocks -= int((-lengths[:row] // length).sum())
+        if (row := row - len(lengths)) <= 0:
             break
     return blocks

@@ -1,35 +1,35 @@
-"""An array that is built in pieces, without ever being in memory twice."""
+"""An array that is built in pieces, without being in memory twice."""
 
 import numpy as np
 
-from anydml.core.alignment import CACHE_LINE
+from anydml.core.alignment import aligned_bytes
 from anydml.core.arrays import Array
+
+SPARE = 1.05  # times the expected size is reserved. Pages that are never written take no memory
 
 
 class GrowingArray:
-    """Its pieces go into a bytearray, which the allocator can grow in place."""
+    """If it has several pieces, it starts on a cache line, so loading need not copy it."""
 
     def __init__(self) -> None:
-        self._bytes = bytearray()
-        self._last: Array | None = None
+        self._room: Array = np.empty(0, np.uint8)
+        self._size = 0
 
     @property
     def nbytes(self) -> int:
-        return len(self._bytes) + (0 if self._last is None else self._last.nbytes)
+        return self._size * self._room.itemsize
 
-    def extend(self, piece: Array) -> None:
-        if self._last is not None:
-            self._bytes += self._last.tobytes()
-        self._last = piece
+    def extend(self, piece: Array, progress: float) -> None:
+        """`progress` is about what fraction of the whole there will be with this piece."""
+        start, self._size = self._size, self._size + piece.size
+        if start == 0:
+            self._room = piece.ravel()
+            return
+        if self._size > len(self._room):
+            room = aligned_bytes(int(SPARE * self._size / progress) * piece.itemsize, zeroed=False).view(piece.dtype)
+            room[:start] = self._room[:start]
+            self._room = room
+        self._room[start : self._size] = piece.ravel()
 
     def finish(self) -> Array:
-        """The pieces' elements. Those of several pieces start on a cache line, so loading need not copy them."""
-        assert self._last is not None
-        if not self._bytes:
-            return self._last.ravel()
-        nbytes = self.nbytes
-        self._bytes += self._last.tobytes() + bytes(CACHE_LINE)
-        whole = np.frombuffer(self._bytes, np.uint8)
-        gap = -whole.ctypes.data % CACHE_LINE
-        whole.data[gap : gap + nbytes] = whole.data[:nbytes]
-        return whole[gap : gap + nbytes].view(self._last.dtype)
+        return self._room[: self._size]

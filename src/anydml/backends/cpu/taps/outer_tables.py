@@ -12,12 +12,12 @@ import numpy as np
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.values import I32, I64, Type, Value
 from anydml.backends.cpu.launch import Argument, Task
-from anydml.backends.cpu.taps.growing import GrowingArray
+from anydml.core.alignment import aligned_bytes
 from anydml.core.arrays import Array
 from anydml.core.memo import memoized
 from anydml.core.tensor import DType
 from anydml.ir.tap_matrix import TapMatrix
-from anydml.ir.tap_tables import TapTable, folded, pieces_of, unfolded
+from anydml.ir.tap_tables import TapTable, count_taps, folded, pieces_of, unfolded
 from anydml.symbolic import items_of, one_instruction, opaque_result
 
 MAX_SHORT = 1 << 16  # rows
@@ -58,15 +58,17 @@ def _arrays(table: TapTable, form: TableFormat, stride: int, dtype: DType) -> li
 
 @memoized
 def _narrowed(table: TapTable, dtype: DType) -> TapMatrix:
-    starts, indices, weights = GrowingArray(), GrowingArray(), GrowingArray()
-    starts.extend(np.zeros(1, np.int32))
-    count = 0
+    total = count_taps(table).total
+    start = aligned_bytes(4 * (table.size + 1)).view(np.int32)
+    index = aligned_bytes(4 * total).view(np.int32)
+    weight = aligned_bytes(dtype.itemsize * total).view(dtype)
+    row = tap = 0
     for piece in pieces_of(table):
-        starts.extend((count + piece.start[1:]).astype(np.int32))
-        indices.extend(piece.index.astype(np.int32))
-        weights.extend(piece.weight.astype(dtype))
-        count += len(piece.index)
-    return TapMatrix(starts.finish(), indices.finish(), weights.finish())
+        start[row + 1 : row + piece.size + 1] = tap + piece.start[1:]
+        index[tap : tap + len(piece.index)] = piece.index
+        weight[tap : tap + len(piece.index)] = piece.weight
+        row, tap = row + piece.size, tap + len(piece.index)
+    return TapMatrix(start, index, weight)  # type: ignore[arg-type]
 
 
 class OuterTable:

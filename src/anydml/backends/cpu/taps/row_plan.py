@@ -13,7 +13,7 @@ from anydml.core.tensor import DType
 from anydml.ir.tap_tables import Repeat, TapTable, folded
 from anydml.symbolic import items_of, one_instruction, opaque_result
 
-MAX_PERMUTATION_BYTES = 64 << 20
+MAX_PERMUTATION_BYTES = 72 << 20
 MAX_WIDE_PICKS = 1 << 16  # stored outputs. With more, the terms come from memory, and a pick is stored as one byte
 
 

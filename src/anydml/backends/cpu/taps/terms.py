@@ -17,10 +17,11 @@ from anydml.core.arrays import Array
 from anydml.core.layout import ceil_div
 from anydml.core.memo import memoized
 from anydml.core.tensor import DType
-from anydml.ir.tap_matrix import TapMatrix, in_multiples
-from anydml.ir.tap_tables import Repeat, TapTable, pieces_of, with_copies
+from anydml.ir.tap_matrix import TapMatrix, in_multiples, starts_of
+from anydml.ir.tap_tables import Repeat, TapTable, count_taps, pieces_of, with_copies
 
 MAX_SPAN = 8192  # source elements behind one vector of outputs
+EARLY = 1 / 16  # of a table. From here on, terms that are on course to be too large are given up
 FAR = 1 << 40  # beyond any source element
 
 
@@ -75,26 +76,28 @@ def plan_terms(
     table: TapTable, period: Repeat, planner: TermPlanner, form: TermFormat, most_bytes: float
 ) -> Terms | None:
     """The terms of a folded table, whose period is counted in vectors. None where vectors cannot serve."""
-    starts, zeros, offsets, picks, weights, lows, highs = (GrowingArray() for _ in range(7))
-    starts.extend(np.zeros(1, np.int64))
-    count = widest = 0
+    counts, zeros, offsets, picks, weights, lows, highs = (GrowingArray() for _ in range(7))
+    widest = rows = taps = 0
     for piece in in_multiples(pieces_of(table), form.lanes):
         vectors, high = _in_vectors(piece, form)
         widest = max(widest, int((high - vectors.low).max()))
         if widest > MAX_SPAN or (terms := planner(vectors, form)) is None:
             return None
-        starts.extend(count + terms.counts.cumsum())
-        zeros.extend(np.where(vectors.first_taps < vectors.end_taps, -0.0, 0.0).astype(form.dtype))
-        offsets.extend(terms.offsets * form.dtype.itemsize)
-        picks.extend(terms.picks)
-        weights.extend(terms.weights)
-        lows.extend(vectors.low)
-        highs.extend(high)
-        count += len(terms.picks)
-        if picks.nbytes + weights.nbytes > most_bytes:
+        rows, taps = rows + piece.size, taps + len(piece.index)
+        of_rows = rows / table.size
+        of_taps = taps / count_taps(table).total if of_rows < 1 else 1
+        counts.extend(terms.counts, of_rows)
+        zeros.extend(np.where(vectors.first_taps < vectors.end_taps, -0.0, 0.0).astype(form.dtype), of_rows)
+        lows.extend(vectors.low, of_rows)
+        highs.extend(high, of_rows)
+        offsets.extend(terms.offsets * form.dtype.itemsize, of_taps)
+        picks.extend(terms.picks, of_taps)
+        weights.extend(terms.weights, of_taps)
+        if picks.nbytes + weights.nbytes > most_bytes * max(of_taps, EARLY):
             return None
     low, high = _bounds(lows.finish(), highs.finish(), period)
-    return Terms(starts.finish(), zeros.finish(), offsets.finish(), picks.finish(), weights.finish(), low, high, widest)
+    starts = starts_of(counts.finish())
+    return Terms(starts, zeros.finish(), offsets.finish(), picks.finish(), weights.finish(), low, high, widest)
 
 
 def _in_vectors(rows: TapMatrix, form: TermFormat) -> tuple[Vectors, Array]:

@@ -161,6 +161,8 @@ def _round_coordinates(coordinates: Tensor, rounding: str) -> Tensor:
 @one_instruction
 def _matching_affine_map(axis: ResizedAxis, rounding: str) -> AffineMap | None:
     """An affine map whose coordinates round down to the nearest pixels, unless a free slice picks those."""
+    if _repeats_each_pixel(axis, rounding):
+        return axis.scale, 0.0, 0.0
     pixels = _nearest_pixels(axis, rounding)
     if pixels.known is None or as_slice(pixels.known):
         return None
@@ -169,6 +171,18 @@ def _matching_affine_map(axis: ResizedAxis, rounding: str) -> AffineMap | None:
         if np.array_equal(axis_table(Sampling.FLOOR, axis.length, axis.size, *affine_map).matrix().index, pixels.known):
             return affine_map
     return None
+
+
+def _repeats_each_pixel(axis: ResizedAxis, rounding: str) -> bool:
+    """Whether the scale is whole, and output k provably picks pixel k // scale, so that no pixels need be listed.
+
+    At these sizes float32 moves a coordinate by less than its distance from where another pixel would be picked.
+    """
+    if axis.length == 1 or not 2 <= axis.scale <= 2**10 or axis.scale % 1 or axis.size != axis.length * axis.scale:
+        return False
+    if axis.transformation == "asymmetric":
+        return rounding == "floor" and axis.size <= 2**23
+    return axis.transformation in ("half_pixel", "pytorch_half_pixel") and "round" in rounding and axis.size <= 2**21
 
 
 def _resampled(x: Tensor, axes: Sequence[ResizedAxis]) -> Tensor:
