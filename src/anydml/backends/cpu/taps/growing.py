@@ -15,10 +15,6 @@ class GrowingArray:
         self._room: Array = np.empty(0, np.uint8)
         self._size = 0
 
-    @property
-    def nbytes(self) -> int:
-        return self._size * self._room.itemsize
-
     def extend(self, piece: Array, progress: float) -> None:
         """`progress` is about what fraction of the whole there will be with this piece."""
         start, self._size = self._size, self._size + piece.size

@@ -40,7 +40,7 @@ def plan_permutations(vectors: Vectors, form: TermFormat) -> TermArrays | None:
             live = np.flatnonzero(first < FAR)
             vector, cursor, end, taps, wanted, first = (a[live] for a in (vector, cursor, end, taps, wanted, first))
         taken = wanted < first + window
-        rounds.append((vector, first, np.where(taken, taps, -1)))
+        rounds.append((vector, first, np.where(taken, taps, -1).astype(np.int32)))
         cursor = cursor + taken
         if not (cursor < end).any():
             break

@@ -77,7 +77,7 @@ def plan_terms(
 ) -> Terms | None:
     """The terms of a folded table, whose period is counted in vectors. None where vectors cannot serve."""
     counts, zeros, offsets, picks, weights, lows, highs = (GrowingArray() for _ in range(7))
-    widest = rows = taps = 0
+    widest = rows = taps = nbytes = 0
     for piece in in_multiples(pieces_of(table), form.lanes):
         vectors, high = _in_vectors(piece, form)
         widest = max(widest, int((high - vectors.low).max()))
@@ -86,6 +86,9 @@ def plan_terms(
         rows, taps = rows + piece.size, taps + len(piece.index)
         of_rows = rows / table.size
         of_taps = taps / count_taps(table).total if of_rows < 1 else 1
+        nbytes += terms.picks.nbytes + terms.weights.nbytes
+        if nbytes > most_bytes * max(of_taps, EARLY):
+            return None
         counts.extend(terms.counts, of_rows)
         zeros.extend(np.where(vectors.first_taps < vectors.end_taps, -0.0, 0.0).astype(form.dtype), of_rows)
         lows.extend(vectors.low, of_rows)
@@ -93,8 +96,6 @@ def plan_terms(
         offsets.extend(terms.offsets * form.dtype.itemsize, of_taps)
         picks.extend(terms.picks, of_taps)
         weights.extend(terms.weights, of_taps)
-        if picks.nbytes + weights.nbytes > most_bytes * max(of_taps, EARLY):
-            return None
     low, high = _bounds(lows.finish(), highs.finish(), period)
     starts = starts_of(counts.finish())
     return Terms(starts, zeros.finish(), offsets.finish(), picks.finish(), weights.finish(), low, high, widest)
