@@ -58,7 +58,7 @@ FAMILIES = {
     "argmax": (lambda n: ops.Argmax.describe(floats(n, 128), axes=1).desc, 1),
     "scan": (lambda n: ops.CumulativeSummation.describe(floats(n, 128), axis=1).desc, 1),
     "sort": (lambda n: ops.TopK.describe(floats(n, 128), k=5).desc, 1),
-    "half product": (lambda n: ops.Gemm.describe(halves(n, 128), halves(128, 512)).desc, 2),
+    "half product": (lambda n: ops.Gemm.describe(halves(n, 128), halves(128, 512)).desc, 3),
     "split product": (lambda n: ops.Gemm.describe(floats(n, 1024), floats(1024, 512)).desc, 6),
     "attention": (attention, 4),
     "batch of a convolution": (lambda n: convolution(channels_last("float16", n, 32, 9, 9), halves(64, 32, 3, 3)), 6),

@@ -3,7 +3,7 @@
 That is what a compiler does for a constant divisor, so one kernel can serve many sizes at little cost.
 """
 
-from anydml.backends.cuda.codegen.builder import Builder
+from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.core.layout import ceil_div
 
 INDEX_BITS = 31
@@ -21,6 +21,14 @@ def reciprocal_of(size: int) -> tuple[int, int]:
     return ceil_div(1 << shift, size), shift
 
 
+def divide_program(k: Builder, program: str, count: int) -> tuple[str, str]:
+    """The quotient and the remainder of a program's number. The code knows nothing of `count`, which may be 1."""
+    factor, shift = (k.unsigned(number, "reciprocal") for number in reciprocal_of(count))
+    wide = f"tl.cast({program}, tl.uint32).to(tl.uint64)"
+    quotient = k.let("position", f"({wide} * {factor} >> {shift}).to({type_name(k.index_type)})")
+    return quotient, k.let("position", f"{program} - {quotient} * {k.count(count)}")
+
+
 class Divisor:
     """The code knows of `size` only its factor `vector`, unless it `is_worth_a_constant`.
 
@@ -33,16 +41,22 @@ class Divisor:
             self._size, self._reciprocal = str(size), []
         else:
             self._size = k.stride(size, vector)
-            self._reciprocal = [k.unsigned(number, "reciprocal") for number in reciprocal_of(size // vector)]
+            factor, shift = reciprocal_of(size // vector)
+            self._reciprocal = [k.unsigned(n, "reciprocal") for n in (factor, shift - 32 if vector == 1 else shift)]
 
     def divide(self, index: str) -> tuple[str, str]:
         """The quotient and the remainder of an index that is not negative."""
         if not self._reciprocal:
             return f"({index} // {self._size})", f"({index} % {self._size})"
         factor, shift = self._reciprocal
-        # The known factor is divided out first, so that Triton sees that a whole vector has one quotient.
-        vectors = f"(tl.cast({index}, tl.uint32) // {self._vector})"
-        quotient = self._k.let("quotient", f"({vectors}.to(tl.uint64) * {factor} >> {shift}).to(tl.int32)")
+        unsigned = f"tl.cast({index}, tl.uint32)"
+        if self._vector == 1:
+            product = f"tl.umulhi({unsigned}, {factor})"
+        else:
+            # With the known factor divided out first, Triton sees that a whole vector has one quotient. It would lose
+            # sight of that in `umulhi`.
+            product = f"({unsigned} // {self._vector}).to(tl.uint64) * {factor}"
+        quotient = self._k.let("quotient", f"({product} >> {shift}).to(tl.int32)")
         return quotient, f"({index} - {quotient} * {self._size})"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from anydml.backends.cuda.codegen.builder import Builder
 from anydml.backends.cuda.codegen.indexing import power_of_two
 from anydml.backends.cuda.launch import Launch
-from anydml.backends.cuda.loops.tile_emitter import TileEmitter, changes_along_lanes, slow_paths
+from anydml.backends.cuda.loops.tile_emitter import TileEmitter, changes_along_lanes, iterates, slow_paths
 from anydml.backends.cuda.loops.tiling import WARPS, LoopTiling, TileSide, is_small, is_tiny, size_of, vector_length
 from anydml.backends.cuda.target import LINE_BYTES, VECTOR_BYTES, WARP, Target
 from anydml.core.layout import ceil_div
@@ -30,6 +30,8 @@ ROUND = 256  # programs
 # Chosen on an H200, by the elementwise workloads.
 VECTORS_OF_LIGHT = 2
 VECTORS_OF_COSTLY = 2
+WINDOW_REGISTERS = 128  # Given a limit, the assembler starts all the loads of a window before it waits for one
+MOST_WINDOW_GATHERS = 16  # more might not fit in those registers
 _COSTLY = (Op.POWER, Op.LOG1P, Op.EXPM1, Op.SINH, Op.ATAN, Op.ASINH, Op.ACOSH, Op.ATANH, Op.ITERATE)
 
 
@@ -49,7 +51,8 @@ def launch_elementwise(loops: Sequence[Loop], target: Target, backwards: bool = 
     else:
         _emit_in_rounds(k, loops, tilings)
     reasons = dict.fromkeys(reason for loop in loops for reason in slow_paths(loop))
-    return k.launch(*loops, slow_paths=reasons)
+    registers = WINDOW_REGISTERS if all(map(_has_window_of_vectors, loops)) else None
+    return k.launch(*loops, slow_paths=reasons, registers=registers)
 
 
 def _emit_in_rounds(k: Builder, loops: Sequence[Loop], tilings: Sequence[LoopTiling]) -> None:
@@ -73,6 +76,9 @@ class _Elementwise(TileEmitter):
         k = self._k
         (outer, inner) = self._sides
         indices = [self._index(side, self._positions[side]) for side in (0, 1)]
+        if self._divisors and outer.size % outer.length == 0:
+            # A mask for each row multiplies the predicates, and when those run out the assembler delays loads.
+            self._inside.add(indices[0])
         if outer.axes or inner.max_vector == 1 or inner.size % vector_length(self._loop) == 0:
             self._emit_stores(self._loop.stores, indices, {})
             return
@@ -140,10 +146,14 @@ def _vectors_to_a_thread(loop: Loop) -> int:
     return VECTORS_OF_LIGHT if moved * vector_length(loop) < 2 * VECTOR_BYTES else 1
 
 
+def _has_window_of_vectors(loop: Loop) -> bool:
+    gathers = sum(node.op == Op.GATHER for node in walk(loop.values))
+    return FEW_GATHERS < gathers <= MOST_WINDOW_GATHERS and not iterates(loop) and not _has_many_scalar_gathers(loop)
+
+
 def _has_many_scalar_gathers(loop: Loop) -> bool:
     def is_scalar(gather: Expr) -> bool:
         return changes_along_lanes(loop, *gather.args) or loop.loads[gather.index].strides[-1] not in (0, 1)
 
-    nodes = list(walk(loop.values))
-    count = sum(node.op == Op.GATHER and is_scalar(node) for node in nodes)
-    return count > (0 if any(node.op == Op.ITERATE for node in nodes) else FEW_GATHERS)
+    count = sum(node.op == Op.GATHER and is_scalar(node) for node in walk(loop.values))
+    return count > (0 if iterates(loop) else FEW_GATHERS)

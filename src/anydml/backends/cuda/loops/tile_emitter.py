@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from anydml.backends.cuda.codegen.builder import INT32_INDEX_LIMIT, Builder, type_name
-from anydml.backends.cuda.codegen.division import LARGEST_SMALL_SIZE, Divisors, is_worth_a_constant
+from anydml.backends.cuda.codegen.division import LARGEST_SMALL_SIZE, Divisors, divide_program, is_worth_a_constant
 from anydml.backends.cuda.codegen.formulas import emit_formulas, power_or_square
 from anydml.backends.cuda.codegen.indexing import (
     alignment,
@@ -43,6 +43,10 @@ def changes_along_lanes(loop: Loop, *roots: Expr) -> bool:
     return any(loop.loads[node.index].strides[-1] for node in walk(roots) if node.op in READS)
 
 
+def iterates(loop: Loop) -> bool:
+    return any(node.op == Op.ITERATE for node in walk(loop.values))
+
+
 def slow_paths(loop: Loop) -> list[str]:
     views = [view for view in loop.reads + loop.writes if not view.is_counter and view not in loop.indirect_views]
     is_scattered = any(view.distinct == view.count > 1 and 1 not in view.strides for view in views)
@@ -70,7 +74,10 @@ class TileEmitter:
         # Consecutive programs take the same chunk of neighbouring groups, so they work close together in memory.
         fastest = 0 if tiling.reduced_side == 1 else 1
         self._positions = ["0", program]
-        if self._sides[0].axes:
+        if self._sides[0].axes and self._divisors:
+            slow, fast = divide_program(k, program, self._sides[fastest].programs)
+            self._positions = [slow, fast] if fastest else [fast, slow]
+        elif self._sides[0].axes:
             count = k.count(self._sides[fastest].programs)
             self._positions = [
                 k.let("position", f"{program} {'%' if side == fastest else '//'} {count}") for side in (0, 1)
@@ -86,7 +93,9 @@ class TileEmitter:
 
     def _index_parameter(self, node: Expr) -> str:
         """Triton must know the factors of an offset or a bound to use vectors."""
-        value = self._k.integer(as_int(node.value), larger(*self._max_vectors))
+        number = as_int(node.value)
+        is_constant = iterates(self._loop) and is_worth_a_constant(number)
+        value = str(number) if is_constant else self._k.integer(number, larger(*self._max_vectors))
         return self._k.let("parameter", f"tl.cast({value}, {type_name(node.dtype)})")
 
     def _find_varying_sides(self, reduced_side: int | None) -> dict[Expr, set[int]]:

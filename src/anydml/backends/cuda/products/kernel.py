@@ -20,6 +20,7 @@ from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.view import View
 
 LOST_BITS = 13  # the bits of float32 that TF32 lacks
+MMA_ROWS = 16  # of a warp's product. Where the rows are a multiple of it, a thread's rows share their masks
 
 Product = Callable[[str, str, str], str]  # multiplies two blocks, and adds an accumulator or "None"
 
@@ -39,7 +40,10 @@ class MatmulTile:
         row_axes = range(len(matmul.batch), len(matmul.target.sizes) - 1)
         self._has_vectors_of_rows = any(merged(view, row_axes).strides[-1] == 1 for view in views)
         knows_factors = self._has_vectors_of_rows and (chunk or matmul.is_specialized)
-        count = k.stride(matmul.row_count) if knows_factors else k.count(matmul.row_count)
+        if matmul.is_specialized and matmul.row_count % height and matmul.row_count % MMA_ROWS == 0:
+            count = f"({k.count(matmul.row_count // MMA_ROWS)} * {MMA_ROWS})"
+        else:
+            count = k.stride(matmul.row_count) if knows_factors else k.count(matmul.row_count)
         columns = k.integer(column_count)
         across = k.count(ceil_div(column_count, width))
         tile = k.program
