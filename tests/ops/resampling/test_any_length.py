@@ -101,6 +101,7 @@ def test_long_axes_on_the_cpu(processor, channels, layout, rng, low_limits, monk
 def test_long_axes_on_the_gpu(gpu, channels, layout, are_sizes_constant, rng, low_limits, monkeypatch):
     if are_sizes_constant:
         monkeypatch.setattr(sizes, "MAX_SMALL", 0)
+        monkeypatch.setattr(sizes, "MAX_SMALL_PICTURES", 0)
     for ratio in RATIOS[:3]:
         check_resampling(gpu, rng, ratio, channels, layout, 900)
     check_pooling(gpu, rng, channels, layout, 900)

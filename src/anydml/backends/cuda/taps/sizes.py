@@ -17,6 +17,7 @@ from anydml.ir.taps import Taps
 from anydml.ir.view import View
 
 MAX_SMALL = 1 << 21  # elements of the source and of the target
+MAX_SMALL_PICTURES = 1 << 18  # likewise, with several resampled axes. Above it, arguments cost up to 23% on an H200
 NEIGHBOURS = 4  # along the outer of two resampled axes, that one program takes. Chosen on an H100, by trilinear 2x
 
 
@@ -50,7 +51,8 @@ def vector_length(*views: View) -> int:
 
 
 def is_small(taps: Taps) -> bool:
-    return max(taps.source.count, taps.target.count) <= MAX_SMALL
+    axes = sum(table is not None for table in taps.tables)
+    return max(taps.source.count, taps.target.count) <= (MAX_SMALL_PICTURES if axes > 1 else MAX_SMALL)
 
 
 class KernelSizes:
