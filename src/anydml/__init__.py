@@ -62,6 +62,7 @@ __all__ = [
     "ValidationError",
     "__version__",
     "abi",
+    "export",
     "from_json",
     "gru_weights_from_torch",
     "ops",
@@ -69,6 +70,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from anydml import abi, functions
+    from anydml.aot import export
     from anydml.backends.profile import KernelProfile, Profile
     from anydml.functions import *  # noqa: F403  (one function for each operator)
     from anydml.graphs.builder import Graph
@@ -93,6 +95,7 @@ else:
             "Profile": "anydml.backends.profile",
             "ScaleBias": "anydml.schema.fields",
             "Size2D": "anydml.schema.fields",
+            "export": "anydml.aot",
             "from_json": "anydml.schema.json.descriptions",
             "CompiledOperator": "anydml.runtime.compiled_operator",
             "Device": "anydml.runtime.device",

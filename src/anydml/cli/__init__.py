@@ -6,6 +6,7 @@ import typer
 
 import anydml
 from anydml.cli.config import config
+from anydml.cli.export import export
 from anydml.cli.kernel_cache import cache
 from anydml.cli.listings import devices, ops
 from anydml.cli.models import check, run
@@ -16,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, check, ops, devices, cache, config):
+for command in (run, check, export, ops, devices, cache, config):
     app.command()(command)
 
 
@@ -30,7 +31,7 @@ def _print_version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Runs and checks ONNX models and DxDispatch model files, without Windows or Direct3D 12."""
+    """Runs, checks and exports ONNX models and DxDispatch model files, without Windows or Direct3D 12."""
 
 
 def main() -> None:

@@ -110,7 +110,7 @@ def _bind_input(declared: Declaration, binding: OnnxBinding, given: Sequence[flo
             field, verb="has type", actual=declared.type_name, expected="a tensor", why="Only Python can feed that."
         )
     if given is not None:
-        array = _given_array(declared, binding.shape, given, field)
+        array = given_array(declared, binding.shape, given, field)
         check_shape(array.shape, declared)
         return OnnxBinding(None, array.shape, array)
     if binding.shape is None and isinstance(binding.target, str):
@@ -129,7 +129,7 @@ def _default_shape(declared: Declaration) -> tuple[int, ...] | None:
     return None if declared.shape is None else tuple(size if isinstance(size, int) else 1 for size in declared.shape)
 
 
-def _given_array(
+def given_array(
     declared: Declaration, shape: tuple[int, ...] | None, given: Sequence[float] | Path, field: str
 ) -> Array:
     """One number fills the shape. Several run in row-major order, and settle the size of the last free axis."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from anydml.backends.cpu.cores import available_threads
 from anydml.backends.cpu.pool import Team
 from anydml.backends.cpu.tables import MAX_THREADS
-from anydml.backends.cpu.target import host_target
+from anydml.backends.cpu.target import Target, host_target
 from anydml.backends.explaining import counted
 from anydml.backends.setup import NOTHING_PREPARED, set_up
 from anydml.ir.plan import Plan
@@ -27,8 +27,10 @@ class CpuBackend:
     optimizes_graphs = True
     has_winograd = True
 
-    def __init__(self, threads: int | None, team: Team | None = None) -> None:
-        self.target, self.threads = host_target(), min(threads or available_threads(), MAX_THREADS)
+    def __init__(self, threads: int | None, team: Team | None = None, target: Target | None = None) -> None:
+        """With another processor's `target`, it can choose kernels but must not load them."""
+        self.target = target or host_target()
+        self.threads = min(threads or available_threads(), MAX_THREADS)
         self._team = team
 
     @property

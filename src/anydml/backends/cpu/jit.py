@@ -133,6 +133,13 @@ def assembly(unit: Unit, target: Target) -> str:
         return str(_generate(unit, target, unit.name, lambda machine, ir: machine.emit_assembly(ir)))
 
 
+def object_code(text: str, machine: Any) -> bytes:
+    """Compiles LLVM IR as a kernel's is compiled, for any machine."""
+    with _lock:
+        _start_llvm()
+        return bytes(_compile(text, machine, lambda machine, ir: machine.emit_object(ir)))
+
+
 def keep_forever(*objects: object) -> None:
     """Leaks objects that native threads may still be using while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))
@@ -141,8 +148,11 @@ def keep_forever(*objects: object) -> None:
 def _generate(unit: Unit, target: Target, name: str, finish: Callable[[Any, Any], Any]) -> Any:
     text = Module(target, name)
     unit.emit(text)
-    machine = _machine(target)
-    with llvm.create_context() as context, llvm.parse_assembly(str(text), context) as module:
+    return _compile(str(text), _machine(target), finish)
+
+
+def _compile(text: str, machine: Any, finish: Callable[[Any, Any], Any]) -> Any:
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.data_layout = str(machine.target_data)
         module.verify()
         _passes().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)))

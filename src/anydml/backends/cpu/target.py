@@ -41,8 +41,12 @@ class Target:
 
     @property
     def streams(self) -> bool:
-        """Whether large outputs get non-temporal stores. On Skylake's Xeons, prefetching their lines is quicker."""
-        return self.is_x86 and self.processor not in ("skylake-avx512", "cascadelake", "cooperlake")
+        """Whether large outputs get non-temporal stores. On Skylake's Xeons, prefetching their lines is quicker.
+
+        They are inline assembly, which llvmlite can assemble only for the kind of processor that it runs on.
+        """
+        can_assemble = llvm.get_process_triple().startswith("x86_64")
+        return self.is_x86 and can_assemble and self.processor not in ("skylake-avx512", "cascadelake", "cooperlake")
 
     def gains_from_prefetch(self, reads_memory: bool) -> bool:
         """Whether a sequential stream gains from software prefetch. On Zen 3, only reads from beyond the cache do."""

@@ -27,9 +27,12 @@ def load(
     `shapes` fixes the inputs whose sizes the model leaves free. `values` makes inputs constants, as it must for those
     that decide a shape or a branch. In the graph a scalar has the shape (1,), and booleans are UINT8.
     """
-    model = open_checked(source)
-    shapes = shapes or {}
-    values = values or {}
+    return single_graph(open_checked(source), shapes or {}, values or {})
+
+
+def single_graph(
+    model: OnnxModel, shapes: Mapping[str, Sequence[int]], values: Mapping[str, Any]
+) -> tuple[Graph, dict[str, Expression]]:
     body = model.body
     builder = StageBuilder(Device("cpu"), model.weight_bytes, may_cut=False)
     with builder.as_current():
@@ -38,7 +41,7 @@ def load(
             try:
                 convert(node, known, body)
             except GRAPH_BREAKS:
-                why = "Give the inputs that decide it in `values`, or run the model in an InferenceSession."
+                why = "Give the inputs that decide it in `values` (--value), or run the model in an InferenceSession."
                 error = ValidationError(
                     "A shape, branch or loop", verb="depends on", actual="the data", expected="a constant", why=why
                 )
@@ -79,7 +82,7 @@ def graph_input(builder: StageBuilder, declared: Declaration, given: Sequence[in
     if given is None and (declared.shape is None or not all(isinstance(size, int) for size in declared.shape)):
         actual = "unknown" if declared.shape is None else list(declared.shape)
         raise ValidationError(
-            field, verb="has shape", actual=actual, expected="fixed sizes", why="Give them in `shapes`."
+            field, verb="has shape", actual=actual, expected="fixed sizes", why="Give them in `shapes` (--shape)."
         )
     shape = to_unsigned_tuple(declared.shape if given is None else given, field)
     check_shape(shape, declared)

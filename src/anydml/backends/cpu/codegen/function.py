@@ -23,13 +23,16 @@ class Module:
         self.functions[name] = Function(self, f"{self.name}_{name}", result, parameters)
         return self.functions[name]
 
-    def __str__(self) -> str:
+    @property
+    def attributes(self) -> str:
+        """What LLVM must know of each function."""
         width = 8 * self.target.vector_bytes
-        attributes = (
-            f'attributes #0 = {{ nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}" }}'
-        )
+        return f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+
+    def __str__(self) -> str:
         heading = f'target triple = "{self.target.triple}"'
-        return "\n".join([heading, *self.called.values(), *map(str, self.functions.values()), attributes])
+        definitions = [function.definition("external", self.attributes) for function in self.functions.values()]
+        return "\n".join([heading, *self.called.values(), *definitions])
 
 
 class Variable:
@@ -73,8 +76,9 @@ class Function:
         self._prologue: list[str] = []
         self._lines: list[str] = []
 
-    def __str__(self) -> str:
-        heading = f"define {self._result} @{self._name}({', '.join(map(str, self.parameters))}) #0 {{"
+    def definition(self, linkage: str, attributes: str) -> str:
+        parameters = ", ".join(map(str, self.parameters))
+        heading = f"define {linkage} {self._result} @{self._name}({parameters}) {attributes} {{"
         ending = "ret void" if self._result == VOID else "unreachable"
         return "\n".join([heading, *self._stack_slots, *self._prologue, *self._lines, ending, "}"])
 
