@@ -12,7 +12,18 @@ from bench.harness.case import Table
 from bench.harness.tables import Row, TableResult
 
 # Each suite is a package here, whose module `suite` has a function `tables(device)`.
-SUITES = ("core", "families", "networks", "models", "shapes", "training", "overheads", "contention", "c_dispatch")
+SUITES = (
+    "core",
+    "families",
+    "networks",
+    "models",
+    "shapes",
+    "exported",
+    "training",
+    "overheads",
+    "contention",
+    "c_dispatch",
+)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ A page's code blocks run in order, in one empty folder. The language of a block 
 - `python` is executed, with the variables of the blocks before it.
 - `text` directly after a `python` block is what that block prints.
 - `sh` holds commands, and `console` holds commands after `$`, each followed by what it prints.
-- `jsonc` whose first line is `// NAME` is a model file, which is saved under that name and run.
+- A block whose first line is `// NAME` or `# NAME` is saved under that name. If it is `jsonc`, it is then run.
 
 In printed output, three dots stand for whatever varies by machine. The tests of the C library build the C++ examples.
 """
@@ -23,6 +23,7 @@ from pathlib import Path
 import onnx
 import pytest
 
+from tests.support.c_programs import compiler
 from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -30,11 +31,15 @@ FENCED_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE
 
 # Other commands install packages, build C programs, train, or run the tests or benchmarks. The C programs and the
 # training scripts have tests of their own.
-QUICK_COMMANDS = ("anydml ", "python -m anydml", "python examples/pronounce.py")
+QUICK_COMMANDS = ("anydml ", "python -m anydml", "python examples/pronounce.py", "cc main.c", "cmake ", "cargo ")
 
-# Stand-ins for the user's files that the manual's commands name. The second model has the inputs of Silero's model.
+# Stand-ins for the user's files that the manual's commands name. The last model has the inputs of Silero's model.
 ONNX_MODELS = {
     "model.onnx": "m (float[batch, 2] input) => (float[batch, 2] output) { output = Neg(input) }",
+    "streaming.onnx": """m (float[1, 4] x, float[1, 4] state) => (float[1, 4] y, float[1, 4] next_state) {
+            next_state = Add(x, state)
+            y = Tanh(next_state)
+        }""",
     "silero_vad.onnx": """m (float[batch, samples] input, float[2, batch, 128] state, int64 sr)
         => (float[batch, samples] output, float[2, batch, 128] next_state) {
             rate = Cast <to = 1> (sr)
@@ -99,6 +104,8 @@ def assert_matches(printed, shown):
 
 
 def run_command(command, shown=None):
+    if (program := command.split()[0]) in ("cc", "cmake", "cargo"):
+        compiler(program)
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "ANYDML_CACHE_DIR": str(Path("kernels").absolute()),  # One of the examples clears the cache.
@@ -138,9 +145,11 @@ def test_examples_run(page, request, capsys):
             for command, shown in commands_in(block):
                 if command.startswith(QUICK_COMMANDS):
                     run_command(command, shown)
-        elif block.language == "jsonc" and (named := re.match(r"// (\S+)\n", block.code)):
+        elif named := re.match(r"(?://|#) (\S+)\n", block.code):
+            Path(named[1]).parent.mkdir(exist_ok=True)
             Path(named[1]).write_text(block.code)
-            run_command(f"anydml run {named[1]}")
+            if block.language == "jsonc":
+                run_command(f"anydml run {named[1]}")
 
 
 def anchors_of(page):
@@ -191,7 +200,8 @@ def test_the_files_extras_and_make_targets_that_are_named_exist(page):
     code = "\n".join([*inline_code, *(block.code for block in code_blocks(page))])
 
     paths = re.findall(r"(?<![\w/.])(?:bench|docs|examples|src|tests|tools)/[\w./*-]*[\w*]", code)
-    assert not [path for path in paths if not any(ROOT.glob(path))]
+    saved = re.findall(r"^(?://|#) (\S+)$", code, re.MULTILINE)  # These are the user's files.
+    assert not [path for path in paths if path not in saved and not any(ROOT.glob(path))]
 
     extras = {extra for names in re.findall(r'"\.\[([\w,]+)\]"', code) for extra in names.split(",")}
     assert extras <= tomllib.loads(text_of(ROOT / "pyproject.toml"))["project"]["optional-dependencies"].keys()

@@ -8,6 +8,11 @@ import anydml as dml
 RNG = np.random.default_rng(0)
 PADDED = {"start_padding": 1, "end_padding": 1}
 CIRCULAR = "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "atanh"
+# The functions of the C library that kernels may call.
+C_LIBRARY = {
+    *("exp", "expm1", "log", "log1p", "pow", "fmod", "erf", "erfc", "memcpy", "memmove", "memset"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+}
 
 
 def weights(*sizes):
@@ -71,6 +76,10 @@ def build(name):
 def check(device, name):
     y, arrays = build(name)
     actual, expected = (d.compile(y.graph, outputs={"y": y})(arrays)["y"] for d in (device, dml.Device("reference")))
-    tolerance = max(1e-5, ml_dtypes.finfo(y.dtype).eps) if y.dtype.kind not in "iu" else 0
+    assert_near(actual, expected)
+
+
+def assert_near(actual, expected):
+    tolerance = max(1e-5, ml_dtypes.finfo(expected.dtype).eps) if expected.dtype.kind not in "iu" else 0
     actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max(), equal_nan=False)

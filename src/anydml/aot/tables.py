@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from anydml.backends.cpu.image import setup_arenas
 from anydml.backends.cpu.jit import Unit
 from anydml.backends.cpu.launch import Argument, Launch
-from anydml.compiler.memory import ALIGNMENT, packed_by_lifetime
+from anydml.compiler.memory import ALIGNMENT
 from anydml.core.arrays import Array, flat_bytes
-from anydml.core.layout import round_up
 from anydml.ir.plan import Location, Plan, locate
-from anydml.ir.view import COUNTER, Buffer, View
+from anydml.ir.view import COUNTER, View
 
 
 class Base(enum.IntEnum):
@@ -70,15 +70,8 @@ def tables_of(plan: Plan[Launch], data: ReadOnlyData) -> PlanTables:
     locations = plan.dispatch_locations() | {COUNTER: Location(0, 0)}
     for buffer, array in plan.constants.items():
         locations[buffer] = Location(first + Base.DATA, data.add(flat_bytes(array, buffer.nbytes)))
-    # These lie in their order of use, so that prefetching past one kernel's weights fetches the next one's.
-    prepared_bytes = 0
-    for buffer in plan.prepared:
-        if buffer not in locations:
-            locations[buffer] = Location(first + Base.PREPARED, prepared_bytes)
-            prepared_bytes += round_up(buffer.nbytes, ALIGNMENT)
-    written: dict[Buffer, None] = {view.buffer: None for launch in plan.setup for view in launch.writes}
-    setup_scratch = packed_by_lifetime(plan.setup, [buffer for buffer in written if buffer not in locations])
-    locations |= setup_scratch.locations(base=first + Base.SCRATCH)
+    prepared, setup_scratch = setup_arenas(plan)
+    locations |= prepared.locations(base=first + Base.PREPARED) | setup_scratch.locations(base=first + Base.SCRATCH)
 
     units = {repr(unit): unit for launch in plan.setup + plan.steps for unit in launch.units}
     unit_bases = {key: first + Base.FIRST_UNIT + number for number, key in enumerate(units)}
@@ -103,6 +96,6 @@ def tables_of(plan: Plan[Launch], data: ReadOnlyData) -> PlanTables:
         setup=step_table(plan.setup),
         steps=step_table(plan.steps),
         setup_scratch_bytes=setup_scratch.nbytes,
-        prepared_bytes=prepared_bytes,
+        prepared_bytes=prepared.nbytes,
         scratch_bytes=plan.scratch.nbytes,
     )

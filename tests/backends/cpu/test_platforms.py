@@ -16,10 +16,6 @@ from anydml.backends.cpu.scheduler import Scheduler
 from anydml.backends.cpu.target import Target
 from tests.support import cpu_kernels
 
-C_LIBRARY = {
-    *("exp", "expm1", "log", "log1p", "pow", "fmod", "erf", "erfc", "memcpy", "memmove", "memset"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
-}
 STABLE_API = {
     *("PyEval_SaveThread", "PyEval_RestoreThread", "PyThread_acquire_lock", "PyThread_release_lock", "Py_NewRef"),
     *("PyObject_GetBuffer", "PyBuffer_Release", "PyLong_AsVoidPtr", "PyTuple_GetItem"),
@@ -78,4 +74,4 @@ def test_other_systems(units_for, system):
             assert "%rip" not in text and not re.search(r"callq\s+[^*\s]", text)
         needed |= called - set(re.findall(r"^([\w.$]+):", text, re.MULTILINE))
     needed = {name[1:] for name in needed} if "darwin" in target.triple else needed
-    assert STABLE_API <= needed <= C_LIBRARY | STABLE_API | own_symbols
+    assert STABLE_API <= needed <= cpu_kernels.C_LIBRARY | STABLE_API | own_symbols

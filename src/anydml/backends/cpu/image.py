@@ -52,10 +52,15 @@ class PlanImage(NamedTuple):
     temporary_bytes: int
 
 
-def image_of(plan: Plan["Launch"], target: Target) -> PlanImage:
+def setup_arenas(plan: Plan["Launch"]) -> tuple[Arena, Arena]:
+    """What the setup writes for the steps, in their order of use, and what it writes for itself."""
     written = dict.fromkeys(view.buffer for step in plan.setup for view in step.writes)
     prepared = _consecutive([buffer for buffer in plan.prepared if buffer in written])
-    temporary = _consecutive([buffer for buffer in written if buffer not in plan.prepared])
+    return prepared, _consecutive([buffer for buffer in written if buffer not in plan.prepared])
+
+
+def image_of(plan: Plan["Launch"], target: Target) -> PlanImage:
+    prepared, temporary = setup_arenas(plan)
     locations = {**plan.dispatch_locations(), COUNTER: Location(0, 0)}
     units: dict[str, tuple[int, jit.Unit]] = {}  # by key, with their numbers
     constants: dict[int, tuple[int, Array]] = {}  # by identity, with their numbers

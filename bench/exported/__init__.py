@@ -1,0 +1,1 @@
+"""Streaming models as object files."""
