@@ -31,7 +31,7 @@ from anydml.core.progress import tracked
 from anydml.core.tensor import DType
 
 HIDDEN_PARAMETERS = 2  # Triton appends pointers to global and to profiling scratch, which our kernels do not use
-ALARM_PAGE_BYTES = 4096
+FLAG_PAGE_BYTES = 4096
 MOST_COMPILERS = 8  # threads
 RECENT_KERNELS = 64  # that stay loaded even if no operator uses them
 
@@ -56,8 +56,8 @@ class Gpu:
         self._functions: MutableMapping[tuple[Kernel, frozenset[int]], driver.Function] = weakref.WeakValueDictionary()
         self._recent: collections.deque[driver.Function] = collections.deque(maxlen=RECENT_KERNELS)
         self._cupy_streams: dict[int, Any] = {}
-        self._alarm_pages: list[torch.Tensor] = []
-        self._unused_alarms: list[int] = []
+        self._flag_pages: list[torch.Tensor] = []
+        self._unused_flags: list[int] = []
         self._keeper = self._threads(1)
 
     @property
@@ -187,11 +187,11 @@ class Gpu:
     def new_alarm(self) -> ctypes.c_int32:
         """A zero in host memory that kernels can write. It is never reused, since a kernel may outlive its operator."""
         try:
-            return ctypes.c_int32.from_address(self._unused_alarms.pop())
+            return ctypes.c_int32.from_address(self._unused_flags.pop())
         except IndexError:
-            self._alarm_pages.append(page := self._pinned_zeros(ALARM_PAGE_BYTES))
-            # A kernel would be compiled again for an alarm at an unaligned address.
-            self._unused_alarms += range(page.data_ptr(), page.data_ptr() + page.nbytes, VECTOR_BYTES)
+            self._flag_pages.append(page := self._pinned_zeros(FLAG_PAGE_BYTES))
+            # A kernel would be compiled again for a flag at an unaligned address.
+            self._unused_flags += range(page.data_ptr(), page.data_ptr() + page.nbytes, VECTOR_BYTES)
             return self.new_alarm()
 
     def _pinned_zeros(self, nbytes: int) -> torch.Tensor:
