@@ -45,7 +45,7 @@ class InterpretedGpu(Gpu):
         self.index, self.device, self.description = 0, torch.device("cpu"), "Triton's interpreter"
         self.target, self.at_once = Target("gfx1100", multiprocessors), at_once
         self.limits = SimpleNamespace(bytes_per_second=1e12, flops_per_second=lambda dtype: 1e12)
-        self._functions, self._alarm_pages, self._unused_alarms = {}, [], []
+        self._functions, self._flag_pages, self._unused_flags = {}, [], []
 
     def compiling(self):
         return contextlib.nullcontext()

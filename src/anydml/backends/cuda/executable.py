@@ -79,12 +79,12 @@ class CudaExecutable:
         self._streams: set[int] = set()  # the streams that use that memory
         self._call_counts: dict[tuple[int, ...], int] = {}  # for each list of bases
         self._replays: dict[tuple[int, ...], Callable[[int], None]] = {}
-        needs_alarm = any(a is Supplied.TIMEOUT_FLAG for launch in plan.steps for a in launch.arguments)
+        can_time_out = any(a is Supplied.TIMEOUT_FLAG for launch in plan.steps for a in launch.arguments)
         gpu.compile_ahead(usual_variants(plan.steps))
         has_tables = any(isinstance(a, np.ndarray) for launch in plan.steps for a in launch.arguments)
         # Changing streams and waiting take longer than all the rest of loading a small plan.
-        with gpu.aside() if has_tables or needs_alarm else contextlib.nullcontext():
-            self._alarm = gpu.new_alarm() if needs_alarm else ctypes.c_int32()
+        with gpu.aside() if has_tables or can_time_out else contextlib.nullcontext():
+            self._timeout_flag = gpu.new_timeout_flag() if can_time_out else ctypes.c_int32()
             locations = {**plan.dispatch_locations(), **prepared.locations}
             self._steps = [
                 _Step(gpu, launch, [self._locate(argument, locations) for argument in launch.arguments])
@@ -100,14 +100,14 @@ class CudaExecutable:
             self._gpu.synchronize()
             return Location(0, memory.data_ptr())
         if isinstance(argument, Supplied):
-            return Location(0, ctypes.addressof(self._alarm) if argument is Supplied.TIMEOUT_FLAG else 0)
+            return Location(0, ctypes.addressof(self._timeout_flag) if argument is Supplied.TIMEOUT_FLAG else 0)
         return Location(0, int(argument))
 
     def run_and_wait(self) -> None:
         """For a plan with neither arguments nor scratch."""
         _enqueue(self._steps, [0], self._gpu.current_stream())
         self._gpu.synchronize()
-        self._check_alarm()
+        self._check_timeout()
 
     @property
     def nbytes(self) -> int:
@@ -127,12 +127,12 @@ class CudaExecutable:
         staging = Staging(self._gpu, self._plan, arrays)
         with staging.transferred():
             self.run_at(staging.addresses)
-        self._check_alarm()
+        self._check_timeout()
 
     def run_at(self, addresses: Sequence[int]) -> None:
         """On the current stream, for memory on the GPU that lasts until the stream has done with it."""
-        if self._alarm:
-            self._check_alarm()
+        if self._timeout_flag:
+            self._check_timeout()
         gpu, nbytes = self._gpu, self._plan.scratch.nbytes
         scratch = gpu.allocate(nbytes) if nbytes else None
         if (stream := gpu.current_stream()) not in self._streams:
@@ -167,13 +167,13 @@ class CudaExecutable:
             staging, scratch = Staging(gpu, self._plan, arrays), gpu.allocate(self._plan.scratch.nbytes)
         bases, memory = [0, *staging.addresses, scratch.data_ptr()], [*self._memory, *staging.memory, scratch]
         replay = gpu.record(functools.partial(_enqueue, self._steps, bases))
-        libraries, alarm, streams = {array.library for array in on_gpu}, self._alarm, set()
+        libraries, timeout_flag, streams = {array.library for array in on_gpu}, self._timeout_flag, set()
         is_direct = len(on_gpu) == len(arrays) and libraries in ({Library.TORCH}, {Library.CUPY})
         current_stream = gpu.cupy_stream if is_direct and Library.CUPY in libraries else gpu.current_stream
 
         def dispatch() -> None:
-            if alarm:
-                self._check_alarm()
+            if timeout_flag:
+                self._check_timeout()
             if (stream := current_stream()) not in streams:
                 gpu.share(memory, stream)
                 streams.add(stream)
@@ -183,7 +183,7 @@ class CudaExecutable:
             with gpu.ordered(on_gpu), staging.transferred():
                 dispatch()
             if staging.memory:
-                self._check_alarm()
+                self._check_timeout()
 
         vars(dispatch)["arrays"] = arrays  # keeps them alive
         return dispatch if is_direct else dispatch_in_general
@@ -196,12 +196,12 @@ class CudaExecutable:
         bases = [0, *staging.addresses, scratch.data_ptr()]
         with staging.transferred():
             times = time_steps(gpu, [functools.partial(_enqueue, [step], bases) for step in self._steps])
-        self._check_alarm()
+        self._check_timeout()
         return Profile(tuple(judge(launch, time, gpu.limits) for launch, time in zip(plan.steps, times, strict=True)))
 
-    def _check_alarm(self) -> None:
-        if self._alarm:
-            self._alarm.value = 0
+    def _check_timeout(self) -> None:
+        if self._timeout_flag:
+            self._timeout_flag.value = 0
             raise RuntimeError(
                 "A wait between the recurrence's programs expired on the GPU, "
                 "and the outputs of that earlier dispatch were filled with NaN."

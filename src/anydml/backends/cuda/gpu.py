@@ -184,7 +184,7 @@ class Gpu:
             cuda.cuMemcpyDtoHAsync_v2(array.ctypes.data, address, nbytes, self.current_stream())
         self.synchronize()
 
-    def new_alarm(self) -> ctypes.c_int32:
+    def new_timeout_flag(self) -> ctypes.c_int32:
         """A zero in host memory that kernels can write. It is never reused, since a kernel may outlive its operator."""
         try:
             return ctypes.c_int32.from_address(self._unused_flags.pop())
@@ -192,7 +192,7 @@ class Gpu:
             self._flag_pages.append(page := self._pinned_zeros(FLAG_PAGE_BYTES))
             # A kernel would be compiled again for a flag at an unaligned address.
             self._unused_flags += range(page.data_ptr(), page.data_ptr() + page.nbytes, VECTOR_BYTES)
-            return self.new_alarm()
+            return self.new_timeout_flag()
 
     def _pinned_zeros(self, nbytes: int) -> torch.Tensor:
         return torch.zeros(nbytes, dtype=torch.uint8, device="cpu").pin_memory()
