@@ -1,6 +1,7 @@
 """DML_BUFFER_TENSOR_DESC: the type, sizes and memory layout of a tensor."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -91,13 +92,25 @@ class TensorDesc(Stored):
 
 def strides_of(tensor: TensorDesc) -> layout.Sizes:
     """The tensor's strides, whether given or implied. An axis of size 1 gets stride 0, since its stride is unused."""
-    strides = layout.packed_strides(tensor.Sizes) if tensor.Strides is None else tensor.Strides
-    return tuple(stride if size > 1 else 0 for size, stride in zip(tensor.Sizes, strides, strict=True))
+    remembered = vars(tensor)  # Checking and lowering ask for a tensor's strides and extent many times over.
+    if "_strides" not in remembered:
+        given = layout.packed_strides(tensor.Sizes) if tensor.Strides is None else tensor.Strides
+        remembered["_strides"] = tuple(
+            [step if size > 1 else 0 for size, step in zip(tensor.Sizes, given, strict=True)]
+        )
+    strides: layout.Sizes = remembered["_strides"]
+    return strides
 
 
 def byte_extent(tensor: TensorDesc) -> int:
     """The bytes from the start of the first element to the end of the last."""
-    return layout.ceil_div(layout.extent(tensor.Sizes, strides_of(tensor)) * bit_width(tensor.DataType), 8)
+    remembered = vars(tensor)
+    if "_byte_extent" not in remembered:
+        count = math.prod(tensor.Sizes) if tensor.Strides is None else layout.extent(tensor.Sizes, strides_of(tensor))
+        bits = bit_width(tensor.DataType)
+        remembered["_byte_extent"] = count * (bits // 8) if bits >= 8 else layout.ceil_div(count * bits, 8)
+    nbytes: int = remembered["_byte_extent"]
+    return nbytes
 
 
 def packed_like(tensor: TensorDesc, sizes: Sequence[int] | None = None) -> TensorDesc:

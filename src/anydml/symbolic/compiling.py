@@ -32,13 +32,13 @@ def compile_record(record: Record) -> Callable[[Sequence[Any]], Any]:
     """A function that does what `record.replay` does."""
     namespace = {f"s{slot}": value for slot, value in enumerate(record.constants) if value is not None}
     namespace |= {"failed": FailedGuard, "new": object.__new__, "assign": object.__setattr__}
-    variables = {*range(record.input_count), *(instruction.result for instruction in record.instructions)}
+    variables = {*range(record.input_count), *(result for _, _, result in record.instructions())}
 
     def name_of(slot: int) -> str:
         return f"s{slot}" if slot in variables or record.constants[slot] is not None else "None"
 
     lines = [f"[{', '.join(map(name_of, range(record.input_count)))}] = inputs"]
-    for position, (function, slots, result, _) in enumerate(record.instructions, start=1):
+    for position, (function, slots, result) in enumerate(record.instructions(), start=1):
         callee = f"f{position}"
         operands = [name_of(slot) for slot in slots]
         builder = getattr(function, "__self__", None)

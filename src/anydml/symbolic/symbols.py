@@ -20,9 +20,9 @@ class Symbol:
         self._tape, self._slot, self._value, self._is_pinned = tape, slot, value, False
 
 
-def is_symbol(value: object) -> bool:
+def is_symbol(value: Any) -> bool:
     """Whether a value may differ when the recording is replayed."""
-    return type(value) in SYMBOL_TYPES and not cast(Symbol, value)._is_pinned and cast(Symbol, value)._tape.is_open
+    return type(value) in SYMBOL_TYPES and not value._is_pinned and value._tape.is_open
 
 
 def tape_of(symbol: Symbol) -> Tape:
@@ -119,7 +119,26 @@ def _binary(function: Function, is_reflected: bool = False) -> Callable[[Any, An
                 return 0
         return calculate(function, other, self) if is_reflected else calculate(function, self, other)
 
-    return method
+    return _remembering(method)
+
+
+def _remembering(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Most operations repeat an earlier one, whose instruction or guard is on the tape already."""
+
+    def remembering_method(self: Any, other: Any) -> Any:
+        tape = self._tape
+        if type(other) is int and tape.is_open:
+            key: tuple[Any, ...] = method, self._slot, other
+        elif type(other) is IntSymbol and other._tape is tape and tape.is_open:
+            key = method, self._slot, other._slot, None
+        else:
+            return method(self, other)
+        result = tape.results.get(key)
+        if result is None:
+            result = tape.results[key] = method(self, other)
+        return result._value if type(result) is IntSymbol and result._is_pinned else result
+
+    return remembering_method
 
 
 def _comparison(holds: Function, opposite: Function) -> Callable[[Any, Any], Any]:
@@ -142,7 +161,7 @@ def _comparison(holds: Function, opposite: Function) -> Callable[[Any, Any], Any
         tape.guard(test, (slot_of(self, tape), slot_of(other, tape)))
         return answer
 
-    return method
+    return _remembering(method)
 
 
 def _unary(function: Function) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 """A straight-line program of calls and guards over numbered slots, and its interpreter."""
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar
@@ -89,25 +90,33 @@ class Record:
             if instruction.result in needed or not instruction.may_be_dropped:
                 needed.update(instruction.operands)
                 kept.append(instruction)
-        self.instructions = kept[::-1]
+        kept.reverse()
         self.constants = [value if slot in needed else None for slot, value in enumerate(tape.constants)]  # by slot
         self.input_count = tape.input_count
         self.result = result
-        self._code = [(function, _getter(operands), slot) for function, operands, slot, _ in self.instructions]
+        # A list for each column, and shared getters, leave the garbage collector few objects to visit.
+        self._functions = [instruction.function for instruction in kept]
+        self._operands = [instruction.operands for instruction in kept]
+        self._results = [instruction.result for instruction in kept]
+        self._getters = list(map(functools.cache(_getter), self._operands))
 
     def __len__(self) -> int:
-        return len(self._code)
+        return len(self._functions)
+
+    def instructions(self) -> Iterator[tuple[Function, tuple[int, ...], int]]:
+        """The function, the operands and the result of each."""
+        return zip(self._functions, self._operands, self._results, strict=True)
 
     def replay(self, inputs: Sequence[Any]) -> Any:
         """The result, or a `FailedGuard`."""
         slots = self.constants.copy()
         slots[: self.input_count] = inputs
-        for instruction in (remaining := iter(self._code)):
-            function, get_operands, result = instruction
+        remaining = iter(self._functions)
+        for function, get_operands, result in zip(remaining, self._getters, self._results, strict=True):
             if result != GUARD:
                 slots[result] = function(*get_operands(slots))
             elif not function(*get_operands(slots)):
-                return FailedGuard(len(self._code) - operator.length_hint(remaining))
+                return FailedGuard(len(self) - operator.length_hint(remaining))
         return slots[self.result]
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from anydml.backends.interface import Executable
 from anydml.compiler.replaying import Outline, ReplayingCompiler
 from anydml.core import progress
+from anydml.core.collector import collector_paused
 from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.graphs.compiling import network_program
@@ -61,15 +62,14 @@ def build_stage(cut: Cut, device: Device, weight_bytes: int, families: Families)
     compiler = families.get(key) or _new_family(device)
     outline_stage = functools.partial(_outline_stage, cut, device, weight_bytes, compiler)
     record_count = compiler.record_count
-    with device.backend.compiling(), progress.shown(f"Compiling {Network.type_name}"):
+    with collector_paused(), device.backend.compiling(), progress.shown(f"Compiling {Network.type_name}"):
         outline, input_names, outputs, errors, end = (
             compiler.call(outline_stage, numbers) if numbers else outline_stage()
         )
         executable = outline and compiler.load(outline)
     if compiler.record_count != record_count:
-        families.add(
-            key, _new_family(device) if _is_overgrown(compiler) else compiler
-        )  # This also counts its new size.
+        # Adding it again also counts its new size.
+        families.add(key, _new_family(device) if _is_overgrown(compiler) else compiler)
     on_gpu = cut.keeps_results_on_gpu or not isinstance(end, Return)
     allocators = [allocator(array.shape, array.dtype, device if on_gpu else None) for array in outputs]
     if errors:
