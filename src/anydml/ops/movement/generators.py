@@ -8,7 +8,7 @@ from anydml.core.enums import TensorDataType
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, TensorDesc, packed_like, to_data_type
 from anydml.core.values import is_whole_number, to_integer, to_unsigned_tuple
-from anydml.ir.expr import FLOAT64, cast, compute_type, is_integer, multiply_add, parameter, where
+from anydml.ir.expr import FLOAT64, cast, compute_type, is_integer, multiply_add, number, parameter, where
 from anydml.ir.program import Program
 from anydml.ops.movement.base import bits, bits_of, fill
 from anydml.schema import rules
@@ -182,6 +182,6 @@ def _fill_diagonals(
     with p.loop(target.sizes) as k:
         diagonal = k.index(rank - 1) - k.index(rank - 2)
         is_between = (diagonal >= low) & (diagonal < high)
-        filled = parameter(bits_of(value, p.view(output).dtype), target.dtype)
+        filled = number(bits_of(value, p.view(output).dtype), target.dtype)
         kept = k.load(bits(p, input)) if input else 0
         k.store(target, where(is_between, filled, kept) if begin <= end else where(is_between, kept, filled))

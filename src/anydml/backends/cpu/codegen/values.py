@@ -231,6 +231,11 @@ class Uniform(Value):
 
     @classmethod
     def spread(cls, single: Value, lanes: int) -> "Uniform":
+        f = single.function
+        if single.type.element == "i1" and lanes >= 8 and f.target.vector_bytes == 64:
+            # LLVM would fill a mask register by a dozen shifts. From an integer it takes one move.
+            bits = single.lane(0).convert("sext", f"i{lanes}")
+            return cls(f.emit(Type("i1", lanes), f"bitcast {bits} to {Type('i1', lanes)}"), single)
         return cls(single.shuffle([0] * lanes), single)
 
 
