@@ -56,8 +56,9 @@ def load(model: PublicModel, folder: Path):
     create, run = (getattr(ctypes.CDLL(library), f"{model.name}_{verb}") for verb in ("create", "run"))
     create.restype = ctypes.c_void_p
     results = {key: np.empty(value.shape, value.dtype) for key, value in outputs.items()}
-    addresses = create(), *(array.ctypes.data for array in (*inputs.values(), *results.values()))
-    return functools.partial(run, *map(ctypes.c_void_p, addresses)), inputs, results
+    # Unlike a bare address, the result of `data_as` keeps its array alive.
+    pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in (*inputs.values(), *results.values())]
+    return functools.partial(run, ctypes.c_void_p(create()), *pointers), inputs, results
 
 
 def _frame(name: str, settings: Settings) -> Figures:
