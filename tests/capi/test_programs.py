@@ -63,7 +63,8 @@ def test_a_stale_library_says_how_to_replace_it(tmp_path):
     """The package lies in an oddly named folder, which only the library's build finds through PYTHONPATH."""
     folder = tmp_path / "a b,é\"'\\\n%s"
     shutil.copytree(building.HERE.parent, folder / "anydml", ignore=shutil.ignore_patterns("__pycache__"))
-    variables = {"PYTHONPATH": str(folder), "XDG_DATA_HOME": str(folder)}
+    search_path = os.pathsep.join([str(folder), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]).rstrip(os.pathsep)
+    variables = {"PYTHONPATH": search_path, "XDG_DATA_HOME": str(folder)}
     config = "anydml config --cflags --libs"
     shutil.copy(EXAMPLE, tmp_path / "app.c")
     in_a_shell(f'eval {compiler("cc")} app.c -o app "$({config})"', tmp_path, **variables)

@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import anydml.torch
-from anydml.runtime import plan_cache
+from anydml.runtime import families, plan_cache
 from anydml.torch import batch_norm_operators, gru_operators, interpolation, leaky_relu, loading
 from anydml.torch.operator import TorchOperator
 from tests.support.activations import activate
@@ -36,6 +36,7 @@ def run_host_tensors_on(device, monkeypatch):
 
     monkeypatch.setattr(loading, "load", load)
     monkeypatch.setattr(plan_cache, "shared", plan_cache.PlanCache())
+    monkeypatch.setattr(families, "families", plan_cache.PlanCache())  # their records are for another device
     return explanations
 
 

@@ -9,7 +9,7 @@ If all the guards hold for other inputs, the recorded function would take the sa
 then gives exactly what calling it would. A needless pin or guard costs only time. See docs/architecture.md.
 """
 
-from anydml.symbolic.calls import formatted, gcd, items_of, larger, one_instruction, opaque_result, smaller
+from anydml.symbolic.calls import float_sum, formatted, gcd, items_of, larger, one_instruction, opaque_result, smaller
 from anydml.symbolic.replayer import Replayer
 from anydml.symbolic.structures import Unchanging, has_symbols, pinned
 from anydml.symbolic.symbols import as_float, as_int, is_symbol
@@ -20,6 +20,7 @@ __all__ = [
     "Unchanging",
     "as_float",
     "as_int",
+    "float_sum",
     "formatted",
     "gcd",
     "has_symbols",

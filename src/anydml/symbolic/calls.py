@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar, cast
 
 from anydml.symbolic.structures import Builder, leaves_of
@@ -110,6 +110,11 @@ def smaller(*numbers: Number) -> Number:
 def larger(*numbers: Number) -> Number:
     """`max`, without a guard on which number is the greatest."""
     return _extreme(max, numbers) if is_recording() else max(numbers)
+
+
+def float_sum(numbers: Iterable[float]) -> float:
+    """`sum`, rounded alike for symbols and for floats. From Python 3.12 on, `sum` compensates only among floats."""
+    return functools.reduce(operator.add, numbers, 0.0)
 
 
 def _extreme(choose: Function, numbers: tuple[Number, ...]) -> Number:

@@ -27,8 +27,10 @@ class Rig:
 
     def __init__(self):
         from anydml.backends.cuda import driver, gpu
+        from anydml.ir import expr
 
         gpu.RECENT_KERNELS = RECENT
+        expr._is_special = lambda value: True  # Every number in a formula then becomes a constant.
         self.device, self.loads, self.unloads = dml.Device("cuda"), [], []
         self.x, self.y = torch.ones(1000, device="cuda"), torch.zeros(1000, device="cuda")
         self._factors, cuda = itertools.count(100), driver._library()

@@ -22,7 +22,7 @@ from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import SPATIAL, channels_last_order
 from anydml.ir.plan import changing_buffers
 from anydml.ir.view import COUNTER, Buffer, View, temporary
-from anydml.symbolic import formatted, larger, opaque_result
+from anydml.symbolic import float_sum, formatted, larger, opaque_result
 
 STEP_WORDS = 3  # the indices of a kernel and of its arguments in the pointer table, and its number of tasks
 
@@ -99,7 +99,7 @@ def launch_depth_first(group: DepthFirstGroup, target: Target, threads: int) -> 
     for parts, tile_count in group.shapes:
         launches = _launches(_with_tile_buffers(parts, pointers), target, pointers, shared)
         memory = larger(memory, _allocate_temporaries(launches, pointers))
-        nanoseconds += tile_count * sum(launch.nanoseconds for launch in launches)
+        nanoseconds += tile_count * float_sum(launch.nanoseconds for launch in launches)
         flops += tile_count * sum(launch.flops for launch in launches)
         step_bounds.append((len(steps), len(steps) + len(launches)))
         steps += map(pointers.step, launches)

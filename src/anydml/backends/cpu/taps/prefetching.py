@@ -20,7 +20,7 @@ from anydml.core.layout import ceil_div, extent
 from anydml.core.memo import memoized
 from anydml.ir.tap_tables import TapTable, folded, pieces_of
 from anydml.ir.taps import Taps
-from anydml.symbolic import as_int, one_instruction
+from anydml.symbolic import as_int, float_sum, one_instruction
 
 LEAD_BYTES = 32768  # beyond the furthest tap; chosen by the 2x gradients on Zen 4
 _FRACTION_BITS = 10  # the cursor is a fixed-point count of bytes, so that it does not drift
@@ -49,7 +49,7 @@ def plan_cursor(taps: Taps, width: int, loops: Sequence[InnerLoop]) -> tuple[tup
     if not is_swept:
         return (0,) * len(loops), [0] * (2 + len(loops))
     nbytes = source.nbytes << _FRACTION_BITS
-    cycles = sum(loop.iterations * loop.cycles for loop in loops)
+    cycles = float_sum(loop.iterations * loop.cycles for loop in loops)
     paces = [as_int(nbytes * loop.cycles / cycles) for loop in loops]
     lead = sum(stride * _sweep(table).reach for table, stride in tabled) * source.dtype.itemsize + LEAD_BYTES
     row_pace = nbytes * taps.target.sizes[-1] // taps.target.count
