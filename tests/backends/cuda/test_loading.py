@@ -36,6 +36,7 @@ class Rig:
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: gpu)
         monkeypatch.setattr(torch.cuda, "get_stream_from_external", lambda handle, index: _stream(handle))
         monkeypatch.setattr(torch.cuda, "current_stream", lambda index: _stream(self.stream))
+        monkeypatch.setattr(torch.cuda, "default_stream", lambda index: _stream(0))
         self.memory = gpu_module.Gpu(0)
 
     def load(self, source=None):
