@@ -27,7 +27,7 @@ def tables(device: str) -> list[Table]:
         Case(title, functools.partial(_training, name), at_most={SLOWDOWN: most if device == "cpu" else None})
         for title, (name, most) in TRAINING.items()
     ]
-    training = Table("training", steps, environment={}, timeout=600)
+    training = Table("training", steps, runs=3 if device == "cpu" else 1, environment={}, timeout=600)
     if device != "cpu":
         return [training]
     jobs = [
@@ -51,7 +51,7 @@ def tables(device: str) -> list[Table]:
     ]
     return [
         Table("new_length", [new_length], environment={}),
-        Table("jobs", jobs, environment={}, timeout=900),
+        Table("jobs", jobs, runs=3, environment={}, timeout=900),
         training,
         Table("new_scalar", [new_scalar], environment={}),
         Table("first_result", first_results, runs=3, environment={}),
