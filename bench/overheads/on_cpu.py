@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import anydml as dml
-import anydml.backends.cpu  # so that no other figure includes this import, which has a figure of its own
+import anydml.backends.cpu.select  # so that no other figure includes this import, which has a figure of its own
 from bench.harness.case import THREADS
 from bench.problem import Problem
 
@@ -22,14 +22,22 @@ def import_milliseconds(module: str, after: str) -> float:
     return 1e3 * float(subprocess.check_output([sys.executable, "-c", IMPORT.format(module=module, after=after)]))
 
 
+def _started_device() -> dml.Device:
+    """A process's first operator also loads the scheduler."""
+    device = dml.Device("cpu", threads=THREADS)
+    tensor = dml.TensorDesc("uint8", (1,))
+    device.compile(dml.ops.ElementWiseIdentity(InputTensor=tensor, OutputTensor=tensor))
+    return device
+
+
 def device_milliseconds() -> float:
     start = time.perf_counter()
-    dml.Device("cpu", threads=THREADS)
+    _started_device()
     return 1e3 * (time.perf_counter() - start)
 
 
 def compile_milliseconds(problem: Problem) -> float:
-    device = dml.Device("cpu", threads=THREADS)
+    device = _started_device()
     start = time.perf_counter()
     problem.compile(device)
     return 1e3 * (time.perf_counter() - start)

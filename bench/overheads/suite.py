@@ -27,7 +27,7 @@ def tables(device: str) -> list[Table]:
     if device == "cuda":
         return on_gpu.tables()
     compiling = [
-        Case("a process's first `Device`", lambda _: _cold_and_warm(on_cpu.device_milliseconds)),
+        Case("a process's first `Device` and operator", lambda _: _cold_and_warm(on_cpu.device_milliseconds)),
         *(Case(name, functools.partial(_compiling, name), at_most={COLD: 200, WARM: 5}) for name in COMPILED_CASES),
     ]
     calls = [
