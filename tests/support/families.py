@@ -9,8 +9,9 @@ from anydml.backends.cuda.target import Target
 from anydml.compiler.simplify import simplify
 from anydml.ir.expr import sigmoid, tanh
 from anydml.ir.program import Program
-from anydml.ops.recurrent.gru_gradient import lower_gradient
-from anydml.ops.recurrent.gru_layer import GateParameters, GruDirection, GruLayer, GruStates
+from anydml.ops.recurrent.equations import GruEquations
+from anydml.ops.recurrent.gradient import lower_gradient
+from anydml.ops.recurrent.layer import Direction, GateParameters, Layer, States
 
 
 def gru(dtype, steps, batch, hidden, directions=1, linear=True):
@@ -82,8 +83,9 @@ class GruGradient:
 
     def program(self):
         x, dy, saved, w, r, dx, dw, dr = (p := Program(*self._tensors)).views.values()
-        layer = GruLayer(x, None, (GruDirection(GateParameters(w, r, None, None), sigmoid, tanh, False),), True, True)
-        lower_gradient(p, layer, saved, GruStates(None, dy[:, :, None], None), dx, [GateParameters(dw, dr, None, None)])
+        direction = Direction(GateParameters(w, r, None, None), GruEquations(sigmoid, tanh, True, True), False)
+        states = States([None], dy[:, :, None], [None])
+        lower_gradient(p, Layer(x, None, (direction,)), saved, states, dx, [GateParameters(dw, dr, None, None)])
         return p
 
 

@@ -9,13 +9,13 @@ from torch.utils._pytree import tree_leaves
 
 import anydml.torch
 from anydml.runtime import families, plan_cache
-from anydml.torch import batch_norm_operators, gru_operators, interpolation, leaky_relu, loading
+from anydml.torch import batch_norm_operators, interpolation, leaky_relu, loading, recurrent_operators
 from anydml.torch.operator import TorchOperator
 from tests.support.activations import activate
 
 OPERATORS = [
     value
-    for module in (batch_norm_operators, gru_operators, interpolation, leaky_relu)
+    for module in (batch_norm_operators, recurrent_operators, interpolation, leaky_relu)
     for value in vars(module).values()
     if isinstance(value, TorchOperator)
 ]

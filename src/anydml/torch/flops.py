@@ -1,11 +1,11 @@
-"""Tells FlopCounterMode about the GRU's matrix products. As for PyTorch's own, the other modules count 0."""
+"""Tells FlopCounterMode about the products in recurrent layers. As for PyTorch's own, the other modules count 0."""
 
 from typing import Any
 
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from anydml.torch.gru_operators import BACKWARD, FORWARD
+from anydml.torch.recurrent_operators import BACKWARD, FORWARD
 
 
 def _rows(input: Tensor, lengths: Tensor | None) -> tuple[int, tuple[int, int]]:
@@ -17,16 +17,16 @@ def _rows(input: Tensor, lengths: Tensor | None) -> tuple[int, tuple[int, int]]:
     return sum(started), (len(started), started.count(max(started, default=0)))
 
 
-def _forward(input: Tensor, hx: Tensor | None, lengths: Tensor | None, *others: Any, out_val: Any = None) -> int:
-    parameters = others[3:]
+def _forward(*arguments: Any, out_val: Any = None) -> int:
+    input, _, _, lengths, _, _, _, _, *parameters = arguments
     weights = sum(weight.numel() for weight in parameters[:2] + parameters[4:6] if weight is not None)
     return int(2 * _rows(input, lengths)[0] * weights)
 
 
 def _backward(*arguments: Any, out_val: Any = None) -> int:
-    _, _, wanted, _, _, _, lengths, input, _, *parameters = arguments
+    _, _, _, wanted, _, _, _, _, lengths, input, _, _, *parameters = arguments
     rows, first_rows = _rows(input, lengths)
-    wants_input, wants_state, *wants_parameters = wanted
+    wants_input, wants_state, _, *wants_parameters = wanted
     multiply_adds = 0
     for direction in range(1 if parameters[4] is None else 2):
         weights = slice(4 * direction, 4 * direction + 2)

@@ -11,7 +11,8 @@ from torch.nn.utils.rnn import PackedSequence
 from anydml.core.exceptions import ValidationError
 from anydml.core.values import to_bool, to_tuple
 from anydml.ops.elementwise.activations import Activation, ActivationSigmoid, ActivationTanh
-from anydml.torch.gru_operators import gru_layer, read_activations
+from anydml.torch.recurrent_autograd import recurrent_layer
+from anydml.torch.recurrent_operators import read_activations
 
 _DEFAULT_ACTIVATIONS = (ActivationSigmoid(), ActivationTanh())
 _CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
@@ -147,7 +148,8 @@ class GRU(torch.nn.RNNBase):
             x, state, *parameters = tensors
             saves = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
             saves = saves or torch.jit.is_tracing()  # a trace serves with gradients and without
-            x, final, _ = gru_layer(x, state, lengths, self._activations, self.linear_before_reset, saves, *parameters)
+            kind = self.mode, self._activations, self.linear_before_reset
+            x, final, _, _ = recurrent_layer(x, state, None, lengths, *kind, saves, *parameters)
             finals.append(final)
         return x, torch.cat(finals) if self.num_layers > 1 else finals[0]
 

@@ -1,8 +1,9 @@
-"""GRU, RNN and LSTM, and the GRU's gradient.
+"""GRU, RNN and LSTM, and their gradients.
 
-- operators.py: the three operators, with the cells of RNN and LSTM.
-- gru_layer.py: the GRU's cell, on views, which the PyTorch module uses too.
-- gru_gradient.py: backpropagation through time for a GRU layer.
+- operators.py: DirectML's three operators.
+- equations.py: one time step of each kind, forwards and backwards.
+- layer.py: a layer on views, which the PyTorch modules use too, and its forward pass.
+- gradient.py: backpropagation through time for a layer.
 """
 
 from anydml.pickles.version1 import forwarding_getattr

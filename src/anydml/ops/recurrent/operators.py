@@ -1,20 +1,17 @@
 """RNN, GRU and LSTM. Each computes its input projection for all steps at once, in one matrix product."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 from anydml.core.enums import RecurrentNetworkDirection, TensorDataType, to_member
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import TensorDesc, expand_rank
-from anydml.ir.cell_builder import CellBuilder
-from anydml.ir.expr import Expr, clamp, multiply_add
 from anydml.ir.program import Program
-from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View
 from anydml.ops.elementwise.activations import Activation, ActivationSigmoid, ActivationTanh, check_nested
-from anydml.ops.recurrent import gru_layer
-from anydml.ops.recurrent.gru_layer import GateParameters, GruLayer, GruStates, lower_layer, project_input
+from anydml.ops.recurrent import layer
+from anydml.ops.recurrent.equations import Equations, Formula, GruEquations, LstmEquations, RnnEquations
 from anydml.schema import rules
 from anydml.schema.fields import Bool, Count, Float32, Input, Kind, OptionalInput, OptionalOutput, Takes
 from anydml.schema.operator import Application, Basis, Errors, Operator
@@ -116,39 +113,29 @@ class _RecurrentOperator(Operator):
         return not strict and (output, input) in _IN_PLACE
 
     def lower(self, p: Program) -> None:
-        cells = tuple(self._cell(p, number) for number in range(_direction_count(self.Direction)))
-        p.add(Recurrent(cells, self._lengths(p)))
+        directions = tuple(
+            layer.Direction(self._parameters(p, number), self._equations(p, number), self._is_reverse(number))
+            for number in range(_direction_count(self.Direction))
+        )
+        initial, final = ([p.view(tensor)[0] if tensor else None for tensor in own] for own in self._states())
+        states = layer.States(initial, self._sequence(p), final)
+        layer.lower_layer(p, layer.Layer(p.view(self.InputTensor)[0], self._lengths(p), directions), states)
 
-    def _step(self, p: Program, number: int, cell: CellBuilder, gates: Sequence[Expr]) -> list[Expr]:
-        """Maps the gates' pre-activations to the new states, of which the hidden state is the first."""
-        raise NotImplementedError
+    def _states(self) -> tuple[list[TensorDesc | None], list[TensorDesc | None]]:
+        """The initial states, and the final ones."""
+        return [self.HiddenInitTensor], [self.OutputSingleTensor]
 
     # In the methods below, `number` is the index of a direction.
 
-    def _cell(self, p: Program, number: int) -> Cell:
-        """Builds the cell.
+    def _equations(self, p: Program, number: int) -> Equations:
+        raise NotImplementedError
 
-        Each gate is the sum of the input projection, a product of the hidden state, and two biases.
-        """
-        parameters, hidden = self._parameters(p, number), self.RecurrenceTensor.Sizes[3]
-        assert parameters.state_weights
-        projected = project_input(p, p.view(self.InputTensor)[0], parameters)
-        cell = CellBuilder(projected.dtype, self._is_reverse(number))
-        inputs = cell.inputs(projected.split(2, self.gates, hidden))
-        h = _state(p, number, cell, self.HiddenInitTensor, self.OutputSingleTensor)
-        bias = parameters.state_bias and parameters.state_bias.split(0, self.gates, hidden)
-        products = cell.product([h], parameters.state_weights.split(0, self.gates, hidden), bias)
-        states = self._step(p, number, cell, [x + product for x, product in zip(inputs, products, strict=True)])
-        if sequence := self._sequence(p):
-            cell.output(sequence[:, :, number : number + 1], states[0])
-        return cell.finish(*states)
-
-    def _parameters(self, p: Program, number: int) -> GateParameters:
+    def _parameters(self, p: Program, number: int) -> layer.GateParameters:
         weights, recurrence = (p.view(tensor)[0, number] for tensor in (self.WeightTensor, self.RecurrenceTensor))
         biases = p.view(self.BiasTensor)[0, 0, number].split(0, 2, weights.sizes[0]) if self.BiasTensor else None
-        return GateParameters(weights, recurrence, biases and biases[0], biases and biases[1])
+        return layer.GateParameters(weights, recurrence, biases and biases[0], biases and biases[1])
 
-    def _activations(self, number: int) -> list[Callable[[Expr], Expr]]:
+    def _activations(self, number: int) -> list[Formula]:
         count = len(self.default_activations)
         return [activation.formula for activation in self.ActivationDescs[number * count : (number + 1) * count]]
 
@@ -161,10 +148,6 @@ class _RecurrentOperator(Operator):
     def _sequence(self, p: Program) -> View | None:
         """The output sequence, viewed as (steps, batch, directions, hidden)."""
         return p.view(self.OutputSequenceTensor).pick_axes([0, 2, 1, 3]) if self.OutputSequenceTensor else None
-
-
-def _state(p: Program, number: int, cell: CellBuilder, initial: TensorDesc | None, final: TensorDesc | None) -> Expr:
-    return cell.state(*(p.view(tensor)[0, number] if tensor else None for tensor in (initial, final)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,9 +188,8 @@ class Rnn(_OneState, value=76, since="1_0"):
     ) -> Application:
         return cls._describe([input, weight, recurrence, bias, hidden_init, sequence_lengths], direction, activations)
 
-    def _step(self, p: Program, number: int, cell: CellBuilder, gates: Sequence[Expr]) -> list[Expr]:
-        (f,) = self._activations(number)
-        return [f(gates[0])]
+    def _equations(self, p: Program, number: int) -> Equations:
+        return RnnEquations(*self._activations(number))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -241,17 +223,9 @@ class Gru(_OneState, value=78, since="1_0"):
         inputs = input, weight, recurrence, bias, hidden_init, sequence_lengths
         return cls._describe(inputs, direction, activations, LinearBeforeReset=linear_before_reset)
 
-    def lower(self, p: Program) -> None:
-        directions = tuple(self._direction(p, number) for number in range(_direction_count(self.Direction)))
-        layer = GruLayer(
-            p.view(self.InputTensor)[0], self._lengths(p), directions, self.LinearBeforeReset, reset_first=False
-        )
-        initial, final = map(p.optional_view, (self.HiddenInitTensor, self.OutputSingleTensor))
-        lower_layer(p, layer, GruStates(initial and initial[0], self._sequence(p), final and final[0]))
-
-    def _direction(self, p: Program, number: int) -> gru_layer.GruDirection:
+    def _equations(self, p: Program, number: int) -> Equations:
         f, g = self._activations(number)
-        return gru_layer.GruDirection(self._parameters(p, number), f, g, self._is_reverse(number))
+        return GruEquations(f, g, self.LinearBeforeReset, reset_first=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -316,19 +290,14 @@ class Lstm(_RecurrentOperator, value=77, since="1_0"):
             why = "The gates are clipped to the range from -ClipThreshold to ClipThreshold."
             yield ValidationError("ClipThreshold", actual=self.ClipThreshold, expected="at least 0", why=why)
 
-    def _step(self, p: Program, number: int, cell: CellBuilder, gates: Sequence[Expr]) -> list[Expr]:
+    def _states(self) -> tuple[list[TensorDesc | None], list[TensorDesc | None]]:
+        return [self.HiddenInitTensor, self.CellMemInitTensor], [self.OutputSingleTensor, self.OutputCellSingleTensor]
+
+    def _equations(self, p: Program, number: int) -> Equations:
         f, g, h = self._activations(number)
-        old = _state(p, number, cell, self.CellMemInitTensor, self.OutputCellSingleTensor)
-        peepholes = cell.inputs(self._peepholes(p.view(self.PeepholeTensor), number)) if self.PeepholeTensor else []
-
-        def preactivation(gate: int, cell_state: Expr) -> Expr:
-            x = multiply_add(peepholes[gate], cell_state, gates[gate]) if gate < len(peepholes) else gates[gate]
-            return clamp(x, -self.ClipThreshold, self.ClipThreshold) if self.UseClipThreshold else x
-
-        input_gate = f(preactivation(0, old))
-        forget_gate = 1 - input_gate if self.CoupleInputForget else f(preactivation(2, old))
-        new = multiply_add(forget_gate, old, input_gate * g(preactivation(3, old)))
-        return [f(preactivation(1, new)) * h(new), new]
+        peepholes = self._peepholes(p.view(self.PeepholeTensor), number) if self.PeepholeTensor else None
+        clip = self.ClipThreshold if self.UseClipThreshold else None
+        return LstmEquations(f, g, h, "iofg", peepholes, clip, self.CoupleInputForget)
 
     def _peepholes(self, whole: View, number: int) -> View:
         """The peephole weights, as an input of the cell that is the same for every step and batch row."""
