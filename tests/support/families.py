@@ -9,7 +9,7 @@ from anydml.backends.cuda.target import Target
 from anydml.compiler.simplify import simplify
 from anydml.ir.expr import sigmoid, tanh
 from anydml.ir.program import Program
-from anydml.ops.recurrent.equations import GruEquations
+from anydml.ops.recurrent.equations import GruEquations, LstmEquations
 from anydml.ops.recurrent.gradient import lower_gradient
 from anydml.ops.recurrent.layer import Direction, GateParameters, Layer, States
 
@@ -75,18 +75,25 @@ def loop_descriptions():
 class GruGradient:
     """Stands in for a description."""
 
+    equations = GruEquations(sigmoid, tanh, linear_before_reset=True, reset_first=True)
+
     def __init__(self, dtype, steps, batch, hidden):
-        sequence, weights = (steps, batch, hidden), (3 * hidden, hidden)
-        inputs = {"x": sequence, "dy": sequence, "saved": (1, steps, batch, 5, hidden), "w": weights, "r": weights}
+        sequence, weights = (steps, batch, hidden), (self.equations.gates * hidden, hidden)
+        saved = 1, steps, batch, self.equations.saved_count, hidden
+        inputs = {"x": sequence, "dy": sequence, "saved": saved, "w": weights, "r": weights}
         groups = inputs, {"dx": sequence, "dw": weights, "dr": weights}
         self._tensors = [{name: TensorDesc(dtype, sizes) for name, sizes in group.items()} for group in groups]
 
     def program(self):
         x, dy, saved, w, r, dx, dw, dr = (p := Program(*self._tensors)).views.values()
-        direction = Direction(GateParameters(w, r, None, None), GruEquations(sigmoid, tanh, True, True), False)
-        states = States([None], dy[:, :, None], [None])
+        direction = Direction(GateParameters(w, r, None, None), self.equations, False)
+        states = States([None] * self.equations.states, dy[:, :, None], [None] * self.equations.states)
         lower_gradient(p, Layer(x, None, (direction,)), saved, states, dx, [GateParameters(dw, dr, None, None)])
         return p
+
+
+class LstmGradient(GruGradient):
+    equations = LstmEquations(sigmoid, tanh, tanh, order="ifgo")
 
 
 def kernels(desc, target):

@@ -10,7 +10,7 @@ from anydml.backends.cuda.products.hi_lo_split import HiLoSplit
 from anydml.backends.cuda.recurrence import precision_flags
 from anydml.backends.cuda.recurrence.activations import FAST_ACTIVATIONS
 from anydml.backends.cuda.recurrence.layer import GpuLayer
-from anydml.ir.expr import Expr, Op
+from anydml.ir.expr import NUMBERS, Expr, Op
 from anydml.ir.view import View
 
 Leaves = dict[Op, list[str]]
@@ -136,6 +136,9 @@ class CellAccess(CellViews):
         is_last = product == len(products) - 1
         roots = [state.update for state in self._cell.states] if is_last else products[product + 1].operands
         values = self.compute(roots, leaves, known)
+        for number, root in enumerate(roots):
+            if root.op in NUMBERS:  # a variable that a loop carries must keep its shape
+                values[number] = k.let("result", f"tl.zeros_like({leaves[Op.STATE][0]}) + {values[number]}")
         if not is_running:
             return values
         # Past its length a row keeps its states. Its operands are zero, so that an input's padding reaches no product.
