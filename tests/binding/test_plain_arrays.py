@@ -86,7 +86,9 @@ def test_an_array_that_means_more_than_its_memory_is_refused_every_way_in(kind):
     make, fix = MORE_THAN_MEMORY[kind]
     with forward_ad.dual_level():
         value = make(torch.tensor(counting(2, 3)))
-        for way in WAYS_IN.values():
+        for name, way in WAYS_IN.items():
+            if (kind, name) == ("gradient", "weights"):  # A layer's parameters are what that function is for.
+                continue
             with pytest.raises(dml.ValidationError, match=fix):
                 way(value)
 

@@ -54,6 +54,25 @@ def test_tensors_keep_their_kind_and_type(dtype):
     assert torch.equal(weights.weight[0, 0, :7], module.weight_ih_l0[7:14])
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_parameters_may_require_gradients(dtype):
+    module, _ = layer(dtype=dtype, bidirectional=True)
+    pairs = [[getattr(module, f"{name}_l0{end}") for end in ("", "_reverse")] for name in NAMES]
+    expected = dml.gru_weights_from_torch(*pairs)
+    module.requires_grad_()
+    weights = dml.gru_weights_from_torch(*pairs)
+    assert all(map(torch.equal, weights, expected))
+    assert torch.equal(weights.recurrence[0, 1, :7], module.weight_hh_l0_reverse[7:14])
+    assert not any(tensor.requires_grad for tensor in weights)
+    assert all(parameter.requires_grad for parameter in module.parameters())
+
+
+def test_a_layer_in_training_runs_as_it_is():
+    module, x = layer()
+    weights = dml.gru_weights_from_torch(*module.requires_grad_().parameters())
+    torch.testing.assert_close(dml.gru(x, *weights, linear_before_reset=True)[0][:, 0], module(x)[0])
+
+
 def zeros(*shape, dtype=np.float32):
     return np.zeros(shape, dtype)
 
@@ -73,7 +92,7 @@ def zeros(*shape, dtype=np.float32):
         ("weight_ih", (zeros(21, 5), zeros(21, 4)), "Both directions"),
         ("weight_ih", (zeros(21, 5), zeros(21, 5, dtype=np.float16)), "Both directions"),
         ("weight_ih", None, "NoneType"),
-        ("weight_ih", torch.zeros(21, 5, requires_grad=True), "detach"),
+        ("weight_ih", torch.zeros(21, 5, device="meta"), "meta device"),
         ("bias_ih", zeros(42), r"has sizes \(42,\)"),
         ("bias_hh", zeros(21, dtype=np.float64), "has type FLOAT64; expected FLOAT32"),
     ],

@@ -1,6 +1,7 @@
 """Rearranges trained weights from another library's order into DirectML's. The wrong order would run silently."""
 
 import functools
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from anydml.backends import devices
 from anydml.backends.device_memory import DeviceArray
 from anydml.binding.arrays import converter_to_kind_of, to_array
+from anydml.binding.plain_arrays import is_torch_tensor
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, type_name
@@ -31,6 +33,7 @@ def gru_weights_from_torch(
 
     `gru(x, *weights, linear_before_reset=True)` then computes what PyTorch does. For two directions, each argument
     is a pair (forward, reverse) or is stacked on a leading axis. If only one bias is given, the other is zero.
+    The results are copies on the arguments' device. They follow no later change, and record no gradients.
     """
     try:
         recurrence = _by_direction(weight_hh, "weight_hh", rank=2)
@@ -55,6 +58,10 @@ def gru_weights_from_torch(
 
 
 def _on_host(value: AnyArray, name: str) -> Array:
+    if is_torch_tensor(value) and not sys.modules["torch"].nn.parameter.is_lazy(value):
+        value = value.detach() if value.requires_grad else value
+        if value.device.type not in ("cpu", "cuda", "meta"):  # Only PyTorch can read the other devices' memory.
+            value = value.cpu()
     device = devices.device_holding(value)
     array = to_array(value, name, devices.memory_of(device) if device else None)
     return array.to_host() if isinstance(array, DeviceArray) else array
@@ -62,6 +69,8 @@ def _on_host(value: AnyArray, name: str) -> Array:
 
 def _like(model: AnyArray, array: Array) -> AnyArray:
     """A packed array as one of the model's kind, on the model's device."""
+    if is_torch_tensor(model):
+        return converter_to_kind_of(model)(array).to(model.device)
     if (device := devices.device_holding(model)) is None:
         return converter_to_kind_of(model)(array)
     memory = devices.memory_of(device)
