@@ -17,6 +17,7 @@ from anydml.ir.convolution import Convolution
 from anydml.ir.matmul import Matmul
 from anydml.ir.plan import AnyStep, changing_buffers
 from anydml.ir.program import Primitive, Program
+from anydml.ir.recurrent import Recurrent
 from anydml.ir.verify import verify
 from anydml.ir.view import Buffer
 from anydml.symbolic import opaque_result
@@ -57,6 +58,9 @@ def optimize_program(
 
 
 def _with_weights_marked(primitive: Primitive, changing: Collection[Buffer]) -> Primitive:
-    if isinstance(primitive, Convolution) or (isinstance(primitive, Matmul) and primitive.is_specialized):
+    if isinstance(primitive, Convolution | Matmul):
         return replace(primitive, has_non_constant_weights=primitive.weights.buffer in changing)
+    if isinstance(primitive, Recurrent):
+        weights = (product.weights for cell in primitive.cells for product in cell.products)
+        return replace(primitive, has_non_constant_weights=any(view.buffer in changing for view in weights))
     return primitive

@@ -64,6 +64,12 @@ class Cell:
         return compute_type(self.inputs[0].dtype)
 
     @property
+    def starts_without_product(self) -> bool:
+        """Whether the first step's first product may be left out: in a gradient, nothing has been passed back yet."""
+        operands = self.states[: len(self.products[0].operands)]
+        return self.linear_in is not None and not self.products[0].bias and not any(s.initial for s in operands)
+
+    @property
     def formulas(self) -> list[Expr]:
         operands = [operand for product in self.products for operand in product.operands]
         updates = [state.update for state in self.states]
@@ -96,6 +102,7 @@ class Recurrent:
 
     cells: tuple[Cell, ...]
     lengths: View | None  # (B,) of UINT32; a length above T counts as T
+    has_non_constant_weights: bool = False  # set by the compiler: such weights cannot be packed ahead of time
 
     @property
     def reads(self) -> tuple[View, ...]:

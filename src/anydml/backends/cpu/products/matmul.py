@@ -18,6 +18,7 @@ from anydml.backends.cpu.products.microkernel import (
 from anydml.backends.cpu.products.packed import PackedMatmul
 from anydml.backends.cpu.products.packing import PackWeights, pack
 from anydml.backends.cpu.products.specialized_launch import launch_specialized
+from anydml.backends.cpu.products.unpacked_matmul import launch_unpacked, suits_unpacked
 from anydml.backends.cpu.products.vector_matrix import launch_vector_matrix, suits_vector_matrix
 from anydml.backends.cpu.products.zero_points import format_of_bytes, with_zero_point_correction
 from anydml.backends.cpu.target import Target
@@ -50,6 +51,8 @@ def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
         yield from select_parts(parts, target, threads)
     elif _suits_specialized(matmul):
         yield from launch_specialized(matmul, target, threads)
+    elif suits_unpacked(matmul) and not _transposes_rows(matmul):
+        yield launch_unpacked(matmul, target, threads)
     else:
         yield from _launches(matmul, target, threads)
 
@@ -117,7 +120,8 @@ def _transposes_rows(matmul: Matmul) -> bool:
 
 
 def _packs_in_tasks(matmul: Matmul) -> bool:
-    return bool(matmul.batch) or (matmul.has_non_constant_weights and matmul.row_count < MANY_ROWS)
+    packs_at_dispatch = matmul.is_specialized and matmul.has_non_constant_weights
+    return bool(matmul.batch) or (packs_at_dispatch and matmul.row_count < MANY_ROWS)
 
 
 def _k_block_size(matmul: Matmul) -> int:

@@ -16,6 +16,7 @@ from anydml.backends.cpu.codegen.memory import Access, prefetch, vector_type
 from anydml.backends.cpu.codegen.values import I32, I64, Value
 from anydml.backends.cpu.launch import Kernel, Task
 from anydml.backends.cpu.products.microkernel import multiply
+from anydml.backends.cpu.products.unpacked import multiply_unpacked, start_sums
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.expr import Expr, Op
@@ -51,6 +52,16 @@ class PanelLayout:
 
 
 @dataclass(frozen=True)
+class UnpackedLayout:
+    """A product whose weights and bias are read where they lie."""
+
+    gates: int
+    operands: int
+    bias: Access | None
+    skips_first_step: bool  # its operands are zero then
+
+
+@dataclass(frozen=True)
 class Recurrence(Kernel):
     """Each row of each cell has a record of *slots*, each as long as the hidden units rounded up to whole vectors.
 
@@ -59,7 +70,7 @@ class Recurrence(Kernel):
     """
 
     dtype: DType
-    products: tuple[PanelLayout, ...]
+    products: tuple[PanelLayout, ...] | tuple[UnpackedLayout, ...]
     input_gates: tuple[int, ...]  # for each input
     variants: tuple[CellFormulas, ...]  # cells with equal formulas share their code
     # The inputs, outputs, initial and final states that exist, by numbered name.
@@ -138,7 +149,7 @@ class _RecurrenceEmitter:
     def slot(self, row: Value, slot: Value | int, unit: Value | int = 0) -> Value:
         return self.records + (row * self.kernel.slots + slot) * self.slot_bytes + unit * self.size
 
-    def gate(self, active_index: Value, gate: int, unit: Value) -> Value:
+    def gate(self, active_index: Value, gate: Value | int, unit: Value) -> Value:
         """The address of a gate, for the row at `active_index` among this step's active rows."""
         return (
             self.gates
@@ -211,7 +222,7 @@ class _RecurrenceEmitter:
         f = self.f
         kernel = self.kernel
         task = self.task
-        panels = kernel.products[product]
+        layout = kernel.products[product]
         slots = self._operand_slots(step, product)
         targets, *sources = (task.worker_memory() + 8 * table * self.batch for table in range(1 + len(slots)))
         active = f.variable(0)
@@ -223,10 +234,60 @@ class _RecurrenceEmitter:
                 f.store(targets + 8 * active.value, self.gate(active.value, first_gate, self.first_unit))
                 active.value += 1
         self._prefetch_shared(slots, self._result_slots(step, product))
+        if isinstance(layout, PanelLayout):
+            self._multiply_panels(layout, step, time, product, sources, targets, active.value)
+        else:
+            self._multiply_unpacked(layout, step, product, sources, targets, active.value)
+
+    def _multiply_unpacked(
+        self, layout: UnpackedLayout, step: Value, product: int, sources: list[Value], targets: Value, count: Value
+    ) -> None:
+        f = self.f
+        task = self.task
+        number = self.cell * len(self.kernel.products) + product
+        gate_stride, unit_stride, stride, bias_gate_stride, bias_step = task.table(
+            "weight_strides", len(self.kernel.products)
+        )[product]
+        units = self.end_unit - self.first_unit
+        k_size = (step.equals(0) & layout.skips_first_step).select(0, self.hidden)
+        for gate in f.range(0, layout.gates):
+            bias = None
+            if layout.bias:
+                start = task.pointer("biases", number) + gate * bias_gate_stride
+                bias = layout.bias, layout.bias.advance(start, self.first_unit, bias_step), bias_step
+            for row in f.range(0, count):
+                target = self.gate(row, gate + sum(self.kernel.gates[:product]), self.first_unit)
+                f.store(targets + 8 * row, target)
+                start_sums(target, units, self.kernel.dtype, bias)
+            multiply_unpacked(
+                task.pointer("code", product),
+                sources[0] + gate % layout.operands * 8 * self.batch,
+                targets,
+                count=count,
+                weights=task.pointer("weights", number) + gate * gate_stride + self.first_unit * unit_stride,
+                stride=stride,
+                units=units,
+                k_size=k_size,
+                spare=task.worker_memory() + task.integer("spare_offset"),
+            )
+
+    def _multiply_panels(
+        self,
+        panels: PanelLayout,
+        step: Value,
+        time: Value,
+        product: int,
+        sources: list[Value],
+        targets: Value,
+        count: Value,
+    ) -> None:
+        f = self.f
+        kernel = self.kernel
+        task = self.task
         # Odd steps take the panels in reverse, starting with those that the last step left in the nearest cache.
         width = panels.width * self.lanes
         last_unit = self.first_unit + (self.end_unit - self.first_unit - 1) // width * width
-        packs = [earlier.matrices for earlier in kernel.products]
+        packs = [earlier.matrices for earlier in kernel.products if isinstance(earlier, PanelLayout)]
         first_pack = self.cell * sum(packs) + sum(packs[:product])
         code = task.pointer("code", product)
         stride = self.gate_bytes if panels.interleaves_gates else self.lanes * self.size
@@ -244,7 +305,7 @@ class _RecurrenceEmitter:
                     code,
                     table,
                     targets,
-                    count=active.value,
+                    count=count,
                     panel=panel,
                     bias=own_bias,
                     k_size=self.hidden,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from anydml.backends.cpu.codegen.memory import Access
 from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch, byte_strides
 from anydml.backends.cpu.products.microkernel import MicroKernel, product_nanoseconds, tile_rows
 from anydml.backends.cpu.products.packing import pack
-from anydml.backends.cpu.products.recurrence import CellFormulas, PanelLayout, Recurrence
+from anydml.backends.cpu.products.recurrence import CellFormulas, PanelLayout, Recurrence, UnpackedLayout
+from anydml.backends.cpu.products.unpacked import repays_packing, unpacked_kernel, weight_stride
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.arrays import Array
@@ -21,10 +23,22 @@ from anydml.symbolic import one_instruction, opaque_result
 
 PAGE_BYTES = 4096  # prefetchers do not cross a page
 ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
+UNPACKED_ROWS_FOR_A_THREAD = 32  # such weights come from further away, since no step has just written them
 MANY_ROWS = 16  # chosen by GRUs and LSTMs of 256 and 512 units on a Skylake Xeon
 MIN_TILE_ROWS = 3  # below this, a tile waits on its weights
 SUMS_AT_ONCE = 8  # two FMA units with a latency of four cycles; chosen by the batch-1 GRUs on Zen 3
 UNITS_IN_L1 = 64  # with more, AVX-512 waits on the cache however many sums there are
+
+
+class _Weights(NamedTuple):
+    """How the kernel reaches the weights and the biases."""
+
+    products: tuple[PanelLayout, ...] | tuple[UnpackedLayout, ...]
+    arguments: dict[str, Sequence[Argument]]
+    reads: list[View]
+    launches: list[Launch]  # that pack them
+    unit_multiple: int  # of a task's slice
+    rows_for_a_thread: int
 
 
 def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iterator[Launch]:
@@ -33,15 +47,9 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     steps, batch, hidden = cells[0].sizes
     dtype = cells[0].dtype
     lanes = target.lanes(dtype)
-    products = tuple(_panels(product, batch, target) for product in cells[0].products)
-    packs = [
-        pack(weights, bias, panels.vectors, target, threads, panels.together)
-        for cell in cells
-        for product, panels in zip(cell.products, products, strict=True)
-        for weights, bias in _matrices(product, panels)
-    ]
-    for packed in packs:
-        yield from packed.launches
+    weights = _unpacked(recurrent, lanes) or _packed(recurrent, target, threads)
+    products = weights.products
+    yield from weights.launches
 
     views = list(map(_named_views, cells))
     variants = cells[:1] if recurrent.has_equal_formulas else cells
@@ -62,8 +70,10 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     records = temporary("states", dtype, (len(cells), batch, kernel.slots, slot))
 
     step_nanoseconds = product_nanoseconds(batch, sum(gates) * hidden * round_up(hidden, lanes), lanes)
-    row_groups, slices = _task_grid(ceil_div(threads, len(cells)), batch, step_nanoseconds / len(gates))
-    slice_units = round_up(ceil_div(hidden, slices), lanes * math.lcm(*(panels.width for panels in products)))
+    row_groups, slices = _task_grid(
+        ceil_div(threads, len(cells)), batch, weights.rows_for_a_thread, step_nanoseconds / len(gates)
+    )
+    slice_units = round_up(ceil_div(hidden, slices), weights.unit_multiple)
     tasks = len(cells) * row_groups * ceil_div(hidden, slice_units)
     gate_bytes = slice_units * dtype.itemsize + CACHE_LINE
     task_bytes = round_up(ceil_div(batch, row_groups) * sum(gates) * gate_bytes, CACHE_LINE) + PAGE_BYTES
@@ -79,10 +89,12 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         "gate_bytes": gate_bytes,
         "reverse": [int(cell.reverse) for cell in cells],
         "variant": [cell % len(variants) for cell in range(len(cells))],
-        "code": [MicroKernel(dtype, panels.vectors, panels=panels.together) for panels in products],
-        "weights": [packed.weights for packed in packs],
-        "biases": [packed.bias for packed in packs],
+        **weights.arguments,
     }
+    worker_bytes = 8 * batch * (1 + max(layout.operands for layout in products))
+    if not weights.launches:
+        arguments["spare_offset"] = worker_bytes = round_up(worker_bytes, CACHE_LINE)
+        worker_bytes += ceil_div(batch, row_groups) * gate_bytes
     for name, view in views[0].items():
         arguments[name] = [own[name] for own in views]
         arguments[f"{name}_strides"] = byte_strides(view, range(len(view.sizes)))
@@ -91,7 +103,7 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
 
     written = recurrent.writes
     reads = [view for own in views for view in own.values() if view not in written]
-    reads += [view for packed in packs for view in packed.views] + ([lengths] if lengths else [])
+    reads += weights.reads + ([lengths] if lengths else [])
     yield Launch(
         kernel,
         arguments,
@@ -101,11 +113,67 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
         nanoseconds=len(cells) * steps * step_nanoseconds,
         rounds=rounds,
         threads=threads,
-        worker_bytes=8 * batch * (1 + max(panels.operands for panels in products)),
+        worker_bytes=worker_bytes,
         flops=2 * len(cells) * steps * batch * sum(gates) * hidden * hidden,
         summary=recurrent,
         slow_paths=slow_paths([node for cell in cells for node in cell.formulas]),
     )
+
+
+def _unpacked(recurrent: Recurrent, lanes: int) -> _Weights | None:
+    """None unless the weights change at each dispatch, and are used too little to repay packing them."""
+    if not recurrent.has_non_constant_weights:
+        return None
+    cells = recurrent.cells
+    steps, batch, _ = cells[0].sizes
+    skips = all(cell.starts_without_product for cell in cells)
+    products = cells[0].products
+    used_steps = steps - 1 if skips and len(products) == 1 else steps
+    code = [kernel for product in products if (kernel := unpacked_kernel(product.weights))]
+    if len(code) < len(products) or repays_packing(products[0].weights, used_steps, batch):
+        return None
+    layouts = tuple(
+        UnpackedLayout(
+            gates=p.weights.sizes[0],
+            operands=len(p.operands),
+            bias=Access.along(p.bias, -1) if p.bias else None,
+            skips_first_step=skips and number == 0,
+        )
+        for number, p in enumerate(products)
+    )
+    strides: list[int] = []
+    for product in products:
+        strides += *byte_strides(product.weights, [0, 1]), weight_stride(product.weights)
+        strides += byte_strides(product.bias, [0, 1]) if product.bias else [0, 0]
+    every = [product for cell in cells for product in cell.products]
+    arguments: dict[str, Sequence[Argument]] = {
+        "code": code,
+        "weights": [product.weights for product in every],
+        "biases": [product.bias or 0 for product in every],
+        "weight_strides": strides,
+    }
+    reads = [view for product in every for view in (product.weights, product.bias) if view]
+    return _Weights(layouts, arguments, reads, [], lanes, UNPACKED_ROWS_FOR_A_THREAD)
+
+
+def _packed(recurrent: Recurrent, target: Target, threads: int) -> _Weights:
+    first = recurrent.cells[0]
+    products = tuple(_panels(product, first.sizes[1], target) for product in first.products)
+    packs = [
+        pack(weights, bias, panels.vectors, target, threads, panels.together)
+        for cell in recurrent.cells
+        for product, panels in zip(cell.products, products, strict=True)
+        for weights, bias in _matrices(product, panels)
+    ]
+    arguments: dict[str, Sequence[Argument]] = {
+        "code": [MicroKernel(first.dtype, panels.vectors, panels=panels.together) for panels in products],
+        "weights": [packed.weights for packed in packs],
+        "biases": [packed.bias for packed in packs],
+    }
+    reads = [view for packed in packs for view in packed.views]
+    launches = [launch for packed in packs for launch in packed.launches]
+    unit_multiple = target.lanes(first.dtype) * math.lcm(*(panels.width for panels in products))
+    return _Weights(products, arguments, reads, launches, unit_multiple, ROWS_FOR_A_THREAD)
 
 
 def _panels(product: Product, batch: int, target: Target) -> PanelLayout:
@@ -154,8 +222,8 @@ def _task_table(cells: int, row_groups: int, hidden: int, slice_units: int) -> A
 
 
 @one_instruction
-def _task_grid(threads: int, batch: int, phase_nanoseconds: float) -> tuple[int, int]:
+def _task_grid(threads: int, batch: int, rows_for_a_thread: int, phase_nanoseconds: float) -> tuple[int, int]:
     """How many groups of rows, and slices of units, to cut one cell into. No bit of the result depends on them."""
-    row_groups = max(1, min(threads, batch // ROWS_FOR_A_THREAD))
+    row_groups = max(1, min(threads, batch // rows_for_a_thread))
     slices = min(threads // row_groups, int(phase_nanoseconds / row_groups / NANOSECONDS_PER_THREAD))
     return (row_groups, slices) if slices > 1 else (min(threads, batch), 1)
