@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.core.suite import workload_named
 from bench.harness.case import MEASURED, Case, Figures, Settings, Table
 from bench.harness.processes import cold_and_warm, in_fresh_process
-from bench.overheads import on_cpu, on_gpu
+from bench.overheads import frames, on_cpu, on_gpu
 from bench.problem import Problem
 
 COMPILED_CASES = (
@@ -44,7 +44,11 @@ def tables(device: str) -> list[Table]:
         _figure("kernels compiled for 100 sequence lengths", _files_for_lengths, at_most=5),
         _figure("bytes allocated by a bound dispatch", _dispatch_bytes, at_most=0),
     ]
-    return [Table("compiling", compiling, runs=3, environment={}), Table("calls", calls, runs=3, environment={})]
+    return [
+        Table("compiling", compiling, runs=3, environment={}),
+        Table("calls", calls, runs=3, environment={}),
+        frames.table(),
+    ]
 
 
 def _figure(name: str, measure: Callable[[], float], at_most: float | None = None) -> Case:
