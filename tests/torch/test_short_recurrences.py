@@ -10,6 +10,8 @@ from tests.torch.test_recurrent_operators import Case
     ("sizes", "options"),
     [
         ((1, 1, 300, 270), {}),
+        ((1, 1, 70, 141), {"dtype": torch.float16, "bidirectional": True}),
+        ((3, 4, 1, 141), {"bias": False}),
         ((1, 32, 70, 141), {}),
         ((1, 70, 30, 50), {}),
         ((1, 3, 70, 141), {"dtype": torch.bfloat16}),

@@ -47,6 +47,8 @@ def select_parts(parts: Sequence[Loop | Matmul], target: Target, threads: int) -
 def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     if matmuls.is_vector_product(matmul) and not _has_packed_row(matmul):
         yield from _select_vector_product(matmul, threads)
+    elif _is_outer_product(matmul):
+        yield from select_loop(matmuls.as_loop(matmul), threads)
     elif parts := _legalized(matmul, target):
         yield from select_parts(parts, target, threads)
     elif _suits_specialized(matmul):
@@ -55,6 +57,12 @@ def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Laun
         yield launch_unpacked(matmul, target, threads)
     else:
         yield from _launches(matmul, target, threads)
+
+
+def _is_outer_product(matmul: Matmul) -> bool:
+    """As for the gradient of weights that met one row. A loop writes it in memory order, and packs nothing."""
+    is_plain = not (matmul.is_specialized or matmul.is_integral or matmul.bias) and matmul.k_rank == 1
+    return is_plain and matmul.has_non_constant_weights and matmul.weights.sizes[-1] == 1
 
 
 def _suits_specialized(matmul: Matmul) -> bool:
