@@ -10,6 +10,7 @@ from anydml.backends import devices
 from anydml.backends.device_memory import DeviceArray
 from anydml.binding.arrays import converter_to_kind_of, to_array
 from anydml.binding.plain_arrays import is_torch_tensor
+from anydml.core.alignment import aligned_bytes
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import NUMPY_TYPES, type_name
@@ -83,7 +84,9 @@ def _like(model: AnyArray, array: Array) -> AnyArray:
 
 def _swap_gates(array: Array) -> Array:
     reset, update, new = np.split(array, 3, axis=1)
-    return np.ascontiguousarray(np.concatenate([update, reset, new], axis=1))
+    # A short recurrence reads these where they lie, and vectors that straddle cache lines would slow it.
+    aligned = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
+    return np.concatenate([update, reset, new], axis=1, out=aligned)
 
 
 def _by_direction(value: AnyArray, name: str, rank: int) -> Array:
