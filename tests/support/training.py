@@ -1,7 +1,9 @@
 """Compares anydml.torch with PyTorch in float64, and runs it on any of anydml's devices."""
 
+import contextlib
 import copy
 import ctypes
+from unittest import mock
 
 import numpy as np
 import torch
@@ -9,13 +11,20 @@ from torch.utils._pytree import tree_leaves
 
 import anydml.torch
 from anydml.runtime import families, plan_cache
-from anydml.torch import batch_norm_operators, interpolation, leaky_relu, loading, recurrent_operators
+from anydml.torch import (
+    batch_norm_operators,
+    interpolation_operators,
+    leaky_relu,
+    loading,
+    recurrent_operators,
+    thresholds,
+)
 from anydml.torch.operator import TorchOperator
 from tests.support.activations import activate
 
 OPERATORS = [
     value
-    for module in (batch_norm_operators, recurrent_operators, interpolation, leaky_relu)
+    for module in (batch_norm_operators, recurrent_operators, interpolation_operators, leaky_relu)
     for value in vars(module).values()
     if isinstance(value, TorchOperator)
 ]
@@ -23,9 +32,30 @@ OPERATORS = [
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 
 
+def use_kernels_at_any_size(monkeypatch):
+    """Without this, PyTorch's own operators would run on the small tensors of a test."""
+    for name in "leaky_relu", "batch_norm", "interpolation", "interpolation_scope", "recurrence", "cell":
+        monkeypatch.setattr(thresholds, name, lambda *_: True)
+
+
+@contextlib.contextmanager
+def kernel_calls():
+    """Collects the name of each of anydml's operators that runs."""
+    names = []
+    run = TorchOperator.run
+
+    def recording(operator, *arguments, **options):
+        names.append(operator.registered.name().removeprefix("anydml::"))
+        return run(operator, *arguments, **options)
+
+    with mock.patch.object(TorchOperator, "run", recording):
+        yield names
+
+
 def run_host_tensors_on(device, monkeypatch):
     """Returns a list that collects what each compiled program explains."""
     explanations = []
+    use_kernels_at_any_size(monkeypatch)
 
     def load(compile_for, _):
         executable, (input_bytes, output_bytes) = compile_for(device.backend)

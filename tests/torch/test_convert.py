@@ -1,5 +1,6 @@
 import copy
 import logging
+import pickle
 
 import pytest
 import torch
@@ -7,7 +8,8 @@ from torch import nn
 
 import anydml.torch
 from anydml import ValidationError
-from anydml.torch import convert
+from anydml.torch import convert, revert
+from tests.support.torch_modules import Everything
 
 
 class OwnBatchNorm(nn.BatchNorm2d):
@@ -131,3 +133,36 @@ def test_a_loading_hook_gets_the_module_that_is_left():
 def test_only_a_module_is_taken():
     with pytest.raises(ValidationError, match="model is a OrderedDict"):
         convert(nn.GRU(2, 3).state_dict())
+
+
+def test_only_the_listed_classes_are_swapped():
+    model = convert(nn.Sequential(nn.GRU(2, 2), nn.LeakyReLU(), nn.UpsamplingNearest2d(4)), only=[nn.GRU, nn.Upsample])
+    assert [type(module).__module__ for module in model] == ["anydml.torch", nn.LeakyReLU.__module__, "anydml.torch"]
+    assert type(convert(nn.LeakyReLU(), only=nn.LeakyReLU)) is anydml.torch.LeakyReLU
+    assert type(convert(nn.LeakyReLU(), only=[])) is nn.LeakyReLU
+
+
+@pytest.mark.parametrize("only", [[nn.LeakyReLU, nn.Linear], "GRU", [nn.LeakyReLU()]], ids=str)
+def test_a_class_that_cannot_be_swapped_is_refused_before_any_change(only):
+    model = nn.Sequential(nn.LeakyReLU())
+    with pytest.raises(ValidationError, match=r"only holds .*; expected classes among nn\.GRU"):
+        convert(model, only=only)
+    assert type(model[0]) is nn.LeakyReLU
+
+
+def test_revert_leaves_no_trace():
+    stock = nn.ModuleList([Everything(), nn.UpsamplingBilinear2d(4), nn.RNN(2, 2), nn.LSTMCell(2, 2)])
+    model = convert(copy.deepcopy(stock))
+    model[0](torch.randn(2, 3, 2, 2))
+    parameters = list(model.parameters())
+    assert revert(model) is model
+    for mine, right in zip(model.modules(), stock.modules(), strict=True):
+        assert type(mine) is type(right) and vars(mine).keys() == vars(right).keys()
+    assert all(old is new for old, new in zip(parameters, model.parameters(), strict=True))
+    assert b"anydml" not in pickle.dumps(model)
+
+
+def test_revert_takes_a_module_that_was_made_directly_unless_pytorch_lacks_it(caplog):
+    model = revert(nn.Sequential(anydml.torch.GRU(2, 2), anydml.torch.GRU(2, 2, linear_before_reset=False)))
+    assert type(model[0]) is nn.GRU and type(model[1]) is anydml.torch.GRU
+    assert caplog.messages == ["Left 1 (GRU): PyTorch has no such module."]

@@ -83,9 +83,7 @@ def test_sizes_may_be_tensors():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"size": 4, "mode": "bicubic"}, "mode is 'bicubic'; expected one of nearest"),
         ({"size": 4, "mode": "trilinear"}, "input has dimension count 4; expected 5"),
-        ({"size": 4, "mode": "bilinear", "antialias": True}, "antialias"),
         ({"size": 4, "align_corners": False}, "Only the linear modes"),
         ({}, "one of size and scale_factor"),
         ({"size": 4, "scale_factor": 2}, "one of size and scale_factor"),
@@ -104,6 +102,12 @@ def test_refusals(options, words):
         interpolate(torch.zeros(1, 2, 3, 3), **options)
 
 
-def test_a_module_is_refused_as_it_is_made():
-    with pytest.raises(ValidationError, match="area"):
-        Upsample(4, mode="area")
+@pytest.mark.parametrize("options", [{"mode": "bicubic"}, {"mode": "area"}, {"mode": "bilinear", "antialias": True}])
+def test_pytorch_runs_the_modes_that_the_kernels_lack(options):
+    x = torch.randn(1, 2, 7, 7)
+    assert torch.equal(interpolate(x, 4, **options), torch.nn.functional.interpolate(x, 4, **options))
+
+
+def test_pytorch_runs_on_integers():
+    x = torch.arange(8, dtype=torch.uint8).view(1, 2, 2, 2)
+    assert torch.equal(Upsample(scale_factor=2)(x), x.repeat_interleave(2, 2).repeat_interleave(2, 3))

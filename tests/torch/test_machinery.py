@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
-from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.checkpoint import checkpoint
@@ -233,17 +232,6 @@ def test_a_tensor_whose_memory_was_freed_is_refused():
     x.untyped_storage().resize_(0)
     with pytest.raises(ValidationError, match="no memory"):
         LeakyReLU()(x)
-
-
-def test_other_derivatives_are_refused_by_name(case):
-    _, ours, x = case
-    (gradient,) = torch.autograd.grad(first_output(ours, x.requires_grad_()).square().sum(), x, create_graph=True)
-    with pytest.raises(NotImplementedError, match="no second derivative"):
-        gradient.sum().backward()
-    with pytest.raises(NotImplementedError, match="no forward-mode derivative"), forward_ad.dual_level():
-        ours(forward_ad.make_dual(x.detach(), x.detach()))
-    with pytest.raises(NotImplementedError, match=r"torch\.func"):
-        torch.func.grad(lambda x: first_output(ours, x).sum())(x.detach())
 
 
 def test_copies_and_files_are_whole_and_independent(native_device):

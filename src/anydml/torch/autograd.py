@@ -1,11 +1,12 @@
 """Joins an operator to its gradient."""
 
-from collections.abc import Callable
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
+from torch import Tensor
 
-from anydml.torch.operator import TorchOperator, is_traced
+from anydml.torch.operator import TorchOperator
 
 SaveContext = Callable[[Any, tuple[Any, ...], Any], None]  # takes the context, the arguments and the results
 
@@ -16,7 +17,7 @@ def differentiable(
     """Registers an operator's gradient, and returns a function that calls the operator under autograd.
 
     `save_context` saves what `backward` needs. `backward` takes the context and each result's gradient, which is None
-    where it would be all zeros.
+    where it would be all zeros. The function takes only arguments that the kernels `can_serve`.
     """
 
     def set_up(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -39,7 +40,9 @@ def differentiable(
     torch.library.register_autograd(registered, backward_if_any, setup_context=set_up)
 
     def call(*arguments: Any) -> Any:
-        return registered(*arguments) if is_traced() else apply(*arguments)
+        if torch.compiler.is_compiling():
+            return registered(*arguments)
+        return apply(*arguments) if torch.is_grad_enabled() else operator(*arguments)
 
     return call
 
@@ -47,28 +50,31 @@ def differentiable(
 def autograd_function(title: str, forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[..., Any]:
     """Makes an autograd.Function, and returns its `apply`.
 
-    `forward` takes the context, since the separate `setup_context` that torch.func needs is much slower.
+    That is the native one, since the Python around it serves only torch.func, under which the kernels never run.
     """
-
-    def jvp(*_: Any) -> NoReturn:
-        raise NotImplementedError(f"anydml's {title} has no forward-mode derivative. Use PyTorch's own for that.")
-
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward), "jvp": staticmethod(jvp)}
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     function: Any = type(f"Anydml{title}", (torch.autograd.Function,), methods)
-
-    def apply(*arguments: Any) -> Any:
-        if torch._C._are_functorch_transforms_active():
-            raise NotImplementedError(f"anydml's {title} does not run under torch.func. Use PyTorch's own for that.")
-        return function.apply(*arguments)
-
+    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply
     return apply
 
 
-def refuse_second_derivative(operator: TorchOperator) -> TorchOperator:
-    """Makes differentiating a backward operator raise an error that names the module."""
+def gradients_by_recomputing(
+    function: Callable[..., Sequence[Tensor | None]],
+    inputs: Sequence[Tensor | None],
+    wanted: Sequence[bool],
+    gradients: Sequence[Tensor | None],
+) -> list[Tensor | None]:
+    """Runs `function`, which is the forward pass in PyTorch's operators, and takes the gradients through that.
 
-    def refuse(*_: Any) -> NoReturn:
-        raise NotImplementedError(f"anydml's {operator.title} has no second derivative. Use PyTorch's own for that.")
-
-    torch.library.register_autograd(operator.registered, refuse)
-    return operator
+    They can be differentiated again. Those of a backward kernel cannot, since it reads saved values whose own
+    dependence on the inputs autograd does not know.
+    """
+    creates_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Each input gets a view of its own, since one may be another or be computed from it.
+        aliases = [x.view_as(x) if x is not None and wants else x for x, wants in zip(inputs, wanted, strict=True)]
+        pairs = [(y, dy) for y, dy in zip(function(*aliases), gradients, strict=True) if dy is not None]
+    outputs, incoming = zip(*pairs, strict=True)
+    targets = [alias for alias, wants in zip(aliases, wanted, strict=True) if wants]
+    found = iter(torch.autograd.grad(outputs, targets, incoming, create_graph=creates_graph, allow_unused=True))
+    return [next(found) if wants else None for wants in wanted]

@@ -1,23 +1,64 @@
 """torch.nn.BatchNorm1d, 2d and 3d."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from anydml.torch.batch_norm_operators import normalize_and_track, normalize_by_batch, normalize_frozen
+from anydml.core.exceptions import ValidationError
+from anydml.torch import thresholds
+from anydml.torch.batch_norm_autograd import normalize_and_track, normalize_by_batch, normalize_frozen
+from anydml.torch.batch_norm_operators import FROZEN, TRAINING
+from anydml.torch.eligibility import can_serve, has_size
+from anydml.torch.errors import STOCK_ERRORS, explain
+from anydml.torch.stand_in import Replacement, stock_forward
 from anydml.torch.tensors import compute_type
 
 
-class _BatchNorm(torch.nn.modules.batchnorm._BatchNorm):
+class _BatchNorm(nn.modules.batchnorm._BatchNorm, metaclass=Replacement):
+    _stock_forward = stock_forward(nn.modules.batchnorm._BatchNorm)
+
     def forward(self, input: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():
+            return self._forward(input)
+        return self._stock_forward(input)
+
+    def _forward(self, input: Tensor) -> Tensor:
+        if has_size(input) and thresholds.batch_norm(input, self.training or not self.track_running_stats):
+            tensors = input, self.weight, self.bias, self.running_mean, self.running_var
+            if self.eps > 0 and can_serve(*tensors):
+                try:
+                    return self._run_kernels(tensors)
+                except ValidationError:
+                    pass  # PyTorch either serves the call or refuses it too.
+        if self.momentum is None and self._is_tracking() and (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+            return self._trace_cumulative_average(input)
+        try:
+            return self._stock_forward(input)
+        except STOCK_ERRORS as error:
+            explain(error, self._check, input)
+            raise
+
+    def _is_tracking(self) -> bool:
+        return self.training and self.track_running_stats and self.num_batches_tracked is not None
+
+    def _trace_cumulative_average(self, input: Tensor) -> Tensor:
+        """PyTorch reads the count of batches on the host, which would break a graph or be frozen into a trace."""
         self._check_input_dim(input)
-        tensors = input, self.weight, self.bias, self.running_mean, self.running_var
-        has_statistics = self.running_mean is not None
+        mean, variance = self.running_mean.clone(), self.running_var.clone()
+        output = nn.functional.batch_norm(input, mean, variance, self.weight, self.bias, True, 1.0, self.eps)
+        momentum = self.num_batches_tracked.add_(1).to(mean.dtype).reciprocal()
+        self.running_mean.lerp_(mean, momentum)
+        self.running_var.lerp_(variance, momentum)
+        return output
+
+    def _run_kernels(self, tensors: tuple[Tensor, ...]) -> Tensor:
+        input, weight, bias, running_mean, _ = tensors
+        self._check_input_dim(input)
         eps = float(self.eps)
-        if has_statistics and not self.training:
+        if running_mean is not None and not self.training:
             return normalize_frozen(*tensors, eps)
-        if not (has_statistics and self.track_running_stats):
+        if running_mean is None or not self.track_running_stats:
             no_tracking = None, None, None, 0.0  # the running mean and variance, and both forms of the momentum
-            return normalize_by_batch(input, self.weight, self.bias, *no_tracking, eps)[0]
+            return normalize_by_batch(input, weight, bias, *no_tracking, eps)[0]
         batches = self.num_batches_tracked
         momentum_tensor = None
         if self.momentum is None and batches is not None:
@@ -25,14 +66,28 @@ class _BatchNorm(torch.nn.modules.batchnorm._BatchNorm):
             momentum_tensor = (batches + 1).to(compute_type(input.dtype)).reciprocal()
         return normalize_and_track(*tensors, momentum_tensor, float(self.momentum or 0), eps, batches)
 
+    def _check(self, input: Tensor) -> None:
+        """Names the cause of PyTorch's error, and takes back the count of the batch that PyTorch refused."""
+        try:
+            self._check_input_dim(input)
+        except ValueError:
+            return  # PyTorch's own error is clear, and came before the count.
+        if self._is_tracking():
+            self.num_batches_tracked.sub_(1)
+        tensors = input, self.weight, self.bias, self.running_mean, self.running_var
+        if self.training or self.running_mean is None:
+            TRAINING.check(*tensors, None, 0.0, self.eps)
+        else:
+            FROZEN.check(*tensors, self.eps)
 
-class BatchNorm1d(_BatchNorm, torch.nn.BatchNorm1d):
+
+class BatchNorm1d(_BatchNorm, nn.BatchNorm1d, stands_in_for=nn.BatchNorm1d):
     """As torch.nn.BatchNorm1d."""
 
 
-class BatchNorm2d(_BatchNorm, torch.nn.BatchNorm2d):
+class BatchNorm2d(_BatchNorm, nn.BatchNorm2d, stands_in_for=nn.BatchNorm2d):
     """As torch.nn.BatchNorm2d."""
 
 
-class BatchNorm3d(_BatchNorm, torch.nn.BatchNorm3d):
+class BatchNorm3d(_BatchNorm, nn.BatchNorm3d, stands_in_for=nn.BatchNorm3d):
     """As torch.nn.BatchNorm3d."""

@@ -1,10 +1,8 @@
 """DirectML's four batch normalisations as PyTorch operators. The channels are on axis 1."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from anydml import ops
@@ -12,8 +10,7 @@ from anydml.core.exceptions import ValidationError
 from anydml.ir import expr
 from anydml.ir.program import Program
 from anydml.ir.view import View, temporary
-from anydml.torch.autograd import autograd_function, differentiable, refuse_second_derivative
-from anydml.torch.operator import TorchOperator, are_plain, is_traced
+from anydml.torch.operator import TorchOperator
 from anydml.torch.tensors import compute_type, empty_in_layout_of, require, require_floats
 
 
@@ -192,76 +189,3 @@ BACKWARD = TorchOperator(
     _allocate_gradients,
     _lower_gradients,
 )
-refuse_second_derivative(BACKWARD)
-
-
-def _save_frozen_context(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:
-    input, weight, _, mean, variance, eps = arguments
-    ctx.save_for_backward(input, weight, mean, variance)
-    ctx.attributes = eps, True
-
-
-def _save_training_context(ctx: Any, arguments: tuple[Any, ...], results: tuple[Tensor, ...]) -> None:
-    input, weight, *_, eps = arguments
-    ctx.mark_non_differentiable(*results[1:])
-    ctx.save_for_backward(input, weight, *results[1:3])
-    ctx.attributes = eps, False
-
-
-def normalize_and_track(*arguments: Any) -> Tensor:
-    """Takes the arguments of TRAINING and then the count of batches, and updates the statistics and that count."""
-    if not is_traced():
-        return _normalize_and_track_eagerly(*arguments)
-    results = normalize_by_batch(*arguments[:-1])
-    _copy_statistics(arguments[0], arguments[3:5], results[3:])
-    _count_batch(arguments[-1])
-    return results[0]
-
-
-def _forward_and_track(ctx: Any, *all_arguments: Any) -> Tensor:
-    """The eager forward pass in training, which also updates the running statistics and the count of batches.
-
-    Checkpointing ends its second pass once the last tensor is saved, so all the state must be updated before that.
-    The kernel overwrites plain statistics, since copying them back takes the host longer than the launch.
-    """
-    arguments = all_arguments[:-1]
-    input = all_arguments[0]
-    running = all_arguments[3:5]
-    if input.numel() and are_plain(arguments) and all(t is not None and t.is_contiguous() for t in running):
-        results = TRAINING.run(*arguments, out=running)
-        torch.autograd.graph.increment_version(running)  # an earlier pass in eval mode may have saved them
-    else:
-        results = TRAINING(*arguments)
-        _copy_statistics(input, running, results[3:])
-    _count_batch(all_arguments[-1])
-    _save_training_context(ctx, arguments, results)
-    return results[0]
-
-
-def _copy_statistics(input: Tensor, running: Sequence[Tensor], updated: Sequence[Tensor]) -> None:
-    """An empty batch leaves the running statistics as they are."""
-    for old, new in zip(running, updated, strict=True):
-        if torch.jit.is_tracing():  # the number of elements is a tensor there, and a branch would not be recorded
-            old.copy_(torch.where(input.numel() > 0, new, old))
-        elif input.numel():
-            old.copy_(new)
-
-
-def _count_batch(batches: Tensor | None) -> None:
-    if batches is not None:
-        batches.add_(1)
-
-
-def _backward(ctx: Any, gradient: Tensor, *_: None) -> tuple[Tensor | None, ...]:
-    wanted = ctx.needs_input_grad[:3]
-    others = ctx.needs_input_grad[3:]
-    if any(others):
-        raise NotImplementedError("anydml's BatchNorm has no gradient for its running statistics, as in PyTorch.")
-    gradients = BACKWARD(gradient, *ctx.saved_tensors, *ctx.attributes, wanted)
-    kept = [result if wants else None for result, wants in zip(gradients, wanted, strict=True)]
-    return *kept, *[None] * len(others)
-
-
-normalize_frozen = differentiable(FROZEN, _save_frozen_context, _backward)
-normalize_by_batch = differentiable(TRAINING, _save_training_context, _backward)
-_normalize_and_track_eagerly = autograd_function("BatchNorm", _forward_and_track, _backward)

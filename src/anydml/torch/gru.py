@@ -2,29 +2,42 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from anydml.core.exceptions import ValidationError
 from anydml.core.values import to_bool, to_tuple
-from anydml.ops.elementwise.activations import Activation, ActivationSigmoid, ActivationTanh
-from anydml.torch.recurrent_autograd import recurrent_layer
+from anydml.ops.elementwise.activations import Activation
+from anydml.torch.eligibility import can_serve, has_size
+from anydml.torch.gru_formulas import STOCK_ACTIVATIONS, Formula, is_stock_gru, names_and_values, plain_gru_layer
+from anydml.torch.gru_onnx import gru_attributes, gru_node
+from anydml.torch.recurrent import RecurrentModule, States
 from anydml.torch.recurrent_operators import read_activations
-
-_DEFAULT_ACTIVATIONS = (ActivationSigmoid(), ActivationTanh())
-_CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
+from anydml.torch.recurrent_script import GruScript
 
 
-class GRU(torch.nn.RNNBase):
-    """As torch.nn.GRU. It does not inherit from that class, whose subclasses torch.compile refuses.
+class GRU(RecurrentModule, GruScript, nn.GRU, stands_in_for=nn.GRU):
+    """As torch.nn.GRU.
 
     `activations` are descriptions from anydml.ops: f for the update and reset gates, then g for the new value. A
     bidirectional GRU may have a second pair for the reverse direction. Without `linear_before_reset`, the state is
     reset before it is multiplied by its weights, as by default in ONNX.
     """
+
+    __constants__: ClassVar[list[str]] = [
+        *nn.GRU.__constants__,
+        "_is_stock",
+        "_names_and_values",
+        "linear_before_reset",
+    ]
+    __jit_unused_properties__: ClassVar[list[str]] = ["all_weights", "activations", "_is_stock", "_names_and_values"]
+
+    # A converted module has these defaults, and no attribute of its own.
+    linear_before_reset = True
+    _activations = ""  # JSON text
 
     def __init__(
         self,
@@ -40,129 +53,79 @@ class GRU(torch.nn.RNNBase):
         *,
         activations: Sequence[Activation] | None = None,
         linear_before_reset: bool = True,
+        **others: Any,
     ) -> None:
-        super().__init__(
-            "GRU",
-            input_size,
-            hidden_size,
-            num_layers=num_layers,
-            bias=bias,
-            batch_first=batch_first,
-            dropout=dropout,
-            bidirectional=bidirectional,
-            device=device,
-            dtype=dtype,
-        )
-        self._set_formulas(activations, linear_before_reset)
-
-    def _set_formulas(self, activations: Sequence[Activation] | None, linear_before_reset: bool) -> None:
+        options = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype, **others)
         try:
             self.linear_before_reset = to_bool(linear_before_reset, "linear_before_reset")
-            self._activations = _write_activations(activations, self._direction_count)
+            if activations is not None:
+                self._activations = _write_activations(activations, 2 if bidirectional else 1)
         except ValidationError as error:
             raise error.within("GRU") from None
 
+    def _formulas(self) -> tuple[str, bool]:
+        return self._activations or STOCK_ACTIVATIONS[1 if self.bidirectional else 0], self.linear_before_reset
+
     @property
-    def _direction_count(self) -> int:
-        return 2 if self.bidirectional else 1
+    def _is_stock(self) -> bool:
+        """Whether the module computes what torch.nn.GRU does."""
+        return is_stock_gru(*self._formulas())
+
+    @property
+    def _names_and_values(self) -> tuple[Formula, ...]:
+        return names_and_values(self._formulas()[0])  # type: ignore[no-any-return]
 
     @property
     def activations(self) -> tuple[Activation, ...]:
         """f and g for each direction."""
-        return read_activations(self._activations)
+        return read_activations(self._formulas()[0])
 
     def extra_repr(self) -> str:
         parts = [super().extra_repr()]
-        if self.activations != _DEFAULT_ACTIVATIONS * self._direction_count:
+        if self._formulas()[0] not in STOCK_ACTIVATIONS:
             parts.append(f"activations=[{', '.join(type(activation).__name__ for activation in self.activations)}]")
         if not self.linear_before_reset:
             parts.append("linear_before_reset=False")
         return ", ".join(parts)
 
-    def flatten_parameters(self) -> None:
-        """Does nothing: the kernels read each parameter where it lies, at every call."""
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "qconfig" and not self._is_stock:
+            value = None  # Quantisation would put PyTorch's formulas in place of this module's.
+        super().__setattr__(name, value)
 
     def forward(
-        self, input: Tensor | PackedSequence, hx: Tensor | None = None, *, lengths: Tensor | Sequence[int] | None = None
+        self, input: Tensor | PackedSequence, hx: Tensor | None = None, lengths: Tensor | Sequence[int] | None = None
     ) -> tuple[Any, Tensor]:
         """With `lengths`, each row of a padded batch runs for its own number of steps, and its output is zero after."""
-        if isinstance(input, PackedSequence):
-            if lengths is not None:
-                raise ValidationError(
-                    "lengths", actual="given", expected=None, why="A PackedSequence has its own.", operator="GRU"
-                )
-            return self._run_packed(input, hx)
-        if input.dim() not in (2, 3):
-            raise ValidationError(
-                "input", verb="has dimension count", actual=input.dim(), expected="2 or 3", operator="GRU"
-            )
-        if input.dim() == 2:
-            self._check_state(hx)
-            output, final = self._run(input[:, None], None if hx is None else hx[:, None], lengths)
-            return output[:, 0], final[:, 0]
-        self._check_state(hx, input.shape[0 if self.batch_first else 1])
-        output, final = self._run(input.transpose(0, 1) if self.batch_first else input, hx, lengths)
-        return output.transpose(0, 1) if self.batch_first else output, final
+        if lengths is None and self._is_stock:
+            return self._forward(super().forward, input, hx)  # type: ignore[no-any-return]
+        if lengths is not None and isinstance(input, PackedSequence):
+            raise self._refusal("lengths", actual="given", expected=None, why="A PackedSequence has its own.")
+        data = input.data if isinstance(input, PackedSequence) else input
+        weights = self._weights()
+        uses_kernels = has_size(data) and can_serve(
+            data, hx, lengths if isinstance(lengths, Tensor) else None, *weights
+        )
+        run_layer = self._run_kernels if uses_kernels else self._run_formulas
+        return self._run(run_layer, weights, input, (hx,), lengths)  # type: ignore[no-any-return]
 
-    def _check_state(self, hx: Tensor | None, *batch: int) -> None:
-        expected = (self.num_layers * self._direction_count, *batch, self.hidden_size)
-        if hx is not None and tuple(hx.shape) != expected:
-            why = "Layers and directions come first, also with batch_first."
-            raise ValidationError(
-                "hx", verb="has shape", actual=tuple(hx.shape), expected=expected, why=why, operator="GRU"
-            )
-
-    def _run_packed(self, packed: PackedSequence, hx: Tensor | None) -> tuple[PackedSequence, Tensor]:
-        """Pads with one indexed copy. PyTorch's own functions take one for each distinct length, or each step."""
-        data, batch_sizes, sorted_indices, unsorted_indices = packed
-        if data.dim() != 2:
-            raise ValidationError(
-                "input.data", verb="has dimension count", actual=data.dim(), expected=2, operator="GRU"
-            )
-        is_present = torch.arange(batch_sizes[0], device="cpu") < batch_sizes[:, None]
-        steps, batch = is_present.shape  # a trace follows shapes, but not Python's integers
-        features = data.shape[1]
-        self._check_state(hx, batch)
-        positions = is_present.flatten().nonzero()[:, 0].to(data.device)
-        padded = data.new_zeros(steps * batch, features).index_copy_(0, positions, data).view(steps, batch, features)
-        hx = None if hx is None else self.permute_hidden(hx, sorted_indices)
-        output, final = self._run(padded, hx, lengths=is_present.sum(0))
-        packed = PackedSequence(output.flatten(0, 1).index_select(0, positions), *packed[1:])
-        return packed, self.permute_hidden(final, unsorted_indices)
-
-    def _run(self, x: Tensor, hx: Tensor | None, lengths: Tensor | Sequence[int] | None) -> tuple[Tensor, Tensor]:
-        """Runs all the layers on a time-major batch."""
-        if x.shape[2] != self.input_size:
-            raise ValidationError(
-                "input", verb="has feature count", actual=x.shape[2], expected=self.input_size, operator="GRU"
-            )
-        directions = self._direction_count
-        finals = []
-        lengths = None if lengths is None else _checked_lengths(lengths, x)
-        for layer in range(self.num_layers):
-            if layer and self.training and self.dropout:
-                x = torch.nn.functional.dropout(x, self.dropout)
-            layer_directions = slice(layer * directions, (layer + 1) * directions)
-            state = hx if hx is None or self.num_layers == 1 else hx[layer_directions]
-            tensors = _autocast([x, state, *self._layer_parameters(layer_directions)])
-            x, state, *parameters = tensors
-            saves = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
-            saves = saves or torch.jit.is_tracing()  # a trace serves with gradients and without
-            kind = self.mode, self._activations, self.linear_before_reset
-            x, final, _, _ = recurrent_layer(x, state, None, lengths, *kind, saves, *parameters)
-            finals.append(final)
-        return x, torch.cat(finals) if self.num_layers > 1 else finals[0]
-
-    def _layer_parameters(self, directions: slice) -> list[Tensor | None]:
-        """A layer's eight parameters, or None. They are looked up by name, so parametrisations and pruning apply."""
-        parameters: list[Tensor | None] = []
-        for names in self._all_weights[directions]:
-            parameters += [getattr(self, name).contiguous() for name in names] + [None] * (4 - len(names))
-        return parameters + [None] * (8 - len(parameters))
+    def _run_formulas(
+        self, x: Tensor, states: States, lengths: Tensor | None, weights: list[Tensor]
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        """Runs one layer in PyTorch's operators, or as ONNX's."""
+        (hx,) = states
+        if hx is None:
+            hx = x.new_zeros(2 if self.bidirectional else 1, x.shape[1], self.hidden_size)
+        if torch.onnx.is_in_onnx_export() and (attributes := gru_attributes(*self._formulas(), self.hidden_size)):
+            output, final = gru_node(x, hx, lengths, attributes, weights)
+        else:
+            output, final = plain_gru_layer(x, hx, lengths, *self._formulas(), weights)
+        return output, [final]
 
 
-def _write_activations(activations: Sequence[Activation] | None, directions: int) -> str:
-    listed: Any = _DEFAULT_ACTIVATIONS if activations is None else to_tuple(activations, "activations")
+def _write_activations(activations: Sequence[Activation], directions: int) -> str:
+    listed: Any = to_tuple(activations, "activations")
     if len(listed) not in (2, 2 * directions):
         why = "They are f and then g, for all directions or for each."
         raise ValidationError(
@@ -175,27 +138,3 @@ def _write_activations(activations: Sequence[Activation] | None, directions: int
     text = json.dumps([activation.to_json() for activation in listed] * (2 * directions // len(listed)))
     read_activations(text)
     return text
-
-
-def _checked_lengths(lengths: Tensor | Sequence[int], x: Tensor) -> Tensor:
-    """The lengths as int32. Reading them on a GPU would mean waiting, so a negative one there counts as 0."""
-    if not isinstance(lengths, Tensor):
-        lengths = torch.tensor(lengths, dtype=None if x.shape[1] else torch.int64, device="cpu")
-    if lengths.is_floating_point() or lengths.is_complex() or lengths.dtype == torch.bool:
-        raise ValidationError("lengths", verb="has type", actual=lengths.dtype, expected="integers", operator="GRU")
-    lengths = lengths.long()
-    if not torch.compiler.is_compiling() and lengths.is_cpu and (lengths < 0).any():
-        raise ValidationError(
-            "lengths", verb="holds", actual=int(lengths.min()), expected="none below 0", operator="GRU"
-        )
-    return torch.atleast_1d(lengths).clamp(0, x.shape[0]).to(x.device, torch.int32)
-
-
-def _autocast(tensors: list[Any]) -> list[Any]:
-    """Casts the input, the state and the parameters. On the CPU, PyTorch's GRU keeps the type of the first two."""
-    x, hx, *_ = tensors
-    if not torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu") or x.dtype not in _CASTABLE:
-        return tensors
-    kept = x.dtype if hx is None else torch.promote_types(x.dtype, hx.dtype)
-    dtype = torch.get_autocast_dtype("cuda") if x.is_cuda else kept
-    return [t.to(dtype) if t is not None and t.dtype in _CASTABLE else t for t in tensors]

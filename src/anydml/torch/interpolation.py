@@ -1,4 +1,4 @@
-"""torch.nn.functional.interpolate and torch.nn.Upsample. The gradient applies the transposed taps."""
+"""torch.nn.functional.interpolate and torch.nn.Upsample."""
 
 import math
 import operator
@@ -6,42 +6,36 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from anydml.core.exceptions import ValidationError
-from anydml.ir.expr import compute_type
-from anydml.ir.program import Program
-from anydml.ir.tap_tables import TapTable
-from anydml.ir.taps import Taps
-from anydml.ir.view import View
-from anydml.ops.resampling.resample import MAX_RESAMPLED_SIZE
-from anydml.torch import pixels
-from anydml.torch.autograd import differentiable, refuse_second_derivative
-from anydml.torch.operator import TorchOperator
-from anydml.torch.tensors import FLOATS, empty_in_layout_of, require_floats
-
-# Each mode, with the numbers of input dimensions that it takes.
-MODES = {"nearest": (3, 4, 5), "nearest-exact": (3, 4, 5), "linear": (3,), "bilinear": (4,), "trilinear": (5,)}
+from anydml.torch import pixels, thresholds
+from anydml.torch.eligibility import can_serve, has_size
+from anydml.torch.errors import STOCK_ERRORS, explain
+from anydml.torch.interpolation_operators import FORWARD, MODES, check_mode, for_each_axis, refusal, resample
+from anydml.torch.stand_in import Replacement, stock_forward
+from anydml.torch.tensors import FLOATS
 
 
-class Upsample(torch.nn.Upsample):
-    """As torch.nn.Upsample, in the modes that `interpolate` has."""
+class Upsample(nn.Upsample, metaclass=Replacement, stands_in_for=nn.Upsample):
+    """As torch.nn.Upsample."""
 
-    def __init__(
-        self,
-        size: int | Sequence[int] | None = None,
-        scale_factor: float | Sequence[float] | None = None,
-        mode: str = "nearest",
-        align_corners: bool | None = None,
-        recompute_scale_factor: bool | None = None,
-    ) -> None:
-        _check_mode(mode)
-        super().__init__(size, scale_factor, mode, align_corners, recompute_scale_factor)
+    _stock_forward = stock_forward(nn.Upsample)
 
     def forward(self, input: Tensor) -> Tensor:
-        return interpolate(
-            input, self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor
-        )
+        if not torch.jit.is_scripting():
+            return interpolate(
+                input, self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor
+            )
+        return self._stock_forward(input)
+
+
+class UpsamplingNearest2d(Upsample, nn.UpsamplingNearest2d, stands_in_for=nn.UpsamplingNearest2d):
+    """As torch.nn.UpsamplingNearest2d."""
+
+
+class UpsamplingBilinear2d(Upsample, nn.UpsamplingBilinear2d, stands_in_for=nn.UpsamplingBilinear2d):
+    """As torch.nn.UpsamplingBilinear2d."""
 
 
 def interpolate(
@@ -53,32 +47,60 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
-    """As torch.nn.functional.interpolate, in the modes nearest, nearest-exact, linear, bilinear and trilinear."""
-    _check_mode(mode, input.dim())
-    if antialias:
-        raise _refusal("antialias", True, False, "PyTorch's own interpolate has it.")
+    """As torch.nn.functional.interpolate. anydml's kernels have the nearest and linear modes, without antialiasing."""
+    arguments = input, size, scale_factor, mode, align_corners, recompute_scale_factor
+    is_supported = mode in MODES and not antialias and has_size(input) and input.dtype in FLOATS
+    is_large = is_supported and thresholds.interpolation(input, _result_count(input, size, scale_factor), mode)
+    if is_large and can_serve(input):
+        try:
+            return resample(*_operator_arguments(*arguments))
+        except ValidationError:
+            pass  # PyTorch either serves the call or refuses it too.
+    try:
+        return nn.functional.interpolate(*arguments, antialias)
+    except STOCK_ERRORS as error:
+        if is_supported:
+            explain(error, _check, *arguments)
+        raise
+
+
+def _check(*arguments: Any) -> None:
+    FORWARD.check(*_operator_arguments(*arguments))
+
+
+def _result_count(input: Tensor, size: Any, scale_factor: Any) -> float:
+    """About how many elements the result has, without the time that checking the arguments takes."""
+    given = scale_factor if size is None else size
+    if given is None or input.is_nested:
+        return 0
+    product = math.prod(given) if isinstance(given, (list, tuple)) else math.prod([given] * (input.dim() - 2))
+    count: float = product * (input.numel() if size is None else math.prod(input.shape[:2]))
+    return count
+
+
+def _operator_arguments(
+    input: Tensor, size: Any, scale_factor: Any, mode: str, align_corners: bool | None, recomputes_scale: bool | None
+) -> tuple[Any, ...]:
+    check_mode(mode, input.dim())
     if align_corners is not None and mode.startswith("nearest"):
-        raise _refusal("align_corners", align_corners, None, "Only the linear modes take it.")
+        raise refusal("align_corners", align_corners, None, "Only the linear modes take it.")
     if (size is None) == (scale_factor is None):
-        raise _refusal("size", size, "one of size and scale_factor", f"scale_factor is {scale_factor}.")
-    if torch.jit.is_tracing():  # a trace would hold the sizes that are worked out below as constants
-        return torch.nn.functional.interpolate(input, size, scale_factor, mode, align_corners, recompute_scale_factor)
+        raise refusal("size", size, "one of size and scale_factor", f"scale_factor is {scale_factor}.")
     scales = None
     if scale_factor is not None:
-        scales = [float(scale) for scale in _for_each_axis("scale_factor", scale_factor, input)]
+        scales = [float(scale) for scale in for_each_axis("scale_factor", scale_factor, input)]
         if not all(0 < scale < math.inf for scale in scales):
-            raise _refusal("scale_factor", scale_factor, "finite numbers above 0")
+            raise refusal("scale_factor", scale_factor, "finite numbers above 0")
         sizes = [math.floor(length * scale) for length, scale in zip(input.shape[2:], scales, strict=True)]
-    elif recompute_scale_factor:
-        raise _refusal("recompute_scale_factor", True, "None or False", "There is no scale_factor to recompute.")
+    elif recomputes_scale:
+        raise refusal("recompute_scale_factor", True, "None or False", "There is no scale_factor to recompute.")
     else:
         sizes = [
-            n if isinstance(n, int | torch.SymInt) else operator.index(n) for n in _for_each_axis("size", size, input)
+            n if isinstance(n, int | torch.SymInt) else operator.index(n) for n in for_each_axis("size", size, input)
         ]
     is_widened = input.is_cuda and torch.is_autocast_enabled("cuda") and input.dtype != torch.float64  # as in PyTorch
     dtype = torch.float32 if is_widened else input.dtype
-    scales = None if recompute_scale_factor else scales
-    return _resample(input, sizes, dtype, scales, mode, bool(align_corners), _stock_kernel(input))
+    return input, sizes, dtype, None if recomputes_scale else scales, mode, bool(align_corners), _stock_kernel(input)
 
 
 def _stock_kernel(input: Tensor) -> str:
@@ -87,79 +109,3 @@ def _stock_kernel(input: Tensor) -> str:
         return pixels.CUDA
     layout = torch.channels_last if input.dim() == 4 else torch.channels_last_3d
     return pixels.CPU_CHANNELS_LAST if input.shape[1] > 3 and input.is_contiguous(memory_format=layout) else pixels.CPU
-
-
-def _refusal(name: str, actual: object, expected: object, why: str = "") -> ValidationError:
-    return ValidationError(name, actual=actual, expected=expected, why=why, operator="interpolate")
-
-
-def _check_mode(mode: str, dimensions: int | None = None) -> None:
-    if mode not in MODES:
-        raise _refusal("mode", repr(mode), "one of " + ", ".join(MODES), "PyTorch's own interpolate has the others.")
-    if dimensions is not None and dimensions not in MODES[mode]:
-        expected = " or ".join(map(str, MODES[mode]))
-        why = f"The mode is {mode}, and batch and channels come first."
-        raise ValidationError(
-            "input", verb="has dimension count", actual=dimensions, expected=expected, why=why, operator="interpolate"
-        )
-
-
-def _for_each_axis(name: str, value: Any, input: Tensor) -> list[Any]:
-    values = list(value) if isinstance(value, list | tuple) else [value] * (input.dim() - 2)
-    if len(values) != input.dim() - 2:
-        raise _refusal(name, value, f"one number, or {input.dim() - 2}", "Batch and channels are not resized.")
-    return values
-
-
-def _allocate(
-    input: Tensor, sizes: list[int], dtype: torch.dtype, scales: list[float] | None, mode: str, *_: Any
-) -> list[Tensor]:
-    _check_mode(mode, input.dim())
-    require_floats("input", input)
-    if dtype not in FLOATS or (dtype == torch.float64) != (input.dtype == torch.float64):
-        raise _refusal("dtype", dtype, f"one that is computed as {input.dtype} is")
-    if not all(0 < scale < math.inf for scale in _for_each_axis("scale_factor", scales or 1, input)):
-        raise _refusal("scale_factor", scales, "finite numbers above 0")
-    for name, shape in ("input", input.shape[2:]), ("The output", _for_each_axis("size", sizes, input)):
-        if not all(0 < length <= MAX_RESAMPLED_SIZE for length in shape):
-            raise ValidationError(
-                name, verb="has spatial sizes", actual=tuple(shape), expected=f"1 to {MAX_RESAMPLED_SIZE} for each"
-            )
-    return [empty_in_layout_of(input, (*input.shape[:2], *sizes), dtype)]
-
-
-def _tables(original: View, resized: View, sampling: Sequence[Any]) -> tuple[TapTable | None, ...]:
-    return None, None, *pixels.tables(original.sizes[2:], resized.sizes[2:], compute_type(original.dtype), *sampling)
-
-
-def _lower(p: Program, results: list[View], input: View, sizes: list[int], dtype: torch.dtype, *sampling: Any) -> None:
-    p.add(Taps(input, results[0], _tables(input, results[0], sampling)))
-
-
-def _lower_gradient(
-    p: Program, results: list[View], gradient: View, sizes: list[int], dtype: torch.dtype, *sampling: Any
-) -> None:
-    p.add(Taps(gradient, results[0], tuple(t and t.transposed() for t in _tables(results[0], gradient, sampling))))
-
-
-# The sizes and the type are those of the result, in either direction.
-_SIGNATURE = (
-    "(Tensor input, SymInt[] sizes, ScalarType dtype, float[]? scales, str mode, bool align_corners, str kernel)"
-    " -> Tensor"
-)
-FORWARD = TorchOperator("interpolate", f"interpolate{_SIGNATURE}", _allocate, _lower)
-BACKWARD = refuse_second_derivative(
-    TorchOperator("interpolate", f"interpolate_backward{_SIGNATURE}", _allocate, _lower_gradient)
-)
-
-
-def _save_context(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:
-    input, _, _, *sampling = arguments
-    ctx.attributes = list(input.shape[2:]), input.dtype, *sampling
-
-
-def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    return BACKWARD(gradient, *ctx.attributes), *[None] * len(ctx.attributes)
-
-
-_resample = differentiable(FORWARD, _save_context, _backward)

@@ -21,12 +21,12 @@ from anydml.runtime import plan_cache
 from anydml.runtime.families import compile_in_family
 from anydml.runtime.plan_cache import key_of
 from anydml.torch import loading
+from anydml.torch.eligibility import can_serve
 from anydml.torch.tensors import describe
 
 BYTES_PER_TENSOR = 400  # what a cached call holds for each argument and result: its key, or its layout
 
 _LIBRARY = torch.library.Library("anydml", "DEF")
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,18 +55,26 @@ class TorchOperator:
     def __init__(
         self, title: str, schema: str, allocate: Callable[..., list[Tensor]], lower: Callable[..., None]
     ) -> None:
-        self.title, self._allocate, self._lower = title, allocate, lower
+        self.title, self.allocate, self.lower = title, allocate, lower
         name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
         self.registered = getattr(torch.ops.anydml, name).default
         self._names = [argument.name for argument in self.registered._schema.arguments]
         _LIBRARY.impl(name, self.run, "CompositeExplicitAutograd")
         torch.library.register_fake(self.registered, lambda *arguments: _unwrap(self._checked(arguments)), lib=_LIBRARY)
 
-    def __call__(self, *arguments: Any) -> Any:
-        """For calls inside an autograd function, where grad mode is on only if a second derivative may follow."""
-        if torch.is_grad_enabled() or not are_plain(arguments):
+    def __call__(self, *arguments: Any, out: Sequence[Tensor] = ()) -> Any:
+        """Runs the operator beneath autograd, on tensors that are plain or that a tracer has made."""
+        if is_observed() or torch.compiler.is_compiling():
             return self.registered(*arguments)
-        return self.run(*arguments)
+        if torch._C._is_torch_function_mode_enabled():  # The mode would be called for each shape and stride.
+            with torch._C.DisableTorchFunction():
+                return self.run(*arguments, out=out)
+        return self.run(*arguments, out=out)
+
+    def check(self, *arguments: Any) -> None:
+        """Raises the ValidationError that a call would, if the kernels could take a tensor like the first."""
+        if can_serve(arguments[0]):
+            self._checked(arguments)
 
     def run(self, *arguments: Any, out: Sequence[Tensor] = ()) -> Any:
         """`out` replaces the last results, and must have the strides that those would have."""
@@ -113,9 +121,7 @@ class TorchOperator:
                     raise ValidationError(
                         name, verb="is on", actual=tensor.device, expected=f"{device}, where {first} is"
                     )
-            if not (first_tensor.is_cpu or first_tensor.is_cuda or first_tensor.is_meta):
-                raise ValidationError(first, verb="is on", actual=device, expected="the CPU or a CUDA device")
-            return self._allocate(*arguments)
+            return self.allocate(*arguments)
         except ValidationError as error:
             raise error.within(self.title) from None
 
@@ -155,7 +161,7 @@ class TorchOperator:
                 (inputs if name in self._names else outputs)[name] = describe(dtype, *layout)
             p = Program(inputs, outputs)
             results = [p.views.get(f"result{number}") for number in range(result_count)]
-            self._lower(p, results, *map(p.views.get, self._names, settings))
+            self.lower(p, results, *map(p.views.get, self._names, settings))
             nbytes = tuple([view.buffer.nbytes for view in p.views.values()])
             return p, (nbytes[: len(inputs)], nbytes[len(inputs) :])
 
@@ -169,18 +175,6 @@ def _unwrap(results: list[Tensor]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def is_traced() -> bool:
-    return bool(torch.compiler.is_compiling() or torch.jit.is_tracing())
-
-
-def are_plain(arguments: Sequence[Any]) -> bool:
-    """Whether the dispatcher may be bypassed: no dispatch mode or functorch transform is on, and no tensor is special.
-
-    A tensor is special if it is of a subclass, has no storage, or is a lazily negated view.
-    """
-    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
-        return False
-    for value in arguments:
-        if isinstance(value, Tensor) and (type(value) not in _PLAIN_TYPES or not value.data_ptr() or value.is_neg()):
-            return False
-    return True
+def is_observed() -> bool:
+    """Whether a dispatch mode is on, such as FlopCounterMode, which must see each operator."""
+    return bool(torch._C._len_torch_dispatch_stack())
