@@ -10,6 +10,7 @@ import pytest
 import anydml as dml
 from anydml.backends.cuda import discovery
 from tests.support.paths import SHARED
+from tests.support.training import use_kernels_at_any_size
 
 DEVICES = ("cpu", "reference", "cuda", "interpreter")
 
@@ -155,3 +156,10 @@ def native_device(device_name):
     if device_name not in ("cpu", "cuda"):
         pytest.skip("it does not depend on the kernels")
     return device_name
+
+
+@pytest.fixture(autouse=True)
+def kernels_at_any_size(request, monkeypatch):
+    """Makes the PyTorch modules run anydml's kernels on small tensors too."""
+    if not request.node.get_closest_marker("real_thresholds"):
+        use_kernels_at_any_size(monkeypatch)

@@ -3,18 +3,12 @@ import zlib
 import pytest
 import torch
 
-from tests.support.training import run_host_tensors_on, use_kernels_at_any_size
+from tests.support.training import run_host_tensors_on
 
 
 @pytest.fixture(autouse=True)
 def seeded(request):
     torch.manual_seed(zlib.crc32(request.node.name.encode()))
-
-
-@pytest.fixture(autouse=True)
-def kernels_at_any_size(request, monkeypatch):
-    if not request.node.get_closest_marker("real_thresholds"):
-        use_kernels_at_any_size(monkeypatch)
 
 
 @pytest.fixture
