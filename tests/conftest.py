@@ -1,6 +1,7 @@
 import collections
 import json
 import os
+import sys
 import zlib
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import pytest
 import anydml as dml
 from anydml.backends.cuda import discovery
 from tests.support.paths import SHARED
-from tests.support.training import use_kernels_at_any_size
 
 DEVICES = ("cpu", "reference", "cuda", "interpreter")
 
@@ -161,5 +161,7 @@ def native_device(device_name):
 @pytest.fixture(autouse=True)
 def kernels_at_any_size(request, monkeypatch):
     """Makes the PyTorch modules run anydml's kernels on small tensors too."""
-    if not request.node.get_closest_marker("real_thresholds"):
+    if "anydml.torch" in sys.modules and not request.node.get_closest_marker("real_thresholds"):
+        from tests.support.training import use_kernels_at_any_size  # PyTorch must not load before `pytest_configure`.
+
         use_kernels_at_any_size(monkeypatch)

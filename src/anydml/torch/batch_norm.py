@@ -10,7 +10,9 @@ from anydml.torch.batch_norm_operators import FROZEN, TRAINING
 from anydml.torch.eligibility import can_serve, has_size
 from anydml.torch.errors import STOCK_ERRORS, explain
 from anydml.torch.stand_in import Replacement, stock_forward
-from anydml.torch.tensors import compute_type
+from anydml.torch.tensors import compute_type, look_up
+
+_TENSORS = ("weight", "bias", "running_mean", "running_var")
 
 
 class _BatchNorm(nn.modules.batchnorm._BatchNorm, metaclass=Replacement):
@@ -23,7 +25,7 @@ class _BatchNorm(nn.modules.batchnorm._BatchNorm, metaclass=Replacement):
 
     def _forward(self, input: Tensor) -> Tensor:
         if has_size(input) and thresholds.batch_norm(input, self.training or not self.track_running_stats):
-            tensors = input, self.weight, self.bias, self.running_mean, self.running_var
+            tensors = input, *look_up(self, _TENSORS)
             if self.eps > 0 and can_serve(*tensors):
                 try:
                     return self._run_kernels(tensors)
@@ -32,10 +34,18 @@ class _BatchNorm(nn.modules.batchnorm._BatchNorm, metaclass=Replacement):
         if self.momentum is None and self._is_tracking() and (torch.compiler.is_compiling() or torch.jit.is_tracing()):
             return self._trace_cumulative_average(input)
         try:
-            return self._stock_forward(input)
+            return self._stock_forward(input) if self.training else self._evaluate(input)
         except STOCK_ERRORS as error:
             explain(error, self._check, input)
             raise
+
+    def _evaluate(self, input: Tensor) -> Tensor:
+        """The stock module's call in evaluation. Its quicker look-ups pay for the choice between the two sides."""
+        self._check_input_dim(input)
+        weight, bias, mean, variance = look_up(self, _TENSORS)
+        uses_batch_statistics = mean is None and variance is None
+        momentum = 0.0 if self.momentum is None else self.momentum  # An ONNX file records it.
+        return nn.functional.batch_norm(input, mean, variance, weight, bias, uses_batch_statistics, momentum, self.eps)
 
     def _is_tracking(self) -> bool:
         return self.training and self.track_running_stats and self.num_batches_tracked is not None
@@ -74,7 +84,7 @@ class _BatchNorm(nn.modules.batchnorm._BatchNorm, metaclass=Replacement):
             return  # PyTorch's own error is clear, and came before the count.
         if self._is_tracking():
             self.num_batches_tracked.sub_(1)
-        tensors = input, self.weight, self.bias, self.running_mean, self.running_var
+        tensors = input, *look_up(self, _TENSORS)
         if self.training or self.running_mean is None:
             TRAINING.check(*tensors, None, 0.0, self.eps)
         else:

@@ -12,8 +12,9 @@ from anydml.torch.cell_operators import step
 from anydml.torch.eligibility import can_serve, has_size
 from anydml.torch.lstm import pair_of_states
 from anydml.torch.operator import is_observed
-from anydml.torch.recurrent import States, look_up
+from anydml.torch.recurrent import States
 from anydml.torch.stand_in import Replacement, stock_forward
+from anydml.torch.tensors import look_up
 
 _PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 

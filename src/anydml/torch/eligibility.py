@@ -8,6 +8,7 @@ from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
+from torch.compiler import is_exporting
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
 
@@ -29,13 +30,14 @@ def _bits_of(*names: str) -> int:
 # negated, or on another kind of device.
 _SPECIAL_KEYS = ~_bits_of("CPU", "CUDA", "ADInplaceOrView", "AutogradCPU", "AutocastCPU", "AutocastCUDA")
 _dispatch_keys = torch._C._dispatch_keys
+_tracing_state = torch._C._get_tracing_state  # `torch.jit.is_tracing` takes three times as long.
 _PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 _FAKE_MODE = torch._C._TorchDispatchModeKey.FAKE
 
 
 def has_size(input: Any) -> bool:
     """Whether the input is an ordinary tensor whose size may be compared, which no trace or export would record."""
-    return type(input) in PLAIN_TYPES and not (torch.jit.is_tracing() or torch.compiler.is_exporting())
+    return type(input) in PLAIN_TYPES and not (_tracing_state() or is_exporting())
 
 
 def can_serve(*tensors: Tensor | None) -> bool:
@@ -43,8 +45,8 @@ def can_serve(*tensors: Tensor | None) -> bool:
     if _is_transformed() or _has_function_mode():
         return False
     if torch.compiler.is_compiling():
-        return not torch.compiler.is_exporting() and all(map(can_compile, tensors))
-    if torch.jit.is_tracing():
+        return not is_exporting() and all(map(can_compile, tensors))
+    if _tracing_state():
         return False
     if torch._C._len_torch_dispatch_stack() and any(map(torch._C._get_dispatch_mode, (_PROXY_MODE, _FAKE_MODE))):
         return False  # make_fx is tracing, and its graph must load without anydml.

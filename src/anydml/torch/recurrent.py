@@ -14,6 +14,7 @@ from anydml.torch.errors import STOCK_ERRORS, explain
 from anydml.torch.recurrent_autograd import recurrent_layer
 from anydml.torch.recurrent_operators import FORWARD
 from anydml.torch.stand_in import Replacement
+from anydml.torch.tensors import look_up
 
 States = Sequence[Tensor | None]  # The hidden state and, for an LSTM, the cell state.
 # Takes a time-major input, the states, the lengths and one layer's weights. Gives the output and the final states.
@@ -178,12 +179,6 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
             tensors = _autocast(tensors)
         saves = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
         return *tensors[:3], lengths, self.mode, *self._formulas(), saves, *tensors[3:]
-
-
-def look_up(module: nn.Module, names: Sequence[str]) -> list[Any]:
-    """Weights by name, so that parametrisations and pruning apply. `getattr` is slow for a plain parameter."""
-    found = module._parameters
-    return [found[name] if name in found else getattr(module, name) for name in names]
 
 
 def _autocast(tensors: list[Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """PyTorch's tensors in anydml's terms, and the checks that every operator makes on them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,3 +42,9 @@ def require(name: str, tensor: Tensor | None, shape: Sequence[int], *dtypes: tor
         raise ValidationError(
             name, verb="has type", actual=tensor.dtype, expected=" or ".join(map(str, dict.fromkeys(dtypes)))
         )
+
+
+def look_up(module: torch.nn.Module, names: Sequence[str]) -> list[Any]:
+    """A module's tensors by name, so that parametrisations and pruning apply. `getattr` is slow for plain ones."""
+    parameters, buffers = module._parameters, module._buffers
+    return [parameters[n] if n in parameters else buffers[n] if n in buffers else getattr(module, n) for n in names]

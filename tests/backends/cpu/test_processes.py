@@ -168,7 +168,7 @@ def test_a_child_runs_the_modules_plans_and_the_functions_on_one_set_of_workers(
     run_script("""
 import torch, anydml.torch
 torch.set_num_threads(4)
-x, layer, (run, y) = torch.full([1 << 23], -2.0), anydml.torch.LeakyReLU(0.5), product(300, 3)
+x, layer, (run, y) = torch.full([1 + (1 << 23)], -2.0), anydml.torch.LeakyReLU(0.5), product(300, 3)
 layer(x)
 if not os.fork():
     signal.alarm(30)
