@@ -2,16 +2,18 @@
 
 import functools
 import gc
+from unittest import mock
 
 import torch
 
+from anydml.torch.operator import TorchOperator
 from bench.harness import checks, probes
 from bench.harness.case import LIMIT, OURS, Case, Figures, Settings, Table
 from bench.harness.comparison import Comparison, compare
 from bench.harness.contender import Contender
 from bench.harness.processes import in_fresh_process, peak_resident_bytes
 from bench.peers import pytorch
-from bench.training.workloads import WORKLOADS, Example, Gru, TrainingStep, Workload
+from bench.training.workloads import MODELS, SMALLEST, WORKLOADS, Example, Gru, TrainingStep, Workload
 
 SPEEDUP = f"torch ÷ {OURS}"
 MEMORY_RATIO = f"{OURS} ÷ torch"
@@ -30,14 +32,25 @@ def tables(device: str) -> list[Table]:
     workloads = WORKLOADS[device]
     peaks = [Case(each.name, functools.partial(_memory, each), at_most={MEMORY_RATIO: 1.1}) for each in workloads]
     memory = Table("memory", peaks, environment={})
+    further = {"models": MODELS[device], "thresholds": SMALLEST[device]}
     if device == "cuda":
         replayed = [case(each, _time, each.required) for each in workloads if not isinstance(each, Example)]
         eager = [case(each, _time_eager, each.required_eager or each.required) for each in workloads]
         options = {"rounds": 3, "environment": {}}
-        return [Table("replay", replayed, **options), Table("eager", eager, **options), memory]
+        others = [
+            Table(
+                name, [case(each, _time, each.required, has_limit=False, is_eager=True) for each in listed], **options
+            )
+            for name, listed in further.items()
+        ]
+        return [Table("replay", replayed, **options), Table("eager", eager, **options), *others, memory]
     steps = [case(each, _time, each.required) for each in workloads]
     usual = [case(each, _time, each.required, has_limit=False) for each in workloads]
-    return [Table("steps", steps, runs=3), Table("usual_allocator", usual, runs=3, environment={}), memory]
+    others = [
+        Table(name, [case(each, _time, each.required, has_limit=False) for each in listed], runs=3)
+        for name, listed in further.items()
+    ]
+    return [Table("steps", steps, runs=3), Table("usual_allocator", usual, runs=3, environment={}), *others, memory]
 
 
 def _time(workload: Workload, settings: Settings, has_limit: bool = True, is_eager: bool = False) -> Figures:
@@ -58,7 +71,14 @@ def _time(workload: Workload, settings: Settings, has_limit: bool = True, is_eag
         tolerance=max(FLOAT32_TOLERANCE, checks.TOLERANCES[getattr(torch, workload.dtype)].norm),
         probes=[_probes(workload, settings.device)] if has_limit and LIMIT not in settings.without else [],
     )
-    return compare(comparison, settings)
+    return {"kernels": _whose_kernels(ours)} | compare(comparison, settings)
+
+
+def _whose_kernels(step: TrainingStep) -> str:
+    """In a whole model, "anydml" means that at least one module ran anydml's kernels."""
+    with mock.patch.object(TorchOperator, "run", autospec=True, side_effect=TorchOperator.run) as run:
+        step()
+    return OURS if run.called else "PyTorch"
 
 
 def _time_eager(workload: Workload, settings: Settings) -> Figures:

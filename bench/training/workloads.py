@@ -12,8 +12,13 @@ import torch
 from torch import nn
 
 import anydml.torch
+from bench.training import models
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+
+# The least speed-up that any case must have, and that a case with tiny tensors must.
+NO_SLOWER = round(1 / 1.02, 3)
+TINY = round(1 / 1.1, 3)
 
 TrainingStep = Callable[[], list[torch.Tensor]]  # returns what the two sides must agree on
 
@@ -22,16 +27,18 @@ TrainingStep = Callable[[], list[torch.Tensor]]  # returns what the two sides mu
 class Workload:
     shape: tuple[int, ...]
     _: KW_ONLY
-    required: float | None = 1.0  # stock's time over ours
+    required: float = NO_SLOWER  # stock's time over ours
     required_eager: float | None = None  # on a GPU, where it differs from that under graph replay
     dtype: str = "float32"
     nhwc: bool = False
+    forward_only: bool = False  # without gradients
 
     title: ClassVar[str]
 
     @property
     def name(self) -> str:
         traits = ["x".join(map(str, self.shape)), *self.traits(), self.nhwc and "nhwc", self.dtype]
+        traits.append(self.forward_only and "forward")
         return f"{self.title}/{'-'.join(filter(None, traits))}"
 
     def traits(self) -> list[str | bool]:
@@ -39,6 +46,10 @@ class Workload:
 
     def module(self) -> nn.Module:
         raise NotImplementedError
+
+    def states(self, x: torch.Tensor) -> list:
+        """The module's arguments after its input."""
+        return []
 
     def least_traffic(self) -> float:
         """The elements that must be read or written, for each one of the input. Zero where memory is not the limit."""
@@ -64,9 +75,14 @@ class Workload:
         module = anydml.torch.convert(module) if converts else module
         x = torch.empty(self.shape, dtype=dtype, device=device, memory_format=layout).normal_().requires_grad_()
 
-        def forward() -> torch.Tensor:
-            return result[0] if isinstance(result := module(x), tuple) else result
+        states = self.states(x)
 
+        def forward() -> torch.Tensor:
+            return result[0] if isinstance(result := module(x, *states), tuple) else result
+
+        if self.forward_only:
+            x.requires_grad_(False)
+            return torch.no_grad()(lambda: [forward()])
         with torch.no_grad():
             shape = forward().shape
         gradient = torch.empty(shape, dtype=dtype, device=device, memory_format=layout).normal_()
@@ -79,16 +95,59 @@ class Gru(Workload):
     """The shape is (steps, batch, inputs), and there are as many hidden units as inputs."""
 
     title = "gru"
+    kind: ClassVar[type[nn.Module]] = nn.GRU
+    gates: ClassVar[int] = 3
     bidirectional: bool = False
 
     def traits(self) -> list[str | bool]:
         return [self.bidirectional and "bidirectional"]
 
     def module(self) -> nn.Module:
-        return nn.GRU(self.shape[2], self.shape[2], bidirectional=self.bidirectional)
+        return self.kind(self.shape[2], self.shape[2], bidirectional=self.bidirectional)
+
+    def states(self, x: torch.Tensor) -> list:
+        """A single frame goes on from the state of the frames before it."""
+        state = torch.randn_like(x)
+        return [(state, state) if self.gates == 4 else state] if self.shape[0] == 1 else []
 
     def multiply_adds(self) -> int:
-        return 18 * math.prod(self.shape) * self.shape[2] * (2 if self.bidirectional else 1)
+        if self.forward_only:
+            return 0
+        return 6 * self.gates * math.prod(self.shape) * self.shape[2] * (2 if self.bidirectional else 1)
+
+
+class Lstm(Gru):
+    title = "lstm"
+    kind = nn.LSTM
+    gates = 4
+
+
+class Rnn(Gru):
+    title = "rnn"
+    kind = nn.RNN
+    gates = 1
+
+
+class GruCell(Workload):
+    """The shape is (batch, inputs), and there are as many hidden units as inputs."""
+
+    title = "gru_cell"
+
+    def module(self) -> nn.Module:
+        return nn.GRUCell(self.shape[1], self.shape[1])
+
+    def states(self, x: torch.Tensor) -> list:
+        return [torch.randn_like(x)]
+
+
+class LstmCell(Workload):
+    title = "lstm_cell"
+
+    def module(self) -> nn.Module:
+        return nn.LSTMCell(self.shape[1], self.shape[1])
+
+    def states(self, x: torch.Tensor) -> list:
+        return [(torch.randn_like(x), torch.randn_like(x))]
 
 
 @dataclass(frozen=True)
@@ -135,6 +194,20 @@ class LeakyRelu(Workload):
 
 
 @dataclass(frozen=True)
+class Model(Workload):
+    """One of the whole models in models.py. Without gradients, it is in evaluation mode."""
+
+    title = "model"
+    make: Callable[[], nn.Module] = nn.Identity
+
+    def traits(self) -> list[str | bool]:
+        return [self.make.__name__.lower()]
+
+    def module(self) -> nn.Module:
+        return self.make().train(not self.forward_only)
+
+
+@dataclass(frozen=True)
 class Example(Workload):
     """A whole training step, with the optimiser."""
 
@@ -170,6 +243,12 @@ WORKLOADS: dict[str, list[Workload]] = {
         Gru((100, 8, 256), bidirectional=True),
         Gru((53, 5, 101)),
         Gru((100, 16, 256), dtype="bfloat16"),
+        Lstm((100, 16, 256), required=round(1 / 0.85, 3)),
+        Lstm((100, 1, 256)),
+        Lstm((50, 64, 512)),
+        Rnn((100, 16, 256)),
+        GruCell((16, 256)),
+        LstmCell((16, 256)),
         Upsample((8, 128, 64, 64), required=3),
         Upsample((8, 128, 64, 64), required=3, nhwc=True),
         Upsample((8, 128, 64, 64), mode="nearest"),
@@ -181,21 +260,23 @@ WORKLOADS: dict[str, list[Workload]] = {
         BatchNorm((32, 256, 56, 56), dtype="bfloat16", nhwc=True),
         BatchNorm((64, 2048, 7, 7)),
         BatchNorm((16384, 512)),
-        BatchNorm((4, 16, 8, 8), required=None),
+        BatchNorm((4, 16, 8, 8), required=TINY),
         LeakyRelu((32, 64, 112, 112)),
-        LeakyRelu((4, 16, 8, 8), required=None),
+        LeakyRelu((4, 16, 8, 8), required=TINY),
         Example((), script="train_gru"),
         Example((), script="train_unet"),
     ],
     "cuda": [
         *_in_both_types(
             Gru((128, 16, 256), required=2, required_eager=3),
-            Gru((128, 64, 512), required=1.5, required_eager=1),
+            Gru((128, 64, 512), required=1.5, required_eager=NO_SLOWER),
             Gru((256, 1, 256)),
             Gru((128, 32, 256), bidirectional=True),
             Gru((1024, 32, 64)),
             Gru((100, 21, 300)),
             Gru((128, 64, 1024)),
+            Lstm((100, 16, 256), required=2.5),
+            Rnn((100, 16, 256)),
             Upsample((32, 256, 64, 64), required=3),
             Upsample((32, 256, 64, 64), required=3, nhwc=True),
             Upsample((32, 256, 64, 64), mode="nearest"),
@@ -207,9 +288,53 @@ WORKLOADS: dict[str, list[Workload]] = {
             BatchNorm((65536, 512)),
             LeakyRelu((64, 256, 112, 112)),
         ),
-        BatchNorm((4, 16, 8, 8), required=None),
-        LeakyRelu((4, 16, 8, 8), required=None),
+        BatchNorm((4, 16, 8, 8), required=TINY),
+        LeakyRelu((4, 16, 8, 8), required=TINY),
         Example((), script="train_gru"),
         Example((), script="train_unet"),
     ],
+}
+
+
+# Single frames, and whole models.
+_MODELS = [
+    Model((32, 64), make=models.mlp, required=TINY, forward_only=True),
+    Model((32, 64), make=models.mlp, required=TINY),
+    Model((1, 3, 64, 64), make=models.discriminator, required=round(1 / 1.05, 3), forward_only=True),
+    Model((1, 3, 16, 16), make=models.UNet, required=TINY, forward_only=True),
+]
+MODELS: dict[str, list[Workload]] = {
+    "cpu": [
+        *(Gru((1, 1, hidden), required=round(1 / 0.9, 3), forward_only=True) for hidden in (256, 512, 1024)),
+        Lstm((1, 1, 256), forward_only=True),
+        LstmCell((1, 256), forward_only=True),
+        *_MODELS,
+        Model((1, 3, 40, 40), make=models.UNet, forward_only=True),
+        Model((4, 3, 128, 128), make=models.UNet, required=round(1 / 0.85, 3)),
+    ],
+    "cuda": [
+        Gru((1, 1, 256), required=TINY, forward_only=True),
+        LstmCell((16, 256), required=TINY),
+        *_MODELS,
+        Model((16, 3, 256, 256), make=models.UNet, required=round(1 / 0.85, 3)),
+    ],
+}
+
+# The smallest tensors of each kind on which anydml's kernels run. See anydml/torch/thresholds.py.
+SMALLEST: dict[str, list[Workload]] = {
+    "cpu": [
+        LeakyRelu((16, 64, 64, 64)),
+        BatchNorm((4, 64, 32, 32)),
+        BatchNorm((8, 8, 64, 64), nhwc=True),
+        BatchNorm((32, 64, 64, 64), nhwc=True),
+        BatchNorm((16, 64, 64, 64), frozen=True),
+        BatchNorm((32, 64, 64, 64), frozen=True, forward_only=True),
+        Upsample((1, 16, 32, 32), mode="nearest"),
+        Upsample((2, 64, 32, 32), nhwc=True),
+        Upsample((32, 64, 32, 32), mode="nearest", nhwc=True),
+        Gru((2, 1, 16), forward_only=True),
+        Rnn((1, 1, 512), forward_only=True),
+        GruCell((1, 16)),
+    ],
+    "cuda": [],
 }

@@ -94,9 +94,9 @@ def test_small_tensors_give_pytorchs_bits(name):
 @pytest.mark.parametrize(
     ("stock", "shape"),
     [
-        (nn.BatchNorm2d(16), (8, 16, 32, 32)),
+        (nn.BatchNorm2d(16), (16, 16, 32, 32)),
         (nn.Upsample(256, mode="bilinear"), (1, 2, 1, 1)),
-        (nn.LeakyReLU(), (1 << 23,)),
+        (nn.LeakyReLU(), (1 << 22,)),
         (nn.GRU(256, 256), (1, 1, 256)),
         (nn.LSTM(256, 256), (20, 16, 256)),
         (nn.GRUCell(256, 256), (1, 256)),

@@ -51,7 +51,7 @@ def _run_kernels(cell: Any, mode: str, input: Tensor, states: States | None) -> 
     if states is None or not has_size(input) or torch.compiler.is_compiling() or torch._C._is_any_autocast_enabled():
         return None
     batch = input.numel() // max(cell.input_size, 1)
-    if not thresholds.cell(mode, input, batch, cell.hidden_size, torch.is_grad_enabled()) or is_observed():
+    if not thresholds.cell(input, batch, cell.hidden_size, torch.is_grad_enabled()) or is_observed():
         return None
     tensors = [input, *states, None][:3] + look_up(cell, _PARAMETERS)
     if not can_serve(*tensors):

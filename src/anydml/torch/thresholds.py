@@ -8,53 +8,60 @@ both sides of each threshold, and docs/performance/training.md names the machine
 import torch
 from torch import Tensor
 
+_FEW_CHANNELS = 16  # With channels last, PyTorch's CPU kernels are quick only if the channels fill their vectors.
+
 
 def leaky_relu(input: Tensor) -> bool:
     """Both sides run at the memory's bandwidth. On the CPU, anydml gains from huge pages and streaming stores."""
-    if input.numel() < 1 << 23 or torch.compiler.is_compiling():  # The compiler fuses PyTorch's with its neighbours.
+    if input.numel() < 1 << 22 or torch.compiler.is_compiling():  # The compiler fuses PyTorch's with its neighbours.
         return False
-    return input.is_cpu or input.numel() * input.element_size() >= 1 << 29  # type: ignore[no-any-return]
+    return bool(input.is_cpu or input.numel() * input.element_size() >= 1 << 29)
 
 
 def batch_norm(input: Tensor, uses_batch_statistics: bool) -> bool:
     count: int = input.numel()
-    if count < 1 << 17:
+    if count < 1 << 18 or input.dim() < 2 or input.is_nested:
         return False
+    channels: int = input.shape[1]
     has_planes = input.dim() > 2 and input.stride(1) > 1
     if input.is_cuda:
         if torch.compiler.is_compiling():
             return False
-        return (has_planes and count >= input.shape[1] << 18) or count * input.element_size() >= 1 << 27  # type: ignore[no-any-return]
-    if uses_batch_statistics and has_planes:
+        return bool((has_planes and count >= channels << 18) or count * input.element_size() >= 1 << 27)
+    if uses_batch_statistics if has_planes else channels < _FEW_CHANNELS:
         return True
-    if uses_batch_statistics or (torch.is_grad_enabled() and input.requires_grad):
-        return count >= 1 << (20 if has_planes else 22)
-    return count >= 1 << 23
+    has_gradient = torch.is_grad_enabled() and input.requires_grad
+    return count >= 1 << (22 if has_gradient and not uses_batch_statistics else 23)
 
 
 def interpolation(input: Tensor, result_count: float, mode: str) -> bool:
     """`result_count` is the number of elements of the result."""
-    is_linear = mode.endswith("linear")
     if input.is_cuda:
-        # PyTorch's linear modes are deterministic on a GPU only in a slow form.
-        return result_count >= 1 << (23 if is_linear else 26) or (
-            is_linear and torch.are_deterministic_algorithms_enabled()
-        )
+        if mode.startswith("nearest"):
+            return result_count >= 1 << 26
+        # On a GPU, PyTorch's linear modes are deterministic only in a slow form.
+        return result_count >= 1 << 23 or torch.are_deterministic_algorithms_enabled()
     if result_count < 1 << 16:
         return False
-    if input.dim() > 3 and input.stride(1) == 1 and input.shape[1] > 3:  # PyTorch vectorises over the channels.
-        return result_count >= 1 << (19 if is_linear else 22)
+    if input.dim() > 3 and input.stride(1) == 1 and input.shape[1] >= _FEW_CHANNELS:
+        if mode.startswith("nearest") or result_count <= input.numel():
+            return result_count >= 1 << 23
+        return result_count >= 1 << 19
     return True
 
 
 def interpolation_scope(image: Tensor) -> bool:
     """Whether a model with this input can repay the microseconds that a function mode adds to each of its operators."""
-    return image.numel() >= 1 << (20 if image.is_cuda else 14)  # type: ignore[no-any-return]
+    return bool(image.numel() >= 1 << (19 if image.is_cuda else 12))
 
 
-def recurrence(mode: str, input: Tensor, steps: int, batch: int, hidden: int, is_training: bool) -> bool:
-    return True
+def recurrence(mode: str, input: Tensor, steps: int, batch: int, hidden: int, has_gradient: bool) -> bool:
+    if input.is_cuda:
+        return True
+    if steps > 1 or mode == "LSTM":
+        return True
+    return batch * hidden >= (256 if mode == "GRU" else 512)
 
 
-def cell(mode: str, input: Tensor, batch: int, hidden: int, is_training: bool) -> bool:
-    return True
+def cell(input: Tensor, batch: int, hidden: int, has_gradient: bool) -> bool:
+    return bool(input.is_cpu) and (has_gradient or batch * hidden >= 256)
