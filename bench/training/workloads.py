@@ -309,7 +309,7 @@ MODELS: dict[str, list[Workload]] = {
         Lstm((1, 1, 256), forward_only=True),
         LstmCell((1, 256), forward_only=True),
         *_MODELS,
-        Model((1, 3, 40, 40), make=models.UNet, forward_only=True),
+        Model((1, 3, 56, 56), make=models.UNet, forward_only=True),
         Model((4, 3, 128, 128), make=models.UNet, required=round(1 / 0.85, 3)),
     ],
     "cuda": [
@@ -329,7 +329,7 @@ SMALLEST: dict[str, list[Workload]] = {
         BatchNorm((32, 64, 64, 64), nhwc=True),
         BatchNorm((16, 64, 64, 64), frozen=True),
         BatchNorm((32, 64, 64, 64), frozen=True, forward_only=True),
-        Upsample((1, 16, 32, 32), mode="nearest"),
+        Upsample((1, 8, 32, 32), mode="nearest"),
         Upsample((2, 64, 32, 32), nhwc=True),
         Upsample((32, 64, 32, 32), mode="nearest", nhwc=True),
         Gru((2, 1, 16), forward_only=True),

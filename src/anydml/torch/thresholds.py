@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 _FEW_CHANNELS = 16  # With channels last, PyTorch's CPU kernels are quick only if the channels fill their vectors.
+# A 1-D signal often has a new length at each step, so the kernels must also repay the planning for that length.
+_LEAST_SIGNAL = 1 << 20
 
 
 def leaky_relu(input: Tensor) -> bool:
@@ -20,7 +22,7 @@ def leaky_relu(input: Tensor) -> bool:
 
 def batch_norm(input: Tensor, uses_batch_statistics: bool) -> bool:
     count: int = input.numel()
-    if count < 1 << 18 or input.dim() < 2 or input.is_nested:
+    if count < 1 << 18 or input.dim() < 2 or (input.dim() == 3 and count < _LEAST_SIGNAL) or input.is_nested:
         return False
     channels: int = input.shape[1]
     has_planes = input.dim() > 2 and input.stride(1) > 1
@@ -41,7 +43,7 @@ def interpolation(input: Tensor, result_count: float, mode: str) -> bool:
             return result_count >= 1 << 26
         # On a GPU, PyTorch's linear modes are deterministic only in a slow form.
         return result_count >= 1 << 23 or torch.are_deterministic_algorithms_enabled()
-    if result_count < 1 << 16:
+    if result_count < (_LEAST_SIGNAL if input.dim() == 3 else 1 << 15):
         return False
     if input.dim() > 3 and input.stride(1) == 1 and input.shape[1] >= _FEW_CHANNELS:
         if mode.startswith("nearest") or result_count <= input.numel():
@@ -52,7 +54,7 @@ def interpolation(input: Tensor, result_count: float, mode: str) -> bool:
 
 def interpolation_scope(image: Tensor) -> bool:
     """Whether a model with this input can repay the microseconds that a function mode adds to each of its operators."""
-    return bool(image.numel() >= 1 << (19 if image.is_cuda else 12))
+    return bool(image.numel() >= 1 << (19 if image.is_cuda else 13))
 
 
 def recurrence(mode: str, input: Tensor, steps: int, batch: int, hidden: int, has_gradient: bool) -> bool:
