@@ -29,6 +29,7 @@ UNROLL = 4
 UNROLLED_SUMS = 9
 # Each height is compiled, so heights that two others add up to well are left out.
 TILE_ROWS = (1, 2, 3, 4, 6, 8)
+MIN_TILE_ROWS = 3  # below this, a tile waits on its weights
 
 
 @one_instruction
@@ -80,8 +81,8 @@ class MicroKernel(Unit):
             left = count - done.value
             tiles.leave_if(left <= 0)
             size = f.constant(1)
-            for rows in sizes[1:]:  # the largest that leaves no single row, which would wait on its weights
-                size = (left.equals(rows) | (left > rows + 1)).select(rows, size)
+            for rows in sizes[1:]:  # the largest that leaves no tile so low that it would wait on its weights
+                size = (left.equals(rows) | (left >= rows + max(min(rows - 1, MIN_TILE_ROWS), 2))).select(rows, size)
             for rows in f.switch(size, sizes):
                 a, c = (
                     [f.load(POINTER, table + 8 * (done.value + row)) for row in range(rows)]

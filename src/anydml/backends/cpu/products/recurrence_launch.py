@@ -9,7 +9,7 @@ import numpy as np
 from anydml.backends.cpu.codegen.formulas import slow_paths
 from anydml.backends.cpu.codegen.memory import Access
 from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch, byte_strides
-from anydml.backends.cpu.products.microkernel import MicroKernel, product_nanoseconds, tile_rows
+from anydml.backends.cpu.products.microkernel import MIN_TILE_ROWS, MicroKernel, product_nanoseconds, tile_rows
 from anydml.backends.cpu.products.packing import pack
 from anydml.backends.cpu.products.recurrence import CellFormulas, PanelLayout, Recurrence, UnpackedLayout
 from anydml.backends.cpu.products.unpacked import repays_packing, unpacked_kernel, weight_stride
@@ -25,7 +25,6 @@ PAGE_BYTES = 4096  # prefetchers do not cross a page
 ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
 UNPACKED_ROWS_FOR_A_THREAD = 32  # such weights come from further away, since no step has just written them
 MANY_ROWS = 16  # chosen by GRUs and LSTMs of 256 and 512 units on a Skylake Xeon
-MIN_TILE_ROWS = 3  # below this, a tile waits on its weights
 SUMS_AT_ONCE = 8  # two FMA units with a latency of four cycles; chosen by the batch-1 GRUs on Zen 3
 UNITS_IN_L1 = 64  # with more, AVX-512 waits on the cache however many sums there are
 
