@@ -81,6 +81,7 @@ class _PackedEmitter:
         # A tile that cannot go straight to the target, as at its edge, goes through this spare tile.
         self.spare = task.worker_memory()
         self.transposed_rows = self.spare + self.rows * self.panel_row_bytes
+        self.upcoming = f.variable(self.spare)  # the next of the column-major rows' lines to prefetch
         self.own_panels = self.spare + kernel.tile_bytes(f.target)
         # Tables of the tile's addresses. `outputs` has the target's, then those of the epilogue's loads.
         self.sources, self.spares, *self.outputs = (
@@ -114,14 +115,20 @@ class _PackedEmitter:
     def transpose_rows(self, access: Access, first: Value, end: Value, start: Value, length: Value) -> None:
         stride = self.task.integer("k_stride")
         size = access.dtype.itemsize
-        source = Matrix(
-            access,
-            self.task.pointer("views") + start * stride + first * size,
-            stride,
-            prefetch_lead=TRANSPOSED_ROWS * size,
-        )
+        source = Matrix(access, self.task.pointer("views") + start * stride + first * size, stride)
         target = Matrix(Access(self.dtype), self.transposed_rows, self.kernel.pitch)
         copy_transposed(source, target, length, end - first, self.type.lanes)
+        is_last = end.equals(self.end_row)
+        next_start, next_first = is_last.select(start + length, start), is_last.select(self.first_row, end)
+        self.upcoming.value = self.task.pointer("views") + next_start * stride + next_first * size
+
+    def _prefetch_upcoming(self, access: Access) -> None:
+        """Prefetches one multiplication's share of the rows to be transposed next. All at once would stall the core."""
+        panels = (self.end_column - self.first_column + self.width - 1) // self.width
+        multiplications = panels * (TRANSPOSED_ROWS // self.rows)
+        for _ in self.f.range(0, (self.k_block_size + multiplications - 1) // multiplications):
+            prefetch_vectors(self.upcoming.value, TRANSPOSED_ROWS * access.dtype.itemsize + CACHE_LINE - 1)
+            self.upcoming.value += self.task.integer("k_stride")
 
     def list_rows(self, first: Value, end: Value, first_transposed: Value, start: Value) -> Value:
         """Fills the tables, and returns their length."""
@@ -157,6 +164,8 @@ class _PackedEmitter:
             for row in f.range(0, count):
                 first = target.advance(f.load(POINTER, self.outputs[0] + 8 * row), column, step)
                 prefetch_vectors(first, self.width * target.dtype.itemsize, level=1, to_write=True)
+            if kernel.transposed:
+                self._prefetch_upcoming(kernel.transposed)
             if holds_sums:
                 with f.when(~is_direct & (start > 0)):
                     for spare, (address, *_), left in self._each_vector(count, column):
