@@ -153,9 +153,10 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     lanes = target.lanes(dtype)
     transposes_rows = _transposes_rows(matmul)
     vectors = panel_vectors(target, columns, lanes)
+    prefetches_rows = matmul.k_rank == 1 and not transposes_rows and k_block_size == k_size
     views = [rows, result, *matmul.epilogue.loads]
     kernel = PackedMatmul(
-        code=MicroKernel(dtype, vectors, is_indexed=matmul.k_rank > 1),
+        code=MicroKernel(dtype, vectors, is_indexed=matmul.k_rank > 1, prefetches_rows=prefetches_rows),
         target=Access.along(result, -1),
         transposed=Access(rows.dtype) if transposes_rows else None,
         packing=PackWeights.suiting(weights) if _packs_in_tasks(matmul) else None,

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function, Module, Variable
-from anydml.backends.cpu.codegen.memory import prefetch_vectors, vector_type
+from anydml.backends.cpu.codegen.memory import prefetch, prefetch_vectors, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Value
 from anydml.backends.cpu.jit import Unit
 from anydml.backends.cpu.products.inner_loop import add_outer_product, fits_registers
@@ -69,10 +69,11 @@ class MicroKernel(Unit):
     is_indexed: bool = False  # a table says where each element lies in its row, as for the windows of a convolution
     # A single row takes several panels at once, since its few sums would each wait for their last multiply-add.
     panels: int = 1
+    prefetches_rows: bool = False  # it prefetches the caller's next rows as it goes, since a burst would stall the core
 
     def emit(self, module: Module) -> None:
-        tables = [POINTER] if self.is_indexed else []
-        f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64, *tables)
+        extras = [POINTER, I64] * self.prefetches_rows + [POINTER] * self.is_indexed
+        f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64, *extras)
         sources, targets, count, panel, bias, k_size, offset, vector_stride = f.parameters[:8]
         max_rows = tile_rows(f.target, self.vectors) if self.panels == 1 else 1
         sizes = [rows for rows in TILE_ROWS if rows <= max_rows]
@@ -128,6 +129,9 @@ class MicroKernel(Unit):
         panel_rows = [start + k * panel_row_bytes for start in panels]
         if len(rows) > 2:
             prefetch_vectors(panel_rows[0] + PREFETCH_BYTES, steps * panel_row_bytes, _prefetch_level(f.target))
+        if self.prefetches_rows:
+            address, pace = f.parameters[8:10]
+            prefetch(address + k * pace)
         for step in range(steps):
             parts = range(step * panel_row_bytes, (step + 1) * panel_row_bytes, type.nbytes)
             weights = [f.load(type, panel_row + part) for panel_row in panel_rows for part in parts]
@@ -146,6 +150,7 @@ def multiply(
     k_size: Value,
     offset: Number,
     vector_stride: Number,
+    row_prefetch: Sequence[Value] = (),
     offsets: Sequence[Value] = (),
 ) -> None:
     """Calls a micro-kernel on `count` rows, whose addresses the tables `sources` and `targets` list.
@@ -153,5 +158,7 @@ def multiply(
     Vector v of a row's result goes to its target plus `offset` plus v * `vector_stride`, in bytes. Where `bias`
     is null, the result is added to what is there. An indexed micro-kernel also takes its table of `offsets`.
     Where it takes several panels, each follows the last in the weights and the bias, and lands one vector further on.
+    Where it prefetches rows, `row_prefetch` has their address, and how many bytes to advance for each k.
     """
-    code.function.call(code, VOID, sources, targets, count, panel, bias, k_size, offset, vector_stride, *offsets)
+    arguments = sources, targets, count, panel, bias, k_size, offset, vector_stride, *row_prefetch, *offsets
+    code.function.call(code, VOID, *arguments)

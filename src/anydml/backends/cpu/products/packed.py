@@ -75,6 +75,7 @@ class _PackedEmitter:
         self.batch = block // blocks
         self.first_column = block % blocks * block_columns
         self.end_column = (self.first_column + block_columns).minimum(self.columns)
+        self.panels = (self.end_column - self.first_column + self.width - 1) // self.width
         self.first_row, self.end_row = (
             self.batch * row_count + row for row in task.share(row_count, task.number % tasks_per_block)
         )
@@ -100,7 +101,7 @@ class _PackedEmitter:
                 source=first + self.first_column * unit_stride + start * k_stride,
                 packed=self.own_panels,
                 first_panel=0,
-                end_panel=(units + self.width - 1) // self.width,
+                end_panel=self.panels,
                 k_size=length,
                 vectors=self.kernel.code.vectors,
                 units=units,
@@ -124,8 +125,7 @@ class _PackedEmitter:
 
     def _prefetch_upcoming(self, access: Access) -> None:
         """Prefetches one multiplication's share of the rows to be transposed next. All at once would stall the core."""
-        panels = (self.end_column - self.first_column + self.width - 1) // self.width
-        multiplications = panels * (TRANSPOSED_ROWS // self.rows)
+        multiplications = self.panels * (TRANSPOSED_ROWS // self.rows)
         for _ in self.f.range(0, (self.k_block_size + multiplications - 1) // multiplications):
             prefetch_vectors(self.upcoming.value, TRANSPOSED_ROWS * access.dtype.itemsize + CACHE_LINE - 1)
             self.upcoming.value += self.task.integer("k_stride")
@@ -187,6 +187,7 @@ class _PackedEmitter:
                 k_size=length,
                 offset=offset,
                 vector_stride=self.type.nbytes,
+                row_prefetch=self._row_prefetch(count, column) if kernel.code.prefetches_rows else (),
                 offsets=offsets,
             )
             with f.when(~is_direct | needs_epilogue):
@@ -195,6 +196,13 @@ class _PackedEmitter:
                     target.store(
                         addresses[0], self._apply_epilogue(sums, addresses[1:], left, needs_epilogue), step, left
                     )
+
+    def _row_prefetch(self, count: Value, column: Value) -> tuple[Value, Value]:
+        """One panel's share of the memory after the tile's last row, which is where the next tile's usually lie."""
+        size = self.dtype.itemsize
+        pace = (self.rows * size + self.panels - 1) // self.panels
+        last_row = self.f.load(POINTER, self.sources + 8 * (count - 1))
+        return last_row + self.k_size * (size + (column - self.first_column) // self.width * pace), pace
 
     def _each_vector(self, count: Value, column: Value) -> Iterator[tuple[Value, list[Value], Value | None]]:
         """Yields each vector of a tile.

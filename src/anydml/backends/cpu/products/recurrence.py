@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.formulas import emit_formulas
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, prefetch, vector_type
+from anydml.backends.cpu.codegen.memory import Access, finish_streaming, prefetch, vector_type
 from anydml.backends.cpu.codegen.values import I32, I64, Value
 from anydml.backends.cpu.launch import Kernel, Task
 from anydml.backends.cpu.products.microkernel import multiply
@@ -115,6 +115,8 @@ class Recurrence(Kernel):
                 step = (phase - 1) // len(self.gates)
                 for product in f.switch((phase - 1) % len(self.gates), range(len(self.gates))):
                     emitter.emit_phase(step, product)
+        if any(access.streaming for _, access in self.views):
+            finish_streaming(f)
 
 
 class _RecurrenceEmitter:
@@ -331,6 +333,8 @@ class _RecurrenceEmitter:
         self, gates: Sequence[tuple[str, int]], time: Value, row: Value, first: Value, width: int
     ) -> None:
         for name, gate in gates:
+            if self.accesses[name].streaming and self.f.target.streams:
+                continue
             for unit in range(0, width, CACHE_LINE // self.accesses[name].dtype.itemsize):
                 prefetch(self.address(name, [time, row, gate], first + unit))
 

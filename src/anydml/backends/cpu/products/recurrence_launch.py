@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anydml.backends.cpu.codegen.formulas import slow_paths
-from anydml.backends.cpu.codegen.memory import Access
+from anydml.backends.cpu.codegen.memory import STREAMING_BYTES, Access
 from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch, byte_strides
 from anydml.backends.cpu.products.microkernel import MIN_TILE_ROWS, MicroKernel, product_nanoseconds, tile_rows
 from anydml.backends.cpu.products.packing import pack
@@ -23,7 +23,9 @@ from anydml.symbolic import one_instruction, opaque_result
 
 PAGE_BYTES = 4096  # prefetchers do not cross a page
 ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
-UNPACKED_ROWS_FOR_A_THREAD = 32  # such weights come from further away, since no step has just written them
+# The same for weights that come from beyond L2: those that no step has just packed, and those of more than L2_BYTES.
+FAR_ROWS_FOR_A_THREAD = 32
+L2_BYTES = 2 << 20
 MANY_ROWS = 16  # chosen by GRUs and LSTMs of 256 and 512 units on a Skylake Xeon
 SUMS_AT_ONCE = 8  # two FMA units with a latency of four cycles; chosen by the batch-1 GRUs on Zen 3
 UNITS_IN_L1 = 64  # with more, AVX-512 waits on the cache however many sums there are
@@ -52,7 +54,8 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
 
     views = list(map(_named_views, cells))
     variants = cells[:1] if recurrent.has_equal_formulas else cells
-    accesses = tuple((name, Access.along(view, -1)) for name, view in views[0].items())
+    streamed = _streamed(recurrent)
+    accesses = tuple((name, Access.along(view, -1, streaming=view in streamed)) for name, view in views[0].items())
     input_gates = tuple(view.sizes[2] for view in cells[0].inputs)
     kernel = Recurrence(
         dtype=dtype,
@@ -119,6 +122,20 @@ def select_recurrent(recurrent: Recurrent, target: Target, threads: int) -> Iter
     )
 
 
+def _streamed(recurrent: Recurrent) -> list[View]:
+    """The outputs that get streaming stores, which also keep them from driving the weights out of L2.
+
+    They are the gates that are kept for a gradient, if the forward and the backward pass together outgrow the cache.
+    """
+    cell = recurrent.cells[0]
+    outputs = [output.view for output in cell.outputs]
+    gates = [view for view in outputs if view.sizes[2] > 1 and view.sizes[3] * view.dtype.itemsize % CACHE_LINE == 0]
+    if not gates:
+        return []
+    nbytes = len(recurrent.cells) * sum(view.nbytes for view in (*cell.inputs, *outputs))
+    return gates if 2 * nbytes > STREAMING_BYTES else []
+
+
 def _unpacked(recurrent: Recurrent, lanes: int) -> _Weights | None:
     """None unless the weights change at each dispatch, and are used too little to repay packing them."""
     if not recurrent.has_non_constant_weights:
@@ -152,7 +169,7 @@ def _unpacked(recurrent: Recurrent, lanes: int) -> _Weights | None:
         "weight_strides": strides,
     }
     reads = [view for product in every for view in (product.weights, product.bias) if view]
-    return _Weights(layouts, arguments, reads, [], lanes, UNPACKED_ROWS_FOR_A_THREAD)
+    return _Weights(layouts, arguments, reads, [], lanes, FAR_ROWS_FOR_A_THREAD)
 
 
 def _packed(recurrent: Recurrent, target: Target, threads: int) -> _Weights:
@@ -172,7 +189,9 @@ def _packed(recurrent: Recurrent, target: Target, threads: int) -> _Weights:
     reads = [view for packed in packs for view in packed.views]
     launches = [launch for packed in packs for launch in packed.launches]
     unit_multiple = target.lanes(first.dtype) * math.lcm(*(panels.width for panels in products))
-    return _Weights(products, arguments, reads, launches, unit_multiple, ROWS_FOR_A_THREAD)
+    is_far = sum(product.weights.count for product in first.products) * first.dtype.itemsize > L2_BYTES
+    rows_for_a_thread = FAR_ROWS_FOR_A_THREAD if is_far else ROWS_FOR_A_THREAD
+    return _Weights(products, arguments, reads, launches, unit_multiple, rows_for_a_thread)
 
 
 def _panels(product: Product, batch: int, target: Target) -> PanelLayout:
