@@ -171,3 +171,9 @@ def test_bad_arguments_are_named():
     case.module.mode = "RNN"
     with pytest.raises(ValidationError, match="mode is 'RNN'"):
         case.ours("cpu")
+
+
+@pytest.mark.parametrize("sizes", [(4, 2100, 3, 32), (20, 13, 3, 400)], ids=["streamed gates", "weights beyond L2"])
+def test_layers_that_outgrow_the_cache(native_device, sizes):
+    lengths = torch.randint(1, sizes[0] + 1, sizes[1:2]).tolist()
+    Case("LSTM", *sizes, lengths=lengths, bidirectional=True).check(native_device)

@@ -34,6 +34,7 @@ from anydml.symbolic import gcd, smaller
 
 BLOCK_BYTES = 400 << 10  # of weights, which stay in a core's L2 while the rows pass
 LONGEST_ROW = 4 * K_BLOCK  # longer rows are multiplied a K-block at a time
+K_BLOCKED_ROWS = 192  # the most in such a task, so that their partial sums stay in L2 between K-blocks
 MIN_SWAPPED_ROWS = 32  # in a batch, the operands are swapped only if this many rows become columns
 # With this many rows, threads divide the rows among them, and share weights that a separate step has packed.
 MANY_ROWS = 512
@@ -194,7 +195,8 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     if kernel.packing:  # each task packs its block anew
         share = ceil_div(row_count, ceil_div(own_threads, blocks))
     elif k_block_size < k_size:  # each task fetches its weights from beyond L2
-        share = ceil_div(row_count, threads // gcd(threads, blocks))
+        waves = ceil_div(row_count * gcd(threads, blocks), threads * K_BLOCKED_ROWS)
+        share = ceil_div(row_count, waves * threads // gcd(threads, blocks))
     share = round_up(share, lanes if transposes_rows else tile_rows(target, vectors))
     tasks_per_block = ceil_div(row_count, share)
     outer = range(len(result.sizes) - 1)
