@@ -336,5 +336,13 @@ SMALLEST: dict[str, list[Workload]] = {
         Rnn((1, 1, 512), forward_only=True),
         GruCell((1, 16)),
     ],
-    "cuda": [],
+    "cuda": [
+        BatchNorm((12, 32, 128, 128)),
+        BatchNorm((32, 256, 64, 64), nhwc=True),
+        BatchNorm((32, 256, 64, 64), frozen=True, dtype="float16"),
+        Upsample((8, 64, 64, 64)),
+        Upsample((8, 256, 8, 8)),
+        Upsample((16, 64, 64, 64), nhwc=True),
+        Upsample((32, 128, 64, 64), mode="nearest"),
+    ],
 }

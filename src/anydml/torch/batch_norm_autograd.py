@@ -10,6 +10,7 @@ from anydml.torch.autograd import autograd_function, differentiable
 from anydml.torch.batch_norm_operators import BACKWARD, FROZEN, TRAINING
 from anydml.torch.eligibility import can_serve_backward
 from anydml.torch.operator import is_observed
+from anydml.torch.tensors import compute_type
 
 
 def _save_frozen_context(ctx: Any, arguments: tuple[Any, ...], _: Tensor) -> None:
@@ -96,10 +97,11 @@ def _stock_backward(
     wanted: Sequence[bool],
 ) -> Sequence[Tensor]:
     """PyTorch's backward operator, whose own derivative knows that a batch's statistics depend on the input."""
+    # A batch's statistics have the parameters' type on the CPU, and at least float32 on a GPU.
+    dtype = compute_type(input.dtype) if input.is_cuda else (mean if weight is None else weight).dtype
     if is_frozen:
-        statistics = mean, variance, mean.new_empty(0), mean.new_empty(0)
+        statistics = mean, variance, mean.new_empty(0, dtype=dtype), mean.new_empty(0, dtype=dtype)
     else:
-        dtype = weight.dtype if weight is not None and input.is_cpu else mean.dtype
         statistics = None, None, mean.to(dtype), (variance + eps).rsqrt().to(dtype)
     return torch.ops.aten.native_batch_norm_backward(gradient, input, weight, *statistics, not is_frozen, eps, wanted)  # type: ignore[no-any-return]
 

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
-from torch.compiler import is_exporting
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
 
@@ -33,6 +32,11 @@ _dispatch_keys = torch._C._dispatch_keys
 _tracing_state = torch._C._get_tracing_state  # `torch.jit.is_tracing` takes three times as long.
 _PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 _FAKE_MODE = torch._C._TorchDispatchModeKey.FAKE
+
+
+def is_exporting() -> bool:
+    """In PyTorch 2.11, `torch.compiler.is_exporting` is true under torch.compile too."""
+    return torch.compiler._is_exporting_flag  # type: ignore[no-any-return]
 
 
 def has_size(input: Any) -> bool:

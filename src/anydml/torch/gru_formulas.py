@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from anydml.ops.elementwise.activations import ActivationSigmoid, ActivationTanh
 from anydml.schema.fields import Kind
+from anydml.torch.eligibility import is_exporting
 from anydml.torch.recurrent_operators import read_activations
 
 # An activation's name, such as "LeakyRelu", and the values of its fields in DirectML's order, or 0 where it has fewer.
@@ -119,6 +120,7 @@ def _loop(
 
 def _scan(projected: Tensor, h: Tensor, is_running: Tensor, weight: Tensor, bias: Tensor, *formulas: Any) -> Tensor:
     """As `_loop`, in the form that torch.export keeps for any number of steps."""
+    weight, bias = weight.clone(), bias.clone()  # cuDNN keeps them in one buffer, and scan refuses aliases.
 
     def combine(h: Tensor, step: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         updated = _step(step[0], h, step[1], weight, bias, *formulas)
@@ -155,7 +157,7 @@ def gru_layer(
         if torch.jit.is_scripting():
             states = _loop(projected, hx[direction], mask, own[1], bias, pair, linear_before_reset)
         else:
-            run_steps = _scan if torch.compiler.is_exporting() else _loop
+            run_steps = _scan if is_exporting() else _loop
             states = run_steps(projected, hx[direction], mask, own[1], bias, pair, linear_before_reset)
         finals.append(states[-1])
         sequences.append((states.flip(0) if direction == 1 else states).masked_fill(~is_running, 0.0))

@@ -14,10 +14,8 @@ _LEAST_SIGNAL = 1 << 20
 
 
 def leaky_relu(input: Tensor) -> bool:
-    """Both sides run at the memory's bandwidth. On the CPU, anydml gains from huge pages and streaming stores."""
-    if input.numel() < 1 << 22 or torch.compiler.is_compiling():  # The compiler fuses PyTorch's with its neighbours.
-        return False
-    return bool(input.is_cpu or input.numel() * input.element_size() >= 1 << 29)
+    """On a GPU both sides run at the memory's bandwidth. torch.compile fuses PyTorch's with its neighbours."""
+    return bool(input.numel() >= 1 << 22 and input.is_cpu and not torch.compiler.is_compiling())
 
 
 def batch_norm(input: Tensor, uses_batch_statistics: bool) -> bool:
@@ -26,23 +24,23 @@ def batch_norm(input: Tensor, uses_batch_statistics: bool) -> bool:
         return False
     channels: int = input.shape[1]
     has_planes = input.dim() > 2 and input.stride(1) > 1
+    has_gradient = torch.is_grad_enabled() and input.requires_grad
     if input.is_cuda:
         if torch.compiler.is_compiling():
             return False
-        return bool((has_planes and count >= channels << 18) or count * input.element_size() >= 1 << 27)
+        # With planes, cuDNN gives each channel's sums to one multiprocessor.
+        if has_planes and (uses_batch_statistics or has_gradient) and count >= 3 * channels << 16:
+            return True
+        return bool(count * input.element_size() >= 1 << 27 if uses_batch_statistics else count >= 1 << 25)
     if uses_batch_statistics if has_planes else channels < _FEW_CHANNELS:
         return True
-    has_gradient = torch.is_grad_enabled() and input.requires_grad
     return count >= 1 << (22 if has_gradient and not uses_batch_statistics else 23)
 
 
 def interpolation(input: Tensor, result_count: float, mode: str) -> bool:
     """`result_count` is the number of elements of the result."""
     if input.is_cuda:
-        if mode.startswith("nearest"):
-            return result_count >= 1 << 26
-        # On a GPU, PyTorch's linear modes are deterministic only in a slow form.
-        return result_count >= 1 << 23 or torch.are_deterministic_algorithms_enabled()
+        return _interpolation_on_gpu(input, result_count, mode)
     if result_count < (_LEAST_SIGNAL if input.dim() == 3 else 1 << 15):
         return False
     if input.dim() > 3 and input.stride(1) == 1 and input.shape[1] >= _FEW_CHANNELS:
@@ -50,6 +48,17 @@ def interpolation(input: Tensor, result_count: float, mode: str) -> bool:
             return result_count >= 1 << 23
         return result_count >= 1 << 19
     return True
+
+
+def _interpolation_on_gpu(input: Tensor, result_count: float, mode: str) -> bool:
+    if mode.startswith("nearest"):
+        return result_count >= 1 << 26
+    if torch.are_deterministic_algorithms_enabled():  # PyTorch's linear modes are deterministic only in a slow form.
+        return True
+    if input.dim() < 3 or input.stride(1) == 1:
+        return result_count >= 1 << 24
+    # Each of PyTorch's threads loops over all the planes.
+    return bool(result_count >= 1 << 23 or input.shape[0] * input.shape[1] >= 2048)
 
 
 def interpolation_scope(image: Tensor) -> bool:
@@ -66,4 +75,4 @@ def recurrence(mode: str, input: Tensor, steps: int, batch: int, hidden: int, ha
 
 
 def cell(input: Tensor, batch: int, hidden: int, has_gradient: bool) -> bool:
-    return bool(input.is_cpu) and (has_gradient or batch * hidden >= 256)
+    return bool(input.is_cuda) or has_gradient or batch * hidden >= 256
