@@ -50,7 +50,7 @@ def flat_output(module, *inputs):
 
 
 class Everything(nn.Module):
-    """Takes images of 3 channels."""
+    """Takes images of 3 channels. tests/torch/modules-2.pt holds one, so it must keep its name and its results."""
 
     def __init__(self):
         super().__init__()

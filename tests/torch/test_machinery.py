@@ -247,9 +247,10 @@ def test_copies_and_files_are_whole_and_independent(native_device):
         torch.testing.assert_close(other(x), expected, rtol=0, atol=0)
 
 
-def test_a_model_saved_by_the_first_release_opens():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_saved_model_of_each_version_opens(version):
     """The file holds each module, an input, and what they gave."""
-    for module, x, expected in torch.load(Path(__file__).with_name("modules-1.pt"), weights_only=False):
+    for module, x, expected in torch.load(Path(__file__).with_name(f"modules-{version}.pt"), weights_only=False):
         torch.testing.assert_close(module(x), expected)
 
 

@@ -53,7 +53,7 @@ def autograd_function(title: str, forward: Callable[..., Any], backward: Callabl
     That is the native one, since the Python around it serves only torch.func, under which the kernels never run.
     """
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    function: Any = type(f"Anydml{title}", (torch.autograd.Function,), methods)
+    function: Any = type(f"Anydml{title[0].upper()}{title[1:]}", (torch.autograd.Function,), methods)
     apply: Callable[..., Any] = super(torch.autograd.Function, function).apply
     return apply
 
