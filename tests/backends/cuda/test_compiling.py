@@ -32,6 +32,20 @@ def test_every_family_compiles(architectures, tmp_path):
     assert set(result.stdout.split()) == FAMILIES
 
 
+def test_a_state_that_is_reset_to_a_constant_compiles(tmp_path):
+    """The interpreter lets a loop's variable change its shape, which the compiler refuses."""
+    pytest.importorskip("triton")
+    program = """
+from anydml.backends.cuda.compiling import compile_kernel
+from tests.support.families import LstmGradient, Target, kernels
+(kernel,) = (k for k in kernels(LstmGradient("float16", 10, 4, 16), Target(90, 132)) if k.name == "recurrence")
+compile_kernel(kernel, Target(90, 132))
+"""
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+
+
 def test_the_portable_forms_hold_no_ptx():
     for desc in families.descriptions():
         for kernel in families.kernels(desc, Target("gfx1100", 48)):

@@ -13,7 +13,7 @@ from anydml import TensorDesc, ops
 from anydml.backends.cuda.codegen.division import reciprocal_of
 from anydml.backends.cuda.select import groups_of, select_group
 from anydml.backends.cuda.target import Target
-from tests.support.families import GruGradient, gru
+from tests.support.families import GruGradient, LstmGradient, gru
 from tests.support.symbolic_planning import Planner
 
 H100 = Target(90, 132)
@@ -68,6 +68,7 @@ FAMILIES = {
     "recurrence": (lambda n: gru("float32", n, 4, 64), 2),
     "recurrence by steps": (lambda n: gru("float16", n, 4, 2048), 2),
     "gradient of a recurrence": (lambda n: GruGradient("float32", n, 4, 64), 6),
+    "gradient of an LSTM": (lambda n: LstmGradient("float32", n, 4, 64), 6),
 }
 
 
