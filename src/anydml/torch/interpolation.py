@@ -71,7 +71,7 @@ def _check(*arguments: Any) -> None:
 def _result_count(input: Tensor, size: Any, scale_factor: Any) -> float:
     """About how many elements the result has, without the time that checking the arguments takes."""
     if type(scale_factor) in (float, int):
-        return input.numel() * scale_factor ** max(input.dim() - 2, 0)
+        return input.numel() * scale_factor ** max(input.dim() - 2, 0)  # type: ignore[no-any-return]
     given = scale_factor if size is None else size
     if given is None or input.is_nested:
         return 0

@@ -73,6 +73,8 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
             or (self.mode != "GRU" and data.is_cpu and torch.is_autocast_enabled("cpu"))
         ):
             return False
+        if data.is_cuda and torch.is_grad_enabled() and not self.training:
+            return True  # cuDNN has no gradient in evaluation mode.
         if data is not input:
             steps = len(input.batch_sizes)
         else:
@@ -152,7 +154,10 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
     def _run_kernels(
         self, x: Tensor, states: States, lengths: Tensor | None, weights: list[Tensor]
     ) -> tuple[Tensor, Sequence[Tensor]]:
-        results = recurrent_layer(*self._operator_arguments(x, states, lengths, weights))
+        try:
+            results = recurrent_layer(*self._operator_arguments(x, states, lengths, weights))
+        except ValidationError as error:
+            raise error.within(self.mode.partition("_")[0]) from None
         return results[0], results[1 : 1 + len(states)]
 
     def _check_layer(

@@ -214,14 +214,14 @@ _PARAMETER_LIST = ", ".join(
 )
 _KIND = "str mode, str activations, bool linear_before_reset"
 FORWARD = TorchOperator(
-    "GRU",
+    "Recurrent",
     f"recurrent(Tensor input, Tensor? hx, Tensor? cx, Tensor? lengths, {_KIND}, bool saves, {_PARAMETER_LIST})"
     " -> (Tensor, Tensor, Tensor, Tensor)",
     _allocate,
     _lower,
 )
 BACKWARD = TorchOperator(
-    "GRU",
+    "Recurrent",
     "recurrent_backward(Tensor? sequence_gradient, Tensor? final_h_gradient, Tensor? final_c_gradient, bool[] wanted,"
     f" {_KIND}, Tensor saved, Tensor? lengths, Tensor input, Tensor? hx, Tensor? cx, {_PARAMETER_LIST})"
     f" -> ({', '.join(['Tensor'] * (3 + len(PARAMETERS)))})",

@@ -2,7 +2,7 @@
 
 A call costs the host more than PyTorch's does, which only a large tensor repays. The choice depends on nothing but the
 call, and not on the number of threads, so that a run repeats bit for bit. `python -m bench training/thresholds` times
-both sides of each threshold, and docs/performance/training.md names the machines.
+both sides at most of the thresholds. They were chosen on Zen 5 and on an H200.
 """
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 _FEW_CHANNELS = 16  # With channels last, PyTorch's CPU kernels are quick only if the channels fill their vectors.
 # A 1-D signal often has a new length at each step, so the kernels must also repay the planning for that length.
 _LEAST_SIGNAL = 1 << 20
+_HAS_BFLOAT16_PRODUCTS = torch.cpu._is_avx512_bf16_supported()
 
 
 def leaky_relu(input: Tensor) -> bool:
@@ -68,11 +69,26 @@ def interpolation_scope(image: Tensor) -> bool:
 
 def recurrence(mode: str, input: Tensor, steps: int, batch: int, hidden: int, has_gradient: bool) -> bool:
     if input.is_cuda:
-        return True
-    if steps > 1 or mode == "LSTM":
-        return True
-    return batch * hidden >= (256 if mode == "GRU" else 512)
+        # Weights this large no longer stay in the registers, and cuDNN's products are cheaper in TF32 or float16.
+        if mode == "LSTM" and input.element_size() > 2 and hidden * input.element_size() >= 4096:
+            return steps == 1
+        return steps < 8 or hidden < 1024 or batch < 128
+    units = batch * hidden
+    if input.dtype == torch.bfloat16 and _HAS_BFLOAT16_PRODUCTS:  # PyTorch uses them, and anydml multiplies in float32.
+        if mode == "LSTM":
+            return units < 2048 and (has_gradient or hidden < 512)
+        return units < 16384
+    if input.dtype == torch.float64 and hidden <= 128 and units >= 4096:
+        return has_gradient and mode in ("GRU", "LSTM")
+    return steps > 1 or mode == "LSTM" or units >= (256 if mode == "GRU" else 512)
 
 
 def cell(input: Tensor, batch: int, hidden: int, has_gradient: bool) -> bool:
-    return bool(input.is_cuda) or has_gradient or batch * hidden >= 256
+    units = batch * hidden
+    if input.is_cuda:
+        return (
+            units * hidden <= 1 << 24
+        )  # Beyond this the products take longer than the host, and cuBLAS may be quicker.
+    if input.dtype == torch.bfloat16 and _HAS_BFLOAT16_PRODUCTS and units >= 16384:
+        return False
+    return has_gradient or units >= 256
