@@ -6,9 +6,10 @@ from unittest import mock
 
 import torch
 
+from anydml.torch import thresholds
 from anydml.torch.operator import TorchOperator
 from bench.harness import checks, probes
-from bench.harness.case import LIMIT, OURS, Case, Figures, Settings, Table
+from bench.harness.case import LIMIT, OURS, OVER_LIMIT, Case, Figures, Settings, Table
 from bench.harness.comparison import Comparison, compare
 from bench.harness.contender import Contender
 from bench.harness.processes import in_fresh_process, peak_resident_bytes
@@ -27,7 +28,8 @@ def tables(device: str) -> list[Table]:
     def case(workload: Workload, measure, required: float | None, **options) -> Case:
         ahead = {OURS: lambda: workload.step("cuda", converts=True)()}
         measure = functools.partial(measure, workload, **options)
-        return Case(workload.name, measure, at_least={SPEEDUP: required}, compile_ahead=ahead)
+        targets = {"at_least": {SPEEDUP: required}, "at_most": {OVER_LIMIT: workload.over_limit}}
+        return Case(workload.name, measure, **targets, compile_ahead=ahead)
 
     workloads = WORKLOADS[device]
     peaks = [Case(each.name, functools.partial(_memory, each), at_most={MEMORY_RATIO: 1.1}) for each in workloads]
@@ -71,7 +73,8 @@ def _time(workload: Workload, settings: Settings, has_limit: bool = True, is_eag
         tolerance=max(FLOAT32_TOLERANCE, checks.TOLERANCES[getattr(torch, workload.dtype)].norm),
         probes=[_probes(workload, settings.device)] if has_limit and LIMIT not in settings.without else [],
     )
-    return {"kernels": _whose_kernels(ours)} | compare(comparison, settings)
+    figures = compare(comparison, settings)  # This comes first, since a step may change the weights.
+    return {"kernels": _whose_kernels(ours)} | figures
 
 
 def _whose_kernels(step: TrainingStep) -> str:
@@ -121,7 +124,9 @@ def _two_steps(workload: Workload, device: str, converts: bool) -> None:
 
 
 def _peak_on_cpu(workload: Workload, converts: bool) -> int:
-    workload.small().step("cpu", converts)()
+    rules = ("leaky_relu", "batch_norm", "interpolation", "recurrence", "cell")
+    with mock.patch.multiple(thresholds, **dict.fromkeys(rules, lambda *_: True)):  # so that the compiler is loaded
+        workload.small().step("cpu", converts)()
     return peak_resident_bytes(lambda: _two_steps(workload, "cpu", converts))
 
 

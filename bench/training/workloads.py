@@ -29,6 +29,7 @@ class Workload:
     _: KW_ONLY
     required: float = NO_SLOWER  # stock's time over ours
     required_eager: float | None = None  # on a GPU, where it differs from that under graph replay
+    over_limit: float | None = None  # the most that our time may be over the limit's
     dtype: str = "float32"
     nhwc: bool = False
     forward_only: bool = False  # without gradients
@@ -237,7 +238,7 @@ def _in_both_types(*workloads: Workload) -> list[Workload]:
 
 WORKLOADS: dict[str, list[Workload]] = {
     "cpu": [
-        Gru((100, 16, 256), required=2.5),
+        Gru((100, 16, 256), required=2.5, over_limit=1.5),
         Gru((100, 1, 256)),
         Gru((50, 64, 512)),
         Gru((100, 8, 256), bidirectional=True),
@@ -255,9 +256,9 @@ WORKLOADS: dict[str, list[Workload]] = {
         Upsample((8, 37, 53, 53), scale=1.5),
         BatchNorm((32, 64, 112, 112)),
         BatchNorm((32, 256, 56, 56)),
-        BatchNorm((32, 256, 56, 56), nhwc=True),
+        BatchNorm((32, 256, 56, 56), nhwc=True, over_limit=1.9),
         BatchNorm((32, 256, 56, 56), frozen=True),
-        BatchNorm((32, 256, 56, 56), dtype="bfloat16", nhwc=True),
+        BatchNorm((32, 256, 56, 56), dtype="bfloat16", nhwc=True, over_limit=1.9),
         BatchNorm((64, 2048, 7, 7)),
         BatchNorm((16384, 512)),
         BatchNorm((4, 16, 8, 8), required=TINY),
@@ -275,7 +276,6 @@ WORKLOADS: dict[str, list[Workload]] = {
             Gru((1024, 32, 64)),
             Gru((100, 21, 300)),
             Gru((128, 64, 1024)),
-            Lstm((100, 16, 256), required=2.5),
             Rnn((100, 16, 256)),
             Upsample((32, 256, 64, 64), required=3),
             Upsample((32, 256, 64, 64), required=3, nhwc=True),
@@ -288,6 +288,8 @@ WORKLOADS: dict[str, list[Workload]] = {
             BatchNorm((65536, 512)),
             LeakyRelu((64, 256, 112, 112)),
         ),
+        Lstm((100, 16, 256), required=2.5),
+        Lstm((100, 16, 256), dtype="float16"),
         BatchNorm((4, 16, 8, 8), required=TINY),
         LeakyRelu((4, 16, 8, 8), required=TINY),
         Example((), script="train_gru"),
@@ -309,7 +311,7 @@ MODELS: dict[str, list[Workload]] = {
         Lstm((1, 1, 256), forward_only=True),
         LstmCell((1, 256), forward_only=True),
         *_MODELS,
-        Model((1, 3, 56, 56), make=models.UNet, forward_only=True),
+        Model((1, 3, 76, 76), make=models.UNet, forward_only=True),
         Model((4, 3, 128, 128), make=models.UNet, required=round(1 / 0.85, 3)),
     ],
     "cuda": [
@@ -329,7 +331,7 @@ SMALLEST: dict[str, list[Workload]] = {
         BatchNorm((32, 64, 64, 64), nhwc=True),
         BatchNorm((16, 64, 64, 64), frozen=True),
         BatchNorm((32, 64, 64, 64), frozen=True, forward_only=True),
-        Upsample((1, 8, 32, 32), mode="nearest"),
+        Upsample((1, 16, 32, 32), mode="nearest"),
         Upsample((2, 64, 32, 32), nhwc=True),
         Upsample((32, 64, 32, 32), mode="nearest", nhwc=True),
         Gru((2, 1, 16), forward_only=True),
@@ -337,12 +339,14 @@ SMALLEST: dict[str, list[Workload]] = {
         GruCell((1, 16)),
     ],
     "cuda": [
-        BatchNorm((12, 32, 128, 128)),
-        BatchNorm((32, 256, 64, 64), nhwc=True),
-        BatchNorm((32, 256, 64, 64), frozen=True, dtype="float16"),
-        Upsample((8, 64, 64, 64)),
-        Upsample((8, 256, 8, 8)),
-        Upsample((16, 64, 64, 64), nhwc=True),
-        Upsample((32, 128, 64, 64), mode="nearest"),
+        BatchNorm((24, 32, 128, 128)),
+        BatchNorm((80, 256, 64, 64), nhwc=True),
+        BatchNorm((64, 256, 64, 64), frozen=True, dtype="float16"),
+        BatchNorm((32, 256, 64, 64), frozen=True, dtype="float16", forward_only=True),
+        Upsample((8, 64, 128, 128)),
+        Upsample((8, 64, 64, 64), forward_only=True),
+        Upsample((32, 256, 8, 8)),
+        Upsample((16, 64, 128, 128), nhwc=True),
+        Upsample((32, 128, 128, 128), mode="nearest"),
     ],
 }

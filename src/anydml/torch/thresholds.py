@@ -1,6 +1,7 @@
 """The sizes from which anydml's kernels are quicker than PyTorch's. Below them, the modules run PyTorch's operators.
 
-A call costs the host more than PyTorch's does, which only a large tensor repays. The choice depends on nothing but the
+A call costs the host more than PyTorch's does, which only a large tensor repays. On a GPU a gradient costs
+far more again, since autograd runs its Python on another thread, which must first wake up. The choice depends on nothing but the
 call, and not on the number of threads, so that a run repeats bit for bit. `python -m bench training/thresholds` times
 both sides at most of the thresholds. They were chosen on Zen 5 and on an H200.
 """
@@ -27,22 +28,29 @@ def batch_norm(input: Tensor, uses_batch_statistics: bool) -> bool:
     has_planes = input.dim() > 2 and input.stride(1) > 1
     has_gradient = torch.is_grad_enabled() and input.requires_grad
     if input.is_cuda:
-        if torch.compiler.is_compiling():
-            return False
-        # With planes, cuDNN gives each channel's sums to one multiprocessor.
-        if has_planes and (uses_batch_statistics or has_gradient) and count >= 3 * channels << 16:
-            return True
-        return bool(count * input.element_size() >= 1 << 27 if uses_batch_statistics else count >= 1 << 25)
+        return _batch_norm_on_gpu(input, has_planes, uses_batch_statistics, has_gradient)
     if uses_batch_statistics if has_planes else channels < _FEW_CHANNELS:
         return True
     return count >= 1 << (22 if has_gradient and not uses_batch_statistics else 23)
+
+
+def _batch_norm_on_gpu(input: Tensor, has_planes: bool, uses_batch_statistics: bool, has_gradient: bool) -> bool:
+    if torch.compiler.is_compiling():
+        return False
+    count: int = input.numel()
+    nbytes: int = count * input.element_size()
+    # With planes, cuDNN gives each channel's sums to one multiprocessor.
+    per_channel: int = count // input.shape[1] if has_planes else 0
+    if has_gradient:
+        return per_channel >= 3 << 17 or nbytes >= 5 << 26 or (count >= 1 << 26 and not uses_batch_statistics)
+    return per_channel >= 3 << 16 or nbytes >= 1 << 27 if uses_batch_statistics else count >= 1 << 25
 
 
 def interpolation(input: Tensor, result_count: float, mode: str) -> bool:
     """`result_count` is the number of elements of the result."""
     if input.is_cuda:
         return _interpolation_on_gpu(input, result_count, mode)
-    if result_count < (_LEAST_SIGNAL if input.dim() == 3 else 1 << 15):
+    if result_count < (_LEAST_SIGNAL if input.dim() == 3 else 1 << 16):
         return False
     if input.dim() > 3 and input.stride(1) == 1 and input.shape[1] >= _FEW_CHANNELS:
         if mode.startswith("nearest") or result_count <= input.numel():
@@ -52,19 +60,20 @@ def interpolation(input: Tensor, result_count: float, mode: str) -> bool:
 
 
 def _interpolation_on_gpu(input: Tensor, result_count: float, mode: str) -> bool:
+    factor = 4 if torch.is_grad_enabled() and input.requires_grad else 1
     if mode.startswith("nearest"):
-        return result_count >= 1 << 26
+        return result_count >= factor << 26
     if torch.are_deterministic_algorithms_enabled():  # PyTorch's linear modes are deterministic only in a slow form.
         return True
     if input.dim() < 3 or input.stride(1) == 1:
-        return result_count >= 1 << 24
+        return result_count >= factor << 24
     # Each of PyTorch's threads loops over all the planes.
-    return bool(result_count >= 1 << 23 or input.shape[0] * input.shape[1] >= 2048)
+    return bool(result_count >= factor << 23 or input.shape[0] * input.shape[1] >= factor << 11)
 
 
 def interpolation_scope(image: Tensor) -> bool:
     """Whether a model with this input can repay the microseconds that a function mode adds to each of its operators."""
-    return bool(image.numel() >= 1 << (19 if image.is_cuda else 13))
+    return bool(image.numel() >= 1 << (19 if image.is_cuda else 14))
 
 
 def recurrence(mode: str, input: Tensor, steps: int, batch: int, hidden: int, has_gradient: bool) -> bool:
