@@ -1,7 +1,7 @@
 """The sizes from which anydml's kernels are quicker than PyTorch's. Below them, the modules run PyTorch's operators.
 
-A call costs the host more than PyTorch's does, which only a large tensor repays. On a GPU a gradient costs
-far more again, since autograd runs its Python on another thread, which must first wake up. The choice depends on nothing but the
+A call costs the host more than PyTorch's does, which only a large tensor repays. On a GPU a gradient costs far more
+again, since autograd runs its Python on another thread, which must first wake up. The choice depends on nothing but the
 call, and not on the number of threads, so that a run repeats bit for bit. `python -m bench training/thresholds` times
 both sides at most of the thresholds. They were chosen on Zen 5 and on an H200.
 """
