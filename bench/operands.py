@@ -71,6 +71,7 @@ class Call(NamedTuple):
     desc: dml.ops.Operator
     inputs: Mapping[str, torch.Tensor]
     result_axes: Mapping[str, Sequence[int]] = {}
+    flags: dml.ExecutionFlags = dml.ExecutionFlags.NONE
 
 
 def apply(kind: type[dml.ops.Operator], /, *inputs: Any, **attributes: Any) -> Call:
@@ -102,10 +103,10 @@ class Operands:
         self.outputs = {name: call.inputs.get(name, tensor) for name, tensor in self.new_outputs().items()}
         buffers = {name: _buffer_of(t, call.desc.tensor(name)) for name, t in {**call.inputs, **self.outputs}.items()}
         constants = {name: buffers.pop(name).cpu() for name, t in call.inputs.items() if on.is_constant(t)}
-        self.problem = Problem(call.desc, buffers, constants)
+        self.problem = Problem(call.desc, buffers, constants, call.flags)
 
     def new_outputs(self) -> dict[str, torch.Tensor]:
-        desc, _, axes = self._call
+        desc, axes = self._call.desc, self._call.result_axes
         fields = desc.tensor_names()[1]
         described = {name: tensor for name, tensor in desc.tensors().items() if name.partition("[")[0] in fields}
         return {name: _allocate(tensor, self._device, axes.get(name)) for name, tensor in described.items()}

@@ -19,9 +19,10 @@ class Problem:
     desc: dml.ops.Operator
     buffers: dict[str, Any]  # bound for each dispatch
     constants: dict[str, Any]  # given to the compiler, in the host's memory
+    flags: dml.ExecutionFlags = dml.ExecutionFlags.NONE
 
     def compile(self, device: dml.Device) -> dml.CompiledOperator:
-        return device.compile(self.desc, constants=self.constants)
+        return device.compile(self.desc, constants=self.constants, flags=self.flags)
 
     def bind(self, device: dml.Device) -> Callable[[], None]:
         return self.compile(device).bind(self.buffers)
@@ -29,7 +30,7 @@ class Problem:
     def in_numpy(self) -> "Problem":
         """From PyTorch's tensors, over the same memory."""
         buffers, constants = ({name: t.numpy() for name, t in own.items()} for own in (self.buffers, self.constants))
-        return Problem(self.desc, buffers, constants)
+        return Problem(self.desc, buffers, constants, self.flags)
 
 
 def empty(sizes: Sequence[int], dtype: Any) -> np.ndarray:

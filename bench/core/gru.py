@@ -30,6 +30,7 @@ class Gru(CoreWorkload):
     linear_before_reset: bool = True
     ragged: bool = False
     bound_weights: bool = False  # ours are given at dispatch, and so may change between calls
+    allows_half: bool = False  # ours is compiled with ALLOW_HALF_PRECISION_COMPUTATION
 
     @property
     def directions(self):
@@ -42,6 +43,7 @@ class Gru(CoreWorkload):
             reset_before_linear=not self.linear_before_reset,
             ragged=self.ragged,
             bound_weights=self.bound_weights,
+            allows_half=self.allows_half,
         )
 
     def lengths(self, on):
@@ -76,7 +78,8 @@ class Gru(CoreWorkload):
             Direction=self.direction,
             LinearBeforeReset=self.linear_before_reset,
         )
-        return Call(desc, inputs)
+        flags = dml.ExecutionFlags
+        return Call(desc, inputs, flags=flags.ALLOW_HALF_PRECISION_COMPUTATION if self.allows_half else flags.NONE)
 
     def probes(self, posed):
         if posed.on.is_gpu:
@@ -205,15 +208,21 @@ def on_gpu(dtype):
         Gru(256, 1, 256, 256, linear_before_reset=False),
         Gru(128, 16, 256, 256, linear_before_reset=False),
         Gru(1024, 32, 64, 64, linear_before_reset=False),
-        Gru(1, 1, 256, 256),
+        *(Gru(1, batch, 256, 256, required=1.2) for batch in (1, 16, 64, 256)),
+        Gru(1, 8, 1024, 1024, required=1.2),
+        Gru(1, 37, 100, 300, required=1.2),
         Gru(128, 512, 256, 256),
         Gru(128, 1024, 128, 128),
-        Gru(128, 256, 1024, 1024),
+        Gru(64, 256, 1024, 1024),
         Gru(32, 16, 2048, 2048),
         Gru(32, 256, 2048, 2048),
     ]
 
 
+ALLOWING_HALF = [
+    Gru(64, 256, 1024, 1024, dtype="float16", allows_half=True, required=1.3),
+    Gru(32, 256, 2048, 2048, dtype="float16", allows_half=True, required=1.3),
+]
 ON_CPU = [
     Gru(1, 1, 256, 256, required=3),
     Gru(100, 1, 128, 128, required=2.3),
@@ -238,4 +247,4 @@ ON_CPU = [
     Gru(100, 1, 256, 256, dtype="float16"),
     Gru(100, 16, 256, 256, dtype="float16"),
 ]
-WORKLOADS = {"cpu": ON_CPU, "cuda": in_both_types(on_gpu)}
+WORKLOADS = {"cpu": ON_CPU, "cuda": in_both_types(on_gpu) + ALLOWING_HALF}

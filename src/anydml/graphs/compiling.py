@@ -7,6 +7,7 @@ from anydml.backends.interface import Backend, Executable
 from anydml.compiler import compile_program
 from anydml.core.arrays import Array
 from anydml.core.constants import shared_constant
+from anydml.core.enums import ExecutionFlags
 from anydml.core.tensor import byte_extent
 from anydml.graphs.lowering import lower
 from anydml.graphs.network import Edge, Network
@@ -17,10 +18,10 @@ from anydml.ir.program import Program
 
 
 def compile_network(
-    network: Network, constants: Mapping[str, Array], backend: Backend[AnyStep], optimize: bool
+    network: Network, constants: Mapping[str, Array], backend: Backend[AnyStep], optimize: bool, flags: ExecutionFlags
 ) -> Executable:
     """The executable takes the inputs, less the constants, and then the outputs."""
-    return compile_program(network_program(network, constants, optimize), {}, backend, fusing=optimize)
+    return compile_program(network_program(network, constants, optimize).permitted(flags), {}, backend, fusing=optimize)
 
 
 def network_program(network: Network, constants: Mapping[str, Array], optimize: bool) -> Program:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from anydml.core.enums import ExecutionFlags
 from anydml.core.layout import Sizes, packed_strides
 from anydml.core.tensor import NUMPY_TYPES, DType, TensorDesc, byte_extent, strides_of
 from anydml.ir.attention import Attention
@@ -84,6 +85,15 @@ class Program:
 
     def add(self, primitive: Primitive) -> None:
         self.primitives.append(primitive)
+
+    def permitted(self, flags: ExecutionFlags) -> "Program":
+        """Marks the primitives that a flag concerns, so that it is in the key of all that is cached for them."""
+        if ExecutionFlags.ALLOW_HALF_PRECISION_COMPUTATION in flags:
+            self.primitives = [
+                dataclasses.replace(each, allows_half_precision=True) if isinstance(each, Recurrent) else each
+                for each in self.primitives
+            ]
+        return self
 
     def copy(self, source: TensorDesc | View, target: TensorDesc | View) -> None:
         """Adds a copy, in which the source is broadcast from its axes of size 1."""

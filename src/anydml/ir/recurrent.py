@@ -103,6 +103,7 @@ class Recurrent:
     cells: tuple[Cell, ...]
     lengths: View | None  # (B,) of UINT32; a length above T counts as T
     has_non_constant_weights: bool = False  # set by the compiler: such weights cannot be packed ahead of time
+    allows_half_precision: bool = False  # the operands of float16 weights may be rounded to float16
 
     @property
     def reads(self) -> tuple[View, ...]:

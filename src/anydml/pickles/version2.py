@@ -59,7 +59,8 @@ def _take_apart(value: Any) -> tuple[str, Fields]:
         case Device():
             return name, {"name": value.name, "threads": value.thread_limit, "strict": value.strict}
         case CompiledOperator():
-            return name, {"Device": value.device, "Desc": value.desc, "Constants": value.constant_bytes()}
+            flags = {"Flags": int(value.flags)} if value.flags else {}
+            return name, {"Device": value.device, "Desc": value.desc, "Constants": value.constant_bytes(), **flags}
         case Edge():
             # The nodes that share an edge hold one object, and pickle keeps that identity.
             return "GRAPH_EDGE", {"Name": value.name, "Data": None if value.data is None else value.data.tobytes()}
@@ -82,7 +83,7 @@ def rebuild(name: str, fields: Fields) -> Any:
         return OPERATORS[name](**fields)
     match name:
         case "CompiledOperator":
-            return _compile(fields["Device"], fields["Desc"], fields["Constants"])
+            return _compile(fields["Device"], fields["Desc"], fields["Constants"], fields.get("Flags", 0))
         case "GRAPH_EDGE":
             return _edge(fields["Name"], fields["Data"])
         case "GRAPH":
@@ -111,9 +112,9 @@ def _edge(name: str, data: bytes | None) -> Edge:
     return Edge(name, None if data is None else shared_constant(np.frombuffer(data, np.uint8), len(data)))
 
 
-def _compile(device: Device, desc: Operator | Network, constants: Mapping[str, bytes]) -> CompiledOperator:
+def _compile(device: Device, desc: Operator | Network, constants: Mapping[str, bytes], flags: int) -> CompiledOperator:
     """A pickle holds no machine code. A strict device wants each constant padded to its tensor's total size."""
     tensors = desc.tensors()
     if device.strict:
         constants = {name: data.ljust(tensors[name].TotalTensorSizeInBytes, b"\0") for name, data in constants.items()}
-    return device.compile(desc, constants=constants)
+    return device.compile(desc, constants=constants, flags=enums.ExecutionFlags(flags))

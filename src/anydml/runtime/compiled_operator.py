@@ -16,6 +16,7 @@ from anydml.binding.plain_arrays import is_torch_tensor
 from anydml.binding.slots import Int4Slot, Slot
 from anydml.binding.torch_tensors import rebinding_when_moved
 from anydml.core.arrays import Array
+from anydml.core.enums import ExecutionFlags
 from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.core.stored import Stored
@@ -40,11 +41,13 @@ class CompiledOperator(Stored):
         self,
         device: "Device",
         desc: Operator | Network,
+        flags: ExecutionFlags,
         slots: Mapping[str, Slot],
         constants: Mapping[str, Array],
         executable: Executable,
     ) -> None:
         self.device, self.desc, self.slots, self.executable = device, desc, slots, executable
+        self.flags = flags
         self.overlap_rules = OverlapRules(desc, device.strict)
         self.unused_inputs = desc.unused_inputs if isinstance(desc, Network) else frozenset()
         self._run = self._taking_any_array(executable.run)

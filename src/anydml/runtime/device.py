@@ -75,15 +75,16 @@ class Device(Stored):
     ) -> CompiledOperator:
         """Checks and compiles a description, or a graph as far as it leads to the named `outputs`.
 
-        `constants` are inputs that are copied now, and not bound again. The flags only grant permissions, and no
-        device needs one.
+        `constants` are inputs that are copied now, and not bound again. Of the flags, only
+        ALLOW_HALF_PRECISION_COMPUTATION has an effect: a GPU may then round the state of a float16 recurrence.
         """
-        to_member(ExecutionFlags, flags, "flags")
+        flags = to_member(ExecutionFlags, flags, "flags")
         compiled = desc if outputs is None and isinstance(desc, Operator | Network) else _network_of(desc, outputs)
-        return CompiledOperator(self, compiled, *self._build(compiled, {} if constants is None else constants))
+        built = self._build(compiled, {} if constants is None else constants, flags)
+        return CompiledOperator(self, compiled, flags, *built)
 
     def _build(
-        self, desc: Operator | Network, constants: Mapping[str, Any]
+        self, desc: Operator | Network, constants: Mapping[str, Any], flags: ExecutionFlags
     ) -> tuple[dict[str, Slot], dict[str, Array], Executable]:
         if isinstance(desc, Operator):
             validate(desc, self.strict)
@@ -94,9 +95,9 @@ class Device(Stored):
             fixed = self._take_constants(desc, slots, constants)
             with self.backend.compiling(), progress.shown(f"Compiling {desc.type_name}"):
                 if isinstance(desc, Network):
-                    executable = compile_network(desc, fixed, self.backend, optimize=self.backend.optimizes_graphs)
+                    executable = compile_network(desc, fixed, self.backend, self.backend.optimizes_graphs, flags)
                 else:
-                    executable = compile_program(desc.program(), fixed, self.backend)
+                    executable = compile_program(desc.program().permitted(flags), fixed, self.backend)
         except ValidationError as error:
             raise error if error.label else error.within(desc.type_name) from None
         if isinstance(desc, Operator):
