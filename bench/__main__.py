@@ -21,6 +21,7 @@ SUITES = (
     "exported",
     "training",
     "overheads",
+    "scaling",
     "contention",
     "c_dispatch",
 )

@@ -1,0 +1,1 @@
+"""A model of how well large cases would use 16 and 64 cores."""
