@@ -146,3 +146,15 @@ def test_rows_that_are_already_in_order(device, rng, pattern):
 
 def test_long_strided_rows(device, rng):
     check_top_k(device, rng, rng.integers(0, 99, (4500, 3), np.uint16), 9, descending=False, axis=0, layout="strided")
+
+
+@pytest.mark.parametrize("threads", [1, 16])
+def test_a_scan_across_rows_has_a_strip_for_each_thread(rng, threads):
+    x = rng.integers(-9, 9, (300, 1000)).astype(np.float32)
+    tensor = dml.TensorDesc("float32", x.shape)
+    fields = {"Axis": 0, "AxisDirection": "INCREASING", "HasExclusiveSum": False}
+    desc = dml.ops.CumulativeSummation(InputTensor=tensor, OutputTensor=tensor, **fields)
+    op = dml.Device("cpu", threads=threads).compile(desc)
+    assert f" {threads} thread" in op.explain()
+    op.dispatch(InputTensor=x, OutputTensor=(y := np.empty_like(x)))
+    np.testing.assert_array_equal(y, x.cumsum(0))

@@ -8,14 +8,16 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, LaneStep, vector_type, vectors
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
-from anydml.core.layout import ceil_div
+from anydml.core.layout import ceil_div, round_up
 from anydml.core.tensor import DType
 from anydml.ir.decompositions.scan_sort import scan_accumulator_type
 from anydml.ir.expr import FLOAT64, Op, compute_type, identity
 from anydml.ir.scan_sort import Scan
 from anydml.ir.view import View
+from anydml.symbolic import one_instruction
 
 STRIP = 512  # rows that are scanned side by side; their accumulators stay in L1
+MIN_STRIP = 32  # so that two threads seldom store to one cache line
 MIN_ACROSS = 4
 
 
@@ -90,10 +92,11 @@ class ScanAcross(_ScanKernel):
         across = task.integers("across")
         accumulators = task.worker_memory()
         length = task.integer("length")
+        strip = task.integer("strip")
         neutral = self.neutral(f, lanes)
         span = task.share(math.prod(sizes[1:], start=sizes[0]))
         for indices, (source, *start, target) in walk_grid(f, sizes, task.pointers("views"), strides, span):
-            width = (task.integer("rows") - indices[-1] * STRIP).minimum(STRIP)
+            width = (task.integer("rows") - indices[-1] * strip).minimum(strip)
             for first in f.range(0, width, lanes):
                 initial = self.load(1, start[0], across[1], first, lanes, width - first) if start else neutral
                 f.store(accumulators + first * itemsize, initial)
@@ -107,17 +110,25 @@ class ScanAcross(_ScanKernel):
                     self.store(before if self.exclusive else after, target_row, across[-1], first, count)
 
 
+@one_instruction
+def _strip_rows(outer_count: int, rows: int, threads: int) -> int:
+    """Strips are narrower where there would be too few for the threads. No bit of the result depends on them."""
+    strips = ceil_div(threads, outer_count)
+    return min(round_up(ceil_div(rows, strips), MIN_STRIP), STRIP)
+
+
 def launch_scan(scan: Scan, views: Sequence[View], is_across: bool, threads: int) -> Launch:
     """The views come from `coalesced_rows`."""
     *sizes, length = views[0].sizes
     rows = sizes[-1]
     strides = [byte_strides(view, range(len(sizes))) for view in views]
+    strip = _strip_rows(math.prod(sizes[:-1]), rows, threads)
     kernel: Kernel
     if is_across:
         accesses = [Access.in_loop(view.pick_axes([-2])) for view in views]
         kernel = ScanAcross(tuple(accesses), scan.reduction, scan.exclusive)
-        sizes[-1] = ceil_div(rows, STRIP)
-        strides = [[*own[:-1], own[-1] * STRIP] for own in strides]
+        sizes[-1] = ceil_div(rows, strip)
+        strides = [[*own[:-1], own[-1] * strip] for own in strides]
     else:
         accesses = list(map(Access.in_loop, views))
         accesses[1:-1] = [Access(view.dtype, LaneStep.BROADCAST) for view in views[1:-1]]
@@ -133,7 +144,7 @@ def launch_scan(scan: Scan, views: Sequence[View], is_across: bool, threads: int
     }
     return Launch(
         kernel,
-        {**arguments, "rows": rows, "length": length, "share": share},
+        {**arguments, "rows": rows, "length": length, "strip": strip, "share": share},
         reads=scan.reads,
         outputs=scan.writes,
         tasks=tasks,
