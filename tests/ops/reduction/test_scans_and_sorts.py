@@ -156,5 +156,5 @@ def test_a_scan_across_rows_has_a_strip_for_each_thread(rng, threads):
     desc = dml.ops.CumulativeSummation(InputTensor=tensor, OutputTensor=tensor, **fields)
     op = dml.Device("cpu", threads=threads).compile(desc)
     assert f" {threads} thread" in op.explain()
-    op.dispatch(InputTensor=x, OutputTensor=(y := np.empty_like(x)))
+    op.bind(InputTensor=x, OutputTensor=(y := np.empty_like(x)))()
     np.testing.assert_array_equal(y, x.cumsum(0))
