@@ -15,10 +15,10 @@ from anydml.ir.plan import Plan
 from anydml.ir.program import Primitive
 
 if TYPE_CHECKING:
-    from anydml.backends.cpu.convolution.row_tiles import ConvolutionChain
     from anydml.backends.cpu.executable import CpuExecutable
     from anydml.backends.cpu.launch import Launch
     from anydml.backends.cpu.linking import EncodedPlan
+    from anydml.backends.cpu.select import Group
     from anydml.backends.cpu.setup import CpuSetup
 
 
@@ -40,12 +40,12 @@ class CpuBackend:
     def compiling(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def group(self, primitives: Sequence[Primitive]) -> Sequence["Primitive | ConvolutionChain"]:
+    def group(self, primitives: Sequence[Primitive]) -> Sequence["Group"]:
         from anydml.backends.cpu.select import group_primitives
 
         return group_primitives(primitives, self.target)
 
-    def select(self, group: "Primitive | ConvolutionChain") -> list["Launch"]:
+    def select(self, group: "Group") -> list["Launch"]:
         from anydml.backends.cpu.select import select_launches
 
         return select_launches(group, self.target, self.threads)

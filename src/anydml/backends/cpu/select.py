@@ -1,6 +1,7 @@
 """Chooses the kernels for each primitive. The rarer families of kernels are imported when they are first needed."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 from anydml.backends.cpu.convolution import select_convolution
 from anydml.backends.cpu.convolution.depth_first import launch_depth_first
@@ -12,8 +13,8 @@ from anydml.backends.cpu.convolution.row_tiles import (
 )
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.loops import select_loop
+from anydml.backends.cpu.narrow_recurrence.grouping import NarrowLayers, with_narrow_layers
 from anydml.backends.cpu.products.matmul import select_matmul
-from anydml.backends.cpu.products.recurrence_launch import select_recurrent
 from anydml.backends.cpu.target import Target
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
@@ -25,17 +26,19 @@ from anydml.ir.recurrent import Recurrent
 from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
 
-
-def group_primitives(primitives: Sequence[Primitive], target: Target) -> Sequence[Primitive | ConvolutionChain]:
-    return with_convolution_chains(list(with_overlap_adds(primitives)), target)
+Group: TypeAlias = Primitive | ConvolutionChain | NarrowLayers
 
 
-def select_launches(group: Primitive | ConvolutionChain, target: Target, threads: int) -> list[Launch]:
+def group_primitives(primitives: Sequence[Primitive], target: Target) -> Sequence[Group]:
+    return with_convolution_chains(with_narrow_layers(list(with_overlap_adds(primitives))), target)
+
+
+def select_launches(group: Group, target: Target, threads: int) -> list[Launch]:
     parts = depth_first_or_apart(group, target, threads) if isinstance(group, ConvolutionChain) else [group]
     return [launch for part in parts for launch in _launches(part, target, threads)]
 
 
-def _launches(primitive: Primitive | DepthFirstGroup, target: Target, threads: int) -> Iterator[Launch]:
+def _launches(primitive: Primitive | DepthFirstGroup | NarrowLayers, target: Target, threads: int) -> Iterator[Launch]:
     match primitive:
         case Loop():
             return select_loop(primitive, threads)
@@ -61,5 +64,11 @@ def _launches(primitive: Primitive | DepthFirstGroup, target: Target, threads: i
             from anydml.backends.cpu.attention import select_attention
 
             return select_attention(primitive, target, threads)
+        case NarrowLayers():
+            from anydml.backends.cpu.narrow_recurrence.launching import launch_narrow_layers
+
+            return launch_narrow_layers(primitive, target, threads)
         case Recurrent():
+            from anydml.backends.cpu.products.recurrence_launch import select_recurrent
+
             return select_recurrent(primitive, target, threads)

@@ -22,6 +22,7 @@ from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, has_channels_last, suits_matmuls
+from anydml.ir.plan import AnyStep, Step
 from anydml.ir.program import Primitive
 from anydml.ir.view import Buffer, Role, View
 from anydml.symbolic import gcd, one_instruction, opaque_result
@@ -73,9 +74,9 @@ class ConvolutionChain(NamedTuple):
     convolutions: Sequence[Convolution]
 
 
-def with_convolution_chains(primitives: Sequence[Primitive], target: Target) -> list[Primitive | ConvolutionChain]:
+def with_convolution_chains(primitives: Sequence[AnyStep], target: Target) -> list[AnyStep | ConvolutionChain]:
     """Replaces convolutions by chains. A chain takes the position of its last convolution."""
-    parts: dict[int, Primitive | ConvolutionChain] = dict(enumerate(primitives))
+    parts: dict[int, AnyStep | ConvolutionChain] = dict(enumerate(primitives))
     for sequence in _sequences(primitives, target):
         if len(sequence) > 1:
             *earlier, last = sequence
@@ -109,7 +110,7 @@ def _rows_of(view: View, start: int, stop: int) -> View:
     return replace(view, sizes=sizes, offset=view.offset + start * view.strides[SPATIAL])
 
 
-def _sequences(primitives: Sequence[Primitive], target: Target) -> Iterator[dict[int, Convolution]]:
+def _sequences(primitives: Sequence[Step], target: Target) -> Iterator[dict[int, Convolution]]:
     """Sequences of convolutions in which each feeds only the next, keyed by their indices among the primitives.
 
     A sequence ends before a convolution that expands, so the tensors between sequences are the small ones.
