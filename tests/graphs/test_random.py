@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import anydml as dml
+from anydml import compiler
+from anydml.backends.cpu import select as cpu_select
 from tests.support import random_graphs
 from tests.support.random_graphs.movement import reinterpreted
 from tests.support.random_graphs.recipe import TOLERANCES, is_float
@@ -54,6 +56,15 @@ def test_fusing_pointwise_nodes_changes_no_bit(device, seed):
     expected = recipe.run_one_by_one(lambda *call, **attributes: alone(device, *call, **attributes))
     assert_same_bits(recipe, recipe.run(device, recipe.outputs), expected)
     assert_same_bits(recipe, recipe.run(device, recipe.values), expected)
+
+
+def test_eliding_copies_and_merging_siblings_changes_no_bit(device, seed, monkeypatch):
+    recipe = random_graphs.draw(seed, random_graphs.STREAMING, is_bit_exact=True)
+    actual = recipe.run(device, recipe.outputs)
+    monkeypatch.setattr(compiler, "elide_copies", lambda primitives, _: primitives)
+    monkeypatch.setattr(compiler, "fuse_siblings", lambda primitives, _: primitives)
+    monkeypatch.setattr(cpu_select, "with_narrow_layers", list)
+    assert_same_bits(recipe, actual, recipe.run(device, recipe.outputs))
 
 
 def alone(device, function, *arrays, **attributes):

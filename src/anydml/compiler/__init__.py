@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from anydml.backends.interface import Backend, Executable, select_all
 from anydml.compiler.constant_folding import fold_constants
+from anydml.compiler.copy_elision import elide_copies
 from anydml.compiler.copy_propagation import propagate_copies, with_copies_split
 from anydml.compiler.dense_filters import with_dense_filters_marked
 from anydml.compiler.fusion import fuse
 from anydml.compiler.memory import make_plan
+from anydml.compiler.sibling_fusion import fuse_siblings
 from anydml.compiler.simplify import simplify, without_dead_code
 from anydml.core.arrays import Array
 from anydml.core.constants import shared_constant
@@ -49,7 +51,8 @@ def optimize_program(
     changing = changing_buffers(primitives, arguments)
     if fusing:
         fused = fuse(list(with_copies_split(primitives)), changing)
-        primitives = list(fold_constants(propagate_copies(fused, changing), changing))
+        fused = fuse_siblings(elide_copies(propagate_copies(fused, changing), changing), changing)
+        primitives = list(fold_constants(fused, changing))
     primitives = [_with_weights_marked(primitive, changing) for primitive in primitives]
     verify(primitives)
     given = program.constants | {program.views[name].buffer: array for name, array in constants.items()}

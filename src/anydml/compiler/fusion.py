@@ -67,7 +67,7 @@ def _inline_producer(producer: Primitive, consumer: Loop, edge: View) -> Loop | 
     views = _compose_all(edge, store.view, producer.loads)
     if views is None or not keeps_reduction_order(consumer, edge, views):
         return None
-    loads = _FusedLoads()
+    loads = FusedLoads()
     if producer.is_copy and store.view.dtype.itemsize == edge.dtype.itemsize:
         value = loads.leaf(replace(views[0], dtype=edge.dtype), _load_of(consumer, edge))
     elif store.view.dtype == edge.dtype and edge.count <= store.view.count:  # or it would be computed many times
@@ -96,7 +96,7 @@ def _append_to_producer(producer: Primitive, consumer: Loop, edge: View) -> Prim
         return None
 
     def with_consumer_applied(value: Expr, producer_loads: Sequence[View]) -> tuple[Expr, tuple[View, ...]] | None:
-        loads = _FusedLoads()
+        loads = FusedLoads()
         result = as_stored(loads.renumbered([value], producer_loads)[0], edge.dtype)
         (result,) = loads.renumbered(consumer.values, others, {others[consumer.loads.index(edge)]: result})
         return (result, tuple(loads.views)) if loads.within_limits([result]) else None
@@ -141,7 +141,7 @@ def _load_of(loop: Loop, view: View) -> Expr:
     return next(node for node in walk(loop.values) if node.op == Op.LOAD and loop.loads[node.index] == view)
 
 
-class _FusedLoads:
+class FusedLoads:
     """The distinct loads of the fused formula."""
 
     def __init__(self) -> None:
