@@ -18,7 +18,7 @@ from bench.harness.machine import ROOT
 from bench.models.catalogue import LISTED, PublicModel, public_models
 
 SPEEDUP = f"onnxruntime ÷ {OURS}"
-REQUIRED = {"gtcrn": 11, "plc_nsnet2": 2.7, "dtln_1": 2.9, "silero_vad": 4}
+REQUIRED = {"gtcrn": 15, "plc_nsnet2": 2.7, "dtln_1": 2.9, "silero_vad": 4}
 FRAME, HOP = 512, 256  # GTCRN's samples
 SILENT_FRAMES = 2000  # They last long enough for a decaying state to become subnormal.
 STARTS = 21

@@ -12,8 +12,8 @@ class Workload(NamedTuple):
 _SENTENCE = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], (1, 77))
 
 WORKLOADS = {
-    "gtcrn": Workload(8),
-    "gtcrn_simple": Workload(8),
+    "gtcrn": Workload(12),
+    "gtcrn_simple": Workload(12),
     "plc_nsnet2": Workload(2, {"input": (3, 1, 805)}),
     "dtln_1": Workload(2.2),
     "silero_vad": Workload(3, {"input": (3, 576), "state": (2, 3, 128)}),

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Sequence
 
-from anydml.aot.interface import Interface
+from anydml.aot.interface import Interface, StatePair
 from anydml.aot.tables import Base, PlanTables
 from anydml.backends.cpu.allocation import HUGE_PAGE
 from anydml.compiler.memory import ALIGNMENT
@@ -21,10 +21,11 @@ class InstanceWord(enum.IntEnum):
 class InstanceLayout:
     """Offsets in bytes: the words, two copies of the state, the scratch, and room for copies of the inputs.
 
-    A run reads one copy of the state and writes the other, and then they change roles.
+    A run reads one copy of the state and writes the other, and then they change roles. State that is updated in
+    place has one copy, which follows those two.
     """
 
-    def __init__(self, interface: Interface, levels: Sequence[PlanTables]) -> None:
+    def __init__(self, interface: Interface, levels: Sequence[PlanTables], in_place: Sequence[StatePair]) -> None:
         network = interface.network
         self.argument_bases = {name: 1 + number for number, name in enumerate([*network.inputs, *network.outputs])}
         self.first_own_base = 1 + len(self.argument_bases)
@@ -33,9 +34,10 @@ class InstanceLayout:
         self._reserve(8 * (InstanceWord.BASES + base_count))
 
         self.state_start = self._end
-        self.state = {pair: self._reserve(byte_extent(pair.tensor)) for pair in interface.state}
+        self.state = {pair: self._reserve(byte_extent(pair.tensor)) for pair in interface.state if pair not in in_place}
         self.state_bytes = self._end - self.state_start
         self._reserve(self.state_bytes)
+        self.state_in_place = {pair: self._reserve(byte_extent(pair.tensor)) for pair in in_place}
         self.scratch = self._reserve(max(level.scratch_bytes for level in levels))
         self.always_used_bytes = self._end
 

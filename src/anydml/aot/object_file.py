@@ -8,12 +8,14 @@ from anydml.aot import x86
 from anydml.aot.interface import Interface
 from anydml.aot.platforms import Platform
 from anydml.aot.runtime import PUBLIC_FUNCTIONS, Runtime
+from anydml.aot.state_in_place import with_state_in_place
 from anydml.aot.tables import ReadOnlyData, tables_of
 from anydml.backends.cpu import jit
 from anydml.backends.cpu.backend import CpuBackend
 from anydml.backends.cpu.codegen.function import Module
 from anydml.backends.interface import select_all
 from anydml.compiler import optimize_program
+from anydml.compiler.copy_elision import overwritten_buffers
 from anydml.compiler.memory import make_plan
 from anydml.core.exceptions import ValidationError
 from anydml.core.progress import tracked
@@ -33,10 +35,14 @@ def object_code(name: str, interface: Interface, platform: Platform) -> bytes:
     multiplies_integers = any(isinstance(each, Matmul | Convolution) and each.is_integral for each in primitives)
     levels = [level for level in platform.levels if multiplies_integers or not level.is_for_integer_products]
 
+    backends = (CpuBackend(threads=1, target=platform.target(level)) for level in levels)
+    plans = [make_plan(select_all(backend, primitives), arguments, constants) for backend in backends]
+    buffers = {name: view.buffer for name, view in program.views.items()}
+    plans, in_place = with_state_in_place(plans, interface.state, buffers, overwritten_buffers(primitives))
+
     data, tables, kernels = ReadOnlyData(), [], []
-    for level in levels:
+    for level, plan in zip(levels, plans, strict=True):
         target = platform.target(level)
-        plan = make_plan(select_all(CpuBackend(threads=1, target=target), primitives), arguments, constants)
         tables.append(tables_of(plan, data))
         modules = []
         for number, unit in enumerate(tracked(tables[-1].units, f"generating code for {level.name}")):
@@ -46,7 +52,7 @@ def object_code(name: str, interface: Interface, platform: Platform) -> bytes:
 
     main = Module(platform.target(levels[0]), name)
     entries = [[f"{module.name}_main" for module in modules] for modules in kernels]
-    runtime = Runtime(main, interface, platform, tables, entries)
+    runtime = Runtime(main, interface, platform, tables, entries, in_place)
     _require_within_reach(len(data.contents) + runtime.static_bytes)
     runtime.emit()
     text = _joined(main, [module for modules in kernels for module in modules], platform) + runtime.globals(data)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from anydml.aot import x86
 from anydml.aot.instance import InstanceLayout, InstanceWord
-from anydml.aot.interface import Interface
+from anydml.aot.interface import Interface, StatePair
 from anydml.aot.platforms import Platform
 from anydml.aot.tables import Base, PlanTables, ReadOnlyData, StepWord
 from anydml.backends.cpu.allocation import HUGE_PAGE, size_and_alignment
@@ -34,10 +34,11 @@ class Runtime:
         platform: Platform,
         tables: Sequence[PlanTables],
         kernels: Sequence[Sequence[str]],
+        in_place: Sequence[StatePair],
     ) -> None:
         self._module, self._interface, self._platform = module, interface, platform
         self._tables, self._kernels = tables, kernels
-        self._layout = InstanceLayout(interface, tables)
+        self._layout = InstanceLayout(interface, tables, in_place)
         prepared_bytes = max(level.prepared_bytes for level in tables)
         self._prepared_bytes, self._prepared_alignment = size_and_alignment(prepared_bytes)
         if not platform.is_linux:  # Only there can a program ask for huge pages.
@@ -172,6 +173,8 @@ class Runtime:
         for pair, offset in layout.state.items():
             addresses[pair.input] = instance + offset + side
             addresses[pair.output] = instance + offset + other_side
+        for pair, offset in layout.state_in_place.items():
+            addresses[pair.input] = addresses[pair.output] = instance + offset
 
         for name, base in layout.argument_bases.items():
             f.store(self._base(instance, base), addresses[name])
@@ -179,7 +182,7 @@ class Runtime:
 
     def _emit_reset(self, f: Function) -> None:
         (instance,) = f.parameters
-        _fill_with_zeros(instance + self._layout.state_start, 2 * self._layout.state_bytes)
+        _fill_with_zeros(instance + self._layout.state_start, self._layout.scratch - self._layout.state_start)
 
     def _emit_destroy(self, f: Function) -> None:
         (instance,) = f.parameters
