@@ -65,7 +65,7 @@ class _WinogradEmitter:
         self.count = self.span[1] - self.span[0]
         self.first_column = task.number % blocks * block_columns
         self.end_column = (self.first_column + block_columns).minimum(self.columns)
-        self.row_bytes, self.pitch, sums_offset = task.integers("layout")
+        self.point_bytes, self.pitch, sums_offset = task.integers("layout")
         self.points = task.worker_memory()
         self.sums = self.points + sums_offset
 
@@ -97,7 +97,7 @@ class _WinogradEmitter:
                 for row in zip(*(_input_transform(column) for column in zip(*rows, strict=True)), strict=True):
                     for value in row:
                         f.store(address, value)
-                        address += self.row_bytes
+                        address += self.point_bytes
             tile.value += self.pitch
 
     def multiply(self, column: Value) -> None:
@@ -115,8 +115,10 @@ class _WinogradEmitter:
                     next_weights = weights + length * (
                         self.panel_row_bytes + first // register_tile.rows * self.prefetch_pace
                     )
-                    sums = TileAccumulators(f, register_tile, weights, WeightPrefetch(next_weights, self.prefetch_pace))
-                    rows = [self.points + tile * self.pitch + point * self.row_bytes for tile in tiles]
+                    sums = TileAccumulators(
+                        f, register_tile, [weights], WeightPrefetch(next_weights, self.prefetch_pace)
+                    )
+                    rows = [self.points + tile * self.pitch + point * self.point_bytes for tile in tiles]
                     sums.add_segment(rows, at, at + length * self.size)
                     for row, values in enumerate(sums.values):
                         sums_row = self.sums + (first + row) * pitch + point * self.panel_row_bytes

@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from anydml.backends.cpu.codegen.function import Function, Variable
-from anydml.backends.cpu.codegen.memory import prefetch, vector_type
+from anydml.backends.cpu.codegen.memory import prefetch, prefetch_vectors, vector_type
 from anydml.backends.cpu.codegen.values import Number, Value
 from anydml.backends.cpu.products.inner_loop import add_outer_product, fits_registers
 from anydml.backends.cpu.target import Target
@@ -30,6 +30,10 @@ TYPICAL_ROWS = 64  # The usual width of a panel is the best on average for fewer
 SMALL_CONSTANT_BYTES = 128 << 10
 LARGE_CONSTANT_BYTES = 4 << 20
 WORTH_ANOTHER_COPY = 1.1
+# Fewer than FETCH_ROWS rows wait on their weights, which come quicker in several streams that are prefetched straight
+# into L1. Chosen by one row by 768 x 3072 weights on Zen 5, with AVX-512 and with AVX2.
+MAX_STREAMS = 4
+STREAM_LEAD_BYTES = 2048
 
 
 class WeightPrefetch(NamedTuple):
@@ -46,6 +50,7 @@ class RegisterTile:
     vectors: int
     unroll: int = 1  # values of k in each iteration of the loop
     prefetches: int = 0  # in each iteration
+    streams: int = 1  # The tile's vectors come from this many neighbouring panels.
 
     @classmethod
     def for_shape(cls, target: Target, dtype: DType, row_count: int, columns: int, constant_k: int) -> "RegisterTile":
@@ -57,16 +62,26 @@ class RegisterTile:
         constant_bytes = columns * constant_k * dtype.itemsize
         return cls(dtype, *_best_shape(target, target.lanes(dtype), row_count, columns, constant_bytes))
 
+    def with_streams(self, target: Target, columns: int, threads: int) -> "RegisterTile":
+        """This tile, widened to several panels, for rows that are too few to hide the fetching of their weights."""
+        streams = _streams(target, self.rows, self.vectors, ceil_div(columns, self.width(target)), threads)
+        return replace(self, vectors=self.vectors * streams, streams=streams)
+
     def with_inner_loop(self, target: Target, segment: int, tiles: int) -> "RegisterTile":
         """This tile, unrolled for segments whose lengths are multiples of `segment`.
 
         `tiles` tiles share the prefetching of the next weights. If it is 0, nothing is prefetched.
         """
+        tiles = tiles if self.streams == 1 else 0
         unroll, prefetches = _inner_loop(segment, self.panel_row_bytes(target), tiles, self.rows * self.vectors)
-        return RegisterTile(self.dtype, self.rows, self.vectors, unroll, prefetches)
+        return replace(self, unroll=unroll, prefetches=prefetches)
+
+    @property
+    def panel_vectors(self) -> int:
+        return self.vectors // self.streams
 
     def panel_row_bytes(self, target: Target) -> int:
-        """A panel has one row for each k."""
+        """A panel has one row for each k. This counts the rows of all the streams."""
         return self.vectors * target.vector_bytes
 
     def width(self, target: Target) -> int:
@@ -111,6 +126,15 @@ def _typical_cycles(target: Target, vectors: int) -> float:
 
 
 @one_instruction
+def _streams(target: Target, rows: int, vectors: int, panels: int, threads: int) -> int:
+    def duration(streams: int) -> float:
+        return ceil_div(panels, streams * threads) * (streams + 0.6)
+
+    spare_registers = target.registers - rows - (vectors if rows > 1 else 0)  # A single row needs none for its weights.
+    return min(range(1, max(min(spare_registers // (rows * vectors), MAX_STREAMS), 1) + 1), key=duration)
+
+
+@one_instruction
 def _inner_loop(segment: int, panel_row_bytes: int, tiles: int, sums: int) -> tuple[int, int]:
     """The values of k, and the prefetches, in each iteration."""
     unroll = segment if segment <= SHORT_SEGMENT else next(count for count in (4, 3, 2, 1) if segment % count == 0)
@@ -126,12 +150,15 @@ def _inner_loop(segment: int, panel_row_bytes: int, tiles: int, sums: int) -> tu
 class TileAccumulators:
     """The sums of one tile of rows by one panel. The position in the panel moves on as segments are multiplied."""
 
-    def __init__(self, f: Function, tile: RegisterTile, panel: Value, weight_prefetch: WeightPrefetch) -> None:
+    def __init__(
+        self, f: Function, tile: RegisterTile, panels: Sequence[Value], weight_prefetch: WeightPrefetch
+    ) -> None:
+        """`panels` has the address of each stream's weights."""
         self._f = f
         self._tile = tile
         self._pace = weight_prefetch.pace
         self._type = vector_type(tile.dtype, f.target.lanes(tile.dtype))
-        self._panel = f.variable(panel)
+        self._panels = [f.variable(panel) for panel in panels]
         self._prefetch_address = f.variable(weight_prefetch.address)
         zero = f.constant(0, self._type)
         self._sums: list[list[Variable]] = [[f.variable(zero) for _ in range(tile.vectors)] for _ in range(tile.rows)]
@@ -154,12 +181,19 @@ class TileAccumulators:
         f = self._f
         tile = self._tile
         type = self._type
-        panel = self._panel.value
+        row_bytes = tile.panel_vectors * type.nbytes
         for number in range(tile.prefetches):
             prefetch(self._prefetch_address.value + number * CACHE_LINE)
         if tile.prefetches:
             self._prefetch_address.value += self._pace * tile.unroll
-        for k in range(tile.unroll):
-            weights = [f.load(type, panel + (k * tile.vectors + v) * type.nbytes) for v in range(tile.vectors)]
-            add_outer_product(self._sums, (row + at + k * tile.dtype.itemsize for row in rows), weights)
-        self._panel.value = panel + tile.unroll * tile.vectors * type.nbytes
+        for stream, panel in enumerate(self._panels):
+            sums = [row[stream * tile.panel_vectors :][: tile.panel_vectors] for row in self._sums]
+            start = panel.value
+            if tile.streams > 1:
+                prefetch_vectors(start + STREAM_LEAD_BYTES, tile.unroll * row_bytes, level=1)
+            for k in range(tile.unroll):
+                weights = [
+                    f.load(type, start + (k * row_bytes + offset)) for offset in range(0, row_bytes, type.nbytes)
+                ]
+                add_outer_product(sums, (row + at + k * tile.dtype.itemsize for row in rows), weights)
+            panel.value = start + tile.unroll * row_bytes

@@ -34,9 +34,9 @@ class SpecializedMatmul(Kernel):
         emitter = _SpecializedEmitter(f, task, self)
         for k_block in f.range(0, emitter.k_block_count):
             for first in f.range(0, emitter.row_count, self.tile.rows):
-                sources = [emitter.row_address(0, first + row) for row in range(self.tile.rows)]
+                addresses = [emitter.row_addresses(first + row) for row in range(self.tile.rows)]
                 for column in f.range(emitter.first_column, emitter.end_column, emitter.width):
-                    emitter.emit_tile(k_block, first, column, sources)
+                    emitter.emit_tile(k_block, first, column, addresses)
 
 
 class _SpecializedEmitter:
@@ -78,7 +78,11 @@ class _SpecializedEmitter:
                     self.f.store(entry.value + 8 * view, address)
             entry.value += 8 * len(addresses)
 
-    def row_address(self, view: int, row: Value) -> Value:
+    def row_addresses(self, row: Value) -> list[Value]:
+        """Where the row starts in each view."""
+        return [self._row_address(view, row) for view in range(len(self.starts))]
+
+    def _row_address(self, view: int, row: Value) -> Value:
         if not self.by_row[view]:
             return self.starts[view]
         row = row.minimum(self.row_count - 1)
@@ -86,11 +90,17 @@ class _SpecializedEmitter:
             return self.starts[view] + (self.first_row + row) * self.strides[view][1]
         return self.f.load(POINTER, self.tables + 8 * (row * len(self.starts) + view))
 
-    def _outputs(self, row: Value) -> list[Value]:
-        return [self.row_address(view, row) for view in range(1, len(self.starts))]
+    def _panels(self, column: Value, k: Value) -> list[Value]:
+        """The weights of each stream, from `k` on. Streams past the end repeat the last panel."""
+        width = self.width // self.tile.streams
+        last = (self.columns - 1) // width * width
+        columns = [column, *((column + stream * width).minimum(last) for stream in range(1, self.tile.streams))]
+        return [self.weights + (own * self.k_size + k * width) * self.tile.dtype.itemsize for own in columns]
 
-    def emit_tile(self, k_block: Value, first: Value, column: Value, sources: Sequence[Value]) -> None:
+    def emit_tile(self, k_block: Value, first: Value, column: Value, addresses: Sequence[Sequence[Value]]) -> None:
         f = self.f
+        sources = [row[0] for row in addresses]
+        outputs = [row[1:] for row in addresses]
         size = self.tile.dtype.itemsize
         k_blocks = self.task.pointer("k_blocks") + 16 * k_block
         first_segment, start, end_segment, end = (f.load(I64, k_blocks + 8 * word) for word in range(4))
@@ -102,9 +112,9 @@ class _SpecializedEmitter:
         weight_prefetch = WeightPrefetch(
             next_weights + first // self.tile.rows * self.prefetch_pace * (end - start), self.prefetch_pace
         )
-        with f.when(is_last):
-            self._prefetch_outputs(first, column)
-        sums = TileAccumulators(f, self.tile, panel + start * self.panel_row_bytes, weight_prefetch)
+        with f.when(is_last & (self.task.integer("prefetches_outputs") > 0)):
+            self._prefetch_outputs(outputs, column)
+        sums = TileAccumulators(f, self.tile, self._panels(column, start), weight_prefetch)
         for segment in f.range(first_segment, end_segment):
             ends = self.task.pointer("segments") + 16 * segment
             if self.kernel.has_short_segments:
@@ -112,7 +122,7 @@ class _SpecializedEmitter:
             else:
                 sums.add_segment(sources, f.load(I64, ends), f.load(I64, ends + 8))
         if not self.kernel.has_k_blocks:
-            self._emit_epilogue(sums.values, first, column)
+            self._emit_epilogue(sums.values, first, outputs, column)
             return
         partial = self.partials + (first * self.block_columns + (column - self.first_column) * self.tile.rows) * size
         so_far = (k_block > 0).select(partial, f.zeros(self.tile.rows * self.panel_row_bytes))
@@ -121,16 +131,16 @@ class _SpecializedEmitter:
         ]
         for is_complete in f.either(is_last):
             if is_complete:
-                self._emit_epilogue(totals, first, column)
+                self._emit_epilogue(totals, first, outputs, column)
             else:
                 self._store(partial, totals)
 
-    def _prefetch_outputs(self, first: Value, column: Value) -> None:
+    def _prefetch_outputs(self, outputs: Sequence[Sequence[Value]], column: Value) -> None:
         epilogue = self.kernel.epilogue
-        for row in range(self.tile.rows):
+        for row in outputs:
             for view, access in enumerate(epilogue.accesses):
                 if epilogue.by_row[view] and access.step == LaneStep.CONTIGUOUS:
-                    address = self.row_address(1 + view, first + row) + column * access.dtype.itemsize
+                    address = row[view] + column * access.dtype.itemsize
                     prefetch_vectors(address, self.width * access.dtype.itemsize, 1, to_write=view == 0)
 
     def _with_offsets(self, sums: list[list[Value]]) -> Iterator[list[tuple[int, Value]]]:
@@ -142,21 +152,22 @@ class _SpecializedEmitter:
         for offset, value in (item for row in self._with_offsets(sums) for item in row):
             self.f.store(row_address + offset, value)
 
-    def _emit_epilogue(self, sums: list[list[Value]], first: Value, column: Value) -> None:
+    def _emit_epilogue(
+        self, sums: list[list[Value]], first: Value, outputs: Sequence[Sequence[Value]], column: Value
+    ) -> None:
         f = self.f
         epilogue = self.kernel.epilogue
         lanes = self.type.lanes
         for is_whole in f.either(column + self.width <= self.columns) if self.kernel.is_ragged else [True]:
             if is_whole and epilogue.is_short:
-                for row, values in enumerate(sums):
-                    outputs = self._outputs(first + row)
+                for row, values in zip(outputs, sums, strict=True):
                     for vector, value in enumerate(values):
-                        epilogue.emit(value, outputs, column + vector * lanes, self.steps)
+                        epilogue.emit(value, row, column + vector * lanes, self.steps)
                 continue
             self._store(self.spare, sums)
             for spare_row in f.range(0, self.tile.rows):
-                outputs = self._outputs(first + spare_row)
+                row = self.row_addresses(first + spare_row)[1:]
                 for vector in range(self.tile.vectors):
                     at = column + vector * lanes
                     value = f.load(self.type, self.spare + spare_row * self.panel_row_bytes + vector * self.type.nbytes)
-                    epilogue.emit(value, outputs, at, self.steps, None if is_whole else (self.columns - at).maximum(0))
+                    epilogue.emit(value, row, at, self.steps, None if is_whole else (self.columns - at).maximum(0))

@@ -11,7 +11,7 @@ from anydml.backends.cpu.launch import Argument, Launch, byte_strides, split_wor
 from anydml.backends.cpu.products.epilogue import VectorEpilogue
 from anydml.backends.cpu.products.microkernel import K_BLOCK, product_nanoseconds
 from anydml.backends.cpu.products.packing import pack_batch
-from anydml.backends.cpu.products.register_tile import RegisterTile
+from anydml.backends.cpu.products.register_tile import FETCH_ROWS, RegisterTile
 from anydml.backends.cpu.products.specialized import SpecializedMatmul
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
@@ -22,6 +22,7 @@ from anydml.symbolic import gcd, larger, one_instruction, opaque_result, smaller
 
 # All chosen by ResNet-50 and MobileNetV2, on Zen 5 and Sapphire Rapids.
 RESIDENT_BYTES = 300 << 10  # of weights that stay in a core's L2 while all the rows pass
+CACHED_BYTES = 512 << 10  # A tensor of this size that only one thread uses is probably in its L2 already.
 # Resident weights are not prefetched, so a thread's first tile stalls while it fetches them all. That is cheap only if
 # the weights are small, or if each thread has enough rows to amortise the stall.
 SMALL_WEIGHT_BYTES = 16 << 10
@@ -60,6 +61,8 @@ def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator
     k_division = _divide_k(matmul)
     constant_k = 0 if matmul.has_non_constant_weights else batch * k_size
     tile = RegisterTile.for_shape(target, matmul.accumulator_type, rows, columns, constant_k)
+    if rows < FETCH_ROWS and weights.nbytes > threads * CACHED_BYTES:
+        tile = tile.with_streams(target, columns, ceil_div(threads, batch))
     width = tile.width(target)
     panel_row_bytes = tile.panel_row_bytes(target)
     tiles = ceil_div(rows, tile.rows)
@@ -83,7 +86,7 @@ def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator
     prefetching_tiles = block_tiles if has_k_blocks or column_blocks > 1 else 0
     tile = tile.with_inner_loop(target, k_division.segment_gcd, prefetching_tiles)
 
-    packing = pack_batch(weights, tile.vectors, target, threads)
+    packing = pack_batch(weights, tile.panel_vectors, target, threads)
     (packed,) = packing.outputs
     views = [matmul.rows, matmul.target, *matmul.epilogue.loads]
     outer = range(len(matmul.target.sizes) - 1)
@@ -110,6 +113,7 @@ def launch_specialized(matmul: Matmul, target: Target, threads: int) -> Iterator
         "extents": [rows, columns, k_size, k_division.block_count, ceil_div(panel_row_bytes, block_tiles)],
         "division": [block_panels * width, column_blocks, row_blocks],
         "share": share,
+        "prefetches_outputs": 1 if threads > 1 or matmul.target.buffer.nbytes > CACHED_BYTES else 0,
         "partials_offset": before_partials,
     }
     yield packing
