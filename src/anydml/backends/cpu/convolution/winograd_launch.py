@@ -13,6 +13,7 @@ from anydml.backends.cpu.products.microkernel import K_BLOCK, product_nanosecond
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.products.register_tile import RegisterTile
 from anydml.backends.cpu.target import Target
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, as_matrix
@@ -27,7 +28,7 @@ MIN_CHANNELS = 16  # with fewer on either side, the transforms cost what the pro
 MIN_TILES = 32  # with fewer, the time goes on fetching the weights, of which there are 16 for every 9
 RESIDENT_BYTES = 400 << 10  # of weights that stay in a core's L2 from task to task
 TILES_IF_RESIDENT = 24  # tiles to a task, where the weights stay in L2
-TILES_IF_STREAMED = 50  # tiles to a task, where each task fetches the weights again
+TILES_IF_STREAMED = 28  # tiles to a task, where each task fetches the weights again
 
 
 def suits_winograd(convolution: Convolution) -> bool:
@@ -74,6 +75,10 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
         pack_batch(w[(None,)], n, target, threads) for w, n in ((transformed, register_tile.vectors), (plain, 1))
     ]
     row_bytes = round_up(channels, lanes) * FLOAT32.itemsize
+    # The tiles of one point lie together, so its matmul reads them in order. Odd numbers of cache lines keep tiles and
+    # points in different cache sets.
+    pitch = round_up(row_bytes - CACHE_LINE, 2 * CACHE_LINE) + CACHE_LINE
+    point_bytes = round_up(share * pitch, 2 * CACHE_LINE) + CACHE_LINE
     epilogue = VectorEpilogue.of(views[0], convolution.epilogue.with_axes(_by_pixel))
     kernel = Winograd(
         source=Access(source.dtype),
@@ -104,7 +109,7 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
             column_blocks,
             ceil_div(panel_row_bytes, register_tiles),
         ],
-        "layout": [row_bytes, transformed_tile_bytes(row_bytes), share * transformed_tile_bytes(row_bytes)],
+        "layout": [point_bytes, pitch, POINTS * point_bytes],
         "share": share,
     }
     for loop in (*copies, transform):
@@ -118,7 +123,7 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
         tasks=row_blocks * column_blocks,
         nanoseconds=product_nanoseconds(count, POINTS * channels * columns, lanes),
         threads=threads,
-        worker_bytes=share * (transformed_tile_bytes(row_bytes) + transformed_tile_bytes(panel_row_bytes)),
+        worker_bytes=POINTS * point_bytes + share * transformed_tile_bytes(panel_row_bytes),
         flops=2 * count * POINTS * channels * columns,
         summary=convolution,
     )
