@@ -1,12 +1,12 @@
 """Depthwise convolutions with their channels last, and any others whose groups are narrower than a vector.
 
-Vectors run along the channels of all groups. The kernel is limited by memory traffic, so the source is read once, in
-order, and its padding is never written out.
+Vectors run along the channels of all groups. The kernel is limited by memory traffic, so the source is read once, and
+its padding is never written out.
 """
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,14 +14,14 @@ import numpy as np
 
 from anydml.backends.cpu.argument_tables import zeros
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, vector_type
+from anydml.backends.cpu.codegen.memory import Access, is_beyond_cache, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.backends.cpu.products.epilogue import VectorEpilogue
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.target import Target
 from anydml.core.arrays import Array
-from anydml.core.layout import Sizes, ceil_div
+from anydml.core.layout import Sizes, ceil_div, round_up
 from anydml.core.tensor import DType
 from anydml.ir.convolution import Convolution, WindowAxis
 from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL
@@ -30,8 +30,10 @@ from anydml.ir.view import View
 from anydml.symbolic import one_instruction, opaque_result
 
 MAX_PIXELS = 8  # of a tile
+STRIP_ROWS = 8  # Chosen by MobileNetV2 on Zen 5.
 MAX_TERMS = 512  # terms are summed one after another, so the rounding error grows with their number
 MAX_UNROLLED = 32  # terms in a row of the window
+MAX_UNROLLED_WINDOW = 9  # terms in a window whose rows are unrolled too
 MAX_ZEROS = 1 << 20  # bytes that stand in for a tile's row of padding
 OUTSIDE = -1
 _FAR_OUTSIDE = -(1 << 58)  # an offset that stays far below any real one when those of the other axes are added
@@ -68,6 +70,7 @@ class DepthwiseConvolution(Kernel):
     tile: PixelTile
     always_inside: tuple[int, int]  # the first and the end of the source pixels that no tile finds in the padding
     pixel_bytes: int
+    unrolled_rows: int  # all the rows of a small window, and otherwise 0
     is_ragged: bool  # the channels do not fill whole vectors
 
     @property
@@ -75,26 +78,36 @@ class DepthwiseConvolution(Kernel):
         return compute_type(self.source.dtype)
 
     def emit_task(self, f: Function, task: Task) -> None:
-        row_count, tap_rows, width, source_width, start, stride = task.integers("extents")
+        first_row, end_row = task.share(task.integer("extents", 0))
+        strip_rows = task.integer("strip_rows")
+        for row in f.range(first_row, end_row, strip_rows):
+            self._emit_strip(f, task, (row, (row + strip_rows).minimum(end_row)))
+
+    def _emit_strip(self, f: Function, task: Task, span: tuple[Value, Value]) -> None:
+        """Tiles go down a few rows before they move along, so the source rows that they share are still in L1."""
+        _, tap_rows, width, source_width, start, stride = task.integers("extents")
         starts = task.pointers("views")
         pixels = self.tile.pixels
         may_be_outside = [at for at in self.tile.source_pixels() if at not in range(*self.always_inside)]
         row_table = task.worker_memory()
         strides = task.table("strides", len(starts))
-        first_row, end_row = task.share(row_count)
-        offsets = f.variable(task.pointer("offsets") + 8 * tap_rows * first_row)
-        for _, rows in walk_grid(f, task.integers("sizes"), starts, strides, (first_row, end_row)):
-            for wanted in f.range(0, width, pixels):
-                x = wanted.minimum(width - pixels)  # the last tile repeats some pixels
-                first = start + x * stride
-                for row in f.range(0, tap_rows):
+        steps = task.integers("pixel_strides")
+        for wanted in f.range(0, width, pixels):
+            x = wanted.minimum(width - pixels)  # the last tile repeats some pixels
+            first = start + x * stride
+            is_inside = {at: (first + at >= 0) & (first + at < source_width) for at in may_be_outside}
+            columns = [view + x * step for view, step in zip(starts, steps, strict=True)]
+            offsets = f.variable(task.pointer("offsets") + 8 * tap_rows * span[0])
+            for _, outputs in walk_grid(f, task.integers("sizes"), columns, strides, span):
+                for row in self._window_rows(f, tap_rows):
                     offset = f.load(I64, offsets.value + 8 * row)
                     source_row = task.pointer("source") + offset + first * self.pixel_bytes
                     f.store(row_table + 8 * row, offset.equals(OUTSIDE).select(task.pointer("zeros"), source_row))
-                is_inside = {at: (first + at >= 0) & (first + at < source_width) for at in may_be_outside}
-                steps = task.integers("pixel_strides")
-                self._emit_tile(f, task, is_inside, [row + x * step for row, step in zip(rows, steps, strict=True)])
-            offsets.value += 8 * tap_rows
+                self._emit_tile(f, task, is_inside, outputs)
+                offsets.value += 8 * tap_rows
+
+    def _window_rows(self, f: Function, count: Value) -> Iterable[Value | int]:
+        return range(self.unrolled_rows) if self.unrolled_rows else f.range(0, count)
 
     def _emit_tile(self, f: Function, task: Task, is_inside: dict[int, Value], outputs: list[Value]) -> None:
         channels = task.integer("channels")
@@ -111,7 +124,7 @@ class DepthwiseConvolution(Kernel):
         for channel in f.range(0, channels, lanes):
             left = channels - channel if self.is_ragged else None
             sums = [f.variable(f.constant(0, type)) for _ in range(self.tile.pixels)]
-            for row in f.range(0, tap_rows):
+            for row in self._window_rows(f, tap_rows):
                 source_row = f.load(POINTER, row_table + 8 * row) + channel * size
                 pixels = {}
                 for total, reads in zip(sums, self.tile.reads(), strict=True):
@@ -154,6 +167,7 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
     group = source.sizes[CHANNELS]
     width = result.sizes[-1]
     taps = convolution.weights.sizes[-1]
+    tap_rows = math.prod(convolution.weights.sizes[SPATIAL:-1])
     channels = source.sizes[1] * group
     lanes = target.lanes(convolution.accumulator_type)
     pixels = _tile_pixels(width)
@@ -175,16 +189,18 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
         tile=tile,
         always_inside=_always_inside(tile, -first_pixel, source.sizes[-1] - last_tile_first_pixel),
         pixel_bytes=pixel_bytes,
+        unrolled_rows=tap_rows if tap_rows * taps * group <= MAX_UNROLLED_WINDOW else 0,
         is_ragged=channels % lanes > 0,
     )
     packing = pack_batch(weights[(None,)], 1, target, threads)
     (packed,) = packing.outputs
     row_count = math.prod(views[0].sizes[:-2])
-    tap_rows = math.prod(convolution.weights.sizes[SPATIAL:-1])
     outer = range(len(result.sizes) - SPATIAL)
     terms = weights.sizes[1]
     nanoseconds = 0.3 * (terms + 4) * result.count / lanes
-    tasks, share = split_work(row_count, nanoseconds, threads)
+    # Tensors that come from memory are best read in order.
+    max_strip_rows = STRIP_ROWS if tap_rows > 1 and not is_beyond_cache(source, result) else 1
+    tasks, share, strip_rows = _divide(row_count, max_strip_rows, nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "source": source,
         "weights": packed,
@@ -198,6 +214,7 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
         "extents": [row_count, tap_rows, width, source.sizes[-1], first_pixel, stride],
         "channels": channels,
         "share": share,
+        "strip_rows": strip_rows,
     }
     yield packing
     yield Launch(
@@ -212,6 +229,14 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
         flops=2 * result.count * terms,
         summary=convolution,
     )
+
+
+@one_instruction
+def _divide(row_count: int, strip_rows: int, nanoseconds: float, threads: int) -> tuple[int, int, int]:
+    """The number of tasks, the rows of a task, and the rows of a strip."""
+    strips = round_up(ceil_div(row_count, strip_rows), threads)
+    share = max(split_work(row_count, nanoseconds, threads)[1], ceil_div(row_count, strips))
+    return ceil_div(row_count, share), share, ceil_div(share, ceil_div(share, strip_rows))
 
 
 @one_instruction
