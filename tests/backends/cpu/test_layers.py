@@ -1,4 +1,4 @@
-"""The kernels for the layers of networks: constant weights and channels last, on guarded buffers, against PyTorch."""
+"""The kernels for the layers of networks: with constant weights, on guarded buffers, against PyTorch."""
 
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class Layer(NamedTuple):
     groups: int = 1
     batch: int = 1
     mode: str = "cross_correlation"
+    is_planar: bool = False  # the input is NCHW
 
     def operands(self, rng, dtype):
         shapes = {
@@ -46,7 +47,8 @@ class Layer(NamedTuple):
     def describe(self, inputs, output_sizes, activation=None, output_is_last=True):
         dtype, rank = inputs["InputTensor"].dtype, len(self.sizes)
         tensors = {name: dml.TensorDesc(dtype, array.shape) for name, array in inputs.items()}
-        tensors["InputTensor"] = channels_last(dtype, inputs["InputTensor"].shape)
+        if not self.is_planar:
+            tensors["InputTensor"] = channels_last(dtype, inputs["InputTensor"].shape)
         return dml.ops.Convolution(
             **tensors,
             OutputTensor=(channels_last if output_is_last else dml.TensorDesc)(dtype, output_sizes),
@@ -69,6 +71,8 @@ def channels_last(dtype, sizes):
 LAYERS = {
     "pointwise": Layer("SpecializedMatmul", 24, 67, (9, 7), (1, 1), batch=2),
     "deep pointwise": Layer("SpecializedMatmul", 1100, 200, (5, 5), (1, 1)),
+    "one pixel": Layer("SpecializedMatmul", 300, 1111, (1, 1), (1, 1)),
+    "two pixels": Layer("SpecializedMatmul", 100, 3001, (1, 2), (1, 1)),
     "stem": Layer("SpecializedMatmul", 3, 32, (21, 18), (7, 7), (3, 3), stride=2),
     "strided": Layer("SpecializedMatmul", 40, 24, (9, 10), (3, 3), (1, 0), stride=2),
     "grouped": Layer("SpecializedMatmul", 64, 80, (6, 7), (2, 3), (1, 1), dilation=2, groups=2),
@@ -79,13 +83,18 @@ LAYERS = {
     ),
     "deep depthwise": Layer("DepthwiseConvolution", 9, 9, (3, 4, 2), (2, 3, 3), (2, 2), groups=9),
     "pairs": Layer("DepthwiseConvolution", 26, 26, (7, 9), (3, 3), (1, 1), groups=13),
+    "planes": Layer("PlanarDepthwise", 7, 7, (37, 131), (3, 3), (1, 1), groups=7, batch=2, is_planar=True),
+    "strided planes": Layer("PlanarDepthwise", 3, 6, (22, 69), (5, 4), (3, 1), stride=2, groups=3, is_planar=True),
+    "flipped planes": Layer(
+        "PlanarDepthwise", 5, 5, (6, 3), (2, 3), (0, 7), dilation=2, groups=5, mode="convolution", is_planar=True
+    ),
     "to an image": Layer("DirectConvolution", 40, 2, (9, 37), (3, 3), (1, 1), batch=2),
     "to a signal": Layer("DirectConvolution", 10, 4, (301,), (9,), (0, 5), dilation=2, groups=2, mode="convolution"),
     "winograd": Layer("Winograd", 32, 64, (14, 14), (3, 3), (1, 1)),
     "ragged winograd": Layer("Winograd", 19, 37, (9, 12), (3, 3), (3, 0), batch=2, mode="convolution"),
     "deep winograd": Layer("Winograd", 300, 100, (13, 11), (3, 3), (1, 1)),
 }
-ONE_OF_EACH = ["deep pointwise", "depthwise", "to an image", "ragged winograd"]
+ONE_OF_EACH = ["deep pointwise", "depthwise", "planes", "to an image", "ragged winograd"]
 CONSTANTS = ("FilterTensor", "BiasTensor")
 
 
@@ -118,7 +127,7 @@ def test_a_long_epilogue_and_an_output_in_planes(rng, name):
         check(dml.Device("cpu"), rng, LAYERS[name], np.float32, activation, function, output_is_last=output_is_last)
 
 
-@pytest.mark.parametrize("name", [*ONE_OF_EACH, "deep winograd"])
+@pytest.mark.parametrize("name", [*ONE_OF_EACH, "deep winograd", "one pixel"])
 def test_the_thread_count_changes_no_bit(rng, name):
     layer = LAYERS[name]._replace(batch=3)
     desc = layer.describe(inputs := layer.operands(rng, np.float32), layer.sums(inputs).shape)
@@ -127,7 +136,7 @@ def test_the_thread_count_changes_no_bit(rng, name):
         np.testing.assert_array_equal(other["OutputTensor"], one["OutputTensor"])
 
 
-@pytest.mark.parametrize("name", ["winograd", "ragged winograd", "depthwise", "pairs"])
+@pytest.mark.parametrize("name", ["winograd", "ragged winograd", "depthwise", "pairs", "planes"])
 @pytest.mark.parametrize("value", [np.inf, np.nan, 3e38])
 def test_an_extreme_value_reaches_only_its_own_windows(rng, name, value):
     """Winograd's sums of pixels overflow where the products of small weights do not."""

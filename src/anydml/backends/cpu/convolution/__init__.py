@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from anydml.backends.cpu.convolution.depthwise import launch_depthwise, suits_depthwise
 from anydml.backends.cpu.convolution.direct import launch_direct, suits_direct
+from anydml.backends.cpu.convolution.planar import launch_planar, suits_planar
 from anydml.backends.cpu.convolution.winograd_launch import launch_winograd, suits_winograd
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.products.matmul import select_parts
@@ -102,5 +103,7 @@ def _select_tiny_groups(convolution: Convolution, target: Target, threads: int) 
         loops, floats = convolutions.in_floats(convolution)
         yield from select_parts(loops, target, threads)
         yield from select_convolution(floats, target, threads)
+    elif suits_planar(convolution, target):
+        yield launch_planar(convolution, target, threads)
     else:
         yield from select_parts(convolutions.as_loops(convolution), target, threads)
