@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 
 from bench.harness import checks, probes, timing
-from bench.harness.case import OURS, SPEEDUP, Case, Figures, Settings, Table
+from bench.harness.case import OURS, OVER_LIMIT, SPEEDUP, Case, Figures, Settings, Table
 from bench.harness.comparison import Comparison, compare
 from bench.harness.contender import Contender
 from bench.networks import bert, chain, compiling, mobilenet, on_gpu, resnet, speech
@@ -15,13 +15,13 @@ from bench.networks.network import Network
 from bench.operands import device_named
 from bench.peers import pytorch
 
-# Each network, and the least that the best peer's time over ours should be.
+# Each network, the least that the best peer's time over ours should be, and the most for our time over the limit.
 ON_CPU = {
-    "resnet50": (resnet.network, 1),
-    "mobilenet_v2": (mobilenet.network, 1.1),
-    "bert_base": (bert.network, 1),
-    "speech": (speech.network, 2),
-    "chain": (chain.network, 1),
+    "resnet50": (resnet.network, {SPEEDUP: 1.25}, {}),
+    "mobilenet_v2": (mobilenet.network, {SPEEDUP: 1.3}, {}),
+    "bert_base": (bert.network, {SPEEDUP: 1.12}, {}),
+    "speech": (speech.network, {SPEEDUP: 2}, {}),
+    "chain": (chain.network, {SPEEDUP: 1}, {OVER_LIMIT: 1.5}),
 }
 GPU_BATCHES = (1, 32)
 GPU_TOLERANCE = 2e-2  # tells another network from the rounding of 53 layers in float16
@@ -32,8 +32,8 @@ def tables(device: str) -> list[Table]:
     if device == "cuda":
         return [Table("inference", [_gpu_case(batch) for batch in GPU_BATCHES], timeout=600)]
     cases = [
-        Case(name, functools.partial(_measure_on_cpu, make), at_least={SPEEDUP: required})
-        for name, (make, required) in ON_CPU.items()
+        Case(name, functools.partial(_measure_on_cpu, make), at_least=at_least, at_most=at_most)
+        for name, (make, at_least, at_most) in ON_CPU.items()
     ]
     return [
         Table("inference", cases, runs=3, timeout=600),
