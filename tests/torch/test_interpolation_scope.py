@@ -176,3 +176,13 @@ def test_a_class_that_keeps_track_of_its_subclasses_is_left(caplog):
     with caplog.at_level(logging.INFO, "anydml.torch"):
         assert type(convert(Registered())) is Registered
     assert "keeps track of its subclasses" in caplog.text
+
+
+def test_a_long_chain_of_helpers_is_followed_and_the_stock_class_is_not_touched():
+    helper = to_size_of
+    for _ in range(3000):
+        helper = (lambda inner: lambda *arguments: inner(*arguments))(helper)
+    model = Stored()
+    model.up = helper
+    before = dict(vars(Stored))
+    assert type(convert(model)) is not Stored and dict(vars(Stored)) == before

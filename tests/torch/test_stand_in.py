@@ -105,6 +105,9 @@ def test_quantisation_leaves_a_gru_with_other_formulas():
     model = nn.Sequential(GRU(4, 4, activations=[ops.ActivationSigmoid(), ops.ActivationRelu()]))
     x = torch.randn(3, 2, 4)
     torch.testing.assert_close(quantization.quantize_dynamic(model, {nn.GRU})(x), model(x))
+    mapping = quantization.QConfigMapping().set_object_type(nn.GRU, quantization.default_dynamic_qconfig)
+    by_graph = quantize_fx.convert_fx(quantize_fx.prepare_fx(model.eval(), mapping, (x,)))
+    torch.testing.assert_close(by_graph.get_submodule("0")(x), model(x))
 
 
 @pytest.mark.skipif(not hasattr(torch.jit, "freeze"), reason="this PyTorch has no TorchScript")

@@ -15,6 +15,7 @@ from anydml.torch.gru import GRU
 from anydml.torch.interpolation import Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
 from anydml.torch.interpolation_operators import MODES
 from anydml.torch.interpolation_scope import InterpolationScope
+from anydml.torch.interpolation_search import names_interpolate
 from anydml.torch.leaky_relu import LeakyReLU
 from anydml.torch.lstm import LSTM, RNN
 from anydml.torch.stand_in import Replacement, stock_class
@@ -39,7 +40,7 @@ def convert(model: nn.Module, only: Iterable[type] | type | None = None) -> nn.M
     """
     _require_module(model, "convert")
     chosen = _BASE_CLASSES if only is None else _read_classes(only)
-    searched: dict[int, bool] = {}
+    cleared: set[object] = set()
     converted = model
     for path, module in model.named_modules():
         name = path or "the model"
@@ -55,7 +56,7 @@ def convert(model: nn.Module, only: Iterable[type] | type | None = None) -> nn.M
                 _rebind_loading_hooks(model, converted)
             module.__class__ = _REPLACEMENTS[type(module)]
             _log.info("Swapped %s (%s).", name, kind)
-        elif nn.Upsample in chosen and interpolation_scope.names_interpolate(module, searched):
+        elif nn.Upsample in chosen and names_interpolate(module, cleared):
             if reason := interpolation_scope.reason_to_leave(module):
                 _log.info("Left the calls of interpolate in %s (%s): %s.", name, kind, reason)
                 continue

@@ -5,9 +5,8 @@ code names the function turn it on. They do so through a subclass. Hooks would s
 instance would follow the original module into a copy.
 """
 
-import functools
-import types
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -19,8 +18,6 @@ from anydml.torch.interpolation import interpolate
 from anydml.torch.stand_in import StandIn, stock_class
 
 _STOCK_INTERPOLATE = nn.functional.interpolate
-_NAMES = {"interpolate", "upsample", "upsample_nearest", "upsample_bilinear"}  # The last three call the first.
-_LIBRARIES = ("torch", "anydml", "numpy")  # whose functions are not searched
 
 
 class _InterpolationMode(TransparentMode):
@@ -33,6 +30,7 @@ class _InterpolationMode(TransparentMode):
 
 
 _MODE = _InterpolationMode()
+_scoped_classes: weakref.WeakValueDictionary[type, type] = weakref.WeakValueDictionary()
 
 
 class InterpolationScope:
@@ -67,13 +65,11 @@ def _is_worthwhile(module: Any, arguments: list[Any]) -> bool:
 
 def scoped_class(kind: type) -> type:
     """The subclass of `kind` whose calls run under the mode. It has the same name, and equals `kind`."""
-    # The class keeps its subclass, so that both are freed together.
-    if "_scoped_class" not in vars(kind):
+    if (scoped := _scoped_classes.get(kind)) is None:
         metaclass = StandIn if issubclass(StandIn, type(kind)) else type("StandIn", (StandIn, type(kind)), {})
         namespace = {"__qualname__": kind.__qualname__, "__doc__": kind.__doc__}
-        subclass = metaclass(kind.__name__, (InterpolationScope, kind), namespace, stands_in_for=kind)
-        kind._scoped_class = subclass  # type: ignore[attr-defined]
-    scoped: type = vars(kind)["_scoped_class"]
+        scoped = metaclass(kind.__name__, (InterpolationScope, kind), namespace, stands_in_for=kind)
+        _scoped_classes[kind] = scoped
     return scoped
 
 
@@ -92,52 +88,3 @@ def reason_to_leave(module: nn.Module) -> str | None:
     if isinstance(module, torch.jit.ScriptModule) or nn.utils.parametrize.is_parametrized(module):
         return "PyTorch has replaced its class"
     return None
-
-
-def names_interpolate(module: nn.Module, searched: dict[int, bool]) -> bool:
-    """Whether the module's methods or attributes may call F.interpolate, themselves or through other functions.
-
-    `searched` has the answers so far, by the identity of each function and class.
-    """
-    return any(_may_call(value, searched) for value in (*type(module).__mro__, *vars(module).values()))
-
-
-def _may_call(value: Any, searched: dict[int, bool]) -> bool:
-    if isinstance(value, functools.partial):
-        return any(_may_call(part, searched) for part in (value.func, *value.args, *value.keywords.values()))
-    if isinstance(value, types.MethodType | staticmethod | classmethod):
-        value = value.__func__
-    if not isinstance(value, types.FunctionType | type):
-        return False
-    if str(value.__module__).partition(".")[0] in _LIBRARIES:
-        return value.__module__ == nn.functional.__name__ and value.__name__ in _NAMES
-    if id(value) not in searched:
-        searched[id(value)] = False  # This ends a recursion.
-        parts = list(vars(value).values()) if isinstance(value, type) else _names_used_by(value)
-        functions = (part for part in parts if not isinstance(part, type))
-        searched[id(value)] = any(_may_call(part, searched) for part in functions)
-    return searched[id(value)]
-
-
-def _names_used_by(function: types.FunctionType) -> Iterator[Any]:
-    """The values of a function's defaults, free variables and global names, and of attributes of modules among them."""
-    names = set(_names_in(function.__code__))
-    pending = [*(function.__defaults__ or ()), *(function.__globals__.get(name) for name in names)]
-    pending += [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
-    seen = set()
-    while pending:
-        value = pending.pop()
-        if not isinstance(value, types.ModuleType):
-            yield value
-        elif id(value) not in seen:
-            seen.add(id(value))
-            pending += [vars(value).get(name) for name in names]
-    if "interpolate" in names and "torch.nn.functional" in names:  # It is imported inside the function.
-        yield _STOCK_INTERPOLATE
-
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
