@@ -74,7 +74,7 @@ def saturating(x: Value, dtype: DType) -> Value:
     """Truncates a float, NaN giving 0. LLVM's own intrinsic would take one lane at a time."""
     limits = np.iinfo(dtype)
     element = f"i{8 * dtype.itemsize}"
-    x = x.equals(x).select(x, 0).maximum(limits.min)
+    x = x.equals(x).select(x, 0).maximum(limits.min) if limits.min else (x > 0).select(x, 0)
     if dtype.itemsize < 4:
         return x.minimum(limits.max).convert("fptosi", "i32").convert("trunc", element)
     fits = x < float(limits.max + 1)

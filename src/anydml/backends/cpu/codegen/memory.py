@@ -63,6 +63,7 @@ class Access:
     is_counter: bool = False
     is_beyond_l2: bool = False  # the view is too large for a core's own cache, and is walked in memory order
     is_beyond_l3: bool = False  # the view is loaded, and is too large for the shared cache too
+    is_paced: bool = False  # so much arithmetic follows each access that the core cannot run ahead to the next ones
 
     @classmethod
     def along(cls, view: View, axis: int, streaming: bool = False) -> "Access":
@@ -130,16 +131,16 @@ class Access:
         return f.call(name, stored, where, f.constant(1, I32), mask, f.constant(0, stored))
 
     def from_stored(self, bits: Value) -> Value:
-        return half_precision.widen(bits, self.dtype) if self._is_half else bits
+        return half_precision.widen(bits, self.dtype) if self.is_half else bits
 
     def to_stored(self, value: Value) -> Value:
-        return half_precision.narrow(value, self.dtype) if self._is_half else value
+        return half_precision.narrow(value, self.dtype) if self.is_half else value
 
     def _prefetch(self, address: Value, lanes: int, to_write: bool) -> None:
         if (
             self.is_beyond_l2
             and self.step == LaneStep.CONTIGUOUS
-            and address.function.target.gains_from_prefetch(self.is_beyond_l3)
+            and (self.is_paced or address.function.target.gains_from_prefetch(self.is_beyond_l3))
         ):
             prefetch_vectors(address + LEAD_BYTES, lanes * self.dtype.itemsize, 1, to_write)
 
@@ -192,7 +193,7 @@ class Access:
             self._store_plainly(address, bits, stride, count)
             return
         # Streaming stores need alignment. In pieces of 16 bytes, that of any ordinary allocation is enough.
-        can_stream = (address.convert("ptrtoint", "i64") & 15).equals(0)
+        can_stream = _is_aligned(address, 16)
         can_stream = can_stream if may_stream is None else can_stream & may_stream
         for streams in f.either(can_stream if count is None else can_stream & (count >= bits.type.lanes)):
             if streams:
@@ -201,7 +202,7 @@ class Access:
                 self._store_plainly(address, bits, stride, count)
 
     @property
-    def _is_half(self) -> bool:
+    def is_half(self) -> bool:
         return self.dtype in (np.float16, ml_dtypes.bfloat16)
 
     def _store_plainly(self, address: Value, bits: Value, stride: Value | None, count: Value | None) -> None:
@@ -249,14 +250,26 @@ def spaced(address: Value, stride: Value | float | None, count: int) -> list[Val
     return list(itertools.accumulate([address.function.as_value(stride)] * (count - 1), initial=address))
 
 
+def _is_aligned(address: Value, nbytes: int) -> Value:
+    return (address.convert("ptrtoint", "i64") & nbytes - 1).equals(0)
+
+
 def _stream(address: Value, bits: Value) -> None:
-    """A non-temporal store. It is inline assembly, because LLVM may silently drop its own non-temporal hint."""
+    """A non-temporal store, in whole vectors where the address allows, since they hold fewer store buffers."""
+    f = address.function
+    widest = min(bits.type.nbytes, f.target.vector_bytes)
+    for is_aligned in f.either(_is_aligned(address, widest)) if widest > 16 else [False]:
+        _stream_in_pieces(address, bits, widest if is_aligned else 16)
+
+
+def _stream_in_pieces(address: Value, bits: Value, piece_bytes: int) -> None:
+    """It is inline assembly, because LLVM may silently drop its own non-temporal hint."""
     f = address.function
     words = Type("i32", bits.type.nbytes // 4)
     value = f.emit(words, f"bitcast {bits} to {words}")
     instruction = "vmovntdq" if f.target.has("avx2") else "movntdq"
-    for first in range(0, words.lanes, 4):
-        piece = value.shuffle(range(first, first + 4))
+    for first in range(0, words.lanes, piece_bytes // 4):
+        piece = value.shuffle(range(first, first + piece_bytes // 4))
         at = address + 4 * first
         operands = f"ptr elementtype({piece.type}) {at.text}, {piece}"
         f.emit(VOID, f'call void asm sideeffect "{instruction} $1, $0", "=*m,x"({operands})')
