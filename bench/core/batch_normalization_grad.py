@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -93,11 +93,11 @@ def on_gpu(_dtype):
 
 
 ON_CPU = [
-    BatchNormalizationGrad((32, 64, 112, 112), required=1.7),
-    BatchNormalizationGrad((32, 256, 56, 56), required=1.7),
-    BatchNormalizationGrad((64, 2048, 7, 7), required=2.4),
-    BatchNormalizationGrad((32, 256, 56, 56), nhwc=True, required=1.7),
-    BatchNormalizationGrad((16384, 512), required=1.7),
+    BatchNormalizationGrad((32, 64, 112, 112)),
+    BatchNormalizationGrad((32, 256, 56, 56)),
+    BatchNormalizationGrad((64, 2048, 7, 7)),
+    BatchNormalizationGrad((32, 256, 56, 56), nhwc=True),
+    BatchNormalizationGrad((16384, 512)),
     BatchNormalizationGrad((13, 67, 37, 37)),
     BatchNormalizationGrad((13, 67, 37, 37), nhwc=True),
     BatchNormalizationGrad((16, 3, 224, 224)),
@@ -106,5 +106,7 @@ ON_CPU = [
     BatchNormalizationGrad((16, 64, 56, 56), mixed_layouts=True),
     BatchNormalizationGrad((32, 256, 56, 56), dtype="float16"),
     BatchNormalizationGrad((32, 256, 56, 56), nhwc=True, dtype="float16"),
+    BatchNormalizationGrad((64, 2048, 7, 7), dtype="float16"),
+    BatchNormalizationGrad((16, 64, 56, 56), mixed_layouts=True, dtype="float16"),
 ]
-WORKLOADS = {"cpu": ON_CPU, "cuda": in_both_types(on_gpu)}
+WORKLOADS = {"cpu": [replace(each, over_limit=1.6) for each in ON_CPU], "cuda": in_both_types(on_gpu)}

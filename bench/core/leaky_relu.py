@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -57,14 +57,16 @@ def on_gpu(_dtype):
 
 
 ON_CPU = [
-    LeakyRelu((32, 64, 112, 112), required=1.3),
-    LeakyRelu((1, 64, 56, 56), required=1.8),
-    LeakyRelu((16,), required=3),
+    LeakyRelu((32, 64, 112, 112)),
+    LeakyRelu((1, 64, 56, 56)),
     LeakyRelu((7, 61, 113, 113)),
     LeakyRelu((1, 3, 227, 227)),
     LeakyRelu((1, 3, 227, 227), nhwc=True),
-    LeakyRelu((1021,)),
     LeakyRelu((32, 64, 112, 112), dtype="float16"),
     LeakyRelu((1, 64, 56, 56), dtype="float16"),
 ]
-WORKLOADS = {"cpu": ON_CPU, "cuda": in_both_types(on_gpu)}
+TOO_SMALL_TO_PROBE = [LeakyRelu((16,), required=3), LeakyRelu((1021,))]
+WORKLOADS = {
+    "cpu": [replace(each, over_limit=1.6) for each in ON_CPU] + TOO_SMALL_TO_PROBE,
+    "cuda": in_both_types(on_gpu),
+}

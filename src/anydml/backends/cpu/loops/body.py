@@ -22,7 +22,8 @@ from anydml.backends.cpu.codegen.memory import (
 )
 from anydml.backends.cpu.codegen.values import Type, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
-from anydml.backends.cpu.loops.splitting import SMALL_LOOP
+from anydml.backends.cpu.loops.peepholes import with_maxima
+from anydml.backends.cpu.loops.splitting import SMALL_LOOP, reduces_along_lanes
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import REDUCTIONS, Expr, Op, frontier, walk
@@ -64,7 +65,12 @@ class Body:
                 Access.in_loop(view, streaming=streaming, is_beyond_l2=is_beyond_l2 and _is_one_stream(view))
             )
         per_group = tuple(bool(loop.reductions) and loop.is_per_group(view) for view in loop.reads + loop.writes)
-        return cls(tuple(accesses), per_group, tuple(loop.values), _vectors_at_once(loop, accesses))
+        vectors = _vectors_at_once(loop, accesses)
+        if vectors > 1 and not loop.reductions:
+            accesses = [replace(access, is_paced=access.is_beyond_l2) for access in accesses]
+        elif _stores_half_lines(loop, accesses):
+            vectors = _vectors_for_size(loop.sizes[-1], math.prod(loop.sizes))
+        return cls(tuple(accesses), per_group, tuple(with_maxima(loop)), vectors)
 
     @property
     def stores(self) -> dict[int, Expr]:
@@ -137,6 +143,14 @@ def _vectors_at_once(loop: Loop, accesses: Sequence[Access]) -> int:
     return _vectors_for_size(length, math.prod(loop.sizes)) if has_long_dependencies and is_simple else 1
 
 
+def _stores_half_lines(loop: Loop, accesses: Sequence[Access]) -> bool:
+    """Whether it takes two vectors of float32 to fill a line of the output, and the lanes fix no order of addition."""
+    stored = accesses[len(loop.loads) :]
+    is_half = any(a.is_half and a.step == LaneStep.CONTIGUOUS and (a.streaming or not loop.reductions) for a in stored)
+    is_simple = not loop.indirect_views and all(access.step != LaneStep.STRIDED for access in accesses)
+    return is_half and is_simple and not reduces_along_lanes(loop) and not formulas.slow_paths(loop.values)
+
+
 @one_instruction
 def _vectors_for_size(length: int, count: int) -> int:
     wastes_lanes = round_up(length, 32) > 1.1 * round_up(length, 16)
@@ -194,7 +208,7 @@ class Emitter:
         self.body = body
         self.lanes = body.lanes(f.target)
         self._lane_strides = task.integers("lane_strides")
-        self._leads = task.integers("leads")
+        self.leads = dict(enumerate(task.integers("leads")))  # the prefetch distance of each view that has one
         starts = task.pointers("views")
         loads = len(body.accesses) - len(body.values)
         # In place, an output's lines have been read anyway, and streaming would only drive them from the cache.
@@ -256,17 +270,24 @@ class Emitter:
         for view in work.prefetched_stores:
             if (access := self.body.accesses[view]).step == LaneStep.CONTIGUOUS and not access.streaming:
                 prefetch_vectors(self.address(view, row, column), vectors * self.lanes * access.dtype.itemsize)
-        if not (self._leads and work.prefetches):
+        if not (self.leads and work.prefetches):
             return
-        for view in work.loads:
+        for view in (view for view in (*work.loads, *work.stores) if view in self.leads):
             access = self.body.accesses[view]
-            if access.step == LaneStep.CONTIGUOUS and not self.body.per_group[view] and not access.is_counter:
-                ahead = self.address(view, row, column) + self._leads[view]
+            is_cached = access.step == LaneStep.CONTIGUOUS and not access.is_counter and not access.streaming
+            if is_cached and not self.body.per_group[view]:
+                ahead = self.address(view, row, column) + self.leads[view]
                 prefetch_vectors(ahead, vectors * self.lanes * access.dtype.itemsize)
 
-    def share(self) -> tuple[Value, Value]:
-        """This task's span of the grid "outer"."""
-        return self.task.share(functools.reduce(operator.mul, self.task.integers("outer_sizes")))
+    def share(self, threads: Value | None = None) -> tuple[Value, Value]:
+        """This task's span of the grid "outer". Given the number of `threads`, each takes its spans last first."""
+        total = functools.reduce(operator.mul, self.task.integers("outer_sizes"))
+        if threads is None:
+            return self.task.share(total)
+        tasks = (total - 1) // self.task.integer("share") + 1
+        own = (tasks - 1) // threads + 1
+        position = self.task.number % own
+        return self.task.share(total, (self.task.number - position + own).minimum(tasks) - 1 - position)
 
     def walk(
         self, grid: str, starts: Sequence[Value], span: tuple[Value, Value] | None = None
@@ -328,8 +349,7 @@ def launch_loop(
     """Tasks share the grid "outer", which is among the `extra_arguments`."""
     views = loop.reads + loop.writes
     strided = [view for view, access in zip(views, kernel.body.accesses, strict=True) if access.is_slow]
-    vectors = math.prod(loop.sizes[:-1]) * ceil_div(loop.sizes[-1], 16)
-    nanoseconds = vectors * (0.25 * max(_instructions_per_vector(loop), len(views)) + 10 * len(strided))
+    nanoseconds = guess_nanoseconds(loop, kernel.body)
     tasks, share = split_work(math.prod(extra_arguments["outer_sizes"]), nanoseconds, threads)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "views": views,
@@ -352,6 +372,12 @@ def launch_loop(
         summary=loop,
         slow_paths=slow_paths,
     )
+
+
+def guess_nanoseconds(loop: Loop, body: Body) -> float:
+    vectors = math.prod(loop.sizes[:-1]) * ceil_div(loop.sizes[-1], 16)
+    strided = sum(access.is_slow for access in body.accesses)
+    return vectors * (0.25 * max(_instructions_per_vector(loop), len(body.accesses)) + 10 * strided)
 
 
 def _instructions_per_vector(loop: Loop) -> int:

@@ -7,7 +7,7 @@ from anydml.backends.cpu.codegen.formulas import instruction_count
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import LaneStep, lane_mask, vectors
 from anydml.backends.cpu.codegen.values import Value
-from anydml.backends.cpu.launch import Launch, Task
+from anydml.backends.cpu.launch import Launch, Task, split_work
 from anydml.backends.cpu.loops import accumulators
 from anydml.backends.cpu.loops.body import (
     Body,
@@ -16,15 +16,18 @@ from anydml.backends.cpu.loops.body import (
     GroupPass,
     LoopKernel,
     grid_arguments,
+    guess_nanoseconds,
     launch_loop,
     prefetch_leads,
 )
+from anydml.core.layout import ceil_div
 from anydml.ir.decompositions.loops import transposed_axis
 from anydml.ir.expr import Expr, frontier
 from anydml.ir.loop import Loop, varying
 
 SHORT_ROW = 64
 SEGMENT = 4096  # tasks divide a row into segments of this many elements
+GRAIN = 256  # a loop of one row is divided at multiples of this, which are whole lines and unrolled iterations
 TRANSPOSED_SEGMENT = 64  # so few that the lines of a transposed view are still cached when the next row wants them
 
 
@@ -63,21 +66,29 @@ class Elementwise(LoopKernel):
     """out[i] = formula(in[i]). Limited by memory traffic, unless the formula is transcendental."""
 
     is_short: bool  # the rows are too short for an unrolled iteration, and would go as masked vectors
+    is_reversed: bool  # it starts where the last pass over its inputs ended, since that part is still cached
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
-        for row, length in emit.walk("outer", task.pointers("views"), emit.share()):
+        span = emit.share(task.integer("threads") if self.is_reversed else None)
+        for row, length in emit.walk("outer", task.pointers("views"), span):
             emit_row(emit, GroupPass(self.body.stores, [], []), {}, row, length, is_short=self.is_short)
         emit.finish()
 
 
-def launch_elementwise(loop: Loop, threads: int) -> Launch:
+def launch_elementwise(loop: Loop, threads: int, is_reversed: bool = False) -> Launch:
     axes = list(range(len(loop.sizes)))
     across = transposed_axis(loop)
     if across is not None:
         axes.append(axes.pop(across))
     segment = SEGMENT if across is None else TRANSPOSED_SEGMENT
+    body = Body.of(loop)
+    if len(axes) == 1:  # each task gets one segment, so that the threads' shares are even
+        _, grains = split_work(ceil_div(loop.sizes[0], GRAIN), guess_nanoseconds(loop, body), threads)
+        segment = grains * GRAIN
     arguments = grid_arguments(loop, "outer", axes, segment)
     arguments |= prefetch_leads(loop, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
-    kernel = Elementwise(Body.of(loop), len(axes) > 1 and loop.sizes[-1] < SHORT_ROW)
+    kernel = Elementwise(body, len(axes) > 1 and loop.sizes[-1] < SHORT_ROW, is_reversed)
+    if is_reversed:
+        arguments["threads"] = [threads]
     return launch_loop(kernel, loop, segment, arguments, threads)

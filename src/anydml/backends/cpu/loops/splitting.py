@@ -17,7 +17,7 @@ from anydml.ir.view import View, temporary
 from anydml.symbolic import gcd, one_instruction, smaller
 
 SMALL_LOOP = 1 << 12  # elements; below this, one more step costs more than it can save
-LARGE_LOOP = 1 << 16
+LARGE_LOOP = 1 << 15
 SHORT_ROW = 256
 LONG_ROW = 1024  # the length that short rows are joined to, and the most columns that a task reduces
 REUSE = 16  # a temporary must be this many times smaller than the loop
@@ -25,6 +25,40 @@ CHUNKS = 64  # for threads to share, where there are few groups
 MIN_CHUNK_ROWS = 64
 # Rows this short would leave most lanes empty, so gathering along a longer axis is quicker.
 TINY_ROW = 4
+MIN_TRANSPOSED_ROWS = 6  # with fewer, most of each square would be wasted
+# Rows of these lengths are reduced within a transposed tile.
+MIN_TILED_ROW = 32
+MAX_TILED_ROW = 512
+
+
+def transposable_loads(loop: Loop, axis: int) -> list[int]:
+    """The loads that are contiguous along this axis and not along the lanes."""
+    return [
+        number
+        for number, view in enumerate(loop.loads)
+        if loop.sizes[axis] >= MIN_TRANSPOSED_ROWS and view.strides[axis] == 1 and view.strides[-1] not in (0, 1)
+        if not view.is_counter and view not in loop.indirect_views
+    ]
+
+
+def tiled_axis(loop: Loop) -> int | None:
+    """The other axis of the tiles in which the loop's inputs can be transposed, if they need to be."""
+    axis = transposed_axis(loop)
+    return axis if axis is not None and axis not in loop.reduced and transposable_loads(loop, axis) else None
+
+
+def reduces_in_tiles(loop: Loop) -> bool:
+    """Whether each group is one row of a transposed tile, and takes one pass."""
+    is_one_row = loop.reduced == (len(loop.sizes) - 1,) and _stage_count(loop) == 1
+    if (
+        not is_one_row
+        or loop.indirect_views
+        or tiled_axis(loop) is None
+        or not MIN_TILED_ROW <= loop.sizes[-1] <= MAX_TILED_ROW
+    ):
+        return False
+    stage = stages(loop.values)
+    return all(loop.is_per_group(store.view) or not stage[store.value] for store in loop.stores)
 
 
 def reduces_along_lanes(loop: Loop) -> bool:
@@ -58,7 +92,8 @@ def _with_best_lanes(loop: Loop) -> Loop:
     if loop.sizes[last] <= TINY_ROW:
         best = max(reversed(range(last + 1)), key=lambda axis: smaller(loop.sizes[axis], 4 * TINY_ROW))
     elif last in loop.reduced and (across := transposed_axis(loop)) is not None and across not in loop.reduced:
-        best = across  # reducing one group at a time would fetch each line of that view once for each group
+        # Reducing one group at a time would fetch each line of that view once for each group.
+        best = last if reduces_in_tiles(loop) or loop.sizes[across] <= TINY_ROW else across
     return reordered(loop, [axis for axis in (*others, last) if axis != best] + [best])
 
 
@@ -131,10 +166,13 @@ def _hoist_parameters(loop: Loop, along: Collection[int]) -> list[Loop]:
 
 def _split_reductions(loop: Loop) -> list[Loop]:
     """Where there are too few groups for the threads, each group is reduced in chunks."""
-    loop = _with_best_lanes(loop)
     count = math.prod(loop.sizes)
     if count < LARGE_LOOP:
         return []
+    if _suits_tiles(loop):
+        length = _tile_length(loop.sizes[-1])
+        return _cut(loop, len(loop.sizes) - 1, length, keep_inner=False, kept_apart=loop.reduced[:-1])
+    loop = _with_best_lanes(loop)
     group = math.prod(loop.sizes[axis] for axis in loop.reduced)
     along_lanes = reduces_along_lanes(loop)
     tasks = count // group if along_lanes else count // group // loop.sizes[-1] * ceil_div(loop.sizes[-1], LONG_ROW)
@@ -146,6 +184,23 @@ def _split_reductions(loop: Loop) -> list[Loop]:
     return _cut(loop, axis, length, keep_inner=False)
 
 
+def _suits_tiles(loop: Loop) -> bool:
+    """Whether rows are reduced, and at most half of the views run down the columns, as NHWC does beside NCHW."""
+    if not reduces_along_lanes(loop) or (axis := tiled_axis(loop)) is None or loop.sizes[-1] < MIN_TILED_ROW:
+        return False
+    along = [view for view in loop.reads + loop.writes if view.distinct == view.count and view.strides[-1] == 1]
+    return len(along) >= len(transposable_loads(loop, axis)) and not loop.indirect_views and not reduces_in_tiles(loop)
+
+
+@one_instruction
+def _tile_length(size: int) -> int:
+    """The whole row if it fits a tile. Otherwise whole lines, and if possible with no remainder."""
+    if size <= MAX_TILED_ROW:
+        return size
+    lengths = range(MAX_TILED_ROW, MAX_TILED_ROW // 2, -32)
+    return next((length for length in lengths if size % length == 0), MAX_TILED_ROW)
+
+
 @one_instruction
 def _chunk_length(size: int, chunks: int, is_along_lanes: bool) -> int:
     even = [size // n for n in range(chunks, max(chunks // 2, 1), -1) if size % n == 0]  # these need no second step
@@ -153,16 +208,16 @@ def _chunk_length(size: int, chunks: int, is_along_lanes: bool) -> int:
     return length - length % 64 if is_along_lanes and length > SHORT_ROW else length
 
 
-def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
+def _cut(loop: Loop, axis: int, length: int, keep_inner: bool, kept_apart: Collection[int] = ()) -> list[Loop]:
     """Cuts an axis into blocks of `length`, and a remainder.
 
     The first stage's reductions are left partial: one for each position in a block (`keep_inner`), or else one for each
-    block. Returns the loops for the blocks, for the remainder, for joining the partial results, and for the later
-    stages.
+    block, and one for each index on the axes that are `kept_apart`. Returns the loops for the blocks, for the
+    remainder, for joining the partial results, and for the later stages.
     """
     blocks, left = divmod(loop.sizes[axis], length)
     partial_count, extra = (length, left) if keep_inner else (blocks, smaller(left, 1))
-    split = SplitReduction(loop, {axis: partial_count + extra})
+    split = SplitReduction(loop, {axis: partial_count + extra} | {a: loop.sizes[a] for a in kept_apart})
 
     def part(start: int, outer: int, inner: int, first_partial: int) -> Loop:
         def narrowed(view: View, first: int, *sizes: int) -> View:
@@ -176,7 +231,7 @@ def _cut(loop: Loop, axis: int, length: int, keep_inner: bool) -> list[Loop]:
         ]
         # Later axes move up by one. The cut axis is reduced over its blocks with `keep_inner`, and else within them.
         first_moved = axis + 1 if keep_inner else axis
-        reduced = tuple(a + 1 if a >= first_moved else a for a in loop.reduced)
+        reduced = tuple(a + 1 if a >= first_moved else a for a in loop.reduced if a not in kept_apart)
         return Loop(sizes, reduced, tuple(narrowed(view, start, outer, inner) for view in loop.loads), tuple(stores))
 
     loops = [part(0, blocks, length, 0)] + ([part(blocks * length, 1, left, partial_count)] if left else [])

@@ -1,27 +1,31 @@
 """The loop kernel for inputs that run down the columns of the output, as NCHW does beside NHWC."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from anydml.backends.cpu.codegen.function import Function, Module
-from anydml.backends.cpu.codegen.memory import Access, LaneStep, prefetch_vectors
+from anydml.backends.cpu.codegen.memory import Access, prefetch_vectors, spaced
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
-from anydml.backends.cpu.codegen.values import I64, POINTER, VOID
+from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Uniform, Value
 from anydml.backends.cpu.jit import Unit
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
+from anydml.backends.cpu.loops import accumulators
 from anydml.backends.cpu.loops.body import Body, Emitter, GroupPass, LoopKernel, grid_arguments, launch_loop
 from anydml.backends.cpu.loops.elementwise import emit_row
+from anydml.backends.cpu.loops.splitting import transposable_loads
 from anydml.core.alignment import CACHE_LINE
+from anydml.core.layout import ceil_div, round_up
 from anydml.core.tensor import DType
-from anydml.ir.expr import compute_type
+from anydml.ir.expr import Expr, compute_type
 from anydml.ir.loop import Loop
 
-TILE_ROWS = 32
+# Chosen by the transposes and the batch-norm gradients in mixed layouts, on Zen 5.
+TILE_ROWS = 16
 TILE_COLUMNS = 128
-MIN_ROWS = 6  # with fewer, most of each square would be wasted
-_PITCH = 8 * TILE_COLUMNS + CACHE_LINE
 
 
 @dataclass(frozen=True)
@@ -36,65 +40,94 @@ class TileTransposer(Unit):
         return cls(np.dtype(f"f{dtype.itemsize}") if dtype.itemsize >= 4 else dtype)
 
     def emit(self, module: Module) -> None:
-        f = module.function("main", VOID, POINTER, I64, POINTER, I64, I64)
-        start, stride, tile, width, height = f.parameters
-        source = Matrix(Access(self.dtype), start, stride, prefetch_lead=TILE_ROWS * self.dtype.itemsize)
-        target = Matrix(Access(compute_type(self.dtype)), tile, _PITCH)
+        f = module.function("main", VOID, POINTER, I64, POINTER, I64, I64, I64)
+        start, stride, tile, pitch, width, height = f.parameters
+        source = Matrix(Access(self.dtype), start, stride)
+        target = Matrix(Access(compute_type(self.dtype)), tile, pitch)
         copy_transposed(source, target, width, height, f.target.lanes(self.dtype))
+
+
+class _TileEmitter(Emitter):
+    """Spreads the prefetches of the next tile over this one's rows, so that its reads overlap with the stores."""
+
+    # For each transposed view, the columns of the next tile that this row prefetches: the first one, the stride between
+    # them, and the bytes of each.
+    next_columns: list[tuple[Value, Value, int]]
+
+    def prefetch(self, work: GroupPass, row: Sequence[Value], column: Value, vectors: int) -> None:
+        super().prefetch(work, row, column, vectors)
+        for first, stride, nbytes in self.next_columns:
+            start = first + column // TILE_ROWS * stride
+            for address in spaced(start, stride, ceil_div(vectors * self.lanes, TILE_ROWS)):
+                prefetch_vectors(address, nbytes)
 
 
 @dataclass(frozen=True)
 class Transposing(LoopKernel):
-    """out[i] = formula(in[i]), a tile at a time. The body reads each input in `transposed` from a copy in L1."""
+    """out[i] = formula(in[i]), a tile at a time. The body reads each input in `transposed` from a copy in L1.
 
-    transposed: tuple[int, ...]
+    Where a tile holds whole rows, the body may also reduce them.
+    """
+
+    transposed: tuple[tuple[int, int], ...]  # each view's number, and the size of its elements
 
     def emit_task(self, f: Function, task: Task) -> None:
-        emit = Emitter(f, task, self.body)
+        emit = _TileEmitter(f, task, self.body)
         strides = task.integers("row_strides")
-        tiles = {
-            view: task.worker_memory() + number * TILE_ROWS * _PITCH for number, view in enumerate(self.transposed)
-        }
+        lane_strides = task.integers("lane_strides")
+        pitch = task.integer("pitch")
+        tiles = {view: task.worker_memory() + n * TILE_ROWS * pitch for n, (view, _) in enumerate(self.transposed)}
         for (*starts, first_row), width in emit.walk("outer", [*task.pointers("views"), f.constant(0)], emit.share()):
-            height = (task.integer("rows") - first_row).minimum(TILE_ROWS)
-            for position, view in enumerate(self.transposed):
-                stride = task.integer("lane_strides", view)
-                f.call(task.pointer("transposers", position), VOID, starts[view], stride, tiles[view], width, height)
+            rows_left = task.integer("rows") - first_row
+            height = rows_left.minimum(TILE_ROWS)
+            for position, (view, tile) in enumerate(tiles.items()):
+                transposer = task.pointer("transposers", position)
+                f.call(transposer, VOID, starts[view], lane_strides[view], tile, pitch, width, height)
+            # The next tile is below this one, or else at the top of the next columns.
+            leads = [
+                (rows_left > TILE_ROWS).select(TILE_ROWS * down, width * along - first_row * down)
+                for down, along in zip(strides, lane_strides, strict=True)
+            ]
+            emit.leads = {view: lead for view, lead in enumerate(leads) if view not in tiles}
             for number in f.range(0, height):
                 row = [
-                    tiles[view] + number * _PITCH if view in tiles else start + number * strides[view]
+                    tiles[view] + number * pitch if view in tiles else start + number * strides[view]
                     for view, start in enumerate(starts)
                 ]
-                for view, access in enumerate(self.body.accesses):  # the same row of the next tile
-                    if view not in tiles and access.step == LaneStep.CONTIGUOUS and not access.is_counter:
-                        prefetch_vectors(row[view] + TILE_ROWS * strides[view], TILE_COLUMNS * access.dtype.itemsize)
-                emit_row(emit, GroupPass(self.body.stores, [], []), {}, row, width)
+                first = number * width // TILE_ROWS
+                emit.next_columns = [
+                    (starts[view] + leads[view] + first * lane_strides[view], lane_strides[view], TILE_ROWS * itemsize)
+                    for view, itemsize in self.transposed
+                ]
+                self._emit_row(emit, row, width)
         emit.finish()
 
-
-def transposable_loads(loop: Loop, axis: int) -> list[int]:
-    """The loads that are contiguous along this axis and not along the lanes."""
-    return [
-        number
-        for number, view in enumerate(loop.loads)
-        if loop.sizes[axis] >= MIN_ROWS and view.strides[axis] == 1 and view.strides[-1] not in (0, 1)
-        if not view.is_counter and view not in loop.indirect_views
-    ]
+    def _emit_row(self, emit: Emitter, row: list[Value], width: Value) -> None:
+        (work,) = self.body.passes() if self.body.group_stores else [GroupPass(self.body.stores, [], [])]
+        results: dict[Expr, Value] = {
+            node: Uniform.spread(term.fold(functools.partial(accumulators.join, node)), emit.lanes)
+            for node, term in zip(work.reductions, emit_row(emit, work, {}, row, width), strict=True)
+        }
+        emit.run(GroupPass(self.body.group_stores, [], []), results, row)
 
 
 def launch_transposing(loop: Loop, axis: int, threads: int) -> Launch:
     body = Body.of(loop)
     transposed = transposable_loads(loop, axis)
+    row_strides = [byte_strides(view, [axis])[0] for view in loop.reads + loop.writes]
     seen = [
         Access(compute_type(access.dtype))
         if number in transposed
-        else replace(access, streaming=False, is_beyond_l2=False)
-        for number, access in enumerate(body.accesses)
+        else replace(access, streaming=access.streaming and stride % CACHE_LINE == 0, is_beyond_l2=False)
+        for number, (access, stride) in enumerate(zip(body.accesses, row_strides, strict=True))
     ]
-    kernel = Transposing(replace(body, accesses=tuple(seen)), tuple(transposed))
+    itemsizes = tuple((number, loop.loads[number].dtype.itemsize) for number in transposed)
+    kernel = Transposing(replace(body, accesses=tuple(seen)), itemsizes)
+    columns = loop.sizes[-1] if loop.reductions else TILE_COLUMNS
+    widest = max(seen[number].dtype.itemsize for number in transposed)
+    pitch = round_up(columns * widest, 2 * CACHE_LINE) + CACHE_LINE  # an odd number of lines spreads over the sets
     axes = [*(other for other in range(len(loop.sizes)) if other != axis), axis]
-    arguments: dict[str, list[Any]] = grid_arguments(loop, "outer", axes, TILE_COLUMNS, {axis: TILE_ROWS})
+    arguments: dict[str, list[Any]] = grid_arguments(loop, "outer", axes, columns, {axis: TILE_ROWS})
     arguments["transposers"] = [TileTransposer.suiting(loop.loads[number].dtype) for number in transposed]
-    arguments |= {"rows": [loop.sizes[axis]], "leads": []}
-    arguments["row_strides"] = [byte_strides(view, [axis])[0] for view in loop.reads + loop.writes]
-    return launch_loop(kernel, loop, TILE_COLUMNS, arguments, threads, len(transposed) * TILE_ROWS * _PITCH)
+    arguments |= {"rows": [loop.sizes[axis]], "row_strides": row_strides, "pitch": [pitch], "leads": []}
+    return launch_loop(kernel, loop, columns, arguments, threads, len(transposed) * TILE_ROWS * pitch)
