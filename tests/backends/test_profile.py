@@ -81,11 +81,11 @@ def test_attention_counts_both_products(monkeypatch):
     assert (kernel.flops, kernel.limited_by) == (2 * (2 * 3 * 24 * 40) * (16 + 16), "arithmetic")
 
 
-def test_a_recurrence_counts_the_products_of_its_state():
+def test_a_recurrence_counts_the_products_of_its_input_and_its_state():
     weight, recurrence = np.zeros((3 * 20, 8), np.float32), np.zeros((3 * 20, 20), np.float32)
     x = np.ones((5, 2, 8), np.float32)
     found = profile_of(lambda x: dml.gru(x, weight, recurrence, linear_before_reset=True)[0], x=x)
-    assert [kernel.flops for kernel in found.kernels if kernel.name == "Recurrence"] == [2 * 5 * 2 * recurrence.size]
+    assert sum(kernel.flops for kernel in found.kernels) == 2 * 5 * 2 * (weight.size + recurrence.size)
 
 
 def test_the_table():

@@ -1,4 +1,4 @@
-"""A recurrence of few steps and rows reads weights that are not constants where they lie."""
+"""A matmul or a recurrence of few rows reads weights that are not constants where they lie."""
 
 import dataclasses
 
@@ -75,6 +75,20 @@ def test_infinities_stay_in_their_own_sums(rng, order):
     assert all(np.isfinite(values).all() for values in check(dml.Device("cpu"), rng, desc, inputs).values())
 
 
+@pytest.mark.parametrize("trans_b", [0, 1])
+@pytest.mark.parametrize(("rows", "k_size", "columns", "dtype"), [(13, 301, 277, "float32"), (3, 70, 5, "float16")])
+def test_a_gemm_with_an_epilogue(monkeypatch, rng, rows, k_size, columns, dtype, trans_b):
+    put_up_fences(monkeypatch, "ending a page")
+    shapes = (rows, k_size), (columns, k_size) if trans_b else (k_size, columns), (rows, columns)
+    a, b, c = (rng.integers(-3, 4, shape).astype(dtype) for shape in shapes)
+    tensors = (dml.TensorDesc(dtype, shape) for shape in shapes)
+    desc = ops.Gemm.describe(*tensors, trans_b=trans_b, alpha=2, beta=3, fused_activation=ops.ActivationRelu()).desc
+    device = dml.Device("cpu", threads=3)
+    assert "UnpackedMatmul" in device.compile(desc).explain()
+    (actual,) = run(device, desc, {"ATensor": a, "BTensor": b, "CTensor": c}, rng).values()
+    np.testing.assert_array_equal(actual.squeeze(), np.maximum(2 * a @ (b.T if trans_b else b) + 3 * c, 0))
+
+
 def test_constants_and_long_sequences_are_packed(rng):
     frame, inputs = make_case(rng, (1, 1, 64, 64))
     constants = {name: inputs[name] for name in WEIGHTS}
@@ -82,7 +96,7 @@ def test_constants_and_long_sequences_are_packed(rng):
         dml.Device("cpu").compile(frame, constants=constants),
         dml.Device("cpu").compile(make_case(rng, (50, 4, 64, 64))[0]),
     ):
-        assert "PackedMatmul" in op.explain() and "UnpackedMatmul" not in op.explain()
+        assert "packs WeightTensor" in op.explain() and "UnpackedMatmul" not in op.explain()
 
 
 def test_new_lengths_replay_on_both_sides_of_the_choice():

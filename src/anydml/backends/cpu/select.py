@@ -15,6 +15,7 @@ from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.narrow_recurrence.grouping import NarrowLayers, with_narrow_layers
 from anydml.backends.cpu.products.matmul import select_matmul
+from anydml.backends.cpu.recurrence.grouping import ProjectedRecurrent, with_projected_recurrents
 from anydml.backends.cpu.target import Target
 from anydml.ir.attention import Attention
 from anydml.ir.convolution import Convolution
@@ -26,11 +27,12 @@ from anydml.ir.recurrent import Recurrent
 from anydml.ir.scan_sort import Scan, Sort
 from anydml.ir.taps import Taps
 
-Group: TypeAlias = Primitive | ConvolutionChain | NarrowLayers
+Group: TypeAlias = Primitive | ConvolutionChain | NarrowLayers | ProjectedRecurrent
 
 
 def group_primitives(primitives: Sequence[Primitive], target: Target) -> Sequence[Group]:
-    return with_convolution_chains(with_narrow_layers(list(with_overlap_adds(primitives))), target)
+    parts = with_narrow_layers(list(with_overlap_adds(primitives)))
+    return with_projected_recurrents(with_convolution_chains(parts, target), parts)
 
 
 def select_launches(group: Group, target: Target, threads: int) -> list[Launch]:
@@ -38,7 +40,9 @@ def select_launches(group: Group, target: Target, threads: int) -> list[Launch]:
     return [launch for part in parts for launch in _launches(part, target, threads)]
 
 
-def _launches(primitive: Primitive | DepthFirstGroup | NarrowLayers, target: Target, threads: int) -> Iterator[Launch]:
+def _launches(
+    primitive: Primitive | DepthFirstGroup | NarrowLayers | ProjectedRecurrent, target: Target, threads: int
+) -> Iterator[Launch]:
     match primitive:
         case Loop():
             return select_loop(primitive, threads)
@@ -68,7 +72,7 @@ def _launches(primitive: Primitive | DepthFirstGroup | NarrowLayers, target: Tar
             from anydml.backends.cpu.narrow_recurrence.launching import launch_narrow_layers
 
             return launch_narrow_layers(primitive, target, threads)
-        case Recurrent():
-            from anydml.backends.cpu.products.recurrence_launch import select_recurrent
+        case Recurrent() | ProjectedRecurrent():
+            from anydml.backends.cpu.recurrence.launching import select_recurrent
 
             return select_recurrent(primitive, target, threads)

@@ -157,7 +157,7 @@ def _launches(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     prefetches_rows = matmul.k_rank == 1 and not transposes_rows and k_block_size == k_size
     views = [rows, result, *matmul.epilogue.loads]
     kernel = PackedMatmul(
-        code=MicroKernel(dtype, vectors, is_indexed=matmul.k_rank > 1, prefetches_rows=prefetches_rows),
+        code=MicroKernel(dtype, vectors, is_indexed=matmul.k_rank > 1, prefetches=prefetches_rows),
         target=Access.along(result, -1),
         transposed=Access(rows.dtype) if transposes_rows else None,
         packing=PackWeights.suiting(weights) if _packs_in_tasks(matmul) else None,

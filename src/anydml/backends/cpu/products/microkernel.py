@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function, Module, Variable
-from anydml.backends.cpu.codegen.memory import prefetch, prefetch_vectors, vector_type
+from anydml.backends.cpu.codegen.memory import Access, prefetch, prefetch_vectors, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, VOID, Number, Value
 from anydml.backends.cpu.jit import Unit
 from anydml.backends.cpu.products.inner_loop import add_outer_product, fits_registers
@@ -69,15 +69,18 @@ class MicroKernel(Unit):
     is_indexed: bool = False  # a table says where each element lies in its row, as for the windows of a convolution
     # A single row takes several panels at once, since its few sums would each wait for their last multiply-add.
     panels: int = 1
-    prefetches_rows: bool = False  # it prefetches the caller's next rows as it goes, since a burst would stall the core
+    prefetches: bool = False  # it prefetches what the caller needs next as it goes, since a burst would stall the core
+    is_in_l2: bool = False  # the panel is there already, so prefetches would only take the place of loads
+    narrow: DType | None = None  # the type of half-precision weights, which are widened as they are loaded
 
     def emit(self, module: Module) -> None:
-        extras = [POINTER, I64] * self.prefetches_rows + [POINTER] * self.is_indexed
+        extras = [POINTER, I64] * self.prefetches + [POINTER] * self.is_indexed
         f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64, *extras)
         sources, targets, count, panel, bias, k_size, offset, vector_stride = f.parameters[:8]
         max_rows = tile_rows(f.target, self.vectors) if self.panels == 1 else 1
         sizes = [rows for rows in TILE_ROWS if rows <= max_rows]
         done = f.variable(0)
+        upcoming = f.variable(f.parameters[8]) if self.prefetches else None
         with f.loop() as tiles:
             left = count - done.value
             tiles.leave_if(left <= 0)
@@ -94,15 +97,22 @@ class MicroKernel(Unit):
                 addresses = [
                     [address + n * f.target.vector_bytes for n in shifts for address in row] for row in addresses
                 ]
-                self._emit_tile(f, a, addresses, panel, bias, k_size)
+                self._emit_tile(f, a, addresses, panel, bias, k_size, upcoming)
             done.value += size
 
     def _emit_tile(
-        self, f: Function, rows: Sequence[Value], addresses: list[list[Value]], panel: Value, bias: Value, k_size: Value
+        self,
+        f: Function,
+        rows: Sequence[Value],
+        addresses: list[list[Value]],
+        panel: Value,
+        bias: Value,
+        k_size: Value,
+        upcoming: Variable | None,
     ) -> None:
         type = vector_type(self.dtype, f.target.lanes(self.dtype))
         has_bias = bias.convert("ptrtoint", "i64") > 0
-        panel_row_bytes = self.vectors * type.nbytes
+        panel_row_bytes = self.vectors * type.lanes * (self.narrow or self.dtype).itemsize
         starts = [panel, *(panel + k_size * (number * panel_row_bytes) for number in range(1, self.panels))]
         unroll = _unroll(f.target, len(rows) * self.vectors)
         for first in f.range(0, k_size, K_BLOCK):
@@ -112,29 +122,39 @@ class MicroKernel(Unit):
             if unroll > 1:
                 rest = end - end % unroll
                 for k in f.range(first, rest, unroll):
-                    self._emit_iteration(f, rows, sums, starts, k, unroll)
+                    self._emit_iteration(f, rows, sums, starts, k, unroll, upcoming)
             for k in f.range(rest, end):
-                self._emit_iteration(f, rows, sums, starts, k, 1)
+                self._emit_iteration(f, rows, sums, starts, k, 1, upcoming)
             for row_addresses, own in zip(addresses, sums, strict=True):
                 for vector, (address, total) in enumerate(zip(row_addresses, own, strict=True)):
                     so_far = (first.equals(0) & has_bias).select(bias + vector * type.nbytes, address)
                     f.store(address, f.load(type, so_far) + total.value)
 
     def _emit_iteration(
-        self, f: Function, rows: Sequence[Value], sums: list[list[Variable]], panels: list[Value], k: Value, steps: int
+        self,
+        f: Function,
+        rows: Sequence[Value],
+        sums: list[list[Variable]],
+        panels: list[Value],
+        k: Value,
+        steps: int,
+        upcoming: Variable | None,
     ) -> None:
-        type = vector_type(self.dtype, f.target.lanes(self.dtype))
+        lanes = f.target.lanes(self.dtype)
         size = self.dtype.itemsize
-        panel_row_bytes = self.vectors * type.nbytes
+        access = Access(self.narrow or self.dtype)
+        vector_bytes = lanes * access.dtype.itemsize
+        panel_row_bytes = self.vectors * vector_bytes
         panel_rows = [start + k * panel_row_bytes for start in panels]
-        if len(rows) > 2:
-            prefetch_vectors(panel_rows[0] + PREFETCH_BYTES, steps * panel_row_bytes, _prefetch_level(f.target))
-        if self.prefetches_rows:
-            address, pace = f.parameters[8:10]
-            prefetch(address + k * pace)
+        level = _prefetch_level(f.target)
+        if len(rows) > 2 and (level == 1 or not self.is_in_l2):
+            prefetch_vectors(panel_rows[0] + PREFETCH_BYTES, steps * panel_row_bytes, level)
+        if upcoming:
+            prefetch(upcoming.value)
+            upcoming.value += f.parameters[9] * steps
         for step in range(steps):
-            parts = range(step * panel_row_bytes, (step + 1) * panel_row_bytes, type.nbytes)
-            weights = [f.load(type, panel_row + part) for panel_row in panel_rows for part in parts]
+            parts = range(step * panel_row_bytes, (step + 1) * panel_row_bytes, vector_bytes)
+            weights = [access.load(panel_row + part, lanes) for panel_row in panel_rows for part in parts]
             offset = f.load(I64, f.parameters[-1] + 8 * k + 8 * step) if self.is_indexed else k * size + step * size
             add_outer_product(sums, (row + offset for row in rows), weights)
 
@@ -150,7 +170,7 @@ def multiply(
     k_size: Value,
     offset: Number,
     vector_stride: Number,
-    row_prefetch: Sequence[Value] = (),
+    upcoming: Sequence[Value] = (),
     offsets: Sequence[Value] = (),
 ) -> None:
     """Calls a micro-kernel on `count` rows, whose addresses the tables `sources` and `targets` list.
@@ -158,7 +178,7 @@ def multiply(
     Vector v of a row's result goes to its target plus `offset` plus v * `vector_stride`, in bytes. Where `bias`
     is null, the result is added to what is there. An indexed micro-kernel also takes its table of `offsets`.
     Where it takes several panels, each follows the last in the weights and the bias, and lands one vector further on.
-    Where it prefetches rows, `row_prefetch` has their address, and how many bytes to advance for each k.
+    Where it prefetches, `upcoming` has the first address, and how many bytes to advance for each k of each tile.
     """
-    arguments = sources, targets, count, panel, bias, k_size, offset, vector_stride, *row_prefetch, *offsets
+    arguments = sources, targets, count, panel, bias, k_size, offset, vector_stride, *upcoming, *offsets
     code.function.call(code, VOID, *arguments)

@@ -187,7 +187,7 @@ class _PackedEmitter:
                 k_size=length,
                 offset=offset,
                 vector_stride=self.type.nbytes,
-                row_prefetch=self._row_prefetch(count, column) if kernel.code.prefetches_rows else (),
+                upcoming=self._row_prefetch(count, column) if kernel.code.prefetches else (),
                 offsets=offsets,
             )
             with f.when(~is_direct | needs_epilogue):

@@ -12,6 +12,7 @@ from anydml.backends.cpu.codegen.values import Number, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
+from anydml.core.tensor import DType
 from anydml.ir.expr import compute_type
 from anydml.ir.matmul import is_transposed
 from anydml.ir.view import View, temporary
@@ -40,17 +41,18 @@ class PackingBlock(NamedTuple):
 
 @dataclass(frozen=True)
 class PackWeights(Kernel):
-    """packed[panel, k, vector, lane] = weights[gate, unit, k] in the compute type.
+    """packed[panel, k, vector, lane] = weights[gate, unit, k] in the compute type, or else as they are.
 
     Lanes past the last unit are cleared, since stray subnormal numbers would slow the products.
     """
 
     source: Access
     is_transposed: bool  # the source's units lie side by side already, so `source` runs along them and not along k
+    stays_narrow: bool = False  # half precision is not widened
 
     @classmethod
-    def suiting(cls, weights: View) -> "PackWeights":
-        return cls(Access.along(weights, -2 if is_transposed(weights) else -1), is_transposed(weights))
+    def suiting(cls, weights: View, stays_narrow: bool = False) -> "PackWeights":
+        return cls(Access.along(weights, -2 if is_transposed(weights) else -1), is_transposed(weights), stays_narrow)
 
     def emit_task(self, f: Function, task: Task) -> None:
         total, panels, *sizes = task.integers("sizes")
@@ -63,9 +65,9 @@ class PackWeights(Kernel):
             self.emit_block(f, PackingBlock(source, packed, *own, *sizes, *task.integers("strides")))
 
     def emit_block(self, f: Function, block: PackingBlock) -> None:
-        dtype = compute_type(self.source.dtype)
-        vector_bytes = f.target.vector_bytes
+        dtype = self.source.dtype if self.stays_narrow else compute_type(self.source.dtype)
         lanes = f.target.lanes(dtype)
+        vector_bytes = lanes * dtype.itemsize if self.stays_narrow else f.target.vector_bytes
         panel_row_bytes = block.vectors * vector_bytes
 
         def each_vector() -> Iterator[tuple[Value, Value, Value]]:
@@ -86,7 +88,7 @@ class PackWeights(Kernel):
                             vector = self.source.load(
                                 first + k * block.k_stride, lanes, None, None if is_whole else left
                             )
-                            f.store(address + k * panel_row_bytes, vector)
+                            Access(dtype).store(address + k * panel_row_bytes, vector)
             return
         for first, address, left in each_vector():
             for k in f.range(0, (left < lanes).select(block.k_size, 0)):
@@ -116,23 +118,33 @@ class Packed:
         return tuple(launch.outputs[0] for launch in self.launches)
 
 
-def pack(weights: View, bias: View | None, vectors: int, target: Target, threads: int, together: int = 1) -> Packed:
+def pack(
+    weights: View,
+    bias: View | None,
+    vectors: int,
+    target: Target,
+    threads: int,
+    together: int = 1,
+    dtype: DType | None = None,
+) -> Packed:
     """Packs weights and their bias.
 
     Weights of sizes (units, K) give panels of neighbouring vectors. Weights of sizes (vectors, units, K) give panels
     with one vector of each gate. Panels of zeros pad the count to a multiple of `together`, the number that are
-    multiplied at once.
+    multiplied at once. `dtype` may keep the weights in their own type. The bias always gets the compute type.
     """
-    launches = [pack_batch(weights[(None,)], vectors, target, threads, together)]
+    launches = [pack_batch(weights[(None,)], vectors, target, threads, together, dtype)]
     packed = launches[0].outputs[0][0]
     if bias is None:
-        return Packed(packed, zeros(packed[:, 0].count, packed.dtype), launches)
+        return Packed(packed, zeros(packed[:, 0].count, compute_type(packed.dtype)), launches)
     column = bias[(None, *[slice(None)] * len(bias.sizes), None)]
     launches.append(pack_batch(column, vectors, target, threads, together))
     return Packed(packed, launches[1].outputs[0], launches)
 
 
-def pack_batch(source: View, vectors: int, target: Target, threads: int, together: int = 1) -> Launch:
+def pack_batch(
+    source: View, vectors: int, target: Target, threads: int, together: int = 1, dtype: DType | None = None
+) -> Launch:
     """Packs as `pack` does, with a first axis for the batch. The output is (batch, panels, K, vectors, lanes)."""
     lanes = target.lanes(source.dtype)
     batch = source.sizes[0]
@@ -145,7 +157,7 @@ def pack_batch(source: View, vectors: int, target: Target, threads: int, togethe
         panel_units = vectors * lanes
         vector_units = lanes
     panels = round_up(ceil_div(units, panel_units), together)
-    dtype = compute_type(source.dtype)
+    dtype = dtype or compute_type(source.dtype)
     packed = temporary(formatted("packed {}", source.buffer.name), dtype, (batch, panels, k_size, vectors, lanes))
     nanoseconds = 40 * batch * panels * vectors * ceil_div(k_size, lanes)
     tasks, share = split_work(batch * panels, nanoseconds, threads)
@@ -158,7 +170,7 @@ def pack_batch(source: View, vectors: int, target: Target, threads: int, togethe
         "share": share,
     }
     summary = formatted("packs {}, which is done only once where it is a constant", source.buffer.name)
-    kernel = PackWeights.suiting(source)
+    kernel = PackWeights.suiting(source, stays_narrow=dtype != compute_type(dtype))
     return Launch(
         kernel,
         arguments,

@@ -1,0 +1,1 @@
+"""The kernel for recurrent layers of any size."""
