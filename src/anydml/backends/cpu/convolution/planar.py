@@ -162,7 +162,8 @@ def suits_planar(convolution: Convolution, target: Target) -> bool:
     rows, row_taps = convolution.weights.sizes[SPATIAL:]
     is_dense = source.strides[-1] == 1 and down.spacing == along.spacing == 1 and max(down.stride, along.stride) <= 2
     is_plane = rows > 1 and rows * row_taps <= MAX_TERMS and convolution.target.sizes[-1] >= MIN_WIDTH
-    if not (is_dense and is_plane):
+    fills_tile = convolution.target.sizes[-2] >= TILE_ROWS  # A streaming model has one row, which loops do sooner.
+    if not (is_dense and is_plane and fills_tile):
         return False
     return _source_rows(convolution, TILE_ROWS) * along.stride * _layout(convolution, target).phase <= MAX_STRIP_BYTES
 
