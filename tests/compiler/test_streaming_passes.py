@@ -81,6 +81,14 @@ def test_a_long_history_is_not_transposed_for_a_small_convolution(rng):
     np.testing.assert_allclose(result, np.concatenate([joined[:, :, 1:, 1:-1], filtered], 2), atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(2, 24, 1, 33), (1, 5, 3, 70)])
+def test_a_pointwise_convolution_reads_planes_where_they_lie(rng, shape):
+    weights, x = normal(rng, 4, shape[1], 1, 1), normal(rng, *shape)
+    plan, result = compiled(lambda x: dml.convolution(x, weights), x=x)
+    assert [step.kernel.name for step in plan.steps] == ["DirectConvolution"]
+    np.testing.assert_allclose(result, F.conv2d(*wide(x, weights)), atol=1e-5)
+
+
 def test_a_gpu_has_kernels_for_what_the_passes_give(request):
     for seed in range(request.config.option.cases):
         recipe = random_graphs.draw(seed, random_graphs.STREAMING, is_bit_exact=True)

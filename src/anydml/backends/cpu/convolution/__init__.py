@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from anydml.backends.cpu.convolution.depthwise import launch_depthwise, suits_depthwise
-from anydml.backends.cpu.convolution.direct import launch_direct, suits_direct
+from anydml.backends.cpu.convolution.direct import is_planar_product, launch_direct, suits_direct
 from anydml.backends.cpu.convolution.planar import launch_planar, suits_planar
 from anydml.backends.cpu.convolution.winograd_launch import launch_winograd, suits_winograd
 from anydml.backends.cpu.launch import Launch
@@ -64,7 +64,9 @@ def _select_channels_last(convolution: Convolution, target: Target, threads: int
 def _select_direct(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
     operand_format = OperandFormat(convolution.accumulator_type)
     axes = tuple(range(len(convolution.source.sizes)))
-    padding, convolution = convolutions.with_staged_source(convolution, operand_format, axes)
+    padding: list[Loop] = []
+    if not is_planar_product(convolution):
+        padding, convolution = convolutions.with_staged_source(convolution, operand_format, axes)
     loops, phases = convolutions.phases_of(convolution)
     for number, phase in enumerate(phases):
         copy, weights = staged(phase.weights, operand_format, channel_axis=1, order=(0, *axes[2:], 1))

@@ -81,7 +81,25 @@ def suits_direct(convolution: Convolution, target: Target) -> bool:
     last = convolution.window_axes[-1]
     lanes = target.lanes(convolution.accumulator_type)
     width = convolution.target.sizes[-1] // last.spacing
-    return not convolution.is_integral and last.stride == 1 and math.prod(taps) > 1 and 2 * outputs <= lanes <= width
+    if convolution.is_integral or last.stride != 1 or width < lanes:
+        return False
+    if math.prod(taps) > 1:
+        return 2 * outputs <= lanes
+    return outputs <= lanes and width >= 2 * lanes and is_planar_product(convolution)
+
+
+def is_planar_product(convolution: Convolution) -> bool:
+    """Whether it is a 1 x 1 convolution from planes to planes, which needs no staging. A matmul would pack the planes.
+
+    Both add one K-block in the same order, so here the target's layout may decide between them.
+    """
+    source, result, weights = convolution.source, convolution.target, convolution.weights
+    if convolution.has_non_constant_weights or source.dtype != convolution.accumulator_type:
+        return False
+    if any((axis.start, axis.stride, axis.spacing) != (0, 1, 1) for axis in convolution.window_axes):
+        return False
+    is_pointwise = math.prod(weights.sizes[SPATIAL:]) == 1 and source.sizes[SPATIAL:] == result.sizes[SPATIAL:]
+    return is_pointwise and weights.sizes[CHANNELS] <= K_BLOCK and source.strides[-1] == result.strides[-1] == 1
 
 
 def launch_direct(convolution: Convolution, target: Target, threads: int) -> Launch:
