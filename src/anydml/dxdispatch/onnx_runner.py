@@ -16,8 +16,8 @@ from anydml.dxdispatch.model import OnnxBinding, OnnxDispatch, OnnxDispatchable
 from anydml.dxdispatch.onnx_reader import check_range
 from anydml.dxdispatch.options import Options
 from anydml.dxdispatch.verify import difference
+from anydml.ir.expr import BOOL
 from anydml.onnx.interface.session import InferenceSession
-from anydml.onnx.model.types import BOOL
 from anydml.runtime.device import Device
 
 SEED = 0  # of the inputs that nothing is bound to, and of the model's own random numbers

@@ -11,6 +11,7 @@ from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import strides_of
+from anydml.ir.expr import BOOL
 from anydml.onnx.evaluation.elements import numbered, picked
 from anydml.onnx.evaluation.requirements import require_indices
 from anydml.onnx.evaluation.tensor import (
@@ -27,7 +28,7 @@ from anydml.onnx.evaluation.tensor import (
     full,
     require_one_type,
 )
-from anydml.onnx.model.types import BOOL, stored_type
+from anydml.onnx.model.types import stored_type
 from anydml.schema.arguments import to_axis
 from anydml.schema.validation import MAX_RANK
 from anydml.symbolic import is_symbol

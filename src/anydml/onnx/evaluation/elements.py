@@ -12,7 +12,8 @@ import numpy as np
 from anydml.core.arrays import Array
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
-from anydml.onnx.model.types import FLOAT32, HALF_TYPES
+from anydml.ir.expr import FLOAT32
+from anydml.onnx.model.types import HALF_TYPES
 from anydml.symbolic import one_instruction
 
 MAX_ELEMENTS = 16  # as many as the pads of a tensor of the highest rank

@@ -5,9 +5,9 @@ The kernels stay in bounds whatever the data holds, so all of a stage's requirem
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import BOOL, INT64
 from anydml.onnx.evaluation.builder import Requirement, current_builder
 from anydml.onnx.evaluation.tensor import Tensor
-from anydml.onnx.model.types import BOOL, INT64
 from anydml.symbolic import formatted
 
 

@@ -23,9 +23,10 @@ from anydml.core.layout import Sizes, are_equal, broadcast_sizes, packed_strides
 from anydml.core.tensor import DType, expand_rank, strides_of
 from anydml.graphs.expression import Expression
 from anydml.graphs.numpy_views import parse_index, reshaped_sizes
+from anydml.ir.expr import BOOL, FLOAT32
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.elements import MAX_ELEMENTS, Elements, folded, numbered, picked
-from anydml.onnx.model.types import BOOL, FLOAT32, FLOAT_TYPES, HALF_TYPES, stored_type
+from anydml.onnx.model.types import FLOAT_TYPES, HALF_TYPES, stored_type
 from anydml.symbolic import has_symbols, is_symbol, pinned
 
 if TYPE_CHECKING:

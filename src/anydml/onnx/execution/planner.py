@@ -13,11 +13,11 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.footprint import footprint
 from anydml.graphs.compiling import network_program
 from anydml.graphs.network import Network
+from anydml.ir.expr import UINT8
 from anydml.onnx.evaluation.builder import RANDOM_STATE
 from anydml.onnx.evaluation.cuts import Cut, RuntimeArray, family_of, with_numbers
 from anydml.onnx.evaluation.stages import Decision, HostCall, Return, trace_stage
 from anydml.onnx.execution.memory import allocator
-from anydml.onnx.model.types import UINT8
 from anydml.runtime import plan_cache
 from anydml.runtime.device import Device
 from anydml.runtime.plan_cache import PlanCache

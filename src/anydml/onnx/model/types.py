@@ -9,16 +9,11 @@ import onnx
 
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DATA_TYPES, DType
+from anydml.ir.expr import BOOL, FLOAT32, FLOAT64, UINT8
 from anydml.onnx.model.names import text_of
 
-BOOL = np.dtype(np.bool_)
-UINT8 = np.dtype(np.uint8)
-INT32 = np.dtype(np.int32)
-INT64 = np.dtype(np.int64)
 FLOAT16 = np.dtype(np.float16)
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-FLOAT32 = np.dtype(np.float32)
-FLOAT64 = np.dtype(np.float64)
 HALF_TYPES = (FLOAT16, BFLOAT16)
 FLOAT_TYPES = (*HALF_TYPES, FLOAT32, FLOAT64)
 INT8 = np.dtype(np.int8)

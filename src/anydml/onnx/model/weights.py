@@ -12,10 +12,10 @@ from anydml.core.constants import shared_constant
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import packed_strides
 from anydml.core.tensor import DType
+from anydml.ir.expr import BOOL
 from anydml.onnx.model import limits
 from anydml.onnx.model.external_data import ExternalData
 from anydml.onnx.model.names import text_of
-from anydml.onnx.model.types import BOOL
 
 MAX_RANK = 64  # NumPy's
 WORTH_SHARING = 1024  # bytes. A model holds a larger tensor as the same copy that its graphs and plans do.

@@ -6,6 +6,7 @@ A product of dequantised bytes is their exact integer product, scaled. A gather 
 import math
 
 from anydml.core.layout import Sizes
+from anydml.ir.expr import FLOAT32
 from anydml.onnx.converters.composition import checked_take, take
 from anydml.onnx.converters.quantization.integer_products import (
     COLUMNS,
@@ -19,7 +20,6 @@ from anydml.onnx.converters.quantization.quantized_tensor import BYTES, Quantize
 from anydml.onnx.converters.windows.geometry import filter_window, window_keywords
 from anydml.onnx.evaluation.registry import recognizes
 from anydml.onnx.evaluation.tensor import Producer, Tensor
-from anydml.onnx.model.types import FLOAT32
 from anydml.schema.arguments import to_axis
 
 _DEQUANTIZE = "DequantizeLinear", "com.microsoft.DequantizeLinear"

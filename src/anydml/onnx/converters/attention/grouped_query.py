@@ -4,6 +4,7 @@ import math
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import INT32, INT64
 from anydml.onnx.converters.attention.key_value_cache import check_cache, write_cache, zero_beyond
 from anydml.onnx.converters.attention.primitives import attention, merge_heads, rotate, split_heads
 from anydml.onnx.converters.attention.scores import scores_of, weighted_values, weights_of
@@ -21,7 +22,6 @@ from anydml.onnx.converters.normalization.statistics import normalize
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_range
 from anydml.onnx.evaluation.tensor import Tensor, constant, empty, full
-from anydml.onnx.model.types import INT32, INT64
 
 
 @converts("com.microsoft.GroupQueryAttention")

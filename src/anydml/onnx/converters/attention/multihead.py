@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import ml_dtypes
 
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import INT64
 from anydml.onnx.converters.attention.key_value_cache import check_cache, write_cache, zero_beyond
 from anydml.onnx.converters.attention.primitives import attention, causal_attention, merge_heads, split_heads
 from anydml.onnx.converters.attention.scores import scores_of
@@ -18,7 +19,6 @@ from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_range
 from anydml.onnx.evaluation.tensor import Tensor, constant, full
 from anydml.onnx.model.structure import OnnxNode
-from anydml.onnx.model.types import INT64
 
 MASK_FILTER_VALUE = -10000.0
 

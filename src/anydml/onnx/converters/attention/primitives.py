@@ -4,9 +4,9 @@ import math
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import FLOAT64, INT32
 from anydml.onnx.converters.composition import apply_multi_output, concatenate, stack
 from anydml.onnx.evaluation.tensor import Tensor, full, require_one_type
-from anydml.onnx.model.types import FLOAT64, INT32
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:

@@ -7,13 +7,14 @@ import onnx
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import BOOL, FLOAT64
 from anydml.onnx.converters.attention.primitives import attention, causal_attention, merge_heads, rotate, split_heads
 from anydml.onnx.converters.composition import apply, checked_take, concatenate, require_one_of, where
 from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, full
 from anydml.onnx.model.structure import OnnxNode
-from anydml.onnx.model.types import BOOL, FLOAT64, FLOAT_TYPES, to_element_type
+from anydml.onnx.model.types import FLOAT_TYPES, to_element_type
 
 
 @converts("Attention")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import INT64
 from anydml.onnx.converters.control_flow.iteration import Iterations, repeat, stacked
 from anydml.onnx.converters.control_flow.loop_invariants import Invariants, source_of
 from anydml.onnx.evaluation.evaluator import Subgraph
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, Value, constant
 from anydml.onnx.model.structure import GraphBody
-from anydml.onnx.model.types import INT64
 from anydml.schema.arguments import to_axis
 
 

@@ -1,12 +1,13 @@
 """Sequences and optionals. They exist only while a model is converted, as lists and None."""
 
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import INT64
 from anydml.onnx.converters import composition
 from anydml.onnx.converters.composition import concatenate, integers, stack
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, Value, constant
-from anydml.onnx.model.types import INT64, Declaration
+from anydml.onnx.model.types import Declaration
 from anydml.schema.arguments import to_axis
 
 

@@ -10,12 +10,13 @@ from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import DType
+from anydml.ir.expr import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from anydml.onnx.converters.composition import apply, apply_multi_output, concatenate, require_one_of, where
 from anydml.onnx.converters.reduction.reductions import reduce
 from anydml.onnx.evaluation.builder import RANDOM_STATE_WORDS, current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, computed, constant, elementwise, empty, full
-from anydml.onnx.model.types import BOOL, FLOAT32, FLOAT64, FLOAT_TYPES, INT32, INT64, to_dtype, to_element_type
+from anydml.onnx.model.types import FLOAT_TYPES, to_dtype, to_element_type
 
 _COUNTER_WORDS = 4  # the lower two count within a dispatch, and the upper two count dispatches
 _DRAW_SHIFT = 8  # in the second word, which leaves 2**40 blocks to each of 2**24 draws

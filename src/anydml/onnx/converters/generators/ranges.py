@@ -9,11 +9,12 @@ from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import ceil_div
 from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT32, FLOAT64, INT64
 from anydml.onnx.converters.composition import integers
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, computed, constant, full, require_one_type
-from anydml.onnx.model.types import FLOAT32, FLOAT64, FLOAT_TYPES, INT64, to_dtype, to_element_type
+from anydml.onnx.model.types import FLOAT_TYPES, to_dtype, to_element_type
 from anydml.symbolic import is_symbol, larger, one_instruction
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import INT64
 from anydml.onnx.converters.composition import (
     apply,
     checked_indices,
@@ -20,7 +21,6 @@ from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_indices, require_range
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, can_fold_elements, constant, empty
-from anydml.onnx.model.types import INT64
 from anydml.schema.arguments import to_axis
 from anydml.symbolic import as_int
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import BOOL, INT64
 from anydml.onnx.converters.composition import apply_multi_output, take
 from anydml.onnx.converters.reduction.reductions import reduce
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty
-from anydml.onnx.model.types import BOOL, INT64
 from anydml.schema.arguments import to_axis
 
 

@@ -7,6 +7,7 @@ import onnx.parser
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import BOOL, INT64
 from anydml.onnx.converters.composition import apply, maximum, minimum, require_one_of, where
 from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.converters.indexing.sort import top_k
@@ -16,7 +17,6 @@ from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, Value, constant, empty, full, require_one_type
 from anydml.onnx.model.parser import Parser
 from anydml.onnx.model.structure import GraphBody, OpsetScope
-from anydml.onnx.model.types import BOOL, INT64
 
 FEWEST_CANDIDATES = 64  # per class. Counts are rounded up to this times a power of 4, so few stages are compiled
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import BOOL, FLOAT64, INT64
 from anydml.onnx.converters.composition import (
     apply,
     checked_indices,
@@ -27,7 +28,6 @@ from anydml.onnx.converters.indexing.sort import sort, starts_of_runs
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_indices
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, full, require_one_type, require_shape
-from anydml.onnx.model.types import BOOL, FLOAT64, INT64
 from anydml.schema.arguments import to_axis
 
 Combine = Callable[[Tensor, Tensor], Tensor]

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import INT64
 from anydml.onnx.converters.composition import distinct_axes, integers
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, broadcast_shape, from_elements
-from anydml.onnx.model.types import INT64
 
 
 @converts("Shape")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes, ceil_div
+from anydml.ir.expr import INT64
 from anydml.onnx.converters import composition
 from anydml.onnx.converters.composition import (
     checked_take,
@@ -19,7 +20,6 @@ from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, from_elements
 from anydml.onnx.model.structure import OnnxNode
-from anydml.onnx.model.types import INT64
 from anydml.schema.arguments import to_axis
 
 Integers = Tensor | Sequence[int]

@@ -7,13 +7,14 @@ import onnx
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import FLOAT64
 from anydml.onnx.converters.composition import apply, distinct_axes, require_one_of, where
 from anydml.onnx.converters.elementwise.activations import swish
 from anydml.onnx.converters.normalization.statistics import inverse_deviation, mean, normalize, per_channel
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, elementwise
 from anydml.onnx.model.structure import OnnxNode
-from anydml.onnx.model.types import FLOAT64, FLOAT_TYPES, to_dtype, to_element_type
+from anydml.onnx.model.types import FLOAT_TYPES, to_dtype, to_element_type
 from anydml.schema.arguments import to_axis
 
 _FLOAT = int(onnx.TensorProto.FLOAT)

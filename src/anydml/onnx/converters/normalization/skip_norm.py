@@ -5,6 +5,7 @@ import operator
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import FLOAT32, INT32
 from anydml.onnx.converters.composition import apply, checked_take, require_one_of
 from anydml.onnx.converters.normalization.norms import group_norm
 from anydml.onnx.converters.normalization.statistics import inverse_deviation, mean, normalize
@@ -12,7 +13,6 @@ from anydml.onnx.converters.quantization.quantized_tensor import per_tensor
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, full, require_one_type
 from anydml.onnx.model.structure import OnnxNode
-from anydml.onnx.model.types import FLOAT32, INT32
 
 
 @converts("com.microsoft.SkipLayerNormalization")

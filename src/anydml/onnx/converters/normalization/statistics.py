@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import FLOAT32
 from anydml.onnx.converters.composition import apply
 from anydml.onnx.evaluation.tensor import Tensor, elementwise, full
-from anydml.onnx.model.types import FLOAT32, HALF_TYPES
+from anydml.onnx.model.types import HALF_TYPES
 
 
 def normalize(

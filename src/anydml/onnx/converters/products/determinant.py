@@ -6,11 +6,11 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import FLOAT64, INT64
 from anydml.onnx.converters.composition import apply, where
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, full
-from anydml.onnx.model.types import FLOAT64, INT64
 
 NODES_PER_COLUMN = 16  # about what a column counts for against the limit on nodes
 

@@ -8,9 +8,9 @@ import numpy as np
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
+from anydml.ir.expr import FLOAT64
 from anydml.onnx.converters.composition import apply
 from anydml.onnx.evaluation.tensor import Tensor, broadcast_shape, constant, elementwise, full, require_one_type
-from anydml.onnx.model.types import FLOAT64
 
 _FLOAT64_BITS = 53
 

@@ -5,6 +5,7 @@ from typing import Any
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
+from anydml.ir.expr import FLOAT32, INT32
 from anydml.onnx.converters.composition import apply
 from anydml.onnx.converters.products.matmul import as_matrices, matmul, product_shape
 from anydml.onnx.converters.quantization.quantized_tensor import (
@@ -15,7 +16,6 @@ from anydml.onnx.converters.quantization.quantized_tensor import (
     quantize,
 )
 from anydml.onnx.evaluation.tensor import Tensor
-from anydml.onnx.model.types import FLOAT32, INT32
 
 ROWS = -2
 COLUMNS = -1

@@ -1,6 +1,7 @@
 """From floats to integers and back, with a scale for the whole tensor, for each index of an axis, or for each block."""
 
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import FLOAT32, FLOAT64, INT32, UINT8
 from anydml.onnx.converters.quantization.quantized_tensor import (
     Quantized,
     along_axis,
@@ -11,7 +12,7 @@ from anydml.onnx.converters.quantization.quantized_tensor import (
 )
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant
-from anydml.onnx.model.types import FLOAT32, FLOAT64, FLOAT_TYPES, INT32, UINT8, to_dtype
+from anydml.onnx.model.types import FLOAT_TYPES, to_dtype
 
 
 @converts("QuantizeLinear", "com.microsoft.QuantizeLinear")

@@ -1,6 +1,7 @@
 """The products of quantised matrices, ONNX's own and those that ONNX Runtime's quantiser and optimisers write."""
 
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import FLOAT32, INT32
 from anydml.onnx.converters.quantization.integer_products import (
     COLUMNS,
     ROWS,
@@ -19,7 +20,6 @@ from anydml.onnx.converters.quantization.quantized_tensor import (
 )
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor
-from anydml.onnx.model.types import FLOAT32, INT32
 
 
 @converts("MatMulInteger")

@@ -10,9 +10,10 @@ import numpy as np
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT32, FLOAT64, INT32, UINT8
 from anydml.onnx.converters.composition import concatenate, maximum, minimum
 from anydml.onnx.evaluation.tensor import Tensor, computed, constant, elementwise, empty
-from anydml.onnx.model.types import FLOAT32, FLOAT64, INT8, INT32, NARROW_TYPES, UINT8, stored_type
+from anydml.onnx.model.types import INT8, NARROW_TYPES, stored_type
 from anydml.schema.arguments import to_axis
 
 BYTES = (INT8, UINT8)

@@ -8,6 +8,7 @@ import numpy as np
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import ceil_div
+from anydml.ir.expr import UINT8
 from anydml.onnx.converters.composition import require_one_of, take, where
 from anydml.onnx.converters.products.matmul import matmul
 from anydml.onnx.converters.quantization.integer_products import require_bytes
@@ -15,7 +16,6 @@ from anydml.onnx.converters.quantization.quantized_tensor import Quantized, by_b
 from anydml.onnx.converters.recurrent.layers import lstm
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, full
-from anydml.onnx.model.types import UINT8
 from anydml.schema.arguments import to_axis
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
+from anydml.ir.expr import BOOL, FLOAT64, INT64
 from anydml.onnx.converters.composition import apply, distinct_axes, maximum, minimum, with_type_of
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty, full
-from anydml.onnx.model.types import BOOL, FLOAT64, INT64
 from anydml.schema.arguments import to_axis
 
 _FUNCTIONS = {

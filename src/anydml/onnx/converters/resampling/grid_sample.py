@@ -11,6 +11,7 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import FLOAT32, FLOAT64, INT32, INT64
 from anydml.onnx.converters.composition import apply, minimum, require_one_of, where, with_type_of
 from anydml.onnx.converters.products.matmul import matmul
 from anydml.onnx.converters.resampling.interpolation import clamp, cubic, floor
@@ -18,7 +19,6 @@ from anydml.onnx.converters.windows.geometry import OptionalInts, filter_window
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, full, require_one_type, require_shape
-from anydml.onnx.model.types import FLOAT32, FLOAT64, INT32, INT64
 from anydml.ops.pooling.window import positions
 
 MAX_TAPS = 256  # for one output; each is a node, and their count is a power of the rank

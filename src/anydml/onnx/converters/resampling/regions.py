@@ -6,12 +6,12 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import INT32, INT64
 from anydml.onnx.converters.composition import apply, concatenate, maximum, minimum, require_one_of, stack, take, where
 from anydml.onnx.converters.resampling.interpolation import clamp, floor
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, empty, require_one_type
-from anydml.onnx.model.types import INT32, INT64
 from anydml.ops.resampling.roi_align import MAX_MINIMUM_SAMPLES, UNLIMITED
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import BOOL, FLOAT32, FLOAT64, INT32
 from anydml.onnx.converters.composition import apply, as_slice, distinct_axes, integers, require_one_of, take, where
 from anydml.onnx.converters.resampling.interpolation import clamp, cubic, floor, triangle
 from anydml.onnx.converters.resampling.resized_axes import (
@@ -22,7 +23,6 @@ from anydml.onnx.converters.resampling.resized_axes import (
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, empty
-from anydml.onnx.model.types import BOOL, FLOAT32, FLOAT64, INT32
 from anydml.ops.resampling.coordinates import Sampling, axis_table
 from anydml.symbolic import as_float, one_instruction
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
+from anydml.ir.expr import FLOAT32, FLOAT64
 from anydml.onnx.converters.composition import require_one_of
 from anydml.onnx.evaluation.tensor import Tensor, constant
-from anydml.onnx.model.types import FLOAT32, FLOAT64
 from anydml.ops.resampling.coordinates import exact_scale
 from anydml.ops.resampling.resample import MAX_RESAMPLED_SIZE
 from anydml.symbolic import one_instruction

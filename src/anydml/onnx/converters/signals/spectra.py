@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from anydml.core.exceptions import ValidationError
+from anydml.ir.expr import FLOAT64
 from anydml.onnx.converters.signals.fft import transform, with_length
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.tensor import Tensor, computed, constant, require_one_type, require_shape
-from anydml.onnx.model.types import FLOAT64, to_dtype
+from anydml.onnx.model.types import to_dtype
 from anydml.schema.arguments import to_axis
 
 _MEL_CORNER_HERTZ = 700

@@ -8,6 +8,7 @@ from anydml import ops
 from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.core.tensor import TensorDesc
+from anydml.ir.expr import INT64
 from anydml.onnx.converters.composition import apply, integers, require_one_of
 from anydml.onnx.converters.windows.geometry import OptionalInts, read_window, window_keywords
 from anydml.onnx.evaluation.builder import current_builder
@@ -15,7 +16,6 @@ from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_range
 from anydml.onnx.evaluation.tensor import Tensor, computed, empty
 from anydml.onnx.model.structure import OnnxNode
-from anydml.onnx.model.types import INT64
 from anydml.ops.pooling.window import Window, Window1d
 from anydml.schema.operator import Operator
 
