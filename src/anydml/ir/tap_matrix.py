@@ -75,6 +75,11 @@ class TapMatrix:
         """The row of each tap."""
         return np.arange(self.size).repeat(self.lengths)
 
+    def bounds(self, beyond: int) -> tuple[Indices, Indices]:
+        """Each row's first and last index. For an empty row they are `beyond` and -1."""
+        lengths, index = self.lengths, np.append(self.index, 0)
+        return np.where(lengths, index[self.start[:-1]], beyond), np.where(lengths, index[self.start[1:] - 1], -1)
+
     def rows(self, first: int, end: int) -> "TapMatrix":
         taps = slice(self.start[first], self.start[end])
         return TapMatrix(self.start[first : end + 1] - taps.start, self.index[taps], self.weight[taps])

@@ -54,6 +54,12 @@ def with_channels_in_rows(taps: Taps, most: int) -> Taps:
     return _merged(taps, axis, table and interleaved(table, channels))
 
 
+def with_pixels_in_rows(taps: Taps) -> Taps | None:
+    """The taps of the outer axes alone, on rows that hold all the channels of a row of pixels."""
+    axis = len(taps.tables) - 2
+    return _merged(taps, axis, None) if axis > 0 and not taps.tables[-1] and _can_merge(taps, axis) else None
+
+
 def in_whole_planes(taps: Taps, widest: int) -> tuple[Taps, list[TapTable]] | None:
     """Rows of up to `widest` elements cost more to visit than to work on. So each plane becomes one row.
 

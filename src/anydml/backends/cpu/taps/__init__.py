@@ -1,7 +1,7 @@
 """Kernels for the taps primitive: a separable sparse resampling, with a CSR matrix for each axis.
 
 Each output element has one writer, which gathers its taps: no atomics, no clearing pass, and the same bits at any
-thread count. Both kernels are limited by memory traffic.
+thread count. The kernels are limited by memory traffic.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ from dataclasses import replace
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.taps.across import launch_across
 from anydml.backends.cpu.taps.along import launch_along
+from anydml.backends.cpu.taps.in_registers import launch_in_registers
+from anydml.backends.cpu.taps.separable import launch_separable
 from anydml.backends.cpu.target import Target
 from anydml.ir.decompositions.taps import in_short_reductions, in_whole_planes, with_channels_in_rows
 from anydml.ir.taps import Taps
@@ -19,7 +21,7 @@ SHORT_ROW = 20  # chosen by pooling and by the 2x gradients, on planes of 8 to 3
 
 def select_taps(taps: Taps, target: Target, threads: int) -> Iterator[Launch]:
     for part in in_short_reductions(taps):
-        yield _launch_whole_planes(part, target, threads) or _launch(part, target, threads)
+        yield _launch(part, target, threads)
 
 
 def _launch_whole_planes(taps: Taps, target: Target, threads: int) -> Launch | None:
@@ -31,6 +33,10 @@ def _launch_whole_planes(taps: Taps, target: Target, threads: int) -> Launch | N
 
 def _launch(taps: Taps, target: Target, threads: int) -> Launch:
     rows = with_channels_in_rows(taps, target.lanes(taps.dtype) // 2)
+    if launch := launch_in_registers(rows, target, threads) or _launch_whole_planes(taps, target, threads):
+        return launch
+    if launch := launch_separable(taps, target, threads):
+        return launch
     if (table := rows.tables[-1]) and (launch := launch_along(rows, [table], target, threads)):
         return launch
     if taps.tables[-1] is None:

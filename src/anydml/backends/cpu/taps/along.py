@@ -8,7 +8,13 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths, vectors
 from anydml.backends.cpu.codegen.values import I64, POINTER, Type
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
-from anydml.backends.cpu.taps.outer_axes import OuterTaps, OuterTapsEmitter, plan_outer_taps
+from anydml.backends.cpu.taps.outer_axes import (
+    OuterTaps,
+    OuterTapsEmitter,
+    outer_nanoseconds,
+    plan_outer_taps,
+    tap_loop,
+)
 from anydml.backends.cpu.taps.permutations import emit_permutations, window_vectors
 from anydml.backends.cpu.taps.prefetching import InnerLoop
 from anydml.backends.cpu.taps.row_plan import plan_rows
@@ -50,7 +56,8 @@ class TapsAlongRows(Kernel):
 
         held = f.variable(0)
         left = f.variable(emitter.span[1] - emitter.span[0])
-        for ranges, source, target in emitter.rows():
+        for indices, plane, target in emitter.rows():
+            ranges, source = emitter.locate(indices, plane)
             row = held_rows + held.value * pitch
             for column, value, _ in emitter.reduced_vectors(ranges, source, first, end):
                 f.store(row + (column - first) * size, value)
@@ -96,8 +103,9 @@ def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads
         return None
     facts = plan.facts
     resampling = InnerLoop(ceil_div(row_count, rows) * facts.terms, 2 + 3 * rows)
-    outer_taps, arguments, nanoseconds = plan_outer_taps(taps, facts.source_span, target, resampling)
-    nanoseconds += row_count * facts.terms
+    loops = [tap_loop(taps, facts.source_span, target), resampling]
+    outer_taps, arguments = plan_outer_taps(taps, facts.source_span, target, loops)
+    nanoseconds = outer_nanoseconds(taps) + row_count * facts.terms
     vectors_between = [ceil_div(table.size, lanes) for table in tables[:-1]]
     # Both the outer axes' loads and a window may run past the end of the source.
     sources = [round_up(facts.source_span, outer_taps.vectors * lanes), *(count * lanes for count in vectors_between)]

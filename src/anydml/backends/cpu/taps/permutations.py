@@ -91,17 +91,22 @@ def _emit_pass(
             if pick_type.element != "i32":
                 picks = picks.convert("zext", "i32")
             weights = f.load(type, resampling.weights + term * type.nbytes)
-            takes_part = ~weights.equals(0)
+            takes_part = takes_part_by(weights)
             for accumulator, source in zip(accumulators, sources, strict=True):
                 window = [f.load(type, source + offset + part * type.nbytes) for part in range(parts)]
                 accumulator.value = takes_part.select(
-                    emitter.join(accumulator.value, _pick(window, picks), weights), accumulator.value
+                    emitter.join(accumulator.value, pick(window, picks), weights), accumulator.value
                 )
         for target, accumulator in zip(targets, accumulators, strict=True):
             f.store(target + (vector - resampling.first_vector) * type.nbytes, accumulator.value)
 
 
-def _pick(window: list[Value], picks: Value) -> Value:
+def takes_part_by(weights: Value) -> Value:
+    """One comparison, since with a negated one LLVM blends after the multiply-add, rather than mask it."""
+    return weights.compare("ne", "une", 0)
+
+
+def pick(window: list[Value], picks: Value) -> Value:
     f = picks.function
     type = window[0].type
     if len(window) == 2:

@@ -12,9 +12,10 @@ import numpy as np
 
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import PREFETCHING_BYTES, prefetch_vectors
-from anydml.backends.cpu.codegen.values import Value
+from anydml.backends.cpu.codegen.values import Number
 from anydml.backends.cpu.launch import Task
 from anydml.backends.cpu.taps.outer_tables import MAX_SHORT
+from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, extent
 from anydml.core.memo import memoized
@@ -22,7 +23,10 @@ from anydml.ir.tap_tables import TapTable, folded, pieces_of
 from anydml.ir.taps import Taps
 from anydml.symbolic import as_int, float_sum, one_instruction
 
-LEAD_BYTES = 32768  # beyond the furthest tap; chosen by the 2x gradients on Zen 4
+LEAD_BYTES = 32768  # into L2, beyond the furthest tap; chosen by the 2x gradients on Zen 4
+NEAR_LEAD_BYTES = 1536  # likewise into L1, on Zen 5
+# On Zen 5, a smaller source is likely to be in L3, and prefetching it costs more than it gains.
+FAR_BYTES = 8 << 20
 _FRACTION_BITS = 10  # the cursor is a fixed-point count of bytes, so that it does not drift
 
 
@@ -32,15 +36,28 @@ class InnerLoop:
     cycles: float  # roughly, for each
 
 
-def plan_cursor(taps: Taps, width: int, loops: Sequence[InnerLoop]) -> tuple[tuple[int, ...], list[int]]:
+class Reading(NamedTuple):
+    """How a kernel goes through the source."""
+
+    rows: int = 1  # neighbouring output rows at a time
+    is_even: bool = False  # it reads at an even pace, so that the cursor can stay close, and prefetch into L1
+
+
+ROW_BY_ROW = Reading()
+
+
+def plan_cursor(
+    taps: Taps, width: int, loops: Sequence[InnerLoop], reading: Reading, target: Target
+) -> tuple[tuple[int, ...], list[int]]:
     """Returns how many lines each loop prefetches in an iteration, and the argument "cursor".
 
     `width` is how many elements of a source row are worked on at a time.
     """
     source = taps.source
     tabled = [(table, stride) for table, stride in zip(taps.tables[:-1], source.strides, strict=False) if table]
+    is_eager = target.is_intel or target.vector_bytes < 64 or (reading.is_even and source.count >= taps.target.count)
     is_swept = (
-        source.nbytes > PREFETCHING_BYTES
+        source.nbytes > (PREFETCHING_BYTES if is_eager else FAR_BYTES)
         and extent(source.sizes, source.strides) == source.count
         and 2 * width > source.sizes[-1]
         and source.strides[-1] == 1
@@ -51,8 +68,13 @@ def plan_cursor(taps: Taps, width: int, loops: Sequence[InnerLoop]) -> tuple[tup
     nbytes = source.nbytes << _FRACTION_BITS
     cycles = float_sum(loop.iterations * loop.cycles for loop in loops)
     paces = [as_int(nbytes * loop.cycles / cycles) for loop in loops]
-    lead = sum(stride * _sweep(table).reach for table, stride in tabled) * source.dtype.itemsize + LEAD_BYTES
+    lead = sum(stride * _sweep(table).reach for table, stride in tabled) * source.dtype.itemsize
+    lead += NEAR_LEAD_BYTES if reading.is_even else LEAD_BYTES
     row_pace = nbytes * taps.target.sizes[-1] // taps.target.count
+    if reading.rows > 1:
+        length = taps.target.sizes[-2]
+        row_pace = row_pace * length // ceil_div(length, reading.rows)
+        lead += row_pace >> _FRACTION_BITS
     return tuple(ceil_div(pace, CACHE_LINE << _FRACTION_BITS) for pace in paces), [lead, row_pace, *paces]
 
 
@@ -79,12 +101,15 @@ def _sweep_of_stored(table: TapTable) -> _Sweep:
 
 
 class Cursor:
-    def __init__(self, f: Function, task: Task, lines: tuple[int, ...], first_row: Value) -> None:
+    def __init__(self, f: Function, task: Task, lines: tuple[int, ...], first_row: Number) -> None:
         lead, row_pace, *self._paces = task.integers("cursor")
         self._lines = lines
         self._start = task.pointer("source") + lead
         self._progress = f.variable(first_row * row_pace)
 
-    def advance(self, loop: int) -> None:
-        prefetch_vectors(self._start + (self._progress.value >> _FRACTION_BITS), self._lines[loop] * CACHE_LINE)
+    def advance(self, loop: int, shifts: Sequence[Number] = (0,), level: int = 2) -> None:
+        """`shifts` are the offsets in bytes of the streams that the kernel reads side by side."""
+        position = self._start + (self._progress.value >> _FRACTION_BITS)
+        for shift in shifts:
+            prefetch_vectors(position + shift, self._lines[loop] * CACHE_LINE, level)
         self._progress.value += self._paces[loop]

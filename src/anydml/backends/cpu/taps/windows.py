@@ -1,0 +1,97 @@
+"""Cuts the table of the innermost axis into *windows*: runs of outputs whose taps all lie in one or two vectors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from anydml.backends.cpu.taps.permutations import window_vectors
+from anydml.backends.cpu.taps.terms import FAR
+from anydml.core.alignment import aligned_bytes
+from anydml.core.arrays import Array
+from anydml.core.layout import ceil_div
+from anydml.core.memo import memoized
+from anydml.core.tensor import DType
+from anydml.ir.tap_tables import TapTable, pieces_of
+from anydml.symbolic import items_of, one_instruction, opaque_result, pinned
+
+MAX_SIZE = 4096  # outputs or source elements. Every window has its own terms, which must stay in the cache
+MIN_OUTPUTS = 5  # of a window. With fewer, `TapsAlongRows` is quicker, for AVX-512 and for AVX2 on Zen 5
+PERMUTING_COST = 1.5  # of a window, where loading one of its vectors costs 1
+
+
+class WindowForm(NamedTuple):
+    """What the kernel's code depends on."""
+
+    vectors: int  # of the source, in a window
+    is_overhanging: bool  # the source row is shorter than a window
+    is_full: bool  # each window gives a whole vector of outputs, unless the row ends
+
+
+class Windows(NamedTuple):
+    form: WindowForm
+    outputs: int  # of each window but the last
+    terms: int  # of each window
+    starts: Array  # each window's first source element
+    picks_and_weights: Array  # for each window and term, a vector of each. A lane without a tap has weight 0
+
+    @property
+    def nbytes(self) -> int:
+        return self.starts.nbytes + self.picks_and_weights.nbytes
+
+
+def plan_windows(table: TapTable, dtype: DType, lanes: int) -> Windows | None:
+    """Returns None where the row is too long, or its taps lie too far apart."""
+    windows = _opaque_windows(table, dtype, lanes)
+    if (form := _form_of(windows)) is None:
+        return None
+    return Windows(pinned(form), *_counts_of(windows), *items_of(windows, 5)[3:])
+
+
+@one_instruction
+def _form_of(windows: Windows | None) -> WindowForm | None:
+    return windows.form if windows else None
+
+
+@one_instruction
+def _counts_of(windows: Windows) -> tuple[int, int]:
+    return windows.outputs, windows.terms
+
+
+@opaque_result
+def _opaque_windows(table: TapTable, dtype: DType, lanes: int) -> Windows | None:
+    return _windows(table, dtype, lanes) if max(table.size, table.source_size) <= MAX_SIZE else None
+
+
+@memoized
+def _windows(table: TapTable, dtype: DType, lanes: int) -> Windows | None:
+    rows = next(pieces_of(table))
+    if rows.size < table.size:  # it has too many taps
+        return None
+    low, high = rows.bounds(FAR)
+    choices = [
+        (ceil_div(table.size, outputs) * (vectors + PERMUTING_COST), vectors, outputs)
+        for vectors in range(1, window_vectors(dtype, lanes) + 1)
+        if (outputs := _most_outputs(low, high, vectors * lanes, lanes))
+    ]
+    if not choices:
+        return None
+    _, vectors, outputs = min(choices)
+    starts = np.minimum.reduceat(low, np.arange(0, table.size, outputs))
+    starts = np.minimum(starts, max(table.source_size - vectors * lanes, 0))
+    terms, row = max(int(rows.lengths.max()), 1), rows.row
+    window, lane = np.divmod(row, outputs)
+    term = np.arange(len(row)) - rows.start[row]
+    entries = aligned_bytes(len(starts) * terms * 2 * lanes * dtype.itemsize).view(dtype).reshape(-1, terms, 2, lanes)
+    entries.view(np.int32)[window, term, 0, lane] = rows.index - starts[window]
+    entries[window, term, 1, lane] = rows.weight
+    form = WindowForm(vectors, table.source_size < vectors * lanes, outputs == lanes)
+    return Windows(form, outputs, terms, starts, entries.ravel())
+
+
+def _most_outputs(low: Array, high: Array, width: int, lanes: int) -> int:
+    """How many outputs each window of `width` source elements can give, or 0 if they are too few."""
+    for outputs in range(lanes, MIN_OUTPUTS - 1, -1):
+        firsts = np.arange(0, len(low), outputs)
+        if (np.maximum.reduceat(high, firsts) - np.minimum.reduceat(low, firsts)).max() < width:
+            return outputs
+    return 0

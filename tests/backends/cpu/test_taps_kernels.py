@@ -1,0 +1,86 @@
+"""The taps kernels that work on groups of rows, at sizes that leave a group, a window or a segment incomplete."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import anydml as dml
+from anydml import ops
+from anydml.backends.cpu.codegen import memory
+from anydml.backends.cpu.taps import prefetching, separable
+from anydml.schema.fields import Kind
+from tests.support.accuracy import assert_close, wide
+from tests.support.guarded import run
+from tests.support.layouts import lay_out, normal
+from tests.support.processors import PROCESSORS, use_processor
+from tests.support.resampling import axes_between, describe, expected_output
+
+# The sizes of the gradient and of the resized image, and their layout.
+WINDOWS = {
+    "short rows": ((1, 15, 7, 7), (1, 15, 14, 14), "packed"),
+    "rows of one vector and a bit": ((3, 5, 9, 9), (3, 5, 18, 18), "packed"),
+    "odd planes": ((1, 7, 11, 53), (1, 7, 29, 131), "packed"),
+    "one picture": ((1, 3, 11, 37), (1, 3, 22, 74), "nhwc"),
+    "rows without taps": ((1, 7, 30, 70), (1, 7, 9, 21), "packed"),
+}
+SEPARABLE = {
+    "odd channels": ((2, 37, 7, 23), (2, 37, 19, 57), "nhwc"),
+    "narrow channels": ((1, 7, 5, 40), (1, 7, 20, 160), "nhwc"),
+    "many channels": ((1, 75, 3, 9), (1, 75, 12, 33), "nhwc"),
+}
+
+
+def check_gradient(device, rng, sizes, resized, layout):
+    """Infinities show whether a lane without a tap, or beyond the row, takes part in a sum."""
+    axes = axes_between(sizes, resized)
+    desc = describe(rng, ops.ResampleGrad, axes, "linear", layouts=(layout, layout))
+    values = normal(rng, desc.InputGradientTensor)
+    infinite = rng.random(values.shape) < 0.003
+    expected, error = expected_output(ops.ResampleGrad, axes, "linear", values)
+    reached = expected_output(ops.ResampleGrad, axes, "linear", infinite)[0] > 0
+    (actual,) = run(device, desc, {"InputGradientTensor": np.where(infinite, np.inf, values)}, rng).values()
+    assert_close(actual, torch.where(reached, np.inf, expected), error)
+    return device.compile(desc).explain()
+
+
+@pytest.mark.parametrize("name", WINDOWS)
+def test_windows(name, rng):
+    device = dml.Device("cpu")
+    explanation = check_gradient(device, rng, *WINDOWS[name])
+    assert "TapsInRegisters" in explanation or device.backend.target.vector_bytes < 64
+
+
+@pytest.mark.parametrize("processor", PROCESSORS)
+@pytest.mark.parametrize("name", SEPARABLE)
+def test_segments(name, processor, rng, monkeypatch):
+    monkeypatch.setattr(separable, "SEGMENT_ELEMENTS", 64)
+    assert "SeparableTaps" in check_gradient(use_processor(processor, monkeypatch), rng, *SEPARABLE[name])
+
+
+@pytest.mark.parametrize("case", [WINDOWS["odd planes"], ((1, 7, 8, 64), (1, 7, 16, 128), "packed")], ids=str)
+def test_as_if_beyond_the_cache(case, rng, monkeypatch):
+    monkeypatch.setattr(memory, "STREAMING_BYTES", 0)
+    monkeypatch.setattr(prefetching, "PREFETCHING_BYTES", 0)
+    check_gradient(dml.Device("cpu"), rng, *case)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("channels", "layout"), [(7, "packed"), (21, "nhwc")])
+def test_maxima(channels, layout, dtype, rng):
+    tensor = lay_out(rng, dtype, (1, channels, 9, 35), layout)
+    window = {"WindowSize": (3, 3), "Strides": (1, 1), "StartPadding": (1, 1), "EndPadding": (1, 1)}
+    values = normal(rng, tensor, mean=-3)
+    values[0, -1, 4, -1] = np.nan
+    desc = ops.MaxPooling(InputTensor=tensor, OutputTensor=tensor, **window)
+    (actual,) = run(dml.Device("cpu"), desc, {"InputTensor": values}, rng).values()
+    assert_close(actual, F.max_pool2d(wide(values), 3, 1, 1), 0)
+
+
+def test_threads_that_share_a_row_change_no_bit(rng):
+    axes = axes_between((1, 5, 3, 700), (1, 5, 12, 2800))
+    desc = describe(rng, ops.ResampleGrad, axes, "linear", layouts=("nhwc", "nhwc"))
+    inputs = {name: normal(rng, tensor) for name, tensor in desc.tensors(Kind.INPUT).items()}
+    alone, shared = (run(dml.Device("cpu", threads=n), desc, inputs, rng)["OutputGradientTensor"] for n in (1, 2))
+    np.testing.assert_array_equal(shared, alone)
+    assert_close(shared, *expected_output(ops.ResampleGrad, axes, "linear", *inputs.values()))
