@@ -1,7 +1,7 @@
 """Kernels for the taps primitive: a separable sparse resampling, with a CSR matrix for each axis.
 
 Each output element has one writer, which gathers its taps: no atomics, no clearing pass, and the same bits at any
-thread count. The kernels are limited by memory traffic.
+thread count. The kernels are limited by memory traffic, or by their loads where the tensors fit in the cache.
 """
 
 from collections.abc import Iterator
@@ -24,6 +24,19 @@ def select_taps(taps: Taps, target: Target, threads: int) -> Iterator[Launch]:
         yield _launch(part, target, threads)
 
 
+def _launch(taps: Taps, target: Target, threads: int) -> Launch:
+    rows = with_channels_in_rows(taps, target.lanes(taps.dtype) // 2)
+    # Few channels are quicker as part of a row only with AVX-512's wide permutations, as timed on Zen 5.
+    return (
+        launch_in_registers(rows, target, threads)
+        or _launch_whole_planes(taps, target, threads)
+        or (_launch_rows(rows, target, threads) if target.vector_bytes == 64 else None)
+        or launch_separable(taps, target, threads)
+        or (_launch_rows(rows, target, threads) if target.vector_bytes < 64 else None)
+        or _launch_across(taps, target, threads)
+    )
+
+
 def _launch_whole_planes(taps: Taps, target: Target, threads: int) -> Launch | None:
     if not (planes := in_whole_planes(taps, SHORT_ROW)):
         return None
@@ -31,14 +44,12 @@ def _launch_whole_planes(taps: Taps, target: Target, threads: int) -> Launch | N
     return launch and replace(launch, summary=taps)
 
 
-def _launch(taps: Taps, target: Target, threads: int) -> Launch:
-    rows = with_channels_in_rows(taps, target.lanes(taps.dtype) // 2)
-    if launch := launch_in_registers(rows, target, threads) or _launch_whole_planes(taps, target, threads):
-        return launch
-    if launch := launch_separable(taps, target, threads):
-        return launch
-    if (table := rows.tables[-1]) and (launch := launch_along(rows, [table], target, threads)):
-        return launch
+def _launch_rows(taps: Taps, target: Target, threads: int) -> Launch | None:
+    table = taps.tables[-1]
+    return launch_along(taps, [table], target, threads) if table else None
+
+
+def _launch_across(taps: Taps, target: Target, threads: int) -> Launch:
     if taps.tables[-1] is None:
         return launch_across(taps, target, threads)
     whole = (slice(None),) * len(taps.tables)
