@@ -26,7 +26,7 @@ WINDOWS = {
 }
 SEPARABLE = {
     "odd channels": ((2, 37, 7, 23), (2, 37, 19, 57), "nhwc"),
-    "narrow channels": ((1, 7, 5, 40), (1, 7, 20, 160), "nhwc"),
+    "narrow channels": ((1, 11, 5, 40), (1, 11, 20, 160), "nhwc"),
     "many channels": ((1, 75, 3, 9), (1, 75, 12, 33), "nhwc"),
 }
 
@@ -78,7 +78,7 @@ def test_maxima(channels, layout, dtype, rng):
 
 
 def test_threads_that_share_a_row_change_no_bit(rng):
-    axes = axes_between((1, 5, 3, 700), (1, 5, 12, 2800))
+    axes = axes_between((1, 11, 3, 300), (1, 11, 12, 1200))
     desc = describe(rng, ops.ResampleGrad, axes, "linear", layouts=("nhwc", "nhwc"))
     inputs = {name: normal(rng, tensor) for name, tensor in desc.tensors(Kind.INPUT).items()}
     alone, shared = (run(dml.Device("cpu", threads=n), desc, inputs, rng)["OutputGradientTensor"] for n in (1, 2))

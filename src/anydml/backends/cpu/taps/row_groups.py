@@ -59,7 +59,7 @@ class Members:
     ) -> None:
         self._emitter, self._indices, self._source, self._target = emitter, indices, source, target
         self._length, self._spacing, self._source_stride, self._target_stride = task.integers("members")
-        self._first = indices[-1] * group.size if group.are_neighbours else (*indices, 0)[0]
+        self._first = indices[-1] * group.size if group.are_neighbours else [*indices, emitter.f.constant(0)][0]
 
     def distance(self, member: Number) -> Value:
         """From the first member, on their axis."""

@@ -42,19 +42,15 @@ class Windows(NamedTuple):
 def plan_windows(table: TapTable, dtype: DType, lanes: int) -> Windows | None:
     """Returns None where the row is too long, or its taps lie too far apart."""
     windows = _opaque_windows(table, dtype, lanes)
-    if (form := _form_of(windows)) is None:
+    if windows is None:
         return None
-    return Windows(pinned(form), *_counts_of(windows), *items_of(windows, 5)[3:])
+    form, outputs, terms = _facts_of(windows)
+    return Windows(pinned(form), outputs, terms, *items_of(windows, 5)[3:])
 
 
 @one_instruction
-def _form_of(windows: Windows | None) -> WindowForm | None:
-    return windows.form if windows else None
-
-
-@one_instruction
-def _counts_of(windows: Windows) -> tuple[int, int]:
-    return windows.outputs, windows.terms
+def _facts_of(windows: Windows) -> tuple[WindowForm, int, int]:
+    return windows.form, windows.outputs, windows.terms
 
 
 @opaque_result
