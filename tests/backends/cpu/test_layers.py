@@ -76,6 +76,7 @@ LAYERS = {
     "stem": Layer("SpecializedMatmul", 3, 32, (21, 18), (7, 7), (3, 3), stride=2),
     "strided": Layer("SpecializedMatmul", 40, 24, (9, 10), (3, 3), (1, 0), stride=2),
     "grouped": Layer("SpecializedMatmul", 64, 80, (6, 7), (2, 3), (1, 1), dilation=2, groups=2),
+    "narrow groups": Layer("SpecializedMatmul", 96, 48, (6, 7), (3, 3), (1, 1), groups=6, batch=2),
     "depthwise": Layer("DepthwiseConvolution", 37, 37, (11, 19), (3, 3), (1, 1), groups=37, batch=2),
     "strided depthwise": Layer("DepthwiseConvolution", 32, 32, (12, 23), (5, 5), (1, 2), stride=2, groups=32),
     "flipped depthwise": Layer(
@@ -147,3 +148,31 @@ def test_an_extreme_value_reaches_only_its_own_windows(rng, name, value):
     sums = layer.sums(inputs)
     actual = run(dml.Device("cpu"), layer.describe(inputs, sums.shape), inputs, constants=CONSTANTS)["OutputTensor"]
     np.testing.assert_allclose(actual, sums, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("processor", PROCESSORS)
+@pytest.mark.parametrize(("name", "dtype", "zero"), [("depthwise", np.uint8, 250), ("pairs", np.int8, -128)])
+def test_depthwise_bytes_are_exact(rng, monkeypatch, processor, name, dtype, zero):
+    layer = LAYERS[name]
+    x, weights, bias = (rng.integers(256, size=a.shape).astype(dtype) for a in layer.operands(rng, np.float32).values())
+    weight_zeros = bias.reshape(-1, 1, 1, 1)
+    expected = layer.sums({"x": x.astype(int) - zero, "weights": weights.astype(int) - weight_zeros, "bias": 0 * bias})
+    inputs = {
+        "InputTensor": x,
+        "InputZeroPointTensor": np.full((1, 1, 1, 1), zero, dtype),
+        "FilterTensor": weights,
+        "FilterZeroPointTensor": bias,
+    }
+    tensors = {name: dml.TensorDesc(dtype, array.shape) for name, array in inputs.items()}
+    desc = dml.ops.ConvolutionInteger(
+        **tensors | {"InputTensor": channels_last(dtype, x.shape)},
+        OutputTensor=channels_last(np.int32, expected.shape),
+        Strides=[1, 1],
+        Dilations=[1, 1],
+        StartPadding=[1, 1],
+        EndPadding=[1, 1],
+        GroupCount=layer.groups,
+    )
+    device = use_processor(processor, monkeypatch)
+    np.testing.assert_array_equal(run(device, desc, inputs, rng)["OutputTensor"], expected)
+    assert "DepthwiseConvolution" in device.compile(desc).explain()

@@ -54,7 +54,17 @@ def _select_channels_last(convolution: Convolution, target: Target, threads: int
             first.append(copy)
         launches = launch_winograd(replace(convolution, source=source), target, threads)
     else:
-        first, matrix = convolutions.as_matrix(convolution.weights)
+        weights = convolution.weights
+        if convolution.is_integral:
+            copy, weights = staged(
+                weights,
+                OperandFormat(FLOAT32),
+                channel_axis=convolutions.CHANNELS,
+                zero_point=convolution.zero_points[1],
+            )
+            first.append(copy)
+        copies, matrix = convolutions.as_matrix(weights)
+        first += copies
         launches = launch_depthwise(convolution, matrix, target, threads)
     yield from select_parts(first, target, threads)
     yield from launches

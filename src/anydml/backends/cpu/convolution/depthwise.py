@@ -7,16 +7,17 @@ its padding is never written out.
 import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from anydml.backends.cpu.argument_tables import zeros
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, is_beyond_cache, vector_type
+from anydml.backends.cpu.codegen.memory import Access, LaneStep, is_beyond_cache, vector_type
 from anydml.backends.cpu.codegen.values import I64, POINTER, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
+from anydml.backends.cpu.loops import select_loop
 from anydml.backends.cpu.products.epilogue import VectorEpilogue
 from anydml.backends.cpu.products.packing import pack_batch
 from anydml.backends.cpu.target import Target
@@ -24,9 +25,11 @@ from anydml.core.arrays import Array
 from anydml.core.layout import Sizes, ceil_div, round_up
 from anydml.core.tensor import DType
 from anydml.ir.convolution import Convolution, WindowAxis
-from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL
-from anydml.ir.expr import compute_type
-from anydml.ir.view import View
+from anydml.ir.decompositions.convolutions import CHANNELS, SPATIAL, is_unrolled
+from anydml.ir.expr import FLOAT32, compute_type, is_integer
+from anydml.ir.loop import Loop
+from anydml.ir.loop_builder import LoopBuilder
+from anydml.ir.view import View, temporary
 from anydml.symbolic import one_instruction, opaque_result
 
 MAX_PIXELS = 8  # of a tile
@@ -61,7 +64,8 @@ class PixelTile(NamedTuple):
 class DepthwiseConvolution(Kernel):
     """A tile is a few pixels of a row of the target. Each source pixel is loaded once, for all the taps that read it.
 
-    Where a group has several channels, one channel after another is broadcast to the group's lanes.
+    Where a group has several channels, one channel after another is broadcast to the group's lanes. Bytes are
+    multiplied as floats, which hold their sums exactly.
     """
 
     source: Access
@@ -75,7 +79,17 @@ class DepthwiseConvolution(Kernel):
 
     @property
     def dtype(self) -> DType:
-        return compute_type(self.source.dtype)
+        return FLOAT32 if self.is_integral else compute_type(self.source.dtype)
+
+    @property
+    def is_integral(self) -> bool:
+        return is_integer(self.source.dtype)
+
+    def _load(self, address: Value, left: Value | None, access: Access) -> Value:
+        value = access.load(address, address.function.target.lanes(self.dtype), None, left)
+        if not self.is_integral:
+            return value
+        return value.convert("sext" if access.dtype.kind == "i" else "zext", "i32").convert("sitofp", "float")
 
     def emit_task(self, f: Function, task: Task) -> None:
         first_row, end_row = task.share(task.integer("extents", 0))
@@ -102,7 +116,7 @@ class DepthwiseConvolution(Kernel):
                 for row in self._window_rows(f, tap_rows):
                     offset = f.load(I64, offsets.value + 8 * row)
                     source_row = task.pointer("source") + offset + first * self.pixel_bytes
-                    f.store(row_table + 8 * row, offset.equals(OUTSIDE).select(task.pointer("zeros"), source_row))
+                    f.store(row_table + 8 * row, offset.equals(OUTSIDE).select(task.pointer("padding"), source_row))
                 self._emit_tile(f, task, is_inside, outputs)
                 offsets.value += 8 * tap_rows
 
@@ -117,7 +131,8 @@ class DepthwiseConvolution(Kernel):
         size = self.source.dtype.itemsize
         taps = self.tile.taps
         row_table = task.worker_memory()
-        padding = task.pointer("zeros")
+        padding = task.pointer("padding")
+        zero_point = self._load(padding, None, Access(self.source.dtype, LaneStep.BROADCAST))
         steps = task.integers("lane_strides")
         pixel_steps = task.integers("pixel_strides")
         weights = f.variable(task.pointer("weights"))
@@ -132,7 +147,8 @@ class DepthwiseConvolution(Kernel):
                         if at not in pixels:
                             address = source_row + at * self.pixel_bytes
                             address = is_inside[at].select(address, padding) if at in is_inside else address
-                            pixels[at] = self.source.load(address, lanes, None, left)
+                            pixel = self._load(address, left, self.source)
+                            pixels[at] = pixel - zero_point if self.is_integral else pixel
                         for c in range(self.group):
                             spread = pixels[at].shuffle([lane - lane % self.group + c for lane in range(lanes)])
                             weight = f.load(type, weights.value + (tap * self.group + c) * type.nbytes)
@@ -140,7 +156,8 @@ class DepthwiseConvolution(Kernel):
                 weights.value += taps * self.group * type.nbytes
             for number, total in enumerate(sums):
                 addresses = [output + number * step for output, step in zip(outputs, pixel_steps, strict=True)]
-                self.epilogue.emit(total.value, addresses, channel, steps, left)
+                value = total.value.convert("fptosi", "i32") if self.is_integral else total.value
+                self.epilogue.emit(value, addresses, channel, steps, left)
 
 
 def suits_depthwise(convolution: Convolution, target: Target) -> bool:
@@ -150,7 +167,7 @@ def suits_depthwise(convolution: Convolution, target: Target) -> bool:
     groups, group = source.sizes[1:SPATIAL]
     lanes = target.lanes(convolution.accumulator_type)
     is_narrow = weights.sizes[1] == group < lanes and lanes % group == 0 and groups * group >= lanes // 2
-    if not is_narrow or convolution.is_integral:
+    if not is_narrow or (convolution.is_integral and not _suits_bytes(convolution)):
         return False
     is_short = weights[0, 0].count <= MAX_TERMS and weights.sizes[-1] * group <= MAX_UNROLLED
     tile_extent = MAX_PIXELS * window_axes[-1].stride + weights.sizes[-1] * abs(window_axes[-1].dilation)
@@ -159,8 +176,18 @@ def suits_depthwise(convolution: Convolution, target: Target) -> bool:
     return is_short and is_near and is_dense
 
 
+def _suits_bytes(convolution: Convolution) -> bool:
+    """Wider groups are left to the matmuls, which multiply several bytes in each lane."""
+    zero_point, _ = convolution.zero_points
+    has_one_zero_point = zero_point is None or zero_point.distinct == 1
+    return has_one_zero_point and convolution.source.sizes[CHANNELS] <= 2 and is_unrolled(convolution)
+
+
 def launch_depthwise(convolution: Convolution, weights: View, target: Target, threads: int) -> Iterator[Launch]:
-    """`weights` is from `as_matrix`. In the target and the epilogue's loads, groups and channels must merge."""
+    """`weights` is from `as_matrix`. In the target and the epilogue's loads, groups and channels must merge.
+
+    Integer weights must have become floats, less their zero point.
+    """
     source = convolution.source
     result = convolution.target
     start, stride, dilation, _ = convolution.window_axes[-1]
@@ -201,11 +228,13 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
     # Tensors that come from memory are best read in order.
     max_strip_rows = STRIP_ROWS if tap_rows > 1 and not is_beyond_cache(source, result) else 1
     tasks, share, strip_rows = _divide(row_count, max_strip_rows, nanoseconds, threads)
+    padding_count = ((pixels - 1) * stride + window_extent) * source.strides[-1] + channels
+    fills, padding = _padding(convolution, padding_count)
     arguments: dict[str, Argument | Sequence[Argument]] = {
         "source": source,
         "weights": packed,
         "offsets": _offsets(source, result.sizes, convolution.weights.sizes, convolution.window_axes),
-        "zeros": zeros(((pixels - 1) * stride + window_extent) * pixel_bytes + channels * source.dtype.itemsize),
+        "padding": padding,
         "views": views,
         "sizes": views[0].sizes[:-2],
         "strides": [stride for view in views for stride in byte_strides(view, outer)],
@@ -217,10 +246,12 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
         "strip_rows": strip_rows,
     }
     yield packing
+    for fill in fills:
+        yield from select_loop(fill, threads)
     yield Launch(
         kernel,
         arguments,
-        reads=(source, packed, *convolution.epilogue.loads),
+        reads=(source, packed, *(view for fill in fills for view in fill.writes), *convolution.epilogue.loads),
         outputs=(result,),
         tasks=tasks,
         nanoseconds=nanoseconds,
@@ -229,6 +260,18 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
         flops=2 * result.count * terms,
         summary=convolution,
     )
+
+
+def _padding(convolution: Convolution, count: int) -> tuple[list[Loop], View | Array]:
+    """Elements that stand for zero, after the loop that fills them if the source has a zero point."""
+    dtype = convolution.source.dtype
+    zero_point, _ = convolution.zero_points
+    if zero_point is None:
+        return [], zeros(count * dtype.itemsize)
+    k = LoopBuilder((count,))
+    padding = temporary("padding", dtype, (count,))
+    k.store(padding, k.load(replace(zero_point, sizes=(1,), strides=(0,))))
+    return [k.build()], padding
 
 
 @one_instruction
