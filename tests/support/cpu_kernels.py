@@ -55,6 +55,7 @@ GRAPHS = {
     "taps": lambda x: dml.resample_grad(x(2, 30, 41), sizes=(2, 13, 19), interpolation_mode="linear"),
     "products": lambda x: (x(1, 300) @ x(300, 700)).reinterpret((1, 70)) + x(50, 300) @ x(300, 70) @ weights(70, 70),
     "bytes": lambda x: dml.matrix_multiply_integer(x(20, 70, dtype=np.uint8), None, x(70, 40, dtype=np.int8)),
+    "planes": lambda x: dml.convolution(x(1, 3, 9, 41), weights(3, 1, 3, 3), group_count=3, strides=2, **PADDED),
     "recurrence": lambda x: dml.gru(x(9, 3, 20), weights(450, 20), weights(450, 150), linear_before_reset=True)[0],
     "one frame": lambda x: dml.gru(x(1, 3, 21), x(153, 21) / 4, x(153, 51) / 7, x(306), linear_before_reset=False)[0],
     "narrow": lambda x: dml.gru(x(9, 3, 5), weights(9, 5), weights(9, 3), linear_before_reset=False)[0],
