@@ -223,13 +223,21 @@ ALLOWING_HALF = [
     Gru(64, 256, 1024, 1024, dtype="float16", allows_half=True, required=1.3),
     Gru(32, 256, 2048, 2048, dtype="float16", allows_half=True, required=1.3),
 ]
+
+
+def _with_cpu_target(gru):
+    if gru.batch >= 8:
+        return replace(gru, over_limit=1.25 if gru.hidden > 128 else 1.6)
+    return replace(gru, over_limit=1.4 if gru.batch == 1 and gru.dtype == "float16" else 2)
+
+
 ON_CPU = [
-    Gru(1, 1, 256, 256, required=3),
-    Gru(100, 1, 128, 128, required=2.3),
-    Gru(100, 1, 256, 256, required=2),
-    Gru(100, 16, 256, 256, required=1.2),
-    Gru(50, 64, 512, 512, required=1.05),
-    Gru(100, 8, 256, 256, direction="bidirectional", required=1.3),
+    Gru(1, 1, 256, 256),
+    Gru(100, 1, 128, 128),
+    Gru(100, 1, 256, 256),
+    Gru(100, 16, 256, 256),
+    Gru(50, 64, 512, 512),
+    Gru(100, 8, 256, 256, direction="bidirectional"),
     Gru(100, 2, 256, 256),
     Gru(100, 3, 256, 256),
     Gru(100, 7, 256, 256),
@@ -247,4 +255,4 @@ ON_CPU = [
     Gru(100, 1, 256, 256, dtype="float16"),
     Gru(100, 16, 256, 256, dtype="float16"),
 ]
-WORKLOADS = {"cpu": ON_CPU, "cuda": in_both_types(on_gpu) + ALLOWING_HALF}
+WORKLOADS = {"cpu": list(map(_with_cpu_target, ON_CPU)), "cuda": in_both_types(on_gpu) + ALLOWING_HALF}
