@@ -11,7 +11,7 @@ from anydml.backends.cpu.codegen.formulas import slow_paths
 from anydml.backends.cpu.codegen.memory import STREAMING_BYTES, Access
 from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch, byte_strides
 from anydml.backends.cpu.products.matmul import select_parts
-from anydml.backends.cpu.products.microkernel import product_nanoseconds
+from anydml.backends.cpu.products.microkernel import MIN_TILE_ROWS, product_nanoseconds
 from anydml.backends.cpu.recurrence.grouping import ProjectedRecurrent
 from anydml.backends.cpu.recurrence.kernel import Recurrence
 from anydml.backends.cpu.recurrence.layout import CellFormulas, PanelLayout
@@ -40,6 +40,7 @@ FAR_ROWS_FOR_A_THREAD = 32
 L2_BYTES = 2 << 20
 # A ragged batch has fewer rows at most steps, and groups of them would be uneven. Slices repay that from this size up.
 RAGGED_SLICING_BYTES = 256 << 10
+BARRIER_NANOSECONDS = 800  # and as much again to pass each ROWS_FOR_A_THREAD rows of state between the cores
 MANY_ROWS = 16  # chosen by GRUs and LSTMs of 256 and 512 units on a Skylake Xeon
 BLOCK_ROWS = 128  # that a task projects at a time
 MAX_PROJECTION_BYTES = 32 << 20  # beyond this, saving the memory is worth a little time
@@ -110,13 +111,15 @@ def _grid(recurrent: Recurrent, weights: Weights, lanes: int, threads: int) -> _
     _, batch, hidden = first.sizes
     nbytes = sum(product.weights.count for product in first.products) * first.dtype.itemsize
     prefers_slices = not weights.launches or nbytes > (RAGGED_SLICING_BYTES if recurrent.lengths else L2_BYTES)
-    row_groups, slices = _task_grid(
-        ceil_div(threads, len(cells)),
-        batch,
-        FAR_ROWS_FOR_A_THREAD if prefers_slices else ROWS_FOR_A_THREAD,
-        _step_nanoseconds(first, lanes) / len(first.products),
+    row_groups, slice_units = _task_grid(
+        threads=ceil_div(threads, len(cells)),
+        batch=batch,
+        hidden=hidden,
+        unit_multiple=weights.unit_multiple,
+        rows_for_a_thread=FAR_ROWS_FOR_A_THREAD if prefers_slices else ROWS_FOR_A_THREAD,
+        is_in_l2=not prefers_slices and all(isinstance(p, PanelLayout) and p.is_in_l2 for p in weights.products),
+        phase_nanoseconds=_step_nanoseconds(first, lanes) / len(first.products),
     )
-    slice_units = round_up(ceil_div(hidden, slices), weights.unit_multiple)
     return _Grid(row_groups, slice_units, len(cells) * row_groups * ceil_div(hidden, slice_units))
 
 
@@ -255,8 +258,26 @@ def _task_table(cells: int, batch: int, row_groups: int, hidden: int, slice_unit
 
 
 @one_instruction
-def _task_grid(threads: int, batch: int, rows_for_a_thread: int, phase_nanoseconds: float) -> tuple[int, int]:
-    """How many groups of rows, and slices of units, to cut one cell into."""
+def _task_grid(
+    threads: int,
+    batch: int,
+    hidden: int,
+    unit_multiple: int,
+    rows_for_a_thread: int,
+    is_in_l2: bool,
+    phase_nanoseconds: float,
+) -> tuple[int, int]:
+    """How many groups of rows to cut one cell into, and how many units to give each slice."""
+    by_rows = min(threads, batch), round_up(hidden, unit_multiple)
     row_groups = max(1, min(threads, batch // rows_for_a_thread))
     slices = min(threads // row_groups, int(phase_nanoseconds / row_groups / NANOSECONDS_PER_THREAD))
-    return (row_groups, slices) if slices > 1 else (min(threads, batch), 1)
+    if slices <= 1:
+        return by_rows
+    sliced = row_groups, round_up(ceil_div(hidden, slices), unit_multiple)
+
+    def nanoseconds(groups: int, units: int) -> float:
+        rows = max(ceil_div(batch, groups), MIN_TILE_ROWS)
+        return phase_nanoseconds * rows / max(batch, 2) * min(units / hidden, 1)
+
+    barrier = BARRIER_NANOSECONDS * (1 + ceil_div(batch, row_groups) / ROWS_FOR_A_THREAD)
+    return by_rows if is_in_l2 and nanoseconds(*by_rows) < nanoseconds(*sliced) + barrier else sliced
