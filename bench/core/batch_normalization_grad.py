@@ -103,6 +103,7 @@ ON_CPU = [
     BatchNormalizationGrad((16, 3, 224, 224)),
     BatchNormalizationGrad((16, 3, 224, 224), nhwc=True),
     BatchNormalizationGrad((1, 256, 14, 14)),
+    BatchNormalizationGrad((8, 2048, 7, 7)),
     BatchNormalizationGrad((16, 64, 56, 56), mixed_layouts=True),
     BatchNormalizationGrad((32, 256, 56, 56), dtype="float16"),
     BatchNormalizationGrad((32, 256, 56, 56), nhwc=True, dtype="float16"),

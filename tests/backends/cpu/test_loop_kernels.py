@@ -6,7 +6,7 @@ import pytest
 
 import anydml as dml
 from anydml.backends.cpu.codegen import memory
-from anydml.backends.cpu.loops import copying
+from anydml.backends.cpu.loops import copying, gathered_rows
 from tests.support.accuracy import assert_same_bits
 from tests.support.processors import PROCESSORS, use_processor
 
@@ -77,6 +77,31 @@ def test_a_second_pass_over_data_beyond_the_cache(dtype, is_mixed, monkeypatch, 
     check_gradient(
         dml.ops.BatchNormalizationTrainingGrad, x if is_mixed else channels_last(x), channels_last(dy), devices
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "dtype", "processor"),
+    [
+        (dml.ops.BatchNormalizationGrad, (5, 71, 49), np.float32, ""),
+        (dml.ops.BatchNormalizationGrad, (3, 37, 81), np.float16, "haswell"),
+        (dml.ops.BatchNormalizationTrainingGrad, (15, 33, 25), np.float32, ""),
+        (dml.ops.BatchNormalizationTrainingGrad, (21, 9, 49), np.float32, ""),
+    ],
+)
+def test_small_planes_are_walked_in_memory_order(kind, sizes, dtype, processor, monkeypatch, rng):
+    use_processor(processor, monkeypatch)
+    x, dy = rng.normal(size=(2, *sizes)).astype(dtype)
+    if len(x) > 16:  # padded rows cannot be joined into long ones
+        x = x.repeat(2, axis=2)[..., : sizes[2]]
+    assert "PlaneReduction" in check_gradient(kind, x, dy, [dml.Device("cpu", threads=threads) for threads in (1, 3)])
+
+
+@pytest.mark.parametrize("count", [1, 16, 1001])
+def test_prefetching_an_embedding_reads_no_index_past_the_last(count, monkeypatch, rng):
+    monkeypatch.setattr(gathered_rows, "PREFETCHING_BYTES", 0)
+    table = rng.normal(size=(50, 21)).astype(np.float32)
+    indices = rng.integers(-50, 50, count)
+    np.testing.assert_array_equal(dml.gather(table, indices, axis=0), table[indices])
 
 
 def test_long_rows_are_joined_by_the_c_library(monkeypatch, rng):

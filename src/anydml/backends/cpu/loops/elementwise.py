@@ -20,6 +20,7 @@ from anydml.backends.cpu.loops.body import (
     launch_loop,
     prefetch_leads,
 )
+from anydml.backends.cpu.loops.gathered_rows import bytes_to_prefetch, prefetching_batches
 from anydml.core.layout import ceil_div
 from anydml.ir.decompositions.loops import transposed_axis
 from anydml.ir.expr import Expr, frontier
@@ -67,12 +68,15 @@ class Elementwise(LoopKernel):
 
     is_short: bool  # the rows are too short for an unrolled iteration, and would go as masked vectors
     is_reversed: bool  # it starts where the last pass over its inputs ended, since that part is still cached
+    gathered_bytes: int  # how much of each gathered row is prefetched
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
-        span = emit.share(task.integer("threads") if self.is_reversed else None)
-        for row, length in emit.walk("outer", task.pointers("views"), span):
-            emit_row(emit, GroupPass(self.body.stores, [], []), {}, row, length, is_short=self.is_short)
+        starts = task.pointers("views")
+        share = emit.share(task.integer("threads") if self.is_reversed else None)
+        for span in prefetching_batches(emit, starts, share, self.gathered_bytes) if self.gathered_bytes else [share]:
+            for row, length in emit.walk("outer", starts, span):
+                emit_row(emit, GroupPass(self.body.stores, [], []), {}, row, length, is_short=self.is_short)
         emit.finish()
 
 
@@ -88,7 +92,7 @@ def launch_elementwise(loop: Loop, threads: int, is_reversed: bool = False) -> L
         segment = grains * GRAIN
     arguments = grid_arguments(loop, "outer", axes, segment)
     arguments |= prefetch_leads(loop, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
-    kernel = Elementwise(body, len(axes) > 1 and loop.sizes[-1] < SHORT_ROW, is_reversed)
+    kernel = Elementwise(body, len(axes) > 1 and loop.sizes[-1] < SHORT_ROW, is_reversed, bytes_to_prefetch(loop, body))
     if is_reversed:
         arguments["threads"] = [threads]
     return launch_loop(kernel, loop, segment, arguments, threads)

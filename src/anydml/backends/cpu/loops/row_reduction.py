@@ -38,9 +38,7 @@ MAX_MEMOIZED = 1 << 17  # elements of a group, which then stay in L2
 class RowReduction(LoopKernel):
     """Takes a batch of groups at a time, which later passes find in the cache. Limited by memory traffic."""
 
-    is_short: bool  # each group is one row, which needs no walk
-    has_short_rows: bool
-    is_wide: bool  # the rows of a group are added up in float64
+    is_short: bool  # each group is one row, too short to need float64 accumulators
     memoizes: bool
 
     def emit_task(self, f: Function, task: Task) -> None:
@@ -90,7 +88,7 @@ class RowReduction(LoopKernel):
         f = emit.f
         task = emit.task
         emit.compute(work.group_values, known, group)
-        running = {node: f.variable(accumulators.start(f, node, emit.lanes, self.is_wide)) for node in work.reductions}
+        running = {node: f.variable(accumulators.start(f, node, emit.lanes, is_wide=True)) for node in work.reductions}
         for row, length in [(group, task.integer("length"))] if self.is_short else emit.walk("inner", group):
             kept = {}
             for number, node in enumerate(memos):
@@ -98,7 +96,7 @@ class RowReduction(LoopKernel):
                     task.worker_memory() + number * task.integer("memo_bytes") + position.value * node.dtype.itemsize
                 )
                 kept[node] = ColumnBuffer(memory, vector_type(node.dtype, emit.lanes))
-            terms = emit_row(emit, work, known, row, length, kept, self.has_short_rows)
+            terms = emit_row(emit, work, known, row, length, kept, self.is_short)
             position.value += (length + emit.lanes - 1) & -emit.lanes
             if self.is_short:
                 return dict(zip(running, terms, strict=True))
@@ -114,10 +112,7 @@ def launch_row_reduction(loop: Loop, threads: int) -> Launch:
     memos = {node for work in body.passes(memoizing=True) for node in work.saves}
     if memos and group > MAX_MEMOIZED:
         memos.clear()
-    is_short = len(loop.reduced) == 1 and group <= SHORT_GROUP
-    has_short_rows = is_short or loop.sizes[-1] < SHORT_GROUP
-    is_wide = not has_short_rows or group > BLOCK
-    kernel = RowReduction(body, is_short, has_short_rows, is_wide, memoizes=bool(memos))
+    kernel = RowReduction(body, is_short=len(loop.reduced) == 1 and group <= SHORT_GROUP, memoizes=bool(memos))
     batch = smaller(larger(BATCH_ELEMENTS // group, 1), MAX_BATCHED)
     memo_bytes = batch * group * max((node.dtype.itemsize for node in memos), default=0)
     arguments = grid_arguments(loop, "outer", kept, BLOCK) | grid_arguments(loop, "inner", loop.reduced, BLOCK)
