@@ -14,6 +14,7 @@ from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.products.matmul import select_parts
 from anydml.backends.cpu.products.zero_points import format_of_bytes, with_zero_point_correction
 from anydml.backends.cpu.target import Target
+from anydml.core.alignment import CACHE_LINE
 from anydml.ir.convolution import Convolution
 from anydml.ir.decompositions import convolutions
 from anydml.ir.decompositions.matmuls import with_separate_epilogue
@@ -106,7 +107,10 @@ def _as_matmuls(convolution: Convolution, operand_format: OperandFormat) -> Sequ
         convolution, transpose = with_separate_epilogue(convolution, convolutions.channels_last_order(result))
         afterwards.append(transpose)  # once for all phases, each of which would write with gaps
     channels_last = convolutions.has_channels_last(convolution.source) and not convolution.has_non_constant_weights
-    return [*convolutions.as_matmuls(convolution, operand_format, channels_last), *afterwards]
+    # Threads divide the groups among them, so each should copy its own. Narrow groups would share cache lines.
+    _, groups, channels, *_ = convolution.source.sizes
+    groups_apart = groups > 1 and channels * convolution.source.dtype.itemsize % CACHE_LINE == 0
+    return [*convolutions.as_matmuls(convolution, operand_format, channels_last, groups_apart), *afterwards]
 
 
 def _select_tiny_groups(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:

@@ -32,8 +32,13 @@ def suits_matmuls(convolution: Convolution, fewest_weights: int) -> bool:
     return has_weights and can_be_padded(convolution)
 
 
-def as_matmuls(convolution: Convolution, form: OperandFormat, channels_last: bool) -> list[Loop | Matmul]:
-    """`channels_last` asks for windows and weights in which the channels of a tap are adjacent."""
+def as_matmuls(
+    convolution: Convolution, form: OperandFormat, channels_last: bool, groups_apart: bool = False
+) -> list[Loop | Matmul]:
+    """`channels_last` asks for windows and weights in which the channels of a tap are adjacent.
+
+    With `groups_apart`, a copy of such a source holds one group after another.
+    """
     loops, phases = phases_of(convolution)
     if not phases:
         return [*loops]
@@ -50,7 +55,8 @@ def as_matmuls(convolution: Convolution, form: OperandFormat, channels_last: boo
     if source.dtype == form.dtype and keeps_channels and is_inside and not needs_transpose:
         ranges = [Interval(0, size) for size in source.sizes[SPATIAL:]]
     else:
-        order = channels_last_order(source) if channels_last else None
+        by_group = (0, 1, *range(SPATIAL, len(source.sizes)), CHANNELS)
+        order = (by_group if groups_apart else channels_last_order(source)) if channels_last else None
         copy, source = staged(source, form, channel_axis=CHANNELS, zero_point=source_zero, order=order, ranges=ranges)
         loops.append(copy)
     matmuls = []
