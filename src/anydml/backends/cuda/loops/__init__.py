@@ -11,10 +11,13 @@ from dataclasses import replace
 from anydml.backends.cuda.launch import Launch
 from anydml.backends.cuda.loops.argmax import argmax_in_chunks, as_argmax
 from anydml.backends.cuda.loops.elementwise import launch_elementwise
+from anydml.backends.cuda.loops.peeling import can_peel, tile_aligned_rows
 from anydml.backends.cuda.loops.reduction import launch_reduction
 from anydml.backends.cuda.loops.reduction_tiling import (
     COLUMN_VECTORS,
+    NARROW_COLUMNS,
     fits_one_chunk,
+    has_narrow_tiles,
     tile_in_chunks,
     tile_whole_groups,
 )
@@ -27,6 +30,9 @@ from anydml.symbolic import gcd
 
 SHORT_ROW = 32  # vectors; a shorter plane is reduced across the batch first
 MIN_ROWS = 32  # for each partial result, which keeps their traffic small
+# Chosen on an H200, by batch-norm gradients of 13x13 to 57x57 planes.
+SMALL_PLANE = 256  # elements
+LARGE_BATCH = 64
 
 
 def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iterator[Launch]:
@@ -39,10 +45,19 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
         yield launch
         yield from select_loop(second_pass, target)
         return
+    original = first = loop
     if (rows := _rows_to_join(loop)) > 1:
         loop = _with_rows_joined(rows, loop)
-    first = replace(loop, reduced=loop.reduced[:-1]) if rows > 1 or _has_awkward_rows(loop) else loop
-    tiling = (tile_whole_groups(loop) if first is loop else None) or tile_in_chunks(first)
+        first = replace(loop, reduced=loop.reduced[:-1])
+        tiling = tile_in_chunks(first, is_narrow=has_narrow_tiles(original))
+        tiling = replace(tiling, peeled=original.sizes[-2] % rows * original.sizes[-1])
+    elif not _has_awkward_rows(loop):
+        tiling = tile_whole_groups(loop) or tile_aligned_rows(loop) or tile_in_chunks(loop)
+    elif not _is_quicker_across_batch(loop) and (aligned := tile_aligned_rows(loop)):
+        tiling = aligned
+    else:
+        first = replace(loop, reduced=loop.reduced[:-1])
+        tiling = tile_in_chunks(first)
     if first is loop and tiling.chunks == 1:
         yield launch_reduction(loop, tiling, target)
         return
@@ -55,7 +70,10 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
     chunk_stride = next(iter(partial.partials.values())).strides[chunk_axis]
     first_pass = replace(first, stores=(*partial.first_pass_stores, *partial_stores))
     yield launch_reduction(first_pass, tiling, target, chunk_stride)
-    for later in partial.final_loops():
+    final_loops = partial.final_loops()
+    if rows > 1 and tiling.peeled:
+        final_loops[1:] = [_with_all_rows(original, later) for later in final_loops[1:]]
+    for later in final_loops:
         yield from select_loop(later, target, is_later_pass=True)
 
 
@@ -66,6 +84,12 @@ def _has_awkward_rows(loop: Loop) -> bool:
         return False
     vectors, left = divmod(loop.sizes[inner], vector_length(loop))
     return (left > 0 or vectors < SHORT_ROW) and math.prod(loop.sizes[axis] for axis in outer) >= MIN_ROWS
+
+
+def _is_quicker_across_batch(loop: Loop) -> bool:
+    """Than with peeled rows. The planes must be small and merge into whole vectors, and the batch must be large."""
+    is_merged = loop.sizes[-1] * loop.sizes[-2] % vector_length(loop) == 0
+    return is_merged and loop.sizes[-1] < SMALL_PLANE and loop.sizes[0] >= LARGE_BATCH
 
 
 def _rows_to_join(loop: Loop) -> int:
@@ -80,10 +104,22 @@ def _rows_to_join(loop: Loop) -> int:
     is_awkward = columns % vector or -columns % width * 8 > columns  # an eighth more lanes than columns
     if not is_awkward or not all(view.can_merge(outer) or loop.is_per_group(view) for view in views):
         return 1
-    joined = gcd(rows, width // gcd(width, columns))
+    width = NARROW_COLUMNS * vector if has_narrow_tiles(loop) else width
+    joined = width // gcd(width, columns)
+    if outer == 0 and can_peel(loop) and all(view.strides[0] in (0, columns) for view in views):
+        while joined > 1 and rows < joined * MIN_ROWS:
+            joined //= 2
+        return joined if joined * columns % vector == 0 else 1
+    joined = gcd(rows, joined)
     return joined if rows >= joined * MIN_ROWS else 1
 
 
 def _with_rows_joined(rows: int, loop: Loop) -> Loop:
     axis = loop.reduced[-1]
     return loop.with_axes(lambda view: view.split(axis, loop.sizes[axis] // rows, rows), (*loop.reduced, axis + 1))
+
+
+def _with_all_rows(original: Loop, later: Loop) -> Loop:
+    """A later stage of a loop whose rows were joined, with the rows that were left over as well."""
+    reduced = original.reduced if later.reduced else ()
+    return later.with_axes(lambda view: replace(view.merge(0), sizes=original.sizes), reduced)

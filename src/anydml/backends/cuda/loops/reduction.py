@@ -12,11 +12,13 @@ from anydml.backends.cuda.codegen.formulas import constant
 from anydml.backends.cuda.codegen.indexing import scaled
 from anydml.backends.cuda.codegen.reductions import combined, reduce_lanes
 from anydml.backends.cuda.launch import Launch
+from anydml.backends.cuda.loops.peeling import Placement, RowEnds, peeling_for
 from anydml.backends.cuda.loops.tile_emitter import Indices, TileEmitter, slow_paths, stored_values
 from anydml.backends.cuda.loops.tiling import LoopTiling
 from anydml.backends.cuda.target import Target
 from anydml.ir.expr import Expr, Op, identity, walk
 from anydml.ir.loop import Loop, Store, stages, varying
+from anydml.ir.view import View
 
 
 def launch_reduction(loop: Loop, tiling: LoopTiling, target: Target, chunk_stride: int | None = None) -> Launch:
@@ -39,6 +41,8 @@ class _Reduction(TileEmitter):
         self._group = [None if side == reduced_side else self._index(side, self._positions[side]) for side in (0, 1)]
         self._varies = varying(loop.values, [not loop.is_per_group(view) for view in loop.loads])
         self._per_group: dict[Expr, str] = {}  # the values computed so far that are constant within a group
+        self._peeling = peeling_for(k, loop, tiling, self._positions, self._group)
+        self._placed: dict[str | None, Placement] = {}  # by the index on the reduced side
         self._is_held = self._side.iterations == 1
         self._held: list[dict[Expr, str]] = [{} for _ in range(self._side.tiles)]  # the other values, for each tile
 
@@ -86,6 +90,7 @@ class _Reduction(TileEmitter):
                 k.line(f"{name} = {combined(node.op, node.dtype, name, first)}")
 
         ahead = fetch("0")
+        peeled = self._fetch_peeled(roots)
         self._compute([node for node in needed if node not in self._varies], self._group, self._per_group)
         identities = [constant(k, identity(node.op, node.dtype), node.dtype) for node in reductions]
         accumulators = [k.let("accumulators", f"tl.broadcast_to({start}, {self._shape()})") for start in identities]
@@ -97,12 +102,42 @@ class _Reduction(TileEmitter):
                 for name, following in zip(ahead, fetch(f"({iteration} + 1)"), strict=True):
                     k.line(f"{name} = {following}")
                 work(iteration, fetched)
-        for node, name in zip(reductions, accumulators, strict=True):
-            self._per_group[node] = reduce_lanes(k, node.op, node.dtype, name, self._reduced_side)
+        totals = [
+            reduce_lanes(k, node.op, node.dtype, name, self._reduced_side)
+            for node, name in zip(reductions, accumulators, strict=True)
+        ]
+        if peeled:
+            indices, fetched_there = peeled
+            known = self._per_group | {load: self._widened(load, name) for load, name in fetched_there.items()}
+            results = self._compute(roots, indices, known)
+            self._emit_stores(stores, indices, known)
+            for number, node in enumerate(reductions):
+                term = self._term(indices, results[number], identities[number])
+                rest = reduce_lanes(k, node.op, node.dtype, term, self._reduced_side)
+                totals[number] = k.let("total", combined(node.op, node.dtype, totals[number], rest))
+        self._per_group.update(zip(reductions, totals, strict=True))
+
+    def _fetch_peeled(self, roots: Sequence[Expr]) -> tuple[Indices, dict[Expr, str]] | None:
+        """The tile of peeled elements and its loads, if there is one. It is worked on last, but loaded early."""
+        if not self._peeling:
+            return None
+        indices = self._placed_tile(self._peeling.peeled())
+        loads = (node for node in walk(roots, self._per_group.__contains__) if self._is_fetched(node))
+        return indices, {load: self._fetch(load, indices) for load in loads if load in self._varies}
+
+    def _placed_tile(self, placement: Placement) -> Indices:
+        self._placed[placement.offset] = placement
+        return [other or placement.offset for other in self._group]
+
+    def _locate(self, pointer: str, view: View, indices: Indices) -> tuple[str, str | None]:
+        if placement := self._placed.get(indices[self._reduced_side]):
+            return placement.address(pointer), placement.mask
+        return super()._locate(pointer, view, indices)
 
     def _term(self, indices: Indices, value: str, neutral: str) -> str:
         """Lanes past the end of the group get the `neutral` element."""
-        mask = self._mask([self._reduced_side], indices)
+        placement = self._placed.get(indices[self._reduced_side])
+        mask = placement.mask if placement else self._mask([self._reduced_side], indices)
         return self._k.let("term", f"tl.where({mask}, {value}, {neutral})") if mask else value
 
     def _tiles(self, iteration: str) -> list[Indices]:
@@ -110,5 +145,7 @@ class _Reduction(TileEmitter):
         first = f"({iteration} * {self._chunks} + {self._positions[self._reduced_side]}) * {self._side.tiles}"
         tiles = [str(number) if self._is_whole else f"({first} + {number})" for number in range(self._side.tiles)]
         indices = [self._index(self._reduced_side, tile) for tile in tiles]
+        if isinstance(self._peeling, RowEnds):
+            return [self._placed_tile(self._peeling.vectors(index)) for index in indices]
         self._inside.update(indices[: self._side.size // self._side.length] if self._is_whole else ())
         return [[other or index for other in self._group] for index in indices]

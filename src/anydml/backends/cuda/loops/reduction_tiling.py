@@ -21,6 +21,7 @@ READING_PROGRAMS = 2048  # where nothing is stored but the reductions
 READING_COLUMN_PROGRAMS = 1056
 FEW_ITERATIONS = 4  # this many take less time than a second kernel would
 MAX_ITERATIONS = 64  # bounds the rounding error of a lane's accumulator
+SHORT_LOOP = 1 << 24  # elements. Chosen on an H200, by batch-norm gradients of odd channels in float16
 # Chosen by the softmax and layer-norm cases.
 MAX_WARPS = 32
 HELD_VECTORS = 2  # for each thread, until a program would have too many
@@ -117,16 +118,25 @@ def _hold_columns(loop: Loop, group: int) -> LoopTiling:
     return _tiling(loop, warps, width, length, ceil_div(group, length), max_vector=max_vector)
 
 
-def tile_in_chunks(loop: Loop) -> LoopTiling:
-    """Shares each group among several programs, where whole groups would leave the GPU idle."""
+def has_narrow_tiles(loop: Loop) -> bool:
+    """For a loop whose rows are joined. If it is short, much of its time goes in adding up the lanes of each tile."""
+    return vector_length(loop) == 8 and loop.stores[0].view.count < SHORT_LOOP and not _only_reads(loop)
+
+
+def tile_in_chunks(loop: Loop, is_narrow: bool = False) -> LoopTiling:
+    """Shares each group among several programs, where whole groups would leave the GPU idle.
+
+    A narrow tile of columns is half as wide, and has one warp, which adds up its lanes without shared memory.
+    """
     groups = _groups(loop)
     group = size_of(loop, loop.reduced)
     along_rows = _is_along_rows(loop)
     vector = vector_length(loop)
     small = is_small(loop)
-    warps = WARPS if along_rows or small else COLUMN_WARPS  # a small loop gets narrow tiles, and so many programs
+    column_warps = 1 if is_narrow else COLUMN_WARPS
+    warps = WARPS if along_rows or small else column_warps  # a small loop gets narrow tiles, and so many programs
     tile = warps * WARP * vector
-    column_width = vector if small else COLUMN_VECTORS * vector
+    column_width = vector if small else (NARROW_COLUMNS if is_narrow else COLUMN_VECTORS) * vector
     least_width = 1 if along_rows else column_width
     length = smaller(power_of_two(group), tile // smaller(power_of_two(groups), least_width))
     width = smaller(power_of_two(groups), larger(least_width, (warps * WARP if small else tile) // length))
@@ -140,7 +150,7 @@ def tile_in_chunks(loop: Loop) -> LoopTiling:
     if _only_reads(loop) and not small:
         programs = READING_PROGRAMS if along_rows else READING_COLUMN_PROGRAMS
     else:
-        programs = ROW_PROGRAMS if along_rows else COLUMN_PROGRAMS
+        programs = ROW_PROGRAMS if along_rows else COLUMN_PROGRAMS * COLUMN_WARPS // column_warps
     wanted = programs // ceil_div(groups, width) if iterations > FEW_ITERATIONS else 1
     chunks = larger(smaller(wanted, iterations), ceil_div(iterations, MAX_ITERATIONS))
     return _tiling(loop, warps, width, length, tiles, ceil_div(iterations, chunks))

@@ -37,6 +37,7 @@ class LoopTiling:
     sides: tuple[TileSide, TileSide]  # the second holds the innermost axis
     most_warps: int = WARPS
     reduced_side: int | None = None  # the number of the side that holds the reduced axes
+    peeled: int = 0  # elements that fill no whole vectors or rows, and get a tile of their own. See `peeling`
 
     @property
     def programs(self) -> int:
