@@ -29,12 +29,15 @@ def descriptions():
         (ops.ActivationShrink, "int8"),
     ):
         yield kind.describe(TensorDesc(dtype, (1001,)))[0]
-    for sizes in (64, 64, 56, 56), (256, 512, 7, 7):
+    for sizes in (64, 64, 56, 56), (256, 512, 7, 7), (16, 64, 65, 65):
         data, statistic = TensorDesc("bfloat16", sizes), TensorDesc("float32", (1, sizes[1], 1, 1))
         yield ops.BatchNormalizationGrad.describe(data, data, statistic, statistic, statistic)[0]
     for sizes, strides in ((8, 64, 32, 32), None), ((8, 64, 32, 32), (65536, 1, 2048, 64)), ((2**22, 64, 32, 32), None):
         gradient = TensorDesc("float32", sizes, strides)
         yield ops.ResampleGrad.describe(gradient, sizes=(*sizes[:2], 16, 16), interpolation_mode="linear")[0]
+    for source, target in (17, 3), (3, 7):
+        gradient = TensorDesc("float16", (2**17, 1, source, source))
+        yield ops.ResampleGrad.describe(gradient, sizes=(2**17, 1, target, target), interpolation_mode="linear")[0]
     yield from loop_descriptions()
     yield ops.CumulativeSummation.describe(TensorDesc("float32", (4, 100)), axis=1)[0]
     for length in 20, 5000:

@@ -15,6 +15,7 @@ from tests.support import families
 
 FAMILIES = {
     *("elementwise", "row_reduction", "column_reduction", "taps_along_rows", "taps_across_rows"),
+    *("taps_in_bands", "taps_in_memory_order"),
     *("split_rows", "matmul", "recurrence", "recurrence_step", "finalize_recurrence"),
     *("find_row_ranges", "split_transposed", "scale_rows", "reduce_split_k"),
     *("attention", "merge_attention", "scan", "sort", "sort_runs", "convolution"),

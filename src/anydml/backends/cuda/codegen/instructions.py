@@ -18,6 +18,7 @@ LOW_HALVES = 0x5410
 HIGH_HALVES = 0x7632
 
 CONSTRAINTS = {"int32": "r", "int64": "l", "float32": "f", "float64": "d"}  # for registers of each type
+_WIDEN = {"float16": "cvt.f32.f16 $0, x;", "bfloat16": "mov.b32 $0, {0, x};", "float32": "mov.b32 $0, x;"}
 
 
 def ptx(k: Builder, hint: str, text: str, results: Sequence[DType], kinds: str, *arguments: str) -> list[str]:
@@ -49,6 +50,56 @@ def prefetch(k: Builder, address: str, mask: str) -> None:
     """Starts to bring memory into the L2 cache. The portable form does nothing."""
     if k.target.has_ptx:
         ptx(k, "unused", "@$2 prefetch.global.L2 [$1];", [WORD], "lb", address, mask)
+
+
+def load_float(k: Builder, address: str, offset: int, dtype: DType, mask: str | None) -> str:
+    """The element at a constant offset as float32, or zero if masked. Hundreds of `tl.load` are slow to compile."""
+    if not k.target.has_ptx:
+        return k.load(f"{address} + {offset}", dtype, mask)
+    bits = f"b{8 * dtype.itemsize}"
+    guard = f"mov.{bits} x, 0; @$2 " if mask else ""
+    text = f"{{ .reg .{bits} x; {guard}ld.global.{bits} x, [$1 + {offset * dtype.itemsize}]; {_WIDEN[dtype.name]} }}"
+    return ptx(k, "loaded", text, [FLOAT32], "lb" if mask else "l", address, *filter(None, [mask]))[0]
+
+
+def load_floats(k: Builder, address: str, offset: int, count: int) -> list[str]:
+    """An aligned vector of float32 at a constant offset."""
+    if not k.target.has_ptx:
+        return [k.load(f"{address} + {offset + i}", FLOAT32) for i in range(count)]
+    results = ", ".join(f"${i}" for i in range(count))
+    text = f"ld.global.v{count}.f32 {{{results}}}, [${count} + {4 * offset}];"
+    return ptx(k, "loaded", text, [FLOAT32] * count, "l", address)
+
+
+def load_halves(k: Builder, address: str, offset: int, mask: str | None, are_wanted: Sequence[str]) -> str:
+    """An aligned word of two elements at a constant offset, or zero if masked. An unwanted half is undefined."""
+    if not k.target.has_ptx:
+        masks = (f"({mask}) & ({wanted})" if mask else wanted for wanted in are_wanted)
+        halves = (f"tl.load({address} + {offset + i}, {own}, 0)" for i, own in enumerate(masks))
+        low, high = (f"{half}.to(tl.uint16, bitcast=True).to(tl.int32)" for half in halves)
+        return k.let("halves", f"{high} << 16 | {low}")
+    text = f"{'mov.b32 x, 0; @$2 ' if mask else ''}ld.global.b32 x, [$1 + {2 * offset}]; mov.b32 $0, x;"
+    return ptx(
+        k, "halves", f"{{ .reg .b32 x; {text} }}", [WORD], "lb" if mask else "l", address, *filter(None, [mask])
+    )[0]
+
+
+def widened_half(k: Builder, word: str, dtype: DType, half: int) -> str:
+    """The low (0) or the high (1) half of a word, as float32."""
+    if not k.target.has_ptx:
+        return k.let(
+            "half", f"({word} >> {16 * half}).to(tl.int16).to({type_name(dtype)}, bitcast=True).to(tl.float32)"
+        )
+    text = f"{{ .reg .b16 x, y; mov.b32 {{{'y, x' if half else 'x, y'}}}, $1; {_WIDEN[dtype.name]} }}"
+    return ptx(k, "half", text, [FLOAT32], "r", word)[0]
+
+
+def masked_fma(k: Builder, weight: str, value: str, addend: str) -> str:
+    """A multiply-add that a zero weight skips, even if the value is not finite."""
+    if not k.target.has_ptx:
+        return k.let("sum", f"tl.where({weight} != 0, tl.fma({weight}, {value}, {addend}), {addend})")
+    text = "setp.neu.f32 p, $1, 0.0; mov.f32 x, $3; @p fma.rn.f32 x, $1, $2, x; mov.f32 $0, x;"
+    return ptx(k, "sum", f"{{ .reg .pred p; .reg .f32 x; {text} }}", [FLOAT32], "fff", weight, value, addend)[0]
 
 
 def pack_halves(k: Builder, high: str, low: str) -> str:

@@ -32,12 +32,17 @@ class SharedMemory:
         """The location of an element, for the methods below. They add constant offsets to it at no cost."""
         return self._k.let("location", f"{self._base} + ({index}).to(tl.int32) * {self.step}")
 
-    def store(self, location: str, offset: int, value: str) -> None:
-        if self._k.target.has_ptx:
-            text = f"st.shared.{self._bits} [$1 + {offset * self._dtype.itemsize}], $2;"
-            ptx(self._k, "unused", text, [WORD], "r" + CONSTRAINTS[self._dtype.name], location, value)
-        else:
-            self._k.store(f"{location} + {offset}", value)
+    def store(self, location: str, offset: int, *values: str) -> None:
+        """Writes consecutive elements, aligned to their count."""
+        if not self._k.target.has_ptx:
+            for i, value in enumerate(values):
+                self._k.store(f"{location} + {offset + i}", value)
+            return
+        count = len(values)
+        operands = ", ".join(f"${2 + i}" for i in range(count))
+        kind = f"v{count}.{self._bits}" if count > 1 else self._bits
+        text = f"st.shared.{kind} [$1 + {offset * self._dtype.itemsize}], {{{operands}}};"
+        ptx(self._k, "unused", text, [WORD], "r" + CONSTRAINTS[self._dtype.name] * count, location, *values)
 
     def load(self, location: str, offset: int = 0, count: int = 1) -> list[str]:
         """Reads `count` consecutive elements, aligned to `count`."""
