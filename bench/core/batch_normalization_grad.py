@@ -80,15 +80,20 @@ def _formula(rsqrt, x, dy, mean, variance, scale):
 
 def on_gpu(_dtype):
     targets = {"over_limit": 1.15, "required": 1.3}
+    odd = {"net_over_limit": 1.25}
     return [
         BatchNormalizationGrad((64, 64, 112, 112), **targets),
         BatchNormalizationGrad((64, 256, 56, 56), **targets),
         BatchNormalizationGrad((256, 2048, 7, 7), **targets),
         BatchNormalizationGrad((64, 256, 56, 56), nhwc=True, **targets),
         BatchNormalizationGrad((65536, 512), **targets),
-        BatchNormalizationGrad((256, 512, 13, 13)),
-        BatchNormalizationGrad((21, 1024, 13, 13)),
-        BatchNormalizationGrad((64, 3, 224, 224), nhwc=True),
+        BatchNormalizationGrad((256, 512, 13, 13), **odd),
+        BatchNormalizationGrad((21, 1024, 13, 13), **odd),
+        BatchNormalizationGrad((16, 256, 65, 65), **odd),
+        BatchNormalizationGrad((64, 255, 27, 27), **odd),
+        BatchNormalizationGrad((255, 333, 7, 7), **odd),
+        BatchNormalizationGrad((31, 75, 77, 77), nhwc=True, **odd),
+        BatchNormalizationGrad((64, 3, 224, 224), nhwc=True, **odd),
     ]
 
 

@@ -105,6 +105,7 @@ def on_gpu(dtype):
     nearest = {"over_limit": 1.03, "required": None}
     linear = {"over_limit": 1.2, "required": 3}
     fractional = linear | {"over_limit": 1.4 if dtype == "float16" else 1.2}
+    odd = {"net_over_limit": 1.35}
     return [
         ResampleGrad("nearest", (32, 256), (64, 64), (128, 128), **nearest),
         ResampleGrad("nearest", (32, 256), (64, 64), (128, 128), nhwc=True, **nearest),
@@ -117,6 +118,10 @@ def on_gpu(dtype):
         ResampleGrad("linear", (32, 64), (64, 64), (192, 192)),
         ResampleGrad("linear", (32, 256), (64, 64), (128, 128), align_corners=True),
         ResampleGrad("linear", (256, 256), (13, 13), (26, 26)),
+        ResampleGrad("linear", (16, 21), (65, 65), (513, 513), **odd),
+        ResampleGrad("linear", (64, 75), (20, 20), (77, 77), nhwc=True, **odd),
+        ResampleGrad("linear", (32, 256), (37, 37), (75, 75), **odd),
+        ResampleGrad("linear", (32, 256), (75, 75), (37, 37), **odd),
     ]
 
 

@@ -8,13 +8,15 @@ from typing import Any, ClassVar
 import torch
 
 from bench.harness import checks
-from bench.harness.case import OURS, OVER_LIMIT, SPEEDUP, Case, Figures, Settings
+from bench.harness.case import LIMIT, OURS, OVER_LIMIT, SPEEDUP, Case, Figures, Settings
 from bench.harness.comparison import Comparison, SetUps, compare
 from bench.harness.contender import Contender, rotating
 from bench.operands import Call, Operands, Tensors, torch_type
 from bench.peers import pytorch, xla
 
 ROTATION_BYTES = 1 << 30  # far more than any GPU's cache holds
+LAUNCH_MICROSECONDS = 3  # allowed for starting and ending kernels, which the limit does not count
+NET_OVER_LIMIT = f"({OURS} - {LAUNCH_MICROSECONDS}) ÷ {LIMIT}"
 COORDINATE_DESCENT = {"coordinate_descent_tuning": True}
 
 
@@ -38,6 +40,7 @@ class CoreWorkload:
     dtype: str = "float32"
     required: float | None = 1  # the best peer's time over ours. The default only rules out a cliff
     over_limit: float | None = None  # the most that our time may be, over the hardware's limit
+    net_over_limit: float | None = None  # likewise, after LAUNCH_MICROSECONDS are taken off
 
     def label(self) -> str:
         """The case's name, without its type."""
@@ -98,7 +101,8 @@ class CoreWorkload:
         ours = {name: own._compile_ours for name, own in ({OURS: self} | self.gpu_variants()).items()}
         compiled = (f"torch.compile#{index}" for index in range(len(self.inductor_options)))
         peers = {name: functools.partial(self._compile_peer, name) for name in compiled}
-        targets = {"at_least": {SPEEDUP: self.required}, "at_most": {OVER_LIMIT: self.over_limit}}
+        at_most = {OVER_LIMIT: self.over_limit, NET_OVER_LIMIT: self.net_over_limit}
+        targets = {"at_least": {SPEEDUP: self.required}, "at_most": at_most}
         return Case(self.name, self._measure, **targets, compile_ahead=ours | peers)
 
     def _compile_ours(self) -> None:
@@ -112,7 +116,10 @@ class CoreWorkload:
         pytorch.configure_for_inference()
         torch.compiler.reset()  # or earlier cases' shapes would add guards, and count towards the limit on recompiling
         with torch.inference_mode(settings.device == "cpu"):
-            return compare(self._on_cpu() if settings.device == "cpu" else self._on_gpu(), settings)
+            figures = compare(self._on_cpu() if settings.device == "cpu" else self._on_gpu(), settings)
+        if self.net_over_limit and LIMIT in figures:
+            figures[NET_OVER_LIMIT] = (figures[OURS] - LAUNCH_MICROSECONDS) / figures[LIMIT]
+        return figures
 
     def _on_cpu(self) -> Comparison:
         posed = self.pose("cpu")
