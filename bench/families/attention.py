@@ -88,8 +88,9 @@ CASES = {
     "one-token-2048": (decoder, (1, 1), 1, 2047),
     "one-token-4096-batched": (decoder, (2, 16), 1, 4095),
 }
+REQUIRED = {("long-4096", "float16"): 0.9}
 WORKLOADS = [
-    Workload(f"{name}/{dtype}", *case, dtype, required=0.8, devices=devices)
+    Workload(f"{name}/{dtype}", *case, dtype, required=REQUIRED.get((name, dtype), 0.8), devices=devices)
     for name, case in CASES.items()
     for dtype, devices in (("float32", ("cpu", "cuda")), ("float16", ("cuda",)))
 ]

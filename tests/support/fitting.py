@@ -50,9 +50,9 @@ def convolution(dtype, batch, channels, filters, size, taps):
     return ops.Convolution.describe(x, TensorDesc(dtype, (filters, channels, taps, taps)))[0]
 
 
-def lstm(dtype, batch, hidden):
+def lstm(dtype, batch, hidden, steps=10):
     weights = TensorDesc(dtype, (1, 4 * hidden, hidden))
-    return ops.Lstm.describe(TensorDesc(dtype, (10, batch, hidden)), weights, weights)[0]
+    return ops.Lstm.describe(TensorDesc(dtype, (steps, batch, hidden)), weights, weights)[0]
 
 
 def integer_product(rows):
@@ -79,6 +79,8 @@ def sweep():
         yield gemm(dtype, 8192, 512, 128, fused_activation=ops.ActivationGelu())
         yield convolution(dtype, 32, 256, 256, 14, 3)
         yield lstm(dtype, 64, 512)
+        yield lstm(dtype, 256, 512, steps=1)
+        yield lstm(dtype, 64, 768, steps=1)
     yield attention("float64", 2, 100, 64)
     yield gemm("bfloat16", 4096, 1024, 4096)
     yield gemm("float64", 512, 512, 512)
@@ -107,6 +109,7 @@ def check(launch, architecture):
     assert re.search(rf"\.target sm_{architecture}a?\b", compiled.asm["ptx"])
     registers, declared = needs(compiled, has_reserve=architecture >= 90)
     threads, shared_bytes = 32 * compiled.metadata.num_warps, declared + compiled.metadata.shared + RESERVED_BYTES
+    shared_bytes += launch.kernel.extra_shared_bytes
     columns = sum(map(int, re.findall(r"tcgen05\.alloc.*, (\d+);", compiled.asm["ptx"])))
     assert columns <= gpu.tensor_memory_columns and bool(columns) == ("tcgen05" in compiled.asm["ptx"]), name
     assert threads <= MOST_THREADS, name

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from anydml.backends.cuda.products import hi_lo_split
-from anydml.backends.cuda.recurrence import partition
+from anydml.backends.cuda.recurrence import partition, shared_partition, single_step
 from anydml.backends.cuda.recurrence.partition import Scope
 from tests.support.accuracy import assert_close
 from tests.support.guarded import dispatch
@@ -73,6 +73,8 @@ def take_path(request, gpu, rng, monkeypatch):
         pytest.skip("needs a GPU that has clusters")
     monkeypatch.setattr(gpu.memory, "target", target)
     monkeypatch.setattr(partition, "SINGLE_CTA_GROUPS", 2)  # so that small layers take every path
+    monkeypatch.setattr(single_step, "choose_tile", lambda *_: None)  # these two have tests of their own
+    monkeypatch.setattr(shared_partition, "UNIT_GROUPS", ())
     if not target.has_ptx:  # each idle program takes the interpreter time
         monkeypatch.setattr(hi_lo_split, "STRIPS", 2)
     return Path(gpu, rng, request.param, monkeypatch)

@@ -17,6 +17,7 @@ FAMILIES = {
     *("elementwise", "row_reduction", "column_reduction", "taps_along_rows", "taps_across_rows"),
     *("taps_in_bands", "taps_in_memory_order"),
     *("split_rows", "matmul", "recurrence", "recurrence_step", "finalize_recurrence"),
+    *("shared_recurrence", "single_step", "move_state"),
     *("find_row_ranges", "split_transposed", "scale_rows", "reduce_split_k"),
     *("attention", "merge_attention", "scan", "sort", "sort_runs", "convolution"),
 }
@@ -30,7 +31,7 @@ def test_every_family_compiles(architectures, tmp_path):
     command = [sys.executable, "-P", families.__file__, *architectures.split()]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
-    assert set(result.stdout.split()) == FAMILIES
+    assert set(result.stdout.split()) == FAMILIES - ({"shared_recurrence"} if "gfx" in architectures else set())
 
 
 def test_a_state_that_is_reset_to_a_constant_compiles(tmp_path):
@@ -57,7 +58,7 @@ def test_the_portable_forms_hold_no_ptx():
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_a_new_sequence_length_needs_no_new_kernel(dtype, batch, hidden):
     first, *others = (
-        families.kernels(families.gru(dtype, steps, batch, hidden), H100) for steps in (100, 1, 2, 17, 64, 999)
+        families.kernels(families.gru(dtype, steps, batch, hidden), H100) for steps in (100, 2, 17, 64, 999)
     )
     assert all(kernels == first for kernels in others)
 

@@ -12,7 +12,7 @@ import torch
 
 from anydml import TensorDesc, ops
 from anydml.backends.cuda.codegen import builder
-from anydml.backends.cuda.recurrence import exchange, partition
+from anydml.backends.cuda.recurrence import exchange, partition, single_step
 from tests.support.accuracy import assert_close, assert_same_bits
 from tests.support.guarded import dispatch
 from tests.support.recurrence_paths import FEW_ROWS, IS_INTERPRETED, PATHS, Path, chosen, on_paths, take_path
@@ -149,7 +149,8 @@ def test_nan_of_any_payload_or_infinity_changes_only_its_row(path, bits):
 
 @pytest.mark.parametrize("factor", [1e-30, 1e-7, 1e3, 1e7, 1e30])
 @pytest.mark.parametrize("which", ["all features", "one feature"])
-def test_inputs_and_weights_that_make_up_for_each_other(gpu, rng, factor, which):
+def test_inputs_and_weights_that_make_up_for_each_other(gpu, rng, factor, which, monkeypatch):
+    monkeypatch.setattr(single_step, "choose_tile", lambda *_: None)  # so that the projection is a kernel of its own
     desc, inputs = make_case(rng, (1, 3, 9, 20))
     features = slice(None if which == "all features" else 1)
     inputs["InputTensor"][..., features] *= factor

@@ -47,7 +47,7 @@ def compile_kernel(kernel: Kernel, target: Target, unaligned: frozenset[int] = f
                 raise
             stages, architecture = kernel.stages, WITHOUT_TENSOR_MEMORY
             continue
-        shared_bytes = compiled.metadata.shared
+        shared_bytes = compiled.metadata.shared + kernel.extra_shared_bytes
         columns = getattr(compiled.metadata, "tmem_size", None) or 0
         if shared_bytes <= target.shared_bytes and columns <= target.tensor_memory_columns:
             return compiled

@@ -93,7 +93,8 @@ class Gpu:
             with self.compiling():
                 compiled = compile_kernel(launch.kernel, self.target, unaligned)
             cubin, about = compiled.asm["cubin"], compiled.metadata
-            function = driver.Function(self._context, cubin, about.name, about.num_warps * WARP, about.shared)
+            shared_bytes = about.shared + launch.kernel.extra_shared_bytes
+            function = driver.Function(self._context, cubin, about.name, about.num_warps * WARP, shared_bytes)
             self._functions[launch.kernel, unaligned] = function
             self._recent.append(function)
         attributes: dict[int, tuple[int, ...]] = {}

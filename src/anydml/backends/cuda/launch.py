@@ -34,6 +34,7 @@ class Kernel:
     registers: int | None = None  # A thread's limit. Without one, the assembler saves registers by delaying loads
     # Programmatic dependent launch: the kernel may start before the previous one ends, and waits for it itself.
     dependent_launch: bool = False
+    extra_shared_bytes: int = 0  # of dynamic shared memory, which follow Triton's own
 
 
 class Products(NamedTuple):

@@ -12,7 +12,8 @@ from anydml.backends.cuda.loops.elementwise import launch_elementwise
 from anydml.backends.cuda.loops.horizontal_fusion import FusedLoops, fuse_horizontally
 from anydml.backends.cuda.products.hi_lo_split import HiLoSplit
 from anydml.backends.cuda.products.matmul import select_matmul
-from anydml.backends.cuda.recurrence import select_recurrent
+from anydml.backends.cuda.recurrence import select_recurrent, select_single_step
+from anydml.backends.cuda.recurrence.projection_fusion import SingleStep, with_single_steps
 from anydml.backends.cuda.scan_sort import select_scan, select_sort
 from anydml.backends.cuda.taps import select_taps
 from anydml.backends.cuda.target import Target
@@ -32,13 +33,13 @@ from anydml.ir.view import Buffer, View
 class Group(NamedTuple):
     """Usually one primitive. Products that may share the hi/lo split of an operand are in one group."""
 
-    primitives: Sequence[Primitive | FusedLoops]
+    primitives: Sequence[Primitive | FusedLoops | SingleStep]
     # Convolutions alternate direction, so that each starts with what the one before left in the L2 cache.
     starts_backwards: bool
 
 
 def groups_of(primitives: Sequence[Primitive]) -> list[Group]:
-    fused = list(fuse_horizontally(list(with_overlap_adds(primitives))))
+    fused = with_single_steps(list(fuse_horizontally(list(with_overlap_adds(primitives)))))
     last_reader = {buffer: index for index, primitive in enumerate(fused) for buffer in _split_operands(primitive)}
     groups, start, end, backwards = [], 0, 0, False
     for index, primitive in enumerate(fused):
@@ -52,7 +53,7 @@ def groups_of(primitives: Sequence[Primitive]) -> list[Group]:
     return groups
 
 
-def _split_operands(primitive: Primitive | FusedLoops) -> list[Buffer]:
+def _split_operands(primitive: Primitive | FusedLoops | SingleStep) -> list[Buffer]:
     return [primitive.rows.buffer, primitive.weights.buffer] if isinstance(primitive, Matmul) else []
 
 
@@ -84,6 +85,8 @@ def select_group(group: Group, target: Target) -> list[Launch]:
                 launches += select_attention(primitive, target)
             case Recurrent():
                 launches += select_recurrent(primitive, target)
+            case SingleStep():
+                launches += select_single_step(primitive, target, splits)
             case _:
                 assert_never(primitive)
         written = {view.buffer for view in primitive.writes}

@@ -35,6 +35,11 @@ class Target:
         """Whether the GPU has programmatic dependent launch, which saves about a microsecond for each kernel."""
         return isinstance(self.architecture, int) and self.architecture >= 90
 
+    @property
+    def has_warpgroup_products(self) -> bool:
+        """Whether the GPU has `wgmma`, as only Hopper does. Its portable form is too slow for anything but tests."""
+        return self.architecture == 90
+
     def clusters(self, size: int) -> int:
         """About how many clusters of `size` programs can be resident at once.
 

@@ -62,6 +62,7 @@ class Builder:
         self._reads: list[View] = []
         self._writes: list[View] = []
         self.declared_bytes = 0  # of static shared memory
+        self.extra_shared_bytes = 0  # see `Kernel`
         if not defers_wait:
             self.await_earlier_kernel()
         self.program = self.let("program", self.as_index("tl.program_id(0)"))
@@ -220,6 +221,7 @@ class Builder:
             stages=stages,
             registers=registers,
             dependent_launch=self.target.has_dependent_launch,
+            extra_shared_bytes=self.extra_shared_bytes,
         )
         return Launch(
             kernel=kernel,

@@ -7,21 +7,28 @@ import numpy as np
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.instructions import CONSTRAINTS, WORD, ptx
+from anydml.backends.cuda.target import LINE_BYTES
 from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32
 from anydml.ir.view import temporary
 
 
 class SharedMemory:
-    """A static array in each program's shared memory."""
+    """An array in each program's shared memory. Only a dynamic one may exceed DECLARED_SHARED_BYTES."""
 
-    def __init__(self, k: Builder, dtype: DType, size: int) -> None:
+    def __init__(self, k: Builder, dtype: DType, size: int, is_dynamic: bool = False) -> None:
         self._k = k
         self._dtype = dtype
         self._bits = f"b{8 * dtype.itemsize}"
         self.step = dtype.itemsize if k.target.has_ptx else 1  # from one element's location to the next
-        k.declared_bytes += size * dtype.itemsize
-        if k.target.has_ptx:
+        k.declared_bytes += 0 if is_dynamic else size * dtype.itemsize
+        if k.target.has_ptx and is_dynamic:
+            # Triton's share comes first, and its size is not known yet. It must not be empty, or it has no name.
+            k.extra_shared_bytes += size * dtype.itemsize + LINE_BYTES
+            end = "mov.u32 $0, global_smem; mov.u32 size, %dynamic_smem_size; add.u32 $0, $0, size;"
+            start = f"sub.u32 $0, $0, {k.extra_shared_bytes - LINE_BYTES}; and.b32 $0, $0, {-LINE_BYTES};"
+            (self._base,) = ptx(k, "shared", f"{{ .reg .b32 size; {end} {start} }}", [WORD], "")
+        elif k.target.has_ptx:
             text = f"{{ .shared .align 16 .{self._bits} array[{size}]; mov.u32 $0, array; }}"
             (self._base,) = ptx(k, "shared", text, [WORD], "")
         else:

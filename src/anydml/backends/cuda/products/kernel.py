@@ -13,15 +13,14 @@ from anydml.backends.cuda.codegen.floats import INFINITY_BITS, add_outside_tenso
 from anydml.backends.cuda.codegen.formulas import emit_formulas
 from anydml.backends.cuda.codegen.indexing import Access, every, flat_offset, merged, row_offset, total
 from anydml.backends.cuda.products.hi_lo_split import LONGEST_HALF_SUM
+from anydml.backends.cuda.products.tf32 import tf32_product
 from anydml.backends.cuda.products.tilings import CUDA_CORE_K_BLOCK, MatmulTiling
 from anydml.core.layout import ceil_div
 from anydml.ir.expr import Expr, Op
 from anydml.ir.matmul import Matmul, is_transposed
 from anydml.ir.view import View
 
-LOST_BITS = 13  # the bits of float32 that TF32 lacks
 MMA_ROWS = 16  # of a warp's product. Where the rows are a multiple of it, a thread's rows share their masks
-
 Product = Callable[[str, str, str], str]  # multiplies two blocks, and adds an accumulator or "None"
 
 
@@ -106,23 +105,7 @@ class MatmulTile:
             self._finish(self._cuda_core_sums())
 
     def _tf32_sums(self, k_block: int) -> str:
-        """3xTF32. It is half as fast as a float16 split, but needs no scales and so no earlier pass."""
-        k = self._k
-
-        def parts(x: str) -> tuple[str, str]:
-            bits = f"({x}.to(tl.int32, bitcast=True) + {1 << LOST_BITS - 1}) & {-1 << LOST_BITS}"
-            high = k.let("high", f"({bits}).to(tl.float32, bitcast=True)")
-            low = k.let("low", f"({x} - {high}) * {2.0**LOST_BITS}")  # scaled, or it could lose bits as a subnormal
-            return high, low
-
-        def product(a: str, b: str, start: str) -> str:
-            (a_high, a_low) = parts(a)
-            (b_high, b_low) = parts(b)
-            precision = f'input_precision="{"tf32" if k.target.has_ptx else "ieee"}"'
-            small = f"tl.dot({a_high}, {b_low}, tl.dot({a_low}, {b_high}, {precision}), {precision})"
-            return f"tl.dot({a_high}, {b_high}, {small} * {2.0**-LOST_BITS}, {precision})"
-
-        return self._direct_sums(k_block, product, adds_outside=True)
+        return self._direct_sums(k_block, lambda a, b, start: tf32_product(self._k, a, b), adds_outside=True)
 
     def _is_not_finite(self, sums: str) -> str:
         """Whether a sum is not finite. A hi/lo split makes NaN of an infinity, and of the largest finite numbers."""

@@ -30,7 +30,7 @@ class CellViews:
         lengths = layer.recurrent.lengths
         states = range(len(self._cell.states))
         self._lengths = Access(k, k.input(lengths, "lengths"), lengths) if lengths else None
-        self._initial = [self._optional([cell.states[n].initial for cell in layer.cells]) for n in states]
+        self._initial = [self.optional([cell.states[n].initial for cell in layer.cells]) for n in states]
 
     def _pick(self, choices: Sequence[str]) -> str:
         picked = choices[0]
@@ -43,7 +43,7 @@ class CellViews:
         add: Callable[[View], str] = self._k.output if writes else self._k.input
         return Access(self._k, self._pick(list(map(add, views))), views[0])
 
-    def _optional(self, views: Sequence[View | None], writes: bool = False) -> Access | None:
+    def optional(self, views: Sequence[View | None], writes: bool = False) -> Access | None:
         return self.access_to([view for view in views if view], writes) if views[0] else None
 
     def length(self, rows: str, mask: str | None) -> str | None:
@@ -75,21 +75,23 @@ class CellViews:
 class CellAccess(CellViews):
     """Adds what a time step needs: the inputs, biases, states and outputs, and the cell's formulas."""
 
-    def __init__(self, k: Builder, layer: GpuLayer, number: str) -> None:
+    def __init__(self, k: Builder, layer: GpuLayer, number: str, has_projection: bool = True) -> None:
+        """Without `has_projection`, the kernel computes the cell's first input itself, so that is never loaded."""
         super().__init__(k, layer, number)
         cells = layer.cells
+        inputs = (cell.inputs if has_projection else cell.inputs[1:] for cell in cells)
         self._is_reverse = self._pick([k.count(cell.reverse, "reverse") for cell in cells])
-        self._inputs = [self.access_to(views) for views in zip(*(cell.inputs for cell in cells), strict=True)]
+        self._inputs = [self.access_to(views) for views in zip(*inputs, strict=True)]
         outputs = zip(*(cell.outputs for cell in cells), strict=True)
         self._outputs = [self.access_to([output.view for output in own], writes=True) for own in outputs]
         self.states = Access(k, k.output(layer.states, "states"), layer.states)
         self.flags = Access(k, k.output(layer.flags, "flags"), layer.flags)
-        self._biases = [self._optional([cell.products[n].bias for cell in cells]) for n in range(len(layer.gates))]
+        self._biases = [self.optional([cell.products[n].bias for cell in cells]) for n in range(len(layer.gates))]
 
     def finals(self) -> list[Access | None]:
         cells = self._layer.cells
         return [
-            self._optional([cell.states[n].final for cell in cells], writes=True) for n in range(len(self._cell.states))
+            self.optional([cell.states[n].final for cell in cells], writes=True) for n in range(len(self._cell.states))
         ]
 
     def time(self, step: str) -> str:

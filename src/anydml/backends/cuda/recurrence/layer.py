@@ -64,6 +64,11 @@ class GpuLayer:
         """Whether operands are scaled before their hi/lo split. Float16 tensors are in range already."""
         return self.cells[0].products[0].weights.dtype != np.float16
 
+    @property
+    def operand_parts(self) -> int:
+        """The float16 numbers that an operand's element needs. A kernel that has no use for fewer keeps both."""
+        return 1 if self.recurrent.allows_half_precision and not self.is_scaled else 2
+
     @cached_property
     def flags(self) -> View:
         """(cells, B, H): the `precision_flags` of each unit."""

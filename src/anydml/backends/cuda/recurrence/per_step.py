@@ -63,7 +63,9 @@ def _choose_tile(layer: GpuLayer, target: Target, parts: int) -> StepTile:
     else:
         tiles = [tile for tile in (HALF_TILES if parts == 1 else SPLIT_TILES) if tile.height < 2 * layer.batch]
         tile = next((tile for tile in tiles if 4 * tile.programs(layer) >= 3 * target.multiprocessors), tiles[-1])
-    tile_rows = 2 * tile.height * max(layer.operands) + parts * tile.width * max(map(len, layer.gates))
+    tile_rows = layer.operand_parts * tile.height * max(layer.operands) + parts * tile.width * max(
+        map(len, layer.gates)
+    )
     while 2 * tile_rows * tile.k_block * (tile.stages + 0.25) > target.shared_bytes:
         tile = replace(tile, k_block=tile.k_block // 2)
     return tile

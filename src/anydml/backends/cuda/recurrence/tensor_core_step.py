@@ -35,8 +35,8 @@ class StepTile:
 
 
 def operand_parts(layer: GpuLayer) -> View:
-    """(cells, 2 slots, operands, B, 2 parts, padded H). Successive products alternate between the slots."""
-    sizes = (len(layer.cells), 2, max(layer.operands), layer.batch, 2, layer.padded)
+    """(cells, 2 slots, operands, B, parts, padded H). Successive products alternate between the slots."""
+    sizes = (len(layer.cells), 2, max(layer.operands), layer.batch, layer.operand_parts, layer.padded)
     return temporary("operands", np.dtype(np.float16), sizes)
 
 
@@ -85,7 +85,7 @@ class TensorCoreStep(PlainStep):
 
     def _store_parts(self, number: str, units: str, operands: Sequence[str]) -> None:
         for which, operand in enumerate(operands):
-            for part, value in enumerate(split_hi_lo(self._k, operand)):
+            for part, value in enumerate(split_hi_lo(self._k, operand)[: self._layer.operand_parts]):
                 index = self._access.number, f"{number} % 2", which, self._rows, part, units
                 self._operands.store(value, *index, mask=self._is_row)
 
@@ -107,14 +107,14 @@ class TensorCoreStep(PlainStep):
     def _stored_sums(self, product: int, number: str, units: str) -> list[SampledSum]:
         def load_parts(which: int, along: str) -> list[str]:
             index = self._access.number, f"{number} % 2", which, self._read_rows
-            return [self._load(self._operands, *index, part, along) for part in (0, 1)]
+            return [self._load(self._operands, *index, part, along) for part in range(self._layer.operand_parts)]
 
         return self._sums(product, units, load_parts, self._tile)
 
     def _sums(
         self, product: int, units: str, load_parts: Callable[[int, str], Sequence[str]], tile: StepTile
     ) -> list[SampledSum]:
-        """The product's sums. `load_parts` takes an operand's number and indices along K, and returns its two parts."""
+        """The product's sums. `load_parts` takes an operand's number and indices along K, and returns its parts."""
         k = self._k
         layer = self._layer
         weights = self._weights[product]
@@ -134,11 +134,12 @@ class TensorCoreStep(PlainStep):
             along, down = (k.let("inner", f"{first} + {starts} + {k.lanes(share, axis)}") for axis in (1, 0))
             operands = [load_parts(which, along) for which in range(layer.operands[product])]
             for gate in range(len(layer.gates[product])):
-                high, low = operands[gate % len(operands)]
+                high, *low = operands[gate % len(operands)]
                 high_sums = highs[gate % len(highs)]
                 low_sums = lows[gate % len(lows)]
                 blocks = [self._load(weights, f"{gate * layer.hidden} + {columns}", n, down) for n in range(parts)]
-                k.line(f"{low_sums} = tl.dot({low}, {blocks[0]}, {low_sums})")
+                if low:
+                    k.line(f"{low_sums} = tl.dot({low[0]}, {blocks[0]}, {low_sums})")
                 if parts == 2:
                     k.line(f"{low_sums} = tl.dot({high}, {blocks[1]}, {low_sums})")
                 if is_short:
