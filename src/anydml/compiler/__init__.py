@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from anydml.backends.interface import Backend, Executable, select_all
 from anydml.compiler.constant_folding import fold_constants
 from anydml.compiler.copy_elision import elide_copies
@@ -54,8 +56,9 @@ def optimize_program(
         fused = fuse_siblings(elide_copies(propagate_copies(fused, changing), changing), changing)
         primitives = list(fold_constants(fused, changing))
     primitives = [_with_weights_marked(primitive, changing) for primitive in primitives]
-    verify(primitives)
     given = program.constants | {program.views[name].buffer: array for name, array in constants.items()}
+    primitives = [_without_null_zero_points(primitive, given) for primitive in primitives]
+    verify(primitives)
     all_constants = {buffer: _shared(array, buffer.nbytes) for buffer, array in given.items()}
     return Optimized(with_dense_filters_marked(primitives, all_constants, backend), arguments, all_constants)
 
@@ -66,4 +69,15 @@ def _with_weights_marked(primitive: Primitive, changing: Collection[Buffer]) -> 
     if isinstance(primitive, Recurrent):
         weights = (product.weights for cell in primitive.cells for product in cell.products)
         return replace(primitive, has_non_constant_weights=any(view.buffer in changing for view in weights))
+    return primitive
+
+
+def _without_null_zero_points(primitive: Primitive, constants: Mapping[Buffer, Array]) -> Primitive:
+    """Symmetric quantisation gives weights a zero point of 0, which would cost the sum of every row."""
+    if not isinstance(primitive, Convolution | Matmul):
+        return primitive
+    source_zero_point, weight_zero_point = primitive.zero_points
+    values = constants.get(weight_zero_point.buffer) if weight_zero_point else None
+    if isinstance(values, np.ndarray) and not values.any():  # A constant that is made from symbols is no array.
+        return replace(primitive, zero_points=(source_zero_point, None))
     return primitive

@@ -21,7 +21,7 @@ from anydml.ir.expr import FLOAT32, FLOAT64, Expr, cast
 from anydml.ir.loop import Loop
 from anydml.ir.loop_builder import LoopBuilder
 from anydml.ir.view import View, temporary
-from anydml.symbolic import formatted, gcd
+from anydml.symbolic import formatted, gcd, larger, smaller
 
 MIN_CHANNELS = 16  # with fewer on either side, the transforms cost what the products save
 # These were chosen by ResNet-50 on Zen 5.
@@ -29,6 +29,7 @@ MIN_TILES = 32  # with fewer, the time goes on fetching the weights, of which th
 RESIDENT_BYTES = 400 << 10  # of weights that stay in a core's L2 from task to task
 TILES_IF_RESIDENT = 24  # tiles to a task, where the weights stay in L2
 TILES_IF_STREAMED = 28  # tiles to a task, where each task fetches the weights again
+MIN_TASK_TILES = 6  # which fill a register tile
 
 
 def suits_winograd(convolution: Convolution) -> bool:
@@ -61,6 +62,9 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
     is_resident = POINTS * channels * columns * FLOAT32.itemsize <= RESIDENT_BYTES
     row_blocks = ceil_div(count, TILES_IF_RESIDENT if is_resident else TILES_IF_STREAMED)
     row_blocks = round_up(row_blocks, threads) if count >= TILES_IF_RESIDENT * threads else row_blocks
+    if threads > 2:  # A small picture is cut finer where its widest panels would leave threads without a task.
+        wanted = ceil_div(threads, ceil_div(columns, 4 * lanes))
+        row_blocks = larger(row_blocks, smaller(wanted, count // MIN_TASK_TILES))
     register_tile = RegisterTile.for_shape(target, FLOAT32, ceil_div(count, row_blocks), columns, POINTS * channels)
     share = register_tile.round_up_rows(ceil_div(count, row_blocks))
     panels = ceil_div(columns, register_tile.width(target))
