@@ -48,11 +48,15 @@ GRAPHS = {
     "row reductions": lambda x: dml.batch_normalization_grad(x(4, 5, 333), x(4, 5, 333), x(5), abs(x(5)), x(5), axis=1)[
         1
     ],
+    "small planes": lambda x: dml.reduce(x(5, 71, 49), function="sum", axes=(0, 2)),
+    "copy": lambda x: dml.join([x(2, 70000), x(2, 200000)], axis=1),
     "column reductions": lambda x: dml.activation_softmax1(x(300, 70), axes=0),
     "scans": lambda x: dml.cumulative_summation(dml.cumulative_summation(x(40, 70), axis=0), axis=1),
     "sort": lambda x: dml.top_k(x(3, 300), k=100)[0],
     "gather": lambda x: dml.gather_elements(x(9, 200), x(9, 50, dtype=np.int32), axis=1),
     "taps": lambda x: dml.resample_grad(x(2, 30, 41), sizes=(2, 13, 19), interpolation_mode="linear"),
+    "short rows": lambda x: dml.resample(x(1, 15, 7, 7), sizes=(1, 15, 14, 14), interpolation_mode="linear"),
+    "odd channels": lambda x: dml.resample_grad(x(2, 19, 57, 37), sizes=(2, 7, 23, 37), interpolation_mode="linear"),
     "products": lambda x: (x(1, 300) @ x(300, 700)).reinterpret((1, 70)) + x(50, 300) @ x(300, 70) @ weights(70, 70),
     "bytes": lambda x: dml.matrix_multiply_integer(x(20, 70, dtype=np.uint8), None, x(70, 40, dtype=np.int8)),
     "planes": lambda x: dml.convolution(x(1, 3, 9, 41), weights(3, 1, 3, 3), group_count=3, strides=2, **PADDED),

@@ -65,7 +65,8 @@ def test_other_systems(units_for, system):
     llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
     target, own_symbols = SYSTEMS[system]
     units, needed = units_for(target), set()
-    assert families() <= {unit.name for unit in units}
+    lacking = set() if target.has("avx2") else {"TapsInRegisters"}  # which needs wide permutations
+    assert families() - lacking <= {unit.name for unit in units}
     for unit in units:
         text = jit.assembly(unit, target)
         called = set(re.findall(r"^\s+(?:bl|b|callq|jmp)\s+([\w.$]+)", text, re.MULTILINE))

@@ -23,6 +23,7 @@ LONG_ROW = 1024  # the length that short rows are joined to, and the most column
 REUSE = 16  # a temporary must be this many times smaller than the loop
 CHUNKS = 64  # for threads to share, where there are few groups
 MIN_CHUNK_ROWS = 64
+LARGE_GROUP = 1 << 16  # elements, which repay one more step for their chunks
 # Rows this short would leave most lanes empty, so gathering along a longer axis is quicker.
 TINY_ROW = 4
 MIN_TRANSPOSED_ROWS = 6  # with fewer, most of each square would be wasted
@@ -177,7 +178,9 @@ def _split_reductions(loop: Loop) -> list[Loop]:
     along_lanes = reduces_along_lanes(loop)
     tasks = count // group if along_lanes else count // group // loop.sizes[-1] * ceil_div(loop.sizes[-1], LONG_ROW)
     chunks = smaller(CHUNKS // tasks, count // tasks // (LARGE_LOOP // 4), group // MIN_CHUNK_ROWS)
-    if tasks >= CHUNKS // 4 or chunks < 2:
+    # A later stage would find a whole group in the cache, so such a loop is cut only where the groups are very few.
+    has_few_groups = tasks < CHUNKS // 4 or (group >= LARGE_GROUP and _stage_count(loop) == 1)
+    if not has_few_groups or chunks < 2:
         return []
     axis = max(loop.reduced, key=lambda axis: smaller(loop.sizes[axis], CHUNKS // 4))  # the outermost that will do
     length = _chunk_length(loop.sizes[axis], chunks, axis == len(loop.sizes) - 1)
