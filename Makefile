@@ -7,10 +7,11 @@ demo: .venv/demo.installed
 	$(BIN)/python examples/pronounce.py gradient tensor
 
 test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 acceptance: .venv/test.installed
 	$(BIN)/pytest -n 2 --dist worksteal tests/acceptance
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 test-cuda: .venv/test.installed
 	$(BIN)/pytest --device cuda -n auto

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import dataclasses
 import itertools
+import re
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
@@ -289,14 +290,17 @@ def test_other_failures_have_their_own_results(library, monkeypatch):
 
 
 def test_scratch_memory_that_cannot_be_had(library):
-    """The GRU's input is one number, repeated for every step of every row."""
-    steps = TensorDesc("float32", (2**31, 2**13, 1), (0, 0, 0))
-    weight = TensorDesc("float32", (3, 1))
-    desc, _ = ops.Gru.describe(steps, weight, weight, linear_before_reset=True)
-    op = library.compile(dataclasses.replace(desc, OutputSequenceTensor=None))
-    x = np.ones(3, "f")
+    """The GRU's input is one number, repeated. Its rows are so long that the whole sequence is projected at once."""
+    steps = TensorDesc("float32", (2**31, 2**5, 2**12), (0, 0, 0))
+    weights = TensorDesc("float32", (3 * 2**9, 2**12)), TensorDesc("float32", (3 * 2**9, 2**9))
+    desc, _ = ops.Gru.describe(steps, *weights, linear_before_reset=True)
+    desc = dataclasses.replace(desc, OutputSequenceTensor=None)
+    # With less scratch, the dispatch would run for days.
+    assert int(re.search(r"scratch: (\d+)", dml.Device("cpu").compile(desc).explain())[1]) >= 2**47
+    op = library.compile(desc)
+    x = np.ones(3 * 2**21, "f")
     with refused("bytes of scratch", E_OUTOFMEMORY):
-        library.dispatch(op, [x, x, x, None, None, None], [None, np.ones(2**13, "f")])
+        library.dispatch(op, [x, x, x, None, None, None], [None, np.ones(2**14, "f")])
 
 
 def test_each_thread_has_its_own_message(library):

@@ -167,6 +167,7 @@ def test_names_stay_text(device):
 
 
 @pytest.mark.parametrize("shape", ["chain", "diamonds"])
+@pytest.mark.slow
 def test_five_thousand_nodes(shape):
     """Far deeper than Python's stack. In a diamond two nodes read one value, so fewer are fused."""
     x = y = dml.Graph().input("x", dml.TensorDesc("int32", (5,)))

@@ -61,7 +61,7 @@ GRAPHS = {
     "bytes": lambda x: dml.matrix_multiply_integer(x(20, 70, dtype=np.uint8), None, x(70, 40, dtype=np.int8)),
     "planes": lambda x: dml.convolution(x(1, 3, 9, 41), weights(3, 1, 3, 3), group_count=3, strides=2, **PADDED),
     "recurrence": lambda x: dml.gru(x(9, 3, 20), weights(450, 20), weights(450, 150), linear_before_reset=True)[0],
-    "one frame": lambda x: dml.gru(x(1, 3, 21), x(153, 21) / 4, x(153, 51) / 7, x(306), linear_before_reset=False)[0],
+    "one frame": lambda x: dml.gru(x(1, 3, 45), x(399, 45) / 6, x(399, 133) / 11, x(798), linear_before_reset=False)[0],
     "narrow": lambda x: dml.gru(x(9, 3, 5), weights(9, 5), weights(9, 3), linear_before_reset=False)[0],
     "attention": lambda x: dml.multihead_attention(*(x(1, 70, 64) for _ in range(3)), head_count=2).output,
     "convolutions": inverted_residual,

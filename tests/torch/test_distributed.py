@@ -82,6 +82,7 @@ def torchrun(script, *arguments, device="cpu"):
     return result.stdout
 
 
+@pytest.mark.slow
 def test_the_ranks_learn_what_one_stock_process_does(tmp_path, native_device):
     torchrun(__file__, tmp_path, native_device, device=native_device)
     train(single := Model(), slice(None))
@@ -92,6 +93,7 @@ def test_the_ranks_learn_what_one_stock_process_does(tmp_path, native_device):
             torch.testing.assert_close(learnt, dict(single.state_dict()), rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_example():
     words = torchrun(ROOT / "examples" / "train_distributed.py").replace(",", "").split()
     assert float(words[3]) < 0.7 * float(words[1]) and words[-2:] == ["2", "processes"]

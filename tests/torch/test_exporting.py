@@ -74,6 +74,7 @@ def test_onnx_gets_standard_nodes(dynamo):
 
 
 @pytest.mark.parametrize("dynamo", EXPORTERS)
+@pytest.mark.slow
 def test_our_own_options_become_the_attributes_of_onnx(dynamo):
     activations = [ops.ActivationHardSigmoid(Alpha=0.25, Beta=0.4), ops.ActivationTanh()]
     activations += [ops.ActivationSigmoid(), ops.ActivationLeakyRelu(Alpha=0.5)]
@@ -113,6 +114,7 @@ def test_each_activation_that_onnx_has(activation):
     torch.testing.assert_close(run_onnx(proto, x), list(model(x)))
 
 
+@pytest.mark.slow
 def test_an_activation_that_onnx_lacks_becomes_a_loop():
     model = Holder(own_gru(g=ops.ActivationCelu(Alpha=0.5))).eval()
     proto, x = to_onnx(model, (torch.randn(3, 2, 4),), True, [[0]]), torch.randn(6, 2, 4)
@@ -164,6 +166,7 @@ def test_torchscript_keeps_our_own_options_at_any_length(record):
 
 
 @pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.slow
 def test_an_exported_program_has_unbounded_sizes(strict):
     stock = Everything().eval()
     free = {0: torch.export.Dim("batch"), 2: torch.export.Dim("height")}
@@ -176,6 +179,7 @@ def test_an_exported_program_has_unbounded_sizes(strict):
 
 
 @pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.slow
 def test_an_exported_program_keeps_our_own_options_at_any_length(strict):
     model = WithLengths(own_gru(bidirectional=True, linear_before_reset=False))
     steps, batch = torch.export.Dim("steps"), torch.export.Dim("batch")
@@ -187,6 +191,7 @@ def test_an_exported_program_keeps_our_own_options_at_any_length(strict):
 
 
 @needs_jit
+@pytest.mark.slow
 def test_saved_programs_load_without_anydml(tmp_path):
     model = convert(nn.Sequential(Everything(), nn.Linear(2, 4), own_gru())).eval()
     x = torch.randn(2, 3, 2, 3)

@@ -77,6 +77,7 @@ class Recorder(TorchDispatchMode):
         return operator(*arguments, **options or {})
 
 
+@pytest.mark.slow
 def test_opcheck(native_device):
     """Checks the calls that a model really makes. A dispatch mode sees them, though plain tensors skip dispatch."""
     model = convert(Network()).to(native_device)
@@ -94,6 +95,7 @@ def test_opcheck(native_device):
 
 
 @pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
+@pytest.mark.slow
 def test_it_compiles_to_one_graph(native_device, backend, dynamic):
     torch.compiler.reset()
     stock = Network().to(native_device)
@@ -271,6 +273,7 @@ def test_results_do_not_depend_on_the_threads():
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs Linux")
+@pytest.mark.slow
 def test_it_works_on_pytorchs_threads_and_starts_none_unless_forked():
     program = """if True:
         import os, signal, torch, anydml.torch

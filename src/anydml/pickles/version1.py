@@ -89,6 +89,7 @@ class _StandInImporter:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__stand_in__"] = True  # so that the disk cache looks for no file of it
         vars(module)["__getattr__"] = forwarding_getattr(module.__name__)
 
 

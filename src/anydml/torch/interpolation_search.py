@@ -17,7 +17,7 @@ def names_interpolate(module: nn.Module, cleared: set[Any]) -> bool:
 
     `cleared` holds the functions that are known not to, and gains those that this search clears.
     """
-    classes = [kind for kind in type(module).__mro__ if not _is_in_library(kind)]
+    classes = [kind for kind in type(module).__mro__ if not kind.__module__.startswith("torch.")]
     pending = [value for owner in (module, *classes) for value in vars(owner).values()]
     seen = set()
     while pending:

@@ -108,18 +108,26 @@ def test_stale_scratch_memory_changes_no_result():
     assert list(results(0)) == list(results(0xFF))
 
 
-def test_working_memory_beyond_any_address_is_refused():
-    steps, batch, hidden = 1 << 30, 1 << 17, 1 << 20
-    desc = dml.ops.Gru(
-        InputTensor=dml.TensorDesc("float32", (1, steps, batch, 1), (0, 0, 0, 0)),
-        WeightTensor=dml.TensorDesc("float32", (1, 1, 3 * hidden, 1)),
+def enormous_gru(batch, inputs):
+    steps, hidden = 1 << 30, 1 << 20
+    return dml.ops.Gru(
+        InputTensor=dml.TensorDesc("float32", (1, steps, batch, inputs), (0, 0, 0, 0)),
+        WeightTensor=dml.TensorDesc("float32", (1, 1, 3 * hidden, inputs)),
         RecurrenceTensor=dml.TensorDesc("float32", (1, 1, 3 * hidden, hidden)),
         OutputSingleTensor=dml.TensorDesc("float32", (1, 1, batch, hidden)),
         ActivationDescs=[dml.ops.ActivationSigmoid(), dml.ops.ActivationTanh()],
         LinearBeforeReset=True,
     )
+
+
+def test_working_memory_beyond_any_address_is_refused():
+    """Rows this long are projected for the whole sequence at once."""
     with pytest.raises(dml.ValidationError, match="GRU: The working memory has byte size"):
-        dml.Device().compile(desc)
+        dml.Device().compile(enormous_gru(batch=1 << 6, inputs=1 << 12))
+
+
+def test_a_plan_that_would_run_for_ages_still_compiles():
+    assert "Recurrence" in dml.Device().compile(enormous_gru(batch=1 << 17, inputs=1)).explain()
 
 
 def scratch_bytes(desc):

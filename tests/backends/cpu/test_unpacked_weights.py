@@ -8,6 +8,7 @@ import pytest
 import anydml as dml
 from anydml import ops
 from anydml.backends.cpu.backend import CpuBackend
+from anydml.backends.cpu.products import unpacked
 from anydml.core.layout import packed_strides
 from tests.support.accuracy import assert_close, assert_same_bits
 from tests.support.fences import put_up_fences
@@ -17,6 +18,11 @@ from tests.support.recurrent import WEIGHTS, expected_outputs, make_case, make_i
 from tests.support.symbolic_planning import Planner
 
 each_order = pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 1, 3, 2)], ids=["row-major", "column-major"])
+
+
+@pytest.fixture(autouse=True)
+def small_weights_too(monkeypatch):
+    monkeypatch.setattr(unpacked, "MIN_WEIGHTS", 0)
 
 
 def case_in_order(rng, order, *arguments, **options):

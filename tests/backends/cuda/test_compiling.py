@@ -25,6 +25,7 @@ H100 = Target(90, 132)
 
 
 @pytest.mark.parametrize("architectures", ["90 80", "gfx1100"])
+@pytest.mark.slow
 def test_every_family_compiles(architectures, tmp_path):
     pytest.importorskip("triton")
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}

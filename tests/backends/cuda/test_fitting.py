@@ -15,6 +15,7 @@ pytest.importorskip("triton")
 from anydml.backends.cuda import compiling
 
 
+@pytest.mark.slow
 def test_the_largest_kernels_compile_for_other_gpus_and_fit(tmp_path):
     assert {"attention", "matmul"} <= fitting.names_that_fit(fitting.sample, fitting.GPUS, tmp_path)
 

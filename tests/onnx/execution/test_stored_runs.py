@@ -1,6 +1,7 @@
 """Runs on disk save planning, and nothing that happens to them changes an answer."""
 
 import errno
+import importlib
 import os
 import shutil
 import subprocess
@@ -130,6 +131,11 @@ def test_the_digest_follows_all_of_the_source(tmp_path, monkeypatch):
             file.write("# An edit.\n")
         seen.append(cache.source_digest.__wrapped__())
     assert len(set(seen)) == len(seen) and None not in seen
+
+
+def test_opening_an_old_pickle_does_not_switch_the_store_off():
+    importlib.import_module("anydml.ops.activations")  # as a pickle of version 1 does
+    assert cache.source_digest.__wrapped__() == cache.source_digest() is not None
 
 
 def test_overridden_free_dimensions_still_refuse(store):

@@ -110,7 +110,10 @@ def _digest_of(packages: tuple[str, ...], without: tuple[str, ...] = ()) -> byte
     found = {name.partition(".")[0].removesuffix("/__init__").replace("/", ".") for name in files}
     inside, outside = (tuple(f"{package}." for package in listed) for listed in (packages, without))
     imported = {
-        name for name in list(sys.modules) if f"{name}.".startswith(inside) and not f"{name}.".startswith(outside)
+        name
+        for name, module in list(sys.modules.items())
+        if f"{name}.".startswith(inside) and not f"{name}.".startswith(outside)
+        if "__stand_in__" not in getattr(module, "__dict__", ())
     }
     if not imported <= found:
         return None

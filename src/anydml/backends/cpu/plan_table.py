@@ -14,7 +14,7 @@ from anydml.backends.cpu.tables import LINE, PlanWord, RangeWord, StepWord
 from anydml.core.arrays import Array
 from anydml.ir.plan import Location
 from anydml.ir.view import Buffer, View
-from anydml.symbolic import as_int, one_instruction
+from anydml.symbolic import as_int, one_instruction, smaller
 
 if TYPE_CHECKING:
     from anydml.backends.cpu.launch import Launch
@@ -125,7 +125,7 @@ def encode_steps(launches: Sequence["Launch"], locations: Mapping[Buffer, Locati
 
     words[_THREAD_COUNT] = max(words[_STEPS + _STEP_THREAD_COUNT : steps.stop : _STEP_SIZE])
     words[_STEP_COUNT] = len(launches)
-    words[_NANOSECONDS] = as_int(nanoseconds)
+    words[_NANOSECONDS] = as_int(smaller(nanoseconds, 2.0**62))
     if words[_THREAD_COUNT] > 1:  # A plan for one thread never reads its ranges.
         words += [0] * (-len(words) % LINE)
         for step in steps:
