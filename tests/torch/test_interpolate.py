@@ -90,7 +90,7 @@ def test_sizes_may_be_tensors():
         ({"size": 4, "recompute_scale_factor": True}, "no scale_factor to recompute"),
         ({"size": (1, 2, 4, 4)}, "Batch and channels are not resized"),
         ({"size": (0, 4)}, r"spatial sizes \(0, 4\)"),
-        ({"size": (2**40, 4)}, "spatial sizes"),
+        ({"size": (2**60, 4)}, "spatial sizes"),
         ({"scale_factor": 0.1}, "spatial sizes"),
         ({"scale_factor": float("nan")}, "finite numbers above 0"),
         ({"scale_factor": -1}, "finite numbers above 0"),
