@@ -75,6 +75,8 @@ def _build(path: Path, compiler: list[str], stamp: str) -> None:
     includes = [f"-I{folder}" for folder in (INCLUDE, SOURCES, _python_headers())]
     python = _shared_python()
     linking = [KEEP_LOADED, python, "-Xlinker", "-rpath", "-Xlinker", python.parent, "-ldl", "-lm"]
+    # A program records the SONAME, so it finds the library even if it was linked by -lanydml, as Cargo links it.
+    linking += ["-Xlinker", "-soname", "-Xlinker", path]
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         glue = Path(folder, "glue.c")
