@@ -11,6 +11,7 @@ import anydml.torch
 from anydml import ValidationError, ops
 from anydml.backends.cpu import jit
 from anydml.ops.normalization import batch as normalization
+from anydml.runtime import families, plan_cache
 from anydml.torch import BatchNorm1d, BatchNorm2d, convert
 from tests.support.training import assert_all_close, assert_like_stock, in_float64, results_of
 
@@ -121,7 +122,10 @@ def test_the_frozen_gradient_is_directmls_operator(monkeypatch):
 def test_statistics_of_an_input_beyond_the_cache(torch_device, monkeypatch, data, channels_last):
     """A large input's statistics are taken in one pass, about the mean of a sample."""
     monkeypatch.setattr(normalization, "CACHED_BYTES", 0)
-    x = torch.randn(32, 5, 10, 9 + len(data))  # a shape that has not been compiled
+    # Plans and records hold the limit that they were made with, so this test shares none with the others.
+    monkeypatch.setattr(plan_cache, "shared", plan_cache.PlanCache())
+    monkeypatch.setattr(families, "families", plan_cache.PlanCache())
+    x = torch.randn(32, 5, 10, 23)
     if data == "the sample is unlike the rest":
         x[:2] += 1000
     elif data == "constant":
