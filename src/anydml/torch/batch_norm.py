@@ -31,7 +31,7 @@ class _BatchNorm(nn.modules.batchnorm._BatchNorm, metaclass=Replacement):
                     return self._run_kernels(tensors)
                 except ValidationError:
                     pass  # PyTorch either serves the call or refuses it too.
-        if self.momentum is None and self._is_tracking() and (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+        if self.momentum is None and self._is_averaging_in_trace():
             return self._trace_cumulative_average(input)
         try:
             return self._stock_forward(input) if self.training else self._evaluate(input)
@@ -50,15 +50,31 @@ class _BatchNorm(nn.modules.batchnorm._BatchNorm, metaclass=Replacement):
     def _is_tracking(self) -> bool:
         return self.training and self.track_running_stats and self.num_batches_tracked is not None
 
+    def _is_averaging_in_trace(self) -> bool:
+        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+        return is_traced and self._is_tracking() and self.running_mean is not None
+
     def _trace_cumulative_average(self, input: Tensor) -> Tensor:
         """PyTorch reads the count of batches on the host, which would break a graph or be frozen into a trace."""
         self._check_input_dim(input)
-        mean, variance = self.running_mean.clone(), self.running_var.clone()
-        output = nn.functional.batch_norm(input, mean, variance, self.weight, self.bias, True, 1.0, self.eps)
-        momentum = self.num_batches_tracked.add_(1).to(mean.dtype).reciprocal()
-        self.running_mean.lerp_(mean, momentum)
-        self.running_var.lerp_(variance, momentum)
+        tensors = look_up(self, _TENSORS)
+        running = tensors[2:]
+        if input.dtype == running[0].dtype != compute_type(input.dtype):
+            # Half precision may hold the new averages though not the batch's variance, so only those are rounded.
+            tensors = [None if tensor is None else tensor.float() for tensor in tensors]
+        weight, bias, mean, variance = tensors
+        # A momentum of 1 replaces these by the batch's statistics. An empty batch leaves the variance negative.
+        mean, variance = mean.clone().zero_(), variance.clone().fill_(-1)
+        output = nn.functional.batch_norm(input, mean, variance, weight, bias, True, 1.0, self.eps)
+        momentum = torch.where(variance < 0, 0, self._cumulative_momentum(input))
+        for old, new in zip(running, (mean, variance), strict=True):
+            old.copy_(momentum * new + (1 - momentum) * old)  # `lerp` would turn an infinity into NaN.
+        self.num_batches_tracked.add_(1)
         return output
+
+    def _cumulative_momentum(self, input: Tensor) -> Tensor:
+        """The next batch's share of the average. It stays a tensor, since reading the count would wait for the GPU."""
+        return (self.num_batches_tracked + 1).to(compute_type(input.dtype)).reciprocal()
 
     def _run_kernels(self, tensors: tuple[Tensor, ...]) -> Tensor:
         input, weight, bias, running_mean, _ = tensors
@@ -70,10 +86,7 @@ class _BatchNorm(nn.modules.batchnorm._BatchNorm, metaclass=Replacement):
             no_tracking = None, None, None, 0.0  # the running mean and variance, and both forms of the momentum
             return normalize_by_batch(input, weight, bias, *no_tracking, eps)[0]
         batches = self.num_batches_tracked
-        momentum_tensor = None
-        if self.momentum is None and batches is not None:
-            # A cumulative average. Its momentum stays a tensor, since reading the count would wait for the GPU.
-            momentum_tensor = (batches + 1).to(compute_type(input.dtype)).reciprocal()
+        momentum_tensor = self._cumulative_momentum(input) if self.momentum is None and batches is not None else None
         return normalize_and_track(*tensors, momentum_tensor, float(self.momentum or 0), eps, batches)
 
     def _check(self, input: Tensor) -> None:
