@@ -124,8 +124,8 @@ def _two_steps(workload: Workload, device: str, converts: bool) -> None:
 
 
 def _peak_on_cpu(workload: Workload, converts: bool) -> int:
-    rules = ("leaky_relu", "batch_norm", "interpolation", "recurrence", "cell")
-    with mock.patch.multiple(thresholds, **dict.fromkeys(rules, lambda *_: True)):  # so that the compiler is loaded
+    at_any_size = dict.fromkeys(thresholds.RULES, lambda *_: True)
+    with mock.patch.multiple(thresholds, **at_any_size):  # so that the compiler is loaded
         workload.small().step("cpu", converts)()
     return peak_resident_bytes(lambda: _two_steps(workload, "cpu", converts))
 

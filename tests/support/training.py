@@ -34,7 +34,7 @@ TOLERANCES = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 2e-3, to
 
 def use_kernels_at_any_size(monkeypatch):
     """Without this, PyTorch's own operators would run on the small tensors of a test."""
-    for name in "leaky_relu", "batch_norm", "interpolation", "interpolation_scope", "recurrence", "cell":
+    for name in thresholds.RULES:
         monkeypatch.setattr(thresholds, name, lambda *_: True)
 
 

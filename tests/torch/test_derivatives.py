@@ -53,6 +53,17 @@ def test_a_penalty_through_a_batch_norm_that_tracks(native_device, dtypes, is_tr
         assert (mine - right).abs().max() <= (0.1 if x.dtype == torch.bfloat16 else 1e-5) * right.abs().max()
 
 
+@pytest.mark.parametrize("kind", [nn.GRUCell, nn.LSTMCell])
+def test_autocast_in_the_backward_pass_leaves_the_recomputed_step_alone(kind):
+    stock, x = kind(3, 4), torch.randn(2, 3, requires_grad=True)
+    slopes = []
+    for module in convert(copy.deepcopy(stock)), stock:
+        loss = flat_output(module, x).sum()
+        with torch.autocast("cpu", torch.bfloat16):
+            slopes.append(torch.autograd.grad(loss, module.bias_hh, create_graph=True))
+    torch.testing.assert_close(*slopes)
+
+
 def test_a_third_derivative_of_interpolation():
     stock, ours, x = stock_and_ours("bilinear", dtype=torch.float64)
 

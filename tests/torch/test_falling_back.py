@@ -110,6 +110,17 @@ def test_large_tensors_reach_the_kernels(stock, shape):
 
 
 @pytest.mark.real_thresholds
+@pytest.mark.parametrize("wanted", [None, "input", "state", "weight"])
+def test_a_small_cell_runs_the_kernels_only_for_a_gradient(wanted):
+    cell, x, hx = convert(nn.GRUCell(3, 4)).requires_grad_(False), torch.ones(2, 3), torch.ones(2, 4)
+    if wanted:
+        {"input": x, "state": hx, "weight": cell.weight_hh}[wanted].requires_grad_()
+    with kernel_calls() as calls:
+        cell(x, hx)
+    assert bool(calls) == bool(wanted)
+
+
+@pytest.mark.real_thresholds
 def test_an_error_is_both_pytorchs_and_ours():
     module = BatchNorm1d(3)
     before = copy.deepcopy(module.state_dict())

@@ -1,6 +1,6 @@
 """Joins an operator to its gradient."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,11 @@ from torch import Tensor
 from anydml.torch.operator import TorchOperator
 
 SaveContext = Callable[[Any, tuple[Any, ...], Any], None]  # takes the context, the arguments and the results
+
+
+def needs_gradient(tensors: Iterable[object]) -> bool:
+    """Whether autograd would record a call that takes these."""
+    return torch.is_grad_enabled() and any(isinstance(tensor, Tensor) and tensor.requires_grad for tensor in tensors)
 
 
 def differentiable(

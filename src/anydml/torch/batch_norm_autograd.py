@@ -8,8 +8,7 @@ from torch import Tensor
 
 from anydml.torch.autograd import autograd_function, differentiable
 from anydml.torch.batch_norm_operators import BACKWARD, FROZEN, TRAINING
-from anydml.torch.eligibility import can_serve_backward
-from anydml.torch.operator import is_observed
+from anydml.torch.eligibility import can_serve_backward, is_observed
 from anydml.torch.tensors import compute_type
 
 

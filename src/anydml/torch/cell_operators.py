@@ -4,20 +4,21 @@ They lower as a recurrent layer of one step. Giving the tensors that layer's axe
 in both passes.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from anydml.core.exceptions import ValidationError
 from anydml.ir.program import Program
 from anydml.ir.view import View
 from anydml.torch import recurrent_operators
-from anydml.torch.autograd import autograd_function, gradients_by_recomputing
+from anydml.torch.autograd import autograd_function, gradients_by_recomputing, needs_gradient
 from anydml.torch.eligibility import can_serve_backward
 from anydml.torch.gru_formulas import STOCK_ACTIVATIONS
 from anydml.torch.operator import TorchOperator
+from anydml.torch.recurrent_autograd import plain_layer
 
 _FORMULAS = STOCK_ACTIVATIONS[0], True
 _NO_REVERSE = (None,) * 4  # the parameters of a layer's second direction
@@ -81,7 +82,7 @@ BACKWARD = TorchOperator(
 
 def step(mode: str, *tensors: Tensor | None) -> Sequence[Tensor]:
     """Takes the input, both states and the four weights. The result starts with the next states."""
-    if torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors):
+    if needs_gradient(tensors):
         return _step_with_gradient(mode, *tensors)  # type: ignore[no-any-return]
     return FORWARD(mode, False, *tensors)[: 2 if mode == "LSTM" else 1]  # type: ignore[no-any-return]
 
@@ -103,18 +104,14 @@ def _backward(ctx: Any, h_gradient: Tensor | None, c_gradient: Tensor | None = N
         results = BACKWARD(ctx.mode, wanted, h_gradient, c_gradient, saved, *tensors)
     else:
         incoming = h_gradient, c_gradient
-        results = gradients_by_recomputing(lambda *own: _stock_step(ctx.mode, *own), tensors, wanted, incoming)
+        results = gradients_by_recomputing(functools.partial(_plain_step, ctx.mode), tensors, wanted, incoming)
     return None, *[result if wants else None for result, wants in zip(results, wanted, strict=True)]
 
 
-def _stock_step(
-    mode: str, input: Tensor, hx: Tensor | None, cx: Tensor | None, *weights: Any
-) -> Sequence[Tensor | None]:
-    zeros = input.new_zeros(len(input), weights[1].shape[1])
-    states = [zeros if state is None else state for state in (hx, cx)]
-    if mode == "LSTM":
-        return torch.lstm_cell(input, states, *weights)  # type: ignore[no-any-return]
-    return torch.gru_cell(input, states[0], *weights), None
+def _plain_step(mode: str, *tensors: Tensor | None) -> Sequence[Tensor | None]:
+    """The next states, from PyTorch's operators."""
+    _, *states = plain_layer(None, mode, *_FORMULAS, *_as_layer(tensors[:3]), *tensors[3:], *_NO_REVERSE)
+    return [None if state is None else state[0] for state in states]
 
 
 _step_with_gradient = autograd_function("Cell", _forward, _backward)

@@ -1,5 +1,6 @@
 """torch.nn.GRUCell and torch.nn.LSTMCell. Each runs as a recurrent layer of one step, which is one native call."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,10 @@ from torch import Tensor, nn
 
 from anydml.core.exceptions import ValidationError
 from anydml.torch import thresholds
+from anydml.torch.autograd import needs_gradient
 from anydml.torch.cell_operators import step
-from anydml.torch.eligibility import can_serve, has_size
+from anydml.torch.eligibility import can_serve, has_size, is_observed
 from anydml.torch.lstm import pair_of_states
-from anydml.torch.operator import is_observed
 from anydml.torch.recurrent import States
 from anydml.torch.stand_in import Replacement, stock_forward
 from anydml.torch.tensors import look_up
@@ -51,7 +52,8 @@ def _run_kernels(cell: Any, mode: str, input: Tensor, states: States | None) -> 
     if states is None or not has_size(input) or torch.compiler.is_compiling() or torch._C._is_any_autocast_enabled():
         return None
     batch = input.numel() // max(cell.input_size, 1)
-    if not thresholds.cell(input, batch, cell.hidden_size, torch.is_grad_enabled()) or is_observed():
+    has_gradient = needs_gradient(itertools.chain((input, *states), cell.parameters()))
+    if not thresholds.cell(input, batch, cell.hidden_size, has_gradient) or is_observed():
         return None
     tensors = [input, *states, None][:3] + look_up(cell, _PARAMETERS)
     if not can_serve(*tensors):

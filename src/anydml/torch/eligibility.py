@@ -39,6 +39,11 @@ def is_exporting() -> bool:
     return torch.compiler._is_exporting_flag  # type: ignore[no-any-return]
 
 
+def is_observed() -> bool:
+    """Whether a dispatch mode is on, such as FlopCounterMode, which must see each operator."""
+    return bool(torch._C._len_torch_dispatch_stack())
+
+
 def has_size(input: Any) -> bool:
     """Whether the input is an ordinary tensor whose size may be compared, which no trace or export would record."""
     return type(input) in PLAIN_TYPES and not (_tracing_state() or is_exporting())
@@ -52,7 +57,7 @@ def can_serve(*tensors: Tensor | None) -> bool:
         return not is_exporting() and all(map(can_compile, tensors))
     if _tracing_state():
         return False
-    if torch._C._len_torch_dispatch_stack() and any(map(torch._C._get_dispatch_mode, (_PROXY_MODE, _FAKE_MODE))):
+    if is_observed() and any(map(torch._C._get_dispatch_mode, (_PROXY_MODE, _FAKE_MODE))):
         return False  # make_fx is tracing, and its graph must load without anydml.
     return are_plain(tensors)
 

@@ -12,9 +12,9 @@ from anydml.ir.view import View
 from anydml.ops.elementwise.activations import ActivationLeakyRelu
 from anydml.torch import thresholds
 from anydml.torch.autograd import autograd_function, differentiable
-from anydml.torch.eligibility import can_serve, can_serve_backward, has_size
+from anydml.torch.eligibility import can_serve, can_serve_backward, has_size, is_observed
 from anydml.torch.errors import STOCK_ERRORS, explain
-from anydml.torch.operator import TorchOperator, is_observed
+from anydml.torch.operator import TorchOperator
 from anydml.torch.stand_in import Replacement
 from anydml.torch.tensors import FLOATS, require, require_floats
 

@@ -21,7 +21,7 @@ from anydml.runtime import plan_cache
 from anydml.runtime.families import compile_in_family
 from anydml.runtime.plan_cache import key_of
 from anydml.torch import loading
-from anydml.torch.eligibility import can_serve
+from anydml.torch.eligibility import can_serve, is_observed
 from anydml.torch.tensors import describe
 
 BYTES_PER_TENSOR = 400  # what a cached call holds for each argument and result: its key, or its layout
@@ -173,8 +173,3 @@ class TorchOperator:
 
 def _unwrap(results: list[Tensor]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
-
-
-def is_observed() -> bool:
-    """Whether a dispatch mode is on, such as FlopCounterMode, which must see each operator."""
-    return bool(torch._C._len_torch_dispatch_stack())

@@ -1,5 +1,6 @@
 """What GRU, LSTM and RNN share: stacked layers, the forms of input, and the choice between kernels and PyTorch."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -9,11 +10,12 @@ from torch.nn.utils.rnn import PackedSequence
 
 from anydml.core.exceptions import ValidationError
 from anydml.torch import thresholds
+from anydml.torch.autograd import needs_gradient
 from anydml.torch.eligibility import can_compile, can_serve, has_size
 from anydml.torch.errors import STOCK_ERRORS, explain
 from anydml.torch.recurrent_autograd import recurrent_layer
 from anydml.torch.recurrent_operators import FORWARD
-from anydml.torch.stand_in import Replacement
+from anydml.torch.stand_in import Replacement, stock_class
 from anydml.torch.tensors import look_up
 
 States = Sequence[Tensor | None]  # The hidden state and, for an LSTM, the cell state.
@@ -29,7 +31,7 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if "forward" in vars(cls) and "_stands_in_for" not in vars(cls):
+        if "forward" in vars(cls) and stock_class(cls) is cls:
             cls.__overloads__ = {}  # A user's own `forward` must not be passed over.
 
     def _formulas(self) -> tuple[str, bool]:
@@ -45,8 +47,7 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
         states = self._states(hx)
         data = input.data if isinstance(input, PackedSequence) else input
         is_supported = states is not None and not self.proj_size and has_size(data)
-        if is_supported and self._is_large(input, data):
-            assert states is not None
+        if is_supported and states is not None and self._prefers_kernels(input, data, states):
             weights = self._weights()
             if can_serve(data, *states, *weights):
                 try:
@@ -64,7 +65,8 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
         """The states as a sequence, or None if `hx` has a form that only PyTorch can judge."""
         return (hx,)
 
-    def _is_large(self, input: Any, data: Tensor) -> bool:
+    def _prefers_kernels(self, input: Any, data: Tensor, states: States) -> bool:
+        """Whether the kernels suit this call better than PyTorch's layer, by its context and then by its size."""
         if torch.compiler.is_compiling():
             return True  # PyTorch's layer would be unrolled.
         if (
@@ -80,13 +82,18 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
         else:
             steps = data.shape[1 if self.batch_first and data.dim() == 3 else 0]
         batch = data.numel() // max(steps * self.input_size, 1)
-        return thresholds.recurrence(self.mode, data, steps, batch, self.hidden_size, torch.is_grad_enabled())
+        has_gradient = needs_gradient(itertools.chain((data, *states), self.parameters()))
+        return thresholds.recurrence(self.mode, data, steps, batch, self.hidden_size, has_gradient)
 
     def _weights(self) -> list[Tensor]:
         return look_up(self, self._flat_weights_names)
 
+    def _title(self) -> str:
+        """The module's name in errors. An RNN's mode also names its activation."""
+        return str(self.mode).partition("_")[0]
+
     def _refusal(self, name: str, **parts: Any) -> ValidationError:
-        return ValidationError(name, operator=self.mode.partition("_")[0], **parts)
+        return ValidationError(name, operator=self._title(), **parts)
 
     def _run(self, run_layer: RunLayer, weights: list[Tensor], input: Any, states: States, lengths: Any) -> Any:
         """The module's result, for any form of input."""
@@ -138,8 +145,16 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
         if not torch.jit.is_tracing() and x.shape[2] != self.input_size:
             raise self._refusal("input", verb="has feature count", actual=x.shape[2], expected=self.input_size)
         lengths = None if lengths is None else _checked_lengths(lengths, x)
-        if self.num_layers == 1:
-            return run_layer(x, states, lengths, weights)
+        try:
+            if self.num_layers == 1:
+                return run_layer(x, states, lengths, weights)
+            return self._run_stacked(run_layer, weights, x, states, lengths)
+        except ValidationError as error:
+            raise error.within(self._title()) from None
+
+    def _run_stacked(
+        self, run_layer: RunLayer, weights: list[Tensor], x: Tensor, states: States, lengths: Tensor | None
+    ) -> tuple[Tensor, Sequence[Tensor]]:
         directions = 2 if self.bidirectional else 1
         count = len(weights) // self.num_layers
         finals = []
@@ -154,20 +169,14 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
     def _run_kernels(
         self, x: Tensor, states: States, lengths: Tensor | None, weights: list[Tensor]
     ) -> tuple[Tensor, Sequence[Tensor]]:
-        try:
-            results = recurrent_layer(*self._operator_arguments(x, states, lengths, weights))
-        except ValidationError as error:
-            raise error.within(self.mode.partition("_")[0]) from None
+        results = recurrent_layer(*self._operator_arguments(x, states, lengths, weights))
         return results[0], results[1 : 1 + len(states)]
 
     def _check_layer(
         self, x: Tensor, states: States, lengths: Tensor | None, weights: list[Tensor]
     ) -> tuple[Tensor, Sequence[Tensor]]:
         """Checks what `_run_kernels` would, and returns zeros of the shapes that it would."""
-        try:
-            FORWARD.check(*self._operator_arguments(x, states, lengths, weights))
-        except ValidationError as error:
-            raise error.within(self.mode.partition("_")[0]) from None
+        FORWARD.check(*self._operator_arguments(x, states, lengths, weights))
         directions = 2 if self.bidirectional else 1
         final = x.new_zeros(directions, x.shape[1], self.hidden_size)
         return x.new_zeros(*x.shape[:2], directions * self.hidden_size), [final] * len(states)
@@ -182,7 +191,7 @@ class RecurrentModule(nn.RNNBase, metaclass=Replacement):
         tensors = [x, *states, None][:3] + parameters + [None] * (8 - len(parameters))
         if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu") and x.dtype in _CASTABLE:
             tensors = _autocast(tensors)
-        saves = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+        saves = needs_gradient(tensors)
         return *tensors[:3], lengths, self.mode, *self._formulas(), saves, *tensors[3:]
 
 

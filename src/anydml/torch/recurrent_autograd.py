@@ -29,14 +29,12 @@ def _backward(
     if can_serve_backward(*incoming):
         results = BACKWARD(*incoming, wanted, *ctx.kind, saved, lengths, *inputs)
     else:
-        results = gradients_by_recomputing(
-            functools.partial(_plain_layer, lengths, *ctx.kind), inputs, wanted, incoming
-        )
+        results = gradients_by_recomputing(functools.partial(plain_layer, lengths, *ctx.kind), inputs, wanted, incoming)
     gradients = [result if is_wanted else None for result, is_wanted in zip(results, wanted, strict=True)]
     return *gradients[:3], None, None, None, None, None, *gradients[3:]
 
 
-def _plain_layer(
+def plain_layer(
     lengths: Tensor | None, mode: str, activations: str, linear_before_reset: bool, *tensors: Any
 ) -> Sequence[Tensor | None]:
     """The forward operator's first three results, from PyTorch's operators."""

@@ -9,6 +9,9 @@ both sides at most of the thresholds. They were chosen on Zen 5 and on an H200.
 import torch
 from torch import Tensor
 
+# Tests and benchmarks replace these functions, to run the kernels at any size.
+RULES = ("leaky_relu", "batch_norm", "interpolation", "interpolation_scope", "recurrence", "cell")
+
 _FEW_CHANNELS = 16  # With channels last, PyTorch's CPU kernels are quick only if the channels fill their vectors.
 # A 1-D signal often has a new length at each step, so the kernels must also repay the planning for that length.
 _LEAST_SIGNAL = 1 << 20
