@@ -45,6 +45,16 @@ def test_a_device_keeps_its_settings():
     assert output[:3].tolist() == [1, 0, 3]
 
 
+@pytest.mark.parametrize("flags", [dml.ExecutionFlags(bits) for bits in (0, 1, 7)], ids=repr)
+def test_an_operator_and_a_graph_keep_their_flags(flags):
+    graph, tensor = dml.Graph(), dml.TensorDesc("float16", (2,))
+    y = dml.activation_relu(graph.input("x", tensor))
+    desc = dml.ops.ActivationRelu(InputTensor=tensor, OutputTensor=tensor)
+    device = dml.Device("cpu")
+    for op in device.compile(desc, flags=flags), device.compile(graph, outputs={"y": y}, flags=flags):
+        assert pickle.loads(pickle.dumps(op)).flags == copy.deepcopy(op).flags == flags
+
+
 def test_a_process_pool_carries_them(rng):
     desc, inputs = make_case(rng, (3, 2, 4, 5))
     op = dml.Device("cpu").compile(desc, constants={name: inputs.pop(name) for name in WEIGHTS})

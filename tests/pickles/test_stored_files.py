@@ -84,3 +84,14 @@ def test_the_first_pickles_of_graphs_open():
     actual = op(x=x, unused=x)
     np.testing.assert_array_equal(actual["y"], np.maximum(x @ x.T, 0) + np.float32([1, 2]))
     np.testing.assert_array_equal(actual["transposed"], x.T)
+
+
+def test_stored_execution_flags_open():
+    """The file has one compiled ReLU without the optional entry `Flags`, one with it, and a graph with every flag."""
+    plain, operator, graph = pickle.loads((FOLDER / "flags-2.pickle").read_bytes())
+    flags = dml.ExecutionFlags
+    assert plain.flags == flags.NONE
+    assert operator.flags == flags.ALLOW_HALF_PRECISION_COMPUTATION
+    assert graph.flags == operator.flags | flags.DISABLE_META_COMMANDS | flags.DESCRIPTORS_VOLATILE
+    for actual in plain(InputTensor=X)["OutputTensor"], operator(InputTensor=X)["OutputTensor"], graph(x=X)["y"]:
+        np.testing.assert_array_equal(actual, np.maximum(X, 0))
