@@ -10,7 +10,7 @@ from anydml.aot import x86
 from anydml.aot.instance import InstanceLayout, InstanceWord
 from anydml.aot.interface import Interface, StatePair
 from anydml.aot.platforms import Platform
-from anydml.aot.tables import Base, PlanTables, ReadOnlyData, StepWord
+from anydml.aot.tables import ROW_WORDS, Base, PlanTables, ReadOnlyData
 from anydml.backends.cpu.allocation import HUGE_PAGE, size_and_alignment
 from anydml.backends.cpu.codegen.function import Function, Module
 from anydml.backends.cpu.codegen.values import BOOL, I32, I64, POINTER, VOID, Number, Type, Value
@@ -82,8 +82,8 @@ class Runtime:
         instance, table = f.parameters
         bases = self._base(instance, 0)
         for number in f.range(0, f.load(I64, table)):
-            step = table + 8 + number * 8 * len(StepWord)
-            kernel, arguments, tasks, rounds = (f.load(I64, step + 8 * word) for word in StepWord)
+            step = table + 8 + number * 8 * len(ROW_WORDS)
+            kernel, arguments, tasks, rounds = (f.load(I64, step + 8 * word) for word in range(len(ROW_WORDS)))
             code = f.load(POINTER, bases + 8 * kernel)
             for round in f.range(0, rounds):
                 for task in f.range(0, tasks):

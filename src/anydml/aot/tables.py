@@ -12,11 +12,16 @@ import numpy as np
 
 from anydml.backends.cpu.image import setup_arenas
 from anydml.backends.cpu.jit import Unit
-from anydml.backends.cpu.launch import Argument, Launch
+from anydml.backends.cpu.launch import Launch
+from anydml.backends.cpu.plan_table import WORD_BYTES, write_table
+from anydml.backends.cpu.tables import PlanWord, StepWord
 from anydml.compiler.memory import ALIGNMENT
 from anydml.core.arrays import Array, flat_bytes
-from anydml.ir.plan import Location, Plan, locate
-from anydml.ir.view import COUNTER, View
+from anydml.ir.plan import Location, Plan
+from anydml.ir.view import COUNTER
+
+# What a row keeps of the scheduler's. The kernel is the number of its base, and the arguments an offset in the data.
+ROW_WORDS = (StepWord.KERNEL, StepWord.ARGUMENTS, StepWord.TASKS, StepWord.ROUNDS)
 
 
 class Base(enum.IntEnum):
@@ -26,13 +31,6 @@ class Base(enum.IntEnum):
     DATA = 1
     PREPARED = 2
     FIRST_UNIT = 3
-
-
-class StepWord(enum.IntEnum):
-    KERNEL = 0  # the number of its base
-    ARGUMENTS = 1  # their offset in the data
-    TASKS = 2
-    ROUNDS = 3
 
 
 class ReadOnlyData:
@@ -73,28 +71,33 @@ def tables_of(plan: Plan[Launch], data: ReadOnlyData) -> PlanTables:
     prepared, setup_scratch = setup_arenas(plan)
     locations |= prepared.locations(base=first + Base.PREPARED) | setup_scratch.locations(base=first + Base.SCRATCH)
 
-    units = {repr(unit): unit for launch in plan.setup + plan.steps for unit in launch.units}
-    unit_bases = {key: first + Base.FIRST_UNIT + number for number, key in enumerate(units)}
+    units: dict[str, tuple[int, Unit]] = {}  # by their text, with their bases
 
-    def location_of(argument: Argument) -> Location:
-        if isinstance(argument, View):
-            return locate(argument, locations)
-        if isinstance(argument, np.ndarray):
-            return Location(first + Base.DATA, data.add(argument))
-        return Location(unit_bases[repr(argument)], 0) if isinstance(argument, Unit) else Location(0, argument)
+    def base_of(unit: Unit) -> int:
+        return units.setdefault(repr(unit), (first + Base.FIRST_UNIT + len(units), unit))[0]
 
     def step_table(launches: Sequence[Launch]) -> int:
-        words = [len(launches)]
-        for launch in launches:
-            arguments = [location_of(value) for values in launch.listed_arguments.values() for value in values]
-            words += unit_bases[repr(launch.units[0])], data.add(np.array(arguments, np.int64))
-            words += launch.tasks, launch.rounds
-        return data.add(np.array(words, np.int64))
+        """Writes the scheduler's table for one thread, and puts a base in place of each relocation."""
+        if not launches:
+            return data.add(np.zeros(1, np.int64))
+        (words, relocations), symbols = write_table(launches, locations)
+        arguments_start = PlanWord.STEPS + len(launches) * len(StepWord)
+        for index, number in relocations.tolist():
+            symbol = symbols[number]
+            if isinstance(symbol, np.ndarray):
+                words[index - 1 : index + 1] = first + Base.DATA, data.add(symbol)
+            elif isinstance(symbol, Unit):  # An argument's base comes before its offset, and a row has no offset.
+                words[index - 1 if index >= arguments_start else index] = base_of(symbol)
+        rows = words[PlanWord.STEPS : arguments_start].reshape(len(launches), -1)
+        _, *arguments = np.split(words, rows[:, StepWord.ARGUMENTS] // WORD_BYTES)
+        rows[:, StepWord.ARGUMENTS] = [data.add(each) for each in arguments]
+        return data.add(np.append(len(launches), rows[:, ROW_WORDS]))
 
+    setup, steps = step_table(plan.setup), step_table(plan.steps)
     return PlanTables(
-        units=list(units.values()),
-        setup=step_table(plan.setup),
-        steps=step_table(plan.steps),
+        units=[unit for _, unit in units.values()],
+        setup=setup,
+        steps=steps,
         setup_scratch_bytes=setup_scratch.nbytes,
         prepared_bytes=prepared.nbytes,
         scratch_bytes=plan.scratch.nbytes,
