@@ -13,20 +13,19 @@ from anydml.core.layout import Sizes
 from anydml.core.tensor import strides_of
 from anydml.ir.expr import BOOL
 from anydml.onnx.evaluation.elements import numbered, picked
+from anydml.onnx.evaluation.folding import can_fold, can_fold_elements
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.requirements import require_indices
 from anydml.onnx.evaluation.tensor import (
     Concatenation,
     Operand,
     Tensor,
-    can_fold,
-    can_fold_elements,
     computed,
     constant,
     elementwise,
     empty,
     from_elements,
     full,
-    require_one_type,
 )
 from anydml.onnx.model.types import stored_type
 from anydml.schema.arguments import to_axis

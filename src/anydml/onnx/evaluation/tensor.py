@@ -12,20 +12,21 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
 from anydml import functions as dml
 from anydml.core.arrays import Array
 from anydml.core.exceptions import ValidationError
-from anydml.core.layout import Sizes, are_equal, broadcast_sizes, packed_strides
+from anydml.core.layout import Sizes, are_equal, packed_strides
 from anydml.core.tensor import DType, expand_rank, strides_of
 from anydml.graphs.expression import Expression
 from anydml.graphs.numpy_views import parse_index, reshaped_sizes
 from anydml.ir.expr import BOOL, FLOAT32
 from anydml.onnx.evaluation.builder import current_builder
 from anydml.onnx.evaluation.elements import MAX_ELEMENTS, Elements, folded, numbered, picked
+from anydml.onnx.evaluation.folding import can_fold, can_fold_elements, divide, is_in_range
+from anydml.onnx.evaluation.operand_checks import broadcast_shape, require_one_type
 from anydml.onnx.model.types import FLOAT_TYPES, HALF_TYPES, stored_type
 from anydml.symbolic import has_symbols, is_symbol, pinned
 
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
 
 Value: TypeAlias = "Tensor | list[Value] | None"  # a list is a sequence, and None an absent input or an empty optional
 Operand: TypeAlias = "Tensor | float"
-
-FOLDED_ELEMENTS = 1 << 20  # a result beyond both this and its operands is left to the kernels, which allocate later
 
 
 class Producer(NamedTuple):
@@ -275,7 +274,7 @@ class Tensor:
         if target == BOOL:
             return ~self.equals(0)
         # NumPy leaves a float beyond an integer's range undefined, where the kernels saturate.
-        is_plain = not self.is_float or target in FLOAT_TYPES or _is_in_range(self, target)
+        is_plain = not self.is_float or target in FLOAT_TYPES or is_in_range(self, target)
         return elementwise(
             lambda x: dml.cast(x, data_type=stored_type(target).name),
             self,
@@ -316,10 +315,10 @@ class Tensor:
 
     def __truediv__(self, other: Operand) -> "Tensor":
         """A quotient of integers is truncated, as in ONNX."""
-        return _binary(operator.truediv, self, other, fold=_divide)
+        return _binary(operator.truediv, self, other, fold=divide)
 
     def __rtruediv__(self, other: float) -> "Tensor":
-        return _binary(operator.truediv, other, self, fold=_divide)
+        return _binary(operator.truediv, other, self, fold=divide)
 
     def __neg__(self) -> "Tensor":
         return elementwise(operator.neg, self, fold=operator.neg)
@@ -397,49 +396,6 @@ def computed(expression: Expression, shape: Sequence[int] | None = None, dtype: 
     return Tensor(sizes, expression.dtype if dtype is None else dtype, None, expression)
 
 
-def broadcast_shape(*shapes: Sizes) -> Sizes:
-    try:
-        return broadcast_sizes(*shapes)
-    except ValueError:
-        raise ValidationError(
-            "The inputs", verb="have shapes", actual=shapes, expected="shapes that broadcast together"
-        ) from None
-
-
-def require_one_type(*tensors: Tensor) -> None:
-    if any(tensor.dtype != tensors[0].dtype for tensor in tensors):
-        raise ValidationError(
-            "The inputs", verb="have types", actual=", ".join(str(t.dtype) for t in tensors), expected="one type"
-        )
-
-
-def require_shape(name: str, tensor: Tensor | None, shape: Sequence[int], meaning: str = "") -> None:
-    """Checks the shape of an input, if it is present. `meaning` names the axes in the error."""
-    if tensor is not None and tensor.shape != shape:
-        raise ValidationError(
-            name, verb="has shape", actual=tensor.shape, expected=shape, why=meaning and f"That is {meaning}."
-        )
-
-
-def can_fold(operands: Sequence[Tensor], result_size: int) -> bool:
-    """Whether to constant-fold in NumPy: all operands are known, and the result is not too large."""
-    if is_symbol(result_size):
-        return False
-    count = 0
-    for operand in operands:
-        if (array := operand.known) is None:
-            return False
-        count += math.prod(size for size, step in zip(array.shape, array.strides, strict=True) if step)
-    return result_size <= max(FOLDED_ELEMENTS, count)
-
-
-def can_fold_elements(operands: Sequence[Tensor], result_size: int) -> bool:
-    """Whether this is shape arithmetic: all operands are small constants whose elements can be read for nothing."""
-    if is_symbol(result_size) or result_size > MAX_ELEMENTS:
-        return False
-    return all(x.elements is not None or (x.known is not None and x.size <= MAX_ELEMENTS) for x in operands)
-
-
 def elementwise(
     kernel: Callable[..., Any],
     *operands: Operand,
@@ -509,18 +465,3 @@ def _binary(
 ) -> Tensor:
     require_one_type(*(operand for operand in (a, b) if isinstance(operand, Tensor)))
     return elementwise(kernel, a, b, fold=fold or kernel, dtype=dtype)
-
-
-def _divide(a: Any, b: Any) -> Any:
-    return a / b if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
-
-
-def _is_in_range(x: Tensor, integer_type: DType) -> bool:
-    """Whether the tensor's values are known to be within the type's range."""
-    limits = ml_dtypes.iinfo(integer_type)
-    if x.elements is not None:
-        return all(limits.min <= element < limits.max for element in x.elements)
-    if not x.size or x.known is None:
-        return x.repeated is not None and _is_in_range(x.repeated, integer_type)
-    wide = x.known.astype(np.float64)
-    return bool(np.all((wide >= limits.min) & (wide < limits.max)))

@@ -13,8 +13,9 @@ from anydml.core.tensor import strides_of
 from anydml.ir.expr import FLOAT32
 from anydml.onnx.converters.attention.primitives import attention
 from anydml.onnx.converters.composition import apply, where
+from anydml.onnx.evaluation.operand_checks import broadcast_shape
 from anydml.onnx.evaluation.registry import recognizes
-from anydml.onnx.evaluation.tensor import Producer, Tensor, broadcast_shape
+from anydml.onnx.evaluation.tensor import Producer, Tensor
 from anydml.onnx.patterns.matching import either_order, number, operands, with_number
 
 _MAX_NODES = 6  # between the first product and the softmax

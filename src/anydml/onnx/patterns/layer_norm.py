@@ -6,8 +6,9 @@ import numpy as np
 
 from anydml.core.layout import Sizes
 from anydml.onnx.converters.normalization.statistics import normalize
+from anydml.onnx.evaluation.operand_checks import broadcast_shape
 from anydml.onnx.evaluation.registry import recognizes
-from anydml.onnx.evaluation.tensor import Producer, Tensor, broadcast_shape
+from anydml.onnx.evaluation.tensor import Producer, Tensor
 from anydml.onnx.patterns.matching import base_of, either_order, number, operands, reduced, with_number
 
 

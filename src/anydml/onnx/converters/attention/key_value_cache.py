@@ -4,7 +4,8 @@ from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.converters.composition import apply, where
 from anydml.onnx.converters.generators.ranges import arange
-from anydml.onnx.evaluation.tensor import Tensor, require_one_type
+from anydml.onnx.evaluation.operand_checks import require_one_type
+from anydml.onnx.evaluation.tensor import Tensor
 
 
 def check_cache(past_key: Tensor | None, past_value: Tensor | None, key: Tensor, value: Tensor) -> None:

@@ -6,7 +6,8 @@ from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.ir.expr import FLOAT64, INT32
 from anydml.onnx.converters.composition import apply_multi_output, concatenate, stack
-from anydml.onnx.evaluation.tensor import Tensor, full, require_one_type
+from anydml.onnx.evaluation.operand_checks import require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, full
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:

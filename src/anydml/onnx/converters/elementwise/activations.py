@@ -5,8 +5,9 @@ import math
 from anydml import functions as dml
 from anydml.ir.expr import FLOAT64
 from anydml.onnx.converters.composition import require_one_of, split, where
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, elementwise, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, elementwise
 
 
 @converts("Relu")

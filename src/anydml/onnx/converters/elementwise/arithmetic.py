@@ -10,8 +10,9 @@ import numpy as np
 from anydml import functions as dml
 from anydml.ir.expr import FLOAT64, INT64
 from anydml.onnx.converters.composition import as_tensor_like, maximum, minimum, require_one_of, where
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise
 
 # Only those that are exact in NumPy too are folded there, so that folding changes no bit.
 _UNARY: dict[str, tuple[Callable[..., Any], Callable[..., Any] | None]] = {

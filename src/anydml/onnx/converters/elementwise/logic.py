@@ -7,8 +7,9 @@ import numpy as np
 from anydml import functions as dml
 from anydml.ir.expr import BOOL
 from anydml.onnx.converters.composition import require_one_of, where
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, elementwise, full, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, elementwise, full
 
 converts("Less")(operator.lt)
 converts("LessOrEqual")(operator.le)

@@ -12,8 +12,9 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32, FLOAT64, INT64
 from anydml.onnx.converters.composition import integers
 from anydml.onnx.evaluation.builder import current_builder
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, computed, constant, full, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, computed, constant, full
 from anydml.onnx.model.types import FLOAT_TYPES, to_dtype, to_element_type
 from anydml.symbolic import is_symbol, larger, one_instruction
 

@@ -18,9 +18,10 @@ from anydml.onnx.converters.composition import (
     with_type_of,
 )
 from anydml.onnx.converters.generators.ranges import arange
+from anydml.onnx.evaluation.folding import can_fold, can_fold_elements
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_indices, require_range
-from anydml.onnx.evaluation.tensor import Tensor, can_fold, can_fold_elements, constant, empty
+from anydml.onnx.evaluation.tensor import Tensor, constant, empty
 from anydml.schema.arguments import to_axis
 from anydml.symbolic import as_int
 

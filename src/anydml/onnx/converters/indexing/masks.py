@@ -7,8 +7,9 @@ from anydml.core.exceptions import ValidationError
 from anydml.ir.expr import BOOL, INT64
 from anydml.onnx.converters.composition import apply_multi_output, take
 from anydml.onnx.converters.reduction.reductions import reduce
+from anydml.onnx.evaluation.folding import can_fold
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty
+from anydml.onnx.evaluation.tensor import Tensor, constant, empty
 from anydml.schema.arguments import to_axis
 
 

@@ -13,8 +13,9 @@ from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.converters.indexing.sort import top_k
 from anydml.onnx.converters.reduction.reductions import reduce
 from anydml.onnx.evaluation.evaluator import Subgraph
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, Value, constant, empty, full, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, Value, constant, empty, full
 from anydml.onnx.model.parser import Parser
 from anydml.onnx.model.structure import GraphBody, OpsetScope
 

@@ -25,9 +25,11 @@ from anydml.onnx.converters.generators.ranges import arange
 from anydml.onnx.converters.indexing.gather import addressable_slices
 from anydml.onnx.converters.indexing.slice_update import block_of, update_slice
 from anydml.onnx.converters.indexing.sort import sort, starts_of_runs
+from anydml.onnx.evaluation.folding import can_fold
+from anydml.onnx.evaluation.operand_checks import require_one_type, require_shape
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_indices
-from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, full, require_one_type, require_shape
+from anydml.onnx.evaluation.tensor import Tensor, constant, full
 from anydml.schema.arguments import to_axis
 
 Combine = Callable[[Tensor, Tensor], Tensor]

@@ -7,8 +7,9 @@ from anydml.core.exceptions import ValidationError
 from anydml.ir.expr import INT64
 from anydml.onnx.converters.composition import apply, apply_multi_output, concatenate, take, with_type_of
 from anydml.onnx.converters.generators.ranges import arange
+from anydml.onnx.evaluation.folding import can_fold
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty, full
+from anydml.onnx.evaluation.tensor import Tensor, constant, empty, full
 from anydml.schema.arguments import to_axis
 
 

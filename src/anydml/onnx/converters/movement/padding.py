@@ -9,8 +9,10 @@ import numpy as np
 from anydml import functions as dml
 from anydml.core.exceptions import ValidationError
 from anydml.onnx.converters.composition import apply, concatenate, distinct_axes, integers, require_one_of, with_type_of
+from anydml.onnx.evaluation.folding import can_fold
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty, full, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, constant, empty, full
 from anydml.onnx.model.types import stored_type
 
 _MODES = {"constant": "constant", "reflect": "reflection", "edge": "edge", "wrap": "wrap"}

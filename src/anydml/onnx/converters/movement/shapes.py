@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from anydml.core.exceptions import ValidationError
 from anydml.ir.expr import INT64
 from anydml.onnx.converters.composition import distinct_axes, integers
+from anydml.onnx.evaluation.operand_checks import broadcast_shape
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, broadcast_shape, from_elements
+from anydml.onnx.evaluation.tensor import Tensor, from_elements
 
 
 @converts("Shape")

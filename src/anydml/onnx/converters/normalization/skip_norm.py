@@ -10,8 +10,9 @@ from anydml.onnx.converters.composition import apply, checked_take, require_one_
 from anydml.onnx.converters.normalization.norms import group_norm
 from anydml.onnx.converters.normalization.statistics import inverse_deviation, mean, normalize
 from anydml.onnx.converters.quantization.quantized_tensor import per_tensor
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, full, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, full
 from anydml.onnx.model.structure import OnnxNode
 
 

@@ -11,8 +11,9 @@ from anydml.core.exceptions import ValidationError
 from anydml.ir.expr import INT32
 from anydml.onnx.converters.composition import apply
 from anydml.onnx.converters.products.matmul import matmul
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, full, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, full
 
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 MAX_OPERANDS = 256  # choosing the order of the products takes time that is quadratic in their count

@@ -10,7 +10,8 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.ir.expr import FLOAT64
 from anydml.onnx.converters.composition import apply
-from anydml.onnx.evaluation.tensor import Tensor, broadcast_shape, constant, elementwise, full, require_one_type
+from anydml.onnx.evaluation.operand_checks import broadcast_shape, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, full
 
 _FLOAT64_BITS = 53
 

@@ -5,8 +5,9 @@ from anydml.onnx.converters.composition import apply
 from anydml.onnx.converters.quantization.integer_products import integer_convolution, require_bytes
 from anydml.onnx.converters.quantization.quantized_tensor import along_axis, as_scalar, none_if_zero
 from anydml.onnx.converters.windows.geometry import OptionalInts, filter_window, window_keywords
+from anydml.onnx.evaluation.operand_checks import require_shape
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, require_shape
+from anydml.onnx.evaluation.tensor import Tensor
 
 
 @converts("ConvInteger")

@@ -11,8 +11,9 @@ from anydml.onnx.converters.quantization.integer_products import require_bytes
 from anydml.onnx.converters.quantization.quantized_tensor import as_scalar, per_tensor, requantize
 from anydml.onnx.converters.windows import pooling
 from anydml.onnx.converters.windows.geometry import OptionalInts
+from anydml.onnx.evaluation.operand_checks import broadcast_shape
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, broadcast_shape
+from anydml.onnx.evaluation.tensor import Tensor
 from anydml.onnx.model.structure import OnnxNode
 from anydml.schema.arguments import to_axis
 

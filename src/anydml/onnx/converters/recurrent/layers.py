@@ -15,9 +15,10 @@ from anydml.onnx.converters.composition import is_all, maximum, require_one_of, 
 from anydml.onnx.converters.recurrent.gates import GateActivation, read_gates
 from anydml.onnx.converters.recurrent.unrolled_cells import unrolled
 from anydml.onnx.evaluation.builder import current_builder
+from anydml.onnx.evaluation.operand_checks import require_one_type, require_shape
 from anydml.onnx.evaluation.registry import converts
 from anydml.onnx.evaluation.requirements import require_range
-from anydml.onnx.evaluation.tensor import Tensor, computed, full, require_one_type, require_shape
+from anydml.onnx.evaluation.tensor import Tensor, computed, full
 
 _DIRECTIONS = {"forward": "forward", "reverse": "backward", "bidirectional": "bidirectional"}
 

@@ -13,8 +13,9 @@ from anydml.core.exceptions import ValidationError
 from anydml.core.layout import Sizes
 from anydml.ir.expr import BOOL, FLOAT64, INT64
 from anydml.onnx.converters.composition import apply, distinct_axes, maximum, minimum, with_type_of
+from anydml.onnx.evaluation.folding import can_fold
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, can_fold, constant, empty, full
+from anydml.onnx.evaluation.tensor import Tensor, constant, empty, full
 from anydml.schema.arguments import to_axis
 
 _FUNCTIONS = {

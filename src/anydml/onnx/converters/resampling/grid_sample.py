@@ -17,8 +17,9 @@ from anydml.onnx.converters.products.matmul import matmul
 from anydml.onnx.converters.resampling.interpolation import clamp, cubic, floor
 from anydml.onnx.converters.windows.geometry import OptionalInts, filter_window
 from anydml.onnx.evaluation.builder import current_builder
+from anydml.onnx.evaluation.operand_checks import require_one_type, require_shape
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, full, require_one_type, require_shape
+from anydml.onnx.evaluation.tensor import Tensor, constant, elementwise, full
 from anydml.ops.pooling.window import positions
 
 MAX_TAPS = 256  # for one output; each is a node, and their count is a power of the rank

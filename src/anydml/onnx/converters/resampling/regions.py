@@ -10,8 +10,9 @@ from anydml.ir.expr import INT32, INT64
 from anydml.onnx.converters.composition import apply, concatenate, maximum, minimum, require_one_of, stack, take, where
 from anydml.onnx.converters.resampling.interpolation import clamp, floor
 from anydml.onnx.evaluation.builder import current_builder
+from anydml.onnx.evaluation.operand_checks import require_one_type
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, constant, empty, require_one_type
+from anydml.onnx.evaluation.tensor import Tensor, constant, empty
 from anydml.ops.resampling.roi_align import MAX_MINIMUM_SAMPLES, UNLIMITED
 
 

@@ -8,8 +8,9 @@ from anydml.core.exceptions import ValidationError
 from anydml.ir.expr import FLOAT64
 from anydml.onnx.converters.signals.fft import transform, with_length
 from anydml.onnx.evaluation.builder import current_builder
+from anydml.onnx.evaluation.operand_checks import require_one_type, require_shape
 from anydml.onnx.evaluation.registry import converts
-from anydml.onnx.evaluation.tensor import Tensor, computed, constant, require_one_type, require_shape
+from anydml.onnx.evaluation.tensor import Tensor, computed, constant
 from anydml.onnx.model.types import to_dtype
 from anydml.schema.arguments import to_axis
 

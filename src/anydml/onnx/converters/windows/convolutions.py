@@ -20,8 +20,9 @@ from anydml.onnx.converters.windows.geometry import (
     window_keywords,
     with_padding,
 )
+from anydml.onnx.evaluation.operand_checks import require_shape
 from anydml.onnx.evaluation.registry import converts, recognizes
-from anydml.onnx.evaluation.tensor import Producer, Tensor, elementwise, empty, require_shape
+from anydml.onnx.evaluation.tensor import Producer, Tensor, elementwise, empty
 from anydml.ops.pooling.window import positions
 
 # What ONNX Runtime's optimiser fuses into a convolution, each with the count of its activation_params.
