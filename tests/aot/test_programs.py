@@ -30,6 +30,11 @@ def net(tmp_path_factory):
     return exported(tmp_path_factory.mktemp("net"))
 
 
+@pytest.fixture(scope="module")
+def other(tmp_path_factory):
+    return exported(tmp_path_factory.mktemp("other"), "other", seed=1)
+
+
 def output_of(*command):
     result = subprocess.run(command, input=FRAMES.tobytes(), capture_output=True, cwd="/", env={}, timeout=60)
     assert result.returncode == 0 and not result.stderr, result.stderr[-3000:]
@@ -47,8 +52,8 @@ def test_the_headers_promises_hold(net, sanitizers, tmp_path):
 
 
 @pytest.mark.parametrize(("compiler", "language"), [("cc", "c"), ("c++", "c++")])
-def test_two_models_link_into_one_static_program(net, compiler, language, tmp_path):
-    (first, first_weights), (second, second_weights) = net, exported(tmp_path, "other", seed=1)
+def test_two_models_link_into_one_static_program(net, other, compiler, language, tmp_path):
+    (first, first_weights), (second, second_weights) = net, other
     source = """
         #include <stdio.h>
         #include "net.h"
@@ -65,7 +70,8 @@ def test_two_models_link_into_one_static_program(net, compiler, language, tmp_pa
             }
             return 0;
         }"""
-    flags = [f"-std={language}11", f"-I{first.header.parent}", f"-I{tmp_path}", "-static", "-o", tmp_path / "app"]
+    flags = [f"-std={language}11", f"-I{first.header.parent}", f"-I{second.header.parent}", "-static"]
+    flags += "-o", tmp_path / "app"
     objects = first.object_file, second.object_file
     build(compiler, *WARNINGS, *flags, "-x", language, "-", "-x", "none", *objects, "-lm", source=source)
     expected = np.hstack([streamed(FRAMES, first_weights), streamed(FRAMES, second_weights)])
