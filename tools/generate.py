@@ -26,9 +26,12 @@ def generated_files():
     from tools.header import header_source
     from tools.onnx_types import onnx_types_source
     from tools.reference import reference_source
+    from tools.rust import operators_source, sys_source
 
     yield PACKAGE / "functions.py", formatted(functions_source())
     yield PACKAGE / "capi/include/anydml.h", header_source()
+    yield ROOT / "rust/src/sys/generated.rs", sys_source()
+    yield ROOT / "rust/src/slots/generated.rs", operators_source()
     yield ROOT / "docs/operators.md", reference_source()
     yield ROOT / "docs/onnx-operators.md", onnx_types_source()
 
