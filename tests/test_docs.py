@@ -7,7 +7,8 @@ A page's code blocks run in order, in one empty folder. The language of a block 
 - `sh` holds commands, and `console` holds commands after `$`, each followed by what it prints.
 - A block whose first line is `// NAME` or `# NAME` is saved under that name. If it is `jsonc`, it is then run.
 
-In printed output, three dots stand for whatever varies by machine. The tests of the C library build the C++ examples.
+In printed output, three dots stand for whatever varies by machine. The tests of the C library build the C++ examples,
+and those of the crate run the page on Rust.
 """
 
 import doctest
@@ -27,6 +28,7 @@ from tests.support.c_programs import compiler
 from tests.support.paths import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES_RUN_HERE = [page for page in PAGES if page.name != "rust.md"]
 FENCED_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
 # Other commands install packages, build C programs, train, or run the tests or benchmarks. The C programs and the
@@ -129,7 +131,7 @@ def users_folder(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:RESAMPLE_GRAD", "ignore:.*ONNX export", "ignore:::torch.*")
 @pytest.mark.usefixtures("users_folder")
-@pytest.mark.parametrize("page", list(filter(code_blocks, PAGES)), ids=name_of)
+@pytest.mark.parametrize("page", list(filter(code_blocks, PAGES_RUN_HERE)), ids=name_of)
 def test_examples_run(page, request, capsys):
     if name_of(page) == "docs/gpu.md":
         request.getfixturevalue("cuda")

@@ -1,8 +1,5 @@
 """anydml.h, as compilers see it, against the public catalogue of DirectML's structs."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from anydml import abi
@@ -86,19 +83,3 @@ def test_microsofts_definitions_serve_where_they_came_first():
     """
     use = 'DML_OPERATOR_DESC desc = {DML_OPERATOR_ELEMENT_WISE_IDENTITY, 0}; int r = anydml_compile("cpu", &desc, 0);'
     check(microsofts + HEADER + use)
-
-
-def test_the_rust_example_has_directmls_structs(catalogue):
-    source = (Path(__file__).parents[2] / "examples/core_operators.rs").read_text()
-    plain = {"UINT": "u32", "UINT64": "u64", "FLOAT": "f32", "void": "c_void"}
-
-    def in_rust(kind):
-        return f"*const {in_rust(kind[6:-1])}" if kind.endswith("*") else plain.get(kind, kind)
-
-    structs = re.findall(r"#\[repr\(C\)\]\s*pub struct (DML_\w+) \{(.*?)\}", source, re.DOTALL)
-    assert len(structs) == source.count("struct DML_") > 4
-    for name, body in structs:
-        expected = [(field["name"], in_rust(field["ctype"])) for field in catalogue["structs"][name]["fields"]]
-        assert re.findall(r"pub (\w+): (.*),", body) == expected
-    for name, kind, value in re.findall(r"pub const (\w+): (\w+) = (\d+)", source):
-        assert catalogue["enums"][kind]["values"][name] == int(value)

@@ -1,4 +1,4 @@
-"""Whole programs in C, C++ and Rust, built as the manual says."""
+"""Whole programs in C and C++, built as the manual says."""
 
 import os
 import re
@@ -6,8 +6,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-
-import pytest
 
 from anydml.capi import building
 from tests.support.c_programs import INCLUDE, WARNINGS, build, compiler, run_bare
@@ -27,11 +25,9 @@ def in_a_shell(line, folder, **variables):
     assert result.returncode == 0 and not result.stderr, result.stderr[-3000:]
 
 
-@pytest.mark.parametrize("name", ["cc", "rustc"])
-def test_the_examples(name, tmp_path):
-    (line,) = re.findall(rf"^{compiler(name)} .*", (ROOT / "docs/c.md").read_text(), re.MULTILINE)
-    suffix = ".c" if name == compiler("cc") else ".rs"
-    (tmp_path / f"app{suffix}").symlink_to(EXAMPLE.with_suffix(suffix))
+def test_the_example(tmp_path):
+    (line,) = re.findall(rf"^{compiler('cc')} .*", (ROOT / "docs/c.md").read_text(), re.MULTILINE)
+    (tmp_path / "app.c").symlink_to(EXAMPLE)
     in_a_shell(f"{line} -o app", tmp_path)
     assert_all_four_are_right(run_bare(tmp_path / "app"))
     assert_all_four_are_right(run_bare(tmp_path / "app", "reference", PYTHONHOME="/no", PYTHONPATH="/no", PATH="/no"))
