@@ -195,6 +195,7 @@ LARGE = {
     "grouped": (1, 130, 130, 6, 2, 128, 128),
     "one token": (2, 1, 1100, 8, 2, 128, 128),
     "one token, odd groups": (1, 1, 700, 7, 1, 80, 80),
+    "a few tokens, many keys": (2, 3, 2305, 10, 5, 24, 40),
     "wide heads": (1, 40, 70, 1, 1, 600, 520),
 }
 
@@ -234,7 +235,7 @@ def test_enough_wide_heads_for_a_gpu_to_take_tall_tiles(cuda, rng, dtype):
     assert_attends(cuda, actual[..., -256:], arrays | {"query": arrays["query"][..., -256:]}, 2, 1)
 
 
-@pytest.mark.parametrize("name", ["encoder", "one token, odd groups"])
+@pytest.mark.parametrize("name", ["encoder", "one token, odd groups", "a few tokens, many keys"])
 @pytest.mark.parametrize("processor", PROCESSORS)
 def test_the_same_bits_at_every_thread_count(rng, name, processor, monkeypatch):
     arrays, attributes, whole, addend = large_case(rng, name, "float32", is_causal=True)
@@ -243,6 +244,30 @@ def test_the_same_bits_at_every_thread_count(rng, name, processor, monkeypatch):
     assert_attends(device, first, whole, *attributes.values(), addend)
     for other in others:
         assert_same_bits(other, first)
+
+
+@pytest.mark.parametrize("cache_length", [4096, 1 << 17])
+def test_one_token_has_as_many_tasks_as_64_threads_however_long_its_cache(cache_length):
+    query, token = (TensorDesc("float32", (1, 1, heads * 128)) for heads in (32, 8))
+    cache = {"past_sequence_lengths": TensorDesc("int32", (1,)), "cache_length": cache_length}
+    desc, _ = ops.MultiheadAttention1.describe(
+        query, token, token, **cache, query_head_count=32, key_value_head_count=8
+    )
+    assert " 64 threads" in dml.Device("cpu", threads=64).compile(desc).explain()
+
+
+@pytest.mark.parametrize("filter_value", [-np.inf, float(np.finfo("f").min)])
+def test_masks_and_special_values_across_spans_of_keys(rng, filter_value):
+    cpu, arrays = dml.Device("cpu"), sequences(rng, 4, 2, 1500, 1, 1, 8)
+    mask = np.int32(np.arange(1500) // 300 % 4 == 3)
+    bias = 30 * normal(rng, 4, 1, 2, 1500)
+    extras = {"mask": mask, "relative_position_bias": bias}
+    attributes = {"head_count": 1, "mask_type": "boolean", "mask_filter_value": filter_value}
+    (expected,) = run(cpu, arrays | extras, rng, **attributes)
+    assert_attends(cpu, expected, arrays, 1, 1, np.where(mask, bias, -np.inf))
+    arrays["query"][0, 1, 2] = arrays["key"][1, 1100, 0] = arrays["value"][2, 950, 5] = np.nan
+    expected[0, 1] = expected[1] = expected[2, :, 5] = np.nan
+    np.testing.assert_array_equal(run(cpu, arrays | extras, rng, **attributes)[0], expected)
 
 
 def test_scratch_memory_grows_linearly(device):

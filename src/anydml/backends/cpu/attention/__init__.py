@@ -12,12 +12,14 @@ from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.attention import Attention
 from anydml.ir.expr import compute_type
-from anydml.symbolic import one_instruction
+from anydml.ir.view import temporary
+from anydml.symbolic import gcd, one_instruction, smaller
 
 # With more queries, packing the keys and values pays. Chosen by decoding from 2048 keys on a Skylake Xeon.
 MAX_DIRECT_ROWS = 16
 # A task's queries and their sums take this much, and stay in a core's L2 while the keys pass.
 TASK_BYTES = 400 << 10
+SPANS = 64  # For few queries, the heads' keys are cut into this many spans in all, for threads to share.
 
 
 def select_attention(attention: Attention, target: Target, threads: int) -> Iterator[Launch]:
@@ -32,9 +34,17 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
     max_rows = TASK_BYTES // ((padded_head_size + padded_value_head_size) * dtype.itemsize)
     task_rows = _task_rows(batch * groups, a.rows, max_rows, threads)
     workspace = Workspace.of(task_rows, padded_head_size, padded_value_head_size, dtype)
-    tasks_per_group = ceil_div(a.rows, task_rows)
+    row_blocks = ceil_div(a.rows, task_rows)
+    # Spans fix the order of the sums, so only the number of tasks that share them depends on the thread count.
+    spans = _span_count(batch * groups, keys) if isinstance(products, DirectProducts) else 1
+    span_tasks = smaller(spans, threads // gcd(batch * groups, threads))
+    sizes = batch * groups, spans, a.rows, 2 * lanes + padded_value_head_size
+    partials = [temporary("attention by spans", dtype, sizes)] if spans > 1 else []
+    rounds = smaller(span_tasks, 2)
     arguments: dict[str, Argument | Sequence[Argument]] = {
-        "sizes": [groups, a.group_size, a.rows, keys, task_rows, tasks_per_group],
+        "sizes": [groups, a.group_size, a.rows, keys, task_rows, row_blocks],
+        "spans": [spans, span_tasks, rounds - 1],
+        "partials": partials or [0],
         "head_sizes": [head_size, value_head_size, padded_head_size, padded_value_head_size],
         "numbers": table_of([a.scale, a.masked_score], dtype),
         "workspace": list(workspace),
@@ -54,8 +64,9 @@ def select_attention(attention: Attention, target: Target, threads: int) -> Iter
         ),
         arguments,
         reads=a.reads,
-        outputs=a.writes,
-        tasks=batch * groups * tasks_per_group,
+        outputs=(*a.writes, *partials),
+        tasks=batch * groups * row_blocks * span_tasks,
+        rounds=rounds,
         nanoseconds=batch
         * groups
         * product_nanoseconds(a.rows + 8, keys * (padded_head_size + padded_value_head_size), lanes),
@@ -81,6 +92,11 @@ def _choose_products(a: Attention, target: Target) -> AttentionProducts:
     is_whole = head_size % lanes == 0 and value_head_size % (value_vectors * lanes) == 0
     height = min(a.rows if a.rows <= 2 else 4, lanes)
     return DirectProducts(key, value, value_vectors, height=height, is_whole=is_whole)
+
+
+@one_instruction
+def _span_count(groups: int, keys: int) -> int:
+    return min(ceil_div(SPANS, groups), ceil_div(keys, KEY_BLOCK))
 
 
 @one_instruction

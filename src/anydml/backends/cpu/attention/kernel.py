@@ -4,6 +4,10 @@ A task takes some of the queries that share a head of keys, and passes over thos
 keeps the maximum of its scores so far, the denominator that sums its weights exp(score - maximum), and its sums of
 weighted values. When the maximum rises, the other two are rescaled to match. A query's arithmetic is the same whatever
 task it falls in.
+
+Few queries would make few tasks, so their keys are cut into *spans*, as in Flash-Decoding. Each span leaves those three
+partial results, which are then rescaled to one maximum and added. Where several tasks share the spans of one head, the
+adding is a second round.
 """
 
 import functools
@@ -13,7 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from anydml.backends.cpu.attention.products import KEY_BLOCK, AttentionProducts, KeyBlock, WorkerRows
+from anydml.backends.cpu.attention.products import KEY_BLOCK, AttentionProducts, DirectProducts, KeyBlock, WorkerRows
 from anydml.backends.cpu.codegen.formulas import emit_formulas
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, lane_mask, vector_type
@@ -77,14 +81,34 @@ class FusedAttention(Kernel):
 
     def emit_task(self, f: Function, task: Task) -> None:
         emitter = _AttentionEmitter(f, task, self)
-        emitter.start_rows()
-        end = emitter.keys_seen(emitter.rows - 1)
-        for first_key in f.range(0, end, KEY_BLOCK):
-            block = emitter.block(first_key)
-            self.products.prepare(task, block, (end - first_key).minimum(KEY_BLOCK))
-            for first_row in f.range(0, emitter.rows, TILE_ROWS):
-                emitter.emit_tile(block, first_row, first_key)
-        emitter.finish_rows()
+        seen = emitter.count_keys_seen(emitter.rows - 1)
+        if isinstance(self.products, DirectProducts):
+            _attend_by_spans(emitter, seen)
+        else:
+            emitter.attend(f.constant(0), seen)
+            emitter.finish_rows(f.constant(0), 1)
+
+
+def _attend_by_spans(emitter: "_AttentionEmitter", seen: Value) -> None:
+    """The spans share the blocks that the queries see, so a cache that is mostly empty costs nothing."""
+    f = emitter.f
+    max_spans, tasks, last_round = emitter.task.integers("spans")
+    blocks = (seen + (KEY_BLOCK - 1)) // KEY_BLOCK
+    spans = max_spans.minimum(blocks)
+    position = emitter.task.number % tasks
+    with f.when(emitter.task.round.equals(0)):
+        for span in f.range(position, spans, tasks):
+            start, end = (blocks * number // spans * KEY_BLOCK for number in (span, span + 1))
+            emitter.attend(start, end.minimum(seen))
+            for is_whole in f.either(spans.equals(1)):
+                if is_whole:
+                    emitter.finish_rows(f.constant(0), 1)
+                else:
+                    emitter.store_partials(span)
+    with f.when(emitter.task.round.equals(last_round) & (spans > 1)):
+        for row in f.range(position, emitter.rows, tasks):
+            emitter.add_partials(row, spans)
+        emitter.finish_rows(position, tasks)
 
 
 class _AttentionEmitter:
@@ -97,12 +121,14 @@ class _AttentionEmitter:
         self.size = self.dtype.itemsize
         self.vector = vector_type(self.dtype, self.lanes)
         self.scalar = Type(self.vector.element)
-        groups, self.group_size, all_rows, self.keys, task_rows, tasks_per_group = task.integers("sizes")
+        groups, self.group_size, all_rows, self.keys, task_rows, row_blocks = task.integers("sizes")
         self.head_size, self.value_head_size, padded_head_size, padded_value_head_size = task.integers("head_sizes")
-        self.batch = task.number // tasks_per_group // groups
-        self.group = task.number // tasks_per_group % groups
+        number = task.number // task.integer("spans", 1)
+        self.key_head = number // row_blocks  # counted over the whole batch
+        self.batch = self.key_head // groups
+        self.group = self.key_head % groups
         # The last queries come first, since they are the slowest where attention is causal.
-        self.first_row = (tasks_per_group - 1 - task.number % tasks_per_group) * task_rows
+        self.first_row = (row_blocks - 1 - number % row_blocks) * task_rows
         self.rows = (all_rows - self.first_row).minimum(task_rows)
         starts = (task.worker_memory() + offset for offset in task.integers("workspace"))
         self.memory = memory = dict(zip(Workspace._fields, starts, strict=True))
@@ -118,7 +144,15 @@ class _AttentionEmitter:
             WorkerRows(memory["factors"] + n * TILE_ROWS * self.size, self.size) for n in (0, 1)
         )
 
-    def start_rows(self) -> None:
+    def attend(self, start: Value, end: Value) -> None:
+        self._start_rows()
+        for first_key in self.f.range(start, end, KEY_BLOCK):
+            block = self._block(first_key)
+            self.kernel.products.prepare(self.task, block, (end - first_key).minimum(KEY_BLOCK))
+            for first_row in self.f.range(0, self.rows, TILE_ROWS):
+                self._emit_tile(block, first_row, first_key)
+
+    def _start_rows(self) -> None:
         f = self.f
         kernel = self.kernel
         zero = self.f.constant(0, self.vector)
@@ -134,7 +168,7 @@ class _AttentionEmitter:
                 f.store(address, zero)
             f.store(self.denominators[row], zero)
             f.store(self.maxima[row], f.constant(-math.inf, self.scalar))
-            f.store(self.row_records[row], self._count_keys_seen(row))
+            f.store(self.row_records[row], self.count_keys_seen(row))
             for offset, name in (8, "bias"), (16, "mask"):
                 if getattr(kernel, name):
                     f.store(self.row_records[row] + offset, self._row_start(name, row))
@@ -145,7 +179,7 @@ class _AttentionEmitter:
     def keys_seen(self, row: Value) -> Value:
         return self.f.load(I64, self.row_records[row])
 
-    def block(self, first_key: Value) -> KeyBlock:
+    def _block(self, first_key: Value) -> KeyBlock:
         def matrix(name: str, access: Access) -> Matrix:
             batch, group, key, column = self.task.integers(f"{name}_strides")
             start = self.task.pointer(name) + self.batch * batch + self.group * group + first_key * key
@@ -155,7 +189,7 @@ class _AttentionEmitter:
         values = matrix("value", self.kernel.products.value)
         return KeyBlock(keys, values, self.memory["packed_keys"], self.memory["packed_values"])
 
-    def emit_tile(self, block: KeyBlock, first_row: Value, first_key: Value) -> None:
+    def _emit_tile(self, block: KeyBlock, first_row: Value, first_key: Value) -> None:
         f = self.f
         products = self.kernel.products
         rows = (self.rows - first_row).minimum(TILE_ROWS)
@@ -173,11 +207,43 @@ class _AttentionEmitter:
                 self._exponentiate(row, first_row + row, keys)
             products.add_weighted_values(self.task, block, keys, rows, self.scores, sums)
 
-    def finish_rows(self) -> None:
+    def _partials(self, span: Value, row: Value) -> tuple[Value, Value, Value]:
+        """Where a span leaves a query's maximum, denominator and sums."""
+        number = (self.key_head * self.task.integer("spans") + span) * self.rows + row
+        start = self.task.pointer("partials") + number * (self.sums.pitch + 2 * self.vector.nbytes)
+        return start, start + self.vector.nbytes, start + 2 * self.vector.nbytes
+
+    def store_partials(self, span: Value) -> None:
+        f = self.f
+        for row in f.range(0, self.rows):
+            maximum, denominator, sums = self._partials(span, row)
+            f.store(maximum, f.load(self.scalar, self.maxima[row]).splat(self.lanes))
+            f.store(denominator, f.load(self.vector, self.denominators[row]))
+            for at in f.range(0, self.sums.pitch, self.vector.nbytes):
+                f.store(sums + at, f.load(self.vector, self.sums[row] + at))
+
+    def add_partials(self, row: Value, spans: Value) -> None:
+        f = self.f
+        base = f.variable(f.constant(-math.inf, self.vector))
+        for span in f.range(0, spans):
+            base.value = base.value.maximum(f.load(self.vector, self._partials(span, row)[0]))
+        total = f.variable(f.constant(0, self.vector))
+        for address in self._vectors(self.sums, row):
+            f.store(address, f.constant(0, self.vector))
+        for span in f.range(0, spans):
+            maximum, denominator, sums = self._partials(span, row)
+            factor = self._weight(f.load(self.vector, maximum) - base.value)
+            total.value = f.load(self.vector, denominator).multiply_add(factor, total.value)
+            for at in f.range(0, self.sums.pitch, self.vector.nbytes):
+                so_far = f.load(self.vector, self.sums[row] + at)
+                f.store(self.sums[row] + at, f.load(self.vector, sums + at).multiply_add(factor, so_far))
+        f.store(self.denominators[row], total.value)
+
+    def finish_rows(self, first_row: Value, row_step: Value | int) -> None:
         f = self.f
         target = self.kernel.target
         step = self.task.integer("target_strides", 3)
-        for row in f.range(0, self.rows):
+        for row in f.range(first_row, self.rows, row_step):
             start = self._row_start("target", row)
             total = f.load(self.vector, self.denominators[row]).total()
             inverse = (total.like(1) / total).splat(self.lanes)
@@ -260,7 +326,7 @@ class _AttentionEmitter:
         own_head = self.group * self.group_size + row % self.group_size
         return self.task.pointer(name) + self.batch * batch + own_head * head + row // self.group_size * position
 
-    def _count_keys_seen(self, row: Value) -> Value:
+    def count_keys_seen(self, row: Value) -> Value:
         if not self.kernel.is_causal:
             return self.keys
         address = self.task.pointer("past_lengths") + self.batch * self.task.integer("past_lengths_strides")
