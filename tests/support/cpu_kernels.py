@@ -53,6 +53,7 @@ GRAPHS = {
     "column reductions": lambda x: dml.activation_softmax1(x(300, 70), axes=0),
     "scans": lambda x: dml.cumulative_summation(dml.cumulative_summation(x(40, 70), axis=0), axis=1),
     "sort": lambda x: dml.top_k(x(3, 300), k=100)[0],
+    "long sort": lambda x: dml.top_k(x(1, 40000), k=2900)[0],
     "gather": lambda x: dml.gather_elements(x(9, 200), x(9, 50, dtype=np.int32), axis=1),
     "taps": lambda x: dml.resample_grad(x(2, 30, 41), sizes=(2, 13, 19), interpolation_mode="linear"),
     "short rows": lambda x: dml.resample(x(1, 15, 7, 7), sizes=(1, 15, 14, 14), interpolation_mode="linear"),
@@ -64,6 +65,7 @@ GRAPHS = {
     "one frame": lambda x: dml.gru(x(1, 3, 45), x(399, 45) / 6, x(399, 133) / 11, x(798), linear_before_reset=False)[0],
     "narrow": lambda x: dml.gru(x(9, 3, 5), weights(9, 5), weights(9, 3), linear_before_reset=False)[0],
     "attention": lambda x: dml.multihead_attention(*(x(1, 70, 64) for _ in range(3)), head_count=2).output,
+    "one token": lambda x: dml.multihead_attention(x(1, 1, 24), x(1, 600, 24), x(1, 600, 24), head_count=1).output,
     "convolutions": inverted_residual,
 }
 

@@ -10,6 +10,7 @@ from tests.support.accuracy import assert_close, assert_same_bits
 from tests.support.layouts import lay_out
 from tests.support.oracles import Case, check
 from tests.support.oracles.indexing import running, sorted_order
+from tests.support.processors import use_processor
 
 
 def summation(tensor, axis, reverse=False, exclusive=False):
@@ -95,6 +96,7 @@ def check_top_k(device, rng, x, k, descending=True, axis=-1, layout="packed"):
     order = sorted_order(x, axis, descending).take(range(k), axis)
     np.testing.assert_array_equal(outputs["OutputIndexTensor"], order)
     assert_same_bits(outputs["OutputValueTensor"], np.take_along_axis(x, order, axis))
+    return desc
 
 
 def test_documented_ties():
@@ -146,6 +148,41 @@ def test_rows_that_are_already_in_order(device, rng, pattern):
 
 def test_long_strided_rows(device, rng):
     check_top_k(device, rng, rng.integers(0, 99, (4500, 3), np.uint16), 9, descending=False, axis=0, layout="strided")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sizes", "k", "threads", "tasks", "processor"),
+    [
+        ("float32", (1, 70_001), 70_001, 2, 2, ""),
+        ("float32", (1, 300_007), 300_007, 16, 16, ""),
+        ("float32", (1, 40_003), 2900, 1, 2, "x86-64"),
+        ("float16", (3, 50_001), 20_000, 7, 9, "haswell"),
+        ("float64", (2, 33_333), 33_000, 64, 4, ""),
+        ("int8", (1, 99_999), 99_999, 64, 6, ""),
+    ],
+)
+def test_threads_share_the_sort_of_a_long_row(rng, monkeypatch, dtype, sizes, k, threads, tasks, processor):
+    use_processor(processor, monkeypatch)
+    cpu, x = dml.Device("cpu", threads=threads), rng.normal(0, 20, sizes).astype(dtype)
+    if "float" in dtype:
+        x[:, ::97] = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0], x[:, ::97].shape)
+    check_top_k(cpu, rng, x.T, k, descending=False, axis=0, layout="strided")
+    assert f"SampleSort ({tasks} tasks" in cpu.compile(check_top_k(cpu, rng, x, k)).explain()
+
+
+@pytest.mark.parametrize("k", [2500, 65_536])
+@pytest.mark.parametrize("pattern", ["rising", "falling", "least", "mostly zeros", "large only where sampled"])
+def test_rows_that_a_sample_divides_unevenly(rng, pattern, k):
+    steps = np.arange(65_536, dtype=np.int32)[None]
+    x = {
+        "rising": steps // 3,
+        "falling": -steps // 3,
+        "least": steps * 0 + -(2**31),
+        "mostly zeros": np.where(steps % 101, 0, steps),
+        "large only where sampled": np.where(steps % 512 < 16, steps, -steps),
+    }[pattern]
+    for descending in False, True:
+        check_top_k(dml.Device("cpu", threads=4), rng, x, k, descending)
 
 
 @pytest.mark.parametrize("threads", [1, 16])

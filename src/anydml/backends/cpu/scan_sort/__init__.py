@@ -1,6 +1,6 @@
 """Kernels for scan and sort. A row is one 1-D slice along the scan or sort axis.
 
-Where a few long rows would leave threads idle, they are first rewritten as many short ones.
+Where a few long rows would leave threads idle, they are rewritten as many short ones, or divided by their keys.
 """
 
 import math
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from anydml.backends.cpu.launch import Launch
 from anydml.backends.cpu.loops import select_loop
+from anydml.backends.cpu.scan_sort.sample_sort import launch_sample_sort, suits_sample_sort
 from anydml.backends.cpu.scan_sort.scan import MIN_ACROSS, STRIP, launch_scan
 from anydml.backends.cpu.scan_sort.sort import launch_sort
 from anydml.backends.cpu.target import Target
@@ -21,7 +22,7 @@ from anydml.ir.scan_sort import Scan, Sort
 FEW_ROWS = 4
 LARGE = 1 << 17  # elements
 CHUNK = 2048  # elements; this also bounds the rounding error of float64 sums, which have no wider accumulator
-SPARSE = 1024  # a sort is split only where it keeps fewer than one in this many elements of a row
+SPARSE = 1024  # a sort goes by groups only where it keeps fewer than one in this many elements of a row
 
 
 def select_scan(scan: Scan, target: Target, threads: int) -> Iterator[Launch]:
@@ -45,6 +46,8 @@ def select_sort(sort: Sort, target: Target, threads: int) -> Iterator[Launch]:
     length = sort.source.sizes[-1]
     if length > max(LARGE, SPARSE * sort.values.sizes[-1]) and sort.source.count < length * threads:
         yield from _select_each(sort_best_groups(sort), target, threads)
+    elif suits_sample_sort(sort, threads):
+        yield launch_sample_sort(sort, threads)
     else:
         yield launch_sort(sort, threads)
 

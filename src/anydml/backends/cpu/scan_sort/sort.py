@@ -14,6 +14,7 @@ from anydml.core.tensor import DType
 from anydml.ir.decompositions.scan_sort import coalesced_rows, sort_key
 from anydml.ir.expr import Expr, Op, leaf
 from anydml.ir.scan_sort import Sort
+from anydml.ir.view import View
 from anydml.symbolic import larger, smaller
 
 RADIX = 256
@@ -23,25 +24,46 @@ RANKED_VECTORS = 4  # Up to this many vectors for each byte of a key, comparing 
 
 
 @dataclass(frozen=True)
-class SortRows(Kernel):
+class SortKernel(Kernel):
+    """What the sorts share. Their views are the source's bits, the values and the indices."""
+
+    source: Access
+    key: Expr
+    index_type: DType
+
+    def candidates(self, f: Function, task: Task, start: Value, room: Value) -> "Candidates":
+        vector = vector_type(self.key.dtype, f.target.lanes(self.key.dtype))
+        return Candidates(task.worker_memory(), start, room, vector, self.source.dtype.itemsize)
+
+    def load_keys(self, row: Value, first: Value, step: Value, count: Value | None) -> Value:
+        f = row.function
+        lanes = f.target.lanes(self.key.dtype)
+        bits = self.source.load(self.source.advance(row, first, step), lanes, step, count)
+        return emit_formulas(f, lanes, [self.key], lambda _: bits, {})[0]
+
+    def store_result(self, task: Task, row: Value, results: Sequence[Value], rank: Value, index: Value) -> None:
+        f = row.function
+        (values, indices), (step, value_step, index_step) = results, task.integers("steps")
+        index = index.convert("zext", "i64")
+        f.store(values + rank * value_step, f.load(vector_type(self.source.dtype, 0), row + index * step))
+        f.store(indices + rank * index_step, index.convert("trunc", vector_type(self.index_type, 0).element))
+
+
+@dataclass(frozen=True)
+class SortRows(SortKernel):
     """Elements that beat the K-th best so far join a list, which is sorted and cut back to K whenever it fills.
 
     For a small K few get in, and the kernel is limited by reading the row. For a large K all fit, and there is one
     sort. The list is filled in the row's order and its sorts are stable, so that of equal elements the earliest wins.
     """
 
-    source: Access
-    key: Expr
-    index_type: DType
-
     def emit_task(self, f: Function, task: Task) -> None:
         lanes = f.target.lanes(self.key.dtype)
         sizes = task.integers("sizes")
-        (step, value_step, index_step), length, kept = task.integers("steps"), *map(task.integer, ("length", "kept"))
-        capacity = task.integer("capacity")
+        step, length, kept, capacity = map(task.integer, ("steps", "length", "kept", "capacity"))
         span = task.share(math.prod(sizes[1:], start=sizes[0]))
-        best = _Candidates(f, task, vector_type(self.key.dtype, lanes), self.source.dtype.itemsize)
-        for _, (row, values, indices) in walk_grid(f, sizes, task.pointers("views"), task.table("strides", 3), span):
+        best = self.candidates(f, task, task.worker_memory() + COUNTS_BYTES, task.integer("room"))
+        for _, (row, *results) in walk_grid(f, sizes, task.pointers("views"), task.table("strides", 3), span):
             position = f.variable(0)
             limit = f.variable(f.constant(-1, best.key_type))
             best.count.value = 0
@@ -52,7 +74,7 @@ class SortRows(Kernel):
                     filling.leave_if((first >= length) | (best.count.value >= capacity))
                     for is_whole in f.either(first + lanes <= length):
                         count = None if is_whole else length - first
-                        keys = self._keys(self.source.load(self.source.advance(row, first, step), lanes, step, count))
+                        keys = self.load_keys(row, first, step, count)
                         is_good = keys.compare("ule", "", worst)
                         best.add(keys, first, is_good if count is None else is_good & lane_mask(count, lanes))
                     position.value = first + lanes
@@ -61,26 +83,19 @@ class SortRows(Kernel):
                 rounds.leave_if((position.value >= length) | last.equals(0))
                 limit.value = last - 1
             for number in f.range(0, kept):
-                index = best.index(number).convert("zext", "i64")
-                f.store(values + number * value_step, f.load(vector_type(self.source.dtype, 0), row + index * step))
-                f.store(indices + number * index_step, index.convert("trunc", vector_type(self.index_type, 0).element))
-
-    def _keys(self, bits: Value) -> Value:
-        return emit_formulas(bits.function, bits.type.lanes, [self.key], lambda _: bits, {})[0]
+                self.store_result(task, row, results, number, best.index(number))
 
 
-class _Candidates:
+class Candidates:
     """Keys and their indices, double-buffered: each pass of a sort moves them to the spare buffer."""
 
-    def __init__(self, f: Function, task: Task, vector: Type, key_bytes: int) -> None:
-        """Only the low `key_bytes` of a key differ from 0."""
-        self._f = f
+    def __init__(self, counts: Value, start: Value, room: Value, vector: Type, key_bytes: int) -> None:
+        """The buffers lie at `start`, and each has `room` entries. Only the low `key_bytes` of a key differ from 0."""
+        self._f = f = start.function
         self._vector = vector
         self._key_bytes = key_bytes
         self.key_type = Type(vector.element)
-        self._counts = task.worker_memory()
-        room = task.integer("room")
-        start = self._counts + COUNTS_BYTES
+        self._counts = counts
         self._to_indices = room * self.key_type.nbytes
         self._own = f.variable(start)
         self._spare = f.variable(start + self._to_indices + 4 * room)
@@ -104,8 +119,7 @@ class _Candidates:
                 self._addresses(self._own.value, self.count.value), (keys, indices), strict=True
             ):
                 f.store(address, vector.intrinsic("experimental.vector.compress", mask, _undefined(vector)))
-            bits = f.emit(Type(f"i{lanes}"), f"bitcast {mask} to i{lanes}")
-            self.count.value += bits.convert("zext", "i64").intrinsic("ctpop")
+            self.count.value += count_lanes(mask)
 
     def sort(self) -> None:
         for is_short in self._f.either(self.count.value <= RANKED_VECTORS * self._key_bytes * self._vector.lanes):
@@ -184,34 +198,53 @@ class _Candidates:
         self._own.value, self._spare.value = self._spare.value, self._own.value
 
 
+def count_lanes(mask: Value) -> Value:
+    """How many lanes are true."""
+    bits = Type(f"i{mask.type.lanes}")
+    return mask.function.emit(bits, f"bitcast {mask} to {bits}").convert("zext", "i64").intrinsic("ctpop")
+
+
+def candidate_bytes(key_type: DType) -> int:
+    """What one entry takes in the two buffers of `Candidates`."""
+    return 2 * (key_type.itemsize + 4)
+
+
 def _undefined(like: Value) -> Value:
     return Value(like.function, "undef", like.type)
 
 
-def launch_sort(sort: Sort, threads: int) -> Launch:
+def row_arguments(sort: Sort) -> tuple[View, dict[str, Argument | Sequence[Argument]]]:
+    """The source's bits with its outer axes coalesced, and the arguments that every `SortKernel` takes."""
     views = coalesced_rows([sort.source.as_bits(), sort.values, sort.indices])
     *sizes, length = views[0].sizes
+    return views[0], {
+        "views": views,
+        "sizes": sizes,
+        "strides": [stride for view in views for stride in byte_strides(view, range(len(sizes)))],
+        "steps": [byte_strides(view, [-1])[0] for view in views],
+        "length": length,
+        "kept": sort.values.sizes[-1],
+    }
+
+
+def launch_sort(sort: Sort, threads: int) -> Launch:
+    source, arguments = row_arguments(sort)
+    *sizes, length = source.sizes
     kept = sort.values.sizes[-1]
-    key = sort_key(leaf(Op.LOAD, 0, views[0].dtype), sort)
+    key = sort_key(leaf(Op.LOAD, 0, source.dtype), sort)
     capacity = 2 * kept if 3 * kept < length else length
     capacity = larger(capacity, MAX_LANES)
     room = round_up(capacity + 2 * MAX_LANES, MAX_LANES)  # whole vectors are stored, whatever they hold
     nanoseconds = math.prod(sizes) * (0.2 * length + 10 * smaller(length, 8 * capacity))
     tasks, share = split_work(math.prod(sizes), nanoseconds, threads)
-    arguments: dict[str, Argument | Sequence[Argument]] = {
-        "views": views,
-        "sizes": sizes,
-        "strides": [stride for view in views for stride in byte_strides(view, range(len(sizes)))],
-        "steps": [byte_strides(view, [-1])[0] for view in views],
-    }
     return Launch(
-        SortRows(Access.in_loop(views[0]), key, sort.indices.dtype),
-        {**arguments, "length": length, "kept": kept, "capacity": capacity, "room": room, "share": share},
+        SortRows(Access.in_loop(source), key, sort.indices.dtype),
+        {**arguments, "capacity": capacity, "room": room, "share": share},
         reads=sort.reads,
         outputs=sort.writes,
         tasks=tasks,
         nanoseconds=nanoseconds,
         threads=threads,
-        worker_bytes=COUNTS_BYTES + 2 * room * (key.dtype.itemsize + 4),
+        worker_bytes=COUNTS_BYTES + room * candidate_bytes(key.dtype),
         summary=sort,
     )
