@@ -103,8 +103,9 @@ def _are_dense(filters: _Filters, backend: Backend[AnyStep]) -> list[bool]:
 
 
 def _is_candidate(convolution: Convolution) -> bool:
-    groups, _, _, *taps = convolution.weights.sizes
-    return groups == 1 and taps == [3, 3] and not (convolution.is_integral or convolution.has_non_constant_weights)
+    groups, _, channels, *taps = convolution.weights.sizes
+    is_depthwise = groups > 1 and channels == 1
+    return taps == [3, 3] and not (is_depthwise or convolution.is_integral or convolution.has_non_constant_weights)
 
 
 def _is_dense(weights: Array) -> bool:

@@ -1,5 +1,6 @@
 """The kernels for the layers of networks: with constant weights, on guarded buffers, against PyTorch."""
 
+import re
 from typing import NamedTuple
 
 import ml_dtypes
@@ -94,8 +95,9 @@ LAYERS = {
     "winograd": Layer("Winograd", 32, 64, (14, 14), (3, 3), (1, 1)),
     "ragged winograd": Layer("Winograd", 19, 37, (9, 12), (3, 3), (3, 0), batch=2, mode="convolution"),
     "deep winograd": Layer("Winograd", 300, 100, (13, 11), (3, 3), (1, 1)),
+    "grouped winograd": Layer("Winograd", 57, 69, (9, 12), (3, 3), (1, 1), groups=3, batch=2),
 }
-ONE_OF_EACH = ["deep pointwise", "depthwise", "planes", "to an image", "ragged winograd"]
+ONE_OF_EACH = ["deep pointwise", "depthwise", "planes", "to an image", "ragged winograd", "grouped winograd"]
 CONSTANTS = ("FilterTensor", "BiasTensor")
 
 
@@ -137,7 +139,14 @@ def test_the_thread_count_changes_no_bit(rng, name):
         np.testing.assert_array_equal(other["OutputTensor"], one["OutputTensor"])
 
 
-@pytest.mark.parametrize("name", ["winograd", "ragged winograd", "depthwise", "pairs", "planes"])
+@pytest.mark.parametrize(("threads", "least_tasks"), [(16, 16), (64, 32)])
+def test_a_small_picture_is_cut_finer_for_many_threads(rng, threads, least_tasks):
+    layer = Layer("Winograd", 128, 256, (14, 14), (3, 3), (1, 1))
+    explanation = check(dml.Device("cpu", threads=threads), rng, layer, np.float32)
+    assert int(re.search(r"Winograd \((\d+) tasks", explanation)[1]) >= least_tasks
+
+
+@pytest.mark.parametrize("name", ["winograd", "ragged winograd", "grouped winograd", "depthwise", "pairs", "planes"])
 @pytest.mark.parametrize("value", [np.inf, np.nan, 3e38])
 def test_an_extreme_value_reaches_only_its_own_windows(rng, name, value):
     """Winograd's sums of pixels overflow where the products of small weights do not."""

@@ -6,15 +6,17 @@ import torch
 import torch.nn.functional as F
 
 import anydml as dml
+from anydml.core.layout import packed_strides
 
 CHANNELS = 16
 SIZES = (CHANNELS, CHANNELS, 3, 3)
 
 
-def compiled(weights, derive=lambda graph, weights: weights):
+def compiled(weights, derive=lambda graph, weights: weights, groups=1):
     graph = dml.Graph()
-    x = graph.input("x", dml.TensorDesc("float32", (1, weights.shape[1], 12, 12)))
-    y = dml.convolution(x, derive(graph, weights), start_padding=1, end_padding=1)
+    sizes = 1, groups * weights.shape[1], 12, 12
+    x = graph.input("x", dml.TensorDesc("float32", sizes, packed_strides(sizes, (0, 2, 3, 1)) if groups > 1 else None))
+    y = dml.convolution(x, derive(graph, weights), start_padding=1, end_padding=1, group_count=groups)
     return dml.Device("cpu").compile(graph, outputs={"y": y})
 
 
@@ -34,6 +36,16 @@ def test_a_zero_hides_a_large_pixel(rng, name, is_derived):
     x[0, 0, 5, 6] = 1e9
     expected = F.conv2d(torch.from_numpy(x).double(), torch.from_numpy(dense * mask).double(), padding=1)
     np.testing.assert_allclose(op(x=x)["y"], expected, rtol=2e-6)
+
+
+def test_a_zero_in_one_group_hides_a_large_pixel(rng):
+    weights = rng.uniform(0.5, 1, (2 * CHANNELS, CHANNELS, 3, 3)).astype(np.float32)
+    assert "Winograd" in compiled(weights, groups=2).explain()
+    weights[-1, 0, 1, 1] = 0
+    x = np.ones((1, 12, 12, 2 * CHANNELS), np.float32).transpose(0, 3, 1, 2)
+    x[0, CHANNELS, 5, 6] = 1e9
+    expected = F.conv2d(torch.from_numpy(x).double(), torch.from_numpy(weights).double(), padding=1, groups=2)
+    np.testing.assert_allclose(compiled(weights, groups=2)(x=x)["y"], expected, rtol=2e-6)
 
 
 def test_learnt_filters_keep_the_method(rng):

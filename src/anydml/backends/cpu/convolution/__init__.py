@@ -50,7 +50,7 @@ def _select_channels_last(convolution: Convolution, target: Target, threads: int
         convolution, transpose = with_separate_epilogue(convolution, order)
         afterwards.append(transpose)
     if suits_winograd(convolution):
-        if not convolutions.has_channels_last(source):
+        if source.strides[convolutions.CHANNELS] != 1:
             copy, source = staged(source, OperandFormat(FLOAT32), channel_axis=convolutions.CHANNELS, order=order)
             first.append(copy)
         launches = launch_winograd(replace(convolution, source=source), target, threads)

@@ -25,7 +25,7 @@ PIXELS = tuple(itertools.product(range(2), repeat=2))
 
 @dataclass(frozen=True)
 class Winograd(Kernel):
-    """A task applies the input transform to some tiles of the source, into the worker's memory.
+    """A task applies the input transform to some tiles of one group of the source, into the worker's memory.
 
     Each panel of weights then takes one matmul for each point, and the output transform is applied to the sums while
     they are still in the cache.
@@ -61,7 +61,13 @@ class _WinogradEmitter:
         self.size = self.register_tile.dtype.itemsize
         self.panel_row_bytes = self.register_tile.panel_row_bytes(f.target)
         tiles, self.channels, self.columns, block_columns, blocks, self.prefetch_pace = task.integers("extents")
-        self.span = task.share(tiles, task.number // blocks)
+        group_tasks = task.integer("group_tasks")
+        group = task.number // group_tasks
+        self.source, self.weights, self.plain_weights, *self.views = (
+            start + group * stride
+            for start, stride in zip(task.pointers("operands"), task.integers("group_strides"), strict=True)
+        )
+        self.span = task.share(tiles, task.number % group_tasks // blocks)
         self.count = self.span[1] - self.span[0]
         self.first_column = task.number % blocks * block_columns
         self.end_column = (self.first_column + block_columns).minimum(self.columns)
@@ -77,7 +83,7 @@ class _WinogradEmitter:
         x = x + left
         by_image, by_y, by_x = self.task.integers("source_strides")
         is_inside = y.compare("ult", "", height) & x.compare("ult", "", width)
-        address = self.task.pointer("source") + image * by_image + y * by_y + x * by_x
+        address = self.source + image * by_image + y * by_y + x * by_x
         return is_inside.select(address, self.task.pointer("zeros"))
 
     def transform_source(self) -> None:
@@ -104,7 +110,7 @@ class _WinogradEmitter:
         f = self.f
         register_tile = self.register_tile
         pitch = transformed_tile_bytes(self.panel_row_bytes)
-        panel = self.task.pointer("weights") + column * self.channels * (POINTS * self.size)
+        panel = self.weights + column * self.channels * (POINTS * self.size)
         for point in f.range(0, POINTS):
             for start in f.range(0, self.channels, K_BLOCK) if self.kernel.has_k_blocks else [f.constant(0)]:
                 length = (self.channels - start).minimum(K_BLOCK)
@@ -134,7 +140,7 @@ class _WinogradEmitter:
         epilogue = self.kernel.epilogue
         lanes = self.type.lanes
         tile = f.variable(self.sums)
-        starts = task.pointers("views")
+        starts = self.views
         steps = task.integers("lane_strides")
         height, width = task.integers("sizes")
         strides = task.table("strides", len(starts))
@@ -163,7 +169,7 @@ class _WinogradEmitter:
     def _direct_sums(self, image: Value, y: Value, x: Value, column: Value) -> Value:
         f = self.f
         element = Access(self.kernel.source.dtype, LaneStep.BROADCAST)
-        weight = f.variable(self.task.pointer("plain_weights") + column * self.channels * (9 * self.size))
+        weight = f.variable(self.plain_weights + column * self.channels * (9 * self.size))
         total = f.variable(f.constant(0, self.type))
         for tap in f.range(0, 9):
             pixel = self._source_pixel(image, y + tap // 3, x + tap % 3)

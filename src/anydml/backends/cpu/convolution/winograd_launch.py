@@ -39,10 +39,12 @@ def suits_winograd(convolution: Convolution) -> bool:
         for window_axis in convolution.window_axes
     )
     is_known = convolution.accumulator_type == FLOAT32 and convolution.has_dense_filter
-    if not (is_known and taps == [3, 3] and groups == 1 and is_dense and min(columns, channels) >= MIN_CHANNELS):
+    if not (is_known and taps == [3, 3] and is_dense and min(columns, channels) >= MIN_CHANNELS):
         return False
+    if groups > 1 and convolution.source.strides[CHANNELS] != 1:
+        return False  # Transposing narrow groups would cost what the products save.
     is_plane = all(size > 1 for size in convolution.target.sizes[SPATIAL:])
-    return is_plane and convolution.target.count >= 4 * MIN_TILES * columns
+    return is_plane and convolution.target.count >= 4 * MIN_TILES * groups * columns
 
 
 def launch_winograd(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
@@ -53,37 +55,42 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
     copies, plain = as_matrix(weights)
     transform, transformed = _transformed(plain.split(1, 3, 3, source.sizes[-1]))
     views = [_by_pixel(view) for view in (convolution.target, *convolution.epilogue.loads)]
-    images, height, width, columns = views[0].sizes
+    groups, images, height, width, columns = views[0].sizes
     channels = source.sizes[-1]
     lanes = target.lanes(FLOAT32)
     tiles = images, ceil_div(height, 2), ceil_div(width, 2)
     count = math.prod(tiles)
 
-    is_resident = POINTS * channels * columns * FLOAT32.itemsize <= RESIDENT_BYTES
+    group_threads = ceil_div(threads, groups)
+    is_resident = groups * POINTS * channels * columns * FLOAT32.itemsize <= RESIDENT_BYTES
     row_blocks = ceil_div(count, TILES_IF_RESIDENT if is_resident else TILES_IF_STREAMED)
-    row_blocks = round_up(row_blocks, threads) if count >= TILES_IF_RESIDENT * threads else row_blocks
-    if threads > 2:  # A small picture is cut finer where its widest panels would leave threads without a task.
-        wanted = ceil_div(threads, ceil_div(columns, 4 * lanes))
+    row_blocks = round_up(row_blocks, group_threads) if count >= TILES_IF_RESIDENT * group_threads else row_blocks
+    if group_threads > 2:  # A small picture is cut finer where its widest panels would leave threads without a task.
+        wanted = ceil_div(group_threads, ceil_div(columns, 4 * lanes))
         row_blocks = larger(row_blocks, smaller(wanted, count // MIN_TASK_TILES))
-    register_tile = RegisterTile.for_shape(target, FLOAT32, ceil_div(count, row_blocks), columns, POINTS * channels)
+    register_tile = RegisterTile.for_shape(
+        target, FLOAT32, ceil_div(count, row_blocks), columns, groups * POINTS * channels
+    )
     share = register_tile.round_up_rows(ceil_div(count, row_blocks))
     panels = ceil_div(columns, register_tile.width(target))
     row_blocks = ceil_div(count, share)
     register_tiles = share // register_tile.rows
     panel_row_bytes = register_tile.panel_row_bytes(target)
-    block_panels = ceil_div(panels, ceil_div(threads, row_blocks))
+    block_panels = ceil_div(panels, ceil_div(group_threads, row_blocks))
     column_blocks = ceil_div(panels, block_panels)
     register_tile = register_tile.with_inner_loop(target, gcd(channels, K_BLOCK), 0 if is_resident else register_tiles)
 
     packings = [
-        pack_batch(w[(None,)], n, target, threads) for w, n in ((transformed, register_tile.vectors), (plain, 1))
+        pack_batch(matrix.split(0, groups, columns), vectors, target, threads)
+        for matrix, vectors in ((transformed, register_tile.vectors), (plain, 1))
     ]
+    operands = [source, *(packing.outputs[0] for packing in packings), *views]
     row_bytes = round_up(channels, lanes) * FLOAT32.itemsize
     # The tiles of one point lie together, so its matmul reads them in order. Odd numbers of cache lines keep tiles and
     # points in different cache sets.
     pitch = round_up(row_bytes - CACHE_LINE, 2 * CACHE_LINE) + CACHE_LINE
     point_bytes = round_up(share * pitch, 2 * CACHE_LINE) + CACHE_LINE
-    epilogue = VectorEpilogue.of(views[0], convolution.epilogue.with_axes(_by_pixel))
+    epilogue = VectorEpilogue.of(views[0][0], convolution.epilogue.with_axes(lambda view: _by_pixel(view)[0]))
     kernel = Winograd(
         source=Access(source.dtype),
         register_tile=register_tile,
@@ -93,16 +100,15 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
         has_k_blocks=channels > K_BLOCK,
     )
     arguments: dict[str, Argument | Sequence[Argument]] = {
-        "source": source,
-        "source_sizes": source.sizes[1:3],
-        "source_strides": byte_strides(source, range(3)),
+        "operands": operands,
+        "group_strides": [byte_strides(view, [0])[0] for view in operands],
+        "group_tasks": row_blocks * column_blocks,
+        "source_sizes": source.sizes[2:4],
+        "source_strides": byte_strides(source, range(1, 4)),
         "starts": [window_axis.start + min(0, 2 * window_axis.dilation) for window_axis in window_axes],
         "zeros": zeros(row_bytes),
-        "weights": packings[0].outputs[0],
-        "plain_weights": packings[1].outputs[0],
-        "views": views,
         "sizes": [height, width],
-        "strides": [stride for view in views for stride in byte_strides(view, range(3))],
+        "strides": [stride for view in views for stride in byte_strides(view, range(1, 4))],
         "lane_strides": [byte_strides(view, [-1])[0] for view in views],
         "tiles": tiles,
         "extents": [
@@ -124,17 +130,18 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
         arguments,
         reads=(source, *(packing.outputs[0] for packing in packings), *convolution.epilogue.loads),
         outputs=(convolution.target,),
-        tasks=row_blocks * column_blocks,
-        nanoseconds=product_nanoseconds(count, POINTS * channels * columns, lanes),
+        tasks=groups * row_blocks * column_blocks,
+        nanoseconds=groups * product_nanoseconds(count, POINTS * channels * columns, lanes),
         threads=threads,
         worker_bytes=POINTS * point_bytes + share * transformed_tile_bytes(panel_row_bytes),
-        flops=2 * count * POINTS * channels * columns,
+        flops=2 * groups * count * POINTS * channels * columns,
         summary=convolution,
     )
 
 
 def _by_pixel(view: View) -> View:
-    return view.pick_axes([0, SPATIAL, SPATIAL + 1, CHANNELS])
+    """The view with the axes (group, image, row, column, channel)."""
+    return view.pick_axes([1, 0, SPATIAL, SPATIAL + 1, CHANNELS])
 
 
 def _transformed(weights: View) -> tuple[Loop, View]:
