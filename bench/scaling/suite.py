@@ -1,4 +1,4 @@
-"""The modelled speed-up of each large case of the core operators and the networks."""
+"""The modelled speed-up of each large case of the core operators and the networks, and of attention and sorts."""
 
 import functools
 import math
@@ -11,15 +11,25 @@ from bench.core.gru import Gru
 from bench.core.resample_grad import ResampleGrad
 from bench.core.suite import OPERATORS
 from bench.core.workload import CoreWorkload
+from bench.families import attention, indexing
+from bench.families.workload import Job
 from bench.harness.case import Case, Figures, Settings, Table
 from bench.networks.network import Network
 from bench.networks.suite import ON_CPU
+from bench.operands import Operands, Tensors
 from bench.scaling.model import Step, timed_steps
 
 CORES = (16, 64)
 LEAST_ELEMENTS = 1 << 21  # of a large case's largest tensor
 LEAST_MULTIPLY_ADDS = 1 << 28  # of a large GRU
 SLOWEST_SHOWN = 4
+
+# These have fewer heads or rows than there are cores.
+SINGLE_ROWS = {
+    "attention/one-token-2048": lambda on: attention.decoder(on, (1, 1), 1, 2047, "float32"),
+    "top_k/sort-256K": lambda on: indexing.top_k(on, (1, 1), 1 << 18, 1 << 18),
+    "top_k/sort-4M": lambda on: indexing.top_k(on, (1, 1), 1 << 22, 1 << 22),
+}
 
 Compile = Callable[[dml.Device], dml.CompiledOperator]
 
@@ -37,6 +47,7 @@ def tables(device: str) -> list[Table]:
         Case(name, functools.partial(_model_network, ON_CPU[name][0]))
         for name in ("resnet50", "mobilenet_v2", "bert_base", "chain")
     ]
+    cases += [Case(name, functools.partial(_model_job, make)) for name, make in SINGLE_ROWS.items()]
     return [Table("modelled", cases, timeout=600)]
 
 
@@ -51,6 +62,12 @@ def _is_large(workload: CoreWorkload) -> bool:
 
 def _model_workload(workload: CoreWorkload, settings: Settings) -> Figures:
     problem = workload.pose("cpu").operands.problem.in_numpy()
+    return _model(problem.compile, problem.buffers, settings)
+
+
+def _model_job(make: Callable[[Tensors], Job], settings: Settings) -> Figures:
+    on = Tensors("cpu")
+    problem = Operands(make(on).ours, on).problem.in_numpy()
     return _model(problem.compile, problem.buffers, settings)
 
 
