@@ -90,13 +90,15 @@ impl Graph {
         };
         // SAFETY: The memory is a borrowed slice of elements, which have no padding.
         let bytes = unsafe { slice::from_raw_parts(buffer.memory.data.cast(), buffer.memory.size) };
+        let value = self.next_value(0);
         self.nodes.push(Node::Constant { bytes: bytes.to_vec(), data_type: buffer.data_type });
-        Ok(self.last_node_output(0))
+        Ok(value)
     }
 
     /// Checks and copies a description, and adds it as a node, which errors call by its name.
     ///
-    /// It takes a value for each input and returns one for each output, in the order of a dispatch's buffers.
+    /// It takes a value for each input and returns one for each output, in the order of a dispatch's buffers. An
+    /// absent tensor has [`Value::ABSENT`].
     ///
     /// # Safety
     ///
@@ -121,10 +123,13 @@ impl Graph {
         for (slot, value) in slots.inputs.iter().zip(inputs) {
             self.check_edge(value, slot)?;
         }
-        let (name, output_count) = (c_string("A node's name", name)?, slots.outputs.len());
+        let name = c_string("A node's name", name)?;
+        let value =
+            |(output, slot): (usize, &Slot)| if slot.is_absent() { Value::ABSENT } else { self.next_value(output) };
+        let outputs = slots.outputs.iter().enumerate().map(value).collect();
         let inputs = inputs.iter().map(|value| value.origin).collect();
         self.nodes.push(Node::Operator { handle, name, slots, inputs });
-        Ok((0..output_count).map(|output| self.last_node_output(output)).collect())
+        Ok(outputs)
     }
 
     /// Compiles the nodes that these outputs depend on, for a device that [`Operator::compile`] takes.
@@ -162,8 +167,9 @@ impl Graph {
         Ok(Operator { handle, slots })
     }
 
-    fn last_node_output(&self, output: usize) -> Value {
-        Value { graph: self.id, origin: Origin::Node { node: self.nodes.len() - 1, output } }
+    /// An output of the node that is about to be added.
+    fn next_value(&self, output: usize) -> Value {
+        Value { graph: self.id, origin: Origin::Node { node: self.nodes.len(), output } }
     }
 
     /// The node that makes a value, if any, with the index of its output. It refuses a value of another graph.
@@ -181,7 +187,7 @@ impl Graph {
 
     /// Checks the value that a node's input is given. The library checks its size when the graph is compiled.
     fn check_edge(&self, value: &Value, slot: &Slot) -> Result<()> {
-        if (*value == Value::ABSENT) != slot.data_types.is_empty() {
+        if (*value == Value::ABSENT) != slot.is_absent() {
             let problem = match value.origin {
                 Origin::Absent => "is Value::ABSENT; expected a value, since the description has that tensor",
                 _ => "has a value; expected Value::ABSENT, since the description lacks that tensor",

@@ -79,6 +79,10 @@ pub(crate) struct Slots {
 }
 
 impl Slot {
+    pub fn is_absent(&self) -> bool {
+        self.data_types.is_empty()
+    }
+
     pub fn check(&self, data_type: DML_TENSOR_DATA_TYPE) -> Result<()> {
         match self.data_types.iter().find(|&&expected| data_type != expected && data_type != BYTES) {
             None => Ok(()),

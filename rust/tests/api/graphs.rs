@@ -89,6 +89,32 @@ fn a_node_may_lack_a_tensor() {
 }
 
 #[test]
+fn an_absent_output_is_an_absent_value() {
+    let (row, one) = (floats(&[1, 1, 1, 4]), floats(&[1, 1, 1, 1]));
+    let (window, padding) = ([1, 4], [0, 0]);
+    let pool = DML_MAX_POOLING1_OPERATOR_DESC {
+        InputTensor: &*row,
+        OutputTensor: &*one,
+        DimensionCount: 2,
+        Strides: window.as_ptr(),
+        WindowSize: window.as_ptr(),
+        StartPadding: padding.as_ptr(),
+        EndPadding: padding.as_ptr(),
+        ..Default::default()
+    };
+    let mut graph = Graph::new();
+    let x = graph.input();
+    let [largest, indices] = unsafe { graph.node("pool", &pool, &[x]) }.unwrap().try_into().unwrap();
+    assert_eq!(indices, Value::ABSENT);
+    let beginning = "ACTIVATION_LEAKY_RELU \"leaky\": InputTensor is Value::ABSENT;";
+    assert_refused(unsafe { graph.node("leaky", &leaky_relu_desc(&one), &[indices]) }, beginning);
+
+    let mut y = [0_f32];
+    graph.compile("reference", &[largest]).unwrap().dispatch(&[&X], &mut [&mut y]).unwrap();
+    assert_eq!(y, [X.into_iter().fold(f32::MIN, f32::max)]);
+}
+
+#[test]
 fn mistakes_are_refused_and_leave_the_graph_usable() {
     let tensor = floats(&[4]);
     let desc = leaky_relu_desc(&tensor);
