@@ -6,7 +6,8 @@ import pytest
 
 import anydml as dml
 from anydml.backends.cpu.codegen import memory
-from anydml.backends.cpu.loops import copying, gathered_rows
+from anydml.backends.cpu.loops import body, copying, elementwise, gathered_rows
+from anydml.backends.cpu.target import Target
 from tests.support.accuracy import assert_same_bits
 from tests.support.processors import PROCESSORS, use_processor
 
@@ -77,6 +78,66 @@ def test_a_second_pass_over_data_beyond_the_cache(dtype, is_mixed, monkeypatch, 
     check_gradient(
         dml.ops.BatchNormalizationTrainingGrad, x if is_mixed else channels_last(x), channels_last(dy), devices
     )
+
+
+@pytest.fixture
+def beyond_the_cache(monkeypatch):
+    """Small tensors get the kernels of large ones, as Intel's processors run them."""
+    monkeypatch.setattr(memory, "STREAMING_BYTES", 0)
+    monkeypatch.setattr(body, "PREFETCHING_BYTES", 0)
+    monkeypatch.setattr(Target, "is_intel", True)
+
+
+def run_at_offset(op, inputs, outputs, offset):
+    """Each output starts this many bytes into a cache line, and nothing around it may change."""
+    memories = {name: np.full(like.nbytes + 256, 0xA5, np.uint8) for name, like in outputs.items()}
+    starts = {name: 64 + offset + -memory.ctypes.data % 64 for name, memory in memories.items()}
+    results = {name: np.ndarray(like.shape, like.dtype, memories[name], starts[name]) for name, like in outputs.items()}
+    op.bind(inputs | results)()
+    for name, start in starts.items():
+        assert (np.delete(memories[name], np.s_[start : start + outputs[name].nbytes]) == 0xA5).all()
+    return list(results.values())
+
+
+@pytest.mark.usefixtures("beyond_the_cache")
+@pytest.mark.parametrize(("processor", "dtype"), [("", "f4"), ("", "f2"), ("haswell", "f2"), ("x86-64", "f4")])
+def test_sums_of_streamed_columns_have_the_same_bits_at_any_alignment(processor, dtype, monkeypatch, rng):
+    device = use_processor(processor, monkeypatch)
+    kind = dml.ops.BatchNormalizationGrad
+    for rows, columns in (71, 288), (38, 1056), (39, 1001), (3, 288):
+        x, dy = rng.normal(size=(2, rows, columns)).astype(dtype)
+        mean, variance, scale = rng.uniform(0.5, 2, (3, 1, columns)).astype(np.float32)
+        inputs = dict(zip(kind.tensor_names()[0], (x, dy, mean, variance, scale), strict=True))
+        outputs = dict(zip(kind.tensor_names()[1], (x, scale, scale), strict=True))
+        op = device.compile(kind(**{name: described(array) for name, array in (inputs | outputs).items()}))
+        assert "ColumnReduction" in op.explain()
+        first, *others = (run_at_offset(op, inputs, outputs, offset) for offset in (0, 4, 16, 48))
+        deviation, exact_dy = np.sqrt(variance.astype(float) + 1e-5), dy.astype(float)
+        sums = [term.sum(0, keepdims=True) for term in (exact_dy * (x.astype(float) - mean) / deviation, exact_dy)]
+        for actual, expected in zip(first, [exact_dy * scale / deviation, *sums], strict=True):
+            tolerance = 4 * float(np.finfo(actual.dtype).eps) * abs(expected).max()
+            np.testing.assert_allclose(actual.astype(float), expected, rtol=0, atol=tolerance)
+        for results in others:
+            for actual, expected in zip(results, first, strict=True):
+                assert_same_bits(actual, expected)
+
+
+@pytest.mark.usefixtures("beyond_the_cache")
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.uint8])
+@pytest.mark.parametrize(
+    ("sizes", "shared_sizes"),
+    [((70_001,), (70_001,)), ((67, 320), (1, 320)), ((17, 3, 4160), (1, 3, 1)), ((19, 40_000), (1, 40_000))],
+)
+def test_interleaved_streams_reach_each_element(sizes, shared_sizes, dtype, monkeypatch, rng):
+    """The last case goes down strips of columns."""
+    monkeypatch.setattr(elementwise, "MAX_SHARED_ROW_BYTES", 10_000)
+    a, b = (rng.integers(0, 100, own).astype(dtype) for own in (sizes, shared_sizes))
+    tensors = {"ATensor": a, "BTensor": np.broadcast_to(b, sizes), "OutputTensor": a}
+    desc = dml.ops.ElementWiseAdd(**{name: described(array) for name, array in tensors.items()})
+    for threads, offset in (1, 0), (3, 0), (3, 16):
+        op = dml.Device("cpu", threads=threads).compile(desc)
+        (actual,) = run_at_offset(op, {"ATensor": a, "BTensor": b.ravel()}, {"OutputTensor": a}, offset)
+        np.testing.assert_array_equal(actual, a + b)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What the loop kernels share: the formulas with their loads and stores, and the grids that they are walked over."""
 
+import copy
 import functools
 import math
 import operator
@@ -192,6 +193,9 @@ class ColumnBuffer:
     start: Value
     type: Type
 
+    def of(self, lanes: int) -> "ColumnBuffer":
+        return ColumnBuffer(self.start, Type(self.type.element, lanes))
+
     def load(self, column: Value | int) -> Value:
         return self.start.function.load(self.type, self.start + column * (self.type.bits // 8))
 
@@ -217,6 +221,18 @@ class Emitter:
             for view in body.stores
             if body.accesses[view].streaming and loads
         }
+
+    def for_edges(self) -> "Emitter":
+        """An emitter for the parts of lines that lie beside streamed ones. Its stores are plain.
+
+        Where masks are slow, it stores 16 bytes at a time, so that the edges of an ordinary allocation need none.
+        """
+        edge = copy.copy(self)
+        edge.body = replace(self.body, accesses=tuple(replace(each, streaming=False) for each in self.body.accesses))
+        if self.f.target.vector_bytes < 64:
+            narrowest = min(access.dtype.itemsize for access in self.body.accesses if access.streaming)
+            edge.lanes = min(self.lanes, max(16 // narrowest, 4))
+        return edge
 
     def address(self, view: int, row: Sequence[Value], column: Value | int) -> Value:
         return self.body.accesses[view].advance(row[view], column, self._lane_strides[view])
@@ -326,16 +342,18 @@ def grid_arguments(
     return {f"{name}_sizes": sizes or [1], f"{name}_strides": strides or [0] * len(rows)}
 
 
-def prefetch_leads(loop: Loop, next_axis: int | None, width: int) -> dict[str, list[int]]:
+def prefetch_leads(loop: Loop, next_axis: int | None, width: int, streams: int = 1) -> dict[str, list[int]]:
     """Each load's prefetch distance, where a row of `width` elements is followed by the next along an axis.
 
-    Long rows get none, since the hardware prefetcher follows them better.
+    Streams that are read side by side share the distance. Long rows get none, since the hardware prefetcher follows
+    them better.
     """
     row_bytes = width * max(view.dtype.itemsize for view in loop.reads + loop.writes)
     longest = PREFETCH_BYTES if is_beyond_cache(*loop.reads, *loop.writes) else CACHED_ROW_BYTES
     if next_axis is None or sum(view.nbytes for view in loop.reads) < PREFETCHING_BYTES or row_bytes > longest:
         return {"leads": []}
-    return {"leads": [ceil_div(PREFETCH_BYTES, row_bytes) * byte_strides(view, [next_axis])[0] for view in loop.loads]}
+    rows = ceil_div(PREFETCH_BYTES // streams, row_bytes)
+    return {"leads": [rows * byte_strides(view, [next_axis])[0] for view in loop.loads]}
 
 
 def launch_loop(

@@ -1,9 +1,10 @@
 """The loop kernel for reductions that run across rows, as in NHWC: each lane has a group of its own."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, LaneStep, vector_type, vectors
+from anydml.backends.cpu.codegen.memory import Access, LaneStep, lane_mask, prefetch, vector_type, vectors
 from anydml.backends.cpu.codegen.transposing import Matrix, copy_transposed
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Launch, Task, byte_strides
@@ -24,10 +25,12 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import Expr, compute_type
 from anydml.ir.loop import Loop
 
-# Accumulators have three levels, so that a sum's rounding error does not grow with the size. The first takes a few
-# rows, the second a block of rows, and the final one, in float64, takes the blocks.
-UNROLLED_ROWS = 4  # rows to the first level, which also share one load of the group's values
+# Accumulators have three levels, so that a sum's rounding error does not grow with the size. The first takes a *set*
+# of rows, the second a block of sets, and the final one, in float64, takes the blocks. Where the rows follow each other
+# in memory, a set has a row from each quarter of them, since four streams are read more quickly than one.
+SET_ROWS = 4  # which also share one load of the group's values
 BLOCK_ROWS = 32
+EDGE_LEAD_ROWS = 2  # how far ahead the line that two streamed rows share is prefetched
 TRANSPOSED_COLUMNS = 128
 _TILE_PITCH = 8 * TRANSPOSED_COLUMNS + CACHE_LINE
 _TILE_BYTES = BLOCK_ROWS * _TILE_PITCH
@@ -72,10 +75,8 @@ class ColumnReduction(LoopKernel):
                     computed = emit.compute(work.group_values, results, block, column, width - column)
                     for buffer, value in zip(values.values(), computed, strict=True):
                         buffer.store(column, value)
-                    for level in first_level, second_level, new_final_level:
-                        for node, buffer in level.items():
-                            is_wide = level is new_final_level
-                            buffer.store(column, accumulators.start(f, node, emit.lanes, is_wide=is_wide))
+                    for node, buffer in new_final_level.items():
+                        buffer.store(column, accumulators.start(f, node, emit.lanes, is_wide=True))
                 final_level |= new_final_level
                 pass_emitter = _PassEmitter(
                     emit=emit,
@@ -131,14 +132,17 @@ class _PassEmitter:
                         count,
                         f.target.lanes(self.transposed[view][0].dtype),
                     )
-                for number in f.range(0, count, UNROLLED_ROWS):
-                    self._emit_row_group(seen, pitches, number, (number + UNROLLED_ROWS).minimum(count))
+                self._clear(self.second_level)
+                if self.transposed:
+                    self._emit_row_sets(seen, pitches, f.constant(0), count)
+                else:
+                    self._emit_row_sets(starts, strides, first, first + count)
                 for view in sorted(self.transposed.keys() & self.work.stores):
                     block_of_view, tile = self._block_and_tile(view, firsts)
                     copy_transposed(
                         tile, block_of_view, count, self.width, f.target.lanes(self.transposed[view][0].dtype)
                     )
-                self._flush(self.second_level, self.final_level)
+                self._join(self.second_level, self.final_level)
 
     def _block_and_tile(self, view: int, firsts: list[Value]) -> tuple[Matrix, Matrix]:
         """A transposed view's current block, and its tile."""
@@ -147,35 +151,50 @@ class _PassEmitter:
         block = Matrix(access, firsts[view], stride, prefetch_lead=BLOCK_ROWS * access.dtype.itemsize)
         return block, Matrix(self.emit.body.accesses[view], tile, _TILE_PITCH)
 
-    def _emit_row_group(self, starts: list[Value], strides: list[Value], first: Value, end: Value) -> None:
-        """Reduces up to UNROLLED_ROWS rows, unrolled where it can and else one by one.
+    def _emit_row_sets(self, starts: list[Value], strides: list[Value], first: Value, end: Value) -> None:
+        """Reduces a block, unrolling each set where it can. Both ways add in the same order.
 
-        Both ways add in the same order.
+        `first` and `end` count rows. Those that are left over at the end make a smaller set.
         """
         f = self.emit.f
-        is_whole = (end - first).equals(UNROLLED_ROWS)
-        cases = f.either(is_whole & self._fills_lines(starts, strides)) if self._can_unroll_rows() else [False]
-        for is_unrolled in cases:
-            if is_unrolled:
-                self._emit_rows(starts, strides, first, UNROLLED_ROWS, self.second_level)
-                continue
-            for number in f.range(first, end):
-                self._emit_rows(starts, strides, number, 1, self.first_level)
-            self._flush(self.first_level, self.second_level)
+        set_step, member_step = self.emit.task.integers("set_steps")
+        head, fills_lines = self._line_start(starts, strides)
 
-    def _flush(self, sources: dict[Expr, ColumnBuffer], targets: dict[Expr, ColumnBuffer]) -> None:
-        """Joins the accumulators of one level into the next level, and clears them."""
-        if not sources:
-            return
-        for column in self.emit.f.range(0, self.width, self.emit.lanes):
+        def row(number: Value) -> list[Value]:
+            return [start + number * stride for start, stride in zip(starts, strides, strict=True)]
+
+        for position in f.range(first, end, SET_ROWS):
+            size = (end - position).minimum(SET_ROWS)
+            is_whole = size.equals(SET_ROWS)
+            number, step = is_whole.select(position // SET_ROWS * set_step, position), is_whole.select(member_step, 1)
+            for is_unrolled in f.either(is_whole & fills_lines) if self._can_unroll_rows() else [False]:
+                if is_unrolled:
+                    members = [row(number + step * member) for member in range(SET_ROWS)]
+                    if head is None:
+                        self._emit_rows(members, self.second_level)
+                    else:
+                        self._emit_streamed_rows(members, strides, head)
+                    continue
+                self._clear(self.first_level)
+                for member in f.range(0, size):
+                    self._emit_rows([row(number + step * member)], self.first_level)
+                self._join(self.first_level, self.second_level)
+
+    def _clear(self, level: dict[Expr, ColumnBuffer]) -> None:
+        for column in self.emit.f.range(0, self.width, self.emit.lanes) if level else []:
+            for node, buffer in level.items():
+                buffer.store(column, accumulators.start(self.emit.f, node, self.emit.lanes))
+
+    def _join(self, sources: dict[Expr, ColumnBuffer], targets: dict[Expr, ColumnBuffer]) -> None:
+        """Joins the accumulators of one level into the next level."""
+        for column in self.emit.f.range(0, self.width, self.emit.lanes) if sources else []:
             for node, source in sources.items():
                 target = targets[node]
                 target.store(column, accumulators.join(node, target.load(column), source.load(column)))
-                source.store(column, accumulators.start(self.emit.f, node, self.emit.lanes))
 
     def _can_unroll_rows(self) -> bool:
         def suits(access: Access) -> bool:
-            fills_a_line = self.emit.lanes * access.dtype.itemsize >= CACHE_LINE
+            fills_a_line = self._vectors_at_once() * self.emit.lanes * access.dtype.itemsize >= CACHE_LINE
             return not access.is_slow and (fills_a_line or not access.streaming)
 
         return all(map(suits, self.emit.body.accesses))
@@ -184,31 +203,59 @@ class _PassEmitter:
         """As many vectors as fill a cache line, so that each line is prefetched once."""
         return 1 if self.emit.body.vectors > 1 else CACHE_LINE // self.emit.f.target.vector_bytes
 
-    def _fills_lines(self, starts: list[Value], strides: list[Value]) -> Value:
-        """Whether each streaming store is of one whole line. With several lines half filled, they run at half speed."""
-        offsets = self.emit.f.constant(0)
-        for access, start, stride in zip(self.emit.body.accesses, starts, strides, strict=True):
-            offsets |= start.convert("ptrtoint", "i64") | stride if access.streaming else 0
-        return (offsets % CACHE_LINE).equals(0)
+    def _line_start(self, starts: list[Value], strides: list[Value]) -> tuple[Value | None, Value]:
+        """The first column that starts a line of a streamed output, and whether it does so in all their rows.
 
-    def _emit_rows(
-        self, starts: list[Value], strides: list[Value], first: Value, count: int, level: dict[Expr, ColumnBuffer]
+        With several lines half filled, streaming stores run at half speed.
+        """
+        head, offsets = None, self.emit.f.constant(0)
+        for view in self.work.stores:
+            if (access := self.emit.body.accesses[view]).streaming:
+                address, size = starts[view].convert("ptrtoint", "i64"), access.dtype.itemsize
+                head = (-address % CACHE_LINE // size).minimum(self.width) if head is None else head
+                offsets |= address + head * size | strides[view]
+        return head, (offsets % CACHE_LINE).equals(0)
+
+    def _emit_rows(self, rows: list[list[Value]], level: dict[Expr, ColumnBuffer]) -> None:
+        for columns, left in vectors(self.emit.f, self.width, self.emit.lanes, self._vectors_at_once()):
+            self._emit_vectors(self.emit, rows, level, columns, left)
+
+    def _emit_streamed_rows(self, rows: list[list[Value]], strides: list[Value], head: Value) -> None:
+        """Streams the whole lines from the column `head` on. The columns on either side get plain stores."""
+        f, lanes = self.emit.f, self.emit.lanes
+        step = self._vectors_at_once() * lanes
+        tail = self.width - (self.width - head) % step
+        for first in f.range(head, tail, step):
+            self._emit_vectors(self.emit, rows, self.second_level, [first + n for n in range(0, step, lanes)], None)
+        edge = self.emit.for_edges()
+        with f.when((head > 0) | (tail < self.width)):
+            for row, view in itertools.product(rows, self.work.stores):
+                prefetch(row[view] + EDGE_LEAD_ROWS * strides[view], level=1, to_write=True)
+            for side in f.range(0, 2):
+                end = side.equals(0).select(head, self.width)
+                for column in f.range(side * tail, end, edge.lanes):
+                    self._emit_vectors(edge, rows, self.second_level, [column], end - column)
+
+    def _emit_vectors(
+        self,
+        emit: Emitter,
+        rows: list[list[Value]],
+        level: dict[Expr, ColumnBuffer],
+        columns: list[Value],
+        left: Value | None,
     ) -> None:
-        emit = self.emit
-        rows = [
-            [start + (first + n) * stride for start, stride in zip(starts, strides, strict=True)] for n in range(count)
-        ]
-        for columns, left in vectors(emit.f, self.width, emit.lanes, self._vectors_at_once()):
-            known = [{node: buffer.load(column) for node, buffer in self.values.items()} for column in columns]
-            partials: list[list[Value]] = [[] for _ in columns]
-            for row in rows:
-                emit.prefetch(self.work, row, columns[0], len(columns))
-                for column, own, so_far in zip(columns, known, partials, strict=True):
-                    terms = emit.run(self.work, own, row, column, left)
-                    so_far[:] = map(accumulators.join, level, so_far, terms) if so_far else terms
-            for column, so_far in zip(columns, partials, strict=True):
-                for (node, buffer), partial in zip(level.items(), so_far, strict=True):
-                    buffer.store(column, accumulators.join(node, buffer.load(column), partial))
+        known = [{node: kept.of(emit.lanes).load(at) for node, kept in self.values.items()} for at in columns]
+        partials: list[list[Value]] = [[] for _ in columns]
+        for row in rows:
+            emit.prefetch(self.work, row, columns[0], len(columns))
+            for column, own, so_far in zip(columns, known, partials, strict=True):
+                terms = emit.run(self.work, own, row, column, left)
+                so_far[:] = map(accumulators.join, level, so_far, terms) if so_far else terms
+        for column, so_far in zip(columns, partials, strict=True):
+            for (node, buffer), partial in zip(level.items(), so_far, strict=True):
+                old = buffer.of(emit.lanes).load(column)
+                new = accumulators.join(node, old, partial)
+                buffer.store(column, new if left is None else lane_mask(left, emit.lanes).select(new, old))
 
 
 def launch_column_reduction(loop: Loop, threads: int) -> Launch:
@@ -222,16 +269,18 @@ def launch_column_reduction(loop: Loop, threads: int) -> Launch:
         if not view.is_counter and view not in loop.indirect_views
     }
     seen = [Access(compute_type(a.dtype)) if number in transposed else a for number, a in enumerate(body.accesses)]
-    if transposed or columns > LONG_ROW:  # what follows in memory belongs to another block
+    has_gaps = bool(transposed or columns > LONG_ROW)
+    if has_gaps:  # what follows in memory belongs to another block
         seen = [replace(access, is_beyond_l2=False) for access in seen]
     kernel = ColumnReduction(replace(body, accesses=tuple(seen)), tuple(transposed.items()))
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     max_columns = TRANSPOSED_COLUMNS if transposed else LONG_ROW
     width = round_up(ceil_div(columns, ceil_div(columns, max_columns)), 32)
     arguments = grid_arguments(loop, "outer", kept, width) | grid_arguments(loop, "inner", loop.reduced[:-1], width)
-    arguments |= prefetch_leads(loop, max(loop.reduced, default=None), width)
+    arguments |= prefetch_leads(loop, max(loop.reduced, default=None), width, streams=1 if has_gaps else SET_ROWS)
     arguments["leads"] = [0 if number in transposed else lead for number, lead in enumerate(arguments["leads"])]
-    arguments["rows"] = [loop.sizes[loop.reduced[-1]] if loop.reduced else 1]
+    rows = loop.sizes[loop.reduced[-1]] if loop.reduced else 1
+    arguments |= {"rows": [rows], "set_steps": [SET_ROWS, 1] if has_gaps else [1, rows // SET_ROWS]}
     arguments["row_strides"] = [sum(byte_strides(view, loop.reduced[-1:])) for view in views]
     worker_bytes = kernel.buffer_count * _BUFFER_BYTES + len(transposed) * _TILE_BYTES
     return launch_loop(kernel, loop, width, arguments, threads, worker_bytes)

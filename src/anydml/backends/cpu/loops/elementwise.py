@@ -21,6 +21,7 @@ from anydml.backends.cpu.loops.body import (
     prefetch_leads,
 )
 from anydml.backends.cpu.loops.gathered_rows import bytes_to_prefetch, prefetching_batches
+from anydml.backends.cpu.loops.streams import interleaved_pieces, suits_streams
 from anydml.core.layout import ceil_div
 from anydml.ir.decompositions.loops import transposed_axis
 from anydml.ir.expr import Expr, frontier
@@ -30,6 +31,10 @@ SHORT_ROW = 64
 SEGMENT = 4096  # tasks divide a row into segments of this many elements
 GRAIN = 256  # a loop of one row is divided at multiples of this, which are whole lines and unrolled iterations
 TRANSPOSED_SEGMENT = 64  # so few that the lines of a transposed view are still cached when the next row wants them
+# Where the rows share more parameters than stay in L2, the loop goes down one strip of columns at a time. Both were
+# chosen by batch norms of 7x7 and 14x14 planes, on Zen 5.
+MAX_SHARED_ROW_BYTES = 512 << 10
+STRIP = 16384
 
 
 def emit_row(
@@ -69,30 +74,48 @@ class Elementwise(LoopKernel):
     is_short: bool  # the rows are too short for an unrolled iteration, and would go as masked vectors
     is_reversed: bool  # it starts where the last pass over its inputs ended, since that part is still cached
     gathered_bytes: int  # how much of each gathered row is prefetched
+    is_interleaved: bool  # on Intel's processors, it walks several streams side by side
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
         starts = task.pointers("views")
         share = emit.share(task.integer("threads") if self.is_reversed else None)
+        interleaves = self.is_interleaved and f.target.is_intel  # Zen reaches the memory's limit with one stream
+        if interleaves:
+            emit.leads.clear()
         for span in prefetching_batches(emit, starts, share, self.gathered_bytes) if self.gathered_bytes else [share]:
-            for row, length in emit.walk("outer", starts, span):
+            rows = interleaved_pieces(emit, starts, span) if interleaves else emit.walk("outer", starts, span)
+            for row, length in rows:
                 emit_row(emit, GroupPass(self.body.stores, [], []), {}, row, length, is_short=self.is_short)
         emit.finish()
 
 
 def launch_elementwise(loop: Loop, threads: int, is_reversed: bool = False) -> Launch:
     axes = list(range(len(loop.sizes)))
-    across = transposed_axis(loop)
-    if across is not None:
+    segment = SEGMENT
+    if (across := transposed_axis(loop)) is not None:
         axes.append(axes.pop(across))
-    segment = SEGMENT if across is None else TRANSPOSED_SEGMENT
+        segment = TRANSPOSED_SEGMENT
+    elif _shared_row_bytes(loop) > MAX_SHARED_ROW_BYTES:
+        axes.append(axes.pop(-2))
+        segment = STRIP
     body = Body.of(loop)
-    if len(axes) == 1:  # each task gets one segment, so that the threads' shares are even
+    is_interleaved = suits_streams(loop, body)
+    if len(axes) == 1 and not is_interleaved:  # each task gets one segment, so that the threads' shares are even
         _, grains = split_work(ceil_div(loop.sizes[0], GRAIN), guess_nanoseconds(loop, body), threads)
         segment = grains * GRAIN
     arguments = grid_arguments(loop, "outer", axes, segment)
     arguments |= prefetch_leads(loop, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
-    kernel = Elementwise(body, len(axes) > 1 and loop.sizes[-1] < SHORT_ROW, is_reversed, bytes_to_prefetch(loop, body))
+    is_short = len(axes) > 1 and loop.sizes[-1] < SHORT_ROW
+    kernel = Elementwise(body, is_short, is_reversed, bytes_to_prefetch(loop, body), is_interleaved)
     if is_reversed:
         arguments["threads"] = [threads]
     return launch_loop(kernel, loop, segment, arguments, threads)
+
+
+def _shared_row_bytes(loop: Loop) -> int:
+    """How much of what one row loads, the next row loads again."""
+    if len(loop.sizes) < 2 or loop.indirect_views:
+        return 0
+    shared = (view for view in loop.loads if view.strides[-2] == 0 and view.strides[-1] != 0 and not view.is_counter)
+    return loop.sizes[-1] * sum(view.dtype.itemsize for view in shared)

@@ -102,7 +102,7 @@ def _stage_count(loop: Loop) -> int:
     return max(stages(loop.values).values())
 
 
-def _is_parameter(view: View) -> bool:
+def is_parameter(view: View) -> bool:
     return view.distinct * REUSE <= view.count
 
 
@@ -116,9 +116,9 @@ def _join_short_rows(loop: Loop) -> list[Loop]:
     inner = len(loop.sizes) - 1
     if outer < 0 or loop.sizes[inner] >= SHORT_ROW:
         return []
-    if not all(view.can_merge(outer) or _is_parameter(view) for view in loop.reads + loop.writes):
+    if not all(view.can_merge(outer) or is_parameter(view) for view in loop.reads + loop.writes):
         return []
-    parameters = [view for view in loop.reads + loop.writes if _is_parameter(view)]
+    parameters = [view for view in loop.reads + loop.writes if is_parameter(view)]
     if not any(view.strides[outer] for view in parameters):
         line = CACHE_LINE // min(view.dtype.itemsize for view in loop.reads + loop.writes)
         whole_lines = line // gcd(line, loop.sizes[inner])
@@ -143,7 +143,7 @@ def _hoist_row_invariants(loop: Loop) -> list[Loop]:
 
 
 def _parameter_values(loop: Loop) -> list[Expr]:
-    from_data = varying(loop.values, [not _is_parameter(view) for view in loop.loads])
+    from_data = varying(loop.values, [not is_parameter(view) for view in loop.loads])
     stage = stages(loop.values)
     return frontier(loop.values, lambda node: node not in from_data and stage[node] == 0)
 
@@ -153,7 +153,7 @@ def _hoist_parameters(loop: Loop, along: Collection[int]) -> list[Loop]:
 
     Returns that loop, and then the given loop, which now loads those values.
     """
-    parameters = list(filter(_is_parameter, loop.loads))
+    parameters = list(filter(is_parameter, loop.loads))
     moves = [axis in along or any(view.strides[axis] for view in parameters) for axis in range(len(loop.sizes))]
     sizes = tuple(size if is_moving else 1 for size, is_moving in zip(loop.sizes, moves, strict=True))
     if math.prod(sizes) * REUSE > math.prod(loop.sizes):
