@@ -207,11 +207,15 @@ def _constant(label: str, body: Any) -> Constant:
 
 
 def _name_of(body: Any) -> str:
-    """Reads a Name one page at a time, since the page after its end may not be mapped."""
+    """Reads a Name one page at a time, and no byte past its end, which may be unmapped or watched by a sanitizer."""
     address = ctypes.c_void_p.from_buffer(body, type(body).Name.offset).value
     text = b""
-    while address and b"\0" not in text and len(text) < MAX_NAME_BYTES:
+    while address and len(text) < MAX_NAME_BYTES:
         size = min(mmap.PAGESIZE - address % mmap.PAGESIZE, MAX_NAME_BYTES - len(text))
-        text += copy_from(ctypes.c_char * size, address, "Name").raw
+        copy_from(ctypes.c_char, address, "Name")  # This refuses a page that cannot be read.
+        part = (ctypes.c_char * size).from_address(address).value
+        text += part
+        if len(part) < size:
+            break
         address += size
-    return text.partition(b"\0")[0].decode(errors="replace")
+    return text.decode(errors="replace")
