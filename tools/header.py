@@ -8,6 +8,8 @@ from pathlib import Path
 from anydml.abi import enums, structs
 from anydml.capi.callbacks import Options, Result
 from anydml.core.enums import c_name
+from anydml.core.tensor import bit_width
+from anydml.schema.fields import Kind
 from anydml.schema.operator import OPERATORS
 
 NUMBERS = {
@@ -29,9 +31,11 @@ FIELD_TYPES = {
     ("DML_CONSTANT_DATA_GRAPH_NODE_DESC", "DataSize"): "size_t",
 } | {
     (structs.OPERATOR_STRUCTS[kind.type_value].__name__, field.name): c_name(field.enum)
+    if field.enum
+    else "ANYDML_BOOL"
     for kind in OPERATORS.values()
     for field in kind.fields()
-    if field.enum
+    if field.enum or field.kind is Kind.BOOL
 }
 RESULT_NOTES = {
     Result.E_FAIL: "anything else, as when Python cannot start",
@@ -82,11 +86,13 @@ def header_source():
     definitions += [f"typedef {struct.__name__} {alias};" for alias, struct in structs.ALIASES.items()]
     operators = [struct for struct in structs.STRUCTS.values() if struct not in structs.COMMON_STRUCTS]
     enum_sizes = [f"ANYDML_ASSERT(sizeof({name}) == {ctypes.sizeof(structs.ENUM)});" for name in enums.ENUMS]
+    bits = {int(kind): bit_width(kind) for kind in enums.DATA_TYPES}
     template = Path(__file__).with_name("anydml.h.in").read_text(encoding="utf-8")
     return string.Template(template).safe_substitute(
         definitions="\n\n".join(definitions),
         operator_layouts="\n".join(enum_sizes + list(map(layout_source, operators))),
         common_layouts="\n".join(map(layout_source, structs.COMMON_STRUCTS)),
         results="\n".join(map(result_source, Result)),
+        bits_by_type=", ".join(str(bits.get(value, 0)) for value in range(max(bits) + 1)),
         options_size=ctypes.sizeof(Options),
     )

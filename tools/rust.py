@@ -25,15 +25,10 @@ NUMBERS = {
 C_NUMBERS = {
     **{f"{u}int{bits}_t": f"{u or 'i'}{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)},
     "int": "HRESULT",
+    "ANYDML_BOOL": "BOOL",
     "size_t": "usize",
     "char": "c_char",
     "void": "c_void",
-}
-BOOLS = {
-    (structs.OPERATOR_STRUCTS[kind.type_value].__name__, field.name)
-    for kind in OPERATORS.values()
-    for field in kind.fields()
-    if field.kind is Kind.BOOL
 }
 
 
@@ -58,8 +53,6 @@ def declaration_from_c(declaration):
 
 
 def field_type(struct_name, field, kind):
-    if (struct_name, field) in BOOLS:
-        return "BOOL"
     c_type = FIELD_TYPES.get((struct_name, field))
     return from_c(c_type) if c_type else from_ctypes(kind)
 

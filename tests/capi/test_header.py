@@ -4,7 +4,17 @@ import pytest
 
 from anydml import abi
 from anydml.schema.operator import OPERATORS
-from tests.support.c_programs import E_FAIL, E_INVALIDARG, E_OUTOFMEMORY, INCLUDE, UNSUPPORTED, WARNINGS, build
+from tests.support.c_programs import (
+    E_FAIL,
+    E_INVALIDARG,
+    E_OUTOFMEMORY,
+    INCLUDE,
+    UNSUPPORTED,
+    WARNINGS,
+    asserting,
+    build,
+    run_bare,
+)
 
 HEADER = "#include <anydml.h>\n"
 STRUCTS = ["DML_BUFFER_TENSOR_DESC", "DML_TENSOR_DESC", "DML_OPERATOR_DESC", "DML_SCALE_BIAS", "DML_SIZE_2D"]
@@ -15,10 +25,6 @@ STRUCTS += [name for name in abi.__all__ if "_GRAPH_" in name and name.endswith(
 def check(source, standard="c++11", *flags):
     name, language = ("c++", "c++") if "++" in standard else ("cc", "c")
     build(name, f"-std={standard}", *WARNINGS, *flags, INCLUDE, "-fsyntax-only", "-x", language, "-", source=source)
-
-
-def asserting(facts):
-    return "".join(f'static_assert({fact}, "");\n' for fact in facts)
 
 
 @pytest.mark.parametrize("standard", ["c11", "c2x", "c++11", "c++20"])
@@ -44,6 +50,29 @@ def test_every_field_and_value_is_directmls(catalogue):
 def test_the_results_are_hresults():
     results = {"FAIL": E_FAIL, "INVALIDARG": E_INVALIDARG, "OUTOFMEMORY": E_OUTOFMEMORY, "UNSUPPORTED": UNSUPPORTED}
     check(HEADER + asserting(f"ANYDML_E_{name} == {value - 2**32}" for name, value in results.items()))
+
+
+@pytest.mark.parametrize(("name", "language"), [("cc", "c"), ("c++", "c++")])
+def test_the_size_of_a_buffer_tensor(name, language, tmp_path):
+    """The size reaches the last element, and is rounded up to a multiple of 4. It is 0 where there is none."""
+    sizes = {
+        ("FLOAT32", (2, 3, 4), None): 96,
+        ("FLOAT16", (3, 1, 1), None): 8,
+        ("INT64", (2, 3, 4), (0, 10, 2)): 8 * (20 + 6 + 1),
+        ("UINT4", (1, 3, 3), None): 8,
+        ("UINT8", (2**16, 2**16, 3), None): 3 * 2**32,
+        ("FLOAT32", (2, 0, 4), None): 0,
+        ("FLOAT64", (2**31, 2**31, 2**31), None): 0,
+        ("UNKNOWN", (1, 1, 1), None): 0,
+    }
+    body = ""
+    for kind, shape, strides in sizes:
+        arrays = f"UINT shape[] = {{{str(shape)[1:-1]}}}, strides[] = {{{str(strides or (0, 0))[1:-1]}}};"
+        size = f"DMLCalcBufferTensorSize(DML_TENSOR_DATA_TYPE_{kind}, 3, shape, {int(bool(strides))} ? strides : 0)"
+        body += f'{{ {arrays} printf("%" PRIu64 " ", {size}); }}'
+    source = f"{HEADER}#include <inttypes.h>\n#include <stdio.h>\nint main(void) {{ {body} }}"
+    build(name, *WARNINGS, INCLUDE, "-x", language, "-", "-o", tmp_path / "app", source=source)
+    assert list(map(int, run_bare(tmp_path / "app").stdout.split())) == list(sizes.values())
 
 
 def test_flags_combine_in_cpp_also_within_extern_c():
@@ -72,6 +101,7 @@ def test_microsofts_definitions_serve_where_they_came_first():
         #define DIRECTML_H
         typedef unsigned UINT, BOOL;
         static const UINT DML_TENSOR_DIMENSION_COUNT_MAX = 5;
+        enum DML_TENSOR_DATA_TYPE { DML_TENSOR_DATA_TYPE_UNKNOWN };
         enum DML_EXECUTION_FLAGS { DML_EXECUTION_FLAG_NONE };
         enum DML_OPERATOR_TYPE { DML_OPERATOR_INVALID, DML_OPERATOR_ELEMENT_WISE_IDENTITY };
         struct DML_BUFFER_TENSOR_DESC {

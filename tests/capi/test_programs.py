@@ -3,12 +3,10 @@
 import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 from anydml.capi import building
-from tests.support.c_programs import INCLUDE, WARNINGS, build, compiler, run_bare
+from tests.support.c_programs import INCLUDE, WARNINGS, build, compiler, in_a_shell, run_bare
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/core_operators.c"
@@ -17,12 +15,6 @@ CORE = ["ACTIVATION_LEAKY_RELU", "BATCH_NORMALIZATION_GRAD", "RESAMPLE_GRAD", "G
 
 def assert_all_four_are_right(result):
     assert re.findall(r"^([A-Z_]+) is right$", result.stdout, re.MULTILINE) == CORE and not result.stderr
-
-
-def in_a_shell(line, folder, **variables):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"} | variables
-    result = subprocess.run(["sh", "-c", line], cwd=folder, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0 and not result.stderr, result.stderr[-3000:]
 
 
 def test_the_example(tmp_path):

@@ -4,6 +4,8 @@ import ctypes
 import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,11 +18,25 @@ INCLUDE = f"-I{building.INCLUDE}"
 OK, E_FAIL, E_INVALIDARG, E_OUTOFMEMORY, UNSUPPORTED = 0, 0x80004005, 0x80070057, 0x8007000E, 0x887A0004
 
 
+def lacking(reason):
+    (pytest.fail if os.environ.get("ANYDML_REQUIRE_COMPILERS") else pytest.skip)(reason)
+
+
 def compiler(name):
     if not shutil.which(name):
-        report = pytest.fail if os.environ.get("ANYDML_REQUIRE_COMPILERS") else pytest.skip
-        report(f"the compiler {name} is not installed")
+        lacking(f"the compiler {name} is not installed")
     return name
+
+
+def asserting(facts):
+    return "".join(f'static_assert({fact}, "");\n' for fact in facts)
+
+
+def in_a_shell(line, folder, **variables):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"} | variables
+    result = subprocess.run(["sh", "-c", line], cwd=folder, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0 and not result.stderr, result.stderr[-3000:]
+    return result.stdout
 
 
 def build(name, *arguments, source=None):

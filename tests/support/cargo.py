@@ -8,9 +8,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-import pytest
-
-from tests.support.c_programs import compiler
+from tests.support.c_programs import compiler, lacking
 from tests.support.paths import ROOT
 
 CRATE = ROOT / "rust"
@@ -22,7 +20,7 @@ SETTINGS |= {"CARGO_INCREMENTAL": "0", "CARGO_PROFILE_DEV_DEBUG": "false"}  # Bu
 def require(tool="build"):
     """Skips the test unless Cargo is recent enough and has this subcommand, which rustup may have left out."""
     if reason := _reason_to_skip(compiler("cargo"), tool):
-        (pytest.fail if os.environ.get("ANYDML_REQUIRE_COMPILERS") else pytest.skip)(reason)
+        lacking(reason)
 
 
 @functools.cache

@@ -34,6 +34,13 @@ typedef float FLOAT;
 #endif
 #endif
 
+/* BOOL is unsigned in DirectX-Headers, and C++ would refuse to narrow one to a signed field. */
+#ifdef DEFINE_ENUM_FLAG_OPERATORS
+#define ANYDML_BOOL BOOL
+#else
+#define ANYDML_BOOL int32_t
+#endif
+
 #ifdef __cplusplus
 #define ANYDML_FLAG_OPERATOR(type, op) \
     extern "C++" constexpr type operator op(type a, type b) { return type(int(a) op int(b)); } \
@@ -53,7 +60,7 @@ typedef float FLOAT;
 #define DML_TEMPORARY_BUFFER_ALIGNMENT 256u
 #define DML_PERSISTENT_BUFFER_ALIGNMENT 256u
 
-/* Not a COM object here: it comes from anydml_create_operator, and has no methods. */
+/* One from anydml_create_operator is not a COM object, and has no methods. */
 typedef struct IDMLOperator IDMLOperator;
 
 typedef ANYDML_ENUM(DML_TENSOR_DATA_TYPE) {
@@ -780,7 +787,7 @@ typedef struct DML_AVERAGE_POOLING_OPERATOR_DESC {
     const uint32_t *WindowSize;
     const uint32_t *StartPadding;
     const uint32_t *EndPadding;
-    int32_t IncludePadding;
+    ANYDML_BOOL IncludePadding;
 } DML_AVERAGE_POOLING_OPERATOR_DESC;
 
 typedef struct DML_LP_POOLING_OPERATOR_DESC {
@@ -907,7 +914,7 @@ typedef struct DML_BATCH_NORMALIZATION_OPERATOR_DESC {
     const DML_TENSOR_DESC *ScaleTensor;
     const DML_TENSOR_DESC *BiasTensor;
     const DML_TENSOR_DESC *OutputTensor;
-    int32_t Spatial;
+    ANYDML_BOOL Spatial;
     float Epsilon;
     const DML_OPERATOR_DESC *FusedActivation;
 } DML_BATCH_NORMALIZATION_OPERATOR_DESC;
@@ -917,8 +924,8 @@ typedef struct DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC {
     const DML_TENSOR_DESC *ScaleTensor;
     const DML_TENSOR_DESC *BiasTensor;
     const DML_TENSOR_DESC *OutputTensor;
-    int32_t CrossChannel;
-    int32_t NormalizeVariance;
+    ANYDML_BOOL CrossChannel;
+    ANYDML_BOOL NormalizeVariance;
     float Epsilon;
     const DML_OPERATOR_DESC *FusedActivation;
 } DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC;
@@ -926,7 +933,7 @@ typedef struct DML_MEAN_VARIANCE_NORMALIZATION_OPERATOR_DESC {
 typedef struct DML_LOCAL_RESPONSE_NORMALIZATION_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *OutputTensor;
-    int32_t CrossChannel;
+    ANYDML_BOOL CrossChannel;
     uint32_t LocalSize;
     float Alpha;
     float Beta;
@@ -971,8 +978,8 @@ typedef struct DML_LSTM_OPERATOR_DESC {
     const DML_OPERATOR_DESC *ActivationDescs;
     DML_RECURRENT_NETWORK_DIRECTION Direction;
     float ClipThreshold;
-    int32_t UseClipThreshold;
-    int32_t CoupleInputForget;
+    ANYDML_BOOL UseClipThreshold;
+    ANYDML_BOOL CoupleInputForget;
 } DML_LSTM_OPERATOR_DESC;
 
 typedef struct DML_GRU_OPERATOR_DESC {
@@ -987,7 +994,7 @@ typedef struct DML_GRU_OPERATOR_DESC {
     uint32_t ActivationDescCount;
     const DML_OPERATOR_DESC *ActivationDescs;
     DML_RECURRENT_NETWORK_DIRECTION Direction;
-    int32_t LinearBeforeReset;
+    ANYDML_BOOL LinearBeforeReset;
 } DML_GRU_OPERATOR_DESC;
 
 typedef struct DML_ELEMENT_WISE_SIGN_OPERATOR_DESC {
@@ -1163,7 +1170,7 @@ typedef struct DML_CUMULATIVE_SUMMATION_OPERATOR_DESC {
     const DML_TENSOR_DESC *OutputTensor;
     uint32_t Axis;
     DML_AXIS_DIRECTION AxisDirection;
-    int32_t HasExclusiveSum;
+    ANYDML_BOOL HasExclusiveSum;
 } DML_CUMULATIVE_SUMMATION_OPERATOR_DESC;
 
 typedef struct DML_REVERSE_SUBSEQUENCES_OPERATOR_DESC {
@@ -1248,7 +1255,7 @@ typedef struct DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC {
     const DML_TENSOR_DESC *OutputTensor;
     uint32_t AxisCount;
     const uint32_t *Axes;
-    int32_t NormalizeVariance;
+    ANYDML_BOOL NormalizeVariance;
     float Epsilon;
     const DML_OPERATOR_DESC *FusedActivation;
 } DML_MEAN_VARIANCE_NORMALIZATION1_OPERATOR_DESC;
@@ -1376,7 +1383,7 @@ typedef struct DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC {
     const uint32_t *WindowSize;
     const uint32_t *StartPadding;
     const uint32_t *EndPadding;
-    int32_t IncludePadding;
+    ANYDML_BOOL IncludePadding;
 } DML_AVERAGE_POOLING_GRAD_OPERATOR_DESC;
 
 typedef struct DML_MAX_POOLING_GRAD_OPERATOR_DESC {
@@ -1501,7 +1508,7 @@ typedef struct DML_LOCAL_RESPONSE_NORMALIZATION_GRAD_OPERATOR_DESC {
     const DML_TENSOR_DESC *InputTensor;
     const DML_TENSOR_DESC *InputGradientTensor;
     const DML_TENSOR_DESC *OutputGradientTensor;
-    int32_t CrossChannel;
+    ANYDML_BOOL CrossChannel;
     uint32_t LocalSize;
     float Alpha;
     float Beta;
@@ -1513,7 +1520,7 @@ typedef struct DML_CUMULATIVE_PRODUCT_OPERATOR_DESC {
     const DML_TENSOR_DESC *OutputTensor;
     uint32_t Axis;
     DML_AXIS_DIRECTION AxisDirection;
-    int32_t HasExclusiveProduct;
+    ANYDML_BOOL HasExclusiveProduct;
 } DML_CUMULATIVE_PRODUCT_OPERATOR_DESC;
 
 typedef struct DML_BATCH_NORMALIZATION_GRAD_OPERATOR_DESC {
@@ -1561,7 +1568,7 @@ typedef struct DML_ROI_ALIGN1_OPERATOR_DESC {
     float OutOfBoundsInputValue;
     uint32_t MinimumSamplesPerOutput;
     uint32_t MaximumSamplesPerOutput;
-    int32_t AlignRegionsToCorners;
+    ANYDML_BOOL AlignRegionsToCorners;
 } DML_ROI_ALIGN1_OPERATOR_DESC;
 
 typedef struct DML_ROI_ALIGN_GRAD_OPERATOR_DESC {
@@ -1579,7 +1586,7 @@ typedef struct DML_ROI_ALIGN_GRAD_OPERATOR_DESC {
     float OutputPixelOffset;
     uint32_t MinimumSamplesPerOutput;
     uint32_t MaximumSamplesPerOutput;
-    int32_t AlignRegionsToCorners;
+    ANYDML_BOOL AlignRegionsToCorners;
 } DML_ROI_ALIGN_GRAD_OPERATOR_DESC;
 
 typedef struct DML_BATCH_NORMALIZATION_TRAINING_OPERATOR_DESC {
@@ -1739,7 +1746,7 @@ typedef struct DML_AVERAGE_POOLING1_OPERATOR_DESC {
     const uint32_t *StartPadding;
     const uint32_t *EndPadding;
     const uint32_t *Dilations;
-    int32_t IncludePadding;
+    ANYDML_BOOL IncludePadding;
 } DML_AVERAGE_POOLING1_OPERATOR_DESC;
 
 typedef struct DML_ACTIVATION_SWISH_OPERATOR_DESC {
@@ -1768,7 +1775,7 @@ typedef struct DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC {
     const uint32_t *StartPadding;
     const uint32_t *EndPadding;
     const uint32_t *Dilations;
-    int32_t IncludePadding;
+    ANYDML_BOOL IncludePadding;
 } DML_QUANTIZED_LINEAR_AVERAGE_POOLING_OPERATOR_DESC;
 
 typedef struct DML_MATRIX_MULTIPLY_INTEGER_TO_FLOAT_OPERATOR_DESC {
@@ -1789,8 +1796,8 @@ typedef struct DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC {
     const DML_TENSOR_DESC *OutputTensor;
     uint32_t AxisCount;
     const uint32_t *Axes;
-    int32_t UseMean;
-    int32_t UseVariance;
+    ANYDML_BOOL UseMean;
+    ANYDML_BOOL UseVariance;
     float Epsilon;
     const DML_OPERATOR_DESC *FusedActivation;
 } DML_MEAN_VARIANCE_NORMALIZATION2_OPERATOR_DESC;
@@ -1843,7 +1850,7 @@ typedef struct DML_RESAMPLE3_OPERATOR_DESC {
     const float *Scales;
     const float *InputPixelOffsets;
     const float *OutputPixelOffsets;
-    int32_t Antialiased;
+    ANYDML_BOOL Antialiased;
 } DML_RESAMPLE3_OPERATOR_DESC;
 
 typedef struct DML_FOLD_OPERATOR_DESC {
@@ -2915,6 +2922,7 @@ ANYDML_ASSERT(offsetof(DML_GRAPH_DESC, IntermediateEdges) == 64);
 #undef ANYDML_FLAG_OPERATOR
 #undef ANYDML_FLAGS
 #undef ANYDML_ENUM
+#undef ANYDML_BOOL
 #endif /* DIRECTML_H */
 
 struct IDMLOperator;
@@ -2933,11 +2941,32 @@ ANYDML_ASSERT(offsetof(DML_TENSOR_DESC, Desc) == 8);
 ANYDML_ASSERT(sizeof(DML_OPERATOR_DESC) == 16);
 ANYDML_ASSERT(offsetof(DML_OPERATOR_DESC, Desc) == 8);
 
+/* The least TotalTensorSizeInBytes of a tensor, or 0 if it is empty, absurdly large or of an unknown type. Null
+   strides mean a packed tensor. In C++ this is a template, so it gives way to DirectMLX's function or a program's. */
+#ifdef __cplusplus
+extern "C++" template <class = void>
+#else
+static
+#endif
+inline uint64_t DMLCalcBufferTensorSize(DML_TENSOR_DATA_TYPE type, uint32_t dimension_count, const uint32_t *sizes,
+                                        const uint32_t *strides) {
+    static const uint8_t bits_by_type[] = {0, 32, 16, 32, 16, 8, 32, 16, 8, 64, 64, 64, 4, 4};
+    uint64_t bits = (uint32_t)type < sizeof bits_by_type ? bits_by_type[type] : 0;
+    uint64_t extent = 1; /* in elements */
+    if (!bits) return 0;
+    for (uint32_t axis = 0; axis < dimension_count; axis++) {
+        uint64_t stride = strides ? strides[axis] : extent;
+        if (!sizes[axis] || (stride && sizes[axis] - 1 > ((UINT64_MAX - 31) / bits - extent) / stride)) return 0;
+        extent += (sizes[axis] - 1) * stride;
+    }
+    return (extent * bits + 31) / 32 * 4;
+}
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* Results are HRESULTs, so a failure is negative. A failed call has written no buffer, unless a GPU failed during it. */
+/* Results are HRESULTs, so a failure is negative. A failed call has written no buffer, unless a GPU failed in it. */
 #define ANYDML_OK 0
 #define ANYDML_E_FAIL ((int)0x80004005u) /* anything else, as when Python cannot start */
 #define ANYDML_E_INVALIDARG ((int)0x80070057u) /* a description, a buffer or another argument is refused */
