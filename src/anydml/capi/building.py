@@ -10,7 +10,9 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 
@@ -19,8 +21,9 @@ from anydml.core.exceptions import ValidationError
 HERE = Path(__file__).parent
 INCLUDE = HERE / "include"
 SOURCES = HERE / "library"
-FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden")
+FLAGS = ("-O2", "-fPIC", "-pthread", "-fvisibility=hidden")
 KEEP_LOADED = "-Wl,-z,nodelete"  # The library survives a dlclose, since Python and the worker threads live on.
+OWN_FUNCTIONS = "-Wl,-Bsymbolic-functions"  # Two of these libraries in one process do not call each other.
 
 _PUBLIC_TYPES = """
 typedef struct anydml_operator anydml_operator;
@@ -28,7 +31,17 @@ typedef struct IDMLOperator IDMLOperator;
 typedef struct { void *data; size_t size; } anydml_buffer;
 """
 # The functions of callbacks.py that the library calls. C knows each as python_NAME.
-_CALLBACKS = ("compile", "compile_graph", "create_operator", "destroy_operator", "initialize", "dispatch", "release")
+_CALLBACKS = (
+    "compile",
+    "compile_graph",
+    "create_operator",
+    "compile_created",
+    "destroy_operator",
+    "initialize",
+    "instantiate",
+    "dispatch",
+    "release",
+)
 
 
 def interface_digest() -> str:
@@ -42,7 +55,17 @@ def _declarations() -> str:
     return _PUBLIC_TYPES + (SOURCES / "shared.h").read_text(encoding="utf-8") + callbacks
 
 
-def library() -> Path:
+class Extension(NamedTuple):
+    """C++ that is linked with the C library's code, into a library of its own."""
+
+    name: str
+    compiler: list[str]
+    variant: str  # Each gets a folder of its own.
+    files: list[Path]  # The library is stale once any of these changes.
+    arguments: Callable[[Path], list[str]]  # for the compiler, given a folder for generated files
+
+
+def library(extension: Extension | None = None) -> Path:
     """Returns the library's path, after building it if it is missing or stale.
 
     Programs store this path, so it stays the same through upgrades, and lies outside the cache, which may be deleted.
@@ -51,44 +74,64 @@ def library() -> Path:
         raise ValidationError(
             "The system", actual=sys.platform, expected="Linux", why="The C library is built only there."
         )
-    try:
-        compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
-    except ValueError as error:
-        raise ValidationError("CC", actual=repr(os.environ["CC"]), expected="a command", why=f"{error}.") from None
-    environment_key = _digest(sys.prefix, sysconfig.get_python_version(), str(HERE), *compiler)
-    path = platformdirs.user_data_path("anydml").absolute() / environment_key / "libanydml.so"
+    compiler = compiler_command("CC", "cc")
+    key = [sys.prefix, sysconfig.get_python_version(), str(HERE), *compiler]
     files = sorted([*SOURCES.iterdir(), *INCLUDE.iterdir(), Path(__file__)])
-    stamp = _digest(
-        sys.version, sys.executable, _path_setup_code(), *(file.read_text(encoding="utf-8") for file in files)
-    )
+    if extension:
+        key += [*extension.compiler, extension.variant]
+        files += extension.files
+    path = data_folder() / _digest(*key) / f"lib{extension.name if extension else 'anydml'}.so"
+    stamp = _digest(sys.version, sys.executable, _path_setup_code(), *(file.read_bytes() for file in files))
     if not (path.exists() and stamp.encode() in path.read_bytes()):
-        _build(path, compiler, stamp)
+        _build(path, compiler, stamp, extension)
     return path
 
 
-def _build(path: Path, compiler: list[str], stamp: str) -> None:
+def data_folder() -> Path:
+    return platformdirs.user_data_path("anydml").absolute()
+
+
+def compiler_command(variable: str, default: str) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(variable, "")) or [default]
+    except ValueError as error:
+        actual = repr(os.environ[variable])
+        raise ValidationError(variable, actual=actual, expected="a command", why=f"{error}.") from None
+
+
+def run_compiler(compiler: list[str], *arguments: str | Path, language: str = "C") -> str:
+    """Returns what the compiler printed."""
+    name = f"The {language} compiler"
     if not shutil.which(compiler[0]):
-        why = "Install one, such as Debian's gcc, or name yours in the variable CC."
-        raise ValidationError(
-            "The C compiler", actual=f"{compiler[0]!r}, which is not found", expected="a program", why=why
-        )
+        package, variable = ("gcc", "CC") if language == "C" else ("g++", "CXX")
+        why = f"Install one, such as Debian's {package}, or name yours in the variable {variable}."
+        raise ValidationError(name, actual=f"{compiler[0]!r}, which is not found", expected="a program", why=why)
+    result = subprocess.run([*compiler, *arguments], capture_output=True, text=True, errors="replace")
+    if result.returncode:
+        raise ValidationError(name, verb="ended with status", actual=result.returncode, expected=0, why=result.stderr)
+    return result.stdout
+
+
+def _build(path: Path, compiler: list[str], stamp: str, extension: Extension | None) -> None:
     includes = [f"-I{folder}" for folder in (INCLUDE, SOURCES, _python_headers())]
     python = _shared_python()
-    linking = [KEEP_LOADED, python, "-Xlinker", "-rpath", "-Xlinker", python.parent, "-ldl", "-lm"]
+    linking: list[str | Path] = ["-shared", KEEP_LOADED, OWN_FUNCTIONS, python]
+    linking += ["-Xlinker", "-rpath", "-Xlinker", python.parent]
     # A program records the SONAME, so it finds the library even if it was linked by -lanydml, as Cargo links it.
-    linking += ["-Xlinker", "-soname", "-Xlinker", path]
+    linking += ["-ldl", "-lm", "-Xlinker", "-soname", "-Xlinker", path]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        glue = Path(folder, "glue.c")
-        draft = Path(folder, path.name)
-        _write_glue(glue, stamp)
-        command = [*compiler, *FLAGS, *includes, glue, *sorted(SOURCES.glob("*.c")), "-o", draft, *linking]
-        result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
-        if result.returncode:
-            raise ValidationError(
-                "The C compiler", verb="ended with status", actual=result.returncode, expected=0, why=result.stderr
-            )
-        draft.replace(path)
+    with tempfile.TemporaryDirectory(dir=path.parent) as name:
+        folder = Path(name)
+        _write_glue(folder / "glue.c", "_" + path.stem.removeprefix("lib"), stamp)
+        objects = {folder / f"{file.stem}.o": file for file in (folder / "glue.c", *sorted(SOURCES.glob("*.c")))}
+        for target, source in objects.items():
+            run_compiler(compiler, "-std=gnu11", *FLAGS, *includes, "-c", source, "-o", target)
+        linking = [*objects, "-o", folder / path.name, *linking]
+        if extension:
+            run_compiler(extension.compiler, *FLAGS, *extension.arguments(folder), *linking, language="C++")
+        else:
+            run_compiler(compiler, *FLAGS, *linking)
+        (folder / path.name).replace(path)
 
 
 def _python_headers() -> Path:
@@ -119,13 +162,13 @@ def _path_setup_code() -> str:
     return f"import sys; sys.path[:] = {paths!a}"
 
 
-def _write_glue(file: Path, stamp: str) -> None:
+def _write_glue(file: Path, module: str, stamp: str) -> None:
     import cffi
 
     ffi = cffi.FFI()
     ffi.cdef(_declarations())
     ffi.embedding_init_code(
-        "from _anydml import ffi; from anydml.capi.callbacks import install\n"
+        f"from {module} import ffi; from anydml.capi.callbacks import install\n"
         f"install(ffi, {interface_digest()!r}, {_CALLBACKS})"
     )
     source = f"""
@@ -134,7 +177,7 @@ def _write_glue(file: Path, stamp: str) -> None:
         const char python_executable[] = {_c_string(sys.executable)}, python_setup[] = {_c_string(_path_setup_code())};
         __attribute__((used)) static const char stamp[] = "{stamp}";
     """
-    ffi.set_source("_anydml", source)
+    ffi.set_source(module, source)
     with contextlib.redirect_stdout(io.StringIO()):  # cffi prints its progress, and stdout is for the compiler's flags
         ffi.emit_c_code(str(file))
 
@@ -143,5 +186,5 @@ def _c_string(text: str) -> str:
     return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
 
 
-def _digest(*parts: str) -> str:
+def _digest(*parts: str | bytes) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

@@ -47,19 +47,24 @@ class _MissingDevice(ValidationError):
 
 
 _operators: dict[int, HostedOperator] = {}  # by address
-_created: dict[int, tuple[Operator, Any]] = {}  # each IDMLOperator by its address, with the handle that reserves it
+_created: dict[int, tuple[Operator, Any]] = {}  # each IDMLOperator by its address, with the pointer that reserves it
 
 
 def install(ffi: Any, digest: str, names: Collection[str]) -> None:
     """Defines the callbacks that a library declares, as the library starts, or refuses a stale library."""
     if digest != interface_digest():
-        raise RuntimeError("This library was built for another release of anydml. Run `anydml config --libs` again.")
+        raise RuntimeError(
+            "This library was built for another release of anydml. Run `anydml config --libs` again. "
+            "Add --directml if the program was built with it."
+        )
     functions = {
         "compile": _compile,
         "compile_graph": _compile_graph,
         "create_operator": _create_operator,
+        "compile_created": _compile_created,
         "destroy_operator": _destroy_operator,
         "initialize": _initialize,
+        "instantiate": _instantiate,
         "dispatch": _dispatch,
         "release": _release,
     }
@@ -93,12 +98,19 @@ def _compile_graph(ffi: Any, request: Any) -> None:
     _compile_description(ffi, request, _read_graph)
 
 
+def _compile_created(ffi: Any, request: Any) -> None:
+    _compile_description(ffi, request, _find_created)
+
+
 def _compile_description(ffi: Any, request: Any, read: Callable[[int], Operator | EdgeList]) -> None:
     _require_pointers(device=request.device, desc=request.desc, out=request.out)
     options = _read_options(_address(ffi, request.options))
     desc = read(_address(ffi, request.desc))
     device = _open_device(ffi.string(request.device, MAX_DEVICE_NAME_BYTES).decode(errors="replace"), options)
-    hosted = HostedOperator(ffi, device, desc, options.flags)
+    _hand_over(ffi, request, HostedOperator(ffi, device, desc, options.flags))
+
+
+def _hand_over(ffi: Any, request: Any, hosted: HostedOperator) -> None:
     _operators[_address(ffi, hosted.struct)] = hosted
     request.out[0] = hosted.struct
 
@@ -118,12 +130,14 @@ def _read_graph(address: int) -> EdgeList:
 
 
 def _create_operator(ffi: Any, request: Any) -> None:
-    _require_pointers(desc=request.desc, out=request.node_operator_out)
+    """A COM object brings its own address, so that a graph's nodes can point to it. Other callers get a handle."""
+    _require_pointers(desc=request.desc, out=request.node_operator or request.node_operator_out)
     desc = _read_operator(_address(ffi, request.desc))
-    validate(desc, strict=False)
-    handle = ffi.new_handle(desc)
-    _created[_address(ffi, handle)] = desc, handle
-    request.node_operator_out[0] = handle
+    validate(desc, strict=bool(_read_options(_address(ffi, request.options)).strict))
+    pointer = request.node_operator or ffi.new_handle(desc)
+    _created[_address(ffi, pointer)] = desc, pointer
+    if request.node_operator_out:
+        request.node_operator_out[0] = pointer
 
 
 def _destroy_operator(ffi: Any, request: Any) -> None:
@@ -132,7 +146,7 @@ def _destroy_operator(ffi: Any, request: Any) -> None:
 
 def _find_created(address: int | None) -> Operator:
     if address not in _created:
-        expected = "one from anydml_create_operator that has not been destroyed"
+        expected = "one from anydml_create_operator or IDMLDevice::CreateOperator that still exists"
         raise ValidationError("Operator", actual=hex(address) if address else "null", expected=expected)
     return _created[address][0]
 
@@ -164,6 +178,10 @@ def _open_device(name: str, options: Options) -> Device:
 
 def _initialize(ffi: Any, request: Any) -> None:
     _operators[_address(ffi, request.op)].initialize(request)
+
+
+def _instantiate(ffi: Any, request: Any) -> None:
+    _hand_over(ffi, request, _operators[_address(ffi, request.op)].instance(request))
 
 
 def _dispatch(ffi: Any, request: Any) -> None:

@@ -1,13 +1,16 @@
 """An anydml_operator: a compiled operator or graph, whose tensors are passed by position, as pointers."""
 
+import copy
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from anydml.capi.native import MAX_NATIVE_SLOTS, NativePlan
+from anydml.binding.requirements import requirements_of
+from anydml.capi.native import MAX_NATIVE_SLOTS, NativePlan, slot_rule
 from anydml.core.enums import ExecutionFlags, TensorFlags, to_member
 from anydml.core.exceptions import ValidationError, raise_first
 from anydml.graphs.edge_list import EdgeList, compilable, errors
+from anydml.graphs.network import Network
 from anydml.runtime.compiled_operator import CompiledOperator
 from anydml.runtime.device import Device
 from anydml.schema.fields import Kind
@@ -29,18 +32,39 @@ class HostedOperator:
         self._owned = [name for name, tensor in desc.tensors().items() if TensorFlags.OWNED_BY_DML in tensor.Flags]
         self._inputs = list(desc.all_slots(Kind.INPUT))
         self._outputs = list(desc.all_slots(Kind.OUTPUT))
-        self._unused = set(desc.inputs - desc.tensors().keys() if isinstance(desc, EdgeList) else ())
+        self._unused = self._compilable.unused_inputs if isinstance(self._compilable, Network) else frozenset()
+        self._texts: list[Any] = []  # the C strings that the struct points to
+        self._signature = self._describe()
         self._compiled: CompiledOperator | None = None
         self._native: NativePlan | None = None
-        self.struct = ffi.new("anydml_operator *")
+        self.struct = ffi.new("anydml_operator *", self._signature)
         if self._owned:
             raise_first(errors(desc, device.strict))
         else:
             self._compile({})
 
+    def _describe(self) -> dict[str, Any]:
+        """The fields of the struct that name the operator and its slots."""
+        slots = []
+        for name in (*self._inputs, *self._outputs):
+            tensor = self._desc.tensor(name)
+            requirements = None if tensor is None else requirements_of(tensor, self._device.strict)
+            rule = slot_rule(requirements, is_ignored=name in self._unused)
+            is_owned = tensor is not None and TensorFlags.OWNED_BY_DML in tensor.Flags
+            slots.append({"name": self._c_string(name), "rule": rule, "is_owned": is_owned})
+        return {
+            "name": self._c_string(self._desc.type_name),
+            "input_count": len(self._inputs),
+            "output_count": len(self._outputs),
+            "slots": self._ffi.new("named_slot[]", slots),
+        }
+
+    def _c_string(self, text: str) -> Any:
+        self._texts.append(self._ffi.new("char[]", text.encode()))
+        return self._texts[-1]
+
     def _compile(self, constants: dict[str, memoryview]) -> None:
         compiled = self._device.compile(self._compilable, constants=constants, flags=self._flags)
-        self._unused |= compiled.unused_inputs
         entry = compiled.executable.native_entry()
         if entry and len(self._inputs + self._outputs) <= MAX_NATIVE_SLOTS:
             self._native = NativePlan(self._ffi, compiled, entry, self._inputs, self._outputs, self._unused)
@@ -58,6 +82,13 @@ class HostedOperator:
             )
         if self._owned:
             self._compile(constants)
+
+    def instance(self, request: Any) -> "HostedOperator":
+        """Another operator of this description, initialised with its own values for the owned inputs."""
+        other = copy.copy(self)
+        other.struct = self._ffi.new("anydml_operator *", self._signature)
+        other.initialize(request)
+        return other
 
     def dispatch(self, request: Any) -> None:
         if self._compiled is None:

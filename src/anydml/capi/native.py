@@ -7,12 +7,20 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from anydml.backends.interface import NativeEntry
+from anydml.binding.requirements import BufferRequirements
 from anydml.binding.slots import Slot
 from anydml.runtime.compiled_operator import CompiledOperator
 
 NO_DISTANCE = -(2**63)  # a pair's `allowed` where no overlap is allowed
 MAX_NATIVE_SLOTS = 4096  # the library keeps their addresses on the caller's stack
 MAX_PAIRED_OUTPUTS = 16  # beyond this, the library sorts the buffers instead of comparing each pair
+
+
+def slot_rule(requirements: BufferRequirements | None, is_ignored: bool) -> dict[str, int]:
+    """The `slot_rule` of library/shared.h. A slot without requirements takes no buffer."""
+    if is_ignored or requirements is None:
+        return {"is_ignored": is_ignored}
+    return {"bytes": requirements.least_bytes, "alignment_mask": requirements.alignment - 1}
 
 
 class NativePlan:
@@ -51,12 +59,8 @@ class NativePlan:
         self.struct = ffi.new("native_plan *", fields)
 
     def _slot_rule(self, name: str, unused: Collection[str]) -> dict[str, int]:
-        if name in unused:
-            return {"is_ignored": True}
         slot = self._compiled.slots.get(name)
-        if slot is None:
-            return {"bytes": 0}
-        return {"bytes": slot.requirements.least_bytes, "alignment_mask": slot.requirements.alignment - 1}
+        return slot_rule(slot.requirements if slot else None, is_ignored=name in unused)
 
     def _pair_rules(self) -> list[dict[str, int]]:
         """Outputs come last, so pairing each with all the tensors before it covers every pair that has an output."""

@@ -101,18 +101,25 @@ static void *run_on_new_thread(void *call) {
     return NULL;
 }
 
-/* The caller may be a part of a Python program, and hold the GIL that the thread needs. */
-static void join(pthread_t thread) {
-    if (!Py_IsInitialized()) {
-        pthread_join(thread, NULL);
+/* In a Python program, an extension module may free its operators while Python shuts down, or afterwards. */
+void free_in_python(python_function *function, request arguments) {
+    if (Py_IsInitialized()) call_python(function, arguments);
+}
+
+/* The caller may be a part of a Python program, and hold the GIL that the awaited thread needs. */
+void wait_without_gil(void (*wait)(void *), void *argument) {
+    if (!Py_IsInitialized() || !PyGILState_GetThisThreadState()) {
+        wait(argument);
         return;
     }
     PyGILState_STATE state = PyGILState_Ensure();
     PyThreadState *caller = PyEval_SaveThread();
-    pthread_join(thread, NULL);
+    wait(argument);
     PyEval_RestoreThread(caller);
     PyGILState_Release(state);
 }
+
+static void join(void *thread) { pthread_join(*(pthread_t *)thread, NULL); }
 
 /* Compiling needs a deep stack and the default rounding mode, and the caller's thread may have neither. */
 int call_python_on_new_thread(python_function *function, request arguments) {
@@ -125,8 +132,8 @@ int call_python_on_new_thread(python_function *function, request arguments) {
     pthread_attr_destroy(&attributes);
     if (error) return fail(ANYDML_E_OUTOFMEMORY, "No thread could be started: %s.", strerror(error));
 
-    join(thread);
+    wait_without_gil(join, &thread);
     if (!start_failure) return call.result;
     return fail(ANYDML_E_FAIL, "The Python at %s could not be started: %s.\n%s", python_executable, start_failure,
-                "If it or anydml was moved or upgraded, run `anydml config --libs` again.");
+                "If it or anydml was moved or upgraded, run `anydml config --libs` again, with the build's flags.");
 }

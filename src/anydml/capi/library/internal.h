@@ -1,5 +1,7 @@
 /* What the library's C files share. Only the functions of anydml.h are visible outside. */
 
+#pragma once
+
 #include <stdbool.h>
 
 #pragma GCC visibility push(default)
@@ -10,8 +12,8 @@
 
 /* In callbacks.py, by way of the source that cffi generates. */
 typedef int python_function(request *);
-python_function python_compile, python_initialize, python_dispatch, python_release;
-python_function python_compile_graph, python_create_operator, python_destroy_operator;
+python_function python_compile, python_initialize, python_instantiate, python_dispatch, python_release;
+python_function python_compile_graph, python_create_operator, python_compile_created, python_destroy_operator;
 int start_callbacks(void);
 
 /* From building.py. */
@@ -21,3 +23,7 @@ extern const char python_executable[], python_setup[];
 int fail(int result, const char *format, ...) __attribute__((format(printf, 2, 3)));
 int call_python(python_function *function, request arguments);
 int call_python_on_new_thread(python_function *function, request arguments);
+
+/* Also in hosting.c. */
+void free_in_python(python_function *function, request arguments);
+void wait_without_gil(void (*wait)(void *), void *argument);

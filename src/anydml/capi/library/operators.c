@@ -147,7 +147,7 @@ int anydml_create_operator(const DML_OPERATOR_DESC *desc, IDMLOperator **out) {
 }
 
 void anydml_destroy_operator(IDMLOperator *op) {
-    if (op) call_python(python_destroy_operator, (request){.node_operator = op});
+    if (op) free_in_python(python_destroy_operator, (request){.node_operator = op});
 }
 
 static void free_scratch(anydml_operator *op) {
@@ -166,5 +166,5 @@ int anydml_initialize(anydml_operator *op, const anydml_buffer *inputs, size_t c
 void anydml_release(anydml_operator *op) {
     if (!op) return;
     free_scratch(op);
-    call_python(python_release, (request){.op = op});
+    free_in_python(python_release, (request){.op = op});
 }

@@ -30,9 +30,19 @@ typedef struct {
     pair_rule *pairs;
 } native_plan;
 
+/* A binding slot as DirectML's binding tables see it, before the operator is initialised. */
+typedef struct {
+    const char *name;
+    slot_rule rule;
+    bool is_owned; /* It is bound at initialisation, and not at a dispatch. */
+} named_slot;
+
 struct anydml_operator {
     native_plan *plan;      /* null where Python dispatches */
     void *idle_scratch[16]; /* the only memory here that the C code owns */
+    const char *name;       /* the operator's type, as messages give it */
+    size_t input_count, output_count;
+    named_slot *slots; /* the inputs and then the outputs */
 };
 
 /* The arguments of whichever public function was called. */
