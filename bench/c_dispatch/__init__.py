@@ -1,1 +1,1 @@
-"""anydml_dispatch from C, beside a bare call of the same kernels."""
+"""anydml_dispatch and a recorded DirectML dispatch, beside a bare call of the same kernels."""

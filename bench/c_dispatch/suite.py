@@ -1,8 +1,7 @@
-"""Times C loops that dispatch through the library, and that call the same kernels directly."""
+"""Times loops that call kernels directly, dispatch them through the C library, and execute them in a command list."""
 
 import ctypes
 import functools
-import statistics
 import timeit
 from pathlib import Path
 
@@ -10,9 +9,10 @@ import numpy as np
 
 import anydml as dml
 from anydml.capi import building, callbacks
+from anydml.com import building as com_building
 from bench.harness.case import THREADS, Case, Figures, Settings, Table
 from bench.harness.probes import build_library
-from bench.problem import aligned, empty
+from bench.problem import empty
 
 REPEATS = 200  # calls in a round
 
@@ -38,9 +38,8 @@ OPERATORS = {
 
 
 def tables(device: str) -> list[Table]:
-    cases = [
-        Case(name, functools.partial(measure, desc), at_most={"overhead": 1}) for name, (desc, _) in OPERATORS.items()
-    ]
+    limits = {"its overhead": 1, "recorded overhead": 1}
+    cases = [Case(name, functools.partial(measure, desc), at_most=limits) for name, (desc, _) in OPERATORS.items()]
     return [Table("dispatch", cases, rounds=301, environment={})] if device == "cpu" else []
 
 
@@ -48,29 +47,52 @@ def address(array: np.ndarray) -> ctypes.c_void_p:
     return array.ctypes.data_as(ctypes.c_void_p)
 
 
+def build_loops() -> tuple[ctypes.CDLL, ctypes.CDLL]:
+    here = Path(__file__).parent
+    directml = *com_building.compiler_flags(), *com_building.linker_flags()
+    return (
+        build_library(here / "loops.c", "-O2", f"-I{building.INCLUDE}", building.library()),
+        build_library(here / "recorded.cpp", "-O2", "-std=c++17", *directml, "-lstdc++"),
+    )
+
+
+def record(desc: dml.ops.Operator, recorded: ctypes.CDLL) -> tuple[list, list[int]]:
+    """Returns anydml_dispatch's arguments for the buffers of the recorded dispatch, and their addresses."""
+    sizes = {name: tensor.TotalTensorSizeInBytes for name, tensor in desc.tensors().items()}
+    buffers = [np.array([(0, sizes.get(name, 0)) for name in names], np.uint64) for names in desc.tensor_names()]
+    arguments = [part for side in buffers for part in (address(side), ctypes.c_size_t(len(side)))]
+    assert not recorded.record(ctypes.byref(dml.abi.to_struct(desc)), *arguments)
+    bound = [(start, size) for start, size in np.concatenate(buffers).tolist() if size]
+    rng = np.random.default_rng(0)
+    for start, size in bound:
+        ctypes.memmove(start, address(rng.uniform(0.5, 1, size // 4).astype(np.float32)), size)
+    return arguments, [start for start, _ in bound]
+
+
 def measure(desc: dml.ops.Operator, settings: Settings) -> Figures:
-    """The medians of the whole call, the kernels alone and their difference, in microseconds."""
-    loops = build_library(Path(__file__).with_name("loops.c"), "-O2", f"-I{building.INCLUDE}", building.library())
+    """The medians of the three loops' times and of their differences, in microseconds."""
+    loops, recorded = build_loops()
+    arguments, addresses = record(desc, recorded)
     op, options = ctypes.c_void_p(), callbacks.Options(ctypes.sizeof(callbacks.Options), threads=THREADS)
     assert not loops.anydml_compile_with(b"cpu", *map(ctypes.byref, (dml.abi.to_struct(desc), options, op)))
-    rng = np.random.default_rng(0)
-    arrays = {
-        name: aligned(rng.uniform(0.5, 1, tensor.Sizes).astype(np.float32)) for name, tensor in desc.tensors().items()
-    }
-    arguments = []
-    for names in desc.tensor_names():
-        slots = [(arrays[name].ctypes.data, arrays[name].nbytes) if name in arrays else (0, 0) for name in names]
-        arguments += address(np.array(slots, np.uint64)), ctypes.c_size_t(len(slots))
 
     entry = callbacks._operators[op.value]._compiled.executable.native_entry()
     scratch = empty([entry.scratch_bytes + 1], np.uint8)
-    entry.frame[entry.first_address :] = [array.ctypes.data for array in (*arrays.values(), scratch)]
+    entry.frame[entry.first_address :] = [*addresses, scratch.ctypes.data]
     repeats, function = ctypes.c_long(REPEATS), ctypes.c_void_p(entry.function)
-    whole = functools.partial(loops.through_the_library, repeats, op, *arguments)
-    alone = functools.partial(loops.kernels_alone, repeats, function, address(entry.frame))
-    assert not whole()
-    rounds = [
-        [1e6 * timeit.timeit(loop, number=1) / REPEATS for loop in (whole, alone)] for _ in range(settings.rounds)
-    ]
-    columns = *zip(*rounds, strict=True), [first - second for first, second in rounds]
-    return dict(zip(("anydml_dispatch", "kernels alone", "overhead"), map(statistics.median, columns), strict=True))
+    timed = (
+        functools.partial(loops.kernels_alone, repeats, function, address(entry.frame)),
+        functools.partial(loops.through_the_library, repeats, op, *arguments),
+        functools.partial(recorded.execute, repeats),
+    )
+    assert not any(loop() for loop in timed)
+    rounds = [[1e6 * timeit.timeit(loop, number=1) / REPEATS for loop in timed] for _ in range(settings.rounds)]
+    alone, whole, executed = np.transpose(rounds)
+    columns = {
+        "kernels alone": alone,
+        "anydml_dispatch": whole,
+        "its overhead": whole - alone,
+        "recorded": executed,
+        "recorded overhead": executed - whole,
+    }
+    return {name: float(np.median(times)) for name, times in columns.items()}

@@ -20,7 +20,7 @@ COPY_BYTES = {"cpu": 64 << 20, "cuda": 1 << 30}  # far more than the caches hold
 
 @functools.cache
 def build_library(source: Path, *arguments: str | Path) -> ctypes.CDLL:
-    """Compiles a C file, with further arguments for the compiler, and loads it."""
+    """Compiles a C or C++ file, with further arguments for the compiler, and loads it."""
     with tempfile.TemporaryDirectory() as folder:
         built = Path(folder, "library.so")
         subprocess.run(["cc", "-shared", "-fPIC", source, *arguments, "-o", built], check=True)
