@@ -1,11 +1,12 @@
-"""Attention in PyTorch, with bounds on the error of its arithmetic."""
+"""Attention in PyTorch, with bounds on the error of its arithmetic, and operands for it."""
 
 import ml_dtypes
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from tests.support.accuracy import SUM, epsilon, wide
+from anydml import TensorDesc
+from tests.support.accuracy import SUM, assert_close, epsilon, wide
 
 
 def attend(query, key, value, scale, addend, dtype, *, biased=False, rounds_weights=True):
@@ -43,3 +44,33 @@ def causal(past_lengths, queries, keys):
     """The causal mask, as an addend to the scores: 0 for the keys that a query sees, and -inf for later ones."""
     last_seen = np.maximum(past_lengths, 0).astype(np.int64).reshape(-1, 1, 1, 1) + np.arange(queries)[:, None]
     return np.where(np.arange(keys) <= last_seen, 0, -np.inf)
+
+
+def normal(rng, *sizes, dtype="float32"):
+    return rng.normal(size=sizes).astype(dtype)
+
+
+def describe(kind, arrays, **attributes):
+    """Returns the description for the function's arguments, and its inputs by name."""
+    names = {field.argument: field.name for field in kind.fields()}
+    desc, _ = kind.describe(**{name: TensorDesc(a.dtype, a.shape) for name, a in arrays.items()}, **attributes)
+    return desc, {names[name]: array for name, array in arrays.items()}
+
+
+def sequences(rng, batch, queries, keys, heads, kv_heads, head_size, value_head_size=None, dtype="float32"):
+    sizes = (
+        (queries, heads * head_size),
+        (keys, kv_heads * head_size),
+        (keys, kv_heads * (value_head_size or head_size)),
+    )
+    return {
+        name: normal(rng, batch, *own, dtype=dtype) for name, own in zip(("query", "key", "value"), sizes, strict=True)
+    }
+
+
+def assert_attends(device, actual, arrays, heads, kv_heads, addend=0.0, scale=None):
+    query, key, value = by_head(arrays["query"], heads), *(by_head(arrays[name], kv_heads) for name in ("key", "value"))
+    scale = float(np.float32(scale or query.shape[3] ** -0.5))
+    expected, error = attend(query, key, value, scale, addend, query.dtype, rounds_weights=device.name == "cuda")
+    assert_close(actual, by_position(expected), by_position(error))
+    return by_position(expected)

@@ -47,6 +47,7 @@ def descriptions():
         yield ops.Convolution.describe(TensorDesc("float16", sizes), weights)[0]
     heads = TensorDesc("float16", (1, 16, 32)), *[TensorDesc("float16", (1, 2048, 32))] * 2
     yield ops.MultiheadAttention.describe(*heads, head_count=1)[0]
+    yield ops.MultiheadAttention.describe(*[TensorDesc("float16", (1, 2048, 512))] * 3, head_count=4)[0]
     yield gru("float32", 10, 4, 32)
     yield gru("float16", 10, 3, 144, directions=2, linear=False)
     yield gru("bfloat16", 10, 200, 144)

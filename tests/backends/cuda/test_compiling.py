@@ -17,10 +17,11 @@ FAMILIES = {
     *("elementwise", "row_reduction", "column_reduction", "taps_along_rows", "taps_across_rows"),
     *("taps_in_bands", "taps_in_memory_order"),
     *("split_rows", "matmul", "recurrence", "recurrence_step", "finalize_recurrence"),
-    *("shared_recurrence", "single_step", "move_state"),
+    *("shared_recurrence", "single_step", "move_state", "ping_pong_attention"),
     *("find_row_ranges", "split_transposed", "scale_rows", "reduce_split_k"),
     *("attention", "merge_attention", "scan", "sort", "sort_runs", "convolution"),
 }
+HOPPER_ONLY = {"shared_recurrence", "ping_pong_attention"}
 H100 = Target(90, 132)
 
 
@@ -32,7 +33,7 @@ def test_every_family_compiles(architectures, tmp_path):
     command = [sys.executable, "-P", families.__file__, *architectures.split()]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
-    assert set(result.stdout.split()) == FAMILIES - ({"shared_recurrence"} if "gfx" in architectures else set())
+    assert set(result.stdout.split()) == FAMILIES - (HOPPER_ONLY if "gfx" in architectures else set())
 
 
 def test_a_state_that_is_reset_to_a_constant_compiles(tmp_path):

@@ -45,8 +45,8 @@ def convolution(x, weights, **attributes):
     return ops.Convolution.describe(x, weights, start_padding=(1, 1), end_padding=(1, 1), **attributes).desc
 
 
-def attention(n):
-    return ops.MultiheadAttention.describe(*[halves(1, n, 128)] * 3, head_count=2).desc
+def attention(n, batch=1, head_size=64):
+    return ops.MultiheadAttention.describe(*[halves(batch, n, 2 * head_size)] * 3, head_count=2).desc
 
 
 # For each family of kernels: a description for a length, and the most kernels of one name that LENGTHS may need.
@@ -61,6 +61,7 @@ FAMILIES = {
     "half product": (lambda n: ops.Gemm.describe(halves(n, 128), halves(128, 512)).desc, 3),
     "split product": (lambda n: ops.Gemm.describe(floats(n, 1024), floats(1024, 512)).desc, 6),
     "attention": (attention, 4),
+    "long attention": (lambda n: attention(n + 2048, batch=8, head_size=128), 1),
     "batch of a convolution": (lambda n: convolution(channels_last("float16", n, 32, 9, 9), halves(64, 32, 3, 3)), 6),
     "width of a convolution": (lambda n: convolution(channels_last("float16", 1, 32, 9, n), halves(64, 32, 3, 3)), 6),
     "float32 convolution": (lambda n: convolution(floats(1, 16, 9, n), floats(32, 16, 3, 3)), 8),

@@ -11,46 +11,16 @@ import anydml as dml
 from anydml import TensorDesc, ops
 from anydml.schema.validation import errors
 from tests.support import guarded
-from tests.support.accuracy import assert_close, assert_same_bits
-from tests.support.attention import attend, by_head, by_position, causal
+from tests.support.accuracy import assert_same_bits
+from tests.support.attention import assert_attends, by_head, causal, describe, normal, sequences
 from tests.support.processors import PROCESSORS, use_processor
 
 EXTREME = [-(2**31), -1, 2**31 - 1, 2**31 - 3]
 
 
-def normal(rng, *sizes, dtype="float32"):
-    return rng.normal(size=sizes).astype(dtype)
-
-
-def describe(kind, arrays, **attributes):
-    """Returns the description for the function's arguments, and its inputs by name."""
-    names = {field.argument: field.name for field in kind.fields()}
-    desc, _ = kind.describe(**{name: TensorDesc(a.dtype, a.shape) for name, a in arrays.items()}, **attributes)
-    return desc, {names[name]: array for name, array in arrays.items()}
-
-
 def run(device, arrays, rng=None, **attributes):
     kind = ops.MultiheadAttention if "head_count" in attributes else ops.MultiheadAttention1
     return list(guarded.run(device, *describe(kind, arrays, **attributes), rng).values())
-
-
-def sequences(rng, batch, queries, keys, heads, kv_heads, head_size, value_head_size=None, dtype="float32"):
-    sizes = (
-        (queries, heads * head_size),
-        (keys, kv_heads * head_size),
-        (keys, kv_heads * (value_head_size or head_size)),
-    )
-    return {
-        name: normal(rng, batch, *own, dtype=dtype) for name, own in zip(("query", "key", "value"), sizes, strict=True)
-    }
-
-
-def assert_attends(device, actual, arrays, heads, kv_heads, addend=0.0, scale=None):
-    query, key, value = by_head(arrays["query"], heads), *(by_head(arrays[name], kv_heads) for name in ("key", "value"))
-    scale = float(np.float32(scale or query.shape[3] ** -0.5))
-    expected, error = attend(query, key, value, scale, addend, query.dtype, rounds_weights=device.name == "cuda")
-    assert_close(actual, by_position(expected), by_position(error))
-    return by_position(expected)
 
 
 def contrib(op_type, inputs, output_count=1, **attributes):

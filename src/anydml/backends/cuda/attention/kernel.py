@@ -9,14 +9,14 @@ bfloat16 parts, which keep their range and all their bits, and take six products
 """
 
 from anydml.backends.cuda.attention.merging import PartialAttention
+from anydml.backends.cuda.attention.queries import QueryTile, pointers_to
 from anydml.backends.cuda.attention.softmax import MINUS_INFINITY, base_of, defers_scale, quotient, weight
 from anydml.backends.cuda.attention.tiling import AttentionTile
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.floats import add_outside_tensor_cores, bfloat16x3_product
-from anydml.backends.cuda.codegen.indexing import Access, every, total
+from anydml.backends.cuda.codegen.indexing import Access, every
 from anydml.backends.cuda.launch import Launch, Products
 from anydml.backends.cuda.target import Target
-from anydml.core.layout import ceil_div
 from anydml.ir.attention import Attention
 from anydml.ir.expr import FLOAT32, compute_type, parameter
 from anydml.ir.view import View
@@ -25,7 +25,7 @@ from anydml.ir.view import View
 def launch_attention(a: Attention, tile: AttentionTile, partials: PartialAttention | None, target: Target) -> Launch:
     views = [*a.reads, a.target, *([partials.sums] if partials else [])]
     k = Builder("attention", target, tile.programs(a), tile.warps, views)
-    program = _AttentionProgram(k, a, tile)
+    program = _AttentionProgram(k, a, tile, pointers_to(k, a, writes_target=not partials))
     if partials:
         k.admit_next_kernel()
     start, whole, end = program.key_range()
@@ -39,38 +39,16 @@ def launch_attention(a: Attention, tile: AttentionTile, partials: PartialAttenti
 
 
 class _AttentionProgram:
-    def __init__(self, k: Builder, a: Attention, tile: AttentionTile) -> None:
+    def __init__(self, k: Builder, a: Attention, tile: AttentionTile, pointers: dict[View, str]) -> None:
         self._k = k
         self._a = a
         self._tile = tile
         self._dtype = compute_type(a.query.dtype)
-        (_, groups, _, self._head_size) = a.key.sizes
-        value_size = a.value.sizes[3]
-        tiles = ceil_div(a.rows, tile.rows)
-        self._rest = k.program
-        across = self._next_coordinate(ceil_div(value_size, tile.columns))
-        self._chunk = self._next_coordinate(tile.chunks)
-        if a.past_lengths:  # the last queries are the slowest, so they start first
-            self._group = self._next_coordinate(groups)
-            self._batch = self._next_coordinate(a.key.sizes[0])
-            number = k.let("number", f"{k.count(tiles - 1)} - {self._rest}")
-        else:
-            number = self._next_coordinate(tiles)
-            self._group = self._next_coordinate(groups)
-            self._batch = self._rest
-        self._first_row = k.let("first_row", f"{number} * {tile.rows}")
-        self._row_count = k.count(a.rows)
-        rows = k.let("rows", f"{self._first_row} + {k.lanes(tile.rows, 0)}")
-        self._is_row = k.let("is_row", f"{rows} < {self._row_count}")
-        # Lanes past the end read the last query again, which is cheaper than a mask.
-        rows = k.let("rows", f"tl.minimum({rows}, {self._row_count} - 1)")
-        self._positions = k.let("positions", f"{rows} // {a.group_size}")
-        self._heads = self._group
-        if a.group_size > 1:
-            self._heads = k.let("heads", f"{self._group} * {a.group_size} + {rows} % {a.group_size}")
-        self._columns = k.let("columns", f"{across} * {tile.columns} + {k.lanes(tile.columns, 1)}")
+        self._head_size, value_size = a.key.sizes[3], a.value.sizes[3]
+        self._own = own = QueryTile(k, a, tile, k.program, pointers)
+        self._rows = own.queries(k.lanes(tile.rows, 0))
+        self._columns = k.let("columns", f"{own.column_tile} * {tile.columns} + {k.lanes(tile.columns, 1)}")
         self._is_column = f"{self._columns} < {value_size}" if value_size % tile.columns else None
-        self._pointers = {view: k.input(view) for view in a.reads}
         self._queries = self._load_queries("0") if self._head_size <= tile.k_block else None
         name = type_name(self._dtype)
         self._maximum = k.let("maximum", f"tl.full([{tile.rows}, 1], {MINUS_INFINITY}, {name})")
@@ -79,21 +57,12 @@ class _AttentionProgram:
 
     def key_range(self) -> tuple[str, str, str]:
         """Three key indices: the first, the end of the whole blocks that all queries see, and the end of all seen."""
-        k, a, block = self._k, self._a, self._tile.keys
-        seen_by_all = end = k.count(a.key.sizes[2])
-        if a.past_lengths:
-            length = f"tl.load({self._address(a.past_lengths, self._batch)})"
-            self._past = k.let("past", f"tl.minimum(tl.maximum({length}, 0), {end})")
-            last_row = f"(tl.minimum({self._first_row} + {self._tile.rows}, {self._row_count}) - 1)"
-            seen_by_all, end = (
-                k.let("end", f"tl.minimum({self._past} + {row} // {a.group_size} + 1, {end})")
-                for row in (self._first_row, last_row)
-            )
+        k, block, end = self._k, self._tile.keys, self._own.seen_by_any
         start = "0"
-        whole = k.let("whole", f"{seen_by_all} // {block} * {block}")
+        whole = k.let("whole", f"{self._own.seen_by_all} // {block} * {block}")
         if self._tile.chunks > 1:
             length = k.let("length", f"tl.cdiv({end}, {k.count(self._tile.chunks * block)}) * {block}")
-            start = k.let("start", f"{self._chunk} * {length}")
+            start = k.let("start", f"{self._own.chunk} * {length}")
             end = k.let("end", f"tl.minimum({start} + {length}, {end})")
             whole = k.let("whole", f"tl.maximum(tl.minimum({whole}, {start} + {length}), {start})")
         return start, whole, end
@@ -105,7 +74,9 @@ class _AttentionProgram:
         is_across, is_down = (end and f"{keys} < {end}" for keys in (across, down))
         scores = self._adjusted(self._scores(across, is_across), across, is_across)
         if end:
-            is_seen = every(is_across, f"{across} <= {self._past} + {self._positions}" if a.past_lengths else None)
+            is_seen = every(
+                is_across, f"{across} < {self._own.seen_by(self._rows.positions)}" if a.past_lengths else None
+            )
             scores = k.let("scores", f"tl.where({is_seen}, {scores}, {MINUS_INFINITY})")
         maximum = k.let("maximum", f"tl.maximum({self._maximum}, tl.max({scores}, 1, keep_dims=True))")
         base = base_of(k, maximum)
@@ -113,7 +84,7 @@ class _AttentionProgram:
         factor = weight(k, a, self._maximum, base)
         k.line(f"{self._maximum} = {maximum}")
         k.line(f"{self._denominator} = tl.fma({self._denominator}, {factor}, tl.sum({weights}, 1, keep_dims=True))")
-        address = self._address(a.value, self._batch, self._group, down, self._columns)
+        address = self._own.address(a.value, self._own.group, down, self._columns)
         operands = f"{weights}.to({type_name(a.value.dtype)})", self._load(address, every(is_down, self._is_column))
         if a.value.dtype.itemsize == 2:
             k.line(f"{self._sums} = {self._dot(*operands, f'{self._sums} * {factor}')}")
@@ -123,26 +94,25 @@ class _AttentionProgram:
     def finish(self, partials: PartialAttention | None) -> None:
         k = self._k
         a = self._a
-        mask = every(self._is_row, self._is_column)
+        mask = every(self._rows.exist, self._is_column)
         if not partials:
-            self._pointers[a.target] = k.output(a.target)
-            address = self._address(a.target, self._batch, self._heads, self._positions, self._columns)
+            address = self._own.address(a.target, self._rows.heads, self._rows.positions, self._columns)
             k.store(address, quotient(a, self._sums, self._denominator), mask)
             return
         _, heads, positions, _ = a.query.sizes
-        query = k.let("query", f"({self._batch} * {k.count(heads)} + {self._heads}) * {k.count(positions)}")
-        query = k.let("query", f"{query} + {self._positions}")
+        query = k.let("query", f"({self._own.batch} * {k.count(heads)} + {self._rows.heads}) * {k.count(positions)}")
+        query = k.let("query", f"{query} + {self._rows.positions}")
         sums, statistics = (Access(k, k.output(view), view) for view in (partials.sums, partials.statistics))
-        sums.store(self._sums, query, self._chunk, self._columns, mask=mask)
+        sums.store(self._sums, query, self._own.chunk, self._columns, mask=mask)
         for which, value in enumerate((self._maximum, self._denominator)):
-            statistics.store(value, query, which, self._chunk, mask=self._is_row)
+            statistics.store(value, query, which, self._own.chunk, mask=self._rows.exist)
 
     def _scores(self, keys: str, is_key: str | None) -> str:
         k, step = self._k, self._tile.k_block
 
         def product(queries: str, first: str) -> str:
             inner = k.let("inner", f"{first} + {k.lanes(step, 0)}")
-            address = self._address(self._a.key, self._batch, self._group, keys, inner)
+            address = self._own.address(self._a.key, self._own.group, keys, inner)
             return self._dot(queries, self._load(address, every(is_key, self._is_inner(inner))), "None")
 
         if self._queries:
@@ -157,9 +127,9 @@ class _AttentionProgram:
 
         def load(view: View) -> str:
             # What is the same for all queries is loaded as a single row.
-            heads = self._heads if view.strides[1] else "0"
-            positions = self._positions if view.strides[2] else "0"
-            return self._load(self._address(view, self._batch, heads, positions, keys), is_key)
+            heads = self._rows.heads if view.strides[1] else "0"
+            positions = self._rows.positions if view.strides[2] else "0"
+            return self._load(self._own.address(view, heads, positions, keys), is_key)
 
         if defers_scale(a):
             return scores
@@ -176,25 +146,11 @@ class _AttentionProgram:
 
     def _load_queries(self, first: str) -> str:
         inner = self._k.let("inner", f"{first} + {self._k.lanes(self._tile.k_block, 1)}")
-        address = self._address(self._a.query, self._batch, self._heads, self._positions, inner)
+        address = self._own.address(self._a.query, self._rows.heads, self._rows.positions, inner)
         return self._load(address, self._is_inner(inner))
 
     def _is_inner(self, inner: str) -> str | None:
         return f"{inner} < {self._head_size}" if self._head_size % self._tile.k_block else None
-
-    def _next_coordinate(self, size: int) -> str:
-        """Takes the next coordinate off the program's number, innermost first."""
-        if size == 1:
-            return "0"
-        k = self._k
-        count = self._k.count(size)
-        coordinate, self._rest = (k.let("coordinate", f"{self._rest} {operator} {count}") for operator in ("%", "//"))
-        return coordinate
-
-    def _address(self, view: View, *indices: str) -> str:
-        pairs = zip(indices, view.steps, strict=True)
-        terms = (f"{index} * {self._k.integer(stride)}" for index, stride in pairs if index != "0")
-        return f"{self._pointers[view]} + {total(*terms)}"
 
     def _load(self, address: str, mask: str | None) -> str:
         return self._k.let("loaded", f"tl.load({address}, mask={mask}, other=0)" if mask else f"tl.load({address})")

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from anydml.backends.cuda.attention.softmax import defers_scale
 from anydml.backends.cuda.codegen.indexing import power_of_two
-from anydml.backends.cuda.target import Target
+from anydml.backends.cuda.target import VECTOR_BYTES, Target
 from anydml.core.layout import ceil_div
 from anydml.ir.attention import Attention
+from anydml.ir.view import View
 from anydml.symbolic import larger, smaller
 
 LEAST_SIDE = 16  # of a product on the tensor cores
@@ -22,6 +24,9 @@ TALL_FLOAT32_TILE = (128, 64, 8, 1)
 LOW_FLOAT32_TILE = (16, 64, 4, 2)
 FLOAT64_TILE = (32, 16, 4, 1)
 LONG_SEQUENCE = 2048  # keys, from which a tall tile pays in half precision
+# Chosen on an H200. With heads of 64, the softmax outlasts the products, and taking turns gains nothing.
+PING_PONG_HEAD = 128
+PING_PONG_KEYS = 512  # the fewest
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,22 @@ def choose_tile(a: Attention, target: Target) -> AttentionTile:
             tile = replace(tile, keys=tile.keys // 2)
     wanted = target.multiprocessors * PROGRAMS_PER_MULTIPROCESSOR // tile.programs(a)
     return replace(tile, chunks=larger(smaller(wanted, a.key.sizes[2] // (KEYS_PER_ROW * tile.rows), MOST_CHUNKS), 1))
+
+
+def ping_pong_tile(a: Attention, target: Target) -> AttentionTile | None:
+    """The tile of `ping_pong`, if that kernel can run this attention and is the faster one."""
+    head_size, operands = a.key.sizes[3], (a.query, a.key, a.value, a.target)
+    if not (target.has_warpgroup_products and target.has_ptx and a.query.dtype.itemsize == 2 and defers_scale(a)):
+        return None
+    if head_size != PING_PONG_HEAD or a.value.sizes[3] != head_size or not all(map(_has_vectors, operands)):
+        return None
+    tile = AttentionTile(rows=128, keys=128, k_block=head_size, columns=head_size, warps=8, stages=3)
+    is_large = a.key.sizes[2] >= PING_PONG_KEYS and a.rows >= tile.rows
+    return tile if is_large and 2 * tile.programs(a) > target.multiprocessors else None
+
+
+def _has_vectors(view: View) -> bool:
+    return view.strides[-1] == 1 and all(step * view.dtype.itemsize % VECTOR_BYTES == 0 for step in view.steps[:-1])
 
 
 def _preferred(a: Attention, target: Target) -> AttentionTile:

@@ -3,7 +3,7 @@
 Arguments are tensors with one element for each thread, unless a function says otherwise.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,8 +21,8 @@ CONSTRAINTS = {"int32": "r", "int64": "l", "float32": "f", "float64": "d"}  # fo
 _WIDEN = {"float16": "cvt.f32.f16 $0, x;", "bfloat16": "mov.b32 $0, {0, x};", "float32": "mov.b32 $0, x;"}
 
 
-def ptx(k: Builder, hint: str, text: str, results: Sequence[DType], kinds: str, *arguments: str) -> list[str]:
-    """`kinds` has a constraint letter for each argument. Nothing is marked pure, so Triton keeps the order."""
+def ptx(k: Builder, hint: str, text: str, results: Sequence[DType], kinds: Iterable[str], *arguments: str) -> list[str]:
+    """`kinds` has a constraint for each argument. Nothing is marked pure, so Triton keeps the order."""
     constraints = ",".join([*(f"={CONSTRAINTS[dtype.name]}" for dtype in results), *kinds])
     types = ", ".join(map(type_name, results))
     call = f'tl.inline_asm_elementwise("{text}", "{constraints}", [{", ".join(arguments)}], ({types}), False, 1)'
@@ -102,11 +102,16 @@ def masked_fma(k: Builder, weight: str, value: str, addend: str) -> str:
     return ptx(k, "sum", f"{{ .reg .pred p; .reg .f32 x; {text} }}", [FLOAT32], "fff", weight, value, addend)[0]
 
 
-def pack_halves(k: Builder, high: str, low: str) -> str:
-    """Rounds two float32 numbers to float16, into one word. It takes a third of the time of one plain conversion."""
+def ptx_type(half: str) -> str:
+    """PTX's name for float16 or bfloat16."""
+    return half.replace("loat", "")
+
+
+def pack_halves(k: Builder, high: str, low: str, half: str = "float16") -> str:
+    """Rounds two float32 numbers into one word. It takes a third of the time of one plain conversion."""
     if k.target.has_ptx:
-        return ptx(k, "halves", "cvt.rn.f16x2.f32 $0, $1, $2;", [WORD], "ff", high, low)[0]
-    high, low = (f"{x}.to(tl.float16).to(tl.uint16, bitcast=True).to(tl.int32)" for x in (high, low))
+        return ptx(k, "halves", f"cvt.rn.{ptx_type(half)}x2.f32 $0, $1, $2;", [WORD], "ff", high, low)[0]
+    high, low = (f"{x}.to(tl.{half}).to(tl.uint16, bitcast=True).to(tl.int32)" for x in (high, low))
     return k.let("halves", f"{high} << 16 | {low}")
 
 
@@ -117,7 +122,7 @@ def rounded_in_pairs(k: Builder, x: str, half: str) -> str:
     """
     if not k.target.has_ptx:
         return k.let("halves", f"{x}.to(tl.{half})")
-    text = f"cvt.rn.{half.replace('loat', '')}x2.f32 $0, $2, $1;"
+    text = f"cvt.rn.{ptx_type(half)}x2.f32 $0, $2, $1;"
     return k.let("halves", f'tl.inline_asm_elementwise("{text}", "=r,f,f", [{x}], tl.{half}, True, 2)')
 
 
