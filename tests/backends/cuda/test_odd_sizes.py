@@ -49,6 +49,8 @@ def test_resample_gradients(gpu, rng, monkeypatch, original, resized, layout, dt
         (ops.BatchNormalizationGrad, (3, 5, 9, 9), "packed", "float32", builder.INT32_INDEX_LIMIT),
         (ops.BatchNormalizationGrad, (35, 3, 13, 13), "packed", "float16", 0),
         (ops.BatchNormalizationTrainingGrad, (3, 2, 61, 61), "packed", "float32", builder.INT32_INDEX_LIMIT),
+        (ops.BatchNormalizationGrad, (67, 3, 5, 5), "packed", "float16", builder.INT32_INDEX_LIMIT),
+        (ops.BatchNormalizationTraining, (35, 5, 3, 3), "packed", "float32", 0),
         (ops.BatchNormalizationGrad, (3, 5, 13, 13), "nhwc", "float16", builder.INT32_INDEX_LIMIT),
         (ops.BatchNormalizationTraining, (3, 5, 21, 21), "nhwc", "float32", 0),
     ],

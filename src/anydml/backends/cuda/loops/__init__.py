@@ -16,6 +16,7 @@ from anydml.backends.cuda.loops.reduction import launch_reduction
 from anydml.backends.cuda.loops.reduction_tiling import (
     COLUMN_VECTORS,
     NARROW_COLUMNS,
+    TILES,
     fits_one_chunk,
     has_narrow_tiles,
     tile_in_chunks,
@@ -33,6 +34,9 @@ MIN_ROWS = 32  # for each partial result, which keeps their traffic small
 # Chosen on an H200, by batch-norm gradients of 13x13 to 57x57 planes.
 SMALL_PLANE = 256  # elements
 LARGE_BATCH = 64
+# Chosen on an H200, by batch-norm gradients of 5x5 to 9x9 planes.
+MIN_JOINED_SAMPLES = 8
+JOINED_SAMPLE_TILES = 2  # in one iteration
 
 
 def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iterator[Launch]:
@@ -46,11 +50,13 @@ def select_loop(loop: Loop, target: Target, is_later_pass: bool = False) -> Iter
         yield from select_loop(second_pass, target)
         return
     original = first = loop
-    if (rows := _rows_to_join(loop)) > 1:
-        loop = _with_rows_joined(rows, loop)
-        first = replace(loop, reduced=loop.reduced[:-1])
-        tiling = tile_in_chunks(first, is_narrow=has_narrow_tiles(original))
-        tiling = replace(tiling, peeled=original.sizes[-2] % rows * original.sizes[-1])
+    axis, rows = (0, _samples_to_join(loop)) if _has_planes(loop) else (len(loop.sizes) - 2, _rows_to_join(loop))
+    if rows > 1:
+        loop = _with_rows_joined(axis, rows, loop)
+        first = replace(loop, reduced=loop.reduced[: loop.reduced.index(axis) + 1])
+        most_tiles = JOINED_SAMPLE_TILES if _has_planes(original) else TILES
+        tiling = tile_in_chunks(first, has_narrow_tiles(original), most_tiles)
+        tiling = replace(tiling, peeled=original.sizes[axis] % rows * math.prod(original.sizes[axis + 1 :]))
     elif not _has_awkward_rows(loop):
         tiling = tile_whole_groups(loop) or tile_aligned_rows(loop) or tile_in_chunks(loop)
     elif not _is_quicker_across_batch(loop) and (aligned := tile_aligned_rows(loop)):
@@ -114,9 +120,27 @@ def _rows_to_join(loop: Loop) -> int:
     return joined if rows >= joined * MIN_ROWS else 1
 
 
-def _with_rows_joined(rows: int, loop: Loop) -> Loop:
-    axis = loop.reduced[-1]
-    return loop.with_axes(lambda view: view.split(axis, loop.sizes[axis] // rows, rows), (*loop.reduced, axis + 1))
+def _has_planes(loop: Loop) -> bool:
+    """Whether the axes are a batch, the groups and a plane, as in NCHW."""
+    return len(loop.sizes) == 3 and loop.reduced == (0, 2)
+
+
+def _samples_to_join(loop: Loop) -> int:
+    """How many samples to treat as one, where neither a plane nor a sample is a whole number of vectors."""
+    batch, groups, plane = loop.sizes
+    vector = vector_length(loop)
+    if not _has_awkward_rows(loop) or not can_peel(loop) or tile_aligned_rows(loop):
+        return 1
+    is_packed = all(
+        view.strides[:2] == (groups * plane, plane) or loop.is_per_group(view) for view in loop.reads + loop.writes
+    )
+    joined = vector // gcd(vector, groups * plane)
+    return joined if is_packed and batch >= joined * MIN_JOINED_SAMPLES else 1
+
+
+def _with_rows_joined(axis: int, rows: int, loop: Loop) -> Loop:
+    reduced = (*(own for own in loop.reduced if own <= axis), *(own + 1 for own in loop.reduced if own >= axis))
+    return loop.with_axes(lambda view: view.split(axis, loop.sizes[axis] // rows, rows), reduced)
 
 
 def _with_all_rows(original: Loop, later: Loop) -> Loop:

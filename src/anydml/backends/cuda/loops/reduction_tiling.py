@@ -123,7 +123,7 @@ def has_narrow_tiles(loop: Loop) -> bool:
     return vector_length(loop) == 8 and loop.stores[0].view.count < SHORT_LOOP and not _only_reads(loop)
 
 
-def tile_in_chunks(loop: Loop, is_narrow: bool = False) -> LoopTiling:
+def tile_in_chunks(loop: Loop, is_narrow: bool = False, most_tiles: int = TILES) -> LoopTiling:
     """Shares each group among several programs, where whole groups would leave the GPU idle.
 
     A narrow tile of columns is half as wide, and has one warp, which adds up its lanes without shared memory.
@@ -144,7 +144,7 @@ def tile_in_chunks(loop: Loop, is_narrow: bool = False) -> LoopTiling:
     needed = ceil_div(group, length)
     if is_scalar and needed <= TILES and width == 1:  # thin tiles give a thread a single accumulator
         return _tiling(loop, warps, width, warps * WARP, ceil_div(group, warps * WARP))
-    tiles_of_long_group = 1 if is_scalar else TILES
+    tiles_of_long_group = 1 if is_scalar else most_tiles
     tiles = needed if needed <= TILES else tiles_of_long_group
     iterations = ceil_div(group, length * tiles)
     if _only_reads(loop) and not small:
