@@ -12,6 +12,7 @@ import torch
 
 from anydml import TensorDesc, ops
 from anydml.backends.cuda.codegen import builder
+from anydml.backends.cuda.products import matmul
 from anydml.backends.cuda.recurrence import exchange, partition, single_step
 from tests.support.accuracy import assert_close, assert_same_bits
 from tests.support.guarded import dispatch
@@ -127,6 +128,15 @@ def test_a_new_sequence_length_loads_no_kernel(path, monkeypatch):
         path.gpu.compile(path.case(steps)[0])
         counts.append(len(path.gpu.memory._functions))
     assert len(set(counts)) == 1
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(1025, "float16"), (2048, "bfloat16"), (2200, "float16")])
+def test_half_precision_inputs_that_are_summed_in_stretches(gpu, rng, monkeypatch, width, dtype):
+    monkeypatch.setattr(matmul, "LARGE_PRODUCT", 0)
+    desc, inputs = make_case(rng, (2, 3, width, 8), dtype=dtype, absent=[LENGTHS])
+    expected, error = expected_outputs(desc, inputs)
+    for name, actual in dispatch(gpu.compile(desc), desc, inputs).items():
+        assert_close(actual, expected[name], error, name)
 
 
 def test_float64(gpu, rng):

@@ -159,8 +159,24 @@ class MatmulTile:
 
     def _sum(self, k_block: int, block: Callable[[str, str], str], adds_outside: bool) -> str:
         k = self._k
-        sums = k.let("sums", f"tl.zeros({self._shape}, {type_name(self._matmul.accumulator_type)})")
-        with k.loop("first", self._start, self._end, k_block) as first:
+        if not (adds_outside and self._matmul.rows.dtype.itemsize == 2 and self._chunk == "0"):
+            return self._sum_between(self._start, self._end, k_block, block, adds_outside)
+        # An addition outside the tensor cores stalls them, so they sum the longest stretches that they may.
+        sums = self._zeros()
+        with k.loop("start", self._start, self._end, LONGEST_HALF_SUM) as start:
+            end = f"tl.minimum({start} + {LONGEST_HALF_SUM}, {self._end})"
+            k.line(f"{sums} += {self._sum_between(start, end, k_block, block, adds_outside=False)}")
+        return sums
+
+    def _zeros(self) -> str:
+        return self._k.let("sums", f"tl.zeros({self._shape}, {type_name(self._matmul.accumulator_type)})")
+
+    def _sum_between(
+        self, start: str, end: str, k_block: int, block: Callable[[str, str], str], adds_outside: bool
+    ) -> str:
+        k = self._k
+        sums = self._zeros()
+        with k.loop("first", start, end, k_block) as first:
             if adds_outside:
                 add_outside_tensor_cores(k, sums, block(first, "None"))
             else:

@@ -21,6 +21,7 @@ from anydml.backends.cuda.products.tilings import (
     FEW_ROWS_TILE,
     FLOAT64_TILE,
     HALF_TILE,
+    LONG_HALF_TILE,
     SMALL_TILE,
     SPLIT_TILE,
     MatmulTiling,
@@ -73,7 +74,7 @@ def _for_any_length(matmul: Matmul, target: Target, splits: dict[View, HiLoSplit
     in_chunks = len(rows.sizes) == 2 and is_transposed(rows) and not matmul.bias and matmul.epilogue == NO_EPILOGUE
     is_large = result.count >= LARGE_TARGET if in_chunks else rows[0].count * weights.sizes[0] >= LARGE_PRODUCT
     if dtype != FLOAT32:
-        large = HALF_TILE
+        large = LONG_HALF_TILE if not in_chunks and _adds_outside(matmul, in_chunks) else HALF_TILE
     elif in_chunks or rows.sizes[-1] > SHORT_ROW:
         large = SPLIT_TILE
     else:
@@ -135,12 +136,17 @@ def _launches(
     elif matmul.is_integral and rows.dtype.itemsize > 1:
         tile.emit_integral()
     else:
-        # A shape-specialised product's target has the type of its fused epilogue, which must not change the sums.
-        is_wide = (rows if matmul.is_specialized else matmul.target).dtype.itemsize > 2
-        is_long = chunk is not None or weights.sizes[-1] > LONGEST_HALF_SUM
-        tile.emit_direct(adds_outside=is_long and is_wide and not matmul.is_integral)
+        tile.emit_direct(_adds_outside(matmul, in_chunks=chunk is not None))
     products = Products(2 * matmul.target.count * weights.sizes[-1], rows.dtype)
     yield k.launch(matmul, stages=tiling.stages, registers=tiling.registers, products=products)
+
+
+def _adds_outside(matmul: Matmul, in_chunks: bool) -> bool:
+    """Whether the sums of half-precision operands are too long for the tensor cores to accumulate."""
+    # A shape-specialised product's target has the type of its fused epilogue, which must not change the sums.
+    is_wide = (matmul.rows if matmul.is_specialized else matmul.target).dtype.itemsize > 2
+    is_long = in_chunks or matmul.weights.sizes[-1] > LONGEST_HALF_SUM
+    return is_long and is_wide and not matmul.is_integral
 
 
 def _earlier_split(view: View, splits: dict[View, HiLoSplit]) -> tuple[HiLoSplit, list[Launch]] | None:

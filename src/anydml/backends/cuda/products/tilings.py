@@ -41,6 +41,8 @@ FEW_ROWS_TILE = MatmulTiling(16, 32, 64, 4, 4)
 SMALL_TILE = MatmulTiling(64, 64, 32, 4, 3, 128)
 HALF_TILE = MatmulTiling(128, 128, 64, 4, 3)
 SPLIT_TILE = MatmulTiling(128, 128, 64, 8, 3)
+# Chosen on an H200. Sums that are added outside the tensor cores take a second set of registers.
+LONG_HALF_TILE = MatmulTiling(128, 128, 64, 8, 4)
 FLOAT64_TILE = SMALL_TILE._replace(k_block=CUDA_CORE_K_BLOCK)
 
 # For shape-specialised products, from the largest down. Chosen on an H100, by the GEMM and convolution workloads.

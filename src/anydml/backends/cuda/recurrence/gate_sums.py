@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from anydml.backends.cuda.codegen.builder import Builder, type_name
 from anydml.backends.cuda.codegen.floats import INFINITY_BITS, add_outside_tensor_cores, magnitude_bits
-from anydml.backends.cuda.codegen.indexing import Access, as_tree, power_of_two
+from anydml.backends.cuda.codegen.indexing import Access, as_tree, every, power_of_two
 from anydml.backends.cuda.codegen.shared_memory import SharedMemory
 from anydml.backends.cuda.products.hi_lo_split import LONGEST_HALF_SUM
 from anydml.backends.cuda.products.tf32 import tf32_product
@@ -76,25 +76,34 @@ class _Sums:
     def _k_block(self, product: GateProduct, least: int) -> int:
         return smaller(self._tile.k_block, larger(power_of_two(product.length), least))
 
-    # Lanes past the end read the last row or unit again, which is cheaper than a mask.
-
     def _load_operand(self, product: GateProduct, rows: str, inner: str, k_block: int) -> str:
-        row = self._k.let("row", f"tl.minimum({self._first_row} + {rows}, {self._batch} - 1)")
+        """Rows past the end are masked, since all programs would otherwise queue for the last row's cache lines."""
+        row = self._k.let("row", f"{self._first_row} + {rows}")
         if not product.operand:
             return self._k.let("zeros", f"(({row} + {inner}) * 0).to({type_name(product.weights.view.dtype)})")
-        return self._load(product, product.operand, [row], inner, k_block)
+        return self._load(product, product.operand, [row], inner, k_block, f"{row} < {self._batch}")
 
     def _load_weights(self, product: GateProduct, units: str, inner: str, k_block: int) -> list[str]:
+        """Lanes past the end read the last unit again, which is cheaper than a mask."""
         k = self._k
         unit = k.let(
             "unit", f"tl.minimum({self._first_unit} + {units}, {k.integer(product.weights.view.sizes[1])} - 1)"
         )
         return [self._load(product, product.weights, [gate, unit], inner, k_block) for gate in product.gates]
 
-    def _load(self, product: GateProduct, access: Access, outer: Sequence[str | int], inner: str, k_block: int) -> str:
+    def _load(
+        self,
+        product: GateProduct,
+        access: Access,
+        outer: Sequence[str | int],
+        inner: str,
+        k_block: int,
+        mask: str | None = None,
+    ) -> str:
         k = self._k
         is_inside = f"{inner} < {k.integer(product.length)}"
-        masking = f", {is_inside}, 0" if product.length % k_block else ""
+        mask = every(mask, is_inside if product.length % k_block else None)
+        masking = f", {mask}, 0" if mask else ""
         return k.let("block", f"tl.load({access.address(*outer, inner)}{masking})")
 
     def _zeros(self) -> list[str]:
