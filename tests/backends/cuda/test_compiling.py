@@ -11,6 +11,8 @@ import pytest
 from anydml import TensorDesc, ops
 from anydml.backends.cuda.select import select
 from anydml.backends.cuda.target import Target
+from anydml.ir.expr import sqrt
+from anydml.ir.program import Program
 from tests.support import families
 
 FAMILIES = {
@@ -48,6 +50,17 @@ compile_kernel(kernel, Target(90, 132))
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
+
+
+def test_a_value_is_stored_after_all_loads_and_before_its_uses():
+    """In any other order, Triton 3.6 fails on some fused loops, or a store could overwrite an input."""
+    tensor = TensorDesc("float16", (64, 64))
+    x, y, total, root = (p := Program({"x": tensor, "y": tensor}, {"total": tensor, "root": tensor})).views.values()
+    with p.loop(tensor.Sizes) as k:
+        k.store(total, doubled := k.load(x) * 2)
+        k.store(root, sqrt(doubled * k.load(y)))
+    (launch,) = select(p.primitives, H100)
+    assert re.findall(r"tl\.(load|store|sqrt)", launch.kernel.source) == ["load", "load", "store", "sqrt", "store"]
 
 
 def test_the_portable_forms_hold_no_ptx():

@@ -266,8 +266,13 @@ class TileEmitter:
         return emit_formulas(self._k, roots, read, known, {Op.POWER: power_or_square} if are_single else None, repeat)
 
     def _emit_stores(self, stores: Sequence[Store], indices: Indices, known: dict[Expr, str], shift: str = "0") -> None:
-        self._compute(stored_values(stores), indices, known)
+        """Stores each value before computing the next. Triton 3.6 can fail on a store that follows the value's uses."""
+        values = stored_values(stores)
+        if len(stores) > 1:  # A store may overwrite what is read, so all reads come first.
+            reads = [node for node in walk(values) if node.op in READS]
+            self._compute(values if iterates(self._loop) else reads, indices, known)
         for store, *others in interleaved(stores):
+            self._compute(stored_values([store, *others]), indices, known)
             if others:
                 self._store_interleaved(store, [known[each.value] for each in (store, *others)], indices, shift)
                 continue
