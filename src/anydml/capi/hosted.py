@@ -21,7 +21,7 @@ MAX_LISTED_SLOTS = 16  # A message gives a range for more than this. Outside arr
 
 
 class HostedOperator:
-    """An operator with OWNED_BY_DML inputs is validated at once, and compiled when `initialize` brings their values."""
+    """It is validated at once. With OWNED_BY_DML inputs, it is compiled only when `initialize` brings their values."""
 
     def __init__(self, ffi: Any, device: Device, desc: Operator | EdgeList, flags: int) -> None:
         self._ffi = ffi
@@ -29,6 +29,7 @@ class HostedOperator:
         self._desc = desc
         self._flags = to_member(ExecutionFlags, flags, "flags")
         self._compilable = compilable(desc)
+        raise_first(errors(desc, device.strict))
         self._owned = [name for name, tensor in desc.tensors().items() if TensorFlags.OWNED_BY_DML in tensor.Flags]
         self._inputs = list(desc.all_slots(Kind.INPUT))
         self._outputs = list(desc.all_slots(Kind.OUTPUT))
@@ -38,9 +39,7 @@ class HostedOperator:
         self._compiled: CompiledOperator | None = None
         self._native: NativePlan | None = None
         self.struct = ffi.new("anydml_operator *", self._signature)
-        if self._owned:
-            raise_first(errors(desc, device.strict))
-        else:
+        if not self._owned:
             self._compile({})
 
     def _describe(self) -> dict[str, Any]:
