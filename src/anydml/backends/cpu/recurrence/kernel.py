@@ -60,7 +60,7 @@ def _emit_start(own: RecurrenceTask) -> None:
             for state in range(states):
                 value = f.constant(0, vector_type(own.layout.dtype, own.lanes))
                 if f"initial{state}" in own.accesses:
-                    value = own.load(f"initial{state}", [row.number], unit, own.lanes, count)
+                    value = own.row_of(f"initial{state}", [row.number]).load(unit, own.lanes, count)
                 f.store(own.slot(row, state, unit), value)
                 if own.layout.is_ragged:  # in reverse, a short row may start at either kind of step
                     f.store(own.slot(row, states + state, unit), value)
@@ -103,7 +103,15 @@ def _emit_formulas(
     layout = own.layout
     ends_step = product + 1 == len(layout.products)
     is_last = step.time.equals(own.reverse.select(0, row.length - 1))
-    ahead = _next_row(own, step, row) if layout.has_many_rows and product == 0 else None
+    # LLVM's quick passes move nothing out of a loop, so each row's address is computed here.
+    inputs = [own.gate_row(name, step, row, gate) for name, gate in layout.inputs]
+    gates = [own.gate(active_index, gate, f.constant(0)) for gate in range(sum(layout.gates[: product + 1]))]
+    states = [own.slot(row, (step.number & 1) * layout.states + state) for state in range(layout.states)]
+    result_slots = [own.slot(row, slot) for slot in own.result_slots(step, product)]
+    output_rows = [own.gate_row(name, step, row, gate) for name, gate in layout.outputs]
+    ahead = []
+    if layout.has_many_rows and product == 0:
+        ahead = own.prefetched_rows(layout.inputs + layout.outputs, *_next_row(own, step, row))
 
     def emit(unit: Value, lanes: int, count: Value | None) -> None:
         type = vector_type(layout.dtype, lanes)
@@ -111,25 +119,20 @@ def _emit_formulas(
 
         def leaf(node: Expr) -> Value:
             if node.op == Op.INPUT:
-                name, gate = layout.inputs[node.index]
-                if own.is_projected(name):
-                    return f.load(type, own.projected(step, row, gate, unit))
-                return own.load(name, [step.time, row.number, gate], unit, lanes, count)
-            if node.op == Op.PRODUCT:
-                return f.load(type, own.gate(active_index, node.index, unit))
-            return f.load(type, own.slot(row, (step.number & 1) * layout.states + node.index, unit))
+                return inputs[node.index].load(unit, lanes, count)
+            return f.load(type, (gates if node.op == Op.PRODUCT else states)[node.index] + unit * own.size)
 
-        if ahead:
-            own.prefetch_row(layout.inputs + layout.outputs, *ahead, unit, lanes)
+        for later in ahead:
+            later.prefetch(unit, lanes)
         roots = formulas.updates if ends_step else formulas.operands[product + 1]
         results = emit_formulas(f, lanes, roots, leaf, known)
-        for slot, value in zip(own.result_slots(step, product), results, strict=True):
-            f.store(own.slot(row, slot, unit), value)
+        for slot, value in zip(result_slots, results, strict=True):
+            f.store(slot + unit * own.size, value)
         if not ends_step:
             return
         outputs = emit_formulas(f, lanes, list(itertools.chain(*formulas.outputs)), leaf, known)
-        for (name, gate), value in zip(layout.outputs, outputs, strict=True):
-            own.store(name, [step.time, row.number, gate], unit, value, count)
+        for output, value in zip(output_rows, outputs, strict=True):
+            output.store(unit, value, count)
         with f.when(is_last):
             for state, value in enumerate(results):
                 own.store(f"final{state}", [row.number], unit, value, count)

@@ -134,7 +134,8 @@ def _multiply_panels(
             if product == 0 and not layout.has_many_rows:  # the formulas' data arrives during the multiplication
                 gates = (layout.inputs + layout.outputs)[matrix :: panels.matrices]
                 for row in own.rows():
-                    own.prefetch_row(gates, step, row, unit, width)
+                    for gate_row in own.prefetched_rows(gates, step, row):
+                        gate_row.prefetch(unit, width)
             pack = [own.task.pointer(name, first_pack + matrix) for name in _PACK]
             _multiply_panel(own, panels, code, (table, targets, count), pack, own.hidden, unit, matrix)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import prefetch
+from anydml.backends.cpu.codegen.memory import Access, prefetch
 from anydml.backends.cpu.codegen.values import I32, I64, Value
 from anydml.backends.cpu.launch import Task
 from anydml.backends.cpu.recurrence.layout import RecurrenceLayout
@@ -23,6 +23,27 @@ class Step(NamedTuple):
     number: Value
     time: Value  # falls as the number rises, in a reverse cell
     position: Value  # in its block of projected steps
+
+
+class UnitRow(NamedTuple):
+    """The elements of a view that differ only in their hidden unit."""
+
+    access: Access
+    start: Value  # of unit 0
+    stride: Value
+
+    def _address(self, unit: Value) -> Value:
+        return self.access.advance(self.start, unit, self.stride)
+
+    def load(self, unit: Value, lanes: int, count: Value | None) -> Value:
+        return self.access.load(self._address(unit), lanes, self.stride, count)
+
+    def store(self, unit: Value, value: Value, count: Value | None) -> None:
+        self.access.store(self._address(unit), value, self.stride, count)
+
+    def prefetch(self, first: Value, width: int) -> None:
+        for unit in range(0, width, CACHE_LINE // self.access.dtype.itemsize):
+            prefetch(self._address(first + unit))
 
 
 class RecurrenceTask:
@@ -84,23 +105,22 @@ class RecurrenceTask:
     def is_projected(self, name: str) -> bool:
         return name == PROJECTED and self.layout.projection is not None
 
-    def address(self, name: str, indices: Sequence[Value | int], unit: Value) -> Value:
+    def row_of(self, name: str, indices: Sequence[Value | int]) -> UnitRow:
         *outer, inner = self.strides[name]
-        row = self.starts[name] + sum(index * stride for index, stride in zip(indices, outer, strict=True))
-        return self.accesses[name].advance(row, unit, inner)
+        start = self.starts[name] + sum(index * stride for index, stride in zip(indices, outer, strict=True))
+        return UnitRow(self.accesses[name], start, inner)
 
-    def load(self, name: str, indices: Sequence[Value | int], unit: Value, lanes: int, count: Value | None) -> Value:
-        return self.accesses[name].load(self.address(name, indices, unit), lanes, self.strides[name][-1], count)
+    def gate_row(self, name: str, step: Step, row: Row, gate: int) -> UnitRow:
+        """One gate of an input or an output."""
+        if self.is_projected(name):
+            start = self.projected(step, row, gate, self.f.constant(0))
+            return UnitRow(Access(self.layout.dtype), start, self.f.constant(self.size))
+        return self.row_of(name, [step.time, row.number, gate])
 
     def store(self, name: str, indices: Sequence[Value | int], unit: Value, value: Value, count: Value | None) -> None:
         if name in self.accesses:
-            self.accesses[name].store(self.address(name, indices, unit), value, self.strides[name][-1], count)
+            self.row_of(name, indices).store(unit, value, count)
 
-    def prefetch_row(self, gates: Sequence[tuple[str, int]], step: Step, row: Row, first: Value, width: int) -> None:
-        for name, gate in gates:
-            if self.is_projected(name):
-                for unit in range(0, width, CACHE_LINE // self.size):
-                    prefetch(self.projected(step, row, gate, first + unit))
-            elif not (self.accesses[name].streaming and self.f.target.streams):
-                for unit in range(0, width, CACHE_LINE // self.accesses[name].dtype.itemsize):
-                    prefetch(self.address(name, [step.time, row.number, gate], first + unit))
+    def prefetched_rows(self, gates: Sequence[tuple[str, int]], step: Step, row: Row) -> list[UnitRow]:
+        rows = [self.gate_row(name, step, row, gate) for name, gate in gates]
+        return [own for own in rows if not (own.access.streaming and self.f.target.streams)]
