@@ -6,6 +6,7 @@ import pytest
 import anydml as dml
 from anydml import ops
 from anydml.backends.cpu.recurrence import launching
+from anydml.backends.cpu.target import Target, host_target
 from tests.support.accuracy import assert_close, assert_same_bits
 from tests.support.guarded import dispatch
 from tests.support.recurrent import WEIGHTS, expected_outputs, make_case
@@ -40,6 +41,35 @@ def test_blocks_give_the_bits_of_a_whole_projection(rng, monkeypatch, kind, size
         assert_close(values, expected[name], error, name)
         for other in results[1:]:
             assert_same_bits(other[name], values)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "dtype", "absent", "together"),
+    [
+        (ops.Gru, (1, 1, 70, 250), "float32", [LENGTHS], 4),
+        (ops.Gru, (5, 1, 9, 41), "float16", [LENGTHS], 3),
+        (ops.Gru, (1, 4, 300, 128), "float32", [LENGTHS], 2),
+        (ops.Gru, (7, 3, 9, 320), "float32", [], 2),
+        (ops.Lstm, (3, 2, 20, 90), "float32", [], 2),
+    ],
+)
+def test_few_rows_take_several_panels_at_once_with_the_same_bits(
+    rng, monkeypatch, kind, sizes, dtype, absent, together
+):
+    if host_target().vector_bytes < 64:
+        pytest.skip("it takes AVX-512")
+    desc, inputs = make_case(rng, sizes, "bidirectional", dtype, kind=kind, absent=absent)
+    given = {name: values for name, values in inputs.items() if name not in WEIGHTS}
+    monkeypatch.setattr(Target, "is_intel", True)
+    wide = [compiled(desc, inputs, threads) for threads in (1, 4, 7)]
+    assert wide[0].executable._plan.steps[-1].kernel.products[0].together == together
+    monkeypatch.setattr(launching, "widened", lambda panels, *_: panels)
+    narrow = dispatch(compiled(desc, inputs, 1), desc, given, rng)
+    expected, error = expected_outputs(desc, inputs)
+    for op in wide:
+        for name, values in dispatch(op, desc, given, rng).items():
+            assert_close(values, expected[name], error, name)
+            assert_same_bits(values, narrow[name])
 
 
 def test_scratch_does_not_grow_with_the_steps(rng):

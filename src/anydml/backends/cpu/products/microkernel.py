@@ -35,8 +35,8 @@ MIN_TILE_ROWS = 3  # below this, a tile waits on its weights
 @one_instruction
 @functools.cache
 def tile_rows(target: Target, vectors: int) -> int:
-    """The height of the tallest tile that fits the registers."""
-    return max(rows for rows in TILE_ROWS if fits_registers(target, rows, vectors))
+    """The height of the tallest tile that fits the registers. A single row needs none for its weights."""
+    return max(rows for rows in TILE_ROWS if rows == 1 or fits_registers(target, rows, vectors))
 
 
 @one_instruction
@@ -67,8 +67,9 @@ class MicroKernel(Unit):
     dtype: DType
     vectors: int
     is_indexed: bool = False  # a table says where each element lies in its row, as for the windows of a convolution
-    # A single row takes several panels at once, since its few sums would each wait for their last multiply-add.
+    # Few rows take several panels at once, since their few sums would each wait for their last multiply-add.
     panels: int = 1
+    has_one_row: bool = False  # so no taller tile is compiled
     prefetches: bool = False  # it prefetches what the caller needs next as it goes, since a burst would stall the core
     is_in_l2: bool = False  # the panel is there already, so prefetches would only take the place of loads
     narrow: DType | None = None  # the type of half-precision weights, which are widened as they are loaded
@@ -77,7 +78,7 @@ class MicroKernel(Unit):
         extras = [POINTER, I64] * self.prefetches + [POINTER] * self.is_indexed
         f = module.function("main", VOID, POINTER, POINTER, I64, POINTER, POINTER, I64, I64, I64, *extras)
         sources, targets, count, panel, bias, k_size, offset, vector_stride = f.parameters[:8]
-        max_rows = tile_rows(f.target, self.vectors) if self.panels == 1 else 1
+        max_rows = 1 if self.has_one_row else tile_rows(f.target, self.vectors * self.panels)
         sizes = [rows for rows in TILE_ROWS if rows <= max_rows]
         done = f.variable(0)
         upcoming = f.variable(f.parameters[8]) if self.prefetches else None
@@ -148,7 +149,8 @@ class MicroKernel(Unit):
         panel_rows = [start + k * panel_row_bytes for start in panels]
         level = _prefetch_level(f.target)
         if len(rows) > 2 and (level == 1 or not self.is_in_l2):
-            prefetch_vectors(panel_rows[0] + PREFETCH_BYTES, steps * panel_row_bytes, level)
+            for panel_row in panel_rows:
+                prefetch_vectors(panel_row + PREFETCH_BYTES, steps * panel_row_bytes, level)
         if upcoming:
             prefetch(upcoming.value)
             upcoming.value += f.parameters[9] * steps

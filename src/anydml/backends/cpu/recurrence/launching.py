@@ -23,6 +23,7 @@ from anydml.backends.cpu.recurrence.weights import (
     packed_weights,
     recurrent_layouts,
     unpacked_weights,
+    widened,
 )
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
@@ -31,7 +32,7 @@ from anydml.core.layout import ceil_div, round_up
 from anydml.ir.matmul import Matmul
 from anydml.ir.recurrent import Cell, Recurrent
 from anydml.ir.view import View, temporary
-from anydml.symbolic import one_instruction, opaque_result
+from anydml.symbolic import gcd, one_instruction, opaque_result, smaller
 
 PAGE_BYTES = 4096  # prefetchers do not cross a page
 # Takes the place of ROWS_FOR_A_THREAD where the weights come from beyond L2: those that no step has just packed, and
@@ -137,7 +138,15 @@ def _launch(
     steps, batch, hidden = cells[0].sizes
     dtype = cells[0].dtype
     lanes = target.lanes(dtype)
-    products = weights.products
+    row_groups, slice_units, tasks = grid
+    own_rows = ceil_div(batch, row_groups)
+    block_steps = ceil_div(steps, ceil_div(steps * own_rows, BLOCK_ROWS)) if projection else 1
+    block_rows = block_steps * own_rows if projection else 0
+    padded_units = round_up(hidden, lanes)
+    common_units = gcd(smaller(slice_units, padded_units), padded_units)
+    panels = tuple(widened(p, own_rows, common_units, target) for p in weights.products if isinstance(p, PanelLayout))
+    products = panels or weights.products
+    projection = projection and widened(projection, block_rows, common_units, target)
     views = [_named_views(cell, without=PROJECTED if projection else None) for cell in cells]
     variants = cells[:1] if recurrent.has_equal_formulas else cells
     streamed = _streamed(recurrent)
@@ -158,10 +167,6 @@ def _launch(
     slot = (round_up(hidden * dtype.itemsize, CACHE_LINE) + CACHE_LINE) // dtype.itemsize
     records = temporary("states", dtype, (len(cells), batch, kernel.slots, slot))
 
-    row_groups, slice_units, tasks = grid
-    own_rows = ceil_div(batch, row_groups)
-    block_steps = ceil_div(steps, ceil_div(steps * own_rows, BLOCK_ROWS)) if projection else 1
-    block_rows = block_steps * own_rows if projection else 0
     gate_bytes = slice_units * dtype.itemsize + CACHE_LINE
     task_bytes = round_up((own_rows * sum(gates) + block_rows * input_gates[0]) * gate_bytes, CACHE_LINE) + PAGE_BYTES
     own_gates = temporary("gates", np.dtype(np.uint8), (tasks, task_bytes))
@@ -178,6 +183,10 @@ def _launch(
         "variant": [cell % len(variants) for cell in range(len(cells))],
         **weights.arguments,
     }
+    if panels:
+        arguments["code"] = [layout.code for layout in panels]
+    if projection:
+        arguments["projection_code"] = [projection.code]
     worker_bytes = 8 * batch * (1 + max(layout.operands for layout in products)) + 16 * block_rows
     if not weights.launches:
         arguments["spare_offset"] = worker_bytes = round_up(worker_bytes, CACHE_LINE)

@@ -25,6 +25,7 @@ class PanelLayout:
     vectors: int
     interleaves_gates: bool  # the gates must then share their operand
     together: int = 1  # interleaved panels that are multiplied at once
+    has_one_row: bool = False  # the micro-kernel takes one row at a time
     prefetches: bool = False  # the next panel is prefetched while this one is multiplied
     is_in_l2: bool = False
 
@@ -44,6 +45,7 @@ class PanelLayout:
             dtype,
             self.vectors,
             panels=self.together,
+            has_one_row=self.has_one_row,
             prefetches=self.prefetches,
             is_in_l2=self.is_in_l2,
             narrow=None if dtype == self.dtype else self.dtype,

@@ -18,12 +18,14 @@ from anydml.core.tensor import DType
 from anydml.ir.expr import FLOAT32, compute_type
 from anydml.ir.recurrent import Cell, Product, Recurrent
 from anydml.ir.view import View
+from anydml.symbolic import one_instruction
 
 ROWS_FOR_A_THREAD = 6  # with this many, multiplying takes longer than fetching all the weights
 RESIDENT_BYTES = 800 << 10  # of weights that stay in L2 from step to step; chosen by GRUs of 256 units on Zen 5
 TALL_TILE_ROWS = 16  # from here, an LSTM gains 5% on Zen 5 from tall tiles of one gate, which load fewer weights
 SUMS_AT_ONCE = 8  # two FMA units with a latency of four cycles; chosen by the batch-1 GRUs on Zen 3
 UNITS_IN_L1 = 64  # with more, AVX-512 waits on the cache however many sums there are, unless the weights are narrow
+MAX_STREAMS = 4  # panels at once; chosen by GRUs of 48 to 1,024 units on Sapphire Rapids
 
 
 class Weights(NamedTuple):
@@ -75,7 +77,7 @@ def unpacked_weights(recurrent: Recurrent, lanes: int) -> Weights | None:
 def packed_weights(
     layouts: tuple[PanelLayout, ...], cells: Sequence[Sequence[Product]], target: Target, threads: int
 ) -> Weights:
-    """Each cell has a product for each layout."""
+    """Each cell has a product for each layout. The micro-kernels are left out, since they depend on the tasks."""
     packs = [
         pack(weights, bias, panels.vectors, target, threads, panels.together, panels.dtype)
         for products in cells
@@ -83,7 +85,6 @@ def packed_weights(
         for weights, bias in _matrices(product, panels)
     ]
     arguments: dict[str, Sequence[Argument]] = {
-        "code": [panels.code for panels in layouts],
         "weights": [packed.weights for packed in packs],
         "biases": [packed.bias for packed in packs],
     }
@@ -105,8 +106,29 @@ def panel_layout(product: Product, rows: int, target: Target) -> PanelLayout:
             return PanelLayout(dtype, gates, operands, 2, interleaves_gates=False)
         waits_on_sums = rows == 1 and (target.vector_bytes < 64 or dtype.itemsize == 2 or units <= UNITS_IN_L1)
         together = max(SUMS_AT_ONCE // gates, 1) if waits_on_sums else 1
-        return PanelLayout(dtype, gates, operands, gates, interleaves_gates=True, together=together)
+        return PanelLayout(
+            dtype, gates, operands, gates, interleaves_gates=True, together=together, has_one_row=together > 1
+        )
     return PanelLayout(dtype, gates, operands, 2 if rows >= ROWS_FOR_A_THREAD else 4, interleaves_gates=False)
+
+
+def widened(panels: PanelLayout, rows: int, units: int, target: Target) -> PanelLayout:
+    """The layout for tasks of this many rows, whose units are all multiples of `units`. It needs no other packing.
+
+    Intel's cores fetch from L2 quicker in several streams, so few rows take as many panels at once as fit in one tile.
+    """
+    if not (panels.interleaves_gates and target.is_intel and target.vector_bytes == 64):
+        return panels
+    together = _most_together(target, panels.vectors, panels.together, rows, units // target.lanes(panels.dtype))
+    if together == 1:
+        return panels
+    return replace(panels, together=together, has_one_row=bool(rows == 1), prefetches=False)
+
+
+@one_instruction
+def _most_together(target: Target, vectors: int, least: int, rows: int, panels: int) -> int:
+    counts = (count for count in range(least, MAX_STREAMS + 1) if panels % count == 0)
+    return max((count for count in counts if rows <= tile_rows(target, vectors * count)), default=least)
 
 
 def recurrent_layouts(cell: Cell, target: Target) -> tuple[PanelLayout, ...]:
