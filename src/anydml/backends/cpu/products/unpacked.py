@@ -26,9 +26,11 @@ AXPY_VECTORS = 2  # of each row of weights. As many such rows as fill half the r
 PREFETCH_ROWS = 8
 # The cost of unpacked weights is counted in rows. These were chosen by GRUs of 16 to 1,024 units on Zen 5.
 ROWS_PER_PASS = 2  # what each pass over the weights adds
-MIN_WEIGHTS = 1 << 14  # Packing fewer takes a microsecond or two, which would never repay compiling more kernels.
 PACKING_ROWS = 34  # what packing costs
 K_PER_ROW = 4  # each row needs a K this much longer, or adding the lanes of its dot products costs more than packing
+# Packing fewer weights takes at most 3 µs on Sapphire Rapids, which seldom repays compiling more kernels. One frame of
+# a stream is the exception, since packing would be most of its time.
+MIN_WEIGHTS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,9 @@ def weight_stride(weights: View) -> int:
 
 def repays_packing(weights: View, passes: int, rows: int) -> bool:
     """Whether to pack weights that change at every dispatch, where each pass multiplies them by `rows` rows."""
-    return weights.count < MIN_WEIGHTS or _repays_packing(is_transposed(weights), weights.sizes[-1], passes, rows)
+    if weights.count < MIN_WEIGHTS and (rows > 1 or passes > 1):
+        return True
+    return _repays_packing(is_transposed(weights), weights.sizes[-1], passes, rows)
 
 
 @one_instruction

@@ -12,6 +12,7 @@ from anydml.backends.cpu.codegen.memory import STREAMING_BYTES, Access
 from anydml.backends.cpu.launch import NANOSECONDS_PER_THREAD, Argument, Launch, byte_strides
 from anydml.backends.cpu.products.matmul import select_parts
 from anydml.backends.cpu.products.microkernel import MIN_TILE_ROWS, product_nanoseconds
+from anydml.backends.cpu.products.unpacked import MIN_WEIGHTS
 from anydml.backends.cpu.recurrence.grouping import ProjectedRecurrent
 from anydml.backends.cpu.recurrence.kernel import Recurrence
 from anydml.backends.cpu.recurrence.layout import CellFormulas, PanelLayout
@@ -62,6 +63,8 @@ def select_recurrent(group: Recurrent | ProjectedRecurrent, target: Target, thre
     lanes = target.lanes(first.dtype)
     weights = unpacked_weights(recurrent, lanes)
     if not weights:
+        if threads > 1 and not _repays_sharing(recurrent, matmuls, lanes):
+            threads = 1
         layouts = recurrent_layouts(first, target)
         weights = packed_weights(layouts, [cell.products for cell in recurrent.cells], target, threads)
     if isinstance(group, ProjectedRecurrent) and weights.launches and all(map(suits_tasks, matmuls)):
@@ -81,6 +84,17 @@ def select_recurrent(group: Recurrent | ProjectedRecurrent, target: Target, thre
     yield from select_parts(matmuls, target, threads)
     yield from weights.launches
     yield _launch(recurrent, weights, _grid(recurrent, weights, lanes, threads), target, threads)
+
+
+def _repays_sharing(recurrent: Recurrent, projections: Sequence[Matmul], lanes: int) -> bool:
+    """Whether the work outweighs passing small weights between the cores, which happens each time they are packed."""
+    first = recurrent.cells[0]
+    weights = first.products[0].weights
+    every = weights, *(projection.weights for projection in projections)
+    if not recurrent.has_non_constant_weights or any(view.count >= MIN_WEIGHTS for view in every):
+        return True
+    nanoseconds = len(recurrent.cells) * first.sizes[0] * _step_nanoseconds(first, lanes)
+    return nanoseconds > 2 * weights.nbytes / SHARED_BYTES_PER_NANOSECOND
 
 
 def _gains_from_projecting(group: ProjectedRecurrent, tasks: int, lanes: int, threads: int) -> bool:
@@ -146,7 +160,8 @@ def _launch(
     common_units = gcd(smaller(slice_units, padded_units), padded_units)
     panels = tuple(widened(p, own_rows, common_units, target) for p in weights.products if isinstance(p, PanelLayout))
     products = panels or weights.products
-    projection = projection and widened(projection, block_rows, common_units, target)
+    if projection and not recurrent.has_non_constant_weights and steps == 1:  # Only a stream repays more kernels.
+        projection = widened(projection, block_rows, common_units, target)
     views = [_named_views(cell, without=PROJECTED if projection else None) for cell in cells]
     variants = cells[:1] if recurrent.has_equal_formulas else cells
     streamed = _streamed(recurrent)
