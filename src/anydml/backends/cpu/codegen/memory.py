@@ -10,6 +10,7 @@ import numpy as np
 
 from anydml.backends.cpu.codegen import half_precision
 from anydml.backends.cpu.codegen.function import Function
+from anydml.backends.cpu.codegen.partial_vectors import load_first, store_first
 from anydml.backends.cpu.codegen.values import I32, VOID, Number, Type, Uniform, Value, concatenate
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.tensor import DType
@@ -109,12 +110,7 @@ class Access:
         elif self.step == LaneStep.CONTIGUOUS and count is None:
             bits = f.load(stored, address)
         elif count is not None and self.avoids_masks(f, count, to_store=False):
-            loaded = f.variable(f.constant(0, stored))
-            for is_whole in f.either(count >= lanes):
-                loaded.value = (
-                    f.load(stored, address) if is_whole else self._load_masked(address, stored, stride, count)
-                )
-            bits = loaded.value
+            bits = load_first(address, stored, count)
         elif self._shuffles(f, masks=count is not None or self.spacing > 1, to_store=False):
             start, picks, mask = self._covering_segment(address, lanes, count)
             segment = Access(np.dtype(f"u{self.dtype.itemsize}")).load(start, len(picks), None, mask)
@@ -154,7 +150,7 @@ class Access:
         return f.target.vector_bytes == 64 or (f.target.has("avx2") and self.dtype.itemsize >= 4 and not to_store)
 
     def avoids_masks(self, f: Function, count: Value, to_store: bool) -> bool:
-        """Whether it pays to branch to an unmasked access where the count covers the whole vector."""
+        """Whether it pays to branch on the count, and move that many lanes without a mask."""
         return self.step == LaneStep.CONTIGUOUS and not count.type.lanes and not self._masks_quickly(f, to_store)
 
     def _shuffles(self, f: Function, masks: bool, to_store: bool) -> bool:
@@ -212,8 +208,7 @@ class Access:
         elif self.step == LaneStep.CONTIGUOUS and count is None:
             f.store(address, bits)
         elif count is not None and self.avoids_masks(f, count, to_store=True):
-            for is_whole in f.either(count >= bits.type.lanes):
-                self._store_plainly(address, bits, stride, None if is_whole else lane_mask(count, bits.type.lanes))
+            store_first(address, bits, count)
         elif self._shuffles(f, masks=count is not None or self.spacing > 1, to_store=True):
             start, picks, mask = self._covering_segment(address, bits.type.lanes, count)
             Access(self.dtype)._store_plainly(start, bits.shuffle(picks), None, mask)
