@@ -27,7 +27,7 @@ from anydml.backends.cpu.loops.peepholes import with_maxima
 from anydml.backends.cpu.loops.splitting import SMALL_LOOP, reduces_along_lanes
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
-from anydml.ir.expr import REDUCTIONS, Expr, Op, frontier, walk
+from anydml.ir.expr import FLOAT32, REDUCTIONS, Expr, Op, frontier, walk
 from anydml.ir.loop import Loop, stages, varying
 from anydml.ir.view import View
 from anydml.symbolic import one_instruction
@@ -69,7 +69,7 @@ class Body:
         vectors = _vectors_at_once(loop, accesses)
         if vectors > 1 and not loop.reductions:
             accesses = [replace(access, is_paced=access.is_beyond_l2) for access in accesses]
-        elif _stores_half_lines(loop, accesses):
+        elif _stores_half_lines(loop, accesses) or _narrows_to_bytes(loop, accesses):
             vectors = _vectors_for_size(loop.sizes[-1], math.prod(loop.sizes))
         return cls(tuple(accesses), per_group, tuple(with_maxima(loop)), vectors)
 
@@ -139,7 +139,9 @@ def _vectors_at_once(loop: Loop, accesses: Sequence[Access]) -> int:
     """A long chain of dependent instructions leaves the core idle, unless a second runs beside it."""
     nodes = list(walk(loop.values))
     length = loop.sizes[-1]
-    has_long_dependencies = any(node.op == Op.ITERATE or formulas.is_transcendental(node) for node in nodes)
+    has_long_dependencies = any(
+        node.op in (Op.ITERATE, Op.REMAINDER) or formulas.is_transcendental(node) for node in nodes
+    )
     is_simple = not any(access.is_slow for access in accesses) and not formulas.slow_paths(loop.values)
     return _vectors_for_size(length, math.prod(loop.sizes)) if has_long_dependencies and is_simple else 1
 
@@ -150,6 +152,14 @@ def _stores_half_lines(loop: Loop, accesses: Sequence[Access]) -> bool:
     is_half = any(a.is_half and a.step == LaneStep.CONTIGUOUS and (a.streaming or not loop.reductions) for a in stored)
     is_simple = not loop.indirect_views and all(access.step != LaneStep.STRIDED for access in accesses)
     return is_half and is_simple and not reduces_along_lanes(loop) and not formulas.slow_paths(loop.values)
+
+
+def _narrows_to_bytes(loop: Loop, accesses: Sequence[Access]) -> bool:
+    """Whether floats are quantised. Several vectors are packed into bytes with fewer shuffles than each alone."""
+    is_simple = not loop.reductions and not loop.indirect_views and all(a.step != LaneStep.STRIDED for a in accesses)
+    return is_simple and any(
+        v.op == Op.CAST and v.dtype.itemsize == 1 and v.args[0].dtype == FLOAT32 for v in loop.values
+    )
 
 
 @one_instruction
