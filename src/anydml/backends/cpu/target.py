@@ -67,6 +67,11 @@ class Target:
         return not self.is_x86 or self.has("f16c")
 
     @property
+    def is_early_zen(self) -> bool:
+        """Zen and Zen 2 take two cycles to convert a vector of float16, and as long to permute one."""
+        return self.processor in ("znver1", "znver2")
+
+    @property
     def multiplies_bytes(self) -> bool:
         """Whether it has VNNI: one instruction adds four products of bytes to each lane, without saturating."""
         if self.vector_bytes == 64:

@@ -140,10 +140,12 @@ def recurrent_layouts(cell: Cell, target: Target) -> tuple[PanelLayout, ...]:
 def _packed_type(dtype: DType, rows: int, target: Target) -> DType:
     """Half-precision weights stay narrow where fetching them takes longer than widening them.
 
-    AMD's processors widen float16 beside their multiply-adds, so for them it is free.
+    AMD's processors widen float16 beside their multiply-adds, so for them it is free, except on the first ones.
     """
     if dtype != np.float16:
         return dtype if rows == 1 else compute_type(dtype)
+    if target.is_early_zen:
+        return FLOAT32
     is_free = target.is_x86 and not target.is_intel
     return dtype if target.converts_float16 and (is_free or rows < MIN_TILE_ROWS) else FLOAT32
 
