@@ -12,7 +12,7 @@ import anydml as dml
 from anydml import ops
 from anydml.backends.cpu import taps as cpu_taps
 from anydml.backends.cpu.taps import along, outer_tables, row_plan
-from anydml.backends.cpu.target import host_target
+from anydml.backends.cpu.target import Target as CpuTarget
 from anydml.backends.cuda import taps as cuda_taps
 from anydml.backends.cuda.taps import padded, sizes
 from anydml.backends.cuda.target import Target
@@ -127,6 +127,8 @@ def gradient(length, size, layout="packed", channels=1, make_axis=Axis):
     return describe(np.random.default_rng(0), ops.ResampleGrad, axes, "linear", layouts=(layout, layout))
 
 
+AVX2 = "+avx2,+fma,+f16c,+bmi2"
+X86_FEATURES = {"x86-64-v3": AVX2, "x86-64-v4": f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"}
 LONG_CASES = {  # with the most megabytes that planning may take
     "half": (gradient(2**21, 2**22), 1),
     "the longest": (gradient(2**24, 2**25), 2),
@@ -140,14 +142,14 @@ LONG_CASES = {  # with the most megabytes that planning may take
 
 
 @pytest.mark.parametrize("name", LONG_CASES)
-@pytest.mark.parametrize("back_end", ["cpu", "cuda"])
+@pytest.mark.parametrize("back_end", [*X86_FEATURES, "cuda"])
 def test_a_long_axis_takes_little_memory(name, back_end):
     desc, megabytes = LONG_CASES[name]
     (taps,) = desc.program().primitives
     tracemalloc.start()
     try:
-        if back_end == "cpu":
-            launches = list(cpu_taps.select_taps(taps, host_target(), 1))
+        if back_end in X86_FEATURES:
+            launches = list(cpu_taps.select_taps(taps, CpuTarget("x86_64", back_end, X86_FEATURES[back_end]), 1))
         else:
             launches = list(cuda_taps.select_taps(taps, Target(90, 132)))
         peak = tracemalloc.get_traced_memory()[1]

@@ -98,7 +98,8 @@ def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads
     transposes = _suits_transposing(tables[-1], target) and row_count >= lanes
     permuted_rows = PERMUTED_ROWS if row_count > 1 else 1
     rows = lanes if transposes else permuted_rows
-    plan = plan_rows(tuple(tables), taps.dtype, lanes, transposes, HELD_ELEMENTS // max(rows, PERMUTED_ROWS))
+    segment = HELD_ELEMENTS // max(rows, PERMUTED_ROWS)
+    plan = plan_rows(tuple(tables), taps.dtype, lanes, rows, transposes, segment)
     if plan is None:
         return None
     facts = plan.facts
@@ -109,7 +110,8 @@ def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads
     vectors_between = [ceil_div(table.size, lanes) for table in tables[:-1]]
     # Both the outer axes' loads and a window may run past the end of the source.
     sources = [round_up(facts.source_span, outer_taps.vectors * lanes), *(count * lanes for count in vectors_between)]
-    longest = larger(larger(0, *sources) + lanes * window_vectors(taps.dtype, lanes), facts.vector_span * lanes)
+    window = lanes * window_vectors(taps.dtype, lanes, facts.has_narrow_picks and rows == 1)
+    longest = larger(larger(0, *sources) + window, facts.vector_span * lanes)
     pitch = longest * taps.dtype.itemsize
     share = round_up(_rows_per_task(row_count, facts.segment_count, nanoseconds, threads), rows)
     tasks = ceil_div(row_count, share)

@@ -18,9 +18,9 @@ from anydml.ir.expr import FLOAT32
 MAX_TERMS = 512  # for one vector
 
 
-def window_vectors(dtype: DType, lanes: int) -> int:
-    """AVX-512 can pick from two vectors at once."""
-    return 2 if lanes == 16 and dtype == FLOAT32 else 1
+def window_vectors(dtype: DType, lanes: int, waits_on_terms: bool = False) -> int:
+    """AVX-512 can pick from two vectors at once. AVX2 takes three steps, which pays only by halving the terms."""
+    return 2 if dtype == FLOAT32 and (lanes == 16 or (lanes == 8 and waits_on_terms)) else 1
 
 
 def plan_permutations(vectors: Vectors, form: TermFormat) -> TermArrays | None:
@@ -29,7 +29,7 @@ def plan_permutations(vectors: Vectors, form: TermFormat) -> TermArrays | None:
     Returns None where the terms would be too many.
     """
     lanes, count = form.lanes, len(vectors.low)
-    window = lanes * window_vectors(form.dtype, lanes)
+    window = lanes * window_vectors(form.dtype, lanes, form.waits_on_terms)
     vector, cursor, end = np.arange(count), vectors.first_taps, vectors.end_taps
     rounds: list[tuple[Array, ...]] = []
     while True:
@@ -80,7 +80,7 @@ def _emit_pass(
 ) -> None:
     f = emitter.f
     type = emitter.type
-    parts = window_vectors(emitter.dtype, emitter.lanes)
+    parts = window_vectors(emitter.dtype, emitter.lanes, pick_type.element == "i8" and len(sources) == 1)
     for vector in f.range(resampling.first_vector, resampling.end_vector):
         start = emitter.least if emitter.is_maximum else f.load(type, resampling.zeros + vector * type.nbytes)
         accumulators = [f.variable(start) for _ in sources]
@@ -109,6 +109,9 @@ def takes_part_by(weights: Value) -> Value:
 def pick(window: list[Value], picks: Value) -> Value:
     f = picks.function
     type = window[0].type
+    if len(window) == 2 and type.nbytes < 64:
+        within = picks & type.lanes - 1
+        return (picks < type.lanes).select(pick(window[:1], within), pick(window[1:], within))
     if len(window) == 2:
         return f.call("llvm.x86.avx512.vpermi2var.ps.512", type, window[0], picks, window[1])
     # LLVM knows this pattern, and uses the processor's permutation where it has one.

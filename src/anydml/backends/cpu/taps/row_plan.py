@@ -31,12 +31,14 @@ class RowPlan(NamedTuple):
     passes: list[list[Array]]  # the arrays of each table's terms
 
 
-def plan_rows(tables: tuple[TapTable, ...], dtype: DType, lanes: int, transposes: bool, segment: int) -> RowPlan | None:
-    """Returns None where vectors cannot serve.
+def plan_rows(
+    tables: tuple[TapTable, ...], dtype: DType, lanes: int, rows: int, transposes: bool, segment: int
+) -> RowPlan | None:
+    """For a kernel that takes this many rows at a time. Returns None where vectors cannot serve.
 
     One table is applied to segments of about `segment` elements. Several are applied in order, to whole rows.
     """
-    plan = _plan(tables, dtype, lanes, transposes, segment)
+    plan = _plan(tables, dtype, lanes, rows, transposes, segment)
     if (facts := _facts_of(plan)) is None:
         return None
     _, segments, passes = items_of(plan, 3)
@@ -49,7 +51,9 @@ def _facts_of(plan: RowPlan | None) -> RowFacts | None:
 
 
 @opaque_result
-def _plan(tables: tuple[TapTable, ...], dtype: DType, lanes: int, transposes: bool, segment: int) -> RowPlan | None:
+def _plan(
+    tables: tuple[TapTable, ...], dtype: DType, lanes: int, rows: int, transposes: bool, segment: int
+) -> RowPlan | None:
     planner, most_bytes = (plan_transposed, math.inf) if transposes else (plan_permutations, MAX_PERMUTATION_BYTES)
     if len(tables) > 1:
         form = TermFormat(dtype, lanes, has_narrow_picks=False)
@@ -58,7 +62,8 @@ def _plan(tables: tuple[TapTable, ...], dtype: DType, lanes: int, transposes: bo
 
     stored, repeat = folded(tables[0], lanes, lanes)  # so that aligned loads stay aligned
     period = Repeat(repeat.first // lanes, repeat.rows // lanes, repeat.sources) if repeat.count else Repeat()
-    form = TermFormat(dtype, lanes, has_narrow_picks=not transposes and stored.size > MAX_WIDE_PICKS)
+    is_long = not transposes and stored.size > MAX_WIDE_PICKS
+    form = TermFormat(dtype, lanes, has_narrow_picks=is_long, waits_on_terms=is_long and rows == 1)
     if (terms := plan_terms(stored, period, planner, form, most_bytes)) is None:
         return None
     repeat = Repeat(period.first, period.rows, period.sources, repeat.count)

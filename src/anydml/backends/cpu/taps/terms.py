@@ -29,6 +29,7 @@ class TermFormat(NamedTuple):
     dtype: DType
     lanes: int
     has_narrow_picks: bool
+    waits_on_terms: bool = False  # they have narrow picks, since they come from memory, and serve only one row
 
 
 class Vectors(NamedTuple):
