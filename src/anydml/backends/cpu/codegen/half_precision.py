@@ -7,6 +7,7 @@ from anydml.core.tensor import DType
 
 _SIGN = -(1 << 31)
 _INFINITY = 0x7F800000
+_QUIET = 0x400000  # the bit that keeps a NaN one without its low bits
 _SUBNORMAL_CLASSES = 0x90  # of either sign, as llvm.is.fpclass numbers them
 
 
@@ -29,7 +30,7 @@ def narrow(value: Value, dtype: DType) -> Value:
         return _to_bfloat16_natively(value) if is_native else _to_bfloat16(value)
     bits = _as_bits(value)
     magnitude = bits & ~_SIGN
-    normal = _drop_bits(magnitude - (112 << 23), 13).minimum(0x7C00)
+    normal = (_rounded_at(magnitude - (112 << 23), 13) >> 13).minimum(0x7C00)
     subnormal = _as_bits(abs(value) + 0.5) & 0x7FF  # the sum's ULP is float16's smallest step
     half = (magnitude > _INFINITY).select(0x7E00, (magnitude < 113 << 23).select(subnormal, normal))
     return (half | ((bits >> 16) & 0x8000)).convert("trunc", "i16")
@@ -41,7 +42,8 @@ def rounded(value: Value, dtype: DType) -> Value:
 
 def _to_bfloat16(value: Value) -> Value:
     bits = _as_bits(value)
-    return ((bits & ~_SIGN) > _INFINITY).select((bits >> 16) | 0x40, _drop_bits(bits, 16)).convert("trunc", "i16")
+    nearest = value.equals(value).select(_rounded_at(bits, 16), bits | _QUIET)
+    return nearest.binary("lshr", "", 16).convert("trunc", "i16")
 
 
 def _to_bfloat16_natively(value: Value) -> Value:
@@ -57,8 +59,9 @@ def _to_bfloat16_natively(value: Value) -> Value:
     return result.value
 
 
-def _drop_bits(bits: Value, count: int) -> Value:
-    return (bits + ((1 << count - 1) - 1) + ((bits >> count) & 1)) >> count
+def _rounded_at(bits: Value, count: int) -> Value:
+    """Adds what rounds to nearest when the lowest `count` bits are dropped."""
+    return bits + ((1 << count - 1) - 1) + ((bits >> count) & 1)
 
 
 def _as_float(bits: Value) -> Value:
