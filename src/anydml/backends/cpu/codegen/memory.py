@@ -64,6 +64,7 @@ class Access:
     is_counter: bool = False
     is_beyond_l2: bool = False  # the view is too large for a core's own cache, and is walked in memory order
     is_beyond_l3: bool = False  # the view is loaded, and is too large for the shared cache too
+    is_shared: bool = False  # neighbouring rows load the same elements, which therefore need no prefetching
     is_paced: bool = False  # so much arithmetic follows each access that the core cannot run ahead to the next ones
 
     @classmethod

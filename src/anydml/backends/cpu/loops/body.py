@@ -56,6 +56,7 @@ class Body:
             replace(
                 Access.in_loop(view, is_beyond_l2=is_beyond_l2 and is_read_once and _is_one_stream(view)),
                 is_beyond_l3=is_large,
+                is_shared=len(view.sizes) > 1 and view.strides[-2] == 0,
             )
             for view in loop.reads
         ]
@@ -301,7 +302,7 @@ class Emitter:
         for view in (view for view in (*work.loads, *work.stores) if view in self.leads):
             access = self.body.accesses[view]
             is_cached = access.step == LaneStep.CONTIGUOUS and not access.is_counter and not access.streaming
-            if is_cached and not self.body.per_group[view]:
+            if is_cached and not (access.is_shared or self.body.per_group[view]):
                 ahead = self.address(view, row, column) + self.leads[view]
                 prefetch_vectors(ahead, vectors * self.lanes * access.dtype.itemsize)
 
