@@ -68,7 +68,7 @@ class Target:
 
     @property
     def is_early_zen(self) -> bool:
-        """Zen and Zen 2 take two cycles to convert a vector of float16, and as long to permute one."""
+        """Zen or Zen 2. The choices for them were timed on Zen 2, which takes two cycles to convert float16."""
         return self.processor in ("znver1", "znver2")
 
     @property

@@ -53,6 +53,8 @@ class ColumnReduction(LoopKernel):
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
+        if f.target.is_early_zen:  # there, prefetching later rows costs a fifth more time than it saves
+            emit.leads.clear()
         memory = task.worker_memory()
         free = [memory + number * _BUFFER_BYTES for number in range(self.buffer_count)]
         tiles = [

@@ -49,6 +49,8 @@ class PlaneReduction(LoopKernel):
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
+        if f.target.is_early_zen:  # as in `ColumnReduction`
+            emit.leads.clear()
         free = [task.worker_memory() + number * _BUFFER_BYTES for number in range(self.buffer_count)]
         starts = task.pointers("views")
         start, stop = emit.share()
