@@ -48,6 +48,14 @@ class Target:
         can_assemble = llvm.get_process_triple().startswith("x86_64")
         return self.is_x86 and can_assemble and self.processor not in ("skylake-avx512", "cascadelake", "cooperlake")
 
+    @property
+    def streams_side_by_side(self) -> bool:
+        """Whether non-temporal stores may alternate between distant rows, line by line.
+
+        On Zen 3 that takes three times as long as one row after another. Zen 4 was not timed, and takes the safe way.
+        """
+        return self.processor not in ("znver3", "znver4")
+
     def gains_from_prefetch(self, reads_memory: bool) -> bool:
         """Whether a sequential stream gains from software prefetch. On Zen 3, only reads from beyond the cache do."""
         return self.is_intel or (self.is_x86 and self.vector_bytes < 64 and reads_memory)

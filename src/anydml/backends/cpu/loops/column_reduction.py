@@ -197,7 +197,8 @@ class _PassEmitter:
     def _can_unroll_rows(self) -> bool:
         def suits(access: Access) -> bool:
             fills_a_line = self._vectors_at_once() * self.emit.lanes * access.dtype.itemsize >= CACHE_LINE
-            return not access.is_slow and (fills_a_line or not access.streaming)
+            may_stream = fills_a_line and self.emit.f.target.streams_side_by_side
+            return not access.is_slow and (may_stream or not access.streaming)
 
         return all(map(suits, self.emit.body.accesses))
 

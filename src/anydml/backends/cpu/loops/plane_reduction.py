@@ -49,7 +49,9 @@ class PlaneReduction(LoopKernel):
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
-        if f.target.is_early_zen:  # as in `ColumnReduction`
+        # Zen 2 never gains from prefetching later rows, and Zen 3 loses a quarter by it where they are in the cache.
+        is_cached = not any(access.is_beyond_l3 for access in self.body.accesses)
+        if f.target.is_early_zen or (f.target.processor == "znver3" and is_cached):
             emit.leads.clear()
         free = [task.worker_memory() + number * _BUFFER_BYTES for number in range(self.buffer_count)]
         starts = task.pointers("views")
