@@ -14,6 +14,7 @@ from anydml.backends.cpu.taps.prefetching import InnerLoop, Reading
 from anydml.backends.cpu.taps.row_groups import GroupPlan, Members, RowGroup, plan_groups
 from anydml.backends.cpu.taps.windows import WindowForm, plan_windows
 from anydml.backends.cpu.target import Target
+from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.taps import Taps
 from anydml.symbolic import smaller
@@ -35,11 +36,7 @@ class TapsInRegisters(Kernel):
     outer_taps: OuterTaps
     form: WindowForm
     group: RowGroup
-
-    @property
-    def is_staged(self) -> bool:
-        """Streaming stores take whole vectors, so a row of partial ones is first put together in worker memory."""
-        return self.outer_taps.target.streaming and not self.form.is_full
+    is_staged: bool  # each row is put together in worker memory, and then stored
 
     def emit_task(self, f: Function, task: Task) -> None:
         emitter = OuterTapsEmitter(f, task, self.outer_taps, task.number)
@@ -141,7 +138,9 @@ def launch_in_registers(taps: Taps, target: Target, threads: int) -> Launch | No
     loop = InnerLoop((groups.count if takes_neighbours else row_count) * window_count, 1)
     reading = Reading(rows=groups.group.size) if takes_neighbours else Reading(is_even=True)
     outer_taps, arguments = plan_outer_taps(taps, table.source_size, target, [loop], reading)
-    kernel = TapsInRegisters(outer_taps, windows.form, groups.group)
+    # Streaming stores take whole vectors, and are slow where several rows have a line half filled.
+    fills_lines = windows.form.is_full and (target.vector_bytes == CACHE_LINE or groups.group.size == 1)
+    kernel = TapsInRegisters(outer_taps, windows.form, groups.group, outer_taps.target.streaming and not fills_lines)
     nanoseconds = window_count * (row_reads * windows.form.vectors + row_count * (windows.terms + 2)) / 3
     tasks, share = split_work(groups.count, nanoseconds, threads)
     pitch = round_up(table.size + lanes, lanes) * taps.dtype.itemsize
