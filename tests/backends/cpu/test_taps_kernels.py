@@ -24,6 +24,12 @@ WINDOWS = {
     "one picture": ((1, 3, 11, 37), (1, 3, 22, 74), "nhwc"),
     "rows without taps": ((1, 7, 30, 70), (1, 7, 9, 21), "packed"),
 }
+HALVING = {
+    "twice": ((1, 5, 7, 37), (1, 5, 14, 74), "packed"),
+    "a little under twice": ((1, 3, 5, 64), (1, 3, 9, 125), "packed"),
+    "a little over twice": ((1, 3, 5, 24), (1, 3, 11, 51), "packed"),
+    "one row of several segments": ((1, 1, 1, 9001), (1, 1, 1, 18002), "packed"),
+}
 SEPARABLE = {
     "odd channels": ((2, 37, 7, 23), (2, 37, 19, 57), "nhwc"),
     "narrow channels": ((1, 11, 5, 40), (1, 11, 20, 160), "nhwc"),
@@ -51,6 +57,28 @@ def test_windows(name, rng):
     assert "TapsInRegisters" in explanation or device.backend.target.vector_bytes < 64
 
 
+@pytest.mark.parametrize("name", HALVING)
+def test_rows_that_halve_with_avx2(name, rng, monkeypatch):
+    assert "TapsAlongRows" in check_gradient(use_processor("haswell", monkeypatch), rng, *HALVING[name])
+
+
+def test_rows_that_halve_keep_the_sign_of_zero(rng, monkeypatch):
+    desc = describe(rng, ops.ResampleGrad, axes_between((1, 5, 7, 37), (1, 5, 14, 74)), "linear")
+    zeros = np.full(desc.InputGradientTensor.Sizes, -0.0, np.float32)
+    (actual,) = run(use_processor("haswell", monkeypatch), desc, {"InputGradientTensor": zeros}, rng).values()
+    assert np.signbit(actual).all()
+
+
+def test_maxima_of_rows_that_halve(rng, monkeypatch):
+    source, target = (lay_out(rng, "float32", (1, 5, *plane), "packed") for plane in [(9, 75), (5, 38)])
+    window = {"WindowSize": (3, 3), "Strides": (2, 2), "StartPadding": (1, 1), "EndPadding": (1, 1)}
+    values = normal(rng, source, mean=-3)
+    values[0, -1, 4, 32] = np.nan
+    desc = ops.MaxPooling(InputTensor=source, OutputTensor=target, **window)
+    (actual,) = run(use_processor("haswell", monkeypatch), desc, {"InputTensor": values}, rng).values()
+    assert_close(actual, F.max_pool2d(wide(values), 3, 2, 1), 0)
+
+
 @pytest.mark.parametrize("processor", PROCESSORS)
 @pytest.mark.parametrize("name", SEPARABLE)
 def test_segments(name, processor, rng, monkeypatch):
@@ -58,7 +86,11 @@ def test_segments(name, processor, rng, monkeypatch):
     assert "SeparableTaps" in check_gradient(use_processor(processor, monkeypatch), rng, *SEPARABLE[name])
 
 
-@pytest.mark.parametrize("case", [WINDOWS["odd planes"], ((1, 7, 8, 64), (1, 7, 16, 128), "packed")], ids=str)
+@pytest.mark.parametrize(
+    "case",
+    [WINDOWS["odd planes"], ((1, 7, 8, 64), (1, 7, 16, 128), "packed"), ((1, 7, 16, 128), (1, 7, 8, 64), "packed")],
+    ids=str,
+)
 def test_as_if_beyond_the_cache(case, rng, monkeypatch):
     monkeypatch.setattr(memory, "STREAMING_BYTES", 0)
     monkeypatch.setattr(prefetching, "PREFETCHING_BYTES", 0)

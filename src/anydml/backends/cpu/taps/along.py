@@ -8,6 +8,7 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, strided_slow_paths, vectors
 from anydml.backends.cpu.codegen.values import I64, POINTER, Type
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
+from anydml.backends.cpu.taps.deinterleaving import emit_deinterleaved
 from anydml.backends.cpu.taps.outer_axes import (
     OuterTaps,
     OuterTapsEmitter,
@@ -17,17 +18,20 @@ from anydml.backends.cpu.taps.outer_axes import (
 )
 from anydml.backends.cpu.taps.permutations import emit_permutations, window_vectors
 from anydml.backends.cpu.taps.prefetching import InnerLoop
-from anydml.backends.cpu.taps.row_plan import plan_rows
+from anydml.backends.cpu.taps.row_plan import MAX_WIDE_PICKS, RowMethod, plan_rows
 from anydml.backends.cpu.taps.terms import ResamplingPass, Segment
 from anydml.backends.cpu.taps.transposing import emit_transposed
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
+from anydml.core.tensor import DType
+from anydml.ir.expr import FLOAT32
 from anydml.ir.tap_tables import TapTable
 from anydml.ir.taps import Taps
 from anydml.symbolic import larger, one_instruction
 
 PERMUTED_ROWS = 4
+MAX_DRIFT = 3  # elements by which a row that halves may differ from twice its outputs, as padding makes it
 HELD_ELEMENTS = 16384  # of all the rows that are worked on at a time, which bounds the scratch
 
 
@@ -37,7 +41,7 @@ class TapsAlongRows(Kernel):
 
     outer_taps: OuterTaps
     rows: int
-    transposes: bool  # or else it permutes
+    method: RowMethod
     has_narrow_picks: bool
 
     def emit_task(self, f: Function, task: Task) -> None:
@@ -71,8 +75,10 @@ class TapsAlongRows(Kernel):
                     ResamplingPass(stored_vector, stop, origin, *task.pointers(f"pass{index}"))
                     for index, stop in enumerate(ends)
                 ]
-                if self.transposes:
+                if self.method == RowMethod.TRANSPOSE:
                     resampled = emit_transposed(emitter, passes, held_rows, spare, pitch, end - first)
+                elif self.method == RowMethod.DEINTERLEAVE:
+                    resampled = emit_deinterleaved(emitter, passes[0], held_rows, spare, pitch, self.rows)
                 else:
                     resampled = emit_permutations(
                         emitter, passes, held_rows, spare, pitch, self.rows, self.has_narrow_picks
@@ -95,22 +101,26 @@ def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads
     """
     lanes = target.lanes(taps.dtype)
     row_count = math.prod(taps.target.sizes[:-1])
-    transposes = _suits_transposing(tables[-1], target) and row_count >= lanes
+    method = _choose_method(tables, taps.dtype, row_count, target)
     permuted_rows = PERMUTED_ROWS if row_count > 1 else 1
-    rows = lanes if transposes else permuted_rows
+    rows = lanes if method == RowMethod.TRANSPOSE else permuted_rows
     segment = HELD_ELEMENTS // max(rows, PERMUTED_ROWS)
-    plan = plan_rows(tuple(tables), taps.dtype, lanes, rows, transposes, segment)
+    plan = plan_rows(tuple(tables), taps.dtype, lanes, rows, method, segment)
     if plan is None:
         return None
     facts = plan.facts
-    resampling = InnerLoop(ceil_div(row_count, rows) * facts.terms, 2 + 3 * rows)
+    iterations = facts.terms // 2 if method == RowMethod.DEINTERLEAVE else facts.terms
+    resampling = InnerLoop(ceil_div(row_count, rows) * iterations, 2 + 3 * rows)
     loops = [tap_loop(taps, facts.source_span, target), resampling]
     outer_taps, arguments = plan_outer_taps(taps, facts.source_span, target, loops)
     nanoseconds = outer_nanoseconds(taps) + row_count * facts.terms
     vectors_between = [ceil_div(table.size, lanes) for table in tables[:-1]]
     # Both the outer axes' loads and a window may run past the end of the source.
     sources = [round_up(facts.source_span, outer_taps.vectors * lanes), *(count * lanes for count in vectors_between)]
-    window = lanes * window_vectors(taps.dtype, lanes, facts.has_narrow_picks and rows == 1)
+    if method == RowMethod.DEINTERLEAVE:
+        window = 2 * lanes
+    else:
+        window = lanes * window_vectors(taps.dtype, lanes, facts.has_narrow_picks and rows == 1)
     longest = larger(larger(0, *sources) + window, facts.vector_span * lanes)
     pitch = longest * taps.dtype.itemsize
     share = round_up(_rows_per_task(row_count, facts.segment_count, nanoseconds, threads), rows)
@@ -125,7 +135,7 @@ def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads
         **{f"pass{index}": arrays for index, arrays in enumerate(plan.passes)},
     }
     return Launch(
-        TapsAlongRows(outer_taps, rows, transposes, facts.has_narrow_picks),
+        TapsAlongRows(outer_taps, rows, method, facts.has_narrow_picks),
         arguments,
         reads=taps.reads,
         outputs=taps.writes,
@@ -136,6 +146,15 @@ def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads
         summary=taps,
         slow_paths=strided_slow_paths(taps.reads + taps.writes),
     )
+
+
+def _choose_method(tables: Sequence[TapTable], dtype: DType, rows: int, target: Target) -> RowMethod:
+    table = tables[-1]
+    halves = len(tables) == 1 and -MAX_DRIFT <= table.source_size - 2 * table.size <= MAX_DRIFT
+    if target.vector_bytes == 32 and dtype == FLOAT32 and halves and table.size <= MAX_WIDE_PICKS:
+        return RowMethod.DEINTERLEAVE
+    transposes = _suits_transposing(table, target) and rows >= target.lanes(dtype)
+    return RowMethod.TRANSPOSE if transposes else RowMethod.PERMUTE
 
 
 def _suits_transposing(table: TapTable, target: Target) -> bool:

@@ -1,12 +1,14 @@
 """All the tables with which a kernel resamples the innermost axis."""
 
+import enum
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from anydml.backends.cpu.taps.deinterleaving import plan_deinterleaved
 from anydml.backends.cpu.taps.permutations import plan_permutations
-from anydml.backends.cpu.taps.terms import TermFormat, Terms, plan_segments, plan_terms, unfolded_terms
+from anydml.backends.cpu.taps.terms import TermFormat, TermPlanner, Terms, plan_segments, plan_terms, unfolded_terms
 from anydml.backends.cpu.taps.transposing import plan_transposed
 from anydml.core.arrays import Array
 from anydml.core.tensor import DType
@@ -15,6 +17,21 @@ from anydml.symbolic import items_of, one_instruction, opaque_result
 
 MAX_PERMUTATION_BYTES = 72 << 20
 MAX_WIDE_PICKS = 1 << 16  # stored outputs. With more, the terms come from memory, and a pick is stored as one byte
+
+
+class RowMethod(enum.StrEnum):
+    """How each tap's element reaches its output's lane."""
+
+    PERMUTE = enum.auto()
+    TRANSPOSE = enum.auto()
+    DEINTERLEAVE = enum.auto()
+
+
+_PLANNERS: dict[RowMethod, TermPlanner] = {
+    RowMethod.PERMUTE: plan_permutations,
+    RowMethod.TRANSPOSE: plan_transposed,
+    RowMethod.DEINTERLEAVE: plan_deinterleaved,
+}
 
 
 class RowFacts(NamedTuple):
@@ -32,13 +49,13 @@ class RowPlan(NamedTuple):
 
 
 def plan_rows(
-    tables: tuple[TapTable, ...], dtype: DType, lanes: int, rows: int, transposes: bool, segment: int
+    tables: tuple[TapTable, ...], dtype: DType, lanes: int, rows: int, method: RowMethod, segment: int
 ) -> RowPlan | None:
     """For a kernel that takes this many rows at a time. Returns None where vectors cannot serve.
 
     One table is applied to segments of about `segment` elements. Several are applied in order, to whole rows.
     """
-    plan = _plan(tables, dtype, lanes, rows, transposes, segment)
+    plan = _plan(tables, dtype, lanes, rows, method, segment)
     if (facts := _facts_of(plan)) is None:
         return None
     _, segments, passes = items_of(plan, 3)
@@ -52,9 +69,10 @@ def _facts_of(plan: RowPlan | None) -> RowFacts | None:
 
 @opaque_result
 def _plan(
-    tables: tuple[TapTable, ...], dtype: DType, lanes: int, rows: int, transposes: bool, segment: int
+    tables: tuple[TapTable, ...], dtype: DType, lanes: int, rows: int, method: RowMethod, segment: int
 ) -> RowPlan | None:
-    planner, most_bytes = (plan_transposed, math.inf) if transposes else (plan_permutations, MAX_PERMUTATION_BYTES)
+    planner, permutes = _PLANNERS[method], method == RowMethod.PERMUTE
+    most_bytes = MAX_PERMUTATION_BYTES if permutes else math.inf
     if len(tables) > 1:
         form = TermFormat(dtype, lanes, has_narrow_picks=False)
         passes = [terms for table in tables if (terms := plan_terms(table, Repeat(), planner, form, most_bytes))]
@@ -62,7 +80,7 @@ def _plan(
 
     stored, repeat = folded(tables[0], lanes, lanes)  # so that aligned loads stay aligned
     period = Repeat(repeat.first // lanes, repeat.rows // lanes, repeat.sources) if repeat.count else Repeat()
-    is_long = not transposes and stored.size > MAX_WIDE_PICKS
+    is_long = permutes and stored.size > MAX_WIDE_PICKS
     form = TermFormat(dtype, lanes, has_narrow_picks=is_long, waits_on_terms=is_long and rows == 1)
     if (terms := plan_terms(stored, period, planner, form, most_bytes)) is None:
         return None
