@@ -45,7 +45,7 @@ def _launches(
 ) -> Iterator[Launch]:
     match primitive:
         case Loop():
-            return select_loop(primitive, threads)
+            return select_loop(primitive, target, threads)
         case Taps():
             from anydml.backends.cpu.taps import select_taps
 

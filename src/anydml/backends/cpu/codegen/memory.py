@@ -12,6 +12,7 @@ from anydml.backends.cpu.codegen import half_precision
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.partial_vectors import load_first, store_first
 from anydml.backends.cpu.codegen.values import I32, VOID, Number, Type, Uniform, Value, concatenate
+from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.tensor import DType
 from anydml.ir.view import View
@@ -288,8 +289,9 @@ def prefetch_vectors(address: Value, nbytes: int, level: int = 2, to_write: bool
         prefetch(address + offset, level, to_write)
 
 
-def is_beyond_cache(*views: View) -> bool:
-    return sum(view.nbytes for view in views) > STREAMING_BYTES
+def is_beyond_cache(target: Target, *views: View) -> bool:
+    """Zen 3's L3 keeps most of a footprint a little larger than itself, and plain stores are then quicker."""
+    return sum(view.nbytes for view in views) > STREAMING_BYTES * (2 if target.processor == "znver3" else 1)
 
 
 def suits_streaming(view: View, axis: int) -> bool:

@@ -226,7 +226,7 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
     terms = weights.sizes[1]
     nanoseconds = 0.3 * (terms + 4) * result.count / lanes
     # Tensors that come from memory are best read in order.
-    max_strip_rows = STRIP_ROWS if tap_rows > 1 and not is_beyond_cache(source, result) else 1
+    max_strip_rows = STRIP_ROWS if tap_rows > 1 and not is_beyond_cache(target, source, result) else 1
     tasks, share, strip_rows = _divide(row_count, max_strip_rows, nanoseconds, threads)
     padding_count = ((pixels - 1) * stride + window_extent) * source.strides[-1] + channels
     fills, padding = _padding(convolution, padding_count)
@@ -247,7 +247,7 @@ def launch_depthwise(convolution: Convolution, weights: View, target: Target, th
     }
     yield packing
     for fill in fills:
-        yield from select_loop(fill, threads)
+        yield from select_loop(fill, target, threads)
     yield Launch(
         kernel,
         arguments,

@@ -123,7 +123,7 @@ def launch_winograd(convolution: Convolution, target: Target, threads: int) -> I
         "share": share,
     }
     for loop in (*copies, transform):
-        yield from select_loop(loop, threads)
+        yield from select_loop(loop, target, threads)
     yield from packings
     yield Launch(
         kernel,

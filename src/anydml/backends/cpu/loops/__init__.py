@@ -11,21 +11,22 @@ from anydml.backends.cpu.loops.plane_reduction import has_small_planes, launch_p
 from anydml.backends.cpu.loops.row_reduction import launch_row_reduction
 from anydml.backends.cpu.loops.splitting import reduces_along_lanes, reduces_in_tiles, split_loop, tiled_axis
 from anydml.backends.cpu.loops.transposing import launch_transposing
+from anydml.backends.cpu.target import Target
 from anydml.ir.loop import Loop
 
 
-def select_loop(loop: Loop, threads: int) -> Iterator[Launch]:
+def select_loop(loop: Loop, target: Target, threads: int) -> Iterator[Launch]:
     for part in split_loop(loop):
         if (axis := tiled_axis(part)) is not None and (not part.reductions or reduces_in_tiles(part)):
-            yield launch_transposing(part, axis, threads)
+            yield launch_transposing(part, axis, target, threads)
         elif has_small_planes(part):
-            yield launch_plane_reduction(part, threads)
+            yield launch_plane_reduction(part, target, threads)
         elif part.reductions and reduces_along_lanes(part):
-            yield launch_row_reduction(part, threads)
+            yield launch_row_reduction(part, target, threads)
         elif part.reductions:
-            yield launch_column_reduction(part, threads)
-        elif is_long_copy(part):
-            yield launch_copy(part, threads)
+            yield launch_column_reduction(part, target, threads)
+        elif is_long_copy(part, target):
+            yield launch_copy(part, target, threads)
         else:
-            follows_a_pass = bool(loop.reductions) and is_beyond_cache(*part.reads)
-            yield launch_elementwise(part, threads, is_reversed=follows_a_pass)
+            follows_a_pass = bool(loop.reductions) and is_beyond_cache(target, *part.reads)
+            yield launch_elementwise(part, target, threads, is_reversed=follows_a_pass)

@@ -48,8 +48,8 @@ class Body:
     vectors: int  # that are worked on at once
 
     @classmethod
-    def of(cls, loop: Loop) -> "Body":
-        is_large = is_beyond_cache(*loop.reads, *loop.writes)
+    def of(cls, loop: Loop, target: Target) -> "Body":
+        is_large = is_beyond_cache(target, *loop.reads, *loop.writes)
         is_beyond_l2 = sum(view.nbytes for view in loop.reads + loop.writes) > PREFETCHING_BYTES
         is_read_once = len({stage for node, stage in stages(loop.values).items() if node in loop.reductions}) < 2
         accesses = [
@@ -353,14 +353,16 @@ def grid_arguments(
     return {f"{name}_sizes": sizes or [1], f"{name}_strides": strides or [0] * len(rows)}
 
 
-def prefetch_leads(loop: Loop, next_axis: int | None, width: int, streams: int = 1) -> dict[str, list[int]]:
+def prefetch_leads(
+    loop: Loop, target: Target, next_axis: int | None, width: int, streams: int = 1
+) -> dict[str, list[int]]:
     """Each load's prefetch distance, where a row of `width` elements is followed by the next along an axis.
 
     Streams that are read side by side share the distance. Long rows get none, since the hardware prefetcher follows
     them better.
     """
     row_bytes = width * max(view.dtype.itemsize for view in loop.reads + loop.writes)
-    longest = PREFETCH_BYTES if is_beyond_cache(*loop.reads, *loop.writes) else CACHED_ROW_BYTES
+    longest = PREFETCH_BYTES if is_beyond_cache(target, *loop.reads, *loop.writes) else CACHED_ROW_BYTES
     if next_axis is None or sum(view.nbytes for view in loop.reads) < PREFETCHING_BYTES or row_bytes > longest:
         return {"leads": []}
     rows = ceil_div(PREFETCH_BYTES // streams, row_bytes)

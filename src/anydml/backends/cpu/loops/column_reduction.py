@@ -20,6 +20,7 @@ from anydml.backends.cpu.loops.body import (
     prefetch_leads,
 )
 from anydml.backends.cpu.loops.splitting import LONG_ROW
+from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.ir.expr import Expr, compute_type
@@ -261,8 +262,8 @@ class _PassEmitter:
                 buffer.store(column, new if left is None else lane_mask(left, emit.lanes).select(new, old))
 
 
-def launch_column_reduction(loop: Loop, threads: int) -> Launch:
-    body = Body.of(loop)
+def launch_column_reduction(loop: Loop, target: Target, threads: int) -> Launch:
+    body = Body.of(loop, target)
     views = loop.reads + loop.writes
     columns = loop.sizes[-1]
     transposed = {
@@ -280,7 +281,9 @@ def launch_column_reduction(loop: Loop, threads: int) -> Launch:
     max_columns = TRANSPOSED_COLUMNS if transposed else LONG_ROW
     width = round_up(ceil_div(columns, ceil_div(columns, max_columns)), 32)
     arguments = grid_arguments(loop, "outer", kept, width) | grid_arguments(loop, "inner", loop.reduced[:-1], width)
-    arguments |= prefetch_leads(loop, max(loop.reduced, default=None), width, streams=1 if has_gaps else SET_ROWS)
+    arguments |= prefetch_leads(
+        loop, target, max(loop.reduced, default=None), width, streams=1 if has_gaps else SET_ROWS
+    )
     arguments["leads"] = [0 if number in transposed else lead for number, lead in enumerate(arguments["leads"])]
     rows = loop.sizes[loop.reduced[-1]] if loop.reduced else 1
     arguments |= {"rows": [rows], "set_steps": [SET_ROWS, 1] if has_gaps else [1, rows // SET_ROWS]}

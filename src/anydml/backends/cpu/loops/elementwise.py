@@ -22,6 +22,7 @@ from anydml.backends.cpu.loops.body import (
 )
 from anydml.backends.cpu.loops.gathered_rows import bytes_to_prefetch, prefetching_batches
 from anydml.backends.cpu.loops.streams import interleaved_pieces, suits_streams
+from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div
 from anydml.ir.decompositions.loops import transposed_axis
 from anydml.ir.expr import Expr, frontier
@@ -90,7 +91,7 @@ class Elementwise(LoopKernel):
         emit.finish()
 
 
-def launch_elementwise(loop: Loop, threads: int, is_reversed: bool = False) -> Launch:
+def launch_elementwise(loop: Loop, target: Target, threads: int, is_reversed: bool = False) -> Launch:
     axes = list(range(len(loop.sizes)))
     segment = SEGMENT
     if (across := transposed_axis(loop)) is not None:
@@ -99,13 +100,13 @@ def launch_elementwise(loop: Loop, threads: int, is_reversed: bool = False) -> L
     elif _shared_row_bytes(loop) > MAX_SHARED_ROW_BYTES:
         axes.append(axes.pop(-2))
         segment = STRIP
-    body = Body.of(loop)
-    is_interleaved = suits_streams(loop, body)
+    body = Body.of(loop, target)
+    is_interleaved = suits_streams(loop, body, target)
     if len(axes) == 1 and not is_interleaved:  # each task gets one segment, so that the threads' shares are even
         _, grains = split_work(ceil_div(loop.sizes[0], GRAIN), guess_nanoseconds(loop, body), threads)
         segment = grains * GRAIN
     arguments = grid_arguments(loop, "outer", axes, segment)
-    arguments |= prefetch_leads(loop, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
+    arguments |= prefetch_leads(loop, target, len(axes) - 2 if len(axes) > 1 else None, loop.sizes[-1])
     is_short = len(axes) > 1 and loop.sizes[-1] < SHORT_ROW
     kernel = Elementwise(body, is_short, is_reversed, bytes_to_prefetch(loop, body), is_interleaved)
     if is_reversed:

@@ -24,6 +24,7 @@ from anydml.backends.cpu.loops.body import (
 from anydml.backends.cpu.loops.elementwise import emit_row
 from anydml.backends.cpu.loops.row_reduction import BLOCK
 from anydml.backends.cpu.loops.splitting import SMALL_LOOP
+from anydml.backends.cpu.target import Target
 from anydml.ir.expr import Expr, walk
 from anydml.ir.loop import Loop
 
@@ -121,10 +122,10 @@ def has_small_planes(loop: Loop) -> bool:
     return not any(map(is_transcendental, walk(loop.values)))  # `RowReduction` memoizes those between passes
 
 
-def launch_plane_reduction(loop: Loop, threads: int) -> Launch:
+def launch_plane_reduction(loop: Loop, target: Target, threads: int) -> Launch:
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     rows = math.prod(loop.sizes[axis] for axis in loop.reduced[:-1])
-    kernel = PlaneReduction(Body.of(loop), is_wide=rows > MAX_NARROW_ROWS)
+    kernel = PlaneReduction(Body.of(loop, target), is_wide=rows > MAX_NARROW_ROWS)
     arguments = grid_arguments(loop, "outer", kept, BLOCK) | grid_arguments(loop, "inner", loop.reduced, BLOCK)
-    arguments |= prefetch_leads(loop, kept[-1], loop.sizes[-1])
+    arguments |= prefetch_leads(loop, target, kept[-1], loop.sizes[-1])
     return launch_loop(kernel, loop, BLOCK, arguments, threads, kernel.buffer_count * _BUFFER_BYTES)

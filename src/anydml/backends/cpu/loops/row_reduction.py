@@ -21,6 +21,7 @@ from anydml.backends.cpu.loops.body import (
     prefetch_leads,
 )
 from anydml.backends.cpu.loops.elementwise import emit_row
+from anydml.backends.cpu.target import Target
 from anydml.core.layout import round_up
 from anydml.ir.expr import Expr
 from anydml.ir.loop import Loop
@@ -105,8 +106,8 @@ class RowReduction(LoopKernel):
         return {node: accumulator.value for node, accumulator in running.items()}
 
 
-def launch_row_reduction(loop: Loop, threads: int) -> Launch:
-    body = Body.of(loop)
+def launch_row_reduction(loop: Loop, target: Target, threads: int) -> Launch:
+    body = Body.of(loop, target)
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     group = math.prod(loop.sizes[axis] for axis in loop.reduced[:-1]) * round_up(loop.sizes[-1], 16 * body.vectors)
     memos = {node for work in body.passes(memoizing=True) for node in work.saves}
@@ -116,8 +117,8 @@ def launch_row_reduction(loop: Loop, threads: int) -> Launch:
     batch = smaller(larger(BATCH_ELEMENTS // group, 1), MAX_BATCHED)
     memo_bytes = batch * group * max((node.dtype.itemsize for node in memos), default=0)
     arguments = grid_arguments(loop, "outer", kept, BLOCK) | grid_arguments(loop, "inner", loop.reduced, BLOCK)
-    arguments |= prefetch_leads(loop, max(loop.reduced[:-1] or kept, default=None), loop.sizes[-1])
-    if _is_one_cached_stream(loop, body):
+    arguments |= prefetch_leads(loop, target, max(loop.reduced[:-1] or kept, default=None), loop.sizes[-1])
+    if _is_one_cached_stream(loop, body, target):
         arguments["leads"] = []
     if memos:  # the hardware prefetcher is idle during the later passes over a group
         arguments["leads"] = arguments["leads"] or [sum(byte_strides(view, kept[-1:])) for view in loop.loads]
@@ -125,7 +126,7 @@ def launch_row_reduction(loop: Loop, threads: int) -> Launch:
     return launch_loop(kernel, loop, BLOCK, arguments, threads, len(memos) * memo_bytes)
 
 
-def _is_one_cached_stream(loop: Loop, body: Body) -> bool:
+def _is_one_cached_stream(loop: Loop, body: Body, target: Target) -> bool:
     """The hardware prefetcher follows such a stream, and on Zen 4 software prefetches as well cost a fifth."""
     is_in_order = len(loop.reduced) == 1 and any(access.is_beyond_l2 for access in body.accesses[: len(loop.loads)])
-    return is_in_order and not is_beyond_cache(*loop.reads, *loop.writes)
+    return is_in_order and not is_beyond_cache(target, *loop.reads, *loop.writes)

@@ -10,6 +10,7 @@ from anydml.backends.cpu.codegen.memory import is_beyond_cache
 from anydml.backends.cpu.codegen.values import I64, POINTER, Type, Value
 from anydml.backends.cpu.loops.body import Body, Emitter
 from anydml.backends.cpu.loops.splitting import is_parameter
+from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.ir.loop import Loop
 
@@ -19,11 +20,11 @@ PIECE_BYTES = 256
 MIN_ROW = 128  # elements, which repay finding the row
 
 
-def suits_streams(loop: Loop, body: Body) -> bool:
+def suits_streams(loop: Loop, body: Body, target: Target) -> bool:
     """Whether the loop is limited by memory beyond the cache, and each large view is one stream of long rows."""
     views = zip(loop.reads + loop.writes, body.accesses, strict=True)
     return (
-        is_beyond_cache(*loop.reads, *loop.writes)
+        is_beyond_cache(target, *loop.reads, *loop.writes)
         and not loop.indirect_views
         and all(access.is_beyond_l2 or is_parameter(view) for view, access in views)
         and all(access.streaming for access in body.accesses[len(loop.loads) :])

@@ -17,6 +17,7 @@ from anydml.backends.cpu.loops import accumulators
 from anydml.backends.cpu.loops.body import Body, Emitter, GroupPass, LoopKernel, grid_arguments, launch_loop
 from anydml.backends.cpu.loops.elementwise import emit_row
 from anydml.backends.cpu.loops.splitting import transposable_loads
+from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
 from anydml.core.tensor import DType
@@ -111,8 +112,8 @@ class Transposing(LoopKernel):
         emit.run(GroupPass(self.body.group_stores, [], []), results, row)
 
 
-def launch_transposing(loop: Loop, axis: int, threads: int) -> Launch:
-    body = Body.of(loop)
+def launch_transposing(loop: Loop, axis: int, target: Target, threads: int) -> Launch:
+    body = Body.of(loop, target)
     transposed = transposable_loads(loop, axis)
     row_strides = [byte_strides(view, [axis])[0] for view in loop.reads + loop.writes]
     seen = [

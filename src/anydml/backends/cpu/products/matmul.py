@@ -42,14 +42,17 @@ MANY_ROWS = 512
 
 def select_parts(parts: Sequence[Loop | Matmul], target: Target, threads: int) -> Iterator[Launch]:
     for part in parts:
-        yield from select_loop(part, threads) if isinstance(part, Loop) else select_matmul(part, target, threads)
+        if isinstance(part, Loop):
+            yield from select_loop(part, target, threads)
+        else:
+            yield from select_matmul(part, target, threads)
 
 
 def select_matmul(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     if matmuls.is_vector_product(matmul) and not _has_packed_row(matmul):
-        yield from _select_vector_product(matmul, threads)
+        yield from _select_vector_product(matmul, target, threads)
     elif _is_outer_product(matmul):
-        yield from select_loop(matmuls.as_loop(matmul), threads)
+        yield from select_loop(matmuls.as_loop(matmul), target, threads)
     elif parts := _legalized(matmul, target):
         yield from select_parts(parts, target, threads)
     elif _suits_specialized(matmul):
@@ -77,9 +80,9 @@ def _has_packed_row(matmul: Matmul) -> bool:
     return is_prepared and matmul.weights.dtype.itemsize != 2
 
 
-def _select_vector_product(matmul: Matmul, threads: int) -> Iterator[Launch]:
+def _select_vector_product(matmul: Matmul, target: Target, threads: int) -> Iterator[Launch]:
     if matmul.is_integral or not suits_vector_matrix(canonical := matmuls.canonicalized(matmul)):
-        yield from select_loop(matmuls.as_loop(matmul), threads)
+        yield from select_loop(matmuls.as_loop(matmul), target, threads)
     elif (
         canonical.epilogue == NO_EPILOGUE
         and canonical.target.dtype == canonical.accumulator_type
@@ -89,7 +92,7 @@ def _select_vector_product(matmul: Matmul, threads: int) -> Iterator[Launch]:
     else:
         plain, epilogue_loop = matmuls.with_separate_epilogue(canonical)
         yield launch_vector_matrix(plain, threads)
-        yield from select_loop(epilogue_loop, threads)
+        yield from select_loop(epilogue_loop, target, threads)
 
 
 def _legalized(matmul: Matmul, target: Target) -> list[Loop | Matmul]:

@@ -44,7 +44,7 @@ def projection_weights(
             rows = views[-1]
         elif rows.dtype != matmul.accumulator_type or Access.along(rows, -1).step != LaneStep.CONTIGUOUS:
             loop, rows = staged(rows, OperandFormat(matmul.accumulator_type), channel_axis=2, order=range(3))
-            launches += select_loop(loop, threads)
+            launches += select_loop(loop, target, threads)
         views.append(rows)
     arguments: dict[str, Sequence[Argument]] = {
         **weights.arguments,

@@ -56,7 +56,7 @@ def _select_each(parts: Iterable[Primitive], target: Target, threads: int) -> It
     for part in parts:
         match part:
             case Loop():
-                yield from select_loop(part, threads)
+                yield from select_loop(part, target, threads)
             case Scan():
                 yield from select_scan(part, target, threads)
             case Sort():

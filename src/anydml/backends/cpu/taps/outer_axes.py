@@ -83,7 +83,7 @@ def plan_outer_taps(
     tabled = [(table, stride) for table, stride in zip(taps.tables[:-1], source_strides, strict=True) if table]
     prefetch_lines, cursor = plan_cursor(taps, width, loops, reading, target)
     written = Access.along(
-        taps.target, -1, is_beyond_cache(taps.source, taps.target) and suits_streaming(taps.target, -1)
+        taps.target, -1, is_beyond_cache(target, taps.source, taps.target) and suits_streaming(taps.target, -1)
     )
     has_table = tuple(table is not None for table in taps.tables[:-1])
     outer_taps = OuterTaps(
