@@ -70,9 +70,11 @@ def test_a_gradient_in_the_other_layout_is_reduced_in_tiles(sizes, dtype, proces
 
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("is_mixed", [False, True])
-def test_a_second_pass_over_data_beyond_the_cache(dtype, is_mixed, monkeypatch, rng):
+@pytest.mark.parametrize("side_by_side", [False, True])
+def test_a_second_pass_over_data_beyond_the_cache(dtype, is_mixed, side_by_side, monkeypatch, rng):
     """Its stores stream, and each thread takes its tasks last first."""
     monkeypatch.setattr(memory, "STREAMING_BYTES", 0)
+    monkeypatch.setattr(Target, "streams_side_by_side", side_by_side)
     x, dy = rng.normal(size=(2, 5, 64, 800)).astype(dtype)
     devices = [dml.Device("cpu", threads=threads) for threads in (1, 2, 7)]
     check_gradient(
@@ -86,6 +88,7 @@ def beyond_the_cache(monkeypatch):
     monkeypatch.setattr(memory, "STREAMING_BYTES", 0)
     monkeypatch.setattr(body, "PREFETCHING_BYTES", 0)
     monkeypatch.setattr(Target, "is_intel", True)
+    monkeypatch.setattr(Target, "streams_side_by_side", True)
 
 
 def run_at_offset(op, inputs, outputs, offset):

@@ -60,6 +60,18 @@ class Target:
         """Whether a sequential stream gains from software prefetch. On Zen 3, only reads from beyond the cache do."""
         return self.is_intel or (self.is_x86 and self.vector_bytes < 64 and reads_memory)
 
+    def gains_from_plane_prefetch(self, reads_memory: bool) -> bool:
+        """Whether a reduction over small planes gains from prefetching later ones.
+
+        Zen 2 never does, and Zen 3 loses a quarter by it where they are in the cache.
+        """
+        return not self.is_early_zen and (reads_memory or self.processor != "znver3")
+
+    @property
+    def keeps_excess_in_cache(self) -> bool:
+        """Whether L3 keeps most of a footprint a little larger than itself, so that plain stores are quicker there."""
+        return self.processor == "znver3"
+
     @property
     def vector_bytes(self) -> int:
         if self.has(*_AVX512):

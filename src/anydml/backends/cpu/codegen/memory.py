@@ -290,8 +290,7 @@ def prefetch_vectors(address: Value, nbytes: int, level: int = 2, to_write: bool
 
 
 def is_beyond_cache(target: Target, *views: View) -> bool:
-    """Zen 3's L3 keeps most of a footprint a little larger than itself, and plain stores are then quicker."""
-    return sum(view.nbytes for view in views) > STREAMING_BYTES * (2 if target.processor == "znver3" else 1)
+    return sum(view.nbytes for view in views) > STREAMING_BYTES * (2 if target.keeps_excess_in_cache else 1)
 
 
 def suits_streaming(view: View, axis: int) -> bool:

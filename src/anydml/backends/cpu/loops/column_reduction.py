@@ -47,6 +47,7 @@ class ColumnReduction(LoopKernel):
     """
 
     transposed: tuple[tuple[int, Access], ...]
+    streams_side_by_side: bool
 
     @property
     def buffer_count(self) -> int:
@@ -54,8 +55,6 @@ class ColumnReduction(LoopKernel):
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
-        if f.target.is_early_zen:  # there, prefetching later rows costs a fifth more time than it saves
-            emit.leads.clear()
         memory = task.worker_memory()
         free = [memory + number * _BUFFER_BYTES for number in range(self.buffer_count)]
         tiles = [
@@ -90,6 +89,7 @@ class ColumnReduction(LoopKernel):
                     second_level=second_level,
                     final_level=final_level,
                     transposed=transposed,
+                    streams_side_by_side=self.streams_side_by_side,
                 )
                 pass_emitter.emit_block(block)
             for column in f.range(0, width, emit.lanes):
@@ -112,6 +112,7 @@ class _PassEmitter:
     second_level: dict[Expr, ColumnBuffer]
     final_level: dict[Expr, ColumnBuffer]
     transposed: dict[int, tuple[Access, Value]]  # with its tile
+    streams_side_by_side: bool
 
     def emit_block(self, block: list[Value]) -> None:
         f = self.emit.f
@@ -198,7 +199,7 @@ class _PassEmitter:
     def _can_unroll_rows(self) -> bool:
         def suits(access: Access) -> bool:
             fills_a_line = self._vectors_at_once() * self.emit.lanes * access.dtype.itemsize >= CACHE_LINE
-            may_stream = fills_a_line and self.emit.f.target.streams_side_by_side
+            may_stream = fills_a_line and self.streams_side_by_side
             return not access.is_slow and (may_stream or not access.streaming)
 
         return all(map(suits, self.emit.body.accesses))
@@ -276,14 +277,16 @@ def launch_column_reduction(loop: Loop, target: Target, threads: int) -> Launch:
     has_gaps = bool(transposed or columns > LONG_ROW)
     if has_gaps:  # what follows in memory belongs to another block
         seen = [replace(access, is_beyond_l2=False) for access in seen]
-    kernel = ColumnReduction(replace(body, accesses=tuple(seen)), tuple(transposed.items()))
+    kernel = ColumnReduction(
+        replace(body, accesses=tuple(seen)), tuple(transposed.items()), target.streams_side_by_side
+    )
     kept = [axis for axis in range(len(loop.sizes)) if axis not in loop.reduced]
     max_columns = TRANSPOSED_COLUMNS if transposed else LONG_ROW
     width = round_up(ceil_div(columns, ceil_div(columns, max_columns)), 32)
     arguments = grid_arguments(loop, "outer", kept, width) | grid_arguments(loop, "inner", loop.reduced[:-1], width)
-    arguments |= prefetch_leads(
-        loop, target, max(loop.reduced, default=None), width, streams=1 if has_gaps else SET_ROWS
-    )
+    # On Zen 2, prefetching later rows costs a fifth more time than it saves.
+    next_axis = None if target.is_early_zen else max(loop.reduced, default=None)
+    arguments |= prefetch_leads(loop, target, next_axis, width, streams=1 if has_gaps else SET_ROWS)
     arguments["leads"] = [0 if number in transposed else lead for number, lead in enumerate(arguments["leads"])]
     rows = loop.sizes[loop.reduced[-1]] if loop.reduced else 1
     arguments |= {"rows": [rows], "set_steps": [SET_ROWS, 1] if has_gaps else [1, rows // SET_ROWS]}

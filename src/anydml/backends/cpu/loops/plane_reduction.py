@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.formulas import is_transcendental
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import vector_type
+from anydml.backends.cpu.codegen.memory import is_beyond_cache, vector_type
 from anydml.backends.cpu.codegen.values import Uniform, Value
 from anydml.backends.cpu.launch import Launch, Task
 from anydml.backends.cpu.loops import accumulators
@@ -50,10 +50,6 @@ class PlaneReduction(LoopKernel):
 
     def emit_task(self, f: Function, task: Task) -> None:
         emit = Emitter(f, task, self.body)
-        # Zen 2 never gains from prefetching later rows, and Zen 3 loses a quarter by it where they are in the cache.
-        is_cached = not any(access.is_beyond_l3 for access in self.body.accesses)
-        if f.target.is_early_zen or (f.target.processor == "znver3" and is_cached):
-            emit.leads.clear()
         free = [task.worker_memory() + number * _BUFFER_BYTES for number in range(self.buffer_count)]
         starts = task.pointers("views")
         start, stop = emit.share()
@@ -127,5 +123,6 @@ def launch_plane_reduction(loop: Loop, target: Target, threads: int) -> Launch:
     rows = math.prod(loop.sizes[axis] for axis in loop.reduced[:-1])
     kernel = PlaneReduction(Body.of(loop, target), is_wide=rows > MAX_NARROW_ROWS)
     arguments = grid_arguments(loop, "outer", kept, BLOCK) | grid_arguments(loop, "inner", loop.reduced, BLOCK)
-    arguments |= prefetch_leads(loop, target, kept[-1], loop.sizes[-1])
+    prefetches = target.gains_from_plane_prefetch(is_beyond_cache(target, *loop.reads, *loop.writes))
+    arguments |= prefetch_leads(loop, target, kept[-1] if prefetches else None, loop.sizes[-1])
     return launch_loop(kernel, loop, BLOCK, arguments, threads, kernel.buffer_count * _BUFFER_BYTES)

@@ -149,6 +149,7 @@ def launch_along(taps: Taps, tables: Sequence[TapTable], target: Target, threads
 
 
 def _choose_method(tables: Sequence[TapTable], dtype: DType, rows: int, target: Target) -> RowMethod:
+    """A very long row is never deinterleaved: its terms come from memory, where a permutation's take fewer bytes."""
     table = tables[-1]
     halves = len(tables) == 1 and -MAX_DRIFT <= table.source_size - 2 * table.size <= MAX_DRIFT
     if target.vector_bytes == 32 and dtype == FLOAT32 and halves and table.size <= MAX_WIDE_PICKS:
