@@ -50,6 +50,7 @@ class TapsAlongRows(Kernel):
         emitter = OuterTapsEmitter(f, task, self.outer_taps, task.number % tasks_per_segment)
         size = emitter.type.bits // 8
         lanes = emitter.lanes
+        # Deinterleaving loads from up to 14 elements before a row, and transposing borrows the vector before one.
         held_rows = task.worker_memory() + CACHE_LINE
         targets = f.stack_memory(Type("ptr", self.rows))
         words = len(Segment._fields)
