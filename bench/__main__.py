@@ -122,6 +122,7 @@ def _measure(chosen: dict[str, list[Table]], options: argparse.Namespace) -> lis
 
         if not torch.cuda.is_available():
             sys.exit("PyTorch finds no NVIDIA GPU.")
+        runner.compile_ahead(chosen, options.without)
     for suite, own in chosen.items():
         own = [dataclasses.replace(t, runs=options.runs or t.runs, rounds=options.rounds or t.rounds) for t in own]
         runner.run(suite, options.device, own, {"without": options.without, "explain": options.explain}, keep)

@@ -26,12 +26,12 @@ def describe(device: str) -> dict[str, Any]:
         hardware, versions["driver"] = subprocess.check_output(query, text=True).splitlines()[0].split(", ")
         cudnn = torch.backends.cudnn.version()
         versions["cuDNN"] = f"{cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}"
-        compiler = "triton"
+        packages = "triton", "torch", "jax"
     else:
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         hardware = f"{os.cpu_count()} cores of {model[1].strip() if model else platform.machine()}, {host_target()}"
-        compiler = "llvmlite"
-    for package in compiler, *PEER_PACKAGES:
+        packages = "llvmlite", *PEER_PACKAGES
+    for package in packages:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # the cases that need it will fail
             versions[package] = importlib.metadata.version(package)
     return {"hardware": hardware, "commit": _commit(), "versions": versions}

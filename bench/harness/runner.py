@@ -36,8 +36,6 @@ def run(
     suite: str, device: str, chosen: Sequence[Table], options: Mapping, report: Callable[[TableResult], None]
 ) -> None:
     """Reports a table's results so far after each case. `options` are further fields of `Settings`."""
-    if device == "cuda":
-        _compile_ahead(suite, chosen, options["without"])
     results: dict[str, TableResult] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for run_number in range(max(table.runs for table in chosen)):
@@ -75,16 +73,19 @@ def _measure_row(worker: Worker, address: Address, settings: Settings, timeout: 
     print(f"{address[2]}/{row.name}: {outcome}", file=sys.stderr)
 
 
-def _compile_ahead(suite: str, chosen: Sequence[Table], without: Sequence[str]) -> None:
-    """Nothing is timed until all of these processes have ended. A failure will show when its case is measured."""
+def compile_ahead(chosen: Mapping[str, Sequence[Table]], without: Sequence[str]) -> None:
+    """Fills the GPU compilers' caches for the tables of several suites. A failure shows when its case is measured."""
+    pairs = [(suite, table) for suite, own in chosen.items() for table in reversed(own)]
+    # The slowest compilers start first. They are in the tables with the longest timeouts, and then in the later ones.
+    pairs.sort(key=lambda pair: -pair[1].timeout)
     jobs = [
         ((suite, "cuda", table.name, case.name), contender)
-        for table in chosen
-        for case in table.cases
+        for suite, table in pairs
+        for case in reversed(table.cases)
         for contender in case.compile_ahead
         if not is_left_out(contender, without)
     ]
-    queue = iter(jobs[::-1])  # the later tables tend to have the slowest kernels to compile
+    queue = iter(jobs)
 
     def work(worker: Worker) -> None:
         with contextlib.closing(worker):
