@@ -3,6 +3,7 @@
 The choice decides the order of the sums, so it depends on neither the epilogue nor the target's layout.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -24,6 +25,7 @@ from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 
 MIN_WEIGHTS = 8  # For each tap of a group. With fewer weights, most lanes of a matmul would be idle.
+MIN_TRANSPOSED_CHANNELS = 16
 
 
 def select_convolution(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
@@ -33,9 +35,27 @@ def select_convolution(convolution: Convolution, target: Target, threads: int) -
         return _select_tiny_groups(convolution, target, threads)
     if suits_direct(convolution, target):
         return _select_direct(convolution, target, threads)
+    if _gains_from_channels_last(convolution):
+        return _select_transposed(convolution, target, threads)
     operand_format = format_of_bytes(target) if convolution.is_integral else OperandFormat(convolution.accumulator_type)
     parts = _as_matmuls(convolution, operand_format)
     return select_parts([*_with_corrections(parts, convolution)] if operand_format == QUADS else parts, target, threads)
+
+
+def _gains_from_channels_last(convolution: Convolution) -> bool:
+    """Integers are copied anyway. With channels first, the inner loop would start again at each row of the window."""
+    channels, *window = convolution.weights.sizes[convolutions.CHANNELS :]
+    is_planar = not convolutions.has_channels_last(convolution.source)
+    is_deep = channels >= MIN_TRANSPOSED_CHANNELS and math.prod(window) > 1
+    return convolution.is_integral and not convolution.has_non_constant_weights and is_planar and is_deep
+
+
+def _select_transposed(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+    source = convolution.source
+    order = convolutions.channels_last_order(source)
+    copy, source = staged(source, OperandFormat(source.dtype), channel_axis=convolutions.CHANNELS, order=order)
+    yield from select_parts([copy], target, threads)
+    yield from select_convolution(replace(convolution, source=source), target, threads)
 
 
 def _select_channels_last(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:

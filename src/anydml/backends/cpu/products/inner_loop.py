@@ -39,7 +39,12 @@ def multiply_add(a: Value, b: Value, total: Value) -> Value:
         return total + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
     halves = Type("i16", 2 * a.type.lanes)
     name = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}[halves.nbytes]
-    return total + f.call(f"llvm.x86.{name}", a.type, _reinterpreted(a, halves), _reinterpreted(b, halves))
+    return _fenced(total + f.call(f"llvm.x86.{name}", a.type, _reinterpreted(a, halves), _reinterpreted(b, halves)))
+
+
+def _fenced(total: Value) -> Value:
+    """Keeps LLVM from reordering an unrolled loop's integer additions, for which it would spill the accumulators."""
+    return total.convert("bitcast", "float").intrinsic("arithmetic.fence").convert("bitcast", "i32")
 
 
 def _reinterpreted(x: Value, type: Type) -> Value:

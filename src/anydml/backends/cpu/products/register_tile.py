@@ -20,6 +20,8 @@ MAX_VECTORS = 5
 MIN_SUMS = 16  # with fewer, the loads and the loop are no longer hidden behind the multiply-adds
 FETCH_ROWS = 4  # the multiply-adds of this many rows take as long as their weights take to come from L2
 SHORT_SEGMENT = 8  # a segment of up to this many elements is unrolled whole
+MAX_UNROLL = 4
+MAX_UNROLL_OF_PAIRS = 2  # Products of int16 pairs take one more register, and with 16 of them a longer loop spills.
 # Each count of prefetches in an iteration is another kernel, so it is rounded up to one of these, or to all the lines.
 # The multiply-adds hide the spare ones: on Zen 5, 18 to 126 rows by 384 x 1536 weights take the same time within 1%.
 PREFETCH_COUNTS = (2, 6)
@@ -73,7 +75,9 @@ class RegisterTile:
         `tiles` tiles share the prefetching of the next weights. If it is 0, nothing is prefetched.
         """
         tiles = tiles if self.streams == 1 else 0
-        unroll, prefetches = _inner_loop(segment, self.panel_row_bytes(target), tiles, self.rows * self.vectors)
+        is_pairs = self.dtype.kind == "i" and target.registers <= 16 and not target.multiplies_bytes
+        most = MAX_UNROLL_OF_PAIRS if is_pairs else MAX_UNROLL
+        unroll, prefetches = _inner_loop(segment, self.panel_row_bytes(target), tiles, self.rows * self.vectors, most)
         return replace(self, unroll=unroll, prefetches=prefetches)
 
     @property
@@ -135,9 +139,9 @@ def _streams(target: Target, rows: int, vectors: int, panels: int, threads: int)
 
 
 @one_instruction
-def _inner_loop(segment: int, panel_row_bytes: int, tiles: int, sums: int) -> tuple[int, int]:
+def _inner_loop(segment: int, panel_row_bytes: int, tiles: int, sums: int, max_unroll: int) -> tuple[int, int]:
     """The values of k, and the prefetches, in each iteration."""
-    unroll = segment if segment <= SHORT_SEGMENT else next(count for count in (4, 3, 2, 1) if segment % count == 0)
+    unroll = segment if segment <= SHORT_SEGMENT else max(n for n in range(1, max_unroll + 1) if segment % n == 0)
     if not tiles:
         return unroll, 0
     lines = ceil_div(unroll * panel_row_bytes, CACHE_LINE)
