@@ -127,3 +127,42 @@ def test_gru(processor, batch, monkeypatch):
     sizes = {"OutputSequenceTensor": (6, 1, batch, 141)}
     actual = run(use_processor(processor, monkeypatch), dml.ops.Gru, inputs, sizes, **fields)
     np.testing.assert_allclose(actual["OutputSequenceTensor"][:, 0], gru.double()(x.double())[0], atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("length", [100, 20_011])
+def test_floats_saturate_to_bytes(processor, dtype, length, rng, monkeypatch):
+    extremes = np.outer([1, -1], [np.nan, np.inf, 3e38, 2.0**31, 65536, 32768, 256, 255.9, 128.9, 128, 127.9, 0.9, 0])
+    x = rng.permutation(np.concatenate([extremes.ravel(), rng.uniform(-300, 300, length)], dtype=np.float32))
+    desc = dml.ops.Cast(InputTensor=dml.TensorDesc("float32", x.shape), OutputTensor=dml.TensorDesc(dtype, x.shape))
+    actual = use_processor(processor, monkeypatch).compile(desc)(InputTensor=x)["OutputTensor"]
+    np.testing.assert_array_equal(actual, np.nan_to_num(x).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_integer_division_on_both_sides_of_what_floats_hold(processor, dtype, monkeypatch):
+    """Each pair fills whole vectors, since one large lane sends its neighbours the slow way too."""
+    limits, edge = np.iinfo(dtype), 2 ** (23 if np.dtype(dtype).itemsize == 4 else 51)
+    magnitudes = 0, 1, 2, 3, 1000, edge - 1, edge, edge + 1, 2 * edge - 1, 4 * edge + 1, limits.max
+    numbers = sorted({limits.min, *(sign * n for n in magnitudes for sign in (1, -1) if sign * n >= limits.min)})
+    pairs = [(a, b) for a in numbers for b in numbers]
+    quotients = [abs(a) // abs(b) * (-1 if a * b < 0 else 1) if b else 0 for a, b in pairs]
+    remainders = [a - q * b if b else 0 for (a, b), q in zip(pairs, quotients, strict=True)]
+    a, b = np.array(pairs, dtype).repeat(64, axis=0).T.copy()
+    device = use_processor(processor, monkeypatch)
+    for kind, exact in (dml.ops.ElementWiseDivide, quotients), (dml.ops.ElementWiseModulusTruncate, remainders):
+        actual = run(device, kind, {"ATensor": a, "BTensor": b}, {"OutputTensor": a.shape})["OutputTensor"]
+        wrapped = np.array([n % 2**64 for n in exact], np.uint64).astype(dtype)
+        np.testing.assert_array_equal(actual, wrapped.repeat(64))
+
+
+@pytest.mark.parametrize(("channels", "groups", "stride"), [(16, 1, 1), (37, 1, 2), (34, 2, 1), (15, 1, 1)])
+def test_an_integer_convolution_with_channels_first(processor, channels, groups, stride, rng, monkeypatch):
+    x = rng.integers(0, 256, (2, channels, 11, 13), np.uint8)
+    weights, zero = rng.integers(-128, 128, (20, channels // groups, 3, 3), np.int8), np.full((1, 1, 1, 1), 9, np.uint8)
+    tensors = (dml.TensorDesc(array.dtype, array.shape) for array in (x, zero, weights))
+    options = {"strides": stride, "start_padding": 1, "end_padding": 1, "group_count": groups}
+    desc = dml.ops.ConvolutionInteger.describe(*tensors, **options).desc
+    op = use_processor(processor, monkeypatch).compile(desc, constants={"FilterTensor": weights})
+    expected = F.conv2d(torch.tensor(x).double() - 9, torch.tensor(weights).double(), None, stride, 1, groups=groups)
+    np.testing.assert_array_equal(op(InputTensor=x, InputZeroPointTensor=zero)["OutputTensor"], expected)

@@ -120,3 +120,11 @@ def test_a_rare_argument_leaves_the_other_lanes_alone(op, processor, rng):
     for argument, rare in zip(arguments, (-1e30, 0.7), strict=False):
         argument[::2] = rare
     assert_same_bits(computed(op, *arguments)[1::2].copy(), alone[1::2].copy())
+
+
+def test_a_softmax_keeps_its_accuracy_down_to_zero(processor):
+    """Beside a maximum of 0, weights this small leave the denominator at 1."""
+    x = np.concatenate([[0, -np.inf, -3e38, -1e4], np.linspace(-110, -30, 20_000)], dtype=np.float32)
+    desc = dml.ops.ActivationSoftmax.describe(dml.TensorDesc("float32", (1, len(x)))).desc
+    (weights,) = dml.Device("cpu").compile(desc)(InputTensor=x[None])["OutputTensor"]
+    assert error_in_ulp(weights, np.exp(x.astype(float))) <= OF_ONE[Op.EXP][1]

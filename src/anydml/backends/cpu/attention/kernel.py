@@ -18,7 +18,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from anydml.backends.cpu.attention.products import KEY_BLOCK, AttentionProducts, DirectProducts, KeyBlock, WorkerRows
-from anydml.backends.cpu.codegen.formulas import emit_formulas
+from anydml.backends.cpu.codegen.float32_math import exp_of_nonpositive
+from anydml.backends.cpu.codegen.formulas import emit_op
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import Access, lane_mask, vector_type
 from anydml.backends.cpu.codegen.transposing import Matrix
@@ -27,15 +28,12 @@ from anydml.backends.cpu.launch import Kernel, Task
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import round_up
 from anydml.core.tensor import DType
-from anydml.ir.expr import FLOAT32, Op, compute_type, exp, leaf
+from anydml.ir.expr import FLOAT32, Op, compute_type
 
 # The scores of this many queries exist at a time. It is a whole number of vectors, and of the micro-kernel's tiles.
 TILE_ROWS = 48
 UNROLL = 4  # vectors of scores
 SCORE_PITCH = KEY_BLOCK + 16 * (UNROLL + 1)  # elements, with room to pad any row
-# Smaller weights count as 0 beside the maximum's weight of 1. They would be subnormal, and slow the products a
-# hundredfold.
-MIN_FLOAT32_EXPONENT = -87.0
 
 
 class Workspace(NamedTuple):
@@ -306,8 +304,10 @@ class _AttentionEmitter:
             f.store(address, f.load(self.vector, address) * factor)
 
     def _weight(self, x: Value) -> Value:
-        x = (x < MIN_FLOAT32_EXPONENT).select(-math.inf, x) if self.dtype == FLOAT32 else x
-        return emit_formulas(self.f, self.lanes, [exp(leaf(Op.LOAD, 0, self.dtype))], lambda _: x, {})[0]
+        """`x` is a score less a maximum, whose own weight is 1. Subnormals would slow the products a hundredfold."""
+        if self.dtype == FLOAT32:
+            return exp_of_nonpositive(x, keeps_subnormals=False)
+        return emit_op(Op.EXP, self.dtype, x)
 
     def _unrolled(self, scores: Value, keys: Value) -> Iterator[list[Value]]:
         for at in self.f.range(0, keys * self.size, UNROLL * self.vector.nbytes):

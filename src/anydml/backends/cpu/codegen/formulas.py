@@ -9,9 +9,10 @@ import numpy as np
 from anydml.backends.cpu.codegen import float32_math, float64_math, half_precision, integers
 from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import vector_type
+from anydml.backends.cpu.codegen.saturation import saturating
 from anydml.backends.cpu.codegen.values import Conjunction, Uniform, Value
 from anydml.core.tensor import DType
-from anydml.ir.expr import BOOL, FLOAT64, NUMBERS, READS, Expr, Op, is_integer, walk
+from anydml.ir.expr import BOOL, FLOAT32, FLOAT64, NUMBERS, READS, Expr, Op, is_integer, walk
 from anydml.ir.iteration import IterationBody, evaluate_iterating, updates
 from anydml.symbolic import as_int
 
@@ -100,7 +101,14 @@ def emit_op(op: Op, dtype: DType, *args: Value) -> Value:
 
 def _compute(node: Expr, args: list[Value]) -> Value:
     dtype = node.args[0].dtype
+    if node.op == Op.EXP and dtype == FLOAT32 and _is_less_its_maximum(node.args[0]):
+        return float32_math.exp_of_nonpositive(args[0])
     return _cast(args[0], dtype, node.dtype) if node.op == Op.CAST else emit_op(node.op, dtype, *args)
+
+
+def _is_less_its_maximum(node: Expr) -> bool:
+    """Whether the node is x - max(x), as in a softmax."""
+    return node.op == Op.SUBTRACT and node.args[1].op == Op.MAXIMUM_OF and node.args[1].args[0] is node.args[0]
 
 
 def _cast(value: Value, source: DType, target: DType) -> Value:
@@ -109,7 +117,7 @@ def _cast(value: Value, source: DType, target: DType) -> Value:
     if target == BOOL:
         return ~value.equals(0)
     if source.kind == "f":
-        return value.to_float(element) if target.kind == "f" else integers.saturating(value, target)
+        return value.to_float(element) if target.kind == "f" else saturating(value, target)
     if target.kind == "f":
         return value.convert("sitofp" if is_signed else "uitofp", element)
     if 8 * target.itemsize < value.type.bits:

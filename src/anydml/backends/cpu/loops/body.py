@@ -23,7 +23,7 @@ from anydml.backends.cpu.codegen.memory import (
 )
 from anydml.backends.cpu.codegen.values import Type, Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
-from anydml.backends.cpu.loops.peepholes import with_maxima
+from anydml.backends.cpu.loops.peepholes import simplified_values
 from anydml.backends.cpu.loops.splitting import SMALL_LOOP, reduces_along_lanes
 from anydml.backends.cpu.target import Target
 from anydml.core.layout import ceil_div, round_up
@@ -72,7 +72,7 @@ class Body:
             accesses = [replace(access, is_paced=access.is_beyond_l2) for access in accesses]
         elif _stores_half_lines(loop, accesses) or _narrows_to_bytes(loop, accesses):
             vectors = _vectors_for_size(loop.sizes[-1], math.prod(loop.sizes))
-        return cls(tuple(accesses), per_group, tuple(with_maxima(loop)), vectors)
+        return cls(tuple(accesses), per_group, tuple(simplified_values(loop)), vectors)
 
     @property
     def stores(self) -> dict[int, Expr]:

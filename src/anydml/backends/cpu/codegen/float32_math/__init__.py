@@ -5,7 +5,17 @@ result never depends on the other lanes. The polynomials are minimax fits, lowes
 """
 
 from anydml.backends.cpu.codegen.float32_math.circular import acos, asin, atan, atan2, cos, sin, tan
-from anydml.backends.cpu.codegen.float32_math.exponential import cosh, erf, exp, expm1, normal_cdf, sigmoid, sinh, tanh
+from anydml.backends.cpu.codegen.float32_math.exponential import (
+    cosh,
+    erf,
+    exp,
+    exp_of_nonpositive,
+    expm1,
+    normal_cdf,
+    sigmoid,
+    sinh,
+    tanh,
+)
 from anydml.backends.cpu.codegen.float32_math.logarithmic import acosh, asinh, atanh, log, log1p, power
 from anydml.backends.cpu.codegen.float32_math.modulus import remainder
 
@@ -21,6 +31,7 @@ __all__ = [
     "cosh",
     "erf",
     "exp",
+    "exp_of_nonpositive",
     "expm1",
     "log",
     "log1p",

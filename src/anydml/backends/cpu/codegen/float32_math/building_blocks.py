@@ -7,6 +7,7 @@ from anydml.backends.cpu.codegen.values import I32, VOID, Type, Value, concatena
 
 # Adding this rounds a float to a whole number, which then stands in its low bits.
 ROUNDER = 1.5 * 2**23
+BIAS = 127  # of a float's exponent
 SIGN_BIT = -(2**31)
 SMALLEST_NORMAL = 2.0**-126
 
@@ -76,21 +77,18 @@ def power_of_two(n: Value) -> Value:
     """2^n, for a whole n from -126 to 127."""
     if has_avx512(n):
         return _avx512("mask.scalef", n.like(1), n)
-    return from_bits(bits_of(n + (ROUNDER + 127)) << 23)
+    return from_bits(bits_of(n + (ROUNDER + BIAS)) << 23)
 
 
 def scale(x: Value, n: Value) -> Value:
-    """x * 2^n for a whole n from -252 to 254. In two steps, so that a subnormal result is rounded only once."""
-    if has_avx512(x):
-        return _avx512("mask.scalef", x, n)
-    biased = bits_of(n + (ROUNDER + 254))
+    """x * 2^n for a whole n from -252 to 254."""
+    return _avx512("mask.scalef", x, n) if has_avx512(x) else scale_in_halves(x, bits_of(n + (ROUNDER + 2 * BIAS)))
+
+
+def scale_in_halves(x: Value, biased: Value) -> Value:
+    """x times two floats whose biased exponents add up to the low bits of `biased`. A subnormal is rounded once."""
     half = (biased << 22) & 0x7F800000
     return x * from_bits(half) * from_bits((biased << 23) - half)
-
-
-def scale_down(x: Value, n: Value) -> Value:
-    """x * 2^n for a whole n from -190 to 0, in fewer instructions than `scale`."""
-    return scale(x, n) if has_avx512(x) else x * from_bits(bits_of(n + (ROUNDER + 127 + 64)) << 23) * 2.0**-64
 
 
 def split_exponent(x: Value) -> tuple[Value, Value]:

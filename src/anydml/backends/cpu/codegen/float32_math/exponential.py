@@ -1,8 +1,10 @@
 """exp, the functions that are made from it, and erf."""
 
 import math
+from collections.abc import Sequence
 
 from anydml.backends.cpu.codegen.float32_math.building_blocks import (
+    BIAS,
     ROUNDER,
     bits_of,
     from_bits,
@@ -12,7 +14,7 @@ from anydml.backends.cpu.codegen.float32_math.building_blocks import (
     polynomial,
     power_of_two,
     scale,
-    scale_down,
+    scale_in_halves,
     with_sign_of,
 )
 from anydml.backends.cpu.codegen.values import Value
@@ -37,33 +39,55 @@ _ERFC_ROOT = (
     *(-0.005494031, 0.0013296513, 2.1223435e-05, -2.4917363e-05),
 )
 
-# exp is 0 below this. Intel's processors take 20 times as long to underflow, so such lanes are set to 0 beforehand.
-_UNDERFLOW = -104
+_EXP = (1, 1, *_EXPM1)
+
+# exp(x) is exp(r) * 2^n, and is 0 from n = -152 down. Intel's processors take 20 times as long to underflow, so such
+# lanes get a factor of 0. AVX-512 uses a mask. Otherwise x is clamped there, and n gets a bias of 152, since a power of
+# two whose biased exponent is 0 reads as 0. The polynomial's coefficients make up for the bias.
+_UNDERFLOW_BIAS = 152
+_SUBNORMAL_BIAS = 126  # likewise, where subnormal results are to be 0 too
 
 
-def _reduce(x: Value) -> tuple[Value, Value]:
-    """Range reduction: returns r and a whole n, such that x = r + n ln 2."""
-    n = x.multiply_add(math.log2(math.e), ROUNDER) - ROUNDER
-    return n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x)), n
+def _reduce(x: Value, bias: int = 0) -> tuple[Value, Value, Value]:
+    """Range reduction: returns r and a whole n such that x = r + n ln 2, and a word whose low bits are n + `bias`."""
+    rounded = x.multiply_add(math.log2(math.e), ROUNDER + bias)
+    n = rounded - (ROUNDER + bias)
+    return n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x)), n, bits_of(rounded)
+
+
+def _scaled(coefficients: Sequence[float], exponent: int) -> list[float]:
+    return [math.ldexp(coefficient, exponent) for coefficient in coefficients]
 
 
 def _expm1_near_zero(r: Value) -> Value:
     return (r * r).multiply_add(polynomial(r, _EXPM1), r)
 
 
-def _split_exp(x: Value) -> tuple[Value, Value]:
-    """exp(x) as p * 2^n, for x below overflow. Only AVX-512 can scale 0 by whatever n a far lower x gives."""
-    is_zero = x < _UNDERFLOW
-    r, n = _reduce(x if has_avx512(x) else x.maximum(_UNDERFLOW))
-    return is_zero.select(0, polynomial(r, (1, 1, *_EXPM1))), n
+def _exp_with_avx512(x: Value, bias: int) -> Value:
+    """For x below overflow. AVX-512 can scale 0 by whatever n a far lower x gives."""
+    r, n, _ = _reduce(x)
+    return scale((x < (0.5 - bias) * math.log(2)).select(0, polynomial(r, _EXP)), n)
 
 
 def exp(x: Value) -> Value:
-    return scale(*_split_exp(x.minimum(89)))
+    x = x.minimum(89)
+    if has_avx512(x):
+        return _exp_with_avx512(x, _UNDERFLOW_BIAS)
+    r, _, exponent = _reduce(x.maximum(-_UNDERFLOW_BIAS * math.log(2)), _UNDERFLOW_BIAS)
+    return scale_in_halves(polynomial(r, _scaled(_EXP, 2 * BIAS - _UNDERFLOW_BIAS)), exponent)
+
+
+def exp_of_nonpositive(x: Value, keeps_subnormals: bool = True) -> Value:
+    """The same bits as `exp`, in fewer instructions. NaN is allowed too."""
+    bias = _UNDERFLOW_BIAS if keeps_subnormals else _SUBNORMAL_BIAS
+    if has_avx512(x):
+        return _exp_with_avx512(x, bias)
+    r, _, exponent = _reduce(x.maximum(-bias * math.log(2)), bias)
+    return polynomial(r, _scaled(_EXP, BIAS - bias)) * from_bits(exponent << 23)
 
 
 def expm1(x: Value) -> Value:
-    r, n = _reduce(x.maximum(-18).minimum(89))
+    r, n, _ = _reduce(x.maximum(-18).minimum(89))
     held = n.minimum(127)  # 2^128 overflows, though the result may not
     power = power_of_two(held)
     result = power.multiply_add(_expm1_near_zero(r), power - 1)
@@ -82,13 +106,13 @@ def tanh(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    small = scale_down(*_split_exp(-abs(x)))
-    return (x < 0).select(small, 1) / (1 + small)
+    small = exp_of_nonpositive(-abs(x))
+    return (bits_of(x) < 0).select(small, 1) / (1 + small)
 
 
 def _hyperbolic(x: Value, is_odd: bool) -> Value:
     """With c = 4^-n, sinh(r + n ln 2) is 2^(n - 1) * ((1 - c) cosh r + (1 + c) sinh r). For cosh, c is negated."""
-    r, n = _reduce(abs(x).minimum(90))
+    r, n, _ = _reduce(abs(x).minimum(90))
     square = r * r
     c = power_of_two(n.minimum(30) * -2)
     of_cosh, of_sinh = (1 - c, 1 + c) if is_odd else (1 + c, 1 - c)
@@ -114,20 +138,23 @@ def erf(x: Value) -> Value:
 
 
 def normal_cdf(x: Value) -> Value:
-    is_zero = abs(x) > 14.5
-    a = abs(x) if has_avx512(x) else abs(x).minimum(14.5)
+    largest = math.sqrt(2 * _UNDERFLOW_BIAS * math.log(2))
+    a = abs(x) if has_avx512(x) else abs(x).minimum(largest)
     t = x.like(1) / a.multiply_add(0.25, 1)
-    factor = t * long_polynomial(t, _TAIL)
-    r, n = _reduce_gaussian(a)
-    tail = scale_down(is_zero.select(0, factor.multiply_add(_expm1_near_zero(r), factor)), n)
+    factor = t * long_polynomial(t, _TAIL if has_avx512(x) else _scaled(_TAIL, BIAS - _UNDERFLOW_BIAS))
+    r, n, exponent = _reduce_gaussian(a)
+    tail = factor.multiply_add(_expm1_near_zero(r), factor)
+    tail = scale((a > largest).select(0, tail), n) if has_avx512(x) else tail * from_bits(exponent << 23)
     return (x < 0).select(tail, 1 - tail)
 
 
-def _reduce_gaussian(a: Value) -> tuple[Value, Value]:
+def _reduce_gaussian(a: Value) -> tuple[Value, Value, Value]:
     """The range reduction of -a^2 / 2, without the rounding error of the square."""
     half = a * -0.5
-    n = (a * half).multiply_add(math.log2(math.e), ROUNDER) - ROUNDER
+    rounded = (a * half).multiply_add(math.log2(math.e), ROUNDER + _UNDERFLOW_BIAS)
+    n = rounded - (ROUNDER + _UNDERFLOW_BIAS)
     if has_fma(a):
-        return n.multiply_add(-_LN2_LOW, a.intrinsic("fma", half, n * -_LN2_HIGH)), n
+        return n.multiply_add(-_LN2_LOW, a.intrinsic("fma", half, n * -_LN2_HIGH)), n, bits_of(rounded)
     high = from_bits(bits_of(a) & ~0xFFF)  # short enough to square exactly
-    return (high * high * -0.5 - n * _LN2_HIGH) + ((a - high) * (a + high) * -0.5 - n * _LN2_LOW), n
+    r = (high * high * -0.5 - n * _LN2_HIGH) + ((a - high) * (a + high) * -0.5 - n * _LN2_LOW)
+    return r, n, bits_of(rounded)
