@@ -236,6 +236,9 @@ class Uniform(Value):
             # LLVM would fill a mask register by a dozen shifts. From an integer it takes one move.
             bits = single.lane(0).convert("sext", f"i{lanes}")
             return cls(f.emit(Type("i1", lanes), f"bitcast {bits} to {Type('i1', lanes)}"), single)
+        if single.type.element == "i1" and lanes == 8 and f.target.vector_bytes == 32:
+            # LLVM would spread it as bytes, and then narrow and widen each mask of floats that meets it.
+            return cls(single.lane(0).convert("sext", "i32").splat(lanes) < 0, single)
         return cls(single.shuffle([0] * lanes), single)
 
 
