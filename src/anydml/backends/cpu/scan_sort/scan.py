@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from anydml.backends.cpu.codegen.function import Function
-from anydml.backends.cpu.codegen.memory import Access, LaneStep, vector_type, vectors
+from anydml.backends.cpu.codegen.memory import Access, LaneStep, prefetch, vector_type, vectors
 from anydml.backends.cpu.codegen.values import Value
 from anydml.backends.cpu.launch import Argument, Kernel, Launch, Task, byte_strides, split_work, walk_grid
 from anydml.core.layout import ceil_div, round_up
@@ -19,6 +19,7 @@ from anydml.symbolic import one_instruction
 STRIP = 512  # rows that are scanned side by side; their accumulators stay in L1
 MIN_STRIP = 32  # so that two threads seldom store to one cache line
 MIN_ACROSS = 4
+STEPS_AHEAD = 2  # that are prefetched. Chosen by 2,048 steps of 1,024 columns, on Zen 3
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,10 @@ class ScanAlong(_ScanKernel):
 class ScanAcross(_ScanKernel):
     """Each lane has a row of its own, and a strip of rows takes each step together. Limited by memory traffic."""
 
+    is_wide: bool  # there are rows enough to fill a vector of the source, whose accumulators may take two
+
     def emit_task(self, f: Function, task: Task) -> None:
-        lanes = f.target.lanes(scan_accumulator_type(self.dtype))
+        lanes = f.target.lanes(self.dtype if self.is_wide else scan_accumulator_type(self.dtype))
         itemsize = scan_accumulator_type(self.dtype).itemsize
         sizes = task.integers("sizes")
         strides = task.table("strides", len(self.accesses))
@@ -104,10 +107,17 @@ class ScanAcross(_ScanKernel):
                 source_row = source + step * steps[0]
                 target_row = target + step * steps[-1]
                 for (first,), count in vectors(f, width, lanes):
+                    self._prefetch(0, source_row + STEPS_AHEAD * steps[0], first)
+                    self._prefetch(-1, target_row + STEPS_AHEAD * steps[-1], first)
                     before = f.load(neutral.type, accumulators + first * itemsize)
                     after = self.join(before, self.load(0, source_row, across[0], first, lanes, count))
                     f.store(accumulators + first * itemsize, after)
                     self.store(before if self.exclusive else after, target_row, across[-1], first, count)
+
+    def _prefetch(self, view: int, row: Value, first: Value) -> None:
+        """A strip's next step lies in another page, where the hardware prefetcher does not follow."""
+        if (access := self.accesses[view]).step == LaneStep.CONTIGUOUS:
+            prefetch(row + first * access.dtype.itemsize, level=1, to_write=view != 0)
 
 
 @one_instruction
@@ -126,7 +136,7 @@ def launch_scan(scan: Scan, views: Sequence[View], is_across: bool, threads: int
     kernel: Kernel
     if is_across:
         accesses = [Access.in_loop(view.pick_axes([-2])) for view in views]
-        kernel = ScanAcross(tuple(accesses), scan.reduction, scan.exclusive)
+        kernel = ScanAcross(tuple(accesses), scan.reduction, scan.exclusive, is_wide=rows >= MIN_STRIP)
         sizes[-1] = ceil_div(rows, strip)
         strides = [[*own[:-1], own[-1] * strip] for own in strides]
     else:
