@@ -101,12 +101,12 @@ def emit_op(op: Op, dtype: DType, *args: Value) -> Value:
 
 def _compute(node: Expr, args: list[Value]) -> Value:
     dtype = node.args[0].dtype
-    if node.op == Op.EXP and dtype == FLOAT32 and _is_less_its_maximum(node.args[0]):
+    if node.op == Op.EXP and dtype == FLOAT32 and _subtracts_maximum(node.args[0]):
         return float32_math.exp_of_nonpositive(args[0])
     return _cast(args[0], dtype, node.dtype) if node.op == Op.CAST else emit_op(node.op, dtype, *args)
 
 
-def _is_less_its_maximum(node: Expr) -> bool:
+def _subtracts_maximum(node: Expr) -> bool:
     """Whether the node is x - max(x), as in a softmax."""
     return node.op == Op.SUBTRACT and node.args[1].op == Op.MAXIMUM_OF and node.args[1].args[0] is node.args[0]
 

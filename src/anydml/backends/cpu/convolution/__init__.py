@@ -25,7 +25,7 @@ from anydml.ir.loop import Loop
 from anydml.ir.matmul import Matmul
 
 MIN_WEIGHTS = 8  # For each tap of a group. With fewer weights, most lanes of a matmul would be idle.
-MIN_TRANSPOSED_CHANNELS = 16
+MIN_REORDERED_CHANNELS = 16  # of a group of integers. The gain was timed with 64 channels, on Zen 3
 
 
 def select_convolution(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
@@ -36,7 +36,7 @@ def select_convolution(convolution: Convolution, target: Target, threads: int) -
     if suits_direct(convolution, target):
         return _select_direct(convolution, target, threads)
     if _gains_from_channels_last(convolution):
-        return _select_transposed(convolution, target, threads)
+        return _select_with_reordered_source(convolution, target, threads)
     operand_format = format_of_bytes(target) if convolution.is_integral else OperandFormat(convolution.accumulator_type)
     parts = _as_matmuls(convolution, operand_format)
     return select_parts([*_with_corrections(parts, convolution)] if operand_format == QUADS else parts, target, threads)
@@ -46,11 +46,12 @@ def _gains_from_channels_last(convolution: Convolution) -> bool:
     """Integers are copied anyway. With channels first, the inner loop would start again at each row of the window."""
     channels, *window = convolution.weights.sizes[convolutions.CHANNELS :]
     is_planar = not convolutions.has_channels_last(convolution.source)
-    is_deep = channels >= MIN_TRANSPOSED_CHANNELS and math.prod(window) > 1
+    is_deep = channels >= MIN_REORDERED_CHANNELS and math.prod(window) > 1
     return convolution.is_integral and not convolution.has_non_constant_weights and is_planar and is_deep
 
 
-def _select_transposed(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+def _select_with_reordered_source(convolution: Convolution, target: Target, threads: int) -> Iterator[Launch]:
+    """Copies the source so that its channels are last, and convolves the copy."""
     source = convolution.source
     order = convolutions.channels_last_order(source)
     copy, source = staged(source, OperandFormat(source.dtype), channel_axis=convolutions.CHANNELS, order=order)

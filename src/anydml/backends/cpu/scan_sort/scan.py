@@ -84,7 +84,7 @@ class ScanAlong(_ScanKernel):
 class ScanAcross(_ScanKernel):
     """Each lane has a row of its own, and a strip of rows takes each step together. Limited by memory traffic."""
 
-    is_wide: bool  # there are rows enough to fill a vector of the source, whose accumulators may take two
+    is_wide: bool  # With many rows it loads whole vectors of the source, whose float64 accumulators take two each.
 
     def emit_task(self, f: Function, task: Task) -> None:
         lanes = f.target.lanes(self.dtype if self.is_wide else scan_accumulator_type(self.dtype))

@@ -48,11 +48,16 @@ _UNDERFLOW_BIAS = 152
 _SUBNORMAL_BIAS = 126  # likewise, where subnormal results are to be 0 too
 
 
-def _reduce(x: Value, bias: int = 0) -> tuple[Value, Value, Value]:
-    """Range reduction: returns r and a whole n such that x = r + n ln 2, and a word whose low bits are n + `bias`."""
+def _nearest_exponent(x: Value, bias: int) -> tuple[Value, Value]:
+    """The whole n nearest to x / ln 2, and a word whose low bits are n + `bias`."""
     rounded = x.multiply_add(math.log2(math.e), ROUNDER + bias)
-    n = rounded - (ROUNDER + bias)
-    return n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x)), n, bits_of(rounded)
+    return rounded - (ROUNDER + bias), bits_of(rounded)
+
+
+def _reduce(x: Value, bias: int = 0) -> tuple[Value, Value, Value]:
+    """Range reduction: returns r and a whole n such that x = r + n ln 2, and n as a biased exponent."""
+    n, exponent = _nearest_exponent(x, bias)
+    return n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x)), n, exponent
 
 
 def _scaled(coefficients: Sequence[float], exponent: int) -> list[float]:
@@ -151,10 +156,9 @@ def normal_cdf(x: Value) -> Value:
 def _reduce_gaussian(a: Value) -> tuple[Value, Value, Value]:
     """The range reduction of -a^2 / 2, without the rounding error of the square."""
     half = a * -0.5
-    rounded = (a * half).multiply_add(math.log2(math.e), ROUNDER + _UNDERFLOW_BIAS)
-    n = rounded - (ROUNDER + _UNDERFLOW_BIAS)
+    n, exponent = _nearest_exponent(a * half, _UNDERFLOW_BIAS)
     if has_fma(a):
-        return n.multiply_add(-_LN2_LOW, a.intrinsic("fma", half, n * -_LN2_HIGH)), n, bits_of(rounded)
+        return n.multiply_add(-_LN2_LOW, a.intrinsic("fma", half, n * -_LN2_HIGH)), n, exponent
     high = from_bits(bits_of(a) & ~0xFFF)  # short enough to square exactly
     r = (high * high * -0.5 - n * _LN2_HIGH) + ((a - high) * (a + high) * -0.5 - n * _LN2_LOW)
-    return r, n, bits_of(rounded)
+    return r, n, exponent
