@@ -45,6 +45,7 @@ def check_kernels(name, folder):
     assert_same_bits(Exported(y.graph, {"y": y}, folder)(*arrays.values()), expected)
 
 
+@pytest.mark.slow
 def test_random_graphs(seed, monkeypatch, tmp_path):
     if seed % 3:
         use_level(monkeypatch, list(LEVELS)[seed % 3 - 1])

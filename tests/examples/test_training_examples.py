@@ -9,6 +9,7 @@ from matplotlib import image
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", ["train_gru.py", "train_unet.py"])
 def test_stock_and_converted_learn_alike(native_device, script, tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(EXAMPLES)

@@ -96,6 +96,7 @@ CALLS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_earlier_shapes_change_no_bit(name, level):
     for n in LENGTHS if name.lower() == "gru" else LENGTHS + LONG_LENGTHS:

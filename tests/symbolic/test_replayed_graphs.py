@@ -61,6 +61,7 @@ def results_of(executable, network, placement, seed):
     return {name: buffer.elements.tobytes() for name, buffer in outputs.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_replayed_plans_equal_plain_ones(family, seed, rng):
     recipe = random_graphs.draw(seed, getattr(random_graphs, family))

@@ -84,6 +84,7 @@ def test_results_lie_in_memory_as_those_of_stock(native_device, batch_first):
     assert [y.stride() for y in convert(stock)(x)] == [y.stride() for y in stock(x)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("linear", [True, False])
 @pytest.mark.parametrize("kind", ACTIVATIONS, ids=short_name)
 def test_every_activation_as_either_gate(torch_device, rng, kind, linear):
@@ -96,6 +97,7 @@ def test_every_activation_as_either_gate(torch_device, rng, kind, linear):
     assert_all_close(*gru_and_formula(*case, [3, 1, 2]), torch.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("linear", [True, False])
 @pytest.mark.parametrize("activation", [ops.ActivationTanh(), ops.ActivationGelu()], ids=["tanh", "gelu"])
 def test_gradcheck(torch_device, linear, activation):

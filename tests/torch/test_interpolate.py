@@ -26,6 +26,7 @@ def random_arguments(rng, mode, rank):
     return sizes, options
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "linear"])

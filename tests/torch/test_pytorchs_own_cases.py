@@ -35,6 +35,7 @@ def results(module, call):
     return outputs, torch.autograd.grad(sum(y.sin().sum() for y in outputs), leaves), list(module.buffers())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_the_inputs(module_infos, name, native_device):
     info = module_infos[getattr(torch.nn, name)]

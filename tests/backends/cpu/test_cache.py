@@ -151,6 +151,7 @@ def five_plus_two(folder, form, cache_folder):
     return int(subprocess.check_output([sys.executable, "-c", script, path], env=environment, timeout=120))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["folder", "zip", "frozen"])
 def test_releases_do_not_share_kernels_however_they_are_installed(bytecode, tmp_path, form):
     """Both have the same version number, and one of them subtracts where it should add."""

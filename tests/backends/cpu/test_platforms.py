@@ -60,6 +60,7 @@ def families(kind=Kernel):
     return {kind.__name__} if is_own else set().union(*map(families, kind.__subclasses__()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_other_systems(units_for, system):
     llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()

@@ -98,6 +98,7 @@ def test_reductions(gpu, rng, monkeypatch, index_width, kind, sizes, layout, ker
 ALONG, ACROSS = "taps_along_rows", "taps_across_rows"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("original", "resized", "layout", "kernels"),
     [

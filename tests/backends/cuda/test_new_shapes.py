@@ -123,6 +123,7 @@ def like(tensor, sizes):
     return channels_last(dtype, *sizes) if tensor.stride(1) == 1 else TensorDesc(dtype, sizes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=["nchw", "nhwc"])
 @pytest.mark.parametrize(("dtype", "groups"), [(torch.float16, 1), (torch.float16, 2), (torch.float32, 16)], ids=str)
 def test_replayed_convolutions_are_right(gpu, layout, dtype, groups):

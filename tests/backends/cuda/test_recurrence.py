@@ -60,6 +60,7 @@ def test_gradients(path):
     check_gradients(path, torch.float32)
 
 
+@pytest.mark.slow
 @on_paths("one CTA", "grid", "per step, many rows")
 def test_gradients_with_two_products_in_half_precision(path):
     check_gradients(path, torch.float16, linear_before_reset=False)
@@ -157,6 +158,7 @@ def test_nan_of_any_payload_or_infinity_changes_only_its_row(path, bits):
         assert_same_bits(after[:, :, ::2], before[name][:, :, ::2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1e-30, 1e-7, 1e3, 1e7, 1e30])
 @pytest.mark.parametrize("which", ["all features", "one feature"])
 def test_inputs_and_weights_that_make_up_for_each_other(gpu, rng, factor, which, monkeypatch):
@@ -168,6 +170,7 @@ def test_inputs_and_weights_that_make_up_for_each_other(gpu, rng, factor, which,
     Path(gpu, rng, "one CTA").check(desc, inputs)
 
 
+@pytest.mark.slow
 @on_paths("one CTA", "per step")
 @pytest.mark.parametrize("factor", [1e-12, 1e-3, 7e4, 1e12])
 def test_a_state_and_weights_that_make_up_for_each_other(path, factor):

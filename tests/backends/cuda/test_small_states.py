@@ -74,6 +74,7 @@ def each_cell(interpreted):
     return pytest.mark.parametrize(("path", "cell"), cases, indirect=["path"])
 
 
+@pytest.mark.slow
 @each_cell(lambda path, cell: path in CELLS[cell][2])
 def test_a_state_that_falls_and_leaps(path, cell, no_slow_path):
     """The first row falls gently, the second suddenly, and the others leap beyond float16's range and fall again."""
@@ -148,6 +149,7 @@ def check_gradients(path, monkeypatch, case, weigh, lengths=None, error=ERRORS["
     return expected[1]
 
 
+@pytest.mark.slow
 @on_paths("one CTA")
 @pytest.mark.parametrize("linear_before_reset", [True, chosen(False, False)])
 def test_a_gradient_that_falls_and_leaps(path, monkeypatch, no_slow_path, linear_before_reset):

@@ -148,6 +148,7 @@ def cpu():
     return dml.Device("cpu", threads=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_any_shape_gives_what_a_new_session_and_onnx_runtime_give(device, name):
     proto = parse(MODELS[name])

@@ -43,6 +43,7 @@ def check(device, rng, desc, inputs, constants=()):
     return outputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 @each_normalization
 def test_random_axes_and_layouts(device, rng, kind, seed):

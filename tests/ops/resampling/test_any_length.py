@@ -86,6 +86,7 @@ def check_pooling(device, rng, channels, layout, length):
     assert_close(result, torch.autograd.grad(y, x, wide(values))[0], 2e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("processor", PROCESSORS)
 @pytest.mark.parametrize(("channels", "layout"), LAYOUTS)
 def test_long_axes_on_the_cpu(processor, channels, layout, rng, low_limits, monkeypatch):
@@ -96,6 +97,7 @@ def test_long_axes_on_the_cpu(processor, channels, layout, rng, low_limits, monk
         check_pooling(device, rng, channels, layout, length + int(rng.integers(40)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("channels", "layout"), [(2, "packed"), (8, "nhwc")])
 @pytest.mark.parametrize("are_sizes_constant", [False, True])
 def test_long_axes_on_the_gpu(gpu, channels, layout, are_sizes_constant, rng, low_limits, monkeypatch):
