@@ -67,7 +67,7 @@ def _formulas(assignments: Sequence[tuple[str, Expr]], leaf_name: Callable[[Expr
 
     def text(node: Expr, args: list[str]) -> str:
         if node.op in NUMBERS:
-            return f"{node.value:.7g}"
+            return f"{node.value:.7g}" if node.dtype.kind == "f" else f"{node.value:d}"
         if node.op in (Op.CARRIED, Op.RESULT):
             name = f"{node.op}{node.index}"
         elif args and node.op != Op.GATHER:

@@ -159,6 +159,12 @@ def test_explain_names_a_slow_path_and_its_reason():
     assert "slow path" not in leaky_relu(100).explain()
 
 
+def test_explain_gives_every_digit_of_an_integer():
+    tensor = dml.TensorDesc("int32", (4,))
+    desc = dml.ops.ElementWiseClip(InputTensor=tensor, OutputTensor=tensor, Min=0, Max=2**30)
+    assert "1073741824" in dml.Device().compile(desc).explain()
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_only_large_outputs_are_streamed(dtype):
     target = dataclasses.replace(host_target(), processor="x86-64")  # some processors never stream
