@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 import anydml as dml
 from anydml import ops
+from anydml.backends.cpu import taps
 from anydml.backends.cpu.codegen import memory
 from anydml.backends.cpu.taps import prefetching, separable
 from anydml.schema.fields import Kind
@@ -23,6 +24,14 @@ WINDOWS = {
     "odd planes": ((1, 7, 11, 53), (1, 7, 29, 131), "packed"),
     "one picture": ((1, 3, 11, 37), (1, 3, 22, 74), "nhwc"),
     "rows without taps": ((1, 7, 30, 70), (1, 7, 9, 21), "packed"),
+}
+DEINTERLEAVED = {
+    "rows shorter than one vector": ((1, 9, 3, 3), (1, 9, 5, 7), "packed"),
+    "short rows": WINDOWS["short rows"],
+    "rows of one vector and a bit": WINDOWS["rows of one vector and a bit"],
+    "three taps": ((1, 5, 9, 50), (1, 5, 13, 75), "packed"),
+    "one plane": ((1, 1, 9, 33), (1, 1, 17, 65), "packed"),
+    "three channels": ((2, 3, 6, 30), (2, 3, 8, 40), "nhwc"),
 }
 HALVING = {
     "twice": ((1, 5, 7, 37), (1, 5, 14, 74), "packed"),
@@ -57,26 +66,45 @@ def test_windows(name, rng):
     assert "TapsInRegisters" in explanation or device.backend.target.vector_bytes < 64
 
 
+@pytest.mark.parametrize("name", DEINTERLEAVED)
+def test_windows_of_two_vectors_with_avx2(name, rng, monkeypatch):
+    assert "TapsInRegisters" in check_gradient(use_processor("haswell", monkeypatch), rng, *DEINTERLEAVED[name])
+
+
+def avx2_with(kernel, monkeypatch):
+    if kernel == "TapsAlongRows":
+        monkeypatch.setattr(taps, "launch_in_registers", lambda *_: None)
+    return use_processor("haswell", monkeypatch)
+
+
 @pytest.mark.parametrize("name", HALVING)
 def test_rows_that_halve_with_avx2(name, rng, monkeypatch):
-    assert "TapsAlongRows" in check_gradient(use_processor("haswell", monkeypatch), rng, *HALVING[name])
+    assert "TapsAlongRows" in check_gradient(avx2_with("TapsAlongRows", monkeypatch), rng, *HALVING[name])
 
 
-def test_rows_that_halve_keep_the_sign_of_zero(rng, monkeypatch):
-    desc = describe(rng, ops.ResampleGrad, axes_between((1, 5, 7, 37), (1, 5, 14, 74)), "linear")
+@pytest.mark.parametrize("kernel", ["TapsInRegisters", "TapsAlongRows"])
+@pytest.mark.parametrize(("mode", "resized"), [("linear", 74), ("nearest_neighbor", 55)])
+def test_avx2_keeps_the_sign_of_zero(kernel, mode, resized, rng, monkeypatch):
+    """From 55 elements, some outputs have a single tap, which is an odd element of its window."""
+    desc = describe(rng, ops.ResampleGrad, axes_between((1, 5, 7, 37), (1, 5, 14, resized)), mode)
     zeros = np.full(desc.InputGradientTensor.Sizes, -0.0, np.float32)
-    (actual,) = run(use_processor("haswell", monkeypatch), desc, {"InputGradientTensor": zeros}, rng).values()
+    device = avx2_with(kernel, monkeypatch)
+    (actual,) = run(device, desc, {"InputGradientTensor": zeros}, rng).values()
     assert np.signbit(actual).all()
+    assert kernel in device.compile(desc).explain()
 
 
-def test_maxima_of_rows_that_halve(rng, monkeypatch):
+@pytest.mark.parametrize("kernel", ["TapsInRegisters", "TapsAlongRows"])
+def test_maxima_of_rows_that_halve(kernel, rng, monkeypatch):
     source, target = (lay_out(rng, "float32", (1, 5, *plane), "packed") for plane in [(9, 75), (5, 38)])
     window = {"WindowSize": (3, 3), "Strides": (2, 2), "StartPadding": (1, 1), "EndPadding": (1, 1)}
     values = normal(rng, source, mean=-3)
     values[0, -1, 4, 32] = np.nan
     desc = ops.MaxPooling(InputTensor=source, OutputTensor=target, **window)
-    (actual,) = run(use_processor("haswell", monkeypatch), desc, {"InputTensor": values}, rng).values()
+    device = avx2_with(kernel, monkeypatch)
+    (actual,) = run(device, desc, {"InputTensor": values}, rng).values()
     assert_close(actual, F.max_pool2d(wide(values), 3, 2, 1), 0)
+    assert kernel in device.compile(desc).explain()
 
 
 @pytest.mark.parametrize("processor", PROCESSORS)

@@ -14,6 +14,11 @@ from anydml.backends.cpu.taps.terms import ResamplingPass, TermArrays, TermForma
 LANE_ORDER = [0, 1, 4, 5, 2, 3, 6, 7]  # which is its own inverse
 
 
+def deinterleaved(low: Value, high: Value, parity: int) -> Value:
+    """The even or the odd elements of two vectors, in `LANE_ORDER`."""
+    return low.shuffle([2 * lane + parity for lane in LANE_ORDER], high)
+
+
 def plan_deinterleaved(vectors: Vectors, form: TermFormat) -> TermArrays:
     """In a term at some offset, lane n may take the element at `offset + 2 * n`. Its pick is -1 if it does, or else 0.
 
@@ -56,8 +61,7 @@ def emit_deinterleaved(
             for accumulator, source in zip(accumulators, sources, strict=True):
                 low, high = (f.load(type, source + offset + part * type.nbytes) for part in range(2))
                 for parity in range(2):
-                    value = low.shuffle([2 * lane + parity for lane in LANE_ORDER], high)
-                    value = masks[parity].select(value, nothing)
+                    value = masks[parity].select(deinterleaved(low, high, parity), nothing)
                     accumulator.value = emitter.join(accumulator.value, value, weights[parity])
         for row, accumulator in enumerate(accumulators):
             column = (vector - resampling.first_vector) * type.nbytes

@@ -8,11 +8,12 @@ from anydml.backends.cpu.codegen.function import Function
 from anydml.backends.cpu.codegen.memory import finish_streaming, lane_mask, strided_slow_paths, vectors
 from anydml.backends.cpu.codegen.values import I64, Number, Value
 from anydml.backends.cpu.launch import Kernel, Launch, Task, split_work
+from anydml.backends.cpu.taps.deinterleaving import deinterleaved
 from anydml.backends.cpu.taps.outer_axes import OuterTaps, OuterTapsEmitter, Ranges, count_row_reads, plan_outer_taps
 from anydml.backends.cpu.taps.permutations import pick, takes_part_by
 from anydml.backends.cpu.taps.prefetching import InnerLoop, Reading
 from anydml.backends.cpu.taps.row_groups import GroupPlan, Members, RowGroup, plan_groups
-from anydml.backends.cpu.taps.windows import WindowForm, plan_windows
+from anydml.backends.cpu.taps.windows import WindowForm, Windows, plan_windows
 from anydml.backends.cpu.target import Target
 from anydml.core.alignment import CACHE_LINE
 from anydml.core.layout import ceil_div, round_up
@@ -24,6 +25,7 @@ GROUP_ROWS = 4
 SHORT_GROUP_ROWS = 8  # for rows that are shorter than a window
 MIN_PLANES = 3
 MAX_OUTER_TAPS = 9  # for a row. Windows overlap, so with more it is quicker to sum whole rows in memory
+MAX_CONVERTED_ROW = 96  # elements. Chosen by the same cases in float16 and bytes, on Zen 3
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class TapsInRegisters(Kernel):
                 for (ranges, source), initial in zip(rows, initials, strict=True):
                     window = emitter.source_at(source, first)
                     windows += self._reduced(emitter, ranges, window, offsets, initial, masks, plane > last_unmasked)
-                results = _resampled(emitter, windows, entry.value, terms)
+                results = _resampled(emitter, windows, entry.value, terms, self.form.is_deinterleaved)
                 start.value += 8
                 entry.value += terms * (2 * emitter.type.nbytes)
                 # What a vector has beyond the window's outputs, the next window overwrites.
@@ -101,23 +103,35 @@ class TapsInRegisters(Kernel):
         return [[total.value for total in own] for own in totals]
 
 
-def _resampled(emitter: OuterTapsEmitter, windows: list[list[Value]], entry: Value, terms: Value) -> list[Value]:
+def _resampled(
+    emitter: OuterTapsEmitter, windows: list[list[Value]], entry: Value, terms: Value, is_deinterleaved: bool
+) -> list[Value]:
     f, type = emitter.f, emitter.type
+    step = 2 * type.nbytes
+    turns = [windows]  # the windows that successive terms pick from
+    if is_deinterleaved:
+        turns = [[[deinterleaved(low, high, parity)] for low, high in windows] for parity in range(2)]
 
-    def term(address: Value) -> Iterator[tuple[Value, Value, Value]]:
+    def term(address: Value, turn: int) -> Iterator[tuple[Value, Value, Value]]:
+        address += turn * step
         picks, weights = f.load(type.of("i32"), address), f.load(type, address + type.nbytes)
         takes_part = takes_part_by(weights)
-        return ((takes_part, pick(window, picks), weights) for window in windows)
+        return ((takes_part, pick(window, picks), weights) for window in turns[turn])
 
-    empty = emitter.least if emitter.is_maximum else 0
-    totals = [
-        f.variable(takes_part.select(value if emitter.is_maximum else value * weights, empty))
-        for takes_part, value, weights in term(entry)
-    ]
-    step = 2 * type.nbytes
-    for offset in f.range(step, terms * step, step):
-        for total, (takes_part, value, weights) in zip(totals, term(entry + offset), strict=True):
-            total.value = takes_part.select(emitter.join(total.value, value, weights), total.value)
+    def add_terms(address: Value, first_turn: int) -> None:
+        for turn in range(first_turn, len(turns)):
+            for total, (takes_part, value, weights) in zip(totals, term(address, turn), strict=True):
+                total.value = takes_part.select(emitter.join(total.value, value, weights), total.value)
+
+    def first_total(takes_part: Value, value: Value, weights: Value) -> Value:
+        if emitter.is_maximum:
+            return takes_part.select(value, emitter.least)
+        return takes_part.select(value * weights, weights)
+
+    totals = [f.variable(first_total(*own)) for own in term(entry, turn=0)]
+    add_terms(entry, first_turn=1)
+    for offset in f.range(len(turns) * step, terms * step, len(turns) * step):
+        add_terms(entry + offset, first_turn=0)
     return [total.value for total in totals]
 
 
@@ -131,7 +145,9 @@ def launch_in_registers(taps: Taps, target: Target, threads: int) -> Launch | No
     row_count, row_reads = math.prod(taps.target.sizes[:-1]), count_row_reads(taps)
     if not windows.form.is_overhanging and row_reads > MAX_OUTER_TAPS * row_count:
         return None
-    most = SHORT_GROUP_ROWS if windows.form.is_overhanging else GROUP_ROWS
+    if _converts_too_much(taps, windows):
+        return None
+    most = SHORT_GROUP_ROWS if windows.form.is_overhanging and not windows.form.is_deinterleaved else GROUP_ROWS
     takes_neighbours = _suits_neighbours(taps)
     groups = plan_groups(taps, GROUP_ROWS if takes_neighbours else 1 if taps.tables[0] else most, takes_neighbours)
     window_count = ceil_div(table.size, windows.outputs)
@@ -164,6 +180,13 @@ def launch_in_registers(taps: Taps, target: Target, threads: int) -> Launch | No
         worker_bytes=groups.group.size * pitch if kernel.is_staged else 0,
         summary=taps,
     )
+
+
+def _converts_too_much(taps: Taps, windows: Windows) -> bool:
+    """Windows that overlap convert some elements twice. With AVX2, long rows are quicker to convert once, in memory."""
+    is_narrow = taps.source.dtype.itemsize < taps.dtype.itemsize
+    overlap = windows.form.is_deinterleaved and not windows.form.is_full
+    return is_narrow and overlap and taps.source.sizes[-1] > MAX_CONVERTED_ROW
 
 
 def _suits_neighbours(taps: Taps) -> bool:
