@@ -25,7 +25,7 @@ GROUP_ROWS = 4
 SHORT_GROUP_ROWS = 8  # for rows that are shorter than a window
 MIN_PLANES = 3
 MAX_OUTER_TAPS = 9  # for a row. Windows overlap, so with more it is quicker to sum whole rows in memory
-MAX_CONVERTED_ROW = 96  # elements. Chosen by the same cases in float16 and bytes, on Zen 3
+MAX_COSTLY_ROW = 96  # elements. Chosen by max pooling, and by the gradients in float16, on Zen 3
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def launch_in_registers(taps: Taps, target: Target, threads: int) -> Launch | No
     row_count, row_reads = math.prod(taps.target.sizes[:-1]), count_row_reads(taps)
     if not windows.form.is_overhanging and row_reads > MAX_OUTER_TAPS * row_count:
         return None
-    if _converts_too_much(taps, windows):
+    if _overlap_costs_too_much(taps, windows):
         return None
     most = SHORT_GROUP_ROWS if windows.form.is_overhanging and not windows.form.is_deinterleaved else GROUP_ROWS
     takes_neighbours = _suits_neighbours(taps)
@@ -182,11 +182,11 @@ def launch_in_registers(taps: Taps, target: Target, threads: int) -> Launch | No
     )
 
 
-def _converts_too_much(taps: Taps, windows: Windows) -> bool:
-    """Windows that overlap convert some elements twice. With AVX2, long rows are quicker to convert once, in memory."""
-    is_narrow = taps.source.dtype.itemsize < taps.dtype.itemsize
-    overlap = windows.form.is_deinterleaved and not windows.form.is_full
-    return is_narrow and overlap and taps.source.sizes[-1] > MAX_CONVERTED_ROW
+def _overlap_costs_too_much(taps: Taps, windows: Windows) -> bool:
+    """Windows that overlap load some elements twice. With AVX2, that is slow if each is converted or tested for NaN."""
+    is_costly = taps.is_maximum or taps.source.dtype.itemsize < taps.dtype.itemsize
+    has_overlap = windows.form.is_deinterleaved and not windows.form.is_full
+    return is_costly and has_overlap and taps.source.sizes[-1] > MAX_COSTLY_ROW
 
 
 def _suits_neighbours(taps: Taps) -> bool:
