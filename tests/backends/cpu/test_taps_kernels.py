@@ -25,8 +25,9 @@ WINDOWS = {
     "one picture": ((1, 3, 11, 37), (1, 3, 22, 74), "nhwc"),
     "rows without taps": ((1, 7, 30, 70), (1, 7, 9, 21), "packed"),
 }
-DEINTERLEAVED = {
-    "rows shorter than one vector": ((1, 9, 3, 3), (1, 9, 5, 7), "packed"),
+AVX2_WINDOWS = {
+    "rows shorter than one vector": ((1, 9, 3, 3), (1, 9, 5, 7), "packed"),  # the only window of one vector
+    "rows that barely reach the second vector": ((1, 9, 3, 5), (1, 9, 5, 10), "packed"),
     "short rows": WINDOWS["short rows"],
     "rows of one vector and a bit": WINDOWS["rows of one vector and a bit"],
     "three taps": ((1, 5, 9, 50), (1, 5, 13, 75), "packed"),
@@ -66,9 +67,9 @@ def test_windows(name, rng):
     assert "TapsInRegisters" in explanation or device.backend.target.vector_bytes < 64
 
 
-@pytest.mark.parametrize("name", DEINTERLEAVED)
-def test_windows_of_two_vectors_with_avx2(name, rng, monkeypatch):
-    assert "TapsInRegisters" in check_gradient(use_processor("haswell", monkeypatch), rng, *DEINTERLEAVED[name])
+@pytest.mark.parametrize("name", AVX2_WINDOWS)
+def test_windows_with_avx2(name, rng, monkeypatch):
+    assert "TapsInRegisters" in check_gradient(use_processor("haswell", monkeypatch), rng, *AVX2_WINDOWS[name])
 
 
 def avx2_with(kernel, monkeypatch):

@@ -25,7 +25,9 @@ GROUP_ROWS = 4
 SHORT_GROUP_ROWS = 8  # for rows that are shorter than a window
 MIN_PLANES = 3
 MAX_OUTER_TAPS = 9  # for a row. Windows overlap, so with more it is quicker to sum whole rows in memory
-MAX_COSTLY_ROW = 96  # elements. Chosen by max pooling, and by the gradients in float16, on Zen 3
+# The longest source row for windows that overlap, where loads are costly. Chosen by max pooling, and by the gradients
+# in float16, on Zen 3.
+MAX_COSTLY_ROW = 96
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,7 @@ def launch_in_registers(taps: Taps, target: Target, threads: int) -> Launch | No
         return None
     if _overlap_costs_too_much(taps, windows):
         return None
+    # AVX2's sixteen registers cannot hold two vectors for each row of a larger group.
     most = SHORT_GROUP_ROWS if windows.form.is_overhanging and not windows.form.is_deinterleaved else GROUP_ROWS
     takes_neighbours = _suits_neighbours(taps)
     groups = plan_groups(taps, GROUP_ROWS if takes_neighbours else 1 if taps.tables[0] else most, takes_neighbours)

@@ -20,6 +20,7 @@ from anydml.ir.tap_matrix import TapMatrix
 from anydml.ir.tap_tables import TapTable, pieces_of
 from anydml.symbolic import items_of, one_instruction, opaque_result, pinned
 
+AVX2_LANES = 8  # of float32
 MAX_SIZE = 4096  # outputs or source elements. Every window has its own terms, which must stay in the cache
 MIN_OUTPUTS = 5  # of a window. With fewer, `TapsAlongRows` is quicker, for AVX-512 and for AVX2 on Zen 5
 MAX_DEINTERLEAVED_TERMS = 4  # With more, transposing is quicker. Chosen by pooling and the gradients, on Zen 3
@@ -76,11 +77,11 @@ def _windows(table: TapTable, dtype: DType, lanes: int) -> Windows | None:
     low, high = rows.bounds(FAR)
     choices = [
         (ceil_div(table.size, outputs) * (vectors + PERMUTING_COST), vectors, outputs)
-        for vectors in ((1, 2) if dtype == FLOAT32 and lanes >= len(LANE_ORDER) else (1,))
+        for vectors in ((1, 2) if dtype == FLOAT32 and lanes >= AVX2_LANES else (1,))
         if (outputs := _most_outputs(low, high, vectors * lanes, lanes))
     ]
     for _, vectors, outputs in sorted(choices):
-        is_deinterleaved = vectors == 2 and lanes == len(LANE_ORDER)
+        is_deinterleaved = vectors == 2 and lanes == AVX2_LANES
         form = WindowForm(vectors, is_deinterleaved, table.source_size < vectors * lanes, outputs == lanes)
         starts = np.minimum.reduceat(low, np.arange(0, table.size, outputs))
         starts = np.minimum(starts, max(table.source_size - vectors * lanes, 0))
@@ -98,7 +99,7 @@ def _with_terms(
     picks, term = rows.index - starts[window], np.arange(len(row)) - rows.start[row]
     if form.is_deinterleaved:
         terms = round_up(terms, 2)
-        picks, term = _deinterleaved(picks, term)
+        picks, term = _assign_by_parity(picks, term)
         if terms > MAX_DEINTERLEAVED_TERMS or (term >= terms).any():
             return None
     entries = aligned_bytes(len(starts) * terms * 2 * lanes * dtype.itemsize).view(dtype).reshape(-1, terms, 2, lanes)
@@ -108,11 +109,15 @@ def _with_terms(
     return Windows(form, outputs, terms, starts, entries.ravel())
 
 
-def _deinterleaved(elements: Array, numbers: Array) -> tuple[Array, Array]:
-    """Each tap's pick and term, given its element of the window and its number among the taps of its output."""
+def _assign_by_parity(elements: Array, numbers: Array) -> tuple[Array, Array]:
+    """Each tap's pick and term, given its element of the window and its number among the taps of its output.
+
+    An output's even elements take the terms 0, 2 and so on, and its odd elements take the terms 1, 3 and so on.
+    """
     pair, is_odd = np.divmod(elements, 2)
     odd_before = np.cumsum(is_odd) - is_odd
-    odd_before -= odd_before[np.arange(len(numbers)) - numbers]
+    first_of_output = np.arange(len(numbers)) - numbers
+    odd_before -= odd_before[first_of_output]
     return np.array(LANE_ORDER)[pair], np.where(is_odd, 2 * odd_before + 1, 2 * (numbers - odd_before))
 
 
